@@ -1,0 +1,22 @@
+/* Where answers go. */
+#pragma once
+
+#include "cql/types/error.h"
+#include "cql/types/value.h"
+
+/* From best to worst. */
+enum quality { QUALITY_EXACT, QUALITY_SHORT, QUALITY_PARTIAL, QUALITY_OTHER };
+
+/* One answer: a window's, the only one of a query with no window, or the next few plain rows. */
+struct tick {
+	int64_t start, end; /* ns since the epoch, if the query has a window */
+	enum quality quality;
+	bool provisional; /* the answer so far: the next one replaces it */
+};
+
+/* Each answer is begin, any number of rows, end. False stops the query. A row's values last only for the call. */
+struct sink {
+	bool (*begin)(struct sink *sink, const struct tick *tick, struct error *error);
+	bool (*row)(struct sink *sink, const struct value *values, enum quality quality, struct error *error);
+	bool (*end)(struct sink *sink, struct error *error);
+};

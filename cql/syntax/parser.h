@@ -1,0 +1,13 @@
+/* The first phase: text to syntax tree. */
+#pragma once
+
+#include "cql/syntax/ast.h"
+#include "cql/types/arena.h"
+
+enum {
+	QUERY_SIZE_LIMIT = 256 << 10, /* bytes */
+	QUERY_DEPTH_LIMIT = 200,      /* of any expression; a chain of AND or OR, or a list, is one level */
+};
+
+/* NULL on error. The tree lives in the arena and does not point into `text`. */
+struct ast_select *parse_query(struct arena *arena, const char *text, size_t length, struct error *error);

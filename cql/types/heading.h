@@ -1,0 +1,18 @@
+/* What an answer's columns are. */
+#pragma once
+
+#include "cql/types/value.h"
+
+struct heading_column {
+	const char *name;
+	enum type type;
+	enum unit unit;
+};
+
+struct heading {
+	const struct heading_column *columns;
+	size_t count;
+	bool windowed; /* window_start and window_end come first */
+	bool graded;   /* quality and error come last */
+	bool streamed; /* plain rows: all ticks together are one list */
+};

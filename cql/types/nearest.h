@@ -1,0 +1,14 @@
+/* Finds the valid name that a misspelt one most likely meant. */
+#pragma once
+
+#include <stddef.h>
+
+/* Set `typed` and leave the rest zero; offer every valid name; read `best`. */
+struct nearest {
+	const char *typed;
+	const char *best; /* NULL while nothing is close */
+	size_t distance;
+};
+
+/* Ignores case. Of two that are as close, the first stays. */
+void nearest_offer(struct nearest *nearest, const char *name);

@@ -1,0 +1,81 @@
+/* The language's types and values: their order, and their canonical text both ways. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum type { TYPE_NULL, TYPE_INT, TYPE_FLOAT, TYPE_BOOL, TYPE_TEXT, TYPE_TIME, TYPE_IP, TYPE_PREFIX, TYPE_MAC };
+
+/* What a number measures. It changes only how a table shows it, and which names it can be compared with. */
+enum unit {
+	UNIT_NONE,
+	UNIT_COUNT,
+	UNIT_BYTES,
+	UNIT_BITS_PER_SECOND,
+	UNIT_PER_SECOND,
+	UNIT_SECONDS,
+	UNIT_PROTOCOL,
+	UNIT_ETHER_TYPE,
+	UNIT_TCP_FLAGS,
+};
+
+/* A zeroed value is NULL. A FLOAT is always finite. */
+struct value {
+	union {
+		int64_t integer; /* INT; BOOL as 0 or 1; TIME in ns since the epoch; MAC with its first byte highest */
+		double real;
+		struct {
+			const char *bytes; /* borrowed; no NUL need follow */
+			size_t length;
+		} text;
+		uint8_t address[16]; /* IPv4 takes the first four; bytes past the address or prefix are zero */
+	};
+	uint8_t type; /* enum type */
+	bool ipv6;
+	uint8_t bits; /* a PREFIX's length; 32 or 128 for an IP */
+};
+
+/* Room for the text of any value but a TEXT, with its NUL. */
+enum { VALUE_TEXT_SIZE = 64 };
+
+static inline struct value value_integer(enum type type, int64_t integer)
+{
+	return (struct value){ .type = type, .integer = integer };
+}
+
+static inline struct value value_real(double real)
+{
+	return (struct value){ .type = TYPE_FLOAT, .real = real };
+}
+
+static inline struct value value_text(const char *bytes, size_t length)
+{
+	return (struct value){ .type = TYPE_TEXT, .text = { bytes, length } };
+}
+
+static inline bool value_is_true(const struct value *value)
+{
+	return value->type == TYPE_BOOL && value->integer;
+}
+
+/* In capitals, as the language spells it. */
+const char *type_name(enum type type);
+
+/* Negative, zero or positive. The two have one type, except that INT meets FLOAT (exactly) and NULL comes before
+ * everything. Text compares by bytes; IPv4 comes before IPv6; prefixes go by address, then length. */
+int value_compare(const struct value *a, const struct value *b);
+
+/* Writes the canonical text, with a NUL, and returns its length. Not for TEXT; NULL is empty. A FLOAT is the shortest
+ * text that reads back the same, with no exponent from 1e-6 to 1e21. A TIME is RFC 3339 in UTC, with 0, 3, 6 or 9
+ * decimals. */
+size_t value_format(const struct value *value, char text[VALUE_TEXT_SIZE]);
+
+/* Reads all of `text`, but for blanks around it, as a `type` other than TEXT or TIME (see moment.h). A PREFIX loses
+ * its host bits, and may be a bare address. */
+bool value_parse(enum type type, const char *text, size_t length, struct value *value);
+
+/* The PREFIX of an IP or PREFIX; `bits` is cut to its own length. */
+struct value value_network(const struct value *address, unsigned bits);
+/* Whether an IP or PREFIX lies within another; never across families. */
+bool value_within(const struct value *inner, const struct value *outer);

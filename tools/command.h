@@ -1,0 +1,9 @@
+/* The subcommands of pktql. Each takes the arguments from its own name on, and returns the exit status. */
+#pragma once
+
+int command_query(int argc, char **argv);
+int command_check(int argc, char **argv);
+int command_explain(int argc, char **argv);
+int command_fields(int argc, char **argv);
+int command_examples(int argc, char **argv);
+int command_doctor(int argc, char **argv);

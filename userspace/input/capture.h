@@ -1,0 +1,42 @@
+/* Reads frames from pcap and pcapng, plain or gzip, in a file or a pipe. */
+#pragma once
+
+#include <stddef.h>
+
+#include "bpf/packet.h"
+#include "cql/types/error.h"
+
+/* Later timestamps, and those before 1970, count as absent: windows are added to them in 64 bits. */
+#define CAPTURE_TS_LIMIT INT64_C(7258118400000000000) /* 2200-01-01 */
+
+enum { CAPTURE_NAME_LIMIT = 255 }; /* bytes of an interface's name */
+
+struct frame {
+	const uint8_t *bytes;
+	uint32_t captured; /* how many of them there are */
+	uint32_t len;	   /* the recorded original length */
+	int64_t ts;	   /* ns since the epoch, or -1 if absent */
+	const char *iface; /* or NULL; an unchanged pointer means an unchanged name within one call of capture_read */
+	enum link link;
+	enum direction direction; /* from a pcapng packet's flags */
+};
+
+enum capture_status {
+	CAPTURE_MORE, /* with no frames if a pipe was quiet for 100 ms or a signal came */
+	CAPTURE_END,
+	CAPTURE_FAILED, /* the error names the file, the cause and the place */
+};
+
+struct capture;
+
+/* `-` is stdin. Never waits for input: what the file holds is judged by the first read. */
+struct capture *capture_open(const char *path, struct error *error);
+/* Fills up to `room` frames, valid until the next call. They come only with CAPTURE_MORE, so all that lies before any
+ * damage is delivered before it is reported. Frames that have arrived are never held back to wait for more. */
+enum capture_status capture_read(struct capture *capture, struct frame *frames, size_t room, size_t *count,
+				 struct error *error);
+/* Whether it is something other than a regular file, and so may never end. */
+bool capture_is_pipe(const struct capture *capture);
+/* In bytes of the file as stored; `total` is 0 for a pipe. */
+void capture_position(const struct capture *capture, uint64_t *done, uint64_t *total);
+void capture_close(struct capture *capture);

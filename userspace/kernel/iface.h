@@ -1,0 +1,27 @@
+/* What the kernel says about a network interface, and when that changes. */
+#pragma once
+
+#include <net/if.h>
+
+#include "bpf/packet.h"
+#include "cql/types/error.h"
+
+struct iface {
+	char name[IF_NAMESIZE];
+	unsigned index;
+	unsigned master; /* the index of its bond or bridge, or 0 */
+	enum link link;	 /* LINK_ETHERNET or LINK_IP */
+	bool loopback, promiscuous;
+	bool strips_vlan; /* receive offload takes the tag before XDP sees the frame */
+};
+
+/* Fails for a missing interface, naming the nearest or those that exist, and for a link type that cannot be parsed. */
+bool iface_find(const char *name, struct iface *iface, struct error *error);
+
+/* A descriptor that keeps the interface promiscuous until it is closed, or -1. */
+int iface_hold_promiscuous(const struct iface *iface, struct error *error);
+
+/* A descriptor that becomes readable when any interface comes, goes or changes, or -1. */
+int iface_events_open(struct error *error);
+/* Empties it without waiting. True if there was any news, or some was lost. */
+bool iface_events_take(int events);

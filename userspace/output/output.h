@@ -1,0 +1,21 @@
+/* Prints answers: a table for people, CSV and JSON Lines for programs. */
+#pragma once
+
+#include <stdio.h>
+
+#include "cql/exec/sink.h"
+#include "cql/types/heading.h"
+
+struct output_format;
+
+/* NULL, with an error that lists the formats, for an unknown name. */
+const struct output_format *output_format_named(const char *name, struct error *error);
+/* Whether provisional answers should be sent: only a table on a terminal can replace one. */
+bool output_redraws(const struct output_format *format, FILE *file);
+
+/* Prints nothing yet. The heading must outlive the sink. What is printed waits in `file`'s buffer: whoever is about to
+ * wait for input flushes it. */
+struct sink *output_open(const struct output_format *format, FILE *file, const struct heading *heading,
+			 struct error *error);
+/* Prints what is held back, flushes and frees. With `answered`, a header is printed even if no row came. */
+bool output_close(struct sink *sink, bool answered, struct error *error);
