@@ -1,0 +1,69 @@
+# The tests, the demonstration and the benchmark. A target for people first installs the packages it lacks, and only
+# then compiles, in a sub-make.
+
+DEMO_PACKAGES := $(BUILD_PACKAGES) iproute2 ethtool procps python3
+TEST_PACKAGES := $(DEMO_PACKAGES) libcmocka-dev libclang-rt-dev llvm bats bpftool jq scdoc tcpdump time
+KERNEL_PACKAGES := $(TEST_PACKAGES) qemu-system-x86 busybox-static cpio kmod
+BENCH_PACKAGES := $(DEMO_PACKAGES) tcpdump
+
+FUZZ_SECONDS ?= 60
+
+programs_of = $(patsubst %.c,$(BUILD)/%,$(filter-out %.bpf.c,$(wildcard $1)))
+UNITS := $(call programs_of,tests/unit/*_test.c)
+FUZZERS := $(call programs_of,tests/fuzz/*_fuzz.c)
+TEST_TOOLS := $(call programs_of,tests/tools/*.c)
+BENCH_TOOLS := $(call programs_of,tests/bench/*.c)
+TEST_BPF := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/tools/*.bpf.c))
+BENCH_BPF := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/bench/*.bpf.c))
+
+# One instrumented build, in a folder of its own, serves both the second run of the tests and the fuzzers.
+SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
+SANITIZED = BUILD=$(BUILD)/sanitize CC=$(CLANG) CFLAGS='$(SANITIZE)'
+
+export PKTQL_BUILD := $(abspath $(BUILD))
+export PYTHONDONTWRITEBYTECODE := 1
+
+.PHONY: demo test fuzz test-kernels bench test-programs fuzzers
+
+$(UNITS): %: %.o $(LIBRARY)
+	$(CC) $(CFLAGS) $^ $(LINK_WITH) -lcmocka -o $@
+
+$(FUZZERS): %: %.o $(LIBRARY)
+	$(CC) $(CFLAGS) -fsanitize=fuzzer $^ $(LINK_WITH) -o $@
+
+$(TEST_TOOLS) $(BENCH_TOOLS): %: %.o $(LIBRARY)
+	$(CC) $(CFLAGS) $^ $(LINK_WITH) -o $@
+
+test-programs: all $(UNITS) $(TEST_TOOLS) $(TEST_BPF)
+
+fuzzers: $(FUZZERS)
+
+demo: ## Show live answers from XDP on a test link (without root: from a generated capture)
+	@$(call provide,$(DEMO_PACKAGES))
+	@echo 'Building'
+	@$(MAKE) -s $(PARALLEL) all $(BUILD)/tests/tools/traffic
+	@tests/demo.sh
+
+test: ## Run every test, plain and under ASan and UBSan; the live ones need root (ONLY=word picks some)
+	@$(call provide,$(TEST_PACKAGES))
+	@echo 'Building, plain and with sanitizers'
+	@$(MAKE) -s $(PARALLEL) test-programs
+	@$(MAKE) -s $(PARALLEL) $(SANITIZED) test-programs fuzzers
+	@python3 -m tests.harness test $(ONLY)
+
+fuzz: ## Run each fuzz target for FUZZ_SECONDS (60), keeping its corpus in the build folder
+	@$(call provide,$(TEST_PACKAGES))
+	@$(MAKE) -s $(PARALLEL) $(SANITIZED) fuzzers
+	@python3 -m tests.harness fuzz --seconds $(FUZZ_SECONDS) $(ONLY)
+
+test-kernels: ## Run the BPF and live tests on Debian 12's own kernel, in qemu
+	@$(call provide,$(KERNEL_PACKAGES))
+	@$(MAKE) -s $(PARALLEL) test-programs
+	@tests/vm/run.sh python3 -m tests.harness kernel $(ONLY)
+
+bench: ## Measure the speed targets beside their peers; needs root
+	@$(call provide,$(BENCH_PACKAGES))
+	@$(MAKE) -s $(PARALLEL) all $(BENCH_TOOLS) $(BENCH_BPF)
+	@python3 -m tests.bench $(ONLY)
+
+-include $(addsuffix .d,$(UNITS) $(FUZZERS) $(TEST_TOOLS) $(BENCH_TOOLS) $(basename $(TEST_BPF) $(BENCH_BPF)))
