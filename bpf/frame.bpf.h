@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Routines that count a frame of any shape, and a super-packet as its segments. Part of routines.bpf.c. */
+#pragma once
+
+/* The parser's stages as global functions of one kind of context, and NAME_parse, which runs them. */
+#define PARSER_STAGES(name, context_type, ...)                                                                         \
+	ROUTINE int name##_link(struct context_type *context, struct packet *packet, struct cursor *cursor,            \
+				__u32 link)                                                                            \
+	{                                                                                                              \
+		if (packet && cursor)                                                                                  \
+			parse_link((struct source){ __VA_ARGS__ }, link == LINK_IP ? LINK_IP : LINK_ETHERNET, packet,  \
+				   cursor);                                                                            \
+		return 0;                                                                                              \
+	}                                                                                                              \
+	ROUTINE int name##_shims(struct context_type *context, struct cursor *cursor)                                  \
+	{                                                                                                              \
+		if (cursor)                                                                                            \
+			parse_shims((struct source){ __VA_ARGS__ }, cursor);                                           \
+		return 0;                                                                                              \
+	}                                                                                                              \
+	ROUTINE int name##_network(struct context_type *context, struct packet *packet, struct cursor *cursor)         \
+	{                                                                                                              \
+		if (packet && cursor)                                                                                  \
+			parse_network((struct source){ __VA_ARGS__ }, packet, cursor);                                 \
+		return 0;                                                                                              \
+	}                                                                                                              \
+	static __always_inline void name##_parse(struct context_type *context, struct packet *packet,                  \
+						 struct cursor *cursor, __u32 link)                                    \
+	{                                                                                                              \
+		name##_link(context, packet, cursor, link);                                                            \
+		if (parse_has_shim(cursor))                                                                            \
+			name##_shims(context, cursor);                                                                 \
+		name##_network(context, packet, cursor);                                                               \
+		parse_transport((struct source){ __VA_ARGS__ }, packet, cursor);                                       \
+	}
+
+PARSER_STAGES(xdp, xdp_md, .xdp = context, .at_xdp = true)
+PARSER_STAGES(skb, __sk_buff, .skb = context)
+
+ROUTINE int count_xdp(struct xdp_md *xdp, __u64 stripe, __u64 ts)
+{
+	struct packet packet = { .ts = ts, .has_ts = true, .direction = DIRECTION_IN, .weight = 1 };
+	struct cursor cursor = { .end = bpf_xdp_get_buff_len(xdp) };
+
+	packet.len = cursor.end;
+	packet.iface = xdp->ingress_ifindex;
+	xdp_parse(xdp, &packet, &cursor, LINK_ETHERNET);
+	return count_packet(&packet, stripe);
+}
+
+/* Where the payload starts if a TCP or UDP packet fills the buffer from `offset`; else 0. */
+ROUTINE int inner_payload(struct __sk_buff *skb, __u32 offset, __u32 link)
+{
+	struct packet inner = { .len = skb->len };
+	struct cursor cursor = { .offset = offset, .end = skb->len };
+
+	skb_parse(skb, &inner, &cursor, link);
+	if (!cursor.transport_length || cursor.network + inner.ip_len != skb->len)
+		return 0;
+	return (int)(cursor.offset + cursor.transport_length);
+}
+
+/* Every segment of a tunnelled super-packet repeats the inner headers too. BPF is not told that a buffer is one, and
+ * tunnels use any port, so the sign is an inner packet exactly as long as the rest of the buffer. */
+ROUTINE int tunnel_payload(struct __sk_buff *skb, const struct cursor *cursor, __u32 proto)
+{
+	enum { UDP = 8, VXLAN_HAS_ID = 0x08, VXLAN_HAS_NEXT = 0x04, VXLAN_NEXT_ETHERNET = 3 };
+	__u8 header[UDP + 4];
+
+	if (!cursor || !parse_peek((struct source){ .skb = skb }, cursor, header, sizeof header))
+		return 0;
+
+	__u32 offset = cursor->offset, type = parse_16(header + UDP + 2);
+
+	if (proto == PROTO_IPIP || proto == PROTO_IPV6)
+		return inner_payload(skb, offset, LINK_IP);
+	if (proto == PROTO_GRE) {
+		/* A checksum, a key and a sequence number each add four bytes. */
+		offset += 4 * (1 + (header[0] >> 7) + (header[0] >> 5 & 1) + (header[0] >> 4 & 1));
+		return inner_payload(skb, offset, parse_16(header + 2) == ETH_P_TEB ? LINK_ETHERNET : LINK_IP);
+	}
+	if (proto != PROTO_UDP)
+		return 0;
+	offset += UDP + 8;
+	if (!(header[UDP] >> 6) && (type == ETH_P_TEB || type == ETH_P_IP || type == ETH_P_IPV6)) /* Geneve */
+		return inner_payload(skb, offset + 4 * header[UDP], type == ETH_P_TEB ? LINK_ETHERNET : LINK_IP);
+	if (header[UDP] & VXLAN_HAS_ID) {
+		bool bare = header[UDP] & VXLAN_HAS_NEXT && header[UDP + 3] != VXLAN_NEXT_ETHERNET;
+
+		return inner_payload(skb, offset, bare ? LINK_IP : LINK_ETHERNET);
+	}
+	return inner_payload(skb, offset - 8, LINK_IP); /* IP straight in UDP */
+}
+
+/* Counts the frames that a super-packet is on the wire. They differ in length, and in that only the first carries CWR
+ * and only the last FIN and PSH. */
+ROUTINE int count_segments(struct __sk_buff *skb, struct packet *packet, const struct cursor *cursor, __u64 stripe)
+{
+	enum { FIN = 0x01, PSH = 0x08, CWR = 0x80, JUMBO_HEADER = 8 };
+	__u8 ipv6[8];
+
+	if (!packet || !cursor)
+		return 0;
+
+	__u32 headers = tunnel_payload(skb, cursor, packet->proto);
+
+	if (!headers)
+		headers = cursor->offset + cursor->transport_length;
+	if (headers >= skb->len)
+		return count_packet(packet, stripe);
+
+	__u32 payload = skb->len - headers, size = skb->gso_size, flags = packet->tcp_flags;
+	__u32 segments = skb->gso_segs ? skb->gso_segs : (payload + size - 1) / size;
+	__u32 stripped = packet->len - skb->len;
+
+	if (segments < 2 || segments > WEIGHT_LIMIT)
+		return count_packet(packet, stripe);
+	/* SCTP and receive offload in hardware give a count but no usable size. An even share keeps the totals. */
+	if ((__u64)(segments - 1) * size >= payload || (__u64)segments * size < payload)
+		size = payload / segments;
+	/* BIG TCP's hop-by-hop header never reaches the wire. */
+	if (packet->ipv6 && !bpf_skb_load_bytes(skb, cursor->network, ipv6, sizeof ipv6) && !parse_16(ipv6 + 4) &&
+	    ipv6[6] == PROTO_HOP_BY_HOP)
+		headers -= JUMBO_HEADER;
+
+	packet->len = headers + stripped + size;
+	packet->ip_len = headers - cursor->network + size;
+	payload -= (segments - 1) * size;
+	if (flags & CWR) {
+		packet->tcp_flags = flags & ~(FIN | PSH);
+		count_packet(packet, stripe);
+		flags &= ~CWR;
+		segments--;
+	}
+	if (segments > 1) {
+		packet->tcp_flags = flags & ~(FIN | PSH);
+		packet->weight = segments - 1;
+		count_packet(packet, stripe);
+	}
+	packet->len = headers + stripped + payload;
+	packet->ip_len = headers - cursor->network + payload;
+	packet->tcp_flags = flags;
+	packet->weight = 1;
+	return count_packet(packet, stripe);
+}
+
+ROUTINE int count_skb(struct __sk_buff *skb, __u64 stripe, __u64 ts, __u32 link, __u32 direction)
+{
+	struct packet packet = { .ts = ts, .has_ts = true, .direction = direction, .weight = 1 };
+	struct cursor cursor = { .end = skb->len };
+
+	packet.len = cursor.end;
+	packet.iface = skb->ifindex;
+	if (skb->vlan_present) {
+		packet.vlan = skb->vlan_tci & 0xfff;
+		packet.has_vlan = true;
+	}
+	skb_parse(skb, &packet, &cursor, link);
+	if (skb->vlan_present)
+		packet.len += 4;
+	if (skb->gso_size && packet.has_proto)
+		return count_segments(skb, &packet, &cursor, stripe);
+	return count_packet(&packet, stripe);
+}

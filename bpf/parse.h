@@ -1,0 +1,335 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The packet parser, compiled both to BPF and natively.
+ *
+ * It comes in stages that share nothing but a cursor, so that the verifier can check each loop on its own instead of
+ * every combination of them. */
+#pragma once
+
+#include <linux/if_ether.h>
+#include <stdbool.h>
+
+#include "bpf/packet.h"
+
+#define PARSER static inline __attribute__((always_inline))
+
+enum { VLAN_TAG_LIMIT = 8, MPLS_LABEL_LIMIT = 16, EXTENSION_LIMIT = 16 };
+
+enum {
+	PROTO_HOP_BY_HOP = 0,
+	PROTO_ICMP = 1,
+	PROTO_IPIP = 4,
+	PROTO_TCP = 6,
+	PROTO_UDP = 17,
+	PROTO_IPV6 = 41,
+	PROTO_ROUTING = 43,
+	PROTO_FRAGMENT = 44,
+	PROTO_GRE = 47,
+	PROTO_AH = 51,
+	PROTO_ICMPV6 = 58,
+	PROTO_NOTHING = 59,
+	PROTO_DESTINATION = 60,
+	PROTO_SCTP = 132,
+};
+
+/* Where a frame's bytes are. One member is set. */
+struct source {
+#ifdef __bpf__
+	struct xdp_md *xdp;
+	struct __sk_buff *skb;
+	bool at_xdp;
+#else
+	const __u8 *bytes;
+#endif
+};
+
+struct cursor {
+	__u32 offset;	 /* of the next header */
+	__u32 end;	 /* of what may be read: the capture, then the IP packet if that is shorter */
+	__u32 type;	 /* the EtherType that stands for the next header, or 0 */
+	__u32 network;	 /* where the IP header starts */
+	__u32 continued; /* a fragment after the first, which has no transport header */
+	__u32 transport_length;
+};
+
+PARSER bool parse_peek(struct source source, const struct cursor *cursor, __u8 *to, __u32 size)
+{
+	if ((__u64)cursor->offset + size > cursor->end)
+		return false;
+#ifdef __bpf__
+	return !(source.at_xdp ? bpf_xdp_load_bytes(source.xdp, cursor->offset, to, size)
+			       : bpf_skb_load_bytes(source.skb, cursor->offset, to, size));
+#else
+	__builtin_memcpy(to, source.bytes + cursor->offset, size);
+	return true;
+#endif
+}
+
+PARSER __u16 parse_16(const __u8 *bytes)
+{
+	return (__u16)(bytes[0] << 8 | bytes[1]);
+}
+
+PARSER __u64 parse_mac(const __u8 *bytes)
+{
+	return (__u64)parse_16(bytes) << 32 | (__u64)parse_16(bytes + 2) << 16 | parse_16(bytes + 4);
+}
+
+/* The part that Linux's two cooked headers share. Returns the protocol as parse_tags takes it. */
+PARSER __u32 parse_cooked(struct packet *packet, __u32 protocol, __u32 device, __u32 kind, __u32 address_length,
+			  const __u8 *address)
+{
+	enum { DEVICE_ETHERNET = 1, DEVICE_LOOPBACK = 772, DEVICE_NETLINK = 824, OUTGOING = 4 };
+
+	packet->direction = kind == OUTGOING ? DIRECTION_OUT : DIRECTION_IN;
+	if (address_length == ETH_ALEN && (device == DEVICE_ETHERNET || device == DEVICE_LOOPBACK)) {
+		packet->src_mac = parse_mac(address);
+		packet->has_src_mac = true;
+	}
+	return protocol >= ETH_P_802_3_MIN || (protocol == ETH_P_802_2 && device != DEVICE_NETLINK) ? protocol : 0;
+}
+
+/* Passes VLAN tags and LLC/SNAP. `type` is an EtherType, or the length that announces LLC. */
+PARSER void parse_tags(struct source source, struct packet *packet, struct cursor *cursor, __u32 type)
+{
+	enum { SAP_IP = 0x06, SAP_SNAP = 0xaa, UNNUMBERED = 3, OUI_BRIDGE_TUNNEL = 0xf8 };
+	__u8 header[8];
+
+	for (int passed = 0; type; passed++) {
+		bool tag = type == ETH_P_8021Q || type == ETH_P_8021AD || type == ETH_P_QINQ1;
+
+		if (!tag && type >= ETH_P_802_3_MIN) {
+			packet->ether_type = cursor->type = type;
+			packet->has_ether_type = true;
+			return;
+		}
+		if (passed == VLAN_TAG_LIMIT || !parse_peek(source, cursor, header, 4))
+			return;
+		if (tag) {
+			if (!packet->has_vlan)
+				packet->vlan = parse_16(header) & 0xfff;
+			packet->has_vlan = true;
+			type = parse_16(header + 2);
+			cursor->offset += 4;
+			continue;
+		}
+		if (type > ETH_DATA_LEN || header[2] != UNNUMBERED)
+			return;
+		if (header[0] == SAP_IP) {
+			cursor->type = ETH_P_IP;
+			cursor->offset += 3;
+			return;
+		}
+		if (header[0] != SAP_SNAP || header[1] != SAP_SNAP || !parse_peek(source, cursor, header, 8) ||
+		    header[3] || header[4] || (header[5] && header[5] != OUI_BRIDGE_TUNNEL))
+			return;
+		type = parse_16(header + 6);
+		if (type < ETH_P_802_3_MIN)
+			return;
+		cursor->offset += 8;
+	}
+}
+
+/* BSD systems agree on IPv4's address family, and have three for IPv6. */
+PARSER __u32 parse_family(const __u8 *bytes)
+{
+	__u32 family = bytes[1] || bytes[2] || (bytes[0] && bytes[3]) ? 0 : bytes[0] | bytes[3];
+
+	return family == 2 ? ETH_P_IP : family == 24 || family == 28 || family == 30 ? ETH_P_IPV6 : 0;
+}
+
+/* The first stage. The packet is zeroed but for what its source says, the cursor but for its bounds. */
+PARSER void parse_link(struct source source, enum link link, struct packet *packet, struct cursor *cursor)
+{
+	__u8 header[20];
+	__u32 type = 0;
+
+	if (link == LINK_ETHERNET && parse_peek(source, cursor, header, ETH_HLEN)) {
+		packet->dst_mac = parse_mac(header);
+		packet->src_mac = parse_mac(header + ETH_ALEN);
+		packet->has_dst_mac = packet->has_src_mac = true;
+		type = parse_16(header + 12);
+		cursor->offset += ETH_HLEN;
+	} else if (link == LINK_IP) {
+		cursor->type = ETH_P_IP;
+	} else if (link == LINK_LOOPBACK && parse_peek(source, cursor, header, 4)) {
+		cursor->type = parse_family(header);
+		cursor->offset += 4;
+	} else if (link == LINK_SLL && parse_peek(source, cursor, header, 16)) {
+		type = parse_cooked(packet, parse_16(header + 14), parse_16(header + 2), parse_16(header),
+				    parse_16(header + 4), header + 6);
+		cursor->offset += 16;
+	} else if (link == LINK_SLL2 && parse_peek(source, cursor, header, 20)) {
+		type = parse_cooked(packet, parse_16(header), parse_16(header + 8), header[10], header[11], header + 12);
+		cursor->offset += 20;
+	}
+	parse_tags(source, packet, cursor, type);
+}
+
+PARSER void parse_pppoe(struct source source, struct cursor *cursor)
+{
+	enum { PPP_IP = 0x21, PPP_IPV6 = 0x57, PPP_MPLS = 0x281, PPP_MPLS_MULTICAST = 0x283 };
+	__u8 header[8];
+
+	cursor->type = 0;
+	if (!parse_peek(source, cursor, header, 8))
+		return;
+
+	bool compressed = header[6] & 1;
+	__u32 protocol = compressed ? header[6] : parse_16(header + 6);
+
+	cursor->offset += compressed ? 7 : 8;
+	if (protocol == PPP_IP)
+		cursor->type = ETH_P_IP;
+	else if (protocol == PPP_IPV6)
+		cursor->type = ETH_P_IPV6;
+	else if (protocol == PPP_MPLS || protocol == PPP_MPLS_MULTICAST)
+		cursor->type = ETH_P_MPLS_UC;
+}
+
+PARSER bool parse_has_shim(const struct cursor *cursor)
+{
+	return cursor->type == ETH_P_PPP_SES || cursor->type == ETH_P_MPLS_UC || cursor->type == ETH_P_MPLS_MC;
+}
+
+/* The second stage: PPPoE and MPLS. */
+PARSER void parse_shims(struct source source, struct cursor *cursor)
+{
+	__u8 label[4];
+
+	if (cursor->type == ETH_P_PPP_SES)
+		parse_pppoe(source, cursor);
+	if (!parse_has_shim(cursor))
+		return;
+	cursor->type = 0;
+	for (int passed = 0; passed < MPLS_LABEL_LIMIT && parse_peek(source, cursor, label, 4); passed++) {
+		cursor->offset += 4;
+		if (label[2] & 1) {
+			cursor->type = ETH_P_IP; /* MPLS does not say what it carries; the version will */
+			return;
+		}
+	}
+}
+
+/* A length of 0 comes from segmentation offload, and means the rest of the frame. */
+PARSER void parse_ip_length(struct packet *packet, struct cursor *cursor, __u32 length)
+{
+	packet->has_ip = true;
+	cursor->network = cursor->offset;
+	if (!length)
+		length = (packet->len > cursor->end ? packet->len : cursor->end) - cursor->offset;
+	packet->ip_len = length;
+	if (length < cursor->end - cursor->offset)
+		cursor->end = cursor->offset + length;
+}
+
+PARSER void parse_ipv4(const __u8 *header, struct packet *packet, struct cursor *cursor)
+{
+	__u32 header_length = (header[0] & 15) * 4U, length = parse_16(header + 2);
+
+	if (header_length < 20 || (length && length < header_length))
+		return;
+	parse_ip_length(packet, cursor, length);
+	packet->dscp = header[1] >> 2;
+	packet->fragment = (parse_16(header + 6) & 0x3fff) != 0;
+	cursor->continued = parse_16(header + 6) & 0x1fff;
+	packet->ttl = header[8];
+	packet->proto = header[9];
+	packet->has_proto = true;
+	__builtin_memcpy(packet->src_ip, header + 12, 4);
+	__builtin_memcpy(packet->dst_ip, header + 16, 4);
+	cursor->offset += header_length;
+}
+
+PARSER bool parse_is_extension(__u32 next)
+{
+	return next == PROTO_HOP_BY_HOP || next == PROTO_ROUTING || next == PROTO_FRAGMENT || next == PROTO_AH ||
+	       next == PROTO_DESTINATION;
+}
+
+PARSER void parse_ipv6(struct source source, const __u8 *header, struct packet *packet, struct cursor *cursor)
+{
+	__u32 payload = parse_16(header + 4), next = header[6];
+	__u8 extension[8];
+
+	parse_ip_length(packet, cursor, payload || next == PROTO_NOTHING ? payload + 40 : 0);
+	packet->ipv6 = true;
+	packet->dscp = parse_16(header) >> 6 & 63;
+	packet->ttl = header[7];
+	__builtin_memcpy(packet->src_ip, header + 8, 16);
+	__builtin_memcpy(packet->dst_ip, header + 24, 16);
+	cursor->offset += 40;
+	for (int passed = 0; parse_is_extension(next); passed++) {
+		if (passed == EXTENSION_LIMIT || !parse_peek(source, cursor, extension, 8))
+			return;
+		if (next == PROTO_FRAGMENT) {
+			packet->fragment |= (parse_16(extension + 2) & 0xfff9) != 0;
+			cursor->continued = parse_16(extension + 2) & 0xfff8;
+		}
+		cursor->offset += next == PROTO_FRAGMENT ? 8
+				  : next == PROTO_AH	 ? (extension[1] + 2U) * 4
+							 : (extension[1] + 1U) * 8;
+		next = extension[0];
+		if (cursor->continued)
+			break;
+	}
+	packet->proto = next;
+	packet->has_proto = true;
+}
+
+/* The third stage. As in tshark, IPv4's EtherType may carry either version, and IPv6's only its own. */
+PARSER void parse_network(struct source source, struct packet *packet, struct cursor *cursor)
+{
+	__u8 header[40] __attribute__((aligned(8)));
+
+	if ((cursor->type != ETH_P_IP && cursor->type != ETH_P_IPV6) || !parse_peek(source, cursor, header, 20))
+		return;
+	if (header[0] >> 4 == 4 && cursor->type == ETH_P_IP)
+		parse_ipv4(header, packet, cursor);
+	else if (header[0] >> 4 == 6 && parse_peek(source, cursor, header, 40))
+		parse_ipv6(source, header, packet, cursor);
+}
+
+/* The last stage. It leaves the cursor at the transport header. */
+PARSER void parse_transport(struct source source, struct packet *packet, struct cursor *cursor)
+{
+	__u32 proto = packet->proto;
+	__u8 header[14];
+
+	if (!packet->has_proto || cursor->continued)
+		return;
+	if ((proto == PROTO_ICMP || proto == PROTO_ICMPV6) && parse_peek(source, cursor, header, 2)) {
+		packet->icmp_type = header[0];
+		packet->icmp_code = header[1];
+		packet->has_icmp = true;
+		return;
+	}
+	if (proto == PROTO_TCP && parse_peek(source, cursor, header, 14)) {
+		if (header[12] >> 4 >= 5) {
+			packet->tcp_flags = parse_16(header + 12) & 0xfff;
+			packet->has_tcp_flags = true;
+			cursor->transport_length = (header[12] >> 4) * 4U;
+		}
+	} else if ((proto == PROTO_UDP || proto == PROTO_TCP || proto == PROTO_SCTP) &&
+		   parse_peek(source, cursor, header, 4)) {
+		cursor->transport_length = proto == PROTO_UDP ? 8 : proto == PROTO_SCTP ? 12 : 0;
+	} else {
+		return;
+	}
+	packet->src_port = parse_16(header);
+	packet->dst_port = parse_16(header + 2);
+	packet->has_ports = true;
+}
+
+#ifndef __bpf__
+/* All the stages, for a frame in memory. The packet is zeroed but for `len` and what else its source says. */
+PARSER void parse_frame(const __u8 *bytes, __u32 captured, enum link link, struct packet *packet)
+{
+	struct source source = { bytes };
+	struct cursor cursor = { .end = captured };
+
+	parse_link(source, link, packet, &cursor);
+	parse_shims(source, &cursor);
+	parse_network(source, packet, &cursor);
+	parse_transport(source, packet, &cursor);
+}
+#endif

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The memory that the kernel programs and userspace share.
+ *
+ * A table is one mmapped array: a stripe for each CPU and half, then the slots that the stripes divide among them. A
+ * stripe is written by one CPU while its half is live, and by userspace while it is not, so nothing is atomic. */
+#pragma once
+
+#include <linux/types.h>
+
+enum {
+	KEY_WORD_LIMIT = 16,
+	CELL_LIMIT = 32,
+	PROBE_LIMIT = 16, /* probes never wrap: each stripe has this many slots past its mask */
+	TAG_BITS = 16,
+	OVERFLOW_ROWS = 8,
+	SPILLS_PER_JIFFY = 16384,
+	WEIGHT_LIMIT = 1 << 20, /* segments in one super-packet */
+};
+
+/* How a cell takes in a value. Each starts from zero; MIN is stored as the MAX of a distance below a bound. */
+enum cell_fold { CELL_SUM, CELL_MAX, CELL_OR };
+
+/* One for all tables. */
+struct control {
+	__u64 half;	/* the live one, 0 or 1 */
+	__s64 epoch[2]; /* by half: what turns the boot clock into ns since the epoch */
+};
+
+/* One packet's share of a table, as it goes through the ring. */
+struct record {
+	__u64 table;
+	__u64 pane;
+	__u64 words[KEY_WORD_LIMIT + CELL_LIMIT]; /* the key, then a value for each cell */
+};
+
+/* Packets that neither a slot nor the ring could take. Cell 0 counts them. */
+struct overflow {
+	__u64 first_pane, last_pane;
+	__u64 wrapped; /* a bit for each sum that passed 64 bits */
+	__u64 cells[CELL_LIMIT];
+};
+
+struct stripe {
+	/* What the common path reads, and the record in which it builds the key. */
+	__u64 jiffies; /* while bpf_jiffies64() is this, the pane is unchanged */
+	__u64 seed;
+	__u32 first; /* `base`, or past every slot while the pane has no tag */
+	__u32 mask;
+	__u32 tag;  /* 1 + the pane's distance from base_pane; a slot whose tag is 0 is empty */
+	__u32 used; /* slots */
+	struct record record;
+
+	/* Set by userspace. */
+	__u64 pane_length, base_pane;
+	__u32 base; /* the stripe's first slot */
+	__u32 key_words, cell_count;
+	__u8 folds[CELL_LIMIT];
+
+	__u32 spills_left; /* in this jiffy */
+	__u64 spill_jiffies;
+	__u64 spilled;
+	/* Each but the last holds one pane. The last is the catch-all. */
+	struct overflow overflow[OVERFLOW_ROWS + 1];
+} __attribute__((aligned(64)));
