@@ -1,0 +1,78 @@
+#!/bin/bash
+# Runs one command as root on Debian's own kernel, in qemu with four CPUs and no network, and exits with its status:
+#
+#     tests/vm/run.sh uname -r
+#     tests/vm/run.sh bats tests/live
+#
+# The guest sees this machine's files and starts in the same folder, but what it writes stays in its own memory.
+# PKTQL_BUILD names the build folder, PKTQL_TEST_SCALE divides the tests' packet counts, and QEMU_ACCEL=kvm is faster
+# where it works.
+set -euo pipefail
+
+here=$(cd "$(dirname "$0")" && pwd)
+export PKTQL_BUILD=${PKTQL_BUILD:-$(dirname "$(dirname "$here")")/build}
+export PKTQL_TEST_SCALE=${PKTQL_TEST_SCALE:-50}
+export PYTHONDONTWRITEBYTECODE=1
+kernel=$PKTQL_BUILD/vm/kernel
+PATH=$PATH:/usr/sbin:/sbin
+
+# The generic kernel, not the cloud one, which lacks the 9p file system.
+fetch_kernel() {
+	local package part=$kernel.part
+
+	package=$(apt-cache depends linux-image-amd64 | awk '$1 == "Depends:" { print $2; exit }')
+	echo "Fetching $package into $kernel" >&2
+	rm -rf "$part"
+	mkdir -p "$part"
+	(cd "$part" && apt-get -qq download "$package" && dpkg-deb -x ./*.deb . && rm ./*.deb)
+	depmod -b "$part" "$(ls "$part/lib/modules")"
+	mv "$part" "$kernel"
+}
+
+make_initramfs() {
+	local root=$scratch/initramfs
+
+	mkdir -p "$root"/{bin,modules}
+	cp /bin/busybox "$root/bin"
+	cp "$here/init.sh" "$root/init"
+	modprobe -d "$kernel" -S "$release" --show-depends -a virtio_pci virtio_console 9pnet_virtio 9p overlay |
+		awk '$1 == "insmod" && !seen[$2]++ { print $2 }' >"$root/modules/order"
+	xargs -d '\n' cp -t "$root/modules" <"$root/modules/order"
+	echo "$kernel/lib/modules" >"$root/modules/home"
+	{
+		declare -p "${!PKTQL_@}" PYTHONDONTWRITEBYTECODE ${CI+CI}
+		printf 'cd %q &&' "$PWD"
+		printf ' %q' "$@"
+	} >"$root/command"
+	(cd "$root" && find . | cpio --quiet -o -H newc) >"$scratch/initramfs.cpio"
+}
+
+boot() {
+	qemu-system-x86_64 -accel "${QEMU_ACCEL:-tcg,thread=single}" -smp 4 -m 3G -nic none \
+		-nodefaults -display none -no-reboot \
+		-kernel "$kernel/boot/vmlinuz-$release" -initrd "$scratch/initramfs.cpio" \
+		-append 'console=ttyS0 quiet panic=-1 oops=panic mitigations=off' \
+		-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
+		-serial "file:$scratch/console" -serial "file:$scratch/status" \
+		-device virtio-serial -chardev file,id=output,path=/dev/stdout -device virtserialport,chardev=output |
+		cat
+}
+
+if (($# == 0)); then
+	echo "usage: $0 COMMAND [ARGUMENT]..." >&2
+	exit 2
+fi
+[[ -d $kernel ]] || fetch_kernel
+release=$(ls "$kernel/lib/modules")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+make_initramfs "$@"
+boot
+
+status=$(tr -dc 0-9 <"$scratch/status")
+if [[ -z $status ]]; then
+	echo 'The guest stopped before the command ended. Its console:' >&2
+	cat "$scratch/console" >&2
+	exit 1
+fi
+exit "$status"
