@@ -61,6 +61,8 @@ static inline bool value_is_true(const struct value *value)
 
 /* In capitals, as the language spells it. */
 const char *type_name(enum type type);
+/* By that name or one that other SQL dialects use, in any case; TYPE_NULL if there is none. */
+enum type type_named(const char *name, size_t length);
 
 /* Negative, zero or positive. The two have one type, except that INT meets FLOAT (exactly) and NULL comes before
  * everything. Text compares by bytes; IPv4 comes before IPv6; prefixes go by address, then length. */

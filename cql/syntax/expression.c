@@ -1,0 +1,536 @@
+#include "cql/syntax/expression.h"
+
+#include "cql/syntax/keyword.h"
+#include "cql/syntax/parser.h"
+#include "cql/types/moment.h"
+#include "cql/types/nearest.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+/* Loosest first. Each level is a row of operators that group from the left. */
+static const char *const arithmetic_levels[][4] = {
+	{ "|" }, { "^" }, { "&" }, { "<<", ">>" }, { "+", "-" }, { "*", "/", "%" },
+};
+
+static const char *const comparators[] = { "=", "!=", "<", "<=", ">", ">=", "<<=", NULL };
+
+static struct ast *parse_predicate(struct reader *reader);
+static struct ast *parse_unary(struct reader *reader);
+
+static _Noreturn void fail_too_deep(struct reader *reader, struct span span)
+{
+	reader_fail(reader, span, "the expression is nested more than %d levels deep", QUERY_DEPTH_LIMIT);
+}
+
+static struct ast *begin(struct reader *reader, enum ast_kind kind, const char *name, struct span mark)
+{
+	struct ast *node = arena_new(reader->arena, struct ast, 1);
+
+	*node = (struct ast){ .kind = kind, .name = name, .span = mark, .mark = mark, .depth = 1 };
+	return node;
+}
+
+/* Makes `child` count towards the depth and the span of `node`, and returns it. */
+static struct ast *adopt(struct reader *reader, struct ast *node, struct ast *child)
+{
+	node->depth = MAX(node->depth, child->depth + 1);
+	node->span.start = MIN(node->span.start, child->span.start);
+	if (node->depth > QUERY_DEPTH_LIMIT)
+		fail_too_deep(reader, node->mark);
+	return child;
+}
+
+static void add_argument(struct reader *reader, struct ast *node, struct ast *argument)
+{
+	arena_append(reader->arena, node->args, node->count, adopt(reader, node, argument));
+}
+
+/* The node ends with the last token taken. */
+static struct ast *finish(struct reader *reader, struct ast *node)
+{
+	node->span = reader_since(reader, node->span);
+	return node;
+}
+
+static struct ast *begin_operator(struct reader *reader, const char *name, struct span mark, struct ast *first)
+{
+	struct ast *node = begin(reader, AST_OPERATOR, name, mark);
+
+	add_argument(reader, node, first);
+	return node;
+}
+
+static struct ast *literal(struct reader *reader, struct span first, struct value value)
+{
+	struct ast *node = begin(reader, AST_LITERAL, NULL, reader_since(reader, first));
+
+	node->value = value;
+	return node;
+}
+
+static bool is_unit(const struct token *token)
+{
+	return token->kind == TOKEN_WORD && duration_unit(token->text, strlen(token->text));
+}
+
+/* duration := DURATION | [INTERVAL] NUMBER unit | INTERVAL (DURATION | TEXT [unit]) */
+bool expression_parse_duration(struct reader *reader, int64_t *duration)
+{
+	const struct token *first = reader->token;
+	bool interval = token_is(first, "INTERVAL");
+	const struct token *amount = first + interval;
+	bool quoted = interval && amount->kind == TOKEN_TEXT;
+	bool has_unit = (quoted || amount->kind == TOKEN_NUMBER) && is_unit(amount + 1);
+
+	if (amount->kind != TOKEN_DURATION && !quoted && !has_unit)
+		return false;
+	while (reader->token <= amount + has_unit)
+		reader_take(reader);
+
+	const char *text = arena_format(reader->arena, "%s %s", amount->text, has_unit ? amount[1].text : "");
+
+	if (!duration_parse(text, strlen(text), duration))
+		reader_fail(reader, reader_since(reader, first->span),
+			    "'%s' is not a duration: it must be plain digits that come to whole nanoseconds, under 292 "
+			    "years",
+			    reader_excerpt(reader, reader_since(reader, first->span)));
+	return true;
+}
+
+/* In `SELECT len * 2 d, ...` and `SELECT x * 1000 ms FROM`, the short word is an alias. */
+static bool precedes_short_alias(const struct reader *reader, const struct token *token)
+{
+	return reader->nesting == 1 && token->kind == TOKEN_NUMBER && is_unit(token + 1) &&
+	       strlen(token[1].text) <= 2 && (token_is(token + 2, ",") || token_is(token + 2, "FROM"));
+}
+
+/* NULL if there is none. */
+static struct ast *parse_duration(struct reader *reader)
+{
+	const struct token *first = reader->token;
+	int64_t duration;
+
+	/* `bps > 5M` must not quietly mean 300. */
+	if (first->kind == TOKEN_DURATION && !strcmp(first->text + strspn(first->text, "0123456789."), "M"))
+		reader_fail(reader, first->span, "'%s' is ambiguous; write %.*sm for minutes, or %.*se6 for millions",
+			    reader_excerpt(reader, first->span), (int)first->span.length - 1, first->text,
+			    (int)first->span.length - 1, first->text);
+	if (precedes_short_alias(reader, first) || !expression_parse_duration(reader, &duration))
+		return NULL;
+
+	struct ast *node = literal(reader, first->span, value_integer(TYPE_INT, duration));
+
+	node->kind = AST_DURATION;
+	return node;
+}
+
+/* literal := duration | NUMBER | TEXT | ADDRESS | TRUE | FALSE | NULL
+ * NULL if there is none. */
+static struct ast *parse_literal(struct reader *reader)
+{
+	const struct token *token = reader->token;
+	struct ast *duration = parse_duration(reader);
+	struct value value = token->value;
+
+	if (duration)
+		return duration;
+	if (token->kind == TOKEN_NUMBER && value.type == TYPE_INT && value.integer < 0)
+		reader_fail(reader, token->span, "%s is out of range for INT, which has 64 bits",
+			    reader_excerpt(reader, token->span));
+	if (token_is(token, "TRUE") || token_is(token, "FALSE"))
+		value = value_integer(TYPE_BOOL, token_is(token, "TRUE"));
+	if (value.type == TYPE_NULL && !token_is(token, "NULL"))
+		return NULL;
+	return literal(reader, reader_take(reader)->span, value);
+}
+
+/* type := name | DOUBLE PRECISION */
+static enum type parse_type(struct reader *reader)
+{
+	const struct token *name = reader_expect_name(reader, "a type");
+	enum type type = type_named(name->text, strlen(name->text));
+
+	if (type == TYPE_NULL) {
+		struct nearest meant = { .typed = name->text };
+		const char *found = reader_excerpt(reader, name->span);
+
+		for (enum type known = TYPE_INT; known <= TYPE_MAC; known++)
+			nearest_offer(&meant, type_name(known));
+		if (meant.best)
+			reader_fail(reader, name->span, "unknown type '%s'; did you mean %s?", found, meant.best);
+		reader_fail(reader, name->span,
+			    "unknown type '%s'; the types are INT, FLOAT, BOOL, TEXT, TIME, IP, PREFIX and MAC", found);
+	}
+	if (token_is(name, "DOUBLE"))
+		reader_accept(reader, "PRECISION");
+	if (token_is(reader->token, "("))
+		reader_fail(reader, reader->token->span, "%s takes no size or precision", type_name(type));
+	return type;
+}
+
+/* cast := CAST ( expression AS type ) */
+static struct ast *parse_cast(struct reader *reader)
+{
+	struct ast *node = begin(reader, AST_CAST, "cast", reader_take(reader)->span);
+
+	reader_expect(reader, "(");
+	add_argument(reader, node, expression_parse(reader));
+	reader_expect(reader, "AS");
+	node->type = parse_type(reader);
+	reader_expect(reader, ")");
+	return finish(reader, node);
+}
+
+/* typed_text := type TEXT */
+static struct ast *parse_typed_text(struct reader *reader)
+{
+	struct ast *node = begin(reader, AST_CAST, "cast", reader->token->span);
+
+	node->type = parse_type(reader);
+	add_argument(reader, node, parse_literal(reader));
+	return finish(reader, node);
+}
+
+/* case := CASE [expression] (WHEN expression THEN expression)... [ELSE expression] END */
+static struct ast *parse_case(struct reader *reader)
+{
+	struct ast *node = begin(reader, AST_CASE, "case", reader_take(reader)->span);
+
+	if (!token_is(reader->token, "WHEN"))
+		node->operand = adopt(reader, node, expression_parse(reader));
+	reader_expect(reader, "WHEN");
+	do {
+		add_argument(reader, node, expression_parse(reader));
+		reader_expect(reader, "THEN");
+		add_argument(reader, node, expression_parse(reader));
+	} while (reader_accept(reader, "WHEN"));
+	if (reader_accept(reader, "ELSE"))
+		add_argument(reader, node, expression_parse(reader));
+	else
+		add_argument(reader, node, begin(reader, AST_LITERAL, NULL, reader->token->span));
+	reader_expect(reader, "END");
+	return finish(reader, node);
+}
+
+/* star := [name .] * */
+struct ast *expression_parse_star(struct reader *reader)
+{
+	const struct token *first = reader->token;
+	bool qualified = token_is_name(first) && token_is(first + 1, ".") && token_is(first + 2, "*");
+
+	if (!qualified && !token_is(first, "*"))
+		return NULL;
+	if (qualified) {
+		reader_take(reader);
+		reader_take(reader);
+	}
+
+	struct ast *node = begin(reader, AST_STAR, "*", reader_take(reader)->span);
+
+	node->qualifier = qualified ? first->text : NULL;
+	node->span = reader_since(reader, first->span);
+	return node;
+}
+
+/* quantifier := [ALL | DISTINCT] */
+void expression_parse_quantifier(struct reader *reader)
+{
+	if (token_is(reader->token, "DISTINCT") && !keyword_stands_alone(reader->token))
+		reader_refuse(reader, "DISTINCT");
+	if (token_is(reader->token, "ALL") && !keyword_stands_alone(reader->token))
+		reader_take(reader);
+}
+
+void expression_refuse_subquery(struct reader *reader)
+{
+	static const char *const openers[] = { "SELECT", "WITH", "ISTREAM", "DSTREAM", "RSTREAM", NULL };
+	const struct token *inner = reader->token + 1;
+
+	if (token_is(reader->token, "(") && token_among(inner, openers) && !keyword_stands_alone(inner)) {
+		reader_take(reader);
+		reader_refuse(reader, "a subquery");
+	}
+}
+
+static void open_bracket(struct reader *reader)
+{
+	expression_refuse_subquery(reader);
+	reader_expect(reader, "(");
+}
+
+/* list := expression, ... ) */
+static void parse_list(struct reader *reader, struct ast *node)
+{
+	do
+		add_argument(reader, node, expression_parse(reader));
+	while (reader_accept(reader, ","));
+	if (!reader_accept(reader, ")"))
+		reader_unexpected(reader, "',' or ')'");
+}
+
+/* arguments := ( ) | ( quantifier star ) | ( quantifier list */
+static void parse_arguments(struct reader *reader, struct ast *call)
+{
+	open_bracket(reader);
+	if (reader_accept(reader, ")"))
+		return;
+	expression_parse_quantifier(reader);
+
+	struct ast *star = expression_parse_star(reader);
+
+	if (star) {
+		add_argument(reader, call, star);
+		reader_expect(reader, ")");
+	} else {
+		parse_list(reader, call);
+	}
+}
+
+/* reference := name . name | name [arguments] [FILTER ( WHERE expression )] */
+static struct ast *parse_reference(struct reader *reader)
+{
+	const struct token *name = reader_take(reader);
+	struct ast *node = begin(reader, AST_NAME, name->text, name->span);
+
+	if (reader_accept(reader, ".")) {
+		const struct token *column = reader_expect_name(reader, "a column");
+
+		node->qualifier = name->text;
+		node->name = column->text;
+		node->mark = column->span;
+		return finish(reader, node);
+	}
+	if (token_is(reader->token, "(")) {
+		node->kind = AST_CALL;
+		parse_arguments(reader, node);
+	}
+	if (token_is(reader->token + 1, "(") && reader_accept(reader, "FILTER")) {
+		node->kind = AST_CALL;
+		reader_expect(reader, "(");
+		reader_expect(reader, "WHERE");
+		node->filter = adopt(reader, node, expression_parse(reader));
+		reader_expect(reader, ")");
+	}
+	return finish(reader, node);
+}
+
+/* primary := literal | ( expression ) | case | cast | typed_text | reference */
+static struct ast *parse_primary(struct reader *reader)
+{
+	const struct token *first = reader->token;
+	struct ast *node = parse_literal(reader);
+
+	if (node)
+		return node;
+	if (token_is(first, "(")) {
+		open_bracket(reader);
+		node = expression_parse(reader);
+		reader_expect(reader, ")");
+		node->span = reader_since(reader, first->span);
+		return node;
+	}
+	if (token_is(first, "CASE") && !keyword_stands_alone(first))
+		return parse_case(reader);
+	if (token_is(first, "CAST") && token_is(first + 1, "("))
+		return parse_cast(reader);
+	if (first->kind == TOKEN_WORD && first[1].kind == TOKEN_TEXT && type_named(first->text, strlen(first->text)))
+		return parse_typed_text(reader);
+	if (!keyword_yields_to_operand(first))
+		reader_unexpected(reader, "an expression");
+	return parse_reference(reader);
+}
+
+/* A minus sign belongs to the number after it, as the least INT has no positive twin. */
+static struct ast *parse_negative_number(struct reader *reader)
+{
+	struct span sign = reader_take(reader)->span;
+	struct value value = reader_take(reader)->value;
+
+	if (value.type == TYPE_FLOAT)
+		value.real = -value.real;
+	else if (value.integer != INT64_MIN)
+		value.integer = -value.integer;
+	return literal(reader, sign, value);
+}
+
+static struct ast *parse_prefixed(struct reader *reader, const char *name,
+				  struct ast *(*parse_operand)(struct reader *))
+{
+	struct span mark = reader_take(reader)->span;
+
+	return finish(reader, begin_operator(reader, name, mark, parse_operand(reader)));
+}
+
+/* unary := - NUMBER | (- | + | ~) unary | NOT predicate | primary
+ * Every cycle in the grammar passes through here, so this is where recursion is bounded. */
+static struct ast *parse_unary(struct reader *reader)
+{
+	const struct token *first = reader->token;
+	struct ast *node;
+
+	if (++reader->nesting > QUERY_DEPTH_LIMIT)
+		fail_too_deep(reader, first->span);
+	if (token_is(first, "-") && first[1].kind == TOKEN_NUMBER &&
+	    (!is_unit(first + 2) || precedes_short_alias(reader, first + 1))) {
+		node = parse_negative_number(reader);
+	} else if (token_is(first, "-")) {
+		node = parse_prefixed(reader, "negate", parse_unary);
+	} else if (token_is(first, "~")) {
+		node = parse_prefixed(reader, "~", parse_unary);
+	} else if (token_is(first, "NOT")) {
+		node = parse_prefixed(reader, "not", parse_predicate);
+	} else if (reader_accept(reader, "+")) {
+		node = parse_unary(reader);
+		node->span = reader_since(reader, first->span);
+	} else {
+		node = parse_primary(reader);
+	}
+	reader->nesting--;
+	return node;
+}
+
+/* level := tighter [operator tighter]..., the tightest being unary */
+static struct ast *parse_level(struct reader *reader, size_t level)
+{
+	if (level == LENGTH(arithmetic_levels))
+		return parse_unary(reader);
+
+	struct ast *node = parse_level(reader, level + 1);
+
+	while (token_among(reader->token, arithmetic_levels[level])) {
+		const struct token *symbol = reader_take(reader);
+
+		node = begin_operator(reader, symbol->text, symbol->span, node);
+		add_argument(reader, node, parse_level(reader, level + 1));
+		finish(reader, node);
+	}
+	return node;
+}
+
+static struct ast *parse_arithmetic(struct reader *reader)
+{
+	return parse_level(reader, 0);
+}
+
+static struct ast *negate_if(struct reader *reader, bool negated, struct ast *node)
+{
+	return negated ? finish(reader, begin_operator(reader, "not", node->mark, node)) : node;
+}
+
+/* is := IS [NOT] (NULL | TRUE | FALSE | DISTINCT FROM arithmetic) */
+static struct ast *parse_is(struct reader *reader, struct ast *subject)
+{
+	struct ast *node = begin_operator(reader, NULL, reader_take(reader)->span, subject);
+	bool negated = reader_accept(reader, "NOT");
+
+	if (reader_accept(reader, "NULL")) {
+		node->name = "is null";
+	} else if (reader_accept(reader, "TRUE")) {
+		node->name = "is true";
+	} else if (reader_accept(reader, "FALSE")) {
+		node->name = "is false";
+	} else if (reader_accept(reader, "DISTINCT")) {
+		node->name = "is distinct from";
+		reader_expect(reader, "FROM");
+		add_argument(reader, node, parse_arithmetic(reader));
+	} else {
+		reader_unexpected(reader, "NULL, TRUE, FALSE or DISTINCT FROM");
+	}
+	return negate_if(reader, negated, finish(reader, node));
+}
+
+/* match := [NOT] (IN ( list | IN arithmetic | BETWEEN arithmetic AND arithmetic | LIKE arithmetic [ESCAPE arithmetic])
+ */
+static struct ast *parse_match(struct reader *reader, struct ast *subject)
+{
+	bool negated = reader_accept(reader, "NOT");
+	struct ast *node = begin_operator(reader, NULL, reader->token->span, subject);
+
+	if (reader_accept(reader, "IN")) {
+		node->name = "in";
+		if (token_is(reader->token, "(")) {
+			/* A list can hold another with no unary open around it. */
+			reader->nesting++;
+			open_bracket(reader);
+			parse_list(reader, node);
+			reader->nesting--;
+		} else {
+			add_argument(reader, node, parse_arithmetic(reader));
+		}
+	} else if (reader_accept(reader, "BETWEEN")) {
+		node->name = "between";
+		add_argument(reader, node, parse_arithmetic(reader));
+		reader_expect(reader, "AND");
+		add_argument(reader, node, parse_arithmetic(reader));
+	} else if (reader_accept(reader, "LIKE")) {
+		node->name = "like";
+		add_argument(reader, node, parse_arithmetic(reader));
+		if (reader_accept(reader, "ESCAPE"))
+			add_argument(reader, node, parse_arithmetic(reader));
+	} else {
+		reader_unexpected(reader, "IN, BETWEEN or LIKE");
+	}
+	return negate_if(reader, negated, finish(reader, node));
+}
+
+/* comparison := comparator arithmetic */
+static struct ast *parse_comparison(struct reader *reader, struct ast *left)
+{
+	const struct token *symbol = reader_take(reader);
+	struct ast *node = begin_operator(reader, symbol->text, symbol->span, left);
+
+	add_argument(reader, node, parse_arithmetic(reader));
+	/* A BOOL counts as a number, so `60 < len < 100` would be valid and always true. */
+	if (token_among(reader->token, comparators))
+		reader_fail(reader, reader->token->span,
+			    "comparisons cannot be chained; join them with AND, or use BETWEEN");
+	return finish(reader, node);
+}
+
+/* predicate := arithmetic [comparison | is | match]...
+ * A leading NOT is read by unary, so that it may also follow an operator. It takes in all of this rule. */
+static struct ast *parse_predicate(struct reader *reader)
+{
+	struct ast *node = parse_arithmetic(reader);
+
+	for (;;) {
+		if (token_among(reader->token, comparators))
+			node = parse_comparison(reader, node);
+		else if (reader_sees(reader, "IS"))
+			node = parse_is(reader, node);
+		else if (reader_sees(reader, "NOT") || reader_sees(reader, "IN") || reader_sees(reader, "BETWEEN") ||
+			 reader_sees(reader, "LIKE"))
+			node = parse_match(reader, node);
+		else
+			return node;
+	}
+}
+
+/* One node for the whole chain, so that a long one is not deep. */
+static struct ast *parse_chain(struct reader *reader, const char *keyword, const char *name,
+			       struct ast *(*parse_operand)(struct reader *))
+{
+	struct ast *first = parse_operand(reader);
+
+	if (!reader_sees(reader, keyword))
+		return first;
+
+	struct ast *node = begin_operator(reader, name, reader->token->span, first);
+
+	while (reader_accept(reader, keyword))
+		add_argument(reader, node, parse_operand(reader));
+	return finish(reader, node);
+}
+
+/* conjunction := predicate [AND predicate]... */
+static struct ast *parse_conjunction(struct reader *reader)
+{
+	return parse_chain(reader, "AND", "and", parse_predicate);
+}
+
+/* expression := conjunction [OR conjunction]... */
+struct ast *expression_parse(struct reader *reader)
+{
+	return parse_chain(reader, "OR", "or", parse_conjunction);
+}

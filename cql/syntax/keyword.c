@@ -1,0 +1,69 @@
+#include "cql/syntax/keyword.h"
+
+#include "cql/syntax/reader.h"
+
+/* The words that may follow a source, and so most that may follow an expression. */
+static const char *const clause_words[] = {
+	"WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "OUTPUT",  "UNION", "EXCEPT", "INTERSECT", "SAMPLE", "JOIN",
+	"LEFT",  "RIGHT", "FULL",   "INNER", "CROSS", "NATURAL", "ALL",   "ON",     "USING",     "AS",     NULL,
+};
+
+/* The rest that may follow an expression. */
+static const char *const joining_words[] = {
+	"FROM", "AND",  "OR",  "IS",  "IN",   "BETWEEN", "LIKE", "ESCAPE", "WHEN",
+	"THEN", "ELSE", "END", "ASC", "DESC", "NULLS",   "FILL", NULL,
+};
+
+static bool follows_operands(const struct token *token)
+{
+	static const char *const negatable[] = { "IN", "BETWEEN", "LIKE", NULL };
+
+	if (token->kind == TOKEN_SYMBOL)
+		return !token_is(token, "(") && !token_is(token, "~");
+	if (token_is(token, "NOT"))
+		return token_among(token + 1, negatable);
+	return token->kind == TOKEN_END || token_among(token, clause_words) || token_among(token, joining_words);
+}
+
+/* A keyword could always be a name here. It is not taken as one where the query is then wrong anyway, so that the
+ * message for `SELECT len, FROM packets` is about the missing operand. */
+bool keyword_yields_to_operand(const struct token *token)
+{
+	static const char *const function_words[] = { "LEFT", "RIGHT", NULL };
+
+	if (token->kind != TOKEN_WORD)
+		return token->kind == TOKEN_NAME;
+	if (!follows_operands(token) && !token_is(token, "SELECT"))
+		return true;
+	if (token_among(token, function_words) || follows_operands(token + 1))
+		return true;
+	/* An alias without AS */
+	return token_is_name(token + 1) && !token_is(token, "SELECT") &&
+	       (token_is(token + 2, ",") || token_is(token + 2, "FROM"));
+}
+
+bool keyword_stands_alone(const struct token *token)
+{
+	const struct token *next = token + 1;
+
+	if (token_is(next, "*"))
+		return !token_is(next + 1, "FROM") && !token_is(next + 1, ",") && !token_is(next + 1, ")");
+	if (token_is(next, "+") || token_is(next, "-") || token_is(next, "WHEN") || !follows_operands(next))
+		return false;
+	return next->kind != TOKEN_WORD || token_is(next, "NOT") || !follows_operands(next + 1);
+}
+
+bool keyword_yields_to_item_alias(const struct token *token)
+{
+	if (token->kind != TOKEN_WORD)
+		return token->kind == TOKEN_NAME;
+	if (token_is(token + 1, ",") || token_is(token + 1, "FROM"))
+		return true;
+	/* Before a bracket it is a function that lacks the comma before it. */
+	return !follows_operands(token) && !token_is(token + 1, "(");
+}
+
+bool keyword_yields_to_source(const struct token *token)
+{
+	return token_is_name(token) && !token_among(token, clause_words) && !token_is(token, "SELECT");
+}

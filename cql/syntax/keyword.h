@@ -1,0 +1,14 @@
+/* Decides whether a word is a keyword or a name. Only NOT, NULL, TRUE and FALSE are never a column's name; the other
+ * keywords are one wherever the tokens after them leave no doubt. */
+#pragma once
+
+#include "cql/syntax/lexer.h"
+
+/* Where an operand must start: whether this token is a name. */
+bool keyword_yields_to_operand(const struct token *token);
+/* For CASE, DISTINCT and ALL, which an operand may follow: whether none does, so that the word is itself one. */
+bool keyword_stands_alone(const struct token *token);
+/* After an item of SELECT: whether this token is its alias. */
+bool keyword_yields_to_item_alias(const struct token *token);
+/* Where a source's name or alias may be: whether this token is one. */
+bool keyword_yields_to_source(const struct token *token);

@@ -1,0 +1,46 @@
+/* The parser's place among the tokens: looking at them, taking them, and giving up with a message. */
+#pragma once
+
+#include "cql/syntax/lexer.h"
+
+enum { READER_WANTED_LIMIT = 32 };
+
+struct reader {
+	struct arena *arena;
+	const char *text; /* the query */
+	const struct token *token;
+	struct error *error;
+	jmp_buf failed;   /* where a failure goes once it has set `error` */
+	unsigned nesting; /* operands begun and not finished */
+	/* The keywords that would have been taken here, one of which a stray word may be a misspelling of. */
+	const char *wanted[READER_WANTED_LIMIT];
+	size_t wanted_count;
+	const struct token *bare_alias; /* the latest one without AS */
+};
+
+/* `spelling` is a symbol, or a keyword in capitals. A quoted name is never a keyword. */
+bool token_is(const struct token *token, const char *spelling);
+/* `spellings` ends with NULL. */
+bool token_among(const struct token *token, const char *const *spellings);
+bool token_is_name(const struct token *token);
+
+const struct token *reader_take(struct reader *reader);
+/* Takes an alias that has no AS before it. It may yet prove to be a misspelt keyword. */
+const char *reader_take_bare_alias(struct reader *reader);
+/* Whether the next token is this one. If not, a keyword is remembered as a suggestion. */
+bool reader_sees(struct reader *reader, const char *spelling);
+bool reader_accept(struct reader *reader, const char *spelling);
+void reader_expect(struct reader *reader, const char *spelling);
+/* `what` is what the name is for: "a column". */
+const struct token *reader_expect_name(struct reader *reader, const char *what);
+
+/* From the start of `first` to the end of the last token taken. */
+struct span reader_since(const struct reader *reader, struct span first);
+/* The query's text there, cut to fit a message. */
+const char *reader_excerpt(const struct reader *reader, struct span span);
+
+#define reader_fail(reader, span, ...) (error_at((reader)->error, span, __VA_ARGS__), longjmp((reader)->failed, 1))
+/* The next token is not `expected`, which is a phrase: "an expression". */
+_Noreturn void reader_unexpected(struct reader *reader, const char *expected);
+/* The next token starts a part of the language that is not built. */
+_Noreturn void reader_refuse(struct reader *reader, const char *feature);
