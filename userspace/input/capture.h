@@ -9,20 +9,24 @@
 /* Later timestamps, and those before 1970, count as absent: windows are added to them in 64 bits. */
 #define CAPTURE_TS_LIMIT INT64_C(7258118400000000000) /* 2200-01-01 */
 
-enum { CAPTURE_NAME_LIMIT = 255 }; /* bytes of an interface's name */
+enum {
+	CAPTURE_NAME_LIMIT = 255,        /* bytes of an interface's name */
+	CAPTURE_INTERFACE_LIMIT = 65536, /* in one pcapng section */
+	CAPTURE_FRAME_LIMIT = 8 << 20,   /* captured bytes; the largest that Linux makes, with BIG TCP, is 512 KiB */
+};
 
 struct frame {
 	const uint8_t *bytes;
 	uint32_t captured; /* how many of them there are */
-	uint32_t len;	   /* the recorded original length */
-	int64_t ts;	   /* ns since the epoch, or -1 if absent */
+	uint32_t len;      /* the recorded original length */
+	int64_t ts;        /* ns since the epoch, or -1 if absent */
 	const char *iface; /* or NULL; an unchanged pointer means an unchanged name within one call of capture_read */
 	enum link link;
 	enum direction direction; /* from a pcapng packet's flags */
 };
 
 enum capture_status {
-	CAPTURE_MORE, /* with no frames if a pipe was quiet for 100 ms or a signal came */
+	CAPTURE_MORE, /* with no frames only from a pipe: no whole one came, within 100 ms or before a signal */
 	CAPTURE_END,
 	CAPTURE_FAILED, /* the error names the file, the cause and the place */
 };
