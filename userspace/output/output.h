@@ -17,5 +17,10 @@ bool output_redraws(const struct output_format *format, FILE *file);
  * wait for input flushes it. */
 struct sink *output_open(const struct output_format *format, FILE *file, const struct heading *heading,
 			 struct error *error);
-/* Prints what is held back, flushes and frees. With `answered`, a header is printed even if no row came. */
+/* Flushes the file, and tells if that fails. */
+bool output_flush(struct sink *sink, struct error *error);
+/* Erases a provisional answer, as must be done before anything else is printed on its terminal. */
+void output_withdraw(struct sink *sink);
+/* Flushes and frees. With `answered`, a header is printed even if no row came. A failure that an earlier call returned
+ * is not returned again. */
 bool output_close(struct sink *sink, bool answered, struct error *error);

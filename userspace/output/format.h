@@ -1,0 +1,45 @@
+/* What an output format provides. A new format is a file with one of these, and an entry in output.c. */
+#pragma once
+
+#include <stdio.h>
+
+#include "cql/exec/sink.h"
+#include "cql/types/heading.h"
+
+/* The first member of a format's own state, which is zeroed to begin with. */
+struct printer {
+	FILE *file;
+	const struct heading *heading;
+};
+
+/* False means no memory; write errors are noticed by the caller. Only `row` is required. */
+struct output_format {
+	const char *name;
+	size_t state_size;
+	/* For programs: the window and the quality reach it as ordinary columns, and provisional answers never do. */
+	bool flat;
+	bool (*open)(struct printer *printer);
+	void (*begin)(struct printer *printer, const struct tick *tick);
+	bool (*row)(struct printer *printer, const struct value *values, enum quality quality);
+	bool (*end)(struct printer *printer);
+	/* Prints the header alone, if nothing has been printed. */
+	bool (*ensure_header)(struct printer *printer);
+	/* Erases a provisional answer. */
+	void (*withdraw)(struct printer *printer);
+	/* Also after `open` has failed. */
+	void (*close)(struct printer *printer);
+};
+
+extern const struct output_format table_format, csv_format, json_format;
+
+static inline const char *format_quality_name(enum quality quality)
+{
+	static const char *const names[] = {
+		[QUALITY_EXACT] = "exact",
+		[QUALITY_SHORT] = "short",
+		[QUALITY_PARTIAL] = "partial",
+		[QUALITY_OTHER] = "other",
+	};
+
+	return names[quality];
+}

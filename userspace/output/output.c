@@ -1,0 +1,210 @@
+#include "userspace/output/output.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "userspace/output/format.h"
+#include "userspace/output/terminal.h"
+
+static const struct output_format *const formats[] = { &table_format, &csv_format, &json_format };
+
+enum { WINDOW_COLUMNS = 2, GRADE_COLUMNS = 2 };
+
+struct output {
+	struct sink sink;
+	const struct output_format *format;
+	const struct heading *heading;
+	struct printer *printer;
+	bool ignoring; /* this answer is provisional, and could not be replaced */
+	bool failed;   /* and the caller has been told */
+
+	/* A flat format's view of the answer. The window's bounds are made text once, not for every row. */
+	struct heading flat_heading;
+	struct heading_column *flat_columns;
+	struct value *flat_row;
+	char bounds[WINDOW_COLUMNS][VALUE_TEXT_SIZE];
+};
+
+const struct output_format *output_format_named(const char *name, struct error *error)
+{
+	size_t count = sizeof formats / sizeof formats[0], used = 0;
+	char list[128];
+
+	for (size_t i = 0; i < count; i++) {
+		const char *separator = i + 1 < count ? ", " : " or ";
+
+		if (strcasecmp(name, formats[i]->name) == 0)
+			return formats[i];
+		used += snprintf(list + used, sizeof list - used, "%s%s", i ? separator : "", formats[i]->name);
+	}
+	error_set(error, ERROR_USAGE, "there is no output format '%s'; use %s", name, list);
+	return NULL;
+}
+
+bool output_redraws(const struct output_format *format, FILE *file)
+{
+	return format->withdraw && terminal_can_redraw(file);
+}
+
+/* Follows each step of printing at once, while errno still tells why a write failed. */
+static bool check(struct output *output, bool had_memory, struct error *error)
+{
+	if (had_memory && !ferror_unlocked(output->printer->file))
+		return true;
+	output->failed = true;
+	return had_memory ? error_system(error, errno, "cannot write the answer") : error_no_memory(error);
+}
+
+static bool begin_answer(struct sink *sink, const struct tick *tick, struct error *error)
+{
+	struct output *output = (struct output *)sink;
+
+	output->ignoring = tick->provisional && !output_redraws(output->format, output->printer->file);
+	if (output->ignoring)
+		return true;
+	if (output->format->flat && output->heading->windowed) {
+		const int64_t bounds[WINDOW_COLUMNS] = { tick->start, tick->end };
+
+		for (size_t i = 0; i < WINDOW_COLUMNS; i++) {
+			struct value time = value_integer(TYPE_TIME, bounds[i]);
+
+			output->flat_row[i] = value_text(output->bounds[i], value_format(&time, output->bounds[i]));
+		}
+	}
+	if (output->format->begin)
+		output->format->begin(output->printer, tick);
+	return check(output, true, error);
+}
+
+static const struct value *flatten_row(struct output *output, const struct value *values, enum quality quality)
+{
+	const struct heading *heading = output->heading;
+	struct value *own = output->flat_row + (heading->windowed ? WINDOW_COLUMNS : 0);
+
+	if (!heading->windowed && !heading->graded)
+		return values;
+	memcpy(own, values, heading->count * sizeof *values);
+	if (heading->graded) {
+		const char *name = format_quality_name(quality);
+
+		own[heading->count] = value_text(name, strlen(name));
+		own[heading->count + 1] = quality <= QUALITY_SHORT ? value_real(0) : (struct value){ 0 };
+	}
+	return output->flat_row;
+}
+
+static bool print_row(struct sink *sink, const struct value *values, enum quality quality, struct error *error)
+{
+	struct output *output = (struct output *)sink;
+
+	if (output->ignoring)
+		return true;
+	if (output->format->flat)
+		values = flatten_row(output, values, quality);
+	return check(output, output->format->row(output->printer, values, quality), error);
+}
+
+static bool end_answer(struct sink *sink, struct error *error)
+{
+	struct output *output = (struct output *)sink;
+
+	return output->ignoring || !output->format->end || check(output, output->format->end(output->printer), error);
+}
+
+static bool flatten_heading(struct output *output)
+{
+	const struct heading *heading = output->heading;
+	size_t room = WINDOW_COLUMNS + heading->count + GRADE_COLUMNS, count = 0;
+	struct heading_column *columns = output->flat_columns = calloc(room, sizeof *columns);
+
+	output->flat_row = calloc(room, sizeof *output->flat_row);
+	if (!columns || !output->flat_row)
+		return false;
+	if (heading->windowed) {
+		columns[count++] = (struct heading_column){ .name = "window_start", .type = TYPE_TEXT };
+		columns[count++] = (struct heading_column){ .name = "window_end", .type = TYPE_TEXT };
+	}
+	for (size_t i = 0; i < heading->count; i++)
+		columns[count++] = heading->columns[i];
+	if (heading->graded) {
+		columns[count++] = (struct heading_column){ .name = "quality", .type = TYPE_TEXT };
+		columns[count++] = (struct heading_column){ .name = "error", .type = TYPE_FLOAT };
+	}
+	output->flat_heading = (struct heading){ .columns = columns, .count = count };
+	output->printer->heading = &output->flat_heading;
+	return true;
+}
+
+static void release(struct output *output)
+{
+	if (output->printer && output->format->close)
+		output->format->close(output->printer);
+	free(output->printer);
+	free(output->flat_columns);
+	free(output->flat_row);
+	free(output);
+}
+
+static bool open_printer(struct output *output, FILE *file)
+{
+	const struct output_format *format = output->format;
+
+	output->printer = calloc(1, format->state_size);
+	if (!output->printer)
+		return false;
+	*output->printer = (struct printer){ file, output->heading };
+	return (!format->flat || flatten_heading(output)) && (!format->open || format->open(output->printer));
+}
+
+struct sink *output_open(const struct output_format *format, FILE *file, const struct heading *heading,
+			 struct error *error)
+{
+	struct output *output = malloc(sizeof *output);
+
+	if (output) {
+		*output = (struct output){
+			.sink = { .begin = begin_answer, .row = print_row, .end = end_answer },
+			.format = format,
+			.heading = heading,
+		};
+		if (open_printer(output, file))
+			return &output->sink;
+		release(output);
+	}
+	error_no_memory(error);
+	return NULL;
+}
+
+bool output_flush(struct sink *sink, struct error *error)
+{
+	struct output *output = (struct output *)sink;
+
+	fflush(output->printer->file);
+	return check(output, true, error);
+}
+
+void output_withdraw(struct sink *sink)
+{
+	struct output *output = (struct output *)sink;
+
+	if (output->format->withdraw)
+		output->format->withdraw(output->printer);
+}
+
+bool output_close(struct sink *sink, bool answered, struct error *error)
+{
+	struct output *output = (struct output *)sink;
+	const struct output_format *format = output->format;
+	bool ok = true;
+
+	if (!output->failed) {
+		output_withdraw(sink);
+		ok = check(output, !answered || !format->ensure_header || format->ensure_header(output->printer),
+			   error) &&
+		     output_flush(sink, error);
+	}
+	release(output);
+	return ok;
+}

@@ -1,0 +1,92 @@
+#include "userspace/output/progress.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cql/types/moment.h"
+#include "cql/types/size.h"
+#include "userspace/output/terminal.h"
+#include "userspace/output/text.h"
+
+#define FIRST_AFTER (500 * MILLISECOND)
+#define EVERY (200 * MILLISECOND)
+
+enum { LINE_SIZE = 128 };
+
+static int64_t monotonic_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+/* A job in the background must not draw over what the user is typing. */
+static bool may_draw(void)
+{
+	pid_t foreground = tcgetpgrp(STDERR_FILENO);
+
+	return terminal_can_redraw(stderr) && (foreground <= 0 || foreground == getpgrp());
+}
+
+static void describe(char line[LINE_SIZE], uint64_t done, uint64_t total, uint64_t packets, int64_t elapsed)
+{
+	char size[SIZE_TEXT_SIZE];
+
+	if (!total || !done || done > total) {
+		snprintf(line, LINE_SIZE, "%s, %" PRIu64 " packets", size_format(done, size), packets);
+		return;
+	}
+
+	double share = (double)done / (double)total;
+	double seconds_left = (double)elapsed / SECOND * (1 - share) / share;
+
+	snprintf(line, LINE_SIZE, "%d%% of %s, %" PRIu64 " packets, %.0f s left", (int)(100 * share),
+		 size_format(total, size), packets, seconds_left);
+}
+
+/* The line must not wrap, or it could not be erased. The name loses its start first. */
+static void draw(const char *name, const char *line)
+{
+	size_t room = terminal_size(stderr).columns - 1, taken = strlen(line) + strlen(": ");
+	size_t length = strlen(name);
+
+	while (length && text_width(name, length) + taken > room) {
+		size_t size = text_next(name, length).size;
+
+		name += size;
+		length -= size;
+	}
+	terminal_erase(stderr, 0);
+	text_write(stderr, name, length);
+	fprintf(stderr, "%s%.*s", length ? ": " : "", (int)room, line);
+	fflush(stderr);
+}
+
+void progress_update(struct progress *progress, const char *name, uint64_t done, uint64_t total, uint64_t packets)
+{
+	int64_t now = monotonic_now();
+	char line[LINE_SIZE];
+
+	if (!progress->started)
+		progress->started = now;
+	if (now - progress->started < FIRST_AFTER || now - progress->drawn < EVERY)
+		return;
+	progress->drawn = now;
+	if (!may_draw())
+		return;
+	describe(line, done, total, packets, now - progress->started);
+	draw(name, line);
+	progress->visible = true;
+}
+
+void progress_clear(struct progress *progress)
+{
+	if (!progress->visible)
+		return;
+	terminal_erase(stderr, 0);
+	fflush(stderr);
+	progress->visible = false;
+}

@@ -1,0 +1,313 @@
+/* The aligned table for people. Columns only ever widen, so that one answer lines up with the next. */
+#include <libsmartcols/libsmartcols.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "userspace/output/cell.h"
+#include "userspace/output/format.h"
+#include "userspace/output/terminal.h"
+#include "userspace/output/text.h"
+
+/* A longer answer is aligned and printed in pages, which bounds the memory that it takes. */
+enum { PAGE_ROWS = 4096, PAGE_TEXT_BYTES = 1 << 20 };
+
+struct table {
+	struct printer printer;
+	struct libscols_table *page; /* the rows that are not printed yet */
+	size_t page_text_bytes;
+
+	bool provisional;
+	size_t rows;        /* of this answer so far */
+	bool continued;     /* some of them are printed */
+	size_t screen_rows; /* of the terminal, for a provisional answer */
+	struct cell_window window;
+	int window_decimals;
+
+	/* What is on the screen. */
+	bool headed;
+	size_t headed_width;
+	size_t previous_rows;
+	char day[CELL_SIZE];
+	size_t drawn; /* terminal rows of a provisional answer */
+};
+
+static bool add_column(struct table *table, const char *name, size_t width, bool right)
+{
+	char *shown = text_escaped(name, strlen(name));
+	bool ok = shown && scols_table_new_column(table->page, shown, (double)width, right ? SCOLS_FL_RIGHT : 0);
+
+	free(shown);
+	return ok;
+}
+
+static bool open_table(struct printer *printer)
+{
+	struct table *table = (struct table *)printer;
+	const struct heading *heading = printer->heading;
+
+	table->page = scols_new_table();
+	if (!table->page || scols_table_set_column_separator(table->page, "  ") < 0)
+		return false;
+	/* Fitting a terminal would cut values, and cells come escaped. */
+	scols_table_set_termforce(table->page, SCOLS_TERMFORCE_NEVER);
+	scols_table_enable_noencoding(table->page, true);
+	if (heading->windowed &&
+	    !(add_column(table, "window_start", 0, false) && add_column(table, "window_end", 0, false)))
+		return false;
+	for (size_t i = 0; i < heading->count; i++) {
+		const struct heading_column *column = &heading->columns[i];
+
+		if (!add_column(table, column->name, heading->streamed ? cell_usual_width(column) : 0,
+				cell_aligns_right(column)))
+			return false;
+	}
+	return add_column(table, "", 0, false); /* marks the rows that are not exact */
+}
+
+/* Makes the widths of the page just laid out the least for later pages. Returns their sum. */
+static size_t keep_widths(struct table *table)
+{
+	size_t sum = 0;
+
+	for (size_t i = 0; i + 1 < scols_table_get_ncols(table->page); i++) {
+		struct libscols_column *column = scols_table_get_column(table->page, i);
+
+		scols_column_set_whint(column, (double)scols_column_get_width(column));
+		sum += scols_column_get_width(column);
+	}
+	return sum;
+}
+
+/* Empties the page into lines of text, the header first, which the caller frees. */
+static char *lay_out(struct table *table)
+{
+	char *lines = NULL;
+
+	/* Without a row, libsmartcols prints no header either. */
+	if (!scols_table_get_nlines(table->page) && !scols_table_new_line(table->page, NULL))
+		return NULL;
+	if (scols_print_table_to_string(table->page, &lines) < 0) {
+		free(lines);
+		lines = NULL;
+	}
+	scols_table_remove_lines(table->page);
+	table->page_text_bytes = 0;
+	return lines;
+}
+
+/* The length of the first line without its padding. Moves past that line. */
+static size_t take_line(const char **lines)
+{
+	const char *line = *lines, *end = strchrnul(line, '\n');
+
+	*lines = *end ? end + 1 : end;
+	while (end > line && end[-1] == ' ')
+		end--;
+	return end - line;
+}
+
+static void print_line(FILE *file, const char **lines)
+{
+	const char *line = *lines;
+
+	fwrite_unlocked(line, 1, take_line(lines), file);
+	putc_unlocked('\n', file);
+}
+
+static void withdraw(struct printer *printer)
+{
+	struct table *table = (struct table *)printer;
+
+	if (!table->drawn)
+		return;
+	terminal_erase(printer->file, table->drawn);
+	fflush(printer->file);
+	table->drawn = 0;
+}
+
+/* Rows that scrolled off the screen could not be erased, so only those that fit are drawn. */
+static void draw_provisional(struct table *table, const char *lines)
+{
+	FILE *file = table->printer.file;
+	size_t columns = terminal_size(file).columns, shown = 0;
+	char footer[64];
+
+	if (table->drawn)
+		terminal_erase(file, table->drawn);
+	table->drawn = 0;
+	for (; shown < 1 + table->rows && *lines; shown++) {
+		const char *rest = lines;
+		size_t width = text_width(lines, take_line(&rest));
+		size_t height = width ? (width + columns - 1) / columns : 1;
+
+		if (table->drawn + height + 2 > table->screen_rows) /* the footer and the cursor take a row each */
+			break;
+		print_line(file, &lines);
+		table->drawn += height;
+	}
+	if (shown > table->rows)
+		snprintf(footer, sizeof footer, "(so far)");
+	else
+		snprintf(footer, sizeof footer, "(so far: %zu of %zu rows)", shown ? shown - 1 : 0, table->rows);
+	fprintf(file, "%.*s\n", (int)columns, footer);
+	table->drawn++;
+	fflush(file);
+}
+
+/* Windows of one row each read best as one list; larger ones each get a header. */
+static bool wants_header(const struct table *table, bool new_day, size_t width)
+{
+	if (!table->headed)
+		return true;
+	if (table->printer.heading->streamed || table->continued)
+		return false;
+	return new_day || width != table->headed_width || table->rows > 1 || table->previous_rows > 1;
+}
+
+static void print_final(struct table *table, const char *lines, size_t rows, size_t width)
+{
+	FILE *file = table->printer.file;
+	bool new_day = rows && strcmp(table->day, table->window.day) != 0;
+	bool header = wants_header(table, new_day, width);
+
+	withdraw(&table->printer);
+	if (header && table->headed)
+		fputc('\n', file);
+	if (new_day) {
+		memcpy(table->day, table->window.day, sizeof table->day);
+		text_write(file, table->day, strlen(table->day));
+		fputc('\n', file);
+	}
+	if (header) {
+		print_line(file, &lines);
+		table->headed = true;
+		table->headed_width = width;
+	} else {
+		take_line(&lines);
+	}
+	while (rows--)
+		print_line(file, &lines);
+	table->continued = true;
+}
+
+static bool print_page(struct table *table)
+{
+	size_t rows = scols_table_get_nlines(table->page);
+	char *lines = lay_out(table);
+
+	if (!lines)
+		return false;
+
+	size_t width = keep_widths(table);
+
+	if (table->provisional)
+		draw_provisional(table, lines);
+	else
+		print_final(table, lines, rows, width);
+	free(lines);
+	return true;
+}
+
+static void begin_answer(struct printer *printer, const struct tick *tick)
+{
+	struct table *table = (struct table *)printer;
+
+	scols_table_remove_lines(table->page);
+	table->provisional = tick->provisional;
+	table->rows = 0;
+	table->continued = false;
+	if (tick->provisional)
+		table->screen_rows = terminal_size(printer->file).rows;
+	if (printer->heading->windowed)
+		cell_format_window(tick->start, tick->end, &table->window_decimals, &table->window);
+}
+
+static bool set_cell(struct table *table, struct libscols_line *line, size_t at, const struct value *value,
+		     enum unit unit)
+{
+	char text[CELL_SIZE];
+
+	if (value->type == TYPE_TEXT) {
+		char *shown = text_escaped(value->text.bytes, value->text.length);
+
+		table->page_text_bytes += value->text.length;
+		return shown && scols_line_refer_data(line, at, shown) == 0;
+	}
+	cell_format(value, unit, text);
+	return scols_line_set_data(line, at, text) == 0;
+}
+
+static bool add_line(struct table *table, const struct value *values, enum quality quality)
+{
+	const struct heading *heading = table->printer.heading;
+	struct libscols_line *line = scols_table_new_line(table->page, NULL);
+	size_t at = 0;
+	char mark[CELL_SIZE];
+
+	if (!line)
+		return false;
+	if (heading->windowed && (scols_line_set_data(line, at++, table->window.start) < 0 ||
+				  scols_line_set_data(line, at++, table->window.end) < 0))
+		return false;
+	for (size_t i = 0; i < heading->count; i++)
+		if (!set_cell(table, line, at++, &values[i], heading->columns[i].unit))
+			return false;
+	if (quality == QUALITY_EXACT)
+		return true;
+	snprintf(mark, sizeof mark, "(%s)", format_quality_name(quality));
+	return scols_line_set_data(line, at, mark) == 0;
+}
+
+static bool page_is_full(const struct table *table)
+{
+	return scols_table_get_nlines(table->page) >= PAGE_ROWS || table->page_text_bytes >= PAGE_TEXT_BYTES;
+}
+
+static bool add_row(struct printer *printer, const struct value *values, enum quality quality)
+{
+	struct table *table = (struct table *)printer;
+
+	table->rows++;
+	if (table->provisional)
+		return table->rows > table->screen_rows || page_is_full(table) || add_line(table, values, quality);
+	return add_line(table, values, quality) && (!page_is_full(table) || print_page(table));
+}
+
+static bool end_answer(struct printer *printer)
+{
+	struct table *table = (struct table *)printer;
+
+	if (table->provisional)
+		return print_page(table);
+	if (scols_table_get_nlines(table->page) && !print_page(table))
+		return false;
+	withdraw(printer);
+	if (table->rows)
+		table->previous_rows = table->rows;
+	return true;
+}
+
+static bool ensure_header(struct printer *printer)
+{
+	struct table *table = (struct table *)printer;
+
+	table->provisional = false;
+	return table->headed || print_page(table);
+}
+
+static void close_table(struct printer *printer)
+{
+	scols_unref_table(((struct table *)printer)->page);
+}
+
+const struct output_format table_format = {
+	.name = "table",
+	.state_size = sizeof(struct table),
+	.open = open_table,
+	.begin = begin_answer,
+	.row = add_row,
+	.end = end_answer,
+	.ensure_header = ensure_header,
+	.withdraw = withdraw,
+	.close = close_table,
+};

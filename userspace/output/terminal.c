@@ -1,0 +1,30 @@
+#include "userspace/output/terminal.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+bool terminal_can_redraw(FILE *file)
+{
+	const char *kind = getenv("TERM");
+
+	return isatty(fileno(file)) && !(kind && strcmp(kind, "dumb") == 0);
+}
+
+struct terminal_size terminal_size(FILE *file)
+{
+	struct winsize size;
+
+	if (ioctl(fileno(file), TIOCGWINSZ, &size) < 0 || !size.ws_col || !size.ws_row)
+		return (struct terminal_size){ 80, 24 };
+	return (struct terminal_size){ size.ws_col, size.ws_row };
+}
+
+/* Row by row: tmux takes "erase below" from the top row for a cleared screen, and copies it to the scrollback. */
+void terminal_erase(FILE *file, size_t above)
+{
+	fputs("\r\033[K", file);
+	while (above--)
+		fputs("\033[A\033[K", file);
+}

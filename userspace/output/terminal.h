@@ -1,0 +1,16 @@
+/* What output needs to know of a terminal. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+struct terminal_size {
+	size_t columns, rows;
+};
+
+/* Whether `file` is a terminal on which what was printed can be erased. */
+bool terminal_can_redraw(FILE *file);
+/* 80 by 24 if it is no terminal, or does not say. */
+struct terminal_size terminal_size(FILE *file);
+/* Erases the cursor's row and `above` rows above it, and leaves the cursor at their start. */
+void terminal_erase(FILE *file, size_t above);
