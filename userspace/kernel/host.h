@@ -1,7 +1,13 @@
 /* Whether this process, on this kernel, can count packets exactly. */
 #pragma once
 
+#include <sys/utsname.h>
+
 #include "cql/types/error.h"
 
 /* Fails with ERROR_UNAVAILABLE, naming what is missing and the remedy. Takes microseconds. */
 bool host_check(struct error *error);
+
+/* Its two halves, for a caller that reports on each. Every message is a finding, "; ", and a remedy. */
+bool host_check_kernel(const struct utsname *kernel, struct error *error);
+bool host_check_privilege(struct error *error);

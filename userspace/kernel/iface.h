@@ -10,12 +10,18 @@ struct iface {
 	char name[IF_NAMESIZE];
 	unsigned index;
 	unsigned master; /* the index of its bond or bridge, or 0 */
-	enum link link;	 /* LINK_ETHERNET or LINK_IP */
+	enum link link;  /* LINK_ETHERNET or LINK_IP */
 	bool loopback, promiscuous;
 	bool strips_vlan; /* receive offload takes the tag before XDP sees the frame */
+	bool up;
+	bool lro; /* the NIC merges received segments */
+	unsigned mtu;
+	unsigned xdp_program; /* the id of the program in its XDP slot, native or generic, or 0 */
+	char driver[32];
 };
 
-/* Fails for a missing interface, naming the nearest or those that exist, and for a link type that cannot be parsed. */
+/* Fails for a missing interface, naming the nearest or those that exist, and for a link type that cannot be parsed.
+ * `name` may be an alternative name; `iface->name` is always the main one. */
 bool iface_find(const char *name, struct iface *iface, struct error *error);
 
 /* A descriptor that keeps the interface promiscuous until it is closed, or -1. */

@@ -1,0 +1,32 @@
+/* tc filters, for kernels without tcx. The kernel keeps no owner for a filter or a qdisc, so a filter's name says
+ * that it is ours and whether we made its qdisc, and a lease says that its run is still alive. */
+#pragma once
+
+#include "userspace/kernel/iface.h"
+
+struct clsact_filter {
+	unsigned ifindex;
+	bool egress;
+	uint32_t handle; /* random, so that it names one filter on the interface */
+};
+
+/* What an interface's ingress or clsact qdisc holds. */
+struct clsact_survey {
+	enum { CLSACT_NONE, CLSACT_BOTH_SIDES, CLSACT_INGRESS_ONLY } qdisc;
+	bool qdisc_ours;
+	unsigned filters;
+	unsigned stale; /* of those, ours with no lease */
+};
+
+/* Names a new filter, and returns a descriptor that keeps other runs from sweeping it while it is open, or -1. */
+int clsact_lease(const struct iface *iface, bool egress, struct clsact_filter *filter, struct error *error);
+/* Sweeps the interface's stale filters, makes the qdisc if there is none, and adds the filter ahead of the others, or
+ * says that it could not be first. */
+bool clsact_add(const struct iface *iface, const struct clsact_filter *filter, int program, struct notices *notices,
+		struct error *error);
+bool clsact_present(const struct clsact_filter *filter);
+/* Sweeps too. The qdisc goes with its last filter, if we made it. */
+void clsact_remove(const struct clsact_filter *filter);
+
+/* Changes nothing. */
+bool clsact_survey(const struct iface *iface, struct clsact_survey *survey, struct error *error);

@@ -1,0 +1,204 @@
+#include "userspace/kernel/iface.h"
+
+#include <errno.h>
+#include <linux/ethtool.h>
+#include <linux/if_packet.h>
+#include <linux/sockios.h>
+#include <net/if_arp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "cql/types/nearest.h"
+#include "userspace/kernel/netlink.h"
+
+enum {
+	LONGEST_NAME = 127, /* an alternative one: ALTIFNAMSIZ, less its NUL */
+	NAMES_LISTED = 12,
+};
+
+static const struct {
+	unsigned short type;
+	const char *name;
+} refused_types[] = {
+	{ ARPHRD_AX25, "AX.25" },
+	{ ARPHRD_IEEE1394, "FireWire" },
+	{ ARPHRD_INFINIBAND, "InfiniBand" },
+	{ ARPHRD_SLIP, "SLIP" },
+	{ ARPHRD_CAN, "CAN" },
+	{ ARPHRD_IPGRE, "GRE" },
+	{ 823, "GRE over IPv6" }, /* ARPHRD_IP6GRE, which glibc lacks */
+	{ ARPHRD_IEEE80211, "802.11" },
+	{ ARPHRD_IEEE80211_RADIOTAP, "802.11 with radiotap" },
+	{ ARPHRD_IEEE802154, "802.15.4" },
+	{ 824, "netlink" }, /* ARPHRD_NETLINK, likewise */
+};
+
+static bool find_link(struct iface *iface, unsigned short type, struct error *error)
+{
+	const char *name = "unknown";
+
+	switch (type) {
+	case ARPHRD_ETHER:
+	case ARPHRD_LOOPBACK:
+		iface->link = LINK_ETHERNET;
+		return true;
+	case ARPHRD_NONE:
+	case ARPHRD_RAWIP:
+	case ARPHRD_PPP:
+	case ARPHRD_TUNNEL:
+	case ARPHRD_TUNNEL6:
+	case ARPHRD_SIT:
+		iface->link = LINK_IP;
+		return true;
+	}
+	for (size_t i = 0; i < sizeof refused_types / sizeof *refused_types; i++)
+		if (refused_types[i].type == type)
+			name = refused_types[i].name;
+	return error_set(error, ERROR_RUNTIME,
+			 "%s has an unsupported link type, %s (%u); only Ethernet, loopback and plain IP interfaces "
+			 "can be watched",
+			 iface->name, name, type);
+}
+
+static bool report_missing(const char *name, struct error *error)
+{
+	struct if_nameindex *all = if_nameindex();
+	struct nearest nearest = { .typed = name };
+	char list[NAMES_LISTED * (IF_NAMESIZE + 2)] = "";
+	size_t count = 0, used = 0;
+
+	if (!all)
+		return error_set(error, ERROR_RUNTIME, "no interface is named '%.200s'", name);
+	for (; all[count].if_name; count++) {
+		nearest_offer(&nearest, all[count].if_name);
+		if (count < NAMES_LISTED)
+			used += snprintf(list + used, sizeof list - used, "%s%s", count ? ", " : "",
+					 all[count].if_name);
+	}
+	if (strcmp(name, "any") == 0)
+		error_set(error, ERROR_RUNTIME, "no interface is named 'any'; give -i once for each of %s%s", list,
+			  count > NAMES_LISTED ? "..." : "");
+	else if (nearest.best)
+		error_set(error, ERROR_RUNTIME, "no interface is named '%.200s'; did you mean '%s'?", name,
+			  nearest.best);
+	else
+		error_set(error, ERROR_RUNTIME, "no interface is named '%.200s'; this host has %s%s", name, list,
+			  count > NAMES_LISTED ? " and more (see 'ip link')" : "");
+	if_freenameindex(all);
+	return false;
+}
+
+static const struct nlattr *link_attribute(const struct nlmsghdr *reply, uint16_t type)
+{
+	return netlink_attribute(reply, sizeof(struct ifinfomsg), type);
+}
+
+/* Returns the ARPHRD type. */
+static unsigned short read_link(const struct nlmsghdr *reply, struct iface *iface)
+{
+	const struct ifinfomsg *link = mnl_nlmsg_get_payload(reply);
+	const struct nlattr *xdp = link_attribute(reply, IFLA_XDP);
+	unsigned native = netlink_number(netlink_nested(xdp, IFLA_XDP_DRV_PROG_ID));
+
+	*iface = (struct iface){
+		.index = link->ifi_index,
+		.master = netlink_number(link_attribute(reply, IFLA_MASTER)),
+		.loopback = link->ifi_flags & IFF_LOOPBACK,
+		/* IFF_PROMISC shows only what `ip link` set, not what a bridge or a capture holds. */
+		.promiscuous = netlink_number(link_attribute(reply, IFLA_PROMISCUITY)) > 0,
+		.up = link->ifi_flags & IFF_UP,
+		.mtu = netlink_number(link_attribute(reply, IFLA_MTU)),
+		.xdp_program = native ? native : netlink_number(netlink_nested(xdp, IFLA_XDP_SKB_PROG_ID)),
+	};
+	snprintf(iface->name, sizeof iface->name, "%s", netlink_text(link_attribute(reply, IFLA_IFNAME)));
+	return link->ifi_type;
+}
+
+static bool read_offloads(struct iface *iface, struct error *error)
+{
+	struct ethtool_value flags = { .cmd = ETHTOOL_GFLAGS };
+	struct ethtool_drvinfo driver = { .cmd = ETHTOOL_GDRVINFO };
+	struct ifreq request = { .ifr_data = (char *)&flags };
+	int control = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	memcpy(request.ifr_name, iface->name, sizeof request.ifr_name);
+
+	int code = control < 0 || ioctl(control, SIOCETHTOOL, &request) < 0 ? errno : 0;
+
+	if (!code) {
+		iface->strips_vlan = flags.data & ETH_FLAG_RXVLAN;
+		iface->lro = flags.data & ETH_FLAG_LRO;
+		request.ifr_data = (char *)&driver;
+		/* Loopback has no driver to name. */
+		snprintf(iface->driver, sizeof iface->driver, "%s",
+			 ioctl(control, SIOCETHTOOL, &request) == 0 ? driver.driver
+			 : iface->loopback                          ? "loopback"
+								    : "unnamed");
+	}
+	if (control >= 0)
+		close(control);
+	return !code || error_system(error, code, "cannot read the offload settings of %s", iface->name);
+}
+
+bool iface_find(const char *name, struct iface *iface, struct error *error)
+{
+	struct netlink netlink;
+	unsigned short type = ARPHRD_VOID;
+
+	if (!*name || strlen(name) > LONGEST_NAME)
+		return report_missing(name, error);
+
+	/* A lookup by alternative name finds main names too. */
+	mnl_attr_put_strz(netlink_request(&netlink, RTM_GETLINK, 0, sizeof(struct ifinfomsg)), IFLA_ALT_IFNAME, name);
+	for (const struct nlmsghdr *reply; (reply = netlink_next(&netlink));)
+		type = read_link(reply, iface);
+	if (netlink.code == ENODEV)
+		return report_missing(name, error);
+	if (netlink.code)
+		return error_set(error, ERROR_RUNTIME, "cannot look up interface '%s': %s", name, netlink.reason);
+	return find_link(iface, type, error) && read_offloads(iface, error);
+}
+
+int iface_hold_promiscuous(const struct iface *iface, struct error *error)
+{
+	struct packet_mreq membership = { .mr_ifindex = (int)iface->index, .mr_type = PACKET_MR_PROMISC };
+	/* With no protocol the socket receives nothing, and so costs nothing per packet. */
+	int holder = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
+
+	if (holder >= 0 && setsockopt(holder, SOL_PACKET, PACKET_ADD_MEMBERSHIP, &membership, sizeof membership) == 0)
+		return holder;
+	if (errno == EPERM)
+		error_set(error, ERROR_UNAVAILABLE, "making %s promiscuous needs CAP_NET_RAW; run with sudo",
+			  iface->name);
+	else
+		error_system(error, errno, "cannot make %s promiscuous", iface->name);
+	if (holder >= 0)
+		close(holder);
+	return -1;
+}
+
+int iface_events_open(struct error *error)
+{
+	struct sockaddr_nl address = { .nl_family = AF_NETLINK, .nl_groups = RTMGRP_LINK };
+	int events = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE);
+
+	if (events >= 0 && bind(events, (struct sockaddr *)&address, sizeof address) == 0)
+		return events;
+	error_system(error, errno, "cannot follow changes to interfaces");
+	if (events >= 0)
+		close(events);
+	return -1;
+}
+
+bool iface_events_take(int events)
+{
+	bool news = false;
+	char byte;
+
+	/* Reading a byte discards the rest of its datagram. */
+	while (recv(events, &byte, 1, 0) >= 0 || errno == ENOBUFS)
+		news = true;
+	return news;
+}
