@@ -1,0 +1,34 @@
+"""Measures the speed targets beside their peers, and checks the answers: python3 -m tests.bench [xdp|file|start]..."""
+import os
+import pathlib
+import platform
+import re
+import sys
+
+from tests.harness import lab
+
+from . import files, live
+from .report import Report
+
+PARTS = {'xdp': live.cost, 'file': files.top, 'start': live.start}
+
+
+def main():
+    chosen = sys.argv[1:] or list(PARTS)
+    if not set(chosen) <= set(PARTS):
+        sys.exit(__doc__)
+    if set(chosen) != {'file'}:
+        if os.geteuid() != 0:
+            sys.exit('Attaching to a test link needs root. Without it: make bench ONLY=file')
+        lab.enter()
+    model = re.search(r'model name\s*: (.*)', pathlib.Path('/proc/cpuinfo').read_text())
+    print(f'{model[1] if model else platform.machine()}, {os.cpu_count()} CPUs, Linux {platform.release()}')
+    report = Report()
+    for name in chosen:
+        PARTS[name](report)
+    print(f'\n{report.met} targets met, {report.missed} missed')
+    return int(report.missed > 0)
+
+
+if __name__ == '__main__':
+    sys.exit(main())

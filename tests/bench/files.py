@@ -1,0 +1,92 @@
+"""The top ten 5-tuples of a large capture, beside tcpdump merely reading it."""
+import collections
+import csv
+import heapq
+import ipaddress
+import pathlib
+import random
+import struct
+import subprocess
+import tempfile
+import time
+
+from tests.harness import places
+
+from .report import query
+
+SECONDS, PACKETS_A_SECOND, FLOWS = 50, 100_000, 65536
+SNAPSHOT, FIRST_SECOND = 64, 1_700_000_000
+FIRST_SOURCE, DESTINATION = ipaddress.ip_address('198.18.0.0'), ipaddress.ip_address('198.19.0.2')
+ROUNDS = 5
+
+
+def record(flow, length):
+    """A packet's record but for its time."""
+    ethernet = bytes.fromhex('020000000002 020000000001 0800')
+    ip = struct.pack('>BxH4xBBxx4s4s', 0x45, length - 14, 64, 17, (FIRST_SOURCE + flow).packed, DESTINATION.packed)
+    udp = struct.pack('>HHHxx', 1024, 9, length - 34)
+    return struct.pack('<II', SNAPSHOT, length) + (ethernet + ip + udp).ljust(SNAPSHOT, b'\0')
+
+
+def top_ten(counts, lengths):
+    flows = heapq.nsmallest(10, counts, key=lambda flow: (-counts[flow] * lengths[flow], flow))
+    return [[str(value) for value in (FIRST_SOURCE + flow, DESTINATION, 17, 1024, 9, counts[flow],
+                                      counts[flow] * lengths[flow], lengths[flow], lengths[flow])] for flow in flows]
+
+
+def write_capture(path):
+    """Returns the right answers, by window clause."""
+    rng = random.Random(1)
+    lengths = [rng.randint(64, 1514) for _ in range(FLOWS)]
+    records = [record(flow, length) for flow, length in enumerate(lengths)]
+    fractions = [struct.pack('<I', place * 10**6 // PACKETS_A_SECOND) for place in range(PACKETS_A_SECOND)]
+    overall, each_second = collections.Counter(), []
+    with open(path, 'wb') as capture:
+        capture.write(struct.pack('<IHH8xII', 0xA1B2C3D4, 2, 4, SNAPSHOT, 1))
+        for second in range(SECONDS):
+            flows, stamp = rng.choices(range(FLOWS), k=PACKETS_A_SECOND), struct.pack('<I', FIRST_SECOND + second)
+            capture.write(b''.join(stamp + fraction + records[flow] for fraction, flow in zip(fractions, flows)))
+            overall.update(flows)
+            each_second += top_ten(collections.Counter(flows), lengths)
+    return {'[TUMBLE 1s]': each_second, '': top_ten(overall, lengths)}
+
+
+def timed(command):
+    start = time.perf_counter()
+    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return time.perf_counter() - start, output
+
+
+def peak_memory(command):
+    """In MB, without mapped files. The kernel keeps no such peak, so it is sampled, in a run that is not timed."""
+    peak = 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        status = pathlib.Path(f'/proc/{process.pid}/status')
+        while process.poll() is None:
+            peak = max(peak, sum(int(line.split()[1]) for line in status.read_text().splitlines()
+                                 if line.startswith(('RssAnon', 'RssShmem'))))
+    return peak * 1024 / 1e6
+
+
+def measure(report, path, window, wanted):
+    peer = ['tcpdump', '-n', '-r', path, 'udp port 1']
+    ours = [places.PKTQL, '-r', path, '-o', 'csv', f'{query(window)} ORDER BY total DESC LIMIT 10']
+    rounds = [(timed(peer), timed(ours)) for _ in range(ROUNDS)]
+    (peer_time, _), (our_time, output) = map(min, zip(*rounds))
+    right = [row[-9:] for row in csv.reader(output.splitlines()[1:])] == wanted
+    memory = peak_memory(ours)
+
+    report.heading(f'Top ten of {SECONDS * PACKETS_A_SECOND:,} packets in {FLOWS:,} flows, {window or "no window"},'
+                   f' best of {ROUNDS}')
+    report.figure('tcpdump -r, matching nothing', f'{peer_time:.3f} s')
+    report.figure('pktql -r', f'{our_time:.3f} s')
+    report.figure('pktql takes', f'{our_time / peer_time:.2f}x', 'at most 2x', our_time <= 2 * peer_time)
+    report.figure('peak memory beside the file', f'{memory:.0f} MB', 'under 100 MB', memory < 100)
+    report.figure('answer', 'equal' if right else 'different', 'an independent count', right)
+
+
+def top(report):
+    with tempfile.TemporaryDirectory() as folder:
+        path = pathlib.Path(folder, 'flows.pcap')
+        for window, wanted in write_capture(path).items():
+            measure(report, path, window, wanted)

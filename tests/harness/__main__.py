@@ -1,0 +1,58 @@
+"""Runs the suites behind `make test`, `make fuzz` and `make test-kernels`, and prints one total."""
+import argparse
+import concurrent.futures
+import os
+import sys
+
+from . import places, suites, tally
+
+SANITIZED = places.BUILD / 'sanitize'
+CPUS = len(os.sched_getaffinity(0))
+
+
+def stages_of_test(_):
+    builds = [places.BUILD, SANITIZED]
+    side_by_side = [
+        *suites.random_queries(places.BUILD, ['file'], seed=0, count=1000),
+        *suites.random_queries(places.BUILD, ['xdp', 'tc', 'tc-out'], seed=1000, count=100),
+        *suites.random_queries(SANITIZED, ['file'], seed=2000, count=300),
+        *suites.random_queries(SANITIZED, ['xdp', 'tc'], seed=3000, count=50),
+        *suites.real_frames(places.BUILD),
+        *(suite for build in builds for suite in suites.bats(build, 'cli') + suites.units(build)),
+        *suites.fuzzers(SANITIZED, seconds=3),
+    ]
+    # Live tests keep time with real traffic, so they get the machine to themselves.
+    return [(side_by_side, CPUS), (suites.bats(places.BUILD, 'live') + suites.bats(SANITIZED, 'live'), 1)]
+
+
+def stages_of_fuzz(options):
+    return [(suites.fuzzers(SANITIZED, options.seconds), CPUS)]
+
+
+def stages_of_kernel(_):
+    return [(suites.random_queries(places.BUILD, ['xdp', 'tc', 'tc-out'], seed=1000, count=100) +
+             suites.real_frames(places.BUILD) + suites.bats(places.BUILD, 'live'), 1)]
+
+
+def main():
+    plans = {'test': stages_of_test, 'fuzz': stages_of_fuzz, 'kernel': stages_of_kernel}
+    parser = argparse.ArgumentParser(prog='python3 -m tests.harness', description=__doc__)
+    parser.add_argument('plan', choices=plans)
+    parser.add_argument('words', nargs='*', help='run only the suites whose names hold one of these')
+    parser.add_argument('--seconds', type=int, default=60, help='for each fuzz target')
+    options = parser.parse_intermixed_args()
+
+    total = tally.Tally()
+    for stage, workers in plans[options.plan](options):
+        chosen = [suite for suite in stage if any(word in suite.name for word in options.words or [''])]
+        with concurrent.futures.ThreadPoolExecutor(workers) as pool:
+            for suite, (result, seconds) in zip(chosen, pool.map(suites.Suite.run, chosen)):
+                print(f'{suite.name:<52}{seconds:6.1f} s  {result}', *result.notes, sep='\n', flush=True)
+                total.add(result)
+    (places.BUILD / 'test-total').write_text(f'{total}\n')
+    print(total)
+    return int(total.failed > 0 or total.passed + total.skipped == 0)
+
+
+if __name__ == '__main__':
+    sys.exit(main())

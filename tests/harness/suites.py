@@ -1,0 +1,85 @@
+"""The kinds of test suite, and how one is run."""
+import dataclasses
+import os
+import pathlib
+import subprocess
+import sys
+import tempfile
+import time
+import typing
+
+from . import places, tally
+
+PATIENCE = 300  # seconds for one suite; an emulated machine gets longer
+SANITIZER_STATUS = 99  # no status that pktql has, so a test that expects failure cannot mistake it
+
+
+@dataclasses.dataclass
+class Suite:
+    title: str
+    build: pathlib.Path
+    command: list
+    count: typing.Callable = tally.from_tap
+    patience: int = PATIENCE * (10 if 'PKTQL_TEST_SCALE' in os.environ else 1)
+
+    @property
+    def name(self):
+        return self.title + ('' if self.build == places.BUILD else ' (sanitized)')
+
+    def run(self):
+        """Its tally and its duration. Sanitizers report to files, in case a test ignores a process's status."""
+        start = time.monotonic()
+        with tempfile.TemporaryDirectory() as reports, tempfile.TemporaryFile('w+', errors='replace') as output:
+            os.chmod(reports, 0o1777)
+            settings = f'exitcode={SANITIZER_STATUS}:log_path={reports}/report'
+            environment = os.environ | {'PKTQL_BUILD': str(self.build), 'CMOCKA_MESSAGE_OUTPUT': 'TAP',
+                                        'ASAN_OPTIONS': settings, 'UBSAN_OPTIONS': f'{settings}:print_stacktrace=1'}
+            status = subprocess.call(['timeout', '--foreground', '--verbose', '--kill-after=10', str(self.patience),
+                                      *self.command], cwd=places.ROOT, env=environment, stdin=subprocess.DEVNULL,
+                                     stdout=output, stderr=subprocess.STDOUT)
+            output.seek(0)
+            result = self.count(output.read(), status)
+            for report in pathlib.Path(reports).iterdir():
+                result.fail(report.read_text(errors='replace')[:6000])
+        return result, time.monotonic() - start
+
+
+def files(pattern):
+    return sorted(path.relative_to(places.ROOT) for path in places.ROOT.glob(pattern))
+
+
+def units(build):
+    return [Suite(str(path), build, [build / path.with_suffix('')]) for path in files('tests/unit/*_test.c')]
+
+
+def bats(build, folder):
+    return [Suite(str(path), build, ['bats', '--tap', '--print-output-on-failure', path])
+            for path in files(f'tests/{folder}/*.bats')]
+
+
+def oracle(build, kind, path, *options):
+    return Suite(f'tests/oracle {kind} {path}', build, [sys.executable, '-m', 'tests.oracle', kind, path, *options])
+
+
+def random_queries(build, paths, seed, count):
+    return [oracle(build, 'random', path, f'--seed={seed + place * count}', f'--count={count}')
+            for place, path in enumerate(paths)]
+
+
+def real_frames(build):
+    return [oracle(build, 'captures', hook) for hook in ('xdp', 'tc') if places.CAPTURES.is_dir()]
+
+
+def fuzzer(build, path, seconds):
+    """Beside NAME_fuzz.c may lie a dictionary, NAME.dict, and a folder of first inputs, NAME.seeds."""
+    name = path.stem.removesuffix('_fuzz')
+    corpus = build / 'corpus' / name
+    corpus.mkdir(parents=True, exist_ok=True)
+    command = [build / path.with_suffix(''), f'-max_total_time={seconds}', '-timeout=20', '-verbosity=0',
+               f'-artifact_prefix={corpus}-', *(f'-dict={words}' for words in files(f'tests/fuzz/{name}.dict')),
+               corpus, *files(f'tests/fuzz/{name}.seeds')]
+    return Suite(str(path), build, command, tally.from_status, seconds + PATIENCE)
+
+
+def fuzzers(build, seconds):
+    return [fuzzer(build, path, seconds) for path in files('tests/fuzz/*_fuzz.c')]

@@ -1,0 +1,39 @@
+# Formatting and static checks, over all code.
+
+LINT_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev clang-format clang-tidy shellcheck flake8 python3
+
+code = $(sort $(shell find bpf cql userspace tools tests -type f -name '$1'))
+C_FILES = $(call code,*.[ch])
+TIDIED := $(patsubst %.c,$(BUILD)/%.tidy,$(call code,*.c))
+SHELL_FILES = .ci/run $(call code,*.sh) $(call code,*.bash) $(call code,*.bats)
+
+.PHONY: lint format checks check-format check-layers check-shell check-python
+
+lint: ## Check the format, clang-tidy, shellcheck, flake8, and that includes keep to the layers
+	@$(call provide,$(LINT_PACKAGES))
+	@$(MAKE) -s -k -O $(PARALLEL) checks
+	@echo 'Lint is clean'
+
+format: ## Format all C code
+	@$(call provide,clang-format)
+	@clang-format -i $(C_FILES)
+
+checks: check-format check-layers check-shell check-python $(TIDIED)
+
+check-format:
+	clang-format --dry-run --Werror $(C_FILES)
+
+check-layers:
+	python3 tests/harness/layers.py $(C_FILES)
+
+check-shell:
+	shellcheck --external-sources --source-path=SCRIPTDIR $(SHELL_FILES)
+
+check-python:
+	flake8 --max-line-length 120 tests
+
+# A file is checked again only when its object is out of date, which covers the headers that it includes. Without
+# carets the compiler does not count the warnings that it hid in system headers.
+$(TIDIED): $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
+	clang-tidy --quiet $< -- -fno-caret-diagnostics $(if $(filter %.bpf.c,$<),$(BPF_LANGUAGE),$(LANGUAGE))
+	touch $@
