@@ -50,6 +50,9 @@ bool keyword_stands_alone(const struct token *token)
 		return !token_is(next + 1, "FROM") && !token_is(next + 1, ",") && !token_is(next + 1, ")");
 	if (token_is(next, "+") || token_is(next, "-") || token_is(next, "WHEN") || !follows_operands(next))
 		return false;
+	/* In `ORDER BY case DESC, len` it is not DESC that is the name. */
+	if (token_is(token, "CASE") && (token_is(next, "ASC") || token_is(next, "DESC")))
+		return !token_is(next + 1, "WHEN");
 	return next->kind != TOKEN_WORD || token_is(next, "NOT") || !follows_operands(next + 1);
 }
 

@@ -45,11 +45,13 @@ static const char lone_symbols[] = "()[],;.+-*/%&|^~<>=";
 
 const char *lexer_excerpt(struct arena *arena, const char *text, size_t length)
 {
-	if (length <= EXCERPT_LIMIT)
-		return arena_text(arena, text, length);
-	for (length = EXCERPT_LIMIT; length && (text[length] & 0xc0) == 0x80;)
-		length--;
-	return arena_format(arena, "%.*s...", (int)length, text);
+	size_t kept = 0;
+
+	while (kept < length && kept < EXCERPT_LIMIT && text[kept] != '\n' && text[kept] != '\r')
+		kept++;
+	while (kept && kept < length && (text[kept] & 0xc0) == 0x80)
+		kept--;
+	return arena_format(arena, "%.*s%s", (int)kept, text, kept < length ? "..." : "");
 }
 
 static const char *excerpt(const struct lexer *lexer, size_t length)

@@ -31,5 +31,5 @@ enum { LEXER_LOOKAHEAD = 4 };
  * into `text`, whose length must fit a span. */
 const struct token *lexer_scan(struct arena *arena, const char *text, size_t length);
 
-/* Text for a message to quote: cut short, between characters, if it is long. */
+/* Text for a message to quote: one line, cut short between characters if it is long. */
 const char *lexer_excerpt(struct arena *arena, const char *text, size_t length);
