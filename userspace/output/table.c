@@ -14,12 +14,15 @@ enum { PAGE_ROWS = 4096, PAGE_TEXT_BYTES = 1 << 20 };
 struct table {
 	struct printer printer;
 	struct libscols_table *page; /* the rows that are not printed yet */
-	size_t page_text_bytes;
+	size_t page_rows, page_text_bytes;
+	/* The page's first line, never printed: blanks as wide as each column has been. libsmartcols takes width hints
+	 * only when it is fitting a terminal. */
+	struct libscols_line *ruler;
 
 	bool provisional;
-	size_t rows;        /* of this answer so far */
-	bool continued;     /* some of them are printed */
-	size_t screen_rows; /* of the terminal, for a provisional answer */
+	size_t rows;                 /* of this answer so far */
+	bool continued;              /* some of them are printed */
+	struct terminal_size screen; /* for a provisional answer */
 	struct cell_window window;
 	int window_decimals;
 
@@ -31,13 +34,22 @@ struct table {
 	size_t drawn; /* terminal rows of a provisional answer */
 };
 
+static bool set_ruler(struct table *table, size_t column, size_t width)
+{
+	char *blanks;
+
+	return asprintf(&blanks, "%*s", (int)width, "") >= 0 &&
+	       scols_line_refer_data(table->ruler, column, blanks) == 0;
+}
+
 static bool add_column(struct table *table, const char *name, size_t width, bool right)
 {
+	size_t column = scols_table_get_ncols(table->page);
 	char *shown = text_escaped(name, strlen(name));
-	bool ok = shown && scols_table_new_column(table->page, shown, (double)width, right ? SCOLS_FL_RIGHT : 0);
+	bool ok = shown && scols_table_new_column(table->page, shown, 0, right ? SCOLS_FL_RIGHT : 0);
 
 	free(shown);
-	return ok;
+	return ok && set_ruler(table, column, width);
 }
 
 static bool open_table(struct printer *printer)
@@ -46,7 +58,8 @@ static bool open_table(struct printer *printer)
 	const struct heading *heading = printer->heading;
 
 	table->page = scols_new_table();
-	if (!table->page || scols_table_set_column_separator(table->page, "  ") < 0)
+	table->ruler = table->page ? scols_table_new_line(table->page, NULL) : NULL;
+	if (!table->ruler || scols_table_set_column_separator(table->page, "  ") < 0)
 		return false;
 	/* Fitting a terminal would cut values, and cells come escaped. */
 	scols_table_set_termforce(table->page, SCOLS_TERMFORCE_NEVER);
@@ -64,35 +77,26 @@ static bool open_table(struct printer *printer)
 	return add_column(table, "", 0, false); /* marks the rows that are not exact */
 }
 
-/* Makes the widths of the page just laid out the least for later pages. Returns their sum. */
-static size_t keep_widths(struct table *table)
+static void empty_page(struct table *table)
 {
-	size_t sum = 0;
-
-	for (size_t i = 0; i + 1 < scols_table_get_ncols(table->page); i++) {
-		struct libscols_column *column = scols_table_get_column(table->page, i);
-
-		scols_column_set_whint(column, (double)scols_column_get_width(column));
-		sum += scols_column_get_width(column);
-	}
-	return sum;
+	scols_ref_line(table->ruler);
+	scols_table_remove_lines(table->page);
+	scols_table_add_line(table->page, table->ruler); /* it has its cells, so this cannot fail */
+	scols_unref_line(table->ruler);
+	table->page_rows = table->page_text_bytes = 0;
 }
 
-/* Empties the page into lines of text, the header first, which the caller frees. */
-static char *lay_out(struct table *table)
+/* Makes the widths of the page just laid out the least for later pages, and adds them to `sum`. */
+static bool keep_widths(struct table *table, size_t *sum)
 {
-	char *lines = NULL;
+	for (size_t i = 0; i + 1 < scols_table_get_ncols(table->page); i++) {
+		size_t width = scols_column_get_width(scols_table_get_column(table->page, i));
 
-	/* Without a row, libsmartcols prints no header either. */
-	if (!scols_table_get_nlines(table->page) && !scols_table_new_line(table->page, NULL))
-		return NULL;
-	if (scols_print_table_to_string(table->page, &lines) < 0) {
-		free(lines);
-		lines = NULL;
+		if (!set_ruler(table, i, width))
+			return false;
+		*sum += width;
 	}
-	scols_table_remove_lines(table->page);
-	table->page_text_bytes = 0;
-	return lines;
+	return true;
 }
 
 /* The length of the first line without its padding. Moves past that line. */
@@ -125,31 +129,35 @@ static void withdraw(struct printer *printer)
 	table->drawn = 0;
 }
 
-/* Rows that scrolled off the screen could not be erased, so only those that fit are drawn. */
-static void draw_provisional(struct table *table, const char *lines)
+/* Rows that scrolled off the screen could not be erased, so a line is drawn only if it fits. */
+static bool draw_line(struct table *table, const char **lines)
+{
+	const char *rest = *lines;
+	size_t width = text_width(*lines, take_line(&rest));
+	size_t height = width ? (width + table->screen.columns - 1) / table->screen.columns : 1;
+
+	if (table->drawn + height + 2 > table->screen.rows) /* the footer and the cursor take a row each */
+		return false;
+	print_line(table->printer.file, lines);
+	table->drawn += height;
+	return true;
+}
+
+static void draw_provisional(struct table *table, const char *header, const char *rows)
 {
 	FILE *file = table->printer.file;
-	size_t columns = terminal_size(file).columns, shown = 0;
-	char footer[64];
+	size_t shown = 0;
+	char footer[64] = "(so far)";
 
 	if (table->drawn)
 		terminal_erase(file, table->drawn);
 	table->drawn = 0;
-	for (; shown < 1 + table->rows && *lines; shown++) {
-		const char *rest = lines;
-		size_t width = text_width(lines, take_line(&rest));
-		size_t height = width ? (width + columns - 1) / columns : 1;
-
-		if (table->drawn + height + 2 > table->screen_rows) /* the footer and the cursor take a row each */
-			break;
-		print_line(file, &lines);
-		table->drawn += height;
-	}
-	if (shown > table->rows)
-		snprintf(footer, sizeof footer, "(so far)");
-	else
-		snprintf(footer, sizeof footer, "(so far: %zu of %zu rows)", shown ? shown - 1 : 0, table->rows);
-	fprintf(file, "%.*s\n", (int)columns, footer);
+	if (draw_line(table, &header))
+		while (shown < table->page_rows && draw_line(table, &rows))
+			shown++;
+	if (shown < table->rows)
+		snprintf(footer, sizeof footer, "(so far: %zu of %zu rows)", shown, table->rows);
+	fprintf(file, "%.*s\n", (int)table->screen.columns, footer);
 	table->drawn++;
 	fflush(file);
 }
@@ -164,60 +172,61 @@ static bool wants_header(const struct table *table, bool new_day, size_t width)
 	return new_day || width != table->headed_width || table->rows > 1 || table->previous_rows > 1;
 }
 
-static void print_final(struct table *table, const char *lines, size_t rows, size_t width)
+static void print_final(struct table *table, const char *header, const char *rows, size_t width)
 {
 	FILE *file = table->printer.file;
-	bool new_day = rows && strcmp(table->day, table->window.day) != 0;
-	bool header = wants_header(table, new_day, width);
+	bool new_day = table->page_rows && strcmp(table->day, table->window.day) != 0;
+	bool heads = wants_header(table, new_day, width);
 
 	withdraw(&table->printer);
-	if (header && table->headed)
+	if (heads && table->headed)
 		fputc('\n', file);
 	if (new_day) {
 		memcpy(table->day, table->window.day, sizeof table->day);
 		text_write(file, table->day, strlen(table->day));
 		fputc('\n', file);
 	}
-	if (header) {
-		print_line(file, &lines);
+	if (heads) {
+		print_line(file, &header);
 		table->headed = true;
 		table->headed_width = width;
-	} else {
-		take_line(&lines);
 	}
-	while (rows--)
-		print_line(file, &lines);
+	for (size_t i = 0; i < table->page_rows; i++)
+		print_line(file, &rows);
 	table->continued = true;
 }
 
 static bool print_page(struct table *table)
 {
-	size_t rows = scols_table_get_nlines(table->page);
-	char *lines = lay_out(table);
+	char *text = NULL;
+	size_t width = 0;
+	bool ok = scols_print_table_to_string(table->page, &text) == 0 && keep_widths(table, &width);
 
-	if (!lines)
-		return false;
+	if (ok) {
+		const char *rows = text;
 
-	size_t width = keep_widths(table);
-
-	if (table->provisional)
-		draw_provisional(table, lines);
-	else
-		print_final(table, lines, rows, width);
-	free(lines);
-	return true;
+		take_line(&rows); /* the header */
+		take_line(&rows); /* the ruler */
+		if (table->provisional)
+			draw_provisional(table, text, rows);
+		else
+			print_final(table, text, rows, width);
+	}
+	free(text);
+	empty_page(table);
+	return ok;
 }
 
 static void begin_answer(struct printer *printer, const struct tick *tick)
 {
 	struct table *table = (struct table *)printer;
 
-	scols_table_remove_lines(table->page);
+	empty_page(table);
 	table->provisional = tick->provisional;
 	table->rows = 0;
 	table->continued = false;
 	if (tick->provisional)
-		table->screen_rows = terminal_size(printer->file).rows;
+		table->screen = terminal_size(printer->file);
 	if (printer->heading->windowed)
 		cell_format_window(tick->start, tick->end, &table->window_decimals, &table->window);
 }
@@ -246,6 +255,7 @@ static bool add_line(struct table *table, const struct value *values, enum quali
 
 	if (!line)
 		return false;
+	table->page_rows++;
 	if (heading->windowed && (scols_line_set_data(line, at++, table->window.start) < 0 ||
 				  scols_line_set_data(line, at++, table->window.end) < 0))
 		return false;
@@ -260,7 +270,7 @@ static bool add_line(struct table *table, const struct value *values, enum quali
 
 static bool page_is_full(const struct table *table)
 {
-	return scols_table_get_nlines(table->page) >= PAGE_ROWS || table->page_text_bytes >= PAGE_TEXT_BYTES;
+	return table->page_rows >= PAGE_ROWS || table->page_text_bytes >= PAGE_TEXT_BYTES;
 }
 
 static bool add_row(struct printer *printer, const struct value *values, enum quality quality)
@@ -269,7 +279,7 @@ static bool add_row(struct printer *printer, const struct value *values, enum qu
 
 	table->rows++;
 	if (table->provisional)
-		return table->rows > table->screen_rows || page_is_full(table) || add_line(table, values, quality);
+		return table->rows > table->screen.rows || page_is_full(table) || add_line(table, values, quality);
 	return add_line(table, values, quality) && (!page_is_full(table) || print_page(table));
 }
 
@@ -279,7 +289,7 @@ static bool end_answer(struct printer *printer)
 
 	if (table->provisional)
 		return print_page(table);
-	if (scols_table_get_nlines(table->page) && !print_page(table))
+	if (table->page_rows && !print_page(table))
 		return false;
 	withdraw(printer);
 	if (table->rows)
@@ -291,6 +301,7 @@ static bool ensure_header(struct printer *printer)
 {
 	struct table *table = (struct table *)printer;
 
+	empty_page(table);
 	table->provisional = false;
 	return table->headed || print_page(table);
 }
