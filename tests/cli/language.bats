@@ -1,0 +1,48 @@
+#!/usr/bin/env bats
+# The language, by the queries and answers in tests/language. Its __main__.py gives their format.
+
+setup() {
+	cd "$BATS_TEST_DIRNAME/../.." || return
+}
+
+check() {
+	python3 -B -m tests.language "tests/language/$1.test"
+}
+
+@test "language: aggregates" {
+	check aggregates
+}
+
+@test "language: columns" {
+	check columns
+}
+
+@test "language: errors" {
+	check errors
+}
+
+@test "language: literals" {
+	check literals
+}
+
+@test "language: names" {
+	check names
+}
+
+@test "language: operators" {
+	check operators
+}
+
+@test "language: unsupported" {
+	check unsupported
+}
+
+@test "language: windows" {
+	check windows
+}
+
+@test "language: no file of cases is left out above" {
+	for file in tests/language/*.test; do
+		grep -q "check $(basename "$file" .test)\$" "$BATS_TEST_FILENAME"
+	done
+}
