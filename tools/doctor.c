@@ -1,0 +1,269 @@
+/* pktql doctor: whether live queries can run here, and what to do about each obstacle. Changes nothing. */
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tools/command.h"
+#include "userspace/kernel/clsact.h"
+#include "userspace/kernel/hook.h"
+#include "userspace/kernel/host.h"
+#include "userspace/output/message.h"
+#include "userspace/output/output.h"
+
+static const char usage[] = "Usage: pktql doctor [-o FORMAT] [IFACE]...\n"
+			    "Check that live queries can run on this host, and on each IFACE (default: all).\n"
+			    "Nothing is attached or changed.\n"
+			    "\n"
+			    "  -o, --output FORMAT  table (default), csv or json\n"
+			    "  -h, --help           print this help\n"
+			    "\n"
+			    "A check is 'ok', a 'note' that matters to some queries, or a 'fail'.\n"
+			    "Exit status: 0 live queries can run; 1 an IFACE cannot be watched; 2 wrong usage;\n"
+			    "3 live queries cannot run here.\n";
+
+static const struct heading_column columns[] = {
+	{ .name = "check", .type = TYPE_TEXT },
+	{ .name = "status", .type = TYPE_TEXT },
+	{ .name = "finding", .type = TYPE_TEXT },
+	{ .name = "remedy", .type = TYPE_TEXT },
+};
+
+struct doctor {
+	struct sink *sink;
+	struct error output_error; /* once set, nothing more is printed */
+	enum error_kind verdict;
+	bool clsact; /* the kernel is known to have no tcx */
+};
+
+/* The text is a finding and then, after "; ", its remedy, as in the errors of userspace/kernel. */
+__attribute__((format(printf, 4, 5))) static void report(struct doctor *doctor, const char *check, const char *status,
+							 const char *format, ...)
+{
+	char text[sizeof doctor->output_error.message];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof text, format, arguments);
+	va_end(arguments);
+
+	const char *remedy = strstr(text, "; ");
+	struct value row[] = {
+		value_text(check, strlen(check)),
+		value_text(status, strlen(status)),
+		value_text(text, remedy ? (size_t)(remedy - text) : strlen(text)),
+		remedy ? value_text(remedy + 2, strlen(remedy + 2)) : value_text("", 0),
+	};
+
+	if (!doctor->output_error.kind)
+		doctor->sink->row(doctor->sink, row, QUALITY_EXACT, &doctor->output_error);
+}
+
+static void report_failure(struct doctor *doctor, const char *check, const struct error *error)
+{
+	report(doctor, check, "fail", "%s", error->message);
+	if (error->kind > doctor->verdict)
+		doctor->verdict = error->kind;
+}
+
+/* The first word of a file, or "". */
+static const char *read_word(const char *path, char word[32])
+{
+	FILE *file = fopen(path, "re");
+
+	if (!file || fscanf(file, "%31s", word) != 1)
+		*word = '\0';
+	if (file)
+		fclose(file);
+	return word;
+}
+
+/* Capabilities do not show a seccomp filter, a security module or a user namespace: only loading does. */
+static void check_loading(struct doctor *doctor)
+{
+	const struct bpf_insn pass[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = -1 },
+					 { .code = BPF_JMP | BPF_EXIT } };
+	int program = bpf_prog_load(BPF_PROG_TYPE_SCHED_CLS, "pktql_doctor", "Dual MIT/GPL", pass,
+				    sizeof pass / sizeof *pass, NULL);
+	struct error error;
+
+	if (program < 0) {
+		error_set(&error, ERROR_UNAVAILABLE, "the kernel loads no BPF program (%s); %s", strerror(-program),
+			  program == -EPERM || program == -EACCES
+				  ? "run outside any user namespace, and let seccomp and security modules allow bpf()"
+				  : "boot a kernel with CONFIG_BPF_SYSCALL");
+		report_failure(doctor, "bpf", &error);
+		return;
+	}
+	report(doctor, "bpf", "ok", "programs load");
+	doctor->clsact = !hook_has_tcx(program);
+	report(doctor, "tc", "ok", doctor->clsact ? "through clsact filters (no tcx before 6.6)" : "through tcx links");
+	close(program);
+}
+
+static void check_speed(struct doctor *doctor)
+{
+	char word[32];
+
+	/* Only the first network namespace has this setting. */
+	if (strcmp(read_word("/proc/sys/net/core/bpf_jit_enable", word), "0") == 0)
+		report(doctor, "jit", "note", "the BPF JIT is off; run 'sysctl net.core.bpf_jit_enable=1'");
+	else if (*word)
+		report(doctor, "jit", "ok", "programs are compiled");
+	read_word("/sys/devices/system/clocksource/clocksource0/current_clocksource", word);
+	if (strcmp(word, "hpet") == 0 || strcmp(word, "acpi_pm") == 0)
+		report(doctor, "clock", "note",
+		       "%s is slow to read, which plain rows and short windows do for each packet; look in dmesg for "
+		       "why the kernel does not use tsc",
+		       word);
+	else if (*word)
+		report(doctor, "clock", "ok", "%s", word);
+}
+
+static void check_host(struct doctor *doctor)
+{
+	struct utsname kernel;
+	struct error error;
+
+	uname(&kernel);
+	if (host_check_kernel(&kernel, &error))
+		report(doctor, "kernel", "ok", "Linux %s", kernel.release);
+	else
+		report_failure(doctor, "kernel", &error);
+	if (host_check_privilege(&error)) {
+		report(doctor, "privilege", "ok", "enough to load and attach programs");
+		check_loading(doctor);
+	} else {
+		report_failure(doctor, "privilege", &error);
+	}
+	check_speed(doctor);
+}
+
+static void check_filters(struct doctor *doctor, const struct iface *iface)
+{
+	struct clsact_survey survey;
+	struct error error;
+
+	if (!clsact_survey(iface, &survey, &error)) {
+		report(doctor, iface->name, "note", "%s", error.message);
+		return;
+	}
+	if (doctor->clsact && survey.qdisc == CLSACT_INGRESS_ONLY)
+		report(doctor, iface->name, "note",
+		       "its 'ingress' qdisc has no egress side; use -Q in, or replace that qdisc with clsact");
+	if (survey.stale)
+		report(doctor, iface->name, "note",
+		       "idle tc filters left by a killed pktql: %u; the next query at tc here removes them",
+		       survey.stale);
+}
+
+static void check_iface(struct doctor *doctor, const char *name, bool asked_for)
+{
+	struct iface iface;
+	struct error error;
+	char master[IF_NAMESIZE];
+
+	if (!iface_find(name, &iface, &error)) {
+		if (asked_for)
+			report_failure(doctor, name, &error);
+		else
+			report(doctor, name, "note", "%s", error.message);
+		return;
+	}
+	name = iface.name;
+	report(doctor, name, "ok", "%s, %s driver, MTU %u", iface.link == LINK_IP ? "plain IP" : "Ethernet",
+	       iface.driver, iface.mtu);
+	if (!iface.up)
+		report(doctor, name, "note", "down, so it sees no packets; run 'ip link set %s up'", name);
+	if (iface.master && if_indextoname(iface.master, master))
+		report(doctor, name, "note", "a member of %s; watch one of the two, or packets count twice", master);
+	if (!hook_xdp_possible(&iface, &error))
+		report(doctor, name, "note", "%s", error.message);
+	if (iface.lro)
+		report(doctor, name, "note", "LRO is on, so drivers refuse XDP; run 'ethtool -K %s lro off'", name);
+	if (iface.strips_vlan)
+		report(doctor, name, "note", "XDP cannot see VLAN tags; use --mode tc, or 'ethtool -K %s rxvlan off'",
+		       name);
+	check_filters(doctor, &iface);
+}
+
+static void check_every_iface(struct doctor *doctor)
+{
+	struct if_nameindex *all = if_nameindex();
+	struct error error;
+
+	if (!all) {
+		error_system(&error, errno, "cannot list the interfaces");
+		report_failure(doctor, "interfaces", &error);
+		return;
+	}
+	for (const struct if_nameindex *entry = all; entry->if_name; entry++)
+		check_iface(doctor, entry->if_name, false);
+	if_freenameindex(all);
+}
+
+static int fail(const struct error *error)
+{
+	message_print(stderr, error->message);
+	return error->kind;
+}
+
+static int examine(const struct output_format *format, char **names, int count)
+{
+	const struct heading heading = { .columns = columns, .count = sizeof columns / sizeof *columns };
+	struct doctor doctor = { 0 };
+	struct error *error = &doctor.output_error;
+
+	doctor.sink = output_open(format, stdout, &heading, error);
+	if (!doctor.sink)
+		return fail(error);
+	doctor.sink->begin(doctor.sink, &(struct tick){ 0 }, error);
+	check_host(&doctor);
+	for (int i = 0; i < count; i++)
+		check_iface(&doctor, names[i], true);
+	if (!count)
+		check_every_iface(&doctor);
+	if (!error->kind)
+		doctor.sink->end(doctor.sink, error);
+	output_close(doctor.sink, true, error);
+	if (error->kind)
+		return fail(error);
+	if (doctor.verdict == ERROR_UNAVAILABLE)
+		message_print(stderr, "live queries cannot run here; capture files (-r) need none of this");
+	return doctor.verdict;
+}
+
+int command_doctor(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "output", required_argument, NULL, 'o' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	const char *format_name = "table";
+	struct error error;
+
+	for (int option; (option = getopt_long(argc, argv, ":o:hi", options, NULL)) != -1;) {
+		switch (option) {
+		case 'o':
+			format_name = optarg;
+			break;
+		case 'i': /* a habit from queries: the name after it is taken like any other */
+			break;
+		case 'h':
+			fputs(usage, stdout);
+			return 0;
+		default:
+			error_set(&error, ERROR_USAGE, "%s '%s'; see 'pktql doctor --help'",
+				  option == ':' ? "no value for option" : "unknown option",
+				  option == '?' && optopt ? (char[]){ '-', (char)optopt, '\0' } : argv[optind - 1]);
+			return fail(&error);
+		}
+	}
+
+	const struct output_format *format = output_format_named(format_name, &error);
+
+	return format ? examine(format, argv + optind, argc - optind) : fail(&error);
+}
