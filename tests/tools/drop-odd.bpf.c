@@ -15,4 +15,4 @@ SEC("tc") int drop_odd_tc(struct __sk_buff *context)
 	return context->len % 2 ? TC_ACT_SHOT : TC_ACT_OK;
 }
 
-SEC("license") char license[] = "Dual MIT/GPL";
+SEC("license") char program_license[] = "Dual MIT/GPL";
