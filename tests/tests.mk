@@ -1,10 +1,10 @@
 # The tests, the demonstration and the benchmark. A target for people first installs the packages it lacks, and only
 # then compiles, in a sub-make.
 
-DEMO_PACKAGES := $(BUILD_PACKAGES) iproute2 ethtool procps python3
-TEST_PACKAGES := $(DEMO_PACKAGES) libcmocka-dev libclang-rt-dev llvm bats bpftool jq scdoc tcpdump time
+DEMO_PACKAGES := $(BUILD_PACKAGES) iproute2 ethtool
+TEST_PACKAGES := $(DEMO_PACKAGES) python3 procps libcmocka-dev libclang-rt-dev llvm bats bpftool jq scdoc tshark
 KERNEL_PACKAGES := $(TEST_PACKAGES) qemu-system-x86 busybox-static cpio kmod
-BENCH_PACKAGES := $(DEMO_PACKAGES) tcpdump
+BENCH_PACKAGES := $(DEMO_PACKAGES) python3 tcpdump
 
 FUZZ_SECONDS ?= 60
 
