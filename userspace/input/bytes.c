@@ -180,9 +180,7 @@ enum bytes_status bytes_fill(struct bytes *bytes, size_t wanted, struct error *e
 	if (bytes->sniffed || bytes->end - bytes->next < 2)
 		return status;
 	bytes->sniffed = true;
-	if (memcmp(bytes->next, "\x1f\x8b", 2) != 0)
-		return status;
-	return start_gzip(bytes, error) ? unpack(bytes, error) : BYTES_FAILED;
+	return memcmp(bytes->next, "\x1f\x8b", 2) != 0 || start_gzip(bytes, error) ? status : BYTES_FAILED;
 }
 
 uint64_t bytes_offset(const struct bytes *bytes)
