@@ -43,10 +43,10 @@ struct source {
 };
 
 struct cursor {
-	__u32 offset;	 /* of the next header */
-	__u32 end;	 /* of what may be read: the capture, then the IP packet if that is shorter */
-	__u32 type;	 /* the EtherType that stands for the next header, or 0 */
-	__u32 network;	 /* where the IP header starts */
+	__u32 offset;    /* of the next header */
+	__u32 end;       /* of what may be read: the capture, then the IP packet if that is shorter */
+	__u32 type;      /* the EtherType that stands for the next header, or 0 */
+	__u32 network;   /* where the IP header starts */
 	__u32 continued; /* a fragment after the first, which has no transport header */
 	__u32 transport_length;
 };
@@ -159,7 +159,8 @@ PARSER void parse_link(struct source source, enum link link, struct packet *pack
 				    parse_16(header + 4), header + 6);
 		cursor->offset += 16;
 	} else if (link == LINK_SLL2 && parse_peek(source, cursor, header, 20)) {
-		type = parse_cooked(packet, parse_16(header), parse_16(header + 8), header[10], header[11], header + 12);
+		type = parse_cooked(packet, parse_16(header), parse_16(header + 8), header[10], header[11],
+				    header + 12);
 		cursor->offset += 20;
 	}
 	parse_tags(source, packet, cursor, type);
@@ -266,7 +267,7 @@ PARSER void parse_ipv6(struct source source, const __u8 *header, struct packet *
 			cursor->continued = parse_16(extension + 2) & 0xfff8;
 		}
 		cursor->offset += next == PROTO_FRAGMENT ? 8
-				  : next == PROTO_AH	 ? (extension[1] + 2U) * 4
+				  : next == PROTO_AH     ? (extension[1] + 2U) * 4
 							 : (extension[1] + 1U) * 8;
 		next = extension[0];
 		if (cursor->continued)

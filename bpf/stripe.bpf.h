@@ -36,7 +36,8 @@ static __always_inline bool spill_to_ring(struct stripe *stripe)
 	barrier_var(size); /* or clang tests one copy of it and passes another, whose bound the verifier has not seen */
 	if (!stripe->spills_left || size > sizeof stripe->record)
 		return false;
-	/* In assembly, because a C declaration would leave an undefined variable in the BTF, which the kernel refuses. */
+	/* In assembly, because a C declaration would leave an undefined variable in the BTF, which the kernel refuses.
+	 */
 	asm("%0 = pktql_ring ll" : "=r"(ring));
 	if (bpf_ringbuf_output(ring, &stripe->record, size, wake)) {
 		stripe->spills_left = 0;

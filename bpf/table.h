@@ -22,7 +22,7 @@ enum cell_fold { CELL_SUM, CELL_MAX, CELL_OR };
 
 /* One for all tables. */
 struct control {
-	__u64 half;	/* the live one, 0 or 1 */
+	__u64 half;     /* the live one, 0 or 1 */
 	__s64 epoch[2]; /* by half: what turns the boot clock into ns since the epoch */
 };
 

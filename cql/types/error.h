@@ -27,7 +27,8 @@ struct error {
 };
 
 /* All return false, so that a failing function can end with `return error_set(...)`. */
-__attribute__((format(printf, 3, 4))) bool error_set(struct error *error, enum error_kind kind, const char *format, ...);
+__attribute__((format(printf, 3, 4))) bool error_set(struct error *error, enum error_kind kind, const char *format,
+						     ...);
 /* A wrong query. */
 __attribute__((format(printf, 3, 4))) bool error_at(struct error *error, struct span span, const char *format, ...);
 /* Appends ": " and strerror(code). */

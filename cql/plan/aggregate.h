@@ -1,0 +1,41 @@
+/* Aggregates. Each is one entry: which fold it keeps for a group, and how that becomes its value. */
+#pragma once
+
+#include "cql/plan/function.h"
+
+enum fold_kind { FOLD_COUNT, FOLD_SUM, FOLD_MIN, FOLD_MAX, FOLD_OR };
+
+/* What a fold holds when a group is answered. */
+struct folded {
+	int64_t count; /* of the rows that passed the filter and had a value */
+	__int128 sum;  /* of INT; it may pass 64 bits on the way to an answer that does not */
+	struct value value;
+	int64_t watched; /* ns */
+};
+
+enum aggregate_argument {
+	ARGUMENT_ANY,
+	ARGUMENT_OPTIONAL, /* or `*` */
+	ARGUMENT_NUMBER,
+	ARGUMENT_INTEGER,
+	ARGUMENT_NONE,
+};
+
+struct aggregate {
+	const char *name;
+	enum aggregate_argument argument;
+	enum fold_kind fold;
+	enum type type; /* TYPE_NULL for the argument's */
+	enum unit unit; /* UNIT_NONE for the argument's */
+	struct value (*finish)(const struct expr *call, const struct folded *folded, struct evaluation *evaluation);
+	const char *implied; /* the column that is its argument, if it takes none */
+};
+
+/* Ends with a NULL name. */
+extern const struct aggregate aggregates[];
+
+/* In any case; NULL if there is none. */
+const struct aggregate *aggregate_named(const char *name);
+/* `argument` and `filter` may be NULL. */
+const struct expr *aggregate_call(struct compiler *compiler, struct span span, const struct aggregate *aggregate,
+				  const struct expr *argument, const struct expr *filter);

@@ -1,0 +1,25 @@
+/* What every phase after the parser works with: an arena, and a way to give up. */
+#pragma once
+
+#include "cql/types/arena.h"
+#include "cql/types/error.h"
+
+struct compiler {
+	struct arena *arena;
+	struct error *error;
+	const char *text; /* the query */
+	int64_t now;      /* fixes relative times */
+	jmp_buf escape;
+};
+
+/* Runs `phases`. False, with the error set, if they gave up or ran out of memory. */
+bool compiler_run(struct compiler *compiler, void (*phases)(struct compiler *compiler));
+
+/* Gives up with a wrong query. All that a phase makes is in the arena, so nothing is left to undo. */
+#define compiler_refuse(compiler, span, ...)                                                                           \
+	(error_at((compiler)->error, span, __VA_ARGS__), compiler_abandon(compiler))
+/* Gives up with the error that is already set. */
+__attribute__((noreturn)) void compiler_abandon(struct compiler *compiler);
+
+/* The query's text at `span`, on one line and cut to what a message can hold. */
+const char *compiler_quote(struct compiler *compiler, struct span span);

@@ -1,0 +1,138 @@
+#include "cql/plan/logical.h"
+
+#include "cql/plan/bind.h"
+
+struct lifter {
+	struct rewriter rewriter;
+	struct logical *logical;
+};
+
+static size_t intern_fold(struct compiler *compiler, struct logical *logical, const struct expr *call)
+{
+	struct fold fold = { call->aggregate->fold, call->args[0], call->args[1] };
+
+	for (size_t i = 0; i < logical->fold_count; i++) {
+		const struct fold *held = &logical->folds[i];
+
+		if (held->kind == fold.kind && expr_equal(held->argument, fold.argument) &&
+		    expr_equal(held->filter, fold.filter))
+			return i;
+	}
+	arena_append(compiler->arena, logical->folds, logical->fold_count, fold);
+	return logical->fold_count - 1;
+}
+
+static size_t intern_measure(struct compiler *compiler, struct logical *logical, const struct expr *call)
+{
+	for (size_t i = 0; i < logical->measure_count; i++)
+		if (expr_equal(logical->measures[i].call, call))
+			return i;
+	if (logical->measure_count == COLUMN_LIMIT)
+		compiler_refuse(compiler, call->span, "a query takes at most %d different aggregates", COLUMN_LIMIT);
+	arena_append(compiler->arena, logical->measures, logical->measure_count,
+		     { call, intern_fold(compiler, logical, call) });
+	return logical->measure_count - 1;
+}
+
+/* Turns an expression over packets into one over a group's row. */
+static const struct expr *lift(struct rewriter *rewriter, const struct expr *expr)
+{
+	struct logical *logical = ((struct lifter *)rewriter)->logical;
+	struct compiler *compiler = rewriter->compiler;
+	size_t key = exprs_find(&logical->keys, expr);
+
+	if (key < logical->keys.count)
+		return expr_input(compiler, key, expr);
+	if (expr->kind == EXPR_AGGREGATE)
+		return expr_input(compiler, logical->keys.count + intern_measure(compiler, logical, expr), expr);
+	if (expr->kind == EXPR_COLUMN || expr->kind == EXPR_END)
+		compiler_refuse(compiler, expr->span, "%s must be in GROUP BY or inside an aggregate",
+				expr->kind == EXPR_END ? expr->end->name : expr->column->name);
+	return NULL;
+}
+
+static void add_filter(struct compiler *compiler, struct exprs *filters, const struct expr *condition)
+{
+	if (condition->kind == EXPR_CALL && condition->function == function_named("AND"))
+		for (size_t i = 0; i < condition->count; i++)
+			add_filter(compiler, filters, condition->args[i]);
+	else if (!expr_is_true(condition))
+		arena_append(compiler->arena, filters->items, filters->count, condition);
+}
+
+static struct pass make_pass(struct compiler *compiler, const struct query *query, const struct exprs *keys,
+			     bool destination)
+{
+	struct pass pass = { 0 };
+
+	if (query->where)
+		add_filter(compiler, &pass.filters, query->where);
+	for (size_t i = 0; i < keys->count; i++)
+		arena_append(compiler->arena, pass.keys.items, pass.keys.count,
+			     expr_at_end(compiler, keys->items[i], destination));
+	return pass;
+}
+
+/* The second end counts a packet only if it puts it in another group than the first did. */
+static void plan_passes(struct compiler *compiler, const struct query *query, struct logical *logical)
+{
+	const struct exprs *keys = &logical->keys;
+	struct exprs differences = { 0 };
+
+	arena_append(compiler->arena, logical->passes, logical->pass_count, make_pass(compiler, query, keys, false));
+	for (size_t i = 0; i < keys->count; i++)
+		if (expr_holds(keys->items[i], EXPR_END))
+			arena_append(compiler->arena, differences.items, differences.count,
+				     FUNCTION_CALL(compiler, keys->items[i]->span, "IS DISTINCT FROM",
+						   expr_at_end(compiler, keys->items[i], false),
+						   expr_at_end(compiler, keys->items[i], true)));
+	if (!differences.count)
+		return;
+
+	struct pass second = make_pass(compiler, query, keys, true);
+
+	add_filter(
+		compiler, &second.filters,
+		function_call_named(compiler, differences.items[0]->span, "OR", differences.items, differences.count));
+	arena_append(compiler->arena, logical->passes, logical->pass_count, second);
+}
+
+static struct exprs plain_keys(struct compiler *compiler, const struct query *query)
+{
+	struct exprs keys = { 0 };
+
+	for (size_t i = 0; i < query->outputs.count; i++)
+		exprs_intern(compiler, &keys, query->outputs.items[i]);
+	for (size_t i = 0; i < query->orders.count; i++)
+		exprs_intern(compiler, &keys, query->orders.items[i].expr);
+	for (size_t i = 0; i < keys.count; i++)
+		bind_refuse_ends(compiler, keys.items[i]);
+	return keys;
+}
+
+const struct logical *logical_plan(struct compiler *compiler, const struct query *query)
+{
+	struct logical *logical = arena_new(compiler->arena, struct logical, 1);
+	struct lifter lifter = { { compiler, lift }, logical };
+
+	logical->shape = query->aggregated     ? SHAPE_GROUPS
+			 : query->window.range ? SHAPE_NEW_ROWS
+			 : query->orders.count ? SHAPE_SORTED_ROWS
+					       : SHAPE_ROWS;
+	logical->window = query->window;
+	logical->limit = query->limit;
+	logical->keys = query->aggregated ? query->groups : plain_keys(compiler, query);
+	plan_passes(compiler, query, logical);
+	for (size_t i = 0; i < query->outputs.count; i++)
+		arena_append(compiler->arena, logical->outputs.items, logical->outputs.count,
+			     expr_rewrite(&lifter.rewriter, query->outputs.items[i]));
+	if (query->having)
+		logical->having = expr_rewrite(&lifter.rewriter, query->having);
+	for (size_t i = 0; i < query->orders.count; i++) {
+		struct order order = query->orders.items[i];
+
+		order.expr = expr_rewrite(&lifter.rewriter, order.expr);
+		arena_append(compiler->arena, logical->orders.items, logical->orders.count, order);
+	}
+	return logical;
+}

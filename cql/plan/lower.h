@@ -1,0 +1,88 @@
+/* A lower half: the filter, key and totals that a back end computes for each packet, and the slots that hold them. */
+#pragma once
+
+#include "bpf/table.h"
+#include "cql/plan/aggregate.h"
+
+/* FOLD_COUNT has no value. */
+struct total {
+	enum fold_kind kind;
+	const struct term *value, *when;
+};
+
+enum { PART_LIMIT = 256 };
+
+/* What two queries must agree on to share a table. */
+struct lower {
+	const struct term *filter;
+	const struct term **parts; /* of the key */
+	size_t part_count;
+	struct total *totals; /* the first counts every packet */
+	size_t total_count;
+	bool single; /* packets are not merged: each goes up by itself */
+};
+
+/* A part's place in the key, which holds its distance above its least value. */
+struct packed_part {
+	const struct term *term;
+	uint8_t word, shift, bits;
+	uint64_t mask;
+	int64_t low;
+};
+
+/* A total's place in a slot. The total is `origin` plus what the cell holds or, for MIN, minus it. */
+struct cell {
+	enum cell_fold fold;
+	const struct term *input; /* a sum takes it once for each packet that a row stands for */
+	uint16_t offset;
+	uint8_t width;
+	bool descending;
+	int64_t origin;
+};
+
+/* A slot is the key's words, whose lowest bits are the tag, and then the cells. */
+struct layout {
+	const struct term *guard; /* the packets that it takes, of those that no earlier layout took */
+	struct packed_part *parts;
+	size_t part_count;
+	struct cell *cells;
+	size_t cell_count;
+	size_t key_words, key_bits, tag_bits, slot_size;
+	uint32_t count_limit; /* a slot that has counted this many takes no more, so that no cell can overflow */
+};
+
+/* Addresses and lengths need far fewer bits in an IPv4 frame under 64 KiB. Where that makes a shorter key, such frames
+ * get a narrow layout, which comes first. */
+struct layouts {
+	struct layout items[2];
+	size_t count;
+};
+
+/* Whether a cell can hold such a total. */
+bool lower_can_total(enum fold_kind kind, const struct term *value);
+/* Whether the key fits a slot. */
+bool lower_key_fits(struct arena *arena, const struct lower *lower);
+/* With `paned`, the tag tells panes apart; without, it only shows that a slot is in use. */
+struct layouts lower_lay_out(struct arena *arena, const struct lower *lower, bool paned);
+bool lower_reads(const struct lower *lower, struct field field);
+
+static inline uint64_t cell_load(const struct cell *cell, const uint8_t *slot)
+{
+	const uint8_t *at = slot + cell->offset;
+
+	switch (cell->width) {
+	case 8:
+		return *(const uint64_t *)at;
+	case 4:
+		return *(const uint32_t *)at;
+	case 2:
+		return *(const uint16_t *)at;
+	default:
+		return *at;
+	}
+}
+
+static inline int64_t cell_total(const struct cell *cell, uint64_t held)
+{
+	return (int64_t)((uint64_t)cell->origin + (cell->descending ? -held : held));
+}

@@ -1,0 +1,35 @@
+/* The fourth phase: which half does what.
+ *
+ * One rule splits every pass. The lower half does what terms can express and there is room for. For all the rest it
+ * groups by the values that the upper half needs, which then works once for each group instead of each packet. */
+#pragma once
+
+#include "cql/plan/logical.h"
+#include "cql/plan/lower.h"
+
+/* A value that the lower half groups by, and the parts of its key that it comes back from. */
+struct scan_key {
+	const struct expr *expr;
+	uint8_t known, words[LOWERED_WORDS];
+};
+
+/* Where a fold's input comes from: two totals, or else two expressions over the scan's keys. */
+struct fold_source {
+	size_t count, value;
+	const struct expr *argument, *filter;
+};
+
+/* A pass, split. */
+struct scan {
+	struct lower lower;
+	struct exprs pushed; /* the filters that the lower half applies */
+	struct scan_key *keys;
+	size_t key_count;
+	/* Over a row of those keys. */
+	const struct expr *residue; /* the other filters, or NULL */
+	struct exprs groups;        /* the logical plan's keys */
+	struct fold_source *sources;
+};
+
+/* With `bare`, the lower half only counts by whole columns, which any kernel can do. */
+struct scan physical_scan(struct compiler *compiler, const struct logical *logical, const struct pass *pass, bool bare);

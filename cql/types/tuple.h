@@ -1,0 +1,61 @@
+/* Values as bytes that compare with memcmp as the values do, and are equal only if the values are.
+ *
+ * A tuple is such values end to end. It serves as a group's key, a sort key and a stored row. Each value starts with a
+ * byte that gives its type and length. TEXT ends with a NUL, and so must hold none. */
+#pragma once
+
+#include <endian.h>
+#include <string.h>
+
+#include "cql/types/value.h"
+
+/* Room for any value but a TEXT, which takes its length more. */
+enum { TUPLE_VALUE_SIZE = 18 };
+
+/* An integer's tag is its type's zero, plus the bytes that follow, or minus them and one if it is negative. */
+enum {
+	TUPLE_NULL = 0x01,
+	TUPLE_INT = 0x20,
+	TUPLE_BOOL = 0x40,
+	TUPLE_TIME = 0x60,
+	TUPLE_MAC = 0x80,
+	TUPLE_FLOAT = 0xa0,
+	TUPLE_TEXT,
+	TUPLE_IPV4,
+	TUPLE_IPV6,
+	TUPLE_PREFIX4,
+	TUPLE_PREFIX6,
+	TUPLE_UNUSED = 0xf0, /* no value starts with this or more */
+};
+
+static inline uint8_t *tuple_put_integer(uint8_t *to, int zero, int64_t integer)
+{
+	uint64_t magnitude = (uint64_t)(integer < 0 ? ~integer : integer);
+	int length = magnitude ? 8 - __builtin_clzll(magnitude) / 8 : 0;
+	uint64_t leading = htobe64((uint64_t)integer << (-length * 8 & 63));
+
+	*to = (uint8_t)(integer < 0 ? zero - 1 - length : zero + length);
+	memcpy(to + 1, &leading, 8);
+	return to + 1 + length;
+}
+
+uint8_t *tuple_put_other(uint8_t *to, const struct value *value);
+
+/* Returns the end. */
+static inline uint8_t *tuple_put(uint8_t *to, const struct value *value)
+{
+	if (value->type == TYPE_INT)
+		return tuple_put_integer(to, TUPLE_INT, value->integer);
+	if (value->type != TYPE_IP || value->ipv6)
+		return tuple_put_other(to, value);
+	*to = TUPLE_IPV4;
+	memcpy(to + 1, value->address, 4);
+	return to + 5;
+}
+
+/* For ORDER BY. What it writes cannot be read back. */
+uint8_t *tuple_put_ordered(uint8_t *to, const struct value *value, bool descending, bool nulls_first);
+/* Returns the end. A TEXT points into the tuple. */
+const uint8_t *tuple_get(const uint8_t *from, struct value *value);
+/* Negative, zero or positive. */
+int tuple_compare(const uint8_t *a, size_t a_size, const uint8_t *b, size_t b_size);
