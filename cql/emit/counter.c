@@ -1,0 +1,279 @@
+/* Code that counts a packet in a table: find the pane, build the key, probe, update. */
+#include <endian.h>
+
+#include "cql/emit/emitter.h"
+
+#define BYTE_SWAP (BYTE_ORDER == LITTLE_ENDIAN ? BPF_TO_BE : BPF_TO_LE)
+
+/* One table, as the code for it sees it. */
+struct site {
+	struct emitter *emitter;
+	struct assembler *as;
+	const struct counter_spec *counter;
+	const struct layout *layout;
+	int map;
+	uint32_t slot_count;
+	struct label done;
+};
+
+static int record_word(size_t word)
+{
+	return (int)(offsetof(struct stripe, record.words) + 8 * word);
+}
+
+static void emit_scale(struct assembler *as, enum reg reg, size_t factor)
+{
+	if (factor & (factor - 1))
+		asm_alu_imm(as, BPF_MUL, reg, (int32_t)factor);
+	else
+		asm_alu_imm(as, BPF_LSH, reg, __builtin_ctzl(factor));
+}
+
+void emit_clock(struct emitter *emitter)
+{
+	struct assembler *as = &emitter->as;
+
+	asm_helper(as, BPF_FUNC_ktime_get_boot_ns);
+	asm_alu(as, BPF_MOV, R1, R_WHICH);
+	asm_alu_imm(as, BPF_AND, R1, 1);
+	emit_scale(as, R1, MEMBER_SIZE(struct control, epoch[0]));
+	asm_map_value(as, R2, MAP_CONTROL, offsetof(struct control, epoch));
+	asm_alu(as, BPF_ADD, R2, R1);
+	asm_load(as, 8, R1, R2, 0);
+	asm_alu(as, BPF_ADD, R0, R1);
+}
+
+/* A program that has read the clock for `ts` takes the pane from that, so that the two agree. */
+static void emit_pane(const struct site *site)
+{
+	struct assembler *as = site->as;
+	struct label stale = asm_label(as), known = asm_label(as);
+
+	if (site->emitter->reads_ts) {
+		const struct term *ts = term_field(site->emitter->arena, PACKET_FIELD(ts), INT64_MAX);
+
+		emit_value(as, emitter_shape(site->emitter, ts), R3);
+		asm_alu(as, BPF_MOV, R1, R_STRIPE);
+		asm_constant(as, R2, 0);
+		asm_call(as, "stripe_set_pane");
+		return;
+	}
+	asm_helper(as, BPF_FUNC_jiffies64);
+	asm_load_member(as, R1, R_STRIPE, struct stripe, jiffies);
+	asm_jump(as, BPF_JNE, R0, R1, stale);
+	asm_place(as, known);
+
+	as->cold = true;
+	asm_place(as, stale);
+	asm_alu(as, BPF_MOV, R_SLOT, R0);
+	emit_clock(site->emitter);
+	asm_alu(as, BPF_MOV, R1, R_STRIPE);
+	asm_alu(as, BPF_MOV, R2, R_SLOT);
+	asm_alu(as, BPF_MOV, R3, R0);
+	asm_call(as, "stripe_set_pane");
+	asm_goto(as, known);
+	as->cold = false;
+}
+
+/* The word goes to the stripe's record rather than the stack: the verifier does not follow values through a map, so
+ * the paths that compute it are one path again afterwards. */
+static void emit_key_word(const struct site *site, size_t word)
+{
+	const struct layout *layout = site->layout;
+	struct assembler *as = site->as;
+	uint64_t constant = 0; /* the constant parts, less the least value of each part */
+	bool started = !word && layout->tag_bits;
+
+	if (started)
+		asm_load_member(as, R0, R_STRIPE, struct stripe, tag);
+	for (const struct packed_part *part = layout->parts; part < layout->parts + layout->part_count; part++) {
+		if (!part->bits || part->word != word)
+			continue;
+
+		const struct term *term = emitter_shape(site->emitter, part->term);
+		enum reg reg = started ? R1 : R0;
+
+		constant -= (uint64_t)part->low << part->shift;
+		if (term->op == TERM_CONSTANT) {
+			constant += (uint64_t)term->low << part->shift;
+			continue;
+		}
+		emit_value(as, term, reg);
+		if (part->shift)
+			asm_alu_imm(as, BPF_LSH, reg, part->shift);
+		if (started)
+			asm_alu(as, BPF_ADD, R0, R1);
+		started = true;
+	}
+	if (constant || !started)
+		asm_constant(as, started ? R1 : R0, (int64_t)constant);
+	if (constant && started)
+		asm_alu(as, BPF_ADD, R0, R1);
+	asm_store(as, 8, R_STRIPE, record_word(word), R0);
+}
+
+/* Leaves the first slot to probe in r0. A product's best bits are its highest, so each round swaps them down. */
+static void emit_hash(const struct site *site)
+{
+	struct assembler *as = site->as;
+
+	asm_load_member(as, R2, R_STRIPE, struct stripe, seed);
+	for (size_t word = site->layout->key_words - 1; word > 0; word--) { /* the last one is still in r0 */
+		asm_alu(as, BPF_MUL, R0, R2);
+		asm_convert(as, BYTE_SWAP, R0, 8);
+		asm_load(as, 8, R1, R_STRIPE, record_word(word - 1));
+		asm_alu(as, BPF_ADD, R0, R1);
+	}
+	asm_alu(as, BPF_MUL, R0, R2);
+	asm_convert(as, BYTE_SWAP, R0, 8);
+	asm_alu(as, BPF_MUL, R0, R2);
+	asm_alu_imm(as, BPF_RSH, R0, 32);
+	asm_load_member(as, R1, R_STRIPE, struct stripe, mask);
+	asm_alu(as, BPF_AND, R0, R1);
+	asm_load_member(as, R1, R_STRIPE, struct stripe, first);
+	asm_alu(as, BPF_ADD, R0, R1);
+}
+
+static const struct term *cell_input(const struct site *site, const struct cell *cell)
+{
+	struct arena *arena = site->emitter->arena;
+	const struct term *weight = term_field(arena, PACKET_FIELD(weight), WEIGHT_LIMIT);
+
+	return emitter_shape(site->emitter, cell->fold == CELL_SUM
+						    ? term_binary(arena, TERM_MULTIPLY, cell->input, weight)
+						    : cell->input);
+}
+
+static void emit_spill(const struct site *site)
+{
+	const struct layout *layout = site->layout;
+
+	for (size_t i = 0; i < layout->cell_count; i++) {
+		emit_value(site->as, cell_input(site, &layout->cells[i]), R0);
+		asm_store(site->as, 8, R_STRIPE, record_word(layout->key_words + i), R0);
+	}
+	asm_alu(site->as, BPF_MOV, R1, R_STRIPE);
+	asm_call(site->as, "stripe_spill");
+	asm_goto(site->as, site->done);
+}
+
+static void emit_claim(const struct site *site)
+{
+	struct assembler *as = site->as;
+
+	for (size_t word = 0; word < site->layout->key_words; word++) {
+		asm_load(as, 8, R1, R_STRIPE, record_word(word));
+		asm_store(as, 8, R_SLOT, (int)(8 * word), R1);
+	}
+	asm_load_member(as, R1, R_STRIPE, struct stripe, used);
+	asm_alu_imm(as, BPF_ADD, R1, 1);
+	asm_store(as, MEMBER_SIZE(struct stripe, used), R_STRIPE, offsetof(struct stripe, used), R1);
+}
+
+/* Falls through with the slot in hand. A key may come to have two slots, when the first has counted its limit. */
+static void emit_probe(const struct site *site)
+{
+	const struct layout *layout = site->layout;
+	struct assembler *as = site->as;
+	struct label probe = asm_label(as), differs = asm_label(as), next = asm_label(as), spill = asm_label(as),
+		     found = asm_label(as);
+
+	asm_constant(as, R4, PROBE_LIMIT);
+	asm_place(as, probe);
+	asm_jump_imm(as, BPF_JGE, R0, (int32_t)site->slot_count, spill);
+	asm_alu(as, BPF_MOV, R1, R0);
+	emit_scale(as, R1, layout->slot_size);
+	asm_map_value(as, R_SLOT, site->map, site->emitter->spec->stripe_count * sizeof(struct stripe));
+	asm_alu(as, BPF_ADD, R_SLOT, R1);
+	for (size_t word = 0; word < layout->key_words; word++) {
+		asm_load(as, 8, R1, R_SLOT, (int)(8 * word));
+		asm_load(as, 8, R2, R_STRIPE, record_word(word));
+		asm_jump(as, BPF_JNE, R1, R2, word ? next : differs);
+	}
+	asm_load(as, layout->cells[0].width, R1, R_SLOT, layout->cells[0].offset);
+	asm_jump32_imm(as, BPF_JGE, R1, layout->count_limit, next);
+	asm_place(as, found);
+
+	as->cold = true;
+	asm_place(as, differs);
+	asm_jump_imm(as, BPF_JNE, R1, 0, next);
+	emit_claim(site);
+	asm_goto(as, found);
+	asm_place(as, next);
+	asm_alu_imm(as, BPF_ADD, R0, 1);
+	asm_alu_imm(as, BPF_SUB, R4, 1);
+	asm_jump_imm(as, BPF_JNE, R4, 0, probe);
+	asm_place(as, spill);
+	emit_spill(site);
+	as->cold = false;
+}
+
+static void emit_update(const struct site *site, const struct cell *cell)
+{
+	struct assembler *as = site->as;
+	const struct term *input = cell_input(site, cell);
+	struct label kept = asm_label(as);
+
+	if (term_is(input, 0))
+		return;
+	emit_value(as, input, R0);
+	asm_load(as, cell->width, R1, R_SLOT, cell->offset);
+	if (cell->fold == CELL_MAX)
+		asm_jump(as, BPF_JLE, R0, R1, kept);
+	else
+		asm_alu(as, cell->fold == CELL_SUM ? BPF_ADD : BPF_OR, R0, R1);
+	asm_store(as, cell->width, R_SLOT, cell->offset, R0);
+	asm_place(as, kept);
+}
+
+static void emit_table(const struct site *site)
+{
+	struct assembler *as = site->as;
+
+	asm_alu(as, BPF_MOV, R1, R_WHICH);
+	emit_scale(as, R1, sizeof(struct stripe));
+	asm_map_value(as, R_STRIPE, site->map, 0);
+	asm_alu(as, BPF_ADD, R_STRIPE, R1);
+	if (site->counter->paned)
+		emit_pane(site);
+	for (size_t word = 0; word < site->layout->key_words; word++)
+		emit_key_word(site, word);
+	if (site->counter->lower->single) {
+		emit_spill(site);
+		return;
+	}
+	emit_hash(site);
+	emit_probe(site);
+	for (size_t i = 0; i < site->layout->cell_count; i++)
+		emit_update(site, &site->layout->cells[i]);
+}
+
+static void emit_counter(struct emitter *emitter, const struct counter_spec *counter)
+{
+	struct assembler *as = &emitter->as;
+	struct label done = asm_label(as);
+
+	emit_branch(as, emitter_shape(emitter, counter->lower->filter), false, done, R0);
+	for (size_t i = 0; i < counter->layouts->count; i++) {
+		const struct layout *layout = &counter->layouts->items[i];
+		const struct term *guard = emitter_shape(emitter, layout->guard);
+		struct label later = asm_label(as);
+
+		if (term_is(guard, 0))
+			continue;
+		emit_branch(as, guard, false, later, R0);
+		emit_table(&(struct site){ emitter, as, counter, layout, counter->first_map + (int)i,
+					   counter->slot_counts[i], done });
+		if (term_is(guard, 1))
+			break;
+		asm_goto(as, done);
+		asm_place(as, later);
+	}
+	asm_place(as, done);
+}
+
+void emit_counters(struct emitter *emitter)
+{
+	for (size_t i = 0; i < emitter->spec->counter_count; i++)
+		emit_counter(emitter, &emitter->spec->counters[i]);
+}

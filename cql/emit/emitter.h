@@ -1,0 +1,49 @@
+/* What the parts of the code generator share.
+ *
+ * Registers
+ *	r0-r5	scratch: a term is computed into one, using those above it
+ *	r6	the context until the frame's shape is known, then the slot
+ *	r7	the frame's bytes on the common path, and struct packet on the other
+ *	r8	the stripe
+ *	r9	which stripe: twice the CPU, plus the live half
+ *
+ * Stack, on the common path only
+ *	-8	ts
+ *	-12	len
+ *	-16	iface */
+#pragma once
+
+#include "cql/emit/assembler.h"
+#include "cql/emit/program.h"
+
+#define R_CONTEXT R6
+#define R_SLOT R6
+#define R_FRAME R7
+#define R_STRIPE R8
+#define R_WHICH R9
+
+enum { STACK_TS = -8, STACK_LEN = -12, STACK_IFACE = -16 };
+
+struct emitter {
+	struct assembler as;
+	struct arena *arena;
+	const struct program_spec *spec;
+	bool reads_ts;
+	const struct assumption *shape; /* of the frames that the code being emitted serves */
+};
+
+/* A planned term as it reads in the present shape. */
+static inline const struct term *emitter_shape(const struct emitter *emitter, const struct term *term)
+{
+	return term_assume(emitter->arena, term, emitter->shape);
+}
+
+/* Both take a shaped term, and may change `reg` and the scratch registers above it. */
+void emit_value(struct assembler *as, const struct term *term, enum reg reg);
+/* Jumps if a term that is 0 or 1 is `when`. */
+void emit_branch(struct assembler *as, const struct term *term, bool when, struct label target, enum reg reg);
+
+/* Leaves the time since the epoch in r0. */
+void emit_clock(struct emitter *emitter);
+/* Counts one packet in every table that takes it. */
+void emit_counters(struct emitter *emitter);

@@ -1,0 +1,38 @@
+/* The BPF back end: lower halves in, the functions of one hook's program out. */
+#pragma once
+
+#include "cql/emit/assembler.h"
+#include "cql/plan/lower.h"
+
+enum { TC_PASS_ON = -1 }; /* to the next program or filter, under tcx and clsact alike */
+
+/* One lower half and its tables, which are maps `first_map` and on, one for each layout. */
+struct counter_spec {
+	const struct lower *lower;
+	const struct layouts *layouts;
+	bool paned;
+	int first_map;
+	uint32_t slot_counts[2];
+};
+
+/* The frames that a program is made for. */
+struct variant {
+	bool xdp; /* else tc */
+	enum link link;
+	enum direction direction;
+};
+
+struct program_spec {
+	struct variant variant;
+	uint32_t stripe_count;
+	const struct counter_spec *counters;
+	size_t counter_count;
+};
+
+/* The entry, and count_packet, which the routines call back for each frame that they parse. */
+struct program {
+	struct code functions[2];
+};
+
+/* The program lives in the arena. */
+bool program_emit(struct arena *arena, const struct program_spec *spec, struct program *program, struct error *error);
