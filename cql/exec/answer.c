@@ -1,0 +1,363 @@
+#include "cql/exec/answer.h"
+
+#include <sys/param.h>
+
+static size_t value_size(const struct expr *expr)
+{
+	return TUPLE_VALUE_SIZE + expr_text_limit(expr);
+}
+
+size_t answer_tuple_size(const struct exprs *exprs)
+{
+	size_t size = 0;
+
+	for (size_t i = 0; i < exprs->count; i++)
+		size += value_size(exprs->items[i]);
+	return size;
+}
+
+static void mark_inputs(const struct expr *expr, bool *marks)
+{
+	if (expr->kind == EXPR_INPUT)
+		marks[expr->input.index] = true;
+	for (size_t i = 0; i < expr->count; i++)
+		mark_inputs(expr->args[i], marks);
+}
+
+void answer_start(struct answer *answer, struct arena *arena, const struct plan *plan,
+		  const struct state_layout *layout, struct sink *sink, struct budget *budget, uint64_t seed)
+{
+	const struct logical *logical = plan->logical;
+	size_t width = logical->keys.count + logical->measure_count;
+
+	*answer = (struct answer){
+		logical,
+		layout,
+		sink,
+		.row = arena_new(arena, struct value, width),
+		.outputs = arena_new(arena, struct value, logical->outputs.count),
+		.ranks = arena_new(arena, bool, width),
+		.from_keys = arena_new(arena, bool, logical->fold_count),
+		.other = arena_new(arena, int64_t, layout->word_count),
+		.nothing = arena_new(arena, int64_t, layout->word_count),
+		.sorter = { logical->limit, .budget = budget },
+		.previous = { 1, seed, .budget = budget },
+	};
+	answer->evaluation.row = answer->row;
+	if (logical->having)
+		mark_inputs(logical->having, answer->ranks);
+	for (size_t i = 0; i < logical->orders.count; i++) {
+		mark_inputs(logical->orders.items[i].expr, answer->ranks);
+		answer->order_size += value_size(logical->orders.items[i].expr);
+	}
+	for (size_t i = 0; i < logical->keys.count; i++)
+		answer->ranks_by_keys |= answer->ranks[i];
+	for (size_t i = 0; i < plan->scan_count; i++)
+		for (size_t fold = 0; fold < logical->fold_count; fold++)
+			answer->from_keys[fold] |= plan->scans[i].sources[fold].argument != NULL;
+	answer->bytes = arena_new(arena, uint8_t,
+				  answer->order_size + answer_tuple_size(&logical->keys) +
+					  answer_tuple_size(&logical->outputs) + sizeof(int64_t));
+}
+
+void answer_free(struct answer *answer)
+{
+	sorter_free(&answer->sorter);
+	tally_free(&answer->previous);
+}
+
+/* A LIMIT whose rows take a small part of the allowance makes the answer cost nothing for each group. */
+struct group_cost answer_group_cost(const struct answer *answer, size_t allowance)
+{
+	const struct logical *logical = answer->logical;
+	size_t copies = logical->shape == SHAPE_NEW_ROWS ? 2 : 0; /* this answer and the last */
+	size_t most = sorter_row_cost(answer->order_size + answer_tuple_size(&logical->keys), sizeof(struct entry *));
+
+	if (sorter_row_limit(logical->limit) < allowance / 32 / most / (1 + copies))
+		return (struct group_cost){ 0 };
+	return (struct group_cost){ sorter_row_cost(answer->order_size, sizeof(struct entry *)) +
+					    2 * TALLY_INDEX_COST * copies,
+				    2 + 2 * copies };
+}
+
+static void load_keys(struct answer *answer, const uint8_t *key)
+{
+	for (size_t i = 0; i < answer->logical->keys.count; i++)
+		key = tuple_get(key, &answer->row[i]);
+}
+
+/* All of them, or only those that are `wanted`. */
+static void load_measures(struct answer *answer, const int64_t *state, int64_t watched, const bool *wanted)
+{
+	const struct logical *logical = answer->logical;
+	struct folded folded = { .watched = watched };
+
+	for (size_t i = 0; i < logical->measure_count; i++) {
+		const struct measure *measure = &logical->measures[i];
+		size_t place = logical->keys.count + i;
+
+		if (wanted && !wanted[place])
+			continue;
+		state_read(&answer->layout->cells[measure->fold], state, &folded);
+		answer->row[place] = measure->call->aggregate->finish(measure->call, &folded, &answer->evaluation);
+	}
+}
+
+static uint8_t *put_orders(struct answer *answer)
+{
+	const struct orders *orders = &answer->logical->orders;
+	uint8_t *end = answer->bytes;
+
+	for (const struct order *order = orders->items; order < orders->items + orders->count; order++) {
+		struct value value = expr_evaluate(order->expr, &answer->evaluation);
+
+		end = tuple_put_ordered(end, &value, order->descending, order->nulls_first);
+	}
+	return end;
+}
+
+static bool compute_outputs(struct answer *answer)
+{
+	for (size_t i = 0; i < answer->logical->outputs.count; i++)
+		answer->outputs[i] = expr_evaluate(answer->logical->outputs.items[i], &answer->evaluation);
+	return !answer->evaluation.failed;
+}
+
+static uint8_t *put_outputs(const struct answer *answer, uint8_t *to)
+{
+	for (size_t i = 0; i < answer->logical->outputs.count; i++)
+		to = tuple_put(to, &answer->outputs[i]);
+	return to;
+}
+
+static bool print_copies(struct answer *answer, int64_t copies, enum quality quality, struct error *error)
+{
+	for (; copies > 0; copies--)
+		if (!answer->sink->row(answer->sink, answer->outputs, quality, error))
+			return false;
+	return true;
+}
+
+/* How many of `copies` rows the LIMIT still lets through. */
+static int64_t within_limit(struct answer *answer, int64_t copies)
+{
+	if (answer->logical->limit >= 0)
+		copies = MIN(copies, answer->logical->limit - answer->printed);
+	answer->printed += copies;
+	return copies;
+}
+
+/* Ties go by the key, so that an answer does not depend on the order in which its rows came. */
+static bool rank_group(struct answer *answer, const struct entry *group, const uint8_t *key, const int64_t *state,
+		       int64_t watched, struct error *error)
+{
+	if (answer->ranks_by_keys)
+		load_keys(answer, key);
+	load_measures(answer, state, watched, answer->ranks);
+	if (!expr_test(answer->logical->having, &answer->evaluation))
+		return true;
+
+	uint8_t *end = mempcpy(put_orders(answer), key, group->key_size);
+	size_t size = (size_t)(end - answer->bytes);
+
+	if (!sorter_wants(&answer->sorter, answer->bytes, size))
+		return true;
+	memcpy(end, &group, sizeof(struct entry *));
+	return sorter_add(&answer->sorter, answer->bytes, size, sizeof(struct entry *), error);
+}
+
+/* Notes `copies` of the output row in this answer, and returns how many of them the last one lacked, or -1. */
+static int64_t count_new(struct answer *answer, struct tally *current, int64_t copies, struct error *error)
+{
+	size_t size = (size_t)(put_outputs(answer, answer->bytes) - answer->bytes);
+	struct entry *now = tally_enter(current, answer->bytes, size, error);
+	struct entry *before = tally_find(&answer->previous, answer->bytes, size);
+	int64_t old = before ? MIN(before->words[0], copies) : 0;
+
+	if (!now)
+		return -1;
+	now->words[0] += copies;
+	if (before)
+		before->words[0] -= old;
+	return copies - old;
+}
+
+static bool print_groups(struct answer *answer, const struct panes *panes, enum quality quality, int64_t watched,
+			 size_t *rows, struct error *error)
+{
+	struct tally current = { 1, answer->previous.seed, .budget = answer->previous.budget };
+	bool good = true;
+
+	answer->printed = 0;
+	for (size_t i = 0; good && i < sorter_count(&answer->sorter); i++) {
+		const struct sorted *row = sorter_row(&answer->sorter, i);
+		const struct entry *group;
+		int64_t copies = 1;
+
+		memcpy(&group, row->bytes + row->key_size, sizeof(struct entry *));
+
+		const int64_t *state = panes_state(panes, group);
+
+		load_keys(answer, row->bytes + row->key_size - group->key_size);
+		load_measures(answer, state, watched, NULL);
+		good = compute_outputs(answer);
+		if (good && answer->logical->shape == SHAPE_NEW_ROWS)
+			copies = count_new(answer, &current, within_limit(answer, state[0]), error);
+		good = good && copies >= 0 && print_copies(answer, copies, quality, error);
+		*rows += copies > 0;
+	}
+	tally_free(&answer->previous);
+	answer->previous = current;
+	return good;
+}
+
+static bool holds_measure(const struct expr *expr, size_t key_count)
+{
+	for (size_t i = 0; i < expr->count; i++)
+		if (holds_measure(expr->args[i], key_count))
+			return true;
+	return expr->kind == EXPR_INPUT && expr->input.index >= key_count;
+}
+
+/* Its keys are NULL, and so is any column made from keys alone, such as COALESCE(src_port, 0). */
+static bool print_other(struct answer *answer, int64_t watched, bool lost, struct error *error)
+{
+	const struct logical *logical = answer->logical;
+
+	memset(answer->row, 0, logical->keys.count * sizeof *answer->row);
+	load_measures(answer, answer->other, watched, NULL);
+	for (size_t i = 0; lost && i < logical->measure_count; i++)
+		if (answer->from_keys[logical->measures[i].fold])
+			answer->row[logical->keys.count + i] = (struct value){ 0 };
+	for (size_t i = 0; i < logical->outputs.count; i++) {
+		const struct expr *output = logical->outputs.items[i];
+
+		answer->outputs[i] = expr_holds(output, EXPR_INPUT) && !holds_measure(output, logical->keys.count)
+					     ? (struct value){ 0 }
+					     : expr_evaluate(output, &answer->evaluation);
+	}
+	return !answer->evaluation.failed && print_copies(answer, 1, QUALITY_OTHER, error);
+}
+
+static bool print_zero(struct answer *answer, enum quality quality, int64_t watched, size_t *rows, struct error *error)
+{
+	load_measures(answer, answer->nothing, watched, NULL);
+	if (!answer->logical->limit || !expr_test(answer->logical->having, &answer->evaluation))
+		return !answer->evaluation.failed;
+	++*rows;
+	return compute_outputs(answer) && print_copies(answer, 1, quality, error);
+}
+
+bool answer_groups(struct answer *answer, const struct panes *panes, struct tick *tick, int64_t watched, bool zero,
+		   size_t *rows, struct error *error)
+{
+	static const struct tally none;
+	const struct tally *groups = panes_groups(panes) ? panes_groups(panes) : &none;
+	bool lost = false;
+
+	answer->evaluation.error = error;
+	zero &= !answer->logical->keys.count;
+	memset(answer->other, 0, 8 * answer->layout->word_count);
+	tally_for_each(groups, group) {
+		const uint8_t *key = tally_key(groups, group);
+		const int64_t *state = panes_state(panes, group);
+
+		if (!state[0])
+			continue;
+		if (group->key_size && key[0] >= TUPLE_UNUSED) {
+			state_merge(answer->layout, answer->other, state);
+			lost |= key[0] == KEY_LOST;
+			continue;
+		}
+		zero = false;
+		if (!rank_group(answer, group, key, state, watched, error) || answer->evaluation.failed)
+			return false;
+	}
+	if (answer->other[0])
+		tick->quality = QUALITY_PARTIAL;
+	*rows = answer->other[0] != 0;
+
+	bool good = sorter_sort(&answer->sorter, error) && answer->sink->begin(answer->sink, tick, error) &&
+		    print_groups(answer, panes, tick->quality, watched, rows, error) &&
+		    (!zero || print_zero(answer, tick->quality, watched, rows, error)) &&
+		    (!answer->other[0] || print_other(answer, watched, lost, error)) &&
+		    answer->sink->end(answer->sink, error);
+
+	sorter_free(&answer->sorter);
+	return good;
+}
+
+void answer_skip(struct answer *answer)
+{
+	tally_free(&answer->previous);
+}
+
+static bool begin_rows(struct answer *answer, const struct tick *tick, struct error *error)
+{
+	bool begun = answer->begun;
+
+	answer->begun = true;
+	return begun || answer->sink->begin(answer->sink, tick, error);
+}
+
+/* A sorted row's key is its ORDER BY values and then its outputs. Its payload is its weight and where they start. */
+struct row_payload {
+	int32_t weight;
+	uint32_t outputs;
+};
+
+bool answer_take_row(struct answer *answer, int64_t weight, struct error *error)
+{
+	answer->evaluation.error = error;
+	if (answer->logical->shape == SHAPE_ROWS) {
+		weight = within_limit(answer, weight);
+		return !weight || (compute_outputs(answer) && begin_rows(answer, &(struct tick){ 0 }, error) &&
+				   print_copies(answer, weight, QUALITY_EXACT, error));
+	}
+
+	uint8_t *end = put_orders(answer);
+	struct row_payload payload = { (int32_t)weight, (uint32_t)(end - answer->bytes) };
+
+	if (!sorter_wants(&answer->sorter, answer->bytes, payload.outputs))
+		return !answer->evaluation.failed;
+	if (!compute_outputs(answer))
+		return false;
+	end = put_outputs(answer, end);
+	memcpy(end, &payload, sizeof payload);
+	return sorter_add(&answer->sorter, answer->bytes, (size_t)(end - answer->bytes), sizeof payload, error);
+}
+
+static bool print_sorted(struct answer *answer, enum quality quality, struct error *error)
+{
+	answer->printed = 0;
+	for (size_t i = 0; i < sorter_count(&answer->sorter); i++) {
+		const struct sorted *row = sorter_row(&answer->sorter, i);
+		struct row_payload payload;
+
+		memcpy(&payload, row->bytes + row->key_size, sizeof payload);
+
+		const uint8_t *tuple = row->bytes + payload.outputs;
+
+		for (size_t column = 0; column < answer->logical->outputs.count; column++)
+			tuple = tuple_get(tuple, &answer->outputs[column]);
+		if (!print_copies(answer, within_limit(answer, payload.weight), quality, error))
+			return false;
+	}
+	return true;
+}
+
+bool answer_rows(struct answer *answer, const struct tick *tick, bool lost, struct error *error)
+{
+	answer->evaluation.error = error;
+	if (answer->logical->shape == SHAPE_SORTED_ROWS &&
+	    !(sorter_sort(&answer->sorter, error) && begin_rows(answer, tick, error) &&
+	      print_sorted(answer, tick->quality, error)))
+		return false;
+	if (lost && !(begin_rows(answer, tick, error) && print_other(answer, 0, true, error)))
+		return false;
+
+	bool begun = answer->begun;
+
+	answer->begun = false;
+	return !begun || answer->sink->end(answer->sink, error);
+}

@@ -1,0 +1,47 @@
+/* The last steps of a query: HAVING, ORDER BY, LIMIT and the output columns. */
+#pragma once
+
+#include "cql/exec/coverage.h"
+#include "cql/exec/panes.h"
+#include "cql/exec/sorter.h"
+#include "cql/plan/plan.h"
+
+struct answer {
+	const struct logical *logical;
+	const struct state_layout *layout;
+	struct sink *sink;
+	struct evaluation evaluation;
+	struct value *row; /* the keys, then the measures */
+	struct value *outputs;
+	bool *ranks; /* by place in the row: HAVING or ORDER BY reads it */
+	bool ranks_by_keys;
+	bool *from_keys;        /* by fold: it is computed from keys, so rows that lost theirs leave it unknown */
+	uint8_t *bytes;         /* scratch for one row of the sorter */
+	size_t order_size;      /* the most that the ORDER BY values take there */
+	int64_t *other;         /* scratch for one state */
+	const int64_t *nothing; /* the state of no rows */
+	struct sorter sorter;
+	struct tally previous; /* the last answer, where only new rows are printed */
+	int64_t printed;       /* plain rows so far */
+	bool begun;            /* a tick of plain rows */
+};
+
+/* The most that the values of these expressions take as a tuple. */
+size_t answer_tuple_size(const struct exprs *exprs);
+
+void answer_start(struct answer *answer, struct arena *arena, const struct plan *plan,
+		  const struct state_layout *layout, struct sink *sink, struct budget *budget, uint64_t seed);
+void answer_free(struct answer *answer);
+struct group_cost answer_group_cost(const struct answer *answer, size_t allowance);
+
+/* Answers from the window's groups. With `zero`, a query with no GROUP BY has its row even if there is no group. The
+ * tick's quality worsens if there is an `other`, and `rows` counts what was printed. */
+bool answer_groups(struct answer *answer, const struct panes *panes, struct tick *tick, int64_t watched, bool zero,
+		   size_t *rows, struct error *error);
+/* The answer before the next one was empty. */
+void answer_skip(struct answer *answer);
+
+/* For plain rows: takes `weight` copies of the row in `answer->row`. */
+bool answer_take_row(struct answer *answer, int64_t weight, struct error *error);
+/* Prints the rows that waited to be sorted and, if some were `lost`, the row that says so. */
+bool answer_rows(struct answer *answer, const struct tick *tick, bool lost, struct error *error);

@@ -1,0 +1,49 @@
+#include "cql/exec/budget.h"
+
+#include <stdlib.h>
+
+bool budget_take(struct budget *budget, size_t size, struct error *error)
+{
+	if (size > budget->limit - budget->used)
+		return error_set(
+			error, ERROR_RUNTIME,
+			"the answer does not fit in memory; raise --max-memory, or ask for fewer groups or rows");
+	budget->used += size;
+	return true;
+}
+
+bool buffer_resize(struct buffer *buffer, size_t capacity, struct budget *budget, struct error *error)
+{
+	if (capacity > buffer->capacity && !budget_take(budget, capacity - buffer->capacity, error))
+		return false;
+
+	uint8_t *bytes = realloc(buffer->bytes, capacity);
+
+	if (!bytes) {
+		if (capacity > buffer->capacity)
+			budget_return(budget, capacity - buffer->capacity);
+		return error_no_memory(error);
+	}
+	if (capacity < buffer->capacity)
+		budget_return(budget, buffer->capacity - capacity);
+	buffer->bytes = bytes;
+	buffer->capacity = capacity;
+	return true;
+}
+
+void buffer_trim(struct buffer *buffer, struct budget *budget)
+{
+	struct error ignored; /* a buffer that cannot shrink stays as it is */
+
+	if (buffer->size)
+		buffer_resize(buffer, buffer->size, budget, &ignored);
+	else
+		buffer_free(buffer, budget);
+}
+
+void buffer_free(struct buffer *buffer, struct budget *budget)
+{
+	free(buffer->bytes);
+	budget_return(budget, buffer->capacity);
+	*buffer = (struct buffer){ 0 };
+}

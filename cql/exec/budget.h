@@ -1,0 +1,42 @@
+/* Memory that is counted against a limit. */
+#pragma once
+
+#include <stddef.h>
+
+#include "cql/types/error.h"
+
+struct budget {
+	size_t limit, used;
+};
+
+/* Bytes that grow and shrink within a budget. Zeroed, it is empty. */
+struct buffer {
+	uint8_t *bytes; /* aligned for any type */
+	size_t size, capacity;
+};
+
+/* Fails with an error that names --max-memory. */
+bool budget_take(struct budget *budget, size_t size, struct error *error);
+
+static inline void budget_return(struct budget *budget, size_t size)
+{
+	budget->used -= size;
+}
+
+/* Sets the capacity exactly; the bytes may move. */
+bool buffer_resize(struct buffer *buffer, size_t capacity, struct budget *budget, struct error *error);
+
+/* Adds `size` bytes that are not yet set, and returns them, or NULL. The capacity grows by a quarter at a time. */
+static inline uint8_t *buffer_extend(struct buffer *buffer, size_t size, struct budget *budget, struct error *error)
+{
+	size_t needed = buffer->size + size;
+
+	if (needed >= buffer->capacity && !buffer_resize(buffer, needed + needed / 4 + 64, budget, error))
+		return NULL;
+	buffer->size = needed;
+	return buffer->bytes + needed - size;
+}
+
+/* Gives back the capacity that is not in use; the bytes may move. */
+void buffer_trim(struct buffer *buffer, struct budget *budget);
+void buffer_free(struct buffer *buffer, struct budget *budget);

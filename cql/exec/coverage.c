@@ -1,0 +1,70 @@
+#include "cql/exec/coverage.h"
+
+#include <sys/param.h>
+
+void coverage_add(struct coverage *coverage, struct flaw flaw)
+{
+	for (struct flaw *held = coverage->flaws; held < coverage->flaws + coverage->flaw_count; held++) {
+		bool joins = held->quality == flaw.quality && held->unwatched == flaw.unwatched &&
+			     held->from <= flaw.to && flaw.from <= held->to;
+
+		if (!joins && held < &coverage->flaws[FLAW_LIMIT - 1])
+			continue;
+		/* With no room left, the last flaw grows over the new one and over the good time between. */
+		*held = (struct flaw){ MIN(held->from, flaw.from), MAX(held->to, flaw.to),
+				       joins ? flaw.quality : QUALITY_PARTIAL, joins && flaw.unwatched };
+		return;
+	}
+	coverage->flaws[coverage->flaw_count++] = flaw;
+}
+
+void coverage_shift(struct coverage *coverage, int64_t step)
+{
+	coverage->from += step;
+	for (size_t i = 0; i < coverage->flaw_count; i++) {
+		coverage->flaws[i].from += step;
+		coverage->flaws[i].to += step;
+	}
+}
+
+void coverage_forget(struct coverage *coverage, int64_t before)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < coverage->flaw_count; i++) {
+		const struct flaw *flaw = &coverage->flaws[i];
+
+		if (flaw->to > before) {
+			coverage->flaws[kept++] = *flaw;
+			continue;
+		}
+		coverage->past_quality = MAX(coverage->past_quality, flaw->quality);
+		coverage->past_unwatched += flaw->unwatched ? flaw->to - flaw->from : 0;
+	}
+	coverage->flaw_count = kept;
+}
+
+struct verdict coverage_of_window(const struct coverage *coverage, int64_t start, int64_t end)
+{
+	struct verdict verdict = { start < coverage->from || end > coverage->to ? QUALITY_SHORT : QUALITY_EXACT, 0 };
+
+	start = MAX(start, coverage->from);
+	end = MIN(end, coverage->to);
+	verdict.watched = end > start ? end - start : 0;
+	for (const struct flaw *flaw = coverage->flaws; flaw < coverage->flaws + coverage->flaw_count; flaw++) {
+		if (flaw->from >= end || flaw->to <= start)
+			continue;
+		verdict.quality = MAX(verdict.quality, flaw->quality);
+		if (flaw->unwatched)
+			verdict.watched -= MIN(end, flaw->to) - MAX(start, flaw->from);
+	}
+	return verdict;
+}
+
+struct verdict coverage_so_far(const struct coverage *coverage)
+{
+	struct verdict verdict = coverage_of_window(coverage, coverage->from, coverage->to);
+
+	return (struct verdict){ MAX(verdict.quality, coverage->past_quality),
+				 verdict.watched - coverage->past_unwatched };
+}

@@ -1,0 +1,35 @@
+/* Which stretches of time were watched, and how well. */
+#pragma once
+
+#include "cql/exec/sink.h"
+
+enum { FLAW_LIMIT = 128 };
+
+struct flaw {
+	int64_t from, to;
+	enum quality quality;
+	bool unwatched; /* nothing at all was seen. Such flaws do not overlap. */
+};
+
+struct coverage {
+	int64_t from, to; /* all that was watched lies between */
+	struct flaw flaws[FLAW_LIMIT];
+	size_t flaw_count;
+	/* What forgotten flaws add up to, for a query that looks back to its start. */
+	enum quality past_quality;
+	int64_t past_unwatched;
+};
+
+struct verdict {
+	enum quality quality;
+	int64_t watched;
+};
+
+void coverage_add(struct coverage *coverage, struct flaw flaw);
+/* The clock was stepped, and all times so far move with it. */
+void coverage_shift(struct coverage *coverage, int64_t step);
+/* No window will start before this time again. */
+void coverage_forget(struct coverage *coverage, int64_t before);
+struct verdict coverage_of_window(const struct coverage *coverage, int64_t start, int64_t end);
+/* From the start until `to`. */
+struct verdict coverage_so_far(const struct coverage *coverage);

@@ -1,0 +1,296 @@
+#include "cql/exec/native.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "cql/exec/vector.h"
+
+enum { FIRST_CAPACITY = 4 * BATCH_SIZE };
+
+/* Rows lie end to end in the order they came, so handing them on needs no scan. */
+struct table {
+	const struct layout *layout;
+	struct buffer rows;
+	struct buffer index; /* 1 + a row's place, or 0; four for each row of capacity */
+	size_t count, capacity, capacity_limit;
+	size_t packets; /* since it was last empty */
+	int64_t first_time;
+};
+
+struct native {
+	const struct lower *lower;
+	struct native_receiver *receiver;
+	struct budget *budget;
+	uint64_t seed;
+	struct table tables[2];
+	size_t table_count;
+	struct buffer stack;
+	struct vector keys[1 + KEY_WORD_LIMIT]; /* the time, then the key's words */
+	uint64_t *found[BATCH_SIZE];            /* each packet's row */
+};
+
+static size_t deepest_stack(const struct lower *lower, const struct layouts *layouts)
+{
+	size_t depth = lower->filter->stack;
+
+	for (const struct layout *layout = layouts->items; layout < layouts->items + layouts->count; layout++) {
+		depth = MAX(depth, layout->guard->stack);
+		for (size_t i = 0; i < layout->part_count; i++)
+			depth = MAX(depth, layout->parts[i].term->stack);
+		for (size_t i = 0; i < layout->cell_count; i++)
+			depth = MAX(depth, layout->cells[i].input->stack);
+	}
+	return depth;
+}
+
+static size_t row_cost(const struct layout *layout)
+{
+	return 8 * native_row_words(layout) + 4 * sizeof(uint32_t);
+}
+
+static bool set_capacity(struct native *native, struct table *table, size_t capacity, struct error *error)
+{
+	if (!buffer_resize(&table->rows, capacity * 8 * native_row_words(table->layout), native->budget, error) ||
+	    !buffer_resize(&table->index, 4 * capacity * sizeof(uint32_t), native->budget, error))
+		return false;
+	table->capacity = capacity;
+	memset(table->index.bytes, 0, table->index.capacity);
+	return true;
+}
+
+struct native *native_open(const struct lower *lower, const struct layouts *layouts, struct native_receiver *receiver,
+			   struct budget *budget, size_t room, uint64_t seed, struct error *error)
+{
+	struct native *native = calloc(1, sizeof *native);
+
+	if (!native) {
+		error_no_memory(error);
+		return NULL;
+	}
+	*native = (struct native){ lower, receiver, budget, seed | 1, .table_count = layouts->count };
+
+	bool good = buffer_resize(&native->stack, deepest_stack(lower, layouts) * sizeof(struct vector), budget, error);
+
+	for (size_t i = 0; good && i < layouts->count; i++) {
+		struct table *table = &native->tables[i];
+
+		table->layout = &layouts->items[i];
+		table->capacity_limit = room / layouts->count / row_cost(table->layout);
+		good = set_capacity(native, table, table->capacity_limit < FIRST_CAPACITY ? BATCH_SIZE : FIRST_CAPACITY,
+				    error);
+	}
+	if (good)
+		return native;
+	native_close(native);
+	return NULL;
+}
+
+void native_close(struct native *native)
+{
+	if (!native)
+		return;
+	for (size_t i = 0; i < native->table_count; i++) {
+		buffer_free(&native->tables[i].rows, native->budget);
+		buffer_free(&native->tables[i].index, native->budget);
+	}
+	buffer_free(&native->stack, native->budget);
+	free(native);
+}
+
+static bool flush_table(struct native *native, struct table *table, struct error *error)
+{
+	struct native_rows rows = { table->layout, (size_t)(table - native->tables), (uint64_t *)table->rows.bytes,
+				    table->count };
+
+	if (!table->count)
+		return true;
+	if (!native->lower->single)
+		memset(table->index.bytes, 0, table->index.capacity);
+	table->count = table->packets = 0;
+	return native->receiver->take(native->receiver, &rows, error);
+}
+
+bool native_flush(struct native *native, struct error *error)
+{
+	for (size_t i = 0; i < native->table_count; i++)
+		if (!flush_table(native, &native->tables[i], error))
+			return false;
+	return true;
+}
+
+/* A table that fills within one pane grows. One whose pane has passed is emptied, to stay in the cache, unless it
+ * holds so little that clearing its index would cost more. */
+static bool make_room(struct native *native, struct table *table, int64_t time, struct error *error)
+{
+	bool full = table->count + BATCH_SIZE > table->capacity, passed = time != table->first_time;
+
+	if (table->count && (full || (passed && table->count >= table->capacity / 16) ||
+			     table->packets + BATCH_SIZE > table->layout->count_limit)) {
+		size_t grown = 4 * table->capacity <= table->capacity_limit ? 4 * table->capacity : 2 * table->capacity;
+
+		if (!flush_table(native, table, error))
+			return false;
+		if (full && !passed && grown <= table->capacity_limit && !set_capacity(native, table, grown, error))
+			return false;
+	}
+	if (!table->count)
+		table->first_time = time;
+	return true;
+}
+
+static void build_keys(struct native *native, const struct layout *layout, const struct selection *selection)
+{
+	struct vector *stack = (struct vector *)native->stack.bytes;
+	size_t count = selection->count;
+
+	for (size_t word = 0; word < layout->key_words; word++)
+		memset(native->keys[1 + word].values, 0, count * sizeof(int64_t));
+	for (const struct packed_part *part = layout->parts; part < layout->parts + layout->part_count; part++) {
+		uint64_t *restrict words = (uint64_t *)native->keys[1 + part->word].values, low = (uint64_t)part->low;
+		unsigned shift = part->shift;
+
+		if (!part->bits)
+			continue;
+		vector_compute(part->term, selection, stack);
+		for (size_t i = 0; i < count; i++)
+			words[i] |= ((uint64_t)stack->values[i] - low) << shift;
+	}
+}
+
+static inline uint64_t *add_row(struct native *native, struct table *table, size_t packet, size_t key_words)
+{
+	size_t row_words = native_row_words(table->layout);
+	uint64_t *row = (uint64_t *)table->rows.bytes + table->count++ * row_words;
+
+	for (size_t word = 0; word < row_words; word++)
+		row[word] = word < key_words ? (uint64_t)native->keys[word].values[packet] : 0;
+	return row;
+}
+
+/* Each step runs over the whole batch and prefetches for the next, so that the misses overlap. */
+static inline __attribute__((always_inline)) void find_rows(struct native *native, struct table *table, size_t count,
+							    size_t key_words)
+{
+	uint32_t *index = (uint32_t *)table->index.bytes, places[BATCH_SIZE];
+	uint64_t *rows = (uint64_t *)table->rows.bytes;
+	size_t mask = 4 * table->capacity - 1, row_words = native_row_words(table->layout);
+
+	for (size_t i = 0; i < count; i++) {
+		uint64_t hash = 0;
+
+		for (size_t word = 0; word < key_words; word++)
+			hash = __builtin_bswap64((hash + (uint64_t)native->keys[word].values[i]) * native->seed);
+		places[i] = (uint32_t)(hash * native->seed >> 32 & mask);
+		__builtin_prefetch(&index[places[i]]);
+	}
+	for (size_t i = 0; i < count; i++)
+		__builtin_prefetch(rows + (index[places[i]] - (index[places[i]] != 0)) * row_words);
+	for (size_t i = 0; i < count; i++) {
+		for (size_t place = places[i];; place = (place + 1) & mask) {
+			if (!index[place]) {
+				native->found[i] = add_row(native, table, i, key_words);
+				index[place] = (uint32_t)table->count;
+				break;
+			}
+
+			uint64_t *row = rows + (index[place] - 1) * row_words, differs = 0;
+
+			for (size_t word = 0; word < key_words; word++)
+				differs |= row[word] ^ (uint64_t)native->keys[word].values[i];
+			if (!differs) {
+				native->found[i] = row;
+				break;
+			}
+		}
+	}
+}
+
+#define FOLD(type)                                                                                                     \
+	for (size_t i = 0; i < count; i++) {                                                                           \
+		type *held = (type *)((uint8_t *)(rows[i] + 1) + offset), value = (type)values[i];                     \
+                                                                                                                       \
+		*held = fold == CELL_SUM ? *held + value : fold == CELL_OR ? *held | value : MAX(*held, value);        \
+	}
+
+static void fold_cell(const struct cell *cell, uint64_t *const *rows, const int64_t *values, size_t count)
+{
+	enum cell_fold fold = cell->fold;
+	size_t offset = cell->offset;
+
+	if (cell->width == 8) {
+		FOLD(uint64_t)
+	} else if (cell->width == 4) {
+		FOLD(uint32_t)
+	} else if (cell->width == 2) {
+		FOLD(uint16_t)
+	} else {
+		FOLD(uint8_t)
+	}
+}
+
+static bool count_in(struct native *native, struct table *table, const struct batch *batch,
+		     const struct selection *selection, struct error *error)
+{
+	const struct layout *layout = table->layout;
+	struct vector *stack = (struct vector *)native->stack.bytes;
+	size_t count = selection->count, key_words = 1 + layout->key_words;
+
+	for (size_t i = 0; i < count; i++)
+		native->keys[0].values[i] = batch->times[selection->packets[i] - batch->packets];
+	if (!make_room(native, table, native->keys[0].values[0], error))
+		return false;
+	build_keys(native, layout, selection);
+	if (native->lower->single)
+		for (size_t i = 0; i < count; i++)
+			native->found[i] = add_row(native, table, i, key_words);
+	else if (key_words == 2)
+		find_rows(native, table, count, 2);
+	else if (key_words == 3)
+		find_rows(native, table, count, 3);
+	else
+		find_rows(native, table, count, key_words);
+	for (const struct cell *cell = layout->cells; cell < layout->cells + layout->cell_count; cell++) {
+		vector_compute(cell->input, selection, stack);
+		fold_cell(cell, native->found, stack->values, count);
+	}
+	table->packets += count;
+	return !native->lower->single || flush_table(native, table, error);
+}
+
+/* Moves the packets for which a term is 1 from `rest` to `chosen`. */
+static void choose(struct native *native, const struct term *term, struct selection *rest, struct selection *chosen)
+{
+	struct vector *stack = (struct vector *)native->stack.bytes;
+	size_t taken = 0, left = 0;
+
+	if (term_is(term, 1)) {
+		*chosen = *rest;
+		rest->count = 0;
+		return;
+	}
+	vector_compute(term, rest, stack);
+	for (size_t i = 0; i < rest->count; i++) {
+		chosen->packets[taken] = rest->packets[left] = rest->packets[i];
+		taken += (size_t)stack->values[i];
+		left += !stack->values[i];
+	}
+	chosen->count = taken;
+	rest->count = left;
+}
+
+bool native_count(struct native *native, const struct batch *batch, struct error *error)
+{
+	struct selection all, passed, chosen;
+
+	all.count = batch->count;
+	for (size_t i = 0; i < batch->count; i++)
+		all.packets[i] = &batch->packets[i];
+	choose(native, native->lower->filter, &all, &passed);
+	for (struct table *table = native->tables; passed.count; table++) {
+		choose(native, table->layout->guard, &passed, &chosen);
+		if (chosen.count && !count_in(native, table, batch, &chosen, error))
+			return false;
+	}
+	return true;
+}

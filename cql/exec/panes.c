@@ -1,0 +1,392 @@
+#include "cql/exec/panes.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "cql/types/size.h"
+
+/* In a sliding window a pane's entry is a state and then a link, and a group's queue is a state and then two links. On
+ * the back stack an entry links to the one before it, and the queue's state is all of theirs merged. On the front stack
+ * it links to the one after it, and its own state has theirs merged in. */
+enum { LINK = 0, FRONT = 0, BACK = 1 };
+
+static bool slides(const struct panes *panes)
+{
+	return panes->window.range > panes->window.pane;
+}
+
+static struct entry *link_of(const struct panes *panes, const struct entry *entry, size_t which)
+{
+	struct entry *target;
+
+	memcpy(&target, &entry->words[panes->layout->word_count + which], sizeof(struct entry *));
+	return target;
+}
+
+static void set_link(const struct panes *panes, struct entry *entry, size_t which, struct entry *target)
+{
+	memcpy(&entry->words[panes->layout->word_count + which], &target, sizeof(struct entry *));
+}
+
+static struct pane **open_panes(const struct panes *panes)
+{
+	return (struct pane **)panes->open.bytes;
+}
+
+static size_t open_count(const struct panes *panes)
+{
+	return panes->open.size / sizeof(struct pane *);
+}
+
+/* A sliding window may hold a group's queue twice over, as idle ones are swept only when they are half. */
+static size_t cost_of(const struct panes *panes, const struct tally *groups, size_t key_size)
+{
+	size_t entry = tally_entry_size(groups, key_size) * 5 / 4 + TALLY_INDEX_COST;
+
+	return entry * (slides(panes) ? 3 : 1) + panes->answer_cost.fixed + key_size * panes->answer_cost.per_key_byte;
+}
+
+/* Itself, its allocations' headers, and the two entries of `other`. */
+static size_t pane_cost(const struct panes *panes)
+{
+	return 2 * sizeof(struct pane) + 2 * tally_entry_size(&panes->queues, 1);
+}
+
+bool panes_start(struct panes *panes, struct error *error)
+{
+	size_t allowance = (panes->budget->limit - panes->budget->used) / 4 * 3;
+	size_t count = slides(panes) ? (size_t)(panes->window.range / panes->window.pane) : 1;
+	char least[SIZE_TEXT_SIZE];
+
+	panes->queues = (struct tally){ panes->layout->word_count + 2, panes->seed, .budget = panes->budget };
+	panes->open_allowance = slides(panes) ? allowance / 3 : allowance;
+	panes->pool = allowance / 3;
+	panes->own_allowance = panes->pool / count;
+	if (panes->evicts && panes->own_allowance < 2 * pane_cost(panes))
+		return error_set(error, ERROR_USAGE,
+				 "a window of %zu panes needs a --max-memory of about %s; or use a longer SLIDE", count,
+				 size_format(count * pane_cost(panes) * 16, least));
+	panes->merged = calloc(panes->layout->word_count, sizeof *panes->merged);
+	return panes->merged || error_no_memory(error);
+}
+
+static void free_pane(struct panes *panes, struct pane *pane)
+{
+	if (!pane)
+		return;
+	tally_free(&pane->groups);
+	budget_return(panes->budget, sizeof *pane);
+	free(pane);
+}
+
+void panes_free(struct panes *panes)
+{
+	for (size_t i = 0; i < open_count(panes); i++)
+		free_pane(panes, open_panes(panes)[i]);
+	for (struct pane *pane = panes->oldest, *newer; pane; pane = newer) {
+		newer = pane->newer;
+		free_pane(panes, pane);
+	}
+	free_pane(panes, panes->spare);
+	buffer_free(&panes->open, panes->budget);
+	tally_free(&panes->queues);
+	free(panes->merged);
+}
+
+static struct pane *new_pane(struct panes *panes, struct error *error)
+{
+	struct pane *pane = panes->spare;
+
+	panes->spare = NULL;
+	if (pane)
+		return pane;
+	if (!budget_take(panes->budget, sizeof *pane, error))
+		return NULL;
+	pane = calloc(1, sizeof *pane);
+	if (!pane) {
+		budget_return(panes->budget, sizeof *pane);
+		error_no_memory(error);
+		return NULL;
+	}
+	pane->groups =
+		(struct tally){ panes->layout->word_count + slides(panes), panes->seed, .budget = panes->budget };
+	return pane;
+}
+
+/* The next pane will be much like this one, and filling memory that is already mapped is faster. */
+static void recycle_pane(struct panes *panes, struct pane *pane)
+{
+	if (panes->spare || pane->groups.entries.capacity + pane->groups.index.capacity > panes->budget->limit / 8) {
+		free_pane(panes, pane);
+		return;
+	}
+	tally_clear(&pane->groups);
+	panes->spare = pane;
+}
+
+struct pane *panes_at(struct panes *panes, int64_t time, struct error *error)
+{
+	if (panes->recent && panes_holds(panes, panes->recent, time))
+		return panes->recent;
+
+	int64_t start = panes->window.pane ? time - time % panes->window.pane : 0;
+	size_t count = open_count(panes), low = 0, high = count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (open_panes(panes)[middle]->start < start)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low < count && open_panes(panes)[low]->start == start)
+		return panes->recent = open_panes(panes)[low];
+	if (panes->evicts && count > 2 && count * pane_cost(panes) > panes->open_allowance / 4)
+		return open_panes(panes)[MIN(low, count - 1)];
+
+	struct pane *pane = new_pane(panes, error);
+
+	if (!pane || !buffer_extend(&panes->open, sizeof(struct pane *), panes->budget, error)) {
+		free_pane(panes, pane);
+		return NULL;
+	}
+	memmove(open_panes(panes) + low + 1, open_panes(panes) + low, (count - low) * sizeof(struct pane *));
+	pane->start = start;
+	pane->newer = NULL;
+	pane->cost = pane_cost(panes);
+	panes->open_cost += pane->cost;
+	return panes->recent = open_panes(panes)[low] = pane;
+}
+
+static bool is_other(const uint8_t *key, size_t size)
+{
+	return size == 1 && key[0] >= TUPLE_UNUSED;
+}
+
+/* The one group of a query with no GROUP BY is never evicted either. */
+static bool is_evictable(const struct tally *groups, const struct entry *entry)
+{
+	return entry->key_size && !is_other(tally_key(groups, entry), entry->key_size);
+}
+
+enum { WEIGHT_CLASSES = 256 };
+
+/* Four classes for each doubling. */
+static size_t weight_class(int64_t weight)
+{
+	int magnitude = 63 - __builtin_clzll((uint64_t)weight | 4);
+
+	return 4 * (size_t)(magnitude - 2) + (size_t)(weight >> (magnitude - 2));
+}
+
+struct eviction {
+	struct tally_sieve sieve;
+	struct panes *panes;
+	struct pane *pane;
+	size_t class, quota; /* all of the lighter classes go, and the oldest so many of this one */
+};
+
+static bool survives(struct tally_sieve *sieve, const struct entry *entry)
+{
+	struct eviction *eviction = (struct eviction *)sieve;
+	struct panes *panes = eviction->panes;
+	size_t class = weight_class(entry->words[0]);
+
+	if (!is_evictable(&eviction->pane->groups, entry) || class > eviction->class ||
+	    (class == eviction->class && !eviction->quota))
+		return true;
+	eviction->quota -= class == eviction->class;
+	eviction->pane->cost -= cost_of(panes, &eviction->pane->groups, entry->key_size);
+	state_merge(panes->layout, panes->merged, entry->words);
+	return false;
+}
+
+/* Moves the lighter half of an open pane's groups into `other`. */
+static bool evict(struct panes *panes, struct pane *pane, struct error *error)
+{
+	static const uint8_t key[] = { KEY_EVICTED };
+	struct eviction eviction = { { survives }, panes, .pane = pane };
+	size_t classes[WEIGHT_CLASSES] = { 0 }, count = 0;
+
+	tally_for_each(&pane->groups, entry) {
+		if (is_evictable(&pane->groups, entry)) {
+			classes[weight_class(entry->words[0])]++;
+			count++;
+		}
+	}
+	if (!count)
+		return true;
+	for (eviction.quota = (count + 1) / 2; eviction.quota > classes[eviction.class]; eviction.class ++)
+		eviction.quota -= classes[eviction.class];
+	memset(panes->merged, 0, 8 * panes->layout->word_count);
+	panes->open_cost -= pane->cost;
+
+	bool sifted = tally_sift(&pane->groups, &eviction.sieve, error);
+	struct entry *other = sifted ? tally_enter(&pane->groups, key, sizeof key, error) : NULL;
+
+	panes->open_cost += pane->cost;
+	if (other)
+		state_merge(panes->layout, other->words, panes->merged);
+	return other;
+}
+
+int64_t *panes_enter(struct panes *panes, struct pane *pane, const uint8_t *key, size_t size, struct error *error)
+{
+	if (panes->evicts && panes->open_cost > panes->open_allowance) {
+		/* Panes far below the average are spared, or a flood would spoil its quiet neighbours. */
+		size_t modest = panes->open_cost / open_count(panes) / 2;
+
+		for (size_t i = 0; i < open_count(panes); i++)
+			if (open_panes(panes)[i]->cost > modest && !evict(panes, open_panes(panes)[i], error))
+				return NULL;
+	}
+
+	size_t count = pane->groups.count;
+	struct entry *entry = tally_enter(&pane->groups, key, size, error);
+
+	if (pane->groups.count != count && size && !is_other(key, size)) {
+		size_t cost = cost_of(panes, &pane->groups, size);
+
+		pane->cost += cost;
+		panes->open_cost += cost;
+	}
+	return entry ? entry->words : NULL;
+}
+
+int64_t panes_first_open(const struct panes *panes)
+{
+	return open_count(panes) ? open_panes(panes)[0]->start : INT64_MAX;
+}
+
+static size_t pooled_cost(const struct panes *panes, const struct pane *pane)
+{
+	return panes->evicts && pane->cost > panes->own_allowance ? pane->cost - panes->own_allowance : 0;
+}
+
+static bool push_pane(struct panes *panes, struct pane *pane, struct error *error)
+{
+	tally_seal(&pane->groups);
+	panes->pool -= pooled_cost(panes, pane);
+	tally_for_each(&pane->groups, entry) {
+		size_t count = panes->queues.count;
+		struct entry *queue =
+			tally_enter(&panes->queues, tally_key(&pane->groups, entry), entry->key_size, error);
+
+		if (!queue)
+			return false;
+		if (panes->queues.count == count && !link_of(panes, queue, FRONT) && !link_of(panes, queue, BACK))
+			panes->idle_queues--;
+		set_link(panes, entry, LINK, link_of(panes, queue, BACK));
+		set_link(panes, queue, BACK, entry);
+		state_merge(panes->layout, queue->words, entry->words);
+	}
+	return true;
+}
+
+/* Turns the back stack over to be the front one. */
+static void flip(struct panes *panes, struct entry *queue)
+{
+	struct entry *newer = NULL;
+
+	for (struct entry *entry = link_of(panes, queue, BACK), *older; entry; newer = entry, entry = older) {
+		older = link_of(panes, entry, LINK);
+		set_link(panes, entry, LINK, newer);
+		if (newer)
+			state_merge(panes->layout, entry->words, newer->words);
+	}
+	memset(queue->words, 0, 8 * panes->queues.word_count);
+	set_link(panes, queue, FRONT, newer);
+}
+
+static void pop_pane(struct panes *panes, const struct pane *pane)
+{
+	panes->pool += pooled_cost(panes, pane);
+	tally_for_each(&pane->groups, entry) {
+		struct entry *queue = tally_find(&panes->queues, tally_key(&pane->groups, entry), entry->key_size);
+
+		if (!link_of(panes, queue, FRONT))
+			flip(panes, queue);
+		set_link(panes, queue, FRONT, link_of(panes, entry, LINK));
+		panes->idle_queues += !link_of(panes, queue, FRONT) && !link_of(panes, queue, BACK);
+	}
+}
+
+struct sweep {
+	struct tally_sieve sieve;
+	const struct panes *panes;
+};
+
+static bool is_busy(struct tally_sieve *sieve, const struct entry *queue)
+{
+	const struct panes *panes = ((struct sweep *)sieve)->panes;
+
+	return link_of(panes, queue, FRONT) || link_of(panes, queue, BACK);
+}
+
+bool panes_retire(struct panes *panes, int64_t next_end, struct error *error)
+{
+	struct sweep sweep = { { is_busy }, panes };
+
+	while (panes->oldest && panes->oldest->start < next_end - panes->window.range) {
+		struct pane *pane = panes->oldest;
+
+		panes->oldest = pane->newer;
+		if (slides(panes))
+			pop_pane(panes, pane);
+		recycle_pane(panes, pane);
+	}
+	if (2 * panes->idle_queues <= panes->queues.count)
+		return true;
+	panes->idle_queues = 0;
+	return tally_sift(&panes->queues, &sweep.sieve, error);
+}
+
+static bool close_first(struct panes *panes, int64_t start, struct error *error)
+{
+	struct pane *pane = open_panes(panes)[0];
+	bool inside = pane->start >= start; /* a SLIDE above the range leaves panes between windows */
+
+	while (inside && slides(panes) && pooled_cost(panes, pane) > panes->pool)
+		if (!evict(panes, pane, error))
+			return false;
+	panes->open.size -= sizeof(struct pane *);
+	memmove(open_panes(panes), open_panes(panes) + 1, panes->open.size);
+	panes->open_cost -= pane->cost;
+	panes->recent = NULL;
+	if (!inside) {
+		recycle_pane(panes, pane);
+		return true;
+	}
+	*(panes->oldest ? &panes->newest->newer : &panes->oldest) = pane;
+	panes->newest = pane;
+	return !slides(panes) || push_pane(panes, pane, error);
+}
+
+bool panes_slide(struct panes *panes, int64_t end, struct error *error)
+{
+	if (!panes_retire(panes, end, error))
+		return false;
+	while (panes_first_open(panes) < end)
+		if (!close_first(panes, end - panes->window.range, error))
+			return false;
+	return true;
+}
+
+const struct tally *panes_groups(const struct panes *panes)
+{
+	if (!panes->window.pane)
+		return open_count(panes) ? &open_panes(panes)[0]->groups : NULL;
+	return !panes->oldest ? NULL : slides(panes) ? &panes->queues : &panes->oldest->groups;
+}
+
+const int64_t *panes_state(const struct panes *panes, const struct entry *group)
+{
+	const struct entry *front = slides(panes) ? link_of(panes, group, FRONT) : NULL;
+
+	if (!front)
+		return group->words;
+	memcpy(panes->merged, front->words, 8 * panes->layout->word_count);
+	state_merge(panes->layout, panes->merged, group->words);
+	return panes->merged;
+}

@@ -1,0 +1,73 @@
+/* The groups of a time window, kept pane by pane.
+ *
+ * Rows go into open panes. A tumbling window is one pane. A sliding one keeps, for each group, a queue of its states in
+ * the panes, as two stacks, so that a tick costs the same whatever the range. With no window there is one pane, which
+ * never closes. */
+#pragma once
+
+#include "cql/exec/state.h"
+#include "cql/exec/tally.h"
+#include "cql/types/tuple.h"
+
+/* Keys of one byte that no tuple can be, for the rows that make up `other`. */
+enum {
+	KEY_EVICTED = TUPLE_UNUSED, /* groups that were too light to keep */
+	KEY_LOST,                   /* rows whose keys never came up */
+};
+
+struct pane {
+	int64_t start;
+	struct tally groups;
+	size_t cost;
+	struct pane *newer; /* once closed */
+};
+
+/* What a group is taken to cost beside its entry: its share of making an answer. */
+struct group_cost {
+	size_t fixed, per_key_byte;
+};
+
+struct panes {
+	/* Set these, then call panes_start. */
+	struct window window;
+	const struct state_layout *layout;
+	struct budget *budget;
+	uint64_t seed;
+	bool evicts; /* near the budget, evict the lightest groups instead of failing */
+	struct group_cost answer_cost;
+
+	struct buffer open; /* pointers to the open panes, by time */
+	struct pane *recent, *spare;
+	size_t open_cost, open_allowance;
+	struct pane *oldest, *newest; /* the closed panes that are in the window */
+	size_t own_allowance;         /* of each closed pane; more comes from the pool */
+	size_t pool;
+	struct tally queues;
+	size_t idle_queues;
+	int64_t *merged; /* scratch for one state */
+};
+
+bool panes_start(struct panes *panes, struct error *error);
+void panes_free(struct panes *panes);
+
+/* The open pane for a time. If there are too many already it is another one, which the caller must make up for. */
+struct pane *panes_at(struct panes *panes, int64_t time, struct error *error);
+/* A group's state in an open pane, good until the next call. NULL on error. */
+int64_t *panes_enter(struct panes *panes, struct pane *pane, const uint8_t *key, size_t size, struct error *error);
+
+static inline bool panes_holds(const struct panes *panes, const struct pane *pane, int64_t time)
+{
+	return !panes->window.pane || (uint64_t)time - (uint64_t)pane->start < (uint64_t)panes->window.pane;
+}
+
+/* The start of the earliest open pane, or INT64_MAX. */
+int64_t panes_first_open(const struct panes *panes);
+/* Makes the window the one that ends here, closing and retiring panes. Ends must not go back. */
+bool panes_slide(struct panes *panes, int64_t end, struct error *error);
+/* Lets go of what the window after this one will not hold. */
+bool panes_retire(struct panes *panes, int64_t next_end, struct error *error);
+
+/* The window's groups, or NULL if it has no pane. */
+const struct tally *panes_groups(const struct panes *panes);
+/* The state of one of them, good until the next call. Its weight is 0 if the group has left. */
+const int64_t *panes_state(const struct panes *panes, const struct entry *group);

@@ -1,0 +1,151 @@
+#include "cql/exec/tally.h"
+
+#include <string.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+/* The index is open-addressed, and between a quarter and half full. */
+struct mark {
+	uint32_t hash;
+	uint32_t place; /* 1 + the entry's offset in words, or 0 if free */
+};
+
+static size_t index_mask(const struct tally *tally)
+{
+	return tally->index.size / sizeof(struct mark) - 1;
+}
+
+static struct entry *entry_of(const struct tally *tally, const struct mark *mark)
+{
+	return (struct entry *)(tally->entries.bytes + 8 * (size_t)(mark->place - 1));
+}
+
+static struct mark mark_of(const struct tally *tally, const struct entry *entry)
+{
+	return (struct mark){ entry->hash, (uint32_t)(tally_offset(tally, entry) / 8 + 1) };
+}
+
+static uint32_t hash_key(const struct tally *tally, const uint8_t *key, size_t size)
+{
+	return (uint32_t)XXH3_64bits_withSeed(key, size, tally->seed);
+}
+
+/* The key's mark, or the free one where it would go. */
+static inline struct mark *probe(const struct tally *tally, uint32_t hash, const uint8_t *key, size_t size)
+{
+	struct mark *marks = (struct mark *)tally->index.bytes;
+	size_t mask = index_mask(tally);
+
+	for (size_t i = hash & mask;; i = (i + 1) & mask) {
+		if (!marks[i].place)
+			return &marks[i];
+		if (marks[i].hash != hash)
+			continue;
+
+		const struct entry *entry = entry_of(tally, &marks[i]);
+
+		if (entry->key_size == size && !memcmp(tally_key(tally, entry), key, size))
+			return &marks[i];
+	}
+}
+
+static bool rebuild_index(struct tally *tally, struct error *error)
+{
+	size_t count = 4;
+
+	while (count <= 2 * tally->count)
+		count *= 2;
+	if (!buffer_resize(&tally->index, count * sizeof(struct mark), tally->budget, error))
+		return false;
+	tally->index.size = tally->index.capacity;
+
+	struct mark *marks = memset(tally->index.bytes, 0, tally->index.size);
+
+	tally_for_each(tally, entry) {
+		size_t i = entry->hash & (count - 1);
+
+		while (marks[i].place)
+			i = (i + 1) & (count - 1);
+		marks[i] = mark_of(tally, entry);
+	}
+	return true;
+}
+
+struct entry *tally_find(const struct tally *tally, const uint8_t *key, size_t size)
+{
+	const struct mark *mark = tally->count ? probe(tally, hash_key(tally, key, size), key, size) : NULL;
+
+	return mark && mark->place ? entry_of(tally, mark) : NULL;
+}
+
+struct entry *tally_enter(struct tally *tally, const uint8_t *key, size_t size, struct error *error)
+{
+	if (2 * tally->count * sizeof(struct mark) >= tally->index.size && !rebuild_index(tally, error))
+		return NULL;
+
+	uint32_t hash = hash_key(tally, key, size);
+	struct mark *mark = probe(tally, hash, key, size);
+
+	if (mark->place)
+		return entry_of(tally, mark);
+	if (tally->entries.size / 8 >= UINT32_MAX) {
+		error_set(error, ERROR_RUNTIME, "the groups of one window take more than the limit of 32 GiB");
+		return NULL;
+	}
+
+	struct entry *entry =
+		(struct entry *)buffer_extend(&tally->entries, tally_entry_size(tally, size), tally->budget, error);
+
+	if (!entry)
+		return NULL;
+	entry->hash = hash;
+	entry->key_size = (uint32_t)size;
+	memset(entry->words, 0, 8 * tally->word_count);
+	memcpy(entry->words + tally->word_count, key, size);
+	*mark = mark_of(tally, entry);
+	tally->count++;
+	return entry;
+}
+
+bool tally_sift(struct tally *tally, struct tally_sieve *sieve, struct error *error)
+{
+	size_t kept = 0, size;
+
+	tally->count = 0;
+	for (size_t offset = 0; offset < tally->entries.size; offset += size) {
+		const struct entry *entry = tally_at(tally, offset);
+
+		size = tally_entry_size(tally, entry->key_size);
+		if (sieve->keeps(sieve, entry)) {
+			memmove(tally->entries.bytes + kept, entry, size);
+			kept += size;
+			tally->count++;
+		}
+	}
+	tally->entries.size = kept;
+	buffer_trim(&tally->entries, tally->budget);
+	return rebuild_index(tally, error);
+}
+
+void tally_seal(struct tally *tally)
+{
+	buffer_free(&tally->index, tally->budget);
+	buffer_trim(&tally->entries, tally->budget);
+}
+
+/* An index that is far too large would make clearing cost more than filling. */
+void tally_clear(struct tally *tally)
+{
+	if (tally->index.size / 4 > tally->count * TALLY_INDEX_COST)
+		buffer_free(&tally->index, tally->budget);
+	else if (tally->index.size)
+		memset(tally->index.bytes, 0, tally->index.size);
+	tally->entries.size = tally->count = 0;
+}
+
+void tally_free(struct tally *tally)
+{
+	buffer_free(&tally->index, tally->budget);
+	buffer_free(&tally->entries, tally->budget);
+	tally->count = 0;
+}

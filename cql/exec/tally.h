@@ -1,0 +1,66 @@
+/* A hash table from keys of any length to a fixed number of words. Entries lie end to end, in the order they came. */
+#pragma once
+
+#include "cql/exec/budget.h"
+
+/* The key follows the words. */
+struct entry {
+	uint32_t hash, key_size;
+	int64_t words[];
+};
+
+/* Set the first three and leave the rest zero. */
+struct tally {
+	size_t word_count;
+	uint64_t seed; /* keys come from the network, so their hashes must not be known there */
+	struct budget *budget;
+	struct buffer entries, index;
+	size_t count;
+};
+
+/* The most that the index takes for each entry. */
+enum { TALLY_INDEX_COST = 32 };
+
+static inline const uint8_t *tally_key(const struct tally *tally, const struct entry *entry)
+{
+	return (const uint8_t *)(entry->words + tally->word_count);
+}
+
+static inline size_t tally_entry_size(const struct tally *tally, size_t key_size)
+{
+	return sizeof(struct entry) + 8 * tally->word_count + ((key_size + 7) & ~(size_t)7);
+}
+
+static inline struct entry *tally_at(const struct tally *tally, size_t offset)
+{
+	return offset < tally->entries.size ? (struct entry *)(tally->entries.bytes + offset) : NULL;
+}
+
+static inline size_t tally_offset(const struct tally *tally, const struct entry *entry)
+{
+	return (size_t)((const uint8_t *)entry - tally->entries.bytes);
+}
+
+static inline struct entry *tally_next(const struct tally *tally, const struct entry *entry)
+{
+	return tally_at(tally, tally_offset(tally, entry) + tally_entry_size(tally, entry->key_size));
+}
+
+#define tally_for_each(tally, name) for (struct entry *name = tally_at(tally, 0); name; name = tally_next(tally, name))
+
+/* NULL if there is none. */
+struct entry *tally_find(const struct tally *tally, const uint8_t *key, size_t size);
+/* Finds the entry or adds one with zeroed words, which may move the others. NULL on error. */
+struct entry *tally_enter(struct tally *tally, const uint8_t *key, size_t size, struct error *error);
+
+struct tally_sieve {
+	bool (*keeps)(struct tally_sieve *sieve, const struct entry *entry);
+};
+
+/* Removes entries, and gives back their memory. */
+bool tally_sift(struct tally *tally, struct tally_sieve *sieve, struct error *error);
+/* Gives back all but the entries, which will not move again. They can then only be walked. */
+void tally_seal(struct tally *tally);
+/* Empties it, keeping its memory. */
+void tally_clear(struct tally *tally);
+void tally_free(struct tally *tally);
