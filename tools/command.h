@@ -7,3 +7,11 @@ int command_explain(int argc, char **argv);
 int command_fields(int argc, char **argv);
 int command_examples(int argc, char **argv);
 int command_doctor(int argc, char **argv);
+
+struct command {
+	const char *name;
+	int (*run)(int argc, char **argv);
+};
+
+/* All but the query, which has no name. Ends with a NULL name. */
+extern const struct command commands[];

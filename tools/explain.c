@@ -1,0 +1,228 @@
+/* pktql explain: what a query does, which half does it, and in how much memory. */
+#include <bpf/libbpf.h>
+#include <inttypes.h>
+
+#include "cql/emit/program.h"
+#include "cql/types/moment.h"
+#include "cql/types/size.h"
+#include "tools/command.h"
+#include "tools/options.h"
+#include "userspace/kernel/sizing.h"
+#include "userspace/output/expression.h"
+#include "userspace/output/listing.h"
+
+static const struct syntax syntax = {
+	"Usage: pktql explain [--bpf] [OPTION]... QUERY | -f FILE\n"
+	"Show what a query runs in the kernel and what in userspace, and its tables' layout\n"
+	"and memory on this host. Needs no privilege.\n"
+	"\n"
+	"      --bpf              also list the generated instructions\n"
+	"      --mode MODE        for --bpf: xdp (default) or tc\n"
+	"      --max-memory SIZE  as for a query (default: 512M)\n"
+	"\n"
+	"It takes, and ignores, the other options of a query.\n",
+	QUERY_OPTIONS "bpf ",
+};
+
+struct explainer {
+	const struct plan *plan;
+	const struct logical *logical;
+	struct shares shares;
+	size_t cpu_count;
+	struct counter_spec counters[2];
+	int table_count;
+	size_t table_bytes;
+};
+
+static void step(const char *label)
+{
+	printf("  %-9s ", label);
+}
+
+static void step_of(const char *label, const struct expr *const *exprs, size_t count, const char *separator)
+{
+	if (!count)
+		return;
+	step(label);
+	expressions_write(stdout, exprs, count, separator);
+	putchar('\n');
+}
+
+static void write_fold(const struct fold *fold)
+{
+	static const char *const names[] = { "COUNT", "SUM", "MIN", "MAX", "BIT_OR" };
+
+	expression_write(stdout, &(struct expr){ EXPR_AGGREGATE, .aggregate = aggregate_named(names[fold->kind]),
+						 .args = (const struct expr *[]){ fold->argument, fold->filter } });
+}
+
+/* The folds that one half computes. The lower half always counts. */
+static void step_of_folds(const struct logical *logical, const struct scan *scan, bool lower)
+{
+	size_t written = lower;
+
+	if (lower) {
+		step("keep");
+		fputs("COUNT(*)", stdout);
+	}
+	for (size_t i = 0; i < logical->fold_count; i++) {
+		const struct fold_source *source = &scan->sources[i];
+
+		if (lower ? source->argument || !(source->count || source->value) : !source->argument)
+			continue;
+		if (written++)
+			fputs(", ", stdout);
+		else
+			step("keep");
+		write_fold(&logical->folds[i]);
+	}
+	if (written)
+		putchar('\n');
+}
+
+static void explain_table(struct explainer *explainer, const struct layouts *layouts, size_t which, uint32_t slots)
+{
+	const struct layout *layout = &layouts->items[which];
+	size_t bytes = sizing_even_bytes(layout, slots, explainer->cpu_count);
+	char label[32], size[SIZE_TEXT_SIZE];
+
+	explainer->table_bytes += bytes;
+	snprintf(label, sizeof label, "table %d", ++explainer->table_count);
+	step(label);
+	puts(layouts->count == 1 ? "all frames"
+	     : which             ? "IPv6, and frames of 64 KiB or more"
+				 : "IPv4 and non-IP frames");
+	step("");
+	printf("%zu-byte slots: a key of %zu bytes (%zu bits, and %zu for the %s), cells of", layout->slot_size,
+	       8 * layout->key_words, layout->key_bits, layout->tag_bits, layout->tag_bits > 1 ? "pane" : "slot's use");
+	for (size_t i = 0; i < layout->cell_count; i++)
+		printf("%s%d", i ? "+" : " ", layout->cells[i].width);
+	puts(" bytes");
+	step("");
+	printf("%" PRIu32 " slots x %zu CPU%s x 2 halves = %s\n", slots, explainer->cpu_count,
+	       explainer->cpu_count == 1 ? "" : "s", size_format(bytes, size));
+}
+
+static void explain_lower(struct explainer *explainer, size_t which)
+{
+	const struct scan *scan = &explainer->plan->scans[which];
+	const struct layouts *layouts = &explainer->plan->layouts[which];
+	struct counter_spec *counter = &explainer->counters[which];
+	int64_t pane = explainer->logical->window.pane;
+	char text[DURATION_TEXT_SIZE];
+	uint32_t slots[2];
+
+	printf("In the kernel, for each packet%s\n", explainer->plan->scan_count == 1 ? ""
+						     : which                          ? "'s destination"
+										      : "'s source");
+	step_of("filter", scan->pushed.items, scan->pushed.count, " AND ");
+	step(scan->lower.single ? "send up" : "group by");
+	for (size_t i = 0; i < scan->key_count; i++) {
+		fputs(i ? ", " : "", stdout);
+		expression_write(stdout, scan->keys[i].expr);
+	}
+	if (pane)
+		printf("%spane of %s", scan->key_count ? ", " : "", duration_format(pane, text));
+	puts(scan->lower.single ? " (through the ring)" : scan->key_count || pane ? "" : "nothing");
+	*counter = (struct counter_spec){ &scan->lower, layouts, pane,
+					  .first_map = MAP_FIRST_TABLE + explainer->table_count };
+	if (!scan->lower.single)
+		step_of_folds(explainer->logical, scan, true);
+	sizing_start(&scan->lower, layouts, explainer->cpu_count,
+		     sizing_first_room(explainer->shares, explainer->plan->scan_count), slots);
+	for (size_t i = 0; !scan->lower.single && i < layouts->count; i++) {
+		counter->slot_counts[i] = (uint32_t)(2 * explainer->cpu_count * (slots[i] + PROBE_LIMIT));
+		explain_table(explainer, layouts, i, slots[i]);
+	}
+	putchar('\n');
+}
+
+static void explain_upper(const struct explainer *explainer)
+{
+	const struct logical *logical = explainer->logical;
+	const struct scan *scan = &explainer->plan->scans[0];
+	char range[DURATION_TEXT_SIZE], slide[DURATION_TEXT_SIZE];
+
+	printf("In userspace, for each %s\n", scan->lower.single ? "packet" : "of those groups");
+	for (size_t i = 0; i < explainer->plan->scan_count; i++)
+		step_of("filter", &explainer->plan->scans[i].residue, explainer->plan->scans[i].residue != NULL, "");
+	if (!scan->lower.single) {
+		step_of("merge by", logical->keys.items, logical->keys.count, ", ");
+		step_of_folds(logical, scan, false);
+		step("window");
+		if (logical->window.range)
+			printf("the last %s, every %s%s\n", duration_format(logical->window.range, range),
+			       duration_format(logical->window.slide, slide),
+			       logical->shape == SHAPE_NEW_ROWS ? "; only new rows are printed" : "");
+		else
+			puts("everything, answered at the end");
+	}
+	step_of("having", &logical->having, logical->having != NULL, "");
+	for (size_t i = 0; i < logical->orders.count; i++) {
+		step(i ? "then by" : "order by");
+		expression_write(stdout, logical->orders.items[i].expr);
+		puts(logical->orders.items[i].descending ? " DESC" : "");
+	}
+	if (logical->limit >= 0) {
+		step("limit");
+		printf("%" PRId64 "\n", logical->limit);
+	}
+	step_of("select", logical->outputs.items, logical->outputs.count, ", ");
+}
+
+static void explain_memory(const struct explainer *explainer, size_t max_memory)
+{
+	char sizes[2][SIZE_TEXT_SIZE];
+
+	printf("\nMemory, of --max-memory %s\n", size_format(max_memory, sizes[0]));
+	if (explainer->table_count) {
+		step("tables");
+		printf("%s at the start; they grow with the traffic, within %s\n",
+		       size_format(explainer->table_bytes, sizes[0]), size_format(explainer->shares.tables, sizes[1]));
+	}
+	step("ring");
+	puts(size_format(explainer->shares.ring, sizes[0]));
+	step("userspace");
+	printf("at most %s\n", size_format(explainer->shares.userspace, sizes[0]));
+}
+
+static void list_program(const struct explainer *explainer, bool xdp, struct error *error)
+{
+	struct program_spec spec = { { xdp, LINK_ETHERNET, DIRECTION_IN },
+				     (uint32_t)(2 * explainer->cpu_count),
+				     explainer->counters,
+				     explainer->plan->scan_count };
+	struct arena arena = { 0 };
+	struct program program;
+
+	if (program_emit(&arena, &spec, &program, error)) {
+		printf("\nBPF for %s ingress on Ethernet\n", xdp ? "XDP" : "tc");
+		for (size_t i = 0; i < LENGTH(program.functions); i++)
+			listing_write(stdout, &program.functions[i]);
+	}
+	arena_free(&arena);
+}
+
+int command_explain(int argc, char **argv)
+{
+	struct options options;
+	struct plan *plan = NULL;
+	struct error error;
+
+	if (options_parse(&options, &syntax, argc, argv, &error) && options_read_query(&options, &error))
+		plan = options_compile(&options, true, &error);
+	if (plan) {
+		int cpu_count = libbpf_num_possible_cpus();
+		struct explainer explainer = { plan, plan->logical, sizing_shares(options.run.max_memory),
+					       .cpu_count = cpu_count > 0 ? (size_t)cpu_count : 1 };
+
+		for (size_t i = 0; i < plan->scan_count; i++)
+			explain_lower(&explainer, i);
+		explain_upper(&explainer);
+		explain_memory(&explainer, options.run.max_memory);
+		if (options.bpf)
+			list_program(&explainer, options.run.mode != MODE_TC, &error);
+	}
+	plan_free(plan);
+	return options_finish(&options, &error);
+}

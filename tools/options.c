@@ -1,0 +1,250 @@
+#include "tools/options.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cql/syntax/parser.h"
+#include "cql/types/moment.h"
+#include "cql/types/nearest.h"
+#include "cql/types/size.h"
+#include "userspace/kernel/sizing.h"
+#include "userspace/output/message.h"
+
+enum { MODE = 256, PROMISC, MAX_MEMORY, SHED_ABOVE, LATENESS, STRICT, BPF, UNSUPPORTED };
+
+static const struct option known[] = {
+	{ "interface", required_argument, NULL, 'i' },
+	{ "read", required_argument, NULL, 'r' },
+	{ "direction", required_argument, NULL, 'Q' },
+	{ "duration", required_argument, NULL, 'd' },
+	{ "output", required_argument, NULL, 'o' },
+	{ "file", required_argument, NULL, 'f' },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'V' },
+	{ "mode", required_argument, NULL, MODE },
+	{ "promisc", no_argument, NULL, PROMISC },
+	{ "max-memory", required_argument, NULL, MAX_MEMORY },
+	{ "shed-above", required_argument, NULL, SHED_ABOVE },
+	{ "lateness", required_argument, NULL, LATENESS },
+	{ "strict", no_argument, NULL, STRICT },
+	{ "bpf", no_argument, NULL, BPF },
+	{ "stream", required_argument, NULL, UNSUPPORTED },
+	{ "table", required_argument, NULL, UNSUPPORTED },
+	{ "seed", required_argument, NULL, UNSUPPORTED },
+	{ 0 },
+};
+
+/* The place of `value` among the choices, or -1. */
+static int choose(const char *option, const char *value, const char *const choices[3], struct error *error)
+{
+	for (int i = 0; i < 3; i++)
+		if (!strcasecmp(value, choices[i]))
+			return i;
+	error_set(error, ERROR_USAGE, "%s takes %s, %s or %s, not '%s'", option, choices[0], choices[1], choices[2],
+		  value);
+	return -1;
+}
+
+static bool read_duration(const char *option, const char *value, int64_t least, int64_t *duration, struct error *error)
+{
+	if (duration_parse(value, strlen(value), duration) && *duration >= least)
+		return true;
+	return error_set(error, ERROR_USAGE, "%s takes a duration such as 500ms, 30s or 5m, not '%s'", option, value);
+}
+
+static bool take_option(struct options *options, const struct option *option, const char *value, struct error *error)
+{
+	struct run *run = &options->run;
+	int choice;
+
+	switch (option->val) {
+	case 'i':
+		options->ifaces[run->iface_count++] = value;
+		return true;
+	case 'r':
+		options->files[run->file_count++] = value;
+		return true;
+	case 'Q':
+		choice = choose("-Q", value, (const char *[]){ "in", "out", "inout" }, error);
+		run->in = choice != 1;
+		run->out = choice != 0;
+		return choice >= 0;
+	case MODE:
+		choice = choose("--mode", value, (const char *[]){ "auto", "xdp", "tc" }, error);
+		run->mode = choice;
+		return choice >= 0;
+	case 'd':
+		return read_duration("-d", value, 1, &run->duration, error);
+	case LATENESS:
+		return read_duration("--lateness", value, 0, &run->lateness, error);
+	case 'o':
+		options->format = output_format_named(value, error);
+		return options->format;
+	case 'f':
+		if (options->query_file)
+			return error_set(error, ERROR_USAGE, "-f can be given only once");
+		options->query_file = value;
+		return true;
+	case MAX_MEMORY:
+		return (size_parse(value, &run->max_memory) && run->max_memory >= MEMORY_LEAST) ||
+		       error_set(error, ERROR_USAGE, "--max-memory takes a size of 1M or more, such as 512M, not '%s'",
+				 value);
+	case SHED_ABOVE:
+		return !strcasecmp(value, "never") ||
+		       error_set(error, ERROR_USAGE,
+				 "--shed-above takes only 'never': sampling is not supported by this version");
+	case PROMISC:
+		return run->promiscuous = true;
+	case STRICT:
+		return options->strict = true;
+	default:
+		return options->bpf = true;
+	}
+}
+
+static bool refuse_option(const char *argument, int problem, struct error *error)
+{
+	char name[64];
+	struct nearest nearest = { .typed = name };
+
+	if (problem == ':')
+		return error_set(error, ERROR_USAGE, "%s needs a value", argument);
+	if (optopt && strncmp(argument, "--", 2) != 0)
+		return error_set(error, ERROR_USAGE, "unknown option -%c; try --help", optopt);
+	snprintf(name, sizeof name, "%.*s", (int)strcspn(argument + 2, "="), argument + 2);
+	if (optopt)
+		return error_set(error, ERROR_USAGE, "--%s takes no value", name);
+	for (const struct option *option = known; option->name; option++)
+		nearest_offer(&nearest, option->name);
+	if (nearest.best)
+		return error_set(error, ERROR_USAGE, "unknown option --%s; did you mean --%s?", name, nearest.best);
+	return error_set(error, ERROR_USAGE, "unknown option --%s; try --help", name);
+}
+
+static bool check_option(const struct syntax *syntax, const struct option *option, struct error *error)
+{
+	char word[32];
+
+	if (option->val == 'h' || option->val == 'V') {
+		fputs(option->val == 'h' ? syntax->help : "pktql " PKTQL_VERSION "\n", stdout);
+		exit(fflush(stdout) ? ERROR_RUNTIME : 0);
+	}
+	if (option->val == UNSUPPORTED)
+		return error_set(error, ERROR_USAGE, "--%s is not supported by this version", option->name);
+	snprintf(word, sizeof word, " %s ", option->name);
+	return strstr(syntax->takes, word) ||
+	       error_set(error, ERROR_USAGE, "--%s does not go with this command; try --help", option->name);
+}
+
+/* A query may open with a comment, which looks like a long option. No option has a blank before its value. */
+static int find_commented_query(int argc, char **argv)
+{
+	for (int i = 1; i < argc; i++)
+		if (!strncmp(argv[i], "--", 2) && strchr(argv[i], '\n') &&
+		    strcspn(argv[i], " \n") < strcspn(argv[i], "="))
+			return i;
+	return 0;
+}
+
+bool options_parse(struct options *options, const struct syntax *syntax, int argc, char **argv, struct error *error)
+{
+	static char placeholder[] = "";
+	int commented = find_commented_query(argc, argv);
+	char *query = argv[commented];
+
+	*error = (struct error){ 0 };
+	*options = (struct options){
+		.run = { .max_memory = 512 << 20, .lateness = 10 * SECOND, .in = true, .out = true },
+		.format = output_format_named("table", error),
+		.files = calloc((size_t)argc, sizeof *options->files),
+		.ifaces = calloc((size_t)argc, sizeof *options->ifaces),
+	};
+	options->run.files = options->files;
+	options->run.ifaces = options->ifaces;
+	if (!options->files || !options->ifaces)
+		return error_no_memory(error);
+	if (commented)
+		argv[commented] = placeholder;
+	for (int letter, index = -1; (letter = getopt_long(argc, argv, ":i:r:Q:d:o:f:hV", known, &index)) != -1;
+	     index = -1) {
+		const struct option *option = index < 0 ? known : &known[index];
+
+		if (letter == '?' || letter == ':')
+			return refuse_option(argv[optind - 1], letter, error);
+		while (option->val != letter)
+			option++;
+		if (!check_option(syntax, option, error) || !take_option(options, option, optarg, error))
+			return false;
+	}
+	for (int i = optind; i < argc; i++)
+		if (argv[i] == placeholder)
+			argv[i] = query;
+	options->operands = argv + optind;
+	options->operand_count = argc - optind;
+	return true;
+}
+
+/* It reads one byte past the limit, for the parser to refuse. */
+static bool read_query_file(struct options *options, struct error *error)
+{
+	const char *path = options->query_file;
+	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
+
+	if (!file)
+		return error_system(error, errno, "cannot open %s", path);
+	options->query = malloc(QUERY_SIZE_LIMIT + 1);
+	if (options->query)
+		options->query_length = fread(options->query, 1, QUERY_SIZE_LIMIT + 1, file);
+
+	bool good = (options->query && !ferror(file)) || error_system(error, errno, "cannot read %s", path);
+
+	if (file != stdin)
+		fclose(file);
+	return good;
+}
+
+bool options_read_query(struct options *options, struct error *error)
+{
+	size_t stdin_uses = options->query_file && !strcmp(options->query_file, "-");
+
+	for (size_t i = 0; i < options->run.file_count; i++)
+		stdin_uses += !strcmp(options->files[i], "-");
+	if (stdin_uses > 1)
+		return error_set(error, ERROR_USAGE, "stdin ('-') can be read only once");
+	if (options->query_file && options->operand_count)
+		return error_set(error, ERROR_USAGE, "give the query either with -f or as an argument, not both");
+	if (options->query_file)
+		return read_query_file(options, error);
+	if (!options->operand_count)
+		return error_set(error, ERROR_USAGE,
+				 "no query given; 'pktql examples' shows some, and --help the options");
+	if (options->operand_count > 1)
+		return error_set(error, ERROR_USAGE,
+				 "unexpected argument '%s'; put the whole query in quotes, and -r before each file",
+				 options->operands[strncasecmp(options->operands[0], "select", 6) ? 0 : 1]);
+	options->query = strdup(options->operands[0]);
+	options->query_length = strlen(options->operands[0]);
+	return options->query || error_no_memory(error);
+}
+
+struct plan *options_compile(const struct options *options, bool live, struct error *error)
+{
+	return plan_compile(options->query, options->query_length, (struct plan_options){ clock_real(), .live = live },
+			    error);
+}
+
+int options_finish(struct options *options, const struct error *error)
+{
+	struct error failure = *error;
+
+	if (fflush(stdout) && !failure.kind)
+		error_system(&failure, errno, "cannot write the output");
+	if (failure.kind)
+		message_print_error(stderr, &failure, options->query, options->query_length);
+	free(options->query);
+	free(options->files);
+	free(options->ifaces);
+	return (int)failure.kind;
+}

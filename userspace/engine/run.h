@@ -1,0 +1,46 @@
+/* One run of a one-off query, over capture files or live. */
+#pragma once
+
+#include <signal.h>
+
+#include "cql/exec/sink.h"
+#include "cql/plan/plan.h"
+#include "userspace/kernel/clock.h"
+
+enum hook_mode { MODE_AUTO, MODE_XDP, MODE_TC };
+
+struct run {
+	const struct plan *plan;
+	struct sink *output; /* from output_open */
+	struct notices *notices;
+	bool previews; /* the output redraws provisional answers */
+	size_t max_memory;
+	int64_t duration;                  /* ns, or 0 */
+	const volatile sig_atomic_t *stop; /* set by a signal */
+
+	const char *const *files;
+	size_t file_count;
+	int64_t lateness;
+	struct progress *progress; /* or NULL */
+
+	const char *const *ifaces;
+	size_t iface_count;
+	bool in, out, promiscuous;
+	enum hook_mode mode;
+
+	/* What came of it. */
+	bool answered; /* also if it then failed, as on a damaged file */
+	bool inexact;  /* some answer was partial */
+	bool late;     /* some rows came too late to be counted */
+};
+
+/* When the run ends if it starts now, on the boot clock. */
+static inline int64_t run_deadline(const struct run *run)
+{
+	int64_t now = clock_boot();
+
+	return run->duration && run->duration < INT64_MAX - now ? now + run->duration : INT64_MAX;
+}
+
+bool run_files(struct run *run, struct error *error);
+bool run_live(struct run *run, struct error *error);

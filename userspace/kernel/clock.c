@@ -1,0 +1,34 @@
+#include "userspace/kernel/clock.h"
+
+#include <time.h>
+
+#include "cql/types/moment.h"
+
+static int64_t read_clock(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+int64_t clock_boot(void)
+{
+	return read_clock(CLOCK_BOOTTIME);
+}
+
+int64_t clock_real(void)
+{
+	return read_clock(CLOCK_REALTIME);
+}
+
+/* Being preempted between two readings would look like a step, so it reads until two are close. */
+int64_t clock_epoch(void)
+{
+	for (int64_t tolerance = 20 * MICROSECOND;; tolerance += MICROSECOND) {
+		int64_t before = clock_boot(), real = clock_real(), after = clock_boot();
+
+		if (after - before < tolerance)
+			return real - (before + (after - before) / 2);
+	}
+}

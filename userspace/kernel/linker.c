@@ -1,0 +1,238 @@
+#include "userspace/kernel/linker.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <errno.h>
+#include <gelf.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+__asm__(".pushsection .rodata\n"
+	".balign 16\n"
+	"routines_start: .incbin \"" ROUTINES_OBJECT "\"\n"
+	"routines_end:\n"
+	".popsection");
+extern const char routines_start[] __attribute__((visibility("hidden")));
+extern const char routines_end[] __attribute__((visibility("hidden")));
+
+#define LICENCE "Dual MIT/GPL"
+
+enum { FUNCTION_LIMIT = 32, LOG_SIZE = 1 << 20 };
+
+struct linker {
+	char *image;
+	Elf *elf;
+	struct btf *btf;
+	const char **callees; /* for each instruction of .text */
+	struct code routines[FUNCTION_LIMIT];
+	size_t routine_count;
+};
+
+struct section {
+	Elf_Data *data;
+	GElf_Shdr header;
+};
+
+static struct section find_section(Elf *elf, const char *name)
+{
+	struct section section = { 0 };
+	size_t names = 0;
+
+	elf_getshdrstrndx(elf, &names);
+	for (Elf_Scn *at = elf_nextscn(elf, NULL); at && !section.data; at = elf_nextscn(elf, at))
+		if (gelf_getshdr(at, &section.header) && !strcmp(elf_strptr(elf, names, section.header.sh_name), name))
+			section.data = elf_getdata(at, NULL);
+	return section;
+}
+
+/* A relocation is either a call or the one map that the routines name, the ring. */
+static bool read_routines(struct linker *linker)
+{
+	struct section text = find_section(linker->elf, ".text"), symbols = find_section(linker->elf, ".symtab"),
+		       relocations = find_section(linker->elf, ".rel.text"), types = find_section(linker->elf, ".BTF");
+	GElf_Sym symbol;
+	GElf_Rel relocation;
+
+	if (!text.data || !symbols.data || !relocations.data || !types.data)
+		return false;
+
+	struct bpf_insn *insns = text.data->d_buf;
+
+	linker->btf = btf__new(types.data->d_buf, (__u32)types.data->d_size);
+	linker->callees = calloc(text.data->d_size / sizeof *insns, sizeof *linker->callees);
+	if (!linker->btf || !linker->callees)
+		return false;
+	for (int i = 0; gelf_getrel(relocations.data, i, &relocation); i++) {
+		size_t place = relocation.r_offset / sizeof *insns;
+
+		if (!gelf_getsym(symbols.data, (int)GELF_R_SYM(relocation.r_info), &symbol))
+			return false;
+		if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC) {
+			linker->callees[place] = elf_strptr(linker->elf, symbols.header.sh_link, symbol.st_name);
+		} else {
+			insns[place].src_reg = BPF_PSEUDO_MAP_IDX;
+			insns[place].imm = MAP_RING;
+		}
+	}
+	for (int i = 0; gelf_getsym(symbols.data, i, &symbol) && linker->routine_count < FUNCTION_LIMIT; i++) {
+		size_t first = symbol.st_value / sizeof *insns;
+
+		if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC)
+			linker->routines[linker->routine_count++] =
+				(struct code){ elf_strptr(linker->elf, symbols.header.sh_link, symbol.st_name),
+					       insns + first, linker->callees + first, symbol.st_size / sizeof *insns };
+	}
+	return true;
+}
+
+struct linker *linker_open(struct error *error)
+{
+	size_t size = (uintptr_t)routines_end - (uintptr_t)routines_start;
+	struct linker *linker = calloc(1, sizeof *linker);
+
+	elf_version(EV_CURRENT);
+	if (linker)
+		linker->image = malloc(size);
+	if (linker && linker->image)
+		linker->elf = elf_memory(memcpy(linker->image, routines_start, size), size);
+	if (linker && linker->elf && read_routines(linker))
+		return linker;
+	error_set(error, ERROR_RUNTIME, "cannot read the built-in BPF routines");
+	linker_close(linker);
+	return NULL;
+}
+
+void linker_close(struct linker *linker)
+{
+	if (!linker)
+		return;
+	btf__free(linker->btf);
+	elf_end(linker->elf);
+	free(linker->callees);
+	free(linker->image);
+	free(linker);
+}
+
+/* The functions that the entry reaches, end to end. The verifier refuses any other. */
+struct image {
+	const struct code *functions[FUNCTION_LIMIT];
+	struct bpf_func_info infos[FUNCTION_LIMIT];
+	size_t count, length;
+	struct bpf_insn *insns;
+};
+
+static const struct code *find_code(const struct code *codes, size_t count, const char *name)
+{
+	for (size_t i = 0; i < count; i++)
+		if (!strcmp(codes[i].name, name))
+			return &codes[i];
+	return NULL;
+}
+
+/* Returns where the function starts. A generated one takes the place of the routine of its name. */
+static size_t place_function(struct image *image, const struct linker *linker, const struct program *program,
+			     const char *name)
+{
+	const struct code *code = find_code(program->functions, LENGTH(program->functions), name);
+
+	if (!code)
+		code = find_code(linker->routines, linker->routine_count, name);
+	for (size_t i = 0; i < image->count; i++)
+		if (image->functions[i] == code)
+			return image->infos[i].insn_off;
+	image->functions[image->count] = code;
+	image->infos[image->count++] =
+		(struct bpf_func_info){ (__u32)image->length,
+					(__u32)btf__find_by_name_kind(linker->btf, name, BTF_KIND_FUNC) };
+	image->length += code->count;
+	return image->length - code->count;
+}
+
+static bool link_image(struct image *image, const struct linker *linker, const struct program *program)
+{
+	size_t most = program->functions[0].count + program->functions[1].count;
+
+	for (size_t i = 0; i < linker->routine_count; i++)
+		most += linker->routines[i].count;
+	image->insns = calloc(most, sizeof *image->insns);
+	if (!image->insns)
+		return false;
+	place_function(image, linker, program, program->functions[0].name);
+	for (size_t function = 0; function < image->count; function++) {
+		const struct code *code = image->functions[function];
+
+		for (size_t i = 0, at = image->infos[function].insn_off; i < code->count; i++, at++) {
+			image->insns[at] = code->insns[i];
+			if (code->callees[i])
+				image->insns[at].imm =
+					(int32_t)(place_function(image, linker, program, code->callees[i]) - at - 1);
+		}
+	}
+	return true;
+}
+
+/* A tail call needs its two ends to agree on the flags and the attach type. */
+static int load(const char *name, bool xdp, const struct bpf_insn *insns, size_t length,
+		struct bpf_prog_load_opts *options)
+{
+	options->prog_flags = xdp ? BPF_F_XDP_HAS_FRAGS : 0;
+	options->expected_attach_type = xdp ? BPF_XDP : 0;
+	return bpf_prog_load(xdp ? BPF_PROG_TYPE_XDP : BPF_PROG_TYPE_SCHED_CLS, name, LICENCE, insns, length, options);
+}
+
+static int refuse(int code, const char *log, struct error *error)
+{
+	error_system(error, code, "the kernel refuses the BPF program");
+	if (code == EPERM)
+		error->kind = ERROR_UNAVAILABLE;
+
+	size_t used = strlen(error->message), length = strlen(log), room = sizeof error->message / 2;
+
+	if (length)
+		snprintf(error->message + used, sizeof error->message - used, " (%s)",
+			 log + (length > room ? length - room : 0));
+	return -1;
+}
+
+int linker_load(struct linker *linker, const struct program *program, bool xdp, const int *maps, struct error *error)
+{
+	struct image image = { 0 };
+	int code = btf__fd(linker->btf) < 0 ? btf__load_into_kernel(linker->btf) : 0;
+
+	if (code)
+		return refuse(-code, "", error);
+
+	char *log = calloc(1, LOG_SIZE);
+	int loaded = -ENOMEM;
+
+	if (log && link_image(&image, linker, program)) {
+		/* With a buffer and no level, libbpf asks for the log only after a failure. */
+		LIBBPF_OPTS(bpf_prog_load_opts, options, .prog_btf_fd = (__u32)btf__fd(linker->btf), .fd_array = maps,
+			    .func_info = image.infos, .func_info_cnt = (__u32)image.count,
+			    .func_info_rec_size = sizeof *image.infos, .log_buf = log, .log_size = LOG_SIZE);
+
+		loaded = load(program->functions[0].name, xdp, image.insns, image.length, &options);
+	}
+	if (loaded < 0)
+		loaded = refuse(-loaded, log ? log : "", error);
+	free(image.insns);
+	free(log);
+	return loaded;
+}
+
+int linker_load_stub(int programs, bool xdp, struct error *error)
+{
+	const struct bpf_insn insns[] = {
+		{ BPF_LD | BPF_DW | BPF_IMM, R2, BPF_PSEUDO_MAP_FD, 0, programs },
+		{ 0 },
+		{ BPF_ALU64 | BPF_MOV, R3, 0, 0, 0 },
+		{ BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_tail_call },
+		{ BPF_ALU64 | BPF_MOV, R0, 0, 0, xdp ? XDP_PASS : TC_PASS_ON },
+		{ BPF_JMP | BPF_EXIT, 0, 0, 0, 0 },
+	};
+	LIBBPF_OPTS(bpf_prog_load_opts, options);
+	int loaded = load("pktql_stub", xdp, insns, LENGTH(insns), &options);
+
+	return loaded < 0 ? refuse(-loaded, "", error) : loaded;
+}

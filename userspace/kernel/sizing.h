@@ -1,0 +1,39 @@
+/* How much memory goes where, and how many slots each CPU gets. It touches no kernel, so `explain` can ask too. */
+#pragma once
+
+#include "cql/plan/lower.h"
+
+/* Of --max-memory. The tables' share covers old and new together while one is being replaced. */
+struct shares {
+	size_t ring, tables, userspace;
+};
+
+enum { MEMORY_LEAST = 1 << 20 };
+
+struct shares sizing_shares(size_t max_memory);
+
+/* What each of a query's scans may start with. The rest is left to grow into. */
+static inline size_t sizing_first_room(struct shares shares, size_t scan_count)
+{
+	return shares.tables / 3 / scan_count;
+}
+
+/* A table's size in bytes, with `slots[cpu]` slots in each of a CPU's two stripes. All are powers of two, or 0. */
+size_t sizing_bytes(const struct layout *layout, const uint32_t *slots, size_t cpu_count);
+/* The same, where all CPUs have as many. */
+size_t sizing_even_bytes(const struct layout *layout, uint32_t slots, size_t cpu_count);
+
+/* The slots in each stripe that a lower half's tables start with: as many as suit them, within `room` if they can. */
+void sizing_start(const struct lower *lower, const struct layouts *layouts, size_t cpu_count, size_t room,
+		  uint32_t slots[2]);
+
+/* What one CPU asked of a table. */
+struct load {
+	uint64_t demand; /* slots used and packets that found none, in the last half drained */
+	uint32_t calm;   /* drains in a row at which its stripe was far too large */
+};
+
+/* Notes a drain, and returns the slots that the CPU should have. It grows at once and shrinks slowly. */
+uint32_t sizing_wish(struct load *load, uint32_t slots, uint32_t start);
+/* Cuts the largest wishes to grow until the table takes no more than `room`. False if it cannot, or nothing changes. */
+bool sizing_fit(const struct layout *layout, const uint32_t *slots, uint32_t *wishes, size_t cpu_count, size_t room);

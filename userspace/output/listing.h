@@ -1,0 +1,8 @@
+/* Writes a generated BPF function as the verifier's log would show it. */
+#pragma once
+
+#include <stdio.h>
+
+#include "cql/emit/assembler.h"
+
+void listing_write(FILE *file, const struct code *code);
