@@ -22,7 +22,7 @@ static void check_query(const char *text, size_t length)
 	for (size_t i = 0; i < plan->heading.count; i++) {
 		assert(plan->heading.columns[i].type <= TYPE_MAC);
 		for (size_t earlier = 0; earlier < i; earlier++)
-			assert(strcasecmp(plan->heading.columns[earlier].name, plan->heading.columns[i].name));
+			assert(strcasecmp(plan->heading.columns[earlier].name, plan->heading.columns[i].name) != 0);
 	}
 	plan_free(plan);
 }
