@@ -9,6 +9,8 @@
 /* A variant is the outcomes that make it true. */
 enum { BELOW = 1, SAME = 2, ABOVE = 4 };
 
+enum { PATTERN_LIMIT = 1000 };
+
 static const struct expr *check_alike(struct compiler *compiler, struct expr *call)
 {
 	coerce_alike(compiler, call->args, call->count, true);
@@ -199,6 +201,9 @@ static const struct expr *check_like(struct compiler *compiler, struct expr *cal
 					compiler_quote(compiler, call->args[i]->span), type_name(call->args[i]->type),
 					type_is_address(call->args[i]->type) ? "match a network with IN 10.0.0.0/8"
 									     : "CAST it AS TEXT");
+	/* Matching can take the text's length times the pattern's. */
+	if (call->args[1]->kind == EXPR_CONSTANT && expr_text_limit(call->args[1]) > PATTERN_LIMIT)
+		compiler_refuse(compiler, call->args[1]->span, "a LIKE pattern is at most %d bytes", PATTERN_LIMIT);
 	call->type = TYPE_BOOL;
 	return NULL;
 }

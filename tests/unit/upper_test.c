@@ -1,0 +1,210 @@
+/* The upper half as a live query drives it, in states that real traffic reaches only by luck. Expected values are
+ * counts of what was put in. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "cql/exec/upper.h"
+#include "cql/types/moment.h"
+
+#define START (1000 * SECOND)
+
+enum { TICKS = 64, HEAVY = 1 << 30 };
+
+struct seen {
+	enum quality quality;
+	int64_t total, other, heavy, rows;
+};
+
+/* For queries of the form SELECT len, COUNT(*) ... GROUP BY len. */
+struct rig {
+	struct sink sink;
+	struct notices notices;
+	struct budget budget;
+	struct plan *plan;
+	struct upper *upper;
+	struct error error;
+	struct seen ticks[TICKS], *tick;
+	int notice_count;
+};
+
+static bool begin(struct sink *sink, const struct tick *tick, struct error *error)
+{
+	struct rig *rig = (struct rig *)sink;
+
+	(void)error;
+	rig->tick = &rig->ticks[tick->end ? (tick->end - START) / SECOND - 1 : 0];
+	*rig->tick = (struct seen){ .quality = tick->quality };
+	return true;
+}
+
+static bool row(struct sink *sink, const struct value *values, enum quality quality, struct error *error)
+{
+	struct seen *tick = ((struct rig *)sink)->tick;
+
+	(void)error;
+	assert_int_equal(tick->other, 0);
+	assert_true(quality == QUALITY_OTHER ? values[0].type == TYPE_NULL : quality == tick->quality);
+	tick->total += values[1].integer;
+	tick->other += quality == QUALITY_OTHER ? values[1].integer : 0;
+	tick->heavy += values[0].integer == HEAVY ? values[1].integer : 0;
+	tick->rows++;
+	return true;
+}
+
+static bool end(struct sink *sink, struct error *error)
+{
+	(void)sink, (void)error;
+	return true;
+}
+
+static void say(struct notices *notices, const char *message)
+{
+	(void)message;
+	((struct rig *)((char *)notices - offsetof(struct rig, notices)))->notice_count++;
+}
+
+static void rig_open(struct rig *rig, const char *query, size_t memory)
+{
+	*rig = (struct rig){ { begin, row, end }, { say }, .budget.limit = memory };
+	rig->plan = plan_compile(query, strlen(query), (struct plan_options){ .live = true }, &rig->error);
+	assert_non_null(rig->plan);
+	rig->upper = upper_open(rig->plan, &(struct upper_options){ &rig->budget, 1, &rig->sink, NULL, &rig->notices },
+				&rig->error);
+	assert_non_null(rig->upper);
+	upper_coverage(rig->upper)->from = START;
+}
+
+static void rig_close(struct rig *rig)
+{
+	upper_close(rig->upper);
+	plan_free(rig->plan);
+	assert_int_equal(rig->budget.used, 0);
+}
+
+static void put(struct rig *rig, int second, int64_t len, int64_t count)
+{
+	const struct scan_key *key = &rig->plan->scans[0].keys[0];
+	struct partial partial = { START + second * SECOND, .totals = { count } };
+
+	partial.parts[key->known] = 1;
+	partial.parts[key->words[0]] = len;
+	if (!upper_take(rig->upper, 0, &partial, &rig->error))
+		fail_msg("%s", rig->error.message);
+}
+
+static void lose(struct rig *rig, int first, int last, int64_t count)
+{
+	struct partial partial = { START + first * SECOND, START + last * SECOND, true, .totals = { count } };
+
+	assert_true(upper_take(rig->upper, 0, &partial, &rig->error));
+}
+
+static void advance(struct rig *rig, int second)
+{
+	if (!upper_advance(rig->upper, START + second * SECOND, &rig->error))
+		fail_msg("%s", rig->error.message);
+}
+
+static void test_a_heavy_group_that_comes_late_keeps_its_row(void **state)
+{
+	struct rig rig;
+
+	(void)state;
+	rig_open(&rig, "SELECT len, COUNT(*) FROM packets GROUP BY len", 1 << 20);
+	for (int len = 0; len < 200000; len++) {
+		put(&rig, 0, len, 3);
+		if (len >= 100000 && len % 100 == 0)
+			put(&rig, 0, HEAVY, 50);
+	}
+	assert_true(upper_finish(rig.upper, START, &rig.error));
+	assert_int_equal(rig.ticks[0].quality, QUALITY_PARTIAL);
+	assert_int_equal(rig.ticks[0].total, 3 * 200000 + 50 * 1000);
+	assert_int_equal(rig.ticks[0].heavy, 50 * 1000);
+	assert_true(upper_was_inexact(rig.upper));
+	rig_close(&rig);
+}
+
+static void test_a_flood_spoils_only_the_windows_that_hold_it(void **state)
+{
+	enum { RANGE = 5, FLOOD = 10, CALM = 20 };
+	int64_t sent[TICKS] = { 0 };
+	struct rig rig;
+
+	(void)state;
+	rig_open(&rig, "SELECT len, COUNT(*) FROM packets [RANGE 5s SLIDE 1s] GROUP BY len", 1 << 20);
+	for (int second = 0; second < 40; second++) {
+		int groups = second >= FLOOD && second < CALM ? 30000 : 20;
+		int64_t expected = 0;
+
+		for (int i = 0; i < groups; i++)
+			put(&rig, second, second * 100000 + i, 1);
+		put(&rig, second, HEAVY, 1000);
+		sent[second] = groups + 1000;
+		advance(&rig, second + 1);
+		for (int i = second; i >= 0 && i > second - RANGE; i--)
+			expected += sent[i];
+		assert_int_equal(rig.ticks[second].total, expected);
+		assert_int_equal(rig.ticks[second].heavy, 1000 * (second < RANGE ? second + 1 : RANGE));
+		assert_int_equal(rig.ticks[second].quality, second < RANGE - 1 ? QUALITY_SHORT
+							    : second >= FLOOD && second < CALM + RANGE - 1
+								    ? QUALITY_PARTIAL
+								    : QUALITY_EXACT);
+	}
+	rig_close(&rig);
+}
+
+static void test_a_catch_all_makes_every_window_it_spans_partial(void **state)
+{
+	struct rig rig;
+
+	(void)state;
+	rig_open(&rig, "SELECT len, COUNT(*) FROM packets [TUMBLE 1s] GROUP BY len", 1 << 20);
+	put(&rig, 0, 60, 1);
+	put(&rig, 2, 60, 1);
+	put(&rig, 5, 60, 1);
+	lose(&rig, 1, 4, 70);
+	advance(&rig, 6);
+	for (int second = 0; second < 6; second++)
+		assert_int_equal(rig.ticks[second].quality,
+				 second >= 1 && second <= 4 ? QUALITY_PARTIAL : QUALITY_EXACT);
+	assert_int_equal(rig.ticks[4].other, 70);
+	assert_int_equal(rig.notice_count, 2); /* seconds 1 and 3 have no row to say it */
+	rig_close(&rig);
+}
+
+static void test_more_open_panes_than_fit_keep_the_total(void **state)
+{
+	struct rig rig;
+	int64_t total = 0;
+
+	(void)state;
+	rig_open(&rig, "SELECT len, COUNT(*) FROM packets [TUMBLE 1s] GROUP BY len", 16 << 10);
+	for (int second = 0; second < TICKS; second++)
+		put(&rig, second * 37 % TICKS, 60, 5);
+	advance(&rig, TICKS);
+	for (int second = 0; second < TICKS; second++) {
+		total += rig.ticks[second].total;
+		assert_true(rig.ticks[second].total == 5 || rig.ticks[second].quality == QUALITY_PARTIAL);
+	}
+	assert_int_equal(total, 5 * TICKS);
+	assert_true(upper_was_inexact(rig.upper));
+	rig_close(&rig);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_a_heavy_group_that_comes_late_keeps_its_row),
+		cmocka_unit_test(test_a_flood_spoils_only_the_windows_that_hold_it),
+		cmocka_unit_test(test_a_catch_all_makes_every_window_it_spans_partial),
+		cmocka_unit_test(test_more_open_panes_than_fit_keep_the_total),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
