@@ -85,6 +85,7 @@ leaves_nothing() {
 	local kind
 
 	lab_pair
+	on near ethtool -K lab1 rxvlan off
 	state_of near lab1 >before
 	query near -i lab1 --mode "$1" --promisc 'SELECT src_ip FROM packets'
 	for kind in link prog map; do
@@ -151,7 +152,7 @@ send_until_closed() {
 	lab_pair
 	ip_on near <<<'link add labbridge type bridge'
 	state_of near lab1 >before
-	refused 3 'labbridge' "$PKTQL" -i lab1 -i labbridge --mode xdp --promisc "$COUNT"
+	refused 3 'labbridge' "$PKTQL" -i lab1 -i labbridge --mode xdp "$COUNT"
 	is_as_in before
 	runs_nothing near
 }

@@ -134,6 +134,12 @@ expect_tags() {
 	expect_tags
 }
 
+@test "XDP warns that len lacks a stripped tag where tagged frames may come" {
+	lab_bridge
+	query_at xdp 'SELECT SUM(len) FROM packets'
+	grep -q 'len.*ethtool -K lab1 rxvlan off' answer.err
+}
+
 jumbo() {
 	lab_pair
 	ip_on far <<<'link set lab0 mtu 9000'

@@ -21,6 +21,7 @@ setup() {
 }
 
 teardown() {
+	disown -a # or the shell reports each process that is killed
 	lab_destroy
 	# Shown only when the test has failed.
 	tail -n 12 "$BATS_TEST_TMPDIR"/*.err "$BATS_TEST_TMPDIR"/answer.csv 2>/dev/null || true
