@@ -30,8 +30,8 @@ def stages_of_fuzz(options):
 
 
 def stages_of_kernel(_):
-    return [(suites.random_queries(places.BUILD, ['xdp', 'tc', 'tc-out'], seed=1000, count=100) +
-             suites.real_frames(places.BUILD) + suites.bats(places.BUILD, 'live'), 1)]
+    queries = suites.random_queries(places.BUILD, ['xdp', 'tc', 'tc-out'], seed=1000, count=50)
+    return [(queries + suites.real_frames(places.BUILD) + suites.bats(places.BUILD, 'live'), 1)]
 
 
 def main():

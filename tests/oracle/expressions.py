@@ -283,9 +283,9 @@ class Generator:
             return dataclasses.replace(literal, cql=quote(database.time_text(int(literal.sql))))
         return literal
 
-    def list_test(self, items, subject_type):
+    def list_test(self, items):
         negated = self.chance(0.3)
-        prefixes = [item for item in items if item.type == 'PREFIX' and subject_type == 'IP']
+        prefixes = [item for item in items if item.type == 'PREFIX']
         values = ', '.join(item.sql for item in items if item not in prefixes)
         sql = ' OR '.join([f'{{0}} IN ({values})'] + [f'instr({{0}}, {prefix.sql}) = 1' for prefix in prefixes])
         return Test(f'{"NOT " if negated else ""}IN ({", ".join(item.cql for item in items)})', sql, items, negated)
@@ -298,6 +298,9 @@ class Generator:
             operator = self.pick(['<<=', '=', '!='] + (['IN', 'NOT IN'] if prefix.cql[0].isdigit() else []))
             return Test(f'{operator} {prefix.within(COMPARISON + 1)}', f'instr({{0}}, {prefix.sql}) = 1', [prefix],
                         operator in ('!=', 'NOT IN'))
+        if subject.type == 'PREFIX' and self.chance(0.2):
+            prefix = self.literal('PREFIX')
+            return Test(f'<<= {prefix.cql}', f'instr({{0}}, {prefix.sql}) = 1', [prefix])
         if subject.type == 'TEXT' and self.chance(0.4):
             pattern = quote(self.pick(['eth%', '%', '_n', 'E%_1', '%t%', '', '1%0', '%:%', 'l_b_', '%\\_%']))
             pattern += " ESCAPE '\\'" if '\\' in pattern else ''
@@ -305,7 +308,7 @@ class Generator:
         if form < 0.2:
             items = [self.literal('PREFIX') if subject.type == 'IP' and self.chance(0.4) else self.partner(subject, 0)
                      for _ in range(self.rng.randint(1, 5))]
-            return self.list_test(items, subject.type)
+            return self.list_test(items)
         if form < 0.32:
             low, high = self.partner(subject, depth), self.partner(subject, depth)
             return Test(f'{maybe_not}BETWEEN {low.within(COMPARISON + 1)} AND {high.within(COMPARISON + 1)}',

@@ -79,7 +79,7 @@ class Builder:
             items = [Expression('IP', str(address), f"'{database.address_bits(address)}'", constant=True)
                      for address in addresses]
             items += [self.values.literal(self.pick(['IP', 'IP', 'PREFIX'])) for _ in range(4)]
-        test = self.values.list_test(self.rng.sample(items, len(items)), subject.type)
+        test = self.values.list_test(self.rng.sample(items, len(items)))
         if name.startswith('src') and self.chance(0.3):
             return test.of_either_end('host' if name == 'src_ip' else 'port', [name, name.replace('src', 'dst')])
         return test.of(subject)

@@ -1,17 +1,23 @@
 """Real captures' whole Ethernet frames through the BPF program, against tshark's truth files."""
 import collections
 import csv
+import functools
 import gzip
 import ipaddress
+import itertools
+import os
 
 from . import answers, capture, packets, product
 
 BATCH = 5000  # frames whose rows surely fit in the ring buffer
+# On an emulated machine, only the start of a long capture.
+FILE_LIMIT = 10_000 // int(os.environ['PKTQL_TEST_SCALE']) if 'PKTQL_TEST_SCALE' in os.environ else None
 FIELDS = ['len', 'vlan', 'src_ip', 'dst_ip', 'proto', 'src_port', 'dst_port', 'tcp_flags', 'icmp_type', 'ttl']
 
 Sample = collections.namedtuple('Sample', 'origin frame truth')
 
 
+@functools.cache
 def canonical(name, text):
     if text is None or text == '':
         return None
@@ -25,7 +31,7 @@ def samples(folder, hook):
         with gzip.open(truth, 'rt') as lines:
             records = zip(capture.read(path), csv.DictReader(lines), strict=True)
             found += [Sample(f'{path.name}, packet {number}', frame, row)
-                      for number, ((link, length, frame), row) in enumerate(records, 1)
+                      for number, ((link, length, frame), row) in enumerate(itertools.islice(records, FILE_LIMIT), 1)
                       if link == packets.ETHERNET and length == len(frame) and product.takes(hook, frame)]
     return found
 
