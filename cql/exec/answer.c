@@ -2,20 +2,6 @@
 
 #include <sys/param.h>
 
-static size_t value_size(const struct expr *expr)
-{
-	return TUPLE_VALUE_SIZE + expr_text_limit(expr);
-}
-
-size_t answer_tuple_size(const struct exprs *exprs)
-{
-	size_t size = 0;
-
-	for (size_t i = 0; i < exprs->count; i++)
-		size += value_size(exprs->items[i]);
-	return size;
-}
-
 static void mark_inputs(const struct expr *expr, bool *marks)
 {
 	if (expr->kind == EXPR_INPUT)
@@ -48,7 +34,7 @@ void answer_start(struct answer *answer, struct arena *arena, const struct plan 
 		mark_inputs(logical->having, answer->ranks);
 	for (size_t i = 0; i < logical->orders.count; i++) {
 		mark_inputs(logical->orders.items[i].expr, answer->ranks);
-		answer->order_size += value_size(logical->orders.items[i].expr);
+		answer->order_size += expr_tuple_size(logical->orders.items[i].expr);
 	}
 	for (size_t i = 0; i < logical->keys.count; i++)
 		answer->ranks_by_keys |= answer->ranks[i];
@@ -56,8 +42,8 @@ void answer_start(struct answer *answer, struct arena *arena, const struct plan 
 		for (size_t fold = 0; fold < logical->fold_count; fold++)
 			answer->from_keys[fold] |= plan->scans[i].sources[fold].argument != NULL;
 	answer->bytes = arena_new(arena, uint8_t,
-				  answer->order_size + answer_tuple_size(&logical->keys) +
-					  answer_tuple_size(&logical->outputs) + sizeof(int64_t));
+				  answer->order_size + exprs_tuple_size(&logical->keys) +
+					  exprs_tuple_size(&logical->outputs) + sizeof(int64_t));
 }
 
 void answer_free(struct answer *answer)
@@ -71,7 +57,7 @@ struct group_cost answer_group_cost(const struct answer *answer, size_t allowanc
 {
 	const struct logical *logical = answer->logical;
 	size_t copies = logical->shape == SHAPE_NEW_ROWS ? 2 : 0; /* this answer and the last */
-	size_t most = sorter_row_cost(answer->order_size + answer_tuple_size(&logical->keys), sizeof(struct entry *));
+	size_t most = sorter_row_cost(answer->order_size + exprs_tuple_size(&logical->keys), sizeof(struct entry *));
 
 	if (sorter_row_limit(logical->limit) < allowance / 32 / most / (1 + copies))
 		return (struct group_cost){ 0 };

@@ -26,9 +26,6 @@ struct answer {
 	bool begun;            /* a tick of plain rows */
 };
 
-/* The most that the values of these expressions take as a tuple. */
-size_t answer_tuple_size(const struct exprs *exprs);
-
 void answer_start(struct answer *answer, struct arena *arena, const struct plan *plan,
 		  const struct state_layout *layout, struct sink *sink, struct budget *budget, uint64_t seed);
 void answer_free(struct answer *answer);

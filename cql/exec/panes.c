@@ -231,7 +231,8 @@ static bool evict(struct panes *panes, struct pane *pane, struct error *error)
 	return other;
 }
 
-int64_t *panes_enter(struct panes *panes, struct pane *pane, const uint8_t *key, size_t size, struct error *error)
+int64_t *panes_enter(struct panes *panes, struct pane *pane, uint32_t hash, const uint8_t *key, size_t size,
+		     struct error *error)
 {
 	if (panes->evicts && panes->open_cost > panes->open_allowance) {
 		/* Panes far below the average are spared, or a flood would spoil its quiet neighbours. */
@@ -243,7 +244,7 @@ int64_t *panes_enter(struct panes *panes, struct pane *pane, const uint8_t *key,
 	}
 
 	size_t count = pane->groups.count;
-	struct entry *entry = tally_enter(&pane->groups, key, size, error);
+	struct entry *entry = tally_enter_hashed(&pane->groups, hash, key, size, error);
 
 	if (pane->groups.count != count && size && !is_other(key, size)) {
 		size_t cost = cost_of(panes, &pane->groups, size);

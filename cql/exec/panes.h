@@ -52,8 +52,9 @@ void panes_free(struct panes *panes);
 
 /* The open pane for a time. If there are too many already it is another one, which the caller must make up for. */
 struct pane *panes_at(struct panes *panes, int64_t time, struct error *error);
-/* A group's state in an open pane, good until the next call. NULL on error. */
-int64_t *panes_enter(struct panes *panes, struct pane *pane, const uint8_t *key, size_t size, struct error *error);
+/* A group's state in an open pane, good until the next call, or NULL. The hash is tally_foresee's. */
+int64_t *panes_enter(struct panes *panes, struct pane *pane, uint32_t hash, const uint8_t *key, size_t size,
+		     struct error *error);
 
 static inline bool panes_holds(const struct panes *panes, const struct pane *pane, int64_t time)
 {

@@ -38,7 +38,7 @@ struct state_layout state_lay_out(struct arena *arena, const struct logical *log
 	for (size_t i = 0; i < layout.count; i++) {
 		const struct fold *fold = &logical->folds[i];
 		enum state_kind kind = kind_of(fold);
-		size_t tuple = kind >= STATE_TUPLE_MIN ? TUPLE_VALUE_SIZE + expr_text_limit(fold->argument) : 0;
+		size_t tuple = kind >= STATE_TUPLE_MIN ? expr_tuple_size(fold->argument) : 0;
 
 		layout.cells[i] =
 			(struct state_cell){ kind, fold->argument->type, words[kind] ? layout.word_count : 0 };

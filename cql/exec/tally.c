@@ -78,12 +78,26 @@ struct entry *tally_find(const struct tally *tally, const uint8_t *key, size_t s
 	return mark && mark->place ? entry_of(tally, mark) : NULL;
 }
 
+uint32_t tally_foresee(const struct tally *tally, const uint8_t *key, size_t size)
+{
+	uint32_t hash = hash_key(tally, key, size);
+
+	if (tally->index.size)
+		__builtin_prefetch((const struct mark *)tally->index.bytes + (hash & index_mask(tally)));
+	return hash;
+}
+
 struct entry *tally_enter(struct tally *tally, const uint8_t *key, size_t size, struct error *error)
+{
+	return tally_enter_hashed(tally, hash_key(tally, key, size), key, size, error);
+}
+
+struct entry *tally_enter_hashed(struct tally *tally, uint32_t hash, const uint8_t *key, size_t size,
+				 struct error *error)
 {
 	if (2 * tally->count * sizeof(struct mark) >= tally->index.size && !rebuild_index(tally, error))
 		return NULL;
 
-	uint32_t hash = hash_key(tally, key, size);
 	struct mark *mark = probe(tally, hash, key, size);
 
 	if (mark->place)

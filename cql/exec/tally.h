@@ -53,6 +53,11 @@ struct entry *tally_find(const struct tally *tally, const uint8_t *key, size_t s
 /* Finds the entry or adds one with zeroed words, which may move the others. NULL on error. */
 struct entry *tally_enter(struct tally *tally, const uint8_t *key, size_t size, struct error *error);
 
+/* The same in two steps, so that the index can be fetched between them. Tallies with one seed hash alike. */
+uint32_t tally_foresee(const struct tally *tally, const uint8_t *key, size_t size);
+struct entry *tally_enter_hashed(struct tally *tally, uint32_t hash, const uint8_t *key, size_t size,
+				 struct error *error);
+
 struct tally_sieve {
 	bool (*keeps)(struct tally_sieve *sieve, const struct entry *entry);
 };

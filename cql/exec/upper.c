@@ -17,10 +17,9 @@ struct upper {
 	struct panes panes;
 	struct answer answer;
 	struct coverage coverage;
-	struct value *keys; /* of the scan whose row is being taken */
-	uint8_t *tuple;     /* of its group */
-	int64_t next_end;   /* of the tick to answer next; 0 before the first */
-	int64_t lost;       /* plain rows */
+	struct intake *intakes; /* for each scan */
+	int64_t next_end;       /* of the tick to answer next; 0 before the first */
+	int64_t lost;           /* plain rows */
 	bool inexact;
 };
 
@@ -28,13 +27,12 @@ static void set_up(struct compiler *compiler)
 {
 	struct upper *upper = (struct upper *)compiler;
 	const struct upper_options *options = &upper->options;
-	size_t key_count = 0;
 
-	for (size_t i = 0; i < upper->plan->scan_count; i++)
-		key_count = MAX(key_count, upper->plan->scans[i].key_count);
-	upper->keys = arena_new(&upper->arena, struct value, key_count);
-	upper->tuple = arena_new(&upper->arena, uint8_t, answer_tuple_size(&upper->logical->keys) + 1);
 	upper->layout = state_lay_out(&upper->arena, upper->logical);
+	upper->intakes = arena_new(&upper->arena, struct intake, upper->plan->scan_count);
+	for (size_t i = 0; i < upper->plan->scan_count; i++)
+		intake_start(&upper->intakes[i], &upper->arena, &upper->plan->scans[i], &upper->layout, options->ifaces,
+			     !upper->grouped);
 	answer_start(&upper->answer, &upper->arena, upper->plan, &upper->layout, options->sink, options->budget,
 		     options->seed);
 	upper->panes.answer_cost = answer_group_cost(&upper->answer, options->budget->limit);
@@ -81,126 +79,85 @@ struct coverage *upper_coverage(struct upper *upper)
 	return &upper->coverage;
 }
 
-static struct value decode_text(const struct upper *upper, const struct column *column, int64_t code)
-{
-	static const char *const directions[] = { [DIRECTION_IN] = "in", [DIRECTION_OUT] = "out" };
-	const struct iface_names *ifaces = upper->options.ifaces;
-	const char *text = column->coding == CODING_IFACE ? ifaces->name(ifaces, (uint32_t)code) : directions[code];
-
-	return text ? value_text(text, strlen(text)) : (struct value){ 0 };
-}
-
-static void decode_key(const struct upper *upper, const struct scan_key *key, const int64_t *parts, struct value *value)
-{
-	enum type type = key->expr->type;
-
-	if (!parts[key->known]) {
-		*value = (struct value){ 0 };
-	} else if (type == TYPE_TEXT) {
-		*value = decode_text(upper, key->expr->column, parts[key->words[0]]);
-	} else if (lowered_word_count(type) == 1) {
-		*value = value_integer(type, parts[key->words[0]]);
-	} else {
-		for (size_t i = 0; i < 4; i++)
-			memcpy(value->address + 4 * i, &(uint32_t){ (uint32_t)parts[key->words[i]] }, 4);
-		value->type = type;
-		value->ipv6 = parts[key->words[WORD_IPV6]];
-		value->bits = (uint8_t)(type == TYPE_PREFIX ? parts[key->words[WORD_BITS]] : value->ipv6 ? 128 : 32);
-	}
-}
-
-/* Without keys, only the folds that the lower half made can be taken in. */
-static void fold_row(struct upper *upper, const struct scan *scan, const struct partial *partial, int64_t *state,
-		     struct evaluation *keys)
-{
-	state[0] += partial->totals[0];
-	for (size_t i = 0; i < upper->layout.count; i++) {
-		const struct fold_source *source = &scan->sources[i];
-
-		if (!source->argument) {
-			state_take_total(&upper->layout.cells[i], state, partial->totals[source->count],
-					 partial->totals[source->value]);
-		} else if (keys && expr_test(source->filter, keys)) {
-			struct value value = expr_evaluate(source->argument, keys);
-
-			state_take_value(&upper->layout, i, state, &value, partial->totals[0]);
-		}
-	}
-}
-
-/* The rows lie somewhere between two times, and are put in `pane`. Every window that could hold any of them, or is
- * given them, is then partial. */
-static bool take_as_other(struct upper *upper, const struct scan *scan, const struct partial *partial, int64_t last,
-			  struct pane *pane, struct error *error)
+/* The state for rows that lie in panes from `first` to `last`, and go to `other` in `pane`. Every window that could
+ * hold any of them, or is given them, is then partial. */
+static int64_t *enter_other(struct upper *upper, struct pane *pane, int64_t first, int64_t last, struct error *error)
 {
 	static const uint8_t key[] = { KEY_LOST };
-	int64_t *state = panes_enter(&upper->panes, pane, key, sizeof key, error), length = upper->logical->window.pane;
+	int64_t length = upper->logical->window.pane;
 
-	if (!state)
-		return false;
-	fold_row(upper, scan, partial, state, NULL);
-	if (!panes_holds(&upper->panes, pane, partial->time) || !panes_holds(&upper->panes, pane, last))
-		coverage_add(&upper->coverage, (struct flaw){ MIN(partial->time, pane->start),
-							      MAX(last - last % length, pane->start) + length,
-							      .quality = QUALITY_PARTIAL });
-	return true;
+	if (!panes_holds(&upper->panes, pane, first) || !panes_holds(&upper->panes, pane, last))
+		coverage_add(&upper->coverage,
+			     (struct flaw){ MIN(first, pane->start), MAX(last - last % length, pane->start) + length,
+					    .quality = QUALITY_PARTIAL });
+	return panes_enter(&upper->panes, pane, tally_foresee(&pane->groups, key, sizeof key), key, sizeof key, error);
 }
 
-static bool take_keyless(struct upper *upper, const struct scan *scan, const struct partial *partial,
-			 struct error *error)
+bool upper_lose(struct upper *upper, size_t scan, const struct loss *loss, struct error *error)
 {
-	if (partial->wrapped)
+	if (loss->wrapped)
 		return error_set(error, ERROR_RUNTIME,
 				 "overflow: a sum in the 'other' row does not fit an INT's 64 bits");
 	if (!upper->grouped) {
-		upper->lost += partial->totals[0];
+		upper->lost += loss->totals[0];
 		return true;
 	}
 
-	struct pane *pane = panes_at(&upper->panes, partial->last_time, error);
-
-	return pane && take_as_other(upper, scan, partial, partial->last_time, pane, error);
-}
-
-bool upper_take(struct upper *upper, size_t which, const struct partial *partial, struct error *error)
-{
-	const struct scan *scan = &upper->plan->scans[which];
-	struct evaluation keys = { upper->keys, .error = error };
-
-	/* A row with no key has lost nothing if the scan has none, and it lies in one pane. */
-	if (partial->keyless && (scan->key_count || partial->time != partial->last_time || partial->wrapped))
-		return take_keyless(upper, scan, partial, error);
-	for (size_t i = 0; i < scan->key_count; i++)
-		decode_key(upper, &scan->keys[i], partial->parts, &upper->keys[i]);
-	if (upper_is_done(upper) || !expr_test(scan->residue, &keys))
-		return !keys.failed;
-	if (!upper->grouped) {
-		for (size_t i = 0; i < scan->groups.count; i++)
-			upper->answer.row[i] = expr_evaluate(scan->groups.items[i], &keys);
-		return !keys.failed && answer_take_row(&upper->answer, partial->totals[0], error);
-	}
-
-	struct pane *pane = panes_at(&upper->panes, partial->time, error);
-	uint8_t *end = upper->tuple;
-
-	if (!pane)
-		return false;
-	if (!panes_holds(&upper->panes, pane, partial->time))
-		return take_as_other(upper, scan, partial, partial->time, pane, error);
-	for (size_t i = 0; i < scan->groups.count; i++) {
-		const struct expr *group = scan->groups.items[i];
-		struct value computed;
-
-		if (group->kind != EXPR_INPUT)
-			computed = expr_evaluate(group, &keys);
-		end = tuple_put(end, group->kind == EXPR_INPUT ? &upper->keys[group->input.index] : &computed);
-	}
-
-	int64_t *state = panes_enter(&upper->panes, pane, upper->tuple, (size_t)(end - upper->tuple), error);
+	struct pane *pane = panes_at(&upper->panes, loss->last, error);
+	int64_t *state = pane ? enter_other(upper, pane, loss->first, loss->last, error) : NULL;
 
 	if (state)
-		fold_row(upper, scan, partial, state, &keys);
-	return state && !keys.failed;
+		intake_fold_loss(&upper->intakes[scan], loss, state);
+	return state;
+}
+
+static bool take_plain(struct upper *upper, struct intake *intake, struct error *error)
+{
+	for (size_t row = 0; row < intake->rows.count && !upper_is_done(upper); row++) {
+		intake_values(intake, row, upper->answer.row);
+		if (intake->evaluation.failed || !answer_take_row(&upper->answer, intake_weight(intake, row), error))
+			return false;
+	}
+	return true;
+}
+
+static bool take_groups(struct upper *upper, struct intake *intake, struct error *error)
+{
+	struct pane *panes[PARTIAL_BATCH];
+	uint32_t hashes[PARTIAL_BATCH];
+	size_t count = intake->rows.count, size;
+
+	intake_make_tuples(intake);
+	for (size_t row = 0; row < count; row++) {
+		const uint8_t *tuple = intake_tuple(intake, row, &size);
+		int64_t time = intake->rows.times[row];
+
+		panes[row] = row && time == intake->rows.times[row - 1] ? panes[row - 1]
+									: panes_at(&upper->panes, time, error);
+		if (!panes[row])
+			return false;
+		hashes[row] = tally_foresee(&panes[row]->groups, tuple, size);
+	}
+	for (size_t row = 0; row < count; row++) {
+		const uint8_t *tuple = intake_tuple(intake, row, &size);
+		int64_t time = intake->rows.times[row];
+		int64_t *state = panes_holds(&upper->panes, panes[row], time)
+					 ? panes_enter(&upper->panes, panes[row], hashes[row], tuple, size, error)
+					 : enter_other(upper, panes[row], time, time, error);
+
+		if (!state)
+			return false;
+		intake_fold(intake, row, state);
+	}
+	return true;
+}
+
+bool upper_take(struct upper *upper, size_t scan, const struct partials *partials, struct error *error)
+{
+	struct intake *intake = &upper->intakes[scan];
+
+	intake_load(intake, partials, error);
+	return (upper->grouped ? take_groups : take_plain)(upper, intake, error) && !intake->evaluation.failed;
 }
 
 static bool answer_tick(struct upper *upper, struct tick tick, struct verdict verdict, bool zero, struct error *error)

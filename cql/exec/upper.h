@@ -3,14 +3,8 @@
 
 #include "cql/exec/budget.h"
 #include "cql/exec/coverage.h"
-#include "cql/exec/partial.h"
+#include "cql/exec/intake.h"
 #include "cql/plan/plan.h"
-
-/* The names behind the `iface` column's numbers. */
-struct iface_names {
-	/* NULL if it has none. It must last until the next row. */
-	const char *(*name)(const struct iface_names *names, uint32_t iface);
-};
 
 struct upper_options {
 	struct budget *budget;
@@ -31,8 +25,9 @@ void upper_close(struct upper *upper);
 /* Its caller keeps this true, and sets `from` before the first tick. */
 struct coverage *upper_coverage(struct upper *upper);
 
-/* The row must not lie in a tick that has been answered. */
-bool upper_take(struct upper *upper, size_t scan, const struct partial *partial, struct error *error);
+/* Neither may lie in a tick that has been answered. */
+bool upper_take(struct upper *upper, size_t scan, const struct partials *partials, struct error *error);
+bool upper_lose(struct upper *upper, size_t scan, const struct loss *loss, struct error *error);
 /* Every row before `time` has been taken: answers each tick that ends by then. */
 bool upper_advance(struct upper *upper, int64_t time, struct error *error);
 /* Gives the answer so far, if the query is one that is answered only at the end. */

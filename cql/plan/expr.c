@@ -143,6 +143,20 @@ size_t expr_text_limit(const struct expr *expr)
 	return limit;
 }
 
+size_t expr_tuple_size(const struct expr *expr)
+{
+	return TUPLE_VALUE_SIZE + expr_text_limit(expr);
+}
+
+size_t exprs_tuple_size(const struct exprs *list)
+{
+	size_t size = 0;
+
+	for (size_t i = 0; i < list->count; i++)
+		size += expr_tuple_size(list->items[i]);
+	return size;
+}
+
 size_t exprs_find(const struct exprs *list, const struct expr *expr)
 {
 	size_t i = 0;

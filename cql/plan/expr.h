@@ -75,6 +75,10 @@ bool expr_equal(const struct expr *a, const struct expr *b);
 /* No TEXT that it gives is longer. */
 size_t expr_text_limit(const struct expr *expr);
 
+/* The most that their values take in a tuple. */
+size_t expr_tuple_size(const struct expr *expr);
+size_t exprs_tuple_size(const struct exprs *list);
+
 /* The place of an equal one, or the count. */
 size_t exprs_find(const struct exprs *list, const struct expr *expr);
 /* The place of an equal one, which is added if there is none. */

@@ -39,6 +39,13 @@ static inline uint8_t *tuple_put_integer(uint8_t *to, int zero, int64_t integer)
 	return to + 1 + length;
 }
 
+static inline uint8_t *tuple_put_ipv4(uint8_t *to, const uint8_t address[4])
+{
+	*to = TUPLE_IPV4;
+	memcpy(to + 1, address, 4);
+	return to + 5;
+}
+
 uint8_t *tuple_put_other(uint8_t *to, const struct value *value);
 
 /* Returns the end. */
@@ -46,11 +53,7 @@ static inline uint8_t *tuple_put(uint8_t *to, const struct value *value)
 {
 	if (value->type == TYPE_INT)
 		return tuple_put_integer(to, TUPLE_INT, value->integer);
-	if (value->type != TYPE_IP || value->ipv6)
-		return tuple_put_other(to, value);
-	*to = TUPLE_IPV4;
-	memcpy(to + 1, value->address, 4);
-	return to + 5;
+	return value->type == TYPE_IP && !value->ipv6 ? tuple_put_ipv4(to, value->address) : tuple_put_other(to, value);
 }
 
 /* For ORDER BY. What it writes cannot be read back. */

@@ -90,19 +90,21 @@ static void rig_close(struct rig *rig)
 static void put(struct rig *rig, int second, int64_t len, int64_t count)
 {
 	const struct scan_key *key = &rig->plan->scans[0].keys[0];
-	struct partial partial = { START + second * SECOND, .totals = { count } };
+	const struct layout *layout = rig->plan->layouts->items;
+	const struct packed_part *part = &layout->parts[key->words[0]];
+	uint64_t slot[4] = { (uint64_t)len << part->shift };
+	struct partials partials = { layout, 1, { slot }, { START + second * SECOND } };
 
-	partial.parts[key->known] = 1;
-	partial.parts[key->words[0]] = len;
-	if (!upper_take(rig->upper, 0, &partial, &rig->error))
+	memcpy((uint8_t *)slot + layout->cells[0].offset, &(uint32_t){ (uint32_t)count }, 4);
+	if (!upper_take(rig->upper, 0, &partials, &rig->error))
 		fail_msg("%s", rig->error.message);
 }
 
 static void lose(struct rig *rig, int first, int last, int64_t count)
 {
-	struct partial partial = { START + first * SECOND, START + last * SECOND, true, .totals = { count } };
+	struct loss loss = { START + first * SECOND, START + last * SECOND, .totals = { count } };
 
-	assert_true(upper_take(rig->upper, 0, &partial, &rig->error));
+	assert_true(upper_lose(rig->upper, 0, &loss, &rig->error));
 }
 
 static void advance(struct rig *rig, int second)

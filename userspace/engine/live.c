@@ -31,10 +31,15 @@ struct live {
 	bool abandoned;                        /* nobody reads the output */
 };
 
-static bool take_partial(struct receiver *receiver, uint32_t counter, const struct partial *partial,
-			 struct error *error)
+static bool take_partials(struct receiver *receiver, uint32_t counter, const struct partials *partials,
+			  struct error *error)
 {
-	return upper_take(((struct live *)receiver)->upper, counter, partial, error);
+	return upper_take(((struct live *)receiver)->upper, counter, partials, error);
+}
+
+static bool take_loss(struct receiver *receiver, uint32_t counter, const struct loss *loss, struct error *error)
+{
+	return upper_lose(((struct live *)receiver)->upper, counter, loss, error);
 }
 
 static bool load_plan(struct live *live, const struct plan *plan, struct error *error)
@@ -206,7 +211,7 @@ static bool watch(struct live *live, struct error *error)
 
 bool run_live(struct run *run, struct error *error)
 {
-	struct live live = { { take_partial }, run, .shares = sizing_shares(run->max_memory) };
+	struct live live = { { take_partials, take_loss }, run, .shares = sizing_shares(run->max_memory) };
 
 	live.budget.limit = live.shares.userspace;
 	live.watches = watches_open(run, error);

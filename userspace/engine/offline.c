@@ -52,12 +52,17 @@ static const char *name_iface(const struct iface_names *iface_names, uint32_t if
 static bool merge_rows(struct offline *offline, size_t scan, const struct native_rows *rows, struct error *error)
 {
 	size_t step = native_row_words(rows->layout);
-	struct partial partial;
+	struct partials partials = { .layout = rows->layout };
 
-	for (const uint64_t *row = rows->words; row < rows->words + rows->count * step; row += step) {
-		partial.time = (int64_t)*row == UNDATED ? offline->first_pane : (int64_t)*row;
-		partial_read_slot(&partial, rows->layout, row + 1);
-		if (!upper_take(offline->upper, scan, &partial, error))
+	for (size_t done = 0; done < rows->count; done += partials.count) {
+		partials.count = MIN(rows->count - done, (size_t)PARTIAL_BATCH);
+		for (size_t i = 0; i < partials.count; i++) {
+			const uint64_t *row = rows->words + (done + i) * step;
+
+			partials.times[i] = (int64_t)*row == UNDATED ? offline->first_pane : (int64_t)*row;
+			partials.slots[i] = row + 1;
+		}
+		if (!upper_take(offline->upper, scan, &partials, error))
 			return false;
 	}
 	return true;

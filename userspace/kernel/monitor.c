@@ -278,19 +278,22 @@ struct record_reader {
 	struct receiver *receiver;
 };
 
-static bool take_record(struct ring_reader *reader, const struct record *record, struct error *error)
+_Static_assert((int)RING_BATCH <= (int)PARTIAL_BATCH, "records go up as they are read");
+
+static bool take_records(struct ring_reader *reader, const struct record *const *records, size_t count,
+			 struct error *error)
 {
 	struct monitor *monitor = ((struct record_reader *)reader)->monitor;
-	const struct counter *counter = &monitor->counters[record->table / 2];
+	const struct counter *counter = &monitor->counters[records[0]->table / 2];
 
 	monitor->spilling |= !counter->lower->single;
-	return table_read_record(&counter->tables[record->table % 2].table, record,
-				 ((struct record_reader *)reader)->receiver, error);
+	return table_read_records(&counter->tables[records[0]->table % 2].table, records, count,
+				  ((struct record_reader *)reader)->receiver, error);
 }
 
 bool monitor_read_ring(struct monitor *monitor, struct receiver *receiver, struct error *error)
 {
-	struct record_reader reader = { { take_record }, monitor, receiver };
+	struct record_reader reader = { { take_records }, monitor, receiver };
 
 	return ring_read(&monitor->ring, &reader.reader, error);
 }

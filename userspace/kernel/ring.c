@@ -34,24 +34,30 @@ void ring_close(struct ring *ring)
 
 bool ring_read(struct ring *ring, struct ring_reader *reader, struct error *error)
 {
-	enum { RELEASE_EVERY = 16 << 10 }; /* bytes: writers read the position, so each store costs them a miss */
-	const uint8_t *records = ring->producer + getpagesize();
+	const uint8_t *bytes = ring->producer + getpagesize();
 	unsigned long end = __atomic_load_n((const unsigned long *)ring->producer, __ATOMIC_ACQUIRE);
-	unsigned long at = *ring->consumer, released = at;
+	const struct record *records[RING_BATCH];
 
-	while (at != end) {
-		const uint8_t *header = records + (at & (ring->size - 1));
-		uint32_t length = __atomic_load_n((const uint32_t *)header, __ATOMIC_ACQUIRE);
+	for (unsigned long at = *ring->consumer; at != end;) {
+		size_t count = 0;
 
-		if (length & BPF_RINGBUF_BUSY_BIT) {
-			sched_yield(); /* a program on another CPU is in the middle of it */
-			continue;
+		while (at != end && count < RING_BATCH) {
+			const uint8_t *header = bytes + (at & (ring->size - 1));
+			uint32_t length = __atomic_load_n((const uint32_t *)header, __ATOMIC_ACQUIRE);
+
+			if (length & BPF_RINGBUF_BUSY_BIT) {
+				sched_yield(); /* a program on another CPU is in the middle of it */
+				continue;
+			}
+			records[count] = (const struct record *)(header + BPF_RINGBUF_HDR_SZ);
+			if (records[count]->table != records[0]->table)
+				break;
+			count++;
+			at += BPF_RINGBUF_HDR_SZ + roundup(length, 8);
 		}
-		if (!reader->take(reader, (const struct record *)(header + BPF_RINGBUF_HDR_SZ), error))
+		if (!reader->take(reader, records, count, error))
 			return false;
-		at += BPF_RINGBUF_HDR_SZ + roundup(length, 8);
-		if (at == end || at - released >= RELEASE_EVERY)
-			__atomic_store_n(ring->consumer, released = at, __ATOMIC_RELEASE);
+		__atomic_store_n(ring->consumer, at, __ATOMIC_RELEASE);
 	}
 	return true;
 }

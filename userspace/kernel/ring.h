@@ -15,8 +15,12 @@ struct ring {
 	const uint8_t *producer; /* a page for its position, then the records, twice over so that none wraps */
 };
 
+enum { RING_BATCH = 64 };
+
 struct ring_reader {
-	bool (*take)(struct ring_reader *reader, const struct record *record, struct error *error);
+	/* Records of one table, at most RING_BATCH. */
+	bool (*take)(struct ring_reader *reader, const struct record *const *records, size_t count,
+		     struct error *error);
 };
 
 /* `size` is a power of two, and at least a page. */

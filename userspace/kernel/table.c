@@ -47,8 +47,6 @@ static uint64_t *first_slot(const struct table *table, const struct stripe *stri
 	return (uint64_t *)(slots + stripe->base * table->spec.layout->slot_size);
 }
 
-enum { GATHERED = 256 };
-
 /* A walk over a stripe's slots, which ends with the last that is in use. */
 struct walk {
 	uint64_t *next, *end;
@@ -65,9 +63,9 @@ static struct walk walk_stripe(const struct table *table, const struct stripe *s
 }
 
 /* Which slots are in use is random, so they are gathered without a branch. */
-static size_t gather(struct walk *walk, uint64_t *slots[GATHERED])
+static size_t gather(struct walk *walk, uint64_t *slots[PARTIAL_BATCH])
 {
-	size_t count = 0, most = walk->left < GATHERED ? walk->left : GATHERED;
+	size_t count = 0, most = walk->left < PARTIAL_BATCH ? walk->left : PARTIAL_BATCH;
 
 	for (; count < most && walk->next < walk->end; walk->next += walk->step) {
 		slots[count] = walk->next;
@@ -82,32 +80,71 @@ static int64_t start_of(const struct table *table, uint64_t pane)
 	return (int64_t)pane * table->spec.pane_length;
 }
 
+/* In a record each cell has a word of its own. */
+static struct layout record_layout(const struct layout *layout, struct cell cells[CELL_LIMIT])
+{
+	struct layout spread = *layout;
+
+	spread.cells = cells;
+	for (size_t i = 0; i < layout->cell_count; i++) {
+		cells[i] = layout->cells[i];
+		cells[i].offset = (uint16_t)(8 * (layout->key_words + i));
+		cells[i].width = 8;
+	}
+	return spread;
+}
+
+bool table_read_records(const struct table *table, const struct record *const *records, size_t count,
+			struct receiver *receiver, struct error *error)
+{
+	struct cell cells[CELL_LIMIT];
+	struct layout layout = record_layout(table->spec.layout, cells);
+	struct partials partials = { &layout, .count = count };
+
+	for (size_t i = 0; i < count; i++) {
+		partials.slots[i] = (const uint64_t *)records[i]->words;
+		partials.times[i] = start_of(table, records[i]->pane);
+	}
+	return receiver->take(receiver, table->spec.id / 2, &partials, error);
+}
+
+/* A row of one pane has lost nothing if the table has no key. */
+static bool read_overflow(const struct table *table, const struct overflow *row, struct receiver *receiver,
+			  struct error *error)
+{
+	const struct layout *layout = table->spec.layout;
+	struct loss loss = { start_of(table, row->first_pane), start_of(table, row->last_pane),
+			     .wrapped = row->wrapped };
+
+	if (layout->tag_bits && !layout->part_count && loss.first == loss.last && !loss.wrapped) {
+		struct record record = { .pane = row->first_pane };
+
+		memcpy(record.words + layout->key_words, row->cells, sizeof row->cells);
+		return table_read_records(table, &(const struct record *){ &record }, 1, receiver, error);
+	}
+	for (size_t i = 0; i < layout->cell_count; i++)
+		loss.totals[i] = cell_total(&layout->cells[i], row->cells[i]);
+	return receiver->lose(receiver, table->spec.id / 2, &loss, error);
+}
+
 static bool read_stripe(const struct table *table, const struct stripe *stripe, struct receiver *receiver,
 			struct error *error)
 {
-	const struct layout *layout = table->spec.layout;
 	struct walk walk = walk_stripe(table, stripe);
-	uint64_t *slots[GATHERED], tag_mask = (UINT64_C(1) << layout->tag_bits) - 1;
-	struct partial partial;
+	struct partials partials = { .layout = table->spec.layout };
+	uint64_t *slots[PARTIAL_BATCH], tag_mask = (UINT64_C(1) << partials.layout->tag_bits) - 1;
 
-	for (size_t count; (count = gather(&walk, slots));) {
-		for (size_t i = 0; i < count; i++) {
-			partial.time = start_of(table, stripe->base_pane + (*slots[i] & tag_mask) - 1);
-			partial_read_slot(&partial, layout, slots[i]);
-			if (!receiver->take(receiver, table->spec.id / 2, &partial, error))
-				return false;
+	while ((partials.count = gather(&walk, slots))) {
+		for (size_t i = 0; i < partials.count; i++) {
+			partials.slots[i] = slots[i];
+			partials.times[i] = start_of(table, stripe->base_pane + (*slots[i] & tag_mask) - 1);
 		}
-	}
-	for (const struct overflow *row = stripe->overflow; row <= &stripe->overflow[OVERFLOW_ROWS] && *row->cells;
-	     row++) {
-		partial.time = start_of(table, row->first_pane);
-		partial.last_time = start_of(table, row->last_pane);
-		partial.keyless = true;
-		partial.wrapped = row->wrapped;
-		partial_read_cells(&partial, layout, (const uint64_t *)row->cells);
-		if (!receiver->take(receiver, table->spec.id / 2, &partial, error))
+		if (!receiver->take(receiver, table->spec.id / 2, &partials, error))
 			return false;
 	}
+	for (size_t i = 0; i <= OVERFLOW_ROWS && stripe->overflow[i].cells[0]; i++)
+		if (!read_overflow(table, &stripe->overflow[i], receiver, error))
+			return false;
 	return true;
 }
 
@@ -117,19 +154,6 @@ bool table_read(const struct table *table, unsigned half, struct receiver *recei
 		if (!read_stripe(table, table_stripe(table, cpu, half), receiver, error))
 			return false;
 	return true;
-}
-
-bool table_read_record(const struct table *table, const struct record *record, struct receiver *receiver,
-		       struct error *error)
-{
-	const struct layout *layout = table->spec.layout;
-	const uint64_t *words = (const uint64_t *)record->words;
-	struct partial partial;
-
-	partial.time = start_of(table, record->pane);
-	partial_read_key(&partial, layout, words);
-	partial_read_cells(&partial, layout, words + layout->key_words);
-	return receiver->take(receiver, table->spec.id / 2, &partial, error);
 }
 
 uint64_t table_demand(const struct table *table, size_t cpu, unsigned half)
@@ -147,7 +171,7 @@ void table_clear(struct table *table, unsigned half)
 	for (size_t cpu = 0; cpu < table->spec.cpu_count; cpu++) {
 		struct stripe *stripe = table_stripe(table, cpu, half);
 		struct walk walk = walk_stripe(table, stripe);
-		uint64_t *slots[GATHERED];
+		uint64_t *slots[PARTIAL_BATCH];
 
 		for (size_t count; (count = gather(&walk, slots));)
 			for (size_t i = 0; i < count; i++)

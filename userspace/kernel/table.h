@@ -6,7 +6,8 @@
 
 /* Where partial rows go. */
 struct receiver {
-	bool (*take)(struct receiver *receiver, uint32_t counter, const struct partial *partial, struct error *error);
+	bool (*take)(struct receiver *receiver, uint32_t counter, const struct partials *partials, struct error *error);
+	bool (*lose)(struct receiver *receiver, uint32_t counter, const struct loss *loss, struct error *error);
 };
 
 struct table_spec {
@@ -34,8 +35,9 @@ static inline struct stripe *table_stripe(const struct table *table, size_t cpu,
 void table_prime(struct table *table, unsigned half, int64_t now, uint64_t seed);
 /* No program may be in that half. */
 bool table_read(const struct table *table, unsigned half, struct receiver *receiver, struct error *error);
-bool table_read_record(const struct table *table, const struct record *record, struct receiver *receiver,
-		       struct error *error);
+/* At most PARTIAL_BATCH of its records. */
+bool table_read_records(const struct table *table, const struct record *const *records, size_t count,
+			struct receiver *receiver, struct error *error);
 /* The slots that a CPU used in a half, and the packets that found none. */
 uint64_t table_demand(const struct table *table, size_t cpu, unsigned half);
 void table_clear(struct table *table, unsigned half);

@@ -1,0 +1,166 @@
+#include "cql/exec/intake.h"
+
+#include "cql/types/tuple.h"
+
+/* An INT or IP that the lower half grouped by as it is goes from the slot to the tuple with no value between. */
+static bool is_direct(const struct expr *group)
+{
+	return group->kind == EXPR_INPUT && (group->type == TYPE_INT || group->type == TYPE_IP);
+}
+
+void intake_start(struct intake *intake, struct arena *arena, const struct scan *scan,
+		  const struct state_layout *states, const struct iface_names *ifaces, bool plain)
+{
+	*intake = (struct intake){ scan, states, ifaces, .evaluates = plain || scan->residue,
+				   .tuple_room = exprs_tuple_size(&scan->groups) };
+	for (size_t i = 0; i < scan->groups.count; i++)
+		intake->evaluates |= !is_direct(scan->groups.items[i]);
+	for (size_t i = 0; i < states->count; i++)
+		intake->evaluates |= scan->sources[i].argument != NULL;
+	intake->values = arena_new(arena, struct value, intake->evaluates ? PARTIAL_BATCH * scan->key_count : 0);
+	intake->tuples = arena_new(arena, uint8_t, plain ? 0 : PARTIAL_BATCH * intake->tuple_room);
+}
+
+static struct value decode_text(const struct intake *intake, const struct column *column, int64_t code)
+{
+	static const char *const directions[] = { [DIRECTION_IN] = "in", [DIRECTION_OUT] = "out" };
+	const char *text = column->coding == CODING_IFACE ? intake->ifaces->name(intake->ifaces, (uint32_t)code)
+							  : directions[code];
+
+	return text ? value_text(text, strlen(text)) : (struct value){ 0 };
+}
+
+static void decode_key(const struct intake *intake, const struct scan_key *key, const uint64_t *slot,
+		       struct value *value)
+{
+	const struct packed_part *parts = intake->rows.layout->parts;
+	enum type type = key->expr->type;
+
+	if (!partial_part(&parts[key->known], slot)) {
+		*value = (struct value){ 0 };
+	} else if (type == TYPE_TEXT) {
+		*value = decode_text(intake, key->expr->column, partial_part(&parts[key->words[0]], slot));
+	} else if (lowered_word_count(type) == 1) {
+		*value = value_integer(type, partial_part(&parts[key->words[0]], slot));
+	} else {
+		for (size_t i = 0; i < 4; i++)
+			memcpy(value->address + 4 * i,
+			       &(uint32_t){ (uint32_t)partial_part(&parts[key->words[i]], slot) }, 4);
+		value->type = type;
+		value->ipv6 = partial_part(&parts[key->words[WORD_IPV6]], slot);
+		value->bits = value->ipv6 ? 128 : 32;
+		if (type == TYPE_PREFIX)
+			value->bits = (uint8_t)partial_part(&parts[key->words[WORD_BITS]], slot);
+	}
+}
+
+static struct evaluation *at_row(struct intake *intake, size_t row)
+{
+	intake->evaluation.row = intake->values + row * intake->scan->key_count;
+	return &intake->evaluation;
+}
+
+void intake_load(struct intake *intake, const struct partials *partials, struct error *error)
+{
+	const struct scan *scan = intake->scan;
+	struct partials *rows = &intake->rows;
+
+	intake->evaluation.error = error;
+	rows->layout = partials->layout;
+	rows->count = 0;
+	for (size_t i = 0; i < partials->count; i++) {
+		for (size_t key = 0; intake->evaluates && key < scan->key_count; key++)
+			decode_key(intake, &scan->keys[key], partials->slots[i],
+				   &intake->values[rows->count * scan->key_count + key]);
+		if (scan->residue && !expr_test(scan->residue, at_row(intake, rows->count)))
+			continue;
+		rows->slots[rows->count] = partials->slots[i];
+		rows->times[rows->count++] = partials->times[i];
+	}
+}
+
+void intake_values(struct intake *intake, size_t row, struct value *values)
+{
+	for (size_t i = 0; i < intake->scan->groups.count; i++)
+		values[i] = expr_evaluate(intake->scan->groups.items[i], at_row(intake, row));
+}
+
+static void put_direct(struct intake *intake, const struct scan_key *key)
+{
+	const struct packed_part *parts = intake->rows.layout->parts;
+	struct packed_part known = parts[key->known], first = parts[key->words[0]], ipv6 = parts[key->words[WORD_IPV6]];
+	bool address = key->expr->type == TYPE_IP;
+	size_t count = intake->rows.count;
+	struct value value;
+
+	for (size_t row = 0; row < count; row++) {
+		const uint64_t *slot = intake->rows.slots[row];
+		uint8_t *end = intake->ends[row];
+
+		if (!partial_part(&known, slot) || (address && partial_part(&ipv6, slot))) {
+			decode_key(intake, key, slot, &value);
+			end = tuple_put(end, &value);
+		} else if (address) {
+			end = tuple_put_ipv4(end, (const uint8_t *)&(uint32_t){ (uint32_t)partial_part(&first, slot) });
+		} else {
+			end = tuple_put_integer(end, TUPLE_INT, partial_part(&first, slot));
+		}
+		intake->ends[row] = end;
+	}
+}
+
+void intake_make_tuples(struct intake *intake)
+{
+	const struct exprs *groups = &intake->scan->groups;
+
+	for (size_t row = 0; row < intake->rows.count; row++)
+		intake->ends[row] = intake->tuples + row * intake->tuple_room;
+	for (size_t i = 0; i < groups->count; i++) {
+		const struct expr *group = groups->items[i];
+
+		if (is_direct(group)) {
+			put_direct(intake, &intake->scan->keys[group->input.index]);
+			continue;
+		}
+		for (size_t row = 0; row < intake->rows.count; row++) {
+			struct value value = expr_evaluate(group, at_row(intake, row));
+
+			intake->ends[row] = tuple_put(intake->ends[row], &value);
+		}
+	}
+}
+
+void intake_fold(struct intake *intake, size_t row, int64_t *state)
+{
+	const struct cell *cells = intake->rows.layout->cells;
+	const struct state_layout *states = intake->states;
+	const uint64_t *slot = intake->rows.slots[row];
+	int64_t weight = intake_weight(intake, row);
+
+	state[0] += weight;
+	for (size_t i = 0; i < states->count; i++) {
+		const struct fold_source *source = &intake->scan->sources[i];
+
+		if (!source->argument) {
+			state_take_total(&states->cells[i], state,
+					 source->count ? partial_total(&cells[source->count], slot) : weight,
+					 partial_total(&cells[source->value], slot));
+		} else if (expr_test(source->filter, at_row(intake, row))) {
+			struct value value = expr_evaluate(source->argument, &intake->evaluation);
+
+			state_take_value(states, i, state, &value, weight);
+		}
+	}
+}
+
+void intake_fold_loss(const struct intake *intake, const struct loss *loss, int64_t *state)
+{
+	state[0] += loss->totals[0];
+	for (size_t i = 0; i < intake->states->count; i++) {
+		const struct fold_source *source = &intake->scan->sources[i];
+
+		if (!source->argument)
+			state_take_total(&intake->states->cells[i], state, loss->totals[source->count],
+					 loss->totals[source->value]);
+	}
+}

@@ -1,0 +1,57 @@
+/* Finishes what the lower half of one scan began: unpacks its keys, and applies the filter, keys and folds that it
+ * could not. */
+#pragma once
+
+#include "cql/exec/partial.h"
+#include "cql/exec/state.h"
+#include "cql/plan/physical.h"
+
+/* The names behind the `iface` column's numbers. */
+struct iface_names {
+	/* NULL if it has none. It must last until the next batch of rows. */
+	const char *(*name)(const struct iface_names *names, uint32_t iface);
+};
+
+struct intake {
+	const struct scan *scan;
+	const struct state_layout *states;
+	const struct iface_names *ifaces;
+	bool evaluates; /* some expression reads the keys as values */
+	size_t tuple_room;
+	struct evaluation evaluation;
+
+	/* The batch in hand, less the rows that the filter refused. */
+	struct partials rows;
+	struct value *values; /* each row's keys, if it evaluates */
+	uint8_t *tuples;      /* each row's group, `tuple_room` apart */
+	uint8_t *ends[PARTIAL_BATCH];
+};
+
+/* `plain` rows are wanted as values, not as tuples. */
+void intake_start(struct intake *intake, struct arena *arena, const struct scan *scan,
+		  const struct state_layout *states, const struct iface_names *ifaces, bool plain);
+/* Takes a batch in hand. Any step may then set `evaluation.failed`. */
+void intake_load(struct intake *intake, const struct partials *partials, struct error *error);
+
+/* A row's values of the logical plan's keys. */
+void intake_values(struct intake *intake, size_t row, struct value *values);
+/* The same for all rows, as tuples. */
+void intake_make_tuples(struct intake *intake);
+
+static inline const uint8_t *intake_tuple(const struct intake *intake, size_t row, size_t *size)
+{
+	const uint8_t *tuple = intake->tuples + row * intake->tuple_room;
+
+	*size = (size_t)(intake->ends[row] - tuple);
+	return tuple;
+}
+
+static inline int64_t intake_weight(const struct intake *intake, size_t row)
+{
+	return partial_total(intake->rows.layout->cells, intake->rows.slots[row]);
+}
+
+/* Adds a row to a group's state. */
+void intake_fold(struct intake *intake, size_t row, int64_t *state);
+/* The same for totals with no keys, which leaves out the folds that need them. */
+void intake_fold_loss(const struct intake *intake, const struct loss *loss, int64_t *state);
