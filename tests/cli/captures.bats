@@ -28,7 +28,7 @@ load helpers
 }
 
 @test "times, interfaces, MACs and the other IP fields agree with tshark" {
-	command -v tshark || skip "tshark is not installed"
+	command -v tshark >/dev/null || skip "tshark is not installed"
 	check other_columns_against_tshark
 }
 

@@ -171,14 +171,15 @@ def any_order_of_time():
 
 def windows_beyond_memory():
     """Some 100,000 groups are several times the budget, and one window's are a small part of it."""
-    patterns = samples.packets(2000)
+    patterns, keys = samples.packets(2000), ['ttl', 'dscp']
     rng = random.Random(4)
     items = [rng.choice(patterns).but(ts=START + number * 4 * 10**6) for number in range(100_000)]
     os.mkdir('spool')
-    for ordered in (items, rng.sample(items, len(items))):
-        gives_windows(items, ['-r', product.file(samples.pcap(ordered)), '--max-memory', '2M'], ('ttl', 'dscp'),
-                      env=os.environ | {'TMPDIR': 'spool'})
+    arguments = ['-r', product.file(samples.pcap(rng.sample(items, len(items)))), '--max-memory', '2M']
+    gives_windows(items, arguments, keys, env=os.environ | {'TMPDIR': 'spool'})
     assert not os.listdir('spool')
+    product.one_message(product.run(*arguments, windowed_query(keys, SECOND, SECOND), status=1,
+                                    env=os.environ | {'TMPDIR': 'absent'}), 'temporary', 'absent')
 
 
 def untimed_packets_join_their_neighbours():

@@ -113,13 +113,14 @@ def a_closed_stdout_ends_it_quietly():
 
 
 def progress_shows_and_goes():
-    screen, sent = Screen(columns=60), []
-    with product.started('-r', '-', '-o', 'csv', COUNT, stdout=screen.terminal, stderr=screen.terminal,
+    """A slow reader of the rows makes the file a long one."""
+    screen, path = Screen(columns=60), product.file(samples.pcap_header() + at(0) * 200_000, 'long ' * 20)
+    with product.started('-r', path, '-o', 'csv', 'SELECT len FROM packets', stderr=screen.terminal,
                          env=ON_A_TERMINAL) as process:
-        feed(process, samples.pcap_header())
-        screen.wait_for(r'\d+ packets', lambda: sent.append(feed(process, at(*[0] * 100))))
-        process.stdin.close()
-        product.same(screen.after(process), ['n', str(100 * len(sent))])
+        screen.wait_for(r'long : \d+% of .* \d+ packets', lambda: process.stdout.read(16384))
+        assert len(screen.lines()) == 1, screen.lines()
+        process.stdout.readall()
+        product.same(screen.after(process), [])
 
 
 def a_table_is_redrawn_in_place():

@@ -9,7 +9,7 @@ from tests.harness import places
 
 from . import samples
 
-PATIENCE = 120  # seconds
+PATIENCE = 60  # seconds
 
 
 def file(data, name='sample.pcap'):

@@ -70,8 +70,7 @@ class Frame:
 
 
 def rows(path, truth):
-    command = ['tshark', '-n', '-r', path, '-T', 'fields']
+    command = ['tshark', '-n', '-r', path, '-Y', 'frame.encap_type', '-T', 'fields']  # a custom block has none
     command += [word for name in FIELDS for word in ('-e', name)] + [word for text in SETTINGS for word in ('-o', text)]
     frames = map(Frame, subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines())
-    packets = [frame for frame in frames if frame.layers]  # custom blocks are listed too
-    return [frame.row(row) for frame, row in zip(packets, truth, strict=True)]
+    return [frame.row(row) for frame, row in zip(frames, truth, strict=True)]

@@ -172,12 +172,15 @@ static void streamed_rows_share_a_header_and_widths(void **state)
 
 	(void)state;
 	start(&run, "table", &heading);
-	answer(&run, (struct tick){ 0 }, (struct value[]){ TEXT("enp0s31f6"), INT(1), TEXT("lo"), INT(2) }, 2);
+	answer(&run, (struct tick){ 0 }, (struct value[]){ TEXT("lo"), INT(2) }, 1);
+	answer(&run, (struct tick){ 0 }, (struct value[]){ TEXT("enp0s31f6"), INT(1) }, 1);
+	assert_true(output_flush(run.sink, &run.error));
+	assert_true(run.size > 0);
 	answer(&run, (struct tick){ 0 }, (struct value[]){ TEXT("lo"), INT(65535) }, 1);
 	expect(&run, true,
 	       "name           n\n"
-	       "enp0s31f6      1\n"
 	       "lo             2\n"
+	       "enp0s31f6      1\n"
 	       "lo         65535\n");
 }
 

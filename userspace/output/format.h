@@ -19,9 +19,11 @@ struct output_format {
 	/* For programs: the window and the quality reach it as ordinary columns, and provisional answers never do. */
 	bool flat;
 	bool (*open)(struct printer *printer);
-	void (*begin)(struct printer *printer, const struct tick *tick);
+	bool (*begin)(struct printer *printer, const struct tick *tick);
 	bool (*row)(struct printer *printer, const struct value *values, enum quality quality);
 	bool (*end)(struct printer *printer);
+	/* Prints the rows that it holds back. */
+	bool (*flush)(struct printer *printer);
 	/* Prints the header alone, if nothing has been printed. */
 	bool (*ensure_header)(struct printer *printer);
 	/* Erases a provisional answer. */

@@ -73,9 +73,7 @@ static bool begin_answer(struct sink *sink, const struct tick *tick, struct erro
 			output->flat_row[i] = value_text(output->bounds[i], value_format(&time, output->bounds[i]));
 		}
 	}
-	if (output->format->begin)
-		output->format->begin(output->printer, tick);
-	return check(output, true, error);
+	return !output->format->begin || check(output, output->format->begin(output->printer, tick), error);
 }
 
 static const struct value *flatten_row(struct output *output, const struct value *values, enum quality quality)
@@ -181,6 +179,8 @@ bool output_flush(struct sink *sink, struct error *error)
 {
 	struct output *output = (struct output *)sink;
 
+	if (output->format->flush && !check(output, output->format->flush(output->printer), error))
+		return false;
 	fflush(output->printer->file);
 	return check(output, true, error);
 }
@@ -201,9 +201,9 @@ bool output_close(struct sink *sink, bool answered, struct error *error)
 
 	if (!output->failed) {
 		output_withdraw(sink);
-		ok = check(output, !answered || !format->ensure_header || format->ensure_header(output->printer),
-			   error) &&
-		     output_flush(sink, error);
+		ok = output_flush(sink, error);
+		if (ok && answered && format->ensure_header)
+			ok = check(output, format->ensure_header(output->printer), error) && output_flush(sink, error);
 	}
 	release(output);
 	return ok;

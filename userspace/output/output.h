@@ -13,11 +13,11 @@ const struct output_format *output_format_named(const char *name, struct error *
 /* Whether provisional answers should be sent: only a table on a terminal can replace one. */
 bool output_redraws(const struct output_format *format, FILE *file);
 
-/* Prints nothing yet. The heading must outlive the sink. What is printed waits in `file`'s buffer: whoever is about to
- * wait for input flushes it. */
+/* Prints nothing yet. The heading must outlive the sink. What is printed is buffered: whoever is about to wait for
+ * input calls output_flush. */
 struct sink *output_open(const struct output_format *format, FILE *file, const struct heading *heading,
 			 struct error *error);
-/* Flushes the file, and tells if that fails. */
+/* Writes out what is buffered, and tells if that fails. */
 bool output_flush(struct sink *sink, struct error *error);
 /* Erases a provisional answer, as must be done before anything else is printed on its terminal. */
 void output_withdraw(struct sink *sink);

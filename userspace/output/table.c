@@ -217,18 +217,30 @@ static bool print_page(struct table *table)
 	return ok;
 }
 
-static void begin_answer(struct printer *printer, const struct tick *tick)
+/* Streamed rows come a few to an answer. They wait for a full page or a flush, so that more of them line up. */
+static bool print_held(struct printer *printer)
 {
 	struct table *table = (struct table *)printer;
 
-	empty_page(table);
+	return !printer->heading->streamed || !table->page_rows || print_page(table);
+}
+
+static bool begin_answer(struct printer *printer, const struct tick *tick)
+{
+	struct table *table = (struct table *)printer;
+	struct cell_window window = { 0 };
+
+	if (printer->heading->windowed)
+		cell_format_window(tick->start, tick->end, &table->window_decimals, &window);
+	if (strcmp(window.day, table->window.day) != 0 && !print_held(printer))
+		return false;
+	table->window = window;
 	table->provisional = tick->provisional;
 	table->rows = 0;
 	table->continued = false;
 	if (tick->provisional)
 		table->screen = terminal_size(printer->file);
-	if (printer->heading->windowed)
-		cell_format_window(tick->start, tick->end, &table->window_decimals, &table->window);
+	return true;
 }
 
 static bool set_cell(struct table *table, struct libscols_line *line, size_t at, const struct value *value,
@@ -289,7 +301,7 @@ static bool end_answer(struct printer *printer)
 
 	if (table->provisional)
 		return print_page(table);
-	if (table->page_rows && !print_page(table))
+	if (!printer->heading->streamed && table->page_rows && !print_page(table))
 		return false;
 	withdraw(printer);
 	if (table->rows)
@@ -318,6 +330,7 @@ const struct output_format table_format = {
 	.begin = begin_answer,
 	.row = add_row,
 	.end = end_answer,
+	.flush = print_held,
 	.ensure_header = ensure_header,
 	.withdraw = withdraw,
 	.close = close_table,
