@@ -51,16 +51,19 @@ struct cursor {
 	__u32 transport_length;
 };
 
-PARSER bool parse_peek(struct source source, const struct cursor *cursor, __u8 *to, __u32 size)
+/* The next `size` bytes, or NULL. A kernel program gets a copy of them, in `copy`. */
+PARSER const __u8 *parse_peek(struct source source, const struct cursor *cursor, __u8 *copy, __u32 size)
 {
 	if ((__u64)cursor->offset + size > cursor->end)
-		return false;
+		return 0;
 #ifdef __bpf__
-	return !(source.at_xdp ? bpf_xdp_load_bytes(source.xdp, cursor->offset, to, size)
-			       : bpf_skb_load_bytes(source.skb, cursor->offset, to, size));
+	return (source.at_xdp ? bpf_xdp_load_bytes(source.xdp, cursor->offset, copy, size)
+			      : bpf_skb_load_bytes(source.skb, cursor->offset, copy, size))
+		       ? 0
+		       : copy;
 #else
-	__builtin_memcpy(to, source.bytes + cursor->offset, size);
-	return true;
+	(void)copy;
+	return source.bytes + cursor->offset;
 #endif
 }
 
@@ -92,7 +95,8 @@ PARSER __u32 parse_cooked(struct packet *packet, __u32 protocol, __u32 device, _
 PARSER void parse_tags(struct source source, struct packet *packet, struct cursor *cursor, __u32 type)
 {
 	enum { SAP_IP = 0x06, SAP_SNAP = 0xaa, UNNUMBERED = 3, OUI_BRIDGE_TUNNEL = 0xf8 };
-	__u8 header[8];
+	__u8 copy[8];
+	const __u8 *header;
 
 	for (int passed = 0; type; passed++) {
 		bool tag = type == ETH_P_8021Q || type == ETH_P_8021AD || type == ETH_P_QINQ1;
@@ -102,7 +106,7 @@ PARSER void parse_tags(struct source source, struct packet *packet, struct curso
 			packet->has_ether_type = true;
 			return;
 		}
-		if (passed == VLAN_TAG_LIMIT || !parse_peek(source, cursor, header, 4))
+		if (passed == VLAN_TAG_LIMIT || !(header = parse_peek(source, cursor, copy, 4)))
 			return;
 		if (tag) {
 			if (!packet->has_vlan)
@@ -119,7 +123,7 @@ PARSER void parse_tags(struct source source, struct packet *packet, struct curso
 			cursor->offset += 3;
 			return;
 		}
-		if (header[0] != SAP_SNAP || header[1] != SAP_SNAP || !parse_peek(source, cursor, header, 8) ||
+		if (header[0] != SAP_SNAP || header[1] != SAP_SNAP || !(header = parse_peek(source, cursor, copy, 8)) ||
 		    header[3] || header[4] || (header[5] && header[5] != OUI_BRIDGE_TUNNEL))
 			return;
 		type = parse_16(header + 6);
@@ -140,10 +144,11 @@ PARSER __u32 parse_family(const __u8 *bytes)
 /* The first stage. The packet is zeroed but for what its source says, the cursor but for its bounds. */
 PARSER void parse_link(struct source source, enum link link, struct packet *packet, struct cursor *cursor)
 {
-	__u8 header[20];
+	__u8 copy[20];
+	const __u8 *header;
 	__u32 type = 0;
 
-	if (link == LINK_ETHERNET && parse_peek(source, cursor, header, ETH_HLEN)) {
+	if (link == LINK_ETHERNET && (header = parse_peek(source, cursor, copy, ETH_HLEN))) {
 		packet->dst_mac = parse_mac(header);
 		packet->src_mac = parse_mac(header + ETH_ALEN);
 		packet->has_dst_mac = packet->has_src_mac = true;
@@ -151,14 +156,14 @@ PARSER void parse_link(struct source source, enum link link, struct packet *pack
 		cursor->offset += ETH_HLEN;
 	} else if (link == LINK_IP) {
 		cursor->type = ETH_P_IP;
-	} else if (link == LINK_LOOPBACK && parse_peek(source, cursor, header, 4)) {
+	} else if (link == LINK_LOOPBACK && (header = parse_peek(source, cursor, copy, 4))) {
 		cursor->type = parse_family(header);
 		cursor->offset += 4;
-	} else if (link == LINK_SLL && parse_peek(source, cursor, header, 16)) {
+	} else if (link == LINK_SLL && (header = parse_peek(source, cursor, copy, 16))) {
 		type = parse_cooked(packet, parse_16(header + 14), parse_16(header + 2), parse_16(header),
 				    parse_16(header + 4), header + 6);
 		cursor->offset += 16;
-	} else if (link == LINK_SLL2 && parse_peek(source, cursor, header, 20)) {
+	} else if (link == LINK_SLL2 && (header = parse_peek(source, cursor, copy, 20))) {
 		type = parse_cooked(packet, parse_16(header), parse_16(header + 8), header[10], header[11],
 				    header + 12);
 		cursor->offset += 20;
@@ -169,10 +174,11 @@ PARSER void parse_link(struct source source, enum link link, struct packet *pack
 PARSER void parse_pppoe(struct source source, struct cursor *cursor)
 {
 	enum { PPP_IP = 0x21, PPP_IPV6 = 0x57, PPP_MPLS = 0x281, PPP_MPLS_MULTICAST = 0x283 };
-	__u8 header[8];
+	__u8 copy[8];
+	const __u8 *header;
 
 	cursor->type = 0;
-	if (!parse_peek(source, cursor, header, 8))
+	if (!(header = parse_peek(source, cursor, copy, 8)))
 		return;
 
 	bool compressed = header[6] & 1;
@@ -195,14 +201,15 @@ PARSER bool parse_has_shim(const struct cursor *cursor)
 /* The second stage: PPPoE and MPLS. */
 PARSER void parse_shims(struct source source, struct cursor *cursor)
 {
-	__u8 label[4];
+	__u8 copy[4];
+	const __u8 *label;
 
 	if (cursor->type == ETH_P_PPP_SES)
 		parse_pppoe(source, cursor);
 	if (!parse_has_shim(cursor))
 		return;
 	cursor->type = 0;
-	for (int passed = 0; passed < MPLS_LABEL_LIMIT && parse_peek(source, cursor, label, 4); passed++) {
+	for (int passed = 0; passed < MPLS_LABEL_LIMIT && (label = parse_peek(source, cursor, copy, 4)); passed++) {
 		cursor->offset += 4;
 		if (label[2] & 1) {
 			cursor->type = ETH_P_IP; /* MPLS does not say what it carries; the version will */
@@ -250,7 +257,8 @@ PARSER bool parse_is_extension(__u32 next)
 PARSER void parse_ipv6(struct source source, const __u8 *header, struct packet *packet, struct cursor *cursor)
 {
 	__u32 payload = parse_16(header + 4), next = header[6];
-	__u8 extension[8];
+	__u8 copy[8];
+	const __u8 *extension;
 
 	parse_ip_length(packet, cursor, payload || next == PROTO_NOTHING ? payload + 40 : 0);
 	packet->ipv6 = true;
@@ -260,7 +268,7 @@ PARSER void parse_ipv6(struct source source, const __u8 *header, struct packet *
 	__builtin_memcpy(packet->dst_ip, header + 24, 16);
 	cursor->offset += 40;
 	for (int passed = 0; parse_is_extension(next); passed++) {
-		if (passed == EXTENSION_LIMIT || !parse_peek(source, cursor, extension, 8))
+		if (passed == EXTENSION_LIMIT || !(extension = parse_peek(source, cursor, copy, 8)))
 			return;
 		if (next == PROTO_FRAGMENT) {
 			packet->fragment |= (parse_16(extension + 2) & 0xfff9) != 0;
@@ -280,13 +288,15 @@ PARSER void parse_ipv6(struct source source, const __u8 *header, struct packet *
 /* The third stage. As in tshark, IPv4's EtherType may carry either version, and IPv6's only its own. */
 PARSER void parse_network(struct source source, struct packet *packet, struct cursor *cursor)
 {
-	__u8 header[40] __attribute__((aligned(8)));
+	__u8 copy[40] __attribute__((aligned(8)));
+	const __u8 *header;
 
-	if ((cursor->type != ETH_P_IP && cursor->type != ETH_P_IPV6) || !parse_peek(source, cursor, header, 20))
+	if ((cursor->type != ETH_P_IP && cursor->type != ETH_P_IPV6) ||
+	    !(header = parse_peek(source, cursor, copy, 20)))
 		return;
 	if (header[0] >> 4 == 4 && cursor->type == ETH_P_IP)
 		parse_ipv4(header, packet, cursor);
-	else if (header[0] >> 4 == 6 && parse_peek(source, cursor, header, 40))
+	else if (header[0] >> 4 == 6 && (header = parse_peek(source, cursor, copy, 40)))
 		parse_ipv6(source, header, packet, cursor);
 }
 
@@ -294,24 +304,25 @@ PARSER void parse_network(struct source source, struct packet *packet, struct cu
 PARSER void parse_transport(struct source source, struct packet *packet, struct cursor *cursor)
 {
 	__u32 proto = packet->proto;
-	__u8 header[14];
+	__u8 copy[14];
+	const __u8 *header;
 
 	if (!packet->has_proto || cursor->continued)
 		return;
-	if ((proto == PROTO_ICMP || proto == PROTO_ICMPV6) && parse_peek(source, cursor, header, 2)) {
+	if ((proto == PROTO_ICMP || proto == PROTO_ICMPV6) && (header = parse_peek(source, cursor, copy, 2))) {
 		packet->icmp_type = header[0];
 		packet->icmp_code = header[1];
 		packet->has_icmp = true;
 		return;
 	}
-	if (proto == PROTO_TCP && parse_peek(source, cursor, header, 14)) {
+	if (proto == PROTO_TCP && (header = parse_peek(source, cursor, copy, 14))) {
 		if (header[12] >> 4 >= 5) {
 			packet->tcp_flags = parse_16(header + 12) & 0xfff;
 			packet->has_tcp_flags = true;
 			cursor->transport_length = (header[12] >> 4) * 4U;
 		}
 	} else if ((proto == PROTO_UDP || proto == PROTO_TCP || proto == PROTO_SCTP) &&
-		   parse_peek(source, cursor, header, 4)) {
+		   (header = parse_peek(source, cursor, copy, 4))) {
 		cursor->transport_length = proto == PROTO_UDP ? 8 : proto == PROTO_SCTP ? 12 : 0;
 	} else {
 		return;

@@ -94,7 +94,8 @@ static uint8_t *put_orders(struct answer *answer)
 	const struct orders *orders = &answer->logical->orders;
 	uint8_t *end = answer->bytes;
 
-	for (const struct order *order = orders->items; order < orders->items + orders->count; order++) {
+	for (size_t i = 0; i < orders->count; i++) {
+		const struct order *order = &orders->items[i];
 		struct value value = expr_evaluate(order->expr, &answer->evaluation);
 
 		end = tuple_put_ordered(end, &value, order->descending, order->nulls_first);
@@ -133,6 +134,25 @@ static int64_t within_limit(struct answer *answer, int64_t copies)
 	return copies;
 }
 
+/* Under a LIMIT most groups lose on their first ORDER BY value alone, which is then worth comparing as a number. */
+static bool is_outranked(struct answer *answer)
+{
+	const struct order *order = answer->logical->orders.items;
+
+	if (!answer->sorter.worst || !order)
+		return false;
+	if (answer->bar_at != answer->sorter.prunings)
+		answer->bar = tuple_get_ordered(sorter_worst(&answer->sorter)->bytes, order->descending);
+	answer->bar_at = answer->sorter.prunings;
+	if (answer->bar.type != TYPE_INT || order->expr->kind != EXPR_INPUT)
+		return false;
+
+	const struct value *value = &answer->row[order->expr->input.index];
+
+	return value->type == TYPE_INT &&
+	       (order->descending ? value->integer < answer->bar.integer : value->integer > answer->bar.integer);
+}
+
 /* Ties go by the key, so that an answer does not depend on the order in which its rows came. */
 static bool rank_group(struct answer *answer, const struct entry *group, const uint8_t *key, const int64_t *state,
 		       int64_t watched, struct error *error)
@@ -140,7 +160,7 @@ static bool rank_group(struct answer *answer, const struct entry *group, const u
 	if (answer->ranks_by_keys)
 		load_keys(answer, key);
 	load_measures(answer, state, watched, answer->ranks);
-	if (!expr_test(answer->logical->having, &answer->evaluation))
+	if (!expr_test(answer->logical->having, &answer->evaluation) || is_outranked(answer))
 		return true;
 
 	uint8_t *end = mempcpy(put_orders(answer), key, group->key_size);

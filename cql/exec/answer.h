@@ -21,6 +21,8 @@ struct answer {
 	int64_t *other;         /* scratch for one state */
 	const int64_t *nothing; /* the state of no rows */
 	struct sorter sorter;
+	struct value bar;      /* the first ORDER BY value of the sorter's worst row */
+	size_t bar_at;         /* its prunings when that was read */
 	struct tally previous; /* the last answer, where only new rows are printed */
 	int64_t printed;       /* plain rows so far */
 	bool begun;            /* a tick of plain rows */

@@ -184,8 +184,12 @@ static inline __attribute__((always_inline)) void find_rows(struct native *nativ
 		places[i] = (uint32_t)(hash * native->seed >> 32 & mask);
 		__builtin_prefetch(&index[places[i]]);
 	}
-	for (size_t i = 0; i < count; i++)
-		__builtin_prefetch(rows + (index[places[i]] - (index[places[i]] != 0)) * row_words);
+	for (size_t i = 0; i < count; i++) {
+		const uint64_t *row = rows + (index[places[i]] ? index[places[i]] - 1 : table->count + i) * row_words;
+
+		__builtin_prefetch(row);
+		__builtin_prefetch(row + row_words - 1);
+	}
 	for (size_t i = 0; i < count; i++) {
 		for (size_t place = places[i];; place = (place + 1) & mask) {
 			if (!index[place]) {

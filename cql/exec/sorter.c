@@ -28,14 +28,16 @@ size_t sorter_row_cost(size_t key_size, size_t payload_size)
 	return row_size(key_size, payload_size) * 5 / 4 + 2 * sizeof(struct rank);
 }
 
+const struct sorted *sorter_worst(const struct sorter *sorter)
+{
+	return sorter->worst ? (const struct sorted *)(sorter->rows.bytes + sorter->worst - 1) : NULL;
+}
+
 bool sorter_wants(const struct sorter *sorter, const uint8_t *key, size_t size)
 {
-	if (!sorter->worst)
-		return sorter->limit != 0;
+	const struct sorted *worst = sorter_worst(sorter);
 
-	const struct sorted *worst = (const struct sorted *)(sorter->rows.bytes + sorter->worst - 1);
-
-	return tuple_compare(key, size, worst->bytes, worst->key_size) < 0;
+	return worst ? tuple_compare(key, size, worst->bytes, worst->key_size) < 0 : sorter->limit != 0;
 }
 
 static int compare_keys(const void *left, const void *right)
@@ -95,6 +97,7 @@ static bool prune(struct sorter *sorter, struct error *error)
 		return false;
 
 	sorter->count = sorter_count(sorter);
+	sorter->prunings++;
 
 	const struct sorted *worst = sorter_row(sorter, sorter->count - 1);
 

@@ -15,13 +15,16 @@ struct sorter {
 	struct budget *budget;
 	struct buffer rows, order;
 	size_t count;
-	size_t worst; /* 1 + the offset of a row that `limit` rows are known not to come after, or 0 */
+	size_t worst; /* 1 + that row's offset, or 0 */
+	size_t prunings;
 };
 
 /* The most rows that it holds at once, and the most that it takes for one. */
 size_t sorter_row_limit(int64_t limit);
 size_t sorter_row_cost(size_t key_size, size_t payload_size);
 
+/* A row that `limit` rows are known not to come after, or NULL. It changes only when `prunings` does. */
+const struct sorted *sorter_worst(const struct sorter *sorter);
 /* Whether a row with this key could be among the first. */
 bool sorter_wants(const struct sorter *sorter, const uint8_t *key, size_t size);
 /* `bytes` is the key and then the payload. */

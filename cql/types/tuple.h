@@ -56,8 +56,9 @@ static inline uint8_t *tuple_put(uint8_t *to, const struct value *value)
 	return value->type == TYPE_IP && !value->ipv6 ? tuple_put_ipv4(to, value->address) : tuple_put_other(to, value);
 }
 
-/* For ORDER BY. What it writes cannot be read back. */
+/* For ORDER BY. Of what it writes, only an INT can be read back, by tuple_get_ordered; anything else gives NULL. */
 uint8_t *tuple_put_ordered(uint8_t *to, const struct value *value, bool descending, bool nulls_first);
+struct value tuple_get_ordered(const uint8_t *from, bool descending);
 /* Returns the end. A TEXT points into the tuple. */
 const uint8_t *tuple_get(const uint8_t *from, struct value *value);
 /* Negative, zero or positive. */

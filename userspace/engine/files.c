@@ -14,7 +14,7 @@
 struct reading {
 	struct run *run;
 	struct offline *offline;
-	int64_t deadline, next_preview; /* on the boot clock */
+	int64_t deadline, next_showing; /* on the boot clock */
 	uint64_t packets;
 	bool stopped;
 	bool sound;          /* some input turned out to be a capture */
@@ -29,12 +29,12 @@ static bool attend(struct reading *reading, const struct capture *capture, const
 	uint64_t done, total;
 
 	reading->stopped = *run->stop || now >= reading->deadline;
-	if (run->previews && now >= reading->next_preview) {
-		if (run->progress)
+	if (now >= reading->next_showing) {
+		if (run->previews && run->progress)
 			progress_clear(run->progress);
-		if (!offline_preview(reading->offline, error) || !output_flush(run->output, error))
+		if ((run->previews && !offline_preview(reading->offline, error)) || !output_flush(run->output, error))
 			return false;
-		reading->next_preview = clock_boot() + SECOND;
+		reading->next_showing = clock_boot() + SECOND;
 	}
 	if (capture_is_pipe(capture))
 		return output_flush(run->output, error);
@@ -135,7 +135,7 @@ static bool all_exist(const struct run *run, struct error *error)
 
 bool run_files(struct run *run, struct error *error)
 {
-	struct reading reading = { run, .deadline = run_deadline(run), .next_preview = clock_boot() + SECOND };
+	struct reading reading = { run, .deadline = run_deadline(run), .next_showing = clock_boot() + SECOND };
 	bool good = all_exist(run, error);
 
 	for (size_t i = 0; good && !reading.stopped && i < run->file_count; i++)

@@ -35,6 +35,7 @@ struct offline {
 	bool spooling, names_ifaces;
 	struct tally names;
 	struct batch batch;
+	struct packet blank; /* copying it is faster than the string instruction with which gcc would zero one */
 
 	int64_t earliest, latest; /* timestamps; -1 until there is one */
 	int64_t first_pane, pane; /* the starts of the first dated frame's pane, and of the last's */
@@ -272,11 +273,12 @@ bool offline_take(struct offline *offline, const struct frame *frames, size_t co
 
 		struct packet *packet = &batch->packets[batch->count];
 
-		*packet = (struct packet){ .ts = (__u64)MAX(ts, 0),
-					   .has_ts = ts >= 0,
-					   .len = frame->len,
-					   .iface = iface,
-					   .direction = frame->direction };
+		*packet = offline->blank;
+		packet->ts = (__u64)MAX(ts, 0);
+		packet->has_ts = ts >= 0;
+		packet->len = frame->len;
+		packet->iface = iface;
+		packet->direction = frame->direction;
 		parse_frame(frame->bytes, frame->captured, frame->link, packet);
 		batch->times[batch->count++] = offline->pane;
 		if (follows && !follow_pipe(offline, error))
