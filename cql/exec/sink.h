@@ -7,9 +7,11 @@
 /* From best to worst. */
 enum quality { QUALITY_EXACT, QUALITY_SHORT, QUALITY_PARTIAL, QUALITY_OTHER };
 
+#define TICK_NO_START INT64_MIN /* the window holds all since the query began; window_start is NULL */
+
 /* One answer: a window's, the only one of a query with no window, or the next few plain rows. */
 struct tick {
-	int64_t start, end; /* ns since the epoch, if the query has a window */
+	int64_t start, end; /* ns since the epoch, if the query has a window; else `end` may say when it was answered */
 	enum quality quality;
 	bool provisional; /* the answer so far: the next one replaces it */
 };

@@ -3,10 +3,17 @@
 
 #include "cql/types/value.h"
 
+enum role {
+	ROLE_KEY,     /* it holds no aggregate */
+	ROLE_GAUGE,   /* it does */
+	ROLE_COUNTER, /* a count or sum since the query began, which never falls */
+};
+
 struct heading_column {
 	const char *name;
 	enum type type;
 	enum unit unit;
+	enum role role;
 };
 
 struct heading {

@@ -1,0 +1,33 @@
+/* What clients and the daemon say to each other over the control socket.
+ *
+ * A client sends one request, and after REQUEST_QUERY perhaps REQUEST_STOP. The daemon answers with notices, at most one
+ * heading and blocks under it, and last an outcome. */
+#pragma once
+
+#include "cql/types/error.h"
+
+#include <stddef.h>
+
+#define DEFAULT_RUNTIME_DIR "/run/pktql"
+
+enum request_kind {
+	REQUEST_STATUS,
+	REQUEST_LIST,
+	REQUEST_ADD,	/* name, text */
+	REQUEST_REMOVE, /* name */
+	REQUEST_RELOAD,
+	REQUEST_SHOW,	 /* name */
+	REQUEST_TAIL,	 /* name */
+	REQUEST_MAPS,	 /* name or none, per_cpu */
+	REQUEST_QUERY,	 /* text, previews: runs for as long as the client stays. A notice with "listening" says it is counting. */
+	REQUEST_STOP,	 /* print what is pending, and end */
+	REQUEST_SHARING, /* text: a heading and rows of one TEXT column, lines that say which tables it would share */
+	REQUEST_RESCAN,	 /* from the loader: the hooks have changed. Ends once they are being counted. */
+};
+
+/* Strings end with a NUL and hold no other; they are "" where absent. */
+struct request {
+	enum request_kind kind;
+	const char *name, *text;
+	bool per_cpu, previews;
+};

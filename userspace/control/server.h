@@ -1,0 +1,33 @@
+/* The daemon's end of the control socket. No client can block it, or make it hold more than a fixed amount. */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "cql/exec/block.h"
+#include "userspace/control/protocol.h"
+
+struct server;
+struct client;
+
+/* Both are called only from the event loop, never from within a client_ function. */
+struct server_handler {
+	/* The request lasts as long as the client does. */
+	void (*request)(struct server_handler *handler, struct client *client, const struct request *request);
+	/* A client that was given to `request`, and not finished, has vanished, sent garbage or stopped reading. It must
+	 * not be used again. `why` is NULL if it merely hung up. */
+	void (*gone)(struct server_handler *handler, struct client *client, const char *why);
+};
+
+/* The caller must be the only daemon in that folder. Root, the daemon's own user and the group `pktql` can connect. */
+struct server *server_open(sd_event *event, const char *runtime_dir, struct server_handler *handler,
+			   struct notices *notices, struct error *error);
+/* Gives clients a moment to take what is queued, and removes the socket. Calls no handler. Takes NULL too. */
+void server_close(struct server *server);
+size_t server_client_count(const struct server *server);
+
+/* These queue and return. If one cannot, the client is told why if that is possible, and is `gone` soon after. */
+void client_send_heading(struct client *client, const struct heading *heading);
+void client_send_block(struct client *client, struct block *block);
+void client_send_notice(struct client *client, const char *message);
+/* Sends the outcome, NULL being success. The client must not be used again. */
+void client_finish(struct client *client, const struct error *error);

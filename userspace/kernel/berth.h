@@ -1,0 +1,28 @@
+/* A berth is the loader's standing order to watch an interface by name, and the pinned hooks that carry it out. The
+ * loader and the daemon both work on them, under a lock in the runtime folder. */
+#pragma once
+
+#include "userspace/kernel/gate.h"
+#include "userspace/kernel/iface.h"
+
+struct berth {
+	struct iface iface; /* only its name, while it is not attached */
+	bool attached;
+	uint64_t stamp;	   /* random, and new each time that its hooks are put on */
+	bool hooked[2];	   /* in, out */
+	size_t gates[2];   /* the gate_number of each that is */
+	char hooks[64];	   /* "native XDP, tcx egress" */
+	char reason[1024]; /* why the ingress hook is that one, or why it is not attached */
+};
+
+enum { BERTH_LIMIT = 1024 };
+
+struct berths {
+	struct berth *items; /* by name; for free() */
+	size_t count;
+	bool busy; /* the loader holds the lock, so nothing was read: ask again soon */
+};
+
+/* For the daemon: reads them all, and attaches again any whose interface has been made again. Never waits for the lock.
+ * It takes little time when nothing has changed, as it is called at every switch. */
+bool berths_tend(const struct runtime *runtime, struct berths *berths, struct notices *notices, struct error *error);

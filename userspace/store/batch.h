@@ -1,0 +1,59 @@
+/* What one transaction commits: a switch's answers, the operator state that changed, and the number of the switch. */
+#pragma once
+
+#include "cql/exec/block.h"
+
+enum { QUERY_NAME_LIMIT = 64, QUERY_SCAN_LIMIT = 2 };
+
+/* Where the daemon stands. The store keeps the latest. */
+struct marks {
+	uint64_t generation; /* of the kernel's tables; 0 in a new store */
+	uint64_t sequence;   /* the last half that has been merged */
+	int64_t time;	     /* every packet before this has been */
+	uint64_t hooks;	     /* a hash of what was attached then */
+	uint64_t seen, spilled, unattributed; /* packets, ever */
+};
+
+struct stored_query {
+	int64_t id; /* never used twice; a name that is defined again gets a new one */
+	const char *name, *text;
+	bool from_file; /* of queries.d */
+	int64_t made;	/* fixes its relative times */
+	bool bare;
+	uint64_t since;			     /* the first half that it counts */
+	uint32_t lineages[QUERY_SCAN_LIMIT]; /* of the tables that its scans read */
+};
+
+/* A stretch of time whose answers are missing from the store. */
+struct gap {
+	int64_t query; /* 0 for all */
+	int64_t from, to;
+	char reason[128];
+};
+
+struct batch;
+
+/* Answers wait within `answer_room` bytes; any more become a gap. NULL on error. */
+struct batch *batch_new(size_t answer_room, struct error *error);
+/* Takes NULL too. */
+void batch_free(struct batch *batch);
+
+/* All copy what they are given, or hold it if it is a block. They fail only without memory. */
+void batch_set_marks(struct batch *batch, const struct marks *marks);
+bool batch_add_query(struct batch *batch, const struct stored_query *query, const struct heading *heading,
+		     struct error *error);
+/* It is no longer registered, and its state goes. Its answers stay until they are the oldest. */
+bool batch_end_query(struct batch *batch, int64_t query, struct error *error);
+/* `sequence` is the batch number that they are stored under. */
+bool batch_add_answers(struct batch *batch, int64_t query, uint64_t sequence, struct block *block, struct error *error);
+/* Joins a gap of the same query and reason that it touches. */
+bool batch_add_gap(struct batch *batch, const struct gap *gap, struct error *error);
+/* A query's state is numbered pieces, each a list of byte strings. */
+bool batch_append_piece(struct batch *batch, int64_t query, int64_t piece, const uint8_t *bytes, size_t size,
+			struct error *error);
+/* Empties one, also of what this batch has appended so far. */
+bool batch_drop_piece(struct batch *batch, int64_t query, int64_t piece, struct error *error);
+
+/* `failed` could not be committed. Its answers become gaps with that reason, and all else in it goes before what is in
+ * `next`. Frees it. However often this is repeated, a batch stays within a small multiple of the live state. */
+bool batch_inherit(struct batch *next, struct batch *failed, const char *reason, struct error *error);

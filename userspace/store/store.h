@@ -1,0 +1,28 @@
+/* The SQLite store, as the daemon writes it and recovers from it. */
+#pragma once
+
+#include "userspace/store/batch.h"
+
+#define DEFAULT_STATE_DIR "/var/lib/pktql"
+
+struct store;
+
+/* Makes the folder and the store as needed. Fails, saying so, if another daemon has it or a newer version made it. */
+struct store *store_open(const char *state_dir, struct error *error);
+/* Takes NULL too. */
+void store_close(struct store *store);
+
+/* Each registered query in the order of ids, each followed by its pieces in ascending order. What the calls are given
+ * lasts only for the call. */
+struct store_reader {
+	bool (*query)(struct store_reader *reader, const struct stored_query *query, struct error *error);
+	bool (*piece)(struct store_reader *reader, int64_t piece, const uint8_t *bytes, size_t size, struct error *error);
+};
+
+/* `marks` and `last_id`, the highest id ever given to a query, are set before the first call of the reader. */
+bool store_recover(struct store *store, struct marks *marks, int64_t *last_id, struct store_reader *reader,
+		   struct error *error);
+
+/* All of the batch or none of it. Then the oldest answers go until the files are within `size_limit`. It changes no
+ * reference count, so it can run on another thread. `size` is set to what the files take. */
+bool store_commit(struct store *store, const struct batch *batch, size_t size_limit, size_t *size, struct error *error);

@@ -1,0 +1,18 @@
+/* Commits batches on a thread of its own, one at a time, so that a slow disk never holds up the event loop. */
+#pragma once
+
+#include "userspace/store/store.h"
+
+struct writer;
+
+/* The store is then the writer's to use until it is closed. Its thread takes no signals. */
+struct writer *writer_open(struct store *store, struct error *error);
+/* Waits for a commit that is under way. Takes NULL too. */
+void writer_close(struct writer *writer);
+
+/* Only when none is under way. The batch must not be touched until it has been collected. */
+void writer_submit(struct writer *writer, const struct batch *batch, size_t size_limit);
+/* Readable when a commit has ended. */
+int writer_descriptor(const struct writer *writer);
+/* Then: whether it succeeded, and the store's size. */
+bool writer_collect(struct writer *writer, size_t *size, struct error *error);
