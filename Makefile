@@ -4,18 +4,23 @@ PREFIX ?= /usr/local
 CLANG ?= clang
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
-BUILD_PACKAGES := gcc libc6-dev clang pkgconf libbpf-dev libelf-dev zlib1g-dev libmnl-dev libsmartcols-dev
-LIBRARIES := libbpf libelf zlib libmnl smartcols
+BUILD_PACKAGES := gcc libc6-dev clang pkgconf libbpf-dev libelf-dev zlib1g-dev libmnl-dev libsmartcols-dev \
+	libsqlite3-dev libsystemd-dev libinih-dev libmicrohttpd-dev
+LIBRARIES := libbpf libelf zlib libmnl smartcols sqlite3 libsystemd inih libmicrohttpd
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Werror
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -DPKTQL_VERSION='"$(VERSION)"' -DROUTINES_OBJECT='"$(ROUTINES)"' -I.
 BPF_LANGUAGE = -std=gnu11 -target bpf -mcpu=v3 -ffreestanding -I. -I/usr/include/$(shell gcc -print-multiarch)
-COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
-LINK_WITH = -Wl,--as-needed $(LDFLAGS) $(shell pkg-config --libs $(LIBRARIES)) -lm
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -pthread -MMD -MP
+# Each program needs only the libraries that it calls.
+LINK_WITH = -pthread -Wl,--as-needed $(LDFLAGS) $(shell pkg-config --libs $(LIBRARIES)) -lm
 
 ROUTINES := $(BUILD)/bpf/routines.bpf.o
 LIBRARY_SOURCES := $(wildcard cql/*/*.c userspace/*/*.c)
 TOOL_SOURCES := $(wildcard tools/*.c)
 LIBRARY := $(BUILD)/libpktql.a
+# Each of these is one file in tools/. The other files there are pktql.
+SERVICE_SOURCES := $(wildcard tools/pktqld.c tools/pktql-load.c)
+SERVICE_PROGRAMS := $(SERVICE_SOURCES:tools/%.c=$(BUILD)/%)
 MANUALS := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
 
 # Those of the Debian packages $1 that are not installed. Other systems are left to their compiler's messages.
@@ -38,7 +43,7 @@ MAKEFLAGS += --no-print-directory
 .PHONY: all install uninstall clean help build-packages manual-packages
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/pktql ## Build build/pktql
+all: $(BUILD)/pktql $(SERVICE_PROGRAMS) ## Build pktql, pktqld and pktql-load in build/
 
 build-packages:
 	@$(call require,$(BUILD_PACKAGES))
@@ -61,8 +66,13 @@ $(LIBRARY): $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o)
 	@rm -f $@
 	$(AR) rcs $@ $^
 
-$(BUILD)/pktql: $(TOOL_SOURCES:%.c=$(BUILD)/%.o) $(LIBRARY)
+$(BUILD)/pktql: $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(SERVICE_SOURCES),$(TOOL_SOURCES))) $(LIBRARY)
 	$(CC) $(CFLAGS) $^ $(LINK_WITH) -o $@
+
+$(BUILD)/pktql-load: $(BUILD)/tools/listed.o
+
+$(SERVICE_PROGRAMS): $(BUILD)/%: $(BUILD)/tools/%.o $(LIBRARY)
+	$(CC) $(CFLAGS) $(filter %.o,$^) $(LIBRARY) $(LINK_WITH) -o $@
 
 $(BUILD)/man/%: docs/man/%.scd | manual-packages
 	@mkdir -p $(@D)
@@ -70,12 +80,14 @@ $(BUILD)/man/%: docs/man/%.scd | manual-packages
 
 installed_manual = $(DESTDIR)$(PREFIX)/share/man/man$(subst .,,$(suffix $1))/$(notdir $1)
 
-install: all $(MANUALS) ## Install the program and its manuals under PREFIX (/usr/local)
+install: all $(MANUALS) ## Install the programs and their manuals under PREFIX (/usr/local)
 	install -D $(BUILD)/pktql $(DESTDIR)$(PREFIX)/bin/pktql
+	install -D -t $(DESTDIR)$(PREFIX)/sbin $(SERVICE_PROGRAMS)
 	$(foreach page,$(MANUALS),install -D -m 644 $(page) $(call installed_manual,$(page)) &&) true
 
 uninstall: ## Remove what install put there
-	rm -f $(DESTDIR)$(PREFIX)/bin/pktql $(foreach page,$(MANUALS),$(call installed_manual,$(page)))
+	rm -f $(DESTDIR)$(PREFIX)/bin/pktql $(SERVICE_PROGRAMS:$(BUILD)/%=$(DESTDIR)$(PREFIX)/sbin/%)
+	rm -f $(foreach page,$(MANUALS),$(call installed_manual,$(page)))
 
 clean: ## Remove the build folder
 	rm -rf $(BUILD)

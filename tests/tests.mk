@@ -2,7 +2,8 @@
 # then compiles, in a sub-make.
 
 DEMO_PACKAGES := $(BUILD_PACKAGES) iproute2 ethtool
-TEST_PACKAGES := $(DEMO_PACKAGES) python3 procps libcmocka-dev libclang-rt-dev llvm bats bpftool jq scdoc tshark
+TEST_PACKAGES := $(DEMO_PACKAGES) python3 procps libcmocka-dev libclang-rt-dev llvm bats bpftool jq scdoc tshark \
+	prometheus sqlite3 curl
 KERNEL_PACKAGES := $(TEST_PACKAGES) qemu-system-x86 busybox-static cpio kmod
 BENCH_PACKAGES := $(DEMO_PACKAGES) python3 tcpdump
 
