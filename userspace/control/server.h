@@ -6,6 +6,14 @@
 #include "cql/exec/block.h"
 #include "userspace/control/protocol.h"
 
+enum {
+	SERVER_CLIENT_LIMIT = 256,
+	SERVER_REQUEST_SECONDS = 5, /* from connecting, to send the request */
+	/* Bytes queued for one client, and for all. A client that is reading may have one block of any size besides. */
+	SERVER_CLIENT_QUEUE_LIMIT = 8 << 20,
+	SERVER_QUEUE_LIMIT = 32 << 20,
+};
+
 struct server;
 struct client;
 
@@ -13,8 +21,8 @@ struct client;
 struct server_handler {
 	/* The request lasts as long as the client does. */
 	void (*request)(struct server_handler *handler, struct client *client, const struct request *request);
-	/* A client that was given to `request`, and not finished, has vanished, sent garbage or stopped reading. It must
-	 * not be used again. `why` is NULL if it merely hung up. */
+	/* A client that was given to `request`, and not finished, has vanished, sent garbage or stopped reading. It
+	 * must not be used again. `why` is NULL if it merely hung up. */
 	void (*gone)(struct server_handler *handler, struct client *client, const char *why);
 };
 
@@ -25,7 +33,8 @@ struct server *server_open(sd_event *event, const char *runtime_dir, struct serv
 void server_close(struct server *server);
 size_t server_client_count(const struct server *server);
 
-/* These queue and return. If one cannot, the client is told why if that is possible, and is `gone` soon after. */
+/* These queue and return. If one cannot, the client is told why if that is possible, and is `gone` soon after. A
+ * block is held until it is sent, also after client_finish, so its budget must last until server_close. */
 void client_send_heading(struct client *client, const struct heading *heading);
 void client_send_block(struct client *client, struct block *block);
 void client_send_notice(struct client *client, const char *message);

@@ -1,0 +1,194 @@
+#include "userspace/control/connection.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "cql/exec/block.h"
+#include "cql/types/moment.h"
+#include "userspace/control/endpoint.h"
+#include "userspace/control/frame.h"
+
+struct connection {
+	int socket;
+	int64_t patience;
+	struct budget budget;  /* has no limit: a block is as large as the daemon's own budget lets it be */
+	struct buffer message; /* its parts so far */
+	struct heading *heading;
+	struct sink *sink;
+};
+
+static bool report_silence(const struct connection *connection, struct error *error)
+{
+	char text[DURATION_TEXT_SIZE];
+
+	return error_set(error, ERROR_NO_DAEMON, "the daemon has not answered for %s; try 'systemctl status pktqld'",
+			 duration_format(connection->patience, text));
+}
+
+static bool report_unreached(const struct connection *connection, const char *runtime_dir, int code,
+			     struct error *error)
+{
+	if (code == EAGAIN)
+		return report_silence(connection, error);
+	if (code == EACCES || code == EPERM)
+		return error_set(error, ERROR_UNAVAILABLE,
+				 "no permission to use %s/" ENDPOINT_NAME
+				 "; use sudo, or join the group " ENDPOINT_GROUP " and log in again",
+				 runtime_dir);
+	if (code == ENOENT || code == ECONNREFUSED)
+		return error_set(error, ERROR_NO_DAEMON,
+				 "no daemon is running in %s; start it with 'sudo systemctl start pktqld', or name its "
+				 "folder with --runtime-dir",
+				 runtime_dir);
+	return error_set(error, ERROR_NO_DAEMON, "cannot reach a daemon in %s: %s", runtime_dir, strerror(code));
+}
+
+static bool reach(struct connection *connection, const char *runtime_dir, struct error *error)
+{
+	struct timeval limit = { connection->patience / SECOND, connection->patience % SECOND / MICROSECOND };
+	struct sockaddr_un address;
+
+	connection->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (connection->socket < 0 || setsockopt(connection->socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) ||
+	    setsockopt(connection->socket, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit))
+		return error_system(error, errno, "cannot make a socket");
+
+	int folder = endpoint_find(runtime_dir, &address);
+	bool reached = folder >= 0 &&
+		       !TEMP_FAILURE_RETRY(connect(connection->socket, (struct sockaddr *)&address, sizeof address));
+
+	if (!reached)
+		report_unreached(connection, runtime_dir, errno, error);
+	if (folder >= 0)
+		close(folder);
+	return reached;
+}
+
+/* A daemon that hangs up first has said why, which is still there to be read. */
+static bool send_request(struct connection *connection, const struct request *request, struct error *error)
+{
+	size_t size;
+	uint8_t *bytes = frame_write_request(request, &size, error);
+	ssize_t sent = 0;
+
+	if (!bytes)
+		return false;
+	for (size_t at = 0; at < size && sent >= 0; at += sent)
+		sent = TEMP_FAILURE_RETRY(send(connection->socket, bytes + at, size - at, MSG_NOSIGNAL));
+
+	bool silent = sent < 0 && errno == EAGAIN;
+
+	free(bytes);
+	return !silent || report_silence(connection, error);
+}
+
+struct connection *connection_open(const char *runtime_dir, const struct request *request, int64_t patience,
+				   struct error *error)
+{
+	struct connection *connection = malloc(sizeof *connection);
+
+	if (!connection) {
+		error_no_memory(error);
+		return NULL;
+	}
+	*connection = (struct connection){ .patience = patience, .budget.limit = SIZE_MAX };
+	if (reach(connection, runtime_dir, error) && send_request(connection, request, error))
+		return connection;
+	connection_close(connection);
+	return NULL;
+}
+
+void connection_close(struct connection *connection)
+{
+	if (!connection)
+		return;
+	if (connection->socket >= 0)
+		close(connection->socket);
+	buffer_free(&connection->message, &connection->budget);
+	free(connection->heading);
+	free(connection);
+}
+
+int connection_descriptor(const struct connection *connection)
+{
+	return connection->socket;
+}
+
+void connection_stop(struct connection *connection)
+{
+	struct error ignored;
+
+	send_request(connection, &(struct request){ .kind = REQUEST_STOP }, &ignored);
+}
+
+static bool receive_bytes(struct connection *connection, uint8_t *bytes, size_t size, struct error *error)
+{
+	for (size_t at = 0; at < size;) {
+		ssize_t got = TEMP_FAILURE_RETRY(recv(connection->socket, bytes + at, size - at, 0));
+
+		if (got < 0 && errno == EAGAIN)
+			return report_silence(connection, error);
+		if (got <= 0)
+			return error_set(error, ERROR_NO_DAEMON, "the daemon went away; try 'systemctl status pktqld'");
+		at += got;
+	}
+	return true;
+}
+
+static bool pass_on(struct connection *connection, enum frame_kind kind, struct audience *audience, struct error *error)
+{
+	const uint8_t *bytes = connection->message.bytes;
+	size_t size = connection->message.size;
+
+	connection->message.size = 0;
+	if (kind == FRAME_NOTICE) {
+		if (audience && audience->notices)
+			notices_say(audience->notices, "%.*s", (int)MIN(size, FRAME_REPLY_LIMIT), (const char *)bytes);
+		return true;
+	}
+	if ((kind == FRAME_HEADING) == (connection->heading != NULL))
+		return error_set(error, ERROR_RUNTIME, "the daemon sent rows with no heading, or with two");
+	if (kind == FRAME_BLOCK)
+		return !connection->sink || block_play(bytes, size, connection->heading, connection->sink, error);
+	connection->heading = heading_decode(bytes, size, error);
+	if (!connection->heading || !audience || !audience->heading)
+		return connection->heading;
+	connection->sink = audience->heading(audience, connection->heading, error);
+	return connection->sink;
+}
+
+bool connection_receive(struct connection *connection, struct audience *audience, bool *done, struct error *error)
+{
+	uint8_t header[FRAME_HEADER_SIZE];
+	struct frame frame;
+
+	if (!receive_bytes(connection, header, sizeof header, error) ||
+	    !frame_read_header(header, false, &frame, error))
+		return false;
+
+	uint8_t *bytes = buffer_extend(&connection->message, frame.size, &connection->budget, error);
+
+	if (!bytes || !receive_bytes(connection, bytes, frame.size, error))
+		return false;
+	*done = frame.kind == FRAME_OUTCOME;
+	if (*done)
+		return frame_read_outcome(bytes, frame.size, error);
+	return frame.kind == FRAME_PART || pass_on(connection, frame.kind, audience, error);
+}
+
+bool connection_ask(const char *runtime_dir, const struct request *request, int64_t patience, struct audience *audience,
+		    struct error *error)
+{
+	struct connection *connection = connection_open(runtime_dir, request, patience, error);
+	bool good = connection, done = false;
+
+	while (good && !done)
+		good = connection_receive(connection, audience, &done, error);
+	connection_close(connection);
+	return good;
+}

@@ -1,0 +1,276 @@
+#include "userspace/daemon/config.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ini.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cql/syntax/parser.h"
+#include "cql/types/moment.h"
+#include "cql/types/nearest.h"
+#include "cql/types/size.h"
+#include "userspace/kernel/sizing.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define QUERY_SUFFIX ".cql"
+
+enum { HISTORY_LEAST = 1 << 20, SERIES_MOST = 1000000 };
+
+static char *read_open_file(int file, const char *path, struct error *error)
+{
+	char *text = malloc(QUERY_SIZE_LIMIT + 2), *kept = NULL;
+	size_t length = 0;
+	ssize_t got;
+
+	if (!text) {
+		error_no_memory(error);
+		return NULL;
+	}
+	while ((got = read(file, text + length, QUERY_SIZE_LIMIT + 1 - length)) > 0)
+		length += got;
+	text[length] = '\0';
+	if (got < 0)
+		error_system(error, errno, "cannot read %s", path);
+	else if (length > QUERY_SIZE_LIMIT)
+		error_set(error, ERROR_USAGE, "%s is longer than %d KiB", path, QUERY_SIZE_LIMIT >> 10);
+	else if (strlen(text) < length)
+		error_set(error, ERROR_USAGE, "%s holds a NUL byte; save it as UTF-8 text", path);
+	else if (!(kept = strdup(text + (strncmp(text, BYTE_ORDER_MARK, 3) ? 0 : 3))))
+		error_no_memory(error);
+	free(text);
+	return kept;
+}
+
+/* The text without its byte order mark, for free(). A pipe or a terminal is never waited for. */
+static char *read_text(const char *path, struct error *error)
+{
+	int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+
+	if (file < 0) {
+		error_system(error, errno, "cannot open %s", path);
+		return NULL;
+	}
+
+	char *text = read_open_file(file, path, error);
+
+	close(file);
+	return text;
+}
+
+static bool set_max_memory(struct config *config, const char *value)
+{
+	return size_parse(value, &config->max_memory) && config->max_memory >= MEMORY_LEAST;
+}
+
+static bool set_max_history(struct config *config, const char *value)
+{
+	return size_parse(value, &config->max_history) && config->max_history >= HISTORY_LEAST;
+}
+
+/* The address is checked when it is opened. */
+static bool set_metrics(struct config *config, const char *value)
+{
+	return snprintf(config->metrics, sizeof config->metrics, "%s", value) < (int)sizeof config->metrics &&
+	       (!*value || strchr(value, ':'));
+}
+
+static bool set_max_series(struct config *config, const char *value)
+{
+	struct value number;
+
+	if (!value_parse(TYPE_INT, value, strlen(value), &number) || number.integer < 1 || number.integer > SERIES_MOST)
+		return false;
+	config->max_series = number.integer;
+	return true;
+}
+
+static bool set_series_expiry(struct config *config, const char *value)
+{
+	return duration_parse(value, strlen(value), &config->series_expiry) && config->series_expiry > 0;
+}
+
+static bool set_shed_above(struct config *config, const char *value)
+{
+	(void)config;
+	return !strcasecmp(value, "never");
+}
+
+static const struct setting {
+	const char *key, *takes;
+	bool (*set)(struct config *config, const char *value);
+} settings[] = {
+	{ "max_memory", "a size of 1M or more, such as 512M", set_max_memory },
+	{ "max_history", "a size of 1M or more, such as 1G", set_max_history },
+	{ "metrics", "ADDR:PORT, such as 127.0.0.1:9464", set_metrics },
+	{ "max_series", "a number from 1 to 1000000", set_max_series },
+	{ "series_expiry", "a duration such as 30s or 10m", set_series_expiry },
+	{ "shed_above", "only 'never' in this version", set_shed_above },
+	{ 0 },
+};
+
+struct reading {
+	const char *path, *rest;
+	int line;
+	struct config *config;
+	struct error *error;
+	int failed_line; /* the one that `error` is about, or 0 */
+};
+
+/* Feeds inih a line without its indent, which it would take to continue the line before, and without its comment: it
+ * knows no `#` after a value, and would split a long comment into several lines. */
+static char *next_line(char *line, int room, void *context)
+{
+	struct reading *reading = context;
+	const char *start = reading->rest + strspn(reading->rest, " \t"), *end = strchrnul(start, '\n');
+	int length = (int)strcspn(start, "#;\n");
+
+	if (!*reading->rest || reading->failed_line)
+		return NULL;
+	reading->rest = *end ? end + 1 : end;
+	reading->line++;
+	if (snprintf(line, room, "%.*s\n", length, start) < room)
+		return line;
+	error_set(reading->error, ERROR_USAGE, "%s:%d: the line is too long", reading->path, reading->line);
+	reading->failed_line = reading->line;
+	return NULL;
+}
+
+static bool apply(const struct reading *reading, const char *key, const char *value)
+{
+	struct nearest nearest = { .typed = key };
+
+	for (const struct setting *setting = settings; setting->key; setting++) {
+		if (!strcasecmp(key, setting->key))
+			return setting->set(reading->config, value) ||
+			       error_set(reading->error, ERROR_USAGE, "%s:%d: %s takes %s, not '%s'", reading->path,
+					 reading->line, setting->key, setting->takes, value);
+		nearest_offer(&nearest, setting->key);
+	}
+	if (nearest.best)
+		return error_set(reading->error, ERROR_USAGE, "%s:%d: unknown key '%s'; did you mean %s?",
+				 reading->path, reading->line, key, nearest.best);
+	return error_set(reading->error, ERROR_USAGE, "%s:%d: unknown key '%s'; pktqld.conf(5) lists the keys",
+			 reading->path, reading->line, key);
+}
+
+static int take_pair(void *context, const char *section, const char *key, const char *value)
+{
+	struct reading *reading = context;
+	int length = (int)strlen(value);
+	bool quoted = length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0];
+	char bare[INI_MAX_LINE];
+
+	(void)section;
+	snprintf(bare, sizeof bare, "%.*s", length - 2 * quoted, value + quoted);
+	if (!apply(reading, key, bare))
+		reading->failed_line = reading->line;
+	return !reading->failed_line;
+}
+
+bool config_read(const char *path, struct config *config, struct error *error)
+{
+	struct config found = {
+		.max_memory = 512 << 20, .max_history = 1 << 30, .max_series = 1000, .series_expiry = 600 * SECOND
+	};
+
+	if (path || !access(DEFAULT_CONFIG, F_OK) || errno != ENOENT) {
+		struct reading reading = { .path = path ? path : DEFAULT_CONFIG, .config = &found, .error = error };
+		char *text = read_text(reading.path, error);
+
+		if (!text)
+			return false;
+		reading.rest = text;
+
+		int bad_line = ini_parse_stream(next_line, &reading, take_pair, &reading);
+
+		free(text);
+		if (bad_line && bad_line != reading.failed_line)
+			return error_set(error, ERROR_USAGE, "%s:%d: expected 'key = value'", reading.path, bad_line);
+		if (reading.failed_line)
+			return false;
+	}
+	*config = found;
+	return true;
+}
+
+/* That leaves out x.cql~, x.cql.dpkg-old, #x.cql#, .#x.cql and .x.cql.swp. */
+static int is_query_file(const struct dirent *entry)
+{
+	const char *suffix = strrchr(entry->d_name, '.');
+
+	return entry->d_name[0] != '.' && suffix && !strcasecmp(suffix, QUERY_SUFFIX);
+}
+
+static bool read_query_file(const char *folder, const char *name, struct query_file *file)
+{
+	struct error problem;
+
+	if (asprintf(&file->path, "%s/%s", folder, name) < 0) {
+		file->path = NULL;
+		return false;
+	}
+	file->name = strndup(name, strlen(name) - strlen(QUERY_SUFFIX));
+	file->text = read_text(file->path, &problem);
+	if (!file->text)
+		file->problem = strdup(problem.message);
+	return file->name && (file->text || file->problem);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(((const struct query_file *)a)->name, ((const struct query_file *)b)->name);
+}
+
+static bool read_folder(const char *folder, struct query_files *files, struct error *error)
+{
+	struct dirent **entries;
+	int count = scandir(folder, &entries, is_query_file, NULL);
+
+	if (count < 0)
+		return errno == ENOENT || error_system(error, errno, "cannot read %s", folder);
+	files->items = calloc(count + 1, sizeof *files->items);
+
+	bool good = files->items;
+
+	for (int i = 0; i < count; i++) {
+		good = good && read_query_file(folder, entries[i]->d_name, &files->items[files->count++]);
+		free(entries[i]);
+	}
+	free(entries);
+	if (!good) {
+		query_files_free(files);
+		return error_no_memory(error);
+	}
+	qsort(files->items, files->count, sizeof *files->items, compare_names);
+	return true;
+}
+
+bool config_read_queries(const char *path, struct query_files *files, struct error *error)
+{
+	const char *config = path ? path : DEFAULT_CONFIG, *slash = strrchr(config, '/');
+	char *folder;
+
+	*files = (struct query_files){ 0 };
+	if (asprintf(&folder, "%.*squeries.d", slash ? (int)(slash + 1 - config) : 0, config) < 0)
+		return error_no_memory(error);
+
+	bool good = read_folder(folder, files, error);
+
+	free(folder);
+	return good;
+}
+
+void query_files_free(struct query_files *files)
+{
+	for (size_t i = 0; i < files->count; i++) {
+		free(files->items[i].path);
+		free(files->items[i].name);
+		free(files->items[i].text);
+		free(files->items[i].problem);
+	}
+	free(files->items);
+	*files = (struct query_files){ 0 };
+}
