@@ -16,8 +16,11 @@
 
 /* Other runs, of other versions too, read these names. Each new filter copies the mark of the qdisc from those beside
  * it, so whichever leaves last knows. */
-#define NAME_LEASED "pktql:leased"
-#define NAME_LEASED_OWN_QDISC "pktql:leased:own-qdisc"
+static const char *const names[2][2] = {
+	/* By whether it is standing, and whether the qdisc is ours. */
+	{ "pktql:leased", "pktql:leased:own-qdisc" },
+	{ "pktql:standing", "pktql:standing:own-qdisc" },
+};
 
 enum {
 	PRIORITIES_TRIED = 256,
@@ -116,14 +119,16 @@ static void note_filter(struct listing *listing, const struct nlmsghdr *reply)
 
 	const char *name = bpf ? netlink_text(netlink_nested(tc_attribute(reply, TCA_OPTIONS), TCA_BPF_NAME)) : "";
 
-	if (strcmp(name, NAME_LEASED_OWN_QDISC) == 0)
+	bool standing = strcmp(name, names[true][false]) == 0 || strcmp(name, names[true][true]) == 0;
+
+	if (strcmp(name, names[standing][true]) == 0)
 		listing->survey.qdisc_ours = true;
-	else if (strcmp(name, NAME_LEASED) != 0)
+	else if (strcmp(name, names[standing][false]) != 0)
 		return;
 	if (filter->tcm_handle == listing->wanted) {
 		listing->found = true;
 		listing->removable = *filter;
-	} else if (!is_leased(filter->tcm_ifindex, filter->tcm_handle)) {
+	} else if (!standing && !is_leased(filter->tcm_ifindex, filter->tcm_handle)) {
 		listing->survey.stale++;
 		if (!listing->found)
 			listing->removable = *filter;
@@ -197,7 +202,7 @@ static int add_at(struct netlink *netlink, const struct clsact_filter *filter, u
 	struct nlattr *options = mnl_attr_nest_start(message, TCA_OPTIONS);
 
 	mnl_attr_put_u32(message, TCA_BPF_FD, program);
-	mnl_attr_put_strz(message, TCA_BPF_NAME, qdisc_ours ? NAME_LEASED_OWN_QDISC : NAME_LEASED);
+	mnl_attr_put_strz(message, TCA_BPF_NAME, names[filter->standing][qdisc_ours]);
 	mnl_attr_put_u32(message, TCA_BPF_FLAGS, TCA_BPF_FLAG_ACT_DIRECT);
 	mnl_attr_put_u32(message, TCA_BPF_FLAGS_GEN, TCA_CLS_FLAGS_SKIP_HW);
 	mnl_attr_nest_end(message, options);
@@ -252,10 +257,15 @@ static bool add_locked(const struct iface *iface, const struct clsact_filter *fi
 	return true;
 }
 
-int clsact_lease(const struct iface *iface, bool egress, struct clsact_filter *filter, struct error *error)
+uint32_t clsact_new_handle(void)
 {
 	/* Other tools replace whatever has the small handle that they always use. */
-	*filter = (struct clsact_filter){ iface->index, egress, 0x40000000 + arc4random_uniform(0x3fffffff) };
+	return 0x40000000 + arc4random_uniform(0x3fffffff);
+}
+
+int clsact_lease(const struct iface *iface, bool egress, struct clsact_filter *filter, struct error *error)
+{
+	*filter = (struct clsact_filter){ iface->index, egress, .handle = clsact_new_handle() };
 
 	int lease = claim(filter->ifindex, filter->handle);
 

@@ -1,5 +1,6 @@
 /* tc filters, for kernels without tcx. The kernel keeps no owner for a filter or a qdisc, so a filter's name says
- * that it is ours and whether we made its qdisc, and a lease says that its run is still alive. */
+ * that it is ours and whether we made its qdisc, and a lease says that its run is still alive. The loader's
+ * filters are standing ones: they have no lease, and are never swept. */
 #pragma once
 
 #include "userspace/kernel/iface.h"
@@ -8,6 +9,7 @@ struct clsact_filter {
 	unsigned ifindex;
 	bool egress;
 	uint32_t handle; /* random, so that it names one filter on the interface */
+	bool standing;
 };
 
 /* What an interface's ingress or clsact qdisc holds. */
@@ -18,6 +20,7 @@ struct clsact_survey {
 	unsigned stale; /* of those, ours with no lease */
 };
 
+uint32_t clsact_new_handle(void);
 /* Names a new filter, and returns a descriptor that keeps other runs from sweeping it while it is open, or -1. */
 int clsact_lease(const struct iface *iface, bool egress, struct clsact_filter *filter, struct error *error);
 /* Sweeps the interface's stale filters, makes the qdisc if there is none, and adds the filter ahead of the others, or

@@ -18,7 +18,8 @@ static inline struct variant gate_variant(size_t number)
 				 number && number % 2 == 0 ? DIRECTION_OUT : DIRECTION_IN };
 }
 
-/* A descriptor, or -1. With a runtime it is the pinned one, which whoever comes first makes; with NULL, a private one. */
+/* A descriptor, or -1. With a runtime it is the pinned one, which whoever comes first makes; with NULL, a private one.
+ */
 int gate_open(const struct runtime *runtime, size_t number, struct error *error);
 /* The pinned one if there is one, or a negative errno. */
 int gate_find(const struct runtime *runtime, size_t number);

@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <linux/if_link.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,6 +12,9 @@
 
 /* From Linux 6.6, and so missing from the oldest headers that we build with. */
 enum { ATTACH_TCX_INGRESS = 46, ATTACH_TCX_EGRESS = 47, ATTACH_BEFORE = 1 << 3 };
+
+#define PIN_PREFIX "hook-"
+enum { PIN_NAME_SIZE = 32 };
 
 struct hook {
 	enum hook_point point;
@@ -91,24 +95,28 @@ static bool report_xdp_refusal(const struct iface *iface, int code, struct error
 			 iface->driver, iface->name, strerror(code));
 }
 
-static bool attach_xdp(struct hook *hook, const struct iface *iface, int program, struct error *error)
+/* A descriptor, or -1. */
+static int attach_link(const struct iface *iface, enum hook_point point, int program, struct error *error)
 {
-	if (!hook_xdp_possible(iface, error))
-		return false;
-	hook->link = create_link(iface->index, HOOK_XDP, program);
-	return hook->link >= 0 || report_xdp_refusal(iface, -hook->link, error);
+	if (point == HOOK_XDP && !hook_xdp_possible(iface, error))
+		return -1;
+
+	int link = create_link(iface->index, point, program);
+
+	if (link >= 0)
+		return link;
+	if (point == HOOK_XDP)
+		report_xdp_refusal(iface, -link, error);
+	else if (link == -ERANGE)
+		error_set(error, ERROR_RUNTIME, "%s already has as many tc programs as the kernel allows", iface->name);
+	else
+		error_system(error, -link, "cannot attach to %s at tc", iface->name);
+	return -1;
 }
 
-static bool attach_tc(struct hook *hook, const struct iface *iface, int program, struct notices *notices,
-		      struct error *error)
+static bool needs_filter(enum hook_point point, int program)
 {
-	if (!hook_has_tcx(program))
-		return janitor_attach(&hook->janitor, iface, hook->point == HOOK_TC_OUT, program, notices, error);
-	hook->link = create_link(iface->index, hook->point, program);
-	if (hook->link == -ERANGE)
-		return error_set(error, ERROR_RUNTIME, "%s already has as many tc programs as the kernel allows",
-				 iface->name);
-	return hook->link >= 0 || error_system(error, -hook->link, "cannot attach to %s at tc", iface->name);
+	return point != HOOK_XDP && !hook_has_tcx(program);
 }
 
 static void take_off(struct hook *hook)
@@ -125,9 +133,12 @@ struct hook *hook_attach(const struct iface *iface, enum hook_point point, int p
 	struct hook hook = { .point = point, .ifindex = iface->index, .link = -1 };
 	struct hook *kept;
 
-	if (!(point == HOOK_XDP ? attach_xdp(&hook, iface, program, error)
-				: attach_tc(&hook, iface, program, notices, error)))
+	if (needs_filter(point, program)) {
+		if (!janitor_attach(&hook.janitor, iface, point == HOOK_TC_OUT, program, notices, error))
+			return NULL;
+	} else if ((hook.link = attach_link(iface, point, program, error)) < 0) {
 		return NULL;
+	}
 	kept = malloc(sizeof *kept);
 	if (!kept) {
 		take_off(&hook);
@@ -138,27 +149,37 @@ struct hook *hook_attach(const struct iface *iface, enum hook_point point, int p
 	return kept;
 }
 
-bool hook_holds(const struct hook *hook)
+static bool link_holds(int link, unsigned ifindex)
 {
 	struct bpf_link_info info = { 0 };
 	uint32_t size = sizeof info;
+
+	/* A tcx link has its ifindex where an XDP link has, and 0 once it is detached. */
+	return bpf_obj_get_info_by_fd(link, &info, &size) == 0 && info.xdp.ifindex == ifindex;
+}
+
+bool hook_holds(const struct hook *hook)
+{
 	char name[IF_NAMESIZE];
 
 	if (hook->link < 0)
 		return clsact_present(&hook->janitor.filter);
-	/* A tcx link has its ifindex where an XDP link has, and 0 once it is detached. A link follows its interface to
-	 * another namespace, which for us is gone. */
-	return bpf_obj_get_info_by_fd(hook->link, &info, &size) == 0 && info.xdp.ifindex == hook->ifindex &&
-	       if_indextoname(hook->ifindex, name);
+	/* A link follows its interface to another namespace, which for us is gone. */
+	return link_holds(hook->link, hook->ifindex) && if_indextoname(hook->ifindex, name);
+}
+
+static const char *name_of(enum hook_point point, bool filter)
+{
+	if (point == HOOK_XDP)
+		return "native XDP";
+	if (filter)
+		return point == HOOK_TC_IN ? "clsact ingress" : "clsact egress";
+	return point == HOOK_TC_IN ? "tcx ingress" : "tcx egress";
 }
 
 const char *hook_name(const struct hook *hook)
 {
-	if (hook->point == HOOK_XDP)
-		return "native XDP";
-	if (hook->link >= 0)
-		return hook->point == HOOK_TC_IN ? "tcx ingress" : "tcx egress";
-	return hook->point == HOOK_TC_IN ? "clsact ingress" : "clsact egress";
+	return name_of(hook->point, hook->link < 0);
 }
 
 void hook_detach(struct hook *hook)
@@ -166,4 +187,125 @@ void hook_detach(struct hook *hook)
 	if (hook)
 		take_off(hook);
 	free(hook);
+}
+
+bool hook_prefers_tc(const struct iface *iface, bool promiscuous, struct error *why)
+{
+	if (strcmp(iface->driver, "veth") == 0 || strcmp(iface->driver, "tun") == 0)
+		return !error_set(why, ERROR_RUNTIME, "native XDP would slow this %s device down", iface->driver);
+	if (!hook_xdp_possible(iface, why))
+		return true;
+	if (!iface->strips_vlan)
+		return false;
+
+	const char *sign = iface->master                       ? "belongs to a bond or bridge"
+			   : promiscuous || iface->promiscuous ? "is promiscuous"
+			   : iface_has_vlans(iface)            ? "has VLAN devices"
+							       : NULL;
+
+	if (sign)
+		error_set(why, ERROR_RUNTIME, "%s %s, and strips VLAN tags before XDP sees them", iface->name, sign);
+	return sign;
+}
+
+static const char *pin_name(const struct pinned_hook *hook, char name[PIN_NAME_SIZE])
+{
+	snprintf(name, PIN_NAME_SIZE, PIN_PREFIX "%u-%x", hook->ifindex, hook->handle);
+	return name;
+}
+
+static struct clsact_filter filter_of(const struct pinned_hook *hook)
+{
+	return (struct clsact_filter){ hook->ifindex, hook->point == HOOK_TC_OUT, hook->handle, .standing = true };
+}
+
+struct pinned_hook hook_plan_pinned(const struct iface *iface, enum hook_point point, int program)
+{
+	return (struct pinned_hook){ clsact_new_handle(), iface->index, point, needs_filter(point, program) };
+}
+
+bool hook_pin(const struct runtime *runtime, const struct pinned_hook *hook, const struct iface *iface, int program,
+	      struct notices *notices, struct error *error)
+{
+	struct clsact_filter filter = filter_of(hook);
+	char name[PIN_NAME_SIZE];
+
+	/* A filter would outlast the bpffs, and then call through a gate that nobody can reach. Its pin tells. */
+	if (hook->filter)
+		return runtime_pin(runtime, pin_name(hook, name), program, error) &&
+		       clsact_add(iface, &filter, program, notices, error);
+
+	int link = attach_link(iface, hook->point, program, error);
+
+	if (link < 0)
+		return false;
+
+	bool pinned = runtime_pin(runtime, pin_name(hook, name), link, error);
+
+	close(link);
+	return pinned;
+}
+
+bool hook_pinned_holds(const struct runtime *runtime, const struct pinned_hook *hook, bool local)
+{
+	struct clsact_filter filter = filter_of(hook);
+	char name[PIN_NAME_SIZE];
+	int pinned = runtime_fetch(runtime, pin_name(hook, name));
+
+	if (pinned < 0)
+		return false;
+
+	bool holds = hook->filter ? !local || clsact_present(&filter) : link_holds(pinned, hook->ifindex);
+
+	close(pinned);
+	return holds;
+}
+
+/* A link that loses its last pin is released some time later, and until then it would go on counting. */
+static void remove_pin(const struct runtime *runtime, const char *name)
+{
+	int pinned = runtime_fetch(runtime, name);
+
+	if (pinned >= 0) {
+		bpf_link_detach(pinned);
+		close(pinned);
+	}
+	runtime_unpin(runtime, name);
+}
+
+void hook_unpin(const struct runtime *runtime, struct pinned_hook *hook, bool local)
+{
+	struct clsact_filter filter = filter_of(hook);
+	char name[PIN_NAME_SIZE];
+
+	if (!hook->handle)
+		return;
+	if (hook->filter && local)
+		clsact_remove(&filter);
+	remove_pin(runtime, pin_name(hook, name));
+	*hook = (struct pinned_hook){ 0 };
+}
+
+struct pin_remover {
+	struct pin_visitor visitor;
+	const struct runtime *runtime;
+};
+
+static bool remove_visited(struct pin_visitor *visitor, const char *name, struct error *error)
+{
+	(void)error;
+	remove_pin(((struct pin_remover *)visitor)->runtime, name);
+	return true;
+}
+
+bool hook_unpin_all(const struct runtime *runtime, struct error *error)
+{
+	struct pin_remover remover = { { remove_visited }, runtime };
+
+	return runtime_each_pin(runtime, PIN_PREFIX, &remover.visitor, error);
+}
+
+const char *hook_pinned_name(const struct pinned_hook *hook)
+{
+	return name_of(hook->point, hook->filter);
 }

@@ -108,6 +108,7 @@ static unsigned short read_link(const struct nlmsghdr *reply, struct iface *ifac
 		.loopback = link->ifi_flags & IFF_LOOPBACK,
 		/* IFF_PROMISC shows only what `ip link` set, not what a bridge or a capture holds. */
 		.promiscuous = netlink_number(link_attribute(reply, IFLA_PROMISCUITY)) > 0,
+		.promiscuous_flag = link->ifi_flags & IFF_PROMISC,
 		.up = link->ifi_flags & IFF_UP,
 		.mtu = netlink_number(link_attribute(reply, IFLA_MTU)),
 		.xdp_program = native ? native : netlink_number(netlink_nested(xdp, IFLA_XDP_SKB_PROG_ID)),
@@ -177,6 +178,44 @@ int iface_hold_promiscuous(const struct iface *iface, struct error *error)
 	if (holder >= 0)
 		close(holder);
 	return -1;
+}
+
+int iface_set_promiscuous_flag(unsigned index, bool on)
+{
+	struct netlink netlink;
+	struct ifinfomsg *link = mnl_nlmsg_get_payload(netlink_request(&netlink, RTM_SETLINK, 0, sizeof *link));
+
+	*link = (struct ifinfomsg){ .ifi_index = (int)index,
+				    .ifi_flags = on ? IFF_PROMISC : 0,
+				    .ifi_change = IFF_PROMISC };
+	return netlink_run(&netlink);
+}
+
+bool iface_has_vlans(const struct iface *iface)
+{
+	struct netlink netlink;
+	bool found = false;
+
+	netlink_request(&netlink, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
+	for (const struct nlmsghdr *reply; (reply = netlink_next(&netlink));) {
+		const char *kind = netlink_text(netlink_nested(link_attribute(reply, IFLA_LINKINFO), IFLA_INFO_KIND));
+
+		found |= strcmp(kind, "vlan") == 0 && !link_attribute(reply, IFLA_LINK_NETNSID) &&
+			 netlink_number(link_attribute(reply, IFLA_LINK)) == iface->index;
+	}
+	return found;
+}
+
+uint64_t iface_namespace(void)
+{
+	uint64_t cookie = 0;
+	int any = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	if (any >= 0) {
+		getsockopt(any, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &(socklen_t){ sizeof cookie });
+		close(any);
+	}
+	return cookie;
 }
 
 int iface_events_open(struct error *error)

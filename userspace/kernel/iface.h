@@ -12,7 +12,8 @@ struct iface {
 	unsigned master; /* the index of its bond or bridge, or 0 */
 	enum link link;  /* LINK_ETHERNET or LINK_IP */
 	bool loopback, promiscuous;
-	bool strips_vlan; /* receive offload takes the tag before XDP sees the frame */
+	bool promiscuous_flag; /* as `ip link` sets it, which is only one of the ways to be promiscuous */
+	bool strips_vlan;      /* receive offload takes the tag before XDP sees the frame */
 	bool up;
 	bool lro; /* the NIC merges received segments */
 	unsigned mtu;
@@ -26,6 +27,14 @@ bool iface_find(const char *name, struct iface *iface, struct error *error);
 
 /* A descriptor that keeps the interface promiscuous until it is closed, or -1. */
 int iface_hold_promiscuous(const struct iface *iface, struct error *error);
+
+/* Sets or clears promiscuous_flag, which outlasts the process. Returns an errno, or 0. */
+int iface_set_promiscuous_flag(unsigned index, bool on);
+
+/* Whether a VLAN device of this namespace stands on it. */
+bool iface_has_vlans(const struct iface *iface);
+/* Names the caller's network namespace, the only one in which its names and indexes mean anything. Never used twice. */
+uint64_t iface_namespace(void);
 
 /* A descriptor that becomes readable when any interface comes, goes or changes, or -1. */
 int iface_events_open(struct error *error);
