@@ -7,6 +7,15 @@ int command_explain(int argc, char **argv);
 int command_fields(int argc, char **argv);
 int command_examples(int argc, char **argv);
 int command_doctor(int argc, char **argv);
+int command_add(int argc, char **argv);
+int command_rm(int argc, char **argv);
+int command_ls(int argc, char **argv);
+int command_reload(int argc, char **argv);
+int command_show(int argc, char **argv);
+int command_tail(int argc, char **argv);
+int command_history(int argc, char **argv);
+int command_maps(int argc, char **argv);
+int command_status(int argc, char **argv);
 
 struct command {
 	const char *name;

@@ -7,14 +7,17 @@
 #include "cql/types/size.h"
 #include "tools/command.h"
 #include "tools/options.h"
+#include "userspace/control/connection.h"
 #include "userspace/kernel/sizing.h"
 #include "userspace/output/expression.h"
 #include "userspace/output/listing.h"
+#include "userspace/output/text.h"
 
 static const struct syntax syntax = {
 	"Usage: pktql explain [--bpf] [OPTION]... QUERY | -f FILE\n"
 	"Show what a query runs in the kernel and what in userspace, and its tables' layout\n"
-	"and memory on this host. Needs no privilege.\n"
+	"and memory on this host. Needs no privilege. If the daemon can be reached, also show\n"
+	"which of its tables the query would share.\n"
 	"\n"
 	"      --bpf              also list the generated instructions\n"
 	"      --mode MODE        for --bpf: xdp (default) or tc\n"
@@ -186,6 +189,49 @@ static void explain_memory(const struct explainer *explainer, size_t max_memory)
 	printf("at most %s\n", size_format(explainer->shares.userspace, sizes[0]));
 }
 
+static bool begin_sharing(struct sink *sink, const struct tick *tick, struct error *error)
+{
+	(void)sink, (void)tick, (void)error;
+	puts("\nIn the daemon");
+	return true;
+}
+
+static bool print_sharing(struct sink *sink, const struct value *values, enum quality quality, struct error *error)
+{
+	(void)sink, (void)quality, (void)error;
+	fputs("  ", stdout);
+	if (values[0].type == TYPE_TEXT)
+		text_write(stdout, values[0].text.bytes, values[0].text.length);
+	putchar('\n');
+	return true;
+}
+
+static bool end_sharing(struct sink *sink, struct error *error)
+{
+	(void)sink, (void)error;
+	return true;
+}
+
+static struct sink *open_sharing(struct audience *audience, const struct heading *heading, struct error *error)
+{
+	static struct sink lines = { begin_sharing, print_sharing, end_sharing };
+
+	(void)audience;
+	if (heading->count)
+		return &lines;
+	error_set(error, ERROR_RUNTIME, "the daemon sent no column");
+	return NULL;
+}
+
+/* `explain` needs no daemon, so it is no error if none answers. */
+static void explain_sharing(const struct options *options)
+{
+	struct error ignored;
+
+	connection_ask(options->runtime_dir, &(struct request){ REQUEST_SHARING, .text = options->query }, SECOND,
+		       &(struct audience){ .heading = open_sharing }, &ignored);
+}
+
 static void list_program(const struct explainer *explainer, bool xdp, struct error *error)
 {
 	struct program_spec spec = { { xdp, LINK_ETHERNET, DIRECTION_IN },
@@ -220,6 +266,7 @@ int command_explain(int argc, char **argv)
 			explain_lower(&explainer, i);
 		explain_upper(&explainer);
 		explain_memory(&explainer, options.run.max_memory);
+		explain_sharing(&options);
 		if (options.bpf)
 			list_program(&explainer, options.run.mode != MODE_TC, &error);
 	}

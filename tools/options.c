@@ -9,10 +9,30 @@
 #include "cql/types/moment.h"
 #include "cql/types/nearest.h"
 #include "cql/types/size.h"
+#include "userspace/control/protocol.h"
 #include "userspace/kernel/sizing.h"
 #include "userspace/output/message.h"
+#include "userspace/store/store.h"
 
-enum { MODE = 256, PROMISC, MAX_MEMORY, SHED_ABOVE, LATENESS, STRICT, BPF, UNSUPPORTED };
+enum {
+	MODE = 256,
+	PROMISC,
+	MAX_MEMORY,
+	SHED_ABOVE,
+	LATENESS,
+	STRICT,
+	BPF,
+	PER_CPU,
+	RUNTIME_DIR,
+	STATE_DIR,
+	AT,
+	FROM,
+	TO,
+	UNSUPPORTED
+};
+
+#define LETTERS ":i:r:Q:d:o:f:hV"
+#define STANDALONE_OPTIONS " direction mode promisc max-memory shed-above lateness "
 
 static const struct option known[] = {
 	{ "interface", required_argument, NULL, 'i' },
@@ -30,6 +50,12 @@ static const struct option known[] = {
 	{ "lateness", required_argument, NULL, LATENESS },
 	{ "strict", no_argument, NULL, STRICT },
 	{ "bpf", no_argument, NULL, BPF },
+	{ "per-cpu", no_argument, NULL, PER_CPU },
+	{ "runtime-dir", required_argument, NULL, RUNTIME_DIR },
+	{ "state-dir", required_argument, NULL, STATE_DIR },
+	{ "at", required_argument, NULL, AT },
+	{ "from", required_argument, NULL, FROM },
+	{ "to", required_argument, NULL, TO },
 	{ "stream", required_argument, NULL, UNSUPPORTED },
 	{ "table", required_argument, NULL, UNSUPPORTED },
 	{ "seed", required_argument, NULL, UNSUPPORTED },
@@ -54,11 +80,21 @@ static bool read_duration(const char *option, const char *value, int64_t least, 
 	return error_set(error, ERROR_USAGE, "%s takes a duration such as 500ms, 30s or 5m, not '%s'", option, value);
 }
 
+static bool is_among(const struct option *option, const char *names)
+{
+	char word[32];
+
+	snprintf(word, sizeof word, " %s ", option->name);
+	return strstr(names, word);
+}
+
 static bool take_option(struct options *options, const struct option *option, const char *value, struct error *error)
 {
 	struct run *run = &options->run;
 	int choice;
 
+	if (is_among(option, STANDALONE_OPTIONS))
+		options->standalone = option->name;
 	switch (option->val) {
 	case 'i':
 		options->ifaces[run->iface_count++] = value;
@@ -99,6 +135,21 @@ static bool take_option(struct options *options, const struct option *option, co
 		return run->promiscuous = true;
 	case STRICT:
 		return options->strict = true;
+	case PER_CPU:
+		return options->per_cpu = true;
+	case RUNTIME_DIR:
+	case STATE_DIR:
+		*(option->val == RUNTIME_DIR ? &options->runtime_dir : &options->state_dir) = value;
+		return *value || error_set(error, ERROR_USAGE, "--%s needs a value", option->name);
+	case AT:
+		options->at = value;
+		return true;
+	case FROM:
+		options->from = value;
+		return true;
+	case TO:
+		options->to = value;
+		return true;
 	default:
 		return options->bpf = true;
 	}
@@ -125,16 +176,13 @@ static bool refuse_option(const char *argument, int problem, struct error *error
 
 static bool check_option(const struct syntax *syntax, const struct option *option, struct error *error)
 {
-	char word[32];
-
 	if (option->val == 'h' || option->val == 'V') {
 		fputs(option->val == 'h' ? syntax->help : "pktql " PKTQL_VERSION "\n", stdout);
 		exit(fflush(stdout) ? ERROR_RUNTIME : 0);
 	}
 	if (option->val == UNSUPPORTED)
 		return error_set(error, ERROR_USAGE, "--%s is not supported by this version", option->name);
-	snprintf(word, sizeof word, " %s ", option->name);
-	return strstr(syntax->takes, word) ||
+	return option->val == RUNTIME_DIR || option->val == STATE_DIR || is_among(option, syntax->takes) ||
 	       error_set(error, ERROR_USAGE, "--%s does not go with this command; try --help", option->name);
 }
 
@@ -148,6 +196,24 @@ static int find_commented_query(int argc, char **argv)
 	return 0;
 }
 
+int options_first_operand(int argc, char **argv)
+{
+	while (getopt_long(argc, argv, "+" LETTERS, known, NULL) != -1)
+		continue;
+
+	int first = optind;
+
+	optind = 0; /* getopt starts afresh */
+	return first < argc ? first : argc;
+}
+
+static const char *folder_from(const char *variable, const char *usual)
+{
+	const char *value = getenv(variable);
+
+	return value && *value ? value : usual;
+}
+
 bool options_parse(struct options *options, const struct syntax *syntax, int argc, char **argv, struct error *error)
 {
 	static char placeholder[] = "";
@@ -158,6 +224,8 @@ bool options_parse(struct options *options, const struct syntax *syntax, int arg
 	*options = (struct options){
 		.run = { .max_memory = 512 << 20, .lateness = 10 * SECOND, .in = true, .out = true },
 		.format = output_format_named("table", error),
+		.runtime_dir = folder_from("PKTQL_RUNTIME_DIR", DEFAULT_RUNTIME_DIR),
+		.state_dir = folder_from("PKTQL_STATE_DIR", DEFAULT_STATE_DIR),
 		.files = calloc((size_t)argc, sizeof *options->files),
 		.ifaces = calloc((size_t)argc, sizeof *options->ifaces),
 	};
@@ -167,8 +235,7 @@ bool options_parse(struct options *options, const struct syntax *syntax, int arg
 		return error_no_memory(error);
 	if (commented)
 		argv[commented] = placeholder;
-	for (int letter, index = -1; (letter = getopt_long(argc, argv, ":i:r:Q:d:o:f:hV", known, &index)) != -1;
-	     index = -1) {
+	for (int letter, index = -1; (letter = getopt_long(argc, argv, LETTERS, known, &index)) != -1; index = -1) {
 		const struct option *option = index < 0 ? known : &known[index];
 
 		if (letter == '?' || letter == ':')
@@ -194,7 +261,7 @@ static bool read_query_file(struct options *options, struct error *error)
 
 	if (!file)
 		return error_system(error, errno, "cannot open %s", path);
-	options->query = malloc(QUERY_SIZE_LIMIT + 1);
+	options->query = calloc(1, QUERY_SIZE_LIMIT + 2);
 	if (options->query)
 		options->query_length = fread(options->query, 1, QUERY_SIZE_LIMIT + 1, file);
 

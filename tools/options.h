@@ -7,12 +7,15 @@
 struct options {
 	struct run run; /* what the options say of it */
 	const struct output_format *format;
-	bool strict, bpf;
-	char **operands; /* what is left */
+	bool strict, bpf, per_cpu;
+	const char *runtime_dir, *state_dir;
+	const char *at, *from, *to; /* as typed, or NULL */
+	const char *standalone;     /* the long name of an option given that the daemon cannot honour, or NULL */
+	char **operands;            /* what is left */
 	int operand_count;
 
 	/* Set by options_read_query. */
-	char *query;
+	char *query; /* a NUL follows it */
 	size_t query_length;
 
 	const char *query_file;
@@ -21,9 +24,11 @@ struct options {
 
 struct syntax {
 	const char *help;
-	const char *takes; /* the long names of its options, each between blanks */
+	const char *takes; /* the long names of its options, each between blanks; all take the two folders */
 };
 
+/* Its place in argv, or argc. */
+int options_first_operand(int argc, char **argv);
 /* Prints the help and exits if that is asked for. */
 bool options_parse(struct options *options, const struct syntax *syntax, int argc, char **argv, struct error *error);
 /* From -f, or else from the one operand. */
@@ -31,6 +36,11 @@ bool options_read_query(struct options *options, struct error *error);
 struct plan *options_compile(const struct options *options, bool live, struct error *error);
 /* Prints the error, if there is one, frees the options, flushes, and returns the exit status. */
 int options_finish(struct options *options, const struct error *error);
+
+/* Ends the help of a command that talks to the daemon. */
+#define DAEMON_HELP                                                                                                    \
+	"  -o, --output FORMAT    table (default), csv or json\n"                                                      \
+	"      --runtime-dir DIR  the daemon's (default: $PKTQL_RUNTIME_DIR, or /run/pktql)\n"
 
 /* The options that say how a query runs, which `check` and `explain` take too, so that one word makes a dry run. */
 #define QUERY_OPTIONS                                                                                                  \

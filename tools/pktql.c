@@ -6,10 +6,24 @@
 #include <unistd.h>
 
 #include "tools/command.h"
+#include "tools/options.h"
 
 const struct command commands[] = {
-	{ "check", command_check },       { "explain", command_explain }, { "fields", command_fields },
-	{ "examples", command_examples }, { "doctor", command_doctor },   { 0 },
+	{ "check", command_check },
+	{ "explain", command_explain },
+	{ "fields", command_fields },
+	{ "examples", command_examples },
+	{ "doctor", command_doctor },
+	{ "add", command_add },
+	{ "rm", command_rm },
+	{ "ls", command_ls },
+	{ "reload", command_reload },
+	{ "show", command_show },
+	{ "tail", command_tail },
+	{ "history", command_history },
+	{ "maps", command_maps },
+	{ "status", command_status },
+	{ 0 },
 };
 
 int main(int argc, char **argv)
@@ -21,8 +35,16 @@ int main(int argc, char **argv)
 	libbpf_set_print(NULL);
 	if (!isatty(STDOUT_FILENO))
 		setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
-	for (const struct command *command = commands; argc > 1 && command->name; command++)
-		if (!strcmp(argv[1], command->name))
-			return command->run(argc - 1, argv + 1);
+
+	int at = options_first_operand(argc, argv);
+	char *word = argv[at];
+
+	for (const struct command *command = commands; word && command->name; command++) {
+		if (strcmp(word, command->name) != 0)
+			continue;
+		memmove(argv + 2, argv + 1, (at - 1) * sizeof *argv); /* options may come before the command */
+		argv[1] = word;
+		return command->run(argc - 1, argv + 1);
+	}
 	return command_query(argc, argv);
 }

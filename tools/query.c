@@ -1,16 +1,16 @@
-/* pktql [OPTION]... QUERY: a one-off query, over files or live. */
+/* pktql [OPTION]... QUERY: a one-off query, over files, live or in the daemon. */
 #include <string.h>
 #include <unistd.h>
 
 #include "cql/types/nearest.h"
 #include "tools/command.h"
-#include "tools/options.h"
-#include "userspace/output/message.h"
-#include "userspace/output/progress.h"
+#include "tools/console.h"
+#include "tools/remote.h"
 
 static const struct syntax syntax = {
 	"Usage: pktql -i IFACE [OPTION]... QUERY     watch live traffic\n"
 	"       pktql -r FILE [OPTION]... QUERY      read a capture\n"
+	"       pktql [OPTION]... QUERY              watch what the daemon watches\n"
 	"       pktql COMMAND [ARGUMENT]...\n"
 	"Answer a continuous query (SQL with windows) over packets.\n"
 	"\n"
@@ -25,6 +25,8 @@ static const struct syntax syntax = {
 	"      --max-memory SIZE  kernel tables plus userspace state (default: 512M)\n"
 	"      --lateness TIME    how long to wait for late packets from a pipe (default: 10s)\n"
 	"      --strict           exit 5 if any window was partial\n"
+	"      --runtime-dir DIR  the daemon's (default: $PKTQL_RUNTIME_DIR, or /run/pktql)\n"
+	"      --state-dir DIR    the daemon's (default: $PKTQL_STATE_DIR, or /var/lib/pktql)\n"
 	"  -h, --help             print this help\n"
 	"  -V, --version          print the version\n"
 	"\n"
@@ -35,49 +37,26 @@ static const struct syntax syntax = {
 	"  examples [NAME]        list ready-made queries, or print one\n"
 	"  doctor [IFACE]...      check that live queries can run here\n"
 	"\n"
+	"Commands for the daemon, pktqld:\n"
+	"  add NAME QUERY         register a standing query\n"
+	"  rm NAME                remove one, and keep its history\n"
+	"  ls                     list them\n"
+	"  show NAME              print the latest answer\n"
+	"  tail NAME              print each new answer\n"
+	"  history NAME           print stored answers\n"
+	"  maps [NAME]            show the kernel tables\n"
+	"  status                 show interfaces, hooks, memory and losses\n"
+	"  reload                 read the config file and queries.d again\n"
+	"\n"
 	"The top talkers, every second:\n"
 	"  sudo pktql -i eth0 'SELECT src_ip, COUNT(*) AS packets, SUM(len) AS bytes\n"
 	"      FROM packets [TUMBLE 1s] GROUP BY src_ip ORDER BY bytes DESC LIMIT 10'\n"
 	"\n"
 	"Exit status: 0 done; 1 failed at run time; 2 wrong usage or query; 3 missing privilege\n"
-	"or kernel feature; 5 incomplete answer. See pktql(1) and pktql-query(7).\n",
+	"or kernel feature; 4 daemon unreachable; 5 incomplete answer.\n"
+	"See pktql(1) and pktql-query(7).\n",
 	QUERY_OPTIONS,
 };
-
-static volatile sig_atomic_t stop;
-
-static void request_stop(int signal)
-{
-	(void)signal;
-	stop = true;
-}
-
-/* A second signal of a kind kills, for when the output is blocked and what is pending cannot be printed. */
-static void catch_signals(void)
-{
-	struct sigaction action = { .sa_handler = request_stop, .sa_flags = SA_RESTART | (int)SA_RESETHAND };
-
-	sigaction(SIGINT, &action, NULL);
-	sigaction(SIGTERM, &action, NULL);
-}
-
-struct console {
-	struct notices notices;
-	struct sink *output;
-	struct progress progress;
-};
-
-static void clear_console(struct console *console)
-{
-	progress_clear(&console->progress);
-	output_withdraw(console->output);
-}
-
-static void say(struct notices *notices, const char *message)
-{
-	clear_console((struct console *)notices);
-	message_print(stderr, message);
-}
 
 /* One word is no query, and was probably meant as a command. */
 static bool check_command(const struct options *options, struct error *error)
@@ -95,13 +74,17 @@ static bool check_command(const struct options *options, struct error *error)
 	return error_set(error, ERROR_USAGE, "unknown command '%s'; try --help", word);
 }
 
-static bool check_input(const struct run *run, struct error *error)
+static bool check_input(const struct options *options, struct error *error)
 {
+	const struct run *run = &options->run;
+
 	if (run->file_count && run->iface_count)
 		return error_set(error, ERROR_USAGE, "give either -i or -r, not both");
-	if (!run->file_count && !run->iface_count)
-		return error_set(error, ERROR_USAGE,
-				 "no input given; watch an interface with -i, or read a capture with -r");
+	if (!run->file_count && !run->iface_count && options->standalone)
+		return error_set(
+			error, ERROR_USAGE,
+			"--%s needs -i or -r; without them the query runs in the daemon, with its hooks and limits",
+			options->standalone);
 	if (run->file_count && !(run->in && run->out))
 		return error_set(error, ERROR_USAGE, "-Q is for -i; with a capture, write WHERE direction = '%s'",
 				 run->in ? "in" : "out");
@@ -111,34 +94,36 @@ static bool check_input(const struct run *run, struct error *error)
 	return true;
 }
 
-static bool answer(struct options *options, const struct plan *plan, struct error *error)
+static bool answer_here(struct options *options, const struct plan *plan, struct error *error)
 {
-	struct console console = { { say }, .output = output_open(options->format, stdout, &plan->heading, error) };
+	struct console console = console_make();
 	struct run *run = &options->run;
-	struct error closing;
 
+	console.output = output_open(options->format, stdout, &plan->heading, error);
 	if (!console.output)
 		return false;
 	run->plan = plan;
 	run->output = console.output;
 	run->notices = &console.notices;
 	run->previews = output_redraws(options->format, stdout);
-	run->stop = &stop;
+	run->stop = console_catch_signals();
 	run->progress = plan->heading.streamed && isatty(STDOUT_FILENO) ? NULL : &console.progress;
-	catch_signals();
 
 	bool good = run->file_count ? run_files(run, error) : run_live(run, error);
 
-	clear_console(&console);
-	if (!output_close(console.output, run->answered, &closing) && good) {
-		*error = closing;
+	return console_close(&console, good, run->answered, error);
+}
+
+static bool answer(struct options *options, const struct plan *plan, struct error *error)
+{
+	struct request request = { REQUEST_QUERY, .previews = output_redraws(options->format, stdout) };
+	bool here = options->run.file_count || options->run.iface_count;
+
+	if (!(here ? answer_here(options, plan, error) : remote_follow(options, request, error)))
 		return false;
-	}
-	if (good)
-		error->kind = ERROR_NONE;
-	if (good && options->strict && run->inexact)
-		return error_set(error, ERROR_INCOMPLETE, "the answer was partial, and --strict was given");
-	return good;
+	error->kind = ERROR_NONE;
+	return !options->strict || !options->run.inexact ||
+	       error_set(error, ERROR_INCOMPLETE, "the answer was partial, and --strict was given");
 }
 
 int command_query(int argc, char **argv)
@@ -149,8 +134,8 @@ int command_query(int argc, char **argv)
 
 	if (options_parse(&options, &syntax, argc, argv, &error) && check_command(&options, &error) &&
 	    options_read_query(&options, &error))
-		plan = options_compile(&options, options.run.iface_count, &error);
-	if (plan && check_input(&options.run, &error))
+		plan = options_compile(&options, !options.run.file_count, &error);
+	if (plan && check_input(&options, &error))
 		answer(&options, plan, &error);
 	plan_free(plan);
 

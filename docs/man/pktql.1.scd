@@ -8,6 +8,7 @@ pktql - answer continuous queries over packets
 
 *pktql* *-i* _IFACE_ [_OPTION_]... _QUERY_++
 *pktql* *-r* _FILE_ [_OPTION_]... _QUERY_++
+*pktql* [_OPTION_]... _QUERY_++
 *pktql* _COMMAND_ [_ARGUMENT_]...
 
 # DESCRIPTION
@@ -16,6 +17,11 @@ pktql - answer continuous queries over packets
 it counts in the kernel with generated XDP and tc programs, passes every packet
 on unchanged, and leaves nothing attached when it ends. That needs Linux 6.1 and
 CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON. Reading a capture needs no privilege.
+
+With neither *-i* nor *-r*, the query runs in *pktqld*(8) for as long as *pktql*
+stays, on the interfaces that *pktql-load*(8) has attached. The daemon's own
+hooks and limits then apply, so *-Q*, *--mode*, *--promisc*, *--max-memory* and
+*--lateness* are refused. Root and the group *pktql* can use the daemon.
 
 # OPTIONS
 
@@ -55,17 +61,24 @@ CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON. Reading a capture needs no privilege.
 *--strict*
 	Exit with status 5 if any window was partial.
 
+*--runtime-dir* _DIR_, *--state-dir* _DIR_
+	The folders of the daemon's socket and of its store. The defaults are
+	/run/pktql and /var/lib/pktql.
+
 *-h*, *--help*, *-V*, *--version*
 	Print the help or the version.
 
 # COMMANDS
+
+Options may come before or after the command.
 
 *check* _QUERY_
 	Compile a query, and list the columns that it selects.
 
 *explain* [*--bpf*] _QUERY_
 	Show what runs in the kernel, the tables' layout and their memory. With
-	*--bpf*, also list the generated instructions.
+	*--bpf*, also list the generated instructions. If the daemon answers within
+	a second, also show which of its tables the query would share.
 
 *fields*
 	List the columns of *packets*.
@@ -76,6 +89,50 @@ CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON. Reading a capture needs no privilege.
 *doctor* [_IFACE_]...
 	Check that live queries can run on this host.
 
+# COMMANDS FOR THE DAEMON
+
+Each takes *-o*.
+
+*add* _NAME_ _QUERY_, *add* _NAME_ *-f* _FILE_
+	Register a query. It is counting when *add* returns, and survives restarts.
+	A name is up to 64 letters, digits, \_ and -, starts with a letter or \_, and
+	ignores case. Adding a name again is an error unless the text is the same.
+
+*rm* _NAME_
+	Store the query's pending window as *short*, and remove the query. Its
+	history stays. A query from queries.d is removed by deleting its file and
+	running *reload*.
+
+*ls*
+	List the registered queries.
+
+*show* _NAME_
+	Print the latest answer.
+
+*tail* [*-d* _TIME_] _NAME_
+	Print each new answer.
+
+*history* _NAME_ [*--at* _TIME_ | *--from* _TIME_ *--to* _TIME_]
+	Print stored answers; all of them by default. It reads the store, so the
+	daemon need not be running.
+
+*maps* [*--per-cpu*] [_NAME_]
+	Show the kernel tables' layout and fill, and who shares them. With a name,
+	show what that query's tables hold now, merged or for each CPU.
+
+*status*
+	Show interfaces, hooks, queries, memory and losses. The exit status is 0
+	once the daemon is ready.
+
+*reload*
+	Read the config file and queries.d again. If anything in them is wrong,
+	nothing changes.
+
+The daemon serves 256 clients at once. It drops one that falls 8 MiB behind, or
+the slowest when all together are 32 MiB behind; that client says so when it
+reads again, and exits with status 1. A command gives up on a daemon that is
+silent for a minute, and *status* after 10 seconds.
+
 # QUALITY
 
 Each live row is *exact*; *short* if only part of its window was watched;
@@ -84,16 +141,20 @@ Each live row is *exact*; *short* if only part of its window was watched;
 
 # ENVIRONMENT
 
+*PKTQL_RUNTIME_DIR*, *PKTQL_STATE_DIR*
+	The defaults for *--runtime-dir* and *--state-dir*.
+
 *TMPDIR*
 	Where a capture's closed windows wait. The default is /var/tmp.
 
 *TZ*
-	The zone of typed times, and of those in a table.
+	The zone of typed times, and of those in a table. A query that runs in the
+	daemon has its times read in the daemon's zone.
 
 # EXIT STATUS
 
 0 done; 1 failed at run time; 2 wrong usage or query; 3 missing privilege or
-kernel feature; 5 incomplete answer.
+kernel feature; 4 daemon unreachable; 5 incomplete answer.
 
 # EXAMPLES
 
@@ -101,8 +162,10 @@ kernel feature; 5 incomplete answer.
 pktql -i eth0 'SELECT src_ip, bps FROM packets [TUMBLE 1s]
                GROUP BY src_ip ORDER BY bps DESC LIMIT 10'
 pktql -r trace.pcap -o csv 'SELECT proto, COUNT(*) FROM packets GROUP BY 1'
+pktql add ports 'SELECT dst_port, bps FROM packets [TUMBLE 10s] GROUP BY 1'
+pktql history ports --at 03:10
 ```
 
 # SEE ALSO
 
-*pktql-query*(7), *tcpdump*(1)
+*pktql-query*(7), *pktqld*(8), *pktql-load*(8), *tcpdump*(1)

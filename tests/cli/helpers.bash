@@ -8,6 +8,7 @@ PATH=$PKTQL_BUILD:$PATH
 
 setup() {
 	cd "$BATS_TEST_TMPDIR" || return
+	export PKTQL_RUNTIME_DIR=$PWD/run PKTQL_STATE_DIR=$PWD/state # never this host's own daemon
 }
 
 # check FUNCTION: calls it in the Python module that is named after the bats file.

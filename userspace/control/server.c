@@ -154,12 +154,11 @@ static struct client *find_slowest(const struct server *server)
 	struct client *client, *slowest = NULL;
 	size_t queued = 0, total = 0, most = 0;
 
-	LIST_FOREACH(client, &server->clients, link)
-	queued += client->outbox.bytes;
+	for (client = LIST_FIRST(&server->clients); client; client = LIST_NEXT(client, link))
+		queued += client->outbox.bytes;
 	if (queued <= SERVER_QUEUE_LIMIT)
 		return NULL;
-	LIST_FOREACH(client, &server->clients, link)
-	{
+	for (client = LIST_FIRST(&server->clients); client; client = LIST_NEXT(client, link)) {
 		size_t own = arrears(client);
 
 		total += own;
@@ -446,8 +445,7 @@ static void flush_all(struct server *server)
 	for (uint64_t now = monotonic(), deadline = now + CLOSING_TIME; now < deadline; now = monotonic()) {
 		nfds_t count = 0;
 
-		LIST_FOREACH(client, &server->clients, link)
-		{
+		for (client = LIST_FIRST(&server->clients); client; client = LIST_NEXT(client, link)) {
 			if (client->socket >= 0 && !outbox_send(&client->outbox, client->socket))
 				end_client(client);
 			if (client->socket >= 0 && !outbox_is_empty(&client->outbox))

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "cql/exec/sink.h"
 #include "cql/types/moment.h"
 #include "cql/types/protocol.h"
 
@@ -60,11 +61,13 @@ static size_t format_clock(const struct local_time *local, bool dated, int decim
 
 void cell_format_window(int64_t start, int64_t end, int *decimals, struct cell_window *window)
 {
-	struct local_time from = local_time_of(start), to = local_time_of(end);
+	struct local_time from = local_time_of(start == TICK_NO_START ? end : start), to = local_time_of(end);
 
 	*decimals = decimals_needed(from.ns, decimals_needed(to.ns, *decimals));
 	strftime(window->day, CELL_SIZE, "%F %Z", &from.fields);
 	format_clock(&from, false, *decimals, window->start);
+	if (start == TICK_NO_START)
+		snprintf(window->start, CELL_SIZE, "NULL");
 
 	size_t length = format_clock(&to, false, *decimals, window->end);
 

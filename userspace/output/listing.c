@@ -59,7 +59,7 @@ static void write_wide(FILE *file, const struct bpf_insn *insn)
 	else if (insn->imm == MAP_CONTROL)
 		fprintf(file, "&control + %d", insn[1].imm);
 	else
-		fprintf(file, "&table%d + %d", insn->imm - MAP_FIRST_TABLE + 1, insn[1].imm);
+		fprintf(file, "&tables%d + %d", insn->imm - MAP_FIRST_COUNTER + 1, insn[1].imm);
 }
 
 void listing_write(FILE *file, const struct code *code)

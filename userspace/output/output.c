@@ -72,6 +72,8 @@ static bool begin_answer(struct sink *sink, const struct tick *tick, struct erro
 
 			output->flat_row[i] = value_text(output->bounds[i], value_format(&time, output->bounds[i]));
 		}
+		if (tick->start == TICK_NO_START)
+			output->flat_row[0] = (struct value){ 0 };
 	}
 	return !output->format->begin || check(output, output->format->begin(output->printer, tick), error);
 }
