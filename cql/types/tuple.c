@@ -1,5 +1,6 @@
 #include "cql/types/tuple.h"
 
+#include <math.h>
 #include <sys/param.h>
 
 #define SIGN (UINT64_C(1) << 63)
@@ -100,6 +101,64 @@ const uint8_t *tuple_get(const uint8_t *from, struct value *value)
 	if (value->type == TYPE_PREFIX)
 		value->bits = *from++;
 	return from;
+}
+
+/* With its tag. SIZE_MAX for a byte that is no tag. */
+static size_t size_of_value(const uint8_t *from, size_t available)
+{
+	static const uint8_t zeros[] = { TUPLE_INT, TUPLE_BOOL, TUPLE_TIME, TUPLE_MAC };
+
+	switch (*from) {
+	case TUPLE_NULL:
+		return 1;
+	case TUPLE_FLOAT:
+		return 1 + 8;
+	case TUPLE_TEXT:
+		return strnlen((const char *)from, available) + 1;
+	case TUPLE_IPV4:
+	case TUPLE_PREFIX4:
+		return 1 + 4 + (*from == TUPLE_PREFIX4);
+	case TUPLE_IPV6:
+	case TUPLE_PREFIX6:
+		return 1 + 16 + (*from == TUPLE_PREFIX6);
+	default:
+		break;
+	}
+	for (size_t i = 0; i < sizeof zeros; i++) {
+		int distance = *from - zeros[i];
+
+		if (distance >= -9 && distance <= 8)
+			return (size_t)(distance < 0 ? -distance : 1 + distance);
+	}
+	return SIZE_MAX;
+}
+
+static bool is_valid(const struct value *value)
+{
+	struct value network = *value;
+
+	switch (value->type) {
+	case TYPE_BOOL:
+		return (uint64_t)value->integer <= 1;
+	case TYPE_MAC:
+		return !((uint64_t)value->integer >> 48);
+	case TYPE_FLOAT:
+		return isfinite(value->real);
+	case TYPE_PREFIX:
+		network.bits = value->ipv6 ? 128 : 32;
+		network = value_network(&network, value->bits);
+		return !value_compare(&network, value);
+	default:
+		return true;
+	}
+}
+
+const uint8_t *tuple_read(const uint8_t *from, const uint8_t *end, enum type type, struct value *value)
+{
+	if (from >= end || size_of_value(from, (size_t)(end - from)) > (size_t)(end - from))
+		return NULL;
+	from = tuple_get(from, value);
+	return value->type == TYPE_NULL || (value->type == type && is_valid(value)) ? from : NULL;
 }
 
 struct value tuple_get_ordered(const uint8_t *from, bool descending)

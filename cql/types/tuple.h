@@ -61,5 +61,8 @@ uint8_t *tuple_put_ordered(uint8_t *to, const struct value *value, bool descendi
 struct value tuple_get_ordered(const uint8_t *from, bool descending);
 /* Returns the end. A TEXT points into the tuple. */
 const uint8_t *tuple_get(const uint8_t *from, struct value *value);
+/* tuple_get for bytes that may be damaged or hostile. NULL unless a valid value, of that type or NULL, lies before
+ * `end`. */
+const uint8_t *tuple_read(const uint8_t *from, const uint8_t *end, enum type type, struct value *value);
 /* Negative, zero or positive. */
 int tuple_compare(const uint8_t *a, size_t a_size, const uint8_t *b, size_t b_size);

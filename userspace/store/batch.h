@@ -7,10 +7,10 @@ enum { QUERY_NAME_LIMIT = 64, QUERY_SCAN_LIMIT = 2 };
 
 /* Where the daemon stands. The store keeps the latest. */
 struct marks {
-	uint64_t generation; /* of the kernel's tables; 0 in a new store */
-	uint64_t sequence;   /* the last half that has been merged */
-	int64_t time;	     /* every packet before this has been */
-	uint64_t hooks;	     /* a hash of what was attached then */
+	uint64_t generation;                  /* of the kernel's tables; 0 in a new store */
+	uint64_t sequence;                    /* the last half that has been merged */
+	int64_t time;                         /* every packet before this has been */
+	uint64_t hooks;                       /* a hash of what was attached then */
 	uint64_t seen, spilled, unattributed; /* packets, ever */
 };
 
@@ -18,9 +18,9 @@ struct stored_query {
 	int64_t id; /* never used twice; a name that is defined again gets a new one */
 	const char *name, *text;
 	bool from_file; /* of queries.d */
-	int64_t made;	/* fixes its relative times */
+	int64_t made;   /* fixes its relative times */
 	bool bare;
-	uint64_t since;			     /* the first half that it counts */
+	uint64_t since;                      /* the first half that it counts */
 	uint32_t lineages[QUERY_SCAN_LIMIT]; /* of the tables that its scans read */
 };
 
@@ -44,7 +44,7 @@ bool batch_add_query(struct batch *batch, const struct stored_query *query, cons
 		     struct error *error);
 /* It is no longer registered, and its state goes. Its answers stay until they are the oldest. */
 bool batch_end_query(struct batch *batch, int64_t query, struct error *error);
-/* `sequence` is the batch number that they are stored under. */
+/* `sequence` is the batch number that they are stored under. An exact block with no rows is not stored. */
 bool batch_add_answers(struct batch *batch, int64_t query, uint64_t sequence, struct block *block, struct error *error);
 /* Joins a gap of the same query and reason that it touches. */
 bool batch_add_gap(struct batch *batch, const struct gap *gap, struct error *error);

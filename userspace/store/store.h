@@ -16,7 +16,8 @@ void store_close(struct store *store);
  * lasts only for the call. */
 struct store_reader {
 	bool (*query)(struct store_reader *reader, const struct stored_query *query, struct error *error);
-	bool (*piece)(struct store_reader *reader, int64_t piece, const uint8_t *bytes, size_t size, struct error *error);
+	bool (*piece)(struct store_reader *reader, int64_t piece, const uint8_t *bytes, size_t size,
+		      struct error *error);
 };
 
 /* `marks` and `last_id`, the highest id ever given to a query, are set before the first call of the reader. */

@@ -14,5 +14,5 @@ void writer_close(struct writer *writer);
 void writer_submit(struct writer *writer, const struct batch *batch, size_t size_limit);
 /* Readable when a commit has ended. */
 int writer_descriptor(const struct writer *writer);
-/* Then: whether it succeeded, and the store's size. */
+/* Then: whether it succeeded, and the store's size. Called sooner, it waits for the commit. */
 bool writer_collect(struct writer *writer, size_t *size, struct error *error);

@@ -1,0 +1,49 @@
+/* The inside of a batch, for the store that commits it. */
+#pragma once
+
+#include "userspace/store/batch.h"
+
+struct added_query {
+	struct stored_query query; /* owns its name and text */
+	struct buffer heading;
+};
+
+/* `moot` is set by a commit that fails: the store holds nothing for this to remove, so it need not be inherited. */
+struct ended_query {
+	int64_t id;
+	bool moot;
+};
+
+struct piece_change {
+	int64_t query, piece;
+	bool dropped;          /* what the store holds of it goes first */
+	bool moot;             /* as above, of `dropped` */
+	struct buffer strings; /* each is a size_t and that many bytes */
+};
+
+struct waiting_answers {
+	int64_t query;
+	uint64_t sequence;
+	struct block *block;
+};
+
+struct waiting_gap {
+	struct gap gap;
+	bool lost; /* it stands for answers that were given to a batch */
+	bool open; /* and no later ones of its query have been kept */
+};
+
+struct batch {
+	struct budget budget; /* has no limit */
+	size_t answer_room, answer_size;
+	bool marked;
+	struct marks marks;
+	int64_t last_id;
+	struct buffer added, ended, answers, gaps; /* arrays of the structs above */
+	struct buffer pieces;                      /* likewise, in order of query and piece */
+};
+
+#define changes_count(type, buffer) ((buffer).size / sizeof(type))
+#define changes_for_each(type, item, buffer)                                                                           \
+	for (__typeof__(type) *(item) = (type *)(buffer).bytes;                                                        \
+	     (uintptr_t)(item) < (uintptr_t)(buffer).bytes + (buffer).size; (item)++)

@@ -1,0 +1,184 @@
+#include "userspace/store/database.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { BUSY_MILLISECONDS = 2000, READER_MILLISECONDS = 20 };
+
+/* The cause comes before the path, because only the start of this is kept as a gap's reason. */
+static bool fail(const struct database *database, struct error *error)
+{
+	int code = sqlite3_errcode(database->connection), system = sqlite3_system_errno(database->connection);
+	const char *cause = sqlite3_errmsg(database->connection);
+
+	if (code == SQLITE_FULL)
+		cause = "the disk is full";
+	else if (code == SQLITE_BUSY)
+		cause = "another program has locked it";
+	else if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+		cause = "it is damaged; move it away to start a new one";
+	else if (code == SQLITE_READONLY && !database->writes)
+		cause = "its -wal and -shm files are missing; start pktqld, which makes them";
+	else if ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && system)
+		cause = system == ENOSPC ? "the disk is full" : strerror(system);
+	return error_set(error, code == SQLITE_CANTOPEN && system == EACCES ? ERROR_UNAVAILABLE : ERROR_RUNTIME,
+			 "cannot %s the store: %s (%s)", database->writes ? "write" : "read", cause, database->path);
+}
+
+static bool check_version(struct database *database, struct error *error)
+{
+	sqlite3_stmt *row;
+
+	if (!database_select(database,
+			     "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
+			     " FROM pragma_application_id, pragma_user_version",
+			     NULL, &row, error))
+		return false;
+
+	int64_t application = sqlite3_column_int64(row, 0), version = sqlite3_column_int64(row, 1);
+
+	database->blank = !application && !version && !sqlite3_column_int64(row, 2);
+	sqlite3_reset(row);
+	if (database->blank)
+		return true;
+	if (application != DATABASE_APPLICATION_ID || version < 1)
+		return error_set(error, ERROR_RUNTIME, "%s is not a store of pktql's", database->path);
+	if (version > DATABASE_VERSION)
+		return error_set(error, ERROR_RUNTIME,
+				 "%s has format version %" PRId64 ", from a newer pktql; this one knows version %d",
+				 database->path, version, DATABASE_VERSION);
+	return true;
+}
+
+bool database_open(struct database *database, const char *state_dir, bool writes, struct error *error)
+{
+	int flags = SQLITE_OPEN_NOMUTEX | (writes ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY), persist = 1;
+	char *path;
+
+	*database = (struct database){ .writes = writes };
+	/* SQLite would take a path that starts with "file:" for a URI. */
+	if (asprintf(&path, "%s%s/" DATABASE_FILE, *state_dir == '/' ? "" : "./", state_dir) < 0)
+		return error_no_memory(error);
+	database->path = path;
+	if (sqlite3_open_v2(path, &database->connection, flags, NULL) != SQLITE_OK)
+		return fail(database, error);
+	sqlite3_busy_timeout(database->connection, BUSY_MILLISECONDS);
+	/* A reader that cannot write in the folder needs the -wal and -shm files to be there already. */
+	sqlite3_file_control(database->connection, "main", SQLITE_FCNTL_PERSIST_WAL, &persist);
+	return check_version(database, error);
+}
+
+void database_close(struct database *database)
+{
+	for (size_t i = 0; i < DATABASE_STATEMENT_LIMIT; i++)
+		sqlite3_finalize(database->prepared[i].statement);
+	sqlite3_close(database->connection);
+	free(database->path);
+	*database = (struct database){ 0 };
+}
+
+bool database_script(struct database *database, const char *sql, struct error *error)
+{
+	return sqlite3_exec(database->connection, sql, NULL, NULL, NULL) == SQLITE_OK || fail(database, error);
+}
+
+static sqlite3_stmt *prepare(struct database *database, const char *sql)
+{
+	size_t i = 0;
+
+	while (database->prepared[i].sql && database->prepared[i].sql != sql) {
+		i++;
+		assert(i < DATABASE_STATEMENT_LIMIT);
+	}
+	if (!database->prepared[i].sql && sqlite3_prepare_v3(database->connection, sql, -1, SQLITE_PREPARE_PERSISTENT,
+							     &database->prepared[i].statement, NULL) == SQLITE_OK)
+		database->prepared[i].sql = sql;
+	return database->prepared[i].statement;
+}
+
+static int bind(sqlite3_stmt *statement, int place, const struct argument *argument)
+{
+	if (argument->type == SQLITE_INTEGER)
+		return sqlite3_bind_int64(statement, place, argument->integer);
+	if (argument->type == SQLITE_TEXT)
+		return sqlite3_bind_text(statement, place, argument->text, -1, SQLITE_STATIC);
+	return sqlite3_bind_blob64(statement, place, argument->bytes, argument->size, SQLITE_STATIC);
+}
+
+bool database_select(struct database *database, const char *sql, const struct argument *arguments, sqlite3_stmt **row,
+		     struct error *error)
+{
+	sqlite3_stmt *statement = prepare(database, sql);
+
+	*row = NULL;
+	if (!statement)
+		return fail(database, error);
+	for (int i = 0; arguments && arguments[i].type; i++)
+		if (bind(statement, i + 1, &arguments[i]) != SQLITE_OK)
+			return fail(database, error);
+	*row = statement;
+	return database_next(database, row, error);
+}
+
+bool database_next(struct database *database, sqlite3_stmt **row, struct error *error)
+{
+	int result = sqlite3_step(*row);
+
+	if (result == SQLITE_ROW)
+		return true;
+	if (result != SQLITE_DONE)
+		fail(database, error);
+	sqlite3_reset(*row);
+	*row = NULL;
+	return result == SQLITE_DONE;
+}
+
+bool database_run(struct database *database, const char *sql, const struct argument *arguments, struct error *error)
+{
+	sqlite3_stmt *row;
+	bool good = database_select(database, sql, arguments, &row, error);
+
+	while (row)
+		good = database_next(database, &row, error);
+	return good;
+}
+
+bool database_integer(struct database *database, const char *sql, const struct argument *arguments, int64_t *integer,
+		      struct error *error)
+{
+	sqlite3_stmt *row;
+
+	if (!database_select(database, sql, arguments, &row, error))
+		return false;
+	if (row && sqlite3_column_type(row, 0) != SQLITE_NULL)
+		*integer = sqlite3_column_int64(row, 0);
+	sqlite3_reset(row);
+	return true;
+}
+
+bool database_finish(struct database *database, bool good, struct error *error)
+{
+	if (good && database_run(database, "COMMIT", NULL, error))
+		return true;
+	/* After some errors SQLite has rolled back already, and this does nothing. */
+	sqlite3_exec(database->connection, "ROLLBACK", NULL, NULL, NULL);
+	return false;
+}
+
+void database_empty_log(struct database *database)
+{
+	sqlite3_busy_timeout(database->connection, READER_MILLISECONDS);
+	sqlite3_wal_checkpoint_v2(database->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+	sqlite3_busy_timeout(database->connection, BUSY_MILLISECONDS);
+}
+
+const char *database_text(sqlite3_stmt *row, int column)
+{
+	const char *text = (const char *)sqlite3_column_text(row, column);
+
+	return text ? text : "";
+}

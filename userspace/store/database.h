@@ -1,0 +1,73 @@
+/* One connection to store.db: its version, statements with bound arguments, and errors that name their cause. */
+#pragma once
+
+#include <sqlite3.h>
+#include <stddef.h>
+
+#include "cql/types/error.h"
+
+#define DATABASE_FILE "store.db"
+#define DATABASE_APPLICATION_ID 0x706b7471 /* "pktq" */
+#define DATABASE_VERSION 1
+
+enum { DATABASE_STATEMENT_LIMIT = 48 };
+
+/* Zeroed, it can be closed. */
+struct database {
+	sqlite3 *connection;
+	char *path;
+	bool writes;
+	bool blank; /* it had no tables when it was opened */
+	struct {
+		const char *sql;
+		sqlite3_stmt *statement;
+	} prepared[DATABASE_STATEMENT_LIMIT];
+};
+
+/* What is bound to a parameter. The bytes must last until the statement is reset. */
+struct argument {
+	int type; /* SQLITE_INTEGER, SQLITE_TEXT or SQLITE_BLOB; 0 ends a list */
+	int64_t integer;
+	const char *text;
+	const uint8_t *bytes;
+	size_t size;
+};
+
+#define SQL_INTEGER(number)                                                                                            \
+	{                                                                                                              \
+		SQLITE_INTEGER, .integer = (int64_t)(number)                                                           \
+	}
+#define SQL_TEXT(string)                                                                                               \
+	{                                                                                                              \
+		SQLITE_TEXT, .text = (string)                                                                          \
+	}
+#define SQL_BLOB(start, length)                                                                                        \
+	{                                                                                                              \
+		SQLITE_BLOB, .bytes = (start), .size = (length)                                                        \
+	}
+#define SQL_ARGUMENTS(...) ((const struct argument[]){ __VA_ARGS__, { 0 } })
+
+/* The file must exist. Refuses another program's database, and a newer version's. */
+bool database_open(struct database *database, const char *state_dir, bool writes, struct error *error);
+void database_close(struct database *database);
+
+/* Statements that run once, and take no arguments. */
+bool database_script(struct database *database, const char *sql, struct error *error);
+
+/* In all of these `sql` is a literal, which is prepared once, and `arguments` may be NULL. */
+bool database_run(struct database *database, const char *sql, const struct argument *arguments, struct error *error);
+/* `row` is the statement at its first row, or NULL if there is none. A row holds a transaction open until it is given
+ * to sqlite3_reset, or database_next has passed the last. */
+bool database_select(struct database *database, const char *sql, const struct argument *arguments, sqlite3_stmt **row,
+		     struct error *error);
+bool database_next(struct database *database, sqlite3_stmt **row, struct error *error);
+/* The first column of the first row. With no row, or NULL, `integer` stays as it is. */
+bool database_integer(struct database *database, const char *sql, const struct argument *arguments, int64_t *integer,
+		      struct error *error);
+
+/* Ends the transaction that BEGIN started: commits it if `good`, and else, or if that fails, rolls it back. */
+bool database_finish(struct database *database, bool good, struct error *error);
+/* Copies the log into the database and cuts it to nothing, if the disk and the readers soon allow it. */
+void database_empty_log(struct database *database);
+/* Never NULL. */
+const char *database_text(sqlite3_stmt *row, int column);

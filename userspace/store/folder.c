@@ -1,0 +1,135 @@
+#include "userspace/store/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cql/types/arena.h"
+#include "userspace/store/database.h"
+
+/* Not the folder or the database, which any reader could lock to keep the daemon out. */
+#define LOCK_FILE DATABASE_FILE "-lock"
+
+static const char *const files[] = { DATABASE_FILE, DATABASE_FILE "-wal", DATABASE_FILE "-shm" };
+
+static bool fail(const char *action, const char *path, struct error *error)
+{
+	int code = errno;
+
+	error_system(error, code, "cannot %s the state folder %s", action, path);
+	if (code == EACCES || code == EPERM)
+		error->kind = ERROR_UNAVAILABLE;
+	return false;
+}
+
+static bool make_folders(const char *path, struct error *error)
+{
+	char *parent = strdup(path);
+
+	if (!parent)
+		return error_no_memory(error);
+	for (char *slash = parent; *slash && (slash = strchr(slash + 1, '/')) && slash[1]; *slash = '/') {
+		*slash = '\0';
+		mkdir(parent, 0755); /* if this matters, the last one fails too */
+	}
+	free(parent);
+	return !mkdir(path, 0700) || errno == EEXIST || fail("make", path, error);
+}
+
+/* A folder that also holds other things, such as /tmp, is not ours to close to others. */
+static bool holds_only_the_store(const char *path)
+{
+	DIR *listing = opendir(path);
+	bool only = listing;
+
+	for (const struct dirent *entry; only && (entry = readdir(listing));)
+		only = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
+		       !strncmp(entry->d_name, DATABASE_FILE, strlen(DATABASE_FILE));
+	if (listing)
+		closedir(listing);
+	return only;
+}
+
+/* Only what differs is changed, as a sandbox may forbid chown. An owner outside the group cannot give it a file. This
+ * goes by name, because closing a descriptor would drop SQLite's locks on the file. */
+static bool restrict_to(const struct folder *folder, const char *name, const struct group *group, mode_t mode)
+{
+	struct stat status;
+
+	if (fstatat(folder->descriptor, name, &status, AT_SYMLINK_NOFOLLOW))
+		return false;
+	if (S_ISLNK(status.st_mode)) {
+		errno = ELOOP;
+		return false;
+	}
+	if (!group || (status.st_gid != group->gr_gid &&
+		       fchownat(folder->descriptor, name, (uid_t)-1, group->gr_gid, AT_SYMLINK_NOFOLLOW)))
+		mode &= S_IRWXU;
+	return (status.st_mode & ACCESSPERMS) == mode || !fchmodat(folder->descriptor, name, mode, 0);
+}
+
+static bool make_database(const struct folder *folder, const char *path, struct error *error)
+{
+	const struct group *group = getgrnam(FOLDER_GROUP);
+	int file = openat(folder->descriptor, DATABASE_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+
+	if (file < 0)
+		return fail("open " DATABASE_FILE " in", path, error);
+	close(file);
+	return ((!holds_only_the_store(path) || restrict_to(folder, ".", group, 0750)) &&
+		restrict_to(folder, DATABASE_FILE, group, 0640)) ||
+	       fail("set permissions in", path, error);
+}
+
+bool folder_share_log(const struct folder *folder, const char *path, struct error *error)
+{
+	const struct group *group = getgrnam(FOLDER_GROUP);
+
+	for (size_t i = 1; i < LENGTH(files); i++)
+		if (!restrict_to(folder, files[i], group, 0640))
+			return fail("set permissions in", path, error);
+	return true;
+}
+
+bool folder_open(struct folder *folder, const char *path, struct error *error)
+{
+	*folder = (struct folder){ -1, -1 };
+	if (!make_folders(path, error))
+		return false;
+	folder->descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (folder->descriptor < 0)
+		return fail("open", path, error);
+	folder->lock = openat(folder->descriptor, LOCK_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+	if (folder->lock < 0)
+		return fail("write in", path, error);
+	if (!flock(folder->lock, LOCK_EX | LOCK_NB))
+		return make_database(folder, path, error);
+	if (errno == EWOULDBLOCK)
+		return error_set(error, ERROR_RUNTIME, "another pktqld is already using the state folder %s", path);
+	return fail("lock", path, error);
+}
+
+void folder_close(struct folder *folder)
+{
+	if (folder->lock >= 0)
+		close(folder->lock);
+	if (folder->descriptor >= 0)
+		close(folder->descriptor);
+}
+
+size_t folder_size(const struct folder *folder)
+{
+	struct stat status;
+	size_t size = 0;
+
+	for (size_t i = 0; i < LENGTH(files); i++)
+		if (!fstatat(folder->descriptor, files[i], &status, 0))
+			size += (size_t)status.st_size;
+	return size;
+}

@@ -1,0 +1,120 @@
+#include "userspace/store/writer.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+/* `submitted` hands the fields below it to the thread, and `committed` hands them back. */
+struct writer {
+	struct store *store;
+	pthread_t thread;
+	int event;
+	bool busy; /* a commit has not been collected; only the caller's thread uses this */
+	sem_t submitted, committed;
+
+	const struct batch *batch; /* NULL ends the thread */
+	size_t size_limit, size;
+	bool good;
+	struct error error;
+};
+
+static void wait_for(sem_t *semaphore)
+{
+	while (sem_wait(semaphore) && errno == EINTR)
+		continue;
+}
+
+static void *commit_batches(void *argument)
+{
+	struct writer *writer = argument;
+
+	for (wait_for(&writer->submitted); writer->batch; wait_for(&writer->submitted)) {
+		writer->good =
+			store_commit(writer->store, writer->batch, writer->size_limit, &writer->size, &writer->error);
+		eventfd_write(writer->event, 1);
+		sem_post(&writer->committed);
+	}
+	return NULL;
+}
+
+/* Returns an errno. */
+static int start_thread(struct writer *writer)
+{
+	sigset_t all, before;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+
+	int code = pthread_create(&writer->thread, NULL, commit_batches, writer);
+
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return code;
+}
+
+struct writer *writer_open(struct store *store, struct error *error)
+{
+	struct writer *writer = calloc(1, sizeof *writer);
+
+	if (!writer) {
+		error_no_memory(error);
+		return NULL;
+	}
+	writer->store = store;
+	sem_init(&writer->submitted, 0, 0);
+	sem_init(&writer->committed, 0, 0);
+	writer->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+	int code = writer->event < 0 ? errno : start_thread(writer);
+
+	if (!code)
+		return writer;
+	error_system(error, code, "cannot start the thread that writes the store");
+	if (writer->event >= 0)
+		close(writer->event);
+	free(writer);
+	return NULL;
+}
+
+void writer_close(struct writer *writer)
+{
+	if (!writer)
+		return;
+	if (writer->busy)
+		wait_for(&writer->committed);
+	writer_submit(writer, NULL, 0);
+	pthread_join(writer->thread, NULL);
+	sem_destroy(&writer->submitted);
+	sem_destroy(&writer->committed);
+	close(writer->event);
+	free(writer);
+}
+
+void writer_submit(struct writer *writer, const struct batch *batch, size_t size_limit)
+{
+	writer->batch = batch;
+	writer->size_limit = size_limit;
+	writer->busy = true;
+	sem_post(&writer->submitted);
+}
+
+int writer_descriptor(const struct writer *writer)
+{
+	return writer->event;
+}
+
+bool writer_collect(struct writer *writer, size_t *size, struct error *error)
+{
+	eventfd_t count;
+
+	wait_for(&writer->committed);
+	eventfd_read(writer->event, &count);
+	writer->busy = false;
+	*size = writer->size;
+	if (!writer->good)
+		*error = writer->error;
+	return writer->good;
+}
