@@ -11,7 +11,7 @@ TOOLS=$PKTQL_BUILD/tests/tools
 FLOW='src_ip, dst_ip, proto, src_port, dst_port'
 export FLOW
 
-setup() {
+enter_lab() {
 	if ! lab_host near 2>/dev/null; then
 		[[ ${CI:-} != true ]] || return 1
 		skip 'needs root, to make network namespaces'
@@ -20,11 +20,19 @@ setup() {
 	declare -gA PIDS
 }
 
-teardown() {
+leave_lab() {
 	disown -a # or the shell reports each process that is killed
 	lab_destroy
 	# Shown only when the test has failed.
 	tail -n 12 "$BATS_TEST_TMPDIR"/*.err "$BATS_TEST_TMPDIR"/answer.csv 2>/dev/null || true
+}
+
+setup() {
+	enter_lab
+}
+
+teardown() {
+	leave_lab
 }
 
 scaled() {
