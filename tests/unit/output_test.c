@@ -19,8 +19,8 @@
 #define TEXT(literal) value_text(literal, sizeof(literal) - 1)
 #define NOTHING value_integer(TYPE_NULL, 0)
 
-static const struct heading_column name_and_count[] = { { "name", TYPE_TEXT, UNIT_NONE },
-							{ "n", TYPE_INT, UNIT_COUNT } };
+static const struct heading_column name_and_count[] = { { "name", TYPE_TEXT, .unit = UNIT_NONE },
+							{ "n", TYPE_INT, .unit = UNIT_COUNT } };
 
 struct run {
 	FILE *file;
@@ -138,6 +138,26 @@ static void windows_lead_and_quality_follows(void **state)
 				       "window_start  window_end  name   n\n"
 				       "12:00:00      12:00:01    a     10  (short)\n"
 				       "12:00:02      12:00:03    b      2  (partial)\n");
+}
+
+static void a_window_with_no_start_has_null(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "csv", "window_start,window_end,name,n\n,1970-01-01T00:00:05Z,,\n" },
+		{ "json",
+		  "{\"window_start\":null,\"window_end\":\"1970-01-01T00:00:05Z\",\"name\":null,\"n\":null}\n" },
+		{ "table",
+		  "1970-01-01 CET\nwindow_start  window_end  name     n\nNULL          01:00:05    NULL  NULL\n" },
+	};
+	const struct heading heading = { name_and_count, .count = 2, .windowed = true };
+	struct run run;
+
+	(void)state;
+	for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+		start(&run, cases[i][0], &heading);
+		answer(&run, (struct tick){ TICK_NO_START, .end = 5 * SECOND }, (struct value[2]){ 0 }, 1);
+		expect(&run, true, cases[i][1]);
+	}
 }
 
 static void larger_windows_and_new_days_get_a_header(void **state)
@@ -292,6 +312,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(text_stays_text),
 		cmocka_unit_test(windows_lead_and_quality_follows),
+		cmocka_unit_test(a_window_with_no_start_has_null),
 		cmocka_unit_test(larger_windows_and_new_days_get_a_header),
 		cmocka_unit_test(streamed_rows_share_a_header_and_widths),
 		cmocka_unit_test(a_long_table_is_printed_before_it_ends),

@@ -231,7 +231,7 @@ static bool read_folder(const char *folder, struct query_files *files, struct er
 
 	if (count < 0)
 		return errno == ENOENT || error_system(error, errno, "cannot read %s", folder);
-	files->items = calloc(count + 1, sizeof *files->items);
+	*files = (struct query_files){ .items = calloc(count + 1, sizeof *files->items) };
 
 	bool good = files->items;
 
