@@ -141,11 +141,11 @@ static bool hook_ingress(struct visit *visit, struct ledger_entry *entry, const 
 	if (is_at(entry, HOOK_XDP))
 		iface.xdp_program = 0;
 	if (order->mode == BERTH_TC) {
-		set_reason(entry, "--mode tc");
+		set_reason(entry, "asked for with --mode tc");
 		return put_on(visit, entry, HOOK_TC_IN, visit->error);
 	}
 	if (order->mode == BERTH_XDP) {
-		set_reason(entry, "--mode xdp");
+		set_reason(entry, "asked for with --mode xdp");
 		return hook_xdp_possible(&iface, visit->error) && put_on(visit, entry, HOOK_XDP, visit->error);
 	}
 	if (!hook_prefers_tc(&iface, order->promiscuous, &why)) {

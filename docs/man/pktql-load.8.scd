@@ -1,0 +1,119 @@
+pktql-load(8)
+
+# NAME
+
+pktql-load - attach the hooks through which pktqld counts packets
+
+# SYNOPSIS
+
+*pktql-load attach* _IFACE_... [*--mode* _MODE_] [*-Q* _DIRECTION_] [*--promisc*]++
+*pktql-load detach* _IFACE_... | *--all*++
+*pktql-load status* [*-o* _FORMAT_]++
+*pktql-load prepare*
+
+# DESCRIPTION
+
+*pktql-load* says which interfaces *pktqld*(8) watches. It attaches a small fixed
+program to each, and pins that in a private bpffs in the runtime folder. The
+hooks pass every packet on unchanged, displace no other program, and stay until
+they are detached or the host is restarted. They may be attached before or after
+the daemon starts, and the daemon changes its queries without touching them.
+
+An interface is watched by name. If it is deleted and made again, a running
+daemon attaches it again. One that is renamed is no longer watched.
+
+It needs Linux 6.1 and root. Once the runtime folder is prepared, that folder's
+owner with CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON will do.
+
+# COMMANDS
+
+*attach* _IFACE_...
+	Watch these interfaces. If a daemon is running, this waits up to 10 s for it
+	to count them. Giving the same command twice changes nothing.
+
+	Other options replace the earlier ones, and only the hooks that differ are
+	touched. In a move between XDP and tc the old hook goes first, so no packet
+	is counted twice, and those in between are not counted. If the change
+	fails, the earlier options stand.
+
+	It warns if packets may be counted twice: on a bond or bridge and also its
+	member, or coming in on one interface and going out on another.
+
+*detach* _IFACE_...
+	Stop watching these. A name that is not attached is no error.
+
+*detach --all*
+	Stop watching any. If no daemon is running, also remove its tables, with any
+	counts that it has not stored, and unmount the bpffs.
+
+*status*
+	List the interfaces with their options, their hooks and the reason for the
+	ingress hook. The state is *attached*, or *away* with the reason.
+
+*prepare*
+	Make the runtime folder, mount the bpffs and give it to the folder's owner.
+	A daemon that is not root needs this done first.
+
+# OPTIONS
+
+*--mode* *auto*|*xdp*|*tc*
+	The ingress hook; egress is always counted at tc. *xdp* is native XDP or an
+	error, never generic XDP. *auto*, the default, takes native XDP, except:
+
+	- on veth, tap and tun devices;
+	- where the XDP slot is taken or the driver refuses;
+	- where the NIC strips VLAN tags that it may receive: it has VLAN devices or
+	  a master, or is promiscuous.
+
+	On many NICs, attaching or detaching XDP resets the link for a moment.
+
+*-Q*, *--direction* *in*|*out*|*inout*
+	The directions to watch. The default is both.
+
+*--promisc*
+	Also receive frames meant for other hosts, as a mirror port needs. This sets
+	the flag that *ip link* shows. Detaching clears it, unless it was set before.
+
+*--allow-missing*
+	An interface that does not exist is no error, and the daemon attaches it
+	when it appears.
+
+*-o*, *--output* *table*|*csv*|*json*
+	The default is *table*.
+
+*--runtime-dir* _DIR_
+	The default is *PKTQL_RUNTIME_DIR*, or else _/run/pktql_.
+
+*--state-dir* _DIR_
+	Taken so that the three programs can be given the same options. The loader
+	keeps nothing there.
+
+*-h*, *--help*, *-V*, *--version*
+	Print the help or the version.
+
+# SYSTEMD
+
+To watch eth0 from every boot on:
+
+	systemctl enable --now pktql-load@eth0
+
+Its options are *OPTIONS* in _/etc/pktql/interfaces.d/eth0.conf_, such as
+*OPTIONS="-Q in --promisc"*. Reload the unit to apply a change.
+
+# LIMITS
+
+A runtime folder serves up to 1,024 interfaces, of the network namespace that
+its daemon runs in. *ip netns exec* makes a mount namespace too, so a bpffs
+mounted under it vanishes with the command, and the hooks with it. Run *prepare*
+outside it first, or use *nsenter --net*.
+
+Before Linux 6.6 the tc hooks are clsact filters named *pktql:standing*. They
+can be removed only from their own network namespace.
+
+# EXIT STATUS
+
+0 done; 1 failed; 2 wrong usage; 3 a privilege or kernel feature is missing.
+
+# SEE ALSO
+
+*pktql*(1), *pktqld*(8), *pktql-query*(7)

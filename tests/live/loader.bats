@@ -1,0 +1,289 @@
+#!/usr/bin/env bats
+# pktql-load, alone and beside the daemon.
+
+load daemon
+
+LOAD=$PKTQL_BUILD/pktql-load
+CAPABILITIES=-all,+bpf,+net_admin,+perfmon
+
+setup() {
+	enter_lab
+	# Other users cannot enter the test's own folder.
+	PLACE=$(mktemp -d /tmp/pktql-loader.XXXXXX)
+	chmod 755 "$PLACE"
+	export PKTQL_RUNTIME_DIR=$PLACE/run PKTQL_STATE_DIR=$PLACE/state
+	lab_link far lab0 near lab1
+	state_of near lab1 >before
+}
+
+teardown() {
+	leave_lab
+	if [[ -n ${PLACE:-} ]]; then
+		! mountpoint -q "$PLACE/run/bpf" || umount --lazy "$PLACE/run/bpf"
+		rm -rf --one-file-system "$PLACE"
+	fi
+}
+
+loader() {
+	near "$LOAD" "$@"
+}
+
+# shows IFACE PATTERN: for its line of the status.
+shows() {
+	loader status -o csv | tee status.err | grep -qE "^$1,$2"
+}
+
+pins() {
+	ls "$PKTQL_RUNTIME_DIR/bpf"
+}
+
+has_xdp() {
+	[[ $(ip -n "$LAB-near" link show "$1") == *prog/xdp* ]]
+}
+
+is_promiscuous() {
+	[[ $(ip -n "$LAB-near" -details link show lab1) != *'promiscuity 0'* ]]
+}
+
+# As its unit runs it: not root, and with three capabilities.
+start_unprivileged() {
+	install -d -o nobody "$PKTQL_RUNTIME_DIR" "$PKTQL_STATE_DIR"
+	loader prepare
+	cp "$PKTQL_BUILD/pktqld" "$PLACE"
+	touch "$PLACE/pktqld.conf"
+	chmod a+rX "$PLACE"/pktqld*
+	launch daemon setpriv --reuid nobody --regid nogroup --clear-groups \
+		--inh-caps "$CAPABILITIES" --ambient-caps "$CAPABILITIES" --bounding-set "$CAPABILITIES" \
+		"$PLACE/pktqld" --config "$PLACE/pktqld.conf"
+	wait_for is_ready_or_gone
+	"$PKTQL" add total 'SELECT COUNT(*) AS n FROM packets'
+}
+
+counted() {
+	"$PKTQL" show total -o json | tee counted.err | jq -s '.[0].n // 0'
+}
+
+has_counted() {
+	(($(counted) == $1))
+}
+
+@test "hooks outlive the loader, and detach --all leaves no hook, pin or mount" {
+	local mode programs id
+
+	for mode in xdp tc; do
+		loader attach lab1 --mode "$mode"
+		shows lab1 "attached,inout,$mode,no,.*egress"
+		programs=$(for pin in "$PKTQL_RUNTIME_DIR"/bpf/hook-*; do
+			bpftool -j link show pinned "$pin" 2>/dev/null | jq -e .prog_id ||
+				bpftool -j prog show pinned "$pin" | jq .id
+		done | grep -v null)
+		(($(wc -w <<<"$programs") == 2))
+		loader detach --all
+		is_as_in before
+		[[ ! -e $PKTQL_RUNTIME_DIR/bpf ]]
+		for id in $programs; do
+			wait_for is_unloaded "$id"
+		done
+	done
+}
+
+is_unloaded() {
+	! bpftool prog show id "$1" &>/dev/null
+}
+
+@test "status and detach make nothing" {
+	[[ $(loader status -o csv) == iface,state,direction,mode,promisc,hooks,reason ]]
+	loader detach --all
+	loader detach lab1 2>&1 | grep -q 'lab1 is not attached'
+	[[ ! -e $PKTQL_RUNTIME_DIR ]]
+}
+
+@test "attaching twice changes nothing, and other options change only the hooks that differ" {
+	loader attach lab1 --mode xdp
+	pins >first
+	loader attach lab1 lab1 --mode xdp
+	pins | diff first -
+	loader attach lab1 --mode tc
+	run ! has_xdp lab1
+	(($(pins | grep -c ^hook-) == 2 && $(pins | grep -Fxf first | grep -c ^hook-) == 1))
+	pins >second
+	loader attach lab1
+	pins | diff second -
+	loader attach lab1 -Q out
+	shows lab1 'attached,out,auto,no,[a-z]* egress,'
+	[[ $(pins | grep ^hook-) == $(grep -Fxf first second | grep ^hook-) ]]
+	loader detach lab1
+	is_as_in before
+}
+
+@test "auto takes tc on veth and tun and where the driver has no XDP, and says why" {
+	ip_on near <<<$'tuntap add labtun mode tun\nlink add labbridge type bridge'
+	loader attach lab1 labtun labbridge -Q in
+	shows lab1 'attached,in,auto,no,[a-z]* ingress,.*veth'
+	shows labtun 'attached,in,auto,no,[a-z]* ingress,.*tun'
+	shows labbridge 'attached,in,auto,no,[a-z]* ingress,the bridge driver has no native XDP for labbridge$'
+}
+
+@test "a change that fails leaves the old order, and a first attach that fails leaves nothing" {
+	ip_on near <<<'link add labbridge type bridge'
+	loader prepare
+	refused 3 'bridge driver has no native XDP' "$LOAD" attach labbridge --mode xdp
+	run ! shows labbridge ''
+	(($(pins | grep -c ^hook-) == 0))
+	loader attach labbridge --mode tc -Q in
+	refused 3 'bridge driver has no native XDP' "$LOAD" attach labbridge --mode xdp
+	shows labbridge 'attached,in,tc,no,[a-z]* ingress,.*--mode tc'
+	(($(pins | grep -c ^hook-) == 1))
+}
+
+@test "another program in the XDP slot stays there" {
+	query near -i lab1 -Q in --mode xdp 'SELECT COUNT(*) AS n FROM packets'
+	loader attach lab1
+	pins >first
+	refused 1 'XDP slot of lab1 is taken' "$LOAD" attach lab1 --mode xdp
+	pins | diff first -
+	loader detach --all
+	send --packets 100
+	stop
+	grep -q '^100,' answer.csv
+}
+
+@test "a one-off query leaves the loader's hooks on" {
+	loader attach lab1
+	query near -i lab1 'SELECT COUNT(*) FROM packets'
+	stop
+	start held near "$TOOLS/hold-clsact" lab1 in
+	stop held
+	shows lab1 attached
+	loader detach lab1
+	is_as_in before
+}
+
+@test "--promisc lasts until detach, and restores what was there" {
+	loader attach lab1 --promisc
+	loader attach lab1 --promisc
+	is_promiscuous
+	loader attach lab1
+	run ! is_promiscuous
+	loader attach lab1 --promisc
+	loader detach lab1
+	is_as_in before
+	ip_on near <<<'link set lab1 promisc on'
+	loader attach lab1 --promisc
+	loader detach lab1
+	is_promiscuous
+}
+
+@test "it warns of packets counted twice, also across two commands" {
+	ip_on near <<<$'link add labbridge type bridge\nlink set lab1 master labbridge'
+	loader attach lab1 -Q in 2>first.err
+	run ! grep twice first.err
+	loader attach labbridge -Q in 2>second.err
+	grep -q 'lab1 is a member of labbridge' second.err
+	run ! grep -e '-Q in' second.err
+	loader attach labbridge 2>&1 | grep -q -e '-Q in counts it once'
+}
+
+@test "wrong usage and a wrong name each get one message, and change nothing" {
+	refused 1 "did you mean 'lab1'" "$LOAD" attach lab1 lab11
+	refused 1 'no interface is named' "$LOAD" attach --allow-missing 'a/b'
+	refused 2 'needs the name' "$LOAD" attach
+	refused 2 'either the names' "$LOAD" detach lab1 --all
+	refused 2 'auto, xdp or tc' "$LOAD" attach lab1 --mode generic
+	refused 2 '--promisc does not go with detach' "$LOAD" detach lab1 --promisc
+	refused 2 "did you mean 'attach'" "$LOAD" atach lab1
+	refused 2 'unknown option --bogus' "$LOAD" status --bogus
+	refused 2 'no command' "$LOAD"
+	refused 3 'missing CAP_NET_ADMIN' setpriv --bounding-set -net_admin "$LOAD" attach lab1
+	is_as_in before
+}
+
+@test "a damaged record is reported, and detach --all still takes the links off" {
+	loader attach lab1 --mode xdp -Q in
+	truncate --size 100 "$PKTQL_RUNTIME_DIR/hooks"
+	refused 1 'damaged.*detach --all' "$LOAD" status
+	loader detach --all
+	is_as_in before
+}
+
+@test "loaders that run together mount once and attach once" {
+	local runs=() i
+
+	for i in 1 2 3 4 5 6; do
+		loader attach lab1 2>"$i.err" 3>&- &
+		runs+=($!)
+	done
+	for i in "${runs[@]}"; do
+		wait "$i"
+	done
+	(($(grep -c "$PKTQL_RUNTIME_DIR/bpf" /proc/mounts) == 1 && $(pins | grep -c ^hook-) == 2))
+}
+
+@test "only the folder's owner can enter the bpffs, and gets what root made before" {
+	loader attach lab1
+	run ! setpriv --reuid nobody ls "$PKTQL_RUNTIME_DIR/bpf"
+	chown nobody "$PKTQL_RUNTIME_DIR"
+	loader prepare
+	loader attach lab1 --mode xdp
+	[[ -z $(find "$PKTQL_RUNTIME_DIR" -mindepth 1 \( ! -user nobody -o -perm /077 \)) ]]
+}
+
+@test "the daemon counts as soon as attach returns, whichever came first, and stops at detach" {
+	loader attach lab1 --mode xdp
+	start_unprivileged
+	send --packets 100
+	loader attach lab1 --mode tc
+	send --packets 20
+	loader detach --all
+	send --packets 1000
+	loader attach lab1
+	send --packets 3
+	wait_for has_counted 123
+}
+
+@test "changing the hook under traffic never counts a packet twice" {
+	local sender packets
+
+	packets=$(scaled 20000)
+	start_unprivileged
+	loader attach lab1 -Q in
+	"$PKTQL" add each 'SELECT COUNT(*) AS n, COUNT(DISTINCT src_ip, src_port) AS flows FROM packets WHERE len = 100'
+	send --packets "$packets" --flows "$packets" --size 100 --rate $((packets / 2)) --no-retry 3>&- &
+	sender=$!
+	until has_ended "$sender"; do
+		loader attach lab1 -Q in --mode xdp
+		loader attach lab1 -Q in --mode tc
+	done
+	wait "$sender"
+	"$PKTQL" rm each
+	"$PKTQL" history each -o json | jq -se '.[-1] | .n > 0 and .n == .flows'
+}
+
+@test "the daemon attaches an interface that is made again, with its options" {
+	start_unprivileged
+	loader attach lab1 --mode xdp --promisc
+	send --packets 100
+	ip_on near <<<'link delete lab1'
+	shows lab1 'away,.*does not exist'
+	lab_link far lab0 near lab1
+	wait_for shows lab1 attached
+	has_xdp lab1
+	is_promiscuous
+	send --packets 11
+	wait_for has_counted 111
+	(($(pins | grep -c ^hook-) == 2))
+}
+
+@test "an order waits for its interface, and lets go of one that is renamed" {
+	start_unprivileged
+	loader attach lab3 --allow-missing --mode xdp
+	lab_link far lab2 near lab3
+	wait_for shows lab3 attached
+	ip_on near <<<$'link set lab3 down\nlink set lab3 name lab5'
+	wait_for has_no_hook
+	run ! has_xdp lab5
+}
+
+has_no_hook() {
+	! pins | grep -q ^hook-
+}
