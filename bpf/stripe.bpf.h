@@ -39,7 +39,8 @@ static __always_inline bool spill_to_ring(struct stripe *stripe)
 	/* In assembly, because a C declaration would leave an undefined variable in the BTF, which the kernel refuses.
 	 */
 	asm("%0 = pktql_ring ll" : "=r"(ring));
-	if (bpf_ringbuf_output(ring, &stripe->record, size, wake)) {
+	if ((stripe->ring_limit && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > stripe->ring_limit) ||
+	    bpf_ringbuf_output(ring, &stripe->record, size, wake)) {
 		stripe->spills_left = 0;
 		return false;
 	}

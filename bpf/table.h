@@ -20,15 +20,26 @@ enum {
 /* How a cell takes in a value. Each starts from zero; MIN is stored as the MAX of a distance below a bound. */
 enum cell_fold { CELL_SUM, CELL_MAX, CELL_OR };
 
+/* Tables are pinned, and outlive the daemon. Raise this with any change to what is in them. */
+enum { LAYOUT_VERSION = 1 };
+
 /* One for all tables. */
 struct control {
 	__u64 half;     /* the live one, 0 or 1 */
 	__s64 epoch[2]; /* by half: what turns the boot clock into ns since the epoch */
+
+	/* Only userspace reads the rest. */
+	__u32 version, next_id;
+	__u64 generation; /* random; stamps count up within it */
+	__u64 stamps[2];  /* the number of each half's batch, or 0 once it is being cleared */
+	__s64 began[2];   /* just after it went live, on the boot clock */
+	__s64 ended[2];   /* just before it stopped being */
 };
 
 /* One packet's share of a table, as it goes through the ring. */
 struct record {
-	__u64 table;
+	__u32 table;
+	__u32 stamp; /* the low bits of its half's */
 	__u64 pane;
 	__u64 words[KEY_WORD_LIMIT + CELL_LIMIT]; /* the key, then a value for each cell */
 };
@@ -54,6 +65,7 @@ struct stripe {
 	__u64 pane_length, base_pane;
 	__u32 base; /* the stripe's first slot */
 	__u32 key_words, cell_count;
+	__u32 ring_limit; /* unless 0, leave the ring alone while it holds more bytes than this */
 	__u8 folds[CELL_LIMIT];
 
 	__u32 spills_left; /* in this jiffy */

@@ -8,6 +8,7 @@
 #include "tools/command.h"
 #include "tools/options.h"
 #include "userspace/control/connection.h"
+#include "userspace/kernel/counter.h"
 #include "userspace/kernel/sizing.h"
 #include "userspace/output/expression.h"
 #include "userspace/output/listing.h"
@@ -51,14 +52,6 @@ static void step_of(const char *label, const struct expr *const *exprs, size_t c
 	putchar('\n');
 }
 
-static void write_fold(const struct fold *fold)
-{
-	static const char *const names[] = { "COUNT", "SUM", "MIN", "MAX", "BIT_OR" };
-
-	expression_write(stdout, &(struct expr){ EXPR_AGGREGATE, .aggregate = aggregate_named(names[fold->kind]),
-						 .args = (const struct expr *[]){ fold->argument, fold->filter } });
-}
-
 /* The folds that one half computes. The lower half always counts. */
 static void step_of_folds(const struct logical *logical, const struct scan *scan, bool lower)
 {
@@ -77,7 +70,7 @@ static void step_of_folds(const struct logical *logical, const struct scan *scan
 			fputs(", ", stdout);
 		else
 			step("keep");
-		write_fold(&logical->folds[i]);
+		fold_write(stdout, &logical->folds[i]);
 	}
 	if (written)
 		putchar('\n');
@@ -127,14 +120,15 @@ static void explain_lower(struct explainer *explainer, size_t which)
 	if (pane)
 		printf("%spane of %s", scan->key_count ? ", " : "", duration_format(pane, text));
 	puts(scan->lower.single ? " (through the ring)" : scan->key_count || pane ? "" : "nothing");
-	*counter = (struct counter_spec){ &scan->lower, layouts, pane,
-					  .first_map = MAP_FIRST_TABLE + explainer->table_count };
+	*counter = (struct counter_spec){ &scan->lower, layouts, .paned = pane };
 	if (!scan->lower.single)
 		step_of_folds(explainer->logical, scan, true);
 	sizing_start(&scan->lower, layouts, explainer->cpu_count,
 		     sizing_first_room(explainer->shares, explainer->plan->scan_count), slots);
-	for (size_t i = 0; !scan->lower.single && i < layouts->count; i++) {
-		counter->slot_counts[i] = (uint32_t)(2 * explainer->cpu_count * (slots[i] + PROBE_LIMIT));
+	for (size_t i = 0, offset = sizeof(struct manifest); !scan->lower.single && i < layouts->count; i++) {
+		counter->places[i] =
+			(struct table_place){ offset, 2 * explainer->cpu_count * (slots[i] + PROBE_LIMIT) };
+		offset += sizing_even_bytes(&layouts->items[i], slots[i], explainer->cpu_count);
 		explain_table(explainer, layouts, i, slots[i]);
 	}
 	putchar('\n');

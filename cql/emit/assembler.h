@@ -8,7 +8,7 @@
 enum reg { R0, R1, R2, R3, R4, R5, R6, R7, R8, R9, FP };
 
 /* Maps are named by their place in the array of descriptors that is loaded with the program. */
-enum { MAP_CONTROL, MAP_RING, MAP_FIRST_TABLE, MAP_LIMIT = 64 };
+enum { MAP_CONTROL, MAP_RING, MAP_FIRST_COUNTER, MAP_LIMIT = 64 };
 
 struct code {
 	const char *name;

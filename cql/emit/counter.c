@@ -12,7 +12,7 @@ struct site {
 	const struct counter_spec *counter;
 	const struct layout *layout;
 	int map;
-	uint32_t slot_count;
+	struct table_place place;
 	struct label done;
 };
 
@@ -180,10 +180,11 @@ static void emit_probe(const struct site *site)
 
 	asm_constant(as, R4, PROBE_LIMIT);
 	asm_place(as, probe);
-	asm_jump_imm(as, BPF_JGE, R0, (int32_t)site->slot_count, spill);
+	asm_jump_imm(as, BPF_JGE, R0, (int32_t)site->place.slot_count, spill);
 	asm_alu(as, BPF_MOV, R1, R0);
 	emit_scale(as, R1, layout->slot_size);
-	asm_map_value(as, R_SLOT, site->map, site->emitter->spec->stripe_count * sizeof(struct stripe));
+	asm_map_value(as, R_SLOT, site->map,
+		      site->place.offset + site->emitter->spec->stripe_count * sizeof(struct stripe));
 	asm_alu(as, BPF_ADD, R_SLOT, R1);
 	for (size_t word = 0; word < layout->key_words; word++) {
 		asm_load(as, 8, R1, R_SLOT, (int)(8 * word));
@@ -232,7 +233,7 @@ static void emit_table(const struct site *site)
 
 	asm_alu(as, BPF_MOV, R1, R_WHICH);
 	emit_scale(as, R1, sizeof(struct stripe));
-	asm_map_value(as, R_STRIPE, site->map, 0);
+	asm_map_value(as, R_STRIPE, site->map, site->place.offset);
 	asm_alu(as, BPF_ADD, R_STRIPE, R1);
 	if (site->counter->paned)
 		emit_pane(site);
@@ -262,8 +263,9 @@ static void emit_counter(struct emitter *emitter, const struct counter_spec *cou
 		if (term_is(guard, 0))
 			continue;
 		emit_branch(as, guard, false, later, R0);
-		emit_table(&(struct site){ emitter, as, counter, layout, counter->first_map + (int)i,
-					   counter->slot_counts[i], done });
+		emit_table(&(struct site){ emitter, as, counter, layout,
+					   MAP_FIRST_COUNTER + (int)(counter - emitter->spec->counters),
+					   counter->places[i], done });
 		if (term_is(guard, 1))
 			break;
 		asm_goto(as, done);

@@ -6,13 +6,18 @@
 
 enum { TC_PASS_ON = -1 }; /* to the next program or filter, under tcx and clsact alike */
 
-/* One lower half and its tables, which are maps `first_map` and on, one for each layout. */
+/* Where a table lies in its counter's array. */
+struct table_place {
+	uint32_t offset; /* of its stripes, which its slots follow */
+	uint32_t slot_count;
+};
+
+/* One lower half and its tables, one for each layout. */
 struct counter_spec {
 	const struct lower *lower;
 	const struct layouts *layouts;
 	bool paned;
-	int first_map;
-	uint32_t slot_counts[2];
+	struct table_place places[2];
 };
 
 /* The frames that a program is made for. */
@@ -25,7 +30,7 @@ struct variant {
 struct program_spec {
 	struct variant variant;
 	uint32_t stripe_count;
-	const struct counter_spec *counters;
+	const struct counter_spec *counters; /* their arrays are maps MAP_FIRST_COUNTER and on */
 	size_t counter_count;
 };
 

@@ -212,6 +212,7 @@ static bool print_groups(struct answer *answer, const struct panes *panes, enum 
 		good = good && copies >= 0 && print_copies(answer, copies, quality, error);
 		*rows += copies > 0;
 	}
+	answer->previous_keeping.changed |= answer->previous.count || current.count;
 	tally_free(&answer->previous);
 	answer->previous = current;
 	return good;
@@ -281,6 +282,12 @@ bool answer_groups(struct answer *answer, const struct panes *panes, struct tick
 	}
 	if (answer->other[0])
 		tick->quality = QUALITY_PARTIAL;
+	if (answer->logical->shape == SHAPE_NEW_ROWS) { /* what is new depends on both answers */
+		enum quality own = tick->quality;
+
+		tick->quality = MAX(own, answer->previous_quality);
+		answer->previous_quality = own;
+	}
 	*rows = answer->other[0] != 0;
 
 	bool good = sorter_sort(&answer->sorter, error) && answer->sink->begin(answer->sink, tick, error) &&
@@ -295,6 +302,7 @@ bool answer_groups(struct answer *answer, const struct panes *panes, struct tick
 
 void answer_skip(struct answer *answer)
 {
+	answer->previous_keeping.changed |= answer->previous.count != 0;
 	tally_free(&answer->previous);
 }
 
@@ -330,6 +338,7 @@ bool answer_take_row(struct answer *answer, int64_t weight, struct error *error)
 		return false;
 	end = put_outputs(answer, end);
 	memcpy(end, &payload, sizeof payload);
+	answer->sorter_changed = true;
 	return sorter_add(&answer->sorter, answer->bytes, (size_t)(end - answer->bytes), sizeof payload, error);
 }
 

@@ -24,8 +24,11 @@ struct answer {
 	struct value bar;      /* the first ORDER BY value of the sorter's worst row */
 	size_t bar_at;         /* its prunings when that was read */
 	struct tally previous; /* the last answer, where only new rows are printed */
-	int64_t printed;       /* plain rows so far */
-	bool begun;            /* a tick of plain rows */
+	enum quality previous_quality;
+	struct keeping previous_keeping;
+	bool sorter_changed; /* since it was last kept */
+	int64_t printed;     /* plain rows so far */
+	bool begun;          /* a tick of plain rows */
 };
 
 void answer_start(struct answer *answer, struct arena *arena, const struct plan *plan,

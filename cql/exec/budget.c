@@ -4,7 +4,7 @@
 
 bool budget_take(struct budget *budget, size_t size, struct error *error)
 {
-	if (size > budget->limit - budget->used)
+	if (budget->used > budget->limit || size > budget->limit - budget->used)
 		return error_set(
 			error, ERROR_RUNTIME,
 			"the answer does not fit in memory; raise --max-memory, or ask for fewer groups or rows");

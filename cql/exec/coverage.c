@@ -61,9 +61,17 @@ struct verdict coverage_of_window(const struct coverage *coverage, int64_t start
 	return verdict;
 }
 
-struct verdict coverage_so_far(const struct coverage *coverage)
+int64_t coverage_next_watched(const struct coverage *coverage, int64_t time)
 {
-	struct verdict verdict = coverage_of_window(coverage, coverage->from, coverage->to);
+	for (const struct flaw *flaw = coverage->flaws; flaw < coverage->flaws + coverage->flaw_count; flaw++)
+		if (flaw->unwatched && flaw->from <= time && time < flaw->to)
+			return flaw->to;
+	return time;
+}
+
+struct verdict coverage_until(const struct coverage *coverage, int64_t end)
+{
+	struct verdict verdict = coverage_of_window(coverage, coverage->from, MIN(end, coverage->to));
 
 	return (struct verdict){ MAX(verdict.quality, coverage->past_quality),
 				 verdict.watched - coverage->past_unwatched };

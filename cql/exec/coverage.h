@@ -31,5 +31,7 @@ void coverage_shift(struct coverage *coverage, int64_t step);
 /* No window will start before this time again. */
 void coverage_forget(struct coverage *coverage, int64_t before);
 struct verdict coverage_of_window(const struct coverage *coverage, int64_t start, int64_t end);
-/* From the start until `to`. */
-struct verdict coverage_so_far(const struct coverage *coverage);
+/* From the start. */
+struct verdict coverage_until(const struct coverage *coverage, int64_t end);
+/* The first moment from `time` on that was not unwatched. */
+int64_t coverage_next_watched(const struct coverage *coverage, int64_t time);

@@ -47,25 +47,57 @@ static size_t cost_of(const struct panes *panes, const struct tally *groups, siz
 }
 
 /* Itself, its allocations' headers, and the two entries of `other`. */
-static size_t pane_cost(const struct panes *panes)
+static size_t pane_cost(const struct state_layout *layout)
 {
-	return 2 * sizeof(struct pane) + 2 * tally_entry_size(&panes->queues, 1);
+	return 2 * sizeof(struct pane) +
+	       2 * tally_entry_size(&(struct tally){ .word_count = layout->word_count + 2 }, 1);
+}
+
+static size_t closed_count(struct window window)
+{
+	return window.range > window.pane ? (size_t)(window.range / window.pane) : 1;
+}
+
+/* Three quarters of the memory are for groups. A sliding window gives a third of that to the open panes, a third to the
+ * closed ones in equal parts, so that a flood cannot starve later panes, and the rest to those that need more. */
+size_t panes_least_memory(struct window window, const struct state_layout *layout)
+{
+	return closed_count(window) * pane_cost(layout) * 2 * 4 + 16;
+}
+
+static size_t open_allowance(const struct panes *panes)
+{
+	return slides(panes) ? panes->allowance / 3 : panes->allowance;
+}
+
+static size_t closed_cost(const struct panes *panes)
+{
+	return panes->own_allowance * closed_count(panes->window) + panes->pooled;
+}
+
+size_t panes_memory(const struct panes *panes)
+{
+	return (slides(panes) ? MAX(3 * panes->open_cost, closed_cost(panes) / 2 * 3) : panes->open_cost) / 3 * 4 + 64;
+}
+
+void panes_set_memory(struct panes *panes, size_t memory)
+{
+	panes->allowance = memory / 4 * 3;
 }
 
 bool panes_start(struct panes *panes, struct error *error)
 {
-	size_t allowance = (panes->budget->limit - panes->budget->used) / 4 * 3;
-	size_t count = slides(panes) ? (size_t)(panes->window.range / panes->window.pane) : 1;
-	char least[SIZE_TEXT_SIZE];
+	size_t memory = panes->budget->limit - panes->budget->used,
+	       least = panes_least_memory(panes->window, panes->layout);
+	char size[SIZE_TEXT_SIZE];
 
 	panes->queues = (struct tally){ panes->layout->word_count + 2, panes->seed, .budget = panes->budget };
-	panes->open_allowance = slides(panes) ? allowance / 3 : allowance;
-	panes->pool = allowance / 3;
-	panes->own_allowance = panes->pool / count;
-	if (panes->evicts && panes->own_allowance < 2 * pane_cost(panes))
+	panes_set_memory(panes, memory);
+	panes->own_allowance = panes->allowance / 3 / closed_count(panes->window);
+	if (panes->evicts && memory < least)
 		return error_set(error, ERROR_USAGE,
-				 "a window of %zu panes needs a --max-memory of about %s; or use a longer SLIDE", count,
-				 size_format(count * pane_cost(panes) * 16, least));
+				 "a window of %zu panes needs a --max-memory of about %s; or use a longer SLIDE",
+				 closed_count(panes->window), size_format(2 * least, size));
 	panes->merged = calloc(panes->layout->word_count, sizeof *panes->merged);
 	return panes->merged || error_no_memory(error);
 }
@@ -124,12 +156,8 @@ static void recycle_pane(struct panes *panes, struct pane *pane)
 	panes->spare = pane;
 }
 
-struct pane *panes_at(struct panes *panes, int64_t time, struct error *error)
+static struct pane *pane_from(struct panes *panes, int64_t start, struct error *error)
 {
-	if (panes->recent && panes_holds(panes, panes->recent, time))
-		return panes->recent;
-
-	int64_t start = panes->window.pane ? time - time % panes->window.pane : 0;
 	size_t count = open_count(panes), low = 0, high = count;
 
 	while (low < high) {
@@ -141,8 +169,9 @@ struct pane *panes_at(struct panes *panes, int64_t time, struct error *error)
 			high = middle;
 	}
 	if (low < count && open_panes(panes)[low]->start == start)
-		return panes->recent = open_panes(panes)[low];
-	if (panes->evicts && count > 2 && count * pane_cost(panes) > panes->open_allowance / 4)
+		return open_panes(panes)[low];
+	if (panes->evicts && start != PIECE_TOTAL && count > 2 &&
+	    count * pane_cost(panes->layout) > open_allowance(panes) / 4)
 		return open_panes(panes)[MIN(low, count - 1)];
 
 	struct pane *pane = new_pane(panes, error);
@@ -154,9 +183,18 @@ struct pane *panes_at(struct panes *panes, int64_t time, struct error *error)
 	memmove(open_panes(panes) + low + 1, open_panes(panes) + low, (count - low) * sizeof(struct pane *));
 	pane->start = start;
 	pane->newer = NULL;
-	pane->cost = pane_cost(panes);
+	pane->keeping = (struct keeping){ 0 };
+	pane->cost = pane_cost(panes->layout);
 	panes->open_cost += pane->cost;
-	return panes->recent = open_panes(panes)[low] = pane;
+	return open_panes(panes)[low] = pane;
+}
+
+struct pane *panes_at(struct panes *panes, int64_t time, struct error *error)
+{
+	if (!panes->recent || !panes_holds(panes, panes->recent, time))
+		panes->recent =
+			pane_from(panes, panes->window.pane ? time - time % panes->window.pane : PIECE_TOTAL, error);
+	return panes->recent;
 }
 
 static bool is_other(const uint8_t *key, size_t size)
@@ -226,6 +264,7 @@ static bool evict(struct panes *panes, struct pane *pane, struct error *error)
 	struct entry *other = sifted ? tally_enter(&pane->groups, key, sizeof key, error) : NULL;
 
 	panes->open_cost += pane->cost;
+	pane->keeping.changed = pane->keeping.reshaped = true;
 	if (other)
 		state_merge(panes->layout, other->words, panes->merged);
 	return other;
@@ -234,7 +273,7 @@ static bool evict(struct panes *panes, struct pane *pane, struct error *error)
 int64_t *panes_enter(struct panes *panes, struct pane *pane, uint32_t hash, const uint8_t *key, size_t size,
 		     struct error *error)
 {
-	if (panes->evicts && panes->open_cost > panes->open_allowance) {
+	if (panes->evicts && panes->open_cost > open_allowance(panes)) {
 		/* Panes far below the average are spared, or a flood would spoil its quiet neighbours. */
 		size_t modest = panes->open_cost / open_count(panes) / 2;
 
@@ -252,12 +291,47 @@ int64_t *panes_enter(struct panes *panes, struct pane *pane, uint32_t hash, cons
 		pane->cost += cost;
 		panes->open_cost += cost;
 	}
-	return entry ? entry->words : NULL;
+	if (!entry)
+		return NULL;
+	entry->changed = pane->keeping.changed = true;
+	return entry->words;
+}
+
+/* The place of the earliest open pane that is not the total. */
+static size_t first_timed(const struct panes *panes)
+{
+	return open_count(panes) && open_panes(panes)[0]->start == PIECE_TOTAL;
 }
 
 int64_t panes_first_open(const struct panes *panes)
 {
-	return open_count(panes) ? open_panes(panes)[0]->start : INT64_MAX;
+	return open_count(panes) > first_timed(panes) ? open_panes(panes)[first_timed(panes)]->start : INT64_MAX;
+}
+
+int64_t panes_last_open(const struct panes *panes)
+{
+	return open_count(panes) > first_timed(panes) ? open_panes(panes)[open_count(panes) - 1]->start : INT64_MIN;
+}
+
+static bool save_pane(const struct panes *panes, struct pane *pane, struct error *error)
+{
+	return keeping_save(&pane->keeping, panes->keeper, pane->start, &pane->groups, error);
+}
+
+bool panes_save(struct panes *panes, struct error *error)
+{
+	for (size_t i = 0; i < open_count(panes); i++)
+		if (!save_pane(panes, open_panes(panes)[i], error))
+			return false;
+	return true;
+}
+
+static bool discard_pane(struct panes *panes, struct pane *pane, struct error *error)
+{
+	bool dropped = keeping_drop(&pane->keeping, panes->keeper, pane->start, error);
+
+	recycle_pane(panes, pane);
+	return dropped;
 }
 
 static size_t pooled_cost(const struct panes *panes, const struct pane *pane)
@@ -268,7 +342,7 @@ static size_t pooled_cost(const struct panes *panes, const struct pane *pane)
 static bool push_pane(struct panes *panes, struct pane *pane, struct error *error)
 {
 	tally_seal(&pane->groups);
-	panes->pool -= pooled_cost(panes, pane);
+	panes->pooled += pooled_cost(panes, pane);
 	tally_for_each(&pane->groups, entry) {
 		size_t count = panes->queues.count;
 		struct entry *queue =
@@ -302,7 +376,7 @@ static void flip(struct panes *panes, struct entry *queue)
 
 static void pop_pane(struct panes *panes, const struct pane *pane)
 {
-	panes->pool += pooled_cost(panes, pane);
+	panes->pooled -= pooled_cost(panes, pane);
 	tally_for_each(&pane->groups, entry) {
 		struct entry *queue = tally_find(&panes->queues, tally_key(&pane->groups, entry), entry->key_size);
 
@@ -335,7 +409,8 @@ bool panes_retire(struct panes *panes, int64_t next_end, struct error *error)
 		panes->oldest = pane->newer;
 		if (slides(panes))
 			pop_pane(panes, pane);
-		recycle_pane(panes, pane);
+		if (!discard_pane(panes, pane, error))
+			return false;
 	}
 	if (2 * panes->idle_queues <= panes->queues.count)
 		return true;
@@ -343,25 +418,75 @@ bool panes_retire(struct panes *panes, int64_t next_end, struct error *error)
 	return tally_sift(&panes->queues, &sweep.sieve, error);
 }
 
+static bool add_to_total(struct panes *panes, const struct pane *pane, struct error *error)
+{
+	struct pane *total = pane_from(panes, PIECE_TOTAL, error);
+
+	tally_for_each(&pane->groups, entry) {
+		int64_t *state = total ? panes_enter(panes, total, entry->hash, tally_key(&pane->groups, entry),
+						     entry->key_size, error)
+				       : NULL;
+
+		if (!state)
+			return false;
+		state_merge(panes->layout, state, entry->words);
+	}
+	return true;
+}
+
 static bool close_first(struct panes *panes, int64_t start, struct error *error)
 {
-	struct pane *pane = open_panes(panes)[0];
+	size_t place = first_timed(panes);
+	struct pane *pane = open_panes(panes)[place];
 	bool inside = pane->start >= start; /* a SLIDE above the range leaves panes between windows */
 
-	while (inside && slides(panes) && pooled_cost(panes, pane) > panes->pool)
+	while (inside && slides(panes) && pooled_cost(panes, pane) &&
+	       closed_cost(panes) + pooled_cost(panes, pane) > panes->allowance / 3 * 2)
 		if (!evict(panes, pane, error))
 			return false;
 	panes->open.size -= sizeof(struct pane *);
-	memmove(open_panes(panes), open_panes(panes) + 1, panes->open.size);
+	memmove(open_panes(panes) + place, open_panes(panes) + place + 1,
+		panes->open.size - place * sizeof(struct pane *));
 	panes->open_cost -= pane->cost;
 	panes->recent = NULL;
 	if (!inside) {
-		recycle_pane(panes, pane);
-		return true;
+		bool added = panes->window.range || add_to_total(panes, pane, error);
+
+		return discard_pane(panes, pane, error) && added;
 	}
 	*(panes->oldest ? &panes->newest->newer : &panes->oldest) = pane;
 	panes->newest = pane;
-	return !slides(panes) || push_pane(panes, pane, error);
+	return !slides(panes) || (save_pane(panes, pane, error) && push_pane(panes, pane, error));
+}
+
+bool panes_restore(struct panes *panes, int64_t start, const uint8_t *bytes, size_t size, int64_t closed,
+		   struct error *error)
+{
+	while (panes_first_open(panes) < MIN(start, closed))
+		if (!close_first(panes, closed - panes->window.range, error))
+			return false;
+
+	struct pane *pane = pane_from(panes, start, error);
+	struct kept kept = { bytes, size, .word_count = panes->layout->word_count + slides(panes) };
+
+	if (!pane)
+		return false;
+	if (pane->start != start)
+		return error_set(error, ERROR_RUNTIME, "its windows no longer fit in memory");
+	/* Evicting now could count a group twice, as a later string may bring it back. */
+	panes->evicts = false;
+	while (kept_next(&kept)) {
+		int64_t *state = panes_enter(panes, pane, tally_foresee(&pane->groups, kept.key, kept.key_size),
+					     kept.key, kept.key_size, error);
+
+		if (!state)
+			return false;
+		memcpy(state, kept.words, 8 * panes->layout->word_count);
+		((struct entry *)state - 1)->changed = false;
+	}
+	panes->evicts = true;
+	pane->keeping = (struct keeping){ .size = pane->keeping.size + size };
+	return true;
 }
 
 bool panes_slide(struct panes *panes, int64_t end, struct error *error)
@@ -376,8 +501,8 @@ bool panes_slide(struct panes *panes, int64_t end, struct error *error)
 
 const struct tally *panes_groups(const struct panes *panes)
 {
-	if (!panes->window.pane)
-		return open_count(panes) ? &open_panes(panes)[0]->groups : NULL;
+	if (!panes->window.range)
+		return first_timed(panes) ? &open_panes(panes)[0]->groups : NULL;
 	return !panes->oldest ? NULL : slides(panes) ? &panes->queues : &panes->oldest->groups;
 }
 

@@ -1,10 +1,11 @@
 /* The groups of a time window, kept pane by pane.
  *
  * Rows go into open panes. A tumbling window is one pane. A sliding one keeps, for each group, a queue of its states in
- * the panes, as two stacks, so that a tick costs the same whatever the range. With no window there is one pane, which
- * never closes. */
+ * the panes, as two stacks, so that a tick costs the same whatever the range. A window with no range has one pane for
+ * the total, which never closes: rows go straight there or, if it ticks, as their own pane closes. */
 #pragma once
 
+#include "cql/exec/keeper.h"
 #include "cql/exec/state.h"
 #include "cql/exec/tally.h"
 #include "cql/types/tuple.h"
@@ -20,6 +21,7 @@ struct pane {
 	struct tally groups;
 	size_t cost;
 	struct pane *newer; /* once closed */
+	struct keeping keeping;
 };
 
 /* What a group is taken to cost beside its entry: its share of making an answer. */
@@ -35,20 +37,35 @@ struct panes {
 	uint64_t seed;
 	bool evicts; /* near the budget, evict the lightest groups instead of failing */
 	struct group_cost answer_cost;
+	struct keeper *keeper; /* or NULL */
 
 	struct buffer open; /* pointers to the open panes, by time */
 	struct pane *recent, *spare;
-	size_t open_cost, open_allowance;
+	size_t allowance; /* for all costs together */
+	size_t open_cost;
 	struct pane *oldest, *newest; /* the closed panes that are in the window */
-	size_t own_allowance;         /* of each closed pane; more comes from the pool */
-	size_t pool;
+	size_t own_allowance;         /* of each closed pane */
+	size_t pooled;                /* what they take beyond that */
 	struct tally queues;
 	size_t idle_queues;
 	int64_t *merged; /* scratch for one state */
 };
 
+/* The least memory in which a window can be kept, with evictions. */
+size_t panes_least_memory(struct window window, const struct state_layout *layout);
 bool panes_start(struct panes *panes, struct error *error);
 void panes_free(struct panes *panes);
+
+/* The memory in which what it holds now would just fit, and a new amount to fit in. */
+size_t panes_memory(const struct panes *panes);
+void panes_set_memory(struct panes *panes, size_t memory);
+
+/* Tells the keeper what has changed in the open panes. Closed ones are told as they close. */
+bool panes_save(struct panes *panes, struct error *error);
+/* Takes back a string of the piece that a pane's start names. Pieces come in order, and those of panes that end by
+ * `closed` are closed again by panes_slide, which must follow the last. */
+bool panes_restore(struct panes *panes, int64_t start, const uint8_t *bytes, size_t size, int64_t closed,
+		   struct error *error);
 
 /* The open pane for a time. If there are too many already it is another one, which the caller must make up for. */
 struct pane *panes_at(struct panes *panes, int64_t time, struct error *error);
@@ -63,6 +80,8 @@ static inline bool panes_holds(const struct panes *panes, const struct pane *pan
 
 /* The start of the earliest open pane, or INT64_MAX. */
 int64_t panes_first_open(const struct panes *panes);
+/* That of the latest, or INT64_MIN. */
+int64_t panes_last_open(const struct panes *panes);
 /* Makes the window the one that ends here, closing and retiring panes. Ends must not go back. */
 bool panes_slide(struct panes *panes, int64_t end, struct error *error);
 /* Lets go of what the window after this one will not hold. */

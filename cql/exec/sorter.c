@@ -33,6 +33,11 @@ const struct sorted *sorter_worst(const struct sorter *sorter)
 	return sorter->worst ? (const struct sorted *)(sorter->rows.bytes + sorter->worst - 1) : NULL;
 }
 
+bool sorter_is_full(const struct sorter *sorter)
+{
+	return sorter->rows.size / 4 * 5 + sorter->count * 2 * sizeof(struct rank) > sorter->budget->limit / 8 * 7;
+}
+
 bool sorter_wants(const struct sorter *sorter, const uint8_t *key, size_t size)
 {
 	const struct sorted *worst = sorter_worst(sorter);

@@ -25,6 +25,8 @@ size_t sorter_row_cost(size_t key_size, size_t payload_size);
 
 /* A row that `limit` rows are known not to come after, or NULL. It changes only when `prunings` does. */
 const struct sorted *sorter_worst(const struct sorter *sorter);
+/* Whether more rows could leave its budget too little to sort them. */
+bool sorter_is_full(const struct sorter *sorter);
 /* Whether a row with this key could be among the first. */
 bool sorter_wants(const struct sorter *sorter, const uint8_t *key, size_t size);
 /* `bytes` is the key and then the payload. */

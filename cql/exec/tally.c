@@ -112,8 +112,7 @@ struct entry *tally_enter_hashed(struct tally *tally, uint32_t hash, const uint8
 
 	if (!entry)
 		return NULL;
-	entry->hash = hash;
-	entry->key_size = (uint32_t)size;
+	*entry = (struct entry){ hash, (uint32_t)size, false };
 	memset(entry->words, 0, 8 * tally->word_count);
 	memcpy(entry->words + tally->word_count, key, size);
 	*mark = mark_of(tally, entry);

@@ -5,7 +5,8 @@
 
 /* The key follows the words. */
 struct entry {
-	uint32_t hash, key_size;
+	uint32_t hash;
+	uint32_t key_size : 31, changed : 1; /* the flag is its owner's to use */
 	int64_t words[];
 };
 

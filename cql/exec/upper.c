@@ -4,24 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "cql/exec/answer.h"
-
-struct upper {
-	struct compiler setup;
-	struct arena arena;
-	const struct plan *plan;
-	const struct logical *logical;
-	struct upper_options options;
-	bool live, grouped;
-	struct state_layout layout;
-	struct panes panes;
-	struct answer answer;
-	struct coverage coverage;
-	struct intake *intakes; /* for each scan */
-	int64_t next_end;       /* of the tick to answer next; 0 before the first */
-	int64_t lost;           /* plain rows */
-	bool inexact;
-};
+#include "cql/exec/upper_parts.h"
 
 static void set_up(struct compiler *compiler)
 {
@@ -54,8 +37,13 @@ struct upper *upper_open(const struct plan *plan, const struct upper_options *op
 	upper->options = *options;
 	upper->live = plan->options.live;
 	upper->grouped = plan->logical->shape == SHAPE_GROUPS || plan->logical->shape == SHAPE_NEW_ROWS;
-	upper->panes = (struct panes){ plan->logical->window, &upper->layout,        options->budget,
-				       options->seed,         .evicts = upper->live, .queues.budget = options->budget };
+	upper->panes = (struct panes){ plan->logical->window,
+				       &upper->layout,
+				       options->budget,
+				       options->seed,
+				       .evicts = upper->live,
+				       .keeper = options->keeper,
+				       .queues.budget = options->budget };
 	upper->answer.sorter.budget = upper->answer.previous.budget = options->budget;
 	upper->coverage.to = INT64_MAX;
 	if (compiler_run(&upper->setup, set_up))
@@ -103,8 +91,9 @@ bool upper_lose(struct upper *upper, size_t scan, const struct loss *loss, struc
 		return true;
 	}
 
-	struct pane *pane = panes_at(&upper->panes, loss->last, error);
-	int64_t *state = pane ? enter_other(upper, pane, loss->first, loss->last, error) : NULL;
+	int64_t first = MAX(loss->first, upper_answered(upper)), last = MAX(loss->last, first);
+	struct pane *pane = panes_at(&upper->panes, last, error);
+	int64_t *state = pane ? enter_other(upper, pane, first, last, error) : NULL;
 
 	if (state)
 		intake_fold_loss(&upper->intakes[scan], loss, state);
@@ -114,6 +103,10 @@ bool upper_lose(struct upper *upper, size_t scan, const struct loss *loss, struc
 static bool take_plain(struct upper *upper, struct intake *intake, struct error *error)
 {
 	for (size_t row = 0; row < intake->rows.count && !upper_is_done(upper); row++) {
+		if (upper->live && sorter_is_full(&upper->answer.sorter)) {
+			upper->lost += intake_weight(intake, row);
+			continue;
+		}
 		intake_values(intake, row, upper->answer.row);
 		if (intake->evaluation.failed || !answer_take_row(&upper->answer, intake_weight(intake, row), error))
 			return false;
@@ -128,6 +121,8 @@ static bool take_groups(struct upper *upper, struct intake *intake, struct error
 	size_t count = intake->rows.count, size;
 
 	intake_make_tuples(intake);
+	for (size_t row = 0; upper->live && row < count; row++) /* after a small step of the clock back */
+		intake->rows.times[row] = MAX(intake->rows.times[row], upper_answered(upper));
 	for (size_t row = 0; row < count; row++) {
 		const uint8_t *tuple = intake_tuple(intake, row, &size);
 		int64_t time = intake->rows.times[row];
@@ -185,15 +180,51 @@ static int64_t end_of_tick(const struct upper *upper, int64_t time)
 	return time - time % slide + slide;
 }
 
-/* From files, the ticks of empty windows are jumped over, however many they are. */
+/* Ticks that can say nothing are jumped over, however many they are: from files those of empty windows, and live those
+ * of empty windows that were not watched either. */
 static void skip_empty_ticks(struct upper *upper, int64_t time)
 {
-	int64_t end = end_of_tick(upper, MIN(panes_first_open(&upper->panes), time));
+	const struct window *window = &upper->logical->window;
+	int64_t next = MIN(panes_first_open(&upper->panes), time);
 
-	if (panes_groups(&upper->panes) || end <= upper->next_end)
+	if (upper->live)
+		next = MIN(next,
+			   coverage_next_watched(&upper->coverage,
+						 upper->next_end - (window->range ? window->range : window->slide)));
+	next = end_of_tick(upper, next) -
+	       (window->range ? 0 : window->slide); /* a total always has its latest answer */
+	if ((window->range && panes_groups(&upper->panes)) || next <= upper->next_end)
 		return;
-	upper->next_end = end;
+	upper->next_end = next;
 	answer_skip(&upper->answer);
+}
+
+static bool answer_total(struct upper *upper, struct tick tick, int64_t until, struct error *error)
+{
+	struct verdict verdict = coverage_until(&upper->coverage, until);
+
+	if (tick.end > upper->coverage.to)
+		verdict.quality = MAX(verdict.quality, QUALITY_SHORT);
+	if (upper->grouped)
+		return answer_tick(upper, tick, verdict, true, error);
+	tick.quality = upper->lost ? QUALITY_PARTIAL : verdict.quality;
+	upper->inexact |= upper->lost != 0;
+	return answer_rows(&upper->answer, &tick, upper->lost, error);
+}
+
+/* A total that is catching up answers only what will be stored, which is each minute, and its latest tick. */
+static bool answer_window(struct upper *upper, int64_t end, bool latest, struct error *error)
+{
+	int64_t range = upper->logical->window.range;
+
+	if (!range)
+		return (!latest && end % TOTAL_STORED_EVERY) ||
+		       answer_total(upper, (struct tick){ TICK_NO_START, .end = end }, end, error);
+
+	struct verdict verdict = coverage_of_window(&upper->coverage, end - range, end);
+
+	return answer_tick(upper, (struct tick){ end - range, .end = end }, verdict, upper->live && verdict.watched > 0,
+			   error);
 }
 
 static bool answer_windows(struct upper *upper, int64_t time, struct error *error)
@@ -202,28 +233,23 @@ static bool answer_windows(struct upper *upper, int64_t time, struct error *erro
 
 	if (upper->live && !upper->next_end)
 		upper->next_end = end_of_tick(upper, upper->coverage.from);
-	for (;;) {
-		if (!upper->live)
-			skip_empty_ticks(upper, time);
-		if (upper->next_end > time)
-			return true;
-
-		struct tick tick = { upper->next_end - window->range, .end = upper->next_end };
-		struct verdict verdict = coverage_of_window(&upper->coverage, tick.start, tick.end);
+	for (skip_empty_ticks(upper, time); upper->next_end <= time; skip_empty_ticks(upper, time)) {
+		int64_t end = upper->next_end;
 
 		upper->next_end += window->slide;
-		if (!panes_slide(&upper->panes, tick.end, error) ||
-		    !answer_tick(upper, tick, verdict, upper->live && verdict.watched > 0, error) ||
+		if (!panes_slide(&upper->panes, end, error) ||
+		    !answer_window(upper, end, upper->next_end > time, error) ||
 		    !panes_retire(&upper->panes, upper->next_end, error))
 			return false;
-		coverage_forget(&upper->coverage, upper->next_end - window->range);
+		coverage_forget(&upper->coverage, window->range ? upper->next_end - window->range : end);
 	}
+	return true;
 }
 
 /* Plain rows that are printed as they come. */
 static bool answer_stream(struct upper *upper, struct error *error)
 {
-	int64_t lost = upper->lost;
+	int64_t lost = upper_is_done(upper) ? 0 : upper->lost;
 
 	upper->lost = 0;
 	upper->inexact |= lost != 0;
@@ -236,34 +262,83 @@ static bool answer_stream(struct upper *upper, struct error *error)
 
 bool upper_advance(struct upper *upper, int64_t time, struct error *error)
 {
-	if (upper->logical->window.range)
+	if (upper->logical->window.slide)
 		return answer_windows(upper, time, error);
 	coverage_forget(&upper->coverage, time);
 	return upper->logical->shape != SHAPE_ROWS || answer_stream(upper, error);
 }
 
-/* The one answer of a query with no window. */
-static bool answer_all(struct upper *upper, bool provisional, struct error *error)
+int64_t upper_horizon(const struct upper *upper, int64_t ticks)
 {
-	struct verdict verdict = coverage_so_far(&upper->coverage);
-	struct tick tick = { .quality = upper->lost ? QUALITY_PARTIAL : verdict.quality, .provisional = provisional };
+	const struct window *window = &upper->logical->window;
+	int64_t from = MAX(upper->next_end, upper->coverage.from);
 
-	if (upper->grouped)
-		return answer_tick(upper, tick, verdict, true, error);
-	upper->inexact |= upper->lost != 0;
-	return answer_rows(&upper->answer, &tick, upper->lost, error);
+	if (!window->slide)
+		return INT64_MAX;
+	if (!window->range || !panes_groups(&upper->panes))
+		from = MAX(from, MIN(coverage_next_watched(&upper->coverage, from), panes_first_open(&upper->panes)));
+	return from + MIN(window->range ? window->slide : TOTAL_STORED_EVERY, 86400 * SECOND) * ticks;
 }
 
-bool upper_preview(struct upper *upper, struct error *error)
+bool upper_preview(struct upper *upper, int64_t now, struct error *error)
 {
-	return upper->logical->window.range || upper->logical->shape == SHAPE_ROWS || answer_all(upper, true, error);
+	return upper->logical->window.slide || upper->logical->shape == SHAPE_ROWS ||
+	       answer_total(upper, (struct tick){ .provisional = true }, now, error);
 }
 
 bool upper_finish(struct upper *upper, int64_t last, struct error *error)
 {
-	if (upper->logical->window.range)
-		return answer_windows(upper, end_of_tick(upper, last), error);
-	return upper->logical->shape == SHAPE_ROWS ? answer_stream(upper, error) : answer_all(upper, false, error);
+	if (upper->logical->window.slide)
+		return answer_windows(upper, end_of_tick(upper, MAX(last, panes_last_open(&upper->panes))), error);
+	if (upper->logical->shape == SHAPE_ROWS)
+		return answer_stream(upper, error);
+	return answer_total(upper, (struct tick){ 0 }, INT64_MAX, error);
+}
+
+bool upper_step(struct upper *upper, int64_t time, int64_t step, struct error *error)
+{
+	const struct window *window = &upper->logical->window;
+
+	if (!window->range) {
+		coverage_shift(&upper->coverage, step);
+		upper->next_end = window->slide ? end_of_tick(upper, time + step) : 0;
+		return panes_slide(&upper->panes, INT64_MAX, error);
+	}
+	if (step >= -window->slide) {
+		coverage_add(&upper->coverage,
+			     (struct flaw){ MIN(time, time + step), MAX(time, time + step), QUALITY_SHORT, step > 0 });
+		return true;
+	}
+	upper->coverage.to = time;
+	if (!upper_finish(upper, time, error) || !panes_slide(&upper->panes, INT64_MAX, error))
+		return false;
+	answer_skip(&upper->answer);
+	upper->coverage = (struct coverage){ time + step, .to = INT64_MAX };
+	coverage_add(&upper->coverage,
+		     (struct flaw){ time + step, time, .quality = QUALITY_SHORT }); /* this time comes twice */
+	upper->next_end = 0;
+	return true;
+}
+
+/* Each fold takes at most the words of a tuple, and the window's bookkeeping needs that for every pane. */
+size_t upper_least_memory(const struct plan *plan)
+{
+	struct state_layout layout = { .word_count = 1 };
+
+	for (size_t i = 0; i < plan->logical->fold_count; i++)
+		layout.word_count += 2 + howmany(expr_tuple_size(plan->logical->folds[i].argument), 8);
+	return panes_least_memory(plan->logical->window, &layout);
+}
+
+size_t upper_memory(const struct upper *upper)
+{
+	return MAX(panes_memory(&upper->panes), upper->options.budget->used);
+}
+
+void upper_set_memory(struct upper *upper, size_t memory)
+{
+	upper->options.budget->limit = memory;
+	panes_set_memory(&upper->panes, memory);
 }
 
 bool upper_is_done(const struct upper *upper)

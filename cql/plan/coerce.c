@@ -120,6 +120,19 @@ static const struct expr *read_protocol(struct compiler *compiler, const struct 
 	return number < 0 ? expr : expr_constant(compiler, expr->span, value_integer(TYPE_INT, number));
 }
 
+/* Slips that would silently compare with something else than was meant. */
+static void check_meant(struct compiler *compiler, const struct expr *first, const struct expr *other)
+{
+	if (other->kind == EXPR_CONSTANT && other->unit == UNIT_SECONDS &&
+	    (first->unit == UNIT_BYTES || first->unit == UNIT_COUNT))
+		compiler_refuse(compiler, other->span, "%s is a duration, and %s is not; write the number out",
+				compiler_quote(compiler, other->span), compiler_quote(compiler, first->span));
+	if (first->kind == EXPR_COLUMN && first->column->coding == CODING_DIRECTION && expr_is_literal(other) &&
+	    value_compare(&other->value, &(struct value){ .type = TYPE_TEXT, .text = { "in", 2 } }) &&
+	    value_compare(&other->value, &(struct value){ .type = TYPE_TEXT, .text = { "out", 3 } }))
+		compiler_refuse(compiler, other->span, "a direction is 'in' or 'out'");
+}
+
 enum type coerce_alike(struct compiler *compiler, const struct expr **exprs, size_t count, bool to_compare)
 {
 	const char *user = to_compare ? "the comparison" : "the result";
@@ -129,6 +142,8 @@ enum type coerce_alike(struct compiler *compiler, const struct expr **exprs, siz
 	for (size_t i = 0; i < count; i++) {
 		const struct expr *expr = protocol ? read_protocol(compiler, exprs[i]) : exprs[i];
 
+		if (to_compare)
+			check_meant(compiler, exprs[0], expr);
 		if (to_compare && type_is_address(type))
 			exprs[i] = coerce_address(compiler, expr, user);
 		else if (to_compare && type == TYPE_FLOAT && expr->type == TYPE_INT)

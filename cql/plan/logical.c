@@ -1,6 +1,7 @@
 #include "cql/plan/logical.h"
 
 #include "cql/plan/bind.h"
+#include "cql/types/moment.h"
 
 struct lifter {
 	struct rewriter rewriter;
@@ -110,7 +111,7 @@ static struct exprs plain_keys(struct compiler *compiler, const struct query *qu
 	return keys;
 }
 
-const struct logical *logical_plan(struct compiler *compiler, const struct query *query)
+const struct logical *logical_plan(struct compiler *compiler, const struct query *query, bool standing)
 {
 	struct logical *logical = arena_new(compiler->arena, struct logical, 1);
 	struct lifter lifter = { { compiler, lift }, logical };
@@ -120,6 +121,14 @@ const struct logical *logical_plan(struct compiler *compiler, const struct query
 			 : query->orders.count ? SHAPE_SORTED_ROWS
 					       : SHAPE_ROWS;
 	logical->window = query->window;
+	if (standing && logical->shape == SHAPE_SORTED_ROWS && query->limit < 0)
+		compiler_refuse(compiler, query->orders.items->expr->span,
+				"a registered query that sorts all packets needs a LIMIT or a window");
+	if (standing && logical->shape == SHAPE_ROWS && query->limit >= 0)
+		compiler_refuse(compiler, query->outputs.items[0]->span,
+				"a LIMIT ends a query of plain rows, so it cannot be registered");
+	if (standing && !query->window.range && logical->shape != SHAPE_ROWS)
+		logical->window = (struct window){ 0, SECOND, query->aggregated ? SECOND : 0 };
 	logical->limit = query->limit;
 	logical->keys = query->aggregated ? query->groups : plain_keys(compiler, query);
 	plan_passes(compiler, query, logical);

@@ -48,4 +48,4 @@ struct logical {
 	struct exprs outputs;
 };
 
-const struct logical *logical_plan(struct compiler *compiler, const struct query *query);
+const struct logical *logical_plan(struct compiler *compiler, const struct query *query, bool standing);

@@ -161,6 +161,16 @@ struct layouts lower_lay_out(struct arena *arena, const struct lower *lower, boo
 	return (struct layouts){ { narrow, wide }, 2 };
 }
 
+bool total_equal(const struct total *a, const struct total *b)
+{
+	return a->kind == b->kind && term_equal(a->value, b->value) && term_equal(a->when, b->when);
+}
+
+uint64_t total_hash(const struct total *total)
+{
+	return (total->when->hash * 31 + (total->value ? total->value->hash : 0)) * 31 + total->kind;
+}
+
 bool lower_reads(const struct lower *lower, struct field field)
 {
 	bool reads = term_reads(lower->filter, field);

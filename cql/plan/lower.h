@@ -64,6 +64,9 @@ bool lower_can_total(enum fold_kind kind, const struct term *value);
 bool lower_key_fits(struct arena *arena, const struct lower *lower);
 /* With `paned`, the tag tells panes apart; without, it only shows that a slot is in use. */
 struct layouts lower_lay_out(struct arena *arena, const struct lower *lower, bool paned);
+bool total_equal(const struct total *a, const struct total *b);
+/* The same for equal totals, in any process. */
+uint64_t total_hash(const struct total *total);
 bool lower_reads(const struct lower *lower, struct field field);
 
 static inline uint64_t cell_load(const struct cell *cell, const uint8_t *slot)

@@ -98,13 +98,9 @@ static void split_filters(struct splitter *splitter, const struct exprs *filters
 
 static size_t intern_total(struct arena *arena, struct lower *lower, struct total total)
 {
-	for (size_t i = 0; i < lower->total_count; i++) {
-		const struct total *held = &lower->totals[i];
-
-		if (held->kind == total.kind && term_equal(held->value, total.value) &&
-		    term_equal(held->when, total.when))
+	for (size_t i = 0; i < lower->total_count; i++)
+		if (total_equal(&lower->totals[i], &total))
 			return i;
-	}
 	arena_append(arena, lower->totals, lower->total_count, total);
 	return lower->total_count - 1;
 }

@@ -21,16 +21,32 @@ static bool name_is_taken(const struct heading *heading, size_t before, const ch
 	return false;
 }
 
+static enum role role_of(const struct query *query, const struct expr *output)
+{
+	const struct lowered *summand = output->kind == EXPR_AGGREGATE ? output->args[0]->lowered : NULL;
+
+	if (!expr_holds(output, EXPR_AGGREGATE))
+		return ROLE_KEY;
+	if (query->window.range || output->kind != EXPR_AGGREGATE || output->type != TYPE_INT)
+		return ROLE_GAUGE;
+	if (output->aggregate->fold == FOLD_COUNT ||
+	    (output->aggregate->fold == FOLD_SUM && summand && summand->words[0]->low >= 0))
+		return ROLE_COUNTER;
+	return ROLE_GAUGE;
+}
+
 /* A JSON object cannot hold one name twice, so a column whose name is taken gets its place added to it. */
 static struct heading make_heading(struct arena *arena, const struct query *query, const struct logical *logical,
 				   bool live)
 {
-	struct heading heading = { query->columns, query->outputs.count, .windowed = query->window.range != 0,
+	struct heading heading = { query->columns, query->outputs.count, .windowed = logical->window.slide != 0,
 				   .graded = live, .streamed = logical->shape == SHAPE_ROWS };
 
 	for (size_t i = 0; i < heading.count; i++)
 		while (name_is_taken(&heading, i, query->columns[i].name))
 			query->columns[i].name = arena_format(arena, "%s_%zu", query->columns[i].name, i + 1);
+	for (size_t i = 0; i < heading.count; i++)
+		query->columns[i].role = role_of(query, query->outputs.items[i]);
 	return heading;
 }
 
@@ -44,7 +60,7 @@ static void run_phases(struct compiler *compiler)
 		compiler_abandon(compiler);
 
 	const struct query *query = resolve_query(compiler, select);
-	const struct logical *logical = logical_plan(compiler, query);
+	const struct logical *logical = logical_plan(compiler, query, plan->options.standing);
 
 	plan->text = arena_text(compiler->arena, compiler->text, plan->length);
 	plan->logical = logical;

@@ -4,9 +4,10 @@
 #include "cql/plan/physical.h"
 
 struct plan_options {
-	int64_t now; /* ns since the epoch */
-	bool live;   /* rows then carry their quality */
-	bool bare;   /* see physical_scan */
+	int64_t now;   /* ns since the epoch */
+	bool live;     /* rows then carry their quality */
+	bool standing; /* registered: a query with no window is answered every second, not at the end */
+	bool bare;     /* see physical_scan */
 };
 
 struct plan {

@@ -14,11 +14,6 @@ struct resolver {
 	size_t alias_count;
 };
 
-static int64_t common_divisor(int64_t a, int64_t b)
-{
-	return b ? common_divisor(b, a % b) : a;
-}
-
 static struct window resolve_window(struct compiler *compiler, const struct ast_window *typed)
 {
 	const int64_t least = 10 * MILLISECOND, most = INT64_C(3660) * 86400 * SECOND;
@@ -86,7 +81,7 @@ static void add_output(struct resolver *resolver, const struct expr *expr, const
 	size_t count = query->outputs.count;
 
 	check_count(resolver->compiler, count, expr->span, "SELECT");
-	arena_append(resolver->compiler->arena, query->columns, count, { name, expr->type, expr->unit });
+	arena_append(resolver->compiler->arena, query->columns, count, { name, expr->type, .unit = expr->unit });
 	arena_append(resolver->compiler->arena, query->outputs.items, query->outputs.count, expr);
 }
 
@@ -117,13 +112,31 @@ static void resolve_items(struct resolver *resolver)
 	}
 }
 
+/* In `SELECT len/100 AS len ... GROUP BY len/100` the second `len` cannot be meant as the alias. */
+static const struct expr *find_repeated(const struct resolver *resolver, const struct ast *ast)
+{
+	const char *text = resolver->compiler->text;
+
+	for (size_t i = 0, alias = 0; ast->kind != AST_NAME && i < resolver->select->item_count; i++) {
+		const struct ast_item *item = &resolver->select->items[i];
+		struct span span = item->expression->span;
+
+		if (item->alias && span.length == ast->span.length &&
+		    !strncasecmp(text + span.start, text + ast->span.start, span.length) &&
+		    !expr_holds(resolver->aliases[alias].expr, EXPR_AGGREGATE))
+			return resolver->aliases[alias].expr;
+		alias += item->alias != NULL;
+	}
+	return NULL;
+}
+
 /* A whole number is the place of a column in SELECT. */
 static const struct expr *resolve_key(const struct resolver *resolver, const struct scope *scope, const struct ast *ast)
 {
 	const struct exprs *outputs = &resolver->query->outputs;
 
 	if (ast->kind != AST_LITERAL)
-		return bind_expression(scope, ast);
+		return find_repeated(resolver, ast) ? find_repeated(resolver, ast) : bind_expression(scope, ast);
 	if (ast->value.type != TYPE_INT)
 		compiler_refuse(resolver->compiler, ast->span,
 				"%s a constant does nothing; a name goes bare or in double quotes", scope->clause);

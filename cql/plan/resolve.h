@@ -10,10 +10,16 @@ enum {
 	PANE_LIMIT = 1000 * 1000, /* in one window */
 };
 
-/* In ns, and all zero if there is none. A pane is the longest time that divides the other two. */
+/* In ns, and all zero if there is none. A pane is the longest time that divides the other two. With a slide and no
+ * range, it holds everything up to each tick. */
 struct window {
 	int64_t range, slide, pane;
 };
+
+static inline int64_t common_divisor(int64_t a, int64_t b)
+{
+	return b ? common_divisor(b, a % b) : a;
+}
 
 struct order {
 	const struct expr *expr;

@@ -43,15 +43,16 @@ static void test_only_a_busy_cpu_grows_and_only_within_the_room(void **state)
 	struct plan *plan = five_tuple();
 	uint32_t slots[4] = { 1024, 1024, 1024, 1024 }, wishes[4];
 	struct load loads[4] = { { .demand = 10 }, { .demand = 100000 } };
-	size_t now = sizing_bytes(plan->layouts->items, slots, 4);
+	struct layouts narrow = { { plan->layouts->items[0] }, 1 };
+	size_t now = sizing_bytes(&narrow, slots, 4);
 
 	(void)state;
 	for (size_t cpu = 0; cpu < 4; cpu++)
 		wishes[cpu] = sizing_wish(&loads[cpu], slots[cpu], 1024);
 	assert_memory_equal(wishes, ((uint32_t[]){ 1024, 8192, 1024, 1024 }), sizeof wishes);
-	assert_true(sizing_fit(plan->layouts->items, slots, wishes, 4, 2 * now));
+	assert_true(sizing_fit(&narrow, slots, wishes, 4, 2 * now));
 	assert_memory_equal(wishes, ((uint32_t[]){ 1024, 4096, 1024, 1024 }), sizeof wishes);
-	assert_false(sizing_fit(plan->layouts->items, slots, wishes, 4, now));
+	assert_false(sizing_fit(&narrow, slots, wishes, 4, now - 1));
 	plan_free(plan);
 }
 

@@ -74,8 +74,9 @@ static void rig_open(struct rig *rig, const char *query, size_t memory)
 	*rig = (struct rig){ { begin, row, end }, { say }, .budget.limit = memory };
 	rig->plan = plan_compile(query, strlen(query), (struct plan_options){ .live = true }, &rig->error);
 	assert_non_null(rig->plan);
-	rig->upper = upper_open(rig->plan, &(struct upper_options){ &rig->budget, 1, &rig->sink, NULL, &rig->notices },
-				&rig->error);
+	rig->upper =
+		upper_open(rig->plan, &(struct upper_options){ &rig->budget, 1, &rig->sink, NULL, &rig->notices, NULL },
+			   &rig->error);
 	assert_non_null(rig->upper);
 	upper_coverage(rig->upper)->from = START;
 }

@@ -73,7 +73,8 @@ static bool read_capture(struct reading *reading, struct capture *capture, const
 		if ((count < BATCH_SIZE || batches % ATTEND_EVERY == 0) && !attend(reading, capture, path, error))
 			return false;
 	}
-	if (reading->stopped && !capture_is_pipe(capture))
+	reading->run->inexact = reading->stopped && !capture_is_pipe(capture);
+	if (reading->run->inexact)
 		notices_say(reading->run->notices, "stopped after %" PRIu64 " packets, before the end of %s",
 			    reading->packets, path);
 	reading->sound = true;

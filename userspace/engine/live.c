@@ -6,19 +6,15 @@
 #include <unistd.h>
 
 #include "cql/types/moment.h"
+#include "userspace/engine/tap.h"
 #include "userspace/engine/watch.h"
 #include "userspace/kernel/clock.h"
 #include "userspace/kernel/host.h"
 #include "userspace/output/output.h"
 
-/* A switch waits for running programs, which takes about 15 ms before Linux 6.19. */
-#define SWITCH_SOONEST (100 * MILLISECOND)
-#define SWITCH_LATEST SECOND
 #define ROW_DELAY (50 * MILLISECOND) /* the longest that a plain row waits in the ring */
-#define CLOCK_TOLERANCE MILLISECOND
 
 struct live {
-	struct receiver receiver;
 	struct run *run;
 	const struct plan *plan;
 	struct plan *bare_plan;
@@ -26,32 +22,27 @@ struct live {
 	struct budget budget;
 	struct watches *watches;
 	struct monitor *monitor;
+	struct wish wishes[TAP_SCAN_LIMIT];
 	struct upper *upper;
-	int64_t deadline, switched, previewed; /* on the boot clock */
-	bool abandoned;                        /* nobody reads the output */
+	struct tap tap;
+	int64_t deadline, previewed; /* on the boot clock */
+	bool spilling;               /* since the last switch */
+	bool abandoned;              /* nobody reads the output */
 };
 
-static bool take_partials(struct receiver *receiver, uint32_t counter, const struct partials *partials,
-			  struct error *error)
+static bool arrange(struct live *live, struct error *error)
 {
-	return upper_take(((struct live *)receiver)->upper, counter, partials, error);
-}
-
-static bool take_loss(struct receiver *receiver, uint32_t counter, const struct loss *loss, struct error *error)
-{
-	return upper_lose(((struct live *)receiver)->upper, counter, loss, error);
+	return monitor_arrange(live->monitor, live->wishes, live->plan->scan_count, watches_gates(live->watches),
+			       error);
 }
 
 static bool load_plan(struct live *live, const struct plan *plan, struct error *error)
 {
-	monitor_close(live->monitor);
 	live->plan = plan;
-	live->monitor = monitor_open(live->shares, error);
-	for (size_t i = 0; live->monitor && i < plan->scan_count; i++)
-		if (!monitor_add(live->monitor, &plan->scans[i].lower, &plan->layouts[i], plan->logical->window.pane,
-				 sizing_first_room(live->shares, plan->scan_count), error))
-			return false;
-	return live->monitor && watches_load(live->watches, live->monitor, error);
+	for (size_t i = 0; i < plan->scan_count; i++)
+		live->wishes[i] = (struct wish){ (uint32_t)i, &plan->scans[i].lower, plan->logical->window.pane,
+						 sizing_first_room(live->shares, plan->scan_count) };
+	return arrange(live, error);
 }
 
 /* What the verifier will not take is left to userspace. */
@@ -61,9 +52,12 @@ static bool load(struct live *live, struct error *error)
 	struct plan_options options = plan->options;
 	struct error refusal;
 
+	live->monitor = monitor_open(live->shares, NULL, 0, 1, error);
+	if (!live->monitor)
+		return false;
 	if (load_plan(live, plan, error))
 		return true;
-	if (error->kind != ERROR_RUNTIME)
+	if (!live->monitor->program_refused)
 		return false;
 	refusal = *error;
 	options.bare = true;
@@ -77,87 +71,81 @@ static bool load(struct live *live, struct error *error)
 
 static bool open_upper(struct live *live, struct error *error)
 {
-	struct upper_options options = { &live->budget, 0, live->run->output, watches_names(live->watches),
-					 live->run->notices };
+	struct upper_options options = { &live->budget,      0,   live->run->output, watches_names(live->watches),
+					 live->run->notices, NULL };
 
 	arc4random_buf(&options.seed, sizeof options.seed);
-	upper_close(live->upper);
 	live->upper = upper_open(live->plan, &options, error);
+	tap_set_up(&live->tap, live->plan, live->upper, (const uint32_t[]){ 0, 1 });
 	return live->upper;
 }
 
+/* What was counted while the hooks were going on, one by one, is thrown away. */
 static bool start(struct live *live, struct error *error)
 {
-	int64_t before = clock_boot();
-
-	if (!monitor_start(live->monitor, error))
+	monitor_flip(live->monitor, monitor_epoch(live->monitor));
+	tap_start(&live->tap, live->monitor);
+	watches_announce(live->watches);
+	if (!monitor_wait(live->monitor, error))
 		return false;
+	monitor_clear(live->monitor);
+	return true;
+}
 
-	int64_t epoch = monitor_epoch(live->monitor);
+/* On the boot clock. */
+static int64_t last_switch(const struct live *live)
+{
+	return live->monitor->control->ended[!monitor_live_half(live->monitor)];
+}
 
-	live->switched = clock_boot();
-	upper_coverage(live->upper)->from = before + epoch;
-	if (live->plan->logical->window.range) /* hooks start one by one */
-		coverage_add(upper_coverage(live->upper),
-			     (struct flaw){ before + epoch, live->switched + epoch, .quality = QUALITY_SHORT });
+static int64_t next_switch(const struct live *live)
+{
+	return last_switch(live) +
+	       (live->spilling ? SWITCH_SOONEST : tap_switch_delay(live->monitor, live->plan->logical->window.slide));
+}
+
+/* Interfaces are checked after the flip, so that none can have gone unnoticed before it. */
+static bool drain(struct live *live, int64_t epoch, struct error *error)
+{
+	monitor_flip(live->monitor, epoch);
+	watches_check(live->watches, live->monitor, upper_coverage(live->upper),
+		      monitor_half(live->monitor, !monitor_live_half(live->monitor)).epoch);
+	if (!monitor_wait(live->monitor, error))
+		return false;
+	for (tap_begin(&live->tap, live->monitor); !tap_is_merged(&live->tap);)
+		if (!tap_merge(&live->tap, live->monitor, SIZE_MAX, error))
+			return false;
 	return true;
 }
 
 static bool stop(struct live *live, struct error *error)
 {
-	struct coverage *coverage = upper_coverage(live->upper);
+	bool good = drain(live, monitor_epoch(live->monitor), error);
 
-	watches_check(live->watches, live->monitor, coverage);
-	coverage->to = monitor_now(live->monitor);
-	monitor_stop(live->monitor);
-
-	int64_t last = monitor_now(live->monitor);
-	bool good =
-		monitor_drain_stopped(live->monitor, &live->receiver, error) && upper_finish(live->upper, last, error);
-
-	live->run->inexact |= upper_was_inexact(live->upper);
+	watches_detach(live->watches); /* printing may take long */
+	good = good && tap_finish(&live->tap, live->monitor, error);
+	live->run->inexact = upper_was_inexact(live->upper);
 	return good;
-}
-
-/* Windows cannot go on across a step of the clock: those under way end short, and new ones start in the new time. */
-static bool restart(struct live *live, int64_t step, struct error *error)
-{
-	notices_say(live->run->notices, "the clock was stepped by %+.3f s; the windows around that are short",
-		    (double)step / SECOND);
-	return stop(live, error) && open_upper(live, error) && start(live, error);
 }
 
 static bool switch_tables(struct live *live, struct error *error)
 {
-	struct coverage *coverage = upper_coverage(live->upper);
-	int64_t epoch = monitor_epoch(live->monitor), step = clock_epoch() - epoch;
-	bool stepped = llabs(step) > CLOCK_TOLERANCE;
+	struct monitor *monitor = live->monitor;
+	uint64_t spilled = 0, overflowed = 0;
 
-	if (stepped && live->plan->logical->window.range)
-		return restart(live, step, error);
-	live->switched = clock_boot();
-	watches_check(live->watches, live->monitor, coverage);
-	if (!monitor_switch(live->monitor, stepped ? epoch + step : epoch, &live->receiver, error) ||
-	    !upper_advance(live->upper, live->switched + epoch, error))
+	if (!drain(live, tap_next_epoch(monitor, live->run->notices), error))
 		return false;
-	if (stepped)
-		coverage_shift(coverage, step);
-	if (!live->run->previews || live->plan->logical->window.range || live->switched - live->previewed < SECOND)
+	live->spilling = false;
+	monitor_note_loads(monitor, &spilled, &overflowed);
+	monitor_clear(monitor);
+	if (!arrange(live, error) ||
+	    !upper_advance(live->upper, monitor_half(monitor, !monitor_live_half(monitor)).ended, error) ||
+	    !tap_follow_clock(&live->tap, monitor, error))
+		return false;
+	if (!live->run->previews || last_switch(live) - live->previewed < SECOND)
 		return true;
-	live->previewed = live->switched;
-	coverage->to = live->switched + monitor_epoch(live->monitor);
-	return upper_preview(live->upper, error);
-}
-
-/* On the boot clock. */
-static int64_t next_switch(const struct live *live)
-{
-	int64_t slide = live->plan->logical->window.slide;
-	int64_t wait = slide ? slide - (live->switched + monitor_epoch(live->monitor)) % slide : SWITCH_LATEST;
-
-	if (monitor_is_spilling(live->monitor))
-		wait = 0;
-	return live->switched + MIN(MAX(wait, SWITCH_SOONEST), SWITCH_LATEST);
+	live->previewed = last_switch(live);
+	return upper_preview(live->upper, last_switch(live) + monitor_epoch(monitor), error);
 }
 
 /* Signals are held from the test of `stop` until the wait begins, so that none is missed. */
@@ -165,7 +153,7 @@ static bool wait_until(struct live *live, int64_t time, struct error *error)
 {
 	struct pollfd waits[] = { { .fd = STDOUT_FILENO },
 				  { .fd = watches_descriptor(live->watches), .events = POLLIN },
-				  { .fd = monitor_descriptor(live->monitor), .events = POLLIN } };
+				  { .fd = live->monitor->ring.descriptor, .events = POLLIN } };
 	int64_t now = clock_boot(), left = MAX(time - now, 0);
 	sigset_t all, usual;
 
@@ -182,13 +170,14 @@ static bool wait_until(struct live *live, int64_t time, struct error *error)
 		return code == EINTR || error_system(error, code, "cannot wait");
 	live->abandoned = waits[0].revents;
 	if (waits[1].revents)
-		watches_check(live->watches, live->monitor, upper_coverage(live->upper));
+		watches_check(live->watches, live->monitor, upper_coverage(live->upper), monitor_epoch(live->monitor));
 	return true;
 }
 
 static bool watch(struct live *live, struct error *error)
 {
 	struct run *run = live->run;
+	struct sweep *sweeps[] = { &live->tap.scans[0].sweep, &live->tap.scans[1].sweep };
 	bool streams = live->plan->logical->shape == SHAPE_ROWS;
 
 	while (!*run->stop && !upper_is_done(live->upper) && clock_boot() < live->deadline) {
@@ -199,7 +188,7 @@ static bool watch(struct live *live, struct error *error)
 			return false;
 		if (live->abandoned)
 			return true;
-		if (!monitor_read_ring(live->monitor, &live->receiver, error) ||
+		if (!sweep_skim(sweeps, live->plan->scan_count, live->monitor, &live->spilling, error) ||
 		    (streams && !upper_advance(live->upper, 0, error)))
 			return false;
 		if (clock_boot() >= next_switch(live) && !switch_tables(live, error))
@@ -211,7 +200,7 @@ static bool watch(struct live *live, struct error *error)
 
 bool run_live(struct run *run, struct error *error)
 {
-	struct live live = { { take_partials, take_loss }, run, .shares = sizing_shares(run->max_memory) };
+	struct live live = { run, .shares = sizing_shares(run->max_memory) };
 
 	live.budget.limit = live.shares.userspace;
 	live.watches = watches_open(run, error);
@@ -220,8 +209,7 @@ bool run_live(struct run *run, struct error *error)
 		    watches_attach(live.watches, live.monitor, error) && start(&live, error);
 
 	if (good) {
-		watches_announce(live.watches);
-		live.previewed = live.switched;
+		live.previewed = last_switch(&live);
 		live.deadline = run_deadline(run);
 		good = watch(&live, error);
 	}

@@ -72,10 +72,17 @@ static bool merge_rows(struct offline *offline, size_t scan, const struct native
 static bool take_rows(struct native_receiver *receiver, const struct native_rows *rows, struct error *error)
 {
 	struct lane *lane = (struct lane *)receiver;
+	struct offline *offline = lane->offline;
 
-	if (lane->offline->spooling)
+	if (offline->spooling)
 		return spool_add(&lane->spools[rows->table], rows->words, rows->count, error);
-	return merge_rows(lane->offline, (size_t)(lane - lane->offline->lanes), rows, error);
+	if (merge_rows(offline, (size_t)(lane - offline->lanes), rows, error))
+		return true;
+	if (offline->window.pane && !error->located)
+		error_set(error, ERROR_RUNTIME,
+			  "the windows that wait for late packets do not fit in memory; raise --max-memory, lower "
+			  "--lateness, or read a file");
+	return false;
 }
 
 static bool open_lane(struct offline *offline, size_t scan, uint64_t seed, struct error *error)
@@ -115,7 +122,7 @@ struct offline *offline_open(const struct plan *plan, const struct offline_optio
 	offline->pane = offline->window.pane ? UNDATED : 0;
 	offline->upper = upper_open(plan,
 				    &(struct upper_options){ &offline->budget, seed, options->sink,
-							     &offline->iface_names, options->notices },
+							     &offline->iface_names, options->notices, NULL },
 				    error);
 
 	bool good = offline->upper;
@@ -289,7 +296,8 @@ bool offline_take(struct offline *offline, const struct frame *frames, size_t co
 
 bool offline_preview(struct offline *offline, struct error *error)
 {
-	return offline->window.pane || (flush(offline, error) && upper_preview(offline->upper, error));
+	return offline->window.pane ||
+	       (flush(offline, error) && upper_preview(offline->upper, MAX(offline->latest, 0), error));
 }
 
 bool offline_finish(struct offline *offline, struct error *error)

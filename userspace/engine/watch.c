@@ -8,6 +8,7 @@
 
 #include "userspace/kernel/clock.h"
 #include "userspace/kernel/hook.h"
+#include "userspace/kernel/linker.h"
 
 /* Counts made under an index stay in the tables for up to a switch after it has gone. */
 enum { REMEMBERED_INDEXES = 8 };
@@ -55,7 +56,7 @@ static bool check_xdp(const struct run *run, const struct iface *iface, struct e
 		return error_set(
 			error, ERROR_USAGE,
 			"%s strips VLAN tags before XDP sees them, so vlan would be wrong; run 'ethtool -K %s rxvlan "
-			"off', or use --mode tc",
+			"off', use --mode tc, or select columns other than vlan, which * includes",
 			iface->name, iface->name);
 	if (iface->strips_vlan && (iface->master || iface->promiscuous || run->promiscuous))
 		notices_say(
@@ -129,34 +130,60 @@ static void detach(struct watch *watch)
 	watch->attached = false;
 }
 
+void watches_detach(struct watches *watches)
+{
+	for (size_t i = 0; i < watches->count; i++)
+		detach(&watches->items[i]);
+}
+
 void watches_close(struct watches *watches)
 {
 	if (!watches)
 		return;
-	for (size_t i = 0; i < watches->count; i++)
-		detach(&watches->items[i]);
+	watches_detach(watches);
 	if (watches->events >= 0)
 		close(watches->events);
 	free(watches);
 }
 
-/* Without `attaching`, it only has the programs loaded. */
-static bool hook_up(const struct run *run, struct watch *watch, struct monitor *monitor, bool attaching,
-		    struct error *error)
+static size_t gate_of(const struct run *run, const struct watch *watch, bool out)
+{
+	return gate_number(
+		(struct variant){ !out && uses_xdp(run), watch->iface.link, out ? DIRECTION_OUT : DIRECTION_IN });
+}
+
+unsigned watches_gates(const struct watches *watches)
+{
+	unsigned gates = 0;
+
+	for (const struct watch *watch = watches->items; watch < watches->items + watches->count; watch++)
+		gates |= (unsigned)watches->run->in << gate_of(watches->run, watch, false) |
+			 (unsigned)watches->run->out << gate_of(watches->run, watch, true);
+	return gates;
+}
+
+static bool hook_up(const struct run *run, struct watch *watch, const struct monitor *monitor, struct error *error)
 {
 	for (int out = 0; out < 2; out++) {
-		struct variant variant = { !out && uses_xdp(run), watch->iface.link,
-					   out ? DIRECTION_OUT : DIRECTION_IN };
-		enum hook_point point = out ? HOOK_TC_OUT : variant.xdp ? HOOK_XDP : HOOK_TC_IN;
+		size_t gate = gate_of(run, watch, out);
+		bool xdp = gate_variant(gate).xdp;
 
 		if (out ? !run->out : !run->in)
 			continue;
+		if (!(monitor->open_gates >> gate & 1))
+			return error_set(error, ERROR_RUNTIME, "it is another kind of link now");
 
-		int stub = monitor_stub(monitor, variant, error);
+		int stub = linker_load_stub(monitor->gates[gate], xdp, error);
 
-		if (stub >= 0 && attaching)
-			watch->hooks[out] = hook_attach(&watch->iface, point, stub, run->notices, error);
-		if (stub < 0 || (attaching && !watch->hooks[out]))
+		if (stub < 0)
+			return false;
+		watch->hooks[out] = hook_attach(&watch->iface,
+						out   ? HOOK_TC_OUT
+						: xdp ? HOOK_XDP
+						      : HOOK_TC_IN,
+						stub, run->notices, error);
+		close(stub);
+		if (!watch->hooks[out])
 			return false;
 	}
 	return true;
@@ -165,7 +192,7 @@ static bool hook_up(const struct run *run, struct watch *watch, struct monitor *
 static bool attach(const struct run *run, struct watch *watch, struct monitor *monitor, struct error *error)
 {
 	watch->indexes[watch->attachments++ % REMEMBERED_INDEXES] = watch->iface.index;
-	watch->attached = hook_up(run, watch, monitor, true, error);
+	watch->attached = hook_up(run, watch, monitor, error);
 	if (watch->attached && run->promiscuous) {
 		watch->promiscuous = iface_hold_promiscuous(&watch->iface, error);
 		watch->attached = watch->promiscuous >= 0;
@@ -173,14 +200,6 @@ static bool attach(const struct run *run, struct watch *watch, struct monitor *m
 	if (!watch->attached)
 		detach(watch);
 	return watch->attached;
-}
-
-bool watches_load(struct watches *watches, struct monitor *monitor, struct error *error)
-{
-	for (size_t i = 0; i < watches->count; i++)
-		if (!hook_up(watches->run, &watches->items[i], monitor, false, error))
-			return false;
-	return true;
 }
 
 bool watches_attach(struct watches *watches, struct monitor *monitor, struct error *error)
@@ -241,12 +260,27 @@ static void attach_again(const struct run *run, struct watch *watch, struct moni
 	watch->complained = !watch->attached;
 }
 
+struct absence {
+	struct departures departures;
+	const struct watches *watches;
+	bool noted;
+};
+
+static void note_departure(struct departures *departures, unsigned index)
+{
+	struct absence *absence = (struct absence *)departures;
+
+	for (size_t i = 0; i < absence->watches->count; i++)
+		absence->noted |= !index || index == absence->watches->items[i].iface.index;
+}
+
 /* An interface may have left at any time since the last check, but time is unwatched for certain only from the check
  * that found all of them gone. */
-void watches_check(struct watches *watches, struct monitor *monitor, struct coverage *coverage)
+void watches_check(struct watches *watches, struct monitor *monitor, struct coverage *coverage, int64_t epoch)
 {
 	int64_t began = clock_boot();
-	bool news = iface_events_take(watches->events), any_away = false, all_away = true;
+	struct absence absence = { { note_departure }, .watches = watches };
+	bool news = iface_events_take(watches->events, &absence.departures), any_away = absence.noted, all_away = true;
 
 	for (struct watch *watch = watches->items; watch < watches->items + watches->count; watch++) {
 		bool lost = watch->attached && !still_holds(watch, news);
@@ -262,7 +296,7 @@ void watches_check(struct watches *watches, struct monitor *monitor, struct cove
 			attach_again(watches->run, watch, monitor);
 	}
 
-	int64_t boot = clock_boot(), epoch = monitor_epoch(monitor);
+	int64_t boot = clock_boot();
 
 	if (any_away)
 		coverage_add(coverage,

@@ -26,17 +26,31 @@ uint8_t *map_share(int descriptor, size_t offset, size_t size, bool writable, st
 	return bytes;
 }
 
+size_t map_size(int descriptor)
+{
+	struct bpf_map_info info = { 0 };
+
+	if (bpf_obj_get_info_by_fd(descriptor, &info, &(__u32){ sizeof info }))
+		return 0;
+	return info.type == BPF_MAP_TYPE_RINGBUF ? info.max_entries : info.value_size;
+}
+
+bool array_adopt(struct array *array, int descriptor, struct error *error)
+{
+	size_t size = map_size(descriptor);
+
+	*array = (struct array){ descriptor, map_share(descriptor, 0, size, true, error), size };
+	if (!array->bytes)
+		close(descriptor);
+	return array->bytes;
+}
+
 bool array_create(struct array *array, const char *name, size_t size, struct error *error)
 {
 	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE);
 	int descriptor = bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(__u32), (__u32)size, 1, &options);
 
-	if (descriptor < 0)
-		return map_refused(-descriptor, "a table", error);
-	*array = (struct array){ descriptor, map_share(descriptor, 0, size, true, error), size };
-	if (!array->bytes)
-		close(descriptor);
-	return array->bytes;
+	return descriptor < 0 ? map_refused(-descriptor, "a table", error) : array_adopt(array, descriptor, error);
 }
 
 void array_close(struct array *array)

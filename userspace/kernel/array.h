@@ -5,9 +5,6 @@
 
 #include "cql/types/error.h"
 
-/* The verifier allows no variable offset beyond this. */
-enum { ARRAY_SIZE_LIMIT = (1 << 29) - 4096 };
-
 /* Zeroed, it is closed. */
 struct array {
 	int descriptor;
@@ -16,9 +13,13 @@ struct array {
 };
 
 bool array_create(struct array *array, const char *name, size_t size, struct error *error);
+/* Takes over the descriptor of one that exists, also on failure. */
+bool array_adopt(struct array *array, int descriptor, struct error *error);
 void array_close(struct array *array);
 
 /* Maps part of any BPF map, so that a forked helper does not keep it alive. NULL on error. */
 uint8_t *map_share(int descriptor, size_t offset, size_t size, bool writable, struct error *error);
+/* Of an array's value, or of a ring; 0 if it cannot be told. */
+size_t map_size(int descriptor);
 /* For a bpf() call that failed to make `what`. */
 bool map_refused(int code, const char *what, struct error *error);

@@ -231,13 +231,21 @@ int iface_events_open(struct error *error)
 	return -1;
 }
 
-bool iface_events_take(int events)
+bool iface_events_take(int events, struct departures *departures)
 {
+	struct {
+		struct nlmsghdr header;
+		struct ifinfomsg link;
+	} start;
 	bool news = false;
-	char byte;
 
-	/* Reading a byte discards the rest of its datagram. */
-	while (recv(events, &byte, 1, 0) >= 0 || errno == ENOBUFS)
-		news = true;
+	/* Each event is a datagram of its own, whose rest is discarded. */
+	for (ssize_t size; (size = recv(events, &start, sizeof start, 0)) >= 0 || errno == ENOBUFS; news = true) {
+		if (departures && size < 0)
+			departures->note(departures, 0);
+		else if (departures && size == sizeof start && start.header.nlmsg_type == RTM_DELLINK &&
+			 start.link.ifi_family == AF_UNSPEC)
+			departures->note(departures, (unsigned)start.link.ifi_index);
+	}
 	return news;
 }

@@ -38,5 +38,11 @@ uint64_t iface_namespace(void);
 
 /* A descriptor that becomes readable when any interface comes, goes or changes, or -1. */
 int iface_events_open(struct error *error);
-/* Empties it without waiting. True if there was any news, or some was lost. */
-bool iface_events_take(int events);
+
+/* Hears of each interface that has left the namespace, even if it is back; of 0 if news was lost. */
+struct departures {
+	void (*note)(struct departures *departures, unsigned index);
+};
+
+/* Empties it without waiting. True if there was any news, or some was lost. `departures` may be NULL. */
+bool iface_events_take(int events, struct departures *departures);

@@ -3,80 +3,139 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
 
-#include "cql/types/size.h"
 #include "userspace/kernel/clock.h"
 #include "userspace/kernel/linker.h"
-#include "userspace/kernel/ring.h"
 
-enum { COUNTER_LIMIT = (MAP_LIMIT - MAP_FIRST_TABLE) / 2, GATE_LIMIT = 5 };
+#define CONTROL_PIN "control"
+#define RING_PIN "ring"
+#define COUNTER_PIN "table-"
 
-/* A table, and what is needed to replace it with one of another size. */
-struct resizable {
-	struct table table;
-	struct table retired; /* the one before, until the next switch has drained it */
-	uint32_t start_slots;
-	uint32_t *slots, *wishes; /* by CPU */
-	struct load *loads;
+struct pin_name {
+	char text[32];
 };
 
-struct counter {
-	const struct lower *lower;
-	const struct layouts *layouts;
-	struct resizable tables[2];
-};
-
-/* A stub, its program array, and the program for that. */
-struct gate {
-	struct variant variant;
-	int programs, stub, program;
-};
-
-struct monitor {
-	struct shares shares;
-	size_t cpu_count, table_bytes;
-	struct linker *linker;
-	struct array control;
-	struct ring ring;
-	int barrier; /* a map-in-map, kept only to wait with */
-	struct counter counters[COUNTER_LIMIT];
-	size_t counter_count;
-	struct gate gates[GATE_LIMIT];
-	size_t gate_count;
-	bool started, spilling;
-};
-
-#define for_each_table(monitor, name)                                                                                  \
-	for (struct counter *name##_of = (monitor)->counters;                                                          \
-	     name##_of < (monitor)->counters + (monitor)->counter_count; name##_of++)                                  \
-		for (struct resizable *name = name##_of->tables; name < name##_of->tables + name##_of->layouts->count; \
-		     name++)
-
-static struct control *control_of(const struct monitor *monitor)
+static struct pin_name name_pin(const struct counter *counter)
 {
-	return (struct control *)monitor->control.bytes;
+	struct pin_name name;
+
+	snprintf(name.text, sizeof name.text, COUNTER_PIN "%" PRIu32, counter->manifest->id);
+	return name;
 }
 
-static uint64_t random_seed(void)
+bool monitor_pin(const struct monitor *monitor, const struct counter *counter, struct error *error)
 {
-	uint64_t seed;
+	return !monitor->runtime ||
+	       runtime_pin(monitor->runtime, name_pin(counter).text, counter->array.descriptor, error);
+}
 
-	arc4random_buf(&seed, sizeof seed);
-	return seed;
+void monitor_discard(struct monitor *monitor, struct counter *counter)
+{
+	struct counter **link = &monitor->counters;
+
+	while (*link != counter)
+		link = &(*link)->next;
+	*link = counter->next;
+	if (monitor->runtime)
+		runtime_unpin(monitor->runtime, name_pin(counter).text);
+	monitor->table_bytes -= counter->array.size;
+	counter_free(counter);
+}
+
+struct finder {
+	struct pin_visitor visitor;
+	struct monitor *monitor;
+};
+
+static bool adopt_counter(struct pin_visitor *visitor, const char *name, struct error *error)
+{
+	struct monitor *monitor = ((struct finder *)visitor)->monitor;
+	int descriptor = runtime_fetch(monitor->runtime, name);
+	struct counter *counter = descriptor < 0 ? NULL : counter_adopt(descriptor, error);
+
+	if (descriptor < 0)
+		return error_system(error, -descriptor, "cannot open the pinned %s", name);
+	if (!counter)
+		return false;
+	counter->next = monitor->counters;
+	monitor->counters = counter;
+	monitor->table_bytes += counter->array.size;
+	return true;
+}
+
+static bool unpin_counter(struct pin_visitor *visitor, const char *name, struct error *error)
+{
+	(void)error;
+	runtime_unpin(((struct finder *)visitor)->monitor->runtime, name);
+	return true;
+}
+
+/* Leaves `control` NULL if there is nothing to take over. */
+static bool adopt(struct monitor *monitor, uint64_t generation, struct error *error)
+{
+	struct finder finder = { { adopt_counter }, monitor };
+	int descriptor = runtime_fetch(monitor->runtime, CONTROL_PIN);
+
+	if (descriptor < 0)
+		return descriptor == -ENOENT || map_refused(-descriptor, "use of the pinned tables", error);
+	if (!array_adopt(&monitor->shared, descriptor, error))
+		return false;
+
+	struct control *control = (struct control *)monitor->shared.bytes;
+
+	descriptor = monitor->shared.size == sizeof *control && control->version == LAYOUT_VERSION &&
+				     control->generation == generation
+			     ? runtime_fetch(monitor->runtime, RING_PIN)
+			     : -1;
+	if (descriptor < 0) {
+		array_close(&monitor->shared);
+		return true;
+	}
+	monitor->control = control;
+	return ring_adopt(&monitor->ring, descriptor, error) &&
+	       runtime_each_pin(monitor->runtime, COUNTER_PIN, &finder.visitor, error);
+}
+
+/* The control block is unpinned first and pinned last, so that what a kill leaves half made is never adopted. */
+static bool create(struct monitor *monitor, uint64_t first_stamp, struct error *error)
+{
+	struct finder finder = { { unpin_counter }, monitor };
+	const struct runtime *runtime = monitor->runtime;
+
+	if (!array_create(&monitor->shared, "pktql_control", sizeof(struct control), error) ||
+	    !ring_create(&monitor->ring, monitor->shares.ring, error))
+		return false;
+	monitor->control = (struct control *)monitor->shared.bytes;
+	*monitor->control = (struct control){ .epoch = { clock_epoch() },
+					      .version = LAYOUT_VERSION,
+					      .next_id = 1,
+					      .stamps = { first_stamp },
+					      .began = { clock_boot() } };
+	while (!monitor->control->generation)
+		arc4random_buf(&monitor->control->generation, sizeof monitor->control->generation);
+	if (!runtime)
+		return true;
+	runtime_unpin(runtime, CONTROL_PIN);
+	runtime_unpin(runtime, RING_PIN);
+	return runtime_each_pin(runtime, COUNTER_PIN, &finder.visitor, error) &&
+	       runtime_pin(runtime, RING_PIN, monitor->ring.descriptor, error) &&
+	       runtime_pin(runtime, CONTROL_PIN, monitor->shared.descriptor, error);
 }
 
 static bool make_barrier(struct monitor *monitor, struct error *error)
 {
-	LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = (__u32)monitor->control.descriptor);
+	LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = (__u32)monitor->shared.descriptor);
 
 	monitor->barrier = bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "pktql_barrier", 4, 4, 1, &options);
 	return monitor->barrier >= 0 || map_refused(-monitor->barrier, "a map of maps", error);
 }
 
-struct monitor *monitor_open(struct shares shares, struct error *error)
+struct monitor *monitor_open(struct shares shares, const struct runtime *runtime, uint64_t generation,
+			     uint64_t first_stamp, struct error *error)
 {
 	struct monitor *monitor = calloc(1, sizeof *monitor);
 	int cpu_count = libbpf_num_possible_cpus();
@@ -86,15 +145,12 @@ struct monitor *monitor_open(struct shares shares, struct error *error)
 		free(monitor);
 		return NULL;
 	}
-	monitor->shares = shares;
-	monitor->cpu_count = (size_t)cpu_count;
-	monitor->barrier = -1;
-	monitor->linker = linker_open(error);
-	if (monitor->linker && array_create(&monitor->control, "pktql_control", sizeof(struct control), error) &&
-	    ring_create(&monitor->ring, shares.ring, error) && make_barrier(monitor, error)) {
-		control_of(monitor)->epoch[0] = clock_epoch();
+	*monitor = (struct monitor){ shares, runtime, (size_t)cpu_count, linker_open(error), .barrier = -1 };
+	for (size_t i = 0; i < GATE_COUNT; i++)
+		monitor->gates[i] = -1;
+	if (monitor->linker && (!runtime || adopt(monitor, generation, error)) &&
+	    (monitor->control || create(monitor, first_stamp, error)) && make_barrier(monitor, error))
 		return monitor;
-	}
 	monitor_close(monitor);
 	return NULL;
 }
@@ -103,303 +159,121 @@ void monitor_close(struct monitor *monitor)
 {
 	if (!monitor)
 		return;
-	for (struct gate *gate = monitor->gates; gate < monitor->gates + monitor->gate_count; gate++) {
-		close(gate->programs);
-		close(gate->stub);
-		close(gate->program);
-	}
-	for_each_table(monitor, resizable) {
-		array_close(&resizable->table.array);
-		array_close(&resizable->retired.array);
-		free(resizable->slots);
-		free(resizable->wishes);
-		free(resizable->loads);
+	for (size_t i = 0; i < GATE_COUNT; i++)
+		if (monitor->gates[i] >= 0)
+			close(monitor->gates[i]);
+	for (struct counter *counter = monitor->counters, *next; counter; counter = next) {
+		next = counter->next;
+		counter_free(counter);
 	}
 	if (monitor->barrier >= 0)
 		close(monitor->barrier);
 	ring_close(&monitor->ring);
-	array_close(&monitor->control);
+	array_close(&monitor->shared);
 	linker_close(monitor->linker);
 	free(monitor);
 }
 
-static bool start_table(struct monitor *monitor, struct resizable *resizable, const struct table_spec *spec,
-			uint32_t slots, struct error *error)
+struct counter *monitor_counter(const struct monitor *monitor, uint32_t lineage)
 {
-	size_t needed = monitor->table_bytes + sizing_even_bytes(spec->layout, slots, monitor->cpu_count);
-	char figures[2][SIZE_TEXT_SIZE];
+	struct counter *newest = NULL;
 
-	if (needed > monitor->shares.tables)
-		return error_set(error, ERROR_USAGE,
-				 "on %zu CPUs the smallest kernel tables take %s, and --max-memory leaves them %s",
-				 monitor->cpu_count, size_format(needed, figures[0]),
-				 size_format(monitor->shares.tables, figures[1]));
-	resizable->start_slots = slots;
-	resizable->slots = calloc(monitor->cpu_count, sizeof *resizable->slots);
-	resizable->wishes = calloc(monitor->cpu_count, sizeof *resizable->wishes);
-	resizable->loads = calloc(monitor->cpu_count, sizeof *resizable->loads);
-	if (!resizable->slots || !resizable->wishes || !resizable->loads)
-		return error_no_memory(error);
-	for (size_t cpu = 0; cpu < monitor->cpu_count; cpu++)
-		resizable->slots[cpu] = slots;
-	monitor->table_bytes = needed;
-	return table_create(&resizable->table, spec, resizable->slots, error);
+	for (struct counter *counter = monitor->counters; counter; counter = counter->next)
+		if (counter->manifest->lineage == lineage && !counter->retired &&
+		    (!newest || counter->manifest->id > newest->manifest->id))
+			newest = counter;
+	return newest;
 }
 
-bool monitor_add(struct monitor *monitor, const struct lower *lower, const struct layouts *layouts, int64_t pane_length,
-		 size_t room, struct error *error)
+struct half monitor_half(const struct monitor *monitor, unsigned half)
 {
-	size_t number = monitor->counter_count++;
-	struct counter *counter = &monitor->counters[number];
-	uint32_t slots[2];
+	const struct control *control = monitor->control;
+	int64_t epoch = control->epoch[half];
 
-	*counter = (struct counter){ lower, .layouts = layouts };
-	sizing_start(lower, layouts, monitor->cpu_count, room, slots);
-	for (size_t i = 0; i < layouts->count; i++) {
-		struct table_spec spec = { &layouts->items[i], (uint32_t)(2 * number + i), pane_length,
-					   monitor->cpu_count };
-
-		if (!start_table(monitor, &counter->tables[i], &spec, slots[i], error))
-			return false;
-	}
-	return true;
-}
-
-static int load_program(struct monitor *monitor, struct variant variant, struct error *error)
-{
-	struct counter_spec counters[COUNTER_LIMIT];
-	struct program_spec spec = { variant, (uint32_t)(2 * monitor->cpu_count), counters, monitor->counter_count };
-	int maps[MAP_LIMIT] = { [MAP_CONTROL] = monitor->control.descriptor, [MAP_RING] = monitor->ring.descriptor };
-	int map_count = MAP_FIRST_TABLE, loaded = -1;
-	struct arena arena = { 0 };
-	struct program program;
-
-	for (size_t i = 0; i < monitor->counter_count; i++) {
-		const struct counter *counter = &monitor->counters[i];
-
-		counters[i] =
-			(struct counter_spec){ counter->lower, counter->layouts,
-					       counter->tables[0].table.spec.pane_length, .first_map = map_count };
-		for (size_t j = 0; j < counter->layouts->count; j++) {
-			counters[i].slot_counts[j] = counter->tables[j].table.slot_count;
-			maps[map_count++] = counter->tables[j].table.array.descriptor;
-		}
-	}
-	if (program_emit(&arena, &spec, &program, error))
-		loaded = linker_load(monitor->linker, &program, variant.xdp, maps, error);
-	arena_free(&arena);
-	return loaded;
-}
-
-static bool open_gate(const struct gate *gate, struct error *error)
-{
-	int code = bpf_map_update_elem(gate->programs, &(__u32){ 0 }, &gate->program, BPF_ANY);
-
-	return !code || error_system(error, -code, "cannot start the BPF program");
-}
-
-int monitor_stub(struct monitor *monitor, struct variant variant, struct error *error)
-{
-	bool directed = false;
-
-	for (size_t i = 0; i < monitor->counter_count; i++)
-		directed |= lower_reads(monitor->counters[i].lower, PACKET_FIELD(direction));
-	if (!directed)
-		variant.direction = DIRECTION_UNKNOWN; /* one program then serves both, and is verified once */
-	for (const struct gate *gate = monitor->gates; gate < monitor->gates + monitor->gate_count; gate++)
-		if (gate->variant.xdp == variant.xdp && gate->variant.link == variant.link &&
-		    gate->variant.direction == variant.direction)
-			return gate->stub;
-
-	struct gate gate = { variant, bpf_map_create(BPF_MAP_TYPE_PROG_ARRAY, "pktql_gate", 4, 4, 1, NULL), -1, -1 };
-
-	if (gate.programs < 0) {
-		map_refused(-gate.programs, "a program array", error);
-		return -1;
-	}
-	gate.stub = linker_load_stub(gate.programs, variant.xdp, error);
-	if (gate.stub >= 0)
-		gate.program = load_program(monitor, variant, error);
-	if (gate.program >= 0 && (!monitor->started || open_gate(&gate, error))) {
-		monitor->gates[monitor->gate_count++] = gate;
-		return gate.stub;
-	}
-	close(gate.programs);
-	if (gate.stub >= 0)
-		close(gate.stub);
-	if (gate.program >= 0)
-		close(gate.program);
-	return -1;
-}
-
-int64_t monitor_now(const struct monitor *monitor)
-{
-	return clock_boot() + monitor_epoch(monitor);
+	return (struct half){ control->stamps[half], epoch, control->began[half] + epoch,
+			      control->ended[half] + epoch };
 }
 
 int64_t monitor_epoch(const struct monitor *monitor)
 {
-	return control_of(monitor)->epoch[control_of(monitor)->half];
+	return monitor->control->epoch[monitor->control->half];
 }
 
-static void prime_half(struct monitor *monitor, unsigned half, int64_t epoch)
+void monitor_flip(struct monitor *monitor, int64_t epoch)
 {
-	int64_t now = clock_boot() + epoch;
+	struct control *control = monitor->control;
+	unsigned old = monitor_live_half(monitor), new = !old;
+	uint64_t stamp = control->stamps[old] + 1;
+	int64_t now = clock_boot();
 
-	control_of(monitor)->epoch[half] = epoch;
-	for_each_table(monitor, resizable) {
-		table_prime(&resizable->table, half, now, random_seed());
-		if (resizable->retired.array.bytes)
-			table_prime(&resizable->retired, half, now, random_seed());
-	}
-}
-
-bool monitor_start(struct monitor *monitor, struct error *error)
-{
-	prime_half(monitor, (unsigned)control_of(monitor)->half, clock_epoch());
-	monitor->started = true;
-	for (size_t i = 0; i < monitor->gate_count; i++)
-		if (!open_gate(&monitor->gates[i], error))
-			return false;
-	return true;
+	for (struct counter *counter = monitor->counters; counter; counter = counter->next)
+		counter_prime(counter, new, stamp, now + epoch);
+	control->epoch[new] = epoch;
+	control->stamps[new] = stamp;
+	control->ended[old] = control->began[new] = clock_boot();
+	__atomic_store_n(&control->half, new, __ATOMIC_SEQ_CST);
+	control->began[new] = clock_boot();
 }
 
 /* Updating a map of maps returns only when every program that was running has finished. */
-static bool wait_for_programs(const struct monitor *monitor, struct error *error)
+bool monitor_barrier(const struct monitor *monitor, struct error *error)
 {
-	int code = bpf_map_update_elem(monitor->barrier, &(__u32){ 0 }, &monitor->control.descriptor, BPF_ANY);
+	int code = bpf_map_update_elem(monitor->barrier, &(__u32){ 0 }, &monitor->shared.descriptor, BPF_ANY);
 
 	return !code || error_system(error, -code, "cannot wait for the BPF programs");
 }
 
-struct record_reader {
-	struct ring_reader reader;
-	struct monitor *monitor;
-	struct receiver *receiver;
-};
-
-_Static_assert((int)RING_BATCH <= (int)PARTIAL_BATCH, "records go up as they are read");
-
-static bool take_records(struct ring_reader *reader, const struct record *const *records, size_t count,
-			 struct error *error)
+bool monitor_wait(struct monitor *monitor, struct error *error)
 {
-	struct monitor *monitor = ((struct record_reader *)reader)->monitor;
-	const struct counter *counter = &monitor->counters[records[0]->table / 2];
-
-	monitor->spilling |= !counter->lower->single;
-	return table_read_records(&counter->tables[records[0]->table % 2].table, records, count,
-				  ((struct record_reader *)reader)->receiver, error);
-}
-
-bool monitor_read_ring(struct monitor *monitor, struct receiver *receiver, struct error *error)
-{
-	struct record_reader reader = { { take_records }, monitor, receiver };
-
-	return ring_read(&monitor->ring, &reader.reader, error);
-}
-
-static bool drain_retired(struct monitor *monitor, struct resizable *resizable, unsigned half,
-			  struct receiver *receiver, struct error *error)
-{
-	struct table *retired = &resizable->retired;
-
-	if (!retired->array.bytes)
-		return true;
-	for (size_t cpu = 0; cpu < monitor->cpu_count; cpu++)
-		resizable->loads[cpu].demand += table_demand(retired, cpu, half);
-
-	/* A program that was in it at the switch may have seen either half as the live one. */
-	bool good = table_read(retired, half, receiver, error) && table_read(retired, !half, receiver, error);
-
-	monitor->table_bytes -= retired->array.size;
-	array_close(&retired->array);
-	return good;
-}
-
-static bool drain(struct monitor *monitor, unsigned half, struct receiver *receiver, struct error *error)
-{
-	if (!wait_for_programs(monitor, error) || !monitor_read_ring(monitor, receiver, error))
+	if (!monitor_barrier(monitor, error))
 		return false;
-	monitor->spilling = false;
-	for_each_table(monitor, resizable) {
-		for (size_t cpu = 0; cpu < monitor->cpu_count; cpu++)
-			resizable->loads[cpu].demand = table_demand(&resizable->table, cpu, half);
-		if (!drain_retired(monitor, resizable, half, receiver, error) ||
-		    !table_read(&resizable->table, half, receiver, error))
-			return false;
-		table_clear(&resizable->table, half);
+	monitor->ring_end = ring_end(&monitor->ring);
+	return true;
+}
+
+void monitor_note_loads(struct monitor *monitor, uint64_t *spilled, uint64_t *overflowed)
+{
+	unsigned half = !monitor_live_half(monitor);
+
+	for (struct counter *counter = monitor->counters; counter; counter = counter->next)
+		for (size_t i = 0; i < 2 * monitor->cpu_count; i++)
+			counter->loads[i].demand = 0;
+	for (const struct counter *counter = monitor->counters; counter; counter = counter->next) {
+		struct counter *heir = monitor_counter(monitor, counter->manifest->lineage);
+
+		for (size_t i = 0; i < counter->table_count * monitor->cpu_count; i++) {
+			const struct stripe *stripe =
+				table_stripe(&counter->tables[i / monitor->cpu_count], i % monitor->cpu_count, half);
+			uint64_t lost = stripe_overflowed(stripe);
+
+			*spilled += counter->manifest->form.single ? 0 : stripe->spilled;
+			*overflowed += lost;
+			if (heir)
+				heir->loads[i].demand += stripe->used + stripe->spilled + lost;
+		}
 	}
-	return true;
+	monitor->loads_noted = true;
 }
 
-void monitor_stop(struct monitor *monitor)
+/* The stamp goes first. A half that is cleared without having been stored must not pass for one that was empty. */
+void monitor_clear(struct monitor *monitor)
 {
-	monitor->started = false;
-	for (size_t i = 0; i < monitor->gate_count; i++)
-		bpf_map_delete_elem(monitor->gates[i].programs, &(__u32){ 0 });
-}
+	unsigned live = monitor_live_half(monitor);
+	uint64_t stamp = monitor->control->stamps[live];
+	unsigned long position = ring_start(&monitor->ring), end = ring_end(&monitor->ring);
 
-bool monitor_drain_stopped(struct monitor *monitor, struct receiver *receiver, struct error *error)
-{
-	return drain(monitor, (unsigned)control_of(monitor)->half, receiver, error);
-}
-
-/* A kernel that has no memory for a larger table is no failure: the old one serves on. */
-static bool replace_table(struct monitor *monitor, struct resizable *resizable)
-{
-	struct table table;
-	struct error ignored;
-
-	for (size_t cpu = 0; cpu < monitor->cpu_count; cpu++)
-		resizable->wishes[cpu] =
-			sizing_wish(&resizable->loads[cpu], resizable->slots[cpu], resizable->start_slots);
-	if (!sizing_fit(resizable->table.spec.layout, resizable->slots, resizable->wishes, monitor->cpu_count,
-			monitor->shares.tables - monitor->table_bytes) ||
-	    !table_create(&table, &resizable->table.spec, resizable->wishes, &ignored))
-		return false;
-	table_prime(&table, (unsigned)control_of(monitor)->half, monitor_now(monitor), random_seed());
-	memcpy(resizable->slots, resizable->wishes, monitor->cpu_count * sizeof *resizable->slots);
-	monitor->table_bytes += table.array.size;
-	resizable->retired = resizable->table;
-	resizable->table = table;
-	return true;
-}
-
-static bool resize(struct monitor *monitor, struct error *error)
-{
-	bool replaced = false;
-
-	for_each_table(monitor, resizable)
-		replaced |= replace_table(monitor, resizable);
-	for (struct gate *gate = monitor->gates; replaced && gate < monitor->gates + monitor->gate_count; gate++) {
-		int program = load_program(monitor, gate->variant, error);
-
-		if (program < 0)
-			return false;
-		close(gate->program);
-		gate->program = program;
-		if (!open_gate(gate, error))
-			return false;
+	__atomic_store_n(&monitor->control->stamps[!live], 0, __ATOMIC_SEQ_CST);
+	for (struct counter *counter = monitor->counters, *next; counter; counter = next) {
+		next = counter->next;
+		if (counter->retired && counter->retired < stamp) {
+			monitor_discard(monitor, counter);
+			continue;
+		}
+		for (size_t i = 0; i < counter->table_count; i++)
+			table_clear(&counter->tables[i], !live);
 	}
-	return true;
-}
-
-bool monitor_switch(struct monitor *monitor, int64_t epoch, struct receiver *receiver, struct error *error)
-{
-	struct control *control = control_of(monitor);
-	unsigned half = (unsigned)control->half;
-
-	prime_half(monitor, !half, epoch);
-	__atomic_store_n(&control->half, !half, __ATOMIC_SEQ_CST);
-	return drain(monitor, half, receiver, error) && resize(monitor, error);
-}
-
-int monitor_descriptor(const struct monitor *monitor)
-{
-	return monitor->ring.descriptor;
-}
-
-bool monitor_is_spilling(const struct monitor *monitor)
-{
-	return monitor->spilling;
+	for (unsigned long next = position;
+	     position != end && ring_next(&monitor->ring, &next)->stamp != (uint32_t)stamp;)
+		position = next;
+	ring_release(&monitor->ring, position);
 }

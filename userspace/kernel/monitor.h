@@ -1,40 +1,74 @@
-/* The kernel half as a whole: its tables, the programs that count into them, and the switch that drains them. */
+/* The kernel half as a whole: its counters, the programs that count into them, and the switch between their halves.
+ *
+ * A switch is monitor_flip and monitor_wait; then each reader sweeps the half that was live; then monitor_clear. With a
+ * runtime folder everything is pinned, and a daemon that is killed at any point can take up from there. */
 #pragma once
 
-#include "cql/emit/program.h"
-#include "userspace/kernel/sizing.h"
-#include "userspace/kernel/table.h"
+#include "userspace/kernel/counter.h"
+#include "userspace/kernel/gate.h"
+#include "userspace/kernel/ring.h"
 
-struct monitor;
+enum { COUNTER_LIMIT = MAP_LIMIT - MAP_FIRST_COUNTER }; /* the verifier allows a program 64 maps */
 
-struct monitor *monitor_open(struct shares shares, struct error *error);
-/* Takes NULL too. */
+struct monitor {
+	struct shares shares;
+	const struct runtime *runtime; /* or NULL */
+	size_t cpu_count;
+	struct linker *linker;
+	struct array shared;
+	struct control *control; /* in that */
+	struct ring ring;
+	unsigned long ring_end; /* the drained half has no record past this */
+	int barrier;            /* a map of maps, kept only to wait with */
+	struct counter *counters;
+	size_t table_bytes;
+	int gates[GATE_COUNT];
+	unsigned open_gates;  /* a bit for each that holds the present program */
+	bool arranged;        /* by this process */
+	bool program_refused; /* is set when the emitter or the verifier will not have one */
+	bool loads_noted;     /* since the counters were last sized */
+};
+
+/* What a half held. */
+struct half {
+	uint64_t stamp;
+	int64_t epoch;
+	int64_t began, ended; /* ns since the epoch. A packet in it may lie a moment outside them. */
+};
+
+/* If the runtime folder holds tables of `generation` they are taken over; any others are replaced, by a generation
+ * whose first stamp is `first_stamp`. */
+struct monitor *monitor_open(struct shares shares, const struct runtime *runtime, uint64_t generation,
+			     uint64_t first_stamp, struct error *error);
+/* What is pinned goes on counting. Takes NULL too. */
 void monitor_close(struct monitor *monitor);
 
-/* Makes tables for a lower half, taking at most `room` bytes to start with. Counters are numbered from 0 as they are
- * added, all before the first stub is asked for. `pane_length` may be 0. */
-bool monitor_add(struct monitor *monitor, const struct lower *lower, const struct layouts *layouts, int64_t pane_length,
-		 size_t room, struct error *error);
-/* The program to put on a hook for such frames, or -1. The monitor owns it. It counts only while that is started. */
-int monitor_stub(struct monitor *monitor, struct variant variant, struct error *error);
+/* Makes the programs behind `gates`, a bit for each gate_number, count these wishes and no others, resizing tables by
+ * their load. Counters that are replaced are drained by the next switch. On failure nothing has changed. It takes
+ * little time if there is nothing to do. */
+bool monitor_arrange(struct monitor *monitor, const struct wish *wishes, size_t count, unsigned gates,
+		     struct error *error);
+/* The one that counts a lineage now, or NULL. */
+struct counter *monitor_counter(const struct monitor *monitor, uint32_t lineage);
 
-/* Takes the real clock's offset anew, and starts counting. */
-bool monitor_start(struct monitor *monitor, struct error *error);
-void monitor_stop(struct monitor *monitor);
-/* Hands over all that is left. */
-bool monitor_drain_stopped(struct monitor *monitor, struct receiver *receiver, struct error *error);
+static inline unsigned monitor_live_half(const struct monitor *monitor)
+{
+	return (unsigned)monitor->control->half;
+}
 
-/* The time as the programs have it, in ns since the epoch. */
-int64_t monitor_now(const struct monitor *monitor);
-/* What they add to the boot clock to get it. */
+struct half monitor_half(const struct monitor *monitor, unsigned half);
+/* What the programs add to the boot clock now. */
 int64_t monitor_epoch(const struct monitor *monitor);
 
-/* Hands over every packet that was counted before the call, and some later ones; then resizes tables by their load.
- * Later packets are timed with `epoch`. */
-bool monitor_switch(struct monitor *monitor, int64_t epoch, struct receiver *receiver, struct error *error);
+/* The other half, which is clear, goes live, and times its packets with `epoch`. */
+void monitor_flip(struct monitor *monitor, int64_t epoch);
+/* Until no program is in the half that was live. That takes about 15 ms before Linux 6.19. */
+bool monitor_wait(struct monitor *monitor, struct error *error);
+/* Adds up what found no slot in that half, and notes each stripe's load for the next monitor_arrange. */
+void monitor_note_loads(struct monitor *monitor, uint64_t *spilled, uint64_t *overflowed);
+void monitor_clear(struct monitor *monitor);
 
-/* Readable when records wait in the ring. Only the first of a burst makes it so at once. */
-int monitor_descriptor(const struct monitor *monitor);
-bool monitor_read_ring(struct monitor *monitor, struct receiver *receiver, struct error *error);
-/* A table has spilled since the last switch, so an early one would help. */
-bool monitor_is_spilling(const struct monitor *monitor);
+/* For arrange.c. */
+void monitor_discard(struct monitor *monitor, struct counter *counter);
+bool monitor_pin(const struct monitor *monitor, const struct counter *counter, struct error *error);
+bool monitor_barrier(const struct monitor *monitor, struct error *error);

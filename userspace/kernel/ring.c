@@ -6,17 +6,23 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-bool ring_create(struct ring *ring, size_t size, struct error *error)
+bool ring_adopt(struct ring *ring, int descriptor, struct error *error)
 {
 	size_t page = (size_t)getpagesize();
+
+	*ring = (struct ring){ descriptor, MAX(map_size(descriptor), page),
+			       (unsigned long *)map_share(descriptor, 0, page, true, error), NULL, NULL };
+	if (ring->consumer)
+		ring->producer = map_share(descriptor, page, page + 2 * ring->size, false, error);
+	ring->records = ring->producer ? ring->producer + page : NULL;
+	return ring->producer;
+}
+
+bool ring_create(struct ring *ring, size_t size, struct error *error)
+{
 	int descriptor = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "pktql_ring", 0, 0, (__u32)size, NULL);
 
-	if (descriptor < 0)
-		return map_refused(-descriptor, "a ring buffer", error);
-	*ring = (struct ring){ descriptor, size, (unsigned long *)map_share(descriptor, 0, page, true, error), NULL };
-	if (ring->consumer)
-		ring->producer = map_share(descriptor, page, page + 2 * size, false, error);
-	return ring->producer;
+	return descriptor < 0 ? map_refused(-descriptor, "a ring buffer", error) : ring_adopt(ring, descriptor, error);
 }
 
 void ring_close(struct ring *ring)
@@ -32,32 +38,28 @@ void ring_close(struct ring *ring)
 	*ring = (struct ring){ 0 };
 }
 
-bool ring_read(struct ring *ring, struct ring_reader *reader, struct error *error)
+unsigned long ring_start(const struct ring *ring)
 {
-	const uint8_t *bytes = ring->producer + getpagesize();
-	unsigned long end = __atomic_load_n((const unsigned long *)ring->producer, __ATOMIC_ACQUIRE);
-	const struct record *records[RING_BATCH];
+	return *ring->consumer;
+}
 
-	for (unsigned long at = *ring->consumer; at != end;) {
-		size_t count = 0;
+unsigned long ring_end(const struct ring *ring)
+{
+	return __atomic_load_n((const unsigned long *)ring->producer, __ATOMIC_ACQUIRE);
+}
 
-		while (at != end && count < RING_BATCH) {
-			const uint8_t *header = bytes + (at & (ring->size - 1));
-			uint32_t length = __atomic_load_n((const uint32_t *)header, __ATOMIC_ACQUIRE);
+const struct record *ring_next(const struct ring *ring, unsigned long *position)
+{
+	const uint8_t *header = ring->records + (*position & (ring->size - 1));
+	uint32_t length;
 
-			if (length & BPF_RINGBUF_BUSY_BIT) {
-				sched_yield(); /* a program on another CPU is in the middle of it */
-				continue;
-			}
-			records[count] = (const struct record *)(header + BPF_RINGBUF_HDR_SZ);
-			if (records[count]->table != records[0]->table)
-				break;
-			count++;
-			at += BPF_RINGBUF_HDR_SZ + roundup(length, 8);
-		}
-		if (!reader->take(reader, records, count, error))
-			return false;
-		__atomic_store_n(ring->consumer, at, __ATOMIC_RELEASE);
-	}
-	return true;
+	while ((length = __atomic_load_n((const uint32_t *)header, __ATOMIC_ACQUIRE)) & BPF_RINGBUF_BUSY_BIT)
+		sched_yield(); /* a program on another CPU is in the middle of it */
+	*position += BPF_RINGBUF_HDR_SZ + roundup(length, 8);
+	return (const struct record *)(header + BPF_RINGBUF_HDR_SZ);
+}
+
+void ring_release(struct ring *ring, unsigned long position)
+{
+	__atomic_store_n(ring->consumer, position, __ATOMIC_RELEASE);
 }

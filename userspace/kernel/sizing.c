@@ -1,10 +1,7 @@
 #include "userspace/kernel/sizing.h"
 
-#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
-
-#include "userspace/kernel/array.h"
 
 /* Probing gets costly above a quarter full. A table that is too large costs only memory and the time to make it. */
 enum {
@@ -17,6 +14,8 @@ enum {
 	MOST_GROWTH = 8,
 	CALM_DRAINS = 60,
 	RING_LIMIT = 16 << 20,
+	/* The verifier allows no variable offset past 512 MiB, and the manifest comes first. */
+	TABLES_SIZE_LIMIT = 511 << 20,
 };
 
 struct shares sizing_shares(size_t max_memory)
@@ -33,12 +32,12 @@ static size_t cpu_bytes(const struct layout *layout, uint32_t slots)
 	return 2 * (sizeof(struct stripe) + (slots ? (size_t)slots + PROBE_LIMIT : 0) * layout->slot_size);
 }
 
-size_t sizing_bytes(const struct layout *layout, const uint32_t *slots, size_t cpu_count)
+size_t sizing_bytes(const struct layouts *layouts, const uint32_t *slots, size_t cpu_count)
 {
 	size_t bytes = 0;
 
-	for (size_t cpu = 0; cpu < cpu_count; cpu++)
-		bytes += cpu_bytes(layout, slots[cpu]);
+	for (size_t i = 0; i < layouts->count * cpu_count; i++)
+		bytes += cpu_bytes(&layouts->items[i / cpu_count], slots[i]);
 	return bytes;
 }
 
@@ -83,17 +82,17 @@ uint32_t sizing_wish(struct load *load, uint32_t slots, uint32_t start)
 	return MAX(slots / 4, start);
 }
 
-bool sizing_fit(const struct layout *layout, const uint32_t *slots, uint32_t *wishes, size_t cpu_count, size_t room)
+bool sizing_fit(const struct layouts *layouts, const uint32_t *floors, uint32_t *wishes, size_t cpu_count, size_t room)
 {
-	while (sizing_bytes(layout, wishes, cpu_count) > MIN(room, (size_t)ARRAY_SIZE_LIMIT)) {
+	while (sizing_bytes(layouts, wishes, cpu_count) > MIN(room, (size_t)TABLES_SIZE_LIMIT)) {
 		uint32_t *largest = NULL;
 
-		for (size_t cpu = 0; cpu < cpu_count; cpu++)
-			if (wishes[cpu] > slots[cpu] && (!largest || wishes[cpu] > *largest))
-				largest = &wishes[cpu];
+		for (size_t i = 0; i < layouts->count * cpu_count; i++)
+			if (wishes[i] > (floors ? floors[i] : LEAST_SLOTS) && (!largest || wishes[i] > *largest))
+				largest = &wishes[i];
 		if (!largest)
 			return false;
 		*largest /= 2;
 	}
-	return memcmp(slots, wishes, cpu_count * sizeof *slots) != 0;
+	return true;
 }

@@ -18,10 +18,10 @@ static inline size_t sizing_first_room(struct shares shares, size_t scan_count)
 	return shares.tables / 3 / scan_count;
 }
 
-/* A table's size in bytes, with `slots[cpu]` slots in each of a CPU's two stripes. All are powers of two, or 0. */
-size_t sizing_bytes(const struct layout *layout, const uint32_t *slots, size_t cpu_count);
-/* The same, where all CPUs have as many. */
+/* A table's size in bytes, with `slots` in each stripe: a power of two, or 0. */
 size_t sizing_even_bytes(const struct layout *layout, uint32_t slots, size_t cpu_count);
+/* That of all a counter's tables. `slots` has a number for each CPU in the first, and then in the second. */
+size_t sizing_bytes(const struct layouts *layouts, const uint32_t *slots, size_t cpu_count);
 
 /* The slots in each stripe that a lower half's tables start with: as many as suit them, within `room` if they can. */
 void sizing_start(const struct lower *lower, const struct layouts *layouts, size_t cpu_count, size_t room,
@@ -35,5 +35,6 @@ struct load {
 
 /* Notes a drain, and returns the slots that the CPU should have. It grows at once and shrinks slowly. */
 uint32_t sizing_wish(struct load *load, uint32_t slots, uint32_t start);
-/* Cuts the largest wishes to grow until the table takes no more than `room`. False if it cannot, or nothing changes. */
-bool sizing_fit(const struct layout *layout, const uint32_t *slots, uint32_t *wishes, size_t cpu_count, size_t room);
+/* Halves the largest wishes until the tables take no more than `room`, but none below its floor or, with no floors,
+ * below the least that works. False if that is not enough. */
+bool sizing_fit(const struct layouts *layouts, const uint32_t *floors, uint32_t *wishes, size_t cpu_count, size_t room);

@@ -107,6 +107,14 @@ static void write_aggregate(FILE *file, const struct expr *call)
 	}
 }
 
+void fold_write(FILE *file, const struct fold *fold)
+{
+	static const char *const names[] = { "COUNT", "SUM", "MIN", "MAX", "BIT_OR" };
+
+	write_aggregate(file, &(struct expr){ EXPR_AGGREGATE, .aggregate = aggregate_named(names[fold->kind]),
+					      .args = (const struct expr *[]){ fold->argument, fold->filter } });
+}
+
 void expression_write(FILE *file, const struct expr *expr)
 {
 	switch (expr->kind) {

@@ -3,8 +3,10 @@
 
 #include <stdio.h>
 
-#include "cql/plan/expr.h"
+#include "cql/plan/logical.h"
 
 void expression_write(FILE *file, const struct expr *expr);
+/* As the aggregate that would give its value. */
+void fold_write(FILE *file, const struct fold *fold);
 /* With `separator` between them. */
 void expressions_write(FILE *file, const struct expr *const *exprs, size_t count, const char *separator);

@@ -1,0 +1,29 @@
+/* The inside of an upper half, for the two files that make it up. */
+#pragma once
+
+#include "cql/exec/answer.h"
+#include "cql/exec/upper.h"
+
+struct upper {
+	struct compiler setup;
+	struct arena arena;
+	const struct plan *plan;
+	const struct logical *logical;
+	struct upper_options options;
+	bool live, grouped;
+	struct state_layout layout;
+	struct panes panes;
+	struct answer answer;
+	struct coverage coverage;
+	struct intake *intakes; /* for each scan */
+	int64_t next_end;       /* of the tick to answer next; 0 before the first */
+	int64_t lost;           /* plain rows */
+	bool inexact;
+	bool restoring; /* its header has come */
+};
+
+/* The end of the last tick that was answered. */
+static inline int64_t upper_answered(const struct upper *upper)
+{
+	return upper->next_end ? upper->next_end - upper->logical->window.slide : 0;
+}

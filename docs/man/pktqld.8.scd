@@ -1,0 +1,66 @@
+pktqld(8)
+
+# NAME
+
+pktqld - run standing pktql queries and store their answers
+
+# SYNOPSIS
+
+*pktqld* [*--config* _FILE_] [*--metrics* _ADDR_:_PORT_] [*--runtime-dir* _DIR_] [*--state-dir* _DIR_]
+
+# DESCRIPTION
+
+*pktqld* runs in the foreground. It counts for every registered query on the
+interfaces that *pktql-load*(8) has attached, commits each answer to its store,
+and serves *pktql*(1) on a socket for root and the group *pktql*. It needs
+CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON.
+
+However it ends, the kernel goes on counting, and the next start loses nothing
+and counts nothing twice.
+
+# OPTIONS
+
+*--config* _FILE_
+	The default is /etc/pktql/pktqld.conf, which need not exist.
+
+*--metrics* _ADDR_:_PORT_
+	Serve /metrics for Prometheus. By default no port is opened.
+
+*--runtime-dir* _DIR_
+	For the socket and the pinned tables. The default is PKTQL_RUNTIME_DIR, or
+	/run/pktql.
+
+*--state-dir* _DIR_
+	For the store. The default is PKTQL_STATE_DIR, or /var/lib/pktql.
+
+# CONFIGURATION
+
+Lines of _key_ = _value_:
+
+*max_memory*
+	Kernel tables plus query state; 512M. Changes with a restart.
+
+*max_history*
+	The store's size; 1G. The oldest answers go first.
+
+*metrics*
+	As *--metrics*. Changes with a restart.
+
+*max_series*, *series_expiry*
+	Label sets for each query, 1000; and how long a counter that does not change
+	keeps its series, 10m.
+
+Each _NAME_.cql in the folder queries.d beside the file is a registered query.
+
+# SIGNALS
+
+SIGHUP
+	Read the configuration and queries.d again. If any file is bad, nothing
+	changes.
+
+SIGTERM, SIGINT
+	Commit and exit.
+
+# SEE ALSO
+
+*pktql*(1), *pktql-query*(7), *pktql-load*(8)

@@ -1,0 +1,426 @@
+/* The cycle: run the errands, flip, give each query its slices in turn, commit, and only then clear the half.
+ *
+ * A daemon that is killed anywhere in it leaves either the half or its batch, and recovery.c tells which by the stamp.
+ */
+#include <stdio.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "userspace/daemon/daemon.h"
+#include "userspace/daemon/journal.h"
+#include "userspace/kernel/clock.h"
+
+#define COMMIT_PATIENCE SECOND /* then the counting goes on without the store */
+#define LAST_PATIENCE (10 * SECOND)
+#define LOADER_PATIENCE SECOND
+#define LOADER_POLL (10 * MILLISECOND)
+
+static struct half drained(const struct daemon *daemon)
+{
+	return monitor_half(daemon->monitor, !monitor_live_half(daemon->monitor));
+}
+
+static void set_timer(struct cycle *cycle, int64_t time)
+{
+	sd_event_source_set_time(cycle->timer, (uint64_t)howmany(time, MICROSECOND));
+	sd_event_source_set_enabled(cycle->timer, SD_EVENT_ONESHOT);
+}
+
+static void schedule(struct daemon *daemon)
+{
+	const struct monitor *monitor = daemon->monitor;
+	int64_t delay = daemon->cycle.urged ? SWITCH_SOONEST : tap_switch_delay(monitor, SECOND);
+
+	for (const struct standing *query = daemon->roster.queries; query; query = query->next)
+		delay = MIN(delay, tap_switch_delay(monitor, query->plan->logical->window.slide));
+	set_timer(&daemon->cycle, monitor->control->ended[!monitor_live_half(monitor)] + delay);
+}
+
+void cycle_urge(struct daemon *daemon)
+{
+	daemon->cycle.urged = true;
+	if (daemon->cycle.phase == PHASE_IDLE && daemon->ready)
+		schedule(daemon);
+}
+
+/* Says so when a trouble begins and when it ends. */
+static void note_trouble(struct error *trouble, const struct error *now, const char *event, const char *meaning,
+			 const char *over)
+{
+	if (now && !trouble->kind)
+		journal_say(LOG_ERR, event, NULL, "%s: %s", meaning, now->message);
+	else if (!now && trouble->kind)
+		journal_say(LOG_NOTICE, event, NULL, "%s", over);
+	if (now)
+		*trouble = *now;
+	else
+		trouble->kind = ERROR_NONE;
+}
+
+static void arrange(struct daemon *daemon)
+{
+	struct error error;
+
+	note_trouble(&daemon->kernel_trouble, roster_arrange(&daemon->roster, &error) ? NULL : &error, "kernel",
+		     "the kernel's program cannot be changed", "the kernel's program is up to date again");
+}
+
+/* Hooks may have changed at any time since the last switch, so all of that is in doubt. */
+static void note_flaws(struct daemon *daemon, bool unsure)
+{
+	const struct hooks *hooks = &daemon->hooks;
+	const struct monitor *monitor = daemon->monitor;
+	struct half half = drained(daemon);
+	int64_t until = monitor->control->began[monitor_live_half(monitor)] + half.epoch;
+	uint64_t hash = hooks->gates & ~monitor->open_gates && monitor->arranged ? 0 : hooks->hash;
+	bool disturbed = unsure || hooks->incomplete || !hash || hash != daemon->marks.hooks;
+
+	for (struct standing *query = daemon->roster.queries; query; query = query->next) {
+		struct coverage *coverage = query->working ? upper_coverage(query->upper) : NULL;
+
+		if (coverage && disturbed)
+			coverage_add(coverage,
+				     (struct flaw){ daemon->marks.time, until, QUALITY_SHORT, !daemon->marks.hooks });
+		if (coverage && hooks->stripping && plan_reads(query->plan, PACKET_FIELD(vlan)))
+			coverage_add(coverage, (struct flaw){ daemon->marks.time, until, .quality = QUALITY_PARTIAL });
+	}
+	daemon->marks.hooks = hash;
+}
+
+static void begin_merging(struct daemon *daemon, bool unsure)
+{
+	struct cycle *cycle = &daemon->cycle;
+
+	for (struct standing *query = daemon->roster.queries; query; query = query->next)
+		standing_begin_switch(query);
+	note_flaws(daemon, unsure);
+	cycle->phase = PHASE_MERGING;
+	cycle->turn = NULL;
+	sd_event_source_set_enabled(cycle->worker, SD_EVENT_ON);
+}
+
+static bool start_queries(struct daemon *daemon, struct error *error)
+{
+	struct monitor *monitor = daemon->monitor;
+
+	for (struct standing *query = daemon->roster.queries; query; query = query->next) {
+		if (query->state != STANDING_STARTING || query->leaving)
+			continue;
+		query->state = STANDING_RUNNING;
+		query->stored.since = monitor_half(monitor, monitor_live_half(monitor)).stamp;
+		tap_start(&query->tap, monitor);
+		query->previewed = upper_coverage(query->upper)->from;
+		if (!query->stored.id) {
+			notices_say(&query->notices, "listening through the daemon, on %s",
+				    daemon->hooks.hash ? "the loader's interfaces"
+						       : "nothing yet; see pktql-load attach");
+			continue;
+		}
+		journal_say(LOG_INFO, "query-added", query->name, "query %s is counting", query->name);
+		if (!batch_add_query(daemon->roster.world.batch, &query->stored, &query->plan->heading, error))
+			return false;
+	}
+	return true;
+}
+
+/* False if the loader is at work, and worth waiting for. `unsure` is set if the hooks could not be read. */
+static bool read_hooks(struct daemon *daemon, bool *unsure)
+{
+	struct cycle *cycle = &daemon->cycle;
+	struct error error;
+	bool busy = false, read = hooks_refresh(&daemon->hooks, daemon->runtime, &busy, &daemon->notices, &error);
+
+	if (!read && !cycle->hooks_unread)
+		journal_say(LOG_ERR, "hooks", NULL, "%s", error.message);
+	cycle->hooks_unread = !read;
+	*unsure = !read || busy;
+	daemon->roster.gates = daemon->hooks.gates;
+	cycle->busy_since = !busy ? 0 : cycle->busy_since ? cycle->busy_since : clock_boot();
+	return !busy || clock_boot() - cycle->busy_since >= LOADER_PATIENCE;
+}
+
+static bool begin_cycle(struct daemon *daemon, struct error *error)
+{
+	struct cycle *cycle = &daemon->cycle;
+	struct monitor *monitor = daemon->monitor;
+	bool unsure;
+
+	if (!read_hooks(daemon, &unsure)) {
+		set_timer(cycle, clock_boot() + LOADER_POLL);
+		return true;
+	}
+	/* A half that the last daemon left comes before all else. */
+	if (drained(daemon).stamp) {
+		uint64_t hooks = daemon->marks.hooks;
+
+		begin_merging(daemon, unsure);
+		daemon->marks.hooks = hooks; /* a change puts the live half in doubt too */
+		cycle->urged = true;
+		return true;
+	}
+	cycle->urged = false;
+	cycle->last = cycle->stopping;
+	if (!cycle->started && !reload_run(daemon, true, error))
+		return false;
+	cycle->started = true;
+	errands_run(daemon);
+	for (struct standing *query = daemon->roster.queries; query; query = query->next)
+		query->leaving |= query->wants_to_leave || (cycle->last && !query->stored.id);
+	if (!monitor->arranged || monitor->open_gates != daemon->roster.gates)
+		arrange(daemon);
+	if (!monitor->arranged) {
+		*error = daemon->kernel_trouble;
+		return false;
+	}
+	sd_event_source_set_enabled(cycle->ring, SD_EVENT_OFF);
+	monitor_flip(monitor, tap_next_epoch(monitor, &daemon->notices));
+	if (!start_queries(daemon, error) || !monitor_wait(monitor, error))
+		return false;
+	begin_merging(daemon, unsure);
+	return true;
+}
+
+struct census {
+	struct sweep sweep;
+	uint64_t *seen;
+};
+
+static bool count_rows(struct sweep *sweep, const struct partials *partials, struct error *error)
+{
+	(void)error;
+	for (size_t i = 0; i < partials->count; i++)
+		*((struct census *)sweep)->seen += (uint64_t)partial_total(partials->layout->cells, partials->slots[i]);
+	return true;
+}
+
+static bool count_loss(struct sweep *sweep, const struct loss *loss, struct error *error)
+{
+	(void)error;
+	*((struct census *)sweep)->seen += (uint64_t)loss->totals[0];
+	return true;
+}
+
+static void mark_half(struct daemon *daemon)
+{
+	struct monitor *monitor = daemon->monitor;
+	struct marks *marks = &daemon->marks;
+	struct census census = { { count_rows, count_loss, &daemon->roster.census->scans->lower,
+				   .lineage = CENSUS_LINEAGE },
+				 &marks->seen };
+	struct half half = drained(daemon);
+	struct error none;
+
+	for (sweep_begin(&census.sweep, monitor, !monitor_live_half(monitor)); !census.sweep.done;)
+		sweep_on(&census.sweep, monitor, SIZE_MAX, &none);
+	monitor_note_loads(monitor, &marks->spilled, &marks->unattributed);
+	marks->sequence = half.stamp;
+	marks->time = half.ended - half.epoch + monitor_epoch(monitor);
+}
+
+/* A query that has failed leaves a gap, and no header from which a restart could carry on as if it had not. */
+static bool gather_query(struct daemon *daemon, struct standing *query, struct error *error)
+{
+	struct batch *batch = daemon->roster.world.batch;
+	struct gap gap = { query->stored.id, daemon->marks.time, drained(daemon).ended, "the query had failed" };
+
+	if (!query->stored.id || query->state == STANDING_STARTING || query->ended)
+		return true;
+	if (query->state == STANDING_FAILED &&
+	    !(batch_add_gap(batch, &gap, error) && batch_drop_piece(batch, query->stored.id, PIECE_HEADER, error)))
+		return false;
+	if (!query->leaving)
+		return standing_save(query, daemon->cycle.last, error);
+	journal_say(LOG_INFO, "query-removed", query->name, "query %s has ended", query->name);
+	return batch_end_query(batch, query->stored.id, error);
+}
+
+static bool commit(struct daemon *daemon, struct error *error)
+{
+	struct cycle *cycle = &daemon->cycle;
+	struct batch *next = daemon_new_batch(daemon, error);
+
+	if (!next)
+		return false;
+	cycle->submitted = daemon->marks.sequence;
+	cycle->in_flight = daemon->roster.world.batch;
+	daemon->roster.world.batch = next;
+	batch_set_marks(cycle->in_flight, &daemon->marks);
+	writer_submit(daemon->writer, cycle->in_flight, daemon->config.max_history);
+	return true;
+}
+
+static void end_cycle(struct daemon *daemon)
+{
+	struct cycle *cycle = &daemon->cycle;
+
+	monitor_clear(daemon->monitor);
+	cycle->phase = PHASE_IDLE;
+	health_notify(daemon);
+	errands_answer(daemon, NULL);
+	sd_event_source_set_enabled(cycle->ring, SD_EVENT_ONESHOT);
+	schedule(daemon);
+	if (cycle->last)
+		sd_event_exit(daemon->event, 0);
+}
+
+/* Growth comes before the commit, because a table that spills is losing time. While the writer is still busy with an
+ * earlier batch, this one goes on gathering. */
+static bool end_merging(struct daemon *daemon, struct error *error)
+{
+	struct cycle *cycle = &daemon->cycle;
+
+	sd_event_source_set_enabled(cycle->worker, SD_EVENT_OFF);
+	for (struct standing *query = daemon->roster.queries, *next; query; query = next) {
+		next = query->next;
+		if (!gather_query(daemon, query, error))
+			return false;
+		if (query->leaving && !query->ended)
+			query->ended = drained(daemon).stamp;
+		if (query->ended && (!query->stored.id || query->state == STANDING_STARTING))
+			roster_withdraw(&daemon->roster, query);
+		else if (query->ended)
+			standing_end(query);
+	}
+	mark_half(daemon);
+	if (cycle->started)
+		arrange(daemon);
+	if (cycle->in_flight && !cycle->last) {
+		end_cycle(daemon);
+		return true;
+	}
+	cycle->phase = PHASE_COMMITTING;
+	set_timer(cycle, clock_boot() + (cycle->last ? LAST_PATIENCE : COMMIT_PATIENCE));
+	return cycle->in_flight || commit(daemon, error);
+}
+
+static int on_work(sd_event_source *source, void *userdata)
+{
+	struct daemon *daemon = userdata;
+	struct standing *query = daemon->cycle.turn;
+	struct error error;
+
+	(void)source;
+	for (int round = 0; round < 2 && !(query && query->working); round++)
+		for (query = round ? daemon->roster.queries : query; query && !query->working;)
+			query = query->next;
+	if (query) {
+		standing_work(query, roster_grant(&daemon->roster, query));
+		daemon->cycle.turn = query->next;
+	} else if (!end_merging(daemon, &error)) {
+		daemon_abort(daemon, &error);
+	}
+	return 0;
+}
+
+static bool collect(struct daemon *daemon, struct error *error)
+{
+	struct cycle *cycle = &daemon->cycle;
+	struct batch *batch = cycle->in_flight;
+	struct error failure;
+	bool stored = writer_collect(daemon->writer, &daemon->store_bytes, &failure);
+
+	cycle->in_flight = NULL;
+	note_trouble(&daemon->store_trouble, stored ? NULL : &failure, "store",
+		     "counting goes on, but nothing is being stored", "the store is being written again");
+	daemon->failed_commits += !stored;
+	/* If it cannot be stored now, the half is better left to the next daemon. */
+	if (!stored && cycle->last) {
+		batch_free(batch);
+		*error = failure;
+		return false;
+	}
+	if (stored)
+		batch_free(batch);
+	else if (!batch_inherit(daemon->roster.world.batch, batch, failure.message, error))
+		return false;
+	for (struct standing *query = daemon->roster.queries, *next; stored && query; query = next) {
+		next = query->next;
+		if (query->ended && query->ended <= cycle->submitted && cycle->phase != PHASE_MERGING)
+			roster_withdraw(&daemon->roster, query);
+	}
+	if (cycle->phase == PHASE_COMMITTING && cycle->submitted != daemon->marks.sequence)
+		return commit(daemon, error);
+	if (cycle->phase == PHASE_COMMITTING)
+		end_cycle(daemon);
+	return true;
+}
+
+static int on_commit(sd_event_source *source, int descriptor, uint32_t events, void *userdata)
+{
+	struct error error;
+
+	(void)source, (void)descriptor, (void)events;
+	if (!collect(userdata, &error))
+		daemon_abort(userdata, &error);
+	return 0;
+}
+
+static int on_timer(sd_event_source *source, uint64_t time, void *userdata)
+{
+	struct daemon *daemon = userdata;
+	struct error error;
+
+	(void)source, (void)time;
+	if (daemon->cycle.phase == PHASE_IDLE) {
+		if (!begin_cycle(daemon, &error))
+			daemon_abort(daemon, &error);
+		return 0;
+	}
+	error_set(&error, ERROR_RUNTIME, "the store has not finished a commit in time");
+	if (daemon->cycle.last) {
+		daemon_abort(daemon, &error);
+		return 0;
+	}
+	note_trouble(&daemon->store_trouble, &error, "store", "counting goes on, and answers wait in memory", NULL);
+	end_cycle(daemon);
+	return 0;
+}
+
+static int on_ring(sd_event_source *source, int descriptor, uint32_t events, void *userdata)
+{
+	(void)source, (void)descriptor, (void)events;
+	cycle_urge(userdata);
+	return 0;
+}
+
+static int on_links(sd_event_source *source, int descriptor, uint32_t events, void *userdata)
+{
+	(void)source, (void)events;
+	if (iface_events_take(descriptor, NULL))
+		cycle_urge(userdata);
+	return 0;
+}
+
+bool cycle_start(struct daemon *daemon, struct error *error)
+{
+	struct cycle *cycle = &daemon->cycle;
+	sd_event *event = daemon->event;
+	int code = 0;
+
+	cycle->link_events = iface_events_open(error);
+	if (cycle->link_events < 0)
+		return false;
+	if ((code = sd_event_add_time(event, &cycle->timer, CLOCK_BOOTTIME, 0, 100, on_timer, daemon)) < 0 ||
+	    (code = sd_event_add_defer(event, &cycle->worker, on_work, daemon)) < 0 ||
+	    (code = sd_event_add_io(event, &cycle->ring, daemon->monitor->ring.descriptor, EPOLLIN, on_ring, daemon)) <
+		    0 ||
+	    (code = sd_event_add_io(event, &cycle->links, cycle->link_events, EPOLLIN, on_links, daemon)) < 0 ||
+	    (code = sd_event_add_io(event, &cycle->committed, writer_descriptor(daemon->writer), EPOLLIN, on_commit,
+				    daemon)) < 0)
+		return error_system(error, -code, "cannot set up the event loop");
+	sd_event_source_set_enabled(cycle->worker, SD_EVENT_OFF);
+	sd_event_source_set_enabled(cycle->ring, SD_EVENT_OFF);
+	return true;
+}
+
+void cycle_close(struct daemon *daemon)
+{
+	struct cycle *cycle = &daemon->cycle;
+	sd_event_source *sources[] = { cycle->timer, cycle->worker, cycle->ring, cycle->links, cycle->committed };
+
+	for (size_t i = 0; i < LENGTH(sources); i++)
+		sd_event_source_disable_unref(sources[i]);
+	if (cycle->link_events >= 0)
+		close(cycle->link_events);
+	batch_free(cycle->in_flight);
+}

@@ -1,0 +1,116 @@
+/* The daemon: one event loop, around one cycle of switching, merging and committing. */
+#pragma once
+
+#include "userspace/daemon/hooks.h"
+#include "userspace/daemon/metrics.h"
+#include "userspace/daemon/roster.h"
+#include "userspace/store/writer.h"
+
+struct daemon_options {
+	const char *runtime_dir, *state_dir;
+	const char *config, *metrics; /* or NULL */
+};
+
+/* A request that changes what is counted. It waits for the cycle to be idle, and its answer for the commit. */
+struct errand {
+	enum request_kind kind;
+	struct client *client; /* NULL for SIGHUP, or once it has gone */
+	const struct request *request;
+	bool done;
+	struct errand *next;
+};
+
+enum phase {
+	PHASE_IDLE,
+	PHASE_MERGING,
+	PHASE_COMMITTING, /* the half is kept until its batch is in the store */
+};
+
+struct cycle {
+	enum phase phase;
+	sd_event_source *timer, *worker, *ring, *links, *committed;
+	struct standing *turn;   /* the next query to get a slice */
+	struct batch *in_flight; /* the writer's */
+	uint64_t submitted;      /* the last half in it */
+	int64_t busy_since;      /* the loader has held its lock; or 0 */
+	bool hooks_unread;
+	bool started;        /* this daemon has flipped */
+	bool urged;          /* the next switch is wanted as soon as may be */
+	bool stopping, last; /* the daemon ends after a cycle that begins now; and this is that one */
+	int link_events;
+};
+
+struct daemon {
+	struct server_handler handler;
+	struct metrics_source metrics_source;
+	struct notices notices;
+	struct daemon_options options;
+	struct config config;
+	sd_event *event;
+	struct runtime *runtime;
+	struct store *store;
+	struct writer *writer;
+	struct monitor *monitor;
+	struct server *server;
+	struct metrics *metrics;
+	struct hooks hooks;
+	struct roster roster;
+	struct errand *errands; /* oldest first */
+	struct cycle cycle;
+	struct marks marks;
+
+	bool ready;
+	struct error fatal;         /* ends the daemon */
+	struct error store_trouble; /* why nothing is being stored now, if it has a kind */
+	struct error kernel_trouble;
+	size_t store_bytes;
+	uint64_t failed_commits;
+
+	struct health health;
+	struct table_health tables[2 * COUNTER_LIMIT];
+	struct query_health queries[QUERY_LIMIT];
+};
+
+#define DAEMON_OF(pointer, member) ((struct daemon *)((char *)(pointer)-offsetof(struct daemon, member)))
+
+/* Runs until SIGTERM or SIGINT. */
+bool daemon_run(const struct daemon_options *options, struct error *error);
+/* Ends the loop with an error. Nothing more is committed, so a new daemon takes up from the last commit. */
+void daemon_abort(struct daemon *daemon, const struct error *error);
+
+/* recovery.c: opens the monitor, and brings back the queries and their state. */
+bool recovery_run(struct daemon *daemon, struct error *error);
+/* A new, empty batch. */
+struct batch *daemon_new_batch(const struct daemon *daemon, struct error *error);
+
+/* cycle.c */
+bool cycle_start(struct daemon *daemon, struct error *error);
+void cycle_close(struct daemon *daemon);
+/* Asks for a switch as soon as may be. */
+void cycle_urge(struct daemon *daemon);
+
+/* errands.c */
+bool errands_add(struct daemon *daemon, enum request_kind kind, struct client *client, const struct request *request);
+void errands_forget(struct daemon *daemon, const struct client *client);
+/* As roster_admit, with the checks of its name and of what the hooks can see. */
+struct standing *errands_admit(struct daemon *daemon, const char *name, const char *text, bool from_file,
+			       struct error *error);
+/* Between two switches. */
+void errands_run(struct daemon *daemon);
+/* Answers those that have been run. `why` is NULL, unless the daemon is ending and answers them all with it. */
+void errands_answer(struct daemon *daemon, const struct error *why);
+
+/* reload.c: makes the registered queries agree with queries.d. At start-up a bad file is skipped; later it fails it
+ * all. */
+bool reload_run(struct daemon *daemon, bool starting, struct error *error);
+
+/* requests.c */
+void requests_start(struct daemon *daemon);
+/* Such a request is answered at once, except that it is an errand until the daemon is ready. */
+bool requests_only_looks(enum request_kind kind);
+void requests_look(struct daemon *daemon, struct client *client, const struct request *request);
+
+/* health.c */
+const struct health *health_take(struct daemon *daemon);
+/* Tells systemd that a cycle has ended, and how things stand. */
+void health_notify(struct daemon *daemon);

@@ -1,0 +1,85 @@
+/* Takes the daemon's state for `status`, the metrics and systemd. */
+#include <inttypes.h>
+#include <sys/param.h>
+#include <systemd/sd-daemon.h>
+
+#include "userspace/daemon/daemon.h"
+#include "userspace/daemon/journal.h"
+#include "userspace/kernel/clock.h"
+
+static void take_tables(struct daemon *daemon, const struct counter *counter)
+{
+	size_t cpu_count = daemon->monitor->cpu_count;
+
+	for (size_t i = 0; i < counter->table_count; i++) {
+		struct table_health *table = &daemon->tables[daemon->health.table_count++];
+
+		*table = (struct table_health){ counter->manifest->lineage, .kind = counter_table_kind(counter, i) };
+		for (size_t cpu = 0; cpu < cpu_count; cpu++) {
+			uint32_t slots = table_slots(&counter->tables[i], cpu);
+
+			table->slots += slots;
+			table->bytes += sizing_even_bytes(&counter->tables[i].layout, slots, 1);
+			table->fill =
+				MAX(table->fill, MIN((double)counter->loads[i * cpu_count + cpu].demand / slots, 1));
+		}
+	}
+}
+
+const struct health *health_take(struct daemon *daemon)
+{
+	const struct monitor *monitor = daemon->monitor;
+	const struct roster *roster = &daemon->roster;
+	struct health *health = &daemon->health;
+
+	*health = (struct health){
+		daemon->marks.seen,
+		daemon->marks.spilled,
+		daemon->marks.unattributed,
+		.drain_lag = MAX(clock_boot() + monitor_epoch(monitor) - daemon->marks.time, 0),
+		.table_bytes = monitor->table_bytes,
+		.table_limit = monitor->shares.tables,
+		.ring_bytes = monitor->ring.size,
+		.state_bytes = roster->world.answers.used,
+		.state_limit = monitor->shares.userspace,
+		.memory_limit = daemon->config.max_memory,
+		.store_bytes = daemon->store_bytes,
+		.store_limit = daemon->config.max_history,
+		.failed_commits = daemon->failed_commits,
+		.store_trouble = daemon->store_trouble.kind ? daemon->store_trouble.message : NULL,
+		.berths = &daemon->hooks.berths,
+		.tables = daemon->tables,
+		.queries = daemon->queries,
+	};
+	for (const struct counter *counter = monitor->counters; counter; counter = counter->next)
+		if (counter->wanted && counter->manifest->lineage != CENSUS_LINEAGE && !counter->manifest->form.single)
+			take_tables(daemon, counter);
+	for (const struct standing *query = roster->queries; query; query = query->next) {
+		health->state_bytes += query->budget.used;
+		if (query->stored.id && !query->leaving && health->query_count < QUERY_LIMIT)
+			daemon->queries[health->query_count++] =
+				(struct query_health){ query->name, &query->plan->heading, query->latest,
+						       query->budget.used, query->state == STANDING_FAILED };
+	}
+	return health;
+}
+
+/* The watchdog is fed here and nowhere else, so only draining keeps the daemon alive. */
+void health_notify(struct daemon *daemon)
+{
+	const struct health *health = health_take(daemon);
+	size_t attached = 0;
+
+	for (size_t i = 0; i < health->berths->count; i++)
+		attached += health->berths->items[i].attached;
+	if (!daemon->ready && daemon->cycle.started) {
+		daemon->ready = true;
+		journal_say(LOG_INFO, "ready", NULL, "ready: %zu queries, %zu interfaces", health->query_count,
+			    attached);
+	}
+	sd_notifyf(false,
+		   "%sWATCHDOG=1\nSTATUS=%zu queries on %zu interfaces; %" PRIu64 " packets seen, %" PRIu64
+		   " unattributed%s",
+		   daemon->ready ? "READY=1\n" : "", health->query_count, attached, health->seen, health->unattributed,
+		   health->store_trouble ? "; NOT STORING" : "");
+}

@@ -1,0 +1,135 @@
+/* Starts from what the store and the pinned tables hold, so that each packet is in the answers once. */
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "userspace/daemon/daemon.h"
+#include "userspace/daemon/journal.h"
+
+struct recovery {
+	struct store_reader reader;
+	struct daemon *daemon;
+	struct standing *query; /* whose pieces are coming; NULL if they are not wanted */
+};
+
+/* The first cycle then starts it anew, as it does any registered query that has failed. */
+static void give_up_state(struct recovery *recovery, const struct error *why)
+{
+	struct error failure;
+
+	error_set(&failure, ERROR_RUNTIME, "%s", why->message);
+	standing_fail(recovery->query, &failure);
+	recovery->query = NULL;
+}
+
+static void end_query(struct recovery *recovery)
+{
+	struct error why;
+
+	if (recovery->query && !upper_restored(recovery->query->upper, &why))
+		give_up_state(recovery, &why);
+	recovery->query = NULL;
+}
+
+static bool take_query(struct store_reader *reader, const struct stored_query *stored, struct error *error)
+{
+	struct recovery *recovery = (struct recovery *)reader;
+	struct roster *roster = &recovery->daemon->roster;
+	struct error why;
+
+	end_query(recovery);
+
+	struct standing *query = standing_new(&roster->world, stored, true, &why);
+
+	if (!query)
+		return error_set(error, ERROR_RUNTIME, "cannot compile the registered query %s: %s", stored->name,
+				 why.message);
+	roster_append(roster, query);
+	query->state = STANDING_RUNNING;
+	recovery->query = query;
+	if (standing_open(query, &why))
+		upper_set_memory(query->upper, roster_grant(roster, query));
+	else
+		give_up_state(recovery, &why);
+	return true;
+}
+
+static bool take_piece(struct store_reader *reader, int64_t piece, const uint8_t *bytes, size_t size,
+		       struct error *error)
+{
+	struct recovery *recovery = (struct recovery *)reader;
+	struct error why;
+
+	(void)error;
+	if (recovery->query && !standing_restore(recovery->query, piece, bytes, size, &why))
+		give_up_state(recovery, &why);
+	return true;
+}
+
+/* The time from the last commit until the oldest half that is left was not watched, as far as anybody can know. */
+static bool note_gap(struct daemon *daemon, int64_t until, const char *reason, struct error *error)
+{
+	struct gap gap = { 0, daemon->marks.time, .to = until };
+
+	if (!daemon->marks.generation)
+		return true;
+	snprintf(gap.reason, sizeof gap.reason, "%s", reason);
+	journal_say(LOG_WARNING, "gap", NULL, "nothing is known of the last %.1f s: %s",
+		    (double)MAX(until - gap.from, 0) / SECOND, reason);
+	for (struct standing *query = daemon->roster.queries; query; query = query->next) {
+		struct error why;
+
+		if (query->upper && until > gap.from)
+			coverage_add(upper_coverage(query->upper),
+				     (struct flaw){ gap.from, until, QUALITY_SHORT, true });
+		else if (query->upper &&
+			 !upper_step(query->upper, gap.from, until - gap.from, &why)) /* the clock is behind */
+			standing_fail(query, &why);
+	}
+	daemon->marks.time = until;
+	return until <= gap.from || batch_add_gap(daemon->roster.world.batch, &gap, error);
+}
+
+/* Leaves the idle half with a stamp only if it has yet to be merged. */
+static bool find_place(struct daemon *daemon, struct error *error)
+{
+	struct monitor *monitor = daemon->monitor;
+	struct marks *marks = &daemon->marks;
+	struct half live = monitor_half(monitor, monitor_live_half(monitor));
+	struct half idle = monitor_half(monitor, !monitor_live_half(monitor));
+	bool pending = idle.stamp > marks->sequence && idle.stamp < live.stamp;
+	struct half oldest = pending ? idle : live;
+
+	if (!monitor_wait(monitor, error))
+		return false;
+	if (!pending)
+		monitor_clear(monitor);
+	if (monitor->control->generation != marks->generation) {
+		bool noted = note_gap(daemon, oldest.began, "the kernel's tables were gone, as after a reboot", error);
+
+		marks->generation = monitor->control->generation;
+		marks->hooks = 0; /* nothing is counted until there is a program */
+		return noted;
+	}
+	return oldest.stamp == marks->sequence + 1 ||
+	       note_gap(daemon, oldest.began, "the daemon ended while it could not write to the store", error);
+}
+
+bool recovery_run(struct daemon *daemon, struct error *error)
+{
+	struct recovery recovery = { { take_query, take_piece }, .daemon = daemon };
+	struct roster *roster = &daemon->roster;
+
+	roster->world.batch = daemon_new_batch(daemon, error);
+	if (!roster->world.batch ||
+	    !store_recover(daemon->store, &daemon->marks, &roster->last_id, &recovery.reader, error))
+		return false;
+	end_query(&recovery);
+	daemon->monitor = roster->world.monitor =
+		monitor_open(sizing_shares(daemon->config.max_memory), daemon->runtime, daemon->marks.generation,
+			     daemon->marks.sequence + 1, error);
+	if (!daemon->monitor)
+		return false;
+	for (const struct counter *counter = daemon->monitor->counters; counter; counter = counter->next)
+		roster->next_lineage = MAX(roster->next_lineage, counter->manifest->lineage + 1);
+	return find_place(daemon, error);
+}

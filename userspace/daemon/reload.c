@@ -1,0 +1,122 @@
+/* Makes the registered queries agree with queries.d, and the settings with the config file. */
+#include <strings.h>
+
+#include "userspace/daemon/daemon.h"
+#include "userspace/daemon/journal.h"
+
+/* Names the file, and the line if the error has a place. */
+static bool blame(const struct query_file *file, struct error *error)
+{
+	struct error cause = *error;
+	size_t line = 1;
+
+	if (!cause.located)
+		return error_set(error, cause.kind, "%s: %s", file->path, cause.message);
+	for (size_t i = 0; i < cause.span.start && file->text[i]; i++)
+		line += file->text[i] == '\n';
+	return error_set(error, cause.kind, "%s:%zu: %s", file->path, line, cause.message);
+}
+
+static const struct query_file *find_file(const struct query_files *files, const char *name)
+{
+	for (size_t i = 0; i < files->count; i++)
+		if (!strcasecmp(files->items[i].name, name))
+			return &files->items[i];
+	return NULL;
+}
+
+static bool take_file(struct daemon *daemon, const struct query_files *files, const struct query_file *file,
+		      struct error *error)
+{
+	const struct standing *old = roster_find(&daemon->roster, file->name);
+
+	if (!file->text)
+		return error_set(error, ERROR_USAGE, "%s", file->problem);
+	if (find_file(files, file->name) != file)
+		error_set(error, ERROR_USAGE, "another file has that name, but for its case");
+	else if (old && !old->stored.from_file)
+		error_set(error, ERROR_USAGE,
+			  "a query of that name was registered with 'pktql add'; rename one of them");
+	else if ((old && old->state != STANDING_FAILED && !strcmp(old->stored.text, file->text)) ||
+		 errands_admit(daemon, file->name, file->text, true, error))
+		return true;
+	return blame(file, error);
+}
+
+/* A registered query that has failed gets another try, with nothing of its old state. */
+static void revive(struct daemon *daemon, int64_t last_old)
+{
+	struct error error;
+
+	for (struct standing *query = daemon->roster.queries; query; query = query->next) {
+		if (query->state != STANDING_FAILED || query->leaving || query->stored.id > last_old)
+			continue;
+		query->leaving =
+			errands_admit(daemon, query->name, query->stored.text, query->stored.from_file, &error);
+		if (!query->leaving)
+			journal_say(LOG_ERR, "query-failed", query->name, "query %s cannot be started again: %s",
+				    query->name, error.message);
+	}
+}
+
+static bool is_replaced(const struct standing *query, int64_t last_old)
+{
+	for (const struct standing *later = query->next; later; later = later->next)
+		if (later->stored.id > last_old && !strcasecmp(later->name, query->name))
+			return true;
+	return false;
+}
+
+/* New queries are admitted first, and old ones leave only when all of those have been. */
+static bool take_files(struct daemon *daemon, const struct query_files *files, bool starting, struct error *error)
+{
+	struct roster *roster = &daemon->roster;
+	int64_t last_old = roster->last_id;
+	bool good = true;
+
+	for (size_t i = 0; good && i < files->count; i++) {
+		good = take_file(daemon, files, &files->items[i], error);
+		if (!good && starting)
+			journal_say(LOG_ERR, "bad-query-file", files->items[i].name, "%s; the file is skipped",
+				    error->message);
+		good |= starting;
+	}
+	for (struct standing *query = roster->queries, *next; query; query = next) {
+		next = query->next;
+		if (!good && query->stored.id > last_old)
+			roster_withdraw(roster, query);
+		else if (good && query->stored.from_file && query->stored.id <= last_old)
+			query->leaving |= !find_file(files, query->name) || is_replaced(query, last_old);
+	}
+	if (good)
+		revive(daemon, last_old);
+	return good;
+}
+
+bool reload_run(struct daemon *daemon, bool starting, struct error *error)
+{
+	struct config config = daemon->config;
+	struct query_files files;
+
+	if (!starting && !config_read(daemon->options.config, &config, error))
+		return false;
+	if (!config_read_queries(daemon->options.config, &files, error)) {
+		if (starting)
+			journal_say(LOG_ERR, "bad-query-file", NULL, "%s; the queries stay as they were",
+				    error->message);
+		return starting;
+	}
+
+	bool good = take_files(daemon, &files, starting, error);
+
+	query_files_free(&files);
+	if (!good || starting)
+		return good;
+	if (config.max_memory != daemon->config.max_memory || strcmp(config.metrics, daemon->config.metrics) != 0)
+		journal_say(LOG_WARNING, "reloaded", NULL,
+			    "max_memory and metrics change only with a restart, which loses nothing");
+	config.max_memory = daemon->config.max_memory;
+	daemon->config = config;
+	journal_say(LOG_INFO, "reloaded", NULL, "the configuration has been read again");
+	return true;
+}

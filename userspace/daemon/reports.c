@@ -1,0 +1,157 @@
+#include "userspace/daemon/reports.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cql/types/size.h"
+#include "userspace/daemon/reply.h"
+#include "userspace/kernel/clock.h"
+
+#define NO_VALUE UINT64_MAX
+
+__attribute__((format(printf, 5, 6))) static void status_row(struct reply *reply, const char *kind, const char *name,
+							     uint64_t value, const char *format, ...)
+{
+	char detail[1200];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(detail, sizeof detail, format, arguments);
+	va_end(arguments);
+	reply_row(reply,
+		  (struct value[]){ reply_text(kind), reply_text(name),
+				    value == NO_VALUE ? reply_text(NULL) : reply_number(value), reply_text(detail) });
+}
+
+static void size_row(struct reply *reply, const char *kind, const char *name, size_t used, size_t limit)
+{
+	char sizes[2][SIZE_TEXT_SIZE];
+
+	status_row(reply, kind, name, used, "%s of %s", size_format(used, sizes[0]), size_format(limit, sizes[1]));
+}
+
+static const char *state_of(const struct standing *query)
+{
+	return query->state == STANDING_FAILED ? "failed" : query->state == STANDING_STARTING ? "starting" : "running";
+}
+
+void report_status(struct daemon *daemon, struct client *client)
+{
+	static const struct heading_column columns[] = { { "kind", .type = TYPE_TEXT },
+							 { "name", .type = TYPE_TEXT },
+							 { "value", .type = TYPE_INT },
+							 { "detail", .type = TYPE_TEXT } };
+	const struct health *health = health_take(daemon);
+	struct reply reply;
+
+	reply_begin(&reply, client, columns, LENGTH(columns), &daemon->roster.world.answers);
+	status_row(&reply, "daemon", "pid", (uint64_t)getpid(), "pktqld %s, ready", PKTQL_VERSION);
+	status_row(&reply, "daemon", "batch", daemon->marks.sequence, "merged up to %.1f s ago",
+		   (double)health->drain_lag / SECOND);
+	if (daemon->kernel_trouble.kind)
+		status_row(&reply, "daemon", "trouble", NO_VALUE, "%s", daemon->kernel_trouble.message);
+	if (!health->berths->count)
+		status_row(&reply, "interface", NULL, NO_VALUE, "none is watched; run 'pktql-load attach IFACE'");
+	for (size_t i = 0; i < health->berths->count; i++) {
+		const struct berth *berth = &health->berths->items[i];
+
+		status_row(&reply, "interface", berth->iface.name, NO_VALUE, "%s%s%s%s",
+			   berth->attached ? berth->hooks : "not attached", *berth->reason ? " (" : "", berth->reason,
+			   *berth->reason ? ")" : "");
+	}
+	for (const struct standing *query = daemon->roster.queries; query; query = query->next)
+		if (!query->leaving)
+			status_row(&reply, "query", query->stored.id ? query->name : NULL, NO_VALUE, "%s%s%s",
+				   query->stored.id ? state_of(query) : "one-off",
+				   query->state == STANDING_FAILED ? ": " : "",
+				   query->state == STANDING_FAILED ? query->failure.message : "");
+	size_row(&reply, "memory", "tables", health->table_bytes, health->table_limit);
+	size_row(&reply, "memory", "ring", health->ring_bytes, health->ring_bytes);
+	size_row(&reply, "memory", "state", health->state_bytes, health->state_limit);
+	status_row(&reply, "packets", "seen", health->seen, "at all hooks, since the store was made");
+	status_row(&reply, "packets", "spilled", health->spilled, "found a table full, and were still counted exactly");
+	status_row(&reply, "packets", "unattributed", health->unattributed,
+		   "found the ring full too, and went to 'other'");
+	size_row(&reply, "store", "size", health->store_bytes, health->store_limit);
+	status_row(&reply, "store", "failed_commits", health->failed_commits, "%s%s",
+		   health->store_trouble ? "not storing: " : "storing",
+		   health->store_trouble ? health->store_trouble : "");
+	reply_end(&reply);
+}
+
+void report_queries(struct daemon *daemon, struct client *client)
+{
+	static const struct heading_column columns[] = {
+		{ "name", .type = TYPE_TEXT },
+		{ "state", .type = TYPE_TEXT },
+		{ "source", .type = TYPE_TEXT },
+		{ "tables", .type = TYPE_TEXT },
+		{ "memory", TYPE_INT, .unit = UNIT_BYTES },
+		{ "query", .type = TYPE_TEXT },
+	};
+	struct reply reply;
+
+	reply_begin(&reply, client, columns, LENGTH(columns), &daemon->roster.world.answers);
+	for (const struct standing *query = daemon->roster.queries; query; query = query->next) {
+		char tables[32];
+
+		if (!query->stored.id || query->leaving)
+			continue;
+		snprintf(tables, sizeof tables,
+			 query->plan->scan_count > 1 ? "%" PRIu32 ", %" PRIu32 : "%" PRIu32 "%.0" PRIu32,
+			 query->stored.lineages[0], query->stored.lineages[1]);
+		reply_row(&reply,
+			  (struct value[]){ reply_text(query->name), reply_text(state_of(query)),
+					    reply_text(query->stored.from_file ? "file" : "added"), reply_text(tables),
+					    reply_number(query->budget.used), reply_text(query->stored.text) });
+	}
+	reply_end(&reply);
+}
+
+void report_sharers(FILE *file, const struct roster *roster, uint32_t lineage)
+{
+	const char *separator = "";
+
+	for (const struct standing *query = roster->queries; query; query = query->next) {
+		if (query->leaving || (query->stored.lineages[0] != lineage && query->stored.lineages[1] != lineage))
+			continue;
+		fprintf(file, "%s%s", separator, query->stored.id ? query->name : "(a one-off query)");
+		separator = ", ";
+	}
+}
+
+void report_sharing(struct daemon *daemon, struct client *client, const char *text)
+{
+	static const struct heading_column column = { "sharing", .type = TYPE_TEXT };
+	struct roster *roster = &daemon->roster;
+	struct reply reply;
+	struct plan *plan =
+		plan_compile(text, strlen(text), (struct plan_options){ clock_real(), .live = true }, &reply.error);
+
+	if (!plan) {
+		client_finish(client, &reply.error);
+		return;
+	}
+	roster_share(roster);
+	reply_begin(&reply, client, &column, 1, &roster->world.answers);
+	for (size_t i = 0; i < plan->scan_count; i++) {
+		uint32_t lineage = sharing_find(&roster->sharing, plan, i);
+		char line[4096] = "";
+		FILE *file = fmemopen(line, sizeof line - 1, "w");
+
+		if (!file)
+			continue;
+		if (lineage) {
+			fprintf(file, "shares table %" PRIu32 " with ", lineage);
+			report_sharers(file, roster, lineage);
+		} else {
+			fputs("would need a table of its own", file);
+		}
+		fclose(file);
+		reply_row(&reply, (struct value[]){ reply_text(line) });
+	}
+	reply_end(&reply);
+	plan_free(plan);
+}

@@ -1,0 +1,125 @@
+/* Takes each client's request to where it is answered. */
+#include "userspace/daemon/journal.h"
+#include "userspace/daemon/reports.h"
+
+static void refuse_for_memory(struct client *client)
+{
+	struct error error;
+
+	error_no_memory(&error);
+	client_finish(client, &error);
+}
+
+static void follow(struct standing *query, struct client *client, bool once)
+{
+	if (!standing_listen(query, client, once))
+		refuse_for_memory(client);
+}
+
+/* A first answer that is about to come is waited for. */
+static void show(const struct daemon *daemon, struct standing *query, struct client *client)
+{
+	int64_t slide = query->plan->logical->window.slide;
+
+	if (query->latest) {
+		client_send_block(client, query->latest);
+	} else if (slide && slide <= 2 * SECOND && daemon->hooks.hash) {
+		follow(query, client, true);
+		return;
+	} else {
+		client_send_notice(
+			client, !daemon->hooks.hash
+					? "there is no answer yet, and no interface is watched; see pktql-load attach"
+				: slide ? "there is no answer yet: its first window has not ended"
+					: "no packet has matched since the daemon started; see pktql history");
+	}
+	client_finish(client, NULL);
+}
+
+static void look_at_query(struct daemon *daemon, struct client *client, const struct request *request)
+{
+	struct error error;
+	struct standing *query = roster_require(&daemon->roster, request->name, &error);
+
+	if (!query) {
+		client_finish(client, &error);
+	} else if (request->kind == REQUEST_MAPS) {
+		report_contents(daemon, client, query, request->per_cpu);
+	} else if (query->state == STANDING_FAILED) {
+		error_set(&error, ERROR_RUNTIME, "%s has failed: %s; 'pktql reload' starts it again", query->name,
+			  query->failure.message);
+		client_finish(client, &error);
+	} else {
+		client_send_heading(client, &query->plan->heading);
+		if (request->kind == REQUEST_SHOW)
+			show(daemon, query, client);
+		else
+			follow(query, client, false);
+	}
+}
+
+bool requests_only_looks(enum request_kind kind)
+{
+	return kind == REQUEST_STATUS || kind == REQUEST_LIST || kind == REQUEST_SHOW || kind == REQUEST_TAIL ||
+	       kind == REQUEST_MAPS || kind == REQUEST_SHARING;
+}
+
+void requests_look(struct daemon *daemon, struct client *client, const struct request *request)
+{
+	if (request->kind == REQUEST_STATUS)
+		report_status(daemon, client);
+	else if (request->kind == REQUEST_LIST)
+		report_queries(daemon, client);
+	else if (request->kind == REQUEST_SHARING)
+		report_sharing(daemon, client, request->text);
+	else if (request->kind == REQUEST_MAPS && !*request->name)
+		report_tables(daemon, client, request->per_cpu);
+	else
+		look_at_query(daemon, client, request);
+}
+
+/* A one-off query ends at the next flip; anything else that the client waits for ends now. */
+static void stop(struct daemon *daemon, struct client *client)
+{
+	for (struct standing *query = daemon->roster.queries; query; query = query->next) {
+		if (!query->stored.id && query->listeners && query->listeners->client == client) {
+			query->wants_to_leave = true;
+			cycle_urge(daemon);
+			return;
+		}
+		standing_forget(query, client);
+	}
+	errands_forget(daemon, client);
+	client_finish(client, NULL);
+}
+
+static void take_request(struct server_handler *handler, struct client *client, const struct request *request)
+{
+	struct daemon *daemon = DAEMON_OF(handler, handler);
+
+	if (request->kind == REQUEST_STOP) {
+		stop(daemon, client);
+	} else if (!daemon->ready || !requests_only_looks(request->kind)) {
+		if (!errands_add(daemon, request->kind, client, request))
+			refuse_for_memory(client);
+	} else {
+		requests_look(daemon, client, request);
+	}
+}
+
+static void lose_client(struct server_handler *handler, struct client *client, const char *why)
+{
+	struct daemon *daemon = DAEMON_OF(handler, handler);
+
+	if (why)
+		journal_say(LOG_WARNING, "client-dropped", NULL, "a client was dropped: %s", why);
+	errands_forget(daemon, client);
+	for (struct standing *query = daemon->roster.queries; query; query = query->next)
+		if (standing_forget(query, client) && !query->stored.id)
+			query->wants_to_leave = true;
+}
+
+void requests_start(struct daemon *daemon)
+{
+	daemon->handler = (struct server_handler){ take_request, lose_client };
+}

@@ -1,0 +1,223 @@
+#include "userspace/daemon/roster.h"
+
+#include <ctype.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#include "cql/types/nearest.h"
+#include "cql/types/size.h"
+#include "userspace/kernel/clock.h"
+
+bool roster_open(struct roster *roster, size_t memory, struct iface_names *ifaces, struct error *error)
+{
+	static const char census[] = "SELECT COUNT(*) FROM packets";
+
+	roster->world = (struct standing_world){ .answers.limit = memory / 4, .ifaces = ifaces };
+	roster->pool = memory - roster->world.answers.limit;
+	roster->next_lineage = CENSUS_LINEAGE + 1;
+	roster->census = plan_compile(census, sizeof census - 1, (struct plan_options){ .live = true }, error);
+	return roster->census;
+}
+
+void roster_close(struct roster *roster, const struct error *why)
+{
+	while (roster->queries) {
+		struct standing *query = roster->queries;
+
+		roster->queries = query->next;
+		standing_free(query, why);
+	}
+	plan_free(roster->census);
+}
+
+struct standing *roster_find(const struct roster *roster, const char *name)
+{
+	for (struct standing *query = roster->queries; query; query = query->next)
+		if (query->stored.id && !query->leaving && !strcasecmp(query->name, name))
+			return query;
+	return NULL;
+}
+
+struct standing *roster_require(const struct roster *roster, const char *name, struct error *error)
+{
+	struct standing *found = roster_find(roster, name);
+	struct nearest nearest = { .typed = name };
+
+	for (const struct standing *query = roster->queries; !found && query; query = query->next)
+		if (query->stored.id && !query->leaving)
+			nearest_offer(&nearest, query->name);
+	if (nearest.best)
+		error_set(error, ERROR_USAGE, "no query is called '%s'; did you mean %s?", name, nearest.best);
+	else if (!found)
+		error_set(error, ERROR_USAGE, "no query is called '%s'; 'pktql ls' lists them", name);
+	return found;
+}
+
+bool roster_check_name(const char *name, struct error *error)
+{
+	static const char *const reserved[] = { "packets", "flows", "monitor" };
+	bool good = (isalpha((unsigned char)*name) || *name == '_') && strlen(name) <= QUERY_NAME_LIMIT;
+
+	for (const char *letter = name; good && *letter; letter++)
+		good = isascii(*letter) && (isalnum(*letter) || *letter == '_' || *letter == '-');
+	if (!good)
+		return error_set(
+			error, ERROR_USAGE,
+			"'%s' cannot name a query: use up to %d letters, digits, '_' and '-', starting with a letter",
+			name, QUERY_NAME_LIMIT);
+	for (size_t i = 0; i < LENGTH(reserved); i++)
+		if (!strcasecmp(name, reserved[i]))
+			return error_set(error, ERROR_USAGE, "the name '%s' is reserved", name);
+	return true;
+}
+
+void roster_append(struct roster *roster, struct standing *query)
+{
+	struct standing **link = &roster->queries;
+
+	while (*link)
+		link = &(*link)->next;
+	*link = query;
+	for (size_t i = 0; i < QUERY_SCAN_LIMIT; i++)
+		roster->next_lineage = MAX(roster->next_lineage, query->stored.lineages[i] + 1);
+}
+
+void roster_withdraw(struct roster *roster, struct standing *query)
+{
+	struct standing **link = &roster->queries;
+
+	while (*link != query)
+		link = &(*link)->next;
+	*link = query->next;
+	standing_free(query, NULL);
+}
+
+/* A query that has failed or is leaving keeps its tables until that is in the store, or a restart could revive it with
+ * packets missing. */
+void roster_share(struct roster *roster)
+{
+	struct error error;
+
+	roster->sharing.count = 0;
+	sharing_add(&roster->sharing, CENSUS_LINEAGE, roster->census, 0);
+	for (struct standing *query = roster->queries; query; query = query->next) {
+		for (size_t i = 0; i < query->plan->scan_count; i++) {
+			if (sharing_add(&roster->sharing, query->stored.lineages[i], query->plan, i) ||
+			    query->state == STANDING_FAILED)
+				continue;
+			error_set(&error, ERROR_RUNTIME,
+				  "this version plans it otherwise than the tables that it shares");
+			standing_fail(query, &error);
+		}
+	}
+}
+
+/* The first tables start large, as a table that is too small costs exactness. Each later one gets less, and a third of
+ * the share is left to grow into. A table shrinks back to what it would get now. */
+static size_t starting_room(const struct monitor *monitor, uint32_t lineage)
+{
+	const struct counter *counter = monitor_counter(monitor, lineage);
+	size_t generous = monitor->shares.tables / 3 * 2,
+	       used = monitor->table_bytes - (counter ? counter->array.size : 0);
+
+	return MAX(used < generous ? (generous - used) / 5 : 0, monitor->shares.tables / 4 / COUNTER_LIMIT);
+}
+
+bool roster_arrange(struct roster *roster, struct error *error)
+{
+	struct wish wishes[COUNTER_LIMIT];
+
+	roster_share(roster);
+	for (size_t i = 0; i < roster->sharing.count; i++) {
+		const struct share *share = &roster->sharing.shares[i];
+
+		wishes[i] = (struct wish){ share->lineage, &share->lower,
+					   share->lineage == CENSUS_LINEAGE ? 0 : share->pane_length,
+					   starting_room(roster->world.monitor, share->lineage) };
+	}
+	return monitor_arrange(roster->world.monitor, wishes, roster->sharing.count, roster->gates, error);
+}
+
+size_t roster_memory(const struct roster *roster)
+{
+	size_t memory = 0;
+
+	for (const struct standing *query = roster->queries; query; query = query->next)
+		memory += standing_memory(query);
+	return memory;
+}
+
+/* No query borrows more than half of the pool, and a sixteenth is left for new ones. */
+size_t roster_grant(const struct roster *roster, const struct standing *query)
+{
+	size_t own = standing_memory(query), used = roster_memory(roster), lendable = roster->pool - roster->pool / 16;
+
+	return MAX(own, MIN(own + (used < lendable ? lendable - used : 0), query->reserve + roster->pool / 2));
+}
+
+static bool check_room(const struct roster *roster, const struct standing *query, struct error *error)
+{
+	size_t used = roster_memory(roster), count = 0;
+	char sizes[3][SIZE_TEXT_SIZE];
+
+	for (const struct standing *other = roster->queries; other; other = other->next)
+		count++;
+	if (count >= QUERY_LIMIT)
+		return error_set(error, ERROR_RUNTIME, "the daemon runs at most %d queries", QUERY_LIMIT);
+	if (used + query->reserve <= roster->pool)
+		return true;
+	return error_set(
+		error, ERROR_RUNTIME,
+		"its windows need at least %s, and the memory budget has %s left of %s for queries; raise max_memory",
+		size_format(query->reserve, sizes[0]),
+		size_format(used < roster->pool ? roster->pool - used : 0, sizes[1]),
+		size_format(roster->pool, sizes[2]));
+}
+
+static bool choose_lineages(struct roster *roster, struct standing *query, struct error *error)
+{
+	roster_share(roster);
+	for (size_t i = 0; i < query->plan->scan_count; i++) {
+		uint32_t lineage = sharing_find(&roster->sharing, query->plan, i);
+
+		query->stored.lineages[i] = lineage ? lineage : roster->next_lineage++;
+		if (!sharing_add(&roster->sharing, query->stored.lineages[i], query->plan, i))
+			return error_set(error, ERROR_RUNTIME,
+					 "the kernel counts into at most %d different tables; share one by using "
+					 "another query's WHERE and GROUP BY",
+					 COUNTER_LIMIT - 1);
+	}
+	return true;
+}
+
+static struct standing *admit(struct roster *roster, const struct stored_query *stored, struct error *error)
+{
+	struct standing *query = standing_new(&roster->world, stored, stored->id, error);
+
+	if (!query)
+		return NULL;
+	if (!check_room(roster, query, error) || !choose_lineages(roster, query, error) ||
+	    !standing_open(query, error)) {
+		standing_free(query, NULL);
+		return NULL;
+	}
+	roster_append(roster, query);
+	if (roster_arrange(roster, error))
+		return query;
+	roster_withdraw(roster, query);
+	return NULL;
+}
+
+/* What the verifier will not take is left to userspace. */
+struct standing *roster_admit(struct roster *roster, const char *name, const char *text, bool from_file,
+			      struct error *error)
+{
+	struct stored_query stored = { *name ? ++roster->last_id : 0, name, text, from_file, .made = clock_real() };
+
+	roster->world.monitor->program_refused = false;
+
+	struct standing *query = admit(roster, &stored, error);
+
+	stored.bare = true;
+	return query || !roster->world.monitor->program_refused ? query : admit(roster, &stored, error);
+}

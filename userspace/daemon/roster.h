@@ -1,0 +1,49 @@
+/* The daemon's queries: admits them within the memory budget, and has the kernel count for them. */
+#pragma once
+
+#include "userspace/daemon/config.h"
+#include "userspace/daemon/sharing.h"
+
+enum { QUERY_LIMIT = 500 };
+
+struct roster {
+	struct standing_world world;
+	struct standing *queries; /* oldest first */
+	int64_t last_id;
+	size_t pool;    /* memory for all queries' state */
+	unsigned gates; /* that hooks use */
+	struct sharing sharing;
+	struct plan *census; /* counts every packet, for the daemon's health */
+	uint32_t next_lineage;
+};
+
+/* The census's, which no query's scan joins. */
+enum { CENSUS_LINEAGE = 0 };
+
+/* The monitor and the batch are set later. */
+bool roster_open(struct roster *roster, size_t memory, struct iface_names *ifaces, struct error *error);
+void roster_close(struct roster *roster, const struct error *why);
+
+/* A registered query that is not leaving, or NULL. */
+struct standing *roster_find(const struct roster *roster, const char *name);
+/* The same, or an error that names the nearest. */
+struct standing *roster_require(const struct roster *roster, const char *name, struct error *error);
+bool roster_check_name(const char *name, struct error *error);
+
+/* Puts one from the store at the end. */
+void roster_append(struct roster *roster, struct standing *query);
+/* Works out `sharing` for the queries as they are. One whose scans no longer suit their lineages fails. */
+void roster_share(struct roster *roster);
+/* Makes the kernel count for the queries as they are. Fails only if something could not be changed. */
+bool roster_arrange(struct roster *roster, struct error *error);
+
+/* Compiles a new query and has the kernel count for it, all between two switches. It starts at the next flip, unless it
+ * is withdrawn before. With no name it is a one-off. */
+struct standing *roster_admit(struct roster *roster, const char *name, const char *text, bool from_file,
+			      struct error *error);
+/* Removes a query that has not started, or whose end has been committed. */
+void roster_withdraw(struct roster *roster, struct standing *query);
+
+/* What all queries take of the pool, and the most that one may take now. */
+size_t roster_memory(const struct roster *roster);
+size_t roster_grant(const struct roster *roster, const struct standing *query);

@@ -1,0 +1,300 @@
+#include "userspace/daemon/standing.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "userspace/daemon/journal.h"
+
+#define OWNER(pointer, member) ((struct standing *)((char *)(pointer)-offsetof(struct standing, member)))
+
+/* A slice is about a millisecond of merging, or a few hundred answers. */
+enum { SLICE_ROWS = 16384, SLICE_TICKS = 256, LEAST_RESERVE = 512 << 10 };
+
+/* `show` should have an answer at once after a restart, unless the next is near. */
+#define LATEST_KEPT_FROM (5 * SECOND)
+
+static struct half drained(const struct standing *query)
+{
+	return monitor_half(query->world->monitor, !monitor_live_half(query->world->monitor));
+}
+
+static bool is_total(const struct standing *query)
+{
+	return query->plan->logical->window.slide && !query->plan->logical->window.range;
+}
+
+static bool begin_tick(struct sink *sink, const struct tick *tick, struct error *error)
+{
+	struct standing *query = OWNER(sink, sink);
+	struct tick dated = *tick;
+
+	if (!query->plan->heading.windowed)
+		dated.start = dated.end = drained(query).ended;
+	return query->recorder.sink.begin(&query->recorder.sink, &dated, error);
+}
+
+static bool add_row(struct sink *sink, const struct value *values, enum quality quality, struct error *error)
+{
+	struct sink *recorder = &OWNER(sink, sink)->recorder.sink;
+
+	return recorder->row(recorder, values, quality, error);
+}
+
+static bool store_latest(struct standing *query, struct error *error)
+{
+	if (!query->stored.id || !query->latest || query->latest_stored)
+		return true;
+	query->latest_stored = true;
+	return batch_add_answers(query->world->batch, query->stored.id, drained(query).stamp, query->latest, error);
+}
+
+static void publish(struct standing *query)
+{
+	for (struct listener **link = &query->listeners, *listener; (listener = *link);) {
+		client_send_block(listener->client, query->latest);
+		if (!listener->once) {
+			link = &listener->next;
+			continue;
+		}
+		client_finish(listener->client, NULL);
+		*link = listener->next;
+		free(listener);
+	}
+}
+
+static bool end_tick(struct sink *sink, struct error *error)
+{
+	struct standing *query = OWNER(sink, sink);
+	struct keeper *keeper = &query->keeper;
+	struct block *block;
+
+	if (!query->recorder.sink.end(&query->recorder.sink, error) || !recorder_take(&query->recorder, &block, error))
+		return false;
+	block_release(query->latest);
+	query->latest = block;
+	query->latest_stored = false;
+	publish(query);
+	if (query->stored.id && query->plan->logical->window.slide >= LATEST_KEPT_FROM &&
+	    !(keeper->drop(keeper, PIECE_OWNERS, error) &&
+	      keeper->append(keeper, PIECE_OWNERS, block->bytes, block->size, error)))
+		return false;
+	return (is_total(query) && block->last_end % TOTAL_STORED_EVERY) || store_latest(query, error);
+}
+
+/* SQLite has no checksums, and an upper half trusts its state. So each string ends with its hash. */
+static bool append_piece(struct keeper *keeper, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
+{
+	struct standing *query = OWNER(keeper, keeper);
+	uint64_t hash = XXH3_64bits(bytes, size);
+	uint8_t *sealed = malloc(size + sizeof hash);
+
+	if (!sealed)
+		return error_no_memory(error);
+	memcpy(mempcpy(sealed, bytes, size), &hash, sizeof hash);
+
+	bool good = batch_append_piece(query->world->batch, query->stored.id, piece, sealed, size + sizeof hash, error);
+
+	free(sealed);
+	return good;
+}
+
+static bool drop_piece(struct keeper *keeper, int64_t piece, struct error *error)
+{
+	struct standing *query = OWNER(keeper, keeper);
+
+	return batch_drop_piece(query->world->batch, query->stored.id, piece, error);
+}
+
+static void say(struct notices *notices, const char *message)
+{
+	for (const struct listener *listener = OWNER(notices, notices)->listeners; listener; listener = listener->next)
+		client_send_notice(listener->client, message);
+}
+
+struct standing *standing_new(struct standing_world *world, const struct stored_query *stored, bool registered,
+			      struct error *error)
+{
+	struct standing *query = calloc(1, sizeof *query);
+	struct plan_options options = { stored->made, true, registered, stored->bare };
+
+	if (!query) {
+		error_no_memory(error);
+		return NULL;
+	}
+	*query = (struct standing){ { begin_tick, add_row, end_tick },
+				    { append_piece, drop_piece },
+				    { say },
+				    world,
+				    *stored,
+				    .plan = plan_compile(stored->text, strlen(stored->text), options, error) };
+	if (!query->plan) {
+		free(query);
+		return NULL;
+	}
+	snprintf(query->name, sizeof query->name, "%s", stored->name);
+	query->stored.name = query->name;
+	query->stored.text = query->plan->text;
+	query->reserve = MAX(upper_least_memory(query->plan), (size_t)LEAST_RESERVE);
+	recorder_start(&query->recorder, query->plan->heading.count, &world->answers);
+	return query;
+}
+
+static void shut(struct standing *query, const struct error *why)
+{
+	while (query->listeners) {
+		struct listener *listener = query->listeners;
+
+		query->listeners = listener->next;
+		client_finish(listener->client, why);
+		free(listener);
+	}
+	upper_close(query->upper);
+	query->upper = NULL;
+	query->working = false;
+	recorder_free(&query->recorder);
+	block_release(query->latest);
+	query->latest = NULL;
+}
+
+void standing_free(struct standing *query, const struct error *why)
+{
+	shut(query, why);
+	plan_free(query->plan);
+	free(query);
+}
+
+bool standing_open(struct standing *query, struct error *error)
+{
+	struct upper_options options = { &query->budget,  0,
+					 &query->sink,    query->world->ifaces,
+					 &query->notices, query->stored.id ? &query->keeper : NULL };
+
+	arc4random_buf(&options.seed, sizeof options.seed);
+	upper_close(query->upper);
+	query->budget.limit = query->reserve;
+	query->upper = upper_open(query->plan, &options, error);
+	tap_set_up(&query->tap, query->plan, query->upper, query->stored.lineages);
+	return query->upper;
+}
+
+bool standing_restore(struct standing *query, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
+{
+	uint64_t hash = 0;
+
+	if (size >= sizeof hash)
+		memcpy(&hash, bytes + size - sizeof hash, sizeof hash);
+	if (size < sizeof hash || hash != XXH3_64bits(bytes, size - sizeof hash))
+		return error_set(error, ERROR_RUNTIME, "its stored state is damaged");
+	size -= sizeof hash;
+	if (piece != PIECE_OWNERS)
+		return upper_restore(query->upper, piece, bytes, size, error);
+	query->latest_stored = true;
+	return block_play(bytes, size, &query->plan->heading, &query->recorder.sink, error) &&
+	       recorder_take(&query->recorder, &query->latest, error);
+}
+
+void standing_end(struct standing *query)
+{
+	shut(query, NULL);
+}
+
+void standing_fail(struct standing *query, const struct error *error)
+{
+	query->failure = *error;
+	query->failure.located &= !query->stored.id; /* only a one-off's client has the text to point into */
+	query->state = STANDING_FAILED;
+	shut(query, &query->failure);
+	if (query->stored.id)
+		journal_say(LOG_ERR, "query-failed", query->name, "query %s has stopped: %s", query->name,
+			    error->message);
+	else
+		query->leaving = true;
+}
+
+size_t standing_memory(const struct standing *query)
+{
+	return query->upper ? MAX(upper_memory(query->upper), query->reserve) : query->reserve;
+}
+
+void standing_begin_switch(struct standing *query)
+{
+	query->working =
+		query->state == STANDING_RUNNING && !query->ended && query->stored.since <= drained(query).stamp;
+	if (query->working)
+		tap_begin(&query->tap, query->world->monitor);
+}
+
+static bool conclude(struct standing *query, int64_t ended, struct error *error)
+{
+	const struct monitor *monitor = query->world->monitor;
+
+	if (query->leaving)
+		return tap_finish(&query->tap, monitor, error) && store_latest(query, error);
+	if (query->previews && llabs(ended - query->previewed) >= SECOND - SWITCH_SOONEST) {
+		query->previewed = ended;
+		if (!upper_preview(query->upper, ended, error))
+			return false;
+	}
+	return tap_follow_clock(&query->tap, monitor, error);
+}
+
+static bool work(struct standing *query, struct error *error)
+{
+	int64_t ended = drained(query).ended;
+
+	if (!tap_is_merged(&query->tap)) {
+		if (!tap_merge(&query->tap, query->world->monitor, SLICE_ROWS, error))
+			return false;
+		if (!tap_is_merged(&query->tap))
+			return !query->plan->heading.streamed || upper_advance(query->upper, 0, error);
+	}
+
+	int64_t until = MIN(upper_horizon(query->upper, SLICE_TICKS), ended);
+
+	query->working = until < ended;
+	return upper_advance(query->upper, until, error) && (query->working || conclude(query, ended, error));
+}
+
+void standing_work(struct standing *query, size_t memory)
+{
+	struct error error;
+
+	upper_set_memory(query->upper, memory);
+	if (!work(query, &error))
+		standing_fail(query, &error);
+	else if (upper_is_done(query->upper) && !query->working)
+		query->leaving = true; /* its LIMIT was its last answer */
+}
+
+bool standing_save(struct standing *query, bool last, struct error *error)
+{
+	if (!query->stored.id || !query->upper)
+		return true;
+	return upper_save(query->upper, error) && (!last || store_latest(query, error));
+}
+
+bool standing_listen(struct standing *query, struct client *client, bool once)
+{
+	struct listener *listener = malloc(sizeof *listener);
+
+	if (!listener)
+		return false;
+	*listener = (struct listener){ client, once, query->listeners };
+	query->listeners = listener;
+	return true;
+}
+
+bool standing_forget(struct standing *query, const struct client *client)
+{
+	for (struct listener **link = &query->listeners, *listener; (listener = *link); link = &listener->next) {
+		if (listener->client == client) {
+			*link = listener->next;
+			free(listener);
+			return true;
+		}
+	}
+	return false;
+}

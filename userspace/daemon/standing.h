@@ -1,0 +1,85 @@
+/* One query in the daemon: its share of each switch, its answers and who hears of them, and its state in the store. */
+#pragma once
+
+#include "userspace/control/server.h"
+#include "userspace/engine/tap.h"
+#include "userspace/store/batch.h"
+
+enum standing_state {
+	STANDING_STARTING, /* it begins at the next flip */
+	STANDING_RUNNING,
+	STANDING_FAILED,
+};
+
+/* What all queries are given. */
+struct standing_world {
+	struct monitor *monitor;
+	struct batch *batch; /* being gathered */
+	struct budget answers;
+	struct iface_names *ifaces;
+};
+
+struct listener {
+	struct client *client;
+	bool once; /* it waits for one answer */
+	struct listener *next;
+};
+
+struct standing {
+	struct sink sink;
+	struct keeper keeper;
+	struct notices notices;
+	struct standing_world *world;
+
+	struct stored_query stored; /* an id of 0 is a one-off query, which is never stored */
+	char name[QUERY_NAME_LIMIT + 1];
+	struct plan *plan;
+	enum standing_state state;
+	bool leaving;        /* it ends with the next half to be merged. Set only between switches. */
+	bool wants_to_leave; /* then */
+	uint64_t ended;      /* that half's stamp, once it has */
+	bool previews;       /* its client redraws provisional answers */
+	bool working;        /* its share of this switch is not done */
+	int64_t previewed;
+	struct error failure;
+
+	size_t reserve; /* memory that is its own; it borrows any more */
+	struct budget budget;
+	struct upper *upper;
+	struct tap tap;
+	struct recorder recorder;
+	struct block *latest;
+	bool latest_stored;
+	struct listener *listeners;
+	struct standing *next;
+};
+
+/* Compiles it. `stored` is copied; its id and lineages may be set later. NULL on error. */
+struct standing *standing_new(struct standing_world *world, const struct stored_query *stored, bool registered,
+			      struct error *error);
+/* Tells its listeners that it has ended, with `why` if that is not NULL. */
+void standing_free(struct standing *query, const struct error *why);
+
+/* Gives it an empty upper half, once its lineages are set. */
+bool standing_open(struct standing *query, struct error *error);
+/* Then, for each string that the store has of it. */
+bool standing_restore(struct standing *query, int64_t piece, const uint8_t *bytes, size_t size, struct error *error);
+/* It has given its last answer: frees its state, and tells its listeners. */
+void standing_end(struct standing *query);
+/* It has failed for good: frees its state, and tells everybody. */
+void standing_fail(struct standing *query, const struct error *error);
+
+/* The memory that it takes of the common pool now. */
+size_t standing_memory(const struct standing *query);
+
+/* After monitor_wait. */
+void standing_begin_switch(struct standing *query);
+/* Does a bounded slice of its share, within `memory`. When that was the last, `working` is false. */
+void standing_work(struct standing *query, size_t memory);
+/* Adds the state that has changed to the batch. With `last`, a total's latest answer is stored too. */
+bool standing_save(struct standing *query, bool last, struct error *error);
+
+/* False without memory. */
+bool standing_listen(struct standing *query, struct client *client, bool once);
+/* Whether the client was listening. */
+bool standing_forget(struct standing *query, const struct client *client);

@@ -1,0 +1,41 @@
+/* Joins a query's upper half to the kernel's counters, for one-off queries and the daemon alike. A query begins and
+ * ends at a flip, so it counts whole halves. */
+#pragma once
+
+#include "cql/exec/upper.h"
+#include "userspace/kernel/sweep.h"
+
+/* A switch waits for running programs, so they are kept at least this far apart. */
+#define SWITCH_SOONEST (100 * MILLISECOND)
+
+enum { TAP_SCAN_LIMIT = 2 };
+
+struct tap_scan {
+	struct sweep sweep;
+	struct tap *tap;
+};
+
+struct tap {
+	const struct plan *plan;
+	struct upper *upper;
+	struct tap_scan scans[TAP_SCAN_LIMIT];
+};
+
+/* `lineages` has one for each scan. The tap must not move afterwards. */
+void tap_set_up(struct tap *tap, const struct plan *plan, struct upper *upper, const uint32_t *lineages);
+/* The query begins with the half that has just gone live. */
+void tap_start(struct tap *tap, const struct monitor *monitor);
+
+/* After monitor_wait: merges the old half, about `rows` at a call, until it `is_merged`. */
+void tap_begin(struct tap *tap, const struct monitor *monitor);
+bool tap_merge(struct tap *tap, const struct monitor *monitor, size_t rows, struct error *error);
+bool tap_is_merged(const struct tap *tap);
+/* Then, with every tick up to the half's end answered: goes on in the new half's time, if the clock was stepped. */
+bool tap_follow_clock(struct tap *tap, const struct monitor *monitor, struct error *error);
+/* Or else: the query ends with that half. */
+bool tap_finish(struct tap *tap, const struct monitor *monitor, struct error *error);
+
+/* The epoch for the next half: the present one, unless the real clock has been stepped. */
+int64_t tap_next_epoch(const struct monitor *monitor, struct notices *notices);
+/* How long after the last switch began the next is due, for ticks `slide` apart, or with 0 for none. */
+int64_t tap_switch_delay(const struct monitor *monitor, int64_t slide);

@@ -1,0 +1,277 @@
+/* Changes what the monitor counts: new counters are staged, programs for them loaded, and only then is anything
+ * swapped. */
+#include <bpf/bpf.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "cql/types/size.h"
+#include "userspace/kernel/clock.h"
+#include "userspace/kernel/linker.h"
+#include "userspace/kernel/monitor.h"
+
+struct arrangement {
+	struct compiler compiler; /* for its arena, and to give up */
+	struct monitor *monitor;
+	const struct wish *wishes;
+	size_t count;
+	unsigned gates;
+	struct counter_spec specs[COUNTER_LIMIT];
+	int maps[MAP_LIMIT];
+	int programs[GATE_COUNT];
+	struct manifest *manifest; /* scratch */
+	uint32_t *slots, *wanted;  /* scratch, as for sizing_bytes */
+	bool changed;
+};
+
+/* New and growing tables leave an eighth free, so that there is always room to replace one. */
+static size_t free_bytes(const struct monitor *monitor, bool replacing)
+{
+	size_t taken = monitor->table_bytes + sizeof(struct manifest) + (replacing ? 0 : monitor->shares.tables / 8);
+
+	return taken < monitor->shares.tables ? monitor->shares.tables - taken : 0;
+}
+
+__attribute__((noreturn)) static void refuse_memory(struct arrangement *arrangement, const struct layouts *layouts)
+{
+	const struct monitor *monitor = arrangement->monitor;
+	char sizes[3][SIZE_TEXT_SIZE];
+
+	error_set(arrangement->compiler.error, monitor->runtime ? ERROR_RUNTIME : ERROR_USAGE,
+		  "on %zu CPUs its smallest kernel tables take %s, and the memory budget has %s left of %s for tables; "
+		  "raise %s",
+		  monitor->cpu_count,
+		  size_format(sizing_bytes(layouts, arrangement->wanted, monitor->cpu_count), sizes[0]),
+		  size_format(free_bytes(monitor, false), sizes[1]), size_format(monitor->shares.tables, sizes[2]),
+		  monitor->runtime ? "max_memory" : "--max-memory");
+	compiler_abandon(&arrangement->compiler);
+}
+
+/* Plain rows leave half of a shared ring to the spills that keep other queries exact. */
+static struct counter *stage(struct arrangement *arrangement, const struct wish *wish, struct error *error)
+{
+	struct monitor *monitor = arrangement->monitor;
+	struct manifest *manifest = arrangement->manifest;
+	unsigned live = monitor_live_half(monitor);
+
+	manifest->id = monitor->control->next_id++;
+	manifest->lineage = wish->lineage;
+	manifest->cpu_count = (uint32_t)monitor->cpu_count;
+
+	struct counter *counter =
+		counter_create(manifest, arrangement->wanted,
+			       monitor->runtime && wish->lower->single ? (uint32_t)monitor->ring.size / 2 : 0, error);
+
+	if (!counter)
+		return NULL;
+	counter_prime(counter, live, monitor->control->stamps[live], clock_boot() + monitor_epoch(monitor));
+	counter->staged = true;
+	counter->next = monitor->counters;
+	monitor->counters = counter;
+	monitor->table_bytes += counter->array.size;
+	return counter;
+}
+
+/* Sets `slots` to what a counter has, and `wanted` to what its load asks for. */
+static void weigh(struct arrangement *arrangement, const struct wish *wish, const struct layouts *layouts,
+		  struct counter *counter)
+{
+	const struct monitor *monitor = arrangement->monitor;
+	uint32_t start[2];
+
+	sizing_start(wish->lower, layouts, monitor->cpu_count, wish->room, start);
+	for (size_t i = 0; i < layouts->count * monitor->cpu_count; i++) {
+		size_t table = i / monitor->cpu_count;
+		bool has = counter && table < counter->table_count;
+
+		arrangement->slots[i] =
+			has ? table_slots(&counter->tables[table], i % monitor->cpu_count) : start[table];
+		arrangement->wanted[i] = has && monitor->loads_noted
+						 ? sizing_wish(&counter->loads[i], arrangement->slots[i], start[table])
+						 : arrangement->slots[i];
+	}
+}
+
+/* The counter that is to serve a wish. One that could not be resized serves on as it is. */
+static struct counter *provide(struct arrangement *arrangement, const struct wish *wish, const struct layouts *layouts)
+{
+	struct monitor *monitor = arrangement->monitor;
+	struct counter *counter = monitor_counter(monitor, wish->lineage), *made;
+	size_t size = layouts->count * monitor->cpu_count * sizeof *arrangement->slots;
+	struct error ignored;
+
+	counter_describe(&arrangement->manifest->form, wish, layouts);
+	weigh(arrangement, wish, layouts, counter);
+	// NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): a form's padding is zeroed
+	if (counter && !memcmp(&counter->manifest->form, &arrangement->manifest->form, sizeof(struct counter_form))) {
+		bool grows = sizing_bytes(layouts, arrangement->wanted, monitor->cpu_count) > counter->array.size;
+		bool resizes = sizing_fit(layouts, arrangement->slots, arrangement->wanted, monitor->cpu_count,
+					  free_bytes(monitor, !grows || !monitor->runtime)) &&
+			       memcmp(arrangement->slots, arrangement->wanted, size) != 0;
+
+		made = resizes ? stage(arrangement, wish, &ignored) : NULL;
+		return made ? made : counter;
+	}
+	if (!sizing_fit(layouts, NULL, arrangement->wanted, monitor->cpu_count, free_bytes(monitor, counter)))
+		refuse_memory(arrangement, layouts);
+	made = stage(arrangement, wish, arrangement->compiler.error);
+	if (!made)
+		compiler_abandon(&arrangement->compiler);
+	return made;
+}
+
+static void provide_all(struct arrangement *arrangement)
+{
+	struct arena *arena = arrangement->compiler.arena;
+	struct monitor *monitor = arrangement->monitor;
+
+	arrangement->slots = arena_new(arena, uint32_t, 2 * monitor->cpu_count);
+	arrangement->wanted = arena_new(arena, uint32_t, 2 * monitor->cpu_count);
+	for (size_t i = 0; i < arrangement->count; i++) {
+		const struct wish *wish = &arrangement->wishes[i];
+		struct layouts *layouts = arena_new(arena, struct layouts, 1);
+
+		*layouts = lower_lay_out(arena, wish->lower, wish->pane_length);
+
+		struct counter *counter = provide(arrangement, wish, layouts);
+		const struct table_place *places = counter->manifest->places;
+
+		counter->wanted = true;
+		arrangement->specs[i] =
+			(struct counter_spec){ wish->lower, layouts, wish->pane_length, { places[0], places[1] } };
+		arrangement->maps[MAP_FIRST_COUNTER + i] = counter->array.descriptor;
+	}
+	for (const struct counter *counter = monitor->counters; counter; counter = counter->next)
+		arrangement->changed |= counter->staged || (!counter->wanted && !counter->retired);
+}
+
+static bool reads_direction(const struct arrangement *arrangement)
+{
+	for (size_t i = 0; i < arrangement->count; i++)
+		if (lower_reads(arrangement->wishes[i].lower, PACKET_FIELD(direction)))
+			return true;
+	return false;
+}
+
+static int load_program(struct arrangement *arrangement, size_t gate)
+{
+	struct monitor *monitor = arrangement->monitor;
+	struct program_spec spec = { gate_variant(gate), (uint32_t)(2 * monitor->cpu_count), arrangement->specs,
+				     arrangement->count };
+	struct error *error = arrangement->compiler.error;
+	struct arena arena = { 0 };
+	struct program program;
+	int loaded = -1;
+
+	/* One program serves both directions where it can, and is verified once. */
+	if (spec.variant.direction == DIRECTION_OUT && arrangement->programs[gate - 1] >= 0 &&
+	    !reads_direction(arrangement))
+		return arrangement->programs[gate - 1];
+	if (program_emit(&arena, &spec, &program, error))
+		loaded = linker_load(monitor->linker, &program, spec.variant.xdp, arrangement->maps, error);
+	arena_free(&arena);
+	monitor->program_refused |= loaded < 0 && error->kind == ERROR_RUNTIME;
+	return loaded;
+}
+
+static void prepare(struct compiler *compiler)
+{
+	struct arrangement *arrangement = (struct arrangement *)compiler;
+	struct monitor *monitor = arrangement->monitor;
+
+	provide_all(arrangement);
+	for (size_t gate = 0; gate < GATE_COUNT; gate++) {
+		if (!(arrangement->gates >> gate & 1) || (!arrangement->changed && monitor->open_gates >> gate & 1))
+			continue;
+		if (monitor->gates[gate] < 0)
+			monitor->gates[gate] = gate_open(monitor->runtime, gate, compiler->error);
+		if (monitor->gates[gate] >= 0)
+			arrangement->programs[gate] = load_program(arrangement, gate);
+		if (arrangement->programs[gate] < 0)
+			compiler_abandon(compiler);
+	}
+	for (const struct counter *counter = monitor->counters; counter; counter = counter->next)
+		if (counter->staged && !monitor_pin(monitor, counter, compiler->error))
+			compiler_abandon(compiler);
+}
+
+/* A gate that no hook uses is emptied, or its old program would keep old tables alive. */
+static bool swap_programs(struct arrangement *arrangement, struct error *error)
+{
+	struct monitor *monitor = arrangement->monitor;
+	int failure = 0;
+
+	for (size_t gate = 0; gate < GATE_COUNT; gate++) {
+		int code = 0;
+
+		if (!monitor->arranged && monitor->runtime && monitor->gates[gate] < 0)
+			monitor->gates[gate] = MAX(gate_find(monitor->runtime, gate), -1);
+		if (arrangement->programs[gate] >= 0)
+			code = bpf_map_update_elem(monitor->gates[gate], &(__u32){ 0 }, &arrangement->programs[gate],
+						   BPF_ANY);
+		if (code || (!(arrangement->gates >> gate & 1) && monitor->gates[gate] >= 0))
+			bpf_map_delete_elem(monitor->gates[gate], &(__u32){ 0 });
+		if (code) {
+			arrangement->gates &= ~(1U << gate);
+			failure = code;
+		}
+	}
+	monitor->open_gates = arrangement->gates;
+	monitor->arranged = true;
+	return !failure || error_system(error, -failure, "cannot start the BPF program");
+}
+
+/* The wait keeps a program that still counts into a retired counter from seeing the next flip. */
+static bool install(struct arrangement *arrangement, struct error *error)
+{
+	struct monitor *monitor = arrangement->monitor;
+	bool retiring = false, swapped = swap_programs(arrangement, error);
+
+	for (struct counter *counter = monitor->counters; counter; counter = counter->next) {
+		if (!counter->wanted && !counter->retired) {
+			counter->retired = monitor->control->stamps[monitor_live_half(monitor)];
+			retiring = true;
+		}
+		counter->staged = false;
+	}
+	return (!retiring || monitor_barrier(monitor, error)) && swapped;
+}
+
+bool monitor_arrange(struct monitor *monitor, const struct wish *wishes, size_t count, unsigned gates,
+		     struct error *error)
+{
+	struct arena arena = { 0 };
+	struct manifest manifest = { 0 };
+	struct arrangement arrangement = {
+		{ .arena = &arena, .error = error },
+		monitor,
+		wishes,
+		count,
+		gates,
+		.maps = { [MAP_CONTROL] = monitor->shared.descriptor, [MAP_RING] = monitor->ring.descriptor },
+		.manifest = &manifest,
+	};
+
+	if (count > COUNTER_LIMIT)
+		return error_set(error, ERROR_RUNTIME, "the kernel can count into at most %d different tables",
+				 COUNTER_LIMIT);
+	memset(arrangement.programs, -1, sizeof arrangement.programs);
+	for (struct counter *counter = monitor->counters; counter; counter = counter->next)
+		counter->wanted = false;
+
+	bool good = compiler_run(&arrangement.compiler, prepare) && install(&arrangement, error);
+
+	for (struct counter *counter = monitor->counters, *next; counter; counter = next) {
+		next = counter->next;
+		if (counter->staged)
+			monitor_discard(monitor, counter);
+	}
+	for (size_t gate = 0; gate < GATE_COUNT; gate++)
+		if (arrangement.programs[gate] >= 0 &&
+		    (!gate || arrangement.programs[gate] != arrangement.programs[gate - 1]))
+			close(arrangement.programs[gate]);
+	monitor->loads_noted = false;
+	arena_free(&arena);
+	return good;
+}
