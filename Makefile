@@ -1,6 +1,7 @@
 VERSION := 0.1.0
 BUILD ?= build
 PREFIX ?= /usr/local
+UNIT_FOLDER ?= $(PREFIX)/lib/systemd/system
 CLANG ?= clang
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
@@ -40,7 +41,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install uninstall clean help build-packages manual-packages
+.PHONY: all install uninstall deb clean help build-packages manual-packages
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/pktql $(SERVICE_PROGRAMS) ## Build pktql, pktqld and pktql-load in build/
@@ -80,14 +81,37 @@ $(BUILD)/man/%: docs/man/%.scd | manual-packages
 
 installed_manual = $(DESTDIR)$(PREFIX)/share/man/man$(subst .,,$(suffix $1))/$(notdir $1)
 
-install: all $(MANUALS) ## Install the programs and their manuals under PREFIX (/usr/local)
+SYSTEMD_UNITS := $(wildcard dist/systemd/*)
+COMPLETIONS = $(DESTDIR)$(PREFIX)/share/bash-completion/completions
+
+install: all $(MANUALS) ## Install the programs, manuals, completion and systemd units under PREFIX (/usr/local)
 	install -D $(BUILD)/pktql $(DESTDIR)$(PREFIX)/bin/pktql
 	install -D -t $(DESTDIR)$(PREFIX)/sbin $(SERVICE_PROGRAMS)
 	$(foreach page,$(MANUALS),install -D -m 644 $(page) $(call installed_manual,$(page)) &&) true
+	install -D -m 644 -t $(DESTDIR)$(UNIT_FOLDER) $(SYSTEMD_UNITS)
+	install -D -m 644 dist/sysusers.conf $(DESTDIR)$(PREFIX)/lib/sysusers.d/pktql.conf
+	install -D -m 644 dist/tmpfiles.conf $(DESTDIR)$(PREFIX)/lib/tmpfiles.d/pktql.conf
+	install -D -m 644 dist/completion.bash $(COMPLETIONS)/pktql
+	ln -sf pktql $(COMPLETIONS)/pktqld
+	ln -sf pktql $(COMPLETIONS)/pktql-load
 
 uninstall: ## Remove what install put there
-	rm -f $(DESTDIR)$(PREFIX)/bin/pktql $(SERVICE_PROGRAMS:$(BUILD)/%=$(DESTDIR)$(PREFIX)/sbin/%)
+	rm -f $(addprefix $(DESTDIR)$(PREFIX)/,bin/pktql sbin/pktqld sbin/pktql-load)
 	rm -f $(foreach page,$(MANUALS),$(call installed_manual,$(page)))
+	rm -f $(SYSTEMD_UNITS:dist/systemd/%=$(DESTDIR)$(UNIT_FOLDER)/%)
+	rm -f $(addprefix $(DESTDIR)$(PREFIX)/lib/,sysusers.d/pktql.conf tmpfiles.d/pktql.conf)
+	rm -f $(addprefix $(COMPLETIONS)/,pktql pktqld pktql-load)
+
+# dpkg-buildpackage writes in and beside the sources, so it gets a copy, and none of this make's settings.
+deb: ## Build a Debian package in build/deb/
+	@$(call provide,$(BUILD_PACKAGES) build-essential debhelper scdoc)
+	@echo 'Building the package'
+	@rm -rf $(BUILD)/deb
+	@mkdir -p $(BUILD)/deb/source
+	@cp -R Makefile LICENSE *.md bpf cql userspace tools docs dist debian $(BUILD)/deb/source
+	@cd $(BUILD)/deb/source && env -u MAKEFLAGS -u MAKELEVEL -u BUILD -u DESTDIR \
+		dpkg-buildpackage --build=binary --no-sign >../log 2>&1 || { tail -n 30 ../log >&2; exit 1; }
+	@ls $(BUILD)/deb/pktql_$(VERSION)_*.deb
 
 clean: ## Remove the build folder
 	rm -rf $(BUILD)

@@ -5,7 +5,8 @@ LINT_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev clang-format clang-tidy shellch
 code = $(sort $(shell find bpf cql userspace tools tests -type f -name '$1'))
 C_FILES = $(call code,*.[ch])
 TIDIED := $(patsubst %.c,$(BUILD)/%.tidy,$(call code,*.c))
-SHELL_FILES = .ci/run $(call code,*.sh) $(call code,*.bash) $(call code,*.bats)
+SHELL_FILES = .ci/run dist/completion.bash debian/pktql.prerm debian/pktql.postrm \
+	$(call code,*.sh) $(call code,*.bash) $(call code,*.bats)
 
 .PHONY: lint format checks check-format check-layers check-shell check-python
 

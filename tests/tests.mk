@@ -5,6 +5,7 @@ DEMO_PACKAGES := $(BUILD_PACKAGES) iproute2 ethtool
 TEST_PACKAGES := $(DEMO_PACKAGES) python3 procps libcmocka-dev libclang-rt-dev llvm bats bpftool jq scdoc tshark \
 	prometheus sqlite3 curl
 KERNEL_PACKAGES := $(TEST_PACKAGES) qemu-system-x86 busybox-static cpio kmod
+SYSTEM_PACKAGES := $(DEMO_PACKAGES) bats bpftool jq curl debootstrap systemd-container
 BENCH_PACKAGES := $(DEMO_PACKAGES) python3 tcpdump
 
 FUZZ_SECONDS ?= 60
@@ -24,7 +25,7 @@ SANITIZED = BUILD=$(BUILD)/sanitize CC=$(CLANG) CFLAGS='$(SANITIZE)'
 export PKTQL_BUILD := $(abspath $(BUILD))
 export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: demo test fuzz test-kernels bench test-programs fuzzers
+.PHONY: demo test fuzz test-kernels test-system bench test-programs fuzzers
 
 $(UNITS): %: %.o $(LIBRARY)
 	$(CC) $(CFLAGS) $^ $(LINK_WITH) -lcmocka -o $@
@@ -61,6 +62,12 @@ test-kernels: ## Run the BPF and live tests on Debian 12's own kernel, in qemu
 	@$(call provide,$(KERNEL_PACKAGES))
 	@$(MAKE) -s $(PARALLEL) test-programs
 	@tests/vm/run.sh python3 -m tests.harness kernel $(ONLY)
+
+test-system: deb ## Install the package under a real systemd, in a container, then use it and purge it; needs root
+	@$(call provide,$(SYSTEM_PACKAGES))
+	@$(MAKE) -s $(PARALLEL) $(BUILD)/tests/tools/traffic
+	@tests/system/tree.sh $(BUILD)/system/tree $(BUILD)/deb/pktql_$(VERSION)_*.deb
+	@bats --print-output-on-failure tests/system
 
 bench: ## Measure the speed targets beside their peers; needs root
 	@$(call provide,$(BENCH_PACKAGES))

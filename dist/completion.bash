@@ -1,0 +1,90 @@
+# Bash completion for pktql, pktqld and pktql-load. Options come from each command's own --help.
+
+# Offers the lines of stdin that fit. They may be anybody's text, so nothing expands them.
+_pktql_offer() {
+	local word
+
+	while IFS= read -r word; do
+		[[ -n $word && $word == "$cur"* ]] && COMPREPLY+=("$(printf %q "$word")")
+	done
+}
+
+_pktql_words() {
+	_pktql_offer < <(printf '%s\n' "$@")
+}
+
+_pktql_interfaces() {
+	local paths=(/sys/class/net/*/)
+
+	paths=("${paths[@]%/}")
+	_pktql_words "${paths[@]##*/}"
+}
+
+# The first column of what a command lists.
+_pktql_listed() {
+	_pktql_offer < <(timeout 2 "$@" -o csv 2>/dev/null | sed '1d; s/,.*//')
+}
+
+_pktql_options() {
+	_pktql_offer < <("$@" --help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+' | sort -u)
+}
+
+# Fails unless the word is an option's value.
+_pktql_value() {
+	case $prev in
+	-i | --interface) _pktql_interfaces ;;
+	-o | --output) _pktql_words table csv json ;;
+	-Q | --direction) _pktql_words in out inout ;;
+	--mode) _pktql_words auto xdp tc ;;
+	--shed-above) _pktql_words never ;;
+	-r | --read | -f | --file | --config) compopt -o default ;;
+	--runtime-dir | --state-dir) compopt -o dirnames ;;
+	-d | --duration | --lateness | --max-memory | --metrics | --at | --from | --to) ;;
+	*) return 1 ;;
+	esac
+}
+
+_pktql() {
+	local cur=$2 prev=$3 program=${1/#\~/$HOME} command=${COMP_WORDS[1]}
+	local commands=(add check doctor examples explain fields history ls maps reload rm show status tail)
+
+	COMPREPLY=()
+	_pktql_value && return
+	[[ " ${commands[*]} " == *" $command "* ]] && ((COMP_CWORD > 1)) || command=
+	if [[ $cur == -* ]]; then
+		_pktql_options "$program" ${command:+"$command"}
+	elif ((COMP_CWORD == 1)); then
+		_pktql_words "${commands[@]}"
+	else
+		case $command in
+		history | maps | rm | show | tail) _pktql_listed "$program" ls ;;
+		examples) _pktql_listed "$program" examples ;;
+		doctor) _pktql_interfaces ;;
+		esac
+	fi
+}
+
+_pktqld() {
+	local cur=$2 prev=$3
+
+	COMPREPLY=()
+	_pktql_value || _pktql_options "${1/#\~/$HOME}"
+}
+
+_pktql_load() {
+	local cur=$2 prev=$3 program=${1/#\~/$HOME}
+
+	COMPREPLY=()
+	_pktql_value && return
+	if [[ $cur == -* ]]; then
+		_pktql_options "$program"
+	elif ((COMP_CWORD == 1)); then
+		_pktql_words attach detach status prepare
+	elif [[ ${COMP_WORDS[1]} == @(attach|detach) ]]; then
+		_pktql_interfaces
+	fi
+}
+
+complete -F _pktql pktql
+complete -F _pktqld pktqld
+complete -F _pktql_load pktql-load
