@@ -1,0 +1,47 @@
+# A container with a real systemd, shared by the tests of one file. It is the test host `near` of tests/live/lab.bash.
+
+bats_require_minimum_version 1.7.0
+SHARED_LAB=${LAB:-}
+# shellcheck source=tests/live/lab.bash
+source "$BATS_TEST_DIRNAME/../live/lab.bash"
+export LAB=${SHARED_LAB:-$LAB}
+
+# inside COMMAND...: as root in the container.
+inside() {
+	nsenter --target "$INIT" --all env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin DEBIAN_FRONTEND=noninteractive "$@"
+}
+
+find_init() {
+	INIT=$(find "$CGROUP" -path '*/init.scope/cgroup.procs' -exec cat {} + 2>/dev/null | sed -n 1p)
+	[[ $INIT ]]
+}
+
+has_booted() {
+	[[ $(inside systemctl is-system-running 2>/dev/null) == @(running|degraded) ]]
+}
+
+container_boot() {
+	CGROUP=$(findmnt --noheadings --first-only --types cgroup2 --output TARGET)$(sed -n 's/^0:://p' /proc/self/cgroup)/$LAB
+	export CGROUP INIT
+	mkdir "$CGROUP"
+	"$BATS_TEST_DIRNAME/boot.sh" "$PKTQL_BUILD/system/tree" "$CGROUP" </dev/null &>"$PKTQL_BUILD/system/console" 3>&- &
+	disown
+	if ! wait_for find_init || ! wait_for has_booted; then
+		cat "$PKTQL_BUILD/system/console"
+		return 1
+	fi
+	ip netns attach "$LAB-near" "$INIT"
+}
+
+is_empty() {
+	grep -q 'populated 0' "$CGROUP/cgroup.events"
+}
+
+container_destroy() {
+	if [[ -d ${CGROUP:-} ]]; then
+		echo 1 >"$CGROUP/cgroup.kill"
+		wait_for is_empty
+		find "$CGROUP" -depth -type d -delete
+	fi
+	lab_destroy
+}
