@@ -20,6 +20,7 @@ struct remote {
 	struct console console;
 	struct options *options;
 	bool counting;
+	bool abandoned; /* nobody reads the output */
 	int64_t deadline; /* on the boot clock, once it is counting */
 };
 
@@ -92,7 +93,7 @@ static struct connection *open_remote(struct remote *remote, struct options *opt
 
 static bool close_remote(struct remote *remote, struct connection *connection, bool good, struct error *error)
 {
-	good = console_close(&remote->console, good, good, error);
+	good = console_close(&remote->console, good, good && !remote->abandoned, error);
 	connection_close(connection); /* it holds the output's heading */
 	return good;
 }
@@ -148,6 +149,7 @@ static bool follow(struct remote *remote, struct connection *connection, enum re
 			connection_stop(connection);
 			return receive_rest(remote, connection, error);
 		}
+		remote->abandoned = wake == WAKE_ABANDONED;
 		if (wake != WAKE_FRAME)
 			return true;
 		if (!connection_receive(connection, &remote->audience, &done, error))

@@ -1,4 +1,7 @@
-"""Measures the speed targets beside their peers, and checks the answers: python3 -m tests.bench [xdp|file|start]..."""
+"""Measures the speed targets beside their peers, and checks the answers:
+
+    python3 -m tests.bench [xdp|file|start|idle|sharing]...
+"""
 import os
 import pathlib
 import platform
@@ -7,10 +10,10 @@ import sys
 
 from tests.harness import lab
 
-from . import files, live
+from . import files, live, service
 from .report import Report
 
-PARTS = {'xdp': live.cost, 'file': files.top, 'start': live.start}
+PARTS = {'xdp': live.cost, 'file': files.top, 'start': live.start, 'idle': service.idle, 'sharing': service.sharing}
 
 
 def main():

@@ -92,8 +92,8 @@ has_stored() {
 collect() {
 	local name
 
+	printf '%s\n' "$@" | xargs -P 0 -n 1 pktql rm
 	for name; do
-		pktql rm "$name" >/dev/null
 		pktql history "$name" -o csv >"$name.csv"
 	done
 }

@@ -1,0 +1,58 @@
+/* Linked into a copy of pktqld with `ld --wrap`, this kills it at a chosen step. With KILL_AT='after monitor_flip 2'
+ * that is on the second return from that function, counting from when the file `armed` is in the current folder. */
+#include <bpf/bpf.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cql/exec/upper.h"
+#include "userspace/engine/tap.h"
+#include "userspace/store/store.h"
+#include "userspace/store/writer.h"
+
+static void pass(const char *point)
+{
+	static long passages; /* of the one chosen point, which only one thread reaches */
+	const char *chosen = getenv("KILL_AT");
+
+	if (chosen && !strncmp(chosen, point, strlen(point)) && !access("armed", F_OK) &&
+	    ++passages == strtol(chosen + strlen(point), NULL, 10))
+		kill(getpid(), SIGKILL);
+}
+
+static void pass_on_return(const char *const *point)
+{
+	pass(*point);
+}
+
+/* tests/service.mk finds the steps by this macro's name. The declarations check each against its header. */
+#define STEP(type, name, arguments, ...)                                                                               \
+	__typeof__(name) __real_##name, __wrap_##name;                                                                 \
+	type __wrap_##name(__VA_ARGS__)                                                                                \
+	{                                                                                                              \
+		__attribute__((cleanup(pass_on_return), unused)) const char *const after = "after " #name " ";         \
+		pass("before " #name " ");                                                                             \
+		return __real_##name arguments;                                                                        \
+	}
+
+STEP(bool, monitor_arrange, (monitor, wishes, count, gates, error), struct monitor *monitor, const struct wish *wishes,
+     size_t count, unsigned gates, struct error *error)
+STEP(void, monitor_flip, (monitor, epoch), struct monitor *monitor, int64_t epoch)
+STEP(bool, monitor_wait, (monitor, error), struct monitor *monitor, struct error *error)
+STEP(bool, tap_merge, (tap, monitor, rows, error), struct tap *tap, const struct monitor *monitor, size_t rows,
+     struct error *error)
+STEP(bool, upper_advance, (upper, time, error), struct upper *upper, int64_t time, struct error *error)
+STEP(bool, upper_save, (upper, error), struct upper *upper, struct error *error)
+STEP(void, monitor_note_loads, (monitor, spilled, overflowed), struct monitor *monitor, uint64_t *spilled,
+     uint64_t *overflowed)
+STEP(void, writer_submit, (writer, batch, limit), struct writer *writer, const struct batch *batch, size_t limit)
+STEP(bool, store_commit, (store, batch, limit, size, error), struct store *store, const struct batch *batch,
+     size_t limit, size_t *size, struct error *error)
+STEP(bool, writer_collect, (writer, size, error), struct writer *writer, size_t *size, struct error *error)
+STEP(void, monitor_clear, (monitor), struct monitor *monitor)
+STEP(void, table_clear, (table, half), struct table *table, unsigned half)
+STEP(void, ring_release, (ring, position), struct ring *ring, unsigned long position)
+STEP(bool, runtime_pin, (runtime, name, descriptor, error), const struct runtime *runtime, const char *name,
+     int descriptor, struct error *error)
+STEP(int, bpf_map_update_elem, (map, key, value, flags), int map, const void *key, const void *value, __u64 flags)
