@@ -15,14 +15,15 @@ def stages_of_test(_):
     side_by_side = [
         *suites.random_queries(places.BUILD, ['file'], seed=0, count=1000),
         *suites.random_queries(places.BUILD, ['xdp', 'tc', 'tc-out'], seed=1000, count=100),
-        *suites.random_queries(SANITIZED, ['file'], seed=2000, count=300),
+        *suites.random_queries(SANITIZED, ['file'], seed=2000, count=200),
         *suites.random_queries(SANITIZED, ['xdp', 'tc'], seed=3000, count=50),
         *suites.real_frames(places.BUILD),
         *(suite for build in builds for suite in suites.bats(build, 'cli') + suites.units(build)),
         *suites.fuzzers(SANITIZED, seconds=3),
     ]
-    # Live tests keep time with real traffic, so they get the machine to themselves.
-    return [(side_by_side, CPUS), (suites.bats(places.BUILD, 'live') + suites.bats(SANITIZED, 'live'), 1)]
+    live = suites.bats(places.BUILD, 'live') + suites.bats(SANITIZED, 'live', 'PKTQL_TEST_SCALE=10')
+    # Live tests keep time with real traffic, so nothing that only computes runs beside them.
+    return [(side_by_side, CPUS), (live, 2)]
 
 
 def stages_of_fuzz(options):

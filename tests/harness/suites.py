@@ -39,9 +39,14 @@ class Suite:
                                      stdout=output, stderr=subprocess.STDOUT)
             output.seek(0)
             result = self.count(output.read(), status)
-            for report in pathlib.Path(reports).iterdir():
-                result.fail(report.read_text(errors='replace')[:6000])
+            for report in distinct_reports(reports):
+                result.fail(report[:6000])
         return result, time.monotonic() - start
+
+
+def distinct_reports(folder):
+    reports = [path.read_text(errors='replace') for path in pathlib.Path(folder).iterdir()]
+    return {report.rpartition('SUMMARY:')[2].partition('\n')[0]: report for report in reports}.values()
 
 
 def files(pattern):
@@ -52,8 +57,8 @@ def units(build):
     return [Suite(str(path), build, [build / path.with_suffix('')]) for path in files('tests/unit/*_test.c')]
 
 
-def bats(build, folder):
-    return [Suite(str(path), build, ['bats', '--tap', '--print-output-on-failure', path])
+def bats(build, folder, *settings):
+    return [Suite(str(path), build, ['env', *settings, 'bats', '--tap', '--print-output-on-failure', path])
             for path in files(f'tests/{folder}/*.bats')]
 
 

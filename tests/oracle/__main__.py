@@ -64,7 +64,7 @@ def check_seeds(options, seeds):
                 faults.append(f'seed {seed}: {textwrap.shorten(query.cql, 1000)}\n{fault}\nagain: PKTQL_BUILD='
                               f'{places.BUILD} python3 -m tests.oracle random {options.path} --seed {seed} --show\n')
     if faults:
-        raise answers.Mismatch('\n'.join(faults))
+        raise answers.Mismatch(f'{len(faults)} do not; the shortest:\n' + ''.join(sorted(faults, key=len)[:3]))
 
 
 def random_tests(options):
