@@ -10,4 +10,4 @@ enum {
 };
 
 /* NULL on error. The tree lives in the arena and does not point into `text`. */
-struct ast_select *parse_query(struct arena *arena, const char *text, size_t length, struct error *error);
+struct ast_script *parse_script(struct arena *arena, const char *text, size_t length, struct error *error);

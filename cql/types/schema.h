@@ -1,0 +1,26 @@
+/* The columns of a stream or table that comes from outside. */
+#pragma once
+
+#include "cql/types/value.h"
+
+enum { SCHEMA_COLUMN_LIMIT = 4096, SCHEMA_TEXT_LIMIT = 1 << 20 /* bytes of one TEXT value, which holds no NUL */ };
+
+struct schema_column {
+	const char *name;
+	enum type type;
+	const char *path; /* XPath, or NULL */
+};
+
+struct schema {
+	const char *name;
+	const struct schema_column *columns;
+	size_t count;
+	const char *element; /* of each row in XML, or NULL */
+	bool table;
+	/* A table whose first two columns are its TIME and a TEXT that is "+" or "-". */
+	bool change_log;
+};
+
+/* The place of the column that is a stream's or change log's time: the first TIME column called ts, else time, else
+ * timestamp, in any case. The count if there is none. */
+size_t schema_time(const struct schema *schema);

@@ -1,0 +1,40 @@
+/* Reads a stream or table from CSV, JSON Lines or XML, in a file or a pipe. The content tells which. */
+#pragma once
+
+#include "cql/types/error.h"
+#include "cql/types/schema.h"
+
+enum rows_status {
+	ROWS_MORE, /* perhaps with no rows, if a pipe has none now */
+	ROWS_END,
+	ROWS_FAILED, /* the rest cannot be read; the error names the file, the cause and the place */
+};
+
+struct rows_options {
+	const char *name, *path;       /* `-` is stdin */
+	const struct schema *declared; /* by CREATE STREAM, or NULL: then names come from the header, types from the values */
+	bool table;
+	struct notices *notices; /* a bad row is reported with its line and column, and left out */
+};
+
+struct rows;
+
+/* With no declaration it reads enough to know the columns, and so may wait for a pipe's first rows. It copies what it
+ * needs of the options. */
+struct rows *rows_open(const struct rows_options *options, struct error *error);
+/* Takes NULL too. */
+void rows_close(struct rows *rows);
+
+const struct schema *rows_schema(const struct rows *rows);
+/* Before the first read: columns that are not wanted may be left NULL and unchecked. The time always is wanted, and a
+ * row without it is bad. */
+void rows_want(struct rows *rows, const bool *wanted);
+
+/* Fills up to `room` rows of the schema's width, valid until the next call. Each value has its column's type, or is
+ * NULL. They come only with ROWS_MORE. It never waits for a pipe, nor holds back rows that have arrived. */
+enum rows_status rows_read(struct rows *rows, struct value *values, size_t room, size_t *count, struct error *error);
+/* For a pipe, a descriptor to poll when a read gave no rows; -1 for a regular file. */
+int rows_descriptor(const struct rows *rows);
+/* In bytes; `total` is 0 for a pipe. */
+void rows_position(const struct rows *rows, uint64_t *done, uint64_t *total);
+uint64_t rows_bad_count(const struct rows *rows);
