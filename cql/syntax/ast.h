@@ -53,10 +53,10 @@ struct ast_order {
 enum ast_window_kind {
 	WINDOW_NONE,
 	WINDOW_UNBOUNDED, /* [RANGE UNBOUNDED] */
-	WINDOW_RANGE,	  /* TUMBLE is a RANGE with an equal SLIDE, and NOW a RANGE of 1s */
-	WINDOW_SINCE,	  /* from */
-	WINDOW_BETWEEN,	  /* [FROM from TO to] */
-	WINDOW_ROWS,	  /* rows, partitions */
+	WINDOW_RANGE,     /* TUMBLE is a RANGE with an equal SLIDE, and NOW a RANGE of 1s */
+	WINDOW_SINCE,     /* from */
+	WINDOW_BETWEEN,   /* [FROM from TO to] */
+	WINDOW_ROWS,      /* rows, partitions */
 };
 
 enum { WINDOW_DEFAULT_ROWS = 100000 };
@@ -89,7 +89,7 @@ struct ast_source {
 
 struct ast_select {
 	struct span span; /* of the word SELECT */
-	bool except;	  /* it follows EXCEPT rather than UNION ALL, if it is not the first */
+	bool except;      /* it follows EXCEPT rather than UNION ALL, if it is not the first */
 	bool distinct;
 	struct ast_item *items;
 	size_t item_count;
@@ -104,8 +104,8 @@ struct ast_select {
 /* A view, a stream, or a name given by WITH. */
 struct ast_definition {
 	const char *name;
-	struct span span;	 /* of the name */
-	struct span statement;	 /* all of a CREATE, without its `;` */
+	struct span span;        /* of the name */
+	struct span statement;   /* all of a CREATE, without its `;` */
 	struct ast_query *query; /* or NULL, and then */
 	struct schema schema;
 };
@@ -121,9 +121,10 @@ struct ast_query {
 	size_t select_count;
 	struct ast_order *orders;
 	size_t order_count;
-	int64_t limit;		       /* -1 for none */
+	int64_t limit;                  /* -1 for none */
 	int64_t every_rows, every_time; /* OUTPUT EVERY; 0 for none */
 	struct span every_span;
+	unsigned depth; /* of its deepest expression or subquery, leaving out what its names stand for */
 };
 
 /* Statements: the definitions in order, and the last query among them, or NULL if there is none. */

@@ -2,6 +2,7 @@
 
 #include "cql/syntax/keyword.h"
 #include "cql/syntax/parser.h"
+#include "cql/syntax/select.h"
 #include "cql/types/moment.h"
 #include "cql/types/nearest.h"
 
@@ -18,11 +19,6 @@ static const char *const comparators[] = { "=", "!=", "<", "<=", ">", ">=", "<<=
 static struct ast *parse_predicate(struct reader *reader);
 static struct ast *parse_unary(struct reader *reader);
 
-static _Noreturn void fail_too_deep(struct reader *reader, struct span span)
-{
-	reader_fail(reader, span, "the expression is nested more than %d levels deep", QUERY_DEPTH_LIMIT);
-}
-
 static struct ast *begin(struct reader *reader, enum ast_kind kind, const char *name, struct span mark)
 {
 	struct ast *node = arena_new(reader->arena, struct ast, 1);
@@ -31,13 +27,19 @@ static struct ast *begin(struct reader *reader, enum ast_kind kind, const char *
 	return node;
 }
 
+static void place_above(struct reader *reader, struct ast *node, unsigned depth)
+{
+	node->depth = MAX(node->depth, depth + 1);
+	reader->deepest = MAX(reader->deepest, node->depth);
+	if (node->depth > QUERY_DEPTH_LIMIT)
+		reader_too_deep(reader, node->mark, "expression");
+}
+
 /* Makes `child` count towards the depth and the span of `node`, and returns it. */
 static struct ast *adopt(struct reader *reader, struct ast *node, struct ast *child)
 {
-	node->depth = MAX(node->depth, child->depth + 1);
+	place_above(reader, node, child->depth);
 	node->span.start = MIN(node->span.start, child->span.start);
-	if (node->depth > QUERY_DEPTH_LIMIT)
-		fail_too_deep(reader, node->mark);
 	return child;
 }
 
@@ -101,7 +103,7 @@ bool expression_parse_duration(struct reader *reader, int64_t *duration)
 /* In `SELECT len * 2 d, ...` and `SELECT x * 1000 ms FROM`, the short word is an alias. */
 static bool precedes_short_alias(const struct reader *reader, const struct token *token)
 {
-	return reader->nesting == 1 && token->kind == TOKEN_NUMBER && is_unit(token + 1) &&
+	return reader->nesting == reader->query_nesting + 1 && token->kind == TOKEN_NUMBER && is_unit(token + 1) &&
 	       strlen(token[1].text) <= 2 && (token_is(token + 2, ",") || token_is(token + 2, "FROM"));
 }
 
@@ -146,7 +148,7 @@ static struct ast *parse_literal(struct reader *reader)
 }
 
 /* type := name | DOUBLE PRECISION */
-static enum type parse_type(struct reader *reader)
+enum type expression_parse_type(struct reader *reader)
 {
 	const struct token *name = reader_expect_name(reader, "a type");
 	enum type type = type_named(name->text, strlen(name->text));
@@ -177,7 +179,7 @@ static struct ast *parse_cast(struct reader *reader)
 	reader_expect(reader, "(");
 	add_argument(reader, node, expression_parse(reader));
 	reader_expect(reader, "AS");
-	node->type = parse_type(reader);
+	node->type = expression_parse_type(reader);
 	reader_expect(reader, ")");
 	return finish(reader, node);
 }
@@ -187,7 +189,7 @@ static struct ast *parse_typed_text(struct reader *reader)
 {
 	struct ast *node = begin(reader, AST_CAST, "cast", reader->token->span);
 
-	node->type = parse_type(reader);
+	node->type = expression_parse_type(reader);
 	add_argument(reader, node, parse_literal(reader));
 	return finish(reader, node);
 }
@@ -234,28 +236,28 @@ struct ast *expression_parse_star(struct reader *reader)
 }
 
 /* quantifier := [ALL | DISTINCT] */
-void expression_parse_quantifier(struct reader *reader)
+bool expression_parse_quantifier(struct reader *reader)
 {
-	if (token_is(reader->token, "DISTINCT") && !keyword_stands_alone(reader->token))
-		reader_refuse(reader, "DISTINCT");
-	if (token_is(reader->token, "ALL") && !keyword_stands_alone(reader->token))
-		reader_take(reader);
+	const struct token *word = reader->token;
+
+	if ((!token_is(word, "DISTINCT") && !token_is(word, "ALL")) || keyword_stands_alone(word))
+		return false;
+	return token_is(reader_take(reader), "DISTINCT");
 }
 
-void expression_refuse_subquery(struct reader *reader)
+struct ast *expression_parse_column(struct reader *reader)
 {
-	static const char *const openers[] = { "SELECT", "WITH", "ISTREAM", "DSTREAM", "RSTREAM", NULL };
-	const struct token *inner = reader->token + 1;
+	const struct token *name = reader_expect_name(reader, "a column");
 
-	if (token_is(reader->token, "(") && token_among(inner, openers) && !keyword_stands_alone(inner)) {
-		reader_take(reader);
-		reader_refuse(reader, "a subquery");
-	}
+	return begin(reader, AST_NAME, name->text, name->span);
 }
 
 static void open_bracket(struct reader *reader)
 {
-	expression_refuse_subquery(reader);
+	if (select_sees_subquery(reader))
+		reader_fail(reader, reader->token[1].span,
+			    "a query cannot stand for a value; join it, as in FROM s, (SELECT ...) AS q, or write x IN "
+			    "(query)");
 	reader_expect(reader, "(");
 }
 
@@ -272,13 +274,17 @@ static void parse_list(struct reader *reader, struct ast *node)
 /* arguments := ( ) | ( quantifier star ) | ( quantifier list */
 static void parse_arguments(struct reader *reader, struct ast *call)
 {
+	if (token_is(reader->token - 1, "EXISTS") && select_sees_subquery(reader))
+		reader_fail(reader, call->mark, "there is no EXISTS; write x IN (query) or x NOT IN (query)");
 	open_bracket(reader);
 	if (reader_accept(reader, ")"))
 		return;
-	expression_parse_quantifier(reader);
+	call->distinct = expression_parse_quantifier(reader);
 
 	struct ast *star = expression_parse_star(reader);
 
+	if (star && call->distinct)
+		reader_fail(reader, star->span, "DISTINCT needs the columns by name, as in COUNT(DISTINCT a, b)");
 	if (star) {
 		add_argument(reader, call, star);
 		reader_expect(reader, ")");
@@ -363,14 +369,14 @@ static struct ast *parse_prefixed(struct reader *reader, const char *name,
 }
 
 /* unary := - NUMBER | (- | + | ~) unary | NOT predicate | primary
- * Every cycle in the grammar passes through here, so this is where recursion is bounded. */
+ * Every cycle among expressions passes through here, so this is where recursion is bounded. */
 static struct ast *parse_unary(struct reader *reader)
 {
 	const struct token *first = reader->token;
 	struct ast *node;
 
 	if (++reader->nesting > QUERY_DEPTH_LIMIT)
-		fail_too_deep(reader, first->span);
+		reader_too_deep(reader, first->span, "expression");
 	if (token_is(first, "-") && first[1].kind == TOKEN_NUMBER &&
 	    (!is_unit(first + 2) || precedes_short_alias(reader, first + 1))) {
 		node = parse_negative_number(reader);
@@ -440,8 +446,8 @@ static struct ast *parse_is(struct reader *reader, struct ast *subject)
 	return negate_if(reader, negated, finish(reader, node));
 }
 
-/* match := [NOT] (IN ( list | IN arithmetic | BETWEEN arithmetic AND arithmetic | LIKE arithmetic [ESCAPE arithmetic])
- */
+/* match := [NOT] (IN subquery | IN ( list | IN arithmetic | BETWEEN arithmetic AND arithmetic
+ *                 | LIKE arithmetic [ESCAPE arithmetic]) */
 static struct ast *parse_match(struct reader *reader, struct ast *subject)
 {
 	bool negated = reader_accept(reader, "NOT");
@@ -449,10 +455,14 @@ static struct ast *parse_match(struct reader *reader, struct ast *subject)
 
 	if (reader_accept(reader, "IN")) {
 		node->name = "in";
-		if (token_is(reader->token, "(")) {
+		if (select_sees_subquery(reader)) {
+			node->kind = AST_IN_QUERY;
+			node->query = select_parse_subquery(reader);
+			place_above(reader, node, node->query->depth);
+		} else if (token_is(reader->token, "(")) {
 			/* A list can hold another with no unary open around it. */
 			reader->nesting++;
-			open_bracket(reader);
+			reader_take(reader);
 			parse_list(reader, node);
 			reader->nesting--;
 		} else {

@@ -9,7 +9,8 @@ struct ast *expression_parse(struct reader *reader);
 struct ast *expression_parse_star(struct reader *reader);
 /* `10ms`, `30 SECONDS` or `INTERVAL '30' SECOND`, in ns. False, with nothing taken, if the next tokens are none. */
 bool expression_parse_duration(struct reader *reader, int64_t *duration);
-/* Takes the ALL that may lead a SELECT's items or a call's arguments. */
-void expression_parse_quantifier(struct reader *reader);
-/* Refuses a query in brackets, if the next token opens one. */
-void expression_refuse_subquery(struct reader *reader);
+/* Takes the ALL or DISTINCT that may lead a SELECT's items or a call's arguments. True for DISTINCT. */
+bool expression_parse_quantifier(struct reader *reader);
+/* A name with no qualifier. */
+struct ast *expression_parse_column(struct reader *reader);
+enum type expression_parse_type(struct reader *reader);

@@ -4,8 +4,9 @@
 
 /* The words that may follow a source, and so most that may follow an expression. */
 static const char *const clause_words[] = {
-	"WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "OUTPUT",  "UNION", "EXCEPT", "INTERSECT", "SAMPLE", "JOIN",
-	"LEFT",  "RIGHT", "FULL",   "INNER", "CROSS", "NATURAL", "ALL",   "ON",     "USING",     "AS",     NULL,
+	"WHERE",     "GROUP",  "HAVING", "ORDER", "LIMIT", "OUTPUT", "UNION", "EXCEPT",
+	"INTERSECT", "SAMPLE", "JOIN",   "LEFT",  "RIGHT", "FULL",   "INNER", "CROSS",
+	"NATURAL",   "ALL",    "ON",     "USING", "AS",    "OUTER",  NULL,
 };
 
 /* The rest that may follow an expression. */
@@ -35,7 +36,7 @@ bool keyword_yields_to_operand(const struct token *token)
 		return token->kind == TOKEN_NAME;
 	if (!follows_operands(token) && !token_is(token, "SELECT"))
 		return true;
-	if (token_among(token, function_words) || follows_operands(token + 1))
+	if (token_among(token, function_words) || follows_operands(token + 1) || token_is(token + 1, "ROWS"))
 		return true;
 	/* An alias without AS */
 	return token_is_name(token + 1) && !token_is(token, "SELECT") &&
@@ -66,7 +67,25 @@ bool keyword_yields_to_item_alias(const struct token *token)
 	return !follows_operands(token) && !token_is(token + 1, "(");
 }
 
+bool keyword_yields_to_source_alias(const struct token *token)
+{
+	static const char *const closers[] = { ",", ")", ";", "[", "ON", "USING", "WHERE", NULL };
+	static const char *const join_sides[] = { "LEFT", "RIGHT", "INNER", "OUTER", NULL };
+
+	if (token_among(token, join_sides))
+		return token[1].kind == TOKEN_END || token_among(token + 1, closers) ||
+		       (token_among(token + 1, clause_words) && !token_is(token + 1, "JOIN") &&
+			!token_is(token + 1, "OUTER"));
+	if (token_is(token, "CREATE"))
+		return !token_is(token + 1, "VIEW") && !token_is(token + 1, "STREAM");
+	return token_is_name(token) && !token_among(token, clause_words) && !token_is(token, "SELECT");
+}
+
+/* As with operands, `FROM WHERE a` is to be told that it lacks a source. */
 bool keyword_yields_to_source(const struct token *token)
 {
-	return token_is_name(token) && !token_among(token, clause_words) && !token_is(token, "SELECT");
+	static const char *const next_parts[] = { "SELECT", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT",
+						  "JOIN",   "ON",    "USING", "AS",     NULL };
+
+	return token_is_name(token) && (!token_among(token, next_parts) || follows_operands(token + 1));
 }

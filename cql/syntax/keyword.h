@@ -10,5 +10,7 @@ bool keyword_yields_to_operand(const struct token *token);
 bool keyword_stands_alone(const struct token *token);
 /* After an item of SELECT: whether this token is its alias. */
 bool keyword_yields_to_item_alias(const struct token *token);
-/* Where a source's name or alias may be: whether this token is one. */
+/* After a source: whether this token is its alias. */
+bool keyword_yields_to_source_alias(const struct token *token);
+/* Where a source must start: whether this token is its name. */
 bool keyword_yields_to_source(const struct token *token);

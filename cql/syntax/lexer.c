@@ -13,6 +13,7 @@ enum {
 	EXCERPT_LIMIT = 60,
 	/* No address is this long. The bound keeps the search for a colon from making `a.a.a...` quadratic. */
 	ADDRESS_REACH = 64,
+	TIME_REACH = 64, /* nor is any time */
 	NOT_UTF8 = -1,
 };
 
@@ -359,6 +360,56 @@ static struct token scan_token(const struct lexer *lexer)
 	return length ? as_typed(lexer, TOKEN_WORD, length, (struct value){ 0 }) : scan_symbol(lexer);
 }
 
+static bool is_word(const struct token *token, const char *word)
+{
+	return token->kind == TOKEN_WORD && !strcasecmp(token->text, word);
+}
+
+/* Whether the tokens so far end with `[SINCE`, `[FROM` or a TO that follows a value. */
+static bool awaits_time(const struct token *tokens, size_t count)
+{
+	if (count < 2)
+		return false;
+
+	const struct token *word = &tokens[count - 1], *before = word - 1;
+
+	if (before->kind == TOKEN_SYMBOL && *before->text == '[')
+		return is_word(word, "SINCE") || is_word(word, "FROM");
+	return is_word(word, "TO") && before->value.type != TYPE_NULL;
+}
+
+/* Of the time without quotes that reaches from `at` to a TO or `]`, or 0. Digits and colons that are no time count
+ * too, so that the message is about the time rather than its quotes. */
+static size_t bare_time_length(const char *at)
+{
+	size_t reach = run_length(at, ":.+- \t\r\n", TIME_REACH), length = 0;
+	int64_t moment;
+
+	while (length < reach && !(isspace((unsigned char)at[length]) && !strncasecmp(at + length + 1, "TO", 2) &&
+				   !isalpha((unsigned char)at[length + 3])))
+		length++;
+	if (length == reach && at[length] != ']')
+		return 0;
+	while (length && isspace((unsigned char)at[length - 1]))
+		length--;
+	if (is_digit(*at) && strspn(at, DIGITS ":.+- TZ") >= length)
+		return length;
+	return length && moment_parse(at, length, 0, &moment) ? length : 0;
+}
+
+static struct token scan_time(const struct lexer *lexer)
+{
+	size_t length = bare_time_length(lexer->at);
+
+	if (!length)
+		return scan_token(lexer);
+
+	struct token token = as_typed(lexer, TOKEN_TEXT, length, (struct value){ 0 });
+
+	token.value = value_text(token.text, length);
+	return token;
+}
+
 const struct token *lexer_scan(struct arena *arena, const char *text, size_t length)
 {
 	struct lexer lexer = { .arena = arena, .text = arena_text(arena, text, length) };
@@ -376,7 +427,7 @@ const struct token *lexer_scan(struct arena *arena, const char *text, size_t len
 	}
 	for (skip_blanks_and_comments(&lexer); *lexer.at && last.kind != TOKEN_INVALID;
 	     skip_blanks_and_comments(&lexer)) {
-		last = scan_token(&lexer);
+		last = awaits_time(tokens, count) ? scan_time(&lexer) : scan_token(&lexer);
 		arena_append(arena, tokens, count, last);
 		lexer.at += last.span.length;
 	}

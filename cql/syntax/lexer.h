@@ -1,4 +1,5 @@
-/* Cuts a query's text into tokens. It knows no keywords: the parser decides from a word's place what it is. */
+/* Cuts a query's text into tokens. The parser decides from a word's place what it is; the only keywords known here
+ * are those of a window after which a time needs no quotes. */
 #pragma once
 
 #include "cql/types/arena.h"
@@ -11,7 +12,7 @@ enum token_kind {
 	TOKEN_WORD,     /* a keyword or a name */
 	TOKEN_NAME,     /* text is without its quotes */
 	TOKEN_SYMBOL,   /* text is `=` for `==`, and `!=` for `<>` */
-	TOKEN_TEXT,     /* value; text is without its quotes */
+	TOKEN_TEXT,     /* value; text is without its quotes. Also a window's unquoted time. */
 	TOKEN_NUMBER,   /* value, never negative; but 2^63, which only a minus sign makes valid, is INT64_MIN */
 	TOKEN_DURATION, /* value.integer, in ns */
 	TOKEN_ADDRESS,  /* value: an IP, PREFIX or MAC */

@@ -1,5 +1,6 @@
 #include "cql/syntax/reader.h"
 
+#include "cql/syntax/parser.h"
 #include "cql/types/nearest.h"
 
 #include <ctype.h>
@@ -75,6 +76,15 @@ const struct token *reader_expect_name(struct reader *reader, const char *what)
 	return reader_take(reader);
 }
 
+int64_t reader_expect_count(struct reader *reader)
+{
+	const struct token *token = reader->token;
+
+	if (token->kind != TOKEN_NUMBER || token->value.type != TYPE_INT || token->value.integer < 0)
+		reader_unexpected(reader, "a whole number of rows");
+	return reader_take(reader)->value.integer;
+}
+
 struct span reader_since(const struct reader *reader, struct span first)
 {
 	struct span last = reader->token[-1].span;
@@ -125,6 +135,11 @@ void reader_unexpected(struct reader *reader, const char *expected)
 	if (meant.best)
 		reader_fail(reader, token->span, "unexpected '%s'; did you mean %s?", found, meant.best);
 	reader_fail(reader, token->span, "expected %s, found %s%s%s", expected, quote, found, quote);
+}
+
+void reader_too_deep(struct reader *reader, struct span span, const char *what)
+{
+	reader_fail(reader, span, "the %s is nested more than %d levels deep", what, QUERY_DEPTH_LIMIT);
 }
 
 void reader_refuse(struct reader *reader, const char *feature)

@@ -10,8 +10,10 @@ struct reader {
 	const char *text; /* the query */
 	const struct token *token;
 	struct error *error;
-	jmp_buf failed;   /* where a failure goes once it has set `error` */
-	unsigned nesting; /* operands begun and not finished */
+	jmp_buf failed;         /* where a failure goes once it has set `error` */
+	unsigned nesting;       /* operands and subqueries begun and not finished */
+	unsigned query_nesting; /* what that was where the innermost query began */
+	unsigned deepest;       /* of the trees made within that query */
 	/* The keywords that would have been taken here, one of which a stray word may be a misspelling of. */
 	const char *wanted[READER_WANTED_LIMIT];
 	size_t wanted_count;
@@ -33,6 +35,8 @@ bool reader_accept(struct reader *reader, const char *spelling);
 void reader_expect(struct reader *reader, const char *spelling);
 /* `what` is what the name is for: "a column". */
 const struct token *reader_expect_name(struct reader *reader, const char *what);
+/* A number of rows, which may be 0. */
+int64_t reader_expect_count(struct reader *reader);
 
 /* From the start of `first` to the end of the last token taken. */
 struct span reader_since(const struct reader *reader, struct span first);
@@ -42,5 +46,7 @@ const char *reader_excerpt(const struct reader *reader, struct span span);
 #define reader_fail(reader, span, ...) (error_at((reader)->error, span, __VA_ARGS__), longjmp((reader)->failed, 1))
 /* The next token is not `expected`, which is a phrase: "an expression". */
 _Noreturn void reader_unexpected(struct reader *reader, const char *expected);
+/* `what` is "expression" or "query". */
+_Noreturn void reader_too_deep(struct reader *reader, struct span span, const char *what);
 /* The next token starts a part of the language that is not built. */
 _Noreturn void reader_refuse(struct reader *reader, const char *feature);
