@@ -1,6 +1,6 @@
 """Measures the speed targets beside their peers, and checks the answers:
 
-    python3 -m tests.bench [xdp|file|start|idle|sharing]...
+    python3 -m tests.bench [xdp|file|start|idle|sharing|rows|crowds|ranges|growth]...
 """
 import os
 import pathlib
@@ -10,19 +10,21 @@ import sys
 
 from tests.harness import lab
 
-from . import files, live, service
+from . import files, live, service, streams
 from .report import Report
 
-PARTS = {'xdp': live.cost, 'file': files.top, 'start': live.start, 'idle': service.idle, 'sharing': service.sharing}
+PARTS = {'xdp': live.cost, 'file': files.top, 'start': live.start, 'idle': service.idle, 'sharing': service.sharing,
+         'rows': streams.rows, 'crowds': streams.crowds, 'ranges': streams.ranges, 'growth': streams.growth}
+UNPRIVILEGED = ['file', 'rows', 'ranges', 'growth']
 
 
 def main():
     chosen = sys.argv[1:] or list(PARTS)
     if not set(chosen) <= set(PARTS):
         sys.exit(__doc__)
-    if set(chosen) != {'file'}:
+    if not set(chosen) <= set(UNPRIVILEGED):
         if os.geteuid() != 0:
-            sys.exit('Attaching to a test link needs root. Without it: make bench ONLY=file')
+            sys.exit(f'Attaching to a test link needs root. Without it: make bench ONLY="{" ".join(UNPRIVILEGED)}"')
         lab.enter()
     model = re.search(r'model name\s*: (.*)', pathlib.Path('/proc/cpuinfo').read_text())
     print(f'{model[1] if model else platform.machine()}, {os.cpu_count()} CPUs, Linux {platform.release()}')

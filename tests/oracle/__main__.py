@@ -2,6 +2,7 @@
 
     python3 -m tests.oracle random file --count 5000      random queries on a random capture, against SQLite
     python3 -m tests.oracle random xdp --seed 17 --show   one of them through BPF, printing its CQL and SQL
+    python3 -m tests.oracle continuous file --count 500   only those with joins, subqueries and any window
     python3 -m tests.oracle captures tc                   ../shared/captures through BPF, against their truth files
 """
 import argparse
@@ -15,7 +16,7 @@ import time
 
 from tests.harness import lab, places
 
-from . import answers, capture, database, packets, product, queries, truth
+from . import answers, capture, database, packets, product, queries, trials, truth
 
 SEEDS_PER_TEST = 50  # they share one set of packets
 
@@ -27,7 +28,7 @@ class FileTrial:
         capture.write(self.path, rows)
 
     def run(self, query):
-        return answers.expected(self.tables, query), product.on_file(query.cql, self.path)
+        return answers.expected(self.tables, query), product.on_files(query.cql, ['-r', self.path])
 
 
 class HookTrial:
@@ -67,11 +68,20 @@ def check_seeds(options, seeds):
         raise answers.Mismatch(f'{len(faults)} do not; the shortest:\n' + ''.join(sorted(faults, key=len)[:3]))
 
 
-def random_tests(options):
-    end = options.seed + options.count
+def seeded_tests(options, kind, check, count):
+    end = options.seed + count
     for start in range(options.seed - options.seed % SEEDS_PER_TEST, end, SEEDS_PER_TEST):
-        seeds = range(max(start, options.seed), min(end, start + SEEDS_PER_TEST))
-        yield f'{options.path}: queries {seeds[0]} to {seeds[-1]} agree with SQLite', check_seeds, (options, seeds)
+        if seeds := range(max(start, options.seed), min(end, start + SEEDS_PER_TEST)):
+            yield f'{options.path}: {kind} {seeds[0]} to {seeds[-1]} agree with SQLite', check, (options, seeds)
+
+
+def continuous_tests(options, share=1):
+    return seeded_tests(options, 'continuous queries', trials.check_seeds, options.count // share)
+
+
+def random_tests(options):
+    """Single SELECTs with rich expressions, and half as many continuous queries."""
+    return [*seeded_tests(options, 'queries', check_seeds, options.count), *continuous_tests(options, share=2)]
 
 
 def capture_tests(options):
@@ -85,13 +95,14 @@ def parse_options():
     parser = argparse.ArgumentParser(prog='python3 -m tests.oracle', description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     kinds = parser.add_subparsers(required=True)
-    generated = kinds.add_parser('random')
-    generated.set_defaults(tests=random_tests)
-    generated.add_argument('path', choices=['file', *product.HOOKS])
-    generated.add_argument('--seed', type=int, default=0, help='the first one')
-    generated.add_argument('--count', type=int, default=1)
-    generated.add_argument('--show', action='store_true', help='print each query, in CQL and SQL')
-    generated.add_argument('--keep', metavar='FOLDER', help='leave the generated captures there')
+    for name, tests in (('random', random_tests), ('continuous', continuous_tests)):
+        generated = kinds.add_parser(name)
+        generated.set_defaults(tests=tests)
+        generated.add_argument('path', choices=['file', *product.HOOKS])
+        generated.add_argument('--seed', type=int, default=0, help='the first one')
+        generated.add_argument('--count', type=int, default=1)
+        generated.add_argument('--show', action='store_true', help='print each query')
+        generated.add_argument('--keep', metavar='FOLDER', help='leave the generated files there')
     real = kinds.add_parser('captures')
     real.set_defaults(tests=capture_tests)
     real.add_argument('path', choices=product.HOOKS)

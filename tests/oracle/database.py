@@ -4,8 +4,11 @@ An address is its family followed by its bits, as text, and a prefix is the star
 language's order, and containment is `instr(address, prefix) = 1`. TIME is in ns, MAC and BOOL are integers.
 """
 import datetime
+import fractions
 import ipaddress
+import math
 import sqlite3
+import statistics
 
 from . import packets
 
@@ -57,19 +60,46 @@ class BitOr:
         return self.bits
 
 
+class Deviation(list):
+    def step(self, value):
+        if value is not None:
+            self.append(value)
+
+    def finalize(self):
+        return statistics.stdev(self) if len(self) > 1 else None
+
+
+class Percentile(list):
+    def step(self, value, share):
+        self.share = fractions.Fraction(str(share))
+        if value is not None:
+            self.append(value)
+
+    def finalize(self):
+        return sorted(self)[max(1, math.ceil(self.share * len(self))) - 1] if self else None
+
+
 def stored(kind, value):
     if kind == 'BOOL':
         return bool(value)
     return address_bits(value) if kind == 'IP' and value is not None else value
 
 
-def load(rows):
-    """The table `packets`, with each row's place in the input as `n`."""
+def connect():
     database = sqlite3.connect(':memory:')
     database.execute('PRAGMA case_sensitive_like = ON')
     database.create_function('xor', 2, lambda a, b: None if None in (a, b) else a ^ b)
     database.create_function('printed', 2, printed)
+    database.create_function('pair', 2, lambda a, b: None if None in (a, b) else repr((a or 0, b or 0)))
     database.create_aggregate('bit_or', 1, BitOr)
+    database.create_aggregate('stddev', 1, Deviation)
+    database.create_aggregate('percentile', 2, Percentile)
+    return database
+
+
+def load(rows):
+    """The table `packets`, with each row's place in the input as `n`."""
+    database = connect()
     database.execute(f'CREATE TABLE packets (n, {", ".join(COLUMNS)})')
     database.executemany(f'INSERT INTO packets VALUES (?{", ?" * len(COLUMNS)})', (
         [n] + [stored(kind, packet.fields.get(name)) for name, kind in COLUMNS.items()]

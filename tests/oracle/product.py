@@ -34,9 +34,9 @@ def check_status(status, messages):
         raise answers.Mismatch(f'exit status {status}: {messages.strip()[-1500:]}')
 
 
-def on_file(query, capture):
+def on_files(query, options):
     with tempfile.TemporaryDirectory() as folder:
-        done = subprocess.run(command(query, folder) + ['-r', capture], capture_output=True, encoding='utf-8',
+        done = subprocess.run(command(query, folder) + options, capture_output=True, encoding='utf-8',
                               timeout=PATIENCE)
     check_status(done.returncode, done.stderr)
     return answers.parse(done.stdout)
@@ -52,10 +52,11 @@ def attached_program(process, hook):
     return next(str(entry['options']['prog']['id']) for entry in json.loads(filters) if 'options' in entry)
 
 
-def on_hook(query, hook, frames):
+def on_hook(query, hook, frames, options=()):
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile('w+', encoding='utf-8') as output:
-        with subprocess.Popen(command(query, folder) + ['-i', lab.WATCHED, '-d', f'{PATIENCE}s'] + HOOKS[hook],
-                              stdout=output, stderr=subprocess.PIPE, encoding='utf-8') as process:
+        options = ['-i', lab.WATCHED, '-d', f'{PATIENCE}s', *HOOKS[hook], *options]
+        with subprocess.Popen(command(query, folder) + options, stdout=output, stderr=subprocess.PIPE,
+                              encoding='utf-8') as process:
             try:
                 listening, messages = lab.await_listening(process)
                 if listening:
