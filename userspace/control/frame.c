@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FLAG_PER_CPU = 1, FLAG_PREVIEWS = 2 };
+enum { FLAG_PER_CPU = 1, FLAG_PREVIEWS = 2, FLAG_LAST = 4 };
 enum { REQUEST_HEAD = 2, OUTCOME_HEAD = 10 };
 
 static void put_number(uint8_t *bytes, uint32_t number)
@@ -56,7 +56,7 @@ uint8_t *frame_write_request(const struct request *request, size_t *size, struct
 {
 	const char *name = request->name ? request->name : "", *text = request->text ? request->text : "";
 	size_t name_size = strlen(name) + 1, text_size = strlen(text) + 1;
-	struct frame frame = { FRAME_REQUEST, REQUEST_HEAD + name_size + text_size };
+	struct frame frame = { FRAME_REQUEST, REQUEST_HEAD + name_size + text_size + request->size };
 
 	if (frame.size > FRAME_REQUEST_LIMIT) {
 		error_set(error, ERROR_USAGE, "the name and the query are longer than %d bytes", FRAME_REQUEST_LIMIT);
@@ -72,23 +72,37 @@ uint8_t *frame_write_request(const struct request *request, size_t *size, struct
 	}
 	frame_write_header(frame, bytes);
 	bytes[FRAME_HEADER_SIZE] = request->kind;
-	bytes[FRAME_HEADER_SIZE + 1] = (request->per_cpu ? FLAG_PER_CPU : 0) | (request->previews ? FLAG_PREVIEWS : 0);
-	memcpy(mempcpy(bytes + FRAME_HEADER_SIZE + REQUEST_HEAD, name, name_size), text, text_size);
+	bytes[FRAME_HEADER_SIZE + 1] = (request->per_cpu ? FLAG_PER_CPU : 0) | (request->previews ? FLAG_PREVIEWS : 0) |
+				       (request->last ? FLAG_LAST : 0);
+
+	uint8_t *rows = mempcpy(mempcpy(bytes + FRAME_HEADER_SIZE + REQUEST_HEAD, name, name_size), text, text_size);
+
+	if (request->size)
+		memcpy(rows, request->rows, request->size);
 	return bytes;
 }
 
 bool frame_read_request(const uint8_t *bytes, size_t size, struct request *request, struct error *error)
 {
-	if (size < REQUEST_HEAD + 2 || bytes[size - 1] || bytes[0] > REQUEST_RESCAN ||
-	    bytes[1] & ~(FLAG_PER_CPU | FLAG_PREVIEWS))
+	if (size < REQUEST_HEAD || bytes[0] > REQUEST_FEED || bytes[1] & ~(FLAG_PER_CPU | FLAG_PREVIEWS | FLAG_LAST))
 		return refuse(true, error);
 
-	const char *name = (const char *)bytes + REQUEST_HEAD, *text = name + strlen(name) + 1;
-	const char *last = (const char *)bytes + size - 1;
+	const uint8_t *name = bytes + REQUEST_HEAD, *end = bytes + size;
+	const uint8_t *name_end = memchr(name, 0, end - name);
+	const uint8_t *text_end = name_end ? memchr(name_end + 1, 0, end - name_end - 1) : NULL;
 
-	if (text > last || text + strlen(text) != last)
+	if (!text_end || (text_end + 1 != end && bytes[0] != REQUEST_FEED))
 		return refuse(true, error);
-	*request = (struct request){ bytes[0], name, text, bytes[1] & FLAG_PER_CPU, bytes[1] & FLAG_PREVIEWS };
+	*request = (struct request){
+		.kind = bytes[0],
+		.name = (const char *)name,
+		.text = (const char *)name_end + 1,
+		.per_cpu = bytes[1] & FLAG_PER_CPU,
+		.previews = bytes[1] & FLAG_PREVIEWS,
+		.rows = text_end + 1,
+		.size = end - text_end - 1,
+		.last = bytes[1] & FLAG_LAST,
+	};
 	return true;
 }
 

@@ -7,7 +7,7 @@
 
 enum frame_kind {
 	FRAME_OUTCOME, /* the error's kind, whether it is located, its span's start and length, and its message */
-	FRAME_REQUEST, /* its kind, its flags, then its name and its text, each with a NUL */
+	FRAME_REQUEST, /* its kind, its flags, then its name and its text, each with a NUL, then any rows */
 	FRAME_NOTICE,
 	FRAME_HEADING,
 	FRAME_BLOCK,
@@ -18,7 +18,7 @@ enum {
 	FRAME_VERSION = 1,
 	FRAME_HEADER_SIZE = 8,
 	FRAME_REPLY_LIMIT = 32 << 10,    /* bytes after the header, from the daemon */
-	FRAME_REQUEST_LIMIT = 260 << 10, /* and from a client: the longest query, and a name */
+	FRAME_REQUEST_LIMIT = 260 << 10, /* and from a client: the longest query or rows, and a name */
 	FRAME_OUTCOME_LIMIT = 10 + sizeof((struct error *)0)->message,
 };
 

@@ -1,7 +1,7 @@
 /* What clients and the daemon say to each other over the control socket.
  *
- * A client sends one request, and after REQUEST_QUERY perhaps REQUEST_STOP. The daemon answers with notices, at most one
- * heading and blocks under it, and last an outcome. */
+ * A client sends one request, and after REQUEST_QUERY perhaps REQUEST_STOP. The daemon answers with notices, at most
+ * one heading and blocks under it, and last an outcome. */
 #pragma once
 
 #include "cql/types/error.h"
@@ -10,19 +10,25 @@
 
 #define DEFAULT_RUNTIME_DIR "/run/pktql"
 
+enum { REQUEST_ROWS_LIMIT = 256 << 10 /* bytes */ };
+
 enum request_kind {
 	REQUEST_STATUS,
 	REQUEST_LIST,
-	REQUEST_ADD,	/* name, text */
+	REQUEST_ADD,    /* name, text */
 	REQUEST_REMOVE, /* name */
 	REQUEST_RELOAD,
-	REQUEST_SHOW,	 /* name */
-	REQUEST_TAIL,	 /* name */
-	REQUEST_MAPS,	 /* name or none, per_cpu */
-	REQUEST_QUERY,	 /* text, previews: runs for as long as the client stays. A notice with "listening" says it is counting. */
-	REQUEST_STOP,	 /* print what is pending, and end */
+	REQUEST_SHOW,    /* name */
+	REQUEST_TAIL,    /* name */
+	REQUEST_MAPS,    /* name or none, per_cpu */
+	REQUEST_QUERY,   /* text, previews: runs for as long as the client stays. A notice with "listening" says it is
+			    counting. */
+	REQUEST_STOP,    /* print what is pending, and end */
 	REQUEST_SHARING, /* text: a heading and rows of one TEXT column, lines that say which tables it would share */
-	REQUEST_RESCAN,	 /* from the loader: the hooks have changed. Ends once they are being counted. */
+	REQUEST_RESCAN,  /* from the loader: the hooks have changed. Ends once they are being counted. */
+	REQUEST_DEFINITION, /* name: a heading and one row of one TEXT column, the stream's CREATE STREAM statement */
+	REQUEST_FEED, /* name, rows, last. Ends once the rows are taken, or with `last` committed: that slows a fast
+			 feed. */
 };
 
 /* Strings end with a NUL and hold no other; they are "" where absent. */
@@ -30,4 +36,7 @@ struct request {
 	enum request_kind kind;
 	const char *name, *text;
 	bool per_cpu, previews;
+	const uint8_t *rows; /* one block in the stream's declared columns; none if `size` is 0 */
+	size_t size;
+	bool last;
 };
