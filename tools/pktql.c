@@ -23,6 +23,7 @@ const struct command commands[] = {
 	{ "history", command_history },
 	{ "maps", command_maps },
 	{ "status", command_status },
+	{ "feed", command_feed },
 	{ 0 },
 };
 

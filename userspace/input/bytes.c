@@ -20,16 +20,16 @@ struct gzip {
 	uint8_t packed[BUFFER_SIZE];
 };
 
-static bool inspect(struct bytes *bytes, struct error *error)
+static bool inspect(struct bytes *bytes, const char *expected, struct error *error)
 {
 	struct stat status;
 
 	if (bytes->fd < 0 || fstat(bytes->fd, &status) < 0)
 		return error_system(error, errno, "cannot open %s", bytes->name);
 	if (S_ISDIR(status.st_mode))
-		return error_set(error, ERROR_RUNTIME, "%s is a directory, not a capture file", bytes->name);
+		return error_set(error, ERROR_RUNTIME, "%s is a directory, not %s", bytes->name, expected);
 	if (isatty(bytes->fd))
-		return error_set(error, ERROR_RUNTIME, "%s is a terminal, not a capture file", bytes->name);
+		return error_set(error, ERROR_RUNTIME, "%s is a terminal, not %s", bytes->name, expected);
 	bytes->pipe = !S_ISREG(status.st_mode);
 	if (!bytes->pipe) {
 		off_t start = lseek(bytes->fd, 0, SEEK_CUR); /* stdin may be partly read */
@@ -40,7 +40,7 @@ static bool inspect(struct bytes *bytes, struct error *error)
 	return true;
 }
 
-bool bytes_open(struct bytes *bytes, const char *path, struct error *error)
+bool bytes_open(struct bytes *bytes, const char *path, const char *expected, struct error *error)
 {
 	bool is_stdin = strcmp(path, "-") == 0;
 
@@ -53,7 +53,7 @@ bool bytes_open(struct bytes *bytes, const char *path, struct error *error)
 	}
 	bytes->fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)
 			     : open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-	if (inspect(bytes, error))
+	if (inspect(bytes, expected, error))
 		return true;
 	bytes_close(bytes);
 	return false;
@@ -188,13 +188,30 @@ uint64_t bytes_offset(const struct bytes *bytes)
 	return bytes->buffer_offset + (bytes->next - bytes->buffer);
 }
 
-void bytes_close(struct bytes *bytes)
+static void end_gzip(struct bytes *bytes)
 {
 	if (bytes->gzip)
 		inflateEnd(&bytes->gzip->stream);
+	free(bytes->gzip);
+	bytes->gzip = NULL;
+}
+
+bool bytes_rewind(struct bytes *bytes, struct error *error)
+{
+	if (lseek(bytes->fd, -(off_t)bytes->stored_done, SEEK_CUR) < 0)
+		return error_system(error, errno, "cannot read %s again", bytes->name);
+	end_gzip(bytes);
+	bytes->next = bytes->end = bytes->buffer;
+	bytes->stored_done = bytes->buffer_offset = 0;
+	bytes->sniffed = false;
+	return true;
+}
+
+void bytes_close(struct bytes *bytes)
+{
+	end_gzip(bytes);
 	if (bytes->fd >= 0)
 		close(bytes->fd);
-	free(bytes->gzip);
 	free(bytes->buffer);
 	free(bytes->name);
 }

@@ -28,10 +28,13 @@ struct bytes {
 	uint64_t buffer_offset; /* of buffer[0] in the unpacked input */
 };
 
-/* `-` is stdin. Never waits, not even for a named pipe's writer. After a failure there is nothing to close. */
-bool bytes_open(struct bytes *bytes, const char *path, struct error *error);
+/* `-` is stdin. Never waits, not even for a named pipe's writer. After a failure there is nothing to close.
+ * `expected` is for messages: "a capture file". */
+bool bytes_open(struct bytes *bytes, const char *path, const char *expected, struct error *error);
 /* Reads once, with room for `wanted` bytes from `next` on, which must be more than there are. Moves the buffer. */
 enum bytes_status bytes_fill(struct bytes *bytes, size_t wanted, struct error *error);
 /* Of `next`, in the unpacked input. */
 uint64_t bytes_offset(const struct bytes *bytes);
+/* Back to where a regular file was when it was opened. */
+bool bytes_rewind(struct bytes *bytes, struct error *error);
 void bytes_close(struct bytes *bytes);

@@ -40,7 +40,7 @@ struct capture *capture_open(const char *path, struct error *error)
 		error_no_memory(error);
 		return NULL;
 	}
-	if (!bytes_open(&capture->bytes, path, error)) {
+	if (!bytes_open(&capture->bytes, path, "a capture file", error)) {
 		free(capture);
 		return NULL;
 	}

@@ -11,8 +11,9 @@ enum rows_status {
 };
 
 struct rows_options {
-	const char *name, *path;       /* `-` is stdin */
-	const struct schema *declared; /* by CREATE STREAM, or NULL: then names come from the header, types from the values */
+	const char *name, *path; /* `-` is stdin */
+	const struct schema
+		*declared; /* by CREATE STREAM, or NULL: then names come from the header, types from the values */
 	bool table;
 	struct notices *notices; /* a bad row is reported with its line and column, and left out */
 };

@@ -1,0 +1,223 @@
+/* pktql feed: reads rows here, with no privilege, and sends them to a stream in the daemon. */
+#include <inttypes.h>
+#include <poll.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cql/exec/block.h"
+#include "cql/syntax/parser.h"
+#include "cql/types/moment.h"
+#include "cql/types/tuple.h"
+#include "tools/command.h"
+#include "tools/console.h"
+#include "tools/options.h"
+#include "userspace/control/connection.h"
+#include "userspace/input/rows.h"
+
+/* How long the daemon may be silent: at first, and then while it holds the feed back. */
+#define PATIENCE (60 * SECOND)
+#define FEED_PATIENCE (600 * SECOND)
+
+enum {
+	BATCH_VALUES = 2 * SCHEMA_COLUMN_LIMIT,
+	CHUNK_SIZE = REQUEST_ROWS_LIMIT - 64, /* the rest is for the end of the block */
+	ROW_SIZE_LIMIT = CHUNK_SIZE - 64,     /* and for its start */
+	WAIT_MS = 100,                        /* a signal may come just before a wait */
+};
+
+static const struct syntax syntax = {
+	"Usage: pktql feed [OPTION]... STREAM [FILE]\n"
+	"Send rows in CSV, JSON Lines or XML to a stream in the daemon, which was declared with\n"
+	"pktql add 'CREATE STREAM ...'. With no FILE, or with -, read stdin. A feed that outruns\n"
+	"the daemon is slowed down. It returns once the rows are in the stored answers.\n"
+	"Exit status: 0 done; 4 if the daemon cannot be reached; 5 if bad rows were left out.\n"
+	"\n"
+	"      --runtime-dir DIR  the daemon's (default: $PKTQL_RUNTIME_DIR, or /run/pktql)\n",
+	" ",
+};
+
+struct feeder {
+	struct sink sink; /* for the declaration */
+	struct audience audience;
+	struct console console;
+	const char *runtime_dir, *name;
+	char *declaration;
+	struct arena arena;
+	struct rows *rows;
+	struct budget budget;
+	struct recorder recorder;
+	uint64_t read, oversized; /* rows */
+	struct value values[BATCH_VALUES];
+};
+
+static bool begin_declaration(struct sink *sink, const struct tick *tick, struct error *error)
+{
+	(void)sink, (void)tick, (void)error;
+	return true;
+}
+
+static bool take_declaration(struct sink *sink, const struct value *values, enum quality quality, struct error *error)
+{
+	struct feeder *feeder = (struct feeder *)sink;
+
+	(void)quality;
+	if (feeder->declaration || values->type != TYPE_TEXT)
+		return true;
+	feeder->declaration = strndup(values->text.bytes, values->text.length);
+	return feeder->declaration || error_no_memory(error);
+}
+
+static bool end_declaration(struct sink *sink, struct error *error)
+{
+	(void)sink, (void)error;
+	return true;
+}
+
+static struct sink *expect_declaration(struct audience *audience, const struct heading *heading, struct error *error)
+{
+	(void)heading, (void)error;
+	return &((struct feeder *)((char *)audience - offsetof(struct feeder, audience)))->sink;
+}
+
+static bool open_rows(struct feeder *feeder, const char *path, struct error *error)
+{
+	jmp_buf exhausted;
+
+	if (!connection_ask(feeder->runtime_dir, &(struct request){ REQUEST_DEFINITION, .name = feeder->name },
+			    PATIENCE, &feeder->audience, error))
+		return false;
+	feeder->arena.exhausted = &exhausted;
+	if (setjmp(exhausted))
+		return error_no_memory(error);
+
+	const char *text = feeder->declaration ? feeder->declaration : "";
+	const struct ast_script *script = parse_script(&feeder->arena, text, strlen(text), error);
+
+	feeder->arena.exhausted = NULL;
+	if (!script || !script->definition_count || script->definitions[script->definition_count - 1].query)
+		return error_set(error, ERROR_USAGE,
+				 "'%s' is not a stream; only one declared with CREATE STREAM can be fed", feeder->name);
+	feeder->rows = rows_open(&(struct rows_options){ feeder->name, path,
+							 &script->definitions[script->definition_count - 1].schema,
+							 .notices = &feeder->console.notices },
+				 error);
+	if (feeder->rows)
+		recorder_start(&feeder->recorder, rows_schema(feeder->rows)->count, &feeder->budget);
+	return feeder->rows;
+}
+
+/* Sends the rows that wait, and waits for the daemon to take them. */
+static bool send_chunk(struct feeder *feeder, bool last, struct error *error)
+{
+	struct recorder *recorder = &feeder->recorder;
+	struct request request = { REQUEST_FEED, .name = feeder->name, .last = last };
+	struct block *block = NULL;
+
+	if (recorder->bytes.size &&
+	    !(recorder->sink.end(&recorder->sink, error) && recorder_take(recorder, &block, error)))
+		return false;
+	if (block) {
+		request.rows = block->bytes;
+		request.size = block->size;
+	}
+
+	bool good =
+		(!block && !last) || connection_ask(feeder->runtime_dir, &request, FEED_PATIENCE,
+						    &(struct audience){ .notices = &feeder->console.notices }, error);
+
+	block_release(block);
+	return good;
+}
+
+static bool add_row(struct feeder *feeder, const struct value *values, struct error *error)
+{
+	struct recorder *recorder = &feeder->recorder;
+	size_t size = 1 + recorder->column_count * TUPLE_VALUE_SIZE;
+
+	feeder->read++;
+	for (size_t i = 0; i < recorder->column_count; i++)
+		size += values[i].type == TYPE_TEXT ? values[i].text.length : 0;
+	if (size > ROW_SIZE_LIMIT) {
+		if (!feeder->oversized++)
+			notices_say(&feeder->console.notices,
+				    "row %" PRIu64 " is larger than the 255 KiB that the daemon takes", feeder->read);
+		return true;
+	}
+	if (recorder->bytes.size + size > CHUNK_SIZE && !send_chunk(feeder, false, error))
+		return false;
+	return (recorder->bytes.size ||
+		recorder->sink.begin(&recorder->sink, &(struct tick){ .start = TICK_NO_START }, error)) &&
+	       recorder->sink.row(&recorder->sink, values, QUALITY_EXACT, error);
+}
+
+/* What came before damage in the input, or before a signal, is delivered too. */
+static bool send_rows(struct feeder *feeder, struct error *error)
+{
+	const volatile sig_atomic_t *stop = console_catch_signals();
+	size_t width = feeder->recorder.column_count, count;
+	enum rows_status status = ROWS_MORE;
+	struct error damage;
+
+	while (status == ROWS_MORE && !*stop) {
+		status = rows_read(feeder->rows, feeder->values, BATCH_VALUES / width, &count, &damage);
+		for (size_t i = 0; i < count; i++)
+			if (!add_row(feeder, feeder->values + i * width, error))
+				return false;
+		if (count || status != ROWS_MORE)
+			continue;
+		if (!send_chunk(feeder, false, error))
+			return false;
+		poll(&(struct pollfd){ .fd = rows_descriptor(feeder->rows), .events = POLLIN }, 1, WAIT_MS);
+	}
+	if (!send_chunk(feeder, true, error))
+		return false;
+	if (status == ROWS_FAILED) {
+		*error = damage;
+		return false;
+	}
+
+	uint64_t bad = rows_bad_count(feeder->rows) + feeder->oversized;
+
+	return !bad ||
+	       error_set(error, ERROR_INCOMPLETE, "%" PRIu64 " bad row%s left out", bad, bad == 1 ? " was" : "s were");
+}
+
+static bool run(const struct options *options, struct error *error)
+{
+	if (!options->operand_count || !*options->operands[0])
+		return error_set(error, ERROR_USAGE, "feed takes the name of a stream: pktql feed STREAM [FILE]");
+	if (options->operand_count > 2)
+		return error_set(error, ERROR_USAGE, "unexpected argument '%s'", options->operands[2]);
+
+	struct feeder *feeder = calloc(1, sizeof *feeder);
+
+	if (!feeder)
+		return error_no_memory(error);
+	feeder->sink = (struct sink){ begin_declaration, take_declaration, end_declaration };
+	feeder->audience = (struct audience){ &feeder->console.notices, expect_declaration };
+	feeder->console = console_make();
+	feeder->runtime_dir = options->runtime_dir;
+	feeder->name = options->operands[0];
+	feeder->budget.limit = SIZE_MAX;
+
+	bool good = open_rows(feeder, options->operand_count > 1 ? options->operands[1] : "-", error) &&
+		    send_rows(feeder, error);
+
+	recorder_free(&feeder->recorder);
+	rows_close(feeder->rows);
+	arena_free(&feeder->arena);
+	free(feeder->declaration);
+	free(feeder);
+	return good;
+}
+
+int command_feed(int argc, char **argv)
+{
+	struct options options;
+	struct error error;
+
+	if (options_parse(&options, &syntax, argc, argv, &error))
+		run(&options, &error);
+	return options_finish(&options, &error);
+}

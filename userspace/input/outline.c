@@ -1,0 +1,211 @@
+#include "userspace/input/outline.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cql/types/arena.h"
+#include "userspace/input/survey.h"
+
+/* The most of a pipe that is held back to find its types. */
+enum { PIPE_ROWS = 10000, PIPE_BYTES = 4 << 20 };
+
+enum format { FORMAT_UNKNOWN, FORMAT_CSV, FORMAT_JSON, FORMAT_XML };
+
+static bool copy_text(const char **copy, const char *text, struct error *error)
+{
+	*copy = text ? strdup(text) : NULL;
+	return *copy || !text || error_no_memory(error);
+}
+
+static bool make_columns(struct outline *outline, size_t count, struct error *error)
+{
+	outline->schema.columns = outline->columns = calloc(count, sizeof *outline->columns);
+	outline->spellings = calloc(count, sizeof *outline->spellings);
+	if (!outline->columns || !outline->spellings)
+		return error_no_memory(error);
+	outline->schema.count = count;
+	return true;
+}
+
+static bool has_change_log_names(const struct schema *schema)
+{
+	return schema->table && schema->count > 2 && !strcasecmp(schema->columns[0].name, "ts") &&
+	       !strcasecmp(schema->columns[1].name, "op");
+}
+
+bool outline_start(struct outline *outline, const char *name, const struct schema *declared, bool table,
+		   struct error *error)
+{
+	struct schema *schema = &outline->schema;
+
+	schema->table = table;
+	outline->declared = declared;
+	if (!copy_text(&schema->name, name, error))
+		return false;
+	if (!declared)
+		return true;
+	if (!copy_text(&schema->element, declared->element, error) || !make_columns(outline, declared->count, error))
+		return false;
+	for (size_t i = 0; i < declared->count; i++) {
+		outline->columns[i].type = declared->columns[i].type;
+		if (!copy_text(&outline->columns[i].name, declared->columns[i].name, error) ||
+		    !copy_text(&outline->columns[i].path, declared->columns[i].path, error))
+			return false;
+	}
+	schema->change_log = has_change_log_names(schema) && schema->columns[0].type == TYPE_TIME &&
+			     schema->columns[1].type == TYPE_TEXT;
+	return true;
+}
+
+static const char *skip_space(const char *at, const char *end)
+{
+	while (at < end && isspace((unsigned char)*at))
+		at++;
+	return at;
+}
+
+static enum format format_of(const struct characters *text)
+{
+	const char *at = skip_space(text->next, text->end);
+	bool array = *at == '[';
+
+	if (array)
+		at = skip_space(at + 1, text->end);
+	if (at == text->end)
+		return text->ended || characters_left(text) > RECORD_SIZE_LIMIT ? FORMAT_CSV : FORMAT_UNKNOWN;
+	if (*at == '{' || (array && *at == ']'))
+		return FORMAT_JSON;
+	if (*at == '<' && !array)
+		return FORMAT_XML;
+	/* A log that is taken up in the middle begins with part of a line. */
+	at = memchr(at, '\n', text->end - at);
+	return at && text->end - at > 2 && at[1] == '{' && at[2] == '"' ? FORMAT_JSON : FORMAT_CSV;
+}
+
+static bool open_records(struct outline *outline, struct characters *text, enum format *format, struct error *error)
+{
+	while ((*format = format_of(text)) == FORMAT_UNKNOWN)
+		if (!characters_more(text, error))
+			return false;
+	outline->records =
+		(*format == FORMAT_CSV    ? csv_records_open
+		 : *format == FORMAT_JSON ? json_records_open
+					  : xml_records_open)(text, outline->declared ? &outline->schema : NULL, error);
+	return outline->records;
+}
+
+/* A failure after the first row is left for the second pass, which meets it after the rows before it. */
+static bool survey_rows(struct outline *outline, struct survey *surveys, struct error *error)
+{
+	struct records *records = outline->records;
+	const struct characters *text = records->text;
+	struct error problem = { 0 };
+
+	while (!text->bytes.pipe || (outline->surveyed < PIPE_ROWS && text->next - text->buffer < PIPE_BYTES)) {
+		enum record_status status = records->next(records, &problem);
+
+		if (status == RECORD_END)
+			break;
+		if (status == RECORD_FAILED) {
+			if (outline->declared || (outline->surveyed && records->labels.count < SCHEMA_COLUMN_LIMIT))
+				break;
+			*error = problem;
+			return false;
+		}
+		if (status == RECORD_BAD)
+			continue;
+		for (size_t i = 0, width = records_width(records); i < width; i++)
+			survey_add(&surveys[i], &records->fields[i], records->semicolons);
+		outline->surveyed++;
+	}
+	if (records_width(records))
+		return true;
+	if (problem.kind)
+		return error_set(error, ERROR_RUNTIME,
+				 "%s has no good row to take columns from; line %ju, column %zu: %s", text->bytes.name,
+				 (uintmax_t)records->line, records->column, problem.message);
+	return error_set(error, ERROR_RUNTIME,
+			 "%s is empty, or has no named values in its rows; declare its columns with CREATE STREAM",
+			 text->bytes.name);
+}
+
+static void find_time(struct outline *outline, const struct survey *surveys)
+{
+	static const char *const names[] = { "ts", "time", "timestamp" };
+
+	for (size_t name = 0; name < LENGTH(names); name++) {
+		size_t place = labels_find(&outline->records->labels, names[name]);
+
+		if (place != LABEL_NONE && survey_allows_time(&surveys[place])) {
+			outline->columns[place].type = TYPE_TIME;
+			return;
+		}
+	}
+}
+
+static bool find_columns(struct outline *outline, const struct survey *surveys, char usual_mark, struct error *error)
+{
+	const struct records *records = outline->records;
+
+	if (!make_columns(outline, records->labels.count, error))
+		return false;
+	for (size_t i = 0; i < outline->schema.count; i++) {
+		enum type type = survey_spelling(&surveys[i], records->semicolons, usual_mark).type;
+
+		outline->columns[i].type = type == TYPE_NULL ? TYPE_TEXT : type;
+		if (!copy_text(&outline->columns[i].name, records->labels.names[i], error))
+			return false;
+	}
+	find_time(outline, surveys);
+	outline->schema.change_log = has_change_log_names(&outline->schema) && outline->columns[0].type == TYPE_TIME;
+	if (outline->schema.change_log)
+		outline->columns[1].type = TYPE_TEXT;
+	return true;
+}
+
+static bool spell_columns(struct outline *outline, const struct survey *surveys, struct error *error)
+{
+	bool semicolons = outline->records->semicolons;
+	char usual_mark = survey_decimal_mark(surveys, records_width(outline->records));
+
+	if (!outline->declared && !find_columns(outline, surveys, usual_mark, error))
+		return false;
+	for (size_t i = 0; i < outline->schema.count; i++) {
+		outline->spellings[i] = survey_spelling(&surveys[i], semicolons, usual_mark);
+		outline->spellings[i].type = outline->columns[i].type;
+	}
+	return true;
+}
+
+bool outline_draw(struct outline *outline, struct characters *text, struct error *error)
+{
+	struct survey *surveys = calloc(SCHEMA_COLUMN_LIMIT, sizeof *surveys);
+	enum format format;
+
+	if (!surveys)
+		return error_no_memory(error);
+
+	/* Declared CSV is surveyed too, for its decimal marks and the order of its dates. */
+	bool good = open_records(outline, text, &format, error) &&
+		    ((outline->declared && format != FORMAT_CSV) || survey_rows(outline, surveys, error)) &&
+		    spell_columns(outline, surveys, error) && characters_rewind(text, error) &&
+		    outline->records->restart(outline->records, error);
+
+	free(surveys);
+	return good;
+}
+
+void outline_free(struct outline *outline)
+{
+	if (outline->records)
+		outline->records->close(outline->records);
+	for (size_t i = 0; i < outline->schema.count; i++) {
+		free((char *)outline->columns[i].name);
+		free((char *)outline->columns[i].path);
+	}
+	free(outline->columns);
+	free(outline->spellings);
+	free((char *)outline->schema.name);
+	free((char *)outline->schema.element);
+}

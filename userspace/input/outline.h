@@ -1,0 +1,22 @@
+/* The first pass over a file of rows, or the start of a pipe: its format, its columns and how each is spelt. */
+#pragma once
+
+#include "userspace/input/records.h"
+
+/* Zeroed, it can be freed. */
+struct outline {
+	struct schema schema;
+	bool declared;
+	struct spelling *spellings; /* one for each column */
+	struct records *records;    /* at the first row */
+
+	struct schema_column *columns;
+	uint64_t surveyed; /* rows so far */
+};
+
+/* Copies the name and the declaration, which may be NULL. With one, the schema is then complete and never changes. */
+bool outline_start(struct outline *outline, const char *name, const struct schema *declared, bool table,
+		   struct error *error);
+/* Of a pipe it sees the first rows, until the text's patience ends. */
+bool outline_draw(struct outline *outline, struct characters *text, struct error *error);
+void outline_free(struct outline *outline);

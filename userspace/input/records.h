@@ -1,0 +1,48 @@
+/* What the readers of CSV, JSON Lines and XML have in common: each gives records, whose fields are still text. */
+#pragma once
+
+#include "userspace/input/characters.h"
+#include "userspace/input/field.h"
+#include "userspace/input/labels.h"
+
+enum {
+	RECORD_SIZE_LIMIT = SCHEMA_TEXT_LIMIT, /* bytes of a row in CSV or JSON, and of the text in any row's values */
+	RECORD_ELEMENT_LIMIT = 8 << 20,        /* bytes of a row in XML */
+	RECORD_DEPTH_LIMIT = 64,
+};
+
+enum record_status {
+	RECORD_READ,
+	RECORD_BAD, /* the error holds the cause alone; the next record can be read */
+	RECORD_END,
+	RECORD_FAILED,
+};
+
+struct records {
+	enum record_status (*next)(struct records *records, struct error *error);
+	/* The text has gone back to its start. */
+	bool (*restart)(struct records *records, struct error *error);
+	void (*close)(struct records *records);
+
+	struct characters *text;
+	const struct schema *declared; /* or NULL, and then the labels are the columns */
+	struct labels labels;          /* the names met so far */
+	bool semicolons;               /* they separate the fields, so a comma may be a decimal mark */
+	char remark[256];              /* what the user should hear, after opening or at the end; or "" */
+	const size_t *places;          /* of each declared column among a CSV line's fields, or NULL */
+
+	/* The latest record. Its fields, one for each column, last until the next. */
+	const struct field *fields;
+	uint64_t line;
+	size_t column; /* where it is bad, from 1 */
+};
+
+/* These may wait for a pipe. The text and the declaration must outlast the reader. */
+struct records *csv_records_open(struct characters *text, const struct schema *declared, struct error *error);
+struct records *json_records_open(struct characters *text, const struct schema *declared, struct error *error);
+struct records *xml_records_open(struct characters *text, const struct schema *declared, struct error *error);
+
+static inline size_t records_width(const struct records *records)
+{
+	return records->declared ? records->declared->count : records->labels.count;
+}

@@ -1,0 +1,327 @@
+#include "userspace/input/rows.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "cql/types/moment.h"
+#include "userspace/input/conveyor.h"
+#include "userspace/input/outline.h"
+
+enum {
+	BAD_ROWS_TOLD = 5,
+	MESSAGE_LIMIT = BAD_ROWS_TOLD + 3, /* with "there are more", and a remark at each end */
+	SURVEY_MS = 100,         /* how long a pipe's first row waits for others that help to find the types */
+	BAD_ROWS_AT_ONCE = 4096, /* after which a read returns, so that its caller can be stopped */
+};
+
+/* For a pipe, a thread does the reading from the first rows_read on. It shares only what is atomic, the conveyor, and
+ * what those publish. */
+struct rows {
+	struct patience patience;
+	struct characters text;
+	struct outline outline;
+	struct notices *notices;
+	size_t time; /* the column */
+	bool wanted[SCHEMA_COLUMN_LIMIT];
+
+	bool drawn;              /* the outline is */
+	int64_t survey_deadline; /* monotonic ms, or 0 before the first row */
+	char *texts;             /* of a regular file's latest rows */
+	struct conveyor *conveyor;
+	pthread_t thread;
+	bool threaded;
+
+	enum rows_status status;
+	struct error failure;
+	_Atomic uint64_t bad_count, done;
+	struct error messages[MESSAGE_LIMIT];
+	_Atomic size_t message_count;
+	size_t messages_said;
+};
+
+static int64_t monotonic_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000 + now.tv_nsec / MILLISECOND;
+}
+
+static bool before_waiting(struct patience *patience)
+{
+	struct rows *rows = (struct rows *)patience;
+
+	rows->done = rows->text.bytes.stored_done;
+	if (rows->conveyor && !conveyor_send(rows->conveyor))
+		return false;
+	if (rows->drawn || !rows->outline.surveyed)
+		return true;
+	if (!rows->survey_deadline)
+		rows->survey_deadline = monotonic_ms() + (rows->outline.declared ? 0 : SURVEY_MS);
+
+	int64_t left = rows->survey_deadline - monotonic_ms();
+
+	return poll(&(struct pollfd){ .fd = rows->text.bytes.fd, .events = POLLIN }, 1, left > 0 ? (int)left : 0) > 0;
+}
+
+/* Queued, because only the caller's thread may speak. */
+static void tell(struct rows *rows, const char *place, const char *what)
+{
+	error_set(&rows->messages[rows->message_count], ERROR_INCOMPLETE, "%s%s: %s", rows->text.bytes.name, place,
+		  what);
+	rows->message_count++;
+	if (rows->conveyor)
+		conveyor_wake(rows->conveyor);
+}
+
+static void tell_remark(struct rows *rows)
+{
+	char *remark = rows->outline.records->remark;
+
+	if (*remark)
+		tell(rows, "", remark);
+	*remark = '\0';
+}
+
+/* `name` is NULL where no one column is at fault. */
+static void count_bad_row(struct rows *rows, size_t column, const char *name, const struct error *cause)
+{
+	uint64_t count = ++rows->bad_count, line = rows->outline.records->line;
+	char place[256];
+
+	if (count == BAD_ROWS_TOLD + 1)
+		tell(rows, "", "further bad rows are only counted");
+	if (count > BAD_ROWS_TOLD)
+		return;
+	if (name)
+		snprintf(place, sizeof place, ", line %" PRIu64 ", column %zu (%.100s)", line, column, name);
+	else
+		snprintf(place, sizeof place, ", line %" PRIu64 ", column %zu", line, column);
+	tell(rows, place, cause->message);
+}
+
+static bool refuse_value(struct rows *rows, size_t column, const struct error *cause)
+{
+	const size_t *places = rows->outline.records->places;
+
+	count_bad_row(rows, (places ? places[column] : column) + 1, rows->outline.schema.columns[column].name, cause);
+	return false;
+}
+
+static bool is_change(const struct value *op)
+{
+	return op->type == TYPE_TEXT && op->text.length == 1 && (*op->text.bytes == '+' || *op->text.bytes == '-');
+}
+
+static inline bool add_row(struct rows *rows, struct load *load, struct error *cause)
+{
+	const struct outline *outline = &rows->outline;
+	const struct field *fields = outline->records->fields;
+	size_t width = outline->schema.count, text_size = 0;
+	struct value *values = load->values + load->count * width;
+
+	for (size_t i = 0; i < width; i++) {
+		struct value *value = &values[i];
+
+		if (!rows->wanted[i]) {
+			*value = (struct value){ 0 };
+		} else if (!field_convert(&fields[i], &outline->spellings[i], value, cause)) {
+			return refuse_value(rows, i, cause);
+		} else if (value->type == TYPE_TEXT) {
+			if (value->text.length > RECORD_SIZE_LIMIT - text_size) {
+				error_set(cause, ERROR_INCOMPLETE, "the row has more than %d bytes of text",
+					  RECORD_SIZE_LIMIT);
+				return refuse_value(rows, i, cause);
+			}
+			value->text.bytes =
+				memcpy(load->text + load->text_size + text_size, value->text.bytes, value->text.length);
+			text_size += value->text.length;
+		}
+	}
+	if (rows->time < width && values[rows->time].type == TYPE_NULL) {
+		error_set(cause, ERROR_INCOMPLETE, "the row has no time");
+		return refuse_value(rows, rows->time, cause);
+	}
+	if (outline->schema.change_log && !is_change(&values[1])) {
+		error_set(cause, ERROR_INCOMPLETE, "a change log's op is + or -");
+		return refuse_value(rows, 1, cause);
+	}
+	load->count++;
+	load->text_size += text_size;
+	return true;
+}
+
+/* A pipe's load is known only once the record has come, because a wait for it sends the load before. Returns whether a
+ * row was added; sets the status at the end. */
+static inline bool read_row(struct rows *rows, struct load *load)
+{
+	struct records *records = rows->outline.records;
+	enum record_status status = records->next(records, &rows->failure);
+
+	if (status == RECORD_READ)
+		return add_row(rows, load ? load : conveyor_load(rows->conveyor), &rows->failure);
+	if (status == RECORD_BAD) {
+		count_bad_row(rows, records->column, NULL, &rows->failure);
+	} else {
+		tell_remark(rows);
+		rows->status = status == RECORD_END ? ROWS_END : ROWS_FAILED;
+	}
+	return false;
+}
+
+static bool draw(struct rows *rows, struct error *error)
+{
+	rows->drawn = outline_draw(&rows->outline, &rows->text, error);
+	if (rows->drawn)
+		tell_remark(rows);
+	return rows->drawn;
+}
+
+static void *read_pipe(void *argument)
+{
+	struct rows *rows = argument;
+
+	if (!rows->drawn && !draw(rows, &rows->failure))
+		rows->status = ROWS_FAILED;
+	while (rows->status == ROWS_MORE)
+		if (read_row(rows, NULL) && load_is_full(conveyor_load(rows->conveyor)) &&
+		    !conveyor_send(rows->conveyor))
+			break;
+	conveyor_finish(rows->conveyor);
+	return NULL;
+}
+
+static bool start_thread(struct rows *rows, struct error *error)
+{
+	sigset_t all, usual;
+
+	/* Signals must interrupt the caller's waits, not this thread's. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &usual);
+
+	int code = pthread_create(&rows->thread, NULL, read_pipe, rows);
+
+	pthread_sigmask(SIG_SETMASK, &usual, NULL);
+	rows->threaded = !code;
+	return !code || error_system(error, code, "cannot start a thread to read %s", rows->text.bytes.name);
+}
+
+static bool prepare(struct rows *rows, const struct rows_options *options, struct error *error)
+{
+	bool pipe = rows->text.bytes.pipe;
+
+	if (!outline_start(&rows->outline, options->name, options->declared, options->table, error) ||
+	    (!(pipe && options->declared) && !draw(rows, error)))
+		return false;
+	rows->time = schema_time(&rows->outline.schema);
+	memset(rows->wanted, true, sizeof rows->wanted);
+	if (pipe) {
+		rows->conveyor = conveyor_open(rows->outline.schema.count, error);
+		if (rows->conveyor)
+			conveyor_wake(rows->conveyor); /* for a caller that polls before its first read */
+		return rows->conveyor;
+	}
+	rows->texts = malloc(CONVEYOR_TEXT_ROOM);
+	return rows->texts || error_no_memory(error);
+}
+
+struct rows *rows_open(const struct rows_options *options, struct error *error)
+{
+	struct rows *rows = calloc(1, sizeof *rows);
+
+	if (!rows) {
+		error_no_memory(error);
+		return NULL;
+	}
+	rows->patience.lasts = before_waiting;
+	rows->notices = options->notices;
+	if (!characters_open(&rows->text, options->path, &rows->patience, error)) {
+		free(rows);
+		return NULL;
+	}
+	if (prepare(rows, options, error))
+		return rows;
+	rows_close(rows);
+	return NULL;
+}
+
+void rows_close(struct rows *rows)
+{
+	if (!rows)
+		return;
+	if (rows->threaded) {
+		conveyor_stop(rows->conveyor);
+		pthread_join(rows->thread, NULL);
+	}
+	conveyor_close(rows->conveyor);
+	outline_free(&rows->outline);
+	characters_close(&rows->text);
+	free(rows->texts);
+	free(rows);
+}
+
+const struct schema *rows_schema(const struct rows *rows)
+{
+	return &rows->outline.schema;
+}
+
+void rows_want(struct rows *rows, const bool *wanted)
+{
+	const struct schema *schema = &rows->outline.schema;
+
+	for (size_t i = 0; i < schema->count; i++)
+		rows->wanted[i] = wanted[i] || i == rows->time || schema->change_log;
+}
+
+static bool read_file(struct rows *rows, struct value *values, size_t room, size_t *count)
+{
+	struct load load = { .values = values, .room = room, .text = rows->texts };
+
+	for (size_t bad = 0;
+	     rows->status == ROWS_MORE && !load_is_full(&load) && (bad < BAD_ROWS_AT_ONCE || !load.count);)
+		bad += !read_row(rows, &load);
+	rows->done = rows->text.bytes.stored_done;
+	*count = load.count;
+	return load.count || rows->status == ROWS_MORE;
+}
+
+enum rows_status rows_read(struct rows *rows, struct value *values, size_t room, size_t *count, struct error *error)
+{
+	*count = 0;
+	if (rows->conveyor && !rows->threaded && !start_thread(rows, error))
+		return ROWS_FAILED;
+
+	bool more = rows->conveyor ? conveyor_receive(rows->conveyor, values, room, count)
+				   : read_file(rows, values, room, count);
+
+	for (; rows->notices && rows->messages_said < rows->message_count; rows->messages_said++)
+		notices_say(rows->notices, "%s", rows->messages[rows->messages_said].message);
+	if (more)
+		return ROWS_MORE;
+	if (rows->status == ROWS_FAILED)
+		*error = rows->failure;
+	return rows->status;
+}
+
+int rows_descriptor(const struct rows *rows)
+{
+	return rows->conveyor ? conveyor_descriptor(rows->conveyor) : -1;
+}
+
+void rows_position(const struct rows *rows, uint64_t *done, uint64_t *total)
+{
+	*done = rows->done;
+	*total = rows->text.bytes.stored_total;
+}
+
+uint64_t rows_bad_count(const struct rows *rows)
+{
+	return rows->bad_count;
+}
