@@ -172,7 +172,8 @@ static bool parse_join(struct reader *reader, struct ast_source *source)
 		return true;
 	}
 
-	bool all = reader_accept(reader, "ALL");
+	/* In `FROM s UNOIN ALL SELECT`, the word to blame is the one before. */
+	bool all = !token_is(first + 1, "SELECT") && reader_accept(reader, "ALL");
 	bool left = reader_accept(reader, "LEFT");
 
 	reader_accept(reader, left ? "OUTER" : "INNER");

@@ -27,15 +27,22 @@ static int free_arena(void **state)
 	return 0;
 }
 
-static struct ast_select *parsed(struct arena *arena, const char *text)
+static struct ast_script *parsed_script(struct arena *arena, const char *text)
 {
 	struct error error;
-	struct ast_select *select = parse_query(arena, text, strlen(text), &error);
+	struct ast_script *script = parse_script(arena, text, strlen(text), &error);
 
-	if (!select)
+	if (!script)
 		fail_msg("%.200s: %s", text, error.message);
-	return select;
+	return script;
 }
+
+static struct ast_select *parsed(struct arena *arena, const char *text)
+{
+	return parsed_script(arena, text)->query->selects;
+}
+
+static const char *drawn_query(struct arena *arena, const struct ast_query *query);
 
 /* The tree in prefix notation. */
 static const char *drawn(struct arena *arena, const struct ast *node)
@@ -53,13 +60,84 @@ static const char *drawn(struct arena *arena, const struct ast *node)
 
 	const char *text = node->kind == AST_CAST ? type_name(node->type) : node->name;
 
+	if (node->distinct)
+		text = arena_format(arena, "%s distinct", text);
 	if (node->operand)
 		text = arena_format(arena, "%s of %s", text, drawn(arena, node->operand));
 	for (size_t i = 0; i < node->count; i++)
 		text = arena_format(arena, "%s %s", text, drawn(arena, node->args[i]));
+	if (node->query)
+		text = arena_format(arena, "%s %s", text, drawn_query(arena, node->query));
 	if (node->filter)
 		text = arena_format(arena, "%s if %s", text, drawn(arena, node->filter));
 	return arena_format(arena, "(%s)", text);
+}
+
+static const char *drawn_window(struct arena *arena, const struct ast_window *window)
+{
+	const char *text = arena_format(arena, "%lld rows", (long long)window->rows);
+	char range[DURATION_TEXT_SIZE], slide[DURATION_TEXT_SIZE];
+
+	for (size_t i = 0; i < window->partition_count; i++)
+		text = arena_format(arena, "%s per %s", text, drawn(arena, window->partitions[i]));
+	if (window->kind == WINDOW_UNBOUNDED)
+		text = "all";
+	if (window->kind == WINDOW_RANGE)
+		text = arena_format(arena, "%s/%s", duration_format(window->range, range),
+				    window->slide ? duration_format(window->slide, slide) : "");
+	if (window->kind == WINDOW_SINCE || window->kind == WINDOW_BETWEEN)
+		text = arena_format(arena, "%s..%s", drawn(arena, window->from),
+				    window->to ? drawn(arena, window->to) : "");
+	return window->kind == WINDOW_NONE ? "" : arena_format(arena, "[%s]", text);
+}
+
+static const char *drawn_source(struct arena *arena, const struct ast_source *source)
+{
+	static const char *const joins[] = { [JOIN_CROSS] = "", [JOIN_INNER] = "join ", [JOIN_LEFT] = "left " };
+	const char *text = arena_format(arena, "%s%s%s%s", source->all ? "all " : "", joins[source->join],
+					source->query ? drawn_query(arena, source->query) : source->name,
+					drawn_window(arena, &source->window));
+
+	if (source->alias)
+		text = arena_format(arena, "%s=%s", text, source->alias);
+	if (source->on)
+		text = arena_format(arena, "%s on %s", text, drawn(arena, source->on));
+	for (size_t i = 0; i < source->using_count; i++)
+		text = arena_format(arena, "%s using %s", text, drawn(arena, source->usings[i]));
+	return text;
+}
+
+/* {items: sources}, with + for UNION ALL and - for EXCEPT, and a letter in front for a stream operator. */
+static const char *drawn_query(struct arena *arena, const struct ast_query *query)
+{
+	const char *text = arena_format(arena, "%s{", (const char *[]){ "", "I", "D", "R" }[query->stream]);
+	char every[DURATION_TEXT_SIZE];
+
+	for (size_t i = 0; i < query->with_count; i++)
+		text = arena_format(arena, "%s%s=%s ", text, query->withs[i].name,
+				    drawn_query(arena, query->withs[i].query));
+	for (const struct ast_select *select = query->selects; select < query->selects + query->select_count;
+	     select++) {
+		if (select != query->selects)
+			text = arena_format(arena, "%s %c ", text, select->except ? '-' : '+');
+		if (select->distinct)
+			text = arena_format(arena, "%sdistinct ", text);
+		for (size_t i = 0; i < select->item_count; i++)
+			text = arena_format(arena, "%s%s%s", text, i ? " " : "",
+					    drawn(arena, select->items[i].expression));
+		for (size_t i = 0; i < select->source_count; i++)
+			text = arena_format(arena, "%s%c %s", text, i ? ',' : ':',
+					    drawn_source(arena, &select->sources[i]));
+		if (select->fill)
+			text = arena_format(arena, "%s fill", text);
+	}
+	if (query->limit >= 0)
+		text = arena_format(arena, "%s limit %lld", text, (long long)query->limit);
+	if (query->every_rows)
+		text = arena_format(arena, "%s every %lld", text, (long long)query->every_rows);
+	if (query->every_time)
+		text = arena_format(arena, "%s every %s", text, duration_format(query->every_time, every));
+	return arena_format(arena, "%s}", text);
 }
 
 static const char *text_at(struct arena *arena, const char *text, struct span span)
@@ -82,7 +160,7 @@ static void assert_refused(struct arena *arena, const char *query, const char *p
 {
 	struct error error;
 
-	if (parse_query(arena, query, strlen(query), &error))
+	if (parse_script(arena, query, strlen(query), &error))
 		fail_msg("accepted: %.200s", query);
 	if (!strstr(error.message, message))
 		fail_msg("%.200s: %s", query, error.message);
@@ -119,6 +197,9 @@ static void expressions_make_their_trees(void **state)
 		{ "Count(*) FILTER (WHERE p.syn)", "(Count * if p.syn)" },
 		{ "bps FILTER (WHERE tcp) / now()", "(/ (bps if tcp) (now))" },
 		{ "SUM(ALL \"my col\")", "(SUM my col)" },
+		{ "COUNT(DISTINCT a, b + 1)", "(COUNT distinct a (+ b 1))" },
+		{ "a NOT IN (SELECT b * 2 d FROM t)", "(not (in a {(* b 2): t}))" },
+		{ "a IN (select, with) OR (with > 1)", "(or (in a select with) (> with 1))" },
 		{ "end + limit * case", "(+ end (* limit case))" },
 		{ "NOT limit > 3 AND order NOT IN (all)", "(and (not (> limit 3)) (not (in order all)))" },
 		{ "CASE end WHEN then THEN else ELSE when END", "(case of end then else when)" },
@@ -175,10 +256,12 @@ static void random_trees_read_back(void **state)
 
 static void every_clause_is_kept(void **state)
 {
-	const struct ast_select *select = parsed(
-		*state,
-		";select *, p.*, a AS x, b y, 2 d, c \"Z z\" from S [range 1m slide 10 s] as p "
-		"where w group by 1, g having h order by a, b desc, c desc nulls first, d asc nulls last limit 0x10;;");
+	const struct ast_query *query =
+		parsed_script(*state, ";select *, p.*, a AS x, b y, 2 d, c \"Z z\" from S [range 1m slide 10 s] as p "
+				      "where w group by 1, g having h order by a, b desc, c desc nulls first, d asc "
+				      "nulls last limit 0x10;;")
+			->query;
+	const struct ast_select *select = query->selects;
 
 	assert_int_equal(select->item_count, 6);
 	assert_string_equal(drawn(*state, select->items[1].expression), "p.*");
@@ -186,46 +269,107 @@ static void every_clause_is_kept(void **state)
 	assert_string_equal(select->items[3].alias, "y");
 	assert_string_equal(select->items[4].alias, "d");
 	assert_string_equal(select->items[5].alias, "Z z");
-	assert_string_equal(select->source.name, "S");
-	assert_string_equal(select->source.alias, "p");
+	assert_string_equal(select->sources[0].name, "S");
+	assert_string_equal(select->sources[0].alias, "p");
 	assert_string_equal(select->where->name, "w");
 	assert_int_equal(select->group_count, 2);
 	assert_string_equal(select->having->name, "h");
-	assert_int_equal(select->order_count, 4);
+	assert_int_equal(query->order_count, 4);
 	for (size_t i = 0; i < 4; i++) {
-		assert_int_equal(select->orders[i].descending, i == 1 || i == 2);
-		assert_int_equal(select->orders[i].nulls_first, i == 0 || i == 2);
+		assert_int_equal(query->orders[i].descending, i == 1 || i == 2);
+		assert_int_equal(query->orders[i].nulls_first, i == 0 || i == 2);
 	}
-	assert_int_equal(select->limit, 16);
+	assert_int_equal(query->limit, 16);
 
-	select = parsed(*state, "SELECT a FROM first; SELECT a FROM s GROUP BY ALL ORDER BY 1");
-	assert_string_equal(select->source.name, "s");
+	query = parsed_script(*state, "SELECT a FROM first; SELECT a FROM s GROUP BY ALL ORDER BY 1")->query;
+	select = query->selects;
+	assert_string_equal(select->sources[0].name, "s");
 	assert_true(select->group_by_all);
-	assert_int_equal(select->limit, -1);
+	assert_int_equal(query->limit, -1);
 }
 
-static void windows_have_their_lengths(void **state)
+static void windows_are_read(void **state)
 {
-	static const struct {
-		const char *text;
-		int64_t range, slide;
-	} cases[] = {
-		{ "", 0, 0 },
-		{ "[RANGE UNBOUNDED]", 0, 0 },
-		{ "[TUMBLE 10s]", 10, 10 },
-		{ "p [tumble minute]", 60, 60 },
-		{ "[TUMBLE 5M]", 300, 300 },
-		{ "[RANGE 30 SECONDS] p", 30, 0 },
-		{ "[RANGE 1h30m SLIDE 0.5m]", 5400, 30 },
+	static const char *const cases[][2] = {
+		{ "", "" },
+		{ "[RANGE UNBOUNDED]", "[all]" },
+		{ "[ROWS UNBOUNDED]", "[all]" },
+		{ "[TUMBLE 10s]", "[10s/10s]" },
+		{ "p [tumble minute]", "[1m/1m]" },
+		{ "[TUMBLE 5M]", "[5m/5m]" },
+		{ "[RANGE 30 SECONDS] p", "[30s/]" },
+		{ "[RANGE 1h30m SLIDE 0.5m]", "[90m/30s]" },
+		{ "[now]", "[1s/]" },
+		{ "[ROWS]", "[100000 rows]" },
+		{ "[ROWS 5]", "[5 rows]" },
+		{ "[PARTITION BY a ROWS]", "[100000 rows per a]" },
+		{ "[PARTITION BY rows, a/24, end ROWS 2]", "[2 rows per rows per (/ a 24) per end]" },
+		{ "[SINCE 03:10]", "['03:10'..]" },
+		{ "[SINCE -2h ]", "['-2h'..]" },
+		{ "[SINCE 2 hours ago]", "['2 hours ago'..]" },
+		{ "[SINCE 1700000000.5]", "['1700000000.5'..]" },
+		{ "[SINCE TIME '03:10' - 1h]", "[(- (TIME '03:10') 1h)..]" },
+		{ "[FROM yesterday 14:00 to today]", "['yesterday 14:00'..'today']" },
+		{ "[FROM '-1h' TO now]", "['-1h'..'now']" },
+		{ "[FROM 2026-03-01 14:00\nTO 2026-03-01T15:00:00+02:00]",
+		  "['2026-03-01 14:00'..'2026-03-01T15:00:00+02:00']" },
 	};
 
 	for (size_t i = 0; i < LENGTH(cases); i++) {
-		struct ast_window window =
-			parsed(*state, arena_format(*state, "SELECT a FROM s %s", cases[i].text))->source.window;
+		const struct ast_select *select =
+			parsed(*state, arena_format(*state, "SELECT a FROM s %s", cases[i][0]));
 
-		assert_int_equal(window.range, cases[i].range * SECOND);
-		assert_int_equal(window.slide, cases[i].slide * SECOND);
+		assert_string_equal(drawn_window(*state, &select->sources[0].window), cases[i][1]);
 	}
+}
+
+static void queries_make_their_trees(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "SELECT DISTINCT a FROM s, t u CROSS JOIN v", "{distinct a: s, t=u, v}" },
+		{ "SELECT a FROM s INNER JOIN t ON p LEFT OUTER JOIN u USING (a, b)",
+		  "{a: s, join t on p, left u using a using b}" },
+		{ "SELECT a FROM s ALL JOIN t ON p ALL LEFT JOIN u ON q", "{a: s, all join t on p, all left u on q}" },
+		{ "SELECT a FROM left LEFT JOIN sample right ON p", "{a: left, left sample=right on p}" },
+		{ "SELECT a FROM (SELECT b FROM t) [ROWS 2] AS q", "{a: {b: t}[2 rows]=q}" },
+		{ "SELECT a FROM ((DSTREAM(SELECT b FROM t)))", "{a: D{b: t}}" },
+		{ "SELECT a FROM ISTREAM(SELECT b FROM t) LIMIT 1", "{a: I{b: t} limit 1}" },
+		{ "SELECT a FROM s UNION ALL SELECT b FROM t EXCEPT DISTINCT SELECT c FROM u LIMIT 2",
+		  "{a: s + b: t - c: u limit 2}" },
+		{ "(SELECT a FROM s) EXCEPT (SELECT b FROM t LIMIT 1)", "{a: s - *: {b: t limit 1}}" },
+		{ "rstream(WITH x AS (SELECT a FROM s), y AS (SELECT b FROM x) SELECT c FROM y)",
+		  "R{x={a: s} y={b: x} c: y}" },
+		{ "WITH x AS (SELECT a FROM s) ISTREAM(SELECT a FROM x)", "I{x={a: s} a: x}" },
+		{ "SELECT a FROM s GROUP BY fill FILL OUTPUT EVERY 1 ROW", "{a: s fill every 1}" },
+		{ "SELECT a FROM s GROUP BY ALL FILL LIMIT 3 OUTPUT EVERY 5 SECONDS", "{a: s fill limit 3 every 5s}" },
+		{ "RSTREAM(SELECT a FROM s) OUTPUT EVERY minute", "R{a: s every 1m}" },
+	};
+
+	for (size_t i = 0; i < LENGTH(cases); i++)
+		assert_string_equal(drawn_query(*state, parsed_script(*state, cases[i][0])->query), cases[i][1]);
+}
+
+static void definitions_are_kept(void **state)
+{
+	const char *view = "CREATE VIEW v AS SELECT a FROM s";
+	const char *stream = "create stream ids (time timestamp PATH '@t', path DOUBLE PRECISION) element 'alert'";
+	const char *text = arena_format(*state, " %s ; %s;", view, stream);
+	const struct ast_script *script = parsed_script(*state, text);
+	const struct schema *schema = &script->definitions[1].schema;
+
+	assert_null(script->query);
+	assert_int_equal(script->definition_count, 2);
+	assert_string_equal(text_at(*state, text, script->definitions[0].statement), view);
+	assert_string_equal(text_at(*state, text, script->definitions[1].statement), stream);
+	assert_string_equal(drawn_query(*state, script->definitions[0].query), "{a: s}");
+	assert_string_equal(schema->name, "ids");
+	assert_string_equal(schema->element, "alert");
+	assert_int_equal(schema->count, 2);
+	assert_int_equal(schema->columns[0].type, TYPE_TIME);
+	assert_string_equal(schema->columns[0].path, "@t");
+	assert_string_equal(schema->columns[1].name, "path");
+	assert_int_equal(schema->columns[1].type, TYPE_FLOAT);
+	assert_null(schema->columns[1].path);
 }
 
 static void keywords_are_names_where_nothing_else_fits(void **state)
@@ -240,12 +384,13 @@ static void keywords_are_names_where_nothing_else_fits(void **state)
 
 	for (size_t i = 0; i < LENGTH(words); i++) {
 		const char *w = words[i];
-		const struct ast_select *select = parsed(
-			*state,
-			arena_format(
-				*state,
-				"SELECT %s, MAX(%s) AS %s, %s FROM s WHERE %s > 1 GROUP BY %s, a ORDER BY %s DESC, %s",
-				w, w, w, w, w, w, w, w));
+		const struct ast_query *query =
+			parsed_script(*state, arena_format(*state,
+							   "SELECT %s, MAX(%s) AS %s, %s FROM s WHERE %s > 1 GROUP BY "
+							   "%s, a ORDER BY %s DESC, %s",
+							   w, w, w, w, w, w, w, w))
+				->query;
+		const struct ast_select *select = query->selects;
 
 		assert_string_equal(drawn(*state, select->items[0].expression), w);
 		assert_string_equal(select->items[1].expression->args[0]->name, w);
@@ -253,8 +398,8 @@ static void keywords_are_names_where_nothing_else_fits(void **state)
 		assert_string_equal(drawn(*state, select->items[2].expression), w);
 		assert_string_equal(select->where->args[0]->name, w);
 		assert_string_equal(select->groups[0]->name, w);
-		assert_true(select->orders[0].descending);
-		assert_string_equal(select->orders[1].expression->name, w);
+		assert_true(query->orders[0].descending);
+		assert_string_equal(query->orders[1].expression->name, w);
 	}
 }
 
@@ -280,6 +425,14 @@ static void misspelt_keywords_are_pointed_at(void **state)
 		{ "SELECT a FROM s WHERE a BETWEN 1 AND 2", "BETWEN", "BETWEEN" },
 		{ "SELECT a FROM s WHERE a IS NUL", "NUL", "NULL" },
 		{ "SELECT COUNT(*) FILTR (WHERE a) FROM s", "FILTR", "FILTER" },
+		{ "SELECT a FROM s JION t ON p", "JION", "JOIN" },
+		{ "SELECT a FROM s JOIN t USNIG (a)", "USNIG", "USING" },
+		{ "SELECT a FROM s UNOIN ALL SELECT a FROM s", "UNOIN", "UNION" },
+		{ "SELECT a FROM s [PARTITON BY a ROWS]", "PARTITON", "PARTITION" },
+		{ "SELECT a FROM s OUTPUT EVERY 5 RWOS", "RWOS", "ROWS" },
+		{ "ISTRAEM(SELECT a FROM s)", "ISTRAEM", "ISTREAM" },
+		{ "CRAETE VIEW v AS SELECT a FROM s", "CRAETE", "CREATE" },
+		{ "CREATE VEIW v AS SELECT a FROM s", "VEIW", "VIEW" },
 		{ "SELECT CAST(a AS FLAOT) FROM s", "FLAOT", "FLOAT" },
 	};
 
@@ -310,7 +463,10 @@ static void mistakes_are_named_at_their_place(void **state)
 		{ "SELECT a FROM s [TUMBLE 10]", "]", "expected a unit of time" },
 		{ "SELECT a FROM s TUMBLE 1s", "TUMBLE", "square brackets" },
 		{ "SELECT a FROM s WHERE a [TUMBLE 1s]", "[", "directly after its name" },
-		{ "SELECT a FROM s [SINCE 03:10]", "SINCE", "not supported by this version" },
+		{ "SELECT a FROM s SAMPLE 1 IN 2", "SAMPLE", "not supported by this version" },
+		{ "SELECT a FROM s OUTER JOIN t ON p", "OUTER", "write LEFT JOIN" },
+		{ "SELECT a FROM s ANTI JOIN t ON p", "ANTI", "no ANTI JOIN" },
+		{ "CREATE STREAM s (a INT, A TEXT)", "A", "declared twice" },
 	};
 
 	for (size_t i = 0; i < LENGTH(cases); i++)
@@ -359,6 +515,45 @@ static void every_way_to_nest_stops_at_the_limit(void **state)
 	}
 }
 
+/* `count` copies of `before`, a SELECT, and as many of `after`. */
+static const char *nested_queries(struct arena *arena, const char *before, const char *after, size_t count)
+{
+	char *text = arena_allocate(arena, count * (strlen(before) + strlen(after)) + 32), *end = text;
+
+	for (size_t i = 0; i < count; i++)
+		end = stpcpy(end, before);
+	end = stpcpy(end, "SELECT a FROM s");
+	for (size_t i = 0; i < count; i++)
+		end = stpcpy(end, after);
+	return text;
+}
+
+static void queries_count_towards_the_limits(void **state)
+{
+	static const char *const shapes[][2] = {
+		{ "(", ")" },
+		{ "SELECT a FROM (", ")" },
+		{ "SELECT a FROM ISTREAM(", ")" },
+		{ "SELECT a FROM s WHERE a IN (", ")" },
+		{ "WITH w AS (", ") SELECT a FROM w" },
+	};
+
+	for (size_t i = 0; i < LENGTH(shapes); i++) {
+		parsed(*state, nested_queries(*state, shapes[i][0], shapes[i][1], QUERY_DEPTH_LIMIT - 1));
+		assert_refused(*state, nested_queries(*state, shapes[i][0], shapes[i][1], QUERY_DEPTH_LIMIT), NULL,
+			       "200 levels");
+		assert_refused(*state, nested_queries(*state, shapes[i][0], shapes[i][1], 5000), NULL, "200 levels");
+	}
+	/* No query or expression here is deep by itself. */
+	assert_refused(*state, nested_queries(*state, "SELECT a IN (", ") IS NULL IS NULL IS NULL FROM s", 60), NULL,
+		       "200 levels");
+	parsed(*state, nested_queries(*state, "", ", s", QUERY_SOURCE_LIMIT - 1));
+	assert_refused(*state, nested_queries(*state, "", ", s", QUERY_SOURCE_LIMIT), "s", "64 sources");
+	parsed(*state, nested_queries(*state, "SELECT a FROM s EXCEPT ", "", QUERY_SELECT_LIMIT - 1));
+	assert_refused(*state, nested_queries(*state, "SELECT a FROM s EXCEPT ", "", QUERY_SELECT_LIMIT), "SELECT",
+		       "500 SELECTs");
+}
+
 static void long_chains_and_lists_are_flat(void **state)
 {
 	size_t most = (QUERY_SIZE_LIMIT - strlen("SELECT a FROM s")) / 2;
@@ -374,7 +569,10 @@ int main(void)
 		cmocka_unit_test_setup_teardown(expressions_make_their_trees, make_arena, free_arena),
 		cmocka_unit_test_setup_teardown(random_trees_read_back, make_arena, free_arena),
 		cmocka_unit_test_setup_teardown(every_clause_is_kept, make_arena, free_arena),
-		cmocka_unit_test_setup_teardown(windows_have_their_lengths, make_arena, free_arena),
+		cmocka_unit_test_setup_teardown(windows_are_read, make_arena, free_arena),
+		cmocka_unit_test_setup_teardown(queries_make_their_trees, make_arena, free_arena),
+		cmocka_unit_test_setup_teardown(definitions_are_kept, make_arena, free_arena),
+		cmocka_unit_test_setup_teardown(queries_count_towards_the_limits, make_arena, free_arena),
 		cmocka_unit_test_setup_teardown(keywords_are_names_where_nothing_else_fits, make_arena, free_arena),
 		cmocka_unit_test_setup_teardown(misspelt_keywords_are_pointed_at, make_arena, free_arena),
 		cmocka_unit_test_setup_teardown(mistakes_are_named_at_their_place, make_arena, free_arena),
