@@ -64,11 +64,20 @@ $(BUILD)/%.bpf.o: %.bpf.c Makefile | build-packages
 
 $(BUILD)/userspace/kernel/linker.o: $(ROUTINES)
 
+# The folder is a prerequisite so that removing a query counts as a change.
+$(BUILD)/cookbook.c: tools/cookbook.awk tools/cookbook/ $(wildcard tools/cookbook/*.cql)
+	@mkdir -p $(@D)
+	awk -f $< $(sort $(filter %.cql,$^)) >$@
+
+$(BUILD)/cookbook.o: $(BUILD)/cookbook.c tools/cookbook.h Makefile | build-packages
+	$(COMPILE) -c $< -o $@
+
 $(LIBRARY): $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o)
 	@rm -f $@
 	$(AR) rcs $@ $^
 
-$(BUILD)/pktql: $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(SERVICE_SOURCES),$(TOOL_SOURCES))) $(LIBRARY)
+$(BUILD)/pktql: $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(SERVICE_SOURCES),$(TOOL_SOURCES))) \
+		$(BUILD)/cookbook.o $(LIBRARY)
 	$(CC) $(CFLAGS) $^ $(LINK_WITH) -o $@
 
 $(BUILD)/pktql-load: $(BUILD)/tools/listed.o

@@ -3,6 +3,7 @@
 
 #include "cql/types/nearest.h"
 #include "tools/command.h"
+#include "tools/cookbook.h"
 #include "tools/listed.h"
 #include "tools/options.h"
 
@@ -13,38 +14,13 @@ static const struct syntax syntax = {
 	" output ",
 };
 
-static const struct example {
-	const char *name, *purpose, *query;
-} examples[] = {
-	{ "top-talkers", "The ten sources that send the most, every second",
-	  "SELECT src_ip, COUNT(*) AS packets, SUM(len) AS bytes, bps\n"
-	  "FROM packets [TUMBLE 1s]\nGROUP BY src_ip\nORDER BY bytes DESC\nLIMIT 10" },
-	{ "top-flows", "The ten largest 5-tuples",
-	  "SELECT src_ip, src_port, dst_ip, dst_port, proto, COUNT(*) AS packets, SUM(len) AS bytes\n"
-	  "FROM packets\nGROUP BY ALL\nORDER BY bytes DESC\nLIMIT 10" },
-	{ "subnets", "Bandwidth per source network over the last minute, every 10 seconds",
-	  "SELECT src_ip/24 AS net, bps\nFROM packets [RANGE 1m SLIDE 10s]\nGROUP BY net\nORDER BY bps DESC\nLIMIT "
-	  "20" },
-	{ "protocols", "The share of each IP protocol",
-	  "SELECT proto, COUNT(*) AS packets, SUM(len) AS bytes\nFROM packets\nGROUP BY proto\nORDER BY bytes DESC" },
-	{ "services", "Traffic to and from each well-known port",
-	  "SELECT port, proto, COUNT(*) AS packets, SUM(len) AS bytes\n"
-	  "FROM packets\nGROUP BY port, proto\nHAVING port < 1024\nORDER BY bytes DESC" },
-	{ "packet-sizes", "A histogram of frame lengths, in steps of 100 bytes",
-	  "SELECT len / 100 * 100 AS at_least, COUNT(*) AS packets\nFROM packets\nGROUP BY at_least" },
-	{ "microbursts", "Every 10 ms that ran above 100 Mbit/s",
-	  "SELECT bps, pps\nFROM packets [TUMBLE 10ms]\nHAVING bps > 100e6" },
-	{ "resets", "Each TCP reset, as it comes",
-	  "SELECT ts, src_ip, src_port, dst_ip, dst_port\nFROM packets\nWHERE rst" },
-};
-
 static void list_examples(const struct options *options, struct error *error)
 {
 	struct listed listed;
 
 	listed_open(&listed, options->format, (const char *[]){ "name", "purpose", NULL }, error);
-	for (size_t i = 0; i < LENGTH(examples); i++)
-		listed_row(&listed, (const char *[]){ examples[i].name, examples[i].purpose });
+	for (size_t i = 0; i < cookbook_count; i++)
+		listed_row(&listed, (const char *[]){ cookbook_entries[i].name, cookbook_entries[i].purpose });
 	listed_close(&listed);
 }
 
@@ -52,12 +28,12 @@ static void print_example(const char *name, struct error *error)
 {
 	struct nearest nearest = { .typed = name };
 
-	for (size_t i = 0; i < LENGTH(examples); i++) {
-		if (!strcasecmp(name, examples[i].name)) {
-			printf("-- %s\n%s\n", examples[i].purpose, examples[i].query);
+	for (size_t i = 0; i < cookbook_count; i++) {
+		if (!strcasecmp(name, cookbook_entries[i].name)) {
+			printf("-- %s\n%s", cookbook_entries[i].purpose, cookbook_entries[i].query);
 			return;
 		}
-		nearest_offer(&nearest, examples[i].name);
+		nearest_offer(&nearest, cookbook_entries[i].name);
 	}
 	if (nearest.best)
 		error_set(error, ERROR_USAGE, "no example is called '%s'; did you mean %s?", name, nearest.best);
