@@ -37,16 +37,17 @@ _pktql_value() {
 	-Q | --direction) _pktql_words in out inout ;;
 	--mode) _pktql_words auto xdp tc ;;
 	--shed-above) _pktql_words never ;;
-	-r | --read | -f | --file | --config) compopt -o default ;;
+	# Bash breaks NAME=FILE into three words.
+	= | -r | --read | -f | --file | --config) compopt -o default ;;
 	--runtime-dir | --state-dir) compopt -o dirnames ;;
-	-d | --duration | --lateness | --max-memory | --metrics | --at | --from | --to) ;;
-	*) return 1 ;;
+	-d | --duration | --lateness | --max-memory | --metrics | --at | --from | --to | --stream | --table) ;;
+	*) [[ ${COMP_WORDS[COMP_CWORD]} == = ]] && compopt -o default ;;
 	esac
 }
 
 _pktql() {
 	local cur=$2 prev=$3 program=${1/#\~/$HOME} command=${COMP_WORDS[1]}
-	local commands=(add check doctor examples explain fields history ls maps reload rm show status tail)
+	local commands=(add check doctor examples explain feed fields history ls maps reload rm show status tail)
 
 	COMPREPLY=()
 	_pktql_value && return
@@ -58,6 +59,7 @@ _pktql() {
 	else
 		case $command in
 		history | maps | rm | show | tail) _pktql_listed "$program" ls ;;
+		feed) if [[ $prev == feed ]]; then _pktql_listed "$program" ls; else compopt -o default; fi ;;
 		examples) _pktql_listed "$program" examples ;;
 		doctor) _pktql_interfaces ;;
 		esac

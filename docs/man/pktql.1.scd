@@ -32,6 +32,17 @@ hooks and limits then apply, so *-Q*, *--mode*, *--promisc*, *--max-memory* and
 *-r*, *--read* _FILE_
 	Read pcap or pcapng, plain or gzip. Can be repeated; *-* is stdin.
 
+*--stream* _NAME_=_FILE_
+	Read a stream from CSV, JSON Lines or XML, plain or gzip; *-* is stdin. Can
+	be repeated, and go with *-i* or *-r*. Names come from the header and types
+	from the values, unless the query has a *CREATE STREAM* of that name. The
+	column *ts*, *time* or *timestamp* is its time. A bad row is reported and
+	left out, and makes the exit status 5.
+
+*--table* _NAME_=_FILE_
+	Read a table likewise. If its first columns are *ts* and *op*, it is a
+	change log, in which *op* is + or -.
+
 *-f*, *--file* _FILE_
 	Read the query from a file; *-* is stdin.
 
@@ -91,12 +102,18 @@ Options may come before or after the command.
 
 # COMMANDS FOR THE DAEMON
 
-Each takes *-o*.
+Each that prints rows takes *-o*.
 
 *add* _NAME_ _QUERY_, *add* _NAME_ *-f* _FILE_
 	Register a query. It is counting when *add* returns, and survives restarts.
 	A name is up to 64 letters, digits, \_ and -, starts with a letter or \_, and
 	ignores case. Adding a name again is an error unless the text is the same.
+
+*feed* _STREAM_ [_FILE_]
+	Send rows in CSV, JSON Lines or XML, by default from stdin, to a stream that
+	was declared with *add 'CREATE STREAM ...'*. Each row belongs to the tick in
+	which it arrives. A feed that outruns the daemon is slowed down, and returns
+	once its rows are committed. Bad rows make the exit status 5.
 
 *rm* _NAME_
 	Store the query's pending window as *short*, and remove the query. Its

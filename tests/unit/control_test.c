@@ -173,6 +173,25 @@ static void expect_failure(struct rig *rig, struct connection *connection, enum 
 		fail_msg("wanted '%s', and got %d: %s", words, outcome.kind, outcome.message);
 }
 
+static void fed_rows_arrive_whole(void **state)
+{
+	static uint8_t rows[40000];
+	struct rig *rig = *state;
+	struct error error;
+
+	for (size_t i = 0; i < sizeof rows; i++)
+		rows[i] = (uint8_t)(i * 7);
+
+	struct connection *connection =
+		ask(rig, (struct request){ REQUEST_FEED, "ids", .rows = rows, .size = sizeof rows, .last = true });
+
+	assert_true(rig->request->kind == REQUEST_FEED && rig->request->last && rig->request->size == sizeof rows);
+	assert_string_equal(rig->request->name, "ids");
+	assert_memory_equal(rig->request->rows, rows, sizeof rows);
+	client_finish(rig->client, NULL);
+	read_all(rig, connection, &error);
+}
+
 static void a_request_and_a_located_error_arrive_whole(void **state)
 {
 	struct rig *rig = *state;
@@ -314,6 +333,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RIGGED(a_request_and_a_located_error_arrive_whole),
+		RIGGED(fed_rows_arrive_whole),
 		RIGGED(a_query_is_stopped_or_left),
 		RIGGED(a_block_beyond_every_limit_still_goes),
 		RIGGED(a_client_that_stops_reading_is_dropped_and_told_later),

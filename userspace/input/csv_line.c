@@ -9,39 +9,6 @@ void csv_line_separate(struct csv_line *line, char separator)
 	line->separator = separator;
 }
 
-static inline const char *take_digits(const char *at, uint64_t *digits)
-{
-	for (unsigned digit; (digit = (uint8_t)*at - '0') < 10; at++)
-		*digits = *digits * 10 + digit;
-	return at;
-}
-
-/* Returns the end of a field that is a plain number, or NULL. */
-static inline const char *take_number(const struct csv_line *line, const char *start, struct field *field)
-{
-	const char *first = start + (*start == '-');
-	uint64_t digits = 0;
-	const char *at = take_digits(first, &digits);
-	size_t count = at - first, scale = 0;
-
-	if (!count || (*first == '0' && count > 1))
-		return NULL;
-	/* Beside semicolons a point may stand between thousands. */
-	if (*at == '.' && line->separator != ';') {
-		const char *point = at;
-
-		at = take_digits(point + 1, &digits);
-		scale = at - point - 1;
-		if (!scale)
-			return NULL;
-	}
-	if (!line->stops[(uint8_t)*at] || count + scale > FIELD_DIGIT_LIMIT || digits > INT64_MAX)
-		return NULL;
-	*field = (struct field){ start, first == start ? (int64_t)digits : -(int64_t)digits, at - start,
-				 scale ? FIELD_DECIMAL : FIELD_WHOLE, scale };
-	return at;
-}
-
 static const char *skip_blanks(const struct csv_line *line, const char *at)
 {
 	while ((*at == ' ' || *at == '\t') && *at != line->separator)
@@ -77,8 +44,7 @@ static const char *take_quoted(struct csv_line *line, const char *start, const c
 }
 
 /* Returns the field's end, or NULL within quotes. */
-static __attribute__((noinline)) const char *take_text(struct csv_line *line, const char *at, const char *end,
-						       struct field *field, size_t *used)
+static const char *take_text(struct csv_line *line, const char *at, const char *end, struct field *field, size_t *used)
 {
 	const char *start = at = skip_blanks(line, at);
 
@@ -105,9 +71,9 @@ enum csv_outcome csv_line_split(struct csv_line *line, const char *at, const cha
 
 	line->breaks = 0;
 	for (;; at++, field += field != spare) {
-		const char *stop = take_number(line, at, field);
+		const char *stop = csv_take_number(at, separator, field);
 
-		if (!stop) {
+		if (!stop || !line->stops[(uint8_t)*stop]) {
 			stop = take_text(line, at, end, field, &used);
 			if (!stop || !line->stops[(uint8_t)*stop]) {
 				line->count = count;

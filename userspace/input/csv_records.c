@@ -101,6 +101,52 @@ static enum record_status next(struct records *records, struct error *error)
 	return RECORD_READ;
 }
 
+/* Returns the start of the next line, or NULL if this one is anything but `width` plain numbers. */
+static inline const char *take_numbers(const char *at, const char *end, char separator, struct field *field,
+				       size_t width)
+{
+	for (const struct field *last = field + width - 1;; field++, at++) {
+		at = csv_take_number(at, separator, field);
+		if (!at)
+			return NULL;
+		if (field == last)
+			break;
+		if (*at != separator)
+			return NULL;
+	}
+	if (*at == '\r')
+		at++;
+	return *at == '\n' && at != end ? at + 1 : NULL;
+}
+
+static size_t next_numbers(struct records *records, struct field *fields, size_t room)
+{
+	struct csv *csv = (struct csv *)records;
+	const char *at = records->text->next, *end = records->text->end, *after;
+	size_t width = csv->width, count = 0;
+	char separator = csv->line.separator;
+
+	if (csv->after_return && at != end)
+		at += *at == '\n';
+	for (; count < room && (after = take_numbers(at, end, separator, fields + count * width, width)); count++)
+		at = after;
+	if (count) {
+		records->text->next = at;
+		records->line = csv->line_number;
+		csv->line_number += count;
+		csv->after_return = false;
+	}
+	return count;
+}
+
+static bool is_in_declared_order(const struct csv *csv)
+{
+	for (size_t i = 0; csv->records.declared && i < csv->records.declared->count; i++)
+		if (csv->places[i] != i)
+			return false;
+	return csv->width == records_width(&csv->records);
+}
+
 static enum record_status next_of_none(struct records *records, struct error *error)
 {
 	(void)records, (void)error;
@@ -239,6 +285,8 @@ struct records *csv_records_open(struct characters *text, const struct schema *d
 		close_csv(records);
 		return NULL;
 	}
+	if (csv->width && is_in_declared_order(csv))
+		records->next_numbers = next_numbers;
 	records->semicolons = csv->line.separator == ';';
 	if (csv->layout.titled)
 		snprintf(records->remark, sizeof records->remark,

@@ -3,30 +3,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "cql/types/moment.h"
 #include "userspace/input/numeral.h"
 
-enum { SHOWN_LIMIT = 60, SECOND_DIGITS = 9 };
-
-static const int64_t powers[FIELD_DIGIT_LIMIT] = { 1,
-						   10,
-						   100,
-						   1000,
-						   10000,
-						   100000,
-						   1000000,
-						   10000000,
-						   100000000,
-						   1000000000,
-						   10000000000,
-						   100000000000,
-						   1000000000000,
-						   10000000000000,
-						   100000000000000,
-						   1000000000000000,
-						   10000000000000000,
-						   100000000000000000,
-						   1000000000000000000 };
+enum { SHOWN_LIMIT = 60 };
 
 static bool is_blank(char byte)
 {
@@ -157,28 +136,13 @@ static bool convert_time(const struct field *field, const struct spelling *spell
 		return true;
 	}
 	return read_numeral(field, spelling, &numeral, error) &&
-	       (numeral_scale(&numeral, SECOND_DIGITS, &value->integer, &exact) ||
+	       (numeral_scale(&numeral, FIELD_SECOND_DIGITS, &value->integer, &exact) ||
 		refuse(field, "is too large for seconds since the epoch; if it is milliseconds, divide it by 1000",
 		       error));
 }
 
-/* The common case, in which the reader has the digits already. */
-static bool convert_digits(const struct field *field, enum type type, struct value *value)
-{
-	/* Both numbers are exact as doubles, so the quotient is rounded correctly. */
-	if (type == TYPE_FLOAT && field->digits < INT64_C(1) << 53 && field->digits > -(INT64_C(1) << 53)) {
-		*value = value_real((double)field->digits / (double)powers[field->scale]);
-		return true;
-	}
-	*value = value_integer(type, field->digits);
-	if (type == TYPE_TIME)
-		return field->scale <= SECOND_DIGITS &&
-		       !__builtin_mul_overflow(field->digits, powers[SECOND_DIGITS - field->scale], &value->integer);
-	return type == TYPE_INT && !field->scale;
-}
-
-static __attribute__((noinline)) bool convert_text(const struct field *field, const struct spelling *spelling,
-						   struct value *value, struct error *error)
+static bool convert_text(const struct field *field, const struct spelling *spelling, struct value *value,
+			 struct error *error)
 {
 	struct field bare = field_trimmed(*field);
 
@@ -192,15 +156,15 @@ static __attribute__((noinline)) bool convert_text(const struct field *field, co
 	return value_parse(spelling->type, bare.bytes, bare.length, value) || refuse_as(&bare, spelling->type, error);
 }
 
-bool field_convert(const struct field *field, const struct spelling *spelling, struct value *value, struct error *error)
+bool field_convert_text(const struct field *field, const struct spelling *spelling, struct value *value,
+			struct error *error)
 {
 	if (field->form == FIELD_ABSENT) {
 		*value = (struct value){ 0 };
 		return true;
 	}
 	if (spelling->type != TYPE_TEXT)
-		return (field->form <= FIELD_DECIMAL && convert_digits(field, spelling->type, value)) ||
-		       convert_text(field, spelling, value, error);
+		return convert_text(field, spelling, value, error);
 	*value = value_text(field->bytes, field->length);
 	return field_is_text(field) ||
 	       refuse(field,

@@ -95,6 +95,23 @@ static bool open_records(struct outline *outline, struct characters *text, enum 
 	return outline->records;
 }
 
+/* Returns how many rows it took. */
+static size_t survey_numbers(struct records *records, struct survey *surveys)
+{
+	struct field fields[RECORD_RUN_FIELDS];
+	size_t width = records_width(records), count = records->next_numbers(records, fields, LENGTH(fields) / width);
+
+	for (size_t i = 0; count && i < width; i++) {
+		size_t decimals = 0;
+
+		for (size_t row = 0; row < count; row++)
+			decimals += fields[row * width + i].form == FIELD_DECIMAL;
+		surveys[i].shapes[SHAPE_DECIMAL] += decimals;
+		surveys[i].shapes[SHAPE_WHOLE] += count - decimals;
+	}
+	return count;
+}
+
 /* A failure after the first row is left for the second pass, which meets it after the rows before it. */
 static bool survey_rows(struct outline *outline, struct survey *surveys, struct error *error)
 {
@@ -103,6 +120,12 @@ static bool survey_rows(struct outline *outline, struct survey *surveys, struct 
 	struct error problem = { 0 };
 
 	while (!text->bytes.pipe || (outline->surveyed < PIPE_ROWS && text->next - text->buffer < PIPE_BYTES)) {
+		size_t run = records->next_numbers ? survey_numbers(records, surveys) : 0;
+
+		outline->surveyed += run;
+		if (run)
+			continue;
+
 		enum record_status status = records->next(records, &problem);
 
 		if (status == RECORD_END)

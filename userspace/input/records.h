@@ -9,6 +9,7 @@ enum {
 	RECORD_SIZE_LIMIT = SCHEMA_TEXT_LIMIT, /* bytes of a row in CSV or JSON, and of the text in any row's values */
 	RECORD_ELEMENT_LIMIT = 8 << 20,        /* bytes of a row in XML */
 	RECORD_DEPTH_LIMIT = 64,
+	RECORD_RUN_FIELDS = 512, /* a good room for next_numbers: they stay in the first-level cache */
 };
 
 enum record_status {
@@ -20,6 +21,9 @@ enum record_status {
 
 struct records {
 	enum record_status (*next)(struct records *records, struct error *error);
+	/* A short cut, or NULL: takes up to `room` records that have come already, are a line each and hold only plain
+	 * numbers, into the caller's fields. `line` is then that of the first. */
+	size_t (*next_numbers)(struct records *records, struct field *fields, size_t room);
 	/* The text has gone back to its start. */
 	bool (*restart)(struct records *records, struct error *error);
 	void (*close)(struct records *records);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include "cql/types/moment.h"
@@ -120,10 +121,9 @@ static bool is_change(const struct value *op)
 	return op->type == TYPE_TEXT && op->text.length == 1 && (*op->text.bytes == '+' || *op->text.bytes == '-');
 }
 
-static inline bool add_row(struct rows *rows, struct load *load, struct error *cause)
+static bool add_row(struct rows *rows, const struct field *fields, struct load *load, struct error *cause)
 {
 	const struct outline *outline = &rows->outline;
-	const struct field *fields = outline->records->fields;
 	size_t width = outline->schema.count, text_size = 0;
 	struct value *values = load->values + load->count * width;
 
@@ -158,15 +158,50 @@ static inline bool add_row(struct rows *rows, struct load *load, struct error *c
 	return true;
 }
 
-/* A pipe's load is known only once the record has come, because a wait for it sends the load before. Returns whether a
- * row was added; sets the status at the end. */
-static inline bool read_row(struct rows *rows, struct load *load)
+/* Whether every field has the plain number that its column wants. */
+static bool convert_numbers(const struct outline *outline, const struct field *fields, size_t count,
+			    struct value *values)
+{
+	size_t width = outline->schema.count;
+
+	for (size_t i = 0; i < width; i++) {
+		enum type type = outline->spellings[i].type;
+
+		for (size_t at = i; at < count * width; at += width)
+			if (!field_convert_digits(&fields[at], type, &values[at]))
+				return false;
+	}
+	return true;
+}
+
+/* Returns how many records it took. */
+static size_t read_numbers(struct rows *rows, struct load *load)
 {
 	struct records *records = rows->outline.records;
+	struct field fields[RECORD_RUN_FIELDS];
+	size_t width = rows->outline.schema.count;
+	size_t count = records->next_numbers(records, fields, MIN(RECORD_RUN_FIELDS / width, load->room - load->count));
+
+	if (count && convert_numbers(&rows->outline, fields, count, load->values + load->count * width))
+		load->count += count;
+	else /* their text is far less than a row's limit, so it fits */
+		for (size_t i = 0; i < count; i++, records->line++)
+			add_row(rows, fields + i * width, load, &rows->failure);
+	return count;
+}
+
+/* A pipe's load is NULL: a wait for the record sends the one at hand. Returns false if it met a bad row or the end. */
+static bool read_some(struct rows *rows, struct load *load)
+{
+	struct records *records = rows->outline.records;
+
+	if (records->next_numbers && read_numbers(rows, load ? load : conveyor_load(rows->conveyor)))
+		return true;
+
 	enum record_status status = records->next(records, &rows->failure);
 
 	if (status == RECORD_READ)
-		return add_row(rows, load ? load : conveyor_load(rows->conveyor), &rows->failure);
+		return add_row(rows, records->fields, load ? load : conveyor_load(rows->conveyor), &rows->failure);
 	if (status == RECORD_BAD) {
 		count_bad_row(rows, records->column, NULL, &rows->failure);
 	} else {
@@ -191,7 +226,7 @@ static void *read_pipe(void *argument)
 	if (!rows->drawn && !draw(rows, &rows->failure))
 		rows->status = ROWS_FAILED;
 	while (rows->status == ROWS_MORE)
-		if (read_row(rows, NULL) && load_is_full(conveyor_load(rows->conveyor)) &&
+		if (read_some(rows, NULL) && load_is_full(conveyor_load(rows->conveyor)) &&
 		    !conveyor_send(rows->conveyor))
 			break;
 	conveyor_finish(rows->conveyor);
@@ -286,7 +321,7 @@ static bool read_file(struct rows *rows, struct value *values, size_t room, size
 
 	for (size_t bad = 0;
 	     rows->status == ROWS_MORE && !load_is_full(&load) && (bad < BAD_ROWS_AT_ONCE || !load.count);)
-		bad += !read_row(rows, &load);
+		bad += !read_some(rows, &load);
 	rows->done = rows->text.bytes.stored_done;
 	*count = load.count;
 	return load.count || rows->status == ROWS_MORE;
