@@ -8,8 +8,6 @@ enum {
 	QUERY_SIZE_LIMIT = 256 << 10, /* bytes */
 	QUERY_DEPTH_LIMIT =
 		200, /* of subqueries and expressions together; a list or a chain of AND or OR is one level */
-	QUERY_SOURCE_LIMIT = 64,       /* of one SELECT */
-	QUERY_SELECT_LIMIT = 500,      /* in one chain of UNION ALL and EXCEPT */
 	QUERY_DEFINITION_LIMIT = 1000, /* of one script, or one WITH */
 };
 

@@ -193,11 +193,9 @@ static void parse_sources(struct reader *reader, struct ast_select *select)
 {
 	struct ast_source source = parse_source(reader);
 
-	do {
-		if (select->source_count == QUERY_SOURCE_LIMIT)
-			reader_fail(reader, source.span, "a SELECT can join at most %d sources", QUERY_SOURCE_LIMIT);
+	do
 		arena_append(reader->arena, select->sources, select->source_count, source);
-	} while (parse_join(reader, &source));
+	while (parse_join(reader, &source));
 }
 
 /* item := star | expression [[AS] alias] */
@@ -380,9 +378,6 @@ static void parse_body(struct reader *reader, struct ast_query *query)
 
 		struct ast_select select = parse_operand(reader);
 
-		if (query->select_count == QUERY_SELECT_LIMIT)
-			reader_fail(reader, select.span, "UNION ALL and EXCEPT can combine at most %d SELECTs",
-				    QUERY_SELECT_LIMIT);
 		select.except = except;
 		arena_append(reader->arena, query->selects, query->select_count, select);
 	} while (parse_operator(reader, &except));

@@ -528,7 +528,7 @@ static const char *nested_queries(struct arena *arena, const char *before, const
 	return text;
 }
 
-static void queries_count_towards_the_limits(void **state)
+static void queries_count_towards_the_depth(void **state)
 {
 	static const char *const shapes[][2] = {
 		{ "(", ")" },
@@ -547,11 +547,6 @@ static void queries_count_towards_the_limits(void **state)
 	/* No query or expression here is deep by itself. */
 	assert_refused(*state, nested_queries(*state, "SELECT a IN (", ") IS NULL IS NULL IS NULL FROM s", 60), NULL,
 		       "200 levels");
-	parsed(*state, nested_queries(*state, "", ", s", QUERY_SOURCE_LIMIT - 1));
-	assert_refused(*state, nested_queries(*state, "", ", s", QUERY_SOURCE_LIMIT), "s", "64 sources");
-	parsed(*state, nested_queries(*state, "SELECT a FROM s EXCEPT ", "", QUERY_SELECT_LIMIT - 1));
-	assert_refused(*state, nested_queries(*state, "SELECT a FROM s EXCEPT ", "", QUERY_SELECT_LIMIT), "SELECT",
-		       "500 SELECTs");
 }
 
 static void long_chains_and_lists_are_flat(void **state)
@@ -572,7 +567,7 @@ int main(void)
 		cmocka_unit_test_setup_teardown(windows_are_read, make_arena, free_arena),
 		cmocka_unit_test_setup_teardown(queries_make_their_trees, make_arena, free_arena),
 		cmocka_unit_test_setup_teardown(definitions_are_kept, make_arena, free_arena),
-		cmocka_unit_test_setup_teardown(queries_count_towards_the_limits, make_arena, free_arena),
+		cmocka_unit_test_setup_teardown(queries_count_towards_the_depth, make_arena, free_arena),
 		cmocka_unit_test_setup_teardown(keywords_are_names_where_nothing_else_fits, make_arena, free_arena),
 		cmocka_unit_test_setup_teardown(misspelt_keywords_are_pointed_at, make_arena, free_arena),
 		cmocka_unit_test_setup_teardown(mistakes_are_named_at_their_place, make_arena, free_arena),
