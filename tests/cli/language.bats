@@ -33,6 +33,34 @@ check() {
 	check operators
 }
 
+@test "language: cadences" {
+	check cadences
+}
+
+@test "language: combining" {
+	check combining
+}
+
+@test "language: joins" {
+	check joins
+}
+
+@test "language: statistics" {
+	check statistics
+}
+
+@test "language: subqueries" {
+	check subqueries
+}
+
+@test "language: syntax" {
+	check syntax
+}
+
+@test "language: ticks" {
+	check ticks
+}
+
 @test "language: unsupported" {
 	check unsupported
 }

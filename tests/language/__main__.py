@@ -1,7 +1,7 @@
 """Runs language tests: python3 -m tests.language FILE.test...
 
-Every query reads the capture in packets.txt, in a time zone two hours ahead of UTC. A file holds comments that start
-with #, and cases of these kinds:
+A query reads the capture in packets.txt, and those of its file's streams and tables that it names, in a time zone two
+hours ahead of UTC. A file holds comments that start with #, and cases of these kinds:
 
     value 7 / 2 => 3                  an expression, and its CSV field
     where port = 22 => f              a condition, and the letters of the packets that it keeps
@@ -14,9 +14,21 @@ with #, and cases of these kinds:
     > SELECT lenn FROM packets        a query,
     ! 2 did you mean len?             its status and a part of its message,
     ^ lenn                            and optionally the text that the caret starts at
+
+These hold for the cases below them:
+
+    stream s                          a stream, or with `table` a table,
+    | ts,a                            and its CSV
+    | @1.5,7
+
+    any order                         without ORDER BY, the rows of each answer may come in any order
+
+Everywhere, @1.5 stands for the time that many seconds after 2024-01-01T00:00:00Z.
 """
 import dataclasses
+import datetime
 import difflib
+import itertools
 import os
 import pathlib
 import re
@@ -36,6 +48,14 @@ class Case:
     status: int = 0
     message: str = ''
     place: str = ''
+    inputs: dict = dataclasses.field(default_factory=dict)  # by name, its kind and its lines
+    any_order: bool = False
+
+
+def time_text(match):
+    moment = datetime.datetime.fromtimestamp(capture.START + int(match[1]), datetime.timezone.utc)
+    decimals = match[2] or ''
+    return f'{moment:%Y-%m-%dT%H:%M:%S}{decimals}{"0" * ((1 - len(decimals)) % 3 if decimals else 0)}Z'
 
 
 def short_cases(number, line, packets):
@@ -53,14 +73,22 @@ def short_cases(number, line, packets):
 
 
 def read_cases(path, packets):
-    cases, case = [], None
+    cases, case, inputs, rows, any_order = [], None, {}, None, False
     for number, line in enumerate(path.read_text(encoding='utf-8').splitlines(), 1):
+        line = re.sub(r'@(-?\d+)(\.\d+)?', time_text, line)
         if not line or line.startswith('#'):
             case = None
+        elif not case and (match := re.fullmatch(r'(stream|table) (\w+)', line)):
+            rows = []
+            inputs = inputs | {match[2]: (match[1], rows)}
+        elif not case and line.startswith('| '):
+            rows.append(line[2:])
+        elif not case and line == 'any order':
+            any_order = True
         elif line.startswith('> ') and case and not case.answer and not case.status:
             case.query += '\n' + line[2:]
         elif line.startswith('> '):
-            case = Case(number, line[2:])
+            case = Case(number, line[2:], inputs=inputs, any_order=any_order)
             cases.append(case)
         elif not case:
             cases += short_cases(number, line, packets)
@@ -77,10 +105,29 @@ def points_at(lines, place):
     return len(lines) == 3 and '^' in lines[2] and lines[1][lines[2].index('^'):].startswith(place)
 
 
+def input_options(case, path):
+    """Writes the streams and tables that the query names beside the capture."""
+    words, options = set(re.findall(r'\w+', case.query.lower())), []
+    for name, (kind, lines) in case.inputs.items():
+        if name in words:
+            file = path.with_name(f'{name}.csv')
+            file.write_text(''.join(f'{line}\n' for line in lines), encoding='utf-8')
+            options += [f'--{kind}', f'{name}={file}']
+    return options + (['-r', path] if not options or words & {'packets', 'flows'} else [])
+
+
+def arranged(case, lines):
+    if not lines or not case.any_order or 'ORDER BY' in case.query:
+        return lines
+    leading = {'window_start': 2, 'row_number': 1}.get(lines[0].split(',')[0], 0)
+    answers = itertools.groupby(lines[1:], lambda line: line.split(',')[:leading])
+    return lines[:1] + [line for _, answer in answers for line in sorted(answer)]
+
+
 def fault(case, path):
     """What is wrong with the product's response, or nothing."""
-    run = subprocess.run([places.PKTQL, '-r', path, '-o', 'csv', case.query], capture_output=True, encoding='utf-8',
-                         errors='replace', env=os.environ | {'TZ': 'EET-2', 'LC_ALL': 'C.UTF-8'})
+    run = subprocess.run([places.PKTQL, *input_options(case, path), '-o', 'csv', case.query], capture_output=True,
+                         encoding='utf-8', errors='replace', env=os.environ | {'TZ': 'EET-2', 'LC_ALL': 'C.UTF-8'})
     said = run.stderr.splitlines()
     if run.returncode != case.status:
         return f'status {run.returncode}, not {case.status}\n{run.stderr}{run.stdout}'
@@ -90,7 +137,8 @@ def fault(case, path):
         return f'the caret is not at "{case.place}"\n{run.stderr}'
     if said and not case.status:
         return f'a message was not expected\n{run.stderr}'
-    return '\n'.join(difflib.unified_diff(case.answer, run.stdout.splitlines(), 'expected', 'printed', lineterm=''))
+    expected, printed = arranged(case, case.answer), arranged(case, run.stdout.splitlines())
+    return '\n'.join(difflib.unified_diff(expected, printed, 'expected', 'printed', lineterm=''))
 
 
 def main(names):

@@ -1,0 +1,40 @@
+"""Finds the queries in the manual's code blocks: whole blocks of them, and those quoted in commands."""
+import re
+
+from tests.harness import places
+
+from . import product
+
+START = r'(?:--.*\n)*(?:SELECT|WITH|CREATE|[IDR]STREAM)\b'
+
+# The columns of the streams and tables that examples read from a file without declaring them.
+UNDECLARED = {
+    'ids': 'ts TIME, src IP, rule TEXT',
+    'services': 'port INT, service TEXT',
+}
+
+
+def queries(page):
+    for block in re.findall(r'^```\w*\n(.*?)^```', page.read_text(encoding='utf-8'), re.M | re.S):
+        if re.match(START, block):
+            yield block
+        else:
+            yield from (text for _, text in re.findall(f'([\'"])({START}(?s:.*?))\\1', block))
+
+
+def completed(query, declared):
+    """With the definitions that it relies on before it."""
+    own = {match[1]: match[0] for match in re.finditer(r'CREATE (?:STREAM|VIEW) (\w+)[^;]*', query)}
+    needed = [text for name, text in declared.items() if name not in own and re.search(rf'\b{name}\b', query)]
+    declared.update(own)
+    return ';\n'.join([*needed, query])
+
+
+def every_query():
+    pages = [places.ROOT / 'README.md', *places.ROOT.glob('docs/*.md'), *places.ROOT.glob('docs/man/*.scd')]
+    found = {page.name: list(queries(page)) for page in pages}
+    assert found['README.md'] and found['language.md'] and found['pktql.1.scd'] and found['pktql-query.7.scd']
+    for texts in found.values():
+        declared = {name: f'CREATE STREAM {name} ({columns})' for name, columns in UNDECLARED.items()}
+        for query in texts:
+            product.run('check', '--', completed(query, declared))
