@@ -7,14 +7,54 @@ pktql-query - the query language of pktql
 # SYNOPSIS
 
 ```
-SELECT (* | expression [[AS] name], ...) FROM packets [window]
-[WHERE condition] [GROUP BY (expression, ... | ALL)] [HAVING condition]
-[ORDER BY expression [DESC], ...] [LIMIT n]
+query  := body | ISTREAM(body) | DSTREAM(body) | RSTREAM(body)
+body   := [WITH name AS (query), ...]
+          select [(UNION ALL | EXCEPT) select]...
+          [ORDER BY e [ASC | DESC] [NULLS (FIRST | LAST)], ...]
+          [LIMIT n] [OUTPUT EVERY (n ROWS | duration)]
+select := SELECT [DISTINCT] (* | source.* | e [[AS] name]), ...
+          FROM source [join]... [WHERE e]
+          [GROUP BY (e, ... | ALL) [FILL]] [HAVING e]
+source := (name | (query)) [window] [[AS] alias]
+join   := , source | CROSS JOIN source
+        | [ALL] [INNER | LEFT [OUTER]] JOIN source
+          (ON e | USING (column, ...))
+
+definition := CREATE VIEW name AS query
+            | CREATE STREAM name (column type [PATH 'xpath'], ...)
+              [ELEMENT 'name']
 ```
+
+# DESCRIPTION
+
+The language is SQL with windows. At each tick a window holds some rows of its
+stream, and the query's answer is what SQL gives for them. Keywords and names
+ignore case. Statements are separated by *;* and the last query is run.
+
+# SOURCES
+
+*packets*
+	One row for each frame.
+
+*flows*
+	One row for each interface, direction, 5-tuple and second: those columns,
+	ts, packets, bytes, ip_bytes, first_ts, last_ts and the OR of tcp_flags.
+
+A stream or table
+	Rows in CSV, JSON Lines or XML, from *--stream*, *--table* or *pktql feed*.
+	CREATE STREAM gives their columns, which otherwise come from the file. The
+	column ts, time or timestamp is a stream's time. In XML each ELEMENT is a
+	row, and PATH is an XPath from it. A table whose first columns are ts and
+	op (+ or -) is a change log.
+
+A subquery, view or WITH
+	A stream if it is plain rows with no window, or has a stream operator.
+	Otherwise its current answer or, under an outer window, the stream of its
+	answers, each with its window's last instant as ts.
 
 # COLUMNS
 
-*pktql fields* lists them. A field that a frame lacks is NULL. A comparison on
+*pktql fields* lists those of packets. A field that a frame lacks is NULL. A comparison on
 *host* or *port* means either end, and *!=* neither. Grouping by them counts a
 packet under each of its ends.
 
@@ -28,39 +68,95 @@ division by zero is NULL.
 # OPERATORS AND FUNCTIONS
 
 Arithmetic, bit operators, comparisons, AND, OR, NOT, IS NULL, IS DISTINCT FROM,
-BETWEEN, IN, LIKE, CASE, CAST, COALESCE, NULLIF, ABS and ROUND are as in SQL.
+BETWEEN, IN (values), IN (query), LIKE, CASE, CAST, COALESCE, NULLIF, ABS and
+ROUND are as in SQL.
 
 _ip_ *IN* _prefix_, _ip_ *<<=* _prefix_
-	Whether the address lies in the network.
+	Whether the address lies in the network. In a join this needs ALL JOIN,
+	which takes every match.
 
 _ip_*/24*, *NET(*_ip_, _v4_, _v6_*)*
 	The address's network. With one length below 32, IPv6 gets /64.
 
 # AGGREGATES
 
-COUNT, SUM, MIN, MAX, AVG and BIT_OR, and *bps* and *pps*, the rates over the
-time that was really watched. Each takes FILTER (WHERE _condition_).
+COUNT, SUM, MIN, MAX, AVG, BIT_OR, STDDEV (of a sample), COUNT(DISTINCT _e_, ...),
+PERCENTILE(_e_, 0.99) (nearest rank), and *bps* and *pps*, the rates over the time
+that was really watched. Each takes FILTER (WHERE _condition_).
+
+After GROUP BY ... FILL, a group that has been seen gets a row of zeros in each
+window where it is absent.
 
 # WINDOWS
 
-none
-	Everything since the start, answered at the end.
+none, *[RANGE UNBOUNDED]*
+	Everything since the start.
 
 *[TUMBLE 10s]*
 	Each 10 seconds.
 
 *[RANGE 1m SLIDE 10s]*
-	The last minute, every 10 seconds.
+	The last minute, every 10 seconds. SLIDE defaults to 1s, or to the range if
+	that is shorter.
 
-Windows are aligned to the epoch, and exclude their end. ORDER BY and LIMIT apply
-to each answer. A query with no aggregate prints each packet as it comes.
+*[NOW]*
+	The same as [RANGE 1s].
+
+*[SINCE 03:10]*
+	Everything from then on.
+
+*[FROM -2h TO -1h]*
+	That stretch, answered once.
+
+*[ROWS* _n_*]*, *[PARTITION BY* _e_, ... *ROWS* _n_*]*
+	The last _n_ rows to arrive, before WHERE, in all or for each partition. _n_
+	defaults to 100,000.
+
+Time windows are aligned to the epoch, and exclude their end. A SELECT ticks when
+one of its windows slides, else every second. ORDER BY and LIMIT apply to each
+answer.
+
+# WHAT IS PRINTED
+
+At each tick *RSTREAM* prints the whole answer, *ISTREAM* the rows that it gained
+and *DSTREAM* those that it lost. With none of them:
+
+Plain rows with no window
+	Each row, as it comes. LIMIT ends the query.
+
+An aggregate, DISTINCT, EXCEPT or ORDER BY, with no window or SINCE
+	Once, when the input ends.
+
+An aggregate over ROWS
+	After the first row, every 10,000th and the last, led by row_number.
+
+Any other aggregate
+	As RSTREAM.
+
+Anything else
+	As ISTREAM.
+
+*OUTPUT EVERY* thins the printing, by rows or by time. The first and last answers
+always appear.
 
 # EXAMPLES
 
 ```
 SELECT src_ip/24 AS net, SUM(len) AS bytes FROM packets [TUMBLE 10s]
-WHERE port != 22 GROUP BY net ORDER BY bytes DESC LIMIT 5
+WHERE port != 22 GROUP BY net ORDER BY bytes DESC LIMIT 5;
+
+DSTREAM(SELECT DISTINCT src_ip FROM packets [RANGE 1m]);
+
+SELECT MAX(rate) FROM (SELECT bps AS rate FROM packets [TUMBLE 10ms])
+[TUMBLE 1m];
+
+CREATE STREAM ids (ts TIME PATH '@time', src IP PATH 'source/@addr')
+ELEMENT 'alert';
+SELECT src_ip, SUM(len) FROM packets [TUMBLE 1s]
+WHERE src_ip IN (SELECT src FROM ids [RANGE 5m]) GROUP BY src_ip
 ```
+
+*pktql examples* has more.
 
 # SEE ALSO
 
