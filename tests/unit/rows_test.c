@@ -151,20 +151,22 @@ static void saved_files_give_the_rows_of_clean_ones(void **state)
 		"# Exported: today, at 10\n# by me\nn,x,name\n1,2.5,a b\n-30,1234.25,c\n",
 		"# n,x,name\n1,2.5,a b\n-30,1234.25,c\n",
 		"{\"n\":1,\"x\":2.5,\"name\":\"a b\"}\r\n\n{\"name\":\"\\u0063\",\"X\":1234.25,\"n\":-30}",
-		"[\n {\"n\": 1,\n  \"x\": 2.5, \"name\": \"a b\"},\n {\"n\": -30, \"x\": 1234.25, \"name\": "
-		"\"c\"}\n]\n",
-		"<r xmlns='urn:x'><e n='1' x='2.5'><name> a "
-		"b\n</name></e><e><n>-30</n><x>1234.25</x><name><![CDATA[c]]></name></e></r><!-- end -->\n",
+		"[\n {\"n\":1,\n  \"x\":2.5,\"name\":\"a b\"},\n {\"n\":-30,\"x\":1234.25,\"name\":\"c\"}\n]",
 	};
 
 	(void)state;
 	for (size_t i = 0; i < LENGTH(texts); i++)
 		CHECK(NULL, texts[i], rows);
+	CHECK(NULL,
+	      "<r xmlns='urn:x'><e n='1' x='2.5'><name> a "
+	      "b\n</name></e><e><n>-30</n><x>1234.25</x><name><![CDATA[c]]></name></e></r><!-- end -->\n",
+	      rows);
 	CHECK(NULL, "Report, 2024\nMade:,2024-01-31\n,,\nn,x,name\n1,2.5,a b\n-30,1234.25,c\n", rows,
 	      "line 4 is taken as the header");
 	CHECK(NULL, "a,b\n\"x,\"\"y\"\"\r\nz\",5\" disk\n", "a TEXT|b TEXT;'x,\"y\"\nz'|'5\" disk';");
 	CHECK(NULL, ",a,A\n0,1,2\n", "column1 INT|a INT|A_3 INT;0|1|2;");
 	CHECK(NULL, "name\nx\ny, z\nw\n", "name TEXT;'x';'w';", "line 3, column 2", 1);
+	CHECK(NULL, "n,50,95\n1,2,3\n", "n INT|50 INT|95 INT;1|2|3;");
 	CHECK(NULL, "1,2\n3,4\n", "", "line 1: this is a row, not a header", .fails = true);
 	CHECK(NULL, "", "", "is empty", .fails = true);
 }

@@ -13,7 +13,8 @@ struct sample {
 	struct sampled {
 		size_t start, count, named; /* `named` counts the fields that are not empty */
 		uint64_t number;
-		bool comment, figures; /* some field is a number, a date or an address */
+		bool comment;
+		uint64_t figures, words; /* a bit for each field that is a number, date or address; or is other text */
 	} lines[SAMPLE_LINES];
 	size_t count;
 	size_t plain, split; /* lines that are no comment, and those of them that have several fields */
@@ -54,8 +55,10 @@ static void add_line(struct sample *sample, const struct csv_line *line, struct 
 {
 	sampled.count = line->count;
 	for (size_t i = 0; i < MIN(line->count, line->room); i++) {
-		sampled.named += line->fields[i].form != FIELD_ABSENT;
-		sampled.figures |= is_figures(&line->fields[i]);
+		if (line->fields[i].form == FIELD_ABSENT)
+			continue;
+		sampled.named++;
+		*(is_figures(&line->fields[i]) ? &sampled.figures : &sampled.words) |= UINT64_C(1) << MIN(i, 63);
 	}
 	sample->lines[sample->count++] = sampled;
 	sample->plain += !sampled.comment;
@@ -144,6 +147,11 @@ static void choose_header(const struct sample *sample, struct csv_layout *layout
 	*layout = (struct csv_layout){ .empty = !header && line == end, .headless = !header || header->figures };
 	if (layout->empty)
 		return;
+	/* Some names may be numbers, as in ts,50,95, if a word stands above a number too. */
+	if (layout->headless && end - line > 1 && line->words & line[1].figures) {
+		layout->headless = false;
+		header = line;
+	}
 	if (layout->headless)
 		for (header = sample->lines; header->comment;)
 			header++;

@@ -22,16 +22,18 @@ static bool make_columns(struct outline *outline, size_t count, struct error *er
 {
 	outline->schema.columns = outline->columns = calloc(count, sizeof *outline->columns);
 	outline->spellings = calloc(count, sizeof *outline->spellings);
-	if (!outline->columns || !outline->spellings)
-		return error_no_memory(error);
-	outline->schema.count = count;
-	return true;
+	if (outline->columns && outline->spellings) {
+		outline->schema.count = count;
+		return true;
+	}
+	error_no_memory(error);
+	return false;
 }
 
 static bool has_change_log_names(const struct schema *schema)
 {
-	return schema->table && schema->count > 2 && !strcasecmp(schema->columns[0].name, "ts") &&
-	       !strcasecmp(schema->columns[1].name, "op");
+	return schema->table && schema->count > 2 && labels_alike(schema->columns[0].name, "ts") &&
+	       labels_alike(schema->columns[1].name, "op");
 }
 
 bool outline_start(struct outline *outline, const char *name, const struct schema *declared, bool table,
@@ -120,7 +122,7 @@ static bool survey_rows(struct outline *outline, struct survey *surveys, struct 
 	struct error problem = { 0 };
 
 	while (!text->bytes.pipe || (outline->surveyed < PIPE_ROWS && text->next - text->buffer < PIPE_BYTES)) {
-		size_t run = records->next_numbers ? survey_numbers(records, surveys) : 0;
+		size_t run = records->next_numbers && records_width(records) ? survey_numbers(records, surveys) : 0;
 
 		outline->surveyed += run;
 		if (run)
