@@ -8,20 +8,20 @@
 				__u32 link)                                                                            \
 	{                                                                                                              \
 		if (packet && cursor)                                                                                  \
-			parse_link((struct source){ __VA_ARGS__ }, link == LINK_IP ? LINK_IP : LINK_ETHERNET, packet,  \
+			parse_link((struct origin){ __VA_ARGS__ }, link == LINK_IP ? LINK_IP : LINK_ETHERNET, packet,  \
 				   cursor);                                                                            \
 		return 0;                                                                                              \
 	}                                                                                                              \
 	ROUTINE int name##_shims(struct context_type *context, struct cursor *cursor)                                  \
 	{                                                                                                              \
 		if (cursor)                                                                                            \
-			parse_shims((struct source){ __VA_ARGS__ }, cursor);                                           \
+			parse_shims((struct origin){ __VA_ARGS__ }, cursor);                                           \
 		return 0;                                                                                              \
 	}                                                                                                              \
 	ROUTINE int name##_network(struct context_type *context, struct packet *packet, struct cursor *cursor)         \
 	{                                                                                                              \
 		if (packet && cursor)                                                                                  \
-			parse_network((struct source){ __VA_ARGS__ }, packet, cursor);                                 \
+			parse_network((struct origin){ __VA_ARGS__ }, packet, cursor);                                 \
 		return 0;                                                                                              \
 	}                                                                                                              \
 	static __always_inline void name##_parse(struct context_type *context, struct packet *packet,                  \
@@ -31,7 +31,7 @@
 		if (parse_has_shim(cursor))                                                                            \
 			name##_shims(context, cursor);                                                                 \
 		name##_network(context, packet, cursor);                                                               \
-		parse_transport((struct source){ __VA_ARGS__ }, packet, cursor);                                       \
+		parse_transport((struct origin){ __VA_ARGS__ }, packet, cursor);                                       \
 	}
 
 PARSER_STAGES(xdp, xdp_md, .xdp = context, .at_xdp = true)
@@ -67,7 +67,7 @@ ROUTINE int tunnel_payload(struct __sk_buff *skb, const struct cursor *cursor, _
 	enum { UDP = 8, VXLAN_HAS_ID = 0x08, VXLAN_HAS_NEXT = 0x04, VXLAN_NEXT_ETHERNET = 3 };
 	__u8 header[UDP + 4];
 
-	if (!cursor || !parse_peek((struct source){ .skb = skb }, cursor, header, sizeof header))
+	if (!cursor || !parse_peek((struct origin){ .skb = skb }, cursor, header, sizeof header))
 		return 0;
 
 	__u32 offset = cursor->offset, type = parse_16(header + UDP + 2);

@@ -32,7 +32,7 @@ enum {
 };
 
 /* Where a frame's bytes are. One member is set. */
-struct source {
+struct origin {
 #ifdef __bpf__
 	struct xdp_md *xdp;
 	struct __sk_buff *skb;
@@ -52,7 +52,7 @@ struct cursor {
 };
 
 /* The next `size` bytes, or NULL. A kernel program gets a copy of them, in `copy`. */
-PARSER const __u8 *parse_peek(struct source source, const struct cursor *cursor, __u8 *copy, __u32 size)
+PARSER const __u8 *parse_peek(struct origin source, const struct cursor *cursor, __u8 *copy, __u32 size)
 {
 	if ((__u64)cursor->offset + size > cursor->end)
 		return 0;
@@ -92,7 +92,7 @@ PARSER __u32 parse_cooked(struct packet *packet, __u32 protocol, __u32 device, _
 }
 
 /* Passes VLAN tags and LLC/SNAP. `type` is an EtherType, or the length that announces LLC. */
-PARSER void parse_tags(struct source source, struct packet *packet, struct cursor *cursor, __u32 type)
+PARSER void parse_tags(struct origin source, struct packet *packet, struct cursor *cursor, __u32 type)
 {
 	enum { SAP_IP = 0x06, SAP_SNAP = 0xaa, UNNUMBERED = 3, OUI_BRIDGE_TUNNEL = 0xf8 };
 	__u8 copy[8];
@@ -142,7 +142,7 @@ PARSER __u32 parse_family(const __u8 *bytes)
 }
 
 /* The first stage. The packet is zeroed but for what its source says, the cursor but for its bounds. */
-PARSER void parse_link(struct source source, enum link link, struct packet *packet, struct cursor *cursor)
+PARSER void parse_link(struct origin source, enum link link, struct packet *packet, struct cursor *cursor)
 {
 	__u8 copy[20];
 	const __u8 *header;
@@ -171,7 +171,7 @@ PARSER void parse_link(struct source source, enum link link, struct packet *pack
 	parse_tags(source, packet, cursor, type);
 }
 
-PARSER void parse_pppoe(struct source source, struct cursor *cursor)
+PARSER void parse_pppoe(struct origin source, struct cursor *cursor)
 {
 	enum { PPP_IP = 0x21, PPP_IPV6 = 0x57, PPP_MPLS = 0x281, PPP_MPLS_MULTICAST = 0x283 };
 	__u8 copy[8];
@@ -199,7 +199,7 @@ PARSER bool parse_has_shim(const struct cursor *cursor)
 }
 
 /* The second stage: PPPoE and MPLS. */
-PARSER void parse_shims(struct source source, struct cursor *cursor)
+PARSER void parse_shims(struct origin source, struct cursor *cursor)
 {
 	__u8 copy[4];
 	const __u8 *label;
@@ -254,7 +254,7 @@ PARSER bool parse_is_extension(__u32 next)
 	       next == PROTO_DESTINATION;
 }
 
-PARSER void parse_ipv6(struct source source, const __u8 *header, struct packet *packet, struct cursor *cursor)
+PARSER void parse_ipv6(struct origin source, const __u8 *header, struct packet *packet, struct cursor *cursor)
 {
 	__u32 payload = parse_16(header + 4), next = header[6];
 	__u8 copy[8];
@@ -286,7 +286,7 @@ PARSER void parse_ipv6(struct source source, const __u8 *header, struct packet *
 }
 
 /* The third stage. As in tshark, IPv4's EtherType may carry either version, and IPv6's only its own. */
-PARSER void parse_network(struct source source, struct packet *packet, struct cursor *cursor)
+PARSER void parse_network(struct origin source, struct packet *packet, struct cursor *cursor)
 {
 	__u8 copy[40] __attribute__((aligned(8)));
 	const __u8 *header;
@@ -301,7 +301,7 @@ PARSER void parse_network(struct source source, struct packet *packet, struct cu
 }
 
 /* The last stage. It leaves the cursor at the transport header. */
-PARSER void parse_transport(struct source source, struct packet *packet, struct cursor *cursor)
+PARSER void parse_transport(struct origin source, struct packet *packet, struct cursor *cursor)
 {
 	__u32 proto = packet->proto;
 	__u8 copy[14];
@@ -336,7 +336,7 @@ PARSER void parse_transport(struct source source, struct packet *packet, struct 
 /* All the stages, for a frame in memory. The packet is zeroed but for `len` and what else its source says. */
 PARSER void parse_frame(const __u8 *bytes, __u32 captured, enum link link, struct packet *packet)
 {
-	struct source source = { bytes };
+	struct origin source = { bytes };
 	struct cursor cursor = { .end = captured };
 
 	parse_link(source, link, packet, &cursor);

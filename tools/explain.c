@@ -12,6 +12,7 @@
 #include "userspace/kernel/sizing.h"
 #include "userspace/output/expression.h"
 #include "userspace/output/listing.h"
+#include "userspace/output/steps.h"
 #include "userspace/output/text.h"
 
 static const struct syntax syntax = {
@@ -30,10 +31,11 @@ static const struct syntax syntax = {
 
 struct explainer {
 	const struct plan *plan;
+	const struct leaf *leaf; /* being explained */
 	const struct logical *logical;
 	struct shares shares;
 	size_t cpu_count;
-	struct counter_spec counters[2];
+	struct counter_spec counters[SCAN_LIMIT];
 	int table_count;
 	size_t table_bytes;
 };
@@ -102,15 +104,18 @@ static void explain_table(struct explainer *explainer, const struct layouts *lay
 static void explain_lower(struct explainer *explainer, size_t which)
 {
 	const struct scan *scan = &explainer->plan->scans[which];
-	const struct layouts *layouts = &explainer->plan->layouts[which];
+	const struct layouts *layouts = &scan->layouts;
 	struct counter_spec *counter = &explainer->counters[which];
-	int64_t pane = explainer->logical->window.pane;
+	int64_t pane = scan->pane;
 	char text[DURATION_TEXT_SIZE];
 	uint32_t slots[2];
 
-	printf("In the kernel, for each packet%s\n", explainer->plan->scan_count == 1 ? ""
-						     : which                          ? "'s destination"
-										      : "'s source");
+	printf("In the kernel, for each packet%s", explainer->logical->pass_count == 1   ? ""
+						   : which > explainer->leaf->first_scan ? "'s destination"
+											 : "'s source");
+	if (explainer->plan->circuit)
+		printf(" (pass %zu)", scan->leaf + 1);
+	putchar('\n');
 	step_of("filter", scan->pushed.items, scan->pushed.count, " AND ");
 	step(scan->lower.single ? "send up" : "group by");
 	for (size_t i = 0; i < scan->key_count; i++) {
@@ -137,20 +142,19 @@ static void explain_lower(struct explainer *explainer, size_t which)
 static void explain_upper(const struct explainer *explainer)
 {
 	const struct logical *logical = explainer->logical;
-	const struct scan *scan = &explainer->plan->scans[0];
+	const struct scan *scan = &explainer->plan->scans[explainer->leaf->first_scan];
 	char range[DURATION_TEXT_SIZE], slide[DURATION_TEXT_SIZE];
 
 	printf("In userspace, for each %s\n", scan->lower.single ? "packet" : "of those groups");
-	for (size_t i = 0; i < explainer->plan->scan_count; i++)
-		step_of("filter", &explainer->plan->scans[i].residue, explainer->plan->scans[i].residue != NULL, "");
+	for (size_t i = 0; i < logical->pass_count; i++)
+		step_of("filter", &scan[i].residue, scan[i].residue != NULL, "");
 	if (!scan->lower.single) {
 		step_of("merge by", logical->keys.items, logical->keys.count, ", ");
 		step_of_folds(logical, scan, false);
 		step("window");
 		if (logical->window.range)
-			printf("the last %s, every %s%s\n", duration_format(logical->window.range, range),
-			       duration_format(logical->window.slide, slide),
-			       logical->shape == SHAPE_NEW_ROWS ? "; only new rows are printed" : "");
+			printf("the last %s, every %s\n", duration_format(logical->window.range, range),
+			       duration_format(logical->window.slide, slide));
 		else
 			puts("everything, answered at the end");
 	}
@@ -165,6 +169,24 @@ static void explain_upper(const struct explainer *explainer)
 		printf("%" PRId64 "\n", logical->limit);
 	}
 	step_of("select", logical->outputs.items, logical->outputs.count, ", ");
+}
+
+static void explain_steps(struct explainer *explainer)
+{
+	const struct plan *plan = explainer->plan;
+
+	for (size_t leaf = 0; leaf < plan->leaf_count; leaf++) {
+		explainer->leaf = &plan->leaves[leaf];
+		explainer->logical = explainer->leaf->logical;
+		for (size_t i = 0; i < explainer->logical->pass_count; i++)
+			explain_lower(explainer, explainer->leaf->first_scan + i);
+		explain_upper(explainer);
+		fputs(plan->circuit ? "\n" : "", stdout);
+	}
+	if (plan->circuit) {
+		puts("In userspace, for each row that comes or goes");
+		steps_write(stdout, plan);
+	}
 }
 
 static void explain_memory(const struct explainer *explainer, size_t max_memory)
@@ -250,15 +272,13 @@ int command_explain(int argc, char **argv)
 	struct error error;
 
 	if (options_parse(&options, &syntax, argc, argv, &error) && options_read_query(&options, &error))
-		plan = options_compile(&options, true, &error);
+		plan = options_compile(&options, options.run.iface_count, &error);
 	if (plan) {
 		int cpu_count = libbpf_num_possible_cpus();
-		struct explainer explainer = { plan, plan->logical, sizing_shares(options.run.max_memory),
+		struct explainer explainer = { plan, .shares = sizing_shares(options.run.max_memory),
 					       .cpu_count = cpu_count > 0 ? (size_t)cpu_count : 1 };
 
-		for (size_t i = 0; i < plan->scan_count; i++)
-			explain_lower(&explainer, i);
-		explain_upper(&explainer);
+		explain_steps(&explainer);
 		explain_memory(&explainer, options.run.max_memory);
 		explain_sharing(&options);
 		if (options.bpf)

@@ -28,6 +28,8 @@ enum {
 	AT,
 	FROM,
 	TO,
+	STREAM,
+	TABLE,
 	UNSUPPORTED
 };
 
@@ -56,8 +58,8 @@ static const struct option known[] = {
 	{ "at", required_argument, NULL, AT },
 	{ "from", required_argument, NULL, FROM },
 	{ "to", required_argument, NULL, TO },
-	{ "stream", required_argument, NULL, UNSUPPORTED },
-	{ "table", required_argument, NULL, UNSUPPORTED },
+	{ "stream", required_argument, NULL, STREAM },
+	{ "table", required_argument, NULL, TABLE },
 	{ "seed", required_argument, NULL, UNSUPPORTED },
 	{ 0 },
 };
@@ -131,6 +133,9 @@ static bool take_option(struct options *options, const struct option *option, co
 		return !strcasecmp(value, "never") ||
 		       error_set(error, ERROR_USAGE,
 				 "--shed-above takes only 'never': sampling is not supported by this version");
+	case STREAM:
+	case TABLE:
+		return inputs_add(&options->inputs, value, option->val == TABLE, error);
 	case PROMISC:
 		return run->promiscuous = true;
 	case STRICT:
@@ -278,6 +283,8 @@ bool options_read_query(struct options *options, struct error *error)
 
 	for (size_t i = 0; i < options->run.file_count; i++)
 		stdin_uses += !strcmp(options->files[i], "-");
+	for (size_t i = 0; i < options->inputs.count; i++)
+		stdin_uses += !strcmp(options->inputs.files[i].path, "-");
 	if (stdin_uses > 1)
 		return error_set(error, ERROR_USAGE, "stdin ('-') can be read only once");
 	if (options->query_file && options->operand_count)
@@ -296,10 +303,29 @@ bool options_read_query(struct options *options, struct error *error)
 	return options->query || error_no_memory(error);
 }
 
-struct plan *options_compile(const struct options *options, bool live, struct error *error)
+struct plan *options_compile(struct options *options, bool live, struct error *error)
 {
-	return plan_compile(options->query, options->query_length, (struct plan_options){ clock_real(), .live = live },
-			    error);
+	struct inputs *inputs = &options->inputs;
+
+	if (!inputs_open(inputs, options->query, options->query_length, error))
+		return NULL;
+	return plan_compile(
+		options->query, options->query_length,
+		(struct plan_options){ clock_real(), live, .schemas = inputs->schemas, .schema_count = inputs->count },
+		error);
+}
+
+bool options_check_for_daemon(const struct options *options, struct error *doubt, struct error *error)
+{
+	bool unknown = false;
+	struct plan *plan =
+		plan_compile(options->query, options->query_length,
+			     (struct plan_options){ clock_real(), true, .unknown_source = &unknown }, doubt);
+
+	plan_free(plan);
+	if (!plan && !unknown)
+		*error = *doubt;
+	return plan || unknown;
 }
 
 int options_finish(struct options *options, const struct error *error)
@@ -310,6 +336,7 @@ int options_finish(struct options *options, const struct error *error)
 		error_system(&failure, errno, "cannot write the output");
 	if (failure.kind)
 		message_print_error(stderr, &failure, options->query, options->query_length);
+	inputs_free(&options->inputs);
 	free(options->query);
 	free(options->files);
 	free(options->ifaces);

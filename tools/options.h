@@ -1,6 +1,7 @@
 /* The options of pktql's commands, and the query that they name. */
 #pragma once
 
+#include "tools/inputs.h"
 #include "userspace/engine/run.h"
 #include "userspace/output/output.h"
 
@@ -18,6 +19,7 @@ struct options {
 	char *query; /* a NUL follows it */
 	size_t query_length;
 
+	struct inputs inputs;
 	const char *query_file;
 	const char **files, **ifaces;
 };
@@ -33,7 +35,11 @@ int options_first_operand(int argc, char **argv);
 bool options_parse(struct options *options, const struct syntax *syntax, int argc, char **argv, struct error *error);
 /* From -f, or else from the one operand. */
 bool options_read_query(struct options *options, struct error *error);
-struct plan *options_compile(const struct options *options, bool live, struct error *error);
+/* Opens the files of --stream and --table for it. The plan must be freed before the options are. */
+struct plan *options_compile(struct options *options, bool live, struct error *error);
+/* For a query that goes to the daemon, so that a wrong one is told even if there is none. Only the daemon knows its
+ * views and streams: if the query may need them this succeeds, with `doubt` set to what is wrong otherwise. */
+bool options_check_for_daemon(const struct options *options, struct error *doubt, struct error *error);
 /* Prints the error, if there is one, frees the options, flushes, and returns the exit status. */
 int options_finish(struct options *options, const struct error *error);
 
@@ -44,4 +50,5 @@ int options_finish(struct options *options, const struct error *error);
 
 /* The options that say how a query runs, which `check` and `explain` take too, so that one word makes a dry run. */
 #define QUERY_OPTIONS                                                                                                  \
-	" interface read direction mode promisc duration output file max-memory shed-above lateness strict "
+	" interface read direction mode promisc duration output file max-memory shed-above lateness strict stream "    \
+	"table "

@@ -16,14 +16,16 @@ static const struct syntax syntax = {
 	"\n"
 	"  -i, --interface IFACE  watch an interface; repeatable\n"
 	"  -r, --read FILE        read pcap or pcapng, plain or gzip; repeatable; - is stdin\n"
-	"  -f, --file FILE        read the query from a file\n"
+	"      --stream NAME=FILE a stream from CSV, JSON Lines or XML; - is stdin\n"
+	"      --table NAME=FILE  a table, likewise\n"
+	"  -f, --file FILE        read the statements from a file\n"
 	"  -o, --output FORMAT    table (default), csv or json\n"
 	"  -d, --duration TIME    stop after this long, as on Ctrl-C\n"
 	"  -Q, --direction WHICH  in, out or inout (default)\n"
 	"      --mode MODE        the ingress hook: auto (default, which is tc), xdp or tc\n"
 	"      --promisc          also receive frames meant for other hosts\n"
 	"      --max-memory SIZE  kernel tables plus userspace state (default: 512M)\n"
-	"      --lateness TIME    how long to wait for late packets from a pipe (default: 10s)\n"
+	"      --lateness TIME    how long to wait for late rows from a pipe (default: 10s)\n"
 	"      --strict           exit 5 if any window was partial\n"
 	"      --runtime-dir DIR  the daemon's (default: $PKTQL_RUNTIME_DIR, or /run/pktql)\n"
 	"      --state-dir DIR    the daemon's (default: $PKTQL_STATE_DIR, or /var/lib/pktql)\n"
@@ -46,6 +48,7 @@ static const struct syntax syntax = {
 	"  history NAME           print stored answers\n"
 	"  maps [NAME]            show the kernel tables\n"
 	"  status                 show interfaces, hooks, memory and losses\n"
+	"  feed STREAM [FILE]     send rows to a declared stream\n"
 	"  reload                 read the config file and queries.d again\n"
 	"\n"
 	"The top talkers, every second:\n"
@@ -58,14 +61,18 @@ static const struct syntax syntax = {
 	QUERY_OPTIONS,
 };
 
+static bool is_standalone(const struct options *options)
+{
+	return options->run.file_count || options->run.iface_count || options->inputs.count;
+}
+
 /* One word is no query, and was probably meant as a command. */
 static bool check_command(const struct options *options, struct error *error)
 {
 	const char *word = options->operand_count ? options->operands[0] : " ";
 	struct nearest nearest = { .typed = word };
 
-	if (options->run.file_count || options->run.iface_count || word[strcspn(word, " \t\n(*")] ||
-	    !strcasecmp(word, "select"))
+	if (is_standalone(options) || word[strcspn(word, " \t\n(*")] || !strcasecmp(word, "select"))
 		return true;
 	for (const struct command *command = commands; command->name; command++)
 		nearest_offer(&nearest, command->name);
@@ -80,21 +87,33 @@ static bool check_input(const struct options *options, struct error *error)
 
 	if (run->file_count && run->iface_count)
 		return error_set(error, ERROR_USAGE, "give either -i or -r, not both");
-	if (!run->file_count && !run->iface_count && options->standalone)
+	if (!is_standalone(options) && options->standalone)
 		return error_set(
 			error, ERROR_USAGE,
 			"--%s needs -i or -r; without them the query runs in the daemon, with its hooks and limits",
 			options->standalone);
-	if (run->file_count && !(run->in && run->out))
+	if (!run->iface_count && !(run->in && run->out))
 		return error_set(error, ERROR_USAGE, "-Q is for -i; with a capture, write WHERE direction = '%s'",
 				 run->in ? "in" : "out");
-	if (run->file_count && (run->promiscuous || run->mode != MODE_AUTO))
+	if (!run->iface_count && (run->promiscuous || run->mode != MODE_AUTO))
 		return error_set(error, ERROR_USAGE, "%s is for -i, and means nothing with -r",
 				 run->promiscuous ? "--promisc" : "--mode");
 	return true;
 }
 
-static bool answer_here(struct options *options, const struct plan *plan, struct error *error)
+static bool check_plan(const struct options *options, const struct plan *plan, struct error *error)
+{
+	if (plan->defines)
+		return error_set(error, ERROR_USAGE,
+				 "these statements hold no query; end them with one, such as SELECT * FROM %s",
+				 plan->defines);
+	if (plan->scan_count && !options->run.file_count && !options->run.iface_count)
+		return error_set(error, ERROR_USAGE,
+				 "the query reads packets; watch an interface with -i, or read a capture with -r");
+	return true;
+}
+
+static bool run_here(struct options *options, const struct plan *plan, struct error *error)
 {
 	struct console console = console_make();
 	struct run *run = &options->run;
@@ -103,44 +122,59 @@ static bool answer_here(struct options *options, const struct plan *plan, struct
 	if (!console.output)
 		return false;
 	run->plan = plan;
+	run->inlets = options->inputs.inlets;
 	run->output = console.output;
-	run->notices = &console.notices;
+	run->notices = options->inputs.listener = &console.notices;
 	run->previews = output_redraws(options->format, stdout);
 	run->stop = console_catch_signals();
 	run->progress = plan->heading.streamed && isatty(STDOUT_FILENO) ? NULL : &console.progress;
 
-	bool good = run->file_count ? run_files(run, error) : run_live(run, error);
+	bool good = run->iface_count ? run_live(run, error) : run_files(run, error);
 
+	options->inputs.listener = NULL;
+	run->incomplete |= inputs_had_bad_rows(&options->inputs);
 	return console_close(&console, good, run->answered, error);
 }
 
-static bool answer(struct options *options, const struct plan *plan, struct error *error)
+static bool answer_here(struct options *options, struct error *error)
+{
+	struct plan *plan = options_compile(options, options->run.iface_count, error);
+	bool good = plan && check_plan(options, plan, error) && inputs_match(&options->inputs, plan, error) &&
+		    run_here(options, plan, error);
+
+	plan_free(plan);
+	return good;
+}
+
+static bool answer_remotely(struct options *options, struct error *error)
 {
 	struct request request = { REQUEST_QUERY, .previews = output_redraws(options->format, stdout) };
-	bool here = options->run.file_count || options->run.iface_count;
+	struct error doubt;
 
-	if (!(here ? answer_here(options, plan, error) : remote_follow(options, request, error)))
+	if (!options_check_for_daemon(options, &doubt, error))
 		return false;
-	error->kind = ERROR_NONE;
-	return !options->strict || !options->run.inexact ||
-	       error_set(error, ERROR_INCOMPLETE, "the answer was partial, and --strict was given");
+	if (remote_follow(options, request, error))
+		return true;
+	if (error->kind == ERROR_NO_DAEMON && doubt.kind && !options->run.answered)
+		*error = doubt;
+	return false;
 }
 
 int command_query(int argc, char **argv)
 {
 	struct options options;
-	struct plan *plan = NULL;
 	struct error error;
 
 	if (options_parse(&options, &syntax, argc, argv, &error) && check_command(&options, &error) &&
-	    options_read_query(&options, &error))
-		plan = options_compile(&options, !options.run.file_count, &error);
-	if (plan && check_input(&options, &error))
-		answer(&options, plan, &error);
-	plan_free(plan);
+	    options_read_query(&options, &error) && check_input(&options, &error) &&
+	    (is_standalone(&options) ? answer_here : answer_remotely)(&options, &error)) {
+		error.kind = ERROR_NONE;
+		if (options.strict && options.run.inexact)
+			error_set(&error, ERROR_INCOMPLETE, "the answer was partial, and --strict was given");
+	}
 
-	bool late = options.run.late;
+	bool incomplete = options.run.incomplete;
 	int status = options_finish(&options, &error);
 
-	return !status && late ? ERROR_INCOMPLETE : status;
+	return !status && incomplete ? ERROR_INCOMPLETE : status;
 }

@@ -10,10 +10,10 @@ static void mark_inputs(const struct expr *expr, bool *marks)
 		mark_inputs(expr->args[i], marks);
 }
 
-void answer_start(struct answer *answer, struct arena *arena, const struct plan *plan,
-		  const struct state_layout *layout, struct sink *sink, struct budget *budget, uint64_t seed)
+void answer_start(struct answer *answer, struct arena *arena, const struct plan *plan, const struct leaf *leaf,
+		  const struct state_layout *layout, struct sink *sink, struct budget *budget)
 {
-	const struct logical *logical = plan->logical;
+	const struct logical *logical = leaf->logical;
 	size_t width = logical->keys.count + logical->measure_count;
 
 	*answer = (struct answer){
@@ -26,8 +26,7 @@ void answer_start(struct answer *answer, struct arena *arena, const struct plan 
 		.from_keys = arena_new(arena, bool, logical->fold_count),
 		.other = arena_new(arena, int64_t, layout->word_count),
 		.nothing = arena_new(arena, int64_t, layout->word_count),
-		.sorter = { logical->limit, .budget = budget },
-		.previous = { 1, seed, .budget = budget },
+		.sorter = { logical->limit, budget, .careless = plan->circuit && logical->limit < 0 },
 	};
 	answer->evaluation.row = answer->row;
 	if (logical->having)
@@ -38,9 +37,9 @@ void answer_start(struct answer *answer, struct arena *arena, const struct plan 
 	}
 	for (size_t i = 0; i < logical->keys.count; i++)
 		answer->ranks_by_keys |= answer->ranks[i];
-	for (size_t i = 0; i < plan->scan_count; i++)
+	for (size_t i = 0; i < logical->pass_count; i++)
 		for (size_t fold = 0; fold < logical->fold_count; fold++)
-			answer->from_keys[fold] |= plan->scans[i].sources[fold].argument != NULL;
+			answer->from_keys[fold] |= plan->scans[leaf->first_scan + i].sources[fold].argument != NULL;
 	answer->bytes = arena_new(arena, uint8_t,
 				  answer->order_size + exprs_tuple_size(&logical->keys) +
 					  exprs_tuple_size(&logical->outputs) + sizeof(int64_t));
@@ -49,21 +48,17 @@ void answer_start(struct answer *answer, struct arena *arena, const struct plan 
 void answer_free(struct answer *answer)
 {
 	sorter_free(&answer->sorter);
-	tally_free(&answer->previous);
 }
 
 /* A LIMIT whose rows take a small part of the allowance makes the answer cost nothing for each group. */
 struct group_cost answer_group_cost(const struct answer *answer, size_t allowance)
 {
 	const struct logical *logical = answer->logical;
-	size_t copies = logical->shape == SHAPE_NEW_ROWS ? 2 : 0; /* this answer and the last */
 	size_t most = sorter_row_cost(answer->order_size + exprs_tuple_size(&logical->keys), sizeof(struct entry *));
 
-	if (sorter_row_limit(logical->limit) < allowance / 32 / most / (1 + copies))
+	if (sorter_row_limit(logical->limit) < allowance / 32 / most)
 		return (struct group_cost){ 0 };
-	return (struct group_cost){ sorter_row_cost(answer->order_size, sizeof(struct entry *)) +
-					    2 * TALLY_INDEX_COST * copies,
-				    2 + 2 * copies };
+	return (struct group_cost){ sorter_row_cost(answer->order_size, sizeof(struct entry *)), 2 };
 }
 
 static void load_keys(struct answer *answer, const uint8_t *key)
@@ -172,50 +167,21 @@ static bool rank_group(struct answer *answer, const struct entry *group, const u
 	return sorter_add(&answer->sorter, answer->bytes, size, sizeof(struct entry *), error);
 }
 
-/* Notes `copies` of the output row in this answer, and returns how many of them the last one lacked, or -1. */
-static int64_t count_new(struct answer *answer, struct tally *current, int64_t copies, struct error *error)
-{
-	size_t size = (size_t)(put_outputs(answer, answer->bytes) - answer->bytes);
-	struct entry *now = tally_enter(current, answer->bytes, size, error);
-	struct entry *before = tally_find(&answer->previous, answer->bytes, size);
-	int64_t old = before ? MIN(before->words[0], copies) : 0;
-
-	if (!now)
-		return -1;
-	now->words[0] += copies;
-	if (before)
-		before->words[0] -= old;
-	return copies - old;
-}
-
 static bool print_groups(struct answer *answer, const struct panes *panes, enum quality quality, int64_t watched,
 			 size_t *rows, struct error *error)
 {
-	struct tally current = { 1, answer->previous.seed, .budget = answer->previous.budget };
-	bool good = true;
-
-	answer->printed = 0;
-	for (size_t i = 0; good && i < sorter_count(&answer->sorter); i++) {
+	for (size_t i = 0; i < sorter_count(&answer->sorter); i++) {
 		const struct sorted *row = sorter_row(&answer->sorter, i);
 		const struct entry *group;
-		int64_t copies = 1;
 
 		memcpy(&group, row->bytes + row->key_size, sizeof(struct entry *));
-
-		const int64_t *state = panes_state(panes, group);
-
 		load_keys(answer, row->bytes + row->key_size - group->key_size);
-		load_measures(answer, state, watched, NULL);
-		good = compute_outputs(answer);
-		if (good && answer->logical->shape == SHAPE_NEW_ROWS)
-			copies = count_new(answer, &current, within_limit(answer, state[0]), error);
-		good = good && copies >= 0 && print_copies(answer, copies, quality, error);
-		*rows += copies > 0;
+		load_measures(answer, panes_state(panes, group), watched, NULL);
+		if (!compute_outputs(answer) || !print_copies(answer, 1, quality, error))
+			return false;
+		++*rows;
 	}
-	answer->previous_keeping.changed |= answer->previous.count || current.count;
-	tally_free(&answer->previous);
-	answer->previous = current;
-	return good;
+	return true;
 }
 
 static bool holds_measure(const struct expr *expr, size_t key_count)
@@ -282,12 +248,6 @@ bool answer_groups(struct answer *answer, const struct panes *panes, struct tick
 	}
 	if (answer->other[0])
 		tick->quality = QUALITY_PARTIAL;
-	if (answer->logical->shape == SHAPE_NEW_ROWS) { /* what is new depends on both answers */
-		enum quality own = tick->quality;
-
-		tick->quality = MAX(own, answer->previous_quality);
-		answer->previous_quality = own;
-	}
 	*rows = answer->other[0] != 0;
 
 	bool good = sorter_sort(&answer->sorter, error) && answer->sink->begin(answer->sink, tick, error) &&
@@ -298,12 +258,6 @@ bool answer_groups(struct answer *answer, const struct panes *panes, struct tick
 
 	sorter_free(&answer->sorter);
 	return good;
-}
-
-void answer_skip(struct answer *answer)
-{
-	answer->previous_keeping.changed |= answer->previous.count != 0;
-	tally_free(&answer->previous);
 }
 
 static bool begin_rows(struct answer *answer, const struct tick *tick, struct error *error)
@@ -338,7 +292,6 @@ bool answer_take_row(struct answer *answer, int64_t weight, struct error *error)
 		return false;
 	end = put_outputs(answer, end);
 	memcpy(end, &payload, sizeof payload);
-	answer->sorter_changed = true;
 	return sorter_add(&answer->sorter, answer->bytes, (size_t)(end - answer->bytes), sizeof payload, error);
 }
 

@@ -21,18 +21,14 @@ struct answer {
 	int64_t *other;         /* scratch for one state */
 	const int64_t *nothing; /* the state of no rows */
 	struct sorter sorter;
-	struct value bar;      /* the first ORDER BY value of the sorter's worst row */
-	size_t bar_at;         /* its prunings when that was read */
-	struct tally previous; /* the last answer, where only new rows are printed */
-	enum quality previous_quality;
-	struct keeping previous_keeping;
-	bool sorter_changed; /* since it was last kept */
-	int64_t printed;     /* plain rows so far */
-	bool begun;          /* a tick of plain rows */
+	struct value bar; /* the first ORDER BY value of the sorter's worst row */
+	size_t bar_at;    /* its prunings when that was read */
+	int64_t printed;  /* plain rows so far */
+	bool begun;       /* a tick of plain rows */
 };
 
-void answer_start(struct answer *answer, struct arena *arena, const struct plan *plan,
-		  const struct state_layout *layout, struct sink *sink, struct budget *budget, uint64_t seed);
+void answer_start(struct answer *answer, struct arena *arena, const struct plan *plan, const struct leaf *leaf,
+		  const struct state_layout *layout, struct sink *sink, struct budget *budget);
 void answer_free(struct answer *answer);
 struct group_cost answer_group_cost(const struct answer *answer, size_t allowance);
 
@@ -40,8 +36,6 @@ struct group_cost answer_group_cost(const struct answer *answer, size_t allowanc
  * tick's quality worsens if there is an `other`, and `rows` counts what was printed. */
 bool answer_groups(struct answer *answer, const struct panes *panes, struct tick *tick, int64_t watched, bool zero,
 		   size_t *rows, struct error *error);
-/* The answer before the next one was empty. */
-void answer_skip(struct answer *answer);
 
 /* For plain rows: takes `weight` copies of the row in `answer->row`. */
 bool answer_take_row(struct answer *answer, int64_t weight, struct error *error);

@@ -5,9 +5,9 @@
 bool budget_take(struct budget *budget, size_t size, struct error *error)
 {
 	if (budget->used > budget->limit || size > budget->limit - budget->used)
-		return error_set(
-			error, ERROR_RUNTIME,
-			"the answer does not fit in memory; raise --max-memory, or ask for fewer groups or rows");
+		return error_set(error, ERROR_RUNTIME,
+				 "the answer does not fit in memory; raise --max-memory (max_memory for the daemon), "
+				 "or hold fewer groups or rows, as with a shorter window");
 	budget->used += size;
 	return true;
 }

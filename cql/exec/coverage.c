@@ -1,5 +1,6 @@
 #include "cql/exec/coverage.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 void coverage_add(struct coverage *coverage, struct flaw flaw)
@@ -75,4 +76,45 @@ struct verdict coverage_until(const struct coverage *coverage, int64_t end)
 
 	return (struct verdict){ MAX(verdict.quality, coverage->past_quality),
 				 verdict.watched - coverage->past_unwatched };
+}
+
+struct kept_coverage {
+	int64_t from, past_quality, past_unwatched;
+	struct {
+		int64_t from, to, quality, unwatched;
+	} flaws[FLAW_LIMIT]; /* as many as there are */
+};
+
+bool coverage_save(const struct coverage *coverage, struct keeper *keeper, int64_t piece, struct error *error)
+{
+	struct kept_coverage kept;
+
+	kept.from = coverage->from;
+	kept.past_quality = coverage->past_quality;
+	kept.past_unwatched = coverage->past_unwatched;
+	for (size_t i = 0; i < coverage->flaw_count; i++) {
+		kept.flaws[i].from = coverage->flaws[i].from;
+		kept.flaws[i].to = coverage->flaws[i].to;
+		kept.flaws[i].quality = coverage->flaws[i].quality;
+		kept.flaws[i].unwatched = coverage->flaws[i].unwatched;
+	}
+	return keeper->append(keeper, piece, (const uint8_t *)&kept,
+			      offsetof(struct kept_coverage, flaws) + coverage->flaw_count * sizeof *kept.flaws, error);
+}
+
+bool coverage_restore(struct coverage *coverage, const uint8_t *bytes, size_t size)
+{
+	struct kept_coverage kept = { 0 };
+
+	if (size < offsetof(struct kept_coverage, flaws) || size > sizeof kept)
+		return false;
+	memcpy(&kept, bytes, size);
+	*coverage =
+		(struct coverage){ kept.from, INT64_MAX,
+				   .flaw_count = (size - offsetof(struct kept_coverage, flaws)) / sizeof *kept.flaws,
+				   (enum quality)kept.past_quality, kept.past_unwatched };
+	for (size_t i = 0; i < coverage->flaw_count; i++)
+		coverage->flaws[i] = (struct flaw){ kept.flaws[i].from, kept.flaws[i].to,
+						    (enum quality)kept.flaws[i].quality, kept.flaws[i].unwatched };
+	return true;
 }

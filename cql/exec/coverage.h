@@ -1,6 +1,7 @@
 /* Which stretches of time were watched, and how well. */
 #pragma once
 
+#include "cql/exec/keeper.h"
 #include "cql/exec/sink.h"
 
 enum { FLAW_LIMIT = 128 };
@@ -35,3 +36,7 @@ struct verdict coverage_of_window(const struct coverage *coverage, int64_t start
 struct verdict coverage_until(const struct coverage *coverage, int64_t end);
 /* The first moment from `time` on that was not unwatched. */
 int64_t coverage_next_watched(const struct coverage *coverage, int64_t time);
+
+/* As one string. */
+bool coverage_save(const struct coverage *coverage, struct keeper *keeper, int64_t piece, struct error *error);
+bool coverage_restore(struct coverage *coverage, const uint8_t *bytes, size_t size);

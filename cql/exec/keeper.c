@@ -4,6 +4,30 @@
 
 enum { STRING_SIZE = 256 << 10 };
 
+static bool append_part(struct keeper *keeper, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
+{
+	const struct part_keeper *part = (struct part_keeper *)keeper;
+
+	return part->whole->append(part->whole, piece + part->part, bytes, size, error);
+}
+
+static bool drop_part(struct keeper *keeper, int64_t piece, struct error *error)
+{
+	const struct part_keeper *part = (struct part_keeper *)keeper;
+
+	return part->whole->drop(part->whole, piece + part->part, error);
+}
+
+struct part_keeper part_keeper(struct keeper *whole, size_t part)
+{
+	return (struct part_keeper){ { append_part, drop_part }, whole, (int64_t)part };
+}
+
+bool keeper_refuse(struct error *error)
+{
+	return error_set(error, ERROR_RUNTIME, "the store has no state that suits its plan");
+}
+
 bool keeping_drop(struct keeping *keeping, struct keeper *keeper, int64_t piece, struct error *error)
 {
 	bool held = keeping->size;

@@ -6,17 +6,34 @@
 
 #include "cql/exec/tally.h"
 
-/* A pane's piece is its start. These come before all of those, in this order. */
-#define PIECE_HEADER INT64_MIN
-#define PIECE_PREVIOUS (INT64_MIN + 1)
-#define PIECE_SORTED (INT64_MIN + 2)
-#define PIECE_TOTAL (INT64_MIN + 3)
+/* A pane's piece is its start, which is whole milliseconds, and these come before all such, in this order. Each part of
+ * a query adds its own number to its pieces. */
+#define PIECE_HEADER INT64_C(-4000000000000000000)
+#define PIECE_BAG(which) (PIECE_HEADER + ((int64_t)(which) + 1) * 1000000)
+#define PIECE_TOTAL PIECE_BAG(100)
 #define PIECE_OWNERS INT64_MAX /* the keeper's own */
+
+enum { PART_LIMIT_OF_PIECES = 1000 };
+
+static inline size_t piece_part(int64_t piece)
+{
+	return (size_t)((piece % 1000000 + 1000000) % 1000000);
+}
 
 struct keeper {
 	bool (*append)(struct keeper *keeper, int64_t piece, const uint8_t *bytes, size_t size, struct error *error);
 	bool (*drop)(struct keeper *keeper, int64_t piece, struct error *error);
 };
+
+struct part_keeper {
+	struct keeper keeper;
+	struct keeper *whole;
+	int64_t part;
+};
+
+struct part_keeper part_keeper(struct keeper *whole, size_t part);
+/* For strings that cannot be restored. */
+bool keeper_refuse(struct error *error);
 
 /* What has been kept of one tally. */
 struct keeping {

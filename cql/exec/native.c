@@ -23,6 +23,7 @@ struct native {
 	struct native_receiver *receiver;
 	struct budget *budget;
 	uint64_t seed;
+	int64_t pane;
 	struct table tables[2];
 	size_t table_count;
 	struct buffer stack;
@@ -59,16 +60,18 @@ static bool set_capacity(struct native *native, struct table *table, size_t capa
 	return true;
 }
 
-struct native *native_open(const struct lower *lower, const struct layouts *layouts, struct native_receiver *receiver,
-			   struct budget *budget, size_t room, uint64_t seed, struct error *error)
+struct native *native_open(const struct scan *scan, struct native_receiver *receiver, struct budget *budget,
+			   size_t room, uint64_t seed, struct error *error)
 {
+	const struct lower *lower = &scan->lower;
+	const struct layouts *layouts = &scan->layouts;
 	struct native *native = calloc(1, sizeof *native);
 
 	if (!native) {
 		error_no_memory(error);
 		return NULL;
 	}
-	*native = (struct native){ lower, receiver, budget, seed | 1, .table_count = layouts->count };
+	*native = (struct native){ lower, receiver, budget, seed | 1, scan->pane, .table_count = layouts->count };
 
 	bool good = buffer_resize(&native->stack, deepest_stack(lower, layouts) * sizeof(struct vector), budget, error);
 
@@ -233,6 +236,19 @@ static void fold_cell(const struct cell *cell, uint64_t *const *rows, const int6
 	}
 }
 
+static void find_panes(struct native *native, const struct batch *batch, const struct selection *selection)
+{
+	int64_t pane = native->pane, start = pane ? UNDATED : 0;
+
+	for (size_t i = 0; i < selection->count; i++) {
+		int64_t time = batch->times[selection->packets[i] - batch->packets];
+
+		if (pane && (uint64_t)time - (uint64_t)start >= (uint64_t)pane)
+			start = time == UNDATED ? time : time - time % pane;
+		native->keys[0].values[i] = start;
+	}
+}
+
 static bool count_in(struct native *native, struct table *table, const struct batch *batch,
 		     const struct selection *selection, struct error *error)
 {
@@ -240,8 +256,7 @@ static bool count_in(struct native *native, struct table *table, const struct ba
 	struct vector *stack = (struct vector *)native->stack.bytes;
 	size_t count = selection->count, key_words = 1 + layout->key_words;
 
-	for (size_t i = 0; i < count; i++)
-		native->keys[0].values[i] = batch->times[selection->packets[i] - batch->packets];
+	find_panes(native, batch, selection);
 	if (!make_room(native, table, native->keys[0].values[0], error))
 		return false;
 	build_keys(native, layout, selection);

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "cql/exec/budget.h"
-#include "cql/plan/lower.h"
+#include "cql/plan/physical.h"
 
 enum { BATCH_SIZE = 256 };
 
+#define UNDATED INT64_MIN
+
 struct batch {
 	struct packet packets[BATCH_SIZE]; /* each weighs one */
-	int64_t times[BATCH_SIZE];         /* the start of each one's pane */
+	int64_t times[BATCH_SIZE]; /* its own, or its neighbour's if it has none; UNDATED if that has none either */
 	size_t count;
 };
 
@@ -32,8 +34,8 @@ struct native_receiver {
 struct native;
 
 /* Its tables take at most `room` of the budget, and hand their rows on when full. */
-struct native *native_open(const struct lower *lower, const struct layouts *layouts, struct native_receiver *receiver,
-			   struct budget *budget, size_t room, uint64_t seed, struct error *error);
+struct native *native_open(const struct scan *scan, struct native_receiver *receiver, struct budget *budget,
+			   size_t room, uint64_t seed, struct error *error);
 /* Takes NULL too. */
 void native_close(struct native *native);
 bool native_count(struct native *native, const struct batch *batch, struct error *error);

@@ -22,3 +22,6 @@ struct sink {
 	bool (*row)(struct sink *sink, const struct value *values, enum quality quality, struct error *error);
 	bool (*end)(struct sink *sink, struct error *error);
 };
+
+/* For an inexact answer with no row to say so. */
+void sink_report_empty(struct notices *notices, int64_t end);

@@ -80,7 +80,8 @@ bool sorter_sort(struct sorter *sorter, struct error *error)
 		ranks[i] = (struct rank){ be64toh(start), row };
 		offset += row_size(row->key_size, row->payload_size);
 	}
-	qsort(ranks, sorter->count, sizeof *ranks, compare_keys);
+	if (!sorter->careless)
+		qsort(ranks, sorter->count, sizeof *ranks, compare_keys);
 	budget_return(sorter->budget, size);
 	return true;
 }

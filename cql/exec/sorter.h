@@ -9,10 +9,11 @@ struct sorted {
 	uint8_t bytes[];
 };
 
-/* Set the first two and leave the rest zero. */
+/* Set the first three and leave the rest zero. */
 struct sorter {
 	int64_t limit; /* -1 for none */
 	struct budget *budget;
+	bool careless; /* any order will do */
 	struct buffer rows, order;
 	size_t count;
 	size_t worst; /* 1 + that row's offset, or 0 */

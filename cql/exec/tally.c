@@ -78,6 +78,25 @@ struct entry *tally_find(const struct tally *tally, const uint8_t *key, size_t s
 	return mark && mark->place ? entry_of(tally, mark) : NULL;
 }
 
+struct entry *tally_append(struct tally *tally, const uint8_t *key, size_t size, struct error *error)
+{
+	if (tally->entries.size / 8 >= UINT32_MAX) {
+		error_set(error, ERROR_RUNTIME, "the rows of one step of the query take more than the limit of 32 GiB");
+		return NULL;
+	}
+
+	struct entry *entry =
+		(struct entry *)buffer_extend(&tally->entries, tally_entry_size(tally, size), tally->budget, error);
+
+	if (!entry)
+		return NULL;
+	*entry = (struct entry){ 0, (uint32_t)size, false };
+	memset(entry->words, 0, 8 * tally->word_count);
+	memcpy(entry->words + tally->word_count, key, size);
+	tally->count++;
+	return entry;
+}
+
 uint32_t tally_foresee(const struct tally *tally, const uint8_t *key, size_t size)
 {
 	uint32_t hash = hash_key(tally, key, size);
@@ -102,21 +121,13 @@ struct entry *tally_enter_hashed(struct tally *tally, uint32_t hash, const uint8
 
 	if (mark->place)
 		return entry_of(tally, mark);
-	if (tally->entries.size / 8 >= UINT32_MAX) {
-		error_set(error, ERROR_RUNTIME, "the groups of one window take more than the limit of 32 GiB");
-		return NULL;
-	}
 
-	struct entry *entry =
-		(struct entry *)buffer_extend(&tally->entries, tally_entry_size(tally, size), tally->budget, error);
+	struct entry *entry = tally_append(tally, key, size, error);
 
 	if (!entry)
 		return NULL;
-	*entry = (struct entry){ hash, (uint32_t)size, false };
-	memset(entry->words, 0, 8 * tally->word_count);
-	memcpy(entry->words + tally->word_count, key, size);
+	entry->hash = hash;
 	*mark = mark_of(tally, entry);
-	tally->count++;
 	return entry;
 }
 
@@ -136,6 +147,8 @@ bool tally_sift(struct tally *tally, struct tally_sieve *sieve, struct error *er
 		}
 	}
 	tally->entries.size = kept;
+	if (tally->listed) /* it will soon be as long again */
+		return true;
 	buffer_trim(&tally->entries, tally->budget);
 	return rebuild_index(tally, error);
 }

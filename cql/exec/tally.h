@@ -17,6 +17,7 @@ struct tally {
 	struct budget *budget;
 	struct buffer entries, index;
 	size_t count;
+	bool listed; /* it has no index: entries are only appended and walked */
 };
 
 /* The most that the index takes for each entry. */
@@ -54,7 +55,10 @@ struct entry *tally_find(const struct tally *tally, const uint8_t *key, size_t s
 /* Finds the entry or adds one with zeroed words, which may move the others. NULL on error. */
 struct entry *tally_enter(struct tally *tally, const uint8_t *key, size_t size, struct error *error);
 
-/* The same in two steps, so that the index can be fetched between them. Tallies with one seed hash alike. */
+/* Adds an entry to a listed one. */
+struct entry *tally_append(struct tally *tally, const uint8_t *key, size_t size, struct error *error);
+
+/* tally_enter in two steps, so that the index can be fetched between them. Tallies with one seed hash alike. */
 uint32_t tally_foresee(const struct tally *tally, const uint8_t *key, size_t size);
 struct entry *tally_enter_hashed(struct tally *tally, uint32_t hash, const uint8_t *key, size_t size,
 				 struct error *error);

@@ -12,18 +12,18 @@ static void set_up(struct compiler *compiler)
 	const struct upper_options *options = &upper->options;
 
 	upper->layout = state_lay_out(&upper->arena, upper->logical);
-	upper->intakes = arena_new(&upper->arena, struct intake, upper->plan->scan_count);
-	for (size_t i = 0; i < upper->plan->scan_count; i++)
-		intake_start(&upper->intakes[i], &upper->arena, &upper->plan->scans[i], &upper->layout, options->ifaces,
-			     !upper->grouped);
-	answer_start(&upper->answer, &upper->arena, upper->plan, &upper->layout, options->sink, options->budget,
-		     options->seed);
+	upper->intakes = arena_new(&upper->arena, struct intake, upper->logical->pass_count);
+	for (size_t i = 0; i < upper->logical->pass_count; i++)
+		intake_start(&upper->intakes[i], &upper->arena, &upper->plan->scans[upper->leaf->first_scan + i],
+			     &upper->layout, options->ifaces, !upper->grouped);
+	answer_start(&upper->answer, &upper->arena, upper->plan, upper->leaf, &upper->layout, options->sink,
+		     options->budget);
 	upper->panes.answer_cost = answer_group_cost(&upper->answer, options->budget->limit);
 	if (!panes_start(&upper->panes, compiler->error))
 		compiler_abandon(compiler);
 }
 
-struct upper *upper_open(const struct plan *plan, const struct upper_options *options, struct error *error)
+struct upper *upper_open(const struct plan *plan, size_t leaf, const struct upper_options *options, struct error *error)
 {
 	struct upper *upper = calloc(1, sizeof *upper);
 
@@ -33,18 +33,19 @@ struct upper *upper_open(const struct plan *plan, const struct upper_options *op
 	}
 	upper->setup = (struct compiler){ .arena = &upper->arena, .error = error };
 	upper->plan = plan;
-	upper->logical = plan->logical;
+	upper->leaf = &plan->leaves[leaf];
+	upper->logical = upper->leaf->logical;
 	upper->options = *options;
 	upper->live = plan->options.live;
-	upper->grouped = plan->logical->shape == SHAPE_GROUPS || plan->logical->shape == SHAPE_NEW_ROWS;
-	upper->panes = (struct panes){ plan->logical->window,
+	upper->grouped = upper->logical->shape == SHAPE_GROUPS;
+	upper->panes = (struct panes){ upper->logical->window,
 				       &upper->layout,
 				       options->budget,
 				       options->seed,
 				       .evicts = upper->live,
 				       .keeper = options->keeper,
 				       .queues.budget = options->budget };
-	upper->answer.sorter.budget = upper->answer.previous.budget = options->budget;
+	upper->answer.sorter.budget = options->budget;
 	upper->coverage.to = INT64_MAX;
 	if (compiler_run(&upper->setup, set_up))
 		return upper;
@@ -107,6 +108,7 @@ static bool take_plain(struct upper *upper, struct intake *intake, struct error 
 			upper->lost += intake_weight(intake, row);
 			continue;
 		}
+		upper->row_time = intake->rows.times[row];
 		intake_values(intake, row, upper->answer.row);
 		if (intake->evaluation.failed || !answer_take_row(&upper->answer, intake_weight(intake, row), error))
 			return false;
@@ -157,7 +159,6 @@ bool upper_take(struct upper *upper, size_t scan, const struct partials *partial
 
 static bool answer_tick(struct upper *upper, struct tick tick, struct verdict verdict, bool zero, struct error *error)
 {
-	char end[VALUE_TEXT_SIZE];
 	size_t rows;
 
 	tick.quality = upper->live ? verdict.quality : QUALITY_EXACT;
@@ -166,10 +167,8 @@ static bool answer_tick(struct upper *upper, struct tick tick, struct verdict ve
 	if (tick.quality < QUALITY_PARTIAL || tick.provisional)
 		return true;
 	upper->inexact = true;
-	value_format(&(struct value){ .type = TYPE_TIME, .integer = tick.end }, end);
-	if (!rows)
-		notices_say(upper->options.notices, "the window that ends at %s is partial, and may have had rows",
-			    end);
+	if (!rows && !upper->plan->circuit)
+		sink_report_empty(upper->options.notices, tick.end);
 	return true;
 }
 
@@ -196,7 +195,6 @@ static void skip_empty_ticks(struct upper *upper, int64_t time)
 	if ((window->range && panes_groups(&upper->panes)) || next <= upper->next_end)
 		return;
 	upper->next_end = next;
-	answer_skip(&upper->answer);
 }
 
 static bool answer_total(struct upper *upper, struct tick tick, int64_t until, struct error *error)
@@ -312,7 +310,6 @@ bool upper_step(struct upper *upper, int64_t time, int64_t step, struct error *e
 	upper->coverage.to = time;
 	if (!upper_finish(upper, time, error) || !panes_slide(&upper->panes, INT64_MAX, error))
 		return false;
-	answer_skip(&upper->answer);
 	upper->coverage = (struct coverage){ time + step, .to = INT64_MAX };
 	coverage_add(&upper->coverage,
 		     (struct flaw){ time + step, time, .quality = QUALITY_SHORT }); /* this time comes twice */
@@ -321,13 +318,13 @@ bool upper_step(struct upper *upper, int64_t time, int64_t step, struct error *e
 }
 
 /* Each fold takes at most the words of a tuple, and the window's bookkeeping needs that for every pane. */
-size_t upper_least_memory(const struct plan *plan)
+size_t upper_least_memory(const struct logical *logical)
 {
 	struct state_layout layout = { .word_count = 1 };
 
-	for (size_t i = 0; i < plan->logical->fold_count; i++)
-		layout.word_count += 2 + howmany(expr_tuple_size(plan->logical->folds[i].argument), 8);
-	return panes_least_memory(plan->logical->window, &layout);
+	for (size_t i = 0; i < logical->fold_count; i++)
+		layout.word_count += 2 + howmany(expr_tuple_size(logical->folds[i].argument), 8);
+	return panes_least_memory(logical->window, &layout);
 }
 
 size_t upper_memory(const struct upper *upper)
@@ -349,4 +346,24 @@ bool upper_is_done(const struct upper *upper)
 bool upper_was_inexact(const struct upper *upper)
 {
 	return upper->inexact;
+}
+
+/* Live, every tick has its zero and its quality to give. */
+int64_t upper_next_tick(const struct upper *upper)
+{
+	int64_t first = panes_first_open(&upper->panes);
+
+	if (upper->live)
+		return upper->next_end ? upper->next_end : end_of_tick(upper, upper->coverage.from);
+	return first == INT64_MAX ? first : end_of_tick(upper, first);
+}
+
+int64_t upper_last_time(const struct upper *upper)
+{
+	return panes_last_open(&upper->panes);
+}
+
+int64_t upper_row_time(const struct upper *upper)
+{
+	return upper->row_time;
 }

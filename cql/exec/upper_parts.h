@@ -8,6 +8,7 @@ struct upper {
 	struct compiler setup;
 	struct arena arena;
 	const struct plan *plan;
+	const struct leaf *leaf;
 	const struct logical *logical;
 	struct upper_options options;
 	bool live, grouped;
@@ -18,6 +19,7 @@ struct upper {
 	struct intake *intakes; /* for each scan */
 	int64_t next_end;       /* of the tick to answer next; 0 before the first */
 	int64_t lost;           /* plain rows */
+	int64_t row_time;
 	bool inexact;
 	bool restoring; /* its header has come */
 };

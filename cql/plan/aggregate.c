@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "cql/plan/bind.h"
 #include "cql/plan/coerce.h"
 #include "cql/types/moment.h"
 
@@ -37,12 +38,19 @@ static struct value finish_average(const struct expr *call, const struct folded 
 
 static struct value finish_rate(const struct expr *call, const struct folded *folded, struct evaluation *evaluation)
 {
-	__int128 amount = call->aggregate->fold == FOLD_SUM ? 8 * folded->sum : folded->count;
+	__int128 amount = call->aggregate->fold == FOLD_SUM ? folded->sum : folded->count;
 
 	(void)evaluation;
+	if (call->aggregate->unit == UNIT_BITS_PER_SECOND)
+		amount *= 8;
 	if (folded->watched <= 0)
 		return (struct value){ 0 };
 	return value_real((double)((long double)(amount * SECOND) / folded->watched));
+}
+
+static struct value finish_spread(const struct expr *call, const struct folded *folded, struct evaluation *evaluation)
+{
+	return folded->count > 1 ? evaluation_real(evaluation, call, folded->value.real) : (struct value){ 0 };
 }
 
 const struct aggregate aggregates[] = {
@@ -52,10 +60,15 @@ const struct aggregate aggregates[] = {
 	{ "MAX", ARGUMENT_ANY, FOLD_MAX, .finish = finish_value },
 	{ "AVG", ARGUMENT_NUMBER, FOLD_SUM, TYPE_FLOAT, .finish = finish_average },
 	{ "BIT_OR", ARGUMENT_INTEGER, FOLD_OR, .finish = finish_value },
+	{ "STDDEV", ARGUMENT_NUMBER, FOLD_SPREAD, TYPE_FLOAT, .finish = finish_spread },
+	{ "PERCENTILE", ARGUMENT_ANY, FOLD_RANKS, .finish = finish_value },
 	{ "bps", ARGUMENT_NONE, FOLD_SUM, TYPE_FLOAT, UNIT_BITS_PER_SECOND, finish_rate, "len" },
 	{ "pps", ARGUMENT_NONE, FOLD_COUNT, TYPE_FLOAT, UNIT_PER_SECOND, .finish = finish_rate },
 	{ 0 },
 };
+
+const struct aggregate summed_packet_rate = { "pps",      ARGUMENT_NONE,   FOLD_SUM,
+					      TYPE_FLOAT, UNIT_PER_SECOND, .finish = finish_rate };
 
 const struct aggregate *aggregate_named(const char *name)
 {
@@ -65,13 +78,22 @@ const struct aggregate *aggregate_named(const char *name)
 	return NULL;
 }
 
+const struct aggregate *aggregate_of_fold(enum fold_kind kind)
+{
+	const struct aggregate *aggregate = aggregates;
+
+	while (aggregate->fold != kind)
+		aggregate++;
+	return aggregate;
+}
+
 static const struct expr *check_argument(struct compiler *compiler, struct span span, const struct aggregate *aggregate,
 					 const struct expr *argument)
 {
 	if (argument && aggregate->argument == ARGUMENT_NONE)
 		compiler_refuse(compiler, argument->span, "%s takes no argument", aggregate->name);
 	if (aggregate->implied)
-		return expr_column(compiler, span, column_named(aggregate->implied));
+		return coerce(compiler, bind_implied(compiler, aggregate->implied, span), TYPE_INT, aggregate->name);
 	if (!argument && aggregate->argument != ARGUMENT_OPTIONAL && aggregate->argument != ARGUMENT_NONE)
 		compiler_refuse(compiler, span, "%s needs a column or an expression, as in %s(len)", aggregate->name,
 				aggregate->name);
@@ -93,7 +115,7 @@ static enum unit result_unit(const struct aggregate *aggregate, enum unit unit)
 		return aggregate->unit;
 	if (aggregate->fold == FOLD_OR)
 		return unit == UNIT_TCP_FLAGS ? unit : UNIT_NONE;
-	return code && aggregate->fold == FOLD_SUM ? UNIT_NONE : unit;
+	return code && (aggregate->fold == FOLD_SUM || aggregate->fold == FOLD_SPREAD) ? UNIT_NONE : unit;
 }
 
 const struct expr *aggregate_call(struct compiler *compiler, struct span span, const struct aggregate *aggregate,

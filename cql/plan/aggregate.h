@@ -3,7 +3,8 @@
 
 #include "cql/plan/function.h"
 
-enum fold_kind { FOLD_COUNT, FOLD_SUM, FOLD_MIN, FOLD_MAX, FOLD_OR };
+/* The last two need every value, so no lower half keeps them. */
+enum fold_kind { FOLD_COUNT, FOLD_SUM, FOLD_MIN, FOLD_MAX, FOLD_OR, FOLD_SPREAD, FOLD_RANKS };
 
 /* What a fold holds when a group is answered. */
 struct folded {
@@ -33,9 +34,20 @@ struct aggregate {
 
 /* Ends with a NULL name. */
 extern const struct aggregate aggregates[];
+/* `pps` over rows that each say how many packets they are. */
+extern const struct aggregate summed_packet_rate;
 
 /* In any case; NULL if there is none. */
 const struct aggregate *aggregate_named(const char *name);
+/* The one whose value is what a simple fold holds. */
+const struct aggregate *aggregate_of_fold(enum fold_kind kind);
+
+/* Whether two partial results of a call can be merged. */
+static inline bool aggregate_is_simple(const struct expr *call)
+{
+	return !call->distinct && call->aggregate->fold <= FOLD_OR;
+}
+
 /* `argument` and `filter` may be NULL. */
 const struct expr *aggregate_call(struct compiler *compiler, struct span span, const struct aggregate *aggregate,
 				  const struct expr *argument, const struct expr *filter);

@@ -19,69 +19,98 @@ void bind_refuse_ends(struct compiler *compiler, const struct expr *expr)
 			end->end->name, end->end->source, end->end->destination);
 }
 
-void bind_qualifier(const struct scope *scope, const struct ast *ast)
+const struct expr *bind_implied(struct compiler *compiler, const char *name, struct span span)
 {
-	const char *source = scope->source->alias ? scope->source->alias : scope->source->name;
+	const struct expr *column = lookup_column(compiler->scope, NULL, name, span);
 
-	if (ast->qualifier && strcasecmp(ast->qualifier, source) != 0)
-		compiler_refuse(scope->compiler, ast->span, "no source is called '%s'; did you mean %s?",
-				ast->qualifier, source);
+	if (!column && !strcmp(name, "len"))
+		column = lookup_column(compiler->scope, NULL, "bytes", span);
+	if (!column)
+		compiler_refuse(compiler, span, "%s needs a column called %s", compiler_quote(compiler, span), name);
+	return column;
+}
+
+static const struct expr *bind_value(const struct scope *scope, const struct ast *ast)
+{
+	const struct expr *value = bind_expression(scope, ast);
+
+	bind_refuse_ends(scope->compiler, value);
+	return value;
+}
+
+/* The arguments after the first: PERCENTILE's fraction, or more values to count as one. */
+static const struct expr *add_arguments(const struct scope *scope, const struct ast *ast, struct expr call)
+{
+	struct compiler *compiler = scope->compiler;
+	const struct aggregate *aggregate = call.aggregate;
+	struct exprs args = exprs_copy(compiler, &(struct exprs){ call.args, call.count });
+	bool ranks = aggregate->fold == FOLD_RANKS;
+
+	if (ast->distinct && (ranks || !ast->count || ast->args[0]->kind == AST_STAR))
+		compiler_refuse(compiler, ast->span,
+				ranks ? "%s takes no DISTINCT" : "%s(DISTINCT ...) needs a column or an expression",
+				aggregate->name);
+	if (ranks && ast->count != 2)
+		compiler_refuse(compiler, ast->span,
+				"PERCENTILE takes a value and a fraction, as in PERCENTILE(len, 0.99)");
+	if (ast->count > 1 && !ranks && !(ast->distinct && aggregate->fold == FOLD_COUNT))
+		compiler_refuse(compiler, ast->args[1]->span, "%s takes one argument", aggregate->name);
+	for (size_t i = 1; i < ast->count; i++)
+		exprs_add(compiler, &args, bind_value(scope, ast->args[i]));
+	if (ranks) {
+		const struct expr *fraction = args.items[2] = coerce(compiler, args.items[2], TYPE_FLOAT, "PERCENTILE");
+
+		if (fraction->kind != EXPR_CONSTANT || fraction->value.type != TYPE_FLOAT || fraction->value.real < 0 ||
+		    fraction->value.real > 1)
+			compiler_refuse(compiler, ast->args[1]->span,
+					"a percentile is a fixed fraction from 0 to 1, such as 0.95");
+	}
+	call.args = args.items;
+	call.count = args.count;
+	call.distinct = ast->distinct && (aggregate->fold < FOLD_MIN || aggregate->fold == FOLD_SPREAD);
+	return expr_make(compiler, call);
+}
+
+/* A row of `flows` is many packets. */
+static const struct expr *bind_packet_rate(const struct scope *scope, const struct ast *ast,
+					   const struct aggregate *aggregate, const struct expr *filter)
+{
+	const struct expr *packets = lookup_column(scope, NULL, "packets", ast->span);
+	struct expr call = *aggregate_call(scope->compiler, ast->span, aggregate, NULL, filter);
+
+	if (packets && packets->type == TYPE_INT) {
+		call.aggregate = &summed_packet_rate;
+		call.args[0] = packets;
+	}
+	return expr_make(scope->compiler, call);
 }
 
 static const struct expr *bind_aggregate(const struct scope *scope, const struct ast *ast,
 					 const struct aggregate *aggregate)
 {
-	struct scope inner = { scope->compiler, scope->source, .select = scope->select, .clause = "an aggregate" };
+	struct scope inner = *scope;
 	const struct expr *argument = NULL, *filter = NULL;
 
 	if (!scope->aggregates)
 		compiler_refuse(scope->compiler, ast->mark, "the aggregate %s cannot stand in %s%s", aggregate->name,
 				scope->clause, strcmp(scope->clause, "WHERE") ? "" : "; use HAVING");
-	if (ast->count > 1)
-		compiler_refuse(scope->compiler, ast->args[1]->span, "%s takes one argument", aggregate->name);
-	if (ast->count && ast->args[0]->kind != AST_STAR) {
-		argument = bind_expression(&inner, ast->args[0]);
-		bind_refuse_ends(scope->compiler, argument);
-	}
+	inner.clause = "an aggregate";
+	inner.alias_count = 0;
+	inner.aggregates = false;
+	inner.groups = NULL;
+	if (ast->count && ast->args[0]->kind != AST_STAR)
+		argument = bind_value(&inner, ast->args[0]);
 	if (ast->filter) {
-		inner.clause = "FILTER";
-		filter = bind_condition(&inner, ast->filter);
+		struct scope filtering = inner;
+
+		filtering.clause = "FILTER";
+		filter = bind_condition(&filtering, ast->filter);
 		bind_refuse_ends(scope->compiler, filter);
 	}
-	return aggregate_call(scope->compiler, ast->span, aggregate, argument, filter);
-}
-
-__attribute__((noreturn)) static void refuse_name(const struct scope *scope, const struct ast *ast)
-{
-	struct nearest nearest = { .typed = ast->name };
-
-	for (size_t i = 0; !ast->qualifier && i < scope->select->item_count; i++) {
-		const char *alias = scope->select->items[i].alias;
-
-		if (alias && !strcasecmp(alias, ast->name))
-			compiler_refuse(scope->compiler, ast->span,
-					"the alias '%s' is not visible in %s; repeat its expression%s", ast->name,
-					scope->clause, strcmp(scope->clause, "WHERE") ? "" : ", or use HAVING");
-	}
-	for (size_t i = 0; i < scope->alias_count; i++)
-		nearest_offer(&nearest, scope->aliases[i].name);
-	for (const struct column *column = packet_columns; column->name; column++)
-		nearest_offer(&nearest, column->name);
-	for (const struct column *column = packet_columns; column->name; column++)
-		if (column->alias)
-			nearest_offer(&nearest, column->alias);
-	for (const struct end_column *column = end_columns; column->name; column++)
-		nearest_offer(&nearest, column->name);
-	for (const struct protocol *protocol = protocols; protocol->name; protocol++)
-		nearest_offer(&nearest, protocol->name);
-	for (const struct aggregate *aggregate = aggregates; aggregate->name; aggregate++)
-		if (aggregate->argument == ARGUMENT_NONE)
-			nearest_offer(&nearest, aggregate->name);
-	if (nearest.best)
-		compiler_refuse(scope->compiler, ast->mark, "unknown column '%s'; did you mean %s?", ast->name,
-				nearest.best);
-	compiler_refuse(scope->compiler, ast->mark,
-			"unknown column '%s'; 'pktql fields' lists them, and text goes in single quotes", ast->name);
+	scope->compiler->scope = scope;
+	if (aggregate->unit == UNIT_PER_SECOND && !argument)
+		return bind_packet_rate(scope, ast, aggregate, filter);
+	return add_arguments(&inner, ast, *aggregate_call(scope->compiler, ast->span, aggregate, argument, filter));
 }
 
 static const struct expr *find_alias(const struct scope *scope, const struct ast *ast)
@@ -103,24 +132,18 @@ static const struct expr *find_alias(const struct scope *scope, const struct ast
 
 static const struct expr *bind_name(const struct scope *scope, const struct ast *ast)
 {
-	const struct expr *alias = find_alias(scope, ast);
-	const struct column *column = column_named(ast->name);
-	const struct end_column *end = end_column_named(ast->name);
+	const struct expr *known = find_alias(scope, ast);
 	const struct aggregate *aggregate = aggregate_named(ast->name);
 	int protocol = protocol_number(ast->name, strlen(ast->name));
 
-	bind_qualifier(scope, ast);
-	if (alias)
-		return alias;
-	if (column)
-		return expr_column(scope->compiler, ast->span, column);
-	if (end)
-		return expr_make(scope->compiler, (struct expr){ EXPR_END, column_named(end->source)->type,
-								 .span = ast->span, .end = end });
+	if (!known)
+		known = lookup_column(scope, ast->qualifier, ast->name, ast->span);
+	if (known)
+		return known;
 	if (!ast->qualifier && aggregate && aggregate->argument == ARGUMENT_NONE)
 		return bind_aggregate(scope, ast, aggregate);
 	if (ast->qualifier || protocol < 0)
-		refuse_name(scope, ast);
+		lookup_refuse(scope, ast);
 	return expr_make(scope->compiler, (struct expr){ EXPR_CONSTANT, TYPE_INT, UNIT_PROTOCOL, ast->span,
 							 .value = value_integer(TYPE_INT, protocol) });
 }
@@ -172,12 +195,13 @@ static struct expr bind_arguments(const struct scope *scope, const struct ast *a
 	call.args = arena_new(scope->compiler->arena, const struct expr *, ast->count);
 	for (size_t i = 0; i < ast->count; i++)
 		call.args[i] = bind_expression(scope, ast->args[i]);
+	scope->compiler->scope = scope;
 	return call;
 }
 
 __attribute__((noreturn)) static void refuse_function(const struct scope *scope, const struct ast *ast)
 {
-	static const char *const planned[] = { "STDDEV", "PERCENTILE", "EXPECTED", "ANOMALY" };
+	static const char *const planned[] = { "EXPECTED", "ANOMALY" };
 	struct nearest nearest = { .typed = ast->name };
 
 	for (size_t i = 0; i < LENGTH(planned); i++)
@@ -204,8 +228,9 @@ static const struct expr *bind_call(const struct scope *scope, const struct ast 
 		return bind_aggregate(scope, ast, aggregate);
 	if (!function || function->form != FORM_CALL)
 		refuse_function(scope, ast);
-	if (ast->filter)
-		compiler_refuse(scope->compiler, ast->filter->span, "only an aggregate takes a FILTER");
+	if (ast->filter || ast->distinct)
+		compiler_refuse(scope->compiler, ast->filter ? ast->filter->span : ast->span,
+				"only an aggregate takes %s", ast->filter ? "a FILTER" : "DISTINCT");
 	return function_call(scope->compiler, bind_arguments(scope, ast, function));
 }
 
@@ -225,6 +250,39 @@ static const struct expr *bind_case(const struct scope *scope, const struct ast 
 	return function_call(scope->compiler, call);
 }
 
+static const struct expr *make_in_query(struct compiler *compiler, struct span span, const struct expr *value,
+					const struct body *body)
+{
+	const struct expr **args = arena_new(compiler->arena, const struct expr *, 2);
+
+	args[0] = value;
+	args[1] = expr_input(compiler, 0, body->selects->outputs.items[0]);
+	if (type_is_address(value->type) && type_is_address(body->columns->type) && value->type != body->columns->type)
+		compiler_refuse(compiler, span,
+				"IN (query) compares an IP only with IPs; ALL JOIN with <<= matches networks");
+	coerce_alike(compiler, args, 2, false);
+	return expr_make(compiler, (struct expr){ EXPR_SUBQUERY, TYPE_BOOL, .span = span, .body = body, .args = args,
+						  .count = 1 });
+}
+
+static const struct expr *bind_in_query(const struct scope *scope, const struct ast *ast)
+{
+	struct compiler *compiler = scope->compiler;
+	const struct expr *value = bind_expression(scope, ast->args[0]);
+	const struct body *body = resolve_body(compiler, scope->names, scope->visible, ast->query);
+
+	if (body->count != 1)
+		compiler_refuse(compiler, ast->query->span, "IN needs a query of one column, not %zu", body->count);
+	if (!holds_ungrouped_end(scope, value))
+		return make_in_query(compiler, ast->span, value, body);
+
+	const struct expr *source = make_in_query(compiler, ast->span, expr_at_end(compiler, value, false), body);
+	const struct expr *destination = make_in_query(compiler, ast->span, expr_at_end(compiler, value, true), body);
+
+	return FUNCTION_CALL(compiler, ast->span, "IS TRUE",
+			     FUNCTION_CALL(compiler, ast->span, "OR", source, destination));
+}
+
 const struct expr *bind_expression(const struct scope *scope, const struct ast *ast)
 {
 	switch (ast->kind) {
@@ -240,6 +298,8 @@ const struct expr *bind_expression(const struct scope *scope, const struct ast *
 		return bind_call(scope, ast);
 	case AST_OPERATOR:
 		return call_over_ends(scope, bind_arguments(scope, ast, function_named(ast->name)));
+	case AST_IN_QUERY:
+		return bind_in_query(scope, ast);
 	case AST_CAST:
 		return coerce_cast(scope->compiler, ast->span, bind_expression(scope, ast->args[0]), ast->type);
 	case AST_CASE:
@@ -251,5 +311,8 @@ const struct expr *bind_expression(const struct scope *scope, const struct ast *
 
 const struct expr *bind_condition(const struct scope *scope, const struct ast *ast)
 {
-	return coerce_condition(scope->compiler, bind_expression(scope, ast), scope->clause);
+	const struct expr *expr = bind_expression(scope, ast);
+
+	scope->compiler->scope = scope;
+	return coerce_condition(scope->compiler, expr, scope->clause);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cql/plan/bind.h"
 #include "cql/plan/function.h"
 #include "cql/types/moment.h"
 #include "cql/types/protocol.h"
@@ -49,8 +50,7 @@ const struct expr *coerce(struct compiler *compiler, const struct expr *expr, en
 const struct expr *coerce_condition(struct compiler *compiler, const struct expr *expr, const char *user)
 {
 	if (expr->kind == EXPR_CONSTANT && expr->unit == UNIT_PROTOCOL)
-		return FUNCTION_CALL(compiler, expr->span, "=",
-				     expr_column(compiler, expr->span, column_named("proto")), expr);
+		return FUNCTION_CALL(compiler, expr->span, "=", bind_implied(compiler, "proto", expr->span), expr);
 	/* No other number is a condition, or `port = 80 OR 443` would be true of every packet. */
 	if (expr->kind == EXPR_CALL && expr->function == function_named("&"))
 		return coerce_cast(compiler, expr->span, expr, TYPE_BOOL);

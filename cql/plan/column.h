@@ -19,6 +19,11 @@ struct column {
 	/* Only if it is more than its field. */
 	struct lowered (*lower)(struct arena *arena, const struct column *column);
 	const char *meaning;
+
+	/* In a column of a FROM, which has none of the above but its name, type, unit and coding. */
+	size_t source; /* from 1 */
+	size_t place;
+	bool hidden; /* from `*` */
 };
 
 /* A name for either end of a packet. */

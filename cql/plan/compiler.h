@@ -7,8 +7,10 @@
 struct compiler {
 	struct arena *arena;
 	struct error *error;
-	const char *text; /* the query */
-	int64_t now;      /* fixes relative times */
+	const char *text;            /* the query */
+	int64_t now;                 /* fixes relative times */
+	const struct scope *scope;   /* of the expression being bound */
+	const struct span *borrowed; /* where expressions are said to be while a built-in text is compiled; or NULL */
 	jmp_buf escape;
 };
 

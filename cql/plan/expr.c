@@ -19,7 +19,9 @@ static uintptr_t identity(const struct expr *expr)
 	case EXPR_CALL:
 		return (uintptr_t)expr->function;
 	case EXPR_AGGREGATE:
-		return (uintptr_t)expr->aggregate;
+		return (uintptr_t)expr->aggregate + expr->distinct;
+	case EXPR_SUBQUERY:
+		return (uintptr_t)expr->body;
 	case EXPR_INPUT:
 		return expr->input.index;
 	default:
@@ -47,6 +49,8 @@ static const struct lowered *lower(struct arena *arena, const struct expr *expr)
 {
 	struct lowered lowered;
 
+	if (expr->sources)
+		return NULL;
 	if (expr->kind == EXPR_COLUMN) {
 		lowered = column_lower(arena, expr->column);
 	} else if (!is_computable(expr->type) || expr->size > TERM_SIZE_LIMIT) {
@@ -69,10 +73,13 @@ const struct expr *expr_make(struct compiler *compiler, struct expr expr)
 	struct expr *made = arena_new(compiler->arena, struct expr, 1);
 
 	expr.kinds = 1U << expr.kind;
+	expr.sources = expr.kind == EXPR_COLUMN && expr.column->source ? UINT64_C(1) << (expr.column->source - 1) : 0;
+	expr.span = compiler->borrowed ? *compiler->borrowed : expr.span;
 	expr.size = 1;
 	expr.hash = hash_node(&expr);
 	for (size_t i = 0; i < expr.count; i++) {
 		expr.kinds |= expr.args[i]->kinds;
+		expr.sources |= expr.args[i]->sources;
 		expr.size += expr.args[i]->size;
 		expr.hash = XXH3_64bits_withSeed(&expr.args[i]->hash, sizeof expr.hash, expr.hash);
 		if (expr.size > EXPR_SIZE_LIMIT)
@@ -98,6 +105,16 @@ const struct expr *expr_input(struct compiler *compiler, size_t index, const str
 {
 	return expr_make(compiler, (struct expr){ EXPR_INPUT, origin->type, origin->unit, origin->span,
 						  .input = { index, origin } });
+}
+
+const struct expr *expr_null(struct compiler *compiler, const struct expr *like)
+{
+	return expr_make(compiler, (struct expr){ EXPR_CONSTANT, like->type, like->unit, .span = like->span });
+}
+
+const struct expr *expr_both(struct compiler *compiler, const struct expr *a, const struct expr *b)
+{
+	return a && b ? FUNCTION_CALL(compiler, b->span, "AND", a, b) : a ? a : b;
 }
 
 const struct expr *expr_find(const struct expr *expr, enum expr_kind kind)
@@ -157,6 +174,20 @@ size_t exprs_tuple_size(const struct exprs *list)
 	return size;
 }
 
+void exprs_add(struct compiler *compiler, struct exprs *list, const struct expr *expr)
+{
+	arena_append(compiler->arena, list->items, list->count, expr);
+}
+
+struct exprs exprs_copy(struct compiler *compiler, const struct exprs *list)
+{
+	struct exprs copy = { 0 };
+
+	for (size_t i = 0; i < list->count; i++)
+		exprs_add(compiler, &copy, list->items[i]);
+	return copy;
+}
+
 size_t exprs_find(const struct exprs *list, const struct expr *expr)
 {
 	size_t i = 0;
@@ -188,6 +219,37 @@ const struct expr *expr_rewrite(struct rewriter *rewriter, const struct expr *ex
 	return expr_make(rewriter->compiler, copy);
 }
 
+struct filler {
+	struct rewriter rewriter;
+	enum expr_kind kind;
+	const struct expr *const *exprs;
+};
+
+/* A column that stays a column keeps its own place in the text. */
+static const struct expr *replace_leaf(struct rewriter *rewriter, const struct expr *expr)
+{
+	const struct filler *filler = (struct filler *)rewriter;
+
+	if (expr->kind != filler->kind)
+		return expr_holds(expr, filler->kind) ? NULL : expr;
+
+	const struct expr *filling = filler->exprs[expr->kind == EXPR_INPUT ? expr->input.index : expr->column->place];
+
+	return filling->kind == EXPR_COLUMN ? expr_column(rewriter->compiler, expr->span, filling->column) : filling;
+}
+
+const struct expr *expr_substitute(struct compiler *compiler, const struct expr *expr,
+				   const struct expr *const *definitions)
+{
+	return expr_rewrite(&(&(struct filler){ { compiler, replace_leaf }, EXPR_COLUMN, definitions })->rewriter,
+			    expr);
+}
+
+const struct expr *expr_fill(struct compiler *compiler, const struct expr *expr, const struct expr *const *row)
+{
+	return expr_rewrite(&(&(struct filler){ { compiler, replace_leaf }, EXPR_INPUT, row })->rewriter, expr);
+}
+
 struct end_choice {
 	struct rewriter rewriter;
 	bool destination;
@@ -199,8 +261,7 @@ static const struct expr *replace_end(struct rewriter *rewriter, const struct ex
 
 	if (expr->kind != EXPR_END)
 		return expr_holds(expr, EXPR_END) ? NULL : expr;
-	return expr_column(rewriter->compiler, expr->span,
-			   column_named(destination ? expr->end->destination : expr->end->source));
+	return expr->args[destination];
 }
 
 const struct expr *expr_at_end(struct compiler *compiler, const struct expr *expr, bool destination)

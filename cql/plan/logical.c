@@ -1,8 +1,5 @@
 #include "cql/plan/logical.h"
 
-#include "cql/plan/bind.h"
-#include "cql/types/moment.h"
-
 struct lifter {
 	struct rewriter rewriter;
 	struct logical *logical;
@@ -35,6 +32,12 @@ static size_t intern_measure(struct compiler *compiler, struct logical *logical,
 	return logical->measure_count - 1;
 }
 
+void refuse_ungrouped(struct compiler *compiler, const struct expr *expr)
+{
+	compiler_refuse(compiler, expr->span, "%s must be in GROUP BY or inside an aggregate",
+			expr->kind == EXPR_END ? expr->end->name : expr->column->name);
+}
+
 /* Turns an expression over packets into one over a group's row. */
 static const struct expr *lift(struct rewriter *rewriter, const struct expr *expr)
 {
@@ -47,58 +50,59 @@ static const struct expr *lift(struct rewriter *rewriter, const struct expr *exp
 	if (expr->kind == EXPR_AGGREGATE)
 		return expr_input(compiler, logical->keys.count + intern_measure(compiler, logical, expr), expr);
 	if (expr->kind == EXPR_COLUMN || expr->kind == EXPR_END)
-		compiler_refuse(compiler, expr->span, "%s must be in GROUP BY or inside an aggregate",
-				expr->kind == EXPR_END ? expr->end->name : expr->column->name);
+		refuse_ungrouped(compiler, expr);
 	return NULL;
 }
 
-static void add_filter(struct compiler *compiler, struct exprs *filters, const struct expr *condition)
+void conjuncts_add(struct compiler *compiler, struct exprs *conjuncts, const struct expr *condition)
 {
 	if (condition->kind == EXPR_CALL && condition->function == function_named("AND"))
 		for (size_t i = 0; i < condition->count; i++)
-			add_filter(compiler, filters, condition->args[i]);
+			conjuncts_add(compiler, conjuncts, condition->args[i]);
 	else if (!expr_is_true(condition))
-		arena_append(compiler->arena, filters->items, filters->count, condition);
+		exprs_add(compiler, conjuncts, condition);
 }
 
-static struct pass make_pass(struct compiler *compiler, const struct query *query, const struct exprs *keys,
+static struct pass make_pass(struct compiler *compiler, const struct simple *query, const struct exprs *keys,
 			     bool destination)
 {
 	struct pass pass = { 0 };
 
 	if (query->where)
-		add_filter(compiler, &pass.filters, query->where);
+		conjuncts_add(compiler, &pass.filters, query->where);
 	for (size_t i = 0; i < keys->count; i++)
 		arena_append(compiler->arena, pass.keys.items, pass.keys.count,
 			     expr_at_end(compiler, keys->items[i], destination));
 	return pass;
 }
 
-/* The second end counts a packet only if it puts it in another group than the first did. */
-static void plan_passes(struct compiler *compiler, const struct query *query, struct logical *logical)
+const struct expr *ends_differ(struct compiler *compiler, const struct exprs *keys)
 {
-	const struct exprs *keys = &logical->keys;
 	struct exprs differences = { 0 };
 
-	arena_append(compiler->arena, logical->passes, logical->pass_count, make_pass(compiler, query, keys, false));
 	for (size_t i = 0; i < keys->count; i++)
 		if (expr_holds(keys->items[i], EXPR_END))
-			arena_append(compiler->arena, differences.items, differences.count,
-				     FUNCTION_CALL(compiler, keys->items[i]->span, "IS DISTINCT FROM",
-						   expr_at_end(compiler, keys->items[i], false),
-						   expr_at_end(compiler, keys->items[i], true)));
-	if (!differences.count)
-		return;
-
-	struct pass second = make_pass(compiler, query, keys, true);
-
-	add_filter(
-		compiler, &second.filters,
-		function_call_named(compiler, differences.items[0]->span, "OR", differences.items, differences.count));
-	arena_append(compiler->arena, logical->passes, logical->pass_count, second);
+			exprs_add(compiler, &differences,
+				  FUNCTION_CALL(compiler, keys->items[i]->span, "IS DISTINCT FROM",
+						expr_at_end(compiler, keys->items[i], false),
+						expr_at_end(compiler, keys->items[i], true)));
+	return differences.count ? function_call_named(compiler, differences.items[0]->span, "OR", differences.items,
+						       differences.count)
+				 : NULL;
 }
 
-static struct exprs plain_keys(struct compiler *compiler, const struct query *query)
+static void plan_passes(struct compiler *compiler, const struct simple *query, struct logical *logical)
+{
+	const struct expr *differ = ends_differ(compiler, &logical->keys);
+
+	for (int end = 0; end <= (differ != NULL); end++)
+		arena_append(compiler->arena, logical->passes, logical->pass_count,
+			     make_pass(compiler, query, &logical->keys, end));
+	if (differ)
+		conjuncts_add(compiler, &logical->passes[1].filters, differ);
+}
+
+static struct exprs plain_keys(struct compiler *compiler, const struct simple *query)
 {
 	struct exprs keys = { 0 };
 
@@ -106,29 +110,16 @@ static struct exprs plain_keys(struct compiler *compiler, const struct query *qu
 		exprs_intern(compiler, &keys, query->outputs.items[i]);
 	for (size_t i = 0; i < query->orders.count; i++)
 		exprs_intern(compiler, &keys, query->orders.items[i].expr);
-	for (size_t i = 0; i < keys.count; i++)
-		bind_refuse_ends(compiler, keys.items[i]);
 	return keys;
 }
 
-const struct logical *logical_plan(struct compiler *compiler, const struct query *query, bool standing)
+const struct logical *logical_plan(struct compiler *compiler, const struct simple *query)
 {
 	struct logical *logical = arena_new(compiler->arena, struct logical, 1);
 	struct lifter lifter = { { compiler, lift }, logical };
 
-	logical->shape = query->aggregated     ? SHAPE_GROUPS
-			 : query->window.range ? SHAPE_NEW_ROWS
-			 : query->orders.count ? SHAPE_SORTED_ROWS
-					       : SHAPE_ROWS;
+	logical->shape = query->aggregated ? SHAPE_GROUPS : query->orders.count ? SHAPE_SORTED_ROWS : SHAPE_ROWS;
 	logical->window = query->window;
-	if (standing && logical->shape == SHAPE_SORTED_ROWS && query->limit < 0)
-		compiler_refuse(compiler, query->orders.items->expr->span,
-				"a registered query that sorts all packets needs a LIMIT or a window");
-	if (standing && logical->shape == SHAPE_ROWS && query->limit >= 0)
-		compiler_refuse(compiler, query->outputs.items[0]->span,
-				"a LIMIT ends a query of plain rows, so it cannot be registered");
-	if (standing && !query->window.range && logical->shape != SHAPE_ROWS)
-		logical->window = (struct window){ 0, SECOND, query->aggregated ? SECOND : 0 };
 	logical->limit = query->limit;
 	logical->keys = query->aggregated ? query->groups : plain_keys(compiler, query);
 	plan_passes(compiler, query, logical);

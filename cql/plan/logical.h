@@ -1,16 +1,27 @@
-/* The third phase: what the query computes, step by step, with no word of where.
+/* The third phase, for one pass over packets: what it computes, step by step, with no word of where.
  *
- *	packets -> filters -> [group and fold] -> having -> order and limit -> outputs */
+ *	packets -> filters -> [group and fold] -> having -> order and limit -> outputs
+ *
+ * Most queries are just this. Any other is a circuit (circuit.h) with such plans as its leaves. */
 #pragma once
 
 #include "cql/plan/aggregate.h"
-#include "cql/plan/resolve.h"
+#include "cql/plan/query.h"
+
+/* One SELECT whose expressions are over the real columns of packets. */
+struct simple {
+	struct window window;
+	const struct expr *where, *having; /* or NULL */
+	bool aggregated;
+	struct exprs groups, outputs;
+	struct orders orders;
+	int64_t limit; /* -1 for none */
+};
 
 enum shape {
 	SHAPE_ROWS,        /* each row as it comes */
 	SHAPE_SORTED_ROWS, /* all of them, in order, at the end */
 	SHAPE_GROUPS,      /* a row for each group at each tick */
-	SHAPE_NEW_ROWS,    /* plain rows under a window, kept as groups of equal rows: those that each tick gained */
 };
 
 /* What a group keeps of its rows. Aggregates share one where they can, as SUM(len), AVG(len) and bps do. */
@@ -48,4 +59,11 @@ struct logical {
 	struct exprs outputs;
 };
 
-const struct logical *logical_plan(struct compiler *compiler, const struct query *query, bool standing);
+const struct logical *logical_plan(struct compiler *compiler, const struct simple *query);
+
+/* Adds the parts of a condition that must all be TRUE. */
+void conjuncts_add(struct compiler *compiler, struct exprs *conjuncts, const struct expr *condition);
+/* For GROUP BY host or port: that the second end puts a row in another group than the first did. NULL if the keys have
+ * no ends. */
+const struct expr *ends_differ(struct compiler *compiler, const struct exprs *keys);
+__attribute__((noreturn)) void refuse_ungrouped(struct compiler *compiler, const struct expr *expr);

@@ -22,7 +22,10 @@ struct fold_source {
 /* A pass, split. */
 struct scan {
 	struct lower lower;
-	struct exprs pushed; /* the filters that the lower half applies */
+	size_t leaf;
+	int64_t pane;           /* or 0 */
+	struct layouts layouts; /* when it has tables of its own */
+	struct exprs pushed;    /* the filters that the lower half applies */
 	struct scan_key *keys;
 	size_t key_count;
 	/* Over a row of those keys. */

@@ -1,8 +1,9 @@
 #include "cql/plan/plan.h"
 
 #include <stdlib.h>
-#include <strings.h>
+#include <string.h>
 
+#include "cql/plan/top.h"
 #include "cql/syntax/parser.h"
 
 struct compilation {
@@ -10,68 +11,93 @@ struct compilation {
 	struct plan *plan;
 };
 
-static bool name_is_taken(const struct heading *heading, size_t before, const char *name)
+static const struct ast_script *parse(struct compiler *compiler, const char *text, size_t length)
 {
-	if ((heading->windowed && (!strcasecmp(name, "window_start") || !strcasecmp(name, "window_end"))) ||
-	    (heading->graded && (!strcasecmp(name, "quality") || !strcasecmp(name, "error"))))
-		return true;
-	for (size_t i = 0; i < before; i++)
-		if (!strcasecmp(name, heading->columns[i].name))
-			return true;
-	return false;
+	const struct ast_script *script = parse_script(compiler->arena, text, length, compiler->error);
+
+	if (!script)
+		compiler_abandon(compiler);
+	return script;
 }
 
-static enum role role_of(const struct query *query, const struct expr *output)
+/* The catalog is parsed as if it followed the query, so that one text serves the places of both. */
+static const struct ast_script *parse_catalog(struct compiler *compiler, struct plan *plan)
 {
-	const struct lowered *summand = output->kind == EXPR_AGGREGATE ? output->args[0]->lowered : NULL;
+	const char *catalog = plan->options.catalog;
 
-	if (!expr_holds(output, EXPR_AGGREGATE))
-		return ROLE_KEY;
-	if (query->window.range || output->kind != EXPR_AGGREGATE || output->type != TYPE_INT)
-		return ROLE_GAUGE;
-	if (output->aggregate->fold == FOLD_COUNT ||
-	    (output->aggregate->fold == FOLD_SUM && summand && summand->words[0]->low >= 0))
-		return ROLE_COUNTER;
-	return ROLE_GAUGE;
+	plan->options.catalog = NULL;
+	if (!catalog || !*catalog)
+		return NULL;
+
+	char *text = arena_format(compiler->arena, "%*s%s", (int)plan->length + 1, "", catalog);
+	const struct ast_script *script = parse(compiler, text, strlen(text));
+
+	compiler->text = memcpy(text, plan->text, plan->length);
+	return script;
 }
 
-/* A JSON object cannot hold one name twice, so a column whose name is taken gets its place added to it. */
-static struct heading make_heading(struct arena *arena, const struct query *query, const struct logical *logical,
-				   bool live)
+static const struct ast_query *select_all(struct arena *arena, const struct ast_definition *definition)
 {
-	struct heading heading = { query->columns, query->outputs.count, .windowed = logical->window.slide != 0,
-				   .graded = live, .streamed = logical->shape == SHAPE_ROWS };
+	struct ast_query *query = arena_new(arena, struct ast_query, 1);
+	struct ast_select *select = arena_new(arena, struct ast_select, 1);
 
-	for (size_t i = 0; i < heading.count; i++)
-		while (name_is_taken(&heading, i, query->columns[i].name))
-			query->columns[i].name = arena_format(arena, "%s_%zu", query->columns[i].name, i + 1);
-	for (size_t i = 0; i < heading.count; i++)
-		query->columns[i].role = role_of(query, query->outputs.items[i]);
-	return heading;
+	*select = (struct ast_select){ definition->span, .items = arena_new(arena, struct ast_item, 1), .item_count = 1,
+				       .sources = arena_new(arena, struct ast_source, 1), .source_count = 1 };
+	select->items->expression = arena_new(arena, struct ast, 1);
+	*select->items->expression = (struct ast){ AST_STAR, .span = definition->span };
+	*select->sources = (struct ast_source){ definition->name, .span = definition->span };
+	*query = (struct ast_query){ definition->span, .selects = select, .select_count = 1, .limit = -1 };
+	return query;
+}
+
+static void split_leaves(struct compiler *compiler, struct plan *plan, struct span span)
+{
+	for (size_t which = 0; which < plan->leaf_count; which++) {
+		struct leaf *leaf = &plan->leaves[which];
+
+		leaf->first_scan = plan->scan_count;
+		for (size_t i = 0; i < leaf->logical->pass_count; i++) {
+			struct scan scan =
+				physical_scan(compiler, leaf->logical, &leaf->logical->passes[i], plan->options.bare);
+
+			if (plan->scan_count == SCAN_LIMIT)
+				compiler_refuse(compiler, span, "a query makes at most %d passes over packets",
+						SCAN_LIMIT);
+			scan.leaf = which;
+			scan.pane = leaf->timed ? plan->circuit->grain : leaf->logical->window.pane;
+			scan.layouts = lower_lay_out(compiler->arena, &scan.lower, scan.pane);
+			arena_append(compiler->arena, plan->scans, plan->scan_count, scan);
+		}
+	}
 }
 
 static void run_phases(struct compiler *compiler)
 {
-	struct compilation *compilation = (struct compilation *)compiler;
-	struct plan *plan = compilation->plan;
-	const struct ast_select *select = parse_query(compiler->arena, compiler->text, plan->length, compiler->error);
-
-	if (!select)
-		compiler_abandon(compiler);
-
-	const struct query *query = resolve_query(compiler, select);
-	const struct logical *logical = logical_plan(compiler, query, plan->options.standing);
+	struct plan *plan = ((struct compilation *)compiler)->plan;
+	const struct ast_script *script = parse(compiler, compiler->text, plan->length);
+	const struct ast_query *query = script->query;
 
 	plan->text = arena_text(compiler->arena, compiler->text, plan->length);
-	plan->logical = logical;
-	plan->heading = make_heading(compiler->arena, query, logical, plan->options.live);
-	plan->scan_count = logical->pass_count;
-	plan->scans = arena_new(compiler->arena, struct scan, plan->scan_count);
-	plan->layouts = arena_new(compiler->arena, struct layouts, plan->scan_count);
-	for (size_t i = 0; i < plan->scan_count; i++) {
-		plan->scans[i] = physical_scan(compiler, logical, &logical->passes[i], plan->options.bare);
-		plan->layouts[i] = lower_lay_out(compiler->arena, &plan->scans[i].lower, logical->window.pane);
+
+	struct names names = { script,
+			       parse_catalog(compiler, plan),
+			       plan->options.schemas,
+			       plan->options.schema_count,
+			       plan->options.live,
+			       .unknown_source = plan->options.unknown_source };
+
+	if (!query) {
+		plan->definition_count = script->definition_count;
+		plan->defines_stream = !script->definitions[script->definition_count - 1].query;
+		plan->defines = script->definitions[script->definition_count - 1].name;
+		query = select_all(compiler->arena, &script->definitions[script->definition_count - 1]);
 	}
+	top_build(compiler, plan, &names, query, query_resolve(compiler, &names, query));
+	split_leaves(compiler, plan, query->span);
+	plan->inputs = names.inputs;
+	plan->input_count = names.input_count;
+	plan->used = names.used;
+	plan->used_count = names.used_count;
 }
 
 struct plan *plan_compile(const char *text, size_t length, struct plan_options options, struct error *error)
@@ -87,9 +113,9 @@ struct plan *plan_compile(const char *text, size_t length, struct plan_options o
 
 	plan->length = length;
 	plan->options = options;
-
 	if (compiler_run(&compilation.compiler, run_phases))
 		return plan;
+	error->located &= error->span.start <= length;
 	plan_free(plan);
 	return NULL;
 }

@@ -1,13 +1,20 @@
 /* The compiler: a query's text in, a plan out. */
 #pragma once
 
+#include "cql/plan/circuit.h"
 #include "cql/plan/physical.h"
 
+enum { SCAN_LIMIT = 16 }; /* passes over packets in one query */
+
 struct plan_options {
-	int64_t now;   /* ns since the epoch */
-	bool live;     /* rows then carry their quality */
-	bool standing; /* registered: a query with no window is answered every second, not at the end */
-	bool bare;     /* see physical_scan */
+	int64_t now;          /* ns since the epoch */
+	bool live;            /* rows then carry their quality */
+	bool standing;        /* registered: what is else answered at the end is answered every second */
+	bool bare;            /* see physical_scan */
+	bool *unknown_source; /* unless NULL, is set if the error is a source that only a catalog could name */
+	const char *catalog;  /* CREATE statements that it may use, or NULL */
+	const struct schema *const *schemas; /* of the files given; they must outlive the plan */
+	size_t schema_count;
 };
 
 struct plan {
@@ -15,11 +22,25 @@ struct plan {
 	const char *text;
 	size_t length;
 	struct plan_options options;
-	const struct logical *logical;
-	struct scan *scans;
-	struct layouts *layouts; /* for each scan, when it has tables of its own */
+	const char
+		*defines; /* if the text holds no query: the last name that it defines, all of which the plan selects */
+	size_t definition_count;
+	bool defines_stream; /* rather than a view */
+	const char **used;   /* names from the catalog */
+	size_t used_count;
+
+	struct leaf *leaves;
+	size_t leaf_count;
+	const struct circuit *circuit; /* or NULL, if the one leaf is the whole query */
+	struct scan *scans;            /* of all the leaves, in order */
 	size_t scan_count;
+	const struct input *inputs;
+	size_t input_count;
+
 	struct heading heading;
+	int64_t slide;                  /* it ticks only at multiples of this; 0 if time does not matter to it */
+	bool total;                     /* it is standing, and would else be answered at the end */
+	int64_t every_rows, every_time; /* how its answers are thinned, or 0 */
 };
 
 /* NULL on error. */

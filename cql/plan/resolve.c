@@ -1,46 +1,25 @@
-#include "cql/plan/resolve.h"
-
+/* Resolves bodies and their SELECTs. */
 #include <ctype.h>
 #include <string.h>
 
 #include "cql/plan/bind.h"
+#include "cql/plan/coerce.h"
 #include "cql/types/moment.h"
 
 struct resolver {
-	struct compiler *compiler;
-	const struct ast_select *select;
-	struct query *query;
+	struct scope scope; /* of FROM alone */
+	struct select *select;
+	struct heading_column *columns;
 	struct alias *aliases;
 	size_t alias_count;
 };
 
-static struct window resolve_window(struct compiler *compiler, const struct ast_window *typed)
-{
-	const int64_t least = 10 * MILLISECOND, most = INT64_C(3660) * 86400 * SECOND;
-	struct window window = { typed->range, typed->slide, 0 };
-
-	if (!window.range)
-		return (struct window){ 0 };
-	if (!window.slide)
-		window.slide = window.range < SECOND ? window.range : SECOND;
-	window.pane = common_divisor(window.range, window.slide);
-	if (window.range < least || window.slide < least)
-		compiler_refuse(compiler, typed->span, "a window's range and slide are at least 10ms");
-	if (window.range > most || window.slide > most)
-		compiler_refuse(compiler, typed->span, "a window's range and slide are at most 3660 days");
-	if (window.pane % MILLISECOND)
-		compiler_refuse(compiler, typed->span, "a window's range and slide are whole milliseconds");
-	if (window.range / window.pane > PANE_LIMIT)
-		compiler_refuse(compiler, typed->span,
-				"this window is made of more than %d panes; use a longer SLIDE that divides the range",
-				PANE_LIMIT);
-	return window;
-}
-
 static struct scope scope_of(const struct resolver *resolver, const char *clause)
 {
-	return (struct scope){ resolver->compiler, &resolver->select->source, .select = resolver->select,
-			       .clause = clause };
+	struct scope scope = resolver->scope;
+
+	scope.clause = clause;
+	return scope;
 }
 
 /* For the clauses in which the aliases of SELECT are visible. */
@@ -51,7 +30,7 @@ static struct scope late_scope_of(const struct resolver *resolver, const char *c
 	scope.aliases = resolver->aliases;
 	scope.alias_count = resolver->alias_count;
 	scope.aggregates = above_groups;
-	scope.groups = above_groups ? &resolver->query->groups : NULL;
+	scope.groups = above_groups ? &resolver->select->groups : NULL;
 	return scope;
 }
 
@@ -77,48 +56,60 @@ static const char *name_item(struct compiler *compiler, const struct ast_item *i
 
 static void add_output(struct resolver *resolver, const struct expr *expr, const char *name)
 {
-	struct query *query = resolver->query;
-	size_t count = query->outputs.count;
+	struct compiler *compiler = resolver->scope.compiler;
+	struct exprs *outputs = &resolver->select->outputs;
+	size_t count = outputs->count;
 
-	check_count(resolver->compiler, count, expr->span, "SELECT");
-	arena_append(resolver->compiler->arena, query->columns, count, { name, expr->type, .unit = expr->unit });
-	arena_append(resolver->compiler->arena, query->outputs.items, query->outputs.count, expr);
+	check_count(compiler, count, expr->span, "SELECT");
+	arena_append(compiler->arena, resolver->columns, count, { name, expr->type, .unit = expr->unit });
+	arena_append(compiler->arena, outputs->items, outputs->count, expr);
+}
+
+static void add_star(struct resolver *resolver, const struct ast *star)
+{
+	const struct scope *scope = &resolver->scope;
+	const struct source *source = star->qualifier ? lookup_source(scope, star->qualifier, star->span) : NULL;
+
+	for (size_t i = 0; i < (source ? source->count : scope->bare_count); i++) {
+		const struct column *column = source ? &source->columns[i] : scope->bare[i].column;
+
+		if (!(source ? column->hidden : scope->bare[i].hidden))
+			add_output(resolver, expr_column(scope->compiler, star->span, column), column->name);
+	}
 }
 
 static void resolve_items(struct resolver *resolver)
 {
-	struct compiler *compiler = resolver->compiler;
 	struct scope scope = scope_of(resolver, "SELECT");
 
 	scope.aggregates = true;
-	scope.groups = &resolver->query->groups;
-	resolver->query->outputs.count = resolver->alias_count = 0;
-	for (size_t i = 0; i < resolver->select->item_count; i++) {
-		const struct ast_item *item = &resolver->select->items[i];
+	scope.groups = &resolver->select->groups;
+	resolver->select->outputs.count = resolver->alias_count = 0;
+	for (size_t i = 0; i < scope.select->item_count; i++) {
+		const struct ast_item *item = &scope.select->items[i];
 
 		if (item->expression->kind == AST_STAR) {
-			bind_qualifier(&scope, item->expression);
-			for (const struct column *column = packet_columns; column->name; column++)
-				add_output(resolver, expr_column(compiler, item->expression->span, column),
-					   column->name);
+			add_star(resolver, item->expression);
 			continue;
 		}
 
 		const struct expr *expr = bind_expression(&scope, item->expression);
 
-		add_output(resolver, expr, name_item(compiler, item));
+		add_output(resolver, expr, name_item(scope.compiler, item));
 		if (item->alias)
-			arena_append(compiler->arena, resolver->aliases, resolver->alias_count, { item->alias, expr });
+			arena_append(scope.compiler->arena, resolver->aliases, resolver->alias_count,
+				     { item->alias, expr });
 	}
 }
 
 /* In `SELECT len/100 AS len ... GROUP BY len/100` the second `len` cannot be meant as the alias. */
 static const struct expr *find_repeated(const struct resolver *resolver, const struct ast *ast)
 {
-	const char *text = resolver->compiler->text;
+	const struct ast_select *select = resolver->scope.select;
+	const char *text = resolver->scope.compiler->text;
 
-	for (size_t i = 0, alias = 0; ast->kind != AST_NAME && i < resolver->select->item_count; i++) {
-		const struct ast_item *item = &resolver->select->items[i];
+	for (size_t i = 0, alias = 0; ast->kind != AST_NAME && i < select->item_count; i++) {
+		const struct ast_item *item = &select->items[i];
 		struct span span = item->expression->span;
 
 		if (item->alias && span.length == ast->span.length &&
@@ -131,99 +122,231 @@ static const struct expr *find_repeated(const struct resolver *resolver, const s
 }
 
 /* A whole number is the place of a column in SELECT. */
-static const struct expr *resolve_key(const struct resolver *resolver, const struct scope *scope, const struct ast *ast)
+static size_t read_place(struct compiler *compiler, const struct ast *ast, const char *clause, size_t count)
 {
-	const struct exprs *outputs = &resolver->query->outputs;
+	if (ast->value.type != TYPE_INT)
+		compiler_refuse(compiler, ast->span, "%s a constant does nothing; a name goes bare or in double quotes",
+				clause);
+	if (ast->value.integer < 1 || (uint64_t)ast->value.integer > count)
+		compiler_refuse(compiler, ast->span, "there is no column %s: SELECT has %zu",
+				compiler_quote(compiler, ast->span), count);
+	return (size_t)ast->value.integer - 1;
+}
 
+static const struct expr *resolve_key(const struct resolver *resolver, const struct scope *scope, const struct ast *ast,
+				      size_t count)
+{
 	if (ast->kind != AST_LITERAL)
 		return find_repeated(resolver, ast) ? find_repeated(resolver, ast) : bind_expression(scope, ast);
-	if (ast->value.type != TYPE_INT)
-		compiler_refuse(resolver->compiler, ast->span,
-				"%s a constant does nothing; a name goes bare or in double quotes", scope->clause);
-	if (ast->value.integer < 1 || (uint64_t)ast->value.integer > outputs->count)
-		compiler_refuse(resolver->compiler, ast->span, "there is no column %s: SELECT has %zu",
-				compiler_quote(resolver->compiler, ast->span), outputs->count);
 
-	const struct expr *output = outputs->items[ast->value.integer - 1];
+	const struct expr *output =
+		resolver->select->outputs.items[read_place(scope->compiler, ast, scope->clause, count)];
 
 	if (!scope->aggregates && expr_holds(output, EXPR_AGGREGATE))
-		compiler_refuse(resolver->compiler, ast->span, "column %s is an aggregate, which cannot stand in %s",
-				compiler_quote(resolver->compiler, ast->span), scope->clause);
+		compiler_refuse(scope->compiler, ast->span, "column %s is an aggregate, which cannot stand in %s",
+				compiler_quote(scope->compiler, ast->span), scope->clause);
 	return output;
 }
 
 static void resolve_groups(struct resolver *resolver)
 {
-	const struct ast_select *select = resolver->select;
-	struct query *query = resolver->query;
 	struct scope scope = late_scope_of(resolver, "GROUP BY", false);
+	struct select *select = resolver->select;
 
-	for (size_t i = 0; i < select->group_count; i++) {
-		check_count(resolver->compiler, i, select->groups[i]->span, scope.clause);
-		exprs_intern(resolver->compiler, &query->groups, resolve_key(resolver, &scope, select->groups[i]));
+	for (size_t i = 0; i < scope.select->group_count; i++) {
+		check_count(scope.compiler, i, scope.select->groups[i]->span, scope.clause);
+		exprs_intern(scope.compiler, &select->groups,
+			     resolve_key(resolver, &scope, scope.select->groups[i], select->outputs.count));
 	}
-	for (size_t i = 0; select->group_by_all && i < query->outputs.count; i++)
-		if (!expr_holds(query->outputs.items[i], EXPR_AGGREGATE))
-			exprs_intern(resolver->compiler, &query->groups, query->outputs.items[i]);
+	for (size_t i = 0; scope.select->group_by_all && i < select->outputs.count; i++)
+		if (!expr_holds(select->outputs.items[i], EXPR_AGGREGATE))
+			exprs_intern(scope.compiler, &select->groups, select->outputs.items[i]);
 	/* Only now is it known whether `port < 1024` in SELECT speaks of a packet's ends or of a group's key. */
-	for (size_t i = 0; i < query->groups.count; i++) {
-		if (expr_holds(query->groups.items[i], EXPR_END)) {
+	for (size_t i = 0; i < select->groups.count; i++) {
+		if (expr_holds(select->groups.items[i], EXPR_END)) {
 			resolve_items(resolver);
 			break;
 		}
 	}
 }
 
-static void resolve_orders(struct resolver *resolver)
+static void resolve_select(struct resolver *resolver)
+{
+	struct compiler *compiler = resolver->scope.compiler;
+	const struct ast_select *ast = resolver->scope.select;
+	struct select *select = resolver->select;
+
+	if (++resolver->scope.names->select_count > SELECT_LIMIT)
+		compiler_refuse(compiler, ast->span, "a query holds at most %d SELECTs, counting a view's at each use",
+				SELECT_LIMIT);
+	*select = (struct select){ ast->span, .distinct = ast->distinct, .fill = ast->fill, .except = ast->except };
+	sources_resolve(&resolver->scope, select);
+	resolve_items(resolver);
+	if (ast->where) {
+		struct scope scope = scope_of(resolver, "WHERE");
+
+		select->where = bind_condition(&scope, ast->where);
+		bind_refuse_ends(compiler, select->where);
+	}
+	resolve_groups(resolver);
+	if (ast->having) {
+		struct scope scope = late_scope_of(resolver, "HAVING", true);
+
+		select->having = bind_condition(&scope, ast->having);
+	}
+}
+
+/* IN (query) ticks with its query, and can change its mind unless that is fixed. It makes no aggregate of a SELECT. */
+static void inherit_from_subqueries(struct compiler *compiler, struct traits *traits, const struct expr *expr)
+{
+	if (!expr || !expr_holds(expr, EXPR_SUBQUERY))
+		return;
+	for (size_t i = 0; i < expr->count; i++)
+		inherit_from_subqueries(compiler, traits, expr->args[i]);
+	if (expr->kind != EXPR_SUBQUERY)
+		return;
+
+	struct traits inner = body_traits(expr->body);
+
+	inner.aggregated = false;
+	inner.grows = inner.fixed;
+	traits_join(compiler, traits, &inner, expr->span);
+}
+
+/* DISTINCT over plain rows is GROUP BY all of them. */
+static void finish_select(struct compiler *compiler, struct select *select)
+{
+	select->aggregated = select->groups.count || select->having;
+	for (size_t i = 0; i < select->outputs.count; i++) {
+		select->aggregated |= expr_holds(select->outputs.items[i], EXPR_AGGREGATE);
+		inherit_from_subqueries(compiler, &select->traits, select->outputs.items[i]);
+	}
+	for (size_t i = 0; select->distinct && !select->aggregated && i < select->outputs.count; i++)
+		exprs_intern(compiler, &select->groups, select->outputs.items[i]);
+	if (select->distinct && !select->aggregated) {
+		select->aggregated = true;
+		select->distinct = false;
+	}
+	for (size_t i = 0; !select->aggregated && i < select->outputs.count; i++)
+		bind_refuse_ends(compiler, select->outputs.items[i]);
+	for (size_t i = 0; i < select->groups.count; i++)
+		inherit_from_subqueries(compiler, &select->traits, select->groups.items[i]);
+	for (size_t i = 0; i < select->source_count; i++)
+		inherit_from_subqueries(compiler, &select->traits, select->sources[i].on);
+	inherit_from_subqueries(compiler, &select->traits, select->where);
+	inherit_from_subqueries(compiler, &select->traits, select->having);
+	select->traits.aggregated |= select->aggregated;
+	select->traits.grows &= !select->aggregated;
+}
+
+static size_t find_output(struct compiler *compiler, const struct body *body, const struct ast *ast)
+{
+	const char *name = ast->kind == AST_NAME ? ast->name : compiler_quote(compiler, ast->span);
+
+	if (ast->kind == AST_LITERAL)
+		return read_place(compiler, ast, "ORDER BY", body->count);
+	for (size_t i = 0; i < body->count; i++)
+		if (!strcasecmp(body->columns[i].name, name))
+			return i;
+	compiler_refuse(compiler, ast->span, "after UNION ALL or EXCEPT, ORDER BY takes a column's name or number");
+}
+
+static void resolve_orders(struct resolver *resolver, struct body *body, const struct ast_query *query)
 {
 	struct scope scope = late_scope_of(resolver, "ORDER BY", true);
-	struct orders *orders = &resolver->query->orders;
+	struct exprs *outputs = &resolver->select->outputs;
 
-	for (size_t i = 0; i < resolver->select->order_count; i++) {
-		const struct ast_order *order = &resolver->select->orders[i];
+	for (size_t i = 0; i < query->order_count; i++) {
+		const struct ast_order *order = &query->orders[i];
+		size_t place = body->select_count > 1
+				       ? find_output(scope.compiler, body, order->expression)
+				       : exprs_intern(scope.compiler, outputs,
+						      resolve_key(resolver, &scope, order->expression, body->count));
 
-		check_count(resolver->compiler, i, order->expression->span, scope.clause);
-		arena_append(
-			resolver->compiler->arena, orders->items, orders->count,
-			{ resolve_key(resolver, &scope, order->expression), order->descending, order->nulls_first });
+		check_count(scope.compiler, i, order->expression->span, scope.clause);
+		if (place >= body->count && resolver->select->distinct)
+			compiler_refuse(scope.compiler, order->expression->span,
+					"with DISTINCT, ORDER BY takes only what is selected");
+		arena_append(scope.compiler->arena, body->orders.items, body->orders.count,
+			     { expr_input(scope.compiler, place, outputs->items[place]), order->descending,
+			       order->nulls_first });
 	}
 }
 
-static bool is_aggregated(const struct query *query)
+static void unify_columns(struct compiler *compiler, struct body *body)
 {
-	bool aggregated = query->groups.count || query->having;
+	const struct expr **column = arena_new(compiler->arena, const struct expr *, body->select_count);
 
-	for (size_t i = 0; i < query->outputs.count; i++)
-		aggregated |= expr_holds(query->outputs.items[i], EXPR_AGGREGATE);
-	for (size_t i = 0; i < query->orders.count; i++)
-		aggregated |= expr_holds(query->orders.items[i].expr, EXPR_AGGREGATE);
-	return aggregated;
+	for (size_t i = 0; i < body->select_count; i++)
+		if (body->selects[i].outputs.count != body->count)
+			compiler_refuse(compiler, body->selects[i].span,
+					"this SELECT has %zu columns, and the first has %zu",
+					body->selects[i].outputs.count, body->count);
+	for (size_t place = 0; body->select_count > 1 && place < body->count; place++) {
+		for (size_t i = 0; i < body->select_count; i++)
+			column[i] = body->selects[i].outputs.items[place];
+		body->columns[place].unit = common_unit(column, body->select_count);
+		body->columns[place].type = coerce_alike(compiler, column, body->select_count, false);
+		for (size_t i = 0; i < body->select_count; i++)
+			body->selects[i].outputs.items[place] = column[i];
+	}
 }
 
-const struct query *resolve_query(struct compiler *compiler, const struct ast_select *select)
+struct traits body_traits(const struct body *body)
 {
-	struct query *query = arena_new(compiler->arena, struct query, 1);
-	struct resolver resolver = { compiler, select, .query = query };
+	return body->stream && !body->traits.fixed ? (struct traits){ .unbounded = true, .grows = true } : body->traits;
+}
 
-	if (strcasecmp(select->source.name, "packets") != 0)
-		compiler_refuse(compiler, select->source.span, "unknown stream '%s'; did you mean packets?",
-				select->source.name);
-	query->window = resolve_window(compiler, &select->source.window);
-	resolve_items(&resolver);
-	if (select->where) {
-		struct scope scope = scope_of(&resolver, "WHERE");
+const struct body *resolve_body(struct compiler *compiler, struct names *names, const struct visible *visible,
+				const struct ast_query *query)
+{
+	struct body *body = arena_new(compiler->arena, struct body, 1);
+	struct visible withs = { query->withs, query->with_count, .outer = visible };
+	struct resolver first = { 0 };
 
-		query->where = bind_condition(&scope, select->where);
-		bind_refuse_ends(compiler, query->where);
+	if (names->select_count && (query->every_rows || query->every_time))
+		compiler_refuse(compiler, query->every_span,
+				"OUTPUT EVERY thins the printing, so only the outermost query takes it");
+	*body = (struct body){ arena_new(compiler->arena, struct select, query->select_count), query->select_count,
+			       .limit = query->limit, .stream = query->stream,
+			       .traits = { .grows = true, .fixed = true } };
+	for (size_t i = 0; i < query->select_count; i++) {
+		struct resolver resolver = { { compiler, names, &withs, .select = &query->selects[i] },
+					     .select = &body->selects[i] };
+
+		resolve_select(&resolver);
+		if (!i)
+			first = resolver;
 	}
-	resolve_groups(&resolver);
-	if (select->having) {
-		struct scope scope = late_scope_of(&resolver, "HAVING", true);
-
-		query->having = bind_condition(&scope, select->having);
+	body->columns = first.columns;
+	body->count = body->selects->outputs.count;
+	unify_columns(compiler, body);
+	resolve_orders(&first, body, query);
+	for (struct select *select = body->selects; select < body->selects + body->select_count; select++) {
+		finish_select(compiler, select);
+		traits_join(compiler, &body->traits, &select->traits, select->span);
+		body->traits.aggregated |= select->except;
+		body->traits.grows &= !select->except;
 	}
-	resolve_orders(&resolver);
-	query->aggregated = is_aggregated(query);
-	query->limit = select->limit;
-	return query;
+	body->traits.aggregated |= body->orders.count && !body->traits.range && !body->traits.counted;
+	body->traits.grows &= body->limit < 0 || traits_stream(&body->traits);
+	return body;
+}
+
+const struct body *query_resolve(struct compiler *compiler, struct names *names, const struct ast_query *query)
+{
+	const struct ast_script *script = names->script, *catalog = names->catalog;
+	struct visible stored = { catalog ? catalog->definitions : NULL, catalog ? catalog->definition_count : 0, NULL,
+				  true };
+	struct visible own = { script->definitions, script->definition_count, .outer = &stored };
+
+	for (size_t i = 0; i < own.count; i++)
+		for (size_t j = 0; j < i; j++)
+			if (!strcasecmp(own.definitions[i].name, own.definitions[j].name))
+				compiler_refuse(compiler, own.definitions[i].span, "'%s' is defined twice",
+						own.definitions[i].name);
+	names->grain = query->every_time;
+	if (names->grain % MILLISECOND || (query->every_time && query->every_time < 10 * MILLISECOND))
+		compiler_refuse(compiler, query->every_span, "OUTPUT EVERY takes whole milliseconds, and at least 10");
+	return resolve_body(compiler, names, &own, query);
 }

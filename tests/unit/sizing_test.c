@@ -22,7 +22,7 @@ static struct plan *five_tuple(void)
 static void test_the_start_fits_any_number_of_cpus(void **state)
 {
 	struct plan *plan = five_tuple();
-	const struct layout *layouts = plan->layouts->items;
+	const struct layout *layouts = plan->scans->layouts.items;
 	struct shares shares = sizing_shares(512 << 20);
 	uint32_t slots[2];
 
@@ -30,7 +30,7 @@ static void test_the_start_fits_any_number_of_cpus(void **state)
 	assert_int_equal(layouts[0].slot_size, 32);
 	assert_int_equal(shares.ring + shares.tables + shares.userspace, 512 << 20);
 	for (size_t cpus = 1; cpus <= 1024; cpus *= 2) {
-		sizing_start(&plan->scans->lower, plan->layouts, cpus, sizing_first_room(shares, 1), slots);
+		sizing_start(&plan->scans->lower, &plan->scans->layouts, cpus, sizing_first_room(shares, 1), slots);
 		assert_in_range(sizing_even_bytes(&layouts[0], slots[0], cpus) +
 					sizing_even_bytes(&layouts[1], slots[1], cpus),
 				1, shares.tables / 3);
@@ -43,7 +43,7 @@ static void test_only_a_busy_cpu_grows_and_only_within_the_room(void **state)
 	struct plan *plan = five_tuple();
 	uint32_t slots[4] = { 1024, 1024, 1024, 1024 }, wishes[4];
 	struct load loads[4] = { { .demand = 10 }, { .demand = 100000 } };
-	struct layouts narrow = { { plan->layouts->items[0] }, 1 };
+	struct layouts narrow = { { plan->scans->layouts.items[0] }, 1 };
 	size_t now = sizing_bytes(&narrow, slots, 4);
 
 	(void)state;

@@ -74,9 +74,9 @@ static void rig_open(struct rig *rig, const char *query, size_t memory)
 	*rig = (struct rig){ { begin, row, end }, { say }, .budget.limit = memory };
 	rig->plan = plan_compile(query, strlen(query), (struct plan_options){ .live = true }, &rig->error);
 	assert_non_null(rig->plan);
-	rig->upper =
-		upper_open(rig->plan, &(struct upper_options){ &rig->budget, 1, &rig->sink, NULL, &rig->notices, NULL },
-			   &rig->error);
+	rig->upper = upper_open(rig->plan, 0,
+				&(struct upper_options){ &rig->budget, 1, &rig->sink, NULL, &rig->notices, NULL },
+				&rig->error);
 	assert_non_null(rig->upper);
 	upper_coverage(rig->upper)->from = START;
 }
@@ -91,7 +91,7 @@ static void rig_close(struct rig *rig)
 static void put(struct rig *rig, int second, int64_t len, int64_t count)
 {
 	const struct scan_key *key = &rig->plan->scans[0].keys[0];
-	const struct layout *layout = rig->plan->layouts->items;
+	const struct layout *layout = rig->plan->scans->layouts.items;
 	const struct packed_part *part = &layout->parts[key->words[0]];
 	uint64_t slot[4] = { (uint64_t)len << part->shift };
 	struct partials partials = { layout, 1, { slot }, { START + second * SECOND } };

@@ -32,7 +32,7 @@ static void schedule(struct daemon *daemon)
 	int64_t delay = daemon->cycle.urged ? SWITCH_SOONEST : tap_switch_delay(monitor, SECOND);
 
 	for (const struct standing *query = daemon->roster.queries; query; query = query->next)
-		delay = MIN(delay, tap_switch_delay(monitor, query->plan->logical->window.slide));
+		delay = MIN(delay, tap_switch_delay(monitor, query->plan->slide));
 	set_timer(&daemon->cycle, monitor->control->ended[!monitor_live_half(monitor)] + delay);
 }
 
@@ -76,13 +76,14 @@ static void note_flaws(struct daemon *daemon, bool unsure)
 	bool disturbed = unsure || hooks->incomplete || !hash || hash != daemon->marks.hooks;
 
 	for (struct standing *query = daemon->roster.queries; query; query = query->next) {
-		struct coverage *coverage = query->working ? upper_coverage(query->upper) : NULL;
-
-		if (coverage && disturbed)
-			coverage_add(coverage,
-				     (struct flaw){ daemon->marks.time, until, QUALITY_SHORT, !daemon->marks.hooks });
-		if (coverage && hooks->stripping && plan_reads(query->plan, PACKET_FIELD(vlan)))
-			coverage_add(coverage, (struct flaw){ daemon->marks.time, until, .quality = QUALITY_PARTIAL });
+		if (!query->working || !query->plan->scan_count)
+			continue;
+		if (disturbed)
+			pipeline_flaw(query->pipeline,
+				      (struct flaw){ daemon->marks.time, until, QUALITY_SHORT, !daemon->marks.hooks });
+		if (hooks->stripping && plan_reads(query->plan, PACKET_FIELD(vlan)))
+			pipeline_flaw(query->pipeline,
+				      (struct flaw){ daemon->marks.time, until, .quality = QUALITY_PARTIAL });
 	}
 	daemon->marks.hooks = hash;
 }
@@ -108,15 +109,17 @@ static bool start_queries(struct daemon *daemon, struct error *error)
 			continue;
 		query->state = STANDING_RUNNING;
 		query->stored.since = monitor_half(monitor, monitor_live_half(monitor)).stamp;
-		tap_start(&query->tap, monitor);
-		query->previewed = upper_coverage(query->upper)->from;
+		query->previewed = monitor_half(monitor, monitor_live_half(monitor)).began;
+		if (query->pipeline)
+			tap_start(&query->tap, monitor);
 		if (!query->stored.id) {
 			notices_say(&query->notices, "listening through the daemon, on %s",
 				    daemon->hooks.hash ? "the loader's interfaces"
 						       : "nothing yet; see pktql-load attach");
 			continue;
 		}
-		journal_say(LOG_INFO, "query-added", query->name, "query %s is counting", query->name);
+		journal_say(LOG_INFO, "query-added", query->name,
+			    query->pipeline ? "query %s is counting" : "%s is defined", query->name);
 		if (!batch_add_query(daemon->roster.world.batch, &query->stored, &query->plan->heading, error))
 			return false;
 	}
@@ -226,7 +229,7 @@ static bool gather_query(struct daemon *daemon, struct standing *query, struct e
 	if (!query->stored.id || query->state == STANDING_STARTING || query->ended)
 		return true;
 	if (query->state == STANDING_FAILED &&
-	    !(batch_add_gap(batch, &gap, error) && batch_drop_piece(batch, query->stored.id, PIECE_HEADER, error)))
+	    !(batch_add_gap(batch, &gap, error) && pipeline_disown(&query->keeper, error)))
 		return false;
 	if (!query->leaving)
 		return standing_save(query, daemon->cycle.last, error);

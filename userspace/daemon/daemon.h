@@ -104,6 +104,11 @@ void errands_answer(struct daemon *daemon, const struct error *why);
  * all. */
 bool reload_run(struct daemon *daemon, bool starting, struct error *error);
 
+/* feeding.c: gives the rows of a REQUEST_FEED to every query that reads its stream. */
+bool feeding_take(struct daemon *daemon, const struct request *request, struct error *error);
+/* The declared stream of that name, or NULL. */
+const struct standing *feeding_find(const struct daemon *daemon, const char *name, struct error *error);
+
 /* requests.c */
 void requests_start(struct daemon *daemon);
 /* Such a request is answered at once, except that it is an errand until the daemon is ready. */

@@ -3,6 +3,7 @@
 
 #include "userspace/daemon/daemon.h"
 #include "userspace/daemon/journal.h"
+#include "userspace/kernel/clock.h"
 
 bool errands_add(struct daemon *daemon, enum request_kind kind, struct client *client, const struct request *request)
 {
@@ -47,7 +48,7 @@ struct standing *errands_admit(struct daemon *daemon, const char *name, const ch
 }
 
 /* Adding a query again does nothing, or restarts it if it has failed. */
-static bool add(struct daemon *daemon, const struct request *request, struct error *error)
+static bool add_named(struct daemon *daemon, const struct request *request, struct error *error)
 {
 	struct standing *old = roster_find(&daemon->roster, request->name);
 
@@ -65,6 +66,29 @@ static bool add(struct daemon *daemon, const struct request *request, struct err
 	return true;
 }
 
+/* A definition brings its own name. */
+static bool add(struct daemon *daemon, const struct request *request, struct error *error)
+{
+	struct request named = *request;
+
+	if (*request->name)
+		return add_named(daemon, request, error);
+
+	struct standing *trial = roster_compile(
+		&daemon->roster, &(struct stored_query){ 0, "", request->text, .made = clock_real() }, error);
+
+	if (!trial)
+		return false;
+	named.name = trial->plan->defines;
+
+	bool good =
+		named.name ? add_named(daemon, &named, error)
+			   : error_set(error, ERROR_USAGE, "add takes a name and a query: pktql add NAME 'SELECT ...'");
+
+	standing_free(trial, NULL);
+	return good;
+}
+
 static bool remove_query(struct daemon *daemon, const struct request *request, struct error *error)
 {
 	struct standing *query = roster_require(&daemon->roster, request->name, error);
@@ -73,6 +97,12 @@ static bool remove_query(struct daemon *daemon, const struct request *request, s
 		return error_set(error, ERROR_USAGE,
 				 "%s comes from queries.d; remove %s.cql there, and run 'pktql reload'", query->name,
 				 query->name);
+
+	const struct standing *user = query ? roster_find_user(&daemon->roster, query) : NULL;
+
+	if (user)
+		return error_set(error, ERROR_USAGE, "%s is used by %s; remove that first", query->name,
+				 user->stored.id ? user->name : "a one-off query");
 	if (query)
 		query->leaving = true;
 	return query;
@@ -103,6 +133,8 @@ static bool run(struct daemon *daemon, struct errand *errand, struct error *erro
 		return remove_query(daemon, errand->request, error);
 	case REQUEST_QUERY:
 		return run_one_off(daemon, errand, error);
+	case REQUEST_FEED:
+		return feeding_take(daemon, errand->request, error);
 	case REQUEST_RELOAD:
 		if (reload_run(daemon, false, error))
 			return true;

@@ -55,11 +55,11 @@ const struct health *health_take(struct daemon *daemon)
 		if (counter->wanted && counter->manifest->lineage != CENSUS_LINEAGE && !counter->manifest->form.single)
 			take_tables(daemon, counter);
 	for (const struct standing *query = roster->queries; query; query = query->next) {
-		health->state_bytes += query->budget.used;
-		if (query->stored.id && !query->leaving && health->query_count < QUERY_LIMIT)
+		health->state_bytes += standing_bytes(query);
+		if (query->stored.id && !query->plan->defines && !query->leaving && health->query_count < QUERY_LIMIT)
 			daemon->queries[health->query_count++] =
 				(struct query_health){ query->name, &query->plan->heading, query->latest,
-						       query->budget.used, query->state == STANDING_FAILED };
+						       standing_bytes(query), query->state == STANDING_FAILED };
 	}
 	return health;
 }

@@ -196,7 +196,7 @@ static const char *label(struct arena *arena, const struct expr *key, const stru
 static void name_columns(struct glimpse *glimpse, const struct scan *scan)
 {
 	struct arena *arena = glimpse->compiler.arena;
-	const struct logical *logical = glimpse->query->plan->logical;
+	const struct logical *logical = glimpse->query->plan->leaves->logical;
 
 	glimpse->lead = glimpse->per_cpu + 1 + scan->key_count;
 	glimpse->column_count = glimpse->lead + scan->lower.total_count;
@@ -244,7 +244,8 @@ static void gather(struct glimpse *glimpse, size_t which)
 			compiler_abandon(compiler);
 }
 
-/* The two scans of GROUP BY host or port are shown together if they are alike, and else only the source's. */
+/* The two scans of GROUP BY host or port are shown together if they are alike, and else only the source's. Of a
+ * circuit, only the first leaf is. */
 static bool is_alike(const struct scan *a, const struct scan *b)
 {
 	bool alike = a->key_count == b->key_count && a->lower.total_count == b->lower.total_count;
@@ -259,9 +260,14 @@ static void look(struct compiler *compiler)
 	struct glimpse *glimpse = (struct glimpse *)compiler;
 	const struct plan *plan = glimpse->query->plan;
 
+	if (!plan->scan_count) {
+		error_set(compiler->error, ERROR_USAGE, "%s reads no packets, and has no kernel table",
+			  glimpse->query->name);
+		compiler_abandon(compiler);
+	}
 	name_columns(glimpse, plan->scans);
 	glimpse->rows.word_count = plan->scans->lower.total_count;
-	for (size_t i = 0; i < plan->scan_count && is_alike(plan->scans, &plan->scans[i]); i++)
+	for (size_t i = 0; i < plan->leaves->logical->pass_count && is_alike(plan->scans, &plan->scans[i]); i++)
 		gather(glimpse, i);
 }
 

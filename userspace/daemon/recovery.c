@@ -25,7 +25,7 @@ static void end_query(struct recovery *recovery)
 {
 	struct error why;
 
-	if (recovery->query && !upper_restored(recovery->query->upper, &why))
+	if (recovery->query && !pipeline_restored(recovery->query->pipeline, &why))
 		give_up_state(recovery, &why);
 	recovery->query = NULL;
 }
@@ -38,16 +38,18 @@ static bool take_query(struct store_reader *reader, const struct stored_query *s
 
 	end_query(recovery);
 
-	struct standing *query = standing_new(&roster->world, stored, true, &why);
+	struct standing *query = roster_compile(roster, stored, &why);
 
 	if (!query)
 		return error_set(error, ERROR_RUNTIME, "cannot compile the registered query %s: %s", stored->name,
 				 why.message);
 	roster_append(roster, query);
 	query->state = STANDING_RUNNING;
+	if (query->plan->defines)
+		return true;
 	recovery->query = query;
 	if (standing_open(query, &why))
-		upper_set_memory(query->upper, roster_grant(roster, query));
+		pipeline_set_memory(query->pipeline, roster_grant(roster, query));
 	else
 		give_up_state(recovery, &why);
 	return true;
@@ -78,11 +80,10 @@ static bool note_gap(struct daemon *daemon, int64_t until, const char *reason, s
 	for (struct standing *query = daemon->roster.queries; query; query = query->next) {
 		struct error why;
 
-		if (query->upper && until > gap.from)
-			coverage_add(upper_coverage(query->upper),
-				     (struct flaw){ gap.from, until, QUALITY_SHORT, true });
-		else if (query->upper &&
-			 !upper_step(query->upper, gap.from, until - gap.from, &why)) /* the clock is behind */
+		if (query->pipeline && until > gap.from)
+			pipeline_flaw(query->pipeline, (struct flaw){ gap.from, until, QUALITY_SHORT, true });
+		else if (query->pipeline &&
+			 !pipeline_step(query->pipeline, gap.from, until - gap.from, &why)) /* the clock is behind */
 			standing_fail(query, &why);
 	}
 	daemon->marks.time = until;

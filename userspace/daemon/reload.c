@@ -1,4 +1,5 @@
 /* Makes the registered queries agree with queries.d, and the settings with the config file. */
+#include <stdlib.h>
 #include <strings.h>
 
 #include "userspace/daemon/daemon.h"
@@ -25,8 +26,16 @@ static const struct query_file *find_file(const struct query_files *files, const
 	return NULL;
 }
 
+static bool rests_on_new(const struct roster *roster, const struct standing *query, int64_t last_old)
+{
+	for (const struct standing *other = roster->queries; other; other = other->next)
+		if (other->stored.id > last_old && other->plan->defines && standing_uses(query, other->name))
+			return true;
+	return false;
+}
+
 static bool take_file(struct daemon *daemon, const struct query_files *files, const struct query_file *file,
-		      struct error *error)
+		      int64_t last_old, struct error *error)
 {
 	const struct standing *old = roster_find(&daemon->roster, file->name);
 
@@ -37,7 +46,8 @@ static bool take_file(struct daemon *daemon, const struct query_files *files, co
 	else if (old && !old->stored.from_file)
 		error_set(error, ERROR_USAGE,
 			  "a query of that name was registered with 'pktql add'; rename one of them");
-	else if ((old && old->state != STANDING_FAILED && !strcmp(old->stored.text, file->text)) ||
+	else if ((old && old->state != STANDING_FAILED && !strcmp(old->stored.text, file->text) &&
+		  !rests_on_new(&daemon->roster, old, last_old)) ||
 		 errands_admit(daemon, file->name, file->text, true, error))
 		return true;
 	return blame(file, error);
@@ -67,30 +77,81 @@ static bool is_replaced(const struct standing *query, int64_t last_old)
 	return false;
 }
 
+/* A file may use a definition that another holds. So those that may hold one come first, and any that fails is
+ * tried again for as long as others succeed. */
+static bool admit_files(struct daemon *daemon, const struct query_files *files, bool *taken, bool starting,
+			int64_t last_old, struct error *error)
+{
+	for (int round = 0; round < 2; round++) {
+		for (bool progress = true; progress;) {
+			progress = false;
+			for (size_t i = 0; i < files->count; i++) {
+				const char *text = files->items[i].text;
+
+				if (taken[i] || (!round && !(text && strcasestr(text, "create"))))
+					continue;
+				taken[i] = take_file(daemon, files, &files->items[i], last_old, error);
+				progress |= taken[i] && !round;
+			}
+		}
+	}
+	for (size_t i = 0; i < files->count; i++) {
+		if (taken[i] || take_file(daemon, files, &files->items[i], last_old, error))
+			continue;
+		if (!starting)
+			return false;
+		journal_say(LOG_ERR, "bad-query-file", files->items[i].name, "%s; the file is skipped", error->message);
+	}
+	return true;
+}
+
+static bool is_outdated(const struct standing *query, const struct query_files *files, int64_t last_old)
+{
+	return query->stored.from_file && query->stored.id <= last_old &&
+	       (!find_file(files, query->name) || is_replaced(query, last_old));
+}
+
+/* A query that stays must keep the definitions that it was compiled with, as a restart compiles it again. */
+static const struct standing *find_dependent(const struct standing *definition, const struct query_files *files,
+					     int64_t last_old)
+{
+	for (const struct standing *query = definition->next; definition->plan->defines && query; query = query->next)
+		if (!query->leaving && standing_uses(query, definition->name) && !is_outdated(query, files, last_old) &&
+		    (query->stored.id <= last_old || !is_replaced(definition, last_old)))
+			return query;
+	return NULL;
+}
+
 /* New queries are admitted first, and old ones leave only when all of those have been. */
 static bool take_files(struct daemon *daemon, const struct query_files *files, bool starting, struct error *error)
 {
 	struct roster *roster = &daemon->roster;
 	int64_t last_old = roster->last_id;
-	bool good = true;
+	bool *taken = calloc(files->count + 1, sizeof *taken);
+	bool good = taken ? admit_files(daemon, files, taken, starting, last_old, error) : error_no_memory(error);
 
-	for (size_t i = 0; good && i < files->count; i++) {
-		good = take_file(daemon, files, &files->items[i], error);
-		if (!good && starting)
-			journal_say(LOG_ERR, "bad-query-file", files->items[i].name, "%s; the file is skipped",
-				    error->message);
-		good |= starting;
+	free(taken);
+	for (const struct standing *query = roster->queries; good && query; query = query->next) {
+		const struct standing *user =
+			is_outdated(query, files, last_old) ? find_dependent(query, files, last_old) : NULL;
+
+		if (user)
+			good = error_set(error, ERROR_USAGE,
+					 "%s.cql has changed or gone, but %s uses it; remove that first", query->name,
+					 user->stored.id ? user->name : "a one-off query");
 	}
 	for (struct standing *query = roster->queries, *next; query; query = next) {
 		next = query->next;
 		if (!good && query->stored.id > last_old)
 			roster_withdraw(roster, query);
-		else if (good && query->stored.from_file && query->stored.id <= last_old)
-			query->leaving |= !find_file(files, query->name) || is_replaced(query, last_old);
+		else if (good)
+			query->leaving |= is_outdated(query, files, last_old);
 	}
-	if (good)
+	if (!good && starting)
+		journal_say(LOG_ERR, "bad-query-file", NULL, "%s; the queries stay as they were", error->message);
+	if (good || starting)
 		revive(daemon, last_old);
-	return good;
+	return good || starting;
 }
 
 bool reload_run(struct daemon *daemon, bool starting, struct error *error)

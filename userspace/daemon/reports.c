@@ -34,6 +34,8 @@ static void size_row(struct reply *reply, const char *kind, const char *name, si
 
 static const char *state_of(const struct standing *query)
 {
+	if (query->plan->defines)
+		return "defined";
 	return query->state == STANDING_FAILED ? "failed" : query->state == STANDING_STARTING ? "starting" : "running";
 }
 
@@ -95,17 +97,17 @@ void report_queries(struct daemon *daemon, struct client *client)
 
 	reply_begin(&reply, client, columns, LENGTH(columns), &daemon->roster.world.answers);
 	for (const struct standing *query = daemon->roster.queries; query; query = query->next) {
-		char tables[32];
+		char tables[16 * SCAN_LIMIT] = "";
 
 		if (!query->stored.id || query->leaving)
 			continue;
-		snprintf(tables, sizeof tables,
-			 query->plan->scan_count > 1 ? "%" PRIu32 ", %" PRIu32 : "%" PRIu32 "%.0" PRIu32,
-			 query->stored.lineages[0], query->stored.lineages[1]);
+		for (size_t i = 0; i < query->plan->scan_count; i++)
+			snprintf(tables + strlen(tables), sizeof tables - strlen(tables), "%s%" PRIu32, i ? ", " : "",
+				 query->stored.lineages[i]);
 		reply_row(&reply,
 			  (struct value[]){ reply_text(query->name), reply_text(state_of(query)),
 					    reply_text(query->stored.from_file ? "file" : "added"), reply_text(tables),
-					    reply_number(query->budget.used), reply_text(query->stored.text) });
+					    reply_number(standing_bytes(query)), reply_text(query->stored.text) });
 	}
 	reply_end(&reply);
 }
@@ -115,7 +117,11 @@ void report_sharers(FILE *file, const struct roster *roster, uint32_t lineage)
 	const char *separator = "";
 
 	for (const struct standing *query = roster->queries; query; query = query->next) {
-		if (query->leaving || (query->stored.lineages[0] != lineage && query->stored.lineages[1] != lineage))
+		size_t scan = 0;
+
+		while (scan < query->plan->scan_count && query->stored.lineages[scan] != lineage)
+			scan++;
+		if (query->leaving || scan == query->plan->scan_count)
 			continue;
 		fprintf(file, "%s%s", separator, query->stored.id ? query->name : "(a one-off query)");
 		separator = ", ";
@@ -154,4 +160,19 @@ void report_sharing(struct daemon *daemon, struct client *client, const char *te
 	}
 	reply_end(&reply);
 	plan_free(plan);
+}
+
+void report_definition(struct daemon *daemon, struct client *client, const char *name)
+{
+	static const struct heading_column column = { "definition", .type = TYPE_TEXT };
+	struct reply reply;
+	const struct standing *stream = feeding_find(daemon, name, &reply.error);
+
+	if (!stream) {
+		client_finish(client, &reply.error);
+		return;
+	}
+	reply_begin(&reply, client, &column, 1, &daemon->roster.world.answers);
+	reply_row(&reply, (struct value[]){ reply_text(stream->stored.text) });
+	reply_end(&reply);
 }

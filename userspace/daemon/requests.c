@@ -19,11 +19,12 @@ static void follow(struct standing *query, struct client *client, bool once)
 /* A first answer that is about to come is waited for. */
 static void show(const struct daemon *daemon, struct standing *query, struct client *client)
 {
-	int64_t slide = query->plan->logical->window.slide;
+	int64_t slide = query->plan->slide;
 
 	if (query->latest) {
 		client_send_block(client, query->latest);
-	} else if (slide && slide <= 2 * SECOND && daemon->hooks.hash) {
+	} else if (slide && slide <= 2 * SECOND && query->plan->heading.windowed &&
+		   (daemon->hooks.hash || !query->plan->scan_count)) {
 		follow(query, client, true);
 		return;
 	} else {
@@ -43,6 +44,11 @@ static void look_at_query(struct daemon *daemon, struct client *client, const st
 
 	if (!query) {
 		client_finish(client, &error);
+	} else if (query->plan->defines) {
+		error_set(&error, ERROR_USAGE,
+			  "%s is a definition, and has no answers; query it, as in SELECT * FROM %s", query->name,
+			  query->name);
+		client_finish(client, &error);
 	} else if (request->kind == REQUEST_MAPS) {
 		report_contents(daemon, client, query, request->per_cpu);
 	} else if (query->state == STANDING_FAILED) {
@@ -61,7 +67,7 @@ static void look_at_query(struct daemon *daemon, struct client *client, const st
 bool requests_only_looks(enum request_kind kind)
 {
 	return kind == REQUEST_STATUS || kind == REQUEST_LIST || kind == REQUEST_SHOW || kind == REQUEST_TAIL ||
-	       kind == REQUEST_MAPS || kind == REQUEST_SHARING;
+	       kind == REQUEST_MAPS || kind == REQUEST_SHARING || kind == REQUEST_DEFINITION;
 }
 
 void requests_look(struct daemon *daemon, struct client *client, const struct request *request)
@@ -70,6 +76,8 @@ void requests_look(struct daemon *daemon, struct client *client, const struct re
 		report_status(daemon, client);
 	else if (request->kind == REQUEST_LIST)
 		report_queries(daemon, client);
+	else if (request->kind == REQUEST_DEFINITION)
+		report_definition(daemon, client, request->name);
 	else if (request->kind == REQUEST_SHARING)
 		report_sharing(daemon, client, request->text);
 	else if (request->kind == REQUEST_MAPS && !*request->name)
@@ -93,12 +101,24 @@ static void stop(struct daemon *daemon, struct client *client)
 	client_finish(client, NULL);
 }
 
+/* Any other feed is an errand, and so waits for a commit: that is what slows one whose rows pile up. */
+static bool can_feed_now(const struct daemon *daemon, const struct request *request)
+{
+	const struct budget *answers = &daemon->roster.world.answers;
+
+	return daemon->ready && !request->last && daemon->cycle.phase == PHASE_IDLE && !daemon->cycle.stopping &&
+	       answers->used < answers->limit / 8;
+}
+
 static void take_request(struct server_handler *handler, struct client *client, const struct request *request)
 {
 	struct daemon *daemon = DAEMON_OF(handler, handler);
+	struct error error;
 
 	if (request->kind == REQUEST_STOP) {
 		stop(daemon, client);
+	} else if (request->kind == REQUEST_FEED && can_feed_now(daemon, request)) {
+		client_finish(client, feeding_take(daemon, request, &error) ? NULL : &error);
 	} else if (!daemon->ready || !requests_only_looks(request->kind)) {
 		if (!errands_add(daemon, request->kind, client, request))
 			refuse_for_memory(client);

@@ -1,12 +1,16 @@
 #include "userspace/daemon/roster.h"
 
 #include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <strings.h>
 #include <sys/param.h>
 
 #include "cql/types/nearest.h"
 #include "cql/types/size.h"
 #include "userspace/kernel/clock.h"
+
+_Static_assert((int)SCAN_LIMIT == (int)QUERY_SCAN_LIMIT, "each scan's lineage is stored");
 
 bool roster_open(struct roster *roster, size_t memory, struct iface_names *ifaces, struct error *error)
 {
@@ -190,13 +194,69 @@ static bool choose_lineages(struct roster *roster, struct standing *query, struc
 	return true;
 }
 
+/* A later definition hides an earlier one of its name, which is about to be replaced. */
+char *roster_catalog(const struct roster *roster, struct error *error)
+{
+	char *text = NULL;
+	size_t size;
+	FILE *file = open_memstream(&text, &size);
+
+	for (const struct standing *query = roster->queries; file && query; query = query->next)
+		if (query->plan->defines && !query->leaving)
+			fprintf(file, "%s\n;",
+				query->stored.text + (strncmp(query->stored.text, "\xef\xbb\xbf", 3) ? 0 : 3));
+	if (file && !fclose(file))
+		return text;
+	free(text);
+	error_no_memory(error);
+	return NULL;
+}
+
+struct standing *roster_compile(struct roster *roster, const struct stored_query *stored, struct error *error)
+{
+	char *catalog = roster_catalog(roster, error);
+	struct standing *query = catalog ? standing_new(&roster->world, stored, catalog, error) : NULL;
+
+	free(catalog);
+	return query;
+}
+
+const struct standing *roster_find_user(const struct roster *roster, const struct standing *definition)
+{
+	for (const struct standing *query = roster->queries; definition->plan->defines && query; query = query->next)
+		if (query != definition && !query->leaving && standing_uses(query, definition->name))
+			return query;
+	return NULL;
+}
+
+static bool check_names(const struct standing *query, struct error *error)
+{
+	const struct plan *plan = query->plan;
+
+	if (plan->defines && !query->stored.id)
+		return error_set(error, ERROR_USAGE,
+				 "these statements hold no query; 'pktql add' registers a definition");
+	if (plan->definition_count > 1)
+		return error_set(error, ERROR_USAGE, "register one definition at a time");
+	if (plan->defines && strcasecmp(plan->defines, query->name) != 0)
+		return error_set(error, ERROR_USAGE, "it defines %s, and must be registered under that name",
+				 plan->defines);
+	for (size_t i = 0; i < plan->input_count; i++)
+		if (!standing_uses(query, plan->inputs[i].schema->name))
+			return error_set(
+				error, ERROR_USAGE,
+				"to be fed, the stream %s must be registered by itself: pktql add 'CREATE STREAM ...'",
+				plan->inputs[i].schema->name);
+	return true;
+}
+
 static struct standing *admit(struct roster *roster, const struct stored_query *stored, struct error *error)
 {
-	struct standing *query = standing_new(&roster->world, stored, stored->id, error);
+	struct standing *query = roster_compile(roster, stored, error);
 
 	if (!query)
 		return NULL;
-	if (!check_room(roster, query, error) || !choose_lineages(roster, query, error) ||
+	if (!check_names(query, error) || !check_room(roster, query, error) || !choose_lineages(roster, query, error) ||
 	    !standing_open(query, error)) {
 		standing_free(query, NULL);
 		return NULL;

@@ -30,6 +30,12 @@ struct standing *roster_find(const struct roster *roster, const char *name);
 struct standing *roster_require(const struct roster *roster, const char *name, struct error *error);
 bool roster_check_name(const char *name, struct error *error);
 
+/* The registered definitions as one text, for free(); and a query compiled with them. NULL on error. */
+char *roster_catalog(const struct roster *roster, struct error *error);
+struct standing *roster_compile(struct roster *roster, const struct stored_query *stored, struct error *error);
+/* A query that needs the definition, or NULL. */
+const struct standing *roster_find_user(const struct roster *roster, const struct standing *definition);
+
 /* Puts one from the store at the end. */
 void roster_append(struct roster *roster, struct standing *query);
 /* Works out `sharing` for the queries as they are. One whose scans no longer suit their lineages fails. */

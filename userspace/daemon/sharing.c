@@ -5,7 +5,9 @@
 /* A window of whole seconds, or none, is built from panes of one second, so that all such windows can share. */
 static int64_t pane_of(const struct plan *plan, size_t scan)
 {
-	return plan->scans[scan].lower.single ? 0 : common_divisor(SECOND, plan->logical->window.pane);
+	return plan->scans[scan].lower.single && !plan->scans[scan].pane
+		       ? 0
+		       : common_divisor(SECOND, plan->scans[scan].pane);
 }
 
 static size_t find_total(const struct lower *lower, const struct total *total)
@@ -46,7 +48,7 @@ uint32_t sharing_find(const struct sharing *sharing, const struct plan *plan, si
 
 	for (const struct share *share = sharing->shares; share < sharing->shares + sharing->count; share++)
 		if (share->lineage && suits(share, &plan->scans[scan].lower) &&
-		    (!pane || !(pane % share->pane_length) || !(share->pane_length % pane)))
+		    (!pane || !share->pane_length || !(pane % share->pane_length) || !(share->pane_length % pane)))
 			return share->lineage;
 	return 0;
 }

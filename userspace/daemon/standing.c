@@ -21,18 +21,13 @@ static struct half drained(const struct standing *query)
 	return monitor_half(query->world->monitor, !monitor_live_half(query->world->monitor));
 }
 
-static bool is_total(const struct standing *query)
-{
-	return query->plan->logical->window.slide && !query->plan->logical->window.range;
-}
-
 static bool begin_tick(struct sink *sink, const struct tick *tick, struct error *error)
 {
 	struct standing *query = OWNER(sink, sink);
 	struct tick dated = *tick;
 
 	if (!query->plan->heading.windowed)
-		dated.start = dated.end = drained(query).ended;
+		dated.start = dated.end = MAX(drained(query).ended, tick->end);
 	return query->recorder.sink.begin(&query->recorder.sink, &dated, error);
 }
 
@@ -77,11 +72,11 @@ static bool end_tick(struct sink *sink, struct error *error)
 	query->latest = block;
 	query->latest_stored = false;
 	publish(query);
-	if (query->stored.id && query->plan->logical->window.slide >= LATEST_KEPT_FROM &&
+	if (query->stored.id && query->plan->slide >= LATEST_KEPT_FROM &&
 	    !(keeper->drop(keeper, PIECE_OWNERS, error) &&
 	      keeper->append(keeper, PIECE_OWNERS, block->bytes, block->size, error)))
 		return false;
-	return (is_total(query) && block->last_end % TOTAL_STORED_EVERY) || store_latest(query, error);
+	return (query->plan->total && block->last_end % TOTAL_STORED_EVERY) || store_latest(query, error);
 }
 
 /* SQLite has no checksums, and an upper half trusts its state. So each string ends with its hash. */
@@ -114,11 +109,11 @@ static void say(struct notices *notices, const char *message)
 		client_send_notice(listener->client, message);
 }
 
-struct standing *standing_new(struct standing_world *world, const struct stored_query *stored, bool registered,
+struct standing *standing_new(struct standing_world *world, const struct stored_query *stored, const char *catalog,
 			      struct error *error)
 {
 	struct standing *query = calloc(1, sizeof *query);
-	struct plan_options options = { stored->made, true, registered, stored->bare };
+	struct plan_options options = { stored->made, true, stored->id, stored->bare, .catalog = catalog };
 
 	if (!query) {
 		error_no_memory(error);
@@ -135,9 +130,11 @@ struct standing *standing_new(struct standing_world *world, const struct stored_
 		return NULL;
 	}
 	snprintf(query->name, sizeof query->name, "%s", stored->name);
+	if (query->plan->defines) /* the plan only shows that it is valid */
+		query->plan->scan_count = query->plan->input_count = 0;
 	query->stored.name = query->name;
 	query->stored.text = query->plan->text;
-	query->reserve = MAX(upper_least_memory(query->plan), (size_t)LEAST_RESERVE);
+	query->reserve = query->plan->defines ? 0 : MAX(pipeline_least_memory(query->plan), (size_t)LEAST_RESERVE);
 	recorder_start(&query->recorder, query->plan->heading.count, &world->answers);
 	return query;
 }
@@ -151,8 +148,8 @@ static void shut(struct standing *query, const struct error *why)
 		client_finish(listener->client, why);
 		free(listener);
 	}
-	upper_close(query->upper);
-	query->upper = NULL;
+	pipeline_close(query->pipeline);
+	query->pipeline = NULL;
 	query->working = false;
 	recorder_free(&query->recorder);
 	block_release(query->latest);
@@ -172,12 +169,14 @@ bool standing_open(struct standing *query, struct error *error)
 					 &query->sink,    query->world->ifaces,
 					 &query->notices, query->stored.id ? &query->keeper : NULL };
 
+	if (query->plan->defines)
+		return true;
 	arc4random_buf(&options.seed, sizeof options.seed);
-	upper_close(query->upper);
+	pipeline_close(query->pipeline);
 	query->budget.limit = query->reserve;
-	query->upper = upper_open(query->plan, &options, error);
-	tap_set_up(&query->tap, query->plan, query->upper, query->stored.lineages);
-	return query->upper;
+	query->pipeline = pipeline_open(query->plan, &options, error);
+	tap_set_up(&query->tap, query->plan, query->pipeline, query->stored.lineages);
+	return query->pipeline;
 }
 
 bool standing_restore(struct standing *query, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
@@ -190,7 +189,7 @@ bool standing_restore(struct standing *query, int64_t piece, const uint8_t *byte
 		return error_set(error, ERROR_RUNTIME, "its stored state is damaged");
 	size -= sizeof hash;
 	if (piece != PIECE_OWNERS)
-		return upper_restore(query->upper, piece, bytes, size, error);
+		return pipeline_restore(query->pipeline, piece, bytes, size, error);
 	query->latest_stored = true;
 	return block_play(bytes, size, &query->plan->heading, &query->recorder.sink, error) &&
 	       recorder_take(&query->recorder, &query->latest, error);
@@ -204,7 +203,9 @@ void standing_end(struct standing *query)
 void standing_fail(struct standing *query, const struct error *error)
 {
 	query->failure = *error;
-	query->failure.located &= !query->stored.id; /* only a one-off's client has the text to point into */
+	query->failure.located &=
+		!query->stored.id &&
+		error->span.start < query->plan->length; /* only a one-off's client has the text to point into */
 	query->state = STANDING_FAILED;
 	shut(query, &query->failure);
 	if (query->stored.id)
@@ -216,13 +217,13 @@ void standing_fail(struct standing *query, const struct error *error)
 
 size_t standing_memory(const struct standing *query)
 {
-	return query->upper ? MAX(upper_memory(query->upper), query->reserve) : query->reserve;
+	return query->pipeline ? MAX(pipeline_memory(query->pipeline), query->reserve) : query->reserve;
 }
 
 void standing_begin_switch(struct standing *query)
 {
-	query->working =
-		query->state == STANDING_RUNNING && !query->ended && query->stored.since <= drained(query).stamp;
+	query->working = query->state == STANDING_RUNNING && query->pipeline && !query->ended &&
+			 query->stored.since <= drained(query).stamp;
 	if (query->working)
 		tap_begin(&query->tap, query->world->monitor);
 }
@@ -235,7 +236,7 @@ static bool conclude(struct standing *query, int64_t ended, struct error *error)
 		return tap_finish(&query->tap, monitor, error) && store_latest(query, error);
 	if (query->previews && llabs(ended - query->previewed) >= SECOND - SWITCH_SOONEST) {
 		query->previewed = ended;
-		if (!upper_preview(query->upper, ended, error))
+		if (!pipeline_preview(query->pipeline, ended, error))
 			return false;
 	}
 	return tap_follow_clock(&query->tap, monitor, error);
@@ -249,31 +250,47 @@ static bool work(struct standing *query, struct error *error)
 		if (!tap_merge(&query->tap, query->world->monitor, SLICE_ROWS, error))
 			return false;
 		if (!tap_is_merged(&query->tap))
-			return !query->plan->heading.streamed || upper_advance(query->upper, 0, error);
+			return !query->plan->heading.streamed || pipeline_advance(query->pipeline, 0, error);
 	}
 
-	int64_t until = MIN(upper_horizon(query->upper, SLICE_TICKS), ended);
+	int64_t until = MIN(pipeline_horizon(query->pipeline, SLICE_TICKS), ended);
 
 	query->working = until < ended;
-	return upper_advance(query->upper, until, error) && (query->working || conclude(query, ended, error));
+	return pipeline_advance(query->pipeline, until, error) && (query->working || conclude(query, ended, error));
 }
 
 void standing_work(struct standing *query, size_t memory)
 {
 	struct error error;
 
-	upper_set_memory(query->upper, memory);
+	pipeline_set_memory(query->pipeline, memory);
 	if (!work(query, &error))
 		standing_fail(query, &error);
-	else if (upper_is_done(query->upper) && !query->working)
+	else if (pipeline_is_done(query->pipeline) && !query->working)
 		query->leaving = true; /* its LIMIT was its last answer */
+}
+
+void standing_feed(struct standing *query, size_t input, int64_t now, const struct value *row)
+{
+	struct error error;
+
+	if (!pipeline_feed(query->pipeline, input, now, row, &error))
+		standing_fail(query, &error);
+}
+
+bool standing_uses(const struct standing *query, const char *name)
+{
+	for (size_t i = 0; i < query->plan->used_count; i++)
+		if (!strcasecmp(query->plan->used[i], name))
+			return true;
+	return false;
 }
 
 bool standing_save(struct standing *query, bool last, struct error *error)
 {
-	if (!query->stored.id || !query->upper)
+	if (!query->stored.id || !query->pipeline)
 		return true;
-	return upper_save(query->upper, error) && (!last || store_latest(query, error));
+	return pipeline_save(query->pipeline, error) && (!last || store_latest(query, error));
 }
 
 bool standing_listen(struct standing *query, struct client *client, bool once)

@@ -45,7 +45,7 @@ struct standing {
 
 	size_t reserve; /* memory that is its own; it borrows any more */
 	struct budget budget;
-	struct upper *upper;
+	struct pipeline *pipeline;
 	struct tap tap;
 	struct recorder recorder;
 	struct block *latest;
@@ -54,8 +54,9 @@ struct standing {
 	struct standing *next;
 };
 
-/* Compiles it. `stored` is copied; its id and lineages may be set later. NULL on error. */
-struct standing *standing_new(struct standing_world *world, const struct stored_query *stored, bool registered,
+/* Compiles it; a view or stream is a query too, with no pipeline. `stored` is copied; its id and lineages may be set
+ * later. NULL on error. */
+struct standing *standing_new(struct standing_world *world, const struct stored_query *stored, const char *catalog,
 			      struct error *error);
 /* Tells its listeners that it has ended, with `why` if that is not NULL. */
 void standing_free(struct standing *query, const struct error *why);
@@ -69,6 +70,11 @@ void standing_end(struct standing *query);
 /* It has failed for good: frees its state, and tells everybody. */
 void standing_fail(struct standing *query, const struct error *error);
 
+static inline size_t standing_bytes(const struct standing *query)
+{
+	return query->pipeline ? pipeline_bytes(query->pipeline) : 0;
+}
+
 /* The memory that it takes of the common pool now. */
 size_t standing_memory(const struct standing *query);
 
@@ -76,6 +82,10 @@ size_t standing_memory(const struct standing *query);
 void standing_begin_switch(struct standing *query);
 /* Does a bounded slice of its share, within `memory`. When that was the last, `working` is false. */
 void standing_work(struct standing *query, size_t memory);
+/* Gives it a row of one of its plan's inputs. */
+void standing_feed(struct standing *query, size_t input, int64_t now, const struct value *row);
+/* Whether it names that definition, or one that does. */
+bool standing_uses(const struct standing *query, const char *name);
 /* Adds the state that has changed to the batch. With `last`, a total's latest answer is stored too. */
 bool standing_save(struct standing *query, bool last, struct error *error);
 

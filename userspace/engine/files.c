@@ -1,4 +1,5 @@
-/* Runs a query over capture files, one after another. */
+/* Runs a query over files: its tables first, then the files that end, and last the pipes, which are followed together.
+ */
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
@@ -11,24 +12,42 @@
 #include "userspace/output/output.h"
 #include "userspace/output/progress.h"
 
+enum { ATTEND_EVERY = 16 }; /* batches */
+
 struct reading {
 	struct run *run;
 	struct offline *offline;
 	int64_t deadline, next_showing; /* on the boot clock */
-	uint64_t packets;
+	uint64_t rows;
+	unsigned batches;
 	bool stopped;
-	bool sound;          /* some input turned out to be a capture */
+	bool sound;          /* some input turned out to be readable */
 	struct error damage; /* the latest; the answer is given all the same */
 };
 
-/* What is done between batches, whenever the input pauses and every so many packets. */
-static bool attend(struct reading *reading, const struct capture *capture, const char *path, struct error *error)
+/* How far one input has been read. */
+struct place {
+	const char *path;
+	uint64_t done, total; /* `total` is 0 for a pipe */
+};
+
+static bool goes_on(const struct reading *reading)
+{
+	return !reading->stopped && !pipeline_is_done(offline_pipeline(reading->offline));
+}
+
+/* What is done between batches, whenever the input pauses and every so many rows. */
+static bool attend(struct reading *reading, struct place place, struct error *error)
 {
 	struct run *run = reading->run;
 	int64_t now = clock_boot();
-	uint64_t done, total;
 
 	reading->stopped = *run->stop || now >= reading->deadline;
+	if (reading->stopped && place.done < place.total) {
+		notices_say(run->notices, "stopped after %" PRIu64 " %s, before the end of %s", reading->rows,
+			    run->plan->input_count ? "rows" : "packets", place.path);
+		run->inexact = true;
+	}
 	if (now >= reading->next_showing) {
 		if (run->previews && run->progress)
 			progress_clear(run->progress);
@@ -36,11 +55,10 @@ static bool attend(struct reading *reading, const struct capture *capture, const
 			return false;
 		reading->next_showing = clock_boot() + SECOND;
 	}
-	if (capture_is_pipe(capture))
+	if (!place.total)
 		return output_flush(run->output, error);
-	capture_position(capture, &done, &total);
 	if (run->progress)
-		progress_update(run->progress, path, done, total, reading->packets);
+		progress_update(run->progress, place.path, place.done, place.total, reading->rows);
 	return true;
 }
 
@@ -51,64 +69,134 @@ static void note_damage(struct reading *reading, const struct error *damage)
 	reading->damage = *damage;
 }
 
-static bool read_capture(struct reading *reading, struct capture *capture, const char *path, struct error *error)
+/* One batch. */
+static bool read_frames(struct reading *reading, struct capture *capture, const char *path, bool *ended,
+			struct error *error)
 {
-	enum { ATTEND_EVERY = 16 };
 	struct frame frames[BATCH_SIZE];
+	struct place place = { .path = path };
 	struct error damage;
 	size_t count;
+	enum capture_status status = capture_read(capture, frames, BATCH_SIZE, &count, &damage);
 
-	for (unsigned batches = 1; !reading->stopped && !offline_is_done(reading->offline); batches++) {
-		enum capture_status status = capture_read(capture, frames, BATCH_SIZE, &count, &damage);
+	*ended = status != CAPTURE_MORE;
+	if (status == CAPTURE_FAILED)
+		note_damage(reading, &damage);
+	else
+		reading->sound |= count || *ended;
+	if (*ended)
+		return true;
+	reading->rows += count;
+	if (!offline_take(reading->offline, frames, count, error))
+		return false;
+	if (count == BATCH_SIZE && ++reading->batches % ATTEND_EVERY)
+		return true;
+	capture_position(capture, &place.done, &place.total);
+	return attend(reading, place, error);
+}
 
-		if (status == CAPTURE_FAILED)
-			note_damage(reading, &damage);
-		else
-			reading->sound |= count || status == CAPTURE_END;
-		if (status != CAPTURE_MORE)
-			return true;
-		reading->packets += count;
-		if (!offline_take(reading->offline, frames, count, error))
+/* One batch. */
+static bool read_rows(struct reading *reading, size_t input, struct error *error)
+{
+	struct inlet *inlet = &reading->run->inlets[input];
+	struct place place = { .path = inlet->path };
+	struct error damage;
+
+	if (!inlet_read(inlet, &damage)) {
+		if (inlet_is_fixed(inlet)) { /* every row of the answer would be in doubt */
+			*error = damage;
 			return false;
-		if ((count < BATCH_SIZE || batches % ATTEND_EVERY == 0) && !attend(reading, capture, path, error))
-			return false;
+		}
+		note_damage(reading, &damage);
 	}
-	reading->run->inexact = reading->stopped && !capture_is_pipe(capture);
-	if (reading->run->inexact)
-		notices_say(reading->run->notices, "stopped after %" PRIu64 " packets, before the end of %s",
-			    reading->packets, path);
 	reading->sound = true;
+	reading->rows += inlet->count;
+	if (!offline_take_rows(reading->offline, input, inlet->values, inlet->count, error))
+		return false;
+	if (inlet->ended || (inlet->count == inlet->room && ++reading->batches % ATTEND_EVERY))
+		return true;
+	rows_position(inlet->rows, &place.done, &place.total);
+	return attend(reading, place, error);
+}
+
+static bool read_inputs(struct reading *reading, bool tables, struct error *error)
+{
+	for (size_t i = 0; i < reading->run->plan->input_count; i++) {
+		const struct inlet *inlet = &reading->run->inlets[i];
+		bool now = tables ? inlet_is_fixed(inlet) : rows_descriptor(inlet->rows) < 0;
+
+		while (now && !inlet->ended && goes_on(reading)) {
+			if (!read_rows(reading, i, error))
+				return false;
+			if (!inlet->count && !inlet->ended)
+				inlet_wait(inlet);
+		}
+	}
 	return true;
 }
 
-/* Only a lone pipe is followed as it comes. Among other inputs it is one more file. */
-static bool read_file(struct reading *reading, const char *path, struct error *error)
+/* `capture` may be NULL. Reading it waits a moment when it is quiet. */
+static bool follow_pipes(struct reading *reading, struct capture *capture, struct error *error)
 {
 	struct run *run = reading->run;
+	bool capture_ended = !capture;
+
+	offline_follow(reading->offline, OFFLINE_PACKETS, capture);
+	for (size_t i = 0; i < run->plan->input_count; i++)
+		offline_follow(reading->offline, i, !run->inlets[i].ended);
+	for (const struct inlet *quiet = run->inlets; goes_on(reading) && (quiet || !capture_ended);) {
+		bool busy = !capture_ended;
+
+		quiet = NULL;
+		if (busy && !read_frames(reading, capture, run->files[0], &capture_ended, error))
+			return false;
+		if (busy && capture_ended)
+			offline_follow(reading->offline, OFFLINE_PACKETS, false);
+		for (size_t i = 0; i < run->plan->input_count; i++) {
+			if (!run->inlets[i].ended && !read_rows(reading, i, error))
+				return false;
+			if (run->inlets[i].ended)
+				offline_follow(reading->offline, i, false);
+			else
+				quiet = &run->inlets[i];
+			busy |= run->inlets[i].count != 0;
+		}
+		if (quiet && !busy)
+			inlet_wait(quiet);
+	}
+	reading->sound |= reading->stopped || !goes_on(reading);
+	return true;
+}
+
+/* Only a lone capture that is a pipe is followed. Among other captures it is one more file. */
+static bool read_captures(struct reading *reading, struct error *error)
+{
+	struct run *run = reading->run;
+	struct capture *pipe = NULL;
 	struct error damage;
-	struct capture *capture = capture_open(path, &damage);
+	bool good = true;
 
-	if (!capture) {
-		note_damage(reading, &damage);
-		return true;
+	for (size_t i = 0; good && goes_on(reading) && run->plan->scan_count && i < run->file_count; i++) {
+		struct capture *capture = capture_open(run->files[i], &damage);
+
+		if (!capture)
+			note_damage(reading, &damage);
+		else if (run->file_count == 1 && capture_is_pipe(capture))
+			pipe = capture;
+		for (bool ended = !capture || pipe; good && !ended && goes_on(reading);)
+			good = read_frames(reading, capture, run->files[i], &ended, error);
+		if (!pipe)
+			capture_close(capture);
 	}
-	if (!reading->offline) {
-		bool follows = run->file_count == 1 && capture_is_pipe(capture);
-		struct offline_options options = { run->output, run->notices, run->max_memory,
-						   follows ? run->lateness : -1 };
-
-		reading->offline = offline_open(run->plan, &options, error);
-	}
-
-	bool good = reading->offline && read_capture(reading, capture, path, error);
-
-	capture_close(capture);
+	good = good && follow_pipes(reading, pipe, error);
+	capture_close(pipe);
 	return good;
 }
 
 static bool finish(struct reading *reading, struct error *error)
 {
 	struct run *run = reading->run;
+	uint64_t late = offline_late_count(reading->offline);
 	char lateness[DURATION_TEXT_SIZE];
 
 	if (run->progress)
@@ -116,33 +204,46 @@ static bool finish(struct reading *reading, struct error *error)
 	if (!offline_finish(reading->offline, error))
 		return false;
 	run->answered = true;
-	run->late = offline_late_count(reading->offline);
-	if (run->late)
-		notices_say(run->notices,
-			    "%" PRIu64
-			    " packets came more than %s late and were not counted; raise --lateness, or read a file",
-			    offline_late_count(reading->offline), duration_format(run->lateness, lateness));
+	run->incomplete = late || pipeline_bad_rows(offline_pipeline(reading->offline));
+	if (late)
+		notices_say(
+			run->notices,
+			"%" PRIu64 " %s came more than %s late and were not counted; raise --lateness, or read a file",
+			late, run->plan->input_count ? "rows" : "packets", duration_format(run->lateness, lateness));
 	return true;
 }
 
 /* A misspelt name should not wait until the files before it have been read. */
-static bool all_exist(const struct run *run, struct error *error)
+static bool check_files(const struct run *run, struct error *error)
 {
 	for (size_t i = 0; i < run->file_count; i++)
 		if (strcmp(run->files[i], "-") != 0 && access(run->files[i], R_OK))
 			return error_system(error, errno, "cannot open %s", run->files[i]);
+	for (size_t i = 0; run->plan->slide && i < run->plan->input_count; i++) {
+		const struct schema *schema = run->plan->inputs[i].schema;
+
+		if (!schema->table && schema_time(schema) == schema->count)
+			return error_set(error, ERROR_USAGE,
+					 "this query needs each row's time, and %s has no column of times called ts, "
+					 "time or timestamp; if it is a table, give it with --table",
+					 schema->name);
+	}
 	return true;
 }
 
 bool run_files(struct run *run, struct error *error)
 {
 	struct reading reading = { run, .deadline = run_deadline(run), .next_showing = clock_boot() + SECOND };
-	bool good = all_exist(run, error);
 
-	for (size_t i = 0; good && !reading.stopped && i < run->file_count; i++)
-		good = read_file(&reading, run->files[i], error);
-	if (good && reading.sound)
-		good = finish(&reading, error);
+	if (check_files(run, error))
+		reading.offline = offline_open(
+			run->plan,
+			&(struct offline_options){ run->output, run->notices, run->max_memory, run->lateness }, error);
+
+	bool good = reading.offline && read_inputs(&reading, true, error) &&
+		    offline_tables_read(reading.offline, error) && read_inputs(&reading, false, error) &&
+		    read_captures(&reading, error) && (!reading.sound || finish(&reading, error));
+
 	offline_close(reading.offline);
 	if (good && reading.damage.kind)
 		*error = reading.damage;

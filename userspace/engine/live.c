@@ -12,7 +12,7 @@
 #include "userspace/kernel/host.h"
 #include "userspace/output/output.h"
 
-#define ROW_DELAY (50 * MILLISECOND) /* the longest that a plain row waits in the ring */
+#define ROW_DELAY (50 * MILLISECOND) /* the longest that a plain row waits in the ring, or a stream's in its pipe */
 
 struct live {
 	struct run *run;
@@ -22,8 +22,8 @@ struct live {
 	struct budget budget;
 	struct watches *watches;
 	struct monitor *monitor;
-	struct wish wishes[TAP_SCAN_LIMIT];
-	struct upper *upper;
+	struct wish wishes[SCAN_LIMIT];
+	struct pipeline *pipeline;
 	struct tap tap;
 	int64_t deadline, previewed; /* on the boot clock */
 	bool spilling;               /* since the last switch */
@@ -40,7 +40,7 @@ static bool load_plan(struct live *live, const struct plan *plan, struct error *
 {
 	live->plan = plan;
 	for (size_t i = 0; i < plan->scan_count; i++)
-		live->wishes[i] = (struct wish){ (uint32_t)i, &plan->scans[i].lower, plan->logical->window.pane,
+		live->wishes[i] = (struct wish){ (uint32_t)i, &plan->scans[i].lower, plan->scans[i].pane,
 						 sizing_first_room(live->shares, plan->scan_count) };
 	return arrange(live, error);
 }
@@ -69,15 +69,60 @@ static bool load(struct live *live, struct error *error)
 	return true;
 }
 
-static bool open_upper(struct live *live, struct error *error)
+static bool open_pipeline(struct live *live, struct error *error)
 {
 	struct upper_options options = { &live->budget,      0,   live->run->output, watches_names(live->watches),
 					 live->run->notices, NULL };
+	uint32_t lineages[SCAN_LIMIT];
 
 	arc4random_buf(&options.seed, sizeof options.seed);
-	live->upper = upper_open(live->plan, &options, error);
-	tap_set_up(&live->tap, live->plan, live->upper, (const uint32_t[]){ 0, 1 });
-	return live->upper;
+	live->pipeline = pipeline_open(live->plan, &options, error);
+	for (size_t i = 0; i < live->plan->scan_count; i++)
+		lineages[i] = live->wishes[i].lineage;
+	tap_set_up(&live->tap, live->plan, live->pipeline, lineages);
+	return live->pipeline;
+}
+
+/* One batch of an input, whose rows belong to this moment. */
+static bool feed(struct live *live, size_t input, struct error *error)
+{
+	struct inlet *inlet = &live->run->inlets[input];
+	int64_t now = clock_boot() + monitor_epoch(live->monitor);
+	size_t width = rows_schema(inlet->rows)->count;
+
+	if (!inlet_read(inlet, error))
+		return false;
+	for (size_t row = 0; row < inlet->count; row++)
+		if (!pipeline_feed(live->pipeline, input, now, inlet->values + row * width, error))
+			return false;
+	return true;
+}
+
+static bool read_tables(struct live *live, struct error *error)
+{
+	for (size_t i = 0; i < live->plan->input_count; i++) {
+		const struct inlet *inlet = &live->run->inlets[i];
+
+		while (inlet_is_fixed(inlet) && !inlet->ended && !*live->run->stop) {
+			if (!feed(live, i, error))
+				return false;
+			if (!inlet->count && !inlet->ended)
+				inlet_wait(inlet);
+		}
+	}
+	return pipeline_tables_read(live->pipeline, error);
+}
+
+/* `busy` is set if there may be more at once. */
+static bool feed_streams(struct live *live, bool *busy, struct error *error)
+{
+	*busy = false;
+	for (size_t i = 0; i < live->plan->input_count; i++) {
+		if (!live->run->inlets[i].ended && !feed(live, i, error))
+			return false;
+		*busy |= live->run->inlets[i].count != 0;
+	}
+	return true;
 }
 
 /* What was counted while the hooks were going on, one by one, is thrown away. */
@@ -101,14 +146,14 @@ static int64_t last_switch(const struct live *live)
 static int64_t next_switch(const struct live *live)
 {
 	return last_switch(live) +
-	       (live->spilling ? SWITCH_SOONEST : tap_switch_delay(live->monitor, live->plan->logical->window.slide));
+	       (live->spilling ? SWITCH_SOONEST : tap_switch_delay(live->monitor, live->plan->slide));
 }
 
 /* Interfaces are checked after the flip, so that none can have gone unnoticed before it. */
 static bool drain(struct live *live, int64_t epoch, struct error *error)
 {
 	monitor_flip(live->monitor, epoch);
-	watches_check(live->watches, live->monitor, upper_coverage(live->upper),
+	watches_check(live->watches, live->monitor, live->pipeline,
 		      monitor_half(live->monitor, !monitor_live_half(live->monitor)).epoch);
 	if (!monitor_wait(live->monitor, error))
 		return false;
@@ -124,7 +169,8 @@ static bool stop(struct live *live, struct error *error)
 
 	watches_detach(live->watches); /* printing may take long */
 	good = good && tap_finish(&live->tap, live->monitor, error);
-	live->run->inexact = upper_was_inexact(live->upper);
+	live->run->inexact = pipeline_was_inexact(live->pipeline);
+	live->run->incomplete = pipeline_bad_rows(live->pipeline);
 	return good;
 }
 
@@ -139,13 +185,13 @@ static bool switch_tables(struct live *live, struct error *error)
 	monitor_note_loads(monitor, &spilled, &overflowed);
 	monitor_clear(monitor);
 	if (!arrange(live, error) ||
-	    !upper_advance(live->upper, monitor_half(monitor, !monitor_live_half(monitor)).ended, error) ||
+	    !pipeline_advance(live->pipeline, monitor_half(monitor, !monitor_live_half(monitor)).ended, error) ||
 	    !tap_follow_clock(&live->tap, monitor, error))
 		return false;
 	if (!live->run->previews || last_switch(live) - live->previewed < SECOND)
 		return true;
 	live->previewed = last_switch(live);
-	return upper_preview(live->upper, last_switch(live) + monitor_epoch(monitor), error);
+	return pipeline_preview(live->pipeline, last_switch(live) + monitor_epoch(monitor), error);
 }
 
 /* Signals are held from the test of `stop` until the wait begins, so that none is missed. */
@@ -170,26 +216,30 @@ static bool wait_until(struct live *live, int64_t time, struct error *error)
 		return code == EINTR || error_system(error, code, "cannot wait");
 	live->abandoned = waits[0].revents;
 	if (waits[1].revents)
-		watches_check(live->watches, live->monitor, upper_coverage(live->upper), monitor_epoch(live->monitor));
+		watches_check(live->watches, live->monitor, live->pipeline, monitor_epoch(live->monitor));
 	return true;
 }
 
 static bool watch(struct live *live, struct error *error)
 {
 	struct run *run = live->run;
-	struct sweep *sweeps[] = { &live->tap.scans[0].sweep, &live->tap.scans[1].sweep };
-	bool streams = live->plan->logical->shape == SHAPE_ROWS;
+	struct sweep *sweeps[SCAN_LIMIT];
+	bool streams = live->plan->heading.streamed, polls = streams || live->plan->input_count,
+	     busy = live->plan->input_count;
 
-	while (!*run->stop && !upper_is_done(live->upper) && clock_boot() < live->deadline) {
-		int64_t due = MIN(next_switch(live), live->deadline);
+	for (size_t i = 0; i < SCAN_LIMIT; i++)
+		sweeps[i] = &live->tap.scans[i].sweep;
+	while (!*run->stop && !pipeline_is_done(live->pipeline) && clock_boot() < live->deadline) {
+		int64_t due = MIN(MIN(next_switch(live), live->deadline), busy    ? 0
+									  : polls ? clock_boot() + ROW_DELAY
+										  : INT64_MAX);
 
-		if (!output_flush(run->output, error) ||
-		    !wait_until(live, streams ? MIN(due, clock_boot() + ROW_DELAY) : due, error))
+		if (!output_flush(run->output, error) || !wait_until(live, due, error))
 			return false;
 		if (live->abandoned)
 			return true;
 		if (!sweep_skim(sweeps, live->plan->scan_count, live->monitor, &live->spilling, error) ||
-		    (streams && !upper_advance(live->upper, 0, error)))
+		    !feed_streams(live, &busy, error) || (streams && !pipeline_advance(live->pipeline, 0, error)))
 			return false;
 		if (clock_boot() >= next_switch(live) && !switch_tables(live, error))
 			return false;
@@ -205,8 +255,9 @@ bool run_live(struct run *run, struct error *error)
 	live.budget.limit = live.shares.userspace;
 	live.watches = watches_open(run, error);
 
-	bool good = live.watches && host_check(error) && load(&live, error) && open_upper(&live, error) &&
-		    watches_attach(live.watches, live.monitor, error) && start(&live, error);
+	bool good = live.watches && host_check(error) && load(&live, error) && open_pipeline(&live, error) &&
+		    read_tables(&live, error) && watches_attach(live.watches, live.monitor, error) &&
+		    start(&live, error);
 
 	if (good) {
 		live.previewed = last_switch(&live);
@@ -214,7 +265,7 @@ bool run_live(struct run *run, struct error *error)
 		good = watch(&live, error);
 	}
 	watches_close(live.watches);
-	upper_close(live.upper);
+	pipeline_close(live.pipeline);
 	monitor_close(live.monitor);
 	plan_free(live.bare_plan);
 	return good;

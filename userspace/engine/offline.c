@@ -8,38 +8,51 @@
 #include "bpf/parse.h"
 #include "cql/exec/tally.h"
 #include "cql/types/moment.h"
+#include "cql/types/tuple.h"
 #include "userspace/engine/spool.h"
 
 _Static_assert((int)CAPTURE_NAME_LIMIT <= (int)IFACE_NAME_LIMIT, "the plan makes room for a name");
 
-/* The time of frames that have none and come before any that has. They join the first such frame's pane. */
-#define UNDATED INT64_MIN
+enum { NATIVE_ROOM = 32 << 20, SPOOL_ROOM = 8 << 20 };
 
-enum { SCAN_LIMIT = 2, NATIVE_ROOM = 32 << 20, SPOOL_ROOM = 8 << 20 };
-
-struct lane {
+struct scanner {
 	struct native_receiver receiver;
 	struct offline *offline;
 	struct native *native;
-	struct spool spools[2];
+};
+
+/* Where the rows of one table of a scan, or of one input, wait. */
+struct queue {
+	struct spool spool;
+	const struct layout *layout; /* NULL for an input's */
+	size_t number;               /* of the scan or input */
+};
+
+struct progress_in_time {
+	bool followed;
+	int64_t latest; /* -1 until it has a time */
 };
 
 struct offline {
 	struct iface_names iface_names;
 	const struct plan *plan;
-	struct window window;
 	struct offline_options options;
 	struct budget budget;
-	struct upper *upper;
-	struct lane lanes[SCAN_LIMIT];
-	bool spooling, names_ifaces;
+	struct pipeline *pipeline;
+	struct scanner scanners[SCAN_LIMIT];
+	struct queue *queues; /* two for each scan, and then one for each input */
+	size_t queue_count;
+	struct progress_in_time *sources; /* the inputs, and then the packets */
+	bool spooling_packets, names_ifaces;
 	struct tally names;
 	struct batch batch;
 	struct packet blank; /* copying it is faster than the string instruction with which gcc would zero one */
+	struct buffer encoded;
+	struct value *decoded; /* as wide as any input */
 
-	int64_t earliest, latest; /* timestamps; -1 until there is one */
-	int64_t first_pane, pane; /* the starts of the first dated frame's pane, and of the last's */
-	int64_t answered;         /* no window that ends by this is open */
+	int64_t earliest, latest;        /* timestamps; -1 until there is one */
+	int64_t first_time, packet_time; /* of the first dated frame, and of the last */
+	int64_t answered;                /* no window that ends by this is open */
 	uint64_t late, undated;
 };
 
@@ -50,6 +63,7 @@ static const char *name_iface(const struct iface_names *iface_names, uint32_t if
 	return iface ? (const char *)tally_key(names, tally_at(names, 8 * (size_t)(iface - 1))) : NULL;
 }
 
+/* Frames that have no time, and come before any that has, join the first such frame. */
 static bool merge_rows(struct offline *offline, size_t scan, const struct native_rows *rows, struct error *error)
 {
 	size_t step = native_row_words(rows->layout);
@@ -60,44 +74,66 @@ static bool merge_rows(struct offline *offline, size_t scan, const struct native
 		for (size_t i = 0; i < partials.count; i++) {
 			const uint64_t *row = rows->words + (done + i) * step;
 
-			partials.times[i] = (int64_t)*row == UNDATED ? offline->first_pane : (int64_t)*row;
+			partials.times[i] = (int64_t)*row == UNDATED ? offline->first_time : (int64_t)*row;
 			partials.slots[i] = row + 1;
 		}
-		if (!upper_take(offline->upper, scan, &partials, error))
+		if (!pipeline_take(offline->pipeline, scan, &partials, error))
 			return false;
 	}
 	return true;
 }
 
-static bool take_rows(struct native_receiver *receiver, const struct native_rows *rows, struct error *error)
+static bool blame_lateness(const struct offline *offline, struct error *error)
 {
-	struct lane *lane = (struct lane *)receiver;
-	struct offline *offline = lane->offline;
-
-	if (offline->spooling)
-		return spool_add(&lane->spools[rows->table], rows->words, rows->count, error);
-	if (merge_rows(offline, (size_t)(lane - offline->lanes), rows, error))
-		return true;
-	if (offline->window.pane && !error->located)
+	if (offline->plan->slide && !offline->plan->circuit && !error->located)
 		error_set(error, ERROR_RUNTIME,
 			  "the windows that wait for late packets do not fit in memory; raise --max-memory, lower "
 			  "--lateness, or read a file");
 	return false;
 }
 
-static bool open_lane(struct offline *offline, size_t scan, uint64_t seed, struct error *error)
+static bool take_rows(struct native_receiver *receiver, const struct native_rows *rows, struct error *error)
+{
+	struct offline *offline = ((struct scanner *)receiver)->offline;
+	size_t scan = (size_t)((struct scanner *)receiver - offline->scanners);
+
+	if (offline->spooling_packets)
+		return spool_add(&offline->queues[2 * scan + rows->table].spool, rows->words,
+				 rows->count * native_row_words(rows->layout), error);
+	return merge_rows(offline, scan, rows, error) || blame_lateness(offline, error);
+}
+
+static bool open_parts(struct offline *offline, uint64_t seed, struct error *error)
 {
 	const struct plan *plan = offline->plan;
-	struct lane *lane = &offline->lanes[scan];
-	size_t share = offline->budget.limit / 8 / plan->scan_count;
+	size_t share = offline->budget.limit / 8 / MAX(plan->scan_count + plan->input_count, 1), width = 1;
+	struct spool model = { 0, MIN(share / 2, (size_t)SPOOL_ROOM), .budget = &offline->budget };
 
-	*lane = (struct lane){ { take_rows }, .offline = offline };
-	for (size_t i = 0; i < plan->layouts[scan].count; i++)
-		lane->spools[i] = (struct spool){ native_row_words(&plan->layouts[scan].items[i]),
-						  MIN(share / 2, (size_t)SPOOL_ROOM), .budget = &offline->budget };
-	lane->native = native_open(&plan->scans[scan].lower, &plan->layouts[scan], &lane->receiver, &offline->budget,
-				   MIN(share, (size_t)NATIVE_ROOM), seed, error);
-	return lane->native;
+	for (size_t i = 0; i < plan->input_count; i++)
+		width = MAX(width, plan->inputs[i].schema->count);
+	offline->queues = calloc(2 * plan->scan_count + plan->input_count, sizeof *offline->queues);
+	offline->sources = calloc(plan->input_count + 1, sizeof *offline->sources);
+	offline->decoded = calloc(width, sizeof *offline->decoded);
+	if (!offline->queues || !offline->sources || !offline->decoded)
+		return error_no_memory(error);
+	for (size_t i = 0; i < 2 * plan->scan_count; i++) {
+		const struct layout *layout = &plan->scans[i / 2].layouts.items[i % 2];
+
+		offline->queues[offline->queue_count] = (struct queue){ model, layout, i / 2 };
+		offline->queues[offline->queue_count++].spool.row_words = native_row_words(layout);
+	}
+	for (size_t i = 0; i < plan->input_count; i++)
+		offline->queues[offline->queue_count++] = (struct queue){ model, NULL, i };
+	for (size_t i = 0; i < plan->scan_count; i++) {
+		struct scanner *scanner = &offline->scanners[i];
+
+		*scanner = (struct scanner){ { take_rows }, .offline = offline };
+		scanner->native = native_open(&plan->scans[i], &scanner->receiver, &offline->budget,
+					      MIN(share, (size_t)NATIVE_ROOM), seed, error);
+		if (!scanner->native)
+			return false;
+	}
+	return true;
 }
 
 struct offline *offline_open(const struct plan *plan, const struct offline_options *options, struct error *error)
@@ -112,24 +148,18 @@ struct offline *offline_open(const struct plan *plan, const struct offline_optio
 	arc4random_buf(&seed, sizeof seed);
 	offline->iface_names.name = name_iface;
 	offline->plan = plan;
-	offline->window = plan->logical->window;
 	offline->options = *options;
 	offline->budget.limit = options->max_memory;
-	offline->spooling = offline->window.pane;
+	offline->spooling_packets = plan->slide;
 	offline->names_ifaces = plan_reads(plan, PACKET_FIELD(iface));
 	offline->names = (struct tally){ 0, seed, .budget = &offline->budget };
 	offline->earliest = offline->latest = -1;
-	offline->pane = offline->window.pane ? UNDATED : 0;
-	offline->upper = upper_open(plan,
-				    &(struct upper_options){ &offline->budget, seed, options->sink,
-							     &offline->iface_names, options->notices, NULL },
-				    error);
-
-	bool good = offline->upper;
-
-	for (size_t scan = 0; good && scan < plan->scan_count; scan++)
-		good = open_lane(offline, scan, seed, error);
-	if (good)
+	offline->packet_time = UNDATED;
+	offline->pipeline = pipeline_open(plan,
+					  &(struct upper_options){ &offline->budget, seed, options->sink,
+								   &offline->iface_names, options->notices, NULL },
+					  error);
+	if (offline->pipeline && open_parts(offline, seed, error))
 		return offline;
 	offline_close(offline);
 	return NULL;
@@ -139,20 +169,38 @@ void offline_close(struct offline *offline)
 {
 	if (!offline)
 		return;
-	for (size_t scan = 0; scan < offline->plan->scan_count && offline->lanes[scan].offline; scan++) {
-		native_close(offline->lanes[scan].native);
-		for (size_t i = 0; i < offline->plan->layouts[scan].count; i++)
-			spool_free(&offline->lanes[scan].spools[i]);
-	}
-	upper_close(offline->upper);
+	for (size_t i = 0; i < offline->plan->scan_count; i++)
+		native_close(offline->scanners[i].native);
+	for (size_t i = 0; i < offline->queue_count; i++)
+		spool_free(&offline->queues[i].spool);
+	pipeline_close(offline->pipeline);
 	tally_free(&offline->names);
+	buffer_free(&offline->encoded, &offline->budget);
+	free(offline->queues);
+	free(offline->sources);
+	free(offline->decoded);
 	free(offline);
+}
+
+bool offline_tables_read(struct offline *offline, struct error *error)
+{
+	return pipeline_tables_read(offline->pipeline, error);
+}
+
+static struct progress_in_time *source_at(const struct offline *offline, size_t source)
+{
+	return &offline->sources[MIN(source, offline->plan->input_count)];
+}
+
+void offline_follow(struct offline *offline, size_t source, bool followed)
+{
+	*source_at(offline, source) = (struct progress_in_time){ followed && offline->plan->slide, -1 };
 }
 
 static bool count_batch(struct offline *offline, struct error *error)
 {
-	for (size_t scan = 0; scan < offline->plan->scan_count; scan++)
-		if (!native_count(offline->lanes[scan].native, &offline->batch, error))
+	for (size_t scan = 0; offline->batch.count && scan < offline->plan->scan_count; scan++)
+		if (!native_count(offline->scanners[scan].native, &offline->batch, error))
 			return false;
 	offline->batch.count = 0;
 	return true;
@@ -162,15 +210,11 @@ static bool count_batch(struct offline *offline, struct error *error)
  * the last one's, so that a lone frame at the edge is no spike in a rate. */
 static void set_coverage(struct offline *offline)
 {
-	struct coverage *coverage = upper_coverage(offline->upper);
-	int64_t grain = MIN(offline->window.slide, SECOND);
+	int64_t grain = MIN(offline->plan->slide, SECOND), from = MAX(offline->earliest, 0),
+		to = MAX(offline->latest, 0);
 
-	coverage->from = MAX(offline->earliest, 0);
-	coverage->to = MAX(offline->latest, 0);
-	if (grain) {
-		coverage->from -= coverage->from % grain;
-		coverage->to += grain - coverage->to % grain;
-	}
+	pipeline_set_start(offline->pipeline, grain ? from - from % grain : from);
+	pipeline_set_end(offline->pipeline, grain ? to + grain - to % grain : to);
 }
 
 static bool flush(struct offline *offline, struct error *error)
@@ -178,68 +222,129 @@ static bool flush(struct offline *offline, struct error *error)
 	if (!count_batch(offline, error))
 		return false;
 	for (size_t scan = 0; scan < offline->plan->scan_count; scan++)
-		if (!native_flush(offline->lanes[scan].native, error))
+		if (!native_flush(offline->scanners[scan].native, error))
 			return false;
 	set_coverage(offline);
 	return true;
 }
 
-/* Merges the spools' rows in the order of their times. With `answering`, windows are answered as they are passed. */
-static bool replay(struct offline *offline, bool answering, struct error *error)
+/* An input's row waits as its time, its length in words, and a tuple of the columns that are wanted. */
+static bool encode_row(struct offline *offline, const struct input *input, int64_t time, const struct value *row,
+		       struct error *error)
 {
-	const struct plan *plan = offline->plan;
+	size_t size = 3 * sizeof(uint64_t), start = offline->encoded.size;
 
-	offline->spooling = false;
-	for (size_t scan = 0; scan < plan->scan_count; scan++)
-		for (size_t i = 0; i < plan->layouts[scan].count; i++)
-			if (!spool_rewind(&offline->lanes[scan].spools[i], error))
-				return false;
-	for (;;) {
-		struct native_rows rows = { 0 };
-		int64_t time = INT64_MAX;
-		size_t lane = 0;
+	for (size_t i = 0; i < input->schema->count; i++)
+		size += input->wanted[i] ? TUPLE_VALUE_SIZE + (row[i].type == TYPE_TEXT ? row[i].text.length : 0) : 0;
 
-		for (size_t scan = 0; scan < plan->scan_count; scan++) {
-			for (size_t i = 0; i < plan->layouts[scan].count; i++) {
-				if (spool_next_time(&offline->lanes[scan].spools[i]) < time) {
-					time = spool_next_time(&offline->lanes[scan].spools[i]);
-					rows = (struct native_rows){ &plan->layouts[scan].items[i], .table = i };
-					lane = scan;
-				}
-			}
-		}
-		if (!rows.layout)
-			return true;
+	uint64_t *words = (uint64_t *)buffer_extend(&offline->encoded, size, &offline->budget, error);
 
-		struct spool *spool = &offline->lanes[lane].spools[rows.table];
+	if (!words)
+		return false;
 
-		rows.words = spool_peek(spool, &rows.count);
-		if ((answering && time != UNDATED && !upper_advance(offline->upper, time, error)) ||
-		    !merge_rows(offline, lane, &rows, error) || !spool_skip(spool, rows.count, error))
+	uint8_t *end = (uint8_t *)(words + 2);
+
+	for (size_t i = 0; i < input->schema->count; i++)
+		if (input->wanted[i])
+			end = tuple_put(end, &row[i]);
+	memset(end, 0, 7);
+	words[0] = (uint64_t)time;
+	words[1] = howmany((size_t)(end - (uint8_t *)words), 8);
+	offline->encoded.size = start + 8 * words[1];
+	return true;
+}
+
+static bool decode_rows(struct offline *offline, size_t number, const uint64_t *rows, size_t words, struct error *error)
+{
+	const struct input *input = &offline->plan->inputs[number];
+
+	memset(offline->decoded, 0, input->schema->count * sizeof *offline->decoded);
+	for (const uint64_t *row = rows; row < rows + words; row += row[1]) {
+		const uint8_t *tuple = (const uint8_t *)(row + 2);
+
+		for (size_t i = 0; i < input->schema->count; i++)
+			if (input->wanted[i])
+				tuple = tuple_get(tuple, &offline->decoded[i]);
+		if (!pipeline_feed(offline->pipeline, number, (int64_t)*row, offline->decoded, error))
 			return false;
 	}
+	return true;
 }
 
-/* For a frame in another pane than the one before. */
-static void enter_pane(struct offline *offline, int64_t ts)
+/* Hands on the rows that wait for a time before `until`, in order, answering each window as it is passed. */
+static bool replay(struct offline *offline, int64_t until, struct error *error)
 {
-	bool first = offline->pane == UNDATED;
+	int64_t reached = UNDATED;
 
-	offline->pane = ts - ts % offline->window.pane;
-	if (first)
-		offline->first_pane = offline->pane;
+	offline->spooling_packets = false;
+	for (size_t i = 0; i < offline->queue_count; i++)
+		if (!spool_rewind(&offline->queues[i].spool, error))
+			return false;
+	while (!pipeline_is_done(offline->pipeline)) {
+		struct queue *first = offline->queues;
+		size_t words;
+
+		for (struct queue *queue = offline->queues; queue < offline->queues + offline->queue_count; queue++)
+			if (spool_next_time(&queue->spool) < spool_next_time(&first->spool))
+				first = queue;
+
+		int64_t time = spool_next_time(&first->spool);
+
+		if (time >= until)
+			break;
+		if (time > reached && !pipeline_advance(offline->pipeline, time, error))
+			return false;
+		reached = time;
+
+		const uint64_t *rows = spool_peek(&first->spool, &words);
+		bool taken = first->layout ? merge_rows(offline, first->number,
+							&(struct native_rows){ first->layout, 0, rows,
+									       words / first->spool.row_words },
+							error)
+					   : decode_rows(offline, first->number, rows, words, error);
+
+		if (!taken || !spool_skip(&first->spool, words, error))
+			return false;
+	}
+	return true;
 }
 
-/* Answers the windows that a pipe has left behind. */
-static bool follow_pipe(struct offline *offline, struct error *error)
+/* Answers the windows that the pipes have left behind. */
+static bool follow_pipes(struct offline *offline, struct progress_in_time *source, int64_t time, struct error *error)
 {
-	int64_t passed = offline->latest - offline->options.lateness;
+	int64_t slide = offline->plan->slide, passed = INT64_MAX;
 
-	if (passed < offline->answered + offline->window.slide)
+	source->latest = MAX(source->latest, time);
+	if (source->latest - offline->options.lateness < offline->answered + slide)
 		return true;
-	offline->answered = passed - passed % offline->window.slide;
-	return flush(offline, error) && (!offline->spooling || replay(offline, false, error)) &&
-	       upper_advance(offline->upper, offline->answered, error);
+	for (size_t i = 0; i <= offline->plan->input_count; i++)
+		if (offline->sources[i].followed)
+			passed = MIN(passed, offline->sources[i].latest - offline->options.lateness);
+	if (passed < offline->answered + slide)
+		return true;
+	offline->answered = passed - passed % slide;
+	return flush(offline, error) && replay(offline, offline->answered, error) &&
+	       pipeline_advance(offline->pipeline, offline->answered, error);
+}
+
+/* Whether a row of this time is counted. */
+static bool admit(struct offline *offline, const struct progress_in_time *source, int64_t time)
+{
+	if (time == UNDATED)
+		return true;
+	if (source->followed && time < offline->answered) {
+		offline->late++;
+		return false;
+	}
+	offline->earliest = (int64_t)MIN((uint64_t)offline->earliest, (uint64_t)time);
+	offline->latest = MAX(offline->latest, time);
+	return true;
+}
+
+/* Rows that are printed as they come are, once for each batch. */
+static bool end_batch(struct offline *offline, struct error *error)
+{
+	return pipeline_advance(offline->pipeline, 0, error);
 }
 
 static bool number_iface(struct offline *offline, const char *name, uint32_t *iface, struct error *error)
@@ -253,7 +358,7 @@ static bool number_iface(struct offline *offline, const char *name, uint32_t *if
 
 bool offline_take(struct offline *offline, const struct frame *frames, size_t count, struct error *error)
 {
-	bool follows = offline->window.pane && offline->options.lateness >= 0;
+	struct progress_in_time *source = source_at(offline, OFFLINE_PACKETS);
 	struct batch *batch = &offline->batch;
 	const char *name = NULL;
 	uint32_t iface = 0;
@@ -261,18 +366,12 @@ bool offline_take(struct offline *offline, const struct frame *frames, size_t co
 	for (const struct frame *frame = frames; frame < frames + count; frame++) {
 		int64_t ts = frame->ts;
 
-		if (ts < 0) {
-			offline->undated++;
-		} else if (offline->window.pane &&
-			   (uint64_t)ts - (uint64_t)offline->pane >= (uint64_t)offline->window.pane) {
-			enter_pane(offline, ts);
-		}
-		if (follows && offline->pane != UNDATED && offline->pane < offline->answered) {
-			offline->late++;
+		if (ts >= 0 && offline->packet_time == UNDATED)
+			offline->first_time = ts;
+		offline->packet_time = ts >= 0 ? ts : offline->packet_time;
+		offline->undated += ts < 0;
+		if (!admit(offline, source, offline->packet_time))
 			continue;
-		}
-		offline->earliest = (int64_t)MIN((uint64_t)offline->earliest, (uint64_t)ts);
-		offline->latest = MAX(offline->latest, ts);
 		if (offline->names_ifaces && frame->iface != name &&
 		    !number_iface(offline, frame->iface, &iface, error))
 			return false;
@@ -287,34 +386,64 @@ bool offline_take(struct offline *offline, const struct frame *frames, size_t co
 		packet->iface = iface;
 		packet->direction = frame->direction;
 		parse_frame(frame->bytes, frame->captured, frame->link, packet);
-		batch->times[batch->count++] = offline->pane;
-		if (follows && !follow_pipe(offline, error))
+		batch->times[batch->count++] = offline->packet_time;
+		if (source->followed && !follow_pipes(offline, source, ts, error))
 			return false;
 	}
-	return count_batch(offline, error) && (offline->window.pane || upper_advance(offline->upper, 0, error));
+	return count_batch(offline, error) && (offline->plan->slide || end_batch(offline, error));
+}
+
+bool offline_take_rows(struct offline *offline, size_t number, const struct value *values, size_t count,
+		       struct error *error)
+{
+	const struct input *input = &offline->plan->inputs[number];
+	struct progress_in_time *source = source_at(offline, number);
+	size_t width = input->schema->count, column = schema_time(input->schema);
+	int64_t slide = offline->plan->slide, tick = UNDATED;
+	bool waits = slide && column < width && !source->followed;
+
+	for (const struct value *row = values; row < values + count * width; row += width) {
+		int64_t time = column < width ? MAX(row[column].integer, 0) : UNDATED;
+
+		if (!admit(offline, source, time))
+			continue;
+		if (waits && (uint64_t)time - (uint64_t)tick >= (uint64_t)slide)
+			tick = time - time % slide;
+		if (!(waits ? encode_row(offline, input, tick, row, error)
+			    : pipeline_feed(offline->pipeline, number, time, row, error)) ||
+		    (source->followed && !follow_pipes(offline, source, time, error)))
+			return false;
+	}
+
+	size_t words = offline->encoded.size / 8;
+
+	offline->encoded.size = 0;
+	return waits ? spool_add(&offline->queues[2 * offline->plan->scan_count + number].spool,
+				 (const uint64_t *)offline->encoded.bytes, words, error)
+		     : end_batch(offline, error);
 }
 
 bool offline_preview(struct offline *offline, struct error *error)
 {
-	return offline->window.pane ||
-	       (flush(offline, error) && upper_preview(offline->upper, MAX(offline->latest, 0), error));
+	return offline->plan->slide ||
+	       (flush(offline, error) && pipeline_preview(offline->pipeline, MAX(offline->latest, 0), error));
 }
 
 bool offline_finish(struct offline *offline, struct error *error)
 {
-	if (!flush(offline, error) || (offline->spooling && !replay(offline, true, error)) ||
-	    !upper_finish(offline->upper, MAX(offline->latest, 0), error))
+	if (!flush(offline, error) || !replay(offline, INT64_MAX, error) ||
+	    !pipeline_finish(offline->pipeline, MAX(offline->latest, 0), error))
 		return false;
-	if (offline->undated && offline->window.pane)
+	if (offline->undated && offline->plan->slide)
 		notices_say(offline->options.notices,
 			    "%" PRIu64 " packets have no timestamp; each was counted in its neighbour's window",
 			    offline->undated);
 	return true;
 }
 
-bool offline_is_done(const struct offline *offline)
+const struct pipeline *offline_pipeline(const struct offline *offline)
 {
-	return upper_is_done(offline->upper);
+	return offline->pipeline;
 }
 
 uint64_t offline_late_count(const struct offline *offline)

@@ -1,29 +1,39 @@
-/* Both halves of a query over captured frames, which may come in any order of time. */
+/* Both halves of a query over captured frames and streams from files, which may come in any order of time. */
 #pragma once
 
 #include "cql/exec/native.h"
-#include "cql/exec/upper.h"
+#include "cql/exec/pipeline.h"
 #include "userspace/input/capture.h"
 
 struct offline_options {
 	struct sink *sink;
 	struct notices *notices;
 	size_t max_memory;
-	/* Print a window once the input is this far past it, and leave out rows that come later still. With -1,
-	 * windows wait for the end and are exact. */
 	int64_t lateness;
 };
 
 struct offline;
 
+/* The plan's inputs are its sources by their numbers, and this is one more. */
+#define OFFLINE_PACKETS SIZE_MAX
+
 struct offline *offline_open(const struct plan *plan, const struct offline_options *options, struct error *error);
 /* Takes NULL too. */
 void offline_close(struct offline *offline);
 
+/* Tables that never change come first, and then this. */
+bool offline_tables_read(struct offline *offline, struct error *error);
+/* Rows wait for the end of the input, and are exact in any order; but not those of a source that is being followed.
+ * Once any is, all others must have been read. A window is then printed when each followed source is `lateness` past
+ * it, and rows that come later still are left out. */
+void offline_follow(struct offline *offline, size_t source, bool followed);
+
 /* At most BATCH_SIZE frames. */
 bool offline_take(struct offline *offline, const struct frame *frames, size_t count, struct error *error);
+bool offline_take_rows(struct offline *offline, size_t input, const struct value *values, size_t count,
+		       struct error *error);
 bool offline_preview(struct offline *offline, struct error *error);
 bool offline_finish(struct offline *offline, struct error *error);
 
-bool offline_is_done(const struct offline *offline);
+const struct pipeline *offline_pipeline(const struct offline *offline);
 uint64_t offline_late_count(const struct offline *offline);

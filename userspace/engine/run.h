@@ -5,6 +5,7 @@
 
 #include "cql/exec/sink.h"
 #include "cql/plan/plan.h"
+#include "userspace/engine/inlet.h"
 #include "userspace/kernel/clock.h"
 
 enum hook_mode { MODE_AUTO, MODE_XDP, MODE_TC };
@@ -18,6 +19,8 @@ struct run {
 	int64_t duration;                  /* ns, or 0 */
 	const volatile sig_atomic_t *stop; /* set by a signal */
 
+	struct inlet *inlets; /* one for each of the plan's inputs */
+
 	const char *const *files;
 	size_t file_count;
 	int64_t lateness;
@@ -29,9 +32,9 @@ struct run {
 	enum hook_mode mode;
 
 	/* What came of it. */
-	bool answered; /* also if it then failed, as on a damaged file */
-	bool inexact;  /* some answer was partial */
-	bool late;     /* some rows came too late to be counted */
+	bool answered;   /* also if it then failed, as on a damaged file */
+	bool inexact;    /* some answer was partial */
+	bool incomplete; /* some rows came too late to be counted, or made no sense */
 };
 
 /* When the run ends if it starts now, on the boot clock. */

@@ -17,11 +17,6 @@ struct sorted_run {
 	const uint64_t *next, *last; /* what has been read and not given out; `last` is past it */
 };
 
-static size_t row_size(const struct spool *spool)
-{
-	return 8 * spool->row_words;
-}
-
 static struct sorted_run *runs_of(const struct spool *spool)
 {
 	return (struct sorted_run *)spool->runs.bytes;
@@ -32,23 +27,42 @@ static size_t run_count(const struct spool *spool)
 	return spool->runs.size / sizeof(struct sorted_run);
 }
 
-static int64_t time_at(const struct spool *spool, size_t offset)
+struct placed {
+	int64_t time;
+	const uint64_t *row;
+};
+
+static int compare_placed(const void *left, const void *right)
 {
-	return *(const int64_t *)(spool->rows.bytes + offset);
+	const struct placed *a = left, *b = right;
+
+	return a->time != b->time ? (a->time > b->time) - (a->time < b->time) : (a->row > b->row) - (a->row < b->row);
 }
 
-static int compare_times(const void *left, const void *right)
+static bool sort_rows(struct spool *spool, struct error *error)
 {
-	int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+	struct buffer places = { 0 }, sorted = { 0 };
+	bool good = !spool->disordered ||
+		    (buffer_resize(&places, spool->count * sizeof(struct placed), spool->budget, error) &&
+		     buffer_resize(&sorted, spool->rows.size, spool->budget, error));
+	struct placed *placed = (struct placed *)places.bytes;
+	const uint64_t *row = (const uint64_t *)spool->rows.bytes;
 
-	return (a > b) - (a < b);
-}
-
-static void sort_rows(struct spool *spool)
-{
-	if (spool->disordered)
-		qsort(spool->rows.bytes, spool->rows.size / row_size(spool), row_size(spool), compare_times);
+	if (good && spool->disordered) {
+		for (size_t i = 0; i < spool->count; i++, row += spool_row_words(spool, row))
+			placed[i] = (struct placed){ (int64_t)*row, row };
+		qsort(placed, spool->count, sizeof *placed, compare_placed);
+		for (size_t i = 0; i < spool->count; i++) {
+			memcpy(sorted.bytes + sorted.size, placed[i].row, 8 * spool_row_words(spool, placed[i].row));
+			sorted.size += 8 * spool_row_words(spool, placed[i].row);
+		}
+		memcpy(spool->rows.bytes, sorted.bytes, sorted.size);
+		spool->last_time = placed[spool->count - 1].time;
+	}
 	spool->disordered = false;
+	buffer_free(&places, spool->budget);
+	buffer_free(&sorted, spool->budget);
+	return good;
 }
 
 /* /tmp is often memory, which is what the file is there to save. */
@@ -91,8 +105,9 @@ static bool write_rows(struct spool *spool, struct error *error)
 {
 	if (!spool->rows.size)
 		return true;
-	sort_rows(spool);
-	if ((!spool->has_file || time_at(spool, 0) < spool->last_time) && !add_run(spool, error))
+	if (!sort_rows(spool, error))
+		return false;
+	if ((!spool->has_file || *(const int64_t *)spool->rows.bytes < spool->file_last_time) && !add_run(spool, error))
 		return false;
 	if (!spool->has_file && !open_file(spool, error))
 		return false;
@@ -103,46 +118,56 @@ static bool write_rows(struct spool *spool, struct error *error)
 			return fail_file(errno, error);
 		done += (size_t)written;
 	}
-	spool->last_time = time_at(spool, spool->rows.size - row_size(spool));
+	spool->file_last_time = spool->last_time;
 	spool->file_size += spool->rows.size;
 	runs_of(spool)[run_count(spool) - 1].end = spool->file_size;
-	spool->rows.size = 0;
+	spool->rows.size = spool->count = 0;
 	return true;
 }
 
-bool spool_add(struct spool *spool, const uint64_t *rows, size_t count, struct error *error)
+bool spool_add(struct spool *spool, const uint64_t *rows, size_t words, struct error *error)
 {
-	size_t size = row_size(spool), most = MAX(spool->room / size, 1);
-
-	while (count) {
-		if (spool->rows.size >= most * size && !write_rows(spool, error))
+	for (const uint64_t *end = rows + words, *next; rows < end; rows = next) {
+		if (spool->rows.size >= spool->room && !write_rows(spool, error))
 			return false;
+		for (next = rows; next < end && spool->rows.size + 8 * (size_t)(next - rows) < spool->room;
+		     next += spool_row_words(spool, next)) {
+			spool->disordered |= spool->count++ && (int64_t)*next < spool->last_time;
+			spool->last_time = (int64_t)*next;
+			spool->longest = MAX(spool->longest, spool_row_words(spool, next));
+		}
 
-		size_t start = spool->rows.size, taken = MIN(count, most - start / size);
-		uint8_t *to = buffer_extend(&spool->rows, taken * size, spool->budget, error);
+		uint8_t *to = buffer_extend(&spool->rows, 8 * (size_t)(next - rows), spool->budget, error);
 
 		if (!to)
 			return false;
-		memcpy(to, rows, taken * size);
-		for (size_t offset = MAX(start, size); offset < spool->rows.size; offset += size)
-			spool->disordered |= time_at(spool, offset) < time_at(spool, offset - size);
-		rows += taken * spool->row_words;
-		count -= taken;
+		memcpy(to, rows, 8 * (size_t)(next - rows));
 	}
 	return true;
 }
 
+/* A row that the window cuts is read again next time. */
 static bool refill(struct spool *spool, struct sorted_run *run, struct error *error)
 {
 	size_t size = MIN(run->window_size, run->end - run->offset);
 	ssize_t got = pread(spool->file, run->window, size, (off_t)run->offset);
+	const uint64_t *end = run->window + size / 8;
 
 	if (got != (ssize_t)size)
 		return fail_file(got < 0 ? errno : EIO, error);
-	run->offset += size;
-	run->next = run->window;
-	run->last = run->window + size / 8;
+	run->next = run->last = run->window;
+	if (spool->row_words)
+		run->last += size / 8 / spool->row_words * spool->row_words;
+	while (!spool->row_words && end - run->last >= 2 && (size_t)(end - run->last) >= run->last[1])
+		run->last += run->last[1];
+	run->offset += 8 * (size_t)(run->last - run->window);
 	return true;
+}
+
+/* Of equal times, the run that was written first. */
+static bool comes_before(const struct sorted_run *a, const struct sorted_run *b)
+{
+	return *a->next != *b->next ? (int64_t)*a->next < (int64_t)*b->next : a->end < b->end;
 }
 
 static void sift_down(struct spool *spool, size_t place)
@@ -150,8 +175,8 @@ static void sift_down(struct spool *spool, size_t place)
 	struct sorted_run *runs = runs_of(spool);
 
 	for (size_t child; (child = 2 * place + 1) < run_count(spool); place = child) {
-		child += child + 1 < run_count(spool) && (int64_t)*runs[child + 1].next < (int64_t)*runs[child].next;
-		if ((int64_t)*runs[place].next <= (int64_t)*runs[child].next)
+		child += child + 1 < run_count(spool) && comes_before(&runs[child + 1], &runs[child]);
+		if (comes_before(&runs[place], &runs[child]))
 			return;
 
 		struct sorted_run moved = runs[place];
@@ -161,23 +186,28 @@ static void sift_down(struct spool *spool, size_t place)
 	}
 }
 
+static bool rewind_memory(struct spool *spool, struct error *error)
+{
+	struct sorted_run *run = spool->rows.size && sort_rows(spool, error) ? add_run(spool, error) : NULL;
+
+	if (run) {
+		run->next = (const uint64_t *)spool->rows.bytes;
+		run->last = run->next + spool->rows.size / 8;
+	}
+	return run || !spool->rows.size;
+}
+
 bool spool_rewind(struct spool *spool, struct error *error)
 {
-	if (!spool->has_file) {
-		struct sorted_run *run = spool->rows.size ? add_run(spool, error) : NULL;
+	bool rewound = spool->rewound;
 
-		sort_rows(spool);
-		if (run) {
-			run->next = (const uint64_t *)spool->rows.bytes;
-			run->last = run->next + spool->rows.size / 8;
-		}
-		return run || !spool->rows.size;
-	}
+	spool->rewound = true;
+	if (rewound || !spool->has_file)
+		return rewound || rewind_memory(spool, error);
 	if (!write_rows(spool, error))
 		return false;
 
-	size_t share =
-		MAX(MIN(spool->room / run_count(spool), (size_t)READ_SIZE) / row_size(spool), 1) * row_size(spool);
+	size_t share = 8 * MAX(MIN(spool->room / run_count(spool), (size_t)READ_SIZE) / 8, spool->longest);
 
 	if (!buffer_resize(&spool->rows, share * run_count(spool), spool->budget, error))
 		return false;
@@ -197,21 +227,22 @@ int64_t spool_next_time(const struct spool *spool)
 	return run_count(spool) ? (int64_t)*runs_of(spool)->next : INT64_MAX;
 }
 
-const uint64_t *spool_peek(const struct spool *spool, size_t *count)
+const uint64_t *spool_peek(const struct spool *spool, size_t *words)
 {
 	const struct sorted_run *run = runs_of(spool);
+	const uint64_t *row = run->next;
 
-	*count = 0;
-	for (const uint64_t *row = run->next; row < run->last && *row == *run->next; row += spool->row_words)
-		++*count;
+	while (row < run->last && *row == *run->next)
+		row += spool_row_words(spool, row);
+	*words = (size_t)(row - run->next);
 	return run->next;
 }
 
-bool spool_skip(struct spool *spool, size_t count, struct error *error)
+bool spool_skip(struct spool *spool, size_t words, struct error *error)
 {
 	struct sorted_run *run = runs_of(spool);
 
-	run->next += count * spool->row_words;
+	run->next += words;
 	if (run->next == run->last && run->offset == run->end) {
 		*run = runs_of(spool)[run_count(spool) - 1];
 		spool->runs.size -= sizeof *run;

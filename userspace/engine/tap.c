@@ -15,19 +15,19 @@ static bool take(struct sweep *sweep, const struct partials *partials, struct er
 {
 	struct tap_scan *scan = (struct tap_scan *)sweep;
 
-	return upper_take(scan->tap->upper, number_of(scan), partials, error);
+	return pipeline_take(scan->tap->pipeline, number_of(scan), partials, error);
 }
 
 static bool lose(struct sweep *sweep, const struct loss *loss, struct error *error)
 {
 	struct tap_scan *scan = (struct tap_scan *)sweep;
 
-	return upper_lose(scan->tap->upper, number_of(scan), loss, error);
+	return pipeline_lose(scan->tap->pipeline, number_of(scan), loss, error);
 }
 
-void tap_set_up(struct tap *tap, const struct plan *plan, struct upper *upper, const uint32_t *lineages)
+void tap_set_up(struct tap *tap, const struct plan *plan, struct pipeline *pipeline, const uint32_t *lineages)
 {
-	*tap = (struct tap){ plan, .upper = upper };
+	*tap = (struct tap){ plan, .pipeline = pipeline };
 	for (size_t i = 0; i < plan->scan_count; i++)
 		tap->scans[i] =
 			(struct tap_scan){ { take, lose, &plan->scans[i].lower, lineages[i], .done = true }, tap };
@@ -38,11 +38,11 @@ void tap_start(struct tap *tap, const struct monitor *monitor)
 {
 	struct half live = monitor_half(monitor, monitor_live_half(monitor));
 	struct half old = monitor_half(monitor, !monitor_live_half(monitor));
-	struct coverage *coverage = upper_coverage(tap->upper);
+	int64_t from = old.ended - old.epoch + live.epoch;
 
-	coverage->from = old.ended - old.epoch + live.epoch;
-	if (tap->plan->logical->window.range)
-		coverage_add(coverage, (struct flaw){ coverage->from, live.began, .quality = QUALITY_SHORT });
+	pipeline_set_start(tap->pipeline, from);
+	if (tap->plan->circuit ? tap->plan->circuit->traits.range : tap->plan->leaves->logical->window.range)
+		pipeline_flaw(tap->pipeline, (struct flaw){ from, live.began, .quality = QUALITY_SHORT });
 }
 
 void tap_begin(struct tap *tap, const struct monitor *monitor)
@@ -59,23 +59,26 @@ bool tap_merge(struct tap *tap, const struct monitor *monitor, size_t rows, stru
 		if (!sweep_on(&tap->scans[i].sweep, monitor, rows, error))
 			return false;
 		if (tap->scans[i].sweep.unreadable)
-			coverage_add(upper_coverage(tap->upper),
-				     (struct flaw){ old.began, old.ended + 1, .quality = QUALITY_PARTIAL });
+			pipeline_flaw(tap->pipeline,
+				      (struct flaw){ old.began, old.ended + 1, .quality = QUALITY_PARTIAL });
 	}
 	return true;
 }
 
 bool tap_is_merged(const struct tap *tap)
 {
-	return tap->scans[0].sweep.done && tap->scans[tap->plan->scan_count - 1].sweep.done;
+	for (size_t i = 0; i < tap->plan->scan_count; i++)
+		if (!tap->scans[i].sweep.done)
+			return false;
+	return true;
 }
 
 bool tap_finish(struct tap *tap, const struct monitor *monitor, struct error *error)
 {
 	int64_t ended = monitor_half(monitor, !monitor_live_half(monitor)).ended;
 
-	upper_coverage(tap->upper)->to = ended;
-	return upper_finish(tap->upper, ended, error);
+	pipeline_set_end(tap->pipeline, ended);
+	return pipeline_finish(tap->pipeline, ended, error);
 }
 
 bool tap_follow_clock(struct tap *tap, const struct monitor *monitor, struct error *error)
@@ -83,7 +86,7 @@ bool tap_follow_clock(struct tap *tap, const struct monitor *monitor, struct err
 	struct half old = monitor_half(monitor, !monitor_live_half(monitor));
 	int64_t step = monitor_epoch(monitor) - old.epoch;
 
-	return !step || upper_step(tap->upper, old.ended, step, error);
+	return !step || pipeline_step(tap->pipeline, old.ended, step, error);
 }
 
 int64_t tap_next_epoch(const struct monitor *monitor, struct notices *notices)

@@ -1,14 +1,12 @@
-/* Joins a query's upper half to the kernel's counters, for one-off queries and the daemon alike. A query begins and
+/* Joins a query's pipeline to the kernel's counters, for one-off queries and the daemon alike. A query begins and
  * ends at a flip, so it counts whole halves. */
 #pragma once
 
-#include "cql/exec/upper.h"
+#include "cql/exec/pipeline.h"
 #include "userspace/kernel/sweep.h"
 
 /* A switch waits for running programs, so they are kept at least this far apart. */
 #define SWITCH_SOONEST (100 * MILLISECOND)
-
-enum { TAP_SCAN_LIMIT = 2 };
 
 struct tap_scan {
 	struct sweep sweep;
@@ -17,12 +15,12 @@ struct tap_scan {
 
 struct tap {
 	const struct plan *plan;
-	struct upper *upper;
-	struct tap_scan scans[TAP_SCAN_LIMIT];
+	struct pipeline *pipeline;
+	struct tap_scan scans[SCAN_LIMIT];
 };
 
 /* `lineages` has one for each scan. The tap must not move afterwards. */
-void tap_set_up(struct tap *tap, const struct plan *plan, struct upper *upper, const uint32_t *lineages);
+void tap_set_up(struct tap *tap, const struct plan *plan, struct pipeline *pipeline, const uint32_t *lineages);
 /* The query begins with the half that has just gone live. */
 void tap_start(struct tap *tap, const struct monitor *monitor);
 

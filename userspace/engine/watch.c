@@ -276,7 +276,7 @@ static void note_departure(struct departures *departures, unsigned index)
 
 /* An interface may have left at any time since the last check, but time is unwatched for certain only from the check
  * that found all of them gone. */
-void watches_check(struct watches *watches, struct monitor *monitor, struct coverage *coverage, int64_t epoch)
+void watches_check(struct watches *watches, struct monitor *monitor, struct pipeline *pipeline, int64_t epoch)
 {
 	int64_t began = clock_boot();
 	struct absence absence = { { note_departure }, .watches = watches };
@@ -299,8 +299,8 @@ void watches_check(struct watches *watches, struct monitor *monitor, struct cove
 	int64_t boot = clock_boot();
 
 	if (any_away)
-		coverage_add(coverage,
-			     (struct flaw){ watches->checked + epoch, boot + epoch, QUALITY_SHORT, all_away });
+		pipeline_flaw(pipeline,
+			      (struct flaw){ watches->checked + epoch, boot + epoch, QUALITY_SHORT, all_away });
 	watches->checked = any_away ? boot : began;
 }
 

@@ -1,7 +1,7 @@
 /* The interfaces that a one-off query watches, each followed by its name through being deleted and made again. */
 #pragma once
 
-#include "cql/exec/upper.h"
+#include "cql/exec/pipeline.h"
 #include "userspace/engine/run.h"
 #include "userspace/kernel/monitor.h"
 
@@ -23,5 +23,5 @@ void watches_announce(const struct watches *watches);
 /* Readable when watches_check has something to look at. */
 int watches_descriptor(const struct watches *watches);
 /* Attaches again where it can, and notes the time that interfaces were away since the last check. */
-void watches_check(struct watches *watches, struct monitor *monitor, struct coverage *coverage, int64_t epoch);
+void watches_check(struct watches *watches, struct monitor *monitor, struct pipeline *pipeline, int64_t epoch);
 const struct iface_names *watches_names(const struct watches *watches);

@@ -96,10 +96,15 @@ static void write_call(FILE *file, const struct expr *call)
 static void write_aggregate(FILE *file, const struct expr *call)
 {
 	fputs(call->aggregate->name, file);
-	if (call->aggregate->fold == FOLD_COUNT && expr_is_true(call->args[0]))
+	if (call->aggregate->fold == FOLD_COUNT && expr_is_true(call->args[0]) && !call->distinct) {
 		fputs(call->aggregate->argument == ARGUMENT_NONE ? "" : "(*)", file);
-	else if (call->aggregate->argument != ARGUMENT_NONE)
-		write_list(file, "", call->args, 1);
+	} else if (call->aggregate->argument != ARGUMENT_NONE) {
+		fputs(call->distinct ? "(DISTINCT " : "(", file);
+		expression_write(file, call->args[0]);
+		fputs(call->count > 2 ? ", " : "", file);
+		expressions_write(file, call->args + 2, call->count - 2, ", ");
+		fputc(')', file);
+	}
 	if (!expr_is_true(call->args[1])) {
 		fputs(" FILTER (WHERE ", file);
 		expression_write(file, call->args[1]);
@@ -109,10 +114,9 @@ static void write_aggregate(FILE *file, const struct expr *call)
 
 void fold_write(FILE *file, const struct fold *fold)
 {
-	static const char *const names[] = { "COUNT", "SUM", "MIN", "MAX", "BIT_OR" };
-
-	write_aggregate(file, &(struct expr){ EXPR_AGGREGATE, .aggregate = aggregate_named(names[fold->kind]),
-					      .args = (const struct expr *[]){ fold->argument, fold->filter } });
+	write_aggregate(file,
+			&(struct expr){ EXPR_AGGREGATE, .aggregate = aggregate_of_fold(fold->kind),
+					.args = (const struct expr *[]){ fold->argument, fold->filter }, .count = 2 });
 }
 
 void expression_write(FILE *file, const struct expr *expr)
@@ -122,7 +126,7 @@ void expression_write(FILE *file, const struct expr *expr)
 		write_constant(file, expr);
 		break;
 	case EXPR_COLUMN:
-		fputs(expr->column->name, file);
+		text_write(file, expr->column->name, strlen(expr->column->name));
 		break;
 	case EXPR_END:
 		fputs(expr->end->name, file);
@@ -132,6 +136,10 @@ void expression_write(FILE *file, const struct expr *expr)
 		break;
 	case EXPR_AGGREGATE:
 		write_aggregate(file, expr);
+		break;
+	case EXPR_SUBQUERY:
+		write_operand(file, expr->args[0]);
+		fputs(" IN (a query)", file);
 		break;
 	case EXPR_INPUT:
 		expression_write(file, expr->input.origin);

@@ -3,7 +3,7 @@
 
 #include "cql/exec/block.h"
 
-enum { QUERY_NAME_LIMIT = 64, QUERY_SCAN_LIMIT = 2 };
+enum { QUERY_NAME_LIMIT = 64, QUERY_SCAN_LIMIT = 16 };
 
 /* Where the daemon stands. The store keeps the latest. */
 struct marks {

@@ -24,7 +24,7 @@ static const char schema[] =
 	" unattributed INT, last_id INT) STRICT;"
 	"INSERT INTO marks VALUES (0, 0, 0, 0, 0, 0, 0, 0);"
 	"CREATE TABLE queries (id INTEGER PRIMARY KEY, name TEXT COLLATE NOCASE, from_file INT, made INT, bare INT,"
-	" since INT, lineage_0 INT, lineage_1 INT, ended INT, expired INT, heading BLOB, text TEXT) STRICT;"
+	" since INT, lineages BLOB, ended INT, expired INT, heading BLOB, text TEXT) STRICT;"
 	"CREATE TABLE answers (id INTEGER PRIMARY KEY, query INT, batch INT, start INT, first_end INT, last_end INT,"
 	" row_count INT, block BLOB) STRICT;"
 	"CREATE INDEX answers_by_time ON answers (query, last_end);"
@@ -32,8 +32,6 @@ static const char schema[] =
 	"CREATE INDEX gaps_by_time ON gaps (query, stop);"
 	"CREATE TABLE pieces (id INTEGER PRIMARY KEY, query INT, piece INT, bytes BLOB) STRICT;"
 	"CREATE INDEX pieces_by_query ON pieces (query, piece);";
-
-_Static_assert(QUERY_SCAN_LIMIT == 2, "the table of queries has a column for each lineage");
 
 static bool create(struct database *database, struct error *error)
 {
@@ -133,7 +131,7 @@ bool store_recover(struct store *store, struct marks *marks, int64_t *last_id, s
 	sqlite3_stmt *row = NULL;
 	bool good = recover_marks(database, marks, last_id, error) &&
 		    database_select(database,
-				    "SELECT id, name, text, from_file, made, bare, since, lineage_0, lineage_1"
+				    "SELECT id, name, text, from_file, made, bare, since, lineages"
 				    " FROM queries WHERE ended IS NULL ORDER BY id",
 				    NULL, &row, error);
 
@@ -146,9 +144,12 @@ bool store_recover(struct store *store, struct marks *marks, int64_t *last_id, s
 			.made = sqlite3_column_int64(row, 4),
 			.bare = sqlite3_column_int(row, 5),
 			.since = (uint64_t)sqlite3_column_int64(row, 6),
-			.lineages = { (uint32_t)sqlite3_column_int64(row, 7), (uint32_t)sqlite3_column_int64(row, 8) },
 		};
+		const uint8_t *lineages = sqlite3_column_blob(row, 7);
 
+		if (lineages)
+			memcpy(query.lineages, lineages,
+			       MIN((size_t)sqlite3_column_bytes(row, 7), sizeof query.lineages));
 		good = reader->query(reader, &query, error) && recover_pieces(database, query.id, reader, error) &&
 		       database_next(database, &row, error);
 	}
@@ -172,13 +173,13 @@ static bool write_query(struct database *database, const struct added_query *add
 	const struct stored_query *query = &added->query;
 
 	return database_run(database,
-			    "REPLACE INTO queries (id, name, text, from_file, made, bare, since, lineage_0, lineage_1,"
-			    " heading, expired) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10,"
+			    "REPLACE INTO queries (id, name, text, from_file, made, bare, since, lineages,"
+			    " heading, expired) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9,"
 			    " ifnull((SELECT expired FROM queries WHERE id = ?1), 0))",
 			    SQL_ARGUMENTS(SQL_INTEGER(query->id), SQL_TEXT(query->name), SQL_TEXT(query->text),
 					  SQL_INTEGER(query->from_file), SQL_INTEGER(query->made),
 					  SQL_INTEGER(query->bare), SQL_INTEGER(query->since),
-					  SQL_INTEGER(query->lineages[0]), SQL_INTEGER(query->lineages[1]),
+					  SQL_BLOB((const uint8_t *)query->lineages, sizeof query->lineages),
 					  SQL_BLOB(added->heading.bytes, added->heading.size)),
 			    error);
 }

@@ -1,0 +1,274 @@
+#include "cql/exec/folds.h"
+
+#include <sys/param.h>
+
+#include "cql/exec/state.h"
+#include "cql/exec/wide.h"
+
+typedef uint16_t fold_number;
+
+static enum keeps keeps_of(const struct expr *call, bool only_gains)
+{
+	enum type type = call->args[0]->type;
+
+	switch (call->aggregate->fold) {
+	case FOLD_COUNT:
+		return KEEPS_COUNT;
+	case FOLD_SUM:
+		return type == TYPE_FLOAT ? KEEPS_REAL_SUM : KEEPS_SUM;
+	case FOLD_SPREAD:
+		return KEEPS_MOMENTS;
+	case FOLD_RANKS:
+		return KEEPS_TREE;
+	default:
+		return only_gains && (type == TYPE_INT || type == TYPE_TIME) ? KEEPS_INTEGER : KEEPS_TREE;
+	}
+}
+
+size_t folds_start(struct folds *folds, struct arena *arena, size_t offset)
+{
+	static const size_t words[] = { [KEEPS_COUNT] = 1,   [KEEPS_SUM] = 3,     [KEEPS_REAL_SUM] = 3,
+					[KEEPS_MOMENTS] = 5, [KEEPS_INTEGER] = 2, [KEEPS_TREE] = 2 };
+	const struct grouping *grouping = &folds->op->node->grouping;
+
+	folds->count = grouping->folds.count;
+	folds->items = arena_new(arena, struct group_fold, folds->count);
+	for (size_t i = 0; i < folds->count; i++) {
+		const struct expr *call = grouping->folds.items[i];
+		enum keeps keeps = keeps_of(call, grouping->only_gains);
+
+		folds->items[i] = (struct group_fold){ call, keeps, offset,
+						       grouping->only_gains && call->aggregate->fold != FOLD_RANKS };
+		offset += words[keeps];
+	}
+	return offset;
+}
+
+static struct wide wide_at(const int64_t *words)
+{
+	struct wide wide;
+
+	memcpy(&wide, words, sizeof wide);
+	return wide;
+}
+
+static void add_wide(int64_t *words, struct wide addend, int64_t weight)
+{
+	struct wide sum = wide_add(wide_at(words), wide_scale(addend, weight));
+
+	memcpy(words, &sum, sizeof sum);
+}
+
+/* `count` values, whose fold is `value`, `weight` times over. */
+static void take_number(const struct group_fold *fold, int64_t *words, const struct value *value, int64_t count,
+			int64_t weight)
+{
+	enum fold_kind kind = fold->call->aggregate->fold;
+
+	if (fold->keeps == KEEPS_SUM) {
+		state_add_sum(words + 1, (__int128)value->integer * weight);
+	} else if (fold->keeps == KEEPS_INTEGER) {
+		words[1] = !words[0]          ? value->integer
+			   : kind == FOLD_OR  ? words[1] | value->integer
+			   : kind == FOLD_MIN ? MIN(words[1], value->integer)
+					      : MAX(words[1], value->integer);
+	} else if (fold->keeps != KEEPS_COUNT) {
+		struct wide wide =
+			value->type == TYPE_FLOAT ? (struct wide){ value->real, 0 } : wide_of_integer(value->integer);
+
+		add_wide(words + 1, wide, weight);
+		if (fold->keeps == KEEPS_MOMENTS)
+			add_wide(words + 3, wide_multiply(wide, wide), weight);
+		if (words[0] == -count * weight) /* with the last value goes any rounding that the others left */
+			memset(words + 1, 0, (fold->keeps == KEEPS_MOMENTS ? 2 : 1) * sizeof wide);
+	}
+	words[0] += count * weight;
+}
+
+static bool begin_value(struct folds *folds, size_t which, const struct entry *group)
+{
+	key_begin(folds->op);
+	return key_add_bytes(folds->op, (const uint8_t *)&(fold_number){ (fold_number)which }, sizeof(fold_number)) &&
+	       key_add_bytes(folds->op, bag_key(folds->groups, group), group->key_size);
+}
+
+static struct entry *enter_value(struct folds *folds, const struct entry *group, int64_t weight)
+{
+	struct entry *entry = key_enter(folds->op, folds->values, weight);
+
+	if (entry)
+		entry->words[VALUE_GROUP_SIZE] = group->key_size;
+	return entry;
+}
+
+static struct value value_of(const struct folds *folds, const struct entry *entry)
+{
+	struct value value;
+
+	tuple_get(bag_key(folds->values, entry) + sizeof(fold_number) + entry->words[VALUE_GROUP_SIZE], &value);
+	return value;
+}
+
+static bool take_into_tree(struct folds *folds, size_t which, struct entry *group, const struct value *value,
+			   int64_t count, int64_t weight)
+{
+	const struct group_fold *fold = &folds->items[which];
+	int64_t *words = group->words + fold->offset;
+	struct entry *best = fold->prunes ? bag_at(folds->values, (link_t)words[1]) : NULL;
+
+	words[0] += count * weight;
+	if (best) {
+		struct value held = value_of(folds, best);
+		int order = value_compare(value, &held);
+
+		if (fold->call->aggregate->fold == FOLD_MIN ? order >= 0 : order <= 0)
+			return true;
+		bag_weigh(folds->values, best, 0);
+		words[1] = 0;
+	}
+
+	struct entry *entry = begin_value(folds, which, group) && key_add_value(folds->op, value)
+				      ? enter_value(folds, group, weight)
+				      : NULL;
+
+	if (entry)
+		words[1] = tree_update(folds->values, (link_t)words[1], entry, entry->words[0] - weight);
+	return entry;
+}
+
+/* Only a value's first row, and the leaving of its last, reach the fold. */
+static bool take_distinct(struct folds *folds, size_t which, struct entry *group, const struct feed *feed,
+			  const struct value *row, int64_t weight)
+{
+	const struct group_fold *fold = &folds->items[which];
+	bool null = false;
+
+	if (!begin_value(folds, which, group) || !key_add_exprs(folds->op, &feed->values, row, &null))
+		return false;
+
+	struct entry *entry = null ? NULL : enter_value(folds, group, weight);
+
+	if (entry && (!entry->words[0] || entry->words[0] == weight)) {
+		struct value value = value_of(folds, entry);
+
+		take_number(fold, group->words + fold->offset, &value, 1, entry->words[0] ? 1 : -1);
+	}
+	return entry || null;
+}
+
+bool folds_feed(struct folds *folds, size_t which, struct entry *group, const struct feed *feed,
+		const struct value *row, int64_t weight)
+{
+	const struct group_fold *fold = &folds->items[which];
+	struct evaluation *evaluation = op_over(folds->op, row);
+	int64_t count = 1;
+
+	if (!expr_test(feed->filter, evaluation))
+		return true;
+	if (fold->call->distinct)
+		return take_distinct(folds, which, group, feed, row, weight);
+
+	struct value value = expr_evaluate(feed->values.items[0], evaluation);
+
+	if (value.type == TYPE_NULL)
+		return true;
+	if (feed->count) { /* a join may have multiplied the row's weight */
+		count = expr_evaluate(feed->count, evaluation).integer;
+		weight /= expr_evaluate(feed->rows, evaluation).integer;
+	}
+	if (fold->keeps == KEEPS_TREE)
+		return take_into_tree(folds, which, group, &value, count, weight);
+	take_number(fold, group->words + fold->offset, &value, count, weight);
+	return true;
+}
+
+static int64_t or_of(const struct folds *folds, link_t root)
+{
+	const struct entry *entry = bag_at(folds->values, root);
+
+	if (!entry)
+		return 0;
+	return value_of(folds, entry).integer | or_of(folds, (link_t)entry->words[TREE_LEFT]) |
+	       or_of(folds, (link_t)entry->words[TREE_RIGHT]);
+}
+
+/* The fraction was typed in decimal, and the FLOAT nearest to it may lie just above: 0.07 of 100 is rank 7. */
+static int64_t nearest_rank(double fraction, int64_t count)
+{
+	int64_t rank = (int64_t)ceill(fraction * (long double)count * (1 - 0x1p-52L));
+
+	return MIN(MAX(rank, 1), count);
+}
+
+static struct value read_tree(const struct folds *folds, const struct expr *call, link_t root)
+{
+	enum fold_kind kind = call->aggregate->fold;
+	int64_t total = tree_total(folds->values, root);
+
+	if (kind == FOLD_OR)
+		return value_integer(TYPE_INT, or_of(folds, root));
+
+	int64_t rank = kind == FOLD_MIN ? 1 : kind == FOLD_MAX ? total : nearest_rank(call->args[2]->value.real, total);
+
+	return value_of(folds, tree_select(folds->values, root, rank - 1));
+}
+
+/* What is left of n times the squares less the square of the sum is rounding, if it is that far below them. */
+static double deviation_of(const int64_t *words)
+{
+	struct wide sum = wide_at(words + 1), squares = wide_scale(wide_at(words + 3), words[0]);
+	double spread = wide_add(squares, wide_scale(wide_multiply(sum, sum), -1)).high;
+
+	return spread <= squares.high * 0x1p-96 ? 0 : sqrt(spread / (double)words[0] / (double)(words[0] - 1));
+}
+
+void folds_read(const struct folds *folds, size_t which, const struct entry *group, const struct expr *call,
+		struct folded *folded)
+{
+	const struct group_fold *fold = &folds->items[which];
+	const int64_t *words = group->words + fold->offset;
+
+	*folded = (struct folded){ words[0], .watched = folded->watched };
+	if (!words[0])
+		return;
+	if (fold->keeps == KEEPS_SUM)
+		memcpy(&folded->sum, words + 1, sizeof folded->sum);
+	else if (fold->keeps == KEEPS_REAL_SUM)
+		folded->value = value_real(wide_at(words + 1).high);
+	else if (fold->keeps == KEEPS_MOMENTS && words[0] > 1)
+		folded->value = value_real(deviation_of(words));
+	else if (fold->keeps == KEEPS_INTEGER)
+		folded->value = value_integer(call->type, words[1]);
+	else if (fold->keeps == KEEPS_TREE)
+		folded->value = read_tree(folds, call, (link_t)words[1]);
+}
+
+bool folds_are_empty(const struct folds *folds, const struct entry *group)
+{
+	for (size_t i = 0; i < folds->count; i++)
+		if (group->words[folds->items[i].offset])
+			return false;
+	return true;
+}
+
+void folds_relink(struct folds *folds)
+{
+	tally_for_each(&folds->groups->tally, group)
+		for (size_t i = 0; i < folds->count; i++)
+			if (folds->items[i].keeps == KEEPS_TREE)
+				group->words[folds->items[i].offset + 1] = 0;
+	tally_for_each(&folds->values->tally, entry) {
+		const uint8_t *key = bag_key(folds->values, entry);
+		fold_number which;
+
+		memcpy(&which, key, sizeof which);
+		if (!entry->words[0] || folds->items[which].keeps != KEEPS_TREE)
+			continue;
+
+		struct entry *group =
+			tally_find(&folds->groups->tally, key + sizeof which, (size_t)entry->words[VALUE_GROUP_SIZE]);
+		int64_t *root = &group->words[folds->items[which].offset + 1];
+
+		*root = tree_update(folds->values, (link_t)*root, entry, 0);
+	}
+}

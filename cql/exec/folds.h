@@ -1,0 +1,44 @@
+/* The folds of a circuit's groups. Unlike those of state.h they can also give a row back. */
+#pragma once
+
+#include "cql/exec/op.h"
+#include "cql/exec/tree.h"
+
+/* Each fold's words start with a count of its values. */
+enum keeps {
+	KEEPS_COUNT,
+	KEEPS_SUM,      /* 128 bits */
+	KEEPS_REAL_SUM, /* a struct wide */
+	KEEPS_MOMENTS,  /* two: of the values, and of their squares */
+	KEEPS_INTEGER,  /* the least, the greatest or the OR, where no row ever leaves */
+	KEEPS_TREE,     /* the root of its values */
+};
+
+struct group_fold {
+	const struct expr *call;
+	enum keeps keeps;
+	size_t offset;
+	bool prunes; /* its tree holds only the least or greatest value */
+};
+
+/* The values of all folds and groups are one bag. A key is the fold's number, the group's key and the value. */
+enum { VALUE_GROUP_SIZE = TREE_WORDS, VALUE_WORDS };
+
+struct folds {
+	struct op *op;
+	struct bag *groups, *values;
+	struct group_fold *items;
+	size_t count;
+};
+
+/* Lays them out after `offset` words, and returns the words in all. */
+size_t folds_start(struct folds *folds, struct arena *arena, size_t offset);
+/* Gives a row to one fold of a group. It does not move the group. */
+bool folds_feed(struct folds *folds, size_t which, struct entry *group, const struct feed *feed,
+		const struct value *row, int64_t weight);
+/* What `call`, which the fold serves, is finished from. A TEXT lasts until the next row is fed. */
+void folds_read(const struct folds *folds, size_t which, const struct entry *group, const struct expr *call,
+		struct folded *folded);
+bool folds_are_empty(const struct folds *folds, const struct entry *group);
+/* After the values have moved. */
+void folds_relink(struct folds *folds);

@@ -1,0 +1,56 @@
+#include "cql/exec/op.h"
+
+bool key_add_bytes(struct op *op, const uint8_t *bytes, size_t size)
+{
+	uint8_t *room = buffer_extend(&op->machine->key, size, op->machine->budget, op_error(op));
+
+	if (room)
+		memcpy(room, bytes, size);
+	return room;
+}
+
+bool key_add_row(struct op *op, const struct value *row, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (!key_add_value(op, &row[i]))
+			return false;
+	return true;
+}
+
+bool key_add_exprs(struct op *op, const struct exprs *exprs, const struct value *row, bool *null)
+{
+	for (size_t i = 0; i < exprs->count; i++) {
+		struct value value = expr_evaluate(exprs->items[i], op_over(op, row));
+
+		if (null)
+			*null |= value.type == TYPE_NULL;
+		if (!key_add_value(op, &value))
+			return false;
+	}
+	return !op->machine->evaluation.failed;
+}
+
+bool key_add_orders(struct op *op, const struct value *row, size_t width)
+{
+	for (size_t i = 0; i < op->node->orders.count; i++) {
+		const struct order *order = &op->node->orders.items[i];
+		const struct value *value = &row[order->expr->input.index];
+
+		if (order->expr->input.index >= width)
+			continue;
+
+		uint8_t *room = key_room(op, TUPLE_VALUE_SIZE + (value->type == TYPE_TEXT ? value->text.length : 0));
+
+		if (!room)
+			return false;
+		op->machine->key.size +=
+			(size_t)(tuple_put_ordered(room, value, order->descending, order->nulls_first) - room);
+	}
+	return true;
+}
+
+bool key_add_serial(struct op *op, int64_t *serial)
+{
+	++*serial;
+	return !op->machine->keeps || key_add_bytes(op, (const uint8_t *)serial, sizeof *serial);
+}

@@ -1,0 +1,170 @@
+/* An operator of a running circuit, and the machine that they make together. */
+#pragma once
+
+#include "cql/exec/bag.h"
+#include "cql/exec/coverage.h"
+#include "cql/exec/sorter.h"
+#include "cql/plan/plan.h"
+
+struct op;
+
+/* Only `push` is required. Each returns false with the machine's error set. */
+struct op_type {
+	size_t size; /* of a struct that starts with struct op */
+	void (*start)(struct op *op, struct arena *arena);
+	/* The row comes from its `side`th input, and lasts for the call. */
+	bool (*push)(struct op *op, size_t side, const struct value *row, int64_t weight);
+	/* At one of its ticks: first every operator lets go of what has expired, then each, from the leaves up, ticks.
+	 */
+	bool (*expire)(struct op *op);
+	bool (*tick)(struct op *op);
+	/* Whether its next tick has work. */
+	bool (*is_due)(const struct op *op);
+	/* Or else: the next time at which it has any, or INT64_MAX. */
+	int64_t (*next)(const struct op *op);
+	/* Its bags have been restored. */
+	bool (*relink)(struct op *op);
+};
+
+extern const struct op_type source_op, map_op, take_op, count_op, window_op, rows_op, join_op, group_op, rank_op,
+	stream_op;
+
+enum { OP_BAGS = 3, OP_MARKS = 3 };
+
+struct op {
+	const struct op_type *type;
+	const struct node *node;
+	struct machine *machine;
+	struct op *parent; /* or NULL */
+	size_t side;
+	struct value *row; /* as wide as its node's */
+	int64_t last_tick; /* INT64_MAX until the input ends */
+
+	/* All its state. The rest of its struct must follow from these. */
+	struct bag bags[OP_BAGS];
+	struct shelf shelf; /* of bags like the first */
+	int64_t marks[OP_MARKS];
+	struct tally derived; /* an index that follows from them, and is not kept */
+	struct part_keeper keeper;
+};
+
+struct machine {
+	const struct circuit *circuit;
+	const struct plan *plan;
+	struct op **ops; /* by their nodes' places */
+	struct budget *budget;
+	uint64_t seed;
+	bool live, keeps;
+	struct sink *sink;
+	struct notices *notices;
+	struct evaluation evaluation; /* with the error of the call under way */
+	struct buffer key;            /* scratch, which any push may overwrite */
+
+	int64_t now;   /* every tick up to this has been; MACHINE_UNBEGUN at first */
+	int64_t clock; /* the time of the rows that are passing */
+	int64_t row_number;
+	bool done, inexact;
+	uint64_t bad_rows;
+	size_t restored_strings; /* of its header */
+	struct coverage coverage;
+	struct coverage *leaf_coverages; /* the same, with each leaf's own losses */
+};
+
+#define MACHINE_UNBEGUN INT64_MIN
+
+static inline bool op_emit(struct op *op, const struct value *row, int64_t weight)
+{
+	return op->parent->type->push(op->parent, op->side, row, weight);
+}
+
+static inline struct error *op_error(const struct op *op)
+{
+	return op->machine->evaluation.error;
+}
+
+static inline struct evaluation *op_over(const struct op *op, const struct value *row)
+{
+	op->machine->evaluation.row = row;
+	return &op->machine->evaluation;
+}
+
+static inline struct keeper *op_keeper(struct op *op)
+{
+	return op->machine->keeps ? &op->keeper.keeper : NULL;
+}
+
+static inline void op_set_up_bag(struct op *op, size_t which, size_t word_count, bool listed)
+{
+	op->bags[which].tally = (struct tally){ word_count, op->machine->seed, op->machine->budget, .listed = listed };
+}
+
+/* These build a key in the machine's scratch. */
+
+static inline void key_begin(struct op *op)
+{
+	op->machine->key.size = 0;
+}
+
+/* Room for `size` more bytes, which are not yet counted; or NULL. */
+static inline uint8_t *key_room(struct op *op, size_t size)
+{
+	struct buffer *key = &op->machine->key;
+	uint8_t *room = buffer_extend(key, size, op->machine->budget, op_error(op));
+
+	key->size -= room ? size : 0;
+	return room;
+}
+
+static inline bool key_add_value(struct op *op, const struct value *value)
+{
+	uint8_t *room = key_room(op, TUPLE_VALUE_SIZE + (value->type == TYPE_TEXT ? value->text.length : 0));
+
+	if (room)
+		op->machine->key.size += (size_t)(tuple_put(room, value) - room);
+	return room;
+}
+
+bool key_add_bytes(struct op *op, const uint8_t *bytes, size_t size);
+bool key_add_row(struct op *op, const struct value *row, size_t count);
+/* `null` may be NULL. It is set if any value is. */
+bool key_add_exprs(struct op *op, const struct exprs *exprs, const struct value *row, bool *null);
+/* Of the node's orders, those over the first `width` columns. */
+bool key_add_orders(struct op *op, const struct value *row, size_t width);
+/* In a kept list, each key starts with a number, so that no two are alike. */
+bool key_add_serial(struct op *op, int64_t *serial);
+
+static inline size_t key_serial_size(const struct op *op)
+{
+	return op->machine->keeps ? sizeof(int64_t) : 0;
+}
+
+static inline struct entry *key_enter(struct op *op, struct bag *bag, int64_t weight)
+{
+	return bag_add(bag, op->machine->key.bytes, op->machine->key.size, weight, op_error(op));
+}
+
+static inline const uint8_t *tuple_get_row(const uint8_t *tuple, struct value *row, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		tuple = tuple_get(tuple, &row[i]);
+	return tuple;
+}
+
+/* op_source.c: a row of a leaf or an input, which waits if its time has not come. */
+bool source_take(struct op *op, int64_t time, const struct value *row, int64_t weight);
+/* The start of the earliest rows that wait, or INT64_MAX; and lets those go. */
+int64_t source_first_waiting(const struct op *op);
+bool source_release(struct op *op);
+/* op_simple.c: has the last row answered, if it was not. */
+bool count_finish(struct op *op);
+/* op_group.c: whether any rows lost their keys, and if so their row. */
+bool group_other(struct op *op, const struct value **row);
+/* op_stream.c, for the root: ends the tick of plain rows that is open; prints the whole answer as it stands. */
+bool stream_flush(struct op *op);
+bool stream_answer(struct op *op, struct tick tick);
+/* quality.c: the worst of all that the root's answer at `end` rests on. */
+enum quality machine_quality(const struct machine *machine, int64_t end);
+/* Those that no later answer can rest on, other than for being in the past. */
+void machine_forget_flaws(struct machine *machine);
+/* op_rows.c: the time of the oldest row that it may hold. */
+int64_t rows_oldest(const struct op *op);

@@ -1,0 +1,261 @@
+/* GROUP BY. When a group first changes after a tick, its row as it was is noted; at the next tick that row leaves and
+ * the new one comes. So a tick costs what changed. */
+#include <sys/param.h>
+
+#include "cql/exec/folds.h"
+
+enum { GROUPS, VALUES, CHANGED };         /* bags */
+enum { FLAGS, WEIGHT, GROUP_WORDS };      /* a group's words, before its folds' */
+enum { ALIVE = 1, NOTED = 2, SHOWN = 4 }; /* its flags */
+enum { KEY_SIZE = 1, CHANGED_WORDS };     /* a change's key is the group's, and then its old measures if it was shown */
+enum { WATCHED, BEGUN };                  /* marks */
+
+static const uint8_t other_key[] = { TUPLE_UNUSED };
+
+struct grouper {
+	struct op op;
+	struct folds folds;
+	bool has_rates;
+	bool always; /* it has one group, even of no rows */
+	struct value *old;
+};
+
+static void start(struct op *op, struct arena *arena)
+{
+	struct grouper *self = (struct grouper *)op;
+	const struct grouping *grouping = &op->node->grouping;
+
+	self->folds = (struct folds){ op, &op->bags[GROUPS], .values = &op->bags[VALUES] };
+	op_set_up_bag(op, GROUPS, folds_start(&self->folds, arena, GROUP_WORDS), false);
+	op_set_up_bag(op, VALUES, VALUE_WORDS, false);
+	op_set_up_bag(op, CHANGED, CHANGED_WORDS, true);
+	for (size_t i = 0; i < grouping->measure_count; i++)
+		self->has_rates |= grouping->measures[i].call->aggregate->argument == ARGUMENT_NONE;
+	self->always = !grouping->key_count && !grouping->merges && (op->machine->live || !grouping->traits.range);
+	self->old = arena_new(arena, struct value, op->node->row.count);
+}
+
+static bool is_other(const struct bag *groups, const struct entry *group)
+{
+	return group->key_size && *bag_key(groups, group) == *other_key;
+}
+
+/* Into the operator's row. FILL's group of no rows has sums of zero. */
+static void read_measures(struct op *op, const struct entry *group)
+{
+	const struct grouping *grouping = &op->node->grouping;
+	struct folded folded = { .watched = op->marks[WATCHED] };
+
+	for (size_t i = 0; i < grouping->measure_count; i++) {
+		const struct expr *call = grouping->measures[i].call;
+		struct value *value = &op->row[grouping->key_count + i];
+
+		folds_read(&((struct grouper *)op)->folds, grouping->measures[i].fold, group, call, &folded);
+		*value = call->aggregate->finish(call, &folded, &op->machine->evaluation);
+		if (grouping->fill && !group->words[WEIGHT] && call->aggregate == aggregate_of_fold(FOLD_SUM))
+			*value = value_integer(call->type, 0);
+	}
+}
+
+static bool note_change(struct op *op, struct entry *group)
+{
+	const struct grouping *grouping = &op->node->grouping;
+	struct bag *groups = &op->bags[GROUPS];
+	bool shown = group->words[FLAGS] & SHOWN;
+
+	bag_weigh(groups, group, group->words[FLAGS] | ALIVE | NOTED);
+	if (shown)
+		read_measures(op, group);
+	key_begin(op);
+
+	struct entry *change =
+		key_add_bytes(op, bag_key(groups, group), group->key_size) &&
+				key_add_row(op, op->row + grouping->key_count, shown ? grouping->measure_count : 0)
+			? key_enter(op, &op->bags[CHANGED], 1)
+			: NULL;
+
+	if (change)
+		change->words[KEY_SIZE] = group->key_size;
+	return change;
+}
+
+/* The key is in the scratch. */
+static struct entry *enter_group(struct op *op)
+{
+	struct bag *groups = &op->bags[GROUPS];
+	bool only = !op->machine->key.size && groups->tally.count == 1 && !tally_at(&groups->tally, 0)->key_size;
+	struct entry *group = only ? tally_at(&groups->tally, 0) : key_enter(op, groups, 0);
+
+	if (!group || (!(group->words[FLAGS] & NOTED) && !note_change(op, group)))
+		return NULL;
+	bag_touch(groups, group);
+	return group;
+}
+
+static bool push_lane(struct op *op, const struct lane *lane, const struct value *row, int64_t weight)
+{
+	struct folds *folds = &((struct grouper *)op)->folds;
+
+	if (!expr_test(lane->filter, op_over(op, row)))
+		return true;
+	key_begin(op);
+
+	bool keyed = lane->other ? key_add_bytes(op, other_key, sizeof other_key)
+				 : !lane->keys.count || key_add_exprs(op, &lane->keys, row, NULL);
+	struct entry *group = keyed ? enter_group(op) : NULL;
+
+	if (!group)
+		return false;
+	group->words[WEIGHT] += lane->weighs ? weight : 0;
+	for (size_t i = 0; i < folds->count; i++)
+		if (lane->feeds[i].values.count && !folds_feed(folds, i, group, &lane->feeds[i], row, weight))
+			return false;
+	return true;
+}
+
+static bool push(struct op *op, size_t side, const struct value *row, int64_t weight)
+{
+	const struct grouping *grouping = &op->node->grouping;
+	struct bag *values = &op->bags[VALUES];
+
+	for (size_t i = 0; i < grouping->lane_count; i++)
+		if (grouping->lanes[i].input == side && !push_lane(op, &grouping->lanes[i], row, weight))
+			return false;
+	if (bag_is_littered(values) && 4 * values->dead > op->bags[GROUPS].tally.count) {
+		if (!bag_sweep(values, op_error(op)))
+			return false;
+		folds_relink(&((struct grouper *)op)->folds);
+	}
+	return !op->machine->evaluation.failed;
+}
+
+static bool send_merged(struct op *op)
+{
+	struct bag *groups = &op->bags[GROUPS];
+
+	tally_for_each(&groups->tally, group) {
+		tuple_get_row(bag_key(groups, group), op->row, op->node->grouping.key_count);
+		read_measures(op, group);
+		if (op->machine->evaluation.failed || !op_emit(op, op->row, group->words[WEIGHT]))
+			return false;
+	}
+	for (size_t i = 0; i < OP_BAGS; i++)
+		bag_clear(&op->bags[i]);
+	return true;
+}
+
+static bool same_values(const struct value *a, const struct value *b, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (value_compare(&a[i], &b[i]))
+			return false;
+	return true;
+}
+
+static bool send_change(struct op *op, const struct entry *change)
+{
+	struct grouper *self = (struct grouper *)op;
+	const struct grouping *grouping = &op->node->grouping;
+	struct bag *groups = &op->bags[GROUPS];
+	const uint8_t *key = bag_key(&op->bags[CHANGED], change);
+	struct entry *group = tally_find(&groups->tally, key, (size_t)change->words[KEY_SIZE]);
+	bool was = group->words[FLAGS] & SHOWN;
+	bool is = !is_other(groups, group) && (group->words[WEIGHT] || self->always || (was && grouping->fill));
+
+	bag_weigh(groups, group,
+		  is                                                              ? ALIVE | SHOWN
+		  : group->words[WEIGHT] || !folds_are_empty(&self->folds, group) ? ALIVE
+										  : 0);
+	if (was)
+		tuple_get_row(key, self->old, op->node->row.count);
+	if (is) {
+		tuple_get_row(key, op->row, grouping->key_count);
+		read_measures(op, group);
+	}
+	if (op->machine->evaluation.failed)
+		return false;
+	if (was && is &&
+	    same_values(self->old + grouping->key_count, op->row + grouping->key_count, grouping->measure_count))
+		return true;
+	return (!was || op_emit(op, self->old, -1)) && (!is || op_emit(op, op->row, 1));
+}
+
+static int64_t watched_now(const struct op *op)
+{
+	const struct traits *traits = &op->node->grouping.traits;
+	const struct machine *machine = op->machine;
+	int64_t end = machine->circuit->timed ? machine->now : INT64_MAX;
+
+	if (traits->range)
+		return coverage_of_window(&machine->coverage, end - traits->range, end).watched;
+	if (traits->since)
+		return coverage_of_window(&machine->coverage, traits->since,
+					  traits->until ? MIN(end, traits->until) : end)
+			.watched;
+	return coverage_until(&machine->coverage, end).watched;
+}
+
+/* When the time that rates are over changes, every group does. */
+static bool note_time(struct op *op)
+{
+	struct grouper *self = (struct grouper *)op;
+	int64_t watched = self->has_rates ? watched_now(op) : 0;
+
+	key_begin(op);
+	if (self->always && !op->marks[BEGUN] && !enter_group(op))
+		return false;
+	op->marks[BEGUN] = true;
+	if (watched == op->marks[WATCHED])
+		return true;
+	tally_for_each(&op->bags[GROUPS].tally, group)
+		if (group->words[FLAGS] == (ALIVE | SHOWN) && !note_change(op, group))
+			return false;
+	op->marks[WATCHED] = watched;
+	return true;
+}
+
+static bool tick(struct op *op)
+{
+	if (op->node->grouping.merges)
+		return send_merged(op);
+	if (!note_time(op))
+		return false;
+	tally_for_each(&op->bags[CHANGED].tally, change)
+		if (!send_change(op, change))
+			return false;
+	bag_clear(&op->bags[CHANGED]);
+	return !bag_is_littered(&op->bags[GROUPS]) || bag_sweep(&op->bags[GROUPS], op_error(op));
+}
+
+static bool is_due(const struct op *op)
+{
+	const struct grouper *self = (const struct grouper *)op;
+
+	return op->bags[CHANGED].tally.count || (self->always && !op->marks[BEGUN]) ||
+	       (self->has_rates && bag_count(&op->bags[GROUPS]));
+}
+
+static bool relink(struct op *op)
+{
+	folds_relink(&((struct grouper *)op)->folds);
+	return true;
+}
+
+bool group_other(struct op *op, const struct value **row)
+{
+	const struct grouping *grouping = &op->node->grouping;
+	const struct entry *group = tally_find(&op->bags[GROUPS].tally, other_key, sizeof other_key);
+
+	if (!group || !group->words[WEIGHT])
+		return false;
+	memset(op->row, 0, grouping->key_count * sizeof *op->row);
+	read_measures(op, group);
+	for (const struct lane *lane = grouping->lanes; lane < grouping->lanes + grouping->lane_count; lane++)
+		for (size_t i = 0; lane->other && i < grouping->measure_count; i++)
+			if (!lane->feeds[grouping->measures[i].fold].values.count)
+				op->row[grouping->key_count + i] = (struct value){ 0 };
+	*row = op->row;
+	return true;
+}
+
+const struct op_type group_op = { sizeof(struct grouper), start, push, NULL, tick, is_due, NULL, relink };

@@ -1,0 +1,477 @@
+#include "cql/exec/pipeline.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "cql/exec/machine.h"
+#include "cql/exec/throttle.h"
+
+/* A live circuit leaves its leaves a quarter of the memory. They can evict, and what they send must fit above. */
+enum { LEAVES_SHARE = 4 };
+
+struct branch {
+	struct sink sink; /* into the circuit */
+	struct pipeline *pipeline;
+	struct upper *upper;
+	struct budget budget;
+	struct part_keeper keeper;
+	struct op *op, *other; /* the second may be NULL */
+};
+
+struct pipeline {
+	struct compiler setup;
+	struct arena arena;
+	const struct plan *plan;
+	struct upper_options options;
+	struct throttle throttle;
+	struct sink *sink; /* the throttle's, if it is needed */
+	struct branch *branches;
+	struct machine machine;
+	struct op **readers; /* of inputs */
+	size_t reader_count;
+	int64_t until; /* of the advance under way */
+};
+
+#define for_each_branch(pipeline, name)                                                                                \
+	for (struct branch *name = (pipeline)->branches;                                                               \
+	     name && name < (pipeline)->branches + (pipeline)->plan->leaf_count; name++)
+
+static size_t number_of(const struct branch *branch)
+{
+	return (size_t)(branch - branch->pipeline->branches);
+}
+
+/* The machine, ready for a call that may fail. */
+static struct machine *machine_of(struct pipeline *pipeline, struct error *error)
+{
+	pipeline->machine.evaluation.error = error;
+	return &pipeline->machine;
+}
+
+static bool begin_leaf(struct sink *sink, const struct tick *tick, struct error *error)
+{
+	struct branch *branch = (struct branch *)sink;
+	struct machine *machine = machine_of(branch->pipeline, error);
+	struct flaw flaw = { tick->start, tick->end, .quality = QUALITY_PARTIAL };
+
+	if (!tick->end) /* plain rows were lost some time since the last advance */
+		flaw = (struct flaw){ machine->now,
+				      MAX(branch->pipeline->until, machine->now) + machine->circuit->grain,
+				      .quality = QUALITY_PARTIAL };
+	if (tick->quality >= QUALITY_PARTIAL)
+		coverage_add(&machine->leaf_coverages[number_of(branch)], flaw);
+	return true;
+}
+
+static bool take_leaf_row(struct sink *sink, const struct value *row, enum quality quality, struct error *error)
+{
+	struct branch *branch = (struct branch *)sink;
+	struct op *op = quality == QUALITY_OTHER ? branch->other : branch->op;
+	int64_t weight = branch->op->node->weight ? row[branch->op->node->weight - 1].integer : 1;
+
+	machine_of(branch->pipeline, error);
+	if (!op || !weight)
+		return true;
+	if (branch->pipeline->plan->leaves[number_of(branch)].timed)
+		return source_take(op, upper_row_time(branch->upper), row, weight);
+	return op_emit(op, row, weight);
+}
+
+static bool end_leaf(struct sink *sink, struct error *error)
+{
+	(void)sink, (void)error;
+	return true;
+}
+
+static bool has_own_budget(const struct pipeline *pipeline)
+{
+	return pipeline->plan->circuit && pipeline->plan->options.live;
+}
+
+static bool open_branch(struct branch *branch, struct error *error)
+{
+	struct pipeline *pipeline = branch->pipeline;
+	struct upper_options options = pipeline->options;
+
+	options.sink = pipeline->plan->circuit ? &branch->sink : pipeline->sink;
+	options.budget = has_own_budget(pipeline) ? &branch->budget : options.budget;
+	options.keeper = options.keeper ? &branch->keeper.keeper : NULL;
+	upper_close(branch->upper);
+	branch->upper = upper_open(pipeline->plan, number_of(branch), &options, error);
+	return branch->upper;
+}
+
+static void connect_machine(struct pipeline *pipeline)
+{
+	const struct upper_options *options = &pipeline->options;
+	struct machine *machine = &pipeline->machine;
+
+	*machine = (struct machine){ .plan = pipeline->plan,
+				     .budget = options->budget,
+				     .seed = options->seed,
+				     .sink = pipeline->sink,
+				     .notices = options->notices,
+				     .evaluation.error = pipeline->setup.error };
+	machine_start(machine, &pipeline->arena, options->keeper);
+	for (size_t i = 0; i < machine->circuit->node_count; i++) {
+		const struct node *node = machine->circuit->nodes[i];
+
+		if (node->kind == NODE_INPUT)
+			arena_append(&pipeline->arena, pipeline->readers, pipeline->reader_count, machine->ops[i]);
+		else if (node->kind == NODE_LEAF)
+			*(node->other ? &pipeline->branches[node->source].other
+				      : &pipeline->branches[node->source].op) = machine->ops[i];
+	}
+}
+
+static void divide_memory(struct pipeline *pipeline, size_t memory)
+{
+	size_t leaves = pipeline->plan->leaf_count ? memory / LEAVES_SHARE : 0;
+
+	pipeline->options.budget->limit = memory - leaves;
+	for_each_branch(pipeline, branch)
+		branch->budget.limit = leaves / pipeline->plan->leaf_count;
+}
+
+static void set_up(struct compiler *compiler)
+{
+	struct pipeline *pipeline = (struct pipeline *)compiler;
+	const struct plan *plan = pipeline->plan;
+	struct branch *branches = arena_new(&pipeline->arena, struct branch, plan->leaf_count);
+
+	for (size_t i = 0; i < plan->leaf_count; i++)
+		branches[i] = (struct branch){ { begin_leaf, take_leaf_row, end_leaf },
+					       pipeline,
+					       .keeper = part_keeper(pipeline->options.keeper, PART_MACHINE + 1 + i) };
+	pipeline->branches = branches;
+	if (has_own_budget(pipeline))
+		divide_memory(pipeline, pipeline->options.budget->limit);
+	if (plan->circuit)
+		connect_machine(pipeline);
+	for_each_branch(pipeline, branch)
+		if (!open_branch(branch, compiler->error))
+			compiler_abandon(compiler);
+}
+
+struct pipeline *pipeline_open(const struct plan *plan, const struct upper_options *options, struct error *error)
+{
+	struct pipeline *pipeline = calloc(1, sizeof *pipeline);
+
+	if (!pipeline) {
+		error_no_memory(error);
+		return NULL;
+	}
+	pipeline->setup = (struct compiler){ .arena = &pipeline->arena, .error = error };
+	pipeline->plan = plan;
+	pipeline->options = *options;
+	throttle_start(&pipeline->throttle, plan, options->sink, options->budget);
+	pipeline->sink = plan->every_rows || plan->every_time ? &pipeline->throttle.sink : options->sink;
+	if (compiler_run(&pipeline->setup, set_up))
+		return pipeline;
+	pipeline_close(pipeline);
+	return NULL;
+}
+
+void pipeline_close(struct pipeline *pipeline)
+{
+	if (!pipeline)
+		return;
+	for_each_branch(pipeline, branch)
+		upper_close(branch->upper);
+	machine_free(&pipeline->machine);
+	throttle_free(&pipeline->throttle);
+	arena_free(&pipeline->arena);
+	free(pipeline);
+}
+
+/* Each upper half has one, and so have the machine and its view of each leaf. NULL past the last. */
+static struct coverage *coverage_at(struct pipeline *pipeline, size_t which)
+{
+	size_t leaves = pipeline->plan->leaf_count;
+
+	if (which < leaves)
+		return upper_coverage(pipeline->branches[which].upper);
+	if (!pipeline->plan->circuit || which > 2 * leaves)
+		return NULL;
+	return which == 2 * leaves ? &pipeline->machine.coverage : &pipeline->machine.leaf_coverages[which - leaves];
+}
+
+void pipeline_set_start(struct pipeline *pipeline, int64_t from)
+{
+	struct machine *machine = &pipeline->machine;
+
+	for (size_t i = 0; coverage_at(pipeline, i); i++)
+		coverage_at(pipeline, i)->from = from;
+	if (pipeline->plan->circuit && machine->live)
+		machine->clock = machine->now = from - from % machine->circuit->grain;
+}
+
+void pipeline_set_end(struct pipeline *pipeline, int64_t to)
+{
+	for (size_t i = 0; coverage_at(pipeline, i); i++)
+		coverage_at(pipeline, i)->to = to;
+}
+
+void pipeline_flaw(struct pipeline *pipeline, struct flaw flaw)
+{
+	for (size_t i = 0; coverage_at(pipeline, i); i++)
+		coverage_add(coverage_at(pipeline, i), flaw);
+}
+
+bool pipeline_take(struct pipeline *pipeline, size_t scan, const struct partials *partials, struct error *error)
+{
+	size_t leaf = pipeline->plan->scans[scan].leaf;
+
+	return upper_take(pipeline->branches[leaf].upper, scan - pipeline->plan->leaves[leaf].first_scan, partials,
+			  error);
+}
+
+bool pipeline_lose(struct pipeline *pipeline, size_t scan, const struct loss *loss, struct error *error)
+{
+	size_t leaf = pipeline->plan->scans[scan].leaf;
+
+	return upper_lose(pipeline->branches[leaf].upper, scan - pipeline->plan->leaves[leaf].first_scan, loss, error);
+}
+
+bool pipeline_feed(struct pipeline *pipeline, size_t input, int64_t time, const struct value *row, struct error *error)
+{
+	bool logged = pipeline->plan->inputs[input].schema->change_log;
+	int64_t weight = logged && *row[1].text.bytes == '-' ? -1 : 1;
+
+	machine_of(pipeline, error);
+	for (size_t i = 0; i < pipeline->reader_count; i++)
+		if (pipeline->readers[i]->node->source == input &&
+		    !source_take(pipeline->readers[i], time, row + (logged ? 2 : 0), weight))
+			return false;
+	return true;
+}
+
+bool pipeline_tables_read(struct pipeline *pipeline, struct error *error)
+{
+	return !pipeline->plan->circuit || machine_settle_tables(machine_of(pipeline, error));
+}
+
+static bool is_merged(const struct branch *branch)
+{
+	return branch->pipeline->plan->leaves[number_of(branch)].logical->shape != SHAPE_ROWS;
+}
+
+static int64_t next_tick(const struct pipeline *pipeline)
+{
+	int64_t next = machine_next_tick(&pipeline->machine), until = pipeline->plan->circuit->traits.until;
+
+	for_each_branch(pipeline, branch) {
+		int64_t end = is_merged(branch) ? upper_next_tick(branch->upper) : INT64_MAX;
+
+		if (end <= branch->op->last_tick)
+			next = MIN(next, end);
+	}
+	if (until && pipeline->machine.live && machine_root(&pipeline->machine)->node->mode == STREAM_MODE_LAST)
+		next = MIN(next, roundup(until, pipeline->plan->circuit->grain));
+	return next;
+}
+
+static bool run_tick(struct pipeline *pipeline, int64_t end, struct error *error)
+{
+	struct machine *machine = &pipeline->machine;
+	int64_t until = machine->circuit->traits.until;
+
+	machine_begin_tick(machine, end);
+	for_each_branch(pipeline, branch)
+		if (is_merged(branch) && !upper_advance(branch->upper, MIN(end, branch->op->last_tick), error))
+			return false;
+	if (!machine_tick(machine))
+		return false;
+	machine->done |=
+		until && end >= until && machine->live && machine_root(machine)->node->mode == STREAM_MODE_LAST;
+	return !machine->done || machine_answer(machine, false);
+}
+
+static bool run_ticks(struct pipeline *pipeline, int64_t time, struct error *error)
+{
+	struct machine *machine = &pipeline->machine;
+	int64_t grain = machine->circuit->grain, from = MIN(machine->coverage.from, time);
+
+	if (machine->now == MACHINE_UNBEGUN)
+		machine->now = from - from % grain;
+	while (!machine->done) {
+		int64_t end = next_tick(pipeline), waiting = machine_first_waiting(machine);
+
+		if (MIN(end, waiting) > time)
+			break;
+		if (!(waiting < end ? machine_move(machine, waiting)
+				    : run_tick(pipeline, MAX(end, machine->now + grain), error)))
+			return false;
+	}
+	return machine_move(machine, time - time % grain);
+}
+
+bool pipeline_advance(struct pipeline *pipeline, int64_t time, struct error *error)
+{
+	if (!pipeline->plan->circuit)
+		return upper_advance(pipeline->branches->upper, time, error);
+
+	struct machine *machine = machine_of(pipeline, error);
+
+	pipeline->until = time;
+	for_each_branch(pipeline, branch)
+		if (!is_merged(branch) && !upper_advance(branch->upper, time, error))
+			return false;
+	return (!machine->circuit->timed || !time || run_ticks(pipeline, time, error)) &&
+	       stream_flush(machine_root(machine));
+}
+
+int64_t pipeline_horizon(const struct pipeline *pipeline, int64_t ticks)
+{
+	if (!pipeline->plan->circuit)
+		return upper_horizon(pipeline->branches->upper, ticks);
+	return pipeline->machine.now + pipeline->plan->circuit->grain * ticks;
+}
+
+/* Where time does not matter, a leaf holds its groups until an answer is wanted. */
+static bool empty_leaves(struct pipeline *pipeline, struct error *error)
+{
+	for_each_branch(pipeline, branch)
+		if (!upper_finish(branch->upper, 0, error) || !open_branch(branch, error))
+			return false;
+	return true;
+}
+
+bool pipeline_preview(struct pipeline *pipeline, int64_t now, struct error *error)
+{
+	if (!pipeline->plan->circuit)
+		return upper_preview(pipeline->branches->upper, now, error);
+
+	struct machine *machine = machine_of(pipeline, error);
+
+	if (machine_root(machine)->node->mode != STREAM_MODE_LAST || machine->done)
+		return true;
+	return (machine->circuit->timed || empty_leaves(pipeline, error)) && machine_answer(machine, true);
+}
+
+/* A circuit's time never goes back. After a step back, rows go to the tick under way until the clock has caught up. */
+bool pipeline_step(struct pipeline *pipeline, int64_t time, int64_t step, struct error *error)
+{
+	if (!pipeline->plan->circuit)
+		return upper_step(pipeline->branches->upper, time, step, error);
+	pipeline_flaw(pipeline,
+		      (struct flaw){ MIN(time, time + step), MAX(time, time + step), QUALITY_SHORT, step > 0 });
+	return true;
+}
+
+static bool finish_circuit(struct pipeline *pipeline, int64_t last, struct error *error)
+{
+	struct machine *machine = machine_of(pipeline, error);
+	bool answered = machine->done && machine_root(machine)->node->mode == STREAM_MODE_LAST;
+
+	if (!machine->circuit->timed)
+		return empty_leaves(pipeline, error) && machine_answer(machine, false) &&
+		       stream_flush(machine_root(machine));
+	last = MAX(last, machine->now);
+	for_each_branch(pipeline, branch)
+		last = MAX(last, upper_last_time(branch->upper));
+
+	int64_t end = machine_end(machine, last);
+
+	if (!pipeline_advance(pipeline, MAX(end, roundup(last + 1, machine->circuit->grain)), error))
+		return false;
+	answered |= machine->done && machine_root(machine)->node->mode == STREAM_MODE_LAST;
+	return answered || machine_answer(machine, false);
+}
+
+bool pipeline_finish(struct pipeline *pipeline, int64_t last, struct error *error)
+{
+	return (pipeline->plan->circuit ? finish_circuit(pipeline, last, error)
+					: upper_finish(pipeline->branches->upper, last, error)) &&
+	       throttle_finish(&pipeline->throttle, error);
+}
+
+size_t pipeline_least_memory(const struct plan *plan)
+{
+	size_t least = 0;
+
+	for (size_t i = 0; i < plan->leaf_count; i++)
+		least = MAX(least, upper_least_memory(plan->leaves[i].logical));
+	return plan->circuit ? least * plan->leaf_count * LEAVES_SHARE : least;
+}
+
+size_t pipeline_memory(const struct pipeline *pipeline)
+{
+	if (!has_own_budget(pipeline))
+		return upper_memory(pipeline->branches->upper);
+
+	size_t memory = pipeline->options.budget->used / (LEAVES_SHARE - 1) * LEAVES_SHARE + LEAVES_SHARE;
+
+	for_each_branch(pipeline, branch)
+		memory = MAX(memory, upper_memory(branch->upper) * pipeline->plan->leaf_count * LEAVES_SHARE);
+	return memory;
+}
+
+void pipeline_set_memory(struct pipeline *pipeline, size_t memory)
+{
+	if (has_own_budget(pipeline))
+		divide_memory(pipeline, memory);
+	for_each_branch(pipeline, branch)
+		upper_set_memory(branch->upper, has_own_budget(pipeline) ? branch->budget.limit : memory);
+}
+
+size_t pipeline_bytes(const struct pipeline *pipeline)
+{
+	size_t bytes = pipeline->options.budget->used;
+
+	for_each_branch(pipeline, branch)
+		bytes += branch->budget.used;
+	return bytes;
+}
+
+bool pipeline_save(struct pipeline *pipeline, struct error *error)
+{
+	for_each_branch(pipeline, branch)
+		if (!upper_save(branch->upper, error))
+			return false;
+	return !pipeline->plan->circuit || machine_save(machine_of(pipeline, error), pipeline->options.keeper);
+}
+
+bool pipeline_restore(struct pipeline *pipeline, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
+{
+	size_t part = piece_part(piece);
+
+	piece -= (int64_t)part;
+	if (part > PART_MACHINE && part <= pipeline->plan->leaf_count)
+		return upper_restore(pipeline->branches[part - 1].upper, piece, bytes, size, error);
+	return pipeline->plan->circuit ? machine_restore(machine_of(pipeline, error), part, piece, bytes, size)
+				       : keeper_refuse(error);
+}
+
+bool pipeline_restored(struct pipeline *pipeline, struct error *error)
+{
+	for_each_branch(pipeline, branch)
+		if (!upper_restored(branch->upper, error))
+			return false;
+	return !pipeline->plan->circuit || machine_restored(machine_of(pipeline, error));
+}
+
+bool pipeline_disown(struct keeper *keeper, struct error *error)
+{
+	return keeper->drop(keeper, PIECE_HEADER + PART_MACHINE, error) &&
+	       keeper->drop(keeper, PIECE_HEADER + PART_MACHINE + 1, error);
+}
+
+bool pipeline_is_done(const struct pipeline *pipeline)
+{
+	return pipeline->plan->circuit ? pipeline->machine.done : upper_is_done(pipeline->branches->upper);
+}
+
+bool pipeline_was_inexact(const struct pipeline *pipeline)
+{
+	bool inexact = pipeline->machine.inexact;
+
+	for_each_branch(pipeline, branch)
+		inexact |= upper_was_inexact(branch->upper);
+	return inexact;
+}
+
+uint64_t pipeline_bad_rows(const struct pipeline *pipeline)
+{
+	return pipeline->machine.bad_rows;
+}

@@ -1,0 +1,76 @@
+#include "cql/exec/throttle.h"
+
+static bool is_wanted(struct throttle *throttle)
+{
+	const struct plan *plan = throttle->plan;
+	int64_t before = throttle->last_end;
+
+	throttle->last_end = throttle->tick.end;
+	if (++throttle->answers == 1)
+		return true;
+	return plan->every_rows ? throttle->answers % plan->every_rows == 0
+				: throttle->tick.end / plan->every_time != before / plan->every_time;
+}
+
+static bool release(struct throttle *throttle, struct error *error)
+{
+	struct block *block = throttle->held;
+	bool good = !block || block_play(block->bytes, block->size, &throttle->plan->heading, throttle->next, error);
+
+	throttle->held = NULL;
+	block_release(block);
+	return good;
+}
+
+static bool end_answer(struct throttle *throttle, struct error *error)
+{
+	struct sink *recorder = &throttle->recorder.sink;
+
+	throttle->rows = 0;
+	block_release(throttle->held);
+	throttle->held = NULL;
+	return recorder->end(recorder, error) && recorder_take(&throttle->recorder, &throttle->held, error) &&
+	       (!(throttle->tick.provisional || is_wanted(throttle)) || release(throttle, error));
+}
+
+static bool begin(struct sink *sink, const struct tick *tick, struct error *error)
+{
+	(void)error;
+	((struct throttle *)sink)->tick = *tick;
+	return true;
+}
+
+/* Each plain row is an answer by itself. */
+static bool add_row(struct sink *sink, const struct value *values, enum quality quality, struct error *error)
+{
+	struct throttle *throttle = (struct throttle *)sink;
+	struct sink *recorder = &throttle->recorder.sink;
+
+	return (throttle->rows++ || recorder->begin(recorder, &throttle->tick, error)) &&
+	       recorder->row(recorder, values, quality, error) &&
+	       (!throttle->plan->heading.streamed || end_answer(throttle, error));
+}
+
+static bool end(struct sink *sink, struct error *error)
+{
+	struct throttle *throttle = (struct throttle *)sink;
+
+	return !throttle->rows || end_answer(throttle, error);
+}
+
+void throttle_start(struct throttle *throttle, const struct plan *plan, struct sink *next, struct budget *budget)
+{
+	*throttle = (struct throttle){ { begin, add_row, end }, plan, .next = next };
+	recorder_start(&throttle->recorder, plan->heading.count, budget);
+}
+
+bool throttle_finish(struct throttle *throttle, struct error *error)
+{
+	return release(throttle, error);
+}
+
+void throttle_free(struct throttle *throttle)
+{
+	block_release(throttle->held);
+	recorder_free(&throttle->recorder);
+}

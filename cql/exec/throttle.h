@@ -1,0 +1,22 @@
+/* OUTPUT EVERY: a sink that passes on only some answers. The last that it held back is kept as bytes, unformatted, in
+ * case it turns out to be the last of all. */
+#pragma once
+
+#include "cql/exec/block.h"
+#include "cql/plan/plan.h"
+
+struct throttle {
+	struct sink sink;
+	const struct plan *plan;
+	struct sink *next;
+	struct recorder recorder;
+	struct tick tick;
+	size_t rows;        /* in that so far */
+	int64_t answers;    /* so far */
+	int64_t last_end;   /* of the one before */
+	struct block *held; /* or NULL */
+};
+
+void throttle_start(struct throttle *throttle, const struct plan *plan, struct sink *next, struct budget *budget);
+bool throttle_finish(struct throttle *throttle, struct error *error);
+void throttle_free(struct throttle *throttle);

@@ -1,0 +1,141 @@
+/* A query whose names and types are resolved: bodies of SELECTs, whose sources may be bodies in turn. */
+#pragma once
+
+#include "cql/plan/expr.h"
+#include "cql/syntax/ast.h"
+#include "cql/types/heading.h"
+
+enum {
+	COLUMN_LIMIT = 1000,      /* in SELECT, GROUP BY or ORDER BY, and different aggregates in one SELECT */
+	PANE_LIMIT = 1000 * 1000, /* in one window */
+	SOURCE_LIMIT = 32,        /* in one FROM */
+	SELECT_LIMIT = 200,       /* in a query, with its views expanded */
+	SLIDE_LIMIT = 8,          /* different ones that a SELECT ticks by */
+};
+
+/* In ns, and all zero if there is none. A pane is the longest time that divides the other two. With a slide and no
+ * range, it holds everything up to each tick. */
+struct window {
+	int64_t range, slide, pane;
+};
+
+static inline int64_t common_divisor(int64_t a, int64_t b)
+{
+	return b ? common_divisor(b, a % b) : a;
+}
+
+struct order {
+	const struct expr *expr;
+	bool descending, nulls_first;
+};
+
+struct orders {
+	struct order *items;
+	size_t count;
+};
+
+/* When something ticks: at the multiples of any of these. */
+struct cadence {
+	int64_t slides[SLIDE_LIMIT];
+	size_t count;
+};
+
+/* The first tick after a time; every second if there are no slides. */
+int64_t cadence_next(const struct cadence *cadence, int64_t time);
+
+/* How an answer behaves in time. A SELECT inherits these from its sources. */
+struct traits {
+	struct cadence cadence;
+	int64_t range;        /* the widest sliding window's */
+	int64_t since, until; /* of SINCE and FROM ... TO, or 0 */
+	bool unbounded;       /* it holds all of some stream */
+	bool counted;         /* it has a ROWS window */
+	bool windowed;        /* it has any window */
+	bool aggregated;      /* or distinct, or ordered */
+	bool grows;           /* rows only ever join it */
+	bool fixed;           /* it is made of tables that never change */
+};
+
+/* Rows that come one after another, and can be given a window. */
+static inline bool traits_stream(const struct traits *traits)
+{
+	return traits->grows && !traits->windowed && !traits->aggregated;
+}
+
+enum source_kind { SOURCE_PACKETS, SOURCE_INPUT, SOURCE_BODY };
+
+struct source {
+	enum source_kind kind;
+	const char *name; /* by which its columns are qualified, or NULL */
+	struct span span;
+	struct column *columns;
+	size_t count;
+	size_t time; /* the column that is its ts, or the count */
+
+	/* For `packets` and any plain view of it: each column, and the condition on its rows, over the real columns. */
+	struct exprs definitions;
+	const struct expr *filter;
+	size_t input; /* among the plan's */
+	/* Its columns are the body's, and then the tick's last instant if it is read as a stream. */
+	const struct body *body;
+	bool as_stream;
+
+	enum ast_window_kind window_kind;
+	struct window window;
+	int64_t rows;
+	struct exprs partitions;
+	const struct expr *bounds; /* what SINCE or FROM ... TO asks of ts, or NULL */
+	struct traits traits;      /* under the window */
+
+	bool left;             /* it is LEFT JOINed */
+	const struct expr *on; /* or NULL */
+};
+
+/* Its expressions are over its sources' columns. */
+struct select {
+	struct span span;
+	struct source *sources;
+	size_t source_count;
+	const struct expr *where, *having; /* or NULL */
+	bool aggregated, distinct, fill, except;
+	struct exprs groups;
+	struct exprs outputs; /* the body's columns, and then what it needs only for ORDER BY */
+	struct traits traits;
+};
+
+struct body {
+	struct select *selects;
+	size_t select_count;
+	struct heading_column *columns;
+	size_t count;
+	struct orders orders; /* inputs from a row of the outputs */
+	int64_t limit;        /* -1 for none */
+	enum ast_stream stream;
+	struct traits traits; /* of its answer, before any stream operator */
+};
+
+/* A stream or table from outside that a query reads. */
+struct input {
+	const struct schema *schema;
+	bool *wanted; /* by column */
+	bool declared;
+};
+
+/* What a query may name, and what it did. */
+struct names {
+	const struct ast_script *script, *catalog;
+	const struct schema *const *schemas; /* of the files given */
+	size_t schema_count;
+	bool live;
+	bool *unknown_source; /* or NULL */
+
+	struct input *inputs;
+	size_t input_count;
+	const char **used; /* definitions of the catalog */
+	size_t used_count;
+	size_t select_count;
+	int64_t grain; /* divides every pane and slide; 0 while there is none */
+};
+
+/* The second phase. */
+const struct body *query_resolve(struct compiler *compiler, struct names *names, const struct ast_query *query);

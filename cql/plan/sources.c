@@ -1,0 +1,425 @@
+/* Resolves FROM: what each source is, its window, and how it is joined. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "cql/plan/bind.h"
+#include "cql/plan/coerce.h"
+#include "cql/plan/function.h"
+#include "cql/syntax/parser.h"
+#include "cql/types/moment.h"
+#include "cql/types/nearest.h"
+
+static const char flows[] =
+	"RSTREAM(SELECT iface, direction, src_ip, dst_ip, proto, src_port, dst_port, COUNT(*) AS packets, SUM(len) AS "
+	"bytes,"
+	" SUM(ip_len) AS ip_bytes, MIN(ts) AS first_ts, MAX(ts) AS last_ts, BIT_OR(tcp_flags) AS tcp_flags"
+	" FROM packets [TUMBLE 1s] GROUP BY ALL)";
+
+int64_t cadence_next(const struct cadence *cadence, int64_t time)
+{
+	int64_t next = cadence->count ? INT64_MAX : time - time % SECOND + SECOND;
+
+	for (size_t i = 0; i < cadence->count; i++)
+		next = MIN(next, time - time % cadence->slides[i] + cadence->slides[i]);
+	return next;
+}
+
+void traits_join(struct compiler *compiler, struct traits *into, const struct traits *from, struct span span)
+{
+	for (size_t i = 0; i < from->cadence.count; i++) {
+		size_t place = 0;
+
+		while (place < into->cadence.count && into->cadence.slides[place] != from->cadence.slides[i])
+			place++;
+		if (place == SLIDE_LIMIT)
+			compiler_refuse(compiler, span, "a SELECT can tick by at most %d different slides",
+					SLIDE_LIMIT);
+		into->cadence.slides[place] = from->cadence.slides[i];
+		into->cadence.count = MAX(into->cadence.count, place + 1);
+	}
+	into->range = MAX(into->range, from->range);
+	into->since = into->since && from->since ? MIN(into->since, from->since) : into->since + from->since;
+	into->until = MAX(into->until, from->until);
+	into->unbounded |= from->unbounded;
+	into->counted |= from->counted;
+	into->windowed |= from->windowed;
+	into->aggregated |= from->aggregated;
+	into->grows &= from->grows;
+	into->fixed &= from->fixed;
+}
+
+static void add_column(struct compiler *compiler, struct source *source, const char *name, enum type type,
+		       enum unit unit)
+{
+	arena_append(compiler->arena, source->columns, source->count,
+		     { name, NULL, type, unit, .place = source->count });
+}
+
+static void make_packets(struct compiler *compiler, struct source *source)
+{
+	for (const struct column *column = packet_columns; column->name; column++) {
+		add_column(compiler, source, column->name, column->type, column->unit);
+		source->columns[source->count - 1].coding = column->coding;
+		arena_append(compiler->arena, source->definitions.items, source->definitions.count,
+			     expr_column(compiler, source->span, column));
+	}
+	source->kind = SOURCE_PACKETS;
+	source->time = 0;
+	source->traits = (struct traits){ .unbounded = true, .grows = true };
+}
+
+static void make_input(struct scope *scope, struct source *source, const struct schema *schema, bool declared)
+{
+	struct compiler *compiler = scope->compiler;
+	struct names *names = scope->names;
+
+	while (source->input < names->input_count && names->inputs[source->input].schema != schema)
+		source->input++;
+	if (source->input == names->input_count)
+		arena_append(compiler->arena, names->inputs, names->input_count,
+			     { schema, arena_new(compiler->arena, bool, schema->count), declared });
+	for (size_t i = schema->change_log ? 2 : 0; i < schema->count; i++)
+		add_column(compiler, source, schema->columns[i].name, schema->columns[i].type, UNIT_NONE);
+	source->kind = SOURCE_INPUT;
+	source->time = schema->table ? source->count : schema_time(schema);
+	source->traits = (struct traits){ .unbounded = !schema->table || schema->change_log,
+					  .grows = !schema->change_log,
+					  .fixed = schema->table && !schema->change_log };
+}
+
+static bool is_plain_view_of_packets(const struct body *body)
+{
+	const struct select *select = body->selects;
+	bool plain = body->select_count == 1 && select->source_count == 1 && select->sources->kind == SOURCE_PACKETS &&
+		     traits_stream(&body->traits) && body->limit < 0 &&
+		     (!body->stream || body->stream == STREAM_INSERTS);
+
+	for (size_t i = 0; i < select->outputs.count; i++)
+		plain &= !expr_holds(select->outputs.items[i], EXPR_SUBQUERY);
+	return plain && !(select->where && expr_holds(select->where, EXPR_SUBQUERY));
+}
+
+static size_t find_time(const struct source *source)
+{
+	size_t i = 0;
+
+	while (i < source->count && strcasecmp(source->columns[i].name, "ts") != 0)
+		i++;
+	return i;
+}
+
+/* A plain view of packets is packets under other names, so that whatever reads it can still run in the kernel. */
+static void inline_view(struct compiler *compiler, struct source *source, const struct select *view)
+{
+	const struct source *base = view->sources;
+
+	source->kind = SOURCE_PACKETS;
+	for (size_t i = 0; i < source->count; i++)
+		arena_append(compiler->arena, source->definitions.items, source->definitions.count,
+			     expr_substitute(compiler, view->outputs.items[i], base->definitions.items));
+	source->filter =
+		expr_both(compiler, base->filter,
+			  view->where ? expr_substitute(compiler, view->where, base->definitions.items) : NULL);
+	source->traits = base->traits;
+	if (source->time == source->count)
+		arena_append(compiler->arena, source->definitions.items, source->definitions.count,
+			     expr_column(compiler, source->span, column_named("ts")));
+}
+
+/* Returns whether it added a `ts` that the body does not select. */
+static bool make_derived(struct compiler *compiler, struct source *source, const struct body *body, bool windowed)
+{
+	for (size_t i = 0; i < body->count; i++)
+		add_column(compiler, source, body->columns[i].name, body->columns[i].type, body->columns[i].unit);
+	source->time = find_time(source);
+	source->kind = SOURCE_BODY;
+	source->body = body;
+	source->traits = body_traits(body);
+	source->as_stream = !body->traits.fixed && (windowed || traits_stream(&source->traits));
+	if (source->as_stream)
+		source->traits = (struct traits){ .unbounded = true, .grows = true };
+	if (is_plain_view_of_packets(body))
+		inline_view(compiler, source, body->selects);
+	if (!source->as_stream || source->time < source->count)
+		return false;
+	add_column(compiler, source, "ts", TYPE_TIME, UNIT_NONE);
+	return true;
+}
+
+/* Its places are in another text, so any message about it must point at its name instead. */
+static const struct body *resolve_flows(struct scope *scope, struct span span)
+{
+	struct compiler *compiler = scope->compiler;
+	const char *text = compiler->text;
+	const struct ast_script *script = parse_script(compiler->arena, flows, sizeof flows - 1, compiler->error);
+
+	if (!script)
+		compiler_abandon(compiler);
+	compiler->text = flows;
+	compiler->borrowed = &span;
+
+	const struct body *body = resolve_body(compiler, scope->names, NULL, script->query);
+
+	compiler->text = text;
+	compiler->borrowed = NULL;
+	return body;
+}
+
+static const struct schema *find_schema(const struct names *names, const char *name)
+{
+	for (size_t i = 0; i < names->schema_count; i++)
+		if (!strcasecmp(names->schemas[i]->name, name))
+			return names->schemas[i];
+	return NULL;
+}
+
+__attribute__((noreturn)) static void refuse_source(const struct scope *scope, const struct ast_source *ast)
+{
+	struct nearest nearest = { .typed = ast->name };
+
+	if (scope->names->unknown_source)
+		*scope->names->unknown_source = true;
+	for (const struct visible *visible = scope->visible; visible; visible = visible->outer)
+		for (size_t i = 0; i < visible->count; i++)
+			nearest_offer(&nearest, visible->definitions[i].name);
+	for (size_t i = 0; i < scope->names->schema_count; i++)
+		nearest_offer(&nearest, scope->names->schemas[i]->name);
+	nearest_offer(&nearest, "packets");
+	nearest_offer(&nearest, "flows");
+	if (nearest.best)
+		compiler_refuse(scope->compiler, ast->span, "unknown stream '%s'; did you mean %s?", ast->name,
+				nearest.best);
+	compiler_refuse(
+		scope->compiler, ast->span,
+		"unknown stream '%s'; there are packets and flows, and CREATE, --stream and --table name others",
+		ast->name);
+}
+
+/* A definition sees those before it, so none can name itself. Returns whether the last column is hidden from `*`. */
+static bool find_source(struct scope *scope, struct source *source, const struct ast_source *ast)
+{
+	struct compiler *compiler = scope->compiler;
+	struct names *names = scope->names;
+	bool windowed = ast->window.kind != WINDOW_NONE;
+
+	if (ast->query)
+		return make_derived(compiler, source, resolve_body(compiler, names, scope->visible, ast->query),
+				    windowed);
+
+	const struct schema *given = find_schema(names, ast->name);
+
+	for (const struct visible *visible = scope->visible; visible; visible = visible->outer) {
+		for (size_t i = visible->count; i-- > 0;) {
+			const struct ast_definition *definition = &visible->definitions[i];
+			struct visible before = { visible->definitions, i, visible->outer, visible->catalog };
+
+			if (strcasecmp(definition->name, ast->name) != 0)
+				continue;
+			if (visible->catalog)
+				arena_append(compiler->arena, names->used, names->used_count, definition->name);
+			if (definition->query)
+				return make_derived(compiler, source,
+						    resolve_body(compiler, names, &before, definition->query),
+						    windowed);
+			make_input(scope, source, given ? given : &definition->schema, true);
+			return false;
+		}
+	}
+	if (given && !compiler->borrowed)
+		make_input(scope, source, given, false);
+	else if (!strcasecmp(ast->name, "packets"))
+		make_packets(compiler, source);
+	else if (!strcasecmp(ast->name, "flows"))
+		make_derived(compiler, source, resolve_flows(scope, ast->span), windowed);
+	else
+		refuse_source(scope, ast);
+	return false;
+}
+
+static struct window resolve_range(struct compiler *compiler, const struct ast_window *typed)
+{
+	const int64_t least = 10 * MILLISECOND, most = INT64_C(3660) * 86400 * SECOND;
+	struct window window = { typed->range, typed->slide, 0 };
+
+	if (!window.slide)
+		window.slide = window.range < SECOND ? window.range : SECOND;
+	window.pane = common_divisor(window.range, window.slide);
+	if (window.range < least || window.slide < least)
+		compiler_refuse(compiler, typed->span, "a window's range and slide are at least 10ms");
+	if (window.range > most || window.slide > most)
+		compiler_refuse(compiler, typed->span, "a window's range and slide are at most 3660 days");
+	if (window.pane % MILLISECOND)
+		compiler_refuse(compiler, typed->span, "a window's range and slide are whole milliseconds");
+	if (window.range / window.pane > PANE_LIMIT)
+		compiler_refuse(compiler, typed->span,
+				"this window is made of more than %d panes; use a longer SLIDE that divides the range",
+				PANE_LIMIT);
+	return window;
+}
+
+/* Adds `ts op time` to the source's bounds, and returns the time. */
+static int64_t add_bound(const struct scope *scope, struct source *source, const char *op, const struct ast *ast)
+{
+	struct compiler *compiler = scope->compiler;
+	struct scope empty = { compiler, scope->names, NULL, scope->select, .clause = "a window" };
+	const struct expr *time = coerce(compiler, bind_expression(&empty, ast), TYPE_TIME, "a window");
+
+	if (time->kind != EXPR_CONSTANT || time->value.type != TYPE_TIME || time->value.integer < 0)
+		compiler_refuse(compiler, ast->span, "a window needs a fixed time from 1970 on");
+	if (scope->names->live && time->value.integer < compiler->now - SECOND)
+		compiler_refuse(compiler, ast->span,
+				"this time has passed, and a live stream cannot go back; stored queries can: see "
+				"'pktql ls' and 'pktql history'");
+	if (source->time == source->count || source->columns[source->time].type != TYPE_TIME)
+		compiler_refuse(compiler, source->span, "this window needs a TIME column called ts");
+	source->bounds =
+		expr_both(compiler, source->bounds,
+			  FUNCTION_CALL(compiler, ast->span, op,
+					expr_column(compiler, ast->span, &source->columns[source->time]), time));
+	return MAX(time->value.integer, 1);
+}
+
+static void resolve_partitions(const struct scope *scope, struct source *source, const struct ast_window *typed)
+{
+	struct scope own = *scope;
+
+	own.clause = "PARTITION BY";
+	own.bare = scope->bare + scope->bare_count - source->count;
+	own.bare_count = source->count;
+	for (size_t i = 0; i < typed->partition_count; i++) {
+		const struct expr *key = bind_expression(&own, typed->partitions[i]);
+
+		bind_refuse_ends(scope->compiler, key);
+		if (key->sources & ~(UINT64_C(1) << (scope->source_count - 1)) || expr_holds(key, EXPR_SUBQUERY))
+			compiler_refuse(scope->compiler, key->span, "PARTITION BY takes only its own source's columns");
+		exprs_intern(scope->compiler, &source->partitions, key);
+	}
+}
+
+static void resolve_window(const struct scope *scope, struct source *source, const struct ast_window *typed)
+{
+	struct traits *traits = &source->traits;
+
+	source->window_kind = typed->kind;
+	if (typed->kind == WINDOW_NONE)
+		return;
+	if (!traits_stream(traits) || traits->fixed)
+		compiler_refuse(scope->compiler, typed->span, "a table has no time, and takes no window");
+	if (typed->kind == WINDOW_UNBOUNDED)
+		return;
+	*traits = (struct traits){ .windowed = true };
+	if (typed->kind == WINDOW_RANGE) {
+		source->window = resolve_range(scope->compiler, typed);
+		traits->cadence = (struct cadence){ { source->window.slide }, 1 };
+		traits->range = source->window.range;
+		scope->names->grain = common_divisor(scope->names->grain, source->window.pane);
+	} else if (typed->kind == WINDOW_ROWS) {
+		source->rows = typed->rows;
+		traits->counted = true;
+		resolve_partitions(scope, source, typed);
+	} else {
+		traits->grows = true;
+		traits->since = add_bound(scope, source, ">=", typed->from);
+		traits->until = typed->kind == WINDOW_BETWEEN ? add_bound(scope, source, "<", typed->to) : 0;
+		if (traits->until && traits->until <= traits->since)
+			compiler_refuse(scope->compiler, typed->span, "this window ends before it starts");
+	}
+}
+
+/* Each merged column moves to the front of `*`, and its twin goes. */
+static void resolve_using(struct scope *scope, struct source *source, const struct ast_source *ast)
+{
+	struct compiler *compiler = scope->compiler;
+
+	for (size_t i = 0, earlier = scope->bare_count - source->count; i < ast->using_count; i++) {
+		const struct ast *name = ast->usings[i];
+		struct scope left = *scope, right = *scope;
+
+		left.bare_count = earlier;
+		right.bare += earlier;
+		right.bare_count -= earlier;
+
+		const struct expr *a = lookup_column(&left, NULL, name->name, name->span);
+		const struct expr *b = lookup_column(&right, NULL, name->name, name->span);
+		size_t a_at = 0, b_at = earlier;
+
+		if (!a || !b || a->kind != EXPR_COLUMN || b->kind != EXPR_COLUMN)
+			compiler_refuse(compiler, name->span, "USING needs a column '%s' on both sides", name->name);
+		source->on = expr_both(compiler, source->on, FUNCTION_CALL(compiler, name->span, "=", a, b));
+		while (scope->bare[a_at].column != a->column)
+			a_at++;
+		while (scope->bare[b_at].column != b->column)
+			b_at++;
+		memmove(scope->bare + b_at, scope->bare + b_at + 1, (--scope->bare_count - b_at) * sizeof *scope->bare);
+		memmove(scope->bare + i + 1, scope->bare + i, (a_at - i) * sizeof *scope->bare);
+		scope->bare[i] = (struct bare_column){ a->column, false };
+	}
+}
+
+static bool holds_prefix_join(const struct expr *expr)
+{
+	bool holds = expr->kind == EXPR_CALL && expr->function == function_named("IN") && expr->count == 2 &&
+		     expr->args[1]->type == TYPE_PREFIX && expr->args[0]->sources && expr->args[1]->sources &&
+		     expr->args[0]->sources != expr->args[1]->sources;
+
+	for (size_t i = 0; i < expr->count; i++)
+		holds |= holds_prefix_join(expr->args[i]);
+	return holds;
+}
+
+static void resolve_join(struct scope *scope, struct source *source, const struct ast_source *ast)
+{
+	source->left = ast->join == JOIN_LEFT;
+	resolve_using(scope, source, ast);
+	if (!ast->on)
+		return;
+	scope->clause = "ON";
+	source->on = bind_condition(scope, ast->on);
+	bind_refuse_ends(scope->compiler, source->on);
+	if (source->left && expr_holds(source->on, EXPR_SUBQUERY))
+		compiler_refuse(scope->compiler, ast->on->span, "IN (query) cannot stand in the ON of a LEFT JOIN");
+	if (!ast->all && holds_prefix_join(source->on))
+		compiler_refuse(
+			scope->compiler, ast->on->span,
+			"joining to the longest prefix is not supported by this version; ALL JOIN takes every match");
+}
+
+void sources_resolve(struct scope *scope, struct select *select)
+{
+	struct compiler *compiler = scope->compiler;
+	const struct ast_select *ast = scope->select;
+
+	if (ast->source_count > SOURCE_LIMIT)
+		compiler_refuse(compiler, ast->sources[SOURCE_LIMIT].span, "FROM takes at most %d sources",
+				SOURCE_LIMIT);
+	scope->sources = select->sources = arena_new(compiler->arena, struct source, ast->source_count);
+	select->traits = (struct traits){ .grows = true, .fixed = true };
+	for (size_t i = 0; i < ast->source_count; i++) {
+		const struct ast_source *typed = &ast->sources[i];
+		struct source *source = &select->sources[i];
+		struct bare_column *earlier = scope->bare;
+
+		*source = (struct source){ .name = typed->alias ? typed->alias : typed->name, .span = typed->span };
+		for (size_t j = 0; source->name && j < i; j++)
+			if (select->sources[j].name && !strcasecmp(select->sources[j].name, source->name))
+				compiler_refuse(compiler, typed->span, "two sources are called '%s'; name one with AS",
+						source->name);
+
+		bool hides = find_source(scope, source, typed);
+
+		scope->bare = arena_new(compiler->arena, struct bare_column, scope->bare_count + source->count);
+		for (size_t j = 0; j < scope->bare_count; j++)
+			scope->bare[j] = earlier[j];
+		for (size_t j = 0; j < source->count; j++) {
+			source->columns[j].source = i + 1;
+			source->columns[j].hidden = hides && j == source->count - 1;
+			scope->bare[scope->bare_count++] =
+				(struct bare_column){ &source->columns[j], source->columns[j].hidden };
+		}
+		scope->source_count = select->source_count = i + 1;
+		resolve_window(scope, source, &typed->window);
+		resolve_join(scope, source, typed);
+		traits_join(compiler, &select->traits, &source->traits, typed->span);
+		select->traits.grows &= !source->left || source->traits.fixed;
+	}
+}

@@ -1,0 +1,188 @@
+#include "cql/plan/top.h"
+
+#include <strings.h>
+
+#include "cql/plan/build.h"
+#include "cql/types/moment.h"
+
+enum { DEFAULT_EVERY_ROWS = 10000 };
+
+static enum stream_mode choose_mode(const struct ast_query *query, const struct body *body, bool standing)
+{
+	const struct traits *traits = &body->traits;
+	bool sliding = traits->cadence.count;
+
+	if (traits->until && !sliding && !traits->counted && body->stream != STREAM_DELETES)
+		return STREAM_MODE_LAST;
+	if (body->stream)
+		return body->stream == STREAM_INSERTS   ? STREAM_MODE_INSERTS
+		       : body->stream == STREAM_DELETES ? STREAM_MODE_DELETES
+							: STREAM_MODE_WHOLE;
+	if (traits_stream(traits))
+		return STREAM_MODE_PASS;
+	if (!traits->aggregated)
+		return traits->fixed ? STREAM_MODE_LAST : STREAM_MODE_INSERTS;
+	if (query->every_time || (sliding && !traits->counted))
+		return STREAM_MODE_WHOLE;
+	if (traits->counted || (query->every_rows && !traits->fixed))
+		return STREAM_MODE_COUNTED;
+	return standing ? STREAM_MODE_WHOLE : STREAM_MODE_LAST;
+}
+
+static bool name_is_taken(const struct heading *heading, size_t before, const char *name)
+{
+	if ((heading->windowed && (!strcasecmp(name, "window_start") || !strcasecmp(name, "window_end"))) ||
+	    (heading->graded && (!strcasecmp(name, "quality") || !strcasecmp(name, "error"))))
+		return true;
+	for (size_t i = 0; i < before; i++)
+		if (!strcasecmp(name, heading->columns[i].name))
+			return true;
+	return false;
+}
+
+/* A column of a subquery is what it is there. */
+static enum role role_of(struct compiler *compiler, const struct select *select, const struct expr *output)
+{
+	const struct source *source = select->sources;
+
+	if (!select->aggregated && output->kind == EXPR_COLUMN) {
+		const struct body *body = source[output->column->source - 1].body;
+		bool selected = body && output->column->place < body->count;
+
+		return selected && role_of(compiler, body->selects, body->selects->outputs.items[output->column->place])
+			       ? ROLE_GAUGE
+			       : ROLE_KEY;
+	}
+	for (size_t i = 0; !select->aggregated && i < output->count; i++)
+		if (role_of(compiler, select, output->args[i]))
+			return ROLE_GAUGE;
+	if (!expr_holds(output, EXPR_AGGREGATE))
+		return ROLE_KEY;
+	if (output->kind != EXPR_AGGREGATE || output->type != TYPE_INT || select->source_count > 1 ||
+	    source->kind == SOURCE_BODY || !source->traits.grows)
+		return ROLE_GAUGE;
+
+	const struct lowered *summand =
+		source->kind == SOURCE_PACKETS
+			? expr_substitute(compiler, output->args[0], source->definitions.items)->lowered
+			: NULL;
+
+	return output->aggregate->fold == FOLD_COUNT ||
+			       (output->aggregate->fold == FOLD_SUM && summand && summand->words[0]->low >= 0)
+		       ? ROLE_COUNTER
+		       : ROLE_GAUGE;
+}
+
+/* A JSON object cannot hold one name twice, so a column whose name is taken gets its place added to it. */
+static struct heading make_heading(struct compiler *compiler, const struct body *body, enum stream_mode mode, bool live)
+{
+	size_t lead = mode == STREAM_MODE_COUNTED;
+	struct heading_column *columns = arena_new(compiler->arena, struct heading_column, lead + body->count);
+	struct heading heading = { columns, lead + body->count, .graded = live,
+				   .streamed = mode == STREAM_MODE_PASS || lead };
+
+	heading.windowed = !heading.streamed && (mode != STREAM_MODE_LAST || body->traits.until);
+	if (lead)
+		columns[0] = (struct heading_column){ "row_number", TYPE_INT, .role = ROLE_GAUGE };
+	for (size_t i = lead; i < heading.count; i++) {
+		columns[i] = body->columns[i - lead];
+		columns[i].role = role_of(compiler, body->selects, body->selects->outputs.items[i - lead]);
+		while (name_is_taken(&heading, i, columns[i].name))
+			columns[i].name = arena_format(compiler->arena, "%s_%zu", columns[i].name, i + 1);
+	}
+	return heading;
+}
+
+static void list_nodes(struct builder *builder, struct node *node)
+{
+	struct circuit *circuit = builder->circuit;
+
+	for (size_t i = 0; i < node->input_count; i++)
+		list_nodes(builder, node->inputs[i]);
+	if (circuit->node_count == NODE_LIMIT)
+		compiler_refuse(builder->compiler, (struct span){ 0 }, "a query takes at most %d steps", NODE_LIMIT);
+	circuit->needs_seconds |= !node->cadence.count &&
+				  (node->kind == NODE_GROUP || node->kind == NODE_RANK || node->kind == NODE_STREAM);
+	circuit->needs_time |= node->kind == NODE_WINDOW ||
+			       (node->kind == NODE_LEAF && node->window.range && !node->weight) ||
+			       (node->kind == NODE_INPUT && !node->grows);
+	node->place = circuit->node_count;
+	arena_append(builder->compiler->arena, circuit->nodes, circuit->node_count, node);
+}
+
+static struct circuit *build_circuit(struct builder *builder, const struct ast_query *query, const struct body *body,
+				     enum stream_mode mode, bool timed)
+{
+	struct circuit *circuit = arena_new(builder->compiler->arena, struct circuit, 1);
+	bool whole = mode >= STREAM_MODE_WHOLE;
+
+	*circuit = (struct circuit){ .timed = timed, .grain = builder->names->grain, .traits = body->traits };
+	*builder =
+		(struct builder){ builder->compiler, builder->names, circuit, .counts_any = !body->traits.counted,
+				  .main = whole && body->select_count == 1 && !body->selects->distinct ? body->selects
+												       : NULL };
+	if (mode == STREAM_MODE_COUNTED)
+		builder->counts_every = query->every_rows ? query->every_rows : DEFAULT_EVERY_ROWS;
+
+	struct node *answer =
+		build_answer(builder, body, (struct request_for_rows){ .singly = mode == STREAM_MODE_PASS });
+	struct node *root = node_add(builder, NODE_STREAM, answer);
+
+	answer->kept |= answer->grows && whole;
+	root->mode = mode;
+	root->width = body->count;
+	root->orders = body->orders;
+	root->cadence = body->traits.cadence;
+	list_nodes(builder, root);
+	/* Whatever would tick every second ticks at least as often as it is to be printed. */
+	for (size_t i = 0; query->every_time % SECOND && !body->traits.cadence.count && i < circuit->node_count; i++)
+		if (!circuit->nodes[i]->cadence.count)
+			circuit->nodes[i]->cadence =
+				(struct cadence){ { common_divisor(SECOND, query->every_time) }, 1 };
+	return circuit;
+}
+
+static bool can_be_simple(const struct ast_query *query, const struct simple *simple, enum stream_mode mode, bool total)
+{
+	if (!simple->aggregated)
+		return (mode == STREAM_MODE_PASS && !query->every_time) || mode == STREAM_MODE_LAST;
+	return simple->window.range ? mode == STREAM_MODE_WHOLE : mode == STREAM_MODE_LAST || total;
+}
+
+void top_build(struct compiler *compiler, struct plan *plan, struct names *names, const struct ast_query *query,
+	       const struct body *body)
+{
+	enum stream_mode mode = choose_mode(query, body, plan->options.standing);
+	struct builder builder = { compiler, .names = names };
+	struct simple simple;
+
+	if (plan->options.standing && mode == STREAM_MODE_PASS && body->limit >= 0)
+		compiler_refuse(compiler, body->selects->span,
+				"a LIMIT ends a query of plain rows, so it cannot be registered");
+	plan->total = mode == STREAM_MODE_WHOLE && choose_mode(query, body, false) == STREAM_MODE_LAST;
+	plan->heading = make_heading(compiler, body, mode, plan->options.live);
+	plan->every_rows = mode == STREAM_MODE_COUNTED ? 0 : query->every_rows;
+	plan->every_time = query->every_time;
+	if (build_simple(compiler, body, &simple) && can_be_simple(query, &simple, mode, plan->total)) {
+		if (plan->total)
+			simple.window = (struct window){ 0, SECOND, SECOND };
+		node_leaf(&builder, &simple, false);
+		plan->slide = simple.window.slide;
+	} else {
+		bool timed = plan->options.live || query->every_time ||
+			     (mode != STREAM_MODE_PASS && mode < STREAM_MODE_LAST);
+		int64_t grain = names->grain;
+
+		/* What steps deep inside need is known only once they are built, and decides how the leaves are. */
+		names->grain = common_divisor(SECOND, grain);
+
+		const struct circuit *trial = build_circuit(&builder, query, body, mode, timed);
+
+		if (grain && !trial->needs_seconds && !body->traits.until)
+			names->grain = grain;
+		plan->circuit = build_circuit(&builder, query, body, mode, timed || trial->needs_time);
+		plan->slide = plan->circuit->timed ? names->grain : 0;
+	}
+	plan->leaves = builder.leaves;
+	plan->leaf_count = builder.leaf_count;
+}

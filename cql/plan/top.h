@@ -1,0 +1,8 @@
+/* Decides what a query prints and when, and builds the leaves and circuit for that. */
+#pragma once
+
+#include "cql/plan/plan.h"
+
+/* Sets the plan's leaves, circuit, heading and timing. */
+void top_build(struct compiler *compiler, struct plan *plan, struct names *names, const struct ast_query *query,
+	       const struct body *body);

@@ -1,0 +1,137 @@
+#include "tools/inputs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cql/syntax/parser.h"
+#include "userspace/output/message.h"
+
+bool inputs_add(struct inputs *inputs, const char *argument, bool table, struct error *error)
+{
+	const char *option = table ? "--table" : "--stream", *equals = strchr(argument, '=');
+
+	if (!equals || equals == argument || !equals[1])
+		return error_set(error, ERROR_USAGE, "%s takes NAME=FILE, not '%s'", option, argument);
+
+	size_t length = strlen(equals);
+	struct named_file *files = reallocarray(inputs->files, inputs->count + 1, sizeof *files);
+	char *name = files ? strndup(argument, (size_t)(equals - argument)) : NULL;
+
+	inputs->files = files ? files : inputs->files;
+	if (!name)
+		return error_no_memory(error);
+	files[inputs->count++] = (struct named_file){ name, equals + 1, .table = table };
+	if (length > strlen(".mmdb") && !strcasecmp(equals + length - strlen(".mmdb"), ".mmdb"))
+		return error_set(error, ERROR_USAGE, "an .mmdb table is not supported by this version");
+	if (!strcasecmp(name, "packets") || !strcasecmp(name, "flows"))
+		return error_set(error, ERROR_USAGE, "the name '%s' is taken by a built-in stream", name);
+	for (size_t i = 0; i + 1 < inputs->count; i++)
+		if (!strcasecmp(files[i].name, name))
+			return error_set(error, ERROR_USAGE, "two files are called '%s'", name);
+	return true;
+}
+
+static void say(struct notices *notices, const char *message)
+{
+	struct notices *listener = ((struct inputs *)notices)->listener;
+
+	if (listener)
+		listener->say(listener, message);
+	else
+		message_print(stderr, message);
+}
+
+struct opening {
+	struct compiler compiler;
+	struct inputs *inputs;
+	size_t length;
+};
+
+static void open_files(struct compiler *compiler)
+{
+	struct inputs *inputs = ((struct opening *)compiler)->inputs;
+	const struct ast_script *script =
+		parse_script(compiler->arena, compiler->text, ((struct opening *)compiler)->length, compiler->error);
+
+	if (!script)
+		compiler_abandon(compiler);
+	for (size_t i = 0; i < inputs->count; i++) {
+		struct named_file *file = &inputs->files[i];
+		struct rows_options options = { file->name, file->path, NULL, file->table, &inputs->notices };
+
+		for (size_t j = 0; j < script->definition_count; j++) {
+			const struct ast_definition *definition = &script->definitions[j];
+
+			if (strcasecmp(definition->name, file->name) != 0)
+				continue;
+			if (definition->query)
+				compiler_refuse(compiler, definition->span, "'%s' is both a view and a file",
+						file->name);
+			options.declared = &definition->schema;
+		}
+		file->rows = rows_open(&options, compiler->error);
+		if (!file->rows)
+			compiler_abandon(compiler);
+		inputs->schemas[i] = rows_schema(file->rows);
+	}
+}
+
+bool inputs_open(struct inputs *inputs, const char *text, size_t length, struct error *error)
+{
+	struct arena arena = { 0 };
+	struct opening opening = { { &arena, error, .text = text }, inputs, length };
+
+	if (!inputs->count)
+		return true;
+	inputs->notices.say = say;
+	inputs->schemas = calloc(inputs->count, sizeof(const struct schema *));
+
+	bool good = inputs->schemas ? compiler_run(&opening.compiler, open_files) : error_no_memory(error);
+
+	arena_free(&arena);
+	return good;
+}
+
+bool inputs_match(struct inputs *inputs, const struct plan *plan, struct error *error)
+{
+	inputs->inlets = calloc(plan->input_count + 1, sizeof *inputs->inlets);
+	if (!inputs->inlets)
+		return error_no_memory(error);
+	for (size_t i = 0; i < plan->input_count; i++) {
+		const struct schema *schema = plan->inputs[i].schema;
+		size_t file = 0;
+
+		while (file < inputs->count && inputs->schemas[file] != schema)
+			file++;
+		if (file == inputs->count)
+			return error_set(error, ERROR_USAGE,
+					 "the stream %s has no file; give one with --stream %s=FILE", schema->name,
+					 schema->name);
+		if (!inlet_start(&inputs->inlets[inputs->inlet_count++], inputs->files[file].rows,
+				 inputs->files[file].path, &plan->inputs[i], error))
+			return false;
+	}
+	return true;
+}
+
+bool inputs_had_bad_rows(const struct inputs *inputs)
+{
+	for (size_t i = 0; i < inputs->inlet_count; i++)
+		if (rows_bad_count(inputs->inlets[i].rows))
+			return true;
+	return false;
+}
+
+void inputs_free(struct inputs *inputs)
+{
+	inputs->listener = NULL;
+	for (size_t i = 0; i < inputs->inlet_count; i++)
+		inlet_free(&inputs->inlets[i]);
+	for (size_t i = 0; i < inputs->count; i++) {
+		rows_close(inputs->files[i].rows);
+		free(inputs->files[i].name);
+	}
+	free(inputs->inlets);
+	free(inputs->schemas);
+	free(inputs->files);
+}

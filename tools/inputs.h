@@ -1,0 +1,30 @@
+/* The files of --stream and --table: opened to learn their columns, and then matched to what the plan reads. */
+#pragma once
+
+#include "userspace/engine/inlet.h"
+
+struct named_file {
+	char *name;
+	const char *path;
+	bool table;
+	struct rows *rows;
+};
+
+struct inputs {
+	struct notices notices; /* passes the readers' on to `listener`, or else to stderr */
+	struct notices *listener;
+	struct named_file *files;
+	const struct schema **schemas; /* one for each */
+	size_t count;
+	struct inlet *inlets; /* one for each of the plan's inputs */
+	size_t inlet_count;
+};
+
+/* `argument` is NAME=FILE. */
+bool inputs_add(struct inputs *inputs, const char *argument, bool table, struct error *error);
+/* A stream that the query's text declares is read as declared. */
+bool inputs_open(struct inputs *inputs, const char *text, size_t length, struct error *error);
+/* Fails if the plan reads an input that has no file. */
+bool inputs_match(struct inputs *inputs, const struct plan *plan, struct error *error);
+bool inputs_had_bad_rows(const struct inputs *inputs);
+void inputs_free(struct inputs *inputs);

@@ -1,0 +1,73 @@
+/* Rows that `pktql feed` sends to a declared stream. They belong to the tick in which they are taken. */
+#include <strings.h>
+
+#include "userspace/daemon/daemon.h"
+#include "userspace/kernel/clock.h"
+
+struct reader {
+	struct standing *query;
+	size_t input;
+};
+
+struct feeding {
+	struct sink sink;
+	int64_t now;
+	struct reader readers[QUERY_LIMIT];
+	size_t count;
+};
+
+const struct standing *feeding_find(const struct daemon *daemon, const char *name, struct error *error)
+{
+	const struct standing *stream = roster_find(&daemon->roster, name);
+
+	if (stream && stream->plan->defines_stream)
+		return stream;
+	error_set(error, ERROR_USAGE, "no stream is called '%s'; declare it with pktql add 'CREATE STREAM %s (...)'",
+		  name, name);
+	return NULL;
+}
+
+static bool begin(struct sink *sink, const struct tick *tick, struct error *error)
+{
+	(void)sink, (void)tick, (void)error;
+	return true;
+}
+
+static bool take_row(struct sink *sink, const struct value *row, enum quality quality, struct error *error)
+{
+	struct feeding *feeding = (struct feeding *)sink;
+
+	(void)quality, (void)error;
+	for (const struct reader *reader = feeding->readers; reader < feeding->readers + feeding->count; reader++)
+		if (reader->query->pipeline)
+			standing_feed(reader->query, reader->input, feeding->now, row);
+	return true;
+}
+
+static bool end(struct sink *sink, struct error *error)
+{
+	(void)sink, (void)error;
+	return true;
+}
+
+bool feeding_take(struct daemon *daemon, const struct request *request, struct error *error)
+{
+	const struct standing *stream = feeding_find(daemon, request->name, error);
+	struct feeding feeding = { { begin, take_row, end }, .now = clock_boot() + monitor_epoch(daemon->monitor) };
+
+	if (!stream)
+		return false;
+	for (struct standing *query = daemon->roster.queries; query; query = query->next) {
+		for (size_t i = 0; query->state == STANDING_RUNNING && query->pipeline && i < query->plan->input_count;
+		     i++) {
+			const struct schema *schema = query->plan->inputs[i].schema;
+
+			if (strcasecmp(schema->name, request->name) != 0 || query->leaving ||
+			    feeding.count == QUERY_LIMIT)
+				continue;
+			pipeline_set_memory(query->pipeline, roster_grant(&daemon->roster, query));
+			feeding.readers[feeding.count++] = (struct reader){ query, i };
+		}
+	}
+	return !request->size || block_play(request->rows, request->size, &stream->plan->heading, &feeding.sink, error);
+}

@@ -1,0 +1,99 @@
+#include "userspace/output/steps.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "cql/types/moment.h"
+#include "userspace/output/expression.h"
+#include "userspace/output/text.h"
+
+static void write_exprs(FILE *file, const char *before, const struct expr *const *exprs, size_t count)
+{
+	fputs(count ? before : "", file);
+	expressions_write(file, exprs, count, ", ");
+}
+
+static void write_join(FILE *file, const struct node *node)
+{
+	static const char *const kinds[] = { "join", "left join", "look up" };
+
+	fputs(kinds[node->join], file);
+	for (size_t i = 0; i < node->exprs.count; i++) {
+		write_exprs(file, i ? " AND " : " by hashing ", &node->exprs.items[i], 1);
+		write_exprs(file, " = ", &node->right_keys.items[i], 1);
+	}
+	fputs(node->exprs.count ? "" : " every pair", file);
+	write_exprs(file, ", testing ", &node->filter, node->filter != NULL);
+}
+
+static void write_group(FILE *file, const struct node *node)
+{
+	size_t keys = node->grouping.key_count;
+
+	fputs(node->grouping.merges ? "merge each pane" : "group", file);
+	write_exprs(file, " by ", node->row.items, keys);
+	write_exprs(file, ", for ", node->row.items + keys, node->row.count - keys);
+	fputs(node->grouping.fill ? ", filling in absent groups" : "", file);
+}
+
+static void write_step(FILE *file, const struct plan *plan, const struct node *node)
+{
+	static const char *const modes[] = { "each row as it comes",        "the rows gained at each tick",
+					     "the rows lost at each tick",  "the whole answer at each tick",
+					     "the whole answer at the end", "the whole answer every so many rows" };
+	char range[DURATION_TEXT_SIZE], slide[DURATION_TEXT_SIZE];
+
+	switch (node->kind) {
+	case NODE_LEAF:
+		fprintf(file, "%spass %zu", node->other ? "the 'other' rows of " : "", node->source + 1);
+		break;
+	case NODE_INPUT:
+		fputs("read ", file);
+		text_write(file, plan->inputs[node->source].schema->name,
+			   strlen(plan->inputs[node->source].schema->name));
+		break;
+	case NODE_MAP:
+		fputs(node->input_count > 1 ? "union" : node->filter ? "filter" : "select", file);
+		write_exprs(file, " ", node->filter ? &node->filter : node->exprs.items,
+			    node->filter ? 1 : node->exprs.count);
+		break;
+	case NODE_WINDOW:
+		fprintf(file, "window of the last %s, every %s", duration_format(node->window.range, range),
+			duration_format(node->window.slide, slide));
+		break;
+	case NODE_ROWS:
+		fprintf(file, "window of the last %" PRId64 " rows", node->count);
+		write_exprs(file, " of each ", node->exprs.items, node->exprs.count);
+		break;
+	case NODE_JOIN:
+		write_join(file, node);
+		break;
+	case NODE_GROUP:
+		write_group(file, node);
+		break;
+	case NODE_RANK:
+	case NODE_TAKE:
+		fprintf(file, "the first %" PRId64 " rows%s", node->count, node->orders.count ? " in order" : "");
+		break;
+	case NODE_COUNT:
+		fprintf(file, "answer every %" PRId64 " rows", node->count);
+		break;
+	case NODE_STREAM:
+		fprintf(file, "%s %s", node->place + 1 == plan->circuit->node_count ? "print" : "stream",
+			modes[node->mode]);
+	}
+}
+
+static void write_tree(FILE *file, const struct plan *plan, const struct node *node, int depth)
+{
+	fprintf(file, "%*s", 2 * depth, "");
+	write_step(file, plan, node);
+	fputc('\n', file);
+	for (size_t i = 0; i < node->input_count; i++)
+		write_tree(file, plan, node->inputs[i], depth + 1);
+}
+
+void steps_write(FILE *file, const struct plan *plan)
+{
+	write_tree(file, plan, plan->circuit->nodes[plan->circuit->node_count - 1], 1);
+}

@@ -1,0 +1,8 @@
+/* Writes a circuit as an indented list of its steps, each above those that it reads. */
+#pragma once
+
+#include <stdio.h>
+
+#include "cql/plan/plan.h"
+
+void steps_write(FILE *file, const struct plan *plan);
