@@ -33,8 +33,9 @@ owner with CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON will do.
 
 	Other options replace the earlier ones, and only the hooks that differ are
 	touched. In a move between XDP and tc the old hook goes first, so no packet
-	is counted twice, and those in between are not counted. If the change
-	fails, the earlier options stand.
+	is counted twice. Packets go uncounted until the daemon has taken up the new
+	hook, and those windows are *short*. If the change fails, the earlier options
+	stand.
 
 	It warns if packets may be counted twice: on a bond or bridge and also its
 	member, or coming in on one interface and going out on another.

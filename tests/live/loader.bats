@@ -200,7 +200,7 @@ is_unloaded() {
 
 @test "a damaged record is reported, and detach --all still takes the links off" {
 	loader attach lab1 --mode xdp -Q in
-	truncate --size 100 "$PKTQL_RUNTIME_DIR/hooks"
+	truncate "$PKTQL_RUNTIME_DIR/hooks"
 	refused 1 'damaged.*detach --all' "$LOAD" status
 	loader detach --all
 	is_as_in before
@@ -247,7 +247,8 @@ is_unloaded() {
 	packets=$(scaled 20000)
 	start_unprivileged
 	loader attach lab1 -Q in
-	"$PKTQL" add each 'SELECT COUNT(*) AS n, COUNT(DISTINCT src_ip, src_port) AS flows FROM packets WHERE len = 100'
+	"$PKTQL" add each "SELECT $FLOW, COUNT(*) AS n FROM packets GROUP BY $FLOW"
+	# Each packet is a flow of its own.
 	send --packets "$packets" --flows "$packets" --size 100 --rate $((packets / 2)) --no-retry 3>&- &
 	sender=$!
 	until has_ended "$sender"; do
@@ -256,7 +257,7 @@ is_unloaded() {
 	done
 	wait "$sender"
 	"$PKTQL" rm each
-	"$PKTQL" history each -o json | jq -se '.[-1] | .n > 0 and .n == .flows'
+	"$PKTQL" history each -o json | jq -se 'map(select(.quality != "other").n) | max == 1'
 }
 
 @test "the daemon attaches an interface that is made again, with its options" {

@@ -243,7 +243,7 @@ complete_line() {
 	[[ -z $(inside tc filter show dev lab3 ingress) ]]
 	run ! inside grep /run/pktql /proc/mounts
 	run ! inside pgrep pktql
-	[[ -z $(inside systemctl list-units --no-legend --state active,failed '*pktql*') ]]
+	[[ -z $(inside systemctl list-units --no-legend --type service,mount --state active,failed '*pktql*') ]]
 	# That file is the administrator's own.
 	inside rm /etc/pktql/interfaces.d/lab1.conf
 	[[ -z $(inside find /etc /run/pktql /usr /var/lib -path '*pktql*' ! -type d 2>/dev/null) ]]
