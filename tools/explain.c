@@ -103,7 +103,7 @@ static void explain_lower(struct explainer *explainer, size_t which)
 {
 	const struct scan *scan = &explainer->plan->scans[which];
 	const struct layouts *layouts = &explainer->plan->layouts[which];
-	struct counter_spec *counter = &explainer->counters[which];
+	struct counter_spec counter = { &scan->lower, layouts, .paned = explainer->logical->window.pane };
 	int64_t pane = explainer->logical->window.pane;
 	char text[DURATION_TEXT_SIZE];
 	uint32_t slots[2];
@@ -120,17 +120,16 @@ static void explain_lower(struct explainer *explainer, size_t which)
 	if (pane)
 		printf("%spane of %s", scan->key_count ? ", " : "", duration_format(pane, text));
 	puts(scan->lower.single ? " (through the ring)" : scan->key_count || pane ? "" : "nothing");
-	*counter = (struct counter_spec){ &scan->lower, layouts, .paned = pane };
 	if (!scan->lower.single)
 		step_of_folds(explainer->logical, scan, true);
 	sizing_start(&scan->lower, layouts, explainer->cpu_count,
 		     sizing_first_room(explainer->shares, explainer->plan->scan_count), slots);
 	for (size_t i = 0, offset = sizeof(struct manifest); !scan->lower.single && i < layouts->count; i++) {
-		counter->places[i] =
-			(struct table_place){ offset, 2 * explainer->cpu_count * (slots[i] + PROBE_LIMIT) };
+		counter.places[i] = (struct table_place){ offset, 2 * explainer->cpu_count * (slots[i] + PROBE_LIMIT) };
 		offset += sizing_even_bytes(&layouts->items[i], slots[i], explainer->cpu_count);
 		explain_table(explainer, layouts, i, slots[i]);
 	}
+	explainer->counters[which] = counter;
 	putchar('\n');
 }
 
@@ -256,7 +255,7 @@ int command_explain(int argc, char **argv)
 		struct explainer explainer = { plan, plan->logical, sizing_shares(options.run.max_memory),
 					       .cpu_count = cpu_count > 0 ? (size_t)cpu_count : 1 };
 
-		for (size_t i = 0; i < plan->scan_count; i++)
+		for (size_t i = 0; i < plan->scan_count && i < LENGTH(explainer.counters); i++)
 			explain_lower(&explainer, i);
 		explain_upper(&explainer);
 		explain_memory(&explainer, options.run.max_memory);

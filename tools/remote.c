@@ -20,7 +20,7 @@ struct remote {
 	struct console console;
 	struct options *options;
 	bool counting;
-	bool abandoned; /* nobody reads the output */
+	bool abandoned;   /* nobody reads the output */
 	int64_t deadline; /* on the boot clock, once it is counting */
 };
 

@@ -14,7 +14,7 @@ from .report import query
 
 IDLE_SECONDS = 30
 FLOWS = 1024
-TURNS = 3
+TURNS = 5
 SHARERS = [query(f'[TUMBLE {seconds}s]') + tail
            for seconds in (1, 10) for tail in ('', ' HAVING packets > 100', ' ORDER BY total DESC LIMIT 10',
                                                ' HAVING longest > 1000 ORDER BY packets')]
@@ -24,7 +24,10 @@ STANDING = [f'SELECT {key}, COUNT(*), SUM(len) FROM packets {window} GROUP BY 1'
 
 
 def run(program, *arguments):
-    return subprocess.check_output([places.BUILD / program, *arguments], text=True)
+    result = subprocess.run([places.BUILD / program, *arguments], capture_output=True, text=True)
+    if result.returncode:
+        sys.exit(f'{program} failed: {result.stderr}')
+    return result.stdout
 
 
 def await_ready(daemon, log):
@@ -43,9 +46,8 @@ def serving(queries):
         log = stack.enter_context(tempfile.TemporaryFile('w+'))
         os.environ.update(PKTQL_RUNTIME_DIR=str(folder / 'run'), PKTQL_STATE_DIR=str(folder / 'state'))
         (folder / 'pktqld.conf').touch()
-        stack.callback(subprocess.run, ['umount', '--quiet', folder / 'run/bpf'])
-        run('pktql-load', 'attach', lab.WATCHED, '--mode', 'xdp')
         stack.callback(run, 'pktql-load', 'detach', '--all')
+        run('pktql-load', 'attach', lab.WATCHED, '--mode', 'xdp')
         daemon = stack.enter_context(
             subprocess.Popen([places.BUILD / 'pktqld', '--config', folder / 'pktqld.conf'], stderr=log))
         stack.callback(daemon.terminate)

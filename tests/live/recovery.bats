@@ -105,13 +105,17 @@ kills_in_the_drain() {
 @test "a kill after each step of the drain, and of the recovery, loses nothing" { survives tc kills_in_the_drain after; }
 
 # One needs a table of its own, and the other more totals in a table that is in use.
+change() {
+	pktql add "own$ADDED" "SELECT ttl, COUNT(*) FROM packets [TUMBLE 1s] WHERE len > $ADDED GROUP BY 1" &&
+		pktql add "more$ADDED" 'SELECT src_ip, MIN(ttl) FROM packets [TUMBLE 1s] GROUP BY 1' &&
+		pktql rm "more$ADDED" && pktql rm "own$ADDED"
+}
+
 add_and_remove() {
 	arm_when_ready
 	until has_ended "${PIDS[daemon]}"; do
 		((++ADDED < 100))
-		pktql add "own$ADDED" "SELECT ttl, COUNT(*) FROM packets [TUMBLE 1s] WHERE len > $ADDED GROUP BY 1" &&
-			pktql add "more$ADDED" 'SELECT src_ip, MIN(ttl) FROM packets [TUMBLE 1s] GROUP BY 1' &&
-			pktql rm "more$ADDED" && pktql rm "own$ADDED" || wait_for has_ended "${PIDS[daemon]}"
+		change || wait_for has_ended "${PIDS[daemon]}"
 	done
 }
 
