@@ -48,14 +48,28 @@ overflow() {
 @test "a million flows in 16M: the rows and other sum to what was sent: tc egress" { overflow tc-out 0; }
 @test "a million flows in 16M: --strict makes that status 5: tc ingress" { overflow tc-in 5 --strict; }
 
-growth() {
-	local before flows=400000
+has_new_tables() {
+	[[ $(ids_held map) != "$1" ]]
+}
 
+# growth HOOK TABLE [OPTION]...: TABLE is the number that `explain` gives it.
+growth() {
+	local arguments=(--max-memory 64M "SELECT $FLOW, COUNT(*) AS n, SUM(len) AS bytes FROM packets GROUP BY $FLOW")
+	local before slots
+
+	slots=$("$PKTQL" explain "${arguments[@]}" | grep -oP '\d+(?= slots x)' | sed -n "$2p")
 	lab_pair
-	query_at "$1" "SELECT $FLOW, COUNT(*) AS n, SUM(len) AS bytes FROM packets GROUP BY $FLOW"
+	query_at "$1" "${arguments[@]}"
 	before=$(ids_held map)
-	send --cpu 0 --packets $flows --flows $flows --max-size 200 "${@:2}"
-	[[ $(ids_held map) != "$before" ]]
+	# With the reader stopped, one half gets all of these flows, however slowly they are sent.
+	signal STOP
+	send --cpu 0 --packets $((slots / 2)) --flows $((slots / 2)) --max-size 200 "${@:3}"
+	# These cross the change of table, which comes within a second.
+	send --cpu 1 --packets 3000 --rate 2000 --flows 500 "${@:3}" 3>&- &
+	signal CONT
+	wait $!
+	wait_for has_new_tables "$before"
+	send --cpu 0 --packets $((2 * slots)) --flows "$slots" --max-size 200 "${@:3}"
 	stop
 	expect <<-EOF
 		SELECT MIN(quality = 'exact') FROM answer;
@@ -63,8 +77,8 @@ growth() {
 	EOF
 }
 
-@test "a table that grows stays exact: IPv4, XDP" { growth xdp; }
-@test "a table that grows stays exact: IPv6, tc" { growth tc-in --ipv6; }
+@test "a table that grows stays exact: IPv4, XDP" { growth xdp 1; }
+@test "a table that grows stays exact: IPv6, tc" { growth tc-in 2 --ipv6; }
 
 mixed() {
 	local select="SELECT src_ip, proto, dst_port, COUNT(*) AS n, SUM(len) AS bytes, ROUND(AVG(len)) AS mean,

@@ -101,6 +101,7 @@ has_promiscuity() {
 	stop
 	query near -i lab1 --promisc "$COUNT"
 	has_promiscuity 1
+	disown -a
 	signal KILL
 	wait_for has_promiscuity 0
 }
@@ -113,6 +114,7 @@ is_exact_since() {
 	[[ $start ]] && (($(date -d "$start" +%s%3N) > $1))
 }
 
+# A window that was not watched at all is left out: its zero would be untrue.
 made_again() {
 	local deleted back
 
@@ -132,7 +134,8 @@ made_again() {
 	stop
 	expect <<-EOF
 		SELECT SUM(n), SUM(named) FROM answer SAME AS VALUES (123, 123);
-		SELECT MIN(quality = 'short') FROM answer WHERE window_end > $deleted AND window_start < $back;
+		SELECT COUNT(*) = 0 FROM answer WHERE window_end > $deleted AND window_start < $back AND quality != 'short';
+		SELECT quality = 'short' FROM answer WHERE window_end > $back ORDER BY window_end LIMIT 1;
 	EOF
 }
 
