@@ -3,6 +3,8 @@
     python3 -m tests.oracle random file --count 5000      random queries on a random capture, against SQLite
     python3 -m tests.oracle random xdp --seed 17 --show   one of them through BPF, printing its CQL and SQL
     python3 -m tests.oracle captures tc                   ../shared/captures through BPF, against their truth files
+
+Seeds from 1000000000 on give only very large queries, which push work out of the kernel.
 """
 import argparse
 import os

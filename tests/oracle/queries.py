@@ -9,6 +9,7 @@ from .expressions import ATOM, Expression, Generator
 MS, SECOND = packets.SECOND // 1000, packets.SECOND
 DAY = 86400 * SECOND
 SUMMABLE = 2**50 // packets.COUNT  # SQLite's AVG adds doubles, which hold such sums exactly
+LARGE_SEEDS = 10**9  # from here on, every query is a very large one
 FIVE_TUPLE = ['src_ip', 'dst_ip', 'proto', 'src_port', 'dst_port']
 
 
@@ -53,7 +54,7 @@ class Builder:
         columns = [self.column(name) for name in self.names + FIVE_TUPLE + ['len']]
         self.values = Generator(self.rng, columns)
         self.conditions = Generator(self.rng, columns, per_packet=True)
-        self.large = self.pick(['list', 'depth', 'width', 'chain']) if self.chance(0.08) else None
+        self.large = self.pick(['list', 'depth', 'width', 'chain']) if self.chance(0.08) or seed >= LARGE_SEEDS else None
         self.window = self.pick(LIVE_WINDOWS if live else FILE_WINDOWS) if self.chance(0.4) else None
         self.limit = self.pick([1, 2, 3, 10, 1000] + ([] if live else [0])) if self.chance(0.3) else None
         self.steps = []  # SQL that is worked out beforehand, each as a further column
