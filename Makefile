@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 CLANG ?= clang
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
-BUILD_PACKAGES := gcc libc6-dev clang pkgconf libbpf-dev libelf-dev zlib1g-dev libmnl-dev libsmartcols-dev
+BUILD_PACKAGES := gcc libc6-dev clang pkgconf libbpf-dev libelf-dev zlib1g-dev libmnl-dev libsmartcols-dev libxxhash-dev
 LIBRARIES := libbpf libelf zlib libmnl smartcols
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Werror
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -DPKTQL_VERSION='"$(VERSION)"' -DROUTINES_OBJECT='"$(ROUTINES)"' -I.
