@@ -3,6 +3,8 @@
     python3 -m tests.oracle random file --count 5000      random queries on a random capture, against SQLite
     python3 -m tests.oracle random xdp --seed 17 --show   one of them through BPF, printing its CQL and SQL
     python3 -m tests.oracle captures tc                   ../shared/captures through BPF, against their truth files
+
+Seeds from 1000000000 on give only very large queries, which push work out of the kernel.
 """
 import argparse
 import os
@@ -64,7 +66,7 @@ def check_seeds(options, seeds):
                 faults.append(f'seed {seed}: {textwrap.shorten(query.cql, 1000)}\n{fault}\nagain: PKTQL_BUILD='
                               f'{places.BUILD} python3 -m tests.oracle random {options.path} --seed {seed} --show\n')
     if faults:
-        raise answers.Mismatch('\n'.join(faults))
+        raise answers.Mismatch(f'{len(faults)} do not; the shortest:\n' + ''.join(sorted(faults, key=len)[:3]))
 
 
 def random_tests(options):
