@@ -6,7 +6,7 @@ CLANG ?= clang
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
 BUILD_PACKAGES := gcc libc6-dev clang pkgconf libbpf-dev libelf-dev zlib1g-dev libmnl-dev libsmartcols-dev \
-	libsqlite3-dev libsystemd-dev libinih-dev libmicrohttpd-dev libjson-c-dev libxml2-dev
+	libxxhash-dev libsqlite3-dev libsystemd-dev libinih-dev libmicrohttpd-dev libjson-c-dev libxml2-dev
 LIBRARIES := libbpf libelf zlib libmnl smartcols sqlite3 libsystemd inih libmicrohttpd json-c libxml-2.0
 XML_HEADERS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I libxml-2.0 2>/dev/null))
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Werror

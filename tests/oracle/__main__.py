@@ -4,6 +4,8 @@
     python3 -m tests.oracle random xdp --seed 17 --show   one of them through BPF, printing its CQL and SQL
     python3 -m tests.oracle continuous file --count 500   only those with joins, subqueries and any window
     python3 -m tests.oracle captures tc                   ../shared/captures through BPF, against their truth files
+
+Seeds from 1000000000 on give only very large queries, which push work out of the kernel.
 """
 import argparse
 import os
