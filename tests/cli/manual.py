@@ -1,15 +1,19 @@
 """Finds the queries in the manual's code blocks: whole blocks of them, and those quoted in commands."""
 import re
+import shlex
 
 from tests.harness import places
 
 from . import product
 
 START = r'(?:--.*\n)*(?:SELECT|WITH|CREATE|[IDR]STREAM)\b'
+QUOTED = '|'.join([f"'{START}[^']*'", rf'"{START}(?:[^"\\]|\\.)*"'])  # for the shell
 
 # The columns of the streams and tables that examples read from a file without declaring them.
 UNDECLARED = {
+    'hosts': 'ip IP, name TEXT',
     'ids': 'ts TIME, src IP, rule TEXT',
+    'logins': 'ts TIME, src IP, ok BOOL',
     'services': 'port INT, service TEXT',
 }
 
@@ -19,7 +23,8 @@ def queries(page):
         if re.match(START, block):
             yield block
         else:
-            yield from (text for _, text in re.findall(f'([\'"])({START}(?s:.*?))\\1', block))
+            for quoted in re.finditer(QUOTED, block):
+                yield shlex.split(quoted[0])[0]
 
 
 def completed(query, declared):

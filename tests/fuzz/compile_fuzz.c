@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void check_query(const char *text, size_t length)
 {
-	struct plan_options options = { .now = 1700000000 * SECOND, .live = length & 1 };
+	struct plan_options options = { .now = 1700000000 * SECOND, .live = length & 1, .standing = length % 4 == 3 };
 	struct error error = { 0 };
 	struct plan *plan = plan_compile(text, length, options, &error);
 
@@ -18,7 +18,7 @@ static void check_query(const char *text, size_t length)
 		assert(!error.located || error.span.start + error.span.length <= length);
 		return;
 	}
-	assert(plan->scan_count && plan->heading.count);
+	assert(plan->heading.count && (plan->scan_count || plan->input_count));
 	for (size_t i = 0; i < plan->heading.count; i++) {
 		assert(plan->heading.columns[i].type <= TYPE_MAC);
 		for (size_t earlier = 0; earlier < i; earlier++)
@@ -36,6 +36,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		{ "SELECT MAX(", ") FROM packets [TUMBLE 1s]" },
 		{ "SELECT COUNT(*) FROM packets WHERE ", "" },
 		{ "SELECT SUM(len) AS a FROM packets ", "" },
+		{ "CREATE STREAM s (ts TIME, len INT, k TEXT); SELECT * FROM s ", "" },
+		{ "SELECT * FROM (", ") [TUMBLE 2s]" },
 	};
 	struct arena arena = { 0 };
 	const char *part = arena_text(&arena, (const char *)data, size);
