@@ -176,11 +176,10 @@ static bool send_rows(struct feeder *feeder, struct error *error)
 		*error = damage;
 		return false;
 	}
-
-	uint64_t bad = rows_bad_count(feeder->rows) + feeder->oversized;
-
-	return !bad ||
-	       error_set(error, ERROR_INCOMPLETE, "%" PRIu64 " bad row%s left out", bad, bad == 1 ? " was" : "s were");
+	if (feeder->oversized)
+		return error_set(error, ERROR_INCOMPLETE, "rows were left out as too large: %" PRIu64,
+				 feeder->oversized);
+	return !rows_bad_count(feeder->rows) || error_set(error, ERROR_INCOMPLETE, "only the good rows were fed");
 }
 
 static bool run(const struct options *options, struct error *error)

@@ -130,6 +130,7 @@ static bool survey_rows(struct outline *outline, struct survey *surveys, struct 
 
 		enum record_status status = records->next(records, &problem);
 
+		outline->seen_whole = status == RECORD_END;
 		if (status == RECORD_END)
 			break;
 		if (status == RECORD_FAILED) {
@@ -178,7 +179,8 @@ static bool find_columns(struct outline *outline, const struct survey *surveys, 
 	for (size_t i = 0; i < outline->schema.count; i++) {
 		enum type type = survey_spelling(&surveys[i], records->semicolons, usual_mark).type;
 
-		outline->columns[i].type = type == TYPE_NULL ? TYPE_TEXT : type;
+		/* A column that will never have a value suits any use, as NULL does. */
+		outline->columns[i].type = type == TYPE_NULL && !outline->seen_whole ? TYPE_TEXT : type;
 		if (!copy_text(&outline->columns[i].name, records->labels.names[i], error))
 			return false;
 	}

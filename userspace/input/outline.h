@@ -11,6 +11,7 @@ struct outline {
 	struct records *records;    /* at the first row */
 
 	struct schema_column *columns;
+	bool seen_whole;   /* the survey reached the end */
 	uint64_t surveyed; /* rows so far */
 };
 

@@ -82,6 +82,12 @@ static void tell(struct rows *rows, const char *place, const char *what)
 		conveyor_wake(rows->conveyor);
 }
 
+static void say_messages(struct rows *rows)
+{
+	for (; rows->notices && rows->messages_said < rows->message_count; rows->messages_said++)
+		notices_say(rows->notices, "%s", rows->messages[rows->messages_said].message);
+}
+
 static void tell_remark(struct rows *rows)
 {
 	char *remark = rows->outline.records->remark;
@@ -296,6 +302,10 @@ void rows_close(struct rows *rows)
 		pthread_join(rows->thread, NULL);
 	}
 	conveyor_close(rows->conveyor);
+	say_messages(rows);
+	if (rows->notices && rows->bad_count)
+		notices_say(rows->notices, "%s: %" PRIu64 " bad row%s left out", rows->text.bytes.name,
+			    rows_bad_count(rows), rows->bad_count == 1 ? " was" : "s were");
 	outline_free(&rows->outline);
 	characters_close(&rows->text);
 	free(rows->texts);
@@ -336,8 +346,7 @@ enum rows_status rows_read(struct rows *rows, struct value *values, size_t room,
 	bool more = rows->conveyor ? conveyor_receive(rows->conveyor, values, room, count)
 				   : read_file(rows, values, room, count);
 
-	for (; rows->notices && rows->messages_said < rows->message_count; rows->messages_said++)
-		notices_say(rows->notices, "%s", rows->messages[rows->messages_said].message);
+	say_messages(rows);
 	if (more)
 		return ROWS_MORE;
 	if (rows->status == ROWS_FAILED)

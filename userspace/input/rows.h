@@ -23,7 +23,7 @@ struct rows;
 /* With no declaration it reads enough to know the columns, and so may wait for a pipe's first rows. It copies what it
  * needs of the options. */
 struct rows *rows_open(const struct rows_options *options, struct error *error);
-/* Takes NULL too. */
+/* Says how many rows were bad, so the notices must last until then. Takes NULL too. */
 void rows_close(struct rows *rows);
 
 const struct schema *rows_schema(const struct rows *rows);

@@ -1,0 +1,102 @@
+#!/usr/bin/env bats
+# Other systems' events, fed to the daemon or piped beside live packets.
+
+load daemon
+
+IDS="CREATE STREAM ids (ts TIME PATH '@time', src IP PATH 'source/@addr', rule TEXT) ELEMENT 'alert'"
+JOINED='SELECT rule, src_ip, COUNT(*) AS n FROM packets [TUMBLE 1s] JOIN ids [RANGE 1h] ON src_ip = src GROUP BY 1, 2'
+
+# A pipe that stays open on descriptor 7, as an IDS keeps it.
+open_alerts() {
+	mkfifo alerts
+	exec 7<>alerts
+	echo '<alerts>' >&7
+}
+
+# Names the source of the first flow, by a time long past: live, a row belongs to the tick in which it arrives.
+raise_alert() {
+	"$TOOLS/traffic" --pcap first.pcap --packets 1
+	SUSPECT=$(pktql -r first.pcap -o csv 'SELECT src_ip FROM packets' | tail -n 1)
+	printf '<alert time="2020-01-01T00:00:00Z" rule="scan"><source addr="%s"/></alert>' "$SUSPECT" >&7
+}
+
+expect_suspect() {
+	expect <<-EOF
+		SELECT rule, src_ip, SUM(n) FROM $1 GROUP BY 1, 2
+		SAME AS SELECT 'scan', src_ip, COUNT(*) FROM sent WHERE src_ip = '$SUSPECT' GROUP BY 2;
+	EOF
+}
+
+@test "feed takes all three formats, and leaves out bad rows with status 5" {
+	lab_pair
+	start_daemon
+	pktql add "$IDS"
+	pktql add seen 'SELECT ts, src, rule FROM ids'
+	printf 'rule;src;time\na;10.0.0.1;1\n' >alerts.txt
+	pktql feed ids alerts.txt
+	pktql feed ids <<<'{"ts": 2, "src": "2001:db8::1", "rule": "b"}'
+	pktql feed ids - <<<'<alert time="3"><source addr="10.0.0.3"/><rule>c</rule></alert>'
+	pktql feed ids </dev/null
+	run -5 pktql feed ids <<<$'ts,src,rule\n4,nowhere,d\n5,,e'
+	[[ $output == *'line 2, column 2 (src)'*'1 bad row'* ]]
+	run -1 pktql feed ids <<<'<log><alert time="6" rule="f"/><alert'
+	printf 'ts,src,rule\n7,,%0300000d\n' 0 >large.txt
+	run -5 pktql feed ids large.txt
+	refused 2 'idz' pktql feed idz alerts.txt
+	refused 2 'seen' pktql feed seen alerts.txt
+	collect seen
+	expect <<-EOF
+		SELECT ts, src, rule FROM seen SAME AS VALUES (1000, '10.0.0.1', 'a'), (2000, '2001:db8::1', 'b'),
+			(3000, '10.0.0.3', 'c'), (5000, NULL, 'e'), (6000, NULL, 'f');
+	EOF
+}
+
+@test "feeds that outrun the daemon are slowed, and every row is counted" {
+	local count
+
+	count=$(scaled 300000)
+	lab_pair
+	start_daemon
+	pktql add 'CREATE STREAM numbers (n INT)'
+	pktql add sums 'SELECT COUNT(*) AS n, SUM(n) AS total FROM numbers [TUMBLE 1s]'
+	{ echo n && seq "$count"; } >numbers.txt
+	launch filed pktql feed numbers numbers.txt
+	{ echo n && seq "$count"; } | pktql feed numbers 3>&- &
+	PIDS['piped']=$!
+	signal STOP daemon
+	sleep 0.5
+	run ! has_ended "${PIDS[piped]}"
+	signal CONT daemon
+	ends_with 0 filed
+	ends_with 0 piped
+	collect sums
+	expect <<<"SELECT SUM(n), SUM(total) FROM sums SAME AS SELECT 2 * $count, $count * ($count + 1)"
+}
+
+@test "alerts from a pipe are joined to live packets" {
+	lab_pair
+	open_alerts
+	query near -i lab1 -Q in --stream ids=alerts "$IDS; $JOINED
+		UNION ALL SELECT 'raised', src, COUNT(*) FROM ids [TUMBLE 1s] GROUP BY 2"
+	raise_alert
+	wait_for grep -q raised answer.csv
+	send --packets 3000 --flows 30
+	stop
+	sed -i /raised/d answer.csv
+	expect_suspect answer
+}
+
+@test "alerts under feed are joined to packets in the daemon" {
+	serve
+	open_alerts
+	pktql add "$IDS"
+	pktql add joined "$JOINED"
+	pktql add raised 'SELECT COUNT(*) AS n FROM ids [RANGE 1h] HAVING n > 0'
+	launch feeder pktql feed ids alerts
+	raise_alert
+	wait_for has_answered raised 0
+	send --packets 3000 --flows 30
+	stop feeder
+	collect joined
+	expect_suspect joined
+}
