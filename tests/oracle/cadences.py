@@ -14,6 +14,7 @@ class Statement:
     names: set  # of the inputs that it reads
     cadence: str  # 'rows', 'once', 'counted', or a stream operator
     ordered: bool
+    shuffled: bool = True  # false where ROWS would show how finely rows are sorted into ticks
     every_rows: int = None
     every_time: int = None
 

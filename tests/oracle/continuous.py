@@ -19,7 +19,7 @@ SLIDING = [
 DAILY = [Window('[TUMBLE 24h]', DAY, DAY), Window('[RANGE 48h SLIDE 24h]', 2 * DAY, DAY)]
 UNBOUNDED = Window('[RANGE UNBOUNDED]')
 PACKET_COLUMNS = ['ts', 'len', 'direction', 'src_ip', 'dst_ip', 'proto', 'src_port', 'dst_port', 'ttl', 'syn']
-LIKELY = expressions.LIKELY | {name: values for name, (kind, values) in inputs.VALUES.items() if kind != 'IP'}
+LIKELY = expressions.LIKELY | {name: inputs.VALUES[name][1] for name in ('k', 'v', 't')}
 LARGEST = 2**24  # of a column, so that the sums over a join are exact even as doubles
 
 
@@ -59,6 +59,7 @@ class Builder:
         self.live = live and self.pick(['daily', 'daily', 'unbounded', 'unbounded', 'counted'])
         self.streams = ['packets'] if live else self.pick([inputs.STREAMS] * 2 + [['packets'], ['s', 'packets']])
         self.names, self.views, self.named, self.shared, self.count = set(), [], [], [], 0
+        self.windows = []
         self.naming = self.pick([None, None, self.views, self.named])
         self.snapshot = not live and self.chance(0.04) and self.snapshot_window()
 
@@ -107,6 +108,7 @@ class Builder:
 
     def windowed(self, cql, stream, bounds, window=None):
         window = window or self.window(stream)
+        self.windows.append(window)
         return Text(f'{cql} {window.cql}'.strip(), relations.Windowed(stream, window), bounds)
 
     def base_stream(self):
@@ -129,10 +131,10 @@ class Builder:
     def subquery(self, depth):
         inner = self.body(depth - 1)
         relation, cql = inner.relation, inner.cql
-        if relation.grows and not is_filter(relation) and not self.live:
-            operator = 'ISTREAM'
-        else:
-            operator = self.pick([None] * 4 + ([] if self.live or self.snapshot else OPERATORS + ['implied']))
+        operator = self.pick([None] * 4 + ([] if self.live or self.snapshot else OPERATORS + ['implied']))
+        if relation.grows and operator not in ('DSTREAM', 'RSTREAM'):
+            stream = relations.Filtered(relation) if is_filter(relation) else relations.Grown(relation)
+            return self.windowed(self.enclosed(f'ISTREAM({cql})' if operator else cql), stream, inner.bounds)
         if operator == 'implied' and isinstance(relation, relations.Grouped):
             stream = relations.Derived('RSTREAM', relation)
             window = self.window(stream)
@@ -140,8 +142,6 @@ class Builder:
         if operator in OPERATORS:
             stream = relations.Derived(operator, relation)
             return self.windowed(self.enclosed(f'{operator}({cql})'), stream, inner.bounds)
-        if is_filter(relation):
-            return self.windowed(self.enclosed(cql), relations.Filtered(relation), inner.bounds)
         return Text(self.enclosed(cql), relation, inner.bounds)
 
     def table(self):
@@ -270,7 +270,8 @@ class Builder:
         items = self.items(values, types)
         sql = f'SELECT {distinct}{listed(items, "sql")} FROM {text["sql"]}'
         relation = relations.Query(sources, names_of(items), sql)
-        relation.aggregates |= bool(distinct)
+        relation.holds = bool(distinct)
+        relation.aggregates |= relation.holds
         relation.grows &= grows and not distinct
         return self.written(f'SELECT {distinct}{listed(items, "cql")} FROM {text["cql"]}', relation, items)
 
@@ -288,6 +289,8 @@ class Builder:
         shown = [leaf for leaf in leaves[:-1] if self.chance(0.85)] + leaves[-1:]
         items = self.items(above, types, shown + ([above.varying(1)] if self.chance(0.15) else []))
         having = self.chance(0.15) and above.condition(1)
+        if not keys and all(item.constant for item in items):  # nothing else would make it an aggregate
+            having = expressions.Test('IS NOT NULL', '{0} IS NOT NULL', []).of(leaves[-1])
         windows = [window for source in sources.values() for window in source.windows]
         fills = keys and all(window.slide for window in windows) and self.chance(0.25)
 
@@ -305,7 +308,8 @@ class Builder:
         right = self.select(depth, list(left.relation.columns.values()))
         relation = relations.Query({'one': left.relation, 'other': right.relation}, left.relation.columns,
                                    f'SELECT * FROM one {word} SELECT * FROM other')
-        relation.aggregates |= word == 'EXCEPT'
+        relation.holds = word == 'EXCEPT'
+        relation.aggregates |= relation.holds
         relation.grows &= word != 'EXCEPT'
         return Text(f'{left.cql} {word} {right.cql}', relation,
                     {name: max(bound, right.bounds[name]) for name, bound in left.bounds.items()})
@@ -321,6 +325,7 @@ class Builder:
         else:
             relation.sql += clause
         relation.aggregates |= not any(window.slide or window.rows for window in relation.windows)
+        relation.holds |= 'LIMIT' in clause
         relation.grows = False
         return dataclasses.replace(inner, cql=inner.cql + clause, ordered=True)
 
@@ -354,7 +359,8 @@ class Builder:
         if cadence == 'rows' and not (is_filter(relation) and keeps_order(relations.Filtered(relation))):
             return ''
         if cadence != 'rows' and not self.live and self.chance(0.4):
-            text, statement.every_time = self.pick([('2s', 2 * SECOND), ('5s', 5 * SECOND), ('1500ms', 1500 * MS)])
+            uneven = [('1500ms', 1500 * MS)] if relation.slides else []  # elsewhere it would set the ticks
+            text, statement.every_time = self.pick([('2s', 2 * SECOND), ('5s', 5 * SECOND)] + uneven)
             statement.cadence = cadence if cadence in OPERATORS else 'RSTREAM'
             return f' OUTPUT EVERY {text}'
         if unbounded and relation.aggregates:
@@ -375,6 +381,8 @@ class Builder:
         if not self.snapshot and self.chance(0.7 if cadence == 'counted' else 0.15):
             cql += self.throttle(statement, explicit)
         statement.ordered = made.ordered and statement.cadence not in ('ISTREAM', 'DSTREAM')
+        statement.shuffled = not (any(window.rows for window in self.windows) and
+                                  {window.slide for window in self.windows} - {None, SECOND})
         if self.named:
             cql = f'WITH {", ".join(f"{name} AS ({text})" for name, text in self.named)} {cql}'
         statement.cql = (''.join(f'CREATE VIEW {name} AS {text}; ' for name, text in self.views) +

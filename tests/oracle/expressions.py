@@ -151,8 +151,8 @@ class Generator:
         if kind == 'INT':
             return self.number(self.pick(likely if likely and self.chance(0.85) else INTEGERS))
         if kind == 'FLOAT':  # fractions of a power of two, so that their sums do not depend on the order
-            text, value = self.pick(DURATIONS + [(text, float(text)) for text in ('0.0', '0.5', '2.25', '64.0', '1e3')])
-            return Expression(kind, text, repr(value), bound=value + 1, constant=True)
+            text = self.pick(['0.0', '0.125', '0.5', '1.0', '2.25', '30.0', '64.0', '1e3', '3600.0'])
+            return Expression(kind, text, text, bound=float(text) + 1, constant=True)
         if kind == 'BOOL':
             cql = sql = self.pick(['TRUE', 'FALSE'])
         elif kind == 'TEXT':
@@ -344,7 +344,8 @@ class Generator:
         """For a place that asks true or false, which takes more than a BOOL."""
         if self.chance(0.06):
             masked = binary('&', self.make('INT', depth - 1), self.number(self.pick([1, 2, 0x12, 0x100, 2**32])))
-            return dataclasses.replace(masked, type='BOOL', sql=f'({masked.sql} != 0)', bound=1)
+            if not masked.constant:
+                return dataclasses.replace(masked, type='BOOL', sql=f'({masked.sql} != 0)', bound=1)
         if self.per_packet and self.chance(0.06):
             name = self.pick(list(PROTOCOLS))
             return Expression('BOOL', name, f'(proto = {PROTOCOLS[name]})')

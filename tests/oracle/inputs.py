@@ -31,6 +31,10 @@ class Inputs:
                     for packet in self.rows[name]]
         return [(row[0], row) for row in self.rows[name]]
 
+    def in_time_order(self):
+        rows = {name: sorted(self.rows[name], key=lambda row: row[0]) for name in STREAMS}
+        return Inputs(self.rows | rows | {'packets': sorted(self.rows['packets'], key=lambda row: row.fields['ts'])})
+
     def text(self, name):
         lead = {TABLE: {}, LOG: {'ts': 'TIME', 'op': 'TEXT'}}.get(name, {'ts': 'TIME'})
         columns = lead | COLUMNS

@@ -3,7 +3,6 @@
 A stream has `events`: rows after their times. A relation has `at`: its rows at a tick, which is named by its end. At
 each tick a SELECT fills an SQLite table with the rows of each source, and runs plain SQL on them.
 """
-import bisect
 import collections
 import dataclasses
 import functools
@@ -15,6 +14,7 @@ FLOWS = {'iface': 'TEXT', 'direction': 'TEXT', 'src_ip': 'IP', 'dst_ip': 'IP', '
          'dst_port': 'INT', 'ts': 'TIME', 'packets': 'INT', 'bytes': 'INT', 'ip_bytes': 'INT', 'first_ts': 'TIME',
          'last_ts': 'TIME', 'tcp_flags': 'INT'}
 MOST_ROWS = 3000
+GRAIN = SECOND // 20  # divides the bounds of every window
 
 
 class TooLarge(Exception):
@@ -32,14 +32,14 @@ class Run:
         self.data, self.live, self.tables = data, live, database.connect()
         times = [time for name in names - {inputs.TABLE} for time, _ in data.events(name)]
         self.first, self.last = min(times), max(times)
-        self.answers = functools.cache(lambda relation: relation.work_out(self))
+        self.timeline = functools.cache(lambda relation: Timeline(self, relation))
         self.events = functools.cache(lambda stream: stream.events(self))
 
-    def ticks(self, slides, last):
-        ticks, end = [tick_of(self.first, slides)], max(tick_of(last, [slide]) for slide in slides or [SECOND])
-        while ticks[-1] < end:
-            ticks.append(tick_of(ticks[-1], slides))
-        return ticks
+    def answers(self, relation):
+        """By tick, until time ends."""
+        slides = relation.slides or [SECOND]
+        end = max(tick_of(relation.last(self), [slide]) for slide in slides)
+        return {tick: rows for tick, rows in self.timeline(relation).until(end).items() if tick <= end}
 
     def select(self, sql, **tables):
         """Each table is its columns' names and its rows."""
@@ -52,6 +52,23 @@ class Run:
         for name in tables:
             self.tables.execute(f'DROP TABLE {name}')
         return rows
+
+
+class Timeline:
+    """A query's answers by tick. A subquery goes on for as long as its reader does."""
+
+    def __init__(self, run, query):
+        self.run, self.query, self.next = run, query, tick_of(run.first, query.slides)
+        self.answers, self.seen, self.contents, self.rows = {}, set(), None, []
+
+    def until(self, end):
+        while self.next <= end:
+            contents = [source.at(self.run, self.next, self.query.slides) for source in self.query.sources.values()]
+            if contents != self.contents:
+                self.contents, self.rows = contents, self.query.evaluate(self.run, contents, self.seen)
+            self.answers[self.next] = self.rows
+            self.next = tick_of(self.next, self.query.slides)
+        return self.answers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,6 +150,31 @@ class Derived(Stream):
         return max(run.answers(self.relation)) - 1
 
 
+class Grown(Stream):
+    """The rows of an answer that only grows, each from when the last of its parts came. Their `ts` is not defined."""
+
+    def __init__(self, relation):
+        self.relation, self.columns = relation, relation.columns
+
+    def so_far(self, run, relation, time):
+        if not isinstance(relation, Query):
+            return relation.at(run, time, ())
+        return relation.evaluate(run, [self.so_far(run, source, time) for source in relation.sources.values()], set())
+
+    def ticks(self, run, relation):
+        if isinstance(relation, Query):
+            return set().union(*(self.ticks(run, source) for source in relation.sources.values()))
+        return {tick_of(time, [GRAIN]) for time, _ in (() if relation.fixed else run.events(relation.stream))}
+
+    def events(self, run):
+        ticks = sorted(self.ticks(run, self.relation) | {tick_of(run.first, [GRAIN])})
+        gains = streamed('ISTREAM', {tick: self.so_far(run, self.relation, tick) for tick in ticks})
+        return [(tick - 1, row) for tick, rows in gains.items() for row in rows]
+
+    def last(self, run):
+        return self.relation.last(run)
+
+
 class Table:
     columns, windows, slides, aggregates, fixed, grows = inputs.COLUMNS, [], set(), False, True, True
 
@@ -144,7 +186,7 @@ class Table:
 
 
 class ChangeLog(Table):
-    fixed = grows = False
+    windows, fixed, grows = [Window()], False, False
 
     def at(self, run, tick, slides):
         held = collections.Counter()
@@ -158,7 +200,8 @@ class Windowed:
 
     def __init__(self, stream, window):
         self.stream, self.window, self.columns = stream, window, stream.columns
-        self.windows, self.slides, self.grows = [window], {window.slide} - {None}, not window.cql
+        self.windows, self.slides = [window], {window.slide} - {None}
+        self.grows = not (window.slide or window.since or window.rows)
 
     def newest(self, rows):
         counts, kept = collections.Counter(), []
@@ -185,10 +228,13 @@ class Windowed:
 
 
 class Query:
-    """A relation that is worked out from others at each of its own ticks, and stands still between them."""
+    """A relation that is worked out from others at each tick.
+
+    One that groups or ranks `holds` its answer between its own ticks. Any other is as if written in its reader's place.
+    """
 
     def __init__(self, sources, columns, sql):
-        self.sources, self.columns, self.sql = sources, columns, sql
+        self.sources, self.columns, self.sql, self.holds = sources, columns, sql, False
         parts = sources.values()
         self.windows = [window for part in parts for window in part.windows]
         self.slides = set().union(*(part.slides for part in parts))
@@ -203,20 +249,11 @@ class Query:
         return run.select(self.sql, **{name: (source.columns, rows)
                                        for (name, source), rows in zip(self.sources.items(), contents)})
 
-    def work_out(self, run):
-        answers, seen, before = {}, set(), None
-        for tick in run.ticks(self.slides, self.last(run)):
-            contents = [source.at(run, tick, self.slides) for source in self.sources.values()]
-            if contents != before:
-                before, rows = contents, self.evaluate(run, contents, seen)
-            answers[tick] = rows
-        return answers
-
     def at(self, run, tick, slides):
-        answers = run.answers(self)
-        ticks = list(answers)
-        place = bisect.bisect_right(ticks, tick)
-        return answers[ticks[place - 1]] if place or self.fixed else []
+        if self.fixed or not self.holds:
+            return self.evaluate(run, [source.at(run, tick, slides) for source in self.sources.values()], set())
+        latest = max(tick - tick % slide for slide in self.slides or [SECOND])
+        return run.timeline(self).until(latest).get(latest, [])
 
 
 class Grouped(Query):
@@ -225,7 +262,7 @@ class Grouped(Query):
     def __init__(self, sources, columns, sql, above, key_count, zeros, fills):
         super().__init__(sources, columns, sql)
         self.above, self.key_count, self.zeros, self.fills = above, key_count, zeros, fills
-        self.aggregates, self.grows = True, False
+        self.aggregates, self.holds, self.grows = True, True, False
 
     def evaluate(self, run, contents, seen):
         groups = [tuple(group) for size, *group in super().evaluate(run, contents, seen)

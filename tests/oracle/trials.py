@@ -31,12 +31,14 @@ def wanted_of(statement, data, path):
     return cadences.expected(statement, data, live=path != 'file')
 
 
-def choose(seed, data, path):
-    """A query and its answer. Many random queries have no rows, and few of those are taken."""
+def choose(seed, frames, path):
+    """A query, its inputs and its answer. Many random queries have no rows, and few of those are taken."""
+    shuffled = inputs.make(seed, frames)
     for attempt, statement in enumerate(continuous.candidates(seed, live=path != 'file')):
+        data = shuffled if statement.shuffled else shuffled.in_time_order()
         with contextlib.suppress(relations.TooLarge):
             if (wanted := wanted_of(statement, data, path)) or attempt > 0:
-                return statement, wanted
+                return statement, data, wanted
 
 
 def fault_of(statement, data, folder, path, wanted=None):
@@ -86,8 +88,7 @@ def check_seeds(options, seeds):
         folder = pathlib.Path(options.keep or scratch)
         folder.mkdir(parents=True, exist_ok=True)
         for seed in seeds:
-            data = inputs.make(seed, frames)
-            statement, wanted = choose(seed, data, options.path)
+            statement, data, wanted = choose(seed, frames, options.path)
             if options.show:
                 print(f'# {statement.cql}')
             if fault_of(statement, data, folder, options.path, wanted):
