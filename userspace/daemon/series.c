@@ -173,7 +173,7 @@ static bool name_labels(struct update *update, struct error *error)
 	struct tally taken = { 0, update->before.seed, .budget = update->before.budget };
 	bool good = true;
 
-	update->labels = calloc(heading->count, NAMING_SIZE);
+	update->labels = calloc(heading->count + 1, NAMING_SIZE);
 	if (!update->labels)
 		return error_no_memory(error);
 	for (size_t i = 0; good && i < heading->count; i++)

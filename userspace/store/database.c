@@ -9,10 +9,11 @@
 
 enum { BUSY_MILLISECONDS = 2000, READER_MILLISECONDS = 20 };
 
-/* The cause comes before the path, because only the start of this is kept as a gap's reason. */
+/* The cause comes before the path, because only the start of this is kept as a gap's reason. errno is read
+ * directly, as sqlite3_system_errno is not set when a COMMIT fails. */
 static bool fail(const struct database *database, struct error *error)
 {
-	int code = sqlite3_errcode(database->connection), system = sqlite3_system_errno(database->connection);
+	int code = sqlite3_errcode(database->connection), system = errno;
 	const char *cause = sqlite3_errmsg(database->connection);
 
 	if (code == SQLITE_FULL)
@@ -126,6 +127,8 @@ bool database_select(struct database *database, const char *sql, const struct ar
 
 bool database_next(struct database *database, sqlite3_stmt **row, struct error *error)
 {
+	errno = 0;
+
 	int result = sqlite3_step(*row);
 
 	if (result == SQLITE_ROW)

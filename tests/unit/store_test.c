@@ -1,0 +1,595 @@
+/* The store, as the daemon writes and recovers it and as history reads it. Times here are small numbers of seconds. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <ftw.h>
+#include <grp.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sqlite3.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cql/types/moment.h"
+#include "userspace/store/changes.h"
+#include "userspace/store/history.h"
+#include "userspace/store/writer.h"
+
+#define STATE "deep/state"
+#define ALL ((struct history_range){ INT64_MIN, INT64_MAX, false })
+#define AT(time) ((struct history_range){ (time)*SECOND, .at = true })
+#define BETWEEN(from, to) ((struct history_range){ (from)*SECOND, (to)*SECOND, false })
+#define NO_START (-1)
+
+enum { ROOMY = 1 << 30, NOBODY = 65534, GROUP = 64999 };
+
+static const struct heading_column columns[] = { { .name = "n", .type = TYPE_INT }, { .name = "m", .type = TYPE_INT } };
+static const struct heading heading = { columns, 1, .windowed = true }, renamed = { columns + 1, 1, .windowed = true };
+
+static struct budget budget = { .limit = SIZE_MAX };
+static struct error error;
+static struct store *store;
+static struct batch *batch;
+static size_t limit, size;
+
+static int set_up(void **state)
+{
+	*state = strdup("/tmp/pktql-store-XXXXXX");
+	if (!mkdtemp(*state) || chdir(*state))
+		return 1;
+	limit = ROOMY;
+	batch = batch_new(ROOMY, &error);
+	store = store_open(STATE, &error);
+	return !store;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+	(void)status, (void)kind, (void)place;
+	return remove(path);
+}
+
+static int tear_down(void **state)
+{
+	batch_free(batch);
+	store_close(store);
+
+	int result = nftw(*state, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+
+	free(*state);
+	return result || budget.used;
+}
+
+/* As the daemon does it. */
+static bool commit(void)
+{
+	struct batch *done = batch;
+	struct error ignored;
+	bool good = store_commit(store, done, limit, &size, &error);
+
+	batch = batch_new(ROOMY, &ignored);
+	if (good)
+		batch_free(done);
+	else
+		assert_true(batch_inherit(batch, done, "no room", &ignored));
+	return good;
+}
+
+static void define(int64_t id, const char *name, const struct heading *shape, int64_t made)
+{
+	struct stored_query query = { id, name, "it's; --", true, made * SECOND, true, 9, { 3, UINT32_MAX } };
+
+	assert_true(batch_add_query(batch, &query, shape, &error));
+}
+
+/* Each row holds the window's end. */
+static void answer(int64_t query, int64_t start, int64_t end, int rows, enum quality quality)
+{
+	struct tick tick = { start == NO_START ? TICK_NO_START : start * SECOND, end * SECOND, quality,
+			     start == NO_START };
+	struct value value = value_integer(TYPE_INT, end);
+	struct recorder recorder;
+	struct block *block;
+
+	recorder_start(&recorder, 1, &budget);
+	recorder.sink.begin(&recorder.sink, &tick, &error);
+	while (rows--)
+		recorder.sink.row(&recorder.sink, &value, quality, &error);
+	recorder.sink.end(&recorder.sink, &error);
+	assert_true(recorder_take(&recorder, &block, &error));
+	assert_true(batch_add_answers(batch, query, (uint64_t)end, block, &error));
+	block_release(block);
+}
+
+static void append(int64_t query, int64_t piece, const char *text)
+{
+	assert_true(batch_append_piece(batch, query, piece, (const uint8_t *)text, strlen(text), &error));
+}
+
+/* What the last `recovered` or `read_history` was told. */
+static char told[1 << 16], said[1 << 12];
+static struct marks marks;
+static int64_t last_id;
+static bool complete;
+
+#define tell(text, ...) (snprintf((text) + strlen(text), sizeof(text) - strlen(text), __VA_ARGS__) >= 0)
+
+static bool tell_query(struct store_reader *reader, const struct stored_query *query, struct error *failure)
+{
+	(void)reader, (void)failure;
+	assert_string_equal(query->text, "it's; --");
+	assert_true(query->from_file && query->bare && query->since == 9);
+	assert_true(query->lineages[0] == 3 && query->lineages[1] == UINT32_MAX);
+	return tell(told, "%s#%ld ", query->name, query->id);
+}
+
+static bool tell_piece(struct store_reader *reader, int64_t piece, const uint8_t *bytes, size_t length,
+		       struct error *failure)
+{
+	(void)reader, (void)failure;
+	return tell(told, "%ld=%.*s ", piece, (int)length, bytes);
+}
+
+static const char *recovered(void)
+{
+	*told = '\0';
+	assert_true(store_recover(store, &marks, &last_id, &(struct store_reader){ tell_query, tell_piece }, &error));
+	return told;
+}
+
+static bool tell_begin(struct sink *sink, const struct tick *tick, struct error *failure)
+{
+	(void)sink, (void)failure;
+	return !tick->provisional && tell(told, "%ld ", tick->end / SECOND);
+}
+
+static bool skip_row(struct sink *sink, const struct value *values, enum quality quality, struct error *failure)
+{
+	(void)sink, (void)values, (void)quality, (void)failure;
+	return true;
+}
+
+static bool skip_end(struct sink *sink, struct error *failure)
+{
+	(void)sink, (void)failure;
+	return true;
+}
+
+static void tell_notice(struct notices *notices, const char *message)
+{
+	(void)notices;
+	assert_true(tell(said, "%s\n", message));
+}
+
+/* The ends of the answers, or else the error. */
+static const char *read_history(const char *name, struct history_range range)
+{
+	struct history *history = history_open(STATE, name, &range, &error);
+
+	*told = *said = '\0';
+
+	bool good = history && history_play(history, &(struct sink){ tell_begin, skip_row, skip_end },
+					    &(struct notices){ tell_notice }, &complete, &error);
+
+	history_close(history);
+	return good ? told : error.message;
+}
+
+#define assert_holds(text, part)                                                                                       \
+	do {                                                                                                           \
+		if (!strstr(text, part))                                                                               \
+			fail_msg("'%s' lacks '%s'", text, part);                                                       \
+	} while (0)
+
+static int64_t ask(const char *sql)
+{
+	sqlite3 *connection;
+	sqlite3_stmt *statement;
+
+	sqlite3_open(STATE "/store.db", &connection);
+	assert_int_equal(sqlite3_prepare_v2(connection, sql, -1, &statement, NULL), SQLITE_OK);
+	sqlite3_step(statement);
+
+	int64_t number = sqlite3_column_int64(statement, 0);
+
+	sqlite3_finalize(statement);
+	sqlite3_close(connection);
+	return number;
+}
+
+static void test_recovery(void **state)
+{
+	struct marks written = { UINT64_MAX, 2, 3, UINT64_MAX - 4, 5, 6, 7 };
+
+	(void)state;
+	assert_string_equal(recovered(), "");
+	assert_int_equal(marks.generation, 0);
+	define(2, "b", &heading, 0);
+	define(1, "a", &heading, 0);
+	define(7, "gone", &heading, 0);
+	append(1, INT64_MAX, "last");
+	append(1, 5, "old");
+	append(1, -1, "x");
+	append(7, 1, "lost");
+	batch_set_marks(batch, &written);
+	assert_true(commit());
+	append(1, 5, "undone");
+	batch_drop_piece(batch, 1, 5, &error);
+	append(1, 5, "new");
+	append(1, -1, "");
+	append(2, 5, "y");
+	batch_end_query(batch, 7, &error);
+	assert_true(commit());
+	store_close(store);
+	store = store_open(STATE, &error);
+	assert_string_equal(recovered(), "a#1 -1=x -1= 5=new 9223372036854775807=last b#2 5=y ");
+	assert_memory_equal(&marks, &written, sizeof marks);
+	assert_int_equal(last_id, 7);
+	assert_int_equal(ask("SELECT count(*) FROM queries"), 2);
+	assert_int_equal(ask("SELECT count(*) FROM pieces WHERE query = 7"), 0);
+	assert_int_equal(ask("SELECT journal_mode = 'wal' FROM pragma_journal_mode"), 1);
+}
+
+static void test_refusals(void **state)
+{
+	(void)state;
+	assert_null(store_open(STATE, &error));
+	assert_holds(error.message, "another pktqld");
+	define(1, "talkers", &heading, 0);
+	assert_true(commit());
+	assert_holds(read_history("takers", ALL), "did you mean talkers?");
+	assert_int_equal(error.kind, ERROR_USAGE);
+	store_close(store);
+	ask("PRAGMA user_version = 2");
+	assert_null(store = store_open(STATE, &error));
+	assert_holds(error.message, "format version 2, from a newer pktql");
+	assert_holds(read_history("talkers", ALL), "newer pktql");
+	ask("PRAGMA application_id = 1");
+	assert_null(store_open(STATE, &error));
+	assert_holds(error.message, "not a store");
+
+	FILE *file = fopen(STATE "/store.db", "w");
+
+	fprintf(file, "%5000s", "");
+	fclose(file);
+	assert_null(store_open(STATE, &error));
+	assert_holds(error.message, "damaged");
+}
+
+static void test_ranges(void **state)
+{
+	(void)state;
+	define(1, "tumbling", &heading, 0);
+	define(2, "sliding", &heading, 0);
+	define(3, "ever", &heading, 0);
+	for (int end = 40; end <= 70; end += 10) {
+		answer(1, end - 10, end, end != 60, QUALITY_EXACT);
+		answer(2, end - 30, end, 1, QUALITY_EXACT);
+		answer(3, NO_START, end, 1, QUALITY_SHORT);
+	}
+	assert_true(commit());
+	assert_string_equal(read_history("TUMBLING", ALL), "40 50 70 ");
+	assert_true(complete && !*said);
+	assert_string_equal(read_history("tumbling", AT(40)), "50 ");
+	assert_string_equal(read_history("tumbling", AT(39)), "40 ");
+	assert_string_equal(read_history("tumbling", AT(55)), "");
+	assert_holds(said, "no rows are stored for 1970-01-01T00:00:55Z");
+	assert_string_equal(read_history("tumbling", BETWEEN(40, 60)), "50 ");
+	assert_string_equal(read_history("tumbling", BETWEEN(39, 61)), "40 50 70 ");
+	assert_string_equal(read_history("sliding", AT(45)), "50 ");
+	assert_string_equal(read_history("sliding", AT(9)), "");
+	assert_string_equal(read_history("sliding", BETWEEN(0, 30)), "40 50 ");
+	assert_string_equal(read_history("ever", AT(50)), "60 ");
+	assert_string_equal(read_history("ever", BETWEEN(40, 60)), "50 60 ");
+	assert_true(complete);
+}
+
+static void test_definitions(void **state)
+{
+	(void)state;
+	for (int id = 1; id <= 4; id++) {
+		define(id, "q", id % 2 ? &heading : &renamed, id * 10);
+		if (id < 4) {
+			answer(id, NO_START, id * 10 + 5, 1, QUALITY_EXACT);
+			batch_end_query(batch, id, &error);
+		}
+	}
+	assert_true(commit());
+	assert_string_equal(read_history("q", ALL), "15 35 ");
+	assert_holds(said, "from 1970-01-01T00:00:20Z has other columns");
+	assert_string_equal(read_history("q", BETWEEN(0, 30)), "25 ");
+	assert_string_equal(read_history("q", AT(12)), "15 ");
+	assert_string_equal(said, "");
+}
+
+static void test_what_is_missing(void **state)
+{
+	(void)state;
+	define(1, "q", &heading, 10);
+	batch_add_gap(batch, &(struct gap){ 0, 1 * SECOND, 5 * SECOND, "before its time" }, &error);
+	batch_add_gap(batch, &(struct gap){ 2, 10 * SECOND, 90 * SECOND, "of another" }, &error);
+	answer(1, 10, 11, 0, QUALITY_SHORT);
+	answer(1, 11, 12, 0, QUALITY_PARTIAL);
+	answer(1, 12, 13, 0, QUALITY_PARTIAL);
+	answer(1, 13, 14, 1, QUALITY_PARTIAL);
+	for (int time = 20; time < 24; time++) {
+		batch_add_gap(batch, &(struct gap){ 0, time * SECOND, (time + 1) * SECOND, "away" }, &error);
+		assert_true(time % 2 == 0 || commit());
+	}
+	assert_string_equal(read_history("q", ALL), "14 ");
+	assert_string_equal(said, "the window that ends at 1970-01-01T00:00:11Z is short, and may have had rows\n"
+				  "2 windows that end from 1970-01-01T00:00:12Z to 1970-01-01T00:00:13Z are partial, "
+				  "and may have had rows\n"
+				  "gap: answers from 1970-01-01T00:00:20Z to 1970-01-01T00:00:24Z are missing: away\n");
+	for (int time = 10; time < 26; time++) {
+		read_history("q", AT(time));
+		assert_int_equal(!complete, (time >= 11 && time < 14) || (time >= 20 && time < 24));
+	}
+}
+
+static void test_answer_room(void **state)
+{
+	(void)state;
+	batch_free(batch);
+	batch = batch_new(1000, &error);
+	define(1, "q", &heading, 0);
+	for (int end = 2; end <= 10; end += 2)
+		answer(1, end - 1, end, end == 6 ? 1 : 1000, QUALITY_EXACT);
+	assert_true(commit());
+	assert_string_equal(read_history("q", ALL), "6 ");
+	assert_holds(said, "00:00:01Z to 1970-01-01T00:00:04Z");
+	assert_holds(said, "00:00:07Z to 1970-01-01T00:00:10Z");
+}
+
+static size_t size_on_disk(void)
+{
+	struct stat database, log, index;
+
+	assert_false(stat(STATE "/store.db", &database) | stat(STATE "/store.db-wal", &log) |
+		     stat(STATE "/store.db-shm", &index));
+	return (size_t)(database.st_size + log.st_size + index.st_size);
+}
+
+static void test_size_limit(void **state)
+{
+	(void)state;
+	define(1, "q", &heading, 0);
+	define(2, "ended", &heading, 0);
+	append(1, 1, "state");
+	answer(2, 0, 1, 1, QUALITY_EXACT);
+	batch_end_query(batch, 2, &error);
+	batch_add_gap(batch, &(struct gap){ 0, 0, SECOND, "old" }, &error);
+	for (int end = 2; end <= 1500; end++) {
+		limit = end < 1400 ? 2 << 20 : 512 << 10;
+		answer(1, end - 1, end, end % 100 ? end % 7 * 300 + 1 : 40000, QUALITY_EXACT);
+		assert_true(commit());
+		assert_int_equal(size, size_on_disk());
+		assert_in_range(size, end < 1000 ? 0 : limit / 2, limit);
+	}
+
+	int64_t oldest = ask("SELECT min(last_end) FROM answers") / SECOND;
+
+	assert_int_equal(ask("SELECT count(*) FROM answers"), 1500 - oldest + 1);
+	assert_int_equal(ask("SELECT count(*) FROM gaps"), 0);
+	assert_string_equal(recovered(), "q#1 1=state ");
+	assert_holds(read_history("ended", ALL), "no query named");
+	read_history("q", AT(oldest - 1));
+	assert_true(complete && *told);
+	read_history("q", AT(oldest - 2));
+	assert_true(!complete && !*told && strstr(said, "have expired"));
+
+	limit = 1;
+	assert_true(commit());
+	assert_int_equal(ask("SELECT count(*) FROM answers"), 0);
+	assert_string_equal(recovered(), "q#1 1=state ");
+}
+
+static void test_expiry_outlives_a_definition(void **state)
+{
+	(void)state;
+	define(1, "q", &heading, 0);
+	answer(1, 0, 1, 1, QUALITY_EXACT);
+	batch_end_query(batch, 1, &error);
+	define(2, "Q", &heading, 2);
+	limit = 1;
+	assert_true(commit());
+	assert_int_equal(ask("SELECT count(*) FROM queries"), 1);
+	read_history("q", ALL);
+	assert_holds(said, "up to 1970-01-01T00:00:01Z have expired");
+}
+
+/* `choke` makes writes fail, or work again. Meanwhile panes and queries come and go. */
+static void live_through(void (*choke)(bool), const char *cause)
+{
+	define(1, "q", &heading, 0);
+	append(1, 0, "kept");
+	append(1, 1, "dropped");
+	answer(1, 0, 1, 1, QUALITY_EXACT);
+	assert_true(commit());
+	store_close(store); /* empties the log, so that any commit needs room */
+	store = store_open(STATE, &error);
+
+	size_t most = 0;
+	int failures = 0;
+
+	choke(true);
+	append(1, 0, "more");
+	for (int end = 2; end <= 300; end++) {
+		batch_set_marks(batch, &(struct marks){ .sequence = (uint64_t)end });
+		answer(1, NO_START, end, 5000, QUALITY_EXACT);
+		batch_drop_piece(batch, 1, end - 1, &error);
+		append(1, end, "pane");
+		define(end, "brief", &heading, end);
+		answer(end, end - 1, end, 1, QUALITY_EXACT);
+		if (end > 2)
+			batch_end_query(batch, end - 1, &error);
+		failures += !commit() && strstr(error.message, cause);
+
+		size_t held = batch->added.size + batch->ended.size + batch->gaps.size + batch->pieces.size;
+
+		most = held > most ? held : most;
+	}
+	choke(false);
+	assert_holds(error.message, cause);
+	assert_int_equal(failures, 299);
+	assert_in_range(most, 1, 1000);
+	assert_int_equal(budget.used, 0);
+	assert_string_equal(recovered(), "q#1 0=kept 1=dropped ");
+
+	answer(1, NO_START, 301, 1, QUALITY_EXACT);
+	assert_true(commit());
+	assert_string_equal(recovered(), "q#1 0=kept 0=more 300=pane brief#300 ");
+	assert_true(marks.sequence == 300 && last_id == 300);
+	assert_string_equal(read_history("q", ALL), "1 301 ");
+	assert_string_equal(said,
+			    "gap: answers from 1970-01-01T00:00:02Z to 1970-01-01T00:05:00Z are missing: no room\n");
+}
+
+static void limit_files(bool on)
+{
+	struct rlimit files;
+
+	getrlimit(RLIMIT_FSIZE, &files);
+	files.rlim_cur = on ? 8192 : files.rlim_max;
+	signal(SIGXFSZ, SIG_IGN);
+	setrlimit(RLIMIT_FSIZE, &files);
+}
+
+static void test_file_size_limit(void **state)
+{
+	(void)state;
+	live_through(limit_files, "File too large");
+}
+
+static void fill_disk(bool on)
+{
+	FILE *file = fopen("deep/filler", "w");
+
+	while (on && fprintf(file, "%4096s", "") > 0)
+		continue;
+	fclose(file);
+}
+
+static void need_own_mounts(void)
+{
+	if (unshare(CLONE_NEWNS))
+		skip();
+	assert_false(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+}
+
+static void test_full_disk(void **state)
+{
+	(void)state;
+	need_own_mounts();
+	store_close(store);
+	assert_false(mount("tmpfs", "deep", "tmpfs", 0, "size=1m"));
+	store = store_open(STATE, &error);
+	live_through(fill_disk, "the disk is full");
+	assert_false(umount2("deep", MNT_DETACH));
+}
+
+/* 0 if that user sees the answer, or else the error's kind. The child opens the store while its parent may have it
+ * open, which SQLite allows only after an exec. */
+static int read_as(gid_t group)
+{
+	int status;
+	pid_t child = fork();
+
+	if (!child) {
+		execl("/proc/self/exe", "store_test", group == GROUP ? "member" : "stranger", NULL);
+		_exit(100);
+	}
+	waitpid(child, &status, 0);
+	return WEXITSTATUS(status);
+}
+
+static int be_reader(gid_t group)
+{
+	if (setgroups(0, NULL) || setgid(group) || setuid(NOBODY))
+		return 100;
+	return strcmp(read_history("q", ALL), "1 ") ? (int)error.kind + 10 : 0;
+}
+
+static void test_permissions(void **state)
+{
+	FILE *groups = fopen("group", "w");
+
+	fprintf(groups, "pktql:x:%d:\n", GROUP);
+	fclose(groups);
+	need_own_mounts();
+	assert_false(chmod(*state, 0755) | chmod("deep", 0755) | mount("group", "/etc/group", NULL, MS_BIND, NULL));
+	store_close(store);
+	store = store_open(STATE, &error);
+	assert_false(umount("/etc/group"));
+	define(1, "q", &heading, 0);
+	answer(1, 0, 1, 1, QUALITY_EXACT);
+	assert_true(commit());
+	for (int round = 0; round < 3; round++) {
+		assert_int_equal(read_as(GROUP), 0);
+		assert_int_equal(read_as(NOBODY), ERROR_UNAVAILABLE + 10);
+		store_close(store);
+		store = NULL;
+		assert_string_equal(read_history("q", ALL), "1 "); /* root's reading must not spoil theirs */
+	}
+}
+
+static void test_shared_folder_keeps_its_mode(void **state)
+{
+	struct stat status;
+
+	assert_false(stat(STATE, &status));
+	assert_int_equal(status.st_mode & 027, 0);
+	assert_false(chmod(*state, 0755));
+	store_close(store);
+	assert_non_null(store = store_open(".", &error));
+	assert_false(stat(".", &status));
+	assert_int_equal(status.st_mode & ACCESSPERMS, 0755);
+	assert_false(stat("store.db-wal", &status));
+	assert_int_equal(status.st_mode & 027, 0);
+}
+
+static void test_writer(void **state)
+{
+	struct writer *writer = writer_open(store, &error);
+	struct pollfd ended = { writer_descriptor(writer), .events = POLLIN };
+
+	(void)state;
+	define(1, "q", &heading, 0);
+	append(1, 1, "x");
+	writer_submit(writer, batch, limit);
+	assert_int_equal(poll(&ended, 1, -1), 1);
+	assert_true(writer_collect(writer, &size, &error));
+	assert_int_equal(size, size_on_disk());
+	assert_int_equal(poll(&ended, 1, 0), 0);
+	writer_submit(writer, batch, limit);
+	writer_close(writer);
+	assert_string_equal(recovered(), "q#1 1=x 1=x ");
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(test_recovery),        TEST(test_refusals),
+		TEST(test_ranges),          TEST(test_definitions),
+		TEST(test_what_is_missing), TEST(test_answer_room),
+		TEST(test_size_limit),      TEST(test_expiry_outlives_a_definition),
+		TEST(test_file_size_limit), TEST(test_full_disk),
+		TEST(test_permissions),     TEST(test_shared_folder_keeps_its_mode),
+		TEST(test_writer),
+	};
+
+	if (argc > 1)
+		_exit(be_reader(strcmp(argv[1], "member") ? NOBODY : GROUP));
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
