@@ -382,7 +382,7 @@ int main(int argc, char **argv)
 		.order = { BERTH_AUTO, .in = true, .out = true },
 	};
 
-	setlocale(LC_CTYPE, "");
+	setlocale(LC_CTYPE, "C.UTF-8");
 	libbpf_set_print(NULL);
 	if (read_options(&job, argc, argv, &error) && run(&job, argc - optind, argv + optind, &error) &&
 	    (!fflush(stdout) || error_system(&error, errno, "cannot write the output")))

@@ -9,29 +9,21 @@
 #include "tools/options.h"
 
 const struct command commands[] = {
-	{ "check", command_check },
-	{ "explain", command_explain },
-	{ "fields", command_fields },
-	{ "examples", command_examples },
-	{ "doctor", command_doctor },
-	{ "add", command_add },
-	{ "rm", command_rm },
-	{ "ls", command_ls },
-	{ "reload", command_reload },
-	{ "show", command_show },
-	{ "tail", command_tail },
-	{ "history", command_history },
-	{ "maps", command_maps },
-	{ "status", command_status },
-	{ "feed", command_feed },
-	{ 0 },
+	{ "check", command_check },   { "explain", command_explain },
+	{ "fields", command_fields }, { "examples", command_examples },
+	{ "doctor", command_doctor }, { "add", command_add },
+	{ "rm", command_rm },         { "ls", command_ls },
+	{ "reload", command_reload }, { "show", command_show },
+	{ "tail", command_tail },     { "history", command_history },
+	{ "maps", command_maps },     { "status", command_status },
+	{ "feed", command_feed },     { 0 },
 };
 
 int main(int argc, char **argv)
 {
 	static char buffer[64 << 10];
 
-	setlocale(LC_CTYPE, ""); /* for the width of text; numbers never follow the locale */
+	setlocale(LC_CTYPE, "C.UTF-8"); /* text is UTF-8 whatever the user's locale, and tables need its width */
 	signal(SIGPIPE, SIG_DFL);
 	libbpf_set_print(NULL);
 	if (!isatty(STDOUT_FILENO))

@@ -33,8 +33,8 @@ struct pipeline {
 };
 
 #define for_each_branch(pipeline, name)                                                                                \
-	for (struct branch *name = (pipeline)->branches;                                                               \
-	     name && name < (pipeline)->branches + (pipeline)->plan->leaf_count; name++)
+	for (struct branch * (name) = (pipeline)->branches;                                                            \
+	     (name) && (name) < (pipeline)->branches + (pipeline)->plan->leaf_count; (name)++)
 
 static size_t number_of(const struct branch *branch)
 {
@@ -290,8 +290,10 @@ static bool run_tick(struct pipeline *pipeline, int64_t end, struct error *error
 static bool run_ticks(struct pipeline *pipeline, int64_t time, struct error *error)
 {
 	struct machine *machine = &pipeline->machine;
-	int64_t grain = machine->circuit->grain, from = MIN(machine->coverage.from, time);
+	int64_t grain = machine->circuit->grain, from = machine->coverage.from;
 
+	if (machine->now == MACHINE_UNBEGUN && time < from) /* a long pane starts before its first row */
+		return true;
 	if (machine->now == MACHINE_UNBEGUN)
 		machine->now = from - from % grain;
 	while (!machine->done) {

@@ -99,11 +99,11 @@ static bool is_plain_view_of_packets(const struct body *body)
 	return plain && !(select->where && expr_holds(select->where, EXPR_SUBQUERY));
 }
 
-static size_t find_time(const struct source *source)
+static size_t find_time(const struct body *body)
 {
 	size_t i = 0;
 
-	while (i < source->count && strcasecmp(source->columns[i].name, "ts") != 0)
+	while (i < body->count && strcasecmp(body->columns[i].name, "ts") != 0)
 		i++;
 	return i;
 }
@@ -126,12 +126,58 @@ static void inline_view(struct compiler *compiler, struct source *source, const 
 			     expr_column(compiler, source->span, column_named("ts")));
 }
 
+/* The `ts` of the one stream that a SELECT reads, or NULL. */
+static const struct column *own_time(const struct select *select)
+{
+	const struct source *stream = NULL;
+
+	for (size_t i = 0; i < select->source_count; i++) {
+		if (select->sources[i].traits.fixed)
+			continue;
+		if (stream)
+			return NULL;
+		stream = &select->sources[i];
+	}
+	return stream && stream->time < stream->count && stream->columns[stream->time].type == TYPE_TIME
+		       ? &stream->columns[stream->time]
+		       : NULL;
+}
+
+/* Plain rows keep their own time even if they do not select it. Returns the body with that column, if it can be had. */
+static const struct body *with_own_time(struct compiler *compiler, const struct body *body)
+{
+	struct body *timed = arena_new(compiler->arena, struct body, 1);
+
+	if (!traits_stream(&body->traits) || body->stream > STREAM_INSERTS)
+		return body;
+	*timed = *body;
+	timed->selects = arena_new(compiler->arena, struct select, body->select_count);
+	for (size_t i = 0; i < body->select_count; i++) {
+		struct select *select = &timed->selects[i];
+		const struct column *time = own_time(&body->selects[i]);
+
+		if (!time)
+			return body;
+		*select = body->selects[i];
+		select->outputs = exprs_copy(compiler, &select->outputs);
+		exprs_add(compiler, &select->outputs, expr_column(compiler, select->span, time));
+	}
+	timed->columns = arena_new(compiler->arena, struct heading_column, ++timed->count);
+	memcpy(timed->columns, body->columns, body->count * sizeof *body->columns);
+	timed->columns[body->count] = (struct heading_column){ .name = "ts", .type = TYPE_TIME };
+	return timed;
+}
+
 /* Returns whether it added a `ts` that the body does not select. */
 static bool make_derived(struct compiler *compiler, struct source *source, const struct body *body, bool windowed)
 {
+	size_t selected = body->count;
+
+	if (find_time(body) == selected)
+		body = with_own_time(compiler, body);
 	for (size_t i = 0; i < body->count; i++)
 		add_column(compiler, source, body->columns[i].name, body->columns[i].type, body->columns[i].unit);
-	source->time = find_time(source);
+	source->time = find_time(body);
 	source->kind = SOURCE_BODY;
 	source->body = body;
 	source->traits = body_traits(body);
@@ -140,10 +186,9 @@ static bool make_derived(struct compiler *compiler, struct source *source, const
 		source->traits = (struct traits){ .unbounded = true, .grows = true };
 	if (is_plain_view_of_packets(body))
 		inline_view(compiler, source, body->selects);
-	if (!source->as_stream || source->time < source->count)
-		return false;
-	add_column(compiler, source, "ts", TYPE_TIME, UNIT_NONE);
-	return true;
+	if (source->as_stream && source->time == source->count)
+		add_column(compiler, source, "ts", TYPE_TIME, UNIT_NONE);
+	return source->count > selected;
 }
 
 /* Its places are in another text, so any message about it must point at its name instead. */

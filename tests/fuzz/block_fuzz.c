@@ -5,6 +5,7 @@
 #include "userspace/output/output.h"
 
 #include <assert.h>
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -46,6 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (!heading)
 		return 0;
+	setlocale(LC_CTYPE, "C.UTF-8"); /* as the programs do */
 	heading_encode(heading, &encoded, &budget, &error);
 	assert(encoded.size == *data && !memcmp(encoded.bytes, data + 1, encoded.size));
 	data += 1 + encoded.size;
