@@ -162,8 +162,8 @@ in_kernel() {
 	refused 2 long pktql add total 'SELECT COUNT(*) FROM long'
 }
 
-has_stopped_for_memory() {
-	pktql ls -o csv | grep -qi "^$1,.*memory"
+has_failed() {
+	pktql ls -o csv | grep -qi "^$1,.*failed"
 }
 
 @test "an unwindowed join and DISTINCT stop at the daemon's memory limit, and the other queries go on" {
@@ -172,15 +172,17 @@ has_stopped_for_memory() {
 	pktql add total 'SELECT COUNT(*) AS n FROM packets [TUMBLE 1s]'
 	pktql add 'CREATE STREAM events (id INT, note TEXT)'
 	pktql add joined 'SELECT a.note FROM events a JOIN events b ON a.id = -b.id AND a.note = b.note'
-	pktql add different 'ISTREAM(SELECT DISTINCT note FROM events EXCEPT SELECT note FROM events WHERE id > 0)'
+	pktql add different 'SELECT COUNT(*) FROM (SELECT DISTINCT note FROM events)'
 	send --packets 1000
 	{
 		echo id,note
 		seq 200000 | awk '{ printf "%d,%0200d\n", $1, $1 }'
 	} | pktql feed events
-	wait_for has_stopped_for_memory joined
-	wait_for has_stopped_for_memory different
-	logged 'joined.*memory'
+	wait_for has_failed joined
+	wait_for has_failed different
+	logged 'joined has stopped.*memory'
+	logged 'different has stopped.*memory'
+	pktql show joined 2>&1 | grep memory
 	send --packets 1000
 	collect total
 	expect <<-EOF

@@ -25,7 +25,11 @@ def thinned(items, is_due):
 
 def window_start(windows, end):
     starts = [end - window.range if window.range else window.since for window in windows]
-    return database.time_text(min(starts)) if starts and None not in starts else None
+    return min(starts) if starts and None not in starts else None
+
+
+def window_columns(start, end):
+    return {'window_start': database.printed('TIME', start), 'window_end': database.time_text(end)}
 
 
 def counted(statement, run):
@@ -41,13 +45,13 @@ def counted(statement, run):
 
 def per_tick(statement, run):
     results = relations.streamed(statement.cadence, run.answers(statement.relation))
-    ticks = due = [tick for tick, rows in results.items() if rows]
+    windows = statement.relation.windows
+    ticks = due = [tick for tick, rows in results.items() if rows and (window_start(windows, tick) or 0) < tick]
     if period := statement.every_rows:
         due = thinned(ticks, lambda number: number % period == 0)
     elif period := statement.every_time:
         due = thinned(ticks, lambda number: ticks[number - 1] // period > ticks[number - 2] // period)
-    return [({'window_start': window_start(statement.relation.windows, tick), 'window_end': database.time_text(tick)},
-             results[tick]) for tick in due]
+    return [(window_columns(window_start(windows, tick), tick), results[tick]) for tick in due]
 
 
 def printed_answers(statement, run):
@@ -61,7 +65,7 @@ def printed_answers(statement, run):
     lead = {}
     for window in statement.relation.windows:
         if window.until:
-            lead = {'window_start': database.time_text(window.since), 'window_end': database.time_text(window.until)}
+            lead = window_columns(window.since, window.until)
     return [(lead, list(run.answers(statement.relation).values())[-1])]
 
 

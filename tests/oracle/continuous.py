@@ -213,7 +213,7 @@ class Builder:
         fixed = self.live == 'counted' or self.chance(0.3)
         inner = self.select(depth - 1, [subject.type], first=self.table() if fixed else None, alone=fixed,
                             aggregating=False if fixed else None)
-        name, word = self.fresh('m'), self.pick(['IN', 'IN', 'NOT IN'])
+        name, word = self.fresh(relations.MEMBERS), self.pick(['IN', 'IN', 'NOT IN'])
         sources[name] = inner.relation
         test = expressions.Test(f'{word} ({inner.cql})', f'{{0}} {word} (SELECT c0 FROM {name})', []).of(subject)
         if self.chance(0.2):
@@ -248,7 +248,7 @@ class Builder:
         if name == 'STDDEV':  # its last digits depend on the method, and must not decide whether two rows are equal
             written = {language: f'ROUND({text}, 3)' for language, text in written.items()}
         zero = 0.0 if result.type == 'FLOAT' else 0
-        return dataclasses.replace(result, **written), zero if name.startswith(('COUNT', 'SUM')) else None
+        return dataclasses.replace(result, **written), zero if result.cql.startswith(('COUNT', 'SUM')) else None
 
     def items(self, values, types, preferred=()):
         if types:
@@ -330,9 +330,12 @@ class Builder:
         return dataclasses.replace(inner, cql=inner.cql + clause, ordered=True)
 
     def body(self, depth):
-        made = self.select(depth)
+        steps = [self.select(depth)]
         while self.chance(0.15):
-            made = self.combined(depth, made)
+            steps.append(self.combined(depth, steps[-1]))
+        made = steps[-1]
+        for step in steps[1:]:
+            step.relation.slides = made.relation.slides
         return self.sorted(made) if self.chance(0.15) else made
 
     def default_cadence(self, relation):

@@ -273,6 +273,8 @@ class Generator:
             return Expression('INT', name, str(PROTOCOLS[name]), constant=True)
         if self.chance(0.02):
             return null(subject.type)
+        if subject.sql.endswith('direction'):  # any other text is refused as a slip
+            return self.literal('TEXT', LIKELY['direction'])
         kind = self.pick(['INT', 'FLOAT']) if subject.type in ('INT', 'FLOAT') and self.chance(0.1) else subject.type
         if self.chance(0.25):
             return self.make(kind, depth)

@@ -1,7 +1,8 @@
 """What a continuous query means, straight from the definition and with nothing incremental.
 
-A stream has `events`: rows after their times. A relation has `at`: its rows at a tick, which is named by its end. At
-each tick a SELECT fills an SQLite table with the rows of each source, and runs plain SQL on them.
+A stream has `events`: rows after their times. A relation has `at`: its rows at a tick, which is named by its end. Both
+have `last`: the instant by which the last row of the input has reached them. At each tick a SELECT fills an SQLite table
+with the rows of each source, and runs plain SQL on them.
 """
 import collections
 import dataclasses
@@ -13,6 +14,7 @@ from .packets import SECOND
 FLOWS = {'iface': 'TEXT', 'direction': 'TEXT', 'src_ip': 'IP', 'dst_ip': 'IP', 'proto': 'INT', 'src_port': 'INT',
          'dst_port': 'INT', 'ts': 'TIME', 'packets': 'INT', 'bytes': 'INT', 'ip_bytes': 'INT', 'first_ts': 'TIME',
          'last_ts': 'TIME', 'tcp_flags': 'INT'}
+MEMBERS = 'members'  # starts the name of a source that stands in an IN
 MOST_ROWS = 3000
 GRAIN = SECOND // 20  # divides the bounds of every window
 
@@ -37,8 +39,7 @@ class Run:
 
     def answers(self, relation):
         """By tick, until time ends."""
-        slides = relation.slides or [SECOND]
-        end = max(tick_of(relation.last(self), [slide]) for slide in slides)
+        end = tick_of(relation.last(self), relation.slides)
         return {tick: rows for tick, rows in self.timeline(relation).until(end).items() if tick <= end}
 
     def select(self, sql, **tables):
@@ -224,7 +225,7 @@ class Windowed:
         return [row for _, row in events]
 
     def last(self, run):
-        return self.stream.last(run)
+        return tick_of(self.stream.last(run), self.slides) - 1 if self.slides else self.stream.last(run)
 
 
 class Query:
@@ -238,12 +239,13 @@ class Query:
         parts = sources.values()
         self.windows = [window for part in parts for window in part.windows]
         self.slides = set().union(*(part.slides for part in parts))
-        self.aggregates = any(part.aggregates for part in parts)
+        self.aggregates = any(part.aggregates for name, part in sources.items() if not name.startswith(MEMBERS))
         self.fixed = all(part.fixed for part in parts)
         self.grows = all(part.grows for part in parts)
 
     def last(self, run):
-        return max(source.last(run) for source in self.sources.values())
+        last = max(source.last(run) for source in self.sources.values())
+        return tick_of(last, self.slides) - 1 if self.holds and not self.fixed else last
 
     def evaluate(self, run, contents, seen):
         return run.select(self.sql, **{name: (source.columns, rows)

@@ -60,10 +60,12 @@ def fault_of(statement, data, folder, path, wanted=None):
 
 def shrunk(statement, data, folder, path):
     data = dataclasses.replace(data, rows=dict(data.rows))
+    stops = 'exit status' in (fault_of(statement, data, folder, path) or '')
     for size in (64, 16, 4, 1):
         for name in sorted(statement.names):
             for rows in data.smaller(name, size):
-                if fault_of(statement, inputs.Inputs(data.rows | {name: rows}), folder, path):
+                fault = fault_of(statement, inputs.Inputs(data.rows | {name: rows}), folder, path)
+                if fault and stops == ('exit status' in fault):
                     data.rows[name] = rows
     return data
 
