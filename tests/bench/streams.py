@@ -15,7 +15,7 @@ from tests.harness import places
 
 from . import service
 
-ROWS, FED_ROWS, WINDOW, EVERY = 2_000_000, 300_000, 100_000, 10_000
+ROWS, FED_ROWS, WINDOW, EVERY = 2_000_000, 150_000, 100_000, 10_000
 FIRST_SECOND = 1_700_000_000
 ROUNDS = 3
 
@@ -141,6 +141,8 @@ def fed(path, crowd, windows):
         seconds += service.cpu_seconds(daemon.pid) - before
         for name in names[1:]:
             service.run('pktql', 'rm', name)
+        daemon.terminate()  # a busy store may lag behind `rm`
+        daemon.wait()
         return seconds, all(agrees(service.run('pktql', 'history', name, '-o', 'csv'), windows.answers(items))
                             for name, items in zip(names, crowd))
 

@@ -273,7 +273,7 @@ class Generator:
             return Expression('INT', name, str(PROTOCOLS[name]), constant=True)
         if self.chance(0.02):
             return null(subject.type)
-        if subject.sql.endswith('direction'):  # any other text is refused as a slip
+        if list(subject.likely) == LIKELY['direction']:  # any other text is refused as a slip
             return self.literal('TEXT', LIKELY['direction'])
         kind = self.pick(['INT', 'FLOAT']) if subject.type in ('INT', 'FLOAT') and self.chance(0.1) else subject.type
         if self.chance(0.25):
@@ -337,7 +337,7 @@ class Generator:
             what = self.pick(['NULL', 'TRUE', 'FALSE']) if subject.type == 'BOOL' else 'NULL'
             return Test(f'IS {maybe_not}{what}', f'{{0}} IS {maybe_not}{what}', []).of(subject)
         if 0.58 <= form < 0.61:
-            other = self.make(subject.type, depth)
+            other = self.partner(subject, 0) if subject.type == 'TEXT' else self.make(subject.type, depth)
             return Test(f'IS {maybe_not}DISTINCT FROM {other.within(COMPARISON + 1)}', f'{{0}} IS {other.sql}', [other],
                         not maybe_not).of(subject)
         return self.test(subject, depth).of(subject)
