@@ -26,6 +26,18 @@ bool bag_sweep(struct bag *bag, struct error *error)
 	return tally_sift(&bag->tally, &(struct tally_sieve){ is_alive }, error);
 }
 
+void bag_sweep_before(struct bag *bag, link_t first)
+{
+	struct buffer *entries = &bag->tally.entries;
+	const struct entry *entry = bag_at(bag, first);
+
+	entries->size -= tally_offset(&bag->tally, entry);
+	memmove(entries->bytes, entry, entries->size);
+	bag->tally.count -= bag->dead;
+	bag->dead = 0;
+	bag->keeping.changed = bag->keeping.reshaped = true;
+}
+
 /* Memory that the last filling did not need is given back. */
 void bag_clear(struct bag *bag)
 {

@@ -60,6 +60,8 @@ static inline bool bag_is_littered(const struct bag *bag)
 
 /* Removes the dead entries, which moves the others. */
 bool bag_sweep(struct bag *bag, struct error *error);
+/* The same for a listed bag whose dead entries are just those before `first`. */
+void bag_sweep_before(struct bag *bag, link_t first);
 void bag_clear(struct bag *bag);
 bool bag_restore(struct bag *bag, const uint8_t *bytes, size_t size, struct error *error);
 /* After the last string. */

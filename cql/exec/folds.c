@@ -25,6 +25,31 @@ static enum keeps keeps_of(const struct expr *call, bool only_gains)
 	}
 }
 
+static bool is_queue(const struct node *node)
+{
+	while (node->kind == NODE_MAP && node->input_count == 1)
+		node = node->inputs[0];
+	return node->kind == NODE_WINDOW || (node->kind == NODE_ROWS && !node->exprs.count);
+}
+
+/* Whether each group gets the fold's rows from one queue. */
+static bool is_fed_in_turn(const struct node *node, size_t fold)
+{
+	const struct node *queues[2] = { 0 }; /* of the groups, and of `other` */
+
+	for (const struct lane *lane = node->grouping.lanes; lane < node->grouping.lanes + node->grouping.lane_count;
+	     lane++) {
+		const struct node *input = node->inputs[lane->input];
+
+		if (!lane->feeds[fold].values.count)
+			continue;
+		if (!is_queue(input) || (queues[lane->other] && queues[lane->other] != input))
+			return false;
+		queues[lane->other] = input;
+	}
+	return true;
+}
+
 size_t folds_start(struct folds *folds, struct arena *arena, size_t offset)
 {
 	static const size_t words[] = { [KEEPS_COUNT] = 1,   [KEEPS_SUM] = 3,     [KEEPS_REAL_SUM] = 3,
@@ -36,9 +61,10 @@ size_t folds_start(struct folds *folds, struct arena *arena, size_t offset)
 	for (size_t i = 0; i < folds->count; i++) {
 		const struct expr *call = grouping->folds.items[i];
 		enum keeps keeps = keeps_of(call, grouping->only_gains);
+		bool extreme = call->aggregate->fold == FOLD_MIN || call->aggregate->fold == FOLD_MAX;
 
-		folds->items[i] = (struct group_fold){ call, keeps, offset,
-						       grouping->only_gains && call->aggregate->fold != FOLD_RANKS };
+		folds->items[i] = (struct group_fold){ call, keeps, offset, extreme && grouping->only_gains,
+						       extreme && is_fed_in_turn(folds->op->node, i) };
 		offset += words[keeps];
 	}
 	return offset;
@@ -59,15 +85,23 @@ static void add_wide(int64_t *words, struct wide addend, int64_t weight)
 	memcpy(words, &sum, sizeof sum);
 }
 
-/* `count` values, whose fold is `value`, `weight` times over. */
+/* Both take `count` values, whose fold is `value`, `weight` times over. */
+static inline void take_sum(int64_t *words, const struct value *value, int64_t count, int64_t weight)
+{
+	state_add_sum(words + 1, (__int128)value->integer * weight);
+	words[0] += count * weight;
+}
+
 static void take_number(const struct group_fold *fold, int64_t *words, const struct value *value, int64_t count,
 			int64_t weight)
 {
 	enum fold_kind kind = fold->call->aggregate->fold;
 
 	if (fold->keeps == KEEPS_SUM) {
-		state_add_sum(words + 1, (__int128)value->integer * weight);
-	} else if (fold->keeps == KEEPS_INTEGER) {
+		take_sum(words, value, count, weight);
+		return;
+	}
+	if (fold->keeps == KEEPS_INTEGER) {
 		words[1] = !words[0]          ? value->integer
 			   : kind == FOLD_OR  ? words[1] | value->integer
 			   : kind == FOLD_MIN ? MIN(words[1], value->integer)
@@ -109,23 +143,52 @@ static struct value value_of(const struct folds *folds, const struct entry *entr
 	return value;
 }
 
+/* Positive if the value is a better answer than the entry's. */
+static int advantage(const struct folds *folds, const struct group_fold *fold, const struct value *value,
+		     const struct entry *entry)
+{
+	struct value held = value_of(folds, entry);
+	int order = value_compare(value, &held);
+
+	return fold->call->aggregate->fold == FOLD_MIN ? -order : order;
+}
+
+static struct entry *extreme_of(const struct folds *folds, const struct group_fold *fold, link_t root, bool best)
+{
+	size_t side = (fold->call->aggregate->fold == FOLD_MIN) == best ? TREE_LEFT : TREE_RIGHT;
+	struct entry *entry = bag_at(folds->values, root);
+
+	while (entry && entry->words[side])
+		entry = bag_at(folds->values, (link_t)entry->words[side]);
+	return entry;
+}
+
+static link_t reweigh(struct folds *folds, link_t root, struct entry *entry, int64_t weight)
+{
+	int64_t old = entry->words[0];
+
+	bag_weigh(folds->values, entry, weight);
+	return tree_update(folds->values, root, entry, old);
+}
+
 static bool take_into_tree(struct folds *folds, size_t which, struct entry *group, const struct value *value,
 			   int64_t count, int64_t weight)
 {
 	const struct group_fold *fold = &folds->items[which];
 	int64_t *words = group->words + fold->offset;
-	struct entry *best = fold->prunes ? bag_at(folds->values, (link_t)words[1]) : NULL;
+	bool prunes = fold->only_best || fold->in_turn;
+	struct entry *held = prunes ? extreme_of(folds, fold, (link_t)words[1], weight < 0) : NULL;
 
 	words[0] += count * weight;
-	if (best) {
-		struct value held = value_of(folds, best);
-		int order = value_compare(value, &held);
-
-		if (fold->call->aggregate->fold == FOLD_MIN ? order >= 0 : order <= 0)
-			return true;
-		bag_weigh(folds->values, best, 0);
-		words[1] = 0;
+	if (prunes && weight < 0) { /* unless it is the best, it was left out when a better one came */
+		if (held && !advantage(folds, fold, value, held))
+			words[1] = reweigh(folds, (link_t)words[1], held, held->words[0] + weight);
+		return true;
 	}
+	for (; held && advantage(folds, fold, value, held) > 0; held = extreme_of(folds, fold, (link_t)words[1], false))
+		words[1] = reweigh(folds, (link_t)words[1], held, 0);
+	if (held && fold->only_best)
+		return true;
 
 	struct entry *entry = begin_value(folds, which, group) && key_add_value(folds->op, value)
 				      ? enter_value(folds, group, weight)
@@ -168,17 +231,21 @@ bool folds_feed(struct folds *folds, size_t which, struct entry *group, const st
 	if (fold->call->distinct)
 		return take_distinct(folds, which, group, feed, row, weight);
 
-	struct value value = expr_evaluate(feed->values.items[0], evaluation);
+	struct value computed;
+	const struct value *value = expr_locate(feed->values.items[0], evaluation, &computed);
 
-	if (value.type == TYPE_NULL)
+	if (value->type == TYPE_NULL)
 		return true;
 	if (feed->count) { /* a join may have multiplied the row's weight */
 		count = expr_evaluate(feed->count, evaluation).integer;
 		weight /= expr_evaluate(feed->rows, evaluation).integer;
 	}
 	if (fold->keeps == KEEPS_TREE)
-		return take_into_tree(folds, which, group, &value, count, weight);
-	take_number(fold, group->words + fold->offset, &value, count, weight);
+		return take_into_tree(folds, which, group, value, count, weight);
+	if (fold->keeps == KEEPS_SUM)
+		take_sum(group->words + fold->offset, value, count, weight);
+	else
+		take_number(fold, group->words + fold->offset, value, count, weight);
 	return true;
 }
 

@@ -18,7 +18,9 @@ struct group_fold {
 	const struct expr *call;
 	enum keeps keeps;
 	size_t offset;
-	bool prunes; /* its tree holds only the least or greatest value */
+	/* The tree of a MIN or MAX leaves out the values that can never be the answer. */
+	bool only_best; /* as no row ever leaves */
+	bool in_turn;   /* as rows leave in the order that they came: those that a later one has beaten */
 };
 
 /* The values of all folds and groups are one bag. A key is the fold's number, the group's key and the value. */

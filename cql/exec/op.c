@@ -20,11 +20,12 @@ bool key_add_row(struct op *op, const struct value *row, size_t count)
 bool key_add_exprs(struct op *op, const struct exprs *exprs, const struct value *row, bool *null)
 {
 	for (size_t i = 0; i < exprs->count; i++) {
-		struct value value = expr_evaluate(exprs->items[i], op_over(op, row));
+		struct value computed;
+		const struct value *value = expr_locate(exprs->items[i], op_over(op, row), &computed);
 
 		if (null)
-			*null |= value.type == TYPE_NULL;
-		if (!key_add_value(op, &value))
+			*null |= value->type == TYPE_NULL;
+		if (!key_add_value(op, value))
 			return false;
 	}
 	return !op->machine->evaluation.failed;

@@ -3,7 +3,7 @@
 #include "cql/exec/op.h"
 
 enum { LIST };
-enum { NEXT = 1, TIME, LIST_WORDS };
+enum { NEXT = 1, TIME, LIST_WORDS }; /* NEXT is counted from the entry's own link */
 enum { SERIAL };
 enum { OLDEST, NEWEST, LENGTH_OF, PARTITION_WORDS };
 
@@ -39,7 +39,7 @@ static void enqueue(struct bag *list, int64_t *partition, struct entry *entry)
 	link_t link = bag_link(list, entry);
 
 	if (partition[LENGTH_OF]++)
-		bag_at(list, (link_t)partition[NEWEST])->words[NEXT] = link;
+		bag_at(list, (link_t)partition[NEWEST])->words[NEXT] = link - partition[NEWEST];
 	else
 		partition[OLDEST] = link;
 	partition[NEWEST] = link;
@@ -69,6 +69,18 @@ static bool relink(struct op *op)
 	return true;
 }
 
+static bool sweep(struct op *op)
+{
+	int64_t *only = ((struct rows *)op)->only;
+
+	if (op->node->exprs.count)
+		return bag_sweep(&op->bags[LIST], op_error(op)) && relink(op);
+	bag_sweep_before(&op->bags[LIST], (link_t)only[OLDEST]);
+	only[NEWEST] -= only[OLDEST] - 1;
+	only[OLDEST] = 1;
+	return true;
+}
+
 static bool push_one(struct op *op, const struct value *row)
 {
 	struct bag *list = &op->bags[LIST];
@@ -77,7 +89,7 @@ static bool push_one(struct op *op, const struct value *row)
 	if (partition && partition[LENGTH_OF] == op->node->count) {
 		struct entry *oldest = bag_at(list, (link_t)partition[OLDEST]);
 
-		partition[OLDEST] = oldest->words[NEXT];
+		partition[OLDEST] += oldest->words[NEXT];
 		partition[LENGTH_OF]--;
 		bag_weigh(list, oldest, 0);
 		if (!op_emit(op, read_row(op, oldest), -1))
@@ -94,7 +106,7 @@ static bool push_one(struct op *op, const struct value *row)
 		return false;
 	entry->words[TIME] = op->machine->clock;
 	enqueue(list, partition, entry);
-	return op_emit(op, row, 1) && (!bag_is_littered(list) || (bag_sweep(list, op_error(op)) && relink(op)));
+	return op_emit(op, row, 1) && (!bag_is_littered(list) || sweep(op));
 }
 
 static bool push(struct op *op, size_t side, const struct value *row, int64_t weight)

@@ -5,18 +5,20 @@
 
 struct map {
 	struct op op;
-	bool identity; /* its row is the start of its input's */
+	bool slices; /* its row is a run of its input's columns */
+	size_t first;
 };
 
 static void start_map(struct op *op, struct arena *arena)
 {
 	const struct exprs *exprs = &op->node->exprs;
-	bool identity = true;
+	struct map *map = (struct map *)op;
 
 	(void)arena;
+	map->slices = true;
+	map->first = exprs->count && exprs->items[0]->kind == EXPR_INPUT ? exprs->items[0]->input.index : 0;
 	for (size_t i = 0; i < exprs->count; i++)
-		identity &= exprs->items[i]->kind == EXPR_INPUT && exprs->items[i]->input.index == i;
-	((struct map *)op)->identity = identity;
+		map->slices &= exprs->items[i]->kind == EXPR_INPUT && exprs->items[i]->input.index == map->first + i;
 }
 
 static bool push_map(struct op *op, size_t side, const struct value *row, int64_t weight)
@@ -26,8 +28,8 @@ static bool push_map(struct op *op, size_t side, const struct value *row, int64_
 	(void)side;
 	if (!expr_test(op->node->filter, evaluation))
 		return !evaluation->failed;
-	if (((struct map *)op)->identity)
-		return !evaluation->failed && op_emit(op, row, weight);
+	if (((struct map *)op)->slices)
+		return !evaluation->failed && op_emit(op, row + ((struct map *)op)->first, weight);
 	for (size_t i = 0; i < op->node->exprs.count; i++)
 		op->row[i] = expr_evaluate(op->node->exprs.items[i], evaluation);
 	return !evaluation->failed && op_emit(op, op->row, weight);

@@ -401,6 +401,8 @@ size_t pipeline_memory(const struct pipeline *pipeline)
 {
 	if (!has_own_budget(pipeline))
 		return upper_memory(pipeline->branches->upper);
+	if (!pipeline->plan->leaf_count)
+		return pipeline->options.budget->used;
 
 	size_t memory = pipeline->options.budget->used / (LEAVES_SHARE - 1) * LEAVES_SHARE + LEAVES_SHARE;
 

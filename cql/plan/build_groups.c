@@ -20,12 +20,14 @@ static struct exprs values_of(struct compiler *compiler, const struct expr *call
 	return values;
 }
 
+/* Whether the fold kept for `a` serves `b`. A sum counts its values too. */
 static bool same_fold(const struct expr *a, const struct expr *b)
 {
 	if (a->distinct || b->distinct)
 		return expr_equal(a, b);
-	return a->aggregate->fold == b->aggregate->fold && expr_equal(a->args[0], b->args[0]) &&
-	       expr_equal(a->args[1], b->args[1]);
+	return (a->aggregate->fold == b->aggregate->fold ||
+		(b->aggregate->fold == FOLD_COUNT && a->aggregate->fold == FOLD_SUM)) &&
+	       expr_equal(a->args[0], b->args[0]) && expr_equal(a->args[1], b->args[1]);
 }
 
 static struct node *new_group(struct builder *builder, const struct exprs *keys, const struct exprs *calls,

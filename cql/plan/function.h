@@ -65,6 +65,16 @@ static inline struct value expr_evaluate(const struct expr *expr, struct evaluat
 	return expr->kind == EXPR_CONSTANT ? expr->value : function_evaluate(expr, evaluation);
 }
 
+/* The same, but an input is left in its row: copying a value that was just written stalls the CPU. */
+static inline const struct value *expr_locate(const struct expr *expr, struct evaluation *evaluation,
+					      struct value *room)
+{
+	if (expr->kind == EXPR_INPUT)
+		return &evaluation->row[expr->input.index];
+	*room = expr_evaluate(expr, evaluation);
+	return room;
+}
+
 /* Whether a condition is TRUE. No condition is. */
 static inline bool expr_test(const struct expr *condition, struct evaluation *evaluation)
 {

@@ -68,7 +68,9 @@ static const uint8_t *get_integer(const uint8_t *from, struct value *value)
 
 	for (int left = distance < 0 ? -1 - distance : distance; left; left--)
 		integer = integer << 8 | *from++;
-	*value = value_integer(types[kind], (int64_t)integer);
+	memset(value, 0, sizeof *value); /* in place: gcc builds a literal on the stack, and copying that stalls */
+	value->integer = (int64_t)integer;
+	value->type = types[kind];
 	return from;
 }
 

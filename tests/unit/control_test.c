@@ -110,7 +110,7 @@ static void send_rows(struct rig *rig, struct client *client, size_t bytes)
 	static const char text[ROW_BYTES] = { [0 ... ROW_BYTES - 1] = 'x' };
 	struct value value = value_text(text, sizeof text);
 	struct recorder recorder;
-	struct block *block;
+	struct block *block = NULL;
 	struct error error;
 
 	recorder_start(&recorder, 1, &rig->budget);

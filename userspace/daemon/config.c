@@ -152,7 +152,7 @@ static bool apply(const struct reading *reading, const char *key, const char *va
 	if (nearest.best)
 		return error_set(reading->error, ERROR_USAGE, "%s:%d: unknown key '%s'; did you mean %s?",
 				 reading->path, reading->line, key, nearest.best);
-	return error_set(reading->error, ERROR_USAGE, "%s:%d: unknown key '%s'; pktqld.conf(5) lists the keys",
+	return error_set(reading->error, ERROR_USAGE, "%s:%d: unknown key '%s'; pktqld(8) lists the keys",
 			 reading->path, reading->line, key);
 }
 

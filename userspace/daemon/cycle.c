@@ -47,7 +47,7 @@ void cycle_urge(struct daemon *daemon)
 static void note_trouble(struct error *trouble, const struct error *now, const char *event, const char *meaning,
 			 const char *over)
 {
-	if (now && !trouble->kind)
+	if (now && (!trouble->kind || strcmp(now->message, trouble->message) != 0))
 		journal_say(LOG_ERR, event, NULL, "%s: %s", meaning, now->message);
 	else if (!now && trouble->kind)
 		journal_say(LOG_NOTICE, event, NULL, "%s", over);

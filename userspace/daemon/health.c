@@ -74,11 +74,11 @@ void health_notify(struct daemon *daemon)
 		attached += health->berths->items[i].attached;
 	if (!daemon->ready && daemon->cycle.started) {
 		daemon->ready = true;
-		journal_say(LOG_INFO, "ready", NULL, "ready: %zu queries, %zu interfaces", health->query_count,
+		journal_say(LOG_INFO, "ready", NULL, "ready; queries: %zu, interfaces: %zu", health->query_count,
 			    attached);
 	}
 	sd_notifyf(false,
-		   "%sWATCHDOG=1\nSTATUS=%zu queries on %zu interfaces; %" PRIu64 " packets seen, %" PRIu64
+		   "%sWATCHDOG=1\nSTATUS=Queries: %zu, interfaces: %zu; %" PRIu64 " packets seen, %" PRIu64
 		   " unattributed%s",
 		   daemon->ready ? "READY=1\n" : "", health->query_count, attached, health->seen, health->unattributed,
 		   health->store_trouble ? "; NOT STORING" : "");

@@ -5,10 +5,10 @@
 #include "userspace/kernel/berth.h"
 
 struct table_health {
-	uint32_t id;	   /* stays the same when the table is resized */
-	const char *kind;  /* "all", "ipv4" or "wide" */
-	uint64_t slots;	   /* in one half, on all CPUs */
-	double fill;	   /* of the fullest stripe at the last switch, from 0 to 1 */
+	uint32_t id;      /* stays the same when the table is resized */
+	const char *kind; /* "all", "ipv4" or "wide" */
+	uint64_t slots;   /* in one half, on all CPUs */
+	double fill;      /* of the fullest stripe at the last switch, from 0 to 1 */
 	size_t bytes;
 };
 
@@ -22,7 +22,7 @@ struct query_health {
 
 struct health {
 	uint64_t seen, spilled, unattributed; /* packets, also before any restart */
-	int64_t drain_lag;		      /* ns since the last switch that has been merged */
+	int64_t drain_lag;                    /* ns since the last switch that has been merged */
 	size_t table_bytes, table_limit, ring_bytes, state_bytes, state_limit, memory_limit;
 	size_t store_bytes, store_limit;
 	uint64_t failed_commits;
