@@ -1,8 +1,8 @@
 """What a continuous query means, straight from the definition and with nothing incremental.
 
-A stream has `events`: rows after their times. A relation has `at`: its rows at a tick, which is named by its end. Both
-have `last`: the instant by which the last row of the input has reached them. At each tick a SELECT fills an SQLite table
-with the rows of each source, and runs plain SQL on them.
+A stream has `events`: rows after their times. A relation has `at`: its rows at a tick, which is named by its end.
+Both have `last`: the instant by which the last row of the input has reached them. At each tick a SELECT fills an
+SQLite table with the rows of each source, and runs plain SQL on them.
 """
 import collections
 import dataclasses
