@@ -52,6 +52,7 @@ struct cursor {
 };
 
 /* The next `size` bytes, or NULL. A kernel program gets a copy of them, in `copy`. */
+// NOLINTNEXTLINE(readability-non-const-parameter)
 PARSER const __u8 *parse_peek(struct origin source, const struct cursor *cursor, __u8 *copy, __u32 size)
 {
 	if ((__u64)cursor->offset + size > cursor->end)

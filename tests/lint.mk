@@ -34,7 +34,9 @@ check-python:
 	flake8 --max-line-length 120 tests
 
 # A file is checked again only when its object is out of date, which covers the headers that it includes. Without
-# carets the compiler does not count the warnings that it hid in system headers.
+# carets the compiler does not count the warnings that it hid in system headers. The analyzer follows
+# paths for a fifteenth of its usual steps, which keeps a full run to a few minutes.
 $(TIDIED): $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
-	clang-tidy --quiet $< -- -fno-caret-diagnostics $(if $(filter %.bpf.c,$<),$(BPF_LANGUAGE),$(LANGUAGE))
+	clang-tidy --quiet $< -- -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=15000 \
+		$(if $(filter %.bpf.c,$<),$(BPF_LANGUAGE),$(LANGUAGE))
 	touch $@

@@ -271,7 +271,7 @@ int command_explain(int argc, char **argv)
 	struct error error;
 
 	if (options_parse(&options, &syntax, argc, argv, &error) && options_read_query(&options, &error))
-		plan = options_compile(&options, options.run.iface_count, &error);
+		plan = options_compile_anywhere(&options, &error);
 	if (plan) {
 		int cpu_count = libbpf_num_possible_cpus();
 		struct explainer explainer = { plan, .shares = sizing_shares(options.run.max_memory),

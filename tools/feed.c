@@ -13,6 +13,7 @@
 #include "tools/console.h"
 #include "tools/options.h"
 #include "userspace/control/connection.h"
+#include "userspace/control/definitions.h"
 #include "userspace/input/rows.h"
 
 /* How long the daemon may be silent: at first, and then while it holds the feed back. */
@@ -38,8 +39,6 @@ static const struct syntax syntax = {
 };
 
 struct feeder {
-	struct sink sink; /* for the declaration */
-	struct audience audience;
 	struct console console;
 	const char *runtime_dir, *name;
 	char *declaration;
@@ -51,47 +50,18 @@ struct feeder {
 	struct value values[BATCH_VALUES];
 };
 
-static bool begin_declaration(struct sink *sink, const struct tick *tick, struct error *error)
-{
-	(void)sink, (void)tick, (void)error;
-	return true;
-}
-
-static bool take_declaration(struct sink *sink, const struct value *values, enum quality quality, struct error *error)
-{
-	struct feeder *feeder = (struct feeder *)sink;
-
-	(void)quality;
-	if (feeder->declaration || values->type != TYPE_TEXT)
-		return true;
-	feeder->declaration = strndup(values->text.bytes, values->text.length);
-	return feeder->declaration || error_no_memory(error);
-}
-
-static bool end_declaration(struct sink *sink, struct error *error)
-{
-	(void)sink, (void)error;
-	return true;
-}
-
-static struct sink *expect_declaration(struct audience *audience, const struct heading *heading, struct error *error)
-{
-	(void)heading, (void)error;
-	return &((struct feeder *)((char *)audience - offsetof(struct feeder, audience)))->sink;
-}
-
 static bool open_rows(struct feeder *feeder, const char *path, struct error *error)
 {
 	jmp_buf exhausted;
 
-	if (!connection_ask(feeder->runtime_dir, &(struct request){ REQUEST_DEFINITION, .name = feeder->name },
-			    PATIENCE, &feeder->audience, error))
+	feeder->declaration = definitions_ask(feeder->runtime_dir, feeder->name, PATIENCE, error);
+	if (!feeder->declaration)
 		return false;
 	feeder->arena.exhausted = &exhausted;
 	if (setjmp(exhausted))
 		return error_no_memory(error);
 
-	const char *text = feeder->declaration ? feeder->declaration : "";
+	const char *text = feeder->declaration;
 	const struct ast_script *script = parse_script(&feeder->arena, text, strlen(text), error);
 
 	feeder->arena.exhausted = NULL;
@@ -193,8 +163,6 @@ static bool run(const struct options *options, struct error *error)
 
 	if (!feeder)
 		return error_no_memory(error);
-	feeder->sink = (struct sink){ begin_declaration, take_declaration, end_declaration };
-	feeder->audience = (struct audience){ &feeder->console.notices, expect_declaration };
 	feeder->console = console_make();
 	feeder->runtime_dir = options->runtime_dir;
 	feeder->name = options->operands[0];

@@ -9,6 +9,7 @@
 #include "cql/types/moment.h"
 #include "cql/types/nearest.h"
 #include "cql/types/size.h"
+#include "userspace/control/definitions.h"
 #include "userspace/control/protocol.h"
 #include "userspace/kernel/sizing.h"
 #include "userspace/output/message.h"
@@ -303,16 +304,41 @@ bool options_read_query(struct options *options, struct error *error)
 	return options->query || error_no_memory(error);
 }
 
+static struct plan *compile(struct options *options, struct plan_options given, struct error *error)
+{
+	given.schemas = options->inputs.schemas;
+	given.schema_count = options->inputs.count;
+	return plan_compile(options->query, options->query_length, given, error);
+}
+
 struct plan *options_compile(struct options *options, bool live, struct error *error)
 {
-	struct inputs *inputs = &options->inputs;
-
-	if (!inputs_open(inputs, options->query, options->query_length, error))
+	if (!inputs_open(&options->inputs, options->query, options->query_length, error))
 		return NULL;
-	return plan_compile(
-		options->query, options->query_length,
-		(struct plan_options){ clock_real(), live, .schemas = inputs->schemas, .schema_count = inputs->count },
+	return compile(options, (struct plan_options){ clock_real(), .live = live }, error);
+}
+
+struct plan *options_compile_anywhere(struct options *options, struct error *error)
+{
+	bool unknown = false;
+	struct error ignored;
+
+	if (!inputs_open(&options->inputs, options->query, options->query_length, error))
+		return NULL;
+
+	struct plan *plan = compile(
+		options, (struct plan_options){ clock_real(), options->run.iface_count, .unknown_source = &unknown },
 		error);
+	char *catalog =
+		unknown && !options->standalone ? definitions_ask(options->runtime_dir, "", SECOND, &ignored) : NULL;
+
+	if (!catalog)
+		return plan;
+	*error = (struct error){ 0 };
+	plan = compile(options, (struct plan_options){ clock_real(), true, .catalog = catalog }, error);
+	error->located &= error->span.start < options->query_length; /* else it is in the catalog */
+	free(catalog);
+	return plan;
 }
 
 bool options_check_for_daemon(const struct options *options, struct error *doubt, struct error *error)

@@ -3,8 +3,8 @@
 #include <sys/param.h>
 
 #define for_each_op(machine, name)                                                                                     \
-	for (struct op **name##_at = (machine)->ops, *(name);                                                          \
-	     name##_at < (machine)->ops + (machine)->circuit->node_count && ((name) = *name##_at); name##_at++)
+	for (struct op **name##_at = (machine)->ops, *name;                                                            \
+	     name##_at < (machine)->ops + (machine)->circuit->node_count && (name = *name##_at); name##_at++)
 
 _Static_assert(PART_FIRST_OP + NODE_LIMIT <= PART_LIMIT_OF_PIECES && (int)SCAN_LIMIT < (int)PART_FIRST_OP,
 	       "each has a part of its own");

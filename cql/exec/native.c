@@ -29,6 +29,7 @@ struct native {
 	struct buffer stack;
 	struct vector keys[1 + KEY_WORD_LIMIT]; /* the time, then the key's words */
 	uint64_t *found[BATCH_SIZE];            /* each packet's row */
+	struct selection all, passed, chosen;   /* of the batch at hand */
 };
 
 static size_t deepest_stack(const struct lower *lower, const struct layouts *layouts)
@@ -300,15 +301,15 @@ static void choose(struct native *native, const struct term *term, struct select
 
 bool native_count(struct native *native, const struct batch *batch, struct error *error)
 {
-	struct selection all, passed, chosen;
+	struct selection *all = &native->all, *passed = &native->passed, *chosen = &native->chosen;
 
-	all.count = batch->count;
+	all->count = batch->count;
 	for (size_t i = 0; i < batch->count; i++)
-		all.packets[i] = &batch->packets[i];
-	choose(native, native->lower->filter, &all, &passed);
-	for (struct table *table = native->tables; passed.count; table++) {
-		choose(native, table->layout->guard, &passed, &chosen);
-		if (chosen.count && !count_in(native, table, batch, &chosen, error))
+		all->packets[i] = &batch->packets[i];
+	choose(native, native->lower->filter, all, passed);
+	for (struct table *table = native->tables; passed->count; table++) {
+		choose(native, table->layout->guard, passed, chosen);
+		if (chosen->count && !count_in(native, table, batch, chosen, error))
 			return false;
 	}
 	return true;

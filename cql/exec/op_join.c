@@ -179,6 +179,7 @@ static bool push(struct op *op, size_t side, const struct value *row, int64_t we
 
 	size_t key_size = key->size;
 
+	tally_foresee(&op->derived, key->bytes, key_size); /* so that its cache miss and the row's overlap */
 	if (!hold(op, side, row, weight, null, &entry))
 		return false;
 

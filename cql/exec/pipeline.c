@@ -33,8 +33,8 @@ struct pipeline {
 };
 
 #define for_each_branch(pipeline, name)                                                                                \
-	for (struct branch * (name) = (pipeline)->branches;                                                            \
-	     (name) && (name) < (pipeline)->branches + (pipeline)->plan->leaf_count; (name)++)
+	for (struct branch *name = (pipeline)->branches;                                                               \
+	     name && name < (pipeline)->branches + (pipeline)->plan->leaf_count; name++)
 
 static size_t number_of(const struct branch *branch)
 {

@@ -48,8 +48,7 @@ static inline struct entry *tally_next(const struct tally *tally, const struct e
 	return tally_at(tally, tally_offset(tally, entry) + tally_entry_size(tally, entry->key_size));
 }
 
-#define tally_for_each(tally, name)                                                                                    \
-	for (struct entry * (name) = tally_at(tally, 0); (name); (name) = tally_next(tally, name))
+#define tally_for_each(tally, name) for (struct entry *name = tally_at(tally, 0); name; name = tally_next(tally, name))
 
 /* NULL if there is none. */
 struct entry *tally_find(const struct tally *tally, const uint8_t *key, size_t size);

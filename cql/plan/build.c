@@ -208,17 +208,18 @@ struct node *build_answer(struct builder *builder, const struct body *body, stru
 {
 	struct request_for_rows inner =
 		body->limit >= 0 ? (struct request_for_rows){ .singly = traits_stream(&body->traits) } : request;
-	struct node *node = NULL;
 
 	for (size_t i = 0; i < body->select_count; i++)
 		if (body->selects[i].except)
 			inner.wanted = NULL;
-	for (size_t i = 0; i < body->select_count; i++) {
+
+	struct node *node = build_select(builder, body->selects, &inner, body->count);
+
+	for (size_t i = 1; i < body->select_count; i++) {
 		struct node *next = build_select(builder, &body->selects[i], &inner, body->count);
 
-		node = !i                        ? next
-		       : body->selects[i].except ? build_except(builder, node, next, &body->traits)
-						 : build_union(builder, node, next);
+		node = body->selects[i].except ? build_except(builder, node, next, &body->traits)
+					       : build_union(builder, node, next);
 	}
 	return body->limit < 0 ? node : apply_filters(builder, build_limit(builder, node, body), &request.filters);
 }

@@ -256,11 +256,11 @@ static bool like(const struct value *text, const struct value *pattern, const st
 
 static struct value apply_like(const struct expr *call, const struct value *args, struct evaluation *evaluation)
 {
-	const struct value *escape = call->count == 3 ? &args[2] : NULL;
-
-	if (escape && character_size(escape, 0) != escape->text.length)
+	if (call->count == 2)
+		return value_integer(TYPE_BOOL, like(&args[0], &args[1], NULL));
+	if (character_size(&args[2], 0) != args[2].text.length)
 		return evaluation_fail(evaluation, call->args[2], "ESCAPE takes one character");
-	return value_integer(TYPE_BOOL, like(&args[0], &args[1], escape));
+	return value_integer(TYPE_BOOL, like(&args[0], &args[1], &args[2]));
 }
 
 #define COMPARISON(name, check, outcomes)                                                                              \

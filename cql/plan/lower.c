@@ -119,7 +119,7 @@ static struct layout lay_out(struct arena *arena, const struct lower *lower, siz
 		struct total total = lower->totals[i];
 
 		total.when = term_assume(arena, total.when, assumption);
-		if (total.value)
+		if (total.kind != FOLD_COUNT)
 			total.value = term_assume(arena, total.value, assumption);
 		layout.cells[i] = make_cell(arena, total, &layout);
 	}

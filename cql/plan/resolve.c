@@ -302,7 +302,6 @@ const struct body *resolve_body(struct compiler *compiler, struct names *names, 
 {
 	struct body *body = arena_new(compiler->arena, struct body, 1);
 	struct visible withs = { query->withs, query->with_count, .outer = visible };
-	struct resolver first = { 0 };
 
 	if (names->select_count && (query->every_rows || query->every_time))
 		compiler_refuse(compiler, query->every_span,
@@ -310,14 +309,13 @@ const struct body *resolve_body(struct compiler *compiler, struct names *names, 
 	*body = (struct body){ arena_new(compiler->arena, struct select, query->select_count), query->select_count,
 			       .limit = query->limit, .stream = query->stream,
 			       .traits = { .grows = true, .fixed = true } };
-	for (size_t i = 0; i < query->select_count; i++) {
-		struct resolver resolver = { { compiler, names, &withs, .select = &query->selects[i] },
-					     .select = &body->selects[i] };
 
-		resolve_select(&resolver);
-		if (!i)
-			first = resolver;
-	}
+	struct resolver first = { { compiler, names, &withs, .select = query->selects }, .select = body->selects };
+
+	resolve_select(&first);
+	for (size_t i = 1; i < query->select_count; i++)
+		resolve_select(&(struct resolver){ { compiler, names, &withs, .select = &query->selects[i] },
+						   .select = &body->selects[i] });
 	body->columns = first.columns;
 	body->count = body->selects->outputs.count;
 	unify_columns(compiler, body);

@@ -247,7 +247,7 @@ static bool find_source(struct scope *scope, struct source *source, const struct
 	struct names *names = scope->names;
 	bool windowed = ast->window.kind != WINDOW_NONE;
 
-	if (ast->query)
+	if (!ast->name)
 		return make_derived(compiler, source, resolve_body(compiler, names, scope->visible, ast->query),
 				    windowed);
 

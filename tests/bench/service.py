@@ -39,13 +39,13 @@ def await_ready(daemon, log):
 
 
 @contextlib.contextmanager
-def serving(queries):
+def serving(queries, config=''):
     """A daemon in folders of its own, with these queries as q0, q1 and so on."""
     with contextlib.ExitStack() as stack:
         folder = pathlib.Path(stack.enter_context(tempfile.TemporaryDirectory()))
         log = stack.enter_context(tempfile.TemporaryFile('w+'))
         os.environ.update(PKTQL_RUNTIME_DIR=str(folder / 'run'), PKTQL_STATE_DIR=str(folder / 'state'))
-        (folder / 'pktqld.conf').touch()
+        (folder / 'pktqld.conf').write_text(config)
         stack.callback(run, 'pktql-load', 'detach', '--all')
         run('pktql-load', 'attach', lab.WATCHED, '--mode', 'xdp')
         daemon = stack.enter_context(

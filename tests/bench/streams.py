@@ -130,7 +130,7 @@ def rows(report):
 
 def fed(path, crowd, windows):
     """The CPU time of the daemon and of `feed` together, and whether every query stored the right answers."""
-    with service.serving([]) as daemon:
+    with service.serving([], 'max_memory = 1500M') as daemon:  # each query holds its own window
         service.run('pktql', 'add', 'CREATE STREAM s (id INT, v INT)')
         names = [f'q{number}' for number in range(len(crowd))]
         for name, items in zip(names, crowd):

@@ -93,3 +93,20 @@ load helpers
 	fails 2 "unexpected argument 'b'" pktql feed ids a b
 	fails 4 'no daemon' pktql feed ids
 }
+
+@test "a row whose time no window could hold is bad" {
+	printf 'ts,v\n-5,1\n0,3\n9223372036,4\n' >s.csv
+	run -5 --separate-stderr pktql --stream s=s.csv -o csv 'SELECT SUM(v) AS n FROM s [TUMBLE 1h]'
+	[[ ${#lines[@]} == 2 && ${lines[1]} == *,3 && $stderr == *'line 2'*'1970 to 2199'*'line 4'* ]]
+}
+
+@test "a subquery's rows keep their own time" {
+	printf 'ts,v\n23.9,2\n' >s.csv
+	[[ $(pktql --stream s=s.csv -o csv 'SELECT ts FROM (SELECT v FROM s)') == $'ts\n1970-01-01T00:00:23.9'* ]]
+}
+
+@test "a table of text beyond ASCII is laid out in the C locale too" {
+	printf 'n\n1\n' >s.csv
+	LC_ALL=C run -0 timeout -s KILL 20 "$PKTQL_BUILD/pktql" --stream s=s.csv 'SELECT COUNT(*) AS "%Ƨ" FROM s'
+	[[ $output == $'%Ƨ\n 1' ]]
+}

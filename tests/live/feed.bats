@@ -100,3 +100,31 @@ expect_suspect() {
 	collect joined
 	expect_suspect joined
 }
+
+@test "check and explain know the daemon's definitions" {
+	lab_pair
+	start_daemon
+	pktql add "$IDS"
+	pktql add 'CREATE VIEW rules AS SELECT rule FROM ids'
+	[[ $(pktql check -o csv 'SELECT * FROM rules') == $'column,type\nrule,TEXT' ]]
+	pktql explain 'SELECT COUNT(*) FROM rules' | grep 'read ids'
+	run -2 pktql check 'SELECT * FROM ruler'
+	[[ $output == *'did you mean rules'* ]]
+}
+
+# shellcheck disable=SC2053 # the second is a pattern
+is_shown() {
+	[[ $(pktql show "$1" -o csv 2>&1) == $2 ]]
+}
+
+@test "a total that failed and was started again is short" {
+	lab_pair
+	start_daemon
+	pktql add 'CREATE STREAM s (v INT)'
+	pktql add total 'SELECT SUM(v * v) AS n FROM s'
+	pktql feed s <<<$'v\n2\n4000000000'
+	wait_for is_shown total '*failed*'
+	pktql reload
+	pktql feed s <<<$'v\n3'
+	wait_for is_shown total '*,9,short'
+}

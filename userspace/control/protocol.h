@@ -26,7 +26,8 @@ enum request_kind {
 	REQUEST_STOP,    /* print what is pending, and end */
 	REQUEST_SHARING, /* text: a heading and rows of one TEXT column, lines that say which tables it would share */
 	REQUEST_RESCAN,  /* from the loader: the hooks have changed. Ends once they are being counted. */
-	REQUEST_DEFINITION, /* name: a heading and one row of one TEXT column, the stream's CREATE STREAM statement */
+	REQUEST_DEFINITION, /* name: one row of one TEXT column, the stream's CREATE statement; with none, all of them
+			     */
 	REQUEST_FEED, /* name, rows, last. Ends once the rows are taken, or with `last` committed: that slows a fast
 			 feed. */
 };

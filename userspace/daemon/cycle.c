@@ -112,6 +112,9 @@ static bool start_queries(struct daemon *daemon, struct error *error)
 		query->previewed = monitor_half(monitor, monitor_live_half(monitor)).began;
 		if (query->pipeline)
 			tap_start(&query->tap, monitor);
+		if (query->pipeline && query->revived)
+			pipeline_flaw(query->pipeline, (struct flaw){ query->previewed, query->previewed + 1,
+								      .quality = QUALITY_SHORT });
 		if (!query->stored.id) {
 			notices_say(&query->notices, "listening through the daemon, on %s",
 				    daemon->hooks.hash ? "the loader's interfaces"

@@ -53,6 +53,14 @@ static bool take_file(struct daemon *daemon, const struct query_files *files, co
 	return blame(file, error);
 }
 
+static void mark_revived(struct roster *roster)
+{
+	for (const struct standing *old = roster->queries; old; old = old->next)
+		for (struct standing *later = old->next; old->state == STANDING_FAILED && later; later = later->next)
+			later->revived |=
+				!strcasecmp(later->name, old->name) && !strcmp(later->stored.text, old->stored.text);
+}
+
 /* A registered query that has failed gets another try, with nothing of its old state. */
 static void revive(struct daemon *daemon, int64_t last_old)
 {
@@ -67,6 +75,7 @@ static void revive(struct daemon *daemon, int64_t last_old)
 			journal_say(LOG_ERR, "query-failed", query->name, "query %s cannot be started again: %s",
 				    query->name, error.message);
 	}
+	mark_revived(&daemon->roster);
 }
 
 static bool is_replaced(const struct standing *query, int64_t last_old)

@@ -166,13 +166,15 @@ void report_definition(struct daemon *daemon, struct client *client, const char 
 {
 	static const struct heading_column column = { "definition", .type = TYPE_TEXT };
 	struct reply reply;
-	const struct standing *stream = feeding_find(daemon, name, &reply.error);
+	const struct standing *stream = *name ? feeding_find(daemon, name, &reply.error) : NULL;
+	char *catalog = *name ? NULL : roster_catalog(&daemon->roster, &reply.error);
 
-	if (!stream) {
+	if (!stream && !catalog) {
 		client_finish(client, &reply.error);
 		return;
 	}
 	reply_begin(&reply, client, &column, 1, &daemon->roster.world.answers);
-	reply_row(&reply, (struct value[]){ reply_text(stream->stored.text) });
+	reply_row(&reply, (struct value[]){ reply_text(stream ? stream->stored.text : catalog) });
+	free(catalog);
 	reply_end(&reply);
 }

@@ -90,7 +90,7 @@ void roster_withdraw(struct roster *roster, struct standing *query)
 {
 	struct standing **link = &roster->queries;
 
-	while (*link != query)
+	while (*link && *link != query)
 		link = &(*link)->next;
 	*link = query->next;
 	standing_free(query, NULL);

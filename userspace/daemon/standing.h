@@ -39,6 +39,7 @@ struct standing {
 	bool wants_to_leave; /* then */
 	uint64_t ended;      /* that half's stamp, once it has */
 	bool previews;       /* its client redraws provisional answers */
+	bool revived;        /* it takes over from a run that failed, and lacks what that one had counted */
 	bool working;        /* its share of this switch is not done */
 	int64_t previewed;
 	struct error failure;

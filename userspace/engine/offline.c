@@ -315,7 +315,7 @@ static bool follow_pipes(struct offline *offline, struct progress_in_time *sourc
 	int64_t slide = offline->plan->slide, passed = INT64_MAX;
 
 	source->latest = MAX(source->latest, time);
-	if (source->latest - offline->options.lateness < offline->answered + slide)
+	if (!slide || source->latest - offline->options.lateness < offline->answered + slide)
 		return true;
 	for (size_t i = 0; i <= offline->plan->input_count; i++)
 		if (offline->sources[i].followed)

@@ -157,8 +157,8 @@ unsigned watches_gates(const struct watches *watches)
 	unsigned gates = 0;
 
 	for (const struct watch *watch = watches->items; watch < watches->items + watches->count; watch++)
-		gates |= (unsigned)watches->run->in << gate_of(watches->run, watch, false) |
-			 (unsigned)watches->run->out << gate_of(watches->run, watch, true);
+		gates |= (watches->run->in ? 1U << gate_of(watches->run, watch, false) : 0) |
+			 (watches->run->out ? 1U << gate_of(watches->run, watch, true) : 0);
 	return gates;
 }
 

@@ -12,6 +12,7 @@
 #include <time.h>
 
 #include "cql/types/moment.h"
+#include "userspace/input/capture.h"
 #include "userspace/input/conveyor.h"
 #include "userspace/input/outline.h"
 
@@ -127,6 +128,16 @@ static bool is_change(const struct value *op)
 	return op->type == TYPE_TEXT && op->text.length == 1 && (*op->text.bytes == '+' || *op->text.bytes == '-');
 }
 
+static bool are_in_time(const struct rows *rows, const struct value *values, size_t count)
+{
+	size_t width = rows->outline.schema.count;
+
+	for (size_t i = 0; rows->time < width && i < count; i++)
+		if ((uint64_t)values[i * width + rows->time].integer >= CAPTURE_TS_LIMIT)
+			return false;
+	return true;
+}
+
 static bool add_row(struct rows *rows, const struct field *fields, struct load *load, struct error *cause)
 {
 	const struct outline *outline = &rows->outline;
@@ -153,6 +164,10 @@ static bool add_row(struct rows *rows, const struct field *fields, struct load *
 	}
 	if (rows->time < width && values[rows->time].type == TYPE_NULL) {
 		error_set(cause, ERROR_INCOMPLETE, "the row has no time");
+		return refuse_value(rows, rows->time, cause);
+	}
+	if (!are_in_time(rows, values, 1)) {
+		error_set(cause, ERROR_INCOMPLETE, "a row's time must be from 1970 to 2199");
 		return refuse_value(rows, rows->time, cause);
 	}
 	if (outline->schema.change_log && !is_change(&values[1])) {
@@ -187,8 +202,9 @@ static size_t read_numbers(struct rows *rows, struct load *load)
 	struct field fields[RECORD_RUN_FIELDS];
 	size_t width = rows->outline.schema.count;
 	size_t count = records->next_numbers(records, fields, MIN(RECORD_RUN_FIELDS / width, load->room - load->count));
+	struct value *values = load->values + load->count * width;
 
-	if (count && convert_numbers(&rows->outline, fields, count, load->values + load->count * width))
+	if (count && convert_numbers(&rows->outline, fields, count, values) && are_in_time(rows, values, count))
 		load->count += count;
 	else /* their text is far less than a row's limit, so it fits */
 		for (size_t i = 0; i < count; i++, records->line++)

@@ -103,7 +103,7 @@ static struct counter *provide(struct arrangement *arrangement, const struct wis
 
 	counter_describe(&arrangement->manifest->form, wish, layouts);
 	weigh(arrangement, wish, layouts, counter);
-	// NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): a form's padding is zeroed
+	// NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c): a form's padding is zeroed
 	if (counter && !memcmp(&counter->manifest->form, &arrangement->manifest->form, sizeof(struct counter_form))) {
 		bool grows = sizing_bytes(layouts, arrangement->wanted, monitor->cpu_count) > counter->array.size;
 		bool resizes = sizing_fit(layouts, arrangement->slots, arrangement->wanted, monitor->cpu_count,

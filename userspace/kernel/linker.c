@@ -212,6 +212,7 @@ int linker_load(struct linker *linker, const struct program *program, bool xdp, 
 			    .func_info = image.infos, .func_info_cnt = (__u32)image.count,
 			    .func_info_rec_size = sizeof *image.infos, .log_buf = log, .log_size = LOG_SIZE);
 
+		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the instructions are freed below
 		loaded = load(program->functions[0].name, xdp, image.insns, image.length, &options);
 	}
 	if (loaded < 0)

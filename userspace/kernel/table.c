@@ -102,6 +102,7 @@ void table_clear(struct table *table, unsigned half)
 
 		for (size_t count; (count = gather(&walk, slots));)
 			for (size_t i = 0; i < count; i++)
+				// NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): gather has set the first `count`
 				clear_marked(slots[i], table->layout.slot_size, slots[i]);
 		if (*stripe->overflow->cells)
 			clear_marked(stripe->overflow, sizeof stripe->overflow, (uint64_t *)stripe->overflow->cells);

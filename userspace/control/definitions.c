@@ -1,0 +1,56 @@
+#include "userspace/control/definitions.h"
+
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "userspace/control/connection.h"
+
+struct asker {
+	struct sink sink;
+	struct audience audience;
+	char *text;
+};
+
+static bool begin(struct sink *sink, const struct tick *tick, struct error *error)
+{
+	(void)sink, (void)tick, (void)error;
+	return true;
+}
+
+static bool take_text(struct sink *sink, const struct value *values, enum quality quality, struct error *error)
+{
+	struct asker *asker = (struct asker *)sink;
+
+	(void)quality;
+	if (asker->text || values->type != TYPE_TEXT)
+		return true;
+	asker->text = strndup(values->text.bytes, values->text.length);
+	return asker->text || error_no_memory(error);
+}
+
+static bool end(struct sink *sink, struct error *error)
+{
+	(void)sink, (void)error;
+	return true;
+}
+
+static struct sink *expect_text(struct audience *audience, const struct heading *heading, struct error *error)
+{
+	(void)heading, (void)error;
+	return &((struct asker *)((char *)audience - offsetof(struct asker, audience)))->sink;
+}
+
+char *definitions_ask(const char *runtime_dir, const char *name, int64_t patience, struct error *error)
+{
+	struct asker asker = { { begin, take_text, end }, .audience.heading = expect_text };
+
+	if (!connection_ask(runtime_dir, &(struct request){ REQUEST_DEFINITION, .name = name }, patience,
+			    &asker.audience, error)) {
+		free(asker.text);
+		return NULL;
+	}
+	if (!asker.text)
+		error_set(error, ERROR_RUNTIME, "the daemon sent no definition");
+	return asker.text;
+}
