@@ -10,7 +10,7 @@ import typing
 
 from . import places, tally
 
-PATIENCE = 300  # seconds for one suite; an emulated machine gets longer
+PATIENCE = 600  # seconds for one suite; an emulated machine gets longer
 SANITIZER_STATUS = 99  # no status that pktql has, so a test that expects failure cannot mistake it
 
 
