@@ -1,9 +1,10 @@
 #include "cql/exec/folds.h"
 
+#include <math.h>
 #include <sys/param.h>
 
+#include "cql/exec/exact.h"
 #include "cql/exec/state.h"
-#include "cql/exec/wide.h"
 
 typedef uint16_t fold_number;
 
@@ -23,6 +24,16 @@ static enum keeps keeps_of(const struct expr *call, bool only_gains)
 	default:
 		return only_gains && (type == TYPE_INT || type == TYPE_TIME) ? KEEPS_INTEGER : KEEPS_TREE;
 	}
+}
+
+/* After the count. */
+static size_t words_of(enum keeps keeps, enum type type)
+{
+	if (keeps == KEEPS_MOMENTS)
+		return exact_sum_words(type) + exact_square_words(type);
+	if (keeps == KEEPS_REAL_SUM)
+		return exact_sum_words(type);
+	return keeps == KEEPS_SUM ? 2 : keeps != KEEPS_COUNT;
 }
 
 static bool is_queue(const struct node *node)
@@ -52,8 +63,6 @@ static bool is_fed_in_turn(const struct node *node, size_t fold)
 
 size_t folds_start(struct folds *folds, struct arena *arena, size_t offset)
 {
-	static const size_t words[] = { [KEEPS_COUNT] = 1,   [KEEPS_SUM] = 3,     [KEEPS_REAL_SUM] = 3,
-					[KEEPS_MOMENTS] = 5, [KEEPS_INTEGER] = 2, [KEEPS_TREE] = 2 };
 	const struct grouping *grouping = &folds->op->node->grouping;
 
 	folds->count = grouping->folds.count;
@@ -65,24 +74,9 @@ size_t folds_start(struct folds *folds, struct arena *arena, size_t offset)
 
 		folds->items[i] = (struct group_fold){ call, keeps, offset, extreme && grouping->only_gains,
 						       extreme && is_fed_in_turn(folds->op->node, i) };
-		offset += words[keeps];
+		offset += 1 + words_of(keeps, call->args[0]->type);
 	}
 	return offset;
-}
-
-static struct wide wide_at(const int64_t *words)
-{
-	struct wide wide;
-
-	memcpy(&wide, words, sizeof wide);
-	return wide;
-}
-
-static void add_wide(int64_t *words, struct wide addend, int64_t weight)
-{
-	struct wide sum = wide_add(wide_at(words), wide_scale(addend, weight));
-
-	memcpy(words, &sum, sizeof sum);
 }
 
 /* Both take `count` values, whose fold is `value`, `weight` times over. */
@@ -107,14 +101,9 @@ static void take_number(const struct group_fold *fold, int64_t *words, const str
 			   : kind == FOLD_MIN ? MIN(words[1], value->integer)
 					      : MAX(words[1], value->integer);
 	} else if (fold->keeps != KEEPS_COUNT) {
-		struct wide wide =
-			value->type == TYPE_FLOAT ? (struct wide){ value->real, 0 } : wide_of_integer(value->integer);
-
-		add_wide(words + 1, wide, weight);
+		exact_add((uint64_t *)words + 1, value, weight);
 		if (fold->keeps == KEEPS_MOMENTS)
-			add_wide(words + 3, wide_multiply(wide, wide), weight);
-		if (words[0] == -count * weight) /* with the last value goes any rounding that the others left */
-			memset(words + 1, 0, (fold->keeps == KEEPS_MOMENTS ? 2 : 1) * sizeof wide);
+			exact_add_square((uint64_t *)words + 1 + exact_sum_words(value->type), value, weight);
 	}
 	words[0] += count * weight;
 }
@@ -280,20 +269,13 @@ static struct value read_tree(const struct folds *folds, const struct expr *call
 	return value_of(folds, tree_select(folds->values, root, rank - 1));
 }
 
-/* What is left of n times the squares less the square of the sum is rounding, if it is that far below them. */
-static double deviation_of(const int64_t *words)
-{
-	struct wide sum = wide_at(words + 1), squares = wide_scale(wide_at(words + 3), words[0]);
-	double spread = wide_add(squares, wide_scale(wide_multiply(sum, sum), -1)).high;
-
-	return spread <= squares.high * 0x1p-96 ? 0 : sqrt(spread / (double)words[0] / (double)(words[0] - 1));
-}
-
 void folds_read(const struct folds *folds, size_t which, const struct entry *group, const struct expr *call,
 		struct folded *folded)
 {
 	const struct group_fold *fold = &folds->items[which];
 	const int64_t *words = group->words + fold->offset;
+	const uint64_t *sum = (const uint64_t *)words + 1;
+	enum type type = fold->call->args[0]->type;
 
 	*folded = (struct folded){ words[0], .watched = folded->watched };
 	if (!words[0])
@@ -301,9 +283,9 @@ void folds_read(const struct folds *folds, size_t which, const struct entry *gro
 	if (fold->keeps == KEEPS_SUM)
 		memcpy(&folded->sum, words + 1, sizeof folded->sum);
 	else if (fold->keeps == KEEPS_REAL_SUM)
-		folded->value = value_real(wide_at(words + 1).high);
+		folded->value = value_real(exact_sum(sum, type));
 	else if (fold->keeps == KEEPS_MOMENTS && words[0] > 1)
-		folded->value = value_real(deviation_of(words));
+		folded->value = value_real(exact_deviation(sum, sum + exact_sum_words(type), type, words[0]));
 	else if (fold->keeps == KEEPS_INTEGER)
 		folded->value = value_integer(call->type, words[1]);
 	else if (fold->keeps == KEEPS_TREE)

@@ -8,8 +8,8 @@
 enum keeps {
 	KEEPS_COUNT,
 	KEEPS_SUM,      /* 128 bits */
-	KEEPS_REAL_SUM, /* a struct wide */
-	KEEPS_MOMENTS,  /* two: of the values, and of their squares */
+	KEEPS_REAL_SUM, /* exact, as are */
+	KEEPS_MOMENTS,  /* the sums of the values and of their squares */
 	KEEPS_INTEGER,  /* the least, the greatest or the OR, where no row ever leaves */
 	KEEPS_TREE,     /* the root of its values */
 };

@@ -30,6 +30,7 @@ struct pipeline {
 	struct op **readers; /* of inputs */
 	size_t reader_count;
 	int64_t until; /* of the advance under way */
+	const volatile sig_atomic_t *stop;
 };
 
 #define for_each_branch(pipeline, name)                                                                                \
@@ -287,6 +288,17 @@ static bool run_tick(struct pipeline *pipeline, int64_t end, struct error *error
 	return !machine->done || machine_answer(machine, false);
 }
 
+void pipeline_heed(struct pipeline *pipeline, const volatile sig_atomic_t *stop)
+{
+	pipeline->stop = stop;
+}
+
+static bool goes_on(const struct pipeline *pipeline, struct error *error)
+{
+	return !pipeline->stop || !*pipeline->stop ||
+	       error_set(error, ERROR_INCOMPLETE, "stopped before all the windows were answered");
+}
+
 static bool run_ticks(struct pipeline *pipeline, int64_t time, struct error *error)
 {
 	struct machine *machine = &pipeline->machine;
@@ -301,7 +313,8 @@ static bool run_ticks(struct pipeline *pipeline, int64_t time, struct error *err
 
 		if (MIN(end, waiting) > time)
 			break;
-		if (!(waiting < end ? machine_move(machine, waiting)
+		if (!goes_on(pipeline, error) ||
+		    !(waiting < end ? machine_move(machine, waiting)
 				    : run_tick(pipeline, MAX(end, machine->now + grain), error)))
 			return false;
 	}
@@ -311,7 +324,7 @@ static bool run_ticks(struct pipeline *pipeline, int64_t time, struct error *err
 bool pipeline_advance(struct pipeline *pipeline, int64_t time, struct error *error)
 {
 	if (!pipeline->plan->circuit)
-		return upper_advance(pipeline->branches->upper, time, error);
+		return goes_on(pipeline, error) && upper_advance(pipeline->branches->upper, time, error);
 
 	struct machine *machine = machine_of(pipeline, error);
 

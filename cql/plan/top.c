@@ -22,7 +22,7 @@ static enum stream_mode choose_mode(const struct ast_query *query, const struct 
 		return STREAM_MODE_PASS;
 	if (!traits->aggregated)
 		return traits->fixed ? STREAM_MODE_LAST : STREAM_MODE_INSERTS;
-	if (query->every_time || (sliding && !traits->counted))
+	if (query->every_time || (sliding && !(traits->counted && query->every_rows)))
 		return STREAM_MODE_WHOLE;
 	if (traits->counted || (query->every_rows && !traits->fixed))
 		return STREAM_MODE_COUNTED;

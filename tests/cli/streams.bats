@@ -110,3 +110,20 @@ load helpers
 	LC_ALL=C run -0 timeout -s KILL 20 "$PKTQL_BUILD/pktql" --stream s=s.csv 'SELECT COUNT(*) AS "%Ƨ" FROM s'
 	[[ $output == $'%Ƨ\n 1' ]]
 }
+
+@test "a signal ends the answering of a century of ticks, and says so" {
+	printf 'ts,v\n0,1\n4000000000,1\n' >s.csv
+	run -5 timeout --preserve-status -k 30 2 pktql --stream s=s.csv \
+		'SELECT MAX(n) FROM (SELECT SUM(v) AS n FROM s) [TUMBLE 3650d]'
+	[[ $output == *'stopped before'* ]]
+}
+
+@test "sums and deviations in a window owe nothing to the values that have left" {
+	check exact_in_a_window
+}
+
+@test "an aggregate of a time window joined to ROWS is answered at each tick" {
+	printf 'ts,v\n1,1\n7201,2\n' >s.csv
+	run -0 pktql --stream s=s.csv -o csv 'SELECT v, COUNT(*) FROM s [TUMBLE 1h] JOIN s [ROWS 1] b USING (v) GROUP BY v'
+	[[ ${#lines[@]} == 3 && ${lines[1]} == *,1,1 && ${lines[2]} == *,2,1 ]]
+}

@@ -4,8 +4,10 @@ import csv
 import gzip
 import io
 import json
+import math
 import random
 import signal
+import statistics
 import subprocess
 from xml.etree import ElementTree
 
@@ -104,3 +106,17 @@ def pdml_agrees_with_its_capture():
     assert {row['src_ip']: row['n'] for row in wanted} == collections.Counter(item.fields['src_ip'] for item in packets)
     product.same(product.rows(declaration + query % 'pdml', '--stream', f'pdml={product.file(pdml, "pdml")}'), wanted)
     product.same(product.rows(declaration + query % 'pdml', '--stream', 'pdml=-', input=pdml), wanted)
+
+
+def exact_in_a_window():
+    rng = random.Random(2)
+    reals = [rng.uniform(-1, 1) * 10.0**rng.choice([-320, -20, 0, 0, 0, 0, 17, 150, 300]) for _ in range(500)]
+    wholes = [rng.choice([-2**63, 0, 10**18, 10**18, 10**18]) + rng.randrange(9) for _ in reals]
+    path = product.file(as_csv([{'x': x, 'n': n} for x, n in zip(reals, wholes)]).encode(), 's.csv')
+    rows = product.rows('SELECT SUM(x) AS a, STDDEV(x) AS b, STDDEV(n) AS c FROM s [ROWS 3] OUTPUT EVERY 1 ROWS',
+                        '--stream', f's={path}')
+    assert len(rows) == len(reals)
+    for end, row in enumerate(rows[2:], 3):
+        held = slice(end - 3, end)
+        wanted = math.fsum(reals[held]), statistics.stdev(reals[held]), statistics.stdev(wholes[held])
+        assert all(math.isclose(row[name], value, rel_tol=1e-15) for name, value in zip('abc', wanted)), (row, wanted)

@@ -53,7 +53,10 @@ struct standing *roster_require(const struct roster *roster, const char *name, s
 	if (nearest.best)
 		error_set(error, ERROR_USAGE, "no query is called '%s'; did you mean %s?", name, nearest.best);
 	else if (!found)
-		error_set(error, ERROR_USAGE, "no query is called '%s'; 'pktql ls' lists them", name);
+		error_set(
+			error, ERROR_USAGE,
+			"no query is called '%s'; 'pktql ls' lists them, and 'pktql history' reads one that has ended",
+			name);
 	return found;
 }
 

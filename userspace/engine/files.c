@@ -201,15 +201,17 @@ static bool finish(struct reading *reading, struct error *error)
 
 	if (run->progress)
 		progress_clear(run->progress);
-	if (!offline_finish(reading->offline, error))
+	/* A signal that has ended the reading asks for what is pending; a later one, for no more. */
+	if (!offline_finish(reading->offline, *run->stop ? NULL : run->stop, error))
 		return false;
 	run->answered = true;
 	run->incomplete = late || pipeline_bad_rows(offline_pipeline(reading->offline));
 	if (late)
-		notices_say(
-			run->notices,
-			"%" PRIu64 " %s came more than %s late and were not counted; raise --lateness, or read a file",
-			late, run->plan->input_count ? "rows" : "packets", duration_format(run->lateness, lateness));
+		notices_say(run->notices,
+			    "%" PRIu64
+			    " %s%s came more than %s late and %s not counted; raise --lateness, or read a file",
+			    late, run->plan->input_count ? "row" : "packet", late == 1 ? "" : "s",
+			    duration_format(run->lateness, lateness), late == 1 ? "was" : "were");
 	return true;
 }
 

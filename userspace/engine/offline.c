@@ -429,8 +429,9 @@ bool offline_preview(struct offline *offline, struct error *error)
 	       (flush(offline, error) && pipeline_preview(offline->pipeline, MAX(offline->latest, 0), error));
 }
 
-bool offline_finish(struct offline *offline, struct error *error)
+bool offline_finish(struct offline *offline, const volatile sig_atomic_t *stop, struct error *error)
 {
+	pipeline_heed(offline->pipeline, stop);
 	if (!flush(offline, error) || !replay(offline, INT64_MAX, error) ||
 	    !pipeline_finish(offline->pipeline, MAX(offline->latest, 0), error))
 		return false;

@@ -33,7 +33,8 @@ bool offline_take(struct offline *offline, const struct frame *frames, size_t co
 bool offline_take_rows(struct offline *offline, size_t input, const struct value *values, size_t count,
 		       struct error *error);
 bool offline_preview(struct offline *offline, struct error *error);
-bool offline_finish(struct offline *offline, struct error *error);
+/* `stop` may be NULL. See pipeline_heed. */
+bool offline_finish(struct offline *offline, const volatile sig_atomic_t *stop, struct error *error);
 
 const struct pipeline *offline_pipeline(const struct offline *offline);
 uint64_t offline_late_count(const struct offline *offline);

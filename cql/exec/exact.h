@@ -1,0 +1,23 @@
+/* Sums of numbers and of their squares with no rounding at all, so that a value that leaves takes away just what it
+ * brought. Each is a two's complement integer, lowest word first; for FLOAT its unit is the least FLOAT. */
+#pragma once
+
+#include "cql/types/value.h"
+
+static inline size_t exact_sum_words(enum type type)
+{
+	return type == TYPE_FLOAT ? 34 : 2;
+}
+
+static inline size_t exact_square_words(enum type type)
+{
+	return 2 * exact_sum_words(type) - 1;
+}
+
+/* Both take an INT or a FLOAT, `weight` times. */
+void exact_add(uint64_t *sum, const struct value *value, int64_t weight);
+void exact_add_square(uint64_t *squares, const struct value *value, int64_t weight);
+
+double exact_sum(const uint64_t *sum, enum type type);
+/* The sample standard deviation of two or more values. */
+double exact_deviation(const uint64_t *sum, const uint64_t *squares, enum type type, int64_t count);
