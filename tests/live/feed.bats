@@ -126,5 +126,5 @@ is_shown() {
 	wait_for is_shown total '*failed*'
 	pktql reload
 	pktql feed s <<<$'v\n3'
-	wait_for is_shown total '*,9,short'
+	wait_for is_shown total '*,9,short,0'
 }

@@ -200,7 +200,7 @@ is_unloaded() {
 
 @test "a damaged record is reported, and detach --all still takes the links off" {
 	loader attach lab1 --mode xdp -Q in
-	truncate "$PKTQL_RUNTIME_DIR/hooks"
+	truncate -s 5 "$PKTQL_RUNTIME_DIR/hooks"
 	refused 1 'damaged.*detach --all' "$LOAD" status
 	loader detach --all
 	is_as_in before

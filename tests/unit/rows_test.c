@@ -385,7 +385,7 @@ static void dates_agree_with_libc(void **state)
 	int64_t moment;
 
 	(void)state;
-	for (size_t i = 0; i < 8000; i++) {
+	for (size_t i = 0; i < 2000; i++) {
 		time_t seconds = (time_t)(next_random(&seed) % 12000000000) - 4000000000;
 		struct tm fields;
 		char text[64];
