@@ -54,7 +54,8 @@ class Builder:
         columns = [self.column(name) for name in self.names + FIVE_TUPLE + ['len']]
         self.values = Generator(self.rng, columns)
         self.conditions = Generator(self.rng, columns, per_packet=True)
-        self.large = self.pick(['list', 'depth', 'width', 'chain']) if self.chance(0.08) or seed >= LARGE_SEEDS else None
+        large = self.chance(0.08) or seed >= LARGE_SEEDS
+        self.large = self.pick(['list', 'depth', 'width', 'chain']) if large else None
         self.window = self.pick(LIVE_WINDOWS if live else FILE_WINDOWS) if self.chance(0.4) else None
         self.limit = self.pick([1, 2, 3, 10, 1000] + ([] if live else [0])) if self.chance(0.3) else None
         self.steps = []  # SQL that is worked out beforehand, each as a further column
