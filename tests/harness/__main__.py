@@ -11,16 +11,14 @@ CPUS = len(os.sched_getaffinity(0))
 
 
 def stages_of_test(_):
+    builds = [places.BUILD, SANITIZED]
     side_by_side = [
         *suites.random_queries(places.BUILD, ['file'], seed=0, count=1000),
         *suites.random_queries(places.BUILD, ['xdp', 'tc', 'tc-out'], seed=1000, count=100),
         *suites.random_queries(SANITIZED, ['file'], seed=2000, count=200),
         *suites.random_queries(SANITIZED, ['xdp', 'tc'], seed=3000, count=50),
         *suites.real_frames(places.BUILD),
-        *suites.bats(places.BUILD, 'cli'),
-        *suites.bats(SANITIZED, 'cli', 'PKTQL_TEST_SCALE=10'),
-        *suites.units(places.BUILD),
-        *suites.units(SANITIZED),
+        *(suite for build in builds for suite in suites.bats(build, 'cli') + suites.units(build)),
         *suites.fuzzers(SANITIZED, seconds=3),
     ]
     live = suites.bats(places.BUILD, 'live') + suites.bats(SANITIZED, 'live', 'PKTQL_TEST_SCALE=10')
