@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "cql/exec/exact.h"
-#include "cql/exec/state.h"
 
 typedef uint16_t fold_number;
 
@@ -61,6 +60,16 @@ static bool is_fed_in_turn(const struct node *node, size_t fold)
 	return true;
 }
 
+static size_t summed_column(const struct grouping *grouping, size_t fold)
+{
+	const struct feed *feed = &grouping->lanes->feeds[fold];
+
+	if (grouping->lane_count > 1 || grouping->folds.items[fold]->distinct || feed->values.count != 1 ||
+	    feed->filter || feed->count || feed->values.items[0]->kind != EXPR_INPUT)
+		return 0;
+	return 1 + feed->values.items[0]->input.index;
+}
+
 size_t folds_start(struct folds *folds, struct arena *arena, size_t offset)
 {
 	const struct grouping *grouping = &folds->op->node->grouping;
@@ -72,27 +81,25 @@ size_t folds_start(struct folds *folds, struct arena *arena, size_t offset)
 		enum keeps keeps = keeps_of(call, grouping->only_gains);
 		bool extreme = call->aggregate->fold == FOLD_MIN || call->aggregate->fold == FOLD_MAX;
 
-		folds->items[i] = (struct group_fold){ call, keeps, offset, extreme && grouping->only_gains,
+		folds->items[i] = (struct group_fold){ call,
+						       keeps,
+						       offset,
+						       keeps == KEEPS_SUM ? summed_column(grouping, i) : 0,
+						       extreme && grouping->only_gains,
 						       extreme && is_fed_in_turn(folds->op->node, i) };
 		offset += 1 + words_of(keeps, call->args[0]->type);
 	}
 	return offset;
 }
 
-/* Both take `count` values, whose fold is `value`, `weight` times over. */
-static inline void take_sum(int64_t *words, const struct value *value, int64_t count, int64_t weight)
-{
-	state_add_sum(words + 1, (__int128)value->integer * weight);
-	words[0] += count * weight;
-}
-
+/* `count` values, whose fold is `value`, `weight` times over. */
 static void take_number(const struct group_fold *fold, int64_t *words, const struct value *value, int64_t count,
 			int64_t weight)
 {
 	enum fold_kind kind = fold->call->aggregate->fold;
 
 	if (fold->keeps == KEEPS_SUM) {
-		take_sum(words, value, count, weight);
+		fold_sum(words, value, count, weight);
 		return;
 	}
 	if (fold->keeps == KEEPS_INTEGER) {
@@ -231,10 +238,7 @@ bool folds_feed(struct folds *folds, size_t which, struct entry *group, const st
 	}
 	if (fold->keeps == KEEPS_TREE)
 		return take_into_tree(folds, which, group, value, count, weight);
-	if (fold->keeps == KEEPS_SUM)
-		take_sum(group->words + fold->offset, value, count, weight);
-	else
-		take_number(fold, group->words + fold->offset, value, count, weight);
+	take_number(fold, group->words + fold->offset, value, count, weight);
 	return true;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cql/exec/op.h"
+#include "cql/exec/state.h"
 #include "cql/exec/tree.h"
 
 /* Each fold's words start with a count of its values. */
@@ -18,6 +19,7 @@ struct group_fold {
 	const struct expr *call;
 	enum keeps keeps;
 	size_t offset;
+	size_t summed; /* 1 + the column, if every row just adds that INT; else 0 */
 	/* The tree of a MIN or MAX leaves out the values that can never be the answer. */
 	bool only_best; /* as no row ever leaves */
 	bool in_turn;   /* as rows leave in the order that they came: those that a later one has beaten */
@@ -38,6 +40,14 @@ size_t folds_start(struct folds *folds, struct arena *arena, size_t offset);
 /* Gives a row to one fold of a group. It does not move the group. */
 bool folds_feed(struct folds *folds, size_t which, struct entry *group, const struct feed *feed,
 		const struct value *row, int64_t weight);
+
+/* The same for `count` values that add up to `value`, if the fold is KEEPS_SUM. */
+static inline void fold_sum(int64_t *words, const struct value *value, int64_t count, int64_t weight)
+{
+	state_add_sum(words + 1, (__int128)value->integer * weight);
+	words[0] += count * weight;
+}
+
 /* What `call`, which the fold serves, is finished from. A TEXT lasts until the next row is fed. */
 void folds_read(const struct folds *folds, size_t which, const struct entry *group, const struct expr *call,
 		struct folded *folded);

@@ -166,5 +166,5 @@ bool stream_answer(struct op *op, struct tick tick);
 enum quality machine_quality(const struct machine *machine, int64_t end);
 /* Those that no later answer can rest on, other than for being in the past. */
 void machine_forget_flaws(struct machine *machine);
-/* op_rows.c: the time of the oldest row that it may hold. */
+/* op_rows.c: live, the time of the oldest row that it may hold. */
 int64_t rows_oldest(const struct op *op);

@@ -80,7 +80,7 @@ static bool note_change(struct op *op, struct entry *group)
 }
 
 /* The key is in the scratch. */
-static struct entry *enter_group(struct op *op)
+static inline __attribute__((always_inline)) struct entry *enter_group(struct op *op)
 {
 	struct bag *groups = &op->bags[GROUPS];
 	bool only = !op->machine->key.size && groups->tally.count == 1 && !tally_at(&groups->tally, 0)->key_size;
@@ -107,9 +107,14 @@ static bool push_lane(struct op *op, const struct lane *lane, const struct value
 	if (!group)
 		return false;
 	group->words[WEIGHT] += lane->weighs ? weight : 0;
-	for (size_t i = 0; i < folds->count; i++)
-		if (lane->feeds[i].values.count && !folds_feed(folds, i, group, &lane->feeds[i], row, weight))
+	for (size_t i = 0; i < folds->count; i++) {
+		const struct group_fold *fold = &folds->items[i];
+
+		if (fold->summed && row[fold->summed - 1].type != TYPE_NULL)
+			fold_sum(group->words + fold->offset, &row[fold->summed - 1], 1, weight);
+		else if (lane->feeds[i].values.count && !folds_feed(folds, i, group, &lane->feeds[i], row, weight))
 			return false;
+	}
 	return true;
 }
 

@@ -3,7 +3,7 @@
 #include "cql/exec/op.h"
 
 enum { LIST };
-enum { NEXT = 1, TIME, LIST_WORDS }; /* NEXT is counted from the entry's own link */
+enum { TIME = 1, NEXT }; /* only live rows need the first, and only those of partitions the second */
 enum { SERIAL };
 enum { OLDEST, NEWEST, LENGTH_OF, PARTITION_WORDS };
 
@@ -15,11 +15,11 @@ struct rows {
 static void start(struct op *op, struct arena *arena)
 {
 	(void)arena;
-	op_set_up_bag(op, LIST, LIST_WORDS, true);
+	op_set_up_bag(op, LIST, 1 + (op->node->exprs.count ? NEXT : op->machine->live ? TIME : 0), true);
 	op->derived.word_count = PARTITION_WORDS;
 }
 
-static int64_t *find_partition(struct op *op, const struct value *row)
+static inline int64_t *find_partition(struct op *op, const struct value *row)
 {
 	struct buffer *key = &op->machine->key;
 
@@ -38,14 +38,14 @@ static void enqueue(struct bag *list, int64_t *partition, struct entry *entry)
 {
 	link_t link = bag_link(list, entry);
 
-	if (partition[LENGTH_OF]++)
-		bag_at(list, (link_t)partition[NEWEST])->words[NEXT] = link - partition[NEWEST];
-	else
+	if (!partition[LENGTH_OF]++)
 		partition[OLDEST] = link;
+	else if (list->tally.word_count > NEXT)
+		bag_at(list, (link_t)partition[NEWEST])->words[NEXT] = link;
 	partition[NEWEST] = link;
 }
 
-static const struct value *read_row(struct op *op, const struct entry *entry)
+static inline const struct value *read_row(struct op *op, const struct entry *entry)
 {
 	tuple_get_row(bag_key(&op->bags[LIST], entry) + key_serial_size(op), op->row, op->node->row.count);
 	return op->row;
@@ -76,9 +76,35 @@ static bool sweep(struct op *op)
 	if (op->node->exprs.count)
 		return bag_sweep(&op->bags[LIST], op_error(op)) && relink(op);
 	bag_sweep_before(&op->bags[LIST], (link_t)only[OLDEST]);
-	only[NEWEST] -= only[OLDEST] - 1;
 	only[OLDEST] = 1;
 	return true;
+}
+
+/* Written in place rather than through the scratch, as this is most of what a row costs. */
+static struct entry *append(struct op *op, const struct value *row)
+{
+	struct bag *list = &op->bags[LIST];
+	size_t count = op->node->row.count, room = sizeof(int64_t) + count * TUPLE_VALUE_SIZE;
+
+	for (size_t i = 0; i < count; i++)
+		room += row[i].type == TYPE_TEXT ? row[i].text.length : 0;
+
+	struct entry *entry = tally_begin_entry(&list->tally, room, op_error(op));
+
+	if (!entry)
+		return NULL;
+
+	uint8_t *key = (uint8_t *)(entry->words + list->tally.word_count), *end = key + key_serial_size(op);
+
+	op->marks[SERIAL]++;
+	memcpy(key, &op->marks[SERIAL], sizeof(int64_t));
+	for (size_t i = 0; i < count; i++)
+		end = tuple_put(end, &row[i]);
+	tally_end_entry(&list->tally, entry, (size_t)(end - key));
+	for (size_t word = 0; word < list->tally.word_count; word++)
+		entry->words[word] = word == TIME ? op->machine->clock : !word;
+	bag_touch(list, entry);
+	return entry;
 }
 
 static bool push_one(struct op *op, const struct value *row)
@@ -89,22 +115,20 @@ static bool push_one(struct op *op, const struct value *row)
 	if (partition && partition[LENGTH_OF] == op->node->count) {
 		struct entry *oldest = bag_at(list, (link_t)partition[OLDEST]);
 
-		partition[OLDEST] += oldest->words[NEXT];
+		partition[OLDEST] =
+			op->node->exprs.count
+				? oldest->words[NEXT]
+				: partition[OLDEST] + (int64_t)tally_entry_size(&list->tally, oldest->key_size) / 8;
 		partition[LENGTH_OF]--;
 		bag_weigh(list, oldest, 0);
 		if (!op_emit(op, read_row(op, oldest), -1))
 			return false;
 	}
-	key_begin(op);
 
-	struct entry *entry =
-		partition && key_add_serial(op, &op->marks[SERIAL]) && key_add_row(op, row, op->node->row.count)
-			? key_enter(op, list, 1)
-			: NULL;
+	struct entry *entry = partition ? append(op, row) : NULL;
 
 	if (!entry)
 		return false;
-	entry->words[TIME] = op->machine->clock;
 	enqueue(list, partition, entry);
 	return op_emit(op, row, 1) && (!bag_is_littered(list) || sweep(op));
 }

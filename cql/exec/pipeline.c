@@ -18,6 +18,12 @@ struct branch {
 	struct op *op, *other; /* the second may be NULL */
 };
 
+struct reader {
+	struct op *op;
+	size_t input;
+	bool logged; /* the input is a change log */
+};
+
 struct pipeline {
 	struct compiler setup;
 	struct arena arena;
@@ -27,7 +33,7 @@ struct pipeline {
 	struct sink *sink; /* the throttle's, if it is needed */
 	struct branch *branches;
 	struct machine machine;
-	struct op **readers; /* of inputs */
+	struct reader *readers;
 	size_t reader_count;
 	int64_t until; /* of the advance under way */
 	const volatile sig_atomic_t *stop;
@@ -118,7 +124,9 @@ static void connect_machine(struct pipeline *pipeline)
 		const struct node *node = machine->circuit->nodes[i];
 
 		if (node->kind == NODE_INPUT)
-			arena_append(&pipeline->arena, pipeline->readers, pipeline->reader_count, machine->ops[i]);
+			arena_append(&pipeline->arena, pipeline->readers, pipeline->reader_count,
+				     { machine->ops[i], node->source,
+				       pipeline->plan->inputs[node->source].schema->change_log });
 		else if (node->kind == NODE_LEAF)
 			*(node->other ? &pipeline->branches[node->source].other
 				      : &pipeline->branches[node->source].op) = machine->ops[i];
@@ -236,14 +244,15 @@ bool pipeline_lose(struct pipeline *pipeline, size_t scan, const struct loss *lo
 
 bool pipeline_feed(struct pipeline *pipeline, size_t input, int64_t time, const struct value *row, struct error *error)
 {
-	bool logged = pipeline->plan->inputs[input].schema->change_log;
-	int64_t weight = logged && *row[1].text.bytes == '-' ? -1 : 1;
-
 	machine_of(pipeline, error);
-	for (size_t i = 0; i < pipeline->reader_count; i++)
-		if (pipeline->readers[i]->node->source == input &&
-		    !source_take(pipeline->readers[i], time, row + (logged ? 2 : 0), weight))
+	for (size_t i = 0; i < pipeline->reader_count; i++) {
+		const struct reader *reader = &pipeline->readers[i];
+
+		if (reader->input == input &&
+		    !(reader->logged ? source_take(reader->op, time, row + 2, *row[1].text.bytes == '-' ? -1 : 1)
+				     : source_take(reader->op, time, row, 1)))
 			return false;
+	}
 	return true;
 }
 

@@ -58,6 +58,7 @@ static bool rebuild_index(struct tally *tally, struct error *error)
 	if (!buffer_resize(&tally->index, count * sizeof(struct mark), tally->budget, error))
 		return false;
 	tally->index.size = tally->index.capacity;
+	buffer_expect_probes(&tally->index);
 
 	struct mark *marks = memset(tally->index.bytes, 0, tally->index.size);
 
@@ -78,22 +79,20 @@ struct entry *tally_find(const struct tally *tally, const uint8_t *key, size_t s
 	return mark && mark->place ? entry_of(tally, mark) : NULL;
 }
 
+bool tally_refuse_size(struct error *error)
+{
+	return error_set(error, ERROR_RUNTIME, "the rows of one step of the query take more than the limit of 32 GiB");
+}
+
 struct entry *tally_append(struct tally *tally, const uint8_t *key, size_t size, struct error *error)
 {
-	if (tally->entries.size / 8 >= UINT32_MAX) {
-		error_set(error, ERROR_RUNTIME, "the rows of one step of the query take more than the limit of 32 GiB");
-		return NULL;
-	}
-
-	struct entry *entry =
-		(struct entry *)buffer_extend(&tally->entries, tally_entry_size(tally, size), tally->budget, error);
+	struct entry *entry = tally_begin_entry(tally, size, error);
 
 	if (!entry)
 		return NULL;
-	*entry = (struct entry){ 0, (uint32_t)size, false };
+	tally_end_entry(tally, entry, size);
 	memset(entry->words, 0, 8 * tally->word_count);
 	memcpy(entry->words + tally->word_count, key, size);
-	tally->count++;
 	return entry;
 }
 

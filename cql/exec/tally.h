@@ -50,6 +50,23 @@ static inline struct entry *tally_next(const struct tally *tally, const struct e
 
 #define tally_for_each(tally, name) for (struct entry *name = tally_at(tally, 0); name; name = tally_next(tally, name))
 
+bool tally_refuse_size(struct error *error);
+
+/* Appends in two steps, between which the caller writes a key of at most `room` bytes. The words are left unset. */
+static inline struct entry *tally_begin_entry(struct tally *tally, size_t room, struct error *error)
+{
+	if (tally->entries.size / 8 >= UINT32_MAX && !tally_refuse_size(error))
+		return NULL;
+	return (struct entry *)buffer_extend(&tally->entries, tally_entry_size(tally, room), tally->budget, error);
+}
+
+static inline void tally_end_entry(struct tally *tally, struct entry *entry, size_t size)
+{
+	*entry = (struct entry){ 0, (uint32_t)size, false };
+	tally->entries.size = tally_offset(tally, entry) + tally_entry_size(tally, size);
+	tally->count++;
+}
+
 /* NULL if there is none. */
 struct entry *tally_find(const struct tally *tally, const uint8_t *key, size_t size);
 /* Finds the entry or adds one with zeroed words, which may move the others. NULL on error. */

@@ -60,7 +60,7 @@ uint8_t *tuple_put_ordered(uint8_t *to, const struct value *value, bool descendi
 	return end;
 }
 
-static const uint8_t *get_integer(const uint8_t *from, struct value *value)
+static inline const uint8_t *get_integer(const uint8_t *from, struct value *value)
 {
 	static const uint8_t types[] = { TYPE_NULL, TYPE_INT, TYPE_BOOL, TYPE_TIME, TYPE_MAC };
 	int kind = (*from + TUPLE_INT / 2) / TUPLE_INT, distance = *from++ - kind * TUPLE_INT;

@@ -86,20 +86,22 @@ def idle(report):
 
 
 def packet_cost(queries):
-    """In ns above an empty program; and whether the first query counted every packet."""
+    """In ns, of an empty program and of ours; and whether the first query counted every packet."""
     tools = places.BUILD / 'tests/bench'
     with serving(queries):
         figures = subprocess.check_output([tools / 'cost', tools / 'peers.bpf.o', lab.WATCHED, str(FLOWS)])
         run('pktql', 'rm', 'q0')
         rows = csv.DictReader(run('pktql', 'history', 'q0', '-o', 'csv').splitlines())
     empty, _, attached, sent = map(float, figures.split())
-    return attached - empty, sum(int(row['packets']) for row in rows if row['quality'] in ('exact', 'short')) == sent
+    return empty, attached, sum(int(row['packets']) for row in rows if row['quality'] in ('exact', 'short')) == sent
 
 
 def sharing(report):
     turns = [packet_cost(queries) for _ in range(TURNS) for queries in (SHARERS[:1], SHARERS)]
-    one, eight = (min(cost for cost, _ in turns[first::2]) for first in (0, 1))
-    exact = sum(counted for _, counted in turns)
+    # The least of the differences would be the turn whose empty program was the most disturbed.
+    empty = min(cost for cost, _, _ in turns)
+    one, eight = (min(cost for _, cost, _ in turns[first::2]) - empty for first in (0, 1))
+    exact = sum(counted for _, _, counted in turns)
     report.heading(f"A packet in XDP through the loader's hook, {FLOWS:,} flows, above an empty program")
     report.figure('one query', f'{one:.1f} ns')
     report.figure('eight that share its table', f'{eight:.1f} ns', 'the same, within 10%', eight <= 1.1 * one)
