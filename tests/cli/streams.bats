@@ -127,3 +127,9 @@ load helpers
 	run -0 pktql --stream s=s.csv -o csv 'SELECT v, COUNT(*) FROM s [TUMBLE 1h] JOIN s [ROWS 1] b USING (v) GROUP BY v'
 	[[ ${#lines[@]} == 3 && ${lines[1]} == *,1,1 && ${lines[2]} == *,2,1 ]]
 }
+
+@test "a declared column that no row has is pointed out" {
+	echo '{"ts": 1, "source": "10.0.0.1"}' >s.json
+	run -0 --separate-stderr pktql --stream s=s.json 'CREATE STREAM s (ts TIME, sorce IP); SELECT * FROM s'
+	[[ $stderr == *"no row has a value for the declared column 'sorce'" ]]
+}

@@ -32,6 +32,7 @@ struct rows {
 	struct notices *notices;
 	size_t time; /* the column */
 	bool wanted[SCHEMA_COLUMN_LIMIT];
+	bool has_rows, has_values[SCHEMA_COLUMN_LIMIT]; /* so far; runs of numbers are not noted */
 
 	bool drawn;              /* the outline is */
 	int64_t survey_deadline; /* monotonic ms, or 0 before the first row */
@@ -174,6 +175,9 @@ static bool add_row(struct rows *rows, const struct field *fields, struct load *
 		error_set(cause, ERROR_INCOMPLETE, "a change log's op is + or -");
 		return refuse_value(rows, 1, cause);
 	}
+	for (size_t i = 0; i < width; i++)
+		rows->has_values[i] |= values[i].type != TYPE_NULL;
+	rows->has_rows = true;
 	load->count++;
 	load->text_size += text_size;
 	return true;
@@ -309,6 +313,20 @@ struct rows *rows_open(const struct rows_options *options, struct error *error)
 	return NULL;
 }
 
+/* JSON and XML have no header against which a misspelt declaration would fail. */
+static void say_missing_columns(const struct rows *rows)
+{
+	const struct outline *outline = &rows->outline;
+
+	if (!rows->notices || !rows->has_rows || !outline->declared || outline->records->places ||
+	    outline->records->next_numbers)
+		return;
+	for (size_t i = 0; i < outline->schema.count; i++)
+		if (rows->wanted[i] && !rows->has_values[i])
+			notices_say(rows->notices, "%s: no row has a value for the declared column '%s'",
+				    rows->text.bytes.name, outline->schema.columns[i].name);
+}
+
 void rows_close(struct rows *rows)
 {
 	if (!rows)
@@ -319,6 +337,7 @@ void rows_close(struct rows *rows)
 	}
 	conveyor_close(rows->conveyor);
 	say_messages(rows);
+	say_missing_columns(rows);
 	if (rows->notices && rows->bad_count)
 		notices_say(rows->notices, "%s: %" PRIu64 " bad row%s left out", rows->text.bytes.name,
 			    rows_bad_count(rows), rows->bad_count == 1 ? " was" : "s were");
