@@ -1,8 +1,6 @@
 #include "cql/exec/budget.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 bool budget_take(struct budget *budget, size_t size, struct error *error)
 {
@@ -31,16 +29,6 @@ bool buffer_resize(struct buffer *buffer, size_t capacity, struct budget *budget
 	buffer->bytes = bytes;
 	buffer->capacity = capacity;
 	return true;
-}
-
-void buffer_expect_probes(const struct buffer *buffer)
-{
-	if (buffer->capacity < (size_t)4 << 20)
-		return;
-
-	size_t before = (uintptr_t)buffer->bytes % (size_t)getpagesize();
-
-	madvise(buffer->bytes - before, before + buffer->capacity, MADV_HUGEPAGE);
 }
 
 void buffer_trim(struct buffer *buffer, struct budget *budget)

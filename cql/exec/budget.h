@@ -7,6 +7,8 @@
 
 struct budget {
 	size_t limit, used;
+	/* Told of memory that will all be used, and read at random; or NULL. */
+	void (*expect_probes)(uint8_t *bytes, size_t size);
 };
 
 /* Bytes that grow and shrink within a budget. Zeroed, it is empty. */
@@ -37,8 +39,6 @@ static inline uint8_t *buffer_extend(struct buffer *buffer, size_t size, struct 
 	return buffer->bytes + needed - size;
 }
 
-/* For a buffer that is all in use and read at random: if it is large, asks for huge pages, to spare the TLB. */
-void buffer_expect_probes(const struct buffer *buffer);
 /* Gives back the capacity that is not in use; the bytes may move. */
 void buffer_trim(struct buffer *buffer, struct budget *budget);
 void buffer_free(struct buffer *buffer, struct budget *budget);

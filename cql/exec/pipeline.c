@@ -36,7 +36,7 @@ struct pipeline {
 	struct reader *readers;
 	size_t reader_count;
 	int64_t until; /* of the advance under way */
-	const volatile sig_atomic_t *stop;
+	const volatile int *stop;
 };
 
 #define for_each_branch(pipeline, name)                                                                                \
@@ -297,7 +297,7 @@ static bool run_tick(struct pipeline *pipeline, int64_t end, struct error *error
 	return !machine->done || machine_answer(machine, false);
 }
 
-void pipeline_heed(struct pipeline *pipeline, const volatile sig_atomic_t *stop)
+void pipeline_heed(struct pipeline *pipeline, const volatile int *stop)
 {
 	pipeline->stop = stop;
 }

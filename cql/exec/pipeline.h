@@ -2,8 +2,6 @@
  * throttle. It is the same for files and for the kernel. */
 #pragma once
 
-#include <signal.h>
-
 #include "cql/exec/upper.h"
 
 struct pipeline;
@@ -36,7 +34,7 @@ bool pipeline_preview(struct pipeline *pipeline, int64_t now, struct error *erro
 /* The clock was stepped at `time`, up to which it has advanced. */
 bool pipeline_step(struct pipeline *pipeline, int64_t time, int64_t step, struct error *error);
 /* Once `*stop` is set, advancing fails with ERROR_INCOMPLETE. */
-void pipeline_heed(struct pipeline *pipeline, const volatile sig_atomic_t *stop);
+void pipeline_heed(struct pipeline *pipeline, const volatile int *stop);
 /* Answers all that is pending. `last` is the last instant of the input. */
 bool pipeline_finish(struct pipeline *pipeline, int64_t last, struct error *error);
 

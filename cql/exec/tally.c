@@ -58,7 +58,8 @@ static bool rebuild_index(struct tally *tally, struct error *error)
 	if (!buffer_resize(&tally->index, count * sizeof(struct mark), tally->budget, error))
 		return false;
 	tally->index.size = tally->index.capacity;
-	buffer_expect_probes(&tally->index);
+	if (tally->budget->expect_probes)
+		tally->budget->expect_probes(tally->index.bytes, tally->index.size);
 
 	struct mark *marks = memset(tally->index.bytes, 0, tally->index.size);
 

@@ -131,8 +131,13 @@ in_kernel() {
 		"SELECT name, $FLOW, COUNT(*) AS n FROM packets JOIN protocols ON proto = number GROUP BY ALL"
 	start nested near pktql -i lab1 -Q in --max-memory 16M -o csv \
 		"SELECT MAX(n) AS most FROM (SELECT $FLOW, COUNT(*) AS n FROM packets GROUP BY ALL)"
+	# All in one drain, however slow the sender: over many, the groups above would add up to the memory limit.
+	signal STOP joined
+	signal STOP nested
 	on far "$TOOLS/traffic" --veth lab0 --packets $flows --flows $flows
 	wait_for is_delivered
+	signal CONT joined
+	signal CONT nested
 	stop joined
 	stop nested
 	expect <<-EOF

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "bpf/parse.h"
 #include "cql/exec/tally.h"
@@ -13,7 +15,7 @@
 
 _Static_assert((int)CAPTURE_NAME_LIMIT <= (int)IFACE_NAME_LIMIT, "the plan makes room for a name");
 
-enum { NATIVE_ROOM = 32 << 20, SPOOL_ROOM = 8 << 20 };
+enum { NATIVE_ROOM = 32 << 20, SPOOL_ROOM = 8 << 20, HUGE_FROM = 4 << 20 };
 
 struct scanner {
 	struct native_receiver receiver;
@@ -136,6 +138,17 @@ static bool open_parts(struct offline *offline, uint64_t seed, struct error *err
 	return true;
 }
 
+/* Huge pages spare the TLB. */
+static void expect_probes(uint8_t *bytes, size_t size)
+{
+	if (size < HUGE_FROM)
+		return;
+
+	size_t before = (uintptr_t)bytes % (size_t)getpagesize();
+
+	madvise(bytes - before, before + size, MADV_HUGEPAGE);
+}
+
 struct offline *offline_open(const struct plan *plan, const struct offline_options *options, struct error *error)
 {
 	struct offline *offline = calloc(1, sizeof *offline);
@@ -149,7 +162,7 @@ struct offline *offline_open(const struct plan *plan, const struct offline_optio
 	offline->iface_names.name = name_iface;
 	offline->plan = plan;
 	offline->options = *options;
-	offline->budget.limit = options->max_memory;
+	offline->budget = (struct budget){ .limit = options->max_memory, .expect_probes = expect_probes };
 	offline->spooling_packets = plan->slide;
 	offline->names_ifaces = plan_reads(plan, PACKET_FIELD(iface));
 	offline->names = (struct tally){ 0, seed, .budget = &offline->budget };

@@ -1,6 +1,8 @@
 /* Both halves of a query over captured frames and streams from files, which may come in any order of time. */
 #pragma once
 
+#include <signal.h>
+
 #include "cql/exec/native.h"
 #include "cql/exec/pipeline.h"
 #include "userspace/input/capture.h"
