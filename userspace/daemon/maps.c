@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "cql/types/random.h"
 #include "cql/types/tuple.h"
 #include "userspace/daemon/reply.h"
 #include "userspace/daemon/reports.h"
@@ -355,7 +356,7 @@ void report_contents(struct daemon *daemon, struct client *client, const struct 
 				   .reply.client = client,
 				   .rows.budget = &half };
 
-	arc4random_buf(&glimpse.rows.seed, sizeof glimpse.rows.seed);
+	glimpse.rows.seed = random_u64();
 	if (!compiler_run(&glimpse.compiler, look))
 		glimpse.reply.good = false;
 	reply_end(&glimpse.reply);

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "cql/types/moment.h"
+#include "cql/types/random.h"
 #include "userspace/kernel/clock.h"
 
 enum { FIRST_MILLISECONDS = 250, MOST_MILLISECONDS = 60000 };
@@ -35,5 +36,5 @@ int64_t backoff_delay(uint64_t failures)
 
 	for (; failures > 1 && delay < MOST_MILLISECONDS; failures--)
 		delay = MIN(2 * delay, MOST_MILLISECONDS);
-	return (delay - arc4random_uniform(delay / 4)) * MILLISECOND;
+	return (delay - (int64_t)(random_u64() % (delay / 4))) * MILLISECOND;
 }

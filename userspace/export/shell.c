@@ -6,7 +6,7 @@
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/pidfd.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -35,7 +35,7 @@ static int spawn(const char *command, int input, pid_t *child)
 
 static bool await_end(pid_t child, int64_t timeout, struct error *error)
 {
-	struct pollfd end = { pidfd_open(child, 0), .events = POLLIN };
+	struct pollfd end = { .fd = (int)syscall(SYS_pidfd_open, child, 0), .events = POLLIN };
 	int64_t start = clock_boot();
 	char text[DURATION_TEXT_SIZE];
 	bool ended = false;
