@@ -38,10 +38,7 @@ static struct lowered lower_flag(struct arena *arena, const struct column *colum
 	return lowered_test(arena, term_constant(arena, 1), term_with(arena, TERM_AND, shifted, 1));
 }
 
-#define AT(member)                                                                                                     \
-	{                                                                                                              \
-		.width = sizeof(((struct packet *)0)->member), .offset = offsetof(struct packet, member)               \
-	}
+#define AT PACKET_MEMBER
 #define ALWAYS                                                                                                         \
 	{                                                                                                              \
 		0                                                                                                      \

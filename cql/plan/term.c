@@ -8,13 +8,32 @@ static uint64_t mix(uint64_t hash, uint64_t value)
 	return hash ^ hash >> 32;
 }
 
+/* Outside struct packet a field's offset serves: such terms are never stored. */
+static uint64_t field_id(struct field field)
+{
+#define MEMBER_ID(member, number) { .field = PACKET_MEMBER(member), .id = (number) },
+	static const struct {
+		struct field field;
+		uint64_t id;
+	} members[] = { FIELD_IDS(MEMBER_ID) };
+
+	for (size_t i = 0; field.place == PLACE_PACKET && i < LENGTH(members); i++) {
+		int within = field.offset - members[i].field.offset;
+
+		if (within >= 0 && within < members[i].field.width)
+			return members[i].id + (uint64_t)within;
+	}
+	return (uint64_t)field.offset;
+}
+
 static const struct term *finish(struct arena *arena, struct term term)
 {
 	const struct term *operands[] = { term.a, term.b, term.c };
 	struct term *made = arena_new(arena, struct term, 1);
 
 	term.size = term.stack = 1;
-	term.hash = mix(mix(mix(term.op, (uint64_t)term.low), (uint64_t)term.high), (uint64_t)term.field.offset);
+	term.hash = mix(mix(mix(term.op, (uint64_t)term.low), (uint64_t)term.high),
+			term.op == TERM_FIELD ? field_id(term.field) : 0);
 	for (uint32_t i = 0; i < LENGTH(operands) && operands[i]; i++) {
 		term.size += operands[i]->size;
 		term.stack = MAX(term.stack, i + operands[i]->stack);

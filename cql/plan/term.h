@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "bpf/packet.h"
+#include "cql/plan/field_id.h"
 #include "cql/types/arena.h"
 
 enum term_op {
@@ -42,8 +42,12 @@ struct field {
 	int16_t offset;
 };
 
-#define PACKET_FIELD(member)                                                                                           \
-	((struct field){ .width = sizeof(((struct packet *)0)->member), .offset = offsetof(struct packet, member) })
+/* An initialiser, and a value. */
+#define PACKET_MEMBER(member)                                                                                          \
+	{                                                                                                              \
+		.width = sizeof(((struct packet *)0)->member), .offset = FIELD_OFFSET_##member                         \
+	}
+#define PACKET_FIELD(member) ((struct field)PACKET_MEMBER(member))
 
 enum { TERM_SIZE_LIMIT = 4000 };
 
@@ -56,7 +60,7 @@ struct term {
 	const struct term *a, *b, *c;
 	uint32_t size;  /* nodes, counting a shared one at each use */
 	uint32_t stack; /* values held at once when computing a, then b, then c */
-	uint64_t hash;
+	uint64_t hash;  /* stored in pinned tables, so the same in every version */
 };
 
 const struct term *term_constant(struct arena *arena, int64_t value);
