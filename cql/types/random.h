@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* getentropy() fails only where a seccomp filter forbids it, and it is not safe to go on with a guessable seed. */
-* / static inline uint64_t random_u64(void)
+/* getentropy() fails only where a seccomp filter forbids it. Going on with a guessable seed would not be safe. */
+static inline uint64_t random_u64(void)
 {
 	uint64_t bits;
 
