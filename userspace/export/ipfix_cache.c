@@ -7,6 +7,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "cql/types/random.h"
+
 /* Links are places in `entries`. Place 0 ends a chain, and heads the ring that runs from the stalest to the freshest.
  */
 struct entry {
@@ -32,7 +34,7 @@ struct ipfix_cache *ipfix_cache_open(struct ipfix_limits limits, struct ipfix_re
 		*cache = (struct ipfix_cache){ .limits = limits, .receiver = receiver };
 		while (cache->mask < limits.flows - 1)
 			cache->mask = 2 * cache->mask + 1;
-		arc4random_buf(&cache->seed, sizeof cache->seed);
+		cache->seed = random_u64();
 		cache->entries = calloc((size_t)limits.flows + 1, sizeof *cache->entries);
 		cache->buckets = calloc((size_t)cache->mask + 1, sizeof *cache->buckets);
 	}
