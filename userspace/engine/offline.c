@@ -9,6 +9,7 @@
 
 #include "cql/exec/tally.h"
 #include "cql/types/moment.h"
+#include "cql/types/random.h"
 #include "cql/types/tuple.h"
 #include "userspace/engine/spool.h"
 
@@ -171,7 +172,7 @@ struct offline *offline_open(const struct plan *plan, const struct offline_optio
 		error_no_memory(error);
 		return NULL;
 	}
-	arc4random_buf(&seed, sizeof seed);
+	seed = random_u64();
 	offline->iface_names.name = name_iface;
 	offline->plan = plan;
 	offline->options = *options;
