@@ -6,6 +6,7 @@
 
 #include "cql/syntax/parser.h"
 #include "cql/types/moment.h"
+#include "cql/types/random.h"
 #include "cql/types/size.h"
 #include "tools/console.h"
 #include "userspace/engine/signals.h"
@@ -65,7 +66,7 @@ static bool read_limits(struct options *options, const struct typed *typed, stru
 	if (typed->seed)
 		run->seed = (uint64_t)seed.integer;
 	else
-		arc4random_buf(&run->seed, sizeof run->seed);
+		run->seed = random_u64();
 	return argument_duration("-d", typed->duration, 1, &run->duration, error) &&
 	       argument_duration("--lateness", typed->lateness, 0, &run->lateness, error);
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cql/types/moment.h"
+#include "cql/types/random.h"
 #include "userspace/engine/tap.h"
 #include "userspace/engine/watch.h"
 #include "userspace/kernel/clock.h"
@@ -77,8 +78,8 @@ static bool open_pipeline(struct live *live, struct error *error)
 					 .notices = live->run->notices };
 	uint32_t lineages[SCAN_LIMIT];
 
-	arc4random_buf(&options.seed, sizeof options.seed);
-	arc4random_buf(&options.chance, sizeof options.chance);
+	options.seed = random_u64();
+	options.chance = random_u64();
 	live->pipeline = pipeline_open(live->plan, &options, error);
 	for (size_t i = 0; i < live->plan->scan_count; i++)
 		lineages[i] = live->wishes[i].lineage;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cql/types/moment.h"
+#include "cql/types/random.h"
 #include "userspace/kernel/clock.h"
 #include "userspace/kernel/ledger.h"
 #include "userspace/kernel/linker.h"
@@ -63,7 +64,7 @@ static void set_reason_for_tc(struct ledger_entry *entry, const struct error *wh
 
 static void restamp(struct ledger_entry *entry)
 {
-	arc4random_buf(&entry->stamp, sizeof entry->stamp);
+	entry->stamp = random_u64();
 }
 
 static void take_off(struct visit *visit, struct ledger_entry *entry, int side)

@@ -12,6 +12,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "cql/types/random.h"
 #include "userspace/kernel/netlink.h"
 
 /* Other runs, of other versions too, read these names. Each new filter copies the mark of the qdisc from those beside
@@ -260,7 +261,7 @@ static bool add_locked(const struct iface *iface, const struct clsact_filter *fi
 uint32_t clsact_new_handle(void)
 {
 	/* Other tools replace whatever has the small handle that they always use. */
-	return 0x40000000 + arc4random_uniform(0x3fffffff);
+	return 0x40000000 + random_u64() % 0x3fffffff;
 }
 
 int clsact_lease(const struct iface *iface, bool egress, struct clsact_filter *filter, struct error *error)

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "cql/types/random.h"
+
 void counter_describe(struct counter_form *form, const struct wish *wish, const struct layouts *layouts)
 {
 	const struct lower *lower = wish->lower;
@@ -128,9 +130,8 @@ void counter_free(struct counter *counter)
 
 void counter_prime(struct counter *counter, unsigned half, uint64_t stamp, int64_t now)
 {
-	uint64_t seed;
+	uint64_t seed = random_u64();
 
-	arc4random_buf(&seed, sizeof seed);
 	for (size_t i = 0; i < counter->table_count; i++)
 		table_prime(&counter->tables[i], half, stamp, now, seed, counter->pace);
 }

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "cql/types/random.h"
 #include "userspace/kernel/clock.h"
 #include "userspace/kernel/host.h"
 #include "userspace/kernel/linker.h"
@@ -122,9 +123,9 @@ static bool create(struct monitor *monitor, uint64_t first_stamp, struct error *
 					      .stamps = { first_stamp },
 					      .began = { clock_boot() } };
 	for (size_t cpu = 0; cpu < monitor->cpu_count; cpu++)
-		arc4random_buf(&monitor->control->dice[cpu].state, sizeof monitor->control->dice->state);
+		monitor->control->dice[cpu].state = random_u64();
 	while (!monitor->control->generation)
-		arc4random_buf(&monitor->control->generation, sizeof monitor->control->generation);
+		monitor->control->generation = random_u64();
 	if (!runtime)
 		return true;
 	runtime_unpin(runtime, CONTROL_PIN);
