@@ -211,6 +211,8 @@ bool source_release(struct op *op);
 bool count_finish(struct op *op);
 /* op_group.c: whether any rows lost their keys, and if so their row. */
 bool group_other(struct op *op, const struct value **row);
+/* Whether no sum that has changed since its last tick overflows. */
+bool group_sums_fit(struct op *op, struct error *error);
 bool group_keeps_values(const struct op *op, size_t fold);
 /* Whether it can move its lighter groups to `other`; has it do so; and the memory that it then keeps free, or else 0.
  */

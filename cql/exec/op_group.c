@@ -63,6 +63,30 @@ static void read_measures(struct op *op, const struct entry *group)
 	}
 }
 
+bool group_sums_fit(struct op *op, struct error *error)
+{
+	const struct grouping *grouping = &op->node->grouping;
+	struct evaluation evaluation = { .error = error };
+
+	for (size_t i = 0; i < grouping->measure_count; i++) {
+		const struct measure *measure = &grouping->measures[i];
+
+		if (measure->call->aggregate != aggregate_of_fold(FOLD_SUM))
+			continue;
+		tally_for_each(&op->bags[GROUPS].tally, group) {
+			struct folded folded = { 0 };
+
+			if (!(group->words[FLAGS] & NOTED))
+				continue;
+			folds_read(&((struct grouper *)op)->folds, measure->fold, group, measure->call, &folded);
+			measure->call->aggregate->finish(measure->call, &folded, &evaluation);
+			if (evaluation.failed)
+				return false;
+		}
+	}
+	return true;
+}
+
 static bool note_change(struct op *op, struct entry *group)
 {
 	const struct grouping *grouping = &op->node->grouping;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,6 +15,7 @@
 #include "userspace/control/definitions.h"
 #include "userspace/engine/signals.h"
 #include "userspace/input/rows.h"
+#include "userspace/kernel/clock.h"
 
 /* How long the daemon may be silent: at first, and then while it holds the feed back. */
 #define PATIENCE (60 * SECOND)
@@ -34,7 +36,8 @@ struct feeder {
 	struct rows *rows;
 	struct budget budget;
 	struct recorder recorder;
-	uint64_t read, oversized; /* rows */
+	uint64_t read, oversized;    /* rows */
+	char began[VALUE_TEXT_SIZE]; /* when the first rows were sent, in ns since the epoch; or "" */
 	struct value values[BATCH_VALUES];
 };
 
@@ -70,12 +73,14 @@ static bool open_rows(struct feeder *feeder, const char *path, struct error *err
 static bool send_chunk(struct feeder *feeder, bool last, struct error *error)
 {
 	struct recorder *recorder = &feeder->recorder;
-	struct request request = { REQUEST_FEED, .name = feeder->name, .last = last };
+	struct request request = { REQUEST_FEED, .name = feeder->name, .text = feeder->began, .last = last };
 	struct block *block = NULL;
 
 	if (recorder->bytes.size &&
 	    !(recorder->sink.end(&recorder->sink, error) && recorder_take(recorder, &block, error)))
 		return false;
+	if (block && !*feeder->began)
+		snprintf(feeder->began, sizeof feeder->began, "%" PRId64, clock_real());
 	if (block) {
 		request.rows = block->bytes;
 		request.size = block->size;

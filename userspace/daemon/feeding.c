@@ -61,6 +61,8 @@ bool feeding_take(struct daemon *daemon, const struct request *request, struct e
 	return !request->size || block_play(request->rows, request->size, &stream->plan->heading, &feeding.sink, error);
 }
 
+bool feeding_check(const struct daemon *daemon, const char *stream, struct error *error);
+
 bool feeding_check(const struct daemon *daemon, const char *stream, struct error *error)
 {
 	for (const struct standing *query = daemon->roster.queries; query; query = query->next)

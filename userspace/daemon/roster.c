@@ -27,8 +27,50 @@ bool roster_open(struct roster *roster, size_t memory, struct iface_names *iface
 	return roster->census;
 }
 
+static void forget_reader_failure(struct roster *roster, const char *stream)
+{
+	for (struct reader_failure **link = &roster->reader_failures, *failure; (failure = *link);
+	     link = &failure->next) {
+		if (!strcasecmp(failure->stream, stream)) {
+			*link = failure->next;
+			free(failure);
+			return;
+		}
+	}
+}
+
+/* A feed that is under way must still hear of it. */
+static void note_reader_failure(struct roster *roster, const struct standing *query)
+{
+	for (size_t i = 0; i < query->plan->input_count; i++) {
+		const struct standing *stream = roster_find(roster, query->plan->inputs[i].schema->name);
+		struct reader_failure *failure = stream ? malloc(sizeof *failure) : NULL;
+
+		if (!failure)
+			continue;
+		forget_reader_failure(roster, stream->name);
+		*failure = (struct reader_failure){ .removed = clock_real(),
+						    .cause = query->failure,
+						    .next = roster->reader_failures };
+		memcpy(failure->stream, stream->name, sizeof failure->stream);
+		memcpy(failure->query, query->name, sizeof failure->query);
+		roster->reader_failures = failure;
+	}
+}
+
+const struct reader_failure *roster_reader_failure(const struct roster *roster, const char *stream)
+{
+	const struct reader_failure *failure = roster->reader_failures;
+
+	while (failure && strcasecmp(failure->stream, stream) != 0)
+		failure = failure->next;
+	return failure;
+}
+
 void roster_close(struct roster *roster, const struct error *why)
 {
+	while (roster->reader_failures)
+		forget_reader_failure(roster, roster->reader_failures->stream);
 	while (roster->queries) {
 		struct standing *query = roster->queries;
 
@@ -102,6 +144,9 @@ void roster_withdraw(struct roster *roster, struct standing *query)
 	while (*link && *link != query)
 		link = &(*link)->next;
 	*link = query->next;
+	forget_reader_failure(roster, query->name);
+	if (query->state == STANDING_FAILED)
+		note_reader_failure(roster, query);
 	standing_free(query, NULL);
 }
 

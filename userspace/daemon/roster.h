@@ -6,9 +6,18 @@
 
 enum { QUERY_LIMIT = 500 };
 
+/* The latest query that had failed when it left the roster, of those that read one stream. */
+struct reader_failure {
+	char stream[QUERY_NAME_LIMIT + 1], query[QUERY_NAME_LIMIT + 1];
+	int64_t removed; /* ns since the epoch */
+	struct error cause;
+	struct reader_failure *next;
+};
+
 struct roster {
 	struct standing_world world;
-	struct standing *queries; /* oldest first */
+	struct standing *queries;               /* oldest first */
+	struct reader_failure *reader_failures; /* at most one for each stream */
 	int64_t last_id;
 	size_t pool;    /* memory for all queries' state, and the tables of the config */
 	unsigned gates; /* that hooks use, or may soon */
@@ -51,6 +60,8 @@ struct standing *roster_admit(struct roster *roster, const char *name, const cha
 			      struct error *error);
 /* Removes a query that has not started, or whose end has been committed. */
 void roster_withdraw(struct roster *roster, struct standing *query);
+/* NULL if no reader of that stream has left as failed. */
+const struct reader_failure *roster_reader_failure(const struct roster *roster, const char *stream);
 
 /* What one query may take of the pool now. */
 struct grant roster_grant(const struct roster *roster, const struct standing *query);
