@@ -7,6 +7,7 @@
 
 #include "cql/types/arena.h"
 #include "cql/types/moment.h"
+#include "cql/types/random.h"
 #include "userspace/daemon/naming.h"
 #include "userspace/daemon/series.h"
 #include "userspace/store/batch.h"
@@ -42,7 +43,7 @@ struct exposition *exposition_open(struct error *error)
 		return NULL;
 	}
 	exposition->budget.limit = SIZE_MAX;
-	arc4random_buf(&exposition->seed, sizeof exposition->seed);
+	exposition->seed = random_u64();
 	return exposition;
 }
 

@@ -8,6 +8,7 @@
 
 #include "cql/plan/tables.h"
 #include "cql/syntax/parser.h"
+#include "cql/types/random.h"
 #include "userspace/daemon/journal.h"
 #include "userspace/kernel/clock.h"
 
@@ -288,8 +289,8 @@ bool standing_open(struct standing *query, struct error *error)
 		return true;
 	if (!atlas_attach(&query->world->atlas, query->plan, &query->notices, error))
 		return false;
-	arc4random_buf(&options.seed, sizeof options.seed);
-	arc4random_buf(&options.chance, sizeof options.chance);
+	options.seed = random_u64();
+	options.chance = random_u64();
 	pipeline_close(query->pipeline);
 	query->budget.limit = query->reserve;
 	query->pipeline = pipeline_open(query->plan, &options, error);

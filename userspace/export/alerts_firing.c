@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "cql/types/random.h"
 #include "cql/types/tuple.h"
 
 static bool add_to_key(struct alerts_firing *firing, const struct value *value, struct error *error)
@@ -60,7 +61,7 @@ bool alerts_firing_find(struct alerts_firing *firing, const char *state_dir, int
 	*firing = (struct alerts_firing){ { note },
 					  .budget.limit = SIZE_MAX,
 					  .groups = { .word_count = 1, .budget = &firing->budget } };
-	arc4random_buf(&firing->groups.seed, sizeof firing->groups.seed);
+	firing->groups.seed = random_u64();
 	return events_read(&(struct event_reader){ .state_dir = state_dir }, last, &firing->visitor, error);
 }
 
