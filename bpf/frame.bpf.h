@@ -93,8 +93,9 @@ ROUTINE int tunnel_payload(struct __sk_buff *skb, const struct cursor *cursor, _
 }
 
 /* Counts the frames that a super-packet is on the wire. They differ in length, and in that only the first carries CWR
- * and only the last FIN and PSH. */
-ROUTINE int count_segments(struct __sk_buff *skb, struct packet *packet, const struct cursor *cursor, __u64 stripe)
+ * and only the last FIN and PSH. With an `mtu`, the kernel has given no segment size, and they are taken to be full. */
+ROUTINE int count_segments(struct __sk_buff *skb, struct packet *packet, const struct cursor *cursor, __u64 stripe,
+			   __u32 mtu)
 {
 	enum { FIN = 0x01, PSH = 0x08, CWR = 0x80, JUMBO_HEADER = 8 };
 	__u8 ipv6[8];
@@ -109,9 +110,10 @@ ROUTINE int count_segments(struct __sk_buff *skb, struct packet *packet, const s
 	if (headers >= skb->len)
 		return count_packet(packet, stripe);
 
-	__u32 payload = skb->len - headers, size = skb->gso_size, flags = packet->tcp_flags;
-	__u32 segments = skb->gso_segs ? skb->gso_segs : (payload + size - 1) / size;
-	__u32 stripped = packet->len - skb->len;
+	__u32 payload = skb->len - headers, flags = packet->tcp_flags;
+	__u32 size = mtu ? mtu - (headers - cursor->network) : skb->gso_size;
+	__u32 segments = skb->gso_segs > (mtu ? 1 : 0) ? skb->gso_segs : (payload + size - 1) / size;
+	__u32 stripped = packet->len - skb->len; /* a VLAN tag's bytes, or less than 0 for a tunnel's outer headers */
 
 	if (segments < 2 || segments > WEIGHT_LIMIT)
 		return count_packet(packet, stripe);
@@ -145,21 +147,62 @@ ROUTINE int count_segments(struct __sk_buff *skb, struct packet *packet, const s
 	return count_packet(packet, stripe);
 }
 
-ROUTINE int count_skb(struct __sk_buff *skb, __u64 stripe, __u32 link, __u32 direction)
+/* Some NICs (hv_netvsc, atlantic, bnxt with LRO) merge the TCP segments that they receive, and give no segment size.
+ * The only sign is a packet longer than the MTU, which this then returns; else 0. Many NICs take in frames of the usual
+ * size whatever their MTU, so those are never suspected. */
+static __always_inline __u32 coalesced_mtu(struct __sk_buff *skb, const struct packet *packet)
+{
+	__u32 mtu = 0;
+
+	if (packet->ip_len <= ETH_DATA_LEN || (packet->tcp_flags & ~COALESCED_MAY_HAVE) != COALESCED_HAS ||
+	    packet->direction != DIRECTION_IN)
+		return 0;
+	bpf_check_mtu(skb, 0, &mtu, 0, 0);
+	return packet->ip_len > mtu ? mtu : 0;
+}
+
+/* Where the IP header starts on a LINK_TUNNEL, or -1 if there is none. BPF can read at that header,
+ * but is not told its offset. Its first bytes hold its length, so they match no outer header's. */
+ROUTINE int network_offset(struct __sk_buff *skb)
+{
+	enum { OUTER_HEADERS_LIMIT = 256 };
+	__u64 header, bytes;
+
+	if ((skb->protocol != bpf_htons(ETH_P_IP) && skb->protocol != bpf_htons(ETH_P_IPV6)) ||
+	    bpf_skb_load_bytes_relative(skb, 0, &header, sizeof header, BPF_HDR_START_NET))
+		return -1;
+	for (int offset = 0; offset <= OUTER_HEADERS_LIMIT; offset += 2)
+		if (!bpf_skb_load_bytes(skb, offset, &bytes, sizeof bytes) && bytes == header)
+			return offset;
+	return -1;
+}
+
+ROUTINE int count_skb(struct __sk_buff *skb, __u64 stripe, __u32 link, __u32 direction, struct time_span *coalesced)
 {
 	struct packet packet = { .has_ts = true, .direction = direction, .weight = 1 };
 	struct cursor cursor = { .end = skb->len };
+	int network = link == LINK_TUNNEL ? network_offset(skb) : 0;
 
-	packet.len = cursor.end;
+	cursor.offset = network < 0 ? cursor.end : network;
+	packet.len = cursor.end - (network < 0 ? 0 : network);
 	packet.iface = skb->ifindex;
 	if (skb->vlan_present) {
 		packet.vlan = skb->vlan_tci & 0xfff;
 		packet.has_vlan = true;
 	}
-	skb_parse(skb, &packet, &cursor, link);
+	skb_parse(skb, &packet, &cursor, link == LINK_TUNNEL ? LINK_IP : link);
 	if (skb->vlan_present)
 		packet.len += 4;
-	if (skb->gso_size && packet.has_proto)
-		return count_segments(skb, &packet, &cursor, stripe);
-	return count_packet(&packet, stripe);
+
+	__u32 mtu = skb->gso_size ? 0 : coalesced_mtu(skb, &packet);
+
+	if (!mtu || !coalesced)
+		return skb->gso_size && packet.has_proto ? count_segments(skb, &packet, &cursor, stripe, 0)
+							 : count_packet(&packet, stripe);
+	/* The note comes before any row, and ends after the last has been given its time. */
+	if (!coalesced->first)
+		coalesced->first = coalesced->last = bpf_ktime_get_boot_ns();
+	count_segments(skb, &packet, &cursor, stripe, mtu);
+	coalesced->last = bpf_ktime_get_boot_ns();
+	return 0;
 }

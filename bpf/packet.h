@@ -11,6 +11,7 @@ enum link {
 	LINK_LOOPBACK, /* BSD: an address family in four bytes of either order */
 	LINK_SLL,
 	LINK_SLL2,
+	LINK_TUNNEL, /* only at tc: IP, after outer headers that a GRE or IPsec device may have left in front of it */
 };
 
 enum direction { DIRECTION_UNKNOWN, DIRECTION_IN, DIRECTION_OUT };

@@ -5,6 +5,7 @@
  * its pointers and returns a number. */
 #include <linux/bpf.h>
 
+#include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
 #include "bpf/parse.h"

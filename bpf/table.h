@@ -26,7 +26,8 @@ enum {
 /* How a cell takes in a value. Each starts from zero; MIN is stored as the MAX of a distance below a bound. */
 enum cell_fold { CELL_SUM, CELL_MAX, CELL_OR };
 
-/* Tables are pinned, and outlive the daemon. Raise this with any change to what is in them. */
+/* Tables are pinned, and outlive the daemon. Raise this with any change to what is in them, but for a new use of
+ * padding, which older programs leave zero. */
 enum { LAYOUT_VERSION = 4 };
 
 /* A CPU's random number. It steps once for each frame, as a linear congruential generator, so only its high bits count.
@@ -38,7 +39,16 @@ struct die {
 	struct extent {
 		__u32 bytes, segments;
 	} largest[2];
+	/* By half, on the boot clock: the first and last buffer whose segments had to be estimated, or 0. */
+	struct time_span {
+		__u64 first, last;
+	} coalesced[2];
 } __attribute__((aligned(64)));
+
+_Static_assert(sizeof(struct die) == 64, "the size is part of the layout");
+
+/* The TCP flags of segments that a NIC can have merged: ACK, and any of FIN, PSH, ECE, CWR and AE. */
+enum { COALESCED_HAS = 0x010, COALESCED_MAY_HAVE = 0x1c9 };
 
 #define DIE_MULTIPLIER 6364136223846793005LL
 

@@ -1,15 +1,37 @@
 /* Code that decides which frames a sampling table takes. */
 #include "cql/emit/emitter.h"
 
-/* Leaves the die's address in r2 and its number in r0. */
-static void emit_die(struct assembler *as)
+/* Leaves the die's address in r2. */
+static void emit_die_address(struct assembler *as)
 {
 	asm_alu(as, BPF_MOV, R1, R_WHICH);
 	asm_alu_imm(as, BPF_RSH, R1, 1);
 	asm_scale(as, R1, sizeof(struct die));
 	asm_map_value(as, R2, MAP_CONTROL, offsetof(struct control, dice));
 	asm_alu(as, BPF_ADD, R2, R1);
+}
+
+/* And its number in r0. */
+static void emit_die(struct assembler *as)
+{
+	emit_die_address(as);
 	asm_load_member(as, R0, R2, struct die, state);
+}
+
+/* Moves r2 on by one item in the second half. */
+static void emit_half_offset(struct assembler *as, size_t item_size)
+{
+	asm_alu(as, BPF_MOV, R1, R_WHICH);
+	asm_alu_imm(as, BPF_AND, R1, 1);
+	asm_scale(as, R1, item_size);
+	asm_alu(as, BPF_ADD, R2, R1);
+}
+
+void emit_coalesced_span(struct assembler *as)
+{
+	emit_die_address(as);
+	emit_half_offset(as, sizeof(struct time_span));
+	asm_alu_imm(as, BPF_ADD, R2, offsetof(struct die, coalesced));
 }
 
 /* With the die's number in r0, which it keeps, jumps if whether the counter draws the frame is `when`. */
@@ -38,25 +60,48 @@ static void emit_raise(struct assembler *as, size_t offset)
 	asm_place(as, kept);
 }
 
-/* With the die's address in r2. At XDP only the first buffer is measured, which is a page if there are more. */
-static void emit_extent(struct emitter *emitter)
+/* Leaves in r7 the length of the frame, over all of its buffers. */
+static void emit_length(struct emitter *emitter)
 {
 	struct assembler *as = &emitter->as;
 
-	asm_alu(as, BPF_MOV, R1, R_WHICH);
-	asm_alu_imm(as, BPF_AND, R1, 1);
-	asm_scale(as, R1, sizeof(struct extent));
-	asm_alu(as, BPF_ADD, R2, R1);
-	if (emitter->spec->variant.xdp) {
-		asm_load_member(as, R3, R_CONTEXT, struct xdp_md, data_end);
-		asm_load_member(as, R1, R_CONTEXT, struct xdp_md, data);
-		asm_alu(as, BPF_SUB, R3, R1);
-	} else {
-		asm_load_member(as, R3, R_CONTEXT, struct __sk_buff, gso_segs);
-		emit_raise(as, offsetof(struct die, largest[0].segments));
-		asm_load_member(as, R3, R_CONTEXT, struct __sk_buff, len);
+	if (!emitter->spec->variant.xdp) {
+		asm_load_member(as, R_FRAME, R_CONTEXT, struct __sk_buff, len);
+		return;
 	}
+	asm_alu(as, BPF_MOV, R1, R_CONTEXT);
+	asm_helper(as, BPF_FUNC_xdp_get_buff_len);
+	asm_alu(as, BPF_MOV, R_FRAME, R0);
+}
+
+/* With the die's address in r2, and the length in r7. A super-packet from a virtual machine has a segment size and no
+ * count. A long buffer with neither may be coalesced TCP, which the routines must see even if no table draws it. */
+static void emit_extent(struct emitter *emitter, struct label examined)
+{
+	struct assembler *as = &emitter->as;
+	struct label segmented = asm_label(as), counted = asm_label(as), done = asm_label(as);
+
+	emit_half_offset(as, sizeof(struct extent));
+	asm_alu(as, BPF_MOV, R3, R_FRAME);
 	emit_raise(as, offsetof(struct die, largest[0].bytes));
+	if (emitter->spec->variant.xdp)
+		return;
+	asm_load_member(as, R4, R_CONTEXT, struct __sk_buff, gso_size);
+	asm_jump_imm(as, BPF_JNE, R4, 0, segmented);
+	asm_jump_imm(as, BPF_JGT, R_FRAME, variant_usual_length(emitter->spec->variant), examined);
+	asm_place(as, done);
+
+	as->cold = true;
+	asm_place(as, segmented);
+	asm_load_member(as, R3, R_CONTEXT, struct __sk_buff, gso_segs);
+	asm_jump_imm(as, BPF_JNE, R3, 0, counted);
+	asm_alu(as, BPF_MOV, R3, R_FRAME);
+	asm_alu(as, BPF_DIV, R3, R4);
+	asm_alu_imm(as, BPF_ADD, R3, 1);
+	asm_place(as, counted);
+	emit_raise(as, offsetof(struct die, largest[0].segments));
+	asm_goto(as, done);
+	as->cold = false;
 }
 
 void emit_draws(struct emitter *emitter, struct label pass)
@@ -70,12 +115,13 @@ void emit_draws(struct emitter *emitter, struct label pass)
 		drawing += lower_draws(spec->counters[i].lower);
 	if (!drawing)
 		return;
+	emit_length(emitter);
 	emit_die(as);
 	asm_constant(as, R1, DIE_MULTIPLIER);
 	asm_alu(as, BPF_MUL, R0, R1);
 	asm_alu_imm(as, BPF_ADD, R0, 1);
 	asm_store(as, 8, R2, offsetof(struct die, state), R0);
-	emit_extent(emitter);
+	emit_extent(emitter, drawn);
 	for (size_t i = 0; drawing == spec->counter_count && i < drawing; i++)
 		emit_draw(emitter, &spec->counters[i], i + 1 < drawing, i + 1 < drawing ? drawn : pass);
 	asm_place(as, drawn);

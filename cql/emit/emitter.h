@@ -10,7 +10,8 @@
  * Stack, on the common path only
  *	-8	ts, or 0 until some table has read the clock
  *	-12	len
- *	-16	iface */
+ *	-16	iface
+ *	-20	the interface's MTU */
 #pragma once
 
 #include "cql/emit/assembler.h"
@@ -22,7 +23,7 @@
 #define R_STRIPE R8
 #define R_WHICH R9
 
-enum { STACK_TS = -8, STACK_LEN = -12, STACK_IFACE = -16 };
+enum { STACK_TS = -8, STACK_LEN = -12, STACK_IFACE = -16, STACK_MTU = -20 };
 
 struct emitter {
 	struct assembler as;
@@ -46,6 +47,9 @@ void emit_branch(struct assembler *as, const struct term *term, bool when, struc
 void emit_draws(struct emitter *emitter, struct label pass);
 /* After that: jumps unless this counter draws the frame. */
 void emit_sample(struct emitter *emitter, const struct counter_spec *counter, struct label undrawn);
+
+/* Points r2 at this CPU's and half's note of coalesced TCP. Changes r1. */
+void emit_coalesced_span(struct assembler *as);
 
 /* Points r8 at one of a counter's tables, for this CPU and half. */
 void emit_stripe(struct emitter *emitter, const struct counter_spec *counter, size_t table);

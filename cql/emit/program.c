@@ -24,12 +24,14 @@ static const struct term *stacked(struct arena *arena, int16_t offset, uint8_t w
 	return term_field(arena, (struct field){ PLACE_STACK, width, false, offset }, high);
 }
 
-/* NULL if some table needs more than is known of a plain frame. */
+/* NULL if some table needs more than is known of a plain frame, or the link has none. */
 static const struct assumption *plain_shape(const struct emitter *emitter, bool ipv6)
 {
 	struct arena *arena = emitter->arena;
 	struct assumption *shape = plain_assume(arena, network_offset(emitter), ipv6);
 
+	if (emitter->spec->variant.link == LINK_TUNNEL)
+		return NULL;
 	for (size_t i = 0; i < emitter->spec->counter_count; i++)
 		if (!plain_serves(shape, emitter->spec->counters[i].lower))
 			return NULL;
@@ -71,6 +73,37 @@ static void emit_xdp_length(struct emitter *emitter, int transport, int uncounte
 	as->cold = false;
 }
 
+/* With the protocol in r4, leaves the frame's length in r2. Received TCP that is longer than the MTU may be several
+ * segments, and goes to `other`. */
+static void emit_tc_length(struct emitter *emitter, struct label other)
+{
+	struct assembler *as = &emitter->as;
+	struct label large = asm_label(as), known = asm_label(as);
+
+	asm_load_member(as, R2, R_CONTEXT, struct __sk_buff, len);
+	asm_jump_imm(as, BPF_JGT, R2, variant_usual_length(emitter->spec->variant), large);
+	asm_place(as, known);
+
+	as->cold = true;
+	asm_place(as, large);
+	asm_jump_imm(as, BPF_JGT, R2, UINT16_MAX, other);
+	asm_jump_imm(as, BPF_JEQ, R4, IPPROTO_UDP, known);
+	asm_alu(as, BPF_MOV, R1, R_CONTEXT);
+	asm_constant(as, R2, 0);
+	asm_store(as, 4, FP, STACK_MTU, R2);
+	asm_alu(as, BPF_MOV, R3, FP);
+	asm_alu_imm(as, BPF_ADD, R3, STACK_MTU);
+	asm_constant(as, R4, 0);
+	asm_constant(as, R5, 0);
+	asm_helper(as, BPF_FUNC_check_mtu);
+	asm_load(as, 4, R1, FP, STACK_MTU);
+	asm_alu_imm(as, BPF_ADD, R1, network_offset(emitter));
+	asm_load_member(as, R2, R_CONTEXT, struct __sk_buff, len);
+	asm_jump(as, BPF_JGT, R2, R1, other);
+	asm_goto(as, known);
+	as->cold = false;
+}
+
 /* Goes to `unlike` for another family, with r2 kept, and to `other` for a frame that is not plain. */
 static void emit_shape_test(struct emitter *emitter, bool ipv6, struct label unlike, struct label other)
 {
@@ -99,12 +132,10 @@ static void emit_shape_test(struct emitter *emitter, bool ipv6, struct label unl
 	asm_jump_imm(as, BPF_JEQ, R4, IPPROTO_UDP, transported);
 	asm_jump_imm(as, BPF_JNE, R4, IPPROTO_TCP, other);
 	asm_place(as, transported);
-	if (emitter->spec->variant.xdp) {
+	if (emitter->spec->variant.xdp)
 		emit_xdp_length(emitter, transport, ipv6 ? transport : network, other);
-	} else {
-		asm_load_member(as, R2, R_CONTEXT, struct __sk_buff, len);
-		asm_jump_imm(as, BPF_JGT, R2, UINT16_MAX, other);
-	}
+	else
+		emit_tc_length(emitter, other);
 	asm_store(as, 4, FP, STACK_LEN, R2);
 }
 
@@ -135,6 +166,10 @@ static void emit_other_frame(struct emitter *emitter)
 	struct assembler *as = &emitter->as;
 	const struct variant *variant = &emitter->spec->variant;
 
+	if (!variant->xdp) {
+		emit_coalesced_span(as);
+		asm_alu(as, BPF_MOV, R5, R2);
+	}
 	asm_alu(as, BPF_MOV, R1, R_CONTEXT);
 	asm_alu(as, BPF_MOV, R2, R_WHICH);
 	asm_constant(as, R3, variant->link);

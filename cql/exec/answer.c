@@ -244,7 +244,7 @@ static double bound_of(const struct answer *answer, const int64_t *state)
 
 static struct grade grade_of(const struct answer *answer, const int64_t *state, enum quality quality, bool whole)
 {
-	double bound = whole && doubt_exists(answer->doubt) ? bound_of(answer, state) : -1;
+	double bound = whole && doubt_exists(answer->doubt) && !answer->doubt.stored ? bound_of(answer, state) : -1;
 
 	return (struct grade){ quality, bound >= 0 && isfinite(bound), bound };
 }

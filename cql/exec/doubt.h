@@ -9,7 +9,7 @@
 struct doubt {
 	double count, sum; /* the most that one draw adds to a count, and to a sum */
 	double slack;      /* the most by which a synopsis is off at one edge of a range */
-	double stored;     /* 1 if some rows are stored estimates, which bring their own bounds */
+	double stored;     /* 1 if some rows came as estimates, with no bound but any that they bring */
 };
 
 static inline bool doubt_exists(struct doubt doubt)

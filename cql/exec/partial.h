@@ -12,6 +12,7 @@ struct partials {
 	const uint64_t *slots[PARTIAL_BATCH];
 	int64_t times[PARTIAL_BATCH]; /* the start of each one's pane */
 	uint64_t rate;                /* above 1, they are a sample of one in this many */
+	bool estimated;               /* some may be segments whose number and lengths were estimated */
 };
 
 /* Packets of which only the totals came up. */

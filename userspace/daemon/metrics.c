@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "userspace/daemon/exposition.h"
+#include "userspace/daemon/journal.h"
 #include "userspace/kernel/clock.h"
 #include "userspace/output/draft.h"
 
@@ -140,6 +141,21 @@ static struct addrinfo *parse_address(const char *address)
 	return found;
 }
 
+/* At boot the daemon can start before the address is on its interface. The socket then waits for it. */
+static int bind_early(int listener, const struct addrinfo *place, const char *address)
+{
+	int on = 1;
+
+	if (!bind(listener, place->ai_addr, place->ai_addrlen))
+		return 0;
+	if (errno != EADDRNOTAVAIL || setsockopt(listener, IPPROTO_IP, IP_FREEBIND, &on, sizeof on) ||
+	    bind(listener, place->ai_addr, place->ai_addrlen))
+		return -1;
+	journal_say(LOG_WARNING, "metrics", NULL,
+		    "this host lacks the address of %s; metrics are served once it has it", address);
+	return 0;
+}
+
 static int listen_on(const char *address, struct error *error)
 {
 	errno = 0;
@@ -160,7 +176,7 @@ static int listen_on(const char *address, struct error *error)
 	int listener = socket(place->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (listener < 0 || setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) ||
-	    bind(listener, place->ai_addr, place->ai_addrlen) || listen(listener, 4 * CONNECTION_LIMIT)) {
+	    bind_early(listener, place, address) || listen(listener, 4 * CONNECTION_LIMIT)) {
 		error_system(error, errno, "cannot serve metrics on %s", address);
 		if (listener >= 0)
 			close(listener);

@@ -217,7 +217,6 @@ static bool wait_until(struct live *live, int64_t time, struct error *error)
 static bool watch(struct live *live, struct error *error)
 {
 	struct run *run = live->run;
-	struct sweep *sweeps[SCAN_LIMIT];
 	bool streams = live->plan->heading.streamed, busy = false;
 
 	for (size_t i = 0; i < live->plan->input_count; i++)
@@ -225,8 +224,6 @@ static bool watch(struct live *live, struct error *error)
 
 	bool polls = streams || busy;
 
-	for (size_t i = 0; i < SCAN_LIMIT; i++)
-		sweeps[i] = &live->tap.scans[i].sweep;
 	while (!*run->stop && !pipeline_is_done(live->pipeline) && clock_boot() < live->deadline) {
 		int64_t due = MIN(MIN(next_switch(live), live->deadline), busy    ? 0
 									  : polls ? clock_boot() + ROW_DELAY
@@ -236,8 +233,8 @@ static bool watch(struct live *live, struct error *error)
 			return false;
 		if (live->abandoned)
 			return true;
-		if (!sweep_skim(sweeps, live->plan->scan_count, live->monitor, &live->urged, error) ||
-		    !feed_streams(live, &busy, error) || (streams && !pipeline_advance(live->pipeline, 0, error)))
+		if (!tap_skim(&live->tap, live->monitor, &live->urged, error) || !feed_streams(live, &busy, error) ||
+		    (streams && !pipeline_advance(live->pipeline, 0, error)))
 			return false;
 		if (clock_boot() >= next_switch(live) && !switch_tables(live, error))
 			return false;

@@ -1,6 +1,7 @@
 #include "userspace/engine/tap.h"
 
 #include <math.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -35,13 +36,75 @@ static void govern(struct tap_scan *tapped, const struct partials *partials)
 	}
 }
 
+struct coalesced_question {
+	struct compiler compiler;
+	const struct plan *plan;
+	bool excluded;
+};
+
+/* Tries each scan's filter on TCP with each set of flags that coalesced segments can have. */
+static void exclude_coalesced(struct compiler *compiler)
+{
+	struct coalesced_question *question = CONTAINER_OF(compiler, struct coalesced_question, compiler);
+	struct arena *arena = compiler->arena;
+	struct assumption tcp = { 0 };
+
+	ASSUMED(&tcp, has_ip) = ASSUMED(&tcp, has_proto) = ASSUMED(&tcp, has_tcp_flags) = term_constant(arena, 1);
+	ASSUMED(&tcp, proto) = term_constant(arena, IPPROTO_TCP);
+	ASSUMED(&tcp, direction) = term_constant(arena, DIRECTION_IN);
+	for (int flags = 0; flags <= COALESCED_MAY_HAVE; flags++) {
+		if (flags & ~COALESCED_MAY_HAVE)
+			continue;
+		ASSUMED(&tcp, tcp_flags) = term_constant(arena, flags | COALESCED_HAS);
+		for (size_t i = 0; i < question->plan->scan_count; i++)
+			if (!term_is(term_assume(arena, question->plan->scans[i].lower.filter, &tcp), 0))
+				return;
+	}
+	question->excluded = true;
+}
+
+static bool excludes_coalesced(const struct plan *plan)
+{
+	struct arena arena = { 0 };
+	struct error ignored;
+	struct coalesced_question question = { .compiler = { .arena = &arena, .error = &ignored }, .plan = plan };
+
+	compiler_run(&question.compiler, exclude_coalesced);
+	arena_free(&arena);
+	return question.excluded;
+}
+
+/* Marks the time in which a half's segments had to be estimated. */
+static void note_coalesced(struct tap *tap, const struct monitor *monitor, unsigned half)
+{
+	struct time_span span = monitor_coalesced(monitor, half);
+	int64_t epoch = monitor_half(monitor, half).epoch;
+
+	if (span.first && tap->coalescing == COALESCING_UNSEEN)
+		tap->coalescing = excludes_coalesced(tap->plan) ? COALESCING_EXCLUDED : COALESCING_MATTERS;
+	tap->estimated = span.first && tap->coalescing == COALESCING_MATTERS;
+	if (tap->estimated)
+		pipeline_flaw(tap->pipeline, (struct flaw){ .from = (int64_t)span.first + epoch,
+							    .to = (int64_t)span.last + epoch + 1,
+							    .quality = QUALITY_ESTIMATED });
+}
+
 static bool take(struct sweep *sweep, const struct partials *partials, struct error *error)
 {
 	struct tap_scan *scan = (struct tap_scan *)sweep;
+	struct tap *tap = scan->tap;
+	struct partials marked;
 
+	if (tap->skimmed && tap->plan->heading.streamed)
+		note_coalesced(tap, tap->skimmed, monitor_live_half(tap->skimmed));
+	if (tap->estimated) {
+		marked = *partials;
+		marked.estimated = true;
+		partials = &marked;
+	}
 	if (sweep->lower->sample.within)
 		govern(scan, partials);
-	return pipeline_take(scan->tap->pipeline, number_of(scan), partials, error);
+	return pipeline_take(tap->pipeline, number_of(scan), partials, error);
 }
 
 static bool lose(struct sweep *sweep, const struct loss *loss, struct error *error)
@@ -159,6 +222,7 @@ static void note_sampling(struct tap_scan *scan, const struct monitor *monitor, 
 void tap_begin(struct tap *tap, const struct monitor *monitor)
 {
 	tap->shedding = 0;
+	note_coalesced(tap, monitor, !monitor_live_half(monitor));
 	for (struct tap_scan *scan = tap->scans; scan < tap->scans + tap->plan->scan_count; scan++) {
 		scan->governor = (struct governor){ 0 };
 		sweep_begin(&scan->sweep, monitor, !monitor_live_half(monitor));
@@ -195,6 +259,20 @@ bool tap_merge(struct tap *tap, const struct monitor *monitor, size_t rows, stru
 				      (struct flaw){ old.began, old.ended + 1, .quality = QUALITY_PARTIAL });
 	}
 	return true;
+}
+
+bool tap_skim(struct tap *tap, struct monitor *monitor, bool *spilling, struct error *error)
+{
+	struct sweep *sweeps[SCAN_LIMIT];
+
+	for (size_t i = 0; i < tap->plan->scan_count; i++)
+		sweeps[i] = &tap->scans[i].sweep;
+	tap->skimmed = monitor;
+
+	bool good = sweep_skim(sweeps, tap->plan->scan_count, monitor, spilling, error);
+
+	tap->skimmed = NULL;
+	return good;
 }
 
 bool tap_is_merged(const struct tap *tap)

@@ -24,6 +24,10 @@ struct tap {
 	struct tap_scan scans[SCAN_LIMIT];
 	uint64_t shedding; /* one in how many packets the last half kept, because of the load; 0 if it kept all */
 	int64_t shed_at;   /* when a half last did, until the end of that has been announced; else 0 */
+	/* Whether the query's filters can pass coalesced TCP. It is worked out when the first such buffer comes. */
+	enum { COALESCING_UNSEEN, COALESCING_EXCLUDED, COALESCING_MATTERS } coalescing;
+	bool estimated;                /* the half in hand holds some that matters */
+	const struct monitor *skimmed; /* during tap_skim */
 };
 
 /* `lineages` has one for each scan. The tap must not move afterwards. */
@@ -36,6 +40,9 @@ void tap_start(struct tap *tap, const struct monitor *monitor);
 bool tap_steer(struct tap *tap, const struct monitor *monitor);
 /* After tap_begin: a message if shedding has begun or ended, else NULL. */
 const char *tap_shedding_news(struct tap *tap, const struct monitor *monitor);
+
+/* Between switches, for the only reader of the ring: takes what the live half has put there. See sweep_skim. */
+bool tap_skim(struct tap *tap, struct monitor *monitor, bool *spilling, struct error *error);
 
 /* After monitor_wait: merges the old half, about `rows` at a call, until it `is_merged`. */
 void tap_begin(struct tap *tap, const struct monitor *monitor);

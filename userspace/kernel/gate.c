@@ -6,7 +6,8 @@
 
 #include "userspace/kernel/array.h"
 
-static const char *const names[GATE_COUNT] = { "gate-xdp", "gate-in", "gate-out", "gate-ip-in", "gate-ip-out" };
+static const char *const names[GATE_COUNT] = { "gate-xdp",    "gate-in",        "gate-out",       "gate-ip-in",
+					       "gate-ip-out", "gate-tunnel-in", "gate-tunnel-out" };
 
 int gate_find(const struct runtime *runtime, size_t number)
 {

@@ -5,17 +5,22 @@
 #include "userspace/kernel/runtime.h"
 
 /* XDP, and tc for each link and direction. */
-enum { GATE_COUNT = 5 };
+enum { GATE_COUNT = 7 };
 
 static inline size_t gate_number(struct variant variant)
 {
-	return variant.xdp ? 0 : 1 + 2 * (variant.link == LINK_IP) + (variant.direction == DIRECTION_OUT);
+	size_t link = variant.link == LINK_TUNNEL ? 2 : variant.link == LINK_IP;
+
+	return variant.xdp ? 0 : 1 + 2 * link + (variant.direction == DIRECTION_OUT);
 }
 
 static inline struct variant gate_variant(size_t number)
 {
-	return (struct variant){ !number, number > 2 ? LINK_IP : LINK_ETHERNET,
-				 number && number % 2 == 0 ? DIRECTION_OUT : DIRECTION_IN };
+	static const enum link links[] = { LINK_ETHERNET, LINK_IP, LINK_TUNNEL };
+
+	return (struct variant){ .xdp = !number,
+				 .link = links[number ? (number - 1) / 2 : 0],
+				 .direction = number && number % 2 == 0 ? DIRECTION_OUT : DIRECTION_IN };
 }
 
 /* A descriptor, or -1. With a runtime it is the pinned one, which whoever comes first makes; with NULL, a private one.

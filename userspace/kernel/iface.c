@@ -27,8 +27,6 @@ static const struct {
 	{ ARPHRD_INFINIBAND, "InfiniBand" },
 	{ ARPHRD_SLIP, "SLIP" },
 	{ ARPHRD_CAN, "CAN" },
-	{ ARPHRD_IPGRE, "GRE" },
-	{ 823, "GRE over IPv6" }, /* ARPHRD_IP6GRE, which glibc lacks */
 	{ ARPHRD_IEEE80211, "802.11" },
 	{ ARPHRD_IEEE80211_RADIOTAP, "802.11 with radiotap" },
 	{ ARPHRD_IEEE802154, "802.15.4" },

@@ -213,6 +213,20 @@ struct extent monitor_extent(const struct monitor *monitor, unsigned half)
 	return most;
 }
 
+struct time_span monitor_coalesced(const struct monitor *monitor, unsigned half)
+{
+	struct time_span all = { 0 };
+
+	for (const struct die *die = monitor->control->dice; die < monitor->control->dice + monitor->cpu_count; die++) {
+		struct time_span span = die->coalesced[half];
+
+		if (span.first)
+			all = (struct time_span){ .first = all.first ? MIN(all.first, span.first) : span.first,
+						  .last = MAX(all.last, MAX(span.first, span.last)) };
+	}
+	return all;
+}
+
 int64_t monitor_epoch(const struct monitor *monitor)
 {
 	return monitor->control->epoch[monitor->control->half];
@@ -227,8 +241,10 @@ void monitor_flip(struct monitor *monitor, int64_t epoch)
 
 	for (struct counter *counter = monitor->counters; counter; counter = counter->next)
 		counter_prime(counter, new, stamp, now + epoch);
-	for (size_t cpu = 0; cpu < monitor->cpu_count; cpu++)
+	for (size_t cpu = 0; cpu < monitor->cpu_count; cpu++) {
 		control->dice[cpu].largest[new] = (struct extent){ 0 };
+		control->dice[cpu].coalesced[new] = (struct time_span){ 0 };
+	}
 	control->epoch[new] = epoch;
 	control->stamps[new] = stamp;
 	control->ended[old] = control->began[new] = clock_boot();

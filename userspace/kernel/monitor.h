@@ -62,6 +62,8 @@ static inline unsigned monitor_live_half(const struct monitor *monitor)
 struct half monitor_half(const struct monitor *monitor, unsigned half);
 /* Of the largest buffers that came by, if any table sampled. */
 struct extent monitor_extent(const struct monitor *monitor, unsigned half);
+/* When TCP came coalesced with no segment size, on the boot clock; zeros if none did. */
+struct time_span monitor_coalesced(const struct monitor *monitor, unsigned half);
 /* What the programs add to the boot clock now. */
 int64_t monitor_epoch(const struct monitor *monitor);
 

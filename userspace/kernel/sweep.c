@@ -108,10 +108,13 @@ static bool read_overflow(struct sweep *sweep, size_t table, const struct overfl
 	}
 	if (form->single || sweep->lower->part_count || loss.first != loss.last || loss.wrapped)
 		return sweep->lose(sweep, &loss, error);
-	return sweep->take(
-		sweep,
-		&(struct partials){ &view.layout, 1, { (const uint64_t *)record.words }, { loss.first }, loss.rate },
-		error);
+	return sweep->take(sweep,
+			   &(struct partials){ .layout = &view.layout,
+					       .count = 1,
+					       .slots = { (const uint64_t *)record.words },
+					       .times = { loss.first },
+					       .rate = loss.rate },
+			   error);
 }
 
 /* It comes after the other slots, so that a packet that moves on meanwhile is not seen twice. */

@@ -29,6 +29,7 @@ static const char *helper_name(int helper)
 	return helper == BPF_FUNC_jiffies64              ? "bpf_jiffies64"
 	       : helper == BPF_FUNC_ktime_get_boot_ns    ? "bpf_ktime_get_boot_ns"
 	       : helper == BPF_FUNC_get_smp_processor_id ? "bpf_get_smp_processor_id"
+	       : helper == BPF_FUNC_check_mtu            ? "bpf_check_mtu"
 	       : helper == BPF_FUNC_xdp_get_buff_len     ? "bpf_xdp_get_buff_len"
 							 : "a helper";
 }
