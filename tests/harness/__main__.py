@@ -23,6 +23,7 @@ def stages_of_test(_):
         *suites.faults(places.BUILD, ['recover'], sample=4),
     ]
     live = suites.bats(places.BUILD, 'live') + suites.bats(SANITIZED, 'live', 'PKTQL_TEST_SCALE=10')
+    live += suites.upgrade(places.BUILD) + suites.upgrade(SANITIZED)
     # Live tests keep time with real traffic, so nothing that only computes runs beside them.
     return [(side_by_side, CPUS), (live, 4)]
 

@@ -81,6 +81,10 @@ def faults(build, paths, sample):
                                           *(f'--path={path}' for path in paths)])]
 
 
+def upgrade(build):
+    return [Suite('tests/upgrade', build, [sys.executable, '-m', 'tests.upgrade'])]
+
+
 def fuzzer(build, path, seconds):
     """Beside NAME_fuzz.c may lie a dictionary, NAME.dict, and a folder of first inputs, NAME.seeds."""
     name = path.stem.removesuffix('_fuzz')

@@ -37,8 +37,8 @@ class Usage(typing.NamedTuple):
 
 
 class Service:
-    def __init__(self, name, mode, folder):
-        self.name, self.mode, self.folder, self.process = name, mode, folder / name, None
+    def __init__(self, name, mode, folder, build=places.BUILD):
+        self.name, self.mode, self.folder, self.build, self.process = name, mode, folder / name, build, None
         self.environment = os.environ | {'PKTQL_RUNTIME_DIR': str(self.folder / 'run'),
                                          'PKTQL_STATE_DIR': str(self.folder / 'state')}
         self.log, self.stalls = self.folder / 'log', 0
@@ -46,8 +46,11 @@ class Service:
     def __enter__(self):
         self.folder.mkdir()
         (self.folder / 'pktqld.conf').write_text(CONFIG)
-        self.run('pktql-load', 'attach', lab.WATCHED, '-Q', 'in', '--mode', self.mode)
+        self.attach()
         return self
+
+    def attach(self):
+        self.run('pktql-load', 'attach', lab.WATCHED, '-Q', 'in', '--mode', self.mode)
 
     def __exit__(self, kind, *_):
         if self.process:
@@ -58,10 +61,10 @@ class Service:
         self.run('pktql-load', 'detach', '--all')
 
     def spawn(self, program, *arguments, **streams):
-        return subprocess.Popen([places.BUILD / program, *arguments], env=self.environment, text=True, **streams)
+        return subprocess.Popen([self.build / program, *arguments], env=self.environment, text=True, **streams)
 
     def run(self, program, *arguments):
-        done = subprocess.run([places.BUILD / program, *arguments], env=self.environment, text=True,
+        done = subprocess.run([self.build / program, *arguments], env=self.environment, text=True,
                               capture_output=True, timeout=PATIENCE)
         if done.returncode:
             raise Fault(f'{self.name}: {program} {" ".join(arguments)}: status {done.returncode}: {done.stderr}')
@@ -80,7 +83,7 @@ class Service:
 
     def is_ready(self):
         self.check_alive()
-        return not self.spawn('pktql', 'status', stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).wait(PATIENCE)
+        return not self.spawn('pktql', 'ls', stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).wait(PATIENCE)
 
     def start(self):
         self.launch()
