@@ -30,11 +30,12 @@ static struct verdict add_own_doubt(const struct machine *machine, const struct 
 	     !sample_is_asked(&node->synopsis->base.sample)))
 		verdict.quality = doubt_exists(*doubt) ? QUALITY_PARTIAL : verdict.quality;
 	if (node->kind == NODE_SYNOPSIS && node->synopsis->weight)
-		*doubt = (struct doubt){ .count = !doubt->count || doubt->sum ? doubt->sum : INFINITY };
+		*doubt = (struct doubt){ .count = !doubt->count || doubt->sum ? doubt->sum : INFINITY,
+					 .stored = doubt->stored };
 	if (node->kind == NODE_SAMPLE || node->kind == NODE_SPREAD) {
 		struct doubt own = doubts_of(&machine_coverage(machine, node)->doubts, from, to);
 
-		*doubt = (struct doubt){ doubt->count + own.count, .slack = own.slack };
+		*doubt = (struct doubt){ doubt->count + own.count, .slack = own.slack, .stored = doubt->stored };
 		if (doubt->count)
 			doubt->sum =
 				doubt->count *

@@ -207,6 +207,8 @@ bool upper_take(struct upper *upper, size_t scan, const struct partials *partial
 		if (upper->grouped && !upper->live && !panes_at(&upper->panes, partials->times[i], error))
 			return false;
 	}
+	if (partials->estimated)
+		upper->answer.plain_quality = QUALITY_ESTIMATED;
 	upper->inexact |= partials->rate > 1;
 	return (upper->grouped                            ? take_groups
 		: upper->logical->shape == SHAPE_PARTIALS ? take_partials
@@ -309,6 +311,8 @@ static bool answer_stream(struct upper *upper, struct error *error)
 
 	upper->lost = 0;
 	upper->inexact |= lost || upper->answer.plain_quality;
+	if (upper->logical->shape == SHAPE_ROWS && upper->logical->sample.one_in <= 1)
+		upper->answer.plain_quality = QUALITY_EXACT; /* estimated segments mark only the rows beside them */
 	if (lost && upper->logical->shape == SHAPE_ROWS)
 		notices_say(upper->options.notices,
 			    "%" PRId64 " packets came too fast to be listed; filter more, or aggregate them", lost);

@@ -117,6 +117,8 @@ def main():
     unprivileged = options.path != 'file' and os.geteuid() != 0
     if options.path != 'file' and not unprivileged:
         lab.enter()
+        # At tc, TCP that is longer than the MTU counts as several segments.
+        subprocess.run(['ip', 'link', 'set', lab.WATCHED, 'mtu', '65535'], check=True)
     print(f'1..{len(tests)}')
     failed = False
     for number, (name, check, arguments) in enumerate(tests, 1):
