@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "cql/types/random.h"
 #include "cql/types/size.h"
 #include "cql/types/tuple.h"
 #include "userspace/store/summary.h"
@@ -105,7 +106,7 @@ struct slab_writer *slab_writer_open(const struct heading *heading, size_t capac
 	}
 	if (writer && writer->columns && pack_room(packer, &writer->memory, lay_out(writer, capacity))) {
 		lay_out(writer, capacity);
-		writer->scatter = (uint64_t)arc4random() << 32 | arc4random() | 1;
+		writer->scatter = random_u64() | 1;
 		return writer;
 	}
 	packer->failed = !error_no_memory(packer->error);
