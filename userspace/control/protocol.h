@@ -29,8 +29,8 @@ enum request_kind {
 	REQUEST_RESCAN,  /* from the loader: the hooks have changed. Ends once they are being counted. */
 	REQUEST_DEFINITION, /* name: one row of one TEXT column, the stream's CREATE statement; with none, all of them
 			     */
-	REQUEST_FEED,    /* name, rows, last. Ends once the rows are taken, or with `last` committed: that slows a fast
-			    feed. */
+	REQUEST_FEED, /* name, rows, last, and as text the time of the feed's first rows in ns, if it has had any. Ends
+			 once the rows are taken, or with `last` worked out and committed: that slows a fast feed. */
 	REQUEST_COLUMNS, /* name: the heading of that table of the config, and no rows */
 };
 

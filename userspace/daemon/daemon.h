@@ -19,6 +19,7 @@ struct errand {
 	const struct request *request;
 	bool done;
 	struct loading *loading; /* of a reload that waits for its tables */
+	int64_t taken;           /* when a feed's rows were, on the boot clock */
 	struct errand *next;
 };
 
@@ -112,8 +113,6 @@ bool reload_finish(struct daemon *daemon, struct loading *loading, struct error 
 
 /* feeding.c: gives the rows of a REQUEST_FEED to every query that reads its stream. */
 bool feeding_take(struct daemon *daemon, const struct request *request, struct error *error);
-/* Fails, with status 5, if a query that reads the stream has failed, and so lacks rows that were fed. */
-bool feeding_check(const struct daemon *daemon, const char *stream, struct error *error);
 /* The declared stream of that name, or NULL. */
 const struct standing *feeding_find(const struct daemon *daemon, const char *name, struct error *error);
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "userspace/daemon/daemon.h"
+#include "userspace/daemon/feed_status.h"
 #include "userspace/daemon/journal.h"
 #include "userspace/kernel/clock.h"
 
@@ -155,7 +156,10 @@ static bool run(struct daemon *daemon, struct errand *errand, struct error *erro
 	case REQUEST_QUERY:
 		return run_one_off(daemon, errand, error);
 	case REQUEST_FEED:
-		return feeding_take(daemon, errand->request, error);
+		if (!feeding_take(daemon, errand->request, error))
+			return false;
+		errand->taken = clock_boot();
+		return true;
 	case REQUEST_RELOAD:
 		return reload(daemon, errand, error);
 	default:
@@ -186,9 +190,11 @@ void errands_answer(struct daemon *daemon, const struct error *why)
 {
 	for (struct errand **link = &daemon->errands, *errand; (errand = *link);) {
 		bool looks = requests_only_looks(errand->kind);
+		bool waits =
+			errand->client && errand->taken && feed_status_waits(daemon, errand->request, errand->taken);
 		struct error lacking;
 
-		if (!why && !(looks ? daemon->ready : errand->done)) {
+		if (!why && (waits || !(looks ? daemon->ready : errand->done))) {
 			link = &errand->next;
 			continue;
 		}
@@ -199,7 +205,7 @@ void errands_answer(struct daemon *daemon, const struct error *why)
 		if (errand->client && !why && looks)
 			requests_look(daemon, errand->client, errand->request);
 		else if (errand->client && !why && errand->kind == REQUEST_FEED && errand->request->last &&
-			 !feeding_check(daemon, errand->request->name, &lacking))
+			 !feed_status_check(daemon, errand->request, &lacking))
 			client_finish(errand->client, &lacking);
 		else if (errand->client)
 			client_finish(errand->client, why);
