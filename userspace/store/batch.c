@@ -202,7 +202,7 @@ bool batch_add_answers(struct batch *batch, int64_t query, uint64_t sequence, st
 {
 	if (!block->rows && block->quality == QUALITY_EXACT)
 		return note_quiet(batch, (struct quiet_answer){ query, block->last_end }, error);
-	return offer_answers(batch, &(struct waiting_answers){ query, sequence, block },
+	return offer_answers(batch, &(struct waiting_answers){ .query = query, .sequence = sequence, .block = block },
 			     "they came faster than they could be stored", error);
 }
 
