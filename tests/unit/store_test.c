@@ -115,6 +115,7 @@ static void test_definitions(void **state)
 	assert_true(commit());
 	assert_string_equal(read_history("q", ALL), "15 35 ");
 	assert_holds(said, "from 1970-01-01T00:00:20Z has other columns");
+	assert_false(complete);
 	assert_string_equal(read_history("q", BETWEEN(0, 30)), "25 ");
 	assert_string_equal(read_history("q", AT(12)), "15 ");
 	assert_string_equal(said, "");
@@ -201,6 +202,38 @@ static void test_size_limit(void **state)
 	assert_int_equal(ask("SELECT count(*) FROM gaps"), 0);
 	assert_holds(read_history("ended", ALL), "no query named");
 	assert_string_equal(recovered(), "q#1 1=state ");
+}
+
+/* Strings of these sizes waste the least and the most of their pages. */
+static void test_state_leaves_history_its_share(void **state)
+{
+	static const uint8_t string[256 << 10];
+	static const size_t sizes[] = { sizeof string, 2100 };
+	int end = 1;
+
+	(void)state;
+	limit = 2 << 20;
+	define(1, "small", &heading, 0);
+	define(2, "large", &heading, 0);
+	define(3, "flooded", &heading, 0);
+	answer(1, 0, 1, 1, QUALITY_EXACT);
+	answer(3, 0, 1, 1, QUALITY_EXACT);
+	for (size_t i = 0; i < 2; i++) {
+		for (size_t added = 0; added < 4 * limit; added += sizes[i])
+			assert_true(batch_append_piece(batch, 3, 1, string, sizes[i], &error));
+		for (int last = end + 100; end < last; end++) {
+			answer(2, end - 1, end, 10000, QUALITY_EXACT);
+			assert_true(commit());
+		}
+		assert_string_equal(read_history("small", ALL), "1 ");
+		assert_string_equal(read_history("flooded", ALL), "1 ");
+		assert_in_range(ask("SELECT sum(size) FROM answers WHERE query = 2"), limit * 2 / 3, limit);
+		assert_in_range(size, 4 * limit,
+				limit + (size_t)ask("SELECT sum(pgsize) FROM dbstat WHERE name LIKE 'pieces%'"));
+		assert_true(batch_drop_piece(batch, 3, 1, &error));
+		assert_true(commit());
+		assert_in_range(size, limit / 2, limit);
+	}
 }
 
 static void test_expiry_outlives_a_definition(void **state)
@@ -452,13 +485,21 @@ static void test_writer(void **state)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(test_recovery),        TEST(test_refusals),
-		TEST(test_ranges),          TEST(test_definitions),
-		TEST(test_what_is_missing), TEST(test_answer_room),
-		TEST(test_size_limit),      TEST(test_expiry_outlives_a_definition),
-		TEST(test_file_size_limit), TEST(test_full_disk),
-		TEST(test_permissions),     TEST(test_shared_folder_keeps_its_mode),
-		TEST(test_writer),          TEST(test_answers_outlast_a_lock),
+		TEST(test_recovery),
+		TEST(test_refusals),
+		TEST(test_ranges),
+		TEST(test_definitions),
+		TEST(test_what_is_missing),
+		TEST(test_answer_room),
+		TEST(test_size_limit),
+		TEST(test_state_leaves_history_its_share),
+		TEST(test_expiry_outlives_a_definition),
+		TEST(test_file_size_limit),
+		TEST(test_full_disk),
+		TEST(test_permissions),
+		TEST(test_shared_folder_keeps_its_mode),
+		TEST(test_writer),
+		TEST(test_answers_outlast_a_lock),
 	};
 
 	if (argc > 1)

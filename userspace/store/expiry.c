@@ -3,9 +3,12 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "cql/exec/keeper.h"
+
 /* The most pages that one transaction frees or moves, so that the log stays short. */
 enum { STEP_PAGES = 256, STEP_BYTES = STEP_PAGES * EXPIRY_PAGE_SIZE };
 enum { SPARE_PAGES = 1024 }; /* unused ones that new answers will soon fill */
+enum { STATE_SHARE = 8 };    /* the queries' state displaces answers from at most this share of the limit */
 
 #define CONCERNS "(g.query = q.id OR (g.query = 0 AND g.stop > q.made AND (q.ended < g.start) IS NOT TRUE))"
 
@@ -109,25 +112,104 @@ static bool give_back(struct database *database, int64_t pages, struct error *er
 	return database_finish(database, good, error);
 }
 
-/* It frees a step more than it must. The next commits fill those pages, and have nothing to trim. */
-bool expiry_trim(struct database *database, int64_t pages, struct error *error)
+static bool give_back_in_steps(struct database *database, int64_t pages, struct error *error)
 {
-	int64_t step = MIN(pages / 32 + 1, STEP_PAGES), all = 0, unused = 0;
+	for (; pages > 0; pages -= STEP_PAGES)
+		if (!give_back(database, MIN(pages, STEP_PAGES), error))
+			return false;
+	return true;
+}
 
-	if (!count_pages(database, &all, &unused, error))
+/* The pages that count towards the limit: all that are used, less the state beyond its share. A string of state can
+ * waste up to its own size or a page, so the state is taken at its largest, and the answers at no less than their
+ * bytes. `state` is that largest size. */
+static bool count_charged(struct database *database, int64_t pages, int64_t state, int64_t used, int64_t *charged,
+			  struct error *error)
+{
+	int64_t answers = 0;
+
+	if (!database_integer(database, "SELECT sum(size) FROM holdings", NULL, &answers, error))
 		return false;
-	for (bool any = all - unused > pages; any && all - unused > pages - step;) {
-		int64_t excess = MIN(all - unused - (pages - step), STEP_PAGES);
+	*charged = MIN(used,
+		       MAX(used - state / EXPIRY_PAGE_SIZE, howmany(answers, EXPIRY_PAGE_SIZE)) + pages / STATE_SHARE);
+	return true;
+}
+
+/* It frees a step more than it must. The next commits fill those pages, and have nothing to trim. */
+static bool drop_excess(struct database *database, int64_t pages, int64_t *all, int64_t *unused, struct error *error)
+{
+	int64_t step = MIN(pages / 32 + 1, STEP_PAGES), state = 0, charged;
+
+	if (!database_integer(database, "SELECT sum(length(bytes) + min(length(bytes) + ?1, ?2)) FROM pieces",
+			      SQL_ARGUMENTS(SQL_INTEGER(DATABASE_ROW_OVERHEAD), SQL_INTEGER(EXPIRY_PAGE_SIZE)), &state,
+			      error) ||
+	    !count_charged(database, pages, state, *all - *unused, &charged, error))
+		return false;
+	for (bool any = charged > pages; any && charged > pages - step;) {
+		int64_t excess = MIN(charged - (pages - step), STEP_PAGES);
 		bool good = database_run(database, "BEGIN IMMEDIATE", NULL, error) &&
 			    drop_from_largest(database, excess * EXPIRY_PAGE_SIZE, &any, error);
 
-		if (!database_finish(database, good, error) || !count_pages(database, &all, &unused, error))
+		if (!database_finish(database, good, error) || !count_pages(database, all, unused, error) ||
+		    !count_charged(database, pages, state, *all - *unused, &charged, error))
 			return false;
 	}
-	for (int64_t left = MIN(all - pages, unused); left > 0; left -= STEP_PAGES)
-		if (!give_back(database, MIN(left, STEP_PAGES), error))
+	return true;
+}
+
+bool expiry_trim(struct database *database, int64_t pages, struct error *error)
+{
+	int64_t all = 0, unused = 0;
+
+	if (!count_pages(database, &all, &unused, error) ||
+	    (all - unused > pages && !drop_excess(database, pages, &all, &unused, error)))
+		return false;
+	return give_back_in_steps(database, MIN(all - pages, unused), error);
+}
+
+/* The time that is gone counts as expired, so that readers and exporters say that it is missing. The state's copy of a
+ * query's latest answer goes with the rest. */
+static bool delete_step(struct database *database, const char *name, bool *more, struct error *error)
+{
+	const struct argument *named = SQL_ARGUMENTS(SQL_TEXT(name));
+	int64_t query = 0;
+
+	if (!database_integer(database,
+			      "SELECT min(id) FROM queries q WHERE name = ?1"
+			      " AND EXISTS (SELECT 1 FROM answers WHERE query = q.id)",
+			      named, &query, error))
+		return false;
+	*more = query;
+	if (query)
+		return drop_oldest(database, query, STEP_BYTES, INT64_MAX, error);
+	for (int64_t last = -1; last != query;) {
+		last = query;
+		if (!database_integer(database, "SELECT min(id) FROM queries WHERE name = ?1 AND id > ?2",
+				      SQL_ARGUMENTS(SQL_TEXT(name), SQL_INTEGER(last)), &query, error) ||
+		    (query != last && !drop_gaps(database, query, INT64_MAX, error)))
+			return false;
+	}
+	return database_run(database,
+			    "DELETE FROM pieces WHERE query IN (SELECT id FROM queries WHERE name = ?1) AND piece = ?2",
+			    SQL_ARGUMENTS(SQL_TEXT(name), SQL_INTEGER(PIECE_OWNERS)), error);
+}
+
+bool expiry_delete(struct database *database, const char *name, struct error *error)
+{
+	for (bool more = true; more;)
+		if (!database_finish(database,
+				     database_run(database, "BEGIN IMMEDIATE", NULL, error) &&
+					     delete_step(database, name, &more, error),
+				     error))
 			return false;
 	return true;
+}
+
+bool expiry_shrink(struct database *database, struct error *error)
+{
+	int64_t all = 0, unused = 0;
+
+	return count_pages(database, &all, &unused, error) && give_back_in_steps(database, unused, error);
 }
 
 /* What is to go of one query. */
