@@ -5,12 +5,16 @@
 #include <sys/param.h>
 
 #include "cql/types/moment.h"
+#include "userspace/engine/stored_columns.h"
 #include "userspace/store/history.h"
 
 struct recall {
 	struct sink sink;
 	struct gap_visitor gaps;
+	struct definition_visitor definitions;
 	struct history *history;
+	struct stored_columns stored;
+	bool has_windows; /* some definition is not of plain rows */
 	struct schema schema;
 	struct schema_column *columns;
 	struct value *row;
@@ -22,7 +26,22 @@ struct recall {
 	const struct input *input;
 	struct notices *notices;
 	bool warned;
+	bool lacked; /* some of the time asked for had no column that the query uses */
+
+	/* Of the definition that is being read. */
+	const struct heading *heading;
+	struct column_map map;
+	const char *lacking; /* a column that the query uses and it cannot give, or NULL */
 };
+
+static bool gather_columns(struct definition_visitor *visitor, const struct history_definition *definition,
+			   struct error *error)
+{
+	struct recall *recall = CONTAINER_OF(visitor, struct recall, definitions);
+
+	recall->has_windows |= definition->heading->count && !definition->heading->streamed;
+	return stored_columns_add(&recall->stored, definition->heading, error);
+}
 
 static bool describe(struct recall *recall, const char *name)
 {
@@ -30,7 +49,7 @@ static bool describe(struct recall *recall, const char *name)
 								    { "window_end", .type = TYPE_TIME },
 								    { "quality", .type = TYPE_TEXT },
 								    { "error", .type = TYPE_FLOAT } };
-	const struct heading *heading = history_heading(recall->history);
+	const struct stored_columns *heading = &recall->stored;
 	size_t room = 1 + heading->count + STORED_EXTRAS, own = 0, count = 0;
 
 	recall->columns = calloc(room, sizeof *recall->columns);
@@ -40,7 +59,7 @@ static bool describe(struct recall *recall, const char *name)
 	while (own < heading->count && strcasecmp(heading->columns[own].name, "ts") != 0)
 		own++;
 	/* Plain rows may be stored long after they came, so only their own time will do. */
-	if (!heading->streamed && (own == heading->count || heading->columns[own].type != TYPE_TIME))
+	if (recall->has_windows && (own == heading->count || heading->columns[own].type != TYPE_TIME))
 		recall->columns[count++] =
 			(struct schema_column){ own == heading->count ? "ts" : "timestamp", .type = TYPE_TIME };
 	recall->schema = (struct schema){ name, recall->columns, count + heading->count + STORED_EXTRAS, .stored = true,
@@ -62,7 +81,9 @@ struct recall *recall_open(const char *state_dir, const char *name, struct error
 		return NULL;
 	}
 	recall->history = history_open(state_dir, name, &(struct history_range){ INT64_MIN, INT64_MAX, false }, error);
-	if (recall->history && (describe(recall, name) || error_no_memory(error)))
+	recall->definitions.visit = gather_columns;
+	if (recall->history && history_each_definition(recall->history, &recall->definitions, error) &&
+	    (describe(recall, name) || error_no_memory(error)))
 		return recall;
 	recall_close(recall);
 	return NULL;
@@ -73,6 +94,8 @@ void recall_close(struct recall *recall)
 	if (!recall)
 		return;
 	history_close(recall->history);
+	stored_columns_free(&recall->stored);
+	column_map_free(&recall->map);
 	free(recall->columns);
 	free(recall->row);
 	free(recall);
@@ -104,6 +127,48 @@ static bool take_gap(struct gap_visitor *visitor, int64_t from, int64_t to, stru
 	return note_flaw(recall, (struct flaw){ from, to, QUALITY_SHORT, true }, error);
 }
 
+/* A window's end stands in for the time of its rows, but plain rows have none unless they hold it. */
+static const char *find_lacking(const struct recall *recall)
+{
+	const struct schema *schema = &recall->schema;
+	const bool *wanted = recall->input->wanted;
+	size_t time = schema_time(schema);
+
+	if (!recall->heading->count) /* it was a view */
+		return schema->columns[0].name;
+	if (recall->heading->streamed && schema->first_stored)
+		return schema->columns[0].name;
+	for (size_t i = 0, column = schema->first_stored; i < recall->stored.count; i++, column++)
+		if (recall->map.places[i] == COLUMN_ABSENT &&
+		    (column == time ? recall->heading->streamed : wanted[column]))
+			return schema->columns[column].name;
+	return NULL;
+}
+
+static bool begin_definition(struct definition_visitor *visitor, const struct history_definition *definition,
+			     struct error *error)
+{
+	struct recall *recall = CONTAINER_OF(visitor, struct recall, definitions);
+	const struct input *input = recall->input;
+	struct flaw flaw = { .from = MAX(definition->made, recall->from),
+			     .to = MIN(definition->ended, recall->to),
+			     .quality = QUALITY_PARTIAL };
+	char from[VALUE_TEXT_SIZE], to[VALUE_TEXT_SIZE];
+
+	recall->heading = definition->heading;
+	if (!column_map_make(&recall->map, &recall->stored, recall->heading,
+			     input->wanted + recall->schema.first_stored, &input->search, error))
+		return false;
+	history_narrow(recall->history, &recall->map.search, recall->map.wanted);
+	recall->lacking = find_lacking(recall);
+	if (!recall->lacking || flaw.from >= flaw.to)
+		return true;
+	recall->lacked = true;
+	notices_say(recall->notices, "from %s to %s, '%s' had no column %s of this type, so that time is partial",
+		    time_text(flaw.from, from), time_text(flaw.to, to), recall->schema.name, recall->lacking);
+	return note_flaw(recall, flaw, error);
+}
+
 /* An answer is one row's worth at its last instant, which a sum of them may not expect. */
 static void check_fit(struct recall *recall, const struct tick *tick, bool has_start)
 {
@@ -127,7 +192,8 @@ static void check_fit(struct recall *recall, const struct tick *tick, bool has_s
 static bool begin_answer(struct sink *sink, const struct tick *tick, struct error *error)
 {
 	struct recall *recall = (struct recall *)sink;
-	const struct heading *heading = history_heading(recall->history);
+	const struct heading *heading = recall->heading;
+	enum quality quality = recall->lacking ? QUALITY_PARTIAL : tick->quality;
 	struct value *extras = recall->row + recall->schema.count - STORED_EXTRAS;
 	bool has_start = heading->windowed && tick->start != TICK_NO_START;
 
@@ -137,10 +203,10 @@ static bool begin_answer(struct sink *sink, const struct tick *tick, struct erro
 		check_fit(recall, tick, has_start);
 	extras[STORED_START] = has_start ? value_integer(TYPE_TIME, tick->start) : (struct value){ 0 };
 	extras[STORED_END] = value_integer(TYPE_TIME, tick->end);
-	return tick->quality == QUALITY_EXACT ||
+	return quality == QUALITY_EXACT ||
 	       note_flaw(recall,
 			 (struct flaw){ has_start ? tick->start : MIN(recall->before, tick->end - 1), tick->end,
-					.quality = tick->quality },
+					.quality = quality },
 			 error);
 }
 
@@ -151,8 +217,7 @@ static bool take_row(struct sink *sink, const struct value *values, struct grade
 	struct value *extras = recall->row + schema->count - STORED_EXTRAS, *time = &recall->row[schema_time(schema)];
 	const char *quality = quality_name(grade.quality);
 
-	memcpy(recall->row + schema->first_stored, values,
-	       (schema->count - STORED_EXTRAS - schema->first_stored) * sizeof *values);
+	column_map_row(&recall->map, &recall->stored, values, recall->row + schema->first_stored);
 	if (schema->first_stored || (time < extras && time->type == TYPE_NULL))
 		*time = value_integer(TYPE_TIME, recall->tick.end - 1);
 	extras[STORED_QUALITY] = value_string(quality);
@@ -167,6 +232,8 @@ bool recall_play(struct recall *recall, const struct input *input, struct recall
 	int64_t from, to;
 
 	*complete = true;
+	recall->definitions.visit = begin_definition;
+	history_include_all(recall->history, &recall->definitions);
 	if (!history_span(recall->history, &from, &to, error))
 		return false;
 	recall->sink = (struct sink){ begin_answer, take_row, sink_skip_end };
@@ -189,8 +256,11 @@ bool recall_play(struct recall *recall, const struct input *input, struct recall
 		return true;
 	if (recall->schema.first_stored)
 		history_limit(recall->history, input->from, input->to);
-	history_narrow(recall->history, &input->search, input->wanted + recall->schema.first_stored);
 	if (!history_each_gap(recall->history, &recall->gaps, error))
 		return false;
-	return history_play(recall->history, &recall->sink, notices, complete, error) || reader->done;
+
+	bool good = history_play(recall->history, &recall->sink, notices, complete, error);
+
+	*complete &= !recall->lacked;
+	return good || reader->done;
 }

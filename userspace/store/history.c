@@ -21,7 +21,7 @@
 
 struct definition {
 	int64_t id; /* 0 if there is none */
-	int64_t made;
+	int64_t made, ended;
 	bool first; /* of its name */
 	struct buffer encoded;
 	struct heading *heading;
@@ -34,6 +34,7 @@ struct history {
 	struct history_range range, asked;
 	int64_t newest; /* the highest `last_end` at the start, so that reading ends however fast the daemon writes */
 	struct definition shown, current;
+	struct definition_visitor *all; /* or NULL, to play only those with the heading of `shown` */
 	bool narrowed;
 	const struct search *search;
 	const bool *wanted;
@@ -48,19 +49,20 @@ static bool step_definition(struct history *history, bool later, struct error *e
 	struct definition *definition = &history->current;
 	sqlite3_stmt *row;
 
-	if (!database_select(
-		    history->database,
-		    "SELECT id, made, id = (SELECT min(id) FROM queries WHERE name = ?1), heading FROM queries"
-		    " WHERE name = ?1 AND (?2 = 0 OR id * ?3 > ?2 * ?3) AND ?4 IN (0, id) ORDER BY id * ?3 LIMIT 1",
-		    SQL_ARGUMENTS(SQL_TEXT(history->lineage.name), SQL_INTEGER(definition->id),
-				  SQL_INTEGER(later ? 1 : -1), SQL_INTEGER(history->lineage.id)),
-		    &row, error))
+	if (!database_select(history->database,
+			     "SELECT id, made, id = (SELECT min(id) FROM queries WHERE name = ?1), heading, ended"
+			     " FROM queries WHERE name = ?1 AND (?2 = 0 OR id * ?3 > ?2 * ?3) AND ?4 IN (0, id) ORDER "
+			     "BY id * ?3 LIMIT 1",
+			     SQL_ARGUMENTS(SQL_TEXT(history->lineage.name), SQL_INTEGER(definition->id),
+					   SQL_INTEGER(later ? 1 : -1), SQL_INTEGER(history->lineage.id)),
+			     &row, error))
 		return false;
 	definition->id = row ? sqlite3_column_int64(row, 0) : 0;
 	if (!row)
 		return true;
 	definition->made = sqlite3_column_int64(row, 1);
 	definition->first = sqlite3_column_int(row, 2);
+	definition->ended = sqlite3_column_type(row, 4) == SQLITE_NULL ? INT64_MAX : sqlite3_column_int64(row, 4);
 
 	bool copied = database_copy(row, 3, &definition->encoded, error);
 
@@ -306,7 +308,7 @@ static bool report_edges(const struct history *history, const struct extent *ext
 	char text[VALUE_TEXT_SIZE];
 
 	if (expired)
-		notices_say(notices, "answers up to %s have expired; see max_history in pktqld(8)",
+		notices_say(notices, "answers up to %s have expired or been deleted; see max_history in pktqld(8)",
 			    time_text(extent->expired, text));
 	if (early)
 		notices_say(notices, "nothing was watched for '%s' before %s", name, time_text(extent->made, text));
@@ -322,7 +324,35 @@ static bool is_shown(const struct history *history)
 {
 	const struct buffer *current = &history->current.encoded, *shown = &history->shown.encoded;
 
-	return current->size == shown->size && !memcmp(current->bytes, shown->bytes, shown->size);
+	return history->all || (current->size == shown->size && !memcmp(current->bytes, shown->bytes, shown->size));
+}
+
+static bool visit_current(const struct history *history, struct definition_visitor *visitor, struct error *error)
+{
+	const struct definition *current = &history->current;
+	struct history_definition definition = { .heading = current->heading,
+						 .made = current->made,
+						 .ended = current->ended };
+
+	return visitor->visit(visitor, &definition, error);
+}
+
+bool history_each_definition(struct history *history, struct definition_visitor *visitor, struct error *error)
+{
+	history->current.id = 0;
+	while (step_definition(history, false, error)) {
+		if (!history->current.id)
+			return true;
+		if (!visit_current(history, visitor, error))
+			return false;
+	}
+	return false;
+}
+
+void history_include_all(struct history *history, struct definition_visitor *visitor)
+{
+	history->all = visitor;
+	history->narrowed = true;
 }
 
 static bool play_definitions(struct history *history, struct filter *filter, struct error *error)
@@ -334,14 +364,17 @@ static bool play_definitions(struct history *history, struct filter *filter, str
 	while (step_definition(history, true, error)) {
 		if (!history->current.id)
 			return true;
-		if (!play_definition(history, is_shown(history) ? filter : &probe, error))
+		if ((history->all && !visit_current(history, history->all, error)) ||
+		    !play_definition(history, is_shown(history) ? filter : &probe, error))
 			return false;
 		filter_report_empty(filter);
-		if (!is_shown(history) && probe.found)
-			notices_say(filter->notices,
-				    "the definition of '%s' from %s has other columns, and is not shown; "
-				    "choose its time with --from and --to",
-				    history->lineage.name, time_text(history->current.made, made));
+		if (is_shown(history) || !probe.found)
+			continue;
+		filter->partial = true;
+		notices_say(filter->notices,
+			    "the definition of '%s' from %s has other columns, and is not shown; "
+			    "pktql 'SELECT * FROM \"%s\"' reads them all",
+			    history->lineage.name, time_text(history->current.made, made), history->lineage.name);
 	}
 	return false;
 }
@@ -421,10 +454,14 @@ void history_limit(struct history *history, int64_t from, int64_t to)
 
 static struct lineage shown_lineage(const struct history *history)
 {
-	return (struct lineage){ history->lineage.name, &history->shown.encoded, history->lineage.id };
+	struct lineage lineage = history->lineage;
+
+	lineage.heading = history->all ? NULL : &history->shown.encoded;
+	return lineage;
 }
 
-/* Without windows, whatever had come by the daemon's last commit has been answered. */
+/* Without windows, whatever had come by the daemon's last commit has been answered. For a query over the history, a
+ * gap after the last answer is part of the span, or the answer would pass for exact. */
 bool history_span(struct history *history, int64_t *from, int64_t *to, struct error *error)
 {
 	struct lineage lineage = shown_lineage(history);
@@ -437,6 +474,8 @@ bool history_span(struct history *history, int64_t *from, int64_t *to, struct er
 	*to = MAX(*from, MAX(MIN(shown.newest, history->newest), shown.quiet));
 	if (history->shown.heading->streamed)
 		*to = MAX(*to, shown.known);
+	if (history->all)
+		*to = MAX(*to, shown.gap_end);
 	/* What has been stored since the history was opened will not be played. */
 	if (shown.newest > history->newest)
 		*to = MAX(*from, history->newest);

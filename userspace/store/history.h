@@ -33,6 +33,24 @@ const struct heading *history_heading(const struct history *history);
 bool history_play(struct history *history, struct sink *sink, struct notices *notices, bool *complete,
 		  struct error *error);
 
+/* One definition of a name. */
+struct history_definition {
+	const struct heading *heading;
+	int64_t made, ended; /* INT64_MAX while it is registered */
+};
+
+struct definition_visitor {
+	bool (*visit)(struct definition_visitor *visitor, const struct history_definition *definition,
+		      struct error *error);
+};
+
+/* The latest first. What a visit is given lasts only for the call. */
+bool history_each_definition(struct history *history, struct definition_visitor *visitor, struct error *error);
+/* From now on history_play sends the answers of every definition, each in its own columns, and the span and the gaps
+ * are those of them all. The visitor comes before each one's answers, for which its heading lasts. It may call
+ * history_narrow. */
+void history_include_all(struct history *history, struct definition_visitor *visitor);
+
 /* After history_play, which reports a damaged block and goes on with the next. ERROR_RUNTIME if there was one. */
 bool history_intact(const struct history *history, struct error *error);
 /* While a sink is called: the number of the batch that stored the tick. */

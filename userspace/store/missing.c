@@ -52,8 +52,8 @@ bool missing_extent(struct database *database, const struct lineage *lineage, st
 					 " max(ifnull(ended, (SELECT time FROM marks))),"
 					 " max((SELECT max(last_end) FROM answers WHERE query = own.id)),"
 					 " max((SELECT quiet FROM holdings WHERE query = own.id)), min(ended NOT NULL),"
-					 " (SELECT max(batch) FROM answers)"
-					 " FROM own",
+					 " (SELECT max(batch) FROM answers),"
+					 " max((SELECT max(stop) FROM gaps WHERE query = own.id)) FROM own",
 			     SQL_ARGUMENTS(LINEAGE_ARGUMENTS(lineage)), &row, error))
 		return false;
 	*extent = (struct extent){
@@ -63,6 +63,7 @@ bool missing_extent(struct database *database, const struct lineage *lineage, st
 		.known = sqlite3_column_int64(row, 3),
 		.newest = sqlite3_column_type(row, 4) == SQLITE_NULL ? INT64_MIN : sqlite3_column_int64(row, 4),
 		.quiet = sqlite3_column_int64(row, 5),
+		.gap_end = sqlite3_column_int64(row, 8),
 		.batch = (uint64_t)sqlite3_column_int64(row, 7),
 		.ended = sqlite3_column_int(row, 6),
 	};

@@ -37,6 +37,7 @@ struct extent {
 	int64_t known;   /* the daemon has watched for it up to this, or 0 */
 	int64_t newest;  /* the end of the last answer, or INT64_MIN */
 	int64_t quiet;   /* the end of the last window with no row, or 0 */
+	int64_t gap_end; /* the end of the last gap of its own, or 0 */
 	uint64_t batch;  /* the highest of any name's answers */
 	bool ended;
 };
