@@ -64,8 +64,9 @@ struct grouping {
 	struct measure *measures;
 	size_t measure_count;
 	bool fill;
-	bool gauges;     /* its rows may be a sample, whose bound needs the largest value that it sums */
-	bool only_gains; /* no row ever leaves it */
+	bool counts_empty; /* as in struct select */
+	bool gauges;       /* its rows may be a sample, whose bound needs the largest value that it sums */
+	bool only_gains;   /* no row ever leaves it */
 	bool merges; /* it only merges rows: at each tick it sends every group, weighing what its rows did, and starts
 			anew */
 	struct traits traits; /* of what it groups */
@@ -94,8 +95,9 @@ struct node {
 	struct grouping grouping;
 	struct orders orders; /* RANK and STREAM */
 	enum stream_mode mode;
-	bool undated; /* STREAM: nothing reads its rows' time */
-	size_t width; /* STREAM: the columns that it keeps of its input's */
+	bool undated;        /* STREAM: nothing reads its rows' time */
+	int64_t empty_after; /* STREAM: after so long with no input its answer is of empty windows; or 0 */
+	size_t width;        /* STREAM: the columns that it keeps of its input's */
 	struct sample sample;
 	const struct synopsis *synopsis;
 };
@@ -114,6 +116,7 @@ struct circuit {
 	bool timed;    /* rows must come tick by tick. If not, their order does not matter, or is just as they come. */
 	int64_t grain; /* divides every slide and pane */
 	bool needs_time, needs_seconds; /* some step does; and it has no slide of its own */
+	bool bounds_gaps; /* it counts empty windows, and no FILL asks for all of them: see cql/exec/long_gap.h */
 	struct traits traits;
 	size_t estimator_count;
 	struct basis basis;

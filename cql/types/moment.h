@@ -16,6 +16,14 @@ enum { DURATION_TEXT_SIZE = 32 };
  * `2h ago`. False for anything else, for a day that does not exist, and outside what 64 bits hold. */
 bool moment_parse(const char *text, size_t length, int64_t now, int64_t *moment);
 
+/* Whether a number has the digits of YYYYMMDD, YYYYMMDDHHMM or YYYYMMDDHHMMSS, with a year from 1900 to 2199. */
+static inline bool moment_looks_compact(int64_t number)
+{
+	int64_t year = number / (number < 100000000 ? 10000 : number < 1000000000000 ? 100000000 : 10000000000);
+
+	return year >= 1900 && year < 2200;
+}
+
 /* The length of a unit (`ms`, `s`, `m`, `SECONDS`, `minute`...), in any case, or 0. */
 int64_t duration_unit(const char *name, size_t length);
 /* `10ms`, `1.5s`, `1h30m`, `30 seconds`; a bare number is seconds. Exact, and never negative. */

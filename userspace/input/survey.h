@@ -1,6 +1,7 @@
 /* Finds a column's type and spelling from its values. */
 #pragma once
 
+#include "cql/types/moment.h"
 #include "userspace/input/field.h"
 
 enum shape {
@@ -28,12 +29,21 @@ struct survey {
 	uint64_t shapes[SHAPES];
 	bool point, comma;         /* some value can have only this decimal mark */
 	bool orders[STAMP_ORDERS]; /* some date can have only this order */
+	bool seconds;              /* some number cannot be a date such as 20260115 */
 };
 
 void survey_add_text(struct survey *survey, const struct field *field, bool semicolons);
 
+/* For a field that is FIELD_WHOLE or FIELD_DECIMAL; its shape is not counted. */
+static inline void survey_note_number(struct survey *survey, const struct field *field)
+{
+	survey->seconds = survey->seconds || field->scale || !moment_looks_compact(field->digits);
+}
+
 static inline void survey_add(struct survey *survey, const struct field *field, bool semicolons)
 {
+	if (field->form == FIELD_WHOLE || field->form == FIELD_DECIMAL)
+		survey_note_number(survey, field);
 	if (field->form <= FIELD_DECIMAL)
 		survey->shapes[field->form]++;
 	else
