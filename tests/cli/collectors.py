@@ -69,11 +69,12 @@ def read_nfdump(folder):
 
 
 @contextlib.contextmanager
-def nfcapd(lossless=True):
+def nfcapd(lossless=True, options=()):
     with tempfile.TemporaryDirectory() as name:
         folder, port = pathlib.Path(name), free_port()
         (folder / 'flows').mkdir()
-        with serving(['nfcapd', '-b', '127.0.0.1', '-p', str(port), '-w', folder / 'flows'], port, folder) as found:
+        command = ['nfcapd', '-b', '127.0.0.1', '-p', str(port), '-w', folder / 'flows', *options]
+        with serving(command, port, folder) as found:
             yield found
         assert not lossless or 'Sequence Errors: 0, Bad Packets: 0' in found.log, found.log
         found.records = read_nfdump(folder / 'flows')
@@ -86,7 +87,7 @@ def nfacctd():
         (folder / 'conf').write_text(f'''nfacctd_ip: 127.0.0.1
             nfacctd_port: {port}
             plugins: print
-            aggregate: src_host, dst_host, proto, src_port, dst_port, tcpflags
+            aggregate: src_host, dst_host, proto, src_port, dst_port, tcpflags, sampling_rate
             nfacctd_renormalize: true
             print_output: csv
             print_num_protos: true
@@ -98,7 +99,9 @@ def nfacctd():
             yield found
         columns = 'SRC_IP DST_IP PROTOCOL SRC_PORT DST_PORT PACKETS BYTES TCP_FLAGS'.split()
         with open(folder / 'flows') as lines:
-            found.records = [record(*map(row.get, columns)) for row in csv.DictReader(lines)]
+            rows = list(csv.DictReader(lines))
+        found.records = [record(*map(row.get, columns)) for row in rows]
+        found.sampling_rates = {int(row['SAMPLING_RATE']) for row in rows}
 
 
 def totals(records):

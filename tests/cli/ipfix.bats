@@ -17,8 +17,8 @@ needs() {
 	check tshark_decodes
 }
 
-@test "sampled counts are scaled once" {
-	needs nfcapd
+@test "sampled counts are scaled once, even by a collector that has a default rate" {
+	needs nfcapd nfacctd
 	check sampled
 }
 

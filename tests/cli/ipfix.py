@@ -94,24 +94,33 @@ def split(stream):
         yield Message(header + stream.read(int.from_bytes(header[2:]) - 4), 0)
 
 
-def each_record(messages, refreshes):
-    """As numbers by element. It notes which messages hold templates."""
-    templates, sequence = {}, 0
+def each_message(messages, refreshes):
+    """Each one's flow records, as numbers by element. It notes which messages hold templates."""
+    templates, options, sequence = {}, set(), 0
     for number, (data, _) in enumerate(messages):
         assert struct.unpack_from('!HH4xI', data) == (10, len(data), sequence)
-        at = 16
+        at, records = 16, []
         while at < len(data):
             kind, size = struct.unpack_from('!HH', data, at)
             at, end = at + 4, at + size
             refreshes += [number] * (kind == 2)
             while at < end:
-                if kind == 2:
+                if kind in (2, 3):
                     template, count = struct.unpack_from('!HH', data, at)
-                    templates[template] = list(struct.iter_unpack('!HH', data[at + 4:(at := at + 4 + 4 * count)]))
+                    options |= {template} if kind == 3 else set()
+                    at += 6 if kind == 3 else 4
+                    templates[template] = list(struct.iter_unpack('!HH', data[at:(at := at + 4 * count)]))
                 else:
                     sequence += 1
-                    yield {name: int.from_bytes(data[at:(at := at + width)]) for name, width in templates[kind]}
+                    record = {name: int.from_bytes(data[at:(at := at + width)]) for name, width in templates[kind]}
+                    records += [record] * (kind not in options)
             assert at == end
+        yield records
+
+
+def each_record(messages, refreshes):
+    for records in each_message(messages, refreshes):
+        yield from records
 
 
 def decode(messages):
@@ -142,14 +151,16 @@ def in_capture(messages):
 def tshark_decodes():
     items = generated(600)
     path = in_capture(over_udp('-r', product.file(samples.pcap(items)), '--domain', '4000000000'))
-    names = 'packets octets ip_version icmp_type_code_ipv4 tos'.split()
+    names = 'packets octets ip_version icmp_type_code_ipv4 tos sampling_interval'.split()
     rows = tshark(path, ['_ws.expert', '_ws.malformed', 'cflow.od_id', *(f'cflow.{name}' for name in names)])
-    assert {tuple(row[:3]) for row in rows} == {('', '', '4000000000')}
-    packets, octets, versions, icmp, services = (
-        [int(text, 0) for row in rows for text in row[column].split(',') if text] for column in range(3, 8))
+    assert {(*row[:2], *set(row[2].split(','))) for row in rows} == {('', '', '4000000000')}
+    packets, octets, versions, icmp, services, rates = (
+        [int(text, 0) for row in rows for text in row[column].split(',') if text] for column in range(3, 9))
     assert (sum(packets), sum(octets)) == (len(items), sum(item.fields['ip_len'] for item in items))
     assert set(versions) == {4, 6} and set(icmp) == {0, 0x800, 0x801, 0x802, 0x803}
     assert set(services) == {item.fields['dscp'] << 2 for item in items}
+    assert rates == [1] * len(packets)
+    assert tshark(path, ['cflow.sampling_packet_interval', 'cflow.sampling_packet_space'])[0] == ['1', '0']
 
 
 def datagrams():
@@ -207,10 +218,13 @@ def sampled():
              ' FROM packets [TUMBLE 1s] SAMPLE 1 IN 16 GROUP BY ALL')
     estimate = sum(row['packets'] for row in product.rows(query, '-r', path, '--seed', '1'))
     assert abs(estimate - len(items)) < len(items) / 10
-    with collectors.nfcapd() as found:
-        done = product.run('export', 'ipfix', found.address, '-r', path, '--seed', '1', '-f', '-', input=query.encode())
-    assert b'estimated' in done.stderr
-    assert [record[5:7] for record in found.records] == [(estimate, estimate * item.fields['ip_len'])]
+    for collector in (collectors.nfcapd(), collectors.nfcapd(options=['-s', '16']), collectors.nfacctd()):
+        with collector as found:
+            done = product.run('export', 'ipfix', found.address, '-r', path, '--seed', '1', '-f', '-',
+                               input=query.encode())
+        assert b'estimated' in done.stderr
+        assert [record[5:7] for record in found.records] == [(estimate, estimate * item.fields['ip_len'])]
+    assert found.sampling_rates == {1}
 
 
 def tcp():

@@ -25,13 +25,13 @@ def nfcapd():
 
 
 def tcp(port):
-    show(*collectors.Record._fields, 'ingress')
+    show(*collectors.Record._fields, 'ingress', 'rate')
     with socket.create_server(('127.0.0.1', int(port))) as server:
         print('listening', file=sys.stderr)
         while True:
             with server.accept()[0] as connection:
                 for record in ipfix.each_record(ipfix.split(connection.makefile('rb')), []):
-                    show(*ipfix.as_record(record), record[10])
+                    show(*ipfix.as_record(record), record[10], record[34])
 
 
 def udp(port):

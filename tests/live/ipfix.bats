@@ -90,7 +90,7 @@ trickles_until_collected() {
 	expect <<-EOF
 		SELECT $FLOW, SUM(packets), SUM(ip_bytes) FROM got GROUP BY $FLOW
 		SAME AS SELECT $FLOW, COUNT(*), SUM(len - 14) FROM sent GROUP BY $FLOW;
-		SELECT DISTINCT ingress FROM got SAME AS SELECT $(on near cat /sys/class/net/lab1/ifindex);
+		SELECT DISTINCT ingress, rate FROM got SAME AS SELECT $(on near cat /sys/class/net/lab1/ifindex), 1;
 	EOF
 }
 

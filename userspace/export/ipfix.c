@@ -3,9 +3,22 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "cql/types/moment.h"
 
 #define DOUBT_INTERVAL (600 * SECOND)
+
+/* An interface may have another index after a restart, so that is left out. */
+static void count_record(struct ipfix_count *count, const struct ipfix_flow *flow)
+{
+	struct ipfix_flow same = *flow;
+
+	same.key.iface = 0;
+	count->hash = XXH3_64bits_withSeed(&same, offsetof(struct ipfix_flow, tcp_flags), count->hash);
+	count->records++;
+}
 
 static bool take_record(struct ipfix_receiver *receiver, const struct ipfix_flow *flow, enum ipfix_reason reason,
 			struct error *error)
@@ -14,9 +27,19 @@ static bool take_record(struct ipfix_receiver *receiver, const struct ipfix_flow
 
 	if (ipfix->muted)
 		return true;
+	if (ipfix->made.records < ipfix->skipped.records) {
+		count_record(&ipfix->made, flow);
+		ipfix->diverged =
+			ipfix->made.records == ipfix->skipped.records && ipfix->made.hash != ipfix->skipped.hash;
+		return !ipfix->diverged || error_set(error, ERROR_RUNTIME, "the stored windows have changed");
+	}
+	/* This may send the records before it, and the observer must not count this one among them. */
+	if (!ipfix_session_add(&ipfix->session, flow, reason, error))
+		return false;
+	count_record(&ipfix->made, flow);
 	ipfix->packets += flow->packets;
 	ipfix->octets += flow->octets;
-	return ipfix_session_add(&ipfix->session, flow, reason, error);
+	return true;
 }
 
 static bool expire(struct ipfix *ipfix, int64_t now, struct error *error)
@@ -100,6 +123,8 @@ bool ipfix_start(struct ipfix *ipfix, int64_t from, int64_t sent, struct error *
 	ipfix->tick = (struct tick){ 0 };
 	ipfix->reached = ipfix->since = from;
 	ipfix->sent = sent;
+	ipfix->made = ipfix->skipped = (struct ipfix_count){ 0 };
+	ipfix->diverged = false;
 	ipfix_cache_close(ipfix->cache);
 	ipfix->cache = ipfix_cache_open(ipfix->limits, &ipfix->receiver, error);
 	return ipfix->cache;

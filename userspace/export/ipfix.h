@@ -3,6 +3,7 @@
 
 #include "userspace/engine/run.h"
 #include "userspace/export/ipfix_cache.h"
+#include "userspace/export/ipfix_progress.h"
 #include "userspace/export/ipfix_rows.h"
 #include "userspace/export/ipfix_session.h"
 #include "userspace/export/position.h"
@@ -21,6 +22,10 @@ struct ipfix {
 	int64_t since;   /* the windows from here on rebuild the cache, unless it is empty */
 	int64_t sent;    /* what left the cache up to here was sent by an earlier session */
 	bool muted;
+
+	struct ipfix_count made;    /* the records after `sent` so far */
+	struct ipfix_count skipped; /* the first of those, if an earlier session has sent them too */
+	bool diverged;              /* the last error was that it had sent others */
 
 	int64_t next_doubt; /* the earliest window whose quality is worth another notice */
 	bool told_span;

@@ -1,10 +1,16 @@
 /* Exports a stored query. The cache is never saved: after a crash or a broken session, the stored windows since it was
  * last empty are played into a new one, and what had been sent is not sent again.
  *
+ * The position is saved between windows. The records sent since then are counted after every message, with the batch
+ * and the time up to which windows had been read (ipfix_progress.h). They are always the start of one sequence: what
+ * those windows push out of the cache, and then all that it holds, stalest first. So a new session makes that whole
+ * sequence again, skips as many as were counted, and goes on with an empty cache.
+ *
  * When the clock is set back, new windows are stored among those that have been sent. Their batches tell them apart.
  * They go past the cache, which is then emptied so that no rebuilding meets them. */
 #include <inttypes.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "cql/types/moment.h"
 #include "userspace/export/ipfix.h"
@@ -18,12 +24,18 @@
 
 struct pursuit {
 	struct sink sink;
+	struct ipfix_observer observer;
 	struct ipfix *ipfix;
 	const char *state_dir, *name;
 	struct position *position;
-	uint64_t failures; /* in a row */
-	int64_t heard;     /* when the store last had news, on the boot clock */
-	bool behind;       /* the last news was late */
+	int progress_file;
+	struct ipfix_progress
+		progress;           /* as the session began, or the position was saved: where a failure goes back to */
+	struct ipfix_limits limits; /* that were asked for */
+	bool resuming;              /* the records that `progress` counts are being made again */
+	uint64_t failures;          /* in a row */
+	int64_t heard;              /* when the store last had news, on the boot clock */
+	bool behind;                /* the last news was late */
 
 	/* Of the play under way. */
 	const struct history *history;
@@ -37,6 +49,37 @@ struct pursuit {
 static bool is_rebuilding(const struct ipfix *ipfix)
 {
 	return ipfix->reached < ipfix->sent;
+}
+
+static bool write_progress(const struct pursuit *pursuit, const struct ipfix_progress *progress, struct error *error)
+{
+	return ipfix_progress_write(pursuit->progress_file, pursuit->position, progress, error);
+}
+
+static bool note_sent(struct ipfix_observer *observer, struct error *error)
+{
+	const struct pursuit *pursuit = CONTAINER_OF(observer, struct pursuit, observer);
+	const struct ipfix *ipfix = pursuit->ipfix;
+	struct ipfix_progress progress = {
+		.limits = ipfix->limits,
+		.batch = pursuit->news.batch,
+		.until = MAX(ipfix->tick.end, pursuit->progress.until),
+		.sent = ipfix->made,
+	};
+
+	return write_progress(pursuit, &progress, error);
+}
+
+static bool clear_progress(struct pursuit *pursuit, struct error *error)
+{
+	pursuit->ipfix->made = pursuit->ipfix->skipped = (struct ipfix_count){ 0 };
+	pursuit->progress = ipfix_progress_at(pursuit->position, pursuit->limits);
+	return write_progress(pursuit, &pursuit->progress, error);
+}
+
+static bool save_position(struct pursuit *pursuit, struct error *error)
+{
+	return position_save(pursuit->position, error) && clear_progress(pursuit, error);
 }
 
 /* Between windows. */
@@ -58,14 +101,14 @@ static bool save(struct pursuit *pursuit, struct error *error)
 	int64_t since = ipfix_cache_is_empty(ipfix->cache) ? ipfix->reached : ipfix->since;
 
 	if (position->id == since && position->time == ipfix->reached && !pursuit->any_late &&
-	    position->told != NO_BATCH_YET)
+	    position->told != NO_BATCH_YET && !ipfix->made.records)
 		return true;
 	pursuit->any_late = false;
 	pursuit->failures = 0;
 	position->id = since;
 	position->time = ipfix->reached;
 	position->told = (int64_t)pursuit->news.batch;
-	return position_save(position, error);
+	return save_position(pursuit, error);
 }
 
 /* The position moves only when a later window begins, as the one before may have come twice. */
@@ -74,7 +117,7 @@ static bool begin_window(struct sink *sink, const struct tick *tick, struct erro
 	struct pursuit *pursuit = (struct pursuit *)sink;
 	struct ipfix *ipfix = pursuit->ipfix;
 	uint64_t batch = history_batch(pursuit->history);
-	bool between = tick->end > ipfix->reached;
+	bool between = tick->end > ipfix->reached && !pursuit->resuming && !is_rebuilding(ipfix);
 
 	if (between && !save(pursuit, error))
 		return false;
@@ -83,7 +126,7 @@ static bool begin_window(struct sink *sink, const struct tick *tick, struct erro
 		return false;
 	}
 	pursuit->tick = *tick;
-	if (batch > pursuit->news.batch)
+	if (batch > pursuit->news.batch || (pursuit->resuming && tick->end > pursuit->progress.until))
 		pursuit->course = COURSE_SKIP;
 	else if (tick->end <= pursuit->passed && batch > (uint64_t)pursuit->position->told)
 		pursuit->course = COURSE_LATE;
@@ -187,7 +230,7 @@ static bool enter_definition(struct pursuit *pursuit, int64_t made, struct error
 	position->told = made >= position->seen || position->time > position->seen ? 0 : NO_BATCH_YET;
 	position->id = position->time = MAX(made, position->seen);
 	pursuit->news.batch = (uint64_t)position->told;
-	return position_save(position, error) && ipfix_start(pursuit->ipfix, position->id, position->time, error);
+	return save_position(pursuit, error) && ipfix_start(pursuit->ipfix, position->id, position->time, error);
 }
 
 static bool catch_up(struct pursuit *pursuit, struct error *error)
@@ -201,16 +244,86 @@ static bool catch_up(struct pursuit *pursuit, struct error *error)
 	return false;
 }
 
+/* Makes the records of `progress` again, and sends the rest of them. */
+static bool finish_sequence(struct pursuit *pursuit, struct history *history, struct error *error)
+{
+	struct ipfix *ipfix = pursuit->ipfix;
+	const struct position *position = pursuit->position;
+	const struct ipfix_progress *progress = &pursuit->progress;
+	struct history_news *late = &pursuit->news;
+	bool complete;
+
+	ipfix->limits = progress->limits;
+	if (!ipfix_start(ipfix, position->id, position->time, error) ||
+	    !ipfix_rows_bind(&ipfix->rows, history_heading(history), error) ||
+	    !history_find_late(history, (uint64_t)position->told, position->time, late, error))
+		return false;
+	ipfix->skipped = progress->sent;
+	pursuit->history = history;
+	pursuit->cached = position->id;
+	pursuit->passed = position->time;
+	pursuit->any_late = false;
+	pursuit->news.batch = MIN(pursuit->news.batch, progress->batch);
+	history_limit(history, late->from < late->to ? MIN(late->from, position->id) : position->id, progress->until);
+	if (!history_play(history, &pursuit->sink, ipfix->session.notices, &complete, error) ||
+	    !ipfix_advance(ipfix, progress->until, error) || !ipfix_drain(ipfix, error))
+		return false;
+	ipfix->diverged = ipfix->made.records < ipfix->skipped.records;
+	return !ipfix->diverged && save(pursuit, error);
+}
+
+static bool are_same_limits(struct ipfix_limits a, struct ipfix_limits b)
+{
+	return a.active == b.active && a.idle == b.idle && a.flows == b.flows;
+}
+
+/* Completes what an earlier session left half done. A cache that it had not sent must be rebuilt with its limits. */
+static bool resume(struct pursuit *pursuit, struct error *error)
+{
+	struct ipfix *ipfix = pursuit->ipfix;
+	const struct position *position = pursuit->position;
+	struct ipfix_progress *progress = &pursuit->progress;
+
+	while (progress->sent.records ||
+	       (position->id < position->time && !are_same_limits(progress->limits, pursuit->limits))) {
+		int64_t next;
+		struct history *history =
+			history_open_made(pursuit->state_dir, pursuit->name, position->origin, &next, error);
+
+		if (!history && error->kind == ERROR_USAGE) /* the definition has expired, with all its windows */
+			break;
+		pursuit->resuming = true;
+
+		bool good = history && finish_sequence(pursuit, history, error);
+
+		pursuit->resuming = false;
+		history_close(history);
+		if (good)
+			break;
+		if (!history || !ipfix->diverged)
+			return false;
+		notices_say(ipfix->session.notices,
+			    "some stored windows have expired or changed since they were being sent, so up to %" PRIu64
+			    " records may come twice",
+			    progress->sent.records);
+		progress->sent = (struct ipfix_count){ 0 };
+	}
+	ipfix->limits = pursuit->limits;
+	return clear_progress(pursuit, error);
+}
+
 /* One session, until the ending. Flows time out by the store's time, which stands still while the daemon is away. */
 static bool serve(struct pursuit *pursuit, struct error *error)
 {
 	struct ipfix *ipfix = pursuit->ipfix;
 	const struct position *position = pursuit->position;
 
-	if (!ipfix_session_open(&ipfix->session, error) || !ipfix_start(ipfix, position->id, position->time, error))
+	if (!ipfix_session_open(&ipfix->session, error))
 		return false;
 	if (pursuit->failures)
 		notices_say(ipfix->session.notices, "sending to %s again", ipfix->session.collector->name);
+	if (!resume(pursuit, error) || !ipfix_start(ipfix, position->id, position->time, error))
+		return false;
 	pursuit->heard = clock_boot();
 	do {
 		int64_t patience = ipfix->limits.idle + DAEMON_LAG + ipfix->tick.end - ipfix->tick.start;
@@ -221,26 +334,45 @@ static bool serve(struct pursuit *pursuit, struct error *error)
 	return drain(pursuit, error);
 }
 
+/* What a failing collector was sent since the last confirmation may be lost, so it counts as unsent again. */
+static bool serve_until_ending(struct pursuit *pursuit, struct error *error)
+{
+	const struct ipfix_session *session = &pursuit->ipfix->session;
+
+	while (!serve(pursuit, error)) {
+		if (!session->failed || (!session->delivered && !write_progress(pursuit, &pursuit->progress, error)))
+			return false;
+		notices_say(session->notices, "%s; the flows wait in the store", error->message);
+		if (!ending_sleep(session->ending, backoff_delay(++pursuit->failures)))
+			return error_set(error, ERROR_INCOMPLETE,
+					 "stopped while %s was failing; the next run sends what it has not taken",
+					 session->collector->name);
+	}
+	return true;
+}
+
 bool ipfix_follow(struct ipfix *ipfix, const char *state_dir, const char *name, struct position *position,
 		  struct error *error)
 {
 	struct pursuit pursuit = { .sink = { begin_window, take_row, end_window },
+				   .observer.sent = note_sent,
 				   .ipfix = ipfix,
 				   .state_dir = state_dir,
 				   .name = name,
 				   .position = position,
+				   .progress_file = ipfix_progress_open(position, error),
+				   .limits = ipfix->limits,
 				   .news.batch = (uint64_t)position->told };
-	const struct ending *ending = ipfix->session.ending;
 
+	if (pursuit.progress_file < 0)
+		return false;
+	pursuit.progress = ipfix_progress_read(pursuit.progress_file, position, pursuit.limits);
 	ipfix->rows.live = true;
-	while (!serve(&pursuit, error)) {
-		if (!ipfix->session.failed)
-			return false;
-		notices_say(ipfix->session.notices, "%s; the flows wait in the store", error->message);
-		if (!ending_sleep(ending, backoff_delay(++pursuit.failures)))
-			return error_set(error, ERROR_INCOMPLETE,
-					 "stopped while %s was failing; the next run sends what it has not taken",
-					 ipfix->session.collector->name);
-	}
-	return true;
+	ipfix->session.observer = &pursuit.observer;
+
+	bool good = serve_until_ending(&pursuit, error);
+
+	ipfix->session.observer = NULL;
+	close(pursuit.progress_file);
+	return good;
 }

@@ -5,10 +5,13 @@
 
 #include "cql/types/moment.h"
 
-enum { VERSION = 10, HEADER_SIZE = 16, SET_HEADER_SIZE = 4, TEMPLATE_SET = 2, FIRST_TEMPLATE = 256 };
+enum { VERSION = 10, HEADER_SIZE = 16, SET_HEADER_SIZE = 4 };
+enum { TEMPLATE_SET = 2, OPTIONS_TEMPLATE_SET = 3, FIRST_TEMPLATE = 256, SAMPLING_TEMPLATE = 258 };
 
-/* What follows a record's two addresses: IANA's name, its number for IPv4 and for IPv6, its size and its value. No
- * element says that packets were sampled: counts are already scaled, and a collector would scale them again.
+/* Collectors multiply counts by the rate. Those from a sample have been scaled already, so it is always 1 in 1. */
+enum { SAMPLING_RATE = 1 };
+
+/* What follows a record's two addresses: IANA's name, its number for IPv4 and for IPv6, its size and its value.
  * The flags are cut to one byte, as nfacctd 1.7.7 reads two as none. */
 #define ELEMENTS(X)                                                                                                    \
 	X(flowStartMilliseconds, 152, 152, 8, flow->first / MILLISECOND)                                               \
@@ -26,6 +29,7 @@ enum { VERSION = 10, HEADER_SIZE = 16, SET_HEADER_SIZE = 4, TEMPLATE_SET = 2, FI
 	X(vlanId, 58, 58, 2, key->vlan)                                                                                \
 	X(ipVersion, 60, 60, 1, key->ipv6 ? 6 : 4)                                                                     \
 	X(flowDirection, 61, 61, 1, key->egress)                                                                       \
+	X(samplingInterval, 34, 34, 2, SAMPLING_RATE)                                                                  \
 	X(flowEndReason, 136, 136, 1, reason)
 
 #define AS_BYTES(name, ipv4, ipv6, size, value) uint8_t name[size];
@@ -76,6 +80,31 @@ void ipfix_message_add_templates(struct ipfix_message *message)
 	}
 }
 
+/* Akvorado and pmacct take the rate from each flow's record, but goflow2 and nfcapd only from options. nfcapd 1.7.1
+ * leaves those out of its sequence numbers, so it would report a loss after any that came later than the first flow. It
+ * ignores a record that also names the algorithm. */
+void ipfix_message_add_sampling(struct ipfix_message *message)
+{
+	enum { OBSERVATION_DOMAIN_ID = 149, SAMPLING_PACKET_INTERVAL = 305, SAMPLING_PACKET_SPACE = 306 };
+	const struct {
+		uint16_t number, size;
+		uint32_t value;
+	} fields[] = {
+		{ .number = OBSERVATION_DOMAIN_ID, .size = 4, .value = message->domain }, /* the scope */
+		{ .number = SAMPLING_PACKET_INTERVAL, .size = 4, .value = 1 },
+		{ .number = SAMPLING_PACKET_SPACE, .size = 4, .value = SAMPLING_RATE - 1 },
+	};
+	const size_t count = sizeof fields / sizeof *fields;
+	uint8_t *at = reserve(message, OPTIONS_TEMPLATE_SET, 6 + 4 * count);
+
+	at = put(put(put(at, SAMPLING_TEMPLATE, 2), count, 2), 1, 2);
+	for (size_t i = 0; i < count; i++) {
+		at = put(put(at, fields[i].number, 2), fields[i].size, 2);
+		put(reserve(message, SAMPLING_TEMPLATE, fields[i].size), fields[i].value, fields[i].size);
+	}
+	message->options++;
+}
+
 bool ipfix_message_add(struct ipfix_message *message, const struct ipfix_flow *flow, enum ipfix_reason reason)
 {
 	const struct ipfix_key *key = &flow->key;
@@ -98,7 +127,7 @@ size_t ipfix_message_finish(struct ipfix_message *message, int64_t now)
 	uint8_t *at = put(put(message->bytes, VERSION, 2), size, 2);
 
 	put(put(put(at, (uint64_t)(now / SECOND), 4), message->sequence, 4), message->domain, 4);
-	message->sequence += message->records;
-	message->size = message->records = message->set_id = 0;
+	message->sequence += message->records + message->options;
+	message->size = message->records = message->options = message->set_id = 0;
 	return size;
 }

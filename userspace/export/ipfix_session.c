@@ -1,6 +1,7 @@
 #include "userspace/export/ipfix_session.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,7 +24,8 @@ enum {
 	BURST = 8,             /* datagrams; Linux's default receive buffer holds about 90 */
 	TEMPLATES_EVERY = 256, /* datagrams */
 	LEAST_ROOM = 512,
-	TCP_ROOM = 4096, /* within the buffer that collectors have for a datagram */
+	TCP_ROOM = 4096,          /* within the buffer that collectors have for a datagram */
+	OBSERVED_TCP_ROOM = 1372, /* a kill may repeat one message, so it is no larger than the usual datagram */
 	UDP_HEADER = 8,
 };
 
@@ -57,6 +59,7 @@ static bool fail(struct ipfix_session *session, int code, struct error *error)
 {
 	ipfix_session_close(session);
 	session->failed = true;
+	session->delivered = false;
 	return error_system(error, code, "cannot send to %s over %s", session->collector->name,
 			    session->collector->tcp ? "TCP" : "UDP");
 }
@@ -83,13 +86,24 @@ struct stall {
 	bool told;
 };
 
+static bool give_up(struct ipfix_session *session, struct error *error)
+{
+	int unacknowledged, unsent;
+	bool delivered = session->collector->tcp && !ioctl(session->socket, SIOCOUTQ, &unacknowledged) &&
+			 !ioctl(session->socket, SIOCOUTQNSD, &unsent) && unacknowledged == unsent;
+
+	fail(session, ETIMEDOUT, error);
+	session->delivered = delivered;
+	return false;
+}
+
 /* A slow collector is waited for: a new connection would only send it the same records again. */
 static bool bear(struct ipfix_session *session, struct stall *stall, struct error *error)
 {
 	if (clock_boot() - stall->began < STALL)
 		return true;
 	if (ending_has_come(session->ending))
-		return fail(session, ETIMEDOUT, error);
+		return give_up(session, error);
 	if (!stall->told)
 		notices_say(session->notices, "%s is taking nothing; waiting for it", session->collector->name);
 	stall->told = true;
@@ -107,6 +121,19 @@ static void pace(struct ipfix_session *session)
 				NULL);
 }
 
+/* With TCP_NOTSENT_LOWAT at 1, a socket is writable only when all its data is on its way, within the collector's
+ * window. The kernel delivers that much even if the exporter is killed. What a stalled collector leaves queued, it may
+ * drop. */
+static bool await_departure(struct ipfix_session *session, struct stall *stall, struct error *error)
+{
+	int events;
+
+	while (!(events = await(session, POLLOUT | POLLRDHUP, 100)))
+		if (!bear(session, stall, error))
+			return false;
+	return events == POLLOUT || fail(session, pending_error(session, ECONNRESET), error);
+}
+
 static bool send_message(struct ipfix_session *session, struct error *error)
 {
 	if (!session->collector->tcp)
@@ -117,8 +144,10 @@ static bool send_message(struct ipfix_session *session, struct error *error)
 	struct stall stall = { .began = clock_boot() };
 
 	for (size_t done = 0; done < size;) {
-		/* TCP would accept one write for a collector that has closed. */
-		if (session->collector->tcp && await(session, POLLRDHUP, 0))
+		/* TCP would accept one write for a collector that has closed. In a run of messages, await_departure has
+		 * just looked. */
+		if (session->collector->tcp && !(session->observer && session->unconfirmed) &&
+		    await(session, POLLRDHUP, 0))
 			return fail(session, pending_error(session, ECONNRESET), error);
 
 		ssize_t sent = send(session->socket, session->message.bytes + done, size - done, MSG_NOSIGNAL);
@@ -132,7 +161,10 @@ static bool send_message(struct ipfix_session *session, struct error *error)
 	session->records += records;
 	session->since_templates++;
 	session->unconfirmed = true;
-	return true;
+	if (!session->observer || !records)
+		return true;
+	return (!session->collector->tcp || await_departure(session, &stall, error)) &&
+	       session->observer->sent(session->observer, error);
 }
 
 /* The kernel may have learned of a smaller MTU since it was last asked. */
@@ -148,7 +180,9 @@ static size_t datagram_room(const struct ipfix_session *session)
 
 static void add_templates(struct ipfix_session *session)
 {
-	session->message.room = session->collector->tcp ? TCP_ROOM : datagram_room(session);
+	size_t tcp_room = session->observer ? OBSERVED_TCP_ROOM : TCP_ROOM;
+
+	session->message.room = session->collector->tcp ? tcp_room : datagram_room(session);
 	session->templates_due = clock_boot() + session->collector->refresh;
 	session->since_templates = 0;
 	ipfix_message_add_templates(&session->message);
@@ -204,6 +238,15 @@ bool ipfix_session_confirm(struct ipfix_session *session, struct error *error)
 	return !await(session, 0, REFUSAL_MILLISECONDS) || fail(session, pending_error(session, ECONNREFUSED), error);
 }
 
+/* For await_departure. Nagle's algorithm would hold each message back until the one before is acknowledged. */
+static bool send_at_once(int socket)
+{
+	const int one = 1;
+
+	return !setsockopt(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &one, sizeof one) &&
+	       !setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &one, sizeof one);
+}
+
 static bool greet(struct ipfix_session *session, const struct addrinfo *address, struct error *error)
 {
 	int64_t deadline = clock_boot() + CONNECT_PATIENCE;
@@ -211,13 +254,15 @@ static bool greet(struct ipfix_session *session, const struct addrinfo *address,
 	session->family = address->ai_family;
 	session->socket = socket(address->ai_family, address->ai_socktype | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	session->open = session->socket >= 0;
-	if (!session->open || (connect(session->socket, address->ai_addr, address->ai_addrlen) && errno != EINPROGRESS))
+	if (!session->open || (session->observer && session->collector->tcp && !send_at_once(session->socket)) ||
+	    (connect(session->socket, address->ai_addr, address->ai_addrlen) && errno != EINPROGRESS))
 		return fail(session, errno, error);
 	while (!await(session, POLLOUT, 100))
 		if (clock_boot() >= deadline || ending_has_come(session->ending))
 			return fail(session, ETIMEDOUT, error);
 	session->message = (struct ipfix_message){ .domain = session->collector->domain };
 	add_templates(session);
+	ipfix_message_add_sampling(&session->message);
 	return ipfix_session_confirm(session, error);
 }
 

@@ -18,13 +18,20 @@ struct ipfix_collector {
 /* Sets the name, host and port from HOST:PORT or [IPV6]:PORT. */
 bool ipfix_collector_parse(struct ipfix_collector *collector, const char *text, struct error *error);
 
+/* Told each time that all the records added so far have left the host. */
+struct ipfix_observer {
+	bool (*sent)(struct ipfix_observer *observer, struct error *error);
+};
+
 /* With the first three set, it can be opened, again and again. */
 struct ipfix_session {
 	const struct ipfix_collector *collector;
 	const struct ending *ending; /* once it has come, a collector that takes nothing is soon given up */
 	struct notices *notices;
+	struct ipfix_observer *observer; /* or NULL */
 
 	bool failed;      /* the last error was the collector's or the network's, and closed it */
+	bool delivered;   /* then: the collector has acknowledged all that the observer was told of */
 	uint64_t records; /* sent by all its openings */
 
 	bool open, unconfirmed;
