@@ -35,7 +35,8 @@ static void start(struct op *op, struct arena *arena)
 	op_set_up_bag(op, CHANGED, CHANGED_WORDS, true);
 	for (size_t i = 0; i < grouping->measure_count; i++)
 		self->has_rates |= grouping->measures[i].call->aggregate->argument == ARGUMENT_NONE;
-	self->always = !grouping->key_count && !grouping->merges && (op->machine->live || !grouping->traits.range);
+	self->always = !grouping->key_count && !grouping->merges &&
+		       (op->machine->live || !grouping->traits.range || grouping->counts_empty);
 	self->evicts = op->machine->live && !op->node->fixed && grouping->only_gains && grouping->key_count &&
 		       !grouping->merges;
 	self->old = arena_new(arena, struct value, op->node->row.count);

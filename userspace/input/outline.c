@@ -135,6 +135,8 @@ static size_t survey_numbers(struct records *records, struct survey *surveys)
 	for (size_t i = 0; count && i < width; i++) {
 		size_t decimals = 0;
 
+		for (size_t row = 0; row < count && !surveys[i].seconds; row++)
+			survey_note_number(&surveys[i], &fields[row * width + i]);
 		for (size_t row = 0; row < count; row++)
 			decimals += fields[row * width + i].form == FIELD_DECIMAL;
 		surveys[i].shapes[SHAPE_DECIMAL] += decimals;
