@@ -25,6 +25,7 @@ struct waiting_answers {
 	int64_t query;
 	uint64_t sequence;
 	struct block *block;
+	bool events; /* of an alert, so it is kept when a commit fails */
 };
 
 /* The last exact answer with no rows. */
