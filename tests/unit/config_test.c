@@ -7,6 +7,7 @@
 #include <cmocka.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <iconv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -126,6 +127,8 @@ static void the_first_mistake_is_named_with_its_line(void **state)
 		{ "shed_above = nan", ":1: shed_above takes" },
 		{ "#\nmax_memory 1G\nx = 1", ":2: expected 'key = value'" },
 		{ "[daemon", ":1: expected" },
+		{ "#\r\r\nx = 1", ":3: unknown key" },
+		{ "[daemon] max_history = 20G", ":1: a section's name must be alone" },
 		{ "table.t =", ":1: expected 'table.NAME = FILE'" },
 		{ "table = t.csv", ":1: expected 'table.NAME = FILE'" },
 		{ "table.a b = t.csv", ":1: expected 'table.NAME = FILE'" },
@@ -142,10 +145,36 @@ static void the_first_mistake_is_named_with_its_line(void **state)
 	snprintf(text, sizeof text, "\nmax_series = %0900d", 1);
 	save(CONFIG, text);
 	expect_refusal(CONFIG, ":2: the line is too long");
-	save_bytes(CONFIG, "\xff\xfem\0a\0", 6);
+	save_bytes(CONFIG, "m\0a\0", 4);
 	expect_refusal(CONFIG, "UTF-8");
+	save_bytes(CONFIG, "\xff\xfem\0a", 5);
+	expect_refusal(CONFIG, "begins as UTF-16, but is damaged");
 	expect_refusal("absent.conf", "absent.conf: No such file");
 	expect_refusal(".", "Is a directory");
+}
+
+static void every_line_end_and_encoding_gives_the_same_settings(void **state)
+{
+	static const char *const ends[] = { "\n", "\r", "\r\n", "\r\r\n" };
+	static const char *const encodings[] = { "UTF-8", "UTF-16LE", "UTF-16BE" };
+
+	(void)state;
+	for (size_t i = 0; i < 12; i++) {
+		const char *end = ends[i % 4];
+		char text[128], saved[256], *from = text, *to = saved;
+		size_t size = (size_t)snprintf(
+			text, sizeof text, "\xef\xbb\xbf# r\xc3\xa9glages%smax_history = 20G ; more%smax_series = 7",
+			end, end);
+		iconv_t encoder = iconv_open(encodings[i / 4], "UTF-8");
+		struct config config;
+		struct error error;
+
+		assert_int_equal(iconv(encoder, &from, &size, &to, &(size_t){ sizeof saved }), 0);
+		iconv_close(encoder);
+		save_bytes(CONFIG, saved, (size_t)(to - saved));
+		assert_true(config_read(CONFIG, &config, &error));
+		assert_true(config.max_history == (size_t)20 << 30 && config.max_series == 7);
+	}
 }
 
 static void queries_are_listed_by_name_without_backups(void **state)
@@ -201,6 +230,7 @@ int main(void)
 		IN_FOLDER(an_empty_file_gives_the_defaults),
 		IN_FOLDER(habits_of_editors_and_people_are_understood),
 		IN_FOLDER(the_first_mistake_is_named_with_its_line),
+		IN_FOLDER(every_line_end_and_encoding_gives_the_same_settings),
 		IN_FOLDER(queries_are_listed_by_name_without_backups),
 		IN_FOLDER(a_log_line_stays_one_line_of_text),
 	};

@@ -13,9 +13,9 @@
 #include "cql/types/moment.h"
 #include "cql/types/nearest.h"
 #include "cql/types/size.h"
+#include "userspace/input/text_file.h"
 #include "userspace/kernel/sizing.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define AGE_TAKES "a duration such as 12h or 30d, or forever"
 #define SIZE_PREFIX "max_history."
 #define AGE_PREFIX "max_history_age."
@@ -24,32 +24,7 @@
 
 enum { HISTORY_LEAST = 1 << 20, QUERY_HISTORY_LEAST = 64 << 10, SERIES_MOST = 1000000 };
 
-static char *read_open_file(int file, const char *path, struct error *error)
-{
-	char *text = malloc(QUERY_SIZE_LIMIT + 2), *kept = NULL;
-	size_t length = 0;
-	ssize_t got;
-
-	if (!text) {
-		error_no_memory(error);
-		return NULL;
-	}
-	while ((got = read(file, text + length, QUERY_SIZE_LIMIT + 1 - length)) > 0)
-		length += got;
-	text[length] = '\0';
-	if (got < 0)
-		error_system(error, errno, "cannot read %s", path);
-	else if (length > QUERY_SIZE_LIMIT)
-		error_set(error, ERROR_USAGE, "%s is longer than %d KiB", path, QUERY_SIZE_LIMIT >> 10);
-	else if (strlen(text) < length)
-		error_set(error, ERROR_USAGE, "%s holds a NUL byte; save it as UTF-8 text", path);
-	else if (!(kept = strdup(text + (strncmp(text, BYTE_ORDER_MARK, 3) ? 0 : 3))))
-		error_no_memory(error);
-	free(text);
-	return kept;
-}
-
-/* The text without its byte order mark, for free(). A pipe or a terminal is never waited for. */
+/* For free(). A pipe or a terminal is never waited for. */
 static char *read_text(const char *path, struct error *error)
 {
 	int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
@@ -59,7 +34,7 @@ static char *read_text(const char *path, struct error *error)
 		return NULL;
 	}
 
-	char *text = read_open_file(file, path, error);
+	char *text = text_file_read(file, path, QUERY_SIZE_LIMIT, error);
 
 	close(file);
 	return text;
@@ -141,6 +116,14 @@ struct reading {
 	int failed_line; /* the one that `error` is about, or 0 */
 };
 
+/* inih would ignore it. */
+static bool has_text_after_section(const char *line)
+{
+	const char *close = *line == '[' ? strchr(line, ']') : NULL;
+
+	return close && close[1 + strspn(close + 1, " \t\n")];
+}
+
 /* Feeds inih a line without its indent, which it would take to continue the line before, and without its comment: it
  * knows no `#` after a value, and would split a long comment into several lines. */
 static char *next_line(char *line, int room, void *context)
@@ -153,9 +136,14 @@ static char *next_line(char *line, int room, void *context)
 		return NULL;
 	reading->rest = *end ? end + 1 : end;
 	reading->line++;
-	if (snprintf(line, room, "%.*s\n", length, start) < room)
+	if (snprintf(line, room, "%.*s\n", length, start) >= room)
+		error_set(reading->error, ERROR_USAGE, "%s:%d: the line is too long: over %d bytes before any comment",
+			  reading->path, reading->line, room - 2);
+	else if (has_text_after_section(line))
+		error_set(reading->error, ERROR_USAGE, "%s:%d: a section's name must be alone on its line",
+			  reading->path, reading->line);
+	else
 		return line;
-	error_set(reading->error, ERROR_USAGE, "%s:%d: the line is too long", reading->path, reading->line);
 	reading->failed_line = reading->line;
 	return NULL;
 }
@@ -293,6 +281,7 @@ bool config_read(const char *path, struct config *config, struct error *error)
 
 		if (!text)
 			return false;
+		text_file_unify_line_ends(text);
 		reading.rest = text;
 
 		int bad_line = ini_parse_stream(next_line, &reading, take_pair, &reading);

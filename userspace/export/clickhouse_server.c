@@ -1,13 +1,16 @@
 #include "userspace/export/clickhouse_server.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
 #include "cql/exec/budget.h"
+#include "userspace/input/text_file.h"
 #include "userspace/output/draft.h"
 
 enum { CREDENTIALS_LIMIT = 16 << 10, DEFLATE_STEP = 64 << 10, GZIP_WINDOW = 16 + MAX_WBITS, DEFLATE_MEMORY = 8 };
@@ -20,22 +23,22 @@ struct clickhouse_server {
 	z_stream zip;
 	struct buffer body;
 	const char *user, *password; /* in `credentials`, or NULL */
-	char credentials[CREDENTIALS_LIMIT + 2];
+	char *credentials;
 };
 
 static bool parse_credentials(struct clickhouse_server *server, const char *path, struct error *error)
 {
 	char *rest = server->credentials;
 
+	text_file_unify_line_ends(rest);
 	for (size_t number = 1; rest; number++) {
 		char *line = strsep(&rest, "\n");
 
-		line[strcspn(line, "\r")] = '\0';
 		if (!strncmp(line, "user=", strlen("user=")))
 			server->user = line + strlen("user=");
 		else if (!strncmp(line, "password=", strlen("password=")))
 			server->password = line + strlen("password=");
-		else if (*line && *line != '#')
+		else if (!strchr("#", line[strspn(line, " \t")])) /* nor is it blank */
 			return error_set(error, ERROR_USAGE, "%s:%zu: expected user=NAME or password=TEXT", path,
 					 number);
 	}
@@ -47,20 +50,15 @@ static bool parse_credentials(struct clickhouse_server *server, const char *path
 
 static bool read_credentials(struct clickhouse_server *server, const char *path, struct error *error)
 {
-	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
+	bool is_stdin = !strcmp(path, "-");
+	int file = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
 
-	if (!file) /* a password that was given in place of the file must not be quoted */
+	if (file < 0) /* a password that was given in place of the file must not be quoted */
 		return error_system(error, errno, "cannot open the file of --credentials");
-
-	size_t size = fread(server->credentials, 1, CREDENTIALS_LIMIT + 1, file);
-	bool good = !ferror(file) || error_system(error, errno, "cannot read %s", path);
-
-	if (file != stdin)
-		fclose(file);
-	return good &&
-	       ((size <= CREDENTIALS_LIMIT && strlen(server->credentials) == size) ||
-		error_set(error, ERROR_USAGE, "%s must be text of at most 16 KiB", path)) &&
-	       parse_credentials(server, path, error);
+	server->credentials = text_file_read(file, path, CREDENTIALS_LIMIT, error);
+	if (!is_stdin)
+		close(file);
+	return server->credentials && parse_credentials(server, path, error);
 }
 
 static bool check_url(const char *url, struct error *error)
@@ -131,6 +129,7 @@ void clickhouse_server_close(struct clickhouse_server *server)
 	http_close(server->http);
 	deflateEnd(&server->zip);
 	free(server->body.bytes);
+	free(server->credentials);
 	free(server);
 }
 

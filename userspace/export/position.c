@@ -14,9 +14,11 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "userspace/input/text_file.h"
+
 #define MAGIC "pktql-position"
 
-enum { VERSION = 1, TEXT_SIZE = 256 };
+enum { VERSION = 1, SIZE_LIMIT = 1024 };
 
 static const char *home_folder(void)
 {
@@ -120,22 +122,13 @@ static bool put_rest(const struct position *position, int file)
 		       position->seen, position->told) > 0;
 }
 
-static bool load(struct position *position, struct error *error)
+/* A last line with no end may have lost digits. */
+static bool parse(struct position *position, char *text, struct error *error)
 {
-	char text[TEXT_SIZE] = "", *at = text;
-	int file = open(position->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	char *at = text;
 	int64_t version = 0;
+	bool cut = !*text || text[strlen(text) - 1] != '\n', good = take_line(&at, MAGIC, &version);
 
-	position->fresh = file < 0 && errno == ENOENT;
-	if (file < 0)
-		return position->fresh || fail(position, "read", error);
-
-	bool good = read(file, text, sizeof text - 1) >= 0 || fail(position, "read", error);
-
-	close(file);
-	if (!good)
-		return false;
-	good = take_line(&at, MAGIC, &version);
 	if (good && version > VERSION)
 		return error_set(error, ERROR_RUNTIME,
 				 "%s has format version %" PRId64 ", from a newer pktql; this one knows version %d",
@@ -143,8 +136,34 @@ static bool load(struct position *position, struct error *error)
 	return (good && version == VERSION && take_line(&at, "id", &position->id) && position->id >= 0 &&
 		take_line(&at, "time", &position->time) && take_rest(position, at)) ||
 	       error_set(error, ERROR_RUNTIME,
-			 "%s is damaged, or is no position file; without it, all that is stored is sent again",
-			 position->path);
+			 "%s is damaged, or is no position file%s; without it, all that is stored is sent again",
+			 position->path, cut ? ": it does not end with a newline" : "");
+}
+
+static bool load(struct position *position, struct error *error)
+{
+	int file = open(position->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	position->fresh = file < 0 && errno == ENOENT;
+	if (file < 0)
+		return position->fresh || fail(position, "read", error);
+
+	char *text = text_file_read(file, position->path, SIZE_LIMIT, error);
+
+	close(file);
+	if (!text && error->kind == ERROR_USAGE) {
+		struct error cause = *error;
+
+		error_set(error, ERROR_RUNTIME, "the position file is damaged: %s", cause.message);
+	}
+	if (!text)
+		return false;
+	text_file_unify_line_ends(text);
+
+	bool good = parse(position, text, error);
+
+	free(text);
+	return good;
 }
 
 bool position_open(struct position *position, const char *path, struct error *error)

@@ -48,22 +48,27 @@ static bool make_room(struct characters *text, struct error *error)
 	return kept + STEP < text->capacity || error_no_memory(error);
 }
 
+struct byte_order_mark characters_find_mark(const uint8_t *bytes, size_t size)
+{
+	if (size >= MARK_SIZE && !memcmp(bytes, "\xef\xbb\xbf", MARK_SIZE))
+		return (struct byte_order_mark){ .size = MARK_SIZE };
+	if (size >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2)))
+		return (struct byte_order_mark){ .size = 2, .utf16 = *bytes == 0xff ? "UTF-16LE" : "UTF-16BE" };
+	return (struct byte_order_mark){ 0 };
+}
+
 static bool take_mark(struct characters *text, struct error *error)
 {
 	struct bytes *bytes = &text->bytes;
-	size_t size = bytes->end - bytes->next;
+	struct byte_order_mark mark = characters_find_mark(bytes->next, bytes->end - bytes->next);
 
 	text->begun = true;
-	if (size >= MARK_SIZE && !memcmp(bytes->next, "\xef\xbb\xbf", MARK_SIZE))
-		bytes->next += MARK_SIZE;
-	else if (size >= 2 && (!memcmp(bytes->next, "\xff\xfe", 2) || !memcmp(bytes->next, "\xfe\xff", 2))) {
-		text->decoder = iconv_open("UTF-8", *bytes->next == 0xff ? "UTF-16LE" : "UTF-16BE");
-		if (text->decoder == (iconv_t)-1)
-			return error_system(error, errno, "cannot read the UTF-16 of %s", bytes->name);
-		text->utf16 = true;
-		bytes->next += 2;
-	}
-	return true;
+	bytes->next += mark.size;
+	if (!mark.utf16)
+		return true;
+	text->decoder = iconv_open("UTF-8", mark.utf16);
+	text->utf16 = text->decoder != (iconv_t)-1;
+	return text->utf16 || error_system(error, errno, "cannot read the UTF-16 of %s", bytes->name);
 }
 
 static bool not_utf16(const struct characters *text, struct error *error)

@@ -25,6 +25,13 @@ struct characters {
 	size_t capacity;
 };
 
+struct byte_order_mark {
+	size_t size;       /* 0 if there is none */
+	const char *utf16; /* iconv's name for the encoding, or NULL for UTF-8 */
+};
+
+struct byte_order_mark characters_find_mark(const uint8_t *bytes, size_t size);
+
 /* Never waits. After a failure there is nothing to close. */
 bool characters_open(struct characters *text, const char *path, struct patience *patience, struct error *error);
 /* Waits until there is more or the text has ended. What lies from `next` on stays, but may move. */

@@ -74,6 +74,14 @@ static void print_excerpt(FILE *file, const char *line, const char *end, const c
 	fputc('\n', file);
 }
 
+/* The first CR or LF, or NULL. */
+static const char *find_line_end(const char *at, const char *end)
+{
+	while (at < end && *at != '\n' && *at != '\r')
+		at++;
+	return at < end ? at : NULL;
+}
+
 static void print_place(FILE *file, struct span span, const char *query, size_t length)
 {
 	/* An error at the very end belongs to the last line that holds something. */
@@ -82,11 +90,11 @@ static void print_place(FILE *file, struct span span, const char *query, size_t 
 
 	const char *query_end = query + length;
 	const char *place = span.start < length ? query + span.start : query_end;
-	const char *line = query, *end = memchr(place, '\n', query_end - place);
+	const char *line = query, *end = find_line_end(place, query_end);
 	size_t number = 1;
 
-	for (const char *newline; (newline = memchr(line, '\n', place - line)); line = newline + 1)
-		number++;
+	for (const char *newline; (newline = find_line_end(line, place)); line = newline + 1)
+		number += *newline == '\n' || newline[1] != '\n';
 
 	int indent = end || number > 1 ? fprintf(file, "  line %zu: ", number) : fprintf(file, "  ");
 	size_t columns = terminal_can_redraw(file) ? terminal_size(file).columns : ROOM_IN_A_FILE;
@@ -95,8 +103,6 @@ static void print_place(FILE *file, struct span span, const char *query, size_t 
 		return;
 	if (!end)
 		end = query_end;
-	if (end > place && end[-1] == '\r')
-		end--;
 	print_excerpt(file, line, end, place, span.length < (size_t)(end - place) ? place + span.length : end, indent,
 		      columns > (size_t)indent + LEAST_ROOM ? columns - indent : LEAST_ROOM);
 }
