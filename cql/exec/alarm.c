@@ -31,9 +31,11 @@ static bool open_tick(struct alarm *alarm, struct tick tick, struct error *error
 {
 	bool follows = cadence_next(&alarm->plan->cadence, alarm->tick.end) >= tick.end;
 	int64_t end = tick.end + *alarm->lead;
+	struct verdict since = coverage_of_window(alarm->coverage, cadence_last(&alarm->plan->cadence, end - 1), end);
 
 	alarm->tick = tick;
-	alarm->watched = coverage_of_window(alarm->coverage, cadence_last(&alarm->plan->cadence, end - 1), end).watched;
+	alarm->watched = since.watched;
+	alarm->watched_all = since.quality == QUALITY_EXACT;
 	alarm->announcing = alarm->crowded = false;
 	tally_clear(&alarm->index);
 	tally_for_each(&alarm->groups.tally, group) {
@@ -48,20 +50,19 @@ static bool open_tick(struct alarm *alarm, struct tick tick, struct error *error
 	return true;
 }
 
-static bool put_columns(struct alarm *alarm, const struct value *row, bool only_keys, struct error *error)
+static bool put_group(struct alarm *alarm, const struct value *event, struct error *error)
 {
-	for (size_t i = 0; i < width_of(alarm); i++) {
-		if (only_keys && alarm->plan->heading.columns[EVENT_COLUMNS + i].role != ROLE_KEY)
-			continue;
+	alarm->key.size = 0;
+	return event_put_group(&alarm->key, &alarm->plan->heading, event, alarm->index.budget, error);
+}
 
-		size_t room = TUPLE_VALUE_SIZE + (row[i].type == TYPE_TEXT ? row[i].text.length : 0);
-		uint8_t *to = buffer_extend(&alarm->key, room, alarm->index.budget, error);
+static bool put_row(struct alarm *alarm, const struct value *event, struct error *error)
+{
+	bool good = true;
 
-		if (!to)
-			return false;
-		alarm->key.size = (size_t)(tuple_put(to, &row[i]) - alarm->key.bytes);
-	}
-	return true;
+	for (size_t i = EVENT_COLUMNS; good && i < alarm->plan->heading.count; i++)
+		good = event_put_value(&alarm->key, &event[i], alarm->index.budget, error);
+	return good;
 }
 
 static bool keep_group(struct alarm *alarm, const uint8_t *key, size_t size, const int64_t *words, struct error *error)
@@ -85,10 +86,10 @@ static bool take_row(struct sink *sink, const struct value *row, struct grade gr
 {
 	struct alarm *alarm = (struct alarm *)sink;
 
-	alarm->key.size = 0;
 	if (grade.quality == QUALITY_OTHER)
 		return true;
-	if (!buffer_extend(&alarm->key, 0, alarm->index.budget, error) || !put_columns(alarm, row, true, error))
+	memcpy(alarm->event + EVENT_COLUMNS, row, width_of(alarm) * sizeof *row);
+	if (!put_group(alarm, alarm->event, error))
 		return false;
 	if (is_crowded(alarm) && !tally_find(&alarm->index, alarm->key.bytes, alarm->key.size))
 		return alarm->crowded = true;
@@ -104,21 +105,47 @@ static bool take_row(struct sink *sink, const struct value *row, struct grade gr
 	bool fires = !known->words[FIRING] && known->words[HELD] >= alarm->plan->alert_hold;
 
 	known->words[FIRING] |= fires;
-	memcpy(alarm->event + EVENT_COLUMNS, row, width_of(alarm) * sizeof *row);
-	return put_columns(alarm, row, false, error) &&
+	return put_row(alarm, alarm->event, error) &&
 	       keep_group(alarm, alarm->key.bytes, alarm->key.size, known->words, error) &&
 	       (!fires || announce(alarm, "firing", grade, error));
 }
 
-static bool take_absent(struct alarm *alarm, const struct entry *group, struct error *error)
+/* Puts the group's row, as last seen, in the event. */
+static void load_row(struct alarm *alarm, const struct entry *group)
 {
-	const uint8_t *key = bag_key(&alarm->groups, group), *row = key + group->words[KEY_SIZE];
+	const uint8_t *row = bag_key(&alarm->groups, group) + group->words[KEY_SIZE];
 
-	if (alarm->tick.quality != QUALITY_EXACT && alarm->tick.quality != QUALITY_ESTIMATED)
-		return keep_group(alarm, key, group->key_size, group->words, error);
 	for (size_t i = 0; i < width_of(alarm); i++)
 		row = tuple_get(row, &alarm->event[EVENT_COLUMNS + i]);
+}
+
+static bool can_resolve(const struct alarm *alarm)
+{
+	return alarm->tick.quality == QUALITY_EXACT || alarm->tick.quality == QUALITY_ESTIMATED;
+}
+
+static bool take_absent(struct alarm *alarm, const struct entry *group, struct error *error)
+{
+	if (!can_resolve(alarm))
+		return keep_group(alarm, bag_key(&alarm->groups, group), group->key_size, group->words, error);
+	load_row(alarm, group);
 	return !group->words[FIRING] || announce(alarm, "resolved", GRADE(alarm->tick.quality), error);
+}
+
+/* A window with no start stays short for good after one gap, so it goes by the time since the tick before. */
+static void report_tick(struct alarm *alarm)
+{
+	const struct tick *tick = &alarm->tick;
+	bool endless = tick->start == TICK_NO_START;
+	bool flawed = !can_resolve(alarm) && !(endless && tick->quality == QUALITY_SHORT && alarm->watched_all);
+
+	alarm->report = (struct tick_report){
+		.answered = true,
+		.some_sound = alarm->report.some_sound || !(flawed || alarm->crowded),
+		.flaw = flawed ? tick->quality : QUALITY_EXACT,
+		.crowded = alarm->crowded,
+		.range = endless ? 0 : tick->end - tick->start,
+	};
 }
 
 static bool end_tick(struct sink *sink, struct error *error)
@@ -144,6 +171,7 @@ static bool end_tick(struct sink *sink, struct error *error)
 			"the alert %s has more groups than its memory holds; new ones cannot fire until some resolve",
 			alarm->plan->defines);
 	alarm->was_crowded = alarm->crowded;
+	report_tick(alarm);
 	return !alarm->announcing || alarm->next->end(alarm->next, error);
 }
 
@@ -205,6 +233,79 @@ void alarm_free(struct alarm *alarm)
 	tally_free(&alarm->fresh.tally);
 	tally_free(&alarm->index);
 	buffer_free(&alarm->key, alarm->index.budget);
+}
+
+struct adoption {
+	struct sink sink;
+	struct alarm *alarm;
+};
+
+/* Meanwhile the index holds each group's offset in place of HELD. */
+static bool adopt_group(struct sink *sink, const struct value *event, struct grade grade, struct error *error)
+{
+	struct alarm *alarm = ((struct adoption *)sink)->alarm;
+
+	(void)grade;
+	if (!put_group(alarm, event, error))
+		return false;
+
+	size_t key_size = alarm->key.size;
+	const struct entry *known = tally_find(&alarm->index, alarm->key.bytes, key_size);
+	struct entry *group = known ? tally_at(&alarm->groups.tally, (size_t)known->words[HELD]) : NULL;
+
+	if (!group && put_row(alarm, event, error))
+		group = bag_add(&alarm->groups, alarm->key.bytes, alarm->key.size, 1, error);
+	if (!group)
+		return false;
+	group->words[FIRING] = true;
+	group->words[KEY_SIZE] = (int64_t)key_size;
+	return true;
+}
+
+bool alarm_adopt_firing(struct alarm *alarm, const struct firing *firing, struct error *error)
+{
+	struct adoption adoption = { .sink = { .begin = sink_skip_begin, .row = adopt_group, .end = sink_skip_end },
+				     .alarm = alarm };
+
+	tally_for_each(&alarm->groups.tally, group) {
+		struct entry *known = tally_enter(&alarm->index, bag_key(&alarm->groups, group),
+						  (size_t)group->words[KEY_SIZE], error);
+
+		if (!known)
+			return false;
+		known->words[HELD] = (int64_t)tally_offset(&alarm->groups.tally, group);
+		if (group->words[FIRING]) /* if it is not in the list it has resolved, and its FOR starts again */
+			group->words[FIRING] = group->words[HELD] = 0;
+	}
+
+	bool good = firing_play(firing, &alarm->plan->heading, &adoption.sink, error);
+
+	alarm->groups.keeping.reshaped = alarm->groups.keeping.changed = true;
+	tally_free(&alarm->index);
+	return good;
+}
+
+bool alarm_list_firing(struct alarm *alarm, struct firing *firing, struct error *error)
+{
+	struct budget budget = { .limit = SIZE_MAX };
+	struct recorder recorder;
+
+	recorder_start(&recorder, alarm->plan->heading.count, &budget);
+	alarm->event[EVENT_ID] = alarm->event[EVENT_TIME] = (struct value){ .type = TYPE_NULL };
+	alarm->event[EVENT_ALERT] = value_string(alarm->plan->defines);
+	alarm->event[EVENT_STATE] = value_string("firing");
+
+	bool good = recorder.sink.begin(&recorder.sink, &(struct tick){ 0 }, error);
+
+	tally_for_each(&alarm->groups.tally, group) {
+		load_row(alarm, group);
+		good = good && (!group->words[FIRING] ||
+				recorder.sink.row(&recorder.sink, alarm->event, GRADE(QUALITY_PARTIAL), error));
+	}
+	good = good && recorder.sink.end(&recorder.sink, error) &&
+	       firing_apply(firing, &alarm->plan->heading, recorder.bytes.bytes, recorder.bytes.size, error);
+	recorder_free(&recorder);
+	return good;
 }
 
 /* The header is the time of the last tick. */

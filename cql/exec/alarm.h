@@ -4,9 +4,21 @@
 
 #include "cql/exec/bag.h"
 #include "cql/exec/coverage.h"
+#include "cql/exec/firing.h"
 #include "cql/plan/plan.h"
 
 enum { PART_ALARM = 99 }; /* of a query's pieces */
+
+/* Of some ticks in a row. One is sound if every group could fire and resolve at it. */
+struct tick_report {
+	bool answered; /* there was one */
+	bool some_sound;
+
+	/* Of the last. */
+	enum quality flaw; /* QUALITY_SHORT, QUALITY_PARTIAL, or else QUALITY_EXACT */
+	bool crowded;      /* some groups were beyond its memory */
+	int64_t range;     /* of its window; 0 if that has no start */
+};
 
 struct alarm {
 	struct sink sink;
@@ -23,8 +35,11 @@ struct alarm {
 	struct value *event;
 	struct tick tick; /* the last, or the one under way */
 	int64_t watched;  /* of the time since the tick before that */
+	bool watched_all; /* of that time, on every interface */
 	bool announcing;  /* it has had an event */
 	bool crowded, was_crowded;
+	struct tick_report report;
+	int64_t unscored; /* by its forecasts, as of the last report */
 };
 
 /* Set the plan, `next` and the notices first, and `last_id` unless it numbers its own events. The coverage and the
@@ -37,6 +52,12 @@ bool alarm_advance(struct alarm *alarm, int64_t time, struct error *error);
 /* Whether more answers like the last would change nothing; and that those up to a time were left out. */
 bool alarm_is_settled(const struct alarm *alarm);
 void alarm_skip(struct alarm *alarm, int64_t last);
+
+/* Between ticks: makes the groups of that list the ones that are firing, with no event. */
+bool alarm_adopt_firing(struct alarm *alarm, const struct firing *firing, struct error *error);
+/* Or adds those that are firing to a list. Their events are not known, so each is its row as last seen, marked
+ * partial, with no id and no ts. */
+bool alarm_list_firing(struct alarm *alarm, struct firing *firing, struct error *error);
 
 bool alarm_save(struct alarm *alarm, struct keeper *keeper, struct error *error);
 bool alarm_restore(struct alarm *alarm, int64_t piece, const uint8_t *bytes, size_t size, struct error *error);

@@ -2,6 +2,8 @@
  *
  * A model is far larger than a value. So each is kept only every JOURNAL_TICKS, and a journal of the values since
  * brings it up to date after a restart. */
+#include "cql/exec/op_forecast.h"
+
 #include <math.h>
 #include <sys/param.h>
 
@@ -292,6 +294,11 @@ static bool relink(struct op *op)
 	/* Hashes are seeded anew, so a model's next turn to be kept could come after its journal has gone. */
 	models->keeping.changed = models->keeping.reshaped = true;
 	return true;
+}
+
+int64_t forecast_unscored(const struct op *op)
+{
+	return op->marks[CROWDED];
 }
 
 const struct op_type forecast_op = { sizeof(struct seer), start, push, NULL, tick, is_due, NULL, relink };

@@ -223,6 +223,20 @@ static void put_query_health(struct page *page, const struct health *health, con
 			put_sample(page, LABELS("query", tracked[i].name), tracked[i].series.error);
 }
 
+static void put_alerts(struct page *page, const struct health *health)
+{
+	const struct query_health *end = health->queries + health->query_count;
+
+	declare(page, "alert_firing", "Groups of an alert that are firing.");
+	for (const struct query_health *query = health->queries; query < end; query++)
+		if (query->is_alert)
+			put_sample(page, LABELS("alert", query->name), (double)query->firing);
+	declare(page, "alert_blind", "1 while an alert cannot soundly fire or resolve.");
+	for (const struct query_health *query = health->queries; query < end; query++)
+		if (query->is_alert)
+			put_sample(page, LABELS("alert", query->name), query->blind != NULL);
+}
+
 static void put_column(struct page *page, const struct tracked *query, size_t place, bool counter, size_t nth)
 {
 	const struct tally *rows = &query->series.rows;
@@ -269,6 +283,7 @@ bool exposition_write(struct exposition *exposition, FILE *file, const struct he
 	put_daemon(&page, health);
 	put_tables(&page, health);
 	put_query_health(&page, health, exposition->queries);
+	put_alerts(&page, health);
 	for (size_t i = 0; i < health->query_count; i++) {
 		put_answer(&page, &exposition->queries[i], health->queries[i].heading);
 		series_rest(&exposition->queries[i].series, health->queries[i].heading);

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 #include <systemd/sd-daemon.h>
 
+#include "userspace/daemon/blindness.h"
 #include "userspace/daemon/daemon.h"
 #include "userspace/daemon/journal.h"
 #include "userspace/kernel/clock.h"
@@ -56,11 +57,18 @@ const struct health *health_take(struct daemon *daemon)
 		if (counter->wanted && counter->manifest->lineage != CENSUS_LINEAGE && !counter->manifest->form.single)
 			take_tables(daemon, counter);
 	for (const struct standing *query = roster->queries; query; query = query->next) {
-		health->state_bytes += standing_bytes(query);
+		health->state_bytes += standing_bytes(query) + query->firing.events.size;
 		if (query->stored.id && plan_runs(query->plan) && !query->leaving && health->query_count < QUERY_LIMIT)
 			daemon->queries[health->query_count++] = (struct query_health){
-				query->name,           &query->plan->heading,           query->latest,
-				standing_bytes(query), query->state == STANDING_FAILED, query->tap.shedding
+				.name = query->name,
+				.heading = &query->plan->heading,
+				.latest = query->latest,
+				.memory = standing_bytes(query),
+				.failed = query->state == STANDING_FAILED,
+				.shedding = query->tap.shedding,
+				.is_alert = query->is_alert,
+				.firing = query->firing.count,
+				.blind = blindness_reason(query),
 			};
 	}
 	return health;

@@ -19,6 +19,9 @@ struct query_health {
 	size_t memory;
 	bool failed;
 	uint64_t shedding; /* the load made it keep one packet in this many at the last switch; or 0 */
+	bool is_alert;
+	uint64_t firing;   /* then: how many of its groups are */
+	const char *blind; /* and why it cannot see, or NULL */
 };
 
 struct health {

@@ -97,15 +97,17 @@ static bool is_replaced(const struct standing *query, int64_t last_old)
 	return false;
 }
 
-/* A file that may lack only a table that is bad is listed as a query that has failed. */
+/* A file that may lack only a table that is bad is listed as a query that has failed. So is any alert's, as somebody
+ * relies on it to page them. */
 static bool list_as_failed(struct roster *roster, const struct query_file *file, const struct error *why)
 {
 	struct stored_query stored = { roster->last_id + 1, file->name, file->text, true, .made = clock_real() };
 	struct error ignored;
-	struct standing *query =
-		roster->name_unknown && atlas_find_failed(&roster->world.atlas) && !roster_find(roster, file->name)
-			? standing_new_uncompiled(&roster->world, &stored, why, &ignored)
-			: NULL;
+	bool listed = (roster->name_unknown && atlas_find_failed(&roster->world.atlas)) ||
+		      (file->text && standing_text_is_alert(file->text) && roster_check_name(file->name, &ignored));
+	struct standing *query = listed && !roster_find(roster, file->name)
+					 ? standing_new_uncompiled(&roster->world, &stored, why, &ignored)
+					 : NULL;
 
 	if (!query)
 		return false;

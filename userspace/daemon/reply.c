@@ -17,7 +17,7 @@ void reply_row(struct reply *reply, const struct value *values)
 		      reply->recorder.sink.row(&reply->recorder.sink, values, GRADE(QUALITY_EXACT), &reply->error);
 }
 
-void reply_end(struct reply *reply)
+void reply_end_with(struct reply *reply, const struct error *error)
 {
 	struct block *block = NULL;
 
@@ -25,9 +25,14 @@ void reply_end(struct reply *reply)
 		      recorder_take(&reply->recorder, &block, &reply->error);
 	if (reply->good)
 		client_send_block(reply->client, block);
-	client_finish(reply->client, reply->good ? NULL : &reply->error);
+	client_finish(reply->client, reply->good ? error : &reply->error);
 	block_release(block);
 	recorder_free(&reply->recorder);
+}
+
+void reply_end(struct reply *reply)
+{
+	reply_end_with(reply, NULL);
 }
 
 struct value reply_text(const char *text)

@@ -18,6 +18,8 @@ void reply_begin(struct reply *reply, struct client *client, const struct headin
 void reply_row(struct reply *reply, const struct value *values);
 /* Finishes the client. */
 void reply_end(struct reply *reply);
+/* The same, and after the rows the client gets that error, unless it is NULL. */
+void reply_end_with(struct reply *reply, const struct error *error);
 
 /* NULL for NULL. */
 struct value reply_text(const char *text);

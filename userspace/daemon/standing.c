@@ -6,8 +6,10 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "cql/exec/checkpoint.h"
 #include "cql/plan/tables.h"
 #include "cql/syntax/parser.h"
+#include "cql/syntax/reader.h"
 #include "cql/types/random.h"
 #include "userspace/daemon/journal.h"
 #include "userspace/kernel/clock.h"
@@ -41,9 +43,19 @@ static bool add_row(struct sink *sink, const struct value *values, struct grade 
 	struct standing *query = OWNER(sink, sink);
 	struct sink *recorder = &query->recorder.sink;
 
-	if (query->plan->heading.events && query->stored.id)
+	if (query->is_alert)
 		journal_alert(&query->plan->heading, values, grade);
 	return recorder->row(recorder, values, grade, error);
+}
+
+bool standing_store_events(struct standing_world *world, int64_t alert, const struct heading *heading,
+			   struct firing *firing, uint64_t sequence, struct block *events, struct error *error)
+{
+	struct batch_keeper own = batch_keeper(world->batch, alert);
+
+	return batch_add_events(world->batch, alert, sequence, events, error) &&
+	       firing_apply(firing, heading, events->bytes, events->size, error) &&
+	       firing_save(firing, &own.keeper, error);
 }
 
 static bool store_latest(struct standing *query, struct error *error)
@@ -51,6 +63,9 @@ static bool store_latest(struct standing *query, struct error *error)
 	if (!query->stored.id || !query->latest || query->latest_stored)
 		return true;
 	query->latest_stored = true;
+	if (query->is_alert)
+		return standing_store_events(query->world, query->stored.id, &query->plan->heading, &query->firing,
+					     drained(query).stamp, query->latest, error);
 	return batch_add_answers(query->world->batch, query->stored.id, drained(query).stamp, query->latest, error);
 }
 
@@ -82,22 +97,15 @@ static bool end_tick(struct sink *sink, struct error *error)
 	return (query->plan->total && block->last_end % TOTAL_STORED_EVERY) || store_latest(query, error);
 }
 
-/* SQLite has no checksums, and an upper half trusts its state. So each string ends with a hash of itself and
- * of its piece's number. */
 static bool append_piece(struct keeper *keeper, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
 {
 	struct standing *query = OWNER(keeper, keeper);
-	uint64_t hash = XXH3_64bits_withSeed(bytes, size, query->seal + (uint64_t)piece);
-	uint8_t *sealed = malloc(size + sizeof hash);
+	struct batch_keeper own = batch_keeper(query->world->batch, query->stored.id);
 
-	if (!sealed)
-		return error_no_memory(error);
-	memcpy(mempcpy(sealed, bytes, size), &hash, sizeof hash);
-
-	bool good = batch_append_piece(query->world->batch, query->stored.id, piece, sealed, size + sizeof hash, error);
-
-	free(sealed);
-	return good;
+	if (query->checkpoint_version != CHECKPOINT_VERSION && !checkpoint_save_version(&own.keeper, error))
+		return false;
+	query->checkpoint_version = CHECKPOINT_VERSION;
+	return checkpoint_append(&own.keeper, query->seal, piece, bytes, size, error);
 }
 
 static bool drop_piece(struct keeper *keeper, int64_t piece, struct error *error)
@@ -177,6 +185,7 @@ struct standing *standing_new(struct standing_world *world, const struct stored_
 	if (!plan_runs(query->plan)) /* the plan only shows that it is valid */
 		query->plan->scan_count = query->plan->input_count = 0;
 	query->seal = seal_of(query->plan);
+	query->is_alert = stored->id && query->plan->heading.events;
 	query->stored.name = query->name;
 	query->stored.text = query->plan->text;
 	query->reserve = !plan_runs(query->plan) ? 0 : MAX(pipeline_least_memory(query->plan), (size_t)LEAST_RESERVE);
@@ -186,7 +195,7 @@ struct standing *standing_new(struct standing_world *world, const struct stored_
 
 struct reading {
 	struct compiler compiler;
-	bool view;
+	bool view, alert;
 };
 
 static void find_view(struct compiler *compiler)
@@ -199,15 +208,29 @@ static void find_view(struct compiler *compiler)
 	((struct reading *)compiler)->view = last && !last->alert && !last->synopsis;
 }
 
-static bool is_view(const char *text)
+/* It goes by the words alone, as the text may not parse. */
+static void find_alert(struct compiler *compiler)
+{
+	const struct token *token = lexer_scan(compiler->arena, compiler->text, strlen(compiler->text));
+
+	for (; token->kind != TOKEN_END; token++)
+		((struct reading *)compiler)->alert |= token_is(token, "CREATE") && token_is(token + 1, "ALERT");
+}
+
+static struct reading read_text(const char *text, void (*find)(struct compiler *compiler))
 {
 	struct arena arena = { 0 };
 	struct error ignored;
-	struct reading reading = { .compiler = { &arena, &ignored, .text = text } };
+	struct reading reading = { .compiler = { .arena = &arena, .error = &ignored, .text = text } };
 
-	compiler_run(&reading.compiler, find_view);
+	compiler_run(&reading.compiler, find);
 	arena_free(&arena);
-	return reading.view;
+	return (struct reading){ .view = reading.view, .alert = reading.alert };
+}
+
+bool standing_text_is_alert(const char *text)
+{
+	return read_text(text, find_alert).alert;
 }
 
 struct standing *standing_new_uncompiled(struct standing_world *world, const struct stored_query *stored,
@@ -230,7 +253,8 @@ struct standing *standing_new_uncompiled(struct standing_world *world, const str
 	query->plan->scan_count = query->reserve = 0;
 	query->state = STANDING_RUNNING;
 	query->unstored = !stored->since;
-	if (!query->unstored && is_view(stored->text))
+	query->is_alert = standing_text_is_alert(stored->text);
+	if (!query->unstored && read_text(stored->text, find_view).view)
 		query->plan->defines = query->name;
 	else
 		standing_fail(query, why);
@@ -271,8 +295,15 @@ void standing_free(struct standing *query, const struct error *why)
 {
 	shut(query, why);
 	plan_free(query->plan);
+	firing_free(&query->firing);
 	free(query->uncompiled);
 	free(query);
+}
+
+void standing_world_close(struct standing_world *world)
+{
+	firing_free(&world->blind_alerts);
+	event_file_close(&world->event_file);
 }
 
 bool standing_open(struct standing *query, struct error *error)
@@ -308,15 +339,15 @@ bool standing_read_tables(struct standing *query, struct grant grant, struct err
 
 bool standing_restore(struct standing *query, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
 {
-	uint64_t hash = 0;
-
-	if (size >= sizeof hash)
-		memcpy(&hash, bytes + size - sizeof hash, sizeof hash);
-	if (size < sizeof hash ||
-	    hash != XXH3_64bits_withSeed(bytes, size - sizeof hash, query->seal + (uint64_t)piece))
+	if (piece == PIECE_VERSION) {
+		query->checkpoint_version = checkpoint_read_version(bytes, size);
+		return query->checkpoint_version || error_set(error, ERROR_RUNTIME, "its stored state is damaged");
+	}
+	if (piece == PIECE_FIRING)
+		return true;
+	if (!checkpoint_verify(query->seal, piece, bytes, &size))
 		return error_set(error, ERROR_RUNTIME, "its stored state is damaged%s",
 				 query->seal ? ", or the columns of its tables have changed" : "");
-	size -= sizeof hash;
 	if (piece != PIECE_OWNERS)
 		return pipeline_restore(query->pipeline, piece, bytes, size, error);
 	query->latest_stored = query->latest_kept = true;

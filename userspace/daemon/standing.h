@@ -3,6 +3,8 @@
 
 #include "userspace/control/server.h"
 #include "userspace/daemon/atlas.h"
+#include "userspace/daemon/sight.h"
+#include "userspace/engine/event_file.h"
 #include "userspace/engine/tap.h"
 #include "userspace/store/batch.h"
 
@@ -21,6 +23,12 @@ struct standing_world {
 	struct atlas atlas;
 	int64_t shed_above;
 	int64_t last_event; /* of any alert */
+
+	int64_t monitor_alert;      /* the id of MONITOR_ALERT's definition; 0 until its first event */
+	struct firing blind_alerts; /* its firing list */
+	struct budget own_events;   /* for events that no query has made; it has no limit, as a batch has one */
+	struct event_file event_file;
+	bool lacks_event_file; /* and has said so */
 };
 
 struct listener {
@@ -53,8 +61,14 @@ struct standing {
 	int64_t logged_at;
 	struct error failure;
 
-	uint64_t seal;  /* seeds the hashes of its stored state */
-	size_t reserve; /* memory that is its own; it borrows any more */
+	bool is_alert; /* a registered one, even if it does not compile */
+	struct firing firing;
+	struct sight sight;
+	enum blind_cause reported; /* what MONITOR_ALERT is firing for it with */
+
+	uint64_t checkpoint_version; /* of its stored state; 0 until that has a PIECE_VERSION */
+	uint64_t seal;               /* seeds the hashes of its stored state */
+	size_t reserve;              /* memory that is its own; it borrows any more */
 	struct budget budget;
 	struct pipeline *pipeline;
 	struct tap tap;
@@ -82,7 +96,7 @@ void standing_free(struct standing *query, const struct error *why);
 bool standing_open(struct standing *query, struct error *error);
 /* Then, if it is new: lets it take in its tables' rows, within the grant. */
 bool standing_read_tables(struct standing *query, struct grant grant, struct error *error);
-/* Or else, for each string that the store has of it. */
+/* Or else, for each string that the store has of it, but that of PIECE_FIRING. */
 bool standing_restore(struct standing *query, int64_t piece, const uint8_t *bytes, size_t size, struct error *error);
 /* It has given its last answer: frees its state, and tells its listeners. */
 void standing_end(struct standing *query);
@@ -116,6 +130,14 @@ void standing_feed(struct standing *query, size_t input, int64_t now, const stru
 bool standing_uses(const struct standing *query, const char *name);
 /* Adds the state that has changed to the batch. With `last`, a total's latest answer is stored too. */
 bool standing_save(struct standing *query, bool last, struct error *error);
+
+/* Puts a block of an alert's events into the batch, and with it the alert's firing list as they leave it. */
+bool standing_store_events(struct standing_world *world, int64_t alert, const struct heading *heading,
+			   struct firing *firing, uint64_t sequence, struct block *events, struct error *error);
+/* Whether a text defines an alert, or was meant to. */
+bool standing_text_is_alert(const char *text);
+/* After the last query has been freed. */
+void standing_world_close(struct standing_world *world);
 
 /* False without memory. */
 bool standing_listen(struct standing *query, struct client *client, bool once);

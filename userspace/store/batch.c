@@ -7,6 +7,8 @@
 
 #include "userspace/store/changes.h"
 
+#define TOO_FAST "they came faster than they could be stored"
+
 #define append(batch, list, type, error) ((type *)buffer_extend(&(batch)->list, sizeof(type), &(batch)->budget, error))
 
 struct batch *batch_new(size_t answer_room, struct error *error)
@@ -27,18 +29,12 @@ static void free_added(struct added_query *added)
 	free(added->heading.bytes);
 }
 
-static void release_answers(struct batch *batch)
-{
-	changes_for_each(struct waiting_answers, answers, batch->answers)
-		block_release(answers->block);
-	batch->answers.size = batch->answer_size = 0;
-}
-
 void batch_free(struct batch *batch)
 {
 	if (!batch)
 		return;
-	release_answers(batch);
+	changes_for_each(struct waiting_answers, answers, batch->answers)
+		block_release(answers->block);
 	changes_for_each(struct added_query, added, batch->added)
 		free_added(added);
 	changes_for_each(struct piece_change, change, batch->pieces)
@@ -165,6 +161,47 @@ static bool lose_answers(struct batch *batch, int64_t query, const struct block 
 	return put_gap(batch, &lost, error);
 }
 
+static size_t room_taken(const struct waiting_answers *answers)
+{
+	return answers->block->size + sizeof *answers + sizeof *answers->block;
+}
+
+static bool has_events(const struct batch *batch, int64_t query)
+{
+	changes_for_each(struct waiting_answers, answers, batch->answers)
+		if (answers->events && answers->query == query)
+			return true;
+	return false;
+}
+
+/* No answer then lies between the gaps of a query with no events, so those are joined anew. */
+static bool lose_all_but_events(struct batch *batch, const char *reason, struct error *error)
+{
+	struct waiting_answers *kept = (struct waiting_answers *)batch->answers.bytes;
+	struct buffer gaps = batch->gaps;
+	size_t count = 0;
+	bool good = true;
+
+	batch->gaps = (struct buffer){ 0 };
+	changes_for_each(struct waiting_gap, gap, gaps) {
+		gap->open |= gap->lost && !has_events(batch, gap->gap.query);
+		good = good && put_gap(batch, gap, error);
+	}
+	buffer_free(&gaps, &batch->budget);
+	changes_for_each(struct waiting_answers, answers, batch->answers) {
+		if (answers->events) {
+			kept[count++] = *answers;
+			continue;
+		}
+		good = good && lose_answers(batch, answers->query, answers->block, reason, error);
+		batch->answer_size -= room_taken(answers);
+		block_release(answers->block);
+	}
+	batch->answers.size = count * sizeof *kept;
+	batch->quiet.size = 0;
+	return good;
+}
+
 static bool keep_answers(struct batch *batch, const struct waiting_answers *answers, struct error *error)
 {
 	struct waiting_answers *place = append(batch, answers, struct waiting_answers, error);
@@ -172,7 +209,8 @@ static bool keep_answers(struct batch *batch, const struct waiting_answers *answ
 	if (!place)
 		return false;
 	*place = *answers;
-	batch->answer_size += block_hold(answers->block)->size + sizeof *answers + sizeof *answers->block;
+	block_hold(answers->block);
+	batch->answer_size += room_taken(answers);
 	changes_for_each(struct waiting_gap, gap, batch->gaps)
 		gap->open &= gap->gap.query != answers->query;
 	return true;
@@ -190,10 +228,24 @@ static bool note_quiet(struct batch *batch, struct quiet_answer new, struct erro
 	return place;
 }
 
+static size_t room_of_events(const struct batch *batch)
+{
+	size_t size = 0;
+
+	changes_for_each(struct waiting_answers, answers, batch->answers)
+		size += answers->events ? room_taken(answers) : 0;
+	return size;
+}
+
 static bool offer_answers(struct batch *batch, const struct waiting_answers *answers, const char *reason,
 			  struct error *error)
 {
-	if (batch->answer_size + answers->block->size > batch->answer_room)
+	size_t size = answers->block->size;
+
+	if (answers->events && batch->answer_size + size > batch->answer_room &&
+	    room_of_events(batch) + size <= batch->answer_room && !lose_all_but_events(batch, reason, error))
+		return false;
+	if (batch->answer_size + size > batch->answer_room)
 		return lose_answers(batch, answers->query, answers->block, reason, error);
 	return keep_answers(batch, answers, error);
 }
@@ -203,7 +255,14 @@ bool batch_add_answers(struct batch *batch, int64_t query, uint64_t sequence, st
 	if (!block->rows && block->quality == QUALITY_EXACT)
 		return note_quiet(batch, (struct quiet_answer){ query, block->last_end }, error);
 	return offer_answers(batch, &(struct waiting_answers){ .query = query, .sequence = sequence, .block = block },
-			     "they came faster than they could be stored", error);
+			     TOO_FAST, error);
+}
+
+bool batch_add_events(struct batch *batch, int64_t query, uint64_t sequence, struct block *block, struct error *error)
+{
+	struct waiting_answers events = { .query = query, .sequence = sequence, .block = block, .events = true };
+
+	return offer_answers(batch, &events, TOO_FAST, error);
 }
 
 /* Finds or makes it. */
@@ -256,6 +315,27 @@ bool batch_drop_piece(struct batch *batch, int64_t query, int64_t piece, struct 
 	return true;
 }
 
+static bool append_kept(struct keeper *keeper, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
+{
+	const struct batch_keeper *own = (struct batch_keeper *)keeper;
+
+	return batch_append_piece(own->batch, own->query, piece, bytes, size, error);
+}
+
+static bool drop_kept(struct keeper *keeper, int64_t piece, struct error *error)
+{
+	const struct batch_keeper *own = (struct batch_keeper *)keeper;
+
+	return batch_drop_piece(own->batch, own->query, piece, error);
+}
+
+struct batch_keeper batch_keeper(struct batch *batch, int64_t query)
+{
+	return (struct batch_keeper){ .keeper = { .append = append_kept, .drop = drop_kept },
+				      .batch = batch,
+				      .query = query };
+}
+
 static bool is_forgotten(const struct batch *batch, int64_t query)
 {
 	changes_for_each(struct ended_query, ended, batch->ended)
@@ -296,25 +376,6 @@ static void forget_queries(struct batch *batch)
 	batch->ended.size = count * sizeof(struct ended_query);
 }
 
-/* No answer then lies between its gaps, so they are joined anew. */
-static bool lose_all_answers(struct batch *batch, const char *reason, struct error *error)
-{
-	struct buffer gaps = batch->gaps;
-	bool good = true;
-
-	batch->gaps = (struct buffer){ 0 };
-	changes_for_each(struct waiting_gap, gap, gaps) {
-		gap->open = gap->lost;
-		good = good && put_gap(batch, gap, error);
-	}
-	buffer_free(&gaps, &batch->budget);
-	changes_for_each(struct waiting_answers, answers, batch->answers)
-		good = good && lose_answers(batch, answers->query, answers->block, reason, error);
-	release_answers(batch);
-	batch->quiet.size = 0;
-	return good;
-}
-
 static bool follow_piece(struct batch *batch, const struct piece_change *later, struct error *error)
 {
 	if (later->dropped && !batch_drop_piece(batch, later->query, later->piece, error))
@@ -353,7 +414,7 @@ static bool follow(struct batch *batch, const struct batch *later, const char *r
 /* `failed` may have grown large, so `next` is copied into it and then they change places. */
 bool batch_inherit(struct batch *next, struct batch *failed, const char *reason, struct error *error)
 {
-	bool good = failed->locked_out || lose_all_answers(failed, reason, error);
+	bool good = failed->locked_out || lose_all_but_events(failed, reason, error);
 
 	forget_queries(failed);
 	prune_pieces(failed, 0);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cql/exec/block.h"
+#include "cql/exec/keeper.h"
 
 enum { QUERY_NAME_LIMIT = 64, QUERY_SCAN_LIMIT = 16 };
 
@@ -34,6 +35,15 @@ struct gap {
 
 struct batch;
 
+/* A keeper that puts a query's pieces into a batch, as they are. */
+struct batch_keeper {
+	struct keeper keeper;
+	struct batch *batch;
+	int64_t query;
+};
+
+struct batch_keeper batch_keeper(struct batch *batch, int64_t query);
+
 /* Answers wait within `answer_room` bytes; any more become a gap. NULL on error. */
 struct batch *batch_new(size_t answer_room, struct error *error);
 /* Takes NULL too. */
@@ -48,6 +58,8 @@ bool batch_end_query(struct batch *batch, int64_t query, struct error *error);
 /* `sequence` is the batch number that they are stored under. An exact block with no rows is not stored; only its end
  * is. */
 bool batch_add_answers(struct batch *batch, int64_t query, uint64_t sequence, struct block *block, struct error *error);
+/* As batch_add_answers, for an alert. Its events push other answers out of the room, and outlast any failed commit. */
+bool batch_add_events(struct batch *batch, int64_t query, uint64_t sequence, struct block *block, struct error *error);
 /* Joins a gap of the same query and reason that it touches. */
 bool batch_add_gap(struct batch *batch, const struct gap *gap, struct error *error);
 /* A query's state is numbered pieces, each a list of byte strings. */
@@ -57,7 +69,7 @@ bool batch_append_piece(struct batch *batch, int64_t query, int64_t piece, const
 bool batch_drop_piece(struct batch *batch, int64_t query, int64_t piece, struct error *error);
 
 /* `failed` could not be committed, and goes before what is in `next`. Frees it. If the store was only locked, the
- * answers of both go on waiting as far as the room allows. Otherwise those of `failed` are given up, as they may be the
- * cause. Either way what is lost becomes a gap with that reason. However often this is repeated, a batch stays within
- * its room and a small multiple of the live state. */
+ * answers of both go on waiting as far as the room allows. Otherwise those of `failed`, but for its events, are given
+ * up, as they may be the cause. Either way what is lost becomes a gap with that reason. However often this is repeated,
+ * a batch stays within its room and a small multiple of the live state. */
 bool batch_inherit(struct batch *next, struct batch *failed, const char *reason, struct error *error);

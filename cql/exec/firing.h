@@ -1,0 +1,40 @@
+/* An alert's firing list: the `firing` events of the groups that have not resolved. It is saved with the alert's state,
+ * so it does not expire with the history, and it can be read without the alert's plan. */
+#pragma once
+
+#include "cql/exec/block.h"
+#include "cql/exec/keeper.h"
+
+/* The daemon's own alert, whose groups are the alerts that are blind. This column of its events names one. */
+#define MONITOR_ALERT "monitor"
+enum { MONITOR_BLIND_ALERT = EVENT_COLUMNS };
+
+/* Zeroed, it is empty and not known. */
+struct firing {
+	struct buffer events; /* as a block's bytes */
+	uint64_t count;
+	bool known; /* false if it was not restored, and has had no event since */
+};
+
+bool event_says_firing(const struct value *event);
+/* These append to a tuple: one of an event's values; and those that tell its group from the alert's others. */
+bool event_put_value(struct buffer *tuple, const struct value *value, struct budget *budget, struct error *error);
+bool event_put_group(struct buffer *key, const struct heading *heading, const struct value *event,
+		     struct budget *budget, struct error *error);
+
+/* Brings it up to date with a block of the alert's events. */
+bool firing_apply(struct firing *firing, const struct heading *heading, const uint8_t *events, size_t size,
+		  struct error *error);
+
+static inline bool firing_play(const struct firing *firing, const struct heading *heading, struct sink *sink,
+			       struct error *error)
+{
+	return block_play(firing->events.bytes, firing->events.size, heading, sink, error);
+}
+
+/* Replaces PIECE_FIRING, and marks the checkpoint with its version. The keeper must add no checksums of its own. */
+bool firing_save(const struct firing *firing, struct keeper *keeper, struct error *error);
+/* From that piece's string. A damaged one leaves it not known. Fails only without memory. */
+bool firing_restore(struct firing *firing, const uint8_t *bytes, size_t size, struct error *error);
+/* Leaves it zeroed. */
+void firing_free(struct firing *firing);

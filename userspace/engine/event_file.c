@@ -1,0 +1,155 @@
+#include "userspace/engine/event_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "userspace/store/batch.h"
+#include "userspace/store/database.h"
+#include "userspace/store/folder.h"
+
+#define FILE_NAME DATABASE_FILE "-events"
+
+enum { VERSION = 1 };
+
+/* The heading and the block follow it. */
+struct record_head {
+	uint64_t sum; /* of all that follows it, seeded with the store's mark */
+	uint64_t version;
+	int64_t query, last_id;
+	uint32_t heading_size, block_size;
+	char name[72];
+};
+
+_Static_assert(sizeof(struct record_head) == 112 && QUERY_NAME_LIMIT < 72, "a change needs a new VERSION");
+
+static uint64_t sum_of(const struct event_file *file, const uint8_t *record, size_t size)
+{
+	return XXH3_64bits_withSeed(record + sizeof(uint64_t), size - sizeof(uint64_t), (uint64_t)file->stored_time);
+}
+
+bool event_file_open(struct event_file *file, struct error *error)
+{
+	struct folder folder = { .descriptor = open(file->state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC), .lock = -1 };
+
+	file->descriptor = folder.descriptor < 0 ? -1
+						 : openat(folder.descriptor, FILE_NAME,
+							  O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+
+	int code = file->descriptor < 0 || !folder_share(&folder, FILE_NAME, 0640)
+			   ? errno
+			   : posix_fallocate(file->descriptor, 0, EVENT_FILE_SIZE);
+
+	folder_close(&folder);
+	file->open = !code;
+	if (code && file->descriptor >= 0)
+		close(file->descriptor);
+	return file->open || error_system(error, code, "cannot make %s/" FILE_NAME, file->state_dir);
+}
+
+bool event_file_append(struct event_file *file, const struct event_record *record)
+{
+	struct budget budget = { .limit = SIZE_MAX };
+	struct buffer bytes = { 0 };
+	struct error ignored;
+	struct record_head head = { .version = VERSION, .query = record->query, .last_id = record->last_id };
+	bool good = file->open && file->size + record->size < EVENT_FILE_SIZE &&
+		    buffer_extend(&bytes, sizeof head, &budget, &ignored) &&
+		    heading_encode(record->heading, &bytes, &budget, &ignored) &&
+		    buffer_extend(&bytes, record->size, &budget, &ignored) &&
+		    file->size + bytes.size <= EVENT_FILE_SIZE;
+
+	if (good) {
+		snprintf(head.name, sizeof head.name, "%s", record->name);
+		head.block_size = (uint32_t)record->size;
+		head.heading_size = (uint32_t)(bytes.size - record->size - sizeof head);
+		memcpy(bytes.bytes, &head, sizeof head);
+		memcpy(bytes.bytes + bytes.size - record->size, record->bytes, record->size);
+		head.sum = sum_of(file, bytes.bytes, bytes.size);
+		memcpy(bytes.bytes, &head.sum, sizeof head.sum);
+		good = pwrite(file->descriptor, bytes.bytes, bytes.size, (off_t)file->size) == (ssize_t)bytes.size;
+	}
+	if (good) {
+		file->size += bytes.size;
+		file->count++;
+	}
+	free(bytes.bytes);
+	return good;
+}
+
+void event_file_close(struct event_file *file)
+{
+	if (file->open)
+		close(file->descriptor);
+	file->open = false;
+}
+
+/* The daemon makes the file its owner's alone, and only then shares it. It is empty until then. */
+bool event_file_read(const char *state_dir, struct buffer *contents, struct error *error)
+{
+	struct budget budget = { .limit = SIZE_MAX };
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof path, "%s/" FILE_NAME, state_dir);
+
+	int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	if (descriptor < 0)
+		return errno == ENOENT || errno == ENOTDIR || errno == EACCES ||
+		       error_system(error, errno, "cannot open %s", path);
+
+	bool good = buffer_resize(contents, EVENT_FILE_SIZE, &budget, error);
+	ssize_t size = good ? read(descriptor, contents->bytes, EVENT_FILE_SIZE) : 0;
+
+	if (size < 0)
+		good = error_system(error, errno, "cannot read %s", path);
+	else
+		contents->size = (size_t)size;
+	close(descriptor);
+	return good;
+}
+
+/* A record that is half written fails its checksum, as do those of earlier times. */
+bool event_file_visit(struct event_file *file, const struct buffer *contents, struct record_visitor *visitor,
+		      struct error *error)
+{
+	struct record_head head;
+
+	for (file->size = file->count = 0; contents->size - file->size >= sizeof head; file->count++) {
+		const uint8_t *start = contents->bytes + file->size;
+
+		memcpy(&head, start, sizeof head);
+		head.name[sizeof head.name - 1] = '\0';
+
+		size_t size = sizeof head + head.heading_size + head.block_size;
+
+		if (!head.version || size > contents->size - file->size || head.sum != sum_of(file, start, size))
+			break;
+		if (head.version > VERSION)
+			return error_set(error, ERROR_RUNTIME,
+					 "%s/" FILE_NAME " has format version %ju, from a newer pktql; this one knows "
+					 "version %d",
+					 file->state_dir, (uintmax_t)head.version, VERSION);
+
+		struct heading *heading = heading_decode(start + sizeof head, head.heading_size, error);
+		struct event_record record = { .query = head.query,
+					       .last_id = head.last_id,
+					       .name = head.name,
+					       .heading = heading,
+					       .bytes = start + size - head.block_size,
+					       .size = head.block_size };
+		bool good = heading && visitor->visit(visitor, &record, error);
+
+		free(heading);
+		if (!good)
+			return false;
+		file->size += size;
+	}
+	return true;
+}
