@@ -21,7 +21,8 @@ static const struct syntax syntax = {
 	"      --to TIME          only events before this\n"
 	"      --strict           exit 5 if any event is lost\n"
 	"  -d, --duration TIME    stop after this long, as on Ctrl-C\n" OUTPUT_HELP STATE_DIR_HELP "\n"
-	"Delivery is in order and at least once, and resumes where it stopped:\n"
+	"Delivery is in order and at least once, and resumes where it stopped. An event that\n"
+	"is refused while later ones are taken is set aside in the file POSITION.refused.\n"
 	"      --exec COMMAND     run a shell command for each event, with its JSON on stdin\n"
 	"      --webhook URL      POST each event's JSON\n"
 	"      --webhook-file FILE\n"
@@ -29,7 +30,8 @@ static const struct syntax syntax = {
 	"      --timeout TIME     for each try (default: 30s)\n"
 	"      --position FILE    where to save how far it got (default: in ~/.local/state/pktql)\n"
 	"\n"
-	"An alert is made with: pktql add 'CREATE ALERT name FOR 3s AS SELECT ...'\n",
+	"An alert is made with: pktql add 'CREATE ALERT name FOR 3s AS SELECT ...'\n"
+	"The built-in alert 'monitor' fires for each alert that is blind.\n",
 	" strict duration output ",
 };
 
@@ -67,9 +69,10 @@ static bool read_times(const struct typed *typed, struct alerts_request *request
 	int64_t now = clock_real();
 
 	return argument_duration("--timeout", typed->timeout, MILLISECOND, &request->timeout, error) &&
-	       argument_time("--from", typed->from, now, &request->from, error) &&
-	       argument_time("--to", typed->to, now, &request->to, error) &&
-	       (request->from < request->to || error_set(error, ERROR_USAGE, "--from must be before --to"));
+	       argument_time("--from", typed->from, now, &request->choice.from, error) &&
+	       argument_time("--to", typed->to, now, &request->choice.to, error) &&
+	       (request->choice.from < request->choice.to ||
+		error_set(error, ERROR_USAGE, "--from must be before --to"));
 }
 
 static bool read_webhook_file(const char *path, char **text, struct error *error)
@@ -103,8 +106,8 @@ static void serve(struct options *options, struct alerts_request *request, struc
 	bool lost;
 
 	request->state_dir = options->state_dir;
-	request->names = (const char *const *)options->operands;
-	request->name_count = (size_t)options->operand_count;
+	request->choice.names = (const char *const *)options->operands;
+	request->choice.name_count = (size_t)options->operand_count;
 	request->ending = options_ending(options);
 	request->notices = &options->notices;
 	request->file = stdout;
@@ -118,7 +121,7 @@ static void serve(struct options *options, struct alerts_request *request, struc
 
 int command_alerts(int argc, char **argv)
 {
-	struct alerts_request request = { .from = INT64_MIN, .to = INT64_MAX, .timeout = USUAL_TIMEOUT };
+	struct alerts_request request = { .choice = { .from = INT64_MIN, .to = INT64_MAX }, .timeout = USUAL_TIMEOUT };
 	struct typed typed = { 0 };
 	const struct known_option own[] = {
 		{ "firing", .flag = &request.firing },

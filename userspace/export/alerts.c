@@ -4,11 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cql/exec/firing.h"
+#include "cql/types/arena.h"
 #include "cql/types/moment.h"
 #include "cql/types/nearest.h"
 #include "userspace/export/alerts_firing.h"
 #include "userspace/export/alerts_view.h"
 #include "userspace/export/delivery.h"
+#include "userspace/export/events_extra.h"
 #include "userspace/store/history.h"
 
 #define POLL_INTERVAL (100 * MILLISECOND)
@@ -16,39 +19,36 @@
 struct alerts {
 	struct event_visitor visitor;
 	const struct alerts_request *request;
-	int64_t from;
+	struct event_visitor undated;
+	struct event_choice choice;
 	struct event_reader reader;
 	struct alerts_view *view; /* or NULL, and then the events are delivered */
 	struct alerts_firing firing;
 	struct delivery delivery;
 };
 
-static bool is_chosen(const struct alerts_request *request, const char *name, size_t length)
-{
-	for (size_t i = 0; i < request->name_count; i++)
-		if (strlen(request->names[i]) == length && !strncasecmp(request->names[i], name, length))
-			return true;
-	return !request->name_count;
-}
-
 static bool take_event(struct event_visitor *visitor, const struct event *event, struct error *error)
 {
 	struct alerts *alerts = (struct alerts *)visitor;
-	const struct value *name = &event->values[EVENT_ALERT];
-	int64_t time = event->values[EVENT_TIME].integer;
 	bool active;
 
 	if (ending_has_come(&alerts->request->ending)) {
 		error->kind = ERROR_NONE;
 		return false;
 	}
-	if (time < alerts->from || time >= alerts->request->to ||
-	    !is_chosen(alerts->request, name->text.bytes, name->text.length))
+	if (!event_is_chosen(&alerts->choice, event))
 		return true;
 	if (!alerts->view)
 		return delivery_send(&alerts->delivery, event, alerts->reader.mark, error);
 	return alerts_firing_test(&alerts->firing, event, &active, error) &&
 	       ((alerts->request->firing && !active) || alerts_view_add(alerts->view, event, active, error));
+}
+
+static bool take_undated(struct event_visitor *visitor, const struct event *event, struct error *error)
+{
+	struct alerts *alerts = CONTAINER_OF(visitor, struct alerts, undated);
+
+	return !event_is_chosen(&alerts->choice, event) || alerts_view_add(alerts->view, event, true, error);
 }
 
 /* A look through the alerts' definitions, for one name or for all. */
@@ -66,12 +66,12 @@ static bool survey_alert(struct alert_visitor *visitor, struct history *history,
 {
 	struct survey *survey = (struct survey *)visitor;
 	struct nearest nearest = { .typed = survey->name };
+	bool wanted = !survey->name || !strcasecmp(survey->name, name);
 
 	(void)id, (void)registered;
-	if (!survey->name || !strcasecmp(survey->name, name)) {
-		survey->found = true;
+	survey->found |= wanted;
+	if (wanted || !strcmp(name, MONITOR_ALERT))
 		return !survey->view || alerts_view_expect(survey->view, history_heading(history), error);
-	}
 	nearest_offer(&nearest, name);
 	if (nearest.best && nearest.distance < survey->distance) {
 		survey->distance = nearest.distance;
@@ -85,15 +85,15 @@ static bool find_alerts(struct alerts *alerts, struct error *error)
 {
 	const struct alerts_request *request = alerts->request;
 
-	for (size_t i = 0; !i || i < request->name_count; i++) {
+	for (size_t i = 0; !i || i < request->choice.name_count; i++) {
 		struct survey survey = { { survey_alert },
 					 alerts->view,
-					 request->name_count ? request->names[i] : NULL,
+					 request->choice.name_count ? request->choice.names[i] : NULL,
 					 .distance = SIZE_MAX };
 
 		if (!history_each_alert(request->state_dir, &survey.visitor, error))
 			return false;
-		if (survey.found || (!survey.name && request->follow))
+		if (survey.found || (survey.name ? !strcasecmp(survey.name, MONITOR_ALERT) : request->follow))
 			continue;
 		if (!survey.name)
 			notices_say(alerts->request->notices,
@@ -117,9 +117,14 @@ static bool open_delivery(struct alerts *alerts, struct error *error)
 			      ? NULL
 			      : position_usual_path(request->webhook ? "webhook" : "exec", request->state_dir,
 						    request->webhook ? http_url(request->webhook) : request->command,
-						    request->names, request->name_count, error);
+						    request->choice.names, request->choice.name_count, error);
 
-	*delivery = (struct delivery){ request->command, request->timeout, request->webhook, .ending = &request->ending,
+	*delivery = (struct delivery){ .command = request->command,
+				       .timeout = request->timeout,
+				       .http = request->webhook,
+				       .state_dir = request->state_dir,
+				       .choice = &alerts->choice,
+				       .ending = &request->ending,
 				       .notices = request->notices };
 
 	bool good = (request->position || usual) &&
@@ -128,7 +133,7 @@ static bool open_delivery(struct alerts *alerts, struct error *error)
 	free(usual);
 	alerts->reader.mark = (struct event_mark){ delivery->position.id, delivery->position.time };
 	if (!delivery->position.fresh)
-		alerts->from = INT64_MIN;
+		alerts->choice.from = INT64_MIN;
 	return good;
 }
 
@@ -147,8 +152,10 @@ static bool catch_up(struct alerts *alerts, int64_t last, struct error *error)
 {
 	if (last >= 0 && !events_read(&alerts->reader, last, &alerts->visitor, error) && error->kind)
 		return false;
-	return alerts->view ? alerts_view_flush(alerts->view, error)
-			    : delivery_reach(&alerts->delivery, alerts->reader.mark, error);
+	if (alerts->view)
+		return alerts_view_flush(alerts->view, error);
+	delivery_reach(&alerts->delivery, alerts->reader.mark);
+	return true;
 }
 
 static bool follow(struct alerts *alerts, struct error *error)
@@ -156,10 +163,29 @@ static bool follow(struct alerts *alerts, struct error *error)
 	int64_t last;
 
 	while (ending_sleep(&alerts->request->ending, POLL_INTERVAL))
-		if (!history_last_event(alerts->request->state_dir, &last, error) ||
-		    (last != alerts->reader.mark.id && !catch_up(alerts, last, error)))
+		if (!events_last(alerts->request->state_dir, &last, error) ||
+		    ((last != alerts->reader.mark.id || alerts->delivery.save_error.kind) &&
+		     !catch_up(alerts, last, error)))
 			return false;
 	return true;
+}
+
+/* A new event may have been taken ahead of one that failed. The position must pass it, or the next run would repeat
+ * it. */
+static bool finish(struct alerts *alerts, int64_t last, struct error *error)
+{
+	const struct delivery *delivery = &alerts->delivery;
+
+	while (alerts->reader.mark.id >= last && delivery_last_early(delivery) > last) {
+		last = delivery_last_early(delivery);
+		if (!catch_up(alerts, last, error))
+			return false;
+	}
+	if (alerts->reader.mark.id < last)
+		return error_set(error, ERROR_INCOMPLETE, "stopped before event %" PRId64 " of %" PRId64,
+				 alerts->reader.mark.id + 1, last);
+	return !delivery->refused || error_set(error, ERROR_INCOMPLETE, "the destination refused %" PRId64 " event%s",
+					       delivery->refused, delivery->refused == 1 ? "" : "s");
 }
 
 static bool run(struct alerts *alerts, struct error *error)
@@ -167,7 +193,7 @@ static bool run(struct alerts *alerts, struct error *error)
 	const struct alerts_request *request = alerts->request;
 	int64_t last;
 
-	if (!history_last_event(request->state_dir, &last, error))
+	if (!events_last(request->state_dir, &last, error))
 		return false;
 	if (!(request->command || request->webhook ? open_delivery(alerts, error) : open_view(alerts, last, error)))
 		return false;
@@ -176,19 +202,23 @@ static bool run(struct alerts *alerts, struct error *error)
 	if (last < 0)
 		notices_say(alerts->request->notices, "there is no store in %s yet; waiting for pktqld",
 			    request->state_dir);
-	if ((last >= 0 && !find_alerts(alerts, error)) || !catch_up(alerts, last, error))
+	if ((last >= 0 && !find_alerts(alerts, error)) ||
+	    (request->firing && !alerts_firing_each_undated(&alerts->firing, &alerts->undated, error)) ||
+	    !catch_up(alerts, last, error) || !(request->follow ? follow(alerts, error) : finish(alerts, last, error)))
 		return false;
-	if (request->follow)
-		return follow(alerts, error);
-	return alerts->reader.mark.id >= last ||
-	       error_set(error, ERROR_INCOMPLETE, "stopped before event %" PRId64 " of %" PRId64,
-			 alerts->reader.mark.id + 1, last);
+	if (alerts->delivery.save_error.kind)
+		*error = alerts->delivery.save_error;
+	return !alerts->delivery.save_error.kind;
 }
 
 bool alerts_serve(const struct alerts_request *request, bool *lost, struct error *error)
 {
 	struct alerts alerts = {
-		{ take_event }, request, request->from, .reader = { request->state_dir, .notices = request->notices }
+		.visitor.visit = take_event,
+		.request = request,
+		.undated.visit = take_undated,
+		.choice = request->choice,
+		.reader = { .state_dir = request->state_dir, .notices = request->notices },
 	};
 	bool good = run(&alerts, error);
 
@@ -196,6 +226,6 @@ bool alerts_serve(const struct alerts_request *request, bool *lost, struct error
 		good = alerts_view_close(alerts.view, good, error);
 	*lost = alerts.reader.lost;
 	alerts_firing_free(&alerts.firing);
-	position_close(&alerts.delivery.position);
+	delivery_close(&alerts.delivery);
 	return good;
 }

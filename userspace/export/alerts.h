@@ -2,14 +2,13 @@
 #pragma once
 
 #include "userspace/export/backoff.h"
+#include "userspace/export/events.h"
 #include "userspace/export/http.h"
 #include "userspace/output/output.h"
 
 struct alerts_request {
 	const char *state_dir;
-	const char *const *names; /* with none, every alert */
-	size_t name_count;
-	int64_t from, to;
+	struct event_choice choice;
 	bool follow; /* then wait for new events */
 	struct ending ending;
 	struct notices *notices;

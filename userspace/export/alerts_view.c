@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cql/exec/tally.h"
+#include "cql/exec/firing.h"
 #include "userspace/output/cell.h"
 #include "userspace/output/draft.h"
 
@@ -196,7 +196,7 @@ static bool count(struct alerts_view *view, const struct event *event, struct er
 	struct entry *entry = tally_enter(&view->fired, (const uint8_t *)alert->text.bytes, alert->text.length, error);
 
 	if (entry)
-		entry->words[0] += event_is_firing(event);
+		entry->words[0] += event_says_firing(event->values);
 	return entry;
 }
 

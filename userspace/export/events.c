@@ -5,9 +5,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "cql/exec/block.h"
+#include "cql/exec/firing.h"
 #include "cql/types/arena.h"
 #include "cql/types/tuple.h"
+#include "userspace/export/events_extra.h"
 #include "userspace/output/draft.h"
 #include "userspace/output/output.h"
 #include "userspace/store/history.h"
@@ -31,6 +32,7 @@ struct slot {
 struct scan {
 	struct sink sink;
 	struct alert_visitor visitor;
+	struct extra_visitor extras;
 	struct search_test tests[2]; /* of the id and the ts; an event must pass both */
 	int64_t lowest;              /* of the ids that did, or INT64_MAX */
 
@@ -85,7 +87,7 @@ static bool take_row(struct sink *sink, const struct value *values, struct grade
 	struct slot *slot = &scan->slots[values[EVENT_ID].integer - scan->tests[0].low.integer];
 
 	scan->overfull |= scan->tuples.size > PAGE_BYTES;
-	if (scan->overfull)
+	if (scan->overfull || slot->filled)
 		return true;
 	*slot = (struct slot){ true, source_count(scan) - 1, scan->tuples.size, grade };
 	return keep(scan, slot, values, error);
@@ -142,11 +144,29 @@ static bool scan_alert(struct alert_visitor *visitor, struct history *history, c
 	       history_play(history, &scan->sink, &notices, &complete, error);
 }
 
+static bool scan_extra(struct extra_visitor *visitor, const struct extra_events *events, struct error *error)
+{
+	struct scan *scan = CONTAINER_OF(visitor, struct scan, extras);
+	struct source source = { .definition = events->definition, .registered = events->registered };
+
+	return !is_of_events(events->heading) ||
+	       ((!scan->slots || add_source(scan, source, events->heading, error)) &&
+		block_play(events->bytes, events->size, events->heading, &scan->sink, error));
+}
+
+/* The first source of an event counts: a firing list has it under the definition that will resolve it. */
+static bool scan_all(struct scan *scan, const char *state_dir, struct error *error)
+{
+	return events_each_extra(state_dir, &scan->extras, error) &&
+	       history_each_alert(state_dir, &scan->visitor, error);
+}
+
 static struct scan scan_for(int64_t first, int64_t last, int64_t least_time)
 {
 	return (struct scan){
 		.sink = { sink_skip_begin, take_row, sink_skip_end },
 		.visitor = { scan_alert },
+		.extras = { scan_extra },
 		.tests = { { EVENT_ID, value_integer(TYPE_INT, first), value_integer(TYPE_INT, last) },
 			   { EVENT_TIME, value_integer(TYPE_TIME, least_time), value_integer(TYPE_TIME, INT64_MAX) } },
 		.lowest = INT64_MAX,
@@ -168,7 +188,7 @@ static bool go_back(struct event_reader *reader, int64_t last, struct error *err
 	struct event_mark *mark = &reader->mark;
 	struct scan scan = scan_for(1, MIN(mark->id, last), mark->time + (mark->time < INT64_MAX));
 
-	if (mark->id && !history_each_alert(reader->state_dir, &scan.visitor, error))
+	if (mark->id && !scan_all(&scan, reader->state_dir, error))
 		return false;
 
 	int64_t id = MIN(MIN(mark->id, last), scan.lowest - 1);
@@ -200,7 +220,7 @@ static bool skip_lost(struct event_reader *reader, int64_t last, struct error *e
 {
 	struct scan scan = scan_for(reader->mark.id + 1, last, INT64_MIN);
 
-	if (!history_each_alert(reader->state_dir, &scan.visitor, error))
+	if (!scan_all(&scan, reader->state_dir, error))
 		return false;
 	last = MIN(last, scan.lowest - 1);
 	report_lost(reader, last - reader->mark.id, reader->mark.id + 1, last);
@@ -263,7 +283,7 @@ bool events_read(struct event_reader *reader, int64_t last, struct event_visitor
 		scan.slots = calloc((size_t)size, sizeof *scan.slots);
 		if (!scan.slots)
 			return error_no_memory(error);
-		if (!history_each_alert(reader->state_dir, &scan.visitor, error))
+		if (!scan_all(&scan, reader->state_dir, error))
 			good = false;
 		else if (scan.overfull && size > 1)
 			size /= 2;
@@ -282,11 +302,24 @@ struct event_mark event_mark_after(struct event_mark mark, const struct event *e
 				    MAX(mark.time, event->values[EVENT_TIME].integer) };
 }
 
-bool event_is_firing(const struct event *event)
+static bool is_named(const struct value *value, const char *name)
 {
-	struct value firing = value_string("firing");
+	return value->type == TYPE_TEXT && strlen(name) == value->text.length &&
+	       !strncasecmp(name, value->text.bytes, value->text.length);
+}
 
-	return !value_compare(&event->values[EVENT_STATE], &firing);
+bool event_is_chosen(const struct event_choice *choice, const struct event *event)
+{
+	const struct value *values = event->values;
+	bool of_monitor = is_named(&values[EVENT_ALERT], MONITOR_ALERT) && event->heading->count > MONITOR_BLIND_ALERT;
+
+	if (values[EVENT_TIME].integer < choice->from || values[EVENT_TIME].integer >= choice->to)
+		return false;
+	for (size_t i = 0; i < choice->name_count; i++)
+		if (is_named(&values[EVENT_ALERT], choice->names[i]) ||
+		    (of_monitor && is_named(&values[MONITOR_BLIND_ALERT], choice->names[i])))
+			return true;
+	return !choice->name_count;
 }
 
 char *event_json(const struct event *event, size_t *size, struct error *error)

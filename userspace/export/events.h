@@ -30,12 +30,21 @@ struct event_reader {
 	int64_t lost;            /* how many were gone */
 };
 
-/* Visits the events after the mark, up to `last`, which history_last_event gave. If the store has been replaced or has
+/* Visits the events after the mark, up to `last`, which events_last gave. If the store has been replaced or has
  * lost commits, so that ids before the mark now stand for other events, the mark first goes back to them. */
 bool events_read(struct event_reader *reader, int64_t last, struct event_visitor *visitor, struct error *error);
 
+/* Which events are wanted. */
+struct event_choice {
+	const char *const *names; /* with none, every alert's */
+	size_t name_count;
+	int64_t from, to;
+};
+
+/* Who wants an alert's events also gets those that say that it is blind. */
+bool event_is_chosen(const struct event_choice *choice, const struct event *event);
+
 /* The mark of a reader that has accepted this event. */
 struct event_mark event_mark_after(struct event_mark mark, const struct event *event);
-bool event_is_firing(const struct event *event);
 /* As one line of JSON, for free(); NULL on error. */
 char *event_json(const struct event *event, size_t *size, struct error *error);

@@ -204,12 +204,13 @@ bool http_ask(struct http *http, const char *body, size_t size, struct http_repl
 	return true;
 }
 
-bool http_post(struct http *http, const char *body, size_t size, struct error *error)
+bool http_post(struct http *http, const char *body, size_t size, long *status, struct error *error)
 {
 	struct http_reply reply;
+	bool answered = http_ask(http, body, size, &reply, error);
 
-	return http_ask(http, body, size, &reply, error) &&
-	       (reply.status / 100 == 2 ||
-		error_set(error, ERROR_RUNTIME, "the server answered with status %ld%s", reply.status,
-			  reply.status / 100 == 3 ? ", and redirects are not followed" : ""));
+	*status = reply.status;
+	return answered && (reply.status / 100 == 2 ||
+			    error_set(error, ERROR_RUNTIME, "the server answered with status %ld%s", reply.status,
+				      reply.status / 100 == 3 ? ", and redirects are not followed" : ""));
 }

@@ -16,8 +16,9 @@ void http_close(struct http *http);
 
 /* The first of its lines. It lasts until `http` is closed. */
 const char *http_url(const struct http *http);
-/* Succeeds on a status from 200 to 299. A redirect is not followed, as it would take the secrets elsewhere. */
-bool http_post(struct http *http, const char *body, size_t size, struct error *error);
+/* Succeeds on a status from 200 to 299. A redirect is not followed, as it would take the secrets elsewhere.
+ * `status` is set to 0 if there was no reply. */
+bool http_post(struct http *http, const char *body, size_t size, long *status, struct error *error);
 
 /* All of these may be NULL. */
 struct http_settings {
