@@ -72,7 +72,7 @@ def random_queries(build, paths, seed, count):
 
 
 def real_frames(build):
-    return [oracle(build, 'captures', hook) for hook in ('xdp', 'tc') if places.CAPTURES.is_dir()]
+    return [oracle(build, 'captures', hook) for hook in ('xdp', 'tc')]
 
 
 def faults(build, paths, sample):

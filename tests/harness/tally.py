@@ -7,6 +7,8 @@ import textwrap
 PLAN = re.compile(r'1\.\.(\d+)')
 # cmocka writes a skip as "not ok N # SKIP name".
 RESULT = re.compile(r'(?P<failed>not )?ok \d+(?P<name>.*?)(?: # (?i:skip)\b(?P<skip>.*))?')
+# The only skip that CI allows: the public data beside the checkout is no part of the project.
+LACKS_SHARED = re.compile(r'\.\./shared\S* is absent')
 
 
 @dataclasses.dataclass
@@ -29,14 +31,11 @@ class Tally:
         self.notes.append(textwrap.indent(what.rstrip(), '    '))
 
     def skip(self, name, reason):
-        if 'shared' in reason:  # public data that lies outside the project: used where it is there, never required
-            return
-        if os.environ.get('CI') == 'true':
+        if os.environ.get('CI') == 'true' and not LACKS_SHARED.fullmatch(reason):
             self.fail(f'skipped, which CI does not allow:{name} ({reason})')
             return
         self.skipped += 1
-        if (note := f'    skipped: {reason}') not in self.notes:
-            self.notes.append(note)
+        self.notes.append(f'    skipped:{name} ({reason})')
 
 
 def from_tap(output, status):
