@@ -63,10 +63,36 @@ refuses() {
 		SAME AS SELECT COUNT(*), SUM(len) FROM sent;
 		SELECT COUNT(*) > 0 FROM billed WHERE customer = 'single3';
 		SELECT COUNT(*) > 0 FROM named WHERE customer = 'single3';
-		SELECT COUNT(*) = 0 FROM named a JOIN named b USING (window_start)
-		WHERE a.customer LIKE 'single_' AND b.customer LIKE 'single_' AND a.customer != b.customer AND a.quality != 'short';
 	EOF
 	[[ $(grep -c 'billed is counting' daemon.err) == 1 && $(grep -c 'named is counting' daemon.err) == 4 ]]
+}
+
+# Swaps the tables, and waits until a whole window has passed since. It fails while no window has held two versions, as
+# when the swap fell on a window's edge.
+swaps_within_a_window() {
+	customers $((++VERSION))
+	pktql reload
+	wait_for has_stored named $(($(now) + 1000))
+	pktql history named -o csv >named.csv
+	expect <<<"SELECT COUNT(*) > 0 FROM ($SWAPPED);"
+}
+
+@test "the window in which an equality join's table is swapped is short, and those around it are exact" {
+	local VERSION=0
+	local SWAPPED="SELECT window_start FROM named WHERE customer != 'nobody' GROUP BY 1 HAVING COUNT(DISTINCT customer) = 2"
+
+	configure
+	serve
+	flow --flows 10
+	pktql add named "$NAMED"
+	wait_for has_stored named $(($(now) + 1000))
+	wait_for swaps_within_a_window
+	ebb
+	expect <<-EOF
+		SELECT DISTINCT quality FROM named WHERE window_start IN ($SWAPPED) SAME AS SELECT 'short';
+		SELECT COUNT(*) > 0 FROM named WHERE quality = 'exact' AND window_start < ($SWAPPED);
+		SELECT COUNT(*) > 0 FROM named WHERE quality = 'exact' AND window_start > ($SWAPPED);
+	EOF
 }
 
 @test "a bad file is named with its cause, and changes nothing" {
