@@ -1,5 +1,6 @@
 #include "userspace/kernel/host.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -8,6 +9,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <zlib.h>
 
 static const struct {
 	const char *name;
@@ -19,20 +21,92 @@ static const struct {
 	{ "CAP_PERFMON", CAP_PERFMON, true },
 };
 
+/* What the generated programs use, with the mainline release that brought each. Distributions add them to older ones.
+ * Everything else that they use is older than these. tcx is optional: see hook_has_tcx(). */
+static const struct feature {
+	const char *name;
+	enum bpf_prog_type type;
+	enum bpf_func_id helper; /* or 0 */
+	uint32_t flags;
+	bool fd_array;
+} features[] = {
+	{ .name = "bpf_ringbuf_output (5.8)", .type = BPF_PROG_TYPE_SCHED_CLS, .helper = BPF_FUNC_ringbuf_output },
+	{ .name = "bpf_ktime_get_boot_ns (5.8)",
+	  .type = BPF_PROG_TYPE_SCHED_CLS,
+	  .helper = BPF_FUNC_ktime_get_boot_ns },
+	{ .name = "bpf_check_mtu (5.12)", .type = BPF_PROG_TYPE_SCHED_CLS, .helper = BPF_FUNC_check_mtu },
+	{ .name = "fd_array (5.14)", .type = BPF_PROG_TYPE_SCHED_CLS, .fd_array = true },
+	{ .name = "multi-buffer XDP (5.18)", .type = BPF_PROG_TYPE_XDP, .flags = BPF_F_XDP_HAS_FRAGS },
+	{ .name = "bpf_xdp_get_buff_len (5.18)", .type = BPF_PROG_TYPE_XDP, .helper = BPF_FUNC_xdp_get_buff_len },
+	{ .name = "bpf_xdp_load_bytes (5.18)", .type = BPF_PROG_TYPE_XDP, .helper = BPF_FUNC_xdp_load_bytes },
+};
+
+/* Loads the least program that uses the feature. An unknown helper or flag gives EINVAL, and an unknown attribute
+ * E2BIG. A known helper with these wrong arguments gives EACCES. Other failures, such as EPERM, say nothing of the
+ * feature, and are reported when the real program meets them. */
+static bool is_missing(const struct feature *feature)
+{
+	const struct bpf_insn call = { .code = BPF_JMP | BPF_CALL, .imm = (int32_t)feature->helper };
+	const struct bpf_insn zero = { .code = BPF_ALU64 | BPF_MOV | BPF_K };
+	const struct bpf_insn insns[] = { feature->helper ? call : zero, zero, { .code = BPF_JMP | BPF_EXIT } };
+	const int no_maps[] = { -1 };
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .prog_flags = feature->flags,
+		    .fd_array = feature->fd_array ? no_maps : NULL);
+	int program = bpf_prog_load(feature->type, "pktql_probe", "Dual MIT/GPL", insns, sizeof insns / sizeof *insns,
+				    &options);
+
+	if (program >= 0)
+		close(program);
+	return program == -EINVAL || program == -E2BIG;
+}
+
+bool host_check_features(struct error *error)
+{
+	char missing[256];
+	size_t used = 0;
+
+	for (size_t i = 0; i < sizeof features / sizeof *features; i++)
+		if (is_missing(&features[i]))
+			used += snprintf(missing + used, sizeof missing - used, "%s%s", used ? ", " : "",
+					 features[i].name);
+	return !used ||
+	       error_set(error, ERROR_UNAVAILABLE,
+			 "this kernel's BPF lacks %s; upgrade it, as to Linux 6.1 or later, or query a capture "
+			 "file with -r",
+			 missing);
+}
+
+/* Linux 6.18 made the lock an option, which is off by default. No program can see the lock, so the kernel's config
+ * decides, and the release does where there is no config or it does not name the option. */
+bool host_has_softirq_lock(const char *config_path, const char *release)
+{
+	gzFile config = gzopen(config_path, "rbe");
+	bool locked = strverscmp(release, "6.18") < 0;
+	char line[128];
+
+	if (!config)
+		return locked;
+	while (gzgets(config, line, sizeof line))
+		if (strstr(line, "CONFIG_PREEMPT_RT_NEEDS_BH_LOCK"))
+			locked = *line != '#';
+	gzclose(config);
+	return locked;
+}
+
+/* Under PREEMPT_RT without that lock softirqs preempt each other, so two programs could update one CPU's counts. */
 bool host_check_kernel(const struct utsname *kernel, struct error *error)
 {
-	if (strverscmp(kernel->release, "6.1") < 0)
-		return error_set(error, ERROR_UNAVAILABLE,
-				 "live queries need Linux 6.1 or later, and this is %s; upgrade the kernel, or query a "
-				 "capture file with -r",
-				 kernel->release);
-	/* From 6.18 softirqs preempt each other there, so two programs could update one CPU's stripe at once. */
-	if (strstr(kernel->version, "PREEMPT_RT") && strverscmp(kernel->release, "6.18") >= 0)
-		return error_set(error, ERROR_UNAVAILABLE,
-				 "counts cannot be exact on a PREEMPT_RT kernel from 6.18 on, and this is %s; boot a "
-				 "kernel without PREEMPT_RT, or query a capture file with -r",
-				 kernel->release);
-	return true;
+	char installed[sizeof "/boot/config-" + sizeof kernel->release];
+
+	snprintf(installed, sizeof installed, "/boot/config-%s", kernel->release);
+	if (!strstr(kernel->version, "PREEMPT_RT") ||
+	    host_has_softirq_lock(access("/proc/config.gz", R_OK) ? installed : "/proc/config.gz", kernel->release))
+		return true;
+	return error_set(
+		error, ERROR_UNAVAILABLE,
+		"counts cannot be exact on this PREEMPT_RT kernel, %s, whose softirqs preempt each other; boot "
+		"one without PREEMPT_RT or with PREEMPT_RT_NEEDS_BH_LOCK, or query a capture file with -r",
+		kernel->release);
 }
 
 /* The start of a file of /proc or /sys. Returns an errno, or 0. */
@@ -107,5 +181,6 @@ bool host_check(struct error *error)
 	struct utsname kernel;
 
 	uname(&kernel);
-	return host_check_kernel(&kernel, error) && host_check_clock(error) && host_check_privilege(error);
+	return host_check_kernel(&kernel, error) && host_check_clock(error) && host_check_privilege(error) &&
+	       host_check_features(error);
 }
