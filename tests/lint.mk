@@ -5,15 +5,15 @@ LINT_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev clang-format clang-tidy shellch
 code = $(sort $(shell find bpf cql userspace tools tests -type f -name '$1'))
 C_FILES = $(call code,*.[ch])
 TIDIED := $(patsubst %.c,$(BUILD)/%.tidy,$(call code,*.c))
-SHELL_FILES = .ci/run dist/completion.bash debian/pktql.prerm debian/pktql.postrm \
+SHELL_FILES = .ci/run dist/completion.bash $(wildcard debian/pktql.p* scripts/*.sh) \
 	$(call code,*.sh) $(call code,*.bash) $(call code,*.bats)
 
 # The analyzer follows each function for this many steps. Its own default is 225,000, which takes too long for CI.
 ANALYZER_STEPS ?= 15000
 
-.PHONY: lint lint-deep format checks check-format check-layers check-shell check-python
+.PHONY: lint lint-deep format checks check-format check-layers check-glibc check-shell check-python
 
-lint: ## Check the format, clang-tidy, shellcheck, flake8, and that includes keep to the layers
+lint: ## Check the format, clang-tidy, shellcheck, flake8, the layers of includes, and that glibc 2.34 will do
 	@$(call provide,$(LINT_PACKAGES))
 	@$(MAKE) -s -k -O $(PARALLEL) checks
 	@echo 'Lint is clean'
@@ -25,13 +25,16 @@ format: ## Format all C code
 	@$(call provide,clang-format)
 	@clang-format -i $(C_FILES)
 
-checks: check-format check-layers check-shell check-python $(TIDIED)
+checks: check-format check-layers check-glibc check-shell check-python $(TIDIED)
 
 check-format:
 	clang-format --dry-run --Werror $(C_FILES)
 
 check-layers:
 	python3 tests/harness/layers.py $(C_FILES)
+
+check-glibc: all
+	python3 tests/harness/glibc.py $(BUILD)/pktql $(SERVICE_PROGRAMS)
 
 check-shell:
 	shellcheck --external-sources --source-path=SCRIPTDIR $(SHELL_FILES)

@@ -19,6 +19,8 @@ LAYERS = [
 HEIGHTS = {folder: height for height, layer in enumerate(LAYERS) for folder in layer}
 # The language does no I/O and makes no system calls.
 WORLDLY = re.compile(r'unistd\.h|fcntl\.h|signal\.h|syslog\.h|err\.h|bpf/.*|sys/(?!types\.h|param\.h|socket\.h).*')
+# It makes a system call for every layer of userspace/, which have only cql/ below them all. cql/ itself may not use it.
+FOR_USERSPACE = 'cql/types/random.h'
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])(.*?)[">]')
 
 
@@ -27,8 +29,10 @@ def folder_of(path):
 
 
 def objection(user, quote, header):
+    if user.startswith('cql/') and (header == FOR_USERSPACE or quote == '<' and WORLDLY.fullmatch(header)):
+        return 'cql/ must not touch the system'
     if quote == '<':
-        return 'cql/ must not touch the system' if user.startswith('cql/') and WORLDLY.fullmatch(header) else None
+        return None
     used = folder_of(header)
     if not used or '..' in header:
         return 'name a header by its path from the root'
@@ -46,4 +50,4 @@ def objections(path):
 
 
 if __name__ == '__main__':
-    sys.exit('\n'.join(found for path in sys.argv[1:] for found in objections(path)) or None)
+    sys.exit('\n'.join(found for path in sys.argv[1:] if path != FOR_USERSPACE for found in objections(path)) or None)
