@@ -1,4 +1,4 @@
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 PREFIX ?= /usr/local
 UNIT_FOLDER ?= $(PREFIX)/lib/systemd/system
@@ -8,6 +8,7 @@ CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 BUILD_PACKAGES := gcc libc6-dev clang pkgconf libbpf-dev libelf-dev zlib1g-dev libmnl-dev libsmartcols-dev \
 	libxxhash-dev libzstd-dev libsqlite3-dev libsystemd-dev libinih-dev libmicrohttpd-dev libjson-c-dev libxml2-dev \
 	libcurl4-openssl-dev libncurses-dev libmaxminddb-dev
+DEB_PACKAGES := $(BUILD_PACKAGES) build-essential file scdoc
 LIBRARIES := libbpf libelf zlib libzstd libmnl smartcols sqlite3 libsystemd inih libmicrohttpd json-c libxml-2.0 ncursesw \
 	libmaxminddb
 XML_HEADERS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I libxml-2.0 2>/dev/null))
@@ -31,18 +32,26 @@ MANUALS := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
 installed = $(shell dpkg-query -W -f '$${db:Status-Status} $${Package}\n' | sed -n 's/^installed //p')
 lacking = $(if $(wildcard /etc/debian_version),$(filter-out $(installed),$(sort $1)))
 
-# Recipes: `require` names what is lacking and stops, `provide` installs it.
+# Installing these, or what they depend on, would start or enable a service. So they are only unpacked, and the tests
+# run their programs from there.
+SERVICE_PACKAGES := clickhouse-client clickhouse-server nfdump nftables pmacct procps prometheus softflowd \
+	systemd-container
+UNPACKED := $(BUILD)/unpacked
+not_unpacked = $(if $(wildcard /etc/debian_version),$(filter-out $(notdir $(wildcard $(UNPACKED)/packages/*)),$(sort $1)))
+
+# Recipes: `require` names what is lacking and stops, `provide` installs or unpacks it.
 require = $(call refuse_without,$(call lacking,$1))
 refuse_without = $(if $1,$(error Packages are missing. Install them with: sudo apt-get install $1))
-provide = $(call apt_install,$(call lacking,$1))
+provide = $(call apt_install,$(call lacking,$(filter-out $(SERVICE_PACKAGES),$1))) \
+	$(call unpack,$(call not_unpacked,$(filter $(SERVICE_PACKAGES),$1))) true
 apt_install = $(if $1,echo 'Installing the Debian packages that this needs: $1' && $(APT) update && \
-	$(APT) install --no-install-recommends $1 >/dev/null $(call stop_servers,$(filter $(SERVER_PACKAGES),$1)))
-# Debian starts the services of what it installs, and the tests start their own.
-SERVER_PACKAGES := clickhouse-server nfdump pmacct prometheus softflowd
-stop_servers = $(if $(and $1,$(wildcard /run/systemd/system)),&& echo 'Turning off the services of: $1' && \
-	dpkg --listfiles $1 | sed -n 's|.*/systemd/system/\([^@/]*\.service\)$$|\1|p' | \
-	xargs $(AS_ROOT) systemctl --quiet disable --now)
-APT = $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get -qq
+	$(APT) install --no-install-recommends $1 >/dev/null &&)
+unpack = $(if $1,echo 'Unpacking these Debian packages into $(UNPACKED) without installing them: $1' && \
+	$(APT_LISTS) && scripts/unpack-debian12.sh $(UNPACKED) $1 &&)
+# Container images come without apt's lists.
+APT_LISTS = { scripts/debian-mirror.sh >/dev/null 2>&1 || $(APT) update; }
+# needrestart would restart the services that use a library which is upgraded on the way.
+APT = $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get -qq
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 
 # For a sub-make: every CPU, unless the user gave -j.
@@ -124,15 +133,14 @@ uninstall: ## Remove what install put there
 	rm -f $(addprefix $(DESTDIR)$(PREFIX)/lib/,sysusers.d/pktql.conf tmpfiles.d/pktql.conf)
 	rm -f $(addprefix $(COMPLETIONS)/,pktql pktqld pktql-load)
 
-# dpkg-buildpackage writes in and beside the sources, so it gets a copy, and none of this make's settings.
+# dpkg-buildpackage writes in and beside the sources, so it gets a copy.
 deb: ## Build a Debian package in build/deb/
-	@$(call provide,$(BUILD_PACKAGES) build-essential debhelper scdoc)
+	@$(call provide,$(DEB_PACKAGES))
 	@echo 'Building the package'
 	@rm -rf $(BUILD)/deb
 	@mkdir -p $(BUILD)/deb/source
 	@cp -R Makefile LICENSE *.md bpf cql userspace tools docs dist debian $(BUILD)/deb/source
-	@cd $(BUILD)/deb/source && env -u MAKEFLAGS -u MAKELEVEL -u BUILD -u DESTDIR \
-		dpkg-buildpackage --build=binary --no-sign >../log 2>&1 || { tail -n 30 ../log >&2; exit 1; }
+	@$(APT_LISTS) && scripts/build-package.sh $(BUILD)/deb $(BUILD)/debhelper
 	@ls $(BUILD)/deb/pktql_$(VERSION)_*.deb
 
 clean: ## Remove the build folder

@@ -4,8 +4,8 @@
 DEMO_PACKAGES := $(BUILD_PACKAGES) iproute2 ethtool
 TEST_PACKAGES := $(DEMO_PACKAGES) python3 procps libcmocka-dev libclang-rt-dev llvm bats bpftool jq scdoc tshark \
 	prometheus sqlite3 curl tmux mmdb-bin clickhouse-server openssl ca-certificates nfdump pmacct strace
-VM_PACKAGES := qemu-system-x86 busybox-static cpio kmod
-SYSTEM_PACKAGES := $(DEMO_PACKAGES) bats bpftool jq curl debootstrap systemd-container clickhouse-server
+VM_PACKAGES := qemu-system-x86 busybox-static cpio
+SYSTEM_PACKAGES := $(DEMO_PACKAGES) python3 git bats bpftool jq curl debootstrap systemd-container clickhouse-server
 BENCH_PACKAGES := $(DEMO_PACKAGES) python3 tcpdump nfdump pmacct nftables softflowd time clickhouse-server
 
 FUZZ_SECONDS ?= 60
@@ -75,10 +75,10 @@ test-kernels: ## Run the BPF and live tests on Debian 12's own kernel, in qemu
 	@$(MAKE) -s $(PARALLEL) test-programs
 	@tests/vm/run.sh python3 -m tests.harness kernel $(ONLY)
 
-test-system: deb ## Install the package under a real systemd, in a container, then use it and purge it; needs root
+test-system: deb ## Install the package under a real systemd, in a container, then use, upgrade and purge it; needs root
 	@$(call provide,$(SYSTEM_PACKAGES))
-	@$(MAKE) -s $(PARALLEL) $(BUILD)/tests/tools/traffic
-	@tests/system/tree.sh $(BUILD)/system/tree $(BUILD)/deb/pktql_$(VERSION)_*.deb
+	@$(MAKE) -s $(PARALLEL) $(BUILD)/tests/tools/traffic $(RELEASED_PACKAGE)
+	@tests/system/tree.sh $(BUILD)/system/tree $(BUILD)/deb/pktql_$(VERSION)_*.deb $(RELEASED_PACKAGE)
 	@bats --print-output-on-failure tests/system
 
 bench: ## Measure the speed targets beside their peers; needs root

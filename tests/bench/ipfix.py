@@ -2,7 +2,6 @@
 import collections
 import pathlib
 import random
-import shutil
 import struct
 import tempfile
 
@@ -45,7 +44,7 @@ def export(command):
 
 def measure(report, path, flows, order):
     wanted = write_capture(path, flows, order)
-    peer = [shutil.which('softflowd') or '/usr/sbin/softflowd', '-d', '-r', path, '-v', '10', '-m', '1000000',
+    peer = ['softflowd', '-d', '-r', path, '-v', '10', '-m', '1000000',
             '-c', 'none', '-n', 'COLLECTOR']
     ours = [places.PKTQL, 'export', 'ipfix', 'COLLECTOR', '-r', path]
     rounds = list(zip(*[(export(peer), export(ours), export([*ours, '--rate', '1000000'])) for _ in range(ROUNDS)]))

@@ -83,7 +83,7 @@ def pmacctd(iface, folder):
         print_output_file: {folder}/flows
         print_output_file_append: true
         ''')
-    with running(['/usr/sbin/pmacctd', '-f', folder / 'conf'], os.devnull) as found:
+    with running(['pmacctd', '-f', folder / 'conf'], os.devnull) as found:
         yield found
     found.counts = read_csv(folder / 'flows', 'PACKETS')
 
@@ -98,7 +98,7 @@ def nfpcapd(iface, folder):
 
 @contextlib.contextmanager
 def nftables(iface, _):
-    subprocess.run(['/usr/sbin/nft', '-f', '-'], check=True, text=True, input=f'''table netdev bench {{
+    subprocess.run(['nft', '-f', '-'], check=True, text=True, input=f'''table netdev bench {{
         set flows {{
             type ipv4_addr . ipv4_addr . inet_proto . inet_service . inet_service; size {2 * FLOWS}; flags dynamic
         }}
@@ -110,10 +110,10 @@ def nftables(iface, _):
     found = types.SimpleNamespace()
     yield found
     before = reaped_seconds()
-    listing = subprocess.check_output(['/usr/sbin/nft', '-n', 'list', 'set', 'netdev', 'bench', 'flows'], text=True)
+    listing = subprocess.check_output(['nft', '-n', 'list', 'set', 'netdev', 'bench', 'flows'], text=True)
     found.seconds = reaped_seconds() - before
     found.counts = [int(count) for count in re.findall(r'packets (\d+)', listing)]
-    subprocess.run(['/usr/sbin/nft', 'delete', 'table', 'netdev', 'bench'], check=True)
+    subprocess.run(['nft', 'delete', 'table', 'netdev', 'bench'], check=True)
 
 
 MONITORS = [pktql, pmacctd, nfpcapd, nftables]

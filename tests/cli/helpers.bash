@@ -4,7 +4,7 @@ bats_require_minimum_version 1.5.0
 
 ROOT=$(realpath "$BATS_TEST_DIRNAME/../..")
 export PKTQL_BUILD=${PKTQL_BUILD:-$ROOT/build} PYTHONPATH=$ROOT PYTHONDONTWRITEBYTECODE=1
-PATH=$PKTQL_BUILD:$PATH
+PATH=$PKTQL_BUILD:$PKTQL_BUILD/unpacked/bin:$PATH
 
 setup() {
 	cd "$BATS_TEST_TMPDIR" || return

@@ -16,7 +16,7 @@ import urllib.error
 import urllib.request
 from xml.sax.saxutils import escape
 
-PROGRAM = '/usr/sbin/clickhouse-server'
+PROGRAM = 'clickhouse-server'
 LOOPBACK = '127.0.0.1'
 PATIENCE = 60  # seconds
 
@@ -108,7 +108,7 @@ def main():
                         help='of the cluster `fleet`, reached as the first user')
     options = parser.parse_args()
     users = dict(user.split(':', 1) for user in options.user)
-    os.execv(PROGRAM, configure(options.folder, options.listen, 8123, 9000, users, options.shard))
+    os.execvp(PROGRAM, configure(options.folder, options.listen, 8123, 9000, users, options.shard))
 
 
 if __name__ == '__main__':

@@ -42,6 +42,27 @@ container_watch_link() {
 	inside systemctl start pktql-load@lab1
 }
 
+write() {
+	inside tee "$1" >/dev/null
+}
+
+# sums_to NAME COLUMN NUMBER: over the query's history.
+sums_to() {
+	[[ $(inside pktql history "$1" -o json | jq -s "map(.$2) | add") == "$3" ]]
+}
+
+# The ids of the programs, maps and links that are pinned, each after its kind.
+pinned() {
+	local pin kind
+
+	for pin in "/proc/$INIT/root/run/pktql/bpf"/*; do
+		for kind in prog map link; do
+			bpftool --json "$kind" show pinned "$pin" 2>/dev/null | jq -r --arg kind "$kind" \
+				'select(.id) | "\($kind) \(.id)"' || true
+		done
+	done
+}
+
 is_empty() {
 	grep -q 'populated 0' "$CGROUP/cgroup.events"
 }

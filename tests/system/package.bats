@@ -24,33 +24,12 @@ has_property() {
 	[[ $(property "$1") =~ $2 ]]
 }
 
-# sums_to NAME COLUMN NUMBER: over the query's history.
-sums_to() {
-	[[ $(inside pktql history "$1" -o json | jq -s "map(.$2) | add") == "$3" ]]
-}
-
 has_stored_all() {
 	wait_for sums_to seconds n "$(<sent)"
 }
 
-write() {
-	inside tee "$1" >/dev/null
-}
-
 is_registered() {
 	inside pktql ls -o json | jq -se --arg name "$1" 'any(.name == $name)' >/dev/null
-}
-
-# The ids of the programs, maps and links that are pinned, each after its kind.
-pinned() {
-	local pin kind
-
-	for pin in "/proc/$INIT/root/run/pktql/bpf"/*; do
-		for kind in prog map link; do
-			bpftool --json "$kind" show pinned "$pin" 2>/dev/null | jq -r --arg kind "$kind" \
-				'select(.id) | "\($kind) \(.id)"' || true
-		done
-	done
 }
 
 is_freed() {
@@ -176,18 +155,6 @@ serves_total() {
 
 is_attached() {
 	inside pktql-load status -o csv | grep -q '^lab1,attached,'
-}
-
-@test "an upgrade restarts the daemon, and leaves the hooks on" {
-	local pid
-
-	pid=$(property MainPID)
-	pinned | grep -v ^map >hooks
-	inside dpkg --install /root/pktql.deb
-	run ! has_property MainPID "^($pid|0)$"
-	pinned | grep -v ^map | diff hooks -
-	send 600
-	has_stored_all
 }
 
 # complete_line WORD...: what bash offers for the last word.

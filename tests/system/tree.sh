@@ -1,11 +1,11 @@
 #!/bin/bash
 # Makes a minimal Debian with systemd and no compiler in FOLDER, unless it is there already. The release and the mirror
-# are those that this host's apt uses. With a PACKAGE, what that depends on is installed too, but not the package.
+# are those that this host's apt uses. What each PACKAGE depends on is installed too, but not the package.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
-if (($# < 1 || $# > 2)); then
-	echo "usage: $0 FOLDER [PACKAGE.deb]" >&2
+if (($# < 1)); then
+	echo "usage: $0 FOLDER [PACKAGE.deb]..." >&2
 	exit 2
 fi
 tree=$1
@@ -13,12 +13,7 @@ tree=$1
 if [[ ! -d $tree ]]; then
 	# shellcheck source=/dev/null
 	release=$(source /etc/os-release && echo "$VERSION_CODENAME")
-	# shellcheck disable=SC2016 # apt expands it
-	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' "Codename: $release" | sed -n 1p)
-	if [[ -z $mirror ]]; then
-		echo "apt knows no Debian mirror for $release; run 'apt-get update'" >&2
-		exit 1
-	fi
+	mirror=$("$(dirname "$0")/../../scripts/debian-mirror.sh")
 	echo "Making a Debian $release in $tree, which takes a few minutes, once" >&2
 	rm -rf --one-file-system "$tree.part"
 	mkdir -p "$tree.part"
@@ -31,10 +26,10 @@ if [[ ! -d $tree ]]; then
 	mv "$tree.part" "$tree"
 fi
 
-if (($# == 2)); then
+for package in "${@:2}"; do
 	DEBIAN_FRONTEND=noninteractive LC_ALL=C chroot "$tree" apt-get -qq satisfy --no-install-recommends \
-		"$(dpkg-deb --field "$2" Depends)" >>"$tree.log" 2>&1 || {
+		"$(dpkg-deb --field "$package" Depends)" >>"$tree.log" 2>&1 || {
 		tail "$tree.log" >&2
 		exit 1
 	}
-fi
+done

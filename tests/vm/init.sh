@@ -27,12 +27,13 @@ ln -s fd/0 /guest/dev/stdin
 ln -s fd/1 /guest/dev/stdout
 ln -s fd/2 /guest/dev/stderr
 cp /command /guest/run/command
+cat /modules/loader >/guest/proc/sys/kernel/modprobe
 
 # Without udev nothing makes /dev/net/tun on demand. The output port can be opened only once, hence the pipe.
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/root LANG=C.UTF-8 TMPDIR=/run/tmp
 # shellcheck disable=SC2016
 exec /bin/busybox switch_root /guest /bin/bash -c '
-	modprobe tun
+	"$(</proc/sys/kernel/modprobe)" tun
 	ip link set lo up
 	bash /run/command </dev/null 2>&1 | cat >"$(echo /dev/vport*)"
 	echo "${PIPESTATUS[0]}" >/dev/ttyS1

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs one command as root on Debian's own kernel, in qemu with four CPUs and no network, and exits with its status:
+# Runs one command as root on Debian 12's own kernel, in qemu with four CPUs and no network, and exits with its status:
 #
 #     tests/vm/run.sh uname -r
 #     tests/vm/run.sh bats tests/live
@@ -13,20 +13,16 @@ here=$(cd "$(dirname "$0")" && pwd)
 export PKTQL_BUILD=${PKTQL_BUILD:-$(dirname "$(dirname "$here")")/build}
 export PKTQL_TEST_SCALE=${PKTQL_TEST_SCALE:-50}
 export PKTQL_EMULATED=1 PYTHONDONTWRITEBYTECODE=1
-kernel=$PKTQL_BUILD/vm/kernel
-PATH=$PATH:/usr/sbin:/sbin
+unpacked=$PKTQL_BUILD/vm/unpacked
+kernel=$unpacked/root
+PATH=$unpacked/bin:$PATH
 
 # The generic kernel, not the cloud one, which lacks the 9p file system.
 fetch_kernel() {
-	local package part=$kernel.part
-
-	package=$(apt-cache depends linux-image-amd64 | awk '$1 == "Depends:" { print $2; exit }')
-	echo "Fetching $package into $kernel" >&2
-	rm -rf "$part"
-	mkdir -p "$part"
-	(cd "$part" && apt-get -qq download "$package" && dpkg-deb -x ./*.deb . && rm ./*.deb)
-	depmod -b "$part" "$(ls "$part/lib/modules")"
-	mv "$part" "$kernel"
+	echo "Unpacking Debian 12's kernel into $unpacked" >&2
+	"$here/../../scripts/unpack-debian12.sh" "$unpacked" linux-image-amd64 kmod
+	depmod -b "$kernel" "$(ls "$kernel/lib/modules")"
+	touch "$unpacked/ready"
 }
 
 make_initramfs() {
@@ -39,6 +35,7 @@ make_initramfs() {
 		awk '$1 == "insmod" && !seen[$2]++ { print $2 }' >"$root/modules/order"
 	xargs -d '\n' cp -t "$root/modules" <"$root/modules/order"
 	echo "$kernel/lib/modules" >"$root/modules/home"
+	echo "$unpacked/bin/modprobe" >"$root/modules/loader"
 	{
 		declare -p "${!PKTQL_@}" PYTHONDONTWRITEBYTECODE ${CI+CI}
 		printf 'cd %q &&' "$PWD"
@@ -67,7 +64,7 @@ if (($# == 0)); then
 	echo "usage: $0 COMMAND [ARGUMENT]..." >&2
 	exit 2
 fi
-[[ -d $kernel ]] || fetch_kernel
+[[ -f $unpacked/ready ]] || fetch_kernel
 release=$(ls "$kernel/lib/modules")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
