@@ -38,7 +38,7 @@ launch() {
 }
 
 is_ready_or_gone() {
-	pktql status &>/dev/null || has_ended "${PIDS[daemon]}"
+	pktql ls &>/dev/null || has_ended "${PIDS[daemon]}"
 }
 
 # launch_daemon [OPTION]...
@@ -51,7 +51,7 @@ launch_daemon() {
 start_daemon() {
 	launch_daemon "$@"
 	wait_for is_ready_or_gone
-	pktql status >/dev/null
+	pktql ls >/dev/null
 }
 
 kill_daemon() {

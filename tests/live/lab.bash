@@ -6,7 +6,7 @@
 # far is 198.19.0.1 and 2001:db8::1, and the host at the other end is 198.19.0.2 and 2001:db8::2.
 
 PKTQL_BUILD=${PKTQL_BUILD:-$(cd "${BASH_SOURCE[0]%/*}/../.." && pwd)/build}
-PATH=$PATH:/usr/sbin:/sbin
+PATH=$PKTQL_BUILD/unpacked/bin:$PATH:/usr/sbin:/sbin
 LAB=pktql-$BASHPID-$RANDOM
 
 # on HOST COMMAND...
