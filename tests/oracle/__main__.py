@@ -87,10 +87,9 @@ def random_tests(options):
 
 
 def capture_tests(options):
-    if places.CAPTURES.is_dir():
-        found = truth.samples(places.CAPTURES, options.path)
-        for name, check in (('rows', truth.check_rows), ('groups', truth.check_groups)):
-            yield f'{options.path}: {name} of {len(found)} real frames agree with tshark', check, (options.path, found)
+    found = truth.samples(places.CAPTURES, options.path)
+    for name, check in (('rows', truth.check_rows), ('groups', truth.check_groups)):
+        yield f'{options.path}: {name} of {len(found)} real frames agree with tshark', check, (options.path, found)
 
 
 def parse_options():
@@ -113,6 +112,9 @@ def parse_options():
 
 def main():
     options = parse_options()
+    if options.tests is capture_tests and not places.CAPTURES.is_dir():
+        print(f'1..1\nok 1 {options.path}: real frames agree with tshark # skip ../shared/captures is absent')
+        return 0
     tests = list(options.tests(options))
     unprivileged = options.path != 'file' and os.geteuid() != 0
     if options.path != 'file' and not unprivileged:
