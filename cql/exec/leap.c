@@ -62,3 +62,8 @@ int64_t leap_unwatched(const struct machine *machine)
 
 	return MAX(now, until > now ? MIN(watched, until) : watched);
 }
+
+int64_t leap_reach(const struct machine *machine)
+{
+	return rhythm_of(machine).reach;
+}

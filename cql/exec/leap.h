@@ -12,3 +12,5 @@ int64_t leap_lead(const struct machine *machine, int64_t step);
 
 /* Once all that was watched has left every window, the ticks before this time have nothing to add. Else its `now`. */
 int64_t leap_unwatched(const struct machine *machine);
+/* No tick depends on rows that came longer ago than this, but through what is kept for ever. */
+int64_t leap_reach(const struct machine *machine);

@@ -36,13 +36,21 @@ static bool is_shown_as_it_is(const struct op *op)
 	return repeats(op);
 }
 
+/* Whether its window has left all the time that was watched, so that its rates stay NULL. */
+static bool is_past_the_input(const struct op *op)
+{
+	int64_t range = op->node->grouping.traits.range;
+
+	return range && cadence_last(&op->node->cadence, op->machine->now) - range >= op->machine->coverage.to;
+}
+
 /* These give the time before which an operator that is due has no tick of consequence; or 0. */
 
 static int64_t calm_of_rates(const struct op *op)
 {
 	if (!group_awaits_only_time(op))
 		return 0;
-	if (counts_only_at_end(op) || is_shown_as_it_is(op))
+	if (counts_only_at_end(op) || is_shown_as_it_is(op) || is_past_the_input(op))
 		return INT64_MAX;
 	return group_window_is_full(op) ? op->machine->coverage.to : 0;
 }

@@ -262,6 +262,15 @@ int64_t stream_first_answer(const struct op *op)
 	return traits->since && !traits->range && !traits->unbounded && !traits->counted ? traits->since + 1 : 0;
 }
 
+/* Stored answers say nothing of time that was not watched, so a subquery over them has no zeros for it. */
+static bool is_gap_in_history(const struct op *op)
+{
+	const struct machine *machine = op->machine;
+
+	return machine->plan->recalls && op->node->empty_after &&
+	       !coverage_of_window(&machine->coverage, machine->now - op->node->empty_after, machine->now).watched;
+}
+
 static bool tick(struct op *op)
 {
 	const struct machine *machine = op->machine;
@@ -272,7 +281,7 @@ static bool tick(struct op *op)
 	if (op->node->mode == STREAM_MODE_PASS || op->node->mode > STREAM_MODE_WHOLE)
 		return true;
 	if (op->parent)
-		return send(op, &count);
+		return (is_whole(op) && is_gap_in_history(op)) || send(op, &count);
 	if (traits->since)
 		start = MIN(start, traits->since);
 	if (traits->unbounded || traits->counted || start == INT64_MAX)

@@ -271,8 +271,38 @@ bool pipeline_tables_read(struct pipeline *pipeline, struct error *error)
 	return !pipeline->plan->circuit || machine_settle_tables(machine_of(pipeline, error));
 }
 
+/* Only the state of a revised plan has this piece, and version 0.1.0 did not write it. */
+#define PIECE_REVISION (PIECE_BAG(0) + PART_MACHINE)
+
+static bool save_revision(struct pipeline *pipeline, struct error *error)
+{
+	static const uint8_t revision[] = { 1 };
+	struct keeper *keeper = pipeline->options.keeper;
+
+	if (!pipeline->plan->revised || pipeline->revision_saved)
+		return true;
+	pipeline->revision_saved = true;
+	return keeper->drop(keeper, PIECE_REVISION, error) &&
+	       keeper->append(keeper, PIECE_REVISION, revision, sizeof revision, error);
+}
+
+/* What was counted under the query's earlier meaning carries on, but no answer that rests on it is exact. */
+static void mark_earlier_meaning(struct pipeline *pipeline)
+{
+	int64_t until = pipeline->plan->circuit ? pipeline->machine.now + pipeline->plan->circuit->grain : 0;
+
+	for_each_branch(pipeline, branch)
+		if (pipeline->plan->leaves[number_of(branch)].logical->window.slide)
+			until = MAX(until, upper_next_tick(branch->upper));
+	pipeline_flaw(pipeline, (struct flaw){ .from = 0, .to = until, .quality = QUALITY_SHORT });
+	notices_say(pipeline->options.notices, "an earlier version of pktql gave this query another meaning; answers "
+					       "that rest on what it counted are short");
+}
+
 bool pipeline_save(struct pipeline *pipeline, struct error *error)
 {
+	if (!save_revision(pipeline, error))
+		return false;
 	for_each_branch(pipeline, branch)
 		if (!upper_save(branch->upper, error))
 			return false;
@@ -286,6 +316,10 @@ bool pipeline_restore(struct pipeline *pipeline, int64_t piece, const uint8_t *b
 	size_t part = piece_part(piece);
 	bool of_leaf = part > PART_MACHINE && part <= pipeline->plan->leaf_count;
 
+	if (piece == PIECE_REVISION) {
+		pipeline->revision_saved = true;
+		return true;
+	}
 	pipeline_divide_memory(pipeline, of_leaf ? PHASE_TAKING : PHASE_ANSWERING);
 	piece -= (int64_t)part;
 	if (part == PART_THROTTLE)
@@ -304,7 +338,11 @@ bool pipeline_restored(struct pipeline *pipeline, struct error *error)
 	for_each_branch(pipeline, branch)
 		if (!upper_restored(branch->upper, error))
 			return false;
-	return !pipeline->plan->circuit || machine_restored(machine_of(pipeline, error));
+	if (pipeline->plan->circuit && !machine_restored(machine_of(pipeline, error)))
+		return false;
+	if (pipeline->plan->revised && !pipeline->revision_saved)
+		mark_earlier_meaning(pipeline);
+	return true;
 }
 
 bool pipeline_disown(struct keeper *keeper, struct error *error)
@@ -330,4 +368,9 @@ bool pipeline_was_inexact(const struct pipeline *pipeline)
 uint64_t pipeline_bad_rows(const struct pipeline *pipeline)
 {
 	return pipeline->machine.bad_rows;
+}
+
+bool pipeline_left_out_gap(const struct pipeline *pipeline)
+{
+	return pipeline->gap.changed_answers;
 }

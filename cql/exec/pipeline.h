@@ -69,3 +69,5 @@ bool pipeline_is_done(const struct pipeline *pipeline);
 bool pipeline_was_inexact(const struct pipeline *pipeline);
 /* Changes to a table that were left out. */
 uint64_t pipeline_bad_rows(const struct pipeline *pipeline);
+/* Some answer lacks the empty windows of a gap that was too long. */
+bool pipeline_left_out_gap(const struct pipeline *pipeline);

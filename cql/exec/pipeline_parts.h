@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cql/exec/alarm.h"
-#include "cql/exec/machine.h"
+#include "cql/exec/long_gap.h"
 #include "cql/exec/pipeline.h"
 #include "cql/exec/throttle.h"
 
@@ -35,11 +35,13 @@ struct pipeline {
 	struct sink *sink; /* one of theirs, if it is needed */
 	struct branch *branches;
 	struct machine machine;
+	struct long_gap gap;
 	struct reader *readers;
 	size_t reader_count;
 	struct grant grant; /* if it is live */
 	enum phase phase;
-	int64_t until; /* of the advance under way */
+	bool revision_saved; /* the saved state says that it follows the revised meaning of the plan */
+	int64_t until;       /* of the advance under way */
 	const volatile int *stop;
 };
 

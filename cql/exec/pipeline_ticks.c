@@ -36,6 +36,8 @@ static bool run_tick(struct pipeline *pipeline, int64_t end, struct error *error
 	struct machine *machine = &pipeline->machine;
 	int64_t until = machine->circuit->traits.until;
 
+	if (!long_gap_reach(&pipeline->gap, machine, end))
+		return false;
 	machine_begin_tick(machine, end);
 	if (!pipeline_thin_leaves(pipeline, end, error))
 		return false;
@@ -60,11 +62,18 @@ static bool goes_on(const struct pipeline *pipeline, struct error *error)
 	       error_set(error, ERROR_INCOMPLETE, "stopped before all the windows were answered");
 }
 
+/* The time before which no row comes and no leaf ticks, if none comes before `time`. */
+static int64_t next_input(const struct pipeline *pipeline, int64_t time)
+{
+	int64_t leaves = next_leaf_tick(pipeline), waiting = machine_first_waiting(&pipeline->machine);
+
+	return MIN(time, MIN(leaves, waiting));
+}
+
 static bool pass_lull(struct pipeline *pipeline, int64_t time)
 {
 	bool alerts = pipeline->sink == &pipeline->alarm.sink, thins = pipeline->sink == &pipeline->throttle.sink;
-	int64_t leaves = next_leaf_tick(pipeline), waiting = machine_first_waiting(&pipeline->machine);
-	struct lull lull = { .until = MIN(time, MIN(leaves, waiting)) };
+	struct lull lull = { .until = next_input(pipeline, time) };
 
 	if (thins)
 		lull.wanted = throttle_next_wanted(&pipeline->throttle);
@@ -93,6 +102,11 @@ static int64_t end_of_gap(const struct pipeline *pipeline, int64_t time)
 	return MAX(machine->now, end - end % grain - grain);
 }
 
+static bool move(struct pipeline *pipeline, int64_t time)
+{
+	return long_gap_reach(&pipeline->gap, &pipeline->machine, time) && machine_move(&pipeline->machine, time);
+}
+
 static bool run_ticks(struct pipeline *pipeline, int64_t time, struct error *error)
 {
 	struct machine *machine = &pipeline->machine;
@@ -105,6 +119,8 @@ static bool run_ticks(struct pipeline *pipeline, int64_t time, struct error *err
 	while (!machine->done) {
 		if (time - machine->now > LEAST_LULL * grain && lull_is_possible(machine) && !pass_lull(pipeline, time))
 			return false;
+		if (!long_gap_pass(&pipeline->gap, machine, next_input(pipeline, time)))
+			return false;
 		machine->now = end_of_gap(pipeline, time);
 
 		int64_t end = next_tick(pipeline), waiting = machine_first_waiting(machine);
@@ -112,11 +128,11 @@ static bool run_ticks(struct pipeline *pipeline, int64_t time, struct error *err
 		if (MIN(end, waiting) > time)
 			break;
 		if (!goes_on(pipeline, error) ||
-		    !(waiting < end ? machine_move(machine, waiting)
+		    !(waiting < end ? move(pipeline, waiting)
 				    : run_tick(pipeline, MAX(end, machine->now + grain), error)))
 			return false;
 	}
-	return machine_move(machine, time - time % grain);
+	return long_gap_reach(&pipeline->gap, machine, time) && machine_move(machine, time - time % grain);
 }
 
 static bool advance(struct pipeline *pipeline, int64_t time, struct error *error)

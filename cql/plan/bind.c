@@ -4,21 +4,13 @@
 
 #include "cql/plan/aggregate.h"
 #include "cql/plan/coerce.h"
+#include "cql/plan/ends.h"
+#include "cql/plan/logic.h"
 #include "cql/plan/longest.h"
+#include "cql/plan/tcp_flags.h"
 #include "cql/types/moment.h"
 #include "cql/types/nearest.h"
 #include "cql/types/protocol.h"
-
-void bind_refuse_ends(struct compiler *compiler, const struct expr *expr)
-{
-	const struct expr *end = expr_find(expr, EXPR_END);
-
-	if (end)
-		compiler_refuse(
-			compiler, end->span,
-			"%s means either end, so it has a value only in a comparison or once grouped by; use %s or %s",
-			end->end->name, end->end->source, end->end->destination);
-}
 
 const struct expr *bind_implied(struct compiler *compiler, const char *name, struct span span)
 {
@@ -29,14 +21,6 @@ const struct expr *bind_implied(struct compiler *compiler, const char *name, str
 	if (!column)
 		compiler_refuse(compiler, span, "%s needs a column called %s", compiler_quote(compiler, span), name);
 	return column;
-}
-
-static const struct expr *bind_value(const struct scope *scope, const struct ast *ast)
-{
-	const struct expr *value = bind_expression(scope, ast);
-
-	bind_refuse_ends(scope->compiler, value);
-	return value;
 }
 
 /* The arguments after the first: PERCENTILE's fraction, or more values to count as one. */
@@ -57,7 +41,7 @@ static const struct expr *add_arguments(const struct scope *scope, const struct 
 	if (ast->count > 1 && !ranks && !(ast->distinct && aggregate->fold == FOLD_COUNT))
 		compiler_refuse(compiler, ast->args[1]->span, "%s takes one argument", aggregate->name);
 	for (size_t i = 1; i < ast->count; i++)
-		exprs_add(compiler, &args, bind_value(scope, ast->args[i]));
+		exprs_add(compiler, &args, bind_expression(scope, ast->args[i]));
 	if (ranks) {
 		const struct expr *fraction = args.items[2] = coerce(compiler, args.items[2], TYPE_FLOAT, "PERCENTILE");
 
@@ -122,15 +106,13 @@ static const struct expr *bind_aggregate(const struct scope *scope, const struct
 	inner.clause = "an aggregate";
 	inner.alias_count = 0;
 	inner.aggregates = false;
-	inner.groups = NULL;
 	if (ast->count && ast->args[0]->kind != AST_STAR)
-		argument = bind_value(&inner, ast->args[0]);
+		argument = bind_expression(&inner, ast->args[0]);
 	if (ast->filter) {
 		struct scope filtering = inner;
 
 		filtering.clause = "FILTER";
 		filter = bind_condition(&filtering, ast->filter);
-		bind_refuse_ends(scope->compiler, filter);
 	}
 	scope->compiler->scope = scope;
 	if (aggregate->unit == UNIT_PER_SECOND && !argument)
@@ -173,55 +155,83 @@ static const struct expr *bind_name(const struct scope *scope, const struct ast 
 							 .value = value_integer(TYPE_INT, protocol) });
 }
 
-/* A comparison over host or port is true if it is for either end, and never NULL. One that denies (!=, IS DISTINCT
- * FROM) must be true for both. */
-static const struct expr *either_end(struct compiler *compiler, const struct expr *call)
+static const struct expr *bind_by_kind(const struct scope *scope, const struct ast *ast);
+
+const struct expr *bind_operand(const struct scope *scope, const struct ast *ast)
 {
-	bool unequal = call->function == function_named("!=");
-	const struct expr *ends[2], **args = arena_new(compiler->arena, const struct expr *, call->count);
+	const struct expr *expr = bind_by_kind(scope, ast);
 
-	for (int end = 0; end < 2; end++) {
-		for (size_t i = 0; i < call->count; i++)
-			args[i] = expr_at_end(compiler, call->args[i], end);
-		ends[end] = function_call_named(compiler, call->span, unequal ? "=" : call->function->name, args,
-						call->count);
-	}
-	if (call->function == function_named("IS DISTINCT FROM"))
-		return FUNCTION_CALL(compiler, call->span, "AND", ends[0], ends[1]);
-
-	const struct expr *either = FUNCTION_CALL(compiler, call->span, "IS TRUE",
-						  FUNCTION_CALL(compiler, call->span, "OR", ends[0], ends[1]));
-
-	return unequal ? FUNCTION_CALL(compiler, call->span, "NOT", either) : either;
+	function_check_constant(scope->compiler, expr);
+	return expr;
 }
 
-static bool holds_ungrouped_end(const struct scope *scope, const struct expr *expr)
+/* A protocol's name that is not compared with a number is the condition, so that SUM(tcp) counts packets. */
+static const struct expr *protocol_as_condition(const struct scope *scope, const struct ast *ast,
+						const struct expr *expr)
 {
-	if (!expr_holds(expr, EXPR_END) || (scope->groups && exprs_find(scope->groups, expr) < scope->groups->count))
-		return false;
-	for (size_t i = 0; i < expr->count; i++)
-		if (holds_ungrouped_end(scope, expr->args[i]))
+	if (ast->kind != AST_NAME || expr->kind != EXPR_CONSTANT || expr->unit != UNIT_PROTOCOL ||
+	    find_alias(scope, ast) || !lookup_column(scope, NULL, "proto", ast->span))
+		return expr;
+	scope->compiler->scope = scope;
+	return coerce_condition(scope->compiler, expr, scope->clause);
+}
+
+/* Whether the operands of a comparison leave a protocol's name nothing to be a number for. */
+static bool compares_conditions(const struct exprs *operands)
+{
+	bool constant = true;
+
+	for (size_t i = 0; i < operands->count; i++) {
+		if (operands->items[i]->type == TYPE_BOOL)
 			return true;
-	return expr->kind == EXPR_END;
+		constant &= operands->items[i]->kind == EXPR_CONSTANT;
+	}
+	return constant;
 }
 
-static const struct expr *call_over_ends(const struct scope *scope, struct expr call)
+/* The operands of one operator, bound together because the names of flags and protocols depend on the others. */
+static struct exprs bind_operands(const struct scope *scope, struct ast *const *asts, size_t count,
+				  const struct function *function)
 {
-	for (size_t i = 0; call.function->comparison && i < call.count; i++)
-		if (holds_ungrouped_end(scope, call.args[i]))
-			return either_end(scope->compiler, &call);
-	return function_call(scope->compiler, call);
+	struct exprs operands = { arena_new(scope->compiler->arena, const struct expr *, count), count };
+	bool masks = function->comparison || strchr("&|^+-", *function->name), beside_flags = false;
+	bool chooses = function->form == FORM_CASE || function == function_named("COALESCE") ||
+		       function == function_named("NULLIF");
+
+	for (size_t i = 0; i < count; i++) {
+		if (masks && tcp_flags_is_mask(scope, asts[i]))
+			continue;
+		operands.items[i] = bind_operand(scope, asts[i]);
+		beside_flags |= masks && tcp_flags_are(operands.items[i]);
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (!operands.items[i])
+			operands.items[i] =
+				beside_flags ? tcp_flags_bind_mask(scope, asts[i]) : bind_operand(scope, asts[i]);
+		if (beside_flags && operands.items[i]->type == TYPE_BOOL)
+			compiler_refuse(scope->compiler, asts[i]->span,
+					"%s is true or false, and no set of TCP flags; join flags with |, as in "
+					"tcp_flags & (syn|ack)",
+					compiler_quote(scope->compiler, asts[i]->span));
+	}
+	if (function == function_named("IS NULL") &&
+	    protocol_as_condition(scope, asts[0], operands.items[0]) != operands.items[0])
+		compiler_refuse(scope->compiler, asts[0]->span,
+				"%s is true or false, and never NULL; write %s or NOT %s", asts[0]->name, asts[0]->name,
+				asts[0]->name);
+	if (function->comparison ? compares_conditions(&operands) : !chooses)
+		for (size_t i = 0; i < count; i++)
+			operands.items[i] = protocol_as_condition(scope, asts[i], operands.items[i]);
+	scope->compiler->scope = scope;
+	return operands;
 }
 
 static struct expr bind_arguments(const struct scope *scope, const struct ast *ast, const struct function *function)
 {
-	struct expr call = { .span = ast->span, .function = function, .count = ast->count };
-
-	call.args = arena_new(scope->compiler->arena, const struct expr *, ast->count);
-	for (size_t i = 0; i < ast->count; i++)
-		call.args[i] = bind_expression(scope, ast->args[i]);
-	scope->compiler->scope = scope;
-	return call;
+	return (struct expr){ .span = ast->span,
+			      .function = function,
+			      .args = bind_operands(scope, ast->args, ast->count, function).items,
+			      .count = ast->count };
 }
 
 __attribute__((noreturn)) static void refuse_function(const struct scope *scope, const struct ast *ast)
@@ -255,20 +265,37 @@ static const struct expr *bind_call(const struct scope *scope, const struct ast 
 	return function_call(scope->compiler, bind_arguments(scope, ast, function));
 }
 
+/* In CASE x WHEN y, x and the ys are the operands of a comparison. */
 static const struct expr *bind_case(const struct scope *scope, const struct ast *ast)
 {
-	const struct expr *operand = ast->operand ? bind_expression(scope, ast->operand) : NULL;
-	struct expr call = bind_arguments(scope, ast, function_named("CASE"));
+	struct compiler *compiler = scope->compiler;
+	const struct function *equals = function_named("=");
+	struct expr call = { .span = ast->span, .function = function_named("CASE"), .count = ast->count };
+	size_t whens = ast->count / 2;
 
-	for (size_t i = 0; operand && i + 1 < call.count; i += 2) {
-		struct expr test = { .span = call.args[i]->span, .function = function_named("="), .count = 2 };
+	if (!ast->operand)
+		return function_call(compiler, bind_arguments(scope, ast, call.function));
 
-		test.args = arena_new(scope->compiler->arena, const struct expr *, 2);
-		test.args[0] = operand;
-		test.args[1] = call.args[i];
-		call.args[i] = call_over_ends(scope, test);
+	struct ast **compared = arena_new(compiler->arena, struct ast *, 1 + whens);
+
+	compared[0] = ast->operand;
+	for (size_t i = 0; i < whens; i++)
+		compared[1 + i] = ast->args[2 * i];
+
+	struct exprs operands = bind_operands(scope, compared, 1 + whens, equals);
+
+	call.args = arena_new(compiler->arena, const struct expr *, ast->count);
+	for (size_t i = 0; i < whens; i++) {
+		struct expr test = { .span = operands.items[1 + i]->span, .function = equals, .count = 2 };
+
+		test.args = arena_new(compiler->arena, const struct expr *, 2);
+		test.args[0] = operands.items[0];
+		test.args[1] = operands.items[1 + i];
+		call.args[2 * i] = ends_call(compiler, scope->groups, test);
+		call.args[2 * i + 1] = bind_operand(scope, ast->args[2 * i + 1]);
 	}
-	return function_call(scope->compiler, call);
+	call.args[2 * whens] = bind_operand(scope, ast->args[2 * whens]);
+	return function_call(compiler, call);
 }
 
 static const struct expr *make_in_query(const struct scope *scope, struct span span, const struct expr *value,
@@ -301,7 +328,7 @@ static const struct expr *bind_in_query(const struct scope *scope, const struct 
 
 	if (body->count != 1)
 		compiler_refuse(compiler, ast->query->span, "IN needs a query of one column, not %zu", body->count);
-	if (!holds_ungrouped_end(scope, value))
+	if (!ends_find_ungrouped(scope->groups, value))
 		return make_in_query(scope, ast->span, value, body);
 
 	const struct expr *source = make_in_query(scope, ast->span, expr_at_end(compiler, value, false), body);
@@ -325,7 +352,7 @@ static const struct expr *bind_by_kind(const struct scope *scope, const struct a
 	case AST_CALL:
 		return bind_call(scope, ast);
 	case AST_OPERATOR:
-		return call_over_ends(scope, bind_arguments(scope, ast, function_named(ast->name)));
+		return ends_call(scope->compiler, scope->groups, bind_arguments(scope, ast, function_named(ast->name)));
 	case AST_IN_QUERY:
 		return bind_in_query(scope, ast);
 	case AST_CAST:
@@ -339,16 +366,15 @@ static const struct expr *bind_by_kind(const struct scope *scope, const struct a
 
 const struct expr *bind_expression(const struct scope *scope, const struct ast *ast)
 {
-	const struct expr *expr = bind_by_kind(scope, ast);
-
-	function_check_constant(scope->compiler, expr);
-	return expr;
+	return protocol_as_condition(scope, ast, bind_operand(scope, ast));
 }
 
+/* HAVING is left as it is, since its parts must match the keys. */
 const struct expr *bind_condition(const struct scope *scope, const struct ast *ast)
 {
 	const struct expr *expr = bind_expression(scope, ast);
 
 	scope->compiler->scope = scope;
-	return coerce_condition(scope->compiler, expr, scope->clause);
+	expr = coerce_condition(scope->compiler, expr, scope->clause);
+	return scope->aggregates ? expr : logic_as_filter(scope->compiler, expr);
 }

@@ -40,9 +40,9 @@ struct scope {
 };
 
 const struct expr *bind_expression(const struct scope *scope, const struct ast *ast);
+/* The same, but a protocol's name stays its number. */
+const struct expr *bind_operand(const struct scope *scope, const struct ast *ast);
 const struct expr *bind_condition(const struct scope *scope, const struct ast *ast);
-/* Refuses an expression in which host or port stands for a value. */
-void bind_refuse_ends(struct compiler *compiler, const struct expr *expr);
 /* A column that the expression being bound needs without naming it, as `tcp` needs proto. */
 const struct expr *bind_implied(struct compiler *compiler, const char *name, struct span span);
 

@@ -60,7 +60,7 @@ bool build_simple(struct compiler *compiler, const struct body *body, struct sim
 	const struct source *source = select->sources;
 
 	if (body->select_count > 1 || select->source_count > 1 || source->kind != SOURCE_PACKETS ||
-	    source->window_kind > WINDOW_RANGE || select->distinct || select->fill ||
+	    source->window_kind > WINDOW_RANGE || select->distinct || select->fill || select->counts_empty ||
 	    (!select->aggregated && source->window_kind == WINDOW_RANGE) || !is_simple_expr(select->where) ||
 	    !is_simple_expr(select->having) || !are_simple(&select->groups) || !are_simple(&select->outputs))
 		return false;
@@ -253,6 +253,8 @@ static struct node *add_stream(struct builder *builder, struct node *node, const
 	node->kept |= node->grows && mode == STREAM_MODE_WHOLE;
 	node = node_add(builder, NODE_STREAM, node);
 	node->mode = mode;
+	node->empty_after =
+		body->traits.unbounded || body->traits.counted || body->traits.since ? 0 : body->traits.range;
 	node->width = node->row.count = body->count;
 	node->row = exprs_copy(builder->compiler, &node->row);
 	exprs_add(builder->compiler, &node->row, expr_column(builder->compiler, span, column_named("ts")));

@@ -92,6 +92,7 @@ struct lane_order {
 	const struct exprs *keys, *folds; /* the folds that it feeds */
 	const struct expr *filter;
 	bool weighs, other;
+	bool destination; /* the end that host and port are in the folds */
 };
 
 /* A stored `other` row has its measures, though not its keys. */
@@ -117,7 +118,8 @@ static void add_lane(struct compiler *compiler, struct node *node, struct lane_o
 	for (size_t i = 0; i < grouping->folds.count; i++)
 		if (holds(order.folds, grouping->folds.items[i]))
 			lane.feeds[i] =
-				make_feed(compiler, order.select, row, grouping->folds.items[i],
+				make_feed(compiler, order.select, row,
+					  expr_at_end(compiler, grouping->folds.items[i], order.destination),
 					  order.other && !is_stored_sum(order.select, grouping->folds.items[i]));
 	arena_append(compiler->arena, grouping->lanes, grouping->lane_count, lane);
 }
@@ -160,11 +162,14 @@ static void add_pass(struct builder *builder, const struct select *select, struc
 		     const struct exprs *folds, bool weighs, int first, int last)
 {
 	struct compiler *compiler = builder->compiler;
-	struct demand demand = { .aggregates = *folds, .grouping = true };
+	struct demand demand = { .grouping = true };
 
-	for (int end = first; end <= last; end++)
+	for (int end = first; end <= last; end++) {
 		for (size_t i = 0; i < ends->keys[end].count; i++)
 			exprs_add(compiler, &demand.exprs, ends->keys[end].items[i]);
+		for (size_t i = 0; i < folds->count; i++)
+			exprs_intern(compiler, &demand.aggregates, expr_at_end(compiler, folds->items[i], end));
+	}
 	if (last)
 		exprs_add(compiler, first ? &demand.filters : &demand.exprs, ends->differ);
 
@@ -172,17 +177,19 @@ static void add_pass(struct builder *builder, const struct select *select, struc
 
 	for (size_t i = 0; i < demand.exprs.count; i++)
 		input = node_mark(builder, input, demand.exprs.items[i]);
-	for (size_t i = 0; i < folds->count; i++)
-		input = node_mark(builder, input, folds->items[i]);
+	for (size_t i = 0; i < demand.aggregates.count; i++)
+		input = node_mark(builder, input, demand.aggregates.items[i]);
 	add_input(builder, node, input);
 	for (int end = first; end <= last; end++)
 		add_lane(compiler, node,
 			 (struct lane_order){ select, &ends->keys[end], folds, end > first ? ends->differ : NULL,
-					      .weighs = weighs });
+					      .weighs = weighs, .destination = end });
 	if (!demand.other || !weighs || select != builder->main)
 		return;
 	add_input(builder, node, demand.other);
-	add_lane(compiler, node, (struct lane_order){ select, NULL, folds, NULL, true, true });
+	add_lane(compiler, node,
+		 (struct lane_order){
+			 .select = select, .folds = folds, .weighs = true, .other = true, .destination = first });
 	builder->circuit->other_from = node;
 }
 
@@ -228,6 +235,7 @@ struct node *build_groups(struct builder *builder, const struct select *select, 
 	const struct exprs *folds = &node->grouping.folds;
 
 	node->grouping.fill = select->fill;
+	node->grouping.counts_empty = select->counts_empty;
 	node->grouping.gauges = builder->names->live || builder->names->estimates;
 	for (size_t i = 0; i < select->source_count; i++)
 		node->grouping.gauges &= select->sources[i].traits.fixed || estimate_is_raw(&select->sources[i]);

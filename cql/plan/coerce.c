@@ -4,6 +4,7 @@
 
 #include "cql/plan/bind.h"
 #include "cql/plan/function.h"
+#include "cql/plan/logic.h"
 #include "cql/types/moment.h"
 #include "cql/types/protocol.h"
 
@@ -50,10 +51,11 @@ const struct expr *coerce(struct compiler *compiler, const struct expr *expr, en
 const struct expr *coerce_condition(struct compiler *compiler, const struct expr *expr, const char *user)
 {
 	if (expr->kind == EXPR_CONSTANT && expr->unit == UNIT_PROTOCOL)
-		return FUNCTION_CALL(compiler, expr->span, "=", bind_implied(compiler, "proto", expr->span), expr);
+		return logic_never_null(compiler, FUNCTION_CALL(compiler, expr->span, "=",
+								bind_implied(compiler, "proto", expr->span), expr));
 	/* No other number is a condition, or `port = 80 OR 443` would be true of every packet. */
 	if (expr->kind == EXPR_CALL && expr->function == function_named("&"))
-		return coerce_cast(compiler, expr->span, expr, TYPE_BOOL);
+		return logic_never_null(compiler, coerce_cast(compiler, expr->span, expr, TYPE_BOOL));
 	if (expr->type != TYPE_BOOL && expr->type != TYPE_NULL)
 		compiler_refuse(compiler, expr->span, "%s needs a condition, but %s is %s; compare it with something",
 				user, compiler_quote(compiler, expr->span), type_name(expr->type));

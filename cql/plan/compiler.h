@@ -11,6 +11,7 @@ struct compiler {
 	int64_t now;                 /* fixes relative times */
 	const struct scope *scope;   /* of the expression being bound */
 	const struct span *borrowed; /* where expressions are said to be while a built-in text is compiled; or NULL */
+	bool revised;                /* see struct plan */
 	jmp_buf escape;
 };
 

@@ -1,4 +1,6 @@
 /* Three-valued logic, tests for NULL, and the functions that choose among values. */
+#include "cql/plan/logic.h"
+
 #include "cql/plan/coerce.h"
 #include "cql/plan/function.h"
 
@@ -170,3 +172,63 @@ const struct function logic_functions[] = {
 	{ "NULLIF", FORM_CALL, 2, 2, .check = check_nullif },
 	{ 0 },
 };
+
+/* It differs from the IS TRUE that is typed only in its address. */
+static const struct function never_null = { .name = "IS TRUE",
+					    .form = FORM_POSTFIX,
+					    .least = 1,
+					    .most = 1,
+					    .check = check_conditions,
+					    .evaluate = evaluate_is,
+					    .lower = lower_is,
+					    .variant = IS_TRUE };
+
+const struct expr *logic_never_null(struct compiler *compiler, const struct expr *condition)
+{
+	const struct expr **args = arena_new(compiler->arena, const struct expr *, 1);
+
+	args[0] = condition;
+	return function_call(
+		compiler, (struct expr){ .span = condition->span, .function = &never_null, .args = args, .count = 1 });
+}
+
+static bool is_connective(const struct expr *expr)
+{
+	return expr->kind == EXPR_CALL && expr->function->evaluate == evaluate_connective;
+}
+
+static const struct expr *replace_never_null(struct rewriter *rewriter, const struct expr *expr)
+{
+	(void)rewriter;
+	if (is_connective(expr))
+		return NULL;
+	return expr->kind == EXPR_CALL && expr->function == &never_null ? expr->args[0] : expr;
+}
+
+const struct expr *logic_as_filter(struct compiler *compiler, const struct expr *condition)
+{
+	return expr_rewrite(&(struct rewriter){ .compiler = compiler, .replace = replace_never_null }, condition);
+}
+
+/* Whether a call takes NULL as FALSE in that argument. */
+static bool filters_by(const struct expr *call, size_t argument, bool filter)
+{
+	if (call->kind != EXPR_CALL)
+		return false;
+	if (call->function->form == FORM_CASE)
+		return argument % 2 == 0 && argument + 1 < call->count;
+	return is_connective(call) ? filter
+				   : call->function->evaluate == evaluate_is && call->function->variant == IS_TRUE;
+}
+
+bool logic_shows_null_as_false(const struct expr *expr, bool filter)
+{
+	if (!expr)
+		return false;
+	if (expr->kind == EXPR_CALL && expr->function == &never_null && !filter)
+		return true;
+	for (size_t i = 0; i < expr->count; i++)
+		if (logic_shows_null_as_false(expr->args[i], filters_by(expr, i, filter)))
+			return true;
+	return false;
+}

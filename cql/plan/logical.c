@@ -68,7 +68,7 @@ void conjuncts_add(struct compiler *compiler, struct exprs *conjuncts, const str
 static struct pass make_pass(struct compiler *compiler, const struct simple *query, const struct exprs *keys,
 			     bool destination)
 {
-	struct pass pass = { 0 };
+	struct pass pass = { .destination = destination };
 
 	if (query->where)
 		conjuncts_add(compiler, &pass.filters, query->where);

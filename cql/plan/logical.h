@@ -37,6 +37,7 @@ struct fold {
 struct pass {
 	struct exprs filters; /* all must be TRUE */
 	struct exprs keys;
+	bool destination; /* the end that host and port are in the folds */
 };
 
 /* An aggregate, finished from a fold. */

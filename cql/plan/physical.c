@@ -194,9 +194,13 @@ static struct scan split(struct compiler *compiler, const struct logical *logica
 			     expr_rewrite(&splitter.rewriter, pass->keys.items[i]));
 	scan->sources = arena_new(compiler->arena, struct fold_source, logical->fold_count);
 	for (size_t i = 0; i < logical->fold_count; i++) {
-		if (!push_fold(&splitter, &logical->folds[i], &scan->sources[i])) {
-			scan->sources[i].argument = expr_rewrite(&splitter.rewriter, logical->folds[i].argument);
-			scan->sources[i].filter = expr_rewrite(&splitter.rewriter, logical->folds[i].filter);
+		struct fold fold = logical->folds[i];
+
+		fold.argument = expr_at_end(compiler, fold.argument, pass->destination);
+		fold.filter = expr_at_end(compiler, fold.filter, pass->destination);
+		if (!push_fold(&splitter, &fold, &scan->sources[i])) {
+			scan->sources[i].argument = expr_rewrite(&splitter.rewriter, fold.argument);
+			scan->sources[i].filter = expr_rewrite(&splitter.rewriter, fold.filter);
 		}
 	}
 	if (lower_draws(&scan->lower))

@@ -108,6 +108,7 @@ static void run_phases(struct compiler *compiler)
 	top_build(compiler, plan, &names, query, query_resolve(compiler, &names, query));
 	split_leaves(compiler, plan, query->span);
 	plan->risk = log(2 / (1 - (names.confidence ? names.confidence : 0.95)));
+	plan->revised = compiler->revised;
 	plan->inputs = names.inputs;
 	plan->input_count = names.input_count;
 	for (size_t i = 0; i < names.input_count; i++)

@@ -46,7 +46,8 @@ struct plan {
 	int64_t alert_hold;             /* FOR */
 	bool rigid;                     /* its state holds what it has read of its tables, so they cannot be swapped */
 	bool recalls;                   /* it reads a stored query, whose flaws are its own */
-	double risk;                    /* ln(2/δ), where 1 - δ is the confidence of its bounds */
+	bool revised; /* version 0.1.0 gave its text another meaning, so what that version saved for it is not exact */
+	double risk;  /* ln(2/δ), where 1 - δ is the confidence of its bounds */
 };
 
 /* It has answers to give, as a view or a stream has not. */

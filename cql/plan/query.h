@@ -104,7 +104,8 @@ struct select {
 	size_t source_count;
 	const struct expr *where, *having; /* or NULL */
 	bool aggregated, distinct, fill, except;
-	bool accrues; /* no row ever leaves its groups */
+	bool counts_empty; /* from files too, it has its one row for a window that is empty */
+	bool accrues;      /* no row ever leaves its groups */
 	struct exprs groups;
 	struct exprs outputs; /* the body's columns, and then what it needs only for ORDER BY */
 	struct traits traits;

@@ -4,6 +4,9 @@
 
 #include "cql/plan/bind.h"
 #include "cql/plan/coerce.h"
+#include "cql/plan/empty_windows.h"
+#include "cql/plan/ends.h"
+#include "cql/plan/logic.h"
 #include "cql/plan/synopsis.h"
 #include "cql/types/moment.h"
 
@@ -94,7 +97,8 @@ static void resolve_items(struct resolver *resolver)
 			continue;
 		}
 
-		const struct expr *expr = bind_expression(&scope, item->expression);
+		bool names_protocol = item->alias && column_named(item->alias) == column_named("proto");
+		const struct expr *expr = (names_protocol ? bind_operand : bind_expression)(&scope, item->expression);
 
 		add_output(resolver, expr, name_item(scope.compiler, item));
 		if (item->alias)
@@ -187,7 +191,7 @@ static void resolve_select(struct resolver *resolver)
 		struct scope scope = scope_of(resolver, "WHERE");
 
 		select->where = expr_both(compiler, bind_condition(&scope, ast->where), select->where);
-		bind_refuse_ends(compiler, select->where);
+		ends_refuse_ungrouped(compiler, NULL, select->where);
 	}
 	resolve_groups(resolver);
 	if (ast->having) {
@@ -214,9 +218,30 @@ static void inherit_from_subqueries(struct compiler *compiler, struct traits *tr
 	traits_join(compiler, traits, &inner, expr->span);
 }
 
+/* What can be checked only once GROUP BY is known. */
+static void check_expressions(struct compiler *compiler, const struct select *select)
+{
+	bool shows = logic_shows_null_as_false(select->where, true) || logic_shows_null_as_false(select->having, true);
+
+	for (size_t i = 0; i < select->outputs.count; i++) {
+		ends_check_aggregates(compiler, &select->groups, select->outputs.items[i]);
+		shows |= logic_shows_null_as_false(select->outputs.items[i], false);
+	}
+	ends_check_aggregates(compiler, &select->groups, select->having);
+	for (size_t i = 0; i < select->groups.count; i++)
+		shows |= logic_shows_null_as_false(select->groups.items[i], false);
+	for (const struct source *source = select->sources; source < select->sources + select->source_count; source++) {
+		shows |= logic_shows_null_as_false(source->on, true);
+		for (size_t i = 0; i < source->partitions.count; i++)
+			shows |= logic_shows_null_as_false(source->partitions.items[i], false);
+	}
+	compiler->revised |= shows;
+}
+
 /* DISTINCT over plain rows is GROUP BY all of them. */
 static void finish_select(struct compiler *compiler, struct select *select)
 {
+	check_expressions(compiler, select);
 	select->aggregated = select->groups.count || select->having;
 	for (size_t i = 0; i < select->outputs.count; i++) {
 		select->aggregated |= expr_holds(select->outputs.items[i], EXPR_AGGREGATE);
@@ -228,8 +253,11 @@ static void finish_select(struct compiler *compiler, struct select *select)
 		select->aggregated = true;
 		select->distinct = false;
 	}
+	if (select->fill && !select->aggregated)
+		compiler_refuse(compiler, select->span,
+				"FILL fills in the zeros of aggregates, and this SELECT has none");
 	for (size_t i = 0; !select->aggregated && i < select->outputs.count; i++)
-		bind_refuse_ends(compiler, select->outputs.items[i]);
+		ends_refuse_ungrouped(compiler, NULL, select->outputs.items[i]);
 	for (size_t i = 0; i < select->groups.count; i++)
 		inherit_from_subqueries(compiler, &select->traits, select->groups.items[i]);
 	for (size_t i = 0; i < select->source_count; i++)
@@ -328,8 +356,9 @@ const struct body *resolve_body(struct compiler *compiler, struct names *names, 
 {
 	struct body *body = arena_new(compiler->arena, struct body, 1);
 	struct visible withs = { query->withs, query->with_count, .outer = visible };
+	bool outermost = !names->select_count;
 
-	if (names->select_count && (query->every_rows || query->every_time))
+	if (!outermost && (query->every_rows || query->every_time))
 		compiler_refuse(compiler, query->every_span,
 				"OUTPUT EVERY thins the printing, so only the outermost query takes it");
 	*body = (struct body){ arena_new(compiler->arena, struct select, query->select_count), query->select_count,
@@ -349,6 +378,7 @@ const struct body *resolve_body(struct compiler *compiler, struct names *names, 
 	resolve_orders(&first, body, query);
 	for (struct select *select = body->selects; select < body->selects + body->select_count; select++) {
 		finish_select(compiler, select);
+		select->counts_empty = !names->live && empty_windows_count(compiler, select, outermost);
 		traits_join(compiler, &body->traits, &select->traits, select->span);
 		body->traits.aggregated |= select->except;
 		body->traits.grows &= !select->except;

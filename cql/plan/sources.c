@@ -5,6 +5,7 @@
 
 #include "cql/plan/bind.h"
 #include "cql/plan/coerce.h"
+#include "cql/plan/ends.h"
 #include "cql/plan/function.h"
 #include "cql/plan/longest.h"
 #include "cql/plan/synopsis.h"
@@ -392,7 +393,7 @@ static void resolve_join(struct scope *scope, struct source *source, const struc
 		return;
 	scope->clause = "ON";
 	source->on = bind_condition(scope, ast->on);
-	bind_refuse_ends(scope->compiler, source->on);
+	ends_refuse_ungrouped(scope->compiler, NULL, source->on);
 	if (source->left && expr_holds(source->on, EXPR_SUBQUERY))
 		compiler_refuse(scope->compiler, ast->on->span, "IN (query) cannot stand in the ON of a LEFT JOIN");
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cql/plan/aggregate.h"
+#include "cql/plan/ends.h"
 
 enum { DEFAULT_BUCKETS = 64, DEFAULT_COUNTERS = 4000 };
 
@@ -26,7 +27,7 @@ static const struct expr *bind_kept(const struct scope *scope, const struct ast 
 
 	if (!column)
 		lookup_refuse(scope, name);
-	bind_refuse_ends(scope->compiler, column);
+	ends_refuse_ungrouped(scope->compiler, NULL, column);
 	return column;
 }
 

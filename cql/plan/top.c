@@ -125,6 +125,17 @@ static void list_nodes(struct builder *builder, struct node *node)
 	arena_append(builder->compiler->arena, circuit->nodes, circuit->node_count, node);
 }
 
+static bool counts_empty_unasked(const struct circuit *circuit)
+{
+	bool counts = false, fills = false;
+
+	for (size_t i = 0; i < circuit->node_count; i++) {
+		counts |= circuit->nodes[i]->grouping.counts_empty;
+		fills |= circuit->nodes[i]->grouping.fill;
+	}
+	return counts && !fills;
+}
+
 static struct circuit *build_circuit(struct builder *builder, const struct ast_query *query, const struct body *body,
 				     enum stream_mode mode, bool timed)
 {
@@ -151,6 +162,7 @@ static struct circuit *build_circuit(struct builder *builder, const struct ast_q
 	root->orders = body->orders;
 	root->cadence = body->traits.cadence;
 	list_nodes(builder, root);
+	circuit->bounds_gaps = counts_empty_unasked(circuit);
 	/* Whatever would tick every second ticks at least as often as it is to be printed. */
 	for (size_t i = 0; query->every_time % SECOND && !body->traits.cadence.count && i < circuit->node_count; i++)
 		if (!circuit->nodes[i]->cadence.count)

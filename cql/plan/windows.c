@@ -3,6 +3,7 @@
 
 #include "cql/plan/bind.h"
 #include "cql/plan/coerce.h"
+#include "cql/plan/ends.h"
 #include "cql/plan/function.h"
 #include "cql/types/moment.h"
 
@@ -79,7 +80,7 @@ static void resolve_partitions(const struct scope *scope, struct source *source,
 	for (size_t i = 0; i < typed->partition_count; i++) {
 		const struct expr *key = bind_expression(&own, typed->partitions[i]);
 
-		bind_refuse_ends(scope->compiler, key);
+		ends_refuse_ungrouped(scope->compiler, NULL, key);
 		if (key->sources & ~(UINT64_C(1) << (source->columns->source - 1)) || expr_holds(key, EXPR_SUBQUERY))
 			compiler_refuse(scope->compiler, key->span, "PARTITION BY takes only its own source's columns");
 		exprs_intern(scope->compiler, &source->partitions, key);

@@ -141,7 +141,7 @@ struct ast_query {
 	unsigned depth; /* of its deepest expression or subquery, leaving out what its names stand for */
 };
 
-/* Statements: the definitions in order, and the last query among them, or NULL if there is none. */
+/* Statements: the definitions in order, and the one query among them, or NULL if there is none. */
 struct ast_script {
 	struct ast_definition *definitions;
 	size_t definition_count;

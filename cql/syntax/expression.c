@@ -446,6 +446,15 @@ static struct ast *parse_is(struct reader *reader, struct ast *subject)
 	return negate_if(reader, negated, finish(reader, node));
 }
 
+/* null_test := ISNULL | NOTNULL */
+static struct ast *parse_null_test(struct reader *reader, struct ast *subject)
+{
+	const struct token *word = reader_take(reader);
+
+	return negate_if(reader, token_is(word, "NOTNULL"),
+			 finish(reader, begin_operator(reader, "is null", word->span, subject)));
+}
+
 /* match := [NOT] (IN subquery | IN ( list | IN arithmetic | BETWEEN arithmetic AND arithmetic
  *                 | LIKE arithmetic [ESCAPE arithmetic]) */
 static struct ast *parse_match(struct reader *reader, struct ast *subject)
@@ -498,7 +507,7 @@ static struct ast *parse_comparison(struct reader *reader, struct ast *left)
 	return finish(reader, node);
 }
 
-/* predicate := arithmetic [comparison | is | match]...
+/* predicate := arithmetic [comparison | is | null_test | match]...
  * A leading NOT is read by unary, so that it may also follow an operator. It takes in all of this rule. */
 static struct ast *parse_predicate(struct reader *reader)
 {
@@ -509,6 +518,8 @@ static struct ast *parse_predicate(struct reader *reader)
 			node = parse_comparison(reader, node);
 		else if (reader_sees(reader, "IS"))
 			node = parse_is(reader, node);
+		else if (token_is(reader->token, "ISNULL") || token_is(reader->token, "NOTNULL"))
+			node = parse_null_test(reader, node);
 		else if (reader_sees(reader, "NOT") || reader_sees(reader, "IN") || reader_sees(reader, "BETWEEN") ||
 			 reader_sees(reader, "LIKE"))
 			node = parse_match(reader, node);

@@ -1,5 +1,7 @@
 #include "cql/syntax/keyword.h"
 
+#include <strings.h>
+
 #include "cql/syntax/reader.h"
 
 /* The words that may follow a source, and so most that may follow an expression. */
@@ -11,8 +13,8 @@ static const char *const clause_words[] = {
 
 /* The rest that may follow an expression. */
 static const char *const joining_words[] = {
-	"FROM", "AND",  "OR",  "IS",  "IN",   "BETWEEN", "LIKE", "ESCAPE", "WHEN",
-	"THEN", "ELSE", "END", "ASC", "DESC", "NULLS",   "FILL", NULL,
+	"FROM", "AND", "OR",  "IS",   "IN",    "BETWEEN", "LIKE",   "ESCAPE",  "WHEN", "THEN",
+	"ELSE", "END", "ASC", "DESC", "NULLS", "FILL",    "ISNULL", "NOTNULL", NULL,
 };
 
 static bool follows_operands(const struct token *token)
@@ -89,4 +91,33 @@ bool keyword_yields_to_source(const struct token *token)
 						  "JOIN",   "ON",    "USING", "AS",     NULL };
 
 	return token_is_name(token) && (!token_among(token, next_parts) || follows_operands(token + 1));
+}
+
+bool keyword_is_doubtful_item_alias(const struct token *token)
+{
+	static const char *const words[] = { "AND",    "OR",   "ASC",  "DESC",   "DISTINCT", "FILL",
+					     "FILTER", "NULL", "OVER", "UNIQUE", NULL };
+	static const char *const long_units[] = { "MONTH", "MONTHS", "YEAR", "YEARS", NULL };
+	enum token_kind before = token[-1].kind;
+
+	return token_among(token, words) ||
+	       (token_among(token, long_units) && (before == TOKEN_NUMBER || before == TOKEN_TEXT));
+}
+
+bool keyword_is_doubtful_source_alias(const struct token *first, const struct token *token)
+{
+	/* Those of windows and streams, and those that other dialects put after a source. */
+	static const char *const words[] = {
+		"TUMBLE",     "RANGE",     "SLIDE",     "ROWS",    "NOW",     "SINCE",   "TODAY",
+		"YESTERDAY",  "UNBOUNDED", "PRECEDING", "ISTREAM", "DSTREAM", "RSTREAM", "DISTINCT",
+		"NOT",        "ANTI",      "SEMI",      "ANY",     "ASOF",    "FINAL",   "LATERAL",
+		"POSITIONAL", "OFFSET",    "WINDOW",    NULL,
+	};
+
+	if (!token_among(token, words) && !token_among(token, joining_words))
+		return false;
+	for (const struct token *use = first; use->kind != TOKEN_END; use++)
+		if (token_is_name(use) && token_is(use + 1, ".") && !strcasecmp(use->text, token->text))
+			return false;
+	return true;
 }

@@ -14,3 +14,7 @@ bool keyword_yields_to_item_alias(const struct token *token);
 bool keyword_yields_to_source_alias(const struct token *token);
 /* Where a source must start: whether this token is its name. */
 bool keyword_yields_to_source(const struct token *token);
+/* For an alias without AS: whether it was more likely meant as a keyword, and would then silently do nothing. */
+bool keyword_is_doubtful_item_alias(const struct token *token);
+/* The same for a source's. One that qualifies a column, anywhere from the `first` token on, is surely a name. */
+bool keyword_is_doubtful_source_alias(const struct token *first, const struct token *token);

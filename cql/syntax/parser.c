@@ -100,6 +100,16 @@ static void expect_statement_end(struct reader *reader)
 		select_fail_after(reader, "the next clause or the end of the query");
 }
 
+static void parse_only_query(struct reader *reader, struct ast_script *script)
+{
+	struct ast_query *query = select_parse_query(reader);
+
+	if (script->query)
+		reader_fail(reader, query->span,
+			    "only one query can run at a time; run each by itself, or join them with UNION ALL");
+	script->query = query;
+}
+
 /* script := [statement] [; [statement]]...
  * statement := definition | query */
 static struct ast_script *parse_statements(struct reader *reader)
@@ -114,7 +124,7 @@ static struct ast_script *parse_statements(struct reader *reader)
 			arena_append(reader->arena, script->definitions, script->definition_count,
 				     parse_definition(reader, script));
 		else
-			script->query = select_parse_query(reader);
+			parse_only_query(reader, script);
 		expect_statement_end(reader);
 	}
 	if (script->query || script->definition_count)
@@ -130,9 +140,8 @@ struct ast_script *parse_script(struct arena *arena, const char *text, size_t le
 		return NULL;
 	}
 
-	struct reader reader = {
-		.arena = arena, .text = text, .token = lexer_scan(arena, text, length), .error = error
-	};
+	const struct token *tokens = lexer_scan(arena, text, length);
+	struct reader reader = { .arena = arena, .text = text, .first = tokens, .token = tokens, .error = error };
 
 	if (setjmp(reader.failed))
 		return NULL;

@@ -8,7 +8,7 @@ enum { READER_WANTED_LIMIT = 32 };
 struct reader {
 	struct arena *arena;
 	const char *text; /* the query */
-	const struct token *token;
+	const struct token *first, *token;
 	struct error *error;
 	jmp_buf failed;         /* where a failure goes once it has set `error` */
 	unsigned nesting;       /* operands and subqueries begun and not finished */

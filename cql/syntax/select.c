@@ -48,7 +48,8 @@ void select_fail_after(struct reader *reader, const char *expected)
 	if (token_is(token, "SAMPLE"))
 		reader_fail(reader, token->span, "a source takes one SAMPLE, directly after its name and window");
 	if (token_is(token, "FILL"))
-		reader_fail(reader, token->span, "FILL goes directly after the list of GROUP BY");
+		reader_fail(reader, token->span,
+			    "FILL goes directly after the list of GROUP BY or the last source, and only once");
 	if (token_is(token, "["))
 		reader_fail(reader, token->span, "a source takes one window, directly after its name");
 	reader_unexpected(reader, expected);
@@ -92,6 +93,27 @@ struct ast_query *select_parse_subquery(struct reader *reader)
 	return query;
 }
 
+static void refuse_keyword_as_alias(struct reader *reader, const struct token *word)
+{
+	reader_fail(reader, word->span, "%s means nothing here; if it is meant as a name, write AS before it",
+		    word->text);
+}
+
+/* FILL is left for the SELECT. */
+static const char *parse_bare_source_alias(struct reader *reader)
+{
+	const struct token *word = reader->token;
+	bool doubtful = keyword_is_doubtful_source_alias(reader->first, word);
+
+	if (doubtful && token_is(word, "FILL"))
+		return NULL;
+	reader_take_bare_alias(reader);
+	window_clause_refuse_bare(reader);
+	if (doubtful)
+		refuse_keyword_as_alias(reader, word);
+	return word->text;
+}
+
 /* source := (name | subquery | stream) ([window] [sample] [[AS] alias] | [AS] alias [window] [sample]) */
 static struct ast_source parse_source(struct reader *reader)
 {
@@ -117,8 +139,7 @@ static struct ast_source parse_source(struct reader *reader)
 	if (reader_accept(reader, "AS")) {
 		source.alias = reader_expect_name(reader, "a name")->text;
 	} else if (keyword_yields_to_source_alias(reader->token)) {
-		source.alias = reader_take_bare_alias(reader);
-		window_clause_refuse_bare(reader);
+		source.alias = parse_bare_source_alias(reader);
 	}
 	if (source.window.kind == WINDOW_NONE && token_is(reader->token, "["))
 		source.window = window_clause_parse(reader);
@@ -217,12 +238,14 @@ static struct ast_item parse_item(struct reader *reader)
 			reader_unexpected(reader, "a name");
 		item.alias = reader_expect_name(reader, "a name")->text;
 	} else if (keyword_yields_to_item_alias(reader->token)) {
+		if (keyword_is_doubtful_item_alias(reader->token))
+			refuse_keyword_as_alias(reader, reader->token);
 		item.alias = reader_take_bare_alias(reader);
 	}
 	return item;
 }
 
-/* groups := BY (ALL | expression, ...) [FILL] */
+/* groups := BY (ALL | expression, ...) */
 static void parse_groups(struct reader *reader, struct ast_select *select)
 {
 	reader_expect(reader, "BY");
@@ -236,10 +259,10 @@ static void parse_groups(struct reader *reader, struct ast_select *select)
 			arena_append(reader->arena, select->groups, select->group_count, expression_parse(reader));
 		while (reader_accept(reader, ","));
 	}
-	select->fill = reader_accept(reader, "FILL");
 }
 
-/* select := SELECT quantifier item, ... FROM sources [WHERE expression] [GROUP groups] [HAVING expression] */
+/* select := SELECT quantifier item, ... FROM sources [FILL] [WHERE expression] [GROUP groups] [FILL] [HAVING
+ * expression] */
 static struct ast_select parse_select(struct reader *reader)
 {
 	struct ast_select select = { .span = reader->token->span };
@@ -252,10 +275,12 @@ static struct ast_select parse_select(struct reader *reader)
 	if (!reader_accept(reader, "FROM"))
 		reader_unexpected(reader, "',' or FROM");
 	parse_sources(reader, &select);
+	select.fill = reader_accept(reader, "FILL");
 	if (reader_accept(reader, "WHERE"))
 		select.where = expression_parse(reader);
 	if (reader_accept(reader, "GROUP"))
 		parse_groups(reader, &select);
+	select.fill = select.fill || reader_accept(reader, "FILL");
 	if (reader_accept(reader, "HAVING"))
 		select.having = expression_parse(reader);
 	return select;

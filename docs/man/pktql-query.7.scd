@@ -206,18 +206,28 @@ always appear.
 
 ```
 SELECT src_ip/24 AS net, SUM(len) AS bytes FROM packets [TUMBLE 10s]
-WHERE port != 22 GROUP BY net ORDER BY bytes DESC LIMIT 5;
+WHERE port != 22 GROUP BY net ORDER BY bytes DESC LIMIT 5
+```
 
-DSTREAM(SELECT DISTINCT src_ip FROM packets [RANGE 1m]);
+```
+DSTREAM(SELECT DISTINCT src_ip FROM packets [RANGE 1m])
+```
 
-SELECT dst_ip, pps FROM packets [TUMBLE 1s] SAMPLE 1 IN 1024 GROUP BY 1;
+```
+SELECT dst_ip, pps FROM packets [TUMBLE 1s] SAMPLE 1 IN 1024 GROUP BY 1
+```
 
+```
 CREATE SYNOPSIS sizes ON packets [TUMBLE 1m] (len) USING HISTOGRAM(64);
-SELECT PERCENTILE(len, 0.99) FROM sizes;
+SELECT PERCENTILE(len, 0.99) FROM sizes
+```
 
+```
 SELECT MAX(rate) FROM (SELECT bps AS rate FROM packets [TUMBLE 10ms])
-[TUMBLE 1m];
+[TUMBLE 1m]
+```
 
+```
 CREATE STREAM ids (ts TIME PATH '@time', src IP PATH 'source/@addr')
 ELEMENT 'alert';
 SELECT src_ip, SUM(len) FROM packets [TUMBLE 1s]

@@ -17,6 +17,10 @@ check() {
 	check columns
 }
 
+@test "language: conditions" {
+	check conditions
+}
+
 @test "language: errors" {
 	check errors
 }

@@ -15,6 +15,8 @@ hours ahead of UTC. A file holds comments that start with #, and cases of these 
     ! 2 did you mean len?             its status and a part of its message,
     ^ lenn                            and optionally the text that the caret starts at
 
+A line such as `~ were left out`, among an answer's, is a part of a notice that must come with it.
+
 These hold for the cases below them:
 
     stream s                          a stream, or with `table` a table,
@@ -48,6 +50,7 @@ class Case:
     status: int = 0
     message: str = ''
     place: str = ''
+    notice: str = ''
     inputs: dict = dataclasses.field(default_factory=dict)  # by name, its kind and its lines
     any_order: bool = False
 
@@ -94,6 +97,8 @@ def read_cases(path, packets):
             cases += short_cases(number, line, packets)
         elif line.startswith('! '):
             case.status, case.message = int(line[2]), line[4:]
+        elif line.startswith('~ '):
+            case.notice = line[2:]
         elif line.startswith('^ '):
             case.place = line[2:]
         else:
@@ -135,7 +140,9 @@ def fault(case, path):
         return f'the message lacks "{case.message}"\n{run.stderr}'
     if case.place and not points_at(said, case.place):
         return f'the caret is not at "{case.place}"\n{run.stderr}'
-    if said and not case.status:
+    if case.notice and not any(case.notice in line for line in said):
+        return f'no notice has "{case.notice}"\n{run.stderr}'
+    if said and not case.status and not case.notice:
         return f'a message was not expected\n{run.stderr}'
     expected, printed = arranged(case, case.answer), arranged(case, run.stdout.splitlines())
     return '\n'.join(difflib.unified_diff(expected, printed, 'expected', 'printed', lineterm=''))

@@ -50,6 +50,14 @@ def keeps_order(stream):
     return keeps_order(stream.stream) if isinstance(stream, relations.Filtered) else isinstance(stream, relations.Input)
 
 
+def mark_outermost(relation):
+    if isinstance(relation, relations.Grouped):
+        relation.counts_empty = relation.asks_for_empty
+    elif 'other' in relation.sources:  # UNION ALL or EXCEPT
+        for part in relation.sources.values():
+            mark_outermost(part)
+
+
 class Builder:
     """Live, a query is one of three kinds that do not depend on the clock: 'daily', 'unbounded' or 'counted'."""
 
@@ -292,16 +300,18 @@ class Builder:
         if not keys and all(item.constant for item in items):  # nothing else would make it an aggregate
             having = expressions.Test('IS NOT NULL', '{0} IS NOT NULL', []).of(leaves[-1])
         windows = [window for source in sources.values() for window in source.windows]
-        fills = keys and all(window.slide for window in windows) and self.chance(0.25)
+        fills = all(window.slide for window in windows) and self.chance(0.25)
 
         cql = f'SELECT {distinct}{listed(items, "cql")} FROM {text["cql"]}'
         sql = f'SELECT count(*), {listed(keys + list(totals), "sql")} FROM {text["sql"]}'
         if keys:
-            cql += f' GROUP BY {", ".join(key.cql for key in keys)}' + ' FILL' * fills
+            cql += f' GROUP BY {", ".join(key.cql for key in keys)}'
             sql += f' GROUP BY {", ".join(str(place + 2) for place in range(len(keys)))}'
-        cql += f' HAVING {having.cql}' if having else ''
+        cql += ' FILL' * fills + (f' HAVING {having.cql}' if having else '')
         rest = f'SELECT {distinct}{listed(items, "sql")} FROM totals WHERE {having.sql if having else 1}'
-        return self.written(cql, relations.Grouped(sources, names_of(items), sql, rest, len(keys), zeros, fills), items)
+        relation = relations.Grouped(sources, names_of(items), sql, rest, len(keys), zeros, fills)
+        relation.asks_for_empty = bool(fills or having)
+        return self.written(cql, relation, items)
 
     def combined(self, depth, left):
         word = self.pick(['UNION ALL', 'EXCEPT'])
@@ -377,6 +387,7 @@ class Builder:
 
     def statement(self):
         made = self.select(0, aggregating=True) if self.live == 'counted' else self.body(self.pick([0, 0, 1, 1, 2]))
+        mark_outermost(made.relation)
         cadence = self.default_cadence(made.relation)
         explicit = not self.snapshot and self.live in (False, 'daily') and (not cadence or self.chance(0.5))
         statement = Statement('', made.relation, self.names, self.pick(OPERATORS) if explicit else cadence, False)

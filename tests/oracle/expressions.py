@@ -11,6 +11,7 @@ COMPARISONS = ['=', '=', '!=', '<>', '<', '<=', '>', '>=']
 LARGEST = 2**62  # no INT gets past this, because SQLite would turn to floats where pktql reports an overflow
 
 PROTOCOLS = {'icmp': 1, 'tcp': 6, 'udp': 17, 'gre': 47, 'sctp': 132}
+FLAG_BITS = {'fin': 1, 'syn': 2, 'rst': 4, 'psh': 8, 'ack': 16, 'urg': 32, 'ece': 64, 'cwr': 128}
 ALIASES = {'src_ip': 'saddr', 'dst_ip': 'daddr', 'src_port': 'sport', 'dst_port': 'dport', 'proto': 'protocol',
            'len': 'bytes'}
 LIKELY = {
@@ -57,6 +58,10 @@ def column(name, spelling=None):
     return Expression(database.COLUMNS[name], spelling or name, name, bound=bound, likely=tuple(LIKELY.get(name, ())))
 
 
+def may_be_flags(expression):
+    return expression.type == 'INT' and 'tcp_flags' in expression.cql.lower()
+
+
 def binary(operator, left, right):
     """Arithmetic or bits, on INT, FLOAT and BOOL."""
     kind = 'FLOAT' if 'FLOAT' in (left.type, right.type) else 'INT'
@@ -97,6 +102,9 @@ class Test:
         sql = f'({"NOT " if self.negated else ""}({self.sql.format(subject.sql)}))'
         return combine('BOOL', f'{subject.within(COMPARISON + 1)} {self.cql}', sql, [subject] + self.parts, COMPARISON)
 
+    def of_key(self, name):
+        return self.of(Expression('BOOL', name, name))
+
     def of_either_end(self, name, ends):
         either = ' OR '.join(f'coalesce({self.sql.format(end)}, 0)' for end in ends)
         return Expression('BOOL', f'{name} {self.cql}', f'({"NOT " if self.negated else ""}({either}))', COMPARISON)
@@ -109,6 +117,7 @@ class Generator:
         self.rng, self.pick = rng, rng.choice
         self.leaves = leaves
         self.per_packet = per_packet  # `host`, `port` and bare protocol names are conditions here
+        self.grouped_ends = []  # those of `host` and `port` that are a group's key
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -197,6 +206,23 @@ class Generator:
     def operand(self, depth):
         return self.literal('INT') if self.chance(0.3) else self.make('BOOL' if self.chance(0.08) else 'INT', depth)
 
+    def mask(self):
+        """Names of flags, as they stand beside tcp_flags."""
+        names = self.rng.sample(list(FLAG_BITS), self.pick([1, 1, 2, 3]))
+        bits = sum(FLAG_BITS[name] for name in names)
+        return Expression('INT', '|'.join(names), str(bits), BIT_OR if names[1:] else ATOM, bits, True)
+
+    def arithmetic(self, operator, depth):
+        operands = [self.operand(depth), self.operand(depth)]
+        if operator in '+-&|^' and any(map(may_be_flags, operands)):
+            return binary(operator, next(filter(may_be_flags, operands)), self.beside_flags(*operands))
+        return binary(operator, *operands)
+
+    def beside_flags(self, *operands):
+        """There a flag's name is a bit, and any other BOOL is refused. Only tcp_flags itself is surely such a place."""
+        subject = next(filter(may_be_flags, operands))
+        return self.mask() if subject.cql.lower() == 'tcp_flags' else self.literal('INT', LIKELY['tcp_flags'])
+
     def unary(self, kind, depth):
         inner = self.make(kind, depth)
         name = self.pick(['-', 'ABS', 'ROUND'] + (['~'] if kind == 'INT' else []))
@@ -211,7 +237,7 @@ class Generator:
     def integer(self, depth):
         form = self.rng.random()
         if form < 0.65:
-            return binary(self.pick('++--**//%%&&|^'), self.operand(depth), self.operand(depth))
+            return self.arithmetic(self.pick('++--**//%%&&|^'), depth)
         if form < 0.77:
             operator = self.pick(['<<', '>>'])
             few = dataclasses.replace(binary('&', self.make('INT', depth), self.number(7)), bound=7)
@@ -273,11 +299,13 @@ class Generator:
             return Expression('INT', name, str(PROTOCOLS[name]), constant=True)
         if self.chance(0.02):
             return null(subject.type)
+        if may_be_flags(subject):
+            return self.beside_flags(subject)
         if list(subject.likely) == LIKELY['direction']:  # any other text is refused as a slip
             return self.literal('TEXT', LIKELY['direction'])
         kind = self.pick(['INT', 'FLOAT']) if subject.type in ('INT', 'FLOAT') and self.chance(0.1) else subject.type
-        if self.chance(0.25):
-            return self.make(kind, depth)
+        if self.chance(0.25) and not may_be_flags(made := self.make(kind, depth)):
+            return made
         literal = self.literal(kind, subject.likely)
         if kind in ('IP', 'MAC', 'PREFIX') and self.chance(0.2):
             return dataclasses.replace(literal, cql=quote(literal.cql))
@@ -322,7 +350,10 @@ class Generator:
 
     def either_end(self):
         name, ends = self.pick([('host', ['src_ip', 'dst_ip']), ('port', ['src_port', 'dst_port'])])
-        return self.test(column(ends[0]), 0).of_either_end(name, ends)
+        while True:  # a comparison with one of its own ends is refused
+            test = self.test(column(ends[0]), 0)
+            if not any(part.sql in ends for part in test.parts):
+                return test.of_key(name) if name in self.grouped_ends else test.of_either_end(name, ends)
 
     def boolean(self, depth):
         form = self.rng.random()
@@ -347,8 +378,8 @@ class Generator:
         if self.chance(0.06):
             masked = binary('&', self.make('INT', depth - 1), self.number(self.pick([1, 2, 0x12, 0x100, 2**32])))
             if not masked.constant:
-                return dataclasses.replace(masked, type='BOOL', sql=f'({masked.sql} != 0)', bound=1)
+                return dataclasses.replace(masked, type='BOOL', sql=f'(coalesce({masked.sql}, 0) != 0)', bound=1)
         if self.per_packet and self.chance(0.06):
             name = self.pick(list(PROTOCOLS))
-            return Expression('BOOL', name, f'(proto = {PROTOCOLS[name]})')
+            return Expression('BOOL', name, f'(proto IS {PROTOCOLS[name]})')
         return self.make('BOOL', 0) if self.chance(0.1) else self.boolean(depth - 1)

@@ -227,7 +227,7 @@ class Builder:
         return Query(self.text(items, where, [], order), sql, [item.type for item in items], self.window, self.limit,
                      ordered=not self.window)
 
-    def grouped_sql(self, where, keys, by_ends, aggregates):
+    def grouped_sql(self, where, keys, by_ends, aggregates, having):
         """SQL that defines `answer`: for each window and group, its keys k0... and aggregates a0..."""
         tables = self.source(where, sliding=True)
         names = ''.join(f', k{place}' for place in range(len(keys)))
@@ -238,12 +238,22 @@ class Builder:
         else:
             tables += [f'keyed AS (SELECT *{column_list(keys, "k")} FROM seen)']
         grouping = f' GROUP BY tick{names}' if keys or (self.window and not self.live) else ''
-        return tables + [f'answer AS MATERIALIZED (SELECT tick{names}{column_list(aggregates, "a")}'
-                         f' FROM keyed{grouping})']
+        answer = f'SELECT tick{names}{column_list(aggregates, "a")} FROM keyed{grouping}'
+        if having and grouping and not keys:  # HAVING is asked about the empty windows too
+            slide = self.window.slide
+            over_nothing = [dataclasses.replace(total, sql='0.0') if total.cql.startswith(('bps', 'pps')) else total
+                            for total in aggregates]
+            tables += [f'ticks(at) AS (SELECT (first / {slide} + 1) * {slide} FROM span'
+                       f' UNION ALL SELECT at + {slide} FROM ticks, span WHERE at <= last)',
+                       f'no_rows AS (SELECT count(*){column_list(over_nothing, "a")} FROM keyed WHERE 0)']
+            zeros = ''.join(f', a{place}' for place in range(len(aggregates)))
+            answer += f' UNION ALL SELECT at{zeros} FROM ticks, no_rows WHERE at NOT IN (SELECT tick FROM keyed)'
+        return tables + [f'answer AS MATERIALIZED ({answer})']
 
     def grouped(self):
         where, (keys, by_ends) = self.where(), self.keys()
         keys = list({key.sql: key for key in keys}.values())
+        self.conditions.grouped_ends = [key.cql for key in keys]
         count = self.pick([12, 30, 60]) if self.large == 'width' else self.pick([1, 1, 2, 2, 3, 5] + [0] * bool(keys))
         aggregates = [self.aggregate() for _ in range(count)]
         rates = [self.rate()] if not self.live and self.chance(0.15) else []
@@ -274,7 +284,7 @@ class Builder:
         choices += [([term.cql], term.sql) for term in [with_aliases.varying(1)]]
         order, sql_order = self.order(self.rng.sample(choices, self.pick([0, 1, 1, 2])))
 
-        sql = (f'WITH {", ".join(self.grouped_sql(where, keys, by_ends, aggregates + rates))}'
+        sql = (f'WITH {", ".join(self.grouped_sql(where, keys, by_ends, aggregates + rates, having))}'
                f' SELECT tick{column_list(items, "c")} FROM answer WHERE {having.sql if having else 1}'
                f' ORDER BY {", ".join(["tick"] + sql_order + [leaf.sql for leaf in key_leaves])}')
         return Query(self.text(items, where, clauses, order), sql, [item.type for item in items], self.window,

@@ -265,10 +265,12 @@ class Grouped(Query):
         super().__init__(sources, columns, sql)
         self.above, self.key_count, self.zeros, self.fills = above, key_count, zeros, fills
         self.aggregates, self.holds, self.grows = True, True, False
+        self.counts_empty = True  # only an outermost SELECT may leave out its row for an empty window
 
     def evaluate(self, run, contents, seen):
-        groups = [tuple(group) for size, *group in super().evaluate(run, contents, seen)
-                  if size or run.live or not self.slides]
+        groups = [self.zeros if self.fills and not size else tuple(group)
+                  for size, *group in super().evaluate(run, contents, seen)
+                  if size or run.live or not self.slides or self.counts_empty]
         if self.fills:
             present = {group[:self.key_count] for group in groups}
             groups += [key + self.zeros for key in seen - present]

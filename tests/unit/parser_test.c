@@ -287,7 +287,7 @@ static void every_clause_is_kept(void **state)
 	}
 	assert_int_equal(query->limit, 16);
 
-	query = parsed_script(*state, "SELECT a FROM first; SELECT a FROM s GROUP BY ALL ORDER BY 1")->query;
+	query = parsed_script(*state, "; SELECT a FROM s GROUP BY ALL ORDER BY 1")->query;
 	select = query->selects;
 	assert_string_equal(select->sources[0].name, "s");
 	assert_true(select->group_by_all);

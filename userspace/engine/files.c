@@ -247,7 +247,8 @@ static bool finish(struct reading *reading, struct error *error)
 		return false;
 	run->answered = true;
 	run->inexact |= pipeline_was_inexact(offline_pipeline(reading->offline));
-	run->incomplete |= late || pipeline_bad_rows(offline_pipeline(reading->offline));
+	run->incomplete |= late || pipeline_bad_rows(offline_pipeline(reading->offline)) ||
+			   pipeline_left_out_gap(offline_pipeline(reading->offline));
 	if (late)
 		notices_say(run->notices,
 			    "%" PRIu64

@@ -1,0 +1,11 @@
+/* The names of TCP's flags as bits. Alone `syn` is a condition; beside tcp_flags it is its bit, as in tcpdump. */
+#pragma once
+
+#include "cql/plan/bind.h"
+
+/* Whether it is tcp_flags, or is made from it bit by bit. */
+bool tcp_flags_are(const struct expr *expr);
+/* Whether it is a flag's name, or such names and whole numbers under bit operators, + and -. */
+bool tcp_flags_is_mask(const struct scope *scope, const struct ast *ast);
+/* The number that such a mask stands for. */
+const struct expr *tcp_flags_bind_mask(const struct scope *scope, const struct ast *ast);
