@@ -119,6 +119,10 @@ static bool check_plan(const struct options *options, const struct plan *plan, s
 		return error_set(error, ERROR_USAGE,
 				 "these statements hold no query; end them with one, such as SELECT * FROM %s",
 				 plan->defines);
+	if (plan->idle_alert.length)
+		return error_at(
+			error, plan->idle_alert,
+			"this alert would never run: only one query or alert runs at a time, and it is the last");
 	if (plan->scan_count && !options->run.file_count && !options->run.iface_count)
 		return error_set(error, ERROR_USAGE,
 				 "the query reads packets; watch an interface with -i, or read a capture with -r");
@@ -151,10 +155,13 @@ static bool run_here(struct options *options, const struct plan *plan, struct er
 
 static bool answer_here(struct options *options, struct error *error)
 {
-	struct plan *plan = inquiry_compile(&options->inquiry, error);
+	struct plan *plan = options->run.iface_count
+				    ? inquiry_compile(&options->inquiry, error)
+				    : inquiry_compile_for_files(&options->inquiry, &options->run, error);
 	bool good = plan && check_plan(options, plan, error) && inputs_match(&options->inquiry.inputs, plan, error) &&
 		    run_here(options, plan, error);
 
+	run_close_captures(&options->run);
 	plan_free(plan);
 	return good;
 }

@@ -15,7 +15,9 @@ static struct verdict ask_coverage(const struct machine *machine, const struct c
 		verdict = coverage_until(coverage, to);
 	else if (from < to)
 		verdict = coverage_of_window(coverage, from, to);
-	verdict.quality = machine->live || machine->plan->recalls ? verdict.quality : QUALITY_EXACT;
+	verdict.quality = machine->live || machine->plan->recalls || verdict.quality == QUALITY_PARTIAL
+				  ? verdict.quality
+				  : QUALITY_EXACT;
 	return verdict;
 }
 

@@ -220,7 +220,7 @@ static bool answer_tick(struct upper *upper, struct tick tick, struct verdict ve
 {
 	size_t rows;
 
-	tick.quality = upper->live ? verdict.quality : QUALITY_EXACT;
+	tick.quality = upper->live || verdict.quality == QUALITY_PARTIAL ? verdict.quality : QUALITY_EXACT;
 	if (!answer_groups(&upper->answer, &upper->panes, &tick, verdict, zero, &rows, error))
 		return false;
 	if (tick.quality < QUALITY_ESTIMATED || tick.provisional)

@@ -4,6 +4,7 @@
 
 #include "cql/plan/aggregate.h"
 #include "cql/plan/coerce.h"
+#include "cql/plan/column_use.h"
 #include "cql/plan/ends.h"
 #include "cql/plan/logic.h"
 #include "cql/plan/longest.h"
@@ -145,8 +146,10 @@ static const struct expr *bind_name(const struct scope *scope, const struct ast 
 
 	if (!known)
 		known = lookup_column(scope, ast->qualifier, ast->name, ast->span);
-	if (known)
+	if (known) {
+		column_use_note(scope, NULL, &(struct exprs){ .items = &known, .count = 1 });
 		return known;
+	}
 	if (!ast->qualifier && aggregate && aggregate->argument == ARGUMENT_NONE)
 		return bind_aggregate(scope, ast, aggregate);
 	if (ast->qualifier || protocol < 0)
@@ -222,6 +225,7 @@ static struct exprs bind_operands(const struct scope *scope, struct ast *const *
 	if (function->comparison ? compares_conditions(&operands) : !chooses)
 		for (size_t i = 0; i < count; i++)
 			operands.items[i] = protocol_as_condition(scope, asts[i], operands.items[i]);
+	column_use_note(scope, function, &operands);
 	scope->compiler->scope = scope;
 	return operands;
 }

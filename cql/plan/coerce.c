@@ -5,20 +5,20 @@
 #include "cql/plan/bind.h"
 #include "cql/plan/function.h"
 #include "cql/plan/logic.h"
-#include "cql/types/moment.h"
+#include "cql/plan/times.h"
 #include "cql/types/protocol.h"
 
 const struct expr *coerce_literal(struct compiler *compiler, const struct expr *text, enum type type)
 {
 	const char *bytes = text->value.text.bytes;
 	size_t length = text->value.text.length;
-	struct value value = value_integer(TYPE_TIME, 0);
+	struct value value;
 
-	if (type == TYPE_TIME ? !moment_parse(bytes, length, compiler->now, &value.integer)
-			      : !value_parse(type, bytes, length, &value))
-		compiler_refuse(compiler, text->span, "%s is not a valid %s%s", compiler_quote(compiler, text->span),
-				type_name(type),
-				type == TYPE_TIME ? "; write '2026-03-01 14:00', '03:10' or '-2h'" : "");
+	if (type == TYPE_TIME)
+		return times_read(compiler, text);
+	if (!value_parse(type, bytes, length, &value))
+		compiler_refuse(compiler, text->span, "%s is not a valid %s", compiler_quote(compiler, text->span),
+				type_name(type));
 	return expr_constant(compiler, text->span, value);
 }
 
@@ -45,7 +45,7 @@ const struct expr *coerce(struct compiler *compiler, const struct expr *expr, en
 	if (!widens(expr->type, type) && !expr_is_literal(expr))
 		compiler_refuse(compiler, expr->span, "%s needs %s here, but %s is %s", user, type_name(type),
 				compiler_quote(compiler, expr->span), type_name(expr->type));
-	return coerce_cast(compiler, expr->span, expr, type);
+	return coerce_cast(compiler, expr->span, type == TYPE_TIME ? times_from_number(compiler, expr) : expr, type);
 }
 
 const struct expr *coerce_condition(struct compiler *compiler, const struct expr *expr, const char *user)

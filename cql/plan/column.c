@@ -100,6 +100,8 @@ const struct column packet_columns[] = {
 };
 /* clang-format on */
 
+_Static_assert(LENGTH(packet_columns) <= 64, "struct column_use has a bit for each");
+
 const struct end_column end_columns[] = {
 	{ "host", "src_ip", "dst_ip", "Either address, in a comparison or GROUP BY" },
 	{ "port", "src_port", "dst_port", "Either port, in a comparison or GROUP BY" },

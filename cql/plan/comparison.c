@@ -5,6 +5,7 @@
 #include "cql/plan/address.h"
 #include "cql/plan/coerce.h"
 #include "cql/plan/function.h"
+#include "cql/plan/times.h"
 
 /* A variant is the outcomes that make it true. */
 enum { BELOW = 1, SAME = 2, ABOVE = 4 };
@@ -84,6 +85,8 @@ static const struct expr *check_between(struct compiler *compiler, struct expr *
 {
 	const struct expr **args = call->args;
 
+	if (args[0]->type == TYPE_TIME)
+		times_read_range(compiler, &args[1], &args[2]);
 	return FUNCTION_CALL(compiler, call->span, "AND", FUNCTION_CALL(compiler, call->span, ">=", args[0], args[1]),
 			     FUNCTION_CALL(compiler, call->span, "<=", args[0], args[2]));
 }

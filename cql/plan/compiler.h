@@ -3,12 +3,22 @@
 
 #include "cql/types/arena.h"
 #include "cql/types/error.h"
+#include "cql/types/moment.h"
+
+/* What decides the day of a time of day: see times.h. */
+struct days {
+	bool known; /* when the rows lie */
+	struct time_range rows;
+	bool asked;              /* the query has a time of day */
+	struct time_range valid; /* for rows outside this, one of them may have been meant on another day */
+};
 
 struct compiler {
 	struct arena *arena;
 	struct error *error;
-	const char *text;            /* the query */
-	int64_t now;                 /* fixes relative times */
+	const char *text; /* the query */
+	int64_t now;      /* fixes relative times */
+	struct days *days;
 	const struct scope *scope;   /* of the expression being bound */
 	const struct span *borrowed; /* where expressions are said to be while a built-in text is compiled; or NULL */
 	bool revised;                /* see struct plan */

@@ -93,6 +93,9 @@ static void run_phases(struct compiler *compiler)
 
 	plan->options.hints = NULL;
 
+	for (size_t i = 0; i + !query < script->definition_count; i++)
+		if (script->definitions[i].alert)
+			plan->idle_alert = script->definitions[i].span;
 	if (!query) {
 		const struct ast_definition *last = &script->definitions[script->definition_count - 1];
 
@@ -109,6 +112,7 @@ static void run_phases(struct compiler *compiler)
 	split_leaves(compiler, plan, query->span);
 	plan->risk = log(2 / (1 - (names.confidence ? names.confidence : 0.95)));
 	plan->revised = compiler->revised;
+	plan->column_use = names.column_use;
 	plan->inputs = names.inputs;
 	plan->input_count = names.input_count;
 	for (size_t i = 0; i < names.input_count; i++)
@@ -126,11 +130,23 @@ struct plan *plan_compile(const char *text, size_t length, struct plan_options o
 		return NULL;
 	}
 
-	struct compilation compilation = { { &plan->arena, error, text, .now = options.now }, plan };
+	struct compilation compilation = { { &plan->arena, error, text, .now = options.now, .days = &plan->days },
+					   plan };
 
 	plan->length = length;
 	plan->options = options;
-	if (compiler_run(&compilation.compiler, run_phases))
+	plan->options.rows = NULL;
+	plan->days =
+		(struct days){ .known = options.live || options.rows,
+			       .rows = options.rows ? *options.rows
+						    : (struct time_range){ .first = options.now, .last = options.now },
+			       .valid = { .first = INT64_MIN, .last = INT64_MAX } };
+
+	bool good = compiler_run(&compilation.compiler, run_phases);
+
+	if (options.hints)
+		options.hints->time_of_day = plan->days.asked;
+	if (good)
 		return plan;
 	error->located &= error->span.start <= length;
 	plan_free(plan);

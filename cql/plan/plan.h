@@ -15,7 +15,8 @@ struct plan_options {
 	const char *catalog;                 /* CREATE statements that it may use, or NULL */
 	const struct schema *const *schemas; /* of the files given; they must outlive the plan */
 	size_t schema_count;
-	int64_t shed_above; /* if it is live */
+	int64_t shed_above;            /* if it is live */
+	const struct time_range *rows; /* the times in the files given, or NULL if they are not known */
 };
 
 struct plan {
@@ -47,7 +48,10 @@ struct plan {
 	bool rigid;                     /* its state holds what it has read of its tables, so they cannot be swapped */
 	bool recalls;                   /* it reads a stored query, whose flaws are its own */
 	bool revised; /* version 0.1.0 gave its text another meaning, so what that version saved for it is not exact */
-	double risk;  /* ln(2/δ), where 1 - δ is the confidence of its bounds */
+	struct days days;
+	struct column_use column_use;
+	struct span idle_alert; /* the name of an alert that it defines and does not run; or of no length */
+	double risk;            /* ln(2/δ), where 1 - δ is the confidence of its bounds */
 };
 
 /* It has answers to give, as a view or a stream has not. */

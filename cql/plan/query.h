@@ -150,7 +150,15 @@ struct input {
 /* Why a query was refused, where its caller may know better. */
 struct plan_hints {
 	char unknown[128]; /* a source that it does not define */
+	bool time_of_day;  /* it has one, whose day depends on the times of its input */
 	bool past;         /* it asks a live stream for the past */
+};
+
+/* Sets of the columns of packets: see column_use.h. */
+struct column_use {
+	uint64_t named;         /* not through `*` or within `flows` */
+	uint64_t compared;      /* with some value */
+	uint64_t null_expected; /* by IS NULL, IS DISTINCT FROM or COALESCE */
 };
 
 /* What a query may name, and what it did. */
@@ -169,6 +177,7 @@ struct names {
 	int64_t grain;  /* divides every pane and slide; 0 while there is none */
 	bool estimates; /* it has a SAMPLE, a synopsis or a stored query */
 	uint32_t lots;
+	struct column_use column_use;
 	double confidence; /* the highest asked for, or 0 */
 };
 

@@ -3,8 +3,10 @@
 
 #include "cql/plan/bind.h"
 #include "cql/plan/coerce.h"
+#include "cql/plan/column_use.h"
 #include "cql/plan/ends.h"
 #include "cql/plan/function.h"
+#include "cql/plan/times.h"
 #include "cql/types/moment.h"
 
 void windows_resolve_sample(const struct scope *scope, struct source *source, const struct ast_source *ast)
@@ -47,11 +49,11 @@ static struct window resolve_range(struct compiler *compiler, const struct ast_w
 }
 
 /* Adds `ts op time` to the source's bounds, and returns the time. */
-static int64_t add_bound(const struct scope *scope, struct source *source, const char *op, const struct ast *ast)
+static int64_t add_bound(const struct scope *scope, struct source *source, const char *op, const struct ast *ast,
+			 const struct expr *typed)
 {
 	struct compiler *compiler = scope->compiler;
-	struct scope empty = { compiler, scope->names, NULL, scope->select, .clause = "a window" };
-	const struct expr *time = coerce(compiler, bind_expression(&empty, ast), TYPE_TIME, "a window");
+	const struct expr *time = coerce(compiler, typed, TYPE_TIME, "a window");
 
 	if (time->kind != EXPR_CONSTANT || time->value.type != TYPE_TIME || time->value.integer < 0)
 		compiler_refuse(compiler, ast->span, "a window needs a fixed time from 1970 on");
@@ -63,11 +65,29 @@ static int64_t add_bound(const struct scope *scope, struct source *source, const
 				"'pktql ls' and 'pktql history'");
 	if (source->time == source->count || source->columns[source->time].type != TYPE_TIME)
 		compiler_refuse(compiler, source->span, "this window needs a TIME column called ts");
-	source->bounds =
-		expr_both(compiler, source->bounds,
-			  FUNCTION_CALL(compiler, ast->span, op,
-					expr_column(compiler, ast->span, &source->columns[source->time]), time));
+
+	const struct expr *column = expr_column(compiler, ast->span, &source->columns[source->time]);
+
+	column_use_note(scope, function_named(op), &(struct exprs){ .items = &column, .count = 1 });
+	source->bounds = expr_both(compiler, source->bounds, FUNCTION_CALL(compiler, ast->span, op, column, time));
 	return MAX(time->value.integer, 1);
+}
+
+static void resolve_bounds(const struct scope *scope, struct source *source, const struct ast_window *typed)
+{
+	struct scope empty = {
+		.compiler = scope->compiler, .names = scope->names, .select = scope->select, .clause = "a window"
+	};
+	const struct expr *from = bind_expression(&empty, typed->from);
+	const struct expr *to = typed->kind == WINDOW_BETWEEN ? bind_expression(&empty, typed->to) : NULL;
+	struct traits *traits = &source->traits;
+
+	if (to)
+		times_read_range(scope->compiler, &from, &to);
+	traits->since = add_bound(scope, source, ">=", typed->from, from);
+	traits->until = to ? add_bound(scope, source, "<", typed->to, to) : 0;
+	if (to && traits->until <= traits->since)
+		compiler_refuse(scope->compiler, typed->span, "this window ends before it starts");
 }
 
 static void resolve_partitions(const struct scope *scope, struct source *source, const struct ast_window *typed)
@@ -110,9 +130,6 @@ void windows_resolve(const struct scope *scope, struct source *source, const str
 		resolve_partitions(scope, source, typed);
 	} else {
 		traits->grows = true;
-		traits->since = add_bound(scope, source, ">=", typed->from);
-		traits->until = typed->kind == WINDOW_BETWEEN ? add_bound(scope, source, "<", typed->to) : 0;
-		if (traits->until && traits->until <= traits->since)
-			compiler_refuse(scope->compiler, typed->span, "this window ends before it starts");
+		resolve_bounds(scope, source, typed);
 	}
 }

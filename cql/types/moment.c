@@ -163,13 +163,13 @@ struct civil {
 	int offset; /* seconds east of UTC */
 };
 
-/* YYYY-MM-DD */
-static bool take_date(struct cursor *cursor, struct civil *civil)
+/* YYYY-MM-DD, with `mark` between its parts. */
+static bool take_date(struct cursor *cursor, const char *mark, struct civil *civil)
 {
 	int year, month, day;
 
-	if (!take_field(cursor, 4, 4, 9999, &year) || !cursor_take(cursor, "-") ||
-	    !take_field(cursor, 2, 2, 12, &month) || !cursor_take(cursor, "-") || !take_field(cursor, 2, 2, 31, &day))
+	if (!take_field(cursor, 4, 4, 9999, &year) || !cursor_take(cursor, mark) ||
+	    !take_field(cursor, 2, 2, 12, &month) || !cursor_take(cursor, mark) || !take_field(cursor, 2, 2, 31, &day))
 		return false;
 	civil->fields = (struct tm){ .tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day };
 	/* This moves a day that does not exist into another month. */
@@ -177,15 +177,15 @@ static bool take_date(struct cursor *cursor, struct civil *civil)
 	return civil->fields.tm_mon == month - 1;
 }
 
-/* H:MM[:SS[.fraction]]; digits past the nanosecond are dropped. */
-static bool take_clock(struct cursor *cursor, struct civil *civil)
+/* H:MM[:SS[.fraction]]; digits past the nanosecond are dropped. `mark` stands for the colons. */
+static bool take_clock(struct cursor *cursor, const char *mark, struct civil *civil)
 {
 	struct tm *fields = &civil->fields;
 
-	if (!take_field(cursor, 1, 2, 23, &fields->tm_hour) || !cursor_take(cursor, ":") ||
+	if (!take_field(cursor, 1, 2, 23, &fields->tm_hour) || !cursor_take(cursor, mark) ||
 	    !take_field(cursor, 2, 2, 59, &fields->tm_min))
 		return false;
-	if (!cursor_take(cursor, ":"))
+	if (*mark ? !cursor_take(cursor, mark) : !isdigit(cursor_peek(cursor)))
 		return true;
 	if (!take_field(cursor, 2, 2, 60, &fields->tm_sec))
 		return false;
@@ -218,11 +218,41 @@ static bool take_zone(struct cursor *cursor, struct civil *civil)
 	return true;
 }
 
+static int64_t offset_at(time_t seconds)
+{
+	struct tm local = { 0 };
+
+	localtime_r(&seconds, &local);
+	return local.tm_gmtoff;
+}
+
+/* The offsets around a day are kept, as a file may have millions of times in it. */
+int64_t moment_local_offset(int64_t shown)
+{
+	enum { KEPT_DAYS = 64, DAY_SECONDS = 86400 };
+	static _Thread_local struct {
+		bool known;
+		int64_t day, before, after;
+	} kept[KEPT_DAYS];
+	int64_t day = shown / DAY_SECONDS - (shown % DAY_SECONDS < 0);
+	size_t slot = (uint64_t)day % KEPT_DAYS;
+
+	if (!kept[slot].known || kept[slot].day != day) {
+		kept[slot].known = true;
+		kept[slot].day = day;
+		kept[slot].before = offset_at((day - 1) * DAY_SECONDS);
+		kept[slot].after = offset_at((day + 2) * DAY_SECONDS);
+	}
+
+	int64_t before = kept[slot].before, after = kept[slot].after;
+
+	return before == after || offset_at(shown - after) == after ? after : before;
+}
+
 static bool civil_moment(struct civil civil, int64_t *moment)
 {
-	civil.fields.tm_isdst = -1;
-
-	time_t seconds = civil.zoned ? timegm(&civil.fields) - civil.offset : mktime(&civil.fields);
+	int64_t shown = timegm(&civil.fields);
+	int64_t seconds = shown - (civil.zoned ? civil.offset : moment_local_offset(shown));
 
 	return !__builtin_add_overflow((__int128)seconds * SECOND, civil.fraction, moment);
 }
@@ -242,14 +272,40 @@ static bool read_date_and_time(struct cursor cursor, int64_t *moment)
 {
 	struct civil civil = { 0 };
 
-	if (!take_date(&cursor, &civil))
+	if (!take_date(&cursor, "-", &civil))
 		return false;
 	if (!finished(&cursor) &&
-	    !((cursor_take(&cursor, "T") || cursor_take(&cursor, " ")) && take_clock(&cursor, &civil)))
+	    !((cursor_take(&cursor, "T") || cursor_take(&cursor, " ")) && take_clock(&cursor, ":", &civil)))
 		return false;
 	if (!finished(&cursor) && !take_zone(&cursor, &civil))
 		return false;
 	return finished(&cursor) && civil_moment(civil, moment);
+}
+
+bool moment_parse_compact(const char *text, size_t length, int64_t *moment)
+{
+	struct cursor cursor = trimmed(text, length);
+	struct civil civil = { 0 };
+
+	if (!take_date(&cursor, "", &civil) || civil.fields.tm_year < 0 || civil.fields.tm_year >= 300)
+		return false;
+	if (!cursor_take(&cursor, "T"))
+		cursor_take(&cursor, " ");
+
+	bool colons = cursor.end - cursor.at > 2 && cursor.at[2] == ':';
+
+	if (!finished(&cursor) && !take_clock(&cursor, colons ? ":" : "", &civil))
+		return false;
+	return (finished(&cursor) || (take_zone(&cursor, &civil) && finished(&cursor))) && civil_moment(civil, moment);
+}
+
+bool moment_on_day(const char *text, size_t length, int64_t day, int days, int64_t *moment)
+{
+	struct cursor cursor = trimmed(text, length);
+	struct civil civil = local_midnight(day);
+
+	civil.fields.tm_mday += days;
+	return take_clock(&cursor, ":", &civil) && finished(&cursor) && civil_moment(civil, moment);
 }
 
 static bool read_recent(struct cursor cursor, int64_t now, int64_t *moment)
@@ -260,7 +316,7 @@ static bool read_recent(struct cursor cursor, int64_t now, int64_t *moment)
 
 	civil.fields.tm_mday -= yesterday;
 	skip_blanks(&cursor);
-	if (!(day_named && finished(&cursor)) && !take_clock(&cursor, &civil))
+	if (!(day_named && finished(&cursor)) && !take_clock(&cursor, ":", &civil))
 		return false;
 	if (!finished(&cursor) || !civil_moment(civil, moment))
 		return false;
@@ -288,7 +344,9 @@ static bool read_epoch(struct cursor cursor, int64_t *moment)
 {
 	bool before = cursor_take(&cursor, "-");
 
-	if (!read_seconds(cursor, moment))
+	/* What looks like a compact date and is none, as 20260230, is not seconds either. */
+	if (!read_seconds(cursor, moment) ||
+	    (*moment % SECOND == 0 && moment_looks_compact(*moment / SECOND) && !before))
 		return false;
 	if (before)
 		*moment = -*moment;
@@ -303,6 +361,7 @@ bool moment_parse(const char *text, size_t length, int64_t now, int64_t *moment)
 		*moment = now;
 		return finished(&cursor);
 	}
-	return read_epoch(cursor, moment) || read_date_and_time(cursor, moment) || read_relative(cursor, now, moment) ||
+	return moment_parse_compact(text, length, moment) || read_epoch(cursor, moment) ||
+	       read_date_and_time(cursor, moment) || read_relative(cursor, now, moment) ||
 	       read_recent(cursor, now, moment);
 }

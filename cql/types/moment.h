@@ -11,10 +11,31 @@
 
 enum { DURATION_TEXT_SIZE = 32 };
 
-/* RFC 3339, also with a blank for the T, or without seconds, time or zone (then local); seconds since the epoch;
- * `03:10` (the latest one not after `now`); `now`; `today` or `yesterday`, with or without a time; `-2h`, `+5m`,
- * `2h ago`. False for anything else, for a day that does not exist, and outside what 64 bits hold. */
+/* The first and the last of some times. */
+struct time_range {
+	int64_t first, last;
+};
+
+#define TIME_RANGE_EMPTY ((struct time_range){ .first = INT64_MAX, .last = INT64_MIN })
+
+static inline void time_range_add(struct time_range *span, int64_t time)
+{
+	span->first = time < span->first ? time : span->first;
+	span->last = time > span->last ? time : span->last;
+}
+
+/* RFC 3339, also with a blank for the T, or without seconds, time or zone (then local); a compact date; seconds since
+ * the epoch; `03:10` (the latest one not after `now`); `now`; `today` or `yesterday`, with or without a time; `-2h`,
+ * `+5m`, `2h ago`. False for anything else, for a day that does not exist, and outside what 64 bits hold. */
 bool moment_parse(const char *text, size_t length, int64_t now, int64_t *moment);
+
+/* A compact date alone: 20260115, 202601151030, 20260115103000 or 20260115T103000Z. Local if it has no zone. */
+bool moment_parse_compact(const char *text, size_t length, int64_t *moment);
+/* A time of day alone, such as `03:10`: on the local day that is `days` after the one that holds `day`. */
+bool moment_on_day(const char *text, size_t length, int64_t day, int days, int64_t *moment);
+/* The local zone's seconds east of UTC when its clocks show `shown`, in seconds since they showed 1970. A time that
+ * they show twice is the later one, and one that they skip is read by the offset before. */
+int64_t moment_local_offset(int64_t shown);
 
 /* Whether a number has the digits of YYYYMMDD, YYYYMMDDHHMM or YYYYMMDDHHMMSS, with a year from 1900 to 2199. */
 static inline bool moment_looks_compact(int64_t number)

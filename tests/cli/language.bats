@@ -21,6 +21,14 @@ check() {
 	check conditions
 }
 
+@test "language: empty_windows" {
+	check empty_windows
+}
+
+@test "language: times" {
+	check times
+}
+
 @test "language: errors" {
 	check errors
 }

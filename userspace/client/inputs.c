@@ -38,11 +38,44 @@ struct opening {
 	struct compiler compiler;
 	struct inputs *inputs;
 	size_t length;
+	struct time_range *times; /* if the files are open already, and only their times are wanted; or NULL */
 };
+
+/* With a reader of its own, which says nothing: the run will meet the same bad rows and damage. */
+static bool add_times(struct rows_options options, struct time_range *times, struct error *error)
+{
+	options.notices = NULL;
+
+	struct rows *rows = rows_open(&options, error);
+
+	if (!rows)
+		return false;
+
+	const struct schema *schema = rows_schema(rows);
+	bool wanted[SCHEMA_COLUMN_LIMIT] = { false };
+	size_t column = schema_time(schema);
+	struct inlet inlet;
+	struct error damage;
+	bool good =
+		inlet_start(&inlet, rows, options.path, &(struct input){ .schema = schema, .wanted = wanted }, error);
+
+	while (good && column < schema->count && !inlet.ended && inlet_read(&inlet, &damage))
+		for (size_t i = 0; i < inlet.count; i++)
+			time_range_add(times, inlet.values[i * schema->count + column].integer);
+	inlet_free(&inlet);
+	rows_close(rows);
+	return good;
+}
+
+static bool can_be_read_twice(const struct named_file *file)
+{
+	return strcmp(file->path, "-") != 0 && rows_descriptor(file->rows) < 0;
+}
 
 static void open_files(struct compiler *compiler)
 {
 	struct inputs *inputs = ((struct opening *)compiler)->inputs;
+	struct time_range *times = ((struct opening *)compiler)->times;
 	const struct ast_script *script =
 		parse_script(compiler->arena, compiler->text, ((struct opening *)compiler)->length, compiler->error);
 
@@ -62,6 +95,11 @@ static void open_files(struct compiler *compiler)
 						file->name);
 			options.declared = &definition->schema;
 		}
+		if (times) {
+			if (!file->table && can_be_read_twice(file) && !add_times(options, times, compiler->error))
+				compiler_abandon(compiler);
+			continue;
+		}
 		file->rows = rows_open(&options, compiler->error);
 		if (!file->rows)
 			compiler_abandon(compiler);
@@ -72,7 +110,7 @@ static void open_files(struct compiler *compiler)
 bool inputs_open(struct inputs *inputs, const char *text, size_t length, struct error *error)
 {
 	struct arena arena = { 0 };
-	struct opening opening = { { &arena, error, .text = text }, inputs, length };
+	struct opening opening = { .compiler = { &arena, error, .text = text }, .inputs = inputs, .length = length };
 
 	if (!inputs->count || inputs->schemas)
 		return true;
@@ -83,6 +121,27 @@ bool inputs_open(struct inputs *inputs, const char *text, size_t length, struct 
 
 	arena_free(&arena);
 	return good;
+}
+
+bool inputs_add_times(struct inputs *inputs, const char *text, size_t length, struct time_range *times,
+		      struct error *error)
+{
+	struct arena arena = { 0 };
+	struct opening opening = {
+		.compiler = { &arena, error, .text = text }, .inputs = inputs, .length = length, .times = times
+	};
+	bool good = compiler_run(&opening.compiler, open_files);
+
+	arena_free(&arena);
+	return good;
+}
+
+bool inputs_have_stream(const struct inputs *inputs)
+{
+	for (size_t i = 0; i < inputs->count; i++)
+		if (!inputs->files[i].table)
+			return true;
+	return false;
 }
 
 static bool list_schemas(struct inputs *inputs, struct plan_options *options, struct error *error)

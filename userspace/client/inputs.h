@@ -26,6 +26,10 @@ struct inputs {
 bool inputs_add(struct inputs *inputs, const char *argument, bool table, struct error *error);
 /* A stream that the query's text declares is read as declared. */
 bool inputs_open(struct inputs *inputs, const char *text, size_t length, struct error *error);
+/* Once they are open: adds the time of each row of the streams that can be read twice. */
+bool inputs_add_times(struct inputs *inputs, const char *text, size_t length, struct time_range *times,
+		      struct error *error);
+bool inputs_have_stream(const struct inputs *inputs);
 /* Compiles a query over them, and over whatever it names in the store. */
 struct plan *inputs_compile(struct inputs *inputs, const char *text, size_t length, struct plan_options options,
 			    struct error *error);

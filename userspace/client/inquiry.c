@@ -20,6 +20,23 @@ struct plan *inquiry_compile(struct inquiry *inquiry, struct error *error)
 	return compile(inquiry, (struct plan_options){ .live = inquiry->live }, error);
 }
 
+struct plan *inquiry_compile_for_files(struct inquiry *inquiry, struct run *run, struct error *error)
+{
+	struct plan_hints hints = { 0 };
+	struct time_range times = TIME_RANGE_EMPTY;
+	struct plan *plan = compile(inquiry, (struct plan_options){ .hints = &hints }, error);
+
+	if (!hints.time_of_day || (!run->file_count && !inputs_have_stream(&inquiry->inputs)))
+		return plan;
+	plan_free(plan);
+	if (!run_add_capture_times(run, &times, error) ||
+	    !inputs_add_times(&inquiry->inputs, inquiry->text, inquiry->length, &times, error))
+		return NULL;
+	if (times.first > times.last) /* only pipes, whose rows are taken to be today's */
+		time_range_add(&times, clock_real());
+	return compile(inquiry, (struct plan_options){ .rows = &times }, error);
+}
+
 /* For a query that may be meant for the daemon. One that compiles with the stored answers keeps them. */
 static struct plan *compile_past_tables(struct inquiry *inquiry, struct plan_options given, struct error *error)
 {

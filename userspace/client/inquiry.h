@@ -3,6 +3,7 @@
 
 #include "userspace/client/inputs.h"
 #include "userspace/client/table_columns.h"
+#include "userspace/engine/run.h"
 
 struct inquiry {
 	char *text; /* a NUL follows it */
@@ -17,6 +18,8 @@ struct inquiry {
 
 /* Opens the files of --stream and --table for it. The plan must be freed before the inquiry is. */
 struct plan *inquiry_compile(struct inquiry *inquiry, struct error *error);
+/* The same for a run over files, which are read for their times first if the query has a time of day. */
+struct plan *inquiry_compile_for_files(struct inquiry *inquiry, struct run *run, struct error *error);
 /* Opens the stored answers that a query with no other input names. Fails only if they cannot be. */
 bool inquiry_find_history(struct inquiry *inquiry, struct error *error);
 /* For a query that will not be run here. A name that it does not define may be one of the daemon's views or streams. */

@@ -6,8 +6,7 @@
 #include <unistd.h>
 
 #include "cql/types/moment.h"
-#include "userspace/engine/offline.h"
-#include "userspace/engine/run.h"
+#include "userspace/engine/capture_checks.h"
 #include "userspace/kernel/clock.h"
 #include "userspace/output/progress.h"
 
@@ -16,10 +15,12 @@ enum { ATTEND_EVERY = 16 }; /* batches */
 struct reading {
 	struct run *run;
 	struct offline *offline;
+	struct capture_checks checks;
 	int64_t deadline, next_showing; /* on the boot clock */
 	uint64_t rows;
 	unsigned batches;
 	bool stopped;
+	bool other_day;      /* some row has been on another day than a time of day was taken to be */
 	bool sound;          /* some input turned out to be readable */
 	struct error damage; /* the latest; the answer is given all the same */
 };
@@ -35,12 +36,30 @@ static bool goes_on(const struct reading *reading)
 	return !reading->stopped && !pipeline_is_done(offline_pipeline(reading->offline));
 }
 
+/* The day of a time of day is chosen before a pipe is read, and its rows may prove the choice wrong. */
+static void check_day(struct reading *reading)
+{
+	const struct plan *plan = reading->run->plan;
+	struct time_range rows = offline_times(reading->offline);
+	int64_t stray = rows.first < plan->days.valid.first ? rows.first : rows.last;
+	char text[VALUE_TEXT_SIZE];
+
+	if (reading->other_day || plan->recalls || rows.first < 0 ||
+	    (stray >= plan->days.valid.first && stray <= plan->days.valid.last))
+		return;
+	notices_say(reading->run->notices,
+		    "a row is from %s, but the query's time of day was taken to be on another day; write its date too",
+		    time_text(stray, text));
+	reading->other_day = reading->run->incomplete = true;
+}
+
 /* What is done between batches, whenever the input pauses and every so many rows. */
 static bool attend(struct reading *reading, struct place place, struct error *error)
 {
 	struct run *run = reading->run;
 	int64_t now = clock_boot();
 
+	check_day(reading);
 	reading->stopped = *run->stop || now >= reading->deadline;
 	if (reading->stopped && place.done < place.total) {
 		notices_say(run->notices, "stopped after %" PRIu64 " %s, before the end of %s", reading->rows,
@@ -78,6 +97,8 @@ static bool read_frames(struct reading *reading, struct capture *capture, const 
 	size_t count;
 	enum capture_status status = capture_read(capture, frames, BATCH_SIZE, &count, &damage);
 
+	if (!capture_checks_take(&reading->checks, capture, path, frames, count, error))
+		return false;
 	*ended = status != CAPTURE_MORE;
 	if (status == CAPTURE_FAILED)
 		note_damage(reading, &damage);
@@ -209,6 +230,16 @@ static bool follow_pipes(struct reading *reading, struct capture *capture, struc
 	return true;
 }
 
+static struct capture *open_capture(struct run *run, size_t file, struct error *error)
+{
+	struct capture *capture = run->opened ? run->opened[file] : NULL;
+
+	if (!capture)
+		return capture_open(run->files[file], error);
+	run->opened[file] = NULL;
+	return capture;
+}
+
 /* Only a lone capture that is a pipe is followed. Among other captures it is one more file. */
 static bool read_captures(struct reading *reading, struct error *error)
 {
@@ -218,7 +249,7 @@ static bool read_captures(struct reading *reading, struct error *error)
 	bool good = true;
 
 	for (size_t i = 0; good && goes_on(reading) && run->plan->scan_count && i < run->file_count; i++) {
-		struct capture *capture = capture_open(run->files[i], &damage);
+		struct capture *capture = open_capture(run, i, &damage);
 
 		if (!capture)
 			note_damage(reading, &damage);
@@ -226,12 +257,16 @@ static bool read_captures(struct reading *reading, struct error *error)
 			pipe = capture;
 		for (bool ended = !capture || pipe; good && !ended && goes_on(reading);)
 			good = read_frames(reading, capture, run->files[i], &ended, error);
-		if (!pipe)
-			capture_close(capture);
+		if (pipe)
+			break;
+		capture_checks_end_file(&reading->checks, run->files[i]);
+		capture_close(capture);
 	}
 	good = good && follow_pipes(reading, pipe, error);
+	if (pipe)
+		capture_checks_end_file(&reading->checks, run->files[0]);
 	capture_close(pipe);
-	return good;
+	return good && capture_checks_finish(&reading->checks, error);
 }
 
 static bool finish(struct reading *reading, struct error *error)
@@ -242,6 +277,7 @@ static bool finish(struct reading *reading, struct error *error)
 
 	if (run->progress)
 		progress_clear(run->progress);
+	check_day(reading);
 	/* A signal that has ended the reading asks for what is pending; a later one, for no more. */
 	if (!offline_finish(reading->offline, *run->stop ? NULL : run->stop, error))
 		return false;
@@ -288,6 +324,7 @@ bool run_files(struct run *run, struct error *error)
 					       &(struct offline_options){ run->output, run->notices, run->max_memory,
 									  run->lateness, run->seed },
 					       error);
+	reading.checks = capture_checks_start(run, reading.offline);
 
 	bool good = reading.offline && offline_tables_read(reading.offline, error) && read_stored(&reading, error) &&
 		    read_inputs(&reading, error) && read_captures(&reading, error) &&

@@ -500,3 +500,8 @@ uint64_t offline_late_count(const struct offline *offline)
 {
 	return offline->late;
 }
+
+struct time_range offline_times(const struct offline *offline)
+{
+	return (struct time_range){ .first = offline->earliest, .last = offline->latest };
+}

@@ -44,3 +44,5 @@ bool offline_finish(struct offline *offline, const volatile sig_atomic_t *stop, 
 
 const struct pipeline *offline_pipeline(const struct offline *offline);
 uint64_t offline_late_count(const struct offline *offline);
+/* Of the rows so far; both are -1 until one has a time. */
+struct time_range offline_times(const struct offline *offline);

@@ -24,6 +24,7 @@ struct run {
 
 	const char *const *files;
 	size_t file_count;
+	struct capture **opened; /* by file, those that were opened to learn their time; or NULL */
 	int64_t lateness;
 	uint64_t seed;             /* for samples */
 	struct progress *progress; /* or NULL */
@@ -56,3 +57,9 @@ static inline bool run_flush(const struct run *run, struct error *error)
 bool run_load_tables(struct run *run, struct error *error);
 bool run_files(struct run *run, struct error *error);
 bool run_live(struct run *run, struct error *error);
+
+/* Before run_files: adds the time of each frame. Of a capture that can be read only once it adds the first frame's, and
+ * leaves it open for the run. Damage is left for the run to report. */
+bool run_add_capture_times(struct run *run, struct time_range *times, struct error *error);
+/* Those that it left open, if the run has not taken them. */
+void run_close_captures(struct run *run);

@@ -15,7 +15,9 @@ struct capture {
 	enum { FORMAT_UNKNOWN, FORMAT_PCAP, FORMAT_PCAPNG } format;
 	struct pcap pcap;
 	struct pcapng pcapng;
-	uint64_t packets; /* delivered */
+	uint64_t packets;   /* delivered */
+	struct frame first; /* that capture_first_time read */
+	bool holds_first;
 };
 
 /* What is often mistaken for a capture that can be read, and the way from there. */
@@ -143,6 +145,12 @@ enum capture_status capture_read(struct capture *capture, struct frame *frames, 
 {
 	struct decoding decoding = { .frames = frames, .room = room };
 
+	if (capture->holds_first && room) {
+		capture->holds_first = false;
+		*frames = capture->first;
+		*count = 1;
+		return CAPTURE_MORE;
+	}
 	for (bool waited = false;; waited = capture->bytes.pipe) {
 		enum capture_status status = decode(capture, &decoding, error);
 
@@ -162,6 +170,22 @@ enum capture_status capture_read(struct capture *capture, struct frame *frames, 
 			return CAPTURE_FAILED;
 		}
 	}
+}
+
+int64_t capture_first_time(struct capture *capture)
+{
+	struct error damage;
+	size_t count = 0;
+
+	while (!count && capture_read(capture, &capture->first, 1, &count, &damage) == CAPTURE_MORE)
+		capture->holds_first = count;
+	return count ? capture->first.ts : -1;
+}
+
+void capture_take_drops(struct capture *capture, struct drops *drops)
+{
+	*drops = capture->pcapng.drops;
+	capture->pcapng.drops.count = 0;
 }
 
 bool capture_is_pipe(const struct capture *capture)

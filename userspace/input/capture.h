@@ -25,6 +25,20 @@ struct frame {
 	enum direction direction; /* from a pcapng packet's flags */
 };
 
+/* Packets that a pcapng file says were dropped while it was captured. */
+struct drop {
+	uint64_t count;
+	int64_t from, to; /* 0 if it may be from the start, and CAPTURE_TS_LIMIT if it may be to the end */
+};
+
+enum { DROPS_HELD = 16 };
+
+/* Beyond its room the last one grows. */
+struct drops {
+	struct drop items[DROPS_HELD];
+	size_t count;
+};
+
 enum capture_status {
 	CAPTURE_MORE, /* with no frames only from a pipe: no whole one came, within 100 ms or before a signal */
 	CAPTURE_END,
@@ -39,6 +53,10 @@ struct capture *capture_open(const char *path, struct error *error);
  * damage is delivered before it is reported. Frames that have arrived are never held back to wait for more. */
 enum capture_status capture_read(struct capture *capture, struct frame *frames, size_t room, size_t *count,
 				 struct error *error);
+/* Before the first read: waits for the first frame, which that read then gives. Returns its time, or -1. */
+int64_t capture_first_time(struct capture *capture);
+/* Those that the reads have met since the last call. */
+void capture_take_drops(struct capture *capture, struct drops *drops);
 /* Whether it is something other than a regular file, and so may never end. */
 bool capture_is_pipe(const struct capture *capture);
 /* In bytes of the file as stored; `total` is 0 for a pipe. */

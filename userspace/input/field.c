@@ -134,14 +134,19 @@ static bool convert_time(const struct field *field, const struct spelling *spell
 
 	*value = value_integer(TYPE_TIME, 0);
 	if (spelling->order != STAMP_ORDERS) {
-		if (stamp_read(field->bytes, field->length, spelling->order, &value->integer))
+		if (stamp_read_local(field->bytes, field->length, spelling->order, &value->integer))
 			return true;
-	} else if (stamp_read(field->bytes, field->length, STAMP_DAY_FIRST, &value->integer)) {
-		return !stamp_read(field->bytes, field->length, STAMP_MONTH_FIRST, &other) || other == value->integer ||
+	} else if (stamp_read_local(field->bytes, field->length, STAMP_DAY_FIRST, &value->integer)) {
+		return !stamp_read_local(field->bytes, field->length, STAMP_MONTH_FIRST, &other) ||
+		       other == value->integer ||
 		       refuse(field, "may have the day or the month first; write dates as YYYY-MM-DD", error);
-	} else if (stamp_read(field->bytes, field->length, STAMP_MONTH_FIRST, &value->integer)) {
+	} else if (stamp_read_local(field->bytes, field->length, STAMP_MONTH_FIRST, &value->integer)) {
 		return true;
 	}
+	if (!spelling->seconds && moment_parse_compact(field->bytes, field->length, &value->integer))
+		return true;
+	if (!spelling->seconds && field->form == FIELD_WHOLE && moment_looks_compact(field->digits))
+		return refuse(field, "looks like a date such as 20240131, but there is no such day or time", error);
 	return read_numeral(field, spelling, &numeral, error) &&
 	       (numeral_scale(&numeral, FIELD_SECOND_DIGITS, &value->integer, &exact) ||
 		refuse(field, "is too large for seconds since the epoch; if it is milliseconds, divide it by 1000",

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cql/types/error.h"
+#include "cql/types/moment.h"
 #include "cql/types/value.h"
 #include "userspace/input/stamp.h"
 
@@ -54,6 +55,7 @@ struct spelling {
 	bool semicolons;        /* a comma may be a decimal mark, and a point may stand between thousands */
 	char decimal_mark;      /* 0 if the values do not show it */
 	enum stamp_order order; /* STAMP_ORDERS likewise */
+	bool seconds;           /* a number such as 20260115 is seconds and no date, as others beside it are */
 };
 
 /* field_convert without its short cut. */
@@ -86,7 +88,7 @@ static inline bool field_convert_digits(const struct field *field, enum type typ
 		return !field->scale;
 	}
 	if (type == TYPE_TIME)
-		return field->scale <= FIELD_SECOND_DIGITS &&
+		return field->scale <= FIELD_SECOND_DIGITS && (field->scale || !moment_looks_compact(field->digits)) &&
 		       !__builtin_mul_overflow(field->digits, field_powers[FIELD_SECOND_DIGITS - field->scale],
 					       &value->integer);
 	/* While both numbers are exact as doubles, the quotient is rounded correctly. */

@@ -1,6 +1,7 @@
 #include "userspace/input/pcapng.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "cql/types/moment.h"
 #include "userspace/input/linktype.h"
@@ -9,12 +10,26 @@ enum {
 	BLOCK_INTERFACE = 1,
 	BLOCK_OBSOLETE_PACKET = 2,
 	BLOCK_SIMPLE_PACKET = 3,
+	BLOCK_STATISTICS = 5,
 	BLOCK_ENHANCED_PACKET = 6,
 	BLOCK_SECTION = 0x0a0d0d0a, /* the same in both byte orders */
 	BYTE_ORDER_MAGIC = 0x1a2b3c4d,
 };
 
-enum { OPTION_END = 0, OPTION_NAME = 2, OPTION_RESOLUTION = 9, OPTION_OFFSET = 14, OPTION_PACKET_FLAGS = 2 };
+enum {
+	OPTION_END = 0,
+	OPTION_NAME = 2,
+	OPTION_RESOLUTION = 9,
+	OPTION_OFFSET = 14,
+	OPTION_PACKET_FLAGS = 2,
+	OPTION_PACKET_DROPS = 4
+};
+enum {
+	OPTION_START_TIME = 2,
+	OPTION_END_TIME = 3,
+	OPTION_INTERFACE_DROPS = 5,
+	OPTION_SYSTEM_DROPS = 7
+}; /* of statistics */
 
 enum {
 	BLOCK_FRAMING = 12, /* a type and a length before the body, and the length again after it */
@@ -31,6 +46,10 @@ struct pcapng_interface {
 	unsigned shift;
 	int64_t offset;
 	char *name;
+	struct time_range times; /* of its packets so far */
+	int64_t packet_time;     /* of the last packet, or 0 */
+	int64_t statistics_time; /* of the last statistics, or 0 */
+	uint64_t dropped;        /* by its packets' counts or by its statistics, which count the same drops */
 };
 
 /* What is left of a block's body: always a multiple of four bytes. */
@@ -162,6 +181,7 @@ static enum decoding_status read_interface(struct pcapng *pcapng, struct body bo
 		.snaplen = decoding_u32(fixed + 4, body.swapped),
 		.multiplier = MICROSECOND,
 		.divisor = 1,
+		.times = TIME_RANGE_EMPTY,
 	};
 	struct block_option option, name = { 0 };
 
@@ -194,7 +214,69 @@ static int64_t timestamp(const struct pcapng_interface *interface, const uint8_t
 	return ns >= 0 && ns < CAPTURE_TS_LIMIT ? (int64_t)ns : -1;
 }
 
-static enum decoding_status read_direction(struct body options, enum direction *direction, struct error *error)
+static uint64_t add_counts(uint64_t a, uint64_t b)
+{
+	return a + MIN(b, UINT64_MAX - a);
+}
+
+/* `to` is -1 if it is not known. */
+static void add_drop(struct pcapng *pcapng, struct pcapng_interface *interface, uint64_t count, int64_t from,
+		     int64_t to)
+{
+	struct drops *drops = &pcapng->drops;
+	struct drop drop = { .count = count,
+			     .from = to < 0 ? from : MIN(from, to),
+			     .to = to < 0 ? CAPTURE_TS_LIMIT : MAX(from, to) };
+
+	interface->dropped = add_counts(interface->dropped, count);
+	if (drops->count == DROPS_HELD) {
+		struct drop last = drops->items[--drops->count];
+
+		drop = (struct drop){ .count = add_counts(last.count, count),
+				      .from = MIN(last.from, drop.from),
+				      .to = MAX(last.to, drop.to) };
+	}
+	drops->items[drops->count++] = drop;
+}
+
+/* Its counters run from the start of the capture, and a writer that does not know one gives all ones. Some writers get
+ * the times wrong, so those that miss all the packets are not believed. */
+static void read_statistics(struct pcapng *pcapng, struct body body)
+{
+	const uint8_t *fixed = take(&body, 12);
+	uint32_t id = fixed ? decoding_u32(fixed, body.swapped) : 0;
+
+	if (!fixed || id >= pcapng->interface_count)
+		return;
+
+	struct pcapng_interface *interface = &pcapng->interfaces[id];
+	int64_t from = 0, to = timestamp(interface, fixed + 4, body.swapped);
+	uint64_t dropped = 0;
+
+	for (struct block_option option; take_option(&body, &option) && option.value;) {
+		uint64_t number = option.size == 8 ? decoding_u64(option.value, body.swapped) : UINT64_MAX;
+
+		if (number == UINT64_MAX)
+			continue;
+
+		int64_t time = timestamp(interface, option.value, body.swapped);
+
+		if (option.code == OPTION_INTERFACE_DROPS || option.code == OPTION_SYSTEM_DROPS)
+			dropped = add_counts(dropped, number);
+		else if (option.code == OPTION_START_TIME && time <= interface->times.last)
+			from = MAX(MIN(time, interface->times.first), 0);
+		else if (option.code == OPTION_END_TIME)
+			to = MAX(to, time);
+	}
+	if (to < interface->times.first)
+		to = -1;
+	if (dropped > interface->dropped)
+		add_drop(pcapng, interface, dropped - interface->dropped, MAX(from, interface->statistics_time), to);
+	interface->statistics_time = MAX(to, 0);
+}
+
+static enum decoding_status read_packet_options(struct body options, enum direction *direction, uint64_t *dropped,
+						struct error *error)
 {
 	static const enum direction flagged[4] = { [1] = DIRECTION_IN, [2] = DIRECTION_OUT };
 	struct block_option option;
@@ -203,6 +285,8 @@ static enum decoding_status read_direction(struct body options, enum direction *
 	while (take_option(&options, &option)) {
 		if (!option.value)
 			return DAMAGED(error, "a packet's option is longer than its block");
+		if (option.code == OPTION_PACKET_DROPS && option.size == 8)
+			*dropped = decoding_u64(option.value, options.swapped);
 		if (option.code != OPTION_PACKET_FLAGS)
 			continue;
 		if (option.size != 4)
@@ -212,8 +296,19 @@ static enum decoding_status read_direction(struct body options, enum direction *
 	return DECODING_OK;
 }
 
-static enum decoding_status read_packet(const struct pcapng *pcapng, uint32_t type, struct body body,
-					struct frame *frame, struct error *error)
+/* `dropped` counts those between this packet and the interface's last. */
+static void note_packet(struct pcapng *pcapng, struct pcapng_interface *interface, int64_t ts, uint64_t dropped)
+{
+	if (dropped && dropped != UINT64_MAX)
+		add_drop(pcapng, interface, dropped, interface->packet_time, ts);
+	if (ts < 0)
+		return;
+	interface->packet_time = ts;
+	time_range_add(&interface->times, ts);
+}
+
+static enum decoding_status read_packet(struct pcapng *pcapng, uint32_t type, struct body body, struct frame *frame,
+					struct error *error)
 {
 	bool simple = type == BLOCK_SIMPLE_PACKET;
 	const uint8_t *fixed = take(&body, simple ? 4 : 20);
@@ -227,7 +322,9 @@ static enum decoding_status read_packet(const struct pcapng *pcapng, uint32_t ty
 	if (id >= pcapng->interface_count)
 		return DAMAGED(error, "a packet is from interface %u, which its section does not describe", id);
 
-	const struct pcapng_interface *interface = &pcapng->interfaces[id];
+	struct pcapng_interface *interface = &pcapng->interfaces[id];
+	uint64_t dropped = type == BLOCK_OBSOLETE_PACKET ? decoding_u16(fixed + 2, body.swapped) % UINT16_MAX
+							 : 0; /* all ones: unknown */
 
 	if (!interface->supported) {
 		linktype_refuse(interface->linktype, error);
@@ -250,7 +347,12 @@ static enum decoding_status read_packet(const struct pcapng *pcapng, uint32_t ty
 		return DAMAGED(error, "a packet claims %u captured bytes, more than its block holds", frame->captured);
 	if (simple)
 		body.size = 0; /* it has no options */
-	return read_direction(body, &frame->direction, error);
+
+	enum decoding_status status = read_packet_options(body, &frame->direction, &dropped, error);
+
+	if (status == DECODING_OK)
+		note_packet(pcapng, interface, frame->ts, dropped);
+	return status;
 }
 
 static enum decoding_status check_closing(const uint8_t *closing, uint32_t length, bool swapped, struct error *error)
@@ -304,7 +406,7 @@ static enum decoding_status read_block(struct pcapng *pcapng, struct decoding *d
 
 	if (length < BLOCK_FRAMING || length % 4)
 		return DAMAGED(error, "a block has the impossible length %u", length);
-	if (!packet && type != BLOCK_SECTION && type != BLOCK_INTERFACE) {
+	if (!packet && type != BLOCK_SECTION && type != BLOCK_INTERFACE && type != BLOCK_STATISTICS) {
 		pcapng->skipped_length = length;
 		pcapng->skip = length - 4;
 		return skip_block(pcapng, decoding, error);
@@ -323,6 +425,8 @@ static enum decoding_status read_block(struct pcapng *pcapng, struct decoding *d
 		status = read_packet(pcapng, type, body, &decoding->frames[decoding->count], error);
 	else if (type == BLOCK_SECTION)
 		status = read_section(pcapng, body, error);
+	else if (type == BLOCK_STATISTICS)
+		read_statistics(pcapng, body);
 	else
 		status = read_interface(pcapng, body, error);
 	if (status == DECODING_OK) {

@@ -1,4 +1,4 @@
-/* Decodes pcapng: sections of either byte order, their interfaces and their packets. */
+/* Decodes pcapng: sections of either byte order, their interfaces, their packets and their counts of drops. */
 #pragma once
 
 #include "userspace/input/decoding.h"
@@ -8,6 +8,7 @@ struct pcapng {
 	bool swapped;
 	struct pcapng_interface *interfaces; /* of the current section */
 	size_t interface_count, interface_room;
+	struct drops drops; /* until they are taken */
 	/* A block of no interest is passed over as it comes, so it may have any size. */
 	uint32_t skipped_length; /* 0 between blocks */
 	uint32_t skip;           /* bytes left before its closing length */

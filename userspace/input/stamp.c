@@ -146,12 +146,14 @@ static bool take_clock(struct cursor *cursor, int64_t *clock)
 	return hour < 24 && minute < 60 && second <= 60;
 }
 
-/* Z, UTC or GMT; or a sign and HH[[:]MM]; or nothing. In ns east of UTC. */
+/* Z, UTC or GMT; or a sign and HH[[:]MM]; or nothing, which leaves `offset` alone. In ns east of UTC. */
 static bool take_zone(struct cursor *cursor, int64_t *offset)
 {
 	int hours, minutes = 0;
 
 	skip_blanks(cursor);
+	if (cursor->at < cursor->end)
+		*offset = 0;
 	if (take_mark(cursor, "Zz") || cursor_take(cursor, "UTC") || cursor_take(cursor, "GMT"))
 		skip_blanks(cursor);
 
@@ -166,10 +168,13 @@ static bool take_zone(struct cursor *cursor, int64_t *offset)
 	return hours < 24 && minutes < 60;
 }
 
-bool stamp_read(const char *text, size_t length, enum stamp_order order, int64_t *moment)
+#define LOCAL_ZONE INT64_MIN
+
+/* `offset` serves a date that has no zone. */
+static bool read_stamp(const char *text, size_t length, enum stamp_order order, int64_t offset, int64_t *moment)
 {
 	struct cursor cursor = { text, text + length };
-	int64_t days, clock = 0, offset = 0;
+	int64_t days, clock = 0;
 	struct date date;
 
 	if (!take_date(&cursor, order, &date) || !count_days(date, &days))
@@ -179,6 +184,18 @@ bool stamp_read(const char *text, size_t length, enum stamp_order order, int64_t
 		if (!take_clock(&cursor, &clock) || !take_zone(&cursor, &offset))
 			return false;
 	}
+	if (offset == LOCAL_ZONE)
+		offset = moment_local_offset(days * 86400 + clock / SECOND) * SECOND;
 	return cursor.at == cursor.end &&
 	       !__builtin_add_overflow((__int128)days * 86400 * SECOND, clock - offset, moment);
+}
+
+bool stamp_read(const char *text, size_t length, enum stamp_order order, int64_t *moment)
+{
+	return read_stamp(text, length, order, 0, moment);
+}
+
+bool stamp_read_local(const char *text, size_t length, enum stamp_order order, int64_t *moment)
+{
+	return read_stamp(text, length, order, LOCAL_ZONE, moment);
 }

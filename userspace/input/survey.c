@@ -82,7 +82,7 @@ static bool is_date(struct survey *survey, const struct field *field)
 
 	if (day != month)
 		survey->orders[day ? STAMP_DAY_FIRST : STAMP_MONTH_FIRST] = true;
-	return day || month;
+	return day || month || moment_parse_compact(field->bytes, field->length, &moment);
 }
 
 static enum shape shape_of_word(const struct field *field)
@@ -114,6 +114,7 @@ static enum shape shape_of(struct survey *survey, const struct field *field, boo
 	if (!isalpha((unsigned char)*field->bytes))
 		shape = shape_of_number(survey, field, semicolons);
 	if (shape != SHAPE_TEXT) {
+		survey->seconds |= field->length != 8 && field->length != 12 && field->length != 14;
 		survey->shapes[SHAPE_QUOTED] += field->form == FIELD_STRING;
 		return shape;
 	}
@@ -187,7 +188,9 @@ static enum type type_of(const struct survey *survey, char mark)
 
 struct spelling survey_spelling(const struct survey *survey, bool semicolons, char usual_mark)
 {
-	struct spelling spelling = { .semicolons = semicolons, .decimal_mark = usual_mark, .order = STAMP_ORDERS };
+	struct spelling spelling = {
+		.semicolons = semicolons, .decimal_mark = usual_mark, .order = STAMP_ORDERS, .seconds = survey->seconds
+	};
 
 	if (survey->point || survey->comma || survey->shapes[SHAPE_DECIMAL])
 		spelling.decimal_mark = survey_decimal_mark(survey, 1);

@@ -1,0 +1,13 @@
+/* Which columns of packets a query names, and how. A capture may lack some of them altogether. */
+#pragma once
+
+#include "cql/plan/bind.h"
+
+/* Notes the columns among the operands of a call; or with no function, a column that is named anywhere. */
+void column_use_note(const struct scope *scope, const struct function *function, const struct exprs *operands);
+
+/* A column's bit in struct column_use. */
+static inline uint64_t column_use_bit(const struct column *column)
+{
+	return UINT64_C(1) << (column - packet_columns);
+}

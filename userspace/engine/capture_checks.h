@@ -1,0 +1,28 @@
+/* Says what the captures of a run lack: columns that they do not record, and packets that were dropped. */
+#pragma once
+
+#include "userspace/engine/offline.h"
+#include "userspace/engine/run.h"
+
+/* Each set of columns has a bit for each of those that a capture may lack. */
+struct capture_checks {
+	struct run *run;
+	struct offline *offline;
+	unsigned named, compared; /* by the query */
+	unsigned recorded;        /* by any file that has ended */
+	bool has_frames;          /* likewise */
+	struct checked_file {
+		unsigned recorded, reported; /* the second as lacking */
+		bool has_frames;
+		uint64_t dropped, stretches; /* packets, and the stretches of time that they lie in */
+	} file;                              /* the one being read */
+};
+
+struct capture_checks capture_checks_start(struct run *run, struct offline *offline);
+/* After each read, also one that gave no frames. */
+bool capture_checks_take(struct capture_checks *checks, struct capture *capture, const char *path,
+			 const struct frame *frames, size_t count, struct error *error);
+/* When no more of the file will be read. */
+void capture_checks_end_file(struct capture_checks *checks, const char *path);
+/* Before the answer. Fails if the query compares a column that no capture records. */
+bool capture_checks_finish(const struct capture_checks *checks, struct error *error);
