@@ -109,6 +109,8 @@ static const struct expr *bind_aggregate(const struct scope *scope, const struct
 	inner.aggregates = false;
 	if (ast->count && ast->args[0]->kind != AST_STAR)
 		argument = bind_expression(&inner, ast->args[0]);
+	if (argument && aggregate->fold == FOLD_COUNT)
+		column_use_note(scope, NULL, &(struct exprs){ .items = &argument, .count = 1 });
 	if (ast->filter) {
 		struct scope filtering = inner;
 
@@ -146,10 +148,8 @@ static const struct expr *bind_name(const struct scope *scope, const struct ast 
 
 	if (!known)
 		known = lookup_column(scope, ast->qualifier, ast->name, ast->span);
-	if (known) {
-		column_use_note(scope, NULL, &(struct exprs){ .items = &known, .count = 1 });
+	if (known)
 		return known;
-	}
 	if (!ast->qualifier && aggregate && aggregate->argument == ARGUMENT_NONE)
 		return bind_aggregate(scope, ast, aggregate);
 	if (ast->qualifier || protocol < 0)

@@ -34,7 +34,7 @@ static uint64_t bit_of(const struct scope *scope, const struct expr *expr)
 void column_use_note(const struct scope *scope, const struct function *function, const struct exprs *operands)
 {
 	struct column_use *use = &scope->names->column_use;
-	uint64_t *set = !function ? &use->named
+	uint64_t *set = !function ? &use->counted
 			: function == function_named("IS NULL") || function == function_named("COALESCE") ||
 					function == function_named("IS DISTINCT FROM")
 				? &use->null_expected

@@ -1,9 +1,9 @@
-/* Which columns of packets a query names, and how. A capture may lack some of them altogether. */
+/* Which columns of packets a query tests or counts. A capture may lack some of them altogether. */
 #pragma once
 
 #include "cql/plan/bind.h"
 
-/* Notes the columns among the operands of a call; or with no function, a column that is named anywhere. */
+/* Notes the columns among the operands of a call; or with no function, the argument of a COUNT. */
 void column_use_note(const struct scope *scope, const struct function *function, const struct exprs *operands);
 
 /* A column's bit in struct column_use. */

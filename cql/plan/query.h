@@ -156,7 +156,7 @@ struct plan_hints {
 
 /* Sets of the columns of packets: see column_use.h. */
 struct column_use {
-	uint64_t named;         /* not through `*` or within `flows` */
+	uint64_t counted;       /* by COUNT */
 	uint64_t compared;      /* with some value */
 	uint64_t null_expected; /* by IS NULL, IS DISTINCT FROM or COALESCE */
 };

@@ -229,7 +229,7 @@ static int64_t offset_at(time_t seconds)
 /* The offsets around a day are kept, as a file may have millions of times in it. */
 int64_t moment_local_offset(int64_t shown)
 {
-	enum { KEPT_DAYS = 64, DAY_SECONDS = 86400 };
+	enum { KEPT_DAYS = 512, DAY_SECONDS = 86400 };
 	static _Thread_local struct {
 		bool known;
 		int64_t day, before, after;
@@ -238,6 +238,7 @@ int64_t moment_local_offset(int64_t shown)
 	size_t slot = (uint64_t)day % KEPT_DAYS;
 
 	if (!kept[slot].known || kept[slot].day != day) {
+		tzset();
 		kept[slot].known = true;
 		kept[slot].day = day;
 		kept[slot].before = offset_at((day - 1) * DAY_SECONDS);

@@ -3,7 +3,7 @@
 
 load helpers
 
-@test "a test of a column that no capture records is refused, and other uses get a notice" {
+@test "a test of a column that no capture records is refused, and a count of it gets a notice" {
 	check columns
 }
 

@@ -34,7 +34,7 @@ def columns():
         done = product.run('-o', 'json', '-r', path, query, status=2)
         assert not done.stdout, query
         product.one_message(done, column, 'does not record')
-    product.one_message(product.run('-r', plain, 'SELECT direction, COUNT(*) FROM packets GROUP BY 1'), 'direction')
+    product.one_message(product.run('-r', plain, 'SELECT COUNT(DISTINCT direction) FROM packets'), 'direction')
     for query in ('SELECT * FROM packets', 'SELECT * FROM flows', count("direction = 'in' OR direction IS NULL")):
         assert not product.run('-r', plain, query).stderr, query
 

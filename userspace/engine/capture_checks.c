@@ -65,7 +65,7 @@ struct capture_checks capture_checks_start(struct run *run, struct offline *offl
 
 	return (struct capture_checks){ .run = run,
 					.offline = offline,
-					.named = optional_among(run->plan, use->named | use->compared),
+					.needed = optional_among(run->plan, use->counted | use->compared),
 					.compared = optional_among(run->plan, use->compared) };
 }
 
@@ -120,10 +120,10 @@ bool capture_checks_take(struct capture_checks *checks, struct capture *capture,
 
 	checks->file.has_frames |= count != 0;
 	for (size_t column = 0; column < LENGTH(optional_columns); column++)
-		for (size_t i = 0; i < count && (checks->named & ~checks->file.recorded) >> column & 1; i++)
+		for (size_t i = 0; i < count && (checks->needed & ~checks->file.recorded) >> column & 1; i++)
 			checks->file.recorded |= (unsigned)optional_columns[column].is_recorded(&frames[i]) << column;
 	if (capture_is_pipe(capture)) /* its end may never come */
-		report_lacking(checks, path, checks->named);
+		report_lacking(checks, path, checks->needed);
 	capture_take_drops(capture, &drops);
 	for (size_t i = 0; i < drops.count; i++)
 		if (!take_drop(checks, path, drops.items[i], error))
@@ -134,7 +134,7 @@ bool capture_checks_take(struct capture_checks *checks, struct capture *capture,
 /* A column that a lone file lacks and the query compares is left for the error. */
 void capture_checks_end_file(struct capture_checks *checks, const char *path)
 {
-	report_lacking(checks, path, checks->run->file_count > 1 ? checks->named : checks->named & ~checks->compared);
+	report_lacking(checks, path, checks->run->file_count > 1 ? checks->needed : checks->needed & ~checks->compared);
 	if (checks->file.stretches > STRETCHES_TOLD)
 		notices_say(checks->run->notices,
 			    "%s says that %" PRIu64 " packets were dropped in all, in %" PRIu64 " stretches of time",

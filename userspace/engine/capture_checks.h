@@ -8,9 +8,9 @@
 struct capture_checks {
 	struct run *run;
 	struct offline *offline;
-	unsigned named, compared; /* by the query */
-	unsigned recorded;        /* by any file that has ended */
-	bool has_frames;          /* likewise */
+	unsigned needed, compared; /* by the query, which counts or compares the first */
+	unsigned recorded;         /* by any file that has ended */
+	bool has_frames;           /* likewise */
 	struct checked_file {
 		unsigned recorded, reported; /* the second as lacking */
 		bool has_frames;
