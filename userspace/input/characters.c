@@ -24,15 +24,26 @@ bool characters_open(struct characters *text, const char *path, struct patience 
 		return error_no_memory(error);
 	}
 	set_end(text, text->buffer);
-	text->keeping = text->bytes.pipe;
 	return true;
+}
+
+void characters_keep(struct characters *text, const char *from, size_t limit)
+{
+	text->kept_from = (size_t)(from - text->buffer);
+	text->kept_limit = limit;
 }
 
 static bool make_room(struct characters *text, struct error *error)
 {
-	const char *first = text->keeping ? text->buffer : text->next;
+	const char *first = text->kept_limit ? text->buffer + text->kept_from : text->next;
 	size_t kept = text->end - first, next = text->next - first;
 
+	if (text->kept_limit && kept > text->kept_limit)
+		return error_set(
+			error, ERROR_RUNTIME,
+			"%s has no row to take columns from in its first %zu MiB; declare them with CREATE STREAM",
+			text->bytes.name, text->kept_limit >> 20);
+	text->kept_from = 0;
 	if (first != text->buffer)
 		memmove(text->buffer, first, kept);
 	if (kept + STEP >= text->capacity) {
@@ -163,8 +174,8 @@ static void close_decoder(struct characters *text)
 
 bool characters_rewind(struct characters *text, struct error *error)
 {
-	text->next = text->buffer;
-	text->keeping = false;
+	text->next = text->buffer + text->kept_from;
+	text->kept_from = text->kept_limit = 0;
 	if (text->bytes.pipe)
 		return true;
 	close_decoder(text);

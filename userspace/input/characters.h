@@ -18,8 +18,8 @@ struct characters {
 	struct patience *patience;
 	struct bytes bytes;
 
-	bool begun;   /* the byte-order mark has been looked for */
-	bool keeping; /* all of a pipe so far, for characters_rewind */
+	bool begun;                   /* the byte-order mark has been looked for */
+	size_t kept_from, kept_limit; /* of characters_keep: a place in `buffer`; 0 if nothing is kept */
 	iconv_t decoder;
 	char *buffer;
 	size_t capacity;
@@ -38,7 +38,10 @@ bool characters_open(struct characters *text, const char *path, struct patience 
 bool characters_more(struct characters *text, struct error *error);
 /* Moves `next` to the end of its line, however far that is. */
 bool characters_skip_line(struct characters *text, struct error *error);
-/* Back to the start. A pipe is held in memory until then, and can go back only once. */
+/* Holds a pipe in memory from `from` on, which must be in the buffer. Reads fail once that is over `limit` bytes. A
+ * limit of 0 holds nothing. */
+void characters_keep(struct characters *text, const char *from, size_t limit);
+/* A file goes back to its start. A pipe goes back, once, to where characters_keep said. */
 bool characters_rewind(struct characters *text, struct error *error);
 void characters_close(struct characters *text);
 

@@ -13,6 +13,7 @@ struct csv {
 	struct csv_layout layout;
 	size_t width;         /* the fields that a line must have */
 	uint64_t line_number; /* at the text's `next` */
+	const char *latest;   /* where the latest record begins */
 	bool after_return;    /* a CR ended the last line, so an LF may still belong to that */
 	struct field split[SCHEMA_COLUMN_LIMIT + 1], declared[SCHEMA_COLUMN_LIMIT];
 	size_t places[SCHEMA_COLUMN_LIMIT];
@@ -74,6 +75,7 @@ static inline enum record_status split_line(struct csv *csv, struct error *error
 		}
 		if (line->stop - text->next > RECORD_SIZE_LIMIT)
 			return drop_line(csv, outcome, error);
+		csv->latest = text->next;
 		csv->line_number += line->breaks;
 		pass_line_end(csv, line->stop);
 		if (line->filled)
@@ -193,6 +195,14 @@ static bool restart(struct records *records, struct error *error)
 			 text->bytes.name, csv->layout.line);
 }
 
+static const char *mark(struct records *records)
+{
+	struct csv *csv = (struct csv *)records;
+
+	csv->layout = (struct csv_layout){ .headless = true, .line = records->line };
+	return csv->latest;
+}
+
 /* A column with no name is called by its number, and so is one whose name is taken: a, a_2. */
 static bool add_label(struct csv *csv, size_t column, struct error *error)
 {
@@ -287,6 +297,7 @@ struct records *csv_records_open(struct characters *text, const struct schema *d
 
 	records->next = next;
 	records->restart = restart;
+	records->mark = mark;
 	records->close = close_csv;
 	records->text = text;
 	records->declared = declared;

@@ -11,14 +11,24 @@
 /* A number with more digits may not fit in 64 bits, and json-c would clamp it. */
 enum { SAFE_DIGITS = 18 };
 
+/* The bytes that json-c allocates, rounded up: for an object's table, an array's list, any value, and a member's key
+ * and place. */
+enum { OBJECT_COST = 900, ARRAY_COST = 400, VALUE_COST = 96, MEMBER_COST = 192 };
+
+/* The reader's state at a place in the text. */
+struct json_place {
+	bool begun, in_array;
+	uint64_t line_number;
+	size_t column; /* the bytes before it in its line */
+	char previous; /* the byte before it */
+};
+
 struct json {
 	struct records records;
 	json_tokener *tokener;
-	json_object *object; /* the fields point into it */
-	bool begun, in_array;
-	uint64_t line_number;
-	size_t column; /* the bytes before the text's `next` in its line */
-	char previous; /* the byte before `next` */
+	json_object *object;         /* the fields point into it */
+	struct json_place at, first; /* the text's `next`, and where a restart goes back to */
+	const char *latest;          /* where the latest record begins */
 
 	char name[LABEL_SIZE_LIMIT + 1];
 	struct field found[LABEL_LIMIT], declared[SCHEMA_COLUMN_LIMIT];
@@ -30,7 +40,8 @@ struct json {
 struct extent {
 	size_t size, depth;
 	size_t digits; /* in a row, outside strings, up to `size` */
-	bool in_string, escaped, long_number;
+	size_t cost;   /* of parsing it, in bytes */
+	bool in_string, escaped, long_number, after_line_end;
 	bool closed, broken;
 };
 
@@ -38,16 +49,20 @@ static void advance(struct json *json, size_t size)
 {
 	struct characters *text = json->records.text;
 
-	for (const char *end = text->next + size; text->next < end; json->previous = *text->next++) {
+	for (const char *end = text->next + size; text->next < end; json->at.previous = *text->next++) {
 		bool breaks = *text->next == '\r' || *text->next == '\n';
 
-		json->line_number += breaks && !(*text->next == '\n' && json->previous == '\r');
-		json->column = breaks ? 0 : json->column + 1;
+		json->at.line_number += breaks && !(*text->next == '\n' && json->at.previous == '\r');
+		json->at.column = breaks ? 0 : json->at.column + 1;
 	}
 }
 
 static void extend(struct extent *extent, const char *start, size_t available)
 {
+	static const uint16_t costs[256] = {
+		['{'] = OBJECT_COST, ['['] = ARRAY_COST, [','] = VALUE_COST, [':'] = MEMBER_COST
+	};
+
 	for (; extent->size < available && !extent->closed; extent->size++) {
 		char byte = start[extent->size];
 
@@ -57,8 +72,9 @@ static void extend(struct extent *extent, const char *start, size_t available)
 			extent->escaped = !extent->escaped && byte == '\\';
 		} else {
 			/* Indenting never puts an inner object at the start of a line. */
-			extent->broken = byte == '{' && extent->size &&
-					 (start[extent->size - 1] == '\n' || start[extent->size - 1] == '\r');
+			extent->broken = byte == '{' && extent->after_line_end;
+			extent->after_line_end = byte == '\n' || byte == '\r';
+			extent->cost += costs[(uint8_t)byte];
 			extent->in_string = byte == '"';
 			extent->depth += (byte == '{' || byte == '[') - (byte == '}' || byte == ']');
 			extent->closed = !extent->depth;
@@ -188,8 +204,30 @@ static enum record_status drop_line(struct json *json, const char *why, struct e
 {
 	if (!characters_skip_line(json->records.text, error))
 		return RECORD_FAILED;
-	json->previous = '\0';
+	json->at.previous = '\0';
 	error_set(error, ERROR_INCOMPLETE, "%s", why);
+	return RECORD_BAD;
+}
+
+/* Passes over the whole object, however long it is, so that none of its parts is taken for a row. */
+static enum record_status drop_object(struct json *json, struct extent *extent, struct error *error)
+{
+	struct characters *text = json->records.text;
+	bool too_long = extent->size > RECORD_SIZE_LIMIT;
+
+	for (;;) {
+		advance(json, extent->size);
+		if (extent->closed || extent->broken || text->ended)
+			break;
+		if (!characters_more(text, error))
+			return RECORD_FAILED;
+		extent->size = 0;
+		extend(extent, text->next, characters_left(text));
+	}
+	if (too_long)
+		error_set(error, ERROR_INCOMPLETE, "the object is longer than 1 MiB");
+	else
+		records_refuse_tree(&json->records, error);
 	return RECORD_BAD;
 }
 
@@ -203,12 +241,15 @@ static enum record_status read_object(struct json *json, struct error *error)
 	for (;;) {
 		extend(&extent, text->next, characters_left(text));
 		if (extent.size > RECORD_SIZE_LIMIT)
-			return drop_line(json, "the object is longer than 1 MiB", error);
+			return drop_object(json, &extent, error);
 		if (extent.closed || extent.broken || text->ended)
 			break;
 		if (!characters_more(text, error))
 			return RECORD_FAILED;
 	}
+	if (extent.cost > records->tree_limit)
+		return drop_object(json, &extent, error);
+	json->latest = text->next;
 	json_object_put(json->object);
 	json->object = parse(json, text->next, &extent, &stop);
 	if (json->object) {
@@ -221,8 +262,8 @@ static enum record_status read_object(struct json *json, struct error *error)
 	if (cause == json_tokener_continue || stop > extent.size)
 		stop = field_trimmed(field_of(FIELD_TEXT, text->next, extent.size)).length;
 	advance(json, stop);
-	records->line = json->line_number;
-	records->column = json->column + 1;
+	records->line = json->at.line_number;
+	records->column = json->at.column + 1;
 	advance(json, extent.size - stop);
 	if (cause == json_tokener_error_depth)
 		error_set(error, ERROR_INCOMPLETE, "values are nested more than %d deep", RECORD_DEPTH_LIMIT);
@@ -245,22 +286,22 @@ static enum record_status next(struct records *records, struct error *error)
 
 		char byte = *text->next;
 
-		records->line = json->line_number;
-		records->column = json->column + 1;
+		records->line = json->at.line_number;
+		records->column = json->at.column + 1;
 		if (isspace((unsigned char)byte) || byte == ',')
 			continue;
-		if (json->in_array ? byte == ']' : byte == '[' && !json->begun) {
-			json->in_array = !json->in_array;
-			json->begun = json->in_array;
+		if (json->at.in_array ? byte == ']' : byte == '[' && !json->at.begun) {
+			json->at.in_array = !json->at.in_array;
+			json->at.begun = json->at.in_array;
 			continue;
 		}
-		json->begun = true;
+		json->at.begun = true;
 		return byte == '{' ? read_object(json, error) : drop_line(json, "this is not a JSON object", error);
 	}
-	if (!json->in_array)
+	if (!json->at.in_array)
 		return RECORD_END;
 	error_set(error, ERROR_RUNTIME, "%s, line %" PRIu64 ": the array is not closed, so the file may be cut short",
-		  text->bytes.name, json->line_number);
+		  text->bytes.name, json->at.line_number);
 	return RECORD_FAILED;
 }
 
@@ -269,11 +310,19 @@ static bool restart(struct records *records, struct error *error)
 	struct json *json = (struct json *)records;
 
 	(void)error;
-	json->begun = json->in_array = false;
-	json->line_number = 1;
-	json->column = 0;
-	json->previous = '\0';
+	json->at = json->first;
 	return true;
+}
+
+static const char *mark(struct records *records)
+{
+	struct json *json = (struct json *)records;
+
+	json->first = (struct json_place){ .begun = true,
+					   .in_array = json->at.in_array,
+					   .line_number = records->line,
+					   .column = records->column - 1 };
+	return json->latest;
 }
 
 static bool label_declared(struct json *json, struct error *error)
@@ -322,12 +371,13 @@ struct records *json_records_open(struct characters *text, const struct schema *
 
 	records->next = next;
 	records->restart = restart;
+	records->mark = mark;
 	records->close = close_json;
 	records->text = text;
 	records->declared = declared;
 	records->labels.loose = declared;
 	records->fields = declared ? json->declared : json->found;
-	json->line_number = 1;
+	json->at.line_number = json->first.line_number = 1;
 	json->tokener = json_tokener_new_ex(RECORD_DEPTH_LIMIT + 1);
 	if (json->tokener ? !label_declared(json, error) : !error_no_memory(error)) {
 		close_json(records);

@@ -8,6 +8,8 @@ struct list {
 	struct records records;
 	bool headed;
 	struct field entry;
+	const char *latest;   /* where the latest record begins */
+	uint64_t first_line;  /* of the text that a restart goes back to */
 	uint64_t line_number; /* at the text's `next` */
 	bool after_return;    /* a CR ended the last line, so an LF may still belong to that */
 };
@@ -108,6 +110,7 @@ static enum record_status next(struct records *records, struct error *error)
 		}
 		if (text->next == text->end)
 			return RECORD_END;
+		list->latest = text->next;
 		list->entry = entry_of(text->next, end);
 		pass_line_end(list, end);
 		if (list->entry.length)
@@ -119,9 +122,18 @@ static bool restart(struct records *records, struct error *error)
 {
 	struct list *list = (struct list *)records;
 
-	list->line_number = 1;
+	list->line_number = list->first_line;
 	list->after_return = false;
 	return !list->headed || next(records, error) != RECORD_FAILED;
+}
+
+static const char *mark(struct records *records)
+{
+	struct list *list = (struct list *)records;
+
+	list->headed = false;
+	list->first_line = records->line;
+	return list->latest;
 }
 
 static void close_list(struct records *records)
@@ -158,10 +170,12 @@ struct records *list_records_open(struct characters *text, struct error *error)
 
 	records->next = next;
 	records->restart = restart;
+	records->mark = mark;
 	records->close = close_list;
 	records->text = text;
 	records->fields = &list->entry;
 	records->column = 1;
+	list->first_line = 1;
 	if (name_column(list, error))
 		return records;
 	close_list(records);

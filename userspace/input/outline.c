@@ -121,9 +121,17 @@ static bool open_records(struct outline *outline, struct characters *text, enum 
 			   : *format == FORMAT_CSV  ? csv_records_open(text, declared, error)
 			   : *format == FORMAT_JSON ? json_records_open(text, declared, error)
 						    : xml_records_open(text, declared, error);
-	if (outline->records)
-		outline->records->comments = outline->schema.table;
-	return outline->records;
+	if (!outline->records)
+		return false;
+	outline->records->comments = outline->schema.table;
+	outline->records->tree_limit = outline->tree_limit;
+	return true;
+}
+
+/* Whether the rows that are being surveyed will be read again. */
+static bool can_rewind(const struct characters *text)
+{
+	return !text->bytes.pipe || text->kept_limit;
 }
 
 /* Returns how many rows it took. */
@@ -149,11 +157,14 @@ static size_t survey_numbers(struct records *records, struct survey *surveys)
 static bool survey_rows(struct outline *outline, struct survey *surveys, struct error *error)
 {
 	struct records *records = outline->records;
-	const struct characters *text = records->text;
+	struct characters *text = records->text;
 	struct error problem = { 0 };
+	struct bad_row bad = { 0 };
 
-	while (!text->bytes.pipe || (outline->surveyed < PIPE_ROWS && text->next - text->buffer < PIPE_BYTES)) {
-		size_t run = records->next_numbers && records_width(records) ? survey_numbers(records, surveys) : 0;
+	while (!text->bytes.pipe || !outline->surveyed ||
+	       (outline->surveyed < PIPE_ROWS && text->next - text->buffer < PIPE_BYTES)) {
+		bool by_runs = records->next_numbers && records_width(records) && can_rewind(text);
+		size_t run = by_runs ? survey_numbers(records, surveys) : 0;
 
 		outline->surveyed += run;
 		if (run)
@@ -170,18 +181,24 @@ static bool survey_rows(struct outline *outline, struct survey *surveys, struct 
 			*error = problem;
 			return false;
 		}
-		if (status == RECORD_BAD)
+		if (status == RECORD_BAD) {
+			bad = (struct bad_row){ .line = records->line, .column = records->column, .cause = problem };
+			if (!can_rewind(text) && outline->passed_count++ < BAD_ROWS_TOLD)
+				outline->passed[outline->passed_count - 1] = bad;
 			continue;
+		}
+		if (!can_rewind(text))
+			characters_keep(text, records->mark(records), PIPE_BYTES);
 		for (size_t i = 0, width = records_width(records); i < width; i++)
 			survey_add(&surveys[i], &records->fields[i], records->semicolons);
 		outline->surveyed++;
 	}
 	if (records_width(records))
 		return true;
-	if (problem.kind)
+	if (bad.cause.kind)
 		return error_set(error, ERROR_RUNTIME,
 				 "%s has no good row to take columns from; line %ju, column %zu: %s", text->bytes.name,
-				 (uintmax_t)records->line, records->column, problem.message);
+				 (uintmax_t)bad.line, bad.column, bad.cause.message);
 	return error_set(error, ERROR_RUNTIME,
 			 "%s is empty, or has no named values in its rows; declare its columns with CREATE STREAM",
 			 text->bytes.name);
@@ -276,8 +293,9 @@ bool outline_draw(struct outline *outline, struct characters *text, struct error
 	/* Declared CSV is surveyed too, for its decimal marks and the order of its dates. */
 	bool good = open_records(outline, text, &format, error) &&
 		    ((outline->declared && format != FORMAT_CSV) || survey_rows(outline, surveys, error)) &&
-		    spell_columns(outline, surveys, error) && characters_rewind(text, error) &&
-		    outline->records->restart(outline->records, error);
+		    spell_columns(outline, surveys, error) &&
+		    (!can_rewind(text) ||
+		     (characters_rewind(text, error) && outline->records->restart(outline->records, error)));
 
 	free(surveys);
 	return good;

@@ -3,12 +3,25 @@
 
 #include "userspace/input/records.h"
 
+enum { BAD_ROWS_TOLD = 5 };
+
+struct bad_row {
+	uint64_t line;
+	size_t column;
+	struct error cause;
+};
+
 /* Zeroed, it can be freed. */
 struct outline {
 	struct schema schema;
 	bool declared;
 	struct spelling *spellings; /* one for each column */
 	struct records *records;    /* at the first row */
+	size_t tree_limit;          /* as in struct records; the caller sets it */
+
+	/* A pipe's bad rows before its first good one are not read again, as there is no limit to their size. */
+	uint64_t passed_count;
+	struct bad_row passed[BAD_ROWS_TOLD];
 
 	struct schema_column *columns;
 	bool seen_whole;   /* the survey reached the end */

@@ -27,6 +27,9 @@ struct records {
 	size_t (*next_numbers)(struct records *records, struct field *fields, size_t room);
 	/* The text has gone back to its start. */
 	bool (*restart)(struct records *records, struct error *error);
+	/* Makes the latest record the first that a restart gives, and returns where its text begins. NULL in XML, which
+	 * keeps the text of a pipe's first row itself. */
+	const char *(*mark)(struct records *records);
 	void (*close)(struct records *records);
 
 	struct characters *text;
@@ -34,6 +37,7 @@ struct records {
 	struct labels labels;          /* the names met so far */
 	bool semicolons;               /* they separate the fields, so a comma may be a decimal mark */
 	bool comments;                 /* the caller allows them between the rows of CSV */
+	size_t tree_limit;             /* the memory that one row of JSON or XML may take when it is parsed */
 	char remark[256];              /* what the user should hear, after opening or at the end; or "" */
 	const size_t *places;          /* of each declared column among a CSV line's fields, or NULL */
 
@@ -53,6 +57,14 @@ enum list_verdict { LIST_UNKNOWN /* until more has come */, LIST_NO, LIST_YES };
 /* Whether the text is a list of networks, which is then opened at once. */
 enum list_verdict list_records_judge(const struct characters *text);
 struct records *list_records_open(struct characters *text, struct error *error);
+
+static inline void records_refuse_tree(const struct records *records, struct error *error)
+{
+	error_set(error, ERROR_INCOMPLETE,
+		  "the row would take over %zu MiB of memory to parse; in a query, the limit is a quarter of "
+		  "--max-memory",
+		  records->tree_limit >> 20);
+}
 
 static inline size_t records_width(const struct records *records)
 {

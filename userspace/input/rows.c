@@ -18,10 +18,11 @@
 #include "userspace/input/outline.h"
 
 enum {
-	BAD_ROWS_TOLD = 5,
 	MESSAGE_LIMIT = BAD_ROWS_TOLD + 3, /* with "there are more", and a remark at each end */
 	SURVEY_MS = 100,         /* how long a pipe's first row waits for others that help to find the types */
 	BAD_ROWS_AT_ONCE = 4096, /* after which a read returns, so that its caller can be stopped */
+	USUAL_TREE_LIMIT = 32 << 20,
+	LEAST_TREE_LIMIT = 1 << 20,
 };
 
 /* For a pipe, a thread does the reading from the first rows_read on. It shares only what is atomic, the conveyor, and
@@ -102,9 +103,9 @@ static void tell_remark(struct rows *rows)
 }
 
 /* `name` is NULL where no one column is at fault. */
-static void count_bad_row(struct rows *rows, size_t column, const char *name, const struct error *cause)
+static void count_bad_row(struct rows *rows, uint64_t line, size_t column, const char *name, const struct error *cause)
 {
-	uint64_t count = ++rows->bad_count, line = rows->outline.records->line;
+	uint64_t count = ++rows->bad_count;
 	char place[256];
 
 	if (count == BAD_ROWS_TOLD + 1)
@@ -122,7 +123,8 @@ static bool refuse_value(struct rows *rows, size_t column, const struct error *c
 {
 	const size_t *places = rows->outline.records->places;
 
-	count_bad_row(rows, (places ? places[column] : column) + 1, rows->outline.schema.columns[column].name, cause);
+	count_bad_row(rows, rows->outline.records->line, (places ? places[column] : column) + 1,
+		      rows->outline.schema.columns[column].name, cause);
 	return false;
 }
 
@@ -231,7 +233,7 @@ static bool read_some(struct rows *rows, struct load *load)
 	if (status == RECORD_READ)
 		return add_row(rows, records->fields, load ? load : conveyor_load(rows->conveyor), &rows->failure);
 	if (status == RECORD_BAD) {
-		count_bad_row(rows, records->column, NULL, &rows->failure);
+		count_bad_row(rows, records->line, records->column, NULL, &rows->failure);
 	} else {
 		tell_remark(rows);
 		rows->status = status == RECORD_END ? ROWS_END : ROWS_FAILED;
@@ -242,9 +244,16 @@ static bool read_some(struct rows *rows, struct load *load)
 static bool draw(struct rows *rows, struct error *error)
 {
 	rows->drawn = outline_draw(&rows->outline, &rows->text, error);
-	if (rows->drawn)
-		tell_remark(rows);
-	return rows->drawn;
+	if (!rows->drawn)
+		return false;
+	tell_remark(rows);
+	for (uint64_t i = 0; i < rows->outline.passed_count; i++) {
+		const struct bad_row *bad =
+			&rows->outline.passed[MIN(i, BAD_ROWS_TOLD - 1)]; /* later ones are only counted */
+
+		count_bad_row(rows, bad->line, bad->column, NULL, &bad->cause);
+	}
+	return true;
 }
 
 static void *read_pipe(void *argument)
@@ -301,6 +310,11 @@ static bool prepare(struct rows *rows, const struct rows_options *options, struc
 
 struct rows *rows_open(const struct rows_options *options, struct error *error)
 {
+	return rows_open_within(options, 0, error);
+}
+
+struct rows *rows_open_within(const struct rows_options *options, size_t max_memory, struct error *error)
+{
 	struct rows *rows = calloc(1, sizeof *rows);
 
 	if (!rows) {
@@ -309,6 +323,7 @@ struct rows *rows_open(const struct rows_options *options, struct error *error)
 	}
 	rows->patience.lasts = before_waiting;
 	rows->notices = options->notices;
+	rows->outline.tree_limit = max_memory ? MAX(max_memory / 4, (size_t)LEAST_TREE_LIMIT) : USUAL_TREE_LIMIT;
 	if (!characters_open(&rows->text, options->path, &rows->patience, error)) {
 		free(rows);
 		return NULL;

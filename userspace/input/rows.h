@@ -24,6 +24,9 @@ struct rows;
 /* With no declaration it reads enough to know the columns, and so may wait for a pipe's first rows. It copies what it
  * needs of the options. */
 struct rows *rows_open(const struct rows_options *options, struct error *error);
+/* The same, but one row may take a quarter of `max_memory` while it is parsed, in place of 32 MiB. 0 changes nothing.
+ */
+struct rows *rows_open_within(const struct rows_options *options, size_t max_memory, struct error *error);
 /* Says how many rows were bad, so the notices must last until then. Takes NULL too. */
 void rows_close(struct rows *rows);
 

@@ -8,7 +8,7 @@
 /* Of one path on one row: far more than a visit to each node of the largest. */
 enum { STEP_LIMIT = 50000000 };
 
-static void ignore_error(void *context, xmlError *cause)
+static void ignore_error(void *context, xml_error *cause)
 {
 	(void)context, (void)cause;
 }

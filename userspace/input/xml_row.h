@@ -5,6 +5,13 @@
 
 #include "userspace/input/records.h"
 
+/* What libxml2 passes to an error handler. */
+#if LIBXML_VERSION >= 21200
+typedef const xmlError xml_error;
+#else
+typedef xmlError xml_error;
+#endif
+
 /* Zeroed, it can be freed. */
 struct xml_row {
 	struct field fields[SCHEMA_COLUMN_LIMIT];

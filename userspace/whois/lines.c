@@ -27,7 +27,6 @@ bool whois_lines_open(struct whois_lines *lines, const char *path, struct error 
 		iconv_close(lines->legacy);
 		return false;
 	}
-	lines->input.keeping = false;
 	return true;
 }
 
