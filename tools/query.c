@@ -15,7 +15,7 @@ static const struct syntax syntax = {
 	"       pktql COMMAND [ARGUMENT]...\n"
 	"Answer a continuous query (SQL with windows) over packets.\n"
 	"\n"
-	"  -i, --interface IFACE  watch an interface; repeatable\n"
+	"  -i, --interface IFACE  watch an interface, or any for all; repeatable\n"
 	"  -r, --read FILE        read pcap or pcapng, plain or gzip; repeatable; - is stdin\n"
 	"      --stream NAME=FILE a stream from CSV, JSON Lines or XML; - is stdin\n"
 	"      --table NAME=FILE  a table, likewise, or from a list of networks or .mmdb\n"
@@ -24,6 +24,7 @@ static const struct syntax syntax = {
 	"  -Q, --direction WHICH  in, out or inout (default)\n"
 	"      --mode MODE        the ingress hook: auto (default, which is tc), xdp or tc\n"
 	"      --promisc          also receive frames meant for other hosts\n"
+	"      --mirror           the port only receives copies: count them in XDP, then discard them\n"
 	"      --max-memory SIZE  kernel tables plus userspace state (default: 512M)\n"
 	"      --lateness TIME    how long to wait for late rows from a pipe (default: 10s)\n"
 	"      --shed-above PPS   sample above this many packets a second, or never\n"
@@ -98,6 +99,8 @@ static bool check_input(const struct options *options, struct error *error)
 			error, ERROR_USAGE,
 			"--%s needs -i or -r; without them the query runs in the daemon, with its hooks and limits",
 			options->standalone);
+	if (!run->iface_count && run->mirror)
+		return error_set(error, ERROR_USAGE, "--mirror is for -i, and means nothing with -r");
 	if (!run->iface_count && !(run->in && run->out))
 		return error_set(error, ERROR_USAGE, "-Q is for -i; with a capture, write WHERE direction = '%s'",
 				 run->in ? "in" : "out");

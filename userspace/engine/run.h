@@ -31,7 +31,7 @@ struct run {
 
 	const char *const *ifaces;
 	size_t iface_count;
-	bool in, out, promiscuous;
+	bool in, out, promiscuous, mirror;
 	enum hook_mode mode;
 
 	/* What came of it. */
