@@ -60,17 +60,3 @@ bool feeding_take(struct daemon *daemon, const struct request *request, struct e
 	}
 	return !request->size || block_play(request->rows, request->size, &stream->plan->heading, &feeding.sink, error);
 }
-
-bool feeding_check(const struct daemon *daemon, const char *stream, struct error *error);
-
-bool feeding_check(const struct daemon *daemon, const char *stream, struct error *error)
-{
-	for (const struct standing *query = daemon->roster.queries; query; query = query->next)
-		if (query->state == STANDING_FAILED && query->stored.id && !query->leaving &&
-		    standing_uses(query, stream))
-			return error_set(error, ERROR_INCOMPLETE,
-					 "the rows were fed, but %s, which reads them, has failed: %s; 'pktql reload' "
-					 "starts it again",
-					 query->name, query->failure.message);
-	return true;
-}
