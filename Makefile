@@ -32,18 +32,21 @@ MANUALS := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
 installed = $(shell dpkg-query -W -f '$${db:Status-Status} $${Package}\n' | sed -n 's/^installed //p')
 lacking = $(if $(wildcard /etc/debian_version),$(filter-out $(installed),$(sort $1)))
 
-# Installing these, or what they depend on, would start or enable a service. So they are only unpacked, and the tests
-# run their programs from there.
+# These are not installed. Debian 12's are unpacked in the build folder, and run from there. Installing the first kind,
+# or what they depend on, would start or enable a service. Each version of the second kind judges the code differently.
 SERVICE_PACKAGES := clickhouse-client clickhouse-server nfdump nftables pmacct procps prometheus softflowd \
 	systemd-container
+LINTER_PACKAGES := clang-format-14 clang-tidy-14 shellcheck
+UNPACKED_PACKAGES := $(SERVICE_PACKAGES) $(LINTER_PACKAGES)
 UNPACKED := $(BUILD)/unpacked
+export PATH := $(abspath $(UNPACKED))/bin:$(PATH)
 not_unpacked = $(if $(wildcard /etc/debian_version),$(filter-out $(notdir $(wildcard $(UNPACKED)/packages/*)),$(sort $1)))
 
 # Recipes: `require` names what is lacking and stops, `provide` installs or unpacks it.
 require = $(call refuse_without,$(call lacking,$1))
 refuse_without = $(if $1,$(error Packages are missing. Install them with: sudo apt-get install $1))
-provide = $(call apt_install,$(call lacking,$(filter-out $(SERVICE_PACKAGES),$1))) \
-	$(call unpack,$(call not_unpacked,$(filter $(SERVICE_PACKAGES),$1))) true
+provide = $(call apt_install,$(call lacking,$(filter-out $(UNPACKED_PACKAGES),$1))) \
+	$(call unpack,$(call not_unpacked,$(filter $(UNPACKED_PACKAGES),$1))) true
 apt_install = $(if $1,echo 'Installing the Debian packages that this needs: $1' && $(APT) update && \
 	$(APT) install --no-install-recommends $1 >/dev/null &&)
 unpack = $(if $1,echo 'Unpacking these Debian packages into $(UNPACKED) without installing them: $1' && \

@@ -1,6 +1,6 @@
 # Formatting and static checks, over all code.
 
-LINT_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev clang-format clang-tidy shellcheck flake8 python3
+LINT_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev $(LINTER_PACKAGES) flake8 python3
 
 code = $(sort $(shell find bpf cql userspace tools tests -type f -name '$1'))
 C_FILES = $(call code,*.[ch])
@@ -22,13 +22,13 @@ lint-deep: ## The same with clang's analyzer at its full depth
 	@$(MAKE) lint BUILD=$(BUILD)/deep ANALYZER_STEPS=225000
 
 format: ## Format all C code
-	@$(call provide,clang-format)
-	@clang-format -i $(C_FILES)
+	@$(call provide,gcc clang-format-14)
+	@clang-format-14 -i $(C_FILES)
 
 checks: check-format check-layers check-glibc check-shell check-python $(TIDIED)
 
 check-format:
-	clang-format --dry-run --Werror $(C_FILES)
+	clang-format-14 --dry-run --Werror $(C_FILES)
 
 check-layers:
 	python3 tests/harness/layers.py $(C_FILES)
@@ -45,6 +45,6 @@ check-python:
 # A file is checked again only when its object is out of date, which covers the headers that it includes. Without
 # carets the compiler does not count the warnings that it hid in system headers.
 $(TIDIED): $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
-	clang-tidy --quiet $< -- -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS) \
+	clang-tidy-14 --quiet $< -- -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS) \
 		$(if $(filter %.bpf.c,$<),$(BPF_LANGUAGE),$(LANGUAGE))
 	touch $@
