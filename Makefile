@@ -36,7 +36,7 @@ lacking = $(if $(wildcard /etc/debian_version),$(filter-out $(installed),$(sort 
 # or what they depend on, would start or enable a service. Each version of the second kind judges the code differently.
 SERVICE_PACKAGES := clickhouse-client clickhouse-server nfdump nftables pmacct procps prometheus softflowd \
 	systemd-container
-LINTER_PACKAGES := clang-format-14 clang-tidy-14 shellcheck
+LINTER_PACKAGES := clang-format-14 clang-tidy-14 libclang-rt-14-dev shellcheck
 UNPACKED_PACKAGES := $(SERVICE_PACKAGES) $(LINTER_PACKAGES)
 UNPACKED := $(BUILD)/unpacked
 export PATH := $(abspath $(UNPACKED))/bin:$(PATH)
