@@ -114,6 +114,7 @@ static void close_daemon(struct daemon *daemon)
 	cycle_close(daemon);
 	batch_free(daemon->roster.world.batch);
 	roster_close(&daemon->roster, &why);
+	standing_world_close(&daemon->roster.world);
 	server_close(daemon->server);
 	metrics_close(daemon->metrics);
 	monitor_close(daemon->monitor);

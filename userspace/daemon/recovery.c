@@ -2,13 +2,16 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "userspace/daemon/daemon.h"
+#include "cql/exec/checkpoint.h"
+#include "userspace/daemon/alerting.h"
 #include "userspace/daemon/journal.h"
 
 struct recovery {
 	struct store_reader reader;
 	struct daemon *daemon;
 	struct standing *query; /* whose pieces are coming; NULL if they are not wanted */
+	const char *name;       /* of that query, even then */
+	struct firing *firing;  /* and its firing list */
 };
 
 /* A lack of memory ends the daemon, which leaves a query's state to the next one. */
@@ -54,6 +57,12 @@ static bool take_query(struct store_reader *reader, const struct stored_query *s
 
 	if (!end_query(recovery, error))
 		return false;
+	if (!strcmp(stored->name, MONITOR_ALERT)) {
+		roster->world.monitor_alert = stored->id;
+		recovery->name = MONITOR_ALERT;
+		recovery->firing = &roster->world.blind_alerts;
+		return true;
+	}
 
 	struct standing *query = roster_compile(roster, stored, &why);
 
@@ -61,6 +70,8 @@ static bool take_query(struct store_reader *reader, const struct stored_query *s
 	    !(is_lasting(&why, error) && (query = standing_new_uncompiled(&roster->world, stored, &why, error))))
 		return false;
 	roster_append(roster, query);
+	recovery->name = query->name;
+	recovery->firing = &query->firing;
 	if (query->uncompiled)
 		return true;
 	query->state = STANDING_RUNNING;
@@ -82,6 +93,10 @@ static bool take_piece(struct store_reader *reader, int64_t piece, const uint8_t
 	struct recovery *recovery = (struct recovery *)reader;
 	struct error why;
 
+	if (piece == PIECE_VERSION && !checkpoint_refuse_newer(recovery->name, bytes, size, error))
+		return false;
+	if (piece == PIECE_FIRING)
+		return firing_restore(recovery->firing, bytes, size, error);
 	return !recovery->query || standing_restore(recovery->query, piece, bytes, size, &why) ||
 	       give_up_state(recovery, &why, error);
 }
@@ -169,6 +184,8 @@ bool recovery_run(struct daemon *daemon, struct error *error)
 	    !end_query(&recovery, error))
 		return false;
 	roster->world.last_event = daemon->marks.events;
+	if (!alerting_recover(daemon, error))
+		return false;
 	daemon->monitor = roster->world.monitor =
 		monitor_open(sizing_shares(daemon->config.max_memory), daemon->runtime, daemon->marks.generation,
 			     daemon->marks.sequence + 1, error);

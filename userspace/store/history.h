@@ -102,5 +102,3 @@ struct alert_visitor {
 
 /* Succeeds with no visit if there is no store. */
 bool history_each_alert(const char *state_dir, struct alert_visitor *visitor, struct error *error);
-/* `events` of the marks; -1 if there is no store. */
-bool history_last_event(const char *state_dir, int64_t *id, struct error *error);

@@ -114,16 +114,3 @@ bool history_each_alert(const char *state_dir, struct alert_visitor *visitor, st
 	database_close(&database);
 	return good;
 }
-
-bool history_last_event(const char *state_dir, int64_t *id, struct error *error)
-{
-	struct database database;
-
-	*id = -1;
-
-	bool good = open_any(&database, state_dir, error) &&
-		    (database.blank || database_integer(&database, "SELECT events FROM marks", NULL, id, error));
-
-	database_close(&database);
-	return good;
-}
