@@ -198,6 +198,15 @@ static struct lowered lower_abs(struct arena *arena, const struct expr *call)
 	return lowered;
 }
 
+/* The FLOAT that is nearest to a half, as 2.675 is, counts as that half, although it may lie just short of it. */
+static double round_real(double real, long double scale)
+{
+	long double whole = truncl(real * scale), away = copysignl(1, real);
+	bool half = (double)((whole + away / 2) / scale) == real && (double)(whole / scale) != real;
+
+	return (double)((half ? whole + away : roundl(real * scale)) / scale);
+}
+
 static struct value apply_round(const struct expr *call, const struct value *args, struct evaluation *evaluation)
 {
 	enum { INT_DIGITS = 20, FLOAT_DIGITS = 400 };
@@ -207,7 +216,7 @@ static struct value apply_round(const struct expr *call, const struct value *arg
 	if (call->type == TYPE_FLOAT) {
 		long double scale = powl(10, fminl(fmaxl(digits, -FLOAT_DIGITS), FLOAT_DIGITS));
 
-		return evaluation_real(evaluation, call, (double)(roundl(args[0].real * scale) / scale));
+		return evaluation_real(evaluation, call, round_real(args[0].real, scale));
 	}
 	for (int64_t i = 0; i > digits && i > -INT_DIGITS; i--)
 		step *= 10;

@@ -8,6 +8,7 @@
 #include "cql/plan/ends.h"
 #include "cql/plan/logic.h"
 #include "cql/plan/longest.h"
+#include "cql/plan/slips.h"
 #include "cql/plan/tcp_flags.h"
 #include "cql/types/moment.h"
 #include "cql/types/nearest.h"
@@ -172,8 +173,8 @@ const struct expr *bind_operand(const struct scope *scope, const struct ast *ast
 static const struct expr *protocol_as_condition(const struct scope *scope, const struct ast *ast,
 						const struct expr *expr)
 {
-	if (ast->kind != AST_NAME || expr->kind != EXPR_CONSTANT || expr->unit != UNIT_PROTOCOL ||
-	    find_alias(scope, ast) || !lookup_column(scope, NULL, "proto", ast->span))
+	if (!bind_is_protocol_name(ast, expr) || find_alias(scope, ast) ||
+	    !lookup_column(scope, NULL, "proto", ast->span))
 		return expr;
 	scope->compiler->scope = scope;
 	return coerce_condition(scope->compiler, expr, scope->clause);
@@ -217,11 +218,7 @@ static struct exprs bind_operands(const struct scope *scope, struct ast *const *
 					"tcp_flags & (syn|ack)",
 					compiler_quote(scope->compiler, asts[i]->span));
 	}
-	if (function == function_named("IS NULL") &&
-	    protocol_as_condition(scope, asts[0], operands.items[0]) != operands.items[0])
-		compiler_refuse(scope->compiler, asts[0]->span,
-				"%s is true or false, and never NULL; write %s or NOT %s", asts[0]->name, asts[0]->name,
-				asts[0]->name);
+	slips_refuse(scope, function, asts, &operands);
 	if (function->comparison ? compares_conditions(&operands) : !chooses)
 		for (size_t i = 0; i < count; i++)
 			operands.items[i] = protocol_as_condition(scope, asts[i], operands.items[i]);

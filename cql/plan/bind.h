@@ -42,6 +42,12 @@ struct scope {
 const struct expr *bind_expression(const struct scope *scope, const struct ast *ast);
 /* The same, but a protocol's name stays its number. */
 const struct expr *bind_operand(const struct scope *scope, const struct ast *ast);
+
+static inline bool bind_is_protocol_name(const struct ast *ast, const struct expr *operand)
+{
+	return ast->kind == AST_NAME && operand->kind == EXPR_CONSTANT && operand->unit == UNIT_PROTOCOL;
+}
+
 const struct expr *bind_condition(const struct scope *scope, const struct ast *ast);
 /* A column that the expression being bound needs without naming it, as `tcp` needs proto. */
 const struct expr *bind_implied(struct compiler *compiler, const char *name, struct span span);

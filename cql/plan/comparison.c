@@ -204,6 +204,12 @@ static const struct expr *check_like(struct compiler *compiler, struct expr *cal
 					compiler_quote(compiler, call->args[i]->span), type_name(call->args[i]->type),
 					type_is_address(call->args[i]->type) ? "match a network with IN 10.0.0.0/8"
 									     : "CAST it AS TEXT");
+	/* PostgreSQL and MySQL take a backslash as the escape, and standard SQL takes it as itself. */
+	if (call->count == 2 && expr_is_literal(call->args[1]) &&
+	    memchr(call->args[1]->value.text.bytes, '\\', call->args[1]->value.text.length))
+		compiler_refuse(compiler, call->args[1]->span,
+				"say what this pattern's backslash is: add ESCAPE '\\' if it escapes the next "
+				"character, or ESCAPE '!' if it is itself");
 	/* Matching can take the text's length times the pattern's. */
 	if (call->args[1]->kind == EXPR_CONSTANT && expr_text_limit(call->args[1]) > PATTERN_LIMIT)
 		compiler_refuse(compiler, call->args[1]->span, "a LIKE pattern is at most %d bytes", PATTERN_LIMIT);

@@ -13,7 +13,15 @@ static int64_t bit_named(const char *name)
 	for (size_t i = 0; i < LENGTH(flag_names); i++)
 		if (!strcasecmp(name, flag_names[i]))
 			return INT64_C(1) << i;
-	return 0;
+	return strcasecmp(name, "push") != 0 ? 0 : bit_named("psh");
+}
+
+/* tcpdump's name for a bit, such as tcp-syn, is parsed as a subtraction. */
+static bool is_tcpdump_name(const struct ast *ast)
+{
+	return ast->kind == AST_OPERATOR && !strcmp(ast->name, "-") && ast->args[0]->kind == AST_NAME &&
+	       !strcasecmp(ast->args[0]->name, "tcp") && ast->args[1]->kind == AST_NAME &&
+	       bit_named(ast->args[1]->name);
 }
 
 /* A column of a file has no unit, so there the name tells. */
@@ -47,8 +55,10 @@ static bool is_made_of_bits(const struct scope *scope, const struct ast *ast, bo
 {
 	if (ast->kind == AST_LITERAL)
 		return ast->value.type == TYPE_INT;
-	if (ast->kind == AST_NAME)
-		return names_flag(scope, ast) && (*named = true);
+	if (is_tcpdump_name(ast) || (ast->kind == AST_NAME && names_flag(scope, ast))) {
+		*named = true;
+		return true;
+	}
 	if (ast->kind != AST_OPERATOR || !strchr("&|^~+-", *ast->name))
 		return false;
 	for (size_t i = 0; i < ast->count; i++)
@@ -70,6 +80,8 @@ const struct expr *tcp_flags_bind_mask(const struct scope *scope, const struct a
 	const struct expr *operands[2];
 
 	compiler->revised = true;
+	if (is_tcpdump_name(ast))
+		return tcp_flags_bind_mask(scope, ast->args[1]);
 	if (ast->kind != AST_OPERATOR)
 		return expr_constant(compiler, ast->span,
 				     ast->kind == AST_NAME ? value_integer(TYPE_INT, bit_named(ast->name))

@@ -59,6 +59,15 @@ static const struct expr *settle(struct compiler *compiler, const struct expr *t
 	return expr_constant(compiler, text->span, value_integer(TYPE_TIME, moment));
 }
 
+static bool is_quoted_year(const struct compiler *compiler, const struct expr *text)
+{
+	struct value year;
+
+	return compiler->text[text->span.start] == '\'' &&
+	       value_parse(TYPE_INT, text->value.text.bytes, text->value.text.length, &year) && year.integer >= 1970 &&
+	       year.integer < 2200;
+}
+
 const struct expr *times_read(struct compiler *compiler, const struct expr *text)
 {
 	const char *bytes = text->value.text.bytes;
@@ -67,6 +76,10 @@ const struct expr *times_read(struct compiler *compiler, const struct expr *text
 
 	if (is_time_of_day(text))
 		return settle(compiler, text, find_day(compiler, text));
+	if (is_quoted_year(compiler, text))
+		compiler_refuse(compiler, text->span,
+				"%s would be seconds since 1970; for the year, write its first day, as in '2026-01-01'",
+				compiler_quote(compiler, text->span));
 	if (moment_parse_compact(bytes, length, &value.integer))
 		compiler->revised = true;
 	else if (!moment_parse(bytes, length, compiler->now, &value.integer))

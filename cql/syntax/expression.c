@@ -396,6 +396,23 @@ static struct ast *parse_unary(struct reader *reader)
 	return node;
 }
 
+static bool is_decimal(const struct token *token, const char *digits)
+{
+	return token->kind == TOKEN_NUMBER && (digits ? !strcmp(token->text, digits) : !strpbrk(token->text, "xX"));
+}
+
+/* In PostgreSQL 10^6 and x^2 are powers. Beside the other bit operators, ^ is surely meant as one of them. */
+static void refuse_power(struct reader *reader, const struct token *symbol, const struct ast *right)
+{
+	bool among_bits = right->kind == AST_OPERATOR && strchr("&<>", *right->name);
+
+	if (token_is(symbol, "^") && !among_bits && is_decimal(symbol + 1, NULL) &&
+	    (is_decimal(symbol - 1, "2") || is_decimal(symbol - 1, "10") || is_decimal(symbol + 1, "2")))
+		reader_fail(reader, symbol->span,
+			    "^ is exclusive or, not a power; write 1e6, 1 << 20 or x * x, or for exclusive or write "
+			    "the number in hexadecimal");
+}
+
 /* level := tighter [operator tighter]..., the tightest being unary */
 static struct ast *parse_level(struct reader *reader, size_t level)
 {
@@ -409,6 +426,7 @@ static struct ast *parse_level(struct reader *reader, size_t level)
 
 		node = begin_operator(reader, symbol->text, symbol->span, node);
 		add_argument(reader, node, parse_level(reader, level + 1));
+		refuse_power(reader, symbol, node->args[1]);
 		finish(reader, node);
 	}
 	return node;

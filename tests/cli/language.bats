@@ -29,6 +29,10 @@ check() {
 	check times
 }
 
+@test "language: habits" {
+	check habits
+}
+
 @test "language: errors" {
 	check errors
 }

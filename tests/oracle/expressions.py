@@ -76,8 +76,8 @@ def binary(operator, left, right):
         bound = left.bound * (2**30 if right.type == 'FLOAT' else 1)
     sql = f'xor({left.sql}, {right.sql})' if operator == '^' else f'({left.sql} {operator} {right.sql})'
     binding = BINDING[operator]
-    return combine(kind, f'{left.within(binding)} {operator} {right.within(binding + 1)}', sql, [left, right],
-                   binding, bound)
+    after = right.within(ATOM + 1 if operator == '^' else binding + 1)  # x ^ 2 is refused, as a slip for a power
+    return combine(kind, f'{left.within(binding)} {operator} {after}', sql, [left, right], binding, bound)
 
 
 def logical(word, parts):
@@ -221,7 +221,7 @@ class Generator:
     def beside_flags(self, *operands):
         """There a flag's name is a bit, and any other BOOL is refused. Only tcp_flags itself is surely such a place."""
         subject = next(filter(may_be_flags, operands))
-        return self.mask() if subject.cql.lower() == 'tcp_flags' else self.literal('INT', LIKELY['tcp_flags'])
+        return self.mask() if subject.cql.lower() == 'tcp_flags' else self.number(self.pick([0, 2, 0x10, 0x12, 0x100]))
 
     def unary(self, kind, depth):
         inner = self.make(kind, depth)
@@ -305,7 +305,8 @@ class Generator:
             return self.literal('TEXT', LIKELY['direction'])
         kind = self.pick(['INT', 'FLOAT']) if subject.type in ('INT', 'FLOAT') and self.chance(0.1) else subject.type
         if self.chance(0.25) and not may_be_flags(made := self.make(kind, depth)):
-            return made
+            if not (made.constant and made.binding < UNARY and 'port' in subject.cql.lower()):  # 80 | 53 is refused
+                return made
         literal = self.literal(kind, subject.likely)
         if kind in ('IP', 'MAC', 'PREFIX') and self.chance(0.2):
             return dataclasses.replace(literal, cql=quote(literal.cql))
