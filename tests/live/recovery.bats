@@ -65,7 +65,7 @@ ten_kills() {
 		pause 300
 		launch_daemon
 	done
-	wait_for pktql status
+	wait_for pktql ls
 }
 
 @test "ten SIGKILLs at random moments lose nothing: XDP" { survives xdp ten_kills; }

@@ -50,6 +50,30 @@ static void table_row(struct reply *reply, const struct named_table *table)
 		status_row(reply, "table", table->name, NO_VALUE, "failed: %s", table->failure.message);
 }
 
+static void alert_row(struct reply *reply, const struct query_health *alert)
+{
+	status_row(reply, "alert", alert->name, alert->firing, "%s firing%s%s",
+		   alert->firing == 1 ? "group is" : "groups are", alert->blind ? "; it is blind: " : "",
+		   alert->blind ? alert->blind : "");
+}
+
+/* Fails with the first trouble, for a health check to act on. */
+static bool check_health(const struct health *health, struct error *trouble)
+{
+	if (health->store_trouble)
+		return error_set(trouble, ERROR_INCOMPLETE, "nothing is being stored: %s", health->store_trouble);
+	for (size_t i = 0; i < health->query_count; i++) {
+		const struct query_health *query = &health->queries[i];
+
+		if (query->failed)
+			return error_set(trouble, ERROR_INCOMPLETE, "the query %s has failed", query->name);
+		if (query->blind)
+			return error_set(trouble, ERROR_INCOMPLETE, "the alert %s is blind: %s", query->name,
+					 query->blind);
+	}
+	return true;
+}
+
 void report_status(struct daemon *daemon, struct client *client)
 {
 	static const struct heading_column columns[] = { { "kind", .type = TYPE_TEXT },
@@ -57,6 +81,7 @@ void report_status(struct daemon *daemon, struct client *client)
 							 { "value", .type = TYPE_INT },
 							 { "detail", .type = TYPE_TEXT } };
 	const struct health *health = health_take(daemon);
+	struct error trouble;
 	struct reply reply;
 
 	reply_begin(&reply, client, columns, LENGTH(columns), &daemon->roster.world.answers);
@@ -85,6 +110,9 @@ void report_status(struct daemon *daemon, struct client *client)
 			status_row(&reply, "shedding", query->stored.id ? query->name : NULL, query->tap.shedding,
 				   "keeps as few as one packet in %" PRIu64 ", so its answers are estimated",
 				   query->tap.shedding);
+	for (size_t i = 0; i < health->query_count; i++)
+		if (health->queries[i].is_alert)
+			alert_row(&reply, &health->queries[i]);
 	for (size_t i = 0; i < daemon->roster.world.atlas.current.count; i++)
 		table_row(&reply, daemon->roster.world.atlas.current.tables[i]);
 	size_row(&reply, "memory", "tables", health->table_bytes, health->table_limit);
@@ -98,7 +126,7 @@ void report_status(struct daemon *daemon, struct client *client)
 	status_row(&reply, "store", "failed_commits", health->failed_commits, "%s%s",
 		   health->store_trouble ? "not storing: " : "storing",
 		   health->store_trouble ? health->store_trouble : "");
-	reply_end(&reply);
+	reply_end_with(&reply, check_health(health, &trouble) ? NULL : &trouble);
 }
 
 void report_queries(struct daemon *daemon, struct client *client)
