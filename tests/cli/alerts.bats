@@ -27,6 +27,14 @@ load helpers
 	check webhook
 }
 
+@test "events that a receiver refuses are set aside and reported, and the rest are delivered once" {
+	check refused
+}
+
+@test "a receiver that refuses everything for a while loses nothing, and ends with each group's last event" {
+	check misconfigured
+}
+
 @test "kills during delivery lose nothing, and repeat only the event under way" {
 	check kills
 }

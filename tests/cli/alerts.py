@@ -108,7 +108,9 @@ class Hook(http.server.BaseHTTPRequestHandler):
         if len(body) < length:
             return
         self.server.requests.append((self.path, self.headers, json.loads(body)))
-        status = self.server.script.pop(0) if self.server.script else 200
+        status = self.server.script.pop(0) if self.server.script else self.server.judge(json.loads(body))
+        if status == 200:
+            self.server.taken.append(json.loads(body)['id'])
         if status == 'hang':
             self.rfile.read(1)
         elif status != 'drop':
@@ -122,10 +124,11 @@ class Hook(http.server.BaseHTTPRequestHandler):
         pass
 
 
-def serve(*script):
-    """It answers as the script says, and then with 200."""
+def serve(*script, judge=lambda event: 200):
+    """It answers as the script says, and then as the judge does."""
     server = http.server.ThreadingHTTPServer(('127.0.0.1', 0), Hook)
     server.requests, server.script, server.handle_error = [], list(script), lambda *_: None
+    server.judge, server.taken = judge, []
     server.url = f'http://user:{SECRET}@127.0.0.1:{server.server_port}/{SECRET}?key={SECRET}'
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return server
@@ -296,3 +299,38 @@ def overtaken():
         expected += filled(count, second).events
         assert 'a new one' in alerts(*deliver).stderr
     assert parsed(read('got')) == expected
+
+
+def refused():
+    """A webhook and a command, side by side, each refuse a group's firing and resolved events."""
+    store = Store()
+    alert = store.define('flood')
+    for group, state in zip('abbcab', 'firing firing resolved firing resolved firing'.split()):
+        store.add(alert, group, state)
+    store.commit()
+    server = serve(judge=lambda event: 400 if event['id'] in (2, 3) else 200)
+    command = '--exec', 'read -r e; case $e in *:[23],\\"alert*) exit 1; esac; echo "$e" >>got', '--position', 'command'
+    with running('--follow', '--webhook', server.url, '--position', 'hook') as process:
+        assert 'refused 2 events' in alerts(*command, status=5).stderr
+        wait_for(lambda: 'id 6\n' in read('hook'))
+        stop(process)
+    assert server.taken == [event['id'] for event in parsed(read('got'))] == [1, 4, 5, 6]
+    assert parsed(read('hook.refused')) == parsed(read('command.refused')) == store.events[1:3]
+    assert all(f'event {number} is refused' in read('err') for number in (2, 3)), read('err')
+    assert not alerts(*command).stderr and len(parsed(read('got'))) == 4
+
+
+def misconfigured():
+    """Three receivers refuse everything until later events have been offered too. One is then mended between two
+    rounds, and the others within one: for an event of the first's group, and for one of another."""
+    store = Store()
+    alert = store.define('flood')
+    for group, state in zip('aabc', 'firing resolved firing firing'.split()):
+        store.add(alert, group, state)
+    store.commit()
+    servers = [serve(*[status] * count) for status, count in ((404, 8), (400, 5), (500, 6))]
+    processes = [subprocess.Popen([PKTQL, 'alerts', '--webhook', server.url, '--position', f'at{place}'],
+                                  stderr=subprocess.DEVNULL, env=ENVIRONMENT) for place, server in enumerate(servers)]
+    assert [process.wait(60) for process in processes] == [0, 0, 0]
+    assert [server.taken for server in servers] == [[1, 2, 3, 4], [2, 1, 2, 3, 4], [3, 1, 2, 4]]
+    assert not list(pathlib.Path().glob('*.refused'))

@@ -79,7 +79,7 @@ static const char *scrape_as(const char *const *names, size_t count, const struc
 	struct query_health queries[64];
 	struct berth berth = { .iface.name = "a\"b", .attached = true };
 	struct health health = { .seen = 12345678901,
-				 .berths = &(struct berths){ &berth, 1, false },
+				 .berths = &(struct berths){ .items = &berth, .count = 1 },
 				 .tables = &(struct table_health){ 7, "ipv4", 1024, 0.25, 4096 },
 				 .table_count = 1,
 				 .queries = queries,

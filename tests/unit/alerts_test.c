@@ -1,0 +1,194 @@
+/* When an alert counts as blind; its firing list; and its events in a batch that cannot be committed. */
+#include "cql/exec/firing.h"
+#include "userspace/daemon/sight.h"
+
+#include "tests/unit/store_fixture.h"
+
+/* Gives a tick each `slide` seconds, flawed if its window overlaps the trouble. Returns when the alert became blind, or
+ * 0. */
+static int blind_at(int range, int slide, int trouble_from, int trouble_to)
+{
+	struct sight sight = { 0 };
+	int first = 0;
+
+	for (int now = 1; now <= trouble_to + 2 * range; now++) {
+		bool flawed = now > trouble_from && now - range < trouble_to;
+		struct tick_report tick = { .answered = true,
+					    .some_sound = !flawed,
+					    .flaw = flawed ? QUALITY_SHORT : QUALITY_EXACT,
+					    .range = range * SECOND };
+
+		sight_update(&sight, (struct sight_news){ .time = now * SECOND,
+							  .ticks = now % slide ? (struct tick_report){ 0 } : tick });
+		first = !first && sight.cause ? now : first;
+	}
+	assert_true(sight_is_back(&sight, BLIND_SHORT));
+	return first;
+}
+
+static void test_only_lasting_trouble_blinds(void **state)
+{
+	static const struct {
+		int range, slide;
+	} windows[] = { { 1, 1 }, { 5, 1 }, { 10, 10 }, { 60, 60 }, { 300, 10 }, { 3600, 1 } };
+
+	(void)state;
+	for (size_t i = 0; i < LENGTH(windows); i++) {
+		int range = windows[i].range, slide = windows[i].slide;
+
+		for (int from = 0; from <= slide; from++) {
+			if (slide == 1 || slide > 10 || from % slide + 3 <= slide)
+				assert_int_equal(blind_at(range, slide, from, from + 3), 0);
+			assert_in_range(blind_at(range, slide, from, from + 5 * range + 20), from + range + 10,
+					from + range + 10 + 2 * slide);
+		}
+	}
+}
+
+static void test_failure_and_no_interface(void **state)
+{
+	struct sight sight = { 0 }, restarted = { 0 };
+
+	(void)state;
+	for (int now = 1; now <= 30; now++) {
+		sight_update(&sight, (struct sight_news){ .time = now * SECOND, .unwatched = now != 9 && now < 30 });
+		assert_int_equal(sight.cause, now >= 20 && now < 30 ? BLIND_UNWATCHED : BLIND_NOT);
+		assert_int_equal(sight_is_back(&sight, BLIND_UNWATCHED), now == 9 || now == 30);
+	}
+	sight_update(&sight, (struct sight_news){ .time = 31 * SECOND, .failed = true });
+	assert_int_equal(sight.cause, BLIND_FAILED);
+	sight_update(&restarted, (struct sight_news){ .time = SECOND });
+	assert_true(sight_is_back(&restarted, BLIND_FAILED));
+	assert_false(sight_is_back(&restarted, BLIND_MEMORY)); /* it has yet to answer */
+}
+
+static const struct heading_column event_columns[] = {
+	{ .name = "id", .type = TYPE_INT },     { .name = "alert", .type = TYPE_TEXT },
+	{ .name = "state", .type = TYPE_TEXT }, { .name = "ts", .type = TYPE_TIME },
+	{ .name = "port", .type = TYPE_INT },   { .name = "n", .type = TYPE_INT, .role = ROLE_GAUGE },
+};
+static const struct heading events = { .columns = event_columns, .count = LENGTH(event_columns), .events = true };
+
+enum { PORTS = 40 };
+
+/* The id that each port's group fired with, or 0. */
+static int64_t fired[PORTS], listed[PORTS], last_event;
+
+/* Each event turns a random group on or off. */
+static struct block *make_events(int64_t end, int count)
+{
+	struct recorder recorder;
+	struct block *block;
+
+	recorder_start(&recorder, events.count, &budget);
+	recorder.sink.begin(&recorder.sink, &(struct tick){ .start = (end - 1) * SECOND, .end = end * SECOND }, &error);
+	while (count--) {
+		long port = random() % PORTS;
+
+		last_event++;
+		fired[port] = fired[port] ? 0 : last_event;
+		recorder.sink.row(&recorder.sink,
+				  (struct value[]){ value_integer(TYPE_INT, last_event), value_string("a"),
+						    value_string(fired[port] ? "firing" : "resolved"),
+						    value_integer(TYPE_TIME, end * SECOND),
+						    value_integer(TYPE_INT, port), value_integer(TYPE_INT, random()) },
+				  GRADE(QUALITY_EXACT), &error);
+	}
+	recorder.sink.end(&recorder.sink, &error);
+	assert_true(recorder_take(&recorder, &block, &error));
+	return block;
+}
+
+static bool list_group(struct sink *sink, const struct value *event, struct grade grade, struct error *failure)
+{
+	(void)sink, (void)grade, (void)failure;
+	assert_int_equal(listed[event[EVENT_COLUMNS].integer], 0);
+	listed[event[EVENT_COLUMNS].integer] = event[EVENT_ID].integer;
+	return true;
+}
+
+static void test_firing_list(void **state)
+{
+	struct sink lister = { .begin = sink_skip_begin, .row = list_group, .end = sink_skip_end };
+	struct firing firing = { 0 };
+
+	(void)state;
+	srandom(1);
+	for (int end = 1; end <= 500; end++) {
+		struct block *block = make_events(end, 1 + (int)(random() % 30));
+		uint64_t count = 0;
+
+		assert_true(firing_apply(&firing, &events, block->bytes, block->size, 0, &error));
+		block_release(block);
+		memset(listed, 0, sizeof listed);
+		assert_true(firing_play(&firing, &events, &lister, &error));
+		assert_memory_equal(listed, fired, sizeof fired);
+		for (int port = 0; port < PORTS; port++)
+			count += fired[port] != 0;
+		assert_int_equal(firing.count, count);
+	}
+	firing_free(&firing);
+}
+
+static void add_events(int64_t end, int count)
+{
+	struct block *block = make_events(end, count);
+
+	assert_true(batch_add_events(batch, 2, (uint64_t)end, block, &error));
+	block_release(block);
+}
+
+static void fail_commit(size_t room)
+{
+	struct batch *failed = batch;
+
+	batch = batch_new(room, &error);
+	assert_true(batch_inherit(batch, failed, "no room", &error));
+}
+
+static void test_events_outlast_failed_commits(void **state)
+{
+	enum { ROOM = 4000 };
+
+	(void)state;
+	define(1, "q", &heading, 0);
+	define(2, "a", &events, 0);
+	for (int end = 1; end <= 1000; end++) {
+		answer(1, end - 1, end, 10, QUALITY_EXACT);
+		add_events(end, 1);
+		fail_commit(ROOM);
+		assert_in_range(budget.used, 1, ROOM);
+		assert_in_range(batch->gaps.size, 1, 3 * sizeof(struct waiting_gap));
+	}
+	assert_true(commit());
+	assert_string_equal(read_history("q", ALL), "");
+	assert_non_null(strstr(read_history("a", ALL), "1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 "));
+	assert_holds(said, "to 1970-01-01T00:16:40Z are missing");
+}
+
+static void test_events_push_answers_out(void **state)
+{
+	(void)state;
+	batch_free(batch);
+	batch = batch_new(1000, &error);
+	define(1, "q", &heading, 0);
+	define(2, "a", &events, 0);
+	answer(1, 0, 1, 250, QUALITY_EXACT);
+	add_events(1, 1000); /* these could never fit, so nothing makes way for them */
+	assert_int_equal(changes_count(struct waiting_answers, batch->answers), 1);
+	add_events(2, 10);
+	assert_true(commit());
+	assert_string_equal(read_history("a", ALL), "2 ");
+	assert_string_equal(read_history("q", ALL), "");
+	assert_holds(said, "are missing");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = { cmocka_unit_test(test_only_lasting_trouble_blinds),
+					    cmocka_unit_test(test_failure_and_no_interface), TEST(test_firing_list),
+					    TEST(test_events_outlast_failed_commits),
+					    TEST(test_events_push_answers_out) };
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
