@@ -6,6 +6,7 @@
 #include "tools/command.h"
 #include "tools/options.h"
 #include "userspace/export/alerts.h"
+#include "userspace/input/text_file.h"
 
 #define USUAL_TIMEOUT (30 * SECOND)
 
@@ -79,9 +80,12 @@ static bool read_webhook_file(const char *path, char **text, struct error *error
 {
 	size_t size = 0;
 
-	return options_read_file(path, WEBHOOK_FILE_LIMIT, text, &size, error) &&
-	       ((size <= WEBHOOK_FILE_LIMIT && strlen(*text) == size) ||
-		error_set(error, ERROR_USAGE, "%s must be text of at most 64 KiB", path));
+	if (!options_read_file(path, WEBHOOK_FILE_LIMIT, text, &size, error))
+		return false;
+	if (size > WEBHOOK_FILE_LIMIT || strlen(*text) != size)
+		return error_set(error, ERROR_USAGE, "%s must be text of at most 64 KiB", path);
+	text_file_unify_line_ends(*text);
+	return true;
 }
 
 static bool open_webhook(const struct typed *typed, struct alerts_request *request, struct error *error)

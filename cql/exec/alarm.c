@@ -303,7 +303,8 @@ bool alarm_list_firing(struct alarm *alarm, struct firing *firing, struct error 
 				recorder.sink.row(&recorder.sink, alarm->event, GRADE(QUALITY_PARTIAL), error));
 	}
 	good = good && recorder.sink.end(&recorder.sink, error) &&
-	       firing_apply(firing, &alarm->plan->heading, recorder.bytes.bytes, recorder.bytes.size, error);
+	       firing_apply(firing, &alarm->plan->heading, recorder.bytes.bytes, recorder.bytes.size, alarm->index.seed,
+			    error);
 	recorder_free(&recorder);
 	return good;
 }

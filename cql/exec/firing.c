@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "cql/exec/checkpoint.h"
-#include "cql/types/random.h"
 #include "cql/types/tuple.h"
 
 bool event_says_firing(const struct value *event)
@@ -77,13 +76,13 @@ static bool keep_if_firing(struct sink *sink, const struct value *event, struct 
 }
 
 bool firing_apply(struct firing *firing, const struct heading *heading, const uint8_t *events, size_t size,
-		  struct error *error)
+		  uint64_t seed, struct error *error)
 {
 	struct update update = {
 		.sink = { .begin = sink_skip_begin, .row = note_latest, .end = sink_skip_end },
 		.heading = heading,
 		.budget.limit = SIZE_MAX,
-		.latest = { .word_count = 1, .seed = random_u64(), .budget = &update.budget },
+		.latest = { .word_count = 1, .seed = seed, .budget = &update.budget },
 	};
 	struct sink *kept = &update.kept.sink;
 

@@ -22,9 +22,9 @@ bool event_put_value(struct buffer *tuple, const struct value *value, struct bud
 bool event_put_group(struct buffer *key, const struct heading *heading, const struct value *event,
 		     struct budget *budget, struct error *error);
 
-/* Brings it up to date with a block of the alert's events. */
+/* Brings it up to date with a block of the alert's events. `seed` is for hashing their keys, as a tally's is. */
 bool firing_apply(struct firing *firing, const struct heading *heading, const uint8_t *events, size_t size,
-		  struct error *error);
+		  uint64_t seed, struct error *error);
 
 static inline bool firing_play(const struct firing *firing, const struct heading *heading, struct sink *sink,
 			       struct error *error)

@@ -54,7 +54,7 @@ bool standing_store_events(struct standing_world *world, int64_t alert, const st
 	struct batch_keeper own = batch_keeper(world->batch, alert);
 
 	return batch_add_events(world->batch, alert, sequence, events, error) &&
-	       firing_apply(firing, heading, events->bytes, events->size, error) &&
+	       firing_apply(firing, heading, events->bytes, events->size, random_u64(), error) &&
 	       firing_save(firing, &own.keeper, error);
 }
 
