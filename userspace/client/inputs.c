@@ -42,11 +42,11 @@ struct opening {
 };
 
 /* With a reader of its own, which says nothing: the run will meet the same bad rows and damage. */
-static bool add_times(struct rows_options options, struct time_range *times, struct error *error)
+static bool add_times(struct rows_options options, size_t max_memory, struct time_range *times, struct error *error)
 {
 	options.notices = NULL;
 
-	struct rows *rows = rows_open(&options, error);
+	struct rows *rows = rows_open_within(&options, max_memory, error);
 
 	if (!rows)
 		return false;
@@ -96,11 +96,12 @@ static void open_files(struct compiler *compiler)
 			options.declared = &definition->schema;
 		}
 		if (times) {
-			if (!file->table && can_be_read_twice(file) && !add_times(options, times, compiler->error))
+			if (!file->table && can_be_read_twice(file) &&
+			    !add_times(options, inputs->max_memory, times, compiler->error))
 				compiler_abandon(compiler);
 			continue;
 		}
-		file->rows = rows_open(&options, compiler->error);
+		file->rows = rows_open_within(&options, inputs->max_memory, compiler->error);
 		if (!file->rows)
 			compiler_abandon(compiler);
 		inputs->schemas[i] = rows_schema(file->rows);

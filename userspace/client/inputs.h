@@ -14,6 +14,7 @@ struct named_file {
 struct inputs {
 	struct notices notices; /* passes the readers' on to `listener`, which may change while they are open */
 	struct notices *listener;
+	size_t max_memory; /* of the query */
 	struct named_file *files;
 	const struct schema **schemas; /* one for each, and then one for each stored query */
 	size_t count;
