@@ -36,7 +36,7 @@ static bool open_tick(struct alarm *alarm, struct tick tick, struct error *error
 	alarm->tick = tick;
 	alarm->watched = since.watched;
 	alarm->watched_all = since.quality == QUALITY_EXACT;
-	alarm->announcing = alarm->crowded = false;
+	alarm->announcing = alarm->crowded = alarm->unresolved = false;
 	tally_clear(&alarm->index);
 	tally_for_each(&alarm->groups.tally, group) {
 		struct entry *known = tally_enter(&alarm->index, bag_key(&alarm->groups, group),
@@ -126,18 +126,21 @@ static bool can_resolve(const struct alarm *alarm)
 
 static bool take_absent(struct alarm *alarm, const struct entry *group, struct error *error)
 {
-	if (!can_resolve(alarm))
+	if (!can_resolve(alarm)) {
+		alarm->unresolved |= group->words[FIRING] != 0;
 		return keep_group(alarm, bag_key(&alarm->groups, group), group->key_size, group->words, error);
+	}
 	load_row(alarm, group);
 	return !group->words[FIRING] || announce(alarm, "resolved", GRADE(alarm->tick.quality), error);
 }
 
-/* A window with no start stays short for good after one gap, so it goes by the time since the tick before. */
+/* A window with no start stays short for good after one gap. That does no harm until a group should resolve. */
 static void report_tick(struct alarm *alarm)
 {
 	const struct tick *tick = &alarm->tick;
 	bool endless = tick->start == TICK_NO_START;
-	bool flawed = !can_resolve(alarm) && !(endless && tick->quality == QUALITY_SHORT && alarm->watched_all);
+	bool harmless = endless && tick->quality == QUALITY_SHORT && alarm->watched_all && !alarm->unresolved;
+	bool flawed = !can_resolve(alarm) && !harmless;
 
 	alarm->report = (struct tick_report){
 		.answered = true,

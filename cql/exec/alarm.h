@@ -36,6 +36,7 @@ struct alarm {
 	struct tick tick; /* the last, or the one under way */
 	int64_t watched;  /* of the time since the tick before that */
 	bool watched_all; /* of that time, on every interface */
+	bool unresolved;  /* a group that is firing was absent, and could not resolve */
 	bool announcing;  /* it has had an event */
 	bool crowded, was_crowded;
 	struct tick_report report;

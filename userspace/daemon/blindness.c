@@ -24,7 +24,7 @@ static const char *reason_for(const struct standing *alert, enum blind_cause cau
 {
 	static const char *const reasons[BLIND_CAUSES] = {
 		[BLIND_UNWATCHED] = "no interface is watched; see pktql-load status",
-		[BLIND_SHORT] = "its windows stay short, as some traffic is not watched; see pktql-load status",
+		[BLIND_SHORT] = "its windows stay short, as some traffic was not watched; see pktql-load status",
 		[BLIND_PARTIAL] = "its windows stay partial, so groups may be missed and none can resolve",
 		[BLIND_MEMORY] = "it has more groups than its memory holds, so new ones cannot fire; raise max_memory",
 	};

@@ -162,11 +162,13 @@ static bool follow(struct alerts *alerts, struct error *error)
 {
 	int64_t last;
 
-	while (ending_sleep(&alerts->request->ending, POLL_INTERVAL))
+	while (ending_sleep(&alerts->request->ending, POLL_INTERVAL)) {
 		if (!events_last(alerts->request->state_dir, &last, error) ||
-		    ((last != alerts->reader.mark.id || alerts->delivery.save_error.kind) &&
-		     !catch_up(alerts, last, error)))
+		    (last != alerts->reader.mark.id && !catch_up(alerts, last, error)))
 			return false;
+		if (alerts->delivery.save_error.kind)
+			delivery_reach(&alerts->delivery, alerts->reader.mark);
+	}
 	return true;
 }
 
