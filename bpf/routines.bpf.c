@@ -33,3 +33,4 @@ GENERATED int count_packet(struct packet *packet, __u64 stripe)
 
 #include "bpf/frame.bpf.h"
 #include "bpf/stripe.bpf.h"
+#include "bpf/stubs.bpf.h"

@@ -195,6 +195,15 @@ bool argument_directions(const char *text, bool *in, bool *out, struct error *er
 	return true;
 }
 
+bool argument_mirror(const char *direction, bool tc, bool *out, struct error *error)
+{
+	if (direction && *out)
+		return error_set(error, ERROR_USAGE, "a --mirror port only receives, so -Q %s does not go with it",
+				 direction);
+	*out = false;
+	return !tc || error_set(error, ERROR_USAGE, "--mirror counts in native XDP; at tc, use --promisc in its place");
+}
+
 bool argument_duration(const char *option, const char *text, int64_t least, int64_t *duration, struct error *error)
 {
 	return !text || (duration_parse(text, strlen(text), duration) && *duration >= least) ||

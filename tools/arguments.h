@@ -44,5 +44,7 @@ const char *arguments_state_dir(void);
 bool argument_choice(const char *option, const char *text, const char *const choices[3], int *choice,
 		     struct error *error);
 bool argument_directions(const char *text, bool *in, bool *out, struct error *error);
+/* For --mirror, once -Q and --mode have been read: refuses those that go against it, and leaves only ingress. */
+bool argument_mirror(const char *direction, bool tc, bool *out, struct error *error);
 bool argument_duration(const char *option, const char *text, int64_t least, int64_t *duration, struct error *error);
 bool argument_time(const char *option, const char *text, int64_t now, int64_t *time, struct error *error);

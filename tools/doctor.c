@@ -2,14 +2,14 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "tools/command.h"
 #include "tools/options.h"
-#include "userspace/kernel/clsact.h"
-#include "userspace/kernel/hook.h"
 #include "userspace/kernel/host.h"
+#include "userspace/kernel/selection.h"
 
 static const struct syntax syntax = {
 	"Usage: pktql doctor [-o FORMAT] [IFACE]...\n"
@@ -36,6 +36,7 @@ struct doctor {
 	struct error *output_error; /* once set, nothing more is printed */
 	enum error_kind verdict;
 	bool clsact; /* the kernel is known to have no tcx */
+	struct ifaces all;
 };
 
 /* The text is a finding and then, after "; ", its remedy, as in the errors of userspace/kernel. */
@@ -161,11 +162,26 @@ static void check_filters(struct doctor *doctor, const struct iface *iface)
 		       survey.stale);
 }
 
+static void check_stacking(struct doctor *doctor, const struct iface *iface)
+{
+	const struct iface *master = ifaces_find(&doctor->all, iface->master),
+			   *parent = stacking_parent(&doctor->all, iface);
+	const struct iface *ahead = stacking_xdp_below(&doctor->all, ifaces_find(&doctor->all, iface->index) ?: iface);
+	char program[PROGRAM_TEXT_SIZE];
+
+	if (master || parent)
+		report(doctor, iface->name, "note", "%s %s; watch one of the two, as both show its frames",
+		       master ? "a member of" : "stacked on", (master ? master : parent)->name);
+	if (ahead && !stub_identify(ahead->xdp_program, program))
+		report(doctor, iface->name, "note",
+		       XDP_AHEAD_TEXT "; watch the interfaces that it redirects to, or detach it", program,
+		       ahead->name);
+}
+
 static void check_iface(struct doctor *doctor, const char *name, bool asked_for)
 {
 	struct iface iface;
 	struct error error;
-	char master[IF_NAMESIZE];
 
 	if (!iface_find(name, &iface, &error)) {
 		if (asked_for)
@@ -175,13 +191,12 @@ static void check_iface(struct doctor *doctor, const char *name, bool asked_for)
 		return;
 	}
 	name = iface.name;
-	report(doctor, name, "ok", "%s, %s driver, MTU %u", iface.link == LINK_IP ? "plain IP" : "Ethernet",
+	report(doctor, name, "ok", "%s, %s driver, MTU %u", iface.link == LINK_ETHERNET ? "Ethernet" : "plain IP",
 	       iface.driver, iface.mtu);
 	if (!iface.up)
 		report(doctor, name, "note", "down, so it sees no packets; run 'ip link set %s up'", name);
-	if (iface.master && if_indextoname(iface.master, master))
-		report(doctor, name, "note", "a member of %s; watch one of the two, or packets count twice", master);
-	if (!hook_xdp_possible(&iface, &error))
+	check_stacking(doctor, &iface);
+	if (!hook_xdp_possible(&iface, HOOK_XDP, &error))
 		report(doctor, name, "note", "%s", error.message);
 	if (iface.lro)
 		report(doctor, name, "note", "LRO is on, so drivers refuse XDP; run 'ethtool -K %s lro off'", name);
@@ -193,34 +208,37 @@ static void check_iface(struct doctor *doctor, const char *name, bool asked_for)
 
 static void check_every_iface(struct doctor *doctor)
 {
-	struct if_nameindex *all = if_nameindex();
-	struct error error;
+	for (size_t i = 0; i < doctor->all.count; i++)
+		check_iface(doctor, doctor->all.items[i].name, false);
+}
 
-	if (!all) {
-		error_system(&error, errno, "cannot list the interfaces");
-		report_failure(doctor, "interfaces", &error);
-		return;
-	}
-	for (const struct if_nameindex *entry = all; entry->if_name; entry++)
-		check_iface(doctor, entry->if_name, false);
-	if_freenameindex(all);
+static void check_named(struct doctor *doctor, const char *name)
+{
+	if (!strcmp(name, ANY_IFACE))
+		check_every_iface(doctor);
+	else
+		check_iface(doctor, name, true);
 }
 
 static enum error_kind examine(struct options *options, struct error *error)
 {
 	const struct heading heading = { .columns = columns, .count = LENGTH(columns) };
 	struct doctor doctor = { output_open(options->format, stdout, &heading, error), .output_error = error };
+	struct error failure;
 
 	if (!doctor.sink)
 		return ERROR_NONE;
 	doctor.sink->begin(doctor.sink, &(struct tick){ 0 }, error);
 	check_host(&doctor);
+	if (!ifaces_read(&doctor.all, &failure))
+		report_failure(&doctor, "interfaces", &failure);
 	for (size_t i = 0; i < options->ifaces.count; i++) /* -i is a habit from queries */
-		check_iface(&doctor, options->ifaces.items[i], true);
+		check_named(&doctor, options->ifaces.items[i]);
 	for (int i = 0; i < options->operand_count; i++)
-		check_iface(&doctor, options->operands[i], true);
+		check_named(&doctor, options->operands[i]);
 	if (!options->operand_count && !options->ifaces.count)
 		check_every_iface(&doctor);
+	free(doctor.all.items);
 	if (!error->kind)
 		doctor.sink->end(doctor.sink, error);
 	output_close(doctor.sink, true, error);

@@ -41,6 +41,7 @@ static size_t list_shared(struct options *options, struct typed *typed, struct k
 		{ "runtime-dir", .last = &options->runtime_dir },
 		{ "state-dir", .last = &options->state_dir },
 		{ "promisc", .flag = &options->run.promiscuous },
+		{ "mirror", .flag = &options->run.mirror },
 		{ "strict", .flag = &options->strict },
 	};
 
@@ -76,7 +77,8 @@ static bool read_sources(struct options *options, const struct typed *typed, str
 	struct run *run = &options->run;
 	int mode = MODE_AUTO;
 	bool good = argument_directions(typed->direction, &run->in, &run->out, error) &&
-		    argument_choice("--mode", typed->mode, (const char *[]){ "auto", "xdp", "tc" }, &mode, error);
+		    argument_choice("--mode", typed->mode, (const char *[]){ "auto", "xdp", "tc" }, &mode, error) &&
+		    (!run->mirror || argument_mirror(typed->direction, mode == MODE_TC, &run->out, error));
 
 	run->mode = mode;
 	run->files = options->files.items;

@@ -11,46 +11,47 @@
 #include "tools/console.h"
 #include "tools/listed.h"
 #include "userspace/control/connection.h"
-#include "userspace/kernel/berth.h"
 #include "userspace/kernel/host.h"
+#include "userspace/kernel/watch_list.h"
 #include "userspace/output/message.h"
 
-static const char help[] = "Usage: pktql-load attach IFACE... [--mode auto|xdp|tc] [-Q in|out|inout] [--promisc]\n"
-			   "       pktql-load detach IFACE... | --all\n"
-			   "       pktql-load status [-o table|csv|json]\n"
-			   "       pktql-load prepare\n"
-			   "Put on and take off the hooks through which pktqld counts. They pass every packet\n"
-			   "on unchanged, and stay when this program and the daemon have ended.\n"
-			   "\n"
-			   "  attach   watch these interfaces, or change how they are watched\n"
-			   "  detach   stop watching them; --all also clears the runtime folder if no daemon runs\n"
-			   "  status   list the interfaces, their hooks, and why those were chosen\n"
-			   "  prepare  only make the runtime folder ready, for a daemon that is not root\n"
-			   "\n"
-			   "      --mode MODE        the ingress hook; auto is native XDP where that suits, else tc\n"
-			   "  -Q, --direction D      the directions to watch (inout)\n"
-			   "      --promisc          also receive frames meant for other hosts, until detached\n"
-			   "      --allow-missing    let the daemon attach an interface that does not exist yet\n"
-			   "  -o, --output FORMAT    table, csv or json (table)\n"
-			   "      --runtime-dir DIR  " DEFAULT_RUNTIME_DIR ", or PKTQL_RUNTIME_DIR\n"
-			   "      --state-dir DIR    taken as the other programs take it; nothing is kept there\n"
-			   "  -h, --help, -V, --version\n"
-			   "\n"
-			   "Example: sudo pktql-load attach eth0 && sudo systemctl start pktqld\n";
+static const char help[] =
+	"Usage: pktql-load attach IFACE... [--mode auto|xdp|tc] [-Q in|out|inout] [--promisc]\n"
+	"       pktql-load attach IFACE... --mirror\n"
+	"       pktql-load detach IFACE... | --all\n"
+	"       pktql-load status [-o table|csv|json]\n"
+	"       pktql-load prepare\n"
+	"Put on and take off the hooks through which pktqld counts. They stay when this program\n"
+	"and the daemon have ended. Except under --mirror, they pass every packet on unchanged.\n"
+	"\n"
+	"  attach   watch these interfaces (any for all), or change how they are watched\n"
+	"  detach   stop watching them; --all also clears the runtime folder if no daemon runs\n"
+	"  status   list the interfaces, their hooks, and what stands in their way\n"
+	"  prepare  only make the runtime folder ready, for a daemon that is not root\n"
+	"\n"
+	"      --mode MODE        the ingress hook: auto (default, which is tc), xdp or tc\n"
+	"  -Q, --direction D      the directions to watch (inout)\n"
+	"      --promisc          also receive frames meant for other hosts, until detached\n"
+	"      --mirror           the port only receives copies: count them in XDP, then discard them\n"
+	"      --allow-missing    let the daemon attach an interface that does not exist yet\n"
+	"  -o, --output FORMAT    table, csv or json (table)\n"
+	"      --runtime-dir DIR  " DEFAULT_RUNTIME_DIR ", or PKTQL_RUNTIME_DIR\n"
+	"      --state-dir DIR    taken as the other programs take it; nothing is kept there\n"
+	"  -h, --help, -V, --version\n"
+	"\n"
+	"Example: sudo pktql-load attach eth0 && sudo systemctl start pktqld\n";
 
 enum { DAEMON_PATIENCE_SECONDS = 10 };
 
-static const char *const modes[] = { [BERTH_AUTO] = "auto", [BERTH_XDP] = "xdp", [BERTH_TC] = "tc" };
+static const char *const modes[] = { [ATTACH_AUTO] = "auto", [ATTACH_XDP] = "xdp", [ATTACH_TC] = "tc" };
 static const char *const directions[] = { "in", "out", "inout" };
 
 struct job {
 	struct notices notices;
 	const char *runtime_dir;
 	const struct output_format *format;
-	struct berth_order order;
-	bool all, may_be_missing;
-	char **names;
-	int name_count;
+	struct watch_order order;
+	bool all;
 };
 
 /* The hooks are as they should be whatever the daemon does, so its silence is only a notice. */
@@ -71,148 +72,93 @@ static void tell_daemon(struct job *job)
 
 static bool was_named(const struct job *job, const struct berth *berth)
 {
-	for (int i = 0; i < job->name_count; i++)
-		if (!strcmp(job->names[i], berth->iface.name))
+	for (size_t i = 0; i < job->order.count; i++)
+		if (!strcmp(job->order.names[i], berth->iface.name) || !strcmp(job->order.names[i], ANY_IFACE) ||
+		    (berth->attached && if_nametoindex(job->order.names[i]) == berth->iface.index))
 			return true;
 	return false;
 }
 
-static void report_attached(struct job *job, const struct berth *berth)
+static void report(struct job *job, const struct watch_list *list)
 {
-	const struct iface *iface = &berth->iface;
+	const struct berths *berths = watch_list_berths(list);
 
-	if (!berth->attached) {
-		notices_say(&job->notices, "%s does not exist; pktqld will attach it when it does", iface->name);
-		return;
+	for (const struct berth *berth = berths->items; berth < berths->items + berths->count; berth++) {
+		if (!was_named(job, berth))
+			continue;
+		if (*berth->hooks)
+			notices_say(&job->notices, "%s is attached: %s", berth->iface.name, berth->hooks);
+		else if (!berth->attached && !if_nametoindex(berth->iface.name))
+			notices_say(&job->notices, "%s does not exist; pktqld will attach it when it does",
+				    berth->iface.name);
 	}
-	notices_say(&job->notices, "%s is attached: %s (%s)", iface->name, berth->hooks, berth->reason);
-	if (berth->hooked[0] && gate_variant(berth->gates[0]).xdp && iface->strips_vlan &&
-	    (iface->master || iface->promiscuous))
-		notices_say(&job->notices,
-			    "%s strips VLAN tags before XDP sees them, so len lacks their 4 bytes; 'ethtool -K "
-			    "%s " IFACE_KEEP_TAGS "' or --mode tc mends that",
-			    iface->name, iface->name);
-	if (iface->loopback && berth->order.in && berth->order.out)
-		notices_say(&job->notices,
-			    "a packet on %s is counted going out and again coming in; -Q in counts it once",
-			    iface->name);
+	watch_list_advise(list);
 }
 
-static void report(struct job *job, const struct berths *berths)
+/* Takes NULL for the runtime, after a failure to open it. */
+static struct watch_list *open_list(struct job *job, const struct runtime *runtime, struct error *error)
 {
-	bool forwarded = false;
-
-	for (size_t i = 0; i < berths->count; i++)
-		if (was_named(job, &berths->items[i]))
-			report_attached(job, &berths->items[i]);
-	for (size_t i = 0; i < berths->count; i++) {
-		for (size_t j = 0; j < berths->count; j++) {
-			const struct berth *one = &berths->items[i], *other = &berths->items[j];
-
-			forwarded |= i != j && one->order.in && other->order.out;
-			if (one->attached && other->attached && one->iface.master == other->iface.index &&
-			    (was_named(job, one) || was_named(job, other)))
-				notices_say(&job->notices,
-					    "%s is a member of %s, so their packets may be counted twice",
-					    one->iface.name, other->iface.name);
-		}
-	}
-	if (forwarded)
-		notices_say(
-			&job->notices,
-			"a packet forwarded between the attached interfaces is counted at each; -Q in counts it once");
-}
-
-/* A mistyped name must leave the others as they were. Alternative names become main ones, which `found` holds. */
-static bool resolve_names(struct job *job, struct iface *found, struct error *error)
-{
-	for (int i = 0; i < job->name_count; i++) {
-		struct error failure;
-
-		if (iface_find(job->names[i], &found[i], &failure)) {
-			job->names[i] = found[i].name;
-		} else if (!job->may_be_missing) {
-			*error = failure;
-			return strcmp(job->names[i], "any") != 0
-				       ? false
-				       : error_set(error, ERROR_RUNTIME, "no interface is named 'any'; name each one");
-		}
-	}
-	return true;
-}
-
-static bool attach_resolved(struct job *job, struct error *error)
-{
-	struct runtime *runtime = runtime_open(job->runtime_dir, error);
-	struct berths berths = { 0 };
-	struct error unread;
-	int done = 0;
-
-	if (!runtime)
-		return false;
-	while (done < job->name_count &&
-	       berth_attach(runtime, job->names[done], job->order, job->may_be_missing, &job->notices, error))
-		done++;
-
-	bool good = done == job->name_count;
-
-	tell_daemon(job);
-	job->name_count = done;
-	if (done && berths_read(runtime, &berths, &unread))
-		report(job, &berths);
-	free(berths.items);
-	runtime_close(runtime);
-	return good;
+	return runtime ? watch_list_open(runtime, NULL, NULL, &job->notices, error) : NULL;
 }
 
 static bool attach(struct job *job, struct error *error)
 {
-	if (!job->name_count)
+	if (!job->order.count)
 		return error_set(error, ERROR_USAGE, "attach needs the name of an interface; 'ip link' lists them");
 
-	struct iface *found = calloc((size_t)job->name_count, sizeof *found);
-	bool good = (found || error_no_memory(error)) && host_check(error) && resolve_names(job, found, error) &&
-		    attach_resolved(job, error);
+	struct runtime *runtime = host_check(error) && watch_order_check(&job->order, error)
+					  ? runtime_open(job->runtime_dir, error)
+					  : NULL;
+	struct watch_list *list = open_list(job, runtime, error);
+	bool good = list && watch_list_add(list, &job->order, error);
 
-	free(found);
+	if (list)
+		tell_daemon(job);
+	if (good || (list && job->order.count > 1))
+		report(job, list);
+	watch_list_close(list);
+	runtime_close(runtime);
 	return good;
 }
 
 static bool detach(struct job *job, struct error *error)
 {
-	if (job->all == (job->name_count > 0))
+	if (job->all == (job->order.count > 0))
 		return error_set(error, ERROR_USAGE, "detach needs either the names of interfaces or --all");
 
 	struct runtime *runtime = host_check_privilege(error) ? runtime_open_as_is(job->runtime_dir, error) : NULL;
+	struct watch_list *list = open_list(job, runtime, error);
+	bool good = list && (!job->all || watch_list_remove(list, NULL, error));
 
-	if (!runtime)
-		return false;
-
-	bool good = !job->all || berth_detach(runtime, NULL, &job->notices, error);
-
-	for (int i = 0; good && i < job->name_count; i++)
-		good = berth_detach(runtime, job->names[i], &job->notices, error);
-	tell_daemon(job);
+	for (size_t i = 0; good && i < job->order.count; i++)
+		good = watch_list_remove(list, job->order.names[i], error);
+	if (list)
+		tell_daemon(job);
+	watch_list_close(list);
 	good = good && (!job->all || runtime_clear(runtime, error));
 	runtime_close(runtime);
 	return good;
 }
 
-static bool list(const struct job *job, const struct berths *berths, struct error *error)
+static bool print_status(const struct job *job, const struct berths *berths, struct error *error)
 {
 	struct listed listed;
 
 	listed_open(&listed, job->format,
 		    (const char *[]){ "iface", "state", "direction", "mode", "promisc", "hooks", "reason", NULL },
 		    error);
-	for (size_t i = 0; i < berths->count; i++) {
-		const struct berth *berth = &berths->items[i];
-		const struct berth_order *order = &berth->order;
+	for (const struct berth *berth = berths->items; berth < berths->items + berths->count; berth++) {
+		const struct attach_options *options = &berth->options;
 
-		listed_row(&listed, (const char *[]){ berth->iface.name, berth->attached ? "attached" : "away",
-						      directions[order->out * (1 + order->in)], modes[order->mode],
-						      order->promiscuous ? "yes" : "no",
-						      berth->attached ? berth->hooks : NULL, berth->reason });
+		listed_row(&listed, (const char *[]){ berth->iface.name,
+						      berth->attached   ? "attached"
+						      : berth->left_out ? "left out"
+									: "away",
+						      directions[options->out * (1 + options->in)],
+						      options->mirror ? "mirror" : modes[options->mode],
+						      options->promiscuous || options->mirror ? "yes" : "no",
+						      *berth->hooks ? berth->hooks : NULL,
+						      *berth->reason ? berth->reason : NULL });
 	}
 	return listed_close(&listed);
 }
@@ -220,12 +166,12 @@ static bool list(const struct job *job, const struct berths *berths, struct erro
 static bool status(struct job *job, struct error *error)
 {
 	struct runtime *runtime = runtime_open_as_is(job->runtime_dir, error);
-	struct berths berths = { 0 };
-	bool good = runtime && berths_read(runtime, &berths, error) && list(job, &berths, error);
+	struct watch_list *list = open_list(job, runtime, error);
+	bool good = list && watch_list_survey(list, error) && print_status(job, watch_list_berths(list), error);
 
-	if (good && !berths.count)
+	if (good && !watch_list_berths(list)->count)
 		notices_say(&job->notices, "no interface is attached");
-	free(berths.items);
+	watch_list_close(list);
 	runtime_close(runtime);
 	return good;
 }
@@ -245,7 +191,7 @@ static const struct action {
 	bool takes_names;
 	const char *options; /* each between blanks */
 } actions[] = {
-	{ "attach", attach, true, " mode direction promisc allow-missing " },
+	{ "attach", attach, true, " mode direction promisc mirror allow-missing " },
 	{ "detach", detach, true, " all " },
 	{ "status", status, false, " output " },
 	{ "prepare", prepare, false, "" },
@@ -275,33 +221,38 @@ static bool run(struct job *job, const struct known_option *known, int count, ch
 		return error_set(error, ERROR_USAGE, "--%s does not go with %s; try --help", stray, action->name);
 	if (count > 1 && !action->takes_names)
 		return error_set(error, ERROR_USAGE, "unexpected argument '%.200s'", words[1]);
-	job->names = words + 1;
-	job->name_count = count - 1;
+	job->order.names = (const char *const *)words + 1;
+	job->order.count = (size_t)count - 1;
 	return action->run(job, error);
 }
 
 static bool read_and_run(int argc, char **argv, struct error *error)
 {
-	struct job job = { { console_say }, arguments_runtime_dir(), .order = { .in = true, .out = true } };
+	struct job job = { .notices.say = console_say,
+			   .runtime_dir = arguments_runtime_dir(),
+			   .order.options = { .in = true, .out = true } };
+	struct attach_options *options = &job.order.options;
 	const char *mode = NULL, *direction = NULL, *format = "table", *state_dir;
 	struct known_option known[] = {
 		{ "mode", .last = &mode },
 		{ "direction", 'Q', .last = &direction },
-		{ "promisc", .flag = &job.order.promiscuous },
-		{ "allow-missing", .flag = &job.may_be_missing },
+		{ "promisc", .flag = &options->promiscuous },
+		{ "mirror", .flag = &options->mirror },
+		{ "allow-missing", .flag = &job.order.may_be_missing },
 		{ "all", .flag = &job.all },
 		{ "output", 'o', .last = &format },
 		{ "runtime-dir", .last = &job.runtime_dir },
 		{ "state-dir", .last = &state_dir },
 		{ 0 },
 	};
-	int first, choice = BERTH_AUTO;
+	int first, choice = ATTACH_AUTO;
 
 	if (!arguments_read(known, help, argc, argv, &first, error) ||
 	    !argument_choice("--mode", mode, modes, &choice, error) ||
-	    !argument_directions(direction, &job.order.in, &job.order.out, error))
+	    !argument_directions(direction, &options->in, &options->out, error) ||
+	    (options->mirror && !argument_mirror(direction, choice == ATTACH_TC, &options->out, error)))
 		return false;
-	job.order.mode = choice;
+	options->mode = choice;
 	job.format = output_format_named(format, error);
 	return job.format && run(&job, known, argc - first, argv + first, error);
 }

@@ -13,7 +13,7 @@
 #include "userspace/export/clickhouse_table.h"
 #include "userspace/export/ipfix_session.h"
 #include "userspace/export/position.h"
-#include "userspace/kernel/ledger.h"
+#include "userspace/kernel/attachment_file.h"
 #include "userspace/kernel/netlink.h"
 #include "userspace/kernel/sizing.h"
 #include "userspace/whois/tree.h"
@@ -38,7 +38,7 @@ static void remove_folder(void)
 	rmdir(folder);
 }
 
-/* It has the ledger's name, which alone is fixed. */
+/* It has the name of the file of attachments, which alone is fixed. */
 static const char *as_file(struct input input)
 {
 	if (!*path && mkdtemp(folder)) {
@@ -84,19 +84,19 @@ static bool read_position(struct input input, struct error *error)
 }
 
 /* Zeros fill the file up, as an entry is large. */
-static bool read_ledger(struct input input, struct error *error)
+static bool read_attachments(struct input input, struct error *error)
 {
 	struct runtime *runtime = truncate(as_file(input), 4096) ? NULL : runtime_open_as_is(folder, error);
-	struct ledger ledger;
+	struct attachment_file file = attachment_file_start(runtime);
 
 	assert(runtime);
 
-	bool good = ledger_open(&ledger, runtime, 0, error);
+	bool good = attachment_file_lock(&file, 0, error);
 
-	for (const struct ledger_entry *entry = ledger.items; ledger.count && entry < ledger.items + ledger.count;
-	     entry++)
-		assert(ledger_find(&ledger, entry->iface.name) && strlen(entry->reason) < sizeof entry->reason);
-	ledger_close(&ledger);
+	for (size_t i = 0; i < file.count; i++)
+		assert(attachment_file_find(&file, file.items[i].iface.name) &&
+		       strlen(file.items[i].reason) < sizeof file.items[i].reason);
+	attachment_file_free(&file);
 	runtime_close(runtime);
 	return good;
 }
@@ -194,7 +194,7 @@ static bool read_attributes(struct input input, struct error *error)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static bool (*const readers[])(struct input, struct error *) = {
-		read_config,    read_position, read_ledger,      read_trees,      read_webhook,
+		read_config,    read_position, read_attachments, read_trees,      read_webhook,
 		read_addresses, read_refusal,  read_description, read_attributes,
 	};
 	struct error error = { 0 };

@@ -18,6 +18,7 @@ int main(int argc, char **argv)
 	const struct bpf_insn pass[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = -1 },
 					 { .code = BPF_JMP | BPF_EXIT } };
 	struct janitor janitor;
+	struct clsact_standing standing;
 	struct iface iface;
 	struct error error;
 	sigset_t ending;
@@ -37,8 +38,11 @@ int main(int argc, char **argv)
 		errx(error.kind, "%s", error.message);
 	warnx("listening");
 	sigwaitinfo(&ending, NULL);
-	if (!clsact_present(&janitor.filter))
+	if (!clsact_check(&janitor.filter, &standing) && !standing.present)
 		warnx("the filter was gone");
-	janitor_detach(&janitor);
+	else if (standing.blocker_priority)
+		warnx("the filter was %s a %s filter", standing.stuck ? "stuck behind" : "behind",
+		      standing.blocker_kind);
+	janitor_finish(&janitor);
 	return 0;
 }

@@ -4,7 +4,6 @@
  */
 #include <stdio.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "userspace/daemon/daemon.h"
 #include "userspace/daemon/journal.h"
@@ -76,25 +75,28 @@ static void arrange(struct daemon *daemon)
 	note_interruption(daemon);
 }
 
-/* Before the first flip there is no program to give, and the daemon is not ready until there is. */
-static void open_gate(struct gatekeeper *keeper, size_t gate)
+/* Before the first flip there is no program to give, and the daemon is not ready until there is. A gate that stays
+ * empty makes the windows short. */
+static bool open_gates(struct gatekeeper *keeper, unsigned gates, struct error *error)
 {
 	struct daemon *daemon = DAEMON_OF(keeper, cycle.keeper);
 
-	daemon->roster.gates |= 1U << gate;
+	(void)error;
+	daemon->roster.gates |= gates;
 	if (daemon->cycle.started && daemon->monitor->open_gates != daemon->roster.gates)
 		arrange(daemon);
+	return true;
 }
 
 /* Hooks may have changed at any time since the last switch, so all of that is in doubt. */
 static void note_flaws(struct daemon *daemon, bool unsure)
 {
-	const struct hooks *hooks = &daemon->hooks;
+	const struct watch_summary *hooks = watch_list_summary(daemon->hooks.list);
 	const struct monitor *monitor = daemon->monitor;
 	struct half half = drained(daemon);
 	int64_t until = monitor->control->began[monitor_live_half(monitor)] + half.epoch;
 	uint64_t hash = hooks->gates & ~monitor->open_gates && monitor->arranged ? 0 : hooks->hash;
-	bool disturbed = unsure || hooks->incomplete || !hash || hash != daemon->marks.hooks;
+	bool disturbed = unsure || !hash || hash != daemon->marks.hooks;
 
 	for (struct standing *query = daemon->roster.queries; query; query = query->next) {
 		if (!query->working || !query->plan->scan_count)
@@ -102,9 +104,7 @@ static void note_flaws(struct daemon *daemon, bool unsure)
 		if (disturbed)
 			pipeline_flaw(query->pipeline,
 				      (struct flaw){ daemon->marks.time, until, QUALITY_SHORT, !daemon->marks.hooks });
-		if (hooks->stripping && plan_reads(query->plan, PACKET_FIELD(vlan)))
-			pipeline_flaw(query->pipeline,
-				      (struct flaw){ daemon->marks.time, until, .quality = QUALITY_PARTIAL });
+		tap_note_hooks(&query->tap, hooks, daemon->marks.time, until);
 	}
 	daemon->marks.hooks = hash;
 }
@@ -160,8 +160,8 @@ static bool read_hooks(struct daemon *daemon, bool *unsure)
 {
 	struct cycle *cycle = &daemon->cycle;
 	struct error error;
-	bool busy = false,
-	     read = hooks_refresh(&daemon->hooks, daemon->runtime, &cycle->keeper, &busy, &daemon->notices, &error);
+	bool busy = false, read = hooks_refresh(&daemon->hooks, &busy, &error);
+	const struct watch_summary *hooks = watch_list_summary(daemon->hooks.list);
 
 	if (!read && !cycle->hooks_unread)
 		journal_say(LOG_ERR, "hooks", NULL, "%s", error.message);
@@ -169,7 +169,7 @@ static bool read_hooks(struct daemon *daemon, bool *unsure)
 	*unsure = !read || busy;
 	busy |= !read && !cycle->started; /* no hook is known yet, and to go on would empty them all */
 	/* An interface that is away may want its gate again, and one that is refused does at every try. */
-	daemon->roster.gates = daemon->hooks.gates | (daemon->hooks.incomplete ? daemon->roster.gates : 0);
+	daemon->roster.gates = hooks->gates | (hooks->waiting ? daemon->roster.gates : 0);
 	cycle->busy_since = !busy ? 0 : cycle->busy_since ? cycle->busy_since : clock_boot();
 	return !busy || clock_boot() - cycle->busy_since >= LOADER_PATIENCE;
 }
@@ -199,6 +199,10 @@ static bool begin_cycle(struct daemon *daemon, struct error *error)
 		reload_at_start(daemon);
 	cycle->started = true;
 	errands_run(daemon);
+	/* The errands may have taken long, and what the hooks did meanwhile belongs to this half. */
+	if (!hooks_refresh(&daemon->hooks, &(bool){ false }, &(struct error){ 0 }))
+		unsure = true;
+	daemon->roster.gates |= watch_list_summary(daemon->hooks.list)->gates;
 	note_interruption(daemon);
 	for (struct standing *query = daemon->roster.queries; query; query = query->next)
 		query->leaving |= query->wants_to_leave || (cycle->last && !query->stored.id);
@@ -215,6 +219,7 @@ static bool begin_cycle(struct daemon *daemon, struct error *error)
 	if (!start_queries(daemon, error) || !monitor_wait(monitor, error))
 		return false;
 	begin_merging(daemon, unsure);
+	watch_list_acknowledge(daemon->hooks.list);
 	return true;
 }
 
@@ -317,6 +322,7 @@ static void end_cycle(struct daemon *daemon)
 	health_notify(daemon);
 	errands_answer(daemon, NULL);
 	sd_event_source_set_enabled(cycle->ring, SD_EVENT_ONESHOT);
+	sd_event_source_set_enabled(cycle->links, SD_EVENT_ONESHOT);
 	schedule(daemon);
 	if (cycle->last)
 		sd_event_exit(daemon->event, 0);
@@ -445,11 +451,19 @@ static int on_ring(sd_event_source *source, int descriptor, uint32_t events, voi
 	return 0;
 }
 
+/* A new interface is best hooked before its first packet, and a mirror port that the host has begun to use must stop
+ * discarding. So the news is followed at once if that disturbs nothing, and else by an early switch. */
 static int on_links(sd_event_source *source, int descriptor, uint32_t events, void *userdata)
 {
-	(void)source, (void)events;
-	if (iface_events_take(descriptor, NULL))
-		cycle_urge(userdata);
+	struct daemon *daemon = userdata;
+	bool busy = false;
+
+	(void)descriptor, (void)events;
+	if (daemon->ready && daemon->cycle.phase == PHASE_IDLE && clock_boot() >= daemon->hooks.rested_at &&
+	    hooks_refresh(&daemon->hooks, &busy, &(struct error){ 0 }) && !busy)
+		sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+	else
+		cycle_urge(daemon);
 	return 0;
 }
 
@@ -459,19 +473,20 @@ bool cycle_start(struct daemon *daemon, struct error *error)
 	sd_event *event = daemon->event;
 	int code = 0;
 
-	cycle->keeper.open = open_gate;
-	cycle->link_events = iface_events_open(error);
-	if (cycle->link_events < 0)
+	cycle->keeper.open = open_gates;
+	if (!hooks_open(&daemon->hooks, daemon->runtime, &cycle->keeper, &daemon->notices, error))
 		return false;
 	if ((code = sd_event_add_time(event, &cycle->timer, CLOCK_BOOTTIME, 0, 100, on_timer, daemon)) < 0 ||
 	    (code = worker_add(event, &cycle->worker, on_work, daemon)) < 0 ||
 	    (code = sd_event_add_io(event, &cycle->ring, daemon->monitor->ring.descriptor, EPOLLIN, on_ring, daemon)) <
 		    0 ||
-	    (code = sd_event_add_io(event, &cycle->links, cycle->link_events, EPOLLIN, on_links, daemon)) < 0 ||
+	    (code = sd_event_add_io(event, &cycle->links, watch_list_descriptor(daemon->hooks.list), EPOLLIN, on_links,
+				    daemon)) < 0 ||
 	    (code = sd_event_add_io(event, &cycle->committed, writer_descriptor(daemon->writer), EPOLLIN, on_commit,
 				    daemon)) < 0)
 		return error_system(error, -code, "cannot set up the event loop");
 	sd_event_source_set_enabled(cycle->ring, SD_EVENT_OFF);
+	sd_event_source_set_enabled(cycle->links, SD_EVENT_OFF);
 	return true;
 }
 
@@ -482,7 +497,5 @@ void cycle_close(struct daemon *daemon)
 
 	for (size_t i = 0; i < LENGTH(sources); i++)
 		sd_event_source_disable_unref(sources[i]);
-	if (cycle->link_events >= 0)
-		close(cycle->link_events);
 	batch_free(cycle->in_flight);
 }

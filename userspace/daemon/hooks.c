@@ -1,65 +1,44 @@
 #include "userspace/daemon/hooks.h"
 
-#include <stdlib.h>
-#include <sys/param.h>
+#include "userspace/kernel/clock.h"
+
+/* A storm of news takes at most about one part in this many of the daemon's time between switches. */
+enum { REST_FACTOR = 4 };
 
 static const char *name_iface(const struct iface_names *names, uint32_t index)
 {
-	const struct hooks *hooks = (const struct hooks *)names;
+	const struct iface_names *history = &CONTAINER_OF(names, const struct hooks, names)->history.names;
 
-	for (size_t i = 0; i < hooks->berths.count; i++)
-		if (hooks->berths.items[i].attached && hooks->berths.items[i].iface.index == index)
-			return hooks->berths.items[i].iface.name;
-	for (size_t i = 0; i < MIN(hooks->former_count, (size_t)FORMER_IFACES); i++)
-		if (hooks->former[i].index == index)
-			return hooks->former[i].name;
-	return NULL;
+	return history->name(history, index);
 }
 
 void hooks_start(struct hooks *hooks)
 {
-	*hooks = (struct hooks){ .names = { name_iface } };
+	hooks->names.name = name_iface;
+	iface_history_start(&hooks->history);
+}
+
+bool hooks_open(struct hooks *hooks, const struct runtime *runtime, struct gatekeeper *keeper, struct notices *notices,
+		struct error *error)
+{
+	hooks->list = watch_list_open(runtime, keeper, &hooks->history, notices, error);
+	return hooks->list;
 }
 
 void hooks_free(struct hooks *hooks)
 {
-	free(hooks->berths.items);
+	watch_list_close(hooks->list);
 }
 
-static void take_stock(struct hooks *hooks)
+bool hooks_refresh(struct hooks *hooks, bool *busy, struct error *error)
 {
-	hooks->hash = hooks->gates = 0;
-	hooks->incomplete = false;
-	hooks->stripping = NULL;
-	for (size_t i = 0; i < hooks->berths.count; i++) {
-		const struct berth *berth = &hooks->berths.items[i];
+	int64_t began = clock_boot();
+	bool good = watch_list_update(hooks->list, busy, error);
+	const struct watch_summary *summary = watch_list_summary(hooks->list);
 
-		hooks->incomplete |= !berth->attached;
-		if (!berth->attached)
-			continue;
-		hooks->hash = (hooks->hash * 31 + berth->stamp) | 1;
-		for (size_t side = 0; side < 2; side++)
-			hooks->gates |= berth->hooked[side] ? 1U << berth->gates[side] : 0;
-		if (berth->hooked[0] && gate_variant(berth->gates[0]).xdp && berth->iface.strips_vlan)
-			hooks->stripping = berth->iface.name;
-	}
-}
-
-bool hooks_refresh(struct hooks *hooks, const struct runtime *runtime, struct gatekeeper *keeper, bool *busy,
-		   struct notices *notices, struct error *error)
-{
-	struct berths read = { 0 }, before = hooks->berths;
-
-	if (!berths_tend(runtime, keeper, &read, notices, error))
-		return false;
-	*busy = read.busy;
-	if (read.busy)
-		return true;
-	hooks->berths = read;
-	for (size_t i = 0; i < before.count; i++)
-		if (before.items[i].attached && !name_iface(&hooks->names, before.items[i].iface.index))
-			hooks->former[hooks->former_count++ % FORMER_IFACES] = before.items[i].iface;
-	free(before.items);
-	take_stock(hooks);
-	return true;
+	hooks->rested_at = began + REST_FACTOR * (clock_boot() - began);
+	hooks->berths = *watch_list_berths(hooks->list);
+	hooks->hash = summary->hash;
+	hooks->stripping = *summary->stripping ? summary->stripping : NULL;
+	return good;
 }

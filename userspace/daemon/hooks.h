@@ -1,26 +1,23 @@
-/* What the daemon knows of the loader's hooks, and what their changes mean for the answers. */
+/* What the daemon knows of the loader's hooks. */
 #pragma once
 
-#include "cql/exec/intake.h"
-#include "userspace/kernel/berth.h"
-
-enum { FORMER_IFACES = 64 };
+#include "userspace/kernel/watch_list.h"
 
 struct hooks {
 	struct iface_names names;
+	struct iface_history history;
+	struct watch_list *list;
+	int64_t rested_at; /* on the boot clock: until then, news of interfaces waits for the next switch */
+	/* From the list, as of its last update. */
 	struct berths berths;
-	/* Counts made under an index stay in the tables for a switch after it has gone. */
-	struct iface former[FORMER_IFACES];
-	size_t former_count;
 	uint64_t hash;         /* of what is attached; 0 if nothing is */
-	unsigned gates;        /* that they use */
-	bool incomplete;       /* some interface is away */
 	const char *stripping; /* an interface that strips VLAN tags before its XDP hook sees them, or NULL */
 };
 
 void hooks_start(struct hooks *hooks);
+bool hooks_open(struct hooks *hooks, const struct runtime *runtime, struct gatekeeper *keeper, struct notices *notices,
+		struct error *error);
 void hooks_free(struct hooks *hooks);
 
-/* Reads them anew, and attaches again what it can. With `busy` set, the loader was at work and nothing was read. */
-bool hooks_refresh(struct hooks *hooks, const struct runtime *runtime, struct gatekeeper *keeper, bool *busy,
-		   struct notices *notices, struct error *error);
+/* As watch_list_update. */
+bool hooks_refresh(struct hooks *hooks, bool *busy, struct error *error);

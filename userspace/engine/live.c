@@ -21,6 +21,8 @@ struct live {
 	struct shares shares;
 	struct budget budget;
 	struct watches *watches;
+	struct gatekeeper keeper;
+	unsigned gates; /* that hooks use, or have used */
 	struct monitor *monitor;
 	struct wish wishes[SCAN_LIMIT];
 	struct pipeline *pipeline;
@@ -32,8 +34,15 @@ struct live {
 
 static bool arrange(struct live *live, struct error *error)
 {
-	return monitor_arrange(live->monitor, live->wishes, live->plan->scan_count, watches_gates(live->watches),
-			       error);
+	return monitor_arrange(live->monitor, live->wishes, live->plan->scan_count, live->gates, error);
+}
+
+static bool open_gates(struct gatekeeper *keeper, unsigned gates, struct error *error)
+{
+	struct live *live = CONTAINER_OF(keeper, struct live, keeper);
+
+	live->gates |= gates;
+	return live->monitor->open_gates == live->gates || arrange(live, error);
 }
 
 static bool load_plan(struct live *live, const struct plan *plan, struct error *error)
@@ -55,6 +64,8 @@ static bool load(struct live *live, struct error *error)
 	live->monitor = monitor_open(live->shares, NULL, 0, 1, error);
 	if (!live->monitor)
 		return false;
+	live->gates = watches_gates(live->watches);
+	live->keeper.private_gates = live->monitor->gates;
 	if (load_plan(live, plan, error))
 		return true;
 	if (!live->monitor->program_refused)
@@ -142,9 +153,9 @@ static bool drain(struct live *live, int64_t epoch, struct error *error)
 {
 	live->urged = tap_steer(&live->tap, live->monitor);
 	monitor_flip(live->monitor, epoch);
-	watches_check(live->watches, live->monitor, live->pipeline,
-		      monitor_half(live->monitor, !monitor_live_half(live->monitor)).epoch);
-	if (!monitor_wait(live->monitor, error))
+	if (!watches_check(live->watches, &live->tap,
+			   monitor_half(live->monitor, !monitor_live_half(live->monitor)).epoch, error) ||
+	    !monitor_wait(live->monitor, error))
 		return false;
 	tap_begin(&live->tap, live->monitor);
 
@@ -209,9 +220,7 @@ static bool wait_until(struct live *live, int64_t time, struct error *error)
 	if (ready < 0)
 		return code == EINTR || error_system(error, code, "cannot wait");
 	live->abandoned = waits[0].revents;
-	if (waits[1].revents)
-		watches_check(live->watches, live->monitor, live->pipeline, monitor_epoch(live->monitor));
-	return true;
+	return !waits[1].revents || watches_check(live->watches, &live->tap, monitor_epoch(live->monitor), error);
 }
 
 static bool watch(struct live *live, struct error *error)
@@ -248,13 +257,13 @@ bool run_live(struct run *run, struct error *error)
 	if (!run_load_tables(run, error))
 		return false;
 
-	struct live live = { run, .shares = sizing_shares(run->max_memory) };
+	struct live live = { .run = run, .shares = sizing_shares(run->max_memory), .keeper.open = open_gates };
 
 	live.budget.limit = live.shares.userspace;
-	live.watches = watches_open(run, error);
+	live.watches = watches_open(run, &live.keeper, error);
 
 	bool good = live.watches && host_check(error) && load(&live, error) && open_pipeline(&live, error) &&
-		    pipeline_tables_read(live.pipeline, error) && watches_attach(live.watches, live.monitor, error) &&
+		    pipeline_tables_read(live.pipeline, error) && watches_attach(live.watches, error) &&
 		    start(&live, error);
 
 	if (good) {

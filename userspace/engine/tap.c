@@ -134,6 +134,14 @@ void tap_start(struct tap *tap, const struct monitor *monitor)
 		pipeline_flaw(tap->pipeline, (struct flaw){ from, live.began, .quality = QUALITY_SHORT });
 }
 
+void tap_note_hooks(struct tap *tap, const struct watch_summary *hooks, int64_t from, int64_t to)
+{
+	if (hooks->miscounted || (*hooks->stripping && plan_reads(tap->plan, PACKET_FIELD(vlan))))
+		pipeline_flaw(tap->pipeline, (struct flaw){ .from = from, .to = to, .quality = QUALITY_PARTIAL });
+	if (hooks->unwatched || (hooks->misnamed && plan_reads(tap->plan, PACKET_FIELD(iface))))
+		pipeline_flaw(tap->pipeline, (struct flaw){ .from = from, .to = to, .quality = QUALITY_SHORT });
+}
+
 /* The most that one of those buffers could add to a count and to a sum, whether or not any such was drawn. */
 static struct doubt heaviest_draw(const struct tap_scan *tapped, struct extent extent)
 {

@@ -5,6 +5,7 @@
 #include "cql/exec/governor.h"
 #include "cql/exec/pipeline.h"
 #include "userspace/kernel/sweep.h"
+#include "userspace/kernel/watch_list.h"
 
 /* A switch waits for running programs, so they are kept at least this far apart. */
 #define SWITCH_SOONEST (100 * MILLISECOND)
@@ -34,6 +35,9 @@ struct tap {
 void tap_set_up(struct tap *tap, const struct plan *plan, struct pipeline *pipeline, const uint32_t *lineages);
 /* The query begins with the half that has just gone live. */
 void tap_start(struct tap *tap, const struct monitor *monitor);
+
+/* Marks that time, if the hooks could not count all of it rightly for this query. */
+void tap_note_hooks(struct tap *tap, const struct watch_summary *hooks, int64_t from, int64_t to);
 
 /* Just before a flip: sets the next half's rates from the traffic in this one. True if it will shed, and so should be
  * short. */

@@ -105,13 +105,29 @@ struct listing {
 	struct clsact_survey survey;
 	uint32_t wanted; /* set by the caller: a handle to look for, or 0 */
 	bool found;
-	struct tcmsg removable; /* the wanted filter, or else a stale one */
+	struct tcmsg removable;          /* the wanted filter, or else a stale one */
+	struct clsact_standing standing; /* of the wanted filter, if only its side was listed */
 };
+
+/* The list is in running order. Packets start in chain 0, and reach another only by a filter's verdict. A priority
+ * holds one kind of filter and one protocol, so ours can get in front only within a priority of its own sort. */
+static void note_other_filter(struct listing *listing, const struct nlmsghdr *reply, const char *kind)
+{
+	const struct tcmsg *filter = mnl_nlmsg_get_payload(reply);
+	struct clsact_standing *standing = &listing->standing;
+
+	if (listing->found || netlink_number(tc_attribute(reply, TCA_CHAIN)) || standing->blocker_priority)
+		return;
+	standing->blocker_priority = TC_H_MAJ(filter->tcm_info) >> 16;
+	standing->stuck = strcmp(kind, "bpf") != 0 || TC_H_MIN(filter->tcm_info) != htons(ETH_P_ALL);
+	snprintf(standing->blocker_kind, sizeof standing->blocker_kind, "%s", kind);
+}
 
 static void note_filter(struct listing *listing, const struct nlmsghdr *reply)
 {
 	const struct tcmsg *filter = mnl_nlmsg_get_payload(reply);
-	bool bpf = strcmp(netlink_text(tc_attribute(reply, TCA_KIND)), "bpf") == 0;
+	const char *kind = netlink_text(tc_attribute(reply, TCA_KIND));
+	bool bpf = strcmp(kind, "bpf") == 0;
 
 	/* Each priority in use is listed once with no handle, before its filters. */
 	if (bpf && !filter->tcm_handle)
@@ -122,10 +138,12 @@ static void note_filter(struct listing *listing, const struct nlmsghdr *reply)
 
 	bool standing = strcmp(name, names[true][false]) == 0 || strcmp(name, names[true][true]) == 0;
 
-	if (strcmp(name, names[standing][true]) == 0)
+	if (strcmp(name, names[standing][true]) == 0) {
 		listing->survey.qdisc_ours = true;
-	else if (strcmp(name, names[standing][false]) != 0)
+	} else if (strcmp(name, names[standing][false]) != 0) {
+		note_other_filter(listing, reply, kind);
 		return;
+	}
 	if (filter->tcm_handle == listing->wanted) {
 		listing->found = true;
 		listing->removable = *filter;
@@ -187,10 +205,10 @@ static void drop_idle_qdisc(unsigned ifindex, const struct clsact_survey *survey
 		change_qdisc(&netlink, ifindex, RTM_DELQDISC, 0);
 }
 
-static int add_at(struct netlink *netlink, const struct clsact_filter *filter, unsigned priority, int program,
-		  bool qdisc_ours)
+static int put_at(struct netlink *netlink, const struct clsact_filter *filter, unsigned priority, int program,
+		  bool qdisc_ours, uint16_t flags)
 {
-	struct nlmsghdr *message = request(netlink, RTM_NEWTFILTER, NLM_F_CREATE | NLM_F_EXCL,
+	struct nlmsghdr *message = request(netlink, RTM_NEWTFILTER, flags,
 					   (struct tcmsg){
 						   .tcm_ifindex = (int)filter->ifindex,
 						   .tcm_parent = side(filter->egress),
@@ -244,7 +262,8 @@ static bool add_locked(const struct iface *iface, const struct clsact_filter *fi
 
 	/* Within a priority the newest BPF filter runs first. One that another classifier or protocol holds is EINVAL.
 	 */
-	while (add_at(&netlink, filter, priority, program, survey->qdisc_ours) == EINVAL && priority < PRIORITIES_TRIED)
+	while (put_at(&netlink, filter, priority, program, survey->qdisc_ours, NLM_F_CREATE | NLM_F_EXCL) == EINVAL &&
+	       priority < PRIORITIES_TRIED)
 		priority++;
 	if (netlink.code) {
 		drop_idle_qdisc(iface->index, survey);
@@ -286,14 +305,27 @@ bool clsact_add(const struct iface *iface, const struct clsact_filter *filter, i
 	return added;
 }
 
-bool clsact_present(const struct clsact_filter *filter)
+/* An interface that has gone gives an empty list. */
+int clsact_check(const struct clsact_filter *filter, struct clsact_standing *standing)
+{
+	struct netlink netlink;
+	struct listing listing = { .wanted = filter->handle };
+	int code = list_side(&netlink, filter->ifindex, filter->egress, &listing);
+
+	*standing = listing.standing;
+	standing->present = listing.found;
+	return code;
+}
+
+int clsact_replace(const struct clsact_filter *filter, int program)
 {
 	struct netlink netlink;
 	struct listing listing = { .wanted = filter->handle };
 
-	/* An interface that has gone gives an empty list. Were a failure taken for that, a second filter would be
-	 * added. */
-	return list_side(&netlink, filter->ifindex, filter->egress, &listing) || listing.found;
+	if (list_side(&netlink, filter->ifindex, filter->egress, &listing) || !listing.found)
+		return netlink.code ? netlink.code : ENOENT;
+	return put_at(&netlink, filter, TC_H_MAJ(listing.removable.tcm_info) >> 16, program, listing.survey.qdisc_ours,
+		      NLM_F_REPLACE);
 }
 
 void clsact_remove(const struct clsact_filter *filter)

@@ -20,6 +20,14 @@ struct clsact_survey {
 	unsigned stale; /* of those, ours with no lease */
 };
 
+/* Where a filter stands on its side. */
+struct clsact_standing {
+	bool present;
+	unsigned blocker_priority; /* of the first filter before it that is not some pktql's, or 0 */
+	char blocker_kind[16];
+	bool stuck; /* no filter of ours can go before that one */
+};
+
 uint32_t clsact_new_handle(void);
 /* Names a new filter, and returns a descriptor that keeps other runs from sweeping it while it is open, or -1. */
 int clsact_lease(const struct iface *iface, bool egress, struct clsact_filter *filter, struct error *error);
@@ -27,7 +35,9 @@ int clsact_lease(const struct iface *iface, bool egress, struct clsact_filter *f
  * says that it could not be first. */
 bool clsact_add(const struct iface *iface, const struct clsact_filter *filter, int program, struct notices *notices,
 		struct error *error);
-bool clsact_present(const struct clsact_filter *filter);
+/* These two return an errno, or 0. The second swaps the filter's program in one step. */
+int clsact_check(const struct clsact_filter *filter, struct clsact_standing *standing);
+int clsact_replace(const struct clsact_filter *filter, int program);
 /* Sweeps too. The qdisc goes with its last filter, if we made it. */
 void clsact_remove(const struct clsact_filter *filter);
 

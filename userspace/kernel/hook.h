@@ -1,50 +1,66 @@
-/* Puts a program on an interface without displacing any other: for as long as this process lives, or pinned. */
+/* Puts a stub on an interface without displacing any other program: pinned, or for as long as this process lives. */
 #pragma once
 
-#include "userspace/kernel/iface.h"
+#include "userspace/kernel/janitor.h"
 #include "userspace/kernel/runtime.h"
+#include "userspace/kernel/tcx.h"
 
-enum hook_point { HOOK_XDP, HOOK_TC_IN, HOOK_TC_OUT };
+/* What all of a process's hooks share. */
+struct hook_context {
+	const struct runtime *runtime; /* where they are pinned; NULL if they end with the process */
+	struct tcx_peers peers;
+	struct notices *notices;
+};
 
-struct hook;
-
-/* XDP is native or fails, saying why. At tc the program goes first, through tcx where the kernel has it and clsact
- * where it has not. The program must pass every packet on: XDP_PASS, or -1 at tc. May fork, so call it with one
- * thread, and mark MADV_DONTFORK any mapping of a BPF map that is to be freed before the hook is. */
-struct hook *hook_attach(const struct iface *iface, enum hook_point point, int program, struct notices *notices,
-			 struct error *error);
-/* False once the interface has been deleted, or the program taken off it by someone else. */
-bool hook_holds(const struct hook *hook);
-/* "native XDP", "tcx ingress", "clsact egress"... */
-const char *hook_name(const struct hook *hook);
-/* Takes NULL too. */
-void hook_detach(struct hook *hook);
-
-/* Fails for what rules XDP out before the driver is asked: only attaching tells whether that agrees. */
-bool hook_xdp_possible(const struct iface *iface, struct error *error);
-/* Whether tc hooks are links on this kernel. Takes any tc program, and attaches nothing. */
-bool hook_has_tcx(int program);
-/* Whether the loader should leave XDP alone under `auto`, and then why. `promiscuous` says that it is about to be. */
-bool hook_prefers_tc(const struct iface *iface, bool promiscuous, struct error *why);
-
-/* A hook that outlives the process, as plain data for any process to act on. Zeroed, it is none. */
-struct pinned_hook {
-	uint32_t handle; /* with the ifindex, names its pin and its filter */
+/* Plain data, so that any process can act on a pinned one. Zeroed, it is none. */
+struct hook {
+	uint32_t handle; /* with the ifindex, names its pins and its filter */
 	unsigned ifindex;
 	enum hook_point point;
-	bool filter; /* clsact has it, and the pin is of its program; else the pin is of its link */
+	bool filter;      /* clsact has it, and the pin is of its program; else the pin is of its link */
+	bool plain;       /* as in struct stub */
+	uint32_t program; /* the stub's id; 0 if the stub is an earlier version's, to be replaced */
+	struct tcx_chain chain;
+	/* Of one that is not pinned. */
+	bool held;
+	int link, state;
+	struct janitor janitor;
 };
 
 /* Attaches nothing, so that the caller can first put it on record. */
-struct pinned_hook hook_plan_pinned(const struct iface *iface, enum hook_point point, int program);
-/* As hook_attach, but never forks. */
-bool hook_pin(const struct runtime *runtime, const struct pinned_hook *hook, const struct iface *iface, int program,
-	      struct notices *notices, struct error *error);
-/* `local` says that the caller is in the hook's network namespace. From another a filter can be neither seen nor
- * removed, and is taken to hold. */
-bool hook_pinned_holds(const struct runtime *runtime, const struct pinned_hook *hook, bool local);
-/* It has stopped running when this returns. Takes none, and one that was only planned. */
-void hook_unpin(const struct runtime *runtime, struct pinned_hook *hook, bool local);
+struct hook hook_plan(const struct iface *iface, enum hook_point point, const struct stub *stub);
+/* XDP is native or fails, saying why. At tc the stub goes first, through tcx where the kernel has it and clsact where
+ * it has not. One that is not pinned may fork, so mark MADV_DONTFORK any mapping of a BPF map that is to be freed
+ * before the hook is. After a failure, call hook_detach. */
+bool hook_attach(struct hook_context *context, struct hook *hook, const struct iface *iface, const struct stub *stub,
+		 struct error *error);
+/* Swaps the stub of a pinned tc hook in one step, so that no packet is missed. */
+bool hook_replace_stub(struct hook_context *context, struct hook *hook, const struct stub *stub, struct error *error);
+/* It has stopped running when this returns. Takes none, and one that was only planned. `local` says that the caller is
+ * in the hook's network namespace: from another, a filter can be neither seen nor removed. */
+void hook_detach(const struct hook_context *context, struct hook *hook, bool local);
 /* Takes off every pinned link, whether or not it is on record. */
 bool hook_unpin_all(const struct runtime *runtime, struct error *error);
-const char *hook_pinned_name(const struct pinned_hook *hook);
+
+struct hook_standing {
+	enum {
+		HOOK_FIRST,
+		HOOK_IN_DOUBT, /* it may have been hidden for a time since the last check, or the check failed */
+		HOOK_BEHIND,   /* a program that can hide packets runs before it */
+		HOOK_STUCK,    /* likewise, and attaching again would not change that */
+		HOOK_GONE,
+	} place;
+	char blocker[PROGRAM_TEXT_SIZE];
+};
+
+/* Takes the RTNL lock. */
+struct hook_standing hook_check(struct hook_context *context, struct hook *hook, bool local);
+/* Of a HOOK_MIRROR, as stub_discard_for. */
+void hook_discard_for(const struct hook_context *context, const struct hook *hook, int64_t duration);
+/* "native XDP", "tcx ingress", "clsact egress"... */
+const char *hook_name(const struct hook *hook);
+
+/* Fails for what rules XDP out before the driver is asked: only attaching tells whether that agrees. */
+bool hook_xdp_possible(const struct iface *iface, enum hook_point point, struct error *error);
+/* Whether tc hooks are links on this kernel. Takes any tc program, and attaches nothing. */
+bool hook_has_tcx(int program);

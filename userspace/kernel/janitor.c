@@ -7,7 +7,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static _Noreturn void wait_and_remove(int pipe, const struct clsact_filter *filter)
+#include "userspace/kernel/offloads.h"
+
+static void undo(const struct janitor *janitor)
+{
+	if (janitor->filter.handle)
+		clsact_remove(&janitor->filter);
+	else
+		offloads_set(janitor->ifindex, janitor->offloads, true);
+}
+
+static _Noreturn void wait_and_undo(int pipe, const struct janitor *janitor)
 {
 	sigset_t all;
 	char byte;
@@ -21,7 +31,7 @@ static _Noreturn void wait_and_remove(int pipe, const struct clsact_filter *filt
 	closefrom(STDIN_FILENO + 1);
 	while (read(STDIN_FILENO, &byte, 1) < 0 && errno == EINTR)
 		continue;
-	clsact_remove(filter);
+	undo(janitor);
 	_exit(0);
 }
 
@@ -33,14 +43,14 @@ static bool start(struct janitor *janitor, struct error *error)
 		return error_system(error, errno, "cannot make a pipe");
 	janitor->child = fork();
 	if (janitor->child == 0)
-		wait_and_remove(ends[0], &janitor->filter);
+		wait_and_undo(ends[0], janitor);
 	if (janitor->child < 0) {
-		error_system(error, errno, "cannot start the process that removes the tc filter");
+		error_system(error, errno, "cannot start the process that restores the interface");
 		close(ends[0]);
 		close(ends[1]);
 		return false;
 	}
-	/* Done here, so that the child is out of reach of a signal to our group before there is a filter. */
+	/* Done here, so that the child is out of reach of a signal to our group before there is anything to undo. */
 	setpgid(janitor->child, janitor->child);
 	close(ends[0]);
 	janitor->pipe = ends[1];
@@ -59,11 +69,17 @@ bool janitor_attach(struct janitor *janitor, const struct iface *iface, bool egr
 	}
 	if (clsact_add(iface, &janitor->filter, program, notices, error))
 		return true;
-	janitor_detach(janitor);
+	janitor_finish(janitor);
 	return false;
 }
 
-void janitor_detach(struct janitor *janitor)
+bool janitor_restore_offloads(struct janitor *janitor, unsigned ifindex, uint32_t offloads, struct error *error)
+{
+	*janitor = (struct janitor){ .ifindex = ifindex, .offloads = offloads, .lease = -1 };
+	return start(janitor, error);
+}
+
+void janitor_finish(struct janitor *janitor)
 {
 	int status = -1;
 
@@ -72,6 +88,7 @@ void janitor_detach(struct janitor *janitor)
 		continue;
 	/* Someone killed the child first. */
 	if (status != 0)
-		clsact_remove(&janitor->filter);
-	close(janitor->lease);
+		undo(janitor);
+	if (janitor->lease >= 0)
+		close(janitor->lease);
 }

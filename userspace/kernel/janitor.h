@@ -1,5 +1,5 @@
-/* Ties a clsact filter to this process's life, as the kernel does for a link: a child waits on a pipe, and removes the
- * filter when the pipe closes, for whatever reason. */
+/* Ties a change to an interface to this process's life, as the kernel does for a link: a child waits on a pipe, and
+ * undoes the change when the pipe closes, for whatever reason. */
 #pragma once
 
 #include <sys/types.h>
@@ -7,7 +7,9 @@
 #include "userspace/kernel/clsact.h"
 
 struct janitor {
-	struct clsact_filter filter;
+	struct clsact_filter filter; /* to remove; or, if that has no handle: */
+	unsigned ifindex;
+	uint32_t offloads; /* to turn on again */
 	int lease, pipe;
 	pid_t child;
 };
@@ -15,5 +17,7 @@ struct janitor {
 /* Adds the filter as clsact_add does. Forks. */
 bool janitor_attach(struct janitor *janitor, const struct iface *iface, bool egress, int program,
 		    struct notices *notices, struct error *error);
-/* Returns once the filter and the child are gone. */
-void janitor_detach(struct janitor *janitor);
+/* Call it before turning them off. Forks. */
+bool janitor_restore_offloads(struct janitor *janitor, unsigned ifindex, uint32_t offloads, struct error *error);
+/* Returns once the change is undone and the child is gone. */
+void janitor_finish(struct janitor *janitor);

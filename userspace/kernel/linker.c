@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bpf/stubs.h"
+
 __asm__(".pushsection .rodata\n"
 	".balign 16\n"
 	"routines_start: .incbin \"" ROUTINES_OBJECT "\"\n"
@@ -18,7 +20,7 @@ extern const char routines_end[] __attribute__((visibility("hidden")));
 
 #define LICENCE "Dual MIT/GPL"
 
-enum { FUNCTION_LIMIT = 32, LOG_SIZE = 1 << 20 };
+enum { FUNCTION_LIMIT = 48, LOG_SIZE = 1 << 20 };
 
 struct linker {
 	char *image;
@@ -46,7 +48,15 @@ static struct section find_section(Elf *elf, const char *name)
 	return section;
 }
 
-/* A relocation is either a call or the one map that the routines name, the ring. */
+static void relocate_map(struct bpf_insn *insn, const char *name)
+{
+	bool state = !strcmp(name, "pktql_state"); /* its value's address is wanted, and of the others the map's */
+
+	insn->src_reg = state ? BPF_PSEUDO_MAP_IDX_VALUE : BPF_PSEUDO_MAP_IDX;
+	insn->imm = state ? STUB_MAP_STATE : !strcmp(name, "pktql_gate") ? STUB_MAP_GATE : MAP_RING;
+}
+
+/* A relocation is either a call or a map. */
 static bool read_routines(struct linker *linker)
 {
 	struct section text = find_section(linker->elf, ".text"), symbols = find_section(linker->elf, ".symtab"),
@@ -68,12 +78,13 @@ static bool read_routines(struct linker *linker)
 
 		if (!gelf_getsym(symbols.data, (int)GELF_R_SYM(relocation.r_info), &symbol))
 			return false;
-		if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC) {
-			linker->callees[place] = elf_strptr(linker->elf, symbols.header.sh_link, symbol.st_name);
-		} else {
-			insns[place].src_reg = BPF_PSEUDO_MAP_IDX;
-			insns[place].imm = MAP_RING;
-		}
+
+		const char *name = elf_strptr(linker->elf, symbols.header.sh_link, symbol.st_name);
+
+		if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC)
+			linker->callees[place] = name;
+		else
+			relocate_map(&insns[place], name);
 	}
 	for (int i = 0; gelf_getsym(symbols.data, i, &symbol) && linker->routine_count < FUNCTION_LIMIT; i++) {
 		size_t first = symbol.st_value / sizeof *insns;
@@ -134,7 +145,7 @@ static const struct code *find_code(const struct code *codes, size_t count, cons
 static size_t place_function(struct image *image, const struct linker *linker, const struct program *program,
 			     const char *name)
 {
-	const struct code *code = find_code(program->functions, LENGTH(program->functions), name);
+	const struct code *code = program ? find_code(program->functions, LENGTH(program->functions), name) : NULL;
 
 	if (!code)
 		code = find_code(linker->routines, linker->routine_count, name);
@@ -149,16 +160,18 @@ static size_t place_function(struct image *image, const struct linker *linker, c
 	return image->length - code->count;
 }
 
-static bool link_image(struct image *image, const struct linker *linker, const struct program *program)
+/* With no program, the entry is a routine. */
+static bool link_image(struct image *image, const struct linker *linker, const struct program *program,
+		       const char *entry)
 {
-	size_t most = program->functions[0].count + program->functions[1].count;
+	size_t most = program ? program->functions[0].count + program->functions[1].count : 0;
 
 	for (size_t i = 0; i < linker->routine_count; i++)
 		most += linker->routines[i].count;
 	image->insns = calloc(most, sizeof *image->insns);
 	if (!image->insns)
 		return false;
-	place_function(image, linker, program, program->functions[0].name);
+	place_function(image, linker, program, entry);
 	for (size_t function = 0; function < image->count; function++) {
 		const struct code *code = image->functions[function];
 
@@ -186,7 +199,7 @@ static int refuse(int code, const char *log, struct error *error)
 	/* This only says that the verifier's log has outgrown its buffer, which before Linux 6.4 loses the cause. */
 	if (code == ENOSPC) {
 		error_set(error, ERROR_RUNTIME, "the kernel's verifier refuses the BPF program");
-		return -1;
+		return -code;
 	}
 	error_system(error, code, "the kernel refuses the BPF program");
 	if (code == EPERM)
@@ -201,10 +214,11 @@ static int refuse(int code, const char *log, struct error *error)
 	if (end > cause)
 		snprintf(error->message + strlen(error->message), sizeof error->message - strlen(error->message),
 			 " (%.*s)", (int)(end - cause), cause);
-	return -1;
+	return -code;
 }
 
-int linker_load(struct linker *linker, const struct program *program, bool xdp, const int *maps, struct error *error)
+static int link_and_load(struct linker *linker, const struct program *program, const char *entry, const char *name,
+			 bool xdp, const int *maps, struct error *error)
 {
 	struct image image = { 0 };
 	int code = btf__fd(linker->btf) < 0 ? btf__load_into_kernel(linker->btf) : 0;
@@ -215,14 +229,14 @@ int linker_load(struct linker *linker, const struct program *program, bool xdp, 
 	char *log = calloc(1, LOG_SIZE);
 	int loaded = -ENOMEM;
 
-	if (log && link_image(&image, linker, program)) {
+	if (log && link_image(&image, linker, program, entry)) {
 		/* With a buffer and no level, libbpf asks for the log only after a failure. */
 		LIBBPF_OPTS(bpf_prog_load_opts, options, .prog_btf_fd = (__u32)btf__fd(linker->btf), .fd_array = maps,
 			    .func_info = image.infos, .func_info_cnt = (__u32)image.count,
 			    .func_info_rec_size = sizeof *image.infos, .log_buf = log, .log_size = LOG_SIZE);
 
 		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the instructions are freed below
-		loaded = load(program->functions[0].name, xdp, image.insns, image.length, &options);
+		loaded = load(name, xdp, image.insns, image.length, &options);
 	}
 	if (loaded < 0)
 		loaded = refuse(-loaded, log ? log : "", error);
@@ -231,10 +245,21 @@ int linker_load(struct linker *linker, const struct program *program, bool xdp, 
 	return loaded;
 }
 
-int linker_load_stub(int programs, bool xdp, struct error *error)
+int linker_load(struct linker *linker, const struct program *program, bool xdp, const int *maps, struct error *error)
+{
+	return link_and_load(linker, program, program->functions[0].name, program->functions[0].name, xdp, maps, error);
+}
+
+int linker_load_routine(struct linker *linker, const char *routine, const char *name, bool xdp, const int *maps,
+			struct error *error)
+{
+	return link_and_load(linker, NULL, routine, name, xdp, maps, error);
+}
+
+int linker_load_plain_stub(int gate, const char *name, bool xdp, struct error *error)
 {
 	const struct bpf_insn insns[] = {
-		{ BPF_LD | BPF_DW | BPF_IMM, R2, BPF_PSEUDO_MAP_FD, 0, programs },
+		{ BPF_LD | BPF_DW | BPF_IMM, R2, BPF_PSEUDO_MAP_FD, 0, gate },
 		{ 0 },
 		{ BPF_ALU64 | BPF_MOV, R3, 0, 0, 0 },
 		{ BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_tail_call },
@@ -242,7 +267,7 @@ int linker_load_stub(int programs, bool xdp, struct error *error)
 		{ BPF_JMP | BPF_EXIT, 0, 0, 0, 0 },
 	};
 	LIBBPF_OPTS(bpf_prog_load_opts, options);
-	int loaded = load("pktql_stub", xdp, insns, LENGTH(insns), &options);
+	int loaded = load(name, xdp, insns, LENGTH(insns), &options);
 
 	return loaded < 0 ? refuse(-loaded, "", error) : loaded;
 }

@@ -10,9 +10,12 @@ struct linker *linker_open(struct error *error);
 /* Takes NULL too. */
 void linker_close(struct linker *linker);
 
-/* Returns the program's descriptor, or -1. `maps` holds descriptors by MAP_CONTROL and the rest. */
+/* Each of these returns the program's descriptor, or a negated errno. `maps` holds descriptors by MAP_CONTROL and the
+ * rest.
+ */
 int linker_load(struct linker *linker, const struct program *program, bool xdp, const int *maps, struct error *error);
-
-/* Loads the program that a hook runs: it tail-calls the first entry of a program array, and passes the packet on if
- * that is empty. Changing the entry never reaches the driver, as changing a hook's program may. */
-int linker_load_stub(int programs, bool xdp, struct error *error);
+/* One of bpf/stubs.bpf.h, as a program of that name. `maps` is by STUB_MAP_GATE and the rest. */
+int linker_load_routine(struct linker *linker, const char *routine, const char *name, bool xdp, const int *maps,
+			struct error *error);
+/* A stub that does nothing but the tail call. */
+int linker_load_plain_stub(int gate, const char *name, bool xdp, struct error *error);
