@@ -98,9 +98,12 @@ static void check_loading(struct doctor *doctor)
 		report_failure(doctor, "bpf", &error);
 		return;
 	}
-	report(doctor, "bpf", "ok", "programs load");
+	if (host_check_features(&error))
+		report(doctor, "bpf", "ok", "programs load, with every feature that is needed");
+	else
+		report_failure(doctor, "bpf", &error);
 	doctor->clsact = !hook_has_tcx(program);
-	report(doctor, "tc", "ok", doctor->clsact ? "through clsact filters (no tcx before 6.6)" : "through tcx links");
+	report(doctor, "tc", "ok", doctor->clsact ? "through clsact filters (no tcx here)" : "through tcx links");
 	close(program);
 }
 

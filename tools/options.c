@@ -1,8 +1,10 @@
 #include "tools/options.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cql/syntax/parser.h"
 #include "cql/types/moment.h"
@@ -10,6 +12,7 @@
 #include "cql/types/size.h"
 #include "tools/console.h"
 #include "userspace/engine/signals.h"
+#include "userspace/input/text_file.h"
 #include "userspace/kernel/sizing.h"
 #include "userspace/output/message.h"
 
@@ -150,18 +153,16 @@ bool options_parse(struct options *options, const struct syntax *syntax, const s
 
 bool options_read_file(const char *path, size_t limit, char **text, size_t *length, struct error *error)
 {
-	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
+	bool is_stdin = !strcmp(path, "-");
+	int file = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
 
-	if (!file) /* a URL that was given in place of the file may be a secret */
+	if (file < 0) /* a URL that was given in place of the file may be a secret */
 		return error_system(error, errno, "cannot open %s", strstr(path, "://") ? "a URL as a file" : path);
-	*text = calloc(1, limit + 2);
-	*length = *text ? fread(*text, 1, limit + 1, file) : 0;
-
-	bool good = (*text && !ferror(file)) || error_system(error, errno, "cannot read %s", path);
-
-	if (file != stdin)
-		fclose(file);
-	return good;
+	*text = text_file_read(file, is_stdin ? "standard input" : path, limit, error);
+	*length = *text ? strlen(*text) : 0;
+	if (!is_stdin)
+		close(file);
+	return *text;
 }
 
 bool options_read_query(struct options *options, struct error *error)

@@ -32,7 +32,7 @@ bool options_parse(struct options *options, const struct syntax *syntax, const s
 		   char **argv, struct error *error);
 /* From -f, or else from the one operand. */
 bool options_read_query(struct options *options, struct error *error);
-/* Reads a file, or stdin for "-", up to one byte past `limit`. `text` is for free(), and a NUL follows it. */
+/* Reads a file, or stdin for "-", as text_file_read does. `text` is for free(). */
 bool options_read_file(const char *path, size_t limit, char **text, size_t *length, struct error *error);
 /* At -d from now, or on a signal. */
 struct ending options_ending(const struct options *options);

@@ -78,9 +78,13 @@ enough() {
 @test "CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON are enough" { enough +bpf,+net_admin,+perfmon; }
 @test "CAP_SYS_ADMIN and CAP_NET_ADMIN are enough" { enough +sys_admin,+net_admin; }
 
-@test "a kernel that is too old" {
+@test "a kernel is judged by its features, whatever release it names" {
+	local old=(env ASAN_OPTIONS=detect_leaks=0 strace -o trace -e trace=bpf -e inject=bpf:error=EINVAL)
+
 	lab_pair
-	refused 3 'Linux 6\.1 or later, and this is 2\.6' setarch --uname-2.6 "$PKTQL" -i lab1 "$COUNT"
+	on near setarch --uname-2.6 "$PKTQL" -i lab1 -d 100ms "$COUNT"
+	on near setarch --uname-2.6 "$PKTQL" doctor
+	refused 3 'BPF lacks .*multi-buffer XDP' "${old[@]}" "$PKTQL" -i lab1 "$COUNT"
 }
 
 @test "--mode xdp never falls back to generic XDP" {
@@ -125,7 +129,6 @@ enough() {
 	only ''
 	run -3 on near "${ONLY[@]}" "$PKTQL" doctor -o json
 	[[ $output == *'"privilege"'*'"fail"'*CAP_BPF* ]]
-	run -3 on near setarch --uname-2.6 "$PKTQL" doctor
 	run -1 on near "$PKTQL" doctor lab9
 	refused 2 'frobnicate' "$PKTQL" doctor --frobnicate
 	refused 2 'yaml' "$PKTQL" doctor -o yaml
