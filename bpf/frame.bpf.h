@@ -154,8 +154,8 @@ static __always_inline __u32 coalesced_mtu(struct __sk_buff *skb, const struct p
 {
 	__u32 mtu = 0;
 
-	if (packet->ip_len <= ETH_DATA_LEN || (packet->tcp_flags & ~COALESCED_MAY_HAVE) != COALESCED_HAS ||
-	    packet->direction != DIRECTION_IN)
+	if (packet->len <= ETH_FRAME_LEN || packet->ip_len <= ETH_DATA_LEN ||
+	    (packet->tcp_flags & ~COALESCED_MAY_HAVE) != COALESCED_HAS || packet->direction != DIRECTION_IN)
 		return 0;
 	bpf_check_mtu(skb, 0, &mtu, 0, 0);
 	return packet->ip_len > mtu ? mtu : 0;

@@ -1,4 +1,6 @@
 /* Code that decides which frames a sampling table takes. */
+#include <linux/if_ether.h>
+
 #include "cql/emit/emitter.h"
 
 /* Leaves the die's address in r2. */
@@ -88,7 +90,7 @@ static void emit_extent(struct emitter *emitter, struct label examined)
 		return;
 	asm_load_member(as, R4, R_CONTEXT, struct __sk_buff, gso_size);
 	asm_jump_imm(as, BPF_JNE, R4, 0, segmented);
-	asm_jump_imm(as, BPF_JGT, R_FRAME, variant_usual_length(emitter->spec->variant), examined);
+	asm_jump_imm(as, BPF_JGT, R_FRAME, ETH_FRAME_LEN, examined);
 	asm_place(as, done);
 
 	as->cold = true;

@@ -81,7 +81,7 @@ static void emit_tc_length(struct emitter *emitter, struct label other)
 	struct label large = asm_label(as), known = asm_label(as);
 
 	asm_load_member(as, R2, R_CONTEXT, struct __sk_buff, len);
-	asm_jump_imm(as, BPF_JGT, R2, variant_usual_length(emitter->spec->variant), large);
+	asm_jump_imm(as, BPF_JGT, R2, ETH_FRAME_LEN, large);
 	asm_place(as, known);
 
 	as->cold = true;

@@ -1,8 +1,6 @@
 /* The BPF back end: lower halves in, the functions of one hook's program out. */
 #pragma once
 
-#include <linux/if_ether.h>
-
 #include "cql/emit/assembler.h"
 #include "cql/plan/lower.h"
 
@@ -29,12 +27,6 @@ struct variant {
 	enum link link;
 	enum direction direction;
 };
-
-/* The longest frame that an MTU of 1,500 allows. */
-static inline int variant_usual_length(struct variant variant)
-{
-	return variant.link == LINK_ETHERNET ? ETH_FRAME_LEN : ETH_DATA_LEN;
-}
 
 struct program_spec {
 	struct variant variant;

@@ -1,71 +1,7 @@
 #!/usr/bin/env bats
 # pktql-load, alone and beside the daemon.
 
-load daemon
-
-LOAD=$PKTQL_BUILD/pktql-load
-CAPABILITIES=-all,+bpf,+net_admin,+perfmon
-
-setup() {
-	enter_lab
-	# Other users cannot enter the test's own folder.
-	PLACE=$(mktemp -d /tmp/pktql-loader.XXXXXX)
-	chmod 755 "$PLACE"
-	export PKTQL_RUNTIME_DIR=$PLACE/run PKTQL_STATE_DIR=$PLACE/state
-	lab_link far lab0 near lab1
-	state_of near lab1 >before
-}
-
-teardown() {
-	leave_lab
-	if [[ -n ${PLACE:-} ]]; then
-		! mountpoint -q "$PLACE/run/bpf" || umount --lazy "$PLACE/run/bpf"
-		rm -rf --one-file-system "$PLACE"
-	fi
-}
-
-loader() {
-	near "$LOAD" "$@"
-}
-
-# shows IFACE PATTERN: for its line of the status.
-shows() {
-	loader status -o csv | tee status.err | grep -qE "^$1,$2"
-}
-
-pins() {
-	ls "$PKTQL_RUNTIME_DIR/bpf"
-}
-
-has_xdp() {
-	[[ $(ip -n "$LAB-near" link show "$1") == *prog/xdp* ]]
-}
-
-is_promiscuous() {
-	[[ $(ip -n "$LAB-near" -details link show lab1) != *'promiscuity 0'* ]]
-}
-
-# As its unit runs it: not root, and with three capabilities.
-start_unprivileged() {
-	install -d -o nobody "$PKTQL_RUNTIME_DIR" "$PKTQL_STATE_DIR"
-	loader prepare
-	cp "$PKTQL_BUILD/pktqld" "$PLACE"
-	touch "$PLACE/pktqld.conf"
-	chmod a+rX "$PLACE"/pktqld*
-	launch daemon setpriv --reuid nobody --regid nogroup --clear-groups \
-		--inh-caps "$CAPABILITIES" --ambient-caps "$CAPABILITIES" --bounding-set "$CAPABILITIES" \
-		"$PLACE/pktqld" --config "$PLACE/pktqld.conf"
-	wait_for is_ready_or_gone
-	"$PKTQL" add total 'SELECT COUNT(*) AS n FROM packets'
-}
-
-counted() {
-	"$PKTQL" show total -o json | tee counted.err | jq -s '.[0].n // 0'
-}
-
-has_counted() {
-	(($(counted) == $1))
-}
+load unprivileged
 
 @test "hooks outlive the loader, and detach --all leaves no hook, pin or mount" {
 	local mode programs id
@@ -116,12 +52,14 @@ is_unloaded() {
 	is_as_in before
 }
 
-@test "auto takes tc on veth and tun and where the driver has no XDP, and says why" {
+@test "auto takes tc, and never asks the driver for XDP" {
 	ip_on near <<<$'tuntap add labtun mode tun\nlink add labbridge type bridge'
-	loader attach lab1 labtun labbridge -Q in
-	shows lab1 'attached,in,auto,no,[a-z]* ingress,.*veth'
-	shows labtun 'attached,in,auto,no,[a-z]* ingress,.*tun'
-	shows labbridge 'attached,in,auto,no,[a-z]* ingress,the bridge driver has no native XDP for labbridge$'
+	near env ASAN_OPTIONS=detect_leaks=0 strace -o trace -e trace=bpf "$LOAD" attach lab1 labtun labbridge -Q in
+	shows lab1 'attached,in,auto,no,[a-z]* ingress,$'
+	shows labtun 'attached,in,auto,no,[a-z]* ingress,$'
+	shows labbridge 'attached,in,auto,no,[a-z]* ingress,$'
+	grep -q BPF_PROG_LOAD trace
+	run ! grep 'BPF_LINK_CREATE.*BPF_XDP' trace
 }
 
 @test "a change that fails leaves the old order, and a first attach that fails leaves nothing" {
@@ -132,7 +70,7 @@ is_unloaded() {
 	(($(pins | grep -c ^hook-) == 0))
 	loader attach labbridge --mode tc -Q in
 	refused 3 'bridge driver has no native XDP' "$LOAD" attach labbridge --mode xdp
-	shows labbridge 'attached,in,tc,no,[a-z]* ingress,.*--mode tc'
+	shows labbridge 'attached,in,tc,no,[a-z]* ingress,$'
 	(($(pins | grep -c ^hook-) == 1))
 }
 
@@ -174,14 +112,11 @@ is_unloaded() {
 	is_promiscuous
 }
 
-@test "it warns of packets counted twice, also across two commands" {
-	ip_on near <<<$'link add labbridge type bridge\nlink set lab1 master labbridge'
-	loader attach lab1 -Q in 2>first.err
-	run ! grep twice first.err
-	loader attach labbridge -Q in 2>second.err
-	grep -q 'lab1 is a member of labbridge' second.err
-	run ! grep -e '-Q in' second.err
-	loader attach labbridge 2>&1 | grep -q -e '-Q in counts it once'
+@test "it warns of forwarded packets, also across two commands" {
+	lab_link near lab2 wire lab3
+	loader attach lab1 2>first.err
+	run ! grep -e '-Q in' first.err
+	loader attach lab2 -Q in 2>&1 | grep -q -e '-Q in counts it once'
 }
 
 @test "wrong usage and a wrong name each get one message, and change nothing" {
@@ -296,7 +231,7 @@ is_traced() {
 	loader attach lab3 -Q in --allow-missing --mode xdp
 	# veth refuses XDP with fewer receive queues than its peer sends on.
 	ip_on far <<<"link add lab2 numtxqueues 4 type veth peer name lab3 numrxqueues 1 netns $LAB-near"
-	wait_for logged 'lab3 is back, but cannot be watched'
+	wait_for logged 'lab3 cannot be watched'
 	"$PKTQL" reload # which takes a whole cycle
 	bpftool -j map dump pinned "$PKTQL_RUNTIME_DIR/bpf/gate-xdp" | jq -e '.[0].value | type == "array"'
 }
