@@ -5,9 +5,9 @@ load unprivileged
 
 COUNT='SELECT COUNT(*) AS n FROM packets'
 
-# How many IPv4 packets have reached near's network stack.
+# How many frames have reached near's network stack, which counts those for other hosts as it drops them.
 received() {
-	near awk '$1 == "Ip:" && $2 ~ /^[0-9]/ { print $4 }' /proc/net/snmp
+	near ip -json -statistics -statistics link show lab1 | jq '.[0].stats64.rx.otherhost // 0'
 }
 
 reaches_stack() {
@@ -44,6 +44,7 @@ with_gro() {
 	blast --packets "$(scaled 1000000)" --flows 65536 --rate 400000
 	stop
 	(($(received) == 0))
+	reaches_stack
 	expect <<-EOF
 		SELECT SUM(packets), SUM(bytes) FROM answer SAME AS VALUES ($(scaled 1000000), 64 * $(scaled 1000000));
 		SELECT MIN(quality IN ('exact', 'short')) FROM answer;

@@ -172,7 +172,6 @@ has_left_ifb() {
 @test "a name wins over any, and detaching any leaves nothing" {
 	add_bridge
 	ip_on near <<<'link set lab1 master labbridge'
-	state_of near lab1 >before
 	loader attach any
 	shows lab1 attached
 	shows labbridge 'left out'
@@ -187,6 +186,7 @@ has_left_ifb() {
 	loader detach any
 	run ! shows lo ''
 	(($(pins | grep -c ^hook-) == 0))
+	ip_on near <<<'link set lab1 nomaster'
 	is_as_in before
 }
 

@@ -15,12 +15,14 @@
 #include "cql/types/random.h"
 #include "userspace/kernel/netlink.h"
 
+#define NAME_PREFIX "pktql:"
+
 /* Other runs, of other versions too, read these names. Each new filter copies the mark of the qdisc from those beside
  * it, so whichever leaves last knows. */
 static const char *const names[2][2] = {
 	/* By whether it is standing, and whether the qdisc is ours. */
-	{ "pktql:leased", "pktql:leased:own-qdisc" },
-	{ "pktql:standing", "pktql:standing:own-qdisc" },
+	{ NAME_PREFIX "leased", NAME_PREFIX "leased:own-qdisc" },
+	{ NAME_PREFIX "standing", NAME_PREFIX "standing:own-qdisc" },
 };
 
 enum {
@@ -326,6 +328,15 @@ int clsact_replace(const struct clsact_filter *filter, int program)
 		return netlink.code ? netlink.code : ENOENT;
 	return put_at(&netlink, filter, TC_H_MAJ(listing.removable.tcm_info) >> 16, program, listing.survey.qdisc_ours,
 		      NLM_F_REPLACE);
+}
+
+bool clsact_may_have_been_first(const struct nlmsghdr *event)
+{
+	const struct tcmsg *filter = mnl_nlmsg_get_payload(event);
+	const char *name = netlink_text(netlink_nested(tc_attribute(event, TCA_OPTIONS), TCA_BPF_NAME));
+
+	return TC_H_MAJ(filter->tcm_parent) == TC_H_MAJ(TC_H_CLSACT) && TC_H_MAJ(filter->tcm_info) >> 16 <= 1 &&
+	       !netlink_number(tc_attribute(event, TCA_CHAIN)) && strncmp(name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0;
 }
 
 void clsact_remove(const struct clsact_filter *filter)

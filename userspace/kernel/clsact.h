@@ -41,5 +41,8 @@ int clsact_replace(const struct clsact_filter *filter, int program);
 /* Sweeps too. The qdisc goes with its last filter, if we made it. */
 void clsact_remove(const struct clsact_filter *filter);
 
+/* For an RTM_DELTFILTER: whether that filter may have run before one of ours that had the first priority. */
+bool clsact_may_have_been_first(const struct nlmsghdr *event);
+
 /* Changes nothing. */
 bool clsact_survey(const struct iface *iface, struct clsact_survey *survey, struct error *error);

@@ -1,6 +1,7 @@
 #include "userspace/kernel/device_probe.h"
 
 #include <bpf/bpf.h>
+#include <linux/if_ether.h>
 #include <string.h>
 #include <unistd.h>
 #define XXH_INLINE_ALL

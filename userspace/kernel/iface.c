@@ -134,8 +134,14 @@ struct iface iface_from_message(const struct nlmsghdr *message)
 	snprintf(iface.name, sizeof iface.name, "%s", netlink_text(link_attribute(message, IFLA_IFNAME)));
 	snprintf(iface.kind, sizeof iface.kind, "%s",
 		 netlink_text(netlink_nested(link_attribute(message, IFLA_LINKINFO), IFLA_INFO_KIND)));
-	/* Hardware may report its counts seconds late. */
-	iface.unused = (*iface.kind || !iface.up) && has_carried_nothing(link_attribute(message, IFLA_STATS64));
+
+	/* Hardware may report its counts seconds late, and a veth that is being deleted has lost those of what it
+	 * received. */
+	bool counts_hold = message->nlmsg_type == RTM_DELLINK
+				   ? !netlink_number(link_attribute(message, IFLA_CARRIER_UP_COUNT))
+				   : *iface.kind || !iface.up;
+
+	iface.unused = counts_hold && has_carried_nothing(link_attribute(message, IFLA_STATS64));
 	return iface;
 }
 
@@ -197,8 +203,10 @@ bool ifaces_read(struct ifaces *all, struct error *error)
 	*all = (struct ifaces){ 0 };
 	for (int tried = 0; code == EINTR && tried < TRIES; tried++)
 		code = dump(all);
-	if (code || !all->count)
+	if (code || !all->count) {
+		all->count = 0;
 		return error_system(error, code ? code : ENODEV, "cannot list the interfaces");
+	}
 	qsort(all->items, all->count, sizeof *all->items, compare_indexes);
 	for (size_t i = 0; i < all->count; i++) {
 		struct iface *master = ifaces_find(all, all->items[i].master);

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "userspace/kernel/clsact.h"
 #include "userspace/kernel/netlink.h"
 
 /* For a host that starts hundreds of containers at once. */
@@ -66,7 +67,10 @@ static bool read_message(const struct nlmsghdr *message, struct link_event *even
 	case RTM_DELTFILTER:
 	case RTM_NEWQDISC:
 	case RTM_DELQDISC:
-		*event = (struct link_event){ .kind = LINK_FILTERS_CHANGED,
+		*event = (struct link_event){ .kind = message->nlmsg_type == RTM_DELTFILTER &&
+								      clsact_may_have_been_first(message)
+							      ? LINK_FIRST_FILTER_REMOVED
+							      : LINK_FILTERS_CHANGED,
 					      .iface.index = (unsigned)filter->tcm_ifindex };
 		return true;
 	default:

@@ -9,9 +9,10 @@ struct link_event {
 		LINK_DEPARTED, /* deleted, or moved to another namespace; it may be back by now */
 		LINK_ADDRESS_CHANGED,
 		LINK_FILTERS_CHANGED,
+		LINK_FIRST_FILTER_REMOVED, /* another program's, which may have run before ours */
 		LINK_EVENTS_LOST,
 	} kind;
-	struct iface iface; /* all of it for the first two kinds, and only its index for the next two */
+	struct iface iface; /* all of it for the first two kinds, and only its index for the next three */
 };
 
 /* A descriptor that is readable while there is news, or -1. At first it hears only of interfaces. */

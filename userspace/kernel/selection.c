@@ -208,9 +208,17 @@ static void leave_out(struct selection *selection, struct attachment *attachment
 	set_reason(attachment, reason);
 }
 
+/* Since the interfaces were listed. Its event will follow. */
+static bool has_vanished(const struct attachment *attachment)
+{
+	return !if_nametoindex(attachment->iface.name) && errno == ENODEV;
+}
+
 static void refuse(struct selection *selection, struct attachment *attachment, bool again, const struct error *why)
 {
 	attachment_take_off(selection->context, attachment);
+	if (has_vanished(attachment))
+		return;
 	if (!again)
 		notices_say(selection->context->hooks.notices, "%s cannot be watched: %s", attachment->iface.name,
 			    why->message);
@@ -245,7 +253,12 @@ static void maintain(struct selection *selection, struct attachment *attachment,
 	attachment_refresh(attachment, iface);
 	if (attachment->fingerprint && !attachment->options.mirror)
 		return;
-	if (!attachment_check(context, attachment, &selection->all)) {
+
+	bool holds = attachment_check(context, attachment, &selection->all);
+
+	if (!holds && has_vanished(attachment)) {
+		let_go(selection, attachment);
+	} else if (!holds) {
 		notices_say(context->hooks.notices, "something took the hooks off %s", attachment->iface.name);
 		attach(selection, attachment, iface);
 	} else if (!attachment_mend(context, attachment, &failure)) {
@@ -284,7 +297,8 @@ static void keep_watched(struct selection *selection, struct attachment *attachm
 			 ifaces_find(&selection->all, attachment->iface.index) ?: &attachment->iface);
 	if (is_attached(attachment))
 		explain(selection, attachment);
-	if (attachment->by_any && attachment->stamp != stamp && !missed_nothing(selection, attachment))
+	if (attachment->by_any && attachment->stamp != stamp && !has_vanished(attachment) &&
+	    !missed_nothing(selection, attachment))
 		attachment_restamp(selection_any(selection->context));
 }
 

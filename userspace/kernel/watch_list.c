@@ -15,10 +15,11 @@ struct watch_list {
 	struct attach_context context;
 	struct attachment_file file;
 	struct iface_history *history;
-	int events;       /* or -1, for the loader */
-	bool updated;     /* by this process, at least once */
-	bool overdue;     /* an update is needed, and has not been made */
-	bool miscounting; /* the summary's `miscounted` will still hold when it has been acknowledged */
+	struct ifaces all; /* as of the last update */
+	int events;        /* or -1, for the loader */
+	bool updated;      /* by this process, at least once */
+	bool overdue;      /* an update is needed, and has not been made */
+	bool miscounting;  /* the summary's `miscounted` will still hold when it has been acknowledged */
 	struct watch_summary summary;
 	struct berths berths;
 };
@@ -64,6 +65,7 @@ void watch_list_close(struct watch_list *list)
 	if (list->events >= 0)
 		close(list->events);
 	free(list->berths.items);
+	free(list->all.items);
 	free(list);
 }
 
@@ -229,7 +231,8 @@ static bool reconcile(struct watch_list *list, bool quiet, struct error *error)
 	bool good = ifaces_read(&selection.all, error) && selection_update(&selection, error) &&
 		    take_stock(list, &selection.all, error);
 
-	free(selection.all.items);
+	free(list->all.items);
+	list->all = selection.all;
 	for (size_t i = 0; good && list->context.keeper && i < list->file.count; i++)
 		list->file.items[i].miscounted = false; /* the summary has it */
 	return good && attachment_file_save(&list->file, error);
@@ -238,44 +241,42 @@ static bool reconcile(struct watch_list *list, bool quiet, struct error *error)
 static void note_departure(struct watch_list *list, const struct iface *iface)
 {
 	struct attachment *any = selection_any(&list->context), *named = attachment_file_find(&list->file, iface->name);
+	struct attachment *order = named && !named->by_any ? named : any;
+	const struct iface_names *hooked = &list->history->names;
 	struct overlap ignored;
+	bool missed;
 
-	/* It was hooked. If it is back already, its hooks may have moved with it, and counted another namespace's
-	 * packets. */
-	if (named && named->state != ATTACHMENT_MISSING && named->iface.index == iface->index) {
-		if (!named->by_any || if_nametoindex(iface->name) == iface->index)
-			attachment_restamp(named->by_any && any ? any : named);
-		return;
-	}
-	/* It came and went between two updates. */
-	if (iface->unused)
-		return;
-	if (named && !named->by_any)
-		attachment_restamp(named);
-	else if (any && !stacking_left_out_of_any(&(struct ifaces){ 0 }, iface, &ignored))
-		attachment_restamp(any);
+	if (hooked->name(hooked, iface->index))
+		/* If it is back already, its hooks may have moved with it, and counted another namespace's packets. */
+		missed = if_nametoindex(iface->name) == iface->index;
+	else
+		/* It came and went between two updates. */
+		missed = !iface->unused && (order != any || !stacking_left_out_of_any(&list->all, iface, &ignored));
+	if (order && missed)
+		attachment_restamp(order);
 }
 
 /* Marks the attachments that need a check. Returns whether anything calls for an update. */
 static bool take_events(struct watch_list *list)
 {
+	struct attachment *any = selection_any(&list->context);
 	struct link_event event;
 	bool news = false;
 
 	while (link_events_next(list->events, &event)) {
+		bool lost = event.kind == LINK_EVENTS_LOST;
+
 		news |= event.kind == LINK_CHANGED || event.kind == LINK_DEPARTED;
 		if (event.kind == LINK_DEPARTED)
 			note_departure(list, &event.iface);
 		EACH_ATTACHMENT(attachment, list) {
-			bool matters = event.kind != LINK_ADDRESS_CHANGED || attachment->options.mirror;
-
-			if (event.kind == LINK_EVENTS_LOST)
-				attachment_restamp(attachment);
-			if (event.kind == LINK_EVENTS_LOST ||
-			    (matters && event.iface.index == attachment->iface.index)) {
-				attachment->fingerprint = 0;
-				news = true;
-			}
+			if (!lost && (event.iface.index != attachment->iface.index ||
+				      (event.kind == LINK_ADDRESS_CHANGED && !attachment->options.mirror)))
+				continue;
+			if (lost || (event.kind == LINK_FIRST_FILTER_REMOVED && attachment_gates(attachment)))
+				attachment_restamp(attachment->by_any && any ? any : attachment);
+			attachment->fingerprint = 0;
+			news = true;
 		}
 	}
 	return news;

@@ -11,8 +11,8 @@
 
 struct watch_list;
 
-/* With no runtime, it is a one-off query's. With no keeper, it is the loader's. `history`, which may be NULL, is told
- * the names of the interfaces. */
+/* With no runtime, it is a one-off query's. With no keeper, it is the loader's. With a keeper it needs a `history`,
+ * which is told the names of the interfaces. */
 struct watch_list *watch_list_open(const struct runtime *runtime, struct gatekeeper *keeper,
 				   struct iface_history *history, struct notices *notices, struct error *error);
 /* Takes off the hooks that are not pinned. Takes NULL too. */
