@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "userspace/daemon/daemon.h"
+#include "userspace/daemon/alerting.h"
 #include "userspace/daemon/journal.h"
 #include "userspace/daemon/worker.h"
 #include "userspace/kernel/clock.h"
@@ -335,6 +335,8 @@ static bool end_merging(struct daemon *daemon, struct error *error)
 	struct cycle *cycle = &daemon->cycle;
 
 	sd_event_source_set_enabled(cycle->worker, SD_EVENT_OFF);
+	if (!alerting_review(daemon, error))
+		return false;
 	for (struct standing *query = daemon->roster.queries, *next; query; query = next) {
 		next = query->next;
 		if (!gather_query(daemon, query, error))
@@ -389,6 +391,7 @@ static bool collect(struct daemon *daemon, struct error *error)
 	note_trouble(&daemon->store_trouble, stored ? NULL : &failure, "store",
 		     "counting goes on, but nothing is being stored", "the store is being written again");
 	daemon->failed_commits += !stored;
+	alerting_note_commit(daemon, batch, stored);
 	/* If it cannot be stored now, the half is better left to the next daemon. */
 	if (!stored && cycle->last) {
 		batch_free(batch);
