@@ -43,7 +43,7 @@ static enum record_status drop_line(struct csv *csv, enum csv_outcome outcome, s
 		error_set(error, ERROR_INCOMPLETE,
 			  "a quote opens the field but none ends it; write a quote within quotes as \"\"");
 	else
-		error_set(error, ERROR_INCOMPLETE, "the line is longer than %d bytes", RECORD_SIZE_LIMIT);
+		records_refuse_line(error);
 	return RECORD_BAD;
 }
 

@@ -100,7 +100,7 @@ static enum record_status next(struct records *records, struct error *error)
 			if (!characters_skip_line(text, error))
 				return RECORD_FAILED;
 			pass_line_end(list, text->next);
-			error_set(error, ERROR_INCOMPLETE, "the line is longer than %d bytes", RECORD_SIZE_LIMIT);
+			records_refuse_line(error);
 			return RECORD_BAD;
 		}
 		if (end == text->end && !text->ended) {

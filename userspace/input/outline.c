@@ -107,16 +107,49 @@ static bool judge_table(struct characters *text, enum format *format, struct err
 	return true;
 }
 
-static bool open_records(struct outline *outline, struct characters *text, enum format *format, struct error *error)
+static bool find_format(struct characters *text, enum format *format, struct error *error)
 {
 	while ((*format = format_of(text)) == FORMAT_UNKNOWN)
 		if (!characters_more(text, error))
 			return false;
+	return true;
+}
 
+/* It stops at the line's end, so that a reader finds an empty line, and numbers the others rightly. */
+static bool skip_long_first_line(struct outline *outline, struct characters *text, struct error *error)
+{
+	size_t length = 0;
+
+	for (;;) {
+		while (text->next[length] != '\n' && text->next[length] != '\r')
+			length++;
+		if (length > RECORD_SIZE_LIMIT)
+			break;
+		if (length < characters_left(text) || text->ended)
+			return true;
+		if (!characters_more(text, error))
+			return false;
+	}
+	outline->long_first_line = true;
+	outline->passed[0] = (struct bad_row){ .line = 1, .column = 1 };
+	outline->passed_count = 1;
+	records_refuse_line(&outline->passed[0].cause);
+	return characters_skip_line(text, error);
+}
+
+static bool open_records(struct outline *outline, struct characters *text, enum format *format, struct error *error)
+{
 	const struct schema *declared = outline->declared ? &outline->schema : NULL;
 
+	if (!find_format(text, format, error) ||
+	    (*format == FORMAT_CSV &&
+	     !(skip_long_first_line(outline, text, error) && find_format(text, format, error))))
+		return false;
 	if (*format == FORMAT_CSV && outline->schema.table && !declared && !judge_table(text, format, error))
 		return false;
+	if (*format == FORMAT_CSV && !declared && outline->long_first_line)
+		return error_set(error, ERROR_RUNTIME, "%s has no header: its first line has more than %d bytes",
+				 text->bytes.name, RECORD_SIZE_LIMIT);
 	outline->records = *format == FORMAT_LIST   ? list_records_open(text, error)
 			   : *format == FORMAT_CSV  ? csv_records_open(text, declared, error)
 			   : *format == FORMAT_JSON ? json_records_open(text, declared, error)
@@ -282,6 +315,14 @@ static bool spell_columns(struct outline *outline, const struct survey *surveys,
 	return true;
 }
 
+static bool rewind_records(struct outline *outline, struct characters *text, struct error *error)
+{
+	bool skips = outline->long_first_line && !text->bytes.pipe;
+
+	return !can_rewind(text) || (characters_rewind(text, error) && (!skips || characters_skip_line(text, error)) &&
+				     outline->records->restart(outline->records, error));
+}
+
 bool outline_draw(struct outline *outline, struct characters *text, struct error *error)
 {
 	struct survey *surveys = calloc(SCHEMA_COLUMN_LIMIT, sizeof *surveys);
@@ -293,9 +334,7 @@ bool outline_draw(struct outline *outline, struct characters *text, struct error
 	/* Declared CSV is surveyed too, for its decimal marks and the order of its dates. */
 	bool good = open_records(outline, text, &format, error) &&
 		    ((outline->declared && format != FORMAT_CSV) || survey_rows(outline, surveys, error)) &&
-		    spell_columns(outline, surveys, error) &&
-		    (!can_rewind(text) ||
-		     (characters_rewind(text, error) && outline->records->restart(outline->records, error)));
+		    spell_columns(outline, surveys, error) && rewind_records(outline, text, error);
 
 	free(surveys);
 	return good;

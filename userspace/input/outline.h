@@ -24,8 +24,9 @@ struct outline {
 	struct bad_row passed[BAD_ROWS_TOLD];
 
 	struct schema_column *columns;
-	bool seen_whole;   /* the survey reached the end */
-	uint64_t surveyed; /* rows so far */
+	bool seen_whole;      /* the survey reached the end */
+	bool long_first_line; /* it is one of `passed`, in a file too */
+	uint64_t surveyed;    /* rows so far */
 };
 
 /* Copies the name and the declaration, which may be NULL. With one, the schema is then complete and never changes. */

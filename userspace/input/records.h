@@ -58,6 +58,11 @@ enum list_verdict { LIST_UNKNOWN /* until more has come */, LIST_NO, LIST_YES };
 enum list_verdict list_records_judge(const struct characters *text);
 struct records *list_records_open(struct characters *text, struct error *error);
 
+static inline void records_refuse_line(struct error *error)
+{
+	error_set(error, ERROR_INCOMPLETE, "the line is longer than %d bytes", RECORD_SIZE_LIMIT);
+}
+
 static inline void records_refuse_tree(const struct records *records, struct error *error)
 {
 	error_set(error, ERROR_INCOMPLETE,
