@@ -80,8 +80,10 @@ static uint64_t digest_of(const char *query)
 					 (struct plan_options){ .now = START, .live = true, .standing = true }, &error);
 	struct pipeline *pipeline = plan ? pipeline_open(plan, &options, &error) : NULL;
 
-	if (!pipeline)
+	if (!pipeline) {
 		fail_msg("%s: %s", query, error.message);
+		return 0;
+	}
 	pipeline_set_start(pipeline, START);
 	pipeline_flaw(pipeline, (struct flaw){ .from = START + 9 * SECOND,
 					       .to = START + 10 * SECOND,

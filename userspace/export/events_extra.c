@@ -89,7 +89,8 @@ static bool visit_list(struct reading *reading, sqlite3_stmt *row, struct error 
 	return good;
 }
 
-/* One at a time, so that no transaction is open while the visitor works. */
+/* One at a time, so that no transaction is open while the visitor works. Damage to the state must not
+ * keep a reader from the history. */
 static bool visit_lists(struct reading *reading, struct error *error)
 {
 	bool good = true;
@@ -106,7 +107,7 @@ static bool visit_lists(struct reading *reading, struct error *error)
 			SQL_ARGUMENTS(SQL_INTEGER(after), SQL_INTEGER(PIECE_FIRING), SQL_INTEGER(PIECE_VERSION)), &row,
 			error);
 		if (!row)
-			break;
+			return good || reading->database.corrupt;
 		after = sqlite3_column_int64(row, 0);
 		good = visit_list(reading, row, error);
 		sqlite3_reset(row);
