@@ -5,12 +5,19 @@
 #include "cql/types/error.h"
 #include "cql/types/moment.h"
 
-/* What decides the day of a time of day: see times.h. */
+/* What decides the day of a time of day, and what was made of the times in the text: see times.h. */
 struct days {
 	bool known; /* when the rows lie */
 	struct time_range rows;
 	bool asked;              /* the query has a time of day */
 	struct time_range valid; /* for rows outside this, one of them may have been meant on another day */
+	/* The times in the text that depend on the local zone, in no order and perhaps repeated. */
+	struct local_time {
+		struct span span;
+		enum moment_kind kind;
+		int64_t moment;
+	} * local_times;
+	size_t local_time_count;
 };
 
 struct compiler {

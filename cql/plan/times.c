@@ -44,9 +44,28 @@ static int64_t among_rows(struct compiler *compiler, const struct expr *text, st
 static int64_t find_day(struct compiler *compiler, const struct expr *text)
 {
 	struct days *days = compiler->days;
+	int64_t today = on_day(text, compiler->now, 0);
 
 	days->asked = true;
-	return days->known ? among_rows(compiler, text, days->rows) : latest_by(text, compiler->now);
+	if (days->known)
+		return among_rows(compiler, text, days->rows);
+	/* At 9:00, in ts >= '08:00' AND ts < '10:00' the end is still to come. */
+	for (size_t i = 0; i < days->local_time_count; i++)
+		if (days->local_times[i].span.start < text->span.start &&
+		    on_day(text, days->local_times[i].moment, 0) == today)
+			return today;
+	return latest_by(text, compiler->now);
+}
+
+static const struct expr *make_time(struct compiler *compiler, const struct expr *text, int64_t moment)
+{
+	struct days *days = compiler->days;
+	enum moment_kind kind = moment_kind_of(text->value.text.bytes, text->value.text.length);
+
+	if (kind != MOMENT_ANY_ZONE)
+		arena_append(compiler->arena, days->local_times, days->local_time_count,
+			     { .span = text->span, .kind = kind, .moment = moment });
+	return expr_constant(compiler, text->span, value_integer(TYPE_TIME, moment));
 }
 
 static const struct expr *settle(struct compiler *compiler, const struct expr *text, int64_t moment)
@@ -56,7 +75,7 @@ static const struct expr *settle(struct compiler *compiler, const struct expr *t
 	valid->first = MAX(valid->first, on_day(text, moment, -1) + 1);
 	valid->last = MIN(valid->last, on_day(text, moment, 1) - 1);
 	compiler->revised |= moment != latest_by(text, compiler->now);
-	return expr_constant(compiler, text->span, value_integer(TYPE_TIME, moment));
+	return make_time(compiler, text, moment);
 }
 
 static bool is_quoted_year(const struct compiler *compiler, const struct expr *text)
@@ -72,7 +91,7 @@ const struct expr *times_read(struct compiler *compiler, const struct expr *text
 {
 	const char *bytes = text->value.text.bytes;
 	size_t length = text->value.text.length;
-	struct value value = value_integer(TYPE_TIME, 0);
+	int64_t moment;
 
 	if (is_time_of_day(text))
 		return settle(compiler, text, find_day(compiler, text));
@@ -80,13 +99,13 @@ const struct expr *times_read(struct compiler *compiler, const struct expr *text
 		compiler_refuse(compiler, text->span,
 				"%s would be seconds since 1970; for the year, write its first day, as in '2026-01-01'",
 				compiler_quote(compiler, text->span));
-	if (moment_parse_compact(bytes, length, &value.integer))
+	if (moment_parse_compact(bytes, length, &moment))
 		compiler->revised = true;
-	else if (!moment_parse(bytes, length, compiler->now, &value.integer))
+	else if (!moment_parse(bytes, length, compiler->now, &moment))
 		compiler_refuse(compiler, text->span,
 				"%s is not a valid TIME; write '2026-03-01 14:00', '03:10' or '-2h'",
 				compiler_quote(compiler, text->span));
-	return expr_constant(compiler, text->span, value);
+	return make_time(compiler, text, moment);
 }
 
 void times_read_range(struct compiler *compiler, const struct expr **from, const struct expr **to)

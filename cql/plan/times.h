@@ -1,6 +1,7 @@
 /* Constants as times, and which day a time of day such as '06:56' is on.
  *
- * Over files it is the day of their rows, live it is today, and over stored answers it is the latest one so far. */
+ * Over files it is the day of their rows, live it is today, and over stored answers it is the latest one so far, or
+ * today's if it follows another time of today in the text. */
 #pragma once
 
 #include "cql/plan/expr.h"

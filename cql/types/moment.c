@@ -269,35 +269,37 @@ static struct civil local_midnight(int64_t now)
 				       .tm_year = local.tm_year, .tm_mon = local.tm_mon, .tm_mday = local.tm_mday } };
 }
 
-static bool read_date_and_time(struct cursor cursor, int64_t *moment)
+static bool read_date_and_time(struct cursor cursor, struct civil *civil)
 {
-	struct civil civil = { 0 };
-
-	if (!take_date(&cursor, "-", &civil))
+	*civil = (struct civil){ 0 };
+	if (!take_date(&cursor, "-", civil))
 		return false;
 	if (!finished(&cursor) &&
-	    !((cursor_take(&cursor, "T") || cursor_take(&cursor, " ")) && take_clock(&cursor, ":", &civil)))
+	    !((cursor_take(&cursor, "T") || cursor_take(&cursor, " ")) && take_clock(&cursor, ":", civil)))
 		return false;
-	if (!finished(&cursor) && !take_zone(&cursor, &civil))
-		return false;
-	return finished(&cursor) && civil_moment(civil, moment);
+	return finished(&cursor) || (take_zone(&cursor, civil) && finished(&cursor));
 }
 
-bool moment_parse_compact(const char *text, size_t length, int64_t *moment)
+static bool read_compact(struct cursor cursor, struct civil *civil)
 {
-	struct cursor cursor = trimmed(text, length);
-	struct civil civil = { 0 };
-
-	if (!take_date(&cursor, "", &civil) || civil.fields.tm_year < 0 || civil.fields.tm_year >= 300)
+	*civil = (struct civil){ 0 };
+	if (!take_date(&cursor, "", civil) || civil->fields.tm_year < 0 || civil->fields.tm_year >= 300)
 		return false;
 	if (!cursor_take(&cursor, "T"))
 		cursor_take(&cursor, " ");
 
 	bool colons = cursor.end - cursor.at > 2 && cursor.at[2] == ':';
 
-	if (!finished(&cursor) && !take_clock(&cursor, colons ? ":" : "", &civil))
+	if (!finished(&cursor) && !take_clock(&cursor, colons ? ":" : "", civil))
 		return false;
-	return (finished(&cursor) || (take_zone(&cursor, &civil) && finished(&cursor))) && civil_moment(civil, moment);
+	return finished(&cursor) || (take_zone(&cursor, civil) && finished(&cursor));
+}
+
+bool moment_parse_compact(const char *text, size_t length, int64_t *moment)
+{
+	struct civil civil;
+
+	return read_compact(trimmed(text, length), &civil) && civil_moment(civil, moment);
 }
 
 bool moment_on_day(const char *text, size_t length, int64_t day, int days, int64_t *moment)
@@ -357,12 +359,24 @@ static bool read_epoch(struct cursor cursor, int64_t *moment)
 bool moment_parse(const char *text, size_t length, int64_t now, int64_t *moment)
 {
 	struct cursor cursor = trimmed(text, length);
+	struct civil civil;
 
 	if (cursor_take(&cursor, "now")) {
 		*moment = now;
 		return finished(&cursor);
 	}
 	return moment_parse_compact(text, length, moment) || read_epoch(cursor, moment) ||
-	       read_date_and_time(cursor, moment) || read_relative(cursor, now, moment) ||
-	       read_recent(cursor, now, moment);
+	       (read_date_and_time(cursor, &civil) && civil_moment(civil, moment)) ||
+	       read_relative(cursor, now, moment) || read_recent(cursor, now, moment);
+}
+
+enum moment_kind moment_kind_of(const char *text, size_t length)
+{
+	struct cursor cursor = trimmed(text, length);
+	struct civil civil;
+	int64_t moment;
+
+	if (read_compact(cursor, &civil) || read_date_and_time(cursor, &civil))
+		return civil.zoned ? MOMENT_ANY_ZONE : MOMENT_LOCAL_DATE;
+	return read_recent(cursor, 0, &moment) ? MOMENT_LOCAL_RECENT : MOMENT_ANY_ZONE;
 }

@@ -29,6 +29,11 @@ static inline void time_range_add(struct time_range *span, int64_t time)
  * `+5m`, `2h ago`. False for anything else, for a day that does not exist, and outside what 64 bits hold. */
 bool moment_parse(const char *text, size_t length, int64_t now, int64_t *moment);
 
+/* How such a text depends on the local zone. A recent one is a time of day, `today` or `yesterday`. */
+enum moment_kind { MOMENT_ANY_ZONE, MOMENT_LOCAL_DATE, MOMENT_LOCAL_RECENT };
+
+enum moment_kind moment_kind_of(const char *text, size_t length);
+
 /* A compact date alone: 20260115, 202601151030, 20260115103000 or 20260115T103000Z. Local if it has no zone. */
 bool moment_parse_compact(const char *text, size_t length, int64_t *moment);
 /* A time of day alone, such as `03:10`: on the local day that is `days` after the one that holds `day`. */

@@ -14,7 +14,7 @@ body   := [WITH name AS (query), ...]
           [LIMIT n] [OUTPUT EVERY (n ROWS | duration)]
 select := SELECT [DISTINCT] (* | source.* | e [[AS] name]), ...
           FROM source [join]... [WHERE e]
-          [GROUP BY (e, ... | ALL) [FILL]] [HAVING e]
+          [GROUP BY (e, ... | ALL)] [FILL] [HAVING e]
 source := (name | (query)) [window] [sample] [[AS] alias]
 sample := SAMPLE (1 IN n | p% | WITHIN p%) [CONFIDENCE c%]
 join   := , source | CROSS JOIN source
@@ -33,7 +33,8 @@ definition := CREATE VIEW name AS query
 
 The language is SQL with windows. At each tick a window holds some rows of its
 stream, and the query's answer is what SQL gives for them. Keywords and names
-ignore case. Statements are separated by *;* and the last query is run.
+ignore case. Statements are separated by *;*: any number of definitions, and one
+query or alert to run.
 
 # SOURCES
 
@@ -60,14 +61,23 @@ A subquery, view or WITH
 
 *pktql fields* lists those of packets. A field that a frame lacks is NULL. A comparison on
 *host* or *port* means either end, and *!=* neither. Grouping by them counts a
-packet under each of its ends.
+packet under each of its ends, and inside its aggregates they are then the
+group's key, as in SUM(len) FILTER (WHERE src_ip = host).
+
+A protocol's name (*tcp*), a flag (*syn*), _x_ *&* _mask_ and a comparison on host or
+port are never NULL, so NOT tcp keeps ARP. A comparison on any other column is
+SQL's, so dst_port != 22 does not. Compared with proto, a protocol's name is its
+number. Beside tcp_flags, a flag's name is its bit: tcp_flags & (syn|ack) = syn.
 
 # TYPES AND LITERALS
 
-INT (443, 0x12, tcp), FLOAT (1.5, and durations such as 10ms, in seconds), BOOL,
+INT (443, 0x12), FLOAT (1.5, and durations such as 10ms, in seconds), BOOL,
 TEXT ('eth0'), TIME ('2026-03-01 14:00', '03:10', '-2h'), IP (10.0.0.1, fe80::1),
 PREFIX (10.0.0.0/8) and MAC (02:00:00:00:00:01). Overflow is an error, and
 division by zero is NULL.
+
+A time with no zone is local, in a query and in a file. A time of day is on the
+day of the files' rows; live it is today's, and over stored answers the latest.
 
 # OPERATORS AND FUNCTIONS
 
@@ -90,7 +100,8 @@ PERCENTILE(_e_, 0.99) (nearest rank), and *bps* and *pps*, the rates over the ti
 that was really watched. Each takes FILTER (WHERE _condition_).
 
 After GROUP BY ... FILL, a group that has been seen gets a row of zeros in each
-window where it is absent.
+window where it is absent. With no GROUP BY, an empty window always has its row,
+but from files the outermost SELECT prints it only with FILL or HAVING.
 
 # WINDOWS
 

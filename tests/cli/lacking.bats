@@ -22,3 +22,15 @@ load helpers
 @test "natural filters keep the frames that tshark's display filters do" {
 	check filters_agree_with_tshark
 }
+
+@test "over stored answers, a range of times of day may end after now" {
+	local hour
+
+	"$PKTQL_BUILD/tests/tools/stock" state >/dev/null
+	hour=$(date -u +%-H)
+	export TZ=NOON$((hour - 12))
+	for range in "ts BETWEEN '11:00' AND '15:00'" "ts >= '11:00' AND ts < '15:00'"; do
+		run -0 --separate-stderr pktql -o json "SELECT COUNT(*) AS n FROM minutes WHERE $range AND ts < 'today 12:00'"
+		[[ $(jq .n <<<"$output") == 60 ]]
+	done
+}

@@ -1,8 +1,10 @@
 #include "userspace/client/inquiry.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "cql/types/moment.h"
+#include "userspace/client/local_times.h"
 #include "userspace/control/definitions.h"
 #include "userspace/kernel/clock.h"
 
@@ -59,22 +61,19 @@ bool inquiry_find_history(struct inquiry *inquiry, struct error *error)
 	return false;
 }
 
-struct plan *inquiry_compile_anywhere(struct inquiry *inquiry, struct error *error)
+/* For a query that names something which it does not define. If the daemon does not answer, `error` stays as it is. */
+static struct plan *compile_with_daemon(struct inquiry *inquiry, struct error *error)
 {
 	struct plan_hints hints = { 0 };
 	struct error ignored;
-	struct plan *plan =
-		compile_past_tables(inquiry, (struct plan_options){ .live = inquiry->live, .hints = &hints }, error);
-	char *catalog = !plan && *hints.unknown && !inquiry->standalone
-				? definitions_ask(inquiry->runtime_dir, "", SECOND, &ignored)
-				: NULL;
+	char *catalog = definitions_ask(inquiry->runtime_dir, "", SECOND, &ignored);
 
 	if (!catalog)
-		return plan;
+		return NULL;
 
-	struct plan_options remote = { clock_real(), true, .hints = &hints, .catalog = catalog };
+	struct plan_options remote = { .now = clock_real(), .live = true, .hints = &hints, .catalog = catalog };
+	struct plan *plan = compile(inquiry, remote, error);
 
-	plan = compile(inquiry, remote, error);
 	if (!plan && !inquiry->inputs.count)
 		plan = table_columns_compile(&inquiry->daemon_tables, inquiry->runtime_dir, inquiry->text,
 					     inquiry->length, remote, error);
@@ -82,18 +81,45 @@ struct plan *inquiry_compile_anywhere(struct inquiry *inquiry, struct error *err
 	return plan;
 }
 
+struct plan *inquiry_compile_anywhere(struct inquiry *inquiry, struct error *error)
+{
+	struct plan_hints hints = { 0 };
+	struct plan *plan =
+		compile_past_tables(inquiry, (struct plan_options){ .live = inquiry->live, .hints = &hints }, error);
+
+	return !plan && *hints.unknown && !inquiry->standalone ? compile_with_daemon(inquiry, error) : plan;
+}
+
+static bool write_out_local_times(struct inquiry *inquiry, const struct plan *plan, struct error *error)
+{
+	char *text = local_times_write_out(plan);
+
+	if (!text)
+		return error_no_memory(error);
+	free(inquiry->text);
+	inquiry->text = text;
+	inquiry->length = strlen(text);
+	return true;
+}
+
 bool inquiry_check_for_daemon(struct inquiry *inquiry, struct error *doubt, struct error *error)
 {
 	struct plan_hints hints = { 0 };
+	struct error ignored;
 	struct plan *plan = plan_compile(inquiry->text, inquiry->length,
 					 (struct plan_options){ clock_real(), true, .hints = &hints }, doubt);
+	bool good = plan || *hints.unknown, own_zone = getenv("TZ");
 
-	plan_free(plan);
 	if (!plan && (hints.past || *hints.unknown))
 		stored_name_all(&inquiry->inputs.stored, doubt);
-	if (!plan && !*hints.unknown)
+	if (!good)
 		*error = *doubt;
-	return plan || *hints.unknown;
+	if (good && !plan && own_zone)
+		plan = compile_with_daemon(inquiry, &ignored);
+	if (plan && own_zone)
+		good = write_out_local_times(inquiry, plan, error);
+	plan_free(plan);
+	return good;
 }
 
 void inquiry_free(struct inquiry *inquiry)

@@ -25,6 +25,7 @@ bool inquiry_find_history(struct inquiry *inquiry, struct error *error);
 /* For a query that will not be run here. A name that it does not define may be one of the daemon's views or streams. */
 struct plan *inquiry_compile_anywhere(struct inquiry *inquiry, struct error *error);
 /* For a query that goes to the daemon, so that a wrong one is told even if there is none. Only the daemon knows its
- * views and streams: if the query may need them this succeeds, with `doubt` set to what is wrong otherwise. */
+ * views and streams: if the query may need them this succeeds, with `doubt` set to what is wrong otherwise. With TZ
+ * set, the text has its local times written out. */
 bool inquiry_check_for_daemon(struct inquiry *inquiry, struct error *doubt, struct error *error);
 void inquiry_free(struct inquiry *inquiry);
