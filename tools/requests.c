@@ -109,7 +109,8 @@ int command_status(int argc, char **argv)
 	static const struct syntax syntax = {
 		"Usage: pktql status [OPTION]...\n"
 		"Show the daemon's interfaces, hooks, queries, memory and losses.\n"
-		"Exit status: 0 once it is ready; 3 without permission; 4 if it cannot be reached.\n"
+		"Exit status: 0 if all is well; 3 without permission; 4 if it cannot be reached; 5 if\n"
+		"a query has failed, an alert is blind, or nothing is being stored.\n"
 		"\n" DAEMON_HELP,
 		" output ",
 	};
