@@ -103,6 +103,7 @@ static void describe_inquiry(struct options *options)
 	inquiry->runtime_dir = options->runtime_dir;
 	inquiry->live = run->iface_count;
 	inquiry->standalone = options->standalone;
+	inquiry->inputs.max_memory = run->max_memory;
 	inquiry->inputs.listener = &options->notices;
 	inquiry->inputs.stored.state_dir = options->state_dir;
 	inquiry->inputs.stored.live_synopses = run->duration || run->iface_count || run->file_count;

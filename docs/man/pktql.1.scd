@@ -147,8 +147,9 @@ Each that prints rows takes *-o*.
 	Send rows in CSV, JSON Lines or XML, by default from stdin, to a stream that
 	was declared with *add 'CREATE STREAM ...'*. Each row belongs to the tick in
 	which it arrives. A feed that outruns the daemon is slowed down, and returns
-	once its rows are committed. Bad rows make the exit status 5, as does a
-	query that reads the stream and has failed by then.
+	once its rows are committed and worked out, but waits for no window that ends
+	over 10 s later. Bad rows make the exit status 5, as does a query that reads
+	the stream and has failed, or has a sum that overflows.
 
 *rm* _NAME_
 	Store the query's pending window as *short*, and remove the query. Its
@@ -222,7 +223,8 @@ Each that prints rows takes *-o*.
 	to make room among *--max-flows* _N_ (1000000). *--domain* _N_ (1) is the
 	observation domain. Over UDP it sends at most *--rate* _N_ (2500) packets a
 	second, of at most *--mtu* _BYTES_ (1400), and templates every *--refresh*
-	_TIME_ (30s). Sampled counts are sent already scaled.
+	_TIME_ (30s). Sampled counts are sent already scaled, so the stated sampling
+	rate is always 1. A kill repeats one message's records at most.
 
 	It resumes from *--position* _FILE_, as *alerts* does; with none saved it
 	starts at *--from* _TIME_, or now. The unit *pktql-ipfix@*_DEST_ takes

@@ -35,7 +35,8 @@ and counts nothing twice.
 
 # CONFIGURATION
 
-Lines of _key_ = _value_:
+The file, like those in queries.d, is UTF-8, or UTF-16 with a byte-order mark,
+with LF, CRLF or CR line ends. It has lines of _key_ = _value_:
 
 *max_memory*
 	Kernel tables, query state, the tables below and the store's work; 512M.
