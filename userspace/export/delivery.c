@@ -25,9 +25,9 @@ enum outcome {
 };
 
 enum {
-	/* Failures in a row before later events are offered: about 4 s, and 3 minutes. */
+	/* Failures in a row before later events are offered: about 4 s and 30 s, plus any timeouts. */
 	TRIES_IF_REJECTED = 5,
-	TRIES_IF_UNAVAILABLE = 11,
+	TRIES_IF_UNAVAILABLE = 8,
 	/* How many are offered after each further one. It doubles. */
 	FIRST_OFFERS = 8,
 	MOST_OFFERS = 64,
