@@ -7,6 +7,7 @@ pktql-load - attach the hooks through which pktqld counts packets
 # SYNOPSIS
 
 *pktql-load attach* _IFACE_... [*--mode* _MODE_] [*-Q* _DIRECTION_] [*--promisc*]++
+*pktql-load attach* _IFACE_... *--mirror*++
 *pktql-load detach* _IFACE_... | *--all*++
 *pktql-load status* [*-o* _FORMAT_]++
 *pktql-load prepare*
@@ -15,14 +16,17 @@ pktql-load - attach the hooks through which pktqld counts packets
 
 *pktql-load* says which interfaces *pktqld*(8) watches. It attaches a small fixed
 program to each, and pins that in a private bpffs in the runtime folder. The
-hooks pass every packet on unchanged, displace no other program, and stay until
-they are detached or the host is restarted. They may be attached before or after
-the daemon starts, and the daemon changes its queries without touching them.
+hooks displace no other program, and stay until they are detached or the host is
+restarted. Except under *--mirror*, they pass every packet on unchanged. They may
+be attached before or after the daemon starts, and the daemon changes its queries
+without touching them.
 
 An interface is watched by name. If it is deleted and made again, a running
-daemon attaches it again. One that is renamed is no longer watched.
+daemon attaches it again. One that is renamed is no longer watched. The name *any*
+stands for every interface, also those that come later, but none whose frames
+another shows.
 
-It needs Linux 6.1 and root. Once the runtime folder is prepared, that folder's
+It needs the BPF features of Linux 6.1, and root. Once the runtime folder is prepared, that folder's
 owner with CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON will do.
 
 # COMMANDS
@@ -37,8 +41,9 @@ owner with CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON will do.
 	hook, and those windows are *short*. If the change fails, the earlier options
 	stand.
 
-	It warns if packets may be counted twice: on a bond or bridge and also its
-	member, or coming in on one interface and going out on another.
+	Of two interfaces that show the same frames, such as a bridge and its member,
+	only one is attached. The message names the one to keep, and the exit status
+	is 1. It warns if packets may come in on one interface and go out on another.
 
 *detach* _IFACE_...
 	Stop watching these. A name that is not attached is no error.
@@ -48,8 +53,9 @@ owner with CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON will do.
 	counts that it has not stored, and unmount the bpffs.
 
 *status*
-	List the interfaces with their options, their hooks and the reason for the
-	ingress hook. The state is *attached*, or *away* with the reason.
+	List the interfaces with their options and their hooks. The state is
+	*attached*, *away*, or *left out* because another interface shows its frames.
+	The last column says why, or names another program that runs before the hooks.
 
 *prepare*
 	Make the runtime folder, mount the bpffs and give it to the folder's owner.
@@ -58,22 +64,25 @@ owner with CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON will do.
 # OPTIONS
 
 *--mode* *auto*|*xdp*|*tc*
-	The ingress hook; egress is always counted at tc. *xdp* is native XDP or an
-	error, never generic XDP. *auto*, the default, takes native XDP, except:
-
-	- on veth, tap and tun devices;
-	- where the XDP slot is taken or the driver refuses;
-	- where the NIC strips VLAN tags that it may receive: it has VLAN devices or
-	  a master, or is promiscuous.
-
-	On many NICs, attaching or detaching XDP resets the link for a moment.
+	The ingress hook; egress is always counted at tc, before the qdisc. *auto*, the
+	default, is tc. *xdp* is native XDP or an error, never generic XDP. It resets
+	most NICs, turns off some of their offloads, and takes their only XDP slot.
 
 *-Q*, *--direction* *in*|*out*|*inout*
 	The directions to watch. The default is both.
 
 *--promisc*
-	Also receive frames meant for other hosts, as a mirror port needs. This sets
-	the flag that *ip link* shows. Detaching clears it, unless it was set before.
+	Also receive frames meant for other hosts. This sets the flag that *ip link*
+	shows. Detaching clears it, unless it was set before.
+
+*--mirror*
+	The port only receives copies, from a switch or a tap. It is made promiscuous,
+	its VLAN stripping and filtering and its receive coalescing go off, and native
+	XDP counts each frame and then discards it. Detaching restores the settings.
+
+	An interface with a routable address, a master or a device stacked on it is
+	refused. If it gains one, discarding stops until it is attached again. Nothing
+	is discarded while the daemon is not running.
 
 *--allow-missing*
 	An interface that does not exist is no error, and the daemon attaches it
@@ -99,11 +108,12 @@ To watch eth0 from every boot on:
 	systemctl enable --now pktql-load@eth0
 
 Its options are *OPTIONS* in _/etc/pktql/interfaces.d/eth0.conf_, such as
-*OPTIONS="-Q in --promisc"*. Reload the unit to apply a change.
+*OPTIONS="--mirror"*. Reload the unit to apply a change.
 
 # LIMITS
 
-A runtime folder serves up to 1,024 interfaces, of the network namespace that
+A runtime folder serves up to 1,024 interfaces, those that *any* leaves out among
+them, of the network namespace that
 its daemon runs in. *ip netns exec* makes a mount namespace too, so a bpffs
 mounted under it vanishes with the command, and the hooks with it. Run *prepare*
 outside it first, or use *nsenter --net*.

@@ -20,15 +20,17 @@ CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON. Reading a capture needs no privilege.
 
 With neither *-i* nor *-r*, the query runs in *pktqld*(8) for as long as *pktql*
 stays, on the interfaces that *pktql-load*(8) has attached. The daemon's own
-hooks and limits then apply, so *-Q*, *--mode*, *--promisc*, *--max-memory*,
-*--shed-above* and *--lateness* are refused. Root and the group *pktql* can use the
-daemon.
+hooks and limits then apply, so *-Q*, *--mode*, *--promisc*, *--mirror*,
+*--max-memory*, *--shed-above* and *--lateness* are refused. Root and the group
+*pktql* can use the daemon.
 
 # OPTIONS
 
 *-i*, *--interface* _IFACE_
 	Watch an interface. Can be repeated. A line with "listening" is printed on
-	stderr once it is counting.
+	stderr once it is counting. *any* is every interface, also those that come
+	later, but none whose frames another shows. Two that would count a frame twice,
+	such as a bridge and its member, are refused.
 
 *-r*, *--read* _FILE_
 	Read pcap or pcapng, plain or gzip. Can be repeated; *-* is stdin.
@@ -65,7 +67,12 @@ daemon.
 	many NICs. *xdp* is native XDP or an error.
 
 *--promisc*
-	Also receive frames meant for other hosts, as a mirror port needs.
+	Also receive frames meant for other hosts.
+
+*--mirror*
+	The port only receives copies, from a switch or a tap. Count each in native XDP
+	and then discard it, as *pktql-load*(8) describes. The port's settings are
+	restored when *pktql* ends, also by SIGKILL.
 
 *--max-memory* _SIZE_
 	Kernel tables plus userspace state. The default is 512M.
