@@ -20,7 +20,9 @@ class Frame:
         return next(iter(self.values[name]), None)
 
     def number(self, name):
-        return self.first(name) and int(self.first(name), 0)
+        """tshark 4.0 prints a flag as 0 or 1, and later versions as a word."""
+        text = self.first(name)
+        return text and int({'False': '0', 'True': '1'}.get(text, text), 0)
 
     def ts(self):
         return self.first('frame.time_epoch') and int(self.first('frame.time_epoch').replace('.', ''))

@@ -34,7 +34,8 @@ def stages_of_fuzz(options):
 
 def stages_of_kernel(_):
     queries = suites.random_queries(places.BUILD, ['xdp', 'tc', 'tc-out'], seed=1000, count=50)
-    return [(queries + suites.real_frames(places.BUILD) + suites.bats(places.BUILD, 'live'), 1)]
+    live = suites.bats(places.BUILD, 'live') + suites.bats(places.BUILD, 'kernel')
+    return [(queries + suites.real_frames(places.BUILD) + live, 1)]
 
 
 def main():

@@ -168,6 +168,6 @@ swaps_within_a_window() {
 	start_daemon
 	awk 'BEGIN { printf "<rows><row n=\"2\">"; for (n = 0; n < 1500000; n++) printf "<a/>"; print "</row></rows>" }' \
 		>etc/big.xml
-	refuses '@(not enough memory|ended early)' # a sanitizer ends the process instead
+	refuses 'would take over 32 MiB of memory'
 	has_status table big '1,'
 }

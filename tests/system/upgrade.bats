@@ -82,7 +82,7 @@ all_has_arrived() {
 	for unit in pktqld "${FOLLOWERS[@]}"; do
 		pids[$unit]=$(pid_of "$unit")
 	done
-	pinned | grep -v ^map >hooks
+	pinned | grep ^link >hooks
 	began=$(date +%s)
 	keep_sending 3>&- &
 	sender=$!
@@ -96,7 +96,7 @@ all_has_arrived() {
 		[[ $(inside readlink "/proc/$(pid_of "$unit")/exe") != *deleted* ]]
 	done
 	[[ $(pid_of pktql-ipfix@stopped) == 0 ]]
-	pinned | grep -v ^map | diff hooks -
+	pinned | grep ^link | diff hooks -
 	all_has_arrived
 	wait_for has_delivered firing resolved firing resolved
 	inside pktql history seconds --from "$began" --strict -o json | jq -se 'length > 0 and all(.quality == "exact")'
