@@ -17,7 +17,7 @@ _pktql_interfaces() {
 	local paths=(/sys/class/net/*/)
 
 	paths=("${paths[@]%/}")
-	_pktql_words "${paths[@]##*/}"
+	_pktql_words any "${paths[@]##*/}"
 }
 
 # The first column of what a command lists.
