@@ -33,7 +33,7 @@ static const struct expr *over_no_rows(struct compiler *compiler, const struct e
 	if (rest->kinds & ~(1U << EXPR_CONSTANT | 1U << EXPR_CALL))
 		return NULL;
 
-	struct value value = expr_evaluate(rest, &evaluation);
+	struct value value = rest->kind == EXPR_CALL ? function_evaluate(rest, &evaluation) : rest->value;
 
 	return evaluation.failed ? NULL : expr_constant(compiler, expr->span, value);
 }
