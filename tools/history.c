@@ -1,18 +1,27 @@
 /* pktql history NAME: a registered query's stored answers. */
-#include "userspace/store/history.h"
+#include <stdlib.h>
+#include <unistd.h>
+
 #include "tools/command.h"
 #include "tools/options.h"
+#include "tools/remote.h"
+#include "userspace/store/history.h"
+#include "userspace/store/names.h"
+#include "userspace/store/replace.h"
+#include "userspace/store/store.h"
 #include "userspace/store/verify.h"
 
 static const struct syntax syntax = {
 	"Usage: pktql history NAME [--at TIME | --from TIME --to TIME] [OPTION]...\n"
 	"  or:  pktql history [NAME] --verify [OPTION]...\n"
+	"  or:  pktql history NAME --delete [OPTION]...\n"
 	"Print a registered query's stored answers, all of them by default. The daemon need not be running.\n"
 	"\n"
 	"      --at TIME          only the answer whose window holds this time\n"
 	"      --from TIME        only answers whose windows end after this\n"
 	"      --to TIME          only answers whose windows start before this\n"
 	"      --verify           instead, check every block, and list damage and the times not watched\n"
+	"      --delete           instead, delete all of its stored answers for good\n"
 	"      --strict           exit 5 if any of them is partial, or missing\n" OUTPUT_HELP STATE_DIR_HELP "\n"
 	"A TIME is like 03:10, 'yesterday 18:00', -2h, 2024-03-09T23:59:50Z or seconds since the epoch.\n",
 	" strict output ",
@@ -65,6 +74,73 @@ static bool verify(const struct options *options, const struct times *times, str
 	return check_strictly(options, !findings.missing, error);
 }
 
+/* Opening the store to write would make one where there is none. */
+static bool delete_without_daemon(struct options *options, const char *name, struct error *error)
+{
+	struct database database = { 0 };
+	bool exists = names_open(&database, options->state_dir, name, error) || error->store_damaged;
+
+	database_close(&database);
+	if (!exists)
+		return false;
+
+	struct store *store = store_open(options->state_dir, error);
+
+	if (!store && error->kind == ERROR_UNAVAILABLE)
+		return error_set(error, ERROR_UNAVAILABLE,
+				 "while pktqld is not running, only root can delete a history");
+	if (!store)
+		return false;
+	store_report_to(store, &options->notices);
+
+	bool good = store_delete(store, name, error);
+
+	store_close(store);
+	return good;
+}
+
+static void warn_of_damaged_copies(struct options *options)
+{
+	static const char *const names[] = { REPLACE_DAMAGED, REPLACE_DAMAGED_OLDER };
+
+	for (size_t i = 0; i < LENGTH(names); i++) {
+		char *path = database_path(options->state_dir, names[i]);
+
+		if (path && !access(path, F_OK))
+			notices_say(&options->notices,
+				    "%s was kept after damage, and may still hold some of it; remove that file and its "
+				    "-wal",
+				    path);
+		free(path);
+	}
+}
+
+/* The daemon does it if it has this store, which is how the group pktql can. */
+static bool delete_history(struct options *options, const struct times *times, bool verifies, struct error *error)
+{
+	if (verifies || times->at || times->from || times->to)
+		return error_set(error, ERROR_USAGE,
+				 "--delete removes all of a history, and takes no time and no --verify; "
+				 "max_history_age.NAME in pktqld.conf removes only old answers");
+	if (options->operand_count != 1)
+		return error_set(error, ERROR_USAGE, "--delete needs the name of one query");
+
+	struct request request = { .kind = REQUEST_DELETE, .name = options->operands[0] };
+	char *folder = realpath(options->state_dir, NULL);
+
+	request.text = folder ? folder : "";
+
+	bool good = remote_ask(options, request, error) ||
+		    (error->kind == ERROR_NO_DAEMON && delete_without_daemon(options, request.name, error));
+
+	free(folder);
+	if (!good)
+		return false;
+	error->kind = ERROR_NONE;
+	warn_of_damaged_copies(options);
+	return true;
+}
+
 static bool print(struct options *options, struct history *history, struct error *error)
 {
 	struct sink *output = output_open(options->format, stdout, history_heading(history), error);
@@ -85,13 +161,10 @@ static bool print(struct options *options, struct history *history, struct error
 int command_history(int argc, char **argv)
 {
 	struct times times = { 0 };
-	bool verifies = false;
+	bool verifies = false, deletes = false;
 	const struct known_option own[] = {
-		{ "at", .last = &times.at },
-		{ "from", .last = &times.from },
-		{ "to", .last = &times.to },
-		{ "verify", .flag = &verifies },
-		{ 0 },
+		{ "at", .last = &times.at },     { "from", .last = &times.from }, { "to", .last = &times.to },
+		{ "verify", .flag = &verifies }, { "delete", .flag = &deletes },  { 0 },
 	};
 	struct options options;
 	struct history_range range;
@@ -99,7 +172,9 @@ int command_history(int argc, char **argv)
 	struct error error;
 	bool parsed = options_parse(&options, &syntax, own, argc, argv, &error);
 
-	if (parsed && verifies)
+	if (parsed && deletes)
+		delete_history(&options, &times, verifies, &error);
+	else if (parsed && verifies)
 		verify(&options, &times, &error);
 	else if (parsed &&
 		 (options.operand_count == 1 ||

@@ -104,7 +104,7 @@ static struct connection *open_remote(struct remote *remote, struct options *opt
 		.options = options,
 		.kind = request.kind,
 	};
-	request.text = options->inquiry.text;
+	request.text = request.text ? request.text : options->inquiry.text;
 	if (request.text && strlen(request.text) < options->inquiry.length) {
 		error_at(error, (struct span){ strlen(request.text), 1 },
 			 "the daemon takes no query that holds a NUL byte");

@@ -1,4 +1,4 @@
-/* Sends the daemon a request, and prints its answer. The request's text is the options' query, if they have one. */
+/* Sends the daemon a request, and prints its answer. A request with no text gets the options' query, if any. */
 #pragma once
 
 #include "tools/options.h"

@@ -32,7 +32,8 @@ int command_rm(int argc, char **argv)
 {
 	static const struct syntax syntax = {
 		"Usage: pktql rm [OPTION]... NAME\n"
-		"Remove a registered query. Its pending window is stored, and its history stays.\n"
+		"Remove a registered query. Its pending window is stored, and its history stays;\n"
+		"pktql history NAME --delete removes that.\n"
 		"\n" DAEMON_HELP,
 		" output ",
 	};

@@ -8,7 +8,7 @@ __attribute__((format(printf, 3, 0))) static void describe(struct error *error, 
 							   const char *format, va_list arguments)
 {
 	error->kind = kind;
-	error->located = error->starved = false;
+	error->located = error->starved = error->store_damaged = false;
 	vsnprintf(error->message, sizeof error->message, format, arguments);
 }
 

@@ -21,8 +21,10 @@ struct span {
 
 struct error {
 	enum error_kind kind;
-	bool located; /* span says where in the query */
-	bool starved; /* the system had no memory, which says nothing of the input or of any budget */
+	bool located;       /* span says where in the query */
+	bool starved;       /* the system had no memory, which says nothing of the input or of any budget */
+	bool store_damaged; /* which lasts only until the daemon has salvaged it, so a reader that follows it can wait
+			     */
 	struct span span;
 	char message[1024]; /* one line, with no full stop; may quote raw input, so escape it for a terminal */
 };

@@ -17,6 +17,7 @@
 #include "cql/types/moment.h"
 #include "userspace/store/changes.h"
 #include "userspace/store/history.h"
+#include "userspace/store/verify.h"
 #include "userspace/store/writer.h"
 
 #define STATE "deep/state"
@@ -165,6 +166,15 @@ static inline const char *read_history(const char *name, struct history_range ra
 
 	history_close(history);
 	return good ? told : error.message;
+}
+
+/* A store that cannot be checked counts as damaged. */
+static inline size_t count_damage(void)
+{
+	struct sink nowhere = { .begin = sink_skip_begin, .row = sink_skip_row, .end = sink_skip_end };
+	struct findings findings;
+
+	return verify_store(STATE, NULL, &nowhere, &findings, &error) ? findings.damaged : 1;
 }
 
 #define assert_holds(text, part)                                                                                       \

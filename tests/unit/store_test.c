@@ -65,13 +65,6 @@ static void test_refusals(void **state)
 	ask("PRAGMA application_id = 1");
 	assert_null(store_open(STATE, &error));
 	assert_holds(error.message, "not a store");
-
-	FILE *file = fopen(STATE "/store.db", "w");
-
-	fprintf(file, "%5000s", "");
-	fclose(file);
-	assert_null(store_open(STATE, &error));
-	assert_holds(error.message, "damaged");
 }
 
 static void test_ranges(void **state)

@@ -7,8 +7,6 @@
 #include <sys/param.h>
 #include <sys/wait.h>
 
-#include "userspace/store/verify.h"
-
 #define HOT "SELECT count(*) FROM answers WHERE tier = 0"
 #define COLD "SELECT count(*) FROM answers WHERE tier = 1"
 
@@ -297,16 +295,6 @@ static void test_span_and_gaps(void **state)
 		read_history("q", AT(time));
 		assert_int_equal(complete, (time >= 10 && time < 20) || (time >= 33 && time < 41));
 	}
-}
-
-static size_t count_damage(void)
-{
-	struct findings findings;
-
-	if (!verify_store(STATE, NULL, &(struct sink){ sink_skip_begin, sink_skip_row, sink_skip_end }, &findings,
-			  &error))
-		return 1;
-	return findings.damaged;
 }
 
 static void flip(int file, off_t offset)

@@ -84,7 +84,7 @@ uint8_t *frame_write_request(const struct request *request, size_t *size, struct
 
 bool frame_read_request(const uint8_t *bytes, size_t size, struct request *request, struct error *error)
 {
-	if (size < REQUEST_HEAD || bytes[0] > REQUEST_COLUMNS || bytes[1] & ~(FLAG_PER_CPU | FLAG_PREVIEWS | FLAG_LAST))
+	if (size < REQUEST_HEAD || bytes[0] > REQUEST_DELETE || bytes[1] & ~(FLAG_PER_CPU | FLAG_PREVIEWS | FLAG_LAST))
 		return refuse(true, error);
 
 	const uint8_t *name = bytes + REQUEST_HEAD, *end = bytes + size;

@@ -32,6 +32,8 @@ enum request_kind {
 	REQUEST_FEED, /* name, rows, last, and as text the time of the feed's first rows in ns, if it has had any. Ends
 			 once the rows are taken, or with `last` worked out and committed: that slows a fast feed. */
 	REQUEST_COLUMNS, /* name: the heading of that table of the config, and no rows */
+	REQUEST_DELETE, /* name, and as text the absolute path of the state folder: deletes its history. ERROR_NO_DAEMON
+			   if the daemon has another folder. */
 };
 
 /* Strings end with a NUL and hold no other; they are "" where absent. */

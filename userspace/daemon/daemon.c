@@ -13,6 +13,13 @@ static void say(struct notices *notices, const char *message)
 	journal_say(LOG_NOTICE, "notice", NULL, "%s", message);
 }
 
+/* This is called on the writer's thread too. */
+static void say_of_store(struct notices *notices, const char *message)
+{
+	(void)notices;
+	journal_say(LOG_ERR, "store-damage", NULL, "%s", message);
+}
+
 static const struct health *take_health(struct metrics_source *source)
 {
 	return health_take(DAEMON_OF(source, metrics_source));
@@ -69,6 +76,8 @@ static bool open_folders(struct daemon *daemon, struct error *error)
 	if (!daemon->runtime || !runtime_claim_for_daemon(daemon->runtime, error))
 		return false;
 	daemon->store = store_open(daemon->options.state_dir, error);
+	if (daemon->store)
+		store_report_to(daemon->store, &daemon->store_notices);
 	return daemon->store;
 }
 
@@ -133,6 +142,7 @@ bool daemon_run(const struct daemon_options *options, struct error *error)
 		return error_no_memory(error);
 	daemon->metrics_source.health = take_health;
 	daemon->notices.say = say;
+	daemon->store_notices.say = say_of_store;
 	daemon->options = *options;
 	daemon->cycle.link_events = -1;
 	hooks_start(&daemon->hooks);

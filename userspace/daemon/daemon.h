@@ -20,6 +20,7 @@ struct errand {
 	bool done;
 	struct loading *loading; /* of a reload that waits for its tables */
 	int64_t taken;           /* when a feed's rows were, on the boot clock */
+	int64_t deleting;        /* since when the writer has this deletion, or its client was last told so; or 0 */
 	struct errand *next;
 };
 
@@ -47,7 +48,7 @@ struct cycle {
 struct daemon {
 	struct server_handler handler;
 	struct metrics_source metrics_source;
-	struct notices notices;
+	struct notices notices, store_notices;
 	struct daemon_options options;
 	struct config config;
 	sd_event *event;
@@ -110,6 +111,9 @@ void reload_at_start(struct daemon *daemon);
 struct loading *reload_begin(struct daemon *daemon, struct error *error);
 /* Once that has ended, between two switches. */
 bool reload_finish(struct daemon *daemon, struct loading *loading, struct error *error);
+
+/* deletion.c: takes a REQUEST_DELETE a step further, and clears `done` until the writer has ended it. */
+bool deletion_run(struct daemon *daemon, struct errand *errand, struct error *error);
 
 /* feeding.c: gives the rows of a REQUEST_FEED to every query that reads its stream. */
 bool feeding_take(struct daemon *daemon, const struct request *request, struct error *error);

@@ -38,6 +38,9 @@ struct standing *errands_admit(struct daemon *daemon, const char *name, const ch
 					 : roster_admit(&daemon->roster, name, text, from_file, error);
 	const char *iface = daemon->hooks.stripping;
 
+	/* At start-up, one of queries.d may take over from a query whose definition and state were lost. */
+	if (query && !daemon->cycle.started)
+		query->revived = store_has_lost_definitions(daemon->store);
 	if (!query || !iface || !plan_reads(query->plan, PACKET_FIELD(vlan)))
 		return query;
 	roster_withdraw(&daemon->roster, query);
@@ -160,6 +163,8 @@ static bool run(struct daemon *daemon, struct errand *errand, struct error *erro
 			return false;
 		errand->taken = clock_boot();
 		return true;
+	case REQUEST_DELETE:
+		return deletion_run(daemon, errand, error);
 	case REQUEST_RELOAD:
 		return reload(daemon, errand, error);
 	default:

@@ -39,7 +39,7 @@ static bool gather_columns(struct definition_visitor *visitor, const struct hist
 {
 	struct recall *recall = CONTAINER_OF(visitor, struct recall, definitions);
 
-	recall->has_windows |= definition->heading->count && !definition->heading->streamed;
+	recall->has_windows |= !definition->heading->streamed;
 	return stored_columns_add(&recall->stored, definition->heading, error);
 }
 
@@ -134,8 +134,6 @@ static const char *find_lacking(const struct recall *recall)
 	const bool *wanted = recall->input->wanted;
 	size_t time = schema_time(schema);
 
-	if (!recall->heading->count) /* it was a view */
-		return schema->columns[0].name;
 	if (recall->heading->streamed && schema->first_stored)
 		return schema->columns[0].name;
 	for (size_t i = 0, column = schema->first_stored; i < recall->stored.count; i++, column++)

@@ -6,6 +6,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "cql/exec/block.h"
 #include "cql/types/arena.h"
 
 /* It covers the other columns too, so that a block cannot pass for another time's or another query's. */
@@ -31,9 +32,22 @@ static int64_t body_sum(const struct answers *answers)
 	return (int64_t)XXH3_64bits(answers->body.bytes, answers->body.size);
 }
 
-int64_t answers_definition_sum(const char *text, const uint8_t *heading, size_t size)
+bool answers_have_sums(const struct answers *answers, int64_t head, int64_t body)
 {
-	return (int64_t)XXH3_64bits_withSeed(heading, size, XXH3_64bits(text, strlen(text)));
+	return head == head_sum(answers) && body == body_sum(answers);
+}
+
+bool answers_send_rows(const struct answers *answers, const struct heading *heading, struct cold_reader *reader,
+		       struct sink *sink, struct error *error)
+{
+	struct cold_contents contents = { 0 };
+	bool good = answers->tier == TIER_COLD
+			    ? cold_begin(reader, &answers->summary, &contents, error)
+			    : block_play(answers->body.bytes, answers->body.size, heading, sink, error);
+
+	for (size_t i = 0; good && i < contents.count; i++)
+		good = cold_send(reader, &answers->body, &contents.ticks[i], sink, error);
+	return good;
 }
 
 bool answers_put(struct database *database, const struct answers *answers, struct error *error)
@@ -52,6 +66,12 @@ bool answers_put(struct database *database, const struct answers *answers, struc
 		error);
 }
 
+static void note_damage(struct walk *walk, bool damaged)
+{
+	walk->damaged |= damaged;
+	walk->database->damaged |= damaged;
+}
+
 /* Damage to the pages that hold a row is damage to that block alone. */
 static bool select_row(struct walk *walk, const char *sql, sqlite3_stmt **row, struct error *error)
 {
@@ -62,7 +82,7 @@ static bool select_row(struct walk *walk, const char *sql, sqlite3_stmt **row, s
 		*error = failure;
 		return false;
 	}
-	walk->damaged |= !*row;
+	note_damage(walk, !*row);
 	return true;
 }
 
@@ -89,7 +109,7 @@ static bool read_head(struct walk *walk, struct error *error)
 	bool good = database_copy(row, 6, &answers->summary, error);
 
 	sqlite3_reset(row);
-	walk->damaged = sum != head_sum(answers);
+	note_damage(walk, sum != head_sum(answers));
 	return good;
 }
 
@@ -117,7 +137,7 @@ bool walk_to(struct walk *walk, int64_t query, struct place place, struct error 
 	answers->body.size = answers->rows = 0;
 	/* Only a damaged index goes back, and following it would never end. */
 	if (!place_is_after(answers->place, place))
-		return error_set(error, ERROR_RUNTIME, "the index of %s is damaged", walk->database->path);
+		return database_damaged(walk->database, error);
 	if (!read_head(walk, error))
 		return false;
 	if (walk->damaged && !(answers->start <= answers->first_end && answers->first_end <= answers->place.last_end))
@@ -139,7 +159,7 @@ bool walk_read_body(struct walk *walk, struct error *error)
 	bool good = database_copy(row, 1, &walk->answers.body, error);
 
 	sqlite3_reset(row);
-	walk->damaged = sum != body_sum(&walk->answers);
+	note_damage(walk, sum != body_sum(&walk->answers));
 	return good;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cql/exec/budget.h"
+#include "userspace/store/cold.h"
 #include "userspace/store/database.h"
 
 enum tier {
@@ -33,6 +34,12 @@ struct answers {
 /* Within a transaction. */
 bool answers_put(struct database *database, const struct answers *answers, struct error *error);
 
+/* Whether it is what was put with these checksums. */
+bool answers_have_sums(const struct answers *answers, int64_t head, int64_t body);
+/* To a sink that heeds only rows. `reader` is one for that heading. */
+bool answers_send_rows(const struct answers *answers, const struct heading *heading, struct cold_reader *reader,
+		       struct sink *sink, struct error *error);
+
 /* Zeroed but for the database, it can be used. */
 struct walk {
 	struct database *database;
@@ -48,6 +55,3 @@ bool walk_to(struct walk *walk, int64_t query, struct place place, struct error 
 bool walk_read_body(struct walk *walk, struct error *error);
 void walk_release(struct walk *walk);
 void walk_free(struct walk *walk);
-
-/* Of a query's text and heading. */
-int64_t answers_definition_sum(const char *text, const uint8_t *heading, size_t size);

@@ -3,11 +3,27 @@
 #include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "userspace/store/definition.h"
+#include "userspace/store/reads.h"
+
 enum { BUSY_MILLISECONDS = 2000, READER_MILLISECONDS = 20 };
+
+bool database_damaged(struct database *database, struct error *error)
+{
+	database->corrupt = database->damaged = true;
+	database->locked = false;
+	error_set(error, ERROR_RUNTIME, "cannot %s the store: it is damaged%s (%s)",
+		  database->writes ? "write" : "read",
+		  database->writes ? "" : "; pktqld salvages it while it runs, so start that or try again soon",
+		  database->path);
+	error->store_damaged = true;
+	return false;
+}
 
 /* The cause comes before the path, because only the start of this is kept as a gap's reason. errno is read
  * directly, as sqlite3_system_errno is not set when a COMMIT fails. SQLite takes EIO for damage, and ENOLCK for
@@ -19,14 +35,14 @@ static bool fail(struct database *database, struct error *error)
 
 	if ((system == EIO && code == SQLITE_CORRUPT) || (system == ENOLCK && code == SQLITE_BUSY))
 		code = SQLITE_IOERR;
-	database->corrupt = code == SQLITE_CORRUPT;
+	if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || !strcmp(cause, "unsupported file format"))
+		return database_damaged(database, error);
+	database->corrupt = false;
 	database->locked = code == SQLITE_BUSY;
 	if (code == SQLITE_FULL)
 		cause = "the disk is full";
 	else if (code == SQLITE_BUSY)
 		cause = "another program has locked it";
-	else if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
-		cause = "it is damaged; move it away to start a new one";
 	else if (code == SQLITE_READONLY && !database->writes)
 		cause = "its -wal and -shm files are missing; start pktqld, which makes them";
 	else if (code == SQLITE_READONLY)
@@ -51,19 +67,22 @@ static bool check_version(struct database *database, struct error *error)
 
 	database->blank = !application && !version && !sqlite3_column_int64(row, 2);
 	sqlite3_reset(row);
-	if (database->blank)
-		return true;
+	return database->blank || database_check_version(database->path, application, version, error);
+}
+
+bool database_check_version(const char *path, int64_t application, int64_t version, struct error *error)
+{
 	if (application != DATABASE_APPLICATION_ID || version < 1)
-		return error_set(error, ERROR_RUNTIME, "%s is not a store of pktql's", database->path);
+		return error_set(error, ERROR_RUNTIME, "%s is not a store of pktql's", path);
 	if (version < DATABASE_VERSION)
 		return error_set(error, ERROR_RUNTIME,
 				 "%s has format version %" PRId64 ", from before the first release; this pktql knows "
 				 "version %d. Move it away to start a new store",
-				 database->path, version, DATABASE_VERSION);
+				 path, version, DATABASE_VERSION);
 	if (version > DATABASE_VERSION)
 		return error_set(error, ERROR_RUNTIME,
 				 "%s has format version %" PRId64 ", from a newer pktql; this one knows version %d",
-				 database->path, version, DATABASE_VERSION);
+				 path, version, DATABASE_VERSION);
 	return true;
 }
 
@@ -76,18 +95,42 @@ static bool check_writable(struct database *database, struct error *error)
 	return good || fail(database, error);
 }
 
-bool database_open(struct database *database, const char *state_dir, bool writes, struct error *error)
+static bool connect_to(struct database *database, const char *state_dir, const char *name, bool writes,
+		       struct error *error)
 {
-	int flags = SQLITE_OPEN_NOMUTEX | (writes ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY), persist = 1;
-	char *path;
+	int flags = SQLITE_OPEN_NOMUTEX | (writes ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY);
 
 	*database = (struct database){ .writes = writes };
-	/* SQLite would take a path that starts with "file:" for a URI. */
-	if (asprintf(&path, "%s%s/" DATABASE_FILE, *state_dir == '/' ? "" : "./", state_dir) < 0)
+	database->path = state_dir ? database_path(state_dir, name) : strdup(":memory:");
+	if (!database->path)
 		return error_no_memory(error);
-	database->path = path;
-	if (sqlite3_open_v2(path, &database->connection, flags, NULL) != SQLITE_OK)
+	if (sqlite3_open_v2(database->path, &database->connection, flags, NULL) != SQLITE_OK)
 		return fail(database, error);
+	return definition_add_functions(database->connection) || error_no_memory(error);
+}
+
+char *database_path(const char *state_dir, const char *name)
+{
+	char *path;
+
+	/* SQLite would take a path that starts with "file:" for a URI. */
+	return asprintf(&path, "%s%s/%s", *state_dir == '/' ? "" : "./", state_dir, name) < 0 ? NULL : path;
+}
+
+bool database_open_draft(struct database *database, const char *state_dir, const char *name, struct error *error)
+{
+	return connect_to(database, state_dir, name, true, error) &&
+	       database_script(database,
+			       "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY",
+			       error);
+}
+
+bool database_open(struct database *database, const char *state_dir, bool writes, struct error *error)
+{
+	int persist = 1;
+
+	if (!connect_to(database, state_dir, DATABASE_FILE, writes, error))
+		return false;
 	sqlite3_busy_timeout(database->connection, BUSY_MILLISECONDS);
 	/* A reader that cannot write in the folder needs the -wal and -shm files to be there already. */
 	sqlite3_file_control(database->connection, "main", SQLITE_FCNTL_PERSIST_WAL, &persist);
@@ -98,7 +141,11 @@ void database_close(struct database *database)
 {
 	for (size_t i = 0; i < DATABASE_STATEMENT_LIMIT; i++)
 		sqlite3_finalize(database->prepared[i].statement);
+	if (database->damaged && database->connection)
+		sqlite3_db_config(database->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
 	sqlite3_close(database->connection);
+	if (database->damaged && !database->writes)
+		reads_report(dirname(database->path), (struct read){ .query = READ_DAMAGE });
 	free(database->path);
 	*database = (struct database){ 0 };
 }
@@ -128,6 +175,9 @@ static int bind(sqlite3_stmt *statement, int place, const struct argument *argum
 {
 	if (argument->type == SQLITE_INTEGER)
 		return sqlite3_bind_int64(statement, place, argument->integer);
+	if (argument->type == SQLITE_TEXT && argument->bytes)
+		return sqlite3_bind_text64(statement, place, (const char *)argument->bytes, argument->size,
+					   SQLITE_STATIC, SQLITE_UTF8);
 	if (argument->type == SQLITE_TEXT)
 		return sqlite3_bind_text(statement, place, argument->text, -1, SQLITE_STATIC);
 	return sqlite3_bind_blob64(statement, place, argument->bytes, argument->size, SQLITE_STATIC);
@@ -224,6 +274,8 @@ bool database_finish(struct database *database, bool good, struct error *error)
 
 void database_empty_log(struct database *database)
 {
+	if (!database->connection)
+		return;
 	sqlite3_busy_timeout(database->connection, READER_MILLISECONDS);
 	sqlite3_wal_checkpoint_v2(database->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
 	sqlite3_busy_timeout(database->connection, BUSY_MILLISECONDS);

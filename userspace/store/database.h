@@ -7,20 +7,23 @@
 #include "cql/exec/budget.h"
 
 #define DATABASE_FILE "store.db"
+#define DATABASE_LOG_FILE DATABASE_FILE "-wal"
+#define DATABASE_INDEX_FILE DATABASE_FILE "-shm"
 #define DATABASE_APPLICATION_ID 0x706b7471 /* "pktq" */
 #define DATABASE_VERSION 2
 #define DATABASE_ROW_OVERHEAD 100 /* bytes that a block takes beside its own, roughly */
 
-enum { DATABASE_STATEMENT_LIMIT = 64 };
+enum { DATABASE_PAGE_SIZE = 4096, DATABASE_STATEMENT_LIMIT = 128 };
 
 /* Zeroed, it can be closed. */
 struct database {
 	sqlite3 *connection;
 	char *path;
 	bool writes;
-	bool blank;   /* it had no tables when it was opened */
+	bool blank;   /* it has no tables */
 	bool corrupt; /* the last failure was damage to its pages */
 	bool locked;  /* or another program's lock */
+	bool damaged; /* damage has been met at some time */
 	struct {
 		const char *sql;
 		sqlite3_stmt *statement;
@@ -29,9 +32,9 @@ struct database {
 
 /* What is bound to a parameter. The bytes must last until the statement is reset. */
 struct argument {
-	int type; /* SQLITE_INTEGER, SQLITE_TEXT or SQLITE_BLOB; 0 ends a list */
+	int type; /* SQLITE_INTEGER, SQLITE_TEXT, SQLITE_BLOB or SQLITE_NULL; 0 ends a list */
 	int64_t integer;
-	const char *text;
+	const char *text; /* or, for a text with no NUL, the two below */
 	const uint8_t *bytes;
 	size_t size;
 };
@@ -50,9 +53,19 @@ struct argument {
 	}
 #define SQL_ARGUMENTS(...) ((const struct argument[]){ __VA_ARGS__, { 0 } })
 
+/* Of a file in the folder, in the form that SQLite takes. For free(); NULL without memory. */
+char *database_path(const char *state_dir, const char *name);
+
 /* The file must exist. Refuses another program's database, and another version's. */
 bool database_open(struct database *database, const char *state_dir, bool writes, struct error *error);
+/* An empty file in the folder, to be filled with no journal; or with `state_dir` NULL, a database in memory. */
+bool database_open_draft(struct database *database, const char *state_dir, const char *name, struct error *error);
+/* A damaged one is left as it lies, with its log. A reader that has met damage tells the daemon. */
 void database_close(struct database *database);
+/* Whether a header with these numbers is that of a store which this version can use. */
+bool database_check_version(const char *path, int64_t application, int64_t version, struct error *error);
+/* For damage that SQLite does not notice. Returns false. */
+bool database_damaged(struct database *database, struct error *error);
 
 /* Statements that run once, and take no arguments. */
 bool database_script(struct database *database, const char *sql, struct error *error);

@@ -6,7 +6,7 @@
 #include "cql/exec/keeper.h"
 
 /* The most pages that one transaction frees or moves, so that the log stays short. */
-enum { STEP_PAGES = 256, STEP_BYTES = STEP_PAGES * EXPIRY_PAGE_SIZE };
+enum { STEP_PAGES = 256, STEP_BYTES = STEP_PAGES * DATABASE_PAGE_SIZE };
 enum { SPARE_PAGES = 1024 }; /* unused ones that new answers will soon fill */
 enum { STATE_SHARE = 8 };    /* the queries' state displaces answers from at most this share of the limit */
 
@@ -130,8 +130,8 @@ static bool count_charged(struct database *database, int64_t pages, int64_t stat
 
 	if (!database_integer(database, "SELECT sum(size) FROM holdings", NULL, &answers, error))
 		return false;
-	*charged = MIN(used,
-		       MAX(used - state / EXPIRY_PAGE_SIZE, howmany(answers, EXPIRY_PAGE_SIZE)) + pages / STATE_SHARE);
+	*charged = MIN(used, MAX(used - state / DATABASE_PAGE_SIZE, howmany(answers, DATABASE_PAGE_SIZE)) +
+				     pages / STATE_SHARE);
 	return true;
 }
 
@@ -141,14 +141,14 @@ static bool drop_excess(struct database *database, int64_t pages, int64_t *all, 
 	int64_t step = MIN(pages / 32 + 1, STEP_PAGES), state = 0, charged;
 
 	if (!database_integer(database, "SELECT sum(length(bytes) + min(length(bytes) + ?1, ?2)) FROM pieces",
-			      SQL_ARGUMENTS(SQL_INTEGER(DATABASE_ROW_OVERHEAD), SQL_INTEGER(EXPIRY_PAGE_SIZE)), &state,
-			      error) ||
+			      SQL_ARGUMENTS(SQL_INTEGER(DATABASE_ROW_OVERHEAD), SQL_INTEGER(DATABASE_PAGE_SIZE)),
+			      &state, error) ||
 	    !count_charged(database, pages, state, *all - *unused, &charged, error))
 		return false;
 	for (bool any = charged > pages; any && charged > pages - step;) {
 		int64_t excess = MIN(charged - (pages - step), STEP_PAGES);
 		bool good = database_run(database, "BEGIN IMMEDIATE", NULL, error) &&
-			    drop_from_largest(database, excess * EXPIRY_PAGE_SIZE, &any, error);
+			    drop_from_largest(database, excess * DATABASE_PAGE_SIZE, &any, error);
 
 		if (!database_finish(database, good, error) || !count_pages(database, all, unused, error) ||
 		    !count_charged(database, pages, state, *all - *unused, &charged, error))

@@ -4,8 +4,6 @@
 #include "userspace/store/database.h"
 #include "userspace/store/retention.h"
 
-enum { EXPIRY_PAGE_SIZE = 4096 };
-
 /* Outside a transaction. Takes from whichever name holds most, until the database has at most that many pages.
  * Only an eighth of them is charged for state, so more state than that makes the database larger instead. */
 bool expiry_trim(struct database *database, int64_t pages, struct error *error);

@@ -11,12 +11,11 @@
 #include <unistd.h>
 
 #include "cql/types/arena.h"
-#include "userspace/store/database.h"
 
 /* Not the folder or the database, which any reader could lock to keep the daemon out. */
 #define LOCK_FILE DATABASE_FILE "-lock"
 
-static const char *const files[] = { DATABASE_FILE, DATABASE_FILE "-wal", DATABASE_FILE "-shm" };
+static const char *const files[] = { DATABASE_FILE, DATABASE_LOG_FILE, DATABASE_INDEX_FILE };
 
 static bool fail(const char *action, const char *path, struct error *error)
 {
@@ -74,9 +73,24 @@ static bool restrict_to(const struct folder *folder, const char *name, const str
 	return (status.st_mode & ACCESSPERMS) == mode || !fchmodat(folder->descriptor, name, mode, 0);
 }
 
-static bool make_database(const struct folder *folder, const char *path, struct error *error)
+/* Whoever removes the database wants a new store, which the other files of the old one must not pass for damage to. */
+static void remove_leftovers(const struct folder *folder)
+{
+	static const char *const leftovers[] = { DATABASE_LOG_FILE, DATABASE_INDEX_FILE, FOLDER_MARKS_FILE,
+						 FOLDER_QUERIES_FILE };
+
+	if (faccessat(folder->descriptor, DATABASE_FILE, F_OK, 0) && errno == ENOENT)
+		for (size_t i = 0; i < LENGTH(leftovers); i++)
+			unlinkat(folder->descriptor, leftovers[i], 0);
+}
+
+bool folder_make_database(const struct folder *folder, struct error *error)
 {
 	const struct group *group = getgrnam(FOLDER_GROUP);
+	const char *path = folder->path;
+
+	remove_leftovers(folder);
+
 	int file = openat(folder->descriptor, DATABASE_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 
 	if (file < 0)
@@ -87,22 +101,44 @@ static bool make_database(const struct folder *folder, const char *path, struct 
 	       fail("set permissions in", path, error);
 }
 
+bool folder_is_emptied(const struct folder *folder)
+{
+	struct stat status;
+
+	return !fstatat(folder->descriptor, DATABASE_FILE, &status, 0) && status.st_size < DATABASE_PAGE_SIZE;
+}
+
+/* Root may work on the store while the daemon is stopped. The lock file shows which user the daemon runs as. */
+int folder_create(const struct folder *folder, const char *name)
+{
+	int file = openat(folder->descriptor, name, O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+	struct stat lock;
+
+	if (file < 0 || geteuid() ||
+	    (!fstat(folder->lock, &lock) && (!lock.st_uid || !fchown(file, lock.st_uid, lock.st_gid))))
+		return file;
+	close(file);
+	return -1;
+}
+
 bool folder_share(const struct folder *folder, const char *name, mode_t mode)
 {
 	return restrict_to(folder, name, getgrnam(FOLDER_GROUP), mode);
 }
 
-bool folder_share_log(const struct folder *folder, const char *path, struct error *error)
+bool folder_share_log(const struct folder *folder, struct error *error)
 {
 	for (size_t i = 1; i < LENGTH(files); i++)
 		if (!folder_share(folder, files[i], 0640))
-			return fail("set permissions in", path, error);
+			return fail("set permissions in", folder->path, error);
 	return true;
 }
 
 bool folder_open(struct folder *folder, const char *path, struct error *error)
 {
-	*folder = (struct folder){ -1, -1 };
+	*folder = (struct folder){ .descriptor = -1, .lock = -1, .path = strdup(path) };
+	if (!folder->path)
+		return error_no_memory(error);
 	if (!make_folders(path, error))
 		return false;
 	folder->descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -112,7 +148,7 @@ bool folder_open(struct folder *folder, const char *path, struct error *error)
 	if (folder->lock < 0)
 		return fail("write in", path, error);
 	if (!flock(folder->lock, LOCK_EX | LOCK_NB))
-		return make_database(folder, path, error);
+		return true;
 	if (errno == EWOULDBLOCK)
 		return error_set(error, ERROR_RUNTIME, "another pktqld is already using the state folder %s", path);
 	return fail("lock", path, error);
@@ -124,6 +160,7 @@ void folder_close(struct folder *folder)
 		close(folder->lock);
 	if (folder->descriptor >= 0)
 		close(folder->descriptor);
+	free(folder->path);
 }
 
 size_t folder_size(const struct folder *folder)

@@ -4,19 +4,27 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-#include "cql/types/error.h"
+#include "userspace/store/database.h"
 
 #define FOLDER_GROUP "pktql"
+#define FOLDER_MARKS_FILE DATABASE_FILE "-marks"
+#define FOLDER_QUERIES_FILE DATABASE_FILE "-queries"
 
 struct folder {
 	int descriptor, lock; /* -1 if not open */
+	char *path;
 };
 
-/* Makes it and an empty database as needed, takes the lock, and lets only the owner and FOLDER_GROUP read them. It must
- * be closed even if this fails. */
+/* Makes it as needed, and takes the lock. It must be closed even if this fails. */
 bool folder_open(struct folder *folder, const char *path, struct error *error);
+/* Makes an empty database if there is none, and lets only the owner and FOLDER_GROUP read it and the folder. */
+bool folder_make_database(const struct folder *folder, struct error *error);
+/* Whether the database is shorter than a page. */
+bool folder_is_emptied(const struct folder *folder);
+/* Makes or empties a file that only the daemon's user can read, and returns its descriptor, or -1. */
+int folder_create(const struct folder *folder, const char *name);
 /* Once SQLite has made the log and its index, gives them the database's group and mode. */
-bool folder_share_log(const struct folder *folder, const char *path, struct error *error);
+bool folder_share_log(const struct folder *folder, struct error *error);
 /* Gives a file in it that mode and FOLDER_GROUP, or else keeps it to the owner. */
 bool folder_share(const struct folder *folder, const char *name, mode_t mode);
 void folder_close(struct folder *folder);

@@ -14,6 +14,20 @@ static const char stretches[] = LINEAGE_SQL
 	" SELECT * FROM missing WHERE stop > ?4 AND (start < ?5 OR stop = ?5) AND (start, id) > (?6, ?7)"
 	" ORDER BY start, id";
 
+bool missing_add(struct database *database, const struct gap *gap, struct error *error)
+{
+	const struct argument *arguments = SQL_ARGUMENTS(SQL_INTEGER(gap->query), SQL_INTEGER(gap->from),
+							 SQL_INTEGER(gap->to), SQL_TEXT(gap->reason));
+
+	return database_run(database,
+			    "UPDATE gaps SET start = min(start, ?2), stop = max(stop, ?3)"
+			    " WHERE query = ?1 AND stop >= ?2 AND start <= ?3 AND reason = ?4",
+			    arguments, error) &&
+	       (sqlite3_changes(database->connection) ||
+		database_run(database, "INSERT INTO gaps (query, start, stop, reason) VALUES (?1, ?2, ?3, ?4)",
+			     arguments, error));
+}
+
 bool missing_each(struct database *database, const struct lineage *lineage, int64_t from, int64_t to,
 		  struct missing_visitor *visitor, struct error *error)
 {

@@ -21,6 +21,9 @@ struct lineage {
 			 (lineage)->heading ? (lineage)->heading->size : 0),                                           \
 		SQL_INTEGER((lineage)->id)
 
+/* Within a transaction. Joins a gap of the same query and reason that it touches. */
+bool missing_add(struct database *database, const struct gap *gap, struct error *error);
+
 struct missing_visitor {
 	bool (*visit)(struct missing_visitor *visitor, const struct gap *gap, struct error *error);
 };

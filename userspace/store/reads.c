@@ -75,7 +75,8 @@ void reads_gather(struct reads *reads, int64_t now)
 
 		if (size < 0)
 			return;
-		if (size != sizeof read)
+		reads->damage_reported |= size == sizeof read && read.query == READ_DAMAGE;
+		if (size != sizeof read || read.query == READ_DAMAGE)
 			continue;
 		reads->latest[reads->count % READS_KEPT] = read;
 		reads->heard[reads->count++ % READS_KEPT] = now;

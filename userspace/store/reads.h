@@ -13,7 +13,11 @@ struct read {
 	int64_t query, first, last;
 };
 
+/* In place of a query: the reader has met damage. The daemon then looks for itself. */
+#define READ_DAMAGE (-1)
+
 struct reads {
+	bool damage_reported;
 	int socket; /* -1 if there is none */
 	size_t count;
 	struct read latest[READS_KEPT];

@@ -168,8 +168,7 @@ static bool merge(const struct tiering *tiering, const struct holding *holding, 
 	if (!run->count)
 		return database_run(database, "UPDATE answers SET tier = 2 WHERE id = ?1 AND tier = 0",
 				    SQL_ARGUMENTS(SQL_INTEGER(run->first.id)), error) &&
-		       (sqlite3_changes(database->connection) ||
-			error_set(error, ERROR_RUNTIME, "the index of %s is damaged", database->path));
+		       (sqlite3_changes(database->connection) || database_damaged(database, error));
 
 	struct heading *heading = read_heading(database, holding->query, error);
 	size_t spare = size_less(tiering->memory, sizeof *run + run->size + run->size / 2);

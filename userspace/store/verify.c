@@ -11,6 +11,7 @@
 #include "cql/types/arena.h"
 #include "userspace/store/answers.h"
 #include "userspace/store/cold.h"
+#include "userspace/store/definition.h"
 #include "userspace/store/missing.h"
 #include "userspace/store/names.h"
 
@@ -84,15 +85,9 @@ static bool count_row(struct sink *sink, const struct value *values, struct grad
 static bool is_readable(const struct answers *answers, const struct heading *heading, struct cold_reader *reader)
 {
 	struct counter counter = { .sink = { sink_skip_begin, count_row, sink_skip_end } };
-	struct cold_contents contents = { 0 };
 	struct error ignored;
-	bool good = answers->tier == TIER_COLD
-			    ? cold_begin(reader, &answers->summary, &contents, &ignored)
-			    : block_play(answers->body.bytes, answers->body.size, heading, &counter.sink, &ignored);
 
-	for (size_t i = 0; good && i < contents.count; i++)
-		good = cold_send(reader, &answers->body, &contents.ticks[i], &counter.sink, &ignored);
-	return good && counter.rows == answers->rows;
+	return answers_send_rows(answers, heading, reader, &counter.sink, &ignored) && counter.rows == answers->rows;
 }
 
 /* It goes no further than `newest`, so that it ends however fast the daemon writes. */
@@ -144,7 +139,7 @@ static bool check_definitions(struct verifier *verifier, int64_t newest, struct 
 
 		const uint8_t *bytes = sqlite3_column_blob(row, 3);
 		size_t size = (size_t)sqlite3_column_bytes(row, 3);
-		bool sound = sqlite3_column_int64(row, 1) == answers_definition_sum(database_text(row, 2), bytes, size);
+		bool sound = sqlite3_column_int64(row, 1) == definition_sum(database_text(row, 2), bytes, size);
 		struct heading *heading = heading_decode(bytes, size, &ignored);
 
 		sqlite3_reset(row);
@@ -237,6 +232,7 @@ bool verify_store(const char *state_dir, const char *name, struct sink *sink, st
 		good = check_name(&verifier, error) && next_name(&verifier, name, error);
 	good = good && check_database(&verifier, error) && sink->end(sink, error);
 	walk_free(&verifier.walk);
+	verifier.database.damaged |= findings->damaged > 0;
 	database_close(&verifier.database);
 	return good;
 }

@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -23,6 +25,10 @@ struct writer {
 	size_t size_limit, size;
 	bool good;
 	struct error error;
+
+	atomic_bool deleting; /* the two below are the thread's while this is set */
+	char deleted[QUERY_NAME_LIMIT + 1];
+	struct error deletion;
 };
 
 static void wait_for(sem_t *semaphore)
@@ -55,6 +61,15 @@ static bool take_pause(struct pause *pause, struct error *error)
 	       error_set(error, ERROR_RUNTIME, "the store is closing, or cannot be written");
 }
 
+static void delete_if_asked(struct writer *writer)
+{
+	if (!writer->deleting || writer->ending)
+		return;
+	if (store_delete(writer->store, writer->deleted, &writer->deletion))
+		writer->deletion.kind = ERROR_NONE;
+	writer->deleting = false;
+}
+
 static void *commit_batches(void *argument)
 {
 	struct writer *writer = argument;
@@ -62,7 +77,10 @@ static void *commit_batches(void *argument)
 
 	while (!writer->ending) {
 		wait_for(&writer->submitted);
-		for (bool due = commit(writer); due;) {
+
+		bool due = commit(writer);
+
+		for (delete_if_asked(writer); due; delete_if_asked(writer)) {
 			writer->fresh = false;
 			due = (store_tidy(writer->store, &writer->pause) || writer->fresh) &&
 			      take_pause(&writer->pause, &ignored);
@@ -136,6 +154,23 @@ void writer_submit(struct writer *writer, struct batch *batch, size_t size_limit
 	writer->size_limit = size_limit;
 	writer->busy = true;
 	sem_post(&writer->submitted);
+}
+
+bool writer_delete(struct writer *writer, const char *name)
+{
+	if (writer->deleting)
+		return false;
+	snprintf(writer->deleted, sizeof writer->deleted, "%s", name);
+	writer->deleting = true;
+	return true;
+}
+
+bool writer_has_deleted(const struct writer *writer, struct error *outcome)
+{
+	if (writer->deleting)
+		return false;
+	*outcome = writer->deletion;
+	return true;
 }
 
 int writer_descriptor(const struct writer *writer)

@@ -15,6 +15,11 @@ void writer_close(struct writer *writer);
 void writer_retain(struct writer *writer, const struct retention *retention);
 /* Only when none is under way. The batch must not be touched until it has been collected. */
 void writer_submit(struct writer *writer, struct batch *batch, size_t size_limit);
+/* Has store_delete run after the next commit. False if the writer is still at an earlier one. */
+bool writer_delete(struct writer *writer, const char *name);
+/* Whether that has ended. If so, `outcome` has a kind if it failed. */
+bool writer_has_deleted(const struct writer *writer, struct error *outcome);
+
 /* Readable when a commit has ended. */
 int writer_descriptor(const struct writer *writer);
 /* Then: whether it succeeded, and the store's size. Called sooner, it waits for the commit. */

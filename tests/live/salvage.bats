@@ -1,0 +1,150 @@
+#!/usr/bin/env bats
+# The daemon on a damaged store, and the deletion of a history. tests/unit/salvage_test.c goes through every page.
+# shellcheck disable=SC2154 # run sets stderr
+
+load daemon
+
+TOTAL='SELECT COUNT(*) AS n FROM packets'
+TENTHS='SELECT COUNT(*) AS n FROM packets [TUMBLE 100ms]'
+
+stop_daemon() {
+	signal TERM daemon
+	ends_with 0 daemon
+}
+
+root_page() {
+	python3 -c 'import sqlite3, sys
+store = sqlite3.connect("file:state/store.db?mode=ro", uri=True)
+print(store.execute("SELECT rootpage FROM sqlite_schema WHERE name = ?", sys.argv[1:]).fetchone()[0])' "$1"
+}
+
+# zero_page NUMBER
+zero_page() {
+	dd if=/dev/zero of=state/store.db bs=4096 seek=$(($1 - 1)) count=1 conv=notrunc status=none
+}
+
+# shows NAME 'N QUALITY'
+shows() {
+	[[ $(pktql show "$1" -o json | jq -r '"\(.n) \(.quality)"') == "$2" ]]
+}
+
+# sums_to 'N QUALITY': of the history of tenths, since the second in START.
+sums_to() {
+	[[ $(pktql -o json "SELECT SUM(n) AS n FROM tenths [SINCE $START]" 2>/dev/null | jq -r '"\(.n) \(.quality)"') == "$1" ]]
+}
+
+# A daemon whose two queries have counted 100 packets.
+count_some() {
+	serve
+	pktql add total "$TOTAL"
+	pktql add tenths "$TENTHS"
+	START=$(($(date +%s) + 1))
+	wait_for has_stored tenths $((START * 1000))
+	send --packets 100 --flows 1
+	wait_for sums_to '100 exact'
+}
+
+@test "damage to the first page, the marks or the definitions loses no packet" {
+	local page sent=100
+
+	count_some
+	for page in 1 "$(root_page marks)" "$(root_page queries)"; do
+		stop_daemon
+		zero_page "$page"
+		send --packets 10 --flows 1
+		sent=$((sent + 10))
+		start_daemon
+		wait_for shows total "$sent exact"
+		wait_for sums_to "$sent exact"
+	done
+	logged 'kept as .*/store.db-damaged'
+	[[ -s state/store.db-damaged && -s state/store.db-damaged-older ]]
+	pktql history --verify
+}
+
+@test "lost state makes a total short, and an emptied file keeps the queries" {
+	count_some
+	stop_daemon
+	zero_page "$(root_page pieces)"
+	start_daemon
+	wait_for logged 'query total has lost its saved state'
+	send --packets 7 --flows 1
+	wait_for shows total '7 short'
+	stop_daemon
+	: >state/store.db
+	start_daemon
+	wait_for logged 'query tenths may have lost answers between'
+	send --packets 5 --flows 1
+	wait_for sums_to '5 short'
+	pktql history tenths 2>&1 >/dev/null | grep 'gap: .*the store was damaged'
+}
+
+@test "damage that only a checksum shows keeps the file too, and a total whose definition is lost is short" {
+	echo "$TOTAL" >etc/queries.d/filed.cql
+	count_some
+	stop_daemon
+	python3 -c 'import sqlite3
+with sqlite3.connect("state/store.db") as store:
+    store.execute("UPDATE pieces SET bytes = zeroblob(length(bytes)) WHERE query IN (SELECT id FROM queries WHERE name = ?)", ["total"])'
+	start_daemon
+	wait_for logged 'kept as'
+	run ! logged 'nothing was lost'
+	wait_for shows total '0 short'
+	shows filed '100 exact'
+	stop_daemon
+	zero_page "$(root_page queries)"
+	rm state/store.db-queries
+	start_daemon
+	wait_for logged 'some definitions cannot be read'
+	wait_for shows filed '0 short'
+}
+
+@test "with no room for a copy it counts on, touches nothing, and salvages once there is" {
+	mkdir state
+	mount -t tmpfs -o size=4M tmpfs state
+	count_some
+	stop_daemon
+	zero_page 1
+	cp state/store.db before
+	run ! dd if=/dev/zero of=state/filler bs=64k
+	launch_daemon
+	wait_for logged 'cannot be salvaged yet: the disk is too full; free 1 MiB'
+	send --packets 10 --flows 1
+	wait_for shows total '110 exact'
+	cmp state/store.db before
+	rm state/filler
+	wait_for sums_to '110 exact'
+	cmp state/store.db-damaged before
+}
+
+@test "a history is deleted, with the daemon or without, and its bytes leave the files" {
+	count_some
+	pktql add words "SELECT 'secret' AS word, COUNT(*) AS n FROM packets [TUMBLE 100ms] GROUP BY 1"
+	pktql add 'CREATE VIEW everything AS SELECT len FROM packets'
+	send --packets 10 --flows 1
+	pktql rm words
+	grep -rq secret state
+	refused 2 'did you mean tenths' pktql history tenthz --delete
+	refused 2 'view or a stream' pktql history everything --delete
+	refused 2 'takes no time' pktql history words --delete --to -1h
+	refused 2 'needs the name' pktql history --delete
+	pktql history words --delete
+	run ! grep -r secret state
+	refused 2 "no query named 'words'" pktql history words
+	wait_for sums_to '110 exact'
+
+	# A copy of the store is not the daemon's.
+	stop_daemon
+	cp -a state copy
+	start_daemon
+	pktql history tenths --delete --state-dir copy
+	[[ -z $(pktql history tenths --state-dir copy -o json) ]]
+	sums_to '110 exact'
+
+	pktql history tenths --delete
+	send --packets 3 --flows 1
+	wait_for sums_to '3 short'
+	run -5 --separate-stderr pktql history tenths --strict
+	[[ $stderr == *'have expired or been deleted'* ]]
+	wait_for shows total '113 exact'
+}
