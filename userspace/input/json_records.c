@@ -86,18 +86,33 @@ static void extend(struct extent *extent, const char *start, size_t available)
 	}
 }
 
-static json_object *feed(struct json *json, const char *bytes, size_t size)
+/* In its strict mode json-c 0.18 takes each byte above 127 for a control character, and so refuses all UTF-8 but
+ * ASCII. Runs of such bytes are therefore fed with that mode off. Outside a string they are an error in either mode.
+ * `parsed` is how many of the bytes were read. */
+static json_object *feed(struct json *json, const char *bytes, size_t size, size_t *parsed)
 {
-	if (json_tokener_get_error(json->tokener) != json_tokener_continue)
-		return NULL;
-	return json_tokener_parse_ex(json->tokener, bytes, (int)size);
+	json_object *object = NULL;
+	size_t end = 0;
+
+	*parsed = 0;
+	while (end < size && json_tokener_get_error(json->tokener) == json_tokener_continue) {
+		size_t start = end;
+		bool ascii = isascii(bytes[start]);
+
+		while (end < size && isascii(bytes[end]) == ascii)
+			end++;
+		json_tokener_set_flags(json->tokener, ascii ? JSON_TOKENER_STRICT : 0);
+		object = json_tokener_parse_ex(json->tokener, bytes + start, (int)(end - start));
+		*parsed = start + json_tokener_get_parse_end(json->tokener);
+	}
+	return object;
 }
 
 /* json-c keeps the text of a number only if that has a fraction or exponent, so each long integer is lent "E-0". */
 static json_object *parse(struct json *json, const char *start, const struct extent *extent, size_t *stop)
 {
 	struct extent walked = { 0 };
-	size_t fed = 1;
+	size_t fed = 1, parsed;
 	json_object *object;
 
 	json_tokener_reset(json->tokener);
@@ -108,13 +123,13 @@ static json_object *parse(struct json *json, const char *start, const struct ext
 		const char *after = start + walked.size, *first = after - walked.digits;
 
 		if (walked.digits > SAFE_DIGITS && !strchr("0123456789.eE", *after) && !strchr(".eE+", first[-1])) {
-			json_object_put(feed(json, start + fed, walked.size - fed));
-			json_object_put(feed(json, "E-0", 3));
+			json_object_put(feed(json, start + fed, walked.size - fed, &parsed));
+			json_object_put(feed(json, "E-0", 3, &parsed));
 			fed = walked.size;
 		}
 	}
-	object = feed(json, start + fed, extent->size - fed);
-	*stop = fed + json_tokener_get_parse_end(json->tokener);
+	object = feed(json, start + fed, extent->size - fed, &parsed);
+	*stop = fed + parsed;
 	return object;
 }
 
@@ -383,6 +398,5 @@ struct records *json_records_open(struct characters *text, const struct schema *
 		close_json(records);
 		return NULL;
 	}
-	json_tokener_set_flags(json->tokener, JSON_TOKENER_STRICT);
 	return records;
 }
