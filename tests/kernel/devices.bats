@@ -76,6 +76,7 @@ policy_based() {
 }
 
 decrypted() {
+	# shellcheck disable=SC2016
 	near awk '$1 == "Udp:" && $2 ~ /^[0-9]/ { print $3 }' /proc/net/snmp
 }
 

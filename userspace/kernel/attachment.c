@@ -95,7 +95,8 @@ static bool load_stub(struct attach_context *context, const struct iface *iface,
 {
 	const struct runtime *runtime = context->hooks.runtime;
 	size_t number = gate_of(iface, point);
-	int gate = runtime ? gate_open(runtime, number, error) : context->keeper->private_gates[number];
+	int gate = context->keeper && !runtime ? context->keeper->private_gates[number]
+					       : gate_open(runtime, number, error);
 	bool loaded = gate >= 0 && stub_load(stub, &context->stubs, gate, point, iface->link, error);
 
 	if (runtime && gate >= 0)

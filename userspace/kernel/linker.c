@@ -168,7 +168,7 @@ static bool link_image(struct image *image, const struct linker *linker, const s
 
 	for (size_t i = 0; i < linker->routine_count; i++)
 		most += linker->routines[i].count;
-	image->insns = calloc(most, sizeof *image->insns);
+	image->insns = most ? calloc(most, sizeof *image->insns) : NULL;
 	if (!image->insns)
 		return false;
 	place_function(image, linker, program, entry);

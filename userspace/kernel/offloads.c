@@ -30,6 +30,7 @@ struct features {
 };
 
 /* `command` is one of ethtool's structs. Returns an errno, or 0. */
+// NOLINTNEXTLINE(readability-non-const-parameter): the kernel writes its answer there
 static int ask(const char *name, char *command)
 {
 	struct ifreq request = { .ifr_data = command };

@@ -90,7 +90,7 @@ static bool drop_departed(struct selection *selection, struct error *error)
 
 	for (size_t i = context->file->count; i-- > 0;) {
 		struct attachment *attachment = &context->file->items[i];
-		const struct iface *iface;
+		const struct iface *iface = NULL;
 
 		if (!attachment_is_local(context, attachment) || selection_is_any(attachment))
 			continue;
