@@ -186,15 +186,17 @@ Each that prints rows takes *-o*.
 	Print the events of the alerts, oldest first: all that are stored, or only
 	those still firing. *--follow* then waits for new ones. It reads the store,
 	so the daemon need not be running. Lost events are reported, and with
-	*--strict* make the exit status 5.
+	*--strict* make the exit status 5. The built-in alert *monitor* fires for
+	each alert that is blind, and its events come with that alert's.
 
 *alerts* [*--follow*] *--exec* _COMMAND_ | *--webhook* _URL_ | *--webhook-file* _FILE_
 	Deliver each event as one JSON object, on the stdin of a shell command or as
 	the body of a POST. _FILE_ holds the URL and then any headers, one a line,
 	which keeps them out of the process list. An event is tried again, after
 	0.25s and doubling up to 1m, until the command exits with 0 or the server
-	answers 2xx. Later events wait. Each try has *--timeout* _TIME_, by default
-	30s.
+	answers 2xx. Each try has *--timeout* _TIME_, by default 30s. An event that
+	keeps failing while later ones are taken is reported, and set aside in the
+	position's _FILE_.refused; without *--follow* the exit status is then 5.
 
 	The position is saved after each event, in *--position* _FILE_ or else under
 	$XDG_STATE_HOME/pktql (~/.local/state/pktql), and the next run resumes
@@ -244,8 +246,9 @@ Each that prints rows takes *-o*.
 	Packets that come while it reads may be missed.
 
 *status*
-	Show interfaces, hooks, queries, memory and losses. The exit status is 0
-	once the daemon is ready.
+	Show interfaces, hooks, queries, alerts, memory and losses. The exit status
+	is 5 if a query has failed, an alert is blind, or nothing is being stored.
+	To wait only until the daemon is ready, use *ls*.
 
 *reload*
 	Read the config file and queries.d again. If anything in them is wrong,

@@ -90,15 +90,16 @@ def finish(store, transport, *options):
 
 
 def check(store, runs):
-    """Nothing is lost, and a record comes again only after it was in a run's last message."""
-    seen, may_repeat, packets = set(), set(), collections.Counter()
+    """Nothing is lost, and a flow's window comes again only after it was in a run's last message. With other timeouts
+    it may then share its record with other windows."""
+    packets, may_repeat = collections.Counter(), collections.Counter()
     for messages in runs:
-        for record in sum(messages, []):
-            assert record not in seen or record in may_repeat, f'{record} came twice'
-            may_repeat.discard(record)
-            packets[record[0]] += record[1] * (record not in seen)
-            seen.add(record)
-        may_repeat.update(*messages[-1:])
+        for source, windows in sum(messages, []):
+            assert not windows & packets[source] & ~may_repeat[source], f'{source}: some of {windows:b} came twice'
+            may_repeat[source] &= ~windows
+            packets[source] |= windows
+        for source, windows in sum(messages[-1:], []):
+            may_repeat[source] |= windows
         assert all(len(records) <= DATAGRAM_RECORDS for records in messages)
     assert packets == store.packets
 

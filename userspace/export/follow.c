@@ -16,8 +16,8 @@
 #include "userspace/store/missing.h"
 #include "userspace/store/names.h"
 
-/* A view or a stream is stored with no columns, and has no answers. */
-#define ANSWERS_AS_NAME "name = ?1 AND length(heading) > 1"
+/* A view or a stream has no answers. */
+#define ANSWERS_AS_NAME "name = ?1 AND length(heading) > 1 AND NOT definition_is_view(text)"
 
 struct round {
 	struct sink sink;

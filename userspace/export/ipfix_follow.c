@@ -334,13 +334,17 @@ static bool serve(struct pursuit *pursuit, struct error *error)
 	return drain(pursuit, error);
 }
 
-/* What a failing collector was sent since the last confirmation may be lost, so it counts as unsent again. */
+/* What a failing collector was sent since the last confirmation may be lost, so it counts as unsent again. A
+ * damaged store is waited for too, as the daemon salvages it. */
 static bool serve_until_ending(struct pursuit *pursuit, struct error *error)
 {
 	const struct ipfix_session *session = &pursuit->ipfix->session;
 
 	while (!serve(pursuit, error)) {
-		if (!session->failed || (!session->delivered && !write_progress(pursuit, &pursuit->progress, error)))
+		if (!session->failed && error->store_damaged)
+			ipfix_session_close(&pursuit->ipfix->session);
+		else if (!session->failed ||
+			 (!session->delivered && !write_progress(pursuit, &pursuit->progress, error)))
 			return false;
 		notices_say(session->notices, "%s; the flows wait in the store", error->message);
 		if (!ending_sleep(session->ending, backoff_delay(++pursuit->failures)))
