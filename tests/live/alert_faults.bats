@@ -141,10 +141,22 @@ has_no_history() {
 	run -5 pktql status
 	stop daemon
 	start_daemon
+	are_firing 1:firing:typo:failed
 	echo 'CREATE ALERT typo AS SELECT COUNT(*) AS n FROM packets [TUMBLE 1s] HAVING n > 99' >etc/queries.d/typo.cql
 	pktql reload
 	[[ $(pktql alerts -o json | summary) == '1:firing:typo:failed 2:resolved:typo:failed' ]]
 	pktql status
+}
+
+@test "an alert that was blind is not listed so for ever once the saved state has been lost" {
+	echo 'CREATE ALERT typo AS' >etc/queries.d/typo.cql
+	serve
+	wait_for are_firing 1:firing:typo:failed
+	stop daemon
+	rm etc/queries.d/typo.cql
+	sqlite3 state/store.db 'DELETE FROM pieces'
+	start_daemon
+	wait_for are_firing ''
 }
 
 has_groups() {

@@ -29,7 +29,6 @@ static bool save_firing(struct standing *alert, struct error *error)
 static void adopt_firing(struct roster *roster, struct standing *alert)
 {
 	struct error why;
-
 	size_t limit = roster_grant(roster, alert).limit;
 
 	pipeline_set_memory(alert->pipeline, (struct grant){ .allowance = alert->reserve, .limit = limit });
@@ -98,12 +97,17 @@ static bool replay_event_file(struct daemon *daemon, struct error *error)
 	return good;
 }
 
-/* A checkpoint of version 1 has no firing list. */
+/* A checkpoint of version 1 has no firing list, and damage can take one. Readers would then go by the history, which
+ * may hold events that will never be resolved. */
 bool alerting_recover(struct daemon *daemon, struct error *error)
 {
 	struct roster *roster = &daemon->roster;
+	struct batch_keeper monitor = batch_keeper(roster->world.batch, roster->world.monitor_alert);
 
 	roster->world.own_events.limit = SIZE_MAX;
+	if (monitor.query && !roster->world.blind_alerts.known &&
+	    !firing_save(&roster->world.blind_alerts, &monitor.keeper, error))
+		return false;
 	for (struct standing *query = roster->queries; query; query = query->next)
 		if (query->is_alert && query->pipeline && !query->firing.known &&
 		    !(alarm_list_firing(pipeline_alarm(query->pipeline), &query->firing, error) &&
