@@ -13,6 +13,7 @@
 #include "cql/types/random.h"
 #include "userspace/daemon/journal.h"
 #include "userspace/kernel/clock.h"
+#include "userspace/store/definition.h"
 
 #define OWNER(pointer, member) CONTAINER_OF(pointer, struct standing, member)
 
@@ -195,18 +196,8 @@ struct standing *standing_new(struct standing_world *world, const struct stored_
 
 struct reading {
 	struct compiler compiler;
-	bool view, alert;
+	bool alert;
 };
-
-static void find_view(struct compiler *compiler)
-{
-	const struct ast_script *script =
-		parse_script(compiler->arena, compiler->text, strlen(compiler->text), compiler->error);
-	const struct ast_definition *last =
-		script && !script->query ? &script->definitions[script->definition_count - 1] : NULL;
-
-	((struct reading *)compiler)->view = last && !last->alert && !last->synopsis;
-}
 
 /* It goes by the words alone, as the text may not parse. */
 static void find_alert(struct compiler *compiler)
@@ -217,20 +208,15 @@ static void find_alert(struct compiler *compiler)
 		((struct reading *)compiler)->alert |= token_is(token, "CREATE") && token_is(token + 1, "ALERT");
 }
 
-static struct reading read_text(const char *text, void (*find)(struct compiler *compiler))
+bool standing_text_is_alert(const char *text)
 {
 	struct arena arena = { 0 };
 	struct error ignored;
 	struct reading reading = { .compiler = { .arena = &arena, .error = &ignored, .text = text } };
 
-	compiler_run(&reading.compiler, find);
+	compiler_run(&reading.compiler, find_alert);
 	arena_free(&arena);
-	return (struct reading){ .view = reading.view, .alert = reading.alert };
-}
-
-bool standing_text_is_alert(const char *text)
-{
-	return read_text(text, find_alert).alert;
+	return reading.alert;
 }
 
 struct standing *standing_new_uncompiled(struct standing_world *world, const struct stored_query *stored,
@@ -254,7 +240,7 @@ struct standing *standing_new_uncompiled(struct standing_world *world, const str
 	query->state = STANDING_RUNNING;
 	query->unstored = !stored->since;
 	query->is_alert = standing_text_is_alert(stored->text);
-	if (!query->unstored && read_text(stored->text, find_view).view)
+	if (!query->unstored && definition_is_view(stored->text))
 		query->plan->defines = query->name;
 	else
 		standing_fail(query, why);

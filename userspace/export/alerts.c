@@ -25,6 +25,7 @@ struct alerts {
 	struct alerts_view *view; /* or NULL, and then the events are delivered */
 	struct alerts_firing firing;
 	struct delivery delivery;
+	bool told_damaged;
 };
 
 static bool take_event(struct event_visitor *visitor, const struct event *event, struct error *error)
@@ -158,14 +159,28 @@ static bool catch_up(struct alerts *alerts, int64_t last, struct error *error)
 	return true;
 }
 
+/* The daemon salvages a damaged store, and the events keep their ids in the new file. */
+static bool waits_for_salvage(struct alerts *alerts, const struct error *error)
+{
+	bool waits = alerts->request->follow && error->kind && error->store_damaged;
+
+	if (waits && !alerts->told_damaged)
+		notices_say(alerts->request->notices, "waiting: %s", error->message);
+	alerts->told_damaged = waits;
+	return waits;
+}
+
 static bool follow(struct alerts *alerts, struct error *error)
 {
 	int64_t last;
 
 	while (ending_sleep(&alerts->request->ending, POLL_INTERVAL)) {
-		if (!events_last(alerts->request->state_dir, &last, error) ||
-		    (last != alerts->reader.mark.id && !catch_up(alerts, last, error)))
+		if (events_last(alerts->request->state_dir, &last, error) &&
+		    (last == alerts->reader.mark.id || catch_up(alerts, last, error)))
+			alerts->told_damaged = false;
+		else if (!waits_for_salvage(alerts, error))
 			return false;
+		error->kind = ERROR_NONE;
 		if (alerts->delivery.save_error.kind)
 			delivery_reach(&alerts->delivery, alerts->reader.mark);
 	}
@@ -195,8 +210,10 @@ static bool run(struct alerts *alerts, struct error *error)
 	const struct alerts_request *request = alerts->request;
 	int64_t last;
 
-	if (!events_last(request->state_dir, &last, error))
-		return false;
+	while (!events_last(request->state_dir, &last, error))
+		if (!waits_for_salvage(alerts, error) || !ending_sleep(&request->ending, POLL_INTERVAL))
+			return false;
+	error->kind = ERROR_NONE;
 	if (!(request->command || request->webhook ? open_delivery(alerts, error) : open_view(alerts, last, error)))
 		return false;
 	if (last < 0 && !request->follow)
