@@ -63,6 +63,10 @@ pinned() {
 	done
 }
 
+is_freed() {
+	! bpftool "$1" show id "$2" &>/dev/null
+}
+
 is_empty() {
 	grep -q 'populated 0' "$CGROUP/cgroup.events"
 }

@@ -32,10 +32,6 @@ is_registered() {
 	inside pktql ls -o json | jq -se --arg name "$1" 'any(.name == $name)' >/dev/null
 }
 
-is_freed() {
-	! bpftool "$1" show id "$2" &>/dev/null
-}
-
 @test "the package installs with no compiler, and its daemon starts with the default queries and no port" {
 	local file
 

@@ -9,12 +9,15 @@ setup_file() {
 	((EUID == 0)) || return 0
 	container_boot
 	lab_link far lab0 near lab1
+	lab_link far lab2 near lab3
 	write /root/released.deb <"$PKTQL_BUILD/released/pktql.deb"
 	echo 0 >"$BATS_FILE_TMPDIR/sent"
 }
 
+# send PACKETS: half to lab1, which is watched at tc, and at the same time half to lab3, which is watched in XDP.
 send() {
-	on far "$PKTQL_BUILD/tests/tools/traffic" --veth lab0 --packets "$1" --rate 2000 --flows 7
+	printf '%s\n' lab0 lab2 |
+		on far xargs -P 2 -n 1 "$PKTQL_BUILD/tests/tools/traffic" --packets $(($1 / 2)) --rate 1000 --flows 7 --veth
 	echo $(($(<sent) + $1)) >sent
 }
 
@@ -56,7 +59,8 @@ all_has_arrived() {
 
 @test "the released package counts, exports and delivers" {
 	inside dpkg --install /root/released.deb
-	inside systemctl enable --now pktql-load@lab1
+	write /etc/pktql/interfaces.d/lab3.conf <<<'OPTIONS="--mode xdp"'
+	inside systemctl enable --now pktql-load@lab{1,3}
 	inside pktql add seconds 'SELECT COUNT(*) AS n FROM packets [TUMBLE 1s]'
 	inside pktql add total 'SELECT src_ip, dst_port, COUNT(*) AS n FROM packets GROUP BY 1, 2'
 	inside pktql add 'CREATE ALERT traffic_seen AS SELECT COUNT(*) AS n FROM packets [RANGE 3s] HAVING n > 0'
@@ -103,11 +107,15 @@ all_has_arrived() {
 }
 
 @test "the new loader takes over the released one's hooks" {
-	inside systemctl reload pktql-load@lab1
+	local kind id
+
+	inside systemctl reload pktql-load@lab{1,3}
 	send 300
 	all_has_arrived
-	inside systemctl stop pktql-load@lab1
-	[[ $(inside ip -details link show lab1) != *xdp* ]]
-	on near bpftool --json net show dev lab1 | jq -e '.[0].tc == []'
-	[[ -z $(inside tc filter show dev lab1 egress) ]]
+	pinned | grep ^link >hooks
+	inside systemctl stop pktql-load@lab{1,3}
+	while read -r kind id; do
+		wait_for is_freed "$kind" "$id"
+	done <hooks
+	[[ $(inside ip -details link show) != *xdp* ]]
 }
