@@ -171,8 +171,12 @@ const char *arguments_state_dir(void)
 	return folder_from("PKTQL_STATE_DIR", DEFAULT_STATE_DIR);
 }
 
-bool argument_choice(const char *option, const char *text, const char *const choices[3], int *choice,
-		     struct error *error)
+const char *const attach_mode_names[3] = { [ATTACH_AUTO] = "auto", [ATTACH_XDP] = "xdp", [ATTACH_TC] = "tc" };
+const char *const attach_direction_names[3] = { "in", "out", "inout" };
+
+/* The place of the word among the three. */
+static bool argument_choice(const char *option, const char *text, const char *const choices[3], int *choice,
+			    struct error *error)
 {
 	for (int i = 0; text && i < 3; i++) {
 		if (!strcasecmp(text, choices[i])) {
@@ -184,24 +188,25 @@ bool argument_choice(const char *option, const char *text, const char *const cho
 				  choices[2], text);
 }
 
-bool argument_directions(const char *text, bool *in, bool *out, struct error *error)
+bool argument_attach_options(const char *mode, const char *direction, struct attach_options *options,
+			     struct error *error)
 {
-	int choice = 0;
+	enum { IN, OUT, BOTH };
+	int hook = ATTACH_AUTO, sides = options->mirror ? IN : BOTH;
 
-	if (!text || !argument_choice("-Q", text, (const char *[]){ "in", "out", "inout" }, &choice, error))
-		return !text;
-	*in = choice != 1;
-	*out = choice != 0;
-	return true;
-}
-
-bool argument_mirror(const char *direction, bool tc, bool *out, struct error *error)
-{
-	if (direction && *out)
+	if (!argument_choice("--mode", mode, attach_mode_names, &hook, error) ||
+	    !argument_choice("-Q", direction, attach_direction_names, &sides, error))
+		return false;
+	options->mode = hook;
+	options->in = sides != OUT;
+	options->out = sides != IN;
+	if (options->mirror && options->out)
 		return error_set(error, ERROR_USAGE, "a --mirror port only receives, so -Q %s does not go with it",
 				 direction);
-	*out = false;
-	return !tc || error_set(error, ERROR_USAGE, "--mirror counts in native XDP; at tc, use --promisc in its place");
+	if (options->mirror && options->mode == ATTACH_TC)
+		return error_set(error, ERROR_USAGE,
+				 "--mirror counts in native XDP; at tc, use --promisc in its place");
+	return true;
 }
 
 bool argument_duration(const char *option, const char *text, int64_t least, int64_t *duration, struct error *error)

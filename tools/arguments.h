@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "cql/types/error.h"
+#include "userspace/kernel/attach_options.h"
 
 struct words {
 	const char **items; /* for free() */
@@ -38,13 +39,13 @@ const char *arguments_other_than(const struct known_option *known, const char *t
 const char *arguments_runtime_dir(void);
 const char *arguments_state_dir(void);
 
+/* The words that --mode and -Q take. */
+extern const char *const attach_mode_names[3], *const attach_direction_names[3];
+
 /* These read an option's value. If `text` is NULL they leave the result as it is. */
 
-/* The place of the word among the three. */
-bool argument_choice(const char *option, const char *text, const char *const choices[3], int *choice,
-		     struct error *error);
-bool argument_directions(const char *text, bool *in, bool *out, struct error *error);
-/* For --mirror, once -Q and --mode have been read: refuses those that go against it, and leaves only ingress. */
-bool argument_mirror(const char *direction, bool tc, bool *out, struct error *error);
+/* --mode and -Q, once the flags for --promisc and --mirror have been set. */
+bool argument_attach_options(const char *mode, const char *direction, struct attach_options *options,
+			     struct error *error);
 bool argument_duration(const char *option, const char *text, int64_t least, int64_t *duration, struct error *error);
 bool argument_time(const char *option, const char *text, int64_t now, int64_t *time, struct error *error);

@@ -286,7 +286,7 @@ int command_explain(int argc, char **argv)
 		explain_memory(&explainer, options.run.max_memory);
 		explain_sharing(&options);
 		if (bpf)
-			list_program(&explainer, options.run.mode != MODE_TC, &error);
+			list_program(&explainer, options.run.attach.mode != ATTACH_TC, &error);
 	}
 	plan_free(plan);
 	return options_finish(&options, &error);

@@ -43,8 +43,8 @@ static size_t list_shared(struct options *options, struct typed *typed, struct k
 		{ "seed", .last = &typed->seed },
 		{ "runtime-dir", .last = &options->runtime_dir },
 		{ "state-dir", .last = &options->state_dir },
-		{ "promisc", .flag = &options->run.promiscuous },
-		{ "mirror", .flag = &options->run.mirror },
+		{ "promisc", .flag = &options->run.attach.promiscuous },
+		{ "mirror", .flag = &options->run.attach.mirror },
 		{ "strict", .flag = &options->strict },
 	};
 
@@ -78,12 +78,8 @@ static bool read_limits(struct options *options, const struct typed *typed, stru
 static bool read_sources(struct options *options, const struct typed *typed, struct error *error)
 {
 	struct run *run = &options->run;
-	int mode = MODE_AUTO;
-	bool good = argument_directions(typed->direction, &run->in, &run->out, error) &&
-		    argument_choice("--mode", typed->mode, (const char *[]){ "auto", "xdp", "tc" }, &mode, error) &&
-		    (!run->mirror || argument_mirror(typed->direction, mode == MODE_TC, &run->out, error));
+	bool good = argument_attach_options(typed->mode, typed->direction, &run->attach, error);
 
-	run->mode = mode;
 	run->files = options->files.items;
 	run->file_count = options->files.count;
 	run->ifaces = options->ifaces.items;
@@ -127,7 +123,7 @@ bool options_parse(struct options *options, const struct syntax *syntax, const s
 
 	*error = (struct error){ 0 };
 	*options = (struct options){
-		.run = { .max_memory = 512 << 20, .lateness = 10 * SECOND, .in = true, .out = true },
+		.run = { .max_memory = 512 << 20, .lateness = 10 * SECOND },
 		.notices = { console_say },
 		.runtime_dir = arguments_runtime_dir(),
 		.state_dir = arguments_state_dir(),

@@ -43,9 +43,6 @@ static const char help[] =
 
 enum { DAEMON_PATIENCE_SECONDS = 10 };
 
-static const char *const modes[] = { [ATTACH_AUTO] = "auto", [ATTACH_XDP] = "xdp", [ATTACH_TC] = "tc" };
-static const char *const directions[] = { "in", "out", "inout" };
-
 struct job {
 	struct notices notices;
 	const char *runtime_dir;
@@ -70,27 +67,28 @@ static void tell_daemon(struct job *job)
 	connection_close(connection);
 }
 
-static bool was_named(const struct job *job, const struct berth *berth)
+static bool was_named(const struct job *job, const struct iface_status *status)
 {
 	for (size_t i = 0; i < job->order.count; i++)
-		if (!strcmp(job->order.names[i], berth->iface.name) || !strcmp(job->order.names[i], ANY_IFACE) ||
-		    (berth->attached && if_nametoindex(job->order.names[i]) == berth->iface.index))
+		if (!strcmp(job->order.names[i], status->iface.name) || !strcmp(job->order.names[i], ANY_IFACE) ||
+		    (status->attached && if_nametoindex(job->order.names[i]) == status->iface.index))
 			return true;
 	return false;
 }
 
 static void report(struct job *job, const struct watch_list *list)
 {
-	const struct berths *berths = watch_list_berths(list);
+	const struct iface_statuses *statuses = watch_list_statuses(list);
 
-	for (const struct berth *berth = berths->items; berth < berths->items + berths->count; berth++) {
-		if (!was_named(job, berth))
+	for (const struct iface_status *status = statuses->items; status < statuses->items + statuses->count;
+	     status++) {
+		if (!was_named(job, status))
 			continue;
-		if (*berth->hooks)
-			notices_say(&job->notices, "%s is attached: %s", berth->iface.name, berth->hooks);
-		else if (!berth->attached && !if_nametoindex(berth->iface.name))
+		if (*status->hooks)
+			notices_say(&job->notices, "%s is attached: %s", status->iface.name, status->hooks);
+		else if (!status->attached && !if_nametoindex(status->iface.name))
 			notices_say(&job->notices, "%s does not exist; pktqld will attach it when it does",
-				    berth->iface.name);
+				    status->iface.name);
 	}
 	watch_list_advise(list);
 }
@@ -140,36 +138,37 @@ static bool detach(struct job *job, struct error *error)
 	return good;
 }
 
-static bool print_status(const struct job *job, const struct berths *berths, struct error *error)
+static bool print_status(const struct job *job, const struct iface_statuses *statuses, struct error *error)
 {
 	struct listed listed;
 
 	listed_open(&listed, job->format,
 		    (const char *[]){ "iface", "state", "direction", "mode", "promisc", "hooks", "reason", NULL },
 		    error);
-	for (const struct berth *berth = berths->items; berth < berths->items + berths->count; berth++) {
-		const struct attach_options *options = &berth->options;
+	for (const struct iface_status *status = statuses->items; status < statuses->items + statuses->count;
+	     status++) {
+		const struct attach_options *options = &status->options;
 
-		listed_row(&listed, (const char *[]){ berth->iface.name,
-						      berth->attached   ? "attached"
-						      : berth->left_out ? "left out"
-									: "away",
-						      directions[options->out * (1 + options->in)],
-						      options->mirror ? "mirror" : modes[options->mode],
+		listed_row(&listed, (const char *[]){ status->iface.name,
+						      status->attached   ? "attached"
+						      : status->left_out ? "left out"
+									 : "away",
+						      attach_direction_names[options->out * (1 + options->in)],
+						      options->mirror ? "mirror" : attach_mode_names[options->mode],
 						      options->promiscuous || options->mirror ? "yes" : "no",
-						      *berth->hooks ? berth->hooks : NULL,
-						      *berth->reason ? berth->reason : NULL });
+						      *status->hooks ? status->hooks : NULL,
+						      *status->reason ? status->reason : NULL });
 	}
 	return listed_close(&listed);
 }
 
-static bool status(struct job *job, struct error *error)
+static bool show_status(struct job *job, struct error *error)
 {
 	struct runtime *runtime = runtime_open_as_is(job->runtime_dir, error);
 	struct watch_list *list = open_list(job, runtime, error);
-	bool good = list && watch_list_survey(list, error) && print_status(job, watch_list_berths(list), error);
+	bool good = list && watch_list_survey(list, error) && print_status(job, watch_list_statuses(list), error);
 
-	if (good && !watch_list_berths(list)->count)
+	if (good && !watch_list_statuses(list)->count)
 		notices_say(&job->notices, "no interface is attached");
 	watch_list_close(list);
 	runtime_close(runtime);
@@ -193,7 +192,7 @@ static const struct action {
 } actions[] = {
 	{ "attach", attach, true, " mode direction promisc mirror allow-missing " },
 	{ "detach", detach, true, " all " },
-	{ "status", status, false, " output " },
+	{ "status", show_status, false, " output " },
 	{ "prepare", prepare, false, "" },
 	{ 0 },
 };
@@ -228,9 +227,7 @@ static bool run(struct job *job, const struct known_option *known, int count, ch
 
 static bool read_and_run(int argc, char **argv, struct error *error)
 {
-	struct job job = { .notices.say = console_say,
-			   .runtime_dir = arguments_runtime_dir(),
-			   .order.options = { .in = true, .out = true } };
+	struct job job = { .notices.say = console_say, .runtime_dir = arguments_runtime_dir() };
 	struct attach_options *options = &job.order.options;
 	const char *mode = NULL, *direction = NULL, *format = "table", *state_dir;
 	struct known_option known[] = {
@@ -245,14 +242,11 @@ static bool read_and_run(int argc, char **argv, struct error *error)
 		{ "state-dir", .last = &state_dir },
 		{ 0 },
 	};
-	int first, choice = ATTACH_AUTO;
+	int first;
 
 	if (!arguments_read(known, help, argc, argv, &first, error) ||
-	    !argument_choice("--mode", mode, modes, &choice, error) ||
-	    !argument_directions(direction, &options->in, &options->out, error) ||
-	    (options->mirror && !argument_mirror(direction, choice == ATTACH_TC, &options->out, error)))
+	    !argument_attach_options(mode, direction, options, error))
 		return false;
-	options->mode = choice;
 	job.format = output_format_named(format, error);
 	return job.format && run(&job, known, argc - first, argv + first, error);
 }

@@ -99,16 +99,16 @@ static bool check_input(const struct options *options, struct error *error)
 			error, ERROR_USAGE,
 			"--%s needs -i or -r; without them the query runs in the daemon, with its hooks and limits",
 			options->standalone);
-	if (!run->iface_count && run->mirror)
+	if (!run->iface_count && run->attach.mirror)
 		return error_set(error, ERROR_USAGE, "--mirror is for -i, and means nothing with -r");
-	if (!run->iface_count && !(run->in && run->out))
+	if (!run->iface_count && !(run->attach.in && run->attach.out))
 		return error_set(error, ERROR_USAGE, "-Q is for -i; with a capture, write WHERE direction = '%s'",
-				 run->in ? "in" : "out");
+				 run->attach.in ? "in" : "out");
 	if (run->iface_count && options->seeded)
 		return error_set(error, ERROR_USAGE, "--seed is for files; a live sample cannot be repeated");
-	if (!run->iface_count && (run->promiscuous || run->mode != MODE_AUTO))
+	if (!run->iface_count && (run->attach.promiscuous || run->attach.mode != ATTACH_AUTO))
 		return error_set(error, ERROR_USAGE, "%s is for -i, and means nothing with -r",
-				 run->promiscuous ? "--promisc" : "--mode");
+				 run->attach.promiscuous ? "--promisc" : "--mode");
 	return true;
 }
 

@@ -15,8 +15,9 @@ pktql - answer continuous queries over packets
 
 *pktql* answers a query in SQL with windows, described in *pktql-query*(7). Live,
 it counts in the kernel with generated XDP and tc programs, passes every packet
-on unchanged, and leaves nothing attached when it ends. That needs Linux 6.1 and
-CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON. Reading a capture needs no privilege.
+on unchanged, and leaves nothing attached when it ends. That needs the BPF
+features of Linux 6.1, and CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON. Reading a
+capture needs no privilege.
 
 With neither *-i* nor *-r*, the query runs in *pktqld*(8) for as long as *pktql*
 stays, on the interfaces that *pktql-load*(8) has attached. The daemon's own

@@ -31,7 +31,7 @@ def tcp(port):
         while True:
             with server.accept()[0] as connection:
                 for record in ipfix.each_record(ipfix.split(connection.makefile('rb')), []):
-                    show(*ipfix.as_record(record), record[10], record[34])
+                    show(*ipfix.as_record(record), record[10], record.get(34, ''))
 
 
 def udp(port):

@@ -77,9 +77,9 @@ static const char *scrape_as(const char *const *names, size_t count, const struc
 {
 	static char samples[1 << 16];
 	struct query_health queries[64];
-	struct berth berth = { .iface.name = "a\"b", .attached = true };
+	struct iface_status status = { .iface.name = "a\"b", .attached = true };
 	struct health health = { .seen = 12345678901,
-				 .berths = &(struct berths){ .items = &berth, .count = 1 },
+				 .ifaces = &(struct iface_statuses){ .items = &status, .count = 1 },
 				 .tables = &(struct table_health){ 7, "ipv4", 1024, 0.25, 4096 },
 				 .table_count = 1,
 				 .queries = queries,

@@ -150,9 +150,9 @@ static void put_daemon(struct page *page, const struct health *health)
 		put_sample(page, (const char *const[]){ NULL }, figures[i].number);
 	}
 	declare(page, "interface_attached", "1 if the hooks are on an interface that is to be watched.");
-	for (size_t i = 0; health->berths && i < health->berths->count; i++)
-		put_sample(page, LABELS("iface", health->berths->items[i].iface.name),
-			   health->berths->items[i].attached);
+	for (size_t i = 0; health->ifaces && i < health->ifaces->count; i++)
+		put_sample(page, LABELS("iface", health->ifaces->items[i].iface.name),
+			   health->ifaces->items[i].attached);
 }
 
 static void put_tables(struct page *page, const struct health *health)

@@ -49,7 +49,7 @@ const struct health *health_take(struct daemon *daemon)
 		.store_limit = daemon->config.max_history,
 		.failed_commits = daemon->failed_commits,
 		.store_trouble = daemon->store_trouble.kind ? daemon->store_trouble.message : NULL,
-		.berths = &daemon->hooks.berths,
+		.ifaces = &daemon->hooks.statuses,
 		.tables = daemon->tables,
 		.queries = daemon->queries,
 	};
@@ -80,8 +80,8 @@ void health_notify(struct daemon *daemon)
 	const struct health *health = health_take(daemon);
 	size_t attached = 0;
 
-	for (size_t i = 0; i < health->berths->count; i++)
-		attached += health->berths->items[i].attached;
+	for (size_t i = 0; i < health->ifaces->count; i++)
+		attached += health->ifaces->items[i].attached;
 	if (!daemon->ready && daemon->cycle.started) {
 		daemon->ready = true;
 		journal_say(LOG_INFO, "ready", NULL, "ready; queries: %zu, interfaces: %zu", health->query_count,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cql/exec/block.h"
-#include "userspace/kernel/berth.h"
+#include "userspace/kernel/iface_status.h"
 
 struct table_health {
 	uint32_t id;      /* stays the same when the table is resized */
@@ -31,7 +31,7 @@ struct health {
 	size_t store_bytes, store_limit;
 	uint64_t failed_commits;
 	const char *store_trouble; /* why nothing is being stored now, or NULL */
-	const struct berths *berths;
+	const struct iface_statuses *ifaces;
 	const struct table_health *tables;
 	size_t table_count;
 	const struct query_health *queries; /* the registered ones */

@@ -37,7 +37,7 @@ bool hooks_refresh(struct hooks *hooks, bool *busy, struct error *error)
 	const struct watch_summary *summary = watch_list_summary(hooks->list);
 
 	hooks->rested_at = began + REST_FACTOR * (clock_boot() - began);
-	hooks->berths = *watch_list_berths(hooks->list);
+	hooks->statuses = *watch_list_statuses(hooks->list);
 	hooks->hash = summary->hash;
 	hooks->stripping = *summary->stripping ? summary->stripping : NULL;
 	return good;

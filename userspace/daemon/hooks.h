@@ -9,7 +9,7 @@ struct hooks {
 	struct watch_list *list;
 	int64_t rested_at; /* on the boot clock: until then, news of interfaces waits for the next switch */
 	/* From the list, as of its last update. */
-	struct berths berths;
+	struct iface_statuses statuses;
 	uint64_t hash;         /* of what is attached; 0 if nothing is */
 	const char *stripping; /* an interface that strips VLAN tags before its XDP hook sees them, or NULL */
 };

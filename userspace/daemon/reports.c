@@ -90,14 +90,14 @@ void report_status(struct daemon *daemon, struct client *client)
 		   (double)health->drain_lag / SECOND);
 	if (daemon->kernel_trouble.kind)
 		status_row(&reply, "daemon", "trouble", NO_VALUE, "%s", daemon->kernel_trouble.message);
-	if (!health->berths->count)
+	if (!health->ifaces->count)
 		status_row(&reply, "interface", NULL, NO_VALUE, "none is watched; run 'pktql-load attach IFACE'");
-	for (size_t i = 0; i < health->berths->count; i++) {
-		const struct berth *berth = &health->berths->items[i];
+	for (size_t i = 0; i < health->ifaces->count; i++) {
+		const struct iface_status *status = &health->ifaces->items[i];
 
-		status_row(&reply, "interface", berth->iface.name, NO_VALUE, "%s%s%s%s",
-			   berth->attached ? berth->hooks : "not attached", *berth->reason ? " (" : "", berth->reason,
-			   *berth->reason ? ")" : "");
+		status_row(&reply, "interface", status->iface.name, NO_VALUE, "%s%s%s%s",
+			   status->attached ? status->hooks : "not attached", *status->reason ? " (" : "",
+			   status->reason, *status->reason ? ")" : "");
 	}
 	for (const struct standing *query = daemon->roster.queries; query; query = query->next)
 		if (!query->leaving)

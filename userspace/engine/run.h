@@ -6,9 +6,8 @@
 #include "cql/exec/sink.h"
 #include "cql/plan/plan.h"
 #include "userspace/engine/inlet.h"
+#include "userspace/kernel/attach_options.h"
 #include "userspace/kernel/clock.h"
-
-enum hook_mode { MODE_AUTO, MODE_XDP, MODE_TC };
 
 struct run {
 	const struct plan *plan;
@@ -31,8 +30,7 @@ struct run {
 
 	const char *const *ifaces;
 	size_t iface_count;
-	bool in, out, promiscuous, mirror;
-	enum hook_mode mode;
+	struct attach_options attach;
 
 	/* What came of it. */
 	bool answered;   /* also if it then failed, as on a damaged file */

@@ -56,13 +56,8 @@ struct watches *watches_open(const struct run *run, struct gatekeeper *keeper, s
 		return NULL;
 	}
 	watches->run = run;
-	watches->order = (struct watch_order){ .names = run->ifaces,
-					       .count = run->iface_count,
-					       .options = { .mode = (enum attach_mode)run->mode,
-							    .in = run->in,
-							    .out = run->out,
-							    .promiscuous = run->promiscuous,
-							    .mirror = run->mirror } };
+	watches->order =
+		(struct watch_order){ .names = run->ifaces, .count = run->iface_count, .options = run->attach };
 	iface_history_start(&watches->history);
 	allow_descriptors();
 
@@ -108,16 +103,16 @@ bool watches_attach(struct watches *watches, struct error *error)
 void watches_announce(const struct watches *watches)
 {
 	enum { IFACES_LISTED = 12 };
-	const struct berths *berths = watch_list_berths(watches->list);
+	const struct iface_statuses *statuses = watch_list_statuses(watches->list);
 	struct notices *notices = watches->run->notices;
-	char list[IFACES_LISTED * (IF_NAMESIZE + sizeof berths->items->hooks)] = "";
+	char list[IFACES_LISTED * (IF_NAMESIZE + sizeof statuses->items->hooks)] = "";
 	size_t used = 0, count = 0;
 
 	watch_list_advise(watches->list);
-	for (const struct berth *berth = berths->items; berth < berths->items + berths->count; berth++)
-		if (*berth->hooks && count++ < IFACES_LISTED)
+	for (const struct iface_status *status = statuses->items; status < statuses->items + statuses->count; status++)
+		if (*status->hooks && count++ < IFACES_LISTED)
 			used += (size_t)snprintf(list + used, sizeof list - used, "%s%s (%s)", used ? ", " : "",
-						 berth->iface.name, berth->hooks);
+						 status->iface.name, status->hooks);
 	if (count > IFACES_LISTED)
 		notices_say(notices, "listening on %s, and %zu more", list, count - IFACES_LISTED);
 	else

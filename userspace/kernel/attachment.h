@@ -1,16 +1,11 @@
 /* An attachment is an order to watch one interface by name, and the hooks and settings that carry it out. */
 #pragma once
 
+#include "userspace/kernel/attach_options.h"
 #include "userspace/kernel/device_probe.h"
 #include "userspace/kernel/gate.h"
 #include "userspace/kernel/hook.h"
 #include "userspace/kernel/stacking.h"
-
-struct attach_options {
-	enum attach_mode { ATTACH_AUTO, ATTACH_XDP, ATTACH_TC } mode; /* for ingress; auto is tc */
-	bool in, out, promiscuous;
-	bool mirror; /* the port only receives copies: ingress alone, in XDP, promiscuous, and discarded once counted */
-};
 
 enum { HOOK_IN, HOOK_OUT };
 enum { ATTACHMENT_REASON_SIZE = 400 };

@@ -45,7 +45,7 @@ void watch_list_close(struct watch_list *list)
 	linker_close(list->context.stubs.linker);
 	if (list->events >= 0)
 		close(list->events);
-	free(list->berths.items);
+	free(list->statuses.items);
 	free(list->all.items);
 	free(list);
 }
@@ -129,37 +129,37 @@ static void summarize(struct watch_list *list, const struct ifaces *all)
 	list->summary = summary;
 }
 
-static void describe(const struct attachment *attachment, struct berth *berth)
+static void describe(const struct attachment *attachment, struct iface_status *status)
 {
-	*berth = (struct berth){ .iface = attachment->iface,
-				 .options = attachment->options,
-				 .attached = attachment->state == ATTACHMENT_ATTACHED,
-				 .left_out = attachment->state == ATTACHMENT_LEFT_OUT };
-	memcpy(berth->reason, attachment->reason, sizeof berth->reason);
-	for (int side = HOOK_IN; berth->attached && side <= HOOK_OUT; side++) {
-		size_t used = strlen(berth->hooks);
+	*status = (struct iface_status){ .iface = attachment->iface,
+					 .options = attachment->options,
+					 .attached = attachment->state == ATTACHMENT_ATTACHED,
+					 .left_out = attachment->state == ATTACHMENT_LEFT_OUT };
+	memcpy(status->reason, attachment->reason, sizeof status->reason);
+	for (int side = HOOK_IN; status->attached && side <= HOOK_OUT; side++) {
+		size_t used = strlen(status->hooks);
 
 		if (attachment->hooks[side].handle)
-			snprintf(berth->hooks + used, sizeof berth->hooks - used, "%s%s", used ? ", " : "",
+			snprintf(status->hooks + used, sizeof status->hooks - used, "%s%s", used ? ", " : "",
 				 hook_name(&attachment->hooks[side]));
 	}
 }
 
 bool watch_list_take_stock(struct watch_list *list, const struct ifaces *all, struct error *error)
 {
-	struct berth *items = calloc(list->file.count + 1, sizeof *items);
+	struct iface_status *items = calloc(list->file.count + 1, sizeof *items);
 	bool daemon = list->file.runtime && list->context.keeper;
 
 	if (!items)
 		return error_no_memory(error);
-	free(list->berths.items);
-	list->berths = (struct berths){ .items = items };
+	free(list->statuses.items);
+	list->statuses = (struct iface_statuses){ .items = items };
 	EACH_ATTACHMENT(attachment, list) {
 		bool passed_over = attachment->by_any && attachment->state == ATTACHMENT_LEFT_OUT;
 
 		if (!daemon ||
 		    !(passed_over || (selection_is_any(attachment) && attachment->state == ATTACHMENT_ATTACHED)))
-			describe(attachment, &items[list->berths.count++]);
+			describe(attachment, &items[list->statuses.count++]);
 	}
 	note_names(list, all);
 	summarize(list, all);
@@ -318,9 +318,9 @@ const struct watch_summary *watch_list_summary(const struct watch_list *list)
 	return &list->summary;
 }
 
-const struct berths *watch_list_berths(const struct watch_list *list)
+const struct iface_statuses *watch_list_statuses(const struct watch_list *list)
 {
-	return &list->berths;
+	return &list->statuses;
 }
 
 void watch_list_acknowledge(struct watch_list *list)

@@ -5,8 +5,8 @@
  * runtime folder. */
 #pragma once
 
-#include "userspace/kernel/berth.h"
 #include "userspace/kernel/iface_history.h"
+#include "userspace/kernel/iface_status.h"
 #include "userspace/kernel/selection.h"
 
 struct watch_list;
@@ -57,7 +57,7 @@ struct watch_summary {
 /* Both are as of the last call above that succeeded. */
 const struct watch_summary *watch_list_summary(const struct watch_list *list);
 /* The daemon's leave out the order for `any`, and the interfaces that it passes over. */
-const struct berths *watch_list_berths(const struct watch_list *list);
+const struct iface_statuses *watch_list_statuses(const struct watch_list *list);
 /* After watch_list_add: says what an operator should know of the interfaces. */
 void watch_list_advise(const struct watch_list *list);
 /* The windows up to now have been marked. */

@@ -13,7 +13,7 @@ struct watch_list {
 	bool overdue;      /* an update is needed, and has not been made */
 	bool miscounting;  /* the summary's `miscounted` will still hold when it has been acknowledged */
 	struct watch_summary summary;
-	struct berths berths;
+	struct iface_statuses statuses;
 };
 
 #define EACH_ATTACHMENT(attachment, list)                                                                              \
@@ -24,7 +24,7 @@ struct watch_list {
 bool watch_list_prepare(struct watch_list *list, struct error *error);
 /* With the lock: brings the attachments into line with the interfaces, and saves them. */
 bool watch_list_reconcile(struct watch_list *list, bool quiet, struct error *error);
-/* Makes the summary and the berths anew. */
+/* Makes the summary and the statuses anew. */
 bool watch_list_take_stock(struct watch_list *list, const struct ifaces *all, struct error *error);
 /* Notes in each attachment how often interfaces have come and gone. */
 void watch_list_note_link_changes(struct watch_list *list);

@@ -3,7 +3,7 @@
 
 #include "userspace/kernel/attachment.h"
 
-struct berth {
+struct iface_status {
 	struct iface iface; /* only its name, while it is not attached */
 	struct attach_options options;
 	bool attached, left_out;
@@ -11,7 +11,7 @@ struct berth {
 	char reason[ATTACHMENT_REASON_SIZE]; /* why it is not attached, or what its operator should know; or "" */
 };
 
-struct berths {
-	struct berth *items; /* by name */
+struct iface_statuses {
+	struct iface_status *items; /* by name */
 	size_t count;
 };

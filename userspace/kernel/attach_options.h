@@ -1,0 +1,10 @@
+/* How an interface is to be watched: what --mode, -Q, --promisc and --mirror say. */
+#pragma once
+
+#include <stdbool.h>
+
+struct attach_options {
+	enum attach_mode { ATTACH_AUTO, ATTACH_XDP, ATTACH_TC } mode; /* for ingress; auto is tc */
+	bool in, out, promiscuous;
+	bool mirror; /* the port only receives copies: ingress alone, in XDP, promiscuous, and discarded once counted */
+};
