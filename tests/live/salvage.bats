@@ -99,6 +99,52 @@ with sqlite3.connect("state/store.db") as store:
 	wait_for shows filed '0 short'
 }
 
+has_events() {
+	[[ -e follower.csv ]] && (($(wc -l <follower.csv) >= $1))
+}
+
+@test "damage while it runs is salvaged, and a follower of alerts goes on with the new file" {
+	count_some
+	pktql add 'CREATE ALERT busy AS SELECT COUNT(*) AS n FROM packets [TUMBLE 100ms] HAVING n > 0'
+	send --packets 1 --flows 1
+	stop_daemon
+	start_daemon
+	launch follower pktql alerts --follow -o json busy
+	wait_for has_events 2
+	signal STOP daemon
+	zero_page "$(root_page marks)"
+	zero_page 1
+	send --packets 1 --flows 1
+	signal CONT daemon
+	wait_for logged 'the store is a new file'
+	wait_for has_events 4
+	[[ $(jq -r .state follower.csv | xargs) == 'firing resolved firing resolved' ]]
+	wait_for shows total '102 exact'
+	wait_for sums_to '102 exact'
+}
+
+has_collected() {
+	(($(awk -F, '{ sum += $6 } END { print sum + 0 }' got.csv) >= $1))
+}
+
+@test "the IPFIX exporter waits for the salvage, and sends each packet once" {
+	serve
+	ip_on near <<<'link set lo up'
+	pktql export ipfix --print-query | sed s/5s/250ms/ | pktql add quick -f -
+	start got near python3 "$BATS_TEST_DIRNAME/collect.py" tcp 4739
+	launch exporter pktql export ipfix --position position --tcp 127.0.0.1:4739 quick --idle 1s
+	send --seed 1 --packets 300 --flows 10
+	wait_for has_collected 300
+	stop_daemon
+	zero_page 1
+	wait_for grep -q 'it is damaged' exporter.err
+	send --seed 2 --packets 200 --flows 10
+	start_daemon
+	wait_for has_collected 500
+	stop exporter
+	expect <<<'SELECT SUM(packets) FROM got SAME AS VALUES (500)'
+}
+
 @test "with no room for a copy it counts on, touches nothing, and salvages once there is" {
 	mkdir state
 	mount -t tmpfs -o size=4M tmpfs state
