@@ -794,6 +794,33 @@ static void test_kill_during_deletion(void **state)
 	assert_true(call > 10);
 }
 
+enum { DAEMON_USER = 65534 };
+
+static int give_to_daemon(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+	(void)status, (void)kind, (void)place;
+	return chown(path, DAEMON_USER, DAEMON_USER);
+}
+
+static int is_anothers(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+	(void)path, (void)kind, (void)place;
+	return status->st_uid != DAEMON_USER;
+}
+
+static void test_root_leaves_the_files_to_the_daemon(void **state)
+{
+	(void)state;
+	if (geteuid())
+		skip();
+	stock(false);
+	assert_false(nftw(STATE, give_to_daemon, 4, FTW_PHYS));
+	open_store();
+	assert_true(store_delete(store, "busy", &error));
+	close_store();
+	assert_false(nftw(STATE, is_anothers, 4, FTW_PHYS));
+}
+
 static int free_files(void **state)
 {
 	(void)state;
@@ -821,6 +848,7 @@ int main(void)
 		TEST(test_marks_lost_with_no_copy),
 		TEST(test_deletion),
 		TEST(test_kill_during_deletion),
+		TEST(test_root_leaves_the_files_to_the_daemon),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, free_files);

@@ -108,14 +108,24 @@ bool folder_is_emptied(const struct folder *folder)
 	return !fstatat(folder->descriptor, DATABASE_FILE, &status, 0) && status.st_size < DATABASE_PAGE_SIZE;
 }
 
-/* Root may work on the store while the daemon is stopped. The lock file shows which user the daemon runs as. */
+/* Root may work on the store while the daemon is stopped, and the lock file shows which user the daemon runs as. A file
+ * that has another name too is not the store's to empty or to give away. */
+static bool take_over(const struct folder *folder, int file)
+{
+	struct stat status, lock;
+
+	if (fstat(file, &status) || fstat(folder->lock, &lock))
+		return false;
+	errno = EMLINK;
+	return status.st_nlink == 1 && !ftruncate(file, 0) &&
+	       (geteuid() || !lock.st_uid || !fchown(file, lock.st_uid, lock.st_gid));
+}
+
 int folder_create(const struct folder *folder, const char *name)
 {
-	int file = openat(folder->descriptor, name, O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-	struct stat lock;
+	int file = openat(folder->descriptor, name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 
-	if (file < 0 || geteuid() ||
-	    (!fstat(folder->lock, &lock) && (!lock.st_uid || !fchown(file, lock.st_uid, lock.st_gid))))
+	if (file < 0 || take_over(folder, file))
 		return file;
 	close(file);
 	return -1;
