@@ -69,8 +69,9 @@ static bool verify(const struct options *options, const struct times *times, str
 		return false;
 	error->kind = ERROR_NONE;
 	if (findings.damaged)
-		return error_set(error, ERROR_RUNTIME, "the store is damaged in %zu place%s", findings.damaged,
-				 findings.damaged == 1 ? "" : "s");
+		return error_set(error, ERROR_RUNTIME,
+				 "the store is damaged in %zu place%s; pktqld salvages it while it runs",
+				 findings.damaged, findings.damaged == 1 ? "" : "s");
 	return check_strictly(options, !findings.missing, error);
 }
 

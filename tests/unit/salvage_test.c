@@ -1,206 +1,7 @@
 /* Whatever is damaged, the store goes on, keeps what can be read, and lacks nothing that it does not report. */
-#include "tests/unit/store_fixture.h"
+#include "tests/unit/salvage_fixture.h"
 
-#include <fcntl.h>
 #include <glob.h>
-#include <signal.h>
-#include <sys/param.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
-
-#define DATABASE STATE "/store.db"
-#define BLOCKS "SELECT count(*) FROM answers"
-#define LOG DATABASE "-wal"
-#define DAMAGED DATABASE "-damaged"
-
-enum { PAGE = 4096, END = 300, LAST_EVENT = 777, GENERATION = 99, GAPS_PAGE = 9 };
-
-/* Each query has a window for each second. */
-enum { BUSY = 1, LARGE, QUIET, ENDED, QUERY_END };
-
-static const char *const names[QUERY_END] = {
-	[BUSY] = "busy", [LARGE] = "large", [QUIET] = "quiet", [ENDED] = "ended"
-};
-
-/* The library's calls of these come here. Syncs only slow a test, and each call is a moment to be killed at. */
-static int calls_left = -1;
-
-static void count_call(void)
-{
-	if (calls_left >= 0 && !calls_left--)
-		raise(SIGKILL);
-}
-
-int fsync(int file)
-{
-	(void)file;
-	count_call();
-	return 0;
-}
-
-int fdatasync(int file)
-{
-	return fsync(file);
-}
-
-int renameat(int from_folder, const char *from, int to_folder, const char *to)
-{
-	count_call();
-	return (int)syscall(SYS_renameat2, from_folder, from, to_folder, to, 0);
-}
-
-int unlinkat(int folder, const char *name, int flags)
-{
-	count_call();
-	return (int)syscall(SYS_unlinkat, folder, name, flags);
-}
-
-static bool is_in_gap(int end)
-{
-	return end > 100 && end <= 110;
-}
-
-static int rows_of(int query, int end)
-{
-	if (is_in_gap(end) || (query == ENDED && end > 200))
-		return 0;
-	if (query == LARGE)
-		return end > END - 20 && end % 4 == 0 ? 3000 : 0;
-	return query == QUIET ? end % 50 == 0 : 40 + end % 7;
-}
-
-static void commit_at(int time, int64_t events)
-{
-	batch_set_marks(batch, &(struct marks){ .generation = GENERATION,
-						.sequence = (uint64_t)time,
-						.time = time * SECOND,
-						.events = events });
-	assert_true(commit());
-}
-
-static void tidy(void)
-{
-	while (store_tidy(store, NULL))
-		continue;
-}
-
-static void close_store(void)
-{
-	store_close(store);
-	store = NULL;
-}
-
-struct file_copy {
-	const char *path;
-	uint8_t *bytes;
-	size_t size;
-};
-
-static struct file_copy files[] = {
-	{ .path = DATABASE }, { .path = LOG }, { .path = DATABASE "-marks" }, { .path = DATABASE "-queries" }
-};
-static char *whole_state;
-static int64_t last_block;
-
-static void read_file(struct file_copy *copy)
-{
-	int file = open(copy->path, O_RDONLY);
-	struct stat status;
-
-	assert_false(fstat(file, &status));
-	copy->size = (size_t)status.st_size;
-	free(copy->bytes);
-	copy->bytes = malloc(copy->size + 1);
-	assert_int_equal(read(file, copy->bytes, copy->size), copy->size);
-	close(file);
-}
-
-static void write_at(const char *path, const void *bytes, size_t count, size_t offset)
-{
-	int file = open(path, O_WRONLY | O_CREAT, 0600);
-
-	assert_int_equal(pwrite(file, bytes, count, (off_t)offset), count);
-	close(file);
-}
-
-static void save_files(void)
-{
-	for (size_t i = 0; i < sizeof files / sizeof *files; i++)
-		read_file(&files[i]);
-}
-
-static void restore_files(void)
-{
-	close_store();
-	assert_false(nftw(STATE, remove_entry, 4, FTW_DEPTH | FTW_PHYS) || mkdir(STATE, 0700));
-	for (size_t i = 0; i < sizeof files / sizeof *files; i++)
-		write_at(files[i].path, files[i].bytes, files[i].size, 0);
-}
-
-/* Hot and cold blocks, blocks and state that overflow their pages, trees of two levels, and unused pages that still
- * hold rows. With `logged`, the files are as a kill leaves them. */
-static void stock(bool logged)
-{
-	char string[6000] = { 0 };
-
-	store_retain(store, &(struct retention){ .hot_age = 60 * SECOND, .age = RETENTION_FOREVER });
-	for (int query = BUSY; query < QUERY_END; query++)
-		define(query, names[query], &heading, 0);
-	batch_add_gap(batch, &(struct gap){ .from = 100 * SECOND, .to = 110 * SECOND, .reason = "away" }, &error);
-	for (int end = 1; end <= END; end++) {
-		for (int query = BUSY; query < QUERY_END; query++)
-			if (!is_in_gap(end) && (query != ENDED || end <= 200))
-				answer(query, end - 1, end, rows_of(query, end), QUALITY_EXACT);
-		if (end % 10)
-			continue;
-		memset(string, 0, sizeof string);
-		memset(string, 'a' + end / 10 % 26, end % 100 ? 400 : sizeof string - 1);
-		append(end % 20 ? BUSY : LARGE, end / 50, string);
-		if (end == 200)
-			batch_end_query(batch, ENDED, &error);
-		commit_at(end, (int64_t)LAST_EVENT * end / END);
-		tidy();
-	}
-	assert_true(batch_drop_piece(batch, BUSY, 1, &error));
-	commit_at(END, LAST_EVENT);
-	free(whole_state);
-	whole_state = strdup(recovered());
-	if (!logged)
-		close_store();
-	save_files();
-	last_block = ask("SELECT last_block FROM marks");
-	assert_int_equal(ask("SELECT count(DISTINCT tier) FROM answers"), 2);
-}
-
-static char reported[1 << 13];
-
-static void note_report(struct notices *notices, const char *message)
-{
-	(void)notices;
-	assert_true(tell(reported, "%s\n", message));
-}
-
-static void open_store(void)
-{
-	static struct notices notices = { .say = note_report };
-
-	*reported = '\0';
-	store = store_open(STATE, &error);
-	if (!store)
-		fail_msg("%s", error.message);
-	store_report_to(store, &notices);
-}
-
-/* A commit salvages what the tidying before it has found. */
-static void work(void)
-{
-	for (int round = 0; round < 2; round++) {
-		if (!commit())
-			fail_msg("%s", error.message);
-		tidy();
-	}
-}
 
 /* A query's part of what `recovered` gave, for free(); or NULL. */
 static char *state_of(const char *all, int query)
@@ -226,9 +27,9 @@ static int check_state(const char *state)
 	for (int query = BUSY; query < ENDED; query++) {
 		char *now = state_of(state, query), *before = state_of(whole_state, query);
 
-		if (!now)
+		if (!now || !before) {
 			fail_msg("%s is gone: %.200s\n%s", names[query], state, reported);
-		if (strcmp(now, before) != 0) {
+		} else if (strcmp(now, before) != 0) {
 			assert_holds(now, "= ");
 			lost++;
 		}
@@ -236,70 +37,6 @@ static int check_state(const char *state)
 		free(before);
 	}
 	return lost;
-}
-
-struct windows_found {
-	struct sink sink;
-	struct gap_visitor gaps;
-	struct definition_visitor definitions;
-	int rows[END + 1];
-	bool missing[END + 1];
-};
-
-static bool count_row(struct sink *sink, const struct value *values, struct grade grade, struct error *failure)
-{
-	(void)grade, (void)failure;
-	((struct windows_found *)sink)->rows[values->integer]++;
-	return true;
-}
-
-static bool note_gap(struct gap_visitor *visitor, int64_t from, int64_t to, struct error *failure)
-{
-	struct windows_found *found = (struct windows_found *)((char *)visitor - offsetof(struct windows_found, gaps));
-
-	(void)failure;
-	for (int end = 1; end <= END; end++)
-		found->missing[end] |= from <= (end - 1) * SECOND && to >= end * SECOND;
-	return true;
-}
-
-static bool pass_definition(struct definition_visitor *visitor, const struct history_definition *definition,
-			    struct error *failure)
-{
-	(void)visitor, (void)definition, (void)failure;
-	return true;
-}
-
-struct outcome {
-	int windows, states; /* lost */
-	int doubted;         /* windows that are in a gap although they are there */
-};
-
-/* As a query over the history sees it: each window is as it was stored, or is gone and lies in a gap. */
-static void check_history(int query, struct outcome *outcome)
-{
-	struct windows_found found = { .sink = { .begin = sink_skip_begin, .row = count_row, .end = sink_skip_end },
-				       .gaps.visit = note_gap,
-				       .definitions.visit = pass_definition };
-	struct history *history = history_open(STATE, names[query], &ALL, &error);
-
-	if (!history)
-		fail_msg("%s", error.message);
-	history_include_all(history, &found.definitions);
-	*said = '\0';
-	assert_true(history_each_gap(history, &found.gaps, &error) &&
-		    history_play(history, &found.sink, &(struct notices){ .say = tell_notice }, &complete, &error) &&
-		    history_intact(history, &error));
-	history_close(history);
-	for (int end = 1; end <= END; end++) {
-		bool lost = found.rows[end] != rows_of(query, end);
-
-		if ((lost && found.rows[end]) || ((lost || is_in_gap(end)) && !found.missing[end]))
-			fail_msg("%s has %d rows and no gap at %d\n%s%s", names[query], found.rows[end], end, reported,
-				 said);
-		outcome->windows += lost;
-		outcome->doubted += found.rows[end] && found.missing[end];
-	}
 }
 
 static struct outcome check_store(void)
@@ -599,23 +336,6 @@ static void test_a_reader_reports_damage(void **state)
 	assert_int_equal(check_store().windows, 0);
 }
 
-/* Runs `act` in a child that is killed at that call. Returns whether it was. */
-static bool is_killed_at(int call, void (*act)(void))
-{
-	pid_t child = fork();
-	int status;
-
-	if (!child) {
-		open_store();
-		calls_left = call;
-		act();
-		_exit(0);
-	}
-	waitpid(child, &status, 0);
-	assert_true(!status || WTERMSIG(status) == SIGKILL);
-	return status;
-}
-
 static void test_kill_during_salvage(void **state)
 {
 	int call = 0;
@@ -708,128 +428,6 @@ static void test_marks_lost_with_no_copy(void **state)
 	assert_false(complete);
 }
 
-static const char *sought;
-
-static int holds_sought(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-	struct file_copy copy = { .path = path };
-
-	(void)kind, (void)place;
-	if (!S_ISREG(status->st_mode))
-		return 0;
-	read_file(&copy);
-
-	bool found = memmem(copy.bytes, copy.size, sought, strlen(sought));
-
-	free(copy.bytes);
-	return found;
-}
-
-static bool any_file_holds(const char *text)
-{
-	sought = text;
-	return nftw(STATE, holds_sought, 4, FTW_PHYS);
-}
-
-static void delete_secret(void)
-{
-	assert_true(store_delete(store, "A_SECRET", &error));
-}
-
-static void test_deletion(void **state)
-{
-	struct outcome outcome = { 0 };
-
-	(void)state;
-	stock(false);
-	open_store();
-	assert_false(store_delete(store, "larg", &error));
-	assert_holds(error.message, "did you mean large?");
-	assert_true(store_delete(store, "large", &error));
-	assert_string_equal(read_history("large", ALL), "");
-	assert_holds(said, "up to 1970-01-01T00:05:00Z have expired or been deleted");
-	assert_false(complete);
-	work();
-	assert_true(size < files->size);
-	assert_string_equal(recovered(), whole_state);
-	for (int query = BUSY; query < QUERY_END; query++)
-		if (query != LARGE)
-			check_history(query, &outcome);
-	assert_true(!outcome.windows && !outcome.doubted && !*reported && access(DAMAGED, F_OK));
-	answer(LARGE, END, END + 1, 1, QUALITY_EXACT);
-	assert_true(commit());
-	assert_string_equal(read_history("large", BETWEEN(END, END + 1)), "301 ");
-	assert_int_equal(ask("SELECT max(id) FROM answers"), last_block + 1);
-}
-
-/* A removed query's name stands for its bytes here. */
-static void test_kill_during_deletion(void **state)
-{
-	int call = 0;
-
-	(void)state;
-	stock(false);
-	open_store();
-	define(QUERY_END, "a_secret", &heading, 0);
-	answer(QUERY_END, 0, 1, 1, QUALITY_EXACT);
-	batch_end_query(batch, QUERY_END, &error);
-	work();
-	close_store();
-	save_files();
-	for (bool killed = true; killed; call++) {
-		struct outcome outcome = { 0 };
-
-		restore_files();
-		assert_true(any_file_holds("a_secret"));
-		killed = is_killed_at(call, delete_secret);
-		open_store();
-		work();
-		if (!strcmp(read_history("a_secret", ALL), "1 "))
-			delete_secret();
-		for (int query = BUSY; query < QUERY_END; query++)
-			check_history(query, &outcome);
-		close_store();
-		assert_true(!outcome.windows && !*reported && !any_file_holds("a_secret"));
-	}
-	assert_true(call > 10);
-}
-
-enum { DAEMON_USER = 65534 };
-
-static int give_to_daemon(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-	(void)status, (void)kind, (void)place;
-	return chown(path, DAEMON_USER, DAEMON_USER);
-}
-
-static int is_anothers(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-	(void)path, (void)kind, (void)place;
-	return status->st_uid != DAEMON_USER;
-}
-
-static void test_root_leaves_the_files_to_the_daemon(void **state)
-{
-	(void)state;
-	if (geteuid())
-		skip();
-	stock(false);
-	assert_false(nftw(STATE, give_to_daemon, 4, FTW_PHYS));
-	open_store();
-	assert_true(store_delete(store, "busy", &error));
-	close_store();
-	assert_false(nftw(STATE, is_anothers, 4, FTW_PHYS));
-}
-
-static int free_files(void **state)
-{
-	(void)state;
-	for (size_t i = 0; i < sizeof files / sizeof *files; i++)
-		free(files[i].bytes);
-	free(whole_state);
-	return 0;
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -846,9 +444,6 @@ int main(void)
 		TEST(test_a_newer_store_is_not_damage),
 		TEST(test_a_removed_store_is_not_damage),
 		TEST(test_marks_lost_with_no_copy),
-		TEST(test_deletion),
-		TEST(test_kill_during_deletion),
-		TEST(test_root_leaves_the_files_to_the_daemon),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, free_files);

@@ -89,11 +89,10 @@ bool column_map_make(struct column_map *map, const struct stored_columns *all, c
 		     const bool *wanted, const struct search *search, struct error *error)
 {
 	column_map_free(map);
-	*map = (struct column_map){
-		.places = calloc(all->count + 1, sizeof *map->places),
-		.wanted = calloc(heading->count + 1, sizeof *map->wanted),
-		.search.clauses = calloc(search->count + 1, sizeof *map->search.clauses),
-	};
+	map->places = calloc(all->count + 1, sizeof *map->places);
+	map->wanted = calloc(heading->count + 1, sizeof *map->wanted);
+	map->search.clauses = calloc(search->count + 1, sizeof *map->search.clauses);
+	map->search.count = 0;
 	if (!map->places || !map->wanted || !map->search.clauses)
 		return error_no_memory(error);
 	for (size_t i = 0; i < all->count; i++) {
