@@ -34,68 +34,56 @@ ROUTINE int mirror_stub(struct xdp_md *xdp)
 	return bpf_ktime_get_coarse_ns() < state->discard_until ? XDP_DROP : XDP_PASS;
 }
 
-/* The SPI of an ESP or AH packet, also of ESP in UDP, in network order; else 0. The headers of one that is for this
- * host are read where they lie, since a NIC puts those in the first buffer. */
-static __always_inline __u32 ipsec_spi(const struct __sk_buff *skb, __u32 network)
+static __always_inline bool is_offloaded(const struct __sk_buff *skb, const struct secpath_place *place)
 {
-	enum { PROTO_ESP = 50, NAT_TRAVERSAL_PORT = 4500, UDP_HEADER = 8, AH_SPI = 4 };
-	const __u8 *header = (const __u8 *)(long)skb->data + network, *end = (const __u8 *)(long)skb->data_end;
-	__u32 proto, spi;
+	enum { CHUNK_SIZE = 8 };
+	const __u8 *extensions = 0;
+	__u8 chunk = 0, byte = 0;
 
-	if (header + 20 > end)
-		return 0;
-	if (skb->protocol == bpf_htons(ETH_P_IP) && !(parse_16(header + 6) & 0x1fff)) {
-		proto = header[9];
-		header += (__u64)(header[0] & 15) * 4;
-	} else if (skb->protocol == bpf_htons(ETH_P_IPV6)) {
-		proto = header[6];
-		header += 40;
-	} else {
-		return 0;
-	}
-	if (proto == PROTO_TCP || header + UDP_HEADER + sizeof spi > end)
-		return 0;
-	if (proto == PROTO_ESP)
-		spi = *(const __u32 *)header;
-	else if (proto == PROTO_AH)
-		spi = *(const __u32 *)(header + AH_SPI);
-	else
-		spi = proto == PROTO_UDP && parse_16(header + 2) == NAT_TRAVERSAL_PORT
-			      ? *(const __u32 *)(header + UDP_HEADER)
-			      : 0;
-	return spi;
+	bpf_probe_read_kernel(&extensions, sizeof extensions, (const __u8 *)skb + place->extensions);
+	bpf_probe_read_kernel(&chunk, sizeof chunk, extensions + place->chunk);
+	bpf_probe_read_kernel(&byte, sizeof byte, extensions + (__u64)chunk * CHUNK_SIZE + place->offloaded.offset);
+	return byte & place->offloaded.mask;
 }
 
-static __always_inline __u32 hash_spi(__u32 spi)
+static __always_inline bool is_esp(const struct __sk_buff *skb)
 {
-	return spi * 0x9e3779b1U >> (32 - SPI_HASH_BITS);
+	enum { PROTO_ESP = 50, IPV4_PROTO = 9, IPV6_NEXT = 6 };
+	__u8 proto = 0;
+
+	bpf_skb_load_bytes_relative(skb, skb->protocol == bpf_htons(ETH_P_IP) ? IPV4_PROTO : IPV6_NEXT, &proto,
+				    sizeof proto, BPF_HDR_START_NET);
+	return proto == PROTO_ESP;
 }
 
-/* A packet of an IPsec tunnel comes by twice: as it was on the wire, and decrypted. The second is left out. Where the
- * kernel decrypts before tc (esp4_offload) there is no first, so this goes by whether the SPI has been seen here. */
-static __always_inline int ingress_stub(struct __sk_buff *skb, __u32 network)
+/* A packet of an IPsec tunnel comes by as it was on the wire, and then again decrypted, with the state that did that.
+ * Under offload the first time depends on the NIC: it may not come at all, or come as ESP that has its state already.
+ * So then this goes by whether ESP with that SPI has been seen here. */
+static __always_inline bool has_come_by_encrypted(struct __sk_buff *skb)
 {
 	struct ingress_state *state;
-	struct bpf_xfrm_state decrypted_by;
-	__u32 spi = ipsec_spi(skb, network);
+	struct bpf_xfrm_state ipsec;
 
+	if (bpf_skb_get_xfrm_state(skb, 0, &ipsec, sizeof ipsec, 0))
+		return false;
 	LOAD_STATE(state);
-	if (spi && !state->saw_spi[hash_spi(spi)])
-		state->saw_ipsec = state->saw_spi[hash_spi(spi)] = true;
-	if (!state->saw_ipsec || bpf_skb_get_xfrm_state(skb, 0, &decrypted_by, sizeof decrypted_by, 0) ||
-	    decrypted_by.spi == spi || !state->saw_spi[hash_spi(decrypted_by.spi)])
+	if (!is_offloaded(skb, &state->secpath))
+		return true;
+
+	__u8 *seen = &state->saw_spi[ipsec.spi * 0x9e3779b1U >> (32 - SPI_HASH_BITS)];
+
+	if (!is_esp(skb))
+		return *seen;
+	if (!*seen)
+		*seen = true;
+	return false;
+}
+
+ROUTINE int ingress_stub(struct __sk_buff *skb)
+{
+	if (!has_come_by_encrypted(skb))
 		TAIL_CALL(skb);
 	return TC_ACT_UNSPEC;
-}
-
-ROUTINE int ethernet_ingress_stub(struct __sk_buff *skb)
-{
-	return ingress_stub(skb, ETH_HLEN);
-}
-
-ROUTINE int ip_ingress_stub(struct __sk_buff *skb)
-{
-	return ingress_stub(skb, 0);
 }
 
 /* A packet that an egress filter redirects through an ifb device comes by again. ifb gives it an ingress interface, and

@@ -11,18 +11,24 @@ struct mirror_state {
 	__u64 discard_until; /* on the monotonic clock */
 };
 
-enum { SPI_HASH_BITS = 12 };
-
-struct ingress_state {
-	__u8 saw_ipsec;
-	__u8 saw_spi[1 << SPI_HASH_BITS]; /* by a hash of the SPI; bytes, so that two CPUs never undo each other's write
-					   */
-};
-
 /* One bit of a kernel struct. */
 struct kernel_bit {
 	__u16 offset;
 	__u8 mask;
+};
+
+/* Where the kernel keeps the IPsec state of a packet. */
+struct secpath_place {
+	__u16 extensions;            /* in struct sk_buff: the pointer to its struct skb_ext */
+	__u16 chunk;                 /* in that: the byte that says where struct sec_path is, in units of 8 bytes */
+	struct kernel_bit offloaded; /* in that: set if it was decrypted by the NIC, or in GRO */
+};
+
+enum { SPI_HASH_BITS = 12 };
+
+struct ingress_state {
+	struct secpath_place secpath;
+	__u8 saw_spi[1 << SPI_HASH_BITS]; /* by a hash of the SPI; bytes, so that CPUs never undo each other's write */
 };
 
 struct egress_state {

@@ -80,9 +80,9 @@ owner with CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON will do.
 	its VLAN stripping and filtering and its receive coalescing go off, and native
 	XDP counts each frame and then discards it. Detaching restores the settings.
 
-	An interface with a routable address, a master or a device stacked on it is
-	refused. If it gains one, discarding stops until it is attached again. Nothing
-	is discarded while the daemon is not running.
+	An interface with a routable address, a route, a master or a device stacked on
+	it is refused. If it gains one, discarding stops until it is attached again.
+	Nothing is discarded while the daemon is not running.
 
 *--allow-missing*
 	An interface that does not exist is no error, and the daemon attaches it
@@ -112,8 +112,7 @@ Its options are *OPTIONS* in _/etc/pktql/interfaces.d/eth0.conf_, such as
 
 # LIMITS
 
-A runtime folder serves up to 1,024 interfaces, those that *any* leaves out among
-them, of the network namespace that
+A runtime folder serves up to 1,024 interfaces, of the network namespace that
 its daemon runs in. *ip netns exec* makes a mount namespace too, so a bpffs
 mounted under it vanishes with the command, and the hooks with it. Run *prepare*
 outside it first, or use *nsenter --net*.

@@ -94,13 +94,13 @@ expect_protocols() {
 	expect_protocols '(50, 3)'
 }
 
-@test "so does IPsec in UDP" {
-	policy_based 'encap espinudp 4500 4500 0.0.0.0'
+@test "so does IPsec in UDP, on any port" {
+	policy_based 'encap espinudp 4501 4501 0.0.0.0'
 	start listener near python3 -c 'import socket, sys, time
 UDP_ENCAP, ESP_IN_UDP = 100, 2
 held = socket.socket(type=socket.SOCK_DGRAM)
 held.setsockopt(socket.IPPROTO_UDP, UDP_ENCAP, ESP_IN_UDP)
-held.bind(("", 4500))
+held.bind(("", 4501))
 print("listening", file=sys.stderr, flush=True)
 time.sleep(600)'
 	expect_protocols '(17, 3)'

@@ -96,6 +96,8 @@ refused_while() {
 	ip_on near <<<'link add labbridge type bridge'
 	refused_while 'has the address 198.19.0.2' 'address add 198.19.0.2/24 dev lab1' 'address flush dev lab1'
 	refused_while 'has the address 2001:db8::2' 'address add 2001:db8::2/64 dev lab1' 'address flush dev lab1'
+	refused_while 'carries the route to 0.0.0.0/0' 'route add default dev lab1' 'route delete default'
+	refused_while 'carries the route to 2001:db8::/32' 'route add 2001:db8::/32 via fe80::1 dev lab1 table 7' 'route delete 2001:db8::/32 table 7'
 	refused_while 'is a member of labbridge' 'link set lab1 master labbridge' 'link set lab1 nomaster'
 	refused_while 'has labmv stacked on it' 'link add labmv link lab1 type macvlan' 'link delete labmv'
 	refused 3 'bridge driver has no native XDP.*--promisc in place of --mirror' "$LOAD" attach labbridge --mirror
@@ -106,7 +108,7 @@ refused_while() {
 	loader attach lab1 --mirror
 	loader detach lab1
 	ip_on near <<<"link add labmv link lab1 netns $LAB-far type macvlan"
-	refused 1 'another network namespace stacked on it' "$LOAD" attach lab1 --mirror
+	refused 1 'stacked on it, perhaps in another network namespace' "$LOAD" attach lab1 --mirror
 }
 
 @test "discarding stops for good when the port gains an address, and counting goes on" {
@@ -114,12 +116,12 @@ refused_while() {
 	is_discarded
 	ip_on near <<<'address add 198.19.0.2/24 dev lab1'
 	wait_for grep -q 'no longer discarded, as it has the address' answer.err
-	reaches_stack
+	wait_for reaches_stack
 	ip_on near <<<'address flush dev lab1'
 	sleep 1.2
 	reaches_stack
 	stop
-	expect <<<"SELECT n, quality FROM answer SAME AS VALUES (3, 'exact')"
+	expect <<<"SELECT n, quality FROM answer SAME AS SELECT COUNT(*), 'exact' FROM sent"
 }
 
 @test "the daemon discards only while it runs, and while the port has no master" {
@@ -132,8 +134,10 @@ refused_while() {
 	wait_for reaches_stack
 	start_unprivileged
 	is_discarded
-	ip_on near <<<$'link add labbridge type bridge\nlink set lab1 master labbridge\nlink set lab1 nomaster\nlink set lab1 master labbridge'
-	wait_for logged 'no longer discarded, as it is a member of labbridge'
+	ip_on near <<<$'link add labbridge type bridge\nlink set lab1 master labbridge'
+	wait_for logged 'no longer discarded'
+	refused 1 'is a member of labbridge' "$LOAD" attach lab1 --mirror
+	shows lab1 attached
 	ip_on near <<<'link set lab1 nomaster'
 	reaches_stack
 }
@@ -144,6 +148,25 @@ refused_while() {
 	query near -i lab1 "$COUNT"
 	send --packets 10
 	stop
-	grep -q "another pktql's --mirror discards" answer.err
+	grep -q "another pktql's --mirror can discard" answer.err
 	expect <<<"SELECT n, quality FROM answer SAME AS VALUES (0, 'partial')"
+}
+
+@test "discarding stops when the port gains a route" {
+	query near -i lab1 --mirror "$COUNT"
+	is_discarded
+	ip_on near <<<'route add 198.18.0.0/16 dev lab1'
+	wait_for grep -q 'no longer discarded, as it carries the route to 198.18.0.0/16' answer.err
+	wait_for reaches_stack
+}
+
+@test "a mirror that comes and goes unseen leaves a query at tc partial" {
+	query near -i lab1 "$COUNT"
+	signal STOP
+	start mirror near "$PKTQL" -o csv -i lab1 --mirror "$COUNT"
+	send --packets 10
+	stop mirror
+	signal CONT
+	stop
+	expect <<<"SELECT n, quality FROM answer UNION ALL SELECT n, quality FROM mirror SAME AS VALUES (0, 'partial'), (10, 'exact')"
 }

@@ -25,6 +25,8 @@ add_bridge() {
 	refused 1 'labmacvlan is stacked on lab1.*watch lab1' pktql -i lab1 -i labmacvlan "$UDP"
 	refused 1 'labifb is an ifb.*watch lab1' pktql -i lab1 -i labifb "$UDP"
 	refused 1 'is the other end of' pktql -i laba -i labb "$UDP"
+	ip_on near <<<'link set laba master labbridge'
+	refused 1 'labbridge is joined by a veth to labb.*watch labb' pktql -i labbridge -i labb "$UDP"
 	near pktql -i laba -i labb -Q in -d 1ms "$UDP"
 }
 
@@ -206,4 +208,59 @@ has_left_ifb() {
 
 has_resolved() {
 	pktql alerts busy -o csv | grep -q ,resolved,
+}
+
+@test "stacking that begins and ends unseen leaves the answer partial" {
+	add_bridge
+	query near -i lab1 -i labbridge -Q in 'SELECT COUNT(*) AS n FROM packets WHERE udp'
+	signal STOP
+	ip_on near <<<'link set lab1 master labbridge'
+	send --packets 100
+	ip_on near <<<'link set lab1 nomaster'
+	signal CONT
+	stop
+	expect <<<"SELECT n, quality FROM answer SAME AS VALUES (200, 'partial')"
+}
+
+@test "an interface that has a watched name only for a moment leaves its windows short" {
+	lab_link near lab2 wire lab3
+	loader attach lab1 lab9 --allow-missing
+	start_unprivileged
+	add_windows
+	signal STOP daemon
+	ip_on near <<<$'link set lab2 down\nlink set lab2 name lab9\nlink set lab9 up'
+	named=$(now)
+	ip_on near <<<$'link set lab9 down\nlink set lab9 name lab2'
+	signal CONT daemon
+	settle
+	collect windows
+	expect <<<"SELECT quality FROM windows WHERE window_start <= $named AND window_end > $named SAME AS VALUES ('short')"
+}
+
+@test "an interface that cannot be attached leaves exact the queries that rule it out" {
+	loader attach lab1 -Q in
+	loader attach lab3 -Q in --allow-missing --mode xdp
+	start_unprivileged
+	# veth refuses XDP with fewer receive queues than its peer sends on.
+	ip_on far <<<"link add lab2 numtxqueues 4 type veth peer name lab3 numrxqueues 1 netns $LAB-near"
+	wait_for logged 'lab3 cannot be watched'
+	pktql add windows "SELECT COUNT(*) AS n FROM packets [TUMBLE 200ms] WHERE udp AND (iface = 'lab1' OR iface LIKE 'eth%')"
+	pktql add either "SELECT COUNT(*) AS n FROM packets [TUMBLE 200ms] WHERE udp OR iface = 'lab1'"
+	settle
+	settle
+	has_quality either short
+}
+
+@test "a thousand devices that come at once neither end a query nor fill the list of any" {
+	local i
+
+	query near -i lab1 -Q in "$UDP"
+	start every near "$PKTQL" -o csv -i any -Q in "$UDP"
+	for ((i = 0; i < $(scaled 1100); i++)); do
+		echo "link add labmv$i link lab1 type macvlan"
+	done | ip_on near
+	send --packets 10
+	stop
+	stop every
+	expect <<<"SELECT n, quality FROM answer UNION ALL SELECT n, quality FROM every SAME AS VALUES (10, 'exact'), (10, 'exact')"
 }

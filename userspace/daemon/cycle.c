@@ -104,7 +104,7 @@ static void note_flaws(struct daemon *daemon, bool unsure)
 		if (disturbed)
 			pipeline_flaw(query->pipeline,
 				      (struct flaw){ daemon->marks.time, until, QUALITY_SHORT, !daemon->marks.hooks });
-		tap_note_hooks(&query->tap, hooks, daemon->marks.time, until);
+		tap_note_hooks(&query->tap, daemon->hooks.list, daemon->marks.time, until);
 	}
 	daemon->marks.hooks = hash;
 }
@@ -462,7 +462,8 @@ static int on_links(sd_event_source *source, int descriptor, uint32_t events, vo
 	bool busy = false;
 
 	(void)descriptor, (void)events;
-	if (daemon->ready && daemon->cycle.phase == PHASE_IDLE && clock_boot() >= daemon->hooks.rested_at &&
+	if (daemon->ready && daemon->cycle.phase == PHASE_IDLE &&
+	    clock_boot() >= watch_list_rested_at(daemon->hooks.list) &&
 	    hooks_refresh(&daemon->hooks, &busy, &(struct error){ 0 }) && !busy)
 		sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 	else

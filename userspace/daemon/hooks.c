@@ -1,10 +1,5 @@
 #include "userspace/daemon/hooks.h"
 
-#include "userspace/kernel/clock.h"
-
-/* A storm of news takes at most about one part in this many of the daemon's time between switches. */
-enum { REST_FACTOR = 4 };
-
 static const char *name_iface(const struct iface_names *names, uint32_t index)
 {
 	const struct iface_names *history = &CONTAINER_OF(names, const struct hooks, names)->history.names;
@@ -32,11 +27,9 @@ void hooks_free(struct hooks *hooks)
 
 bool hooks_refresh(struct hooks *hooks, bool *busy, struct error *error)
 {
-	int64_t began = clock_boot();
 	bool good = watch_list_update(hooks->list, busy, error);
 	const struct watch_summary *summary = watch_list_summary(hooks->list);
 
-	hooks->rested_at = began + REST_FACTOR * (clock_boot() - began);
 	hooks->statuses = *watch_list_statuses(hooks->list);
 	hooks->hash = summary->hash;
 	hooks->stripping = *summary->stripping ? summary->stripping : NULL;

@@ -7,7 +7,6 @@ struct hooks {
 	struct iface_names names;
 	struct iface_history history;
 	struct watch_list *list;
-	int64_t rested_at; /* on the boot clock: until then, news of interfaces waits for the next switch */
 	/* From the list, as of its last update. */
 	struct iface_statuses statuses;
 	uint64_t hash;         /* of what is attached; 0 if nothing is */

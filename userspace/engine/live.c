@@ -153,9 +153,8 @@ static bool drain(struct live *live, int64_t epoch, struct error *error)
 {
 	live->urged = tap_steer(&live->tap, live->monitor);
 	monitor_flip(live->monitor, epoch);
-	if (!watches_check(live->watches, &live->tap,
-			   monitor_half(live->monitor, !monitor_live_half(live->monitor)).epoch, error) ||
-	    !monitor_wait(live->monitor, error))
+	watches_check(live->watches, &live->tap, monitor_half(live->monitor, !monitor_live_half(live->monitor)).epoch);
+	if (!monitor_wait(live->monitor, error))
 		return false;
 	tap_begin(&live->tap, live->monitor);
 
@@ -203,7 +202,7 @@ static bool switch_tables(struct live *live, struct error *error)
 static bool wait_until(struct live *live, int64_t time, struct error *error)
 {
 	struct pollfd waits[] = { { .fd = STDOUT_FILENO },
-				  { .fd = watches_descriptor(live->watches), .events = POLLIN },
+				  { .fd = watches_descriptor(live->watches, &time), .events = POLLIN },
 				  { .fd = live->monitor->ring.descriptor, .events = POLLIN } };
 	int64_t now = clock_boot(), left = MAX(time - now, 0);
 	sigset_t all, usual;
@@ -220,7 +219,9 @@ static bool wait_until(struct live *live, int64_t time, struct error *error)
 	if (ready < 0)
 		return code == EINTR || error_system(error, code, "cannot wait");
 	live->abandoned = waits[0].revents;
-	return !waits[1].revents || watches_check(live->watches, &live->tap, monitor_epoch(live->monitor), error);
+	if (waits[1].revents)
+		watches_check(live->watches, &live->tap, monitor_epoch(live->monitor));
+	return true;
 }
 
 static bool watch(struct live *live, struct error *error)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "cql/plan/iface_filter.h"
 #include "cql/types/moment.h"
 #include "userspace/kernel/clock.h"
 
@@ -134,12 +135,28 @@ void tap_start(struct tap *tap, const struct monitor *monitor)
 		pipeline_flaw(tap->pipeline, (struct flaw){ from, live.began, .quality = QUALITY_SHORT });
 }
 
-void tap_note_hooks(struct tap *tap, const struct watch_summary *hooks, int64_t from, int64_t to)
+static bool misses_packets(const struct plan *plan, const struct iface_status *status)
 {
+	if (!status->uncounted && !(status->misnamed && plan_reads(plan, PACKET_FIELD(iface))))
+		return false;
+	for (size_t i = 0; i < plan->scan_count; i++)
+		if (!scan_excludes_iface(&plan->scans[i], status->iface.name))
+			return true;
+	return false;
+}
+
+void tap_note_hooks(struct tap *tap, const struct watch_list *list, int64_t from, int64_t to)
+{
+	const struct watch_summary *hooks = watch_list_summary(list);
+	const struct iface_statuses *statuses = watch_list_statuses(list);
+	bool incomplete = hooks->overflows;
+
+	for (size_t i = 0; !incomplete && i < statuses->count; i++)
+		incomplete = misses_packets(tap->plan, &statuses->items[i]);
+	if (incomplete)
+		pipeline_flaw(tap->pipeline, (struct flaw){ .from = from, .to = to, .quality = QUALITY_SHORT });
 	if (hooks->miscounted || (*hooks->stripping && plan_reads(tap->plan, PACKET_FIELD(vlan))))
 		pipeline_flaw(tap->pipeline, (struct flaw){ .from = from, .to = to, .quality = QUALITY_PARTIAL });
-	if (hooks->unwatched || (hooks->misnamed && plan_reads(tap->plan, PACKET_FIELD(iface))))
-		pipeline_flaw(tap->pipeline, (struct flaw){ .from = from, .to = to, .quality = QUALITY_SHORT });
 }
 
 /* The most that one of those buffers could add to a count and to a sum, whether or not any such was drawn. */

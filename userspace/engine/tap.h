@@ -37,7 +37,7 @@ void tap_set_up(struct tap *tap, const struct plan *plan, struct pipeline *pipel
 void tap_start(struct tap *tap, const struct monitor *monitor);
 
 /* Marks that time, if the hooks could not count all of it rightly for this query. */
-void tap_note_hooks(struct tap *tap, const struct watch_summary *hooks, int64_t from, int64_t to);
+void tap_note_hooks(struct tap *tap, const struct watch_list *list, int64_t from, int64_t to);
 
 /* Just before a flip: sets the next half's rates from the traffic in this one. True if it will shed, and so should be
  * short. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 
 #include "userspace/kernel/clock.h"
@@ -13,6 +14,7 @@ struct watches {
 	struct watch_list *list; /* NULL once detached */
 	struct iface_history history;
 	unsigned gates;
+	bool failing;    /* the last check did */
 	uint64_t hash;   /* the summary's, at the last check */
 	int64_t checked; /* on the boot clock */
 };
@@ -119,34 +121,43 @@ void watches_announce(const struct watches *watches)
 		notices_say(notices, "listening on %s", list);
 }
 
-int watches_descriptor(const struct watches *watches)
+int watches_descriptor(const struct watches *watches, int64_t *until)
 {
-	return watch_list_descriptor(watches->list);
+	int64_t rested_at = watch_list_rested_at(watches->list);
+
+	if (!watches->failing && clock_boot() >= rested_at)
+		return watch_list_descriptor(watches->list);
+	if (!watches->failing)
+		*until = MIN(*until, rested_at);
+	return -1;
 }
 
 /* A hook may have been lost at any time since the last check, but time is unwatched for certain only from the check
  * that found all of them gone. */
-bool watches_check(struct watches *watches, struct tap *tap, int64_t epoch, struct error *error)
+void watches_check(struct watches *watches, struct tap *tap, int64_t epoch)
 {
 	int64_t began = clock_boot();
+	struct error failure;
+	bool failing = !watch_list_update(watches->list, &(bool){ false }, &failure);
 
-	if (!watch_list_update(watches->list, &(bool){ false }, error))
-		return false;
+	if (failing && !watches->failing)
+		notices_say(watches->run->notices, "windows are short until the interfaces can be checked: %s",
+			    failure.message);
+	watches->failing = failing;
 
 	const struct watch_summary *summary = watch_list_summary(watches->list);
 	int64_t now = clock_boot();
-	bool disturbed = !summary->hash || summary->hash != watches->hash;
+	bool disturbed = failing || !summary->hash || summary->hash != watches->hash;
 
 	if (disturbed)
 		pipeline_flaw(tap->pipeline, (struct flaw){ .from = watches->checked + epoch,
 							    .to = now + epoch,
 							    .quality = QUALITY_SHORT,
 							    .unwatched = !watches->hash });
-	tap_note_hooks(tap, summary, watches->checked + epoch, now + epoch);
+	tap_note_hooks(tap, watches->list, watches->checked + epoch, now + epoch);
 	watch_list_acknowledge(watches->list);
 	watches->hash = summary->hash;
 	watches->checked = disturbed ? now : began;
-	return true;
 }
 
 const struct iface_names *watches_names(const struct watches *watches)

@@ -19,8 +19,8 @@ void watches_detach(struct watches *watches);
 /* Says that the query is listening, and where. */
 void watches_announce(const struct watches *watches);
 
-/* Readable when watches_check has something to look at. */
-int watches_descriptor(const struct watches *watches);
+/* Readable when watches_check has something to look at; or -1 for now, and `until` may be brought forward. */
+int watches_descriptor(const struct watches *watches, int64_t *until);
 /* Follows what has changed, and marks the time since the last check if packets may have been miscounted in it. */
-bool watches_check(struct watches *watches, struct tap *tap, int64_t epoch, struct error *error);
+void watches_check(struct watches *watches, struct tap *tap, int64_t epoch);
 const struct iface_names *watches_names(const struct watches *watches);

@@ -215,23 +215,27 @@ static void find_use(const struct attach_context *context, const struct ifaces *
 		     char text[STACKING_TEXT_SIZE])
 {
 	const struct iface *master = ifaces_find(all, iface->master), *upper = NULL;
-	char address[INET6_ADDRSTRLEN];
+	char address[INET6_ADDRSTRLEN], route[ROUTE_TEXT_SIZE] = "";
 	int code = iface_routable_address(iface->index, address);
 
 	for (const struct iface *other = all->items; other < all->items + all->count; other++)
 		if (other->linked == iface->index && stacking_parent(all, other))
 			upper = other;
+	if (!code)
+		code = iface_route(iface->index, route);
 	*text = '\0';
 	if (*address)
 		snprintf(text, STACKING_TEXT_SIZE, "has the address %s", address);
+	else if (*route)
+		snprintf(text, STACKING_TEXT_SIZE, "carries the route to %s", route);
 	else if (iface->master)
 		snprintf(text, STACKING_TEXT_SIZE, "is a member of %s", master ? master->name : "a bridge or bond");
 	else if (upper)
 		snprintf(text, STACKING_TEXT_SIZE, "has %s stacked on it", upper->name);
 	else if (device_probe_read(&context->probe, iface->index).has_upper)
-		snprintf(text, STACKING_TEXT_SIZE, "has a device of another network namespace stacked on it");
+		snprintf(text, STACKING_TEXT_SIZE, "has a device stacked on it, perhaps in another network namespace");
 	else if (code)
-		snprintf(text, STACKING_TEXT_SIZE, "may have an address (%s)", strerror(code));
+		snprintf(text, STACKING_TEXT_SIZE, "may have an address or a route (%s)", strerror(code));
 }
 
 static bool prepare_mirror(struct attach_context *context, struct attachment *attachment, const struct ifaces *all,
@@ -444,9 +448,8 @@ void attachment_explain(const struct attachment *attachment, const struct ifaces
 				 hook_name(&attachment->hooks[side]));
 	}
 	if (attachment->behind_mirror)
-		add_note(
-			text,
-			"another pktql's --mirror discards its frames before tc, so windows are partial: ask that one");
+		add_note(text, "another pktql's --mirror can discard its frames before tc, so windows are partial: ask "
+			       "that one");
 	else if (is_at(attachment, HOOK_TC_IN) && xdp && !stub_identify(xdp->xdp_program, program))
 		add_note(text, XDP_AHEAD_TEXT, program, xdp->name);
 	if (is_at(attachment, HOOK_MIRROR) && *attachment->in_use)

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #define FILE_NAME "hooks"
 #define DRAFT_NAME "hooks.new"
@@ -169,6 +171,7 @@ bool attachment_file_lock(struct attachment_file *file, int patience_ms, struct 
 	free(file->items);
 	file->items = NULL;
 	file->count = 0;
+	file->saved = 0;
 	set_version(file, runtime_file(file->runtime, FILE_NAME, O_RDONLY));
 	if (file->version < 0)
 		return file->version == -ENOENT ||
@@ -209,9 +212,14 @@ static int replace(const struct attachment_file *file)
 	return result;
 }
 
+static uint64_t hash_items(const struct attachment_file *file)
+{
+	return XXH3_64bits(file->items, file->count * sizeof *file->items);
+}
+
 bool attachment_file_save(struct attachment_file *file, struct error *error)
 {
-	if (!file->runtime)
+	if (!file->runtime || (file->version >= 0 && hash_items(file) == file->saved))
 		return true;
 
 	int result = file->count ? replace(file) : runtime_move_file(file->runtime, FILE_NAME, NULL);
@@ -219,6 +227,7 @@ bool attachment_file_save(struct attachment_file *file, struct error *error)
 	if (result < 0 && (file->count || result != -ENOENT))
 		return runtime_refused(file->runtime, result, "record the hooks in", error);
 	set_version(file, file->count ? result : -ENOENT);
+	file->saved = hash_items(file);
 	return true;
 }
 

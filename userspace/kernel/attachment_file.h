@@ -12,6 +12,7 @@ struct attachment_file {
 	int version;                   /* a descriptor of the file that the items are of, or a negative errno */
 	struct attachment *items;      /* by name */
 	size_t count;
+	uint64_t saved; /* a hash of the items as this process last wrote them */
 };
 
 struct attachment_file attachment_file_start(const struct runtime *runtime);
@@ -22,7 +23,7 @@ bool attachment_file_is_stale(const struct attachment_file *file);
 /* Takes the lock, and reads the file if it is stale. After a failure with the lock held, there are no items. */
 bool attachment_file_lock(struct attachment_file *file, int patience_ms, struct error *error);
 void attachment_file_unlock(struct attachment_file *file);
-/* Replaces the file in one step. */
+/* Replaces the file in one step, if the items have changed. */
 bool attachment_file_save(struct attachment_file *file, struct error *error);
 
 struct attachment *attachment_file_find(const struct attachment_file *file, const char *name);

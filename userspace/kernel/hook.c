@@ -175,7 +175,7 @@ static bool is_tcx(const struct hook *hook)
 bool hook_attach(struct hook_context *context, struct hook *hook, const struct iface *iface, const struct stub *stub,
 		 struct error *error)
 {
-	if (is_tcx(hook))
+	if (is_tcx(hook) || hook->point == HOOK_MIRROR)
 		tcx_peers_announce(&context->peers, hook->ifindex, hook->point, stub->id);
 	if (context->runtime ? !pin(context, hook, iface, stub, error) : !hold(context, hook, iface, stub, error))
 		return false;

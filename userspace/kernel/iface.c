@@ -163,65 +163,134 @@ bool iface_find(const char *name, struct iface *iface, struct error *error)
 	return iface_read_link_type(iface, error) && offloads_read(iface, error);
 }
 
-static int compare_indexes(const void *a, const void *b)
+/* Of the first whose index is not below that one. */
+static size_t place_of(const struct ifaces *all, unsigned index)
 {
-	unsigned first = ((const struct iface *)a)->index, second = ((const struct iface *)b)->index;
+	size_t low = 0, high = all->count;
 
-	return (first > second) - (first < second);
-}
+	while (low < high) {
+		size_t middle = (low + high) / 2;
 
-/* Returns an errno, or 0: EINTR if the list changed while it was read. */
-static int dump(struct ifaces *all)
-{
-	struct netlink netlink;
-	size_t room = 0;
-	int code = 0;
-
-	all->count = 0;
-	netlink_request(&netlink, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
-	for (const struct nlmsghdr *reply; (reply = netlink_next(&netlink));) {
-		struct iface *items = all->items;
-
-		if (!code && all->count == room)
-			items = reallocarray(items, room = 2 * room + 16, sizeof *items);
-		if (!code && !items)
-			code = ENOMEM;
-		if (code)
-			continue;
-		all->items = items;
-		all->items[all->count++] = iface_from_message(reply);
-		code = reply->nlmsg_flags & NLM_F_DUMP_INTR ? EINTR : 0;
+		if (all->items[middle].index < index)
+			low = middle + 1;
+		else
+			high = middle;
 	}
-	return code ? code : netlink.code;
-}
-
-bool ifaces_read(struct ifaces *all, struct error *error)
-{
-	enum { TRIES = 20 };
-	int code = EINTR;
-
-	*all = (struct ifaces){ 0 };
-	for (int tried = 0; code == EINTR && tried < TRIES; tried++)
-		code = dump(all);
-	if (code || !all->count) {
-		all->count = 0;
-		return error_system(error, code ? code : ENODEV, "cannot list the interfaces");
-	}
-	qsort(all->items, all->count, sizeof *all->items, compare_indexes);
-	for (size_t i = 0; i < all->count; i++) {
-		struct iface *master = ifaces_find(all, all->items[i].master);
-
-		if (master)
-			master->has_members = true;
-	}
-	return true;
+	return low;
 }
 
 struct iface *ifaces_find(const struct ifaces *all, unsigned index)
 {
-	return index && all->count ? bsearch(&(struct iface){ .index = index }, all->items, all->count,
-					     sizeof *all->items, compare_indexes)
-				   : NULL;
+	size_t place = index ? place_of(all, index) : all->count;
+
+	return place < all->count && all->items[place].index == index ? &all->items[place] : NULL;
+}
+
+static void note_master(struct ifaces *all, const struct iface *member)
+{
+	struct iface *master = ifaces_find(all, member->master);
+
+	if (master)
+		master->has_members = true;
+}
+
+bool ifaces_put(struct ifaces *all, const struct iface *iface)
+{
+	size_t place = place_of(all, iface->index);
+	bool known = ifaces_find(all, iface->index);
+
+	if (!known && all->count == all->room) {
+		struct iface *items = reallocarray(all->items, 2 * all->room + 16, sizeof *items);
+
+		if (!items)
+			return false;
+		all->items = items;
+		all->room = 2 * all->room + 16;
+	}
+
+	bool has_members = known && all->items[place].has_members;
+
+	if (!known)
+		memmove(all->items + place + 1, all->items + place, (all->count++ - place) * sizeof *all->items);
+	all->items[place] = *iface;
+	all->items[place].has_members = has_members;
+	note_master(all, iface);
+	return true;
+}
+
+/* With an index of 0, all of them. */
+static bool read_links(struct ifaces *all, unsigned index, struct error *error)
+{
+	struct netlink netlink;
+	struct ifinfomsg *wanted =
+		mnl_nlmsg_get_payload(netlink_request(&netlink, RTM_GETLINK, index ? 0 : NLM_F_DUMP, sizeof *wanted));
+	bool room = true;
+
+	wanted->ifi_index = (int)index;
+	for (const struct nlmsghdr *reply; (reply = netlink_next(&netlink));) {
+		struct iface iface = iface_from_message(reply);
+
+		room = room && ifaces_put(all, &iface);
+	}
+	if (netlink.code && netlink.code != ENODEV)
+		return error_system(error, netlink.code, "cannot list the interfaces");
+	return room || error_no_memory(error);
+}
+
+bool ifaces_read(struct ifaces *all, struct error *error)
+{
+	*all = (struct ifaces){ 0 };
+
+	bool good = read_links(all, 0, error);
+
+	for (size_t i = 0; i < all->count; i++)
+		note_master(all, &all->items[i]);
+	return good;
+}
+
+bool ifaces_complete(struct ifaces *all, unsigned index, struct error *error)
+{
+	return !index || ifaces_find(all, index) || read_links(all, index, error);
+}
+
+static bool is_link_local(int family, const uint8_t *address)
+{
+	if (family == AF_INET)
+		return (address[0] == 169 && address[1] == 254) || address[0] >> 4 == 0xe;
+	return (address[0] == 0xfe && address[1] >> 6 == 2) || address[0] == 0xff;
+}
+
+static int find_route(unsigned index, int family, char text[ROUTE_TEXT_SIZE])
+{
+	static const uint8_t everything[sizeof(struct in6_addr)];
+	struct netlink netlink;
+	struct nlmsghdr *request = netlink_request(&netlink, RTM_GETROUTE, NLM_F_DUMP, sizeof(struct rtmsg));
+	struct rtmsg *wanted = mnl_nlmsg_get_payload(request);
+	char address[INET6_ADDRSTRLEN];
+
+	/* The kernel then picks the routes, also those with several next hops. */
+	netlink.strict = true;
+	*wanted = (struct rtmsg){ .rtm_family = (uint8_t)family, .rtm_type = RTN_UNICAST };
+	mnl_attr_put_u32(request, RTA_OIF, index);
+	for (const struct nlmsghdr *reply; (reply = netlink_next(&netlink));) {
+		const struct rtmsg *route = mnl_nlmsg_get_payload(reply);
+		const struct nlattr *prefix = netlink_attribute(reply, sizeof *route, RTA_DST);
+		const uint8_t *bytes = prefix ? mnl_attr_get_payload(prefix) : everything;
+
+		if (!*text && route->rtm_family == family && !is_link_local(family, bytes))
+			snprintf(text, ROUTE_TEXT_SIZE, "%s/%u", inet_ntop(family, bytes, address, sizeof address),
+				 route->rtm_dst_len);
+	}
+	return netlink.code;
+}
+
+int iface_route(unsigned index, char text[ROUTE_TEXT_SIZE])
+{
+	*text = '\0';
+
+	int code = find_route(index, AF_INET, text);
+
+	return code ? code : find_route(index, AF_INET6, text);
 }
 
 int iface_routable_address(unsigned index, char text[INET6_ADDRSTRLEN])
@@ -235,11 +304,9 @@ int iface_routable_address(unsigned index, char text[INET6_ADDRSTRLEN])
 		const struct nlattr *local = netlink_attribute(reply, sizeof *about, IFA_LOCAL);
 		const struct nlattr *address = local ? local : netlink_attribute(reply, sizeof *about, IFA_ADDRESS);
 
-		/* An IPv4 address has whatever scope it was given, and is used all the same. */
 		if (about->ifa_index == index && address && !*text &&
-		    (about->ifa_family == AF_INET
-			     ? memcmp(mnl_attr_get_payload(address), (uint8_t[]){ 169, 254 }, 2) != 0
-			     : about->ifa_scope < RT_SCOPE_LINK))
+		    (about->ifa_family == AF_INET || about->ifa_family == AF_INET6) &&
+		    !is_link_local(about->ifa_family, mnl_attr_get_payload(address)))
 			inet_ntop(about->ifa_family, mnl_attr_get_payload(address), text, INET6_ADDRSTRLEN);
 	}
 	return netlink.code;

@@ -47,15 +47,25 @@ struct iface iface_from_message(const struct nlmsghdr *message);
 /* All of this namespace. */
 struct ifaces {
 	struct iface *items; /* by index; for free(), also after a failure */
-	size_t count;
+	size_t count, room;
 };
 
+/* While interfaces come and go, the kernel's list can lack one that stays. */
 bool ifaces_read(struct ifaces *all, struct error *error);
+/* So this asks for the one with that index, if it is not there. Both this and the next move the items. */
+bool ifaces_complete(struct ifaces *all, unsigned index, struct error *error);
+/* Adds or replaces it. False if there is no memory. */
+bool ifaces_put(struct ifaces *all, const struct iface *iface);
 /* NULL if there is none. */
 struct iface *ifaces_find(const struct ifaces *all, unsigned index);
 
 /* Writes one of its addresses that is not link-local, or "". Returns an errno, or 0. */
 int iface_routable_address(unsigned index, char text[INET6_ADDRSTRLEN]);
+
+enum { ROUTE_TEXT_SIZE = INET6_ADDRSTRLEN + sizeof "/128" };
+
+/* Likewise, the prefix of a route that leaves by it, in any table. */
+int iface_route(unsigned index, char text[ROUTE_TEXT_SIZE]);
 
 /* A descriptor that keeps the interface promiscuous until it is closed, or -1. */
 int iface_hold_promiscuous(const struct iface *iface, struct error *error);

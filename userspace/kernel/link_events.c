@@ -32,7 +32,8 @@ int link_events_open(struct error *error)
 
 bool link_events_add(int events, bool addresses, bool filters, struct error *error)
 {
-	return ((!addresses || (join(events, RTNLGRP_IPV4_IFADDR) && join(events, RTNLGRP_IPV6_IFADDR))) &&
+	return ((!addresses || (join(events, RTNLGRP_IPV4_IFADDR) && join(events, RTNLGRP_IPV6_IFADDR) &&
+				join(events, RTNLGRP_IPV4_ROUTE) && join(events, RTNLGRP_IPV6_ROUTE))) &&
 		(!filters || join(events, RTNLGRP_TC))) ||
 	       error_system(error, errno, "cannot follow changes to interfaces");
 }
@@ -62,6 +63,11 @@ static bool read_message(const struct nlmsghdr *message, struct link_event *even
 	case RTM_NEWADDR:
 	case RTM_DELADDR:
 		*event = (struct link_event){ .kind = LINK_ADDRESS_CHANGED, .iface.index = address->ifa_index };
+		return true;
+	case RTM_NEWROUTE:
+		*event = (struct link_event){ .kind = LINK_ADDRESS_CHANGED,
+					      .iface.index = netlink_number(
+						      netlink_attribute(message, sizeof(struct rtmsg), RTA_OIF)) };
 		return true;
 	case RTM_NEWTFILTER:
 	case RTM_DELTFILTER:

@@ -1,4 +1,4 @@
-/* The kernel's news of interfaces, their addresses and their tc filters. Listening takes no lock. */
+/* The kernel's news of interfaces, their addresses, routes and their tc filters. Listening takes no lock. */
 #pragma once
 
 #include "userspace/kernel/iface.h"
@@ -6,8 +6,8 @@
 struct link_event {
 	enum {
 		LINK_CHANGED,
-		LINK_DEPARTED, /* deleted, or moved to another namespace; it may be back by now */
-		LINK_ADDRESS_CHANGED,
+		LINK_DEPARTED,        /* deleted, or moved to another namespace; it may be back by now */
+		LINK_ADDRESS_CHANGED, /* or a route was added. One with several next hops has no index. */
 		LINK_FILTERS_CHANGED,
 		LINK_FIRST_FILTER_REMOVED, /* another program's, which may have run before ours */
 		LINK_EVENTS_LOST,
@@ -17,7 +17,7 @@ struct link_event {
 
 /* A descriptor that is readable while there is news, or -1. At first it hears only of interfaces. */
 int link_events_open(struct error *error);
-/* Starts to hear of these too. */
+/* Starts to hear of these too. Routes come with addresses. */
 bool link_events_add(int events, bool addresses, bool filters, struct error *error);
 bool link_events_waiting(int events);
 /* False when there is no more. Never waits. */

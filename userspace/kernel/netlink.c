@@ -26,6 +26,8 @@ static bool send_request(struct netlink *netlink)
 	netlink->socket = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
 	return netlink->socket && mnl_socket_setsockopt(netlink->socket, NETLINK_CAP_ACK, &on, sizeof on) == 0 &&
 	       mnl_socket_setsockopt(netlink->socket, NETLINK_EXT_ACK, &on, sizeof on) == 0 &&
+	       (!netlink->strict ||
+		mnl_socket_setsockopt(netlink->socket, NETLINK_GET_STRICT_CHK, &on, sizeof on) == 0) &&
 	       mnl_socket_sendto(netlink->socket, request, request->nlmsg_len) >= 0;
 }
 

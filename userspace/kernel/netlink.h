@@ -9,6 +9,8 @@ struct netlink {
 	int code;         /* the errno with which the last request ended, or 0 */
 	char reason[256]; /* the kernel's own words for it, or strerror's */
 
+	bool strict; /* set it after netlink_request to have a dump filtered by the request's attributes */
+
 	struct mnl_socket *socket;
 	const struct nlmsghdr *reply;
 	int unread; /* bytes, from `reply` on */

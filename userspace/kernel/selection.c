@@ -10,6 +10,9 @@
 
 #define RETRY_AFTER (5 * SECOND)
 
+/* Those that `any` leaves out are on the list only to be shown, so they must not fill it. */
+enum { LEFT_OUT_LIMIT = 64 };
+
 /* What one update decides for each attachment. */
 struct choice {
 	struct watched_sides watched; /* no interface if it has none here */
@@ -70,6 +73,11 @@ static void let_go(struct selection *selection, struct attachment *attachment)
 	if (is_attached(attachment) && !attachment->by_any)
 		notices_say(selection->context->hooks.notices, "%s has gone; it is counted again when it is back",
 			    attachment->iface.name);
+	if ((attachment->offloads_off || attachment->made_promiscuous) &&
+	    !ifaces_find(&selection->all, attachment->iface.index))
+		notices_say(selection->context->hooks.notices,
+			    "if %s was moved to another namespace, it keeps the settings that pktql gave it",
+			    attachment->iface.name);
 	attachment_take_off(selection->context, attachment);
 	set_reason(attachment, "the interface does not exist");
 }
@@ -114,11 +122,15 @@ static void add_arrivals(struct selection *selection)
 		return;
 
 	struct attach_options options = selection_any(context)->options;
+	size_t left_out = 0;
 
 	for (const struct iface *iface = selection->all.items; iface < selection->all.items + selection->all.count;
 	     iface++) {
 		struct attachment *attachment = attachment_file_find(context->file, iface->name);
 
+		if (stacking_left_out_of_any(&selection->all, iface, &(struct overlap){ 0 }) &&
+		    ++left_out > LEFT_OUT_LIMIT && !attachment)
+			continue;
 		if (!attachment && (attachment = attachment_file_add(context->file, iface->name, &failure)))
 			*attachment = (struct attachment){
 				.iface = *iface, .options = options, .namespace = context->namespace, .by_any = true
@@ -251,7 +263,7 @@ static void maintain(struct selection *selection, struct attachment *attachment,
 	struct error failure;
 
 	attachment_refresh(attachment, iface);
-	if (attachment->fingerprint && !attachment->options.mirror)
+	if (attachment->fingerprint)
 		return;
 
 	bool holds = attachment_check(context, attachment, &selection->all);
@@ -351,9 +363,21 @@ static bool carry_out(struct selection *selection, struct choice *choices, struc
 	return note_what_is_shown(selection, choices, error);
 }
 
+static bool complete_list(struct selection *selection, struct error *error)
+{
+	const struct attachment_file *file = selection->context->file;
+
+	for (size_t i = 0; i < file->count; i++)
+		if (attachment_is_local(selection->context, &file->items[i]) &&
+		    file->items[i].state != ATTACHMENT_MISSING &&
+		    !ifaces_complete(&selection->all, file->items[i].iface.index, error))
+			return false;
+	return true;
+}
+
 bool selection_update(struct selection *selection, struct error *error)
 {
-	if (!drop_departed(selection, error))
+	if (!complete_list(selection, error) || !drop_departed(selection, error))
 		return false;
 	add_arrivals(selection);
 
@@ -362,6 +386,31 @@ bool selection_update(struct selection *selection, struct error *error)
 
 	free(choices);
 	return good;
+}
+
+void selection_replay(struct selection *selection, const struct iface *changed)
+{
+	struct attachment_file *file = selection->context->file;
+	const struct iface *known = ifaces_find(&selection->all, changed->index);
+	bool joined = changed->master && (!known || known->master != changed->master);
+	struct overlap overlap;
+
+	if (!ifaces_put(&selection->all, changed) || !joined)
+		return;
+	for (struct attachment *upper = file->items; upper < file->items + file->count; upper++) {
+		struct watched_sides above = watched_by(selection, upper);
+
+		if (!is_attached(upper) || !above.iface ||
+		    !(above.iface->has_members || stacking_parent(&selection->all, above.iface)))
+			continue;
+		for (const struct attachment *lower = file->items; lower < file->items + file->count; lower++) {
+			struct watched_sides below = watched_by(selection, lower);
+
+			if (lower != upper && is_attached(lower) && below.iface &&
+			    stacking_overlap(&selection->all, above, below, &overlap))
+				upper->miscounted = true;
+		}
+	}
 }
 
 bool selection_refuse(const struct overlap *overlap, struct error *error)

@@ -23,6 +23,10 @@ struct attachment *selection_any(const struct attach_context *context);
 /* The whole job. An interface that cannot be attached is no failure of it. The caller saves the file. */
 bool selection_update(struct selection *selection, struct error *error);
 
+/* Applies one event to the list of interfaces, and notes if frames counted twice from then on. The stacking may have
+ * ended again by the next update. */
+void selection_replay(struct selection *selection, const struct iface *changed);
+
 /* For an order that is about to be given: fails if it would count frames twice beside one that stands, naming the
  * interface to keep. */
 bool selection_admits(const struct selection *selection, const struct iface *iface,

@@ -16,10 +16,12 @@ enum { DEPTH_LIMIT = 8 }; /* the kernel's MAX_NEST_DEV */
 
 static bool is_kind(const struct iface *iface, const char *kinds)
 {
-	char word[sizeof iface->kind + 2];
+	size_t length = strlen(iface->kind);
 
-	snprintf(word, sizeof word, " %s ", iface->kind);
-	return strstr(kinds, word);
+	for (const char *at = kinds; length && (at = strstr(at + 1, iface->kind));)
+		if (at[-1] == ' ' && at[length] == ' ')
+			return true;
+	return false;
 }
 
 bool stacking_is_tunnel(const struct iface *iface)
@@ -107,17 +109,49 @@ static bool overlaps_below(const struct ifaces *all, struct watched_sides upper,
 			       : relate(overlap, b, a, b, "is a member of", a);
 }
 
+/* Whether `near` is one end of a veth or is above it, and `far` likewise at the other end. */
+static bool faces(const struct ifaces *all, const struct iface *near, const struct iface *far)
+{
+	bool stands = near->has_members || stacking_parent(all, near);
+
+	for (const struct iface *end = stands ? all->items : near; end < (stands ? all->items + all->count : near + 1);
+	     end++) {
+		const struct iface *peer = peer_of(all, end);
+
+		if (peer && (end == near || is_above(all, near, end, 0)) &&
+		    (peer == far || is_above(all, far, peer, 0)))
+			return true;
+	}
+	return false;
+}
+
 bool stacking_overlap(const struct ifaces *all, struct watched_sides a, struct watched_sides b, struct overlap *overlap)
 {
 	if (a.iface == b.iface)
 		return relate(overlap, a.iface, b.iface, a.iface, "has two names", NULL);
-	if (a.iface->linked == b.iface->index && peer_of(all, a.iface)) {
-		const struct iface *first = a.iface < b.iface ? a.iface : b.iface, *second = peer_of(all, first);
+	if (overlaps_below(all, a, b, overlap) || overlaps_below(all, b, a, overlap))
+		return true;
+	if (!(a.sides & opposite(b.sides)) || !(a.iface->linked || a.iface->has_members) ||
+	    !(b.iface->linked || b.iface->has_members))
+		return false;
 
-		return second && a.sides & opposite(b.sides) &&
-		       relate(overlap, first, second, second, "is the other end of", first);
-	}
-	return overlaps_below(all, a, b, overlap) || overlaps_below(all, b, a, overlap);
+	/* An end itself shows all that crosses it. */
+	bool a_is_end = peer_of(all, a.iface), b_is_end = peer_of(all, b.iface);
+	bool keep_a = a_is_end == b_is_end ? a.iface < b.iface : a_is_end;
+	const struct iface *keep = keep_a ? a.iface : b.iface, *drop = keep_a ? b.iface : a.iface;
+
+	return faces(all, keep, drop) &&
+	       relate(overlap, keep, drop, drop,
+		      a_is_end && b_is_end ? "is the other end of" : "is joined by a veth to", keep);
+}
+
+/* A tunnel in a namespace with no other way out is carried by another namespace's interfaces, or by a serial line. */
+static bool has_carrier(const struct ifaces *all)
+{
+	for (const struct iface *iface = all->items; iface < all->items + all->count; iface++)
+		if (!iface->loopback && !is_kind(iface, TUNNEL_KINDS SWITCH_KINDS) && !stacking_is_ifb(iface))
+			return true;
+	return false;
 }
 
 bool stacking_left_out_of_any(const struct ifaces *all, const struct iface *iface, struct overlap *overlap)
@@ -132,7 +166,7 @@ bool stacking_left_out_of_any(const struct ifaces *all, const struct iface *ifac
 		return relate(overlap, NULL, iface, iface, "gets its frames from its members", NULL);
 	if (stacking_is_ifb(iface))
 		return relate(overlap, NULL, iface, iface, "gets its frames from other interfaces", NULL);
-	return stacking_is_tunnel(iface) &&
+	return stacking_is_tunnel(iface) && has_carrier(all) &&
 	       relate(overlap, NULL, iface, iface, "is a tunnel, which other interfaces carry", NULL);
 }
 

@@ -16,6 +16,22 @@ union stub_state {
 	struct egress_state egress;
 };
 
+void stub_loader_find_members(struct stub_loader *loader, const struct btf *btf)
+{
+	char member[64];
+
+	snprintf(member, sizeof member, "extensions->offset[%d]",
+		 kernel_types_constant(btf, "skb_ext_id", "SKB_EXT_SEC_PATH"));
+
+	struct kernel_path path = kernel_types_path(btf, member);
+
+	loader->skip_classify = kernel_types_bit(btf, "sk_buff", "tc_skip_classify");
+	if (path.steps)
+		loader->secpath = (struct secpath_place){ .extensions = path.offsets[0],
+							  .chunk = path.offsets[1],
+							  .offloaded = kernel_types_bit(btf, "sec_path", "olen") };
+}
+
 /* Of bpf/stubs.bpf.h; NULL where the plain stub does. */
 static const char *routine_for(const struct stub_loader *loader, enum hook_point point, enum link link)
 {
@@ -23,19 +39,22 @@ static const char *routine_for(const struct stub_loader *loader, enum hook_point
 		return "mirror_stub";
 	if (point == HOOK_TC_OUT)
 		return loader->skip_classify.mask ? "egress_stub" : NULL;
-	if (point == HOOK_XDP || link == LINK_TUNNEL)
-		return NULL;
-	return link == LINK_ETHERNET ? "ethernet_ingress_stub" : "ip_ingress_stub";
+	/* An IPsec device sees its packets only once, decrypted. */
+	return point == HOOK_TC_IN && link != LINK_TUNNEL && loader->secpath.offloaded.mask ? "ingress_stub" : NULL;
 }
 
 static int create_state(const struct stub_loader *loader, enum hook_point point, struct error *error)
 {
-	union stub_state state = { .egress.skip_classify = loader->skip_classify };
+	union stub_state state = { .ingress = { .secpath = loader->secpath } };
 	size_t size = point == HOOK_MIRROR   ? sizeof state.mirror
 		      : point == HOOK_TC_OUT ? sizeof state.egress
 					     : sizeof state.ingress;
 	int map = bpf_map_create(BPF_MAP_TYPE_ARRAY, "pktql_stub", sizeof(__u32), (__u32)size, 1, NULL);
-	int code = map < 0 ? map : point == HOOK_TC_OUT ? bpf_map_update_elem(map, &(__u32){ 0 }, &state, BPF_ANY) : 0;
+
+	if (point == HOOK_TC_OUT)
+		state.egress.skip_classify = loader->skip_classify;
+
+	int code = map < 0 ? map : point == HOOK_MIRROR ? 0 : bpf_map_update_elem(map, &(__u32){ 0 }, &state, BPF_ANY);
 
 	if (!code)
 		return map;

@@ -2,7 +2,7 @@
  * that is empty. Changing the entry never reaches the driver, as changing a hook's program may. */
 #pragma once
 
-#include "bpf/stubs.h"
+#include "userspace/kernel/kernel_types.h"
 #include "userspace/kernel/linker.h"
 
 /* Other runs, of other versions too, know a stub by these names. */
@@ -19,8 +19,12 @@ static inline bool hook_point_is_xdp(enum hook_point point)
 
 struct stub_loader {
 	struct linker *linker;
-	struct kernel_bit skip_classify; /* no mask if the kernel does not say where it is */
+	/* No mask if the kernel does not say where it is. */
+	struct kernel_bit skip_classify;
+	struct secpath_place secpath;
 };
+
+void stub_loader_find_members(struct stub_loader *loader, const struct btf *btf);
 
 struct stub {
 	int program;

@@ -14,7 +14,7 @@ static const struct sockaddr_nl group = { .nl_family = AF_NETLINK, .nl_groups = 
 
 void tcx_peers_open(struct tcx_peers *peers)
 {
-	peers->count = 0;
+	peers->count = peers->mirrors_taken = peers->mirrors_heard = 0;
 	peers->socket = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_USERSOCK);
 	if (peers->socket >= 0 && bind(peers->socket, (const struct sockaddr *)&group, sizeof group)) {
 		close(peers->socket);
@@ -38,9 +38,23 @@ void tcx_peers_listen(struct tcx_peers *peers)
 
 		if (size < 0 && errno != ENOBUFS)
 			return;
-		if (size == sizeof heard && heard.magic == ANNOUNCEMENT_MAGIC)
+		if (size != sizeof heard || heard.magic != ANNOUNCEMENT_MAGIC)
+			continue;
+		if (heard.point == HOOK_MIRROR && heard.ifindex)
+			peers->mirrors[peers->mirrors_heard++ % LENGTH(peers->mirrors)] = heard.ifindex;
+		else
 			peers->items[peers->count++ % ANNOUNCEMENT_LIMIT] = (struct tcx_peer){ .announced = heard };
 	}
+}
+
+bool tcx_peers_have_mirror(const struct tcx_peers *peers)
+{
+	return peers->mirrors_taken != peers->mirrors_heard;
+}
+
+unsigned tcx_peers_take_mirror(struct tcx_peers *peers)
+{
+	return tcx_peers_have_mirror(peers) ? peers->mirrors[peers->mirrors_taken++ % LENGTH(peers->mirrors)] : 0;
 }
 
 /* The call reports that the kernel is not listening, after it has reached all who are. */

@@ -39,6 +39,9 @@ struct tcx_peers {
 		struct tcx_announcement announced;
 		bool accounted; /* it has been seen in its chain, or taken to have come and gone */
 	} items[ANNOUNCEMENT_LIMIT];
+	/* A mirror's stub is announced too, as it hides frames from tc. These are the indexes of its interfaces. */
+	unsigned mirrors[256];
+	size_t mirrors_heard, mirrors_taken;
 };
 
 /* Without its socket a process hears nothing, and so only marks more windows than it need. */
@@ -46,6 +49,9 @@ void tcx_peers_open(struct tcx_peers *peers);
 void tcx_peers_close(struct tcx_peers *peers);
 /* Empties the socket. */
 void tcx_peers_listen(struct tcx_peers *peers);
+bool tcx_peers_have_mirror(const struct tcx_peers *peers);
+/* The next of them, or 0. */
+unsigned tcx_peers_take_mirror(struct tcx_peers *peers);
 void tcx_peers_announce(const struct tcx_peers *peers, unsigned ifindex, enum hook_point point, uint32_t program);
 
 /* Takes the RTNL lock. Returns an errno, or 0. */

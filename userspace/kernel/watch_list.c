@@ -63,7 +63,7 @@ bool watch_list_prepare(struct watch_list *list, struct error *error)
 
 	struct btf *btf = kernel_types_open();
 
-	context->stubs.skip_classify = kernel_types_bit(btf, "tc_skip_classify");
+	stub_loader_find_members(&context->stubs, btf);
 	device_probe_open(&context->probe, context->stubs.linker, btf);
 	btf__free(btf);
 	return true;
@@ -108,14 +108,11 @@ static void summarize(struct watch_list *list, const struct ifaces *all)
 	list->miscounting = false;
 	EACH_ATTACHMENT(attachment, list) {
 		const struct hook *in = &attachment->hooks[HOOK_IN];
-		bool left_out = attachment->state == ATTACHMENT_LEFT_OUT && !attachment->by_any;
 
 		if (!attachment->by_any)
 			summary.hash = (summary.hash * 31 + attachment->stamp) | 1;
 		summary.waiting |= attachment->state != ATTACHMENT_ATTACHED || selection_is_any(attachment);
-		summary.unwatched |=
-			attachment->state == ATTACHMENT_REFUSED || (left_out && !attachment->shown_elsewhere);
-		summary.misnamed |= left_out;
+		summary.overflows |= selection_is_any(attachment) && attachment->state == ATTACHMENT_REFUSED;
 		summary.miscounted |= attachment->miscounted;
 		if (attachment->state != ATTACHMENT_ATTACHED)
 			continue;
@@ -135,6 +132,9 @@ static void describe(const struct attachment *attachment, struct iface_status *s
 					 .options = attachment->options,
 					 .attached = attachment->state == ATTACHMENT_ATTACHED,
 					 .left_out = attachment->state == ATTACHMENT_LEFT_OUT };
+	status->misnamed = status->left_out && !attachment->by_any;
+	status->uncounted =
+		attachment->state == ATTACHMENT_REFUSED || (status->misnamed && !attachment->shown_elsewhere);
 	memcpy(status->reason, attachment->reason, sizeof status->reason);
 	for (int side = HOOK_IN; status->attached && side <= HOOK_OUT; side++) {
 		size_t used = strlen(status->hooks);
@@ -238,6 +238,37 @@ static void note_departure(struct watch_list *list, const struct iface *iface)
 		attachment_restamp(order);
 }
 
+/* Whether that interface can matter to a list of one attached interface, which it is not. */
+static bool is_related(const struct watch_list *list, const struct iface *iface)
+{
+	const struct attachment *only = list->file.items;
+
+	return list->file.count &&
+	       (list->file.count > 1 || only->state != ATTACHMENT_ATTACHED || selection_is_any(only) ||
+		iface->master == only->iface.index || iface->index == only->iface.linked || stacking_is_ifb(iface));
+}
+
+/* The interface may have changed again since, or lost that name. */
+static void note_change(struct watch_list *list, const struct iface *iface)
+{
+	struct attachment *named = attachment_file_find(&list->file, iface->name);
+	struct selection selection = { .context = &list->context, .all = list->all };
+
+	if (named && !named->by_any && named->state == ATTACHMENT_MISSING && iface->up)
+		attachment_restamp(named);
+	selection_replay(&selection, iface);
+	list->all = selection.all;
+}
+
+static bool concerns(const struct link_event *event, const struct attachment *attachment)
+{
+	if (event->kind == LINK_ADDRESS_CHANGED)
+		return attachment->options.mirror &&
+		       (!event->iface.index || event->iface.index == attachment->iface.index);
+	return event->kind == LINK_EVENTS_LOST || event->iface.index == attachment->iface.index ||
+	       (attachment->options.mirror && event->iface.linked == attachment->iface.index);
+}
+
 /* Marks the attachments that need a check. Returns whether anything calls for an update. */
 static bool take_events(struct watch_list *list)
 {
@@ -246,22 +277,33 @@ static bool take_events(struct watch_list *list)
 	bool news = false;
 
 	while (link_events_next(list->events, &event)) {
-		bool lost = event.kind == LINK_EVENTS_LOST;
+		bool related = event.kind <= LINK_DEPARTED && is_related(list, &event.iface);
 
-		news |= event.kind == LINK_CHANGED || event.kind == LINK_DEPARTED;
+		news |= related;
 		if (event.kind == LINK_DEPARTED)
 			note_departure(list, &event.iface);
+		else if (related)
+			note_change(list, &event.iface);
 		EACH_ATTACHMENT(attachment, list) {
-			if (!lost && (event.iface.index != attachment->iface.index ||
-				      (event.kind == LINK_ADDRESS_CHANGED && !attachment->options.mirror)))
+			if (!concerns(&event, attachment))
 				continue;
-			if (lost || (event.kind == LINK_FIRST_FILTER_REMOVED && attachment_gates(attachment)))
+			if (event.kind == LINK_EVENTS_LOST ||
+			    (event.kind == LINK_FIRST_FILTER_REMOVED && attachment_gates(attachment)))
 				attachment_restamp(attachment->by_any && any ? any : attachment);
 			attachment->fingerprint = 0;
 			news = true;
 		}
 	}
 	return news;
+}
+
+/* Another pktql's mirror may have come and gone. */
+static void take_mirror_news(struct watch_list *list)
+{
+	for (unsigned index; (index = tcx_peers_take_mirror(&list->context.hooks.peers));)
+		EACH_ATTACHMENT(attachment, list)
+			attachment->miscounted |= attachment->hooks[HOOK_IN].ifindex == index &&
+						  attachment->hooks[HOOK_IN].point == HOOK_TC_IN;
 }
 
 /* Likewise, for what sends no event. */
@@ -288,10 +330,19 @@ int watch_list_descriptor(const struct watch_list *list)
 	return list->events;
 }
 
+int64_t watch_list_rested_at(const struct watch_list *list)
+{
+	return list->rested_at;
+}
+
 bool watch_list_update(struct watch_list *list, bool *busy, struct error *error)
 {
+	enum { REST_FACTOR = 4 };
+	int64_t began = clock_boot();
+
 	tcx_peers_listen(&list->context.hooks.peers);
 	*busy = false;
+	list->overdue |= tcx_peers_have_mirror(&list->context.hooks.peers);
 	list->overdue |= find_due(list) || !list->updated || attachment_file_is_stale(&list->file);
 	if (list->overdue || link_events_waiting(list->events)) {
 		struct error failure;
@@ -299,8 +350,11 @@ bool watch_list_update(struct watch_list *list, bool *busy, struct error *error)
 
 		*busy = list->file.lock == -EWOULDBLOCK;
 		list->overdue |= !good || take_events(list);
+		if (good)
+			take_mirror_news(list);
 		good = good && (!list->overdue || watch_list_reconcile(list, false, &failure));
 		attachment_file_unlock(&list->file);
+		list->rested_at = began + REST_FACTOR * (clock_boot() - began);
 		if (!good && !*busy)
 			*error = failure;
 		if (!good)

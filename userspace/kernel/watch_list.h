@@ -38,6 +38,8 @@ bool watch_list_survey(struct watch_list *list, struct error *error);
 
 /* Readable when watch_list_update has something to look at. tcx gives no such sign, so call it at every switch too. */
 int watch_list_descriptor(const struct watch_list *list);
+/* On the boot clock. Until then, leave the descriptor alone, so that a storm of news takes only a part of the time. */
+int64_t watch_list_rested_at(const struct watch_list *list);
 /* Follows what has changed. If nothing has, it takes microseconds for each interface, and no lock. With `busy` set, the
  * loader holds the lock and nothing was done: ask again soon. */
 bool watch_list_update(struct watch_list *list, bool *busy, struct error *error);
@@ -47,8 +49,7 @@ struct watch_summary {
 	uint64_t hash;  /* odd, and new whenever packets may have been missed; 0 if nothing is attached */
 	unsigned gates; /* that the hooks use, a bit for each gate_number */
 	bool waiting;   /* more hooks may come by themselves */
-	bool unwatched; /* some interface exists, and not all of its frames are counted */
-	bool misnamed;  /* some interface is left out, and its frames are counted under the name of another */
+	bool overflows; /* `any` has more interfaces than there is room for */
 	/* Frames may be hidden by another program, or counted twice; or were, since watch_list_acknowledge. */
 	bool miscounted;
 	char stripping[IF_NAMESIZE]; /* an interface that strips VLAN tags before its XDP hook sees them, or "" */

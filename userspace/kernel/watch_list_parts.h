@@ -12,6 +12,7 @@ struct watch_list {
 	bool updated;      /* by this process, at least once */
 	bool overdue;      /* an update is needed, and has not been made */
 	bool miscounting;  /* the summary's `miscounted` will still hold when it has been acknowledged */
+	int64_t rested_at;
 	struct watch_summary summary;
 	struct iface_statuses statuses;
 };

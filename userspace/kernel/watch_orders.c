@@ -15,7 +15,11 @@ static void go_back(struct selection *selection, struct attachment *attachment, 
 
 	attachment->options = before->options;
 	attachment->by_any = before->by_any;
-	if (before->state != ATTACHMENT_ATTACHED || !attachment_apply(context, attachment, &selection->all, &ignored))
+	if (attachment->stamp == before->stamp && attachment->made_promiscuous == before->made_promiscuous &&
+	    attachment->offloads_off == before->offloads_off)
+		attachment->state = before->state; /* nothing was touched */
+	else if (before->state != ATTACHMENT_ATTACHED ||
+		 !attachment_apply(context, attachment, &selection->all, &ignored))
 		attachment_take_off(context, attachment);
 	if (!before->namespace)
 		attachment_file_remove(context->file, attachment);
@@ -112,6 +116,8 @@ static bool give_orders(struct watch_list *list, const struct watch_order *order
 	bool good = watch_list_prepare(list, error) && ifaces_read(&selection.all, error), whole = true;
 	struct overlap overlap;
 
+	for (size_t i = 0; good && i < order->count; i++)
+		good = ifaces_complete(&selection.all, found[i].index, error);
 	for (size_t i = 0; good && i < order->count; i++) {
 		if (gives_way(&selection, order, found, i, &overlap))
 			whole = selection_refuse(&overlap, error);
@@ -251,7 +257,7 @@ void watch_list_advise(const struct watch_list *list)
 
 		if (attachment->state == ATTACHMENT_LEFT_OUT && attachment->by_any && left_out++ < LEFT_OUT_LISTED)
 			notices_say(notices, "'any' leaves out %s: %s", attachment->iface.name, attachment->reason);
-		if (attachment->state == ATTACHMENT_ATTACHED && *attachment->reason)
+		if (*attachment->reason && (attachment->state == ATTACHMENT_ATTACHED || selection_is_any(attachment)))
 			notices_say(notices, "%s: %s", attachment->iface.name, attachment->reason);
 		if ((in || out) && stacking_is_tunnel(&attachment->iface))
 			tunnel = attachment->iface.name;
