@@ -183,6 +183,11 @@ Each that prints rows takes *-o*.
 	Check every stored block, and list the damaged ones and the times when
 	nothing was watched. The exit status is 1 if anything is damaged.
 
+*history* _NAME_ *--delete*
+	Delete all of a name's stored answers for good, and write the store anew so
+	that no copy stays in it. A registered query goes on counting. While the
+	daemon is stopped, only root can do this.
+
 *alerts* [*--firing* | *--follow*] [*--from* _TIME_] [*--to* _TIME_] [_NAME_]...
 	Print the events of the alerts, oldest first: all that are stored, or only
 	those still firing. *--follow* then waits for new ones. It reads the store,

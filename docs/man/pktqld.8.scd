@@ -31,7 +31,8 @@ and counts nothing twice.
 	/run/pktql.
 
 *--state-dir* _DIR_
-	For the store. The default is PKTQL_STATE_DIR, or /var/lib/pktql.
+	For the store. The default is PKTQL_STATE_DIR, or /var/lib/pktql. A damaged
+	store is salvaged into a new file, and kept there as _store.db-damaged_.
 
 # CONFIGURATION
 
@@ -44,7 +45,8 @@ with LF, CRLF or CR line ends. It has lines of _key_ = _value_:
 
 *max_history*
 	The store's size; 1G. When it is reached, the query that holds most loses its
-	oldest answers.
+	oldest answers. The queries' state counts for at most an eighth of it, and
+	can make the store larger.
 
 *max_history_age*
 	How long answers are kept, such as 30d; forever.

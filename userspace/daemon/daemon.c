@@ -144,7 +144,6 @@ bool daemon_run(const struct daemon_options *options, struct error *error)
 	daemon->notices.say = say;
 	daemon->store_notices.say = say_of_store;
 	daemon->options = *options;
-	daemon->cycle.link_events = -1;
 	hooks_start(&daemon->hooks);
 	requests_start(daemon);
 

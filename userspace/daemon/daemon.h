@@ -42,7 +42,6 @@ struct cycle {
 	bool started;        /* this daemon has flipped */
 	bool urged;          /* the next switch is wanted as soon as may be */
 	bool stopping, last; /* the daemon ends after a cycle that begins now; and this is that one */
-	int link_events;
 };
 
 struct daemon {
