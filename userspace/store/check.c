@@ -63,7 +63,7 @@ static bool check_structure(const struct check *check, struct database *database
 
 	return database_integer(database, "PRAGMA page_count", NULL, &pages, error) &&
 	       ((!check->urgent && pages > QUICKLY_CHECKED_PAGES) ||
-		finds_none(database, "SELECT count(*) FROM pragma_integrity_check(1) WHERE integrity_check != 'ok'",
+		finds_none(database, "SELECT count(*) FROM pragma_integrity_check WHERE integrity_check != 'ok'",
 			   error));
 }
 
