@@ -38,12 +38,13 @@ static __always_inline bool is_offloaded(const struct __sk_buff *skb, const stru
 {
 	enum { CHUNK_SIZE = 8 };
 	const __u8 *extensions = 0;
-	__u8 chunk = 0, byte = 0;
+	__u8 chunk = 0;
+	__u32 flags = 0;
 
 	bpf_probe_read_kernel(&extensions, sizeof extensions, (const __u8 *)skb + place->extensions);
 	bpf_probe_read_kernel(&chunk, sizeof chunk, extensions + place->chunk);
-	bpf_probe_read_kernel(&byte, sizeof byte, extensions + (__u64)chunk * CHUNK_SIZE + place->offloaded.offset);
-	return byte & place->offloaded.mask;
+	bpf_probe_read_kernel(&flags, sizeof flags, extensions + (__u64)chunk * CHUNK_SIZE + place->offload_flags);
+	return flags;
 }
 
 static __always_inline bool is_esp(const struct __sk_buff *skb)

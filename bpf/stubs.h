@@ -19,9 +19,9 @@ struct kernel_bit {
 
 /* Where the kernel keeps the IPsec state of a packet. */
 struct secpath_place {
-	__u16 extensions;            /* in struct sk_buff: the pointer to its struct skb_ext */
-	__u16 chunk;                 /* in that: the byte that says where struct sec_path is, in units of 8 bytes */
-	struct kernel_bit offloaded; /* in that: set if it was decrypted by the NIC, or in GRO */
+	__u16 extensions;    /* in struct sk_buff: the pointer to its struct skb_ext */
+	__u16 chunk;         /* in that: the byte that says where struct sec_path is, in units of 8 bytes */
+	__u16 offload_flags; /* in that: 32 bits, not all 0 if it was decrypted by the NIC or in GRO */
 };
 
 enum { SPI_HASH_BITS = 12 };

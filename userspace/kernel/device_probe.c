@@ -51,7 +51,7 @@ void device_probe_open(struct device_probe *probe, struct linker *linker, const 
 	struct error ignored;
 
 	for (size_t word = 0; word < WORD_COUNT; word++) {
-		state.paths[word] = kernel_types_path(btf, members[word]);
+		state.paths[word] = kernel_types_path(btf, "sk_buff", members[word]);
 		if (word >= FIRST_NEEDED && !state.paths[word].steps)
 			return;
 	}

@@ -9,7 +9,6 @@
 struct member {
 	int type; /* with no typedef or qualifier; negative if it was not found */
 	size_t bit_offset;
-	size_t bit_field; /* its width, if it is one */
 };
 
 struct btf *kernel_types_open(void)
@@ -30,8 +29,7 @@ static struct member find_member(const struct btf *btf, struct member outer, con
 	for (__u32 i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
 		const char *its_name = btf__name_by_offset(btf, btf_members(type)[i].name_off);
 		struct member inner = { .type = btf__resolve_type(btf, btf_members(type)[i].type),
-					.bit_offset = outer.bit_offset + btf_member_bit_offset(type, i),
-					.bit_field = btf_member_bitfield_size(type, i) };
+					.bit_offset = outer.bit_offset + btf_member_bit_offset(type, i) };
 
 		if (!*its_name)
 			inner = find_member(btf, inner, name, length);
@@ -59,11 +57,11 @@ static struct member follow_pointer(const struct btf *btf, struct member pointer
 	return (struct member){ .type = type && btf_is_ptr(type) ? btf__resolve_type(btf, type->type) : -1 };
 }
 
-struct kernel_path kernel_types_path(const struct btf *btf, const char *member)
+struct kernel_path kernel_types_path(const struct btf *btf, const char *structure, const char *member)
 {
 	struct kernel_path path = { 0 };
 
-	for (struct member at = find_struct(btf, "sk_buff"); at.type >= 0 && path.steps < PATH_STEP_LIMIT;) {
+	for (struct member at = find_struct(btf, structure); at.type >= 0 && path.steps < PATH_STEP_LIMIT;) {
 		size_t length = strcspn(member, ".-[");
 		char *end;
 
@@ -96,13 +94,9 @@ struct kernel_bit kernel_types_bit(const struct btf *btf, const char *structure,
 		at = find_member(btf, at, member, strlen(member));
 	if (at.type < 0)
 		return (struct kernel_bit){ 0 };
-	if (BYTE_ORDER == LITTLE_ENDIAN)
-		return (struct kernel_bit){ .offset = (__u16)(at.bit_offset / 8), .mask = 1 << at.bit_offset % 8 };
-
-	size_t last =
-		at.bit_offset - 1 + (at.bit_field ? at.bit_field : 8 * (size_t)btf__resolve_size(btf, (__u32)at.type));
-
-	return (struct kernel_bit){ .offset = (__u16)(last / 8), .mask = 0x80 >> last % 8 };
+	return (struct kernel_bit){ .offset = (__u16)(at.bit_offset / 8),
+				    .mask = BYTE_ORDER == LITTLE_ENDIAN ? 1 << at.bit_offset % 8
+									: 0x80 >> at.bit_offset % 8 };
 }
 
 int kernel_types_constant(const struct btf *btf, const char *enumeration, const char *name)

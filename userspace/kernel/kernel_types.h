@@ -8,9 +8,9 @@
 
 /* For btf__free. NULL if the kernel has no BTF; the others take that too, and then find nothing. */
 struct btf *kernel_types_open(void);
-/* `member` is written as in C, from struct sk_buff on: "dev->xdp_state[1].prog". No steps if there is no such. */
-struct kernel_path kernel_types_path(const struct btf *btf, const char *member);
-/* The lowest bit of a struct's member. No mask if there is no such. */
+/* `member` is written as in C, from that struct on: "dev->xdp_state[1].prog". No steps if there is no such. */
+struct kernel_path kernel_types_path(const struct btf *btf, const char *structure, const char *member);
+/* A one-bit member. No mask if there is no such. */
 struct kernel_bit kernel_types_bit(const struct btf *btf, const char *structure, const char *member);
 /* A value of an enum, or -1. */
 int kernel_types_constant(const struct btf *btf, const char *enumeration, const char *name);

@@ -23,13 +23,14 @@ void stub_loader_find_members(struct stub_loader *loader, const struct btf *btf)
 	snprintf(member, sizeof member, "extensions->offset[%d]",
 		 kernel_types_constant(btf, "skb_ext_id", "SKB_EXT_SEC_PATH"));
 
-	struct kernel_path path = kernel_types_path(btf, member);
+	struct kernel_path chunk = kernel_types_path(btf, "sk_buff", member);
+	struct kernel_path flags = kernel_types_path(btf, "sec_path", "ovec[0].flags");
 
 	loader->skip_classify = kernel_types_bit(btf, "sk_buff", "tc_skip_classify");
-	if (path.steps)
-		loader->secpath = (struct secpath_place){ .extensions = path.offsets[0],
-							  .chunk = path.offsets[1],
-							  .offloaded = kernel_types_bit(btf, "sec_path", "olen") };
+	if (chunk.steps && flags.steps)
+		loader->secpath = (struct secpath_place){ .extensions = chunk.offsets[0],
+							  .chunk = chunk.offsets[1],
+							  .offload_flags = flags.offsets[0] };
 }
 
 /* Of bpf/stubs.bpf.h; NULL where the plain stub does. */
@@ -40,7 +41,7 @@ static const char *routine_for(const struct stub_loader *loader, enum hook_point
 	if (point == HOOK_TC_OUT)
 		return loader->skip_classify.mask ? "egress_stub" : NULL;
 	/* An IPsec device sees its packets only once, decrypted. */
-	return point == HOOK_TC_IN && link != LINK_TUNNEL && loader->secpath.offloaded.mask ? "ingress_stub" : NULL;
+	return point == HOOK_TC_IN && link != LINK_TUNNEL && loader->secpath.extensions ? "ingress_stub" : NULL;
 }
 
 static int create_state(const struct stub_loader *loader, enum hook_point point, struct error *error)

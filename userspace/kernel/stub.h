@@ -19,7 +19,7 @@ static inline bool hook_point_is_xdp(enum hook_point point)
 
 struct stub_loader {
 	struct linker *linker;
-	/* No mask if the kernel does not say where it is. */
+	/* Zeroed if the kernel does not say where they are. */
 	struct kernel_bit skip_classify;
 	struct secpath_place secpath;
 };
