@@ -170,3 +170,16 @@ refused_while() {
 	stop
 	expect <<<"SELECT n, quality FROM answer UNION ALL SELECT n, quality FROM mirror SAME AS VALUES (0, 'partial'), (10, 'exact')"
 }
+
+@test "a query that is held up stops discarding, counts on, and says so" {
+	query near -i lab1 --mirror "$COUNT"
+	is_discarded
+	signal STOP
+	wait_for reaches_stack
+	sleep 0.1
+	signal CONT
+	wait_for grep -q 'frames of lab1 were counted but not discarded' answer.err
+	is_discarded
+	stop
+	expect <<<"SELECT n, quality FROM answer SAME AS SELECT COUNT(*), 'exact' FROM sent"
+}

@@ -413,11 +413,18 @@ bool attachment_mend(struct attach_context *context, struct attachment *attachme
 	return true;
 }
 
-void attachment_keep_discarding(const struct attach_context *context, const struct attachment *attachment)
+void attachment_keep_discarding(const struct attach_context *context, const struct attachment *attachment,
+				int64_t since_last)
 {
-	if (attachment->state == ATTACHMENT_ATTACHED && is_at(attachment, HOOK_MIRROR) &&
-	    attachment_is_local(context, attachment))
-		hook_discard_for(&context->hooks, &attachment->hooks[HOOK_IN], *attachment->in_use ? 0 : DISCARD_LEASE);
+	if (attachment->state != ATTACHMENT_ATTACHED || !is_at(attachment, HOOK_MIRROR) ||
+	    !attachment_is_local(context, attachment))
+		return;
+	hook_discard_for(&context->hooks, &attachment->hooks[HOOK_IN], *attachment->in_use ? 0 : DISCARD_LEASE);
+	if (since_last > DISCARD_LEASE && !*attachment->in_use)
+		notices_say(context->hooks.notices,
+			    "pktql was held up, as by a reader of its output, so for %.1f s the frames of %s were "
+			    "counted but not discarded",
+			    (double)(since_last - DISCARD_LEASE) / SECOND, attachment->iface.name);
 }
 
 __attribute__((format(printf, 2, 3))) static void add_note(char text[ATTACHMENT_REASON_SIZE], const char *format, ...)

@@ -104,8 +104,10 @@ bool attachment_check(struct attach_context *context, struct attachment *attachm
 bool attachment_may_move(const struct attachment *attachment);
 /* After a check: moves such hooks, and replaces stubs of an earlier version. Fails as attachment_apply. */
 bool attachment_mend(struct attach_context *context, struct attachment *attachment, struct error *error);
-/* A mirror discards only while this is called at least every few seconds. */
-void attachment_keep_discarding(const struct attach_context *context, const struct attachment *attachment);
+/* A mirror discards only while this is called at least every few seconds. It says so if `since_last`, in ns, is longer.
+ */
+void attachment_keep_discarding(const struct attach_context *context, const struct attachment *attachment,
+				int64_t since_last);
 
 /* A format, for a program's text and its interface's name. */
 #define XDP_AHEAD_TEXT "XDP %s on %s runs before pktql, so what it drops or redirects is not counted"

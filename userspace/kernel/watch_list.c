@@ -363,7 +363,8 @@ bool watch_list_update(struct watch_list *list, bool *busy, struct error *error)
 		list->updated = true;
 	}
 	EACH_ATTACHMENT(attachment, list)
-		attachment_keep_discarding(&list->context, attachment);
+		attachment_keep_discarding(&list->context, attachment, list->renewed_at ? began - list->renewed_at : 0);
+	list->renewed_at = clock_boot();
 	return true;
 }
 

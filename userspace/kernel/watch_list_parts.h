@@ -7,12 +7,12 @@ struct watch_list {
 	struct attach_context context;
 	struct attachment_file file;
 	struct iface_history *history;
-	struct ifaces all; /* as of the last update */
-	int events;        /* or -1, for the loader */
-	bool updated;      /* by this process, at least once */
-	bool overdue;      /* an update is needed, and has not been made */
-	bool miscounting;  /* the summary's `miscounted` will still hold when it has been acknowledged */
-	int64_t rested_at;
+	struct ifaces all;             /* as of the last update */
+	int events;                    /* or -1, for the loader */
+	bool updated;                  /* by this process, at least once */
+	bool overdue;                  /* an update is needed, and has not been made */
+	bool miscounting;              /* the summary's `miscounted` will still hold when it has been acknowledged */
+	int64_t rested_at, renewed_at; /* on the boot clock; the second is when mirrors were last told to discard */
 	struct watch_summary summary;
 	struct iface_statuses statuses;
 };
