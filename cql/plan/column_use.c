@@ -19,7 +19,7 @@ static const struct column *origin_of(const struct source *source, size_t place)
 		       : NULL;
 }
 
-static uint64_t bit_of(const struct scope *scope, const struct expr *expr)
+uint64_t column_use_bit_of(const struct scope *scope, const struct expr *expr)
 {
 	for (size_t i = 0; expr->kind == EXPR_COLUMN && i < scope->source_count; i++) {
 		const struct source *source = &scope->sources[i];
@@ -42,5 +42,5 @@ void column_use_note(const struct scope *scope, const struct function *function,
 					       : NULL;
 
 	for (size_t i = 0; set && !scope->compiler->borrowed && i < operands->count; i++)
-		*set |= bit_of(scope, operands->items[i]);
+		*set |= column_use_bit_of(scope, operands->items[i]);
 }

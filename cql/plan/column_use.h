@@ -11,3 +11,5 @@ static inline uint64_t column_use_bit(const struct column *column)
 {
 	return UINT64_C(1) << (column - packet_columns);
 }
+/* The column_use_bit of the column of packets that the expression is, or 0. */
+uint64_t column_use_bit_of(const struct scope *scope, const struct expr *expr);

@@ -92,5 +92,8 @@ const struct expr *tcp_flags_bind_mask(const struct scope *scope, const struct a
 	const struct expr *mask = function_call_named(compiler, ast->span, ast->name, operands, ast->count);
 
 	function_check_constant(compiler, mask);
+	if (*ast->name == '&' && mask->kind == EXPR_CONSTANT && !mask->value.integer)
+		compiler_refuse(compiler, ast->args[1]->span, "%s " TCP_FLAGS_DISJOINT,
+				compiler_quote(compiler, ast->args[1]->span));
 	return mask;
 }

@@ -9,3 +9,7 @@ bool tcp_flags_are(const struct expr *expr);
 bool tcp_flags_is_mask(const struct scope *scope, const struct ast *ast);
 /* The number that such a mask stands for. */
 const struct expr *tcp_flags_bind_mask(const struct scope *scope, const struct ast *ast);
+
+/* For a message, after the mask that follows an &. */
+#define TCP_FLAGS_DISJOINT                                                                                             \
+	"has no bit in common with what is before it; for both flags write syn AND ack, or the mask syn|ack"

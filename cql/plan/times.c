@@ -1,5 +1,6 @@
 #include "cql/plan/times.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
@@ -78,13 +79,17 @@ static const struct expr *settle(struct compiler *compiler, const struct expr *t
 	return make_time(compiler, text, moment);
 }
 
-static bool is_quoted_year(const struct compiler *compiler, const struct expr *text)
+/* '2026', '202605', '1130' and '11.30' are meant as a year, a month or a time of day. */
+static bool is_quoted_short_number(const struct compiler *compiler, const struct expr *text)
 {
-	struct value year;
+	const char *bytes = text->value.text.bytes;
+	size_t length = text->value.text.length, digits = 0;
 
+	while (digits < length && isdigit((unsigned char)bytes[digits]))
+		digits++;
 	return compiler->text[text->span.start] == '\'' &&
-	       value_parse(TYPE_INT, text->value.text.bytes, text->value.text.length, &year) && year.integer >= 1970 &&
-	       year.integer < 2200;
+	       (digits == length ? digits == 4 || digits == 6
+				 : digits <= 2 && digits && length == digits + 3 && bytes[digits] == '.');
 }
 
 const struct expr *times_read(struct compiler *compiler, const struct expr *text)
@@ -95,10 +100,11 @@ const struct expr *times_read(struct compiler *compiler, const struct expr *text
 
 	if (is_time_of_day(text))
 		return settle(compiler, text, find_day(compiler, text));
-	if (is_quoted_year(compiler, text))
-		compiler_refuse(compiler, text->span,
-				"%s would be seconds since 1970; for the year, write its first day, as in '2026-01-01'",
-				compiler_quote(compiler, text->span));
+	if (is_quoted_short_number(compiler, text))
+		compiler_refuse(
+			compiler, text->span,
+			"%s would be seconds since 1970; write a day as in '2026-01-01', or a time as in '11:30'",
+			compiler_quote(compiler, text->span));
 	if (moment_parse_compact(bytes, length, &moment))
 		compiler->revised = true;
 	else if (!moment_parse(bytes, length, compiler->now, &moment))

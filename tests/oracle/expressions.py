@@ -216,6 +216,9 @@ class Generator:
         operands = [self.operand(depth), self.operand(depth)]
         if operator in '+-&|^' and any(map(may_be_flags, operands)):
             return binary(operator, next(filter(may_be_flags, operands)), self.beside_flags(*operands))
+        if operator == '&':  # it refuses a BOOL beside a number, as a slip for AND
+            operands = [self.cast(part, 'INT', 'CAST({} AS INTEGER)', 1) if part.type == 'BOOL' else part
+                        for part in operands]
         return binary(operator, *operands)
 
     def beside_flags(self, *operands):
