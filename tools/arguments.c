@@ -212,12 +212,14 @@ bool argument_attach_options(const char *mode, const char *direction, struct att
 bool argument_duration(const char *option, const char *text, int64_t least, int64_t *duration, struct error *error)
 {
 	return !text || (duration_parse(text, strlen(text), duration) && *duration >= least) ||
-	       error_set(error, ERROR_USAGE, "%s takes a duration such as 500ms, 30s or 5m, not '%s'", option, text);
+	       error_set(error, ERROR_USAGE, "%s takes a duration such as 500ms, 30s or 5m, not '%s'%s", option, text,
+			 duration_hint(text));
 }
 
 bool argument_time(const char *option, const char *text, int64_t now, int64_t *time, struct error *error)
 {
 	return !text || moment_parse(text, strlen(text), now, time) ||
 	       error_set(error, ERROR_USAGE,
-			 "%s needs a time, such as 03:10, '2h ago' or 2024-03-09T23:59:50Z, not '%s'", option, text);
+			 "%s needs a time, such as 03:10, '2h ago' or 2024-03-09T23:59:50Z, not '%s'%s", option, text,
+			 duration_hint(text));
 }

@@ -66,7 +66,8 @@ static bool read_timeout(const char *option, const char *text, int64_t *timeout,
 {
 	return !text ||
 	       (duration_parse(text, strlen(text), timeout) && *timeout >= SECOND && *timeout <= LONGEST_TIMEOUT) ||
-	       error_set(error, ERROR_USAGE, "%s takes a duration from 1s to 24h, not '%s'", option, text);
+	       error_set(error, ERROR_USAGE, "%s takes a duration from 1s to 24h, not '%s'%s", option, text,
+			 duration_hint(text));
 }
 
 static bool read_settings(const struct typed *typed, struct ipfix_collector *collector, struct ipfix_limits *limits,

@@ -92,6 +92,8 @@ bool expression_parse_duration(struct reader *reader, int64_t *duration)
 
 	const char *text = arena_format(reader->arena, "%s %s", amount->text, has_unit ? amount[1].text : "");
 
+	if (duration_is_ambiguous(text, strlen(text)))
+		reader_fail(reader, reader_since(reader, first->span), DURATION_AMBIGUITY);
 	if (!duration_parse(text, strlen(text), duration))
 		reader_fail(reader, reader_since(reader, first->span),
 			    "'%s' is not a duration: it must be plain digits that come to whole nanoseconds, under 292 "
@@ -113,11 +115,6 @@ static struct ast *parse_duration(struct reader *reader)
 	const struct token *first = reader->token;
 	int64_t duration;
 
-	/* `bps > 5M` must not quietly mean 300. */
-	if (first->kind == TOKEN_DURATION && !strcmp(first->text + strspn(first->text, "0123456789."), "M"))
-		reader_fail(reader, first->span, "'%s' is ambiguous; write %.*sm for minutes, or %.*se6 for millions",
-			    reader_excerpt(reader, first->span), (int)first->span.length - 1, first->text,
-			    (int)first->span.length - 1, first->text);
 	if (precedes_short_alias(reader, first) || !expression_parse_duration(reader, &duration))
 		return NULL;
 

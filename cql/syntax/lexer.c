@@ -278,6 +278,8 @@ static struct token scan_duration(const struct lexer *lexer, size_t number_lengt
 
 	if (duration_parse(lexer->at, length, &duration))
 		return as_typed(lexer, TOKEN_DURATION, length, value_integer(TYPE_INT, duration));
+	if (duration_is_ambiguous(unit, unit_length))
+		return invalid(lexer, length, DURATION_AMBIGUITY "%s", unit_length == 1 ? "; a million is 1e6" : "");
 	if (duration_unit(unit, unit_length))
 		return invalid(lexer, length,
 			       "'%s' is not a duration: it must be plain digits that come to whole nanoseconds, under "

@@ -12,6 +12,8 @@ static int64_t parse_length(struct reader *reader, const char *subject)
 	const struct token *first = reader->token;
 	int64_t length = first->kind == TOKEN_WORD ? duration_unit(first->text, strlen(first->text)) : 0;
 
+	if (length && duration_is_ambiguous(first->text, strlen(first->text)))
+		reader_fail(reader, first->span, DURATION_AMBIGUITY);
 	if (length)
 		reader_take(reader);
 	else if (!expression_parse_duration(reader, &length)) {

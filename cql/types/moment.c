@@ -63,6 +63,20 @@ int64_t duration_unit(const char *name, size_t length)
 	return 0;
 }
 
+bool duration_is_ambiguous(const char *text, size_t length)
+{
+	for (size_t i = 0; i < length; i++)
+		if (text[i] == 'M' && !(i && isalpha((unsigned char)text[i - 1])) &&
+		    !(i + 1 < length && isalpha((unsigned char)text[i + 1])))
+			return true;
+	return false;
+}
+
+const char *duration_hint(const char *text)
+{
+	return duration_is_ambiguous(text, strlen(text)) ? "; " DURATION_AMBIGUITY : "";
+}
+
 /* whole + numerator / denominator */
 struct amount {
 	int64_t whole, numerator, denominator;
@@ -112,6 +126,8 @@ static bool read_seconds(struct cursor cursor, int64_t *duration)
 static bool read_amounts(struct cursor cursor, int64_t *duration)
 {
 	*duration = 0;
+	if (duration_is_ambiguous(cursor.at, (size_t)(cursor.end - cursor.at)))
+		return false;
 	do {
 		struct amount amount;
 
@@ -143,6 +159,11 @@ bool duration_parse(const char *text, size_t length, int64_t *duration)
 		return false;
 	*duration = read;
 	return true;
+}
+
+bool duration_parse_with_unit(const char *text, size_t length, int64_t *duration)
+{
+	return read_amounts(trimmed(text, length), duration);
 }
 
 const char *duration_format(int64_t duration, char text[DURATION_TEXT_SIZE])

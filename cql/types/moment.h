@@ -54,5 +54,14 @@ static inline bool moment_looks_compact(int64_t number)
 int64_t duration_unit(const char *name, size_t length);
 /* `10ms`, `1.5s`, `1h30m`, `30 seconds`; a bare number is seconds. Exact, and never negative. */
 bool duration_parse(const char *text, size_t length, int64_t *duration);
+/* The same, but false for a bare number. */
+bool duration_parse_with_unit(const char *text, size_t length, int64_t *duration);
+
+#define DURATION_AMBIGUITY "a capital M is ambiguous: write 1m for a minute, or 30d for a month"
+
+/* Whether it has the unit `M`, which other programs take for months. No duration or time with that is parsed. */
+bool duration_is_ambiguous(const char *text, size_t length);
+/* The end of a message that refuses such a text, from its semicolon on; for any other text, "". */
+const char *duration_hint(const char *text);
 /* In the largest unit that divides it: `90s`, `10ms`. Returns `text`. */
 const char *duration_format(int64_t duration, char text[DURATION_TEXT_SIZE]);

@@ -16,7 +16,7 @@
 #include "userspace/input/text_file.h"
 #include "userspace/kernel/sizing.h"
 
-#define AGE_TAKES "a duration such as 12h or 30d, or forever"
+#define AGE_TAKES "a duration with its unit, such as 12h or 30d, or forever"
 #define SIZE_PREFIX "max_history."
 #define AGE_PREFIX "max_history_age."
 #define TABLE_PREFIX "table."
@@ -50,10 +50,11 @@ static bool set_max_history(struct config *config, const char *value)
 	return size_parse(value, &config->max_history) && config->max_history >= HISTORY_LEAST;
 }
 
+/* A bare number would be seconds, and delete the history of somebody who meant days. */
 static bool parse_age(const char *value, int64_t *age)
 {
 	*age = RETENTION_FOREVER;
-	return !strcasecmp(value, "forever") || (duration_parse(value, strlen(value), age) && *age > 0);
+	return !strcasecmp(value, "forever") || (duration_parse_with_unit(value, strlen(value), age) && *age > 0);
 }
 
 static bool set_max_history_age(struct config *config, const char *value)
@@ -96,15 +97,22 @@ static bool set_shed_above(struct config *config, const char *value)
 static const struct setting {
 	const char *key, *takes;
 	bool (*set)(struct config *config, const char *value);
+	bool is_duration;
 } settings[] = {
-	{ "max_memory", "a size of 1M or more, such as 512M", set_max_memory },
-	{ "max_history", "a size of 1M or more, such as 1G", set_max_history },
-	{ "max_history_age", AGE_TAKES, set_max_history_age },
-	{ "hot_history", "a duration of 1s or more, such as 1h", set_hot_history },
-	{ "metrics", "ADDR:PORT, such as 127.0.0.1:9464", set_metrics },
-	{ "max_series", "a number from 1 to 1000000", set_max_series },
-	{ "series_expiry", "a duration such as 30s or 10m", set_series_expiry },
-	{ "shed_above", "packets a second, such as 500k, or auto or never", set_shed_above },
+	{ .key = "max_memory", .takes = "a size of 1M or more, such as 512M", .set = set_max_memory },
+	{ .key = "max_history", .takes = "a size of 1M or more, such as 1G", .set = set_max_history },
+	{ .key = "max_history_age", .takes = AGE_TAKES, .set = set_max_history_age, .is_duration = true },
+	{ .key = "hot_history",
+	  .takes = "a duration of 1s or more, such as 1h",
+	  .set = set_hot_history,
+	  .is_duration = true },
+	{ .key = "metrics", .takes = "ADDR:PORT, such as 127.0.0.1:9464", .set = set_metrics },
+	{ .key = "max_series", .takes = "a number from 1 to 1000000", .set = set_max_series },
+	{ .key = "series_expiry",
+	  .takes = "a duration such as 30s or 10m",
+	  .set = set_series_expiry,
+	  .is_duration = true },
+	{ .key = "shed_above", .takes = "packets a second, such as 500k, or auto or never", .set = set_shed_above },
 	{ 0 },
 };
 
@@ -167,8 +175,9 @@ static bool apply_rule(const struct reading *reading, const char *key, const cha
 	snprintf(rule->name, sizeof rule->name, "%s", name);
 	return (sized ? size_parse(value, &rule->size) && rule->size >= QUERY_HISTORY_LEAST
 		      : parse_age(value, &rule->age)) ||
-	       error_set(reading->error, ERROR_USAGE, "%s:%d: %s takes %s, not '%s'", reading->path, reading->line, key,
-			 sized ? "a size of 64K or more, such as 100M" : AGE_TAKES, value);
+	       error_set(reading->error, ERROR_USAGE, "%s:%d: %s takes %s, not '%s'%s", reading->path, reading->line,
+			 key, sized ? "a size of 64K or more, such as 100M" : AGE_TAKES, value,
+			 sized ? "" : duration_hint(value));
 }
 
 static bool can_name_table(const char *name, size_t length)
@@ -241,8 +250,9 @@ static bool apply(const struct reading *reading, const char *section, const char
 	for (const struct setting *setting = settings; setting->key; setting++) {
 		if (!strcasecmp(key, setting->key))
 			return setting->set(reading->config, value) ||
-			       error_set(reading->error, ERROR_USAGE, "%s:%d: %s takes %s, not '%s'", reading->path,
-					 reading->line, setting->key, setting->takes, value);
+			       error_set(reading->error, ERROR_USAGE, "%s:%d: %s takes %s, not '%s'%s", reading->path,
+					 reading->line, setting->key, setting->takes, value,
+					 setting->is_duration ? duration_hint(value) : "");
 		nearest_offer(&nearest, setting->key);
 	}
 	if (nearest.best)
