@@ -19,6 +19,10 @@ load helpers
 	check losses
 }
 
+@test "a running export waits for a salvage, and neither doubles nor loses a row" {
+	check salvages
+}
+
 @test "a changed query or table gets a message that mends it, and holds up no other name" {
 	check schemas
 }

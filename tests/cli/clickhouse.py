@@ -309,6 +309,22 @@ def failures():
         assert numbers(server) == sorted(query.numbers()) and numbers(server, 'large') == sorted(large.numbers())
 
 
+def salvages():
+    query = Query().count(3).commit()
+    with Server('server') as server, following(server.url, 'talkers') as process:
+        def zero_first_page():
+            with open('state/store.db', 'r+b') as store:
+                store.write(bytes(4096))
+
+        for damage, notice in (zero_first_page, 'it is damaged'), (lambda: os.truncate('state/store.db', 0), 'emptied'):
+            wait_for(lambda: numbers(server) == sorted(query.numbers()))
+            damage()
+            wait_for(lambda: notice in logged())
+            query.count(2).commit()
+        wait_for(lambda: numbers(server) == sorted(query.numbers()))
+        assert process.poll() is None and os.path.exists('state/store.db-damaged-older')
+
+
 def losses():
     query = Query().count(2).commit()
     with Server('server') as server:

@@ -145,6 +145,59 @@ has_collected() {
 	expect <<<'SELECT SUM(packets) FROM got SAME AS VALUES (500)'
 }
 
+has_logged_times() {
+	(($(grep -c "$2" daemon.err) >= $1))
+}
+
+@test "files removed while it runs are put back, and followers neither miss nor repeat anything" {
+	local files round=0
+
+	count_some
+	ip_on near <<<'link set lo up'
+	pktql add 'CREATE ALERT busy AS SELECT COUNT(*) AS n FROM packets [TUMBLE 500ms] HAVING n > 0'
+	pktql export ipfix --print-query | sed s/5s/250ms/ | pktql add quick -f -
+	start got near python3 "$BATS_TEST_DIRNAME/collect.py" tcp 4739
+	launch exporter pktql export ipfix --position position --tcp 127.0.0.1:4739 quick --idle 1s
+	launch follower pktql alerts --follow -o json busy
+	wait_for grep -q exporting exporter.err
+	for files in state/store.db 'state/store.db-wal state/store.db-shm' 'state/*'; do
+		round=$((round + 1))
+		# shellcheck disable=SC2086 # several words
+		rm $files
+		send --seed $round --packets 1 --flows 1
+		wait_for has_logged_times $round 'the store is back'
+		wait_for has_events $((2 * round))
+	done
+	wait_for has_collected 3
+	stop exporter
+	expect <<<'SELECT SUM(packets) FROM got SAME AS VALUES (3)'
+	[[ $(jq -r .id follower.csv | xargs) == '1 2 3 4 5 6' && ! -s follower.err ]]
+	rm state/store.db
+	stop_daemon
+	start_daemon
+	wait_for shows total '103 exact'
+	wait_for sums_to '103 exact'
+}
+
+@test "the IPFIX exporter goes on after the store has been emptied" {
+	serve
+	ip_on near <<<'link set lo up'
+	pktql export ipfix --print-query | sed s/5s/250ms/ | pktql add quick -f -
+	start got near python3 "$BATS_TEST_DIRNAME/collect.py" tcp 4739
+	launch exporter pktql export ipfix --position position --tcp 127.0.0.1:4739 quick --idle 1s
+	send --seed 1 --packets 300 --flows 10
+	wait_for has_collected 300
+	signal STOP daemon
+	: >state/store.db
+	wait_for grep -q 'has been emptied' exporter.err
+	signal CONT daemon
+	wait_for logged 'the store is a new file'
+	send --seed 2 --packets 200 --flows 10
+	wait_for has_collected 500
+	stop exporter
+	expect <<<'SELECT SUM(packets) FROM got SAME AS VALUES (500)'
+}
+
 @test "with no room for a copy it counts on, touches nothing, and salvages once there is" {
 	mkdir state
 	mount -t tmpfs -o size=4M tmpfs state

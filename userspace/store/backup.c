@@ -57,6 +57,14 @@ static void write_record(struct backup *backup, bool settled)
 	unlinkat(backup->folder->descriptor, FOLDER_MARKS_FILE, 0);
 }
 
+void backup_renew(struct backup *backup)
+{
+	if (backup->file >= 0 && folder_has_lost(backup->folder, FOLDER_MARKS_FILE, backup->file))
+		backup_close(backup);
+	if (faccessat(backup->folder->descriptor, FOLDER_QUERIES_FILE, F_OK, 0))
+		backup->definitions_due = true;
+}
+
 void backup_begin_commit(struct backup *backup)
 {
 	write_record(backup, false);

@@ -42,6 +42,8 @@ struct backup {
 void backup_open(struct backup *backup, const struct folder *folder);
 void backup_close(struct backup *backup);
 
+/* A copy that has been removed is written again by the next commit. */
+void backup_renew(struct backup *backup);
 void backup_begin_commit(struct backup *backup);
 /* Outside a transaction. `database` is NULL if the commit failed. */
 void backup_end_commit(struct backup *backup, struct database *database, bool definitions_changed);

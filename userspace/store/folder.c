@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -84,9 +86,13 @@ static void remove_leftovers(const struct folder *folder)
 			unlinkat(folder->descriptor, leftovers[i], 0);
 }
 
+static bool share_folder(const struct folder *folder)
+{
+	return !holds_only_the_store(folder->path) || folder_share(folder, ".", 0750);
+}
+
 bool folder_make_database(const struct folder *folder, struct error *error)
 {
-	const struct group *group = getgrnam(FOLDER_GROUP);
 	const char *path = folder->path;
 
 	remove_leftovers(folder);
@@ -96,8 +102,7 @@ bool folder_make_database(const struct folder *folder, struct error *error)
 	if (file < 0)
 		return fail("open " DATABASE_FILE " in", path, error);
 	close(file);
-	return ((!holds_only_the_store(path) || restrict_to(folder, ".", group, 0750)) &&
-		restrict_to(folder, DATABASE_FILE, group, 0640)) ||
+	return (share_folder(folder) && folder_share(folder, DATABASE_FILE, 0640)) ||
 	       fail("set permissions in", path, error);
 }
 
@@ -162,6 +167,33 @@ bool folder_open(struct folder *folder, const char *path, struct error *error)
 	if (errno == EWOULDBLOCK)
 		return error_set(error, ERROR_RUNTIME, "another pktqld is already using the state folder %s", path);
 	return fail("lock", path, error);
+}
+
+bool folder_has_lost(const struct folder *folder, const char *name, int file)
+{
+	struct stat named, opened;
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof path, "%s/%s", folder->path, name);
+	if (stat(path, &named))
+		return errno == ENOENT || errno == ENOTDIR;
+	return !fstat(file, &opened) && (named.st_ino != opened.st_ino || named.st_dev != opened.st_dev);
+}
+
+bool folder_renew(struct folder *folder, struct error *error)
+{
+	struct folder renewed;
+
+	if (!folder_has_lost(folder, LOCK_FILE, folder->lock))
+		return true;
+
+	bool good = folder_open(&renewed, folder->path, error) &&
+		    (share_folder(&renewed) || fail("set permissions in", folder->path, error));
+
+	folder_close(good ? folder : &renewed);
+	if (good)
+		*folder = renewed;
+	return good;
 }
 
 void folder_close(struct folder *folder)

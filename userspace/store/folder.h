@@ -19,6 +19,12 @@ struct folder {
 bool folder_open(struct folder *folder, const char *path, struct error *error);
 /* Makes an empty database if there is none, and lets only the owner and FOLDER_GROUP read it and the folder. */
 bool folder_make_database(const struct folder *folder, struct error *error);
+/* If the lock file or the folder itself has been removed or replaced, opens the folder again. A failure changes
+ * nothing.
+ */
+bool folder_renew(struct folder *folder, struct error *error);
+/* Whether that name, under the folder's path, has ceased to be the open file's. */
+bool folder_has_lost(const struct folder *folder, const char *name, int file);
 /* Whether the database is shorter than a page. */
 bool folder_is_emptied(const struct folder *folder);
 /* Makes or empties a file that only the daemon's user can read, and returns its descriptor, or -1. */

@@ -20,7 +20,8 @@ struct history;
 struct history *history_open(const char *state_dir, const char *name, const struct history_range *range,
 			     struct error *error);
 /* Only the name's definition that was made at `made`, over all time; ERROR_USAGE if there is none. Either way `*next`
- * is when the one after it was made, or 0 if there is none or this one may yet store answers. */
+ * is when the one after it was made, or 0 if there is none or this one may yet store answers. With no store,
+ * the error has `store_damaged`. */
 struct history *history_open_made(const char *state_dir, const char *name, int64_t made, int64_t *next,
 				  struct error *error);
 /* Takes NULL too. */

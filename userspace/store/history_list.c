@@ -38,6 +38,14 @@ bool history_each_name(const char *state_dir, struct name_visitor *visitor, stru
 	return good;
 }
 
+/* Whoever follows a definition has seen a store, so its absence is something to wait for. */
+static bool refuse_absent(const char *state_dir, struct error *error)
+{
+	error_set(error, ERROR_RUNTIME, "the store in %s is gone", state_dir);
+	error->store_damaged = true;
+	return false;
+}
+
 /* Ids give the order even if the clock was set back, but mean nothing once the store has been made anew. */
 struct history *history_open_made(const char *state_dir, const char *name, int64_t made, int64_t *next,
 				  struct error *error)
@@ -45,15 +53,14 @@ struct history *history_open_made(const char *state_dir, const char *name, int64
 	struct database database;
 	struct lineage lineage = { .name = name, .id = -1 };
 	sqlite3_stmt *row = NULL;
-	bool good = open_any(&database, state_dir, error) &&
-		    (database.blank ||
-		     database_select(&database,
-				     "SELECT ifnull(own, -1), (SELECT made FROM queries"
-				     "  WHERE name = ?1 AND ifnull(id > own, made > ?2) AND running IS NOT TRUE"
-				     "  ORDER BY id LIMIT 1)"
-				     " FROM (SELECT max(id) AS own, ended IS NULL AND id AS running FROM queries"
-				     "  WHERE name = ?1 AND made = ?2)",
-				     SQL_ARGUMENTS(SQL_TEXT(name), SQL_INTEGER(made)), &row, error));
+	bool good = open_any(&database, state_dir, error) && (!database.blank || refuse_absent(state_dir, error)) &&
+		    database_select(&database,
+				    "SELECT ifnull(own, -1), (SELECT made FROM queries"
+				    "  WHERE name = ?1 AND ifnull(id > own, made > ?2) AND running IS NOT TRUE"
+				    "  ORDER BY id LIMIT 1)"
+				    " FROM (SELECT max(id) AS own, ended IS NULL AND id AS running FROM queries"
+				    "  WHERE name = ?1 AND made = ?2)",
+				    SQL_ARGUMENTS(SQL_TEXT(name), SQL_INTEGER(made)), &row, error);
 
 	*next = 0;
 	if (row) {
@@ -62,9 +69,16 @@ struct history *history_open_made(const char *state_dir, const char *name, int64
 		sqlite3_reset(row);
 	}
 	database_close(&database);
-	return good ? history_open_lineage(NULL, state_dir, lineage,
-					   &(struct history_range){ INT64_MIN, INT64_MAX, false }, error)
-		    : NULL;
+	if (!good)
+		return NULL;
+
+	struct history *history = history_open_lineage(
+		NULL, state_dir, lineage, &(struct history_range){ .from = INT64_MIN, .to = INT64_MAX }, error);
+
+	/* It was there a moment ago, so the store itself may have gone. A second try tells. */
+	if (!history && lineage.id >= 0 && error->kind == ERROR_USAGE)
+		refuse_absent(state_dir, error);
+	return history;
 }
 
 /* A definition that has gone since it was listed is passed over. */

@@ -1,10 +1,12 @@
 #include "userspace/store/names.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "cql/types/nearest.h"
+#include "userspace/store/held.h"
 #include "userspace/store/replace.h"
 
 enum { REPLACED_TRIES = 100, REPLACED_MILLISECONDS = 20 };
@@ -18,18 +20,44 @@ static bool has_moved(const struct database *database)
 	return moved;
 }
 
-/* While the daemon replaces the store there is none for a moment, and one that was opened just before may have been
- * paired with the new one's log. `replaced` is set if that does not end. */
-static bool open_current(struct database *database, const char *state_dir, bool *replaced, struct error *error)
+/* SQLite would take it for a new store, and remove its log. The copy of the marks shows that it is not new. */
+static bool is_emptied(const char *state_dir)
 {
+	struct folder folder = { .descriptor = open(state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC), .lock = -1 };
+	bool emptied = !faccessat(folder.descriptor, FOLDER_MARKS_FILE, F_OK, 0) && folder_is_emptied(&folder);
+
+	folder_close(&folder);
+	return emptied;
+}
+
+/* What the files need of the daemon before they can be read, or NULL. */
+static const char *find_obstacle(const char *state_dir)
+{
+	if (held_is_displaced(state_dir))
+		return "has lost a file, which pktqld has yet to put back; see pktql status";
+	if (is_emptied(state_dir))
+		return "has been emptied; pktqld salvages it while it runs, so start that or try again soon";
+	return NULL;
+}
+
+/* While the daemon replaces the store there is none for a moment, and one that was opened just before may have been
+ * paired with the new one's log. `obstacle` is set if this or another does not end. */
+static bool open_current(struct database *database, const char *state_dir, const char **obstacle, struct error *error)
+{
+	*database = (struct database){ 0 };
 	for (int tries = 0; tries < REPLACED_TRIES; tries++) {
-		*replaced = replace_is_unfinished(state_dir);
+		bool replaced = replace_is_unfinished(state_dir);
 
-		bool good = database_open(database, state_dir, false, error);
+		*obstacle = find_obstacle(state_dir);
 
-		*replaced = (!good && (*replaced || replace_is_unfinished(state_dir))) ||
-			    ((good || database->damaged) && has_moved(database));
-		if (!*replaced)
+		bool good = !*obstacle && database_open(database, state_dir, false, error);
+
+		if ((!good && (replaced || replace_is_unfinished(state_dir))) ||
+		    ((good || database->damaged) && has_moved(database)))
+			*obstacle = "is being replaced by a new file; start pktqld, which finishes that";
+		else if (!*obstacle)
+			*obstacle = find_obstacle(state_dir);
+		if (!*obstacle)
 			return good;
 		database->damaged = false;
 		database_close(database);
@@ -40,14 +68,12 @@ static bool open_current(struct database *database, const char *state_dir, bool 
 
 bool names_open(struct database *database, const char *state_dir, const char *name, struct error *error)
 {
-	bool replaced;
+	const char *obstacle;
 
-	if (open_current(database, state_dir, &replaced, error))
+	if (open_current(database, state_dir, &obstacle, error))
 		return true;
-	if (replaced) {
-		error_set(error, ERROR_RUNTIME,
-			  "the store in %s is being replaced by a new file; start pktqld, which finishes that",
-			  state_dir);
+	if (obstacle) {
+		error_set(error, ERROR_RUNTIME, "the store in %s %s", state_dir, obstacle);
 		error->store_damaged = true;
 		return false;
 	}

@@ -110,23 +110,38 @@ static bool index_log(struct raw_file *file, uint32_t last, struct error *error)
 	return true;
 }
 
-bool raw_file_open(struct raw_file *file, int folder, struct error *error)
+/* Once the files are open. There may be no log. */
+static bool find_pages(struct raw_file *file, struct error *error)
 {
 	struct stat status;
 	uint32_t last = 0;
 
-	*file = (struct raw_file){ .log = -1 };
-	file->database = openat(folder, DATABASE_FILE, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-	if (file->database < 0 || fstat(file->database, &status))
+	if (fstat(file->database, &status))
 		return fail(error);
 	file->page_count = (uint32_t)howmany(status.st_size, DATABASE_PAGE_SIZE);
-	file->log = openat(folder, DATABASE_LOG_FILE, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 	if (file->log < 0)
-		return errno == ENOENT || fail(error);
+		return true;
 	if (fstat(file->log, &status))
 		return fail(error);
 	return status.st_size <= LOG_HEADER ||
 	       (find_last_commit(file, status.st_size, &last, error) && (!last || index_log(file, last, error)));
+}
+
+bool raw_file_open(struct raw_file *file, int folder, struct error *error)
+{
+	*file = (struct raw_file){ .log = -1 };
+	file->database = openat(folder, DATABASE_FILE, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+	if (file->database < 0)
+		return fail(error);
+	file->log = openat(folder, DATABASE_LOG_FILE, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+	return file->log >= 0 || errno == ENOENT ? find_pages(file, error) : fail(error);
+}
+
+bool raw_file_open_held(struct raw_file *file, const struct held *held, struct error *error)
+{
+	*file = (struct raw_file){ .database = fcntl(held->files[HELD_DATABASE], F_DUPFD_CLOEXEC, 0),
+				   .log = fcntl(held->files[HELD_LOG], F_DUPFD_CLOEXEC, 0) };
+	return file->database >= 0 && file->log >= 0 ? find_pages(file, error) : fail(error);
 }
 
 void raw_file_close(struct raw_file *file)

@@ -5,7 +5,7 @@
 #include <endian.h>
 #include <string.h>
 
-#include "userspace/store/database.h"
+#include "userspace/store/held.h"
 
 struct raw_file {
 	int database, log; /* descriptors, or -1 */
@@ -26,6 +26,8 @@ static inline uint32_t raw_u32(const uint8_t *bytes)
 /* The store in that folder. This process must have no connection to it, as closing the file would drop SQLite's locks.
  * It must be closed even if this fails. */
 bool raw_file_open(struct raw_file *file, int folder, struct error *error);
+/* The same, from files that may have left the folder. */
+bool raw_file_open_held(struct raw_file *file, const struct held *held, struct error *error);
 void raw_file_close(struct raw_file *file);
 /* What lies past the end of the file is zeros. */
 bool raw_file_read(const struct raw_file *file, uint32_t number, uint8_t page[DATABASE_PAGE_SIZE], struct error *error);

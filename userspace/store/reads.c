@@ -57,6 +57,14 @@ void reads_open(struct reads *reads, const struct folder *folder)
 		reads_close(reads, folder);
 }
 
+void reads_renew(struct reads *reads, const struct folder *folder)
+{
+	if (reads->socket < 0 || !faccessat(folder->descriptor, SOCKET_FILE, F_OK, 0))
+		return;
+	reads_close(reads, folder);
+	reads_open(reads, folder);
+}
+
 void reads_close(struct reads *reads, const struct folder *folder)
 {
 	if (reads->socket < 0)

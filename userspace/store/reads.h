@@ -29,6 +29,8 @@ void reads_report(const char *state_dir, struct read read);
 
 /* Goes without if the folder cannot hold a socket. */
 void reads_open(struct reads *reads, const struct folder *folder);
+/* Opens it again if its file has been removed. */
+void reads_renew(struct reads *reads, const struct folder *folder);
 void reads_close(struct reads *reads, const struct folder *folder);
 void reads_gather(struct reads *reads, int64_t now);
 /* Whether the block that ends then has been read often of late. If so `until` is how far that holds, at least. */

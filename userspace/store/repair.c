@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "cql/types/size.h"
 #include "userspace/store/expiry.h"
@@ -72,18 +73,24 @@ static bool set_up(struct store *store, struct error *error)
 static bool connect_database(struct store *store, bool restores, struct error *error)
 {
 	struct database *database = &store->database;
+
+	held_release(&store->held, &store->folder);
+
 	bool good = set_up(store, error) && (!restores || restore_lost_commits(store, error)) &&
 		    database_integer(database, "SELECT max(last_block, ?1) FROM marks",
-				     SQL_ARGUMENTS(SQL_INTEGER(store->last_block)), &store->last_block, error);
+				     SQL_ARGUMENTS(SQL_INTEGER(store->last_block)), &store->last_block, error) &&
+		    held_take(&store->held, &store->folder, error);
 
 	store->log_room = 0;
 	store->recovered.last_pane = INT64_MAX;
 	store->repair.damaged |= database->damaged;
-	if (good)
+	if (good) {
 		backup_end_commit(&store->backup, database, true);
-	else
-		database_close(database);
-	return good;
+		return true;
+	}
+	database_close(database);
+	held_release(&store->held, &store->folder);
+	return false;
 }
 
 /* SQLite would take an emptied file for a new store, and a damaged log for a short one, and say nothing. */
@@ -128,7 +135,7 @@ void repair_report_opening(struct store *store)
 /* It is asked first, so that a copy never fills the disk for others. */
 static bool has_room(const struct store *store, struct error *error)
 {
-	size_t needed = folder_size(&store->folder) + SPARE_ROOM;
+	size_t needed = (store->repair.displaced ? held_size(&store->held) : folder_size(&store->folder)) + SPARE_ROOM;
 	char text[SIZE_TEXT_SIZE];
 	struct statvfs disk;
 
@@ -139,11 +146,27 @@ static bool has_room(const struct store *store, struct error *error)
 			 size_format(roundup(needed, 1 << 20), text), store->folder.path);
 }
 
+/* Only a database that is still in the folder can be kept as damaged. */
+static bool put_in_place(struct store *store, bool *keeps_old, struct error *error)
+{
+	const struct folder *folder = &store->folder;
+	const int *files = store->held.files;
+
+	if (store->repair.displaced && folder_has_lost(folder, DATABASE_FILE, files[HELD_DATABASE])) {
+		*keeps_old = false;
+		if (!replace_set_aside(folder, folder_has_lost(folder, DATABASE_LOG_FILE, files[HELD_LOG]),
+				       notices_of(store), error))
+			return false;
+	}
+	return replace_commit(folder, *keeps_old, error);
+}
+
 /* An empty draft stays after a failure, as the sign for a later daemon. */
 static bool write_anew(struct store *store, struct error *error)
 {
 	const struct folder *folder = &store->folder;
 	struct salvage_request request = { .folder = folder,
+					   .held = store->repair.displaced ? &store->held : NULL,
 					   .backup = &store->backup,
 					   .notices = notices_of(store),
 					   .daemon_ran = store->written,
@@ -157,9 +180,9 @@ static bool write_anew(struct store *store, struct error *error)
 	if (!replace_finish(folder, error))
 		return false;
 	if (!replace_begin(folder, error) || !salvage_copy(&request, REPLACE_DRAFT, error) ||
-	    !replace_commit(folder, request.damaged, error)) {
+	    !put_in_place(store, &request.damaged, error)) {
 		replace_begin(folder, &ignored);
-		if (was_connected && !replace_is_unfinished(folder->path))
+		if (was_connected && !held_find_displaced(&store->held, folder) && !replace_is_unfinished(folder->path))
 			connect_if_sound(store, &ignored);
 		return false;
 	}
@@ -168,17 +191,37 @@ static bool write_anew(struct store *store, struct error *error)
 			    "the store is a new file; the damaged one is kept as %s/" REPLACE_DAMAGED
 			    ", and can be removed",
 			    folder->path);
+	if (store->repair.displaced)
+		notices_say(request.notices, "the store is back in %s", folder->path);
+	held_release(&store->held, folder);
 	store->repair = (struct repair){ .working = store->repair.working };
 	store->check = (struct check){ .has_ended = true, .ended = store->tiering.now };
 	return true;
+}
+
+/* A database that is removed while none is held, as before a salvage, counts as emptied. */
+static void stand_in_if_removed(struct store *store)
+{
+	const struct folder *folder = &store->folder;
+
+	if (store->repair.displaced || !faccessat(folder->descriptor, DATABASE_FILE, F_OK, 0) || errno != ENOENT ||
+	    replace_is_unfinished(folder->path))
+		return;
+
+	int file = folder_create(folder, DATABASE_FILE);
+
+	if (file >= 0)
+		close(file);
+	store->repair.damaged = true;
 }
 
 static bool try_repair(struct store *store, struct error *error)
 {
 	struct repair *repair = &store->repair;
 
+	stand_in_if_removed(store);
 	if (repair->damaged || repair->due) {
-		if (!has_room(store, error))
+		if (!folder_renew(&store->folder, error) || !has_room(store, error))
 			return false;
 		repair->commits_left = RETRY_COMMITS;
 		if (!write_anew(store, error))
@@ -188,12 +231,36 @@ static bool try_repair(struct store *store, struct error *error)
 	return connect_database(store, false, error);
 }
 
+/* The small files are simply made again. The database, its log and the index belong together, and readers may have
+ * paired the one with new copies of the others, so the store is written anew if it has lost any of them. */
+static void look_for_removals(struct store *store)
+{
+	struct repair *repair = &store->repair;
+	const char *name = repair->displaced ? NULL : held_find_displaced(&store->held, &store->folder);
+	struct error ignored; /* if the store needs the folder, try_repair reports this */
+
+	if (name) {
+		notices_say(notices_of(store),
+			    "%s/%s was removed or replaced while pktqld was using it; the store is being put back",
+			    store->folder.path, name);
+		database_close(&store->database);
+		repair->displaced = repair->due = true;
+		repair->commits_left = 0;
+	}
+	if (!folder_renew(&store->folder, &ignored))
+		return;
+	held_list(&store->held, &store->folder);
+	backup_renew(&store->backup);
+	reads_renew(&store->reads, &store->folder);
+}
+
 bool repair_if_due(struct store *store)
 {
 	struct repair *repair = &store->repair;
 	struct error cause, before = repair->failure;
 
 	repair->damaged |= store->database.damaged;
+	look_for_removals(store);
 	if (!repair->damaged && !repair->due && store->database.connection)
 		return true;
 	if (repair->commits_left) {
@@ -205,8 +272,9 @@ bool repair_if_due(struct store *store)
 	if (try_repair(store, &cause))
 		return true;
 	error_set(&repair->failure, ERROR_RUNTIME, "%s: %s",
-		  repair->damaged ? "the store is damaged, and cannot be salvaged yet"
-				  : "the store cannot be written anew yet",
+		  repair->damaged     ? "the store is damaged, and cannot be salvaged yet"
+		  : repair->displaced ? "the store has lost a file, and cannot be put back yet; keep pktqld running"
+				      : "the store cannot be written anew yet",
 		  cause.message);
 	if (!before.kind)
 		notices_say(notices_of(store), "%s", repair->failure.message);
@@ -219,22 +287,33 @@ static bool has_changed(const struct stat *before, const struct stat *now)
 	       before->st_mtim.tv_nsec != now->st_mtim.tv_nsec;
 }
 
+/* An older copy that has been written over the file is sound in itself. */
+static void check_changed_file(struct store *store)
+{
+	int64_t marks[MARK_COLUMNS];
+	struct error ignored;
+
+	if (check_tables(&store->database, &ignored) && backup_read_marks(&store->database, marks, &ignored) &&
+	    backup_is_ahead(&store->backup, marks))
+		database_damaged(&store->database, &ignored);
+}
+
 /* The tables are checked at once, before anything is written on top of the damage. */
 void repair_begin_work(struct store *store)
 {
 	struct repair *repair = &store->repair;
-	struct error ignored;
 	struct stat now;
 
 	if (repair->working++ || !store->database.connection || !repair->left.st_size ||
-	    fstatat(store->folder.descriptor, DATABASE_FILE, &now, 0) || !has_changed(&repair->left, &now))
+	    fstatat(store->folder.descriptor, DATABASE_FILE, &now, 0) || now.st_ino != repair->left.st_ino ||
+	    !has_changed(&repair->left, &now))
 		return;
 	store->check.suspected = true;
 	if (folder_is_emptied(&store->folder)) {
 		repair->damaged = store->database.damaged = true;
 		database_close(&store->database);
 	} else {
-		check_tables(&store->database, &ignored);
+		check_changed_file(store);
 	}
 }
 

@@ -1,4 +1,5 @@
-/* The inside of a store: opens its database, and writes that anew when it is damaged or history has been deleted. */
+/* The inside of a store: opens its database, and writes that anew when it is damaged, has lost a file, or history has
+ * been deleted. */
 #pragma once
 
 #include <sys/stat.h>
@@ -12,6 +13,7 @@
 struct repair {
 	bool damaged;               /* the store is known to be */
 	bool due;                   /* it is to be written anew, even if it is not */
+	bool displaced;             /* one of its files has been removed or replaced, so it is read from `held` */
 	bool state_damaged;         /* see store_note_damaged_state */
 	bool announced;             /* the damage has been */
 	struct error failure;       /* of the last try, if it has a kind */
@@ -24,6 +26,7 @@ struct repair {
 struct store {
 	struct folder folder;
 	struct database database; /* has no connection while the store is too damaged for one */
+	struct held held;
 	struct backup backup;
 	struct notices *notices; /* or NULL */
 	size_t log_room;         /* 0 until the connection has been given it, and the size of its cache */

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 /* The names of a complete draft. They say what becomes of the old database. */
@@ -58,6 +60,25 @@ bool replace_begin(const struct folder *folder, struct error *error)
 bool replace_has_draft(const struct folder *folder)
 {
 	return exists(folder, REPLACE_DRAFT);
+}
+
+bool replace_set_aside(const struct folder *folder, bool with_log, struct notices *notices, struct error *error)
+{
+	char name[64], log[sizeof name + sizeof LOG_OF("")];
+
+	if (!exists(folder, DATABASE_FILE) || folder_is_emptied(folder))
+		return true;
+	for (int64_t second = time(NULL);; second++) {
+		snprintf(name, sizeof name, DATABASE_FILE "-other-%" PRId64, second);
+		if (!exists(folder, name))
+			break;
+	}
+	snprintf(log, sizeof log, LOG_OF("%s"), name);
+	if (!move(folder, DATABASE_FILE, name) || (with_log && !move(folder, DATABASE_LOG_FILE, log)))
+		return fail(folder, error);
+	notices_say(notices, "the file that was put in the store's place is now %s/%s; to use it, stop pktqld first",
+		    folder->path, name);
+	return true;
 }
 
 /* Two damaged databases are kept, so the one before those goes. */

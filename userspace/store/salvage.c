@@ -390,10 +390,12 @@ static bool record_losses(struct salvage *salvage, struct error *error)
 static bool run(struct salvage *salvage, const char *name, struct error *error)
 {
 	const struct folder *folder = salvage->request->folder;
+	const struct held *held = salvage->request->held;
 	struct database *target = &salvage->target;
 
 	salvage->reader.file = &salvage->file;
-	if (!raw_file_open(&salvage->file, folder->descriptor, error))
+	if (held ? !raw_file_open_held(&salvage->file, held, error)
+		 : !raw_file_open(&salvage->file, folder->descriptor, error))
 		return false;
 	salvage->request->damaged |= salvage->file.log_damaged;
 	return database_open_draft(target, name ? folder->path : NULL, name, error) && tables_create(target, error) &&

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "userspace/store/backup.h"
+#include "userspace/store/held.h"
 #include "userspace/store/store.h"
 
 /* Fails if the header, or else the copy of the marks, shows that the store is not of this version. `damaged` is set if
@@ -20,6 +21,7 @@ bool salvage_recover(const struct folder *folder, struct backup *backup, struct 
 
 struct salvage_request {
 	const struct folder *folder;
+	const struct held *held; /* the files to read; NULL for those in the folder */
 	struct backup *backup;
 	struct notices *notices; /* told what was lost */
 	bool daemon_ran;         /* it has committed since it recovered, so its state is that of the very last commit */

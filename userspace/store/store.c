@@ -31,6 +31,7 @@ struct store *store_open(const char *state_dir, struct error *error)
 		return NULL;
 	}
 	store->reads.socket = -1;
+	store->held = HELD_NONE;
 	store->backup = BACKUP_CLOSED;
 	store->retention = RETENTION_DEFAULT;
 	store->tiering = (struct tiering){ &store->database, .reads = &store->reads };
@@ -49,6 +50,7 @@ void store_close(struct store *store)
 		return;
 	reads_close(&store->reads, &store->folder);
 	database_close(&store->database);
+	held_release(&store->held, &store->folder);
 	backup_close(&store->backup);
 	folder_close(&store->folder);
 	free(store);
