@@ -42,8 +42,10 @@ void monitor_discard(struct monitor *monitor, struct counter *counter)
 	while (*link != counter)
 		link = &(*link)->next;
 	*link = counter->next;
-	if (monitor->runtime)
-		runtime_unpin(monitor->runtime, name_pin(counter).text);
+	/* The next daemon would adopt a table that stays pinned, and must not count what is in it again. */
+	if (monitor->runtime && !runtime_unpin(monitor->runtime, name_pin(counter).text))
+		for (size_t i = 0; i < 2 * counter->table_count; i++)
+			table_clear(&counter->tables[i / 2], i % 2);
 	monitor->table_bytes -= counter->array.size;
 	counter_free(counter);
 }

@@ -369,9 +369,9 @@ int runtime_fetch(const struct runtime *runtime, const char *name)
 	return result;
 }
 
-void runtime_unpin(const struct runtime *runtime, const char *name)
+bool runtime_unpin(const struct runtime *runtime, const char *name)
 {
-	unlinkat(runtime->bpffs, name, 0);
+	return !unlinkat(runtime->bpffs, name, 0) || errno == ENOENT;
 }
 
 static bool unpin_visited(struct pin_visitor *visitor, const char *name, struct error *error)

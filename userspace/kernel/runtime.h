@@ -36,7 +36,8 @@ bool runtime_refused(const struct runtime *runtime, int result, const char *acti
 bool runtime_pin(const struct runtime *runtime, const char *name, int descriptor, struct error *error);
 /* A descriptor, or a negative errno. */
 int runtime_fetch(const struct runtime *runtime, const char *name);
-void runtime_unpin(const struct runtime *runtime, const char *name);
+/* Whether it has gone. */
+bool runtime_unpin(const struct runtime *runtime, const char *name);
 
 struct pin_visitor {
 	bool (*visit)(struct pin_visitor *visitor, const char *name, struct error *error);
