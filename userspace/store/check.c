@@ -14,14 +14,14 @@ enum { STEP_BYTES = 8 << 20 };
 /* SQLite's own check cannot be split into steps. It runs only on suspicion, or on a store of up to this many pages. */
 enum { QUICKLY_CHECKED_PAGES = 8192 };
 
-/* The statement counts faults. SQLite's check lists a page that the disk would not give among them. */
+/* The statement counts faults. SQLite's check lists a lack of memory among them. */
 static bool finds_none(struct database *database, const char *sql, struct error *error)
 {
 	int64_t faults = 0;
 
 	if (!database_integer(database, sql, NULL, &faults, error))
 		return false;
-	if (faults && (errno == EIO || errno == ENOMEM))
+	if (faults && errno == ENOMEM)
 		return error_system(error, errno, "cannot check %s", database->path);
 	return !faults || database_damaged(database, error);
 }

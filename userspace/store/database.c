@@ -26,14 +26,17 @@ bool database_damaged(struct database *database, struct error *error)
 }
 
 /* The cause comes before the path, because only the start of this is kept as a gap's reason. errno is read
- * directly, as sqlite3_system_errno is not set when a COMMIT fails. SQLite takes EIO for damage, and ENOLCK for
- * another's lock. */
+ * directly, as sqlite3_system_errno is not set when a COMMIT fails. SQLite takes ENOLCK for another's
+ * lock, and EIO in a read for damage. So does the daemon, as a salvage loses only what stays unreadable. */
 static bool fail(struct database *database, struct error *error)
 {
 	int code = sqlite3_errcode(database->connection), system = errno;
 	const char *cause = sqlite3_errmsg(database->connection);
 
-	if ((system == EIO && code == SQLITE_CORRUPT) || (system == ENOLCK && code == SQLITE_BUSY))
+	if (database->writes && system == EIO &&
+	    sqlite3_extended_errcode(database->connection) == SQLITE_IOERR_CORRUPTFS)
+		code = SQLITE_CORRUPT;
+	if ((system == EIO && code == SQLITE_CORRUPT && !database->writes) || (system == ENOLCK && code == SQLITE_BUSY))
 		code = SQLITE_IOERR;
 	if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || !strcmp(cause, "unsupported file format"))
 		return database_damaged(database, error);

@@ -12,6 +12,8 @@ enum { LOG_MAGIC = 0x377f0682, LOG_SALT = 16, LOG_SUM = 24, LOG_HEADER = 32 };
 enum { FRAME_COMMIT = 4, FRAME_SALT = 8, FRAME_SUM = 16, FRAME_HEADER = 24 };
 enum { FRAME_SIZE = FRAME_HEADER + DATABASE_PAGE_SIZE, SALT_SIZE = 8 };
 
+enum { READ_TRIES = 3 };
+
 struct log_sum {
 	uint32_t first, second;
 };
@@ -21,12 +23,17 @@ static bool fail(struct error *error)
 	return error_system(error, errno, "cannot read the store");
 }
 
+/* What the disk will not give is zeros, and so damage like any other. */
 static bool read_at(int descriptor, uint8_t *bytes, size_t size, off_t offset, struct error *error)
 {
-	ssize_t got = pread(descriptor, bytes, size, offset);
+	ssize_t got = -1;
 
-	if (got < 0)
-		return fail(error);
+	for (int tries = 0; got < 0 && tries < READ_TRIES; tries++) {
+		got = pread(descriptor, bytes, size, offset);
+		if (got < 0 && errno != EIO)
+			return fail(error);
+	}
+	got = MAX(got, 0);
 	memset(bytes + got, 0, size - (size_t)got);
 	return true;
 }
