@@ -198,6 +198,48 @@ has_logged_times() {
 	expect <<<'SELECT SUM(packets) FROM got SAME AS VALUES (500)'
 }
 
+@test "an older copy of the store leaves a gap that names no cause but what is known" {
+	count_some
+	stop_daemon
+	cp -a state backup
+	start_daemon
+	send --packets 5 --flows 1
+	wait_for sums_to '105 exact'
+	stop_daemon
+	rm -r state
+	mv backup state
+	start_daemon
+	logged 'nothing is known of .*or it is an older copy'
+	wait_for shows total '100 short'
+}
+
+has_gap() {
+	pktql history "$1" --verify -o json | jq -es 'any(.finding == "gap")' >/dev/null
+}
+
+@test "a query that no longer compiles gets advice that works, and a gap from its last answer on" {
+	local name last
+
+	printf '%s\n' proto,label 17,udp >etc/labels.csv
+	echo 'table.labels = labels.csv' >etc/pktqld.conf
+	serve
+	pktql add windowed 'SELECT COUNT(*) AS n FROM packets [TUMBLE 100ms] WHERE proto IN (SELECT proto FROM labels)'
+	pktql add total 'SELECT COUNT(*) AS n FROM packets WHERE proto IN (SELECT proto FROM labels)'
+	pktql add plain 'SELECT len FROM packets WHERE proto IN (SELECT proto FROM labels)'
+	last=$(($(date +%s%3N) + 200))
+	wait_for has_stored windowed "$last"
+	wait_for has_answered total "$last"
+	stop_daemon
+	: >etc/pktqld.conf
+	start_daemon
+	for name in windowed total plain; do
+		refused 1 "'pktql rm' it and add a corrected query" pktql show $name
+		wait_for has_gap $name
+		pktql history $name --verify -o json | jq -r 'select(.finding == "gap") | .from' >starts
+		(($(date -f starts +%s%3N | sort -n | head -1) > last))
+	done
+}
+
 @test "with no room for a copy it counts on, touches nothing, and salvages once there is" {
 	mkdir state
 	mount -t tmpfs -o size=4M tmpfs state

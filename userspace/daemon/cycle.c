@@ -261,12 +261,15 @@ static void mark_half(struct daemon *daemon)
 	marks->time = half.ended - half.epoch + monitor_epoch(monitor);
 }
 
-/* What a query held when it failed goes back to its last stored answer: a whole window, or a total's minute. */
+/* What a query held when it failed goes back to its last stored answer: a whole window, or a total's minute.
+ * Of one that does not compile, only the store knows when that was. */
 static int64_t lost_since(const struct standing *query, int64_t time)
 {
 	const struct plan *plan = query->plan;
 	int64_t since = plan->total ? time - time % TOTAL_STORED_EVERY : time;
 
+	if (query->uncompiled)
+		return GAP_FROM_LAST_ANSWER;
 	for (size_t i = 0; i < plan->cadence.count; i++)
 		since = MIN(since, time - time % plan->cadence.slides[i]);
 	return MAX(since, MIN(query->stored.made, time));

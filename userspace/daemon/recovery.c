@@ -151,7 +151,8 @@ static bool find_place(struct daemon *daemon, struct error *error)
 		return noted;
 	}
 	return oldest.stamp == marks->sequence + 1 ||
-	       note_gap(daemon, oldest.began, "the daemon ended while it could not write to the store", error);
+	       note_gap(daemon, oldest.began,
+			"the store lacks the latest commits: they failed or were lost, or it is an older copy", error);
 }
 
 /* One that is bad stays in force with its failure, for the queries that need it and for `status`. */

@@ -37,6 +37,17 @@ static void show(const struct daemon *daemon, struct standing *query, struct cli
 	client_finish(client, NULL);
 }
 
+/* A reload compiles the same text again, so by itself it cannot help a query that does not compile. */
+static const char *advice_for(const struct standing *failed)
+{
+	if (!failed->uncompiled)
+		return "'pktql reload' starts it again";
+	if (failed->stored.from_file)
+		return "correct its file in queries.d, or the table or view that it reads, and then run 'pktql reload'";
+	return "'pktql rm' it and add a corrected query, or correct the table or view that it reads and run 'pktql "
+	       "reload'";
+}
+
 static void look_at_query(struct daemon *daemon, struct client *client, const struct request *request)
 {
 	struct error error;
@@ -52,8 +63,8 @@ static void look_at_query(struct daemon *daemon, struct client *client, const st
 	} else if (request->kind == REQUEST_MAPS) {
 		report_contents(daemon, client, query, request->per_cpu);
 	} else if (query->state == STANDING_FAILED) {
-		error_set(&error, ERROR_RUNTIME, "%s has failed: %s; 'pktql reload' starts it again", query->name,
-			  query->failure.message);
+		error_set(&error, ERROR_RUNTIME, "%s has failed: %s; %s", query->name, query->failure.message,
+			  advice_for(query));
 		client_finish(client, &error);
 	} else {
 		client_send_heading(client, &query->plan->heading);

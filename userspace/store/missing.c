@@ -1,6 +1,10 @@
 #include "userspace/store/missing.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "userspace/store/store.h"
 
 enum { PAGE = 128 };
 
@@ -14,10 +18,40 @@ static const char stretches[] = LINEAGE_SQL
 	" SELECT * FROM missing WHERE stop > ?4 AND (start < ?5 OR stop = ?5) AND (start, id) > (?6, ?7)"
 	" ORDER BY start, id";
 
+/* Plain rows and events are stored as they come, so such a query has answered up to the last commit. */
+static bool find_last_answer(struct database *database, const struct gap *gap, int64_t *end, struct error *error)
+{
+	sqlite3_stmt *row;
+
+	*end = gap->to;
+	if (!database_select(database,
+			     "SELECT heading, (SELECT max(made, time) FROM marks), max(made, expired, quiet,"
+			     " ifnull((SELECT max(last_end) FROM answers WHERE query = ?1), 0))"
+			     " FROM queries JOIN holdings ON query = id WHERE id = ?1",
+			     SQL_ARGUMENTS(SQL_INTEGER(gap->query)), &row, error))
+		return false;
+	if (!row)
+		return true;
+
+	struct error ignored; /* without the heading the gap is the longer one */
+	const uint8_t *bytes = sqlite3_column_blob(row, 0);
+	struct heading *heading = heading_decode(bytes, (size_t)sqlite3_column_bytes(row, 0), &ignored);
+
+	*end = MIN(gap->to, sqlite3_column_int64(row, heading && heading->streamed ? 1 : 2));
+	sqlite3_reset(row);
+	free(heading);
+	return true;
+}
+
 bool missing_add(struct database *database, const struct gap *gap, struct error *error)
 {
-	const struct argument *arguments = SQL_ARGUMENTS(SQL_INTEGER(gap->query), SQL_INTEGER(gap->from),
-							 SQL_INTEGER(gap->to), SQL_TEXT(gap->reason));
+	int64_t from = gap->from;
+
+	if (from == GAP_FROM_LAST_ANSWER && !find_last_answer(database, gap, &from, error))
+		return false;
+
+	const struct argument *arguments =
+		SQL_ARGUMENTS(SQL_INTEGER(gap->query), SQL_INTEGER(from), SQL_INTEGER(gap->to), SQL_TEXT(gap->reason));
 
 	return database_run(database,
 			    "UPDATE gaps SET start = min(start, ?2), stop = max(stop, ?3)"

@@ -160,7 +160,6 @@ static bool write_batch(struct store *store, const struct batch *batch, struct e
 {
 	struct database *database = &store->database;
 	bool good = database_run(database, "BEGIN IMMEDIATE", NULL, error) &&
-		    (!batch->marked || write_marks(database, &batch->marks, error)) &&
 		    (!batch->last_id || database_run(database, "UPDATE marks SET last_id = max(last_id, ?1)",
 						     SQL_ARGUMENTS(SQL_INTEGER(batch->last_id)), error));
 
@@ -177,6 +176,8 @@ static bool write_batch(struct store *store, const struct batch *batch, struct e
 					    SQL_ARGUMENTS(SQL_INTEGER(quiet->query), SQL_INTEGER(quiet->end)), error);
 	changes_for_each(struct waiting_gap, gap, batch->gaps)
 		good = good && missing_add(database, &gap->gap, error);
+	/* A gap may begin at the time of the last commit, and a query ends at that of this one. */
+	good = good && (!batch->marked || write_marks(database, &batch->marks, error));
 	changes_for_each(struct ended_query, ended, batch->ended)
 		good = good && write_end(database, ended->id, error);
 	return database_finish(database, good && (!batch->ended.size || expiry_forget_queries(database, error)), error);

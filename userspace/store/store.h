@@ -6,6 +6,9 @@
 
 #define DEFAULT_STATE_DIR "/var/lib/pktql"
 
+/* As the `from` of one query's gap: the end of its last stored answer, or when it was made if it has none. */
+#define GAP_FROM_LAST_ANSWER INT64_MIN
+
 struct store;
 
 /* Makes the folder and the store as needed. Fails, saying so, if another daemon has it or another version made it.
