@@ -258,6 +258,21 @@ has_gap() {
 	cmp state/store.db-damaged before
 }
 
+@test "a removed store that there is no room to put back fails the status, and loses nothing once there is" {
+	mkdir state
+	mount -t tmpfs -o size=4M tmpfs state
+	count_some
+	run ! dd if=/dev/zero of=state/filler bs=64k
+	rm state/store.db
+	wait_for logged 'cannot be put back yet.*free'
+	send --packets 10 --flows 1
+	wait_for shows total '110 exact'
+	run ! pktql status
+	[[ $output == *'cannot be put back yet'* ]]
+	rm state/filler
+	wait_for sums_to '110 exact'
+}
+
 @test "a history is deleted, with the daemon or without, and its bytes leave the files" {
 	count_some
 	pktql add words "SELECT 'secret' AS word, COUNT(*) AS n FROM packets [TUMBLE 100ms] GROUP BY 1"

@@ -97,6 +97,23 @@ static void test_a_file_put_in_its_place_is_kept(void **state)
 	expect_nothing_lost();
 }
 
+static void test_an_older_copy_written_over_it_is_damage(void **state)
+{
+	(void)state;
+	stock(false);
+	start();
+	answer(BUSY, END, END + 1, 1, QUALITY_EXACT);
+	commit_at(END + 1, LAST_EVENT);
+	ask("PRAGMA wal_checkpoint(TRUNCATE)");
+	tidy();
+	assert_false(truncate(DATABASE, 0));
+	write_at(DATABASE, files[0].bytes, files[0].size, 0);
+	assert_false(utimensat(AT_FDCWD, DATABASE, (struct timespec[2]){ 0 }, 0));
+	work();
+	assert_holds(reported, "kept as");
+	assert_holds(reported, "query busy has lost its saved state");
+}
+
 /* Without its log the database is sound, and lacks the latest commits. */
 static void test_a_reader_does_not_read_part_of_the_store(void **state)
 {
@@ -140,9 +157,13 @@ static void test_removal_before_a_salvage_keeps_the_queries(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(test_removed_files_are_put_back),      TEST(test_small_files_are_made_again),
-		TEST(test_a_file_put_in_its_place_is_kept), TEST(test_a_reader_does_not_read_part_of_the_store),
-		TEST(test_a_follower_is_told_to_wait),      TEST(test_removal_before_a_salvage_keeps_the_queries),
+		TEST(test_removed_files_are_put_back),
+		TEST(test_small_files_are_made_again),
+		TEST(test_a_file_put_in_its_place_is_kept),
+		TEST(test_an_older_copy_written_over_it_is_damage),
+		TEST(test_a_reader_does_not_read_part_of_the_store),
+		TEST(test_a_follower_is_told_to_wait),
+		TEST(test_removal_before_a_salvage_keeps_the_queries),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, free_files);
