@@ -123,16 +123,21 @@ has_events() {
 	wait_for sums_to '102 exact'
 }
 
+# Flows go to a collector, which writes got.csv.
+start_exporter() {
+	ip_on near <<<'link set lo up'
+	pktql export ipfix --print-query | sed s/5s/250ms/ | pktql add quick -f -
+	start got near python3 "$BATS_TEST_DIRNAME/collect.py" tcp 4739
+	launch exporter pktql export ipfix --position position --tcp 127.0.0.1:4739 quick --idle 1s
+}
+
 has_collected() {
 	(($(awk -F, '{ sum += $6 } END { print sum + 0 }' got.csv) >= $1))
 }
 
 @test "the IPFIX exporter waits for the salvage, and sends each packet once" {
 	serve
-	ip_on near <<<'link set lo up'
-	pktql export ipfix --print-query | sed s/5s/250ms/ | pktql add quick -f -
-	start got near python3 "$BATS_TEST_DIRNAME/collect.py" tcp 4739
-	launch exporter pktql export ipfix --position position --tcp 127.0.0.1:4739 quick --idle 1s
+	start_exporter
 	send --seed 1 --packets 300 --flows 10
 	wait_for has_collected 300
 	stop_daemon
@@ -153,11 +158,8 @@ has_logged_times() {
 	local files round=0
 
 	count_some
-	ip_on near <<<'link set lo up'
 	pktql add 'CREATE ALERT busy AS SELECT COUNT(*) AS n FROM packets [TUMBLE 500ms] HAVING n > 0'
-	pktql export ipfix --print-query | sed s/5s/250ms/ | pktql add quick -f -
-	start got near python3 "$BATS_TEST_DIRNAME/collect.py" tcp 4739
-	launch exporter pktql export ipfix --position position --tcp 127.0.0.1:4739 quick --idle 1s
+	start_exporter
 	launch follower pktql alerts --follow -o json busy
 	wait_for grep -q exporting exporter.err
 	for files in state/store.db 'state/store.db-wal state/store.db-shm' 'state/*'; do
@@ -181,10 +183,7 @@ has_logged_times() {
 
 @test "the IPFIX exporter goes on after the store has been emptied" {
 	serve
-	ip_on near <<<'link set lo up'
-	pktql export ipfix --print-query | sed s/5s/250ms/ | pktql add quick -f -
-	start got near python3 "$BATS_TEST_DIRNAME/collect.py" tcp 4739
-	launch exporter pktql export ipfix --position position --tcp 127.0.0.1:4739 quick --idle 1s
+	start_exporter
 	send --seed 1 --packets 300 --flows 10
 	wait_for has_collected 300
 	signal STOP daemon
