@@ -5,6 +5,7 @@
 #include "tools/command.h"
 #include "tools/options.h"
 #include "tools/remote.h"
+#include "userspace/engine/event_file.h"
 #include "userspace/store/history.h"
 #include "userspace/store/names.h"
 #include "userspace/store/replace.h"
@@ -94,7 +95,7 @@ static bool delete_without_daemon(struct options *options, const char *name, str
 		return false;
 	store_report_to(store, &options->notices);
 
-	bool good = store_delete(store, name, error);
+	bool good = store_delete(store, name, error) && event_file_forget(options->state_dir, name, error);
 
 	store_close(store);
 	return good;

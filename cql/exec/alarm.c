@@ -2,8 +2,13 @@
 
 #include <sys/param.h>
 
+#include "cql/types/size.h"
+
 /* A group's key is its key columns, and then its whole row as last seen. The index has the same words. */
 enum { PRESENT, HELD, FIRING, KEY_SIZE, GROUP_WORDS };
+
+/* The most that an event takes beyond its group's key and its alert's name, with the start and the end of its tick. */
+enum { EVENT_OVERHEAD = 96 };
 
 static size_t width_of(const struct alarm *alarm)
 {
@@ -26,16 +31,43 @@ static bool announce(struct alarm *alarm, const char *state, struct grade grade,
 	return alarm->next->row(alarm->next, alarm->event, grade, error);
 }
 
+/* An event that finds no room waits for a later tick, as its group stays as it was. */
+static bool reserve_event(struct alarm *alarm, size_t key_size)
+{
+	size_t size = key_size + strlen(alarm->plan->defines) + EVENT_OVERHEAD;
+
+	if (size > alarm->event_room) {
+		alarm->crowded = true;
+		return false;
+	}
+	alarm->event_room -= size;
+	return true;
+}
+
+/* Windows that reach back before the query began are short, and that is no trouble while their new time is watched. */
+static int64_t step_to(const struct alarm *alarm, struct tick tick, int64_t step_start)
+{
+	int64_t began = alarm->coverage->from, lead = *alarm->lead;
+	bool starting = tick.quality == QUALITY_SHORT && tick.start != TICK_NO_START && tick.start + lead < began &&
+			(alarm->watched_all || step_start < began);
+
+	if (starting || tick.end <= alarm->running_since)
+		return 0;
+	return tick.end - MAX(step_start - lead, alarm->tick.end <= tick.end ? alarm->tick.end : 0);
+}
+
 /* After time that was not watched, a group that had yet to fire starts again. */
 static bool open_tick(struct alarm *alarm, struct tick tick, struct error *error)
 {
 	bool follows = cadence_next(&alarm->plan->cadence, alarm->tick.end) >= tick.end;
-	int64_t end = tick.end + *alarm->lead;
-	struct verdict since = coverage_of_window(alarm->coverage, cadence_last(&alarm->plan->cadence, end - 1), end);
+	int64_t end = tick.end + *alarm->lead, step_start = cadence_last(&alarm->plan->cadence, end - 1);
+	struct verdict since = coverage_of_window(alarm->coverage, step_start, end);
 
-	alarm->tick = tick;
 	alarm->watched = since.watched;
 	alarm->watched_all = since.quality == QUALITY_EXACT;
+	alarm->step = step_to(alarm, tick, step_start);
+	alarm->tick = tick;
+	alarm->event_room = alarm->output ? size_less(alarm->output->limit, alarm->output->used) / 4 : SIZE_MAX;
 	alarm->announcing = alarm->crowded = alarm->unresolved = false;
 	tally_clear(&alarm->index);
 	tally_for_each(&alarm->groups.tally, group) {
@@ -79,7 +111,7 @@ static bool is_crowded(const struct alarm *alarm)
 	size_t groups = alarm->groups.tally.entries.size + alarm->fresh.tally.entries.size;
 
 	return groups + alarm->index.entries.size + alarm->index.count * TALLY_INDEX_COST >
-	       alarm->index.budget->limit / 8;
+	       alarm->query_budget->limit / 8;
 }
 
 static bool take_row(struct sink *sink, const struct value *row, struct grade grade, struct error *error)
@@ -101,12 +133,14 @@ static bool take_row(struct sink *sink, const struct value *row, struct grade gr
 	known->words[PRESENT] = true;
 	known->words[KEY_SIZE] = (int64_t)alarm->key.size;
 	known->words[HELD] += alarm->watched;
+	if (!put_row(alarm, alarm->event, error))
+		return false;
 
-	bool fires = !known->words[FIRING] && known->words[HELD] >= alarm->plan->alert_hold;
+	bool fires = !known->words[FIRING] && known->words[HELD] >= alarm->plan->alert_hold &&
+		     reserve_event(alarm, alarm->key.size);
 
 	known->words[FIRING] |= fires;
-	return put_row(alarm, alarm->event, error) &&
-	       keep_group(alarm, alarm->key.bytes, alarm->key.size, known->words, error) &&
+	return keep_group(alarm, alarm->key.bytes, alarm->key.size, known->words, error) &&
 	       (!fires || announce(alarm, "firing", grade, error));
 }
 
@@ -126,7 +160,7 @@ static bool can_resolve(const struct alarm *alarm)
 
 static bool take_absent(struct alarm *alarm, const struct entry *group, struct error *error)
 {
-	if (!can_resolve(alarm)) {
+	if (!can_resolve(alarm) || (group->words[FIRING] && !reserve_event(alarm, group->key_size))) {
 		alarm->unresolved |= group->words[FIRING] != 0;
 		return keep_group(alarm, bag_key(&alarm->groups, group), group->key_size, group->words, error);
 	}
@@ -140,11 +174,13 @@ static void report_tick(struct alarm *alarm)
 	const struct tick *tick = &alarm->tick;
 	bool endless = tick->start == TICK_NO_START;
 	bool harmless = endless && tick->quality == QUALITY_SHORT && alarm->watched_all && !alarm->unresolved;
-	bool flawed = !can_resolve(alarm) && !harmless;
+	bool flawed = !can_resolve(alarm) && !harmless, sound = !flawed && !alarm->crowded;
 
 	alarm->report = (struct tick_report){
 		.answered = true,
-		.some_sound = alarm->report.some_sound || !(flawed || alarm->crowded),
+		.some_sound = alarm->report.some_sound || sound,
+		.unsound_for = sound ? 0 : alarm->report.unsound_for + alarm->step,
+		.step = alarm->step,
 		.flaw = flawed ? tick->quality : QUALITY_EXACT,
 		.crowded = alarm->crowded,
 		.range = endless ? 0 : tick->end - tick->start,
@@ -169,10 +205,10 @@ static bool end_tick(struct sink *sink, struct error *error)
 	tally_free(&alarm->fresh.tally);
 	tally_free(&alarm->index);
 	if (alarm->crowded && !alarm->was_crowded)
-		notices_say(
-			alarm->notices,
-			"the alert %s has more groups than its memory holds; new ones cannot fire until some resolve",
-			alarm->plan->defines);
+		notices_say(alarm->notices,
+			    "the alert %s has more groups than its memory holds; some of them fire or resolve late, or "
+			    "not at all",
+			    alarm->plan->defines);
 	alarm->was_crowded = alarm->crowded;
 	report_tick(alarm);
 	return !alarm->announcing || alarm->next->end(alarm->next, error);
@@ -223,6 +259,9 @@ void alarm_start(struct alarm *alarm, struct arena *arena, struct budget *budget
 {
 	alarm->sink = (struct sink){ begin_tick, take_row, end_tick };
 	alarm->last_id = alarm->last_id ? alarm->last_id : &alarm->own_id;
+	alarm->query_budget = budget;
+	alarm->own_budget.limit = SIZE_MAX;
+	budget = alarm->plan->options.live ? &alarm->own_budget : budget;
 	alarm->index = (struct tally){ GROUP_WORDS, seed, .budget = budget };
 	alarm->groups.tally = alarm->fresh.tally = (struct tally){ GROUP_WORDS, seed, budget, .listed = true };
 	alarm->event = arena_new(arena, struct value, alarm->plan->heading.count);
@@ -306,8 +345,7 @@ bool alarm_list_firing(struct alarm *alarm, struct firing *firing, struct error 
 				recorder.sink.row(&recorder.sink, alarm->event, GRADE(QUALITY_PARTIAL), error));
 	}
 	good = good && recorder.sink.end(&recorder.sink, error) &&
-	       firing_apply(firing, &alarm->plan->heading, recorder.bytes.bytes, recorder.bytes.size, alarm->index.seed,
-			    error);
+	       firing_apply(firing, &alarm->plan->heading, recorder.bytes.bytes, recorder.bytes.size, error);
 	recorder_free(&recorder);
 	return good;
 }

@@ -13,11 +13,13 @@ enum { PART_ALARM = 99 }; /* of a query's pieces */
 struct tick_report {
 	bool answered; /* there was one */
 	bool some_sound;
+	int64_t unsound_for; /* the sum of `step` since the last that was sound */
 
 	/* Of the last. */
 	enum quality flaw; /* QUALITY_SHORT, QUALITY_PARTIAL, or else QUALITY_EXACT */
-	bool crowded;      /* some groups were beyond its memory */
+	bool crowded;      /* some groups or events were beyond its memory */
 	int64_t range;     /* of its window; 0 if that has no start */
+	int64_t step;      /* since the tick before; 0 if a start or a restart explains any flaw of it */
 };
 
 struct alarm {
@@ -28,16 +30,25 @@ struct alarm {
 	const struct coverage *coverage;
 	const int64_t *lead; /* of that one's time over the ticks' */
 	int64_t *last_id, own_id;
+	int64_t running_since;       /* ticks up to this time ended while no daemon ran */
+	const struct budget *output; /* in which `next` keeps the events; or NULL */
+
+	/* A live query's limit falls and rises, and it must not fail for what the alarm took while that was high. So
+	 * the groups of a live alarm are counted apart, with no limit but that new ones are turned away. */
+	const struct budget *query_budget;
+	struct budget own_budget;
 
 	struct bag groups, fresh; /* at the last tick, and at the one under way */
 	struct tally index;       /* of both, by key */
 	struct buffer key;
 	struct value *event;
-	struct tick tick; /* the last, or the one under way */
-	int64_t watched;  /* of the time since the tick before that */
-	bool watched_all; /* of that time, on every interface */
-	bool unresolved;  /* a group that is firing was absent, and could not resolve */
-	bool announcing;  /* it has had an event */
+	struct tick tick;  /* the last, or the one under way */
+	int64_t watched;   /* of the time since the tick before that */
+	int64_t step;      /* as in the report */
+	size_t event_room; /* the bytes that its further events may take */
+	bool watched_all;  /* of that time, on every interface */
+	bool unresolved;   /* a group that is firing was absent, and could not resolve */
+	bool announcing;   /* it has had an event */
 	bool crowded, was_crowded;
 	struct tick_report report;
 	int64_t unscored; /* by its forecasts, as of the last report */

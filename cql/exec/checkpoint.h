@@ -7,13 +7,17 @@
 /* Raise it with any change to what a saved string holds or means.
  *
  * 1: has no PIECE_VERSION.
- * 2: adds PIECE_VERSION and PIECE_FIRING. */
+ * 2: adds PIECE_VERSION, PIECE_FIRING_CHANGES, PIECE_FIRING and PIECE_SIGHT. */
 #define CHECKPOINT_VERSION 2
 
 /* These come before all other pieces, in this order. They can be read without the query's plan, so their checksums
  * take no seed from it. Every version must keep the first as it is. */
 #define PIECE_VERSION INT64_MIN
-#define PIECE_FIRING (INT64_MIN + 1)
+#define PIECE_FIRING_CHANGES (INT64_MIN + 1)
+#define PIECE_FIRING (INT64_MIN + 2)
+
+/* How long an alert's trouble has lasted. */
+#define PIECE_SIGHT (INT64_MIN + 3)
 
 enum { CHECKPOINT_SUM_SIZE = 8 };
 

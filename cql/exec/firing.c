@@ -1,8 +1,11 @@
 #include "cql/exec/firing.h"
 
 #include <stdlib.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "cql/exec/checkpoint.h"
+#include "cql/types/random.h"
 #include "cql/types/tuple.h"
 
 bool event_says_firing(const struct value *event)
@@ -32,7 +35,7 @@ bool event_put_group(struct buffer *key, const struct heading *heading, const st
 	return good;
 }
 
-/* The new events are played once to find each group's latest. Then the list and they are played to keep those that
+/* The changes are played once to find each group's latest. Then the base and they are played to pass on those that
  * still stand. */
 struct update {
 	struct sink sink;
@@ -40,7 +43,7 @@ struct update {
 	struct budget budget; /* has no limit: the list is smaller than the alert's groups, which have one */
 	struct buffer key;
 	struct tally latest; /* the id of each group's last new event */
-	struct recorder kept;
+	struct sink *next;
 };
 
 static bool make_key(struct update *update, const struct value *event, struct error *error)
@@ -72,77 +75,125 @@ static bool keep_if_firing(struct sink *sink, const struct value *event, struct 
 	const struct entry *group = tally_find(&update->latest, update->key.bytes, update->key.size);
 
 	return !event_says_firing(event) || (group && group->words[0] != event[EVENT_ID].integer) ||
-	       update->kept.sink.row(&update->kept.sink, event, grade, error);
+	       update->next->row(update->next, event, grade, error);
 }
 
-bool firing_apply(struct firing *firing, const struct heading *heading, const uint8_t *events, size_t size,
-		  uint64_t seed, struct error *error)
+bool firing_play(const struct firing *firing, const struct heading *heading, struct sink *sink, struct error *error)
 {
 	struct update update = {
 		.sink = { .begin = sink_skip_begin, .row = note_latest, .end = sink_skip_end },
 		.heading = heading,
 		.budget.limit = SIZE_MAX,
-		.latest = { .word_count = 1, .seed = seed, .budget = &update.budget },
+		.latest = { .word_count = 1,
+			    .seed = firing->changes.size ? random_u64() : 0,
+			    .budget = &update.budget },
+		.next = sink,
 	};
-	struct sink *kept = &update.kept.sink;
 
-	recorder_start(&update.kept, heading->count, &update.budget);
+	if (!firing->known)
+		return true;
 
-	bool good = block_play(events, size, heading, &update.sink, error);
+	bool good = block_play(firing->changes.bytes, firing->changes.size, heading, &update.sink, error);
 
 	update.sink.row = keep_if_firing;
-	good = good && kept->begin(kept, &(struct tick){ 0 }, error) &&
-	       firing_play(firing, heading, &update.sink, error) &&
-	       block_play(events, size, heading, &update.sink, error) && kept->end(kept, error);
-	if (good) {
-		firing_free(firing);
-		*firing = (struct firing){ .events = update.kept.bytes,
-					   .count = update.kept.pending.rows,
-					   .known = true };
-	} else {
-		recorder_free(&update.kept);
-	}
+	good = good && block_play(firing->base.bytes, firing->base.size, heading, &update.sink, error) &&
+	       block_play(firing->changes.bytes, firing->changes.size, heading, &update.sink, error);
 	tally_free(&update.latest);
 	free(update.key.bytes);
 	return good;
 }
 
-/* The string is the count, and then the events. */
-bool firing_save(const struct firing *firing, struct keeper *keeper, struct error *error)
+static bool add_bytes(struct buffer *buffer, const void *bytes, size_t size, struct error *error)
 {
-	size_t size = sizeof firing->count + firing->events.size;
-	uint8_t *string = malloc(size);
+	uint8_t *to = buffer_extend(buffer, size, &(struct budget){ .limit = SIZE_MAX }, error);
 
-	if (!string)
-		return error_no_memory(error);
-	memcpy(string, &firing->count, sizeof firing->count);
-	if (firing->events.size)
-		memcpy(string + sizeof firing->count, firing->events.bytes, firing->events.size);
+	if (to && size)
+		memcpy(to, bytes, size);
+	return to;
+}
 
-	bool good = checkpoint_save_version(keeper, error) && keeper->drop(keeper, PIECE_FIRING, error) &&
-		    checkpoint_append(keeper, 0, PIECE_FIRING, string, size, error);
+/* The base is made anew once saving the changes has cost as much as saving it would. */
+bool firing_apply(struct firing *firing, const struct heading *heading, const uint8_t *events, size_t size,
+		  struct error *error)
+{
+	struct budget budget = { .limit = SIZE_MAX };
+	struct recorder list;
 
-	free(string);
+	if (!firing->known)
+		firing->changes.size = 0; /* of a list whose base was lost */
+	firing->known = true;
+	recorder_start(&list, heading->count, &budget);
+
+	bool good = add_bytes(&firing->changes, events, size, error) &&
+		    list.sink.begin(&list.sink, &(struct tick){ 0 }, error) &&
+		    firing_play(firing, heading, &list.sink, error) && list.sink.end(&list.sink, error);
+
+	firing->count = list.pending.rows;
+	firing->rewritten += firing->changes.size;
+	if (!good || (firing->base_saved && firing->rewritten < list.bytes.size)) {
+		recorder_free(&list);
+		return good;
+	}
+	firing_free(firing);
+	*firing = (struct firing){ .base = list.bytes,
+				   .count = list.pending.rows,
+				   .base_sum = XXH3_64bits(list.bytes.bytes, list.bytes.size),
+				   .known = true };
+	return true;
+}
+
+/* The string of PIECE_FIRING_CHANGES is this, and then the changes. */
+struct changes_head {
+	uint64_t count, base_sum;
+};
+
+static bool replace_piece(struct keeper *keeper, int64_t piece, const struct buffer *string, struct error *error)
+{
+	return keeper->drop(keeper, piece, error) &&
+	       checkpoint_append(keeper, 0, piece, string->bytes, string->size, error);
+}
+
+bool firing_save(struct firing *firing, struct keeper *keeper, struct error *error)
+{
+	struct changes_head head = { .count = firing->count, .base_sum = firing->base_sum };
+	struct buffer string = { 0 };
+	bool good = add_bytes(&string, &head, sizeof head, error) &&
+		    add_bytes(&string, firing->changes.bytes, firing->changes.size, error) &&
+		    replace_piece(keeper, PIECE_FIRING_CHANGES, &string, error) &&
+		    (firing->base_saved || (checkpoint_save_version(keeper, error) &&
+					    replace_piece(keeper, PIECE_FIRING, &firing->base, error)));
+
+	firing->base_saved = good;
+	free(string.bytes);
 	return good;
 }
 
-bool firing_restore(struct firing *firing, const uint8_t *bytes, size_t size, struct error *error)
+bool firing_restore(struct firing *firing, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
 {
-	struct budget budget = { .limit = SIZE_MAX };
+	struct changes_head head;
 
-	firing_free(firing);
-	if (!checkpoint_verify(0, PIECE_FIRING, bytes, &size) || size < sizeof firing->count)
+	if (!checkpoint_verify(0, piece, bytes, &size))
 		return true;
-	if (!buffer_extend(&firing->events, size - sizeof firing->count, &budget, error))
-		return false;
-	memcpy(&firing->count, bytes, sizeof firing->count);
-	memcpy(firing->events.bytes, bytes + sizeof firing->count, firing->events.size);
-	firing->known = true;
-	return true;
+	if (piece == PIECE_FIRING_CHANGES) {
+		firing_free(firing);
+		return add_bytes(&firing->changes, bytes, size, error);
+	}
+	if (firing->known || firing->changes.size < sizeof head)
+		return true;
+	memcpy(&head, firing->changes.bytes, sizeof head);
+	if (head.base_sum != XXH3_64bits(bytes, size))
+		return true;
+	firing->changes.size -= sizeof head;
+	memmove(firing->changes.bytes, firing->changes.bytes + sizeof head, firing->changes.size);
+	firing->count = head.count;
+	firing->base_sum = head.base_sum;
+	firing->known = firing->base_saved = true;
+	return add_bytes(&firing->base, bytes, size, error);
 }
 
 void firing_free(struct firing *firing)
 {
-	free(firing->events.bytes);
+	free(firing->base.bytes);
+	free(firing->changes.bytes);
 	*firing = (struct firing){ 0 };
 }

@@ -9,10 +9,14 @@
 #define MONITOR_ALERT "monitor"
 enum { MONITOR_BLIND_ALERT = EVENT_COLUMNS };
 
-/* Zeroed, it is empty and not known. */
+/* It is kept as a base and the events since, so that a few events need not rewrite a long list. Zeroed, it is empty and
+ * not known. */
 struct firing {
-	struct buffer events; /* as a block's bytes */
+	struct buffer base, changes; /* as a block's bytes */
 	uint64_t count;
+	uint64_t base_sum; /* ties the saved changes to their base */
+	size_t rewritten;  /* bytes of changes that have been saved, over and over, since the base was made */
+	bool base_saved;
 	bool known; /* false if it was not restored, and has had no event since */
 };
 
@@ -22,19 +26,17 @@ bool event_put_value(struct buffer *tuple, const struct value *value, struct bud
 bool event_put_group(struct buffer *key, const struct heading *heading, const struct value *event,
 		     struct budget *budget, struct error *error);
 
-/* Brings it up to date with a block of the alert's events. `seed` is for hashing their keys, as a tally's is. */
+/* Brings it up to date with a block of the alert's events, which may be empty. */
 bool firing_apply(struct firing *firing, const struct heading *heading, const uint8_t *events, size_t size,
-		  uint64_t seed, struct error *error);
+		  struct error *error);
+/* Sends its events as rows, with no tick around them. */
+bool firing_play(const struct firing *firing, const struct heading *heading, struct sink *sink, struct error *error);
 
-static inline bool firing_play(const struct firing *firing, const struct heading *heading, struct sink *sink,
-			       struct error *error)
-{
-	return block_play(firing->events.bytes, firing->events.size, heading, sink, error);
-}
-
-/* Replaces PIECE_FIRING, and marks the checkpoint with its version. The keeper must add no checksums of its own. */
-bool firing_save(const struct firing *firing, struct keeper *keeper, struct error *error);
-/* From that piece's string. A damaged one leaves it not known. Fails only without memory. */
-bool firing_restore(struct firing *firing, const uint8_t *bytes, size_t size, struct error *error);
+/* Replaces PIECE_FIRING_CHANGES, and PIECE_FIRING unless `base_saved`, and marks the checkpoint with its version. The
+ * keeper must add no checksums of its own. */
+bool firing_save(struct firing *firing, struct keeper *keeper, struct error *error);
+/* From the string of each of those pieces, in their order. If one is damaged or missing, the list is left empty and not
+ * known. Fails only without memory. */
+bool firing_restore(struct firing *firing, int64_t piece, const uint8_t *bytes, size_t size, struct error *error);
 /* Leaves it zeroed. */
 void firing_free(struct firing *firing);

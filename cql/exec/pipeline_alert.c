@@ -1,5 +1,7 @@
 #include "cql/exec/pipeline_alert.h"
 
+#include <sys/param.h>
+
 #include "cql/exec/op_forecast.h"
 #include "cql/exec/pipeline_parts.h"
 
@@ -20,6 +22,7 @@ struct tick_report pipeline_take_report(struct pipeline *pipeline)
 	if (report.answered && unscored > alarm->unscored) {
 		report.crowded = true;
 		report.some_sound = false;
+		report.unsound_for = MAX(report.unsound_for, report.step);
 	}
 	alarm->unscored = unscored;
 	alarm->report = (struct tick_report){ 0 };

@@ -178,7 +178,7 @@ static size_t with_leaves(const struct pipeline *pipeline, size_t above)
 }
 
 /* What the circuit may yet need never takes it past its limit, nor what it only wants past its allowance. */
-size_t pipeline_memory(const struct pipeline *pipeline)
+static size_t memory_below_alarm(const struct pipeline *pipeline)
 {
 	const struct machine *machine = &pipeline->machine;
 
@@ -194,8 +194,16 @@ size_t pipeline_memory(const struct pipeline *pipeline)
 	return MAX(held, MAX(MIN(needed, pipeline->grant.limit), MIN(wanted, pipeline->grant.allowance)));
 }
 
+size_t pipeline_memory(const struct pipeline *pipeline)
+{
+	return memory_below_alarm(pipeline) + pipeline->alarm.own_budget.used;
+}
+
+/* An alert's groups come out of its grant, but never leave less than half of it for the query that resolves them. */
 void pipeline_set_memory(struct pipeline *pipeline, struct grant grant)
 {
+	grant.limit -= MIN(pipeline->alarm.own_budget.used, grant.limit / 2);
+	grant.allowance = MIN(grant.allowance, grant.limit);
 	pipeline->grant = grant;
 	if (!has_own_budget(pipeline))
 		upper_set_memory(pipeline->branches->upper, grant.allowance);
@@ -204,7 +212,7 @@ void pipeline_set_memory(struct pipeline *pipeline, struct grant grant)
 
 size_t pipeline_bytes(const struct pipeline *pipeline)
 {
-	size_t bytes = pipeline->options.budget->used;
+	size_t bytes = pipeline->options.budget->used + pipeline->alarm.own_budget.used;
 
 	for_each_branch(pipeline, branch)
 		bytes += branch->budget.used;

@@ -35,6 +35,14 @@ load helpers
 	check misconfigured
 }
 
+@test "a burst of refused events holds up a later one for seconds, and a receiver that is down is not hammered" {
+	check bursts
+}
+
+@test "one alert's reader is not told of the events that another has lost" {
+	check lost_by_others
+}
+
 @test "kills during delivery lose nothing, and repeat only the event under way" {
 	check kills
 }

@@ -320,6 +320,43 @@ def refused():
     assert not alerts(*command).stderr and len(parsed(read('got'))) == 4
 
 
+def bursts():
+    """Behind a long run of refused events come: another alert's, with more refused ones after it; and one of the same
+    alert, as the newest. A third receiver takes nothing."""
+    store = Store()
+    scan, flood = store.define('scan'), store.define('flood')
+    for number in range(1, 402):
+        store.add(flood if number == 300 else scan, f'h{number}')
+    store.commit()
+    other, newest = (serve(judge=lambda event, good=good: 200 if event['id'] in good else 400)
+                     for good in ((300, 401), (401,)))
+    down, began = serve(judge=lambda event: 500), time.monotonic()
+    with running('--follow', '--webhook', down.url, '--position', 'down'):
+        processes = [subprocess.Popen([PKTQL, 'alerts', '--webhook', server.url, '--position', f'at{place}'],
+                                      stderr=subprocess.DEVNULL, env=ENVIRONMENT)
+                     for place, server in enumerate((other, newest))]
+        wait_for(lambda: other.taken and newest.taken)
+        assert time.monotonic() - began < 15 and len(down.requests) < 80
+        assert [process.wait(60) for process in processes] == [5, 5]
+    assert (other.taken, newest.taken) == ([300, 401], [401])
+    assert parsed(read('at0.refused')) == store.events[:299] + store.events[300:400]
+    assert parsed(read('at1.refused')) == store.events[:400]
+    assert 'id 0\n' in read('down') and not os.path.exists('down.refused')
+
+
+def lost_by_others():
+    store = Store()
+    noisy, quiet = store.define('noisy'), store.define('quiet')
+    store.add(noisy, 'expires')
+    store.commit()
+    store.second += 3 * 86400
+    store.add(quiet, 'kept')
+    store.commit()
+    assert not alerts('quiet', '--strict').stderr
+    for names in ['noisy'], []:
+        assert 'event 1 is lost' in alerts(*names, '--strict', status=5).stderr
+
+
 def misconfigured():
     """Three receivers refuse everything until later events have been offered too. One is then mended between two
     rounds, and the others within one: for an event of the first's group, and for one of another."""

@@ -31,12 +31,29 @@ are_firing() {
 	[[ $(pktql alerts --firing -o json 2>/dev/null | summary) == "$1" ]]
 }
 
+are_listed() {
+	[[ $(pktql alerts -o json | summary) == "$1" ]]
+}
+
 deliver() {
 	launch courier pktql alerts --follow --exec 'cat >>delivered' "$@"
 }
 
 is_storing() {
 	pktql status -o csv | grep -q ',storing$'
+}
+
+fill_disk() {
+	run ! dd if=/dev/zero of=state/filler bs=4k
+	# A commit that fails gives the log's space back.
+	launch filler sh -c 'while :; do dd if=/dev/zero bs=4k 2>/dev/null >>state/filler; sleep 0.02; done'
+}
+
+free_disk() {
+	signal TERM filler
+	ends_with 143 filler
+	rm state/filler
+	wait_for is_storing
 }
 
 @test "events are delivered while the disk is full, outlast a kill, and are stored once there is room" {
@@ -46,9 +63,7 @@ is_storing() {
 	deliver --position state/position
 	feed old,1
 	wait_for are_delivered 1:firing:old
-	run ! dd if=/dev/zero of=state/filler bs=4k
-	# A commit that fails gives the log's space back.
-	launch filler sh -c 'while :; do dd if=/dev/zero bs=4k 2>/dev/null >>state/filler; sleep 0.02; done'
+	fill_disk
 	wait_for logged 'disk is full'
 	run -5 pktql status
 	[[ $output == *'nothing is being stored'* ]]
@@ -63,12 +78,115 @@ is_storing() {
 	start_daemon
 	# The rows that were fed meanwhile are gone, so `old` is over 0 again.
 	wait_for are_delivered '1:firing:old 2:firing:new 3:resolved:old 4:firing:old'
+	free_disk
+	wait_for grep -qx 'id 4' state/position
+	pktql history level -o json | diff delivered -
+}
+
+has_lines() {
+	(($(wc -l <"$1") == $2))
+}
+
+@test "a noisy alert on a full disk holds up no other, and what it has waiting comes later or is said to be lost" {
+	mkdir state
+	mount -t tmpfs -o size=16M tmpfs state
+	serve_level
+	pktql add 'CREATE STREAM t (k TEXT)'
+	pktql add 'CREATE ALERT noisy AS SELECT k, COUNT(*) AS n FROM t GROUP BY k'
+	deliver --position position level
+	launch all pktql alerts --follow -o json
+	fill_disk
+	wait_for logged 'disk is full'
+	(echo k && seq -f %0200g 2000) | pktql feed t || (($? == 5))
+	wait_for grep -q 'the others go ahead' all.err
+	feed a,1 || (($? == 5))
+	wait_for are_delivered 2001:firing:a
+	wait_for has_lines all.csv 1
+	free_disk
+	wait_for has_lines all.csv 2001
+	[[ $(jq .id all.csv | sort -n) == "$(seq 2001)" ]]
+	run ! grep lost all.err courier.err
+	run ! grep -aq noisy state/store.db-events
+
+	fill_disk
+	wait_for eval '! is_storing'
+	(echo k && seq -f %0200g 2001 4000) | pktql feed t || (($? == 5))
+	wait_for eval 'pktql alerts 2>&1 | grep -q "go ahead"'
+	kill_daemon
+	start_daemon
+	wait_for has_causes noisy:lost
+}
+
+@test "with a damaged store on a full disk, new events are listed and delivered" {
+	mkdir state
+	mount -t tmpfs -o size=4M tmpfs state
+	serve_level
+	stop daemon
+	sqlite3 state/store.db 'PRAGMA wal_checkpoint(TRUNCATE)'
+	dd if=/dev/zero of=state/store.db bs=4096 count=1 conv=notrunc
+	fill_disk
+	start_daemon
+	deliver --position position
+	feed a,1 || (($? == 5))
+	wait_for are_delivered 1:firing:a
+	run -1 --separate-stderr pktql alerts -o json
+	[[ $(summary <<<"$output") == 1:firing:a ]]
+	free_disk
+	feed a,-1
+	wait_for are_delivered '1:firing:a 2:resolved:a'
+}
+
+@test "deleting a history with the daemon stopped takes its events out of the event file" {
+	mkdir state
+	mount -t tmpfs -o size=4M tmpfs state
+	serve_level
+	pktql add "${LEVEL/level/other}"
+	fill_disk
+	wait_for logged 'disk is full'
+	feed a,1 || (($? == 5))
+	wait_for has_groups 2
+	kill_daemon
 	signal TERM filler
 	ends_with 143 filler
 	rm state/filler
-	wait_for is_storing
-	wait_for grep -qx 'id 4' state/position
-	pktql history level -o json | diff delivered -
+	pktql history level --delete
+	run ! grep -aq level state/store.db-events
+	[[ $(pktql alerts -o json | jq -r .alert) == other ]]
+}
+
+@test "groups that were firing when the saved state was lost still resolve, or the loss is told" {
+	serve
+	pktql add 'CREATE STREAM s (k TEXT, v INT)'
+	pktql add 'CREATE ALERT level AS SELECT k, SUM(v) AS n FROM s [RANGE 2s] GROUP BY k HAVING n > 0'
+	feed a,1
+	wait_for are_firing 1:firing:a
+	stop daemon
+	sqlite3 state/store.db 'DELETE FROM pieces'
+	start_daemon
+	wait_for are_listed '1:firing:a 2:resolved:a'
+	feed b,1
+	wait_for are_firing 3:firing:b
+	stop daemon
+	sqlite3 state/store.db 'DELETE FROM pieces; UPDATE answers SET block = zeroblob(length(block))'
+	start_daemon
+	wait_for has_causes level:lost
+}
+
+@test "the time that an alert has been blind adds up across restarts, and a failure on top of it pages again" {
+	local restarted
+
+	serve_level 'max_memory = 32M'
+	feed $(seq -f '%0200g,1' 2000)
+	for _ in 1 2 3; do
+		sleep 4
+		kill_daemon
+		start_daemon
+	done
+	restarted=$(now)
+	wait_for has_causes level:memory
+	(($(now) - restarted < 8000))
+	run feed b,9223372036854775807 b,1
+	wait_for has_causes level:failed
 }
 
 @test "events are delivered while the store is locked, and then stored once" {

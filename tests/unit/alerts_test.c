@@ -1,8 +1,20 @@
 /* When an alert counts as blind; its firing list; and its events in a batch that cannot be committed. */
+#include "cql/exec/checkpoint.h"
 #include "cql/exec/firing.h"
 #include "userspace/daemon/sight.h"
 
 #include "tests/unit/store_fixture.h"
+
+static struct sight_news tick_news(int range, int slide, bool flawed)
+{
+	return (struct sight_news){ .elapsed = SECOND - random() % MILLISECOND,
+				    .ticks = { .answered = true,
+					       .some_sound = !flawed,
+					       .unsound_for = flawed ? slide * SECOND : 0,
+					       .flaw = flawed ? QUALITY_SHORT : QUALITY_EXACT,
+					       .range = range * SECOND,
+					       .step = slide * SECOND } };
+}
 
 /* Gives a tick each `slide` seconds, flawed if its window overlaps the trouble. Returns when the alert became blind, or
  * 0. */
@@ -13,13 +25,9 @@ static int blind_at(int range, int slide, int trouble_from, int trouble_to)
 
 	for (int now = 1; now <= trouble_to + 2 * range; now++) {
 		bool flawed = now > trouble_from && now - range < trouble_to;
-		struct tick_report tick = { .answered = true,
-					    .some_sound = !flawed,
-					    .flaw = flawed ? QUALITY_SHORT : QUALITY_EXACT,
-					    .range = range * SECOND };
 
-		sight_update(&sight, (struct sight_news){ .time = now * SECOND,
-							  .ticks = now % slide ? (struct tick_report){ 0 } : tick });
+		sight_update(&sight,
+			     now % slide ? (struct sight_news){ .elapsed = SECOND } : tick_news(range, slide, flawed));
 		first = !first && sight.cause ? now : first;
 	}
 	assert_true(sight_is_back(&sight, BLIND_SHORT));
@@ -45,19 +53,40 @@ static void test_only_lasting_trouble_blinds(void **state)
 	}
 }
 
+static void test_third_bad_window_blinds_across_restarts(void **state)
+{
+	struct sight sight = { 0 };
+
+	(void)state;
+	for (int window = 1; window <= 3; window++) {
+		struct sight_news of_downtime = tick_news(10, 0, true);
+
+		sight = (struct sight){ .troubles = sight.troubles };
+		sight_update(&sight, of_downtime);
+		assert_int_equal(sight.cause, BLIND_NOT);
+		sight_update(&sight, tick_news(10, 10, true));
+		assert_int_equal(sight.cause, window == 3 ? BLIND_SHORT : BLIND_NOT);
+	}
+	assert_false(sight_is_news(&sight, BLIND_PARTIAL));
+	sight_update(&sight, (struct sight_news){ .lost = true });
+	assert_true(sight_is_news(&sight, BLIND_SHORT) && !sight_is_news(&sight, BLIND_LOST));
+	sight_update(&sight, (struct sight_news){ .failed = true });
+	assert_true(sight_is_news(&sight, BLIND_SHORT) && !sight_is_news(&sight, BLIND_FAILED));
+}
+
 static void test_failure_and_no_interface(void **state)
 {
 	struct sight sight = { 0 }, restarted = { 0 };
 
 	(void)state;
 	for (int now = 1; now <= 30; now++) {
-		sight_update(&sight, (struct sight_news){ .time = now * SECOND, .unwatched = now != 9 && now < 30 });
+		sight_update(&sight, (struct sight_news){ .elapsed = SECOND, .unwatched = now != 9 && now < 30 });
 		assert_int_equal(sight.cause, now >= 20 && now < 30 ? BLIND_UNWATCHED : BLIND_NOT);
 		assert_int_equal(sight_is_back(&sight, BLIND_UNWATCHED), now == 9 || now == 30);
 	}
-	sight_update(&sight, (struct sight_news){ .time = 31 * SECOND, .failed = true });
+	sight_update(&sight, (struct sight_news){ .failed = true });
 	assert_int_equal(sight.cause, BLIND_FAILED);
-	sight_update(&restarted, (struct sight_news){ .time = SECOND });
+	sight_update(&restarted, (struct sight_news){ 0 });
 	assert_true(sight_is_back(&restarted, BLIND_FAILED));
 	assert_false(sight_is_back(&restarted, BLIND_MEMORY)); /* it has yet to answer */
 }
@@ -69,10 +98,12 @@ static const struct heading_column event_columns[] = {
 };
 static const struct heading events = { .columns = event_columns, .count = LENGTH(event_columns), .events = true };
 
-enum { PORTS = 40 };
+enum { PORTS = 40, MOST_PORTS = 10000 };
+
+static int ports = PORTS;
 
 /* The id that each port's group fired with, or 0. */
-static int64_t fired[PORTS], listed[PORTS], last_event;
+static int64_t fired[MOST_PORTS], listed[MOST_PORTS], last_event;
 
 /* Each event turns a random group on or off. */
 static struct block *make_events(int64_t end, int count)
@@ -83,7 +114,7 @@ static struct block *make_events(int64_t end, int count)
 	recorder_start(&recorder, events.count, &budget);
 	recorder.sink.begin(&recorder.sink, &(struct tick){ .start = (end - 1) * SECOND, .end = end * SECOND }, &error);
 	while (count--) {
-		long port = random() % PORTS;
+		long port = random() % ports;
 
 		last_event++;
 		fired[port] = fired[port] ? 0 : last_event;
@@ -107,6 +138,62 @@ static bool list_group(struct sink *sink, const struct value *event, struct grad
 	return true;
 }
 
+/* Holds the last string of each piece of a firing list, and counts the bytes written. */
+static struct buffer saved[2];
+static size_t written;
+
+static bool keep_string(struct keeper *keeper, int64_t piece, const uint8_t *bytes, size_t length,
+			struct error *failure)
+{
+	static struct budget unlimited = { .limit = SIZE_MAX };
+	struct buffer *string = &saved[piece == PIECE_FIRING];
+
+	(void)keeper;
+	written += length;
+	if (piece != PIECE_VERSION) {
+		string->size = 0;
+		memcpy(buffer_extend(string, length, &unlimited, failure), bytes, length);
+	}
+	return true;
+}
+
+static bool drop_nothing(struct keeper *keeper, int64_t piece, struct error *failure)
+{
+	(void)keeper, (void)piece, (void)failure;
+	return true;
+}
+
+static void save_and_restore(struct firing *firing, bool restores)
+{
+	assert_true(firing_save(firing, &(struct keeper){ .append = keep_string, .drop = drop_nothing }, &error));
+	if (!restores)
+		return;
+	firing_free(firing);
+	assert_true(firing_restore(firing, PIECE_FIRING, saved[1].bytes, saved[1].size, &error) && !firing->known);
+	assert_true(firing_restore(firing, PIECE_FIRING_CHANGES, saved[0].bytes, saved[0].size, &error));
+	assert_true(firing_restore(firing, PIECE_FIRING, saved[1].bytes, saved[1].size, &error) && firing->known);
+}
+
+static void test_few_events_do_not_rewrite_a_long_list(void **state)
+{
+	struct firing firing = { 0 };
+
+	(void)state;
+	ports = MOST_PORTS;
+	for (int end = 0; end <= 100; end++) {
+		struct block *block = make_events(end + 1, end ? 2 : 5000);
+
+		assert_true(firing_apply(&firing, &events, block->bytes, block->size, &error));
+		block_release(block);
+		save_and_restore(&firing, false);
+		written = end ? written : 0;
+	}
+	assert_in_range(written, 1, 10 * firing.base.size);
+	firing_free(&firing);
+	memset(fired, 0, sizeof fired);
+	ports = PORTS;
+}
+
 static void test_firing_list(void **state)
 {
 	struct sink lister = { .begin = sink_skip_begin, .row = list_group, .end = sink_skip_end };
@@ -118,7 +205,8 @@ static void test_firing_list(void **state)
 		struct block *block = make_events(end, 1 + (int)(random() % 30));
 		uint64_t count = 0;
 
-		assert_true(firing_apply(&firing, &events, block->bytes, block->size, 0, &error));
+		assert_true(firing_apply(&firing, &events, block->bytes, block->size, &error));
+		save_and_restore(&firing, end % 7 == 0);
 		block_release(block);
 		memset(listed, 0, sizeof listed);
 		assert_true(firing_play(&firing, &events, &lister, &error));
@@ -183,10 +271,37 @@ static void test_events_push_answers_out(void **state)
 	assert_holds(said, "are missing");
 }
 
+static void test_a_noisy_alert_gives_way(void **state)
+{
+	(void)state;
+	batch_free(batch);
+	batch = batch_new(4000, &error);
+	define(2, "a", &events, 0);
+	define(3, "quiet", &events, 0);
+	for (int end = 1; end <= 100; end++)
+		add_events(end, 1);
+	for (int end = 101; end <= 103; end++) {
+		struct block *block = make_events(end, 5);
+
+		assert_true(batch_add_events(batch, 3, (uint64_t)end, block, &error));
+		block_release(block);
+		add_events(end, 1);
+		assert_in_range(budget.used, 1, 4000);
+	}
+	assert_true(batch_has_lost(batch, 2) && !batch_has_lost(batch, 3));
+	assert_true(commit());
+	assert_string_equal(read_history("quiet", ALL), "101 102 103 ");
+	assert_holds(read_history("a", ALL), "1 2 3 4 5 ");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = { cmocka_unit_test(test_only_lasting_trouble_blinds),
-					    cmocka_unit_test(test_failure_and_no_interface), TEST(test_firing_list),
+					    cmocka_unit_test(test_failure_and_no_interface),
+					    cmocka_unit_test(test_third_bad_window_blinds_across_restarts),
+					    TEST(test_firing_list),
+					    TEST(test_few_events_do_not_rewrite_a_long_list),
+					    TEST(test_a_noisy_alert_gives_way),
 					    TEST(test_events_outlast_failed_commits),
 					    TEST(test_events_push_answers_out) };
 

@@ -5,7 +5,9 @@
 #include <sys/param.h>
 
 #include "cql/exec/pipeline_alert.h"
+#include "cql/types/size.h"
 #include "userspace/daemon/blindness.h"
+#include "userspace/daemon/firing_rebuild.h"
 #include "userspace/daemon/journal.h"
 #include "userspace/store/changes.h"
 
@@ -16,6 +18,11 @@ static struct standing *find_by_id(const struct roster *roster, int64_t id)
 	while (query && query->stored.id != id)
 		query = query->next;
 	return query;
+}
+
+static struct file_share *share_of(struct roster *roster, struct standing *alert)
+{
+	return alert ? &alert->share : &roster->world.monitor_share;
 }
 
 static bool save_firing(struct standing *alert, struct error *error)
@@ -64,8 +71,15 @@ static bool replay_record(struct record_visitor *visitor, const struct event_rec
 	struct block *events = NULL;
 	struct recorder recorder;
 
-	recorder_start(&recorder, record->heading->count, &world->own_events);
 	world->last_event = MAX(world->last_event, record->last_id);
+	if (alert)
+		alert->share.size += record->size;
+	if (!record->heading) { /* what waited in the last daemon's memory is gone */
+		if (alert)
+			alert->events_lost = alert->share.stopped = true;
+		return true;
+	}
+	recorder_start(&recorder, record->heading->count, &world->own_events);
 
 	bool good = block_play(record->bytes, record->size, record->heading, &recorder.sink, error) &&
 		    recorder_take(&recorder, &events, error);
@@ -93,20 +107,22 @@ static bool replay_event_file(struct daemon *daemon, struct error *error)
 	bool good = event_file_read(file->state_dir, &contents, error) &&
 		    event_file_visit(file, &contents, &replay.visitor, error);
 
+	for (size_t i = 0; i < contents.size; i++)
+		file->dirty |= contents.bytes[i] != 0;
+	changes_for_each(struct waiting_answers, answers, daemon->roster.world.batch->answers)
+		answers->offered = true;
 	free(contents.bytes);
 	return good;
 }
 
-/* A checkpoint of version 1 has no firing list, and damage can take one. Readers would then go by the history, which
- * may hold events that will never be resolved. */
+/* A checkpoint of version 1 has no firing list, and damage can take one. It is made from the alert's groups if those
+ * were restored, and else from its events. */
 bool alerting_recover(struct daemon *daemon, struct error *error)
 {
 	struct roster *roster = &daemon->roster;
-	struct batch_keeper monitor = batch_keeper(roster->world.batch, roster->world.monitor_alert);
 
 	roster->world.own_events.limit = SIZE_MAX;
-	if (monitor.query && !roster->world.blind_alerts.known &&
-	    !firing_save(&roster->world.blind_alerts, &monitor.keeper, error))
+	if (!firing_rebuild(daemon, error))
 		return false;
 	for (struct standing *query = roster->queries; query; query = query->next)
 		if (query->is_alert && query->pipeline && !query->firing.known &&
@@ -129,14 +145,25 @@ static bool hand_over_firing(struct roster *roster, struct standing *old, struct
 	struct sink ignore = { .begin = sink_skip_begin, .row = sink_skip_row, .end = sink_skip_end };
 	struct error unsuited;
 
-	if (!new || !new->is_alert || !new->pipeline || new->firing.known ||
-	    strcmp(new->stored.text, old->stored.text) != 0 ||
+	if (!new || !new->is_alert || strcmp(new->stored.text, old->stored.text) != 0)
+		return true;
+	new->events_lost |= old->events_lost;
+	old->events_lost = false;
+	if (!new->pipeline || new->firing.known || !old->firing.count ||
 	    !firing_play(&old->firing, &new->plan->heading, &ignore, &unsuited))
 		return true;
 	new->firing = old->firing;
+	new->firing.base_saved = false;
 	old->firing = (struct firing){ 0 };
 	adopt_firing(roster, new);
 	return save_firing(new, error);
+}
+
+/* An empty list is saved too, so that a missing one means a loss. */
+static bool begin_firing(struct standing *alert, struct error *error)
+{
+	return alert->firing.known || alert->state != STANDING_RUNNING || alert->leaving ||
+	       (firing_apply(&alert->firing, &alert->plan->heading, NULL, 0, error) && save_firing(alert, error));
 }
 
 /* Before its first flip the daemon has not yet tried to start failed queries again. */
@@ -145,12 +172,15 @@ bool alerting_review(struct daemon *daemon, struct error *error)
 	if (!daemon->cycle.started)
 		return true;
 	for (struct standing *query = daemon->roster.queries; query; query = query->next)
-		if (query->leaving && query->firing.count && !hand_over_firing(&daemon->roster, query, error))
+		if (query->is_alert && query->leaving && !hand_over_firing(&daemon->roster, query, error))
+			return false;
+	for (struct standing *query = daemon->roster.queries; query; query = query->next)
+		if (query->is_alert && !begin_firing(query, error))
 			return false;
 	return blindness_review(&daemon->roster, daemon->marks.hooks, error);
 }
 
-/* A daemon with no alert needs no file. */
+/* A daemon with no alert needs no file, but to clear it. */
 static void open_event_file(struct roster *roster)
 {
 	struct standing_world *world = &roster->world;
@@ -159,56 +189,93 @@ static void open_event_file(struct roster *roster)
 
 	while (alert && !alert->is_alert)
 		alert = alert->next;
-	if (!alert || world->event_file.open || event_file_open(&world->event_file, &error) || world->lacks_event_file)
+	if (!(alert || world->event_file.dirty) || world->event_file.open ||
+	    event_file_open(&world->event_file, &error) || world->lacks_event_file)
 		return;
 	world->lacks_event_file = true;
 	journal_say(LOG_WARNING, "store", NULL, "%s; while the store cannot be written, alerts' events wait in memory",
 		    error.message);
 }
 
-struct last_id {
+struct id_range {
 	struct sink sink;
-	int64_t id;
+	int64_t first, last;
 };
 
 static bool note_id(struct sink *sink, const struct value *event, struct grade grade, struct error *error)
 {
+	struct id_range *ids = (struct id_range *)sink;
+
 	(void)grade, (void)error;
-	((struct last_id *)sink)->id = event[EVENT_ID].integer;
+	ids->last = event[EVENT_ID].integer;
+	ids->first = ids->first ? ids->first : ids->last;
 	return true;
 }
 
-/* A query stays in the roster until its end has been stored. */
-static bool write_record(struct roster *roster, const struct waiting_answers *events)
+/* Half of the file is set aside in equal parts for the alerts, and the rest is for whichever comes first. Each also has
+ * room for its stop. */
+static size_t room_to_keep(const struct roster *roster, const struct file_share *own)
 {
-	const struct standing *alert = find_by_id(roster, events->query);
-	struct last_id last = { .sink = { .begin = sink_skip_begin, .row = note_id, .end = sink_skip_end } };
+	const struct file_share *monitor = &roster->world.monitor_share;
+	size_t alerts = 1;
+
+	for (const struct standing *query = roster->queries; query; query = query->next)
+		alerts += query->is_alert;
+
+	size_t part = EVENT_FILE_SIZE / 2 / alerts;
+	size_t keep = alerts * EVENT_STOP_SIZE + (own == monitor ? 0 : size_less(part, monitor->size));
+
+	for (const struct standing *query = roster->queries; query; query = query->next)
+		if (query->is_alert && &query->share != own && !query->share.stopped)
+			keep += size_less(part, query->share.size);
+	return keep;
+}
+
+/* A query stays in the roster until its end has been stored. */
+static void write_record(struct roster *roster, const struct waiting_answers *events)
+{
+	struct event_file *file = &roster->world.event_file;
+	struct standing *alert = find_by_id(roster, events->query);
+	struct file_share *share = share_of(roster, alert);
+	struct id_range ids = { .sink = { .begin = sink_skip_begin, .row = note_id, .end = sink_skip_end } };
 	struct event_record record = { .query = events->query,
 				       .name = alert ? alert->name : MONITOR_ALERT,
 				       .heading = alert ? &alert->plan->heading : &blindness_heading,
 				       .bytes = events->block->bytes,
 				       .size = events->block->size };
+	size_t before = file->size;
 	struct error ignored;
 
-	if (!block_play(record.bytes, record.size, record.heading, &last.sink, &ignored))
-		return false;
-	record.last_id = last.id;
-	return event_file_append(&roster->world.event_file, &record);
+	if (share->stopped || !block_play(record.bytes, record.size, record.heading, &ids.sink, &ignored))
+		return;
+	record.last_id = ids.last;
+	share->stopped = !event_file_append(file, &record, room_to_keep(roster, share));
+	share->size += file->size - before;
+	if (share->stopped)
+		event_file_append(
+			file,
+			&(struct event_record){ .query = record.query, .last_id = ids.first - 1, .name = record.name },
+			0);
 }
 
-/* A batch that fails again has the same events first, so the file has the first `count` of them. */
-void alerting_note_commit(struct daemon *daemon, const struct batch *batch, bool stored)
+void alerting_note_commit(struct daemon *daemon, struct batch *batch, bool stored)
 {
-	struct event_file *file = &daemon->roster.world.event_file;
-	size_t place = 0;
+	struct roster *roster = &daemon->roster;
 
-	open_event_file(&daemon->roster);
+	open_event_file(roster);
+	for (struct standing *query = roster->queries; query; query = query->next) {
+		query->events_lost |= query->is_alert && batch_has_lost(batch, query->stored.id);
+		if (stored)
+			query->share = (struct file_share){ 0 };
+	}
 	if (stored) {
-		file->stored_time = batch->marks.time;
-		file->size = file->count = 0;
+		roster->world.monitor_share = (struct file_share){ 0 };
+		event_file_clear(&roster->world.event_file, batch->marks.time);
 		return;
 	}
-	changes_for_each(struct waiting_answers, answers, batch->answers)
-		if (answers->events && place++ == file->count && !write_record(&daemon->roster, answers))
-			return;
+	changes_for_each(struct waiting_answers, answers, batch->answers) {
+		if (answers->events && !answers->offered)
+			write_record(roster, answers);
+		answers->offered = true;
+	}
 }

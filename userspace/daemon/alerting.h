@@ -9,4 +9,4 @@ bool alerting_recover(struct daemon *daemon, struct error *error);
 /* When a switch has been merged, before the queries' state is gathered. */
 bool alerting_review(struct daemon *daemon, struct error *error);
 /* When a commit has ended, before its batch is freed or inherited. */
-void alerting_note_commit(struct daemon *daemon, const struct batch *batch, bool stored);
+void alerting_note_commit(struct daemon *daemon, struct batch *batch, bool stored);

@@ -23,6 +23,8 @@ const struct heading blindness_heading = {
 static const char *reason_for(const struct standing *alert, enum blind_cause cause)
 {
 	static const char *const reasons[BLIND_CAUSES] = {
+		[BLIND_LOST] = "some of its events are lost, as the store had no room for them or is damaged",
+		[BLIND_DELAYED] = "its events wait in memory until the store can be written; see pktql status",
 		[BLIND_UNWATCHED] = "no interface is watched; see pktql-load status",
 		[BLIND_SHORT] = "its windows stay short, as some traffic was not watched; see pktql-load status",
 		[BLIND_PARTIAL] = "its windows stay partial, so groups may be missed and none can resolve",
@@ -91,7 +93,7 @@ static bool resolve_if_over(struct sink *sink, const struct value *event, struct
 
 static bool fire_if_new(struct review *review, struct standing *alert, struct error *error)
 {
-	if (!alert->sight.cause || alert->reported || alert->leaving)
+	if (!sight_is_news(&alert->sight, alert->reported) || alert->leaving)
 		return true;
 	alert->reported = alert->sight.cause;
 	return announce(review, "firing", value_string(alert->name), alert->reported, blindness_reason(alert), error);
@@ -115,9 +117,11 @@ static bool store_events(struct review *review, struct block *events, struct err
 				     review->half.stamp, events, error);
 }
 
-static void update_sight(struct standing *alert, bool watched)
+static void update_sight(struct standing *alert, bool watched, int64_t elapsed)
 {
-	struct sight_news news = { .time = clock_boot(),
+	struct sight_news news = { .elapsed = elapsed,
+				   .lost = alert->events_lost,
+				   .delayed = alert->share.stopped,
 				   .failed = alert->state == STANDING_FAILED,
 				   .unwatched = alert->plan->scan_count && !watched };
 
@@ -125,6 +129,7 @@ static void update_sight(struct standing *alert, bool watched)
 		news.ticks = pipeline_take_report(alert->pipeline);
 	sight_update(&alert->sight, news);
 	alert->reported = BLIND_NOT;
+	alert->events_lost &= news.failed; /* it is told once the alert runs again */
 }
 
 /* Its events take none of the queries' memory, whose lack may be just what they tell of. */
@@ -138,10 +143,12 @@ bool blindness_review(struct roster *roster, bool watched, struct error *error)
 	};
 	struct sink *recorder = &review.recorder.sink;
 	struct block *events = NULL;
+	int64_t now = clock_boot();
 
 	for (struct standing *query = roster->queries; query; query = query->next)
 		if (query->is_alert)
-			update_sight(query, watched);
+			update_sight(query, watched, world->reviewed ? now - world->reviewed : 0);
+	world->reviewed = now;
 	recorder_start(&review.recorder, COLUMNS, &world->own_events);
 
 	bool good = recorder->begin(recorder, &(struct tick){ .start = review.half.began, .end = review.half.ended },

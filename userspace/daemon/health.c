@@ -57,7 +57,7 @@ const struct health *health_take(struct daemon *daemon)
 		if (counter->wanted && counter->manifest->lineage != CENSUS_LINEAGE && !counter->manifest->form.single)
 			take_tables(daemon, counter);
 	for (const struct standing *query = roster->queries; query; query = query->next) {
-		health->state_bytes += standing_bytes(query) + query->firing.events.size;
+		health->state_bytes += standing_bytes(query) + query->firing.base.size + query->firing.changes.size;
 		if (query->stored.id && plan_runs(query->plan) && !query->leaving && health->query_count < QUERY_LIMIT)
 			daemon->queries[health->query_count++] = (struct query_health){
 				.name = query->name,

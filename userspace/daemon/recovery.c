@@ -95,8 +95,8 @@ static bool take_piece(struct store_reader *reader, int64_t piece, const uint8_t
 
 	if (piece == PIECE_VERSION && !checkpoint_refuse_newer(recovery->name, bytes, size, error))
 		return false;
-	if (piece == PIECE_FIRING)
-		return firing_restore(recovery->firing, bytes, size, error);
+	if (piece > PIECE_VERSION && piece <= PIECE_FIRING)
+		return firing_restore(recovery->firing, piece, bytes, size, error);
 	/* A seal changes with the query's tables, so with one a wrong checksum need not be damage. */
 	if (recovery->query && !recovery->query->seal && size && !checkpoint_verify(0, piece, bytes, &(size_t){ size }))
 		store_note_damaged_state(recovery->daemon->store);

@@ -19,7 +19,8 @@ bool roster_open(struct roster *roster, size_t memory, struct iface_names *iface
 {
 	static const char census[] = "SELECT COUNT(*) FROM packets";
 
-	roster->world = (struct standing_world){ .answers.limit = memory / 4, .ifaces = ifaces };
+	roster->world =
+		(struct standing_world){ .answers.limit = memory / 4, .ifaces = ifaces, .started = clock_real() };
 	roster->pool = memory - roster->world.answers.limit;
 	roster->next_lineage = CENSUS_LINEAGE + 1;
 	roster->census = plan_compile(census, sizeof census - 1,

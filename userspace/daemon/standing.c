@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 #include "cql/exec/checkpoint.h"
+#include "cql/exec/pipeline_alert.h"
 #include "cql/plan/tables.h"
 #include "cql/syntax/parser.h"
 #include "cql/syntax/reader.h"
@@ -55,7 +56,7 @@ bool standing_store_events(struct standing_world *world, int64_t alert, const st
 	struct batch_keeper own = batch_keeper(world->batch, alert);
 
 	return batch_add_events(world->batch, alert, sequence, events, error) &&
-	       firing_apply(firing, heading, events->bytes, events->size, random_u64(), error) &&
+	       firing_apply(firing, heading, events->bytes, events->size, error) &&
 	       firing_save(firing, &own.keeper, error);
 }
 
@@ -311,6 +312,10 @@ bool standing_open(struct standing *query, struct error *error)
 	pipeline_close(query->pipeline);
 	query->budget.limit = query->reserve;
 	query->pipeline = pipeline_open(query->plan, &options, error);
+	if (query->pipeline && query->plan->heading.events) {
+		pipeline_alarm(query->pipeline)->output = &query->world->answers;
+		pipeline_alarm(query->pipeline)->running_since = query->world->started;
+	}
 	tap_set_up(&query->tap, query->plan, query->pipeline, query->stored.lineages);
 	return query->pipeline;
 }
@@ -329,11 +334,16 @@ bool standing_restore(struct standing *query, int64_t piece, const uint8_t *byte
 		query->checkpoint_version = checkpoint_read_version(bytes, size);
 		return query->checkpoint_version || error_set(error, ERROR_RUNTIME, "its stored state is damaged");
 	}
-	if (piece == PIECE_FIRING)
-		return true;
 	if (!checkpoint_verify(query->seal, piece, bytes, &size))
 		return error_set(error, ERROR_RUNTIME, "its stored state is damaged%s",
 				 query->seal ? ", or the columns of its tables have changed" : "");
+	if (piece == PIECE_SIGHT) {
+		if (size != sizeof query->saved_troubles)
+			return keeper_refuse(error);
+		memcpy(&query->saved_troubles, bytes, size);
+		query->sight.troubles = query->saved_troubles;
+		return true;
+	}
 	if (piece != PIECE_OWNERS)
 		return pipeline_restore(query->pipeline, piece, bytes, size, error);
 	query->latest_stored = query->latest_kept = true;
@@ -451,11 +461,22 @@ static bool keep_latest(struct standing *query, struct error *error)
 	       append_piece(&query->keeper, PIECE_OWNERS, query->latest->bytes, query->latest->size, error);
 }
 
+static bool keep_troubles(struct standing *query, struct error *error)
+{
+	const struct troubles *troubles = &query->sight.troubles;
+
+	if (!memcmp(troubles, &query->saved_troubles, sizeof *troubles))
+		return true;
+	query->saved_troubles = *troubles;
+	return drop_piece(&query->keeper, PIECE_SIGHT, error) &&
+	       append_piece(&query->keeper, PIECE_SIGHT, (const uint8_t *)troubles, sizeof *troubles, error);
+}
+
 bool standing_save(struct standing *query, bool last, struct error *error)
 {
 	if (!query->stored.id || !query->pipeline)
 		return true;
-	return pipeline_save(query->pipeline, error) && keep_latest(query, error) &&
+	return pipeline_save(query->pipeline, error) && keep_latest(query, error) && keep_troubles(query, error) &&
 	       (!last || store_latest(query, error));
 }
 

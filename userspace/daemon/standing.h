@@ -14,6 +14,12 @@ enum standing_state {
 	STANDING_FAILED,
 };
 
+/* One alert's use of the event file, since the last commit. */
+struct file_share {
+	size_t size;
+	bool stopped; /* some of its events did not fit, so no later ones may pass them */
+};
+
 /* What all queries are given. */
 struct standing_world {
 	struct monitor *monitor;
@@ -24,10 +30,13 @@ struct standing_world {
 	int64_t shed_above;
 	int64_t last_event; /* of any alert */
 
+	int64_t started;            /* when this daemon did */
+	int64_t reviewed;           /* when it last looked for blind alerts, on the boot clock; or 0 */
 	int64_t monitor_alert;      /* the id of MONITOR_ALERT's definition; 0 until its first event */
 	struct firing blind_alerts; /* its firing list */
 	struct budget own_events;   /* for events that no query has made; it has no limit, as a batch has one */
 	struct event_file event_file;
+	struct file_share monitor_share;
 	bool lacks_event_file; /* and has said so */
 };
 
@@ -64,6 +73,9 @@ struct standing {
 	bool is_alert; /* a registered one, even if it does not compile */
 	struct firing firing;
 	struct sight sight;
+	struct troubles saved_troubles;
+	struct file_share share;
+	bool events_lost;          /* and MONITOR_ALERT has yet to say so */
 	enum blind_cause reported; /* what MONITOR_ALERT is firing for it with */
 
 	uint64_t checkpoint_version; /* of its stored state; 0 until that has a PIECE_VERSION */
@@ -96,7 +108,7 @@ void standing_free(struct standing *query, const struct error *why);
 bool standing_open(struct standing *query, struct error *error);
 /* Then, if it is new: lets it take in its tables' rows, within the grant. */
 bool standing_read_tables(struct standing *query, struct grant grant, struct error *error);
-/* Or else, for each string that the store has of it, but that of PIECE_FIRING. */
+/* Or else, for each string that the store has of it, but those of its firing list. */
 bool standing_restore(struct standing *query, int64_t piece, const uint8_t *bytes, size_t size, struct error *error);
 /* It has given its last answer: frees its state, and tells its listeners. */
 void standing_end(struct standing *query);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "cql/exec/firing.h"
 #include "cql/types/arena.h"
@@ -25,13 +26,35 @@ struct alerts {
 	struct alerts_view *view; /* or NULL, and then the events are delivered */
 	struct alerts_firing firing;
 	struct delivery delivery;
+	bool begun; /* it has read once */
 	bool told_damaged;
+
+	/* Events of the event file are not held up by earlier ones that cannot be read yet. */
+	struct event_visitor ahead;
+	int64_t ahead_id;     /* of the last that went ahead */
+	bool delayed;         /* some chosen events wait in the daemon's memory */
+	struct budget budget; /* has no limit */
+	struct tally shown;   /* the id and the ts of those that the view has had ahead of their turn */
 };
+
+static struct event_mark identity_of(const struct event *event)
+{
+	return (struct event_mark){ .id = event->values[EVENT_ID].integer, .time = event->values[EVENT_TIME].integer };
+}
+
+static bool show(struct alerts *alerts, const struct event *event, struct error *error)
+{
+	struct event_mark own = identity_of(event);
+	bool active;
+
+	return tally_find(&alerts->shown, (const uint8_t *)&own, sizeof own) ||
+	       (alerts_firing_test(&alerts->firing, event, &active, error) &&
+		((alerts->request->firing && !active) || alerts_view_add(alerts->view, event, active, error)));
+}
 
 static bool take_event(struct event_visitor *visitor, const struct event *event, struct error *error)
 {
 	struct alerts *alerts = (struct alerts *)visitor;
-	bool active;
 
 	if (ending_has_come(&alerts->request->ending)) {
 		error->kind = ERROR_NONE;
@@ -41,8 +64,23 @@ static bool take_event(struct event_visitor *visitor, const struct event *event,
 		return true;
 	if (!alerts->view)
 		return delivery_send(&alerts->delivery, event, alerts->reader.mark, error);
-	return alerts_firing_test(&alerts->firing, event, &active, error) &&
-	       ((alerts->request->firing && !active) || alerts_view_add(alerts->view, event, active, error));
+	return show(alerts, event, error);
+}
+
+static bool take_ahead(struct event_visitor *visitor, const struct event *event, struct error *error)
+{
+	struct alerts *alerts = CONTAINER_OF(visitor, struct alerts, ahead);
+	struct event_mark own = identity_of(event);
+
+	error->kind = ERROR_NONE;
+	if (own.id <= MAX(alerts->reader.mark.id, alerts->ahead_id) || !event_is_chosen(&alerts->choice, event))
+		return true;
+	if (ending_has_come(&alerts->request->ending))
+		return false;
+	alerts->ahead_id = own.id;
+	if (!alerts->view)
+		return delivery_send_ahead(&alerts->delivery, event, error);
+	return show(alerts, event, error) && tally_enter(&alerts->shown, (const uint8_t *)&own, sizeof own, error);
 }
 
 static bool take_undated(struct event_visitor *visitor, const struct event *event, struct error *error)
@@ -138,18 +176,27 @@ static bool open_delivery(struct alerts *alerts, struct error *error)
 	return good;
 }
 
-static bool open_view(struct alerts *alerts, int64_t last, struct error *error)
+static bool marks_active(const struct alerts_request *request)
+{
+	return !request->follow && !request->firing && request->format == &table_format;
+}
+
+static bool open_view(struct alerts *alerts, struct error *error)
 {
 	const struct alerts_request *request = alerts->request;
-	bool marks_active = !request->follow && !request->firing && request->format == &table_format;
 
-	alerts->view = alerts_view_new(request->format, request->file, marks_active, alerts->request->notices, error);
-	return alerts->view && (!(marks_active || request->firing) ||
-				alerts_firing_find(&alerts->firing, request->state_dir, last, error));
+	alerts->view = alerts_view_new(request->format, request->file, marks_active(request), request->notices, error);
+	return alerts->view;
+}
+
+static bool go_ahead(struct alerts *alerts, struct error *error)
+{
+	return (events_each_filed(alerts->request->state_dir, &alerts->ahead, error) || !error->kind) &&
+	       (!alerts->view || alerts_view_flush(alerts->view, error));
 }
 
 /* `last` is negative while there is no store. */
-static bool catch_up(struct alerts *alerts, int64_t last, struct error *error)
+static bool read_in_turn(struct alerts *alerts, int64_t last, struct error *error)
 {
 	if (last >= 0 && !events_read(&alerts->reader, last, &alerts->visitor, error) && error->kind)
 		return false;
@@ -159,24 +206,53 @@ static bool catch_up(struct alerts *alerts, int64_t last, struct error *error)
 	return true;
 }
 
-/* The daemon salvages a damaged store, and the events keep their ids in the new file. */
-static bool waits_for_salvage(struct alerts *alerts, const struct error *error)
+/* The mark stays before the events that wait in the daemon's memory, so that they are read once they are stored. */
+static bool catch_up(struct alerts *alerts, struct event_extent extent, struct error *error)
 {
-	bool waits = alerts->request->follow && error->kind && error->store_damaged;
+	bool delayed = extent.delayed;
+	int64_t last = delayed ? MAX(extent.whole, MIN(alerts->reader.mark.id, extent.last)) : extent.last;
 
-	if (waits && !alerts->told_damaged)
-		notices_say(alerts->request->notices, "waiting: %s", error->message);
-	alerts->told_damaged = waits;
-	return waits;
+	if (delayed && !alerts->delayed)
+		notices_say(alerts->request->notices,
+			    "some events after %" PRId64
+			    " cannot be read until the store can be written; the others go ahead",
+			    extent.whole);
+	alerts->delayed = delayed;
+	if ((last != alerts->reader.mark.id || !alerts->begun) && !read_in_turn(alerts, last, error))
+		return false;
+	alerts->begun = true;
+	if (delayed)
+		return go_ahead(alerts, error);
+	alerts->ahead_id = 0;
+	if (alerts->shown.count && alerts->reader.mark.id == last)
+		tally_free(&alerts->shown);
+	return true;
+}
+
+/* The daemon salvages a damaged store, and the events keep their ids in the new file. Until it can, new events are in
+ * the event file. Returns whether to wait; if not, the error stands. */
+static bool waits_for_salvage(struct alerts *alerts, struct error *error)
+{
+	struct error failure;
+
+	if (!error->kind || !error->store_damaged || alerts->request->firing)
+		return false;
+	if (alerts->request->follow && !alerts->told_damaged)
+		notices_say(alerts->request->notices, "only new events can be read for now: %s", error->message);
+	alerts->told_damaged = true;
+	if (go_ahead(alerts, &failure))
+		return alerts->request->follow;
+	*error = failure;
+	return false;
 }
 
 static bool follow(struct alerts *alerts, struct error *error)
 {
-	int64_t last;
+	struct event_extent extent;
 
 	while (ending_sleep(&alerts->request->ending, POLL_INTERVAL)) {
-		if (events_last(alerts->request->state_dir, &last, error) &&
-		    (last == alerts->reader.mark.id || catch_up(alerts, last, error)))
+		if (events_extent(alerts->request->state_dir, &alerts->choice, &extent, error) &&
+		    catch_up(alerts, extent, error))
 			alerts->told_damaged = false;
 		else if (!waits_for_salvage(alerts, error))
 			return false;
@@ -193,37 +269,46 @@ static bool finish(struct alerts *alerts, int64_t last, struct error *error)
 {
 	const struct delivery *delivery = &alerts->delivery;
 
-	while (alerts->reader.mark.id >= last && delivery_last_early(delivery) > last) {
-		last = delivery_last_early(delivery);
-		if (!catch_up(alerts, last, error))
+	while (alerts->reader.mark.id >= last && delivery->last_early > last) {
+		last = delivery->last_early;
+		if (!read_in_turn(alerts, last, error))
 			return false;
 	}
-	if (alerts->reader.mark.id < last)
+	if (alerts->reader.mark.id < last && !(alerts->view && alerts->delayed))
 		return error_set(error, ERROR_INCOMPLETE, "stopped before event %" PRId64 " of %" PRId64,
 				 alerts->reader.mark.id + 1, last);
 	return !delivery->refused || error_set(error, ERROR_INCOMPLETE, "the destination refused %" PRId64 " event%s",
 					       delivery->refused, delivery->refused == 1 ? "" : "s");
 }
 
+static bool read_first(struct alerts *alerts, struct event_extent *extent, struct error *error)
+{
+	const struct alerts_request *request = alerts->request;
+
+	if (!events_extent(request->state_dir, &alerts->choice, extent, error))
+		return false;
+	if (extent->last < 0 && !request->follow)
+		return error_set(error, ERROR_USAGE, "there is no store in %s; see --state-dir", request->state_dir);
+	if (extent->last < 0)
+		notices_say(request->notices, "there is no store in %s yet; waiting for pktqld", request->state_dir);
+	if (alerts->view && (marks_active(request) || request->firing) &&
+	    !alerts_firing_find(&alerts->firing, request->state_dir, extent->last, error))
+		return false;
+	return (extent->last < 0 || find_alerts(alerts, error)) &&
+	       (!request->firing || alerts_firing_each_undated(&alerts->firing, &alerts->undated, error)) &&
+	       catch_up(alerts, *extent, error);
+}
+
 static bool run(struct alerts *alerts, struct error *error)
 {
 	const struct alerts_request *request = alerts->request;
-	int64_t last;
+	struct event_extent extent;
 
-	while (!events_last(request->state_dir, &last, error))
-		if (!waits_for_salvage(alerts, error) || !ending_sleep(&request->ending, POLL_INTERVAL))
-			return false;
-	error->kind = ERROR_NONE;
-	if (!(request->command || request->webhook ? open_delivery(alerts, error) : open_view(alerts, last, error)))
+	if (!(request->command || request->webhook ? open_delivery(alerts, error) : open_view(alerts, error)) ||
+	    (!read_first(alerts, &extent, error) && !waits_for_salvage(alerts, error)))
 		return false;
-	if (last < 0 && !request->follow)
-		return error_set(error, ERROR_USAGE, "there is no store in %s; see --state-dir", request->state_dir);
-	if (last < 0)
-		notices_say(alerts->request->notices, "there is no store in %s yet; waiting for pktqld",
-			    request->state_dir);
-	if ((last >= 0 && !find_alerts(alerts, error)) ||
-	    (request->firing && !alerts_firing_each_undated(&alerts->firing, &alerts->undated, error)) ||
-	    !catch_up(alerts, last, error) || !(request->follow ? follow(alerts, error) : finish(alerts, last, error)))
+	error->kind = ERROR_NONE;
+	if (request->follow ? !follow(alerts, error) : !finish(alerts, extent.last, error))
 		return false;
 	if (alerts->delivery.save_error.kind)
 		*error = alerts->delivery.save_error;
@@ -237,13 +322,17 @@ bool alerts_serve(const struct alerts_request *request, bool *lost, struct error
 		.request = request,
 		.undated.visit = take_undated,
 		.choice = request->choice,
-		.reader = { .state_dir = request->state_dir, .notices = request->notices },
+		.reader = { .state_dir = request->state_dir, .choice = &alerts.choice, .notices = request->notices },
+		.ahead.visit = take_ahead,
+		.budget.limit = SIZE_MAX,
+		.shown.budget = &alerts.budget,
 	};
 	bool good = run(&alerts, error);
 
 	if (alerts.view)
 		good = alerts_view_close(alerts.view, good, error);
-	*lost = alerts.reader.lost;
+	*lost = alerts.reader.lost || alerts.delayed;
+	tally_free(&alerts.shown);
 	alerts_firing_free(&alerts.firing);
 	delivery_close(&alerts.delivery);
 	return good;

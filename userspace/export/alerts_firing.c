@@ -85,9 +85,9 @@ static bool confirm_groups(struct extra_visitor *visitor, const struct extra_eve
 	struct confirmation *pass = CONTAINER_OF(visitor, struct confirmation, visitor);
 
 	pass->events = events;
-	return (!events->is_firing_list || tally_enter(&pass->firing->listed, (const uint8_t *)&events->definition,
-						       sizeof events->definition, error)) &&
-	       block_play(events->bytes, events->size, events->heading, &pass->sink, error);
+	return (!events->firing_list || tally_enter(&pass->firing->listed, (const uint8_t *)&events->definition,
+						    sizeof events->definition, error)) &&
+	       extra_events_play(events, &pass->sink, error);
 }
 
 bool alerts_firing_each_undated(struct alerts_firing *firing, struct event_visitor *visitor, struct error *error)

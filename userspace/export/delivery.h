@@ -5,7 +5,7 @@
  * one is taken and the first still fails, that is set aside in a file beside the position. */
 #pragma once
 
-#include "cql/exec/budget.h"
+#include "cql/exec/tally.h"
 #include "userspace/export/backoff.h"
 #include "userspace/export/events.h"
 #include "userspace/export/http.h"
@@ -22,8 +22,15 @@ struct delivery {
 	struct notices *notices;
 	struct position position;
 
-	struct buffer early;     /* the events that were taken before their turn */
-	int64_t taken_past;      /* the id of the last such, until an event is taken in its turn; or 0 */
+	struct budget budget; /* has no limit */
+	struct tally early;   /* the id and the ts of the events that were taken before their turn */
+	struct tally groups;  /* of those, each with the id of the event of it that was taken last */
+	int64_t last_early;   /* the highest of those ids, until its turn has come; or 0 */
+	int64_t taken_past; /* the highest offered id that was taken, while that shows the destination to be up; or 0 */
+	struct error refusal;    /* if it has a kind, how the last refused event failed */
+	uint64_t refused_alert;  /* a hash of that event's alert */
+	int64_t surveyed;        /* the last id that a survey has looked at */
+	int64_t surveyed_at;     /* on the boot clock */
 	int64_t refused;         /* how many have been set aside */
 	struct error save_error; /* if it has a kind, the position file is behind */
 };
@@ -31,9 +38,9 @@ struct delivery {
 /* Tries until the destination takes it or it is set aside, then saves `mark`, the one before it, moved past it. If the
  * ending comes first it fails with ERROR_NONE. A try that is under way is always finished. */
 bool delivery_send(struct delivery *delivery, const struct event *event, struct event_mark mark, struct error *error);
+/* Likewise for an event whose turn has not come. It is not sent again then, unless an earlier one of its group is. */
+bool delivery_send_ahead(struct delivery *delivery, const struct event *event, struct error *error);
 /* Saves the mark, unless it is the saved one. A full disk must stop no delivery, so a failure is only told, and kept.
  */
 void delivery_reach(struct delivery *delivery, struct event_mark mark);
-/* The highest id that was taken before its turn, which has yet to come; or 0. */
-int64_t delivery_last_early(const struct delivery *delivery);
 void delivery_close(struct delivery *delivery);

@@ -25,6 +25,7 @@ struct slot {
 	bool filled;
 	size_t source, offset;
 	struct grade grade;
+	int64_t time;
 };
 
 /* One pass over every alert. Ids are consecutive, so an event's place in a page is its id, and merging needs no sort.
@@ -35,6 +36,7 @@ struct scan {
 	struct extra_visitor extras;
 	struct search_test tests[2]; /* of the id and the ts; an event must pass both */
 	int64_t lowest;              /* of the ids that did, or INT64_MAX */
+	bool damaged;                /* a block of some alert is */
 
 	/* The page, if one is kept. */
 	struct slot *slots;
@@ -89,7 +91,7 @@ static bool take_row(struct sink *sink, const struct value *values, struct grade
 	scan->overfull |= scan->tuples.size > PAGE_BYTES;
 	if (scan->overfull || slot->filled)
 		return true;
-	*slot = (struct slot){ true, source_count(scan) - 1, scan->tuples.size, grade };
+	*slot = (struct slot){ true, source_count(scan) - 1, scan->tuples.size, grade, values[EVENT_TIME].integer };
 	return keep(scan, slot, values, error);
 }
 
@@ -139,9 +141,13 @@ static bool scan_alert(struct alert_visitor *visitor, struct history *history, c
 	history_narrow(history, &search, NULL);
 	if (scan->tests[1].low.integer > INT64_MIN) /* an event's tick ends at its ts or later */
 		history_limit(history, scan->tests[1].low.integer - 1, INT64_MAX);
-	return (!scan->slots ||
-		add_source(scan, (struct source){ id, .registered = registered }, history_heading(history), error)) &&
-	       history_play(history, &scan->sink, &notices, &complete, error);
+
+	bool good = (!scan->slots || add_source(scan, (struct source){ id, .registered = registered },
+						history_heading(history), error)) &&
+		    history_play(history, &scan->sink, &notices, &complete, error);
+
+	scan->damaged |= good && !history_intact(history, &(struct error){ 0 });
+	return good;
 }
 
 static bool scan_extra(struct extra_visitor *visitor, const struct extra_events *events, struct error *error)
@@ -149,9 +155,8 @@ static bool scan_extra(struct extra_visitor *visitor, const struct extra_events 
 	struct scan *scan = CONTAINER_OF(visitor, struct scan, extras);
 	struct source source = { .definition = events->definition, .registered = events->registered };
 
-	return !is_of_events(events->heading) ||
-	       ((!scan->slots || add_source(scan, source, events->heading, error)) &&
-		block_play(events->bytes, events->size, events->heading, &scan->sink, error));
+	return !is_of_events(events->heading) || ((!scan->slots || add_source(scan, source, events->heading, error)) &&
+						  extra_events_play(events, &scan->sink, error));
 }
 
 /* The first source of an event counts: a firing list has it under the definition that will resolve it. */
@@ -202,17 +207,28 @@ static bool go_back(struct event_reader *reader, int64_t last, struct error *err
 	return true;
 }
 
-static void report_lost(struct event_reader *reader, int64_t count, int64_t first, int64_t last)
+/* A run of ids of which some are missing. */
+struct holes {
+	int64_t count, first, last;
+	int64_t after; /* the latest ts before the first */
+};
+
+static void report_lost(struct event_reader *reader, const struct scan *scan, struct holes holes)
 {
-	reader->lost += count;
-	if (count == 1 && reader->notices)
-		notices_say(reader->notices, "event %" PRId64 " is lost: it expired, is damaged or was never stored",
-			    first);
-	else if (count && reader->notices)
+	bool named = reader->choice && reader->choice->name_count;
+
+	if (!holes.count ||
+	    (named && !scan->damaged && events_lost_only_others(reader->state_dir, reader->choice, holes.after)))
+		return;
+	reader->lost += holes.count;
+	if (holes.count == 1 && reader->notices)
+		notices_say(reader->notices, "event %" PRId64 " is lost: it expired, is damaged or was never stored%s",
+			    holes.first, named ? "; it may be another alert's" : "");
+	else if (reader->notices)
 		notices_say(reader->notices,
 			    "%" PRId64 " events from %" PRId64 " to %" PRId64
-			    " are lost: they expired, are damaged or were never stored",
-			    count, first, last);
+			    " are lost: they expired, are damaged or were never stored%s",
+			    holes.count, holes.first, holes.last, named ? "; some or all may be other alerts'" : "");
 }
 
 /* After an empty page, one search passes over however many more there would be. */
@@ -223,22 +239,28 @@ static bool skip_lost(struct event_reader *reader, int64_t last, struct error *e
 	if (!scan_all(&scan, reader->state_dir, error))
 		return false;
 	last = MIN(last, scan.lowest - 1);
-	report_lost(reader, last - reader->mark.id, reader->mark.id + 1, last);
+	report_lost(reader, &scan,
+		    (struct holes){ .count = last - reader->mark.id,
+				    .first = reader->mark.id + 1,
+				    .last = last,
+				    .after = reader->mark.time });
 	reader->mark.id = last;
 	return true;
 }
 
 static void report_holes(struct event_reader *reader, const struct scan *scan, int64_t size)
 {
-	int64_t count = 0, first = 0, last = 0;
+	struct holes holes = { .after = reader->mark.time };
 
 	for (int64_t i = 0; i < size; i++) {
-		if (scan->slots[i].filled)
+		if (scan->slots[i].filled) {
+			holes.after = holes.count ? holes.after : MAX(holes.after, scan->slots[i].time);
 			continue;
-		last = reader->mark.id + 1 + i;
-		first = count++ ? first : last;
+		}
+		holes.last = reader->mark.id + 1 + i;
+		holes.first = holes.count++ ? holes.first : holes.last;
 	}
-	report_lost(reader, count, first, last);
+	report_lost(reader, scan, holes);
 }
 
 static bool play_page(struct event_reader *reader, const struct scan *scan, int64_t size, struct event_visitor *visitor,
@@ -320,6 +342,15 @@ bool event_is_chosen(const struct event_choice *choice, const struct event *even
 		    (of_monitor && is_named(&values[MONITOR_BLIND_ALERT], choice->names[i])))
 			return true;
 	return !choice->name_count;
+}
+
+bool event_choice_covers(const struct event_choice *choice, const char *alert)
+{
+	bool covered = !choice->name_count || !strcmp(alert, MONITOR_ALERT);
+
+	for (size_t i = 0; i < choice->name_count; i++)
+		covered |= !strcasecmp(choice->names[i], alert);
+	return covered;
 }
 
 char *event_json(const struct event *event, size_t *size, struct error *error)

@@ -23,17 +23,6 @@ struct event_visitor {
 	bool (*visit)(struct event_visitor *visitor, const struct event *event, struct error *error);
 };
 
-struct event_reader {
-	const char *state_dir;
-	struct notices *notices; /* told of events that are gone; or NULL */
-	struct event_mark mark;  /* moves past each event that the visitor has accepted */
-	int64_t lost;            /* how many were gone */
-};
-
-/* Visits the events after the mark, up to `last`, which events_last gave. If the store has been replaced or has
- * lost commits, so that ids before the mark now stand for other events, the mark first goes back to them. */
-bool events_read(struct event_reader *reader, int64_t last, struct event_visitor *visitor, struct error *error);
-
 /* Which events are wanted. */
 struct event_choice {
 	const char *const *names; /* with none, every alert's */
@@ -43,6 +32,20 @@ struct event_choice {
 
 /* Who wants an alert's events also gets those that say that it is blind. */
 bool event_is_chosen(const struct event_choice *choice, const struct event *event);
+/* Whether some events of that alert may be wanted. */
+bool event_choice_covers(const struct event_choice *choice, const char *alert);
+
+struct event_reader {
+	const char *state_dir;
+	const struct event_choice *choice; /* or NULL; lost events that are known to be outside it do not count */
+	struct notices *notices;           /* told of events that are gone; or NULL */
+	struct event_mark mark;            /* moves past each event that the visitor has accepted */
+	int64_t lost;                      /* how many were gone */
+};
+
+/* Visits the events after the mark, up to `last`, which events_last gave. If the store has been replaced or has
+ * lost commits, so that ids before the mark now stand for other events, the mark first goes back to them. */
+bool events_read(struct event_reader *reader, int64_t last, struct event_visitor *visitor, struct error *error);
 
 /* The mark of a reader that has accepted this event. */
 struct event_mark event_mark_after(struct event_mark mark, const struct event *event);

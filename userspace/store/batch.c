@@ -237,11 +237,72 @@ static size_t room_of_events(const struct batch *batch)
 	return size;
 }
 
+struct holder {
+	int64_t query;
+	size_t size; /* of its events that wait */
+	struct waiting_answers *latest;
+};
+
+/* Finds how much one alert's events take, and which alert's take most. */
+static bool weigh_events(struct batch *batch, struct holder *own, struct holder *most, struct error *error)
+{
+	struct buffer holders = { 0 };
+
+	changes_for_each(struct waiting_answers, answers, batch->answers) {
+		struct holder *holder = NULL;
+
+		if (!answers->events)
+			continue;
+		changes_for_each(struct holder, known, holders)
+			holder = known->query == answers->query ? known : holder;
+		if (!holder) {
+			holder = (struct holder *)buffer_extend(&holders, sizeof *holder, &batch->budget, error);
+			if (!holder) {
+				buffer_free(&holders, &batch->budget);
+				return false;
+			}
+			*holder = (struct holder){ .query = answers->query };
+		}
+		holder->size += room_taken(answers);
+		holder->latest = answers;
+		*own = holder->query == own->query ? *holder : *own;
+		*most = holder->size > most->size ? *holder : *most;
+	}
+	buffer_free(&holders, &batch->budget);
+	return true;
+}
+
+/* Gives up the latest events of other alerts, for as long as one of them holds more than the new events' alert would.
+ */
+static bool share_event_room(struct batch *batch, const struct waiting_answers *new, const char *reason,
+			     struct error *error)
+{
+	while (room_of_events(batch) + new->block->size > batch->answer_room) {
+		struct holder own = { .query = new->query }, most = { 0 };
+
+		if (!weigh_events(batch, &own, &most, error))
+			return false;
+		if (!most.latest || most.size <= own.size + room_taken(new))
+			break;
+		if (!lose_answers(batch, most.query, most.latest->block, reason, error))
+			return false;
+		batch->answer_size -= room_taken(most.latest);
+		block_release(most.latest->block);
+		batch->answers.size -= sizeof *most.latest;
+		memmove(most.latest, most.latest + 1,
+			(size_t)(batch->answers.bytes + batch->answers.size - (uint8_t *)most.latest));
+	}
+	return true;
+}
+
 static bool offer_answers(struct batch *batch, const struct waiting_answers *answers, const char *reason,
 			  struct error *error)
 {
 	size_t size = answers->block->size;
 
+	if (answers->events && batch->answer_size + size > batch->answer_room &&
+	    !share_event_room(batch, answers, reason, error))
+		return false;
 	if (answers->events && batch->answer_size + size > batch->answer_room &&
 	    room_of_events(batch) + size <= batch->answer_room && !lose_all_but_events(batch, reason, error))
 		return false;
@@ -263,6 +324,14 @@ bool batch_add_events(struct batch *batch, int64_t query, uint64_t sequence, str
 	struct waiting_answers events = { .query = query, .sequence = sequence, .block = block, .events = true };
 
 	return offer_answers(batch, &events, TOO_FAST, error);
+}
+
+bool batch_has_lost(const struct batch *batch, int64_t query)
+{
+	changes_for_each(struct waiting_gap, gap, batch->gaps)
+		if (gap->lost && gap->gap.query == query)
+			return true;
+	return false;
 }
 
 /* Finds or makes it. */

@@ -58,8 +58,11 @@ bool batch_end_query(struct batch *batch, int64_t query, struct error *error);
 /* `sequence` is the batch number that they are stored under. An exact block with no rows is not stored; only its end
  * is. */
 bool batch_add_answers(struct batch *batch, int64_t query, uint64_t sequence, struct block *block, struct error *error);
-/* As batch_add_answers, for an alert. Its events push other answers out of the room, and outlast any failed commit. */
+/* As batch_add_answers, for an alert. Its events push other answers out of the room, and then the latest events of any
+ * alert that holds more of it. They outlast any failed commit. */
 bool batch_add_events(struct batch *batch, int64_t query, uint64_t sequence, struct block *block, struct error *error);
+/* Whether some answers or events of the query have become a gap. */
+bool batch_has_lost(const struct batch *batch, int64_t query);
 /* Joins a gap of the same query and reason that it touches. */
 bool batch_add_gap(struct batch *batch, const struct gap *gap, struct error *error);
 /* A query's state is numbered pieces, each a list of byte strings. */

@@ -25,7 +25,8 @@ struct waiting_answers {
 	int64_t query;
 	uint64_t sequence;
 	struct block *block;
-	bool events; /* of an alert, so it is kept when a commit fails */
+	bool events;  /* of an alert, so it is kept when a commit fails */
+	bool offered; /* to the event file */
 };
 
 /* The last exact answer with no rows. */
