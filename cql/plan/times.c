@@ -100,20 +100,13 @@ const struct expr *times_read(struct compiler *compiler, const struct expr *text
 
 	if (is_time_of_day(text))
 		return settle(compiler, text, find_day(compiler, text));
-<<<<<<< ours
 	if (is_quoted_short_number(compiler, text))
 		compiler_refuse(
 			compiler, text->span,
 			"%s would be seconds since 1970; write a day as in '2026-01-01', or a time as in '11:30'",
 			compiler_quote(compiler, text->span));
-=======
-	if (is_quoted_year(compiler, text))
-		compiler_refuse(compiler, text->span,
-				"%s would be seconds since 1970; for the year, write its first day, as in '2026-01-01'",
-				compiler_quote(compiler, text->span));
 	if (duration_is_ambiguous(bytes, length))
 		compiler_refuse(compiler, text->span, DURATION_AMBIGUITY);
->>>>>>> theirs
 	if (moment_parse_compact(bytes, length, &moment))
 		compiler->revised = true;
 	else if (!moment_parse(bytes, length, compiler->now, &moment))

@@ -49,7 +49,7 @@ with LF, CRLF or CR line ends. It has lines of _key_ = _value_:
 	can make the store larger.
 
 *max_history_age*
-	How long answers are kept, such as 30d; forever.
+	How long answers are kept, with a unit, such as 30d; forever.
 
 *max_history.*_NAME_, *max_history_age.*_NAME_
 	The most that one query holds, and how long its answers are kept.
