@@ -294,9 +294,9 @@ static void mark_earlier_meaning(struct pipeline *pipeline)
 	for_each_branch(pipeline, branch)
 		if (pipeline->plan->leaves[number_of(branch)].logical->window.slide)
 			until = MAX(until, upper_next_tick(branch->upper));
-	pipeline_flaw(pipeline, (struct flaw){ .from = 0, .to = until, .quality = QUALITY_SHORT });
+	pipeline_flaw(pipeline, (struct flaw){ .from = 0, .to = until, .quality = QUALITY_PARTIAL });
 	notices_say(pipeline->options.notices, "an earlier version of pktql gave this query another meaning; answers "
-					       "that rest on what it counted are short");
+					       "that rest on what it counted are partial");
 }
 
 bool pipeline_save(struct pipeline *pipeline, struct error *error)
