@@ -175,7 +175,7 @@ bool firing_restore(struct firing *firing, int64_t piece, const uint8_t *bytes, 
 	if (!checkpoint_verify(0, piece, bytes, &size))
 		return true;
 	if (piece == PIECE_FIRING_CHANGES) {
-		firing_free(firing);
+		firing->changes.size = 0;
 		return add_bytes(&firing->changes, bytes, size, error);
 	}
 	if (firing->known || firing->changes.size < sizeof head)

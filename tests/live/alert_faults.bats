@@ -199,6 +199,8 @@ signal.pause()'
 	wait_for logged 'nothing is being stored|wait in memory'
 	feed a,1 || (($? == 5))
 	wait_for are_delivered 1:firing:a
+	rm state/store.db-events
+	wait_for grep -aqs level state/store.db-events
 	signal TERM locker
 	wait_for is_storing
 	feed a,-1

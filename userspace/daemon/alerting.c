@@ -261,20 +261,22 @@ static void write_record(struct roster *roster, const struct waiting_answers *ev
 void alerting_note_commit(struct daemon *daemon, struct batch *batch, bool stored)
 {
 	struct roster *roster = &daemon->roster;
+	bool removed = event_file_close_if_removed(&roster->world.event_file);
 
 	open_event_file(roster);
 	for (struct standing *query = roster->queries; query; query = query->next) {
 		query->events_lost |= query->is_alert && batch_has_lost(batch, query->stored.id);
-		if (stored)
+		if (stored || removed)
 			query->share = (struct file_share){ 0 };
 	}
-	if (stored) {
+	if (stored || removed)
 		roster->world.monitor_share = (struct file_share){ 0 };
+	if (stored) {
 		event_file_clear(&roster->world.event_file, batch->marks.time);
 		return;
 	}
 	changes_for_each(struct waiting_answers, answers, batch->answers) {
-		if (answers->events && !answers->offered)
+		if (answers->events && (removed || !answers->offered))
 			write_record(roster, answers);
 		answers->offered = true;
 	}

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -111,6 +112,17 @@ void event_file_close(struct event_file *file)
 	if (file->open)
 		close(file->descriptor);
 	file->open = false;
+}
+
+bool event_file_close_if_removed(struct event_file *file)
+{
+	struct stat status;
+
+	if (!file->open || fstat(file->descriptor, &status) || status.st_nlink)
+		return false;
+	event_file_close(file);
+	file->size = 0;
+	return true;
 }
 
 /* The daemon makes the file its owner's alone, and only then shares it. It is empty until then. */

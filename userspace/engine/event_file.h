@@ -34,6 +34,8 @@ struct event_file {
 
 /* Makes it as needed, with all its space. */
 bool event_file_open(struct event_file *file, struct error *error);
+/* If it is open but has been removed, closes it and forgets its records. */
+bool event_file_close_if_removed(struct event_file *file);
 /* False if it is not open or cannot be written, or if less than `keep` bytes would be left. */
 bool event_file_append(struct event_file *file, const struct event_record *record, size_t keep);
 /* After a commit, whose mark that is. */
