@@ -189,18 +189,29 @@ has_lines() {
 	wait_for has_causes level:failed
 }
 
-@test "events are delivered while the store is locked, and then stored once" {
-	serve_level
-	deliver --position position
+lock_store() {
 	launch locker python3 -c 'import signal, sqlite3
 store = sqlite3.connect("state/store.db", timeout=60)
 store.execute("BEGIN IMMEDIATE")
 signal.pause()'
 	wait_for logged 'nothing is being stored|wait in memory'
+}
+
+@test "an event file that is removed is made anew, with the events that wait" {
+	serve_level
+	lock_store
+	feed a,1 || (($? == 5))
+	wait_for are_listed 1:firing:a
+	rm state/store.db-events
+	wait_for are_listed 1:firing:a
+}
+
+@test "events are delivered while the store is locked, and then stored once" {
+	serve_level
+	deliver --position position
+	lock_store
 	feed a,1 || (($? == 5))
 	wait_for are_delivered 1:firing:a
-	rm state/store.db-events
-	wait_for grep -aqs level state/store.db-events
 	signal TERM locker
 	wait_for is_storing
 	feed a,-1
