@@ -78,7 +78,7 @@ latest_quality() {
 	pktql show "$1" -o json | jq -r .quality
 }
 
-@test "totals that were counted under an earlier meaning carry on as short, and no others do" {
+@test "totals that were counted under an earlier meaning carry on as partial, and no others do" {
 	serve
 	pktql add simple 'SELECT COUNT(*) AS n FROM packets WHERE NOT tcp'
 	pktql add circuit 'SELECT COUNT(DISTINCT len) AS n FROM packets WHERE NOT tcp'
@@ -90,11 +90,11 @@ latest_quality() {
 	kill_daemon
 	forget_revisions
 	start_daemon
-	[[ $(latest_quality simple) == short ]]
+	[[ $(latest_quality simple) == partial ]]
 	kill_daemon
 	start_daemon
-	[[ $(latest_quality simple) == short ]]
-	[[ $(pktql show circuit -o json | jq -r .quality) == short && $(pktql show unchanged -o json | jq -r .quality) == exact ]]
+	[[ $(latest_quality simple) == partial ]]
+	[[ $(pktql show circuit -o json | jq -r .quality) == partial && $(pktql show unchanged -o json | jq -r .quality) == exact ]]
 	pktql show simple -o csv >simple.csv
 	expect <<<'SELECT n FROM simple SAME AS SELECT COUNT(*) FROM sent WHERE proto IS NOT 6;'
 }

@@ -3,8 +3,8 @@
 #include <strings.h>
 
 #include "userspace/daemon/blindness.h"
-#include "userspace/export/events.h"
-#include "userspace/export/events_extra.h"
+#include "userspace/engine/events.h"
+#include "userspace/engine/events_extra.h"
 #include "userspace/kernel/clock.h"
 
 /* Nothing is drained meanwhile. */

@@ -9,10 +9,10 @@
 #include "cql/types/arena.h"
 #include "cql/types/moment.h"
 #include "cql/types/nearest.h"
+#include "userspace/engine/events_extra.h"
 #include "userspace/export/alerts_firing.h"
 #include "userspace/export/alerts_view.h"
 #include "userspace/export/delivery.h"
-#include "userspace/export/events_extra.h"
 #include "userspace/store/history.h"
 
 #define POLL_INTERVAL (100 * MILLISECOND)

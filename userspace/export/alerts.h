@@ -1,8 +1,8 @@
 /* Goes through the alerts' stored events, and prints them or delivers them. */
 #pragma once
 
+#include "userspace/engine/events.h"
 #include "userspace/export/backoff.h"
-#include "userspace/export/events.h"
 #include "userspace/export/http.h"
 #include "userspace/output/output.h"
 

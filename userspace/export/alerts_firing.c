@@ -5,7 +5,7 @@
 #include "cql/exec/firing.h"
 #include "cql/types/arena.h"
 #include "cql/types/random.h"
-#include "userspace/export/events_extra.h"
+#include "userspace/engine/events_extra.h"
 
 /* A group's words: the id of the event that it fired with, or 0 once it has resolved; and whether its firing list or
  * the event file bears that out. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cql/exec/tally.h"
-#include "userspace/export/events.h"
+#include "userspace/engine/events.h"
 
 /* Zeroed, it can be freed. */
 struct alerts_firing {

@@ -4,7 +4,7 @@
  * shows how often each alert fired. */
 #pragma once
 
-#include "userspace/export/events.h"
+#include "userspace/engine/events.h"
 #include "userspace/output/output.h"
 
 struct alerts_view;

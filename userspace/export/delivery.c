@@ -15,7 +15,7 @@
 #include "cql/exec/firing.h"
 #include "cql/types/moment.h"
 #include "cql/types/random.h"
-#include "userspace/export/events_extra.h"
+#include "userspace/engine/events_extra.h"
 #include "userspace/export/shell.h"
 #include "userspace/kernel/clock.h"
 

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "cql/exec/tally.h"
+#include "userspace/engine/events.h"
 #include "userspace/export/backoff.h"
-#include "userspace/export/events.h"
 #include "userspace/export/http.h"
 #include "userspace/export/position.h"
 

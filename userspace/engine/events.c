@@ -1,4 +1,4 @@
-#include "userspace/export/events.h"
+#include "userspace/engine/events.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include "cql/exec/firing.h"
 #include "cql/types/arena.h"
 #include "cql/types/tuple.h"
-#include "userspace/export/events_extra.h"
+#include "userspace/engine/events_extra.h"
 #include "userspace/output/draft.h"
 #include "userspace/output/output.h"
 #include "userspace/store/history.h"

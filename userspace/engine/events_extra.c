@@ -1,4 +1,4 @@
-#include "userspace/export/events_extra.h"
+#include "userspace/engine/events_extra.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cql/exec/firing.h"
-#include "userspace/export/events.h"
+#include "userspace/engine/events.h"
 
 /* Of one definition. They last only for the call. */
 struct extra_events {
