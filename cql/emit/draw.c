@@ -1,7 +1,10 @@
 /* Code that decides which frames a sampling table takes. */
 #include <linux/if_ether.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
 
 #include "cql/emit/emitter.h"
+#include "cql/plan/plain.h"
 
 /* Leaves the die's address in r2. */
 static void emit_die_address(struct assembler *as)
@@ -62,22 +65,46 @@ static void emit_raise(struct assembler *as, size_t offset)
 	asm_place(as, kept);
 }
 
-/* Leaves in r7 the length of the frame, over all of its buffers. */
-static void emit_length(struct emitter *emitter)
+/* Leaves in r7 the length of the frame, over all of its buffers. The helper that gives it costs more than all the rest
+ * of an undrawn frame, so it is not asked if a first buffer of ordinary size holds a whole IP packet. */
+static void emit_xdp_frame_length(struct assembler *as)
 {
-	struct assembler *as = &emitter->as;
+	struct label ipv6 = asm_label(as), claimed = asm_label(as), ask = asm_label(as), known = asm_label(as);
 
-	if (!emitter->spec->variant.xdp) {
-		asm_load_member(as, R_FRAME, R_CONTEXT, struct __sk_buff, len);
-		return;
-	}
+	asm_load_member(as, R2, R_CONTEXT, struct xdp_md, data);
+	asm_load_member(as, R_FRAME, R_CONTEXT, struct xdp_md, data_end);
+	asm_alu(as, BPF_MOV, R1, R2);
+	asm_alu_imm(as, BPF_ADD, R1, ETH_HLEN + IPV4_HEADER);
+	asm_jump(as, BPF_JGT, R1, R_FRAME, ask);
+	asm_alu(as, BPF_SUB, R_FRAME, R2);
+	asm_load(as, 2, R1, R2, offsetof(struct ethhdr, h_proto));
+	asm_jump_imm(as, BPF_JNE, R1, htons(ETH_P_IP), ipv6);
+	asm_load(as, 2, R3, R2, ETH_HLEN + offsetof(struct iphdr, tot_len));
+	asm_convert(as, BPF_TO_BE, R3, 2);
+	asm_place(as, claimed);
+	asm_alu_imm(as, BPF_ADD, R3, ETH_HLEN);
+	asm_jump(as, BPF_JGT, R3, R_FRAME, ask);
+	asm_jump_imm(as, BPF_JGT, R_FRAME, ETH_FRAME_LEN, ask);
+	asm_place(as, known);
+
+	as->cold = true;
+	asm_place(as, ipv6);
+	asm_jump_imm(as, BPF_JNE, R1, htons(ETH_P_IPV6), ask);
+	asm_load(as, 2, R3, R2, ETH_HLEN + offsetof(struct ip6_hdr, ip6_plen));
+	asm_convert(as, BPF_TO_BE, R3, 2);
+	asm_alu_imm(as, BPF_ADD, R3, IPV6_HEADER);
+	asm_goto(as, claimed);
+	asm_place(as, ask);
 	asm_alu(as, BPF_MOV, R1, R_CONTEXT);
 	asm_helper(as, BPF_FUNC_xdp_get_buff_len);
 	asm_alu(as, BPF_MOV, R_FRAME, R0);
+	asm_goto(as, known);
+	as->cold = false;
 }
 
-/* With the die's address in r2, and the length in r7. A super-packet from a virtual machine has a segment size and no
- * count. A long buffer with neither may be coalesced TCP, which the routines must see even if no table draws it. */
+/* With the die's address in r2, and the frame's length in r7. A super-packet from a virtual machine has a segment size
+ * and no count. A long buffer with neither may be coalesced TCP, which the routines must see even if no table draws it.
+ */
 static void emit_extent(struct emitter *emitter, struct label examined)
 {
 	struct assembler *as = &emitter->as;
@@ -117,7 +144,10 @@ void emit_draws(struct emitter *emitter, struct label pass)
 		drawing += lower_draws(spec->counters[i].lower);
 	if (!drawing)
 		return;
-	emit_length(emitter);
+	if (spec->variant.xdp)
+		emit_xdp_frame_length(as);
+	else
+		asm_load_member(as, R_FRAME, R_CONTEXT, struct __sk_buff, len);
 	emit_die(as);
 	asm_constant(as, R1, DIE_MULTIPLIER);
 	asm_alu(as, BPF_MUL, R0, R1);
