@@ -45,11 +45,8 @@ static void emit_clock(struct emitter *emitter)
 	asm_load(as, 8, R0, base, ts.offset);
 	asm_jump_imm(as, BPF_JNE, R0, 0, read);
 	asm_helper(as, BPF_FUNC_ktime_get_boot_ns);
-	asm_alu(as, BPF_MOV, R1, R_WHICH);
-	asm_alu_imm(as, BPF_AND, R1, 1);
-	asm_scale(as, R1, MEMBER_SIZE(struct control, epoch[0]));
 	asm_map_value(as, R2, MAP_CONTROL, offsetof(struct control, epoch));
-	asm_alu(as, BPF_ADD, R2, R1);
+	emit_half_offset(as, MEMBER_SIZE(struct control, epoch[0]));
 	asm_load(as, 8, R1, R2, 0);
 	asm_alu(as, BPF_ADD, R0, R1);
 	asm_store(as, 8, base, ts.offset, R0);

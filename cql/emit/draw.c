@@ -23,8 +23,7 @@ static void emit_die(struct assembler *as)
 	asm_load_member(as, R0, R2, struct die, state);
 }
 
-/* Moves r2 on by one item in the second half. */
-static void emit_half_offset(struct assembler *as, size_t item_size)
+void emit_half_offset(struct assembler *as, size_t item_size)
 {
 	asm_alu(as, BPF_MOV, R1, R_WHICH);
 	asm_alu_imm(as, BPF_AND, R1, 1);

@@ -48,6 +48,8 @@ void emit_draws(struct emitter *emitter, struct label pass);
 /* After that: jumps unless this counter draws the frame. */
 void emit_sample(struct emitter *emitter, const struct counter_spec *counter, struct label undrawn);
 
+/* With r2 at an array that has an item for each half, moves it to the live half's. Changes r1. */
+void emit_half_offset(struct assembler *as, size_t item_size);
 /* Points r2 at this CPU's and half's note of coalesced TCP. Changes r1. */
 void emit_coalesced_span(struct assembler *as);
 

@@ -100,7 +100,7 @@ static bool share_memory(struct daemon *daemon, struct error *error)
 	size_t memory = sizing_shares(daemon->config.max_memory).userspace;
 
 	store_limit_memory(daemon->store, store_share(memory));
-	return roster_open(&daemon->roster, memory - store_share(memory), &daemon->hooks.names, error);
+	return roster_open(&daemon->roster, memory - store_share(memory), &daemon->hooks.history.names, error);
 }
 
 static bool open_daemon(struct daemon *daemon, struct error *error)
@@ -144,7 +144,7 @@ bool daemon_run(const struct daemon_options *options, struct error *error)
 	daemon->notices.say = say;
 	daemon->store_notices.say = say_of_store;
 	daemon->options = *options;
-	hooks_start(&daemon->hooks);
+	iface_history_start(&daemon->hooks.history);
 	requests_start(daemon);
 
 	bool good = open_daemon(daemon, error);

@@ -1,18 +1,5 @@
 #include "userspace/daemon/hooks.h"
 
-static const char *name_iface(const struct iface_names *names, uint32_t index)
-{
-	const struct iface_names *history = &CONTAINER_OF(names, const struct hooks, names)->history.names;
-
-	return history->name(history, index);
-}
-
-void hooks_start(struct hooks *hooks)
-{
-	hooks->names.name = name_iface;
-	iface_history_start(&hooks->history);
-}
-
 bool hooks_open(struct hooks *hooks, const struct runtime *runtime, struct gatekeeper *keeper, struct notices *notices,
 		struct error *error)
 {

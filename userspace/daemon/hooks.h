@@ -4,7 +4,6 @@
 #include "userspace/kernel/watch_list.h"
 
 struct hooks {
-	struct iface_names names;
 	struct iface_history history;
 	struct watch_list *list;
 	/* From the list, as of its last update. */
@@ -13,7 +12,6 @@ struct hooks {
 	const char *stripping; /* an interface that strips VLAN tags before its XDP hook sees them, or NULL */
 };
 
-void hooks_start(struct hooks *hooks);
 bool hooks_open(struct hooks *hooks, const struct runtime *runtime, struct gatekeeper *keeper, struct notices *notices,
 		struct error *error);
 void hooks_free(struct hooks *hooks);

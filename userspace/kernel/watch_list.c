@@ -238,7 +238,7 @@ static void note_departure(struct watch_list *list, const struct iface *iface)
 		attachment_restamp(order);
 }
 
-/* Whether that interface can matter to a list of one attached interface, which it is not. */
+/* Whether news of some other interface can matter. To a list of one attached interface, most cannot. */
 static bool is_related(const struct watch_list *list, const struct iface *iface)
 {
 	const struct attachment *only = list->file.items;
@@ -306,7 +306,7 @@ static void take_mirror_news(struct watch_list *list)
 						  attachment->hooks[HOOK_IN].point == HOOK_TC_IN;
 }
 
-/* Likewise, for what sends no event. */
+/* As take_events, for what sends no event. */
 static bool find_due(struct watch_list *list)
 {
 	bool due = false;
