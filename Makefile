@@ -20,7 +20,7 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -pthread -MMD -MP
 LINK_WITH = -pthread -Wl,--as-needed $(LDFLAGS) $(shell pkg-config --libs $(LIBRARIES)) -lm
 
 ROUTINES := $(BUILD)/bpf/routines.bpf.o
-LIBRARY_SOURCES := $(wildcard cql/*/*.c userspace/*/*.c)
+LIBRARY_SOURCES := $(sort $(shell find cql userspace -name "*.c"))
 TOOL_SOURCES := $(wildcard tools/*.c)
 LIBRARY := $(BUILD)/libpktql.a
 # Each of these is one file in tools/. The other files there are pktql.
@@ -82,7 +82,7 @@ $(BUILD)/%.bpf.o: %.bpf.c Makefile | build-packages
 		-MMD -MP -c $< -o $@
 
 $(BUILD)/userspace/kernel/linker.o: $(ROUTINES)
-$(BUILD)/userspace/whois/tree.o: dist/whois-trees.xml
+$(BUILD)/userspace/whois/parsing_tree.o: dist/whois-trees.xml
 
 # The folder is a prerequisite so that removing a query counts as a change.
 $(BUILD)/cookbook.c: tools/cookbook.awk tools/cookbook/ $(wildcard tools/cookbook/*.cql)
@@ -94,14 +94,14 @@ $(BUILD)/cookbook.o: $(BUILD)/cookbook.c tools/cookbook.h Makefile | build-packa
 
 $(LIBRARY): $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o)
 	@rm -f $@
-	$(AR) rcs $@ $^
+	$(AR) qcs $@ $^
 
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(SERVICE_SOURCES),$(TOOL_SOURCES))) $(BUILD)/cookbook.o
 
 $(BUILD)/pktql: $(CLI_OBJECTS) $(LIBRARY)
 	$(CC) $(CFLAGS) $^ $(LINK_WITH) -o $@
 
-$(BUILD)/pktql-load: $(BUILD)/tools/listed.o $(BUILD)/tools/console.o
+$(BUILD)/pktql-load: $(BUILD)/tools/print_list.o $(BUILD)/tools/console.o
 
 $(SERVICE_PROGRAMS): $(BUILD)/%: $(BUILD)/tools/%.o $(BUILD)/tools/arguments.o $(LIBRARY)
 	$(CC) $(CFLAGS) $(filter %.o,$^) $(LIBRARY) $(LINK_WITH) -o $@

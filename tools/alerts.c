@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 #include "tools/command.h"
 #include "tools/options.h"
-#include "userspace/export/alerts.h"
+#include "userspace/export/alerts/alerts.h"
 #include "userspace/input/text_file.h"
 
 #define USUAL_TIMEOUT (30 * SECOND)

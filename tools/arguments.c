@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cql/types/moment.h"
-#include "cql/types/nearest.h"
+#include "cql/types/suggest.h"
+#include "cql/types/time_parse.h"
 #include "userspace/control/protocol.h"
-#include "userspace/store/store.h"
+#include "userspace/store/write/store.h"
 
 enum { UNLETTERED = 256 }; /* plus its place: getopt's code for an option with no letter */
 

@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 #include "cql/types/error.h"
-#include "userspace/kernel/attach_options.h"
+#include "userspace/kernel/attach/attach_options.h"
 
 struct words {
 	const char **items; /* for free() */

@@ -1,7 +1,7 @@
 /* pktql check: whether a query is valid, and what its columns are. */
 #include "tools/command.h"
-#include "tools/listed.h"
 #include "tools/options.h"
+#include "tools/print_list.h"
 
 static const struct syntax syntax = {
 	"Usage: pktql check [-o FORMAT] QUERY | -f FILE\n"

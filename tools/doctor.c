@@ -8,8 +8,8 @@
 
 #include "tools/command.h"
 #include "tools/options.h"
-#include "userspace/kernel/host.h"
-#include "userspace/kernel/selection.h"
+#include "userspace/kernel/attach/iface_selection.h"
+#include "userspace/kernel/host_check.h"
 
 static const struct syntax syntax = {
 	"Usage: pktql doctor [-o FORMAT] [IFACE]...\n"

@@ -1,11 +1,11 @@
 /* pktql examples: ready-made queries. */
 #include <strings.h>
 
-#include "cql/types/nearest.h"
+#include "cql/types/suggest.h"
 #include "tools/command.h"
 #include "tools/cookbook.h"
-#include "tools/listed.h"
 #include "tools/options.h"
+#include "tools/print_list.h"
 
 static const struct syntax syntax = {
 	"Usage: pktql examples [-o table|csv|json] [NAME]\n"

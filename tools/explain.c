@@ -2,19 +2,19 @@
 #include <inttypes.h>
 
 #include "cql/emit/program.h"
-#include "cql/types/moment.h"
-#include "cql/types/size.h"
+#include "cql/types/byte_size.h"
+#include "cql/types/time_parse.h"
 #include "tools/command.h"
 #include "tools/options.h"
 #include "userspace/control/connection.h"
-#include "userspace/kernel/counter.h"
-#include "userspace/kernel/host.h"
-#include "userspace/kernel/sizing.h"
+#include "userspace/kernel/host_check.h"
+#include "userspace/kernel/maps/counter.h"
+#include "userspace/kernel/maps/sizing.h"
+#include "userspace/output/disassembly.h"
 #include "userspace/output/expression.h"
-#include "userspace/output/listing.h"
 #include "userspace/output/message.h"
-#include "userspace/output/steps.h"
-#include "userspace/output/text.h"
+#include "userspace/output/plan_tree.h"
+#include "userspace/output/safe_text.h"
 
 static const struct syntax syntax = {
 	"Usage: pktql explain [--bpf] [OPTION]... QUERY | -f FILE\n"

@@ -6,13 +6,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 #include "tools/command.h"
 #include "tools/options.h"
-#include "userspace/export/clickhouse_routes.h"
-#include "userspace/export/clickhouse_table.h"
-#include "userspace/store/batch.h"
-#include "userspace/store/history.h"
+#include "userspace/export/clickhouse/clickhouse_routes.h"
+#include "userspace/export/clickhouse/clickhouse_table.h"
+#include "userspace/store/read/history.h"
+#include "userspace/store/write/commit_batch.h"
 
 #define USUAL_INTERVAL SECOND
 #define USUAL_TIMEOUT (30 * SECOND)

@@ -4,11 +4,11 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 #include "tools/command.h"
 #include "tools/console.h"
 #include "tools/options.h"
-#include "userspace/export/ipfix_query.h"
+#include "userspace/export/ipfix/ipfix_query.h"
 
 #define USUAL_NAME "ipfix"
 #define LONGEST_TIMEOUT (86400 * SECOND)

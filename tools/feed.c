@@ -1,7 +1,7 @@
 /* pktql feed: reads rows here, with no privilege, and sends them to a stream in the daemon. */
 #include "tools/command.h"
 #include "tools/options.h"
-#include "userspace/client/feeder.h"
+#include "userspace/client/stream_feeder.h"
 
 static const struct syntax syntax = {
 	"Usage: pktql feed [OPTION]... STREAM [FILE]\n"

@@ -1,7 +1,7 @@
 /* pktql fields: the columns of packets. */
 #include "tools/command.h"
-#include "tools/listed.h"
 #include "tools/options.h"
+#include "tools/print_list.h"
 
 static const struct syntax syntax = {
 	"Usage: pktql fields [-o table|csv|json]\n"

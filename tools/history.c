@@ -6,11 +6,11 @@
 #include "tools/options.h"
 #include "tools/remote.h"
 #include "userspace/engine/event_file.h"
-#include "userspace/store/history.h"
-#include "userspace/store/names.h"
-#include "userspace/store/replace.h"
-#include "userspace/store/store.h"
-#include "userspace/store/verify.h"
+#include "userspace/store/read/history.h"
+#include "userspace/store/read/open_reader.h"
+#include "userspace/store/read/verify.h"
+#include "userspace/store/repair/replace_file.h"
+#include "userspace/store/write/store.h"
 
 static const struct syntax syntax = {
 	"Usage: pktql history NAME [--at TIME | --from TIME --to TIME] [OPTION]...\n"

@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 #include "cql/syntax/parser.h"
-#include "cql/types/moment.h"
-#include "cql/types/random.h"
-#include "cql/types/size.h"
+#include "cql/types/byte_size.h"
+#include "cql/types/secure_random.h"
+#include "cql/types/time_parse.h"
 #include "tools/console.h"
 #include "userspace/engine/signals.h"
 #include "userspace/input/text_file.h"
-#include "userspace/kernel/sizing.h"
+#include "userspace/kernel/maps/sizing.h"
 #include "userspace/output/message.h"
 
 /* All but the options that say how to watch, which the daemon has settled. */

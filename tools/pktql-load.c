@@ -5,14 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cql/types/moment.h"
-#include "cql/types/nearest.h"
+#include "cql/types/suggest.h"
+#include "cql/types/time_parse.h"
 #include "tools/arguments.h"
 #include "tools/console.h"
-#include "tools/listed.h"
+#include "tools/print_list.h"
 #include "userspace/control/connection.h"
-#include "userspace/kernel/host.h"
-#include "userspace/kernel/watch_list.h"
+#include "userspace/kernel/attach/watch_list.h"
+#include "userspace/kernel/host_check.h"
 #include "userspace/output/message.h"
 
 static const char help[] =

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cql/exec/budget.h"
+#include "cql/exec/memory/budget.h"
 #include "tools/command.h"
 #include "tools/options.h"
-#include "userspace/control/parcel.h"
+#include "userspace/control/table_transfer.h"
 
 const struct command commands[] = {
 	{ "check", command_check },   { "explain", command_explain },

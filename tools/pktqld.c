@@ -1,7 +1,7 @@
 /* pktqld: reads its options and runs the daemon. */
 #include <bpf/libbpf.h>
 
-#include "cql/exec/budget.h"
+#include "cql/exec/memory/budget.h"
 #include "tools/arguments.h"
 #include "userspace/daemon/daemon.h"
 #include "userspace/daemon/journal.h"

@@ -2,7 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cql/types/nearest.h"
+#include "cql/types/suggest.h"
 #include "tools/command.h"
 #include "tools/console.h"
 #include "tools/remote.h"

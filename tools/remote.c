@@ -6,11 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 #include "tools/console.h"
 #include "userspace/control/connection.h"
 #include "userspace/engine/signals.h"
-#include "userspace/output/condense.h"
+#include "userspace/output/query_summary.h"
 
 /* How long the daemon may be silent when it owes an answer. `status` is what health checks run. */
 #define PATIENCE (60 * SECOND)

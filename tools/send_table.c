@@ -2,8 +2,8 @@
 #include <unistd.h>
 
 #include "tools/command.h"
-#include "userspace/client/sender.h"
-#include "userspace/control/parcel.h"
+#include "userspace/client/table_sender.h"
+#include "userspace/control/table_transfer.h"
 #include "userspace/output/message.h"
 
 int command_send_table(int argc, char **argv)

@@ -2,7 +2,7 @@
 #include "userspace/top/top.h"
 #include "tools/command.h"
 #include "tools/options.h"
-#include "userspace/kernel/sizing.h"
+#include "userspace/kernel/maps/sizing.h"
 
 static const struct syntax syntax = {
 	"Usage: pktql top [-i IFACE]... [OPTION]... [FILTER]\n"

@@ -4,7 +4,7 @@
 #include <linux/if_ether.h>
 
 #include "cql/emit/emitter.h"
-#include "cql/plan/plain.h"
+#include "cql/plan/scan/fast_path.h"
 
 static bool reads(const struct program_spec *spec, struct field field)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cql/emit/assembler.h"
-#include "cql/plan/lower.h"
+#include "cql/plan/scan/lower.h"
 
 enum { TC_PASS_ON = -1 }; /* to the next program or filter, under tcx and clsact alike */
 

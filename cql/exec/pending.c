@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "cql/exec/pipeline_parts.h"
+#include "cql/exec/executor_parts.h"
 
 int64_t pending_last_tick(const struct pipeline *pipeline, int64_t time, int64_t limit)
 {

@@ -1,7 +1,7 @@
 /* Rows that a live circuit has taken, and works out only at a later tick. */
 #pragma once
 
-#include "cql/exec/pipeline.h"
+#include "cql/exec/executor.h"
 
 /* The last tick up to `limit` at which an operator first works on a row that came at `time`; `time` if there is none.
  */

@@ -1,12 +1,12 @@
-/* The upper half of one leaf: partial rows in, its answers out. pipeline.h says what these calls mean. */
+/* The upper half of one leaf: partial rows in, its answers out. executor.h says what these calls mean. */
 #pragma once
 
-#include "cql/exec/budget.h"
-#include "cql/exec/coverage.h"
-#include "cql/exec/intake.h"
-#include "cql/exec/keeper.h"
+#include "cql/exec/accuracy/coverage.h"
+#include "cql/exec/memory/budget.h"
+#include "cql/exec/scan/unpack.h"
+#include "cql/exec/state/checkpoint.h"
 #include "cql/plan/plan.h"
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 
 struct upper_options {
 	struct budget *budget;

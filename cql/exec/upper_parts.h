@@ -1,7 +1,7 @@
 /* The inside of an upper half, for the files that make it up. */
 #pragma once
 
-#include "cql/exec/answer.h"
+#include "cql/exec/finalize.h"
 #include "cql/exec/upper.h"
 
 struct upper {

@@ -3,7 +3,7 @@
 
 #include "cql/types/arena.h"
 #include "cql/types/error.h"
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 
 /* What decides the day of a time of day, and what was made of the times in the text: see times.h. */
 struct days {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cql/plan/top.h"
+#include "cql/plan/circuit/root.h"
 #include "cql/syntax/parser.h"
 
 struct compilation {

@@ -1,8 +1,8 @@
 /* The compiler: a query's text in, a plan out. */
 #pragma once
 
-#include "cql/plan/circuit.h"
-#include "cql/plan/physical.h"
+#include "cql/plan/circuit/circuit.h"
+#include "cql/plan/scan/physical.h"
 
 enum { SCAN_LIMIT = 16 }; /* passes over packets in one query */
 

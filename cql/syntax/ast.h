@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cql/types/error.h"
-#include "cql/types/sample.h"
+#include "cql/types/sample_spec.h"
 #include "cql/types/schema.h"
 
 enum ast_kind {

@@ -3,8 +3,8 @@
 #include "cql/syntax/keyword.h"
 #include "cql/syntax/parser.h"
 #include "cql/syntax/select.h"
-#include "cql/types/moment.h"
-#include "cql/types/nearest.h"
+#include "cql/types/suggest.h"
+#include "cql/types/time_parse.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cql/syntax/ast.h"
-#include "cql/syntax/reader.h"
+#include "cql/syntax/token_reader.h"
 
 struct ast *expression_parse(struct reader *reader);
 /* `*` or `name.*`; NULL, with nothing taken, if the next tokens are neither. */

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "cql/syntax/reader.h"
+#include "cql/syntax/token_reader.h"
 
 /* The words that may follow a source, and so most that may follow an expression. */
 static const char *const clause_words[] = {

@@ -1,6 +1,6 @@
 #include "cql/syntax/lexer.h"
 
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 
 #include <ctype.h>
 #include <string.h>

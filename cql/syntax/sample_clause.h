@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cql/syntax/ast.h"
-#include "cql/syntax/reader.h"
+#include "cql/syntax/token_reader.h"
 
 /* Takes a SAMPLE, if one is next. */
 void sample_clause_parse(struct reader *reader, struct ast_source *source);

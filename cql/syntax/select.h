@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cql/syntax/ast.h"
-#include "cql/syntax/reader.h"
+#include "cql/syntax/token_reader.h"
 
 struct ast_query *select_parse_query(struct reader *reader);
 /* A query in brackets, which is one level of nesting. */

@@ -1,7 +1,7 @@
 #include "cql/syntax/window_clause.h"
 
 #include "cql/syntax/expression.h"
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cql/syntax/ast.h"
-#include "cql/syntax/reader.h"
+#include "cql/syntax/token_reader.h"
 
 /* The next token is its `[`. */
 struct ast_window window_clause_parse(struct reader *reader);

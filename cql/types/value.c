@@ -1,7 +1,7 @@
 #include "cql/types/value.h"
 
 #include "cql/types/arena.h"
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>

@@ -92,7 +92,7 @@ static inline const char *time_text(int64_t time, char text[VALUE_TEXT_SIZE])
 	return text;
 }
 
-/* Reads all of `text`, but for blanks around it, as a `type` other than TEXT or TIME (see moment.h). A PREFIX loses
+/* Reads all of `text`, but for blanks around it, as a `type` other than TEXT or TIME (see time_parse.h). A PREFIX loses
  * its host bits, and may be a bare address. */
 bool value_parse(enum type type, const char *text, size_t length, struct value *value);
 

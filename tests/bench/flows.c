@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 #include "cql/types/arena.h"
-#include "userspace/store/store.h"
+#include "userspace/store/write/store.h"
 
 enum { HOSTS = 2000, SERVERS = 200000, NEW_EACH_SECOND = 500, OPEN_LIMIT = 20000, FIRST_SECOND = 1700000000 };
 enum { SRC_IP, DST_IP, PROTO, SRC_PORT, DST_PORT, PACKETS, BYTES, FIRST_TS, LAST_TS, TCP_FLAGS, COLUMNS };

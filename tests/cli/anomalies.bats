@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# EXPECTED and ANOMALY on files. tests/unit/forecaster_test.c has the model itself.
+# EXPECTED and ANOMALY on files. tests/unit/forecast_model_test.c has the model itself.
 
 load helpers
 

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "cql/exec/upper.h"
-#include "userspace/engine/tap.h"
-#include "userspace/store/store.h"
-#include "userspace/store/writer.h"
+#include "userspace/engine/kernel_source.h"
+#include "userspace/store/write/store.h"
+#include "userspace/store/write/writer_thread.h"
 
 static void pass(const char *point)
 {

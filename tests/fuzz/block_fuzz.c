@@ -1,6 +1,6 @@
 /* Any bytes are refused, or are a heading and a block that every format can print, and that record to bytes which
  * record to themselves. The first byte is the heading's size. */
-#include "cql/exec/block.h"
+#include "cql/exec/sink/result_block.h"
 #include "cql/types/arena.h"
 #include "userspace/output/output.h"
 

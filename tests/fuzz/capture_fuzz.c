@@ -6,7 +6,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "userspace/input/capture.h"
+#include "userspace/input/capture/capture.h"
 
 enum { LARGE_BATCH = 64, ENOUGH_FRAMES = 100000 }; /* a little gzip can stand for a great many */
 

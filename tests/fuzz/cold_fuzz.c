@@ -1,7 +1,7 @@
 /* Any hot block comes back from a cold one unchanged, and a cold one with any bytes changed is refused or read within
  * its bounds. The input is a byte for each column's type, three for each change, and then the rows. */
-#include "cql/exec/block.h"
-#include "userspace/store/cold.h"
+#include "cql/exec/sink/result_block.h"
+#include "userspace/store/cold/cold_block.h"
 
 #include <assert.h>
 #include <stdlib.h>

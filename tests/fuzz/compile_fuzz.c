@@ -1,6 +1,6 @@
 /* Any bytes make either a plan with a sound heading, or one message with a place inside them. */
 #include "cql/plan/plan.h"
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 
 #include <assert.h>
 #include <string.h>

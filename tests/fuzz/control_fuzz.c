@@ -1,6 +1,6 @@
 /* Any bytes, as frames from a client or from the daemon, are refused with a message or written back the same. As all
  * that a client, the daemon or the reader of a table sends, they are taken to an end or to a message. */
-#include "userspace/control/frame.h"
+#include "userspace/control/message_frame.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -10,10 +10,10 @@
 
 #include "cql/types/arena.h"
 #include "userspace/control/connection.h"
-#include "userspace/control/endpoint.h"
 #include "userspace/control/server.h"
-#include "userspace/daemon/porter.h"
-#include "userspace/daemon/table.h"
+#include "userspace/control/socket_path.h"
+#include "userspace/daemon/tables/loaded_table.h"
+#include "userspace/daemon/tables/table_parser.h"
 
 enum { MOST = 64 << 10 }; /* which a socket takes without waiting */
 

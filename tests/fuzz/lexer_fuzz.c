@@ -1,8 +1,8 @@
 /* Any bytes make tokens that lie in order within them, and whose values read back from their canonical text. The
  * readers of times and sizes, which take text from users too, get the same bytes. */
 #include "cql/syntax/lexer.h"
-#include "cql/types/moment.h"
-#include "cql/types/size.h"
+#include "cql/types/byte_size.h"
+#include "cql/types/time_parse.h"
 
 #include <assert.h>
 

@@ -10,7 +10,7 @@
 #include <zlib.h>
 
 #include "cql/types/arena.h"
-#include "userspace/input/rows.h"
+#include "userspace/input/rows/row_reader.h"
 
 enum { LARGE_BATCH = 4 };
 

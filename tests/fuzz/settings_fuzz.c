@@ -9,14 +9,14 @@
 #include <unistd.h>
 
 #include "userspace/daemon/config.h"
-#include "userspace/export/clickhouse_server.h"
-#include "userspace/export/clickhouse_table.h"
-#include "userspace/export/ipfix_session.h"
-#include "userspace/export/position.h"
-#include "userspace/kernel/attachment_file.h"
-#include "userspace/kernel/netlink.h"
-#include "userspace/kernel/sizing.h"
-#include "userspace/whois/tree.h"
+#include "userspace/export/clickhouse/clickhouse_server.h"
+#include "userspace/export/clickhouse/clickhouse_table.h"
+#include "userspace/export/ipfix/ipfix_session.h"
+#include "userspace/export/position_file.h"
+#include "userspace/kernel/attach/attachment_file.h"
+#include "userspace/kernel/attach/netlink.h"
+#include "userspace/kernel/maps/sizing.h"
+#include "userspace/whois/parsing_tree.h"
 
 struct input {
 	const char *text; /* with a NUL after it */

@@ -8,7 +8,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "cql/exec/pipeline.h"
+#include "cql/exec/executor.h"
 #include "cql/types/tuple.h"
 
 #define START (1700000000 * SECOND)

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "userspace/output/text.h"
+#include "userspace/output/safe_text.h"
 #include "userspace/whois/attributes.h"
 
 /* One line can stand for thousands of AS numbers. */

@@ -20,7 +20,7 @@ HEIGHTS = {folder: height for height, layer in enumerate(LAYERS) for folder in l
 # The language does no I/O and makes no system calls.
 WORLDLY = re.compile(r'unistd\.h|fcntl\.h|signal\.h|syslog\.h|err\.h|bpf/.*|sys/(?!types\.h|param\.h|socket\.h).*')
 # It makes a system call for every layer of userspace/, which have only cql/ below them all. cql/ itself may not use it.
-FOR_USERSPACE = 'cql/types/random.h'
+FOR_USERSPACE = 'cql/types/secure_random.h'
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])(.*?)[">]')
 
 

@@ -16,8 +16,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cql/types/moment.h"
-#include "userspace/store/store.h"
+#include "cql/types/time_parse.h"
+#include "userspace/store/write/store.h"
 
 enum { COLUMN_LIMIT = 32, ROOMY = 1 << 30 };
 

@@ -14,8 +14,8 @@
 #include <string.h>
 
 #include "cql/types/arena.h"
-#include "cql/types/moment.h"
-#include "userspace/store/store.h"
+#include "cql/types/time_parse.h"
+#include "userspace/store/write/store.h"
 
 enum { FIELDS = 8, COLUMNS = 6, ROOMY = 1 << 30 };
 

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "userspace/kernel/hook.h"
+#include "userspace/kernel/attach/hook.h"
 
 enum { MOST_ROUNDS = 30000 };
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "userspace/kernel/janitor.h"
+#include "userspace/kernel/attach/exit_cleanup.h"
 
 static void say(struct notices *notices, const char *message)
 {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "userspace/store/store.h"
+#include "userspace/store/write/store.h"
 
 #define MINUTE (60 * SECOND)
 

@@ -1,7 +1,7 @@
 /* When an alert counts as blind; its firing list; and its events in a batch that cannot be committed. */
-#include "cql/exec/checkpoint.h"
-#include "cql/exec/firing.h"
-#include "userspace/daemon/sight.h"
+#include "cql/exec/sink/firing_list.h"
+#include "cql/exec/state/checkpoint_version.h"
+#include "userspace/daemon/alerts/alert_health.h"
 
 #include "tests/unit/store_fixture.h"
 

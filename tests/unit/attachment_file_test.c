@@ -17,7 +17,7 @@
 
 #include <cmocka.h>
 
-#include "userspace/kernel/attachment_file.h"
+#include "userspace/kernel/attach/attachment_file.h"
 
 static void assert_as_attached(const struct attachment_file *file)
 {

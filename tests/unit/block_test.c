@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cql/exec/block.h"
+#include "cql/exec/sink/result_block.h"
 #include "cql/types/arena.h"
 #include "cql/types/tuple.h"
 

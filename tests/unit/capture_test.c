@@ -13,8 +13,8 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "cql/types/moment.h"
-#include "userspace/input/capture.h"
+#include "cql/types/time_parse.h"
+#include "userspace/input/capture/capture.h"
 
 enum { BATCH = 16, SECTION = 0x0a0d0d0a, INTERFACE = 1, ENHANCED = 6, UNKNOWN = 0x777 };
 

@@ -10,8 +10,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "cql/exec/checkpoint.h"
-#include "cql/exec/pipeline.h"
+#include "cql/exec/executor.h"
+#include "cql/exec/state/checkpoint_version.h"
 
 #define START (1700000000 * SECOND)
 #define STREAM "CREATE STREAM s (k INT, v INT); "

@@ -8,10 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cql/exec/block.h"
+#include "cql/exec/sink/result_block.h"
 #include "cql/types/arena.h"
-#include "userspace/store/cold.h"
-#include "userspace/store/slab.h"
+#include "userspace/store/cold/cold_block.h"
+#include "userspace/store/cold/slab.h"
 
 enum { COLUMN_LIMIT = 9, MEMBER_LIMIT = 12 };
 enum shape { CONSTANT, FEW, KEYED, WILD, RISING, NEAR_TICK, NEAR_NEIGHBOUR, EXTREME, SHAPES };

@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 #include "userspace/daemon/config.h"
 #include "userspace/daemon/journal.h"
 

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 #include "userspace/control/connection.h"
 #include "userspace/control/server.h"
 

@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "cql/types/arena.h"
-#include "cql/types/moment.h"
-#include "userspace/daemon/exposition.h"
+#include "cql/types/time_parse.h"
+#include "userspace/daemon/metrics/exposition.h"
 
 #define INT(number) value_integer(TYPE_INT, number)
 #define TEXT(text) value_text(text, strlen(text))

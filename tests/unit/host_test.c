@@ -13,7 +13,7 @@
 #include <cmocka.h>
 #include <zlib.h>
 
-#include "userspace/kernel/host.h"
+#include "userspace/kernel/host_check.h"
 
 /* Helpers are numbered in the order in which Linux gained them. */
 static struct kernel {

@@ -11,7 +11,7 @@
 #include <wchar.h>
 
 #include "userspace/output/message.h"
-#include "userspace/output/text.h"
+#include "userspace/output/safe_text.h"
 
 /* What follows the message's own line. The caller frees it. */
 static char *excerpt(const char *query, uint32_t start, uint32_t length)

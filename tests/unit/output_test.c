@@ -10,8 +10,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "cql/types/moment.h"
-#include "userspace/output/cell.h"
+#include "cql/types/time_parse.h"
+#include "userspace/output/human_values.h"
 #include "userspace/output/output.h"
 
 #define NOON (INT64_C(1709982000) * SECOND) /* 2024-03-09 12:00 in Central Europe */

@@ -1,7 +1,7 @@
 /* The trees that queries make, and the message and place for those that make none. */
 #include "cql/syntax/parser.h"
 
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Protocol names, against libc's numbers. */
-#include "cql/types/protocol.h"
+#include "cql/types/ip_protocol.h"
 
 #include "cql/types/arena.h"
 

@@ -1,4 +1,4 @@
-#include "userspace/input/rows.h"
+#include "userspace/input/rows/row_reader.h"
 
 #include <poll.h>
 #include <setjmp.h>
@@ -13,8 +13,8 @@
 #include <cmocka.h>
 
 #include "cql/types/arena.h"
-#include "cql/types/moment.h"
-#include "userspace/input/records.h"
+#include "cql/types/time_parse.h"
+#include "userspace/input/rows/records.h"
 
 enum { ROOM = 3, WIDTH = 16, PATIENCE_MS = 60000 };
 

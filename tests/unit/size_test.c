@@ -1,5 +1,5 @@
 /* Amounts of memory, both ways. */
-#include "cql/types/size.h"
+#include "cql/types/byte_size.h"
 
 #include "cql/types/arena.h"
 

@@ -8,8 +8,8 @@
 #include <cmocka.h>
 
 #include "cql/plan/plan.h"
-#include "cql/types/moment.h"
-#include "userspace/kernel/sizing.h"
+#include "cql/types/time_parse.h"
+#include "userspace/kernel/maps/sizing.h"
 
 static struct plan *five_tuple(void)
 {

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "userspace/kernel/stacking.h"
+#include "userspace/kernel/attach/stacked_devices.h"
 
 enum { MOST = 12, HOSTS = 2000, BOTH = SIDE_IN | SIDE_OUT };
 

@@ -14,11 +14,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cql/types/moment.h"
-#include "userspace/store/changes.h"
-#include "userspace/store/history.h"
-#include "userspace/store/verify.h"
-#include "userspace/store/writer.h"
+#include "cql/types/time_parse.h"
+#include "userspace/store/read/history.h"
+#include "userspace/store/read/verify.h"
+#include "userspace/store/write/batch_changes.h"
+#include "userspace/store/write/writer_thread.h"
 
 #define STATE "deep/state"
 #define ALL ((struct history_range){ INT64_MIN, INT64_MAX, false })

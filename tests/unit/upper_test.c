@@ -11,7 +11,7 @@
 #include <cmocka.h>
 
 #include "cql/exec/upper.h"
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 
 #define START (1000 * SECOND)
 

@@ -8,7 +8,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "userspace/daemon/worker.h"
+#include "userspace/daemon/work_source.h"
 
 static int count_turn(sd_event_source *source, int descriptor, uint32_t events, void *turns)
 {

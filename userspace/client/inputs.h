@@ -2,7 +2,7 @@
 #pragma once
 
 #include "userspace/client/stored.h"
-#include "userspace/engine/inlet.h"
+#include "userspace/engine/row_source.h"
 
 struct named_file {
 	char *name;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 #include "userspace/client/local_times.h"
 #include "userspace/control/definitions.h"
 #include "userspace/kernel/clock.h"

@@ -6,8 +6,8 @@
 
 #include "cql/syntax/parser.h"
 #include "userspace/control/definitions.h"
-#include "userspace/output/draft.h"
-#include "userspace/store/history.h"
+#include "userspace/output/memstream.h"
+#include "userspace/store/read/history.h"
 
 struct lister {
 	struct name_visitor visitor;

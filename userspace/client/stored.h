@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "userspace/engine/recall.h"
+#include "userspace/engine/history_source.h"
 
 struct stored_name {
 	char *name, *text;

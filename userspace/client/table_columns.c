@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 #include "userspace/control/connection.h"
 
 struct remote_table {

@@ -8,10 +8,10 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "cql/exec/block.h"
-#include "cql/types/moment.h"
-#include "userspace/control/endpoint.h"
-#include "userspace/control/frame.h"
+#include "cql/exec/sink/result_block.h"
+#include "cql/types/time_parse.h"
+#include "userspace/control/message_frame.h"
+#include "userspace/control/socket_path.h"
 
 struct connection {
 	int socket;

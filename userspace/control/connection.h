@@ -1,8 +1,8 @@
 /* A client's end of the control socket: one request, and what the daemon answers. */
 #pragma once
 
-#include "cql/exec/sink.h"
-#include "cql/types/heading.h"
+#include "cql/exec/sink/sink.h"
+#include "cql/types/result_columns.h"
 #include "userspace/control/protocol.h"
 
 /* Where the answer goes. Either member may be NULL, to ignore that part. */

@@ -13,8 +13,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "userspace/control/endpoint.h"
-#include "userspace/control/outbox.h"
+#include "userspace/control/send_queue.h"
+#include "userspace/control/socket_path.h"
 
 /* In microseconds, as sd-event counts. */
 enum {

@@ -3,7 +3,7 @@
 
 #include <systemd/sd-event.h>
 
-#include "cql/exec/block.h"
+#include "cql/exec/sink/result_block.h"
 #include "userspace/control/protocol.h"
 
 enum {

@@ -10,11 +10,11 @@
 #include <unistd.h>
 
 #include "cql/syntax/parser.h"
-#include "cql/types/moment.h"
-#include "cql/types/nearest.h"
-#include "cql/types/size.h"
+#include "cql/types/byte_size.h"
+#include "cql/types/suggest.h"
+#include "cql/types/time_parse.h"
 #include "userspace/input/text_file.h"
-#include "userspace/kernel/sizing.h"
+#include "userspace/kernel/maps/sizing.h"
 
 #define AGE_TAKES "a duration with its unit, such as 12h or 30d, or forever"
 #define SIZE_PREFIX "max_history."

@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 #include "cql/types/error.h"
-#include "cql/types/sample.h"
+#include "cql/types/sample_spec.h"
 #include "userspace/store/retention.h"
 
 #define DEFAULT_CONFIG "/etc/pktql/pktqld.conf"

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "userspace/daemon/alerting.h"
+#include "userspace/daemon/alerts/alerting.h"
 #include "userspace/daemon/journal.h"
-#include "userspace/daemon/worker.h"
+#include "userspace/daemon/work_source.h"
 #include "userspace/kernel/clock.h"
 
 #define COMMIT_PATIENCE SECOND /* then the counting goes on without the store */

@@ -5,7 +5,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "userspace/daemon/journal.h"
-#include "userspace/kernel/host.h"
+#include "userspace/kernel/host_check.h"
 
 static void say(struct notices *notices, const char *message)
 {

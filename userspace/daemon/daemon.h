@@ -2,10 +2,10 @@
 #pragma once
 
 #include "userspace/daemon/hooks.h"
-#include "userspace/daemon/loading.h"
-#include "userspace/daemon/metrics.h"
-#include "userspace/daemon/roster.h"
-#include "userspace/store/writer.h"
+#include "userspace/daemon/metrics/http_server.h"
+#include "userspace/daemon/queries/registry.h"
+#include "userspace/daemon/tables/table_loader.h"
+#include "userspace/store/write/writer_thread.h"
 
 struct daemon_options {
 	const char *runtime_dir, *state_dir;
@@ -93,7 +93,7 @@ void cycle_close(struct daemon *daemon);
 /* Asks for a switch as soon as may be. */
 void cycle_urge(struct daemon *daemon);
 
-/* errands.c */
+/* request_queue.c */
 bool errands_add(struct daemon *daemon, enum request_kind kind, struct client *client, const struct request *request);
 void errands_forget(struct daemon *daemon, const struct client *client);
 /* As roster_admit, with the checks of its name and of what the hooks can see. */
@@ -111,15 +111,15 @@ struct loading *reload_begin(struct daemon *daemon, struct error *error);
 /* Once that has ended, between two switches. */
 bool reload_finish(struct daemon *daemon, struct loading *loading, struct error *error);
 
-/* deletion.c: takes a REQUEST_DELETE a step further, and clears `done` until the writer has ended it. */
+/* delete_history.c: takes a REQUEST_DELETE a step further, and clears `done` until the writer has ended it. */
 bool deletion_run(struct daemon *daemon, struct errand *errand, struct error *error);
 
-/* feeding.c: gives the rows of a REQUEST_FEED to every query that reads its stream. */
+/* feed_rows.c: gives the rows of a REQUEST_FEED to every query that reads its stream. */
 bool feeding_take(struct daemon *daemon, const struct request *request, struct error *error);
 /* The declared stream of that name, or NULL. */
 const struct standing *feeding_find(const struct daemon *daemon, const char *name, struct error *error);
 
-/* requests.c */
+/* dispatch.c */
 void requests_start(struct daemon *daemon);
 /* Such a request is answered at once, except that it is an errand until the daemon is ready. */
 bool requests_only_looks(enum request_kind kind);

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 #include <systemd/sd-daemon.h>
 
-#include "userspace/daemon/blindness.h"
+#include "userspace/daemon/alerts/monitor_alert.h"
 #include "userspace/daemon/daemon.h"
 #include "userspace/daemon/journal.h"
 #include "userspace/kernel/clock.h"

@@ -1,8 +1,8 @@
 /* The daemon's state at one moment, as `status` and the metrics report it. */
 #pragma once
 
-#include "cql/exec/block.h"
-#include "userspace/kernel/iface_status.h"
+#include "cql/exec/sink/result_block.h"
+#include "userspace/kernel/attach/iface_status.h"
 
 struct table_health {
 	uint32_t id;      /* stays the same when the table is resized */

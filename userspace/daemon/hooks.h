@@ -1,7 +1,7 @@
 /* What the daemon knows of the loader's hooks. */
 #pragma once
 
-#include "userspace/kernel/watch_list.h"
+#include "userspace/kernel/attach/watch_list.h"
 
 struct hooks {
 	struct iface_history history;

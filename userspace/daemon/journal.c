@@ -13,8 +13,8 @@
 #define SD_JOURNAL_SUPPRESS_LOCATION /* it would always be this file */
 #include <systemd/sd-journal.h>
 
-#include "userspace/output/draft.h"
-#include "userspace/output/text.h"
+#include "userspace/output/memstream.h"
+#include "userspace/output/safe_text.h"
 
 /* The variable is inherited by processes whose stderr goes elsewhere: see systemd.exec(5). */
 static bool stderr_is_journal(void)

@@ -3,8 +3,8 @@
 
 #include <syslog.h>
 
-#include "cql/exec/sink.h"
-#include "cql/types/heading.h"
+#include "cql/exec/sink/sink.h"
+#include "cql/types/result_columns.h"
 
 /* `event` is a fixed word for the PKTQL_EVENT field, and `query` a name for PKTQL_QUERY, or NULL. Whatever the message
  * quotes stays text. */

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "cql/plan/column_use.h"
+#include "cql/plan/resolve/column_use.h"
 
 enum { STRETCHES_TOLD = 5 };
 

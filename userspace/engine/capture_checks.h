@@ -1,7 +1,7 @@
 /* Says what the captures of a run lack: columns that they do not record, and packets that were dropped. */
 #pragma once
 
-#include "userspace/engine/offline.h"
+#include "userspace/engine/file_executor.h"
 #include "userspace/engine/run.h"
 
 /* Each set of columns has a bit for each of those that a capture may lack. */

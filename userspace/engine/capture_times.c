@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "userspace/engine/run.h"
-#include "userspace/input/capture.h"
+#include "userspace/input/capture/capture.h"
 
 static void add_all_times(struct capture *capture, struct time_range *times)
 {

@@ -12,9 +12,9 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "userspace/store/batch.h"
 #include "userspace/store/database.h"
-#include "userspace/store/folder.h"
+#include "userspace/store/state_folder.h"
+#include "userspace/store/write/commit_batch.h"
 
 #define FILE_NAME DATABASE_FILE "-events"
 

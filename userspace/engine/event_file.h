@@ -7,7 +7,7 @@
  * docs/store.md gives the format. */
 #pragma once
 
-#include "cql/exec/block.h"
+#include "cql/exec/sink/result_block.h"
 
 enum { EVENT_FILE_SIZE = 256 << 10, EVENT_STOP_SIZE = 120 };
 

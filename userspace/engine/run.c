@@ -1,6 +1,6 @@
 #include "userspace/engine/run.h"
 
-#include "userspace/kernel/sizing.h"
+#include "userspace/kernel/maps/sizing.h"
 
 /* A table that is damaged or cut short would put every row of the answer in doubt. */
 static bool load_table(struct run *run, size_t input, struct error *error)

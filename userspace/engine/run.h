@@ -3,10 +3,10 @@
 
 #include <signal.h>
 
-#include "cql/exec/sink.h"
+#include "cql/exec/sink/sink.h"
 #include "cql/plan/plan.h"
-#include "userspace/engine/inlet.h"
-#include "userspace/kernel/attach_options.h"
+#include "userspace/engine/row_source.h"
+#include "userspace/kernel/attach/attach_options.h"
 #include "userspace/kernel/clock.h"
 
 struct run {

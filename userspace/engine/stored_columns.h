@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cql/types/error.h"
-#include "cql/types/heading.h"
-#include "cql/types/search.h"
+#include "cql/types/result_columns.h"
+#include "cql/types/row_search.h"
 
 /* Zeroed, it is empty. It owns the names. */
 struct stored_columns {

@@ -4,8 +4,8 @@
 #include <sys/param.h>
 #include <time.h>
 
-#include "cql/types/moment.h"
-#include "cql/types/random.h"
+#include "cql/types/secure_random.h"
+#include "cql/types/time_parse.h"
 #include "userspace/kernel/clock.h"
 
 enum { FIRST_MILLISECONDS = 250, MOST_MILLISECONDS = 60000 };

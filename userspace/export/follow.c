@@ -11,10 +11,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "userspace/store/answers.h"
-#include "userspace/store/cold.h"
-#include "userspace/store/missing.h"
-#include "userspace/store/names.h"
+#include "userspace/store/block_table.h"
+#include "userspace/store/cold/cold_block.h"
+#include "userspace/store/read/gaps.h"
+#include "userspace/store/read/open_reader.h"
 
 /* A view or a stream has no answers. */
 #define ANSWERS_AS_NAME "name = ?1 AND length(heading) > 1 AND NOT definition_is_view(text)"

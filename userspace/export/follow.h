@@ -2,10 +2,10 @@
  * transaction is open while the outlet or the notices are called. */
 #pragma once
 
-#include "cql/exec/sink.h"
-#include "cql/types/heading.h"
+#include "cql/exec/sink/sink.h"
+#include "cql/types/result_columns.h"
 #include "userspace/export/backoff.h"
-#include "userspace/export/position.h"
+#include "userspace/export/position_file.h"
 
 /* With the time at which its definition was made, `tick.end`, `part` and `row` tell a row from all others of its name,
  * in this store or in one that replaces it. */

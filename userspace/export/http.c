@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 
 /* libcurl is loaded when it is needed. Linked, it and the libraries under it would more than double the time that every
  * run of pktql takes to start. */

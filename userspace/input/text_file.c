@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "userspace/input/characters.h"
+#include "userspace/input/text_reader.h"
 
 struct text {
 	char *bytes;

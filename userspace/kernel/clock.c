@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 
 static int64_t read_clock(clockid_t clock)
 {

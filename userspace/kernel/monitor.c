@@ -8,9 +8,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "cql/types/random.h"
+#include "cql/types/secure_random.h"
 #include "userspace/kernel/clock.h"
-#include "userspace/kernel/host.h"
+#include "userspace/kernel/host_check.h"
 #include "userspace/kernel/linker.h"
 
 #define CONTROL_PIN "control"

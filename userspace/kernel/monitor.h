@@ -4,9 +4,9 @@
  * runtime folder everything is pinned, and a daemon that is killed at any point can take up from there. */
 #pragma once
 
-#include "userspace/kernel/counter.h"
-#include "userspace/kernel/gate.h"
-#include "userspace/kernel/ring.h"
+#include "userspace/kernel/attach/prog_array.h"
+#include "userspace/kernel/maps/counter.h"
+#include "userspace/kernel/maps/ring_buffer.h"
 
 enum { COUNTER_LIMIT = MAP_LIMIT - MAP_FIRST_COUNTER }; /* the verifier allows a program 64 maps */
 

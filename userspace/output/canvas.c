@@ -7,7 +7,7 @@
 #include <sys/param.h>
 #include <wchar.h>
 
-#include "userspace/output/text.h"
+#include "userspace/output/safe_text.h"
 
 bool canvas_open(struct canvas *canvas, int width, int height, bool coloured)
 {

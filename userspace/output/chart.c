@@ -8,10 +8,10 @@
 #include <xxhash.h>
 
 #include "cql/types/tuple.h"
-#include "userspace/output/bars.h"
-#include "userspace/output/cell.h"
+#include "userspace/output/bar_chart.h"
 #include "userspace/output/formats.h"
-#include "userspace/output/plot.h"
+#include "userspace/output/human_values.h"
+#include "userspace/output/line_chart.h"
 #include "userspace/output/terminal.h"
 
 enum { MEASURE_LIMIT = BARS_MEASURE_LIMIT, WIDTH_LIMIT = 500, LONE_PANEL_HEIGHT = 19, PANEL_HEIGHT = 12 };

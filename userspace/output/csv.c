@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "userspace/output/formats.h"
-#include "userspace/output/text.h"
+#include "userspace/output/safe_text.h"
 
 struct csv {
 	struct printer printer;

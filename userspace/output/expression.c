@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "cql/plan/aggregate.h"
-#include "cql/types/protocol.h"
-#include "userspace/output/text.h"
+#include "cql/plan/expr/aggregate.h"
+#include "cql/types/ip_protocol.h"
+#include "userspace/output/safe_text.h"
 
 static void write_constant(FILE *file, const struct expr *expr)
 {

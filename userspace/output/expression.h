@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "cql/plan/logical.h"
+#include "cql/plan/scan/logical.h"
 
 void expression_write(FILE *file, const struct expr *expr);
 /* As the aggregate that would give its value. */

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "cql/exec/sink.h"
-#include "cql/types/heading.h"
+#include "cql/exec/sink/sink.h"
+#include "cql/types/result_columns.h"
 
 /* The first member of a format's own state, which is zeroed to begin with. */
 struct printer {

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "userspace/output/draft.h"
 #include "userspace/output/formats.h"
-#include "userspace/output/text.h"
+#include "userspace/output/memstream.h"
+#include "userspace/output/safe_text.h"
 
 struct json {
 	struct printer printer;

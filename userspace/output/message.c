@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "userspace/output/safe_text.h"
 #include "userspace/output/terminal.h"
-#include "userspace/output/text.h"
 
 enum {
 	LEAST_ROOM = 20,

@@ -5,10 +5,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cql/types/moment.h"
-#include "cql/types/size.h"
+#include "cql/types/byte_size.h"
+#include "cql/types/time_parse.h"
+#include "userspace/output/safe_text.h"
 #include "userspace/output/terminal.h"
-#include "userspace/output/text.h"
 
 #define FIRST_AFTER (500 * MILLISECOND)
 #define EVERY (200 * MILLISECOND)

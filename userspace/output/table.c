@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "userspace/output/cell.h"
 #include "userspace/output/formats.h"
+#include "userspace/output/human_values.h"
+#include "userspace/output/safe_text.h"
 #include "userspace/output/terminal.h"
-#include "userspace/output/text.h"
 
 /* A longer answer is aligned and printed in pages, which bounds the memory that it takes. */
 enum { PAGE_ROWS = 4096, PAGE_TEXT_BYTES = 1 << 20 };

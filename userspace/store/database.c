@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "userspace/store/definition.h"
-#include "userspace/store/reads.h"
+#include "userspace/store/read/read_stats.h"
 
 enum { BUSY_MILLISECONDS = 2000, READER_MILLISECONDS = 20 };
 

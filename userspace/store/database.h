@@ -4,7 +4,7 @@
 #include <sqlite3.h>
 #include <stddef.h>
 
-#include "cql/exec/budget.h"
+#include "cql/exec/memory/budget.h"
 
 #define DATABASE_FILE "store.db"
 #define DATABASE_LOG_FILE DATABASE_FILE "-wal"

@@ -1,8 +1,8 @@
 /* How long answers stay hot, and how long they are kept. */
 #pragma once
 
-#include "cql/types/moment.h"
-#include "userspace/store/batch.h"
+#include "cql/types/time_parse.h"
+#include "userspace/store/write/commit_batch.h"
 
 #define RETENTION_FOREVER INT64_MAX
 #define RETENTION_HOT_AGE (3600 * SECOND)

@@ -6,10 +6,10 @@
 #include <time.h>
 
 #include "cql/types/arena.h"
-#include "cql/types/moment.h"
-#include "userspace/output/cell.h"
-#include "userspace/output/plot.h"
-#include "userspace/output/text.h"
+#include "cql/types/time_parse.h"
+#include "userspace/output/human_values.h"
+#include "userspace/output/line_chart.h"
+#include "userspace/output/safe_text.h"
 #include "userspace/top/keys.h"
 
 enum { LEAST_WIDTH = 30, LEAST_HEIGHT = 6, CHART_FROM_HEIGHT = 16, GAP = 2, LEAST_BAR = 6 };

@@ -1,8 +1,8 @@
 /* What pktql top knows: what is asked, and the answers so far. It does no I/O. */
 #pragma once
 
-#include "cql/exec/sink.h"
-#include "cql/types/moment.h"
+#include "cql/exec/sink/sink.h"
+#include "cql/types/time_parse.h"
 #include "userspace/top/query.h"
 
 enum { TOP_LEVEL_LIMIT = 16, TOP_SECONDS = 600 /* of rates that are kept */ };

@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "cql/plan/plan.h"
-#include "cql/types/protocol.h"
+#include "cql/types/ip_protocol.h"
 #include "userspace/kernel/clock.h"
-#include "userspace/output/cell.h"
+#include "userspace/output/human_values.h"
 
 #define KEY(column, kind)                                                                                              \
 	{                                                                                                              \

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cql/types/error.h"
-#include "cql/types/heading.h"
+#include "cql/types/result_columns.h"
 
 enum {
 	TOP_KEY_LIMIT = 5,

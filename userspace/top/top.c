@@ -7,7 +7,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "cql/types/moment.h"
+#include "cql/types/time_parse.h"
 #include "userspace/top/draw.h"
 #include "userspace/top/keys.h"
 #include "userspace/top/screen.h"

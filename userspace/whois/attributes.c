@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "userspace/whois/clues.h"
+#include "userspace/whois/diagnose.h"
 
 struct layout {
 	struct whois_gatherer *gatherer;

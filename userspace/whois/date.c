@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "cql/types/arena.h"
-#include "cql/types/moment.h"
-#include "userspace/input/stamp.h"
+#include "cql/types/time_parse.h"
+#include "userspace/input/rows/date_parse.h"
 
 #define DIGITS "0123456789"
 

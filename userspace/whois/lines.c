@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "userspace/output/text.h"
+#include "userspace/output/safe_text.h"
 
 enum { TAB_WIDTH = 8, KEYWORD_LIMIT = 60 };
 

@@ -1,8 +1,8 @@
 /* The lines of WHOIS text, each split into its keyword and its value. */
 #pragma once
 
-#include "userspace/input/characters.h"
-#include "userspace/whois/tree.h"
+#include "userspace/input/text_reader.h"
+#include "userspace/whois/parsing_tree.h"
 
 enum { WHOIS_LINE_LIMIT = 8192 }; /* bytes; the rest of a line is left out */
 

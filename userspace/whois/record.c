@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "userspace/whois/date.h"
-#include "userspace/whois/street.h"
+#include "userspace/whois/postal_address.h"
 
 #define DIGITS "0123456789"
 #define SEPARATOR ", "

@@ -1,8 +1,8 @@
 /* The values that one record or object has gathered, each in canonical text and with the rank of its keyword. */
 #pragma once
 
+#include "userspace/whois/parsing_tree.h"
 #include "userspace/whois/range.h"
-#include "userspace/whois/tree.h"
 
 enum { WHOIS_VALUE_SIZE = 2048, WHOIS_SLOT_LIMIT = WHOIS_NODE_LIMIT + WHOIS_OBJECT_LIMIT };
 enum { WHOIS_PACKED_SIZE = WHOIS_SLOT_LIMIT * (WHOIS_VALUE_SIZE + 3) };

@@ -2,9 +2,9 @@
  * organisation or lie under a route that is a gigabyte further on, or in another file. */
 #pragma once
 
-#include "cql/exec/sink.h"
+#include "cql/exec/sink/sink.h"
 #include "userspace/whois/record.h"
-#include "userspace/whois/shelf.h"
+#include "userspace/whois/temp_db.h"
 
 /* A place orders the input: its file's number, above its line's. */
 enum { WHOIS_LINE_BITS = 40 };

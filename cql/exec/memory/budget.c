@@ -1,0 +1,55 @@
+#include "cql/exec/memory/budget.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+void budget_set_up_allocator(void)
+{
+	mallopt(M_MMAP_THRESHOLD, 256 << 10);
+}
+
+bool budget_take(struct budget *budget, size_t size, struct error *error)
+{
+	if (budget->used > budget->limit || size > budget->limit - budget->used)
+		return error_set(error, ERROR_RUNTIME,
+				 "the answer does not fit in memory; raise --max-memory (max_memory for the daemon), "
+				 "or hold fewer groups or rows, as with a shorter window");
+	budget->used += size;
+	return true;
+}
+
+bool buffer_resize(struct buffer *buffer, size_t capacity, struct budget *budget, struct error *error)
+{
+	if (capacity > buffer->capacity && !budget_take(budget, capacity - buffer->capacity, error))
+		return false;
+
+	uint8_t *bytes = realloc(buffer->bytes, capacity);
+
+	if (!bytes) {
+		if (capacity > buffer->capacity)
+			budget_return(budget, capacity - buffer->capacity);
+		return error_no_memory(error);
+	}
+	if (capacity < buffer->capacity)
+		budget_return(budget, buffer->capacity - capacity);
+	buffer->bytes = bytes;
+	buffer->capacity = capacity;
+	return true;
+}
+
+void buffer_trim(struct buffer *buffer, struct budget *budget)
+{
+	struct error ignored; /* a buffer that cannot shrink stays as it is */
+
+	if (buffer->size)
+		buffer_resize(buffer, buffer->size, budget, &ignored);
+	else
+		buffer_free(buffer, budget);
+}
+
+void buffer_free(struct buffer *buffer, struct budget *budget)
+{
+	free(buffer->bytes);
+	budget_return(budget, buffer->capacity);
+	*buffer = (struct buffer){ 0 };
+}

@@ -1,0 +1,529 @@
+#include "cql/exec/scan/native.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "cql/exec/accuracy/random.h"
+#include "cql/exec/accuracy/sample_rate.h"
+#include "cql/exec/scan/term_vector.h"
+
+enum { FIRST_CAPACITY = 4 * BATCH_SIZE };
+
+/* Rows lie end to end in the order they came, so handing them on needs no scan. */
+struct table {
+	const struct layout *layout;
+	struct buffer rows;
+	struct buffer index; /* 1 + a row's place, or 0; four for each row of capacity */
+	size_t count, capacity, capacity_limit;
+	size_t packets; /* since it was last empty */
+	int64_t first_time;
+};
+
+/* The lower half as it reads frames of one form. Its slots are the same for all. */
+struct reading {
+	const struct term *filter;
+	struct layouts layouts;
+};
+
+struct native {
+	struct compiler setup;
+	struct arena arena;
+	const struct lower *lower;
+	struct native_receiver *receiver;
+	struct budget *budget;
+	uint64_t seed;
+	int64_t pane;
+	struct reading readings[FORM_COUNT];
+	bool parses_all;
+	struct table tables[2];
+	size_t table_count;
+	struct buffer stack;
+	struct vector keys[1 + KEY_WORD_LIMIT]; /* the time, then the key's words */
+	uint64_t *found[BATCH_SIZE];            /* each packet's row */
+	const struct arrivals *batch;           /* at hand */
+	struct selection all, passed, chosen;
+
+	struct chance chance; /* passes with one lot draw alike */
+	uint32_t rate;
+	double risk;
+	struct governor governor;
+	int64_t governed; /* the pane that it has seen */
+	bool drawn[BATCH_SIZE];
+	uint64_t mark[2 + KEY_WORD_LIMIT + CELL_LIMIT]; /* the last row of maxima that it sent */
+	bool marked;
+};
+
+static size_t deepest_stack(const struct reading *reading)
+{
+	const struct layouts *layouts = &reading->layouts;
+	size_t depth = reading->filter->stack;
+
+	for (const struct layout *layout = layouts->items; layout < layouts->items + layouts->count; layout++) {
+		depth = MAX(depth, layout->guard->stack);
+		for (size_t i = 0; i < layout->part_count; i++)
+			depth = MAX(depth, layout->parts[i].term->stack);
+		for (size_t i = 0; i < layout->cell_count; i++)
+			depth = MAX(depth, layout->cells[i].input->stack);
+	}
+	return depth;
+}
+
+static void prepare_readings(struct compiler *compiler)
+{
+	struct native *native = (struct native *)compiler;
+	struct arena *arena = compiler->arena;
+	const struct reading *parsed = &native->readings[FORM_PARSED];
+	size_t depth = deepest_stack(parsed);
+
+	native->parses_all = native->lower->single || native->lower->steady || lower_draws(native->lower);
+	for (enum form form = FORM_PLAIN_IPV4; !native->parses_all && form < FORM_COUNT; form++) {
+		const struct assumption *plain = plain_assume(arena, true, form == FORM_PLAIN_IPV6);
+		struct reading *reading = &native->readings[form];
+
+		native->parses_all = !plain_serves(plain, native->lower);
+		*reading = (struct reading){ term_assume(arena, parsed->filter, plain), parsed->layouts };
+		for (size_t i = 0; i < reading->layouts.count; i++)
+			layout_assume(arena, &reading->layouts.items[i], plain);
+		depth = MAX(depth, deepest_stack(reading));
+	}
+	if (!buffer_resize(&native->stack, depth * sizeof(struct vector), native->budget, compiler->error))
+		compiler_abandon(compiler);
+}
+
+static size_t row_cost(const struct layout *layout)
+{
+	return 8 * native_row_words(layout) + 4 * sizeof(uint32_t);
+}
+
+static bool set_capacity(struct native *native, struct table *table, size_t capacity, struct error *error)
+{
+	if (!buffer_resize(&table->rows, capacity * 8 * native_row_words(table->layout), native->budget, error) ||
+	    !buffer_resize(&table->index, 4 * capacity * sizeof(uint32_t), native->budget, error))
+		return false;
+	table->capacity = capacity;
+	memset(table->index.bytes, 0, table->index.capacity);
+	return true;
+}
+
+struct native *native_open(const struct scan *scan, const struct native_options *options, struct error *error)
+{
+	struct budget *budget = options->budget;
+	const struct lower *lower = &scan->lower;
+	const struct layouts *layouts = &scan->layouts;
+	struct native *native = calloc(1, sizeof *native);
+
+	if (!native) {
+		error_no_memory(error);
+		return NULL;
+	}
+	*native = (struct native){ { .arena = &native->arena, .error = error },
+				   .lower = lower,
+				   options->receiver,
+				   budget,
+				   options->seed | 1,
+				   scan->pane,
+				   .readings[FORM_PARSED] = { lower->filter, *layouts },
+				   .table_count = layouts->count,
+				   .chance = { chance_next(&(struct chance){ ~options->chance }) * lower_salt(lower) },
+				   .rate = MAX(lower->sample.one_in, 1),
+				   .risk = options->risk };
+
+	bool good = compiler_run(&native->setup, prepare_readings);
+
+	for (size_t i = 0; good && i < layouts->count; i++) {
+		struct table *table = &native->tables[i];
+
+		table->layout = &layouts->items[i];
+		table->capacity_limit = options->room / layouts->count / row_cost(table->layout);
+		good = set_capacity(native, table, table->capacity_limit < FIRST_CAPACITY ? BATCH_SIZE : FIRST_CAPACITY,
+				    error);
+	}
+	if (good)
+		return native;
+	native_close(native);
+	return NULL;
+}
+
+void native_close(struct native *native)
+{
+	if (!native)
+		return;
+	for (size_t i = 0; i < native->table_count; i++) {
+		buffer_free(&native->tables[i].rows, native->budget);
+		buffer_free(&native->tables[i].index, native->budget);
+	}
+	buffer_free(&native->stack, native->budget);
+	arena_free(&native->arena);
+	free(native);
+}
+
+bool native_parses_all(const struct native *native)
+{
+	return native->parses_all;
+}
+
+static bool flush_table(struct native *native, struct table *table, struct error *error)
+{
+	struct native_rows rows = { table->layout, (size_t)(table - native->tables), (uint64_t *)table->rows.bytes,
+				    table->count };
+
+	if (!table->count)
+		return true;
+	if (!native->lower->single)
+		memset(table->index.bytes, 0, table->index.capacity);
+	for (size_t i = 1; native->lower->sample.within && i <= table->count; i++)
+		((uint64_t *)table->rows.bytes)[i * native_row_words(table->layout) - 1] = native->rate;
+	table->count = table->packets = 0;
+	return native->receiver->take(native->receiver, &rows, error);
+}
+
+bool native_flush(struct native *native, struct error *error)
+{
+	for (size_t i = 0; i < native->table_count; i++)
+		if (!flush_table(native, &native->tables[i], error))
+			return false;
+	return true;
+}
+
+/* A table that fills within one pane grows. One whose pane has passed is emptied, to stay in the cache, unless it
+ * holds so little that clearing its index would cost more. */
+static bool make_room(struct native *native, struct table *table, int64_t time, struct error *error)
+{
+	bool full = table->count + BATCH_SIZE > table->capacity, passed = time != table->first_time;
+
+	if (table->count && (full || (passed && table->count >= table->capacity / 16) ||
+			     table->packets + BATCH_SIZE > table->layout->count_limit)) {
+		size_t grown = 4 * table->capacity <= table->capacity_limit ? 4 * table->capacity : 2 * table->capacity;
+
+		if (!flush_table(native, table, error))
+			return false;
+		if (full && !passed && grown <= table->capacity_limit && !set_capacity(native, table, grown, error))
+			return false;
+	}
+	if (!table->count)
+		table->first_time = time;
+	return true;
+}
+
+/* Good until the next call. */
+static const int64_t *compute(struct native *native, const struct term *term, const struct selection *selection)
+{
+	struct vector *stack = (struct vector *)native->stack.bytes;
+
+	vector_compute(term, native->batch, selection, stack);
+	return stack->values;
+}
+
+static uint64_t pack(const struct packed_part *part, int64_t value)
+{
+	return ((uint64_t)value - (uint64_t)part->low) << part->shift;
+}
+
+static void build_keys(struct native *native, const struct layout *layout, const struct selection *selection)
+{
+	const struct packed_part *end = layout->parts + layout->part_count;
+	uint64_t constants[KEY_WORD_LIMIT] = { 0 };
+	size_t count = selection->count;
+
+	for (const struct packed_part *part = layout->parts; part < end; part++)
+		if (part->term->op == TERM_CONSTANT)
+			constants[part->word] |= pack(part, part->term->low);
+	for (size_t word = 0; word < layout->key_words; word++)
+		for (size_t i = 0; i < BATCH_SIZE; i++) /* gcc uses vectors only for a length that it knows */
+			native->keys[1 + word].values[i] = (int64_t)constants[word];
+	for (const struct packed_part *at = layout->parts; at < end; at++) {
+		const struct packed_part part = *at;
+
+		if (!part.bits || part.term->op == TERM_CONSTANT)
+			continue;
+
+		const int64_t *restrict values = compute(native, part.term, selection);
+		uint64_t *restrict words = (uint64_t *)native->keys[1 + part.word].values;
+
+		for (size_t i = 0; i < count; i++)
+			words[i] |= pack(&part, values[i]);
+	}
+}
+
+static inline void fill_row(const struct native *native, uint64_t *row, size_t packet, size_t key_words,
+			    size_t row_words)
+{
+	for (size_t word = 0; word < key_words; word++)
+		row[word] = (uint64_t)native->keys[word].values[packet];
+	for (size_t word = key_words; word < row_words; word++)
+		((volatile uint64_t *)row)[word] = 0; /* or gcc would call memset for a word or two */
+}
+
+/* Each step runs over the whole batch and prefetches for the next, so that the misses overlap. A mark in the index has
+ * more of the hash above its row's number, so that a collision seldom touches a row. */
+static inline __attribute__((always_inline)) void find_rows(struct native *native, struct table *table, size_t count,
+							    size_t key_words)
+{
+	uint32_t *index = (uint32_t *)table->index.bytes, hashes[BATCH_SIZE],
+		 mask = (uint32_t)(4 * table->capacity - 1);
+	uint64_t *rows = (uint64_t *)table->rows.bytes, seed = native->seed;
+	size_t row_words = native_row_words(table->layout), used = table->count;
+
+	for (size_t i = 0; i < count; i++) {
+		uint64_t hash = 0;
+
+		for (size_t word = 0; word < key_words; word++)
+			hash = __builtin_bswap64((hash + (uint64_t)native->keys[word].values[i]) * seed);
+		hashes[i] = (uint32_t)(hash * seed >> 32);
+		__builtin_prefetch(&index[hashes[i] & mask]);
+	}
+	for (size_t i = 0; i < count; i++) {
+		uint32_t found = index[hashes[i] & mask] ^ (hashes[i] & ~mask);
+		const uint64_t *row = rows + (found - 1 < mask ? found - 1 : used + i) * row_words;
+
+		__builtin_prefetch(row);
+		__builtin_prefetch(row + row_words - 1);
+	}
+	for (size_t i = 0; i < count; i++) {
+		for (uint32_t place = hashes[i] & mask;; place = (place + 1) & mask) {
+			uint32_t found = index[place] ^ (hashes[i] & ~mask);
+
+			if (!index[place]) {
+				fill_row(native, native->found[i] = rows + used++ * row_words, i, key_words, row_words);
+				index[place] = (uint32_t)used | (hashes[i] & ~mask);
+				break;
+			}
+			if (found > mask)
+				continue;
+
+			uint64_t *row = rows + (found - 1) * row_words, differs = 0;
+
+			for (size_t word = 0; word < key_words; word++)
+				differs |= row[word] ^ (uint64_t)native->keys[word].values[i];
+			if (!differs) {
+				native->found[i] = row;
+				break;
+			}
+		}
+	}
+	table->count = used;
+}
+
+static void append_rows(struct native *native, struct table *table, size_t count, size_t key_words)
+{
+	size_t row_words = native_row_words(table->layout);
+
+	for (size_t i = 0; i < count; i++) {
+		native->found[i] = (uint64_t *)table->rows.bytes + table->count++ * row_words;
+		fill_row(native, native->found[i], i, key_words, row_words);
+	}
+}
+
+#define FOLD_BY(type, result)                                                                                          \
+	for (size_t i = 0; i < count; i++) {                                                                           \
+		type *held = (type *)((uint8_t *)(rows[i] + 1) + offset), value = (type)values[i];                     \
+                                                                                                                       \
+		*held = (result);                                                                                      \
+	}
+#define FOLD(type)                                                                                                     \
+	if (fold == CELL_SUM) {                                                                                        \
+		FOLD_BY(type, *held + value)                                                                           \
+	} else if (fold == CELL_OR) {                                                                                  \
+		FOLD_BY(type, *held | value)                                                                           \
+	} else {                                                                                                       \
+		FOLD_BY(type, MAX(*held, value))                                                                       \
+	}
+
+static void fold_cell(const struct cell *cell, uint64_t *const *rows, const int64_t *values, size_t count)
+{
+	enum cell_fold fold = cell->fold;
+	size_t offset = cell->offset;
+
+	if (cell->width == 8) {
+		FOLD(uint64_t)
+	} else if (cell->width == 4) {
+		FOLD(uint32_t)
+	} else if (cell->width == 2) {
+		FOLD(uint16_t)
+	} else {
+		FOLD(uint8_t)
+	}
+}
+
+static void find_panes(struct native *native, const struct selection *selection)
+{
+	int64_t pane = native->pane, start = pane ? UNDATED : 0, *restrict starts = native->keys[0].values;
+	const int64_t *times = native->batch->times;
+	size_t count = selection->count;
+
+	for (size_t i = 0; i < count; i++) {
+		int64_t time = times[selection->places[i]];
+
+		if (pane && (uint64_t)time - (uint64_t)start >= (uint64_t)pane)
+			start = time == UNDATED ? time : time - time % pane;
+		starts[i] = start;
+	}
+}
+
+static bool count_in(struct native *native, struct table *table, const struct layout *layout,
+		     const struct selection *selection, struct error *error)
+{
+	size_t count = selection->count, key_words = 1 + layout->key_words;
+
+	find_panes(native, selection);
+	if (!make_room(native, table, native->keys[0].values[0], error))
+		return false;
+	build_keys(native, layout, selection);
+	if (native->lower->single)
+		append_rows(native, table, count, key_words);
+	else if (key_words == 2)
+		find_rows(native, table, count, 2);
+	else if (key_words == 3)
+		find_rows(native, table, count, 3);
+	else
+		find_rows(native, table, count, key_words);
+	for (const struct cell *cell = layout->cells; cell < layout->cells + layout->cell_count; cell++)
+		fold_cell(cell, native->found, compute(native, cell->input, selection), count);
+	table->packets += count;
+	return !native->lower->single || flush_table(native, table, error);
+}
+
+/* Moves the packets for which a term is 1 from `rest` to `chosen`. */
+static void choose(struct native *native, const struct term *term, struct selection *rest, struct selection *chosen)
+{
+	size_t taken = 0, left = 0;
+
+	if (term_is(term, 1)) {
+		*chosen = *rest;
+		rest->count = 0;
+		return;
+	}
+
+	const int64_t *values = compute(native, term, rest);
+
+	for (size_t i = 0; i < rest->count; i++) {
+		chosen->places[taken] = rest->places[left] = rest->places[i];
+		taken += (size_t)values[i];
+		left += !values[i];
+	}
+	chosen->count = taken;
+	rest->count = left;
+}
+
+/* Sends a row of the maxima of these packets, which lie in one pane, unless the last one covers them. */
+static bool mark_pane(struct native *native, int64_t pane, const struct selection *selection, struct error *error)
+{
+	size_t table = native->table_count - 1;
+	const struct layout *layout = native->tables[table].layout;
+	uint64_t before[LENGTH(native->mark)], *rows[BATCH_SIZE];
+
+	memcpy(before, native->mark, sizeof before);
+	if (*native->mark != (uint64_t)pane)
+		memset(native->mark, 0, sizeof native->mark);
+	*native->mark = (uint64_t)pane;
+	if (native->lower->sample.within)
+		native->mark[native_row_words(layout) - 1] = native->rate;
+	for (size_t i = 0; i < selection->count; i++)
+		rows[i] = native->mark;
+	for (const struct cell *cell = layout->cells; cell < layout->cells + layout->cell_count; cell++)
+		if (cell->fold == CELL_MAX)
+			fold_cell(cell, rows, compute(native, cell->input, selection), selection->count);
+	if (native->marked && !memcmp(before, native->mark, sizeof before))
+		return true;
+	native->marked = true;
+	return native->receiver->take(native->receiver, &(struct native_rows){ layout, table, native->mark, 1 }, error);
+}
+
+/* A bound must allow for large values that the draw misses, so each pane's maxima go up first. Every packet of the
+ * batch has its draw, so that passes with other filters draw alike. */
+static bool draw(struct native *native, struct selection *selection, struct error *error)
+{
+	const int64_t *panes = native->keys[0].values;
+	struct selection *run = &native->chosen;
+	size_t taken = 0;
+
+	for (size_t i = 0; i < native->batch->count; i++)
+		native->drawn[i] = chance_one_in(&native->chance, native->rate);
+	find_panes(native, selection);
+	for (size_t first = 0; first < selection->count; first += run->count) {
+		for (run->count = 0; first + run->count < selection->count && panes[first + run->count] == panes[first];
+		     run->count++)
+			run->places[run->count] = selection->places[first + run->count];
+		if (!mark_pane(native, panes[first], run, error))
+			return false;
+	}
+	for (size_t i = 0; i < selection->count; i++) {
+		selection->places[taken] = selection->places[i];
+		taken += native->drawn[selection->places[i]];
+	}
+	selection->count = taken;
+	return true;
+}
+
+/* The rate for WITHIN rises with what the pane has had so far, so the bound is met however few packets follow. A batch
+ * that spans panes is taken whole. */
+static bool steer(struct native *native, const struct selection *selection, struct error *error)
+{
+	const struct layout *layout = native->tables[native->table_count - 1].layout;
+	const int64_t *panes = native->keys[0].values;
+	size_t first = selection->count - 1;
+
+	find_panes(native, selection);
+	while (first && panes[first - 1] == panes[first])
+		first--;
+
+	bool goes_on = !first && *panes == native->governed;
+	uint32_t rate = goes_on ? governor_rate(&native->governor, 1, native->lower->sample.within, native->risk) : 1;
+
+	if (!goes_on && native->lower->sample.range)
+		native->governor = (struct governor){ 0 };
+	native->governed = panes[first];
+	for (unsigned cell = 0; cell < layout->cell_count; cell++) {
+		int64_t total = 0, peak = 0;
+
+		if (layout->cells[cell].fold != CELL_SUM)
+			continue;
+
+		const int64_t *values = compute(native, layout->cells[cell].input, selection);
+
+		for (size_t i = first; i < selection->count; i++) {
+			total += values[i];
+			peak = MAX(peak, values[i]);
+		}
+		governor_note(&native->governor, cell, (double)total, (double)peak);
+	}
+	/* Each change empties the tables, so a rise waits until it is worth that. */
+	if (rate >= native->rate && rate <= native->rate + native->rate / 4)
+		return true;
+
+	bool good = native_flush(native, error);
+
+	native->rate = rate;
+	return good;
+}
+
+static bool count_form(struct native *native, enum form form, struct error *error)
+{
+	const struct reading *reading = &native->readings[form];
+	struct selection *passed = &native->passed, *chosen = &native->chosen;
+
+	native->all = native->batch->forms[form];
+	choose(native, reading->filter, &native->all, passed);
+	if (native->lower->sample.within && passed->count && !steer(native, passed, error))
+		return false;
+	if (native->rate > 1 && !draw(native, passed, error))
+		return false;
+	for (size_t table = 0; passed->count; table++) {
+		const struct layout *layout = &reading->layouts.items[table];
+
+		choose(native, layout->guard, passed, chosen);
+		if (chosen->count && !count_in(native, &native->tables[table], layout, chosen, error))
+			return false;
+	}
+	return true;
+}
+
+bool native_count(struct native *native, const struct arrivals *batch, struct error *error)
+{
+	native->batch = batch;
+	for (enum form form = 0; form < FORM_COUNT; form++)
+		if (batch->forms[form].count && !count_form(native, form, error))
+			return false;
+	return true;
+}

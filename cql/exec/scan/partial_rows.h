@@ -1,0 +1,34 @@
+/* Partial rows: what a lower half has of each key in each pane, on their way up. */
+#pragma once
+
+#include "cql/plan/scan/lower.h"
+
+/* They go up several at a time, so that the cache misses of merging them overlap. */
+enum { PARTIAL_BATCH = 64 };
+
+struct partials {
+	const struct layout *layout;
+	size_t count;
+	const uint64_t *slots[PARTIAL_BATCH];
+	int64_t times[PARTIAL_BATCH]; /* the start of each one's pane */
+	uint64_t rate;                /* above 1, they are a sample of one in this many */
+	bool estimated;               /* some may be segments whose number and lengths were estimated */
+};
+
+/* Packets of which only the totals came up. */
+struct loss {
+	int64_t first, last; /* the starts of the panes that they lie between */
+	bool wrapped;        /* a sum passed 64 bits */
+	int64_t totals[CELL_LIMIT];
+	uint64_t rate; /* as above */
+};
+
+static inline int64_t partial_part(const struct packed_part *part, const uint64_t *slot)
+{
+	return (int64_t)((slot[part->word] >> part->shift & part->mask) + (uint64_t)part->low);
+}
+
+static inline int64_t partial_total(const struct cell *cell, const uint64_t *slot)
+{
+	return cell_total(cell, cell_load(cell, (const uint8_t *)slot));
+}

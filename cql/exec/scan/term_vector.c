@@ -1,0 +1,96 @@
+#include "cql/exec/scan/term_vector.h"
+
+#include <endian.h>
+#include <string.h>
+
+#define GATHER(type, start, convert)                                                                                   \
+	for (size_t i = 0; i < count; i++) {                                                                           \
+		type held;                                                                                             \
+                                                                                                                       \
+		memcpy(&held, (const uint8_t *)(start) + field.offset, sizeof held);                                   \
+		values[i] = (int64_t)convert(held);                                                                    \
+	}
+#define GATHER_PARSED(type) GATHER(type, &arrivals->packets[places[i]], )
+#define GATHER_WIRE(type, convert) GATHER(type, arrivals->bytes[places[i]], convert)
+
+static void gather(struct field field, const struct arrivals *arrivals, const uint16_t *places, size_t count,
+		   int64_t *restrict values)
+{
+	bool parsed = field.place == PLACE_PACKET;
+
+	if (parsed && field.width == 1) {
+		GATHER_PARSED(uint8_t)
+	} else if (parsed && field.width == 2) {
+		GATHER_PARSED(uint16_t)
+	} else if (parsed && field.width == 4) {
+		GATHER_PARSED(uint32_t)
+	} else if (parsed) {
+		GATHER_PARSED(uint64_t)
+	} else if (field.width == 1) {
+		GATHER_WIRE(uint8_t, )
+	} else if (field.width == 2) {
+		GATHER_WIRE(uint16_t, be16toh)
+	} else if (field.big_endian) {
+		GATHER_WIRE(uint32_t, be32toh)
+	} else {
+		GATHER_WIRE(uint32_t, )
+	}
+}
+
+/* Each case is a loop of its own, in which term_apply folds to one instruction. */
+#define APPLY(op)                                                                                                      \
+	case op:                                                                                                       \
+		for (size_t i = 0; i < count; i++)                                                                     \
+			a[i] = term_apply(op, a[i], b[i]);                                                             \
+		break
+
+static void apply(enum term_op op, int64_t *restrict a, const int64_t *restrict b, size_t count)
+{
+	switch (op) {
+		APPLY(TERM_ADD);
+		APPLY(TERM_SUBTRACT);
+		APPLY(TERM_MULTIPLY);
+		APPLY(TERM_DIVIDE);
+		APPLY(TERM_MODULO);
+		APPLY(TERM_XOR);
+		APPLY(TERM_SHIFT_LEFT);
+		APPLY(TERM_SHIFT_RIGHT);
+		APPLY(TERM_EQUAL);
+		APPLY(TERM_LESS);
+	case TERM_BOTH:
+		APPLY(TERM_AND);
+	default:
+		APPLY(TERM_OR);
+	}
+}
+
+void vector_compute(const struct term *term, const struct arrivals *arrivals, const struct selection *selection,
+		    struct vector *stack)
+{
+	int64_t *values = stack->values;
+	size_t count = selection->count;
+
+	if (term->op == TERM_FIELD) {
+		gather(term->field, arrivals, selection->places, count, values);
+		return;
+	}
+	if (term->op == TERM_CONSTANT) {
+		for (size_t i = 0; i < count; i++)
+			values[i] = term->low;
+		return;
+	}
+	vector_compute(term->a, arrivals, selection, stack);
+	if (term->op == TERM_NOT) {
+		for (size_t i = 0; i < count; i++)
+			values[i] ^= 1;
+		return;
+	}
+	vector_compute(term->b, arrivals, selection, stack + 1);
+	if (term->op != TERM_SELECT) {
+		apply(term->op, values, stack[1].values, count);
+		return;
+	}
+	vector_compute(term->c, arrivals, selection, stack + 2);
+	for (size_t i = 0; i < count; i++)
+		values[i] = stack[2].values[i] ? values[i] : stack[1].values[i];
+}

@@ -1,0 +1,12 @@
+/* Computes a term for many packets at once, so that choosing what to do is paid for once. */
+#pragma once
+
+#include "cql/exec/scan/frame_batch.h"
+
+struct vector {
+	int64_t values[BATCH_SIZE];
+};
+
+/* The result is in the first of `term->stack` vectors. */
+void vector_compute(const struct term *term, const struct arrivals *arrivals, const struct selection *selection,
+		    struct vector *stack);

@@ -1,0 +1,31 @@
+/* OUTPUT EVERY: a sink that passes on only some answers. The last that it held back is kept as bytes, unformatted, in
+ * case it turns out to be the last of all. */
+#pragma once
+
+#include "cql/exec/sink/result_block.h"
+#include "cql/exec/state/checkpoint.h"
+#include "cql/plan/plan.h"
+
+enum { PART_THROTTLE = 98 }; /* of a query's pieces */
+
+struct throttle {
+	struct sink sink;
+	const struct plan *plan;
+	struct sink *next;
+	struct recorder recorder;
+	struct tick tick;
+	size_t rows;        /* in that so far */
+	int64_t answers;    /* so far */
+	int64_t last_end;   /* of the one before */
+	struct block *held; /* or NULL */
+	int64_t kept;       /* `answers`, when it was last saved */
+};
+
+void throttle_start(struct throttle *throttle, const struct plan *plan, struct sink *next, struct budget *budget);
+/* Of answers like the last, it would pass on none before this time; and it is told of some that were left out. */
+int64_t throttle_next_wanted(const struct throttle *throttle);
+void throttle_skip(struct throttle *throttle, int64_t answers, int64_t last);
+bool throttle_finish(struct throttle *throttle, struct error *error);
+bool throttle_save(struct throttle *throttle, struct keeper *keeper, struct error *error);
+bool throttle_restore(struct throttle *throttle, int64_t piece, const uint8_t *bytes, size_t size, struct error *error);
+void throttle_free(struct throttle *throttle);

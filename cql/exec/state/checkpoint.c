@@ -1,0 +1,88 @@
+#include "cql/exec/state/checkpoint.h"
+
+#include <string.h>
+
+enum { STRING_SIZE = 256 << 10 };
+
+static bool append_part(struct keeper *keeper, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
+{
+	const struct part_keeper *part = (struct part_keeper *)keeper;
+
+	return part->whole->append(part->whole, piece + part->part, bytes, size, error);
+}
+
+static bool drop_part(struct keeper *keeper, int64_t piece, struct error *error)
+{
+	const struct part_keeper *part = (struct part_keeper *)keeper;
+
+	return part->whole->drop(part->whole, piece + part->part, error);
+}
+
+struct part_keeper part_keeper(struct keeper *whole, size_t part)
+{
+	return (struct part_keeper){ { append_part, drop_part }, whole, (int64_t)part };
+}
+
+bool keeper_refuse(struct error *error)
+{
+	return error_set(error, ERROR_RUNTIME, "the store has no state that suits its plan");
+}
+
+bool keeping_drop(struct keeping *keeping, struct keeper *keeper, int64_t piece, struct error *error)
+{
+	bool held = keeping->size;
+
+	keeping->size = 0;
+	return !held || keeper->drop(keeper, piece, error);
+}
+
+/* A piece that has grown to twice its tally is written anew, so each change is written at most three times. */
+bool keeping_save(struct keeping *keeping, struct keeper *keeper, int64_t piece, const struct tally *tally,
+		  struct error *error)
+{
+	struct budget budget = { .limit = SIZE_MAX };
+	struct buffer string = { 0 };
+	bool whole = keeping->reshaped || keeping->size > 2 * tally->entries.size;
+
+	if (!keeper || !keeping->changed)
+		return true;
+
+	bool good = !whole || keeping_drop(keeping, keeper, piece, error);
+
+	for (struct entry *entry = tally_at(tally, 0), *next; good && entry; entry = next) {
+		size_t size = tally_entry_size(tally, entry->key_size), used = size - (-(size_t)entry->key_size & 7);
+		uint8_t *to = whole || entry->changed ? buffer_extend(&string, used, &budget, error) : NULL;
+
+		good = to || !(whole || entry->changed);
+		next = tally_next(tally, entry);
+		entry->changed = false;
+		if (to)
+			memcpy(to, entry, used);
+		if (good && string.size && (string.size >= STRING_SIZE || !next)) {
+			good = keeper->append(keeper, piece, string.bytes, string.size, error);
+			keeping->size += string.size;
+			string.size = 0;
+		}
+	}
+	keeping->changed = keeping->reshaped = false;
+	buffer_free(&string, &budget);
+	return good;
+}
+
+bool kept_next(struct kept *kept)
+{
+	size_t fixed = sizeof(struct entry) + 8 * kept->word_count;
+	struct entry entry;
+
+	if (kept->size < fixed)
+		return false;
+	memcpy(&entry, kept->bytes, sizeof entry);
+	if (kept->size - fixed < entry.key_size)
+		return false;
+	kept->words = kept->bytes + sizeof entry;
+	kept->key = kept->bytes + fixed;
+	kept->key_size = entry.key_size;
+	kept->bytes += fixed + entry.key_size;
+	kept->size -= fixed + entry.key_size;
+	return true;
+}

@@ -1,0 +1,95 @@
+#include "cql/exec/state/checkpoint_version.h"
+
+#include <endian.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "cql/exec/accuracy/sample_error.h"
+#include "cql/exec/state/forecast_model.h"
+
+/* These structs are saved as they lie in memory. tests/unit/checkpoint_test.c checks the bytes of whole checkpoints. */
+#define SAVED_AS(layout)                                                                                               \
+	_Static_assert(CHECKPOINT_VERSION == 2 && (layout),                                                            \
+		       "saved state has changed: raise CHECKPOINT_VERSION, and go on reading the older versions")
+
+SAVED_AS(sizeof(struct entry) == 8 && offsetof(struct entry, words) == 8);
+SAVED_AS(sizeof(struct doubt) == 32 && offsetof(struct doubt, sum) == 8 && offsetof(struct doubt, slack) == 16);
+SAVED_AS(sizeof(struct doubtful) == 48 && offsetof(struct doubtful, to) == 8 && offsetof(struct doubtful, doubt) == 16);
+SAVED_AS(offsetof(struct doubts, count) == 32 && offsetof(struct doubts, items) == 40);
+SAVED_AS(sizeof(struct forecaster_fit) == 1056 && offsetof(struct forecaster_fit, centre) == 8 &&
+	 offsetof(struct forecaster_fit, scale) == 16 && offsetof(struct forecaster_fit, weights) == 32);
+SAVED_AS(sizeof(struct forecaster_peaks) == 768 && offsetof(struct forecaster_peaks, below) == 384);
+SAVED_AS(sizeof(struct forecaster) == 4184 && offsetof(struct forecaster, length) == 8 &&
+	 offsetof(struct forecaster, values) == 16 && offsetof(struct forecaster, unsettled) == 1264 &&
+	 offsetof(struct forecaster, run) == 1272 && offsetof(struct forecaster, held) == 1280 &&
+	 offsetof(struct forecaster, highest) == 1536 && offsetof(struct forecaster, lowest) == 1544 &&
+	 offsetof(struct forecaster, fit) == 1552 && offsetof(struct forecaster, typical) == 2608 &&
+	 offsetof(struct forecaster, drift) == 2616 && offsetof(struct forecaster, residuals) == 2624 &&
+	 offsetof(struct forecaster, drifts) == 3392 && offsetof(struct forecaster, silent) == 4160);
+
+/* SQLite has no checksums, and a pipeline trusts its state. */
+static uint64_t sum_of(uint64_t seed, int64_t piece, const uint8_t *bytes, size_t size)
+{
+	return XXH3_64bits_withSeed(bytes, size, seed + (uint64_t)piece);
+}
+
+bool checkpoint_append(struct keeper *keeper, uint64_t seed, int64_t piece, const uint8_t *bytes, size_t size,
+		       struct error *error)
+{
+	uint64_t sum = sum_of(seed, piece, bytes, size);
+	uint8_t *string = malloc(size + CHECKPOINT_SUM_SIZE);
+
+	if (!string)
+		return error_no_memory(error);
+	memcpy(mempcpy(string, bytes, size), &sum, CHECKPOINT_SUM_SIZE);
+
+	bool good = keeper->append(keeper, piece, string, size + CHECKPOINT_SUM_SIZE, error);
+
+	free(string);
+	return good;
+}
+
+bool checkpoint_verify(uint64_t seed, int64_t piece, const uint8_t *bytes, size_t *size)
+{
+	uint64_t sum;
+
+	if (*size < CHECKPOINT_SUM_SIZE)
+		return false;
+	*size -= CHECKPOINT_SUM_SIZE;
+	memcpy(&sum, bytes + *size, CHECKPOINT_SUM_SIZE);
+	return sum == sum_of(seed, piece, bytes, *size);
+}
+
+bool checkpoint_save_version(struct keeper *keeper, struct error *error)
+{
+	uint64_t version = htole64(CHECKPOINT_VERSION);
+
+	return keeper->drop(keeper, PIECE_VERSION, error) &&
+	       checkpoint_append(keeper, 0, PIECE_VERSION, (const uint8_t *)&version, sizeof version, error);
+}
+
+uint64_t checkpoint_read_version(const uint8_t *bytes, size_t size)
+{
+	uint64_t version;
+
+	if (!checkpoint_verify(0, PIECE_VERSION, bytes, &size) || size < sizeof version)
+		return 0;
+	memcpy(&version, bytes, sizeof version);
+	return le64toh(version);
+}
+
+bool checkpoint_refuse_newer(const char *query, const uint8_t *bytes, size_t size, struct error *error)
+{
+	uint64_t version = checkpoint_read_version(bytes, size);
+
+	return version <= CHECKPOINT_VERSION ||
+	       error_set(
+		       error, ERROR_RUNTIME,
+		       "the saved state of %s has checkpoint version %" PRIu64
+		       ", from a newer pktql; this one knows versions up to %d. The state is untouched: run the newer "
+		       "pktql again, or see \"State\" in store.md to give it up",
+		       query, version, CHECKPOINT_VERSION);
+}

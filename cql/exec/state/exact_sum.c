@@ -1,0 +1,112 @@
+#include "cql/exec/state/exact_sum.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MOST_WORDS = 68, FLOAT_UNIT = -1074, FRACTION_BITS = 52 };
+
+typedef unsigned __int128 pair_t;
+
+/* A number is `magnitude` units, shifted left. */
+struct parts {
+	uint64_t magnitude;
+	unsigned shift;
+	bool negative;
+};
+
+static uint64_t magnitude_of(int64_t integer)
+{
+	return integer < 0 ? -(uint64_t)integer : (uint64_t)integer;
+}
+
+static struct parts split(const struct value *value)
+{
+	uint64_t bits = (uint64_t)value->integer, one = UINT64_C(1) << FRACTION_BITS;
+	unsigned exponent = (bits >> FRACTION_BITS) & 0x7ff;
+
+	if (value->type != TYPE_FLOAT)
+		return (struct parts){ magnitude_of(value->integer), 0, value->integer < 0 };
+	return (struct parts){ bits % one + (exponent ? one : 0), exponent ? exponent - 1 : 0, value->integer < 0 };
+}
+
+static void add_word(uint64_t *words, size_t count, size_t at, uint64_t word, bool subtract)
+{
+	for (; word && at < count; at++)
+		word = subtract ? __builtin_sub_overflow(words[at], word, &words[at])
+				: __builtin_add_overflow(words[at], word, &words[at]);
+}
+
+static void add_product(uint64_t *words, size_t count, size_t shift, uint64_t a, uint64_t b, bool subtract)
+{
+	pair_t product = (pair_t)a * b, shifted = product << shift % 64;
+
+	add_word(words, count, shift / 64, (uint64_t)shifted, subtract);
+	add_word(words, count, shift / 64 + 1, (uint64_t)(shifted >> 64), subtract);
+	add_word(words, count, shift / 64 + 2, (uint64_t)(product >> 64 >> (64 - shift % 64)), subtract);
+}
+
+void exact_add(uint64_t *sum, const struct value *value, int64_t weight)
+{
+	struct parts parts = split(value);
+
+	add_product(sum, exact_sum_words(value->type), parts.shift, parts.magnitude, magnitude_of(weight),
+		    parts.negative != (weight < 0));
+}
+
+void exact_merge(uint64_t *sum, const uint64_t *other, size_t words)
+{
+	for (size_t i = 0; i < words; i++)
+		add_word(sum, words, i, other[i], false);
+}
+
+void exact_add_square(uint64_t *squares, const struct value *value, int64_t weight)
+{
+	struct parts parts = split(value);
+	pair_t square = (pair_t)parts.magnitude * parts.magnitude;
+
+	for (size_t i = 0; i < 2; i++)
+		add_product(squares, exact_square_words(value->type), 2 * parts.shift + 64 * i,
+			    (uint64_t)(square >> 64 * i), magnitude_of(weight), weight < 0);
+}
+
+/* Returns whether the number was negative. `magnitude` must be zeroed. */
+static bool take_magnitude(uint64_t *magnitude, const uint64_t *words, size_t count)
+{
+	bool negative = words[count - 1] >> 63;
+
+	for (size_t i = 0; i < count; i++)
+		magnitude[i] = negative ? ~words[i] : words[i];
+	add_word(magnitude, count, 0, negative, false);
+	return negative;
+}
+
+static long double approximate(const uint64_t *words, size_t count, int unit)
+{
+	while (count > 2 && !words[count - 1])
+		count--;
+	return ldexpl((long double)((pair_t)words[count - 1] << 64 | words[count - 2]), 64 * ((int)count - 2) + unit);
+}
+
+double exact_sum(const uint64_t *sum, enum type type)
+{
+	uint64_t magnitude[MOST_WORDS] = { 0 };
+	bool negative = take_magnitude(magnitude, sum, exact_sum_words(type));
+	double real = (double)approximate(magnitude, exact_sum_words(type), type == TYPE_FLOAT ? FLOAT_UNIT : 0);
+
+	return negative ? -real : real;
+}
+
+double exact_deviation(const uint64_t *sum, const uint64_t *squares, enum type type, int64_t count)
+{
+	uint64_t magnitude[MOST_WORDS] = { 0 }, spread[MOST_WORDS] = { 0 }; /* count * squares - sum * sum */
+	size_t words = exact_sum_words(type);
+
+	take_magnitude(magnitude, sum, words);
+	for (size_t i = 0; i < exact_square_words(type); i++)
+		add_product(spread, 2 * words, 64 * i, squares[i], (uint64_t)count, false);
+	for (size_t i = 0; i < words; i++)
+		for (size_t j = 0; magnitude[i] && j < words; j++)
+			add_product(spread, 2 * words, 64 * (i + j), magnitude[i], magnitude[j], true);
+	return (double)sqrtl(approximate(spread, 2 * words, type == TYPE_FLOAT ? 2 * FLOAT_UNIT : 0) /
+			     (long double)count / (long double)(count - 1));
+}

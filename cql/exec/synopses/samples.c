@@ -1,0 +1,83 @@
+/* Gibbons and Matias's two samples. Both hold values with counts, and raise their rate until few enough are left.
+ *
+ * A concise sample draws every row. A counting sample draws only until a value is in, and counts it exactly from then
+ * on, which suits the commonest values. */
+#include "cql/exec/synopses/sketch.h"
+
+enum { RAISED = 1 }; /* in the header: the rate, less one */
+
+static int64_t rate_of(const struct sketch *sketch)
+{
+	return sketch_header(sketch)->words[RAISED] + 1;
+}
+
+/* What is left of a count that was kept at one rate, had it been kept at a higher one. */
+typedef int64_t thinner(struct chance *chance, int64_t count, double before, double after);
+
+static int64_t thin_concise(struct chance *chance, int64_t count, double before, double after)
+{
+	return chance_successes(chance, count, before / after);
+}
+
+/* The row that let the value in must win again. If it does not, those after it try in turn. */
+static int64_t thin_counting(struct chance *chance, int64_t count, double before, double after)
+{
+	int64_t lost = chance_fraction(chance) <= before / after ? 0 : 1 + chance_failures(chance, 1 / after);
+
+	return lost < count ? count - lost : 0;
+}
+
+static bool admit(const struct sketch *sketch, const uint8_t *key, size_t size, int64_t count, thinner *thin)
+{
+	if (count > 0 && !bag_add(sketch->bag, key, size, count, sketch->error))
+		return false;
+	while (sketch_count(sketch) > sketch->size) {
+		int64_t before = rate_of(sketch), after = before + before / 10 + 1;
+
+		sketch_header(sketch)->words[RAISED] = after - 1;
+		sketch_for_each(sketch, entry) bag_weigh(
+			sketch->bag, entry, thin(sketch->chance, entry->words[0], (double)before, (double)after));
+		if (!bag_sweep(sketch->bag, sketch->error))
+			return false;
+	}
+	return true;
+}
+
+static bool add_concise(const struct sketch *sketch, const uint8_t *key, size_t size, int64_t amount)
+{
+	return admit(sketch, key, size, chance_successes(sketch->chance, amount, 1 / (double)rate_of(sketch)),
+		     thin_concise);
+}
+
+static bool add_counting(const struct sketch *sketch, const uint8_t *key, size_t size, int64_t amount)
+{
+	if (!tally_find(&sketch->bag->tally, key, size))
+		amount -= chance_failures(sketch->chance, 1 / (double)rate_of(sketch));
+	return admit(sketch, key, size, amount, thin_counting);
+}
+
+/* An entry's estimate is `scale` times its count, and `missed` more. A sample that has lost every entry still has its
+ * rate to tell. */
+static bool read_scaled(const struct sketch *sketch, struct sketch_reader *reader, int64_t scale, int64_t missed)
+{
+	sketch_for_each(sketch,
+			entry) if (!reader->take(reader, &(struct sketch_entry){ bag_key(sketch->bag, entry),
+										 entry->words[0] * scale + missed, 1,
+										 rate_of(sketch) })) return false;
+	return sketch_count(sketch) ||
+	       reader->take(reader, &(struct sketch_entry){ .span = 1, .doubt = rate_of(sketch) });
+}
+
+static bool read_concise(const struct sketch *sketch, struct sketch_reader *reader)
+{
+	return read_scaled(sketch, reader, rate_of(sketch), 0);
+}
+
+/* Adding the rows that a value misses on average makes up for the values that are missed altogether too. */
+static bool read_counting(const struct sketch *sketch, struct sketch_reader *reader)
+{
+	return read_scaled(sketch, reader, 1, rate_of(sketch) - 1);
+}
+
+const struct synopsis_type concise_synopsis = { add_concise, read_concise };
+const struct synopsis_type counting_synopsis = { add_counting, read_counting };

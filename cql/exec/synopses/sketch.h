@@ -1,0 +1,60 @@
+/* The four kinds of synopsis. Each keeps one pane in a bag, whose entries are values and whose first is a header. */
+#pragma once
+
+#include "cql/exec/accuracy/random.h"
+#include "cql/exec/state/zset.h"
+
+enum { SYNOPSIS_WORDS = 3 };
+
+/* One pane, and what is needed to work on it. */
+struct sketch {
+	struct bag *bag;
+	int64_t size; /* the entries to keep */
+	struct chance *chance;
+	struct error *error;
+};
+
+/* What a synopsis says of one value, or of `span` of a wavelet's steps from it on. */
+struct sketch_entry {
+	const uint8_t *key; /* a tuple, or NULL for NULLs */
+	int64_t count, span;
+	int64_t doubt; /* a sample's rate; for the others, the most by which a count up to any value is off */
+};
+
+struct sketch_reader {
+	bool (*take)(struct sketch_reader *reader, const struct sketch_entry *entry);
+};
+
+struct synopsis_type {
+	/* `amount` is above 0. The key is a tuple. */
+	bool (*add)(const struct sketch *sketch, const uint8_t *key, size_t size, int64_t amount);
+	bool (*read)(const struct sketch *sketch, struct sketch_reader *reader);
+};
+
+extern const struct synopsis_type concise_synopsis, counting_synopsis, histogram_synopsis, wavelet_synopsis;
+
+/* A wavelet's steps are each whole number near zero, and further out a thousandth of the value wide. These give a
+ * value's step, and the value in a step that is nearest to zero. */
+int64_t wavelet_step(int64_t value);
+int64_t wavelet_value(int64_t step);
+
+/* Its words but the first are the kind's own. */
+static inline struct entry *sketch_header(const struct sketch *sketch)
+{
+	return tally_at(&sketch->bag->tally, 0);
+}
+
+#define sketch_for_each(sketch, name)                                                                                  \
+	for (struct entry *name = tally_next(&(sketch)->bag->tally, sketch_header(sketch)); name;                      \
+	     name = tally_next(&(sketch)->bag->tally, name))
+
+static inline int64_t sketch_count(const struct sketch *sketch)
+{
+	return (int64_t)bag_count(sketch->bag) - 1;
+}
+
+/* How much of a count falls to the first `some` of the `span` values that share it. */
+static inline int64_t sketch_share(int64_t count, int64_t some, int64_t span)
+{
+	return (int64_t)((__int128)count * some / span);
+}

@@ -1,0 +1,69 @@
+#include "cql/exec/time/clock_step.h"
+
+#include <sys/param.h>
+
+#include "cql/types/time_parse.h"
+
+#define LONGEST_PERIOD (SECOND * 86400 * 3660)
+
+struct rhythm {
+	int64_t longest; /* of the slides */
+	int64_t period;  /* after which all ticks and panes come round together; 0 if that takes too long */
+	int64_t reach;   /* no tick depends on rows that came longer ago */
+};
+
+static void add_beat(struct rhythm *rhythm, int64_t beat)
+{
+	if (!beat)
+		return;
+
+	int64_t factor = beat / common_divisor(rhythm->period, beat);
+
+	rhythm->longest = MAX(rhythm->longest, beat);
+	rhythm->period = rhythm->period > LONGEST_PERIOD / factor ? 0 : rhythm->period * factor;
+}
+
+static struct rhythm rhythm_of(const struct machine *machine)
+{
+	struct rhythm rhythm = { .period = machine->circuit->grain };
+
+	for_each_op(machine, op) {
+		const struct node *node = op->node;
+
+		add_beat(&rhythm, node->window.pane);
+		add_beat(&rhythm, node->window.slide);
+		add_beat(&rhythm, node->cadence.count ? 0 : SECOND);
+		for (size_t i = 0; i < node->cadence.count; i++)
+			add_beat(&rhythm, node->cadence.slides[i]);
+		rhythm.reach = MIN(rhythm.reach + node->window.range + rhythm.longest, INT64_MAX / 2);
+	}
+	return rhythm;
+}
+
+/* A wait of less than a slide only makes one tick late. SINCE and FROM ... TO name times of the clock's own. */
+int64_t leap_lead(const struct machine *machine, int64_t step)
+{
+	const struct traits *traits = &machine->circuit->traits;
+	struct rhythm rhythm = rhythm_of(machine);
+
+	if (-step <= rhythm.longest || !rhythm.period || traits->since || traits->until)
+		return 0;
+	return roundup(-step, rhythm.period);
+}
+
+int64_t leap_unwatched(const struct machine *machine)
+{
+	int64_t now = machine->now, until = machine->circuit->traits.until;
+
+	if (!machine->live || coverage_next_watched(&machine->coverage, now) == now)
+		return now;
+
+	int64_t watched = coverage_next_watched(&machine->coverage, now - rhythm_of(machine).reach);
+
+	return MAX(now, until > now ? MIN(watched, until) : watched);
+}
+
+int64_t leap_reach(const struct machine *machine)
+{
+	return rhythm_of(machine).reach;
+}

@@ -1,0 +1,319 @@
+/* Builds the nodes for bodies and SELECTs. */
+#include "cql/plan/circuit/build.h"
+
+#include "cql/plan/expr/coerce.h"
+#include "cql/plan/resolve/bind.h"
+
+static bool is_simple_expr(const struct expr *expr)
+{
+	if (!expr || !(expr_holds(expr, EXPR_AGGREGATE) || expr_holds(expr, EXPR_SUBQUERY)))
+		return true;
+
+	bool simple = expr->kind != EXPR_SUBQUERY && (expr->kind != EXPR_AGGREGATE || aggregate_is_simple(expr));
+
+	for (size_t i = 0; simple && i < expr->count; i++)
+		simple = is_simple_expr(expr->args[i]);
+	return simple;
+}
+
+static bool are_simple(const struct exprs *exprs)
+{
+	for (size_t i = 0; i < exprs->count; i++)
+		if (!is_simple_expr(exprs->items[i]))
+			return false;
+	return true;
+}
+
+static const struct expr *over_packets(struct compiler *compiler, const struct source *source, const struct expr *expr)
+{
+	return expr ? expr_substitute(compiler, expr, source->definitions.items) : NULL;
+}
+
+/* The first column that is in no group, or NULL. That of a view may be in none although what it stands for is, or be a
+ * constant. */
+static const struct expr *find_ungrouped(const struct exprs *groups, const struct expr *expr)
+{
+	if (!expr || expr->kind == EXPR_AGGREGATE || !expr->sources || exprs_find(groups, expr) < groups->count)
+		return NULL;
+	if (expr->kind == EXPR_COLUMN || expr->kind == EXPR_END)
+		return expr;
+	for (size_t i = 0; i < expr->count; i++) {
+		const struct expr *found = find_ungrouped(groups, expr->args[i]);
+
+		if (found)
+			return expr_is_lookup(expr) ? expr : found;
+	}
+	return NULL;
+}
+
+static void check_grouped(struct compiler *compiler, const struct exprs *groups, const struct expr *expr)
+{
+	const struct expr *found = find_ungrouped(groups, expr);
+
+	if (found)
+		refuse_ungrouped(compiler, found);
+}
+
+bool build_simple(struct compiler *compiler, const struct body *body, struct simple *simple)
+{
+	const struct select *select = body->selects;
+	const struct source *source = select->sources;
+
+	if (body->select_count > 1 || select->source_count > 1 || source->kind != SOURCE_PACKETS ||
+	    source->window_kind > WINDOW_RANGE || select->distinct || select->fill || select->counts_empty ||
+	    (!select->aggregated && source->window_kind == WINDOW_RANGE) || !is_simple_expr(select->where) ||
+	    !is_simple_expr(select->having) || !are_simple(&select->groups) || !are_simple(&select->outputs))
+		return false;
+	*simple = (struct simple){ source->window,
+				   expr_both(compiler, source->filter, over_packets(compiler, source, select->where)),
+				   over_packets(compiler, source, select->having),
+				   select->aggregated,
+				   .limit = body->limit,
+				   .sample = source->sample };
+	for (size_t i = 0; select->aggregated && i <= select->outputs.count; i++)
+		check_grouped(compiler, &select->groups,
+			      i < select->outputs.count ? select->outputs.items[i] : select->having);
+	for (size_t i = 0; i < select->groups.count; i++)
+		exprs_intern(compiler, &simple->groups, over_packets(compiler, source, select->groups.items[i]));
+	for (size_t i = 0; i < body->count; i++)
+		exprs_add(compiler, &simple->outputs, over_packets(compiler, source, select->outputs.items[i]));
+	for (size_t i = 0; i < body->orders.count; i++) {
+		struct order order = body->orders.items[i];
+
+		order.expr = over_packets(compiler, source, select->outputs.items[order.expr->input.index]);
+		arena_append(compiler->arena, simple->orders.items, simple->orders.count, order);
+	}
+	return true;
+}
+
+/* A row of the node, told apart by place alone. */
+static void anonymise(struct compiler *compiler, struct node *node)
+{
+	for (size_t i = 0; i < node->row.count; i++)
+		node->row.items[i] = expr_input(compiler, i, node->row.items[i]);
+}
+
+static struct node *build_distinct(struct builder *builder, struct node *node, const struct traits *traits)
+{
+	anonymise(builder->compiler, node);
+	node->kept |= node->grows;
+	return node_group(builder, node, &node->row, &(struct exprs){ 0 }, traits);
+}
+
+/* The SELECT as its reader wants it. A filter on a group's keys alone goes below the grouping. */
+static struct select narrow_select(struct compiler *compiler, const struct select *select,
+				   const struct request_for_rows *request, size_t count)
+{
+	struct select narrow = *select;
+
+	narrow.outputs = exprs_copy(compiler, &select->outputs);
+	for (size_t i = 0; i < request->filters.count; i++) {
+		const struct expr *filter = expr_fill(compiler, request->filters.items[i], select->outputs.items);
+		bool late = select->aggregated && (!select->groups.count || expr_holds(filter, EXPR_AGGREGATE) ||
+						   expr_holds(filter, EXPR_END));
+
+		*(late ? &narrow.having : &narrow.where) =
+			expr_both(compiler, late ? narrow.having : narrow.where, filter);
+	}
+	for (size_t i = 0; select->aggregated && i < select->outputs.count; i++)
+		check_grouped(compiler, &select->groups, select->outputs.items[i]);
+	for (size_t i = 0; request->wanted && !select->distinct && i < select->outputs.count; i++)
+		if (i >= count || !request->wanted[i])
+			narrow.outputs.items[i] = expr_null(compiler, select->outputs.items[i]);
+	return narrow;
+}
+
+static struct node *build_select(struct builder *builder, const struct select *whole,
+				 const struct request_for_rows *request, size_t count)
+{
+	struct compiler *compiler = builder->compiler;
+	struct select *select = arena_new(compiler->arena, struct select, 1);
+	struct node *node;
+
+	*select = narrow_select(compiler, whole, request, count);
+	if (whole == builder->main)
+		builder->main = select;
+	if (select->aggregated) {
+		struct exprs uses = exprs_copy(compiler, &select->outputs);
+
+		if (select->having)
+			exprs_add(compiler, &uses, select->having);
+		node = build_groups(builder, select, &uses);
+		for (size_t i = 0; node == builder->circuit->other_from && i < count; i++) {
+			const struct expr *output = select->outputs.items[i];
+			struct exprs series = { 0 };
+
+			aggregate_find_series(compiler, output, &series);
+
+			bool known = !expr_holds(output, EXPR_SUBQUERY) && !series.count &&
+				     (expr_holds(output, EXPR_AGGREGATE) || !output->sources);
+
+			exprs_add(compiler, &builder->circuit->other_outputs,
+				  known ? expr_over(compiler, &node->row, output) : expr_null(compiler, output));
+		}
+		node = build_forecast(builder, node, select, &uses);
+	} else {
+		node = build_from(builder, select,
+				  &(struct demand){ select->outputs,
+						    .singly = request->singly && traits_stream(&select->traits) });
+	}
+	node = node_map(builder, node, select->having, &select->outputs);
+	return select->distinct ? build_distinct(builder, node, &select->traits) : node;
+}
+
+static struct node *build_union(struct builder *builder, struct node *a, struct node *b)
+{
+	anonymise(builder->compiler, a);
+
+	struct node *both = node_map(builder, a, NULL, &a->row);
+
+	node_add_input(builder, both, b);
+	return both;
+}
+
+static struct node *tag(struct builder *builder, struct node *node, bool taken)
+{
+	anonymise(builder->compiler, node);
+
+	struct exprs row = exprs_copy(builder->compiler, &node->row);
+
+	exprs_add(builder->compiler, &row,
+		  expr_constant(builder->compiler, row.items[0]->span, value_integer(TYPE_BOOL, taken)));
+	return node_map(builder, node, NULL, &row);
+}
+
+/* The rows of both, each marked with its side, are grouped; a group stays if the second side has no row in it. */
+static struct node *build_except(struct builder *builder, struct node *a, struct node *b, const struct traits *traits)
+{
+	struct compiler *compiler = builder->compiler;
+	struct node *both = build_union(builder, tag(builder, a, false), tag(builder, b, true));
+	struct exprs keys = { both->row.items, both->row.count - 1 };
+	struct span span = keys.items[0]->span;
+	const struct expr *taken =
+		aggregate_call(compiler, span, aggregate_named("COUNT"), NULL, both->row.items[keys.count]);
+
+	both->kept |= both->grows;
+
+	struct node *groups = node_group(builder, both, &keys, &(struct exprs){ &taken, 1 }, traits);
+
+	return node_map(
+		builder, groups,
+		FUNCTION_CALL(compiler, span, "=", taken, expr_constant(compiler, span, value_integer(TYPE_INT, 0))),
+		&keys);
+}
+
+static struct node *apply_filters(struct builder *builder, struct node *node, const struct exprs *filters)
+{
+	const struct expr *filter = NULL;
+
+	anonymise(builder->compiler, node);
+	for (size_t i = 0; i < filters->count; i++)
+		filter = expr_both(builder->compiler, filter, filters->items[i]);
+	return node_map(builder, node, filter, NULL);
+}
+
+static struct node *build_limit(struct builder *builder, struct node *node, const struct body *body)
+{
+	bool stream = traits_stream(&body->traits);
+
+	node->kept |= node->grows && !stream;
+	node = node_add(builder, stream ? NODE_TAKE : NODE_RANK, node);
+	node->count = body->limit;
+	node->orders = body->orders;
+	node->cadence = body->traits.cadence;
+	node->grows &= stream;
+	return node;
+}
+
+struct node *build_answer(struct builder *builder, const struct body *body, struct request_for_rows request)
+{
+	struct request_for_rows inner =
+		body->limit >= 0 ? (struct request_for_rows){ .singly = traits_stream(&body->traits) } : request;
+
+	for (size_t i = 0; i < body->select_count; i++)
+		if (body->selects[i].except)
+			inner.wanted = NULL;
+
+	struct node *node = build_select(builder, body->selects, &inner, body->count);
+
+	for (size_t i = 1; i < body->select_count; i++) {
+		struct node *next = build_select(builder, &body->selects[i], &inner, body->count);
+
+		node = body->selects[i].except ? build_except(builder, node, next, &body->traits)
+					       : build_union(builder, node, next);
+	}
+	return body->limit < 0 ? node : apply_filters(builder, build_limit(builder, node, body), &request.filters);
+}
+
+static struct node *add_stream(struct builder *builder, struct node *node, const struct body *body,
+			       enum stream_mode mode)
+{
+	struct span span = body->selects->span;
+
+	node->kept |= node->grows && mode == STREAM_MODE_WHOLE;
+	node = node_add(builder, NODE_STREAM, node);
+	node->mode = mode;
+	node->empty_after =
+		body->traits.unbounded || body->traits.counted || body->traits.since ? 0 : body->traits.range;
+	node->width = node->row.count = body->count;
+	node->row = exprs_copy(builder->compiler, &node->row);
+	exprs_add(builder->compiler, &node->row, expr_column(builder->compiler, span, column_named("ts")));
+	node->cadence = body->traits.cadence;
+	node->orders = body->orders;
+	node->grows = true;
+	return node;
+}
+
+/* A simple aggregate over a tumbling window is a leaf as it stands: its answers are a stream, and the latest of them is
+ * its present answer. */
+static struct node *build_tumbling(struct builder *builder, const struct body *body,
+				   const struct request_for_rows *request)
+{
+	struct request_for_rows none = { 0 };
+	struct select select =
+		narrow_select(builder->compiler, body->selects, body->limit < 0 ? request : &none, body->count);
+	struct body narrow = *body;
+	struct simple simple;
+
+	narrow.selects = &select;
+	if (body->limit < 0)
+		narrow.orders.count = 0;
+	if (body->select_count > 1 || !select.aggregated || !select.sources->window.range ||
+	    select.sources->window.range != select.sources->window.slide ||
+	    !build_simple(builder->compiler, &narrow, &simple))
+		return NULL;
+
+	struct node *leaf = node_leaf(builder, &simple, false);
+
+	return body->limit < 0 ? leaf : apply_filters(builder, leaf, &request->filters);
+}
+
+struct node *build_body(struct builder *builder, const struct body *body, struct request_for_rows request)
+{
+	static const enum stream_mode modes[] = { [STREAM_DEFAULT] = STREAM_MODE_WHOLE,
+						  [STREAM_INSERTS] = STREAM_MODE_INSERTS,
+						  [STREAM_DELETES] = STREAM_MODE_DELETES,
+						  [STREAM_WHOLE] = STREAM_MODE_WHOLE };
+	bool streams = !body->traits.fixed && (request.as_stream || body->stream);
+	enum stream_mode mode =
+		traits_stream(&body->traits) && body->stream <= STREAM_INSERTS ? STREAM_MODE_PASS : modes[body->stream];
+
+	if (streams && (mode == STREAM_MODE_INSERTS || mode == STREAM_MODE_DELETES))
+		request.wanted = NULL; /* what is new depends on every column */
+	request.singly &= mode == STREAM_MODE_PASS;
+	builder->circuit->needs_time |= streams && mode != STREAM_MODE_PASS;
+
+	struct node *node = build_tumbling(builder, body, &request);
+
+	if (node && streams && mode == STREAM_MODE_WHOLE)
+		return add_stream(builder, node, body, STREAM_MODE_PASS);
+	if (node) {
+		node = node_add(builder, NODE_WINDOW, node);
+		node->window = body->selects->sources->window;
+		node->cadence = body->traits.cadence;
+		node->grows = false;
+	} else {
+		node = build_answer(builder, body, request);
+	}
+	return streams ? add_stream(builder, node, body, mode) : node;
+}

@@ -1,0 +1,235 @@
+/* Builds the nodes for FROM and WHERE: what each source must give, and then the joins. */
+#include "cql/plan/circuit/build_sources.h"
+#include "cql/plan/expr/coerce.h"
+#include "cql/plan/resolve/lpm_join.h"
+
+static size_t last_source(const struct expr *expr)
+{
+	return expr->sources ? (size_t)(63 - __builtin_clzll(expr->sources)) : 0;
+}
+
+static bool is_of_one_source(const struct expr *expr)
+{
+	return expr->sources && !(expr->sources & (expr->sources - 1)) && !expr_holds(expr, EXPR_SUBQUERY);
+}
+
+/* ROWS takes its rows before WHERE, and a LEFT JOIN must see a row that WHERE will refuse, so as not to pad in its
+ * place. */
+static void place_condition(struct from *from, const struct expr *condition, const struct source *of_left_join)
+{
+	size_t which = of_left_join ? (size_t)(of_left_join - from->select->sources) : last_source(condition);
+	const struct source *source = &from->select->sources[which];
+	struct share_of_from *share = &from->shares[which];
+	bool alone = !(condition->sources & ~(UINT64_C(1) << which));
+	struct exprs *list = expr_holds(condition, EXPR_SUBQUERY) ? &from->last
+			     : source->left && !of_left_join      ? &share->afterwards
+			     : alone && source->window_kind != WINDOW_ROWS && !from_counts(from, source)
+				     ? &share->before
+			     : which ? &share->joining
+				     : &share->afterwards;
+
+	exprs_add(from->compiler, list, condition);
+}
+
+static void place_conditions(struct from *from, const struct expr *condition, const struct source *of_left_join)
+{
+	struct exprs conjuncts = { 0 };
+
+	if (condition)
+		conjuncts_add(from->compiler, &conjuncts, condition);
+	for (size_t i = 0; i < conjuncts.count; i++)
+		place_condition(from, conjuncts.items[i], of_left_join);
+}
+
+/* Whether the kernel can compute it, and so also that it cannot fail for a row that would have been filtered out. */
+static bool is_lowered(const struct from *from, const struct source *source, const struct expr *expr)
+{
+	if (source->kind != SOURCE_PACKETS || source->left || expr_holds(expr, EXPR_END) ||
+	    expr_holds(expr, EXPR_AGGREGATE))
+		return false;
+
+	const struct lowered *lowered = expr_substitute(from->compiler, expr, source->definitions.items)->lowered;
+
+	return lowered && !lowered->known->unfit && !lowered->words[0]->unfit;
+}
+
+static void need(struct from *from, const struct expr *expr)
+{
+	const struct source *source = &from->select->sources[last_source(expr)];
+
+	if (!expr->sources)
+		return;
+	/* A table is read as rows come, so that they leave a window as they entered it even if it has been swapped. */
+	if (expr->kind == EXPR_COLUMN ||
+	    (is_of_one_source(expr) && (is_lowered(from, source, expr) || (expr_is_lookup(expr) && !source->left)))) {
+		exprs_intern(from->compiler, &from->shares[last_source(expr)].values, expr);
+		return;
+	}
+	for (size_t i = 0; i < expr->count; i++)
+		need(from, expr->args[i]);
+}
+
+static void need_all(struct from *from, const struct exprs *exprs)
+{
+	for (size_t i = 0; i < exprs->count; i++)
+		need(from, exprs->items[i]);
+}
+
+const struct expr *merged_count(struct compiler *compiler, const struct expr *call)
+{
+	return aggregate_call(compiler, call->span, aggregate_named("COUNT"), call->args[0], call->args[1]);
+}
+
+const struct expr *merged_value(struct compiler *compiler, const struct expr *call)
+{
+	return aggregate_call(compiler, call->span, aggregate_of_fold(call->aggregate->fold), call->args[0],
+			      call->args[1]);
+}
+
+/* It names a column of the source only so that each source's is another expression. */
+const struct expr *merged_rows(struct compiler *compiler, const struct source *source)
+{
+	const struct expr *any =
+		FUNCTION_CALL(compiler, source->span, "IS NULL", expr_column(compiler, source->span, source->columns));
+	struct expr rows = *aggregate_call(compiler, source->span, aggregate_named("COUNT"), NULL, NULL);
+
+	rows.args = arena_new(compiler->arena, const struct expr *, 3);
+	rows.args[0] = rows.args[1] = expr_constant(compiler, source->span, value_integer(TYPE_BOOL, true));
+	rows.args[2] = any;
+	rows.count = 3;
+	return expr_make(compiler, rows);
+}
+
+static void need_aggregate(struct from *from, const struct expr *call)
+{
+	const struct source *source = &from->select->sources[last_source(call)];
+	bool alone = from->select->source_count == 1 && !from->last.count; /* every row that it gets will count */
+	bool below = is_of_one_source(call) && aggregate_is_simple(call) && from_merges(from, source) &&
+		     (alone || (is_lowered(from, source, call->args[0]) && is_lowered(from, source, call->args[1])));
+	struct exprs *merged = &from->shares[last_source(call)].merged;
+
+	if (!below) {
+		for (size_t i = 0; i < call->count; i++)
+			need(from, call->args[i]);
+		return;
+	}
+	exprs_intern(from->compiler, merged, merged_count(from->compiler, call));
+	exprs_intern(from->compiler, merged, merged_value(from->compiler, call));
+}
+
+/* Whether it was an equality between the two sides that hashing decides. An INT that meets a FLOAT is hashed as one,
+ * and must still be compared. */
+static bool add_keys(struct from *from, struct node *join, size_t which, const struct expr *condition)
+{
+	struct compiler *compiler = from->compiler;
+	uint64_t right = UINT64_C(1) << which;
+
+	if (condition->kind != EXPR_CALL || condition->function != function_named("="))
+		return false;
+
+	bool reversed = condition->args[0]->sources == right;
+	const struct expr *a = condition->args[reversed], *b = condition->args[!reversed];
+
+	if (b->sources != right || !a->sources || a->sources & right)
+		return false;
+
+	enum type type = a->type == b->type ? a->type : TYPE_FLOAT;
+
+	exprs_add(compiler, &join->exprs, coerce(compiler, expr_over(compiler, &join->inputs[0]->row, a), type, "="));
+	exprs_add(compiler, &join->right_keys,
+		  coerce(compiler, expr_over(compiler, &join->inputs[1]->row, b), type, "="));
+	return a->type == b->type;
+}
+
+static struct node *build_join(struct from *from, struct node *left, struct node *right, size_t which)
+{
+	const struct exprs *conditions = &from->shares[which].joining;
+	struct node *join = node_add(from->builder, NODE_JOIN, left);
+	struct exprs rest = { 0 };
+
+	node_add_input(from->builder, join, right);
+	left->kept |= left->grows && !right->fixed;
+	right->kept |= right->grows && !left->fixed;
+	join->join = from->select->sources[which].left ? JOIN_PADDED : JOIN_MATCHES;
+	join->grows &= join->join == JOIN_MATCHES || right->fixed;
+	for (size_t i = 0; i < right->row.count; i++)
+		exprs_add(from->compiler, &join->row, right->row.items[i]);
+	for (size_t i = 0; i < conditions->count; i++)
+		if (!add_keys(from, join, which, conditions->items[i]))
+			exprs_add(from->compiler, &rest, conditions->items[i]);
+	join->filter = expr_over(from->compiler, &join->row, exprs_all(from->compiler, &rest));
+	return join;
+}
+
+/* The join of a table to an address, if it is one; else NULL. */
+static struct node *build_probe(struct from *from, struct node *left, size_t which)
+{
+	struct compiler *compiler = from->compiler;
+	const struct source *source = &from->select->sources[which];
+	const struct share_of_from *share = &from->shares[which];
+	struct exprs rest = exprs_copy(compiler, &share->before);
+	const struct expr *within = NULL;
+
+	for (size_t i = 0; source->kind == SOURCE_INPUT && source->traits.fixed && i < share->joining.count; i++) {
+		if (!within && longest_network(share->joining.items[i], UINT64_C(1) << which))
+			within = share->joining.items[i];
+		else
+			exprs_add(compiler, &rest, share->joining.items[i]);
+	}
+	if (!within)
+		return NULL;
+
+	struct node *probe = node_add(from->builder, NODE_PROBE, left);
+	const struct node *table = from_build_input(from, source, share);
+
+	probe->source = source->input;
+	probe->count = (int64_t)within->args[1]->column->place;
+	probe->join = source->left ? JOIN_PADDED : JOIN_MATCHES;
+	from->builder->names->inputs[source->input].table->indexed[probe->count] = true;
+	exprs_add(compiler, &probe->exprs, expr_over(compiler, &left->row, within->args[0]));
+	for (size_t i = 0; i < table->row.count; i++)
+		exprs_add(compiler, &probe->row, table->row.items[i]);
+	probe->filter = expr_over(compiler, &probe->row, exprs_all(compiler, &rest));
+	return probe;
+}
+
+static struct node *add_source(struct from *from, struct node *left, size_t which)
+{
+	struct node *node = left ? build_probe(from, left, which) : NULL;
+
+	if (node)
+		return node;
+	node = from_build_source(from, &from->select->sources[which], &from->shares[which]);
+	return left ? build_join(from, left, node, which) : node;
+}
+
+struct node *build_from(struct builder *builder, const struct select *select, struct demand *demand)
+{
+	struct from *from = arena_new(builder->compiler->arena, struct from, 1);
+	struct node *node = NULL;
+
+	*from = (struct from){ builder, builder->compiler, select, .demand = demand };
+	for (size_t i = 0; i < select->source_count; i++) {
+		const struct source *source = &select->sources[i];
+
+		if (source->bounds)
+			conjuncts_add(from->compiler, &from->shares[i].before, source->bounds);
+		place_conditions(from, source->on, source->left ? source : NULL);
+	}
+	place_conditions(from, select->where, NULL);
+	for (size_t i = 0; i < demand->filters.count; i++)
+		place_conditions(from, demand->filters.items[i], NULL);
+	need_all(from, &demand->exprs);
+	need_all(from, &from->last);
+	for (size_t i = 0; i < demand->aggregates.count; i++)
+		need_aggregate(from, demand->aggregates.items[i]);
+	for (size_t i = 0; i < select->source_count; i++) {
+		need_all(from, &from->shares[i].joining);
+		need_all(from, &from->shares[i].afterwards);
+		need_all(from, &select->sources[i].partitions);
+	}
+	for (size_t i = 0; i < select->source_count; i++)
+		node = node_map(builder, add_source(from, node, i),
+				exprs_all(from->compiler, &from->shares[i].afterwards), NULL);
+	return node_map(builder, node, exprs_all(from->compiler, &from->last), NULL);
+}

@@ -1,0 +1,291 @@
+/* Builds the node for GROUP BY and its aggregates. */
+#include "cql/plan/circuit/build.h"
+
+static void find_calls(struct compiler *compiler, const struct expr *expr, struct exprs *calls)
+{
+	bool folds = expr->kind == EXPR_AGGREGATE && expr->aggregate->fold != FOLD_SERIES;
+
+	if (folds && exprs_intern(compiler, calls, expr) == COLUMN_LIMIT)
+		compiler_refuse(compiler, expr->span, "a query takes at most %d different aggregates", COLUMN_LIMIT);
+	for (size_t i = 0; !folds && expr_holds(expr, EXPR_AGGREGATE) && i < expr->count; i++)
+		find_calls(compiler, expr->args[i], calls);
+}
+
+/* The values that a call folds: its argument, and any others that DISTINCT counts with it. */
+static struct exprs values_of(struct compiler *compiler, const struct expr *call)
+{
+	struct exprs values = { 0 };
+
+	for (size_t i = 0; i < (call->distinct ? call->count : 1); i++)
+		if (i != 1)
+			exprs_add(compiler, &values, call->args[i]);
+	return values;
+}
+
+/* Whether the fold kept for `a` serves `b`. A sum counts its values too. */
+static bool same_fold(const struct expr *a, const struct expr *b)
+{
+	if (a->distinct || b->distinct)
+		return expr_equal(a, b);
+	return (a->aggregate->fold == b->aggregate->fold ||
+		(b->aggregate->fold == FOLD_COUNT && a->aggregate->fold == FOLD_SUM)) &&
+	       expr_equal(a->args[0], b->args[0]) && expr_equal(a->args[1], b->args[1]);
+}
+
+static struct node *new_group(struct builder *builder, const struct exprs *keys, const struct exprs *calls,
+			      const struct traits *traits)
+{
+	struct compiler *compiler = builder->compiler;
+	struct node *node = node_add(builder, NODE_GROUP, NULL);
+	struct grouping *grouping = &node->grouping;
+
+	node->row = exprs_copy(compiler, keys);
+	node->cadence = traits->cadence;
+	grouping->key_count = keys->count;
+	grouping->traits = *traits;
+	for (size_t i = 0; i < calls->count; i++) {
+		const struct expr *call = calls->items[i];
+		size_t fold = 0;
+
+		if (call->aggregate->argument == ARGUMENT_NONE && traits->counted)
+			compiler_refuse(compiler, call->span, "%s needs a window of time, not of ROWS",
+					call->aggregate->name);
+		while (fold < grouping->folds.count && !same_fold(grouping->folds.items[fold], call))
+			fold++;
+		if (fold == grouping->folds.count)
+			exprs_add(compiler, &grouping->folds, call);
+		arena_append(compiler->arena, grouping->measures, grouping->measure_count, { call, fold });
+		exprs_add(compiler, &node->row, call);
+	}
+	return node;
+}
+
+static bool holds(const struct exprs *row, const struct expr *expr)
+{
+	return exprs_find(row, expr) < row->count;
+}
+
+/* Rows without keys can feed only what was merged below, and COUNT(*). */
+static struct feed make_feed(struct compiler *compiler, const struct select *select, const struct exprs *row,
+			     const struct expr *call, bool keyless)
+{
+	struct feed feed = { 0 };
+
+	if (select && call->sources && aggregate_is_simple(call) && holds(row, merged_value(compiler, call)) &&
+	    holds(row, merged_count(compiler, call))) {
+		exprs_add(compiler, &feed.values, expr_over(compiler, row, merged_value(compiler, call)));
+		feed.count = expr_over(compiler, row, merged_count(compiler, call));
+		feed.rows = expr_over(compiler, row,
+				      merged_rows(compiler, &select->sources[__builtin_ctzll(call->sources)]));
+	} else if (!keyless || (!call->sources && !select->sources->stored && aggregate_is_simple(call) &&
+				!expr_holds(call, EXPR_SUBQUERY))) {
+		feed.values = values_of(compiler, call);
+		for (size_t i = 0; i < feed.values.count; i++)
+			feed.values.items[i] = expr_over(compiler, row, feed.values.items[i]);
+		feed.filter = expr_is_true(call->args[1]) ? NULL : expr_over(compiler, row, call->args[1]);
+	}
+	return feed;
+}
+
+struct lane_order {
+	const struct select *select;      /* or NULL if nothing can have been merged */
+	const struct exprs *keys, *folds; /* the folds that it feeds */
+	const struct expr *filter;
+	bool weighs, other;
+	bool destination; /* the end that host and port are in the folds */
+};
+
+/* A stored `other` row has its measures, though not its keys. */
+static bool is_stored_sum(const struct select *select, const struct expr *call)
+{
+	const struct schema *stored = select->sources->stored;
+
+	return stored && aggregate_is_simple(call) && call->args[0]->kind == EXPR_COLUMN &&
+	       expr_is_true(call->args[1]) && stored->columns[call->args[0]->column->place].measure;
+}
+
+/* Over the node's last input. */
+static void add_lane(struct compiler *compiler, struct node *node, struct lane_order order)
+{
+	struct grouping *grouping = &node->grouping;
+	const struct exprs *row = &node->inputs[node->input_count - 1]->row;
+	struct lane lane = { node->input_count - 1, expr_over(compiler, row, order.filter), .weighs = order.weighs,
+			     .other = order.other,
+			     .feeds = arena_new(compiler->arena, struct feed, grouping->folds.count) };
+
+	for (size_t i = 0; !order.other && i < order.keys->count; i++)
+		exprs_add(compiler, &lane.keys, expr_over(compiler, row, order.keys->items[i]));
+	for (size_t i = 0; i < grouping->folds.count; i++)
+		if (holds(order.folds, grouping->folds.items[i]))
+			lane.feeds[i] =
+				make_feed(compiler, order.select, row,
+					  expr_at_end(compiler, grouping->folds.items[i], order.destination),
+					  order.other && !is_stored_sum(order.select, grouping->folds.items[i]));
+	arena_append(compiler->arena, grouping->lanes, grouping->lane_count, lane);
+}
+
+static void add_input(struct builder *builder, struct node *node, struct node *input)
+{
+	input->kept |= input->grows;
+	node_add_input(builder, node, input);
+}
+
+struct node *node_group(struct builder *builder, struct node *input, const struct exprs *keys,
+			const struct exprs *calls, const struct traits *traits)
+{
+	struct node *node = new_group(builder, keys, calls, traits);
+
+	node_add_input(builder, node, input);
+	add_lane(builder->compiler, node, (struct lane_order){ NULL, keys, &node->grouping.folds, .weighs = true });
+	node->grouping.only_gains = node->grows;
+	node->grows = false;
+	return node;
+}
+
+struct ends {
+	struct exprs keys[2];
+	const struct expr *differ; /* or NULL if there is one end */
+};
+
+static struct ends find_ends(struct compiler *compiler, const struct exprs *groups)
+{
+	struct ends ends = { .differ = ends_differ(compiler, groups) };
+
+	for (size_t i = 0; i < groups->count; i++)
+		for (int end = 0; end < 2; end++)
+			exprs_add(compiler, &ends.keys[end], expr_at_end(compiler, groups->items[i], end));
+	return ends;
+}
+
+/* Reads FROM once more, for some of the folds and for the ends from `first` to `last`. */
+static void add_pass(struct builder *builder, const struct select *select, struct node *node, const struct ends *ends,
+		     const struct exprs *folds, bool weighs, int first, int last)
+{
+	struct compiler *compiler = builder->compiler;
+	struct demand demand = { .grouping = true };
+
+	for (int end = first; end <= last; end++) {
+		for (size_t i = 0; i < ends->keys[end].count; i++)
+			exprs_add(compiler, &demand.exprs, ends->keys[end].items[i]);
+		for (size_t i = 0; i < folds->count; i++)
+			exprs_intern(compiler, &demand.aggregates, expr_at_end(compiler, folds->items[i], end));
+	}
+	if (last)
+		exprs_add(compiler, first ? &demand.filters : &demand.exprs, ends->differ);
+
+	struct node *input = build_from(builder, select, &demand);
+
+	for (size_t i = 0; i < demand.exprs.count; i++)
+		input = node_mark(builder, input, demand.exprs.items[i]);
+	for (size_t i = 0; i < demand.aggregates.count; i++)
+		input = node_mark(builder, input, demand.aggregates.items[i]);
+	add_input(builder, node, input);
+	for (int end = first; end <= last; end++)
+		add_lane(compiler, node,
+			 (struct lane_order){ select, &ends->keys[end], folds, end > first ? ends->differ : NULL,
+					      .weighs = weighs, .destination = end });
+	if (!demand.other || !weighs || select != builder->main)
+		return;
+	add_input(builder, node, demand.other);
+	add_lane(compiler, node,
+		 (struct lane_order){
+			 .select = select, .folds = folds, .weighs = true, .other = true, .destination = first });
+	builder->circuit->other_from = node;
+}
+
+/* Straight over packets, each end and each fold that needs its values gets a table of its own, or the groups would
+ * multiply. */
+static bool takes_passes(const struct builder *builder, const struct select *select)
+{
+	return select->source_count == 1 && select->sources->kind == SOURCE_PACKETS &&
+	       select->sources->window_kind != WINDOW_ROWS && !builder->counts_every &&
+	       !(select->where && expr_holds(select->where, EXPR_SUBQUERY));
+}
+
+/* Folds of one value go together. The simple folds join the last such list, which then comes first. */
+static size_t divide_folds(struct compiler *compiler, const struct exprs *folds, struct exprs lists[LEAF_LIMIT / 2])
+{
+	size_t count = 1;
+
+	for (size_t i = 0; i < folds->count; i++) {
+		const struct expr *call = folds->items[i];
+		size_t list = aggregate_is_simple(call) ? 0 : 1;
+
+		while (list && list < count && list < LEAF_LIMIT / 4 - 1 &&
+		       !expr_equal(lists[list].items[0]->args[0], call->args[0]))
+			list++;
+		count += list == count;
+		exprs_add(compiler, &lists[list], call);
+	}
+	for (size_t i = 0; count > 1 && i < lists[count - 1].count; i++)
+		exprs_add(compiler, &lists[0], lists[count - 1].items[i]);
+	return count > 1 ? count - 1 : 1;
+}
+
+struct node *build_groups(struct builder *builder, const struct select *select, const struct exprs *uses)
+{
+	struct compiler *compiler = builder->compiler;
+	struct ends ends = find_ends(compiler, &select->groups);
+	struct exprs calls = { 0 }, lists[LEAF_LIMIT / 2] = { 0 };
+
+	for (size_t i = 0; i < uses->count; i++)
+		find_calls(compiler, uses->items[i], &calls);
+
+	struct node *node = new_group(builder, &select->groups, &calls, &select->traits);
+	const struct exprs *folds = &node->grouping.folds;
+
+	node->grouping.fill = select->fill;
+	node->grouping.counts_empty = select->counts_empty;
+	node->grouping.gauges = builder->names->live || builder->names->estimates;
+	for (size_t i = 0; i < select->source_count; i++)
+		node->grouping.gauges &= select->sources[i].traits.fixed || estimate_is_raw(&select->sources[i]);
+	if (!takes_passes(builder, select)) {
+		add_pass(builder, select, node, &ends, folds, true, 0, ends.differ != NULL);
+	} else {
+		for (size_t list = 0, count = divide_folds(compiler, folds, lists); list < count; list++)
+			for (int end = 0; end <= (ends.differ != NULL); end++)
+				add_pass(builder, select, node, &ends, &lists[list], !list, end, end);
+	}
+	if (builder->names->live && node->grows && select->groups.count && select == builder->main)
+		builder->circuit->other_from = node; /* for the groups that it evicts */
+	node->grouping.only_gains = node->grows;
+	node->grows = false;
+	return node;
+}
+
+struct node *build_forecast(struct builder *builder, struct node *groups, const struct select *select,
+			    const struct exprs *uses)
+{
+	enum { SERIES_LIMIT = 16 };
+	struct compiler *compiler = builder->compiler;
+	const struct traits *traits = &select->traits;
+	struct exprs calls = { 0 };
+
+	for (size_t i = 0; i < uses->count; i++)
+		aggregate_find_series(compiler, uses->items[i], &calls);
+	if (!calls.count)
+		return groups;
+	if (traits->cadence.count != 1 || traits->range != traits->cadence.slides[0] || traits->unbounded ||
+	    traits->counted || traits->since)
+		compiler_refuse(compiler, calls.items[0]->span, "%s needs a tumbling window, as in [TUMBLE 1m]",
+				calls.items[0]->aggregate->name);
+
+	struct node *node = node_add(builder, NODE_FORECAST, groups);
+
+	node->cadence = traits->cadence;
+	for (size_t i = 0; i < calls.count; i++) {
+		const struct expr *call = calls.items[i], *series = call->args[0];
+
+		if (holds(&node->row, call))
+			continue;
+		if (node->exprs.count == SERIES_LIMIT)
+			compiler_refuse(compiler, call->span, "a SELECT forecasts at most %d different series",
+					SERIES_LIMIT);
+		exprs_add(compiler, &node->exprs, expr_over(compiler, &groups->row, series));
+		exprs_add(compiler, &node->row,
+			  aggregate_call(compiler, call->span, aggregate_named("EXPECTED"), series, NULL));
+		exprs_add(compiler, &node->row,
+			  aggregate_call(compiler, call->span, aggregate_named("ANOMALY"), series, NULL));
+	}
+	return node;
+}

@@ -1,0 +1,269 @@
+#include "cql/plan/circuit/root.h"
+
+#include <string.h>
+
+#include "cql/plan/circuit/build.h"
+#include "cql/plan/resolve/synopsis.h"
+#include "cql/types/time_parse.h"
+
+enum { DEFAULT_EVERY_ROWS = 10000 };
+
+static enum stream_mode choose_mode(const struct ast_query *query, const struct body *body, bool standing)
+{
+	const struct traits *traits = &body->traits;
+	bool sliding = traits->cadence.count;
+
+	if (traits->until && !sliding && !traits->counted && body->stream != STREAM_DELETES)
+		return STREAM_MODE_LAST;
+	if (body->stream)
+		return body->stream == STREAM_INSERTS   ? STREAM_MODE_INSERTS
+		       : body->stream == STREAM_DELETES ? STREAM_MODE_DELETES
+							: STREAM_MODE_WHOLE;
+	if (traits_stream(traits))
+		return STREAM_MODE_PASS;
+	if (!traits->aggregated)
+		return traits->fixed ? STREAM_MODE_LAST : STREAM_MODE_INSERTS;
+	if (query->every_time || (sliding && !(traits->counted && query->every_rows)))
+		return STREAM_MODE_WHOLE;
+	if (traits->counted || (query->every_rows && !traits->fixed))
+		return STREAM_MODE_COUNTED;
+	return standing ? STREAM_MODE_WHOLE : STREAM_MODE_LAST;
+}
+
+static bool name_is_taken(const struct heading *heading, size_t before, const char *name)
+{
+	if ((heading->windowed && (!strcasecmp(name, "window_start") || !strcasecmp(name, "window_end"))) ||
+	    (heading->graded && (!strcasecmp(name, "quality") || !strcasecmp(name, "error"))))
+		return true;
+	for (size_t i = 0; i < before; i++)
+		if (!strcasecmp(name, heading->columns[i].name))
+			return true;
+	return false;
+}
+
+/* A column of a subquery is what it is there. */
+static enum role role_of(struct compiler *compiler, const struct select *select, const struct expr *output)
+{
+	const struct source *source = select->sources;
+
+	if (source->synopsis && source->synopsis->listed && output->kind == EXPR_COLUMN)
+		return output->column->place < source->synopsis->keys.count ? ROLE_KEY : ROLE_GAUGE;
+	if (!select->aggregated && output->kind == EXPR_COLUMN && source[output->column->source - 1].stored)
+		return source[output->column->source - 1].stored->columns[output->column->place].measure ? ROLE_GAUGE
+													 : ROLE_KEY;
+	if (!select->aggregated && output->kind == EXPR_COLUMN) {
+		const struct body *body = source[output->column->source - 1].body;
+		bool selected = body && output->column->place < body->count;
+
+		return selected && role_of(compiler, body->selects, body->selects->outputs.items[output->column->place])
+			       ? ROLE_GAUGE
+			       : ROLE_KEY;
+	}
+	for (size_t i = 0; !select->aggregated && i < output->count; i++)
+		if (role_of(compiler, select, output->args[i]))
+			return ROLE_GAUGE;
+	if (!expr_holds(output, EXPR_AGGREGATE))
+		return ROLE_KEY;
+	if (output->kind != EXPR_AGGREGATE || output->type != TYPE_INT || select->source_count > 1 ||
+	    source->kind == SOURCE_BODY || !select->accrues)
+		return ROLE_GAUGE;
+
+	const struct lowered *summand =
+		source->kind == SOURCE_PACKETS
+			? expr_substitute(compiler, output->args[0], source->definitions.items)->lowered
+			: NULL;
+
+	return output->aggregate->fold == FOLD_COUNT ||
+			       (output->aggregate->fold == FOLD_SUM && summand && summand->words[0]->low >= 0)
+		       ? ROLE_COUNTER
+		       : ROLE_GAUGE;
+}
+
+/* A JSON object cannot hold one name twice, so a column whose name is taken gets its place added to it. */
+static struct heading make_heading(struct compiler *compiler, const struct body *body, enum stream_mode mode,
+				   bool graded, bool events)
+{
+	static const struct heading_column event[EVENT_COLUMNS] = { { "id", .type = TYPE_INT },
+								    { "alert", .type = TYPE_TEXT },
+								    { "state", .type = TYPE_TEXT },
+								    { "ts", .type = TYPE_TIME } };
+	size_t lead = events ? EVENT_COLUMNS : mode == STREAM_MODE_COUNTED;
+	struct heading_column *columns = arena_new(compiler->arena, struct heading_column, lead + body->count);
+	struct heading heading = { columns, lead + body->count, .graded = graded,
+				   .streamed = mode == STREAM_MODE_PASS || lead, .events = events };
+
+	heading.windowed = !heading.streamed && (mode != STREAM_MODE_LAST || body->traits.until);
+	if (events)
+		memcpy(columns, event, sizeof event);
+	else if (lead)
+		columns[0] = (struct heading_column){ "row_number", TYPE_INT, .role = ROLE_GAUGE };
+	for (size_t i = lead; i < heading.count; i++) {
+		columns[i] = body->columns[i - lead];
+		columns[i].role = role_of(compiler, body->selects, body->selects->outputs.items[i - lead]);
+		if (body->select_count > 1 && columns[i].role == ROLE_COUNTER) /* the others' rows may fall */
+			columns[i].role = ROLE_GAUGE;
+		while (name_is_taken(&heading, i, columns[i].name))
+			columns[i].name = arena_format(compiler->arena, "%s_%zu", columns[i].name, i + 1);
+	}
+	return heading;
+}
+
+static void list_nodes(struct builder *builder, struct node *node)
+{
+	struct circuit *circuit = builder->circuit;
+
+	for (size_t i = 0; i < node->input_count; i++)
+		list_nodes(builder, node->inputs[i]);
+	if (circuit->node_count == NODE_LIMIT)
+		compiler_refuse(builder->compiler, (struct span){ 0 }, "a query takes at most %d steps", NODE_LIMIT);
+	circuit->needs_seconds |= !node->cadence.count && (node->kind == NODE_GROUP || node->kind == NODE_RANK ||
+							   node->kind == NODE_STREAM || node->kind == NODE_SYNOPSIS);
+	circuit->needs_time |= node->kind == NODE_WINDOW ||
+			       (node->kind == NODE_LEAF && node->window.range && !node->weight) ||
+			       (node->kind == NODE_INPUT && !node->grows);
+	node->place = circuit->node_count;
+	arena_append(builder->compiler->arena, circuit->nodes, circuit->node_count, node);
+}
+
+static bool counts_empty_unasked(const struct circuit *circuit)
+{
+	bool counts = false, fills = false;
+
+	for (size_t i = 0; i < circuit->node_count; i++) {
+		counts |= circuit->nodes[i]->grouping.counts_empty;
+		fills |= circuit->nodes[i]->grouping.fill;
+	}
+	return counts && !fills;
+}
+
+static struct circuit *build_circuit(struct builder *builder, const struct ast_query *query, const struct body *body,
+				     enum stream_mode mode, bool timed)
+{
+	struct circuit *circuit = arena_new(builder->compiler->arena, struct circuit, 1);
+	bool whole = mode >= STREAM_MODE_WHOLE;
+
+	*circuit = (struct circuit){ .timed = timed, .grain = builder->names->grain, .traits = body->traits };
+	if (builder->names->live || builder->names->estimates)
+		body = estimate_base(builder->compiler, body, &circuit->basis);
+	*builder =
+		(struct builder){ builder->compiler, builder->names, circuit, .counts_any = !body->traits.counted,
+				  .main = whole && body->select_count == 1 && !body->selects->distinct ? body->selects
+												       : NULL };
+	if (mode == STREAM_MODE_COUNTED)
+		builder->counts_every = query->every_rows ? query->every_rows : DEFAULT_EVERY_ROWS;
+
+	struct node *answer =
+		build_answer(builder, body, (struct request_for_rows){ .singly = mode == STREAM_MODE_PASS });
+	struct node *root = node_add(builder, NODE_STREAM, answer);
+
+	answer->kept |= answer->grows && whole;
+	root->mode = mode;
+	root->width = body->count;
+	root->orders = body->orders;
+	root->cadence = body->traits.cadence;
+	list_nodes(builder, root);
+	circuit->bounds_gaps = counts_empty_unasked(circuit);
+	/* Whatever would tick every second ticks at least as often as it is to be printed. */
+	for (size_t i = 0; query->every_time % SECOND && !body->traits.cadence.count && i < circuit->node_count; i++)
+		if (!circuit->nodes[i]->cadence.count)
+			circuit->nodes[i]->cadence =
+				(struct cadence){ { common_divisor(SECOND, query->every_time) }, 1 };
+	return circuit;
+}
+
+static bool any_looks_up(const struct expr *const *exprs, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (exprs[i] && expr_holds(exprs[i], EXPR_LOOKUP))
+			return true;
+	return false;
+}
+
+/* Whether it holds a table's rows, or reads a table again when a row leaves. */
+static bool is_rigid(const struct node *node)
+{
+	const struct grouping *grouping = &node->grouping;
+	bool reads = any_looks_up(&node->filter, 1) || any_looks_up(node->exprs.items, node->exprs.count) ||
+		     any_looks_up(node->right_keys.items, node->right_keys.count);
+	bool grows = node->kind != NODE_JOIN && node->kind != NODE_ROWS;
+
+	for (size_t i = 0; i < grouping->lane_count; i++) {
+		const struct lane *lane = &grouping->lanes[i];
+
+		reads |= any_looks_up(&lane->filter, 1) || any_looks_up(lane->keys.items, lane->keys.count);
+		for (size_t fold = 0; fold < grouping->folds.count; fold++)
+			reads |= any_looks_up(&lane->feeds[fold].filter, 1) ||
+				 any_looks_up(lane->feeds[fold].values.items, lane->feeds[fold].values.count);
+	}
+	for (size_t i = 0; i < node->input_count; i++)
+		grows &= node->inputs[i]->grows;
+	return node->kind == NODE_PROBE || node->fixed || (reads && !grows);
+}
+
+static bool can_be_simple(const struct ast_query *query, const struct simple *simple, enum stream_mode mode, bool total)
+{
+	if (!simple->aggregated)
+		return (mode == STREAM_MODE_PASS && !query->every_time) || mode == STREAM_MODE_LAST;
+	return simple->window.range ? mode == STREAM_MODE_WHOLE : mode == STREAM_MODE_LAST || total;
+}
+
+/* An alert looks at the whole answer at every tick. */
+static enum stream_mode check_alert(struct compiler *compiler, const struct ast_query *query, const struct body *body)
+{
+	if (body->stream && body->stream != STREAM_WHOLE)
+		compiler_refuse(compiler, query->span,
+				"an alert watches its query's whole answer, so it takes no ISTREAM or DSTREAM");
+	if (query->every_rows || query->every_time)
+		compiler_refuse(compiler, query->every_span,
+				"an alert prints each event once, and takes no OUTPUT EVERY");
+	if (traits_stream(&body->traits) || body->traits.fixed)
+		compiler_refuse(
+			compiler, body->selects->span,
+			"an alert on plain rows could never resolve; give its query a window, such as [TUMBLE 10s]");
+	return STREAM_MODE_WHOLE;
+}
+
+void top_build(struct compiler *compiler, struct plan *plan, struct names *names, const struct ast_query *query,
+	       const struct body *body)
+{
+	body = estimate_list(compiler, body);
+
+	bool alert = plan->definition == DEFINES_ALERT;
+	enum stream_mode mode =
+		alert ? check_alert(compiler, query, body) : choose_mode(query, body, plan->options.standing);
+	struct builder builder = { compiler, .names = names };
+	struct simple simple;
+
+	if (plan->options.standing && mode == STREAM_MODE_PASS && body->limit >= 0)
+		compiler_refuse(compiler, body->selects->span,
+				"a LIMIT ends a query of plain rows, so it cannot be registered");
+	plan->cadence = body->traits.cadence;
+	plan->total = !alert && mode == STREAM_MODE_WHOLE && choose_mode(query, body, false) == STREAM_MODE_LAST;
+	plan->heading = make_heading(compiler, body, mode, plan->options.live || names->estimates, alert);
+	plan->every_rows = mode == STREAM_MODE_COUNTED ? 0 : query->every_rows;
+	plan->every_time = query->every_time;
+	if (build_simple(compiler, body, &simple) && can_be_simple(query, &simple, mode, plan->total)) {
+		if (plan->total)
+			simple.window = (struct window){ 0, SECOND, SECOND };
+		node_leaf(&builder, &simple, false);
+		plan->slide = simple.window.slide;
+	} else {
+		bool timed = plan->options.live || query->every_time ||
+			     (mode != STREAM_MODE_PASS && mode < STREAM_MODE_LAST);
+		int64_t grain = names->grain;
+
+		/* What steps deep inside need is known only once they are built, and decides how the leaves are. */
+		names->grain = common_divisor(SECOND, grain);
+
+		const struct circuit *trial = build_circuit(&builder, query, body, mode, timed);
+
+		if (grain && !trial->needs_seconds && !body->traits.until)
+			names->grain = grain;
+		plan->circuit = build_circuit(&builder, query, body, mode, timed || trial->needs_time);
+		for (size_t i = 0; i < plan->circuit->node_count; i++)
+			plan->rigid |= is_rigid(plan->circuit->nodes[i]);
+		plan->slide = plan->circuit->timed ? names->grain : 0;
+	}
+	plan->leaves = builder.leaves;
+	plan->leaf_count = builder.leaf_count;
+}

@@ -1,0 +1,63 @@
+/* Aggregates. Each is one entry: which fold it keeps for a group, and how that becomes its value. */
+#pragma once
+
+#include "cql/plan/expr/function.h"
+
+/* SPREAD and RANKS need every value, so no lower half keeps them. A SERIES is of another aggregate's values. */
+enum fold_kind { FOLD_COUNT, FOLD_SUM, FOLD_MIN, FOLD_MAX, FOLD_OR, FOLD_SPREAD, FOLD_RANKS, FOLD_SERIES };
+
+/* What a fold holds when a group is answered. */
+struct folded {
+	int64_t count; /* of the rows that passed the filter and had a value */
+	__int128 sum;  /* of INT; it may pass 64 bits on the way to an answer that does not */
+	struct value value;
+	int64_t watched; /* ns */
+};
+
+enum aggregate_argument {
+	ARGUMENT_ANY,
+	ARGUMENT_OPTIONAL, /* or `*` */
+	ARGUMENT_NUMBER,
+	ARGUMENT_INTEGER,
+	ARGUMENT_NONE,
+};
+
+/* Error bounds rely on this: one that keeps a count or a sum is in proportion to it, unless it is a mean. */
+struct aggregate {
+	const char *name;
+	enum aggregate_argument argument;
+	enum fold_kind fold;
+	enum type type; /* TYPE_NULL for the argument's */
+	enum unit unit; /* UNIT_NONE for the argument's */
+	struct value (*finish)(const struct expr *call, const struct folded *folded, struct evaluation *evaluation);
+	const char *implied; /* the column that is its argument, if it takes none */
+	bool mean;           /* it is the sum over the count */
+};
+
+/* Ends with a NULL name. */
+extern const struct aggregate aggregates[];
+/* `pps` over rows that each say how many packets they are. */
+extern const struct aggregate summed_packet_rate;
+
+/* In any case; NULL if there is none. */
+const struct aggregate *aggregate_named(const char *name);
+/* The one whose value is what a simple fold holds. */
+const struct aggregate *aggregate_of_fold(enum fold_kind kind);
+
+/* The one that gives the same as a sum or a rate, over rows whose weights are the values to add; or NULL. */
+const struct aggregate *aggregate_of_weights(const struct aggregate *summing);
+/* Whether its value is a count or a sum as it stands. */
+bool aggregate_is_total(const struct aggregate *aggregate);
+
+/* Adds the EXPECTED and ANOMALY calls in an expression, which may be NULL. */
+void aggregate_find_series(struct compiler *compiler, const struct expr *expr, struct exprs *calls);
+
+/* Whether two partial results of a call can be merged. */
+static inline bool aggregate_is_simple(const struct expr *call)
+{
+	return !call->distinct && call->aggregate->fold <= FOLD_OR;
+}
+
+/* `argument` and `filter` may be NULL. */
+const struct expr *aggregate_call(struct compiler *compiler, struct span span, const struct aggregate *aggregate,
+				  const struct expr *argument, const struct expr *filter);

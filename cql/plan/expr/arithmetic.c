@@ -1,0 +1,247 @@
+/* Arithmetic on numbers and times, and the bit operators. */
+#include <math.h>
+
+#include "cql/plan/expr/coerce.h"
+#include "cql/plan/expr/function.h"
+#include "cql/types/time_parse.h"
+
+static enum unit arithmetic_unit(const struct expr *call)
+{
+	const struct expr *a = call->args[0], *b = call->args[1];
+	enum unit unit = common_unit(call->args, 2);
+	bool amount = unit != UNIT_PROTOCOL && unit != UNIT_ETHER_TYPE && unit != UNIT_TCP_FLAGS;
+
+	if (call->function->variant == TERM_DIVIDE && a->unit == UNIT_BYTES && b->unit == UNIT_COUNT)
+		return UNIT_BYTES;
+	/* Scaling changes a unit in ways that cannot be told: `len * 8` is not bytes. */
+	return amount && (call->function->variant == TERM_ADD || call->function->variant == TERM_SUBTRACT) ? unit
+													   : UNIT_NONE;
+}
+
+static const struct expr *check_time_arithmetic(struct compiler *compiler, struct expr *call)
+{
+	const struct expr **args = call->args;
+	const char *name = call->function->name;
+
+	if (call->function->variant == TERM_ADD && args[1]->type == TYPE_TIME && args[0]->type != TYPE_TIME)
+		return FUNCTION_CALL(compiler, call->span, name, args[1], args[0]);
+	args[0] = coerce(compiler, args[0], TYPE_TIME, name);
+	if (call->function->variant == TERM_SUBTRACT && (args[1]->type == TYPE_TIME || expr_is_literal(args[1]))) {
+		args[1] = coerce(compiler, args[1], TYPE_TIME, name);
+		call->type = TYPE_FLOAT;
+		call->unit = UNIT_SECONDS;
+	} else {
+		args[1] = coerce_number(compiler, args[1], name);
+		call->type = TYPE_TIME;
+	}
+	return NULL;
+}
+
+static const struct expr *check_arithmetic(struct compiler *compiler, struct expr *call)
+{
+	const struct expr **args = call->args;
+	enum term_op op = call->function->variant;
+
+	if (op == TERM_DIVIDE && (type_is_address(args[0]->type) || expr_is_literal(args[0])))
+		return FUNCTION_CALL(compiler, call->span, "NET", args[0], args[1]);
+	if (op == TERM_ADD || op == TERM_SUBTRACT)
+		if (args[0]->type == TYPE_TIME || args[1]->type == TYPE_TIME || expr_is_literal(args[0]))
+			return check_time_arithmetic(compiler, call);
+	args[0] = coerce_number(compiler, args[0], call->function->name);
+	args[1] = coerce_number(compiler, args[1], call->function->name);
+	call->type = args[0]->type == TYPE_FLOAT || args[1]->type == TYPE_FLOAT ? TYPE_FLOAT : TYPE_INT;
+	call->unit = arithmetic_unit(call);
+	return NULL;
+}
+
+static struct value apply_to_time(const struct expr *call, const struct value *args, struct evaluation *evaluation)
+{
+	if (args[1].type == TYPE_TIME)
+		return value_real((double)((__int128)args[0].integer - args[1].integer) / SECOND);
+
+	long double seconds = args[1].type == TYPE_FLOAT ? args[1].real : (long double)args[1].integer;
+	long double step = roundl(seconds * SECOND);
+	long double moment = args[0].integer + (call->function->variant == TERM_ADD ? step : -step);
+
+	if (fabsl(moment) > INT64_MAX)
+		return evaluation_overflow(evaluation, call);
+	return value_integer(TYPE_TIME, (int64_t)moment);
+}
+
+static struct value apply_to_reals(const struct expr *call, double a, double b, struct evaluation *evaluation)
+{
+	switch (call->function->variant) {
+	case TERM_ADD:
+		return evaluation_real(evaluation, call, a + b);
+	case TERM_SUBTRACT:
+		return evaluation_real(evaluation, call, a - b);
+	case TERM_MULTIPLY:
+		return evaluation_real(evaluation, call, a * b);
+	case TERM_DIVIDE:
+		return b == 0 ? (struct value){ 0 } : evaluation_real(evaluation, call, a / b);
+	default:
+		return b == 0 ? (struct value){ 0 } : evaluation_real(evaluation, call, fmod(a, b));
+	}
+}
+
+static struct value fit_integer(const struct expr *call, __int128 result, struct evaluation *evaluation)
+{
+	if (result < INT64_MIN || result > INT64_MAX)
+		return evaluation_overflow(evaluation, call);
+	return value_integer(TYPE_INT, (int64_t)result);
+}
+
+static struct value apply_arithmetic(const struct expr *call, const struct value *args, struct evaluation *evaluation)
+{
+	if (args[0].type == TYPE_TIME)
+		return apply_to_time(call, args, evaluation);
+	if (call->type == TYPE_FLOAT)
+		return apply_to_reals(call, value_number(&args[0]), value_number(&args[1]), evaluation);
+
+	int64_t a = args[0].integer, b = args[1].integer;
+
+	switch (call->function->variant) {
+	case TERM_ADD:
+		return fit_integer(call, (__int128)a + b, evaluation);
+	case TERM_SUBTRACT:
+		return fit_integer(call, (__int128)a - b, evaluation);
+	case TERM_MULTIPLY:
+		return fit_integer(call, (__int128)a * b, evaluation);
+	case TERM_DIVIDE:
+		return b ? fit_integer(call, b == -1 ? -(__int128)a : a / b, evaluation) : (struct value){ 0 };
+	default:
+		return b ? value_integer(TYPE_INT, b == -1 ? 0 : a % b) : (struct value){ 0 };
+	}
+}
+
+static struct lowered lower_binary(struct arena *arena, const struct expr *call)
+{
+	const struct lowered *a = call->args[0]->lowered, *b = call->args[1]->lowered;
+	enum term_op op = call->function->variant;
+	const struct term *known = term_binary(arena, TERM_BOTH, a->known, b->known);
+
+	if (call->type != TYPE_INT)
+		return (struct lowered){ 0 };
+	if (op == TERM_DIVIDE || op == TERM_MODULO)
+		known = term_binary(arena, TERM_BOTH, known,
+				    term_not(arena, term_with(arena, TERM_EQUAL, b->words[0], 0)));
+	return (struct lowered){ .known = known, .words = { term_binary(arena, op, a->words[0], b->words[0]) } };
+}
+
+static const struct expr *check_bits(struct compiler *compiler, struct expr *call)
+{
+	enum term_op op = call->function->variant;
+
+	for (size_t i = 0; i < call->count; i++)
+		call->args[i] = coerce(compiler, call->args[i], TYPE_INT, call->function->name);
+	call->type = TYPE_INT;
+	if ((op == TERM_AND || op == TERM_OR) && common_unit(call->args, 2) == UNIT_TCP_FLAGS)
+		call->unit = UNIT_TCP_FLAGS;
+	return NULL;
+}
+
+static struct value apply_bits(const struct expr *call, const struct value *args, struct evaluation *evaluation)
+{
+	(void)evaluation;
+	return value_integer(TYPE_INT, term_apply(call->function->variant, args[0].integer, args[1].integer));
+}
+
+/* A negative distance shifts the other way. */
+static struct value apply_shift(const struct expr *call, const struct value *args, struct evaluation *evaluation)
+{
+	int64_t a = args[0].integer, b = args[1].integer;
+	int distance = b > 64 || b < -64 ? 64 : (int)(b < 0 ? -b : b);
+
+	if ((call->function->variant == TERM_SHIFT_LEFT) == (b < 0))
+		return value_integer(TYPE_INT, (int64_t)((__int128)a >> distance));
+	return fit_integer(call, a * ((__int128)1 << distance), evaluation);
+}
+
+static const struct expr *check_complement(struct compiler *compiler, struct expr *call)
+{
+	return FUNCTION_CALL(compiler, call->span, "-",
+			     expr_constant(compiler, call->span, value_integer(TYPE_INT, -1)),
+			     coerce(compiler, call->args[0], TYPE_INT, "~"));
+}
+
+static const struct expr *check_negation(struct compiler *compiler, struct expr *call)
+{
+	return FUNCTION_CALL(compiler, call->span, "-", expr_constant(compiler, call->span, value_integer(TYPE_INT, 0)),
+			     coerce_number(compiler, call->args[0], "-"));
+}
+
+/* The result is like the first argument; any other counts digits. */
+static const struct expr *check_reshaping(struct compiler *compiler, struct expr *call)
+{
+	call->args[0] = coerce_number(compiler, call->args[0], call->function->name);
+	if (call->count > 1)
+		call->args[1] = coerce(compiler, call->args[1], TYPE_INT, call->function->name);
+	call->type = call->args[0]->type;
+	call->unit = call->args[0]->unit;
+	return NULL;
+}
+
+static struct value apply_abs(const struct expr *call, const struct value *args, struct evaluation *evaluation)
+{
+	if (call->type == TYPE_FLOAT)
+		return value_real(fabs(args[0].real));
+	return fit_integer(call, args[0].integer < 0 ? -(__int128)args[0].integer : args[0].integer, evaluation);
+}
+
+static struct lowered lower_abs(struct arena *arena, const struct expr *call)
+{
+	struct lowered lowered = *call->args[0]->lowered;
+	const struct term *value = lowered.words[0];
+
+	lowered.words[0] = term_select(arena, term_with(arena, TERM_LESS, value, 0),
+				       term_binary(arena, TERM_SUBTRACT, term_constant(arena, 0), value), value);
+	return lowered;
+}
+
+/* The FLOAT that is nearest to a half, as 2.675 is, counts as that half, although it may lie just short of it. */
+static double round_real(double real, long double scale)
+{
+	long double whole = truncl(real * scale), away = copysignl(1, real);
+	bool half = (double)((whole + away / 2) / scale) == real && (double)(whole / scale) != real;
+
+	return (double)((half ? whole + away : roundl(real * scale)) / scale);
+}
+
+static struct value apply_round(const struct expr *call, const struct value *args, struct evaluation *evaluation)
+{
+	enum { INT_DIGITS = 20, FLOAT_DIGITS = 400 };
+	int64_t digits = call->count > 1 ? args[1].integer : 0;
+	__int128 step = 1, integer = args[0].integer;
+
+	if (call->type == TYPE_FLOAT) {
+		long double scale = powl(10, fminl(fmaxl(digits, -FLOAT_DIGITS), FLOAT_DIGITS));
+
+		return evaluation_real(evaluation, call, round_real(args[0].real, scale));
+	}
+	for (int64_t i = 0; i > digits && i > -INT_DIGITS; i--)
+		step *= 10;
+	return fit_integer(call, (integer + (integer < 0 ? -step : step) / 2) / step * step, evaluation);
+}
+
+#define OPERATOR(name, check, apply, op)                                                                               \
+	{                                                                                                              \
+		name, FORM_INFIX, 2, 2, check, apply, NULL, lower_binary, op, false                                    \
+	}
+
+const struct function arithmetic_functions[] = {
+	OPERATOR("+", check_arithmetic, apply_arithmetic, TERM_ADD),
+	OPERATOR("-", check_arithmetic, apply_arithmetic, TERM_SUBTRACT),
+	OPERATOR("*", check_arithmetic, apply_arithmetic, TERM_MULTIPLY),
+	OPERATOR("/", check_arithmetic, apply_arithmetic, TERM_DIVIDE),
+	OPERATOR("%", check_arithmetic, apply_arithmetic, TERM_MODULO),
+	OPERATOR("&", check_bits, apply_bits, TERM_AND),
+	OPERATOR("|", check_bits, apply_bits, TERM_OR),
+	OPERATOR("^", check_bits, apply_bits, TERM_XOR),
+	OPERATOR("<<", check_bits, apply_shift, TERM_SHIFT_LEFT),
+	OPERATOR(">>", check_bits, apply_shift, TERM_SHIFT_RIGHT),
+	{ "~", FORM_PREFIX, 1, 1, .check = check_complement },
+	{ "negate", FORM_PREFIX, 1, 1, .check = check_negation },
+	{ "ABS", FORM_CALL, 1, 1, check_reshaping, apply_abs, .lower = lower_abs },
+	{ "ROUND", FORM_CALL, 1, 2, check_reshaping, .apply = apply_round },
+	{ 0 },
+};

@@ -1,0 +1,108 @@
+/* CAST. */
+#include <math.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "cql/plan/expr/coerce.h"
+#include "cql/plan/expr/function.h"
+#include "cql/types/time_parse.h"
+
+static bool converts(enum type from, enum type to)
+{
+	if (from == TYPE_NULL || from == TYPE_TEXT || to == TYPE_TEXT)
+		return true;
+	if (type_is_address(from) || type_is_address(to))
+		return type_is_address(from) && type_is_address(to);
+	if (from == TYPE_MAC || to == TYPE_MAC)
+		return false;
+	return type_is_number(from) || type_is_number(to);
+}
+
+/* The call comes with its type. */
+static const struct expr *check_cast(struct compiler *compiler, struct expr *call)
+{
+	const struct expr *operand = call->args[0];
+
+	if (operand->type == call->type)
+		return operand;
+	if (!converts(operand->type, call->type))
+		compiler_refuse(compiler, call->span, "%s cannot be cast to %s", type_name(operand->type),
+				type_name(call->type));
+	if (operand->kind == EXPR_CONSTANT && operand->value.type == TYPE_TEXT)
+		return coerce_literal(compiler, operand, call->type);
+	if (call->type == TYPE_TEXT)
+		call->scratch = arena_new(compiler->arena, char, VALUE_TEXT_SIZE);
+	if (type_is_number(call->type) && (operand->unit != UNIT_PROTOCOL || call->type == TYPE_INT))
+		call->unit = operand->unit;
+	return NULL;
+}
+
+static struct value read_text(const struct expr *call, const struct value *text, struct evaluation *evaluation)
+{
+	struct value value = value_integer(TYPE_TIME, 0);
+	char message[200];
+
+	if (call->type == TYPE_TIME ? moment_parse(text->text.bytes, text->text.length, 0, &value.integer)
+				    : value_parse(call->type, text->text.bytes, text->text.length, &value))
+		return value;
+	snprintf(message, sizeof message, "'%.*s' is not a valid %s", (int)MIN(text->text.length, 100),
+		 text->text.bytes, type_name(call->type));
+	return evaluation_fail(evaluation, call, message);
+}
+
+/* Among numbers, a TIME is seconds since the epoch. A long double holds every INT exactly. */
+static struct value convert_number(const struct expr *call, const struct value *value, struct evaluation *evaluation)
+{
+	long double number = value->type == TYPE_FLOAT ? value->real : (long double)value->integer;
+
+	if (value->type == TYPE_TIME)
+		number /= SECOND;
+	if (call->type == TYPE_FLOAT)
+		return value_real((double)number);
+	if (call->type == TYPE_BOOL)
+		return value_integer(TYPE_BOOL, number != 0);
+	/* A FLOAT near today's date resolves a quarter of a microsecond, so its further digits are noise. */
+	if (call->type == TYPE_TIME)
+		number = roundl(number * 1000000) * MICROSECOND;
+	if (number < INT64_MIN || number > INT64_MAX)
+		return evaluation_overflow(evaluation, call);
+	return value_integer(call->type, (int64_t)number);
+}
+
+static struct value apply_cast(const struct expr *call, const struct value *args, struct evaluation *evaluation)
+{
+	struct value value = args[0];
+
+	if (call->type == TYPE_TEXT)
+		return value_text(call->scratch, value_format(&value, call->scratch));
+	if (value.type == TYPE_TEXT)
+		return read_text(call, &value, evaluation);
+	if (!type_is_address(call->type))
+		return convert_number(call, &value, evaluation);
+	value.type = call->type;
+	if (call->type == TYPE_IP)
+		value.bits = value.ipv6 ? 128 : 32;
+	return value;
+}
+
+static struct lowered lower_cast(struct arena *arena, const struct expr *call)
+{
+	struct lowered lowered = *call->args[0]->lowered;
+	enum type from = call->args[0]->type;
+
+	if (from == TYPE_NULL)
+		return lowered_constant(arena, &(struct value){ 0 });
+	if (call->type == TYPE_BOOL)
+		return lowered_test(arena, lowered.known,
+				    term_not(arena, term_with(arena, TERM_EQUAL, lowered.words[0], 0)));
+	if (call->type == TYPE_TIME || call->type == TYPE_IP)
+		return (struct lowered){ 0 };
+	if (from == TYPE_TIME)
+		lowered.words[0] = term_with(arena, TERM_DIVIDE, lowered.words[0], SECOND);
+	return lowered;
+}
+
+const struct function conversion_functions[] = {
+	{ "CAST", FORM_CAST, 1, 1, check_cast, apply_cast, .lower = lower_cast },
+	{ 0 },
+};

@@ -1,0 +1,104 @@
+/* Functions and operators. Each is one entry, with its type check, its meaning and its form in the lower half. */
+#pragma once
+
+#include "cql/plan/expr/expr.h"
+
+/* Evaluation carries on with NULL after a failure; whoever started it looks at `failed`. */
+struct evaluation {
+	const struct value *row;
+	struct error *error;
+	bool failed;
+};
+
+enum function_form {
+	FORM_CALL,    /* name(a, b) */
+	FORM_INFIX,   /* a name b name c */
+	FORM_PREFIX,  /* name a */
+	FORM_POSTFIX, /* a name */
+	FORM_LIST,    /* a name (b, c) */
+	FORM_CAST,
+	FORM_CASE,
+	FORM_LOOKUP, /* as a call, but it reads a table and cannot be typed */
+};
+
+enum { STRICT_ARGUMENT_LIMIT = 3 };
+
+struct function {
+	const char *name;
+	enum function_form form;
+	size_t least, most; /* arguments; `most` is 0 for any number */
+	/* Sets the call's type and may convert its arguments. Returns NULL, or an expression to stand for the call. */
+	const struct expr *(*check)(struct compiler *compiler, struct expr *call);
+	/* One of these two. `apply` is given the arguments' values, and any NULL among them is the result. */
+	struct value (*apply)(const struct expr *call, const struct value *args, struct evaluation *evaluation);
+	struct value (*evaluate)(const struct expr *call, struct evaluation *evaluation);
+	/* Called if every argument is lowered and none is FLOAT or TEXT. Declines with a result whose `known` is NULL.
+	 */
+	struct lowered (*lower)(struct arena *arena, const struct expr *call);
+	int variant;     /* tells apart entries that share the above */
+	bool comparison; /* over host or port, it means either end */
+};
+
+static inline bool expr_is_lookup(const struct expr *expr)
+{
+	return expr->kind == EXPR_CALL && expr->function->form == FORM_LOOKUP;
+}
+
+/* The tables, one for each file of them. Each ends with a NULL name. */
+extern const struct function arithmetic_functions[], logic_functions[], comparison_functions[], address_functions[],
+	conversion_functions[];
+/* All of those; ends with NULL. */
+extern const struct function *const function_tables[];
+
+/* In any case; NULL if there is none. */
+const struct function *function_named(const char *name);
+/* Checks a call, and computes it now if its arguments are constant. It takes over `args`. */
+const struct expr *function_call(struct compiler *compiler, struct expr call);
+/* The same, by name and with the arguments in line. */
+#define FUNCTION_CALL(compiler, place, name, ...)                                                                      \
+	function_call_named(compiler, place, name, (const struct expr *[]){ __VA_ARGS__ },                             \
+			    LENGTH(((const struct expr *[]){ __VA_ARGS__ })))
+const struct expr *function_call_named(struct compiler *compiler, struct span span, const char *name,
+				       const struct expr *const *args, size_t count);
+
+/* The AND of them, or NULL if there are none. */
+const struct expr *exprs_all(struct compiler *compiler, const struct exprs *conditions);
+
+/* Refuses a call that is written with constants alone, and fails. */
+void function_check_constant(struct compiler *compiler, const struct expr *expr);
+struct value function_evaluate(const struct expr *call, struct evaluation *evaluation);
+
+/* For an expression of constants, calls and inputs. */
+static inline struct value expr_evaluate(const struct expr *expr, struct evaluation *evaluation)
+{
+	if (expr->kind == EXPR_INPUT)
+		return evaluation->row[expr->input.index];
+	return expr->kind == EXPR_CONSTANT ? expr->value : function_evaluate(expr, evaluation);
+}
+
+/* The same, but an input is left in its row: copying a value that was just written stalls the CPU. */
+static inline const struct value *expr_locate(const struct expr *expr, struct evaluation *evaluation,
+					      struct value *room)
+{
+	if (expr->kind == EXPR_INPUT)
+		return &evaluation->row[expr->input.index];
+	*room = expr_evaluate(expr, evaluation);
+	return room;
+}
+
+/* Whether a condition is TRUE. No condition is. */
+static inline bool expr_test(const struct expr *condition, struct evaluation *evaluation)
+{
+	if (!condition)
+		return true;
+
+	struct value value = expr_evaluate(condition, evaluation);
+
+	return value_is_true(&value);
+}
+
+/* Both fail the evaluation at `expr`, if it has not failed yet, and return NULL. */
+struct value evaluation_fail(struct evaluation *evaluation, const struct expr *expr, const char *message);
+struct value evaluation_overflow(struct evaluation *evaluation, const struct expr *expr);
+/* A FLOAT, or an overflow if it is not finite. */
+struct value evaluation_real(struct evaluation *evaluation, const struct expr *expr, double real);

@@ -1,0 +1,86 @@
+#include "cql/plan/expr/host_port.h"
+
+#include "cql/plan/expr/function.h"
+
+const struct expr *ends_find_ungrouped(const struct exprs *keys, const struct expr *expr)
+{
+	if (!expr_holds(expr, EXPR_END) || expr->kind == EXPR_AGGREGATE ||
+	    (keys && exprs_find(keys, expr) < keys->count))
+		return NULL;
+	for (size_t i = 0; i < expr->count; i++) {
+		const struct expr *found = ends_find_ungrouped(keys, expr->args[i]);
+
+		if (found)
+			return found;
+	}
+	return expr->kind == EXPR_END ? expr : NULL;
+}
+
+void ends_refuse_ungrouped(struct compiler *compiler, const struct exprs *keys, const struct expr *expr)
+{
+	const struct expr *found = ends_find_ungrouped(keys, expr);
+
+	if (found)
+		compiler_refuse(compiler, found->span,
+				"%s means either end, so it has a value only in a comparison with something else, or "
+				"once grouped by; use %s or %s",
+				found->end->name, found->end->source, found->end->destination);
+}
+
+void ends_check_aggregates(struct compiler *compiler, const struct exprs *keys, const struct expr *expr)
+{
+	if (!expr || !expr_holds(expr, EXPR_END) || !expr_holds(expr, EXPR_AGGREGATE))
+		return;
+	for (size_t i = 0; i < expr->count; i++) {
+		if (expr_holds(expr->args[i], EXPR_AGGREGATE)) {
+			ends_check_aggregates(compiler, keys, expr->args[i]);
+		} else if (expr->kind == EXPR_AGGREGATE) {
+			ends_refuse_ungrouped(compiler, keys, expr->args[i]);
+			compiler->revised |= expr_holds(expr->args[i], EXPR_END);
+		}
+	}
+}
+
+/* True if it is for either end, and never NULL. One that denies (!=, IS DISTINCT FROM) must be true for both. */
+static const struct expr *either_end(struct compiler *compiler, const struct expr *call)
+{
+	bool unequal = call->function == function_named("!=");
+	const struct expr *ends[2], **args = arena_new(compiler->arena, const struct expr *, call->count);
+
+	for (int end = 0; end < 2; end++) {
+		for (size_t i = 0; i < call->count; i++)
+			args[i] = expr_at_end(compiler, call->args[i], end);
+		ends[end] = function_call_named(compiler, call->span, unequal ? "=" : call->function->name, args,
+						call->count);
+	}
+	if (call->function == function_named("IS DISTINCT FROM"))
+		return FUNCTION_CALL(compiler, call->span, "AND", ends[0], ends[1]);
+
+	const struct expr *either = FUNCTION_CALL(compiler, call->span, "IS TRUE",
+						  FUNCTION_CALL(compiler, call->span, "OR", ends[0], ends[1]));
+
+	return unequal ? FUNCTION_CALL(compiler, call->span, "NOT", either) : either;
+}
+
+/* For either end, `src_ip = host` would be true of every packet. Whoever writes it means the key of a group. */
+static bool compares_with_own_end(struct compiler *compiler, const struct expr *call)
+{
+	for (int end = 0; end < 2; end++) {
+		const struct expr *subject = expr_at_end(compiler, call->args[0], end);
+
+		for (size_t i = 1; i < call->count; i++)
+			if (expr_equal(subject, expr_at_end(compiler, call->args[i], end)))
+				return true;
+	}
+	return false;
+}
+
+/* An end that stays in the call is refused later, unless GROUP BY turns out to name it. */
+const struct expr *ends_call(struct compiler *compiler, const struct exprs *keys, struct expr call)
+{
+	for (size_t i = 0; call.function->comparison && i < call.count; i++)
+		if (ends_find_ungrouped(keys, call.args[i]))
+			return compares_with_own_end(compiler, &call) ? function_call(compiler, call)
+								      : either_end(compiler, &call);
+	return function_call(compiler, call);
+}

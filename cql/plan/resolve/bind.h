@@ -1,0 +1,74 @@
+/* Gives names their meanings: the columns in an expression, and the sources in FROM. */
+#pragma once
+
+#include "cql/plan/resolve/query.h"
+
+struct alias {
+	const char *name;
+	const struct expr *expr;
+};
+
+/* The definitions that a query can see, innermost first. */
+struct visible {
+	const struct ast_definition *definitions;
+	size_t count;
+	const struct visible *outer;
+	bool catalog;
+};
+
+/* A column of FROM that needs no qualifier. USING makes one of two. */
+struct bare_column {
+	const struct column *column;
+	bool hidden; /* from `*` */
+};
+
+struct scope {
+	struct compiler *compiler;
+	struct names *names;
+	const struct visible *visible;
+	const struct ast_select *select; /* its aliases are named in a message where they are not visible */
+	const struct source *sources;    /* with the tables that a longest match stands for, which the SELECT lacks */
+	size_t source_count;
+	struct bare_column *bare;
+	size_t bare_count;
+
+	const char *clause;          /* for messages */
+	const struct alias *aliases; /* they outrank columns */
+	size_t alias_count;
+	bool aggregates;            /* whether any is allowed here */
+	const struct exprs *groups; /* above GROUP BY, host or port in one of its keys is that key's value */
+};
+
+const struct expr *bind_expression(const struct scope *scope, const struct ast *ast);
+/* The same, but a protocol's name stays its number. */
+const struct expr *bind_operand(const struct scope *scope, const struct ast *ast);
+
+static inline bool bind_is_protocol_name(const struct ast *ast, const struct expr *operand)
+{
+	return ast->kind == AST_NAME && operand->kind == EXPR_CONSTANT && operand->unit == UNIT_PROTOCOL;
+}
+
+const struct expr *bind_condition(const struct scope *scope, const struct ast *ast);
+/* A column that the expression being bound needs without naming it, as `tcp` needs proto. */
+const struct expr *bind_implied(struct compiler *compiler, const char *name, struct span span);
+
+/* column_lookup.c: a column, host or port, or NULL. */
+const struct expr *lookup_column(const struct scope *scope, const char *qualifier, const char *name, struct span span);
+/* Refuses one that is no source's name. */
+const struct source *lookup_source(const struct scope *scope, const char *qualifier, struct span span);
+__attribute__((noreturn)) void lookup_refuse(const struct scope *scope, const struct ast *ast);
+
+/* sources.c: fills in the scope's sources and bare columns. */
+void sources_resolve(struct scope *scope, struct select *select);
+/* Adds what a source or a subquery brings. */
+void traits_join(struct compiler *compiler, struct traits *into, const struct traits *from, struct span span);
+
+/* windows.c: the sample comes first. */
+void windows_resolve_sample(const struct scope *scope, struct source *source, const struct ast_source *ast);
+void windows_resolve(const struct scope *scope, struct source *source, const struct ast_window *typed);
+
+/* resolve.c */
+const struct body *resolve_body(struct compiler *compiler, struct names *names, const struct visible *visible,
+				const struct ast_query *query);
+/* What a body is to a query that reads it with no window. */
+struct traits body_traits(const struct body *body);

@@ -1,0 +1,309 @@
+#include "cql/plan/resolve/lpm_join.h"
+
+#include <string.h>
+
+#include "cql/plan/expr/coerce.h"
+#include "cql/plan/scan/logical.h"
+#include "cql/types/prefix_table.h"
+
+/* One join. */
+struct lookup {
+	const struct table_use *table;
+	size_t column;
+	uint32_t candidate; /* the row that the rest of ON is being asked about */
+	/* Several columns are read of one match. */
+	struct value last_address;
+	uint32_t last_row;
+	uint64_t last_version;
+};
+
+struct lookup_function {
+	struct function function;
+	struct lookup *lookup;
+};
+
+static struct lookup *lookup_of(const struct expr *call)
+{
+	return ((const struct lookup_function *)call->function)->lookup;
+}
+
+static struct value row_value(uint32_t row)
+{
+	return row == DIRECTORY_NONE ? (struct value){ 0 } : value_integer(TYPE_INT, row);
+}
+
+static bool same_address(const struct value *a, const struct value *b)
+{
+	return a->bits == b->bits && a->ipv6 == b->ipv6 && !memcmp(a->address, b->address, sizeof a->address);
+}
+
+/* Its arguments are the address and any further condition, and its value the row. */
+static struct value evaluate_match(const struct expr *call, struct evaluation *evaluation)
+{
+	struct lookup *lookup = lookup_of(call);
+	struct value address = expr_evaluate(call->args[0], evaluation);
+
+	if (address.type == TYPE_NULL)
+		return address;
+	if (call->count == 1 && lookup->last_version == lookup->table->version &&
+	    same_address(&address, &lookup->last_address))
+		return row_value(lookup->last_row);
+
+	struct match match = directory_match(lookup->table->directory, lookup->column, &address);
+
+	for (; call->count > 1 && match.row != DIRECTORY_NONE; match_next(&match)) {
+		lookup->candidate = match.row;
+		if (expr_test(call->args[1], evaluation))
+			break;
+	}
+	lookup->last_address = address;
+	lookup->last_row = match.row;
+	lookup->last_version = lookup->table->version;
+	return row_value(match.row);
+}
+
+/* Of the row that is its argument, or with none of the candidate. */
+static struct value evaluate_cell(const struct expr *call, struct evaluation *evaluation)
+{
+	const struct lookup *lookup = lookup_of(call);
+	struct value row = call->count ? expr_evaluate(call->args[0], evaluation) : row_value(lookup->candidate);
+
+	return row.type == TYPE_NULL ? row
+				     : directory_cell(lookup->table->directory, (uint32_t)row.integer,
+						      (size_t)call->function->variant);
+}
+
+static const struct expr *make_call(struct compiler *compiler, struct lookup *lookup, struct function function,
+				    struct expr call)
+{
+	struct lookup_function *own = arena_new(compiler->arena, struct lookup_function, 1);
+
+	*own = (struct lookup_function){ function, lookup };
+	own->function.form = FORM_LOOKUP;
+	call.kind = EXPR_CALL;
+	call.function = &own->function;
+	return expr_make(compiler, call);
+}
+
+struct joiner {
+	struct rewriter rewriter;
+	struct lookup *lookup;
+	struct source *source;
+	const struct select *view; /* of the table, if the source is one */
+	const struct source *table;
+	const struct expr **columns; /* the source's, for `replace` */
+};
+
+/* The table's columns, of a match or with NULL of the candidate. */
+static const struct expr **cells_of(const struct joiner *joiner, const struct expr *match)
+{
+	struct compiler *compiler = joiner->rewriter.compiler;
+	const struct source *table = joiner->table;
+	const struct expr **cells = arena_new(compiler->arena, const struct expr *, table->count);
+	struct exprs args = { 0 };
+
+	if (match)
+		exprs_add(compiler, &args, match);
+	for (size_t i = 0; i < table->count; i++)
+		cells[i] = make_call(
+			compiler, joiner->lookup,
+			(struct function){ table->columns[i].name, .evaluate = evaluate_cell, .variant = (int)i },
+			(struct expr){ .type = table->columns[i].type,
+				       .span = joiner->source->span,
+				       .args = args.items,
+				       .count = args.count });
+	return cells;
+}
+
+/* The source's columns, likewise. With no match, a view's are NULL even where they are constants. */
+static const struct expr **columns_of(const struct joiner *joiner, const struct expr *match)
+{
+	struct compiler *compiler = joiner->rewriter.compiler;
+	const struct expr **cells = cells_of(joiner, match),
+			  **columns = arena_new(compiler->arena, const struct expr *, joiner->source->count);
+
+	for (size_t i = 0; joiner->view && i < joiner->source->count; i++) {
+		const struct expr *output = joiner->view->outputs.items[i];
+
+		columns[i] = expr_substitute(compiler, output, cells);
+		if (match && output->kind != EXPR_COLUMN)
+			columns[i] = FUNCTION_CALL(compiler, output->span, "CASE",
+						   FUNCTION_CALL(compiler, output->span, "IS NULL", match),
+						   expr_null(compiler, output), columns[i]);
+	}
+	return joiner->view ? columns : cells;
+}
+
+static uint64_t bit_of(const struct source *source)
+{
+	return UINT64_C(1) << (source->columns->source - 1);
+}
+
+static const struct expr *replace(struct rewriter *rewriter, const struct expr *expr)
+{
+	const struct joiner *joiner = (struct joiner *)rewriter;
+
+	if (!(expr->sources & bit_of(joiner->source)))
+		return expr;
+	return expr->kind == EXPR_COLUMN ? joiner->columns[expr->column->place] : NULL;
+}
+
+static bool is_within(const struct expr *expr)
+{
+	return expr->kind == EXPR_CALL && expr->function == function_named("IN") && expr->count == 2 &&
+	       type_is_address(expr->args[1]->type);
+}
+
+const struct expr *longest_network(const struct expr *condition, uint64_t source)
+{
+	return is_within(condition) && condition->args[1]->kind == EXPR_COLUMN &&
+			       condition->args[1]->sources == source && !(condition->args[0]->sources & source) &&
+			       !expr_holds(condition, EXPR_SUBQUERY)
+		       ? condition->args[1]
+		       : NULL;
+}
+
+/* A test of an address of one source against a network of another, or NULL. */
+static const struct expr *find_prefix_test(const struct expr *expr)
+{
+	const struct expr *found = is_within(expr) && expr->args[1]->type == TYPE_PREFIX && expr->args[0]->sources &&
+						   expr->args[1]->sources &&
+						   expr->args[0]->sources != expr->args[1]->sources
+					   ? expr
+					   : NULL;
+
+	for (size_t i = 0; !found && i < expr->count; i++)
+		found = find_prefix_test(expr->args[i]);
+	return found;
+}
+
+/* Returns the table's own column for the source's network, or NULL if the source is no table or plain view of one. */
+static const struct column *find_table(struct joiner *joiner, const struct expr *network)
+{
+	const struct source *source = joiner->table = joiner->source;
+	const struct body *body = source->body;
+
+	if (source->kind == SOURCE_BODY) {
+		const struct select *view = joiner->view = body->selects;
+		bool plain = body->select_count == 1 && body->limit < 0 && view->source_count == 1 &&
+			     !view->aggregated && !(view->where && expr_holds(view->where, EXPR_SUBQUERY));
+
+		for (size_t i = 0; i < view->outputs.count; i++)
+			plain &= !expr_holds(view->outputs.items[i], EXPR_SUBQUERY);
+		if (!plain || !source->traits.fixed)
+			return NULL;
+		joiner->table = view->sources;
+		network = view->outputs.items[network->column->place];
+	}
+	return joiner->table->kind == SOURCE_INPUT && joiner->table->traits.fixed && network->kind == EXPR_COLUMN
+		       ? network->column
+		       : NULL;
+}
+
+static const struct expr *make_match(struct joiner *joiner, const struct exprs *conditions, size_t chosen)
+{
+	struct compiler *compiler = joiner->rewriter.compiler;
+	const struct expr *within = conditions->items[chosen], *rest = NULL;
+	struct exprs args = { 0 };
+
+	joiner->columns = columns_of(joiner, NULL);
+	if (joiner->view && joiner->view->where)
+		rest = expr_substitute(compiler, joiner->view->where, cells_of(joiner, NULL));
+	for (size_t i = 0; i < conditions->count; i++) {
+		if (expr_holds(conditions->items[i], EXPR_SUBQUERY))
+			compiler_refuse(compiler, conditions->items[i]->span,
+					"IN (query) cannot stand in the ON of a prefix join; put it in WHERE");
+		if (i != chosen)
+			rest = expr_both(compiler, rest, expr_rewrite(&joiner->rewriter, conditions->items[i]));
+	}
+	exprs_add(compiler, &args, within->args[0]);
+	if (rest)
+		exprs_add(compiler, &args, rest);
+	return make_call(
+		compiler, joiner->lookup, (struct function){ "longest_match", .evaluate = evaluate_match },
+		(struct expr){ .type = TYPE_INT, .span = within->span, .args = args.items, .count = args.count });
+}
+
+static void want_columns(const struct expr *expr, uint64_t source, bool *wanted)
+{
+	if (expr && expr->kind == EXPR_COLUMN && expr->sources == source)
+		wanted[expr->column->place] = true;
+	for (size_t i = 0; expr && i < expr->count; i++)
+		want_columns(expr->args[i], source, wanted);
+}
+
+static const struct expr *join_table(struct joiner *joiner, struct input *input, size_t network,
+				     const struct exprs *conditions, size_t chosen)
+{
+	struct compiler *compiler = joiner->rewriter.compiler;
+	struct source *source = joiner->source;
+
+	joiner->lookup = arena_new(compiler->arena, struct lookup, 1);
+	*joiner->lookup = (struct lookup){ input->table, .column = network };
+
+	const struct expr *match = make_match(joiner, conditions, chosen), **columns = columns_of(joiner, match);
+
+	input->table->looked_up = input->table->indexed[network] = true;
+	input->table->takes_first |= match->count == 1;
+	for (size_t i = 0; joiner->view && i <= source->count; i++)
+		want_columns(i < source->count ? joiner->view->outputs.items[i] : joiner->view->where, 1,
+			     input->wanted);
+	if (!joiner->view)
+		want_columns(source->on, bit_of(source), input->wanted);
+	for (size_t i = 0; i < source->count; i++) {
+		source->columns[i].stands_for = columns[i];
+		source->columns[i].wanted = joiner->view ? &input->wanted[network] : &input->wanted[i];
+	}
+	return FUNCTION_CALL(compiler, match->span, "NOT", FUNCTION_CALL(compiler, match->span, "IS NULL", match));
+}
+
+const struct expr *longest_resolve(struct compiler *compiler, struct names *names, struct source *source)
+{
+	struct joiner joiner = { { compiler, replace }, .source = source };
+	const struct expr *test = find_prefix_test(source->on);
+	struct exprs conditions = { 0 };
+
+	conjuncts_add(compiler, &conditions, source->on);
+	for (size_t i = 0; i < conditions.count; i++) {
+		const struct expr *network = longest_network(conditions.items[i], bit_of(source));
+		const struct column *column = network ? find_table(&joiner, network) : NULL;
+
+		if (column)
+			return join_table(&joiner, &names->inputs[joiner.table->input], column->place, &conditions, i);
+	}
+	if (test)
+		compiler_refuse(compiler, test->span,
+				"a longest match is of one address (src_ip or dst_ip, not host, and with no OR) in a "
+				"plain column of the table after JOIN; "
+				"a subquery of it can only select and filter, and it is no stream or change log. ALL "
+				"JOIN takes every match of any condition");
+	return NULL;
+}
+
+const struct expr *longest_member(struct compiler *compiler, struct names *names, const struct expr *address,
+				  const struct body *body)
+{
+	struct column *column = arena_new(compiler->arena, struct column, 1);
+	struct source source = { SOURCE_BODY, .span = address->span, .columns = column,
+				 .count = 1,  .body = body,          .traits = body->traits };
+	struct joiner joiner = { { compiler, replace }, .source = &source };
+
+	*column = (struct column){ body->columns->name, .type = body->columns->type, .source = SOURCE_LIMIT + 1 };
+
+	const struct expr *network = expr_column(compiler, address->span, column),
+			  *within = FUNCTION_CALL(compiler, address->span, "IN", address, network);
+	const struct column *own = find_table(&joiner, network);
+
+	if (!own)
+		return NULL;
+
+	struct table_use *table = names->inputs[joiner.table->input].table;
+	bool takes_first = table->takes_first;
+	const struct expr *matched =
+		join_table(&joiner, &names->inputs[joiner.table->input], own->place, &(struct exprs){ &within, 1 }, 0);
+
+	table->takes_first = takes_first; /* which row it is does not matter */
+	return FUNCTION_CALL(compiler, address->span, "CASE",
+			     FUNCTION_CALL(compiler, address->span, "IS NULL", address), expr_null(compiler, matched),
+			     matched);
+}

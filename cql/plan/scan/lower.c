@@ -1,0 +1,201 @@
+#include "cql/plan/scan/lower.h"
+
+#include <sys/param.h>
+
+/* With a count limit of 2^62 over this, a slot still has room for the heaviest super-packet. */
+#define SUMMAND_LIMIT (INT64_C(1) << 40)
+
+static uint64_t span_of(const struct term *term)
+{
+	return (uint64_t)term->high - (uint64_t)term->low;
+}
+
+static uint8_t bits_for(uint64_t most)
+{
+	return most ? (uint8_t)(64 - __builtin_clzll(most)) : 0;
+}
+
+static uint8_t width_for(uint64_t most)
+{
+	return most <= UINT8_MAX ? 1 : most <= UINT16_MAX ? 2 : most <= UINT32_MAX ? 4 : 8;
+}
+
+bool lower_can_total(enum fold_kind kind, const struct term *value)
+{
+	if (kind == FOLD_SUM)
+		return value->low >= -SUMMAND_LIMIT && value->high <= SUMMAND_LIMIT;
+	return kind == FOLD_OR || span_of(value) <= INT64_MAX;
+}
+
+/* The widest part first, into the first word with room. */
+static void pack_key(struct arena *arena, struct layout *layout)
+{
+	uint8_t *taken = arena_new(arena, uint8_t, layout->part_count + 1);
+
+	taken[0] = (uint8_t)layout->tag_bits;
+	layout->key_words = 1;
+	for (uint8_t bits = 64; bits > 0; bits--) {
+		for (struct packed_part *part = layout->parts; part < layout->parts + layout->part_count; part++) {
+			size_t word = 0;
+
+			if (part->bits != bits)
+				continue;
+			while (taken[word] + bits > 64)
+				word++;
+			part->word = (uint8_t)word;
+			part->shift = taken[word];
+			part->mask = UINT64_MAX >> (64 - bits);
+			taken[word] += bits;
+			layout->key_bits += bits;
+			layout->key_words = MAX(layout->key_words, word + 1);
+		}
+	}
+}
+
+static struct cell make_cell(struct arena *arena, struct total total, struct layout *layout)
+{
+	const struct term *value = total.value, *zero = term_constant(arena, 0);
+	struct cell cell = { .fold = CELL_MAX, .input = value };
+
+	if (total.kind == FOLD_COUNT)
+		return (struct cell){ CELL_SUM, total.when, .width = 4 };
+	if (total.kind == FOLD_SUM) {
+		int64_t largest = MAX(MAX(value->high, -value->low), 1);
+
+		layout->count_limit = (uint32_t)MIN(layout->count_limit, (INT64_C(1) << 62) / largest);
+		return (struct cell){ CELL_SUM, term_select(arena, total.when, value, zero), .width = 8 };
+	}
+	if (total.kind == FOLD_OR) {
+		cell.fold = CELL_OR;
+	} else if (total.kind == FOLD_MAX) {
+		cell.origin = value->low;
+		cell.input = term_with(arena, TERM_SUBTRACT, value, value->low);
+	} else {
+		cell.origin = value->high;
+		cell.descending = true;
+		cell.input = term_binary(arena, TERM_SUBTRACT, term_constant(arena, value->high), value);
+	}
+	cell.width = cell.input->low < 0 ? 8 : width_for((uint64_t)cell.input->high);
+	cell.input = term_select(arena, total.when, cell.input, zero);
+	return cell;
+}
+
+/* The widest cell first, so that each is aligned. */
+static void place_cells(struct layout *layout)
+{
+	size_t offset = 8 * layout->key_words;
+
+	for (uint8_t width = 8; width > 0; width /= 2) {
+		for (struct cell *cell = layout->cells; cell < layout->cells + layout->cell_count; cell++) {
+			if (cell->width == width) {
+				cell->offset = (uint16_t)offset;
+				offset += width;
+			}
+		}
+	}
+	layout->slot_size = roundup(offset, 8);
+}
+
+static struct layout lay_out(struct arena *arena, const struct lower *lower, size_t tag_bits,
+			     const struct assumption *assumption)
+{
+	struct layout layout = {
+		.guard = term_constant(arena, 1),
+		.parts = arena_new(arena, struct packed_part, lower->part_count),
+		.part_count = lower->part_count,
+		.cells = arena_new(arena, struct cell, lower->total_count),
+		.cell_count = lower->total_count,
+		.tag_bits = tag_bits,
+		.count_limit = INT32_MAX,
+	};
+
+	for (size_t i = 0; i < lower->part_count; i++) {
+		const struct term *term = term_assume(arena, lower->parts[i], assumption);
+
+		layout.parts[i] = (struct packed_part){ term, .bits = bits_for(span_of(term)), .low = term->low };
+	}
+	pack_key(arena, &layout);
+	for (size_t i = 0; i < lower->total_count; i++) {
+		struct total total = lower->totals[i];
+
+		total.when = term_assume(arena, total.when, assumption);
+		if (total.kind != FOLD_COUNT)
+			total.value = term_assume(arena, total.value, assumption);
+		layout.cells[i] = make_cell(arena, total, &layout);
+	}
+	place_cells(&layout);
+	return layout;
+}
+
+bool lower_key_fits(struct arena *arena, const struct lower *lower)
+{
+	return lower->part_count < PART_LIMIT &&
+	       lay_out(arena, lower, TAG_BITS, &(struct assumption){ 0 }).key_words <= KEY_WORD_LIMIT;
+}
+
+static struct layout lay_out_narrow(struct arena *arena, const struct lower *lower, size_t tag_bits)
+{
+	struct assumption narrow = { 0 };
+
+	ASSUMED(&narrow, ipv6) = term_constant(arena, 0);
+	for (size_t offset = 4; offset < 16; offset += 4)
+		(&ASSUMED(&narrow, src_ip))[offset] = (&ASSUMED(&narrow, dst_ip))[offset] = ASSUMED(&narrow, ipv6);
+	ASSUMED(&narrow, len) = term_field(arena, PACKET_FIELD(len), UINT16_MAX);
+
+	struct layout layout = lay_out(arena, lower, tag_bits, &narrow);
+
+	layout.guard =
+		term_binary(arena, TERM_BOTH, term_not(arena, term_field(arena, PACKET_FIELD(ipv6), 1)),
+			    term_with(arena, TERM_LESS, term_field(arena, PACKET_FIELD(len), UINT32_MAX), 1 << 16));
+	return layout;
+}
+
+struct layouts lower_lay_out(struct arena *arena, const struct lower *lower, bool paned)
+{
+	size_t tag_bits = lower->single ? 0 : paned ? TAG_BITS : 1;
+	struct layout wide = lay_out(arena, lower, tag_bits, &(struct assumption){ 0 });
+	struct layout narrow = lay_out_narrow(arena, lower, tag_bits);
+
+	if (lower->single || narrow.key_words == wide.key_words)
+		return (struct layouts){ { wide }, 1 };
+	return (struct layouts){ { narrow, wide }, 2 };
+}
+
+void layout_assume(struct arena *arena, struct layout *layout, const struct assumption *assumption)
+{
+	struct packed_part *parts = arena_new(arena, struct packed_part, layout->part_count);
+	struct cell *cells = arena_new(arena, struct cell, layout->cell_count);
+
+	for (size_t i = 0; i < layout->part_count; i++) {
+		parts[i] = layout->parts[i];
+		parts[i].term = term_assume(arena, parts[i].term, assumption);
+	}
+	for (size_t i = 0; i < layout->cell_count; i++) {
+		cells[i] = layout->cells[i];
+		cells[i].input = term_assume(arena, cells[i].input, assumption);
+	}
+	layout->guard = term_assume(arena, layout->guard, assumption);
+	layout->parts = parts;
+	layout->cells = cells;
+}
+
+bool total_equal(const struct total *a, const struct total *b)
+{
+	return a->kind == b->kind && term_equal(a->value, b->value) && term_equal(a->when, b->when);
+}
+
+uint64_t total_hash(const struct total *total)
+{
+	return (total->when->hash * 31 + (total->value ? total->value->hash : 0)) * 31 + total->kind;
+}
+
+bool lower_reads(const struct lower *lower, struct field field)
+{
+	bool reads = term_reads(lower->filter, field);
+
+	for (size_t i = 0; i < lower->part_count; i++)
+		reads |= term_reads(lower->parts[i], field);
+	for (size_t i = 0; i < lower->total_count; i++)
+		reads |= term_reads(lower->totals[i].value, field) || term_reads(lower->totals[i].when, field);
+	return reads;
+}

@@ -1,0 +1,219 @@
+#include "cql/plan/scan/physical.h"
+
+#include <sys/param.h>
+
+/* How much the lower half takes on. Computed keys can be too long for a slot; all the columns together are not. */
+enum reach { REACH_ALL, REACH_COLUMN_KEYS, REACH_BARE };
+
+struct splitter {
+	struct rewriter rewriter;
+	struct scan scan;
+	enum reach reach;
+	uint32_t room; /* for more terms: it bounds the work for a packet, and keeps jumps within BPF's reach */
+	size_t peaks;  /* totals to leave free for them */
+};
+
+static bool take_room(struct splitter *splitter, const struct term *const *terms, size_t count)
+{
+	uint32_t size = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (terms[i]->unfit)
+			return false;
+		size += terms[i]->size;
+	}
+	if (splitter->reach == REACH_BARE || size > splitter->room)
+		return false;
+	splitter->room -= size;
+	return true;
+}
+
+static uint8_t intern_part(struct splitter *splitter, const struct term *term)
+{
+	struct lower *lower = &splitter->scan.lower;
+
+	for (size_t i = 0; i < lower->part_count; i++)
+		if (term_equal(lower->parts[i], term))
+			return (uint8_t)i;
+	arena_append(splitter->rewriter.compiler->arena, lower->parts, lower->part_count, term);
+	return (uint8_t)(lower->part_count - 1);
+}
+
+static bool can_group_by(struct splitter *splitter, const struct expr *expr)
+{
+	const struct term *terms[1 + LOWERED_WORDS];
+	size_t words = lowered_word_count(expr->type);
+
+	if (expr->kind == EXPR_COLUMN)
+		return true;
+	if (!expr->lowered || splitter->reach != REACH_ALL || splitter->scan.key_count >= PART_LIMIT)
+		return false;
+	for (size_t i = 0; i < words; i++)
+		terms[i] = expr->lowered->words[i];
+	terms[words] = expr->lowered->known;
+	return take_room(splitter, terms, words + 1);
+}
+
+/* The largest pieces of an expression that the lower half can compute become keys. */
+static const struct expr *replace_by_key(struct rewriter *rewriter, const struct expr *expr)
+{
+	struct splitter *splitter = (struct splitter *)rewriter;
+	struct scan *scan = &splitter->scan;
+	struct scan_key key = { .expr = expr };
+
+	if (!expr_holds(expr, EXPR_COLUMN))
+		return expr;
+	for (size_t i = 0; i < scan->key_count; i++)
+		if (expr_equal(scan->keys[i].expr, expr))
+			return expr_input(rewriter->compiler, i, expr);
+	if (!can_group_by(splitter, expr))
+		return NULL;
+	key.known = intern_part(splitter, expr->lowered->known);
+	for (size_t i = 0; i < lowered_word_count(expr->type); i++)
+		if (i != WORD_BITS || expr->type != TYPE_IP)
+			key.words[i] = intern_part(splitter, expr->lowered->words[i]);
+	arena_append(rewriter->compiler->arena, scan->keys, scan->key_count, key);
+	return expr_input(rewriter->compiler, scan->key_count - 1, expr);
+}
+
+static void split_filters(struct splitter *splitter, const struct exprs *filters)
+{
+	struct compiler *compiler = splitter->rewriter.compiler;
+	struct scan *scan = &splitter->scan;
+	struct exprs rest = { 0 };
+
+	scan->lower.filter = term_constant(compiler->arena, 1);
+	for (size_t i = 0; i < filters->count; i++) {
+		const struct expr *filter = filters->items[i];
+
+		if (filter->lowered && take_room(splitter, filter->lowered->words, 1)) {
+			scan->lower.filter =
+				term_binary(compiler->arena, TERM_BOTH, scan->lower.filter, filter->lowered->words[0]);
+			arena_append(compiler->arena, scan->pushed.items, scan->pushed.count, filter);
+		} else {
+			arena_append(compiler->arena, rest.items, rest.count,
+				     expr_rewrite(&splitter->rewriter, filter));
+		}
+	}
+	if (rest.count)
+		scan->residue = function_call_named(compiler, rest.items[0]->span, "AND", rest.items, rest.count);
+}
+
+static size_t intern_total(struct arena *arena, struct lower *lower, struct total total)
+{
+	for (size_t i = 0; i < lower->total_count; i++)
+		if (total_equal(&lower->totals[i], &total))
+			return i;
+	arena_append(arena, lower->totals, lower->total_count, total);
+	return lower->total_count - 1;
+}
+
+/* A fold that can skip rows keeps its own count, which tells its NULL from its zero. */
+static bool push_fold(struct splitter *splitter, const struct fold *fold, struct fold_source *source)
+{
+	struct arena *arena = splitter->rewriter.compiler->arena;
+	struct lower *lower = &splitter->scan.lower;
+	const struct lowered *argument = fold->argument->lowered, *filter = fold->filter->lowered;
+
+	if (fold->kind == FOLD_COUNT && expr_is_true(fold->argument) && expr_is_true(fold->filter))
+		return true;
+	if (!argument || !filter || fold->argument->type == TYPE_TEXT ||
+	    lower->total_count + splitter->peaks + 3 > CELL_LIMIT)
+		return false;
+
+	const struct term *when = term_binary(arena, TERM_BOTH, filter->words[0], argument->known);
+	const struct term *value = argument->words[0];
+
+	bool peaked = fold->kind == FOLD_SUM && lower_draws(lower);
+
+	if (peaked && (value->low < 0 || !take_room(splitter, (const struct term *[]){ when, value }, 2)))
+		return false;
+	if (fold->kind == FOLD_COUNT
+		    ? value->unfit || !take_room(splitter, &when, 1)
+		    : lowered_word_count(fold->argument->type) > 1 || !lower_can_total(fold->kind, value) ||
+			      !take_room(splitter, (const struct term *[]){ when, when, value }, 3))
+		return false;
+	source->count = intern_total(arena, lower, (struct total){ FOLD_COUNT, NULL, when });
+	if (fold->kind != FOLD_COUNT)
+		source->value = intern_total(arena, lower, (struct total){ fold->kind, value, when });
+	splitter->peaks += peaked;
+	return true;
+}
+
+/* The most that a term can be in a frame of at most that length. */
+static double highest_within(struct arena *arena, const struct term *term, int64_t length)
+{
+	struct assumption small = { 0 };
+
+	ASSUMED(&small, len) = term_field(arena, PACKET_FIELD(len), length);
+	ASSUMED(&small, ip_len) = term_field(arena, PACKET_FIELD(ip_len), length);
+	return (double)term_assume(arena, term, &small)->high;
+}
+
+/* A sample's bound needs the squares of what was drawn. Their sum is at most the sum times the largest. */
+static void add_peaks(struct arena *arena, struct scan *scan, size_t fold_count)
+{
+	struct lower *lower = &scan->lower;
+	size_t needed = lower->total_count;
+
+	scan->siblings = intern_total(arena, lower,
+				      (struct total){ FOLD_MAX, term_field(arena, PACKET_FIELD(siblings), WEIGHT_LIMIT),
+						      term_constant(arena, 1) });
+	for (struct fold_source *source = scan->sources; source < scan->sources + fold_count; source++) {
+		struct total sum = lower->totals[source->value];
+
+		if (sum.kind != FOLD_SUM)
+			continue;
+
+		double least = highest_within(arena, sum.value, 0);
+
+		source->peak = intern_total(arena, lower, (struct total){ FOLD_MAX, sum.value, sum.when });
+		scan->per_packet = MAX(scan->per_packet, least);
+		scan->per_byte =
+			MAX(scan->per_byte, (highest_within(arena, sum.value, UINT16_MAX) - least) / UINT16_MAX);
+	}
+	lower->peak_count = lower->total_count - needed;
+}
+
+static struct scan split(struct compiler *compiler, const struct logical *logical, const struct pass *pass,
+			 enum reach reach, int64_t shed_above)
+{
+	struct splitter splitter = { { compiler, replace_by_key }, .reach = reach, .room = TERM_SIZE_LIMIT / 2 };
+	struct scan *scan = &splitter.scan;
+
+	scan->lower.single = logical->shape == SHAPE_ROWS || logical->shape == SHAPE_SORTED_ROWS;
+	scan->lower.steady = logical->shape == SHAPE_PARTIALS;
+	scan->lower.sample = logical->sample;
+	scan->lower.shed_above = scan->lower.single || logical->sample.listed ? SHED_NEVER : shed_above;
+	splitter.peaks = lower_draws(&scan->lower);
+	intern_total(compiler->arena, &scan->lower,
+		     (struct total){ FOLD_COUNT, NULL, term_constant(compiler->arena, 1) });
+	split_filters(&splitter, &pass->filters);
+	for (size_t i = 0; i < pass->keys.count; i++)
+		arena_append(compiler->arena, scan->groups.items, scan->groups.count,
+			     expr_rewrite(&splitter.rewriter, pass->keys.items[i]));
+	scan->sources = arena_new(compiler->arena, struct fold_source, logical->fold_count);
+	for (size_t i = 0; i < logical->fold_count; i++) {
+		struct fold fold = logical->folds[i];
+
+		fold.argument = expr_at_end(compiler, fold.argument, pass->destination);
+		fold.filter = expr_at_end(compiler, fold.filter, pass->destination);
+		if (!push_fold(&splitter, &fold, &scan->sources[i])) {
+			scan->sources[i].argument = expr_rewrite(&splitter.rewriter, fold.argument);
+			scan->sources[i].filter = expr_rewrite(&splitter.rewriter, fold.filter);
+		}
+	}
+	if (lower_draws(&scan->lower))
+		add_peaks(compiler->arena, scan, logical->fold_count);
+	return *scan;
+}
+
+struct scan physical_scan(struct compiler *compiler, const struct logical *logical, const struct pass *pass, bool bare,
+			  int64_t shed_above)
+{
+	struct scan scan = split(compiler, logical, pass, bare ? REACH_BARE : REACH_ALL, shed_above);
+
+	return lower_key_fits(compiler->arena, &scan.lower)
+		       ? scan
+		       : split(compiler, logical, pass, REACH_COLUMN_KEYS, shed_above);
+}

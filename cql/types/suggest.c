@@ -1,0 +1,60 @@
+#include "cql/types/suggest.h"
+
+#include <ctype.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum {
+	LONGEST = 64, /* longer names are never suggested, which bounds the work */
+	MOST_SLIPS = 3,
+	SHORTEST_STEM = 3,
+};
+
+static bool same(char a, char b)
+{
+	return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
+/* The fewest letters added, dropped, changed or swapped with the next that turn one into the other. */
+static size_t count_slips(const char *a, size_t a_length, const char *b, size_t b_length)
+{
+	unsigned char slips[LONGEST + 1][LONGEST + 1];
+
+	for (size_t i = 0; i <= a_length; i++) {
+		for (size_t j = 0; j <= b_length; j++) {
+			int least = (int)(i + j);
+
+			if (i && j) {
+				least = MIN(slips[i - 1][j], slips[i][j - 1]) + 1;
+				least = MIN(least, slips[i - 1][j - 1] + !same(a[i - 1], b[j - 1]));
+			}
+			if (i > 1 && j > 1 && same(a[i - 1], b[j - 2]) && same(a[i - 2], b[j - 1]))
+				least = MIN(least, slips[i - 2][j - 2] + 1);
+			slips[i][j] = (unsigned char)least;
+		}
+	}
+	return slips[a_length][b_length];
+}
+
+void nearest_offer(struct nearest *nearest, const char *name)
+{
+	size_t typed_length = strnlen(nearest->typed, LONGEST + 1), length = strnlen(name, LONGEST + 1);
+
+	if (typed_length > LONGEST || length > LONGEST)
+		return;
+
+	size_t distance = count_slips(nearest->typed, typed_length, name, length);
+	size_t stem = MIN(typed_length, length);
+
+	/* About one letter in three may be wrong. Failing that, `length` still finds `len`, and `src` `src_ip`. */
+	if (distance > MIN((typed_length + 1) / 3, (size_t)MOST_SLIPS)) {
+		if (stem < SHORTEST_STEM || strncasecmp(nearest->typed, name, stem) != 0)
+			return;
+		distance += MOST_SLIPS;
+	}
+	if (!nearest->best || distance < nearest->distance) {
+		nearest->best = name;
+		nearest->distance = distance;
+	}
+}

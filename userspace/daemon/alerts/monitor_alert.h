@@ -1,0 +1,12 @@
+/* The built-in alert `monitor`, which fires for each alert that is blind, and resolves when that sees again. It has no
+ * query, and is stored as any other alert is. */
+#pragma once
+
+#include "userspace/daemon/queries/registry.h"
+
+/* After a switch has been merged. `watched` is whether any interface was. */
+bool blindness_review(struct roster *roster, bool watched, struct error *error);
+/* Why an alert is blind, for people; or NULL if it is not. */
+const char *blindness_reason(const struct standing *alert);
+
+extern const struct heading blindness_heading;

@@ -1,0 +1,13 @@
+/* Makes Prometheus's metric and label names from those of queries and columns: valid, unique, and clean for promtool.
+ */
+#pragma once
+
+#include "cql/exec/state/hash_table.h"
+
+enum { NAMING_SIZE = 320 };
+
+/* `taken` is a tally of the names so far; each of these adds to it. */
+bool naming_reserve(struct tally *taken, const char *name, struct error *error);
+bool naming_family(struct tally *taken, const char *query, const char *column, bool counter, char name[NAMING_SIZE],
+		   struct error *error);
+bool naming_label(struct tally *taken, const char *column, char name[NAMING_SIZE], struct error *error);

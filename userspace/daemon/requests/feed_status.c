@@ -1,0 +1,61 @@
+#include "userspace/daemon/requests/feed_status.h"
+
+#include <stdlib.h>
+
+#include "cql/exec/pending.h"
+
+#define LONGEST_WAIT (10 * SECOND)
+
+/* When the feed sent its first rows, or 0 if it had none. */
+static int64_t began(const struct request *request)
+{
+	return strtoll(request->text, NULL, 10);
+}
+
+static bool is_reading(const struct standing *query, const struct request *request)
+{
+	return began(request) && query->state == STANDING_RUNNING && query->pipeline && !query->leaving &&
+	       standing_uses(query, request->name);
+}
+
+bool feed_status_waits(const struct daemon *daemon, const struct request *request, int64_t taken)
+{
+	int64_t time = taken + monitor_epoch(daemon->monitor);
+
+	if (!request->last || daemon->cycle.last)
+		return false;
+	for (const struct standing *query = daemon->roster.queries; query; query = query->next)
+		if (is_reading(query, request) &&
+		    pending_last_tick(query->pipeline, time, time + LONGEST_WAIT) > daemon->marks.time)
+			return true;
+	return false;
+}
+
+static const char *name_of(const char *name)
+{
+	return *name ? name : "a one-off query";
+}
+
+bool feed_status_check(const struct daemon *daemon, const struct request *request, struct error *error)
+{
+	const struct reader_failure *past = roster_reader_failure(&daemon->roster, request->name);
+	struct error cause;
+
+	for (const struct standing *query = daemon->roster.queries; query; query = query->next)
+		if (query->state == STANDING_FAILED && !query->leaving && standing_uses(query, request->name))
+			return error_set(error, ERROR_INCOMPLETE,
+					 "the rows were fed, but %s, which reads them, has failed: %s; 'pktql reload' "
+					 "starts it again",
+					 query->name, query->failure.message);
+	if (past && began(request) && past->removed >= began(request))
+		return error_set(error, ERROR_INCOMPLETE,
+				 "the rows were fed, but %s, which read them, failed meanwhile: %s",
+				 name_of(past->query), past->cause.message);
+	for (const struct standing *query = daemon->roster.queries; query; query = query->next)
+		if (is_reading(query, request) && !pending_sums_fit(query->pipeline, &cause))
+			return error_set(error, ERROR_INCOMPLETE,
+					 "the rows were fed, but %s, which reads them, will fail when its window ends, "
+					 "unless later rows undo this: %s",
+					 name_of(query->name), cause.message);
+	return true;
+}

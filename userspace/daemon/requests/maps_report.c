@@ -1,0 +1,365 @@
+/* What `pktql maps` shows: the kernel's tables, and a glimpse of what is in them. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "cql/types/secure_random.h"
+#include "cql/types/tuple.h"
+#include "userspace/daemon/requests/reply.h"
+#include "userspace/daemon/requests/reports.h"
+#include "userspace/output/expression.h"
+
+enum { LABEL_SIZE = 1024 };
+
+static const struct standing *find_reader(const struct roster *roster, uint32_t lineage, size_t *scan)
+{
+	for (const struct standing *query = roster->queries; query; query = query->next)
+		for (*scan = 0; *scan < query->plan->scan_count; ++*scan)
+			if (query->stored.lineages[*scan] == lineage)
+				return query;
+	return NULL;
+}
+
+static void write_layout(FILE *file, const struct scan *scan, const struct layout *layout)
+{
+	fputs(scan->key_count ? "by " : "no key", file);
+	for (size_t i = 0; i < scan->key_count; i++) {
+		fputs(i ? ", " : "", file);
+		expression_write(file, scan->keys[i].expr);
+	}
+	fputs(scan->pushed.count ? " where " : "", file);
+	expressions_write(file, scan->pushed.items, scan->pushed.count, " AND ");
+	fprintf(file, "; %zu key bytes, %zu total%s", 8 * layout->key_words, layout->cell_count,
+		layout->cell_count == 1 ? "" : "s");
+}
+
+/* One row for the CPUs from `first` to before `end`. */
+static void table_row(struct reply *reply, const struct daemon *daemon, const struct counter *counter, size_t which,
+		      size_t first, size_t end, bool per_cpu)
+{
+	const struct table *table = &counter->tables[which];
+	char sharers[4 * LABEL_SIZE] = "", layout[LABEL_SIZE] = "", pane[DURATION_TEXT_SIZE];
+	uint64_t slots = 0, used = 0, bytes = 0;
+	size_t scan;
+	const struct standing *query = find_reader(&daemon->roster, counter->manifest->lineage, &scan);
+	FILE *file = query ? reply_open_text(reply, sharers, sizeof sharers) : NULL;
+
+	if (!file)
+		return;
+	report_sharers(file, &daemon->roster, counter->manifest->lineage);
+	fclose(file);
+	if (!*sharers || !(file = reply_open_text(reply, layout, sizeof layout)))
+		return;
+	write_layout(file, &query->plan->scans[scan], &table->layout);
+	fclose(file);
+	for (size_t cpu = first; cpu < end; cpu++) {
+		slots += table_slots(table, cpu);
+		used += table_stripe(table, cpu, monitor_live_half(daemon->monitor))->used;
+		bytes += sizing_even_bytes(&table->layout, table_slots(table, cpu), 1);
+	}
+
+	struct value row[] = {
+		reply_number(first),
+		reply_number(counter->manifest->lineage),
+		reply_text(counter_table_kind(counter, which)),
+		reply_text(slots ? duration_format(counter->manifest->form.pane_length, pane) : NULL),
+		reply_number(table->layout.slot_size),
+		reply_number(slots),
+		reply_number(used),
+		slots ? value_real((double)used / (double)slots) : reply_text(NULL),
+		reply_number(bytes),
+		reply_text(sharers),
+		reply_text(layout),
+	};
+
+	reply_row(reply, row + !per_cpu);
+}
+
+void report_tables(struct daemon *daemon, struct client *client, bool per_cpu)
+{
+	static const struct heading_column columns[] = {
+		{ "cpu", .type = TYPE_INT },
+		{ "table", .type = TYPE_INT },
+		{ "frames", .type = TYPE_TEXT },
+		{ "pane", .type = TYPE_TEXT },
+		{ "slot_bytes", .type = TYPE_INT },
+		{ "slots", .type = TYPE_INT },
+		{ "used", .type = TYPE_INT },
+		{ "fill", .type = TYPE_FLOAT },
+		{ "bytes", TYPE_INT, .unit = UNIT_BYTES },
+		{ "queries", .type = TYPE_TEXT },
+		{ "layout", .type = TYPE_TEXT },
+	};
+	struct roster *roster = &daemon->roster;
+	size_t cpu_count = daemon->monitor->cpu_count, step = per_cpu ? 1 : cpu_count;
+	struct reply reply;
+
+	roster_share(roster);
+	reply_begin(&reply, client, columns + !per_cpu, LENGTH(columns) - !per_cpu, &roster->world.answers);
+	for (size_t i = 0; i < roster->sharing.count; i++) {
+		const struct counter *counter = monitor_counter(daemon->monitor, roster->sharing.shares[i].lineage);
+
+		for (size_t which = 0; counter && which < counter->table_count; which++)
+			for (size_t cpu = 0; cpu < cpu_count; cpu += step)
+				table_row(&reply, daemon, counter, which, cpu, cpu + step, per_cpu);
+	}
+	reply_end(&reply);
+}
+
+/* The scans that are shown as one pass: one, or the two of GROUP BY host or port if they are alike. */
+struct section {
+	size_t first, count;
+	size_t *places; /* among the columns, of each key and then each total */
+};
+
+/* A pass's rows are merged by a tuple of the CPU (if wanted), the pane and the keys. */
+struct glimpse {
+	struct compiler compiler;
+	struct sweep sweep;
+	struct daemon *daemon;
+	const struct standing *query;
+	bool per_cpu;
+	struct reply reply;
+	struct section *passes;
+	struct heading_column *columns;
+	size_t pass_count, column_count;
+	size_t lead;       /* the values in a row's key */
+	struct value *row; /* those */
+	struct scan scan;  /* the one in hand, with nothing left for the upper half to do */
+	struct state_layout no_folds;
+	struct intake intake;
+	uint8_t *tuple;
+	struct tally rows;
+};
+
+/* The keys are in `row` already. The first total, which counts the packets, is merged last. */
+static bool merge_row(struct glimpse *glimpse, int64_t time, const int64_t *totals, struct error *error)
+{
+	const struct lower *lower = &glimpse->scan.lower;
+	uint8_t *end = glimpse->tuple;
+
+	glimpse->row[0] = reply_number(glimpse->sweep.cpu);
+	glimpse->row[glimpse->per_cpu] = value_integer(TYPE_TIME, time);
+	for (size_t i = 0; i < glimpse->lead; i++)
+		end = tuple_put(end, &glimpse->row[i]);
+
+	struct entry *entry = tally_enter(&glimpse->rows, glimpse->tuple, (size_t)(end - glimpse->tuple), error);
+
+	for (size_t i = lower->total_count; entry && i-- > 0;) {
+		int64_t held = entry->words[i], total = totals[i];
+		enum fold_kind kind = lower->totals[i].kind;
+
+		entry->words[i] = !entry->words[0]   ? total
+				  : kind == FOLD_MIN ? MIN(held, total)
+				  : kind == FOLD_MAX ? MAX(held, total)
+				  : kind == FOLD_OR  ? held | total
+						     : term_apply(TERM_ADD, held, total);
+	}
+	return entry;
+}
+
+static struct glimpse *glimpse_of(struct sweep *sweep)
+{
+	return CONTAINER_OF(sweep, struct glimpse, sweep);
+}
+
+static bool take_rows(struct sweep *sweep, const struct partials *partials, struct error *error)
+{
+	struct glimpse *glimpse = glimpse_of(sweep);
+	int64_t totals[CELL_LIMIT] = { 0 };
+
+	intake_load(&glimpse->intake, partials, error);
+	for (size_t row = 0; row < partials->count; row++) {
+		intake_values(&glimpse->intake, row, glimpse->row + glimpse->per_cpu + 1);
+		for (size_t i = 0; i < glimpse->scan.lower.total_count; i++)
+			totals[i] = partial_total(&partials->layout->cells[i], partials->slots[row]);
+		if (!merge_row(glimpse, partials->times[row], totals, error))
+			return false;
+	}
+	return true;
+}
+
+static bool take_loss(struct sweep *sweep, const struct loss *loss, struct error *error)
+{
+	struct glimpse *glimpse = glimpse_of(sweep);
+
+	memset(glimpse->row, 0, glimpse->lead * sizeof *glimpse->row);
+	return merge_row(glimpse, loss->last, loss->totals, error);
+}
+
+/* A key is named by its expression, and a total by a fold that it serves. */
+static const char *label(struct compiler *compiler, const struct expr *key, const struct fold *fold)
+{
+	char *text = arena_new(compiler->arena, char, LABEL_SIZE);
+	FILE *file = fmemopen(text, LABEL_SIZE - 1, "w");
+
+	if (!file) {
+		error_no_memory(compiler->error);
+		compiler_abandon(compiler);
+	}
+	if (key)
+		expression_write(file, key);
+	else
+		fold_write(file, fold);
+	fclose(file);
+	return text;
+}
+
+/* Passes share the columns that they have in common. */
+static size_t place_column(struct glimpse *glimpse, struct heading_column column)
+{
+	for (size_t i = 0; i < glimpse->column_count; i++)
+		if (glimpse->columns[i].type == column.type && !strcmp(glimpse->columns[i].name, column.name))
+			return i;
+	arena_append(glimpse->compiler.arena, glimpse->columns, glimpse->column_count, column);
+	return glimpse->column_count - 1;
+}
+
+static void name_keys(struct glimpse *glimpse, struct section *pass)
+{
+	const struct scan *scan = &glimpse->query->plan->scans[pass->first];
+
+	pass->places = arena_new(glimpse->compiler.arena, size_t, scan->key_count + scan->lower.total_count);
+	for (size_t i = 0; i < scan->key_count; i++) {
+		const struct expr *key = scan->keys[i].expr;
+
+		pass->places[i] = place_column(glimpse, (struct heading_column){ label(&glimpse->compiler, key, NULL),
+										 key->type, .unit = key->unit });
+	}
+}
+
+static void name_totals(struct glimpse *glimpse, struct section *pass)
+{
+	struct compiler *compiler = &glimpse->compiler;
+	const struct scan *scan = &glimpse->query->plan->scans[pass->first];
+	const struct logical *logical = glimpse->query->plan->leaves[scan->leaf].logical;
+	struct heading_column totals[CELL_LIMIT] = { 0 };
+
+	for (size_t i = 0; i < logical->fold_count; i++) {
+		struct fold fold = logical->folds[i];
+
+		totals[scan->sources[i].value] =
+			(struct heading_column){ label(compiler, NULL, &fold), fold.argument->type, .unit = UNIT_NONE };
+		fold.kind = FOLD_COUNT;
+		totals[scan->sources[i].count] =
+			(struct heading_column){ label(compiler, NULL, &fold), .type = TYPE_INT };
+	}
+	totals[0] = (struct heading_column){ "packets", .type = TYPE_INT };
+	for (size_t i = 0; i < scan->lower.total_count; i++)
+		pass->places[scan->key_count + i] = totals[i].name ? place_column(glimpse, totals[i]) : SIZE_MAX;
+}
+
+static void name_columns(struct glimpse *glimpse)
+{
+	if (glimpse->pass_count > 1)
+		place_column(glimpse, (struct heading_column){ "pass", .type = TYPE_INT });
+	if (glimpse->per_cpu)
+		place_column(glimpse, (struct heading_column){ "cpu", .type = TYPE_INT });
+	place_column(glimpse, (struct heading_column){ "pane", .type = TYPE_TIME });
+	for (size_t i = 0; i < glimpse->pass_count; i++)
+		name_keys(glimpse, &glimpse->passes[i]);
+	for (size_t i = 0; i < glimpse->pass_count; i++)
+		name_totals(glimpse, &glimpse->passes[i]);
+}
+
+static void gather(struct glimpse *glimpse, size_t which)
+{
+	struct compiler *compiler = &glimpse->compiler;
+	const struct monitor *monitor = glimpse->daemon->monitor;
+	struct scan *scan = &glimpse->scan;
+
+	*scan = glimpse->query->plan->scans[which];
+	scan->residue = NULL;
+	scan->groups = (struct exprs){ 0 };
+	for (size_t i = 0; i < scan->key_count; i++)
+		arena_append(compiler->arena, scan->groups.items, scan->groups.count,
+			     expr_input(compiler, i, scan->keys[i].expr));
+	intake_start(&glimpse->intake, compiler->arena, scan, &glimpse->no_folds, glimpse->query->world->ifaces, true);
+	glimpse->tuple =
+		arena_new(compiler->arena, uint8_t, 2 * (size_t)TUPLE_VALUE_SIZE + exprs_tuple_size(&scan->groups));
+	glimpse->sweep =
+		(struct sweep){ take_rows, take_loss, &scan->lower, .lineage = glimpse->query->stored.lineages[which] };
+	for (sweep_begin(&glimpse->sweep, monitor, monitor_live_half(monitor)); !glimpse->sweep.done;)
+		if (!sweep_on(&glimpse->sweep, monitor, SIZE_MAX, compiler->error))
+			compiler_abandon(compiler);
+}
+
+static bool is_alike(const struct scan *a, const struct scan *b)
+{
+	bool alike = a->leaf == b->leaf && a->key_count == b->key_count && a->lower.total_count == b->lower.total_count;
+
+	for (size_t i = 0; alike && i < a->key_count; i++)
+		alike = a->keys[i].expr->type == b->keys[i].expr->type;
+	return alike;
+}
+
+static void show_pass(struct glimpse *glimpse, size_t number)
+{
+	const struct section *pass = &glimpse->passes[number];
+	const struct scan *scan = &glimpse->query->plan->scans[pass->first];
+	struct value *shown = arena_new(glimpse->compiler.arena, struct value, glimpse->column_count);
+	struct value *cpu_and_pane = shown + (glimpse->pass_count > 1);
+	const size_t *totals = pass->places + scan->key_count;
+
+	glimpse->lead = glimpse->per_cpu + 1 + scan->key_count;
+	glimpse->row = arena_new(glimpse->compiler.arena, struct value, glimpse->lead);
+	tally_free(&glimpse->rows);
+	glimpse->rows.word_count = scan->lower.total_count;
+	for (size_t i = 0; i < pass->count; i++)
+		gather(glimpse, pass->first + i);
+	shown[0] = reply_number(number + 1);
+	tally_for_each(&glimpse->rows, entry) {
+		const uint8_t *key = tally_key(&glimpse->rows, entry);
+
+		for (size_t i = 0; i <= glimpse->per_cpu; i++)
+			key = tuple_get(key, &cpu_and_pane[i]);
+		for (size_t i = 0; i < scan->key_count; i++)
+			key = tuple_get(key, &shown[pass->places[i]]);
+		for (size_t i = 0; i < scan->lower.total_count; i++)
+			if (totals[i] != SIZE_MAX)
+				shown[totals[i]] = value_integer(glimpse->columns[totals[i]].type, entry->words[i]);
+		reply_row(&glimpse->reply, shown);
+	}
+}
+
+static void look(struct compiler *compiler)
+{
+	struct glimpse *glimpse = (struct glimpse *)compiler;
+	const struct plan *plan = glimpse->query->plan;
+
+	if (!plan->scan_count) {
+		error_set(compiler->error, ERROR_USAGE, "%s reads no packets, and has no kernel table",
+			  glimpse->query->name);
+		compiler_abandon(compiler);
+	}
+	for (size_t i = 0; i < plan->scan_count; i++) {
+		if (!i || !is_alike(&plan->scans[i - 1], &plan->scans[i]))
+			arena_append(compiler->arena, glimpse->passes, glimpse->pass_count, { .first = i });
+		glimpse->passes[glimpse->pass_count - 1].count++;
+	}
+	name_columns(glimpse);
+	reply_begin(&glimpse->reply, glimpse->reply.client, glimpse->columns, glimpse->column_count,
+		    &glimpse->daemon->roster.world.answers);
+	for (size_t i = 0; i < glimpse->pass_count; i++)
+		show_pass(glimpse, i);
+}
+
+void report_contents(struct daemon *daemon, struct client *client, const struct standing *query, bool per_cpu)
+{
+	struct arena arena = { 0 };
+	const struct budget *budget = &daemon->roster.world.answers;
+	struct budget half = { .limit = (budget->limit - budget->used) / 2 };
+	struct glimpse glimpse = { { .arena = &arena, .error = &glimpse.reply.error },
+				   .daemon = daemon,
+				   .query = query,
+				   .per_cpu = per_cpu,
+				   .reply.client = client,
+				   .rows.budget = &half };
+
+	glimpse.rows.seed = random_u64();
+	if (!compiler_run(&glimpse.compiler, look))
+		glimpse.reply.good = false;
+	reply_end(&glimpse.reply);
+	tally_free(&glimpse.rows);
+	arena_free(&arena);
+}

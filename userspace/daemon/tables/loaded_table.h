@@ -1,0 +1,55 @@
+/* One version of a table of the config, as it was read from its file. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "cql/types/prefix_table.h"
+#include "cql/types/result_columns.h"
+
+enum { TABLE_ALIAS_LIMIT = 64 };
+
+/* What tells that a file is the one that was read. Zeroed, it is like no file. */
+struct file_mark {
+	dev_t device;
+	ino_t inode;
+	off_t size;
+	struct timespec changed;
+};
+
+/* The memory for tables that are being read, on whichever thread. */
+struct intake_room {
+	_Atomic size_t limit, used;
+};
+
+struct named_table {
+	char *name, *path;
+	struct file_mark mark;
+	struct error failure; /* if it has a kind, there is no schema */
+	struct error remark;  /* the first notice from reading it, if it has a kind */
+
+	struct schema schema;
+	struct directory *directory; /* NULL once it has been replaced and nothing reads its rows */
+	uint64_t hash;
+	struct heading *heading;
+	struct schema_column *columns;
+	struct value aliases[TABLE_ALIAS_LIMIT];
+	struct named_table *next;
+};
+
+struct table_reading {
+	struct intake_room *room;
+	int64_t deadline;
+	_Atomic bool spare;
+};
+
+/* NULL without memory. */
+struct named_table *named_table_new(const char *name, const char *path);
+/* Takes NULL too. */
+void named_table_free(struct named_table *table);
+/* Whether its file is still the one of that mark. */
+bool named_table_has_mark(const struct named_table *table, const struct file_mark *mark);
+/* Waits for a child, and fills in the rows or else the failure. */
+bool named_table_read(struct named_table *table, struct table_reading *reading);
+
+bool schemas_have_same_columns(const struct schema *a, const struct schema *b);
+bool named_table_equals(const struct named_table *a, const struct named_table *b);

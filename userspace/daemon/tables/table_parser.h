@@ -1,0 +1,21 @@
+/* The child `pktql` that parses one table's file, with no capabilities and a time limit. It limits its own memory. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "userspace/control/table_transfer.h"
+
+enum { PORTER_SECONDS = 50 /* for all the tables of one reload; a client waits 60 */ };
+
+struct porter {
+	struct parcel_source source;
+	pid_t child;
+	int output;
+	int64_t deadline;          /* on the boot clock */
+	const _Atomic bool *spare; /* set by another thread once the table is no longer wanted */
+};
+
+/* The deadline and `spare` are set. The child dies with the thread that calls this. */
+bool porter_start(struct porter *porter, int file, const char *name, const char *path, struct error *error);
+/* After a start that succeeded. */
+void porter_end(struct porter *porter);

@@ -1,0 +1,339 @@
+#include "userspace/export/alerts/alerts.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "cql/exec/sink/firing_list.h"
+#include "cql/types/arena.h"
+#include "cql/types/suggest.h"
+#include "cql/types/time_parse.h"
+#include "userspace/engine/alert_events_unstored.h"
+#include "userspace/export/alerts/alerts_firing.h"
+#include "userspace/export/alerts/alerts_view.h"
+#include "userspace/export/alerts/delivery.h"
+#include "userspace/store/read/history.h"
+
+#define POLL_INTERVAL (100 * MILLISECOND)
+
+struct alerts {
+	struct event_visitor visitor;
+	const struct alerts_request *request;
+	struct event_visitor undated;
+	struct event_choice choice;
+	struct event_reader reader;
+	struct alerts_view *view; /* or NULL, and then the events are delivered */
+	struct alerts_firing firing;
+	struct delivery delivery;
+	bool begun; /* it has read once */
+	bool told_damaged;
+
+	/* Events of the event file are not held up by earlier ones that cannot be read yet. */
+	struct event_visitor ahead;
+	int64_t ahead_id;     /* of the last that went ahead */
+	bool delayed;         /* some chosen events wait in the daemon's memory */
+	struct budget budget; /* has no limit */
+	struct tally shown;   /* the id and the ts of those that the view has had ahead of their turn */
+};
+
+static struct event_mark identity_of(const struct event *event)
+{
+	return (struct event_mark){ .id = event->values[EVENT_ID].integer, .time = event->values[EVENT_TIME].integer };
+}
+
+static bool show(struct alerts *alerts, const struct event *event, struct error *error)
+{
+	struct event_mark own = identity_of(event);
+	bool active;
+
+	return tally_find(&alerts->shown, (const uint8_t *)&own, sizeof own) ||
+	       (alerts_firing_test(&alerts->firing, event, &active, error) &&
+		((alerts->request->firing && !active) || alerts_view_add(alerts->view, event, active, error)));
+}
+
+static bool take_event(struct event_visitor *visitor, const struct event *event, struct error *error)
+{
+	struct alerts *alerts = (struct alerts *)visitor;
+
+	if (ending_has_come(&alerts->request->ending)) {
+		error->kind = ERROR_NONE;
+		return false;
+	}
+	if (!event_is_chosen(&alerts->choice, event))
+		return true;
+	if (!alerts->view)
+		return delivery_send(&alerts->delivery, event, alerts->reader.mark, error);
+	return show(alerts, event, error);
+}
+
+static bool take_ahead(struct event_visitor *visitor, const struct event *event, struct error *error)
+{
+	struct alerts *alerts = CONTAINER_OF(visitor, struct alerts, ahead);
+	struct event_mark own = identity_of(event);
+
+	error->kind = ERROR_NONE;
+	if (own.id <= MAX(alerts->reader.mark.id, alerts->ahead_id) || !event_is_chosen(&alerts->choice, event))
+		return true;
+	if (ending_has_come(&alerts->request->ending))
+		return false;
+	alerts->ahead_id = own.id;
+	if (!alerts->view)
+		return delivery_send_ahead(&alerts->delivery, event, error);
+	return show(alerts, event, error) && tally_enter(&alerts->shown, (const uint8_t *)&own, sizeof own, error);
+}
+
+static bool take_undated(struct event_visitor *visitor, const struct event *event, struct error *error)
+{
+	struct alerts *alerts = CONTAINER_OF(visitor, struct alerts, undated);
+
+	return !event_is_chosen(&alerts->choice, event) || alerts_view_add(alerts->view, event, true, error);
+}
+
+/* A look through the alerts' definitions, for one name or for all. */
+struct survey {
+	struct alert_visitor visitor;
+	struct alerts_view *view;
+	const char *name;
+	bool found;
+	size_t distance;
+	char hint[128];
+};
+
+static bool survey_alert(struct alert_visitor *visitor, struct history *history, const char *name, int64_t id,
+			 bool registered, struct error *error)
+{
+	struct survey *survey = (struct survey *)visitor;
+	struct nearest nearest = { .typed = survey->name };
+	bool wanted = !survey->name || !strcasecmp(survey->name, name);
+
+	(void)id, (void)registered;
+	survey->found |= wanted;
+	if (wanted || !strcmp(name, MONITOR_ALERT))
+		return !survey->view || alerts_view_expect(survey->view, history_heading(history), error);
+	nearest_offer(&nearest, name);
+	if (nearest.best && nearest.distance < survey->distance) {
+		survey->distance = nearest.distance;
+		snprintf(survey->hint, sizeof survey->hint, "; did you mean %s?", name);
+	}
+	return true;
+}
+
+/* A follower may be started before its alerts are made. */
+static bool find_alerts(struct alerts *alerts, struct error *error)
+{
+	const struct alerts_request *request = alerts->request;
+
+	for (size_t i = 0; !i || i < request->choice.name_count; i++) {
+		struct survey survey = { { survey_alert },
+					 alerts->view,
+					 request->choice.name_count ? request->choice.names[i] : NULL,
+					 .distance = SIZE_MAX };
+
+		if (!history_each_alert(request->state_dir, &survey.visitor, error))
+			return false;
+		if (survey.found || (survey.name ? !strcasecmp(survey.name, MONITOR_ALERT) : request->follow))
+			continue;
+		if (!survey.name)
+			notices_say(alerts->request->notices,
+				    "there are no alerts; make one with pktql add 'CREATE ALERT ...'");
+		else if (request->follow)
+			notices_say(alerts->request->notices, "there is no alert named '%s' yet%s", survey.name,
+				    survey.hint);
+		else
+			return error_set(error, ERROR_USAGE, "there is no alert named '%s'%s", survey.name,
+					 survey.hint);
+	}
+	return true;
+}
+
+/* With a saved position, `--from now` must not skip what came while nothing was delivering. */
+static bool open_delivery(struct alerts *alerts, struct error *error)
+{
+	const struct alerts_request *request = alerts->request;
+	struct delivery *delivery = &alerts->delivery;
+	char *usual = request->position
+			      ? NULL
+			      : position_usual_path(request->webhook ? "webhook" : "exec", request->state_dir,
+						    request->webhook ? http_url(request->webhook) : request->command,
+						    request->choice.names, request->choice.name_count, error);
+
+	*delivery = (struct delivery){ .command = request->command,
+				       .timeout = request->timeout,
+				       .http = request->webhook,
+				       .state_dir = request->state_dir,
+				       .choice = &alerts->choice,
+				       .ending = &request->ending,
+				       .notices = request->notices };
+
+	bool good = (request->position || usual) &&
+		    position_open(&delivery->position, usual ? usual : request->position, error);
+
+	free(usual);
+	alerts->reader.mark = (struct event_mark){ delivery->position.id, delivery->position.time };
+	if (!delivery->position.fresh)
+		alerts->choice.from = INT64_MIN;
+	return good;
+}
+
+static bool marks_active(const struct alerts_request *request)
+{
+	return !request->follow && !request->firing && request->format == &table_format;
+}
+
+static bool open_view(struct alerts *alerts, struct error *error)
+{
+	const struct alerts_request *request = alerts->request;
+
+	alerts->view = alerts_view_new(request->format, request->file, marks_active(request), request->notices, error);
+	return alerts->view;
+}
+
+static bool go_ahead(struct alerts *alerts, struct error *error)
+{
+	return (events_each_filed(alerts->request->state_dir, &alerts->ahead, error) || !error->kind) &&
+	       (!alerts->view || alerts_view_flush(alerts->view, error));
+}
+
+/* `last` is negative while there is no store. */
+static bool read_in_turn(struct alerts *alerts, int64_t last, struct error *error)
+{
+	if (last >= 0 && !events_read(&alerts->reader, last, &alerts->visitor, error) && error->kind)
+		return false;
+	if (alerts->view)
+		return alerts_view_flush(alerts->view, error);
+	delivery_reach(&alerts->delivery, alerts->reader.mark);
+	return true;
+}
+
+/* The mark stays before the events that wait in the daemon's memory, so that they are read once they are stored. */
+static bool catch_up(struct alerts *alerts, struct event_extent extent, struct error *error)
+{
+	bool delayed = extent.delayed;
+	int64_t last = delayed ? MAX(extent.whole, MIN(alerts->reader.mark.id, extent.last)) : extent.last;
+
+	if (delayed && !alerts->delayed)
+		notices_say(alerts->request->notices,
+			    "some events after %" PRId64
+			    " cannot be read until the store can be written; the others go ahead",
+			    extent.whole);
+	alerts->delayed = delayed;
+	if ((last != alerts->reader.mark.id || !alerts->begun) && !read_in_turn(alerts, last, error))
+		return false;
+	alerts->begun = true;
+	if (delayed)
+		return go_ahead(alerts, error);
+	alerts->ahead_id = 0;
+	if (alerts->shown.count && alerts->reader.mark.id == last)
+		tally_free(&alerts->shown);
+	return true;
+}
+
+/* The daemon salvages a damaged store, and the events keep their ids in the new file. Until it can, new events are in
+ * the event file. Returns whether to wait; if not, the error stands. */
+static bool waits_for_salvage(struct alerts *alerts, struct error *error)
+{
+	struct error failure;
+
+	if (!error->kind || !error->store_damaged || alerts->request->firing)
+		return false;
+	if (alerts->request->follow && !alerts->told_damaged)
+		notices_say(alerts->request->notices, "only new events can be read for now: %s", error->message);
+	alerts->told_damaged = true;
+	if (go_ahead(alerts, &failure))
+		return alerts->request->follow;
+	*error = failure;
+	return false;
+}
+
+static bool follow(struct alerts *alerts, struct error *error)
+{
+	struct event_extent extent;
+
+	while (ending_sleep(&alerts->request->ending, POLL_INTERVAL)) {
+		if (events_extent(alerts->request->state_dir, &alerts->choice, &extent, error) &&
+		    catch_up(alerts, extent, error))
+			alerts->told_damaged = false;
+		else if (!waits_for_salvage(alerts, error))
+			return false;
+		error->kind = ERROR_NONE;
+		if (alerts->delivery.save_error.kind)
+			delivery_reach(&alerts->delivery, alerts->reader.mark);
+	}
+	return true;
+}
+
+/* A new event may have been taken ahead of one that failed. The position must pass it, or the next run would repeat
+ * it. */
+static bool finish(struct alerts *alerts, int64_t last, struct error *error)
+{
+	const struct delivery *delivery = &alerts->delivery;
+
+	while (alerts->reader.mark.id >= last && delivery->last_early > last) {
+		last = delivery->last_early;
+		if (!read_in_turn(alerts, last, error))
+			return false;
+	}
+	if (alerts->reader.mark.id < last && !(alerts->view && alerts->delayed))
+		return error_set(error, ERROR_INCOMPLETE, "stopped before event %" PRId64 " of %" PRId64,
+				 alerts->reader.mark.id + 1, last);
+	return !delivery->refused || error_set(error, ERROR_INCOMPLETE, "the destination refused %" PRId64 " event%s",
+					       delivery->refused, delivery->refused == 1 ? "" : "s");
+}
+
+static bool read_first(struct alerts *alerts, struct event_extent *extent, struct error *error)
+{
+	const struct alerts_request *request = alerts->request;
+
+	if (!events_extent(request->state_dir, &alerts->choice, extent, error))
+		return false;
+	if (extent->last < 0 && !request->follow)
+		return error_set(error, ERROR_USAGE, "there is no store in %s; see --state-dir", request->state_dir);
+	if (extent->last < 0)
+		notices_say(request->notices, "there is no store in %s yet; waiting for pktqld", request->state_dir);
+	if (alerts->view && (marks_active(request) || request->firing) &&
+	    !alerts_firing_find(&alerts->firing, request->state_dir, extent->last, error))
+		return false;
+	return (extent->last < 0 || find_alerts(alerts, error)) &&
+	       (!request->firing || alerts_firing_each_undated(&alerts->firing, &alerts->undated, error)) &&
+	       catch_up(alerts, *extent, error);
+}
+
+static bool run(struct alerts *alerts, struct error *error)
+{
+	const struct alerts_request *request = alerts->request;
+	struct event_extent extent;
+
+	if (!(request->command || request->webhook ? open_delivery(alerts, error) : open_view(alerts, error)) ||
+	    (!read_first(alerts, &extent, error) && !waits_for_salvage(alerts, error)))
+		return false;
+	error->kind = ERROR_NONE;
+	if (request->follow ? !follow(alerts, error) : !finish(alerts, extent.last, error))
+		return false;
+	if (alerts->delivery.save_error.kind)
+		*error = alerts->delivery.save_error;
+	return !alerts->delivery.save_error.kind;
+}
+
+bool alerts_serve(const struct alerts_request *request, bool *lost, struct error *error)
+{
+	struct alerts alerts = {
+		.visitor.visit = take_event,
+		.request = request,
+		.undated.visit = take_undated,
+		.choice = request->choice,
+		.reader = { .state_dir = request->state_dir, .choice = &alerts.choice, .notices = request->notices },
+		.ahead.visit = take_ahead,
+		.budget.limit = SIZE_MAX,
+		.shown.budget = &alerts.budget,
+	};
+	bool good = run(&alerts, error);
+
+	if (alerts.view)
+		good = alerts_view_close(alerts.view, good, error);
+	*lost = alerts.reader.lost || alerts.delayed;
+	tally_free(&alerts.shown);
+	alerts_firing_free(&alerts.firing);
+	delivery_close(&alerts.delivery);
+	return good;
+}

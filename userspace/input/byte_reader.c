@@ -1,0 +1,217 @@
+#include "userspace/input/byte_reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+/* Copying into a buffer that stays in the cache costs about 1 ns a packet more than mapping the file. In return, a
+ * file that is truncated meanwhile cannot raise SIGBUS, and pipes and gzip take the same path. */
+enum { BUFFER_SIZE = 256 << 10, QUIET_MS = 100 };
+
+struct gzip {
+	z_stream stream;
+	bool in_member;
+	bool may_hold_output; /* inflate stopped for want of room, not of input */
+	uint8_t packed[BUFFER_SIZE];
+};
+
+static bool inspect(struct bytes *bytes, const char *expected, struct error *error)
+{
+	struct stat status;
+
+	if (bytes->fd < 0 || fstat(bytes->fd, &status) < 0)
+		return error_system(error, errno, "cannot open %s", bytes->name);
+	if (S_ISDIR(status.st_mode))
+		return error_set(error, ERROR_RUNTIME, "%s is a directory, not %s", bytes->name, expected);
+	if (isatty(bytes->fd))
+		return error_set(error, ERROR_RUNTIME, "%s is a terminal, not %s", bytes->name, expected);
+	bytes->pipe = !S_ISREG(status.st_mode);
+	if (!bytes->pipe) {
+		off_t start = lseek(bytes->fd, 0, SEEK_CUR); /* stdin may be partly read */
+
+		bytes->stored_total = start < status.st_size ? status.st_size - start : 0;
+		posix_fadvise(bytes->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+	}
+	return true;
+}
+
+bool bytes_open(struct bytes *bytes, const char *path, const char *expected, struct error *error)
+{
+	bool is_stdin = strcmp(path, "-") == 0;
+
+	*bytes = (struct bytes){ .fd = -1, .capacity = BUFFER_SIZE };
+	bytes->name = strdup(is_stdin ? "standard input" : path);
+	bytes->next = bytes->end = bytes->buffer = malloc(BUFFER_SIZE);
+	if (!bytes->name || !bytes->buffer) {
+		bytes_close(bytes);
+		return error_no_memory(error);
+	}
+	bytes->fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)
+			     : open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	if (inspect(bytes, expected, error))
+		return true;
+	bytes_close(bytes);
+	return false;
+}
+
+static enum bytes_status read_stored(struct bytes *bytes, uint8_t *into, size_t room, size_t *got, struct error *error)
+{
+	/* A named pipe that has had no writer yet reads as ended, but does not poll as ready. */
+	int ready = bytes->pipe ? poll(&(struct pollfd){ .fd = bytes->fd, .events = POLLIN }, 1, QUIET_MS) : 1;
+	ssize_t result = ready > 0 ? read(bytes->fd, into, room) : ready;
+
+	*got = 0;
+	if (ready == 0 || (result < 0 && (errno == EINTR || errno == EAGAIN)))
+		return BYTES_MORE;
+	if (result < 0) {
+		error_system(error, errno, "cannot read %s", bytes->name);
+		return BYTES_FAILED;
+	}
+	if (result == 0)
+		return bytes->stored_done < bytes->stored_total ? BYTES_CUT : BYTES_END;
+	*got = result;
+	bytes->stored_done += result;
+	return BYTES_MORE;
+}
+
+static size_t free_room(const struct bytes *bytes)
+{
+	return bytes->capacity - (bytes->end - bytes->buffer);
+}
+
+static uint8_t *free_start(const struct bytes *bytes)
+{
+	return bytes->buffer + (bytes->end - bytes->buffer);
+}
+
+static enum bytes_status unpack(struct bytes *bytes, struct error *error)
+{
+	struct gzip *gzip = bytes->gzip;
+	z_stream *stream = &gzip->stream;
+
+	if (!stream->avail_in && !gzip->may_hold_output) {
+		size_t got;
+		enum bytes_status status = read_stored(bytes, gzip->packed, sizeof gzip->packed, &got, error);
+
+		if (!got)
+			return status == BYTES_END && gzip->in_member ? BYTES_CUT : status;
+		stream->next_in = gzip->packed;
+		stream->avail_in = got;
+	}
+	if (!gzip->in_member) {
+		/* gzip(1) too takes zeros after a member for padding. */
+		for (; stream->avail_in && !*stream->next_in; stream->avail_in--)
+			stream->next_in++;
+		if (!stream->avail_in)
+			return BYTES_MORE;
+		inflateReset(stream);
+	}
+	stream->next_out = free_start(bytes);
+	stream->avail_out = free_room(bytes);
+
+	int result = inflate(stream, Z_NO_FLUSH);
+	bool produced = stream->next_out != bytes->end;
+	bool damaged = result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR;
+
+	bytes->end = stream->next_out;
+	gzip->in_member = result != Z_STREAM_END;
+	/* What lies before damage goes out first; zlib repeats its verdict at the next call. */
+	gzip->may_hold_output = gzip->in_member && (damaged || !stream->avail_out);
+	if (!damaged || produced)
+		return BYTES_MORE;
+	error_set(error, ERROR_RUNTIME, "bad gzip data (%s)", stream->msg ? stream->msg : zError(result));
+	return BYTES_DAMAGED;
+}
+
+/* What has been read so far turns out to be packed. */
+static bool start_gzip(struct bytes *bytes, struct error *error)
+{
+	enum { GZIP_WRAPPER = 16 };
+	struct gzip *gzip = calloc(1, sizeof *gzip);
+
+	if (!gzip || inflateInit2(&gzip->stream, GZIP_WRAPPER + MAX_WBITS) != Z_OK) {
+		free(gzip);
+		return error_no_memory(error);
+	}
+	gzip->stream.avail_in = bytes->end - bytes->next;
+	gzip->stream.next_in = memcpy(gzip->packed, bytes->next, gzip->stream.avail_in);
+	bytes->end = bytes->next;
+	bytes->gzip = gzip;
+	return true;
+}
+
+static bool make_room(struct bytes *bytes, size_t wanted, struct error *error)
+{
+	size_t kept = bytes->end - bytes->next;
+
+	if (bytes->next != bytes->buffer) {
+		bytes->buffer_offset = bytes_offset(bytes);
+		memmove(bytes->buffer, bytes->next, kept);
+	}
+	if (wanted > bytes->capacity) {
+		uint8_t *larger = realloc(bytes->buffer, wanted);
+
+		if (larger) {
+			bytes->buffer = larger;
+			bytes->capacity = wanted;
+		}
+	}
+	bytes->next = bytes->buffer;
+	bytes->end = bytes->buffer + kept;
+	return wanted <= bytes->capacity || error_no_memory(error);
+}
+
+enum bytes_status bytes_fill(struct bytes *bytes, size_t wanted, struct error *error)
+{
+	if (!make_room(bytes, wanted, error))
+		return BYTES_FAILED;
+	if (bytes->gzip)
+		return unpack(bytes, error);
+
+	size_t got;
+	enum bytes_status status = read_stored(bytes, free_start(bytes), free_room(bytes), &got, error);
+
+	bytes->end += got;
+	if (bytes->sniffed || bytes->end - bytes->next < 2)
+		return status;
+	bytes->sniffed = true;
+	return memcmp(bytes->next, "\x1f\x8b", 2) != 0 || start_gzip(bytes, error) ? status : BYTES_FAILED;
+}
+
+uint64_t bytes_offset(const struct bytes *bytes)
+{
+	return bytes->buffer_offset + (bytes->next - bytes->buffer);
+}
+
+static void end_gzip(struct bytes *bytes)
+{
+	if (bytes->gzip)
+		inflateEnd(&bytes->gzip->stream);
+	free(bytes->gzip);
+	bytes->gzip = NULL;
+}
+
+bool bytes_rewind(struct bytes *bytes, struct error *error)
+{
+	if (lseek(bytes->fd, -(off_t)bytes->stored_done, SEEK_CUR) < 0)
+		return error_system(error, errno, "cannot read %s again", bytes->name);
+	end_gzip(bytes);
+	bytes->next = bytes->end = bytes->buffer;
+	bytes->stored_done = bytes->buffer_offset = 0;
+	bytes->sniffed = false;
+	return true;
+}
+
+void bytes_close(struct bytes *bytes)
+{
+	end_gzip(bytes);
+	if (bytes->fd >= 0)
+		close(bytes->fd);
+	free(bytes->buffer);
+	free(bytes->name);
+}

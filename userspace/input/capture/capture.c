@@ -1,0 +1,212 @@
+#include "userspace/input/capture/capture.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "userspace/input/byte_reader.h"
+#include "userspace/input/capture/pcap.h"
+#include "userspace/input/capture/pcapng.h"
+
+enum { MAGIC_SIZE = 4, PLACE_SIZE = 128 };
+
+struct capture {
+	struct bytes bytes;
+	enum { FORMAT_UNKNOWN, FORMAT_PCAP, FORMAT_PCAPNG } format;
+	struct pcap pcap;
+	struct pcapng pcapng;
+	uint64_t packets;   /* delivered */
+	struct frame first; /* that capture_first_time read */
+	bool holds_first;
+};
+
+/* What is often mistaken for a capture that can be read, and the way from there. */
+static const struct {
+	const char *magic, *advice;
+} lookalikes[] = {
+	{ "\x28\xb5\x2f\xfd", "it is compressed with zstd; pipe it through zstdcat into -r -" },
+	{ "\xfd\x37zX", "it is compressed with xz; pipe it through xzcat into -r -" },
+	{ "BZh", "it is compressed with bzip2; pipe it through bzcat into -r -" },
+	{ "\x04\x22\x4d\x18", "it is compressed with lz4; pipe it through lz4cat into -r -" },
+	{ "\x1f\x8b", "it is compressed with gzip twice; pipe it through zcat into -r -" },
+	{ "PK\x03\x04", "it is a zip archive; unpack it first" },
+	{ "snoo", "it is in snoop's format; convert it with editcap" },
+	{ "GMBU", "it is in Network Monitor's format; convert it with editcap" },
+};
+
+struct capture *capture_open(const char *path, struct error *error)
+{
+	struct capture *capture = calloc(1, sizeof *capture);
+
+	if (!capture) {
+		error_no_memory(error);
+		return NULL;
+	}
+	if (!bytes_open(&capture->bytes, path, "a capture file", error)) {
+		free(capture);
+		return NULL;
+	}
+	return capture;
+}
+
+static enum capture_status fail_as_foreign(const struct bytes *bytes, struct error *error)
+{
+	const char *advice = NULL;
+
+	for (size_t i = 0; i < sizeof lookalikes / sizeof *lookalikes; i++) {
+		size_t size = strlen(lookalikes[i].magic);
+
+		if ((size_t)(bytes->end - bytes->next) >= size && memcmp(bytes->next, lookalikes[i].magic, size) == 0)
+			advice = lookalikes[i].advice;
+	}
+	error_set(error, ERROR_RUNTIME, "%s is not a pcap or pcapng capture%s%s", bytes->name, advice ? ": " : "",
+		  advice ? advice : "");
+	return CAPTURE_FAILED;
+}
+
+static const char *place(const struct capture *capture, char text[PLACE_SIZE])
+{
+	const char *unpacked = capture->bytes.gzip ? " once unpacked" : "";
+	uint64_t offset = bytes_offset(&capture->bytes);
+
+	if (capture->packets)
+		snprintf(text, PLACE_SIZE, "after packet %" PRIu64 ", at byte %" PRIu64 "%s", capture->packets, offset,
+			 unpacked);
+	else
+		snprintf(text, PLACE_SIZE, "before its first packet, at byte %" PRIu64 "%s", offset, unpacked);
+	return text;
+}
+
+/* Puts the file and the place before the cause that the error holds. */
+static enum capture_status fail_at(const struct capture *capture, bool damaged, struct error *error)
+{
+	struct error cause = *error;
+	const char *name = capture->bytes.name;
+	char text[PLACE_SIZE];
+
+	if (damaged)
+		error_set(error, ERROR_RUNTIME, "%s is damaged %s: %s", name, place(capture, text), cause.message);
+	else if (capture->packets)
+		error_set(error, ERROR_RUNTIME, "%s, %s: %s", name, place(capture, text), cause.message);
+	else
+		error_set(error, ERROR_RUNTIME, "%s: %s", name, cause.message);
+	return CAPTURE_FAILED;
+}
+
+static enum capture_status finish(const struct capture *capture, bool cut, struct error *error)
+{
+	const struct bytes *bytes = &capture->bytes;
+	bool leftover = bytes->next != bytes->end || capture->pcapng.skipped_length;
+	char text[PLACE_SIZE];
+
+	if (capture->format == FORMAT_UNKNOWN && !cut) {
+		if (leftover)
+			return fail_as_foreign(bytes, error);
+		error_set(error, ERROR_RUNTIME, "%s is empty", bytes->name);
+		return CAPTURE_FAILED;
+	}
+	if (!cut && !leftover)
+		return CAPTURE_END;
+	error_set(error, ERROR_RUNTIME, "%s is cut off %s", bytes->name, place(capture, text));
+	return CAPTURE_FAILED;
+}
+
+/* Decodes what is at hand. */
+static enum capture_status decode(struct capture *capture, struct decoding *decoding, struct error *error)
+{
+	decoding->next = capture->bytes.next;
+	decoding->end = capture->bytes.end;
+	if (capture->format == FORMAT_UNKNOWN) {
+		if (!decoding_has(decoding, MAGIC_SIZE))
+			return CAPTURE_MORE;
+		if (pcap_recognises(decoding->next))
+			capture->format = FORMAT_PCAP;
+		else if (pcapng_recognises(decoding->next))
+			capture->format = FORMAT_PCAPNG;
+		else
+			return fail_as_foreign(&capture->bytes, error);
+	}
+
+	struct error cause;
+	enum decoding_status status = capture->format == FORMAT_PCAP
+					      ? pcap_decode(&capture->pcap, decoding, &cause)
+					      : pcapng_decode(&capture->pcapng, decoding, &cause);
+
+	capture->bytes.next = decoding->next;
+	capture->packets += decoding->count;
+	if (status == DECODING_OK || decoding->count) /* the next call meets a refused record again */
+		return CAPTURE_MORE;
+	*error = cause;
+	return fail_at(capture, status == DECODING_DAMAGED, error);
+}
+
+enum capture_status capture_read(struct capture *capture, struct frame *frames, size_t room, size_t *count,
+				 struct error *error)
+{
+	struct decoding decoding = { .frames = frames, .room = room };
+
+	if (capture->holds_first && room) {
+		capture->holds_first = false;
+		*frames = capture->first;
+		*count = 1;
+		return CAPTURE_MORE;
+	}
+	for (bool waited = false;; waited = capture->bytes.pipe) {
+		enum capture_status status = decode(capture, &decoding, error);
+
+		*count = decoding.count;
+		if (status != CAPTURE_MORE || *count || !room || waited)
+			return status;
+		switch (bytes_fill(&capture->bytes, decoding.wanted, error)) {
+		case BYTES_MORE:
+			break;
+		case BYTES_END:
+			return finish(capture, false, error);
+		case BYTES_CUT:
+			return finish(capture, true, error);
+		case BYTES_DAMAGED:
+			return fail_at(capture, true, error);
+		case BYTES_FAILED:
+			return CAPTURE_FAILED;
+		}
+	}
+}
+
+int64_t capture_first_time(struct capture *capture)
+{
+	struct error damage;
+	size_t count = 0;
+
+	while (!count && capture_read(capture, &capture->first, 1, &count, &damage) == CAPTURE_MORE)
+		capture->holds_first = count;
+	return count ? capture->first.ts : -1;
+}
+
+void capture_take_drops(struct capture *capture, struct drops *drops)
+{
+	*drops = capture->pcapng.drops;
+	capture->pcapng.drops.count = 0;
+}
+
+bool capture_is_pipe(const struct capture *capture)
+{
+	return capture->bytes.pipe;
+}
+
+void capture_position(const struct capture *capture, uint64_t *done, uint64_t *total)
+{
+	const struct bytes *bytes = &capture->bytes;
+
+	*done = bytes->stored_done;
+	/* A file may grow while it is read. */
+	*total = bytes->pipe || bytes->stored_total > *done ? bytes->stored_total : *done;
+}
+
+void capture_close(struct capture *capture)
+{
+	if (!capture)
+		return;
+	pcapng_free(&capture->pcapng);
+	bytes_close(&capture->bytes);
+	free(capture);
+}

@@ -1,0 +1,329 @@
+/* The records of CSV: a header, then a line each. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "userspace/input/rows/csv_layout.h"
+#include "userspace/input/rows/records.h"
+
+struct csv {
+	struct records records;
+	struct csv_line line;
+	struct csv_layout layout;
+	size_t width;         /* the fields that a line must have */
+	uint64_t line_number; /* at the text's `next` */
+	const char *latest;   /* where the latest record begins */
+	bool after_return;    /* a CR ended the last line, so an LF may still belong to that */
+	struct field split[SCHEMA_COLUMN_LIMIT + 1], declared[SCHEMA_COLUMN_LIMIT];
+	size_t places[SCHEMA_COLUMN_LIMIT];
+	char unquoted[RECORD_SIZE_LIMIT];
+};
+
+static void pass_line_end(struct csv *csv, const char *stop)
+{
+	struct characters *text = csv->records.text;
+
+	csv->after_return = *stop == '\r';
+	csv->line_number++;
+	text->next = stop + (stop != text->end);
+}
+
+/* Its quotes cannot be trusted, so the next record starts on the next line. */
+static enum record_status drop_line(struct csv *csv, enum csv_outcome outcome, struct error *error)
+{
+	struct characters *text = csv->records.text;
+	bool quoted = outcome == CSV_OPEN_QUOTE || outcome == CSV_AFTER_QUOTE;
+
+	csv->records.column = quoted ? csv->line.count + 1 : 1;
+	if (!characters_skip_line(text, error))
+		return RECORD_FAILED;
+	pass_line_end(csv, text->next);
+	if (quoted)
+		error_set(error, ERROR_INCOMPLETE,
+			  "a quote opens the field but none ends it; write a quote within quotes as \"\"");
+	else
+		records_refuse_line(error);
+	return RECORD_BAD;
+}
+
+/* The next line that is not empty. */
+static inline enum record_status split_line(struct csv *csv, struct error *error)
+{
+	struct characters *text = csv->records.text;
+	struct csv_line *line = &csv->line;
+
+	for (;;) {
+		if (csv->after_return && text->next != text->end) {
+			text->next += *text->next == '\n';
+			csv->after_return = false;
+		}
+
+		enum csv_outcome outcome = csv_line_split(line, text->next, text->end);
+
+		csv->records.line = csv->line_number;
+		if (outcome != CSV_SPLIT) {
+			if (outcome != CSV_AFTER_QUOTE && !text->ended && characters_left(text) <= RECORD_SIZE_LIMIT) {
+				if (!characters_more(text, error))
+					return RECORD_FAILED;
+				continue;
+			}
+			if (text->next == text->end)
+				return RECORD_END;
+			if (outcome != CSV_UNFINISHED)
+				return drop_line(csv, outcome, error);
+		}
+		if (line->stop - text->next > RECORD_SIZE_LIMIT)
+			return drop_line(csv, outcome, error);
+		csv->latest = text->next;
+		csv->line_number += line->breaks;
+		pass_line_end(csv, line->stop);
+		if (line->filled)
+			return RECORD_READ;
+	}
+}
+
+/* A row may begin with `#` too, so it must be no row, or a network's that has been commented out. */
+static bool is_comment(const struct csv *csv)
+{
+	const struct field *first = csv->split;
+
+	if (first->form != FIELD_TEXT || *first->bytes != '#')
+		return false;
+
+	struct field rest = field_of(FIELD_TEXT, first->bytes + 1, first->length - 1);
+
+	return csv->line.count < csv->width || (csv->line.filled > csv->width && *rest.bytes == ' ') ||
+	       field_is_network(&rest);
+}
+
+static enum record_status next(struct records *records, struct error *error)
+{
+	struct csv *csv = (struct csv *)records;
+	enum record_status status;
+
+	do
+		status = split_line(csv, error);
+	while (records->comments && status == RECORD_READ && is_comment(csv));
+	if (status != RECORD_READ)
+		return status;
+	if (csv->line.count < csv->width || csv->line.filled > csv->width) {
+		size_t count = csv->line.count < csv->width ? csv->line.count : csv->line.filled;
+
+		records->column = (count < csv->width ? count : csv->width) + 1;
+		error_set(error, ERROR_INCOMPLETE, "the line has %zu field%s, not %zu", count, count == 1 ? "" : "s",
+			  csv->width);
+		return RECORD_BAD;
+	}
+	for (size_t i = 0; records->declared && i < records->declared->count; i++)
+		csv->declared[i] = csv->split[csv->places[i]];
+	return RECORD_READ;
+}
+
+/* Returns the start of the next line, or NULL if this one is anything but `width` plain numbers. */
+static inline const char *take_numbers(const char *at, const char *end, char separator, struct field *field,
+				       size_t width)
+{
+	for (const struct field *last = field + width - 1;; field++, at++) {
+		at = csv_take_number(at, separator, field);
+		if (!at)
+			return NULL;
+		if (field == last)
+			break;
+		if (*at != separator)
+			return NULL;
+	}
+	if (*at == '\r')
+		at++;
+	return *at == '\n' && at != end ? at + 1 : NULL;
+}
+
+static size_t next_numbers(struct records *records, struct field *fields, size_t room)
+{
+	struct csv *csv = (struct csv *)records;
+	const char *at = records->text->next, *end = records->text->end, *after;
+	size_t width = csv->width, count = 0;
+	char separator = csv->line.separator;
+
+	if (csv->after_return && at != end)
+		at += *at == '\n';
+	for (; count < room && (after = take_numbers(at, end, separator, fields + count * width, width)); count++)
+		at = after;
+	if (count) {
+		records->text->next = at;
+		records->line = csv->line_number;
+		csv->line_number += count;
+		csv->after_return = false;
+	}
+	return count;
+}
+
+static bool is_in_declared_order(const struct csv *csv)
+{
+	for (size_t i = 0; csv->records.declared && i < csv->records.declared->count; i++)
+		if (csv->places[i] != i)
+			return false;
+	return csv->width == records_width(&csv->records);
+}
+
+static enum record_status next_of_none(struct records *records, struct error *error)
+{
+	(void)records, (void)error;
+	return RECORD_END;
+}
+
+/* Leaves the header, if there is one, split. */
+static bool restart(struct records *records, struct error *error)
+{
+	struct csv *csv = (struct csv *)records;
+	struct characters *text = records->text;
+
+	while (characters_left(text) < csv->layout.start && !text->ended)
+		if (!characters_more(text, error))
+			return false;
+	if (characters_left(text) >= csv->layout.start) {
+		text->next += csv->layout.start;
+		csv->line_number = csv->layout.line;
+		csv->after_return = false;
+
+		enum record_status status = csv->layout.headless ? RECORD_READ : split_line(csv, error);
+
+		if (status == RECORD_READ || status == RECORD_FAILED)
+			return status == RECORD_READ;
+	}
+	return error_set(error, ERROR_RUNTIME, "%s, line %" PRIu64 ": the header is too long, or has changed",
+			 text->bytes.name, csv->layout.line);
+}
+
+static const char *mark(struct records *records)
+{
+	struct csv *csv = (struct csv *)records;
+
+	csv->layout = (struct csv_layout){ .headless = true, .line = records->line };
+	return csv->latest;
+}
+
+/* A column with no name is called by its number, and so is one whose name is taken: a, a_2. */
+static bool add_label(struct csv *csv, size_t column, struct error *error)
+{
+	struct labels *labels = &csv->records.labels;
+	const char *file = csv->records.text->bytes.name;
+	struct field field = field_trimmed(csv->split[column]);
+	char name[LABEL_SIZE_LIMIT + 32];
+	size_t place;
+
+	if (!field_is_text(&field))
+		return error_set(error, ERROR_RUNTIME,
+				 "%s, line %" PRIu64
+				 ": this is not CSV, JSON Lines or XML in UTF-8; if it is text, convert it with iconv",
+				 file, csv->layout.line);
+	if (field.length)
+		snprintf(name, sizeof name, "%.*s", (int)field.length, field.bytes);
+	else
+		snprintf(name, sizeof name, "column%zu", column + 1);
+	while (labels_add(labels, name, file, &place, error)) {
+		if (place == column)
+			return true;
+		snprintf(name + strlen(name), sizeof name - strlen(name), "_%zu", column + 1);
+	}
+	return false;
+}
+
+static bool place_declared(struct csv *csv, size_t column, struct error *error)
+{
+	const struct records *records = &csv->records;
+	const char *choices[LABEL_CHOICES];
+	size_t count = labels_choices(records->declared, column, choices);
+
+	for (size_t i = 0; i < count; i++) {
+		csv->places[column] = labels_find(&records->labels, choices[i]);
+		if (csv->places[column] != LABEL_NONE)
+			return true;
+	}
+	return error_set(error, ERROR_RUNTIME, "%s, line %" PRIu64 ": the header lacks the declared column '%s'",
+			 records->text->bytes.name, csv->layout.line, records->declared->columns[column].name);
+}
+
+static bool read_header(struct csv *csv, struct error *error)
+{
+	const struct schema *declared = csv->records.declared;
+	const char *file = csv->records.text->bytes.name;
+
+	if (csv->layout.headless && csv->layout.spaced && !declared)
+		return error_set(error, ERROR_RUNTIME,
+				 "%s, line %" PRIu64 ": this is a row, not a header, and blanks part no columns; put "
+				 "commas or tabs between them, and a line of their names above",
+				 file, csv->layout.line);
+	if (csv->layout.headless && !declared)
+		return error_set(error, ERROR_RUNTIME,
+				 "%s, line %" PRIu64 ": this is a row, not a header; put a line of column names above "
+				 "it, or name the columns with CREATE STREAM",
+				 file, csv->layout.line);
+	if (!restart(&csv->records, error))
+		return false;
+	if (csv->layout.headless) {
+		for (; csv->width < declared->count; csv->width++)
+			csv->places[csv->width] = csv->width;
+		return true;
+	}
+	csv->width = csv->line.filled;
+	if (csv->width > SCHEMA_COLUMN_LIMIT)
+		return error_set(error, ERROR_RUNTIME, "%s has more than %d columns", file, SCHEMA_COLUMN_LIMIT);
+	for (size_t i = 0; i < csv->width; i++)
+		if (!add_label(csv, i, error))
+			return false;
+	for (size_t i = 0; declared && i < declared->count; i++)
+		if (!place_declared(csv, i, error))
+			return false;
+	return true;
+}
+
+static void close_csv(struct records *records)
+{
+	labels_free(&records->labels);
+	free(records);
+}
+
+struct records *csv_records_open(struct characters *text, const struct schema *declared, struct error *error)
+{
+	struct csv *csv = calloc(1, sizeof *csv);
+
+	if (!csv) {
+		error_no_memory(error);
+		return NULL;
+	}
+
+	struct records *records = &csv->records;
+
+	records->next = next;
+	records->restart = restart;
+	records->mark = mark;
+	records->close = close_csv;
+	records->text = text;
+	records->declared = declared;
+	records->labels.loose = declared;
+	records->fields = declared ? csv->declared : csv->split;
+	records->places = declared ? csv->places : NULL;
+	csv->line = (struct csv_line){ .unquoted = csv->unquoted,
+				       .unquoted_size = sizeof csv->unquoted,
+				       .fields = csv->split,
+				       .room = SCHEMA_COLUMN_LIMIT };
+
+	bool good = csv_layout_find(text, &csv->line, &csv->layout, error);
+
+	if (good && csv->layout.empty) {
+		records->next = next_of_none;
+		csv->layout.headless = true;
+	} else if (!good || !read_header(csv, error)) {
+		close_csv(records);
+		return NULL;
+	}
+	if (csv->width && is_in_declared_order(csv))
+		records->next_numbers = next_numbers;
+	records->semicolons = csv->line.separator == ';';
+	if (csv->layout.titled)
+		snprintf(records->remark, sizeof records->remark,
+			 "line %" PRIu64 " is taken as the header, and the text above it is left out",
+			 csv->layout.line);
+	return records;
+}

@@ -1,0 +1,106 @@
+/* One value as a file has it, and how it becomes a value of its column's type. */
+#pragma once
+
+#include <string.h>
+
+#include "cql/types/error.h"
+#include "cql/types/time_parse.h"
+#include "cql/types/value.h"
+#include "userspace/input/rows/date_parse.h"
+
+enum field_form {
+	FIELD_ABSENT,
+	FIELD_WHOLE,   /* `digits` is its value */
+	FIELD_DECIMAL, /* `digits` is its value times 10 to the `scale` */
+	FIELD_TEXT,    /* anything else */
+	FIELD_STRING,  /* the same, but JSON's quotes say that it is no number */
+};
+
+enum { FIELD_DIGIT_LIMIT = 19 /* they fit in 64 unsigned bits */, FIELD_SECOND_DIGITS = 9 };
+
+static const int64_t field_powers[FIELD_DIGIT_LIMIT] = {
+	1,
+	10,
+	100,
+	1000,
+	10000,
+	100000,
+	1000000,
+	10000000,
+	100000000,
+	1000000000,
+	10000000000,
+	100000000000,
+	1000000000000,
+	10000000000000,
+	100000000000000,
+	1000000000000000,
+	10000000000000000,
+	100000000000000000,
+	1000000000000000000,
+};
+
+/* Zeroed, it is absent. */
+struct field {
+	const char *bytes;
+	int64_t digits;
+	uint32_t length;
+	uint8_t form; /* enum field_form */
+	uint8_t scale;
+};
+
+/* How a column is written. */
+struct spelling {
+	enum type type;
+	bool semicolons;        /* a comma may be a decimal mark, and a point may stand between thousands */
+	char decimal_mark;      /* 0 if the values do not show it */
+	enum stamp_order order; /* STAMP_ORDERS likewise */
+	bool seconds;           /* a number such as 20260115 is seconds and no date, as others beside it are */
+};
+
+/* field_convert without its short cut. */
+bool field_convert_text(const struct field *field, const struct spelling *spelling, struct value *value,
+			struct error *error);
+/* Without the blanks around it. */
+struct field field_trimmed(struct field field);
+/* Whether it is one of the ways to write NULL in a column that is not TEXT. It is trimmed. */
+bool field_means_null(const struct field *field);
+/* Whether it is the word, in any case. */
+bool field_is(const struct field *field, const char *word);
+/* Whether it is an address or a prefix. */
+bool field_is_network(const struct field *field);
+/* Whether it is UTF-8 with no NUL. */
+bool field_is_text(const struct field *field);
+
+static inline struct field field_of(enum field_form form, const char *bytes, size_t length)
+{
+	return (struct field){ .bytes = bytes, .length = (uint32_t)length, .form = form };
+}
+
+/* The common case, in which the reader has the digits already. The value is written in place: one that is built on the
+ * stack and copied makes the CPU wait for its stores. */
+static inline bool field_convert_digits(const struct field *field, enum type type, struct value *value)
+{
+	memset(value, 0, sizeof *value);
+	value->type = type;
+	if (type == TYPE_INT) {
+		value->integer = field->digits;
+		return !field->scale;
+	}
+	if (type == TYPE_TIME)
+		return field->scale <= FIELD_SECOND_DIGITS && (field->scale || !moment_looks_compact(field->digits)) &&
+		       !__builtin_mul_overflow(field->digits, field_powers[FIELD_SECOND_DIGITS - field->scale],
+					       &value->integer);
+	/* While both numbers are exact as doubles, the quotient is rounded correctly. */
+	value->real = (double)field->digits / (double)field_powers[field->scale];
+	return type == TYPE_FLOAT && field->digits < INT64_C(1) << 53 && field->digits > -(INT64_C(1) << 53);
+}
+
+/* A TEXT borrows the field's bytes. The error is the cause alone, with the value and perhaps a fix. */
+static inline bool field_convert(const struct field *field, const struct spelling *spelling, struct value *value,
+				 struct error *error)
+{
+	return ((field->form == FIELD_WHOLE || field->form == FIELD_DECIMAL) &&
+		field_convert_digits(field, spelling->type, value)) ||
+	       field_convert_text(field, spelling, value, error);
+}

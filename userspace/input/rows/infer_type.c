@@ -1,0 +1,215 @@
+#include "userspace/input/rows/infer_type.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "cql/types/arena.h"
+#include "userspace/input/rows/number_parse.h"
+
+/* Values of another type are bad rows, rather than a sign of TEXT, while they are the fewer and no more than this
+ * many, or than one in this many. */
+enum { FEW_STRAYS = 2, STRAY_SHARE = 10 };
+
+static enum shape shape_of_numeral(const struct numeral *numeral)
+{
+	int64_t integer;
+	bool exact;
+
+	if (numeral->padded)
+		return SHAPE_PADDED;
+	if (!numeral->whole)
+		return SHAPE_REAL;
+	return numeral_scale(numeral, 0, &integer, &exact) ? SHAPE_WHOLE : SHAPE_HUGE;
+}
+
+static bool is_hexadecimal(const struct field *field)
+{
+	for (size_t i = 2; i < field->length; i++)
+		if (!isxdigit((unsigned char)field->bytes[i]))
+			return false;
+	return field->length > 2 && !strncasecmp(field->bytes, "0x", 2);
+}
+
+static enum shape shape_of_number(struct survey *survey, const struct field *field, bool semicolons)
+{
+	struct numeral pointed, commaed;
+	struct value value;
+	bool point = numeral_read(field->bytes, field->length, '.', &pointed);
+
+	if (point && !pointed.marked)
+		return shape_of_numeral(&pointed);
+
+	bool comma =
+		(semicolons || (point && pointed.whole)) && numeral_read(field->bytes, field->length, ',', &commaed);
+
+	if (point && comma)
+		return pointed.whole ? SHAPE_COMMAED : SHAPE_POINTED;
+	survey->point |= point;
+	survey->comma |= comma;
+	if (point || comma)
+		return shape_of_numeral(point ? &pointed : &commaed);
+	if (is_hexadecimal(field))
+		return value_parse(TYPE_INT, field->bytes, field->length, &value) ? SHAPE_WHOLE : SHAPE_HUGE;
+	return SHAPE_TEXT;
+}
+
+static enum shape shape_of_address(const struct field *field)
+{
+	const char *point = memchr(field->bytes, '.', field->length);
+	struct value value;
+
+	if (!isxdigit((unsigned char)*field->bytes) && *field->bytes != ':')
+		return SHAPE_TEXT;
+	if (!point && value_parse(TYPE_MAC, field->bytes, field->length, &value))
+		return SHAPE_MAC;
+	if ((!point && !memchr(field->bytes, ':', field->length)) ||
+	    !value_parse(TYPE_PREFIX, field->bytes, field->length, &value))
+		return SHAPE_TEXT;
+	return memchr(field->bytes, '/', field->length) ? SHAPE_PREFIX : SHAPE_IP;
+}
+
+static bool is_date(struct survey *survey, const struct field *field)
+{
+	enum { SHORTEST = sizeof "1/1/2024" - 1 };
+	int64_t moment;
+
+	if (field->length < SHORTEST)
+		return false;
+
+	bool day = stamp_read(field->bytes, field->length, STAMP_DAY_FIRST, &moment);
+	bool month = stamp_read(field->bytes, field->length, STAMP_MONTH_FIRST, &moment);
+
+	if (day != month)
+		survey->orders[day ? STAMP_DAY_FIRST : STAMP_MONTH_FIRST] = true;
+	return day || month || moment_parse_compact(field->bytes, field->length, &moment);
+}
+
+static enum shape shape_of_word(const struct field *field)
+{
+	static const char *const excuses[] = {
+		"n/a", "na", "nan", "none", "inf", "-inf", "infinity", "-infinity", "?"
+	};
+
+	if (field_is(field, "true") || field_is(field, "false"))
+		return SHAPE_BOOL;
+	if (*field->bytes == '#' && (field->bytes[field->length - 1] == '!' || field_is(field, "#N/A")))
+		return SHAPE_EXCUSE;
+	for (size_t i = 0; i < LENGTH(excuses); i++)
+		if ((*field->bytes | ' ') == *excuses[i] && field_is(field, excuses[i]))
+			return SHAPE_EXCUSE;
+	return SHAPE_TEXT;
+}
+
+static enum shape shape_of(struct survey *survey, const struct field *field, bool semicolons)
+{
+	if (field_means_null(field))
+		return SHAPE_EXCUSE;
+
+	/* First, because 192.168.100.200 could be a number with points between its thousands. */
+	enum shape shape = shape_of_address(field);
+
+	if (shape != SHAPE_TEXT)
+		return shape;
+	if (!isalpha((unsigned char)*field->bytes))
+		shape = shape_of_number(survey, field, semicolons);
+	if (shape != SHAPE_TEXT) {
+		survey->seconds |= field->length != 8 && field->length != 12 && field->length != 14;
+		survey->shapes[SHAPE_QUOTED] += field->form == FIELD_STRING;
+		return shape;
+	}
+	return is_date(survey, field) ? SHAPE_DATE : shape_of_word(field);
+}
+
+void survey_add_text(struct survey *survey, const struct field *field, bool semicolons)
+{
+	struct field bare = field_trimmed(*field);
+
+	survey->shapes[shape_of(survey, &bare, semicolons)]++;
+}
+
+char survey_decimal_mark(const struct survey *surveys, size_t count)
+{
+	bool point = false, comma = false;
+
+	for (size_t i = 0; i < count; i++) {
+		point |= surveys[i].point || surveys[i].shapes[SHAPE_DECIMAL];
+		comma |= surveys[i].comma;
+	}
+	return point == comma ? '\0' : point ? '.' : ',';
+}
+
+static uint64_t count_shapes(const struct survey *survey, enum shape first, enum shape last)
+{
+	uint64_t count = 0;
+
+	for (enum shape shape = first; shape <= last; shape++)
+		count += survey->shapes[shape];
+	return count;
+}
+
+static enum type type_of_numbers(const struct survey *survey, char mark)
+{
+	const uint64_t *shapes = survey->shapes;
+
+	if (shapes[SHAPE_PADDED] || shapes[SHAPE_QUOTED] == count_shapes(survey, SHAPE_WHOLE, SHAPE_HUGE))
+		return TYPE_TEXT;
+	if (shapes[SHAPE_DECIMAL] || shapes[SHAPE_REAL] || (shapes[SHAPE_POINTED] && mark != ',') ||
+	    (shapes[SHAPE_COMMAED] && mark != '.'))
+		return TYPE_FLOAT;
+	return shapes[SHAPE_HUGE] ? TYPE_TEXT : TYPE_INT;
+}
+
+static enum type type_of(const struct survey *survey, char mark)
+{
+	const uint64_t *shapes = survey->shapes;
+	const struct {
+		enum type type;
+		uint64_t count;
+	} votes[] = {
+		{ type_of_numbers(survey, mark), count_shapes(survey, SHAPE_WHOLE, SHAPE_HUGE) },
+		{ TYPE_BOOL, shapes[SHAPE_BOOL] },
+		{ TYPE_TIME, shapes[SHAPE_DATE] },
+		{ shapes[SHAPE_PREFIX] ? TYPE_PREFIX : TYPE_IP, shapes[SHAPE_IP] + shapes[SHAPE_PREFIX] },
+		{ TYPE_MAC, shapes[SHAPE_MAC] },
+	};
+	uint64_t all = shapes[SHAPE_TEXT];
+
+	for (size_t i = 0; i < LENGTH(votes); i++)
+		all += votes[i].count;
+	for (size_t i = 0; i < LENGTH(votes); i++) {
+		uint64_t strays = all - votes[i].count;
+
+		if (strays < votes[i].count && strays <= MAX(FEW_STRAYS, all / STRAY_SHARE))
+			return votes[i].type;
+	}
+	return all || shapes[SHAPE_EXCUSE] ? TYPE_TEXT : TYPE_NULL;
+}
+
+struct spelling survey_spelling(const struct survey *survey, bool semicolons, char usual_mark)
+{
+	struct spelling spelling = {
+		.semicolons = semicolons, .decimal_mark = usual_mark, .order = STAMP_ORDERS, .seconds = survey->seconds
+	};
+
+	if (survey->point || survey->comma || survey->shapes[SHAPE_DECIMAL])
+		spelling.decimal_mark = survey_decimal_mark(survey, 1);
+	if (survey->orders[STAMP_DAY_FIRST] != survey->orders[STAMP_MONTH_FIRST])
+		spelling.order = survey->orders[STAMP_DAY_FIRST] ? STAMP_DAY_FIRST : STAMP_MONTH_FIRST;
+	spelling.type = type_of(survey, spelling.decimal_mark);
+	return spelling;
+}
+
+bool survey_allows_network(const struct survey *survey)
+{
+	uint64_t values = count_shapes(survey, SHAPE_WHOLE, SHAPE_HUGE) + count_shapes(survey, SHAPE_BOOL, SHAPE_MAC) +
+			  survey->shapes[SHAPE_TEXT];
+
+	return 2 * count_shapes(survey, SHAPE_IP, SHAPE_PREFIX) >= values;
+}
+
+bool survey_allows_time(const struct survey *survey)
+{
+	return count_shapes(survey, SHAPE_WHOLE, SHAPE_HUGE) || survey->shapes[SHAPE_DATE] ||
+	       !count_shapes(survey, SHAPE_BOOL, SHAPE_TEXT);
+}

@@ -1,0 +1,77 @@
+/* What the readers of CSV, JSON Lines, XML and lists have in common: each gives records, whose fields are still text.
+ */
+#pragma once
+
+#include "userspace/input/rows/field_names.h"
+#include "userspace/input/rows/field_value.h"
+#include "userspace/input/text_reader.h"
+
+enum {
+	RECORD_SIZE_LIMIT = SCHEMA_TEXT_LIMIT, /* bytes of a row in CSV or JSON, and of the text in any row's values */
+	RECORD_ELEMENT_LIMIT = 8 << 20,        /* bytes of a row in XML */
+	RECORD_DEPTH_LIMIT = 64,
+	RECORD_RUN_FIELDS = 512, /* a good room for next_numbers: they stay in the first-level cache */
+};
+
+enum record_status {
+	RECORD_READ,
+	RECORD_BAD, /* the error holds the cause alone; the next record can be read */
+	RECORD_END,
+	RECORD_FAILED,
+};
+
+struct records {
+	enum record_status (*next)(struct records *records, struct error *error);
+	/* A short cut, or NULL: takes up to `room` records that have come already, are a line each and hold only plain
+	 * numbers, into the caller's fields. `line` is then that of the first. */
+	size_t (*next_numbers)(struct records *records, struct field *fields, size_t room);
+	/* The text has gone back to its start. */
+	bool (*restart)(struct records *records, struct error *error);
+	/* Makes the latest record the first that a restart gives, and returns where its text begins. NULL in XML, which
+	 * keeps the text of a pipe's first row itself. */
+	const char *(*mark)(struct records *records);
+	void (*close)(struct records *records);
+
+	struct characters *text;
+	const struct schema *declared; /* or NULL, and then the labels are the columns */
+	struct labels labels;          /* the names met so far */
+	bool semicolons;               /* they separate the fields, so a comma may be a decimal mark */
+	bool comments;                 /* the caller allows them between the rows of CSV */
+	size_t tree_limit;             /* the memory that one row of JSON or XML may take when it is parsed */
+	char remark[256];              /* what the user should hear, after opening or at the end; or "" */
+	const size_t *places;          /* of each declared column among a CSV line's fields, or NULL */
+
+	/* The latest record. Its fields, one for each column, last until the next. */
+	const struct field *fields;
+	uint64_t line;
+	size_t column; /* where it is bad, from 1 */
+};
+
+/* These may wait for a pipe. The text and the declaration must outlast the reader. */
+struct records *csv_records_open(struct characters *text, const struct schema *declared, struct error *error);
+struct records *json_records_open(struct characters *text, const struct schema *declared, struct error *error);
+struct records *xml_records_open(struct characters *text, const struct schema *declared, struct error *error);
+
+enum list_verdict { LIST_UNKNOWN /* until more has come */, LIST_NO, LIST_YES };
+
+/* Whether the text is a list of networks, which is then opened at once. */
+enum list_verdict list_records_judge(const struct characters *text);
+struct records *list_records_open(struct characters *text, struct error *error);
+
+static inline void records_refuse_line(struct error *error)
+{
+	error_set(error, ERROR_INCOMPLETE, "the line is longer than %d bytes", RECORD_SIZE_LIMIT);
+}
+
+static inline void records_refuse_tree(const struct records *records, struct error *error)
+{
+	error_set(error, ERROR_INCOMPLETE,
+		  "the row would take over %zu MiB of memory to parse; in a query, the limit is a quarter of "
+		  "--max-memory",
+		  records->tree_limit >> 20);
+}
+
+static inline size_t records_width(const struct records *records)
+{
+	return records->declared ? records->declared->count : records->labels.count;
+}

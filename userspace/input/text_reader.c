@@ -1,0 +1,192 @@
+#include "userspace/input/text_reader.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum { STEP = 64 << 10, MARK_SIZE = 3 };
+
+static void set_end(struct characters *text, char *end)
+{
+	*end = '\n';
+	text->end = end;
+}
+
+bool characters_open(struct characters *text, const char *path, struct patience *patience, struct error *error)
+{
+	*text = (struct characters){ .patience = patience, .capacity = 2 * (size_t)STEP };
+	if (!bytes_open(&text->bytes, path, "a file of rows", error))
+		return false;
+	text->next = text->buffer = malloc(text->capacity);
+	if (!text->buffer) {
+		bytes_close(&text->bytes);
+		return error_no_memory(error);
+	}
+	set_end(text, text->buffer);
+	return true;
+}
+
+void characters_keep(struct characters *text, const char *from, size_t limit)
+{
+	text->kept_from = (size_t)(from - text->buffer);
+	text->kept_limit = limit;
+}
+
+static bool make_room(struct characters *text, struct error *error)
+{
+	const char *first = text->kept_limit ? text->buffer + text->kept_from : text->next;
+	size_t kept = text->end - first, next = text->next - first;
+
+	if (text->kept_limit && kept > text->kept_limit)
+		return error_set(
+			error, ERROR_RUNTIME,
+			"%s has no row to take columns from in its first %zu MiB; declare them with CREATE STREAM",
+			text->bytes.name, text->kept_limit >> 20);
+	text->kept_from = 0;
+	if (first != text->buffer)
+		memmove(text->buffer, first, kept);
+	if (kept + STEP >= text->capacity) {
+		char *larger = realloc(text->buffer, 2 * text->capacity);
+
+		if (larger) {
+			text->buffer = larger;
+			text->capacity *= 2;
+		}
+	}
+	text->next = text->buffer + next;
+	set_end(text, text->buffer + kept);
+	return kept + STEP < text->capacity || error_no_memory(error);
+}
+
+struct byte_order_mark characters_find_mark(const uint8_t *bytes, size_t size)
+{
+	if (size >= MARK_SIZE && !memcmp(bytes, "\xef\xbb\xbf", MARK_SIZE))
+		return (struct byte_order_mark){ .size = MARK_SIZE };
+	if (size >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2)))
+		return (struct byte_order_mark){ .size = 2, .utf16 = *bytes == 0xff ? "UTF-16LE" : "UTF-16BE" };
+	return (struct byte_order_mark){ 0 };
+}
+
+static bool take_mark(struct characters *text, struct error *error)
+{
+	struct bytes *bytes = &text->bytes;
+	struct byte_order_mark mark = characters_find_mark(bytes->next, bytes->end - bytes->next);
+
+	text->begun = true;
+	bytes->next += mark.size;
+	if (!mark.utf16)
+		return true;
+	text->decoder = iconv_open("UTF-8", mark.utf16);
+	text->utf16 = text->decoder != (iconv_t)-1;
+	return text->utf16 || error_system(error, errno, "cannot read the UTF-16 of %s", bytes->name);
+}
+
+static bool not_utf16(const struct characters *text, struct error *error)
+{
+	return error_set(error, ERROR_RUNTIME, "%s begins as UTF-16, but is damaged at byte %ju", text->bytes.name,
+			 (uintmax_t)bytes_offset(&text->bytes));
+}
+
+/* Moves over what has come, up to a step of it. */
+static bool decode(struct characters *text, struct error *error)
+{
+	struct bytes *bytes = &text->bytes;
+	char *from = (char *)bytes->next, *to = (char *)text->end;
+	size_t size = bytes->end - bytes->next, room = STEP;
+
+	if (!text->utf16) {
+		to = mempcpy(to, from, MIN(size, room));
+		from += MIN(size, room);
+	} else if (iconv(text->decoder, &from, &size, &to, &room) == (size_t)-1 && errno == EILSEQ && room == STEP) {
+		set_end(text, to);
+		return not_utf16(text, error);
+	}
+	bytes->next = (const uint8_t *)from;
+	set_end(text, to);
+	return true;
+}
+
+/* Two bytes tell gzip, and the first tells whether a third is needed for the mark. */
+static bool can_begin(const struct bytes *bytes)
+{
+	return bytes->end - bytes->next >= 2 && (*bytes->next != 0xef || bytes->end - bytes->next >= MARK_SIZE);
+}
+
+static bool report_damage(const struct bytes *bytes, enum bytes_status status, struct error *error)
+{
+	if (status == BYTES_CUT)
+		return error_set(error, ERROR_RUNTIME, "%s is cut short", bytes->name);
+	if (status == BYTES_DAMAGED) {
+		struct error cause = *error;
+
+		error_set(error, ERROR_RUNTIME, "%s is damaged: %s", bytes->name, cause.message);
+	}
+	return false;
+}
+
+bool characters_more(struct characters *text, struct error *error)
+{
+	struct bytes *bytes = &text->bytes;
+
+	if (!make_room(text, error))
+		return false;
+
+	const char *end = text->end;
+
+	for (enum bytes_status status = BYTES_MORE;;) {
+		if (!text->begun && (can_begin(bytes) || status == BYTES_END) && !take_mark(text, error))
+			return false;
+		if (text->begun && !decode(text, error))
+			return false;
+		if (text->end != end)
+			return true;
+		if (status == BYTES_END) {
+			text->ended = bytes->next == bytes->end;
+			return text->ended || not_utf16(text, error);
+		}
+		if (bytes->pipe && !text->patience->lasts(text->patience))
+			return false;
+		status = bytes_fill(bytes, STEP, error);
+		if (status != BYTES_MORE && status != BYTES_END)
+			return report_damage(bytes, status, error);
+	}
+}
+
+bool characters_skip_line(struct characters *text, struct error *error)
+{
+	for (;;) {
+		while (*text->next != '\n' && *text->next != '\r')
+			text->next++;
+		if (text->next != text->end || text->ended)
+			return true;
+		if (!characters_more(text, error))
+			return false;
+	}
+}
+
+static void close_decoder(struct characters *text)
+{
+	if (text->utf16)
+		iconv_close(text->decoder);
+	text->utf16 = false;
+}
+
+bool characters_rewind(struct characters *text, struct error *error)
+{
+	text->next = text->buffer + text->kept_from;
+	text->kept_from = text->kept_limit = 0;
+	if (text->bytes.pipe)
+		return true;
+	close_decoder(text);
+	set_end(text, text->buffer);
+	text->begun = text->ended = false;
+	return bytes_rewind(&text->bytes, error);
+}
+
+void characters_close(struct characters *text)
+{
+	close_decoder(text);
+	bytes_close(&text->bytes);
+	free(text->buffer);
+}

@@ -1,0 +1,51 @@
+/* The text of a file or a pipe in UTF-8, which can be read a second time. A byte-order mark says if it is UTF-16. */
+#pragma once
+
+#include <iconv.h>
+
+#include "userspace/input/byte_reader.h"
+
+/* Asked before each wait for a pipe. False gives up: the read then fails with no error set. */
+struct patience {
+	bool (*lasts)(struct patience *patience);
+};
+
+struct characters {
+	const char *next,
+		*end; /* the reader moves `next`; a line feed stands at `end`, so a scan needs no other bound */
+	bool ended;   /* nothing follows `end` */
+	bool utf16;
+	struct patience *patience;
+	struct bytes bytes;
+
+	bool begun;                   /* the byte-order mark has been looked for */
+	size_t kept_from, kept_limit; /* of characters_keep: a place in `buffer`; 0 if nothing is kept */
+	iconv_t decoder;
+	char *buffer;
+	size_t capacity;
+};
+
+struct byte_order_mark {
+	size_t size;       /* 0 if there is none */
+	const char *utf16; /* iconv's name for the encoding, or NULL for UTF-8 */
+};
+
+struct byte_order_mark characters_find_mark(const uint8_t *bytes, size_t size);
+
+/* Never waits. After a failure there is nothing to close. */
+bool characters_open(struct characters *text, const char *path, struct patience *patience, struct error *error);
+/* Waits until there is more or the text has ended. What lies from `next` on stays, but may move. */
+bool characters_more(struct characters *text, struct error *error);
+/* Moves `next` to the end of its line, however far that is. */
+bool characters_skip_line(struct characters *text, struct error *error);
+/* Holds a pipe in memory from `from` on, which must be in the buffer. Reads fail once that is over `limit` bytes. A
+ * limit of 0 holds nothing. */
+void characters_keep(struct characters *text, const char *from, size_t limit);
+/* A file goes back to its start. A pipe goes back, once, to where characters_keep said. */
+bool characters_rewind(struct characters *text, struct error *error);
+void characters_close(struct characters *text);
+
+static inline size_t characters_left(const struct characters *text)
+{
+	return (size_t)(text->end - text->next);
+}

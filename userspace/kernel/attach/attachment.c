@@ -1,0 +1,472 @@
+#include "userspace/kernel/attach/attachment.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "cql/types/secure_random.h"
+#include "cql/types/time_parse.h"
+#include "userspace/kernel/attach/attachment_file.h"
+#include "userspace/kernel/attach/offloads.h"
+#include "userspace/kernel/clock.h"
+
+/* A frame that XDP has counted may wait in GRO or a backlog before it comes to tc. */
+enum { XDP_TO_TC_PAUSE_US = 10000 };
+
+/* Switches come at least every second. */
+#define DISCARD_LEASE (3 * SECOND)
+
+/* A hook that loses the first place takes it again at once, but only so many times: the other program may do the same.
+ * Then it waits, twice as long each time. */
+enum { PROMPT_MOVES = 3, DOUBLINGS = 8 };
+#define FIRST_MOVE_WAIT (15 * SECOND)
+#define MOVES_FORGOTTEN_AFTER (600 * SECOND)
+
+unsigned attach_sides(const struct attach_options *options, const struct iface *iface)
+{
+	/* What loopback sends, it receives. */
+	return (options->in ? SIDE_IN : 0) | (options->out && !(options->in && iface->loopback) ? SIDE_OUT : 0);
+}
+
+static bool wants(const struct attachment *attachment, int side)
+{
+	return attach_sides(&attachment->options, &attachment->iface) & (side == HOOK_IN ? SIDE_IN : SIDE_OUT);
+}
+
+static enum hook_point ingress_point(const struct attach_options *options)
+{
+	return options->mirror ? HOOK_MIRROR : options->mode == ATTACH_XDP ? HOOK_XDP : HOOK_TC_IN;
+}
+
+static size_t gate_of(const struct iface *iface, enum hook_point point)
+{
+	return gate_number((struct variant){ .xdp = hook_point_is_xdp(point),
+					     .link = iface->link,
+					     .direction = point == HOOK_TC_OUT ? DIRECTION_OUT : DIRECTION_IN });
+}
+
+unsigned attach_gates(const struct attach_options *options, const struct iface *iface)
+{
+	unsigned sides = attach_sides(options, iface);
+
+	return (sides & SIDE_IN ? 1U << gate_of(iface, ingress_point(options)) : 0) |
+	       (sides & SIDE_OUT ? 1U << gate_of(iface, HOOK_TC_OUT) : 0);
+}
+
+unsigned attachment_gates(const struct attachment *attachment)
+{
+	unsigned gates = 0;
+
+	for (const struct hook *hook = attachment->hooks; hook < attachment->hooks + LENGTH(attachment->hooks); hook++)
+		gates |= hook->handle ? 1U << gate_of(&attachment->iface, hook->point) : 0;
+	return gates;
+}
+
+void attachment_restamp(struct attachment *attachment)
+{
+	attachment->stamp = random_u64();
+}
+
+/* What only iface_find knows stays as it was. */
+void attachment_refresh(struct attachment *attachment, const struct iface *listed)
+{
+	struct iface fresh = *listed;
+
+	memcpy(fresh.name, attachment->iface.name, sizeof fresh.name);
+	memcpy(fresh.driver, attachment->iface.driver, sizeof fresh.driver);
+	fresh.link = attachment->iface.link;
+	fresh.strips_vlan = attachment->iface.strips_vlan;
+	fresh.lro = attachment->iface.lro;
+	attachment->iface = fresh;
+}
+
+static void unhook(struct attach_context *context, struct attachment *attachment, int side)
+{
+	if (attachment->hooks[side].handle)
+		attachment_restamp(attachment);
+	hook_detach(&context->hooks, &attachment->hooks[side], attachment_is_local(context, attachment));
+	attachment->precedence[side].behind = false;
+}
+
+static bool load_stub(struct attach_context *context, const struct iface *iface, enum hook_point point,
+		      struct stub *stub, struct error *error)
+{
+	const struct runtime *runtime = context->hooks.runtime;
+	size_t number = gate_of(iface, point);
+	int gate = context->keeper && !runtime ? context->keeper->private_gates[number]
+					       : gate_open(runtime, number, error);
+	bool loaded = gate >= 0 && stub_load(stub, &context->stubs, gate, point, iface->link, error);
+
+	if (runtime && gate >= 0)
+		close(gate);
+	return loaded;
+}
+
+/* The hook that it replaces goes first, so that no packet meets both, but only when all else is ready. */
+static bool hook_anew(struct attach_context *context, struct attachment *attachment, enum hook_point point,
+		      struct error *error)
+{
+	int side = point == HOOK_TC_OUT ? HOOK_OUT : HOOK_IN;
+	struct hook *hook = &attachment->hooks[side];
+	bool after_xdp = hook->handle && hook_point_is_xdp(hook->point) && point == HOOK_TC_IN;
+	struct stub stub;
+
+	if (!load_stub(context, &attachment->iface, point, &stub, error))
+		return false;
+	unhook(context, attachment, side);
+	if (after_xdp)
+		usleep(XDP_TO_TC_PAUSE_US);
+	*hook = hook_plan(&attachment->iface, point, &stub);
+	attachment_restamp(attachment);
+	attachment->fingerprint = 0;
+
+	bool good = attachment_file_save(context->file, error) &&
+		    hook_attach(&context->hooks, hook, &attachment->iface, &stub, error);
+
+	stub_close(&stub);
+	if (!good)
+		unhook(context, attachment, side);
+	return good;
+}
+
+static bool is_at(const struct attachment *attachment, enum hook_point point)
+{
+	const struct hook *hook = &attachment->hooks[point == HOOK_TC_OUT ? HOOK_OUT : HOOK_IN];
+
+	return hook->handle && hook->point == point;
+}
+
+static bool hook_at(struct attach_context *context, struct attachment *attachment, enum hook_point point,
+		    struct error *error)
+{
+	return is_at(attachment, point) || hook_anew(context, attachment, point, error);
+}
+
+static bool begin_promiscuity(struct attach_context *context, struct attachment *attachment, struct error *error)
+{
+	if (!context->hooks.runtime) {
+		if (!attachment->made_promiscuous)
+			attachment->promiscuous_socket = iface_hold_promiscuous(&attachment->iface, error);
+		return attachment->made_promiscuous = attachment->promiscuous_socket >= 0;
+	}
+	if (attachment->iface.promiscuous_flag)
+		return true;
+	attachment->made_promiscuous = true;
+	if (!attachment_file_save(context->file, error))
+		return false;
+
+	int code = iface_set_promiscuous_flag(attachment->iface.index, true);
+
+	return !code || error_system(error, code, "cannot make %s promiscuous", attachment->iface.name);
+}
+
+static void end_promiscuity(const struct attach_context *context, struct attachment *attachment)
+{
+	if (attachment->made_promiscuous && !context->hooks.runtime)
+		close(attachment->promiscuous_socket);
+	else if (attachment->made_promiscuous && attachment_is_local(context, attachment))
+		iface_set_promiscuous_flag(attachment->iface.index, false);
+	attachment->made_promiscuous = false;
+}
+
+static bool turn_offloads_off(struct attach_context *context, struct attachment *attachment, struct error *error)
+{
+	struct iface *iface = &attachment->iface;
+	uint32_t unfit = 0;
+	/* Once XDP is on, what is active is partly the driver's doing. */
+	int code = is_at(attachment, HOOK_MIRROR) ? 0 : offloads_unfit_for_mirror(iface->index, &unfit);
+
+	if (!code && unfit) {
+		if (!context->hooks.runtime &&
+		    !janitor_restore_offloads(&attachment->offloads_janitor, iface->index, unfit, error))
+			return false;
+		attachment->offloads_off |= unfit;
+		if (!attachment_file_save(context->file, error))
+			return false;
+		code = offloads_set(iface->index, unfit, false);
+	}
+	return code ? error_system(error, code, "cannot turn off the receive offloads of %s", iface->name)
+		    : offloads_read(iface, error);
+}
+
+static void restore_offloads(const struct attach_context *context, struct attachment *attachment)
+{
+	if (attachment->offloads_off && !context->hooks.runtime)
+		janitor_finish(&attachment->offloads_janitor);
+	else if (attachment->offloads_off && attachment_is_local(context, attachment))
+		offloads_set(attachment->iface.index, attachment->offloads_off, true);
+	attachment->offloads_off = 0;
+}
+
+/* Copies stop coming before they stop being discarded, and some drivers take LRO only once XDP has gone. */
+void attachment_take_off(struct attach_context *context, struct attachment *attachment)
+{
+	end_promiscuity(context, attachment);
+	unhook(context, attachment, HOOK_IN);
+	unhook(context, attachment, HOOK_OUT);
+	restore_offloads(context, attachment);
+	attachment->state = ATTACHMENT_MISSING;
+}
+
+/* Writes how the host uses the interface, to follow its name; or "". What cannot be found out counts as a use. */
+static void find_use(const struct attach_context *context, const struct ifaces *all, const struct iface *iface,
+		     char text[STACKING_TEXT_SIZE])
+{
+	const struct iface *master = ifaces_find(all, iface->master), *upper = NULL;
+	char address[INET6_ADDRSTRLEN], route[ROUTE_TEXT_SIZE] = "";
+	int code = iface_routable_address(iface->index, address);
+
+	for (const struct iface *other = all->items; other < all->items + all->count; other++)
+		if (other->linked == iface->index && stacking_parent(all, other))
+			upper = other;
+	if (!code)
+		code = iface_route(iface->index, route);
+	*text = '\0';
+	if (*address)
+		snprintf(text, STACKING_TEXT_SIZE, "has the address %s", address);
+	else if (*route)
+		snprintf(text, STACKING_TEXT_SIZE, "carries the route to %s", route);
+	else if (iface->master)
+		snprintf(text, STACKING_TEXT_SIZE, "is a member of %s", master ? master->name : "a bridge or bond");
+	else if (upper)
+		snprintf(text, STACKING_TEXT_SIZE, "has %s stacked on it", upper->name);
+	else if (device_probe_read(&context->probe, iface->index).has_upper)
+		snprintf(text, STACKING_TEXT_SIZE, "has a device stacked on it, perhaps in another network namespace");
+	else if (code)
+		snprintf(text, STACKING_TEXT_SIZE, "may have an address or a route (%s)", strerror(code));
+}
+
+static bool prepare_mirror(struct attach_context *context, struct attachment *attachment, const struct ifaces *all,
+			   struct error *error)
+{
+	char use[STACKING_TEXT_SIZE];
+
+	find_use(context, all, &attachment->iface, use);
+	if (*use)
+		return error_set(
+			error, ERROR_RUNTIME,
+			"%s %s, so the host uses it, and --mirror would discard its traffic; use --promisc, or a "
+			"port of its own",
+			attachment->iface.name, use);
+	*attachment->in_use = '\0';
+	return turn_offloads_off(context, attachment, error);
+}
+
+static bool hook_ingress(struct attach_context *context, struct attachment *attachment, const struct ifaces *all,
+			 struct error *error)
+{
+	enum hook_point point = ingress_point(&attachment->options);
+	struct iface iface = attachment->iface;
+
+	/* What we did ourselves is no obstacle. */
+	if (is_at(attachment, HOOK_XDP) || is_at(attachment, HOOK_MIRROR))
+		iface.xdp_program = 0;
+	return (!hook_point_is_xdp(point) || hook_xdp_possible(&iface, point, error)) &&
+	       (point != HOOK_MIRROR || prepare_mirror(context, attachment, all, error)) &&
+	       hook_at(context, attachment, point, error);
+}
+
+/* What can fail comes before what is given up. */
+bool attachment_apply(struct attach_context *context, struct attachment *attachment, const struct ifaces *all,
+		      struct error *error)
+{
+	const struct attach_options *options = &attachment->options;
+	bool promiscuous = options->promiscuous || options->mirror;
+	struct iface iface;
+
+	attachment->state = ATTACHMENT_MISSING;
+	if (!iface_find(attachment->iface.name, &iface, error))
+		return false;
+	if (iface.index != attachment->iface.index)
+		attachment_take_off(context, attachment);
+	/* An order for a missing interface may have given what turns out to be an alternative name. */
+	memcpy(iface.name, attachment->iface.name, sizeof iface.name);
+	attachment->iface = iface;
+	for (int side = HOOK_IN; side <= HOOK_OUT; side++) {
+		struct hook unchanged = attachment->hooks[side]; /* what else a check finds is left to the next one */
+
+		if (unchanged.handle && hook_check(&context->hooks, &unchanged, true).place == HOOK_GONE)
+			unhook(context, attachment, side);
+	}
+	if (!promiscuous)
+		end_promiscuity(context, attachment);
+	if ((context->keeper && !context->keeper->open(context->keeper, attach_gates(options, &iface), error)) ||
+	    (wants(attachment, HOOK_OUT) && !hook_at(context, attachment, HOOK_TC_OUT, error)) ||
+	    (wants(attachment, HOOK_IN) && !hook_ingress(context, attachment, all, error)) ||
+	    (promiscuous && !begin_promiscuity(context, attachment, error)))
+		return false;
+	for (int side = HOOK_IN; side <= HOOK_OUT; side++)
+		if (!wants(attachment, side))
+			unhook(context, attachment, side);
+	if (!options->mirror)
+		restore_offloads(context, attachment);
+	attachment->fingerprint = 0;
+	attachment->state = ATTACHMENT_ATTACHED;
+	return true;
+}
+
+static bool check_hook(struct attach_context *context, struct attachment *attachment, int side)
+{
+	struct precedence *precedence = &attachment->precedence[side];
+	struct hook_standing standing =
+		hook_check(&context->hooks, &attachment->hooks[side], attachment_is_local(context, attachment));
+	bool behind = standing.place == HOOK_BEHIND || standing.place == HOOK_STUCK;
+
+	if (standing.place != HOOK_FIRST && !precedence->behind)
+		attachment_restamp(attachment);
+	if (standing.place == HOOK_IN_DOUBT)
+		attachment->fingerprint = 0;
+	if (behind && !precedence->behind && clock_boot() - precedence->moved_at > MOVES_FORGOTTEN_AFTER)
+		precedence->moves = 0;
+	attachment->miscounted |= precedence->behind;
+	precedence->behind = behind;
+	precedence->stuck = standing.place == HOOK_STUCK;
+	memcpy(precedence->blocker, standing.blocker, sizeof precedence->blocker);
+	return standing.place != HOOK_GONE;
+}
+
+/* The fingerprint is read first, so that a change during the check calls for another. */
+bool attachment_check(struct attach_context *context, struct attachment *attachment, const struct ifaces *all)
+{
+	bool local = attachment_is_local(context, attachment), holds = true;
+	struct device_facts facts = { 0 };
+	struct error ignored;
+
+	if (local) {
+		facts = device_probe_read(&context->probe, attachment->iface.index);
+		offloads_read(&attachment->iface, &ignored);
+	}
+	attachment->fingerprint = facts.fingerprint;
+	attachment->miscounted |= attachment->behind_mirror;
+	attachment->behind_mirror = facts.has_mirror && is_at(attachment, HOOK_TC_IN);
+	for (int side = HOOK_IN; side <= HOOK_OUT; side++) {
+		const struct hook *hook = &attachment->hooks[side];
+
+		holds &= !hook->handle || check_hook(context, attachment, side);
+		if (hook->handle && !hook->filter && !hook_point_is_xdp(hook->point) && !facts.knows_tcx)
+			attachment->fingerprint = 0;
+	}
+	/* Once used, always used: were discarding to start again when a DHCP lease ran out, none could be renewed. */
+	if (local && is_at(attachment, HOOK_MIRROR) && !*attachment->in_use)
+		find_use(context, all, &attachment->iface, attachment->in_use);
+	return holds;
+}
+
+static bool may_move(const struct precedence *precedence)
+{
+	int64_t wait = precedence->moves < PROMPT_MOVES
+			       ? 0
+			       : FIRST_MOVE_WAIT << MIN(precedence->moves - PROMPT_MOVES, DOUBLINGS);
+
+	return precedence->behind && !precedence->stuck && clock_boot() - precedence->moved_at >= wait;
+}
+
+bool attachment_may_move(const struct attachment *attachment)
+{
+	return may_move(&attachment->precedence[HOOK_IN]) || may_move(&attachment->precedence[HOOK_OUT]);
+}
+
+static bool move_to_front(struct attach_context *context, struct attachment *attachment, int side, struct error *error)
+{
+	struct precedence *precedence = &attachment->precedence[side];
+
+	precedence->moves++;
+	precedence->moved_at = clock_boot();
+	if (!hook_anew(context, attachment, attachment->hooks[side].point, error))
+		return false;
+	notices_say(context->hooks.notices,
+		    "%s had gone in front of pktql's at %s of %s, and may have hidden packets; pktql's is first again",
+		    precedence->blocker, hook_name(&attachment->hooks[side]), attachment->iface.name);
+	return true;
+}
+
+static bool replace_stub(struct attach_context *context, struct attachment *attachment, struct hook *hook,
+			 struct error *error)
+{
+	struct stub stub;
+
+	if (!load_stub(context, &attachment->iface, hook->point, &stub, error))
+		return false;
+
+	bool good = hook_replace_stub(&context->hooks, hook, &stub, error);
+
+	stub_close(&stub);
+	attachment->fingerprint = 0;
+	return good;
+}
+
+bool attachment_mend(struct attach_context *context, struct attachment *attachment, struct error *error)
+{
+	for (int side = HOOK_IN; side <= HOOK_OUT; side++) {
+		struct hook *hook = &attachment->hooks[side];
+
+		if (!wants(attachment, side))
+			unhook(context, attachment, side);
+		if (hook->handle && !hook->program && !hook_point_is_xdp(hook->point) &&
+		    !replace_stub(context, attachment, hook, error))
+			return false;
+		if (may_move(&attachment->precedence[side]) && !move_to_front(context, attachment, side, error))
+			return false;
+	}
+	return true;
+}
+
+void attachment_keep_discarding(const struct attach_context *context, const struct attachment *attachment,
+				int64_t since_last)
+{
+	if (attachment->state != ATTACHMENT_ATTACHED || !is_at(attachment, HOOK_MIRROR) ||
+	    !attachment_is_local(context, attachment))
+		return;
+	hook_discard_for(&context->hooks, &attachment->hooks[HOOK_IN], *attachment->in_use ? 0 : DISCARD_LEASE);
+	if (since_last > DISCARD_LEASE && !*attachment->in_use)
+		notices_say(context->hooks.notices,
+			    "pktql was held up, as by a reader of its output, so for %.1f s the frames of %s were "
+			    "counted but not discarded",
+			    (double)(since_last - DISCARD_LEASE) / SECOND, attachment->iface.name);
+}
+
+__attribute__((format(printf, 2, 3))) static void add_note(char text[ATTACHMENT_REASON_SIZE], const char *format, ...)
+{
+	size_t used = strlen(text);
+	va_list arguments;
+
+	if (used && used + strlen("; ") < ATTACHMENT_REASON_SIZE)
+		used = (size_t)(stpcpy(text + used, "; ") - text);
+	va_start(arguments, format);
+	vsnprintf(text + used, ATTACHMENT_REASON_SIZE - used, format, arguments);
+	va_end(arguments);
+}
+
+void attachment_explain(const struct attachment *attachment, const struct ifaces *all,
+			char text[ATTACHMENT_REASON_SIZE])
+{
+	const struct iface *iface = &attachment->iface, *xdp = stacking_xdp_below(all, iface);
+	char program[PROGRAM_TEXT_SIZE];
+
+	*text = '\0';
+	for (int side = HOOK_IN; side <= HOOK_OUT; side++) {
+		const struct precedence *precedence = &attachment->precedence[side];
+
+		if (precedence->behind)
+			add_note(text, "%s %s at %s and can hide packets, so windows are partial", precedence->blocker,
+				 precedence->stuck ? "runs before pktql" : "keeps going in front of pktql",
+				 hook_name(&attachment->hooks[side]));
+	}
+	if (attachment->behind_mirror)
+		add_note(text, "another pktql's --mirror can discard its frames before tc, so windows are partial: ask "
+			       "that one");
+	else if (is_at(attachment, HOOK_TC_IN) && xdp && !stub_identify(xdp->xdp_program, program))
+		add_note(text, XDP_AHEAD_TEXT, program, xdp->name);
+	if (is_at(attachment, HOOK_MIRROR) && *attachment->in_use)
+		add_note(text, "its frames are no longer discarded, as it %s", attachment->in_use);
+	if (is_at(attachment, HOOK_MIRROR) && !iface->up)
+		add_note(text, "it is down: run 'ip link set %s up'", iface->name);
+	if ((is_at(attachment, HOOK_XDP) || is_at(attachment, HOOK_MIRROR)) && iface->strips_vlan &&
+	    (iface->master || iface->promiscuous || attachment->made_promiscuous))
+		add_note(text,
+			 "it strips VLAN tags before XDP sees them, so len lacks their 4 bytes: 'ethtool -K "
+			 "%s " IFACE_KEEP_TAGS "' or --mode tc mends that",
+			 iface->name);
+}

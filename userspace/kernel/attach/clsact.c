@@ -1,0 +1,362 @@
+#include "userspace/kernel/attach/clsact.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <linux/if_ether.h>
+#include <linux/pkt_cls.h>
+#include <linux/pkt_sched.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "cql/types/secure_random.h"
+#include "userspace/kernel/attach/netlink.h"
+
+#define NAME_PREFIX "pktql:"
+
+/* Other runs, of other versions too, read these names. Each new filter copies the mark of the qdisc from those beside
+ * it, so whichever leaves last knows. */
+static const char *const names[2][2] = {
+	/* By whether it is standing, and whether the qdisc is ours. */
+	{ NAME_PREFIX "leased", NAME_PREFIX "leased:own-qdisc" },
+	{ NAME_PREFIX "standing", NAME_PREFIX "standing:own-qdisc" },
+};
+
+enum {
+	PRIORITIES_TRIED = 256,
+	LOCK_WAIT_MS = 3000,
+};
+
+/* An abstract socket's name belongs to a network namespace, as an ifindex does, and is freed however its holder ends.
+ * Handle 0, which no filter has, names the interface's lock. */
+static int claim(unsigned ifindex, uint32_t handle)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "pktql/clsact/%u/%x", ifindex, handle);
+	int holder = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (holder < 0)
+		return -errno;
+	if (bind(holder, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + 1 + length) == 0)
+		return holder;
+
+	int code = errno;
+
+	close(holder);
+	return -code;
+}
+
+static void release(int holder)
+{
+	if (holder >= 0)
+		close(holder);
+}
+
+/* Keeps one run from deleting the qdisc to which another is adding. Any user can take the name, and a holder can be
+ * stopped, so the wait is bounded and the work then goes on without it. */
+static int lock(unsigned ifindex)
+{
+	int holder;
+
+	for (int waited = 0; (holder = claim(ifindex, 0)) == -EADDRINUSE && waited < LOCK_WAIT_MS; waited++)
+		usleep(1000);
+	return holder;
+}
+
+static bool is_leased(unsigned ifindex, uint32_t handle)
+{
+	int holder = claim(ifindex, handle);
+
+	release(holder);
+	return holder < 0;
+}
+
+static uint32_t side(bool egress)
+{
+	return TC_H_MAKE(TC_H_CLSACT, egress ? TC_H_MIN_EGRESS : TC_H_MIN_INGRESS);
+}
+
+static struct nlmsghdr *request(struct netlink *netlink, uint16_t type, uint16_t flags, struct tcmsg target)
+{
+	struct nlmsghdr *message = netlink_request(netlink, type, flags, sizeof target);
+
+	memcpy(mnl_nlmsg_get_payload(message), &target, sizeof target);
+	return message;
+}
+
+static const struct nlattr *tc_attribute(const struct nlmsghdr *reply, uint16_t type)
+{
+	return netlink_attribute(reply, sizeof(struct tcmsg), type);
+}
+
+static int change_qdisc(struct netlink *netlink, unsigned ifindex, uint16_t type, uint16_t flags)
+{
+	struct tcmsg qdisc = { .tcm_ifindex = (int)ifindex,
+			       .tcm_parent = TC_H_CLSACT,
+			       .tcm_handle = TC_H_MAJ(TC_H_CLSACT) };
+
+	mnl_attr_put_strz(request(netlink, type, flags, qdisc), TCA_KIND, "clsact");
+	return netlink_run(netlink);
+}
+
+/* One interface's filters, as found. */
+struct listing {
+	struct clsact_survey survey;
+	uint32_t wanted; /* set by the caller: a handle to look for, or 0 */
+	bool found;
+	struct tcmsg removable;          /* the wanted filter, or else a stale one */
+	struct clsact_standing standing; /* of the wanted filter, if only its side was listed */
+};
+
+/* The list is in running order. Packets start in chain 0, and reach another only by a filter's verdict. A priority
+ * holds one kind of filter and one protocol, so ours can get in front only within a priority of its own sort. */
+static void note_other_filter(struct listing *listing, const struct nlmsghdr *reply, const char *kind)
+{
+	const struct tcmsg *filter = mnl_nlmsg_get_payload(reply);
+	struct clsact_standing *standing = &listing->standing;
+
+	if (listing->found || netlink_number(tc_attribute(reply, TCA_CHAIN)) || standing->blocker_priority)
+		return;
+	standing->blocker_priority = TC_H_MAJ(filter->tcm_info) >> 16;
+	standing->stuck = strcmp(kind, "bpf") != 0 || TC_H_MIN(filter->tcm_info) != htons(ETH_P_ALL);
+	snprintf(standing->blocker_kind, sizeof standing->blocker_kind, "%s", kind);
+}
+
+static void note_filter(struct listing *listing, const struct nlmsghdr *reply)
+{
+	const struct tcmsg *filter = mnl_nlmsg_get_payload(reply);
+	const char *kind = netlink_text(tc_attribute(reply, TCA_KIND));
+	bool bpf = strcmp(kind, "bpf") == 0;
+
+	/* Each priority in use is listed once with no handle, before its filters. */
+	if (bpf && !filter->tcm_handle)
+		return;
+	listing->survey.filters++;
+
+	const char *name = bpf ? netlink_text(netlink_nested(tc_attribute(reply, TCA_OPTIONS), TCA_BPF_NAME)) : "";
+
+	bool standing = strcmp(name, names[true][false]) == 0 || strcmp(name, names[true][true]) == 0;
+
+	if (strcmp(name, names[standing][true]) == 0) {
+		listing->survey.qdisc_ours = true;
+	} else if (strcmp(name, names[standing][false]) != 0) {
+		note_other_filter(listing, reply, kind);
+		return;
+	}
+	if (filter->tcm_handle == listing->wanted) {
+		listing->found = true;
+		listing->removable = *filter;
+	} else if (!standing && !is_leased(filter->tcm_ifindex, filter->tcm_handle)) {
+		listing->survey.stale++;
+		if (!listing->found)
+			listing->removable = *filter;
+	}
+}
+
+static int list_side(struct netlink *netlink, unsigned ifindex, bool egress, struct listing *listing)
+{
+	request(netlink, RTM_GETTFILTER, NLM_F_DUMP,
+		(struct tcmsg){ .tcm_ifindex = (int)ifindex, .tcm_parent = side(egress) });
+	for (const struct nlmsghdr *reply; (reply = netlink_next(netlink));)
+		note_filter(listing, reply);
+	return netlink->code;
+}
+
+static int list(struct netlink *netlink, unsigned ifindex, uint32_t wanted, struct listing *listing)
+{
+	*listing = (struct listing){ .wanted = wanted };
+	request(netlink, RTM_GETQDISC, NLM_F_DUMP, (struct tcmsg){ .tcm_ifindex = (int)ifindex });
+	for (const struct nlmsghdr *reply; (reply = netlink_next(netlink));) {
+		const struct tcmsg *qdisc = mnl_nlmsg_get_payload(reply);
+		bool clsact = strcmp(netlink_text(tc_attribute(reply, TCA_KIND)), "clsact") == 0;
+
+		if (qdisc->tcm_ifindex == (int)ifindex && qdisc->tcm_parent == TC_H_CLSACT)
+			listing->survey.qdisc = clsact ? CLSACT_BOTH_SIDES : CLSACT_INGRESS_ONLY;
+	}
+	if (!netlink->code && listing->survey.qdisc != CLSACT_NONE)
+		list_side(netlink, ifindex, false, listing);
+	if (!netlink->code && listing->survey.qdisc == CLSACT_BOTH_SIDES)
+		list_side(netlink, ifindex, true, listing);
+	return netlink->code;
+}
+
+/* Removes the filter with `handle`, if any, and the stale ones, and lists what is left. Deleting during a dump would
+ * make it skip filters, so each is found by a dump of its own. */
+static int sweep(struct netlink *netlink, unsigned ifindex, uint32_t handle, struct listing *left)
+{
+	bool qdisc_ours = false;
+
+	while (list(netlink, ifindex, handle, left) == 0 && (left->found || left->survey.stale)) {
+		qdisc_ours |= left->survey.qdisc_ours;
+		mnl_attr_put_strz(request(netlink, RTM_DELTFILTER, 0, left->removable), TCA_KIND, "bpf");
+		if (netlink_run(netlink))
+			break;
+	}
+	left->survey.qdisc_ours |= qdisc_ours;
+	return netlink->code;
+}
+
+static void drop_idle_qdisc(unsigned ifindex, const struct clsact_survey *survey)
+{
+	struct netlink netlink;
+
+	if (survey->qdisc_ours && !survey->filters)
+		change_qdisc(&netlink, ifindex, RTM_DELQDISC, 0);
+}
+
+static int put_at(struct netlink *netlink, const struct clsact_filter *filter, unsigned priority, int program,
+		  bool qdisc_ours, uint16_t flags)
+{
+	struct nlmsghdr *message = request(netlink, RTM_NEWTFILTER, flags,
+					   (struct tcmsg){
+						   .tcm_ifindex = (int)filter->ifindex,
+						   .tcm_parent = side(filter->egress),
+						   .tcm_handle = filter->handle,
+						   .tcm_info = TC_H_MAKE(priority << 16, htons(ETH_P_ALL)),
+					   });
+
+	mnl_attr_put_strz(message, TCA_KIND, "bpf");
+
+	struct nlattr *options = mnl_attr_nest_start(message, TCA_OPTIONS);
+
+	mnl_attr_put_u32(message, TCA_BPF_FD, program);
+	mnl_attr_put_strz(message, TCA_BPF_NAME, names[filter->standing][qdisc_ours]);
+	mnl_attr_put_u32(message, TCA_BPF_FLAGS, TCA_BPF_FLAG_ACT_DIRECT);
+	mnl_attr_put_u32(message, TCA_BPF_FLAGS_GEN, TCA_CLS_FLAGS_SKIP_HW);
+	mnl_attr_nest_end(message, options);
+	return netlink_run(netlink);
+}
+
+static bool refused(const struct netlink *netlink, const struct iface *iface, const char *what, struct error *error)
+{
+	/* ENOENT is how tc says that it has no such qdisc or classifier. */
+	if (netlink->code == ENOENT)
+		return error_set(error, ERROR_UNAVAILABLE,
+				 "cannot %s on %s: this kernel needs the modules sch_ingress and cls_bpf (%s)", what,
+				 iface->name, netlink->reason);
+	return error_set(error, netlink->code == EPERM ? ERROR_UNAVAILABLE : ERROR_RUNTIME, "cannot %s on %s: %s", what,
+			 iface->name, netlink->reason);
+}
+
+static bool add_locked(const struct iface *iface, const struct clsact_filter *filter, int program,
+		       struct notices *notices, struct error *error)
+{
+	struct netlink netlink;
+	struct listing listing;
+	struct clsact_survey *survey = &listing.survey;
+	unsigned priority = 1;
+
+	if (sweep(&netlink, iface->index, 0, &listing))
+		return refused(&netlink, iface, "look through the tc filters", error);
+	if (survey->qdisc == CLSACT_INGRESS_ONLY && filter->egress)
+		return error_set(error, ERROR_RUNTIME,
+				 "cannot count what %s sends: its 'ingress' qdisc has no egress side; use -Q in, or "
+				 "replace that qdisc with clsact",
+				 iface->name);
+	if (survey->qdisc == CLSACT_NONE) {
+		if (change_qdisc(&netlink, iface->index, RTM_NEWQDISC, NLM_F_CREATE | NLM_F_EXCL))
+			return refused(&netlink, iface, "add a clsact qdisc", error);
+		survey->qdisc_ours = true;
+	}
+
+	/* Within a priority the newest BPF filter runs first. One that another classifier or protocol holds is EINVAL.
+	 */
+	while (put_at(&netlink, filter, priority, program, survey->qdisc_ours, NLM_F_CREATE | NLM_F_EXCL) == EINVAL &&
+	       priority < PRIORITIES_TRIED)
+		priority++;
+	if (netlink.code) {
+		drop_idle_qdisc(iface->index, survey);
+		return refused(&netlink, iface, "add a tc filter", error);
+	}
+	if (priority > 1)
+		notices_say(notices,
+			    "another tc filter on %s %s holds priority 1 and runs first: packets on which it gives a "
+			    "verdict are not counted",
+			    iface->name, filter->egress ? "egress" : "ingress");
+	return true;
+}
+
+uint32_t clsact_new_handle(void)
+{
+	/* Other tools replace whatever has the small handle that they always use. */
+	return 0x40000000 + random_u64() % 0x3fffffff;
+}
+
+int clsact_lease(const struct iface *iface, bool egress, struct clsact_filter *filter, struct error *error)
+{
+	*filter = (struct clsact_filter){ iface->index, egress, .handle = clsact_new_handle() };
+
+	int lease = claim(filter->ifindex, filter->handle);
+
+	if (lease >= 0)
+		return lease;
+	error_system(error, -lease, "cannot reserve a tc filter on %s", iface->name);
+	return -1;
+}
+
+bool clsact_add(const struct iface *iface, const struct clsact_filter *filter, int program, struct notices *notices,
+		struct error *error)
+{
+	int holder = lock(iface->index);
+	bool added = add_locked(iface, filter, program, notices, error);
+
+	release(holder);
+	return added;
+}
+
+/* An interface that has gone gives an empty list. */
+int clsact_check(const struct clsact_filter *filter, struct clsact_standing *standing)
+{
+	struct netlink netlink;
+	struct listing listing = { .wanted = filter->handle };
+	int code = list_side(&netlink, filter->ifindex, filter->egress, &listing);
+
+	*standing = listing.standing;
+	standing->present = listing.found;
+	return code;
+}
+
+int clsact_replace(const struct clsact_filter *filter, int program)
+{
+	struct netlink netlink;
+	struct listing listing = { .wanted = filter->handle };
+
+	if (list_side(&netlink, filter->ifindex, filter->egress, &listing) || !listing.found)
+		return netlink.code ? netlink.code : ENOENT;
+	return put_at(&netlink, filter, TC_H_MAJ(listing.removable.tcm_info) >> 16, program, listing.survey.qdisc_ours,
+		      NLM_F_REPLACE);
+}
+
+bool clsact_may_have_been_first(const struct nlmsghdr *event)
+{
+	const struct tcmsg *filter = mnl_nlmsg_get_payload(event);
+	const char *name = netlink_text(netlink_nested(tc_attribute(event, TCA_OPTIONS), TCA_BPF_NAME));
+
+	return TC_H_MAJ(filter->tcm_parent) == TC_H_MAJ(TC_H_CLSACT) && TC_H_MAJ(filter->tcm_info) >> 16 <= 1 &&
+	       !netlink_number(tc_attribute(event, TCA_CHAIN)) && strncmp(name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0;
+}
+
+void clsact_remove(const struct clsact_filter *filter)
+{
+	struct netlink netlink;
+	struct listing left;
+	int holder = lock(filter->ifindex);
+
+	if (sweep(&netlink, filter->ifindex, filter->handle, &left) == 0)
+		drop_idle_qdisc(filter->ifindex, &left.survey);
+	release(holder);
+}
+
+bool clsact_survey(const struct iface *iface, struct clsact_survey *survey, struct error *error)
+{
+	struct netlink netlink;
+	struct listing listing;
+
+	if (list(&netlink, iface->index, 0, &listing))
+		return refused(&netlink, iface, "look through the tc filters", error);
+	*survey = listing.survey;
+	return true;
+}

@@ -1,0 +1,176 @@
+#include "userspace/kernel/maps/sizing.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "cql/types/time_parse.h"
+
+#define DEMAND_HALF_LIFE (5 * SECOND)
+
+/* Probing gets costly above a third full. A table that is too large costs only memory and the time to make it. */
+enum {
+	SLOTS_PER_KEY = 3,
+	LEAST_SLOTS = 32,
+	SMALL_START = 1 << 12,
+	WIDE_START = 1 << 16, /* beside a narrow table */
+	FULL_START = 1 << 18,
+	START_BYTES = 64 << 20,
+	MOST_GROWTH = 64,
+	CALM_DRAINS = 60,
+	IDLE_KEYS = 16, /* that a CPU is taken to have beside those seen */
+	RING_LIMIT = 16 << 20,
+	/* The verifier allows no variable offset past 512 MiB, and the manifest comes first. */
+	TABLES_SIZE_LIMIT = 511 << 20,
+};
+
+struct shares sizing_shares(size_t max_memory)
+{
+	size_t kernel = max_memory / 8 * 3, ring = (size_t)getpagesize();
+
+	while (2 * ring <= MIN(max_memory / 16, (size_t)RING_LIMIT))
+		ring *= 2;
+	return (struct shares){ ring, kernel - ring, max_memory - kernel - max_memory / 16 };
+}
+
+static size_t cpu_bytes(const struct layout *layout, uint32_t slots)
+{
+	return 2 * (sizeof(struct stripe) + (slots ? (size_t)slots + EXTRA_SLOTS : 0) * layout->slot_size);
+}
+
+size_t sizing_bytes(const struct layouts *layouts, const uint32_t *slots, size_t cpu_count)
+{
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < layouts->count * cpu_count; i++)
+		bytes += cpu_bytes(&layouts->items[i / cpu_count], slots[i]);
+	return bytes;
+}
+
+size_t sizing_even_bytes(const struct layout *layout, uint32_t slots, size_t cpu_count)
+{
+	return cpu_count * cpu_bytes(layout, slots);
+}
+
+void sizing_start(const struct lower *lower, const struct layouts *layouts, size_t cpu_count, size_t room,
+		  uint32_t slots[2])
+{
+	for (size_t i = 0; i < layouts->count; i++) {
+		size_t possible = (size_t)4 << MIN(layouts->items[i].key_bits, (size_t)32);
+
+		slots[i] = lower->single ? 0
+					 : (uint32_t)MIN(MAX(possible, SMALL_START),
+							 i || lower->steady ? WIDE_START : FULL_START);
+	}
+	for (;;) {
+		size_t bytes[2] = { 0 };
+
+		for (size_t i = 0; i < layouts->count; i++)
+			bytes[i] = sizing_even_bytes(&layouts->items[i], slots[i], cpu_count);
+
+		size_t larger = layouts->count > 1 && 2 * bytes[1] > bytes[0] && slots[1] > LEAST_SLOTS;
+
+		if (bytes[0] + bytes[1] <= MIN(room, (size_t)START_BYTES) || slots[larger] <= LEAST_SLOTS)
+			return;
+		slots[larger] /= 2;
+	}
+}
+
+void sizing_note(struct load *load, int64_t duration)
+{
+	double kept = exp2(-(double)MAX(duration, 0) / (double)DEMAND_HALF_LIFE);
+
+	load->demand = MAX(load->latest, (uint64_t)((double)load->demand * kept));
+}
+
+uint32_t sizing_wish(struct load *load, uint32_t slots, uint32_t start)
+{
+	uint32_t wish = slots;
+
+	while (wish && wish < SLOTS_PER_KEY * load->demand && wish < (uint64_t)MOST_GROWTH * slots)
+		wish *= 2;
+	load->calm = slots > start && load->demand * 16 < slots ? load->calm + 1 : 0;
+	if (load->calm < CALM_DRAINS)
+		return wish;
+	load->calm = 0;
+	return MAX(slots / 4, start);
+}
+
+/* A wish, cut to at most 2 to the power `level` slots for each key. */
+static uint32_t cut(const struct load *loads, const uint32_t *wishes, size_t i, int level)
+{
+	double most = ldexp((double)(loads ? loads[i].demand : 0) + IDLE_KEYS, level);
+	uint32_t slots = wishes[i];
+
+	while (slots > LEAST_SLOTS && slots > most)
+		slots /= 2;
+	return slots;
+}
+
+static size_t cut_bytes(const struct layouts *layouts, const struct load *loads, const uint32_t *wishes,
+			size_t cpu_count, int level)
+{
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < layouts->count * cpu_count; i++)
+		bytes += cpu_bytes(&layouts->items[i / cpu_count], cut(loads, wishes, i, level));
+	return bytes;
+}
+
+bool sizing_fit(const struct layouts *layouts, const struct load *loads, uint32_t *wishes, size_t cpu_count,
+		size_t room)
+{
+	int level = 32;
+	size_t bytes;
+
+	room = MIN(room, (size_t)TABLES_SIZE_LIMIT);
+	while ((bytes = cut_bytes(layouts, loads, wishes, cpu_count, level)) > room && level > -64)
+		level--;
+	/* What is left over takes some stripes to the next level. */
+	for (size_t i = 0; i < layouts->count * cpu_count; i++) {
+		const struct layout *layout = &layouts->items[i / cpu_count];
+		uint32_t low = cut(loads, wishes, i, level), high = cut(loads, wishes, i, level + 1);
+		size_t more = cpu_bytes(layout, high) - cpu_bytes(layout, low);
+
+		wishes[i] = bytes + more <= room ? high : low;
+		bytes += bytes + more <= room ? more : 0;
+	}
+	return bytes <= room;
+}
+
+static uint64_t useful_slots(const struct load *loads, const uint32_t *slots, size_t count)
+{
+	uint64_t useful = 0;
+
+	for (size_t i = 0; i < count; i++)
+		useful += MIN(slots[i], SLOTS_PER_KEY * loads[i].demand);
+	return useful;
+}
+
+/* Tables that cannot have all they wish for are replaced only for a clear gain, or they would be at every switch. */
+bool sizing_resize(const struct layouts *layouts, const struct load *loads, const uint32_t *slots, uint32_t *wishes,
+		   size_t cpu_count, size_t room, bool *starved)
+{
+	size_t count = layouts->count * cpu_count;
+	uint64_t had = useful_slots(loads, slots, count), wished = useful_slots(loads, wishes, count);
+
+	if (!memcmp(slots, wishes, count * sizeof *slots))
+		return false;
+
+	bool fits = sizing_fit(layouts, loads, wishes, cpu_count, room);
+	uint64_t gets = fits ? useful_slots(loads, wishes, count) : 0;
+
+	*starved |= wished > had && gets < wished;
+	return fits && (gets == wished || gets > had + had / 8);
+}
+
+void sizing_yield(const struct layouts *layouts, const struct load *loads, uint32_t *wishes, size_t cpu_count,
+		  size_t least)
+{
+	size_t bytes = sizing_bytes(layouts, wishes, cpu_count);
+	size_t needed = MAX(cut_bytes(layouts, loads, wishes, cpu_count, 3), least); /* over 4 slots a key */
+
+	if (2 * needed <= bytes)
+		sizing_fit(layouts, loads, wishes, cpu_count, needed);
+}

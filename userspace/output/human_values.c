@@ -1,0 +1,228 @@
+#include "userspace/output/human_values.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "cql/types/ip_protocol.h"
+#include "cql/types/time_parse.h"
+
+enum { DAY_SECONDS = 86400 };
+
+struct scale {
+	double step;
+	double first; /* smaller amounts are not scaled */
+	const char *names[7];
+};
+
+/* Every frame's length stays exact. */
+static const struct scale byte_scale = { 1024, 100000, { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" } };
+static const struct scale bit_rate_scale = { 1000,
+					     1000,
+					     { "bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s", "Pbit/s", "Ebit/s" } };
+
+struct local_time {
+	struct tm fields;
+	int64_t day; /* since the epoch */
+	int64_t ns;  /* within the second */
+};
+
+static struct local_time local_time_of(int64_t moment)
+{
+	struct local_time local = { .ns = (moment % SECOND + SECOND) % SECOND };
+	time_t seconds = moment / SECOND - (moment % SECOND < 0);
+
+	localtime_r(&seconds, &local.fields);
+	seconds += local.fields.tm_gmtoff;
+	local.day = seconds / DAY_SECONDS - (seconds % DAY_SECONDS < 0);
+	return local;
+}
+
+static int decimals_needed(int64_t ns, int least)
+{
+	int needed = ns % MICROSECOND ? 9 : ns % MILLISECOND ? 6 : ns ? 3 : 0;
+
+	return needed > least ? needed : least;
+}
+
+static size_t format_clock(const struct local_time *local, bool dated, int decimals, char text[CELL_SIZE])
+{
+	enum { FRACTION = sizeof ".123456789" };
+	size_t length = strftime(text, CELL_SIZE - FRACTION, dated ? "%F %T" : "%T", &local->fields);
+
+	snprintf(text + length, FRACTION, ".%09u", (unsigned)local->ns % (unsigned)SECOND);
+	length += decimals ? 1 + decimals : 0;
+	text[length] = '\0';
+	return length;
+}
+
+void cell_format_window(int64_t start, int64_t end, int *decimals, struct cell_window *window)
+{
+	struct local_time from = local_time_of(start == TICK_NO_START ? end : start), to = local_time_of(end);
+
+	*decimals = decimals_needed(from.ns, decimals_needed(to.ns, *decimals));
+	strftime(window->day, CELL_SIZE, "%F %Z", &from.fields);
+	format_clock(&from, false, *decimals, window->start);
+	if (start == TICK_NO_START)
+		snprintf(window->start, CELL_SIZE, "NULL");
+
+	size_t length = format_clock(&to, false, *decimals, window->end);
+
+	if (to.day != from.day)
+		snprintf(window->end + length, CELL_SIZE - length, "%+" PRId64 "d", to.day - from.day);
+}
+
+/* What the query rounded stays as it is; an endless fraction gets six digits. */
+static void format_number(const struct value *value, const char *suffix, char text[CELL_SIZE])
+{
+	size_t length = value_format(value, text);
+	const char *point = strchr(text, '.');
+
+	if (point && strlen(point + 1) > 9 && fabs(value->real) < 1e9)
+		length = snprintf(text, VALUE_TEXT_SIZE, fabs(value->real) < 1 ? "%.6g" : "%.6f", value->real);
+	snprintf(text + length, CELL_SIZE - length, "%s", suffix);
+}
+
+static void format_measure(double amount, const char *gap, const char *name, char text[CELL_SIZE])
+{
+	bool ordinary = amount == 0 || (fabs(amount) >= 1 && fabs(amount) < 1e15);
+
+	snprintf(text, CELL_SIZE, ordinary ? "%.1f%s%s" : "%.3g%s%s", amount, gap, name);
+}
+
+static void format_scaled(const struct value *value, const struct scale *scale, char text[CELL_SIZE])
+{
+	size_t power = 0, powers = sizeof scale->names / sizeof *scale->names;
+	double amount = value_number(value);
+
+	/* What would be rounded up to the next unit takes that unit. */
+	while (fabs(amount) + 0.05 >= (power ? scale->step : scale->first) && power + 1 < powers) {
+		amount /= scale->step;
+		power++;
+	}
+	if (power)
+		snprintf(text, CELL_SIZE, fabs(amount) < 1e6 ? "%.2f %s" : "%.3g %s", amount, scale->names[power]);
+	else if (value->type == TYPE_INT)
+		snprintf(text, CELL_SIZE, "%" PRId64 " %s", value->integer, scale->names[0]);
+	else
+		format_measure(amount, " ", scale->names[0], text);
+}
+
+static void format_tcp_flags(int64_t flags, char text[CELL_SIZE])
+{
+	/* From the lowest bit: FIN, SYN, RST, PSH, ACK, URG, ECE, CWR, and AE, which was NS. */
+	static const char letters[] = "FSRPAUECN";
+
+	if (!flags || flags >> strlen(letters)) {
+		snprintf(text, CELL_SIZE, flags ? "0x%03" PRIx64 : "none", flags);
+		return;
+	}
+	for (size_t bit = 0; letters[bit]; bit++)
+		if (flags >> bit & 1)
+			*text++ = letters[bit];
+	*text = '\0';
+}
+
+static bool is_code(enum unit unit)
+{
+	return unit == UNIT_PROTOCOL || unit == UNIT_ETHER_TYPE || unit == UNIT_TCP_FLAGS;
+}
+
+static void format_code(const struct value *value, enum unit unit, char text[CELL_SIZE])
+{
+	if (unit == UNIT_TCP_FLAGS)
+		format_tcp_flags(value->integer, text);
+	else if (unit == UNIT_ETHER_TYPE)
+		snprintf(text, CELL_SIZE, "0x%04" PRIx64, value->integer);
+	else if (protocol_name(value->integer))
+		snprintf(text, CELL_SIZE, "%s", protocol_name(value->integer));
+	else
+		value_format(value, text);
+}
+
+static void format_amount(const struct value *value, enum unit unit, char text[CELL_SIZE])
+{
+	if (unit == UNIT_BYTES)
+		format_scaled(value, &byte_scale, text);
+	else if (unit == UNIT_BITS_PER_SECOND)
+		format_scaled(value, &bit_rate_scale, text);
+	else if (unit == UNIT_PER_SECOND)
+		format_measure(value_number(value), "", "/s", text);
+	else
+		format_number(value, unit == UNIT_SECONDS ? " s" : "", text);
+}
+
+void cell_format(const struct value *value, enum unit unit, char text[CELL_SIZE])
+{
+	if (value->type == TYPE_NULL) {
+		snprintf(text, CELL_SIZE, "NULL");
+	} else if (value->type == TYPE_TIME) {
+		struct local_time local = local_time_of(value->integer);
+
+		format_clock(&local, true, decimals_needed(local.ns, 6), text);
+	} else if (value->type == TYPE_INT && is_code(unit) && value->integer >= 0) {
+		format_code(value, unit, text);
+	} else if (value->type == TYPE_INT || value->type == TYPE_FLOAT) {
+		format_amount(value, unit, text);
+	} else {
+		value_format(value, text);
+	}
+}
+
+void cell_format_round(double amount, enum unit unit, char text[CELL_SIZE])
+{
+	char brief[32];
+
+	snprintf(brief, sizeof brief, "%.12g", amount); /* drops what binary fractions add */
+	format_amount(&(struct value){ .type = TYPE_FLOAT, .real = strtod(brief, NULL) }, unit, text);
+
+	char *point = strchr(text, '.');
+
+	if (!point)
+		return;
+
+	char *rest = point + 1 + strspn(point + 1, "0123456789"), *end = rest;
+
+	while (end[-1] == '0')
+		end--;
+	memmove(end - 1 == point ? point : end, rest, strlen(rest) + 1);
+}
+
+void cell_format_grade(struct grade grade, char text[CELL_SIZE])
+{
+	if (grade.quality == QUALITY_EXACT)
+		*text = '\0';
+	else if (grade.bounded)
+		snprintf(text, CELL_SIZE, "(%s, +/-%.*f%%)", quality_name(grade.quality), grade.error < 0.1,
+			 grade.error < 0.1 ? ceil(1000 * grade.error) / 10 : ceil(100 * grade.error));
+	else
+		snprintf(text, CELL_SIZE, "(%s)", quality_name(grade.quality));
+}
+
+bool cell_aligns_right(const struct heading_column *column)
+{
+	return column->type == TYPE_FLOAT || (column->type == TYPE_INT && !is_code(column->unit));
+}
+
+size_t cell_usual_width(const struct heading_column *column)
+{
+	switch (column->type) {
+	case TYPE_TIME:
+		return strlen("2024-03-09 23:59:50.123456");
+	case TYPE_IP:
+		return strlen("255.255.255.255");
+	case TYPE_PREFIX:
+		return strlen("255.255.255.255/32");
+	case TYPE_MAC:
+		return strlen("02:00:00:00:00:01");
+	case TYPE_FLOAT:
+		return strlen("1234.123456");
+	default:
+		return column->unit == UNIT_BYTES ? strlen("65535 B")
+		       : is_code(column->unit)    ? strlen("0x86dd")
+						  : strlen("65535");
+	}
+}

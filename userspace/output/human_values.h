@@ -1,0 +1,25 @@
+/* Values as people read them: with units, names and local time. */
+#pragma once
+
+#include "cql/exec/sink/sink.h"
+#include "cql/types/result_columns.h"
+
+enum { CELL_SIZE = VALUE_TEXT_SIZE + 16 };
+
+/* Not for TEXT. */
+void cell_format(const struct value *value, enum unit unit, char text[CELL_SIZE]);
+/* A round amount, as on a chart's scale: with no zeros after its point. */
+void cell_format_round(double amount, enum unit unit, char text[CELL_SIZE]);
+/* `(partial)` or `(estimated, +/-2.5%)`; empty if it is exact. */
+void cell_format_grade(struct grade grade, char text[CELL_SIZE]);
+bool cell_aligns_right(const struct heading_column *column);
+/* The width that most of a column's values fit in, for a list whose later rows are not known yet. */
+size_t cell_usual_width(const struct heading_column *column);
+
+/* A window in local time: `2024-03-09 CET`, `23:59:50` and `00:00:00+1d`. */
+struct cell_window {
+	char day[CELL_SIZE], start[CELL_SIZE], end[CELL_SIZE];
+};
+
+/* `decimals` is the least number of them to show, and grows to what this window needs. */
+void cell_format_window(int64_t start, int64_t end, int *decimals, struct cell_window *window);

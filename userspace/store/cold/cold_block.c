@@ -1,0 +1,315 @@
+/* docs/store.md gives the bytes. They are kept on disk, so a change needs a new version of the store. */
+#include "userspace/store/cold/cold_block.h"
+
+#include <stdlib.h>
+
+#include "cql/exec/sink/result_block.h"
+#include "userspace/store/cold/slab_reader.h"
+#include "userspace/store/cold/slab_writer.h"
+
+enum { TICK_LIMIT = 1 << 18 };
+
+/* A list of numbers for each. Those before FIELD_LENGTH are stored as differences from the tick before. */
+enum field { FIELD_END, FIELD_ID, FIELD_BATCH, FIELD_LENGTH, FIELD_MARKS, FIELD_ROWS, FIELD_COUNT };
+enum { MARK_QUALITY = 7, MARK_WORST_SHIFT = 3, MARK_PROVISIONAL = 0x40, MARK_NO_START = 0x80 };
+
+struct freezer {
+	struct sink sink;
+	struct packer packer;
+	struct slab_writer *slab;
+	size_t slab_rows, waiting;
+	struct buffer summaries, *body, fields[FIELD_COUNT];
+	struct pause *pause;
+	const struct cold_member *member;
+	struct cold_tick current;
+	size_t tick_count;
+};
+
+static bool freeze_begin(struct sink *sink, const struct tick *tick, struct error *error)
+{
+	struct freezer *freezer = (struct freezer *)sink;
+
+	freezer->current = (struct cold_tick){ *tick, .worst = tick->quality };
+	return ++freezer->tick_count <= TICK_LIMIT ||
+	       error_set(error, ERROR_RUNTIME, "a cold block cannot hold more than %d ticks", TICK_LIMIT);
+}
+
+static bool flush(struct freezer *freezer)
+{
+	freezer->waiting = 0;
+	return slab_writer_pack(freezer->slab, &freezer->summaries, freezer->body, freezer->pause);
+}
+
+static bool freeze_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
+{
+	struct freezer *freezer = (struct freezer *)sink;
+
+	(void)error;
+	freezer->current.rows++;
+	freezer->current.worst = MAX(freezer->current.worst, grade.quality);
+	freezer->waiting = slab_writer_add(freezer->slab, values, grade, freezer->current.tick.end);
+	return freezer->waiting < freezer->slab_rows || flush(freezer);
+}
+
+static bool freeze_end(struct sink *sink, struct error *error)
+{
+	struct freezer *freezer = (struct freezer *)sink;
+	const struct tick *tick = &freezer->current.tick;
+	bool has_start = tick->start != TICK_NO_START;
+	const uint64_t fields[FIELD_COUNT] = {
+		[FIELD_END] = (uint64_t)tick->end,
+		[FIELD_ID] = (uint64_t)freezer->member->id,
+		[FIELD_BATCH] = freezer->member->batch,
+		[FIELD_LENGTH] = has_start ? (uint64_t)tick->end - (uint64_t)tick->start : 0,
+		[FIELD_MARKS] = tick->quality | freezer->current.worst << MARK_WORST_SHIFT |
+				tick->provisional * MARK_PROVISIONAL | !has_start * MARK_NO_START,
+		[FIELD_ROWS] = freezer->current.rows,
+	};
+
+	(void)error;
+	for (size_t i = 0; i < FIELD_COUNT; i++)
+		pack_bytes(&freezer->packer, &freezer->fields[i], (const uint8_t *)&fields[i], sizeof *fields);
+	return !freezer->packer.failed;
+}
+
+static void pack_ticks(struct freezer *freezer, struct buffer *to)
+{
+	size_t count = freezer->tick_count;
+
+	pack_varint(&freezer->packer, to, count);
+	for (size_t field = 0; field < FIELD_COUNT; field++) {
+		uint64_t *numbers = (uint64_t *)freezer->fields[field].bytes;
+		size_t skipped = field < FIELD_LENGTH;
+
+		if (skipped)
+			pack_varint(&freezer->packer, to, numbers[0]);
+		for (size_t i = count - 1; skipped && i; i--)
+			numbers[i] -= numbers[i - 1];
+		if (count > skipped)
+			pack_numbers(&freezer->packer, to, numbers + skipped, count - skipped);
+	}
+}
+
+bool cold_pack(const struct heading *heading, const struct cold_member *members, size_t count, size_t memory,
+	       struct buffer *summary, struct buffer *body, struct pause *pause, struct error *error)
+{
+	struct freezer freezer = { { freeze_begin, freeze_row, freeze_end }, .body = body, .pause = pause };
+	size_t rows = 0;
+
+	for (size_t i = 0; i < count; i++)
+		rows += members[i].rows;
+	/* Slabs of one size, so that the last is not a scrap. */
+	freezer.slab_rows = rows ? howmany(rows, howmany(rows, slab_writer_capacity(heading, memory))) : 1;
+	packer_open(&freezer.packer, error);
+	freezer.slab = slab_writer_open(heading, freezer.slab_rows, &freezer.packer);
+
+	bool good = freezer.slab;
+
+	for (freezer.member = members; good && freezer.member < members + count; freezer.member++)
+		good = block_play(freezer.member->bytes, freezer.member->size, heading, &freezer.sink, error);
+	good = good && (!freezer.waiting || flush(&freezer));
+	if (good && !freezer.tick_count) {
+		error_set(error, ERROR_RUNTIME, "a cold block needs a tick");
+		good = false;
+	}
+	if (good) {
+		pack_ticks(&freezer, summary);
+		pack_varint(&freezer.packer, summary, freezer.slab_rows);
+		pack_bytes(&freezer.packer, summary, freezer.summaries.bytes, freezer.summaries.size);
+	}
+	for (size_t i = 0; i < FIELD_COUNT; i++)
+		free(freezer.fields[i].bytes);
+	free(freezer.summaries.bytes);
+	slab_writer_close(freezer.slab);
+	packer_close(&freezer.packer);
+	return good && !freezer.packer.failed;
+}
+
+struct cold_reader {
+	const struct heading *heading;
+	struct unpacker unpacker;
+	struct slab_reader *slab;
+	struct numbers numbers;
+	struct buffer ticks, ends;
+	uint64_t rows, slab_rows;
+	bool needs_body;
+
+	/* The slab at hand holds the rows from `first` up to `last`. The slices are what follows it. */
+	uint64_t first, last;
+	struct slice summary, body, summaries, bodies;
+	enum { SLAB_UNTRIED, SLAB_SKIPPED, SLAB_LOADED } state;
+};
+
+struct cold_reader *cold_open(const struct heading *heading, const struct search *search, const bool *wanted,
+			      struct error *error)
+{
+	struct cold_reader *reader = calloc(1, sizeof *reader);
+
+	if (reader) {
+		reader->heading = heading;
+		reader->unpacker = (struct unpacker){ ZSTD_createDCtx(), .budget.limit = SIZE_MAX };
+		reader->slab = slab_reader_open(heading, search, wanted, &reader->unpacker);
+	}
+	if (reader && reader->slab && reader->unpacker.zstd)
+		return reader;
+	cold_close(reader);
+	error_no_memory(error);
+	return NULL;
+}
+
+void cold_close(struct cold_reader *reader)
+{
+	if (!reader)
+		return;
+	slab_reader_close(reader->slab);
+	ZSTD_freeDCtx(reader->unpacker.zstd);
+	free(reader->numbers.planes.bytes);
+	free(reader->ticks.bytes);
+	free(reader->ends.bytes);
+	free(reader);
+}
+
+/* Fields come in the order of their enum. Returns whether the number makes sense. */
+static bool set_field(struct cold_reader *reader, struct cold_tick *tick, enum field field, uint64_t number)
+{
+	switch (field) {
+	case FIELD_END:
+		tick->tick.end = (int64_t)number;
+		return true;
+	case FIELD_ID:
+		tick->id = (int64_t)number;
+		return true;
+	case FIELD_BATCH:
+		tick->batch = number;
+		return true;
+	case FIELD_LENGTH:
+		tick->tick.start = (int64_t)((uint64_t)tick->tick.end - number);
+		return true;
+	case FIELD_MARKS:
+		tick->tick.quality = number & MARK_QUALITY;
+		tick->worst = number >> MARK_WORST_SHIFT & MARK_QUALITY;
+		tick->tick.provisional = number & MARK_PROVISIONAL;
+		tick->tick.start = number & MARK_NO_START ? TICK_NO_START : tick->tick.start;
+		return tick->tick.quality <= tick->worst && tick->worst <= QUALITY_OTHER;
+	default:
+		tick->first_row = reader->rows;
+		tick->rows = number;
+		reader->rows += number;
+		return number <= UINT32_MAX;
+	}
+}
+
+static bool unpack_ticks(struct cold_reader *reader, struct slice *from, struct cold_contents *contents)
+{
+	struct unpacker *unpacker = &reader->unpacker;
+	size_t count = unpack_varint(unpacker, from, TICK_LIMIT);
+	struct cold_tick *ticks = (struct cold_tick *)unpack_room(unpacker, &reader->ticks, count * sizeof *ticks);
+	bool sound = count;
+
+	if (!ticks)
+		return false;
+	reader->rows = 0;
+	for (enum field field = 0; sound && field < FIELD_COUNT; field++) {
+		size_t skipped = field < FIELD_LENGTH;
+		uint64_t number = skipped ? unpack_varint(unpacker, from, UINT64_MAX) : 0;
+
+		if (count > skipped && !unpack_numbers(unpacker, from, &reader->numbers, count - skipped))
+			return false;
+		for (size_t i = 0; i < count; i++) {
+			if (i >= skipped)
+				number = number * skipped + numbers_at(&reader->numbers, i - skipped);
+			sound &= set_field(reader, &ticks[i], field, number);
+		}
+	}
+	for (size_t i = count; sound && i--;)
+		ticks[i].last_end =
+			i + 1 < count && ticks[i + 1].id == ticks[i].id ? ticks[i + 1].last_end : ticks[i].tick.end;
+	*contents = (struct cold_contents){ ticks, .count = count };
+	return unpack_check(unpacker, sound);
+}
+
+bool cold_begin(struct cold_reader *reader, const struct buffer *summary, struct cold_contents *contents,
+		struct error *error)
+{
+	struct unpacker *unpacker = &reader->unpacker;
+
+	unpacker->error = error;
+	unpacker->failed = false;
+	if (!unpack_check(unpacker, summary->size))
+		return false;
+
+	struct slice from = { summary->bytes, summary->bytes + summary->size };
+
+	if (!unpack_ticks(reader, &from, contents))
+		return false;
+	reader->slab_rows = unpack_varint(unpacker, &from, slab_row_limit(reader->heading));
+	reader->summaries = from;
+	reader->first = reader->last = 0;
+	for (uint64_t row = 0; unpack_check(unpacker, reader->slab_rows) && row < reader->rows;
+	     row += reader->slab_rows)
+		contents->needs_body |= slab_reader_admits(reader->slab, unpack_part(unpacker, &from));
+	reader->needs_body = contents->needs_body;
+	return !unpacker->failed;
+}
+
+/* `tick` is any that has a row in the slab. */
+static bool load_slab(struct cold_reader *reader, const struct cold_tick *tick)
+{
+	size_t rows = reader->last - reader->first;
+	int64_t *ends = (int64_t *)unpack_room(&reader->unpacker, &reader->ends, rows * sizeof *ends);
+
+	if (!ends)
+		return false;
+	while (tick->first_row > reader->first)
+		tick--;
+	for (size_t row = 0; row < rows; tick++) {
+		size_t last = MIN(tick->first_row + tick->rows, reader->last) - reader->first;
+
+		for (int64_t end = tick->tick.end; row < last; row++)
+			ends[row] = end;
+	}
+	return slab_reader_load(reader->slab, reader->summary, reader->body, ends, rows);
+}
+
+static bool reach(struct cold_reader *reader, const struct cold_tick *tick, uint64_t row)
+{
+	while (row >= reader->last && !reader->unpacker.failed) {
+		reader->first = reader->last;
+		reader->last = MIN(reader->last + reader->slab_rows, reader->rows);
+		reader->summary = unpack_part(&reader->unpacker, &reader->summaries);
+		reader->body = unpack_part(&reader->unpacker, &reader->bodies);
+		reader->state = SLAB_UNTRIED;
+	}
+	if (reader->state == SLAB_UNTRIED && !reader->unpacker.failed)
+		reader->state = slab_reader_admits(reader->slab, reader->summary) && load_slab(reader, tick)
+					? SLAB_LOADED
+					: SLAB_SKIPPED;
+	return !reader->unpacker.failed;
+}
+
+bool cold_send(struct cold_reader *reader, const struct buffer *body, const struct cold_tick *tick, struct sink *sink,
+	       struct error *error)
+{
+	uint64_t end = tick->first_row + tick->rows;
+
+	reader->unpacker.error = error;
+	if (!reader->needs_body)
+		return true;
+	if (!unpack_check(&reader->unpacker, body->size))
+		return false;
+	if (!reader->last)
+		reader->bodies = (struct slice){ body->bytes, body->bytes + body->size };
+	for (uint64_t row = tick->first_row; row < end; row = reader->last)
+		if (!reach(reader, tick, row) ||
+		    (reader->state == SLAB_LOADED && !slab_reader_send(reader->slab, row - reader->first,
+								       MIN(end, reader->last) - reader->first, sink)))
+			return false;
+	return true;
+}
+
+bool cold_play(struct cold_reader *reader, const struct buffer *body, const struct cold_tick *tick, struct sink *sink,
+	       struct error *error)
+{
+	return sink->begin(sink, &tick->tick, error) && cold_send(reader, body, tick, sink, error) &&
+	       sink->end(sink, error);
+}

@@ -1,0 +1,35 @@
+/* A slab is a run of a cold block's rows, stored column by column. This is what its writer and its reader agree on;
+ * docs/store.md gives the bytes. */
+#pragma once
+
+#include <sys/param.h>
+
+#include "cql/types/result_columns.h"
+
+enum { SLAB_ROW_LIMIT = 24576, SLAB_CELL_LIMIT = 400000 };
+
+/* Each row's grade follows its own columns: the quality, and the error or NULL. */
+enum { SLAB_QUALITY, SLAB_ERROR, SLAB_GRADE_COLUMNS };
+
+/* All but the first are for INT and TIME, and store what is left when something is taken away. */
+enum coding {
+	CODING_DICTIONARY,
+	CODING_PLAIN,
+	CODING_LESS_PREVIOUS, /* the row before */
+	CODING_LESS_TICK,     /* the end of the row's tick */
+	CODING_LESS_COLUMN,   /* an earlier column of the row */
+};
+
+enum { SLAB_DEPTH_LIMIT = 3 }; /* of columns that lean on columns */
+
+static inline size_t slab_row_limit(const struct heading *heading)
+{
+	return MAX(MIN(SLAB_ROW_LIMIT, SLAB_CELL_LIMIT / (heading->count + SLAB_GRADE_COLUMNS)), 1);
+}
+
+static inline enum type slab_type(const struct heading *heading, size_t column)
+{
+	if (column < heading->count)
+		return heading->columns[column].type;
+	return column == heading->count + SLAB_QUALITY ? TYPE_INT : TYPE_FLOAT;
+}

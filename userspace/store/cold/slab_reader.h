@@ -1,0 +1,24 @@
+/* Finds a slab's rows that match a search, and unpacks only the columns that this or its caller needs. */
+#pragma once
+
+#include "cql/exec/sink/sink.h"
+#include "cql/types/row_search.h"
+#include "userspace/store/cold/column_coding.h"
+#include "userspace/store/cold/slab.h"
+
+struct slab_reader;
+
+/* `search` and `wanted` may be NULL for all, and must last. NULL without memory. */
+struct slab_reader *slab_reader_open(const struct heading *heading, const struct search *search, const bool *wanted,
+				     struct unpacker *unpacker);
+/* Takes NULL too. */
+void slab_reader_close(struct slab_reader *reader);
+
+/* Whether a slab with this summary may have a row that matches. A row of quality `other` stands for rows whose values
+ * are not known, so it matches every search. */
+bool slab_reader_admits(struct slab_reader *reader, struct slice summary);
+/* `ends` has the end of each row's tick. It and the bytes must last while rows are sent. */
+bool slab_reader_load(struct slab_reader *reader, struct slice summary, struct slice body, const int64_t *ends,
+		      size_t rows);
+/* Calls the sink's `row` for those from `first` up to `last` that match. */
+bool slab_reader_send(struct slab_reader *reader, size_t first, size_t last, struct sink *sink);

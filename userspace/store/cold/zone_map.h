@@ -1,0 +1,21 @@
+/* What a column of a slab holds, in few bytes: its least and greatest values and a Bloom filter. */
+#pragma once
+
+#include "cql/types/row_search.h"
+#include "userspace/store/cold/column_coding.h"
+
+/* One of a column's distinct values. */
+struct distinct {
+	const struct value *value;
+	uint64_t hash;
+};
+
+/* Part of the format. */
+uint64_t summary_hash(const struct value *value);
+void summary_pack(struct packer *packer, struct buffer *to, const struct distinct *values, size_t count, bool filtered);
+/* False only if no value of the column passes, or if it fails. */
+bool summary_admits(struct unpacker *unpacker, struct slice summary, enum type type, const struct search_test *test);
+/* Whether one value does. */
+bool summary_passes(const struct value *value, const struct search_test *test);
+/* Whether a row matches. */
+bool summary_matches(const struct value *row, const struct search *search);
