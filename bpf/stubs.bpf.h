@@ -12,9 +12,9 @@
 #define LOAD_STATE(pointer) asm("%0 = pktql_state ll" : "=r"(pointer))
 #define TAIL_CALL(context)                                                                                             \
 	do {                                                                                                           \
-		void *gate;                                                                                            \
-		asm("%0 = pktql_gate ll" : "=r"(gate));                                                                \
-		bpf_tail_call(context, gate, 0);                                                                       \
+		void *prog_array;                                                                                      \
+		asm("%0 = pktql_gate ll" : "=r"(prog_array));                                                          \
+		bpf_tail_call(context, prog_array, 0);                                                                 \
 	} while (0)
 
 /* A tail call from a function returns to that function's caller. */

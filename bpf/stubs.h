@@ -5,7 +5,7 @@
 #include <linux/types.h>
 
 /* The maps of such a program, by their place in the array of descriptors that is loaded with it. */
-enum { STUB_MAP_GATE, STUB_MAP_STATE, STUB_MAP_COUNT };
+enum { STUB_MAP_PROG_ARRAY, STUB_MAP_STATE, STUB_MAP_COUNT };
 
 struct mirror_state {
 	__u64 discard_until; /* on the monotonic clock */

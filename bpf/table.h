@@ -32,7 +32,7 @@ enum { LAYOUT_VERSION = 4 };
 
 /* A CPU's random number. It steps once for each frame, as a linear congruential generator, so only its high bits count.
  */
-struct die {
+struct cpu_rng {
 	__u64 state;
 	/* By half: the largest buffer, drawn or not, and the most segments in one. A bound must allow for those missed.
 	 */
@@ -45,12 +45,12 @@ struct die {
 	} coalesced[2];
 } __attribute__((aligned(64)));
 
-_Static_assert(sizeof(struct die) == 64, "the size is part of the layout");
+_Static_assert(sizeof(struct cpu_rng) == 64, "the size is part of the layout");
 
 /* The TCP flags of segments that a NIC can have merged: ACK, and any of FIN, PSH, ECE, CWR and AE. */
 enum { COALESCED_HAS = 0x010, COALESCED_MAY_HAVE = 0x1c9 };
 
-#define DIE_MULTIPLIER 6364136223846793005LL
+#define CPU_RNG_MULTIPLIER 6364136223846793005LL
 
 /* One for all tables. */
 struct control {
@@ -66,7 +66,7 @@ struct control {
 	__s64 began[2];   /* just after it went live, on the boot clock */
 	__s64 ended[2];   /* just before it stopped being */
 
-	struct die dice[]; /* for each CPU; the programs use these too */
+	struct cpu_rng dice[]; /* for each CPU; the programs use these too */
 };
 
 /* One packet's share of a table, as it goes through the ring. */

@@ -112,7 +112,7 @@ static void serve(struct options *options, struct alerts_request *request, struc
 	request->state_dir = options->state_dir;
 	request->choice.names = (const char *const *)options->operands;
 	request->choice.name_count = (size_t)options->operand_count;
-	request->ending = options_ending(options);
+	request->cancel = options_ending(options);
 	request->notices = &options->notices;
 	request->file = stdout;
 	request->format = options->format;

@@ -66,7 +66,7 @@ static bool take(struct known_option *option, const char *value, struct error *e
 static bool refuse(const struct option *options, const char *argument, int problem, struct error *error)
 {
 	char name[64];
-	struct nearest nearest = { .typed = name };
+	struct suggest suggest = { .typed = name };
 
 	if (problem == ':')
 		return error_set(error, ERROR_USAGE, "%s needs a value", argument);
@@ -76,9 +76,9 @@ static bool refuse(const struct option *options, const char *argument, int probl
 	if (optopt)
 		return error_set(error, ERROR_USAGE, "--%s takes no value", name);
 	for (; options->name; options++)
-		nearest_offer(&nearest, options->name);
-	if (nearest.best)
-		return error_set(error, ERROR_USAGE, "unknown option --%s; did you mean --%s?", name, nearest.best);
+		suggest_offer(&suggest, options->name);
+	if (suggest.best)
+		return error_set(error, ERROR_USAGE, "unknown option --%s; did you mean --%s?", name, suggest.best);
 	return error_set(error, ERROR_USAGE, "unknown option --%s; try --help", name);
 }
 
@@ -218,7 +218,7 @@ bool argument_duration(const char *option, const char *text, int64_t least, int6
 
 bool argument_time(const char *option, const char *text, int64_t now, int64_t *time, struct error *error)
 {
-	return !text || moment_parse(text, strlen(text), now, time) ||
+	return !text || time_parse(text, strlen(text), now, time) ||
 	       error_set(error, ERROR_USAGE,
 			 "%s needs a time, such as 03:10, '2h ago' or 2024-03-09T23:59:50Z, not '%s'%s", option, text,
 			 duration_hint(text));

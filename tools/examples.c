@@ -26,17 +26,17 @@ static void list_examples(const struct options *options, struct error *error)
 
 static void print_example(const char *name, struct error *error)
 {
-	struct nearest nearest = { .typed = name };
+	struct suggest suggest = { .typed = name };
 
 	for (size_t i = 0; i < cookbook_count; i++) {
 		if (!strcasecmp(name, cookbook_entries[i].name)) {
 			printf("-- %s\n%s", cookbook_entries[i].purpose, cookbook_entries[i].query);
 			return;
 		}
-		nearest_offer(&nearest, cookbook_entries[i].name);
+		suggest_offer(&suggest, cookbook_entries[i].name);
 	}
-	if (nearest.best)
-		error_set(error, ERROR_USAGE, "no example is called '%s'; did you mean %s?", name, nearest.best);
+	if (suggest.best)
+		error_set(error, ERROR_USAGE, "no example is called '%s'; did you mean %s?", name, suggest.best);
 	else
 		error_set(error, ERROR_USAGE, "no example is called '%s'; 'pktql examples' lists them", name);
 }

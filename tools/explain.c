@@ -190,7 +190,7 @@ static void explain_steps(struct explainer *explainer)
 	}
 	if (plan->circuit) {
 		puts("In userspace, for each row that comes or goes");
-		steps_write(stdout, plan);
+		plan_tree_write(stdout, plan);
 	}
 }
 
@@ -227,11 +227,12 @@ static bool print_sharing(struct sink *sink, const struct value *values, struct 
 	return true;
 }
 
-static struct sink *open_sharing(struct audience *audience, const struct heading *heading, struct error *error)
+static struct sink *open_sharing(struct reply_handler *reply_handler, const struct heading *heading,
+				 struct error *error)
 {
 	static struct sink lines = { begin_sharing, print_sharing, sink_skip_end };
 
-	(void)audience;
+	(void)reply_handler;
 	if (heading->count)
 		return &lines;
 	error_set(error, ERROR_RUNTIME, "the daemon sent no column");
@@ -244,7 +245,7 @@ static void explain_sharing(const struct options *options)
 	struct error error;
 
 	if (!connection_ask(options->runtime_dir, &(struct request){ REQUEST_SHARING, .text = options->inquiry.text },
-			    SECOND, &(struct audience){ .heading = open_sharing }, &error) &&
+			    SECOND, &(struct reply_handler){ .heading = open_sharing }, &error) &&
 	    error.kind == ERROR_RUNTIME)
 		message_print(stderr, error.message);
 }
@@ -261,7 +262,7 @@ static void list_program(const struct explainer *explainer, bool xdp, struct err
 	if (program_emit(&arena, &spec, &program, error)) {
 		printf("\nBPF for %s ingress on Ethernet\n", xdp ? "XDP" : "tc");
 		for (size_t i = 0; i < LENGTH(program.functions); i++)
-			listing_write(stdout, &program.functions[i]);
+			disassembly_write(stdout, &program.functions[i]);
 	}
 	arena_free(&arena);
 }

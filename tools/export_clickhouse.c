@@ -111,10 +111,10 @@ static bool run(struct options *options, const struct typed *typed, struct click
 	if (!request.host && gethostname(host, sizeof host))
 		return error_system(error, errno, "cannot find this host's name; give --host NAME");
 
-	struct ending ending = options_ending(options);
+	struct cancel cancel = options_ending(options);
 
 	address->url = options->operands[0];
-	address->ending = &ending;
+	address->cancel = &cancel;
 	request.state_dir = options->state_dir;
 	request.names = (const char *const *)options->operands + 1;
 	request.name_count = (size_t)options->operand_count - 1;

@@ -124,7 +124,7 @@ static bool export_files(struct options *options, struct ipfix *ipfix, struct co
 	run->plan = plan;
 	run->notices = &console->notices;
 	run->progress = &console->progress;
-	run->stop = ipfix->session.ending->stop;
+	run->stop = ipfix->session.cancel->stop;
 
 	bool good = plan &&
 		    ((plan->scan_count && !plan->input_count) ||
@@ -194,8 +194,8 @@ int command_export_ipfix(int argc, char **argv)
 	struct options options;
 	struct console console = console_make();
 	struct ipfix_collector collector;
-	struct ending ending;
-	struct ipfix ipfix = { .session = { .collector = &collector, .ending = &ending, .notices = &console.notices } };
+	struct cancel cancel;
+	struct ipfix ipfix = { .session = { .collector = &collector, .cancel = &cancel, .notices = &console.notices } };
 	struct error error;
 	char usual[IPFIX_QUERY_SIZE];
 
@@ -208,7 +208,7 @@ int command_export_ipfix(int argc, char **argv)
 	} else if (check_options(&options, &typed, &error) &&
 		   ipfix_collector_parse(&collector, options.operands[0], &error) &&
 		   choose_query(&options, usual, &error)) {
-		ending = options_ending(&options);
+		cancel = options_ending(&options);
 		if (options.run.file_count ? export_files(&options, &ipfix, &console, &error)
 					   : export_live(&options, &typed, &ipfix, &error))
 			error.kind = ERROR_NONE;

@@ -189,9 +189,9 @@ bool options_read_query(struct options *options, struct error *error)
 	return options->inquiry.text || error_no_memory(error);
 }
 
-struct ending options_ending(const struct options *options)
+struct cancel options_ending(const struct options *options)
 {
-	return (struct ending){ signals_catch(), run_deadline(&options->run) };
+	return (struct cancel){ signals_catch(), run_deadline(&options->run) };
 }
 
 int options_finish(struct options *options, const struct error *error)

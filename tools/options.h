@@ -35,7 +35,7 @@ bool options_read_query(struct options *options, struct error *error);
 /* Reads a file, or stdin for "-", as text_file_read does. `text` is for free(). */
 bool options_read_file(const char *path, size_t limit, char **text, size_t *length, struct error *error);
 /* At -d from now, or on a signal. */
-struct ending options_ending(const struct options *options);
+struct cancel options_ending(const struct options *options);
 /* Prints the error, if there is one, frees the options, flushes, and returns the exit status. */
 int options_finish(struct options *options, const struct error *error);
 

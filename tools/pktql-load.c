@@ -41,7 +41,7 @@ static const char help[] =
 	"\n"
 	"Example: sudo pktql-load attach eth0 && sudo systemctl start pktqld\n";
 
-enum { DAEMON_PATIENCE_SECONDS = 10 };
+enum { DAEMON_TIMEOUT_SECONDS = 10 };
 
 struct job {
 	struct notices notices;
@@ -57,11 +57,12 @@ static void tell_daemon(struct job *job)
 	struct error error;
 	struct connection *connection =
 		connection_open(job->runtime_dir, &(struct request){ REQUEST_RESCAN, .name = "", .text = "" },
-				DAEMON_PATIENCE_SECONDS * SECOND, &error);
+				DAEMON_TIMEOUT_SECONDS * SECOND, &error);
 	bool good = true;
 
 	for (bool done = !connection; good && !done;)
-		good = connection_receive(connection, &(struct audience){ .notices = &job->notices }, &done, &error);
+		good = connection_receive(connection, &(struct reply_handler){ .notices = &job->notices }, &done,
+					  &error);
 	if (!good)
 		notices_say(&job->notices, "pktqld has not confirmed the change: %s", error.message);
 	connection_close(connection);
@@ -94,9 +95,9 @@ static void report(struct job *job, const struct watch_list *list)
 }
 
 /* Takes NULL for the runtime, after a failure to open it. */
-static struct watch_list *open_list(struct job *job, const struct runtime *runtime, struct error *error)
+static struct watch_list *open_list(struct job *job, const struct bpffs *bpffs, struct error *error)
 {
-	return runtime ? watch_list_open(runtime, NULL, NULL, &job->notices, error) : NULL;
+	return bpffs ? watch_list_open(bpffs, NULL, NULL, &job->notices, error) : NULL;
 }
 
 static bool attach(struct job *job, struct error *error)
@@ -104,10 +105,9 @@ static bool attach(struct job *job, struct error *error)
 	if (!job->order.count)
 		return error_set(error, ERROR_USAGE, "attach needs the name of an interface; 'ip link' lists them");
 
-	struct runtime *runtime = host_check(error) && watch_order_check(&job->order, error)
-					  ? runtime_open(job->runtime_dir, error)
-					  : NULL;
-	struct watch_list *list = open_list(job, runtime, error);
+	struct bpffs *bpffs =
+		host_check(error) && watch_order_check(&job->order, error) ? bpffs_open(job->runtime_dir, error) : NULL;
+	struct watch_list *list = open_list(job, bpffs, error);
 	bool good = list && watch_list_add(list, &job->order, error);
 
 	if (list)
@@ -115,7 +115,7 @@ static bool attach(struct job *job, struct error *error)
 	if (good || (list && job->order.count > 1))
 		report(job, list);
 	watch_list_close(list);
-	runtime_close(runtime);
+	bpffs_close(bpffs);
 	return good;
 }
 
@@ -124,8 +124,8 @@ static bool detach(struct job *job, struct error *error)
 	if (job->all == (job->order.count > 0))
 		return error_set(error, ERROR_USAGE, "detach needs either the names of interfaces or --all");
 
-	struct runtime *runtime = host_check_privilege(error) ? runtime_open_as_is(job->runtime_dir, error) : NULL;
-	struct watch_list *list = open_list(job, runtime, error);
+	struct bpffs *bpffs = host_check_privilege(error) ? bpffs_open_as_is(job->runtime_dir, error) : NULL;
+	struct watch_list *list = open_list(job, bpffs, error);
 	bool good = list && (!job->all || watch_list_remove(list, NULL, error));
 
 	for (size_t i = 0; good && i < job->order.count; i++)
@@ -133,8 +133,8 @@ static bool detach(struct job *job, struct error *error)
 	if (list)
 		tell_daemon(job);
 	watch_list_close(list);
-	good = good && (!job->all || runtime_clear(runtime, error));
-	runtime_close(runtime);
+	good = good && (!job->all || bpffs_clear(bpffs, error));
+	bpffs_close(bpffs);
 	return good;
 }
 
@@ -164,23 +164,23 @@ static bool print_status(const struct job *job, const struct iface_statuses *sta
 
 static bool show_status(struct job *job, struct error *error)
 {
-	struct runtime *runtime = runtime_open_as_is(job->runtime_dir, error);
-	struct watch_list *list = open_list(job, runtime, error);
+	struct bpffs *bpffs = bpffs_open_as_is(job->runtime_dir, error);
+	struct watch_list *list = open_list(job, bpffs, error);
 	bool good = list && watch_list_survey(list, error) && print_status(job, watch_list_statuses(list), error);
 
 	if (good && !watch_list_statuses(list)->count)
 		notices_say(&job->notices, "no interface is attached");
 	watch_list_close(list);
-	runtime_close(runtime);
+	bpffs_close(bpffs);
 	return good;
 }
 
 static bool prepare(struct job *job, struct error *error)
 {
-	struct runtime *runtime = runtime_open(job->runtime_dir, error);
-	bool good = runtime;
+	struct bpffs *bpffs = bpffs_open(job->runtime_dir, error);
+	bool good = bpffs;
 
-	runtime_close(runtime);
+	bpffs_close(bpffs);
 	return good;
 }
 
@@ -203,13 +203,13 @@ static bool run(struct job *job, const struct known_option *known, int count, ch
 		return error_set(error, ERROR_USAGE, "no command given; try attach, detach, status or --help");
 
 	const struct action *action = actions;
-	struct nearest nearest = { .typed = words[0] };
+	struct suggest suggest = { .typed = words[0] };
 
 	for (; action->name && strcmp(action->name, words[0]) != 0; action++)
-		nearest_offer(&nearest, action->name);
-	if (!action->name && nearest.best)
+		suggest_offer(&suggest, action->name);
+	if (!action->name && suggest.best)
 		return error_set(error, ERROR_USAGE, "unknown command '%.200s'; did you mean '%s'?", words[0],
-				 nearest.best);
+				 suggest.best);
 	if (!action->name)
 		return error_set(error, ERROR_USAGE, "unknown command '%.200s'; try attach, detach, status or --help",
 				 words[0]);

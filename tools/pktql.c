@@ -61,7 +61,7 @@ int main(int argc, char **argv)
 	if (!isatty(STDOUT_FILENO))
 		setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
 
-	if (argc > 1 && !strcmp(argv[1], PARCEL_COMMAND))
+	if (argc > 1 && !strcmp(argv[1], TABLE_TRANSFER_COMMAND))
 		return command_send_table(argc - 1, argv + 1);
 
 	int status;

@@ -70,21 +70,21 @@ static const struct syntax syntax = {
 static bool is_standalone(const struct options *options)
 {
 	return options->run.file_count || options->run.iface_count || options->inquiry.inputs.count ||
-	       options->inquiry.inputs.stored.recall_count;
+	       options->inquiry.inputs.stored.history_source_count;
 }
 
 /* One word is no query, and was probably meant as a command. */
 static bool check_command(const struct options *options, struct error *error)
 {
 	const char *word = options->operand_count ? options->operands[0] : " ";
-	struct nearest nearest = { .typed = word };
+	struct suggest suggest = { .typed = word };
 
 	if (is_standalone(options) || word[strcspn(word, " \t\n(*")] || !strcasecmp(word, "select"))
 		return true;
 	for (const struct command *command = commands; command->name; command++)
-		nearest_offer(&nearest, command->name);
-	if (nearest.best)
-		return error_set(error, ERROR_USAGE, "unknown command '%s'; did you mean %s?", word, nearest.best);
+		suggest_offer(&suggest, command->name);
+	if (suggest.best)
+		return error_set(error, ERROR_USAGE, "unknown command '%s'; did you mean %s?", word, suggest.best);
 	return error_set(error, ERROR_USAGE, "unknown command '%s'; try --help", word);
 }
 
@@ -114,7 +114,7 @@ static bool check_input(const struct options *options, struct error *error)
 
 static bool check_plan(const struct options *options, const struct plan *plan, struct error *error)
 {
-	if (plan->recalls && options->run.iface_count)
+	if (plan->reads_history && options->run.iface_count)
 		return error_set(error, ERROR_USAGE,
 				 "a live query cannot read stored answers; save them with 'pktql history -o csv', and "
 				 "give that as a --table");
@@ -141,7 +141,7 @@ static bool run_here(struct options *options, const struct plan *plan, struct er
 	if (!console.output)
 		return false;
 	run->plan = plan;
-	run->inlets = options->inquiry.inputs.inlets;
+	run->row_sources = options->inquiry.inputs.row_sources;
 	run->output = console.output;
 	run->flush = output_flush;
 	run->notices = options->inquiry.inputs.listener = &console.notices;

@@ -13,12 +13,12 @@
 #include "userspace/output/query_summary.h"
 
 /* How long the daemon may be silent when it owes an answer. `status` is what health checks run. */
-#define PATIENCE (60 * SECOND)
-#define STATUS_PATIENCE (10 * SECOND)
+#define TIMEOUT (60 * SECOND)
+#define STATUS_TIMEOUT (10 * SECOND)
 
 struct remote {
 	struct sink sink; /* in front of the console's output, to note the answers' quality */
-	struct audience audience;
+	struct reply_handler reply_handler;
 	struct notices notices;
 	struct console console;
 	struct options *options;
@@ -68,9 +68,9 @@ static bool end_answer(struct sink *sink, struct error *error)
 	return output->end(output, error);
 }
 
-static struct sink *open_output(struct audience *audience, const struct heading *heading, struct error *error)
+static struct sink *open_output(struct reply_handler *reply_handler, const struct heading *heading, struct error *error)
 {
-	struct remote *remote = REMOTE_OF(audience);
+	struct remote *remote = REMOTE_OF(reply_handler);
 
 	if (remote->kind == REQUEST_LIST && !remote->options->format->flat && heading->count == LIST_COLUMNS)
 		remote->sink.row = print_listed;
@@ -98,7 +98,7 @@ static struct connection *open_remote(struct remote *remote, struct options *opt
 {
 	*remote = (struct remote){
 		.sink = { begin_answer, print_row, end_answer },
-		.audience = { &remote->notices, open_output },
+		.reply_handler = { &remote->notices, open_output },
 		.notices = { say },
 		.console = console_make(),
 		.options = options,
@@ -111,7 +111,7 @@ static struct connection *open_remote(struct remote *remote, struct options *opt
 		return NULL;
 	}
 	return connection_open(options->runtime_dir, &request,
-			       request.kind == REQUEST_STATUS ? STATUS_PATIENCE : PATIENCE, error);
+			       request.kind == REQUEST_STATUS ? STATUS_TIMEOUT : TIMEOUT, error);
 }
 
 static bool close_remote(struct remote *remote, struct connection *connection, bool good, struct error *error)
@@ -124,7 +124,7 @@ static bool close_remote(struct remote *remote, struct connection *connection, b
 static bool receive_rest(struct remote *remote, struct connection *connection, struct error *error)
 {
 	for (bool done = false; !done;)
-		if (!connection_receive(connection, &remote->audience, &done, error))
+		if (!connection_receive(connection, &remote->reply_handler, &done, error))
 			return false;
 	return true;
 }
@@ -175,7 +175,7 @@ static bool follow(struct remote *remote, struct connection *connection, struct 
 		remote->abandoned = wake == WAKE_ABANDONED;
 		if (wake != WAKE_FRAME)
 			return true;
-		if (!connection_receive(connection, &remote->audience, &done, error))
+		if (!connection_receive(connection, &remote->reply_handler, &done, error))
 			return false;
 	}
 	return true;

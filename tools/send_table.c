@@ -9,7 +9,7 @@
 int command_send_table(int argc, char **argv)
 {
 	if (argc != 3 || isatty(STDOUT_FILENO)) {
-		message_print(stderr, PARCEL_COMMAND " is run by pktqld, to read the tables of its config");
+		message_print(stderr, TABLE_TRANSFER_COMMAND " is run by pktqld, to read the tables of its config");
 		return ERROR_USAGE;
 	}
 	return sender_run(argv[1], argv[2], stdout) ? 0 : ERROR_RUNTIME;

@@ -29,50 +29,51 @@ struct choices {
 	bool print_trees, report;
 };
 
-static bool print(const struct options *options, struct whois_gatherer *gatherer, struct error *error)
+static bool print(const struct options *options, struct whois_record_builder *record_builder, struct error *error)
 {
-	const struct whois_tree *tree = gatherer->tree;
-	struct whois_census *census = gatherer->census;
+	const struct whois_tree *tree = record_builder->tree;
+	struct whois_stats *stats = record_builder->stats;
 	struct heading_column columns[WHOIS_NODE_LIMIT];
 	struct heading heading = { columns, .count = tree->node_count };
 
 	for (size_t i = 0; i < tree->node_count; i++)
 		columns[i] = (struct heading_column){ tree->slots[i].name, .type = whois_column_type(&tree->slots[i]) };
 
-	struct sink *sink = output_open(options->format, stdout, census ? &whois_census_heading : &heading, error);
-	bool good = sink && whois_registry_send(&gatherer->registry, census ? &census->sink : sink, error) &&
-		    (!census || whois_census_send(census, sink, error));
+	struct sink *sink = output_open(options->format, stdout, stats ? &whois_stats_heading : &heading, error);
+	bool good = sink && whois_registry_send(&record_builder->registry, stats ? &stats->sink : sink, error) &&
+		    (!stats || whois_stats_send(stats, sink, error));
 
 	return sink && output_close(sink, good, error) && good;
 }
 
-static void read_and_print(const struct options *options, struct whois_gatherer *gatherer, struct error *error)
+static void read_and_print(const struct options *options, struct whois_record_builder *record_builder,
+			   struct error *error)
 {
 	bool whole = true;
 
 	for (int i = 0; whole && i < options->operand_count; i++)
-		whole = whois_attributes_read(gatherer, options->operands[i], error);
-	if ((!whole && !gatherer->registry.records) || !print(options, gatherer, error) || !whole)
+		whole = whois_attributes_read(record_builder, options->operands[i], error);
+	if ((!whole && !record_builder->registry.records) || !print(options, record_builder, error) || !whole)
 		return;
-	if (gatherer->bad)
-		error_set(error, ERROR_INCOMPLETE, "left out %ju %s that could not be read", (uintmax_t)gatherer->bad,
-			  gatherer->bad == 1 ? "record" : "records");
-	else if (gatherer->unread)
+	if (record_builder->bad)
 		error_set(error, ERROR_INCOMPLETE, "left out %ju %s that could not be read",
-			  (uintmax_t)gatherer->unread, gatherer->unread == 1 ? "file" : "files");
+			  (uintmax_t)record_builder->bad, record_builder->bad == 1 ? "record" : "records");
+	else if (record_builder->unread)
+		error_set(error, ERROR_INCOMPLETE, "left out %ju %s that could not be read",
+			  (uintmax_t)record_builder->unread, record_builder->unread == 1 ? "file" : "files");
 }
 
 static void convert(struct options *options, const struct whois_tree *tree, bool report, struct error *error)
 {
-	struct whois_census *census = report ? whois_census_new(tree) : NULL;
-	struct whois_gatherer *gatherer = whois_gatherer_new(tree, census, &options->notices);
+	struct whois_stats *stats = report ? whois_stats_new(tree) : NULL;
+	struct whois_record_builder *record_builder = whois_record_builder_new(tree, stats, &options->notices);
 
-	if (!gatherer || (report && !census))
+	if (!record_builder || (report && !stats))
 		error_no_memory(error);
 	else
-		read_and_print(options, gatherer, error);
-	whois_gatherer_free(gatherer);
-	whois_census_free(census);
+		read_and_print(options, record_builder, error);
+	whois_record_builder_free(record_builder);
+	whois_stats_free(stats);
 }
 
 static void run(struct options *options, const struct choices *choices, struct error *error)

@@ -43,7 +43,7 @@ void emit_value(struct assembler *as, const struct term *term, enum reg reg);
 /* Jumps if a term that is 0 or 1 is `when`. */
 void emit_branch(struct assembler *as, const struct term *term, bool when, struct label target, enum reg reg);
 
-/* Steps this CPU's die, if any table samples. Goes to `pass` if all do, and none draws the frame. */
+/* Steps this CPU's random state, if any table samples. Goes to `pass` if all do, and none draws the frame. */
 void emit_draws(struct emitter *emitter, struct label pass);
 /* After that: jumps unless this counter draws the frame. */
 void emit_sample(struct emitter *emitter, const struct counter_spec *counter, struct label undrawn);

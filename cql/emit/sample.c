@@ -6,21 +6,21 @@
 #include "cql/emit/emitter.h"
 #include "cql/plan/scan/fast_path.h"
 
-/* Leaves the die's address in r2. */
-static void emit_die_address(struct assembler *as)
+/* Leaves the random state's address in r2. */
+static void emit_cpu_rng_address(struct assembler *as)
 {
 	asm_alu(as, BPF_MOV, R1, R_WHICH);
 	asm_alu_imm(as, BPF_RSH, R1, 1);
-	asm_scale(as, R1, sizeof(struct die));
+	asm_scale(as, R1, sizeof(struct cpu_rng));
 	asm_map_value(as, R2, MAP_CONTROL, offsetof(struct control, dice));
 	asm_alu(as, BPF_ADD, R2, R1);
 }
 
 /* And its number in r0. */
-static void emit_die(struct assembler *as)
+static void emit_cpu_rng(struct assembler *as)
 {
-	emit_die_address(as);
-	asm_load_member(as, R0, R2, struct die, state);
+	emit_cpu_rng_address(as);
+	asm_load_member(as, R0, R2, struct cpu_rng, state);
 }
 
 void emit_half_offset(struct assembler *as, size_t item_size)
@@ -33,12 +33,12 @@ void emit_half_offset(struct assembler *as, size_t item_size)
 
 void emit_coalesced_span(struct assembler *as)
 {
-	emit_die_address(as);
+	emit_cpu_rng_address(as);
 	emit_half_offset(as, sizeof(struct time_span));
-	asm_alu_imm(as, BPF_ADD, R2, offsetof(struct die, coalesced));
+	asm_alu_imm(as, BPF_ADD, R2, offsetof(struct cpu_rng, coalesced));
 }
 
-/* With the die's number in r0, which it keeps, jumps if whether the counter draws the frame is `when`. */
+/* With the random state's number in r0, which it keeps, jumps if whether the counter draws the frame is `when`. */
 static void emit_draw(struct emitter *emitter, const struct counter_spec *counter, bool when, struct label target)
 {
 	struct assembler *as = &emitter->as;
@@ -101,8 +101,9 @@ static void emit_xdp_frame_length(struct assembler *as)
 	as->cold = false;
 }
 
-/* With the die's address in r2, and the frame's length in r7. A super-packet from a virtual machine has a segment size
- * and no count. A long buffer with neither may be coalesced TCP, which the routines must see even if no table draws it.
+/* With the random state's address in r2, and the frame's length in r7. A super-packet from a virtual machine has a
+ * segment size and no count. A long buffer with neither may be coalesced TCP, which the routines must see even if no
+ * table draws it.
  */
 static void emit_extent(struct emitter *emitter, struct label examined)
 {
@@ -111,7 +112,7 @@ static void emit_extent(struct emitter *emitter, struct label examined)
 
 	emit_half_offset(as, sizeof(struct extent));
 	asm_alu(as, BPF_MOV, R3, R_FRAME);
-	emit_raise(as, offsetof(struct die, largest[0].bytes));
+	emit_raise(as, offsetof(struct cpu_rng, largest[0].bytes));
 	if (emitter->spec->variant.xdp)
 		return;
 	asm_load_member(as, R4, R_CONTEXT, struct __sk_buff, gso_size);
@@ -127,7 +128,7 @@ static void emit_extent(struct emitter *emitter, struct label examined)
 	asm_alu(as, BPF_DIV, R3, R4);
 	asm_alu_imm(as, BPF_ADD, R3, 1);
 	asm_place(as, counted);
-	emit_raise(as, offsetof(struct die, largest[0].segments));
+	emit_raise(as, offsetof(struct cpu_rng, largest[0].segments));
 	asm_goto(as, done);
 	as->cold = false;
 }
@@ -147,11 +148,11 @@ void emit_draws(struct emitter *emitter, struct label pass)
 		emit_xdp_frame_length(as);
 	else
 		asm_load_member(as, R_FRAME, R_CONTEXT, struct __sk_buff, len);
-	emit_die(as);
-	asm_constant(as, R1, DIE_MULTIPLIER);
+	emit_cpu_rng(as);
+	asm_constant(as, R1, CPU_RNG_MULTIPLIER);
 	asm_alu(as, BPF_MUL, R0, R1);
 	asm_alu_imm(as, BPF_ADD, R0, 1);
-	asm_store(as, 8, R2, offsetof(struct die, state), R0);
+	asm_store(as, 8, R2, offsetof(struct cpu_rng, state), R0);
 	emit_extent(emitter, drawn);
 	for (size_t i = 0; drawing == spec->counter_count && i < drawing; i++)
 		emit_draw(emitter, &spec->counters[i], i + 1 < drawing, i + 1 < drawing ? drawn : pass);
@@ -160,6 +161,6 @@ void emit_draws(struct emitter *emitter, struct label pass)
 
 void emit_sample(struct emitter *emitter, const struct counter_spec *counter, struct label undrawn)
 {
-	emit_die(&emitter->as);
+	emit_cpu_rng(&emitter->as);
 	emit_draw(emitter, counter, false, undrawn);
 }

@@ -5,26 +5,26 @@
 #include "cql/exec/executor_parts.h"
 #include "cql/exec/operators/forecast.h"
 
-struct alarm *pipeline_alarm(struct pipeline *pipeline)
+struct alert_sink *executor_alert_sink(struct executor *executor)
 {
-	return &pipeline->alarm;
+	return &executor->alert_sink;
 }
 
-struct tick_report pipeline_take_report(struct pipeline *pipeline)
+struct tick_report executor_take_report(struct executor *executor)
 {
-	struct alarm *alarm = &pipeline->alarm;
-	struct tick_report report = alarm->report;
+	struct alert_sink *alert_sink = &executor->alert_sink;
+	struct tick_report report = alert_sink->report;
 	int64_t unscored = 0;
 
-	for (size_t i = 0; pipeline->plan->circuit && i < pipeline->plan->circuit->node_count; i++)
-		if (pipeline->machine.ops[i]->type == &forecast_op)
-			unscored += forecast_unscored(pipeline->machine.ops[i]);
-	if (report.answered && unscored > alarm->unscored) {
+	for (size_t i = 0; executor->plan->circuit && i < executor->plan->circuit->node_count; i++)
+		if (executor->scheduler.ops[i]->type == &forecast_op)
+			unscored += forecast_unscored(executor->scheduler.ops[i]);
+	if (report.answered && unscored > alert_sink->unscored) {
 		report.crowded = true;
 		report.some_sound = false;
 		report.unsound_for = MAX(report.unsound_for, report.step);
 	}
-	alarm->unscored = unscored;
-	alarm->report = (struct tick_report){ 0 };
+	alert_sink->unscored = unscored;
+	alert_sink->report = (struct tick_report){ 0 };
 	return report;
 }

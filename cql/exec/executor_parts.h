@@ -1,4 +1,4 @@
-/* What the files of a pipeline share: executor.c builds and feeds it, executor_ticks.c takes it through time, and
+/* What the files of an executor share: executor.c builds and feeds it, executor_ticks.c takes it through time, and
  * executor_memory.c shares its memory out. */
 #pragma once
 
@@ -9,10 +9,10 @@
 
 struct branch {
 	struct sink sink; /* into the circuit */
-	struct pipeline *pipeline;
+	struct executor *executor;
 	struct upper *upper;
 	struct budget budget;
-	struct part_keeper keeper;
+	struct part_checkpoint checkpoint;
 	struct op *op, *other; /* the second may be NULL */
 };
 
@@ -25,16 +25,16 @@ struct reader {
 /* A live query's memory is divided one way while it takes rows in, and another while it answers. */
 enum phase { PHASE_ANSWERING, PHASE_TAKING };
 
-struct pipeline {
+struct executor {
 	struct compiler setup;
 	struct arena arena;
 	const struct plan *plan;
 	struct upper_options options;
 	struct throttle throttle;
-	struct alarm alarm;
+	struct alert_sink alert_sink;
 	struct sink *sink; /* one of theirs, if it is needed */
 	struct branch *branches;
-	struct machine machine;
+	struct scheduler scheduler;
 	struct long_gap gap;
 	struct reader *readers;
 	size_t reader_count;
@@ -45,41 +45,41 @@ struct pipeline {
 	const volatile int *stop;
 };
 
-#define for_each_branch(pipeline, name)                                                                                \
-	for (struct branch *name = (pipeline)->branches;                                                               \
-	     name && name < (pipeline)->branches + (pipeline)->plan->leaf_count; name++)
+#define for_each_branch(executor, name)                                                                                \
+	for (struct branch *name = (executor)->branches;                                                               \
+	     name && name < (executor)->branches + (executor)->plan->leaf_count; name++)
 
 static inline size_t number_of(const struct branch *branch)
 {
-	return (size_t)(branch - branch->pipeline->branches);
+	return (size_t)(branch - branch->executor->branches);
 }
 
-/* The machine, ready for a call that may fail. */
-static inline struct machine *machine_of(struct pipeline *pipeline, struct error *error)
+/* The scheduler, ready for a call that may fail. */
+static inline struct scheduler *scheduler_of(struct executor *executor, struct error *error)
 {
-	pipeline->machine.evaluation.error = error;
-	return &pipeline->machine;
+	executor->scheduler.evaluation.error = error;
+	return &executor->scheduler;
 }
 
 /* A time of the clock, as the circuit and its leaves have it. */
-static inline int64_t own_time(const struct pipeline *pipeline, int64_t time)
+static inline int64_t own_time(const struct executor *executor, int64_t time)
 {
-	return time + pipeline->machine.lead;
+	return time + executor->scheduler.lead;
 }
 
-static inline bool has_own_budget(const struct pipeline *pipeline)
+static inline bool has_own_budget(const struct executor *executor)
 {
-	return pipeline->plan->circuit && pipeline->plan->options.live;
+	return executor->plan->circuit && executor->plan->options.live;
 }
 
 static inline bool is_merged(const struct branch *branch)
 {
-	return !logical_streams(branch->pipeline->plan->leaves[number_of(branch)].logical);
+	return !logical_streams(branch->executor->plan->leaves[number_of(branch)].logical);
 }
 
 /* Gives it an empty upper half, in place of any that it has. */
-bool pipeline_open_branch(struct branch *branch, struct error *error);
+bool executor_open_branch(struct branch *branch, struct error *error);
 /* Sets the budgets of a live query from its grant. */
-void pipeline_divide_memory(struct pipeline *pipeline, enum phase phase);
+void executor_divide_memory(struct executor *executor, enum phase phase);
 /* Moves to `other` the groups that are due by `end` and might not fit above their leaves. */
-bool pipeline_thin_leaves(struct pipeline *pipeline, int64_t end, struct error *error);
+bool executor_thin_leaves(struct executor *executor, int64_t end, struct error *error);

@@ -177,7 +177,7 @@ static struct entry *next_contender(struct answer *answer, const struct panes *p
 	if (!group || !answer->leader || !answer->sorter.worst || bar_of(answer)->type != TYPE_INT)
 		return group;
 
-	const struct tally *groups = panes_groups(panes);
+	const struct hash_table *groups = panes_groups(panes);
 	const struct state_cell leader = *answer->leader;
 	size_t front = panes_do_slide(panes) ? answer->layout->word_count : 0;
 	int64_t integer;
@@ -185,7 +185,7 @@ static struct entry *next_contender(struct answer *answer, const struct panes *p
 	while (group && !panes_is_other(groups, group) &&
 	       state_peek(&leader, group->words, front ? group->words + front : answer->nothing, &integer) &&
 	       loses_to_bar(answer, integer))
-		group = tally_next(groups, group);
+		group = hash_table_next(groups, group);
 	return group;
 }
 
@@ -213,7 +213,7 @@ static bool rank_group(struct answer *answer, const struct entry *group, const u
 static double bound_of(const struct answer *answer, const int64_t *state)
 {
 	const struct logical *logical = answer->logical;
-	struct doubt doubt = answer->doubt;
+	struct sample_error sample_error = answer->sample_error;
 	double bound = -1;
 
 	for (size_t i = 0; i < logical->measure_count; i++) {
@@ -233,18 +233,24 @@ static double bound_of(const struct answer *answer, const int64_t *state)
 		if (!estimate)
 			return -1;
 		/* No value may have been drawn, and the average then stands in for the largest. */
-		bound = MAX(bound, doubt_margin(answer->risk, state_variance(cell, state),
-						sums ? MAX(doubt.sum, doubt.count * estimate / count) : doubt.count) /
-					   estimate);
+		bound = MAX(bound,
+			    sample_error_margin(answer->risk, state_variance(cell, state),
+						sums ? MAX(sample_error.sum, sample_error.count * estimate / count)
+						     : sample_error.count) /
+				    estimate);
 		if (measure->call->aggregate->mean)
-			bound = MAX(bound, doubt_margin(answer->risk, (doubt.count - 1) * count, doubt.count) / count);
+			bound = MAX(bound, sample_error_margin(answer->risk, (sample_error.count - 1) * count,
+							       sample_error.count) /
+						   count);
 	}
 	return bound;
 }
 
 static struct grade grade_of(const struct answer *answer, const int64_t *state, enum quality quality, bool whole)
 {
-	double bound = whole && doubt_exists(answer->doubt) && !answer->doubt.stored ? bound_of(answer, state) : -1;
+	double bound = whole && sample_error_exists(answer->sample_error) && !answer->sample_error.stored
+			       ? bound_of(answer, state)
+			       : -1;
 
 	return (struct grade){ quality, bound >= 0 && isfinite(bound), bound };
 }
@@ -307,17 +313,17 @@ static bool print_zero(struct answer *answer, enum quality quality, int64_t watc
 bool answer_groups(struct answer *answer, const struct panes *panes, struct tick *tick, struct verdict verdict,
 		   bool zero, size_t *rows, struct error *error)
 {
-	static const struct tally none;
-	const struct tally *groups = panes_groups(panes) ? panes_groups(panes) : &none;
+	static const struct hash_table none;
+	const struct hash_table *groups = panes_groups(panes) ? panes_groups(panes) : &none;
 	int64_t watched = verdict.watched;
 	bool lost = false;
 
 	answer->evaluation.error = error;
 	zero &= !answer->logical->keys.count;
 	memset(answer->other, 0, 8 * answer->layout->word_count);
-	for (struct entry *group = tally_at(groups, 0); group;
-	     group = next_contender(answer, panes, tally_next(groups, group))) {
-		const uint8_t *key = tally_key(groups, group);
+	for (struct entry *group = hash_table_at(groups, 0); group;
+	     group = next_contender(answer, panes, hash_table_next(groups, group))) {
+		const uint8_t *key = hash_table_key(groups, group);
 		const int64_t *state = panes_state(panes, group);
 
 		if (!state[0])
@@ -334,12 +340,13 @@ bool answer_groups(struct answer *answer, const struct panes *panes, struct tick
 	if (answer->other[0])
 		tick->quality = QUALITY_PARTIAL;
 	*rows = answer->other[0] != 0;
-	answer->doubt = verdict.doubt;
+	answer->sample_error = verdict.sample_error;
 
 	bool whole = tick->quality < QUALITY_PARTIAL;
 
-	if (whole && doubt_exists(verdict.doubt))
-		tick->quality = answer->needs_all || isinf(verdict.doubt.sum) ? QUALITY_PARTIAL : QUALITY_ESTIMATED;
+	if (whole && sample_error_exists(verdict.sample_error))
+		tick->quality =
+			answer->needs_all || isinf(verdict.sample_error.sum) ? QUALITY_PARTIAL : QUALITY_ESTIMATED;
 
 	bool good = sorter_sort(&answer->sorter, error) && answer->sink->begin(answer->sink, tick, error) &&
 		    print_groups(answer, panes, tick->quality, whole, watched, rows, error) &&

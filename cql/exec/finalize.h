@@ -27,10 +27,10 @@ struct answer {
 	int64_t printed;                 /* plain rows so far */
 	/* For a sample. */
 	double risk;
-	struct doubt doubt;         /* of the window being answered */
-	bool needs_all;             /* some of what it prints is no estimate, but may be less than the truth */
-	enum quality plain_quality; /* of each plain row */
-	bool begun;                 /* a tick of plain rows */
+	struct sample_error sample_error; /* of the window being answered */
+	bool needs_all;                   /* some of what it prints is no estimate, but may be less than the truth */
+	enum quality plain_quality;       /* of each plain row */
+	bool begun;                       /* a tick of plain rows */
 };
 
 void answer_start(struct answer *answer, struct arena *arena, const struct plan *plan, const struct leaf *leaf,
@@ -39,7 +39,7 @@ void answer_free(struct answer *answer);
 struct group_cost answer_group_cost(const struct answer *answer, size_t allowance);
 
 /* Answers from the window's groups. With `zero`, a query with no GROUP BY has its row even if there is no group. The
- * tick's quality worsens if there is a doubt or an `other`, and `rows` counts what was printed. */
+ * tick's quality worsens if there is a sample error or an `other`, and `rows` counts what was printed. */
 bool answer_groups(struct answer *answer, const struct panes *panes, struct tick *tick, struct verdict verdict,
 		   bool zero, size_t *rows, struct error *error);
 

@@ -4,14 +4,14 @@
 
 #include "cql/exec/executor_parts.h"
 
-int64_t pending_last_tick(const struct pipeline *pipeline, int64_t time, int64_t limit)
+int64_t pending_last_tick(const struct executor *executor, int64_t time, int64_t limit)
 {
-	const struct circuit *circuit = pipeline->plan->circuit;
+	const struct circuit *circuit = executor->plan->circuit;
 	int64_t ticks[NODE_LIMIT], last = time; /* when the row leaves each node */
 
 	if (!circuit || !circuit->timed)
 		return time;
-	for_each_op(&pipeline->machine, op) {
+	for_each_op(&executor->scheduler, op) {
 		const struct node *node = op->node;
 		int64_t tick = time + 1;
 
@@ -26,11 +26,11 @@ int64_t pending_last_tick(const struct pipeline *pipeline, int64_t time, int64_t
 	return last;
 }
 
-bool pending_sums_fit(const struct pipeline *pipeline, struct error *error)
+bool pending_sums_fit(const struct executor *executor, struct error *error)
 {
-	if (!pipeline->plan->circuit)
+	if (!executor->plan->circuit)
 		return true;
-	for_each_op(&pipeline->machine, op)
+	for_each_op(&executor->scheduler, op)
 		if (op->type == &group_op && !group_sums_fit(op, error))
 			return false;
 	return true;

@@ -7,7 +7,7 @@
 
 #include "cql/exec/upper_parts.h"
 
-_Static_assert((int)PARTIAL_BATCH <= (int)TALLY_BATCH, "a batch of rows is entered at once");
+_Static_assert((int)PARTIAL_BATCH <= (int)HASH_TABLE_BATCH, "a batch of rows is entered at once");
 
 static void set_up(struct compiler *compiler)
 {
@@ -15,9 +15,9 @@ static void set_up(struct compiler *compiler)
 	const struct upper_options *options = &upper->options;
 
 	upper->layout = state_lay_out(&upper->arena, upper->logical, upper->plan->heading.graded);
-	upper->intakes = arena_new(&upper->arena, struct intake, upper->logical->pass_count);
+	upper->intakes = arena_new(&upper->arena, struct unpack, upper->logical->pass_count);
 	for (size_t i = 0; i < upper->logical->pass_count; i++)
-		intake_start(&upper->intakes[i], &upper->arena, &upper->plan->scans[upper->leaf->first_scan + i],
+		unpack_start(&upper->intakes[i], &upper->arena, &upper->plan->scans[upper->leaf->first_scan + i],
 			     &upper->layout, options->ifaces, !upper->grouped);
 	answer_start(&upper->answer, &upper->arena, upper->plan, upper->leaf, &upper->layout, options->sink,
 		     options->budget);
@@ -46,12 +46,13 @@ struct upper *upper_open(const struct plan *plan, size_t leaf, const struct uppe
 				       options->budget,
 				       options->seed,
 				       .evicts = upper->live,
-				       .keeper = options->keeper,
-				       .slider.groups.budget = options->budget };
+				       .checkpoint = options->checkpoint,
+				       .sliding_window.groups.budget = options->budget };
 	upper->answer.sorter.budget = options->budget;
 	upper->coverage.to = INT64_MAX;
-	upper->options.doubts = options->doubts ? options->doubts : &upper->coverage.doubts;
-	upper_doubt(upper, -DOUBT_EVER, DOUBT_EVER, (struct doubt){ .count = upper->logical->sample.one_in });
+	upper->options.sample_errors = options->sample_errors ? options->sample_errors : &upper->coverage.sample_errors;
+	upper_sample_error(upper, -SAMPLE_ERROR_EVER, SAMPLE_ERROR_EVER,
+			   (struct sample_error){ .count = upper->logical->sample.one_in });
 	if (compiler_run(&upper->setup, set_up))
 		return upper;
 	upper_close(upper);
@@ -73,25 +74,27 @@ struct coverage *upper_coverage(struct upper *upper)
 	return &upper->coverage;
 }
 
-void upper_doubt(struct upper *upper, int64_t from, int64_t to, struct doubt doubt)
+void upper_sample_error(struct upper *upper, int64_t from, int64_t to, struct sample_error sample_error)
 {
-	if (doubt.count > 1)
-		doubts_add(upper->options.doubts, from, to, doubt);
+	if (sample_error.count > 1)
+		sample_errors_add(upper->options.sample_errors, from, to, sample_error);
 }
 
-static void doubt_pane(struct upper *upper, const struct intake *intake, int64_t start, struct doubt doubt)
+static void sample_error_pane(struct upper *upper, const struct unpack *unpack, int64_t start,
+			      struct sample_error sample_error)
 {
-	int64_t pane = intake->scan->pane;
+	int64_t pane = unpack->scan->pane;
 
-	doubts_add(upper->options.doubts, pane ? start : -DOUBT_EVER, pane ? start + pane : DOUBT_EVER, doubt);
+	sample_errors_add(upper->options.sample_errors, pane ? start : -SAMPLE_ERROR_EVER,
+			  pane ? start + pane : SAMPLE_ERROR_EVER, sample_error);
 }
 
-static void fold_rows(struct upper *upper, struct intake *intake, size_t first, size_t count, int64_t *const *states)
+static void fold_rows(struct upper *upper, struct unpack *unpack, size_t first, size_t count, int64_t *const *states)
 {
-	intake_fold(intake, first, count, states);
-	for (size_t i = 0; intake->rows.rate > 1 && i < count; i++)
-		doubt_pane(upper, intake, intake->rows.times[first + i],
-			   intake_fold_doubt(intake, first + i, states[i]));
+	unpack_fold(unpack, first, count, states);
+	for (size_t i = 0; unpack->rows.rate > 1 && i < count; i++)
+		sample_error_pane(upper, unpack, unpack->rows.times[first + i],
+				  unpack_fold_sample_error(unpack, first + i, states[i]));
 }
 
 /* The state for rows that lie in panes from `first` to `last`, and go to `other` in `pane`. Every window that could
@@ -103,9 +106,9 @@ static int64_t *enter_other(struct upper *upper, struct pane *pane, int64_t firs
 
 	if (!panes_holds(&upper->panes, pane, first) || !panes_holds(&upper->panes, pane, last))
 		coverage_add(&upper->coverage,
-			     (struct flaw){ MIN(first, pane->start), MAX(last - last % length, pane->start) + length,
-					    .quality = QUALITY_PARTIAL });
-	return panes_enter(&upper->panes, pane, &(struct tally_key){ key, .size = sizeof key }, 1, &state, error)
+			     (struct gap){ MIN(first, pane->start), MAX(last - last % length, pane->start) + length,
+					   .quality = QUALITY_PARTIAL });
+	return panes_enter(&upper->panes, pane, &(struct hash_table_key){ key, .size = sizeof key }, 1, &state, error)
 		       ? state
 		       : NULL;
 }
@@ -125,31 +128,31 @@ bool upper_lose(struct upper *upper, size_t scan, const struct loss *loss, struc
 	int64_t *state = pane ? enter_other(upper, pane, first, last, error) : NULL;
 
 	if (state)
-		intake_fold_loss(&upper->intakes[scan], loss, state);
+		unpack_fold_loss(&upper->intakes[scan], loss, state);
 	return state;
 }
 
-static bool take_plain(struct upper *upper, struct intake *intake, struct error *error)
+static bool take_plain(struct upper *upper, struct unpack *unpack, struct error *error)
 {
-	for (size_t row = 0; row < intake->rows.count && !upper_is_done(upper); row++) {
+	for (size_t row = 0; row < unpack->rows.count && !upper_is_done(upper); row++) {
 		if (upper->live && sorter_is_full(&upper->answer.sorter)) {
-			upper->lost += intake_weight(intake, row);
+			upper->lost += unpack_weight(unpack, row);
 			continue;
 		}
-		upper->row_time = intake->rows.times[row];
-		intake_values(intake, row, upper->answer.row);
-		if (intake->evaluation.failed || !answer_take_row(&upper->answer, intake_weight(intake, row), error))
+		upper->row_time = unpack->rows.times[row];
+		unpack_values(unpack, row, upper->answer.row);
+		if (unpack->evaluation.failed || !answer_take_row(&upper->answer, unpack_weight(unpack, row), error))
 			return false;
 	}
 	return true;
 }
 
 /* Takes rows from `first` on, as far as they lie in one pane and it has room. Returns how many, or 0 on error. */
-static size_t take_run(struct upper *upper, struct intake *intake, size_t first, struct error *error)
+static size_t take_run(struct upper *upper, struct unpack *unpack, size_t first, struct error *error)
 {
-	const int64_t *times = intake->rows.times + first;
+	const int64_t *times = unpack->rows.times + first;
 	struct pane *pane = panes_at(&upper->panes, *times, error);
-	size_t most = pane ? MIN(intake->rows.count - first, panes_room(&upper->panes, pane, intake->tuple_room)) : 0;
+	size_t most = pane ? MIN(unpack->rows.count - first, panes_room(&upper->panes, pane, unpack->tuple_room)) : 0;
 	int64_t *states[PARTIAL_BATCH];
 	size_t count = 1;
 
@@ -158,39 +161,39 @@ static size_t take_run(struct upper *upper, struct intake *intake, size_t first,
 	if (panes_holds(&upper->panes, pane, *times)) {
 		while (count < most && times[count] == *times)
 			count++;
-		if (!panes_enter(&upper->panes, pane, intake->groups + first, count, states, error))
+		if (!panes_enter(&upper->panes, pane, unpack->groups + first, count, states, error))
 			return 0;
 	} else if (!(*states = enter_other(upper, pane, *times, *times, error))) {
 		return 0;
 	}
-	fold_rows(upper, intake, first, count, states);
+	fold_rows(upper, unpack, first, count, states);
 	return count;
 }
 
-static bool take_groups(struct upper *upper, struct intake *intake, struct error *error)
+static bool take_groups(struct upper *upper, struct unpack *unpack, struct error *error)
 {
-	int64_t *times = intake->rows.times, answered = upper_answered(upper);
-	size_t count = intake->rows.count;
+	int64_t *times = unpack->rows.times, answered = upper_answered(upper);
+	size_t count = unpack->rows.count;
 
-	intake_make_tuples(intake);
+	unpack_make_tuples(unpack);
 	for (size_t row = 0; upper->live && row < count; row++) /* after a small step of the clock back */
 		times[row] = MAX(times[row], answered);
 	for (size_t first = 0, taken; first < count; first += taken)
-		if (!(taken = take_run(upper, intake, first, error)))
+		if (!(taken = take_run(upper, unpack, first, error)))
 			return false;
 	return true;
 }
 
-static bool take_partials(struct upper *upper, struct intake *intake, struct error *error)
+static bool take_partials(struct upper *upper, struct unpack *unpack, struct error *error)
 {
 	int64_t *state = upper->panes.merged;
 
-	for (size_t row = 0; row < intake->rows.count; row++) {
+	for (size_t row = 0; row < unpack->rows.count; row++) {
 		memset(state, 0, upper->layout.word_count * sizeof *state);
-		upper->row_time = intake->rows.times[row];
-		intake_values(intake, row, upper->answer.row);
-		fold_rows(upper, intake, row, 1, &state);
-		if (intake->evaluation.failed || !answer_take_partial(&upper->answer, state, error))
+		upper->row_time = unpack->rows.times[row];
+		unpack_values(unpack, row, upper->answer.row);
+		fold_rows(upper, unpack, row, 1, &state);
+		if (unpack->evaluation.failed || !answer_take_partial(&upper->answer, state, error))
 			return false;
 	}
 	return true;
@@ -198,11 +201,11 @@ static bool take_partials(struct upper *upper, struct intake *intake, struct err
 
 bool upper_take(struct upper *upper, size_t scan, const struct partials *partials, struct error *error)
 {
-	struct intake *intake = &upper->intakes[scan];
+	struct unpack *unpack = &upper->intakes[scan];
 
-	intake_load(intake, partials, error);
+	unpack_load(unpack, partials, error);
 	for (size_t i = 0; partials->rate > 1 && i < partials->count; i++) {
-		doubt_pane(upper, intake, partials->times[i], intake_peaks(intake, partials, i));
+		sample_error_pane(upper, unpack, partials->times[i], unpack_peaks(unpack, partials, i));
 		/* A window of which nothing was drawn is still answered. */
 		if (upper->grouped && !upper->live && !panes_at(&upper->panes, partials->times[i], error))
 			return false;
@@ -212,8 +215,8 @@ bool upper_take(struct upper *upper, size_t scan, const struct partials *partial
 	upper->inexact |= partials->rate > 1;
 	return (upper->grouped                            ? take_groups
 		: upper->logical->shape == SHAPE_PARTIALS ? take_partials
-							  : take_plain)(upper, intake, error) &&
-	       !intake->evaluation.failed;
+							  : take_plain)(upper, unpack, error) &&
+	       !unpack->evaluation.failed;
 }
 
 static bool answer_tick(struct upper *upper, struct tick tick, struct verdict verdict, bool zero, struct error *error)
@@ -366,7 +369,7 @@ bool upper_step(struct upper *upper, int64_t time, int64_t step, struct error *e
 	}
 	if (step >= -window->slide) {
 		coverage_add(&upper->coverage,
-			     (struct flaw){ MIN(time, time + step), MAX(time, time + step), QUALITY_SHORT, step > 0 });
+			     (struct gap){ MIN(time, time + step), MAX(time, time + step), QUALITY_SHORT, step > 0 });
 		return true;
 	}
 	upper->coverage.to = time;
@@ -374,8 +377,9 @@ bool upper_step(struct upper *upper, int64_t time, int64_t step, struct error *e
 		return false;
 	upper->coverage = (struct coverage){ time + step, .to = INT64_MAX };
 	coverage_add(&upper->coverage,
-		     (struct flaw){ time + step, time, .quality = QUALITY_SHORT }); /* this time comes twice */
-	upper_doubt(upper, -DOUBT_EVER, DOUBT_EVER, (struct doubt){ .count = upper->logical->sample.one_in });
+		     (struct gap){ time + step, time, .quality = QUALITY_SHORT }); /* this time comes twice */
+	upper_sample_error(upper, -SAMPLE_ERROR_EVER, SAMPLE_ERROR_EVER,
+			   (struct sample_error){ .count = upper->logical->sample.one_in });
 	upper->next_end = 0;
 	return true;
 }

@@ -14,10 +14,10 @@ struct upper_options {
 	struct sink *sink;
 	const struct iface_names *ifaces;
 	struct notices *notices;
-	struct keeper *keeper; /* or NULL */
-	uint64_t chance;       /* seeds what is drawn, as `seed` does what is hashed */
-	int64_t *last_event;   /* the id that an alert's events count on from, or NULL */
-	struct doubts *doubts; /* where a leaf of a circuit tells of its sample; else NULL */
+	struct checkpoint *checkpoint;       /* or NULL */
+	uint64_t rng;                        /* seeds what is drawn, as `seed` does what is hashed */
+	int64_t *last_event;                 /* the id that an alert's events count on from, or NULL */
+	struct sample_errors *sample_errors; /* where a leaf of a circuit tells of its sample; else NULL */
 };
 
 #define TOTAL_STORED_EVERY (60 * SECOND)
@@ -36,7 +36,7 @@ struct coverage *upper_coverage(struct upper *upper);
 bool upper_take(struct upper *upper, size_t scan, const struct partials *partials, struct error *error);
 bool upper_lose(struct upper *upper, size_t scan, const struct loss *loss, struct error *error);
 /* The packets in that time were sampled, though perhaps none came up. */
-void upper_doubt(struct upper *upper, int64_t from, int64_t to, struct doubt doubt);
+void upper_sample_error(struct upper *upper, int64_t from, int64_t to, struct sample_error sample_error);
 bool upper_advance(struct upper *upper, int64_t time, struct error *error);
 bool upper_preview(struct upper *upper, int64_t now, struct error *error);
 int64_t upper_horizon(const struct upper *upper, int64_t ticks);

@@ -1,4 +1,4 @@
-/* Saves an upper half's state to its keeper, and restores it. docs/store.md gives the format. */
+/* Saves an upper half's state to its checkpoint, and restores it. docs/store.md gives the format. */
 #include "cql/exec/upper_parts.h"
 
 struct header {
@@ -23,12 +23,12 @@ static uint64_t signature_of(const struct upper *upper)
 /* The header piece is a string of the above, and one of the coverage. */
 bool upper_save(struct upper *upper, struct error *error)
 {
-	struct keeper *keeper = upper->options.keeper;
+	struct checkpoint *checkpoint = upper->options.checkpoint;
 	struct header header = { signature_of(upper), upper->next_end };
 
-	return keeper->drop(keeper, PIECE_HEADER, error) &&
-	       keeper->append(keeper, PIECE_HEADER, (const uint8_t *)&header, sizeof header, error) &&
-	       coverage_save(&upper->coverage, keeper, PIECE_HEADER, error) && panes_save(&upper->panes, error);
+	return checkpoint->drop(checkpoint, PIECE_HEADER, error) &&
+	       checkpoint->append(checkpoint, PIECE_HEADER, (const uint8_t *)&header, sizeof header, error) &&
+	       coverage_save(&upper->coverage, checkpoint, PIECE_HEADER, error) && panes_save(&upper->panes, error);
 }
 
 static bool restore_header(struct upper *upper, const uint8_t *bytes, size_t size)
@@ -48,12 +48,12 @@ static bool restore_header(struct upper *upper, const uint8_t *bytes, size_t siz
 bool upper_restore(struct upper *upper, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
 {
 	if (piece == PIECE_HEADER)
-		return restore_header(upper, bytes, size) || keeper_refuse(error);
+		return restore_header(upper, bytes, size) || checkpoint_refuse(error);
 	return upper->restoring ? panes_restore(&upper->panes, piece, bytes, size, upper_answered(upper), error)
-				: keeper_refuse(error);
+				: checkpoint_refuse(error);
 }
 
 bool upper_restored(struct upper *upper, struct error *error)
 {
-	return upper->restoring ? panes_slide(&upper->panes, upper_answered(upper), error) : keeper_refuse(error);
+	return upper->restoring ? panes_slide(&upper->panes, upper_answered(upper), error) : checkpoint_refuse(error);
 }

@@ -16,7 +16,7 @@ struct upper {
 	struct panes panes;
 	struct answer answer;
 	struct coverage coverage;
-	struct intake *intakes; /* for each scan */
+	struct unpack *intakes; /* for each scan */
 	int64_t next_end;       /* of the tick to answer next; 0 before the first */
 	int64_t lost;           /* plain rows */
 	int64_t row_time;

@@ -14,7 +14,7 @@ struct days {
 	/* The times in the text that depend on the local zone, in no order and perhaps repeated. */
 	struct local_time {
 		struct span span;
-		enum moment_kind kind;
+		enum time_kind kind;
 		int64_t moment;
 	} * local_times;
 	size_t local_time_count;

@@ -58,9 +58,9 @@ static void split_leaves(struct compiler *compiler, struct plan *plan, struct sp
 
 		leaf->first_scan = plan->scan_count;
 		for (size_t i = 0; i < leaf->logical->pass_count; i++) {
-			struct scan scan =
-				physical_scan(compiler, leaf->logical, &leaf->logical->passes[i], plan->options.bare,
-					      plan->options.live ? plan->options.shed_above : SHED_NEVER);
+			struct scan scan = physical_scan(compiler, leaf->logical, &leaf->logical->passes[i],
+							 plan->options.no_pushdown,
+							 plan->options.live ? plan->options.shed_above : SHED_NEVER);
 
 			if (plan->scan_count == SCAN_LIMIT)
 				compiler_refuse(compiler, span, "a query makes at most %d passes over packets",
@@ -108,7 +108,7 @@ static void run_phases(struct compiler *compiler)
 		plan->alert_hold = last->hold;
 		query = last->alert ? last->query : select_all(compiler->arena, last);
 	}
-	top_build(compiler, plan, &names, query, query_resolve(compiler, &names, query));
+	root_build(compiler, plan, &names, query, query_resolve(compiler, &names, query));
 	split_leaves(compiler, plan, query->span);
 	plan->risk = log(2 / (1 - (names.confidence ? names.confidence : 0.95)));
 	plan->revised = compiler->revised;
@@ -116,7 +116,7 @@ static void run_phases(struct compiler *compiler)
 	plan->inputs = names.inputs;
 	plan->input_count = names.input_count;
 	for (size_t i = 0; i < names.input_count; i++)
-		plan->recalls |= names.inputs[i].schema->stored;
+		plan->reads_history |= names.inputs[i].schema->stored;
 	plan->used = names.used;
 	plan->used_count = names.used_count;
 }

@@ -10,7 +10,7 @@ struct plan_options {
 	int64_t now;                         /* ns since the epoch */
 	bool live;                           /* rows then carry their quality */
 	bool standing;                       /* registered: what is else answered at the end is answered every second */
-	bool bare;                           /* see physical_scan */
+	bool no_pushdown;                    /* see physical_scan */
 	struct plan_hints *hints;            /* or NULL */
 	const char *catalog;                 /* CREATE statements that it may use, or NULL */
 	const struct schema *const *schemas; /* of the files given; they must outlive the plan */
@@ -46,7 +46,7 @@ struct plan {
 	struct cadence cadence;         /* of its answers */
 	int64_t alert_hold;             /* FOR */
 	bool rigid;                     /* its state holds what it has read of its tables, so they cannot be swapped */
-	bool recalls;                   /* it reads a stored query, whose flaws are its own */
+	bool reads_history;             /* it reads a stored query, whose gaps are its own */
 	bool revised; /* version 0.1.0 gave its text another meaning, so what that version saved for it is not exact */
 	struct days days;
 	struct column_use column_use;

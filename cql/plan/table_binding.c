@@ -4,35 +4,35 @@
 
 #include "cql/plan/resolve/lpm_join.h"
 
-bool plan_prepare_table(const struct plan *plan, size_t input, struct directory *directory, struct notices *notices,
-			struct error *error)
+bool plan_prepare_table(const struct plan *plan, size_t input, struct prefix_table *prefix_table,
+			struct notices *notices, struct error *error)
 {
 	const struct schema *schema = plan->inputs[input].schema;
 	const struct table_use *use = plan->inputs[input].table;
 
 	for (size_t i = 0; i < schema->count; i++) {
 		if (use->looked_up && plan->inputs[input].wanted[i] &&
-		    directory_longest_text(directory, i) > LONGEST_TEXT_LIMIT)
+		    prefix_table_longest_text(prefix_table, i) > LONGEST_TEXT_LIMIT)
 			return error_set(error, ERROR_RUNTIME,
 					 "%s.%s has a text of %zu bytes; a prefix join gives at most %d", schema->name,
-					 schema->columns[i].name, directory_longest_text(directory, i),
+					 schema->columns[i].name, prefix_table_longest_text(prefix_table, i),
 					 LONGEST_TEXT_LIMIT);
-		if (use->indexed[i] && !directory_index(directory, i, error))
+		if (use->indexed[i] && !prefix_table_index(prefix_table, i, error))
 			return false;
-		if (notices && use->indexed[i] && use->takes_first && directory_repeats(directory, i))
+		if (notices && use->indexed[i] && use->takes_first && prefix_table_repeats(prefix_table, i))
 			notices_say(notices,
 				    "in %s, %" PRIu32
 				    " of the rows repeat an earlier row's %s; the first of each is used",
-				    schema->name, directory_repeats(directory, i), schema->columns[i].name);
+				    schema->name, prefix_table_repeats(prefix_table, i), schema->columns[i].name);
 	}
 	return true;
 }
 
-void plan_attach_table(const struct plan *plan, size_t input, const struct directory *directory)
+void plan_attach_table(const struct plan *plan, size_t input, const struct prefix_table *prefix_table)
 {
 	struct table_use *use = plan->inputs[input].table;
 
-	use->directory = directory;
-	use->hash = plan->rigid ? directory_hash(directory) : 0;
+	use->prefix_table = prefix_table;
+	use->hash = plan->rigid ? prefix_table_hash(prefix_table) : 0;
 	use->version++;
 }

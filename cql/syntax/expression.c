@@ -151,11 +151,11 @@ enum type expression_parse_type(struct reader *reader)
 	enum type type = type_named(name->text, strlen(name->text));
 
 	if (type == TYPE_NULL) {
-		struct nearest meant = { .typed = name->text };
+		struct suggest meant = { .typed = name->text };
 		const char *found = reader_excerpt(reader, name->span);
 
 		for (enum type known = TYPE_INT; known <= TYPE_MAC; known++)
-			nearest_offer(&meant, type_name(known));
+			suggest_offer(&meant, type_name(known));
 		if (meant.best)
 			reader_fail(reader, name->span, "unknown type '%s'; did you mean %s?", found, meant.best);
 		reader_fail(reader, name->span,

@@ -396,7 +396,7 @@ static size_t bare_time_length(const char *at)
 		length--;
 	if (is_digit(*at) && strspn(at, DIGITS ":.+- TZ") >= length)
 		return length;
-	return length && moment_parse(at, length, 0, &moment) ? length : 0;
+	return length && time_parse(at, length, 0, &moment) ? length : 0;
 }
 
 static struct token scan_time(const struct lexer *lexer)

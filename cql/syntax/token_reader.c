@@ -97,29 +97,29 @@ const char *reader_excerpt(const struct reader *reader, struct span span)
 	return lexer_excerpt(reader->arena, reader->text + span.start, span.length);
 }
 
-static struct nearest nearest_wanted(const struct reader *reader, const struct token *token)
+static struct suggest suggest_wanted(const struct reader *reader, const struct token *token)
 {
-	struct nearest nearest = { .typed = token->text };
+	struct suggest suggest = { .typed = token->text };
 
 	/* The later a keyword was wanted, the larger the part that it starts, and the likelier it is: FROM before OR.
 	 */
 	if (token->kind == TOKEN_WORD)
 		for (size_t i = reader->wanted_count; i--;)
 			if (!token_is(token, reader->wanted[i]))
-				nearest_offer(&nearest, reader->wanted[i]);
-	return nearest;
+				suggest_offer(&suggest, reader->wanted[i]);
+	return suggest;
 }
 
 void reader_unexpected(struct reader *reader, const char *expected)
 {
 	const struct token *token = reader->token;
-	struct nearest meant = nearest_wanted(reader, token);
+	struct suggest meant = suggest_wanted(reader, token);
 
 	if (token->kind == TOKEN_INVALID)
 		reader_fail(reader, token->span, "%s", token->text);
 	/* In `SELECT len FORM packets`, the mistake shows only at the word after it. */
 	if (reader->bare_alias && reader->bare_alias + 1 == token) {
-		struct nearest earlier = nearest_wanted(reader, reader->bare_alias);
+		struct suggest earlier = suggest_wanted(reader, reader->bare_alias);
 
 		if (earlier.best && (!meant.best || earlier.distance < meant.distance)) {
 			token = reader->bare_alias;

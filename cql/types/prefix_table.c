@@ -27,7 +27,7 @@ struct column_index {
 	bool built;
 };
 
-struct directory {
+struct prefix_table {
 	const struct schema *schema;
 	size_t memory, limit;
 	uint8_t *tuples;
@@ -37,17 +37,18 @@ struct directory {
 	struct column_index columns[];
 };
 
-struct directory *directory_new(const struct schema *schema, size_t limit, struct error *error)
+struct prefix_table *prefix_table_new(const struct schema *schema, size_t limit, struct error *error)
 {
-	struct directory *directory = calloc(1, sizeof *directory + schema->count * sizeof *directory->columns);
+	struct prefix_table *prefix_table =
+		calloc(1, sizeof *prefix_table + schema->count * sizeof *prefix_table->columns);
 
-	if (!directory) {
+	if (!prefix_table) {
 		error_no_memory(error);
 		return NULL;
 	}
-	directory->schema = schema;
-	directory->limit = MIN(limit, (size_t)UINT32_MAX); /* an offset has 32 bits */
-	return directory;
+	prefix_table->schema = schema;
+	prefix_table->limit = MIN(limit, (size_t)UINT32_MAX); /* an offset has 32 bits */
+	return prefix_table;
 }
 
 static void free_index(struct column_index *index)
@@ -60,81 +61,82 @@ static void free_index(struct column_index *index)
 	*index = (struct column_index){ .longest_text = index->longest_text };
 }
 
-void directory_free(struct directory *directory)
+void prefix_table_free(struct prefix_table *prefix_table)
 {
-	if (!directory)
+	if (!prefix_table)
 		return;
-	for (size_t i = 0; i < directory->schema->count; i++)
-		free_index(&directory->columns[i]);
-	free(directory->tuples);
-	free(directory->offsets);
-	free(directory);
+	for (size_t i = 0; i < prefix_table->schema->count; i++)
+		free_index(&prefix_table->columns[i]);
+	free(prefix_table->tuples);
+	free(prefix_table->offsets);
+	free(prefix_table);
 }
 
 /* What is reserved and not yet written takes no memory, so only the rest is counted. */
-static bool take_memory(struct directory *directory, size_t size, struct error *error)
+static bool take_memory(struct prefix_table *prefix_table, size_t size, struct error *error)
 {
 	char limit[SIZE_TEXT_SIZE];
 
-	if (size > directory->limit - directory->memory)
+	if (size > prefix_table->limit - prefix_table->memory)
 		return error_set(error, ERROR_RUNTIME,
 				 "the table %s needs more than the %s that it may take; raise --max-memory",
-				 directory->schema->name, size_format(directory->limit, limit));
-	directory->memory += size;
+				 prefix_table->schema->name, size_format(prefix_table->limit, limit));
+	prefix_table->memory += size;
 	return true;
 }
 
-static bool make_room(struct directory *directory, size_t size)
+static bool make_room(struct prefix_table *prefix_table, size_t size)
 {
-	if (directory->size + size > directory->capacity) {
-		uint8_t *tuples = realloc(directory->tuples, 2 * (directory->size + size));
+	if (prefix_table->size + size > prefix_table->capacity) {
+		uint8_t *tuples = realloc(prefix_table->tuples, 2 * (prefix_table->size + size));
 
 		if (!tuples)
 			return false;
-		directory->tuples = tuples;
-		directory->capacity = 2 * (directory->size + size);
+		prefix_table->tuples = tuples;
+		prefix_table->capacity = 2 * (prefix_table->size + size);
 	}
-	if (directory->count < directory->room)
+	if (prefix_table->count < prefix_table->room)
 		return true;
 
-	uint32_t *offsets = reallocarray(directory->offsets, 2 * directory->room + 64, sizeof *offsets);
+	uint32_t *offsets = reallocarray(prefix_table->offsets, 2 * prefix_table->room + 64, sizeof *offsets);
 
 	if (!offsets)
 		return false;
-	directory->offsets = offsets;
-	directory->room = 2 * directory->room + 64;
+	prefix_table->offsets = offsets;
+	prefix_table->room = 2 * prefix_table->room + 64;
 	return true;
 }
 
-bool directory_add(struct directory *directory, const struct value *row, const bool *wanted, struct error *error)
+bool prefix_table_add(struct prefix_table *prefix_table, const struct value *row, const bool *wanted,
+		      struct error *error)
 {
-	size_t width = directory->schema->count, room = width * TUPLE_VALUE_SIZE + 1;
+	size_t width = prefix_table->schema->count, room = width * TUPLE_VALUE_SIZE + 1;
 
 	for (size_t i = 0; i < width; i++)
 		room += row[i].type == TYPE_TEXT ? row[i].text.length : 0;
-	if (!make_room(directory, room))
+	if (!make_room(prefix_table, room))
 		return error_no_memory(error);
 
-	uint8_t *start = directory->tuples + directory->size, *end = start;
+	uint8_t *start = prefix_table->tuples + prefix_table->size, *end = start;
 
 	for (size_t i = 0; i < width; i++) {
 		const struct value *value = !wanted || wanted[i] ? &row[i] : &(struct value){ 0 };
 
 		end = tuple_put(end, value);
 		if (value->type == TYPE_TEXT)
-			directory->columns[i].longest_text =
-				MAX(directory->columns[i].longest_text, value->text.length);
+			prefix_table->columns[i].longest_text =
+				MAX(prefix_table->columns[i].longest_text, value->text.length);
 	}
-	if (!take_memory(directory, (size_t)(end - start) + sizeof *directory->offsets, error))
+	if (!take_memory(prefix_table, (size_t)(end - start) + sizeof *prefix_table->offsets, error))
 		return false;
-	directory->offsets[directory->count++] = (uint32_t)directory->size;
-	directory->size += (size_t)(end - start);
+	prefix_table->offsets[prefix_table->count++] = (uint32_t)prefix_table->size;
+	prefix_table->size += (size_t)(end - start);
 	return true;
 }
 
-struct value directory_cell(const struct directory *directory, uint32_t row, size_t column)
+struct value prefix_table_cell(const struct prefix_table *prefix_table, uint32_t row, size_t column)
 {
-	const uint8_t *tuple = directory->tuples + directory->offsets[row];
+	const uint8_t *tuple = prefix_table->tuples + prefix_table->offsets[row];
 	struct value value;
 
 	for (size_t i = 0; i <= column; i++)
@@ -142,11 +144,11 @@ struct value directory_cell(const struct directory *directory, uint32_t row, siz
 	return value;
 }
 
-void directory_row(const struct directory *directory, uint32_t row, struct value *values)
+void prefix_table_row(const struct prefix_table *prefix_table, uint32_t row, struct value *values)
 {
-	const uint8_t *tuple = directory->tuples + directory->offsets[row];
+	const uint8_t *tuple = prefix_table->tuples + prefix_table->offsets[row];
 
-	for (size_t i = 0; i < directory->schema->count; i++)
+	for (size_t i = 0; i < prefix_table->schema->count; i++)
 		tuple = tuple_get(tuple, &values[i]);
 }
 
@@ -193,18 +195,18 @@ static bool holds(const uint32_t *outer, const uint32_t *inner)
 /* From a node up, the first that holds the network. */
 static uint32_t climb(const struct networks *networks, uint32_t place, const uint32_t *network)
 {
-	while (place != DIRECTORY_NONE && !holds(node_at(networks, place), network))
+	while (place != PREFIX_TABLE_NONE && !holds(node_at(networks, place), network))
 		place = node_at(networks, place)[PARENT];
 	return place;
 }
 
-static bool chain_repeat(struct directory *directory, struct column_index *index, uint32_t earlier, uint32_t row,
+static bool chain_repeat(struct prefix_table *prefix_table, struct column_index *index, uint32_t earlier, uint32_t row,
 			 struct error *error)
 {
-	size_t size = directory->count * sizeof *index->next_rows;
+	size_t size = prefix_table->count * sizeof *index->next_rows;
 
 	if (!index->next_rows) {
-		if (!take_memory(directory, size, error))
+		if (!take_memory(prefix_table, size, error))
 			return false;
 		index->next_rows = malloc(size);
 		if (!index->next_rows)
@@ -217,7 +219,7 @@ static bool chain_repeat(struct directory *directory, struct column_index *index
 }
 
 /* Sorts the nodes, leaves one for each network, and links them. */
-static bool link_nodes(struct directory *directory, struct column_index *index, struct networks *networks,
+static bool link_nodes(struct prefix_table *prefix_table, struct column_index *index, struct networks *networks,
 		       struct error *error)
 {
 	size_t size = (ADDRESS + networks->words) * sizeof *networks->nodes, kept = 0, bucket = 0;
@@ -228,7 +230,7 @@ static bool link_nodes(struct directory *directory, struct column_index *index, 
 		uint32_t *node = node_at(networks, i);
 		bool repeats = kept && !compare_networks(node_at(networks, kept - 1), node, networks->words);
 
-		if (repeats && !chain_repeat(directory, index, last_row, node[ROW], error))
+		if (repeats && !chain_repeat(prefix_table, index, last_row, node[ROW], error))
 			return false;
 		last_row = node[ROW];
 		if (repeats)
@@ -244,47 +246,47 @@ static bool link_nodes(struct directory *directory, struct column_index *index, 
 	return true;
 }
 
-static bool index_family(struct directory *directory, size_t column, bool ipv6, struct error *error)
+static bool index_family(struct prefix_table *prefix_table, size_t column, bool ipv6, struct error *error)
 {
-	struct column_index *index = &directory->columns[column];
+	struct column_index *index = &prefix_table->columns[column];
 	struct networks *networks = &index->families[ipv6];
 	size_t count = 0;
 
-	for (uint32_t row = 0; row < directory->count; row++) {
-		struct value network = directory_cell(directory, row, column);
+	for (uint32_t row = 0; row < prefix_table->count; row++) {
+		struct value network = prefix_table_cell(prefix_table, row, column);
 
 		count += network.type != TYPE_NULL && network.ipv6 == ipv6;
 	}
 	networks->words = ipv6 ? 4 : 1;
 	if (!count)
 		return true;
-	if (!take_memory(directory, (count * (ADDRESS + networks->words) + BUCKETS + 1) * sizeof(uint32_t), error))
+	if (!take_memory(prefix_table, (count * (ADDRESS + networks->words) + BUCKETS + 1) * sizeof(uint32_t), error))
 		return false;
 	networks->nodes = calloc(count * (ADDRESS + networks->words), sizeof(uint32_t));
 	networks->buckets = calloc(BUCKETS + 1, sizeof(uint32_t));
 	if (!networks->nodes || !networks->buckets)
 		return error_no_memory(error);
 	for (uint32_t row = 0; networks->count < count; row++) {
-		struct value network = directory_cell(directory, row, column);
+		struct value network = prefix_table_cell(prefix_table, row, column);
 
 		if (network.type == TYPE_NULL || network.ipv6 != ipv6)
 			continue;
 		node_at(networks, networks->count)[ROW] = row;
 		fill_node(node_at(networks, networks->count++), &network, networks->words);
 	}
-	return link_nodes(directory, index, networks, error);
+	return link_nodes(prefix_table, index, networks, error);
 }
 
-bool directory_index(struct directory *directory, size_t column, struct error *error)
+bool prefix_table_index(struct prefix_table *prefix_table, size_t column, struct error *error)
 {
-	struct column_index *index = &directory->columns[column];
-	size_t memory = directory->memory;
+	struct column_index *index = &prefix_table->columns[column];
+	size_t memory = prefix_table->memory;
 
 	if (index->built ||
-	    (index_family(directory, column, false, error) && index_family(directory, column, true, error)))
+	    (index_family(prefix_table, column, false, error) && index_family(prefix_table, column, true, error)))
 		return index->built = true;
 	free_index(index);
-	directory->memory = memory;
+	prefix_table->memory = memory;
 	return false;
 }
 
@@ -295,7 +297,7 @@ static struct match search(const struct column_index *index, const struct value 
 	uint32_t sought[ADDRESS + 4] = { 0 };
 
 	if (!networks->count)
-		return (struct match){ .row = DIRECTORY_NONE };
+		return (struct match){ .row = PREFIX_TABLE_NONE };
 	fill_node(sought, address, networks->words);
 
 	uint32_t low = networks->buckets[sought[ADDRESS] >> 16], high = networks->buckets[(sought[ADDRESS] >> 16) + 1];
@@ -311,17 +313,17 @@ static struct match search(const struct column_index *index, const struct value 
 
 	uint32_t place = climb(networks, low - 1, sought);
 
-	if (place == DIRECTORY_NONE)
-		return (struct match){ .row = DIRECTORY_NONE };
+	if (place == PREFIX_TABLE_NONE)
+		return (struct match){ .row = PREFIX_TABLE_NONE };
 	return (struct match){ node_at(networks, place)[ROW], networks, node_at(networks, place), index->next_rows };
 }
 
-struct match directory_match(const struct directory *directory, size_t column, const struct value *address)
+struct match prefix_table_match(const struct prefix_table *prefix_table, size_t column, const struct value *address)
 {
-	const struct schema *schema = directory->schema;
+	const struct schema *schema = prefix_table->schema;
 
 	if (address->type == TYPE_NULL)
-		return (struct match){ .row = DIRECTORY_NONE };
+		return (struct match){ .row = PREFIX_TABLE_NONE };
 	for (size_t i = 0; address->ipv6 && i < schema->alias_count; i++) {
 		unsigned from = schema->aliases[i].bits;
 		struct value inner = { .type = TYPE_PREFIX, .bits = (uint8_t)MIN(address->bits - from, 32U) };
@@ -331,41 +333,41 @@ struct match directory_match(const struct directory *directory, size_t column, c
 		for (unsigned bit = 0; bit < 32; bit++)
 			inner.address[bit / 8] |=
 				(address->address[(from + bit) / 8] << (from + bit) % 8 & 0x80) >> bit % 8;
-		return search(&directory->columns[column], &inner);
+		return search(&prefix_table->columns[column], &inner);
 	}
-	return search(&directory->columns[column], address);
+	return search(&prefix_table->columns[column], address);
 }
 
 void match_next(struct match *match)
 {
-	match->row = match->next_rows ? match->next_rows[match->row] : DIRECTORY_NONE;
-	if (match->row != DIRECTORY_NONE || match->node[PARENT] == DIRECTORY_NONE)
+	match->row = match->next_rows ? match->next_rows[match->row] : PREFIX_TABLE_NONE;
+	if (match->row != PREFIX_TABLE_NONE || match->node[PARENT] == PREFIX_TABLE_NONE)
 		return;
 	match->node = node_at(match->networks, match->node[PARENT]);
 	match->row = match->node[ROW];
 }
 
-uint32_t directory_count(const struct directory *directory)
+uint32_t prefix_table_count(const struct prefix_table *prefix_table)
 {
-	return (uint32_t)directory->count;
+	return (uint32_t)prefix_table->count;
 }
 
-size_t directory_memory(const struct directory *directory)
+size_t prefix_table_memory(const struct prefix_table *prefix_table)
 {
-	return directory->memory;
+	return prefix_table->memory;
 }
 
-uint64_t directory_hash(const struct directory *directory)
+uint64_t prefix_table_hash(const struct prefix_table *prefix_table)
 {
-	return XXH3_64bits(directory->tuples, directory->size);
+	return XXH3_64bits(prefix_table->tuples, prefix_table->size);
 }
 
-size_t directory_longest_text(const struct directory *directory, size_t column)
+size_t prefix_table_longest_text(const struct prefix_table *prefix_table, size_t column)
 {
-	return directory->columns[column].longest_text;
+	return prefix_table->columns[column].longest_text;
 }
 
-uint32_t directory_repeats(const struct directory *directory, size_t column)
+uint32_t prefix_table_repeats(const struct prefix_table *prefix_table, size_t column)
 {
-	return directory->columns[column].repeats;
+	return prefix_table->columns[column].repeats;
 }

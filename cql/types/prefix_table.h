@@ -4,38 +4,39 @@
 #include "cql/types/error.h"
 #include "cql/types/schema.h"
 
-#define DIRECTORY_NONE UINT32_MAX /* no row */
+#define PREFIX_TABLE_NONE UINT32_MAX /* no row */
 
-struct directory;
+struct prefix_table;
 
 /* The schema must outlive it. `limit` is the most memory that it may take. NULL on error. */
-struct directory *directory_new(const struct schema *schema, size_t limit, struct error *error);
+struct prefix_table *prefix_table_new(const struct schema *schema, size_t limit, struct error *error);
 /* Takes NULL too. */
-void directory_free(struct directory *directory);
+void prefix_table_free(struct prefix_table *prefix_table);
 /* Columns that are not `wanted` are kept as NULL; with no list, all are wanted. */
-bool directory_add(struct directory *directory, const struct value *row, const bool *wanted, struct error *error);
+bool prefix_table_add(struct prefix_table *prefix_table, const struct value *row, const bool *wanted,
+		      struct error *error);
 /* After the last row: indexes an IP or PREFIX column, unless that has been done. */
-bool directory_index(struct directory *directory, size_t column, struct error *error);
+bool prefix_table_index(struct prefix_table *prefix_table, size_t column, struct error *error);
 
-uint32_t directory_count(const struct directory *directory);
-size_t directory_memory(const struct directory *directory);
+uint32_t prefix_table_count(const struct prefix_table *prefix_table);
+size_t prefix_table_memory(const struct prefix_table *prefix_table);
 /* Of its rows, in order; the same in any process. */
-uint64_t directory_hash(const struct directory *directory);
-size_t directory_longest_text(const struct directory *directory, size_t column);
+uint64_t prefix_table_hash(const struct prefix_table *prefix_table);
+size_t prefix_table_longest_text(const struct prefix_table *prefix_table, size_t column);
 /* The rows of an indexed column whose network an earlier row has too. */
-uint32_t directory_repeats(const struct directory *directory, size_t column);
+uint32_t prefix_table_repeats(const struct prefix_table *prefix_table, size_t column);
 
-/* A TEXT lasts as long as the directory. */
-struct value directory_cell(const struct directory *directory, uint32_t row, size_t column);
-void directory_row(const struct directory *directory, uint32_t row, struct value *values);
+/* A TEXT lasts as long as the prefix table. */
+struct value prefix_table_cell(const struct prefix_table *prefix_table, uint32_t row, size_t column);
+void prefix_table_row(const struct prefix_table *prefix_table, uint32_t row, struct value *values);
 
 /* A walk over the rows whose network holds an address: the longest first, and equal ones in the table's order. */
 struct match {
-	uint32_t row; /* or DIRECTORY_NONE, once there are no more */
+	uint32_t row; /* or PREFIX_TABLE_NONE, once there are no more */
 	const struct networks *networks;
 	const uint32_t *node, *next_rows;
 };
 
 /* The column is indexed. The address is an IP, a PREFIX or NULL. */
-struct match directory_match(const struct directory *directory, size_t column, const struct value *address);
+struct match prefix_table_match(const struct prefix_table *prefix_table, size_t column, const struct value *address);
 void match_next(struct match *match);

@@ -37,24 +37,24 @@ static size_t count_slips(const char *a, size_t a_length, const char *b, size_t 
 	return slips[a_length][b_length];
 }
 
-void nearest_offer(struct nearest *nearest, const char *name)
+void suggest_offer(struct suggest *suggest, const char *name)
 {
-	size_t typed_length = strnlen(nearest->typed, LONGEST + 1), length = strnlen(name, LONGEST + 1);
+	size_t typed_length = strnlen(suggest->typed, LONGEST + 1), length = strnlen(name, LONGEST + 1);
 
 	if (typed_length > LONGEST || length > LONGEST)
 		return;
 
-	size_t distance = count_slips(nearest->typed, typed_length, name, length);
+	size_t distance = count_slips(suggest->typed, typed_length, name, length);
 	size_t stem = MIN(typed_length, length);
 
 	/* About one letter in three may be wrong. Failing that, `length` still finds `len`, and `src` `src_ip`. */
 	if (distance > MIN((typed_length + 1) / 3, (size_t)MOST_SLIPS)) {
-		if (stem < SHORTEST_STEM || strncasecmp(nearest->typed, name, stem) != 0)
+		if (stem < SHORTEST_STEM || strncasecmp(suggest->typed, name, stem) != 0)
 			return;
 		distance += MOST_SLIPS;
 	}
-	if (!nearest->best || distance < nearest->distance) {
-		nearest->best = name;
-		nearest->distance = distance;
+	if (!suggest->best || distance < suggest->distance) {
+		suggest->best = name;
+		suggest->distance = distance;
 	}
 }

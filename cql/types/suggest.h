@@ -4,11 +4,11 @@
 #include <stddef.h>
 
 /* Set `typed` and leave the rest zero; offer every valid name; read `best`. */
-struct nearest {
+struct suggest {
 	const char *typed;
 	const char *best; /* NULL while nothing is close */
 	size_t distance;
 };
 
 /* Ignores case. Of two that are as close, the first stays. */
-void nearest_offer(struct nearest *nearest, const char *name);
+void suggest_offer(struct suggest *suggest, const char *name);

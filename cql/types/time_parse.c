@@ -248,7 +248,7 @@ static int64_t offset_at(time_t seconds)
 }
 
 /* The offsets around a day are kept, as a file may have millions of times in it. */
-int64_t moment_local_offset(int64_t shown)
+int64_t time_local_offset(int64_t shown)
 {
 	enum { KEPT_DAYS = 512, DAY_SECONDS = 86400 };
 	static _Thread_local struct {
@@ -274,7 +274,7 @@ int64_t moment_local_offset(int64_t shown)
 static bool civil_moment(struct civil civil, int64_t *moment)
 {
 	int64_t shown = timegm(&civil.fields);
-	int64_t seconds = shown - (civil.zoned ? civil.offset : moment_local_offset(shown));
+	int64_t seconds = shown - (civil.zoned ? civil.offset : time_local_offset(shown));
 
 	return !__builtin_add_overflow((__int128)seconds * SECOND, civil.fraction, moment);
 }
@@ -316,14 +316,14 @@ static bool read_compact(struct cursor cursor, struct civil *civil)
 	return finished(&cursor) || (take_zone(&cursor, civil) && finished(&cursor));
 }
 
-bool moment_parse_compact(const char *text, size_t length, int64_t *moment)
+bool time_parse_compact(const char *text, size_t length, int64_t *moment)
 {
 	struct civil civil;
 
 	return read_compact(trimmed(text, length), &civil) && civil_moment(civil, moment);
 }
 
-bool moment_on_day(const char *text, size_t length, int64_t day, int days, int64_t *moment)
+bool time_on_day(const char *text, size_t length, int64_t day, int days, int64_t *moment)
 {
 	struct cursor cursor = trimmed(text, length);
 	struct civil civil = local_midnight(day);
@@ -369,15 +369,14 @@ static bool read_epoch(struct cursor cursor, int64_t *moment)
 	bool before = cursor_take(&cursor, "-");
 
 	/* What looks like a compact date and is none, as 20260230, is not seconds either. */
-	if (!read_seconds(cursor, moment) ||
-	    (*moment % SECOND == 0 && moment_looks_compact(*moment / SECOND) && !before))
+	if (!read_seconds(cursor, moment) || (*moment % SECOND == 0 && time_looks_compact(*moment / SECOND) && !before))
 		return false;
 	if (before)
 		*moment = -*moment;
 	return true;
 }
 
-bool moment_parse(const char *text, size_t length, int64_t now, int64_t *moment)
+bool time_parse(const char *text, size_t length, int64_t now, int64_t *moment)
 {
 	struct cursor cursor = trimmed(text, length);
 	struct civil civil;
@@ -386,18 +385,18 @@ bool moment_parse(const char *text, size_t length, int64_t now, int64_t *moment)
 		*moment = now;
 		return finished(&cursor);
 	}
-	return moment_parse_compact(text, length, moment) || read_epoch(cursor, moment) ||
+	return time_parse_compact(text, length, moment) || read_epoch(cursor, moment) ||
 	       (read_date_and_time(cursor, &civil) && civil_moment(civil, moment)) ||
 	       read_relative(cursor, now, moment) || read_recent(cursor, now, moment);
 }
 
-enum moment_kind moment_kind_of(const char *text, size_t length)
+enum time_kind time_kind_of(const char *text, size_t length)
 {
 	struct cursor cursor = trimmed(text, length);
 	struct civil civil;
 	int64_t moment;
 
 	if (read_compact(cursor, &civil) || read_date_and_time(cursor, &civil))
-		return civil.zoned ? MOMENT_ANY_ZONE : MOMENT_LOCAL_DATE;
-	return read_recent(cursor, 0, &moment) ? MOMENT_LOCAL_RECENT : MOMENT_ANY_ZONE;
+		return civil.zoned ? TIME_ANY_ZONE : TIME_LOCAL_DATE;
+	return read_recent(cursor, 0, &moment) ? TIME_LOCAL_RECENT : TIME_ANY_ZONE;
 }

@@ -27,23 +27,23 @@ static inline void time_range_add(struct time_range *span, int64_t time)
 /* RFC 3339, also with a blank for the T, or without seconds, time or zone (then local); a compact date; seconds since
  * the epoch; `03:10` (the latest one not after `now`); `now`; `today` or `yesterday`, with or without a time; `-2h`,
  * `+5m`, `2h ago`. False for anything else, for a day that does not exist, and outside what 64 bits hold. */
-bool moment_parse(const char *text, size_t length, int64_t now, int64_t *moment);
+bool time_parse(const char *text, size_t length, int64_t now, int64_t *moment);
 
 /* How such a text depends on the local zone. A recent one is a time of day, `today` or `yesterday`. */
-enum moment_kind { MOMENT_ANY_ZONE, MOMENT_LOCAL_DATE, MOMENT_LOCAL_RECENT };
+enum time_kind { TIME_ANY_ZONE, TIME_LOCAL_DATE, TIME_LOCAL_RECENT };
 
-enum moment_kind moment_kind_of(const char *text, size_t length);
+enum time_kind time_kind_of(const char *text, size_t length);
 
 /* A compact date alone: 20260115, 202601151030, 20260115103000 or 20260115T103000Z. Local if it has no zone. */
-bool moment_parse_compact(const char *text, size_t length, int64_t *moment);
+bool time_parse_compact(const char *text, size_t length, int64_t *moment);
 /* A time of day alone, such as `03:10`: on the local day that is `days` after the one that holds `day`. */
-bool moment_on_day(const char *text, size_t length, int64_t day, int days, int64_t *moment);
+bool time_on_day(const char *text, size_t length, int64_t day, int days, int64_t *moment);
 /* The local zone's seconds east of UTC when its clocks show `shown`, in seconds since they showed 1970. A time that
  * they show twice is the later one, and one that they skip is read by the offset before. */
-int64_t moment_local_offset(int64_t shown);
+int64_t time_local_offset(int64_t shown);
 
 /* Whether a number has the digits of YYYYMMDD, YYYYMMDDHHMM or YYYYMMDDHHMMSS, with a year from 1900 to 2199. */
-static inline bool moment_looks_compact(int64_t number)
+static inline bool time_looks_compact(int64_t number)
 {
 	int64_t year = number / (number < 100000000 ? 10000 : number < 1000000000000 ? 100000000 : 10000000000);
 

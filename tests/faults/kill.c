@@ -36,12 +36,12 @@ static void pass_on_return(const char *const *point)
 		return __real_##name arguments;                                                                        \
 	}
 
-STEP(bool, monitor_arrange, (monitor, wishes, count, gates, error), struct monitor *monitor, const struct wish *wishes,
-     size_t count, unsigned gates, struct error *error)
+STEP(bool, monitor_reconfigure, (monitor, scan_requests, count, prog_arrays, error), struct monitor *monitor,
+     const struct scan_request *scan_requests, size_t count, unsigned prog_arrays, struct error *error)
 STEP(void, monitor_flip, (monitor, epoch), struct monitor *monitor, int64_t epoch)
 STEP(bool, monitor_wait, (monitor, error), struct monitor *monitor, struct error *error)
-STEP(bool, tap_merge, (tap, monitor, rows, error), struct tap *tap, const struct monitor *monitor, size_t rows,
-     struct error *error)
+STEP(bool, kernel_source_merge, (source, monitor, rows, error), struct kernel_source *source,
+     const struct monitor *monitor, size_t rows, struct error *error)
 STEP(bool, upper_advance, (upper, time, error), struct upper *upper, int64_t time, struct error *error)
 STEP(bool, upper_save, (upper, error), struct upper *upper, struct error *error)
 STEP(void, monitor_note_loads, (monitor, spilled, overflowed), struct monitor *monitor, uint64_t *spilled,
@@ -53,6 +53,6 @@ STEP(bool, writer_collect, (writer, size, error), struct writer *writer, size_t 
 STEP(void, monitor_clear, (monitor), struct monitor *monitor)
 STEP(void, table_clear, (table, half), struct table *table, unsigned half)
 STEP(void, ring_release, (ring, position), struct ring *ring, unsigned long position)
-STEP(bool, runtime_pin, (runtime, name, descriptor, error), const struct runtime *runtime, const char *name,
-     int descriptor, struct error *error)
+STEP(bool, bpffs_pin, (bpffs, name, descriptor, error), const struct bpffs *bpffs, const char *name, int descriptor,
+     struct error *error)
 STEP(int, bpf_map_update_elem, (map, key, value, flags), int map, const void *key, const void *value, __u64 flags)

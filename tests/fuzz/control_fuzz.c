@@ -150,18 +150,19 @@ static bool take_row(struct sink *sink, const struct value *values, struct grade
 	return true;
 }
 
-static struct sink *take_heading(struct audience *audience, const struct heading *heading, struct error *error)
+static struct sink *take_heading(struct reply_handler *reply_handler, const struct heading *heading,
+				 struct error *error)
 {
 	static struct sink sink = { sink_skip_begin, take_row, sink_skip_end };
 
-	(void)audience, (void)error;
+	(void)reply_handler, (void)error;
 	assert(heading->count);
 	return &sink;
 }
 
 static void check_as_daemon(const uint8_t *bytes, size_t size)
 {
-	struct audience audience = { &(struct notices){ hear }, take_heading };
+	struct reply_handler reply_handler = { &(struct notices){ hear }, take_heading };
 	struct error error = { 0 };
 	struct connection *connection = connection_open(ends.folders[1], &(struct request){ 0 }, 0, &error);
 	int daemon = accept(ends.listener, NULL, NULL);
@@ -169,13 +170,13 @@ static void check_as_daemon(const uint8_t *bytes, size_t size)
 
 	send_all(daemon, bytes, size);
 	while (good && !done)
-		good = connection_receive(connection, &audience, &done, &error);
+		good = connection_receive(connection, &reply_handler, &done, &error);
 	assert(good == !error.kind);
 	connection_close(connection);
 	close(daemon);
 }
 
-static bool read_table(struct parcel_source *source, uint8_t *bytes, size_t size, struct error *error)
+static bool read_table(struct table_transfer_source *source, uint8_t *bytes, size_t size, struct error *error)
 {
 	(void)source;
 	if (size > ends.size)
@@ -187,19 +188,20 @@ static bool read_table(struct parcel_source *source, uint8_t *bytes, size_t size
 }
 
 /* tests.mk puts these in the place of the child process. */
-__typeof__(porter_start) __wrap_porter_start;
-__typeof__(porter_end) __wrap_porter_end;
+__typeof__(table_parser_start) __wrap_table_parser_start;
+__typeof__(table_parser_end) __wrap_table_parser_end;
 
-bool __wrap_porter_start(struct porter *porter, int file, const char *name, const char *path, struct error *error)
+bool __wrap_table_parser_start(struct table_parser *table_parser, int file, const char *name, const char *path,
+			       struct error *error)
 {
 	(void)file, (void)name, (void)path, (void)error;
-	porter->source.read = read_table;
+	table_parser->source.read = read_table;
 	return true;
 }
 
-void __wrap_porter_end(struct porter *porter)
+void __wrap_table_parser_end(struct table_parser *table_parser)
 {
-	(void)porter;
+	(void)table_parser;
 }
 
 static void check_as_table(const uint8_t *bytes, size_t size)
@@ -210,7 +212,7 @@ static void check_as_table(const uint8_t *bytes, size_t size)
 	ends.bytes = bytes;
 	ends.size = size;
 	if (named_table_read(table, &(struct table_reading){ .room = &room }))
-		assert(named_table_equals(table, table) && room.used == directory_memory(table->directory));
+		assert(named_table_equals(table, table) && room.used == prefix_table_memory(table->prefix_table));
 	else
 		assert(table->failure.kind && !room.used);
 	named_table_free(table);

@@ -36,7 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	assert(token[LEXER_LOOKAHEAD].kind == TOKEN_END);
 
 	assert(!duration_parse(text, size, &nanoseconds) || nanoseconds >= 0);
-	moment_parse(text, size, 1700000000 * SECOND, &nanoseconds);
+	time_parse(text, size, 1700000000 * SECOND, &nanoseconds);
 	size_parse(arena_text(&arena, text, size), &amount);
 	arena_free(&arena);
 	return 0;

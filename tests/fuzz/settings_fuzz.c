@@ -86,10 +86,10 @@ static bool read_position(struct input input, struct error *error)
 /* Zeros fill the file up, as an entry is large. */
 static bool read_attachments(struct input input, struct error *error)
 {
-	struct runtime *runtime = truncate(as_file(input), 4096) ? NULL : runtime_open_as_is(folder, error);
-	struct attachment_file file = attachment_file_start(runtime);
+	struct bpffs *bpffs = truncate(as_file(input), 4096) ? NULL : bpffs_open_as_is(folder, error);
+	struct attachment_file file = attachment_file_start(bpffs);
 
-	assert(runtime);
+	assert(bpffs);
 
 	bool good = attachment_file_lock(&file, 0, error);
 
@@ -97,7 +97,7 @@ static bool read_attachments(struct input input, struct error *error)
 		assert(attachment_file_find(&file, file.items[i].iface.name) &&
 		       strlen(file.items[i].reason) < sizeof file.items[i].reason);
 	attachment_file_free(&file);
-	runtime_close(runtime);
+	bpffs_close(bpffs);
 	return good;
 }
 

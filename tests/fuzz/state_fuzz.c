@@ -39,11 +39,11 @@ struct string {
 
 struct run {
 	struct sink sink;
-	struct keeper keeper;
+	struct checkpoint checkpoint;
 	struct notices notices;
 	const struct plan *plan;
 	struct budget budget;
-	struct pipeline *pipeline;
+	struct executor *executor;
 	struct string strings[STRING_LIMIT]; /* in the store's order */
 	size_t count;
 	int64_t end;
@@ -52,14 +52,14 @@ struct run {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static struct run *run_of(struct keeper *keeper)
+static struct run *run_of(struct checkpoint *checkpoint)
 {
-	return (struct run *)((char *)keeper - offsetof(struct run, keeper));
+	return (struct run *)((char *)checkpoint - offsetof(struct run, checkpoint));
 }
 
-static bool append(struct keeper *keeper, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
+static bool append(struct checkpoint *checkpoint, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
 {
-	struct run *run = run_of(keeper);
+	struct run *run = run_of(checkpoint);
 	size_t place = run->count++;
 
 	(void)error;
@@ -70,9 +70,9 @@ static bool append(struct keeper *keeper, int64_t piece, const uint8_t *bytes, s
 	return true;
 }
 
-static bool drop(struct keeper *keeper, int64_t piece, struct error *error)
+static bool drop(struct checkpoint *checkpoint, int64_t piece, struct error *error)
 {
-	struct run *run = run_of(keeper);
+	struct run *run = run_of(checkpoint);
 	size_t kept = 0;
 
 	(void)error;
@@ -116,13 +116,13 @@ static void hear(struct notices *notices, const char *message)
 static void reopen(struct run *run)
 {
 	struct upper_options options = { &run->budget, .sink = &run->sink, .notices = &run->notices,
-					 .keeper = &run->keeper };
+					 .checkpoint = &run->checkpoint };
 
-	pipeline_close(run->pipeline);
+	executor_close(run->executor);
 	assert(!run->budget.used);
 	run->budget.limit = 64 << 20;
-	run->pipeline = pipeline_open(run->plan, &options, &(struct error){ 0 });
-	assert(run->pipeline);
+	run->executor = executor_open(run->plan, &options, &(struct error){ 0 });
+	assert(run->executor);
 }
 
 /* With `other` in place of the string at `place`, if there is one. */
@@ -134,7 +134,7 @@ static bool restore(struct run *run, size_t place, struct string other, struct e
 	for (size_t i = 0; good && i < run->count; i++) {
 		const struct string *string = i == place ? &other : &run->strings[i];
 
-		good = pipeline_restore(run->pipeline, run->strings[i].piece, string->bytes, string->size, error);
+		good = executor_restore(run->executor, run->strings[i].piece, string->bytes, string->size, error);
 	}
 	return good;
 }
@@ -146,21 +146,21 @@ static void play(struct run *run, const uint8_t *rows, size_t size, bool restart
 	bool good = true;
 
 	reopen(run);
-	pipeline_set_start(run->pipeline, now);
+	executor_set_start(run->executor, now);
 	for (const uint8_t *at = rows; good && at + 3 <= rows + size; at += 3) {
 		struct value row[] = { value_integer(TYPE_INT, at[1] % 8), value_integer(TYPE_INT, at[2] % 16) };
 
 		row[1].type = at[2] == UINT8_MAX ? TYPE_NULL : TYPE_INT;
-		good = !run->plan->input_count || pipeline_feed(run->pipeline, 0, now, row, &error);
+		good = !run->plan->input_count || executor_feed(run->executor, 0, now, row, &error);
 		now += 1 + (*at & 7) * (*at & 7) * 100 * MILLISECOND;
-		good = good && pipeline_advance(run->pipeline, now, &error) &&
-		       (!restarts || pipeline_save(run->pipeline, &error));
+		good = good && executor_advance(run->executor, now, &error) &&
+		       (!restarts || executor_save(run->executor, &error));
 		if (good && restarts && *at & RESTART)
 			good = restore(run, SIZE_MAX, (struct string){ 0 }, &error) &&
-			       pipeline_restored(run->pipeline, &error);
+			       executor_restored(run->executor, &error);
 	}
-	pipeline_set_end(run->pipeline, now);
-	good = good && pipeline_finish(run->pipeline, now, &error);
+	executor_set_end(run->executor, now);
+	good = good && executor_finish(run->executor, now, &error);
 	assert(good);
 }
 
@@ -178,9 +178,9 @@ static uint64_t answer(const struct plan *plan, const uint8_t *rows, size_t size
 		assert(good || error.kind);
 		free(other.bytes);
 	}
-	pipeline_close(run.pipeline);
+	executor_close(run.executor);
 	while (run.count)
-		drop(&run.keeper, run.strings->piece, &error);
+		drop(&run.checkpoint, run.strings->piece, &error);
 	return run.digest;
 }
 

@@ -52,14 +52,14 @@ static void read_by(const struct whois_tree *tree, const char *path)
 {
 	struct checker checker = { { sink_skip_begin, check_row, sink_skip_end }, .tree = tree };
 	struct notices notices = { hear };
-	struct whois_gatherer *gatherer = whois_gatherer_new(tree, NULL, &notices);
+	struct whois_record_builder *record_builder = whois_record_builder_new(tree, NULL, &notices);
 	struct error error = { 0 };
-	bool whole = whois_attributes_read(gatherer, path, &error);
+	bool whole = whois_attributes_read(record_builder, path, &error);
 
 	assert(whole == !*error.message);
-	whole = whois_registry_send(&gatherer->registry, &checker.sink, &error);
+	whole = whois_registry_send(&record_builder->registry, &checker.sink, &error);
 	assert(whole || checker.rows == ROW_LIMIT);
-	whois_gatherer_free(gatherer);
+	whois_record_builder_free(record_builder);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

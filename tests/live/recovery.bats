@@ -71,7 +71,7 @@ ten_kills() {
 @test "ten SIGKILLs at random moments lose nothing: XDP" { survives xdp ten_kills; }
 @test "ten SIGKILLs at random moments lose nothing: tc" { survives tc ten_kills; }
 
-DRAIN_STEPS=(monitor_flip monitor_wait tap_merge upper_advance upper_save monitor_note_loads monitor_arrange
+DRAIN_STEPS=(monitor_flip monitor_wait kernel_source_merge upper_advance upper_save monitor_note_loads monitor_reconfigure
 	writer_submit store_commit writer_collect monitor_clear table_clear ring_release)
 
 # mortal POINT COMMAND...: runs the daemon of tests/faults/kill.c, which must die there once the file `armed` exists.

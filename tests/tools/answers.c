@@ -134,7 +134,7 @@ static bool end(struct writing *writing, struct error *error)
 
 static bool add_gap(struct writing *writing, struct error *error)
 {
-	struct gap gap = { .query = number(writing) };
+	struct stored_gap gap = { .query = number(writing) };
 
 	gap.from = number(writing);
 	gap.to = number(writing);

@@ -45,13 +45,13 @@ int main(int argc, char **argv)
 {
 	const struct bpf_insn accept[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = TC_ACT_OK },
 					   { .code = BPF_JMP | BPF_EXIT } };
-	sigset_t ending;
+	sigset_t cancel;
 
 	if (argc < 3 || strncmp(argv[1], "lab", 3) != 0)
 		errx(2, "usage: go-first labNAME in|out [again]");
-	sigemptyset(&ending);
-	sigaddset(&ending, SIGTERM);
-	sigprocmask(SIG_BLOCK, &ending, NULL);
+	sigemptyset(&cancel);
+	sigaddset(&cancel, SIGTERM);
+	sigprocmask(SIG_BLOCK, &cancel, NULL);
 	libbpf_set_print(NULL);
 
 	struct place place = { .side = { .sz = sizeof place.side,
@@ -64,7 +64,7 @@ int main(int argc, char **argv)
 	attach(&place, program);
 	warnx("listening");
 	for (int round = 0; round < MOST_ROUNDS; round++) {
-		if (sigtimedwait(&ending, NULL, &(struct timespec){ .tv_nsec = 20000000 }) == SIGTERM)
+		if (sigtimedwait(&cancel, NULL, &(struct timespec){ .tv_nsec = 20000000 }) == SIGTERM)
 			break;
 		if (argc > 3) {
 			detach(&place);

@@ -17,32 +17,33 @@ int main(int argc, char **argv)
 {
 	const struct bpf_insn pass[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = -1 },
 					 { .code = BPF_JMP | BPF_EXIT } };
-	struct janitor janitor;
+	struct exit_cleanup exit_cleanup;
 	struct clsact_standing standing;
 	struct iface iface;
 	struct error error;
-	sigset_t ending;
+	sigset_t cancel;
 
 	if (argc != 3 || strncmp(argv[1], "lab", 3) != 0)
 		errx(2, "usage: hold-clsact labNAME in|out");
-	sigemptyset(&ending);
-	sigaddset(&ending, SIGTERM);
-	sigprocmask(SIG_BLOCK, &ending, NULL);
+	sigemptyset(&cancel);
+	sigaddset(&cancel, SIGTERM);
+	sigprocmask(SIG_BLOCK, &cancel, NULL);
 
 	int program = bpf_prog_load(BPF_PROG_TYPE_SCHED_CLS, "pktql_stub", "Dual MIT/GPL", pass, 2, NULL);
 
 	if (program < 0)
 		err(1, "cannot load a program");
 	if (!iface_find(argv[1], &iface, &error) ||
-	    !janitor_attach(&janitor, &iface, strcmp(argv[2], "out") == 0, program, &(struct notices){ say }, &error))
+	    !exit_cleanup_attach(&exit_cleanup, &iface, strcmp(argv[2], "out") == 0, program, &(struct notices){ say },
+				 &error))
 		errx(error.kind, "%s", error.message);
 	warnx("listening");
-	sigwaitinfo(&ending, NULL);
-	if (!clsact_check(&janitor.filter, &standing) && !standing.present)
+	sigwaitinfo(&cancel, NULL);
+	if (!clsact_check(&exit_cleanup.filter, &standing) && !standing.present)
 		warnx("the filter was gone");
 	else if (standing.blocker_priority)
 		warnx("the filter was %s a %s filter", standing.stuck ? "stuck behind" : "behind",
 		      standing.blocker_kind);
-	janitor_finish(&janitor);
+	exit_cleanup_finish(&exit_cleanup);
 	return 0;
 }

@@ -37,7 +37,7 @@ int main(int argc, char **argv)
 	int64_t end = (time(NULL) / 60 + 1) * MINUTE;
 	struct stored_query query = { 1, "minutes", "SELECT COUNT(*) AS n FROM packets [TUMBLE 1m]",
 				      .made = end - MINUTE * 3 * 24 * 60 };
-	struct gap gap = { 0, end - 300 * MINUTE, end - 240 * MINUTE, "the machine was off" };
+	struct stored_gap gap = { 0, end - 300 * MINUTE, end - 240 * MINUTE, "the machine was off" };
 	struct budget budget = { .limit = SIZE_MAX };
 	struct error error;
 	struct store *store = store_open(argv[1], &error);

@@ -16,7 +16,7 @@ static struct recorder events;
 static struct coverage coverage;
 static struct arena arena;
 static struct plan *plan;
-static struct alarm alert;
+static struct alert_sink alert;
 
 static void ignore(struct notices *notices, const char *message)
 {
@@ -36,20 +36,20 @@ static int set_up(void **state)
 	query = output = (struct budget){ .limit = 64 << 20 };
 	coverage = (struct coverage){ .from = 5 * SECOND, .to = INT64_MAX };
 	recorder_start(&events, plan->heading.count, &output);
-	alert = (struct alarm){ .plan = plan,
-				.next = &events.sink,
-				.notices = &notices,
-				.coverage = &coverage,
-				.lead = &lead,
-				.output = &output };
-	alarm_start(&alert, &arena, &query, 1);
+	alert = (struct alert_sink){ .plan = plan,
+				     .next = &events.sink,
+				     .notices = &notices,
+				     .coverage = &coverage,
+				     .lead = &lead,
+				     .output = &output };
+	alert_sink_start(&alert, &arena, &query, 1);
 	return 0;
 }
 
 static int tear_down(void **state)
 {
 	(void)state;
-	alarm_free(&alert);
+	alert_sink_free(&alert);
 	arena_free(&arena);
 	plan_free(plan);
 	return 0;

@@ -5,32 +5,32 @@
 
 #include "tests/unit/store_fixture.h"
 
-static struct sight_news tick_news(int range, int slide, bool flawed)
+static struct alert_health_news tick_news(int range, int slide, bool flawed)
 {
-	return (struct sight_news){ .elapsed = SECOND - random() % MILLISECOND,
-				    .ticks = { .answered = true,
-					       .some_sound = !flawed,
-					       .unsound_for = flawed ? slide * SECOND : 0,
-					       .flaw = flawed ? QUALITY_SHORT : QUALITY_EXACT,
-					       .range = range * SECOND,
-					       .step = slide * SECOND } };
+	return (struct alert_health_news){ .elapsed = SECOND - random() % MILLISECOND,
+					   .ticks = { .answered = true,
+						      .some_sound = !flawed,
+						      .unsound_for = flawed ? slide * SECOND : 0,
+						      .gap = flawed ? QUALITY_SHORT : QUALITY_EXACT,
+						      .range = range * SECOND,
+						      .step = slide * SECOND } };
 }
 
 /* Gives a tick each `slide` seconds, flawed if its window overlaps the trouble. Returns when the alert became blind, or
  * 0. */
 static int blind_at(int range, int slide, int trouble_from, int trouble_to)
 {
-	struct sight sight = { 0 };
+	struct alert_health alert_health = { 0 };
 	int first = 0;
 
 	for (int now = 1; now <= trouble_to + 2 * range; now++) {
 		bool flawed = now > trouble_from && now - range < trouble_to;
 
-		sight_update(&sight,
-			     now % slide ? (struct sight_news){ .elapsed = SECOND } : tick_news(range, slide, flawed));
-		first = !first && sight.cause ? now : first;
+		alert_health_update(&alert_health, now % slide ? (struct alert_health_news){ .elapsed = SECOND }
+							       : tick_news(range, slide, flawed));
+		first = !first && alert_health.cause ? now : first;
 	}
-	assert_true(sight_is_back(&sight, BLIND_SHORT));
+	assert_true(alert_health_is_back(&alert_health, BLIND_SHORT));
 	return first;
 }
 
@@ -55,40 +55,43 @@ static void test_only_lasting_trouble_blinds(void **state)
 
 static void test_third_bad_window_blinds_across_restarts(void **state)
 {
-	struct sight sight = { 0 };
+	struct alert_health alert_health = { 0 };
 
 	(void)state;
 	for (int window = 1; window <= 3; window++) {
-		struct sight_news of_downtime = tick_news(10, 0, true);
+		struct alert_health_news of_downtime = tick_news(10, 0, true);
 
-		sight = (struct sight){ .troubles = sight.troubles };
-		sight_update(&sight, of_downtime);
-		assert_int_equal(sight.cause, BLIND_NOT);
-		sight_update(&sight, tick_news(10, 10, true));
-		assert_int_equal(sight.cause, window == 3 ? BLIND_SHORT : BLIND_NOT);
+		alert_health = (struct alert_health){ .troubles = alert_health.troubles };
+		alert_health_update(&alert_health, of_downtime);
+		assert_int_equal(alert_health.cause, BLIND_NOT);
+		alert_health_update(&alert_health, tick_news(10, 10, true));
+		assert_int_equal(alert_health.cause, window == 3 ? BLIND_SHORT : BLIND_NOT);
 	}
-	assert_false(sight_is_news(&sight, BLIND_PARTIAL));
-	sight_update(&sight, (struct sight_news){ .lost = true });
-	assert_true(sight_is_news(&sight, BLIND_SHORT) && !sight_is_news(&sight, BLIND_LOST));
-	sight_update(&sight, (struct sight_news){ .failed = true });
-	assert_true(sight_is_news(&sight, BLIND_SHORT) && !sight_is_news(&sight, BLIND_FAILED));
+	assert_false(alert_health_is_news(&alert_health, BLIND_PARTIAL));
+	alert_health_update(&alert_health, (struct alert_health_news){ .lost = true });
+	assert_true(alert_health_is_news(&alert_health, BLIND_SHORT) &&
+		    !alert_health_is_news(&alert_health, BLIND_LOST));
+	alert_health_update(&alert_health, (struct alert_health_news){ .failed = true });
+	assert_true(alert_health_is_news(&alert_health, BLIND_SHORT) &&
+		    !alert_health_is_news(&alert_health, BLIND_FAILED));
 }
 
 static void test_failure_and_no_interface(void **state)
 {
-	struct sight sight = { 0 }, restarted = { 0 };
+	struct alert_health alert_health = { 0 }, restarted = { 0 };
 
 	(void)state;
 	for (int now = 1; now <= 30; now++) {
-		sight_update(&sight, (struct sight_news){ .elapsed = SECOND, .unwatched = now != 9 && now < 30 });
-		assert_int_equal(sight.cause, now >= 20 && now < 30 ? BLIND_UNWATCHED : BLIND_NOT);
-		assert_int_equal(sight_is_back(&sight, BLIND_UNWATCHED), now == 9 || now == 30);
+		alert_health_update(&alert_health,
+				    (struct alert_health_news){ .elapsed = SECOND, .unwatched = now != 9 && now < 30 });
+		assert_int_equal(alert_health.cause, now >= 20 && now < 30 ? BLIND_UNWATCHED : BLIND_NOT);
+		assert_int_equal(alert_health_is_back(&alert_health, BLIND_UNWATCHED), now == 9 || now == 30);
 	}
-	sight_update(&sight, (struct sight_news){ .failed = true });
-	assert_int_equal(sight.cause, BLIND_FAILED);
-	sight_update(&restarted, (struct sight_news){ 0 });
-	assert_true(sight_is_back(&restarted, BLIND_FAILED));
-	assert_false(sight_is_back(&restarted, BLIND_MEMORY)); /* it has yet to answer */
+	alert_health_update(&alert_health, (struct alert_health_news){ .failed = true });
+	assert_int_equal(alert_health.cause, BLIND_FAILED);
+	alert_health_update(&restarted, (struct alert_health_news){ 0 });
+	assert_true(alert_health_is_back(&restarted, BLIND_FAILED));
+	assert_false(alert_health_is_back(&restarted, BLIND_MEMORY)); /* it has yet to answer */
 }
 
 static const struct heading_column event_columns[] = {
@@ -142,13 +145,13 @@ static bool list_group(struct sink *sink, const struct value *event, struct grad
 static struct buffer saved[2];
 static size_t written;
 
-static bool keep_string(struct keeper *keeper, int64_t piece, const uint8_t *bytes, size_t length,
+static bool keep_string(struct checkpoint *checkpoint, int64_t piece, const uint8_t *bytes, size_t length,
 			struct error *failure)
 {
 	static struct budget unlimited = { .limit = SIZE_MAX };
 	struct buffer *string = &saved[piece == PIECE_FIRING];
 
-	(void)keeper;
+	(void)checkpoint;
 	written += length;
 	if (piece != PIECE_VERSION) {
 		string->size = 0;
@@ -157,15 +160,15 @@ static bool keep_string(struct keeper *keeper, int64_t piece, const uint8_t *byt
 	return true;
 }
 
-static bool drop_nothing(struct keeper *keeper, int64_t piece, struct error *failure)
+static bool drop_nothing(struct checkpoint *checkpoint, int64_t piece, struct error *failure)
 {
-	(void)keeper, (void)piece, (void)failure;
+	(void)checkpoint, (void)piece, (void)failure;
 	return true;
 }
 
 static void save_and_restore(struct firing *firing, bool restores)
 {
-	assert_true(firing_save(firing, &(struct keeper){ .append = keep_string, .drop = drop_nothing }, &error));
+	assert_true(firing_save(firing, &(struct checkpoint){ .append = keep_string, .drop = drop_nothing }, &error));
 	if (!restores)
 		return;
 	firing_free(firing);

@@ -39,10 +39,10 @@ static void format_1_is_converted_and_others_see_that_it_was_saved(void **state)
 {
 	char folder[] = "/tmp/pktql-hooks.XXXXXX";
 	struct error error;
-	struct runtime *runtime = runtime_open_as_is(mkdtemp(folder), &error);
-	struct attachment_file writer = attachment_file_start(runtime), reader = attachment_file_start(runtime);
+	struct bpffs *bpffs = bpffs_open_as_is(mkdtemp(folder), &error);
+	struct attachment_file writer = attachment_file_start(bpffs), reader = attachment_file_start(bpffs);
 	int released = open("tests/unit/hooks-format-1", O_RDONLY),
-	    copy = runtime_file(runtime, "hooks", O_WRONLY | O_CREAT);
+	    copy = bpffs_file(bpffs, "hooks", O_WRONLY | O_CREAT);
 
 	(void)state;
 	assert_true(sendfile(copy, released, NULL, 1 << 20) > 0);
@@ -58,9 +58,9 @@ static void format_1_is_converted_and_others_see_that_it_was_saved(void **state)
 	assert_as_attached(&reader);
 
 	attachment_file_free(&reader);
-	runtime_move_file(runtime, "hooks", NULL);
-	runtime_move_file(runtime, "hooks.lock", NULL);
-	runtime_close(runtime);
+	bpffs_move_file(bpffs, "hooks", NULL);
+	bpffs_move_file(bpffs, "hooks.lock", NULL);
+	bpffs_close(bpffs);
 	close(released);
 	close(copy);
 	assert_int_equal(rmdir(folder), 0);

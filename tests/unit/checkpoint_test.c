@@ -38,7 +38,7 @@ static const struct {
 };
 
 struct digester {
-	struct keeper keeper;
+	struct checkpoint checkpoint;
 	uint64_t digest;
 	uint8_t last[64];
 	size_t last_size;
@@ -46,9 +46,10 @@ struct digester {
 
 static struct error error;
 
-static bool append(struct keeper *keeper, int64_t piece, const uint8_t *bytes, size_t size, struct error *failure)
+static bool append(struct checkpoint *checkpoint, int64_t piece, const uint8_t *bytes, size_t size,
+		   struct error *failure)
 {
-	struct digester *digester = (struct digester *)keeper;
+	struct digester *digester = (struct digester *)checkpoint;
 
 	(void)failure;
 	digester->digest += XXH3_64bits_withSeed(bytes, size, (uint64_t)piece);
@@ -57,9 +58,9 @@ static bool append(struct keeper *keeper, int64_t piece, const uint8_t *bytes, s
 	return true;
 }
 
-static bool drop(struct keeper *keeper, int64_t piece, struct error *failure)
+static bool drop(struct checkpoint *checkpoint, int64_t piece, struct error *failure)
 {
-	(void)keeper, (void)piece, (void)failure;
+	(void)checkpoint, (void)piece, (void)failure;
 	return true;
 }
 
@@ -70,34 +71,35 @@ static void ignore(struct notices *notices, const char *message)
 
 static uint64_t digest_of(const char *query)
 {
-	struct digester digester = { .keeper = { .append = append, .drop = drop } };
+	struct digester digester = { .checkpoint = { .append = append, .drop = drop } };
 	struct budget budget = { .limit = 64 << 20 };
 	struct sink sink = { .begin = sink_skip_begin, .row = sink_skip_row, .end = sink_skip_end };
-	struct upper_options options = {
-		.budget = &budget, .sink = &sink, .notices = &(struct notices){ ignore }, .keeper = &digester.keeper
-	};
+	struct upper_options options = { .budget = &budget,
+					 .sink = &sink,
+					 .notices = &(struct notices){ ignore },
+					 .checkpoint = &digester.checkpoint };
 	struct plan *plan = plan_compile(query, strlen(query),
 					 (struct plan_options){ .now = START, .live = true, .standing = true }, &error);
-	struct pipeline *pipeline = plan ? pipeline_open(plan, &options, &error) : NULL;
+	struct executor *executor = plan ? executor_open(plan, &options, &error) : NULL;
 
-	if (!pipeline) {
+	if (!executor) {
 		fail_msg("%s: %s", query, error.message);
 		return 0;
 	}
-	pipeline_set_start(pipeline, START);
-	pipeline_flaw(pipeline, (struct flaw){ .from = START + 9 * SECOND,
-					       .to = START + 10 * SECOND,
-					       .quality = QUALITY_SHORT,
-					       .unwatched = true });
+	executor_set_start(executor, START);
+	executor_gap(executor, (struct gap){ .from = START + 9 * SECOND,
+					     .to = START + 10 * SECOND,
+					     .quality = QUALITY_SHORT,
+					     .unwatched = true });
 	for (int64_t i = 0; i < 20; i++) {
 		struct value row[] = { value_integer(TYPE_INT, i % 3), value_integer(TYPE_INT, i * i % 7) };
 		int64_t now = START + i * 300 * MILLISECOND;
 
-		assert_true(pipeline_advance(pipeline, now, &error));
-		assert_true(plan->scan_count || pipeline_feed(pipeline, 0, now, row, &error));
+		assert_true(executor_advance(executor, now, &error));
+		assert_true(plan->scan_count || executor_feed(executor, 0, now, row, &error));
 	}
-	assert_true(pipeline_save(pipeline, &error));
-	pipeline_close(pipeline);
+	assert_true(executor_save(executor, &error));
+	executor_close(executor);
 	plan_free(plan);
 	return digester.digest;
 }
@@ -121,17 +123,17 @@ static void test_bytes_go_with_the_version(void **state)
 
 static void test_version_is_read_back(void **state)
 {
-	struct digester kept = { .keeper = { .append = append, .drop = drop } };
+	struct digester kept = { .checkpoint = { .append = append, .drop = drop } };
 	const uint8_t newer[8] = { CHECKPOINT_VERSION + 1 };
 
 	(void)state;
-	assert_true(checkpoint_save_version(&kept.keeper, &error));
+	assert_true(checkpoint_save_version(&kept.checkpoint, &error));
 	assert_int_equal(checkpoint_read_version(kept.last, kept.last_size), CHECKPOINT_VERSION);
 	assert_true(checkpoint_refuse_newer("q", kept.last, kept.last_size, &error));
 	kept.last[0]++; /* damage is not taken for a newer version */
 	assert_int_equal(checkpoint_read_version(kept.last, kept.last_size), 0);
 	assert_true(checkpoint_refuse_newer("q", kept.last, kept.last_size, &error));
-	assert_true(checkpoint_append(&kept.keeper, 0, PIECE_VERSION, newer, sizeof newer, &error));
+	assert_true(checkpoint_append(&kept.checkpoint, 0, PIECE_VERSION, newer, sizeof newer, &error));
 	assert_false(checkpoint_refuse_newer("q", kept.last, kept.last_size, &error));
 	assert_non_null(strstr(error.message, "state of q has checkpoint version 3"));
 }

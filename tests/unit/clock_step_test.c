@@ -22,7 +22,7 @@ struct rig {
 	struct notices notices;
 	struct budget budget;
 	struct plan *plan;
-	struct pipeline *pipeline;
+	struct executor *executor;
 	struct error error;
 	int64_t clock;
 	struct tick tick;              /* the latest */
@@ -59,14 +59,14 @@ static void say(struct notices *notices, const char *message)
 static bool feed(struct rig *rig)
 {
 	if (!rig->plan->scan_count)
-		return pipeline_feed(rig->pipeline, 0, rig->clock, (struct value[]){ value_integer(TYPE_INT, 1) },
+		return executor_feed(rig->executor, 0, rig->clock, (struct value[]){ value_integer(TYPE_INT, 1) },
 				     &rig->error);
 
 	const struct layout *layout = rig->plan->scans->layouts.items;
 	uint64_t slot[KEY_WORD_LIMIT + CELL_LIMIT] = { 0 };
 
 	memcpy((uint8_t *)slot + layout->cells->offset, &(uint32_t){ 1 }, 4);
-	return pipeline_take(rig->pipeline, 0,
+	return executor_take(rig->executor, 0,
 			     &(struct partials){ layout, 1, { slot }, .times = { rig->clock - rig->clock % SECOND } },
 			     &rig->error);
 }
@@ -78,9 +78,9 @@ static void live(struct rig *rig, int seconds)
 		assert_true(feed(rig));
 		rig->clock += SECOND;
 		for (int64_t until = 0, slices = 0; until < rig->clock; slices++) {
-			until = pipeline_horizon(rig->pipeline, SLICE_TICKS);
+			until = executor_horizon(rig->executor, SLICE_TICKS);
 			until = until < rig->clock ? until : rig->clock;
-			assert_true(pipeline_advance(rig->pipeline, until, &rig->error));
+			assert_true(executor_advance(rig->executor, until, &rig->error));
 			assert_in_range(slices, 0, 3);
 		}
 	}
@@ -95,16 +95,16 @@ static void start(struct rig *rig, const char *query)
 		&rig->error);
 	if (!rig->plan)
 		fail_msg("%s", rig->error.message);
-	rig->pipeline = pipeline_open(rig->plan,
+	rig->executor = executor_open(rig->plan,
 				      &(struct upper_options){ &rig->budget, 1, &rig->sink, .notices = &rig->notices },
 				      &rig->error);
-	assert_non_null(rig->pipeline);
-	pipeline_set_start(rig->pipeline, START);
+	assert_non_null(rig->executor);
+	executor_set_start(rig->executor, START);
 }
 
 static void step_clock(struct rig *rig, int64_t step)
 {
-	assert_true(pipeline_step(rig->pipeline, rig->clock, step, &rig->error));
+	assert_true(executor_step(rig->executor, rig->clock, step, &rig->error));
 	rig->clock += step;
 }
 
@@ -120,7 +120,7 @@ static void run(struct rig *rig, const char *query, int64_t step)
 static void end(struct rig *rig)
 {
 	assert_in_range(rig->answers, 1, 200);
-	pipeline_close(rig->pipeline);
+	executor_close(rig->executor);
 	plan_free(rig->plan);
 }
 
@@ -150,7 +150,7 @@ static void test_windows_keep_their_boundaries_and_lose_no_row(void **state)
 		assert_int_equal(rig.last, 10);
 		assert_int_equal(rig.tick.quality,
 				 rig.tick.start < START + 25 * SECOND ? QUALITY_SHORT : QUALITY_EXACT);
-		assert_true(pipeline_finish(rig.pipeline, rig.clock - 1, &rig.error));
+		assert_true(executor_finish(rig.executor, rig.clock - 1, &rig.error));
 		assert_int_equal(rig.summed, 125);
 		end(&rig);
 	}
@@ -200,8 +200,8 @@ static void test_no_run_of_steps_loses_a_row(void **state)
 				step_clock(&rig,
 					   sizes[random() % LENGTH(sizes)] * MILLISECOND * (random() % 2 ? 1 : -1));
 		}
-		pipeline_set_end(rig.pipeline, rig.clock);
-		assert_true(pipeline_finish(rig.pipeline, rig.clock, &rig.error));
+		executor_set_end(rig.executor, rig.clock);
+		assert_true(executor_finish(rig.executor, rig.clock, &rig.error));
 
 		int64_t counted = strstr(query, "TUMBLE") ? rig.summed : rig.last;
 

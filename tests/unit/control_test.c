@@ -30,9 +30,9 @@ struct rig {
 	size_t gone, gone_with_reason;
 };
 
-struct tally {
+struct hash_table {
 	struct sink sink;
-	struct audience audience;
+	struct reply_handler reply_handler;
 	size_t bytes;
 };
 
@@ -126,30 +126,31 @@ static void send_rows(struct rig *rig, struct client *client, size_t bytes)
 static bool tally_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
 	(void)grade, (void)error;
-	((struct tally *)sink)->bytes += values[0].text.length;
+	((struct hash_table *)sink)->bytes += values[0].text.length;
 	return true;
 }
 
-static struct sink *open_tally(struct audience *audience, const struct heading *given, struct error *error)
+static struct sink *open_tally(struct reply_handler *reply_handler, const struct heading *given, struct error *error)
 {
 	(void)error;
 	assert_string_equal(given->columns[0].name, "text");
-	return (struct sink *)((char *)audience - offsetof(struct tally, audience));
+	return (struct sink *)((char *)reply_handler - offsetof(struct hash_table, reply_handler));
 }
 
 /* Reads up to the outcome, and closes. Returns the bytes of text in the rows. */
 static size_t read_all(struct rig *rig, struct connection *connection, struct error *outcome)
 {
-	struct tally tally = { { sink_skip_begin, tally_row, sink_skip_end }, .audience.heading = open_tally };
+	struct hash_table hash_table = { { sink_skip_begin, tally_row, sink_skip_end },
+					 .reply_handler.heading = open_tally };
 	bool done = false;
 
 	*outcome = (struct error){ 0 };
 	do
 		settle(rig);
-	while (connection_receive(connection, &tally.audience, &done, outcome) && !done);
+	while (connection_receive(connection, &hash_table.reply_handler, &done, outcome) && !done);
 	connection_close(connection);
 	settle(rig);
-	return tally.bytes;
+	return hash_table.bytes;
 }
 
 static void expect_failure(struct rig *rig, struct connection *connection, enum error_kind kind, const char *words)

@@ -20,7 +20,7 @@ struct rig {
 	struct notices notices;
 	struct budget budget;
 	struct plan *plan;
-	struct pipeline *pipeline;
+	struct executor *executor;
 	struct error error;
 	enum quality quality, first_quality;
 	int64_t answers, rows, total, key_sum;
@@ -62,7 +62,7 @@ static void feed(struct rig *rig, int second, int64_t key, int64_t number)
 {
 	const struct value values[] = { value_integer(TYPE_INT, key), value_integer(TYPE_INT, number) };
 
-	if (!pipeline_feed(rig->pipeline, 0, START + second * SECOND, values, &rig->error))
+	if (!executor_feed(rig->executor, 0, START + second * SECOND, values, &rig->error))
 		fail_msg("%s", rig->error.message);
 }
 
@@ -76,23 +76,23 @@ static void run(struct rig *rig, const char *query, int light_a_tick)
 		(struct plan_options){ .live = true, .standing = true, .catalog = "CREATE STREAM s (k INT, v INT)" },
 		&rig->error);
 	assert_non_null(rig->plan);
-	rig->pipeline = pipeline_open(rig->plan,
+	rig->executor = executor_open(rig->plan,
 				      &(struct upper_options){ &rig->budget, 1, &rig->sink, .notices = &rig->notices },
 				      &rig->error);
-	assert_non_null(rig->pipeline);
-	pipeline_set_start(rig->pipeline, START);
+	assert_non_null(rig->executor);
+	executor_set_start(rig->executor, START);
 	for (int second = 0, key = 0; second < TICKS; second++) {
 		for (int i = 0; second >= TICKS - 10 && i < 100; i++)
 			feed(rig, second, HEAVY, i);
 		for (int i = 0; second && i < light_a_tick && key < LIGHT; i++, key++)
 			feed(rig, second, key, key);
-		if (!pipeline_advance(rig->pipeline, START + (second + 1) * SECOND, &rig->error))
+		if (!executor_advance(rig->executor, START + (second + 1) * SECOND, &rig->error))
 			fail_msg("%s", rig->error.message);
 	}
 	assert_int_equal(rig->first_quality, QUALITY_EXACT);
 	assert_int_equal(rig->quality, QUALITY_PARTIAL);
-	assert_true(pipeline_was_inexact(rig->pipeline));
-	pipeline_close(rig->pipeline);
+	assert_true(executor_was_inexact(rig->executor));
+	executor_close(rig->executor);
 	plan_free(rig->plan);
 	assert_int_equal(rig->budget.used, 0);
 }

@@ -22,7 +22,7 @@ struct series {
 	enum shape shape;
 	unsigned short seed[3];
 	int at;
-	struct forecaster forecaster;
+	struct forecast_model forecast_model;
 };
 
 static double gaussian(struct series *series)
@@ -72,7 +72,7 @@ static double next_value(struct series *series)
 
 static struct forecast step(struct series *series, double factor)
 {
-	return forecaster_step(&series->forecaster, factor * next_value(series), 0);
+	return forecast_model_step(&series->forecast_model, factor * next_value(series), 0);
 }
 
 static int alarms(struct series *series, int count, double factor)
@@ -184,7 +184,7 @@ static void what_recurs_is_normal_until_it_is_forgotten(void **state)
 		assert_int_equal(alarms(&series, 1, 10), i < 2);
 		assert_int_equal(alarms(&series, 100, 1), 0);
 	}
-	alarms(&series, FORECASTER_BLOCK * FORECASTER_BLOCKS, 1);
+	alarms(&series, FORECAST_MODEL_BLOCK * FORECAST_MODEL_BLOCKS, 1);
 	assert_int_equal(alarms(&series, 1, 10), 1);
 }
 
@@ -194,8 +194,8 @@ static void a_new_level_becomes_normal(void **state)
 	for (enum shape shape = CONSTANT; shape <= POISSON; shape++) {
 		struct series series = after(shape, 200);
 
-		assert_int_equal(alarms(&series, FORECASTER_PATIENCE, 5), FORECASTER_PATIENCE);
-		alarms(&series, FORECASTER_PATIENCE, 5);
+		assert_int_equal(alarms(&series, FORECAST_MODEL_PATIENCE, 5), FORECAST_MODEL_PATIENCE);
+		alarms(&series, FORECAST_MODEL_PATIENCE, 5);
 		assert_int_equal(alarms(&series, 100, 5), 0);
 		assert_true(fabs(step(&series, 5).expected / (5 * without_noise(&series)) - 1) < 0.2);
 	}
@@ -212,15 +212,15 @@ static void a_small_shift_scores_as_it_adds_up(void **state)
 
 static void a_constant_may_carry_dust_but_not_change(void **state)
 {
-	struct forecaster dusty = { 0 }, zero = { 0 };
+	struct forecast_model dusty = { 0 }, zero = { 0 };
 
 	(void)state;
 	for (int i = 0; i < 200; i++) {
-		assert_true(forecaster_step(&dusty, i > 50 && i % 7 == 0 ? 0.1 + 0.2 : 0.3, 0).score < 0.001);
-		assert_true(forecaster_step(&zero, 0, 0).score == 0);
+		assert_true(forecast_model_step(&dusty, i > 50 && i % 7 == 0 ? 0.1 + 0.2 : 0.3, 0).score < 0.001);
+		assert_true(forecast_model_step(&zero, 0, 0).score == 0);
 	}
-	assert_true(forecaster_step(&dusty, 0.3001, 0).score >= 1);
-	assert_true(forecaster_step(&zero, 1, 0).score >= 1);
+	assert_true(forecast_model_step(&dusty, 0.3001, 0).score >= 1);
+	assert_true(forecast_model_step(&zero, 1, 0).score >= 1);
 }
 
 static void units_do_not_matter(void **state)
@@ -247,9 +247,9 @@ static void gaps_raise_no_alarm_and_hide_none(void **state)
 
 		struct series flooded = series, cut = series;
 
-		assert_true(forecaster_step(&flooded.forecaster, 1000, skipped).score >= 1);
-		assert_true(forecaster_step(&cut.forecaster, 0, skipped).score >= 1);
-		assert_true(forecaster_step(&series.forecaster, next_value(&series), skipped).score < 1);
+		assert_true(forecast_model_step(&flooded.forecast_model, 1000, skipped).score >= 1);
+		assert_true(forecast_model_step(&cut.forecast_model, 0, skipped).score >= 1);
+		assert_true(forecast_model_step(&series.forecast_model, next_value(&series), skipped).score < 1);
 		assert_int_equal(alarms(&series, 150, 1), 0);
 	}
 }
@@ -260,7 +260,7 @@ static void a_cycle_keeps_its_phase_across_a_short_gap(void **state)
 
 	(void)state;
 	series.at += 5;
-	assert_true(fabs(forecaster_step(&series.forecaster, 50, 5).expected - 50) < 15);
+	assert_true(fabs(forecast_model_step(&series.forecast_model, 50, 5).expected - 50) < 15);
 }
 
 static void a_series_with_a_gap_before_every_value_is_scored(void **state)
@@ -269,8 +269,8 @@ static void a_series_with_a_gap_before_every_value_is_scored(void **state)
 
 	(void)state;
 	for (int i = 0; i < 200; i++)
-		assert_true(forecaster_step(&series.forecaster, next_value(&series), 1 + i % 20).score < 1);
-	assert_true(forecaster_step(&series.forecaster, 400, 3).score >= 1);
+		assert_true(forecast_model_step(&series.forecast_model, next_value(&series), 1 + i % 20).score < 1);
+	assert_true(forecast_model_step(&series.forecast_model, 400, 3).score >= 1);
 }
 
 static void any_values_give_finite_results(void **state)
@@ -281,7 +281,7 @@ static void any_values_give_finite_results(void **state)
 
 	(void)state;
 	for (int stay = 1; stay < 200; stay *= 3) {
-		struct forecaster forecaster = { 0 };
+		struct forecast_model forecast_model = { 0 };
 		double value = 0;
 
 		for (int i = 0; i < 600; i++) {
@@ -289,7 +289,7 @@ static void any_values_give_finite_results(void **state)
 				value = values[nrand48(seed) % LENGTH(values)];
 
 			struct forecast forecast =
-				forecaster_step(&forecaster, value, gaps[nrand48(seed) % LENGTH(gaps)]);
+				forecast_model_step(&forecast_model, value, gaps[nrand48(seed) % LENGTH(gaps)]);
 
 			assert_true(isfinite(forecast.expected) && isfinite(forecast.score) && forecast.score >= 0);
 			assert_true(isfinite(value) || !forecast.known);

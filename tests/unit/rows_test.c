@@ -16,7 +16,7 @@
 #include "cql/types/time_parse.h"
 #include "userspace/input/rows/records.h"
 
-enum { ROOM = 3, WIDTH = 16, PATIENCE_MS = 60000 };
+enum { ROOM = 3, WIDTH = 16, TIMEOUT_MS = 60000 };
 
 #define DECLARED(row_element, ...)                                                                                     \
 	&(const struct schema)                                                                                         \
@@ -74,8 +74,8 @@ static bool transcribe_some(struct rows *rows, struct transcript *transcript)
 	struct error error;
 
 	while ((status = rows_read(rows, values, ROOM, &count, &error)) == ROWS_MORE && !count)
-		assert_int_equal(
-			poll(&(struct pollfd){ .fd = rows_descriptor(rows), .events = POLLIN }, 1, PATIENCE_MS), 1);
+		assert_int_equal(poll(&(struct pollfd){ .fd = rows_descriptor(rows), .events = POLLIN }, 1, TIMEOUT_MS),
+				 1);
 	for (size_t i = 0; i < count * width; i++) {
 		char text[VALUE_TEXT_SIZE], after = (i + 1) % width ? '|' : ';';
 

@@ -150,7 +150,8 @@ static inline void stock(bool logged)
 	store_retain(store, &(struct retention){ .hot_age = 60 * SECOND, .age = RETENTION_FOREVER });
 	for (int query = BUSY; query < QUERY_END; query++)
 		define(query, names[query], &heading, 0);
-	batch_add_gap(batch, &(struct gap){ .from = 100 * SECOND, .to = 110 * SECOND, .reason = "away" }, &error);
+	batch_add_gap(batch, &(struct stored_gap){ .from = 100 * SECOND, .to = 110 * SECOND, .reason = "away" },
+		      &error);
 	for (int end = 1; end <= END; end++) {
 		for (int query = BUSY; query < QUERY_END; query++)
 			if (!is_in_gap(end) && (query != ENDED || end <= 200))

@@ -257,7 +257,8 @@ static void test_damaged_log(void **state)
 
 		assert_true(marks.generation && marks.events == LAST_EVENT && last_id == ENDED);
 		assert_true(strstr(told, "busy#1") && !strstr(told, "ended#"));
-		batch_add_gap(batch, &(struct gap){ .from = marks.time, .to = END * SECOND, .reason = "the daemon's" },
+		batch_add_gap(batch,
+			      &(struct stored_gap){ .from = marks.time, .to = END * SECOND, .reason = "the daemon's" },
 			      &error);
 		for (int query = BUSY; query < ENDED; query++)
 			answer(query, END, END + 1, 0, QUALITY_EXACT);

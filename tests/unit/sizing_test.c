@@ -42,19 +42,19 @@ static void test_the_start_fits_any_number_of_cpus(void **state)
 static void test_only_a_busy_cpu_grows_and_only_within_the_room(void **state)
 {
 	struct plan *plan = five_tuple();
-	uint32_t slots[4] = { 1024, 1024, 1024, 1024 }, wishes[4];
+	uint32_t slots[4] = { 1024, 1024, 1024, 1024 }, scan_requests[4];
 	struct load loads[4] = { { .demand = 10 }, { .demand = 2000 } };
 	struct layouts narrow = { { plan->scans->layouts.items[0] }, 1 };
 	size_t now = sizing_bytes(&narrow, slots, 4);
 
 	(void)state;
 	for (size_t cpu = 0; cpu < 4; cpu++)
-		wishes[cpu] = sizing_wish(&loads[cpu], slots[cpu], 1024);
-	assert_memory_equal(wishes, ((uint32_t[]){ 1024, 8192, 1024, 1024 }), sizeof wishes);
-	assert_true(sizing_fit(&narrow, loads, wishes, 4, 5 * now / 2));
-	assert_int_equal(wishes[1], 8192);
-	assert_in_range(sizing_bytes(&narrow, wishes, 4), 1, 5 * now / 2);
-	assert_false(sizing_fit(&narrow, loads, wishes, 4, 4 * 2 * sizeof(struct stripe)));
+		scan_requests[cpu] = sizing_scan_request(&loads[cpu], slots[cpu], 1024);
+	assert_memory_equal(scan_requests, ((uint32_t[]){ 1024, 8192, 1024, 1024 }), sizeof scan_requests);
+	assert_true(sizing_fit(&narrow, loads, scan_requests, 4, 5 * now / 2));
+	assert_int_equal(scan_requests[1], 8192);
+	assert_in_range(sizing_bytes(&narrow, scan_requests, 4), 1, 5 * now / 2);
+	assert_false(sizing_fit(&narrow, loads, scan_requests, 4, 4 * 2 * sizeof(struct stripe)));
 	plan_free(plan);
 }
 
@@ -66,7 +66,7 @@ static int settle(const struct plan *plan, uint32_t *slots, size_t first_busy, s
 	const struct layouts *layouts = &plan->scans->layouts;
 	struct shares shares = sizing_shares(512 << 20);
 	struct load loads[2 * CPUS] = { 0 };
-	uint32_t wishes[2 * CPUS];
+	uint32_t scan_requests[2 * CPUS];
 	int changes = 0;
 
 	for (size_t cpu = first_busy; cpu < first_busy + busy; cpu++)
@@ -74,12 +74,12 @@ static int settle(const struct plan *plan, uint32_t *slots, size_t first_busy, s
 	for (int drain = 0; drain < 50; drain++) {
 		size_t room = shares.tables - sizing_bytes(layouts, slots, CPUS);
 
-		for (size_t i = 0; i < LENGTH(wishes); i++)
-			wishes[i] = sizing_wish(&loads[i], slots[i], slots[i]);
-		if (!sizing_resize(layouts, loads, slots, wishes, CPUS, room, &(bool){ false }))
+		for (size_t i = 0; i < LENGTH(scan_requests); i++)
+			scan_requests[i] = sizing_scan_request(&loads[i], slots[i], slots[i]);
+		if (!sizing_resize(layouts, loads, slots, scan_requests, CPUS, room, &(bool){ false }))
 			continue;
-		assert_in_range(sizing_bytes(layouts, wishes, CPUS), 1, room);
-		memcpy(slots, wishes, sizeof wishes);
+		assert_in_range(sizing_bytes(layouts, scan_requests, CPUS), 1, room);
+		memcpy(slots, scan_requests, sizeof scan_requests);
 		changes++;
 	}
 	return changes;
@@ -115,16 +115,16 @@ static void test_an_idle_table_yields_once_and_a_busy_one_never(void **state)
 	struct plan *plan = five_tuple();
 	struct layouts narrow = { { plan->scans->layouts.items[0] }, 1 };
 	struct load loads[2] = { { .demand = 1000 } };
-	uint32_t wishes[2] = { 1 << 18, 1 << 18 }, yielded[2];
+	uint32_t scan_requests[2] = { 1 << 18, 1 << 18 }, yielded[2];
 
 	(void)state;
-	sizing_yield(&narrow, loads, wishes, 2, 0);
-	assert_in_range(wishes[0], 4 * 1000, 8 * 1024);
-	assert_in_range(wishes[1], 32, 256);
-	memcpy(yielded, wishes, sizeof wishes);
+	sizing_yield(&narrow, loads, scan_requests, 2, 0);
+	assert_in_range(scan_requests[0], 4 * 1000, 8 * 1024);
+	assert_in_range(scan_requests[1], 32, 256);
+	memcpy(yielded, scan_requests, sizeof scan_requests);
 	loads[0].demand = 800;
-	sizing_yield(&narrow, loads, wishes, 2, 0);
-	assert_memory_equal(wishes, yielded, sizeof wishes);
+	sizing_yield(&narrow, loads, scan_requests, 2, 0);
+	assert_memory_equal(scan_requests, yielded, sizeof scan_requests);
 	plan_free(plan);
 }
 
@@ -133,18 +133,18 @@ static void test_a_pause_between_bursts_yields_nothing(void **state)
 	struct plan *plan = five_tuple();
 	struct layouts narrow = { { plan->scans->layouts.items[0] }, 1 };
 	struct load load = { .latest = 100000 };
-	uint32_t wish = 1 << 18;
+	uint32_t scan_request = 1 << 18;
 
 	(void)state;
 	sizing_note(&load, SECOND);
 	load.latest = 0;
 	for (int tenth = 1; tenth <= 300; tenth++) {
 		sizing_note(&load, SECOND / 10);
-		sizing_yield(&narrow, &load, &wish, 1, 0);
+		sizing_yield(&narrow, &load, &scan_request, 1, 0);
 		if (tenth <= 50)
-			assert_int_equal(wish, 1 << 18);
+			assert_int_equal(scan_request, 1 << 18);
 	}
-	assert_in_range(wish, 1, 1 << 15);
+	assert_in_range(scan_request, 1, 1 << 15);
 	plan_free(plan);
 }
 
@@ -154,11 +154,11 @@ static void test_shrinking_waits_for_a_long_calm(void **state)
 	int drains = 1;
 
 	(void)state;
-	while (sizing_wish(&load, 1 << 20, 1024) == 1 << 20)
+	while (sizing_scan_request(&load, 1 << 20, 1024) == 1 << 20)
 		drains++;
 	assert_int_equal(drains, 60);
 	for (int i = 0; i < 1000; i++)
-		assert_int_equal(sizing_wish(&load, 1024, 1024), 1024);
+		assert_int_equal(sizing_scan_request(&load, 1024, 1024), 1024);
 }
 
 int main(void)

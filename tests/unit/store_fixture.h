@@ -123,8 +123,8 @@ static inline bool tell_query(struct store_reader *reader, const struct stored_q
 {
 	(void)reader, (void)failure;
 	assert_string_equal(query->text, "it's; --");
-	assert_true(query->from_file && query->bare && query->since == 9);
-	assert_true(query->lineages[0] == 3 && query->lineages[1] == UINT32_MAX);
+	assert_true(query->from_file && query->no_pushdown && query->since == 9);
+	assert_true(query->table_groups[0] == 3 && query->table_groups[1] == UINT32_MAX);
 	return tell(told, "%s#%ld ", query->name, query->id);
 }
 

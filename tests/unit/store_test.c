@@ -118,14 +118,14 @@ static void test_what_is_missing(void **state)
 {
 	(void)state;
 	define(1, "q", &heading, 10);
-	batch_add_gap(batch, &(struct gap){ 0, 1 * SECOND, 5 * SECOND, "before its time" }, &error);
-	batch_add_gap(batch, &(struct gap){ 2, 10 * SECOND, 90 * SECOND, "of another" }, &error);
+	batch_add_gap(batch, &(struct stored_gap){ 0, 1 * SECOND, 5 * SECOND, "before its time" }, &error);
+	batch_add_gap(batch, &(struct stored_gap){ 2, 10 * SECOND, 90 * SECOND, "of another" }, &error);
 	answer(1, 10, 11, 0, QUALITY_SHORT);
 	answer(1, 11, 12, 0, QUALITY_PARTIAL);
 	answer(1, 12, 13, 0, QUALITY_PARTIAL);
 	answer(1, 13, 14, 1, QUALITY_PARTIAL);
 	for (int time = 20; time < 24; time++) {
-		batch_add_gap(batch, &(struct gap){ 0, time * SECOND, (time + 1) * SECOND, "away" }, &error);
+		batch_add_gap(batch, &(struct stored_gap){ 0, time * SECOND, (time + 1) * SECOND, "away" }, &error);
 		assert_true(time % 2 == 0 || commit());
 	}
 	assert_string_equal(read_history("q", ALL), "14 ");
@@ -170,7 +170,7 @@ static void test_size_limit(void **state)
 	append(1, 1, "state");
 	answer(2, 0, 1, 1, QUALITY_EXACT);
 	batch_end_query(batch, 2, &error);
-	batch_add_gap(batch, &(struct gap){ 0, 0, SECOND, "old" }, &error);
+	batch_add_gap(batch, &(struct stored_gap){ 0, 0, SECOND, "old" }, &error);
 	for (int end = 2; end <= 1500; end++) {
 		limit = end < 1400 ? 2 << 20 : 512 << 10;
 		answer(1, end - 1, end, end % 100 ? end % 7 * 300 + 1 : 40000, QUALITY_EXACT);

@@ -15,11 +15,11 @@
 static const char *suggestion(const char *typed)
 {
 	static const char *const names[] = { "ts", "len", "src_ip", "src_port", "dst_ip", "dst_port", "FROM", "GROUP" };
-	struct nearest nearest = { .typed = typed };
+	struct suggest suggest = { .typed = typed };
 
 	for (size_t i = 0; i < LENGTH(names); i++)
-		nearest_offer(&nearest, names[i]);
-	return nearest.best ? nearest.best : "";
+		suggest_offer(&suggest, names[i]);
+	return suggest.best ? suggest.best : "";
 }
 
 static void slips_find_their_name(void **state)

@@ -243,7 +243,7 @@ static void test_limits_of_a_name(void **state)
 	define(2, "brief", &heading, 0);
 	define(3, "small", &heading, 0);
 	define(4, "blind", &heading, 0);
-	batch_add_gap(batch, &(struct gap){ 4, 0, 5 * SECOND, "long ago" }, &error);
+	batch_add_gap(batch, &(struct stored_gap){ 4, 0, 5 * SECOND, "long ago" }, &error);
 	for (int query = 1; query <= 3; query++)
 		fill(query, 1, 100, 300);
 	tidy();
@@ -272,7 +272,7 @@ static void test_span_and_gaps(void **state)
 	batch_end_query(batch, 1, &error);
 	fill(1, 11, 20, 1);
 	define(2, "q", &heading, 30);
-	batch_add_gap(batch, &(struct gap){ 0, 28 * SECOND, 33 * SECOND, "away" }, &error);
+	batch_add_gap(batch, &(struct stored_gap){ 0, 28 * SECOND, 33 * SECOND, "away" }, &error);
 	answer(2, 35, 36, 0, QUALITY_SHORT);
 	answer(2, 39, 40, 0, QUALITY_EXACT);
 	retain(0, 0);

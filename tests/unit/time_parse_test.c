@@ -26,12 +26,12 @@ static int64_t utc(const char *text)
 	return timegm(&fields) * SECOND;
 }
 
-static int64_t moment_at(const char *text, int64_t now)
+static int64_t time_at(const char *text, int64_t now)
 {
 	int64_t moment;
 
 	setenv("TZ", ZONE, 1);
-	if (!moment_parse(text, strlen(text), now, &moment))
+	if (!time_parse(text, strlen(text), now, &moment))
 		fail_msg("'%s' was not read", text);
 	return moment;
 }
@@ -64,9 +64,9 @@ static void dates_take_their_zone_or_the_local_one(void **state)
 	};
 
 	for (size_t i = 0; i < LENGTH(cases); i++)
-		assert_int_equal(moment_at(cases[i][0], 0), utc(cases[i][1]));
-	assert_int_equal(moment_at("1970-01-01T00:00:01.1234567899Z", 0), 1123456789);
-	assert_int_equal(moment_at("1700000000.000000001", 0), 1700000000000000001);
+		assert_int_equal(time_at(cases[i][0], 0), utc(cases[i][1]));
+	assert_int_equal(time_at("1970-01-01T00:00:01.1234567899Z", 0), 1123456789);
+	assert_int_equal(time_at("1700000000.000000001", 0), 1700000000000000001);
 }
 
 /* It is 08:00 on the day that the clocks went forward, so a day ago is not 24 hours ago. */
@@ -83,7 +83,7 @@ static void relative_times_count_from_now(void **state)
 	};
 
 	for (size_t i = 0; i < LENGTH(cases); i++)
-		assert_int_equal(moment_at(cases[i][0], utc("2024-03-10 12:00:00")), utc(cases[i][1]));
+		assert_int_equal(time_at(cases[i][0], utc("2024-03-10 12:00:00")), utc(cases[i][1]));
 }
 
 static void printed_times_read_back(void **state)
@@ -95,7 +95,7 @@ static void printed_times_read_back(void **state)
 		char text[VALUE_TEXT_SIZE];
 
 		value_format(&value, text);
-		assert_int_equal(moment_at(text, 0), value.integer);
+		assert_int_equal(time_at(text, 0), value.integer);
 	}
 }
 
@@ -131,9 +131,9 @@ static void impossible_times_are_refused(void **state)
 	int64_t moment;
 
 	for (size_t i = 0; i < LENGTH(texts); i++)
-		if (moment_parse(texts[i], strlen(texts[i]), 0, &moment))
+		if (time_parse(texts[i], strlen(texts[i]), 0, &moment))
 			fail_msg("'%s' was read", texts[i]);
-	assert_false(moment_parse("+1s", 3, INT64_MAX, &moment));
+	assert_false(time_parse("+1s", 3, INT64_MAX, &moment));
 }
 
 static void durations_are_exact(void **state)

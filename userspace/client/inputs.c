@@ -54,15 +54,15 @@ static bool add_times(struct rows_options options, size_t max_memory, struct tim
 	const struct schema *schema = rows_schema(rows);
 	bool wanted[SCHEMA_COLUMN_LIMIT] = { false };
 	size_t column = schema_time(schema);
-	struct inlet inlet;
+	struct row_source row_source;
 	struct error damage;
-	bool good =
-		inlet_start(&inlet, rows, options.path, &(struct input){ .schema = schema, .wanted = wanted }, error);
+	bool good = row_source_start(&row_source, rows, options.path,
+				     &(struct input){ .schema = schema, .wanted = wanted }, error);
 
-	while (good && column < schema->count && !inlet.ended && inlet_read(&inlet, &damage))
-		for (size_t i = 0; i < inlet.count; i++)
-			time_range_add(times, inlet.values[i * schema->count + column].integer);
-	inlet_free(&inlet);
+	while (good && column < schema->count && !row_source.ended && row_source_read(&row_source, &damage))
+		for (size_t i = 0; i < row_source.count; i++)
+			time_range_add(times, row_source.values[i * schema->count + column].integer);
+	row_source_free(&row_source);
 	rows_close(rows);
 	return good;
 }
@@ -148,16 +148,16 @@ bool inputs_have_stream(const struct inputs *inputs)
 static bool list_schemas(struct inputs *inputs, struct plan_options *options, struct error *error)
 {
 	const struct stored *stored = &inputs->stored;
-	const struct schema **schemas =
-		reallocarray(inputs->schemas, inputs->count + stored->recall_count + 1, sizeof(const struct schema *));
+	const struct schema **schemas = reallocarray(inputs->schemas, inputs->count + stored->history_source_count + 1,
+						     sizeof(const struct schema *));
 
 	if (!schemas)
 		return error_no_memory(error);
 	options->schemas = inputs->schemas = schemas;
 	options->schema_count = inputs->count;
 	for (size_t i = 0; i < stored->count; i++)
-		if (stored->names[i].recall)
-			schemas[options->schema_count++] = recall_schema(stored->names[i].recall);
+		if (stored->names[i].history_source)
+			schemas[options->schema_count++] = history_source_schema(stored->names[i].history_source);
 	options->catalog = stored->catalog ? stored->catalog : options->catalog;
 	return true;
 }
@@ -185,27 +185,28 @@ struct plan *inputs_compile(struct inputs *inputs, const char *text, size_t leng
 	return NULL;
 }
 
-static struct recall *recall_of(const struct stored *stored, const struct schema *schema)
+static struct history_source *history_source_of(const struct stored *stored, const struct schema *schema)
 {
 	size_t i = 0;
 
-	while (!stored->names[i].recall || recall_schema(stored->names[i].recall) != schema)
+	while (!stored->names[i].history_source || history_source_schema(stored->names[i].history_source) != schema)
 		i++;
-	return stored->names[i].recall;
+	return stored->names[i].history_source;
 }
 
 bool inputs_match(struct inputs *inputs, const struct plan *plan, struct error *error)
 {
-	inputs->inlets = calloc(plan->input_count + 1, sizeof *inputs->inlets);
-	if (!inputs->inlets)
+	inputs->row_sources = calloc(plan->input_count + 1, sizeof *inputs->row_sources);
+	if (!inputs->row_sources)
 		return error_no_memory(error);
 	for (size_t i = 0; i < plan->input_count; i++) {
 		const struct schema *schema = plan->inputs[i].schema;
 		size_t file = 0;
 
 		if (schema->stored) {
-			inputs->inlets[inputs->inlet_count++] =
-				(struct inlet){ .ended = true, .recall = recall_of(&inputs->stored, schema) };
+			inputs->row_sources[inputs->row_source_count++] =
+				(struct row_source){ .ended = true,
+						     .history_source = history_source_of(&inputs->stored, schema) };
 			continue;
 		}
 		while (file < inputs->count && inputs->schemas[file] != schema)
@@ -214,8 +215,8 @@ bool inputs_match(struct inputs *inputs, const struct plan *plan, struct error *
 			return error_set(error, ERROR_USAGE,
 					 "the stream %s has no file; give one with --stream %s=FILE", schema->name,
 					 schema->name);
-		if (!inlet_start(&inputs->inlets[inputs->inlet_count++], inputs->files[file].rows,
-				 inputs->files[file].path, &plan->inputs[i], error))
+		if (!row_source_start(&inputs->row_sources[inputs->row_source_count++], inputs->files[file].rows,
+				      inputs->files[file].path, &plan->inputs[i], error))
 			return false;
 	}
 	return true;
@@ -223,22 +224,22 @@ bool inputs_match(struct inputs *inputs, const struct plan *plan, struct error *
 
 bool inputs_had_bad_rows(const struct inputs *inputs)
 {
-	for (size_t i = 0; i < inputs->inlet_count; i++)
-		if (inputs->inlets[i].rows && rows_bad_count(inputs->inlets[i].rows))
+	for (size_t i = 0; i < inputs->row_source_count; i++)
+		if (inputs->row_sources[i].rows && rows_bad_count(inputs->row_sources[i].rows))
 			return true;
 	return false;
 }
 
 void inputs_free(struct inputs *inputs)
 {
-	for (size_t i = 0; i < inputs->inlet_count; i++)
-		inlet_free(&inputs->inlets[i]);
+	for (size_t i = 0; i < inputs->row_source_count; i++)
+		row_source_free(&inputs->row_sources[i]);
 	for (size_t i = 0; i < inputs->count; i++) {
 		rows_close(inputs->files[i].rows);
 		free(inputs->files[i].name);
 	}
 	stored_free(&inputs->stored);
-	free(inputs->inlets);
+	free(inputs->row_sources);
 	free(inputs->schemas);
 	free(inputs->files);
 }

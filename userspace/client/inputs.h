@@ -18,8 +18,8 @@ struct inputs {
 	struct named_file *files;
 	const struct schema **schemas; /* one for each, and then one for each stored query */
 	size_t count;
-	struct inlet *inlets; /* one for each of the plan's inputs */
-	size_t inlet_count;
+	struct row_source *row_sources; /* one for each of the plan's inputs */
+	size_t row_source_count;
 	struct stored stored;
 };
 

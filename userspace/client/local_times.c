@@ -12,7 +12,7 @@ static const struct local_time *next_time(const struct plan *plan, size_t from)
 		const struct local_time *time = &plan->days.local_times[i];
 
 		if (time->span.start >= from && time->span.start < (next ? next->span.start : plan->length) &&
-		    (time->kind == MOMENT_LOCAL_DATE || plan_runs(plan)))
+		    (time->kind == TIME_LOCAL_DATE || plan_runs(plan)))
 			next = time;
 	}
 	return next;

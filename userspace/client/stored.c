@@ -78,7 +78,7 @@ static bool write_catalog(struct stored *stored, struct error *error)
 	free(stored->catalog);
 	stored->catalog = NULL;
 
-	FILE *file = draft_open(&stored->catalog, &size);
+	FILE *file = memstream_open(&stored->catalog, &size);
 
 	for (size_t i = 0; file && i < stored->count; i++)
 		if (stored->names[i].included)
@@ -93,7 +93,7 @@ bool stored_find(struct stored *stored, const char *name, bool *found, struct er
 	list_names(stored);
 	while (i < stored->count && strcasecmp(stored->names[i].name, name) != 0)
 		i++;
-	*found = i < stored->count && !stored->names[i].included && !stored->names[i].recall;
+	*found = i < stored->count && !stored->names[i].included && !stored->names[i].history_source;
 	if (!*found)
 		return true;
 
@@ -102,9 +102,9 @@ bool stored_find(struct stored *stored, const char *name, bool *found, struct er
 
 	*found = nature.answers || entry->registered;
 	entry->included = *found && nature.defines;
-	if (nature.answers && !(entry->recall = recall_open(stored->state_dir, entry->name, error)))
+	if (nature.answers && !(entry->history_source = history_source_open(stored->state_dir, entry->name, error)))
 		return false;
-	stored->recall_count += nature.answers;
+	stored->history_source_count += nature.answers;
 	return write_catalog(stored, error);
 }
 
@@ -126,7 +126,7 @@ void stored_name_all(struct stored *stored, struct error *error)
 void stored_free(struct stored *stored)
 {
 	for (size_t i = 0; i < stored->count; i++) {
-		recall_close(stored->names[i].recall);
+		history_source_close(stored->names[i].history_source);
 		free(stored->names[i].name);
 		free(stored->names[i].text);
 	}

@@ -8,8 +8,8 @@
 struct stored_name {
 	char *name, *text;
 	bool registered;
-	bool included;         /* it is a definition, and in the catalog */
-	struct recall *recall; /* its answers, if they are read */
+	bool included;                         /* it is a definition, and in the catalog */
+	struct history_source *history_source; /* its answers, if they are read */
 };
 
 /* Set the first two, and leave the rest zero. */
@@ -20,7 +20,7 @@ struct stored {
 	bool listed;
 	struct error trouble; /* why the store could not be listed */
 	struct stored_name *names;
-	size_t count, recall_count;
+	size_t count, history_source_count;
 	char *catalog; /* or NULL */
 };
 

@@ -18,8 +18,8 @@
 #include "userspace/kernel/clock.h"
 
 /* How long the daemon may be silent: at first, and then while it holds the feed back. */
-#define PATIENCE (60 * SECOND)
-#define FEED_PATIENCE (600 * SECOND)
+#define TIMEOUT (60 * SECOND)
+#define FEED_TIMEOUT (600 * SECOND)
 
 enum {
 	BATCH_VALUES = 2 * SCHEMA_COLUMN_LIMIT,
@@ -45,7 +45,7 @@ static bool open_rows(struct feeder *feeder, const char *path, struct error *err
 {
 	jmp_buf exhausted;
 
-	feeder->declaration = definitions_ask(feeder->runtime_dir, feeder->name, PATIENCE, error);
+	feeder->declaration = definitions_ask(feeder->runtime_dir, feeder->name, TIMEOUT, error);
 	if (!feeder->declaration)
 		return false;
 	feeder->arena.exhausted = &exhausted;
@@ -86,8 +86,8 @@ static bool send_chunk(struct feeder *feeder, bool last, struct error *error)
 		request.size = block->size;
 	}
 
-	bool good = (!block && !last) || connection_ask(feeder->runtime_dir, &request, FEED_PATIENCE,
-							&(struct audience){ .notices = feeder->notices }, error);
+	bool good = (!block && !last) || connection_ask(feeder->runtime_dir, &request, FEED_TIMEOUT,
+							&(struct reply_handler){ .notices = feeder->notices }, error);
 
 	block_release(block);
 	return good;

@@ -7,16 +7,17 @@
 #include "userspace/control/connection.h"
 
 struct remote_table {
-	struct audience audience;
+	struct reply_handler reply_handler;
 	struct sink sink;
 	struct schema schema;
 	struct schema_column *columns;
 	struct remote_table *next;
 };
 
-static struct sink *take_heading(struct audience *audience, const struct heading *heading, struct error *error)
+static struct sink *take_heading(struct reply_handler *reply_handler, const struct heading *heading,
+				 struct error *error)
 {
-	struct remote_table *table = (struct remote_table *)audience;
+	struct remote_table *table = (struct remote_table *)reply_handler;
 	bool good = !table->columns && (table->columns = calloc(heading->count, sizeof *table->columns));
 
 	table->schema.columns = table->columns;
@@ -46,8 +47,8 @@ static bool ask(struct table_columns *columns, const char *runtime_dir, const ch
 	columns->tables = table;
 	schemas[columns->count] = &table->schema;
 	return table->schema.name &&
-	       connection_ask(runtime_dir, &(struct request){ REQUEST_COLUMNS, .name = name }, SECOND, &table->audience,
-			      &ignored) &&
+	       connection_ask(runtime_dir, &(struct request){ REQUEST_COLUMNS, .name = name }, SECOND,
+			      &table->reply_handler, &ignored) &&
 	       table->schema.count && ++columns->count;
 }
 
@@ -79,19 +80,19 @@ struct plan *table_columns_compile(struct table_columns *columns, const char *ru
 
 bool table_columns_hide(struct table_columns *columns, const char *runtime_dir, struct stored *stored)
 {
-	size_t recalled = stored->recall_count;
+	size_t recalled = stored->history_source_count;
 
 	for (size_t i = 0; i < stored->count; i++) {
 		struct stored_name *entry = &stored->names[i];
 
-		if (!entry->recall || !ask(columns, runtime_dir, entry->name))
+		if (!entry->history_source || !ask(columns, runtime_dir, entry->name))
 			continue;
-		recall_close(entry->recall);
-		entry->recall = NULL;
+		history_source_close(entry->history_source);
+		entry->history_source = NULL;
 		*entry->name = '\0';
-		stored->recall_count--;
+		stored->history_source_count--;
 	}
-	return stored->recall_count < recalled;
+	return stored->history_source_count < recalled;
 }
 
 void table_columns_free(struct table_columns *columns)

@@ -15,7 +15,7 @@ enum { READING_MEMORY = 128 << 20 }; /* it holds a few rows at a time, whatever 
 struct sender {
 	struct notices notices;
 	const char *path;
-	FILE *parcel;
+	FILE *table_transfer;
 	struct rows *rows;
 	struct error bad_row; /* the first */
 	struct budget budget;
@@ -42,7 +42,8 @@ static void say(struct notices *notices, const char *message)
 
 	name_file(sender, message, &named);
 	if (!sender->rows || !rows_bad_count(sender->rows) || !strstr(message, ", line "))
-		parcel_send(sender->parcel, FRAME_NOTICE, (const uint8_t *)named.message, strlen(named.message));
+		table_transfer_send(sender->table_transfer, FRAME_NOTICE, (const uint8_t *)named.message,
+				    strlen(named.message));
 	else if (!sender->bad_row.kind)
 		sender->bad_row = named;
 }
@@ -62,7 +63,7 @@ static bool send_heading(struct sender *sender, const struct schema *schema, str
 		heading_encode(&(struct heading){ columns, .count = schema->count }, &bytes, &sender->budget, error);
 
 	if (good)
-		parcel_send(sender->parcel, FRAME_HEADING, bytes.bytes, bytes.size);
+		table_transfer_send(sender->table_transfer, FRAME_HEADING, bytes.bytes, bytes.size);
 	buffer_free(&bytes, &sender->budget);
 	free(columns);
 	return good;
@@ -82,7 +83,7 @@ static bool send_block(struct sender *sender, const struct value *values, size_t
 		good = sink->row(sink, values + row * width, GRADE(QUALITY_EXACT), error);
 	good = good && sink->end(sink, error) && recorder_take(&sender->recorder, &block, error);
 	if (good)
-		parcel_send(sender->parcel, FRAME_BLOCK, block->bytes, block->size);
+		table_transfer_send(sender->table_transfer, FRAME_BLOCK, block->bytes, block->size);
 	block_release(block);
 	recorder_free(&sender->recorder);
 	return good;
@@ -92,7 +93,7 @@ static bool send_rows(struct sender *sender, size_t width, struct error *error)
 {
 	struct value values[SCHEMA_COLUMN_LIMIT];
 	/* A row's texts may be shared with other rows' in the file, but not in the block. */
-	enum { TEXT_AT_ONCE = PARCEL_LIMIT / 8 };
+	enum { TEXT_AT_ONCE = TABLE_TRANSFER_LIMIT / 8 };
 
 	for (size_t count;;) {
 		enum rows_status status = rows_read(sender->rows, values, SCHEMA_COLUMN_LIMIT / width, &count, error);
@@ -146,9 +147,9 @@ static bool limit_memory(struct error *error)
 	return !setrlimit(RLIMIT_DATA, &limit) || error_system(error, errno, "cannot limit the reader's memory");
 }
 
-bool sender_run(const char *name, const char *path, FILE *parcel)
+bool sender_run(const char *name, const char *path, FILE *table_transfer)
 {
-	struct sender sender = { { say }, path, parcel, .budget.limit = SIZE_MAX };
+	struct sender sender = { { say }, path, table_transfer, .budget.limit = SIZE_MAX };
 	struct rows_options options = { name, "-", .table = true, .notices = &sender.notices };
 	uint8_t outcome[FRAME_OUTCOME_LIMIT];
 	struct error error, named;
@@ -162,10 +163,10 @@ bool sender_run(const char *name, const char *path, FILE *parcel)
 	rows_close(rows);
 	if (!good)
 		name_file(&sender, error.message, &named);
-	parcel_send(parcel, FRAME_OUTCOME, outcome,
-		    frame_write_outcome(good                  ? NULL
-					: sender.bad_row.kind ? &sender.bad_row
-							      : &named,
-					outcome));
-	return !fflush(parcel) && good;
+	table_transfer_send(table_transfer, FRAME_OUTCOME, outcome,
+			    frame_write_outcome(good                  ? NULL
+						: sender.bad_row.kind ? &sender.bad_row
+								      : &named,
+						outcome));
+	return !fflush(table_transfer) && good;
 }

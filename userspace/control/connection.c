@@ -140,15 +140,17 @@ static bool receive_bytes(struct connection *connection, uint8_t *bytes, size_t 
 	return true;
 }
 
-static bool pass_on(struct connection *connection, enum frame_kind kind, struct audience *audience, struct error *error)
+static bool pass_on(struct connection *connection, enum frame_kind kind, struct reply_handler *reply_handler,
+		    struct error *error)
 {
 	const uint8_t *bytes = connection->message.bytes;
 	size_t size = connection->message.size;
 
 	connection->message.size = 0;
 	if (kind == FRAME_NOTICE) {
-		if (audience && audience->notices)
-			notices_say(audience->notices, "%.*s", (int)MIN(size, FRAME_REPLY_LIMIT), (const char *)bytes);
+		if (reply_handler && reply_handler->notices)
+			notices_say(reply_handler->notices, "%.*s", (int)MIN(size, FRAME_REPLY_LIMIT),
+				    (const char *)bytes);
 		return true;
 	}
 	if ((kind == FRAME_HEADING) == (connection->heading != NULL))
@@ -156,13 +158,14 @@ static bool pass_on(struct connection *connection, enum frame_kind kind, struct 
 	if (kind == FRAME_BLOCK)
 		return !connection->sink || block_play(bytes, size, connection->heading, connection->sink, error);
 	connection->heading = heading_decode(bytes, size, error);
-	if (!connection->heading || !audience || !audience->heading)
+	if (!connection->heading || !reply_handler || !reply_handler->heading)
 		return connection->heading;
-	connection->sink = audience->heading(audience, connection->heading, error);
+	connection->sink = reply_handler->heading(reply_handler, connection->heading, error);
 	return connection->sink;
 }
 
-bool connection_receive(struct connection *connection, struct audience *audience, bool *done, struct error *error)
+bool connection_receive(struct connection *connection, struct reply_handler *reply_handler, bool *done,
+			struct error *error)
 {
 	uint8_t header[FRAME_HEADER_SIZE];
 	struct frame frame;
@@ -178,17 +181,17 @@ bool connection_receive(struct connection *connection, struct audience *audience
 	*done = frame.kind == FRAME_OUTCOME;
 	if (*done)
 		return frame_read_outcome(bytes, frame.size, error);
-	return frame.kind == FRAME_PART || pass_on(connection, frame.kind, audience, error);
+	return frame.kind == FRAME_PART || pass_on(connection, frame.kind, reply_handler, error);
 }
 
-bool connection_ask(const char *runtime_dir, const struct request *request, int64_t patience, struct audience *audience,
-		    struct error *error)
+bool connection_ask(const char *runtime_dir, const struct request *request, int64_t patience,
+		    struct reply_handler *reply_handler, struct error *error)
 {
 	struct connection *connection = connection_open(runtime_dir, request, patience, error);
 	bool good = connection, done = false;
 
 	while (good && !done)
-		good = connection_receive(connection, audience, &done, error);
+		good = connection_receive(connection, reply_handler, &done, error);
 	connection_close(connection);
 	return good;
 }

@@ -9,7 +9,7 @@
 
 struct asker {
 	struct sink sink;
-	struct audience audience;
+	struct reply_handler reply_handler;
 	char *text;
 };
 
@@ -24,18 +24,18 @@ static bool take_text(struct sink *sink, const struct value *values, struct grad
 	return asker->text || error_no_memory(error);
 }
 
-static struct sink *expect_text(struct audience *audience, const struct heading *heading, struct error *error)
+static struct sink *expect_text(struct reply_handler *reply_handler, const struct heading *heading, struct error *error)
 {
 	(void)heading, (void)error;
-	return &CONTAINER_OF(audience, struct asker, audience)->sink;
+	return &CONTAINER_OF(reply_handler, struct asker, reply_handler)->sink;
 }
 
 char *definitions_ask(const char *runtime_dir, const char *name, int64_t patience, struct error *error)
 {
-	struct asker asker = { { sink_skip_begin, take_text, sink_skip_end }, .audience.heading = expect_text };
+	struct asker asker = { { sink_skip_begin, take_text, sink_skip_end }, .reply_handler.heading = expect_text };
 
 	if (!connection_ask(runtime_dir, &(struct request){ REQUEST_DEFINITION, .name = name }, patience,
-			    &asker.audience, error)) {
+			    &asker.reply_handler, error)) {
 		free(asker.text);
 		return NULL;
 	}

@@ -6,71 +6,71 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
-struct parcel {
-	struct parcel *next;
+struct table_transfer {
+	struct table_transfer *next;
 	enum frame_kind kind;
 	size_t size, framed;
 	struct block *block; /* or NULL, and the bytes follow */
 	uint8_t bytes[];
 };
 
-static size_t weight(const struct parcel *parcel)
+static size_t weight(const struct table_transfer *table_transfer)
 {
-	return sizeof *parcel + parcel->size;
+	return sizeof *table_transfer + table_transfer->size;
 }
 
-static struct parcel *append(struct outbox *outbox, enum frame_kind kind, size_t size, bool own_bytes)
+static struct table_transfer *append(struct outbox *outbox, enum frame_kind kind, size_t size, bool own_bytes)
 {
-	struct parcel *parcel = malloc(sizeof *parcel + (own_bytes ? size : 0));
+	struct table_transfer *table_transfer = malloc(sizeof *table_transfer + (own_bytes ? size : 0));
 
-	if (!parcel)
+	if (!table_transfer)
 		return NULL;
-	*parcel = (struct parcel){ .kind = kind, .size = size };
-	*(outbox->first ? &outbox->last->next : &outbox->first) = parcel;
-	outbox->last = parcel;
-	outbox->bytes += weight(parcel);
-	return parcel;
+	*table_transfer = (struct table_transfer){ .kind = kind, .size = size };
+	*(outbox->first ? &outbox->last->next : &outbox->first) = table_transfer;
+	outbox->last = table_transfer;
+	outbox->bytes += weight(table_transfer);
+	return table_transfer;
 }
 
 bool outbox_add(struct outbox *outbox, enum frame_kind kind, const uint8_t *bytes, size_t size)
 {
-	struct parcel *parcel = append(outbox, kind, size, true);
+	struct table_transfer *table_transfer = append(outbox, kind, size, true);
 
-	if (parcel)
-		memcpy(parcel->bytes, bytes, size);
-	return parcel;
+	if (table_transfer)
+		memcpy(table_transfer->bytes, bytes, size);
+	return table_transfer;
 }
 
 bool outbox_add_block(struct outbox *outbox, struct block *block)
 {
-	struct parcel *parcel = append(outbox, FRAME_BLOCK, block->size, false);
+	struct table_transfer *table_transfer = append(outbox, FRAME_BLOCK, block->size, false);
 
-	if (parcel)
-		parcel->block = block_hold(block);
-	return parcel;
+	if (table_transfer)
+		table_transfer->block = block_hold(block);
+	return table_transfer;
 }
 
 static void remove_first(struct outbox *outbox)
 {
-	struct parcel *parcel = outbox->first;
+	struct table_transfer *table_transfer = outbox->first;
 
-	outbox->first = parcel->next;
-	outbox->bytes -= weight(parcel);
-	block_release(parcel->block);
-	free(parcel);
+	outbox->first = table_transfer->next;
+	outbox->bytes -= weight(table_transfer);
+	block_release(table_transfer->block);
+	free(table_transfer);
 }
 
 static void cut_frame(struct outbox *outbox)
 {
-	struct parcel *parcel = outbox->first;
-	const uint8_t *bytes = parcel->block ? parcel->block->bytes : parcel->bytes;
-	size_t left = parcel->size - parcel->framed, size = MIN(left, FRAME_REPLY_LIMIT);
+	struct table_transfer *table_transfer = outbox->first;
+	const uint8_t *bytes = table_transfer->block ? table_transfer->block->bytes : table_transfer->bytes;
+	size_t left = table_transfer->size - table_transfer->framed, size = MIN(left, FRAME_REPLY_LIMIT);
 
-	frame_write_header((struct frame){ size < left ? FRAME_PART : parcel->kind, size }, outbox->frame);
-	memcpy(outbox->frame + FRAME_HEADER_SIZE, bytes + parcel->framed, size);
+	frame_write_header((struct frame){ size < left ? FRAME_PART : table_transfer->kind, size }, outbox->frame);
+	memcpy(outbox->frame + FRAME_HEADER_SIZE, bytes + table_transfer->framed, size);
 	outbox->frame_size = FRAME_HEADER_SIZE + size;
 	outbox->frame_sent = 0;
-	parcel->framed += size;
+	table_transfer->framed += size;
 	if (size == left)
 		remove_first(outbox);
 }
@@ -101,8 +101,9 @@ size_t outbox_largest(const struct outbox *outbox)
 {
 	size_t largest = 0;
 
-	for (const struct parcel *parcel = outbox->first; parcel; parcel = parcel->next)
-		largest = MAX(largest, weight(parcel));
+	for (const struct table_transfer *table_transfer = outbox->first; table_transfer;
+	     table_transfer = table_transfer->next)
+		largest = MAX(largest, weight(table_transfer));
 	return largest;
 }
 

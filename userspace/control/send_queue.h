@@ -4,11 +4,11 @@
 #include "cql/exec/sink/result_block.h"
 #include "userspace/control/message_frame.h"
 
-struct parcel;
+struct table_transfer;
 
 /* Zeroed, it is empty. */
 struct outbox {
-	struct parcel *first, *last;
+	struct table_transfer *first, *last;
 	size_t bytes;   /* that the parcels hold */
 	uint64_t taken; /* bytes that the socket has accepted, ever */
 	size_t frame_size, frame_sent;
@@ -21,7 +21,7 @@ bool outbox_add_block(struct outbox *outbox, struct block *block);
 /* Sends what the socket takes without waiting. False if the other end has gone. */
 bool outbox_send(struct outbox *outbox, int socket);
 bool outbox_is_empty(const struct outbox *outbox);
-/* What the largest parcel adds to `bytes`. */
+/* What the largest table transfer adds to `bytes`. */
 size_t outbox_largest(const struct outbox *outbox);
 /* Frees all but the frame that is under way. */
 void outbox_clear(struct outbox *outbox);

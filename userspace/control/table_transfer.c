@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-void parcel_send(FILE *file, enum frame_kind kind, const uint8_t *bytes, size_t size)
+void table_transfer_send(FILE *file, enum frame_kind kind, const uint8_t *bytes, size_t size)
 {
 	do {
 		struct frame frame = { size > FRAME_REPLY_LIMIT ? FRAME_PART : kind,
@@ -17,32 +17,33 @@ void parcel_send(FILE *file, enum frame_kind kind, const uint8_t *bytes, size_t 
 	} while (size);
 }
 
-bool parcel_receive(struct parcel_source *source, struct parcel *parcel, struct error *error)
+bool table_transfer_receive(struct table_transfer_source *source, struct table_transfer *table_transfer,
+			    struct error *error)
 {
 	struct frame frame;
 
-	parcel->budget.limit = SIZE_MAX;
-	parcel->bytes.size = 0;
+	table_transfer->budget.limit = SIZE_MAX;
+	table_transfer->bytes.size = 0;
 	do {
 		uint8_t header[FRAME_HEADER_SIZE];
 
 		if (!source->read(source, header, sizeof header, error) ||
 		    !frame_read_header(header, false, &frame, error))
 			return false;
-		if (parcel->bytes.size + frame.size > PARCEL_LIMIT)
+		if (table_transfer->bytes.size + frame.size > TABLE_TRANSFER_LIMIT)
 			return error_set(error, ERROR_RUNTIME, "a row or the header is longer than %d MiB",
-					 PARCEL_LIMIT >> 20);
+					 TABLE_TRANSFER_LIMIT >> 20);
 
-		uint8_t *bytes = buffer_extend(&parcel->bytes, frame.size, &parcel->budget, error);
+		uint8_t *bytes = buffer_extend(&table_transfer->bytes, frame.size, &table_transfer->budget, error);
 
 		if (!bytes || !source->read(source, bytes, frame.size, error))
 			return false;
 	} while (frame.kind == FRAME_PART);
-	parcel->kind = frame.kind;
+	table_transfer->kind = frame.kind;
 	return true;
 }
 
-void parcel_free(struct parcel *parcel)
+void table_transfer_free(struct table_transfer *table_transfer)
 {
-	buffer_free(&parcel->bytes, &parcel->budget);
+	buffer_free(&table_transfer->bytes, &table_transfer->budget);
 }

@@ -10,24 +10,25 @@
 #include "userspace/control/message_frame.h"
 
 /* pktql send-table NAME PATH <FILE, where PATH only names the file in messages. */
-#define PARCEL_COMMAND "send-table"
+#define TABLE_TRANSFER_COMMAND "send-table"
 
-enum { PARCEL_LIMIT = 8 << 20 /* bytes of one heading or block */ };
+enum { TABLE_TRANSFER_LIMIT = 8 << 20 /* bytes of one heading or block */ };
 
 /* ferror tells of a failure. */
-void parcel_send(FILE *file, enum frame_kind kind, const uint8_t *bytes, size_t size);
+void table_transfer_send(FILE *file, enum frame_kind kind, const uint8_t *bytes, size_t size);
 
-struct parcel {
+struct table_transfer {
 	enum frame_kind kind;
 	struct buffer bytes;
 	struct budget budget;
 };
 
 /* Gives the next `size` bytes, or fails. */
-struct parcel_source {
-	bool (*read)(struct parcel_source *source, uint8_t *bytes, size_t size, struct error *error);
+struct table_transfer_source {
+	bool (*read)(struct table_transfer_source *source, uint8_t *bytes, size_t size, struct error *error);
 };
 
-/* The parcel is zeroed, or holds the one before. The sender may be hostile. */
-bool parcel_receive(struct parcel_source *source, struct parcel *parcel, struct error *error);
-void parcel_free(struct parcel *parcel);
+/* The table transfer is zeroed, or holds the one before. The sender may be hostile. */
+bool table_transfer_receive(struct table_transfer_source *source, struct table_transfer *table_transfer,
+			    struct error *error);
+void table_transfer_free(struct table_transfer *table_transfer);

@@ -236,7 +236,7 @@ static bool is_setting(const char *key)
 /* A setting stays one in the section of tables, so that a line can be added to the end of any file. */
 static bool apply(const struct reading *reading, const char *section, const char *key, const char *value)
 {
-	struct nearest nearest = { .typed = key };
+	struct suggest suggest = { .typed = key };
 	bool sized = !strncasecmp(key, SIZE_PREFIX, strlen(SIZE_PREFIX));
 
 	if (!strncasecmp(key, TABLE_PREFIX, strlen(TABLE_PREFIX)))
@@ -253,11 +253,11 @@ static bool apply(const struct reading *reading, const char *section, const char
 			       error_set(reading->error, ERROR_USAGE, "%s:%d: %s takes %s, not '%s'%s", reading->path,
 					 reading->line, setting->key, setting->takes, value,
 					 setting->is_duration ? duration_hint(value) : "");
-		nearest_offer(&nearest, setting->key);
+		suggest_offer(&suggest, setting->key);
 	}
-	if (nearest.best)
+	if (suggest.best)
 		return error_set(reading->error, ERROR_USAGE, "%s:%d: unknown key '%s'; did you mean %s?",
-				 reading->path, reading->line, key, nearest.best);
+				 reading->path, reading->line, key, suggest.best);
 	return error_set(reading->error, ERROR_USAGE, "%s:%d: unknown key '%s'; pktqld(8) lists the keys",
 			 reading->path, reading->line, key);
 }
@@ -267,10 +267,10 @@ static int take_pair(void *context, const char *section, const char *key, const 
 	struct reading *reading = context;
 	int length = (int)strlen(value);
 	bool quoted = length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0];
-	char bare[INI_MAX_LINE];
+	char no_pushdown[INI_MAX_LINE];
 
-	snprintf(bare, sizeof bare, "%.*s", length - 2 * quoted, value + quoted);
-	if (!apply(reading, section, key, bare))
+	snprintf(no_pushdown, sizeof no_pushdown, "%.*s", length - 2 * quoted, value + quoted);
+	if (!apply(reading, section, key, no_pushdown))
 		reading->failed_line = reading->line;
 	return !reading->failed_line;
 }

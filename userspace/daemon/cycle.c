@@ -10,9 +10,9 @@
 #include "userspace/daemon/work_source.h"
 #include "userspace/kernel/clock.h"
 
-#define COMMIT_PATIENCE SECOND /* then the counting goes on without the store */
-#define LAST_PATIENCE (10 * SECOND)
-#define LOADER_PATIENCE SECOND
+#define COMMIT_TIMEOUT SECOND /* then the counting goes on without the store */
+#define LAST_TIMEOUT (10 * SECOND)
+#define LOADER_TIMEOUT SECOND
 #define LOADER_POLL (10 * MILLISECOND)
 #define HOOKS_UNLIKE_ANY 2 /* their hashes are odd */
 
@@ -30,10 +30,10 @@ static void set_timer(struct cycle *cycle, int64_t time)
 static void schedule(struct daemon *daemon)
 {
 	const struct monitor *monitor = daemon->monitor;
-	int64_t delay = daemon->cycle.urged ? SWITCH_SOONEST : tap_switch_delay(monitor, SECOND);
+	int64_t delay = daemon->cycle.urged ? SWITCH_SOONEST : kernel_source_switch_delay(monitor, SECOND);
 
-	for (const struct standing *query = daemon->roster.queries; query; query = query->next)
-		delay = MIN(delay, tap_switch_delay(monitor, query->plan->slide));
+	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
+		delay = MIN(delay, kernel_source_switch_delay(monitor, query->plan->slide));
 	set_timer(&daemon->cycle, monitor->control->ended[!monitor_live_half(monitor)] + delay);
 }
 
@@ -66,45 +66,45 @@ static void note_interruption(struct daemon *daemon)
 	daemon->monitor->interrupted = false;
 }
 
-static void arrange(struct daemon *daemon)
+static void reconfigure(struct daemon *daemon)
 {
 	struct error error;
 
-	note_trouble(&daemon->kernel_trouble, roster_arrange(&daemon->roster, &error) ? NULL : &error, "kernel",
+	note_trouble(&daemon->kernel_trouble, registry_reconfigure(&daemon->registry, &error) ? NULL : &error, "kernel",
 		     "the kernel's program cannot be changed", "the kernel's program is up to date again");
 	note_interruption(daemon);
 }
 
-/* Before the first flip there is no program to give, and the daemon is not ready until there is. A gate that stays
- * empty makes the windows short. */
-static bool open_gates(struct gatekeeper *keeper, unsigned gates, struct error *error)
+/* Before the first flip there is no program to give, and the daemon is not ready until there is. A program array that
+ * stays empty makes the windows short. */
+static bool open_prog_arrays(struct prog_array_owner *keeper, unsigned prog_arrays, struct error *error)
 {
 	struct daemon *daemon = DAEMON_OF(keeper, cycle.keeper);
 
 	(void)error;
-	daemon->roster.gates |= gates;
-	if (daemon->cycle.started && daemon->monitor->open_gates != daemon->roster.gates)
-		arrange(daemon);
+	daemon->registry.prog_arrays |= prog_arrays;
+	if (daemon->cycle.started && daemon->monitor->open_prog_arrays != daemon->registry.prog_arrays)
+		reconfigure(daemon);
 	return true;
 }
 
 /* Hooks may have changed at any time since the last switch, so all of that is in doubt. */
-static void note_flaws(struct daemon *daemon, bool unsure)
+static void note_gaps(struct daemon *daemon, bool unsure)
 {
 	const struct watch_summary *hooks = watch_list_summary(daemon->hooks.list);
 	const struct monitor *monitor = daemon->monitor;
 	struct half half = drained(daemon);
 	int64_t until = monitor->control->began[monitor_live_half(monitor)] + half.epoch;
-	uint64_t hash = hooks->gates & ~monitor->open_gates && monitor->arranged ? 0 : hooks->hash;
+	uint64_t hash = hooks->prog_arrays & ~monitor->open_prog_arrays && monitor->configured ? 0 : hooks->hash;
 	bool disturbed = unsure || !hash || hash != daemon->marks.hooks;
 
-	for (struct standing *query = daemon->roster.queries; query; query = query->next) {
+	for (struct standing *query = daemon->registry.queries; query; query = query->next) {
 		if (!query->working || !query->plan->scan_count)
 			continue;
 		if (disturbed)
-			pipeline_flaw(query->pipeline,
-				      (struct flaw){ daemon->marks.time, until, QUALITY_SHORT, !daemon->marks.hooks });
-		tap_note_hooks(&query->tap, daemon->hooks.list, daemon->marks.time, until);
+			executor_gap(query->executor,
+				     (struct gap){ daemon->marks.time, until, QUALITY_SHORT, !daemon->marks.hooks });
+		kernel_source_note_hooks(&query->kernel_source, daemon->hooks.list, daemon->marks.time, until);
 	}
 	daemon->marks.hooks = hash;
 }
@@ -113,9 +113,9 @@ static void begin_merging(struct daemon *daemon, bool unsure)
 {
 	struct cycle *cycle = &daemon->cycle;
 
-	for (struct standing *query = daemon->roster.queries; query; query = query->next)
+	for (struct standing *query = daemon->registry.queries; query; query = query->next)
 		standing_begin_switch(query);
-	note_flaws(daemon, unsure);
+	note_gaps(daemon, unsure);
 	cycle->phase = PHASE_MERGING;
 	cycle->turn = NULL;
 
@@ -130,17 +130,17 @@ static bool start_queries(struct daemon *daemon, struct error *error)
 {
 	struct monitor *monitor = daemon->monitor;
 
-	for (struct standing *query = daemon->roster.queries; query; query = query->next) {
+	for (struct standing *query = daemon->registry.queries; query; query = query->next) {
 		if (query->state != STANDING_STARTING || query->leaving)
 			continue;
 		query->state = STANDING_RUNNING;
 		query->stored.since = monitor_half(monitor, monitor_live_half(monitor)).stamp;
 		query->previewed = monitor_half(monitor, monitor_live_half(monitor)).began;
-		if (query->pipeline)
-			tap_start(&query->tap, monitor);
-		if (query->pipeline && query->revived)
-			pipeline_flaw(query->pipeline, (struct flaw){ query->previewed, query->previewed + 1,
-								      .quality = QUALITY_SHORT });
+		if (query->executor)
+			kernel_source_start(&query->kernel_source, monitor);
+		if (query->executor && query->revived)
+			executor_gap(query->executor,
+				     (struct gap){ query->previewed, query->previewed + 1, .quality = QUALITY_SHORT });
 		if (!query->stored.id) {
 			notices_say(&query->notices, "listening through the daemon, on %s",
 				    daemon->hooks.hash ? "the loader's interfaces"
@@ -148,8 +148,8 @@ static bool start_queries(struct daemon *daemon, struct error *error)
 			continue;
 		}
 		journal_say(LOG_INFO, "query-added", query->name,
-			    query->pipeline ? "query %s is counting" : "%s is defined", query->name);
-		if (!batch_add_query(daemon->roster.world.batch, &query->stored, &query->plan->heading, error))
+			    query->executor ? "query %s is counting" : "%s is defined", query->name);
+		if (!batch_add_query(daemon->registry.context.batch, &query->stored, &query->plan->heading, error))
 			return false;
 	}
 	return true;
@@ -168,10 +168,10 @@ static bool read_hooks(struct daemon *daemon, bool *unsure)
 	cycle->hooks_unread = !read;
 	*unsure = !read || busy;
 	busy |= !read && !cycle->started; /* no hook is known yet, and to go on would empty them all */
-	/* An interface that is away may want its gate again, and one that is refused does at every try. */
-	daemon->roster.gates = hooks->gates | (hooks->waiting ? daemon->roster.gates : 0);
+	/* An interface that is away may want its program array again, and one that is refused does at every try. */
+	daemon->registry.prog_arrays = hooks->prog_arrays | (hooks->waiting ? daemon->registry.prog_arrays : 0);
 	cycle->busy_since = !busy ? 0 : cycle->busy_since ? cycle->busy_since : clock_boot();
-	return !busy || clock_boot() - cycle->busy_since >= LOADER_PATIENCE;
+	return !busy || clock_boot() - cycle->busy_since >= LOADER_TIMEOUT;
 }
 
 static bool begin_cycle(struct daemon *daemon, struct error *error)
@@ -198,24 +198,24 @@ static bool begin_cycle(struct daemon *daemon, struct error *error)
 	if (!cycle->started)
 		reload_at_start(daemon);
 	cycle->started = true;
-	errands_run(daemon);
+	request_queue_run(daemon);
 	/* The errands may have taken long, and what the hooks did meanwhile belongs to this half. */
 	if (!hooks_refresh(&daemon->hooks, &(bool){ false }, &(struct error){ 0 }))
 		unsure = true;
-	daemon->roster.gates |= watch_list_summary(daemon->hooks.list)->gates;
+	daemon->registry.prog_arrays |= watch_list_summary(daemon->hooks.list)->prog_arrays;
 	note_interruption(daemon);
-	for (struct standing *query = daemon->roster.queries; query; query = query->next)
+	for (struct standing *query = daemon->registry.queries; query; query = query->next)
 		query->leaving |= query->wants_to_leave || (cycle->last && !query->stored.id);
-	if (!monitor->arranged || monitor->open_gates != daemon->roster.gates)
-		arrange(daemon);
-	if (!monitor->arranged) {
+	if (!monitor->configured || monitor->open_prog_arrays != daemon->registry.prog_arrays)
+		reconfigure(daemon);
+	if (!monitor->configured) {
 		*error = daemon->kernel_trouble;
 		return false;
 	}
 	sd_event_source_set_enabled(cycle->ring, SD_EVENT_OFF);
-	for (struct standing *query = daemon->roster.queries; query; query = query->next)
-		cycle->urged |= query->pipeline && tap_steer(&query->tap, monitor);
-	monitor_flip(monitor, tap_next_epoch(monitor, &daemon->notices));
+	for (struct standing *query = daemon->registry.queries; query; query = query->next)
+		cycle->urged |= query->executor && kernel_source_steer(&query->kernel_source, monitor);
+	monitor_flip(monitor, kernel_source_next_epoch(monitor, &daemon->notices));
 	if (!start_queries(daemon, error) || !monitor_wait(monitor, error))
 		return false;
 	begin_merging(daemon, unsure);
@@ -223,23 +223,24 @@ static bool begin_cycle(struct daemon *daemon, struct error *error)
 	return true;
 }
 
-struct census {
-	struct sweep sweep;
+struct packet_count {
+	struct drain drain;
 	uint64_t *seen;
 };
 
-static bool count_rows(struct sweep *sweep, const struct partials *partials, struct error *error)
+static bool count_rows(struct drain *drain, const struct partials *partials, struct error *error)
 {
 	(void)error;
 	for (size_t i = 0; i < partials->count; i++)
-		*((struct census *)sweep)->seen += (uint64_t)partial_total(partials->layout->cells, partials->slots[i]);
+		*((struct packet_count *)drain)->seen +=
+			(uint64_t)partial_total(partials->layout->cells, partials->slots[i]);
 	return true;
 }
 
-static bool count_loss(struct sweep *sweep, const struct loss *loss, struct error *error)
+static bool count_loss(struct drain *drain, const struct loss *loss, struct error *error)
 {
 	(void)error;
-	*((struct census *)sweep)->seen += (uint64_t)loss->totals[0];
+	*((struct packet_count *)drain)->seen += (uint64_t)loss->totals[0];
 	return true;
 }
 
@@ -247,16 +248,16 @@ static void mark_half(struct daemon *daemon)
 {
 	struct monitor *monitor = daemon->monitor;
 	struct marks *marks = &daemon->marks;
-	struct census census = { { count_rows, count_loss, &daemon->roster.census->scans->lower,
-				   .lineage = CENSUS_LINEAGE },
-				 &marks->seen };
+	struct packet_count packet_count = { { count_rows, count_loss, &daemon->registry.packet_count->scans->lower,
+					       .table_group = PACKET_COUNT_TABLE_GROUP },
+					     &marks->seen };
 	struct half half = drained(daemon);
 	struct error none;
 
-	for (sweep_begin(&census.sweep, monitor, !monitor_live_half(monitor)); !census.sweep.done;)
-		sweep_on(&census.sweep, monitor, SIZE_MAX, &none);
+	for (drain_begin(&packet_count.drain, monitor, !monitor_live_half(monitor)); !packet_count.drain.done;)
+		drain_on(&packet_count.drain, monitor, SIZE_MAX, &none);
 	monitor_note_loads(monitor, &marks->spilled, &marks->unattributed);
-	marks->events = daemon->roster.world.last_event;
+	marks->events = daemon->registry.context.last_event;
 	marks->sequence = half.stamp;
 	marks->time = half.ended - half.epoch + monitor_epoch(monitor);
 }
@@ -278,15 +279,15 @@ static int64_t lost_since(const struct standing *query, int64_t time)
 /* A query that has failed leaves a gap, and no header from which a restart could carry on as if it had not. */
 static bool gather_query(struct daemon *daemon, struct standing *query, struct error *error)
 {
-	struct batch *batch = daemon->roster.world.batch;
-	struct gap gap = { query->stored.id, daemon->marks.time, drained(daemon).ended, "the query had failed" };
+	struct batch *batch = daemon->registry.context.batch;
+	struct stored_gap gap = { query->stored.id, daemon->marks.time, drained(daemon).ended, "the query had failed" };
 
 	if (!query->stored.id || query->unstored || query->state == STANDING_STARTING || query->ended)
 		return true;
 	if (query->state == STANDING_FAILED)
 		gap.from = lost_since(query, gap.from);
 	if (query->state == STANDING_FAILED &&
-	    !(batch_add_gap(batch, &gap, error) && pipeline_disown(&query->keeper, error)))
+	    !(batch_add_gap(batch, &gap, error) && executor_disown(&query->checkpoint, error)))
 		return false;
 	if (query->state != STANDING_FAILED && !daemon->hooks.hash && query->plan->scan_count &&
 	    drained(daemon).stamp >= query->stored.since) {
@@ -308,8 +309,8 @@ static bool commit(struct daemon *daemon, struct error *error)
 	if (!next)
 		return false;
 	cycle->submitted = daemon->marks.sequence;
-	cycle->in_flight = daemon->roster.world.batch;
-	daemon->roster.world.batch = next;
+	cycle->in_flight = daemon->registry.context.batch;
+	daemon->registry.context.batch = next;
 	batch_set_marks(cycle->in_flight, &daemon->marks);
 	writer_retain(daemon->writer, &daemon->config.retention);
 	writer_submit(daemon->writer, cycle->in_flight, daemon->config.max_history);
@@ -323,7 +324,7 @@ static void end_cycle(struct daemon *daemon)
 	monitor_clear(daemon->monitor);
 	cycle->phase = PHASE_IDLE;
 	health_notify(daemon);
-	errands_answer(daemon, NULL);
+	request_queue_answer(daemon, NULL);
 	sd_event_source_set_enabled(cycle->ring, SD_EVENT_ONESHOT);
 	sd_event_source_set_enabled(cycle->links, SD_EVENT_ONESHOT);
 	schedule(daemon);
@@ -340,27 +341,27 @@ static bool end_merging(struct daemon *daemon, struct error *error)
 	sd_event_source_set_enabled(cycle->worker, SD_EVENT_OFF);
 	if (!alerting_review(daemon, error))
 		return false;
-	for (struct standing *query = daemon->roster.queries, *next; query; query = next) {
+	for (struct standing *query = daemon->registry.queries, *next; query; query = next) {
 		next = query->next;
 		if (!gather_query(daemon, query, error))
 			return false;
 		if (query->leaving && !query->ended)
 			query->ended = drained(daemon).stamp;
 		if (query->ended && (!query->stored.id || query->state == STANDING_STARTING))
-			roster_withdraw(&daemon->roster, query);
+			registry_withdraw(&daemon->registry, query);
 		else if (query->ended)
 			standing_end(query);
 	}
-	atlas_sweep(&daemon->roster.world.atlas, daemon->roster.queries);
+	table_versions_free_unused(&daemon->registry.context.table_versions, daemon->registry.queries);
 	mark_half(daemon);
 	if (cycle->started)
-		arrange(daemon);
+		reconfigure(daemon);
 	if (cycle->in_flight && !cycle->last) {
 		end_cycle(daemon);
 		return true;
 	}
 	cycle->phase = PHASE_COMMITTING;
-	set_timer(cycle, clock_boot() + (cycle->last ? LAST_PATIENCE : COMMIT_PATIENCE));
+	set_timer(cycle, clock_boot() + (cycle->last ? LAST_TIMEOUT : COMMIT_TIMEOUT));
 	return cycle->in_flight || commit(daemon, error);
 }
 
@@ -372,10 +373,10 @@ static int on_work(sd_event_source *source, int descriptor, uint32_t events, voi
 
 	(void)source, (void)descriptor, (void)events;
 	for (int round = 0; round < 2 && !(query && query->working); round++)
-		for (query = round ? daemon->roster.queries : query; query && !query->working;)
+		for (query = round ? daemon->registry.queries : query; query && !query->working;)
 			query = query->next;
 	if (query) {
-		standing_work(query, roster_grant(&daemon->roster, query));
+		standing_work(query, registry_grant(&daemon->registry, query));
 		daemon->cycle.turn = query->next;
 	} else if (!end_merging(daemon, &error)) {
 		daemon_abort(daemon, &error);
@@ -403,12 +404,12 @@ static bool collect(struct daemon *daemon, struct error *error)
 	}
 	if (stored)
 		batch_free(batch);
-	else if (!batch_inherit(daemon->roster.world.batch, batch, failure.message, error))
+	else if (!batch_inherit(daemon->registry.context.batch, batch, failure.message, error))
 		return false;
-	for (struct standing *query = daemon->roster.queries, *next; stored && query; query = next) {
+	for (struct standing *query = daemon->registry.queries, *next; stored && query; query = next) {
 		next = query->next;
 		if (query->ended && query->ended <= cycle->submitted && cycle->phase != PHASE_MERGING)
-			roster_withdraw(&daemon->roster, query);
+			registry_withdraw(&daemon->registry, query);
 	}
 	if (cycle->phase == PHASE_COMMITTING && cycle->submitted != daemon->marks.sequence)
 		return commit(daemon, error);
@@ -480,8 +481,8 @@ bool cycle_start(struct daemon *daemon, struct error *error)
 	sd_event *event = daemon->event;
 	int code = 0;
 
-	cycle->keeper.open = open_gates;
-	if (!hooks_open(&daemon->hooks, daemon->runtime, &cycle->keeper, &daemon->notices, error))
+	cycle->keeper.open = open_prog_arrays;
+	if (!hooks_open(&daemon->hooks, daemon->bpffs, &cycle->keeper, &daemon->notices, error))
 		return false;
 	if ((code = sd_event_add_time(event, &cycle->timer, CLOCK_BOOTTIME, 0, 100, on_timer, daemon)) < 0 ||
 	    (code = worker_add(event, &cycle->worker, on_work, daemon)) < 0 ||

@@ -33,7 +33,7 @@ void daemon_abort(struct daemon *daemon, const struct error *error)
 
 struct batch *daemon_new_batch(const struct daemon *daemon, struct error *error)
 {
-	return batch_new(daemon->roster.world.answers.limit / 4, error);
+	return batch_new(daemon->registry.context.answers.limit / 4, error);
 }
 
 static int on_signal(sd_event_source *source, const struct signalfd_siginfo *signal, void *userdata)
@@ -42,7 +42,7 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *sig
 
 	(void)source;
 	if (signal->ssi_signo == SIGHUP) {
-		errands_add(daemon, REQUEST_RELOAD, NULL, NULL);
+		request_queue_add(daemon, REQUEST_RELOAD, NULL, NULL);
 		return 0;
 	}
 	sd_notify(false, "STOPPING=1");
@@ -72,8 +72,8 @@ static bool open_loop(struct daemon *daemon, struct error *error)
 /* Both folders are claimed before anything in either is touched. */
 static bool open_folders(struct daemon *daemon, struct error *error)
 {
-	daemon->runtime = runtime_open(daemon->options.runtime_dir, error);
-	if (!daemon->runtime || !runtime_claim_for_daemon(daemon->runtime, error))
+	daemon->bpffs = bpffs_open(daemon->options.runtime_dir, error);
+	if (!daemon->bpffs || !bpffs_claim_for_daemon(daemon->bpffs, error))
 		return false;
 	daemon->store = store_open(daemon->options.state_dir, error);
 	if (daemon->store)
@@ -100,7 +100,7 @@ static bool share_memory(struct daemon *daemon, struct error *error)
 	size_t memory = sizing_shares(daemon->config.max_memory).userspace;
 
 	store_limit_memory(daemon->store, store_share(memory));
-	return roster_open(&daemon->roster, memory - store_share(memory), &daemon->hooks.history.names, error);
+	return registry_open(&daemon->registry, memory - store_share(memory), &daemon->hooks.history.names, error);
 }
 
 static bool open_daemon(struct daemon *daemon, struct error *error)
@@ -119,16 +119,16 @@ static void close_daemon(struct daemon *daemon)
 
 	error_set(&why, ERROR_NO_DAEMON, "the daemon has stopped");
 	writer_close(daemon->writer);
-	errands_answer(daemon, &why);
+	request_queue_answer(daemon, &why);
 	cycle_close(daemon);
-	batch_free(daemon->roster.world.batch);
-	roster_close(&daemon->roster, &why);
-	standing_world_close(&daemon->roster.world);
+	batch_free(daemon->registry.context.batch);
+	registry_close(&daemon->registry, &why);
+	standing_context_close(&daemon->registry.context);
 	server_close(daemon->server);
 	metrics_close(daemon->metrics);
 	monitor_close(daemon->monitor);
 	store_close(daemon->store);
-	runtime_close(daemon->runtime);
+	bpffs_close(daemon->bpffs);
 	hooks_free(&daemon->hooks);
 	sd_event_unref(daemon->event);
 	free(daemon);

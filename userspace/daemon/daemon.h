@@ -13,7 +13,7 @@ struct daemon_options {
 };
 
 /* A request that changes what is counted. It waits for the cycle to be idle, and its answer for the commit. */
-struct errand {
+struct queued_request {
 	enum request_kind kind;
 	struct client *client; /* NULL for SIGHUP, or once it has gone */
 	const struct request *request;
@@ -21,7 +21,7 @@ struct errand {
 	struct loading *loading; /* of a reload that waits for its tables */
 	int64_t taken;           /* when a feed's rows were, on the boot clock */
 	int64_t deleting;        /* since when the writer has this deletion, or its client was last told so; or 0 */
-	struct errand *next;
+	struct queued_request *next;
 };
 
 enum phase {
@@ -31,7 +31,7 @@ enum phase {
 };
 
 struct cycle {
-	struct gatekeeper keeper;
+	struct prog_array_owner keeper;
 	enum phase phase;
 	sd_event_source *timer, *worker, *ring, *links, *committed;
 	struct standing *turn;   /* the next query to get a slice */
@@ -51,15 +51,15 @@ struct daemon {
 	struct daemon_options options;
 	struct config config;
 	sd_event *event;
-	struct runtime *runtime;
+	struct bpffs *bpffs;
 	struct store *store;
 	struct writer *writer;
 	struct monitor *monitor;
 	struct server *server;
 	struct metrics *metrics;
 	struct hooks hooks;
-	struct roster roster;
-	struct errand *errands; /* oldest first */
+	struct registry registry;
+	struct queued_request *request_queue; /* oldest first */
 	struct cycle cycle;
 	struct marks marks;
 
@@ -94,15 +94,16 @@ void cycle_close(struct daemon *daemon);
 void cycle_urge(struct daemon *daemon);
 
 /* request_queue.c */
-bool errands_add(struct daemon *daemon, enum request_kind kind, struct client *client, const struct request *request);
-void errands_forget(struct daemon *daemon, const struct client *client);
-/* As roster_admit, with the checks of its name and of what the hooks can see. */
-struct standing *errands_admit(struct daemon *daemon, const char *name, const char *text, bool from_file,
-			       struct error *error);
+bool request_queue_add(struct daemon *daemon, enum request_kind kind, struct client *client,
+		       const struct request *request);
+void request_queue_forget(struct daemon *daemon, const struct client *client);
+/* As registry_admit, with the checks of its name and of what the hooks can see. */
+struct standing *request_queue_admit(struct daemon *daemon, const char *name, const char *text, bool from_file,
+				     struct error *error);
 /* Between two switches. */
-void errands_run(struct daemon *daemon);
+void request_queue_run(struct daemon *daemon);
 /* Answers those that have been run. `why` is NULL, unless the daemon is ending and answers them all with it. */
-void errands_answer(struct daemon *daemon, const struct error *why);
+void request_queue_answer(struct daemon *daemon, const struct error *why);
 
 /* reload.c: makes the registered queries agree with queries.d. At start-up a bad file is skipped. */
 void reload_at_start(struct daemon *daemon);
@@ -112,7 +113,7 @@ struct loading *reload_begin(struct daemon *daemon, struct error *error);
 bool reload_finish(struct daemon *daemon, struct loading *loading, struct error *error);
 
 /* delete_history.c: takes a REQUEST_DELETE a step further, and clears `done` until the writer has ended it. */
-bool deletion_run(struct daemon *daemon, struct errand *errand, struct error *error);
+bool deletion_run(struct daemon *daemon, struct queued_request *queued_request, struct error *error);
 
 /* feed_rows.c: gives the rows of a REQUEST_FEED to every query that reads its stream. */
 bool feeding_take(struct daemon *daemon, const struct request *request, struct error *error);
@@ -121,7 +122,7 @@ const struct standing *feeding_find(const struct daemon *daemon, const char *nam
 
 /* dispatch.c */
 void requests_start(struct daemon *daemon);
-/* Such a request is answered at once, except that it is an errand until the daemon is ready. */
+/* Such a request is answered at once, except that it waits in the queue until the daemon is ready. */
 bool requests_only_looks(enum request_kind kind);
 void requests_look(struct daemon *daemon, struct client *client, const struct request *request);
 

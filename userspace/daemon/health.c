@@ -15,7 +15,8 @@ static void take_tables(struct daemon *daemon, const struct counter *counter)
 	for (size_t i = 0; i < counter->table_count; i++) {
 		struct table_health *table = &daemon->tables[daemon->health.table_count++];
 
-		*table = (struct table_health){ counter->manifest->lineage, .kind = counter_table_kind(counter, i) };
+		*table =
+			(struct table_health){ counter->manifest->table_group, .kind = counter_table_kind(counter, i) };
 		for (size_t cpu = 0; cpu < cpu_count; cpu++) {
 			uint32_t slots = table_slots(&counter->tables[i], cpu);
 
@@ -30,7 +31,7 @@ static void take_tables(struct daemon *daemon, const struct counter *counter)
 const struct health *health_take(struct daemon *daemon)
 {
 	const struct monitor *monitor = daemon->monitor;
-	const struct roster *roster = &daemon->roster;
+	const struct registry *registry = &daemon->registry;
 	struct health *health = &daemon->health;
 
 	*health = (struct health){
@@ -41,9 +42,10 @@ const struct health *health_take(struct daemon *daemon)
 		.table_bytes = monitor->table_bytes,
 		.table_limit = monitor->shares.tables,
 		.ring_bytes = monitor->ring.size,
-		.state_bytes = roster->world.answers.used + atlas_memory(&roster->world.atlas) +
-			       roster->world.atlas.intake.used,
-		.state_limit = roster->pool + roster->world.answers.limit,
+		.state_bytes = registry->context.answers.used +
+			       table_versions_memory(&registry->context.table_versions) +
+			       registry->context.table_versions.intake.used,
+		.state_limit = registry->pool + registry->context.answers.limit,
 		.memory_limit = daemon->config.max_memory,
 		.store_bytes = daemon->store_bytes,
 		.store_limit = daemon->config.max_history,
@@ -54,9 +56,10 @@ const struct health *health_take(struct daemon *daemon)
 		.queries = daemon->queries,
 	};
 	for (const struct counter *counter = monitor->counters; counter; counter = counter->next)
-		if (counter->wanted && counter->manifest->lineage != CENSUS_LINEAGE && !counter->manifest->form.single)
+		if (counter->wanted && counter->manifest->table_group != PACKET_COUNT_TABLE_GROUP &&
+		    !counter->manifest->form.single)
 			take_tables(daemon, counter);
-	for (const struct standing *query = roster->queries; query; query = query->next) {
+	for (const struct standing *query = registry->queries; query; query = query->next) {
 		health->state_bytes += standing_bytes(query) + query->firing.base.size + query->firing.changes.size;
 		if (query->stored.id && plan_runs(query->plan) && !query->leaving && health->query_count < QUERY_LIMIT)
 			daemon->queries[health->query_count++] = (struct query_health){
@@ -65,7 +68,7 @@ const struct health *health_take(struct daemon *daemon)
 				.latest = query->latest,
 				.memory = standing_bytes(query),
 				.failed = query->state == STANDING_FAILED,
-				.shedding = query->tap.shedding,
+				.shedding = query->kernel_source.shedding,
 				.is_alert = query->is_alert,
 				.firing = query->firing.count,
 				.blind = blindness_reason(query),

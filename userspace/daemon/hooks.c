@@ -1,9 +1,9 @@
 #include "userspace/daemon/hooks.h"
 
-bool hooks_open(struct hooks *hooks, const struct runtime *runtime, struct gatekeeper *keeper, struct notices *notices,
-		struct error *error)
+bool hooks_open(struct hooks *hooks, const struct bpffs *bpffs, struct prog_array_owner *keeper,
+		struct notices *notices, struct error *error)
 {
-	hooks->list = watch_list_open(runtime, keeper, &hooks->history, notices, error);
+	hooks->list = watch_list_open(bpffs, keeper, &hooks->history, notices, error);
 	return hooks->list;
 }
 

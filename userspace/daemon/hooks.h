@@ -12,8 +12,8 @@ struct hooks {
 	const char *stripping; /* an interface that strips VLAN tags before its XDP hook sees them, or NULL */
 };
 
-bool hooks_open(struct hooks *hooks, const struct runtime *runtime, struct gatekeeper *keeper, struct notices *notices,
-		struct error *error);
+bool hooks_open(struct hooks *hooks, const struct bpffs *bpffs, struct prog_array_owner *keeper,
+		struct notices *notices, struct error *error);
 void hooks_free(struct hooks *hooks);
 
 /* As watch_list_update. */

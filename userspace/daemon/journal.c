@@ -105,7 +105,7 @@ void journal_alert(const struct heading *heading, const struct value *event, str
 	struct iovec fields[TOLD_COLUMNS + 8];
 	char *text = NULL;
 	size_t size = 0;
-	FILE *file = draft_open(&text, &size);
+	FILE *file = memstream_open(&text, &size);
 	int count = 0;
 
 	if (!file)

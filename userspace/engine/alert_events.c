@@ -356,7 +356,7 @@ bool event_choice_covers(const struct event_choice *choice, const char *alert)
 char *event_json(const struct event *event, size_t *size, struct error *error)
 {
 	char *text = NULL;
-	FILE *file = draft_open(&text, size);
+	FILE *file = memstream_open(&text, size);
 
 	if (!file) {
 		error_no_memory(error);

@@ -109,8 +109,8 @@ static bool take_drop(struct capture_checks *checks, const char *path, struct dr
 			    time_or(drop.from, drop.from > 0, "its start", from),
 			    time_or(drop.to, drop.to < CAPTURE_TS_LIMIT, "its end", to));
 	return !plan->heading.graded ||
-	       offline_flaw(checks->offline,
-			    (struct flaw){ .from = drop.from, .to = drop.to + 1, .quality = QUALITY_PARTIAL }, error);
+	       offline_gap(checks->offline,
+			   (struct gap){ .from = drop.from, .to = drop.to + 1, .quality = QUALITY_PARTIAL }, error);
 }
 
 bool capture_checks_take(struct capture_checks *checks, struct capture *capture, const char *path,

@@ -23,14 +23,14 @@ struct scanner {
 	struct native *native;
 };
 
-/* Where the rows of one table of a scan, or of one input, wait; or flaws. */
+/* Where the rows of one table of a scan, or of one input, wait; or gaps. */
 struct queue {
 	struct spool spool;
 	const struct layout *layout; /* NULL for an input's */
 	size_t number;               /* of the scan or input */
 };
 
-enum { FLAW_FROM, FLAW_TO, FLAW_QUALITY, FLAW_UNWATCHED, FLAW_WORDS };
+enum { GAP_FROM, GAP_TO, GAP_QUALITY, GAP_UNWATCHED, GAP_WORDS };
 
 struct progress_in_time {
 	bool followed;
@@ -42,14 +42,14 @@ struct offline {
 	const struct plan *plan;
 	struct offline_options options;
 	struct budget budget;
-	struct pipeline *pipeline;
+	struct executor *executor;
 	struct scanner scanners[SCAN_LIMIT];
-	struct queue *queues; /* two for each scan, then one for each input, and one for flaws */
+	struct queue *queues; /* two for each scan, then one for each input, and one for gaps */
 	size_t queue_count;
 	struct progress_in_time *sources; /* the inputs, and then the packets */
 	bool spooling_packets, names_ifaces;
-	struct tally names;
-	struct arrivals batch;
+	struct hash_table names;
+	struct frame_batch batch;
 	struct buffer encoded;
 	struct value *decoded; /* as wide as any input */
 
@@ -61,9 +61,9 @@ struct offline {
 
 static const char *name_iface(const struct iface_names *iface_names, uint32_t iface)
 {
-	const struct tally *names = &((const struct offline *)iface_names)->names;
+	const struct hash_table *names = &((const struct offline *)iface_names)->names;
 
-	return iface ? (const char *)tally_key(names, tally_at(names, 8 * (size_t)(iface - 1))) : NULL;
+	return iface ? (const char *)hash_table_key(names, hash_table_at(names, 8 * (size_t)(iface - 1))) : NULL;
 }
 
 /* Frames that have no time, and come before any that has, join the first such frame. */
@@ -83,7 +83,7 @@ static bool merge_rows(struct offline *offline, size_t scan, const struct native
 			partials.times[partials.count] = (int64_t)*row == UNDATED ? offline->first_time : (int64_t)*row;
 			partials.slots[partials.count++] = row + 1;
 		}
-		if (!pipeline_take(offline->pipeline, scan, &partials, error))
+		if (!executor_take(offline->executor, scan, &partials, error))
 			return false;
 	}
 	return true;
@@ -132,7 +132,7 @@ static bool open_parts(struct offline *offline, uint64_t seed, struct error *err
 	}
 	for (size_t i = 0; i < plan->input_count; i++)
 		offline->queues[offline->queue_count++] = (struct queue){ model, NULL, i };
-	model.row_words = FLAW_WORDS;
+	model.row_words = GAP_WORDS;
 	offline->queues[offline->queue_count++] = (struct queue){ model, NULL, plan->input_count };
 	for (size_t i = 0; i < plan->scan_count; i++) {
 		struct scanner *scanner = &offline->scanners[i];
@@ -179,15 +179,15 @@ struct offline *offline_open(const struct plan *plan, const struct offline_optio
 	offline->budget = (struct budget){ .limit = options->max_memory, .expect_probes = expect_probes };
 	offline->spooling_packets = plan->slide;
 	offline->names_ifaces = plan_reads(plan, PACKET_FIELD(iface));
-	offline->names = (struct tally){ 0, seed, .budget = &offline->budget };
+	offline->names = (struct hash_table){ 0, seed, .budget = &offline->budget };
 	offline->earliest = offline->latest = -1;
 	offline->packet_time = UNDATED;
-	offline->pipeline =
-		pipeline_open(plan,
+	offline->executor =
+		executor_open(plan,
 			      &(struct upper_options){ &offline->budget, seed, options->sink, &offline->iface_names,
-						       options->notices, .chance = options->seed },
+						       options->notices, .rng = options->seed },
 			      error);
-	if (offline->pipeline && open_parts(offline, seed, error))
+	if (offline->executor && open_parts(offline, seed, error))
 		return offline;
 	offline_close(offline);
 	return NULL;
@@ -201,8 +201,8 @@ void offline_close(struct offline *offline)
 		native_close(offline->scanners[i].native);
 	for (size_t i = 0; i < offline->queue_count; i++)
 		spool_free(&offline->queues[i].spool);
-	pipeline_close(offline->pipeline);
-	tally_free(&offline->names);
+	executor_close(offline->executor);
+	hash_table_free(&offline->names);
 	buffer_free(&offline->encoded, &offline->budget);
 	free(offline->queues);
 	free(offline->sources);
@@ -212,7 +212,7 @@ void offline_close(struct offline *offline)
 
 bool offline_tables_read(struct offline *offline, struct error *error)
 {
-	return pipeline_tables_read(offline->pipeline, error);
+	return executor_tables_read(offline->executor, error);
 }
 
 static struct progress_in_time *source_at(const struct offline *offline, size_t source)
@@ -230,7 +230,7 @@ static bool count_batch(struct offline *offline, struct error *error)
 	for (size_t scan = 0; offline->batch.count && scan < offline->plan->scan_count; scan++)
 		if (!native_count(offline->scanners[scan].native, &offline->batch, error))
 			return false;
-	arrivals_clear(&offline->batch);
+	frame_batch_clear(&offline->batch);
 	return true;
 }
 
@@ -241,8 +241,8 @@ static void set_coverage(struct offline *offline)
 	int64_t grain = MIN(offline->plan->slide, SECOND), from = MAX(offline->earliest, 0),
 		to = MAX(offline->latest, 0);
 
-	pipeline_set_start(offline->pipeline, grain ? from - from % grain : from);
-	pipeline_set_end(offline->pipeline, grain ? to + grain - to % grain : to);
+	executor_set_start(offline->executor, grain ? from - from % grain : from);
+	executor_set_end(offline->executor, grain ? to + grain - to % grain : to);
 }
 
 static bool flush(struct offline *offline, struct error *error)
@@ -293,7 +293,7 @@ static bool decode_rows(struct offline *offline, size_t number, const uint64_t *
 		for (size_t i = 0; i < input->schema->count; i++)
 			if (input->wanted[i])
 				tuple = tuple_get(tuple, &offline->decoded[i]);
-		if (!pipeline_feed(offline->pipeline, number, (int64_t)*row, offline->decoded, error))
+		if (!executor_feed(offline->executor, number, (int64_t)*row, offline->decoded, error))
 			return false;
 	}
 	return true;
@@ -308,10 +308,9 @@ static bool hand_on(struct offline *offline, const struct queue *queue, const ui
 				  error);
 	if (queue->number < offline->plan->input_count)
 		return decode_rows(offline, queue->number, rows, words, error);
-	for (const uint64_t *flaw = rows; flaw < rows + words; flaw += FLAW_WORDS)
-		pipeline_flaw(offline->pipeline,
-			      (struct flaw){ (int64_t)flaw[FLAW_FROM], (int64_t)flaw[FLAW_TO],
-					     (enum quality)flaw[FLAW_QUALITY], flaw[FLAW_UNWATCHED] });
+	for (const uint64_t *gap = rows; gap < rows + words; gap += GAP_WORDS)
+		executor_gap(offline->executor, (struct gap){ (int64_t)gap[GAP_FROM], (int64_t)gap[GAP_TO],
+							      (enum quality)gap[GAP_QUALITY], gap[GAP_UNWATCHED] });
 	return true;
 }
 
@@ -324,7 +323,7 @@ static bool replay(struct offline *offline, int64_t until, struct error *error)
 	for (size_t i = 0; i < offline->queue_count; i++)
 		if (!spool_rewind(&offline->queues[i].spool, error))
 			return false;
-	while (!pipeline_is_done(offline->pipeline)) {
+	while (!executor_is_done(offline->executor)) {
 		struct queue *first = offline->queues;
 		size_t words;
 
@@ -336,7 +335,7 @@ static bool replay(struct offline *offline, int64_t until, struct error *error)
 
 		if (time >= until)
 			break;
-		if (time > reached && !pipeline_advance(offline->pipeline, time, error))
+		if (time > reached && !executor_advance(offline->executor, time, error))
 			return false;
 		reached = time;
 
@@ -363,7 +362,7 @@ static bool follow_pipes(struct offline *offline, struct progress_in_time *sourc
 		return true;
 	offline->answered = passed - passed % slide;
 	return flush(offline, error) && replay(offline, offline->answered, error) &&
-	       pipeline_advance(offline->pipeline, offline->answered, error);
+	       executor_advance(offline->executor, offline->answered, error);
 }
 
 /* Whether a row of this time is counted. */
@@ -383,15 +382,15 @@ static bool admit(struct offline *offline, const struct progress_in_time *source
 /* Rows that are printed as they come are, once for each batch. */
 static bool end_batch(struct offline *offline, struct error *error)
 {
-	return pipeline_advance(offline->pipeline, 0, error);
+	return executor_advance(offline->executor, 0, error);
 }
 
 static bool number_iface(struct offline *offline, const char *name, uint32_t *iface, struct error *error)
 {
 	struct entry *entry =
-		name ? tally_enter(&offline->names, (const uint8_t *)name, strlen(name) + 1, error) : NULL;
+		name ? hash_table_enter(&offline->names, (const uint8_t *)name, strlen(name) + 1, error) : NULL;
 
-	*iface = entry ? (uint32_t)(tally_offset(&offline->names, entry) / 8 + 1) : 0;
+	*iface = entry ? (uint32_t)(hash_table_offset(&offline->names, entry) / 8 + 1) : 0;
 	return entry || !name;
 }
 
@@ -414,9 +413,9 @@ bool offline_take(struct offline *offline, const struct frame *frames, size_t co
 		    !number_iface(offline, frame->iface, &iface, error))
 			return false;
 		name = frame->iface;
-		arrivals_add(&offline->batch,
-			     (struct arrival){ frame->bytes, frame->captured, frame->len, iface, frame->link,
-					       frame->direction, ts, offline->packet_time });
+		frame_batch_add(&offline->batch,
+				(struct batched_frame){ frame->bytes, frame->captured, frame->len, iface, frame->link,
+							frame->direction, ts, offline->packet_time });
 		if (source->followed && !follow_pipes(offline, source, ts, error))
 			return false;
 	}
@@ -440,7 +439,7 @@ bool offline_take_rows(struct offline *offline, size_t number, const struct valu
 		if (waits && (uint64_t)time - (uint64_t)tick >= (uint64_t)slide)
 			tick = time - time % slide;
 		if (!(waits ? encode_row(offline, input, tick, row, error)
-			    : pipeline_feed(offline->pipeline, number, time, row, error)) ||
+			    : executor_feed(offline->executor, number, time, row, error)) ||
 		    (source->followed && !follow_pipes(offline, source, time, error)))
 			return false;
 	}
@@ -461,28 +460,27 @@ void offline_span(struct offline *offline, int64_t from, int64_t to)
 	admit(offline, &(struct progress_in_time){ 0 }, MAX(to - 1, 0));
 }
 
-/* Flaws wait as rows do, so that only those near the window being answered are held. */
-bool offline_flaw(struct offline *offline, struct flaw flaw, struct error *error)
+/* Gaps wait as rows do, so that only those near the window being answered are held. */
+bool offline_gap(struct offline *offline, struct gap gap, struct error *error)
 {
-	const uint64_t row[FLAW_WORDS] = { (uint64_t)MAX(flaw.from, 0), (uint64_t)flaw.to, flaw.quality,
-					   flaw.unwatched };
+	const uint64_t row[GAP_WORDS] = { (uint64_t)MAX(gap.from, 0), (uint64_t)gap.to, gap.quality, gap.unwatched };
 	struct queue *queue = &offline->queues[offline->queue_count - 1];
 
-	return offline->plan->slide ? spool_add(&queue->spool, row, FLAW_WORDS, error)
-				    : hand_on(offline, queue, row, FLAW_WORDS, error);
+	return offline->plan->slide ? spool_add(&queue->spool, row, GAP_WORDS, error)
+				    : hand_on(offline, queue, row, GAP_WORDS, error);
 }
 
 bool offline_preview(struct offline *offline, struct error *error)
 {
 	return offline->plan->slide ||
-	       (flush(offline, error) && pipeline_preview(offline->pipeline, MAX(offline->latest, 0), error));
+	       (flush(offline, error) && executor_preview(offline->executor, MAX(offline->latest, 0), error));
 }
 
 bool offline_finish(struct offline *offline, const volatile sig_atomic_t *stop, struct error *error)
 {
-	pipeline_heed(offline->pipeline, stop);
+	executor_heed(offline->executor, stop);
 	if (!flush(offline, error) || !replay(offline, INT64_MAX, error) ||
-	    !pipeline_finish(offline->pipeline, MAX(offline->latest, 0), error))
+	    !executor_finish(offline->executor, MAX(offline->latest, 0), error))
 		return false;
 	if (offline->undated && offline->plan->slide)
 		notices_say(offline->options.notices,
@@ -491,9 +489,9 @@ bool offline_finish(struct offline *offline, const volatile sig_atomic_t *stop, 
 	return true;
 }
 
-const struct pipeline *offline_pipeline(const struct offline *offline)
+const struct executor *offline_executor(const struct offline *offline)
 {
-	return offline->pipeline;
+	return offline->executor;
 }
 
 uint64_t offline_late_count(const struct offline *offline)

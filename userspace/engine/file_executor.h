@@ -37,12 +37,12 @@ bool offline_take_rows(struct offline *offline, size_t input, const struct value
 		       struct error *error);
 /* For a stored query: the time that its rows stand for, and what is wrong with some of it. */
 void offline_span(struct offline *offline, int64_t from, int64_t to);
-bool offline_flaw(struct offline *offline, struct flaw flaw, struct error *error);
+bool offline_gap(struct offline *offline, struct gap gap, struct error *error);
 bool offline_preview(struct offline *offline, struct error *error);
-/* `stop` may be NULL. See pipeline_heed. */
+/* `stop` may be NULL. See executor_heed. */
 bool offline_finish(struct offline *offline, const volatile sig_atomic_t *stop, struct error *error);
 
-const struct pipeline *offline_pipeline(const struct offline *offline);
+const struct executor *offline_executor(const struct offline *offline);
 uint64_t offline_late_count(const struct offline *offline);
 /* Of the rows so far; both are -1 until one has a time. */
 struct time_range offline_times(const struct offline *offline);

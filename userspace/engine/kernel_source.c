@@ -9,14 +9,14 @@
 #include "cql/types/time_parse.h"
 #include "userspace/kernel/clock.h"
 
-static size_t number_of(const struct tap_scan *scan)
+static size_t number_of(const struct kernel_source_scan *scan)
 {
-	return (size_t)(scan - scan->tap->scans);
+	return (size_t)(scan - scan->kernel_source->scans);
 }
 
-static void govern(struct tap_scan *tapped, const struct partials *partials)
+static void govern(struct kernel_source_scan *tapped, const struct partials *partials)
 {
-	const struct plan *plan = tapped->tap->plan;
+	const struct plan *plan = tapped->kernel_source->plan;
 	const struct scan *scan = &plan->scans[number_of(tapped)];
 	const struct cell *cells = partials->layout->cells;
 	double rate = (double)MAX(partials->rate, 1);
@@ -27,13 +27,13 @@ static void govern(struct tap_scan *tapped, const struct partials *partials)
 
 		for (unsigned i = 0; i < scan->lower.total_count; i++)
 			if (scan->lower.totals[i].kind == FOLD_COUNT)
-				governor_note(&tapped->governor, i, rate * (double)partial_total(&cells[i], slot),
-					      segments);
+				sample_rate_note(&tapped->sample_rate, i, rate * (double)partial_total(&cells[i], slot),
+						 segments);
 		for (size_t i = 0; i < plan->leaves[scan->leaf].logical->fold_count; i++)
 			if (scan->sources[i].peak)
-				governor_note(&tapped->governor, (unsigned)scan->sources[i].value,
-					      rate * (double)partial_total(&cells[scan->sources[i].value], slot),
-					      segments * (double)partial_total(&cells[scan->sources[i].peak], slot));
+				sample_rate_note(&tapped->sample_rate, (unsigned)scan->sources[i].value,
+						 rate * (double)partial_total(&cells[scan->sources[i].value], slot),
+						 segments * (double)partial_total(&cells[scan->sources[i].peak], slot));
 	}
 }
 
@@ -76,63 +76,67 @@ static bool excludes_coalesced(const struct plan *plan)
 }
 
 /* Marks the time in which a half's segments had to be estimated. */
-static void note_coalesced(struct tap *tap, const struct monitor *monitor, unsigned half)
+static void note_coalesced(struct kernel_source *kernel_source, const struct monitor *monitor, unsigned half)
 {
 	struct time_span span = monitor_coalesced(monitor, half);
 	int64_t epoch = monitor_half(monitor, half).epoch;
 
-	if (span.first && tap->coalescing == COALESCING_UNSEEN)
-		tap->coalescing = excludes_coalesced(tap->plan) ? COALESCING_EXCLUDED : COALESCING_MATTERS;
-	tap->estimated = span.first && tap->coalescing == COALESCING_MATTERS;
-	if (tap->estimated)
-		pipeline_flaw(tap->pipeline, (struct flaw){ .from = (int64_t)span.first + epoch,
-							    .to = (int64_t)span.last + epoch + 1,
-							    .quality = QUALITY_ESTIMATED });
+	if (span.first && kernel_source->coalescing == COALESCING_UNSEEN)
+		kernel_source->coalescing =
+			excludes_coalesced(kernel_source->plan) ? COALESCING_EXCLUDED : COALESCING_MATTERS;
+	kernel_source->estimated = span.first && kernel_source->coalescing == COALESCING_MATTERS;
+	if (kernel_source->estimated)
+		executor_gap(kernel_source->executor, (struct gap){ .from = (int64_t)span.first + epoch,
+								    .to = (int64_t)span.last + epoch + 1,
+								    .quality = QUALITY_ESTIMATED });
 }
 
-static bool take(struct sweep *sweep, const struct partials *partials, struct error *error)
+static bool take(struct drain *drain, const struct partials *partials, struct error *error)
 {
-	struct tap_scan *scan = (struct tap_scan *)sweep;
-	struct tap *tap = scan->tap;
+	struct kernel_source_scan *scan = (struct kernel_source_scan *)drain;
+	struct kernel_source *kernel_source = scan->kernel_source;
 	struct partials marked;
 
-	if (tap->skimmed && tap->plan->heading.streamed)
-		note_coalesced(tap, tap->skimmed, monitor_live_half(tap->skimmed));
-	if (tap->estimated) {
+	if (kernel_source->skimmed && kernel_source->plan->heading.streamed)
+		note_coalesced(kernel_source, kernel_source->skimmed, monitor_live_half(kernel_source->skimmed));
+	if (kernel_source->estimated) {
 		marked = *partials;
 		marked.estimated = true;
 		partials = &marked;
 	}
-	if (sweep->lower->sample.within)
+	if (drain->lower->sample.within)
 		govern(scan, partials);
-	return pipeline_take(tap->pipeline, number_of(scan), partials, error);
+	return executor_take(kernel_source->executor, number_of(scan), partials, error);
 }
 
-static bool lose(struct sweep *sweep, const struct loss *loss, struct error *error)
+static bool lose(struct drain *drain, const struct loss *loss, struct error *error)
 {
-	struct tap_scan *scan = (struct tap_scan *)sweep;
+	struct kernel_source_scan *scan = (struct kernel_source_scan *)drain;
 
-	return pipeline_lose(scan->tap->pipeline, number_of(scan), loss, error);
+	return executor_lose(scan->kernel_source->executor, number_of(scan), loss, error);
 }
 
-void tap_set_up(struct tap *tap, const struct plan *plan, struct pipeline *pipeline, const uint32_t *lineages)
+void kernel_source_set_up(struct kernel_source *kernel_source, const struct plan *plan, struct executor *executor,
+			  const uint32_t *table_groups)
 {
-	*tap = (struct tap){ plan, .pipeline = pipeline };
+	*kernel_source = (struct kernel_source){ plan, .executor = executor };
 	for (size_t i = 0; i < plan->scan_count; i++)
-		tap->scans[i] = (struct tap_scan){ { take, lose, &plan->scans[i].lower, lineages[i], .done = true },
-						   .tap = tap };
+		kernel_source->scans[i] = (struct kernel_source_scan){ { take, lose, &plan->scans[i].lower,
+									 table_groups[i], .done = true },
+								       .kernel_source = kernel_source };
 }
 
 /* The flip lies somewhere between two readings of the clock. */
-void tap_start(struct tap *tap, const struct monitor *monitor)
+void kernel_source_start(struct kernel_source *kernel_source, const struct monitor *monitor)
 {
 	struct half live = monitor_half(monitor, monitor_live_half(monitor));
 	struct half old = monitor_half(monitor, !monitor_live_half(monitor));
 	int64_t from = old.ended - old.epoch + live.epoch;
 
-	pipeline_set_start(tap->pipeline, from);
-	if (tap->plan->circuit ? tap->plan->circuit->traits.range : tap->plan->leaves->logical->window.range)
-		pipeline_flaw(tap->pipeline, (struct flaw){ from, live.began, .quality = QUALITY_SHORT });
+	executor_set_start(kernel_source->executor, from);
+	if (kernel_source->plan->circuit ? kernel_source->plan->circuit->traits.range
+					 : kernel_source->plan->leaves->logical->window.range)
+		executor_gap(kernel_source->executor, (struct gap){ from, live.began, .quality = QUALITY_SHORT });
 }
 
 static bool misses_packets(const struct plan *plan, const struct iface_status *status)
@@ -145,59 +149,61 @@ static bool misses_packets(const struct plan *plan, const struct iface_status *s
 	return false;
 }
 
-void tap_note_hooks(struct tap *tap, const struct watch_list *list, int64_t from, int64_t to)
+void kernel_source_note_hooks(struct kernel_source *kernel_source, const struct watch_list *list, int64_t from,
+			      int64_t to)
 {
 	const struct watch_summary *hooks = watch_list_summary(list);
 	const struct iface_statuses *statuses = watch_list_statuses(list);
 	bool incomplete = hooks->overflows;
 
 	for (size_t i = 0; !incomplete && i < statuses->count; i++)
-		incomplete = misses_packets(tap->plan, &statuses->items[i]);
+		incomplete = misses_packets(kernel_source->plan, &statuses->items[i]);
 	if (incomplete)
-		pipeline_flaw(tap->pipeline, (struct flaw){ .from = from, .to = to, .quality = QUALITY_SHORT });
-	if (hooks->miscounted || (*hooks->stripping && plan_reads(tap->plan, PACKET_FIELD(vlan))))
-		pipeline_flaw(tap->pipeline, (struct flaw){ .from = from, .to = to, .quality = QUALITY_PARTIAL });
+		executor_gap(kernel_source->executor, (struct gap){ .from = from, .to = to, .quality = QUALITY_SHORT });
+	if (hooks->miscounted || (*hooks->stripping && plan_reads(kernel_source->plan, PACKET_FIELD(vlan))))
+		executor_gap(kernel_source->executor,
+			     (struct gap){ .from = from, .to = to, .quality = QUALITY_PARTIAL });
 }
 
 /* The most that one of those buffers could add to a count and to a sum, whether or not any such was drawn. */
-static struct doubt heaviest_draw(const struct tap_scan *tapped, struct extent extent)
+static struct sample_error heaviest_draw(const struct kernel_source_scan *tapped, struct extent extent)
 {
-	const struct scan *scan = &tapped->tap->plan->scans[number_of(tapped)];
+	const struct scan *scan = &tapped->kernel_source->plan->scans[number_of(tapped)];
 
-	return (struct doubt){ extent.segments,
-			       .sum = scan->per_packet * extent.segments + scan->per_byte * extent.bytes };
+	return (struct sample_error){ extent.segments,
+				      .sum = scan->per_packet * extent.segments + scan->per_byte * extent.bytes };
 }
 
 /* The rate that the query asks for, if the traffic goes on at `pps`. */
-static uint32_t own_rate(const struct tap_scan *scan, double pps)
+static uint32_t own_rate(const struct kernel_source_scan *scan, double pps)
 {
-	const struct sample *sample = &scan->sweep.lower->sample;
-	double seen = scan->governor.sums[0].total,
+	const struct sample *sample = &scan->drain.lower->sample;
+	double seen = scan->sample_rate.sums[0].total,
 	       expected = sample->range ? pps * (double)sample->range / SECOND : scan->packets;
 
 	if (!sample->within || !seen)
 		return MAX(sample->one_in, 1);
-	return governor_rate(&scan->governor, expected / seen, sample->within, scan->tap->plan->risk);
+	return sample_rate_rate(&scan->sample_rate, expected / seen, sample->within, scan->kernel_source->plan->risk);
 }
 
 /* A burst is measured over a whole second, unless it has spent that second's quota or shedding is under way. The rate
  * leaves a margin, or every rise would be over the quota. */
-static bool steer_scan(struct tap_scan *scan, const struct monitor *monitor, struct counter *counter)
+static bool steer_scan(struct kernel_source_scan *scan, const struct monitor *monitor, struct counter *counter)
 {
 	unsigned live = monitor_live_half(monitor);
 	struct sampling sampling = counter_sampling(counter, live);
 	double seconds = (double)MAX(clock_boot() - monitor->control->began[live], MILLISECOND) / SECOND;
-	double packets = (double)sampling.taken * sampling.rate, threshold = (double)scan->sweep.lower->shed_above;
+	double packets = (double)sampling.taken * sampling.rate, threshold = (double)scan->drain.lower->shed_above;
 	double pps = packets / (sampling.over_quota || scan->sheds ? seconds : fmax(seconds, 1));
 
 	scan->packets += packets;
 
-	struct doubt drawn = heaviest_draw(scan, monitor_extent(monitor, live));
+	struct sample_error drawn = heaviest_draw(scan, monitor_extent(monitor, live));
 
-	for (unsigned i = 0; i < scan->sweep.lower->total_count; i++)
-		if (scan->sweep.lower->totals[i].kind <= FOLD_SUM)
-			governor_note(&scan->governor, i, 0,
-				      scan->sweep.lower->totals[i].kind == FOLD_SUM ? drawn.sum : drawn.count);
+	for (unsigned i = 0; i < scan->drain.lower->total_count; i++)
+		if (scan->drain.lower->totals[i].kind <= FOLD_SUM)
+			sample_rate_note(&scan->sample_rate, i, 0,
+					 scan->drain.lower->totals[i].kind == FOLD_SUM ? drawn.sum : drawn.count);
 
 	uint32_t rate = own_rate(scan, packets / seconds);
 
@@ -207,124 +213,129 @@ static bool steer_scan(struct tap_scan *scan, const struct monitor *monitor, str
 	return scan->sheds;
 }
 
-bool tap_steer(struct tap *tap, const struct monitor *monitor)
+bool kernel_source_steer(struct kernel_source *kernel_source, const struct monitor *monitor)
 {
 	bool sheds = false;
 
-	for (struct tap_scan *scan = tap->scans; scan < tap->scans + tap->plan->scan_count; scan++) {
-		struct counter *counter = monitor_counter(monitor, scan->sweep.lineage);
+	for (struct kernel_source_scan *scan = kernel_source->scans;
+	     scan < kernel_source->scans + kernel_source->plan->scan_count; scan++) {
+		struct counter *counter = monitor_counter(monitor, scan->drain.table_group);
 
-		if (counter && lower_is_steered(scan->sweep.lower))
+		if (counter && lower_is_steered(scan->drain.lower))
 			sheds |= steer_scan(scan, monitor, counter);
 	}
 	return sheds;
 }
 
 /* A half that drew nothing has no row to tell of its rate. */
-static void note_sampling(struct tap_scan *scan, const struct monitor *monitor, const struct counter *counter)
+static void note_sampling(struct kernel_source_scan *scan, const struct monitor *monitor, const struct counter *counter)
 {
-	struct tap *tap = scan->tap;
+	struct kernel_source *kernel_source = scan->kernel_source;
 	unsigned old = !monitor_live_half(monitor);
 	struct half half = monitor_half(monitor, old);
 	struct sampling sampling = counter_sampling(counter, old);
 	int64_t pane = counter->manifest->form.pane_length;
 	int64_t until = monitor->control->began[!old] + half.epoch + 1;
 
-	struct doubt drawn = heaviest_draw(scan, monitor_extent(monitor, old));
+	struct sample_error drawn = heaviest_draw(scan, monitor_extent(monitor, old));
 	double rate = sampling.rate, spill_rate = (double)sampling.spill_rate;
 
 	if (rate > 1)
-		pipeline_doubt(tap->pipeline, number_of(scan), half.began, until,
-			       (struct doubt){ rate * drawn.count, .sum = rate * drawn.sum });
+		executor_sample_error(kernel_source->executor, number_of(scan), half.began, until,
+				      (struct sample_error){ rate * drawn.count, .sum = rate * drawn.sum });
 	if (spill_rate)
-		pipeline_doubt(tap->pipeline, number_of(scan), pane ? sampling.first : half.began,
-			       pane ? sampling.last + pane : until,
-			       (struct doubt){ spill_rate * (double)sampling.segments,
-					       .sum = spill_rate * (double)sampling.summand });
-	tap->shedding = MAX(tap->shedding, MAX(sampling.spill_rate, scan->shed ? sampling.rate : 0));
+		executor_sample_error(kernel_source->executor, number_of(scan), pane ? sampling.first : half.began,
+				      pane ? sampling.last + pane : until,
+				      (struct sample_error){ spill_rate * (double)sampling.segments,
+							     .sum = spill_rate * (double)sampling.summand });
+	kernel_source->shedding =
+		MAX(kernel_source->shedding, MAX(sampling.spill_rate, scan->shed ? sampling.rate : 0));
 }
 
-void tap_begin(struct tap *tap, const struct monitor *monitor)
+void kernel_source_begin(struct kernel_source *kernel_source, const struct monitor *monitor)
 {
-	tap->shedding = 0;
-	note_coalesced(tap, monitor, !monitor_live_half(monitor));
-	for (struct tap_scan *scan = tap->scans; scan < tap->scans + tap->plan->scan_count; scan++) {
-		scan->governor = (struct governor){ 0 };
-		sweep_begin(&scan->sweep, monitor, !monitor_live_half(monitor));
+	kernel_source->shedding = 0;
+	note_coalesced(kernel_source, monitor, !monitor_live_half(monitor));
+	for (struct kernel_source_scan *scan = kernel_source->scans;
+	     scan < kernel_source->scans + kernel_source->plan->scan_count; scan++) {
+		scan->sample_rate = (struct sample_rate){ 0 };
+		drain_begin(&scan->drain, monitor, !monitor_live_half(monitor));
 		for (const struct counter *counter = monitor->counters; counter; counter = counter->next)
-			if (counter->manifest->lineage == scan->sweep.lineage)
+			if (counter->manifest->table_group == scan->drain.table_group)
 				note_sampling(scan, monitor, counter);
 	}
 }
 
 /* The end waits a moment, so that traffic near a threshold does not fill the log. */
-const char *tap_shedding_news(struct tap *tap, const struct monitor *monitor)
+const char *kernel_source_shedding_news(struct kernel_source *kernel_source, const struct monitor *monitor)
 {
-	int64_t now = monitor->control->ended[!monitor_live_half(monitor)], before = tap->shed_at;
+	int64_t now = monitor->control->ended[!monitor_live_half(monitor)], before = kernel_source->shed_at;
 
-	if (tap->shedding)
-		tap->shed_at = now;
+	if (kernel_source->shedding)
+		kernel_source->shed_at = now;
 	else if (now - before > SECOND + SECOND / 2)
-		tap->shed_at = 0;
-	if (!before == !tap->shed_at)
+		kernel_source->shed_at = 0;
+	if (!before == !kernel_source->shed_at)
 		return NULL;
 	return before ? "shedding has ended"
 		      : "shedding load: some packets are sampled, and their windows are estimated";
 }
 
-bool tap_merge(struct tap *tap, const struct monitor *monitor, size_t rows, struct error *error)
+bool kernel_source_merge(struct kernel_source *kernel_source, const struct monitor *monitor, size_t rows,
+			 struct error *error)
 {
 	struct half old = monitor_half(monitor, !monitor_live_half(monitor));
 
-	for (size_t i = 0; i < tap->plan->scan_count; i++) {
-		if (!sweep_on(&tap->scans[i].sweep, monitor, rows, error))
+	for (size_t i = 0; i < kernel_source->plan->scan_count; i++) {
+		if (!drain_on(&kernel_source->scans[i].drain, monitor, rows, error))
 			return false;
-		if (tap->scans[i].sweep.unreadable)
-			pipeline_flaw(tap->pipeline,
-				      (struct flaw){ old.began, old.ended + 1, .quality = QUALITY_PARTIAL });
+		if (kernel_source->scans[i].drain.unreadable)
+			executor_gap(kernel_source->executor,
+				     (struct gap){ old.began, old.ended + 1, .quality = QUALITY_PARTIAL });
 	}
 	return true;
 }
 
-bool tap_skim(struct tap *tap, struct monitor *monitor, bool *spilling, struct error *error)
+bool kernel_source_skim(struct kernel_source *kernel_source, struct monitor *monitor, bool *spilling,
+			struct error *error)
 {
-	struct sweep *sweeps[SCAN_LIMIT];
+	struct drain *drains[SCAN_LIMIT];
 
-	for (size_t i = 0; i < tap->plan->scan_count; i++)
-		sweeps[i] = &tap->scans[i].sweep;
-	tap->skimmed = monitor;
+	for (size_t i = 0; i < kernel_source->plan->scan_count; i++)
+		drains[i] = &kernel_source->scans[i].drain;
+	kernel_source->skimmed = monitor;
 
-	bool good = sweep_skim(sweeps, tap->plan->scan_count, monitor, spilling, error);
+	bool good = drain_skim(drains, kernel_source->plan->scan_count, monitor, spilling, error);
 
-	tap->skimmed = NULL;
+	kernel_source->skimmed = NULL;
 	return good;
 }
 
-bool tap_is_merged(const struct tap *tap)
+bool kernel_source_is_merged(const struct kernel_source *kernel_source)
 {
-	for (size_t i = 0; i < tap->plan->scan_count; i++)
-		if (!tap->scans[i].sweep.done)
+	for (size_t i = 0; i < kernel_source->plan->scan_count; i++)
+		if (!kernel_source->scans[i].drain.done)
 			return false;
 	return true;
 }
 
-bool tap_finish(struct tap *tap, const struct monitor *monitor, struct error *error)
+bool kernel_source_finish(struct kernel_source *kernel_source, const struct monitor *monitor, struct error *error)
 {
 	int64_t ended = monitor_half(monitor, !monitor_live_half(monitor)).ended;
 
-	pipeline_set_end(tap->pipeline, ended);
-	return pipeline_finish(tap->pipeline, ended, error);
+	executor_set_end(kernel_source->executor, ended);
+	return executor_finish(kernel_source->executor, ended, error);
 }
 
-bool tap_follow_clock(struct tap *tap, const struct monitor *monitor, struct error *error)
+bool kernel_source_follow_clock(struct kernel_source *kernel_source, const struct monitor *monitor, struct error *error)
 {
 	struct half old = monitor_half(monitor, !monitor_live_half(monitor));
 	int64_t step = monitor_epoch(monitor) - old.epoch;
 
-	return !step || pipeline_step(tap->pipeline, old.ended, step, error);
+	return !step || executor_step(kernel_source->executor, old.ended, step, error);
 }
 
-int64_t tap_next_epoch(const struct monitor *monitor, struct notices *notices)
+int64_t kernel_source_next_epoch(const struct monitor *monitor, struct notices *notices)
 {
 	int64_t epoch = monitor_epoch(monitor), step = clock_epoch() - epoch;
 
@@ -335,7 +346,7 @@ int64_t tap_next_epoch(const struct monitor *monitor, struct notices *notices)
 	return epoch + step;
 }
 
-int64_t tap_switch_delay(const struct monitor *monitor, int64_t slide)
+int64_t kernel_source_switch_delay(const struct monitor *monitor, int64_t slide)
 {
 	int64_t switched = monitor->control->ended[!monitor_live_half(monitor)] + monitor_epoch(monitor);
 	int64_t delay = slide ? slide - switched % slide : SECOND;

@@ -6,26 +6,27 @@
 static bool load_table(struct run *run, size_t input, struct error *error)
 {
 	const struct input *table = &run->plan->inputs[input];
-	struct inlet *inlet = &run->inlets[input];
+	struct row_source *row_source = &run->row_sources[input];
 
-	inlet->directory = directory_new(table->schema, run->max_memory - MEMORY_LEAST / 2, error);
-	while (inlet->directory && !inlet->ended) {
+	row_source->prefix_table = prefix_table_new(table->schema, run->max_memory - MEMORY_LEAST / 2, error);
+	while (row_source->prefix_table && !row_source->ended) {
 		if (*run->stop)
 			return error_set(error, ERROR_INCOMPLETE, "stopped before the end of the table %s",
-					 inlet->path);
-		if (!inlet_read(inlet, error))
+					 row_source->path);
+		if (!row_source_read(row_source, error))
 			return false;
-		for (size_t row = 0; row < inlet->count; row++)
-			if (!directory_add(inlet->directory, inlet->values + row * table->schema->count, table->wanted,
-					   error))
+		for (size_t row = 0; row < row_source->count; row++)
+			if (!prefix_table_add(row_source->prefix_table, row_source->values + row * table->schema->count,
+					      table->wanted, error))
 				return false;
-		if (!inlet->count && !inlet->ended)
-			inlet_wait(inlet);
+		if (!row_source->count && !row_source->ended)
+			row_source_wait(row_source);
 	}
-	if (!inlet->directory || !plan_prepare_table(run->plan, input, inlet->directory, run->notices, error))
+	if (!row_source->prefix_table ||
+	    !plan_prepare_table(run->plan, input, row_source->prefix_table, run->notices, error))
 		return false;
-	plan_attach_table(run->plan, input, inlet->directory);
-	run->max_memory -= directory_memory(inlet->directory);
+	plan_attach_table(run->plan, input, row_source->prefix_table);
+	run->max_memory -= prefix_table_memory(row_source->prefix_table);
 	return true;
 }
 

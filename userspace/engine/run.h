@@ -19,7 +19,7 @@ struct run {
 	int64_t duration;                  /* ns, or 0 */
 	const volatile sig_atomic_t *stop; /* set by a signal */
 
-	struct inlet *inlets; /* one for each of the plan's inputs */
+	struct row_source *row_sources; /* one for each of the plan's inputs */
 
 	const char *const *files;
 	size_t file_count;

@@ -33,7 +33,7 @@ struct place {
 
 static bool goes_on(const struct reading *reading)
 {
-	return !reading->stopped && !pipeline_is_done(offline_pipeline(reading->offline));
+	return !reading->stopped && !executor_is_done(offline_executor(reading->offline));
 }
 
 /* The day of a time of day is chosen before a pipe is read, and its rows may prove the choice wrong. */
@@ -44,7 +44,7 @@ static void check_day(struct reading *reading)
 	int64_t stray = rows.first < plan->days.valid.first ? rows.first : rows.last;
 	char text[VALUE_TEXT_SIZE];
 
-	if (reading->other_day || plan->recalls || rows.first < 0 ||
+	if (reading->other_day || plan->reads_history || rows.first < 0 ||
 	    (stray >= plan->days.valid.first && stray <= plan->days.valid.last))
 		return;
 	notices_say(reading->run->notices,
@@ -118,29 +118,29 @@ static bool read_frames(struct reading *reading, struct capture *capture, const 
 /* One batch. */
 static bool read_rows(struct reading *reading, size_t input, struct error *error)
 {
-	struct inlet *inlet = &reading->run->inlets[input];
-	struct place place = { .path = inlet->path };
+	struct row_source *row_source = &reading->run->row_sources[input];
+	struct place place = { .path = row_source->path };
 	struct error damage;
 
-	if (!inlet_read(inlet, &damage))
+	if (!row_source_read(row_source, &damage))
 		note_damage(reading, &damage);
 	reading->sound = true;
-	reading->rows += inlet->count;
-	if (!offline_take_rows(reading->offline, input, inlet->values, inlet->count, error))
+	reading->rows += row_source->count;
+	if (!offline_take_rows(reading->offline, input, row_source->values, row_source->count, error))
 		return false;
-	if (inlet->ended || (inlet->count == inlet->room && ++reading->batches % ATTEND_EVERY))
+	if (row_source->ended || (row_source->count == row_source->room && ++reading->batches % ATTEND_EVERY))
 		return true;
-	rows_position(inlet->rows, &place.done, &place.total);
+	rows_position(row_source->rows, &place.done, &place.total);
 	return attend(reading, place, error);
 }
 
 static bool read_inputs(struct reading *reading, struct error *error)
 {
 	for (size_t i = 0; i < reading->run->plan->input_count; i++) {
-		const struct inlet *inlet = &reading->run->inlets[i];
+		const struct row_source *row_source = &reading->run->row_sources[i];
 
-		reading->sound |= inlet->directory != NULL;
-		while (!inlet->ended && rows_descriptor(inlet->rows) < 0 && goes_on(reading))
+		reading->sound |= row_source->prefix_table != NULL;
+		while (!row_source->ended && rows_descriptor(row_source->rows) < 0 && goes_on(reading))
 			if (!read_rows(reading, i, error))
 				return false;
 	}
@@ -148,22 +148,22 @@ static bool read_inputs(struct reading *reading, struct error *error)
 }
 
 struct recalling {
-	struct recall_reader reader;
+	struct history_source_reader reader;
 	struct reading *reading;
 	size_t input;
 };
 
-static void take_span(struct recall_reader *reader, int64_t from, int64_t to)
+static void take_span(struct history_source_reader *reader, int64_t from, int64_t to)
 {
 	offline_span(((struct recalling *)reader)->reading->offline, from, to);
 }
 
-static bool take_flaw(struct recall_reader *reader, struct flaw flaw, struct error *error)
+static bool take_gap(struct history_source_reader *reader, struct gap gap, struct error *error)
 {
-	return offline_flaw(((struct recalling *)reader)->reading->offline, flaw, error);
+	return offline_gap(((struct recalling *)reader)->reading->offline, gap, error);
 }
 
-static bool take_recalled(struct recall_reader *reader, const struct value *row, struct error *error)
+static bool take_recalled(struct history_source_reader *reader, const struct value *row, struct error *error)
 {
 	struct recalling *recalling = (struct recalling *)reader;
 	struct reading *reading = recalling->reading;
@@ -184,15 +184,17 @@ static bool read_stored(struct reading *reading, struct error *error)
 	struct run *run = reading->run;
 
 	for (size_t i = 0; goes_on(reading) && i < run->plan->input_count; i++) {
-		struct recalling recalling = { { take_span, take_flaw, take_recalled, false }, reading, i };
+		struct recalling recalling = { { take_span, take_gap, take_recalled, false }, reading, i };
 		bool complete = true;
 
-		if (run->inlets[i].recall && !recall_play(run->inlets[i].recall, &run->plan->inputs[i],
-							  &recalling.reader, run->notices, &complete, error))
+		if (run->row_sources[i].history_source &&
+		    !history_source_play(run->row_sources[i].history_source, &run->plan->inputs[i], &recalling.reader,
+					 run->notices, &complete, error))
 			return false;
 		run->inexact |= !complete;
-		run->incomplete |= run->inlets[i].recall && !recall_is_intact(run->inlets[i].recall);
-		reading->sound |= run->inlets[i].recall != NULL;
+		run->incomplete |= run->row_sources[i].history_source &&
+				   !history_source_is_intact(run->row_sources[i].history_source);
+		reading->sound |= run->row_sources[i].history_source != NULL;
 	}
 	return true;
 }
@@ -205,8 +207,8 @@ static bool follow_pipes(struct reading *reading, struct capture *capture, struc
 
 	offline_follow(reading->offline, OFFLINE_PACKETS, capture);
 	for (size_t i = 0; i < run->plan->input_count; i++)
-		offline_follow(reading->offline, i, !run->inlets[i].ended);
-	for (const struct inlet *quiet = run->inlets; goes_on(reading) && (quiet || !capture_ended);) {
+		offline_follow(reading->offline, i, !run->row_sources[i].ended);
+	for (const struct row_source *quiet = run->row_sources; goes_on(reading) && (quiet || !capture_ended);) {
 		bool busy = !capture_ended;
 
 		quiet = NULL;
@@ -215,16 +217,16 @@ static bool follow_pipes(struct reading *reading, struct capture *capture, struc
 		if (busy && capture_ended)
 			offline_follow(reading->offline, OFFLINE_PACKETS, false);
 		for (size_t i = 0; i < run->plan->input_count; i++) {
-			if (!run->inlets[i].ended && !read_rows(reading, i, error))
+			if (!run->row_sources[i].ended && !read_rows(reading, i, error))
 				return false;
-			if (run->inlets[i].ended)
+			if (run->row_sources[i].ended)
 				offline_follow(reading->offline, i, false);
 			else
-				quiet = &run->inlets[i];
-			busy |= run->inlets[i].count != 0;
+				quiet = &run->row_sources[i];
+			busy |= run->row_sources[i].count != 0;
 		}
 		if (quiet && !busy)
-			inlet_wait(quiet);
+			row_source_wait(quiet);
 	}
 	reading->sound |= reading->stopped || !goes_on(reading);
 	return true;
@@ -282,9 +284,9 @@ static bool finish(struct reading *reading, struct error *error)
 	if (!offline_finish(reading->offline, *run->stop ? NULL : run->stop, error))
 		return false;
 	run->answered = true;
-	run->inexact |= pipeline_was_inexact(offline_pipeline(reading->offline));
-	run->incomplete |= late || pipeline_bad_rows(offline_pipeline(reading->offline)) ||
-			   pipeline_left_out_gap(offline_pipeline(reading->offline));
+	run->inexact |= executor_was_inexact(offline_executor(reading->offline));
+	run->incomplete |= late || executor_bad_rows(offline_executor(reading->offline)) ||
+			   executor_left_out_gap(offline_executor(reading->offline));
 	if (late)
 		notices_say(run->notices,
 			    "%" PRIu64

@@ -17,41 +17,42 @@
 struct live {
 	struct run *run;
 	const struct plan *plan;
-	struct plan *bare_plan;
+	struct plan *no_pushdown_plan;
 	struct shares shares;
 	struct budget budget;
 	struct watches *watches;
-	struct gatekeeper keeper;
-	unsigned gates; /* that hooks use, or have used */
+	struct prog_array_owner checkpoint;
+	unsigned prog_arrays; /* that hooks use, or have used */
 	struct monitor *monitor;
-	struct wish wishes[SCAN_LIMIT];
-	struct pipeline *pipeline;
-	struct tap tap;
+	struct scan_request scan_requests[SCAN_LIMIT];
+	struct executor *executor;
+	struct kernel_source kernel_source;
 	int64_t deadline, previewed; /* on the boot clock */
 	bool urged;                  /* the next switch is wanted as soon as may be */
 	bool abandoned;              /* nobody reads the output */
 };
 
-static bool arrange(struct live *live, struct error *error)
+static bool reconfigure(struct live *live, struct error *error)
 {
-	return monitor_arrange(live->monitor, live->wishes, live->plan->scan_count, live->gates, error);
+	return monitor_reconfigure(live->monitor, live->scan_requests, live->plan->scan_count, live->prog_arrays,
+				   error);
 }
 
-static bool open_gates(struct gatekeeper *keeper, unsigned gates, struct error *error)
+static bool open_prog_arrays(struct prog_array_owner *checkpoint, unsigned prog_arrays, struct error *error)
 {
-	struct live *live = CONTAINER_OF(keeper, struct live, keeper);
+	struct live *live = CONTAINER_OF(checkpoint, struct live, checkpoint);
 
-	live->gates |= gates;
-	return live->monitor->open_gates == live->gates || arrange(live, error);
+	live->prog_arrays |= prog_arrays;
+	return live->monitor->open_prog_arrays == live->prog_arrays || reconfigure(live, error);
 }
 
 static bool load_plan(struct live *live, const struct plan *plan, struct error *error)
 {
 	live->plan = plan;
 	for (size_t i = 0; i < plan->scan_count; i++)
-		live->wishes[i] = (struct wish){ (uint32_t)i, &plan->scans[i].lower, plan->scans[i].pane,
-						 sizing_first_room(live->shares, plan->scan_count) };
-	return arrange(live, error);
+		live->scan_requests[i] = (struct scan_request){ (uint32_t)i, &plan->scans[i].lower, plan->scans[i].pane,
+								sizing_first_room(live->shares, plan->scan_count) };
+	return reconfigure(live, error);
 }
 
 /* What the verifier will not take is left to userspace. */
@@ -64,51 +65,51 @@ static bool load(struct live *live, struct error *error)
 	live->monitor = monitor_open(live->shares, NULL, 0, 1, error);
 	if (!live->monitor)
 		return false;
-	live->gates = watches_gates(live->watches);
-	live->keeper.private_gates = live->monitor->gates;
+	live->prog_arrays = watches_prog_arrays(live->watches);
+	live->checkpoint.private_prog_arrays = live->monitor->prog_arrays;
 	if (load_plan(live, plan, error))
 		return true;
 	if (!live->monitor->program_refused)
 		return false;
 	refusal = *error;
-	options.bare = true;
-	live->bare_plan = plan_compile(plan->text, plan->length, options, error);
-	for (size_t i = 0; live->bare_plan && i < plan->input_count; i++)
+	options.no_pushdown = true;
+	live->no_pushdown_plan = plan_compile(plan->text, plan->length, options, error);
+	for (size_t i = 0; live->no_pushdown_plan && i < plan->input_count; i++)
 		if (plan_needs_table(plan, i))
-			plan_attach_table(live->bare_plan, i, live->run->inlets[i].directory);
-	if (!live->bare_plan || !load_plan(live, live->bare_plan, error))
+			plan_attach_table(live->no_pushdown_plan, i, live->run->row_sources[i].prefix_table);
+	if (!live->no_pushdown_plan || !load_plan(live, live->no_pushdown_plan, error))
 		return false;
 	notices_say(live->run->notices, "the kernel only groups, and userspace does the rest, because %s",
 		    refusal.message);
 	return true;
 }
 
-static bool open_pipeline(struct live *live, struct error *error)
+static bool open_executor(struct live *live, struct error *error)
 {
 	struct upper_options options = { &live->budget, 0, live->run->output, watches_names(live->watches),
 					 .notices = live->run->notices };
-	uint32_t lineages[SCAN_LIMIT];
+	uint32_t table_groups[SCAN_LIMIT];
 
 	options.seed = random_u64();
-	options.chance = random_u64();
-	live->pipeline = pipeline_open(live->plan, &options, error);
+	options.rng = random_u64();
+	live->executor = executor_open(live->plan, &options, error);
 	for (size_t i = 0; i < live->plan->scan_count; i++)
-		lineages[i] = live->wishes[i].lineage;
-	tap_set_up(&live->tap, live->plan, live->pipeline, lineages);
-	return live->pipeline;
+		table_groups[i] = live->scan_requests[i].table_group;
+	kernel_source_set_up(&live->kernel_source, live->plan, live->executor, table_groups);
+	return live->executor;
 }
 
 /* One batch of an input, whose rows belong to this moment. */
 static bool feed(struct live *live, size_t input, struct error *error)
 {
-	struct inlet *inlet = &live->run->inlets[input];
+	struct row_source *row_source = &live->run->row_sources[input];
 	int64_t now = clock_boot() + monitor_epoch(live->monitor);
-	size_t width = rows_schema(inlet->rows)->count;
+	size_t width = rows_schema(row_source->rows)->count;
 
-	if (!inlet_read(inlet, error))
+	if (!row_source_read(row_source, error))
 		return false;
-	for (size_t row = 0; row < inlet->count; row++)
-		if (!pipeline_feed(live->pipeline, input, now, inlet->values + row * width, error))
+	for (size_t row = 0; row < row_source->count; row++)
+		if (!executor_feed(live->executor, input, now, row_source->values + row * width, error))
 			return false;
 	return true;
 }
@@ -118,9 +119,9 @@ static bool feed_streams(struct live *live, bool *busy, struct error *error)
 {
 	*busy = false;
 	for (size_t i = 0; i < live->plan->input_count; i++) {
-		if (!live->run->inlets[i].ended && !feed(live, i, error))
+		if (!live->run->row_sources[i].ended && !feed(live, i, error))
 			return false;
-		*busy |= live->run->inlets[i].count != 0;
+		*busy |= live->run->row_sources[i].count != 0;
 	}
 	return true;
 }
@@ -129,7 +130,7 @@ static bool feed_streams(struct live *live, bool *busy, struct error *error)
 static bool start(struct live *live, struct error *error)
 {
 	monitor_flip(live->monitor, monitor_epoch(live->monitor));
-	tap_start(&live->tap, live->monitor);
+	kernel_source_start(&live->kernel_source, live->monitor);
 	watches_announce(live->watches);
 	if (!monitor_wait(live->monitor, error))
 		return false;
@@ -145,25 +146,27 @@ static int64_t last_switch(const struct live *live)
 
 static int64_t next_switch(const struct live *live)
 {
-	return last_switch(live) + (live->urged ? SWITCH_SOONEST : tap_switch_delay(live->monitor, live->plan->slide));
+	return last_switch(live) +
+	       (live->urged ? SWITCH_SOONEST : kernel_source_switch_delay(live->monitor, live->plan->slide));
 }
 
 /* Interfaces are checked after the flip, so that none can have gone unnoticed before it. */
 static bool drain(struct live *live, int64_t epoch, struct error *error)
 {
-	live->urged = tap_steer(&live->tap, live->monitor);
+	live->urged = kernel_source_steer(&live->kernel_source, live->monitor);
 	monitor_flip(live->monitor, epoch);
-	watches_check(live->watches, &live->tap, monitor_half(live->monitor, !monitor_live_half(live->monitor)).epoch);
+	watches_check(live->watches, &live->kernel_source,
+		      monitor_half(live->monitor, !monitor_live_half(live->monitor)).epoch);
 	if (!monitor_wait(live->monitor, error))
 		return false;
-	tap_begin(&live->tap, live->monitor);
+	kernel_source_begin(&live->kernel_source, live->monitor);
 
-	const char *news = tap_shedding_news(&live->tap, live->monitor);
+	const char *news = kernel_source_shedding_news(&live->kernel_source, live->monitor);
 
 	if (news)
 		notices_say(live->run->notices, "%s", news);
-	while (!tap_is_merged(&live->tap))
-		if (!tap_merge(&live->tap, live->monitor, SIZE_MAX, error))
+	while (!kernel_source_is_merged(&live->kernel_source))
+		if (!kernel_source_merge(&live->kernel_source, live->monitor, SIZE_MAX, error))
 			return false;
 	return true;
 }
@@ -173,9 +176,9 @@ static bool stop(struct live *live, struct error *error)
 	bool good = drain(live, monitor_epoch(live->monitor), error);
 
 	watches_detach(live->watches); /* printing may take long */
-	good = good && tap_finish(&live->tap, live->monitor, error);
-	live->run->inexact = pipeline_was_inexact(live->pipeline);
-	live->run->incomplete = pipeline_bad_rows(live->pipeline);
+	good = good && kernel_source_finish(&live->kernel_source, live->monitor, error);
+	live->run->inexact = executor_was_inexact(live->executor);
+	live->run->incomplete = executor_bad_rows(live->executor);
 	return good;
 }
 
@@ -184,18 +187,18 @@ static bool switch_tables(struct live *live, struct error *error)
 	struct monitor *monitor = live->monitor;
 	uint64_t spilled = 0, overflowed = 0;
 
-	if (!drain(live, tap_next_epoch(monitor, live->run->notices), error))
+	if (!drain(live, kernel_source_next_epoch(monitor, live->run->notices), error))
 		return false;
 	monitor_note_loads(monitor, &spilled, &overflowed);
 	monitor_clear(monitor);
-	if (!arrange(live, error) ||
-	    !pipeline_advance(live->pipeline, monitor_half(monitor, !monitor_live_half(monitor)).ended, error) ||
-	    !tap_follow_clock(&live->tap, monitor, error))
+	if (!reconfigure(live, error) ||
+	    !executor_advance(live->executor, monitor_half(monitor, !monitor_live_half(monitor)).ended, error) ||
+	    !kernel_source_follow_clock(&live->kernel_source, monitor, error))
 		return false;
 	if (!live->run->previews || last_switch(live) - live->previewed < SECOND)
 		return true;
 	live->previewed = last_switch(live);
-	return pipeline_preview(live->pipeline, last_switch(live) + monitor_epoch(monitor), error);
+	return executor_preview(live->executor, last_switch(live) + monitor_epoch(monitor), error);
 }
 
 /* Signals are held from the test of `stop` until the wait begins, so that none is missed. */
@@ -220,7 +223,7 @@ static bool wait_until(struct live *live, int64_t time, struct error *error)
 		return code == EINTR || error_system(error, code, "cannot wait");
 	live->abandoned = waits[0].revents;
 	if (waits[1].revents)
-		watches_check(live->watches, &live->tap, monitor_epoch(live->monitor));
+		watches_check(live->watches, &live->kernel_source, monitor_epoch(live->monitor));
 	return true;
 }
 
@@ -230,11 +233,11 @@ static bool watch(struct live *live, struct error *error)
 	bool streams = live->plan->heading.streamed, busy = false;
 
 	for (size_t i = 0; i < live->plan->input_count; i++)
-		busy |= !run->inlets[i].ended;
+		busy |= !run->row_sources[i].ended;
 
 	bool polls = streams || busy;
 
-	while (!*run->stop && !pipeline_is_done(live->pipeline) && clock_boot() < live->deadline) {
+	while (!*run->stop && !executor_is_done(live->executor) && clock_boot() < live->deadline) {
 		int64_t due = MIN(MIN(next_switch(live), live->deadline), busy    ? 0
 									  : polls ? clock_boot() + ROW_DELAY
 										  : INT64_MAX);
@@ -243,8 +246,8 @@ static bool watch(struct live *live, struct error *error)
 			return false;
 		if (live->abandoned)
 			return true;
-		if (!tap_skim(&live->tap, live->monitor, &live->urged, error) || !feed_streams(live, &busy, error) ||
-		    (streams && !pipeline_advance(live->pipeline, 0, error)))
+		if (!kernel_source_skim(&live->kernel_source, live->monitor, &live->urged, error) ||
+		    !feed_streams(live, &busy, error) || (streams && !executor_advance(live->executor, 0, error)))
 			return false;
 		if (clock_boot() >= next_switch(live) && !switch_tables(live, error))
 			return false;
@@ -258,13 +261,15 @@ bool run_live(struct run *run, struct error *error)
 	if (!run_load_tables(run, error))
 		return false;
 
-	struct live live = { .run = run, .shares = sizing_shares(run->max_memory), .keeper.open = open_gates };
+	struct live live = { .run = run,
+			     .shares = sizing_shares(run->max_memory),
+			     .checkpoint.open = open_prog_arrays };
 
 	live.budget.limit = live.shares.userspace;
-	live.watches = watches_open(run, &live.keeper, error);
+	live.watches = watches_open(run, &live.checkpoint, error);
 
-	bool good = live.watches && host_check(error) && load(&live, error) && open_pipeline(&live, error) &&
-		    pipeline_tables_read(live.pipeline, error) && watches_attach(live.watches, error) &&
+	bool good = live.watches && host_check(error) && load(&live, error) && open_executor(&live, error) &&
+		    executor_tables_read(live.executor, error) && watches_attach(live.watches, error) &&
 		    start(&live, error);
 
 	if (good) {
@@ -273,8 +278,8 @@ bool run_live(struct run *run, struct error *error)
 		good = watch(&live, error);
 	}
 	watches_close(live.watches);
-	pipeline_close(live.pipeline);
+	executor_close(live.executor);
 	monitor_close(live.monitor);
-	plan_free(live.bare_plan);
+	plan_free(live.no_pushdown_plan);
 	return good;
 }

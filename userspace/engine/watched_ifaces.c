@@ -13,7 +13,7 @@ struct watches {
 	struct watch_order order;
 	struct watch_list *list; /* NULL once detached */
 	struct iface_history history;
-	unsigned gates;
+	unsigned prog_arrays;
 	bool failing;    /* the last check did */
 	uint64_t hash;   /* the summary's, at the last check */
 	int64_t checked; /* on the boot clock */
@@ -28,7 +28,7 @@ static bool admit(struct watches *watches, const char *name, struct error *error
 
 	if (strcmp(name, ANY_IFACE) != 0 && !iface_find(name, &iface, error))
 		return false;
-	watches->gates |= attach_gates(options, &iface);
+	watches->prog_arrays |= attach_prog_arrays(options, &iface);
 	if ((xdp || options->mirror) && !hook_xdp_possible(&iface, options->mirror ? HOOK_MIRROR : HOOK_XDP, error))
 		return false;
 	if (xdp && !options->mirror && iface.strips_vlan && plan_reads(watches->run->plan, PACKET_FIELD(vlan)))
@@ -49,7 +49,7 @@ static void allow_descriptors(void)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ .rlim_cur = limit.rlim_max, .rlim_max = limit.rlim_max });
 }
 
-struct watches *watches_open(const struct run *run, struct gatekeeper *keeper, struct error *error)
+struct watches *watches_open(const struct run *run, struct prog_array_owner *keeper, struct error *error)
 {
 	struct watches *watches = calloc(1, sizeof *watches);
 
@@ -86,9 +86,9 @@ void watches_close(struct watches *watches)
 	free(watches);
 }
 
-unsigned watches_gates(const struct watches *watches)
+unsigned watches_prog_arrays(const struct watches *watches)
 {
-	return watches->gates;
+	return watches->prog_arrays;
 }
 
 bool watches_attach(struct watches *watches, struct error *error)
@@ -134,7 +134,7 @@ int watches_descriptor(const struct watches *watches, int64_t *until)
 
 /* A hook may have been lost at any time since the last check, but time is unwatched for certain only from the check
  * that found all of them gone. */
-void watches_check(struct watches *watches, struct tap *tap, int64_t epoch)
+void watches_check(struct watches *watches, struct kernel_source *kernel_source, int64_t epoch)
 {
 	int64_t began = clock_boot();
 	struct error failure;
@@ -150,11 +150,11 @@ void watches_check(struct watches *watches, struct tap *tap, int64_t epoch)
 	bool disturbed = failing || !summary->hash || summary->hash != watches->hash;
 
 	if (disturbed)
-		pipeline_flaw(tap->pipeline, (struct flaw){ .from = watches->checked + epoch,
-							    .to = now + epoch,
-							    .quality = QUALITY_SHORT,
-							    .unwatched = !watches->hash });
-	tap_note_hooks(tap, watches->list, watches->checked + epoch, now + epoch);
+		executor_gap(kernel_source->executor, (struct gap){ .from = watches->checked + epoch,
+								    .to = now + epoch,
+								    .quality = QUALITY_SHORT,
+								    .unwatched = !watches->hash });
+	kernel_source_note_hooks(kernel_source, watches->list, watches->checked + epoch, now + epoch);
 	watch_list_acknowledge(watches->list);
 	watches->hash = summary->hash;
 	watches->checked = disturbed ? now : began;

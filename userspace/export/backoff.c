@@ -10,17 +10,17 @@
 
 enum { FIRST_MILLISECONDS = 250, MOST_MILLISECONDS = 60000 };
 
-bool ending_has_come(const struct ending *ending)
+bool cancel_has_come(const struct cancel *cancel)
 {
-	return *ending->stop || clock_boot() >= ending->deadline;
+	return *cancel->stop || clock_boot() >= cancel->deadline;
 }
 
 /* In slices, because a signal can come between the test and the sleep. */
-bool ending_sleep(const struct ending *ending, int64_t duration)
+bool cancel_sleep(const struct cancel *cancel, int64_t duration)
 {
 	int64_t end = clock_boot() + duration;
 
-	while (!ending_has_come(ending)) {
+	while (!cancel_has_come(cancel)) {
 		int64_t left = end - clock_boot();
 
 		if (left <= 0)

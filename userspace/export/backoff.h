@@ -6,14 +6,14 @@
 #include <stdint.h>
 
 /* When work that could go on for ever ends. */
-struct ending {
+struct cancel {
 	const volatile sig_atomic_t *stop; /* set by a signal */
 	int64_t deadline;                  /* on the boot clock; INT64_MAX for none */
 };
 
-bool ending_has_come(const struct ending *ending);
+bool cancel_has_come(const struct cancel *cancel);
 /* False if the ending came first. */
-bool ending_sleep(const struct ending *ending, int64_t duration);
+bool cancel_sleep(const struct cancel *cancel, int64_t duration);
 
 /* How long to wait after that many failures in a row: 250 ms, doubling up to a minute. Up to a quarter is taken off at
  * random, so that hosts that failed together do not come back together. */

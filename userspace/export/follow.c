@@ -308,7 +308,7 @@ static bool play_definition(struct round *round, bool latest, struct error *erro
 	for (bool more = true; more; place = walk->answers.place) {
 		int64_t expired = 0;
 
-		if (ending_has_come(round->follower->ending))
+		if (cancel_has_come(round->follower->cancel))
 			return error_set(error, ERROR_INCOMPLETE, "stopped before all was sent");
 		if (!walk_to(walk, round->query, place, error) || !find_expired(round, &expired, error))
 			return false;
@@ -363,12 +363,12 @@ static bool load_definition(struct round *round, int64_t id, int64_t last_id, bo
 }
 
 struct gap_teller {
-	struct missing_visitor visitor;
+	struct gaps_visitor visitor;
 	struct follower *follower;
 	int64_t from, limit;
 };
 
-static bool tell_gap(struct missing_visitor *visitor, const struct gap *gap, struct error *error)
+static bool tell_gap(struct gaps_visitor *visitor, const struct stored_gap *gap, struct error *error)
 {
 	struct gap_teller *teller = (struct gap_teller *)visitor;
 	struct position *position = &teller->follower->position;
@@ -389,7 +389,7 @@ static bool tell_gaps(struct round *round, int64_t now, struct error *error)
 		{ tell_gap }, follower, follower->position.told, follower->waits ? now : INT64_MAX
 	};
 
-	return missing_each(&round->database, &round->lineage, teller.from, INT64_MAX, &teller.visitor, error) &&
+	return gaps_each(&round->database, &round->lineage, teller.from, INT64_MAX, &teller.visitor, error) &&
 	       (follower->position.told == teller.from || position_save(&follower->position, error));
 }
 

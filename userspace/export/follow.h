@@ -32,7 +32,7 @@ struct outlet {
 struct follower {
 	const char *state_dir, *name;
 	struct notices *notices; /* told of each loss once */
-	const struct ending *ending;
+	const struct cancel *cancel;
 	bool waits; /* for a store or a name that is not there, and for a gap to end before it is told */
 	struct position position;
 	bool incomplete; /* something was lost */

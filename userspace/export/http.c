@@ -123,10 +123,10 @@ static size_t keep_reply(char *bytes, size_t size, size_t count, void *context)
 	return size * count;
 }
 
-static int watch_ending(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send, curl_off_t sent)
+static int watch_cancel(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send, curl_off_t sent)
 {
 	(void)to_get, (void)got, (void)to_send, (void)sent;
-	return ending_has_come(context);
+	return cancel_has_come(context);
 }
 
 static bool set_up(struct http *http, const char *content_type, int64_t timeout, struct error *error)
@@ -181,8 +181,8 @@ bool http_configure(struct http *http, const struct http_settings *settings, str
 		return false;
 	return (SET(HTTPHEADER, http->headers) && SET(USERNAME, settings->user) && SET(PASSWORD, settings->password) &&
 		(!settings->ca_file || (SET(CAINFO, settings->ca_file) && SET(CAPATH, (char *)NULL))) &&
-		SET(XFERINFOFUNCTION, watch_ending) && SET(XFERINFODATA, (void *)settings->ending) &&
-		SET(NOPROGRESS, (long)!settings->ending)) ||
+		SET(XFERINFOFUNCTION, watch_cancel) && SET(XFERINFODATA, (void *)settings->cancel) &&
+		SET(NOPROGRESS, (long)!settings->cancel)) ||
 	       error_set(error, ERROR_RUNTIME, "cannot set up libcurl");
 }
 

@@ -25,7 +25,7 @@ struct http_settings {
 	const char *user, *password; /* for Basic authentication */
 	const char *ca_file;         /* in place of the system's certificates */
 	const char *header;          /* one more, such as a Content-Encoding */
-	const struct ending *ending; /* cuts a POST short, within a second; it must last */
+	const struct cancel *cancel; /* cuts a POST short, within a second; it must last */
 };
 
 bool http_configure(struct http *http, const struct http_settings *settings, struct error *error);

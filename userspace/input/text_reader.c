@@ -13,9 +13,9 @@ static void set_end(struct characters *text, char *end)
 	text->end = end;
 }
 
-bool characters_open(struct characters *text, const char *path, struct patience *patience, struct error *error)
+bool characters_open(struct characters *text, const char *path, struct wait_policy *wait_policy, struct error *error)
 {
-	*text = (struct characters){ .patience = patience, .capacity = 2 * (size_t)STEP };
+	*text = (struct characters){ .wait_policy = wait_policy, .capacity = 2 * (size_t)STEP };
 	if (!bytes_open(&text->bytes, path, "a file of rows", error))
 		return false;
 	text->next = text->buffer = malloc(text->capacity);
@@ -145,7 +145,7 @@ bool characters_more(struct characters *text, struct error *error)
 			text->ended = bytes->next == bytes->end;
 			return text->ended || not_utf16(text, error);
 		}
-		if (bytes->pipe && !text->patience->lasts(text->patience))
+		if (bytes->pipe && !text->wait_policy->lasts(text->wait_policy))
 			return false;
 		status = bytes_fill(bytes, STEP, error);
 		if (status != BYTES_MORE && status != BYTES_END)

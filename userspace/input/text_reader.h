@@ -6,8 +6,8 @@
 #include "userspace/input/byte_reader.h"
 
 /* Asked before each wait for a pipe. False gives up: the read then fails with no error set. */
-struct patience {
-	bool (*lasts)(struct patience *patience);
+struct wait_policy {
+	bool (*lasts)(struct wait_policy *wait_policy);
 };
 
 struct characters {
@@ -15,7 +15,7 @@ struct characters {
 		*end; /* the reader moves `next`; a line feed stands at `end`, so a scan needs no other bound */
 	bool ended;   /* nothing follows `end` */
 	bool utf16;
-	struct patience *patience;
+	struct wait_policy *wait_policy;
 	struct bytes bytes;
 
 	bool begun;                   /* the byte-order mark has been looked for */
@@ -33,7 +33,7 @@ struct byte_order_mark {
 struct byte_order_mark characters_find_mark(const uint8_t *bytes, size_t size);
 
 /* Never waits. After a failure there is nothing to close. */
-bool characters_open(struct characters *text, const char *path, struct patience *patience, struct error *error);
+bool characters_open(struct characters *text, const char *path, struct wait_policy *wait_policy, struct error *error);
 /* Waits until there is more or the text has ended. What lies from `next` on stays, but may move. */
 bool characters_more(struct characters *text, struct error *error);
 /* Moves `next` to the end of its line, however far that is. */

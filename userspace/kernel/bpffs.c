@@ -21,14 +21,14 @@
 #define DAEMON_LOCK "daemon.lock"
 
 enum {
-	MOUNT_PATIENCE_MS = 10000,
-	CLAIM_PATIENCE_MS = 1000, /* a daemon that was just killed holds its lock until its memory is freed */
+	MOUNT_TIMEOUT_MS = 10000,
+	CLAIM_TIMEOUT_MS = 1000, /* a daemon that was just killed holds its lock until its memory is freed */
 	LOCK_POLL_MS = 5,
 };
 
 /* Root works here in a folder that a lesser user owns. So all goes through descriptors, no link is followed, and
  * files are opened with that user's rights. */
-struct runtime {
+struct bpffs {
 	int folder, bpffs, claim; /* or -1 */
 	uid_t owner;
 	char path[];
@@ -46,15 +46,15 @@ static const char *path_within(struct path *path, int folder, const char *name)
 }
 
 /* These two affect only the calling thread, and only if it may change its user. */
-static void act_as_owner(const struct runtime *runtime)
+static void act_as_owner(const struct bpffs *bpffs)
 {
-	if (runtime->owner != geteuid())
-		setfsuid(runtime->owner);
+	if (bpffs->owner != geteuid())
+		setfsuid(bpffs->owner);
 }
 
-static void act_as_self(const struct runtime *runtime)
+static void act_as_self(const struct bpffs *bpffs)
 {
-	if (runtime->owner != geteuid())
+	if (bpffs->owner != geteuid())
 		setfsuid(geteuid());
 }
 
@@ -65,49 +65,49 @@ static void release(int *descriptor)
 	*descriptor = -1;
 }
 
-const char *runtime_path(const struct runtime *runtime)
+const char *bpffs_path(const struct bpffs *bpffs)
 {
-	return runtime->path;
+	return bpffs->path;
 }
 
-bool runtime_refused(const struct runtime *runtime, int result, const char *action, struct error *error)
+bool bpffs_refused(const struct bpffs *bpffs, int result, const char *action, struct error *error)
 {
 	if (result == -EWOULDBLOCK)
 		return error_set(error, ERROR_RUNTIME, "cannot %s %s: another pktql-load or pktqld keeps it locked",
-				 action, runtime->path);
+				 action, bpffs->path);
 	if (result == -EACCES || result == -EPERM)
-		return error_set(error, ERROR_UNAVAILABLE, "cannot %s %s: %s%s", action, runtime->path,
-				 strerror(-result), geteuid() ? "; run with sudo" : "");
-	return error_system(error, -result, "cannot %s %s", action, runtime->path);
+		return error_set(error, ERROR_UNAVAILABLE, "cannot %s %s: %s%s", action, bpffs->path, strerror(-result),
+				 geteuid() ? "; run with sudo" : "");
+	return error_system(error, -result, "cannot %s %s", action, bpffs->path);
 }
 
-int runtime_file(const struct runtime *runtime, const char *name, int flags)
+int bpffs_file(const struct bpffs *bpffs, const char *name, int flags)
 {
-	if (runtime->folder < 0)
+	if (bpffs->folder < 0)
 		return -ENOENT;
-	act_as_owner(runtime);
+	act_as_owner(bpffs);
 
-	int file = openat(runtime->folder, name, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600), code = errno;
+	int file = openat(bpffs->folder, name, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600), code = errno;
 
-	act_as_self(runtime);
+	act_as_self(bpffs);
 	return file < 0 ? -code : file;
 }
 
-int runtime_move_file(const struct runtime *runtime, const char *from, const char *to)
+int bpffs_move_file(const struct bpffs *bpffs, const char *from, const char *to)
 {
-	int folder = runtime->folder;
+	int folder = bpffs->folder;
 
 	return (to ? renameat(folder, from, folder, to) : unlinkat(folder, from, 0)) < 0 ? -errno : 0;
 }
 
-static int lock(const struct runtime *runtime, const char *name, int patience_ms)
+static int lock(const struct bpffs *bpffs, const char *name, int timeout_ms)
 {
-	int file = runtime_file(runtime, name, O_RDONLY | O_CREAT);
+	int file = bpffs_file(bpffs, name, O_RDONLY | O_CREAT);
 
 	for (int waited = 0; file >= 0 && flock(file, LOCK_EX | LOCK_NB) < 0; waited += LOCK_POLL_MS) {
 		int code = errno;
 
-		if (code != EWOULDBLOCK || waited >= patience_ms) {
+		if (code != EWOULDBLOCK || waited >= timeout_ms) {
 			close(file);
 			return -code;
 		}
@@ -116,50 +116,50 @@ static int lock(const struct runtime *runtime, const char *name, int patience_ms
 	return file;
 }
 
-int runtime_lock(const struct runtime *runtime, int patience_ms)
+int bpffs_lock(const struct bpffs *bpffs, int timeout_ms)
 {
-	return lock(runtime, HOOKS_LOCK, patience_ms);
+	return lock(bpffs, HOOKS_LOCK, timeout_ms);
 }
 
-bool runtime_claim_for_daemon(struct runtime *runtime, struct error *error)
+bool bpffs_claim_for_daemon(struct bpffs *bpffs, struct error *error)
 {
-	int claim = lock(runtime, DAEMON_LOCK, CLAIM_PATIENCE_MS);
+	int claim = lock(bpffs, DAEMON_LOCK, CLAIM_TIMEOUT_MS);
 
 	if (claim == -EWOULDBLOCK)
 		return error_set(error, ERROR_RUNTIME,
 				 "another pktqld is already running in %s; stop it, or give this one its own "
 				 "--runtime-dir and --state-dir",
-				 runtime->path);
+				 bpffs->path);
 	if (claim < 0)
-		return runtime_refused(runtime, claim, "lock", error);
-	runtime->claim = claim;
+		return bpffs_refused(bpffs, claim, "lock", error);
+	bpffs->claim = claim;
 	return true;
 }
 
-static int open_mount_point(const struct runtime *runtime)
+static int open_mount_point(const struct bpffs *bpffs)
 {
-	return openat(runtime->folder, BPFFS, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	return openat(bpffs->folder, BPFFS, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-static bool find_bpffs(struct runtime *runtime)
+static bool find_bpffs(struct bpffs *bpffs)
 {
 	struct statfs about;
 
-	runtime->bpffs = open_mount_point(runtime);
-	if (runtime->bpffs >= 0 && (fstatfs(runtime->bpffs, &about) < 0 || about.f_type != BPF_FS_MAGIC))
-		release(&runtime->bpffs);
-	return runtime->bpffs >= 0;
+	bpffs->bpffs = open_mount_point(bpffs);
+	if (bpffs->bpffs >= 0 && (fstatfs(bpffs->bpffs, &about) < 0 || about.f_type != BPF_FS_MAGIC))
+		release(&bpffs->bpffs);
+	return bpffs->bpffs >= 0;
 }
 
 /* 0, or a negative errno. */
-static int mount_bpffs(const struct runtime *runtime)
+static int mount_bpffs(const struct bpffs *bpffs)
 {
 	struct path path;
 
-	if (mkdirat(runtime->folder, BPFFS, 0700) < 0 && errno != EEXIST)
+	if (mkdirat(bpffs->folder, BPFFS, 0700) < 0 && errno != EEXIST)
 		return -errno;
 
-	int point = open_mount_point(runtime), result = 0;
+	int point = open_mount_point(bpffs), result = 0;
 
 	if (point < 0 ||
 	    mount("pktql", path_within(&path, point, ""), "bpf", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=0700") < 0)
@@ -168,29 +168,29 @@ static int mount_bpffs(const struct runtime *runtime)
 	return result;
 }
 
-static bool provide_bpffs(struct runtime *runtime, struct error *error)
+static bool provide_bpffs(struct bpffs *bpffs, struct error *error)
 {
-	if (find_bpffs(runtime))
+	if (find_bpffs(bpffs))
 		return true;
 
 	/* A second mount would hide the first. */
-	int held = runtime_lock(runtime, MOUNT_PATIENCE_MS), result = 0;
+	int held = bpffs_lock(bpffs, MOUNT_TIMEOUT_MS), result = 0;
 
 	if (held < 0)
-		return runtime_refused(runtime, held, "use", error);
-	if (!find_bpffs(runtime) && (result = mount_bpffs(runtime)) == 0 && !find_bpffs(runtime))
+		return bpffs_refused(bpffs, held, "use", error);
+	if (!find_bpffs(bpffs) && (result = mount_bpffs(bpffs)) == 0 && !find_bpffs(bpffs))
 		result = -ENOENT;
 	close(held);
 	if (result == -EPERM)
 		return error_set(error, ERROR_UNAVAILABLE,
 				 "mounting a bpffs on %s/" BPFFS " needs CAP_SYS_ADMIN; run 'pktql-load prepare' as "
 				 "root first",
-				 runtime->path);
-	return !result || runtime_refused(runtime, result, "mount a bpffs in", error);
+				 bpffs->path);
+	return !result || bpffs_refused(bpffs, result, "mount a bpffs in", error);
 }
 
 /* Calls `visitor` for each name in `folder`. */
-static bool each_name(const struct runtime *runtime, int folder, const char *prefix, struct pin_visitor *visitor,
+static bool each_name(const struct bpffs *bpffs, int folder, const char *prefix, struct pin_visitor *visitor,
 		      struct error *error)
 {
 	struct dirent **entries;
@@ -198,7 +198,7 @@ static bool each_name(const struct runtime *runtime, int folder, const char *pre
 	bool good = true;
 
 	if (count < 0)
-		return runtime_refused(runtime, -errno, "look through", error);
+		return bpffs_refused(bpffs, -errno, "look through", error);
 	for (int i = 0; i < count; i++) {
 		const char *name = entries[i]->d_name;
 
@@ -210,62 +210,61 @@ static bool each_name(const struct runtime *runtime, int folder, const char *pre
 	return good;
 }
 
-bool runtime_each_pin(const struct runtime *runtime, const char *prefix, struct pin_visitor *visitor,
-		      struct error *error)
+bool bpffs_each_pin(const struct bpffs *bpffs, const char *prefix, struct pin_visitor *visitor, struct error *error)
 {
-	return runtime->bpffs < 0 || each_name(runtime, runtime->bpffs, prefix, visitor, error);
+	return bpffs->bpffs < 0 || each_name(bpffs, bpffs->bpffs, prefix, visitor, error);
 }
 
-struct sweep {
+struct drain {
 	struct pin_visitor visitor;
-	const struct runtime *runtime;
+	const struct bpffs *bpffs;
 	int folder;
 };
 
 /* A file with a second name may be somebody else's. */
 static bool give_to_owner(struct pin_visitor *visitor, const char *name, struct error *error)
 {
-	const struct sweep *sweep = (const struct sweep *)visitor;
-	int file = openat(sweep->folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	const struct drain *drain = (const struct drain *)visitor;
+	int file = openat(drain->folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	struct stat about;
 	bool good = true;
 
-	if (file >= 0 && fstat(file, &about) == 0 && about.st_nlink == 1 && about.st_uid != sweep->runtime->owner &&
-	    fchownat(file, "", sweep->runtime->owner, -1, AT_EMPTY_PATH) < 0)
-		good = runtime_refused(sweep->runtime, -errno, "hand over the files of", error);
+	if (file >= 0 && fstat(file, &about) == 0 && about.st_nlink == 1 && about.st_uid != drain->bpffs->owner &&
+	    fchownat(file, "", drain->bpffs->owner, -1, AT_EMPTY_PATH) < 0)
+		good = bpffs_refused(drain->bpffs, -errno, "hand over the files of", error);
 	release(&file);
 	return good;
 }
 
-static bool hand_over(const struct runtime *runtime, int folder, const char *prefix, struct error *error)
+static bool hand_over(const struct bpffs *bpffs, int folder, const char *prefix, struct error *error)
 {
-	struct sweep sweep = { { give_to_owner }, runtime, folder };
+	struct drain drain = { { give_to_owner }, bpffs, folder };
 
-	return each_name(runtime, folder, prefix, &sweep.visitor, error);
+	return each_name(bpffs, folder, prefix, &drain.visitor, error);
 }
 
 /* Root may have used the folder before it had its owner, and a mount unit makes the bpffs root's. */
-static bool secure_bpffs(const struct runtime *runtime, struct error *error)
+static bool secure_bpffs(const struct bpffs *bpffs, struct error *error)
 {
 	struct stat about;
 
-	if (fstat(runtime->bpffs, &about) == 0 && about.st_uid == runtime->owner && (about.st_mode & 0777) == 0700)
+	if (fstat(bpffs->bpffs, &about) == 0 && about.st_uid == bpffs->owner && (about.st_mode & 0777) == 0700)
 		return true;
 	if (geteuid() != 0)
 		return error_set(error, ERROR_UNAVAILABLE,
 				 "%s/" BPFFS
 				 " is not private to the owner of %s; run 'pktql-load prepare' as root first",
-				 runtime->path, runtime->path);
-	return hand_over(runtime, runtime->bpffs, "", error) &&
-	       ((fchmodat(runtime->bpffs, ".", 0700, 0) == 0 &&
-		 fchownat(runtime->bpffs, "", runtime->owner, -1, AT_EMPTY_PATH) == 0) ||
-		runtime_refused(runtime, -errno, "hand over the bpffs in", error));
+				 bpffs->path, bpffs->path);
+	return hand_over(bpffs, bpffs->bpffs, "", error) &&
+	       ((fchmodat(bpffs->bpffs, ".", 0700, 0) == 0 &&
+		 fchownat(bpffs->bpffs, "", bpffs->owner, -1, AT_EMPTY_PATH) == 0) ||
+		bpffs_refused(bpffs, -errno, "hand over the bpffs in", error));
 }
 
 /* With its parents. Clients must be able to reach the socket, whatever the umask. */
-static bool make_folder(struct runtime *runtime, struct error *error)
+static bool make_folder(struct bpffs *bpffs, struct error *error)
 {
-	char *path = runtime->path;
+	char *path = bpffs->path;
 
 	for (char *end = path + 1; end[-1]; end++) {
 		char kept = *end;
@@ -278,130 +277,130 @@ static bool make_folder(struct runtime *runtime, struct error *error)
 
 		*end = kept;
 		if (!there)
-			return runtime_refused(runtime, -errno, "make", error);
+			return bpffs_refused(bpffs, -errno, "make", error);
 	}
 	return true;
 }
 
-static bool open_folder(struct runtime *runtime, bool making, struct error *error)
+static bool open_folder(struct bpffs *bpffs, bool making, struct error *error)
 {
 	struct stat about;
 
-	runtime->folder = open(runtime->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (runtime->folder < 0 && errno == ENOENT && !making)
+	bpffs->folder = open(bpffs->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (bpffs->folder < 0 && errno == ENOENT && !making)
 		return true;
-	if (runtime->folder < 0 || fstat(runtime->folder, &about) < 0)
-		return runtime_refused(runtime, -errno, "open", error);
-	runtime->owner = about.st_uid;
-	if (geteuid() != 0 && geteuid() != runtime->owner)
-		return error_set(error, ERROR_UNAVAILABLE, "%s belongs to another user; run with sudo", runtime->path);
-	return geteuid() != 0 || (hand_over(runtime, runtime->folder, "hooks", error) &&
-				  hand_over(runtime, runtime->folder, DAEMON_LOCK, error));
+	if (bpffs->folder < 0 || fstat(bpffs->folder, &about) < 0)
+		return bpffs_refused(bpffs, -errno, "open", error);
+	bpffs->owner = about.st_uid;
+	if (geteuid() != 0 && geteuid() != bpffs->owner)
+		return error_set(error, ERROR_UNAVAILABLE, "%s belongs to another user; run with sudo", bpffs->path);
+	return geteuid() != 0 ||
+	       (hand_over(bpffs, bpffs->folder, "hooks", error) && hand_over(bpffs, bpffs->folder, DAEMON_LOCK, error));
 }
 
-static struct runtime *open_runtime(const char *path, bool making, struct error *error)
+static struct bpffs *open_runtime(const char *path, bool making, struct error *error)
 {
 	size_t size = strlen(path) + 1;
-	struct runtime *runtime = malloc(sizeof *runtime + size);
+	struct bpffs *bpffs = malloc(sizeof *bpffs + size);
 
-	if (!runtime) {
+	if (!bpffs) {
 		error_no_memory(error);
 		return NULL;
 	}
-	*runtime = (struct runtime){ -1, -1, -1, geteuid() };
-	memcpy(runtime->path, path, size);
+	*bpffs = (struct bpffs){ -1, -1, -1, geteuid() };
+	memcpy(bpffs->path, path, size);
 
-	bool good = (!making || make_folder(runtime, error)) && open_folder(runtime, making, error);
+	bool good = (!making || make_folder(bpffs, error)) && open_folder(bpffs, making, error);
 
 	if (good && making)
-		good = provide_bpffs(runtime, error) && secure_bpffs(runtime, error);
+		good = provide_bpffs(bpffs, error) && secure_bpffs(bpffs, error);
 	else if (good)
-		find_bpffs(runtime);
+		find_bpffs(bpffs);
 	if (good)
-		return runtime;
-	runtime_close(runtime);
+		return bpffs;
+	bpffs_close(bpffs);
 	return NULL;
 }
 
-struct runtime *runtime_open(const char *path, struct error *error)
+struct bpffs *bpffs_open(const char *path, struct error *error)
 {
 	return open_runtime(path, true, error);
 }
 
-struct runtime *runtime_open_as_is(const char *path, struct error *error)
+struct bpffs *bpffs_open_as_is(const char *path, struct error *error)
 {
 	return open_runtime(path, false, error);
 }
 
-void runtime_close(struct runtime *runtime)
+void bpffs_close(struct bpffs *bpffs)
 {
-	if (!runtime)
+	if (!bpffs)
 		return;
-	release(&runtime->bpffs);
-	release(&runtime->folder);
-	release(&runtime->claim);
-	free(runtime);
+	release(&bpffs->bpffs);
+	release(&bpffs->folder);
+	release(&bpffs->claim);
+	free(bpffs);
 }
 
-bool runtime_pin(const struct runtime *runtime, const char *name, int descriptor, struct error *error)
+bool bpffs_pin(const struct bpffs *bpffs, const char *name, int descriptor, struct error *error)
 {
 	struct path path;
 
-	act_as_owner(runtime);
+	act_as_owner(bpffs);
 
-	int result = bpf_obj_pin(descriptor, path_within(&path, runtime->bpffs, name));
+	int result = bpf_obj_pin(descriptor, path_within(&path, bpffs->bpffs, name));
 
-	act_as_self(runtime);
-	return !result || error_system(error, -result, "cannot pin %s/" BPFFS "/%s", runtime->path, name);
+	act_as_self(bpffs);
+	return !result || error_system(error, -result, "cannot pin %s/" BPFFS "/%s", bpffs->path, name);
 }
 
-int runtime_fetch(const struct runtime *runtime, const char *name)
+int bpffs_fetch(const struct bpffs *bpffs, const char *name)
 {
 	struct path path;
 
-	if (runtime->bpffs < 0)
+	if (bpffs->bpffs < 0)
 		return -ENOENT;
-	act_as_owner(runtime);
+	act_as_owner(bpffs);
 
-	int result = bpf_obj_get(path_within(&path, runtime->bpffs, name));
+	int result = bpf_obj_get(path_within(&path, bpffs->bpffs, name));
 
-	act_as_self(runtime);
+	act_as_self(bpffs);
 	return result;
 }
 
-bool runtime_unpin(const struct runtime *runtime, const char *name)
+bool bpffs_unpin(const struct bpffs *bpffs, const char *name)
 {
-	return !unlinkat(runtime->bpffs, name, 0) || errno == ENOENT;
+	return !unlinkat(bpffs->bpffs, name, 0) || errno == ENOENT;
 }
 
 static bool unpin_visited(struct pin_visitor *visitor, const char *name, struct error *error)
 {
 	(void)error;
-	runtime_unpin(((const struct sweep *)visitor)->runtime, name);
+	bpffs_unpin(((const struct drain *)visitor)->bpffs, name);
 	return true;
 }
 
-bool runtime_clear(struct runtime *runtime, struct error *error)
+bool bpffs_clear(struct bpffs *bpffs, struct error *error)
 {
-	struct sweep sweep = { { unpin_visited }, runtime, runtime->bpffs };
+	struct drain drain = { { unpin_visited }, bpffs, bpffs->bpffs };
 	struct path path;
 
-	if (runtime->bpffs < 0)
+	if (bpffs->bpffs < 0)
 		return true;
 
-	int claim = lock(runtime, DAEMON_LOCK, 0);
+	int claim = lock(bpffs, DAEMON_LOCK, 0);
 
 	if (claim < 0)
-		return claim == -EWOULDBLOCK || runtime_refused(runtime, claim, "lock", error);
+		return claim == -EWOULDBLOCK || bpffs_refused(bpffs, claim, "lock", error);
 
 	/* Copies of the mount in other namespaces would keep the pins alive. */
-	bool good = runtime_each_pin(runtime, "", &sweep.visitor, error);
+	bool good = bpffs_each_pin(bpffs, "", &drain.visitor, error);
 
-	release(&runtime->bpffs);
-	if (good && umount2(path_within(&path, runtime->folder, BPFFS), UMOUNT_NOFOLLOW) < 0)
-		good = runtime_refused(runtime, -errno, "unmount the bpffs in", error);
+	release(&bpffs->bpffs);
+	if (good && umount2(path_within(&path, bpffs->folder, BPFFS), UMOUNT_NOFOLLOW) < 0)
+		good = bpffs_refused(bpffs, -errno, "unmount the bpffs in", error);
 	if (good)
-		unlinkat(runtime->folder, BPFFS, AT_REMOVEDIR);
+		unlinkat(bpffs->folder, BPFFS, AT_REMOVEDIR);
 	close(claim);
 	return good;
 }

@@ -53,7 +53,7 @@ static void relocate_map(struct bpf_insn *insn, const char *name)
 	bool state = !strcmp(name, "pktql_state"); /* its value's address is wanted, and of the others the map's */
 
 	insn->src_reg = state ? BPF_PSEUDO_MAP_IDX_VALUE : BPF_PSEUDO_MAP_IDX;
-	insn->imm = state ? STUB_MAP_STATE : !strcmp(name, "pktql_gate") ? STUB_MAP_GATE : MAP_RING;
+	insn->imm = state ? STUB_MAP_STATE : !strcmp(name, "pktql_gate") ? STUB_MAP_PROG_ARRAY : MAP_RING;
 }
 
 /* A relocation is either a call or a map. */
@@ -256,10 +256,10 @@ int linker_load_routine(struct linker *linker, const char *routine, const char *
 	return link_and_load(linker, NULL, routine, name, xdp, maps, error);
 }
 
-int linker_load_plain_stub(int gate, const char *name, bool xdp, struct error *error)
+int linker_load_plain_stub(int prog_array, const char *name, bool xdp, struct error *error)
 {
 	const struct bpf_insn insns[] = {
-		{ BPF_LD | BPF_DW | BPF_IMM, R2, BPF_PSEUDO_MAP_FD, 0, gate },
+		{ BPF_LD | BPF_DW | BPF_IMM, R2, BPF_PSEUDO_MAP_FD, 0, prog_array },
 		{ 0 },
 		{ BPF_ALU64 | BPF_MOV, R3, 0, 0, 0 },
 		{ BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_tail_call },

@@ -31,8 +31,7 @@ static struct pin_name name_pin(const struct counter *counter)
 
 bool monitor_pin(const struct monitor *monitor, const struct counter *counter, struct error *error)
 {
-	return !monitor->runtime ||
-	       runtime_pin(monitor->runtime, name_pin(counter).text, counter->array.descriptor, error);
+	return !monitor->bpffs || bpffs_pin(monitor->bpffs, name_pin(counter).text, counter->array.descriptor, error);
 }
 
 void monitor_discard(struct monitor *monitor, struct counter *counter)
@@ -43,7 +42,7 @@ void monitor_discard(struct monitor *monitor, struct counter *counter)
 		link = &(*link)->next;
 	*link = counter->next;
 	/* The next daemon would adopt a table that stays pinned, and must not count what is in it again. */
-	if (monitor->runtime && !runtime_unpin(monitor->runtime, name_pin(counter).text))
+	if (monitor->bpffs && !bpffs_unpin(monitor->bpffs, name_pin(counter).text))
 		for (size_t i = 0; i < 2 * counter->table_count; i++)
 			table_clear(&counter->tables[i / 2], i % 2);
 	monitor->table_bytes -= counter->array.size;
@@ -58,7 +57,7 @@ struct finder {
 static bool adopt_counter(struct pin_visitor *visitor, const char *name, struct error *error)
 {
 	struct monitor *monitor = ((struct finder *)visitor)->monitor;
-	int descriptor = runtime_fetch(monitor->runtime, name);
+	int descriptor = bpffs_fetch(monitor->bpffs, name);
 	struct counter *counter = descriptor < 0 ? NULL : counter_adopt(descriptor, error);
 
 	if (descriptor < 0)
@@ -74,20 +73,20 @@ static bool adopt_counter(struct pin_visitor *visitor, const char *name, struct 
 static bool unpin_counter(struct pin_visitor *visitor, const char *name, struct error *error)
 {
 	(void)error;
-	runtime_unpin(((struct finder *)visitor)->monitor->runtime, name);
+	bpffs_unpin(((struct finder *)visitor)->monitor->bpffs, name);
 	return true;
 }
 
 static size_t control_size(const struct monitor *monitor)
 {
-	return sizeof(struct control) + monitor->cpu_count * sizeof(struct die);
+	return sizeof(struct control) + monitor->cpu_count * sizeof(struct cpu_rng);
 }
 
 /* Leaves `control` NULL if there is nothing to take over. */
 static bool adopt(struct monitor *monitor, uint64_t generation, struct error *error)
 {
 	struct finder finder = { { adopt_counter }, monitor };
-	int descriptor = runtime_fetch(monitor->runtime, CONTROL_PIN);
+	int descriptor = bpffs_fetch(monitor->bpffs, CONTROL_PIN);
 
 	if (descriptor < 0)
 		return descriptor == -ENOENT || map_refused(-descriptor, "use of the pinned tables", error);
@@ -98,7 +97,7 @@ static bool adopt(struct monitor *monitor, uint64_t generation, struct error *er
 
 	descriptor = monitor->shared.size == control_size(monitor) && control->version == LAYOUT_VERSION &&
 				     control->generation == generation
-			     ? runtime_fetch(monitor->runtime, RING_PIN)
+			     ? bpffs_fetch(monitor->bpffs, RING_PIN)
 			     : -1;
 	if (descriptor < 0) {
 		array_close(&monitor->shared);
@@ -106,14 +105,14 @@ static bool adopt(struct monitor *monitor, uint64_t generation, struct error *er
 	}
 	monitor->control = control;
 	return ring_adopt(&monitor->ring, descriptor, error) &&
-	       runtime_each_pin(monitor->runtime, COUNTER_PIN, &finder.visitor, error);
+	       bpffs_each_pin(monitor->bpffs, COUNTER_PIN, &finder.visitor, error);
 }
 
 /* The control block is unpinned first and pinned last, so that what a kill leaves half made is never adopted. */
 static bool create(struct monitor *monitor, uint64_t first_stamp, struct error *error)
 {
 	struct finder finder = { { unpin_counter }, monitor };
-	const struct runtime *runtime = monitor->runtime;
+	const struct bpffs *bpffs = monitor->bpffs;
 
 	if (!array_create(&monitor->shared, "pktql_control", control_size(monitor), error) ||
 	    !ring_create(&monitor->ring, monitor->shares.ring, error))
@@ -128,13 +127,13 @@ static bool create(struct monitor *monitor, uint64_t first_stamp, struct error *
 		monitor->control->dice[cpu].state = random_u64();
 	while (!monitor->control->generation)
 		monitor->control->generation = random_u64();
-	if (!runtime)
+	if (!bpffs)
 		return true;
-	runtime_unpin(runtime, CONTROL_PIN);
-	runtime_unpin(runtime, RING_PIN);
-	return runtime_each_pin(runtime, COUNTER_PIN, &finder.visitor, error) &&
-	       runtime_pin(runtime, RING_PIN, monitor->ring.descriptor, error) &&
-	       runtime_pin(runtime, CONTROL_PIN, monitor->shared.descriptor, error);
+	bpffs_unpin(bpffs, CONTROL_PIN);
+	bpffs_unpin(bpffs, RING_PIN);
+	return bpffs_each_pin(bpffs, COUNTER_PIN, &finder.visitor, error) &&
+	       bpffs_pin(bpffs, RING_PIN, monitor->ring.descriptor, error) &&
+	       bpffs_pin(bpffs, CONTROL_PIN, monitor->shared.descriptor, error);
 }
 
 static bool make_barrier(struct monitor *monitor, struct error *error)
@@ -145,8 +144,8 @@ static bool make_barrier(struct monitor *monitor, struct error *error)
 	return monitor->barrier >= 0 || map_refused(-monitor->barrier, "a map of maps", error);
 }
 
-struct monitor *monitor_open(struct shares shares, const struct runtime *runtime, uint64_t generation,
-			     uint64_t first_stamp, struct error *error)
+struct monitor *monitor_open(struct shares shares, const struct bpffs *bpffs, uint64_t generation, uint64_t first_stamp,
+			     struct error *error)
 {
 	size_t cpu_count = host_cpu_count(error);
 	struct monitor *monitor = cpu_count ? calloc(1, sizeof *monitor) : NULL;
@@ -156,10 +155,10 @@ struct monitor *monitor_open(struct shares shares, const struct runtime *runtime
 			error_no_memory(error);
 		return NULL;
 	}
-	*monitor = (struct monitor){ shares, runtime, cpu_count, linker_open(error), .barrier = -1 };
-	for (size_t i = 0; i < GATE_COUNT; i++)
-		monitor->gates[i] = -1;
-	if (monitor->linker && (!runtime || adopt(monitor, generation, error)) &&
+	*monitor = (struct monitor){ shares, bpffs, cpu_count, linker_open(error), .barrier = -1 };
+	for (size_t i = 0; i < PROG_ARRAY_COUNT; i++)
+		monitor->prog_arrays[i] = -1;
+	if (monitor->linker && (!bpffs || adopt(monitor, generation, error)) &&
 	    (monitor->control || create(monitor, first_stamp, error)) && make_barrier(monitor, error))
 		return monitor;
 	monitor_close(monitor);
@@ -170,9 +169,9 @@ void monitor_close(struct monitor *monitor)
 {
 	if (!monitor)
 		return;
-	for (size_t i = 0; i < GATE_COUNT; i++)
-		if (monitor->gates[i] >= 0)
-			close(monitor->gates[i]);
+	for (size_t i = 0; i < PROG_ARRAY_COUNT; i++)
+		if (monitor->prog_arrays[i] >= 0)
+			close(monitor->prog_arrays[i]);
 	for (struct counter *counter = monitor->counters, *next; counter; counter = next) {
 		next = counter->next;
 		counter_free(counter);
@@ -185,12 +184,12 @@ void monitor_close(struct monitor *monitor)
 	free(monitor);
 }
 
-struct counter *monitor_counter(const struct monitor *monitor, uint32_t lineage)
+struct counter *monitor_counter(const struct monitor *monitor, uint32_t table_group)
 {
 	struct counter *newest = NULL;
 
 	for (struct counter *counter = monitor->counters; counter; counter = counter->next)
-		if (counter->manifest->lineage == lineage && !counter->retired &&
+		if (counter->manifest->table_group == table_group && !counter->retired &&
 		    (!newest || counter->manifest->id > newest->manifest->id))
 			newest = counter;
 	return newest;
@@ -209,9 +208,10 @@ struct extent monitor_extent(const struct monitor *monitor, unsigned half)
 {
 	struct extent most = { 0, 1 };
 
-	for (const struct die *die = monitor->control->dice; die < monitor->control->dice + monitor->cpu_count; die++)
-		most = (struct extent){ MAX(most.bytes, die->largest[half].bytes),
-					MAX(most.segments, die->largest[half].segments) };
+	for (const struct cpu_rng *cpu_rng = monitor->control->dice;
+	     cpu_rng < monitor->control->dice + monitor->cpu_count; cpu_rng++)
+		most = (struct extent){ MAX(most.bytes, cpu_rng->largest[half].bytes),
+					MAX(most.segments, cpu_rng->largest[half].segments) };
 	return most;
 }
 
@@ -219,8 +219,9 @@ struct time_span monitor_coalesced(const struct monitor *monitor, unsigned half)
 {
 	struct time_span all = { 0 };
 
-	for (const struct die *die = monitor->control->dice; die < monitor->control->dice + monitor->cpu_count; die++) {
-		struct time_span span = die->coalesced[half];
+	for (const struct cpu_rng *cpu_rng = monitor->control->dice;
+	     cpu_rng < monitor->control->dice + monitor->cpu_count; cpu_rng++) {
+		struct time_span span = cpu_rng->coalesced[half];
 
 		if (span.first)
 			all = (struct time_span){ .first = all.first ? MIN(all.first, span.first) : span.first,
@@ -278,7 +279,7 @@ void monitor_note_loads(struct monitor *monitor, uint64_t *spilled, uint64_t *ov
 		for (size_t i = 0; i < 2 * monitor->cpu_count; i++)
 			counter->loads[i].latest = 0;
 	for (const struct counter *counter = monitor->counters; counter; counter = counter->next) {
-		struct counter *heir = monitor_counter(monitor, counter->manifest->lineage);
+		struct counter *heir = monitor_counter(monitor, counter->manifest->table_group);
 
 		for (size_t i = 0; i < counter->table_count * monitor->cpu_count; i++) {
 			const struct stripe *stripe =

@@ -14,12 +14,12 @@
 struct arrangement {
 	struct compiler compiler; /* for its arena, and to give up */
 	struct monitor *monitor;
-	const struct wish *wishes;
+	const struct scan_request *scan_requests;
 	size_t count;
-	unsigned gates;
+	unsigned prog_arrays;
 	struct counter_spec specs[COUNTER_LIMIT];
 	int maps[MAP_LIMIT];
-	int programs[GATE_COUNT];
+	int programs[PROG_ARRAY_COUNT];
 	struct manifest *manifest; /* scratch */
 	uint32_t *slots, *wanted;  /* scratch, as for sizing_bytes */
 	size_t ration;             /* of each counter, if those that were taken over are beyond the budget; else 0 */
@@ -39,47 +39,48 @@ __attribute__((noreturn)) static void refuse_memory(struct arrangement *arrangem
 	const struct monitor *monitor = arrangement->monitor;
 	char sizes[3][SIZE_TEXT_SIZE];
 
-	error_set(arrangement->compiler.error, monitor->runtime ? ERROR_RUNTIME : ERROR_USAGE,
+	error_set(arrangement->compiler.error, monitor->bpffs ? ERROR_RUNTIME : ERROR_USAGE,
 		  "on %zu CPUs its smallest kernel tables take %s, and the memory budget has %s left of %s for tables; "
 		  "raise %s",
 		  monitor->cpu_count,
 		  size_format(sizing_bytes(layouts, arrangement->wanted, monitor->cpu_count), sizes[0]),
 		  size_format(free_bytes(monitor, false), sizes[1]), size_format(monitor->shares.tables, sizes[2]),
-		  monitor->runtime ? "max_memory" : "--max-memory");
+		  monitor->bpffs ? "max_memory" : "--max-memory");
 	compiler_abandon(&arrangement->compiler);
 }
 
 /* A rate that is steered goes on from the counter that served before, which may be NULL. */
-static struct pace pace_of(const struct wish *wish, const struct counter *before)
+static struct pace pace_of(const struct scan_request *scan_request, const struct counter *before)
 {
-	return (struct pace){ MAX(wish->lower->sample.one_in,
-				  before && lower_is_steered(wish->lower) ? before->pace.rate : 1),
-			      wish->lower->shed_above };
+	return (struct pace){ MAX(scan_request->lower->sample.one_in,
+				  before && lower_is_steered(scan_request->lower) ? before->pace.rate : 1),
+			      scan_request->lower->shed_above };
 }
 
 /* Plain rows leave half of a shared ring to the spills that keep other queries exact. */
-static struct counter *stage(struct arrangement *arrangement, const struct wish *wish, struct error *error)
+static struct counter *stage(struct arrangement *arrangement, const struct scan_request *scan_request,
+			     struct error *error)
 {
 	struct monitor *monitor = arrangement->monitor;
 	struct manifest *manifest = arrangement->manifest;
 	unsigned live = monitor_live_half(monitor);
 
 	manifest->id = monitor->control->next_id++;
-	manifest->lineage = wish->lineage;
+	manifest->table_group = scan_request->table_group;
 	manifest->cpu_count = (uint32_t)monitor->cpu_count;
 
-	struct counter *counter =
-		counter_create(manifest, arrangement->wanted, (uint32_t)monitor->ring.size,
-			       monitor->runtime && wish->lower->single ? (uint32_t)monitor->ring.size / 2 : 0, error);
+	struct counter *counter = counter_create(
+		manifest, arrangement->wanted, (uint32_t)monitor->ring.size,
+		monitor->bpffs && scan_request->lower->single ? (uint32_t)monitor->ring.size / 2 : 0, error);
 
 	if (!counter)
 		return NULL;
 
-	const struct counter *before = monitor_counter(monitor, wish->lineage);
+	const struct counter *before = monitor_counter(monitor, scan_request->table_group);
 
 	for (size_t i = 0; before && i < 2 * monitor->cpu_count; i++)
 		counter->loads[i].demand = before->loads[i].demand;
-	counter->pace = pace_of(wish, before);
+	counter->pace = pace_of(scan_request, before);
 	counter_prime(counter, live, monitor->control->stamps[live], clock_boot() + monitor_epoch(monitor));
 	counter->staged = true;
 	counter->next = monitor->counters;
@@ -99,54 +100,57 @@ static size_t some_room(const struct monitor *monitor, const struct counter *cou
 }
 
 /* Sets `slots` to what a counter has, and `wanted` to what its load asks for. */
-static void weigh(struct arrangement *arrangement, const struct wish *wish, const struct layouts *layouts,
-		  struct counter *counter)
+static void weigh(struct arrangement *arrangement, const struct scan_request *scan_request,
+		  const struct layouts *layouts, struct counter *counter)
 {
 	const struct monitor *monitor = arrangement->monitor;
 	uint32_t start[2];
 
-	sizing_start(wish->lower, layouts, monitor->cpu_count,
-		     wish->room == WISH_SOME_ROOM ? some_room(monitor, counter) : wish->room, start);
+	sizing_start(scan_request->lower, layouts, monitor->cpu_count,
+		     scan_request->room == SCAN_REQUEST_SOME_ROOM ? some_room(monitor, counter) : scan_request->room,
+		     start);
 	for (size_t i = 0; i < layouts->count * monitor->cpu_count; i++) {
 		size_t table = i / monitor->cpu_count;
 		bool has = counter && table < counter->table_count;
 
 		arrangement->slots[i] =
 			has ? table_slots(&counter->tables[table], i % monitor->cpu_count) : start[table];
-		arrangement->wanted[i] = has && monitor->loads_noted && !wish->lower->steady
-						 ? sizing_wish(&counter->loads[i], arrangement->slots[i], start[table])
-						 : arrangement->slots[i];
+		arrangement->wanted[i] =
+			has && monitor->loads_noted && !scan_request->lower->steady
+				? sizing_scan_request(&counter->loads[i], arrangement->slots[i], start[table])
+				: arrangement->slots[i];
 	}
 }
 
-/* The counter that is to serve a wish. One that could not be resized serves on as it is. */
-static struct counter *provide(struct arrangement *arrangement, const struct wish *wish, const struct layouts *layouts)
+/* The counter that is to serve a scan request. One that could not be resized serves on as it is. */
+static struct counter *provide(struct arrangement *arrangement, const struct scan_request *scan_request,
+			       const struct layouts *layouts)
 {
 	struct monitor *monitor = arrangement->monitor;
-	struct counter *counter = monitor_counter(monitor, wish->lineage), *made;
+	struct counter *counter = monitor_counter(monitor, scan_request->table_group), *made;
 	bool stays = counter && (!arrangement->ration || counter->array.size <= arrangement->ration + COUNTER_OVERHEAD);
 	struct error ignored;
 
-	counter_describe(&arrangement->manifest->form, wish, layouts);
-	weigh(arrangement, wish, layouts, counter);
+	counter_describe(&arrangement->manifest->form, scan_request, layouts);
+	weigh(arrangement, scan_request, layouts, counter);
 	// NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c): a form's padding is zeroed
 	if (stays && !memcmp(&counter->manifest->form, &arrangement->manifest->form, sizeof(struct counter_form))) {
-		if (monitor->starved && monitor->loads_noted && !wish->lower->steady)
+		if (monitor->starved && monitor->loads_noted && !scan_request->lower->steady)
 			sizing_yield(layouts, counter->loads, arrangement->wanted, monitor->cpu_count,
 				     monitor->shares.tables / 128);
 
 		bool grows = sizing_bytes(layouts, arrangement->wanted, monitor->cpu_count) > counter->array.size;
 		bool resizes = sizing_resize(layouts, counter->loads, arrangement->slots, arrangement->wanted,
-					     monitor->cpu_count, free_bytes(monitor, !grows || !monitor->runtime),
+					     monitor->cpu_count, free_bytes(monitor, !grows || !monitor->bpffs),
 					     &arrangement->starved);
 
-		made = resizes ? stage(arrangement, wish, &ignored) : NULL;
+		made = resizes ? stage(arrangement, scan_request, &ignored) : NULL;
 		return made ? made : counter;
 	}
 	if (!sizing_fit(layouts, NULL, arrangement->wanted, monitor->cpu_count,
 			arrangement->ration ? arrangement->ration : free_bytes(monitor, counter)))
 		refuse_memory(arrangement, layouts);
-	made = stage(arrangement, wish, arrangement->compiler.error);
+	made = stage(arrangement, scan_request, arrangement->compiler.error);
 	if (!made)
 		compiler_abandon(&arrangement->compiler);
 	return made;
@@ -168,23 +172,23 @@ static void provide_all(struct arrangement *arrangement)
 
 	arrangement->slots = arena_new(arena, uint32_t, 2 * monitor->cpu_count);
 	arrangement->wanted = arena_new(arena, uint32_t, 2 * monitor->cpu_count);
-	if (!monitor->arranged && monitor->table_bytes > monitor->shares.tables)
+	if (!monitor->configured && monitor->table_bytes > monitor->shares.tables)
 		arrangement->ration = monitor->shares.tables / 3 * 2 / MAX(arrangement->count, 1);
 	for (size_t i = 0; i < arrangement->count; i++) {
-		const struct wish *wish = &arrangement->wishes[i];
+		const struct scan_request *scan_request = &arrangement->scan_requests[i];
 		struct layouts *layouts = arena_new(arena, struct layouts, 1);
 
-		*layouts = lower_lay_out(arena, wish->lower, wish->pane_length);
+		*layouts = lower_lay_out(arena, scan_request->lower, scan_request->pane_length);
 
-		bool crowded = is_crowded(monitor, monitor_counter(monitor, wish->lineage));
-		struct counter *counter = provide(arrangement, wish, layouts);
+		bool crowded = is_crowded(monitor, monitor_counter(monitor, scan_request->table_group));
+		struct counter *counter = provide(arrangement, scan_request, layouts);
 		const struct table_place *places = counter->manifest->places;
 
 		counter->wanted = true;
 		arrangement->changed |= crowded && !counter->crowded && !monitor->queues_dropped;
-		counter->pace = pace_of(wish, counter);
+		counter->pace = pace_of(scan_request, counter);
 		arrangement->specs[i] = (struct counter_spec){
-			wish->lower, layouts, wish->pane_length, { places[0], places[1] }, crowded
+			scan_request->lower, layouts, scan_request->pane_length, { places[0], places[1] }, crowded
 		};
 		arrangement->maps[MAP_FIRST_COUNTER + i] = counter->array.descriptor;
 	}
@@ -195,7 +199,7 @@ static void provide_all(struct arrangement *arrangement)
 static bool reads_direction(const struct arrangement *arrangement)
 {
 	for (size_t i = 0; i < arrangement->count; i++)
-		if (lower_reads(arrangement->wishes[i].lower, PACKET_FIELD(direction)))
+		if (lower_reads(arrangement->scan_requests[i].lower, PACKET_FIELD(direction)))
 			return true;
 	return false;
 }
@@ -213,25 +217,25 @@ static bool drop_queues(struct arrangement *arrangement)
 	return any;
 }
 
-static int load_program(struct arrangement *arrangement, size_t gate)
+static int load_program(struct arrangement *arrangement, size_t prog_array)
 {
 	struct monitor *monitor = arrangement->monitor;
-	struct program_spec spec = { gate_variant(gate), (uint32_t)(2 * monitor->cpu_count), arrangement->specs,
-				     arrangement->count };
+	struct program_spec spec = { prog_array_variant(prog_array), (uint32_t)(2 * monitor->cpu_count),
+				     arrangement->specs, arrangement->count };
 	struct error *error = arrangement->compiler.error;
 	struct arena arena = { 0 };
 	struct program program;
 	int loaded = -1;
 
 	/* One program serves both directions where it can, and is verified once. */
-	if (spec.variant.direction == DIRECTION_OUT && arrangement->programs[gate - 1] >= 0 &&
+	if (spec.variant.direction == DIRECTION_OUT && arrangement->programs[prog_array - 1] >= 0 &&
 	    !reads_direction(arrangement))
-		return arrangement->programs[gate - 1];
+		return arrangement->programs[prog_array - 1];
 	if (program_emit(&arena, &spec, &program, error))
 		loaded = linker_load(monitor->linker, &program, spec.variant.xdp, arrangement->maps, error);
 	arena_free(&arena);
 	if (loaded < 0 && drop_queues(arrangement))
-		return load_program(arrangement, gate);
+		return load_program(arrangement, prog_array);
 	monitor->program_refused |= loaded < 0 && error->kind == ERROR_RUNTIME;
 	return loaded;
 }
@@ -240,7 +244,7 @@ static int load_program(struct arrangement *arrangement, size_t gate)
  * others from counting. */
 static void try_program(struct arrangement *arrangement)
 {
-	int program = load_program(arrangement, gate_number((struct variant){ .direction = DIRECTION_IN }));
+	int program = load_program(arrangement, prog_array_number((struct variant){ .direction = DIRECTION_IN }));
 
 	if (program < 0)
 		compiler_abandon(&arrangement->compiler);
@@ -253,47 +257,48 @@ static void prepare(struct compiler *compiler)
 	struct monitor *monitor = arrangement->monitor;
 
 	provide_all(arrangement);
-	for (size_t gate = 0; gate < GATE_COUNT; gate++) {
-		if (!(arrangement->gates >> gate & 1) || (!arrangement->changed && monitor->open_gates >> gate & 1))
+	for (size_t prog_array = 0; prog_array < PROG_ARRAY_COUNT; prog_array++) {
+		if (!(arrangement->prog_arrays >> prog_array & 1) ||
+		    (!arrangement->changed && monitor->open_prog_arrays >> prog_array & 1))
 			continue;
-		if (monitor->gates[gate] < 0)
-			monitor->gates[gate] = gate_open(monitor->runtime, gate, compiler->error);
-		if (monitor->gates[gate] >= 0)
-			arrangement->programs[gate] = load_program(arrangement, gate);
-		if (arrangement->programs[gate] < 0)
+		if (monitor->prog_arrays[prog_array] < 0)
+			monitor->prog_arrays[prog_array] = prog_array_open(monitor->bpffs, prog_array, compiler->error);
+		if (monitor->prog_arrays[prog_array] >= 0)
+			arrangement->programs[prog_array] = load_program(arrangement, prog_array);
+		if (arrangement->programs[prog_array] < 0)
 			compiler_abandon(compiler);
 	}
-	if (!arrangement->gates && arrangement->changed)
+	if (!arrangement->prog_arrays && arrangement->changed)
 		try_program(arrangement);
 	for (const struct counter *counter = monitor->counters; counter; counter = counter->next)
 		if (counter->staged && !monitor_pin(monitor, counter, compiler->error))
 			compiler_abandon(compiler);
 }
 
-/* A gate that no hook uses is emptied, or its old program would keep old tables alive. */
+/* A program array that no hook uses is emptied, or its old program would keep old tables alive. */
 static bool swap_programs(struct arrangement *arrangement, struct error *error)
 {
 	struct monitor *monitor = arrangement->monitor;
 	int failure = 0;
 
-	for (size_t gate = 0; gate < GATE_COUNT; gate++) {
+	for (size_t prog_array = 0; prog_array < PROG_ARRAY_COUNT; prog_array++) {
 		int code = 0;
 
-		if (!monitor->arranged && monitor->runtime && monitor->gates[gate] < 0)
-			monitor->gates[gate] = gate_find(monitor->runtime, gate);
-		if (arrangement->programs[gate] >= 0)
-			code = bpf_map_update_elem(monitor->gates[gate], &(__u32){ 0 }, &arrangement->programs[gate],
-						   BPF_ANY);
-		if (code || (!(arrangement->gates >> gate & 1) && monitor->gates[gate] >= 0))
-			bpf_map_delete_elem(monitor->gates[gate], &(__u32){ 0 });
+		if (!monitor->configured && monitor->bpffs && monitor->prog_arrays[prog_array] < 0)
+			monitor->prog_arrays[prog_array] = prog_array_find(monitor->bpffs, prog_array);
+		if (arrangement->programs[prog_array] >= 0)
+			code = bpf_map_update_elem(monitor->prog_arrays[prog_array], &(__u32){ 0 },
+						   &arrangement->programs[prog_array], BPF_ANY);
+		if (code || (!(arrangement->prog_arrays >> prog_array & 1) && monitor->prog_arrays[prog_array] >= 0))
+			bpf_map_delete_elem(monitor->prog_arrays[prog_array], &(__u32){ 0 });
 		if (code) {
-			arrangement->gates &= ~(1U << gate);
+			arrangement->prog_arrays &= ~(1U << prog_array);
 			failure = code;
 			monitor->interrupted = true;
 		}
 	}
-	monitor->open_gates = arrangement->gates;
-	monitor->arranged = true;
+	monitor->open_prog_arrays = arrangement->prog_arrays;
+	monitor->configured = true;
 	return !failure || error_system(error, -failure, "cannot start the BPF program");
 }
 
@@ -312,24 +317,24 @@ static bool install(struct arrangement *arrangement, struct error *error)
 	}
 	if (arrangement->changed) {
 		for (size_t i = 0; i < arrangement->count; i++)
-			monitor_counter(monitor, arrangement->wishes[i].lineage)->crowded =
+			monitor_counter(monitor, arrangement->scan_requests[i].table_group)->crowded =
 				arrangement->specs[i].crowded;
 		monitor->queues_dropped = arrangement->queues_dropped;
 	}
 	return (!retiring || monitor_barrier(monitor, error)) && swapped;
 }
 
-bool monitor_arrange(struct monitor *monitor, const struct wish *wishes, size_t count, unsigned gates,
-		     struct error *error)
+bool monitor_reconfigure(struct monitor *monitor, const struct scan_request *scan_requests, size_t count,
+			 unsigned prog_arrays, struct error *error)
 {
 	struct arena arena = { 0 };
 	struct manifest manifest = { 0 };
 	struct arrangement arrangement = {
 		{ .arena = &arena, .error = error },
 		monitor,
-		wishes,
+		scan_requests,
 		count,
-		gates,
+		prog_arrays,
 		.maps = { [MAP_CONTROL] = monitor->shared.descriptor, [MAP_RING] = monitor->ring.descriptor },
 		.manifest = &manifest,
 	};
@@ -348,10 +353,10 @@ bool monitor_arrange(struct monitor *monitor, const struct wish *wishes, size_t 
 		if (counter->staged)
 			monitor_discard(monitor, counter);
 	}
-	for (size_t gate = 0; gate < GATE_COUNT; gate++)
-		if (arrangement.programs[gate] >= 0 &&
-		    (!gate || arrangement.programs[gate] != arrangement.programs[gate - 1]))
-			close(arrangement.programs[gate]);
+	for (size_t prog_array = 0; prog_array < PROG_ARRAY_COUNT; prog_array++)
+		if (arrangement.programs[prog_array] >= 0 &&
+		    (!prog_array || arrangement.programs[prog_array] != arrangement.programs[prog_array - 1]))
+			close(arrangement.programs[prog_array]);
 	if (monitor->loads_noted)
 		monitor->starved = arrangement.starved;
 	monitor->loads_noted = false;

@@ -63,7 +63,7 @@ static void write_wide(FILE *file, const struct bpf_insn *insn)
 		fprintf(file, "&tables%d + %d", insn->imm - MAP_FIRST_COUNTER + 1, insn[1].imm);
 }
 
-void listing_write(FILE *file, const struct code *code)
+void disassembly_write(FILE *file, const struct code *code)
 {
 	fprintf(file, "%s:\n", code->name);
 	for (size_t place = 0; place < code->count; place++) {

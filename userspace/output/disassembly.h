@@ -5,4 +5,4 @@
 
 #include "cql/emit/assembler.h"
 
-void listing_write(FILE *file, const struct code *code);
+void disassembly_write(FILE *file, const struct code *code);

@@ -83,7 +83,7 @@ static bool prepare_keys(struct printer *printer)
 {
 	struct json *json = (struct json *)printer;
 	size_t size;
-	FILE *memory = draft_open(&json->keys, &size);
+	FILE *memory = memstream_open(&json->keys, &size);
 
 	if (!memory)
 		return false;

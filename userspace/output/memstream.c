@@ -38,7 +38,7 @@ static int close_draft(void *cookie)
 	return failed ? EOF : 0;
 }
 
-FILE *draft_open(char **text, size_t *size)
+FILE *memstream_open(char **text, size_t *size)
 {
 	struct draft *draft = malloc(sizeof *draft);
 	FILE *file = NULL;

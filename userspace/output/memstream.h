@@ -6,4 +6,4 @@
 
 /* After fflush or fclose, `*text` holds `*size` bytes and a NUL. fclose fails if any are missing. `*text` is for free()
  * whatever happens. NULL without memory. */
-FILE *draft_open(char **text, size_t *size);
+FILE *memstream_open(char **text, size_t *size);

@@ -123,7 +123,7 @@ static void write_tree(FILE *file, const struct plan *plan, const struct node *n
 		write_tree(file, plan, node->inputs[i], depth + 1);
 }
 
-void steps_write(FILE *file, const struct plan *plan)
+void plan_tree_write(FILE *file, const struct plan *plan)
 {
 	write_tree(file, plan, plan->circuit->nodes[plan->circuit->node_count - 1], 1);
 }

@@ -5,5 +5,5 @@
 
 #include "cql/plan/plan.h"
 
-void steps_write(FILE *file, const struct plan *plan);
+void plan_tree_write(FILE *file, const struct plan *plan);
 void sample_write(FILE *file, const struct sample *sample);

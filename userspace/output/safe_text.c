@@ -59,7 +59,7 @@ char *text_escaped(const char *bytes, size_t length)
 {
 	char *escaped = NULL;
 	size_t size;
-	FILE *memory = draft_open(&escaped, &size);
+	FILE *memory = memstream_open(&escaped, &size);
 
 	if (!memory)
 		return NULL;

@@ -13,7 +13,7 @@
 #include "userspace/control/connection.h"
 #include "userspace/engine/signals.h"
 
-#define PATIENCE (60 * SECOND)
+#define TIMEOUT (60 * SECOND)
 
 /* The child's stdout is the socket, which the engine watches to learn that nobody reads. */
 static void tell(const struct top_news *news)
@@ -89,13 +89,13 @@ static void watch_interfaces(const struct top_source *source, const char *query,
 }
 
 struct listener {
-	struct audience audience;
+	struct reply_handler reply_handler;
 	struct teller teller;
 };
 
-static struct sink *open_news(struct audience *audience, const struct heading *heading, struct error *error)
+static struct sink *open_news(struct reply_handler *reply_handler, const struct heading *heading, struct error *error)
 {
-	struct teller *teller = &((struct listener *)audience)->teller;
+	struct teller *teller = &((struct listener *)reply_handler)->teller;
 
 	(void)error;
 	*teller = teller_of(heading);
@@ -104,10 +104,10 @@ static struct sink *open_news(struct audience *audience, const struct heading *h
 
 static void follow_daemon(const struct top_source *source, const char *query, struct error *error)
 {
-	struct connection *connection = connection_open(
-		source->runtime_dir, &(struct request){ REQUEST_QUERY, .text = query }, PATIENCE, error);
+	struct connection *connection =
+		connection_open(source->runtime_dir, &(struct request){ REQUEST_QUERY, .text = query }, TIMEOUT, error);
 	struct notices notices = { tell_notice };
-	struct listener listener = { .audience = { &notices, open_news } };
+	struct listener listener = { .reply_handler = { &notices, open_news } };
 
 	if (!connection && error->kind == ERROR_NO_DAEMON) {
 		struct error cause = *error;
@@ -119,7 +119,7 @@ static void follow_daemon(const struct top_source *source, const char *query, st
 					  { .fd = connection_descriptor(connection), .events = POLLIN } };
 
 		if (TEMP_FAILURE_RETRY(poll(waits, LENGTH(waits), -1)) < 0 || waits[0].revents ||
-		    !connection_receive(connection, &listener.audience, &done, error))
+		    !connection_receive(connection, &listener.reply_handler, &done, error))
 			return;
 	}
 }

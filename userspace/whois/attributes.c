@@ -11,10 +11,10 @@
 #include "userspace/whois/diagnose.h"
 
 struct layout {
-	struct whois_gatherer *gatherer;
+	struct whois_record_builder *record_builder;
 	const struct whois_tree *tree;
 	struct whois_lines lines;
-	struct whois_clues clues;
+	struct whois_diagnosis diagnosis;
 
 	/* The last line with a keyword, which is held until it is known to be whole. */
 	bool open, held;
@@ -54,7 +54,7 @@ static void add_text(struct layout *layout, const char *text)
 static void release(struct layout *layout)
 {
 	if (layout->held)
-		whois_gatherer_take(layout->gatherer, &layout->attribute);
+		whois_record_builder_take(layout->record_builder, &layout->attribute);
 	layout->held = false;
 }
 
@@ -71,7 +71,7 @@ static void hold(struct layout *layout, const struct whois_keyword *keyword, con
 static void end_block(struct layout *layout)
 {
 	release(layout);
-	whois_gatherer_end_block(layout->gatherer);
+	whois_record_builder_end_block(layout->record_builder);
 	layout->open = false;
 	layout->opening[0] = '\0';
 	layout->title = layout->alone;
@@ -162,7 +162,7 @@ static void part_rwhois_records(struct layout *layout)
 	const char *keyword = layout->lines.keyword;
 	bool again = !strcmp(keyword, layout->opening);
 
-	if (again && layout->opened && layout->gatherer->keyed)
+	if (again && layout->opened && layout->record_builder->keyed)
 		end_block(layout);
 	layout->opened = *layout->opening && !again;
 	if (!*layout->opening)
@@ -191,10 +191,11 @@ static void take_pair(struct layout *layout)
 	layout->rpsl = !lines->keyword[strspn(lines->keyword, "abcdefghijklmnopqrstuvwxyz0123456789-_")];
 	hold(layout, keyword, lines->value);
 	if (!keyword)
-		whois_gatherer_note_unknown(layout->gatherer, lines->keyword);
+		whois_record_builder_note_unknown(layout->record_builder, lines->keyword);
 	layout->indent = lines->indent;
-	layout->open = *lines->value || (layout->tree->scope == WHOIS_IN_RECORD &&
-					 (layout->gatherer->keyed || layout->gatherer->kind != WHOIS_PLAIN));
+	layout->open =
+		*lines->value || (layout->tree->scope == WHOIS_IN_RECORD &&
+				  (layout->record_builder->keyed || layout->record_builder->kind != WHOIS_PLAIN));
 	if (!under && !(layout->title && layout->open))
 		set_heading(layout, layout->open ? "" : lines->keyword, false);
 }
@@ -219,7 +220,7 @@ static void take_line(struct layout *layout)
 {
 	const struct whois_lines *lines = &layout->lines;
 
-	whois_clues_note(&layout->clues, layout->tree, lines);
+	whois_diagnosis_note(&layout->diagnosis, layout->tree, lines);
 	if (!*lines->text) {
 		end_block(layout);
 		return;
@@ -240,25 +241,27 @@ static void take_line(struct layout *layout)
 }
 
 /* What has been read so far: records of any fate, with the objects that can be rows; and the other objects. */
-struct tally {
+struct hash_table {
 	uint64_t records, objects;
 };
 
-static struct tally tally_of(const struct whois_gatherer *gatherer)
+static struct hash_table tally_of(const struct whois_record_builder *record_builder)
 {
-	const struct whois_tree *tree = gatherer->tree;
-	struct tally tally = { gatherer->registry.records + gatherer->bad + gatherer->skipped, 0 };
+	const struct whois_tree *tree = record_builder->tree;
+	struct hash_table hash_table = {
+		record_builder->registry.records + record_builder->bad + record_builder->skipped, 0
+	};
 
 	for (size_t i = 0; i < tree->object_count; i++) {
 		if (tree->slots[tree->node_count + i].type == WHOIS_PREFIX)
-			tally.records += gatherer->registry.objects[i];
+			hash_table.records += record_builder->registry.objects[i];
 		else
-			tally.objects += gatherer->registry.objects[i];
+			hash_table.objects += record_builder->registry.objects[i];
 	}
-	return tally;
+	return hash_table;
 }
 
-bool whois_attributes_read(struct whois_gatherer *gatherer, const char *path, struct error *error)
+bool whois_attributes_read(struct whois_record_builder *record_builder, const char *path, struct error *error)
 {
 	struct layout *layout = calloc(1, sizeof *layout);
 
@@ -268,20 +271,21 @@ bool whois_attributes_read(struct whois_gatherer *gatherer, const char *path, st
 	bool good = whois_lines_open(&layout->lines, path, error);
 
 	if (good) {
-		struct tally before = tally_of(gatherer);
+		struct hash_table before = tally_of(record_builder);
 
-		layout->gatherer = gatherer;
-		layout->tree = gatherer->tree;
-		whois_gatherer_begin_file(gatherer, layout->lines.input.bytes.name);
+		layout->record_builder = record_builder;
+		layout->tree = record_builder->tree;
+		whois_record_builder_begin_file(record_builder, layout->lines.input.bytes.name);
 		while (!layout->lines.ended && (good = whois_lines_next(&layout->lines, error) &&
-						       whois_shelf_check(&gatherer->registry.shelf, error)))
+						       whois_temp_db_check(&record_builder->registry.temp_db, error)))
 			take_line(layout);
-		whois_gatherer_end_file(gatherer, good);
+		whois_record_builder_end_file(record_builder, good);
 
-		struct tally after = tally_of(gatherer);
+		struct hash_table after = tally_of(record_builder);
 
 		if (good && after.records == before.records)
-			gatherer->unread += whois_clues_tell(&layout->clues, gatherer, after.objects > before.objects);
+			record_builder->unread += whois_diagnosis_tell(&layout->diagnosis, record_builder,
+								       after.objects > before.objects);
 		whois_lines_close(&layout->lines);
 	}
 	free(layout);

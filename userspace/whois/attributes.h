@@ -3,5 +3,5 @@
 
 #include "userspace/whois/record_builder.h"
 
-/* Gives all of a file to the gatherer; `-` is stdin. After a failure, the record that it was in is left out. */
-bool whois_attributes_read(struct whois_gatherer *gatherer, const char *path, struct error *error);
+/* Gives all of a file to the record builder; `-` is stdin. After a failure, the record that it was in is left out. */
+bool whois_attributes_read(struct whois_record_builder *record_builder, const char *path, struct error *error);

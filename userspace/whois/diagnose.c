@@ -54,44 +54,46 @@ static const char *markup_of(const char *text)
 	return *text == '<' ? "XML or HTML" : NULL;
 }
 
-void whois_clues_note(struct whois_clues *clues, const struct whois_tree *tree, const struct whois_lines *lines)
+void whois_diagnosis_note(struct whois_diagnosis *diagnosis, const struct whois_tree *tree,
+			  const struct whois_lines *lines)
 {
-	if (!*lines->text || clues->lines == CLUE_LINES)
+	if (!*lines->text || diagnosis->lines == CLUE_LINES)
 		return;
-	if (!clues->lines++)
-		clues->markup = markup_of(lines->text);
-	clues->pairs += *lines->keyword != '\0';
-	clues->absent |= mentions(lines->text, absences, LENGTH(absences));
-	if (!clues->refusal && mentions(lines->text, refusals, LENGTH(refusals)))
-		clues->refusal = lines->number;
-	for (size_t i = 0; i < LENGTH(keys) && !clues->type; i++)
+	if (!diagnosis->lines++)
+		diagnosis->markup = markup_of(lines->text);
+	diagnosis->pairs += *lines->keyword != '\0';
+	diagnosis->absent |= mentions(lines->text, absences, LENGTH(absences));
+	if (!diagnosis->refusal && mentions(lines->text, refusals, LENGTH(refusals)))
+		diagnosis->refusal = lines->number;
+	for (size_t i = 0; i < LENGTH(keys) && !diagnosis->type; i++)
 		if (!strcasecmp(lines->keyword, keys[i].keyword) && strcmp(tree->name, keys[i].type) != 0)
-			clues->type = keys[i].type;
+			diagnosis->type = keys[i].type;
 }
 
-bool whois_clues_tell(const struct whois_clues *clues, const struct whois_gatherer *gatherer, bool objects)
+bool whois_diagnosis_tell(const struct whois_diagnosis *diagnosis, const struct whois_record_builder *record_builder,
+			  bool objects)
 {
-	struct notices *notices = gatherer->notices;
-	const char *file = gatherer->file, *type = gatherer->tree->name;
+	struct notices *notices = record_builder->notices;
+	const char *file = record_builder->file, *type = record_builder->tree->name;
 
 	/* The small print of a whole answer can hold any phrase. */
-	if (!clues->markup && clues->absent && !(clues->type && clues->pairs >= TELLING_PAIRS))
+	if (!diagnosis->markup && diagnosis->absent && !(diagnosis->type && diagnosis->pairs >= TELLING_PAIRS))
 		return false;
-	if (clues->markup)
+	if (diagnosis->markup)
 		notices_say(notices, "%s has no record: it looks like %s, and only WHOIS text is read", file,
-			    clues->markup);
-	else if (clues->type)
-		notices_say(notices, "%s has no record of type %s; try --type %s", file, type, clues->type);
+			    diagnosis->markup);
+	else if (diagnosis->type)
+		notices_say(notices, "%s has no record of type %s; try --type %s", file, type, diagnosis->type);
 	else if (objects)
 		return false;
-	else if (clues->refusal)
+	else if (diagnosis->refusal)
 		notices_say(notices, "%s has no record: line %ju looks like a server's refusal, rate limit or error",
-			    file, (uintmax_t)clues->refusal);
-	else if (!clues->lines)
+			    file, (uintmax_t)diagnosis->refusal);
+	else if (!diagnosis->lines)
 		notices_say(notices, "%s has no record: it is empty", file);
 	else
 		notices_say(notices,
 			    "%s has no record of type %s; --type chooses another, and --report lists the keywords",
 			    file, type);
-	return clues->markup || !clues->type;
+	return diagnosis->markup || !diagnosis->type;
 }

@@ -4,7 +4,7 @@
 #include "userspace/whois/lines.h"
 #include "userspace/whois/record_builder.h"
 
-struct whois_clues {
+struct whois_diagnosis {
 	size_t lines, pairs; /* those that are not blank, and those with a keyword */
 	const char *markup;  /* the language that it is in, or NULL */
 	const char *type;    /* of the first key that belongs to another default tree, or NULL */
@@ -12,7 +12,9 @@ struct whois_clues {
 	uint64_t refusal;    /* the line that refuses the question, or 0 */
 };
 
-void whois_clues_note(struct whois_clues *clues, const struct whois_tree *tree, const struct whois_lines *lines);
+void whois_diagnosis_note(struct whois_diagnosis *diagnosis, const struct whois_tree *tree,
+			  const struct whois_lines *lines);
 /* Gives a notice for a file that had no record, unless it is a "not found" or has `objects` for others' records.
  * Returns whether records may be missing, as they are not if it is of another type. */
-bool whois_clues_tell(const struct whois_clues *clues, const struct whois_gatherer *gatherer, bool objects);
+bool whois_diagnosis_tell(const struct whois_diagnosis *diagnosis, const struct whois_record_builder *record_builder,
+			  bool objects);

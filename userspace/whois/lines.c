@@ -9,21 +9,21 @@
 
 enum { TAB_WIDTH = 8, KEYWORD_LIMIT = 60 };
 
-static bool always(struct patience *patience)
+static bool always(struct wait_policy *wait_policy)
 {
-	(void)patience;
+	(void)wait_policy;
 	return true;
 }
 
 bool whois_lines_open(struct whois_lines *lines, const char *path, struct error *error)
 {
-	lines->patience.lasts = always;
+	lines->wait_policy.lasts = always;
 	lines->number = 0;
 	lines->ended = false;
 	lines->legacy = iconv_open("UTF-8", "CP1252");
 	if (lines->legacy == (iconv_t)-1)
 		return error_system(error, errno, "cannot read Latin-1");
-	if (!characters_open(&lines->input, path, &lines->patience, error)) {
+	if (!characters_open(&lines->input, path, &lines->wait_policy, error)) {
 		iconv_close(lines->legacy);
 		return false;
 	}

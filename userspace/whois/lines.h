@@ -8,7 +8,7 @@ enum { WHOIS_LINE_LIMIT = 8192 }; /* bytes; the rest of a line is left out */
 
 struct whois_lines {
 	struct characters input;
-	struct patience patience;
+	struct wait_policy wait_policy;
 	iconv_t legacy;
 	bool ended;
 

@@ -62,7 +62,7 @@ static bool starts_street(struct word word)
 	return false;
 }
 
-const char *whois_street_find(const char *text)
+const char *whois_postal_address_find(const char *text)
 {
 	if (!strpbrk(text, "0123456789"))
 		return NULL;

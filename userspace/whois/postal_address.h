@@ -2,4 +2,4 @@
 #pragma once
 
 /* Where the first one starts, or NULL. It is known by a house number beside a word for a street. */
-const char *whois_street_find(const char *text);
+const char *whois_postal_address_find(const char *text);

@@ -65,7 +65,7 @@ bool whois_text_select(const struct whois_tree *tree, const struct whois_rule *r
 		cut(text, end);
 	if (rule->part == WHOIS_HANDLE)
 		keep_bracketed(text);
-	if (rule->part == WHOIS_BEFORE_STREET && (street = whois_street_find(text))) {
+	if (rule->part == WHOIS_BEFORE_STREET && (street = whois_postal_address_find(text))) {
 		while (street > text && strchr(" ,", street[-1]))
 			street--;
 		cut(text, text + (street - text));

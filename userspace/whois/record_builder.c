@@ -28,75 +28,75 @@ static bool has_key(const struct whois_draft *draft)
 	return draft->values.ranks[0];
 }
 
-static bool spans_answer(const struct whois_gatherer *gatherer)
+static bool spans_answer(const struct whois_record_builder *record_builder)
 {
-	return gatherer->tree->scope == WHOIS_IN_ANSWER;
+	return record_builder->tree->scope == WHOIS_IN_ANSWER;
 }
 
-struct whois_gatherer *whois_gatherer_new(const struct whois_tree *tree, struct whois_census *census,
-					  struct notices *notices)
+struct whois_record_builder *whois_record_builder_new(const struct whois_tree *tree, struct whois_stats *stats,
+						      struct notices *notices)
 {
-	struct whois_gatherer *gatherer = calloc(1, sizeof *gatherer);
+	struct whois_record_builder *record_builder = calloc(1, sizeof *record_builder);
 
-	if (!gatherer)
+	if (!record_builder)
 		return NULL;
-	gatherer->tree = tree;
-	gatherer->census = census;
-	gatherer->notices = notices;
-	gatherer->block = &gatherer->drafts[0];
-	gatherer->last = &gatherer->drafts[1];
-	gatherer->spare = &gatherer->drafts[2];
-	whois_registry_open(&gatherer->registry, tree);
-	return gatherer;
+	record_builder->tree = tree;
+	record_builder->stats = stats;
+	record_builder->notices = notices;
+	record_builder->block = &record_builder->drafts[0];
+	record_builder->last = &record_builder->drafts[1];
+	record_builder->spare = &record_builder->drafts[2];
+	whois_registry_open(&record_builder->registry, tree);
+	return record_builder;
 }
 
-void whois_gatherer_free(struct whois_gatherer *gatherer)
+void whois_record_builder_free(struct whois_record_builder *record_builder)
 {
-	if (gatherer)
-		whois_registry_close(&gatherer->registry);
-	free(gatherer);
+	if (record_builder)
+		whois_registry_close(&record_builder->registry);
+	free(record_builder);
 }
 
-void whois_gatherer_begin_file(struct whois_gatherer *gatherer, const char *name)
+void whois_record_builder_begin_file(struct whois_record_builder *record_builder, const char *name)
 {
-	gatherer->file = name;
-	gatherer->files++;
-	gatherer->spare_object = -1;
+	record_builder->file = name;
+	record_builder->files++;
+	record_builder->spare_object = -1;
 }
 
 /* Many servers repeat the name that was asked for before they say, in prose, that it is not there. */
-static bool is_an_echo(const struct whois_gatherer *gatherer, const struct whois_draft *draft)
+static bool is_an_echo(const struct whois_record_builder *record_builder, const struct whois_draft *draft)
 {
-	for (size_t slot = 1; slot < gatherer->tree->node_count; slot++)
+	for (size_t slot = 1; slot < record_builder->tree->node_count; slot++)
 		if (draft->values.ranks[slot])
 			return false;
-	return spans_answer(gatherer) && gatherer->tree->node_count > 1;
+	return spans_answer(record_builder) && record_builder->tree->node_count > 1;
 }
 
-static void shelve_last(struct whois_gatherer *gatherer)
+static void shelve_last(struct whois_record_builder *record_builder)
 {
-	struct whois_draft *last = gatherer->last;
+	struct whois_draft *last = record_builder->last;
 	uint64_t line = last->place & ((UINT64_C(1) << WHOIS_LINE_BITS) - 1);
 
-	if (*last->refused && ++gatherer->bad <= WHOIS_BAD_SHOWN)
-		notices_say(gatherer->notices, "%s, line %ju: cannot read '%s' as the %s of a record", gatherer->file,
-			    (uintmax_t)line, last->refused, gatherer->tree->slots[0].name);
-	gatherer->skipped += has_key(last) && last->skipped;
-	if (has_key(last) && !last->skipped && !is_an_echo(gatherer, last)) {
+	if (*last->refused && ++record_builder->bad <= WHOIS_BAD_SHOWN)
+		notices_say(record_builder->notices, "%s, line %ju: cannot read '%s' as the %s of a record",
+			    record_builder->file, (uintmax_t)line, last->refused, record_builder->tree->slots[0].name);
+	record_builder->skipped += has_key(last) && last->skipped;
+	if (has_key(last) && !last->skipped && !is_an_echo(record_builder, last)) {
 		if (!last->range_count)
-			whois_registry_add_record(&gatherer->registry, &last->values, NULL, 0, last->place);
+			whois_registry_add_record(&record_builder->registry, &last->values, NULL, 0, last->place);
 		for (size_t i = 0; i < last->range_count; i++)
-			whois_registry_add_record(&gatherer->registry, &last->values, &last->ranges[i], last->yields,
-						  last->place);
+			whois_registry_add_record(&record_builder->registry, &last->values, &last->ranges[i],
+						  last->yields, last->place);
 	}
 	clear(last);
 }
 
 /* An object beside a record is the record's own, unless their handles differ. */
-static bool accompany(struct whois_gatherer *gatherer, struct whois_draft *record, const struct whois_draft *other,
-		      int object)
+static bool accompany(struct whois_record_builder *record_builder, struct whois_draft *record,
+		      const struct whois_draft *other, int object)
 {
-	const struct whois_tree *tree = gatherer->tree;
+	const struct whois_tree *tree = record_builder->tree;
 	const struct whois_record *values = &other->values;
 	size_t link = tree->node_count + object;
 
@@ -111,49 +111,50 @@ static bool accompany(struct whois_gatherer *gatherer, struct whois_draft *recor
 	return record->accompanied = true;
 }
 
-void whois_gatherer_end_block(struct whois_gatherer *gatherer)
+void whois_record_builder_end_block(struct whois_record_builder *record_builder)
 {
-	struct whois_draft *block = gatherer->block;
-	int spare = gatherer->spare_object;
+	struct whois_draft *block = record_builder->block;
+	int spare = record_builder->spare_object;
 
-	if (!gatherer->begun)
+	if (!record_builder->begun)
 		return;
-	gatherer->spare_object = -1;
-	if (gatherer->kind == WHOIS_OBJECT) {
-		int object = gatherer->opener->scope;
+	record_builder->spare_object = -1;
+	if (record_builder->kind == WHOIS_OBJECT) {
+		int object = record_builder->opener->scope;
 
-		whois_registry_add_object(&gatherer->registry, &block->values, object, block->place);
-		if (gatherer->opener->adjacent && !accompany(gatherer, gatherer->last, block, object)) {
-			swap(&gatherer->block, &gatherer->spare);
-			gatherer->spare_object = object;
+		whois_registry_add_object(&record_builder->registry, &block->values, object, block->place);
+		if (record_builder->opener->adjacent &&
+		    !accompany(record_builder, record_builder->last, block, object)) {
+			swap(&record_builder->block, &record_builder->spare);
+			record_builder->spare_object = object;
 		}
-	} else if (gatherer->keyed && !spans_answer(gatherer)) {
+	} else if (record_builder->keyed && !spans_answer(record_builder)) {
 		/* A record that names its object has it after it, or elsewhere. */
-		if (spare >= 0 && !block->values.ranks[gatherer->tree->node_count + spare])
-			accompany(gatherer, block, gatherer->spare, spare);
-		shelve_last(gatherer);
-		swap(&gatherer->block, &gatherer->last);
-	} else if (gatherer->kind == WHOIS_NOBODYS && !spans_answer(gatherer)) {
-		shelve_last(gatherer);
+		if (spare >= 0 && !block->values.ranks[record_builder->tree->node_count + spare])
+			accompany(record_builder, block, record_builder->spare, spare);
+		shelve_last(record_builder);
+		swap(&record_builder->block, &record_builder->last);
+	} else if (record_builder->kind == WHOIS_NOBODYS && !spans_answer(record_builder)) {
+		shelve_last(record_builder);
 	}
-	clear(gatherer->block);
-	gatherer->sequel = gatherer->keyed && gatherer->size == 1;
-	gatherer->size = 0;
-	gatherer->kind = WHOIS_PLAIN;
-	gatherer->begun = gatherer->keyed = gatherer->awaits_key = false;
-	gatherer->key = gatherer->prior = NULL;
+	clear(record_builder->block);
+	record_builder->sequel = record_builder->keyed && record_builder->size == 1;
+	record_builder->size = 0;
+	record_builder->kind = WHOIS_PLAIN;
+	record_builder->begun = record_builder->keyed = record_builder->awaits_key = false;
+	record_builder->key = record_builder->prior = NULL;
 }
 
-void whois_gatherer_end_file(struct whois_gatherer *gatherer, bool whole)
+void whois_record_builder_end_file(struct whois_record_builder *record_builder, bool whole)
 {
-	if (whole || !spans_answer(gatherer))
-		shelve_last(gatherer);
+	if (whole || !spans_answer(record_builder))
+		shelve_last(record_builder);
 }
 
-void whois_gatherer_note_unknown(struct whois_gatherer *gatherer, const char *keyword)
+void whois_record_builder_note_unknown(struct whois_record_builder *record_builder, const char *keyword)
 {
-	if (gatherer->census && gatherer->kind != WHOIS_NOBODYS)
-		whois_census_note(gatherer->census, keyword);
+	if (record_builder->stats && record_builder->kind != WHOIS_NOBODYS)
+		whois_stats_note(record_builder->stats, keyword);
 }
 
 static const struct whois_rule *find_rule(const struct whois_attribute *attribute, enum whois_action action)
@@ -174,9 +175,9 @@ static const struct whois_rule *find_filler(const struct whois_attribute *attrib
 	return NULL;
 }
 
-static uint64_t place_of(const struct whois_gatherer *gatherer, const struct whois_attribute *attribute)
+static uint64_t place_of(const struct whois_record_builder *record_builder, const struct whois_attribute *attribute)
 {
-	return gatherer->files << WHOIS_LINE_BITS | attribute->line;
+	return record_builder->files << WHOIS_LINE_BITS | attribute->line;
 }
 
 /* Appends a list of them to the draft's, or none if any is wrong. */
@@ -199,42 +200,45 @@ static bool add_ranges(struct whois_draft *draft, enum whois_type type, char *te
 }
 
 /* Whether a second key in a block says the first another way, as CIDR does NetRange, or begins another record. */
-static bool restates_key(const struct whois_gatherer *gatherer, const struct whois_attribute *attribute)
+static bool restates_key(const struct whois_record_builder *record_builder, const struct whois_attribute *attribute)
 {
-	const struct whois_draft *block = gatherer->block;
+	const struct whois_draft *block = record_builder->block;
 	struct whois_range range;
 
-	if (attribute->keyword == gatherer->key)
+	if (attribute->keyword == record_builder->key)
 		return false;
 	return !block->range_count || !whois_range_of_addresses(attribute->value, &range) ||
 	       range.family == block->ranges[0].family;
 }
 
-static void take_key(struct whois_gatherer *gatherer, const struct whois_attribute *attribute,
+static void take_key(struct whois_record_builder *record_builder, const struct whois_attribute *attribute,
 		     const struct whois_rule *rule)
 {
-	const struct whois_tree *tree = gatherer->tree;
+	const struct whois_tree *tree = record_builder->tree;
 	bool ranged = whois_tree_is_ranged(tree);
-	bool listing = ranged && gatherer->prior == attribute->keyword && gatherer->key == attribute->keyword;
+	bool listing =
+		ranged && record_builder->prior == attribute->keyword && record_builder->key == attribute->keyword;
 	char text[WHOIS_VALUE_SIZE];
 
 	if (!whois_text_select(tree, rule, attribute->value, text))
 		return;
-	if (gatherer->kind != WHOIS_PLAIN || (gatherer->keyed && !listing && !restates_key(gatherer, attribute)))
-		whois_gatherer_end_block(gatherer);
+	if (record_builder->kind != WHOIS_PLAIN ||
+	    (record_builder->keyed && !listing && !restates_key(record_builder, attribute)))
+		whois_record_builder_end_block(record_builder);
 
-	struct whois_draft *draft = spans_answer(gatherer) ? gatherer->last : gatherer->block;
-	bool good = ranged || whois_text_convert(&tree->slots[0], rule, text), restated = gatherer->keyed && !listing;
+	struct whois_draft *draft = spans_answer(record_builder) ? record_builder->last : record_builder->block;
+	bool good = ranged || whois_text_convert(&tree->slots[0], rule, text),
+	     restated = record_builder->keyed && !listing;
 
-	gatherer->begun = gatherer->keyed = true;
+	record_builder->begun = record_builder->keyed = true;
 	if (restated && has_key(draft) && (!good || rule->rank > draft->values.ranks[0]))
 		return;
-	gatherer->key = attribute->keyword;
-	if (spans_answer(gatherer) && !restated && !listing) {
+	record_builder->key = attribute->keyword;
+	if (spans_answer(record_builder) && !restated && !listing) {
 		/* A registrar's answer follows its registry's, and completes it. */
 		if (good && has_key(draft) && !strcmp(draft->values.texts[0], text) && !draft->skipped)
 			return;
-		shelve_last(gatherer);
+		shelve_last(record_builder);
 	}
 
 	size_t earlier = draft->range_count;
@@ -243,7 +247,7 @@ static void take_key(struct whois_gatherer *gatherer, const struct whois_attribu
 		draft->range_count -= earlier;
 		memmove(draft->ranges, draft->ranges + earlier, draft->range_count * sizeof *draft->ranges);
 	}
-	draft->place = place_of(gatherer, attribute);
+	draft->place = place_of(record_builder, attribute);
 	if (good)
 		whois_record_offer(&draft->values, tree, 0, rule->rank, ranged ? "" : text);
 	if (good && restated)
@@ -254,50 +258,52 @@ static void take_key(struct whois_gatherer *gatherer, const struct whois_attribu
 
 /* Objects also follow each other with no blank line between, except in an answer that is laid out for the eye: there a
  * contact's line can stand amid the record's. */
-static void classify(struct whois_gatherer *gatherer, const struct whois_attribute *attribute)
+static void classify(struct whois_record_builder *record_builder, const struct whois_attribute *attribute)
 {
 	const struct whois_rule *opener = find_rule(attribute, WHOIS_OPENS);
-	bool first = !gatherer->begun;
+	bool first = !record_builder->begun;
 
-	if (!first && spans_answer(gatherer))
+	if (!first && spans_answer(record_builder))
 		return;
 	if (opener && !first) {
-		if (gatherer->kind == WHOIS_PLAIN && find_filler(attribute, WHOIS_SLOT_LIMIT))
+		if (record_builder->kind == WHOIS_PLAIN && find_filler(attribute, WHOIS_SLOT_LIMIT))
 			return;
-		if (gatherer->kind == WHOIS_OBJECT && opener != gatherer->opener &&
-		    opener->scope == gatherer->opener->scope)
+		if (record_builder->kind == WHOIS_OBJECT && opener != record_builder->opener &&
+		    opener->scope == record_builder->opener->scope)
 			return;
-		if (gatherer->kind == WHOIS_NOBODYS && gatherer->led)
+		if (record_builder->kind == WHOIS_NOBODYS && record_builder->led)
 			return;
 	}
-	if (!opener && (gatherer->kind == WHOIS_NOBODYS || !find_rule(attribute, WHOIS_FOREIGN)))
+	if (!opener && (record_builder->kind == WHOIS_NOBODYS || !find_rule(attribute, WHOIS_FOREIGN)))
 		return;
-	whois_gatherer_end_block(gatherer);
-	gatherer->kind = opener ? WHOIS_OBJECT : WHOIS_NOBODYS;
-	gatherer->opener = opener;
-	gatherer->led = first;
-	gatherer->block->place = place_of(gatherer, attribute);
+	whois_record_builder_end_block(record_builder);
+	record_builder->kind = opener ? WHOIS_OBJECT : WHOIS_NOBODYS;
+	record_builder->opener = opener;
+	record_builder->led = first;
+	record_builder->block->place = place_of(record_builder, attribute);
 }
 
 /* NULL where the rule does not count. */
-static struct whois_draft *subject_of(const struct whois_gatherer *gatherer, const struct whois_rule *rule)
+static struct whois_draft *subject_of(const struct whois_record_builder *record_builder, const struct whois_rule *rule)
 {
-	if (gatherer->kind != WHOIS_PLAIN)
-		return gatherer->kind == WHOIS_OBJECT && rule->scope == gatherer->opener->scope ? gatherer->block
-												: NULL;
+	if (record_builder->kind != WHOIS_PLAIN)
+		return record_builder->kind == WHOIS_OBJECT && rule->scope == record_builder->opener->scope
+			       ? record_builder->block
+			       : NULL;
 	if (rule->scope >= 0)
 		return NULL;
-	if (!spans_answer(gatherer))
-		return gatherer->block;
-	return has_key(gatherer->last) && (gatherer->keyed || gatherer->sequel || rule->scope == WHOIS_IN_ANSWER)
-		       ? gatherer->last
+	if (!spans_answer(record_builder))
+		return record_builder->block;
+	return has_key(record_builder->last) &&
+			       (record_builder->keyed || record_builder->sequel || rule->scope == WHOIS_IN_ANSWER)
+		       ? record_builder->last
 		       : NULL;
 }
 
-static void apply(struct whois_gatherer *gatherer, const struct whois_rule *rule, const char *value)
+static void apply(struct whois_record_builder *record_builder, const struct whois_rule *rule, const char *value)
 {
-	const struct whois_tree *tree = gatherer->tree;
-	struct whois_draft *draft = subject_of(gatherer, rule);
+	const struct whois_tree *tree = record_builder->tree;
+	struct whois_draft *draft = subject_of(record_builder, rule);
 	char text[WHOIS_VALUE_SIZE];
 
 	if (!draft || !whois_condition_holds(&rule->condition, value))
@@ -317,29 +323,30 @@ static void apply(struct whois_gatherer *gatherer, const struct whois_rule *rule
 }
 
 /* A key's keyword can be a mere heading, in a format that the tree lacks. What follows is not the last record's. */
-static void take_keyless(struct whois_gatherer *gatherer, const struct whois_attribute *attribute)
+static void take_keyless(struct whois_record_builder *record_builder, const struct whois_attribute *attribute)
 {
-	shelve_last(gatherer);
-	gatherer->last->place = place_of(gatherer, attribute);
-	snprintf(gatherer->last->refused, sizeof gatherer->last->refused, "%s", "(nothing)");
+	shelve_last(record_builder);
+	record_builder->last->place = place_of(record_builder, attribute);
+	snprintf(record_builder->last->refused, sizeof record_builder->last->refused, "%s", "(nothing)");
 }
 
-void whois_gatherer_take(struct whois_gatherer *gatherer, const struct whois_attribute *attribute)
+void whois_record_builder_take(struct whois_record_builder *record_builder, const struct whois_attribute *attribute)
 {
 	const struct whois_rule *key = attribute->keyword ? find_filler(attribute, 1) : NULL;
 
-	if (gatherer->awaits_key && !key)
-		take_keyless(gatherer, attribute);
-	gatherer->awaits_key = key && !*attribute->value && !gatherer->begun && spans_answer(gatherer);
+	if (record_builder->awaits_key && !key)
+		take_keyless(record_builder, attribute);
+	record_builder->awaits_key =
+		key && !*attribute->value && !record_builder->begun && spans_answer(record_builder);
 	if (attribute->keyword) {
 		if (!key)
-			classify(gatherer, attribute);
-		else if (gatherer->kind != WHOIS_NOBODYS || !gatherer->led || spans_answer(gatherer))
-			take_key(gatherer, attribute, key);
+			classify(record_builder, attribute);
+		else if (record_builder->kind != WHOIS_NOBODYS || !record_builder->led || spans_answer(record_builder))
+			take_key(record_builder, attribute, key);
 		for_each_rule(rule, attribute->keyword)
-			apply(gatherer, rule, attribute->value);
+			apply(record_builder, rule, attribute->value);
 	}
-	gatherer->begun = true;
-	gatherer->size++;
-	gatherer->prior = attribute->keyword;
+	record_builder->begun = true;
+	record_builder->size++;
+	record_builder->prior = attribute->keyword;
 }

@@ -23,10 +23,10 @@ struct whois_draft {
 	char refused[96]; /* the start of a key that could not be read */
 };
 
-struct whois_gatherer {
+struct whois_record_builder {
 	const struct whois_tree *tree;
 	struct whois_registry registry;
-	struct whois_census *census; /* or NULL */
+	struct whois_stats *stats; /* or NULL */
 	struct notices *notices;
 	uint64_t bad;     /* records that are left out for their keys */
 	uint64_t skipped; /* records that stand for "not found" */
@@ -50,12 +50,12 @@ struct whois_gatherer {
 };
 
 /* NULL without memory. */
-struct whois_gatherer *whois_gatherer_new(const struct whois_tree *tree, struct whois_census *census,
-					  struct notices *notices);
-void whois_gatherer_begin_file(struct whois_gatherer *gatherer, const char *name);
-void whois_gatherer_take(struct whois_gatherer *gatherer, const struct whois_attribute *attribute);
-void whois_gatherer_note_unknown(struct whois_gatherer *gatherer, const char *keyword);
-void whois_gatherer_end_block(struct whois_gatherer *gatherer);
+struct whois_record_builder *whois_record_builder_new(const struct whois_tree *tree, struct whois_stats *stats,
+						      struct notices *notices);
+void whois_record_builder_begin_file(struct whois_record_builder *record_builder, const char *name);
+void whois_record_builder_take(struct whois_record_builder *record_builder, const struct whois_attribute *attribute);
+void whois_record_builder_note_unknown(struct whois_record_builder *record_builder, const char *keyword);
+void whois_record_builder_end_block(struct whois_record_builder *record_builder);
 /* Unless it is `whole`, the record that it ends in is dropped. */
-void whois_gatherer_end_file(struct whois_gatherer *gatherer, bool whole);
-void whois_gatherer_free(struct whois_gatherer *gatherer);
+void whois_record_builder_end_file(struct whois_record_builder *record_builder, bool whole);
+void whois_record_builder_free(struct whois_record_builder *record_builder);

@@ -29,12 +29,12 @@ void whois_registry_open(struct whois_registry *registry, const struct whois_tre
 	registry->tree = tree;
 	registry->records = 0;
 	memset(registry->objects, 0, sizeof registry->objects);
-	whois_shelf_open(&registry->shelf);
+	whois_temp_db_open(&registry->temp_db);
 }
 
 void whois_registry_close(struct whois_registry *registry)
 {
-	whois_shelf_close(&registry->shelf);
+	whois_temp_db_close(&registry->temp_db);
 }
 
 static void add_number(struct key *key, whois_number number, size_t size)
@@ -100,7 +100,7 @@ static void enqueue(struct whois_registry *registry, const struct head *head, co
 	size_t size = sizeof *head + whois_record_pack(record, slots, registry->packed + sizeof *head);
 
 	memcpy(registry->packed, head, sizeof *head);
-	whois_shelf_push(&registry->shelf, (struct whois_bytes){ registry->packed, size });
+	whois_temp_db_push(&registry->temp_db, (struct whois_bytes){ registry->packed, size });
 	registry->records++;
 }
 
@@ -116,7 +116,7 @@ void whois_registry_add_record(struct whois_registry *registry, const struct who
 		more = whois_range_split(&rest, &piece);
 		set_piece(&key, CLAIM, &piece);
 		add_standing(&key, &head);
-		whois_shelf_put(&registry->shelf, bytes_of(&key), (struct whois_bytes){ key.bytes, 0 });
+		whois_temp_db_put(&registry->temp_db, bytes_of(&key), (struct whois_bytes){ key.bytes, 0 });
 	}
 }
 
@@ -141,12 +141,12 @@ void whois_registry_add_object(struct whois_registry *registry, const struct who
 
 	size_t size = whois_record_pack(values, tree->node_count, registry->packed);
 
-	whois_shelf_put(&registry->shelf, bytes_of(&key), (struct whois_bytes){ registry->packed, size });
+	whois_temp_db_put(&registry->temp_db, bytes_of(&key), (struct whois_bytes){ registry->packed, size });
 	registry->objects[object]++;
 }
 
 /* Answers from different days disagree, so one's own comes first: the next in its file, else the last before it. */
-static bool find_by_handle(struct whois_shelf *shelf, int object, const char *handle, uint64_t place,
+static bool find_by_handle(struct whois_temp_db *temp_db, int object, const char *handle, uint64_t place,
 			   struct whois_bytes *values)
 {
 	struct whois_bytes found;
@@ -155,15 +155,15 @@ static bool find_by_handle(struct whois_shelf *shelf, int object, const char *ha
 	set_handle(&key, object, handle, place);
 
 	size_t shared = key.size - sizeof place;
-	bool later = whois_shelf_seek(shelf, WHOIS_AT_OR_AFTER, bytes_of(&key), shared, &found, values);
+	bool later = whois_temp_db_seek(temp_db, WHOIS_AT_OR_AFTER, bytes_of(&key), shared, &found, values);
 
 	if (later && number_at(found.start + shared, sizeof place) >> WHOIS_LINE_BITS == place >> WHOIS_LINE_BITS)
 		return true;
-	return whois_shelf_seek(shelf, WHOIS_AT_OR_BEFORE, bytes_of(&key), shared, &found, values) || later;
+	return whois_temp_db_seek(temp_db, WHOIS_AT_OR_BEFORE, bytes_of(&key), shared, &found, values) || later;
 }
 
 /* The longest that holds the piece. If the entry just before does not, any that does holds that entry too. */
-static bool find_cover(struct whois_shelf *shelf, int kind, struct whois_range piece, struct whois_bytes *values)
+static bool find_cover(struct whois_temp_db *temp_db, int kind, struct whois_range piece, struct whois_bytes *values)
 {
 	for (;;) {
 		struct whois_bytes found;
@@ -172,7 +172,7 @@ static bool find_cover(struct whois_shelf *shelf, int kind, struct whois_range p
 		set_piece(&key, kind, &piece);
 		add_number(&key, ~(whois_number)0, sizeof(whois_number));
 		add_number(&key, UINT8_MAX, 1);
-		if (!whois_shelf_seek(shelf, WHOIS_AT_OR_BEFORE, bytes_of(&key), FAMILY_END, &found, values))
+		if (!whois_temp_db_seek(temp_db, WHOIS_AT_OR_BEFORE, bytes_of(&key), FAMILY_END, &found, values))
 			return false;
 
 		struct whois_range other = piece_in(found);
@@ -183,19 +183,19 @@ static bool find_cover(struct whois_shelf *shelf, int kind, struct whois_range p
 	}
 }
 
-static bool meets_a_record(struct whois_shelf *shelf, const struct whois_range *piece)
+static bool meets_a_record(struct whois_temp_db *temp_db, const struct whois_range *piece)
 {
 	struct whois_bytes found, values;
 	struct key key;
 
 	set_piece(&key, CLAIM, piece);
-	return (whois_shelf_seek(shelf, WHOIS_AT_OR_AFTER, bytes_of(&key), FAMILY_END, &found, &values) &&
+	return (whois_temp_db_seek(temp_db, WHOIS_AT_OR_AFTER, bytes_of(&key), FAMILY_END, &found, &values) &&
 		piece_in(found).first <= piece->last) ||
-	       find_cover(shelf, CLAIM, *piece, &values);
+	       find_cover(temp_db, CLAIM, *piece, &values);
 }
 
 /* A piece of a range can be all of an allocation inside it, and a longest match could not tell which is meant. */
-static bool is_displaced(struct whois_shelf *shelf, const struct head *head, const struct whois_range *piece)
+static bool is_displaced(struct whois_temp_db *temp_db, const struct head *head, const struct whois_range *piece)
 {
 	struct whois_bytes found, values;
 	struct key key;
@@ -203,7 +203,7 @@ static bool is_displaced(struct whois_shelf *shelf, const struct head *head, con
 	if (!head->yields && piece->first == head->range.first && piece->last == head->range.last)
 		return false;
 	set_piece(&key, CLAIM, piece);
-	if (!whois_shelf_seek(shelf, WHOIS_AT_OR_AFTER, bytes_of(&key), key.size, &found, &values))
+	if (!whois_temp_db_seek(temp_db, WHOIS_AT_OR_AFTER, bytes_of(&key), key.size, &found, &values))
 		return false;
 	add_standing(&key, head);
 	return memcmp(found.start, key.bytes, key.size) < 0;
@@ -224,9 +224,9 @@ static void fill_row(struct whois_registry *registry, const struct head *head, s
 		if (!registry->objects[object])
 			continue;
 		if (tree->slots[slot].type == WHOIS_PREFIX
-			    ? find_cover(&registry->shelf, object, *piece, &values)
-			    : row->ranks[slot] &&
-				      find_by_handle(&registry->shelf, object, row->texts[slot], head->place, &values))
+			    ? find_cover(&registry->temp_db, object, *piece, &values)
+			    : row->ranks[slot] && find_by_handle(&registry->temp_db, object, row->texts[slot],
+								 head->place, &values))
 			whois_record_merge(row, tree, values.start, values.size);
 	}
 }
@@ -240,19 +240,19 @@ static bool send_record(struct whois_registry *registry, struct whois_bytes item
 	struct head head;
 
 	memcpy(&head, item.start, sizeof head);
-	if (head.object != NO_OBJECT && meets_a_record(&registry->shelf, &head.range))
+	if (head.object != NO_OBJECT && meets_a_record(&registry->temp_db, &head.range))
 		return true;
 	rest = head.range;
 	for (bool more = true; more;) {
 		more = whois_range_split(&rest, &piece);
-		if (whois_tree_is_ranged(tree) && is_displaced(&registry->shelf, &head, &piece))
+		if (whois_tree_is_ranged(tree) && is_displaced(&registry->temp_db, &head, &piece))
 			continue;
 		fill_row(registry, &head, (struct whois_bytes){ item.start + sizeof head, item.size - sizeof head },
 			 &piece);
 		for (size_t i = 0; i < tree->node_count; i++)
 			values[i] = !i && whois_tree_is_ranged(tree) ? whois_range_value(&piece)
 								     : whois_record_value(&registry->row, tree, i);
-		if (!whois_shelf_check(&registry->shelf, error) ||
+		if (!whois_temp_db_check(&registry->temp_db, error) ||
 		    !sink->row(sink, values, GRADE(QUALITY_EXACT), error))
 			return false;
 	}
@@ -265,8 +265,8 @@ bool whois_registry_send(struct whois_registry *registry, struct sink *sink, str
 
 	if (!sink->begin(sink, &(struct tick){ 0 }, error))
 		return false;
-	while (whois_shelf_pop(&registry->shelf, &item))
+	while (whois_temp_db_pop(&registry->temp_db, &item))
 		if (!send_record(registry, item, sink, error))
 			return false;
-	return whois_shelf_check(&registry->shelf, error) && sink->end(sink, error);
+	return whois_temp_db_check(&registry->temp_db, error) && sink->end(sink, error);
 }

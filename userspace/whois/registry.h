@@ -11,7 +11,7 @@ enum { WHOIS_LINE_BITS = 40 };
 
 struct whois_registry {
 	const struct whois_tree *tree;
-	struct whois_shelf shelf;
+	struct whois_temp_db temp_db;
 	uint64_t records;
 	uint64_t objects[WHOIS_OBJECT_LIMIT];
 	struct whois_record row;

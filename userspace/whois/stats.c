@@ -13,49 +13,49 @@ static const struct heading_column columns[] = {
 	{ "percent", .type = TYPE_FLOAT },
 };
 
-const struct heading whois_census_heading = { columns, .count = LENGTH(columns) };
+const struct heading whois_stats_heading = { columns, .count = LENGTH(columns) };
 
 static bool count_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
-	struct whois_census *census = (struct whois_census *)sink;
+	struct whois_stats *stats = (struct whois_stats *)sink;
 
 	(void)grade;
 	(void)error;
-	census->rows++;
-	for (size_t i = 0; i < census->tree->node_count; i++)
-		census->filled[i] += values[i].type != TYPE_NULL;
+	stats->rows++;
+	for (size_t i = 0; i < stats->tree->node_count; i++)
+		stats->filled[i] += values[i].type != TYPE_NULL;
 	return true;
 }
 
-struct whois_census *whois_census_new(const struct whois_tree *tree)
+struct whois_stats *whois_stats_new(const struct whois_tree *tree)
 {
-	struct whois_census *census = calloc(1, sizeof *census);
+	struct whois_stats *stats = calloc(1, sizeof *stats);
 
-	if (census)
-		census->index = calloc(1, sizeof *census->index);
-	if (!census || !census->index || !hcreate_r(2 * (size_t)WHOIS_CENSUS_LIMIT, census->index)) {
-		whois_census_free(census);
+	if (stats)
+		stats->index = calloc(1, sizeof *stats->index);
+	if (!stats || !stats->index || !hcreate_r(2 * (size_t)WHOIS_STATS_LIMIT, stats->index)) {
+		whois_stats_free(stats);
 		return NULL;
 	}
-	census->sink = (struct sink){ sink_skip_begin, count_row, sink_skip_end };
-	census->tree = tree;
-	return census;
+	stats->sink = (struct sink){ sink_skip_begin, count_row, sink_skip_end };
+	stats->tree = tree;
+	return stats;
 }
 
-void whois_census_note(struct whois_census *census, const char *keyword)
+void whois_stats_note(struct whois_stats *stats, const char *keyword)
 {
 	struct whois_stranger seen = { .count = 1 };
 	ENTRY *entry;
 
 	for (size_t i = 0; keyword[i] && i + 1 < sizeof seen.keyword; i++)
 		seen.keyword[i] = tolower((unsigned char)keyword[i]);
-	if (hsearch_r((ENTRY){ seen.keyword, NULL }, FIND, &entry, census->index)) {
+	if (hsearch_r((ENTRY){ seen.keyword, NULL }, FIND, &entry, stats->index)) {
 		((struct whois_stranger *)entry->data)->count++;
-	} else if (census->count < WHOIS_CENSUS_LIMIT) {
-		struct whois_stranger *stranger = &census->strangers[census->count++];
+	} else if (stats->count < WHOIS_STATS_LIMIT) {
+		struct whois_stranger *stranger = &stats->strangers[stats->count++];
 
 		*stranger = seen;
-		hsearch_r((ENTRY){ stranger->keyword, stranger }, ENTER, &entry, census->index);
+		hsearch_r((ENTRY){ stranger->keyword, stranger }, ENTER, &entry, stats->index);
 	}
 }
 
@@ -78,24 +78,23 @@ static bool send_count(struct sink *sink, const char *kind, const char *name, ui
 	return sink->row(sink, row, GRADE(QUALITY_EXACT), error);
 }
 
-bool whois_census_send(struct whois_census *census, struct sink *sink, struct error *error)
+bool whois_stats_send(struct whois_stats *stats, struct sink *sink, struct error *error)
 {
 	bool good = sink->begin(sink, &(struct tick){ 0 }, error);
 
-	qsort(census->strangers, census->count, sizeof *census->strangers, commonest_first);
-	for (size_t i = 0; good && i < census->tree->node_count; i++)
-		good = send_count(sink, "field", census->tree->slots[i].name, census->filled[i], census->rows, error);
-	for (size_t i = 0; good && i < census->count && i < WHOIS_CENSUS_SHOWN; i++)
-		good = send_count(sink, "unmatched", census->strangers[i].keyword, census->strangers[i].count, 0,
-				  error);
+	qsort(stats->strangers, stats->count, sizeof *stats->strangers, commonest_first);
+	for (size_t i = 0; good && i < stats->tree->node_count; i++)
+		good = send_count(sink, "field", stats->tree->slots[i].name, stats->filled[i], stats->rows, error);
+	for (size_t i = 0; good && i < stats->count && i < WHOIS_STATS_SHOWN; i++)
+		good = send_count(sink, "unmatched", stats->strangers[i].keyword, stats->strangers[i].count, 0, error);
 	return good && sink->end(sink, error);
 }
 
-void whois_census_free(struct whois_census *census)
+void whois_stats_free(struct whois_stats *stats)
 {
-	if (census && census->index) {
-		hdestroy_r(census->index);
-		free(census->index);
+	if (stats && stats->index) {
+		hdestroy_r(stats->index);
+		free(stats->index);
 	}
-	free(census);
+	free(stats);
 }

@@ -5,9 +5,9 @@
 #include "cql/types/result_columns.h"
 #include "userspace/whois/parsing_tree.h"
 
-enum { WHOIS_CENSUS_LIMIT = 8192, WHOIS_CENSUS_SHOWN = 20 };
+enum { WHOIS_STATS_LIMIT = 8192, WHOIS_STATS_SHOWN = 20 };
 
-struct whois_census {
+struct whois_stats {
 	struct sink sink; /* for the rows */
 	const struct whois_tree *tree;
 	uint64_t rows, filled[WHOIS_NODE_LIMIT];
@@ -16,15 +16,15 @@ struct whois_census {
 	struct whois_stranger {
 		char keyword[WHOIS_KEYWORD_SIZE];
 		uint64_t count;
-	} strangers[WHOIS_CENSUS_LIMIT];
+	} strangers[WHOIS_STATS_LIMIT];
 };
 
-extern const struct heading whois_census_heading;
+extern const struct heading whois_stats_heading;
 
 /* NULL without memory. */
-struct whois_census *whois_census_new(const struct whois_tree *tree);
+struct whois_stats *whois_stats_new(const struct whois_tree *tree);
 /* Once it is full, only those that it has seen are counted. */
-void whois_census_note(struct whois_census *census, const char *keyword);
+void whois_stats_note(struct whois_stats *stats, const char *keyword);
 /* The fields, then the commonest keywords. Nothing can be noted after this. */
-bool whois_census_send(struct whois_census *census, struct sink *sink, struct error *error);
-void whois_census_free(struct whois_census *census);
+bool whois_stats_send(struct whois_stats *stats, struct sink *sink, struct error *error);
+void whois_stats_free(struct whois_stats *stats);

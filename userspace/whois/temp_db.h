@@ -15,19 +15,19 @@ struct whois_bytes {
 enum whois_side { WHOIS_AT_OR_AFTER, WHOIS_AT_OR_BEFORE };
 
 /* After a failure every call does nothing, and reads find nothing. */
-struct whois_shelf {
+struct whois_temp_db {
 	struct sqlite3 *database;
 	struct sqlite3_stmt *push, *pop, *put, *seek[2];
 	int failure; /* SQLite's code */
 };
 
-void whois_shelf_open(struct whois_shelf *shelf);
-void whois_shelf_push(struct whois_shelf *shelf, struct whois_bytes item);
-bool whois_shelf_pop(struct whois_shelf *shelf, struct whois_bytes *item);
-void whois_shelf_put(struct whois_shelf *shelf, struct whois_bytes key, struct whois_bytes value);
+void whois_temp_db_open(struct whois_temp_db *temp_db);
+void whois_temp_db_push(struct whois_temp_db *temp_db, struct whois_bytes item);
+bool whois_temp_db_pop(struct whois_temp_db *temp_db, struct whois_bytes *item);
+void whois_temp_db_put(struct whois_temp_db *temp_db, struct whois_bytes key, struct whois_bytes value);
 /* The entry nearest to `key` on one side, if it has the same first `shared` bytes. */
-bool whois_shelf_seek(struct whois_shelf *shelf, enum whois_side side, struct whois_bytes key, size_t shared,
-		      struct whois_bytes *found, struct whois_bytes *value);
+bool whois_temp_db_seek(struct whois_temp_db *temp_db, enum whois_side side, struct whois_bytes key, size_t shared,
+			struct whois_bytes *found, struct whois_bytes *value);
 /* Whether all has gone well so far. */
-bool whois_shelf_check(const struct whois_shelf *shelf, struct error *error);
-void whois_shelf_close(struct whois_shelf *shelf);
+bool whois_temp_db_check(const struct whois_temp_db *temp_db, struct error *error);
+void whois_temp_db_close(struct whois_temp_db *temp_db);

@@ -5,32 +5,32 @@
 #include "cql/exec/sink/sink.h"
 #include "cql/exec/state/checkpoint.h"
 
-enum { FLAW_LIMIT = 128 };
+enum { GAP_LIMIT = 128 };
 
-struct flaw {
+struct gap {
 	int64_t from, to;
 	enum quality quality;
-	bool unwatched; /* nothing at all was seen. Such flaws do not overlap. */
+	bool unwatched; /* nothing at all was seen. Such gaps do not overlap. */
 };
 
 struct coverage {
 	int64_t from, to; /* all that was watched lies between */
-	struct flaw flaws[FLAW_LIMIT];
-	size_t flaw_count;
-	/* What forgotten flaws add up to, for a query that looks back to its start. */
+	struct gap gaps[GAP_LIMIT];
+	size_t gap_count;
+	/* What forgotten gaps add up to, for a query that looks back to its start. */
 	enum quality past_quality;
 	int64_t past_unwatched;
-	struct doubts doubts;
+	struct sample_errors sample_errors;
 };
 
 struct verdict {
 	enum quality quality;
 	int64_t watched;
-	struct doubt doubt; /* which the quality does not yet tell of */
-	bool whole;         /* in a circuit: no row was lost but to a sample, so the doubt gives a bound */
+	struct sample_error sample_error; /* which the quality does not yet tell of */
+	bool whole; /* in a circuit: no row was lost but to a sample, so the sample error gives a bound */
 };
 
-void coverage_add(struct coverage *coverage, struct flaw flaw);
+void coverage_add(struct coverage *coverage, struct gap gap);
 /* The clock was stepped, and all times so far move with it. */
 void coverage_shift(struct coverage *coverage, int64_t step);
 /* No window will start before this time again. */
@@ -42,5 +42,5 @@ struct verdict coverage_until(const struct coverage *coverage, int64_t end);
 int64_t coverage_next_watched(const struct coverage *coverage, int64_t time);
 
 /* As one string. */
-bool coverage_save(const struct coverage *coverage, struct keeper *keeper, int64_t piece, struct error *error);
+bool coverage_save(const struct coverage *coverage, struct checkpoint *checkpoint, int64_t piece, struct error *error);
 bool coverage_restore(struct coverage *coverage, const uint8_t *bytes, size_t size);

@@ -12,9 +12,9 @@ static double least_of(const struct value *values, size_t count)
 	return least;
 }
 
-struct support bound_support(const struct machine *machine, const struct value *row)
+struct support bound_support(const struct scheduler *scheduler, const struct value *row)
 {
-	const struct basis *basis = &machine->circuit->basis;
+	const struct basis *basis = &scheduler->circuit->basis;
 
 	struct support support = { least_of(row + basis->first, basis->counts),
 				   least_of(row + basis->first + basis->counts, basis->sums),
@@ -27,25 +27,28 @@ struct support bound_support(const struct machine *machine, const struct value *
 }
 
 /* An estimate's variance is at most itself times the most that one draw adds. */
-static double bound_of(const struct machine *machine, double estimate, double heaviest, double slack)
+static double bound_of(const struct scheduler *scheduler, double estimate, double heaviest, double slack)
 {
 	if (isinf(estimate))
 		return -1;
-	return estimate > 0 ? (doubt_margin(machine->plan->risk, heaviest * estimate, heaviest) + slack) / estimate
-			    : INFINITY;
+	return estimate > 0
+		       ? (sample_error_margin(scheduler->plan->risk, heaviest * estimate, heaviest) + slack) / estimate
+		       : INFINITY;
 }
 
-struct grade bound_grade(const struct machine *machine, struct verdict verdict, struct support support)
+struct grade bound_grade(const struct scheduler *scheduler, struct verdict verdict, struct support support)
 {
-	struct doubt doubt = verdict.doubt;
+	struct sample_error sample_error = verdict.sample_error;
 
-	if (!verdict.whole || !doubt_exists(doubt))
+	if (!verdict.whole || !sample_error_exists(sample_error))
 		return GRADE(verdict.quality);
 
-	double bound = fmax(bound_of(machine, support.count, doubt.count, doubt.slack * machine->circuit->basis.edges),
-			    bound_of(machine, support.sum, doubt.sum, doubt.sum ? 0 : INFINITY));
+	double bound = fmax(bound_of(scheduler, support.count, sample_error.count,
+				     sample_error.slack * scheduler->circuit->basis.edges),
+			    bound_of(scheduler, support.sum, sample_error.sum, sample_error.sum ? 0 : INFINITY));
 
-	if (doubt.stored)
-		bound = support.share < SHARE_UNKNOWN && !doubt.count && !doubt.slack ? support.share : INFINITY;
+	if (sample_error.stored)
+		bound = support.share < SHARE_UNKNOWN && !sample_error.count && !sample_error.slack ? support.share
+												    : INFINITY;
 	return (struct grade){ verdict.quality, bound >= 0 && isfinite(bound), bound };
 }

@@ -1,4 +1,4 @@
-/* The error bound of each row of a circuit's answer, from the doubt in what it rests on. */
+/* The error bound of each row of a circuit's answer, from the sample error in what it rests on. */
 #pragma once
 
 #include "cql/exec/operators/operator.h"
@@ -9,5 +9,5 @@ struct support {
 	double share; /* the widest of its stored bounds */
 };
 
-struct support bound_support(const struct machine *machine, const struct value *row);
-struct grade bound_grade(const struct machine *machine, struct verdict verdict, struct support support);
+struct support bound_support(const struct scheduler *scheduler, const struct value *row);
+struct grade bound_grade(const struct scheduler *scheduler, struct verdict verdict, struct support support);

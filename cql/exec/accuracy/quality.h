@@ -5,8 +5,8 @@
 #include "cql/exec/operators/operator.h"
 
 /* The worst that a node's answer now rests on, other than estimates. */
-enum quality quality_flaws(const struct machine *machine, const struct node *node);
+enum quality quality_gaps(const struct scheduler *scheduler, const struct node *node);
 /* The worst of all that the root's answer at `end` rests on. */
-struct verdict quality_at(const struct machine *machine, int64_t end);
-/* Drops the flaws that no later answer can rest on, other than for being in the past. */
-void quality_forget_flaws(struct machine *machine);
+struct verdict quality_at(const struct scheduler *scheduler, int64_t end);
+/* Drops the gaps that no later answer can rest on, other than for being in the past. */
+void quality_forget_gaps(struct scheduler *scheduler);

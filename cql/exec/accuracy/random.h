@@ -4,27 +4,27 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct chance {
+struct rng {
 	uint64_t state;
 };
 
 /* SplitMix64. */
-static inline uint64_t chance_next(struct chance *chance)
+static inline uint64_t rng_next(struct rng *rng)
 {
-	uint64_t bits = chance->state += UINT64_C(0x9e3779b97f4a7c15);
+	uint64_t bits = rng->state += UINT64_C(0x9e3779b97f4a7c15);
 
 	bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
 	bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
 	return bits ^ bits >> 31;
 }
 
-static inline bool chance_one_in(struct chance *chance, uint64_t count)
+static inline bool rng_one_in(struct rng *rng, uint64_t count)
 {
-	return !((unsigned __int128)chance_next(chance) * count >> 64);
+	return !((unsigned __int128)rng_next(rng) * count >> 64);
 }
 
 /* Above 0, and at most 1. */
-double chance_fraction(struct chance *chance);
+double rng_fraction(struct rng *rng);
 /* How many tries fail before the first that succeeds; and how many of `tries` succeed. */
-int64_t chance_failures(struct chance *chance, double odds);
-int64_t chance_successes(struct chance *chance, int64_t tries, double odds);
+int64_t rng_failures(struct rng *rng, double odds);
+int64_t rng_successes(struct rng *rng, int64_t tries, double odds);

@@ -4,92 +4,98 @@
 #include <string.h>
 #include <sys/param.h>
 
-struct doubt doubt_either(struct doubt a, struct doubt b)
+struct sample_error sample_error_either(struct sample_error a, struct sample_error b)
 {
-	return (struct doubt){ MAX(a.count, b.count), MAX(a.sum, b.sum), MAX(a.slack, b.slack),
-			       MAX(a.stored, b.stored) };
+	return (struct sample_error){ MAX(a.count, b.count), MAX(a.sum, b.sum), MAX(a.slack, b.slack),
+				      MAX(a.stored, b.stored) };
 }
 
-static struct doubt doubt_both(struct doubt a, struct doubt b)
+static struct sample_error sample_error_both(struct sample_error a, struct sample_error b)
 {
-	return (struct doubt){ MAX(a.count, b.count), MAX(a.sum, b.sum), a.slack + b.slack, MAX(a.stored, b.stored) };
+	return (struct sample_error){ MAX(a.count, b.count), MAX(a.sum, b.sum), a.slack + b.slack,
+				      MAX(a.stored, b.stored) };
 }
 
-double doubt_margin(double risk, double variance, double heaviest)
+double sample_error_margin(double risk, double variance, double heaviest)
 {
 	return sqrt(2 * risk * variance) + 2 * risk * heaviest;
 }
 
-static struct doubtful join(const struct doubtful *a, const struct doubtful *b)
+static struct sample_error_span join(const struct sample_error_span *a, const struct sample_error_span *b)
 {
-	return (struct doubtful){ MIN(a->from, b->from), MAX(a->to, b->to), doubt_both(a->doubt, b->doubt) };
+	return (struct sample_error_span){ MIN(a->from, b->from), MAX(a->to, b->to),
+					   sample_error_both(a->sample_error, b->sample_error) };
 }
 
-static uint64_t joined_length(const struct doubtful *pair)
+static uint64_t joined_length(const struct sample_error_span *pair)
 {
-	struct doubtful both = join(pair, pair + 1);
+	struct sample_error_span both = join(pair, pair + 1);
 
 	return (uint64_t)both.to - (uint64_t)both.from;
 }
 
 /* The two neighbours that span least become one, which can only widen a bound. The last may still be added to. */
-static void make_room(struct doubts *doubts)
+static void make_room(struct sample_errors *sample_errors)
 {
-	struct doubtful *best = doubts->items, *end = doubts->items + doubts->count;
+	struct sample_error_span *best = sample_errors->items, *end = sample_errors->items + sample_errors->count;
 
-	for (struct doubtful *pair = best; pair + 2 < end; pair++)
+	for (struct sample_error_span *pair = best; pair + 2 < end; pair++)
 		if (joined_length(pair) < joined_length(best))
 			best = pair;
 	*best = join(best, best + 1);
 	memmove(best + 1, best + 2, (size_t)(end - best - 2) * sizeof *best);
-	doubts->count--;
+	sample_errors->count--;
 }
 
-void doubts_add(struct doubts *doubts, int64_t from, int64_t to, struct doubt doubt)
+void sample_errors_add(struct sample_errors *sample_errors, int64_t from, int64_t to, struct sample_error sample_error)
 {
-	for (size_t i = doubts->count; i-- > 0;) {
-		struct doubtful *held = &doubts->items[i];
+	for (size_t i = sample_errors->count; i-- > 0;) {
+		struct sample_error_span *held = &sample_errors->items[i];
 
 		if (held->from == from && held->to == to) {
-			held->doubt = doubt_either(held->doubt, doubt);
+			held->sample_error = sample_error_either(held->sample_error, sample_error);
 			return;
 		}
-		if (held->from <= from && to <= held->to && held->doubt.count >= doubt.count &&
-		    held->doubt.sum >= doubt.sum && held->doubt.stored >= doubt.stored && !doubt.slack)
+		if (held->from <= from && to <= held->to && held->sample_error.count >= sample_error.count &&
+		    held->sample_error.sum >= sample_error.sum && held->sample_error.stored >= sample_error.stored &&
+		    !sample_error.slack)
 			return;
 	}
-	if (doubts->count == DOUBT_LIMIT)
-		make_room(doubts);
-	doubts->items[doubts->count++] = (struct doubtful){ from, to, doubt };
+	if (sample_errors->count == SAMPLE_ERROR_LIMIT)
+		make_room(sample_errors);
+	sample_errors->items[sample_errors->count++] = (struct sample_error_span){ from, to, sample_error };
 }
 
-struct doubt doubts_of(const struct doubts *doubts, int64_t from, int64_t to)
+struct sample_error sample_errors_of(const struct sample_errors *sample_errors, int64_t from, int64_t to)
 {
-	struct doubt doubt = from == INT64_MIN ? doubts->past : (struct doubt){ 0 };
+	struct sample_error sample_error = from == INT64_MIN ? sample_errors->past : (struct sample_error){ 0 };
 
-	for (const struct doubtful *held = doubts->items; held < doubts->items + doubts->count; held++)
+	for (const struct sample_error_span *held = sample_errors->items;
+	     held < sample_errors->items + sample_errors->count; held++)
 		if (held->from < to && from < held->to)
-			doubt = doubt_both(doubt, held->doubt);
-	return doubt;
+			sample_error = sample_error_both(sample_error, held->sample_error);
+	return sample_error;
 }
 
-void doubts_shift(struct doubts *doubts, int64_t step)
+void sample_errors_shift(struct sample_errors *sample_errors, int64_t step)
 {
-	for (struct doubtful *held = doubts->items; held < doubts->items + doubts->count; held++) {
-		held->from += held->to == DOUBT_EVER ? 0 : step;
-		held->to += held->to == DOUBT_EVER ? 0 : step;
+	for (struct sample_error_span *held = sample_errors->items; held < sample_errors->items + sample_errors->count;
+	     held++) {
+		held->from += held->to == SAMPLE_ERROR_EVER ? 0 : step;
+		held->to += held->to == SAMPLE_ERROR_EVER ? 0 : step;
 	}
 }
 
-void doubts_forget(struct doubts *doubts, int64_t before)
+void sample_errors_forget(struct sample_errors *sample_errors, int64_t before)
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < doubts->count; i++) {
-		if (doubts->items[i].to > before)
-			doubts->items[kept++] = doubts->items[i];
+	for (size_t i = 0; i < sample_errors->count; i++) {
+		if (sample_errors->items[i].to > before)
+			sample_errors->items[kept++] = sample_errors->items[i];
 		else
-			doubts->past = doubt_both(doubts->past, doubts->items[i].doubt);
+			sample_errors->past =
+				sample_error_both(sample_errors->past, sample_errors->items[i].sample_error);
 	}
-	doubts->count = kept;
+	sample_errors->count = kept;
 }

@@ -2,23 +2,24 @@
 
 #include <math.h>
 
-void governor_note(struct governor *governor, unsigned which, double total, double peak)
+void sample_rate_note(struct sample_rate *sample_rate, unsigned which, double total, double peak)
 {
-	governor->sums[which].total += total;
-	governor->sums[which].peak = fmax(governor->sums[which].peak, peak);
-	governor->sums[which].watched = true;
+	sample_rate->sums[which].total += total;
+	sample_rate->sums[which].peak = fmax(sample_rate->sums[which].peak, peak);
+	sample_rate->sums[which].watched = true;
 }
 
 /* Hoeffding's inequality asks for a probability of C/ε, where C² = (σ² + μ²) / (2Nμ²) · risk. The second moment σ² + μ²
  * is at most peak · μ, so that C² is at most risk / (2 · draws), with draws = Nμ / peak. Where that is few, the bound
  * that will be printed is the stricter one, and it must come out within ε too. */
-uint32_t governor_rate(const struct governor *governor, double scale, double within, double risk)
+uint32_t sample_rate_rate(const struct sample_rate *sample_rate, double scale, double within, double risk)
 {
 	double draws = INFINITY, root = (sqrt(1 + 4 * within) - 1) / 2;
 
 	for (unsigned i = 0; i < CELL_LIMIT; i++)
-		if (governor->sums[i].watched)
-			draws = fmin(draws, scale * governor->sums[i].total / fmax(governor->sums[i].peak, 1e-300));
+		if (sample_rate->sums[i].watched)
+			draws = fmin(draws,
+				     scale * sample_rate->sums[i].total / fmax(sample_rate->sums[i].peak, 1e-300));
 	if (isinf(draws))
 		return 1;
 

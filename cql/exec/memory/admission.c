@@ -29,21 +29,21 @@ static size_t row_size(const struct node *node)
 	return size_of(node->row.items, node->row.count);
 }
 
-static size_t entry_cost(const struct tally *tally, size_t key_size)
+static size_t entry_cost(const struct hash_table *hash_table, size_t key_size)
 {
-	return tally_entry_size(tally, key_size) * 5 / 4 + (tally->listed ? 0 : TALLY_INDEX_COST);
+	return hash_table_entry_size(hash_table, key_size) * 5 / 4 + (hash_table->listed ? 0 : HASH_TABLE_INDEX_COST);
 }
 
 static size_t change_cost(const struct op *op)
 {
-	return entry_cost(&op->bags[GROUP_CHANGES].tally, row_size(op->node));
+	return entry_cost(&op->zsets[GROUP_CHANGES].hash_table, row_size(op->node));
 }
 
 static size_t group_cost(const struct op *op, const struct lane *lane)
 {
 	size_t key_size = size_of(lane->keys.items, lane->keys.count);
 
-	return lane->keys.count ? entry_cost(&op->bags[GROUP_GROUPS].tally, key_size) + change_cost(op) : 0;
+	return lane->keys.count ? entry_cost(&op->zsets[GROUP_GROUPS].hash_table, key_size) + change_cost(op) : 0;
 }
 
 static size_t lane_cost(const struct op *op, const struct lane *lane)
@@ -54,7 +54,7 @@ static size_t lane_cost(const struct op *op, const struct lane *lane)
 		const struct exprs *values = &lane->feeds[i].values;
 
 		if (values->count && group_keeps_values(op, i))
-			cost += entry_cost(&op->bags[GROUP_VALUES].tally,
+			cost += entry_cost(&op->zsets[GROUP_VALUES].hash_table,
 					   key_size + size_of(values->items, values->count));
 	}
 	return cost;
@@ -69,7 +69,7 @@ static size_t sorting_cost(const struct op *op)
 static size_t cost_in(const struct op *op, size_t side)
 {
 	const struct node *node = op->node;
-	size_t size = row_size(node->inputs[side]), held = entry_cost(&op->bags->tally, size), cost = 0;
+	size_t size = row_size(node->inputs[side]), held = entry_cost(&op->zsets->hash_table, size), cost = 0;
 	size_t above = op->type == &group_op && (group_evicts(op) || !node->grouping.key_count) ? 0 : room_of_row(op);
 
 	if (op->type == &join_op || op->type == &probe_op)
@@ -152,7 +152,7 @@ static struct room_group group_above(const struct op *op)
 
 struct room_group room_of_group(const struct op *leaf)
 {
-	const struct logical *logical = leaf->machine->plan->leaves[leaf->node->source].logical;
+	const struct logical *logical = leaf->scheduler->plan->leaves[leaf->node->source].logical;
 	struct room_group group = group_above(leaf);
 
 	group.keys = columns_behind(&logical->outputs, group.keys);
@@ -161,20 +161,20 @@ struct room_group room_of_group(const struct op *leaf)
 	return group;
 }
 
-static size_t growth_of(const struct tally *tally)
+static size_t growth_of(const struct hash_table *hash_table)
 {
-	return tally->entries.size / 4 + tally->index.size;
+	return hash_table->entries.size / 4 + hash_table->index.size;
 }
 
-/* What an operator may yet take with no new rows: its own may change or enter, and its bags are due to grow. */
+/* What an operator may yet take with no new rows: its own may change or enter, and its Z-sets are due to grow. */
 static size_t headroom_of(const struct op *op)
 {
-	size_t growth = growth_of(&op->derived), rows = bag_count(op->bags);
+	size_t growth = growth_of(&op->derived), rows = zset_count(op->zsets);
 
 	if (op->node->fixed)
 		return 0;
-	for (size_t bag = 0; bag < OP_BAGS; bag++)
-		growth += growth_of(&op->bags[bag].tally);
+	for (size_t zset = 0; zset < OP_ZSETS; zset++)
+		growth += growth_of(&op->zsets[zset].hash_table);
 	switch (op->node->kind) {
 	case NODE_GROUP:
 		return group_evicts(op) ? group_headroom(op) : growth + rows * (change_cost(op) + room_of_row(op));
@@ -189,28 +189,28 @@ static size_t headroom_of(const struct op *op)
 	}
 }
 
-size_t room_promised(const struct machine *machine)
+size_t room_promised(const struct scheduler *scheduler)
 {
-	size_t size = machine->budget->used;
+	size_t size = scheduler->budget->used;
 
-	for_each_op(machine, op)
+	for_each_op(scheduler, op)
 		size += headroom_of(op);
 	return size;
 }
 
-static size_t most_panes(const struct machine *machine)
+static size_t most_panes(const struct scheduler *scheduler)
 {
 	int64_t most = 1;
 
-	for_each_op(machine, op)
+	for_each_op(scheduler, op)
 		if (op->type == &window_op)
 			most = MAX(most, op->node->window.range / op->node->window.pane);
 	return (size_t)most;
 }
 
-size_t room_needed(const struct machine *machine, size_t more)
+size_t room_needed(const struct scheduler *scheduler, size_t more)
 {
-	return (room_promised(machine) + more) / (SLACK - 1 - (most_panes(machine) > 1)) * SLACK + SLACK;
+	return (room_promised(scheduler) + more) / (SLACK - 1 - (most_panes(scheduler) > 1)) * SLACK + SLACK;
 }
 
 static size_t left_of(size_t memory, size_t taken)
@@ -222,27 +222,27 @@ static size_t left_of(size_t memory, size_t taken)
 
 /* Another eighth is shared equally by a window's panes, so that a flood cannot starve the later ones. Under an
  * allowance that has been lowered, they have that share of what the older panes give back as they leave. */
-size_t room_now(struct machine *machine)
+size_t room_now(struct scheduler *scheduler)
 {
-	size_t eighth = machine->allowance / SLACK, panes = most_panes(machine), own = eighth / panes;
-	size_t taken = room_promised(machine), left = left_of(machine->allowance, taken);
+	size_t eighth = scheduler->allowance / SLACK, panes = most_panes(scheduler), own = eighth / panes;
+	size_t taken = room_promised(scheduler), left = left_of(scheduler->allowance, taken);
 
 	if (left >= own)
-		machine->ample = machine->allowance;
+		scheduler->ample = scheduler->allowance;
 	else if (panes > 1)
-		return MIN(own, MAX(left, left_of(MIN(machine->ample, machine->budget->limit), taken)));
+		return MIN(own, MAX(left, left_of(MIN(scheduler->ample, scheduler->budget->limit), taken)));
 	return left > eighth ? left - eighth + own : MIN(left, own);
 }
 
-bool room_make(struct machine *machine, size_t wanted, size_t *room)
+bool room_make(struct scheduler *scheduler, size_t wanted, size_t *room)
 {
-	*room = room_now(machine);
-	for_each_op(machine, op) {
-		if (wanted <= *room || op->type != &group_op || group_headroom(op) <= machine->allowance / 4)
+	*room = room_now(scheduler);
+	for_each_op(scheduler, op) {
+		if (wanted <= *room || op->type != &group_op || group_headroom(op) <= scheduler->allowance / 4)
 			continue;
 		if (!group_evict(op))
 			return false;
-		*room = room_now(machine);
+		*room = room_now(scheduler);
 	}
 	return true;
 }

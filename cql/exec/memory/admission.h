@@ -18,11 +18,11 @@ struct room_group {
 
 struct room_group room_of_group(const struct op *leaf);
 
-/* What the machine would take if all that it holds changed at once. */
-size_t room_promised(const struct machine *machine);
+/* What the scheduler would take if all that it holds changed at once. */
+size_t room_promised(const struct scheduler *scheduler);
 /* The allowance within which that would fit, and `more` bytes be let in too. */
-size_t room_needed(const struct machine *machine, size_t more);
+size_t room_needed(const struct scheduler *scheduler, size_t more);
 /* What is there for the rows of one tick. */
-size_t room_now(struct machine *machine);
+size_t room_now(struct scheduler *scheduler);
 /* The same, once groups that can evict have made way for rows that would take `wanted`. */
-bool room_make(struct machine *machine, size_t wanted, size_t *room);
+bool room_make(struct scheduler *scheduler, size_t wanted, size_t *room);

@@ -5,4 +5,4 @@
 
 /* At least that number, or SIZE_MAX if they cannot be counted within `memory`. `keys` has a bit for each key that
  * counts. Some groups must be due. */
-size_t variety_count(struct upper *upper, uint64_t keys, size_t memory);
+size_t cardinality_count(struct upper *upper, uint64_t keys, size_t memory);

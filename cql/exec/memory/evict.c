@@ -8,25 +8,25 @@ static size_t class_of(int64_t weight)
 	return 4 * (size_t)(magnitude - 2) + (size_t)(weight >> (magnitude - 2));
 }
 
-void cull_count(struct cull *cull, int64_t weight)
+void evict_count(struct evict *evict, int64_t weight)
 {
-	cull->classes[class_of(weight)]++;
-	cull->count++;
+	evict->classes[class_of(weight)]++;
+	evict->count++;
 }
 
-bool cull_decide(struct cull *cull)
+bool evict_decide(struct evict *evict)
 {
-	for (cull->quota = (cull->count + 1) / 2; cull->quota > cull->classes[cull->class]; cull->class ++)
-		cull->quota -= cull->classes[cull->class];
-	return cull->count;
+	for (evict->quota = (evict->count + 1) / 2; evict->quota > evict->classes[evict->class]; evict->class ++)
+		evict->quota -= evict->classes[evict->class];
+	return evict->count;
 }
 
-bool cull_takes(struct cull *cull, int64_t weight)
+bool evict_takes(struct evict *evict, int64_t weight)
 {
 	size_t class = class_of(weight);
 
-	if (class != cull->class || !cull->quota)
-		return class < cull->class;
-	cull->quota--;
+	if (class != evict->class || !evict->quota)
+		return class < evict->class;
+	evict->quota--;
 	return true;
 }

@@ -10,7 +10,7 @@
 #include "cql/exec/accuracy/quality.h"
 #include "cql/exec/state/forecast_model.h"
 
-enum { JOURNAL, ROWS, SHOWN, MODELS };        /* bags; the first is the shelf's model */
+enum { JOURNAL, ROWS, SHOWN, MODELS };        /* Z-sets; the first is the shelf's model */
 enum { WAS_ABSENT = 1, VALUES };              /* a journal entry's words; a value is a double, and NaN for none */
 enum { LAST_TICK = 1, SEEN, ABSENT, SERIES }; /* a model's */
 enum { TICKS, CROWDED };                      /* marks */
@@ -18,7 +18,7 @@ enum { JOURNAL_TICKS = 32, LONGEST_ABSENCE = 300 };
 
 struct series {
 	int64_t learned; /* the tick of its last value */
-	struct forecaster forecaster;
+	struct forecast_model forecast_model;
 };
 
 struct seer {
@@ -42,20 +42,20 @@ static void start(struct op *op, struct arena *arena)
 	struct seer *self = (struct seer *)op;
 	size_t count = op->node->exprs.count;
 
-	op_set_up_bag(op, JOURNAL, VALUES + count, true);
-	op_set_up_bag(op, MODELS, SERIES + count * sizeof(struct series) / 8, false);
+	op_set_up_zset(op, JOURNAL, VALUES + count, true);
+	op_set_up_zset(op, MODELS, SERIES + count * sizeof(struct series) / 8, false);
 	self->values = arena_new(arena, double, count);
 	self->zeroed = arena_new(arena, struct value, width_of(op));
 }
 
 static bool push(struct op *op, size_t side, const struct value *row, int64_t weight)
 {
-	struct bag *rows = &op->bags[ROWS];
+	struct zset *rows = &op->zsets[ROWS];
 
 	(void)side;
 	key_begin(op);
 	return key_add_row(op, row, width_of(op)) && key_enter(op, rows, weight) &&
-	       (!bag_is_littered(rows) || bag_sweep(rows, op_error(op)));
+	       (!zset_is_littered(rows) || zset_sweep(rows, op_error(op)));
 }
 
 /* Live, a sum of no packets is no traffic. */
@@ -63,7 +63,7 @@ static void zero_measures(const struct op *op, struct value *row)
 {
 	const struct grouping *grouping = grouping_of(op);
 
-	for (size_t i = 0; op->machine->live && i < grouping->measure_count; i++) {
+	for (size_t i = 0; op->scheduler->live && i < grouping->measure_count; i++) {
 		const struct expr *call = grouping->measures[i].call;
 		struct value *value = &row[grouping->key_count + i];
 
@@ -97,7 +97,7 @@ static bool learn(struct op *op, struct entry *model, int64_t tick, bool absent)
 			continue;
 
 		int64_t skipped = series[i].learned ? (tick - series[i].learned) / op->node->cadence.slides[0] - 1 : 0;
-		struct forecast forecast = forecaster_step(&series[i].forecaster, values[i], MAX(skipped, 0));
+		struct forecast forecast = forecast_model_step(&series[i].forecast_model, values[i], MAX(skipped, 0));
 
 		series[i].learned = tick;
 		known |= forecast.known;
@@ -110,8 +110,8 @@ static bool learn(struct op *op, struct entry *model, int64_t tick, bool absent)
 	model->words[SEEN] += !absent;
 	model->words[ABSENT] = absent ? model->words[ABSENT] + 1 : 0;
 	if (model->words[ABSENT] >= MIN(model->words[SEEN], LONGEST_ABSENCE)) {
-		memset(model->words, 0, 8 * op->bags[MODELS].tally.word_count);
-		op->bags[MODELS].dead++;
+		memset(model->words, 0, 8 * op->zsets[MODELS].hash_table.word_count);
+		op->zsets[MODELS].dead++;
 	}
 	return known;
 }
@@ -120,22 +120,23 @@ static bool learn(struct op *op, struct entry *model, int64_t tick, bool absent)
  * tells of both. */
 static bool enter_model(struct op *op, const uint8_t *key, size_t size, struct entry **model)
 {
-	struct bag *models = &op->bags[MODELS];
-	size_t allowance = op->machine->allowance;
+	struct zset *models = &op->zsets[MODELS];
+	size_t allowance = op->scheduler->allowance;
 
-	*model = tally_find(&models->tally, key, size);
+	*model = hash_table_find(&models->hash_table, key, size);
 	if (*model)
 		models->dead -= !(*model)->words[0];
-	else if (models->tally.entries.size / 4 * 5 >= allowance / 2 || op->machine->budget->used > allowance / 4 * 3)
+	else if (models->hash_table.entries.size / 4 * 5 >= allowance / 2 ||
+		 op->scheduler->budget->used > allowance / 4 * 3)
 		return true;
 	else
-		*model = tally_enter(&models->tally, key, size, op_error(op));
+		*model = hash_table_enter(&models->hash_table, key, size, op_error(op));
 	if (*model)
 		(*model)->words[0] = 1;
 	return *model;
 }
 
-static bool is_alive(struct tally_sieve *sieve, const struct entry *model)
+static bool is_alive(struct hash_table_sieve *sieve, const struct entry *model)
 {
 	(void)sieve;
 	return model->words[0];
@@ -143,25 +144,25 @@ static bool is_alive(struct tally_sieve *sieve, const struct entry *model)
 
 static bool sweep_models(struct op *op)
 {
-	struct bag *models = &op->bags[MODELS];
+	struct zset *models = &op->zsets[MODELS];
 
-	if (4 * models->dead <= models->tally.count)
+	if (4 * models->dead <= models->hash_table.count)
 		return true;
 	models->dead = 0;
-	return tally_sift(&models->tally, &(struct tally_sieve){ is_alive }, op_error(op));
+	return hash_table_sift(&models->hash_table, &(struct hash_table_sieve){ is_alive }, op_error(op));
 }
 
 static bool note_values(struct op *op, struct entry *model, bool absent)
 {
-	struct bag *models = &op->bags[MODELS];
+	struct zset *models = &op->zsets[MODELS];
 
-	if (!op->machine->keeps)
+	if (!op->scheduler->keeps)
 		return true;
 	if ((op->marks[TICKS] + model->hash) % JOURNAL_TICKS == 0)
-		bag_touch(models, model);
+		zset_touch(models, model);
 
-	struct bag *page = shelf_enter(&op->shelf, op->machine->now, &op->bags[JOURNAL], op_error(op));
-	struct entry *entry = page ? bag_add(page, bag_key(models, model), model->key_size, 1, op_error(op)) : NULL;
+	struct zset *page = shelf_enter(&op->shelf, op->scheduler->now, &op->zsets[JOURNAL], op_error(op));
+	struct entry *entry = page ? zset_add(page, zset_key(models, model), model->key_size, 1, op_error(op)) : NULL;
 
 	if (!entry)
 		return false;
@@ -173,32 +174,33 @@ static bool note_values(struct op *op, struct entry *model, bool absent)
 static bool show(struct op *op)
 {
 	key_begin(op);
-	return !op->machine->evaluation.failed && key_add_row(op, op->row, op->node->row.count) &&
-	       key_enter(op, &op->bags[SHOWN], 1) && op_emit(op, op->row, 1);
+	return !op->scheduler->evaluation.failed && key_add_row(op, op->row, op->node->row.count) &&
+	       key_enter(op, &op->zsets[SHOWN], 1) && op_emit(op, op->row, 1);
 }
 
 static bool send_present(struct op *op, bool scores)
 {
-	const struct bag *rows = &op->bags[ROWS];
+	const struct zset *rows = &op->zsets[ROWS];
 	size_t keys = grouping_of(op)->key_count;
 
-	tally_for_each(&rows->tally, entry) {
+	hash_table_for_each(&rows->hash_table, entry)
+	{
 		struct entry *model = NULL;
 
 		if (!entry->words[0])
 			continue;
 		memset(op->row, 0, op->node->row.count * sizeof *op->row);
 
-		const uint8_t *key = bag_key(rows, entry), *measures = tuple_get_row(key, op->row, keys);
+		const uint8_t *key = zset_key(rows, entry), *measures = tuple_get_row(key, op->row, keys);
 
 		tuple_get_row(measures, op->row + keys, width_of(op) - keys);
 		if (scores && !enter_model(op, key, (size_t)(measures - key), &model))
 			return false;
 		if (model) {
 			read_values(op);
-			learn(op, model, op->machine->now, false);
+			learn(op, model, op->scheduler->now, false);
 		} else if (scores && !op->marks[CROWDED]++) {
-			notices_say(op->machine->notices,
+			notices_say(op->scheduler->notices,
 				    "there are more groups than memory for their forecasts; the newest get none");
 		}
 		if ((model && !note_values(op, model, false)) || !show(op))
@@ -209,17 +211,18 @@ static bool send_present(struct op *op, bool scores)
 
 static bool send_absent(struct op *op)
 {
-	struct bag *models = &op->bags[MODELS];
+	struct zset *models = &op->zsets[MODELS];
 
-	tally_for_each(&models->tally, model) {
-		if (!model->words[0] || model->words[LAST_TICK] == op->machine->now)
+	hash_table_for_each(&models->hash_table, model)
+	{
+		if (!model->words[0] || model->words[LAST_TICK] == op->scheduler->now)
 			continue;
 		memset(op->row, 0, op->node->row.count * sizeof *op->row);
-		tuple_get_row(bag_key(models, model), op->row, grouping_of(op)->key_count);
+		tuple_get_row(zset_key(models, model), op->row, grouping_of(op)->key_count);
 		zero_measures(op, op->row);
 		read_values(op);
 
-		bool known = learn(op, model, op->machine->now, true);
+		bool known = learn(op, model, op->scheduler->now, true);
 
 		if (!note_values(op, model, true) || (known && !show(op)))
 			return false;
@@ -230,44 +233,46 @@ static bool send_absent(struct op *op)
 /* A capture's first and last windows hold only part of their time. */
 static bool is_sound(const struct op *op)
 {
-	const struct machine *machine = op->machine;
-	enum quality quality = quality_flaws(machine, op->node->inputs[0]);
+	const struct scheduler *scheduler = op->scheduler;
+	enum quality quality = quality_gaps(scheduler, op->node->inputs[0]);
 
-	if (machine->plan->scan_count && !machine->live)
-		quality =
-			coverage_of_window(&machine->coverage, machine->now - op->node->cadence.slides[0], machine->now)
-				.quality;
+	if (scheduler->plan->scan_count && !scheduler->live)
+		quality = coverage_of_window(&scheduler->coverage, scheduler->now - op->node->cadence.slides[0],
+					     scheduler->now)
+				  .quality;
 	return quality == QUALITY_EXACT;
 }
 
 static bool tick(struct op *op)
 {
-	struct bag *shown = &op->bags[SHOWN];
+	struct zset *shown = &op->zsets[SHOWN];
 	bool scores = is_sound(op);
 
-	tally_for_each(&shown->tally, entry) {
-		tuple_get_row(bag_key(shown, entry), op->row, op->node->row.count);
+	hash_table_for_each(&shown->hash_table, entry)
+	{
+		tuple_get_row(zset_key(shown, entry), op->row, op->node->row.count);
 		if (!op_emit(op, op->row, -entry->words[0]))
 			return false;
 	}
-	bag_clear(shown);
+	zset_clear(shown);
 	op->marks[TICKS] += scores;
-	return send_present(op, scores) && (!scores || !op->machine->live || send_absent(op)) && sweep_models(op) &&
-	       (shelf_count(&op->shelf) <= JOURNAL_TICKS || shelf_drop(&op->shelf, op_keeper(op), op_error(op)));
+	return send_present(op, scores) && (!scores || !op->scheduler->live || send_absent(op)) && sweep_models(op) &&
+	       (shelf_count(&op->shelf) <= JOURNAL_TICKS || shelf_drop(&op->shelf, op_checkpoint(op), op_error(op)));
 }
 
 static bool is_due(const struct op *op)
 {
-	return bag_count(&op->bags[ROWS]) || bag_count(&op->bags[SHOWN]) ||
-	       (op->machine->live && bag_count(&op->bags[MODELS]));
+	return zset_count(&op->zsets[ROWS]) || zset_count(&op->zsets[SHOWN]) ||
+	       (op->scheduler->live && zset_count(&op->zsets[MODELS]));
 }
 
 static bool replay(struct op *op, const struct shelved *page)
 {
-	tally_for_each(&page->bag.tally, entry) {
+	hash_table_for_each(&page->zset.hash_table, entry)
+	{
 		struct entry *model;
 
-		if (!enter_model(op, bag_key(&page->bag, entry), entry->key_size, &model))
+		if (!enter_model(op, zset_key(&page->zset, entry), entry->key_size, &model))
 			return false;
 		memcpy(((struct seer *)op)->values, entry->words + VALUES, op->node->exprs.count * sizeof(double));
 		if (model && model->words[LAST_TICK] < page->start)
@@ -280,14 +285,15 @@ static bool replay(struct op *op, const struct shelved *page)
 static bool relink(struct op *op)
 {
 	size_t pages = shelf_count(&op->shelf);
-	struct bag *models = &op->bags[MODELS];
+	struct zset *models = &op->zsets[MODELS];
 
 	for (size_t i = 0; i < pages; i++)
 		if (!replay(op, shelf_at(&op->shelf, i)))
 			return false;
-	tally_for_each(&models->tally, model) {
+	hash_table_for_each(&models->hash_table, model)
+	{
 		if (model->words[0] && (!pages || model->words[LAST_TICK] < shelf_at(&op->shelf, pages - 1)->start)) {
-			memset(model->words, 0, 8 * models->tally.word_count);
+			memset(model->words, 0, 8 * models->hash_table.word_count);
 			models->dead++;
 		}
 	}

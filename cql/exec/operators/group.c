@@ -8,7 +8,7 @@
 #include "cql/exec/memory/evict.h"
 #include "cql/exec/state/folds.h"
 
-enum { GROUPS = GROUP_GROUPS, VALUES = GROUP_VALUES, CHANGED = GROUP_CHANGES }; /* bags */
+enum { GROUPS = GROUP_GROUPS, VALUES = GROUP_VALUES, CHANGED = GROUP_CHANGES }; /* Z-sets */
 enum { FLAGS, WEIGHT, GROUP_WORDS };                                            /* a group's words, before its folds' */
 enum { ALIVE = 1, NOTED = 2, SHOWN = 4 };                                       /* its flags */
 enum { KEY_SIZE = 1, CHANGED_WORDS }; /* a change's key is the group's, and then its old measures if it was shown */
@@ -29,22 +29,22 @@ static void start(struct op *op, struct arena *arena)
 	struct grouper *self = (struct grouper *)op;
 	const struct grouping *grouping = &op->node->grouping;
 
-	self->folds = (struct folds){ op, &op->bags[GROUPS], .values = &op->bags[VALUES] };
-	op_set_up_bag(op, GROUPS, folds_start(&self->folds, arena, GROUP_WORDS), false);
-	op_set_up_bag(op, VALUES, VALUE_WORDS, false);
-	op_set_up_bag(op, CHANGED, CHANGED_WORDS, true);
+	self->folds = (struct folds){ op, &op->zsets[GROUPS], .values = &op->zsets[VALUES] };
+	op_set_up_zset(op, GROUPS, folds_start(&self->folds, arena, GROUP_WORDS), false);
+	op_set_up_zset(op, VALUES, VALUE_WORDS, false);
+	op_set_up_zset(op, CHANGED, CHANGED_WORDS, true);
 	for (size_t i = 0; i < grouping->measure_count; i++)
 		self->has_rates |= grouping->measures[i].call->aggregate->argument == ARGUMENT_NONE;
 	self->always = !grouping->key_count && !grouping->merges &&
-		       (op->machine->live || !grouping->traits.range || grouping->counts_empty);
-	self->evicts = op->machine->live && !op->node->fixed && grouping->only_gains && grouping->key_count &&
+		       (op->scheduler->live || !grouping->traits.range || grouping->counts_empty);
+	self->evicts = op->scheduler->live && !op->node->fixed && grouping->only_gains && grouping->key_count &&
 		       !grouping->merges;
 	self->old = arena_new(arena, struct value, op->node->row.count);
 }
 
-static bool is_other(const struct bag *groups, const struct entry *group)
+static bool is_other(const struct zset *groups, const struct entry *group)
 {
-	return group->key_size && *bag_key(groups, group) == *other_key;
+	return group->key_size && *zset_key(groups, group) == *other_key;
 }
 
 /* Into the operator's row. FILL's group of no rows has sums of zero. */
@@ -58,7 +58,7 @@ static void read_measures(struct op *op, const struct entry *group)
 		struct value *value = &op->row[grouping->key_count + i];
 
 		folds_read(&((struct grouper *)op)->folds, grouping->measures[i].fold, group, call, &folded);
-		*value = call->aggregate->finish(call, &folded, &op->machine->evaluation);
+		*value = call->aggregate->finish(call, &folded, &op->scheduler->evaluation);
 		if (grouping->fill && !group->words[WEIGHT] && call->aggregate == aggregate_of_fold(FOLD_SUM))
 			*value = value_integer(call->type, 0);
 	}
@@ -74,7 +74,8 @@ bool group_sums_fit(struct op *op, struct error *error)
 
 		if (measure->call->aggregate != aggregate_of_fold(FOLD_SUM))
 			continue;
-		tally_for_each(&op->bags[GROUPS].tally, group) {
+		hash_table_for_each(&op->zsets[GROUPS].hash_table, group)
+		{
 			struct folded folded = { 0 };
 
 			if (!(group->words[FLAGS] & NOTED))
@@ -91,18 +92,18 @@ bool group_sums_fit(struct op *op, struct error *error)
 static bool note_change(struct op *op, struct entry *group)
 {
 	const struct grouping *grouping = &op->node->grouping;
-	struct bag *groups = &op->bags[GROUPS];
+	struct zset *groups = &op->zsets[GROUPS];
 	bool shown = group->words[FLAGS] & SHOWN;
 
-	bag_weigh(groups, group, group->words[FLAGS] | ALIVE | NOTED);
+	zset_weigh(groups, group, group->words[FLAGS] | ALIVE | NOTED);
 	if (shown)
 		read_measures(op, group);
 	key_begin(op);
 
 	struct entry *change =
-		key_add_bytes(op, bag_key(groups, group), group->key_size) &&
+		key_add_bytes(op, zset_key(groups, group), group->key_size) &&
 				key_add_row(op, op->row + grouping->key_count, shown ? grouping->measure_count : 0)
-			? key_enter(op, &op->bags[CHANGED], 1)
+			? key_enter(op, &op->zsets[CHANGED], 1)
 			: NULL;
 
 	if (change)
@@ -113,13 +114,14 @@ static bool note_change(struct op *op, struct entry *group)
 /* The key is in the scratch. */
 static inline __attribute__((always_inline)) struct entry *enter_group(struct op *op)
 {
-	struct bag *groups = &op->bags[GROUPS];
-	bool only = !op->machine->key.size && groups->tally.count == 1 && !tally_at(&groups->tally, 0)->key_size;
-	struct entry *group = only ? tally_at(&groups->tally, 0) : key_enter(op, groups, 0);
+	struct zset *groups = &op->zsets[GROUPS];
+	bool only = !op->scheduler->key.size && groups->hash_table.count == 1 &&
+		    !hash_table_at(&groups->hash_table, 0)->key_size;
+	struct entry *group = only ? hash_table_at(&groups->hash_table, 0) : key_enter(op, groups, 0);
 
 	if (!group || (!(group->words[FLAGS] & NOTED) && !note_change(op, group)))
 		return NULL;
-	bag_touch(groups, group);
+	zset_touch(groups, group);
 	return group;
 }
 
@@ -166,16 +168,17 @@ static bool push_lane(struct op *op, const struct lane *lane, const struct value
 
 static bool send_merged(struct op *op)
 {
-	struct bag *groups = &op->bags[GROUPS];
+	struct zset *groups = &op->zsets[GROUPS];
 
-	tally_for_each(&groups->tally, group) {
-		tuple_get_row(bag_key(groups, group), op->row, op->node->grouping.key_count);
+	hash_table_for_each(&groups->hash_table, group)
+	{
+		tuple_get_row(zset_key(groups, group), op->row, op->node->grouping.key_count);
 		read_measures(op, group);
-		if (op->machine->evaluation.failed || !op_emit(op, op->row, group->words[WEIGHT]))
+		if (op->scheduler->evaluation.failed || !op_emit(op, op->row, group->words[WEIGHT]))
 			return false;
 	}
-	for (size_t i = 0; i < OP_BAGS; i++)
-		bag_clear(&op->bags[i]);
+	for (size_t i = 0; i < OP_ZSETS; i++)
+		zset_clear(&op->zsets[i]);
 	return true;
 }
 
@@ -190,34 +193,34 @@ static bool same_values(const struct value *a, const struct value *b, size_t cou
 /* No rows are a zero, unless nothing was watched. */
 static bool has_zero(const struct op *op)
 {
-	const struct machine *machine = op->machine;
+	const struct scheduler *scheduler = op->scheduler;
 
-	return ((const struct grouper *)op)->always && (!machine->plan->recalls || machine->circuit->timed ||
-							coverage_until(&machine->coverage, INT64_MAX).watched > 0);
+	return ((const struct grouper *)op)->always && (!scheduler->plan->reads_history || scheduler->circuit->timed ||
+							coverage_until(&scheduler->coverage, INT64_MAX).watched > 0);
 }
 
 static bool send_change(struct op *op, const struct entry *change)
 {
 	struct grouper *self = (struct grouper *)op;
 	const struct grouping *grouping = &op->node->grouping;
-	struct bag *groups = &op->bags[GROUPS];
-	const uint8_t *key = bag_key(&op->bags[CHANGED], change);
-	struct entry *group = tally_find(&groups->tally, key, (size_t)change->words[KEY_SIZE]);
+	struct zset *groups = &op->zsets[GROUPS];
+	const uint8_t *key = zset_key(&op->zsets[CHANGED], change);
+	struct entry *group = hash_table_find(&groups->hash_table, key, (size_t)change->words[KEY_SIZE]);
 	bool was = group->words[FLAGS] & SHOWN;
 	bool is = !is_other(groups, group) &&
 		  (group->words[WEIGHT] || has_zero(op) || (was && grouping->fill && !self->evicts));
 
-	bag_weigh(groups, group,
-		  is                                                              ? ALIVE | SHOWN
-		  : group->words[WEIGHT] || !folds_are_empty(&self->folds, group) ? ALIVE
-										  : 0);
+	zset_weigh(groups, group,
+		   is                                                              ? ALIVE | SHOWN
+		   : group->words[WEIGHT] || !folds_are_empty(&self->folds, group) ? ALIVE
+										   : 0);
 	if (was)
 		tuple_get_row(key, self->old, op->node->row.count);
 	if (is) {
 		tuple_get_row(key, op->row, grouping->key_count);
 		read_measures(op, group);
 	}
-	if (op->machine->evaluation.failed)
+	if (op->scheduler->evaluation.failed)
 		return false;
 	if (was && is &&
 	    same_values(self->old + grouping->key_count, op->row + grouping->key_count, grouping->measure_count))
@@ -227,10 +230,8 @@ static bool send_change(struct op *op, const struct entry *change)
 
 static bool send_changes(struct op *op)
 {
-	tally_for_each(&op->bags[CHANGED].tally, change)
-		if (!send_change(op, change))
-			return false;
-	bag_clear(&op->bags[CHANGED]);
+	hash_table_for_each(&op->zsets[CHANGED].hash_table, change) if (!send_change(op, change)) return false;
+	zset_clear(&op->zsets[CHANGED]);
 	return true;
 }
 
@@ -248,34 +249,33 @@ bool group_keeps_values(const struct op *op, size_t fold)
  * above, and while that is sorted. The values need room to grow. */
 size_t group_headroom(const struct op *op)
 {
-	const struct tally *groups = &op->bags[GROUPS].tally, *values = &op->bags[VALUES].tally;
+	const struct hash_table *groups = &op->zsets[GROUPS].hash_table, *values = &op->zsets[VALUES].hash_table;
 
 	if (!group_evicts(op))
 		return 0;
-	return 3 * (groups->entries.size + groups->count * TALLY_INDEX_COST) + values->entries.size / 2 +
-	       values->count * TALLY_INDEX_COST;
+	return 3 * (groups->entries.size + groups->count * HASH_TABLE_INDEX_COST) + values->entries.size / 2 +
+	       values->count * HASH_TABLE_INDEX_COST;
 }
 
 /* Groups that hold little are not the cause. */
 static bool is_crowded(const struct op *op)
 {
-	const struct machine *machine = op->machine;
+	const struct scheduler *scheduler = op->scheduler;
 	size_t headroom = group_headroom(op);
 
-	return machine->budget->used + headroom > machine->allowance && headroom > machine->allowance / 16;
+	return scheduler->budget->used + headroom > scheduler->allowance && headroom > scheduler->allowance / 16;
 }
 
 /* The operators above learn of it at once, out of turn, which lets them give their memory back too. */
 bool group_evict(struct op *op)
 {
 	struct folds *folds = &((struct grouper *)op)->folds;
-	struct bag *groups = &op->bags[GROUPS];
-	struct cull cull = { 0 };
+	struct zset *groups = &op->zsets[GROUPS];
+	struct evict evict = { 0 };
 
-	tally_for_each(&groups->tally, group)
-		if (!is_other(groups, group))
-			cull_count(&cull, group->words[WEIGHT]);
-	if (!cull_decide(&cull))
+	hash_table_for_each(&groups->hash_table, group) if (!is_other(groups, group))
+		evict_count(&evict, group->words[WEIGHT]);
+	if (!evict_decide(&evict))
 		return true;
 	key_begin(op);
 
@@ -284,8 +284,9 @@ bool group_evict(struct op *op)
 	if (!other)
 		return false;
 	op->marks[MARK_EVICTED] = true;
-	tally_for_each(&groups->tally, group) {
-		if (group == other || !cull_takes(&cull, group->words[WEIGHT]))
+	hash_table_for_each(&groups->hash_table, group)
+	{
+		if (group == other || !evict_takes(&evict, group->words[WEIGHT]))
 			continue;
 		if (!(group->words[FLAGS] & NOTED) && !note_change(op, group))
 			return false;
@@ -299,35 +300,35 @@ bool group_evict(struct op *op)
 static bool push(struct op *op, size_t side, const struct value *row, int64_t weight)
 {
 	const struct grouping *grouping = &op->node->grouping;
-	struct bag *values = &op->bags[VALUES];
+	struct zset *values = &op->zsets[VALUES];
 
 	if (group_evicts(op) && is_crowded(op) && !group_evict(op))
 		return false;
 	for (size_t i = 0; i < grouping->lane_count; i++)
 		if (grouping->lanes[i].input == side && !push_lane(op, &grouping->lanes[i], row, weight))
 			return false;
-	if (bag_is_littered(values) && 4 * values->dead > op->bags[GROUPS].tally.count) {
-		if (!bag_sweep(values, op_error(op)))
+	if (zset_is_littered(values) && 4 * values->dead > op->zsets[GROUPS].hash_table.count) {
+		if (!zset_sweep(values, op_error(op)))
 			return false;
 		folds_relink(&((struct grouper *)op)->folds);
 	}
-	return !op->machine->evaluation.failed;
+	return !op->scheduler->evaluation.failed;
 }
 
 static int64_t watched_now(const struct op *op)
 {
 	const struct traits *traits = &op->node->grouping.traits;
-	const struct machine *machine = op->machine;
-	int64_t end = machine->circuit->timed ? machine->now : INT64_MAX;
+	const struct scheduler *scheduler = op->scheduler;
+	int64_t end = scheduler->circuit->timed ? scheduler->now : INT64_MAX;
 
 	if (traits->range)
-		return coverage_of_window(&machine->coverage, end - traits->range, end).watched;
+		return coverage_of_window(&scheduler->coverage, end - traits->range, end).watched;
 	if (traits->since)
-		return coverage_of_window(&machine->coverage, traits->since,
+		return coverage_of_window(&scheduler->coverage, traits->since,
 					  traits->until ? MIN(end, traits->until) : end)
 			       .watched -
-		       machine->coverage.past_unwatched;
-	return coverage_until(&machine->coverage, end).watched;
+		       scheduler->coverage.past_unwatched;
+	return coverage_until(&scheduler->coverage, end).watched;
 }
 
 /* When the time that rates are over changes, every group does. */
@@ -342,9 +343,8 @@ static bool note_time(struct op *op)
 	op->marks[BEGUN] = true;
 	if (watched == op->marks[WATCHED])
 		return true;
-	tally_for_each(&op->bags[GROUPS].tally, group)
-		if (group->words[FLAGS] == (ALIVE | SHOWN) && !note_change(op, group))
-			return false;
+	hash_table_for_each(&op->zsets[GROUPS].hash_table,
+			    group) if (group->words[FLAGS] == (ALIVE | SHOWN) && !note_change(op, group)) return false;
 	op->marks[WATCHED] = watched;
 	return true;
 }
@@ -354,12 +354,12 @@ static bool tick(struct op *op)
 	if (op->node->grouping.merges)
 		return send_merged(op);
 	return note_time(op) && send_changes(op) &&
-	       (!bag_is_littered(&op->bags[GROUPS]) || bag_sweep(&op->bags[GROUPS], op_error(op)));
+	       (!zset_is_littered(&op->zsets[GROUPS]) || zset_sweep(&op->zsets[GROUPS], op_error(op)));
 }
 
 bool group_awaits_only_time(const struct op *op)
 {
-	return !op->bags[CHANGED].tally.count && (!((const struct grouper *)op)->always || op->marks[BEGUN]);
+	return !op->zsets[CHANGED].hash_table.count && (!((const struct grouper *)op)->always || op->marks[BEGUN]);
 }
 
 bool group_window_is_full(const struct op *op)
@@ -369,7 +369,8 @@ bool group_window_is_full(const struct op *op)
 
 static bool is_due(const struct op *op)
 {
-	return !group_awaits_only_time(op) || (((const struct grouper *)op)->has_rates && bag_count(&op->bags[GROUPS]));
+	return !group_awaits_only_time(op) ||
+	       (((const struct grouper *)op)->has_rates && zset_count(&op->zsets[GROUPS]));
 }
 
 static bool relink(struct op *op)
@@ -381,7 +382,7 @@ static bool relink(struct op *op)
 bool group_other(struct op *op, const struct value **row)
 {
 	const struct grouping *grouping = &op->node->grouping;
-	const struct entry *group = tally_find(&op->bags[GROUPS].tally, other_key, sizeof other_key);
+	const struct entry *group = hash_table_find(&op->zsets[GROUPS].hash_table, other_key, sizeof other_key);
 
 	if (!group || !group->words[WEIGHT])
 		return false;

@@ -2,7 +2,7 @@
  * chain. A side is not held at all if the other will never change. */
 #include "cql/exec/operators/operator.h"
 
-enum { LEFT, RIGHT };                                     /* bags, and the words of a key's chains */
+enum { LEFT, RIGHT };                                     /* Z-sets, and the words of a key's chains */
 enum { NEXT = 1, CHAINED, KEY_SIZE, MATCHES, ROW_WORDS }; /* a key size of -1 is a key with a NULL */
 enum { RIGHT_ROWS, RIGHT_NULLS };                         /* marks, for IN */
 
@@ -19,8 +19,8 @@ static struct value *part_of(const struct op *op, size_t side)
 static void start(struct op *op, struct arena *arena)
 {
 	(void)arena;
-	op_set_up_bag(op, LEFT, ROW_WORDS, false);
-	op_set_up_bag(op, RIGHT, ROW_WORDS, false);
+	op_set_up_zset(op, LEFT, ROW_WORDS, false);
+	op_set_up_zset(op, RIGHT, ROW_WORDS, false);
 	op->derived.word_count = 2;
 }
 
@@ -28,7 +28,7 @@ static void read_row(struct op *op, size_t side, const struct entry *entry)
 {
 	int64_t skipped = entry->words[KEY_SIZE] < 0 ? 0 : entry->words[KEY_SIZE];
 
-	tuple_get_row(bag_key(&op->bags[side], entry) + skipped, part_of(op, side), width_of(op, side));
+	tuple_get_row(zset_key(&op->zsets[side], entry) + skipped, part_of(op, side), width_of(op, side));
 }
 
 static bool chain(struct op *op, size_t side, struct entry *entry)
@@ -36,22 +36,23 @@ static bool chain(struct op *op, size_t side, struct entry *entry)
 	if (entry->words[CHAINED] || !entry->words[0] || entry->words[KEY_SIZE] < 0)
 		return true;
 
-	struct entry *chains = tally_enter(&op->derived, bag_key(&op->bags[side], entry),
-					   (size_t)entry->words[KEY_SIZE], op_error(op));
+	struct entry *chains = hash_table_enter(&op->derived, zset_key(&op->zsets[side], entry),
+						(size_t)entry->words[KEY_SIZE], op_error(op));
 
 	if (!chains)
 		return false;
 	entry->words[NEXT] = chains->words[side];
 	entry->words[CHAINED] = true;
-	chains->words[side] = bag_link(&op->bags[side], entry);
+	chains->words[side] = zset_link(&op->zsets[side], entry);
 	return true;
 }
 
 static bool relink(struct op *op)
 {
-	tally_clear(&op->derived);
+	hash_table_clear(&op->derived);
 	for (size_t side = LEFT; side <= RIGHT; side++) {
-		tally_for_each(&op->bags[side].tally, entry) {
+		hash_table_for_each(&op->zsets[side].hash_table, entry)
+		{
 			entry->words[CHAINED] = false;
 			if (!chain(op, side, entry))
 				return false;
@@ -96,14 +97,14 @@ static bool note_match(struct op *op, struct entry *left, int64_t weight)
 	if (op->node->join == JOIN_MATCHES)
 		return true;
 	left->words[MATCHES] += weight;
-	bag_touch(&op->bags[LEFT], left);
+	zset_touch(&op->zsets[LEFT], left);
 	return change_aside(op, left, before, aside_of(op, op->marks, false, left->words[MATCHES]));
 }
 
 /* Dead rows leave the chain as it is walked. */
 static bool meet(struct op *op, size_t side, int64_t *link, const struct value *row, int64_t weight, int64_t *matches)
 {
-	for (struct entry *other; (other = bag_at(&op->bags[!side], (link_t)*link));) {
+	for (struct entry *other; (other = zset_at(&op->zsets[!side], (link_t)*link));) {
 		if (!other->words[0]) {
 			other->words[CHAINED] = false;
 			*link = other->words[NEXT];
@@ -116,12 +117,12 @@ static bool meet(struct op *op, size_t side, int64_t *link, const struct value *
 		if (!expr_test(op->node->filter, op_over(op, op->row)))
 			continue;
 		*matches += other->words[0];
-		if (op->machine->evaluation.failed ||
+		if (op->scheduler->evaluation.failed ||
 		    (op->node->join != JOIN_MARKS && !op_emit(op, op->row, weight * other->words[0])) ||
 		    (side == RIGHT && !note_match(op, other, weight)))
 			return false;
 	}
-	return !op->machine->evaluation.failed;
+	return !op->scheduler->evaluation.failed;
 }
 
 /* Whether the right side of IN is empty, or holds a NULL, decides for every left row that matches nothing. */
@@ -133,7 +134,8 @@ static bool count_member(struct op *op, bool null, int64_t weight)
 	op->marks[RIGHT_NULLS] += null ? weight : 0;
 	if (!before[RIGHT_ROWS] == !op->marks[RIGHT_ROWS] && !before[RIGHT_NULLS] == !op->marks[RIGHT_NULLS])
 		return true;
-	tally_for_each(&op->bags[LEFT].tally, left) {
+	hash_table_for_each(&op->zsets[LEFT].hash_table, left)
+	{
 		bool null_key = left->words[KEY_SIZE] < 0;
 		enum aside was = aside_of(op, before, null_key, left->words[MATCHES]),
 			   is = aside_of(op, op->marks, null_key, left->words[MATCHES]);
@@ -150,7 +152,7 @@ static bool count_member(struct op *op, bool null, int64_t weight)
 /* The key is in the scratch. A fixed side is held while tables are being read, as the other may be a table too. */
 static bool hold(struct op *op, size_t side, const struct value *row, int64_t weight, bool null, struct entry **entry)
 {
-	int64_t key_size = null ? -1 : (int64_t)op->machine->key.size;
+	int64_t key_size = null ? -1 : (int64_t)op->scheduler->key.size;
 
 	if ((op->node->inputs[!side]->fixed && !op->node->inputs[side]->fixed) ||
 	    (null && (side == RIGHT || op->node->join != JOIN_MARKS)))
@@ -159,7 +161,7 @@ static bool hold(struct op *op, size_t side, const struct value *row, int64_t we
 		key_begin(op);
 	/* After a NULL key's row comes a byte that no tuple holds, so that it is no other key and row. */
 	if (key_add_row(op, row, width_of(op, side)) && (!null || key_add_bytes(op, &(uint8_t){ TUPLE_UNUSED }, 1)))
-		*entry = key_enter(op, &op->bags[side], weight);
+		*entry = key_enter(op, &op->zsets[side], weight);
 	if (!*entry)
 		return false;
 	(*entry)->words[KEY_SIZE] = key_size;
@@ -168,7 +170,7 @@ static bool hold(struct op *op, size_t side, const struct value *row, int64_t we
 
 static bool push(struct op *op, size_t side, const struct value *row, int64_t weight)
 {
-	struct buffer *key = &op->machine->key;
+	struct buffer *key = &op->scheduler->key;
 	struct entry *entry = NULL;
 	int64_t matches = 0;
 	bool null = false;
@@ -179,11 +181,11 @@ static bool push(struct op *op, size_t side, const struct value *row, int64_t we
 
 	size_t key_size = key->size;
 
-	tally_foresee(&op->derived, key->bytes, key_size); /* so that its cache miss and the row's overlap */
+	hash_table_foresee(&op->derived, key->bytes, key_size); /* so that its cache miss and the row's overlap */
 	if (!hold(op, side, row, weight, null, &entry))
 		return false;
 
-	struct entry *chains = null ? NULL : tally_find(&op->derived, key->bytes, key_size);
+	struct entry *chains = null ? NULL : hash_table_find(&op->derived, key->bytes, key_size);
 
 	if (side == RIGHT && op->node->join == JOIN_MARKS && !count_member(op, null, weight))
 		return false;
@@ -197,8 +199,8 @@ static bool push(struct op *op, size_t side, const struct value *row, int64_t we
 		entry->words[MATCHES] = matches;
 	if (side == LEFT && !emit_aside(op, aside_of(op, op->marks, null, matches), weight))
 		return false;
-	return !bag_is_littered(&op->bags[side]) || 4 * op->bags[side].dead < op->bags[!side].tally.count ||
-	       (bag_sweep(&op->bags[side], op_error(op)) && relink(op));
+	return !zset_is_littered(&op->zsets[side]) || 4 * op->zsets[side].dead < op->zsets[!side].hash_table.count ||
+	       (zset_sweep(&op->zsets[side], op_error(op)) && relink(op));
 }
 
 const struct op_type join_op = { sizeof(struct op), start, push, .relink = relink };

@@ -46,7 +46,7 @@ static void note_limit(struct op *op)
 
 	while (above->parent && above->node->input_count == 1 && above->node->kind == NODE_MAP)
 		above = above->parent;
-	op->machine->done |=
+	op->scheduler->done |=
 		op->marks[PASSED] == op->node->count && !above->parent && above->node->mode == STREAM_MODE_PASS;
 }
 
@@ -72,11 +72,11 @@ static bool answer_now(struct op *op)
 {
 	struct op *above = op->parent;
 
-	op->machine->row_number = op->marks[PASSED];
+	op->scheduler->row_number = op->marks[PASSED];
 	for (; above->parent; above = above->parent)
 		if ((above->node->kind == NODE_GROUP || above->node->kind == NODE_RANK) && !above->type->tick(above))
 			return false;
-	return stream_answer(above, (struct tick){ op->machine->clock, .end = op->machine->clock });
+	return stream_answer(above, (struct tick){ op->scheduler->clock, .end = op->scheduler->clock });
 }
 
 static bool is_answered(const struct op *op)

@@ -4,7 +4,7 @@
 
 bool key_add_bytes(struct op *op, const uint8_t *bytes, size_t size)
 {
-	uint8_t *room = buffer_extend(&op->machine->key, size, op->machine->budget, op_error(op));
+	uint8_t *room = buffer_extend(&op->scheduler->key, size, op->scheduler->budget, op_error(op));
 
 	if (room)
 		memcpy(room, bytes, size);
@@ -30,7 +30,7 @@ bool key_add_exprs(struct op *op, const struct exprs *exprs, const struct value 
 		if (!key_add_value(op, value))
 			return false;
 	}
-	return !op->machine->evaluation.failed;
+	return !op->scheduler->evaluation.failed;
 }
 
 bool key_add_orders(struct op *op, const struct value *row, size_t width)
@@ -46,19 +46,19 @@ bool key_add_orders(struct op *op, const struct value *row, size_t width)
 
 		if (!room)
 			return false;
-		op->machine->key.size +=
+		op->scheduler->key.size +=
 			(size_t)(tuple_put_ordered(room, value, order->descending, order->nulls_first) - room);
 	}
 	return true;
 }
 
-void op_doubt(struct op *op, int64_t pane, struct doubt doubt)
+void op_sample_error(struct op *op, int64_t pane, struct sample_error sample_error)
 {
-	int64_t start = pane ? op->machine->clock - op->machine->clock % pane : -DOUBT_EVER;
+	int64_t start = pane ? op->scheduler->clock - op->scheduler->clock % pane : -SAMPLE_ERROR_EVER;
 
-	if (doubt_exists(doubt))
-		doubts_add(&machine_coverage(op->machine, op->node)->doubts, start, pane ? start + pane : DOUBT_EVER,
-			   doubt);
+	if (sample_error_exists(sample_error))
+		sample_errors_add(&scheduler_coverage(op->scheduler, op->node)->sample_errors, start,
+				  pane ? start + pane : SAMPLE_ERROR_EVER, sample_error);
 }
 
 double op_largest(const struct op *op)

@@ -1,4 +1,4 @@
-/* An operator of a running circuit, and the machine that they make together. */
+/* An operator of a running circuit, and the scheduler that they make together. */
 #pragma once
 
 #include "cql/exec/accuracy/coverage.h"
@@ -9,7 +9,7 @@
 
 struct op;
 
-/* Only `push` is required. Each returns false with the machine's error set. */
+/* Only `push` is required. Each returns false with the scheduler's error set. */
 struct op_type {
 	size_t size; /* of a struct that starts with struct op */
 	void (*start)(struct op *op, struct arena *arena);
@@ -23,36 +23,36 @@ struct op_type {
 	bool (*is_due)(const struct op *op);
 	/* Or else: the next time at which it has any, or INT64_MAX. */
 	int64_t (*next)(const struct op *op);
-	/* Its bags have been restored. */
+	/* Its Z-sets have been restored. */
 	bool (*relink)(struct op *op);
 };
 
 extern const struct op_type source_op, map_op, take_op, count_op, window_op, rows_op, join_op, group_op, rank_op,
 	stream_op, sample_op, synopsis_op, spread_op, forecast_op, probe_op;
 
-enum { OP_BAGS = 4, OP_MARKS = 4 };
-enum { GROUP_GROUPS, GROUP_VALUES, GROUP_CHANGES }; /* a group's bags */
+enum { OP_ZSETS = 4, OP_MARKS = 4 };
+enum { GROUP_GROUPS, GROUP_VALUES, GROUP_CHANGES }; /* a group's Z-sets */
 enum { MARK_FANOUT = 2 };  /* in a join or a probe: the most rows of a table that one row has met */
 enum { MARK_EVICTED = 2 }; /* in a group: some groups have moved to `other` */
 
 struct op {
 	const struct op_type *type;
 	const struct node *node;
-	struct machine *machine;
+	struct scheduler *scheduler;
 	struct op *parent; /* or NULL */
 	size_t side;
 	struct value *row; /* as wide as its node's */
 	int64_t last_tick; /* INT64_MAX until the input ends */
 
 	/* All its state. The rest of its struct must follow from these. */
-	struct bag bags[OP_BAGS];
-	struct shelf shelf; /* of bags like the first */
+	struct zset zsets[OP_ZSETS];
+	struct shelf shelf; /* of Z-sets like the first */
 	int64_t marks[OP_MARKS];
-	struct tally derived; /* an index that follows from them, and is not kept */
-	struct part_keeper keeper;
+	struct hash_table derived; /* an index that follows from them, and is not kept */
+	struct part_checkpoint checkpoint;
 };
 
-struct machine {
+struct scheduler {
 	const struct circuit *circuit;
 	const struct plan *plan;
 	struct op **ops; /* by their nodes' places */
@@ -60,14 +60,14 @@ struct machine {
 	size_t allowance; /* the part of its limit that state which can give way may fill */
 	size_t ample;     /* the allowance, when it last had room */
 	uint64_t seed;
-	struct chance chance;
+	struct rng rng;
 	bool live, keeps;
 	struct sink *sink;
 	struct notices *notices;
 	struct evaluation evaluation; /* with the error of the call under way */
 	struct buffer key;            /* scratch, which any push may overwrite */
 
-	int64_t now;     /* every tick up to this has been; MACHINE_UNBEGUN at first */
+	int64_t now;     /* every tick up to this has been; SCHEDULER_UNBEGUN at first */
 	int64_t clock;   /* the time of the rows that are passing */
 	int64_t lead;    /* of both, over a clock that was set back: see clock_step.h */
 	int64_t reached; /* just after the latest time from which the clock was set back */
@@ -77,16 +77,17 @@ struct machine {
 	uint64_t bad_rows;
 	size_t restored_strings; /* of its header */
 	struct coverage coverage;
-	struct coverage *leaf_coverages; /* the same, with each leaf's own losses; and then each estimator's doubts */
-	size_t coverage_count;           /* of those */
+	struct coverage
+		*leaf_coverages; /* the same, with each leaf's own losses; and then each estimator's sample errors */
+	size_t coverage_count;   /* of those */
 };
 
-#define MACHINE_UNBEGUN INT64_MIN
+#define SCHEDULER_UNBEGUN INT64_MIN
 
 /* Of a leaf or an estimator. */
-static inline struct coverage *machine_coverage(const struct machine *machine, const struct node *node)
+static inline struct coverage *scheduler_coverage(const struct scheduler *scheduler, const struct node *node)
 {
-	return &machine->leaf_coverages[node->source + (node->kind == NODE_LEAF ? 0 : machine->plan->leaf_count)];
+	return &scheduler->leaf_coverages[node->source + (node->kind == NODE_LEAF ? 0 : scheduler->plan->leaf_count)];
 }
 
 static inline bool op_emit(struct op *op, const struct value *row, int64_t weight)
@@ -96,44 +97,45 @@ static inline bool op_emit(struct op *op, const struct value *row, int64_t weigh
 
 static inline struct error *op_error(const struct op *op)
 {
-	return op->machine->evaluation.error;
+	return op->scheduler->evaluation.error;
 }
 
 static inline struct evaluation *op_over(const struct op *op, const struct value *row)
 {
-	op->machine->evaluation.row = row;
-	return &op->machine->evaluation;
+	op->scheduler->evaluation.row = row;
+	return &op->scheduler->evaluation;
 }
 
-static inline struct keeper *op_keeper(struct op *op)
+static inline struct checkpoint *op_checkpoint(struct op *op)
 {
-	return op->machine->keeps ? &op->keeper.keeper : NULL;
+	return op->scheduler->keeps ? &op->checkpoint.checkpoint : NULL;
 }
 
-static inline void op_set_up_bag(struct op *op, size_t which, size_t word_count, bool listed)
+static inline void op_set_up_zset(struct op *op, size_t which, size_t word_count, bool listed)
 {
-	op->bags[which].tally = (struct tally){ word_count, op->machine->seed, op->machine->budget, .listed = listed };
+	op->zsets[which].hash_table =
+		(struct hash_table){ word_count, op->scheduler->seed, op->scheduler->budget, .listed = listed };
 }
 
 /* Returns the size of a value that will be summed, and keeps the largest in the operator's last mark. */
 double op_gauge(struct op *op, const struct expr *value, const struct value *row);
 /* That, or INFINITY once one has been below zero. */
 double op_largest(const struct op *op);
-/* An estimator's doubt of the pane of that length that is passing, or with 0 of all time. */
-void op_doubt(struct op *op, int64_t pane, struct doubt doubt);
+/* An estimator's sample error of the pane of that length that is passing, or with 0 of all time. */
+void op_sample_error(struct op *op, int64_t pane, struct sample_error sample_error);
 
-/* These build a key in the machine's scratch. */
+/* These build a key in the scheduler's scratch. */
 
 static inline void key_begin(struct op *op)
 {
-	op->machine->key.size = 0;
+	op->scheduler->key.size = 0;
 }
 
 /* Room for `size` more bytes, which are not yet counted; or NULL. */
 static inline uint8_t *key_room(struct op *op, size_t size)
 {
-	struct buffer *key = &op->machine->key;
-	uint8_t *room = buffer_extend(key, size, op->machine->budget, op_error(op));
+	struct buffer *key = &op->scheduler->key;
+	uint8_t *room = buffer_extend(key, size, op->scheduler->budget, op_error(op));
 
 	key->size -= room ? size : 0;
 	return room;
@@ -144,7 +146,7 @@ static inline bool key_add_value(struct op *op, const struct value *value)
 	uint8_t *room = key_room(op, TUPLE_VALUE_SIZE + (value->type == TYPE_TEXT ? value->text.length : 0));
 
 	if (room)
-		op->machine->key.size += (size_t)(tuple_put(room, value) - room);
+		op->scheduler->key.size += (size_t)(tuple_put(room, value) - room);
 	return room;
 }
 
@@ -158,12 +160,12 @@ bool key_add_orders(struct op *op, const struct value *row, size_t width);
 /* In a kept list, each key starts with a number, so that no two are alike. */
 static inline size_t key_serial_size(const struct op *op)
 {
-	return op->machine->keeps ? sizeof(int64_t) : 0;
+	return op->scheduler->keeps ? sizeof(int64_t) : 0;
 }
 
 /* Adds one of the operator's rows to a list, under the next number. Its other words are 0. NULL on error.
  * It is written in place rather than through the scratch, as this is most of what a row costs. */
-static inline struct entry *op_append(struct op *op, struct bag *list, int64_t *serial, const struct value *row,
+static inline struct entry *op_append(struct op *op, struct zset *list, int64_t *serial, const struct value *row,
 				      int64_t weight)
 {
 	size_t count = op->node->row.count, room = sizeof *serial + count * TUPLE_VALUE_SIZE;
@@ -171,28 +173,28 @@ static inline struct entry *op_append(struct op *op, struct bag *list, int64_t *
 	for (size_t i = 0; i < count; i++)
 		room += row[i].type == TYPE_TEXT ? row[i].text.length : 0;
 
-	struct entry *entry = tally_begin_entry(&list->tally, room, op_error(op));
+	struct entry *entry = hash_table_begin_entry(&list->hash_table, room, op_error(op));
 
 	if (!entry)
 		return NULL;
 
-	uint8_t *key = (uint8_t *)(entry->words + list->tally.word_count), *end = key + key_serial_size(op);
+	uint8_t *key = (uint8_t *)(entry->words + list->hash_table.word_count), *end = key + key_serial_size(op);
 
 	++*serial;
 	memcpy(key, serial, sizeof *serial);
 	for (size_t i = 0; i < count; i++)
 		end = tuple_put(end, &row[i]);
-	tally_end_entry(&list->tally, entry, (size_t)(end - key));
-	for (size_t word = 0; word < list->tally.word_count; word++)
+	hash_table_end_entry(&list->hash_table, entry, (size_t)(end - key));
+	for (size_t word = 0; word < list->hash_table.word_count; word++)
 		entry->words[word] = word ? 0 : weight;
 	list->dead += !weight;
-	bag_touch(list, entry);
+	zset_touch(list, entry);
 	return entry;
 }
 
-static inline struct entry *key_enter(struct op *op, struct bag *bag, int64_t weight)
+static inline struct entry *key_enter(struct op *op, struct zset *zset, int64_t weight)
 {
-	return bag_add(bag, op->machine->key.bytes, op->machine->key.size, weight, op_error(op));
+	return zset_add(zset, op->scheduler->key.bytes, op->scheduler->key.size, weight, op_error(op));
 }
 
 static inline const uint8_t *tuple_get_row(const uint8_t *tuple, struct value *row, size_t count)

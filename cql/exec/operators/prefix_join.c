@@ -7,16 +7,16 @@
 static bool push(struct op *op, size_t side, const struct value *row, int64_t weight)
 {
 	const struct node *node = op->node;
-	const struct directory *directory = op->machine->plan->inputs[node->source].table->directory;
+	const struct prefix_table *prefix_table = op->scheduler->plan->inputs[node->source].table->prefix_table;
 	size_t width = node->inputs[0]->row.count;
 	struct value address = expr_evaluate(node->exprs.items[0], op_over(op, row));
 	int64_t matches = 0;
 
 	(void)side;
 	memcpy(op->row, row, width * sizeof *row);
-	for (struct match match = directory_match(directory, (size_t)node->count, &address);
-	     match.row != DIRECTORY_NONE; match_next(&match)) {
-		directory_row(directory, match.row, op->row + width);
+	for (struct match match = prefix_table_match(prefix_table, (size_t)node->count, &address);
+	     match.row != PREFIX_TABLE_NONE; match_next(&match)) {
+		prefix_table_row(prefix_table, match.row, op->row + width);
 		if (!expr_test(node->filter, op_over(op, op->row)))
 			continue;
 		matches++;
@@ -25,7 +25,7 @@ static bool push(struct op *op, size_t side, const struct value *row, int64_t we
 	}
 	op->marks[MARK_FANOUT] = MAX(op->marks[MARK_FANOUT], matches);
 	memset(op->row + width, 0, (node->row.count - width) * sizeof *row);
-	return !op->machine->evaluation.failed &&
+	return !op->scheduler->evaluation.failed &&
 	       (matches || node->join != JOIN_PADDED || op_emit(op, op->row, weight));
 }
 

@@ -4,7 +4,7 @@
 #include "cql/exec/operators/operator.h"
 #include "cql/exec/state/treap.h"
 
-enum { ROWS, SHOWN };                        /* bags */
+enum { ROWS, SHOWN };                        /* Z-sets */
 enum { ORDER_SIZE = TREE_WORDS, ROW_WORDS }; /* a row's key is its ORDER BY values, and then itself */
 enum { CHANGED };                            /* marks */
 
@@ -16,38 +16,37 @@ struct ranker {
 static void start(struct op *op, struct arena *arena)
 {
 	(void)arena;
-	op_set_up_bag(op, ROWS, ROW_WORDS, false);
-	op_set_up_bag(op, SHOWN, 1, false);
+	op_set_up_zset(op, ROWS, ROW_WORDS, false);
+	op_set_up_zset(op, SHOWN, 1, false);
 }
 
 static bool relink(struct op *op)
 {
 	link_t root = 0;
 
-	tally_for_each(&op->bags[ROWS].tally, entry)
-		if (entry->words[0])
-			root = tree_update(&op->bags[ROWS], root, entry, 0);
+	hash_table_for_each(&op->zsets[ROWS].hash_table, entry) if (entry->words[0]) root =
+		tree_update(&op->zsets[ROWS], root, entry, 0);
 	((struct ranker *)op)->root = root;
 	return true;
 }
 
 static void prune(struct op *op)
 {
-	struct bag *rows = &op->bags[ROWS];
+	struct zset *rows = &op->zsets[ROWS];
 	link_t *root = &((struct ranker *)op)->root;
 
 	for (int64_t total; (total = tree_total(rows, *root)) > op->node->count;) {
 		struct entry *last = tree_select(rows, *root, total - 1);
 		int64_t before = last->words[0];
 
-		bag_weigh(rows, last, MAX(before - (total - op->node->count), 0));
+		zset_weigh(rows, last, MAX(before - (total - op->node->count), 0));
 		*root = tree_update(rows, *root, last, before);
 	}
 }
 
 static bool push(struct op *op, size_t side, const struct value *row, int64_t weight)
 {
-	struct bag *rows = &op->bags[ROWS];
+	struct zset *rows = &op->zsets[ROWS];
 	link_t *root = &((struct ranker *)op)->root;
 	size_t width = op->node->row.count;
 
@@ -56,7 +55,7 @@ static bool push(struct op *op, size_t side, const struct value *row, int64_t we
 	if (!key_add_orders(op, row, width))
 		return false;
 
-	int64_t order_size = (int64_t)op->machine->key.size;
+	int64_t order_size = (int64_t)op->scheduler->key.size;
 	struct entry *entry = key_add_row(op, row, width) ? key_enter(op, rows, weight) : NULL;
 
 	if (!entry)
@@ -66,13 +65,14 @@ static bool push(struct op *op, size_t side, const struct value *row, int64_t we
 	op->marks[CHANGED] = true;
 	if (op->node->inputs[0]->grows)
 		prune(op);
-	return !bag_is_littered(rows) || (bag_sweep(rows, op_error(op)) && relink(op));
+	return !zset_is_littered(rows) || (zset_sweep(rows, op_error(op)) && relink(op));
 }
 
 static bool send_shown(struct op *op, int64_t sign)
 {
-	tally_for_each(&op->bags[SHOWN].tally, entry) {
-		tuple_get_row(bag_key(&op->bags[SHOWN], entry), op->row, op->node->row.count);
+	hash_table_for_each(&op->zsets[SHOWN].hash_table, entry)
+	{
+		tuple_get_row(zset_key(&op->zsets[SHOWN], entry), op->row, op->node->row.count);
 		if (!op_emit(op, op->row, sign * entry->words[0]))
 			return false;
 	}
@@ -81,7 +81,7 @@ static bool send_shown(struct op *op, int64_t sign)
 
 static bool tick(struct op *op)
 {
-	struct bag *rows = &op->bags[ROWS];
+	struct zset *rows = &op->zsets[ROWS];
 	link_t root = ((struct ranker *)op)->root;
 	int64_t end = MIN(op->node->count, tree_total(rows, root));
 
@@ -90,14 +90,14 @@ static bool tick(struct op *op)
 	op->marks[CHANGED] = false;
 	if (!send_shown(op, -1))
 		return false;
-	bag_clear(&op->bags[SHOWN]);
+	zset_clear(&op->zsets[SHOWN]);
 	for (int64_t rank = 0, copies; rank < end; rank += copies) {
 		const struct entry *entry = tree_select(rows, root, rank);
 		size_t skipped = (size_t)entry->words[ORDER_SIZE];
 
 		copies = MIN(entry->words[0], end - rank);
-		if (!bag_add(&op->bags[SHOWN], bag_key(rows, entry) + skipped, entry->key_size - skipped, copies,
-			     op_error(op)))
+		if (!zset_add(&op->zsets[SHOWN], zset_key(rows, entry) + skipped, entry->key_size - skipped, copies,
+			      op_error(op)))
 			return false;
 	}
 	return send_shown(op, 1);

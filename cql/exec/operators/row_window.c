@@ -15,49 +15,50 @@ struct rows {
 static void start(struct op *op, struct arena *arena)
 {
 	(void)arena;
-	op_set_up_bag(op, LIST, 1 + (op->node->exprs.count ? NEXT : op->machine->live ? TIME : 0), true);
+	op_set_up_zset(op, LIST, 1 + (op->node->exprs.count ? NEXT : op->scheduler->live ? TIME : 0), true);
 	op->derived.word_count = PARTITION_WORDS;
 }
 
 static inline int64_t *find_partition(struct op *op, const struct value *row)
 {
-	struct buffer *key = &op->machine->key;
+	struct buffer *key = &op->scheduler->key;
 
 	if (!op->node->exprs.count)
 		return ((struct rows *)op)->only;
 	key_begin(op);
 
 	struct entry *entry = key_add_exprs(op, &op->node->exprs, row, NULL)
-				      ? tally_enter(&op->derived, key->bytes, key->size, op_error(op))
+				      ? hash_table_enter(&op->derived, key->bytes, key->size, op_error(op))
 				      : NULL;
 
 	return entry ? entry->words : NULL;
 }
 
-static void enqueue(struct bag *list, int64_t *partition, struct entry *entry)
+static void enqueue(struct zset *list, int64_t *partition, struct entry *entry)
 {
-	link_t link = bag_link(list, entry);
+	link_t link = zset_link(list, entry);
 
 	if (!partition[LENGTH_OF]++)
 		partition[OLDEST] = link;
-	else if (list->tally.word_count > NEXT)
-		bag_at(list, (link_t)partition[NEWEST])->words[NEXT] = link;
+	else if (list->hash_table.word_count > NEXT)
+		zset_at(list, (link_t)partition[NEWEST])->words[NEXT] = link;
 	partition[NEWEST] = link;
 }
 
 static inline const struct value *read_row(struct op *op, const struct entry *entry)
 {
-	tuple_get_row(bag_key(&op->bags[LIST], entry) + key_serial_size(op), op->row, op->node->row.count);
+	tuple_get_row(zset_key(&op->zsets[LIST], entry) + key_serial_size(op), op->row, op->node->row.count);
 	return op->row;
 }
 
 static bool relink(struct op *op)
 {
-	struct bag *list = &op->bags[LIST];
+	struct zset *list = &op->zsets[LIST];
 
 	((struct rows *)op)->only[LENGTH_OF] = 0;
-	tally_clear(&op->derived);
-	tally_for_each(&list->tally, entry) {
+	hash_table_clear(&op->derived);
+	hash_table_for_each(&list->hash_table, entry)
+	{
 		int64_t *partition =
 			entry->words[0] ? find_partition(op, op->node->exprs.count ? read_row(op, entry) : NULL) : NULL;
 
@@ -74,35 +75,36 @@ static bool sweep(struct op *op)
 	int64_t *only = ((struct rows *)op)->only;
 
 	if (op->node->exprs.count)
-		return bag_sweep(&op->bags[LIST], op_error(op)) && relink(op);
-	bag_sweep_before(&op->bags[LIST], (link_t)only[OLDEST]);
+		return zset_sweep(&op->zsets[LIST], op_error(op)) && relink(op);
+	zset_sweep_before(&op->zsets[LIST], (link_t)only[OLDEST]);
 	only[OLDEST] = 1;
 	return true;
 }
 
 static struct entry *append(struct op *op, const struct value *row)
 {
-	struct entry *entry = op_append(op, &op->bags[LIST], &op->marks[SERIAL], row, 1);
+	struct entry *entry = op_append(op, &op->zsets[LIST], &op->marks[SERIAL], row, 1);
 
-	if (entry && op->bags[LIST].tally.word_count > TIME)
-		entry->words[TIME] = op->machine->clock;
+	if (entry && op->zsets[LIST].hash_table.word_count > TIME)
+		entry->words[TIME] = op->scheduler->clock;
 	return entry;
 }
 
 static bool push_one(struct op *op, const struct value *row)
 {
-	struct bag *list = &op->bags[LIST];
+	struct zset *list = &op->zsets[LIST];
 	int64_t *partition = find_partition(op, row);
 
 	if (partition && partition[LENGTH_OF] == op->node->count) {
-		struct entry *oldest = bag_at(list, (link_t)partition[OLDEST]);
+		struct entry *oldest = zset_at(list, (link_t)partition[OLDEST]);
 
 		partition[OLDEST] =
 			op->node->exprs.count
 				? oldest->words[NEXT]
-				: partition[OLDEST] + (int64_t)tally_entry_size(&list->tally, oldest->key_size) / 8;
+				: partition[OLDEST] +
+					  (int64_t)hash_table_entry_size(&list->hash_table, oldest->key_size) / 8;
 		partition[LENGTH_OF]--;
-		bag_weigh(list, oldest, 0);
+		zset_weigh(list, oldest, 0);
 		if (!op_emit(op, read_row(op, oldest), -1))
 			return false;
 	}
@@ -112,7 +114,7 @@ static bool push_one(struct op *op, const struct value *row)
 	if (!entry)
 		return false;
 	enqueue(list, partition, entry);
-	return op_emit(op, row, 1) && (!bag_is_littered(list) || sweep(op));
+	return op_emit(op, row, 1) && (!zset_is_littered(list) || sweep(op));
 }
 
 static bool push(struct op *op, size_t side, const struct value *row, int64_t weight)
@@ -129,7 +131,7 @@ int64_t rows_oldest(const struct op *op)
 {
 	const int64_t *only = ((const struct rows *)op)->only;
 
-	return only[LENGTH_OF] == op->node->count ? bag_at(&op->bags[LIST], (link_t)only[OLDEST])->words[TIME]
+	return only[LENGTH_OF] == op->node->count ? zset_at(&op->zsets[LIST], (link_t)only[OLDEST])->words[TIME]
 						  : INT64_MIN;
 }
 

@@ -7,7 +7,7 @@
 #include "cql/exec/synopses/sketch.h"
 #include "cql/plan/resolve/synopsis.h"
 
-enum { WHOLE, SHOWN }; /* bags, if it has no window: its one pane, and the entries that it last sent */
+enum { WHOLE, SHOWN }; /* Z-sets, if it has no window: its one pane, and the entries that it last sent */
 enum { CHANGED };      /* marks */
 
 static const struct synopsis_type *type_of(const struct op *op)
@@ -18,21 +18,21 @@ static const struct synopsis_type *type_of(const struct op *op)
 	return types[op->node->synopsis->kind];
 }
 
-static struct sketch sketch_of(struct op *op, struct bag *bag)
+static struct sketch sketch_of(struct op *op, struct zset *zset)
 {
-	return (struct sketch){ bag, op->node->synopsis->size, &op->machine->chance, op_error(op) };
+	return (struct sketch){ zset, op->node->synopsis->size, &op->scheduler->rng, op_error(op) };
 }
 
 static void start(struct op *op, struct arena *arena)
 {
 	(void)arena;
-	op_set_up_bag(op, WHOLE, SYNOPSIS_WORDS, false);
+	op_set_up_zset(op, WHOLE, SYNOPSIS_WORDS, false);
 }
 
 bool synopsis_take(struct op *op, int64_t time, const struct value *row, int64_t weight)
 {
 	const struct synopsis *synopsis = op->node->synopsis;
-	struct machine *machine = op->machine;
+	struct scheduler *scheduler = op->scheduler;
 	int64_t pane = op->node->window.pane, amount;
 
 	if (row[synopsis->keys.count].type == TYPE_NULL || !row[synopsis->keys.count].integer)
@@ -42,26 +42,26 @@ bool synopsis_take(struct op *op, int64_t time, const struct value *row, int64_t
 				 "%s is %" PRId64 " in a row, and as the WEIGHT of %s must lie from 0 to 2^52",
 				 synopsis->weight ? synopsis->weight->column->name : "a count",
 				 row[synopsis->keys.count].integer, synopsis->name);
-	time = MAX(time, machine->clock);
+	time = MAX(time, scheduler->clock);
 
-	struct bag *bag =
-		pane ? shelf_enter(&op->shelf, time - time % pane, &op->bags[WHOLE], op_error(op)) : &op->bags[WHOLE];
-	struct sketch sketch = sketch_of(op, bag);
+	struct zset *zset =
+		pane ? shelf_enter(&op->shelf, time - time % pane, &op->zsets[WHOLE], op_error(op)) : &op->zsets[WHOLE];
+	struct sketch sketch = sketch_of(op, zset);
 
-	if (!bag || (!bag->tally.count && !bag_add(bag, &(uint8_t){ TUPLE_UNUSED }, 1, 1, op_error(op))))
+	if (!zset || (!zset->hash_table.count && !zset_add(zset, &(uint8_t){ TUPLE_UNUSED }, 1, 1, op_error(op))))
 		return false;
 	op->marks[CHANGED] = true;
 	for (size_t i = 0; i < op->node->exprs.count; i++)
 		op_gauge(op, op->node->exprs.items[i], row);
 	key_begin(op);
 	return key_add_row(op, row, synopsis->keys.count) &&
-	       type_of(op)->add(&sketch, machine->key.bytes, machine->key.size, amount);
+	       type_of(op)->add(&sketch, scheduler->key.bytes, scheduler->key.size, amount);
 }
 
 static bool push(struct op *op, size_t side, const struct value *row, int64_t weight)
 {
 	(void)side;
-	return synopsis_take(op, op->machine->clock, row, weight);
+	return synopsis_take(op, op->scheduler->clock, row, weight);
 }
 
 struct sender {
@@ -74,7 +74,7 @@ static bool send_entry(struct sketch_reader *reader, const struct sketch_entry *
 	struct op *op = ((struct sender *)reader)->op;
 	size_t keys = op->node->synopsis->keys.count, width = op->node->row.count;
 	const int64_t own[] = {
-		[ENTRY_COUNT] = entry->count, [ENTRY_SLACK] = entry->doubt, [ENTRY_SPAN] = entry->span
+		[ENTRY_COUNT] = entry->count, [ENTRY_SLACK] = entry->sample_error, [ENTRY_SPAN] = entry->span
 	};
 
 	memset(op->row, 0, keys * sizeof *op->row);
@@ -83,13 +83,13 @@ static bool send_entry(struct sketch_reader *reader, const struct sketch_entry *
 	for (size_t i = 0; i < LENGTH(own) && keys + i < width; i++)
 		op->row[keys + i] = value_integer(TYPE_INT, own[i]);
 	key_begin(op);
-	return (op->node->window.pane || (key_add_row(op, op->row, width) && key_enter(op, &op->bags[SHOWN], 1))) &&
+	return (op->node->window.pane || (key_add_row(op, op->row, width) && key_enter(op, &op->zsets[SHOWN], 1))) &&
 	       op_emit(op, op->row, 1);
 }
 
-static bool send_pane(struct op *op, struct bag *bag)
+static bool send_pane(struct op *op, struct zset *zset)
 {
-	struct sketch sketch = sketch_of(op, bag);
+	struct sketch sketch = sketch_of(op, zset);
 	struct sender sender = { { send_entry }, op };
 
 	return type_of(op)->read(&sketch, &sender.reader);
@@ -97,61 +97,65 @@ static bool send_pane(struct op *op, struct bag *bag)
 
 static bool tick(struct op *op)
 {
-	struct bag *shown = &op->bags[SHOWN];
+	struct zset *shown = &op->zsets[SHOWN];
 
-	while (shelf_count(&op->shelf) && shelf_at(&op->shelf, 0)->start < op->machine->now)
-		if (!send_pane(op, &shelf_at(&op->shelf, 0)->bag) ||
-		    !shelf_drop(&op->shelf, op_keeper(op), op_error(op)))
+	while (shelf_count(&op->shelf) && shelf_at(&op->shelf, 0)->start < op->scheduler->now)
+		if (!send_pane(op, &shelf_at(&op->shelf, 0)->zset) ||
+		    !shelf_drop(&op->shelf, op_checkpoint(op), op_error(op)))
 			return false;
 	if (op->node->window.pane || !op->marks[CHANGED])
 		return true;
 	op->marks[CHANGED] = false;
-	tally_for_each(&shown->tally, entry) {
-		tuple_get_row(bag_key(shown, entry), op->row, op->node->row.count);
+	hash_table_for_each(&shown->hash_table, entry)
+	{
+		tuple_get_row(zset_key(shown, entry), op->row, op->node->row.count);
 		if (!op_emit(op, op->row, -entry->words[0]))
 			return false;
 	}
-	bag_clear(shown);
-	return send_pane(op, &op->bags[WHOLE]);
+	zset_clear(shown);
+	return send_pane(op, &op->zsets[WHOLE]);
 }
 
 static int64_t next(const struct op *op)
 {
 	if (shelf_count(&op->shelf))
 		return shelf_at(&op->shelf, 0)->start + op->node->window.pane;
-	return !op->node->window.pane && op->marks[CHANGED] ? cadence_next(&op->node->cadence, op->machine->now)
+	return !op->node->window.pane && op->marks[CHANGED] ? cadence_next(&op->node->cadence, op->scheduler->now)
 							    : INT64_MAX;
 }
 
 const struct op_type synopsis_op = { sizeof(struct op), start, push, NULL, tick, .next = next };
 
 /* A counting sample misses a value's first rows, and more than `rate` times ln(1/δ) of them only with odds δ. */
-static struct doubt doubt_of(const struct op *op, int64_t told)
+static struct sample_error sample_error_of(const struct op *op, int64_t told)
 {
 	const struct synopsis *synopsis = op->node->synopsis;
 
 	if (!synopsis_samples(synopsis))
-		return (struct doubt){ .slack = (double)told };
+		return (struct sample_error){ .slack = (double)told };
 	if (told > 1 && synopsis->kind == SYNOPSIS_COUNTING && synopsis->pinned)
-		return (struct doubt){ .slack = (double)told * op->machine->plan->risk };
-	return (struct doubt){ .count = told > 1 ? (double)told : 0 };
+		return (struct sample_error){ .slack = (double)told * op->scheduler->plan->risk };
+	return (struct sample_error){ .count = told > 1 ? (double)told : 0 };
 }
 
-/* A stored entry's error also covers any shedding beneath the synopsis. Returns the doubt that gives that error. */
-static struct doubt recalled_doubt(const struct op *op, const struct value *own, const struct value *error)
+/* A stored entry's error also covers any shedding beneath the synopsis. Returns the sample error that gives that error.
+ */
+static struct sample_error recalled_sample_error(const struct op *op, const struct value *own,
+						 const struct value *error)
 {
 	const struct synopsis *synopsis = op->node->synopsis;
-	double risk = op->machine->plan->risk, told = (double)own[ENTRY_SLACK].integer,
+	double risk = op->scheduler->plan->risk, told = (double)own[ENTRY_SLACK].integer,
 	       count = (double)own[ENTRY_COUNT].integer;
 	double slack = !synopsis_samples(synopsis)                       ? 2 * told
 		       : synopsis->kind == SYNOPSIS_COUNTING && told > 1 ? told * risk
 									 : 0;
 	double margin = error->real * count - slack, root = (sqrt(count + 4 * fmax(margin, 0)) - sqrt(count)) / 2;
-	struct doubt doubt = doubt_of(op, own[ENTRY_SLACK].integer);
+	struct sample_error sample_error = sample_error_of(op, own[ENTRY_SLACK].integer);
 
 	if (margin > 1e-6 * count)
-		doubt.count = root * root / (2 * risk) + (synopsis->kind == SYNOPSIS_CONCISE ? 0 : doubt.count);
-	return doubt;
+		sample_error.count =
+			root * root / (2 * risk) + (synopsis->kind == SYNOPSIS_CONCISE ? 0 : sample_error.count);
+	return sample_error;
 }
 
 static bool push_spread(struct op *op, size_t side, const struct value *row, int64_t weight)
@@ -163,9 +167,9 @@ static bool push_spread(struct op *op, size_t side, const struct value *row, int
 
 	(void)side;
 	if (weight > 0)
-		op_doubt(op, op->node->window.pane,
-			 op->node->weight ? recalled_doubt(op, own, &row[op->node->weight - 1])
-					  : doubt_of(op, own[ENTRY_SLACK].integer));
+		op_sample_error(op, op->node->window.pane,
+				op->node->weight ? recalled_sample_error(op, own, &row[op->node->weight - 1])
+						 : sample_error_of(op, own[ENTRY_SLACK].integer));
 	for (size_t i = 0; i < op->node->exprs.count; i++)
 		op_gauge(op, op->node->exprs.items[i], row);
 	if (synopsis->listed)

@@ -17,7 +17,7 @@ struct selection {
 };
 
 /* What a frame's source says of it. */
-struct arrival {
+struct batched_frame {
 	const uint8_t *bytes;
 	uint32_t captured, len, iface;
 	enum link link;
@@ -26,7 +26,7 @@ struct arrival {
 	int64_t time; /* that, or its neighbour's if it has none; UNDATED if that has none either */
 };
 
-struct arrivals {
+struct frame_batch {
 	struct packet packets[BATCH_SIZE]; /* of a plain frame, only what its source says; each weighs one */
 	const uint8_t *bytes[BATCH_SIZE];
 	int64_t times[BATCH_SIZE];
@@ -36,46 +36,47 @@ struct arrivals {
 	struct packet blank; /* copying it is faster than the string instruction with which gcc would zero one */
 };
 
-static inline enum form arrival_form(const struct arrival *arrival)
+static inline enum form batched_frame_form(const struct batched_frame *batched_frame)
 {
-	const uint8_t *ip = arrival->bytes + ETH_HLEN;
+	const uint8_t *ip = batched_frame->bytes + ETH_HLEN;
 
-	if (arrival->link != LINK_ETHERNET || arrival->len > UINT16_MAX ||
-	    arrival->captured < ETH_HLEN + IPV4_HEADER + TRANSPORT_READ)
+	if (batched_frame->link != LINK_ETHERNET || batched_frame->len > UINT16_MAX ||
+	    batched_frame->captured < ETH_HLEN + IPV4_HEADER + TRANSPORT_READ)
 		return FORM_PARSED;
 	if (parse_16(ip - 2) == ETH_P_IP && ip[0] == 0x45 && !(parse_16(ip + 6) & 0x3fff) &&
 	    parse_16(ip + 2) >= IPV4_HEADER + TRANSPORT_READ && (ip[9] == PROTO_TCP) | (ip[9] == PROTO_UDP))
 		return FORM_PLAIN_IPV4;
-	if (parse_16(ip - 2) == ETH_P_IPV6 && arrival->captured >= ETH_HLEN + IPV6_HEADER + TRANSPORT_READ &&
+	if (parse_16(ip - 2) == ETH_P_IPV6 && batched_frame->captured >= ETH_HLEN + IPV6_HEADER + TRANSPORT_READ &&
 	    ip[0] >> 4 == 6 && parse_16(ip + 4) >= TRANSPORT_READ && (ip[6] == PROTO_TCP) | (ip[6] == PROTO_UDP))
 		return FORM_PLAIN_IPV6;
 	return FORM_PARSED;
 }
 
 /* The frame's bytes must last until the batch has been counted. */
-static inline __attribute__((always_inline)) void arrivals_add(struct arrivals *arrivals, struct arrival arrival)
+static inline __attribute__((always_inline)) void frame_batch_add(struct frame_batch *frame_batch,
+								  struct batched_frame batched_frame)
 {
-	size_t place = arrivals->count++;
-	enum form form = arrivals->parses_all ? FORM_PARSED : arrival_form(&arrival);
-	struct packet *packet = &arrivals->packets[place];
+	size_t place = frame_batch->count++;
+	enum form form = frame_batch->parses_all ? FORM_PARSED : batched_frame_form(&batched_frame);
+	struct packet *packet = &frame_batch->packets[place];
 
-	arrivals->forms[form].places[arrivals->forms[form].count++] = (uint16_t)place;
-	arrivals->bytes[place] = arrival.bytes;
-	arrivals->times[place] = arrival.time;
+	frame_batch->forms[form].places[frame_batch->forms[form].count++] = (uint16_t)place;
+	frame_batch->bytes[place] = batched_frame.bytes;
+	frame_batch->times[place] = batched_frame.time;
 	if (form == FORM_PARSED)
-		*packet = arrivals->blank;
-	packet->ts = arrival.ts < 0 ? 0 : (__u64)arrival.ts;
-	packet->has_ts = arrival.ts >= 0;
-	packet->len = arrival.len;
-	packet->iface = arrival.iface;
-	packet->direction = arrival.direction;
+		*packet = frame_batch->blank;
+	packet->ts = batched_frame.ts < 0 ? 0 : (__u64)batched_frame.ts;
+	packet->has_ts = batched_frame.ts >= 0;
+	packet->len = batched_frame.len;
+	packet->iface = batched_frame.iface;
+	packet->direction = batched_frame.direction;
 	if (form == FORM_PARSED)
-		parse_frame(arrival.bytes, arrival.captured, arrival.link, packet);
+		parse_frame(batched_frame.bytes, batched_frame.captured, batched_frame.link, packet);
 }
 
-static inline void arrivals_clear(struct arrivals *arrivals)
+static inline void frame_batch_clear(struct frame_batch *frame_batch)
 {
-	arrivals->count = 0;
+	frame_batch->count = 0;
 	for (size_t form = 0; form < FORM_COUNT; form++)
-		arrivals->forms[form].count = 0;
+		frame_batch->forms[form].count = 0;
 }

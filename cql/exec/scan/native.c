@@ -41,13 +41,13 @@ struct native {
 	struct buffer stack;
 	struct vector keys[1 + KEY_WORD_LIMIT]; /* the time, then the key's words */
 	uint64_t *found[BATCH_SIZE];            /* each packet's row */
-	const struct arrivals *batch;           /* at hand */
+	const struct frame_batch *batch;        /* at hand */
 	struct selection all, passed, chosen;
 
-	struct chance chance; /* passes with one lot draw alike */
+	struct rng rng; /* passes with one lot draw alike */
 	uint32_t rate;
 	double risk;
-	struct governor governor;
+	struct sample_rate sample_rate;
 	int64_t governed; /* the pane that it has seen */
 	bool drawn[BATCH_SIZE];
 	uint64_t mark[2 + KEY_WORD_LIMIT + CELL_LIMIT]; /* the last row of maxima that it sent */
@@ -125,7 +125,7 @@ struct native *native_open(const struct scan *scan, const struct native_options 
 				   scan->pane,
 				   .readings[FORM_PARSED] = { lower->filter, *layouts },
 				   .table_count = layouts->count,
-				   .chance = { chance_next(&(struct chance){ ~options->chance }) * lower_salt(lower) },
+				   .rng = { rng_next(&(struct rng){ ~options->rng }) * lower_salt(lower) },
 				   .rate = MAX(lower->sample.one_in, 1),
 				   .risk = options->risk };
 
@@ -439,7 +439,7 @@ static bool draw(struct native *native, struct selection *selection, struct erro
 	size_t taken = 0;
 
 	for (size_t i = 0; i < native->batch->count; i++)
-		native->drawn[i] = chance_one_in(&native->chance, native->rate);
+		native->drawn[i] = rng_one_in(&native->rng, native->rate);
 	find_panes(native, selection);
 	for (size_t first = 0; first < selection->count; first += run->count) {
 		for (run->count = 0; first + run->count < selection->count && panes[first + run->count] == panes[first];
@@ -469,10 +469,11 @@ static bool steer(struct native *native, const struct selection *selection, stru
 		first--;
 
 	bool goes_on = !first && *panes == native->governed;
-	uint32_t rate = goes_on ? governor_rate(&native->governor, 1, native->lower->sample.within, native->risk) : 1;
+	uint32_t rate =
+		goes_on ? sample_rate_rate(&native->sample_rate, 1, native->lower->sample.within, native->risk) : 1;
 
 	if (!goes_on && native->lower->sample.range)
-		native->governor = (struct governor){ 0 };
+		native->sample_rate = (struct sample_rate){ 0 };
 	native->governed = panes[first];
 	for (unsigned cell = 0; cell < layout->cell_count; cell++) {
 		int64_t total = 0, peak = 0;
@@ -486,7 +487,7 @@ static bool steer(struct native *native, const struct selection *selection, stru
 			total += values[i];
 			peak = MAX(peak, values[i]);
 		}
-		governor_note(&native->governor, cell, (double)total, (double)peak);
+		sample_rate_note(&native->sample_rate, cell, (double)total, (double)peak);
 	}
 	/* Each change empties the tables, so a rise waits until it is worth that. */
 	if (rate >= native->rate && rate <= native->rate + native->rate / 4)
@@ -519,7 +520,7 @@ static bool count_form(struct native *native, enum form form, struct error *erro
 	return true;
 }
 
-bool native_count(struct native *native, const struct arrivals *batch, struct error *error)
+bool native_count(struct native *native, const struct frame_batch *batch, struct error *error)
 {
 	native->batch = batch;
 	for (enum form form = 0; form < FORM_COUNT; form++)

@@ -36,7 +36,7 @@ struct native_options {
 	struct native_receiver *receiver;
 	struct budget *budget;
 	size_t room;
-	uint64_t seed, chance; /* as in struct upper_options */
+	uint64_t seed, rng; /* as in struct upper_options */
 	double risk;
 };
 
@@ -45,6 +45,6 @@ struct native *native_open(const struct scan *scan, const struct native_options 
 void native_close(struct native *native);
 /* Whether it must have every frame parsed, as when their order matters. */
 bool native_parses_all(const struct native *native);
-bool native_count(struct native *native, const struct arrivals *batch, struct error *error);
+bool native_count(struct native *native, const struct frame_batch *batch, struct error *error);
 /* Hands on all that it holds. */
 bool native_flush(struct native *native, struct error *error);

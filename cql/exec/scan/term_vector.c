@@ -10,10 +10,10 @@
 		memcpy(&held, (const uint8_t *)(start) + field.offset, sizeof held);                                   \
 		values[i] = (int64_t)convert(held);                                                                    \
 	}
-#define GATHER_PARSED(type) GATHER(type, &arrivals->packets[places[i]], )
-#define GATHER_WIRE(type, convert) GATHER(type, arrivals->bytes[places[i]], convert)
+#define GATHER_PARSED(type) GATHER(type, &frame_batch->packets[places[i]], )
+#define GATHER_WIRE(type, convert) GATHER(type, frame_batch->bytes[places[i]], convert)
 
-static void gather(struct field field, const struct arrivals *arrivals, const uint16_t *places, size_t count,
+static void gather(struct field field, const struct frame_batch *frame_batch, const uint16_t *places, size_t count,
 		   int64_t *restrict values)
 {
 	bool parsed = field.place == PLACE_PACKET;
@@ -64,14 +64,14 @@ static void apply(enum term_op op, int64_t *restrict a, const int64_t *restrict 
 	}
 }
 
-void vector_compute(const struct term *term, const struct arrivals *arrivals, const struct selection *selection,
+void vector_compute(const struct term *term, const struct frame_batch *frame_batch, const struct selection *selection,
 		    struct vector *stack)
 {
 	int64_t *values = stack->values;
 	size_t count = selection->count;
 
 	if (term->op == TERM_FIELD) {
-		gather(term->field, arrivals, selection->places, count, values);
+		gather(term->field, frame_batch, selection->places, count, values);
 		return;
 	}
 	if (term->op == TERM_CONSTANT) {
@@ -79,18 +79,18 @@ void vector_compute(const struct term *term, const struct arrivals *arrivals, co
 			values[i] = term->low;
 		return;
 	}
-	vector_compute(term->a, arrivals, selection, stack);
+	vector_compute(term->a, frame_batch, selection, stack);
 	if (term->op == TERM_NOT) {
 		for (size_t i = 0; i < count; i++)
 			values[i] ^= 1;
 		return;
 	}
-	vector_compute(term->b, arrivals, selection, stack + 1);
+	vector_compute(term->b, frame_batch, selection, stack + 1);
 	if (term->op != TERM_SELECT) {
 		apply(term->op, values, stack[1].values, count);
 		return;
 	}
-	vector_compute(term->c, arrivals, selection, stack + 2);
+	vector_compute(term->c, frame_batch, selection, stack + 2);
 	for (size_t i = 0; i < count; i++)
 		values[i] = stack[2].values[i] ? values[i] : stack[1].values[i];
 }

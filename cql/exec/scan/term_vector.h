@@ -8,5 +8,5 @@ struct vector {
 };
 
 /* The result is in the first of `term->stack` vectors. */
-void vector_compute(const struct term *term, const struct arrivals *arrivals, const struct selection *selection,
+void vector_compute(const struct term *term, const struct frame_batch *frame_batch, const struct selection *selection,
 		    struct vector *stack);

@@ -11,44 +11,44 @@ static bool is_direct(const struct expr *group)
 	return group->kind == EXPR_INPUT && (group->type == TYPE_INT || group->type == TYPE_IP);
 }
 
-void intake_start(struct intake *intake, struct arena *arena, const struct scan *scan,
+void unpack_start(struct unpack *unpack, struct arena *arena, const struct scan *scan,
 		  const struct state_layout *states, const struct iface_names *ifaces, bool plain)
 {
-	*intake = (struct intake){ scan, states, ifaces, .read = arena_new(arena, bool, scan->key_count),
+	*unpack = (struct unpack){ scan, states, ifaces, .read = arena_new(arena, bool, scan->key_count),
 				   .tuple_room = exprs_tuple_size(&scan->groups) };
-	expr_mark_inputs(scan->residue, intake->read);
+	expr_mark_inputs(scan->residue, unpack->read);
 	for (size_t i = 0; i < scan->groups.count; i++)
 		if (plain || !is_direct(scan->groups.items[i]))
-			expr_mark_inputs(scan->groups.items[i], intake->read);
+			expr_mark_inputs(scan->groups.items[i], unpack->read);
 	for (size_t i = 0; i < states->count; i++) {
-		expr_mark_inputs(scan->sources[i].argument, intake->read);
-		expr_mark_inputs(scan->sources[i].filter, intake->read);
+		expr_mark_inputs(scan->sources[i].argument, unpack->read);
+		expr_mark_inputs(scan->sources[i].filter, unpack->read);
 	}
 	for (size_t i = 0; i < scan->key_count; i++)
-		intake->evaluates |= intake->read[i];
-	intake->values = arena_new(arena, struct value, PARTIAL_BATCH * scan->key_count);
-	intake->tuples = arena_new(arena, uint8_t, plain ? 0 : PARTIAL_BATCH * intake->tuple_room);
+		unpack->evaluates |= unpack->read[i];
+	unpack->values = arena_new(arena, struct value, PARTIAL_BATCH * scan->key_count);
+	unpack->tuples = arena_new(arena, uint8_t, plain ? 0 : PARTIAL_BATCH * unpack->tuple_room);
 }
 
-static struct value decode_text(const struct intake *intake, const struct column *column, int64_t code)
+static struct value decode_text(const struct unpack *unpack, const struct column *column, int64_t code)
 {
 	static const char *const directions[] = { [DIRECTION_IN] = "in", [DIRECTION_OUT] = "out" };
-	const char *text = column->coding == CODING_IFACE ? intake->ifaces->name(intake->ifaces, (uint32_t)code)
+	const char *text = column->coding == CODING_IFACE ? unpack->ifaces->name(unpack->ifaces, (uint32_t)code)
 							  : directions[code];
 
 	return text ? value_string(text) : (struct value){ 0 };
 }
 
-static void decode_key(const struct intake *intake, const struct scan_key *key, const uint64_t *slot,
+static void decode_key(const struct unpack *unpack, const struct scan_key *key, const uint64_t *slot,
 		       struct value *value)
 {
-	const struct packed_part *parts = intake->rows.layout->parts;
+	const struct packed_part *parts = unpack->rows.layout->parts;
 	enum type type = key->expr->type;
 
 	if (!partial_part(&parts[key->known], slot)) {
 		*value = (struct value){ 0 };
 	} else if (type == TYPE_TEXT) {
-		*value = decode_text(intake, key->expr->column, partial_part(&parts[key->words[0]], slot));
+		*value = decode_text(unpack, key->expr->column, partial_part(&parts[key->words[0]], slot));
 	} else if (lowered_word_count(type) == 1) {
 		*value = value_integer(type, partial_part(&parts[key->words[0]], slot));
 	} else {
@@ -63,28 +63,28 @@ static void decode_key(const struct intake *intake, const struct scan_key *key, 
 	}
 }
 
-static struct evaluation *at_row(struct intake *intake, size_t row)
+static struct evaluation *at_row(struct unpack *unpack, size_t row)
 {
-	intake->evaluation.row = intake->values + row * intake->scan->key_count;
-	return &intake->evaluation;
+	unpack->evaluation.row = unpack->values + row * unpack->scan->key_count;
+	return &unpack->evaluation;
 }
 
-static int64_t scale_of(const struct intake *intake, uint64_t rate)
+static int64_t scale_of(const struct unpack *unpack, uint64_t rate)
 {
-	return intake->scan->lower.sample.listed ? 1 : (int64_t)MAX(rate, 1);
+	return unpack->scan->lower.sample.listed ? 1 : (int64_t)MAX(rate, 1);
 }
 
-void intake_load(struct intake *intake, const struct partials *partials, struct error *error)
+void unpack_load(struct unpack *unpack, const struct partials *partials, struct error *error)
 {
-	const struct scan *scan = intake->scan;
-	struct partials *rows = &intake->rows;
+	const struct scan *scan = unpack->scan;
+	struct partials *rows = &unpack->rows;
 
-	intake->evaluation.error = error;
+	unpack->evaluation.error = error;
 	rows->layout = partials->layout;
 	rows->count = 0;
 	rows->rate = partials->rate;
-	intake->scale = scale_of(intake, partials->rate);
-	if (rows->rate <= 1 && !intake->evaluates && !scan->residue) {
+	unpack->scale = scale_of(unpack, partials->rate);
+	if (rows->rate <= 1 && !unpack->evaluates && !scan->residue) {
 		rows->count = partials->count;
 		memcpy(rows->slots, partials->slots, rows->count * sizeof *rows->slots);
 		memcpy(rows->times, partials->times, rows->count * sizeof *rows->times);
@@ -93,21 +93,21 @@ void intake_load(struct intake *intake, const struct partials *partials, struct 
 	for (size_t i = 0; i < partials->count; i++) {
 		if (rows->rate > 1 && !partial_total(rows->layout->cells, partials->slots[i]))
 			continue; /* it only tells of what was not drawn */
-		for (size_t key = 0; intake->evaluates && key < scan->key_count; key++)
-			if (intake->read[key])
-				decode_key(intake, &scan->keys[key], partials->slots[i],
-					   &intake->values[rows->count * scan->key_count + key]);
-		if (scan->residue && !expr_test(scan->residue, at_row(intake, rows->count)))
+		for (size_t key = 0; unpack->evaluates && key < scan->key_count; key++)
+			if (unpack->read[key])
+				decode_key(unpack, &scan->keys[key], partials->slots[i],
+					   &unpack->values[rows->count * scan->key_count + key]);
+		if (scan->residue && !expr_test(scan->residue, at_row(unpack, rows->count)))
 			continue;
 		rows->slots[rows->count] = partials->slots[i];
 		rows->times[rows->count++] = partials->times[i];
 	}
 }
 
-void intake_values(struct intake *intake, size_t row, struct value *values)
+void unpack_values(struct unpack *unpack, size_t row, struct value *values)
 {
-	for (size_t i = 0; i < intake->scan->groups.count; i++)
-		values[i] = expr_evaluate(intake->scan->groups.items[i], at_row(intake, row));
+	for (size_t i = 0; i < unpack->scan->groups.count; i++)
+		values[i] = expr_evaluate(unpack->scan->groups.items[i], at_row(unpack, row));
 }
 
 /* A part that is 0 or 1, tested with one AND. */
@@ -132,12 +132,12 @@ static uint8_t *put_null(uint8_t *to)
 	return to + 1;
 }
 
-static void put_direct(const struct intake *intake, const struct scan_key *key, uint8_t **restrict ends)
+static void put_direct(const struct unpack *unpack, const struct scan_key *key, uint8_t **restrict ends)
 {
-	const struct packed_part *parts = intake->rows.layout->parts, first = parts[key->words[0]];
+	const struct packed_part *parts = unpack->rows.layout->parts, first = parts[key->words[0]];
 	struct flag known = flag_of(&parts[key->known]), ipv6 = flag_of(&parts[key->words[WORD_IPV6]]);
-	const uint64_t *const *slots = intake->rows.slots;
-	size_t count = intake->rows.count;
+	const uint64_t *const *slots = unpack->rows.slots;
+	size_t count = unpack->rows.count;
 
 	if (key->expr->type == TYPE_IP && !ipv6.bit && !ipv6.low) {
 		for (size_t row = 0; row < count; row++) {
@@ -157,35 +157,35 @@ static void put_direct(const struct intake *intake, const struct scan_key *key, 
 		for (size_t row = 0; row < count; row++) {
 			struct value value;
 
-			decode_key(intake, key, slots[row], &value);
+			decode_key(unpack, key, slots[row], &value);
 			ends[row] = tuple_put(ends[row], &value);
 		}
 	}
 }
 
-void intake_make_tuples(struct intake *intake)
+void unpack_make_tuples(struct unpack *unpack)
 {
-	const struct exprs *groups = &intake->scan->groups;
-	size_t count = intake->rows.count;
+	const struct exprs *groups = &unpack->scan->groups;
+	size_t count = unpack->rows.count;
 	uint8_t *ends[PARTIAL_BATCH];
 
 	for (size_t row = 0; row < count; row++)
-		intake->groups[row].bytes = ends[row] = intake->tuples + row * intake->tuple_room;
+		unpack->groups[row].bytes = ends[row] = unpack->tuples + row * unpack->tuple_room;
 	for (size_t i = 0; i < groups->count; i++) {
 		const struct expr *group = groups->items[i];
 
 		if (is_direct(group)) {
-			put_direct(intake, &intake->scan->keys[group->input.index], ends);
+			put_direct(unpack, &unpack->scan->keys[group->input.index], ends);
 			continue;
 		}
 		for (size_t row = 0; row < count; row++) {
-			struct value value = expr_evaluate(group, at_row(intake, row));
+			struct value value = expr_evaluate(group, at_row(unpack, row));
 
 			ends[row] = tuple_put(ends[row], &value);
 		}
 	}
 	for (size_t row = 0; row < count; row++)
-		intake->groups[row].size = (uint32_t)(ends[row] - intake->groups[row].bytes);
+		unpack->groups[row].size = (uint32_t)(ends[row] - unpack->groups[row].bytes);
 }
 
 #define READ(type)                                                                                                     \
@@ -204,72 +204,73 @@ static void read_totals(struct cell cell, const uint64_t *const *slots, size_t c
 		READ(uint8_t);
 }
 
-static void fold_values(struct intake *intake, size_t fold, size_t first, struct state_totals weights)
+static void fold_values(struct unpack *unpack, size_t fold, size_t first, struct state_totals weights)
 {
-	const struct fold_source *source = &intake->scan->sources[fold];
+	const struct fold_source *source = &unpack->scan->sources[fold];
 
 	for (size_t i = 0; i < weights.count; i++) {
-		if (!expr_test(source->filter, at_row(intake, first + i)))
+		if (!expr_test(source->filter, at_row(unpack, first + i)))
 			continue;
 
-		struct value value = expr_evaluate(source->argument, &intake->evaluation);
+		struct value value = expr_evaluate(source->argument, &unpack->evaluation);
 
-		state_take_value(intake->states, fold, weights.states[i], &value, weights.counts[i] * weights.scale);
+		state_take_value(unpack->states, fold, weights.states[i], &value, weights.counts[i] * weights.scale);
 	}
 }
 
-void intake_fold(struct intake *intake, size_t first, size_t count, int64_t *const *states)
+void unpack_fold(struct unpack *unpack, size_t first, size_t count, int64_t *const *states)
 {
-	const struct cell *cells = intake->rows.layout->cells;
-	const uint64_t *const *slots = intake->rows.slots + first;
-	int64_t weights[PARTIAL_BATCH], counts[PARTIAL_BATCH], values[PARTIAL_BATCH], scale = intake->scale;
+	const struct cell *cells = unpack->rows.layout->cells;
+	const uint64_t *const *slots = unpack->rows.slots + first;
+	int64_t weights[PARTIAL_BATCH], counts[PARTIAL_BATCH], values[PARTIAL_BATCH], scale = unpack->scale;
 
 	read_totals(*cells, slots, count, weights);
 	for (size_t i = 0; i < count; i++)
 		states[i][0] += weights[i] * scale;
-	for (size_t fold = 0; fold < intake->states->count; fold++) {
-		const struct fold_source *source = &intake->scan->sources[fold];
+	for (size_t fold = 0; fold < unpack->states->count; fold++) {
+		const struct fold_source *source = &unpack->scan->sources[fold];
 		struct state_totals totals = { states, source->count ? counts : weights, values, count, scale };
 
 		if (source->argument) {
-			fold_values(intake, fold, first, (struct state_totals){ states, weights, NULL, count, scale });
+			fold_values(unpack, fold, first, (struct state_totals){ states, weights, NULL, count, scale });
 			continue;
 		}
 		read_totals(cells[source->count], slots, source->count ? count : 0, counts);
 		read_totals(cells[source->value], slots, source->value ? count : 0, values);
-		state_take_totals(&intake->states->cells[fold], totals);
+		state_take_totals(&unpack->states->cells[fold], totals);
 	}
 }
 
-struct doubt intake_peaks(const struct intake *intake, const struct partials *partials, size_t row)
+struct sample_error unpack_peaks(const struct unpack *unpack, const struct partials *partials, size_t row)
 {
-	const struct scan *scan = intake->scan;
+	const struct scan *scan = unpack->scan;
 	const struct cell *cells = partials->layout->cells;
-	struct doubt doubt = { .count = (double)partials->rate };
+	struct sample_error sample_error = { .count = (double)partials->rate };
 
 	if (!scan->siblings || scan->siblings >= partials->layout->cell_count)
-		return doubt;
-	doubt.count *= (double)partial_total(&cells[scan->siblings], partials->slots[row]) + 1;
-	for (size_t i = 0; i < intake->states->count; i++)
+		return sample_error;
+	sample_error.count *= (double)partial_total(&cells[scan->siblings], partials->slots[row]) + 1;
+	for (size_t i = 0; i < unpack->states->count; i++)
 		if (scan->sources[i].peak)
-			doubt.sum = MAX(doubt.sum, doubt.count * (double)partial_total(&cells[scan->sources[i].peak],
-										       partials->slots[row]));
-	return doubt;
+			sample_error.sum = MAX(sample_error.sum,
+					       sample_error.count * (double)partial_total(&cells[scan->sources[i].peak],
+											  partials->slots[row]));
+	return sample_error;
 }
 
 /* A row with no peaks came through the ring by itself, and is one draw. */
-struct doubt intake_fold_doubt(struct intake *intake, size_t row, int64_t *state)
+struct sample_error unpack_fold_sample_error(struct unpack *unpack, size_t row, int64_t *state)
 {
-	const struct scan *scan = intake->scan;
-	const struct cell *cells = intake->rows.layout->cells;
-	const uint64_t *slot = intake->rows.slots[row];
-	bool peaked = scan->siblings && scan->siblings < intake->rows.layout->cell_count;
+	const struct scan *scan = unpack->scan;
+	const struct cell *cells = unpack->rows.layout->cells;
+	const uint64_t *slot = unpack->rows.slots[row];
+	bool peaked = scan->siblings && scan->siblings < unpack->rows.layout->cell_count;
 	bool unbounded = false; /* a sum is worked out up here, so nothing is known of the values that were not drawn */
-	double rate = (double)intake->rows.rate, packets = (double)partial_total(cells, slot), heaviest = 0;
+	double rate = (double)unpack->rows.rate, packets = (double)partial_total(cells, slot), heaviest = 0;
 	double segments = peaked ? (double)partial_total(&cells[scan->siblings], slot) + 1 : packets;
 
-	for (size_t i = 0; i < intake->states->count; i++) {
-		const struct state_cell *cell = &intake->states->cells[i];
+	for (size_t i = 0; i < unpack->states->count; i++) {
+		const struct state_cell *cell = &unpack->states->cells[i];
 		const struct fold_source *source = &scan->sources[i];
 		bool sums = cell->kind >= STATE_SUM;
 		double total, draw = segments;
@@ -281,8 +282,8 @@ struct doubt intake_fold_doubt(struct intake *intake, size_t row, int64_t *state
 			if (sums && total)
 				draw = peaked ? segments * (double)partial_total(&cells[source->peak], slot) : total;
 		} else {
-			struct value value = expr_test(source->filter, at_row(intake, row))
-						     ? expr_evaluate(source->argument, &intake->evaluation)
+			struct value value = expr_test(source->filter, at_row(unpack, row))
+						     ? expr_evaluate(source->argument, &unpack->evaluation)
 						     : (struct value){ 0 };
 			double each = value.type == TYPE_NULL ? 0 : sums ? value_number(&value) : 1;
 
@@ -293,19 +294,19 @@ struct doubt intake_fold_doubt(struct intake *intake, size_t row, int64_t *state
 		state_add_variance(cell, state, rate * (rate - 1) * draw * total);
 		heaviest = sums && total ? MAX(heaviest, fabs(draw)) : heaviest;
 	}
-	return (struct doubt){ rate * segments, .sum = unbounded ? INFINITY : rate * heaviest };
+	return (struct sample_error){ rate * segments, .sum = unbounded ? INFINITY : rate * heaviest };
 }
 
-void intake_fold_loss(const struct intake *intake, const struct loss *loss, int64_t *state)
+void unpack_fold_loss(const struct unpack *unpack, const struct loss *loss, int64_t *state)
 {
-	int64_t scale = scale_of(intake, loss->rate);
+	int64_t scale = scale_of(unpack, loss->rate);
 
 	state[0] += loss->totals[0] * scale;
-	for (size_t i = 0; i < intake->states->count; i++) {
-		const struct fold_source *source = &intake->scan->sources[i];
+	for (size_t i = 0; i < unpack->states->count; i++) {
+		const struct fold_source *source = &unpack->scan->sources[i];
 
 		if (!source->argument)
-			state_take_totals(&intake->states->cells[i],
+			state_take_totals(&unpack->states->cells[i],
 					  (struct state_totals){ &state, &loss->totals[source->count],
 								 &loss->totals[source->value], 1, scale });
 	}

@@ -14,7 +14,7 @@ struct iface_names {
 	const char *(*name)(const struct iface_names *names, uint32_t iface);
 };
 
-struct intake {
+struct unpack {
 	const struct scan *scan;
 	const struct state_layout *states;
 	const struct iface_names *ifaces;
@@ -25,34 +25,34 @@ struct intake {
 
 	/* The batch in hand, less the rows that the filter refused. */
 	struct partials rows;
-	int64_t scale;                          /* what each of their packets counts as */
-	struct value *values;                   /* each row's keys, if it evaluates */
-	uint8_t *tuples;                        /* each row's group, `tuple_room` apart */
-	struct tally_key groups[PARTIAL_BATCH]; /* in those */
+	int64_t scale;                               /* what each of their packets counts as */
+	struct value *values;                        /* each row's keys, if it evaluates */
+	uint8_t *tuples;                             /* each row's group, `tuple_room` apart */
+	struct hash_table_key groups[PARTIAL_BATCH]; /* in those */
 };
 
 /* `plain` rows are wanted as values, not as tuples in `groups`. */
-void intake_start(struct intake *intake, struct arena *arena, const struct scan *scan,
+void unpack_start(struct unpack *unpack, struct arena *arena, const struct scan *scan,
 		  const struct state_layout *states, const struct iface_names *ifaces, bool plain);
 /* Takes a batch in hand. Any step may then set `evaluation.failed`. */
-void intake_load(struct intake *intake, const struct partials *partials, struct error *error);
+void unpack_load(struct unpack *unpack, const struct partials *partials, struct error *error);
 
 /* A row's values of the logical plan's keys. */
-void intake_values(struct intake *intake, size_t row, struct value *values);
+void unpack_values(struct unpack *unpack, size_t row, struct value *values);
 /* The same for all rows, as tuples in `groups`. */
-void intake_make_tuples(struct intake *intake);
+void unpack_make_tuples(struct unpack *unpack);
 
-static inline int64_t intake_weight(const struct intake *intake, size_t row)
+static inline int64_t unpack_weight(const struct unpack *unpack, size_t row)
 {
-	return partial_total(intake->rows.layout->cells, intake->rows.slots[row]) * intake->scale;
+	return partial_total(unpack->rows.layout->cells, unpack->rows.slots[row]) * unpack->scale;
 }
 
 /* Adds rows to their groups' states. */
-void intake_fold(struct intake *intake, size_t first, size_t count, int64_t *const *states);
+void unpack_fold(struct unpack *unpack, size_t first, size_t count, int64_t *const *states);
 /* What a row of a sample says of its draws, even one that the filter refuses or that has counted nothing. */
-struct doubt intake_peaks(const struct intake *intake, const struct partials *partials, size_t row);
+struct sample_error unpack_peaks(const struct unpack *unpack, const struct partials *partials, size_t row);
 /* For a row of a sample: adds what it makes of the variances, and returns how much one of its draws can weigh. A sum's
  * is infinite if the lower half does not compute its values. */
-struct doubt intake_fold_doubt(struct intake *intake, size_t row, int64_t *state);
+struct sample_error unpack_fold_sample_error(struct unpack *unpack, size_t row, int64_t *state);
 /* Adds totals with no keys, which leaves out the folds that need them. */
-void intake_fold_loss(const struct intake *intake, const struct loss *loss, int64_t *state);
+void unpack_fold_loss(const struct unpack *unpack, const struct loss *loss, int64_t *state);

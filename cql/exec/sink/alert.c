@@ -10,69 +10,71 @@ enum { PRESENT, HELD, FIRING, KEY_SIZE, GROUP_WORDS };
 /* The most that an event takes beyond its group's key and its alert's name, with the start and the end of its tick. */
 enum { EVENT_OVERHEAD = 96 };
 
-static size_t width_of(const struct alarm *alarm)
+static size_t width_of(const struct alert_sink *alert_sink)
 {
-	return alarm->plan->heading.count - EVENT_COLUMNS;
+	return alert_sink->plan->heading.count - EVENT_COLUMNS;
 }
 
 /* The row is in place. */
-static bool announce(struct alarm *alarm, const char *state, struct grade grade, struct error *error)
+static bool announce(struct alert_sink *alert_sink, const char *state, struct grade grade, struct error *error)
 {
-	const char *name = alarm->plan->defines;
-	struct tick tick = { alarm->tick.end, alarm->tick.end, .quality = alarm->tick.quality };
+	const char *name = alert_sink->plan->defines;
+	struct tick tick = { alert_sink->tick.end, alert_sink->tick.end, .quality = alert_sink->tick.quality };
 
-	if (!alarm->announcing && !alarm->next->begin(alarm->next, &tick, error))
+	if (!alert_sink->announcing && !alert_sink->next->begin(alert_sink->next, &tick, error))
 		return false;
-	alarm->announcing = true;
-	alarm->event[EVENT_ID] = value_integer(TYPE_INT, ++*alarm->last_id);
-	alarm->event[EVENT_ALERT] = value_string(name);
-	alarm->event[EVENT_STATE] = value_string(state);
-	alarm->event[EVENT_TIME] = value_integer(TYPE_TIME, alarm->tick.end);
-	return alarm->next->row(alarm->next, alarm->event, grade, error);
+	alert_sink->announcing = true;
+	alert_sink->event[EVENT_ID] = value_integer(TYPE_INT, ++*alert_sink->last_id);
+	alert_sink->event[EVENT_ALERT] = value_string(name);
+	alert_sink->event[EVENT_STATE] = value_string(state);
+	alert_sink->event[EVENT_TIME] = value_integer(TYPE_TIME, alert_sink->tick.end);
+	return alert_sink->next->row(alert_sink->next, alert_sink->event, grade, error);
 }
 
 /* An event that finds no room waits for a later tick, as its group stays as it was. */
-static bool reserve_event(struct alarm *alarm, size_t key_size)
+static bool reserve_event(struct alert_sink *alert_sink, size_t key_size)
 {
-	size_t size = key_size + strlen(alarm->plan->defines) + EVENT_OVERHEAD;
+	size_t size = key_size + strlen(alert_sink->plan->defines) + EVENT_OVERHEAD;
 
-	if (size > alarm->event_room) {
-		alarm->crowded = true;
+	if (size > alert_sink->event_room) {
+		alert_sink->crowded = true;
 		return false;
 	}
-	alarm->event_room -= size;
+	alert_sink->event_room -= size;
 	return true;
 }
 
 /* Windows that reach back before the query began are short, and that is no trouble while their new time is watched. */
-static int64_t step_to(const struct alarm *alarm, struct tick tick, int64_t step_start)
+static int64_t step_to(const struct alert_sink *alert_sink, struct tick tick, int64_t step_start)
 {
-	int64_t began = alarm->coverage->from, lead = *alarm->lead;
+	int64_t began = alert_sink->coverage->from, lead = *alert_sink->lead;
 	bool starting = tick.quality == QUALITY_SHORT && tick.start != TICK_NO_START && tick.start + lead < began &&
-			(alarm->watched_all || step_start < began);
+			(alert_sink->watched_all || step_start < began);
 
-	if (starting || tick.end <= alarm->running_since)
+	if (starting || tick.end <= alert_sink->running_since)
 		return 0;
-	return tick.end - MAX(step_start - lead, alarm->tick.end <= tick.end ? alarm->tick.end : 0);
+	return tick.end - MAX(step_start - lead, alert_sink->tick.end <= tick.end ? alert_sink->tick.end : 0);
 }
 
 /* After time that was not watched, a group that had yet to fire starts again. */
-static bool open_tick(struct alarm *alarm, struct tick tick, struct error *error)
+static bool open_tick(struct alert_sink *alert_sink, struct tick tick, struct error *error)
 {
-	bool follows = cadence_next(&alarm->plan->cadence, alarm->tick.end) >= tick.end;
-	int64_t end = tick.end + *alarm->lead, step_start = cadence_last(&alarm->plan->cadence, end - 1);
-	struct verdict since = coverage_of_window(alarm->coverage, step_start, end);
+	bool follows = cadence_next(&alert_sink->plan->cadence, alert_sink->tick.end) >= tick.end;
+	int64_t end = tick.end + *alert_sink->lead, step_start = cadence_last(&alert_sink->plan->cadence, end - 1);
+	struct verdict since = coverage_of_window(alert_sink->coverage, step_start, end);
 
-	alarm->watched = since.watched;
-	alarm->watched_all = since.quality == QUALITY_EXACT;
-	alarm->step = step_to(alarm, tick, step_start);
-	alarm->tick = tick;
-	alarm->event_room = alarm->output ? size_less(alarm->output->limit, alarm->output->used) / 4 : SIZE_MAX;
-	alarm->announcing = alarm->crowded = alarm->unresolved = false;
-	tally_clear(&alarm->index);
-	tally_for_each(&alarm->groups.tally, group) {
-		struct entry *known = tally_enter(&alarm->index, bag_key(&alarm->groups, group),
-						  (size_t)group->words[KEY_SIZE], error);
+	alert_sink->watched = since.watched;
+	alert_sink->watched_all = since.quality == QUALITY_EXACT;
+	alert_sink->step = step_to(alert_sink, tick, step_start);
+	alert_sink->tick = tick;
+	alert_sink->event_room =
+		alert_sink->output ? size_less(alert_sink->output->limit, alert_sink->output->used) / 4 : SIZE_MAX;
+	alert_sink->announcing = alert_sink->crowded = alert_sink->unresolved = false;
+	hash_table_clear(&alert_sink->index);
+	hash_table_for_each(&alert_sink->groups.hash_table, group)
+	{
+		struct entry *known = hash_table_enter(&alert_sink->index, zset_key(&alert_sink->groups, group),
+						       (size_t)group->words[KEY_SIZE], error);
 
 		if (!known)
 			return false;
@@ -82,145 +84,150 @@ static bool open_tick(struct alarm *alarm, struct tick tick, struct error *error
 	return true;
 }
 
-static bool put_group(struct alarm *alarm, const struct value *event, struct error *error)
+static bool put_group(struct alert_sink *alert_sink, const struct value *event, struct error *error)
 {
-	alarm->key.size = 0;
-	return event_put_group(&alarm->key, &alarm->plan->heading, event, alarm->index.budget, error);
+	alert_sink->key.size = 0;
+	return event_put_group(&alert_sink->key, &alert_sink->plan->heading, event, alert_sink->index.budget, error);
 }
 
-static bool put_row(struct alarm *alarm, const struct value *event, struct error *error)
+static bool put_row(struct alert_sink *alert_sink, const struct value *event, struct error *error)
 {
 	bool good = true;
 
-	for (size_t i = EVENT_COLUMNS; good && i < alarm->plan->heading.count; i++)
-		good = event_put_value(&alarm->key, &event[i], alarm->index.budget, error);
+	for (size_t i = EVENT_COLUMNS; good && i < alert_sink->plan->heading.count; i++)
+		good = event_put_value(&alert_sink->key, &event[i], alert_sink->index.budget, error);
 	return good;
 }
 
-static bool keep_group(struct alarm *alarm, const uint8_t *key, size_t size, const int64_t *words, struct error *error)
+static bool keep_group(struct alert_sink *alert_sink, const uint8_t *key, size_t size, const int64_t *words,
+		       struct error *error)
 {
-	struct entry *group = bag_add(&alarm->fresh, key, size, 1, error);
+	struct entry *group = zset_add(&alert_sink->fresh, key, size, 1, error);
 
 	if (group)
 		memcpy(group->words + HELD, words + HELD, (GROUP_WORDS - HELD) * sizeof *words);
 	return group;
 }
 
-static bool is_crowded(const struct alarm *alarm)
+static bool is_crowded(const struct alert_sink *alert_sink)
 {
-	size_t groups = alarm->groups.tally.entries.size + alarm->fresh.tally.entries.size;
+	size_t groups = alert_sink->groups.hash_table.entries.size + alert_sink->fresh.hash_table.entries.size;
 
-	return groups + alarm->index.entries.size + alarm->index.count * TALLY_INDEX_COST >
-	       alarm->query_budget->limit / 8;
+	return groups + alert_sink->index.entries.size + alert_sink->index.count * HASH_TABLE_INDEX_COST >
+	       alert_sink->query_budget->limit / 8;
 }
 
 static bool take_row(struct sink *sink, const struct value *row, struct grade grade, struct error *error)
 {
-	struct alarm *alarm = (struct alarm *)sink;
+	struct alert_sink *alert_sink = (struct alert_sink *)sink;
 
 	if (grade.quality == QUALITY_OTHER)
 		return true;
-	memcpy(alarm->event + EVENT_COLUMNS, row, width_of(alarm) * sizeof *row);
-	if (!put_group(alarm, alarm->event, error))
+	memcpy(alert_sink->event + EVENT_COLUMNS, row, width_of(alert_sink) * sizeof *row);
+	if (!put_group(alert_sink, alert_sink->event, error))
 		return false;
-	if (is_crowded(alarm) && !tally_find(&alarm->index, alarm->key.bytes, alarm->key.size))
-		return alarm->crowded = true;
+	if (is_crowded(alert_sink) && !hash_table_find(&alert_sink->index, alert_sink->key.bytes, alert_sink->key.size))
+		return alert_sink->crowded = true;
 
-	struct entry *known = tally_enter(&alarm->index, alarm->key.bytes, alarm->key.size, error);
+	struct entry *known = hash_table_enter(&alert_sink->index, alert_sink->key.bytes, alert_sink->key.size, error);
 
 	if (!known || known->words[PRESENT])
 		return known;
 	known->words[PRESENT] = true;
-	known->words[KEY_SIZE] = (int64_t)alarm->key.size;
-	known->words[HELD] += alarm->watched;
-	if (!put_row(alarm, alarm->event, error))
+	known->words[KEY_SIZE] = (int64_t)alert_sink->key.size;
+	known->words[HELD] += alert_sink->watched;
+	if (!put_row(alert_sink, alert_sink->event, error))
 		return false;
 
-	bool fires = !known->words[FIRING] && known->words[HELD] >= alarm->plan->alert_hold &&
-		     reserve_event(alarm, alarm->key.size);
+	bool fires = !known->words[FIRING] && known->words[HELD] >= alert_sink->plan->alert_hold &&
+		     reserve_event(alert_sink, alert_sink->key.size);
 
 	known->words[FIRING] |= fires;
-	return keep_group(alarm, alarm->key.bytes, alarm->key.size, known->words, error) &&
-	       (!fires || announce(alarm, "firing", grade, error));
+	return keep_group(alert_sink, alert_sink->key.bytes, alert_sink->key.size, known->words, error) &&
+	       (!fires || announce(alert_sink, "firing", grade, error));
 }
 
 /* Puts the group's row, as last seen, in the event. */
-static void load_row(struct alarm *alarm, const struct entry *group)
+static void load_row(struct alert_sink *alert_sink, const struct entry *group)
 {
-	const uint8_t *row = bag_key(&alarm->groups, group) + group->words[KEY_SIZE];
+	const uint8_t *row = zset_key(&alert_sink->groups, group) + group->words[KEY_SIZE];
 
-	for (size_t i = 0; i < width_of(alarm); i++)
-		row = tuple_get(row, &alarm->event[EVENT_COLUMNS + i]);
+	for (size_t i = 0; i < width_of(alert_sink); i++)
+		row = tuple_get(row, &alert_sink->event[EVENT_COLUMNS + i]);
 }
 
-static bool can_resolve(const struct alarm *alarm)
+static bool can_resolve(const struct alert_sink *alert_sink)
 {
-	return alarm->tick.quality == QUALITY_EXACT || alarm->tick.quality == QUALITY_ESTIMATED;
+	return alert_sink->tick.quality == QUALITY_EXACT || alert_sink->tick.quality == QUALITY_ESTIMATED;
 }
 
-static bool take_absent(struct alarm *alarm, const struct entry *group, struct error *error)
+static bool take_absent(struct alert_sink *alert_sink, const struct entry *group, struct error *error)
 {
-	if (!can_resolve(alarm) || (group->words[FIRING] && !reserve_event(alarm, group->key_size))) {
-		alarm->unresolved |= group->words[FIRING] != 0;
-		return keep_group(alarm, bag_key(&alarm->groups, group), group->key_size, group->words, error);
+	if (!can_resolve(alert_sink) || (group->words[FIRING] && !reserve_event(alert_sink, group->key_size))) {
+		alert_sink->unresolved |= group->words[FIRING] != 0;
+		return keep_group(alert_sink, zset_key(&alert_sink->groups, group), group->key_size, group->words,
+				  error);
 	}
-	load_row(alarm, group);
-	return !group->words[FIRING] || announce(alarm, "resolved", GRADE(alarm->tick.quality), error);
+	load_row(alert_sink, group);
+	return !group->words[FIRING] || announce(alert_sink, "resolved", GRADE(alert_sink->tick.quality), error);
 }
 
 /* A window with no start stays short for good after one gap. That does no harm until a group should resolve. */
-static void report_tick(struct alarm *alarm)
+static void report_tick(struct alert_sink *alert_sink)
 {
-	const struct tick *tick = &alarm->tick;
+	const struct tick *tick = &alert_sink->tick;
 	bool endless = tick->start == TICK_NO_START;
-	bool harmless = endless && tick->quality == QUALITY_SHORT && alarm->watched_all && !alarm->unresolved;
-	bool flawed = !can_resolve(alarm) && !harmless, sound = !flawed && !alarm->crowded;
+	bool harmless = endless && tick->quality == QUALITY_SHORT && alert_sink->watched_all && !alert_sink->unresolved;
+	bool flawed = !can_resolve(alert_sink) && !harmless, sound = !flawed && !alert_sink->crowded;
 
-	alarm->report = (struct tick_report){
+	alert_sink->report = (struct tick_report){
 		.answered = true,
-		.some_sound = alarm->report.some_sound || sound,
-		.unsound_for = sound ? 0 : alarm->report.unsound_for + alarm->step,
-		.step = alarm->step,
-		.flaw = flawed ? tick->quality : QUALITY_EXACT,
-		.crowded = alarm->crowded,
+		.some_sound = alert_sink->report.some_sound || sound,
+		.unsound_for = sound ? 0 : alert_sink->report.unsound_for + alert_sink->step,
+		.step = alert_sink->step,
+		.gap = flawed ? tick->quality : QUALITY_EXACT,
+		.crowded = alert_sink->crowded,
 		.range = endless ? 0 : tick->end - tick->start,
 	};
 }
 
 static bool end_tick(struct sink *sink, struct error *error)
 {
-	struct alarm *alarm = (struct alarm *)sink;
+	struct alert_sink *alert_sink = (struct alert_sink *)sink;
 
-	tally_for_each(&alarm->groups.tally, group)
-		if (!tally_find(&alarm->index, bag_key(&alarm->groups, group), (size_t)group->words[KEY_SIZE])
-			     ->words[PRESENT] &&
-		    !take_absent(alarm, group, error))
-			return false;
+	hash_table_for_each(&alert_sink->groups.hash_table,
+			    group) if (!hash_table_find(&alert_sink->index, zset_key(&alert_sink->groups, group),
+							(size_t)group->words[KEY_SIZE])
+						->words[PRESENT] &&
+				       !take_absent(alert_sink, group, error)) return false;
 
-	struct tally emptied = alarm->groups.tally;
+	struct hash_table emptied = alert_sink->groups.hash_table;
 
-	alarm->groups.keeping.reshaped = alarm->groups.keeping.changed |= emptied.count || alarm->fresh.tally.count;
-	alarm->groups.tally = alarm->fresh.tally;
-	alarm->fresh.tally = emptied;
-	tally_free(&alarm->fresh.tally);
-	tally_free(&alarm->index);
-	if (alarm->crowded && !alarm->was_crowded)
-		notices_say(alarm->notices,
+	alert_sink->groups.keeping.reshaped = alert_sink->groups.keeping.changed |=
+		emptied.count || alert_sink->fresh.hash_table.count;
+	alert_sink->groups.hash_table = alert_sink->fresh.hash_table;
+	alert_sink->fresh.hash_table = emptied;
+	hash_table_free(&alert_sink->fresh.hash_table);
+	hash_table_free(&alert_sink->index);
+	if (alert_sink->crowded && !alert_sink->was_crowded)
+		notices_say(alert_sink->notices,
 			    "the alert %s has more groups than its memory holds; some of them fire or resolve late, or "
 			    "not at all",
-			    alarm->plan->defines);
-	alarm->was_crowded = alarm->crowded;
-	report_tick(alarm);
-	return !alarm->announcing || alarm->next->end(alarm->next, error);
+			    alert_sink->plan->defines);
+	alert_sink->was_crowded = alert_sink->crowded;
+	report_tick(alert_sink);
+	return !alert_sink->announcing || alert_sink->next->end(alert_sink->next, error);
 }
 
 /* The first tick that was watched and went unanswered had no rows. */
-bool alarm_advance(struct alarm *alarm, int64_t time, struct error *error)
+bool alert_sink_advance(struct alert_sink *alert_sink, int64_t time, struct error *error)
 {
-	const struct cadence *cadence = &alarm->plan->cadence;
+	const struct cadence *cadence = &alert_sink->plan->cadence;
 
-	for (int64_t end = alarm->tick.end; !alarm->plan->options.live && alarm->groups.tally.count;) {
-		int64_t start = alarm->plan->recalls ? coverage_next_watched(alarm->coverage, end) : end;
+	for (int64_t end = alert_sink->tick.end;
+	     !alert_sink->plan->options.live && alert_sink->groups.hash_table.count;) {
+		int64_t start =
+			alert_sink->plan->reads_history ? coverage_next_watched(alert_sink->coverage, end) : end;
 
 		end = cadence_next(cadence, start);
 		if (end > time)
@@ -228,75 +235,75 @@ bool alarm_advance(struct alarm *alarm, int64_t time, struct error *error)
 
 		struct tick tick = { .end = end };
 
-		if (alarm->plan->recalls)
-			tick.quality = coverage_of_window(alarm->coverage, cadence_last(cadence, start), end).quality;
-		if (!open_tick(alarm, tick, error) || !end_tick(&alarm->sink, error))
+		if (alert_sink->plan->reads_history)
+			tick.quality =
+				coverage_of_window(alert_sink->coverage, cadence_last(cadence, start), end).quality;
+		if (!open_tick(alert_sink, tick, error) || !end_tick(&alert_sink->sink, error))
 			return false;
 	}
 	return true;
 }
 
-bool alarm_is_settled(const struct alarm *alarm)
+bool alert_sink_is_settled(const struct alert_sink *alert_sink)
 {
-	tally_for_each(&alarm->groups.tally, group)
-		if (!group->words[FIRING])
-			return false;
+	hash_table_for_each(&alert_sink->groups.hash_table, group) if (!group->words[FIRING]) return false;
 	return true;
 }
 
-void alarm_skip(struct alarm *alarm, int64_t last)
+void alert_sink_skip(struct alert_sink *alert_sink, int64_t last)
 {
-	alarm->tick.end = last;
+	alert_sink->tick.end = last;
 }
 
 static bool begin_tick(struct sink *sink, const struct tick *tick, struct error *error)
 {
-	return alarm_advance((struct alarm *)sink, tick->end - 1, error) &&
-	       open_tick((struct alarm *)sink, *tick, error);
+	return alert_sink_advance((struct alert_sink *)sink, tick->end - 1, error) &&
+	       open_tick((struct alert_sink *)sink, *tick, error);
 }
 
-void alarm_start(struct alarm *alarm, struct arena *arena, struct budget *budget, uint64_t seed)
+void alert_sink_start(struct alert_sink *alert_sink, struct arena *arena, struct budget *budget, uint64_t seed)
 {
-	alarm->sink = (struct sink){ begin_tick, take_row, end_tick };
-	alarm->last_id = alarm->last_id ? alarm->last_id : &alarm->own_id;
-	alarm->query_budget = budget;
-	alarm->own_budget.limit = SIZE_MAX;
-	budget = alarm->plan->options.live ? &alarm->own_budget : budget;
-	alarm->index = (struct tally){ GROUP_WORDS, seed, .budget = budget };
-	alarm->groups.tally = alarm->fresh.tally = (struct tally){ GROUP_WORDS, seed, budget, .listed = true };
-	alarm->event = arena_new(arena, struct value, alarm->plan->heading.count);
+	alert_sink->sink = (struct sink){ begin_tick, take_row, end_tick };
+	alert_sink->last_id = alert_sink->last_id ? alert_sink->last_id : &alert_sink->own_id;
+	alert_sink->query_budget = budget;
+	alert_sink->own_budget.limit = SIZE_MAX;
+	budget = alert_sink->plan->options.live ? &alert_sink->own_budget : budget;
+	alert_sink->index = (struct hash_table){ GROUP_WORDS, seed, .budget = budget };
+	alert_sink->groups.hash_table = alert_sink->fresh.hash_table =
+		(struct hash_table){ GROUP_WORDS, seed, budget, .listed = true };
+	alert_sink->event = arena_new(arena, struct value, alert_sink->plan->heading.count);
 }
 
-void alarm_free(struct alarm *alarm)
+void alert_sink_free(struct alert_sink *alert_sink)
 {
-	if (!alarm->index.budget)
+	if (!alert_sink->index.budget)
 		return;
-	tally_free(&alarm->groups.tally);
-	tally_free(&alarm->fresh.tally);
-	tally_free(&alarm->index);
-	buffer_free(&alarm->key, alarm->index.budget);
+	hash_table_free(&alert_sink->groups.hash_table);
+	hash_table_free(&alert_sink->fresh.hash_table);
+	hash_table_free(&alert_sink->index);
+	buffer_free(&alert_sink->key, alert_sink->index.budget);
 }
 
 struct adoption {
 	struct sink sink;
-	struct alarm *alarm;
+	struct alert_sink *alert_sink;
 };
 
 /* Meanwhile the index holds each group's offset in place of HELD. */
 static bool adopt_group(struct sink *sink, const struct value *event, struct grade grade, struct error *error)
 {
-	struct alarm *alarm = ((struct adoption *)sink)->alarm;
+	struct alert_sink *alert_sink = ((struct adoption *)sink)->alert_sink;
 
 	(void)grade;
-	if (!put_group(alarm, event, error))
+	if (!put_group(alert_sink, event, error))
 		return false;
 
-	size_t key_size = alarm->key.size;
-	const struct entry *known = tally_find(&alarm->index, alarm->key.bytes, key_size);
-	struct entry *group = known ? tally_at(&alarm->groups.tally, (size_t)known->words[HELD]) : NULL;
+	size_t key_size = alert_sink->key.size;
+	const struct entry *known = hash_table_find(&alert_sink->index, alert_sink->key.bytes, key_size);
+	struct entry *group = known ? hash_table_at(&alert_sink->groups.hash_table, (size_t)known->words[HELD]) : NULL;
 
-	if (!group && put_row(alarm, event, error))
-		group = bag_add(&alarm->groups, alarm->key.bytes, alarm->key.size, 1, error);
+	if (!group && put_row(alert_sink, event, error))
+		group = zset_add(&alert_sink->groups, alert_sink->key.bytes, alert_sink->key.size, 1, error);
 	if (!group)
 		return false;
 	group->words[FIRING] = true;
@@ -304,70 +311,74 @@ static bool adopt_group(struct sink *sink, const struct value *event, struct gra
 	return true;
 }
 
-bool alarm_adopt_firing(struct alarm *alarm, const struct firing *firing, struct error *error)
+bool alert_sink_adopt_firing(struct alert_sink *alert_sink, const struct firing *firing, struct error *error)
 {
 	struct adoption adoption = { .sink = { .begin = sink_skip_begin, .row = adopt_group, .end = sink_skip_end },
-				     .alarm = alarm };
+				     .alert_sink = alert_sink };
 
-	tally_for_each(&alarm->groups.tally, group) {
-		struct entry *known = tally_enter(&alarm->index, bag_key(&alarm->groups, group),
-						  (size_t)group->words[KEY_SIZE], error);
+	hash_table_for_each(&alert_sink->groups.hash_table, group)
+	{
+		struct entry *known = hash_table_enter(&alert_sink->index, zset_key(&alert_sink->groups, group),
+						       (size_t)group->words[KEY_SIZE], error);
 
 		if (!known)
 			return false;
-		known->words[HELD] = (int64_t)tally_offset(&alarm->groups.tally, group);
+		known->words[HELD] = (int64_t)hash_table_offset(&alert_sink->groups.hash_table, group);
 		if (group->words[FIRING]) /* if it is not in the list it has resolved, and its FOR starts again */
 			group->words[FIRING] = group->words[HELD] = 0;
 	}
 
-	bool good = firing_play(firing, &alarm->plan->heading, &adoption.sink, error);
+	bool good = firing_play(firing, &alert_sink->plan->heading, &adoption.sink, error);
 
-	alarm->groups.keeping.reshaped = alarm->groups.keeping.changed = true;
-	tally_free(&alarm->index);
+	alert_sink->groups.keeping.reshaped = alert_sink->groups.keeping.changed = true;
+	hash_table_free(&alert_sink->index);
 	return good;
 }
 
-bool alarm_list_firing(struct alarm *alarm, struct firing *firing, struct error *error)
+bool alert_sink_list_firing(struct alert_sink *alert_sink, struct firing *firing, struct error *error)
 {
 	struct budget budget = { .limit = SIZE_MAX };
 	struct recorder recorder;
 
-	recorder_start(&recorder, alarm->plan->heading.count, &budget);
-	alarm->event[EVENT_ID] = alarm->event[EVENT_TIME] = (struct value){ .type = TYPE_NULL };
-	alarm->event[EVENT_ALERT] = value_string(alarm->plan->defines);
-	alarm->event[EVENT_STATE] = value_string("firing");
+	recorder_start(&recorder, alert_sink->plan->heading.count, &budget);
+	alert_sink->event[EVENT_ID] = alert_sink->event[EVENT_TIME] = (struct value){ .type = TYPE_NULL };
+	alert_sink->event[EVENT_ALERT] = value_string(alert_sink->plan->defines);
+	alert_sink->event[EVENT_STATE] = value_string("firing");
 
 	bool good = recorder.sink.begin(&recorder.sink, &(struct tick){ 0 }, error);
 
-	tally_for_each(&alarm->groups.tally, group) {
-		load_row(alarm, group);
+	hash_table_for_each(&alert_sink->groups.hash_table, group)
+	{
+		load_row(alert_sink, group);
 		good = good && (!group->words[FIRING] ||
-				recorder.sink.row(&recorder.sink, alarm->event, GRADE(QUALITY_PARTIAL), error));
+				recorder.sink.row(&recorder.sink, alert_sink->event, GRADE(QUALITY_PARTIAL), error));
 	}
 	good = good && recorder.sink.end(&recorder.sink, error) &&
-	       firing_apply(firing, &alarm->plan->heading, recorder.bytes.bytes, recorder.bytes.size, error);
+	       firing_apply(firing, &alert_sink->plan->heading, recorder.bytes.bytes, recorder.bytes.size, error);
 	recorder_free(&recorder);
 	return good;
 }
 
 /* The header is the time of the last tick. */
-bool alarm_save(struct alarm *alarm, struct keeper *keeper, struct error *error)
+bool alert_sink_save(struct alert_sink *alert_sink, struct checkpoint *checkpoint, struct error *error)
 {
-	struct part_keeper own = part_keeper(keeper, PART_ALARM);
+	struct part_checkpoint own = part_checkpoint(checkpoint, PART_ALERT_SINK);
 
-	return !alarm->groups.keeping.changed ||
-	       (own.keeper.drop(&own.keeper, PIECE_HEADER, error) &&
-		own.keeper.append(&own.keeper, PIECE_HEADER, (const uint8_t *)&alarm->tick.end, sizeof alarm->tick.end,
-				  error) &&
-		keeping_save(&alarm->groups.keeping, &own.keeper, PIECE_BAG(0), &alarm->groups.tally, error));
+	return !alert_sink->groups.keeping.changed ||
+	       (own.checkpoint.drop(&own.checkpoint, PIECE_HEADER, error) &&
+		own.checkpoint.append(&own.checkpoint, PIECE_HEADER, (const uint8_t *)&alert_sink->tick.end,
+				      sizeof alert_sink->tick.end, error) &&
+		keeping_save(&alert_sink->groups.keeping, &own.checkpoint, PIECE_ZSET(0),
+			     &alert_sink->groups.hash_table, error));
 }
 
-bool alarm_restore(struct alarm *alarm, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
+bool alert_sink_restore(struct alert_sink *alert_sink, int64_t piece, const uint8_t *bytes, size_t size,
+			struct error *error)
 {
 	if (piece != PIECE_HEADER)
-		return bag_restore(&alarm->groups, bytes, size, error);
-	if (size != sizeof alarm->tick.end)
-		return keeper_refuse(error);
-	memcpy(&alarm->tick.end, bytes, size);
+		return zset_restore(&alert_sink->groups, bytes, size, error);
+	if (size != sizeof alert_sink->tick.end)
+		return checkpoint_refuse(error);
+	memcpy(&alert_sink->tick.end, bytes, size);
 	return true;
 }

@@ -7,7 +7,7 @@
 #include "cql/exec/state/zset.h"
 #include "cql/plan/plan.h"
 
-enum { PART_ALARM = 99 }; /* of a query's pieces */
+enum { PART_ALERT_SINK = 99 }; /* of a query's pieces */
 
 /* Of some ticks in a row. One is sound if every group could fire and resolve at it. */
 struct tick_report {
@@ -16,13 +16,13 @@ struct tick_report {
 	int64_t unsound_for; /* the sum of `step` since the last that was sound */
 
 	/* Of the last. */
-	enum quality flaw; /* QUALITY_SHORT, QUALITY_PARTIAL, or else QUALITY_EXACT */
-	bool crowded;      /* some groups or events were beyond its memory */
-	int64_t range;     /* of its window; 0 if that has no start */
-	int64_t step;      /* since the tick before; 0 if a start or a restart explains any flaw of it */
+	enum quality gap; /* QUALITY_SHORT, QUALITY_PARTIAL, or else QUALITY_EXACT */
+	bool crowded;     /* some groups or events were beyond its memory */
+	int64_t range;    /* of its window; 0 if that has no start */
+	int64_t step;     /* since the tick before; 0 if a start or a restart explains any gap of it */
 };
 
-struct alarm {
+struct alert_sink {
 	struct sink sink;
 	const struct plan *plan;
 	struct sink *next;
@@ -33,13 +33,13 @@ struct alarm {
 	int64_t running_since;       /* ticks up to this time ended while no daemon ran */
 	const struct budget *output; /* in which `next` keeps the events; or NULL */
 
-	/* A live query's limit falls and rises, and it must not fail for what the alarm took while that was high. So
-	 * the groups of a live alarm are counted apart, with no limit but that new ones are turned away. */
+	/* A live query's limit falls and rises, and it must not fail for what the alert sink took while that was high.
+	 * So the groups of a live alert sink are counted apart, with no limit but that new ones are turned away. */
 	const struct budget *query_budget;
 	struct budget own_budget;
 
-	struct bag groups, fresh; /* at the last tick, and at the one under way */
-	struct tally index;       /* of both, by key */
+	struct zset groups, fresh; /* at the last tick, and at the one under way */
+	struct hash_table index;   /* of both, by key */
 	struct buffer key;
 	struct value *event;
 	struct tick tick;  /* the last, or the one under way */
@@ -56,20 +56,21 @@ struct alarm {
 
 /* Set the plan, `next` and the notices first, and `last_id` unless it numbers its own events. The coverage and the
  * lead can wait for the first answer. */
-void alarm_start(struct alarm *alarm, struct arena *arena, struct budget *budget, uint64_t seed);
+void alert_sink_start(struct alert_sink *alert_sink, struct arena *arena, struct budget *budget, uint64_t seed);
 /* Zeroed, it can be freed too. */
-void alarm_free(struct alarm *alarm);
+void alert_sink_free(struct alert_sink *alert_sink);
 /* Every answer up to this time has been given. From files, windows with no rows give none. */
-bool alarm_advance(struct alarm *alarm, int64_t time, struct error *error);
+bool alert_sink_advance(struct alert_sink *alert_sink, int64_t time, struct error *error);
 /* Whether more answers like the last would change nothing; and that those up to a time were left out. */
-bool alarm_is_settled(const struct alarm *alarm);
-void alarm_skip(struct alarm *alarm, int64_t last);
+bool alert_sink_is_settled(const struct alert_sink *alert_sink);
+void alert_sink_skip(struct alert_sink *alert_sink, int64_t last);
 
 /* Between ticks: makes the groups of that list the ones that are firing, with no event. */
-bool alarm_adopt_firing(struct alarm *alarm, const struct firing *firing, struct error *error);
+bool alert_sink_adopt_firing(struct alert_sink *alert_sink, const struct firing *firing, struct error *error);
 /* Or adds those that are firing to a list. Their events are not known, so each is its row as last seen, marked
  * partial, with no id and no ts. */
-bool alarm_list_firing(struct alarm *alarm, struct firing *firing, struct error *error);
+bool alert_sink_list_firing(struct alert_sink *alert_sink, struct firing *firing, struct error *error);
 
-bool alarm_save(struct alarm *alarm, struct keeper *keeper, struct error *error);
-bool alarm_restore(struct alarm *alarm, int64_t piece, const uint8_t *bytes, size_t size, struct error *error);
+bool alert_sink_save(struct alert_sink *alert_sink, struct checkpoint *checkpoint, struct error *error);
+bool alert_sink_restore(struct alert_sink *alert_sink, int64_t piece, const uint8_t *bytes, size_t size,
+			struct error *error);

@@ -27,7 +27,7 @@ bool event_put_value(struct buffer *tuple, const struct value *value, struct bud
 bool event_put_group(struct buffer *key, const struct heading *heading, const struct value *event,
 		     struct budget *budget, struct error *error)
 {
-	bool good = buffer_extend(key, 0, budget, error); /* an alert may have no key, and a tally takes no NULL */
+	bool good = buffer_extend(key, 0, budget, error); /* an alert may have no key, and a hash table takes no NULL */
 
 	for (size_t i = EVENT_COLUMNS; good && i < heading->count; i++)
 		good = heading->columns[i].role != ROLE_KEY || event_put_value(key, &event[i], budget, error);
@@ -41,7 +41,7 @@ struct update {
 	const struct heading *heading;
 	struct budget budget; /* has no limit: the list is smaller than the alert's groups, which have one */
 	struct buffer key;
-	struct tally latest; /* the id of each group's last new event */
+	struct hash_table latest; /* the id of each group's last new event */
 	struct sink *next;
 };
 
@@ -55,7 +55,7 @@ static bool note_latest(struct sink *sink, const struct value *event, struct gra
 {
 	struct update *update = (struct update *)sink;
 	struct entry *group = make_key(update, event, error)
-				      ? tally_enter(&update->latest, update->key.bytes, update->key.size, error)
+				      ? hash_table_enter(&update->latest, update->key.bytes, update->key.size, error)
 				      : NULL;
 
 	(void)grade;
@@ -71,7 +71,7 @@ static bool keep_if_firing(struct sink *sink, const struct value *event, struct 
 	if (!make_key(update, event, error))
 		return false;
 
-	const struct entry *group = tally_find(&update->latest, update->key.bytes, update->key.size);
+	const struct entry *group = hash_table_find(&update->latest, update->key.bytes, update->key.size);
 
 	return !event_says_firing(event) || (group && group->words[0] != event[EVENT_ID].integer) ||
 	       update->next->row(update->next, event, grade, error);
@@ -98,7 +98,7 @@ bool firing_play(const struct firing *firing, const struct heading *heading, str
 	update.sink.row = keep_if_firing;
 	good = good && block_play(firing->base.bytes, firing->base.size, heading, &update.sink, error) &&
 	       block_play(firing->changes.bytes, firing->changes.size, heading, &update.sink, error);
-	tally_free(&update.latest);
+	hash_table_free(&update.latest);
 	free(update.key.bytes);
 	return good;
 }
@@ -147,21 +147,22 @@ struct changes_head {
 	uint64_t count, base_sum;
 };
 
-static bool replace_piece(struct keeper *keeper, int64_t piece, const struct buffer *string, struct error *error)
+static bool replace_piece(struct checkpoint *checkpoint, int64_t piece, const struct buffer *string,
+			  struct error *error)
 {
-	return keeper->drop(keeper, piece, error) &&
-	       checkpoint_append(keeper, 0, piece, string->bytes, string->size, error);
+	return checkpoint->drop(checkpoint, piece, error) &&
+	       checkpoint_append(checkpoint, 0, piece, string->bytes, string->size, error);
 }
 
-bool firing_save(struct firing *firing, struct keeper *keeper, struct error *error)
+bool firing_save(struct firing *firing, struct checkpoint *checkpoint, struct error *error)
 {
 	struct changes_head head = { .count = firing->count, .base_sum = firing->base_sum };
 	struct buffer string = { 0 };
 	bool good = add_bytes(&string, &head, sizeof head, error) &&
 		    add_bytes(&string, firing->changes.bytes, firing->changes.size, error) &&
-		    replace_piece(keeper, PIECE_FIRING_CHANGES, &string, error) &&
-		    (firing->base_saved || (checkpoint_save_version(keeper, error) &&
-					    replace_piece(keeper, PIECE_FIRING, &firing->base, error)));
+		    replace_piece(checkpoint, PIECE_FIRING_CHANGES, &string, error) &&
+		    (firing->base_saved || (checkpoint_save_version(checkpoint, error) &&
+					    replace_piece(checkpoint, PIECE_FIRING, &firing->base, error)));
 
 	firing->base_saved = good;
 	free(string.bytes);

@@ -33,8 +33,8 @@ bool firing_apply(struct firing *firing, const struct heading *heading, const ui
 bool firing_play(const struct firing *firing, const struct heading *heading, struct sink *sink, struct error *error);
 
 /* Replaces PIECE_FIRING_CHANGES, and PIECE_FIRING unless `base_saved`, and marks the checkpoint with its version. The
- * keeper must add no checksums of its own. */
-bool firing_save(struct firing *firing, struct keeper *keeper, struct error *error);
+ * checkpoint must add no checksums of its own. */
+bool firing_save(struct firing *firing, struct checkpoint *checkpoint, struct error *error);
 /* From the string of each of those pieces, in their order. If one is damaged or missing, the list is left empty and not
  * known. Fails only without memory. */
 bool firing_restore(struct firing *firing, int64_t piece, const uint8_t *bytes, size_t size, struct error *error);

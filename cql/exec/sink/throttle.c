@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define PIECE_HELD PIECE_BAG(0)
+#define PIECE_HELD PIECE_ZSET(0)
 
 static bool is_wanted(struct throttle *throttle)
 {
@@ -92,10 +92,10 @@ bool throttle_finish(struct throttle *throttle, struct error *error)
 	return release(throttle, error);
 }
 
-bool throttle_save(struct throttle *throttle, struct keeper *keeper, struct error *error)
+bool throttle_save(struct throttle *throttle, struct checkpoint *checkpoint, struct error *error)
 {
-	struct part_keeper part = part_keeper(keeper, PART_THROTTLE);
-	struct keeper *own = &part.keeper;
+	struct part_checkpoint part = part_checkpoint(checkpoint, PART_THROTTLE);
+	struct checkpoint *own = &part.checkpoint;
 	const struct block *held = throttle->held;
 	int64_t place[] = { throttle->answers, throttle->last_end };
 
@@ -116,7 +116,7 @@ bool throttle_restore(struct throttle *throttle, int64_t piece, const uint8_t *b
 		return block_play(bytes, size, &throttle->plan->heading, &throttle->recorder.sink, error) &&
 		       recorder_take(&throttle->recorder, &throttle->held, error);
 	if (piece != PIECE_HEADER || size != sizeof place)
-		return keeper_refuse(error);
+		return checkpoint_refuse(error);
 	memcpy(place, bytes, size);
 	throttle->kept = throttle->answers = place[0];
 	throttle->last_end = place[1];

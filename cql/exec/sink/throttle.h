@@ -26,6 +26,6 @@ void throttle_start(struct throttle *throttle, const struct plan *plan, struct s
 int64_t throttle_next_wanted(const struct throttle *throttle);
 void throttle_skip(struct throttle *throttle, int64_t answers, int64_t last);
 bool throttle_finish(struct throttle *throttle, struct error *error);
-bool throttle_save(struct throttle *throttle, struct keeper *keeper, struct error *error);
+bool throttle_save(struct throttle *throttle, struct checkpoint *checkpoint, struct error *error);
 bool throttle_restore(struct throttle *throttle, int64_t piece, const uint8_t *bytes, size_t size, struct error *error);
 void throttle_free(struct throttle *throttle);

@@ -4,62 +4,64 @@
 
 enum { STRING_SIZE = 256 << 10 };
 
-static bool append_part(struct keeper *keeper, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
+static bool append_part(struct checkpoint *checkpoint, int64_t piece, const uint8_t *bytes, size_t size,
+			struct error *error)
 {
-	const struct part_keeper *part = (struct part_keeper *)keeper;
+	const struct part_checkpoint *part = (struct part_checkpoint *)checkpoint;
 
 	return part->whole->append(part->whole, piece + part->part, bytes, size, error);
 }
 
-static bool drop_part(struct keeper *keeper, int64_t piece, struct error *error)
+static bool drop_part(struct checkpoint *checkpoint, int64_t piece, struct error *error)
 {
-	const struct part_keeper *part = (struct part_keeper *)keeper;
+	const struct part_checkpoint *part = (struct part_checkpoint *)checkpoint;
 
 	return part->whole->drop(part->whole, piece + part->part, error);
 }
 
-struct part_keeper part_keeper(struct keeper *whole, size_t part)
+struct part_checkpoint part_checkpoint(struct checkpoint *whole, size_t part)
 {
-	return (struct part_keeper){ { append_part, drop_part }, whole, (int64_t)part };
+	return (struct part_checkpoint){ { append_part, drop_part }, whole, (int64_t)part };
 }
 
-bool keeper_refuse(struct error *error)
+bool checkpoint_refuse(struct error *error)
 {
 	return error_set(error, ERROR_RUNTIME, "the store has no state that suits its plan");
 }
 
-bool keeping_drop(struct keeping *keeping, struct keeper *keeper, int64_t piece, struct error *error)
+bool keeping_drop(struct keeping *keeping, struct checkpoint *checkpoint, int64_t piece, struct error *error)
 {
 	bool held = keeping->size;
 
 	keeping->size = 0;
-	return !held || keeper->drop(keeper, piece, error);
+	return !held || checkpoint->drop(checkpoint, piece, error);
 }
 
-/* A piece that has grown to twice its tally is written anew, so each change is written at most three times. */
-bool keeping_save(struct keeping *keeping, struct keeper *keeper, int64_t piece, const struct tally *tally,
-		  struct error *error)
+/* A piece that has grown to twice its hash table is written anew, so each change is written at most three times. */
+bool keeping_save(struct keeping *keeping, struct checkpoint *checkpoint, int64_t piece,
+		  const struct hash_table *hash_table, struct error *error)
 {
 	struct budget budget = { .limit = SIZE_MAX };
 	struct buffer string = { 0 };
-	bool whole = keeping->reshaped || keeping->size > 2 * tally->entries.size;
+	bool whole = keeping->reshaped || keeping->size > 2 * hash_table->entries.size;
 
-	if (!keeper || !keeping->changed)
+	if (!checkpoint || !keeping->changed)
 		return true;
 
-	bool good = !whole || keeping_drop(keeping, keeper, piece, error);
+	bool good = !whole || keeping_drop(keeping, checkpoint, piece, error);
 
-	for (struct entry *entry = tally_at(tally, 0), *next; good && entry; entry = next) {
-		size_t size = tally_entry_size(tally, entry->key_size), used = size - (-(size_t)entry->key_size & 7);
+	for (struct entry *entry = hash_table_at(hash_table, 0), *next; good && entry; entry = next) {
+		size_t size = hash_table_entry_size(hash_table, entry->key_size),
+		       used = size - (-(size_t)entry->key_size & 7);
 		uint8_t *to = whole || entry->changed ? buffer_extend(&string, used, &budget, error) : NULL;
 
 		good = to || !(whole || entry->changed);
-		next = tally_next(tally, entry);
+		next = hash_table_next(hash_table, entry);
 		entry->changed = false;
 		if (to)
 			memcpy(to, entry, used);
 		if (good && string.size && (string.size >= STRING_SIZE || !next)) {
-			good = keeper->append(keeper, piece, string.bytes, string.size, error);
+			good = checkpoint->append(checkpoint, piece, string.bytes, string.size, error);
 			keeping->size += string.size;
 			string.size = 0;
 		}

@@ -16,27 +16,29 @@
 		       "saved state has changed: raise CHECKPOINT_VERSION, and go on reading the older versions")
 
 SAVED_AS(sizeof(struct entry) == 8 && offsetof(struct entry, words) == 8);
-SAVED_AS(sizeof(struct doubt) == 32 && offsetof(struct doubt, sum) == 8 && offsetof(struct doubt, slack) == 16);
-SAVED_AS(sizeof(struct doubtful) == 48 && offsetof(struct doubtful, to) == 8 && offsetof(struct doubtful, doubt) == 16);
-SAVED_AS(offsetof(struct doubts, count) == 32 && offsetof(struct doubts, items) == 40);
-SAVED_AS(sizeof(struct forecaster_fit) == 1056 && offsetof(struct forecaster_fit, centre) == 8 &&
-	 offsetof(struct forecaster_fit, scale) == 16 && offsetof(struct forecaster_fit, weights) == 32);
-SAVED_AS(sizeof(struct forecaster_peaks) == 768 && offsetof(struct forecaster_peaks, below) == 384);
-SAVED_AS(sizeof(struct forecaster) == 4184 && offsetof(struct forecaster, length) == 8 &&
-	 offsetof(struct forecaster, values) == 16 && offsetof(struct forecaster, unsettled) == 1264 &&
-	 offsetof(struct forecaster, run) == 1272 && offsetof(struct forecaster, held) == 1280 &&
-	 offsetof(struct forecaster, highest) == 1536 && offsetof(struct forecaster, lowest) == 1544 &&
-	 offsetof(struct forecaster, fit) == 1552 && offsetof(struct forecaster, typical) == 2608 &&
-	 offsetof(struct forecaster, drift) == 2616 && offsetof(struct forecaster, residuals) == 2624 &&
-	 offsetof(struct forecaster, drifts) == 3392 && offsetof(struct forecaster, silent) == 4160);
+SAVED_AS(sizeof(struct sample_error) == 32 && offsetof(struct sample_error, sum) == 8 &&
+	 offsetof(struct sample_error, slack) == 16);
+SAVED_AS(sizeof(struct sample_error_span) == 48 && offsetof(struct sample_error_span, to) == 8 &&
+	 offsetof(struct sample_error_span, sample_error) == 16);
+SAVED_AS(offsetof(struct sample_errors, count) == 32 && offsetof(struct sample_errors, items) == 40);
+SAVED_AS(sizeof(struct forecast_model_fit) == 1056 && offsetof(struct forecast_model_fit, centre) == 8 &&
+	 offsetof(struct forecast_model_fit, scale) == 16 && offsetof(struct forecast_model_fit, weights) == 32);
+SAVED_AS(sizeof(struct forecast_model_peaks) == 768 && offsetof(struct forecast_model_peaks, below) == 384);
+SAVED_AS(sizeof(struct forecast_model) == 4184 && offsetof(struct forecast_model, length) == 8 &&
+	 offsetof(struct forecast_model, values) == 16 && offsetof(struct forecast_model, unsettled) == 1264 &&
+	 offsetof(struct forecast_model, run) == 1272 && offsetof(struct forecast_model, held) == 1280 &&
+	 offsetof(struct forecast_model, highest) == 1536 && offsetof(struct forecast_model, lowest) == 1544 &&
+	 offsetof(struct forecast_model, fit) == 1552 && offsetof(struct forecast_model, typical) == 2608 &&
+	 offsetof(struct forecast_model, drift) == 2616 && offsetof(struct forecast_model, residuals) == 2624 &&
+	 offsetof(struct forecast_model, drifts) == 3392 && offsetof(struct forecast_model, silent) == 4160);
 
-/* SQLite has no checksums, and a pipeline trusts its state. */
+/* SQLite has no checksums, and an executor trusts its state. */
 static uint64_t sum_of(uint64_t seed, int64_t piece, const uint8_t *bytes, size_t size)
 {
 	return XXH3_64bits_withSeed(bytes, size, seed + (uint64_t)piece);
 }
 
-bool checkpoint_append(struct keeper *keeper, uint64_t seed, int64_t piece, const uint8_t *bytes, size_t size,
+bool checkpoint_append(struct checkpoint *checkpoint, uint64_t seed, int64_t piece, const uint8_t *bytes, size_t size,
 		       struct error *error)
 {
 	uint64_t sum = sum_of(seed, piece, bytes, size);
@@ -46,7 +48,7 @@ bool checkpoint_append(struct keeper *keeper, uint64_t seed, int64_t piece, cons
 		return error_no_memory(error);
 	memcpy(mempcpy(string, bytes, size), &sum, CHECKPOINT_SUM_SIZE);
 
-	bool good = keeper->append(keeper, piece, string, size + CHECKPOINT_SUM_SIZE, error);
+	bool good = checkpoint->append(checkpoint, piece, string, size + CHECKPOINT_SUM_SIZE, error);
 
 	free(string);
 	return good;
@@ -63,12 +65,12 @@ bool checkpoint_verify(uint64_t seed, int64_t piece, const uint8_t *bytes, size_
 	return sum == sum_of(seed, piece, bytes, *size);
 }
 
-bool checkpoint_save_version(struct keeper *keeper, struct error *error)
+bool checkpoint_save_version(struct checkpoint *checkpoint, struct error *error)
 {
 	uint64_t version = htole64(CHECKPOINT_VERSION);
 
-	return keeper->drop(keeper, PIECE_VERSION, error) &&
-	       checkpoint_append(keeper, 0, PIECE_VERSION, (const uint8_t *)&version, sizeof version, error);
+	return checkpoint->drop(checkpoint, PIECE_VERSION, error) &&
+	       checkpoint_append(checkpoint, 0, PIECE_VERSION, (const uint8_t *)&version, sizeof version, error);
 }
 
 uint64_t checkpoint_read_version(const uint8_t *bytes, size_t size)

@@ -7,7 +7,7 @@
 /* Raise it with any change to what a saved string holds or means.
  *
  * 1: has no PIECE_VERSION.
- * 2: adds PIECE_VERSION, PIECE_FIRING_CHANGES, PIECE_FIRING and PIECE_SIGHT. */
+ * 2: adds PIECE_VERSION, PIECE_FIRING_CHANGES, PIECE_FIRING and PIECE_ALERT_HEALTH. */
 #define CHECKPOINT_VERSION 2
 
 /* These come before all other pieces, in this order. They can be read without the query's plan, so their checksums
@@ -17,18 +17,18 @@
 #define PIECE_FIRING (INT64_MIN + 2)
 
 /* How long an alert's trouble has lasted. */
-#define PIECE_SIGHT (INT64_MIN + 3)
+#define PIECE_ALERT_HEALTH (INT64_MIN + 3)
 
 enum { CHECKPOINT_SUM_SIZE = 8 };
 
 /* Appends a string to a piece, followed by its checksum. */
-bool checkpoint_append(struct keeper *keeper, uint64_t seed, int64_t piece, const uint8_t *bytes, size_t size,
+bool checkpoint_append(struct checkpoint *checkpoint, uint64_t seed, int64_t piece, const uint8_t *bytes, size_t size,
 		       struct error *error);
 /* Whether a string's checksum holds. If so, `size` is lowered to leave the checksum out. */
 bool checkpoint_verify(uint64_t seed, int64_t piece, const uint8_t *bytes, size_t *size);
 
 /* Marks the checkpoint as one of CHECKPOINT_VERSION. */
-bool checkpoint_save_version(struct keeper *keeper, struct error *error);
+bool checkpoint_save_version(struct checkpoint *checkpoint, struct error *error);
 /* The version in a string of PIECE_VERSION, or 0 if that is damaged. */
 uint64_t checkpoint_read_version(const uint8_t *bytes, size_t size);
 /* Fails, naming the query and both versions, if that string is from a newer pktql. */

@@ -119,7 +119,7 @@ static bool begin_value(struct folds *folds, size_t which, const struct entry *g
 {
 	key_begin(folds->op);
 	return key_add_bytes(folds->op, (const uint8_t *)&(fold_number){ (fold_number)which }, sizeof(fold_number)) &&
-	       key_add_bytes(folds->op, bag_key(folds->groups, group), group->key_size);
+	       key_add_bytes(folds->op, zset_key(folds->groups, group), group->key_size);
 }
 
 static struct entry *enter_value(struct folds *folds, const struct entry *group, int64_t weight)
@@ -135,7 +135,7 @@ static struct value value_of(const struct folds *folds, const struct entry *entr
 {
 	struct value value;
 
-	tuple_get(bag_key(folds->values, entry) + sizeof(fold_number) + entry->words[VALUE_GROUP_SIZE], &value);
+	tuple_get(zset_key(folds->values, entry) + sizeof(fold_number) + entry->words[VALUE_GROUP_SIZE], &value);
 	return value;
 }
 
@@ -152,10 +152,10 @@ static int advantage(const struct folds *folds, const struct group_fold *fold, c
 static struct entry *extreme_of(const struct folds *folds, const struct group_fold *fold, link_t root, bool best)
 {
 	size_t side = (fold->call->aggregate->fold == FOLD_MIN) == best ? TREE_LEFT : TREE_RIGHT;
-	struct entry *entry = bag_at(folds->values, root);
+	struct entry *entry = zset_at(folds->values, root);
 
 	while (entry && entry->words[side])
-		entry = bag_at(folds->values, (link_t)entry->words[side]);
+		entry = zset_at(folds->values, (link_t)entry->words[side]);
 	return entry;
 }
 
@@ -163,7 +163,7 @@ static link_t reweigh(struct folds *folds, link_t root, struct entry *entry, int
 {
 	int64_t old = entry->words[0];
 
-	bag_weigh(folds->values, entry, weight);
+	zset_weigh(folds->values, entry, weight);
 	return tree_update(folds->values, root, entry, old);
 }
 
@@ -244,7 +244,7 @@ bool folds_feed(struct folds *folds, size_t which, struct entry *group, const st
 
 static int64_t or_of(const struct folds *folds, link_t root)
 {
-	const struct entry *entry = bag_at(folds->values, root);
+	const struct entry *entry = zset_at(folds->values, root);
 
 	if (!entry)
 		return 0;
@@ -324,18 +324,17 @@ void folds_move(const struct folds *folds, struct entry *from, struct entry *to)
 
 static struct entry *group_of(const struct folds *folds, const struct entry *value)
 {
-	return tally_find(&folds->groups->tally, bag_key(folds->values, value) + sizeof(fold_number),
-			  (size_t)value->words[VALUE_GROUP_SIZE]);
+	return hash_table_find(&folds->groups->hash_table, zset_key(folds->values, value) + sizeof(fold_number),
+			       (size_t)value->words[VALUE_GROUP_SIZE]);
 }
 
 bool folds_sweep(struct folds *folds)
 {
-	if (!bag_sweep(folds->groups, op_error(folds->op)))
+	if (!zset_sweep(folds->groups, op_error(folds->op)))
 		return false;
-	tally_for_each(&folds->values->tally, entry)
-		if (entry->words[0] && !group_of(folds, entry))
-			bag_weigh(folds->values, entry, 0);
-	if (!bag_sweep(folds->values, op_error(folds->op)))
+	hash_table_for_each(&folds->values->hash_table, entry) if (entry->words[0] && !group_of(folds, entry))
+		zset_weigh(folds->values, entry, 0);
+	if (!zset_sweep(folds->values, op_error(folds->op)))
 		return false;
 	folds_relink(folds);
 	return true;
@@ -343,14 +342,14 @@ bool folds_sweep(struct folds *folds)
 
 void folds_relink(struct folds *folds)
 {
-	tally_for_each(&folds->groups->tally, group)
-		for (size_t i = 0; i < folds->count; i++)
-			if (folds->items[i].keeps == KEEPS_TREE)
-				group->words[folds->items[i].offset + 1] = 0;
-	tally_for_each(&folds->values->tally, entry) {
+	hash_table_for_each(&folds->groups->hash_table, group) for (size_t i = 0; i < folds->count;
+								    i++) if (folds->items[i].keeps == KEEPS_TREE)
+		group->words[folds->items[i].offset + 1] = 0;
+	hash_table_for_each(&folds->values->hash_table, entry)
+	{
 		fold_number which;
 
-		memcpy(&which, bag_key(folds->values, entry), sizeof which);
+		memcpy(&which, zset_key(folds->values, entry), sizeof which);
 		if (!entry->words[0] || folds->items[which].keeps != KEEPS_TREE)
 			continue;
 

@@ -25,12 +25,12 @@ struct group_fold {
 	bool in_turn;   /* as rows leave in the order that they came: those that a later one has beaten */
 };
 
-/* The values of all folds and groups are one bag. A key is the fold's number, the group's key and the value. */
+/* The values of all folds and groups are one Z-set. A key is the fold's number, the group's key and the value. */
 enum { VALUE_GROUP_SIZE = TREE_WORDS, VALUE_WORDS };
 
 struct folds {
 	struct op *op;
-	struct bag *groups, *values;
+	struct zset *groups, *values;
 	struct group_fold *items;
 	size_t count;
 };

@@ -4,12 +4,12 @@
 #include <math.h>
 
 enum {
-	LAGS = FORECASTER_LAGS,
-	EXAMPLES = FORECASTER_EXAMPLES,
-	PATIENCE = FORECASTER_PATIENCE,
-	BLOCK = FORECASTER_BLOCK,
-	BLOCKS = FORECASTER_BLOCKS,
-	KEPT = FORECASTER_KEPT,
+	LAGS = FORECAST_MODEL_LAGS,
+	EXAMPLES = FORECAST_MODEL_EXAMPLES,
+	TIMEOUT = FORECAST_MODEL_PATIENCE,
+	BLOCK = FORECAST_MODEL_BLOCK,
+	BLOCKS = FORECAST_MODEL_BLOCKS,
+	KEPT = FORECAST_MODEL_KEPT,
 	SPAN = LAGS + EXAMPLES,
 	WARM_UP = 24,       /* values before the first score */
 	FIRST_RESIDUAL = 4, /* values before a forecast says anything of the series */
@@ -17,8 +17,9 @@ enum {
 	DRIFT_SPAN = 4,     /* and in that of their value */
 };
 
-_Static_assert(sizeof(struct forecaster) <= 8192 && sizeof(struct forecaster) % 8 == 0, "it is stored for each group");
-_Static_assert(PATIENCE <= KEPT, "held values go back into the ring");
+_Static_assert(sizeof(struct forecast_model) <= 8192 && sizeof(struct forecast_model) % 8 == 0,
+	       "it is stored for each group");
+_Static_assert(TIMEOUT <= KEPT, "held values go back into the ring");
 
 /* The fit, in normalised units. */
 static const double COVERED = 0.9; /* the share of values within one scale of the centre */
@@ -78,14 +79,14 @@ static int at_most(int64_t count, int limit)
 }
 
 /* The `count` values before `end`. Those from before the series began are at the centre. */
-static void normalise(const struct forecaster *forecaster, int64_t end, int count, double *normal)
+static void normalise(const struct forecast_model *forecast_model, int64_t end, int count, double *normal)
 {
-	const struct forecaster_fit *fit = &forecaster->fit;
+	const struct forecast_model_fit *fit = &forecast_model->fit;
 
 	for (int i = 0; i < count; i++) {
 		int64_t at = end - count + i;
 
-		normal[i] = at < 0 ? 0 : clip((forecaster->values[at % KEPT] - fit->centre) / fit->scale, CLIP);
+		normal[i] = at < 0 ? 0 : clip((forecast_model->values[at % KEPT] - fit->centre) / fit->scale, CLIP);
 	}
 }
 
@@ -103,13 +104,13 @@ static void sort(double *values, int count)
 }
 
 /* By ranks, which spikes do not move. */
-static void choose_units(struct forecaster *forecaster, int count)
+static void choose_units(struct forecast_model *forecast_model, int count)
 {
-	struct forecaster_fit *fit = &forecaster->fit;
+	struct forecast_model_fit *fit = &forecast_model->fit;
 	double sorted[EXAMPLES] = { 0 };
 
 	for (int i = 0; i < count; i++)
-		sorted[i] = forecaster->values[(fit->end - count + i) % KEPT];
+		sorted[i] = forecast_model->values[(fit->end - count + i) % KEPT];
 	sort(sorted, count);
 	fit->centre = sorted[count / 2];
 	for (int i = 0; i < count; i++)
@@ -132,7 +133,7 @@ static int row_start(int row)
 
 /* Solves (K + RIDGE I) weights + bias = targets, with weights that sum to 0, by Cholesky's L L' = K + RIDGE I. The
  * ridge keeps every pivot at its own size or more, so this cannot fail. */
-static void solve(struct forecaster_fit *fit, const double *normal, int count)
+static void solve(struct forecast_model_fit *fit, const double *normal, int count)
 {
 	double lower[EXAMPLES * (EXAMPLES + 1) / 2], inverse_pivots[EXAMPLES];
 	double ones[EXAMPLES] = { 0 }, targets[EXAMPLES] = { 0 }; /* each divided by L */
@@ -158,75 +159,76 @@ static void solve(struct forecaster_fit *fit, const double *normal, int count)
 	}
 }
 
-static void refit(struct forecaster *forecaster)
+static void refit(struct forecast_model *forecast_model)
 {
-	int count = at_most(forecaster->length, EXAMPLES);
+	int count = at_most(forecast_model->length, EXAMPLES);
 	double normal[SPAN] = { 0 };
 
-	forecaster->fit.end = forecaster->length;
-	choose_units(forecaster, count);
-	if (forecaster->fit.scale == 0)
+	forecast_model->fit.end = forecast_model->length;
+	choose_units(forecast_model, count);
+	if (forecast_model->fit.scale == 0)
 		return;
-	normalise(forecaster, forecaster->length, LAGS + count, normal);
-	solve(&forecaster->fit, normal, count);
+	normalise(forecast_model, forecast_model->length, LAGS + count, normal);
+	solve(&forecast_model->fit, normal, count);
 }
 
 struct range {
 	double low, high;
 };
 
-static struct range recent_range(const struct forecaster *forecaster)
+static struct range recent_range(const struct forecast_model *forecast_model)
 {
-	struct range range = { forecaster->values[0], forecaster->values[0] };
+	struct range range = { forecast_model->values[0], forecast_model->values[0] };
 
-	for (int i = 1; i < at_most(forecaster->length, KEPT); i++) {
-		if (forecaster->values[i] < range.low)
-			range.low = forecaster->values[i];
-		if (forecaster->values[i] > range.high)
-			range.high = forecaster->values[i];
+	for (int i = 1; i < at_most(forecast_model->length, KEPT); i++) {
+		if (forecast_model->values[i] < range.low)
+			range.low = forecast_model->values[i];
+		if (forecast_model->values[i] > range.high)
+			range.high = forecast_model->values[i];
 	}
 	return range;
 }
 
-static double predict(const struct forecaster *forecaster)
+static double predict(const struct forecast_model *forecast_model)
 {
-	const struct forecaster_fit *fit = &forecaster->fit;
+	const struct forecast_model_fit *fit = &forecast_model->fit;
 	int count = at_most(fit->end, EXAMPLES);
 	double normal[SPAN] = { 0 }, lags[LAGS], sum = fit->bias;
 
 	if (fit->scale == 0)
 		return fit->centre;
-	normalise(forecaster, fit->end, LAGS + count, normal);
-	normalise(forecaster, forecaster->length, LAGS, lags);
+	normalise(forecast_model, fit->end, LAGS + count, normal);
+	normalise(forecast_model, forecast_model->length, LAGS, lags);
 	for (int i = 0; i < count; i++)
 		sum += fit->weights[i] * kernel(normal + i, lags);
 
 	double expected = clip(fit->centre + fit->scale * clip(sum, CLIP), DBL_MAX / HEADROOM);
 
 	/* Nobody expects fewer than no packets. */
-	return expected < 0 && recent_range(forecaster).low >= 0 ? 0 : expected;
+	return expected < 0 && recent_range(forecast_model).low >= 0 ? 0 : expected;
 }
 
 /* A young fit is cheap and soon out of date, so it is made again as often as the series grows by a sixteenth. */
-static void append(struct forecaster *forecaster, double value)
+static void append(struct forecast_model *forecast_model, double value)
 {
-	forecaster->values[forecaster->length++ % KEPT] = value;
-	if (forecaster->length - forecaster->fit.end >= at_most(forecaster->length / 16, FORECASTER_REFIT))
-		refit(forecaster);
+	forecast_model->values[forecast_model->length++ % KEPT] = value;
+	if (forecast_model->length - forecast_model->fit.end >=
+	    at_most(forecast_model->length / 16, FORECAST_MODEL_REFIT))
+		refit(forecast_model);
 }
 
 /* Forecasts keep a cycle in phase across a short gap. They fill none soon after another, or a sparse series would be
  * mostly made up, and none in a run of anomalies, whose values must stay next to each other. */
-static void cross_gap(struct forecaster *forecaster, int64_t skipped)
+static void cross_gap(struct forecast_model *forecast_model, int64_t skipped)
 {
-	if (skipped <= LAGS && forecaster->unsettled == 0 && forecaster->run == 0)
+	if (skipped <= LAGS && forecast_model->unsettled == 0 && forecast_model->run == 0)
 		for (int i = 0; i < skipped; i++)
-			append(forecaster, predict(forecaster));
-	forecaster->unsettled = LAGS;
+			append(forecast_model, predict(forecast_model));
+	forecast_model->unsettled = LAGS;
 }
 
 /* The second highest peak on the side of `residual`. What happened once is an incident, and must not hide the next. */
-static double recurring_peak(const struct forecaster_peaks *peaks, double residual)
+static double recurring_peak(const struct forecast_model_peaks *peaks, double residual)
 {
 	const double *side = residual > 0 ? peaks->above : peaks->below;
 	double first = 0, second = 0;
@@ -242,14 +244,14 @@ static double recurring_peak(const struct forecaster_peaks *peaks, double residu
 	return second;
 }
 
-static void note_peak(struct forecaster_peaks *peaks, int64_t at, double residual)
+static void note_peak(struct forecast_model_peaks *peaks, int64_t at, double residual)
 {
 	double *peak = (residual > 0 ? peaks->above : peaks->below) + at / BLOCK % BLOCKS;
 
 	*peak = fmax(*peak, fabs(residual));
 }
 
-static void forget_block(struct forecaster_peaks *peaks, int64_t at)
+static void forget_block(struct forecast_model_peaks *peaks, int64_t at)
 {
 	peaks->above[at / BLOCK % BLOCKS] = 0;
 	peaks->below[at / BLOCK % BLOCKS] = 0;
@@ -261,155 +263,156 @@ static double ratio(double size, double threshold)
 }
 
 /* After a gap the series may be anywhere in its cycle, so only a value beyond its whole range is surely unusual. */
-static double score_by_range(const struct forecaster *forecaster, double value)
+static double score_by_range(const struct forecast_model *forecast_model, double value)
 {
-	struct range range = recent_range(forecaster);
-	double centre = forecaster->fit.centre;
+	struct range range = recent_range(forecast_model);
+	double centre = forecast_model->fit.centre;
 
 	return ratio(value - centre, MARGIN * fabs((value > centre ? range.high : range.low) - centre));
 }
 
 /* What few values say of the noise may be low by chance. This falls towards 1 as they add up. */
-static double caution(const struct forecaster *forecaster)
+static double caution(const struct forecast_model *forecast_model)
 {
-	return 1 + CAUTION / (double)(forecaster->count - FIRST_RESIDUAL + 1);
+	return 1 + CAUTION / (double)(forecast_model->count - FIRST_RESIDUAL + 1);
 }
 
 /* The largest residual that noise or rounding explains, for an average of residuals that leaves `share` of the noise.
  */
-static double tolerance(const struct forecaster *forecaster, double expected, double share)
+static double tolerance(const struct forecast_model *forecast_model, double expected, double share)
 {
-	double noise = NOISE * forecaster->typical * caution(forecaster) * share;
+	double noise = NOISE * forecast_model->typical * caution(forecast_model) * share;
 
-	return fmax(noise, fmax(RESOLUTION * forecaster->fit.scale, DUST * fabs(expected)));
+	return fmax(noise, fmax(RESOLUTION * forecast_model->fit.scale, DUST * fabs(expected)));
 }
 
 /* Traffic that stops is an outage even if it was too noisy for the residual to stand out, unless it often comes near to
  * stopping or has stopped twice lately. */
-static double score_silence(const struct forecaster *forecaster)
+static double score_silence(const struct forecast_model *forecast_model)
 {
-	int64_t earlier = forecaster->silences[1];
-	double low = recent_range(forecaster).low;
+	int64_t earlier = forecast_model->silences[1];
+	double low = recent_range(forecast_model).low;
 
-	if (low <= 0 || forecaster->fit.centre <= 0 ||
-	    (earlier && forecaster->count - earlier < (int64_t)BLOCK * BLOCKS))
+	if (low <= 0 || forecast_model->fit.centre <= 0 ||
+	    (earlier && forecast_model->count - earlier < (int64_t)BLOCK * BLOCKS))
 		return 0;
-	return ratio(low, STEADY * forecaster->fit.centre * caution(forecaster) * caution(forecaster));
+	return ratio(low, STEADY * forecast_model->fit.centre * caution(forecast_model) * caution(forecast_model));
 }
 
-static void note_silence(struct forecaster *forecaster, double value)
+static void note_silence(struct forecast_model *forecast_model, double value)
 {
-	if (forecaster->silent && value != 0) {
-		forecaster->silences[1] = forecaster->silences[0];
-		forecaster->silences[0] = forecaster->count;
+	if (forecast_model->silent && value != 0) {
+		forecast_model->silences[1] = forecast_model->silences[0];
+		forecast_model->silences[0] = forecast_model->count;
 	}
-	forecaster->silent = value == 0;
+	forecast_model->silent = value == 0;
 }
 
-static double score_sudden(const struct forecaster *forecaster, double value, double expected)
+static double score_sudden(const struct forecast_model *forecast_model, double value, double expected)
 {
-	double residual = value - expected, peak = recurring_peak(&forecaster->residuals, residual);
-	double score = ratio(residual, fmax(tolerance(forecaster, expected, 1), MARGIN * peak));
+	double residual = value - expected, peak = recurring_peak(&forecast_model->residuals, residual);
+	double score = ratio(residual, fmax(tolerance(forecast_model, expected, 1), MARGIN * peak));
 
-	if (forecaster->unsettled)
-		score = fmin(score, score_by_range(forecaster, value));
-	return value == 0 ? fmax(score, score_silence(forecaster)) : score;
+	if (forecast_model->unsettled)
+		score = fmin(score, score_by_range(forecast_model, value));
+	return value == 0 ? fmax(score, score_silence(forecast_model)) : score;
 }
 
 /* Finds a shift too small to show in one value. Residuals are clipped, so that no single one can make a drift. */
-static double follow_drift(struct forecaster *forecaster, double value, double expected)
+static double follow_drift(struct forecast_model *forecast_model, double value, double expected)
 {
-	double residual = clip(value - expected, tolerance(forecaster, expected, 1));
-	double drift = forecaster->drift + (residual - forecaster->drift) / DRIFT_SPAN;
-	double noise = tolerance(forecaster, expected, 1 / sqrt(2 * DRIFT_SPAN - 1));
-	double score = ratio(drift, fmax(noise, MARGIN * recurring_peak(&forecaster->drifts, drift)));
+	double residual = clip(value - expected, tolerance(forecast_model, expected, 1));
+	double drift = forecast_model->drift + (residual - forecast_model->drift) / DRIFT_SPAN;
+	double noise = tolerance(forecast_model, expected, 1 / sqrt(2 * DRIFT_SPAN - 1));
+	double score = ratio(drift, fmax(noise, MARGIN * recurring_peak(&forecast_model->drifts, drift)));
 
-	forecaster->drift = drift;
-	note_peak(&forecaster->drifts, forecaster->count, drift);
+	forecast_model->drift = drift;
+	note_peak(&forecast_model->drifts, forecast_model->count, drift);
 	return score;
 }
 
-static void note_residual(struct forecaster *forecaster, double residual)
+static void note_residual(struct forecast_model *forecast_model, double residual)
 {
-	double span = fmin((double)(forecaster->count - FIRST_RESIDUAL + 2) / 2, TYPICAL_SPAN);
+	double span = fmin((double)(forecast_model->count - FIRST_RESIDUAL + 2) / 2, TYPICAL_SPAN);
 
-	forecaster->typical += (fabs(residual) - forecaster->typical) / span;
+	forecast_model->typical += (fabs(residual) - forecast_model->typical) / span;
 	/* Just after a gap, a residual says more about the gap than about the series. */
-	if (!forecaster->unsettled || forecaster->run)
-		note_peak(&forecaster->residuals, forecaster->count, residual);
+	if (!forecast_model->unsettled || forecast_model->run)
+		note_peak(&forecast_model->residuals, forecast_model->count, residual);
 }
 
 /* A run of anomalies is one incident: it leaves one peak on each side, and only once it is over. */
-static void end_incident(struct forecaster *forecaster)
+static void end_incident(struct forecast_model *forecast_model)
 {
-	note_peak(&forecaster->residuals, forecaster->count, forecaster->highest);
-	note_peak(&forecaster->residuals, forecaster->count, forecaster->lowest);
-	forecaster->highest = 0;
-	forecaster->lowest = 0;
+	note_peak(&forecast_model->residuals, forecast_model->count, forecast_model->highest);
+	note_peak(&forecast_model->residuals, forecast_model->count, forecast_model->lowest);
+	forecast_model->highest = 0;
+	forecast_model->lowest = 0;
 }
 
 /* Keeps an anomaly out of the fit, so that the next value is judged by what is normal. Its stand-in leans towards it,
  * which lets the forecast catch up with a series that wanders. One that outlasts patience is put in after all. */
-static void hold(struct forecaster *forecaster, double value, double expected)
+static void hold(struct forecast_model *forecast_model, double value, double expected)
 {
-	forecaster->held[forecaster->run - 1] = value;
-	forecaster->highest = fmax(forecaster->highest, value - expected);
-	forecaster->lowest = fmin(forecaster->lowest, value - expected);
+	forecast_model->held[forecast_model->run - 1] = value;
+	forecast_model->highest = fmax(forecast_model->highest, value - expected);
+	forecast_model->lowest = fmin(forecast_model->lowest, value - expected);
 	/* Silence is not wandering. */
-	append(forecaster, value == 0 ? expected : expected + clip(value - expected, LEAN * forecaster->typical));
-	if (forecaster->run < PATIENCE)
+	append(forecast_model,
+	       value == 0 ? expected : expected + clip(value - expected, LEAN * forecast_model->typical));
+	if (forecast_model->run < TIMEOUT)
 		return;
-	for (int i = 0; i < PATIENCE; i++)
-		forecaster->values[(forecaster->length - PATIENCE + i) % KEPT] = forecaster->held[i];
-	refit(forecaster);
-	end_incident(forecaster);
+	for (int i = 0; i < TIMEOUT; i++)
+		forecast_model->values[(forecast_model->length - TIMEOUT + i) % KEPT] = forecast_model->held[i];
+	refit(forecast_model);
+	end_incident(forecast_model);
 }
 
 /* Scores a value and learns from it. */
-static double take(struct forecaster *forecaster, double value, double expected)
+static double take(struct forecast_model *forecast_model, double value, double expected)
 {
-	if (forecaster->count < FIRST_RESIDUAL) {
-		append(forecaster, value);
+	if (forecast_model->count < FIRST_RESIDUAL) {
+		append(forecast_model, value);
 		return 0;
 	}
 
-	double score = forecaster->count < WARM_UP ? 0 : score_sudden(forecaster, value, expected);
+	double score = forecast_model->count < WARM_UP ? 0 : score_sudden(forecast_model, value, expected);
 
-	forecaster->run = score >= 1 ? forecaster->run + 1 : 0;
-	if (forecaster->run > 0 && forecaster->run <= PATIENCE) {
-		hold(forecaster, value, expected);
+	forecast_model->run = score >= 1 ? forecast_model->run + 1 : 0;
+	if (forecast_model->run > 0 && forecast_model->run <= TIMEOUT) {
+		hold(forecast_model, value, expected);
 		return score;
 	}
-	end_incident(forecaster);
-	if (!forecaster->unsettled)
-		score = fmax(score, follow_drift(forecaster, value, expected));
-	note_residual(forecaster, value - expected);
-	append(forecaster, value);
+	end_incident(forecast_model);
+	if (!forecast_model->unsettled)
+		score = fmax(score, follow_drift(forecast_model, value, expected));
+	note_residual(forecast_model, value - expected);
+	append(forecast_model, value);
 	return score;
 }
 
-struct forecast forecaster_step(struct forecaster *forecaster, double value, int64_t skipped)
+struct forecast forecast_model_step(struct forecast_model *forecast_model, double value, int64_t skipped)
 {
-	bool known = forecaster->count >= WARM_UP;
+	bool known = forecast_model->count >= WARM_UP;
 
 	if (!isfinite(value)) {
-		forecaster->unsettled = LAGS;
+		forecast_model->unsettled = LAGS;
 		return (struct forecast){ .known = false };
 	}
-	if (skipped > 0 && forecaster->count > 0)
-		cross_gap(forecaster, skipped);
-	if (forecaster->count % BLOCK == 0) {
-		forget_block(&forecaster->residuals, forecaster->count);
-		forget_block(&forecaster->drifts, forecaster->count);
+	if (skipped > 0 && forecast_model->count > 0)
+		cross_gap(forecast_model, skipped);
+	if (forecast_model->count % BLOCK == 0) {
+		forget_block(&forecast_model->residuals, forecast_model->count);
+		forget_block(&forecast_model->drifts, forecast_model->count);
 	}
 
-	double expected = predict(forecaster);
-	double score = take(forecaster, value / HEADROOM, expected);
+	double expected = predict(forecast_model);
+	double score = take(forecast_model, value / HEADROOM, expected);
 
-	note_silence(forecaster, value);
-	forecaster->count++;
-	if (forecaster->unsettled)
-		forecaster->unsettled--;
+	note_silence(forecast_model, value);
+	forecast_model->count++;
+	if (forecast_model->unsettled)
+		forecast_model->unsettled--;
 	if (!known)
 		return (struct forecast){ .known = false };
 	return (struct forecast){ .known = true, .expected = expected * HEADROOM, .score = score };

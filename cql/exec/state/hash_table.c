@@ -10,24 +10,24 @@ struct mark {
 	uint32_t place; /* 1 + the entry's offset in words, or 0 if free */
 };
 
-static size_t index_mask(const struct tally *tally)
+static size_t index_mask(const struct hash_table *hash_table)
 {
-	return tally->index.size / sizeof(struct mark) - 1;
+	return hash_table->index.size / sizeof(struct mark) - 1;
 }
 
-static struct entry *entry_of(const struct tally *tally, const struct mark *mark)
+static struct entry *entry_of(const struct hash_table *hash_table, const struct mark *mark)
 {
-	return (struct entry *)(tally->entries.bytes + 8 * (size_t)(mark->place - 1));
+	return (struct entry *)(hash_table->entries.bytes + 8 * (size_t)(mark->place - 1));
 }
 
-static struct mark mark_of(const struct tally *tally, const struct entry *entry)
+static struct mark mark_of(const struct hash_table *hash_table, const struct entry *entry)
 {
-	return (struct mark){ entry->hash, (uint32_t)(tally_offset(tally, entry) / 8 + 1) };
+	return (struct mark){ entry->hash, (uint32_t)(hash_table_offset(hash_table, entry) / 8 + 1) };
 }
 
-static uint32_t hash_key(const struct tally *tally, const uint8_t *key, size_t size)
+static uint32_t hash_key(const struct hash_table *hash_table, const uint8_t *key, size_t size)
 {
-	return (uint32_t)XXH3_64bits_withSeed(key, size, tally->seed);
+	return (uint32_t)XXH3_64bits_withSeed(key, size, hash_table->seed);
 }
 
 /* Most keys are two words or so, for which a call costs more than the work. */
@@ -36,7 +36,7 @@ static inline bool is_short(size_t size)
 	return size >= 8 && size <= 24;
 }
 
-static inline void copy_key(uint8_t *to, struct tally_key key)
+static inline void copy_key(uint8_t *to, struct hash_table_key key)
 {
 	if (!is_short(key.size)) {
 		memcpy(to, key.bytes, key.size);
@@ -47,7 +47,7 @@ static inline void copy_key(uint8_t *to, struct tally_key key)
 	memcpy(to + key.size - 8, key.bytes + key.size - 8, 8);
 }
 
-static inline bool is_key(const uint8_t *bytes, struct tally_key key)
+static inline bool is_key(const uint8_t *bytes, struct hash_table_key key)
 {
 	if (!is_short(key.size))
 		return !memcmp(bytes, key.bytes, key.size);
@@ -56,10 +56,10 @@ static inline bool is_key(const uint8_t *bytes, struct tally_key key)
 }
 
 /* The key's mark, or the free one where it would go. */
-static inline struct mark *probe(const struct tally *tally, size_t start, struct tally_key key)
+static inline struct mark *probe(const struct hash_table *hash_table, size_t start, struct hash_table_key key)
 {
-	struct mark *marks = (struct mark *)tally->index.bytes;
-	size_t mask = index_mask(tally);
+	struct mark *marks = (struct mark *)hash_table->index.bytes;
+	size_t mask = index_mask(hash_table);
 
 	for (size_t i = start & mask;; i = (i + 1) & mask) {
 		if (!marks[i].place)
@@ -67,34 +67,34 @@ static inline struct mark *probe(const struct tally *tally, size_t start, struct
 		if (marks[i].hash != key.hash)
 			continue;
 
-		const struct entry *entry = entry_of(tally, &marks[i]);
+		const struct entry *entry = entry_of(hash_table, &marks[i]);
 
-		if (entry->key_size == key.size && is_key(tally_key(tally, entry), key))
+		if (entry->key_size == key.size && is_key(hash_table_key(hash_table, entry), key))
 			return &marks[i];
 	}
 }
 
-static bool rebuild_index(struct tally *tally, struct error *error)
+static bool rebuild_index(struct hash_table *hash_table, struct error *error)
 {
 	size_t count = 4;
 
-	while (count <= 2 * tally->count)
+	while (count <= 2 * hash_table->count)
 		count *= 2;
-	if (!buffer_resize(&tally->index, count * sizeof(struct mark), tally->budget, error))
+	if (!buffer_resize(&hash_table->index, count * sizeof(struct mark), hash_table->budget, error))
 		return false;
-	tally->index.size = tally->index.capacity;
-	if (tally->budget->expect_probes)
-		tally->budget->expect_probes(tally->index.bytes, tally->index.size);
+	hash_table->index.size = hash_table->index.capacity;
+	if (hash_table->budget->expect_probes)
+		hash_table->budget->expect_probes(hash_table->index.bytes, hash_table->index.size);
 
-	struct mark *marks = memset(tally->index.bytes, 0, tally->index.size);
+	struct mark *marks = memset(hash_table->index.bytes, 0, hash_table->index.size);
 
-	for (const struct entry *entry = tally_at(tally, 0); entry;) {
-		struct mark batch[TALLY_BATCH];
+	for (const struct entry *entry = hash_table_at(hash_table, 0); entry;) {
+		struct mark batch[HASH_TABLE_BATCH];
 		size_t taken = 0;
 
-		for (; entry && taken < TALLY_BATCH; entry = tally_next(tally, entry)) {
+		for (; entry && taken < HASH_TABLE_BATCH; entry = hash_table_next(hash_table, entry)) {
 			__builtin_prefetch(&marks[entry->hash & (count - 1)]);
-			batch[taken++] = mark_of(tally, entry);
+			batch[taken++] = mark_of(hash_table, entry);
 		}
 		for (const struct mark *mark = batch; mark < batch + taken; mark++) {
 			size_t i = mark->hash & (count - 1);
@@ -107,84 +107,86 @@ static bool rebuild_index(struct tally *tally, struct error *error)
 	return true;
 }
 
-struct entry *tally_find(const struct tally *tally, const uint8_t *key, size_t size)
+struct entry *hash_table_find(const struct hash_table *hash_table, const uint8_t *key, size_t size)
 {
-	if (!tally->count)
+	if (!hash_table->count)
 		return NULL;
 
-	uint32_t hash = hash_key(tally, key, size);
-	const struct mark *mark = probe(tally, hash, (struct tally_key){ key, (uint32_t)size, hash });
+	uint32_t hash = hash_key(hash_table, key, size);
+	const struct mark *mark = probe(hash_table, hash, (struct hash_table_key){ key, (uint32_t)size, hash });
 
-	return mark->place ? entry_of(tally, mark) : NULL;
+	return mark->place ? entry_of(hash_table, mark) : NULL;
 }
 
-bool tally_refuse_size(struct error *error)
+bool hash_table_refuse_size(struct error *error)
 {
 	return error_set(error, ERROR_RUNTIME, "the rows of one step of the query take more than the limit of 32 GiB");
 }
 
-struct entry *tally_append(struct tally *tally, const uint8_t *key, size_t size, struct error *error)
+struct entry *hash_table_append(struct hash_table *hash_table, const uint8_t *key, size_t size, struct error *error)
 {
-	struct entry *entry = tally_begin_entry(tally, size, error);
+	struct entry *entry = hash_table_begin_entry(hash_table, size, error);
 
 	if (!entry)
 		return NULL;
-	tally_end_entry(tally, entry, size);
-	memset(entry->words, 0, 8 * tally->word_count);
-	memcpy(entry->words + tally->word_count, key, size);
+	hash_table_end_entry(hash_table, entry, size);
+	memset(entry->words, 0, 8 * hash_table->word_count);
+	memcpy(entry->words + hash_table->word_count, key, size);
 	return entry;
 }
 
-uint32_t tally_foresee(const struct tally *tally, const uint8_t *key, size_t size)
+uint32_t hash_table_foresee(const struct hash_table *hash_table, const uint8_t *key, size_t size)
 {
-	uint32_t hash = hash_key(tally, key, size);
+	uint32_t hash = hash_key(hash_table, key, size);
 
-	if (tally->index.size)
-		__builtin_prefetch((const struct mark *)tally->index.bytes + (hash & index_mask(tally)));
+	if (hash_table->index.size)
+		__builtin_prefetch((const struct mark *)hash_table->index.bytes + (hash & index_mask(hash_table)));
 	return hash;
 }
 
-static bool is_crowded(const struct tally *tally)
+static bool is_crowded(const struct hash_table *hash_table)
 {
-	return 2 * tally->count * sizeof(struct mark) >= tally->index.size;
+	return 2 * hash_table->count * sizeof(struct mark) >= hash_table->index.size;
 }
 
-static bool make_room(struct tally *tally, struct error *error)
+static bool make_room(struct hash_table *hash_table, struct error *error)
 {
-	return !is_crowded(tally) || rebuild_index(tally, error);
+	return !is_crowded(hash_table) || rebuild_index(hash_table, error);
 }
 
-struct entry *tally_enter(struct tally *tally, const uint8_t *key, size_t size, struct error *error)
+struct entry *hash_table_enter(struct hash_table *hash_table, const uint8_t *key, size_t size, struct error *error)
 {
-	if (!make_room(tally, error))
+	if (!make_room(hash_table, error))
 		return NULL;
 
-	uint32_t hash = hash_key(tally, key, size);
-	struct mark *mark = probe(tally, hash, (struct tally_key){ key, (uint32_t)size, hash });
+	uint32_t hash = hash_key(hash_table, key, size);
+	struct mark *mark = probe(hash_table, hash, (struct hash_table_key){ key, (uint32_t)size, hash });
 
 	if (mark->place)
-		return entry_of(tally, mark);
+		return entry_of(hash_table, mark);
 
-	struct entry *entry = tally_append(tally, key, size, error);
+	struct entry *entry = hash_table_append(hash_table, key, size, error);
 
 	if (!entry)
 		return NULL;
 	entry->hash = hash;
-	*mark = mark_of(tally, entry);
+	*mark = mark_of(hash_table, entry);
 	return entry;
 }
 
-__attribute__((flatten)) void tally_hash_all(const struct tally *tally, struct tally_key *keys, size_t count)
+__attribute__((flatten)) void hash_table_hash_all(const struct hash_table *hash_table, struct hash_table_key *keys,
+						  size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		keys[i].hash = tally_foresee(tally, keys[i].bytes, keys[i].size);
+		keys[i].hash = hash_table_foresee(hash_table, keys[i].bytes, keys[i].size);
 }
 
 /* Finds where each key's probe will probably end, and fetches its entry. */
-static void look_ahead(const struct tally *tally, const struct tally_key *keys, size_t count, uint32_t *starts)
+static void look_ahead(const struct hash_table *hash_table, const struct hash_table_key *keys, size_t count,
+		       uint32_t *starts)
 {
-	const struct mark *marks = (const struct mark *)tally->index.bytes;
-	size_t mask = index_mask(tally);
+	const struct mark *marks = (const struct mark *)hash_table->index.bytes;
+	size_t mask = index_mask(hash_table);
 
 	for (size_t i = 0; i < count; i++)
 		__builtin_prefetch(&marks[keys[i].hash & mask]);
@@ -197,83 +199,83 @@ static void look_ahead(const struct tally *tally, const struct tally_key *keys, 
 		if (!marks[at].place)
 			continue;
 
-		const struct entry *entry = entry_of(tally, &marks[at]);
+		const struct entry *entry = entry_of(hash_table, &marks[at]);
 
 		__builtin_prefetch(entry);
-		__builtin_prefetch(entry->words + tally->word_count / 2);
-		__builtin_prefetch(tally_key(tally, entry));
-		__builtin_prefetch(tally_key(tally, entry) + keys[i].size);
+		__builtin_prefetch(entry->words + hash_table->word_count / 2);
+		__builtin_prefetch(hash_table_key(hash_table, entry));
+		__builtin_prefetch(hash_table_key(hash_table, entry) + keys[i].size);
 	}
 }
 
-bool tally_enter_all(struct tally *tally, const struct tally_key *keys, size_t count, int64_t **words,
-		     struct error *error)
+bool hash_table_enter_all(struct hash_table *hash_table, const struct hash_table_key *keys, size_t count,
+			  int64_t **words, struct error *error)
 {
-	uint32_t starts[TALLY_BATCH], places[TALLY_BATCH];
+	uint32_t starts[HASH_TABLE_BATCH], places[HASH_TABLE_BATCH];
 
-	if (!make_room(tally, error))
+	if (!make_room(hash_table, error))
 		return false;
-	look_ahead(tally, keys, count, starts);
+	look_ahead(hash_table, keys, count, starts);
 	for (size_t i = 0; i < count; i++) {
-		if (is_crowded(tally)) {
-			if (!rebuild_index(tally, error))
+		if (is_crowded(hash_table)) {
+			if (!rebuild_index(hash_table, error))
 				return false;
-			look_ahead(tally, keys + i, count - i, starts + i);
+			look_ahead(hash_table, keys + i, count - i, starts + i);
 		}
 
-		struct tally_key key = keys[i];
-		struct mark *mark = probe(tally, starts[i], key);
+		struct hash_table_key key = keys[i];
+		struct mark *mark = probe(hash_table, starts[i], key);
 
 		if (!mark->place) {
-			struct entry *entry = tally_begin_entry(tally, key.size, error);
+			struct entry *entry = hash_table_begin_entry(hash_table, key.size, error);
 
 			if (!entry)
 				return false;
-			tally_read_ahead(entry);
+			hash_table_read_ahead(entry);
 			*entry = (struct entry){ key.hash, key.size, true };
-			memset(entry->words, 0, 8 * tally->word_count);
-			copy_key((uint8_t *)(entry->words + tally->word_count), key);
-			tally->count++;
-			*mark = mark_of(tally, entry);
+			memset(entry->words, 0, 8 * hash_table->word_count);
+			copy_key((uint8_t *)(entry->words + hash_table->word_count), key);
+			hash_table->count++;
+			*mark = mark_of(hash_table, entry);
 		} else {
-			entry_of(tally, mark)->changed = true;
+			entry_of(hash_table, mark)->changed = true;
 		}
 		places[i] = mark->place;
 	}
 	for (size_t i = 0; i < count; i++)
-		words[i] = entry_of(tally, &(struct mark){ .place = places[i] })->words;
+		words[i] = entry_of(hash_table, &(struct mark){ .place = places[i] })->words;
 	return true;
 }
 
-bool tally_sift(struct tally *tally, struct tally_sieve *sieve, struct error *error)
+bool hash_table_sift(struct hash_table *hash_table, struct hash_table_sieve *sieve, struct error *error)
 {
 	size_t kept = 0, size;
 
-	tally->count = 0;
-	for (size_t offset = 0; offset < tally->entries.size; offset += size) {
-		const struct entry *entry = tally_at(tally, offset);
+	hash_table->count = 0;
+	for (size_t offset = 0; offset < hash_table->entries.size; offset += size) {
+		const struct entry *entry = hash_table_at(hash_table, offset);
 
-		size = tally_entry_size(tally, entry->key_size);
+		size = hash_table_entry_size(hash_table, entry->key_size);
 		if (sieve->keeps(sieve, entry)) {
-			memmove(tally->entries.bytes + kept, entry, size);
+			memmove(hash_table->entries.bytes + kept, entry, size);
 			kept += size;
-			tally->count++;
+			hash_table->count++;
 		}
 	}
-	tally->entries.size = kept;
-	if (tally->listed) /* it will soon be as long again */
+	hash_table->entries.size = kept;
+	if (hash_table->listed) /* it will soon be as long again */
 		return true;
-	buffer_trim(&tally->entries, tally->budget);
-	return rebuild_index(tally, error);
+	buffer_trim(&hash_table->entries, hash_table->budget);
+	return rebuild_index(hash_table, error);
 }
 
-void tally_seal(struct tally *tally)
+void hash_table_seal(struct hash_table *hash_table)
 {
-	buffer_free(&tally->index, tally->budget);
-	buffer_trim(&tally->entries, tally->budget);
+	buffer_free(&hash_table->index, hash_table->budget);
+	buffer_trim(&hash_table->entries, hash_table->budget);
 }
 
-void tally_pass_index(struct tally *from, struct tally *to)
+void hash_table_pass_index(struct hash_table *from, struct hash_table *to)
 {
 	buffer_free(&to->index, to->budget);
 	to->index = from->index;
@@ -281,18 +283,18 @@ void tally_pass_index(struct tally *from, struct tally *to)
 }
 
 /* An index that is far too large would make clearing cost more than filling. */
-void tally_clear(struct tally *tally)
+void hash_table_clear(struct hash_table *hash_table)
 {
-	if (tally->index.size / 4 > tally->count * TALLY_INDEX_COST)
-		buffer_free(&tally->index, tally->budget);
-	else if (tally->index.size)
-		memset(tally->index.bytes, 0, tally->index.size);
-	tally->entries.size = tally->count = 0;
+	if (hash_table->index.size / 4 > hash_table->count * HASH_TABLE_INDEX_COST)
+		buffer_free(&hash_table->index, hash_table->budget);
+	else if (hash_table->index.size)
+		memset(hash_table->index.bytes, 0, hash_table->index.size);
+	hash_table->entries.size = hash_table->count = 0;
 }
 
-void tally_free(struct tally *tally)
+void hash_table_free(struct hash_table *hash_table)
 {
-	buffer_free(&tally->index, tally->budget);
-	buffer_free(&tally->entries, tally->budget);
-	tally->count = 0;
+	buffer_free(&hash_table->index, hash_table->budget);
+	buffer_free(&hash_table->entries, hash_table->budget);
+	hash_table->count = 0;
 }

@@ -16,10 +16,10 @@ static size_t open_count(const struct panes *panes)
 	return panes->open.size / sizeof(struct pane *);
 }
 
-/* What so many groups cost in that tally, with keys of so many bytes in all. */
-static size_t holding_cost(const struct tally *tally, size_t count, size_t key_bytes)
+/* What so many groups cost in that hash table, with keys of so many bytes in all. */
+static size_t holding_cost(const struct hash_table *hash_table, size_t count, size_t key_bytes)
 {
-	return (count * tally_entry_size(tally, 0) + key_bytes) * 5 / 4 + count * TALLY_INDEX_COST;
+	return (count * hash_table_entry_size(hash_table, 0) + key_bytes) * 5 / 4 + count * HASH_TABLE_INDEX_COST;
 }
 
 static size_t answer_cost(const struct panes *panes, size_t count, size_t key_bytes)
@@ -27,22 +27,22 @@ static size_t answer_cost(const struct panes *panes, size_t count, size_t key_by
 	return count * panes->answer_cost.fixed + key_bytes * panes->answer_cost.per_key_byte;
 }
 
-/* A sliding window is answered from its slider, which then bears that cost. */
-static size_t cost_of(const struct panes *panes, const struct tally *groups, size_t count, size_t key_bytes)
+/* A sliding window is answered from its sliding window, which then bears that cost. */
+static size_t cost_of(const struct panes *panes, const struct hash_table *groups, size_t count, size_t key_bytes)
 {
 	return holding_cost(groups, count, key_bytes) +
 	       (panes_do_slide(panes) ? 0 : answer_cost(panes, count, key_bytes));
 }
 
-static size_t key_bytes_of(const struct tally *groups)
+static size_t key_bytes_of(const struct hash_table *groups)
 {
-	return groups->entries.size - groups->count * tally_entry_size(groups, 0);
+	return groups->entries.size - groups->count * hash_table_entry_size(groups, 0);
 }
 
-/* What these groups cost in the slider. */
-static size_t sliding_cost(const struct panes *panes, const struct tally *groups)
+/* What these groups cost in the sliding window. */
+static size_t sliding_cost(const struct panes *panes, const struct hash_table *groups)
 {
-	return holding_cost(&panes->slider.groups, groups->count, key_bytes_of(groups)) +
+	return holding_cost(&panes->sliding_window.groups, groups->count, key_bytes_of(groups)) +
 	       answer_cost(panes, groups->count, key_bytes_of(groups));
 }
 
@@ -50,7 +50,7 @@ static size_t sliding_cost(const struct panes *panes, const struct tally *groups
 static size_t pane_cost(const struct state_layout *layout)
 {
 	return 2 * sizeof(struct pane) +
-	       2 * tally_entry_size(&(struct tally){ .word_count = layout->word_count + 2 }, 1);
+	       2 * hash_table_entry_size(&(struct hash_table){ .word_count = layout->word_count + 2 }, 1);
 }
 
 static size_t closed_count(struct window window)
@@ -59,8 +59,8 @@ static size_t closed_count(struct window window)
 }
 
 /* Three quarters of the memory are for groups. A sliding window gives a third of that to the open panes, a third to the
- * closed ones in equal parts, so that a flood cannot starve later panes, and the rest to the slider and to those that
- * need more. */
+ * closed ones in equal parts, so that a flood cannot starve later panes, and the rest to the sliding window and to
+ * those that need more. */
 size_t panes_least_memory(struct window window, const struct state_layout *layout)
 {
 	return closed_count(window) * pane_cost(layout) * 2 * 4 + 16;
@@ -74,15 +74,15 @@ static size_t open_allowance(const struct panes *panes)
 static size_t closed_cost(const struct panes *panes)
 {
 	return panes->own_allowance * closed_count(panes->window) + panes->pooled +
-	       sliding_cost(panes, &panes->slider.groups);
+	       sliding_cost(panes, &panes->sliding_window.groups);
 }
 
 static size_t idle_in(const struct pane *pane)
 {
-	const struct tally *groups = &pane->groups;
+	const struct hash_table *groups = &pane->groups;
 
 	return size_less(groups->entries.capacity, groups->entries.size * 5 / 4) +
-	       size_less(groups->index.capacity, groups->count * TALLY_INDEX_COST);
+	       size_less(groups->index.capacity, groups->count * HASH_TABLE_INDEX_COST);
 }
 
 /* A pane that is used again keeps the buffers of its last filling. No group's cost covers them, and they may date from
@@ -115,8 +115,9 @@ bool panes_start(struct panes *panes, struct error *error)
 	       least = panes_least_memory(panes->window, panes->layout);
 	char size[SIZE_TEXT_SIZE];
 
-	panes->slider = (struct slider){ panes->layout, .groups = { slider_group_words(panes->layout), panes->seed,
-								    .budget = panes->budget } };
+	panes->sliding_window =
+		(struct sliding_window){ panes->layout, .groups = { sliding_window_group_words(panes->layout),
+								    panes->seed, .budget = panes->budget } };
 	panes_set_memory(panes, memory);
 	panes->own_allowance = panes->allowance / 3 / closed_count(panes->window);
 	if (panes->evicts && memory < least)
@@ -131,7 +132,7 @@ static void free_pane(struct panes *panes, struct pane *pane)
 {
 	if (!pane)
 		return;
-	tally_free(&pane->groups);
+	hash_table_free(&pane->groups);
 	budget_return(panes->budget, sizeof *pane);
 	free(pane);
 }
@@ -146,7 +147,7 @@ void panes_free(struct panes *panes)
 	}
 	free_pane(panes, panes->spare);
 	buffer_free(&panes->open, panes->budget);
-	tally_free(&panes->slider.groups);
+	hash_table_free(&panes->sliding_window.groups);
 	free(panes->merged);
 }
 
@@ -165,8 +166,8 @@ static struct pane *new_pane(struct panes *panes, struct error *error)
 		error_no_memory(error);
 		return NULL;
 	}
-	pane->groups = (struct tally){ panes->layout->word_count + panes_do_slide(panes), panes->seed,
-				       .budget = panes->budget };
+	pane->groups = (struct hash_table){ panes->layout->word_count + panes_do_slide(panes), panes->seed,
+					    .budget = panes->budget };
 	return pane;
 }
 
@@ -177,7 +178,7 @@ static void recycle_pane(struct panes *panes, struct pane *pane)
 		free_pane(panes, pane);
 		return;
 	}
-	tally_clear(&pane->groups);
+	hash_table_clear(&pane->groups);
 	panes->spare = pane;
 }
 
@@ -233,32 +234,30 @@ static void reckon(struct panes *panes, struct pane *pane)
 }
 
 /* The one group of a query with no GROUP BY is never evicted either. */
-static bool is_evictable(const struct tally *groups, const struct entry *entry)
+static bool is_evictable(const struct hash_table *groups, const struct entry *entry)
 {
 	return entry->key_size && !panes_is_other(groups, entry);
 }
 
 static bool has_evictable(const struct pane *pane)
 {
-	tally_for_each(&pane->groups, entry)
-		if (is_evictable(&pane->groups, entry))
-			return true;
+	hash_table_for_each(&pane->groups, entry) if (is_evictable(&pane->groups, entry)) return true;
 	return false;
 }
 
 struct eviction {
-	struct tally_sieve sieve;
+	struct hash_table_sieve sieve;
 	struct panes *panes;
 	struct pane *pane;
-	struct cull cull;
+	struct evict evict;
 };
 
-static bool survives(struct tally_sieve *sieve, const struct entry *entry)
+static bool survives(struct hash_table_sieve *sieve, const struct entry *entry)
 {
 	struct eviction *eviction = (struct eviction *)sieve;
 	struct panes *panes = eviction->panes;
 
-	if (!is_evictable(&eviction->pane->groups, entry) || !cull_takes(&eviction->cull, entry->words[0]))
+	if (!is_evictable(&eviction->pane->groups, entry) || !evict_takes(&eviction->evict, entry->words[0]))
 		return true;
 	state_merge(panes->layout, panes->merged, entry->words);
 	return false;
@@ -270,15 +269,14 @@ static bool evict(struct panes *panes, struct pane *pane, struct error *error)
 	static const uint8_t key[] = { KEY_EVICTED };
 	struct eviction eviction = { { survives }, panes, .pane = pane };
 
-	tally_for_each(&pane->groups, entry)
-		if (is_evictable(&pane->groups, entry))
-			cull_count(&eviction.cull, entry->words[0]);
-	if (!cull_decide(&eviction.cull))
+	hash_table_for_each(&pane->groups, entry) if (is_evictable(&pane->groups, entry))
+		evict_count(&eviction.evict, entry->words[0]);
+	if (!evict_decide(&eviction.evict))
 		return true;
 	memset(panes->merged, 0, 8 * panes->layout->word_count);
 
-	bool sifted = tally_sift(&pane->groups, &eviction.sieve, error);
-	struct entry *other = sifted ? tally_enter(&pane->groups, key, sizeof key, error) : NULL;
+	bool sifted = hash_table_sift(&pane->groups, &eviction.sieve, error);
+	struct entry *other = sifted ? hash_table_enter(&pane->groups, key, sizeof key, error) : NULL;
 
 	reckon(panes, pane);
 	pane->keeping.reshaped = true;
@@ -315,14 +313,14 @@ static bool evict_from_all(struct panes *panes, struct error *error)
 	return true;
 }
 
-bool panes_enter(struct panes *panes, struct pane *pane, struct tally_key *keys, size_t count, int64_t **states,
+bool panes_enter(struct panes *panes, struct pane *pane, struct hash_table_key *keys, size_t count, int64_t **states,
 		 struct error *error)
 {
 	if (panes->evicts && panes->open_cost > open_allowance(panes) && !evict_from_all(panes, error))
 		return false;
-	tally_hash_all(&pane->groups, keys, count);
+	hash_table_hash_all(&pane->groups, keys, count);
 
-	bool good = tally_enter_all(&pane->groups, keys, count, states, error);
+	bool good = hash_table_enter_all(&pane->groups, keys, count, states, error);
 
 	reckon(panes, pane);
 	return good;
@@ -346,7 +344,7 @@ int64_t panes_last_open(const struct panes *panes)
 
 static bool save_pane(const struct panes *panes, struct pane *pane, struct error *error)
 {
-	return keeping_save(&pane->keeping, panes->keeper, pane->start, &pane->groups, error);
+	return keeping_save(&pane->keeping, panes->checkpoint, pane->start, &pane->groups, error);
 }
 
 bool panes_save(struct panes *panes, struct error *error)
@@ -359,7 +357,7 @@ bool panes_save(struct panes *panes, struct error *error)
 
 static bool discard_pane(struct panes *panes, struct pane *pane, struct error *error)
 {
-	bool dropped = keeping_drop(&pane->keeping, panes->keeper, pane->start, error);
+	bool dropped = keeping_drop(&pane->keeping, panes->checkpoint, pane->start, error);
 
 	recycle_pane(panes, pane);
 	return dropped;
@@ -370,7 +368,8 @@ static size_t pooled_cost(const struct panes *panes, const struct pane *pane)
 	return panes->evicts && pane->cost > panes->own_allowance ? pane->cost - panes->own_allowance : 0;
 }
 
-/* All its groups may be new to the slider. There they can outlast it by a range, which its own allowance must cover. */
+/* All its groups may be new to the sliding window. There they can outlast it by a range, which its own allowance must
+ * cover. */
 static bool may_close(const struct panes *panes, const struct pane *pane)
 {
 	size_t joining = sliding_cost(panes, &pane->groups);
@@ -383,25 +382,25 @@ static bool may_close(const struct panes *panes, const struct pane *pane)
 static bool push_pane(struct panes *panes, struct pane *pane, struct error *error)
 {
 	if (pane != panes->oldest)
-		tally_seal(&pane->older->groups);
+		hash_table_seal(&pane->older->groups);
 	panes->pooled += pooled_cost(panes, pane);
-	return slider_push(&panes->slider, &pane->groups, error);
+	return sliding_window_push(&panes->sliding_window, &pane->groups, error);
 }
 
 static bool pop_oldest(struct panes *panes, struct error *error)
 {
 	if (!panes->turned) {
-		if (!slider_begin_turn(&panes->slider, error))
+		if (!sliding_window_begin_turn(&panes->sliding_window, error))
 			return false;
 		for (struct pane *pane = panes->newest; pane; pane = pane == panes->oldest ? NULL : pane->older) {
-			if (!slider_turn(&panes->slider, &pane->groups, error))
+			if (!sliding_window_turn(&panes->sliding_window, &pane->groups, error))
 				return false;
 			panes->turned++;
 		}
 	}
 	panes->turned--;
 	panes->pooled -= pooled_cost(panes, panes->oldest);
-	slider_pop(&panes->slider, &panes->oldest->groups);
+	sliding_window_pop(&panes->sliding_window, &panes->oldest->groups);
 	return true;
 }
 
@@ -414,29 +413,30 @@ bool panes_retire(struct panes *panes, int64_t next_end, struct error *error)
 			return false;
 		panes->oldest = pane->newer;
 		if (panes->oldest && panes_do_slide(panes))
-			tally_pass_index(&panes->newest->groups, &pane->groups);
+			hash_table_pass_index(&panes->newest->groups, &pane->groups);
 		if (!discard_pane(panes, pane, error))
 			return false;
 	}
 	if (!panes->oldest)
-		tally_free(&panes->slider.groups);
+		hash_table_free(&panes->sliding_window.groups);
 	return true;
 }
 
 static bool add_to_total(struct panes *panes, const struct pane *pane, struct error *error)
 {
 	struct pane *total = pane_from(panes, PIECE_TOTAL, error);
-	struct tally_key keys[TALLY_BATCH];
-	int64_t *into[TALLY_BATCH], *from[TALLY_BATCH];
+	struct hash_table_key keys[HASH_TABLE_BATCH];
+	int64_t *into[HASH_TABLE_BATCH], *from[HASH_TABLE_BATCH];
 
-	for (struct entry *entry = tally_at(&pane->groups, 0); total && entry;) {
+	for (struct entry *entry = hash_table_at(&pane->groups, 0); total && entry;) {
 		size_t count = 0, longest = 0;
 
-		for (; entry && count < TALLY_BATCH; entry = tally_next(&pane->groups, entry)) {
+		for (; entry && count < HASH_TABLE_BATCH; entry = hash_table_next(&pane->groups, entry)) {
 			longest = MAX(longest, (size_t)entry->key_size);
 			if (count >= panes_room(panes, total, longest))
 				break;
-			keys[count] = (struct tally_key){ tally_key(&pane->groups, entry), .size = entry->key_size };
+			keys[count] = (struct hash_table_key){ hash_table_key(&pane->groups, entry),
+							       .size = entry->key_size };
 			from[count++] = entry->words;
 		}
 		if (!panes_enter(panes, total, keys, count, into, error))
@@ -496,7 +496,7 @@ bool panes_restore(struct panes *panes, int64_t start, const uint8_t *bytes, siz
 	while (kept_next(&kept)) {
 		int64_t *state;
 
-		if (!panes_enter(panes, pane, &(struct tally_key){ kept.key, .size = (uint32_t)kept.key_size }, 1,
+		if (!panes_enter(panes, pane, &(struct hash_table_key){ kept.key, .size = (uint32_t)kept.key_size }, 1,
 				 &state, error))
 			return false;
 		memcpy(state, kept.words, 8 * panes->layout->word_count);
@@ -517,11 +517,11 @@ bool panes_slide(struct panes *panes, int64_t end, struct error *error)
 	return true;
 }
 
-const struct tally *panes_groups(const struct panes *panes)
+const struct hash_table *panes_groups(const struct panes *panes)
 {
 	if (!panes->window.range)
 		return first_timed(panes) ? &open_panes(panes)[0]->groups : NULL;
-	return !panes->oldest ? NULL : panes_do_slide(panes) ? &panes->slider.groups : &panes->oldest->groups;
+	return !panes->oldest ? NULL : panes_do_slide(panes) ? &panes->sliding_window.groups : &panes->oldest->groups;
 }
 
 const int64_t *panes_state(const struct panes *panes, const struct entry *group)

@@ -1,8 +1,8 @@
 /* The groups of a time window, kept pane by pane.
  *
- * Rows go into open panes. A tumbling window is one pane. A sliding one gives its closed panes to a slider. A window
- * with no range has one pane for the total, which never closes: rows go straight there or, if it ticks, as their own
- * pane closes. */
+ * Rows go into open panes. A tumbling window is one pane. A sliding one gives its closed panes to a sliding window. A
+ * window with no range has one pane for the total, which never closes: rows go straight there or, if it ticks, as their
+ * own pane closes. */
 #pragma once
 
 #include "cql/exec/state/checkpoint.h"
@@ -15,14 +15,14 @@ enum {
 	KEY_LOST,                   /* rows whose keys never came up */
 };
 
-static inline bool panes_is_other(const struct tally *groups, const struct entry *group)
+static inline bool panes_is_other(const struct hash_table *groups, const struct entry *group)
 {
-	return group->key_size && *tally_key(groups, group) >= TUPLE_UNUSED;
+	return group->key_size && *hash_table_key(groups, group) >= TUPLE_UNUSED;
 }
 
 struct pane {
 	int64_t start;
-	struct tally groups;
+	struct hash_table groups;
 	size_t cost;
 	struct pane *older, *newer; /* once closed */
 	struct keeping keeping;
@@ -41,7 +41,7 @@ struct panes {
 	uint64_t seed;
 	bool evicts; /* near the budget, evict the lightest groups instead of failing */
 	struct group_cost answer_cost;
-	struct keeper *keeper; /* or NULL */
+	struct checkpoint *checkpoint; /* or NULL */
 
 	struct buffer open; /* pointers to the open panes, by time */
 	struct pane *recent, *spare;
@@ -50,7 +50,7 @@ struct panes {
 	struct pane *oldest, *newest; /* the closed panes that are in the window */
 	size_t own_allowance;         /* of each closed pane */
 	size_t pooled;                /* what they take beyond that */
-	struct slider slider;
+	struct sliding_window sliding_window;
 	size_t turned;   /* the oldest so many are on its front stack */
 	int64_t *merged; /* scratch for one state */
 };
@@ -64,7 +64,7 @@ void panes_free(struct panes *panes);
 size_t panes_memory(const struct panes *panes);
 void panes_set_memory(struct panes *panes, size_t memory);
 
-/* Tells the keeper what has changed in the open panes. Closed ones are told as they close. */
+/* Tells the checkpoint what has changed in the open panes. Closed ones are told as they close. */
 bool panes_save(struct panes *panes, struct error *error);
 /* Takes back a string of the piece that a pane's start names. Pieces come in order, and those of panes that end by
  * `closed` are closed again by panes_slide, which must follow the last. */
@@ -78,7 +78,7 @@ bool panes_thin(struct panes *panes, struct pane *pane, size_t most, struct erro
 /* How many keys of up to that size can be entered at once: at least one. */
 size_t panes_room(const struct panes *panes, const struct pane *pane, size_t key_size);
 /* Finds those groups' states in an open pane. They are good until the next call. The keys' hashes are set here. */
-bool panes_enter(struct panes *panes, struct pane *pane, struct tally_key *keys, size_t count, int64_t **states,
+bool panes_enter(struct panes *panes, struct pane *pane, struct hash_table_key *keys, size_t count, int64_t **states,
 		 struct error *error);
 
 static inline bool panes_holds(const struct panes *panes, const struct pane *pane, int64_t time)
@@ -96,7 +96,7 @@ bool panes_slide(struct panes *panes, int64_t end, struct error *error);
 bool panes_retire(struct panes *panes, int64_t next_end, struct error *error);
 
 /* The window's groups, or NULL if it has no pane. */
-const struct tally *panes_groups(const struct panes *panes);
+const struct hash_table *panes_groups(const struct panes *panes);
 
 static inline bool panes_do_slide(const struct panes *panes)
 {

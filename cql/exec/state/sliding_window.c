@@ -2,37 +2,39 @@
 
 /* Some of a pane's states beside their groups'. They go in batches, so that the cache misses overlap. */
 struct pairs {
-	int64_t *rows[TALLY_BATCH], *groups[TALLY_BATCH];
+	int64_t *rows[HASH_TABLE_BATCH], *groups[HASH_TABLE_BATCH];
 	size_t count;
 	struct entry *next;
 };
 
 /* Finds the groups by their keys, and notes their places. */
-static bool look_up(struct slider *slider, const struct tally *pane, struct pairs *pairs, struct error *error)
+static bool look_up(struct sliding_window *sliding_window, const struct hash_table *pane, struct pairs *pairs,
+		    struct error *error)
 {
-	struct tally_key keys[TALLY_BATCH];
+	struct hash_table_key keys[HASH_TABLE_BATCH];
 	size_t count = 0;
 
-	for (; count < TALLY_BATCH && pairs->next; pairs->next = tally_next(pane, pairs->next)) {
-		keys[count] =
-			(struct tally_key){ tally_key(pane, pairs->next), pairs->next->key_size, pairs->next->hash };
+	for (; count < HASH_TABLE_BATCH && pairs->next; pairs->next = hash_table_next(pane, pairs->next)) {
+		keys[count] = (struct hash_table_key){ hash_table_key(pane, pairs->next), pairs->next->key_size,
+						       pairs->next->hash };
 		pairs->rows[count++] = pairs->next->words;
 	}
 	pairs->count = count;
-	if (!tally_enter_all(&slider->groups, keys, count, pairs->groups, error))
+	if (!hash_table_enter_all(&sliding_window->groups, keys, count, pairs->groups, error))
 		return false;
 	for (size_t i = 0; i < count; i++)
-		pairs->rows[i][slider->layout->word_count] = pairs->groups[i] - (int64_t *)slider->groups.entries.bytes;
+		pairs->rows[i][sliding_window->layout->word_count] =
+			pairs->groups[i] - (int64_t *)sliding_window->groups.entries.bytes;
 	return true;
 }
 
 /* Finds them by their places. */
-static void follow(const struct slider *slider, const struct tally *pane, struct pairs *pairs)
+static void follow(const struct sliding_window *sliding_window, const struct hash_table *pane, struct pairs *pairs)
 {
-	size_t count = 0, words = slider->layout->word_count;
+	size_t count = 0, words = sliding_window->layout->word_count;
 
-	for (; count < TALLY_BATCH && pairs->next; pairs->next = tally_next(pane, pairs->next)) {
-		int64_t *group = (int64_t *)slider->groups.entries.bytes + pairs->next->words[words];
+	for (; count < HASH_TABLE_BATCH && pairs->next; pairs->next = hash_table_next(pane, pairs->next)) {
+		int64_t *group = (int64_t *)sliding_window->groups.entries.bytes + pairs->next->words[words];
 
 		__builtin_prefetch(group + words);
 		__builtin_prefetch(group + 2 * words - 1);
@@ -42,48 +44,48 @@ static void follow(const struct slider *slider, const struct tally *pane, struct
 	pairs->count = count;
 }
 
-bool slider_push(struct slider *slider, struct tally *pane, struct error *error)
+bool sliding_window_push(struct sliding_window *sliding_window, struct hash_table *pane, struct error *error)
 {
-	struct pairs pairs = { .next = tally_at(pane, 0) };
+	struct pairs pairs = { .next = hash_table_at(pane, 0) };
 
 	while (pairs.next) {
-		if (!look_up(slider, pane, &pairs, error))
+		if (!look_up(sliding_window, pane, &pairs, error))
 			return false;
-		state_merge_all(slider->layout, pairs.groups, pairs.rows, pairs.count);
+		state_merge_all(sliding_window->layout, pairs.groups, pairs.rows, pairs.count);
 	}
 	return true;
 }
 
-static bool has_rows(struct tally_sieve *sieve, const struct entry *group)
+static bool has_rows(struct hash_table_sieve *sieve, const struct entry *group)
 {
 	(void)sieve;
 	return group->words[0];
 }
 
 /* Dropping groups moves the others, which each pane must then find again, so a few are left. */
-bool slider_begin_turn(struct slider *slider, struct error *error)
+bool sliding_window_begin_turn(struct sliding_window *sliding_window, struct error *error)
 {
 	size_t idle = 0;
 
-	tally_for_each(&slider->groups, group)
-		idle += !group->words[0];
-	slider->moved = 8 * idle > slider->groups.count;
-	if (slider->moved && !tally_sift(&slider->groups, &(struct tally_sieve){ has_rows }, error))
+	hash_table_for_each(&sliding_window->groups, group) idle += !group->words[0];
+	sliding_window->moved = 8 * idle > sliding_window->groups.count;
+	if (sliding_window->moved &&
+	    !hash_table_sift(&sliding_window->groups, &(struct hash_table_sieve){ has_rows }, error))
 		return false;
-	tally_for_each(&slider->groups, group)
-		memset(group->words, 0, 8 * slider->layout->word_count);
+	hash_table_for_each(&sliding_window->groups, group)
+		memset(group->words, 0, 8 * sliding_window->layout->word_count);
 	return true;
 }
 
-bool slider_turn(struct slider *slider, struct tally *pane, struct error *error)
+bool sliding_window_turn(struct sliding_window *sliding_window, struct hash_table *pane, struct error *error)
 {
-	struct pairs pairs = { .next = tally_at(pane, 0) };
-	size_t words = slider->layout->word_count;
+	struct pairs pairs = { .next = hash_table_at(pane, 0) };
+	size_t words = sliding_window->layout->word_count;
 
 	while (pairs.next) {
-		if (!slider->moved)
-			follow(slider, pane, &pairs);
-		else if (!look_up(slider, pane, &pairs, error))
+		if (!sliding_window->moved)
+			follow(sliding_window, pane, &pairs);
+		else if (!look_up(sliding_window, pane, &pairs, error))
 			return false;
 		for (size_t i = 0; i < pairs.count; i++) {
 			int64_t *front = pairs.groups[i] += words, *row = pairs.rows[i];
@@ -95,18 +97,18 @@ bool slider_turn(struct slider *slider, struct tally *pane, struct error *error)
 				row[word] = later;
 			}
 		}
-		state_merge_all(slider->layout, pairs.groups, pairs.rows, pairs.count);
+		state_merge_all(sliding_window->layout, pairs.groups, pairs.rows, pairs.count);
 	}
 	return true;
 }
 
-void slider_pop(struct slider *slider, const struct tally *pane)
+void sliding_window_pop(struct sliding_window *sliding_window, const struct hash_table *pane)
 {
-	struct pairs pairs = { .next = tally_at(pane, 0) };
-	size_t words = slider->layout->word_count;
+	struct pairs pairs = { .next = hash_table_at(pane, 0) };
+	size_t words = sliding_window->layout->word_count;
 
 	while (pairs.next) {
-		follow(slider, pane, &pairs);
+		follow(sliding_window, pane, &pairs);
 		for (size_t i = 0; i < pairs.count; i++)
 			memcpy(pairs.groups[i] + words, pairs.rows[i], 8 * words);
 	}

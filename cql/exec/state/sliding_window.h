@@ -9,22 +9,22 @@
 #include "cql/exec/state/aggregate_state.h"
 #include "cql/exec/state/hash_table.h"
 
-struct slider {
+struct sliding_window {
 	const struct state_layout *layout;
-	struct tally groups;
+	struct hash_table groups;
 	bool moved; /* since the panes on the back stack noted their places */
 };
 
-static inline size_t slider_group_words(const struct state_layout *layout)
+static inline size_t sliding_window_group_words(const struct state_layout *layout)
 {
 	return 2 * layout->word_count;
 }
 
 /* The panes must have the groups' seed. */
-bool slider_push(struct slider *slider, struct tally *pane, struct error *error);
-/* When the front stack is empty: call this, and then slider_turn for each pane from the newest. Groups that have left
- * the window are dropped here. */
-bool slider_begin_turn(struct slider *slider, struct error *error);
-bool slider_turn(struct slider *slider, struct tally *pane, struct error *error);
+bool sliding_window_push(struct sliding_window *sliding_window, struct hash_table *pane, struct error *error);
+/* When the front stack is empty: call this, and then sliding_window_turn for each pane from the newest. Groups that
+ * have left the window are dropped here. */
+bool sliding_window_begin_turn(struct sliding_window *sliding_window, struct error *error);
+bool sliding_window_turn(struct sliding_window *sliding_window, struct hash_table *pane, struct error *error);
 /* Takes the oldest pane off the front stack. */
-void slider_pop(struct slider *slider, const struct tally *pane);
+void sliding_window_pop(struct sliding_window *sliding_window, const struct hash_table *pane);

@@ -1,99 +1,98 @@
 #include "cql/exec/state/zset.h"
 
-struct entry *bag_add(struct bag *bag, const uint8_t *key, size_t size, int64_t weight, struct error *error)
+struct entry *zset_add(struct zset *zset, const uint8_t *key, size_t size, int64_t weight, struct error *error)
 {
-	size_t count = bag->tally.count;
-	struct entry *entry = bag->tally.listed ? tally_append(&bag->tally, key, size, error)
-						: tally_enter(&bag->tally, key, size, error);
+	size_t count = zset->hash_table.count;
+	struct entry *entry = zset->hash_table.listed ? hash_table_append(&zset->hash_table, key, size, error)
+						      : hash_table_enter(&zset->hash_table, key, size, error);
 
 	if (!entry)
 		return NULL;
-	bag->dead += bag->tally.count - count;
-	bag_weigh(bag, entry, entry->words[0] + weight);
+	zset->dead += zset->hash_table.count - count;
+	zset_weigh(zset, entry, entry->words[0] + weight);
 	return entry;
 }
 
-static bool is_alive(struct tally_sieve *sieve, const struct entry *entry)
+static bool is_alive(struct hash_table_sieve *sieve, const struct entry *entry)
 {
 	(void)sieve;
 	return entry->words[0];
 }
 
-bool bag_sweep(struct bag *bag, struct error *error)
+bool zset_sweep(struct zset *zset, struct error *error)
 {
-	bag->dead = 0;
-	bag->keeping.changed = bag->keeping.reshaped = true;
-	return tally_sift(&bag->tally, &(struct tally_sieve){ is_alive }, error);
+	zset->dead = 0;
+	zset->keeping.changed = zset->keeping.reshaped = true;
+	return hash_table_sift(&zset->hash_table, &(struct hash_table_sieve){ is_alive }, error);
 }
 
-void bag_sweep_before(struct bag *bag, link_t first)
+void zset_sweep_before(struct zset *zset, link_t first)
 {
-	struct buffer *entries = &bag->tally.entries;
-	const struct entry *entry = bag_at(bag, first);
+	struct buffer *entries = &zset->hash_table.entries;
+	const struct entry *entry = zset_at(zset, first);
 
-	entries->size -= tally_offset(&bag->tally, entry);
+	entries->size -= hash_table_offset(&zset->hash_table, entry);
 	memmove(entries->bytes, entry, entries->size);
-	bag->tally.count -= bag->dead;
-	bag->dead = 0;
-	bag->keeping.changed = bag->keeping.reshaped = true;
+	zset->hash_table.count -= zset->dead;
+	zset->dead = 0;
+	zset->keeping.changed = zset->keeping.reshaped = true;
 }
 
 /* Memory that the last filling did not need is given back. */
-void bag_clear(struct bag *bag)
+void zset_clear(struct zset *zset)
 {
-	if (!bag->tally.count)
+	if (!zset->hash_table.count)
 		return;
-	bag->keeping.changed = bag->keeping.reshaped = true;
-	bag->dead = 0;
-	if (bag->tally.entries.capacity > 4 * bag->tally.entries.size + 4096 ||
-	    bag->tally.entries.capacity > bag->tally.budget->limit / 16)
-		tally_free(&bag->tally);
+	zset->keeping.changed = zset->keeping.reshaped = true;
+	zset->dead = 0;
+	if (zset->hash_table.entries.capacity > 4 * zset->hash_table.entries.size + 4096 ||
+	    zset->hash_table.entries.capacity > zset->hash_table.budget->limit / 16)
+		hash_table_free(&zset->hash_table);
 	else
-		tally_clear(&bag->tally);
+		hash_table_clear(&zset->hash_table);
 }
 
-bool bag_restore(struct bag *bag, const uint8_t *bytes, size_t size, struct error *error)
+bool zset_restore(struct zset *zset, const uint8_t *bytes, size_t size, struct error *error)
 {
-	for (struct kept kept = { bytes, size, .word_count = bag->tally.word_count }; kept_next(&kept);) {
-		struct entry *entry = tally_enter(&bag->tally, kept.key, kept.key_size, error);
+	for (struct kept kept = { bytes, size, .word_count = zset->hash_table.word_count }; kept_next(&kept);) {
+		struct entry *entry = hash_table_enter(&zset->hash_table, kept.key, kept.key_size, error);
 
 		if (!entry)
 			return false;
 		memcpy(entry->words, kept.words, 8 * kept.word_count);
 	}
-	bag->keeping.size += size;
+	zset->keeping.size += size;
 	return true;
 }
 
-void bag_restored(struct bag *bag)
+void zset_restored(struct zset *zset)
 {
-	if (bag->tally.listed)
-		buffer_free(&bag->tally.index, bag->tally.budget);
-	tally_for_each(&bag->tally, entry)
-		bag->dead += !entry->words[0];
+	if (zset->hash_table.listed)
+		buffer_free(&zset->hash_table.index, zset->hash_table.budget);
+	hash_table_for_each(&zset->hash_table, entry) zset->dead += !entry->words[0];
 }
 
-struct bag *shelf_enter(struct shelf *shelf, int64_t start, const struct bag *model, struct error *error)
+struct zset *shelf_enter(struct shelf *shelf, int64_t start, const struct zset *model, struct error *error)
 {
 	size_t count = shelf_count(shelf), place = count;
 
 	while (place && shelf_at(shelf, place - 1)->start > start)
 		place--;
 	if (place && shelf_at(shelf, place - 1)->start == start)
-		return &shelf_at(shelf, place - 1)->bag;
-	if (!buffer_extend(&shelf->buffer, sizeof(struct shelved), model->tally.budget, error))
+		return &shelf_at(shelf, place - 1)->zset;
+	if (!buffer_extend(&shelf->buffer, sizeof(struct shelved), model->hash_table.budget, error))
 		return NULL;
 	memmove(shelf_at(shelf, place + 1), shelf_at(shelf, place), (count - place) * sizeof(struct shelved));
 	*shelf_at(shelf, place) = (struct shelved){ start, *model };
-	return &shelf_at(shelf, place)->bag;
+	return &shelf_at(shelf, place)->zset;
 }
 
-bool shelf_drop(struct shelf *shelf, struct keeper *keeper, struct error *error)
+bool shelf_drop(struct shelf *shelf, struct checkpoint *checkpoint, struct error *error)
 {
 	struct shelved *first = shelf_at(shelf, 0);
-	bool dropped = keeping_drop(&first->bag.keeping, keeper, first->start, error);
+	bool dropped = keeping_drop(&first->zset.keeping, checkpoint, first->start, error);
 
-	tally_free(&first->bag.tally);
+	hash_table_free(&first->zset.hash_table);
 	if (++shelf->first > shelf_count(shelf)) {
 		size_t size = shelf_count(shelf) * sizeof(struct shelved);
 
@@ -107,6 +106,6 @@ bool shelf_drop(struct shelf *shelf, struct keeper *keeper, struct error *error)
 void shelf_free(struct shelf *shelf, struct budget *budget)
 {
 	for (size_t i = 0; i < shelf_count(shelf); i++)
-		tally_free(&shelf_at(shelf, i)->bag.tally);
+		hash_table_free(&shelf_at(shelf, i)->zset.hash_table);
 	buffer_free(&shelf->buffer, budget);
 }

@@ -7,8 +7,8 @@
 #include "cql/exec/state/checkpoint.h"
 #include "cql/types/tuple.h"
 
-struct bag {
-	struct tally tally;
+struct zset {
+	struct hash_table hash_table;
 	struct keeping keeping;
 	size_t dead;
 };
@@ -16,61 +16,61 @@ struct bag {
 /* 1 + an entry's offset in words, or 0 for none. */
 typedef uint32_t link_t;
 
-static inline struct entry *bag_at(const struct bag *bag, link_t link)
+static inline struct entry *zset_at(const struct zset *zset, link_t link)
 {
-	return link ? (struct entry *)(bag->tally.entries.bytes + 8 * (size_t)(link - 1)) : NULL;
+	return link ? (struct entry *)(zset->hash_table.entries.bytes + 8 * (size_t)(link - 1)) : NULL;
 }
 
-static inline link_t bag_link(const struct bag *bag, const struct entry *entry)
+static inline link_t zset_link(const struct zset *zset, const struct entry *entry)
 {
-	return (link_t)(tally_offset(&bag->tally, entry) / 8 + 1);
+	return (link_t)(hash_table_offset(&zset->hash_table, entry) / 8 + 1);
 }
 
-static inline const uint8_t *bag_key(const struct bag *bag, const struct entry *entry)
+static inline const uint8_t *zset_key(const struct zset *zset, const struct entry *entry)
 {
-	return tally_key(&bag->tally, entry);
+	return hash_table_key(&zset->hash_table, entry);
 }
 
-static inline size_t bag_count(const struct bag *bag)
+static inline size_t zset_count(const struct zset *zset)
 {
-	return bag->tally.count - bag->dead;
+	return zset->hash_table.count - zset->dead;
 }
 
 /* Notes that an entry's words have changed. */
-static inline void bag_touch(struct bag *bag, struct entry *entry)
+static inline void zset_touch(struct zset *zset, struct entry *entry)
 {
-	entry->changed = bag->keeping.changed = true;
+	entry->changed = zset->keeping.changed = true;
 }
 
-static inline void bag_weigh(struct bag *bag, struct entry *entry, int64_t weight)
+static inline void zset_weigh(struct zset *zset, struct entry *entry, int64_t weight)
 {
-	bag->dead += !weight;
-	bag->dead -= !entry->words[0];
+	zset->dead += !weight;
+	zset->dead -= !entry->words[0];
 	entry->words[0] = weight;
-	bag_touch(bag, entry);
+	zset_touch(zset, entry);
 }
 
-/* Finds or makes the entry and adds to its weight. In a listed bag it is always new. NULL on error. */
-struct entry *bag_add(struct bag *bag, const uint8_t *key, size_t size, int64_t weight, struct error *error);
+/* Finds or makes the entry and adds to its weight. In a listed Z-set it is always new. NULL on error. */
+struct entry *zset_add(struct zset *zset, const uint8_t *key, size_t size, int64_t weight, struct error *error);
 
-static inline bool bag_is_littered(const struct bag *bag)
+static inline bool zset_is_littered(const struct zset *zset)
 {
-	return bag->dead > 64 && 2 * bag->dead > bag->tally.count;
+	return zset->dead > 64 && 2 * zset->dead > zset->hash_table.count;
 }
 
 /* Removes the dead entries, which moves the others. */
-bool bag_sweep(struct bag *bag, struct error *error);
-/* The same for a listed bag whose dead entries are just those before `first`. */
-void bag_sweep_before(struct bag *bag, link_t first);
-void bag_clear(struct bag *bag);
-bool bag_restore(struct bag *bag, const uint8_t *bytes, size_t size, struct error *error);
+bool zset_sweep(struct zset *zset, struct error *error);
+/* The same for a listed Z-set whose dead entries are just those before `first`. */
+void zset_sweep_before(struct zset *zset, link_t first);
+void zset_clear(struct zset *zset);
+bool zset_restore(struct zset *zset, const uint8_t *bytes, size_t size, struct error *error);
 /* After the last string. */
-void bag_restored(struct bag *bag);
+void zset_restored(struct zset *zset);
 
-/* A bag for each pane, in the order of their starts. Zeroed, it is empty. */
+/* A Z-set for each pane, in the order of their starts. Zeroed, it is empty. */
 struct shelved {
 	int64_t start;
-	struct bag bag;
+	struct zset zset;
 };
 
 struct shelf {
@@ -89,7 +89,7 @@ static inline struct shelved *shelf_at(const struct shelf *shelf, size_t place)
 }
 
 /* Finds the pane's, or makes one like `model`, which is empty. The latest are found soonest. NULL on error. */
-struct bag *shelf_enter(struct shelf *shelf, int64_t start, const struct bag *model, struct error *error);
+struct zset *shelf_enter(struct shelf *shelf, int64_t start, const struct zset *model, struct error *error);
 /* Frees the first. */
-bool shelf_drop(struct shelf *shelf, struct keeper *keeper, struct error *error);
+bool shelf_drop(struct shelf *shelf, struct checkpoint *checkpoint, struct error *error);
 void shelf_free(struct shelf *shelf, struct budget *budget);

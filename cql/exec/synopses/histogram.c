@@ -39,13 +39,13 @@ static int64_t gap_below(const struct entry *rung)
 
 static bool build_ladder(const struct sketch *sketch, struct ladder *ladder)
 {
-	if (!buffer_resize(&ladder->buffer, sketch->bag->tally.count * sizeof(struct entry *),
-			   sketch->bag->tally.budget, sketch->error))
+	if (!buffer_resize(&ladder->buffer, sketch->zset->hash_table.count * sizeof(struct entry *),
+			   sketch->zset->hash_table.budget, sketch->error))
 		return false;
 	ladder->rungs = (struct entry **)ladder->buffer.bytes;
 	sketch_for_each(sketch, entry)
 	{
-		if (*bag_key(sketch->bag, entry) == TUPLE_NULL) {
+		if (*zset_key(sketch->zset, entry) == TUPLE_NULL) {
 			ladder->null = entry;
 			continue;
 		}
@@ -57,7 +57,7 @@ static bool build_ladder(const struct sketch *sketch, struct ladder *ladder)
 		if (ladder->rungs[i]->words[ABOVE])
 			continue;
 		ladder->rungs[i]->words[ABOVE] = 1 + (i + 1 < ladder->count ? gap_below(ladder->rungs[i + 1]) : 0);
-		bag_touch(sketch->bag, ladder->rungs[i]);
+		zset_touch(sketch->zset, ladder->rungs[i]);
 	}
 	return true;
 }
@@ -79,7 +79,7 @@ static void fold_rungs(const struct sketch *sketch, const struct ladder *ladder)
 		}
 		above->words[0] += rung->words[0];
 		above->words[FOLDED] += rung->words[0];
-		bag_weigh(sketch->bag, rung, 0);
+		zset_weigh(sketch->zset, rung, 0);
 	}
 }
 
@@ -88,16 +88,16 @@ static bool add(const struct sketch *sketch, const uint8_t *key, size_t size, in
 	int64_t room = MAX(HELD_PER_BUCKET * sketch->size, LEAST_HELD);
 	struct ladder ladder = { 0 };
 
-	if (!bag_add(sketch->bag, key, size, amount, sketch->error))
+	if (!zset_add(sketch->zset, key, size, amount, sketch->error))
 		return false;
 	if (sketch_count(sketch) < room)
 		return true;
 	if (!build_ladder(sketch, &ladder))
 		return false;
 	fold_rungs(sketch, &ladder);
-	buffer_free(&ladder.buffer, sketch->bag->tally.budget);
+	buffer_free(&ladder.buffer, sketch->zset->hash_table.budget);
 	sketch_header(sketch)->words[COARSENESS] += sketch_count(sketch) > room / 4 * 3;
-	return bag_sweep(sketch->bag, sketch->error);
+	return zset_sweep(sketch->zset, sketch->error);
 }
 
 /* The weight of the buckets whose medians lie among the first `rank` rows. With few values each is its own. */
@@ -129,11 +129,11 @@ static bool read_ladder(const struct sketch *sketch, const struct ladder *ladder
 		int64_t count = weight_up_to(sketch, ladder, rank) - given;
 
 		given += count;
-		if (count && !reader->take(reader, &(struct sketch_entry){ bag_key(sketch->bag, ladder->rungs[i]),
+		if (count && !reader->take(reader, &(struct sketch_entry){ zset_key(sketch->zset, ladder->rungs[i]),
 									   count, 1, slack }))
 			return false;
 	}
-	return !ladder->null || reader->take(reader, &(struct sketch_entry){ bag_key(sketch->bag, ladder->null),
+	return !ladder->null || reader->take(reader, &(struct sketch_entry){ zset_key(sketch->zset, ladder->null),
 									     ladder->null->words[0], 1, slack });
 }
 
@@ -142,7 +142,7 @@ static bool read_buckets(const struct sketch *sketch, struct sketch_reader *read
 	struct ladder ladder = { 0 };
 	bool good = build_ladder(sketch, &ladder) && read_ladder(sketch, &ladder, reader);
 
-	buffer_free(&ladder.buffer, sketch->bag->tally.budget);
+	buffer_free(&ladder.buffer, sketch->zset->hash_table.budget);
 	return good;
 }
 

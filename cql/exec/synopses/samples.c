@@ -12,32 +12,32 @@ static int64_t rate_of(const struct sketch *sketch)
 }
 
 /* What is left of a count that was kept at one rate, had it been kept at a higher one. */
-typedef int64_t thinner(struct chance *chance, int64_t count, double before, double after);
+typedef int64_t thinner(struct rng *rng, int64_t count, double before, double after);
 
-static int64_t thin_concise(struct chance *chance, int64_t count, double before, double after)
+static int64_t thin_concise(struct rng *rng, int64_t count, double before, double after)
 {
-	return chance_successes(chance, count, before / after);
+	return rng_successes(rng, count, before / after);
 }
 
 /* The row that let the value in must win again. If it does not, those after it try in turn. */
-static int64_t thin_counting(struct chance *chance, int64_t count, double before, double after)
+static int64_t thin_counting(struct rng *rng, int64_t count, double before, double after)
 {
-	int64_t lost = chance_fraction(chance) <= before / after ? 0 : 1 + chance_failures(chance, 1 / after);
+	int64_t lost = rng_fraction(rng) <= before / after ? 0 : 1 + rng_failures(rng, 1 / after);
 
 	return lost < count ? count - lost : 0;
 }
 
 static bool admit(const struct sketch *sketch, const uint8_t *key, size_t size, int64_t count, thinner *thin)
 {
-	if (count > 0 && !bag_add(sketch->bag, key, size, count, sketch->error))
+	if (count > 0 && !zset_add(sketch->zset, key, size, count, sketch->error))
 		return false;
 	while (sketch_count(sketch) > sketch->size) {
 		int64_t before = rate_of(sketch), after = before + before / 10 + 1;
 
 		sketch_header(sketch)->words[RAISED] = after - 1;
-		sketch_for_each(sketch, entry) bag_weigh(
-			sketch->bag, entry, thin(sketch->chance, entry->words[0], (double)before, (double)after));
-		if (!bag_sweep(sketch->bag, sketch->error))
+		sketch_for_each(sketch, entry) zset_weigh(
+			sketch->zset, entry, thin(sketch->rng, entry->words[0], (double)before, (double)after));
+		if (!zset_sweep(sketch->zset, sketch->error))
 			return false;
 	}
 	return true;
@@ -45,14 +45,13 @@ static bool admit(const struct sketch *sketch, const uint8_t *key, size_t size, 
 
 static bool add_concise(const struct sketch *sketch, const uint8_t *key, size_t size, int64_t amount)
 {
-	return admit(sketch, key, size, chance_successes(sketch->chance, amount, 1 / (double)rate_of(sketch)),
-		     thin_concise);
+	return admit(sketch, key, size, rng_successes(sketch->rng, amount, 1 / (double)rate_of(sketch)), thin_concise);
 }
 
 static bool add_counting(const struct sketch *sketch, const uint8_t *key, size_t size, int64_t amount)
 {
-	if (!tally_find(&sketch->bag->tally, key, size))
-		amount -= chance_failures(sketch->chance, 1 / (double)rate_of(sketch));
+	if (!hash_table_find(&sketch->zset->hash_table, key, size))
+		amount -= rng_failures(sketch->rng, 1 / (double)rate_of(sketch));
 	return admit(sketch, key, size, amount, thin_counting);
 }
 
@@ -61,11 +60,11 @@ static bool add_counting(const struct sketch *sketch, const uint8_t *key, size_t
 static bool read_scaled(const struct sketch *sketch, struct sketch_reader *reader, int64_t scale, int64_t missed)
 {
 	sketch_for_each(sketch,
-			entry) if (!reader->take(reader, &(struct sketch_entry){ bag_key(sketch->bag, entry),
+			entry) if (!reader->take(reader, &(struct sketch_entry){ zset_key(sketch->zset, entry),
 										 entry->words[0] * scale + missed, 1,
 										 rate_of(sketch) })) return false;
 	return sketch_count(sketch) ||
-	       reader->take(reader, &(struct sketch_entry){ .span = 1, .doubt = rate_of(sketch) });
+	       reader->take(reader, &(struct sketch_entry){ .span = 1, .sample_error = rate_of(sketch) });
 }
 
 static bool read_concise(const struct sketch *sketch, struct sketch_reader *reader)

@@ -1,4 +1,4 @@
-/* The four kinds of synopsis. Each keeps one pane in a bag, whose entries are values and whose first is a header. */
+/* The four kinds of synopsis. Each keeps one pane in a Z-set, whose entries are values and whose first is a header. */
 #pragma once
 
 #include "cql/exec/accuracy/random.h"
@@ -8,9 +8,9 @@ enum { SYNOPSIS_WORDS = 3 };
 
 /* One pane, and what is needed to work on it. */
 struct sketch {
-	struct bag *bag;
+	struct zset *zset;
 	int64_t size; /* the entries to keep */
-	struct chance *chance;
+	struct rng *rng;
 	struct error *error;
 };
 
@@ -18,7 +18,7 @@ struct sketch {
 struct sketch_entry {
 	const uint8_t *key; /* a tuple, or NULL for NULLs */
 	int64_t count, span;
-	int64_t doubt; /* a sample's rate; for the others, the most by which a count up to any value is off */
+	int64_t sample_error; /* a sample's rate; for the others, the most by which a count up to any value is off */
 };
 
 struct sketch_reader {
@@ -41,16 +41,16 @@ int64_t wavelet_value(int64_t step);
 /* Its words but the first are the kind's own. */
 static inline struct entry *sketch_header(const struct sketch *sketch)
 {
-	return tally_at(&sketch->bag->tally, 0);
+	return hash_table_at(&sketch->zset->hash_table, 0);
 }
 
 #define sketch_for_each(sketch, name)                                                                                  \
-	for (struct entry *name = tally_next(&(sketch)->bag->tally, sketch_header(sketch)); name;                      \
-	     name = tally_next(&(sketch)->bag->tally, name))
+	for (struct entry *name = hash_table_next(&(sketch)->zset->hash_table, sketch_header(sketch)); name;           \
+	     name = hash_table_next(&(sketch)->zset->hash_table, name))
 
 static inline int64_t sketch_count(const struct sketch *sketch)
 {
-	return (int64_t)bag_count(sketch->bag) - 1;
+	return (int64_t)zset_count(sketch->zset) - 1;
 }
 
 /* How much of a count falls to the first `some` of the `span` values that share it. */

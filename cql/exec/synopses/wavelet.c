@@ -42,12 +42,12 @@ static bool add(const struct sketch *sketch, const uint8_t *key, size_t size, in
 
 	tuple_get(key, &value);
 	if (value.type == TYPE_NULL)
-		return bag_add(sketch->bag, key, size, amount, sketch->error);
+		return zset_add(sketch->zset, key, size, amount, sketch->error);
 
 	int64_t step = wavelet_step(value.integer);
 	struct entry *entry =
-		bag_add(sketch->bag, stepped, (size_t)(tuple_put_integer(stepped, TUPLE_INT, step) - stepped), amount,
-			sketch->error);
+		zset_add(sketch->zset, stepped, (size_t)(tuple_put_integer(stepped, TUPLE_INT, step) - stepped), amount,
+			 sketch->error);
 
 	if (entry && wavelet_value(step) != value.integer)
 		entry->words[ROUNDED] += amount;
@@ -139,7 +139,7 @@ static bool step_of(const struct sketch *sketch, const struct entry *entry, int6
 {
 	struct value value;
 
-	tuple_get(bag_key(sketch->bag, entry), &value);
+	tuple_get(zset_key(sketch->zset, entry), &value);
 	*step = value.integer;
 	return value.type != TYPE_NULL;
 }
@@ -165,7 +165,7 @@ static struct haar measure(const struct sketch *sketch)
 /* Rounding moves no value past another step, so a count up to any value is off by at most what one step rounded. */
 static bool read_runs(const struct sketch *sketch, struct sketch_reader *reader)
 {
-	struct budget *budget = sketch->bag->tally.budget;
+	struct budget *budget = sketch->zset->hash_table.budget;
 	struct haar haar = measure(sketch);
 	struct buffer memory = { 0 };
 	int64_t slack = 0, nulls = 0, rounded = 0, step;

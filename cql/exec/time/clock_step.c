@@ -23,11 +23,11 @@ static void add_beat(struct rhythm *rhythm, int64_t beat)
 	rhythm->period = rhythm->period > LONGEST_PERIOD / factor ? 0 : rhythm->period * factor;
 }
 
-static struct rhythm rhythm_of(const struct machine *machine)
+static struct rhythm rhythm_of(const struct scheduler *scheduler)
 {
-	struct rhythm rhythm = { .period = machine->circuit->grain };
+	struct rhythm rhythm = { .period = scheduler->circuit->grain };
 
-	for_each_op(machine, op) {
+	for_each_op(scheduler, op) {
 		const struct node *node = op->node;
 
 		add_beat(&rhythm, node->window.pane);
@@ -41,29 +41,29 @@ static struct rhythm rhythm_of(const struct machine *machine)
 }
 
 /* A wait of less than a slide only makes one tick late. SINCE and FROM ... TO name times of the clock's own. */
-int64_t leap_lead(const struct machine *machine, int64_t step)
+int64_t clock_step_lead(const struct scheduler *scheduler, int64_t step)
 {
-	const struct traits *traits = &machine->circuit->traits;
-	struct rhythm rhythm = rhythm_of(machine);
+	const struct traits *traits = &scheduler->circuit->traits;
+	struct rhythm rhythm = rhythm_of(scheduler);
 
 	if (-step <= rhythm.longest || !rhythm.period || traits->since || traits->until)
 		return 0;
 	return roundup(-step, rhythm.period);
 }
 
-int64_t leap_unwatched(const struct machine *machine)
+int64_t clock_step_unwatched(const struct scheduler *scheduler)
 {
-	int64_t now = machine->now, until = machine->circuit->traits.until;
+	int64_t now = scheduler->now, until = scheduler->circuit->traits.until;
 
-	if (!machine->live || coverage_next_watched(&machine->coverage, now) == now)
+	if (!scheduler->live || coverage_next_watched(&scheduler->coverage, now) == now)
 		return now;
 
-	int64_t watched = coverage_next_watched(&machine->coverage, now - rhythm_of(machine).reach);
+	int64_t watched = coverage_next_watched(&scheduler->coverage, now - rhythm_of(scheduler).reach);
 
 	return MAX(now, until > now ? MIN(watched, until) : watched);
 }
 
-int64_t leap_reach(const struct machine *machine)
+int64_t clock_step_reach(const struct scheduler *scheduler)
 {
-	return rhythm_of(machine).reach;
+	return rhythm_of(scheduler).reach;
 }

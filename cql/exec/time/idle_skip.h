@@ -6,13 +6,13 @@
 
 #include "cql/exec/scheduler.h"
 
-struct lull {
+struct idle_skip {
 	int64_t until;         /* no row comes, and no leaf ticks, before this */
 	int64_t wanted;        /* the sink can do without the root's answers before this, if they are like the last */
 	int64_t answers, last; /* set to how many such answers it did without, and when the last was */
 };
 
 /* Whether it can ever have one. */
-bool lull_is_possible(const struct machine *machine);
-/* Moves on as far as it can, but leaves the lull's last tick to be run. */
-bool lull_pass(struct machine *machine, struct lull *lull);
+bool idle_skip_is_possible(const struct scheduler *scheduler);
+/* Moves on as far as it can, but leaves the idle skip's last tick to be run. */
+bool idle_skip_pass(struct scheduler *scheduler, struct idle_skip *idle_skip);

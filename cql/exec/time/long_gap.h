@@ -16,12 +16,12 @@ struct long_gap {
 	int64_t reach;     /* how long the circuit's windows remember a row */
 	int64_t idle_from; /* the windows have forgotten the last row by this time */
 	int64_t ticks;     /* run since then */
-	struct sink *sink; /* the machine's own while it is muted, or NULL */
+	struct sink *sink; /* the scheduler's own while it is muted, or NULL */
 	struct sink muted;
 	bool changed_answers; /* some gap was left out of a query that remembers all its input */
 };
 
-/* Before each tick. No row comes before `end`. It may move the machine on. */
-bool long_gap_pass(struct long_gap *gap, struct machine *machine, int64_t end);
+/* Before each tick. No row comes before `end`. It may move the scheduler on. */
+bool long_gap_pass(struct long_gap *gap, struct scheduler *scheduler, int64_t end);
 /* Before each tick is run, with its time, and at the gap's end. */
-bool long_gap_reach(struct long_gap *gap, struct machine *machine, int64_t time);
+bool long_gap_reach(struct long_gap *gap, struct scheduler *scheduler, int64_t time);

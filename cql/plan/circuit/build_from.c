@@ -171,7 +171,7 @@ static struct node *build_probe(struct from *from, struct node *left, size_t whi
 	const struct expr *within = NULL;
 
 	for (size_t i = 0; source->kind == SOURCE_INPUT && source->traits.fixed && i < share->joining.count; i++) {
-		if (!within && longest_network(share->joining.items[i], UINT64_C(1) << which))
+		if (!within && lpm_join_network(share->joining.items[i], UINT64_C(1) << which))
 			within = share->joining.items[i];
 		else
 			exprs_add(compiler, &rest, share->joining.items[i]);

@@ -184,7 +184,7 @@ static struct node *build_stored(struct from *from, const struct source *source,
 		input->summed |= aggregate->fold == FOLD_SUM && !aggregate->mean;
 	}
 	input->pane = source->window.pane;
-	narrow_input(compiler, input, &share->before);
+	pushdown_input(compiler, input, &share->before);
 	input->wanted[source->time] = input->wanted[quality->column->place] =
 		input->wanted[source->count - STORED_EXTRAS + STORED_ERROR] = true;
 	if (alone && measured && from->demand->grouping && source->window_kind != WINDOW_ROWS &&

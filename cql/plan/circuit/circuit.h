@@ -80,7 +80,7 @@ struct node {
 	struct exprs row; /* what its rows hold, for their types and for `explain` */
 	struct cadence cadence;
 	bool grows, fixed; /* as in struct traits */
-	bool kept;         /* its rows count for ever, so any flaw in them does */
+	bool kept;         /* its rows count for ever, so any gap in them does */
 
 	size_t source; /* LEAF, INPUT and PROBE: which; SAMPLE and SPREAD: which of the estimators */
 	bool other;    /* LEAF: only its `other` rows, which are else left out */

@@ -72,7 +72,7 @@ static bool add_tests(struct compiler *compiler, struct search_clause *clause, c
 					    add_test(compiler, clause, args[1], args[0], !above, !below));
 }
 
-void narrow_input(struct compiler *compiler, struct input *input, const struct exprs *conditions)
+void pushdown_input(struct compiler *compiler, struct input *input, const struct exprs *conditions)
 {
 	const struct schema *schema = input->schema;
 

@@ -4,4 +4,4 @@
 #include "cql/plan/resolve/query.h"
 
 /* The conditions are over the columns of a source that is this input. Whatever it cannot express is left out. */
-void narrow_input(struct compiler *compiler, struct input *input, const struct exprs *conditions);
+void pushdown_input(struct compiler *compiler, struct input *input, const struct exprs *conditions);

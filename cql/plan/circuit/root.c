@@ -223,8 +223,8 @@ static enum stream_mode check_alert(struct compiler *compiler, const struct ast_
 	return STREAM_MODE_WHOLE;
 }
 
-void top_build(struct compiler *compiler, struct plan *plan, struct names *names, const struct ast_query *query,
-	       const struct body *body)
+void root_build(struct compiler *compiler, struct plan *plan, struct names *names, const struct ast_query *query,
+		const struct body *body)
 {
 	body = estimate_list(compiler, body);
 

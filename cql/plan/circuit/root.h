@@ -4,5 +4,5 @@
 #include "cql/plan/plan.h"
 
 /* Sets the plan's leaves, circuit, heading and timing. */
-void top_build(struct compiler *compiler, struct plan *plan, struct names *names, const struct ast_query *query,
-	       const struct body *body);
+void root_build(struct compiler *compiler, struct plan *plan, struct names *names, const struct ast_query *query,
+		const struct body *body);

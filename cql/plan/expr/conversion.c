@@ -42,7 +42,7 @@ static struct value read_text(const struct expr *call, const struct value *text,
 	struct value value = value_integer(TYPE_TIME, 0);
 	char message[200];
 
-	if (call->type == TYPE_TIME ? moment_parse(text->text.bytes, text->text.length, 0, &value.integer)
+	if (call->type == TYPE_TIME ? time_parse(text->text.bytes, text->text.length, 0, &value.integer)
 				    : value_parse(call->type, text->text.bytes, text->text.length, &value))
 		return value;
 	snprintf(message, sizeof message, "'%.*s' is not a valid %s", (int)MIN(text->text.length, 100),

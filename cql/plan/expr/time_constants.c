@@ -11,13 +11,13 @@ static bool is_time_of_day(const struct expr *expr)
 {
 	int64_t moment;
 
-	return expr_is_literal(expr) && moment_on_day(expr->value.text.bytes, expr->value.text.length, 0, 0, &moment);
+	return expr_is_literal(expr) && time_on_day(expr->value.text.bytes, expr->value.text.length, 0, 0, &moment);
 }
 
 /* That time of day, so many days after the day that holds `moment`. */
 static int64_t on_day(const struct expr *text, int64_t moment, int days)
 {
-	moment_on_day(text->value.text.bytes, text->value.text.length, moment, days, &moment);
+	time_on_day(text->value.text.bytes, text->value.text.length, moment, days, &moment);
 	return moment;
 }
 
@@ -61,9 +61,9 @@ static int64_t find_day(struct compiler *compiler, const struct expr *text)
 static const struct expr *make_time(struct compiler *compiler, const struct expr *text, int64_t moment)
 {
 	struct days *days = compiler->days;
-	enum moment_kind kind = moment_kind_of(text->value.text.bytes, text->value.text.length);
+	enum time_kind kind = time_kind_of(text->value.text.bytes, text->value.text.length);
 
-	if (kind != MOMENT_ANY_ZONE)
+	if (kind != TIME_ANY_ZONE)
 		arena_append(compiler->arena, days->local_times, days->local_time_count,
 			     { .span = text->span, .kind = kind, .moment = moment });
 	return expr_constant(compiler, text->span, value_integer(TYPE_TIME, moment));
@@ -107,9 +107,9 @@ const struct expr *times_read(struct compiler *compiler, const struct expr *text
 			compiler_quote(compiler, text->span));
 	if (duration_is_ambiguous(bytes, length))
 		compiler_refuse(compiler, text->span, DURATION_AMBIGUITY);
-	if (moment_parse_compact(bytes, length, &moment))
+	if (time_parse_compact(bytes, length, &moment))
 		compiler->revised = true;
-	else if (!moment_parse(bytes, length, compiler->now, &moment))
+	else if (!time_parse(bytes, length, compiler->now, &moment))
 		compiler_refuse(compiler, text->span,
 				"%s is not a valid TIME; write '2026-03-01 14:00', '03:10' or '-2h'",
 				compiler_quote(compiler, text->span));
@@ -140,7 +140,7 @@ const struct expr *times_from_number(struct compiler *compiler, const struct exp
 				"%s is a duration, where a time is needed; for that long ago write it in quotes with a "
 				"minus, as in '-5m'",
 				compiler_quote(compiler, number->span));
-	if (number->value.type != TYPE_INT || !moment_looks_compact(number->value.integer))
+	if (number->value.type != TYPE_INT || !time_looks_compact(number->value.integer))
 		return number;
 
 	const char *digits = arena_format(compiler->arena, "%" PRId64, number->value.integer);

@@ -237,17 +237,17 @@ static struct expr bind_arguments(const struct scope *scope, const struct ast *a
 
 __attribute__((noreturn)) static void refuse_function(const struct scope *scope, const struct ast *ast)
 {
-	struct nearest nearest = { .typed = ast->name };
+	struct suggest suggest = { .typed = ast->name };
 
 	for (const struct aggregate *aggregate = aggregates; aggregate->name; aggregate++)
-		nearest_offer(&nearest, aggregate->name);
+		suggest_offer(&suggest, aggregate->name);
 	for (const struct function *const *table = function_tables; *table; table++)
 		for (const struct function *function = *table; function->name; function++)
 			if (function->form == FORM_CALL)
-				nearest_offer(&nearest, function->name);
-	if (nearest.best)
+				suggest_offer(&suggest, function->name);
+	if (suggest.best)
 		compiler_refuse(scope->compiler, ast->mark, "unknown function '%s'; did you mean %s?", ast->name,
-				nearest.best);
+				suggest.best);
 	compiler_refuse(scope->compiler, ast->mark, "unknown function '%s'; pktql-query(7) lists them", ast->name);
 }
 

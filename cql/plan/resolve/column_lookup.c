@@ -8,7 +8,7 @@
 
 const struct source *lookup_source(const struct scope *scope, const char *qualifier, struct span span)
 {
-	struct nearest nearest = { .typed = qualifier };
+	struct suggest suggest = { .typed = qualifier };
 
 	for (size_t i = 0; i < scope->source_count; i++) {
 		const char *name = scope->sources[i].name;
@@ -16,13 +16,13 @@ const struct source *lookup_source(const struct scope *scope, const char *qualif
 		if (name && !strcasecmp(name, qualifier))
 			return &scope->sources[i];
 		if (name)
-			nearest_offer(&nearest, name);
+			suggest_offer(&suggest, name);
 	}
-	if (!nearest.best && scope->source_count == 1)
-		nearest.best = scope->sources->name;
-	if (nearest.best)
+	if (!suggest.best && scope->source_count == 1)
+		suggest.best = scope->sources->name;
+	if (suggest.best)
 		compiler_refuse(scope->compiler, span, "no source is called '%s'; did you mean %s?", qualifier,
-				nearest.best);
+				suggest.best);
 	compiler_refuse(scope->compiler, span, "no source is called '%s'", qualifier);
 }
 
@@ -98,18 +98,18 @@ const struct expr *lookup_column(const struct scope *scope, const char *qualifie
 	return expr_make(compiler, either);
 }
 
-static void offer_columns(const struct source *source, struct nearest *nearest)
+static void offer_columns(const struct source *source, struct suggest *suggest)
 {
 	for (size_t i = 0; i < source->count; i++)
-		nearest_offer(nearest, source->columns[i].name);
+		suggest_offer(suggest, source->columns[i].name);
 	for (size_t i = 0; i < source->count; i++) {
 		const struct column *known = column_named(source->columns[i].name);
 
 		if (known && known->alias)
-			nearest_offer(nearest, known->alias);
+			suggest_offer(suggest, known->alias);
 	}
 	for (const struct end_column *end = end_columns; source->kind == SOURCE_PACKETS && end->name; end++)
-		nearest_offer(nearest, end->name);
+		suggest_offer(suggest, end->name);
 }
 
 static const char *list_columns(const struct scope *scope)
@@ -125,7 +125,7 @@ static const char *list_columns(const struct scope *scope)
 
 void lookup_refuse(const struct scope *scope, const struct ast *ast)
 {
-	struct nearest nearest = { .typed = ast->name };
+	struct suggest suggest = { .typed = ast->name };
 	bool packets = false;
 
 	for (size_t i = 0; !ast->qualifier && i < scope->select->item_count; i++) {
@@ -140,20 +140,20 @@ void lookup_refuse(const struct scope *scope, const struct ast *ast)
 		compiler_refuse(scope->compiler, ast->mark, "%s can use no column, such as '%s'", scope->clause,
 				ast->name);
 	for (size_t i = 0; i < scope->alias_count; i++)
-		nearest_offer(&nearest, scope->aliases[i].name);
+		suggest_offer(&suggest, scope->aliases[i].name);
 	for (const struct source *source = scope->sources; source < scope->sources + scope->source_count; source++) {
 		if (!ast->qualifier || source == lookup_source(scope, ast->qualifier, ast->span))
-			offer_columns(source, &nearest);
+			offer_columns(source, &suggest);
 		packets |= source->kind == SOURCE_PACKETS && source->count > 20;
 	}
 	for (const struct protocol *protocol = protocols; packets && protocol->name; protocol++)
-		nearest_offer(&nearest, protocol->name);
+		suggest_offer(&suggest, protocol->name);
 	for (const struct aggregate *aggregate = aggregates; packets && aggregate->name; aggregate++)
 		if (aggregate->argument == ARGUMENT_NONE)
-			nearest_offer(&nearest, aggregate->name);
-	if (nearest.best && strcasecmp(nearest.best, ast->name) != 0)
+			suggest_offer(&suggest, aggregate->name);
+	if (suggest.best && strcasecmp(suggest.best, ast->name) != 0)
 		compiler_refuse(scope->compiler, ast->mark, "unknown column '%s'; did you mean %s?", ast->name,
-				nearest.best);
+				suggest.best);
 	if (packets)
 		compiler_refuse(scope->compiler, ast->mark,
 				"unknown column '%s'; 'pktql fields' lists them, and text goes in single quotes",

@@ -29,7 +29,7 @@ static struct lookup *lookup_of(const struct expr *call)
 
 static struct value row_value(uint32_t row)
 {
-	return row == DIRECTORY_NONE ? (struct value){ 0 } : value_integer(TYPE_INT, row);
+	return row == PREFIX_TABLE_NONE ? (struct value){ 0 } : value_integer(TYPE_INT, row);
 }
 
 static bool same_address(const struct value *a, const struct value *b)
@@ -49,9 +49,9 @@ static struct value evaluate_match(const struct expr *call, struct evaluation *e
 	    same_address(&address, &lookup->last_address))
 		return row_value(lookup->last_row);
 
-	struct match match = directory_match(lookup->table->directory, lookup->column, &address);
+	struct match match = prefix_table_match(lookup->table->prefix_table, lookup->column, &address);
 
-	for (; call->count > 1 && match.row != DIRECTORY_NONE; match_next(&match)) {
+	for (; call->count > 1 && match.row != PREFIX_TABLE_NONE; match_next(&match)) {
 		lookup->candidate = match.row;
 		if (expr_test(call->args[1], evaluation))
 			break;
@@ -69,8 +69,8 @@ static struct value evaluate_cell(const struct expr *call, struct evaluation *ev
 	struct value row = call->count ? expr_evaluate(call->args[0], evaluation) : row_value(lookup->candidate);
 
 	return row.type == TYPE_NULL ? row
-				     : directory_cell(lookup->table->directory, (uint32_t)row.integer,
-						      (size_t)call->function->variant);
+				     : prefix_table_cell(lookup->table->prefix_table, (uint32_t)row.integer,
+							 (size_t)call->function->variant);
 }
 
 static const struct expr *make_call(struct compiler *compiler, struct lookup *lookup, struct function function,
@@ -154,7 +154,7 @@ static bool is_within(const struct expr *expr)
 	       type_is_address(expr->args[1]->type);
 }
 
-const struct expr *longest_network(const struct expr *condition, uint64_t source)
+const struct expr *lpm_join_network(const struct expr *condition, uint64_t source)
 {
 	return is_within(condition) && condition->args[1]->kind == EXPR_COLUMN &&
 			       condition->args[1]->sources == source && !(condition->args[0]->sources & source) &&
@@ -257,7 +257,7 @@ static const struct expr *join_table(struct joiner *joiner, struct input *input,
 	return FUNCTION_CALL(compiler, match->span, "NOT", FUNCTION_CALL(compiler, match->span, "IS NULL", match));
 }
 
-const struct expr *longest_resolve(struct compiler *compiler, struct names *names, struct source *source)
+const struct expr *lpm_join_resolve(struct compiler *compiler, struct names *names, struct source *source)
 {
 	struct joiner joiner = { { compiler, replace }, .source = source };
 	const struct expr *test = find_prefix_test(source->on);
@@ -265,7 +265,7 @@ const struct expr *longest_resolve(struct compiler *compiler, struct names *name
 
 	conjuncts_add(compiler, &conditions, source->on);
 	for (size_t i = 0; i < conditions.count; i++) {
-		const struct expr *network = longest_network(conditions.items[i], bit_of(source));
+		const struct expr *network = lpm_join_network(conditions.items[i], bit_of(source));
 		const struct column *column = network ? find_table(&joiner, network) : NULL;
 
 		if (column)

@@ -127,7 +127,7 @@ struct body {
 
 /* How a query reads a table that never changes. Its expressions point here, so the table can be swapped. */
 struct table_use {
-	const struct directory *directory; /* set before it runs */
+	const struct prefix_table *prefix_table; /* set before it runs */
 	uint64_t version, hash;
 	bool *indexed;               /* by column */
 	bool looked_up, takes_first; /* by a longest match; and by one with no further condition */

@@ -256,19 +256,19 @@ static const struct schema *find_schema(const struct names *names, const char *n
 
 __attribute__((noreturn)) static void refuse_source(const struct scope *scope, const struct ast_source *ast)
 {
-	struct nearest nearest = { .typed = ast->name };
+	struct suggest suggest = { .typed = ast->name };
 
 	snprintf(scope->names->hints->unknown, sizeof scope->names->hints->unknown, "%s", ast->name);
 	for (const struct visible *visible = scope->visible; visible; visible = visible->outer)
 		for (size_t i = 0; i < visible->count; i++)
-			nearest_offer(&nearest, visible->definitions[i].name);
+			suggest_offer(&suggest, visible->definitions[i].name);
 	for (size_t i = 0; i < scope->names->schema_count; i++)
-		nearest_offer(&nearest, scope->names->schemas[i]->name);
-	nearest_offer(&nearest, "packets");
-	nearest_offer(&nearest, "flows");
-	if (nearest.best)
+		suggest_offer(&suggest, scope->names->schemas[i]->name);
+	suggest_offer(&suggest, "packets");
+	suggest_offer(&suggest, "flows");
+	if (suggest.best)
 		compiler_refuse(scope->compiler, ast->span, "unknown stream '%s'; did you mean %s?", ast->name,
-				nearest.best);
+				suggest.best);
 	compiler_refuse(
 		scope->compiler, ast->span,
 		"unknown stream '%s'; there are packets and flows, and CREATE, --stream and --table name others",
@@ -441,7 +441,7 @@ void sources_resolve(struct scope *scope, struct select *select)
 		resolve_join(scope, source, typed);
 
 		const struct expr *matched =
-			source->on && !typed->all ? longest_resolve(compiler, scope->names, source) : NULL;
+			source->on && !typed->all ? lpm_join_resolve(compiler, scope->names, source) : NULL;
 
 		if (matched) {
 			select->where = expr_both(compiler, select->where, source->left ? NULL : matched);

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 /* How much the lower half takes on. Computed keys can be too long for a slot; all the columns together are not. */
-enum reach { REACH_ALL, REACH_COLUMN_KEYS, REACH_BARE };
+enum reach { REACH_ALL, REACH_COLUMN_KEYS, REACH_NO_PUSHDOWN };
 
 struct splitter {
 	struct rewriter rewriter;
@@ -22,7 +22,7 @@ static bool take_room(struct splitter *splitter, const struct term *const *terms
 			return false;
 		size += terms[i]->size;
 	}
-	if (splitter->reach == REACH_BARE || size > splitter->room)
+	if (splitter->reach == REACH_NO_PUSHDOWN || size > splitter->room)
 		return false;
 	splitter->room -= size;
 	return true;
@@ -208,10 +208,10 @@ static struct scan split(struct compiler *compiler, const struct logical *logica
 	return *scan;
 }
 
-struct scan physical_scan(struct compiler *compiler, const struct logical *logical, const struct pass *pass, bool bare,
-			  int64_t shed_above)
+struct scan physical_scan(struct compiler *compiler, const struct logical *logical, const struct pass *pass,
+			  bool no_pushdown, int64_t shed_above)
 {
-	struct scan scan = split(compiler, logical, pass, bare ? REACH_BARE : REACH_ALL, shed_above);
+	struct scan scan = split(compiler, logical, pass, no_pushdown ? REACH_NO_PUSHDOWN : REACH_ALL, shed_above);
 
 	return lower_key_fits(compiler->arena, &scan.lower)
 		       ? scan

@@ -38,6 +38,6 @@ struct scan {
 	double per_packet, per_byte;
 };
 
-/* With `bare`, the lower half only counts by whole columns, which any kernel can do. */
-struct scan physical_scan(struct compiler *compiler, const struct logical *logical, const struct pass *pass, bool bare,
-			  int64_t shed_above);
+/* With `no_pushdown`, the lower half only counts by whole columns, which any kernel can do. */
+struct scan physical_scan(struct compiler *compiler, const struct logical *logical, const struct pass *pass,
+			  bool no_pushdown, int64_t shed_above);

@@ -17,25 +17,25 @@ static enum blind_cause cause_of(struct tick_report ticks)
 {
 	if (ticks.crowded)
 		return BLIND_MEMORY;
-	return ticks.flaw == QUALITY_EXACT ? BLIND_NOT : ticks.flaw == QUALITY_SHORT ? BLIND_SHORT : BLIND_PARTIAL;
+	return ticks.gap == QUALITY_EXACT ? BLIND_NOT : ticks.gap == QUALITY_SHORT ? BLIND_SHORT : BLIND_PARTIAL;
 }
 
 /* One bad moment spoils every window that holds it. So trouble counts only once it has outlasted a whole window, from
  * the end of the first tick that showed it. */
-static void take_ticks(struct sight *sight, struct tick_report ticks)
+static void take_ticks(struct alert_health *alert_health, struct tick_report ticks)
 {
 	enum blind_cause cause = cause_of(ticks);
 
-	sight->sound = !cause;
+	alert_health->sound = !cause;
 	if (ticks.some_sound) {
-		sight->ticks_cause = BLIND_NOT;
-		sight->troubles.unsound = 0;
+		alert_health->ticks_cause = BLIND_NOT;
+		alert_health->troubles.unsound = 0;
 	}
-	if (!sight->ticks_cause)
-		sight->troubles.unsound += ticks.unsound_for;
-	if (cause &&
-	    (sight->ticks_cause || (ticks.step && sight->troubles.unsound - ticks.step >= ticks.range + BLIND_AFTER)))
-		sight->ticks_cause = cause;
+	if (!alert_health->ticks_cause)
+		alert_health->troubles.unsound += ticks.unsound_for;
+	if (cause && (alert_health->ticks_cause ||
+		      (ticks.step && alert_health->troubles.unsound - ticks.step >= ticks.range + BLIND_AFTER)))
+		alert_health->ticks_cause = cause;
 }
 
 /* It is 1 at the first switch that shows the trouble, and stops once that has lasted long enough. */
@@ -44,38 +44,39 @@ static int64_t lasted(int64_t so_far, bool goes_on, int64_t elapsed)
 	return !goes_on ? 0 : !so_far ? 1 : MIN(so_far + elapsed, BLIND_AFTER + 1);
 }
 
-void sight_update(struct sight *sight, struct sight_news news)
+void alert_health_update(struct alert_health *alert_health, struct alert_health_news news)
 {
-	struct troubles *troubles = &sight->troubles;
+	struct troubles *troubles = &alert_health->troubles;
 
 	troubles->unwatched = lasted(troubles->unwatched, news.unwatched, news.elapsed);
 	troubles->delayed = lasted(troubles->delayed, news.delayed, news.elapsed);
-	sight->lost_for = news.lost ? BLIND_AFTER : MAX(sight->lost_for - news.elapsed, 0);
+	alert_health->lost_for = news.lost ? BLIND_AFTER : MAX(alert_health->lost_for - news.elapsed, 0);
 	if (news.failed || troubles->unwatched > BLIND_AFTER) {
-		sight->ticks_cause = BLIND_NOT;
-		sight->sound = false;
+		alert_health->ticks_cause = BLIND_NOT;
+		alert_health->sound = false;
 		troubles->unsound = 0;
 	} else if (news.ticks.answered) {
-		take_ticks(sight, news.ticks);
+		take_ticks(alert_health, news.ticks);
 	}
-	if (news.failed || sight->lost_for)
-		sight->cause = news.failed ? BLIND_FAILED : BLIND_LOST;
+	if (news.failed || alert_health->lost_for)
+		alert_health->cause = news.failed ? BLIND_FAILED : BLIND_LOST;
 	else if (troubles->unwatched > BLIND_AFTER)
-		sight->cause = BLIND_UNWATCHED;
+		alert_health->cause = BLIND_UNWATCHED;
 	else
-		sight->cause = troubles->delayed > BLIND_AFTER ? BLIND_DELAYED : sight->ticks_cause;
+		alert_health->cause = troubles->delayed > BLIND_AFTER ? BLIND_DELAYED : alert_health->ticks_cause;
 }
 
 /* The other causes pass by themselves, and may take turns at every tick. */
-bool sight_is_news(const struct sight *sight, enum blind_cause reported)
+bool alert_health_is_news(const struct alert_health *alert_health, enum blind_cause reported)
 {
-	return sight->cause && sight->cause != reported &&
-	       (!reported || sight->cause == BLIND_FAILED || sight->cause == BLIND_LOST);
+	return alert_health->cause && alert_health->cause != reported &&
+	       (!reported || alert_health->cause == BLIND_FAILED || alert_health->cause == BLIND_LOST);
 }
 
-bool sight_is_back(const struct sight *sight, enum blind_cause reported)
+bool alert_health_is_back(const struct alert_health *alert_health, enum blind_cause reported)
 {
 	bool of_ticks = reported == BLIND_SHORT || reported == BLIND_PARTIAL || reported == BLIND_MEMORY;
 
-	return !sight->cause && !sight->troubles.unwatched && !sight->troubles.delayed && (sight->sound || !of_ticks);
+	return !alert_health->cause && !alert_health->troubles.unwatched && !alert_health->troubles.delayed &&
+	       (alert_health->sound || !of_ticks);
 }

@@ -23,7 +23,7 @@ enum blind_cause {
 const char *blind_cause_name(enum blind_cause cause);
 
 /* What one switch showed of an alert. */
-struct sight_news {
+struct alert_health_news {
 	int64_t elapsed; /* since this daemon's last switch; 0 at its first */
 	bool failed;
 	bool unwatched; /* it reads packets, and no interface is watched */
@@ -32,7 +32,7 @@ struct sight_news {
 	struct tick_report ticks;
 };
 
-/* How long each trouble under way has lasted while a daemon ran; 0 with none. It is saved as PIECE_SIGHT. */
+/* How long each trouble under way has lasted while a daemon ran; 0 with none. It is saved as PIECE_ALERT_HEALTH. */
 struct troubles {
 	int64_t unwatched, delayed, unsound;
 };
@@ -40,7 +40,7 @@ struct troubles {
 _Static_assert(sizeof(struct troubles) == 24, "a change needs a new CHECKPOINT_VERSION");
 
 /* Zeroed, nothing is known. */
-struct sight {
+struct alert_health {
 	enum blind_cause cause;
 	enum blind_cause ticks_cause; /* what its ticks alone would make it */
 	struct troubles troubles;
@@ -48,8 +48,8 @@ struct sight {
 	bool sound;       /* its last tick was */
 };
 
-void sight_update(struct sight *sight, struct sight_news news);
+void alert_health_update(struct alert_health *alert_health, struct alert_health_news news);
 /* Whether an alert must be reported now. `reported` is what it already is reported for, if anything. */
-bool sight_is_news(const struct sight *sight, enum blind_cause reported);
+bool alert_health_is_news(const struct alert_health *alert_health, enum blind_cause reported);
 /* Whether an alert that was reported as blind for that cause, perhaps by an earlier daemon, sees again. */
-bool sight_is_back(const struct sight *sight, enum blind_cause reported);
+bool alert_health_is_back(const struct alert_health *alert_health, enum blind_cause reported);

@@ -11,35 +11,35 @@
 #include "userspace/daemon/journal.h"
 #include "userspace/store/write/batch_changes.h"
 
-static struct standing *find_by_id(const struct roster *roster, int64_t id)
+static struct standing *find_by_id(const struct registry *registry, int64_t id)
 {
-	struct standing *query = roster->queries;
+	struct standing *query = registry->queries;
 
 	while (query && query->stored.id != id)
 		query = query->next;
 	return query;
 }
 
-static struct file_share *share_of(struct roster *roster, struct standing *alert)
+static struct file_share *share_of(struct registry *registry, struct standing *alert)
 {
-	return alert ? &alert->share : &roster->world.monitor_share;
+	return alert ? &alert->share : &registry->context.monitor_share;
 }
 
 static bool save_firing(struct standing *alert, struct error *error)
 {
-	struct batch_keeper own = batch_keeper(alert->world->batch, alert->stored.id);
+	struct batch_checkpoint own = batch_checkpoint(alert->context->batch, alert->stored.id);
 
-	return firing_save(&alert->firing, &own.keeper, error);
+	return firing_save(&alert->firing, &own.checkpoint, error);
 }
 
 /* The firing list is what users have been told, so the alert's groups follow it. */
-static void adopt_firing(struct roster *roster, struct standing *alert)
+static void adopt_firing(struct registry *registry, struct standing *alert)
 {
 	struct error why;
-	size_t limit = roster_grant(roster, alert).limit;
+	size_t limit = registry_grant(registry, alert).limit;
 
-	pipeline_set_memory(alert->pipeline, (struct grant){ .allowance = alert->reserve, .limit = limit });
-	if (!alarm_adopt_firing(pipeline_alarm(alert->pipeline), &alert->firing, &why))
+	executor_set_memory(alert->executor, (struct grant){ .allowance = alert->reserve, .limit = limit });
+	if (!alert_sink_adopt_firing(executor_alert_sink(alert->executor), &alert->firing, &why))
 		standing_fail(alert, &why);
 }
 
@@ -50,28 +50,29 @@ struct replay {
 
 /* An alert that was added while nothing could be stored is gone, as any such query is. Its events stay, as those of a
  * removed one do. */
-static bool define_unknown(struct roster *roster, const struct event_record *record, int64_t made, struct error *error)
+static bool define_unknown(struct registry *registry, const struct event_record *record, int64_t made,
+			   struct error *error)
 {
-	struct standing_world *world = &roster->world;
+	struct standing_context *context = &registry->context;
 	struct stored_query stored = { .id = record->query, .name = record->name, .text = "", .made = made };
 
-	roster->last_id = MAX(roster->last_id, record->query);
+	registry->last_id = MAX(registry->last_id, record->query);
 	if (!strcmp(record->name, MONITOR_ALERT))
-		world->monitor_alert = record->query;
-	return batch_add_query(world->batch, &stored, record->heading, error) &&
-	       (record->query == world->monitor_alert || batch_end_query(world->batch, record->query, error));
+		context->monitor_alert = record->query;
+	return batch_add_query(context->batch, &stored, record->heading, error) &&
+	       (record->query == context->monitor_alert || batch_end_query(context->batch, record->query, error));
 }
 
 static bool replay_record(struct record_visitor *visitor, const struct event_record *record, struct error *error)
 {
 	struct daemon *daemon = ((struct replay *)visitor)->daemon;
-	struct standing_world *world = &daemon->roster.world;
-	struct standing *alert = find_by_id(&daemon->roster, record->query);
+	struct standing_context *context = &daemon->registry.context;
+	struct standing *alert = find_by_id(&daemon->registry, record->query);
 	uint64_t sequence = daemon->marks.sequence + 1;
 	struct block *events = NULL;
 	struct recorder recorder;
 
-	world->last_event = MAX(world->last_event, record->last_id);
+	context->last_event = MAX(context->last_event, record->last_id);
 	if (alert)
 		alert->share.size += record->size;
 	if (!record->heading) { /* what waited in the last daemon's memory is gone */
@@ -79,18 +80,18 @@ static bool replay_record(struct record_visitor *visitor, const struct event_rec
 			alert->events_lost = alert->share.stopped = true;
 		return true;
 	}
-	recorder_start(&recorder, record->heading->count, &world->own_events);
+	recorder_start(&recorder, record->heading->count, &context->own_events);
 
 	bool good = block_play(record->bytes, record->size, record->heading, &recorder.sink, error) &&
 		    recorder_take(&recorder, &events, error);
 
-	if (good && events && !alert && record->query != world->monitor_alert)
-		good = define_unknown(&daemon->roster, record, daemon->marks.time, error);
-	if (good && events && (alert || record->query == world->monitor_alert))
-		good = standing_store_events(world, record->query, record->heading,
-					     alert ? &alert->firing : &world->blind_alerts, sequence, events, error);
+	if (good && events && !alert && record->query != context->monitor_alert)
+		good = define_unknown(&daemon->registry, record, daemon->marks.time, error);
+	if (good && events && (alert || record->query == context->monitor_alert))
+		good = standing_store_events(context, record->query, record->heading,
+					     alert ? &alert->firing : &context->blind_alerts, sequence, events, error);
 	else if (good && events)
-		good = batch_add_events(world->batch, record->query, sequence, events, error);
+		good = batch_add_events(context->batch, record->query, sequence, events, error);
 	block_release(events);
 	recorder_free(&recorder);
 	return good;
@@ -99,7 +100,7 @@ static bool replay_record(struct record_visitor *visitor, const struct event_rec
 static bool replay_event_file(struct daemon *daemon, struct error *error)
 {
 	struct replay replay = { .visitor.visit = replay_record, .daemon = daemon };
-	struct event_file *file = &daemon->roster.world.event_file;
+	struct event_file *file = &daemon->registry.context.event_file;
 	struct buffer contents = { 0 };
 
 	*file = (struct event_file){ .state_dir = daemon->options.state_dir, .stored_time = daemon->marks.time };
@@ -109,7 +110,7 @@ static bool replay_event_file(struct daemon *daemon, struct error *error)
 
 	for (size_t i = 0; i < contents.size; i++)
 		file->dirty |= contents.bytes[i] != 0;
-	changes_for_each(struct waiting_answers, answers, daemon->roster.world.batch->answers)
+	changes_for_each(struct waiting_answers, answers, daemon->registry.context.batch->answers)
 		answers->offered = true;
 	free(contents.bytes);
 	return good;
@@ -119,29 +120,29 @@ static bool replay_event_file(struct daemon *daemon, struct error *error)
  * were restored, and else from its events. */
 bool alerting_recover(struct daemon *daemon, struct error *error)
 {
-	struct roster *roster = &daemon->roster;
+	struct registry *registry = &daemon->registry;
 
-	roster->world.own_events.limit = SIZE_MAX;
+	registry->context.own_events.limit = SIZE_MAX;
 	if (!firing_rebuild(daemon, error))
 		return false;
-	for (struct standing *query = roster->queries; query; query = query->next)
-		if (query->is_alert && query->pipeline && !query->firing.known &&
-		    !(alarm_list_firing(pipeline_alarm(query->pipeline), &query->firing, error) &&
+	for (struct standing *query = registry->queries; query; query = query->next)
+		if (query->is_alert && query->executor && !query->firing.known &&
+		    !(alert_sink_list_firing(executor_alert_sink(query->executor), &query->firing, error) &&
 		      save_firing(query, error)))
 			return false;
 	if (!replay_event_file(daemon, error))
 		return false;
-	for (struct standing *query = roster->queries; query; query = query->next)
-		if (query->is_alert && query->pipeline)
-			adopt_firing(roster, query);
+	for (struct standing *query = registry->queries; query; query = query->next)
+		if (query->is_alert && query->executor)
+			adopt_firing(registry, query);
 	return true;
 }
 
 /* An alert that is started again with the same text, after a failure or for new tables, has yet to resolve the groups
  * that fired before. New tables can give it other columns, and then it has no such groups. */
-static bool hand_over_firing(struct roster *roster, struct standing *old, struct error *error)
+static bool hand_over_firing(struct registry *registry, struct standing *old, struct error *error)
 {
-	struct standing *new = roster_find(roster, old->name);
+	struct standing *new = registry_find(registry, old->name);
 	struct sink ignore = { .begin = sink_skip_begin, .row = sink_skip_row, .end = sink_skip_end };
 	struct error unsuited;
 
@@ -149,13 +150,13 @@ static bool hand_over_firing(struct roster *roster, struct standing *old, struct
 		return true;
 	new->events_lost |= old->events_lost;
 	old->events_lost = false;
-	if (!new->pipeline || new->firing.known || !old->firing.count ||
+	if (!new->executor || new->firing.known || !old->firing.count ||
 	    !firing_play(&old->firing, &new->plan->heading, &ignore, &unsuited))
 		return true;
 	new->firing = old->firing;
 	new->firing.base_saved = false;
 	old->firing = (struct firing){ 0 };
-	adopt_firing(roster, new);
+	adopt_firing(registry, new);
 	return save_firing(new, error);
 }
 
@@ -171,28 +172,28 @@ bool alerting_review(struct daemon *daemon, struct error *error)
 {
 	if (!daemon->cycle.started)
 		return true;
-	for (struct standing *query = daemon->roster.queries; query; query = query->next)
-		if (query->is_alert && query->leaving && !hand_over_firing(&daemon->roster, query, error))
+	for (struct standing *query = daemon->registry.queries; query; query = query->next)
+		if (query->is_alert && query->leaving && !hand_over_firing(&daemon->registry, query, error))
 			return false;
-	for (struct standing *query = daemon->roster.queries; query; query = query->next)
+	for (struct standing *query = daemon->registry.queries; query; query = query->next)
 		if (query->is_alert && !begin_firing(query, error))
 			return false;
-	return blindness_review(&daemon->roster, daemon->marks.hooks, error);
+	return blindness_review(&daemon->registry, daemon->marks.hooks, error);
 }
 
 /* A daemon with no alert needs no file, but to clear it. */
-static void open_event_file(struct roster *roster)
+static void open_event_file(struct registry *registry)
 {
-	struct standing_world *world = &roster->world;
-	const struct standing *alert = roster->queries;
+	struct standing_context *context = &registry->context;
+	const struct standing *alert = registry->queries;
 	struct error error;
 
 	while (alert && !alert->is_alert)
 		alert = alert->next;
-	if (!(alert || world->event_file.dirty) || world->event_file.open ||
-	    event_file_open(&world->event_file, &error) || world->lacks_event_file)
+	if (!(alert || context->event_file.dirty) || context->event_file.open ||
+	    event_file_open(&context->event_file, &error) || context->lacks_event_file)
 		return;
-	world->lacks_event_file = true;
+	context->lacks_event_file = true;
 	journal_say(LOG_WARNING, "store", NULL, "%s; while the store cannot be written, alerts' events wait in memory",
 		    error.message);
 }
@@ -214,29 +215,29 @@ static bool note_id(struct sink *sink, const struct value *event, struct grade g
 
 /* Half of the file is set aside in equal parts for the alerts, and the rest is for whichever comes first. Each also has
  * room for its stop. */
-static size_t room_to_keep(const struct roster *roster, const struct file_share *own)
+static size_t room_to_keep(const struct registry *registry, const struct file_share *own)
 {
-	const struct file_share *monitor = &roster->world.monitor_share;
+	const struct file_share *monitor = &registry->context.monitor_share;
 	size_t alerts = 1;
 
-	for (const struct standing *query = roster->queries; query; query = query->next)
+	for (const struct standing *query = registry->queries; query; query = query->next)
 		alerts += query->is_alert;
 
 	size_t part = EVENT_FILE_SIZE / 2 / alerts;
 	size_t keep = alerts * EVENT_STOP_SIZE + (own == monitor ? 0 : size_less(part, monitor->size));
 
-	for (const struct standing *query = roster->queries; query; query = query->next)
+	for (const struct standing *query = registry->queries; query; query = query->next)
 		if (query->is_alert && &query->share != own && !query->share.stopped)
 			keep += size_less(part, query->share.size);
 	return keep;
 }
 
-/* A query stays in the roster until its end has been stored. */
-static void write_record(struct roster *roster, const struct waiting_answers *events)
+/* A query stays in the registry until its end has been stored. */
+static void write_record(struct registry *registry, const struct waiting_answers *events)
 {
-	struct event_file *file = &roster->world.event_file;
-	struct standing *alert = find_by_id(roster, events->query);
-	struct file_share *share = share_of(roster, alert);
+	struct event_file *file = &registry->context.event_file;
+	struct standing *alert = find_by_id(registry, events->query);
+	struct file_share *share = share_of(registry, alert);
 	struct id_range ids = { .sink = { .begin = sink_skip_begin, .row = note_id, .end = sink_skip_end } };
 	struct event_record record = { .query = events->query,
 				       .name = alert ? alert->name : MONITOR_ALERT,
@@ -249,7 +250,7 @@ static void write_record(struct roster *roster, const struct waiting_answers *ev
 	if (share->stopped || !block_play(record.bytes, record.size, record.heading, &ids.sink, &ignored))
 		return;
 	record.last_id = ids.last;
-	share->stopped = !event_file_append(file, &record, room_to_keep(roster, share));
+	share->stopped = !event_file_append(file, &record, room_to_keep(registry, share));
 	share->size += file->size - before;
 	if (share->stopped)
 		event_file_append(
@@ -260,24 +261,24 @@ static void write_record(struct roster *roster, const struct waiting_answers *ev
 
 void alerting_note_commit(struct daemon *daemon, struct batch *batch, bool stored)
 {
-	struct roster *roster = &daemon->roster;
-	bool removed = event_file_close_if_removed(&roster->world.event_file);
+	struct registry *registry = &daemon->registry;
+	bool removed = event_file_close_if_removed(&registry->context.event_file);
 
-	open_event_file(roster);
-	for (struct standing *query = roster->queries; query; query = query->next) {
+	open_event_file(registry);
+	for (struct standing *query = registry->queries; query; query = query->next) {
 		query->events_lost |= query->is_alert && batch_has_lost(batch, query->stored.id);
 		if (stored || removed)
 			query->share = (struct file_share){ 0 };
 	}
 	if (stored || removed)
-		roster->world.monitor_share = (struct file_share){ 0 };
+		registry->context.monitor_share = (struct file_share){ 0 };
 	if (stored) {
-		event_file_clear(&roster->world.event_file, batch->marks.time);
+		event_file_clear(&registry->context.event_file, batch->marks.time);
 		return;
 	}
 	changes_for_each(struct waiting_answers, answers, batch->answers) {
 		if (answers->events && (removed || !answers->offered))
-			write_record(roster, answers);
+			write_record(registry, answers);
 		answers->offered = true;
 	}
 }

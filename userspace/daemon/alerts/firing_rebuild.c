@@ -8,7 +8,7 @@
 #include "userspace/kernel/clock.h"
 
 /* Nothing is drained meanwhile. */
-#define PATIENCE (5 * SECOND)
+#define TIMEOUT (5 * SECOND)
 
 enum { LEAST_BATCH = 4096 }; /* of events, as applying some costs a pass over the list */
 
@@ -85,32 +85,32 @@ static bool read_all_events(struct rebuild *rebuild, const char *state_dir)
 
 bool firing_rebuild(struct daemon *daemon, struct error *error)
 {
-	struct standing_world *world = &daemon->roster.world;
-	struct rebuild rebuild = { .visitor.visit = take_event, .deadline = clock_boot() + PATIENCE };
+	struct standing_context *context = &daemon->registry.context;
+	struct rebuild rebuild = { .visitor.visit = take_event, .deadline = clock_boot() + TIMEOUT };
 
-	if (world->monitor_alert && !world->blind_alerts.known)
+	if (context->monitor_alert && !context->blind_alerts.known)
 		add_list(&rebuild, MONITOR_ALERT,
-			 (struct lost_list){ .query = world->monitor_alert,
+			 (struct lost_list){ .query = context->monitor_alert,
 					     .heading = &blindness_heading,
-					     .firing = &world->blind_alerts },
-			 &world->own_events);
-	for (struct standing *query = daemon->roster.queries; query && rebuild.count <= QUERY_LIMIT;
+					     .firing = &context->blind_alerts },
+			 &context->own_events);
+	for (struct standing *query = daemon->registry.queries; query && rebuild.count <= QUERY_LIMIT;
 	     query = query->next)
-		if (query->is_alert && !query->pipeline && !query->uncompiled && !query->firing.known)
+		if (query->is_alert && !query->executor && !query->uncompiled && !query->firing.known)
 			add_list(&rebuild, query->name,
 				 (struct lost_list){ .query = query->stored.id,
 						     .heading = &query->plan->heading,
 						     .firing = &query->firing,
 						     .alert = query },
-				 &world->own_events);
+				 &context->own_events);
 
 	bool whole = !rebuild.count || !daemon->marks.events || read_all_events(&rebuild, daemon->options.state_dir);
 	bool good = true;
 
 	for (struct lost_list *list = rebuild.lists; list < rebuild.lists + rebuild.count; list++) {
-		struct batch_keeper own = batch_keeper(world->batch, list->query);
+		struct batch_checkpoint own = batch_checkpoint(context->batch, list->query);
 
-		good = apply_read(list, error) && good && firing_save(list->firing, &own.keeper, error);
+		good = apply_read(list, error) && good && firing_save(list->firing, &own.checkpoint, error);
 		if (list->alert)
 			list->alert->events_lost = !whole;
 	}

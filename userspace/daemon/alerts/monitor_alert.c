@@ -38,12 +38,12 @@ static const char *reason_for(const struct standing *alert, enum blind_cause cau
 
 const char *blindness_reason(const struct standing *alert)
 {
-	return reason_for(alert, alert->sight.cause ? alert->sight.cause : alert->reported);
+	return reason_for(alert, alert->alert_health.cause ? alert->alert_health.cause : alert->reported);
 }
 
 struct review {
 	struct sink sink; /* is played the events that are firing */
-	struct roster *roster;
+	struct registry *registry;
 	struct half half;
 	struct recorder recorder; /* of the new events */
 };
@@ -52,7 +52,7 @@ static bool announce(struct review *review, const char *state, struct value blin
 		     const char *detail, struct error *error)
 {
 	const struct value event[COLUMNS] = {
-		[EVENT_ID] = value_integer(TYPE_INT, ++review->roster->world.last_event),
+		[EVENT_ID] = value_integer(TYPE_INT, ++review->registry->context.last_event),
 		[EVENT_ALERT] = value_string(MONITOR_ALERT),
 		[EVENT_STATE] = value_string(state),
 		[EVENT_TIME] = value_integer(TYPE_TIME, review->half.ended),
@@ -78,12 +78,12 @@ static enum blind_cause cause_named(const struct value *name)
 static bool resolve_if_over(struct sink *sink, const struct value *event, struct grade grade, struct error *error)
 {
 	struct review *review = (struct review *)sink;
-	struct standing *alert = roster_find(review->roster, event[MONITOR_BLIND_ALERT].text.bytes);
+	struct standing *alert = registry_find(review->registry, event[MONITOR_BLIND_ALERT].text.bytes);
 	enum blind_cause cause = cause_named(&event[EVENT_CAUSE]);
 	bool exists = alert && alert->is_alert;
 
 	(void)grade;
-	if (exists && !sight_is_back(&alert->sight, cause)) {
+	if (exists && !alert_health_is_back(&alert->alert_health, cause)) {
 		alert->reported = cause;
 		return true;
 	}
@@ -93,69 +93,69 @@ static bool resolve_if_over(struct sink *sink, const struct value *event, struct
 
 static bool fire_if_new(struct review *review, struct standing *alert, struct error *error)
 {
-	if (!sight_is_news(&alert->sight, alert->reported) || alert->leaving)
+	if (!alert_health_is_news(&alert->alert_health, alert->reported) || alert->leaving)
 		return true;
-	alert->reported = alert->sight.cause;
+	alert->reported = alert->alert_health.cause;
 	return announce(review, "firing", value_string(alert->name), alert->reported, blindness_reason(alert), error);
 }
 
 /* It is defined with its first event. */
 static bool store_events(struct review *review, struct block *events, struct error *error)
 {
-	struct standing_world *world = &review->roster->world;
+	struct standing_context *context = &review->registry->context;
 
-	if (!world->monitor_alert) {
+	if (!context->monitor_alert) {
 		struct stored_query stored = {
-			.id = ++review->roster->last_id, .name = MONITOR_ALERT, .text = "", .made = review->half.began
+			.id = ++review->registry->last_id, .name = MONITOR_ALERT, .text = "", .made = review->half.began
 		};
 
-		world->monitor_alert = stored.id;
-		if (!batch_add_query(world->batch, &stored, &blindness_heading, error))
+		context->monitor_alert = stored.id;
+		if (!batch_add_query(context->batch, &stored, &blindness_heading, error))
 			return false;
 	}
-	return standing_store_events(world, world->monitor_alert, &blindness_heading, &world->blind_alerts,
+	return standing_store_events(context, context->monitor_alert, &blindness_heading, &context->blind_alerts,
 				     review->half.stamp, events, error);
 }
 
-static void update_sight(struct standing *alert, bool watched, int64_t elapsed)
+static void update_alert_health(struct standing *alert, bool watched, int64_t elapsed)
 {
-	struct sight_news news = { .elapsed = elapsed,
-				   .lost = alert->events_lost,
-				   .delayed = alert->share.stopped,
-				   .failed = alert->state == STANDING_FAILED,
-				   .unwatched = alert->plan->scan_count && !watched };
+	struct alert_health_news news = { .elapsed = elapsed,
+					  .lost = alert->events_lost,
+					  .delayed = alert->share.stopped,
+					  .failed = alert->state == STANDING_FAILED,
+					  .unwatched = alert->plan->scan_count && !watched };
 
-	if (alert->pipeline)
-		news.ticks = pipeline_take_report(alert->pipeline);
-	sight_update(&alert->sight, news);
+	if (alert->executor)
+		news.ticks = executor_take_report(alert->executor);
+	alert_health_update(&alert->alert_health, news);
 	alert->reported = BLIND_NOT;
 	alert->events_lost &= news.failed; /* it is told once the alert runs again */
 }
 
 /* Its events take none of the queries' memory, whose lack may be just what they tell of. */
-bool blindness_review(struct roster *roster, bool watched, struct error *error)
+bool blindness_review(struct registry *registry, bool watched, struct error *error)
 {
-	struct standing_world *world = &roster->world;
+	struct standing_context *context = &registry->context;
 	struct review review = {
 		.sink = { .begin = sink_skip_begin, .row = resolve_if_over, .end = sink_skip_end },
-		.roster = roster,
-		.half = monitor_half(world->monitor, !monitor_live_half(world->monitor)),
+		.registry = registry,
+		.half = monitor_half(context->monitor, !monitor_live_half(context->monitor)),
 	};
 	struct sink *recorder = &review.recorder.sink;
 	struct block *events = NULL;
 	int64_t now = clock_boot();
 
-	for (struct standing *query = roster->queries; query; query = query->next)
+	for (struct standing *query = registry->queries; query; query = query->next)
 		if (query->is_alert)
-			update_sight(query, watched, world->reviewed ? now - world->reviewed : 0);
-	world->reviewed = now;
-	recorder_start(&review.recorder, COLUMNS, &world->own_events);
+			update_alert_health(query, watched, context->reviewed ? now - context->reviewed : 0);
+	context->reviewed = now;
+	recorder_start(&review.recorder, COLUMNS, &context->own_events);
 
 	bool good = recorder->begin(recorder, &(struct tick){ .start = review.half.began, .end = review.half.ended },
 				    error) &&
-		    firing_play(&world->blind_alerts, &blindness_heading, &review.sink, error);
+		    firing_play(&context->blind_alerts, &blindness_heading, &review.sink, error);
 
-	for (struct standing *query = roster->queries; good && query; query = query->next)
+	for (struct standing *query = registry->queries; good && query; query = query->next)
 		good = fire_if_new(&review, query, error);
 	if (good && review.recorder.tick_rows)
 		good = recorder->end(recorder, error) && recorder_take(&review.recorder, &events, error) &&

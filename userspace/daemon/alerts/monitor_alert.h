@@ -5,7 +5,7 @@
 #include "userspace/daemon/queries/registry.h"
 
 /* After a switch has been merged. `watched` is whether any interface was. */
-bool blindness_review(struct roster *roster, bool watched, struct error *error);
+bool blindness_review(struct registry *registry, bool watched, struct error *error);
 /* Why an alert is blind, for people; or NULL if it is not. */
 const char *blindness_reason(const struct standing *alert);
 

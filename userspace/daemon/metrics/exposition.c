@@ -27,7 +27,7 @@ struct exposition {
 /* One scrape's text. After a failure the calls do no harm, and the text is thrown away. */
 struct page {
 	FILE *file;
-	struct tally taken;
+	struct hash_table taken;
 	char family[NAMING_SIZE]; /* the one being written */
 	struct buffer escaped;
 	struct error *error;
@@ -50,7 +50,7 @@ struct exposition *exposition_open(struct error *error)
 static void forget_queries(struct exposition *exposition)
 {
 	for (size_t i = 0; i < exposition->query_count; i++)
-		tally_free(&exposition->queries[i].series.rows);
+		hash_table_free(&exposition->queries[i].series.rows);
 	free(exposition->queries);
 }
 
@@ -239,17 +239,18 @@ static void put_alerts(struct page *page, const struct health *health)
 
 static void put_column(struct page *page, const struct tracked *query, size_t place, bool counter, size_t nth)
 {
-	const struct tally *rows = &query->series.rows;
+	const struct hash_table *rows = &query->series.rows;
 	double number;
 
 	fprintf(page->file, "# HELP %s Column %zu of the query %s.\n# TYPE %s %s\n", page->family, place + 1,
 		query->name, page->family, counter ? "counter" : "gauge");
-	tally_for_each(rows, row) {
+	hash_table_for_each(rows, row)
+	{
 		if (!series_value(row, nth, &number))
 			continue;
 		fputs(page->family, page->file);
 		if (row->key_size)
-			fprintf(page->file, "{%.*s}", (int)row->key_size, (const char *)tally_key(rows, row));
+			fprintf(page->file, "{%.*s}", (int)row->key_size, (const char *)hash_table_key(rows, row));
 		put_number(page, number);
 	}
 }
@@ -288,7 +289,7 @@ bool exposition_write(struct exposition *exposition, FILE *file, const struct he
 		put_answer(&page, &exposition->queries[i], health->queries[i].heading);
 		series_rest(&exposition->queries[i].series, health->queries[i].heading);
 	}
-	tally_free(&page.taken);
+	hash_table_free(&page.taken);
 	buffer_free(&page.escaped, &exposition->budget);
 	return page.good;
 }

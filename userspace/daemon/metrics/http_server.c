@@ -51,7 +51,7 @@ static enum MHD_Result send_metrics(struct metrics *metrics, struct MHD_Connecti
 	struct error error;
 	char *text = NULL;
 	size_t size = 0;
-	FILE *file = draft_open(&text, &size);
+	FILE *file = memstream_open(&text, &size);
 
 	error_no_memory(&error);
 	if (file) {

@@ -63,29 +63,29 @@ static char *put_words(char *to, const char *text, bool linted)
 	return to;
 }
 
-static struct entry *enter(struct tally *taken, const char *name, struct error *error)
+static struct entry *enter(struct hash_table *taken, const char *name, struct error *error)
 {
-	return tally_enter(taken, (const uint8_t *)name, strlen(name), error);
+	return hash_table_enter(taken, (const uint8_t *)name, strlen(name), error);
 }
 
-bool naming_reserve(struct tally *taken, const char *name, struct error *error)
+bool naming_reserve(struct hash_table *taken, const char *name, struct error *error)
 {
 	return enter(taken, name, error);
 }
 
 /* The name so far stops at `end`. A number goes there if one is needed, and then the suffix. */
-static bool make_unique(struct tally *taken, const char *name, char *end, const char *suffix, struct error *error)
+static bool make_unique(struct hash_table *taken, const char *name, char *end, const char *suffix, struct error *error)
 {
 	size_t room = NAMING_SIZE - (size_t)(end - name);
 
 	snprintf(end, room, "%s", suffix);
-	for (unsigned number = 2; tally_find(taken, (const uint8_t *)name, strlen(name)); number++)
+	for (unsigned number = 2; hash_table_find(taken, (const uint8_t *)name, strlen(name)); number++)
 		snprintf(end, room, "_%u%s", number, suffix);
 	return enter(taken, name, error);
 }
 
-bool naming_family(struct tally *taken, const char *query, const char *column, bool counter, char name[NAMING_SIZE],
-		   struct error *error)
+bool naming_family(struct hash_table *taken, const char *query, const char *column, bool counter,
+		   char name[NAMING_SIZE], struct error *error)
 {
 	char *middle = put_words(stpcpy(name, "pktql"), query, true), *end = put_words(middle, column, true);
 	char *last = strrchr(middle, '_');
@@ -97,7 +97,7 @@ bool naming_family(struct tally *taken, const char *query, const char *column, b
 	return make_unique(taken, name, end, counter ? "_total" : "", error);
 }
 
-bool naming_label(struct tally *taken, const char *column, char name[NAMING_SIZE], struct error *error)
+bool naming_label(struct hash_table *taken, const char *column, char name[NAMING_SIZE], struct error *error)
 {
 	char words[NAMING_SIZE], *end;
 

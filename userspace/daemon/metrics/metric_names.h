@@ -6,8 +6,8 @@
 
 enum { NAMING_SIZE = 320 };
 
-/* `taken` is a tally of the names so far; each of these adds to it. */
-bool naming_reserve(struct tally *taken, const char *name, struct error *error);
-bool naming_family(struct tally *taken, const char *query, const char *column, bool counter, char name[NAMING_SIZE],
-		   struct error *error);
-bool naming_label(struct tally *taken, const char *column, char name[NAMING_SIZE], struct error *error);
+/* `taken` is a hash table of the names so far; each of these adds to it. */
+bool naming_reserve(struct hash_table *taken, const char *name, struct error *error);
+bool naming_family(struct hash_table *taken, const char *query, const char *column, bool counter,
+		   char name[NAMING_SIZE], struct error *error);
+bool naming_label(struct hash_table *taken, const char *column, char name[NAMING_SIZE], struct error *error);

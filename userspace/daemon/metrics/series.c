@@ -20,7 +20,7 @@ struct update {
 	const struct heading *heading;
 	const struct config *config;
 	int64_t now;
-	struct tally before;
+	struct hash_table before;
 	char (*labels)[NAMING_SIZE]; /* for each column that is a key */
 	struct buffer key;
 	bool counts; /* it has a counter */
@@ -120,7 +120,7 @@ static bool put_values(const struct heading *heading, const struct value *values
 static bool take_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
 	struct update *update = (struct update *)sink;
-	struct tally *rows = &update->series->rows;
+	struct hash_table *rows = &update->series->rows;
 	bool other = grade.quality == QUALITY_OTHER;
 	size_t count = rows->count;
 
@@ -130,12 +130,12 @@ static bool take_row(struct sink *sink, const struct value *values, struct grade
 	if (!make_key(update, values, other, error))
 		return false;
 
-	struct entry *row = tally_enter(rows, update->key.bytes, update->key.size, error);
+	struct entry *row = hash_table_enter(rows, update->key.bytes, update->key.size, error);
 
 	if (!row || rows->count == count) /* the first row with these labels stays */
 		return row;
 
-	const struct entry *old = tally_find(&update->before, update->key.bytes, update->key.size);
+	const struct entry *old = hash_table_find(&update->before, update->key.bytes, update->key.size);
 	bool changed = put_values(update->heading, values, row, old);
 
 	row->words[WORD_CHANGED] = changed || !old ? update->now : old->words[WORD_CHANGED];
@@ -164,7 +164,7 @@ static bool take_begin(struct sink *sink, const struct tick *tick, struct error 
 static bool name_labels(struct update *update, struct error *error)
 {
 	const struct heading *heading = update->heading;
-	struct tally taken = { 0, update->before.seed, .budget = update->before.budget };
+	struct hash_table taken = { 0, update->before.seed, .budget = update->before.budget };
 	bool good = true;
 
 	update->labels = calloc(heading->count + 1, NAMING_SIZE);
@@ -173,14 +173,15 @@ static bool name_labels(struct update *update, struct error *error)
 	for (size_t i = 0; good && i < heading->count; i++)
 		if (heading->columns[i].role == ROLE_KEY)
 			good = naming_label(&taken, heading->columns[i].name, update->labels[i], error);
-	tally_free(&taken);
+	hash_table_free(&taken);
 	return good;
 }
 
 static void give_places(struct series *series, size_t places)
 {
 	for (enum standing standing = STANDING_OTHER; standing < STANDING_STALE; standing++) {
-		tally_for_each(&series->rows, row) {
+		hash_table_for_each(&series->rows, row)
+		{
 			if (row->words[WORD_STANDING] == standing && series->shown < places) {
 				row->words[WORD_STANDING] = STANDING_SHOWN;
 				series->shown++;
@@ -195,7 +196,8 @@ static double largest_error(const struct series *series)
 
 	if (series->tick.quality < QUALITY_ESTIMATED)
 		return 0;
-	tally_for_each(&series->rows, row) {
+	hash_table_for_each(&series->rows, row)
+	{
 		if (row->words[WORD_STANDING] != STANDING_SHOWN)
 			continue;
 		memcpy(&error, &row->words[WORD_ERROR], sizeof error);
@@ -220,7 +222,7 @@ bool series_update(struct series *series, const struct query_health *query, cons
 	for (size_t i = 0; block && !heading->streamed && i < heading->count; i++)
 		words += series_measures(&heading->columns[i]);
 	if (words != update.before.word_count) /* the name has been defined again */
-		tally_free(&update.before);
+		hash_table_free(&update.before);
 	*series = (struct series){ .rows = { words, update.before.seed, .budget = budget } };
 	update.counts = block && has_counter(heading);
 
@@ -231,7 +233,7 @@ bool series_update(struct series *series, const struct query_health *query, cons
 	give_places(series, config->max_series);
 	series->error = largest_error(series);
 	series->omitted = update.row_count - series->shown;
-	tally_free(&update.before);
+	hash_table_free(&update.before);
 	buffer_free(&update.key, budget);
 	free(update.labels);
 	return good;
@@ -246,5 +248,5 @@ bool series_value(const struct entry *row, size_t nth, double *value)
 void series_rest(struct series *series, const struct heading *heading)
 {
 	if (!heading || !has_counter(heading))
-		tally_free(&series->rows);
+		hash_table_free(&series->rows);
 }

@@ -8,10 +8,10 @@
 /* Rows of an answer that are considered, for each place. The rest are left out unseen, which bounds a scrape's work. */
 enum { SERIES_CANDIDATES = 100 };
 
-/* Start with a tally that has only its seed and budget. */
+/* Start with a hash table that has only its seed and budget. */
 struct series {
-	struct tally rows; /* keyed by their labels as they are written: `a="1",b="2"` */
-	struct tick tick;  /* of the answer, if `answered` */
+	struct hash_table rows; /* keyed by their labels as they are written: `a="1",b="2"` */
+	struct tick tick;       /* of the answer, if `answered` */
 	bool answered;
 	size_t shown, omitted; /* label sets */
 	double error;          /* the largest among those shown, or NaN if no bound holds for them all */

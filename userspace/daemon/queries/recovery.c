@@ -41,10 +41,10 @@ static bool end_query(struct recovery *recovery, struct error *error)
 
 	if (!query)
 		return true;
-	if (!pipeline_restored(query->pipeline, &why))
+	if (!executor_restored(query->executor, &why))
 		return give_up_state(recovery, &why, error);
-	pipeline_set_memory(query->pipeline,
-			    (struct grant){ query->reserve, roster_grant(&recovery->daemon->roster, query).limit });
+	executor_set_memory(query->executor,
+			    (struct grant){ query->reserve, registry_grant(&recovery->daemon->registry, query).limit });
 	recovery->query = NULL;
 	return true;
 }
@@ -52,24 +52,24 @@ static bool end_query(struct recovery *recovery, struct error *error)
 static bool take_query(struct store_reader *reader, const struct stored_query *stored, struct error *error)
 {
 	struct recovery *recovery = (struct recovery *)reader;
-	struct roster *roster = &recovery->daemon->roster;
+	struct registry *registry = &recovery->daemon->registry;
 	struct error why;
 
 	if (!end_query(recovery, error))
 		return false;
 	if (!strcmp(stored->name, MONITOR_ALERT)) {
-		roster->world.monitor_alert = stored->id;
+		registry->context.monitor_alert = stored->id;
 		recovery->name = MONITOR_ALERT;
-		recovery->firing = &roster->world.blind_alerts;
+		recovery->firing = &registry->context.blind_alerts;
 		return true;
 	}
 
-	struct standing *query = roster_compile(roster, stored, &why);
+	struct standing *query = registry_compile(registry, stored, &why);
 
 	if (!query &&
-	    !(is_lasting(&why, error) && (query = standing_new_uncompiled(&roster->world, stored, &why, error))))
+	    !(is_lasting(&why, error) && (query = standing_new_uncompiled(&registry->context, stored, &why, error))))
 		return false;
-	roster_append(roster, query);
+	registry_append(registry, query);
 	recovery->name = query->name;
 	recovery->firing = &query->firing;
 	if (query->uncompiled)
@@ -81,9 +81,9 @@ static bool take_query(struct store_reader *reader, const struct stored_query *s
 	if (!standing_open(query, &why))
 		return give_up_state(recovery, &why, error);
 
-	size_t limit = roster_grant(roster, query).limit; /* nothing gives way while it is restored */
+	size_t limit = registry_grant(registry, query).limit; /* nothing gives way while it is restored */
 
-	pipeline_set_memory(query->pipeline, (struct grant){ limit, limit });
+	executor_set_memory(query->executor, (struct grant){ limit, limit });
 	return true;
 }
 
@@ -107,26 +107,26 @@ static bool take_piece(struct store_reader *reader, int64_t piece, const uint8_t
 /* The time from the last commit until the oldest half that is left was not watched, as far as anybody can know. */
 static bool note_gap(struct daemon *daemon, int64_t until, const char *reason, struct error *error)
 {
-	struct gap gap = { 0, daemon->marks.time, .to = until };
+	struct stored_gap gap = { 0, daemon->marks.time, .to = until };
 
 	if (!daemon->marks.generation)
 		return true;
 	snprintf(gap.reason, sizeof gap.reason, "%s", reason);
 	journal_say(LOG_WARNING, "gap", NULL, "nothing is known of the last %.1f s: %s",
 		    (double)MAX(until - gap.from, 0) / SECOND, reason);
-	for (struct standing *query = daemon->roster.queries; query; query = query->next) {
+	for (struct standing *query = daemon->registry.queries; query; query = query->next) {
 		struct error why;
 
-		if (!query->pipeline)
+		if (!query->executor)
 			continue;
-		pipeline_set_memory(query->pipeline, roster_grant(&daemon->roster, query));
+		executor_set_memory(query->executor, registry_grant(&daemon->registry, query));
 		if (until > gap.from)
-			pipeline_flaw(query->pipeline, (struct flaw){ gap.from, until, QUALITY_SHORT, true });
-		else if (!pipeline_step(query->pipeline, gap.from, until - gap.from, &why)) /* the clock is behind */
+			executor_gap(query->executor, (struct gap){ gap.from, until, QUALITY_SHORT, true });
+		else if (!executor_step(query->executor, gap.from, until - gap.from, &why)) /* the clock is behind */
 			standing_fail(query, &why);
 	}
 	daemon->marks.time = until;
-	return until <= gap.from || batch_add_gap(daemon->roster.world.batch, &gap, error);
+	return until <= gap.from || batch_add_gap(daemon->registry.context.batch, &gap, error);
 }
 
 /* Leaves the idle half with a stamp only if it has yet to be merged. */
@@ -158,44 +158,44 @@ static bool find_place(struct daemon *daemon, struct error *error)
 /* One that is bad stays in force with its failure, for the queries that need it and for `status`. */
 static bool load_tables(struct daemon *daemon, struct error *error)
 {
-	struct atlas *atlas = &daemon->roster.world.atlas;
+	struct table_versions *table_versions = &daemon->registry.context.table_versions;
 
-	roster_make_room_for_tables(&daemon->roster);
+	registry_make_room_for_tables(&daemon->registry);
 
 	struct loading *loading =
-		loading_start(atlas, daemon->options.config, &daemon->config, NULL, NULL, NULL, error);
+		loading_start(table_versions, daemon->options.config, &daemon->config, NULL, NULL, NULL, error);
 
 	if (!loading)
 		return false;
 	loading_hand_over(loading);
 	loading_free(loading);
-	for (size_t i = 0; i < atlas->current.count; i++)
-		if (atlas->current.tables[i]->failure.kind)
+	for (size_t i = 0; i < table_versions->current.count; i++)
+		if (table_versions->current.tables[i]->failure.kind)
 			journal_say(LOG_ERR, "bad-table", NULL, "%s; the queries that need it fail until a reload",
-				    atlas->current.tables[i]->failure.message);
+				    table_versions->current.tables[i]->failure.message);
 	return true;
 }
 
 bool recovery_run(struct daemon *daemon, struct error *error)
 {
 	struct recovery recovery = { { take_query, take_piece }, .daemon = daemon };
-	struct roster *roster = &daemon->roster;
+	struct registry *registry = &daemon->registry;
 
-	roster->world.shed_above = daemon->config.shed_above;
-	roster->world.batch = daemon_new_batch(daemon, error);
-	if (!roster->world.batch || !load_tables(daemon, error) ||
-	    !store_recover(daemon->store, &daemon->marks, &roster->last_id, &recovery.reader, error) ||
+	registry->context.shed_above = daemon->config.shed_above;
+	registry->context.batch = daemon_new_batch(daemon, error);
+	if (!registry->context.batch || !load_tables(daemon, error) ||
+	    !store_recover(daemon->store, &daemon->marks, &registry->last_id, &recovery.reader, error) ||
 	    !end_query(&recovery, error))
 		return false;
-	roster->world.last_event = daemon->marks.events;
+	registry->context.last_event = daemon->marks.events;
 	if (!alerting_recover(daemon, error))
 		return false;
-	daemon->monitor = roster->world.monitor =
-		monitor_open(sizing_shares(daemon->config.max_memory), daemon->runtime, daemon->marks.generation,
+	daemon->monitor = registry->context.monitor =
+		monitor_open(sizing_shares(daemon->config.max_memory), daemon->bpffs, daemon->marks.generation,
 			     daemon->marks.sequence + 1, error);
 	if (!daemon->monitor)
 		return false;
 	for (const struct counter *counter = daemon->monitor->counters; counter; counter = counter->next)
-		roster->next_lineage = MAX(roster->next_lineage, counter->manifest->lineage + 1);
+		registry->next_table_group = MAX(registry->next_table_group, counter->manifest->table_group + 1);
 	return find_place(daemon, error);
 }

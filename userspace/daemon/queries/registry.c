@@ -15,22 +15,22 @@
 
 _Static_assert((int)SCAN_LIMIT == (int)QUERY_SCAN_LIMIT, "each scan's lineage is stored");
 
-bool roster_open(struct roster *roster, size_t memory, struct iface_names *ifaces, struct error *error)
+bool registry_open(struct registry *registry, size_t memory, struct iface_names *ifaces, struct error *error)
 {
-	static const char census[] = "SELECT COUNT(*) FROM packets";
+	static const char packet_count[] = "SELECT COUNT(*) FROM packets";
 
-	roster->world =
-		(struct standing_world){ .answers.limit = memory / 4, .ifaces = ifaces, .started = clock_real() };
-	roster->pool = memory - roster->world.answers.limit;
-	roster->next_lineage = CENSUS_LINEAGE + 1;
-	roster->census = plan_compile(census, sizeof census - 1,
-				      (struct plan_options){ .live = true, .shed_above = SHED_NEVER }, error);
-	return roster->census;
+	registry->context =
+		(struct standing_context){ .answers.limit = memory / 4, .ifaces = ifaces, .started = clock_real() };
+	registry->pool = memory - registry->context.answers.limit;
+	registry->next_table_group = PACKET_COUNT_TABLE_GROUP + 1;
+	registry->packet_count = plan_compile(packet_count, sizeof packet_count - 1,
+					      (struct plan_options){ .live = true, .shed_above = SHED_NEVER }, error);
+	return registry->packet_count;
 }
 
-static void forget_reader_failure(struct roster *roster, const char *stream)
+static void forget_reader_failure(struct registry *registry, const char *stream)
 {
-	for (struct reader_failure **link = &roster->reader_failures, *failure; (failure = *link);
+	for (struct reader_failure **link = &registry->reader_failures, *failure; (failure = *link);
 	     link = &failure->next) {
 		if (!strcasecmp(failure->stream, stream)) {
 			*link = failure->next;
@@ -41,66 +41,66 @@ static void forget_reader_failure(struct roster *roster, const char *stream)
 }
 
 /* A feed that is under way must still hear of it. */
-static void note_reader_failure(struct roster *roster, const struct standing *query)
+static void note_reader_failure(struct registry *registry, const struct standing *query)
 {
 	for (size_t i = 0; i < query->plan->input_count; i++) {
-		const struct standing *stream = roster_find(roster, query->plan->inputs[i].schema->name);
+		const struct standing *stream = registry_find(registry, query->plan->inputs[i].schema->name);
 		struct reader_failure *failure = stream ? malloc(sizeof *failure) : NULL;
 
 		if (!failure)
 			continue;
-		forget_reader_failure(roster, stream->name);
+		forget_reader_failure(registry, stream->name);
 		*failure = (struct reader_failure){ .removed = clock_real(),
 						    .cause = query->failure,
-						    .next = roster->reader_failures };
+						    .next = registry->reader_failures };
 		memcpy(failure->stream, stream->name, sizeof failure->stream);
 		memcpy(failure->query, query->name, sizeof failure->query);
-		roster->reader_failures = failure;
+		registry->reader_failures = failure;
 	}
 }
 
-const struct reader_failure *roster_reader_failure(const struct roster *roster, const char *stream)
+const struct reader_failure *registry_reader_failure(const struct registry *registry, const char *stream)
 {
-	const struct reader_failure *failure = roster->reader_failures;
+	const struct reader_failure *failure = registry->reader_failures;
 
 	while (failure && strcasecmp(failure->stream, stream) != 0)
 		failure = failure->next;
 	return failure;
 }
 
-void roster_close(struct roster *roster, const struct error *why)
+void registry_close(struct registry *registry, const struct error *why)
 {
-	while (roster->reader_failures)
-		forget_reader_failure(roster, roster->reader_failures->stream);
-	while (roster->queries) {
-		struct standing *query = roster->queries;
+	while (registry->reader_failures)
+		forget_reader_failure(registry, registry->reader_failures->stream);
+	while (registry->queries) {
+		struct standing *query = registry->queries;
 
-		roster->queries = query->next;
+		registry->queries = query->next;
 		standing_free(query, why);
 	}
-	roster->world.atlas.current.count = 0;
-	atlas_sweep(&roster->world.atlas, NULL);
-	plan_free(roster->census);
+	registry->context.table_versions.current.count = 0;
+	table_versions_free_unused(&registry->context.table_versions, NULL);
+	plan_free(registry->packet_count);
 }
 
-struct standing *roster_find(const struct roster *roster, const char *name)
+struct standing *registry_find(const struct registry *registry, const char *name)
 {
-	for (struct standing *query = roster->queries; query; query = query->next)
+	for (struct standing *query = registry->queries; query; query = query->next)
 		if (query->stored.id && !query->leaving && !strcasecmp(query->name, name))
 			return query;
 	return NULL;
 }
 
-struct standing *roster_require(const struct roster *roster, const char *name, struct error *error)
+struct standing *registry_require(const struct registry *registry, const char *name, struct error *error)
 {
-	struct standing *found = roster_find(roster, name);
-	struct nearest nearest = { .typed = name };
+	struct standing *found = registry_find(registry, name);
+	struct suggest suggest = { .typed = name };
 
-	for (const struct standing *query = roster->queries; !found && query; query = query->next)
+	for (const struct standing *query = registry->queries; !found && query; query = query->next)
 		if (query->stored.id && !query->leaving)
-			nearest_offer(&nearest, query->name);
-	if (nearest.best)
-		error_set(error, ERROR_USAGE, "no query is called '%s'; did you mean %s?", name, nearest.best);
+			suggest_offer(&suggest, query->name);
+	if (suggest.best)
+		error_set(error, ERROR_USAGE, "no query is called '%s'; did you mean %s?", name, suggest.best);
 	else if (!found)
 		error_set(
 			error, ERROR_USAGE,
@@ -109,7 +109,7 @@ struct standing *roster_require(const struct roster *roster, const char *name, s
 	return found;
 }
 
-bool roster_check_name(const char *name, struct error *error)
+bool registry_check_name(const char *name, struct error *error)
 {
 	static const char *const reserved[] = { "packets", "flows", "monitor" };
 	bool good = (isalpha((unsigned char)*name) || *name == '_') && strlen(name) <= QUERY_NAME_LIMIT;
@@ -127,41 +127,41 @@ bool roster_check_name(const char *name, struct error *error)
 	return true;
 }
 
-void roster_append(struct roster *roster, struct standing *query)
+void registry_append(struct registry *registry, struct standing *query)
 {
-	struct standing **link = &roster->queries;
+	struct standing **link = &registry->queries;
 
 	while (*link)
 		link = &(*link)->next;
 	*link = query;
 	for (size_t i = 0; i < QUERY_SCAN_LIMIT; i++)
-		roster->next_lineage = MAX(roster->next_lineage, query->stored.lineages[i] + 1);
+		registry->next_table_group = MAX(registry->next_table_group, query->stored.table_groups[i] + 1);
 }
 
-void roster_withdraw(struct roster *roster, struct standing *query)
+void registry_withdraw(struct registry *registry, struct standing *query)
 {
-	struct standing **link = &roster->queries;
+	struct standing **link = &registry->queries;
 
 	while (*link && *link != query)
 		link = &(*link)->next;
 	*link = query->next;
-	forget_reader_failure(roster, query->name);
+	forget_reader_failure(registry, query->name);
 	if (query->state == STANDING_FAILED)
-		note_reader_failure(roster, query);
+		note_reader_failure(registry, query);
 	standing_free(query, NULL);
 }
 
 /* A query that has failed or is leaving keeps its tables until that is in the store, or a restart could revive it with
  * packets missing. */
-void roster_share(struct roster *roster)
+void registry_share(struct registry *registry)
 {
 	struct error error;
 
-	roster->sharing.count = 0;
-	sharing_add(&roster->sharing, CENSUS_LINEAGE, roster->census, 0);
-	for (struct standing *query = roster->queries; query; query = query->next) {
+	registry->sharing.count = 0;
+	sharing_add(&registry->sharing, PACKET_COUNT_TABLE_GROUP, registry->packet_count, 0);
+	for (struct standing *query = registry->queries; query; query = query->next) {
 		for (size_t i = 0; i < query->plan->scan_count; i++) {
-			if (sharing_add(&roster->sharing, query->stored.lineages[i], query->plan, i) ||
+			if (sharing_add(&registry->sharing, query->stored.table_groups[i], query->plan, i) ||
 			    query->state == STANDING_FAILED)
 				continue;
 			error_set(&error, ERROR_RUNTIME,
@@ -171,26 +171,30 @@ void roster_share(struct roster *roster)
 	}
 }
 
-bool roster_arrange(struct roster *roster, struct error *error)
+bool registry_reconfigure(struct registry *registry, struct error *error)
 {
-	struct wish wishes[COUNTER_LIMIT];
+	struct scan_request scan_requests[COUNTER_LIMIT];
 
-	roster_share(roster);
-	for (size_t i = 0; i < roster->sharing.count; i++) {
-		const struct share *share = &roster->sharing.shares[i];
+	registry_share(registry);
+	for (size_t i = 0; i < registry->sharing.count; i++) {
+		const struct share *share = &registry->sharing.shares[i];
 
-		wishes[i] = (struct wish){ share->lineage, &share->lower,
-					   share->lineage == CENSUS_LINEAGE ? 0 : share->pane_length, WISH_SOME_ROOM };
+		scan_requests[i] =
+			(struct scan_request){ share->table_group, &share->lower,
+					       share->table_group == PACKET_COUNT_TABLE_GROUP ? 0 : share->pane_length,
+					       SCAN_REQUEST_SOME_ROOM };
 	}
-	return monitor_arrange(roster->world.monitor, wishes, roster->sharing.count, roster->gates, error);
+	return monitor_reconfigure(registry->context.monitor, scan_requests, registry->sharing.count,
+				   registry->prog_arrays, error);
 }
 
 /* What all queries and tables take of the pool. */
-static size_t roster_memory(const struct roster *roster)
+static size_t registry_memory(const struct registry *registry)
 {
-	size_t memory = atlas_memory(&roster->world.atlas) + roster->world.atlas.intake.used;
+	size_t memory =
+		table_versions_memory(&registry->context.table_versions) + registry->context.table_versions.intake.used;
 
-	for (const struct standing *query = roster->queries; query; query = query->next)
+	for (const struct standing *query = registry->queries; query; query = query->next)
 		memory += standing_memory(query);
 	return memory;
 }
@@ -206,27 +210,28 @@ static size_t loan_of(const struct standing *query)
  * are, which lowers the allowance of any that has more. While those are slow to give it back the parts are smaller, so
  * that all comes to 11 and one more query can begin. The rest is for state that cannot give way, but for a sixteenth of
  * the pool that is left for new reserves. */
-struct grant roster_grant(const struct roster *roster, const struct standing *query)
+struct grant registry_grant(const struct registry *registry, const struct standing *query)
 {
-	const struct atlas *atlas = &roster->world.atlas;
-	size_t common = size_less(roster->pool, atlas_memory(atlas) + atlas->intake.used), borrowers = 1;
+	const struct table_versions *table_versions = &registry->context.table_versions;
+	size_t common = size_less(registry->pool, table_versions_memory(table_versions) + table_versions->intake.used),
+	       borrowers = 1;
 	size_t lent = 0, owed = 0;
 
-	for (const struct standing *other = roster->queries; other; other = other->next) {
+	for (const struct standing *other = registry->queries; other; other = other->next) {
 		common = size_less(common, other->reserve);
-		borrowers += other != query && other->pipeline;
+		borrowers += other != query && other->executor;
 	}
 
 	size_t sixteenth = common / 16, equal = 10 * sixteenth / borrowers;
 
-	for (const struct standing *other = roster->queries; other; other = other->next) {
+	for (const struct standing *other = registry->queries; other; other = other->next) {
 		size_t loan = other == query ? 0 : loan_of(other);
 
 		lent += loan;
 		owed += size_less(loan, equal);
 	}
 
-	size_t most = MIN(size_less(common, lent + roster->pool / 16), roster->pool / 2),
+	size_t most = MIN(size_less(common, lent + registry->pool / 16), registry->pool / 2),
 	       spare = size_less(10 * sixteenth, lent);
 	size_t part = MIN(MIN(equal, size_less(11 * sixteenth, owed) / borrowers), size_less(12 * sixteenth, lent));
 
@@ -235,44 +240,44 @@ struct grant roster_grant(const struct roster *roster, const struct standing *qu
 }
 
 /* Tables leave a quarter of the pool, which at start-up no query has claimed yet. */
-void roster_make_room_for_tables(struct roster *roster)
+void registry_make_room_for_tables(struct registry *registry)
 {
-	struct atlas *atlas = &roster->world.atlas;
+	struct table_versions *table_versions = &registry->context.table_versions;
 	size_t kept = 0;
 
-	for (const struct standing *query = roster->queries; query; query = query->next)
+	for (const struct standing *query = registry->queries; query; query = query->next)
 		kept += standing_memory(query);
-	kept = MAX(kept + roster->pool / 16, roster->pool / 4) + atlas_memory(atlas);
-	atlas->intake.limit = kept < roster->pool ? roster->pool - kept : 0;
+	kept = MAX(kept + registry->pool / 16, registry->pool / 4) + table_versions_memory(table_versions);
+	table_versions->intake.limit = kept < registry->pool ? registry->pool - kept : 0;
 }
 
-static bool check_room(const struct roster *roster, const struct standing *query, struct error *error)
+static bool check_room(const struct registry *registry, const struct standing *query, struct error *error)
 {
-	size_t used = roster_memory(roster), count = 0;
+	size_t used = registry_memory(registry), count = 0;
 	char sizes[3][SIZE_TEXT_SIZE];
 
-	for (const struct standing *other = roster->queries; other; other = other->next)
+	for (const struct standing *other = registry->queries; other; other = other->next)
 		count++;
 	if (count >= QUERY_LIMIT)
 		return error_set(error, ERROR_RUNTIME, "the daemon runs at most %d queries", QUERY_LIMIT);
-	if (used + query->reserve <= roster->pool)
+	if (used + query->reserve <= registry->pool)
 		return true;
 	return error_set(
 		error, ERROR_RUNTIME,
 		"its windows need at least %s, and the memory budget has %s left of %s for queries; raise max_memory",
 		size_format(query->reserve, sizes[0]),
-		size_format(used < roster->pool ? roster->pool - used : 0, sizes[1]),
-		size_format(roster->pool, sizes[2]));
+		size_format(used < registry->pool ? registry->pool - used : 0, sizes[1]),
+		size_format(registry->pool, sizes[2]));
 }
 
-static bool choose_lineages(struct roster *roster, struct standing *query, struct error *error)
+static bool choose_table_groups(struct registry *registry, struct standing *query, struct error *error)
 {
-	roster_share(roster);
+	registry_share(registry);
 	for (size_t i = 0; i < query->plan->scan_count; i++) {
-		uint32_t lineage = sharing_find(&roster->sharing, query->plan, i);
+		uint32_t table_group = sharing_find(&registry->sharing, query->plan, i);
 
-		query->stored.lineages[i] = lineage ? lineage : roster->next_lineage++;
-		if (!sharing_add(&roster->sharing, query->stored.lineages[i], query->plan, i))
+		query->stored.table_groups[i] = table_group ? table_group : registry->next_table_group++;
+		if (!sharing_add(&registry->sharing, query->stored.table_groups[i], query->plan, i))
 			return error_set(error, ERROR_RUNTIME,
 					 "the kernel counts into at most %d different tables; share one by using "
 					 "another query's WHERE and GROUP BY",
@@ -282,13 +287,13 @@ static bool choose_lineages(struct roster *roster, struct standing *query, struc
 }
 
 /* A later definition hides an earlier one of its name, which is about to be replaced. */
-char *roster_catalog(const struct roster *roster, struct error *error)
+char *registry_catalog(const struct registry *registry, struct error *error)
 {
 	char *text = NULL;
 	size_t size;
-	FILE *file = draft_open(&text, &size);
+	FILE *file = memstream_open(&text, &size);
 
-	for (const struct standing *query = roster->queries; file && query; query = query->next)
+	for (const struct standing *query = registry->queries; file && query; query = query->next)
 		if (query->plan->defines && !query->leaving)
 			catalog_write(file, query->stored.text);
 	if (file && !fclose(file))
@@ -298,15 +303,16 @@ char *roster_catalog(const struct roster *roster, struct error *error)
 	return NULL;
 }
 
-struct standing *roster_compile(struct roster *roster, const struct stored_query *stored, struct error *error)
+struct standing *registry_compile(struct registry *registry, const struct stored_query *stored, struct error *error)
 {
-	char *catalog = roster_catalog(roster, error);
+	char *catalog = registry_catalog(registry, error);
 	struct plan_hints hints = { 0 };
-	struct standing *query = catalog ? standing_new(&roster->world, stored, catalog, &hints, error) : NULL;
-	const struct named_table *table = query ? NULL : atlas_find(&roster->world.atlas, hints.unknown);
-	const struct standing *named = query ? NULL : roster_find(roster, hints.unknown);
+	struct standing *query = catalog ? standing_new(&registry->context, stored, catalog, &hints, error) : NULL;
+	const struct named_table *table =
+		query ? NULL : table_versions_find(&registry->context.table_versions, hints.unknown);
+	const struct standing *named = query ? NULL : registry_find(registry, hints.unknown);
 
-	roster->name_unknown = !query && *hints.unknown;
+	registry->name_unknown = !query && *hints.unknown;
 	if (table && table->failure.kind)
 		error_at(error, error->span, "%s", table->failure.message);
 	else if (named && named->uncompiled)
@@ -321,9 +327,9 @@ struct standing *roster_compile(struct roster *roster, const struct stored_query
 	return query;
 }
 
-const struct standing *roster_find_user(const struct roster *roster, const struct standing *definition)
+const struct standing *registry_find_user(const struct registry *registry, const struct standing *definition)
 {
-	for (const struct standing *query = roster->queries; definition->plan->defines && query; query = query->next)
+	for (const struct standing *query = registry->queries; definition->plan->defines && query; query = query->next)
 		if (query != definition && !query->leaving && standing_uses(query, definition->name))
 			return query;
 	return NULL;
@@ -341,7 +347,7 @@ static bool check_names(const struct standing *query, struct error *error)
 	if (plan->defines && query->stored.id && strcasecmp(plan->defines, query->name) != 0)
 		return error_set(error, ERROR_USAGE, "it defines %s, and must be registered under that name",
 				 plan->defines);
-	if (plan->defines && atlas_find(&query->world->atlas, plan->defines))
+	if (plan->defines && table_versions_find(&query->context->table_versions, plan->defines))
 		return error_set(error, ERROR_USAGE, "the name '%s' is taken by a table of the config", plan->defines);
 	for (size_t i = 0; i < plan->input_count; i++)
 		if (!plan_needs_table(plan, i) && !standing_uses(query, plan->inputs[i].schema->name))
@@ -352,35 +358,35 @@ static bool check_names(const struct standing *query, struct error *error)
 	return true;
 }
 
-static struct standing *admit(struct roster *roster, const struct stored_query *stored, struct error *error)
+static struct standing *admit(struct registry *registry, const struct stored_query *stored, struct error *error)
 {
-	struct standing *query = roster_compile(roster, stored, error);
+	struct standing *query = registry_compile(registry, stored, error);
 
 	if (!query)
 		return NULL;
-	if (!check_names(query, error) || !check_room(roster, query, error) || !choose_lineages(roster, query, error) ||
-	    !standing_open(query, error)) {
+	if (!check_names(query, error) || !check_room(registry, query, error) ||
+	    !choose_table_groups(registry, query, error) || !standing_open(query, error)) {
 		standing_free(query, NULL);
 		return NULL;
 	}
-	roster_append(roster, query);
-	if (standing_read_tables(query, roster_grant(roster, query), error) &&
-	    (roster->gathering || roster_arrange(roster, error)))
+	registry_append(registry, query);
+	if (standing_read_tables(query, registry_grant(registry, query), error) &&
+	    (registry->gathering || registry_reconfigure(registry, error)))
 		return query;
-	roster_withdraw(roster, query);
+	registry_withdraw(registry, query);
 	return NULL;
 }
 
 /* What the verifier will not take is left to userspace. */
-struct standing *roster_admit(struct roster *roster, const char *name, const char *text, bool from_file,
-			      struct error *error)
+struct standing *registry_admit(struct registry *registry, const char *name, const char *text, bool from_file,
+				struct error *error)
 {
-	struct stored_query stored = { *name ? ++roster->last_id : 0, name, text, from_file, .made = clock_real() };
+	struct stored_query stored = { *name ? ++registry->last_id : 0, name, text, from_file, .made = clock_real() };
 
-	roster->world.monitor->program_refused = false;
+	registry->context.monitor->program_refused = false;
 
-	struct standing *query = admit(roster, &stored, error);
+	struct standing *query = admit(registry, &stored, error);
 
-	stored.bare = true;
-	return query || !roster->world.monitor->program_refused ? query : admit(roster, &stored, error);
+	stored.no_pushdown = true;
+	return query || !registry->context.monitor->program_refused ? query : admit(registry, &stored, error);
 }

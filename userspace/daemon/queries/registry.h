@@ -6,7 +6,7 @@
 
 enum { QUERY_LIMIT = 500 };
 
-/* The latest query that had failed when it left the roster, of those that read one stream. */
+/* The latest query that had failed when it left the registry, of those that read one stream. */
 struct reader_failure {
 	char stream[QUERY_NAME_LIMIT + 1], query[QUERY_NAME_LIMIT + 1];
 	int64_t removed; /* ns since the epoch */
@@ -14,56 +14,56 @@ struct reader_failure {
 	struct reader_failure *next;
 };
 
-struct roster {
-	struct standing_world world;
+struct registry {
+	struct standing_context context;
 	struct standing *queries;               /* oldest first */
 	struct reader_failure *reader_failures; /* at most one for each stream */
 	int64_t last_id;
-	size_t pool;    /* memory for all queries' state, and the tables of the config */
-	unsigned gates; /* that hooks use, or may soon */
+	size_t pool;          /* memory for all queries' state, and the tables of the config */
+	unsigned prog_arrays; /* that hooks use, or may soon */
 	struct sharing sharing;
-	struct plan *census; /* counts every packet, for the daemon's health */
-	uint32_t next_lineage;
-	bool gathering;    /* queries are admitted without a program, which roster_arrange then makes for all */
+	struct plan *packet_count; /* counts every packet, for the daemon's health */
+	uint32_t next_table_group;
+	bool gathering;    /* queries are admitted without a program, which registry_reconfigure then makes for all */
 	bool name_unknown; /* is why the last query could not be compiled */
 };
 
 /* The census's, which no query's scan joins. */
-enum { CENSUS_LINEAGE = 0 };
+enum { PACKET_COUNT_TABLE_GROUP = 0 };
 
 /* The monitor and the batch are set later. */
-bool roster_open(struct roster *roster, size_t memory, struct iface_names *ifaces, struct error *error);
-void roster_close(struct roster *roster, const struct error *why);
+bool registry_open(struct registry *registry, size_t memory, struct iface_names *ifaces, struct error *error);
+void registry_close(struct registry *registry, const struct error *why);
 
 /* A registered query that is not leaving, or NULL. */
-struct standing *roster_find(const struct roster *roster, const char *name);
+struct standing *registry_find(const struct registry *registry, const char *name);
 /* The same, or an error that names the nearest. */
-struct standing *roster_require(const struct roster *roster, const char *name, struct error *error);
-bool roster_check_name(const char *name, struct error *error);
+struct standing *registry_require(const struct registry *registry, const char *name, struct error *error);
+bool registry_check_name(const char *name, struct error *error);
 
 /* The registered definitions as one text, for free(); and a query compiled with them. NULL on error. */
-char *roster_catalog(const struct roster *roster, struct error *error);
-struct standing *roster_compile(struct roster *roster, const struct stored_query *stored, struct error *error);
+char *registry_catalog(const struct registry *registry, struct error *error);
+struct standing *registry_compile(struct registry *registry, const struct stored_query *stored, struct error *error);
 /* A query that needs the definition, or NULL. */
-const struct standing *roster_find_user(const struct roster *roster, const struct standing *definition);
+const struct standing *registry_find_user(const struct registry *registry, const struct standing *definition);
 
 /* Puts one from the store at the end. */
-void roster_append(struct roster *roster, struct standing *query);
-/* Works out `sharing` for the queries as they are. One whose scans no longer suit their lineages fails. */
-void roster_share(struct roster *roster);
+void registry_append(struct registry *registry, struct standing *query);
+/* Works out `sharing` for the queries as they are. One whose scans no longer suit their table groups fails. */
+void registry_share(struct registry *registry);
 /* Makes the kernel count for the queries as they are. Fails only if something could not be changed. */
-bool roster_arrange(struct roster *roster, struct error *error);
+bool registry_reconfigure(struct registry *registry, struct error *error);
 
 /* Compiles a new query and has the kernel count for it, all between two switches. It starts at the next flip, unless it
  * is withdrawn before. With no name it is a one-off. */
-struct standing *roster_admit(struct roster *roster, const char *name, const char *text, bool from_file,
-			      struct error *error);
+struct standing *registry_admit(struct registry *registry, const char *name, const char *text, bool from_file,
+				struct error *error);
 /* Removes a query that has not started, or whose end has been committed. */
-void roster_withdraw(struct roster *roster, struct standing *query);
+void registry_withdraw(struct registry *registry, struct standing *query);
 /* NULL if no reader of that stream has left as failed. */
-const struct reader_failure *roster_reader_failure(const struct roster *roster, const char *stream);
+const struct reader_failure *registry_reader_failure(const struct registry *registry, const char *stream);
 
 /* What one query may take of the pool now. */
-struct grant roster_grant(const struct roster *roster, const struct standing *query);
+struct grant registry_grant(const struct registry *registry, const struct standing *query);
 /* Brings up to date what tables that are being read may take. */
-void roster_make_room_for_tables(struct roster *roster);
+void registry_make_room_for_tables(struct registry *registry);

@@ -29,9 +29,9 @@ static const struct query_file *find_file(const struct query_files *files, const
 	return NULL;
 }
 
-static bool rests_on_new(const struct roster *roster, const struct standing *query, int64_t last_old)
+static bool rests_on_new(const struct registry *registry, const struct standing *query, int64_t last_old)
 {
-	for (const struct standing *other = roster->queries; other; other = other->next)
+	for (const struct standing *other = registry->queries; other; other = other->next)
 		if (other->stored.id > last_old && other->plan->defines && standing_uses(query, other->name))
 			return true;
 	return false;
@@ -40,7 +40,7 @@ static bool rests_on_new(const struct roster *roster, const struct standing *que
 static bool take_file(struct daemon *daemon, const struct query_files *files, const struct query_file *file,
 		      int64_t last_old, struct error *error)
 {
-	const struct standing *old = roster_find(&daemon->roster, file->name);
+	const struct standing *old = registry_find(&daemon->registry, file->name);
 
 	if (!file->text)
 		return error_set(error, ERROR_USAGE, "%s", file->problem);
@@ -50,15 +50,15 @@ static bool take_file(struct daemon *daemon, const struct query_files *files, co
 		error_set(error, ERROR_USAGE,
 			  "a query of that name was registered with 'pktql add'; rename one of them");
 	else if ((old && old->state != STANDING_FAILED && !strcmp(old->stored.text, file->text) &&
-		  !rests_on_new(&daemon->roster, old, last_old) && !swap_needs_restart(old)) ||
-		 errands_admit(daemon, file->name, file->text, true, error))
+		  !rests_on_new(&daemon->registry, old, last_old) && !swap_needs_restart(old)) ||
+		 request_queue_admit(daemon, file->name, file->text, true, error))
 		return true;
 	return blame(file, error);
 }
 
-static void mark_revived(struct roster *roster)
+static void mark_revived(struct registry *registry)
 {
-	for (const struct standing *old = roster->queries; old; old = old->next)
+	for (const struct standing *old = registry->queries; old; old = old->next)
 		for (struct standing *later = old->next;
 		     later && !old->unstored && (old->state == STANDING_FAILED || swap_needs_restart(old));
 		     later = later->next)
@@ -71,9 +71,9 @@ static void revive(struct daemon *daemon, int64_t last_old)
 {
 	struct error error;
 
-	for (struct standing *query = daemon->roster.queries; query; query = query->next) {
+	for (struct standing *query = daemon->registry.queries; query; query = query->next) {
 		struct standing *compiled = query->uncompiled && !plan_runs(query->plan)
-						    ? roster_compile(&daemon->roster, &query->stored, &error)
+						    ? registry_compile(&daemon->registry, &query->stored, &error)
 						    : NULL;
 
 		if (compiled)
@@ -81,12 +81,12 @@ static void revive(struct daemon *daemon, int64_t last_old)
 		if (query->state != STANDING_FAILED || query->leaving || query->stored.id > last_old)
 			continue;
 		query->leaving =
-			errands_admit(daemon, query->name, query->stored.text, query->stored.from_file, &error);
+			request_queue_admit(daemon, query->name, query->stored.text, query->stored.from_file, &error);
 		if (!query->leaving)
 			journal_say(LOG_ERR, "query-failed", query->name, "query %s cannot be started again: %s",
 				    query->name, error.message);
 	}
-	mark_revived(&daemon->roster);
+	mark_revived(&daemon->registry);
 }
 
 static bool is_replaced(const struct standing *query, int64_t last_old)
@@ -99,20 +99,20 @@ static bool is_replaced(const struct standing *query, int64_t last_old)
 
 /* A file that may lack only a table that is bad is listed as a query that has failed. So is any alert's, as somebody
  * relies on it to page them. */
-static bool list_as_failed(struct roster *roster, const struct query_file *file, const struct error *why)
+static bool list_as_failed(struct registry *registry, const struct query_file *file, const struct error *why)
 {
-	struct stored_query stored = { roster->last_id + 1, file->name, file->text, true, .made = clock_real() };
+	struct stored_query stored = { registry->last_id + 1, file->name, file->text, true, .made = clock_real() };
 	struct error ignored;
-	bool listed = (roster->name_unknown && atlas_find_failed(&roster->world.atlas)) ||
-		      (file->text && standing_text_is_alert(file->text) && roster_check_name(file->name, &ignored));
-	struct standing *query = listed && !roster_find(roster, file->name)
-					 ? standing_new_uncompiled(&roster->world, &stored, why, &ignored)
+	bool listed = (registry->name_unknown && table_versions_find_failed(&registry->context.table_versions)) ||
+		      (file->text && standing_text_is_alert(file->text) && registry_check_name(file->name, &ignored));
+	struct standing *query = listed && !registry_find(registry, file->name)
+					 ? standing_new_uncompiled(&registry->context, &stored, why, &ignored)
 					 : NULL;
 
 	if (!query)
 		return false;
-	roster->last_id++;
-	roster_append(roster, query);
+	registry->last_id++;
+	registry_append(registry, query);
 	return true;
 }
 
@@ -135,24 +135,24 @@ static bool admit_files(struct daemon *daemon, const struct query_files *files, 
 		}
 	}
 	for (size_t i = 0; i < files->count; i++) {
-		daemon->roster.name_unknown = false;
+		daemon->registry.name_unknown = false;
 		if (taken[i] || take_file(daemon, files, &files->items[i], last_old, error))
 			continue;
 		if (!starting)
 			return false;
-		if (!list_as_failed(&daemon->roster, &files->items[i], error))
+		if (!list_as_failed(&daemon->registry, &files->items[i], error))
 			journal_say(LOG_ERR, "bad-query-file", files->items[i].name, "%s; the file is skipped",
 				    error->message);
 	}
 	return true;
 }
 
-static void withdraw_new(struct roster *roster, int64_t last_old)
+static void withdraw_new(struct registry *registry, int64_t last_old)
 {
-	for (struct standing *query = roster->queries, *next; query; query = next) {
+	for (struct standing *query = registry->queries, *next; query; query = next) {
 		next = query->next;
 		if (query->stored.id > last_old)
-			roster_withdraw(roster, query);
+			registry_withdraw(registry, query);
 	}
 }
 
@@ -160,18 +160,18 @@ static void withdraw_new(struct roster *roster, int64_t last_old)
  * them one by one will find the cause. */
 static void gather_files(struct daemon *daemon, const struct query_files *files, bool *taken, int64_t last_old)
 {
-	struct roster *roster = &daemon->roster;
+	struct registry *registry = &daemon->registry;
 	struct error ignored;
 
-	roster->gathering = true;
+	registry->gathering = true;
 
 	bool good = admit_files(daemon, files, taken, false, last_old, &ignored);
 
-	roster->gathering = false;
-	if (good && (roster->last_id == last_old || roster_arrange(roster, &ignored)))
+	registry->gathering = false;
+	if (good && (registry->last_id == last_old || registry_reconfigure(registry, &ignored)))
 		return;
-	withdraw_new(roster, last_old);
-	roster->last_id = last_old;
+	withdraw_new(registry, last_old);
+	registry->last_id = last_old;
 	memset(taken, 0, files->count * sizeof *taken);
 }
 
@@ -182,9 +182,9 @@ static bool is_outdated(const struct standing *query, const struct query_files *
 }
 
 /* Whether its file has changed or gone, or that of a definition that it uses. */
-static bool is_rewritten(const struct roster *roster, const struct standing *query, const struct query_files *files)
+static bool is_rewritten(const struct registry *registry, const struct standing *query, const struct query_files *files)
 {
-	for (const struct standing *part = roster->queries; part; part = part->next) {
+	for (const struct standing *part = registry->queries; part; part = part->next) {
 		if (!part->stored.from_file || part->leaving || (part != query && !standing_uses(query, part->name)))
 			continue;
 
@@ -196,10 +196,10 @@ static bool is_rewritten(const struct roster *roster, const struct standing *que
 	return false;
 }
 
-static bool check_tables(const struct roster *roster, const struct query_files *files, struct error *error)
+static bool check_tables(const struct registry *registry, const struct query_files *files, struct error *error)
 {
-	for (const struct standing *query = roster->queries; query; query = query->next)
-		if (!query->leaving && !swap_check(query, error) && !is_rewritten(roster, query, files))
+	for (const struct standing *query = registry->queries; query; query = query->next)
+		if (!query->leaving && !swap_check(query, error) && !is_rewritten(registry, query, files))
 			return false;
 	return true;
 }
@@ -209,22 +209,23 @@ static bool restart_for_tables(struct daemon *daemon, int64_t last_old, struct e
 {
 	struct error cause;
 
-	for (const struct standing *query = daemon->roster.queries; query; query = query->next)
+	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
 		if (query->stored.id && query->stored.id <= last_old && !query->stored.from_file && !query->leaving &&
-		    swap_needs_restart(query) && !errands_admit(daemon, query->name, query->stored.text, false, &cause))
+		    swap_needs_restart(query) &&
+		    !request_queue_admit(daemon, query->name, query->stored.text, false, &cause))
 			return error_set(error, cause.kind, "%s cannot start again with the new tables: %s",
 					 query->name, cause.message);
 	return true;
 }
 
 /* A query that is leaving counts its last packets with the tables that it had. */
-static void give_tables(struct roster *roster)
+static void give_tables(struct registry *registry)
 {
 	struct error why;
 
 	error_set(&why, ERROR_RUNTIME,
 		  "a reload has changed a table whose rows or columns this query holds; run it again");
-	for (struct standing *query = roster->queries; query; query = query->next) {
+	for (struct standing *query = registry->queries; query; query = query->next) {
 		if (query->leaving)
 			continue;
 		if (swap_needs_restart(query))
@@ -248,21 +249,21 @@ static const struct standing *find_dependent(const struct standing *definition, 
 /* New queries are admitted first, and old ones leave only when all of those have been. */
 static bool take_files(struct daemon *daemon, const struct query_files *files, bool starting, struct error *error)
 {
-	struct roster *roster = &daemon->roster;
-	int64_t last_old = roster->last_id;
+	struct registry *registry = &daemon->registry;
+	int64_t last_old = registry->last_id;
 	bool *taken = calloc(files->count + 1, sizeof *taken);
 
 	if (!taken)
 		error_no_memory(error);
 
-	bool good = taken && (starting || check_tables(roster, files, error));
+	bool good = taken && (starting || check_tables(registry, files, error));
 
 	if (good)
 		gather_files(daemon, files, taken, last_old);
 	good = good && admit_files(daemon, files, taken, starting, last_old, error) &&
 	       restart_for_tables(daemon, last_old, error);
 	free(taken);
-	for (const struct standing *query = roster->queries; good && query; query = query->next) {
+	for (const struct standing *query = registry->queries; good && query; query = query->next) {
 		const struct standing *user =
 			is_outdated(query, files, last_old) ? find_dependent(query, files, last_old) : NULL;
 
@@ -272,13 +273,13 @@ static bool take_files(struct daemon *daemon, const struct query_files *files, b
 					 user->stored.id ? user->name : "a one-off query");
 	}
 	if (!good)
-		withdraw_new(roster, last_old);
-	for (struct standing *query = roster->queries; good && query; query = query->next)
+		withdraw_new(registry, last_old);
+	for (struct standing *query = registry->queries; good && query; query = query->next)
 		query->leaving |= is_outdated(query, files, last_old);
 	if (!good && starting)
 		journal_say(LOG_ERR, "bad-query-file", NULL, "%s; the queries stay as they were", error->message);
 	if (good)
-		give_tables(roster);
+		give_tables(registry);
 	if (good || starting)
 		revive(daemon, last_old);
 	return good || starting;
@@ -325,7 +326,7 @@ struct loading *reload_begin(struct daemon *daemon, struct error *error)
 
 	if (!config_read(daemon->options.config, &config, error) || !check_lasting(daemon, &config, error))
 		return NULL;
-	return loading_start(&daemon->roster.world.atlas, daemon->options.config, &config, daemon->event,
+	return loading_start(&daemon->registry.context.table_versions, daemon->options.config, &config, daemon->event,
 			     on_tables_read, daemon, error);
 }
 
@@ -339,20 +340,20 @@ static void log_new_tables(const struct lineup *now, const struct lineup *before
 			place++;
 		if (place == before->count)
 			journal_say(LOG_INFO, "table-loaded", NULL, "table %s now has the %" PRIu32 " rows of %s",
-				    table->name, directory_count(table->directory), table->path);
+				    table->name, prefix_table_count(table->prefix_table), table->path);
 	}
 }
 
 /* The new tables are in force while the queries are tried with them. */
 static bool take_tables_and_files(struct daemon *daemon, struct loading *loading, struct error *error)
 {
-	struct atlas *atlas = &daemon->roster.world.atlas;
-	struct lineup before = atlas->current;
+	struct table_versions *table_versions = &daemon->registry.context.table_versions;
+	struct lineup before = table_versions->current;
 	struct query_files files = { 0 };
 
 	loading_hand_over(loading);
 
-	const struct named_table *bad = atlas_find_failed(atlas);
+	const struct named_table *bad = table_versions_find_failed(table_versions);
 
 	if (bad)
 		error_set(error, ERROR_USAGE, "%s", bad->failure.message);
@@ -362,10 +363,10 @@ static bool take_tables_and_files(struct daemon *daemon, struct loading *loading
 
 	query_files_free(&files);
 	if (good)
-		log_new_tables(&atlas->current, &before);
+		log_new_tables(&table_versions->current, &before);
 	else
-		atlas->current = before;
-	atlas_sweep(atlas, daemon->roster.queries);
+		table_versions->current = before;
+	table_versions_free_unused(table_versions, daemon->registry.queries);
 	return good;
 }
 

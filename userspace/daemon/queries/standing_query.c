@@ -25,7 +25,7 @@ enum { SLICE_ROWS = 16384, SLICE_TICKS = 256, LEAST_RESERVE = 512 << 10 };
 
 static struct half drained(const struct standing *query)
 {
-	return monitor_half(query->world->monitor, !monitor_live_half(query->world->monitor));
+	return monitor_half(query->context->monitor, !monitor_live_half(query->context->monitor));
 }
 
 static bool begin_tick(struct sink *sink, const struct tick *tick, struct error *error)
@@ -50,14 +50,14 @@ static bool add_row(struct sink *sink, const struct value *values, struct grade 
 	return recorder->row(recorder, values, grade, error);
 }
 
-bool standing_store_events(struct standing_world *world, int64_t alert, const struct heading *heading,
+bool standing_store_events(struct standing_context *context, int64_t alert, const struct heading *heading,
 			   struct firing *firing, uint64_t sequence, struct block *events, struct error *error)
 {
-	struct batch_keeper own = batch_keeper(world->batch, alert);
+	struct batch_checkpoint own = batch_checkpoint(context->batch, alert);
 
-	return batch_add_events(world->batch, alert, sequence, events, error) &&
+	return batch_add_events(context->batch, alert, sequence, events, error) &&
 	       firing_apply(firing, heading, events->bytes, events->size, error) &&
-	       firing_save(firing, &own.keeper, error);
+	       firing_save(firing, &own.checkpoint, error);
 }
 
 static bool store_latest(struct standing *query, struct error *error)
@@ -66,9 +66,9 @@ static bool store_latest(struct standing *query, struct error *error)
 		return true;
 	query->latest_stored = true;
 	if (query->is_alert)
-		return standing_store_events(query->world, query->stored.id, &query->plan->heading, &query->firing,
+		return standing_store_events(query->context, query->stored.id, &query->plan->heading, &query->firing,
 					     drained(query).stamp, query->latest, error);
-	return batch_add_answers(query->world->batch, query->stored.id, drained(query).stamp, query->latest, error);
+	return batch_add_answers(query->context->batch, query->stored.id, drained(query).stamp, query->latest, error);
 }
 
 static void publish(struct standing *query)
@@ -99,22 +99,23 @@ static bool end_tick(struct sink *sink, struct error *error)
 	return (query->plan->total && block->last_end % TOTAL_STORED_EVERY) || store_latest(query, error);
 }
 
-static bool append_piece(struct keeper *keeper, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
+static bool append_piece(struct checkpoint *checkpoint, int64_t piece, const uint8_t *bytes, size_t size,
+			 struct error *error)
 {
-	struct standing *query = OWNER(keeper, keeper);
-	struct batch_keeper own = batch_keeper(query->world->batch, query->stored.id);
+	struct standing *query = OWNER(checkpoint, checkpoint);
+	struct batch_checkpoint own = batch_checkpoint(query->context->batch, query->stored.id);
 
-	if (query->checkpoint_version != CHECKPOINT_VERSION && !checkpoint_save_version(&own.keeper, error))
+	if (query->checkpoint_version != CHECKPOINT_VERSION && !checkpoint_save_version(&own.checkpoint, error))
 		return false;
 	query->checkpoint_version = CHECKPOINT_VERSION;
-	return checkpoint_append(&own.keeper, query->seal, piece, bytes, size, error);
+	return checkpoint_append(&own.checkpoint, query->seal, piece, bytes, size, error);
 }
 
-static bool drop_piece(struct keeper *keeper, int64_t piece, struct error *error)
+static bool drop_piece(struct checkpoint *checkpoint, int64_t piece, struct error *error)
 {
-	struct standing *query = OWNER(keeper, keeper);
+	struct standing *query = OWNER(checkpoint, checkpoint);
 
-	return batch_drop_piece(query->world->batch, query->stored.id, piece, error);
+	return batch_drop_piece(query->context->batch, query->stored.id, piece, error);
 }
 
 static void tell_listeners(const struct standing *query, const char *message)
@@ -159,23 +160,27 @@ static uint64_t seal_of(const struct plan *plan)
 	return seal;
 }
 
-struct standing *standing_new(struct standing_world *world, const struct stored_query *stored, const char *catalog,
+struct standing *standing_new(struct standing_context *context, const struct stored_query *stored, const char *catalog,
 			      struct plan_hints *hints, struct error *error)
 {
 	struct standing *query = calloc(1, sizeof *query);
-	struct plan_options options = {
-		stored->made, true, stored->id, stored->bare, hints, .catalog = catalog, .shed_above = world->shed_above
-	};
+	struct plan_options options = { stored->made,
+					true,
+					stored->id,
+					stored->no_pushdown,
+					hints,
+					.catalog = catalog,
+					.shed_above = context->shed_above };
 
 	if (!query) {
 		error_no_memory(error);
 		return NULL;
 	}
-	atlas_offer(&world->atlas, &options);
+	table_versions_offer(&context->table_versions, &options);
 	*query = (struct standing){ { begin_tick, add_row, end_tick },
 				    { append_piece, drop_piece },
 				    { say },
-				    world,
+				    context,
 				    *stored,
 				    .plan = plan_compile(stored->text, strlen(stored->text), options, error) };
 	if (!query->plan) {
@@ -190,8 +195,8 @@ struct standing *standing_new(struct standing_world *world, const struct stored_
 	query->is_alert = stored->id && query->plan->heading.events;
 	query->stored.name = query->name;
 	query->stored.text = query->plan->text;
-	query->reserve = !plan_runs(query->plan) ? 0 : MAX(pipeline_least_memory(query->plan), (size_t)LEAST_RESERVE);
-	recorder_start(&query->recorder, query->plan->heading.count, &world->answers);
+	query->reserve = !plan_runs(query->plan) ? 0 : MAX(executor_least_memory(query->plan), (size_t)LEAST_RESERVE);
+	recorder_start(&query->recorder, query->plan->heading.count, &context->answers);
 	return query;
 }
 
@@ -220,14 +225,14 @@ bool standing_text_is_alert(const char *text)
 	return reading.alert;
 }
 
-struct standing *standing_new_uncompiled(struct standing_world *world, const struct stored_query *stored,
+struct standing *standing_new_uncompiled(struct standing_context *context, const struct stored_query *stored,
 					 const struct error *why, struct error *error)
 {
 	struct stored_query stand_in = *stored;
 
 	stand_in.text = "SELECT COUNT(*) FROM packets";
 
-	struct standing *query = standing_new(world, &stand_in, NULL, NULL, error);
+	struct standing *query = standing_new(context, &stand_in, NULL, NULL, error);
 
 	if (!query)
 		return NULL;
@@ -270,8 +275,8 @@ static void shut(struct standing *query, const struct error *why)
 		client_finish(listener->client, why);
 		free(listener);
 	}
-	pipeline_close(query->pipeline);
-	query->pipeline = NULL;
+	executor_close(query->executor);
+	query->executor = NULL;
 	query->working = false;
 	recorder_free(&query->recorder);
 	block_release(query->latest);
@@ -287,10 +292,10 @@ void standing_free(struct standing *query, const struct error *why)
 	free(query);
 }
 
-void standing_world_close(struct standing_world *world)
+void standing_context_close(struct standing_context *context)
 {
-	firing_free(&world->blind_alerts);
-	event_file_close(&world->event_file);
+	firing_free(&context->blind_alerts);
+	event_file_close(&context->event_file);
 }
 
 bool standing_open(struct standing *query, struct error *error)
@@ -298,34 +303,34 @@ bool standing_open(struct standing *query, struct error *error)
 	struct upper_options options = { &query->budget,
 					 0,
 					 &query->sink,
-					 query->world->ifaces,
+					 query->context->ifaces,
 					 &query->notices,
-					 .keeper = query->stored.id ? &query->keeper : NULL,
-					 .last_event = query->stored.id ? &query->world->last_event : NULL };
+					 .checkpoint = query->stored.id ? &query->checkpoint : NULL,
+					 .last_event = query->stored.id ? &query->context->last_event : NULL };
 
 	if (!plan_runs(query->plan))
 		return true;
-	if (!atlas_attach(&query->world->atlas, query->plan, &query->notices, error))
+	if (!table_versions_attach(&query->context->table_versions, query->plan, &query->notices, error))
 		return false;
 	options.seed = random_u64();
-	options.chance = random_u64();
-	pipeline_close(query->pipeline);
+	options.rng = random_u64();
+	executor_close(query->executor);
 	query->budget.limit = query->reserve;
-	query->pipeline = pipeline_open(query->plan, &options, error);
-	if (query->pipeline && query->plan->heading.events) {
-		pipeline_alarm(query->pipeline)->output = &query->world->answers;
-		pipeline_alarm(query->pipeline)->running_since = query->world->started;
+	query->executor = executor_open(query->plan, &options, error);
+	if (query->executor && query->plan->heading.events) {
+		executor_alert_sink(query->executor)->output = &query->context->answers;
+		executor_alert_sink(query->executor)->running_since = query->context->started;
 	}
-	tap_set_up(&query->tap, query->plan, query->pipeline, query->stored.lineages);
-	return query->pipeline;
+	kernel_source_set_up(&query->kernel_source, query->plan, query->executor, query->stored.table_groups);
+	return query->executor;
 }
 
 bool standing_read_tables(struct standing *query, struct grant grant, struct error *error)
 {
 	if (!reads_tables(query->plan))
 		return true;
-	pipeline_set_memory(query->pipeline, grant);
-	return pipeline_tables_read(query->pipeline, error);
+	executor_set_memory(query->executor, grant);
+	return executor_tables_read(query->executor, error);
 }
 
 bool standing_restore(struct standing *query, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
@@ -337,15 +342,15 @@ bool standing_restore(struct standing *query, int64_t piece, const uint8_t *byte
 	if (!checkpoint_verify(query->seal, piece, bytes, &size))
 		return error_set(error, ERROR_RUNTIME, "its stored state is damaged%s",
 				 query->seal ? ", or the columns of its tables have changed" : "");
-	if (piece == PIECE_SIGHT) {
+	if (piece == PIECE_ALERT_HEALTH) {
 		if (size != sizeof query->saved_troubles)
-			return keeper_refuse(error);
+			return checkpoint_refuse(error);
 		memcpy(&query->saved_troubles, bytes, size);
-		query->sight.troubles = query->saved_troubles;
+		query->alert_health.troubles = query->saved_troubles;
 		return true;
 	}
 	if (piece != PIECE_OWNERS)
-		return pipeline_restore(query->pipeline, piece, bytes, size, error);
+		return executor_restore(query->executor, piece, bytes, size, error);
 	query->latest_stored = query->latest_kept = true;
 	return block_play(bytes, size, &query->plan->heading, &query->recorder.sink, error) &&
 	       recorder_take(&query->recorder, &query->latest, error);
@@ -373,66 +378,66 @@ void standing_fail(struct standing *query, const struct error *error)
 
 size_t standing_memory(const struct standing *query)
 {
-	return query->pipeline ? MAX(pipeline_memory(query->pipeline), query->reserve) : query->reserve;
+	return query->executor ? MAX(executor_memory(query->executor), query->reserve) : query->reserve;
 }
 
 void standing_begin_switch(struct standing *query)
 {
-	query->working = query->state == STANDING_RUNNING && query->pipeline && !query->ended &&
+	query->working = query->state == STANDING_RUNNING && query->executor && !query->ended &&
 			 query->stored.since <= drained(query).stamp;
 	if (!query->working)
 		return;
-	tap_begin(&query->tap, query->world->monitor);
+	kernel_source_begin(&query->kernel_source, query->context->monitor);
 
-	const char *news = tap_shedding_news(&query->tap, query->world->monitor);
+	const char *news = kernel_source_shedding_news(&query->kernel_source, query->context->monitor);
 
 	if (news)
 		tell_listeners(query, news);
 	if (news && query->stored.id)
-		journal_say(query->tap.shedding ? LOG_WARNING : LOG_NOTICE,
-			    query->tap.shedding ? "shedding-began" : "shedding-ended", query->name, "query %s: %s",
-			    query->name, news);
+		journal_say(query->kernel_source.shedding ? LOG_WARNING : LOG_NOTICE,
+			    query->kernel_source.shedding ? "shedding-began" : "shedding-ended", query->name,
+			    "query %s: %s", query->name, news);
 }
 
 static bool conclude(struct standing *query, int64_t ended, struct error *error)
 {
-	const struct monitor *monitor = query->world->monitor;
+	const struct monitor *monitor = query->context->monitor;
 
 	if (query->leaving)
-		return tap_finish(&query->tap, monitor, error) && store_latest(query, error);
+		return kernel_source_finish(&query->kernel_source, monitor, error) && store_latest(query, error);
 	if (query->previews && llabs(ended - query->previewed) >= SECOND - SWITCH_SOONEST) {
 		query->previewed = ended;
-		if (!pipeline_preview(query->pipeline, ended, error))
+		if (!executor_preview(query->executor, ended, error))
 			return false;
 	}
-	return tap_follow_clock(&query->tap, monitor, error);
+	return kernel_source_follow_clock(&query->kernel_source, monitor, error);
 }
 
 static bool work(struct standing *query, struct error *error)
 {
 	int64_t ended = drained(query).ended;
 
-	if (!tap_is_merged(&query->tap)) {
-		if (!tap_merge(&query->tap, query->world->monitor, SLICE_ROWS, error))
+	if (!kernel_source_is_merged(&query->kernel_source)) {
+		if (!kernel_source_merge(&query->kernel_source, query->context->monitor, SLICE_ROWS, error))
 			return false;
-		if (!tap_is_merged(&query->tap))
-			return !query->plan->heading.streamed || pipeline_advance(query->pipeline, 0, error);
+		if (!kernel_source_is_merged(&query->kernel_source))
+			return !query->plan->heading.streamed || executor_advance(query->executor, 0, error);
 	}
 
-	int64_t until = MIN(pipeline_horizon(query->pipeline, SLICE_TICKS), ended);
+	int64_t until = MIN(executor_horizon(query->executor, SLICE_TICKS), ended);
 
 	query->working = until < ended;
-	return pipeline_advance(query->pipeline, until, error) && (query->working || conclude(query, ended, error));
+	return executor_advance(query->executor, until, error) && (query->working || conclude(query, ended, error));
 }
 
 void standing_work(struct standing *query, struct grant grant)
 {
 	struct error error;
 
-	pipeline_set_memory(query->pipeline, grant);
+	executor_set_memory(query->executor, grant);
 	if (!work(query, &error))
 		standing_fail(query, &error);
-	else if (pipeline_is_done(query->pipeline) && !query->working)
+	else if (executor_is_done(query->executor) && !query->working)
 		query->leaving = true; /* its LIMIT was its last answer */
 }
 
@@ -440,7 +445,7 @@ void standing_feed(struct standing *query, size_t input, int64_t now, const stru
 {
 	struct error error;
 
-	if (!pipeline_feed(query->pipeline, input, now, row, &error))
+	if (!executor_feed(query->executor, input, now, row, &error))
 		standing_fail(query, &error);
 }
 
@@ -457,26 +462,26 @@ static bool keep_latest(struct standing *query, struct error *error)
 	if (!query->latest || query->latest_kept || standing_answers_soon(query))
 		return true;
 	query->latest_kept = true;
-	return drop_piece(&query->keeper, PIECE_OWNERS, error) &&
-	       append_piece(&query->keeper, PIECE_OWNERS, query->latest->bytes, query->latest->size, error);
+	return drop_piece(&query->checkpoint, PIECE_OWNERS, error) &&
+	       append_piece(&query->checkpoint, PIECE_OWNERS, query->latest->bytes, query->latest->size, error);
 }
 
 static bool keep_troubles(struct standing *query, struct error *error)
 {
-	const struct troubles *troubles = &query->sight.troubles;
+	const struct troubles *troubles = &query->alert_health.troubles;
 
 	if (!memcmp(troubles, &query->saved_troubles, sizeof *troubles))
 		return true;
 	query->saved_troubles = *troubles;
-	return drop_piece(&query->keeper, PIECE_SIGHT, error) &&
-	       append_piece(&query->keeper, PIECE_SIGHT, (const uint8_t *)troubles, sizeof *troubles, error);
+	return drop_piece(&query->checkpoint, PIECE_ALERT_HEALTH, error) &&
+	       append_piece(&query->checkpoint, PIECE_ALERT_HEALTH, (const uint8_t *)troubles, sizeof *troubles, error);
 }
 
 bool standing_save(struct standing *query, bool last, struct error *error)
 {
-	if (!query->stored.id || !query->pipeline)
+	if (!query->stored.id || !query->executor)
 		return true;
-	return pipeline_save(query->pipeline, error) && keep_latest(query, error) && keep_troubles(query, error) &&
+	return executor_save(query->executor, error) && keep_latest(query, error) && keep_troubles(query, error) &&
 	       (!last || store_latest(query, error));
 }
 

@@ -21,12 +21,12 @@ struct file_share {
 };
 
 /* What all queries are given. */
-struct standing_world {
+struct standing_context {
 	struct monitor *monitor;
 	struct batch *batch; /* being gathered */
 	struct budget answers;
 	struct iface_names *ifaces;
-	struct atlas atlas;
+	struct table_versions table_versions;
 	int64_t shed_above;
 	int64_t last_event; /* of any alert */
 
@@ -48,9 +48,9 @@ struct listener {
 
 struct standing {
 	struct sink sink;
-	struct keeper keeper;
+	struct checkpoint checkpoint;
 	struct notices notices;
-	struct standing_world *world;
+	struct standing_context *context;
 
 	struct stored_query stored; /* an id of 0 is a one-off query, which is never stored */
 	char name[QUERY_NAME_LIMIT + 1];
@@ -72,7 +72,7 @@ struct standing {
 
 	bool is_alert; /* a registered one, even if it does not compile */
 	struct firing firing;
-	struct sight sight;
+	struct alert_health alert_health;
 	struct troubles saved_troubles;
 	struct file_share share;
 	bool events_lost;          /* and MONITOR_ALERT has yet to say so */
@@ -82,8 +82,8 @@ struct standing {
 	uint64_t seal;               /* seeds the hashes of its stored state */
 	size_t reserve;              /* memory that is its own; it borrows any more */
 	struct budget budget;
-	struct pipeline *pipeline;
-	struct tap tap;
+	struct executor *executor;
+	struct kernel_source kernel_source;
 	struct recorder recorder;
 	struct block *latest;
 	bool latest_stored, latest_kept; /* as an answer; with its state */
@@ -91,20 +91,20 @@ struct standing {
 	struct standing *next;
 };
 
-/* Compiles it; a view or stream is a query too, with no pipeline. `stored` is copied; its id and lineages may be set
- * later. NULL on error. */
-struct standing *standing_new(struct standing_world *world, const struct stored_query *stored, const char *catalog,
+/* Compiles it; a view or stream is a query too, with no executor. `stored` is copied; its id and table groups may be
+ * set later. NULL on error. */
+struct standing *standing_new(struct standing_context *context, const struct stored_query *stored, const char *catalog,
 			      struct plan_hints *hints, struct error *error);
 /* For a registered query that cannot be compiled now. It has failed with `why`, unless it is a view, which stays
  * defined. NULL on error. */
-struct standing *standing_new_uncompiled(struct standing_world *world, const struct stored_query *stored,
+struct standing *standing_new_uncompiled(struct standing_context *context, const struct stored_query *stored,
 					 const struct error *why, struct error *error);
 /* Gives such a view the plan of `compiled`, which it frees. */
 void standing_mend(struct standing *view, struct standing *compiled);
 /* Tells its listeners that it has ended, with `why` if that is not NULL. */
 void standing_free(struct standing *query, const struct error *why);
 
-/* Gives it its tables and an empty upper half, once its lineages are set. */
+/* Gives it its tables and an empty upper half, once its table groups are set. */
 bool standing_open(struct standing *query, struct error *error);
 /* Then, if it is new: lets it take in its tables' rows, within the grant. */
 bool standing_read_tables(struct standing *query, struct grant grant, struct error *error);
@@ -117,7 +117,7 @@ void standing_fail(struct standing *query, const struct error *error);
 
 static inline size_t standing_bytes(const struct standing *query)
 {
-	return query->pipeline ? pipeline_bytes(query->pipeline) : 0;
+	return query->executor ? executor_bytes(query->executor) : 0;
 }
 
 /* Whether an answer is never far off. `show` waits for such a query's; any other's latest outlasts a restart. */
@@ -144,12 +144,12 @@ bool standing_uses(const struct standing *query, const char *name);
 bool standing_save(struct standing *query, bool last, struct error *error);
 
 /* Puts a block of an alert's events into the batch, and with it the alert's firing list as they leave it. */
-bool standing_store_events(struct standing_world *world, int64_t alert, const struct heading *heading,
+bool standing_store_events(struct standing_context *context, int64_t alert, const struct heading *heading,
 			   struct firing *firing, uint64_t sequence, struct block *events, struct error *error);
 /* Whether a text defines an alert, or was meant to. */
 bool standing_text_is_alert(const char *text);
 /* After the last query has been freed. */
-void standing_world_close(struct standing_world *world);
+void standing_context_close(struct standing_context *context);
 
 /* False without memory. */
 bool standing_listen(struct standing *query, struct client *client, bool once);

@@ -55,10 +55,10 @@ uint32_t sharing_find(const struct sharing *sharing, const struct plan *plan, si
 	int64_t pane = pane_of(plan, scan);
 
 	for (const struct share *share = sharing->shares; share < sharing->shares + sharing->count; share++)
-		if (share->lineage && suits(share, &plan->scans[scan].lower) &&
+		if (share->table_group && suits(share, &plan->scans[scan].lower) &&
 		    same_sample(&share->lower, &plan->scans[scan].lower) &&
 		    (!pane || !share->pane_length || !(pane % share->pane_length) || !(share->pane_length % pane)))
-			return share->lineage;
+			return share->table_group;
 	return 0;
 }
 
@@ -77,18 +77,18 @@ static int compare_totals(const void *left, const void *right)
 }
 
 /* Parts and totals are kept in a fixed order, so that the tables change only when what is in them does. */
-bool sharing_add(struct sharing *sharing, uint32_t lineage, const struct plan *plan, size_t scan)
+bool sharing_add(struct sharing *sharing, uint32_t table_group, const struct plan *plan, size_t scan)
 {
 	const struct lower *lower = &plan->scans[scan].lower;
 	struct share *share = sharing->shares;
 
-	while (share < sharing->shares + sharing->count && share->lineage != lineage)
+	while (share < sharing->shares + sharing->count && share->table_group != table_group)
 		share++;
 	if (share == sharing->shares + COUNTER_LIMIT)
 		return false;
 	if (share == sharing->shares + sharing->count) {
 		sharing->count++;
-		share->lineage = lineage;
+		share->table_group = table_group;
 		share->pane_length = 0;
 		share->lower = *lower;
 		share->lower.parts = share->parts;

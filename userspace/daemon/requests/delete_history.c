@@ -17,41 +17,42 @@ static bool check_request(const struct daemon *daemon, const struct request *req
 	free(own);
 	if (!same)
 		return error_set(error, ERROR_NO_DAEMON, "the daemon has its store in %s", daemon->options.state_dir);
-	return strlen(request->name) <= QUERY_NAME_LIMIT || roster_check_name(request->name, error);
+	return strlen(request->name) <= QUERY_NAME_LIMIT || registry_check_name(request->name, error);
 }
 
-/* The writer keeps one outcome, which the errand that asked has yet to take. */
+/* The writer keeps one outcome, which the request that asked has yet to take. */
 static bool another_is_under_way(const struct daemon *daemon)
 {
-	for (const struct errand *errand = daemon->errands; errand; errand = errand->next)
-		if (errand->deleting && !errand->done)
+	for (const struct queued_request *queued_request = daemon->request_queue; queued_request;
+	     queued_request = queued_request->next)
+		if (queued_request->deleting && !queued_request->done)
 			return true;
 	return false;
 }
 
-bool deletion_run(struct daemon *daemon, struct errand *errand, struct error *error)
+bool deletion_run(struct daemon *daemon, struct queued_request *queued_request, struct error *error)
 {
-	const char *name = errand->request->name;
+	const char *name = queued_request->request->name;
 
-	if (!errand->deleting) {
-		if (!check_request(daemon, errand->request, error))
+	if (!queued_request->deleting) {
+		if (!check_request(daemon, queued_request->request, error))
 			return false;
 		if (!another_is_under_way(daemon) && writer_delete(daemon->writer, name))
-			errand->deleting = clock_boot();
-		errand->done = false;
+			queued_request->deleting = clock_boot();
+		queued_request->done = false;
 		return true;
 	}
-	errand->done = writer_has_deleted(daemon->writer, error);
-	if (!errand->done && clock_boot() - errand->deleting >= PROGRESS_INTERVAL) {
-		client_send_notice(errand->client, "the store is still being written anew");
-		errand->deleting = clock_boot();
+	queued_request->done = writer_has_deleted(daemon->writer, error);
+	if (!queued_request->done && clock_boot() - queued_request->deleting >= PROGRESS_INTERVAL) {
+		client_send_notice(queued_request->client, "the store is still being written anew");
+		queued_request->deleting = clock_boot();
 	}
-	if (!errand->done)
+	if (!queued_request->done)
 		return true;
 	if (error->kind)
 		return false;
 	journal_say(LOG_NOTICE, "history-deleted", name, "the history of %s has been deleted", name);
-	client_finish(errand->client, NULL);
-	errand->client = NULL;
+	client_finish(queued_request->client, NULL);
+	queued_request->client = NULL;
 	return true;
 }

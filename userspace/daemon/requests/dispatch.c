@@ -51,7 +51,7 @@ static const char *advice_for(const struct standing *failed)
 static void look_at_query(struct daemon *daemon, struct client *client, const struct request *request)
 {
 	struct error error;
-	struct standing *query = roster_require(&daemon->roster, request->name, &error);
+	struct standing *query = registry_require(&daemon->registry, request->name, &error);
 
 	if (!query) {
 		client_finish(client, &error);
@@ -102,7 +102,7 @@ void requests_look(struct daemon *daemon, struct client *client, const struct re
 /* A one-off query ends at the next flip; anything else that the client waits for ends now. */
 static void stop(struct daemon *daemon, struct client *client)
 {
-	for (struct standing *query = daemon->roster.queries; query; query = query->next) {
+	for (struct standing *query = daemon->registry.queries; query; query = query->next) {
 		if (!query->stored.id && query->listeners && query->listeners->client == client) {
 			query->wants_to_leave = true;
 			cycle_urge(daemon);
@@ -110,14 +110,14 @@ static void stop(struct daemon *daemon, struct client *client)
 		}
 		standing_forget(query, client);
 	}
-	errands_forget(daemon, client);
+	request_queue_forget(daemon, client);
 	client_finish(client, NULL);
 }
 
-/* Any other feed is an errand, and so waits for a commit: that is what slows one whose rows pile up. */
+/* Any other feed is queued, and so waits for a commit: that is what slows one whose rows pile up. */
 static bool can_feed_now(const struct daemon *daemon, const struct request *request)
 {
-	const struct budget *answers = &daemon->roster.world.answers;
+	const struct budget *answers = &daemon->registry.context.answers;
 
 	return daemon->ready && !request->last && daemon->cycle.phase == PHASE_IDLE && !daemon->cycle.stopping &&
 	       answers->used < answers->limit / 8;
@@ -133,7 +133,7 @@ static void take_request(struct server_handler *handler, struct client *client, 
 	} else if (request->kind == REQUEST_FEED && can_feed_now(daemon, request)) {
 		client_finish(client, feeding_take(daemon, request, &error) ? NULL : &error);
 	} else if (!daemon->ready || !requests_only_looks(request->kind)) {
-		if (!errands_add(daemon, request->kind, client, request))
+		if (!request_queue_add(daemon, request->kind, client, request))
 			refuse_for_memory(client);
 	} else {
 		requests_look(daemon, client, request);
@@ -146,8 +146,8 @@ static void lose_client(struct server_handler *handler, struct client *client, c
 
 	if (why)
 		journal_say(LOG_WARNING, "client-dropped", NULL, "a client was dropped: %s", why);
-	errands_forget(daemon, client);
-	for (struct standing *query = daemon->roster.queries; query; query = query->next)
+	request_queue_forget(daemon, client);
+	for (struct standing *query = daemon->registry.queries; query; query = query->next)
 		if (standing_forget(query, client) && !query->stored.id)
 			query->wants_to_leave = true;
 }

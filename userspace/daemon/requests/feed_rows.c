@@ -18,7 +18,7 @@ struct feeding {
 
 const struct standing *feeding_find(const struct daemon *daemon, const char *name, struct error *error)
 {
-	const struct standing *stream = roster_find(&daemon->roster, name);
+	const struct standing *stream = registry_find(&daemon->registry, name);
 
 	if (stream && stream->plan->definition == DEFINES_STREAM)
 		return stream;
@@ -33,7 +33,7 @@ static bool take_row(struct sink *sink, const struct value *row, struct grade gr
 
 	(void)grade, (void)error;
 	for (const struct reader *reader = feeding->readers; reader < feeding->readers + feeding->count; reader++)
-		if (reader->query->pipeline)
+		if (reader->query->executor)
 			standing_feed(reader->query, reader->input, feeding->now, row);
 	return true;
 }
@@ -46,15 +46,15 @@ bool feeding_take(struct daemon *daemon, const struct request *request, struct e
 
 	if (!stream)
 		return false;
-	for (struct standing *query = daemon->roster.queries; query; query = query->next) {
-		for (size_t i = 0; query->state == STANDING_RUNNING && query->pipeline && i < query->plan->input_count;
+	for (struct standing *query = daemon->registry.queries; query; query = query->next) {
+		for (size_t i = 0; query->state == STANDING_RUNNING && query->executor && i < query->plan->input_count;
 		     i++) {
 			const struct schema *schema = query->plan->inputs[i].schema;
 
 			if (strcasecmp(schema->name, request->name) != 0 || query->leaving ||
 			    feeding.count == QUERY_LIMIT)
 				continue;
-			pipeline_set_memory(query->pipeline, roster_grant(&daemon->roster, query));
+			executor_set_memory(query->executor, registry_grant(&daemon->registry, query));
 			feeding.readers[feeding.count++] = (struct reader){ query, i };
 		}
 	}

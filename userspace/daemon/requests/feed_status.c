@@ -14,7 +14,7 @@ static int64_t began(const struct request *request)
 
 static bool is_reading(const struct standing *query, const struct request *request)
 {
-	return began(request) && query->state == STANDING_RUNNING && query->pipeline && !query->leaving &&
+	return began(request) && query->state == STANDING_RUNNING && query->executor && !query->leaving &&
 	       standing_uses(query, request->name);
 }
 
@@ -24,9 +24,9 @@ bool feed_status_waits(const struct daemon *daemon, const struct request *reques
 
 	if (!request->last || daemon->cycle.last)
 		return false;
-	for (const struct standing *query = daemon->roster.queries; query; query = query->next)
+	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
 		if (is_reading(query, request) &&
-		    pending_last_tick(query->pipeline, time, time + LONGEST_WAIT) > daemon->marks.time)
+		    pending_last_tick(query->executor, time, time + LONGEST_WAIT) > daemon->marks.time)
 			return true;
 	return false;
 }
@@ -38,10 +38,10 @@ static const char *name_of(const char *name)
 
 bool feed_status_check(const struct daemon *daemon, const struct request *request, struct error *error)
 {
-	const struct reader_failure *past = roster_reader_failure(&daemon->roster, request->name);
+	const struct reader_failure *past = registry_reader_failure(&daemon->registry, request->name);
 	struct error cause;
 
-	for (const struct standing *query = daemon->roster.queries; query; query = query->next)
+	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
 		if (query->state == STANDING_FAILED && !query->leaving && standing_uses(query, request->name))
 			return error_set(error, ERROR_INCOMPLETE,
 					 "the rows were fed, but %s, which reads them, has failed: %s; 'pktql reload' "
@@ -51,8 +51,8 @@ bool feed_status_check(const struct daemon *daemon, const struct request *reques
 		return error_set(error, ERROR_INCOMPLETE,
 				 "the rows were fed, but %s, which read them, failed meanwhile: %s",
 				 name_of(past->query), past->cause.message);
-	for (const struct standing *query = daemon->roster.queries; query; query = query->next)
-		if (is_reading(query, request) && !pending_sums_fit(query->pipeline, &cause))
+	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
+		if (is_reading(query, request) && !pending_sums_fit(query->executor, &cause))
 			return error_set(error, ERROR_INCOMPLETE,
 					 "the rows were fed, but %s, which reads them, will fail when its window ends, "
 					 "unless later rows undo this: %s",

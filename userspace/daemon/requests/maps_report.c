@@ -11,11 +11,11 @@
 
 enum { LABEL_SIZE = 1024 };
 
-static const struct standing *find_reader(const struct roster *roster, uint32_t lineage, size_t *scan)
+static const struct standing *find_reader(const struct registry *registry, uint32_t table_group, size_t *scan)
 {
-	for (const struct standing *query = roster->queries; query; query = query->next)
+	for (const struct standing *query = registry->queries; query; query = query->next)
 		for (*scan = 0; *scan < query->plan->scan_count; ++*scan)
-			if (query->stored.lineages[*scan] == lineage)
+			if (query->stored.table_groups[*scan] == table_group)
 				return query;
 	return NULL;
 }
@@ -41,12 +41,12 @@ static void table_row(struct reply *reply, const struct daemon *daemon, const st
 	char sharers[4 * LABEL_SIZE] = "", layout[LABEL_SIZE] = "", pane[DURATION_TEXT_SIZE];
 	uint64_t slots = 0, used = 0, bytes = 0;
 	size_t scan;
-	const struct standing *query = find_reader(&daemon->roster, counter->manifest->lineage, &scan);
+	const struct standing *query = find_reader(&daemon->registry, counter->manifest->table_group, &scan);
 	FILE *file = query ? reply_open_text(reply, sharers, sizeof sharers) : NULL;
 
 	if (!file)
 		return;
-	report_sharers(file, &daemon->roster, counter->manifest->lineage);
+	report_sharers(file, &daemon->registry, counter->manifest->table_group);
 	fclose(file);
 	if (!*sharers || !(file = reply_open_text(reply, layout, sizeof layout)))
 		return;
@@ -60,7 +60,7 @@ static void table_row(struct reply *reply, const struct daemon *daemon, const st
 
 	struct value row[] = {
 		reply_number(first),
-		reply_number(counter->manifest->lineage),
+		reply_number(counter->manifest->table_group),
 		reply_text(counter_table_kind(counter, which)),
 		reply_text(slots ? duration_format(counter->manifest->form.pane_length, pane) : NULL),
 		reply_number(table->layout.slot_size),
@@ -90,14 +90,15 @@ void report_tables(struct daemon *daemon, struct client *client, bool per_cpu)
 		{ "queries", .type = TYPE_TEXT },
 		{ "layout", .type = TYPE_TEXT },
 	};
-	struct roster *roster = &daemon->roster;
+	struct registry *registry = &daemon->registry;
 	size_t cpu_count = daemon->monitor->cpu_count, step = per_cpu ? 1 : cpu_count;
 	struct reply reply;
 
-	roster_share(roster);
-	reply_begin(&reply, client, columns + !per_cpu, LENGTH(columns) - !per_cpu, &roster->world.answers);
-	for (size_t i = 0; i < roster->sharing.count; i++) {
-		const struct counter *counter = monitor_counter(daemon->monitor, roster->sharing.shares[i].lineage);
+	registry_share(registry);
+	reply_begin(&reply, client, columns + !per_cpu, LENGTH(columns) - !per_cpu, &registry->context.answers);
+	for (size_t i = 0; i < registry->sharing.count; i++) {
+		const struct counter *counter =
+			monitor_counter(daemon->monitor, registry->sharing.shares[i].table_group);
 
 		for (size_t which = 0; counter && which < counter->table_count; which++)
 			for (size_t cpu = 0; cpu < cpu_count; cpu += step)
@@ -115,7 +116,7 @@ struct section {
 /* A pass's rows are merged by a tuple of the CPU (if wanted), the pane and the keys. */
 struct glimpse {
 	struct compiler compiler;
-	struct sweep sweep;
+	struct drain drain;
 	struct daemon *daemon;
 	const struct standing *query;
 	bool per_cpu;
@@ -127,9 +128,9 @@ struct glimpse {
 	struct value *row; /* those */
 	struct scan scan;  /* the one in hand, with nothing left for the upper half to do */
 	struct state_layout no_folds;
-	struct intake intake;
+	struct unpack unpack;
 	uint8_t *tuple;
-	struct tally rows;
+	struct hash_table rows;
 };
 
 /* The keys are in `row` already. The first total, which counts the packets, is merged last. */
@@ -138,12 +139,12 @@ static bool merge_row(struct glimpse *glimpse, int64_t time, const int64_t *tota
 	const struct lower *lower = &glimpse->scan.lower;
 	uint8_t *end = glimpse->tuple;
 
-	glimpse->row[0] = reply_number(glimpse->sweep.cpu);
+	glimpse->row[0] = reply_number(glimpse->drain.cpu);
 	glimpse->row[glimpse->per_cpu] = value_integer(TYPE_TIME, time);
 	for (size_t i = 0; i < glimpse->lead; i++)
 		end = tuple_put(end, &glimpse->row[i]);
 
-	struct entry *entry = tally_enter(&glimpse->rows, glimpse->tuple, (size_t)(end - glimpse->tuple), error);
+	struct entry *entry = hash_table_enter(&glimpse->rows, glimpse->tuple, (size_t)(end - glimpse->tuple), error);
 
 	for (size_t i = lower->total_count; entry && i-- > 0;) {
 		int64_t held = entry->words[i], total = totals[i];
@@ -158,19 +159,19 @@ static bool merge_row(struct glimpse *glimpse, int64_t time, const int64_t *tota
 	return entry;
 }
 
-static struct glimpse *glimpse_of(struct sweep *sweep)
+static struct glimpse *glimpse_of(struct drain *drain)
 {
-	return CONTAINER_OF(sweep, struct glimpse, sweep);
+	return CONTAINER_OF(drain, struct glimpse, drain);
 }
 
-static bool take_rows(struct sweep *sweep, const struct partials *partials, struct error *error)
+static bool take_rows(struct drain *drain, const struct partials *partials, struct error *error)
 {
-	struct glimpse *glimpse = glimpse_of(sweep);
+	struct glimpse *glimpse = glimpse_of(drain);
 	int64_t totals[CELL_LIMIT] = { 0 };
 
-	intake_load(&glimpse->intake, partials, error);
+	unpack_load(&glimpse->unpack, partials, error);
 	for (size_t row = 0; row < partials->count; row++) {
-		intake_values(&glimpse->intake, row, glimpse->row + glimpse->per_cpu + 1);
+		unpack_values(&glimpse->unpack, row, glimpse->row + glimpse->per_cpu + 1);
 		for (size_t i = 0; i < glimpse->scan.lower.total_count; i++)
 			totals[i] = partial_total(&partials->layout->cells[i], partials->slots[row]);
 		if (!merge_row(glimpse, partials->times[row], totals, error))
@@ -179,9 +180,9 @@ static bool take_rows(struct sweep *sweep, const struct partials *partials, stru
 	return true;
 }
 
-static bool take_loss(struct sweep *sweep, const struct loss *loss, struct error *error)
+static bool take_loss(struct drain *drain, const struct loss *loss, struct error *error)
 {
-	struct glimpse *glimpse = glimpse_of(sweep);
+	struct glimpse *glimpse = glimpse_of(drain);
 
 	memset(glimpse->row, 0, glimpse->lead * sizeof *glimpse->row);
 	return merge_row(glimpse, loss->last, loss->totals, error);
@@ -274,13 +275,14 @@ static void gather(struct glimpse *glimpse, size_t which)
 	for (size_t i = 0; i < scan->key_count; i++)
 		arena_append(compiler->arena, scan->groups.items, scan->groups.count,
 			     expr_input(compiler, i, scan->keys[i].expr));
-	intake_start(&glimpse->intake, compiler->arena, scan, &glimpse->no_folds, glimpse->query->world->ifaces, true);
+	unpack_start(&glimpse->unpack, compiler->arena, scan, &glimpse->no_folds, glimpse->query->context->ifaces,
+		     true);
 	glimpse->tuple =
 		arena_new(compiler->arena, uint8_t, 2 * (size_t)TUPLE_VALUE_SIZE + exprs_tuple_size(&scan->groups));
-	glimpse->sweep =
-		(struct sweep){ take_rows, take_loss, &scan->lower, .lineage = glimpse->query->stored.lineages[which] };
-	for (sweep_begin(&glimpse->sweep, monitor, monitor_live_half(monitor)); !glimpse->sweep.done;)
-		if (!sweep_on(&glimpse->sweep, monitor, SIZE_MAX, compiler->error))
+	glimpse->drain = (struct drain){ take_rows, take_loss, &scan->lower,
+					 .table_group = glimpse->query->stored.table_groups[which] };
+	for (drain_begin(&glimpse->drain, monitor, monitor_live_half(monitor)); !glimpse->drain.done;)
+		if (!drain_on(&glimpse->drain, monitor, SIZE_MAX, compiler->error))
 			compiler_abandon(compiler);
 }
 
@@ -303,13 +305,14 @@ static void show_pass(struct glimpse *glimpse, size_t number)
 
 	glimpse->lead = glimpse->per_cpu + 1 + scan->key_count;
 	glimpse->row = arena_new(glimpse->compiler.arena, struct value, glimpse->lead);
-	tally_free(&glimpse->rows);
+	hash_table_free(&glimpse->rows);
 	glimpse->rows.word_count = scan->lower.total_count;
 	for (size_t i = 0; i < pass->count; i++)
 		gather(glimpse, pass->first + i);
 	shown[0] = reply_number(number + 1);
-	tally_for_each(&glimpse->rows, entry) {
-		const uint8_t *key = tally_key(&glimpse->rows, entry);
+	hash_table_for_each(&glimpse->rows, entry)
+	{
+		const uint8_t *key = hash_table_key(&glimpse->rows, entry);
 
 		for (size_t i = 0; i <= glimpse->per_cpu; i++)
 			key = tuple_get(key, &cpu_and_pane[i]);
@@ -339,7 +342,7 @@ static void look(struct compiler *compiler)
 	}
 	name_columns(glimpse);
 	reply_begin(&glimpse->reply, glimpse->reply.client, glimpse->columns, glimpse->column_count,
-		    &glimpse->daemon->roster.world.answers);
+		    &glimpse->daemon->registry.context.answers);
 	for (size_t i = 0; i < glimpse->pass_count; i++)
 		show_pass(glimpse, i);
 }
@@ -347,7 +350,7 @@ static void look(struct compiler *compiler)
 void report_contents(struct daemon *daemon, struct client *client, const struct standing *query, bool per_cpu)
 {
 	struct arena arena = { 0 };
-	const struct budget *budget = &daemon->roster.world.answers;
+	const struct budget *budget = &daemon->registry.context.answers;
 	struct budget half = { .limit = (budget->limit - budget->used) / 2 };
 	struct glimpse glimpse = { { .arena = &arena, .error = &glimpse.reply.error },
 				   .daemon = daemon,
@@ -360,6 +363,6 @@ void report_contents(struct daemon *daemon, struct client *client, const struct 
 	if (!compiler_run(&glimpse.compiler, look))
 		glimpse.reply.good = false;
 	reply_end(&glimpse.reply);
-	tally_free(&glimpse.rows);
+	hash_table_free(&glimpse.rows);
 	arena_free(&arena);
 }

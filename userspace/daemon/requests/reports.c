@@ -43,9 +43,9 @@ static void table_row(struct reply *reply, const struct named_table *table)
 {
 	char size[SIZE_TEXT_SIZE];
 
-	if (table->directory)
-		status_row(reply, "table", table->name, directory_count(table->directory), "rows in %s, from %s",
-			   size_format(directory_memory(table->directory), size), table->path);
+	if (table->prefix_table)
+		status_row(reply, "table", table->name, prefix_table_count(table->prefix_table), "rows in %s, from %s",
+			   size_format(prefix_table_memory(table->prefix_table), size), table->path);
 	else
 		status_row(reply, "table", table->name, NO_VALUE, "failed: %s", table->failure.message);
 }
@@ -84,7 +84,7 @@ void report_status(struct daemon *daemon, struct client *client)
 	struct error trouble;
 	struct reply reply;
 
-	reply_begin(&reply, client, columns, LENGTH(columns), &daemon->roster.world.answers);
+	reply_begin(&reply, client, columns, LENGTH(columns), &daemon->registry.context.answers);
 	status_row(&reply, "daemon", "pid", (uint64_t)getpid(), "pktqld %s, ready", PKTQL_VERSION);
 	status_row(&reply, "daemon", "batch", daemon->marks.sequence, "merged up to %.1f s ago",
 		   (double)health->drain_lag / SECOND);
@@ -99,22 +99,23 @@ void report_status(struct daemon *daemon, struct client *client)
 			   status->attached ? status->hooks : "not attached", *status->reason ? " (" : "",
 			   status->reason, *status->reason ? ")" : "");
 	}
-	for (const struct standing *query = daemon->roster.queries; query; query = query->next)
+	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
 		if (!query->leaving)
 			status_row(&reply, "query", query->stored.id ? query->name : NULL, NO_VALUE, "%s%s%s",
 				   query->stored.id ? state_of(query) : "one-off",
 				   query->state == STANDING_FAILED ? ": " : "",
 				   query->state == STANDING_FAILED ? query->failure.message : "");
-	for (const struct standing *query = daemon->roster.queries; query; query = query->next)
-		if (!query->leaving && query->state == STANDING_RUNNING && query->tap.shedding > 1)
-			status_row(&reply, "shedding", query->stored.id ? query->name : NULL, query->tap.shedding,
+	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
+		if (!query->leaving && query->state == STANDING_RUNNING && query->kernel_source.shedding > 1)
+			status_row(&reply, "shedding", query->stored.id ? query->name : NULL,
+				   query->kernel_source.shedding,
 				   "keeps as few as one packet in %" PRIu64 ", so its answers are estimated",
-				   query->tap.shedding);
+				   query->kernel_source.shedding);
 	for (size_t i = 0; i < health->query_count; i++)
 		if (health->queries[i].is_alert)
 			alert_row(&reply, &health->queries[i]);
-	for (size_t i = 0; i < daemon->roster.world.atlas.current.count; i++)
-		table_row(&reply, daemon->roster.world.atlas.current.tables[i]);
+	for (size_t i = 0; i < daemon->registry.context.table_versions.current.count; i++)
+		table_row(&reply, daemon->registry.context.table_versions.current.tables[i]);
 	size_row(&reply, "memory", "tables", health->table_bytes, health->table_limit);
 	size_row(&reply, "memory", "ring", health->ring_bytes, health->ring_bytes);
 	size_row(&reply, "memory", "state", health->state_bytes, health->state_limit);
@@ -141,15 +142,15 @@ void report_queries(struct daemon *daemon, struct client *client)
 	};
 	struct reply reply;
 
-	reply_begin(&reply, client, columns, LENGTH(columns), &daemon->roster.world.answers);
-	for (const struct standing *query = daemon->roster.queries; query; query = query->next) {
+	reply_begin(&reply, client, columns, LENGTH(columns), &daemon->registry.context.answers);
+	for (const struct standing *query = daemon->registry.queries; query; query = query->next) {
 		char tables[16 * SCAN_LIMIT] = "";
 
 		if (!query->stored.id || query->leaving)
 			continue;
 		for (size_t i = 0; i < query->plan->scan_count; i++)
 			snprintf(tables + strlen(tables), sizeof tables - strlen(tables), "%s%" PRIu32, i ? ", " : "",
-				 query->stored.lineages[i]);
+				 query->stored.table_groups[i]);
 		reply_row(&reply,
 			  (struct value[]){ reply_text(query->name), reply_text(state_of(query)),
 					    reply_text(query->stored.from_file ? "file" : "added"), reply_text(tables),
@@ -158,14 +159,14 @@ void report_queries(struct daemon *daemon, struct client *client)
 	reply_end(&reply);
 }
 
-void report_sharers(FILE *file, const struct roster *roster, uint32_t lineage)
+void report_sharers(FILE *file, const struct registry *registry, uint32_t table_group)
 {
 	const char *separator = "";
 
-	for (const struct standing *query = roster->queries; query; query = query->next) {
+	for (const struct standing *query = registry->queries; query; query = query->next) {
 		size_t scan = 0;
 
-		while (scan < query->plan->scan_count && query->stored.lineages[scan] != lineage)
+		while (scan < query->plan->scan_count && query->stored.table_groups[scan] != table_group)
 			scan++;
 		if (query->leaving || scan == query->plan->scan_count)
 			continue;
@@ -177,11 +178,11 @@ void report_sharers(FILE *file, const struct roster *roster, uint32_t lineage)
 void report_sharing(struct daemon *daemon, struct client *client, const char *text)
 {
 	static const struct heading_column column = { "sharing", .type = TYPE_TEXT };
-	struct roster *roster = &daemon->roster;
+	struct registry *registry = &daemon->registry;
 	struct reply reply;
 	struct plan_options options = { clock_real(), .live = true };
 
-	atlas_offer(&roster->world.atlas, &options);
+	table_versions_offer(&registry->context.table_versions, &options);
 
 	struct plan *plan = plan_compile(text, strlen(text), options, &reply.error);
 
@@ -189,18 +190,18 @@ void report_sharing(struct daemon *daemon, struct client *client, const char *te
 		client_finish(client, &reply.error);
 		return;
 	}
-	roster_share(roster);
-	reply_begin(&reply, client, &column, 1, &roster->world.answers);
+	registry_share(registry);
+	reply_begin(&reply, client, &column, 1, &registry->context.answers);
 	for (size_t i = 0; i < plan->scan_count; i++) {
-		uint32_t lineage = sharing_find(&roster->sharing, plan, i);
+		uint32_t table_group = sharing_find(&registry->sharing, plan, i);
 		char line[4096] = "";
 		FILE *file = reply_open_text(&reply, line, sizeof line);
 
 		if (!file)
 			continue;
-		if (lineage) {
-			fprintf(file, "shares table %" PRIu32 " with ", lineage);
-			report_sharers(file, roster, lineage);
+		if (table_group) {
+			fprintf(file, "shares table %" PRIu32 " with ", table_group);
+			report_sharers(file, registry, table_group);
 		} else {
 			fputs("would need a table of its own", file);
 		}
@@ -216,13 +217,13 @@ void report_definition(struct daemon *daemon, struct client *client, const char 
 	static const struct heading_column column = { "definition", .type = TYPE_TEXT };
 	struct reply reply;
 	const struct standing *stream = *name ? feeding_find(daemon, name, &reply.error) : NULL;
-	char *catalog = *name ? NULL : roster_catalog(&daemon->roster, &reply.error);
+	char *catalog = *name ? NULL : registry_catalog(&daemon->registry, &reply.error);
 
 	if (!stream && !catalog) {
 		client_finish(client, &reply.error);
 		return;
 	}
-	reply_begin(&reply, client, &column, 1, &daemon->roster.world.answers);
+	reply_begin(&reply, client, &column, 1, &daemon->registry.context.answers);
 	reply_row(&reply, (struct value[]){ reply_text(stream ? stream->stored.text : catalog) });
 	free(catalog);
 	reply_end(&reply);
@@ -230,10 +231,10 @@ void report_definition(struct daemon *daemon, struct client *client, const char 
 
 void report_columns(struct daemon *daemon, struct client *client, const char *name)
 {
-	const struct named_table *table = atlas_find(&daemon->roster.world.atlas, name);
+	const struct named_table *table = table_versions_find(&daemon->registry.context.table_versions, name);
 	struct error error;
 
-	if (table && table->directory) {
+	if (table && table->prefix_table) {
 		client_send_heading(client, table->heading);
 		client_finish(client, NULL);
 	} else {

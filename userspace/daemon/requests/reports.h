@@ -15,5 +15,5 @@ void report_sharing(struct daemon *daemon, struct client *client, const char *te
 /* maps_report.c: every table's layout and fill; and what one query's hold in the live half. */
 void report_tables(struct daemon *daemon, struct client *client, bool per_cpu);
 void report_contents(struct daemon *daemon, struct client *client, const struct standing *query, bool per_cpu);
-/* The names of a lineage's queries, with commas between. */
-void report_sharers(FILE *file, const struct roster *roster, uint32_t lineage);
+/* The names of a table group's queries, with commas between. */
+void report_sharers(FILE *file, const struct registry *registry, uint32_t table_group);

@@ -6,36 +6,38 @@
 #include "userspace/daemon/requests/feed_status.h"
 #include "userspace/kernel/clock.h"
 
-bool errands_add(struct daemon *daemon, enum request_kind kind, struct client *client, const struct request *request)
+bool request_queue_add(struct daemon *daemon, enum request_kind kind, struct client *client,
+		       const struct request *request)
 {
-	struct errand **link = &daemon->errands;
+	struct queued_request **link = &daemon->request_queue;
 
 	while (*link)
 		link = &(*link)->next;
 	*link = malloc(sizeof **link);
 	if (*link)
-		**link = (struct errand){ kind, client, .request = request };
+		**link = (struct queued_request){ kind, client, .request = request };
 	cycle_urge(daemon);
 	return *link;
 }
 
 /* Its request has gone with it, so one that has not been run never is. */
-void errands_forget(struct daemon *daemon, const struct client *client)
+void request_queue_forget(struct daemon *daemon, const struct client *client)
 {
-	for (struct errand *errand = daemon->errands; errand; errand = errand->next) {
-		if (errand->client == client) {
-			errand->client = NULL;
-			errand->done = true;
+	for (struct queued_request *queued_request = daemon->request_queue; queued_request;
+	     queued_request = queued_request->next) {
+		if (queued_request->client == client) {
+			queued_request->client = NULL;
+			queued_request->done = true;
 		}
 	}
 }
 
-struct standing *errands_admit(struct daemon *daemon, const char *name, const char *text, bool from_file,
-			       struct error *error)
+struct standing *request_queue_admit(struct daemon *daemon, const char *name, const char *text, bool from_file,
+				     struct error *error)
 {
-	struct standing *query = *name && !roster_check_name(name, error)
+	struct standing *query = *name && !registry_check_name(name, error)
 					 ? NULL
-					 : roster_admit(&daemon->roster, name, text, from_file, error);
+					 : registry_admit(&daemon->registry, name, text, from_file, error);
 	const char *iface = daemon->hooks.stripping;
 
 	/* At start-up, one of queries.d may take over from a query whose definition and state were lost. */
@@ -43,7 +45,7 @@ struct standing *errands_admit(struct daemon *daemon, const char *name, const ch
 		query->revived = store_has_lost_definitions(daemon->store);
 	if (!query || !iface || !plan_reads(query->plan, PACKET_FIELD(vlan)))
 		return query;
-	roster_withdraw(&daemon->roster, query);
+	registry_withdraw(&daemon->registry, query);
 	error_set(error, ERROR_USAGE,
 		  "%s strips VLAN tags before XDP sees them, so vlan would be wrong; "
 		  "run 'ethtool -K %s " IFACE_KEEP_TAGS "', or attach it with --mode tc",
@@ -54,16 +56,16 @@ struct standing *errands_admit(struct daemon *daemon, const char *name, const ch
 /* Adding a query again does nothing, or restarts it if it has failed. */
 static bool add_named(struct daemon *daemon, const struct request *request, struct error *error)
 {
-	struct standing *old = roster_find(&daemon->roster, request->name);
+	struct standing *old = registry_find(&daemon->registry, request->name);
 
-	if (!roster_check_name(request->name, error))
+	if (!registry_check_name(request->name, error))
 		return false;
 	if (old && strcmp(old->stored.text, request->text) != 0)
 		return error_set(error, ERROR_USAGE, "another query is called '%s'; 'pktql rm %s' removes it",
 				 old->name, old->name);
 	if (old && old->state != STANDING_FAILED)
 		return true;
-	if (!errands_admit(daemon, request->name, request->text, old && old->stored.from_file, error))
+	if (!request_queue_admit(daemon, request->name, request->text, old && old->stored.from_file, error))
 		return false;
 	if (old)
 		old->leaving = true;
@@ -78,8 +80,8 @@ static bool add(struct daemon *daemon, const struct request *request, struct err
 	if (*request->name)
 		return add_named(daemon, request, error);
 
-	struct standing *trial = roster_compile(
-		&daemon->roster, &(struct stored_query){ 0, "", request->text, .made = clock_real() }, error);
+	struct standing *trial = registry_compile(
+		&daemon->registry, &(struct stored_query){ 0, "", request->text, .made = clock_real() }, error);
 
 	if (!trial)
 		return false;
@@ -95,14 +97,14 @@ static bool add(struct daemon *daemon, const struct request *request, struct err
 
 static bool remove_query(struct daemon *daemon, const struct request *request, struct error *error)
 {
-	struct standing *query = roster_require(&daemon->roster, request->name, error);
+	struct standing *query = registry_require(&daemon->registry, request->name, error);
 
 	if (query && query->stored.from_file)
 		return error_set(error, ERROR_USAGE,
 				 "%s comes from queries.d; remove %s.cql there, and run 'pktql reload'", query->name,
 				 query->name);
 
-	const struct standing *user = query ? roster_find_user(&daemon->roster, query) : NULL;
+	const struct standing *user = query ? registry_find_user(&daemon->registry, query) : NULL;
 
 	if (user)
 		return error_set(error, ERROR_USAGE, "%s is used by %s; remove that first", query->name,
@@ -113,109 +115,112 @@ static bool remove_query(struct daemon *daemon, const struct request *request, s
 }
 
 /* The client is the query's from here on. */
-static bool run_one_off(struct daemon *daemon, struct errand *errand, struct error *error)
+static bool run_one_off(struct daemon *daemon, struct queued_request *queued_request, struct error *error)
 {
-	struct standing *query = errands_admit(daemon, "", errand->request->text, false, error);
+	struct standing *query = request_queue_admit(daemon, "", queued_request->request->text, false, error);
 
 	if (!query)
 		return false;
-	query->leaving = !standing_listen(query, errand->client, false);
+	query->leaving = !standing_listen(query, queued_request->client, false);
 	if (query->leaving)
 		return error_no_memory(error);
-	query->previews = errand->request->previews;
-	client_send_heading(errand->client, &query->plan->heading);
-	errand->client = NULL;
+	query->previews = queued_request->request->previews;
+	client_send_heading(queued_request->client, &query->plan->heading);
+	queued_request->client = NULL;
 	return true;
 }
 
 /* One reads its tables at a time, and the other errands go on meanwhile. */
-static bool must_wait(const struct daemon *daemon, const struct errand *reload)
+static bool must_wait(const struct daemon *daemon, const struct queued_request *reload)
 {
-	for (const struct errand *errand = daemon->errands; errand; errand = errand->next)
-		if (errand->loading)
-			return errand != reload || !loading_has_ended(errand->loading);
+	for (const struct queued_request *queued_request = daemon->request_queue; queued_request;
+	     queued_request = queued_request->next)
+		if (queued_request->loading)
+			return queued_request != reload || !loading_has_ended(queued_request->loading);
 	return false;
 }
 
-static bool reload(struct daemon *daemon, struct errand *errand, struct error *error)
+static bool reload(struct daemon *daemon, struct queued_request *queued_request, struct error *error)
 {
-	roster_make_room_for_tables(&daemon->roster);
-	if (!errand->loading && !must_wait(daemon, errand))
-		errand->loading = reload_begin(daemon, error);
-	errand->done = !must_wait(daemon, errand);
-	if (!errand->done || (errand->loading && reload_finish(daemon, errand->loading, error)))
+	registry_make_room_for_tables(&daemon->registry);
+	if (!queued_request->loading && !must_wait(daemon, queued_request))
+		queued_request->loading = reload_begin(daemon, error);
+	queued_request->done = !must_wait(daemon, queued_request);
+	if (!queued_request->done || (queued_request->loading && reload_finish(daemon, queued_request->loading, error)))
 		return true;
 	journal_say(LOG_ERR, "reload-failed", NULL, "the reload failed, and nothing has changed: %s", error->message);
 	return false;
 }
 
-static bool run(struct daemon *daemon, struct errand *errand, struct error *error)
+static bool run(struct daemon *daemon, struct queued_request *queued_request, struct error *error)
 {
-	switch (errand->kind) {
+	switch (queued_request->kind) {
 	case REQUEST_ADD:
-		return add(daemon, errand->request, error);
+		return add(daemon, queued_request->request, error);
 	case REQUEST_REMOVE:
-		return remove_query(daemon, errand->request, error);
+		return remove_query(daemon, queued_request->request, error);
 	case REQUEST_QUERY:
-		return run_one_off(daemon, errand, error);
+		return run_one_off(daemon, queued_request, error);
 	case REQUEST_FEED:
-		if (!feeding_take(daemon, errand->request, error))
+		if (!feeding_take(daemon, queued_request->request, error))
 			return false;
-		errand->taken = clock_boot();
+		queued_request->taken = clock_boot();
 		return true;
 	case REQUEST_DELETE:
-		return deletion_run(daemon, errand, error);
+		return deletion_run(daemon, queued_request, error);
 	case REQUEST_RELOAD:
-		return reload(daemon, errand, error);
+		return reload(daemon, queued_request, error);
 	default:
 		return true; /* every cycle looks at the hooks */
 	}
 }
 
-void errands_run(struct daemon *daemon)
+void request_queue_run(struct daemon *daemon)
 {
 	struct error error;
 
-	for (struct errand *errand = daemon->errands; errand; errand = errand->next) {
-		bool due = !errand->done;
+	for (struct queued_request *queued_request = daemon->request_queue; queued_request;
+	     queued_request = queued_request->next) {
+		bool due = !queued_request->done;
 
-		errand->done = true;
-		if (due && !run(daemon, errand, &error) && errand->client) {
-			client_finish(errand->client, &error);
-			errand->client = NULL;
+		queued_request->done = true;
+		if (due && !run(daemon, queued_request, &error) && queued_request->client) {
+			client_finish(queued_request->client, &error);
+			queued_request->client = NULL;
 		}
-		if (errand->done) {
-			loading_free(errand->loading);
-			errand->loading = NULL;
+		if (queued_request->done) {
+			loading_free(queued_request->loading);
+			queued_request->loading = NULL;
 		}
 	}
 }
 
-void errands_answer(struct daemon *daemon, const struct error *why)
+void request_queue_answer(struct daemon *daemon, const struct error *why)
 {
-	for (struct errand **link = &daemon->errands, *errand; (errand = *link);) {
-		bool looks = requests_only_looks(errand->kind);
-		bool waits =
-			errand->client && errand->taken && feed_status_waits(daemon, errand->request, errand->taken);
+	for (struct queued_request **link = &daemon->request_queue, *queued_request; (queued_request = *link);) {
+		bool looks = requests_only_looks(queued_request->kind);
+		bool waits = queued_request->client && queued_request->taken &&
+			     feed_status_waits(daemon, queued_request->request, queued_request->taken);
 		struct error lacking;
 
-		if (!why && (waits || !(looks ? daemon->ready : errand->done))) {
-			link = &errand->next;
+		if (!why && (waits || !(looks ? daemon->ready : queued_request->done))) {
+			link = &queued_request->next;
 			continue;
 		}
-		if (errand->client && !why && !looks && errand->kind != REQUEST_RESCAN && daemon->store_trouble.kind)
+		if (queued_request->client && !why && !looks && queued_request->kind != REQUEST_RESCAN &&
+		    daemon->store_trouble.kind)
 			client_send_notice(
-				errand->client,
+				queued_request->client,
 				"this is in force, but will survive a restart only once the store can be written");
-		if (errand->client && !why && looks)
-			requests_look(daemon, errand->client, errand->request);
-		else if (errand->client && !why && errand->kind == REQUEST_FEED && errand->request->last &&
-			 !feed_status_check(daemon, errand->request, &lacking))
-			client_finish(errand->client, &lacking);
-		else if (errand->client)
-			client_finish(errand->client, why);
-		*link = errand->next;
-		loading_free(errand->loading);
-		free(errand);
+		if (queued_request->client && !why && looks)
+			requests_look(daemon, queued_request->client, queued_request->request);
+		else if (queued_request->client && !why && queued_request->kind == REQUEST_FEED &&
+			 queued_request->request->last && !feed_status_check(daemon, queued_request->request, &lacking))
+			client_finish(queued_request->client, &lacking);
+		else if (queued_request->client)
+			client_finish(queued_request->client, why);
+		*link = queued_request->next;
+		loading_free(queued_request->loading);
+		free(queued_request);
 	}
 }

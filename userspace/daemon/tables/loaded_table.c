@@ -26,7 +26,7 @@ void named_table_free(struct named_table *table)
 {
 	if (!table)
 		return;
-	directory_free(table->directory);
+	prefix_table_free(table->prefix_table);
 	free(table->columns);
 	free(table->heading);
 	free(table->name);
@@ -51,11 +51,11 @@ struct receiver {
 	struct sink sink;
 	struct named_table *table;
 	struct intake_room *room;
-	size_t counted; /* of the directory's memory, in the room */
+	size_t counted; /* of the prefix table's memory, in the room */
 	bool named;     /* the error names the file already */
 };
 
-static bool refuse_parcel(struct error *error)
+static bool refuse_table_transfer(struct error *error)
 {
 	return error_set(error, ERROR_RUNTIME, "what the pktql that read it sent is not a table");
 }
@@ -72,7 +72,7 @@ static bool refuse_for_memory(const struct receiver *receiver, struct error *err
 
 static bool count_memory(struct receiver *receiver, struct error *error)
 {
-	size_t memory = directory_memory(receiver->table->directory);
+	size_t memory = prefix_table_memory(receiver->table->prefix_table);
 
 	receiver->room->used += memory - receiver->counted;
 	receiver->counted = memory;
@@ -86,7 +86,7 @@ static bool take_alias(struct sink *sink, const struct value *alias, struct grad
 	(void)grade;
 	if (table->schema.alias_count == TABLE_ALIAS_LIMIT || alias->type != TYPE_PREFIX || !alias->ipv6 ||
 	    alias->bits > 96)
-		return refuse_parcel(error);
+		return refuse_table_transfer(error);
 	table->aliases[table->schema.alias_count++] = *alias;
 	return true;
 }
@@ -98,8 +98,8 @@ static bool take_row(struct sink *sink, const struct value *row, struct grade gr
 	(void)grade;
 	for (size_t i = 0; i < receiver->table->schema.count; i++)
 		if (row[i].type == TYPE_TEXT && row[i].text.length > SCHEMA_TEXT_LIMIT)
-			return refuse_parcel(error);
-	return directory_add(receiver->table->directory, row, NULL, error) ||
+			return refuse_table_transfer(error);
+	return prefix_table_add(receiver->table->prefix_table, row, NULL, error) ||
 	       (!error->starved && refuse_for_memory(receiver, error));
 }
 
@@ -114,7 +114,7 @@ static bool take_heading(struct receiver *receiver, const struct buffer *bytes, 
 	size_t count = table->heading->count;
 
 	if (count > SCHEMA_COLUMN_LIMIT)
-		return refuse_parcel(error);
+		return refuse_table_transfer(error);
 	table->columns = calloc(count, sizeof *table->columns);
 	if (!table->columns)
 		return error_no_memory(error);
@@ -124,8 +124,8 @@ static bool take_heading(struct receiver *receiver, const struct buffer *bytes, 
 		table->columns[i] = (struct schema_column){ column->name, column->type, .unit = column->unit };
 	}
 	table->schema = (struct schema){ table->name, table->columns, count, .table = true, .aliases = table->aliases };
-	table->directory = directory_new(&table->schema, receiver->room->limit, error);
-	return table->directory;
+	table->prefix_table = prefix_table_new(&table->schema, receiver->room->limit, error);
+	return table->prefix_table;
 }
 
 static bool take_block(struct receiver *receiver, const struct buffer *bytes, struct error *error)
@@ -140,21 +140,22 @@ static bool take_block(struct receiver *receiver, const struct buffer *bytes, st
 	       count_memory(receiver, error);
 }
 
-static bool take_parcel(struct receiver *receiver, const struct parcel *parcel, struct error *error)
+static bool take_table_transfer(struct receiver *receiver, const struct table_transfer *table_transfer,
+				struct error *error)
 {
 	struct named_table *table = receiver->table;
-	const struct buffer *bytes = &parcel->bytes;
+	const struct buffer *bytes = &table_transfer->bytes;
 
-	if (parcel->kind == FRAME_HEADING && !table->heading)
+	if (table_transfer->kind == FRAME_HEADING && !table->heading)
 		return take_heading(receiver, bytes, error);
-	if (parcel->kind == FRAME_BLOCK && table->heading)
+	if (table_transfer->kind == FRAME_BLOCK && table->heading)
 		return take_block(receiver, bytes, error);
-	if (parcel->kind == FRAME_OUTCOME) {
+	if (table_transfer->kind == FRAME_OUTCOME) {
 		receiver->named = !frame_read_outcome(bytes->bytes, bytes->size, error);
-		return !receiver->named && (table->heading || refuse_parcel(error));
+		return !receiver->named && (table->heading || refuse_table_transfer(error));
 	}
-	if (parcel->kind != FRAME_NOTICE)
-		return refuse_parcel(error);
+	if (table_transfer->kind != FRAME_NOTICE)
+		return refuse_table_transfer(error);
 	if (!table->remark.kind)
 		error_set(&table->remark, ERROR_INCOMPLETE, "%.*s", (int)bytes->size, (const char *)bytes->bytes);
 	return true;
@@ -168,25 +169,26 @@ static bool finish(struct receiver *receiver, struct error *error)
 
 	while (column < table->schema.count && table->columns[column].type != TYPE_PREFIX)
 		column++;
-	table->hash = directory_hash(table->directory);
-	if (column < table->schema.count && !directory_index(table->directory, column, error))
+	table->hash = prefix_table_hash(table->prefix_table);
+	if (column < table->schema.count && !prefix_table_index(table->prefix_table, column, error))
 		return !error->starved && refuse_for_memory(receiver, error);
 	return count_memory(receiver, error);
 }
 
 static bool receive(struct receiver *receiver, int file, struct table_reading *reading, struct error *error)
 {
-	struct porter porter = { .deadline = reading->deadline, .spare = &reading->spare };
-	struct parcel parcel = { 0 };
+	struct table_parser table_parser = { .deadline = reading->deadline, .spare = &reading->spare };
+	struct table_transfer table_transfer = { 0 };
 	bool good;
 
-	if (!porter_start(&porter, file, receiver->table->name, receiver->table->path, error))
+	if (!table_parser_start(&table_parser, file, receiver->table->name, receiver->table->path, error))
 		return false;
 	do
-		good = parcel_receive(&porter.source, &parcel, error) && take_parcel(receiver, &parcel, error);
-	while (good && parcel.kind != FRAME_OUTCOME);
-	parcel_free(&parcel);
-	porter_end(&porter);
+		good = table_transfer_receive(&table_parser.source, &table_transfer, error) &&
+		       take_table_transfer(receiver, &table_transfer, error);
+	while (good && table_transfer.kind != FRAME_OUTCOME);
+	table_transfer_free(&table_transfer);
+	table_parser_end(&table_parser);
 	return good;
 }
 
@@ -232,8 +234,8 @@ bool named_table_read(struct named_table *table, struct table_reading *reading)
 	if (good)
 		return true;
 	reading->room->used -= receiver.counted;
-	directory_free(table->directory);
-	table->directory = NULL;
+	prefix_table_free(table->prefix_table);
+	table->prefix_table = NULL;
 	return error_set(&table->failure, ERROR_RUNTIME, "table %s: %s%s%s", table->name,
 			 receiver.named ? "" : table->path, receiver.named ? "" : ": ", cause.message);
 }
@@ -250,7 +252,7 @@ bool schemas_have_same_columns(const struct schema *a, const struct schema *b)
 
 bool named_table_equals(const struct named_table *a, const struct named_table *b)
 {
-	bool same = a->directory && b->directory && a->hash == b->hash &&
+	bool same = a->prefix_table && b->prefix_table && a->hash == b->hash &&
 		    schemas_have_same_columns(&a->schema, &b->schema) && a->schema.alias_count == b->schema.alias_count;
 
 	for (size_t i = 0; same && i < a->schema.alias_count; i++)

@@ -28,7 +28,7 @@ struct named_table {
 	struct error remark;  /* the first notice from reading it, if it has a kind */
 
 	struct schema schema;
-	struct directory *directory; /* NULL once it has been replaced and nothing reads its rows */
+	struct prefix_table *prefix_table; /* NULL once it has been replaced and nothing reads its rows */
 	uint64_t hash;
 	struct heading *heading;
 	struct schema_column *columns;

@@ -14,7 +14,7 @@
 
 /* Until `ended` is set, the new tables are the thread's. Of those in force it reads only what never changes. */
 struct loading {
-	struct atlas *atlas;
+	struct table_versions *table_versions;
 	struct config config;
 	struct lineup fresh;
 	struct named_table *before[CONFIG_TABLE_LIMIT]; /* in force under the same name, or NULL */
@@ -32,14 +32,14 @@ static void read_table(struct loading *loading, size_t place)
 {
 	struct named_table *table = loading->fresh.tables[place], *before = loading->before[place];
 
-	if (before && before->directory && named_table_has_mark(table, &before->mark)) {
+	if (before && before->prefix_table && named_table_has_mark(table, &before->mark)) {
 		table->mark = before->mark;
 		loading->same[place] = true;
 	} else if (named_table_read(table, &loading->reading) && before && named_table_equals(table, before)) {
 		loading->same[place] = true;
-		loading->atlas->intake.used -= directory_memory(table->directory);
-		directory_free(table->directory);
-		table->directory = NULL;
+		loading->table_versions->intake.used -= prefix_table_memory(table->prefix_table);
+		prefix_table_free(table->prefix_table);
+		table->prefix_table = NULL;
 	}
 }
 
@@ -63,7 +63,7 @@ static bool list_tables(struct loading *loading, const char *config_path, struct
 		const struct config_table *entry = &loading->config.tables[i];
 		char *path = config_resolve(config_path, entry->file);
 
-		loading->before[i] = atlas_find(loading->atlas, entry->name);
+		loading->before[i] = table_versions_find(loading->table_versions, entry->name);
 		loading->fresh.tables[i] = path ? named_table_new(entry->name, path) : NULL;
 		free(path);
 		if (!loading->fresh.tables[i])
@@ -90,8 +90,9 @@ static bool start_thread(struct loading *loading, sd_event *event, sd_event_io_h
 	return !code || error_system(error, code, "cannot start a thread to read the tables");
 }
 
-struct loading *loading_start(struct atlas *atlas, const char *config_path, const struct config *config,
-			      sd_event *event, sd_event_io_handler_t on_end, void *userdata, struct error *error)
+struct loading *loading_start(struct table_versions *table_versions, const char *config_path,
+			      const struct config *config, sd_event *event, sd_event_io_handler_t on_end,
+			      void *userdata, struct error *error)
 {
 	struct loading *loading = calloc(1, sizeof *loading);
 
@@ -99,10 +100,10 @@ struct loading *loading_start(struct atlas *atlas, const char *config_path, cons
 		error_no_memory(error);
 		return NULL;
 	}
-	loading->atlas = atlas;
+	loading->table_versions = table_versions;
 	loading->config = *config;
-	loading->reading.room = &atlas->intake;
-	loading->reading.deadline = clock_boot() + PORTER_SECONDS * SECOND;
+	loading->reading.room = &table_versions->intake;
+	loading->reading.deadline = clock_boot() + TABLE_PARSER_SECONDS * SECOND;
 	loading->bell = -1;
 
 	bool at_once = !event || !config->table_count;
@@ -129,7 +130,7 @@ void loading_free(struct loading *loading)
 		close(loading->bell);
 	for (size_t i = 0; i < loading->fresh.count; i++)
 		named_table_free(loading->fresh.tables[i]);
-	loading->atlas->intake.used = 0;
+	loading->table_versions->intake.used = 0;
 	free(loading);
 }
 
@@ -145,9 +146,9 @@ const struct config *loading_config(const struct loading *loading)
 
 void loading_hand_over(struct loading *loading)
 {
-	struct atlas *atlas = loading->atlas;
+	struct table_versions *table_versions = loading->table_versions;
 
-	atlas->current = loading->fresh;
+	table_versions->current = loading->fresh;
 	for (size_t i = 0; i < loading->fresh.count; i++) {
 		struct named_table *table = loading->fresh.tables[i], *before = loading->before[i];
 
@@ -157,14 +158,14 @@ void loading_hand_over(struct loading *loading)
 			before->path = table->path;
 			before->mark = table->mark;
 			table->path = path;
-			atlas->current.tables[i] = before;
+			table_versions->current.tables[i] = before;
 			continue;
 		}
 		if (table->remark.kind && !table->failure.kind)
 			journal_say(LOG_NOTICE, "notice", NULL, "table %s: %s", table->name, table->remark.message);
-		table->next = atlas->versions;
-		atlas->versions = table;
+		table->next = table_versions->versions;
+		table_versions->versions = table;
 		loading->fresh.tables[i] = NULL;
 	}
-	atlas->intake.used = 0;
+	table_versions->intake.used = 0;
 }

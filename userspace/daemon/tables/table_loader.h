@@ -9,13 +9,14 @@ struct loading;
 
 /* The tables in force must stay so until it is freed. `on_end` is called from the loop once it has ended. With
  * no `event` it reads them all at once. NULL on error. */
-struct loading *loading_start(struct atlas *atlas, const char *config_path, const struct config *config,
-			      sd_event *event, sd_event_io_handler_t on_end, void *userdata, struct error *error);
+struct loading *loading_start(struct table_versions *table_versions, const char *config_path,
+			      const struct config *config, sd_event *event, sd_event_io_handler_t on_end,
+			      void *userdata, struct error *error);
 /* Stops it, if it has not ended. Takes NULL too. */
 void loading_free(struct loading *loading);
 
 bool loading_has_ended(const struct loading *loading);
 const struct config *loading_config(const struct loading *loading);
-/* Once it has ended: gives the atlas the new versions to own, and puts them in force, those that failed too. A table
- * that has not changed keeps its version. */
+/* Once it has ended: gives the table versions the new versions to own, and puts them in force, those that failed too. A
+ * table that has not changed keeps its version. */
 void loading_hand_over(struct loading *loading);

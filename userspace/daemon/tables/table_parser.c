@@ -39,7 +39,7 @@ static int open_program(struct error *error)
 
 /* With no_new_privs, not even root gets its capabilities back from exec. The parent has threads, so this makes only
  * system calls. */
-static _Noreturn void become_porter(int program, int file, int output, char *const *arguments)
+static _Noreturn void become_table_parser(int program, int file, int output, char *const *arguments)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
@@ -56,21 +56,21 @@ static _Noreturn void become_porter(int program, int file, int output, char *con
 	_exit(CANNOT_RUN + errno);
 }
 
-static int reap(struct porter *porter)
+static int reap(struct table_parser *table_parser)
 {
 	int status = 0;
 
-	if (porter->child > 0) {
-		kill(porter->child, SIGKILL);
-		waitpid(porter->child, &status, 0);
+	if (table_parser->child > 0) {
+		kill(table_parser->child, SIGKILL);
+		waitpid(table_parser->child, &status, 0);
 	}
-	porter->child = 0;
+	table_parser->child = 0;
 	return status;
 }
 
-static bool explain_end(struct porter *porter, struct error *error)
+static bool explain_end(struct table_parser *table_parser, struct error *error)
 {
-	int status = reap(porter);
+	int status = reap(table_parser);
 
 	if (WIFSIGNALED(status))
 		return error_set(error, ERROR_RUNTIME, "the pktql that read it was ended by signal %d",
@@ -81,33 +81,35 @@ static bool explain_end(struct porter *porter, struct error *error)
 	return error_set(error, ERROR_RUNTIME, "the pktql that was to read it ended early");
 }
 
-static bool read_output(struct parcel_source *source, uint8_t *bytes, size_t size, struct error *error)
+static bool read_output(struct table_transfer_source *source, uint8_t *bytes, size_t size, struct error *error)
 {
-	struct porter *porter = (struct porter *)source;
+	struct table_parser *table_parser = (struct table_parser *)source;
 
 	while (size) {
-		if (*porter->spare)
+		if (*table_parser->spare)
 			return error_set(error, ERROR_RUNTIME, "it is no longer wanted");
-		if (clock_boot() > porter->deadline)
-			return error_set(error, ERROR_RUNTIME, "the tables were not read within %d s", PORTER_SECONDS);
-		if (poll(&(struct pollfd){ .fd = porter->output, .events = POLLIN }, 1, POLL_MS) <= 0)
+		if (clock_boot() > table_parser->deadline)
+			return error_set(error, ERROR_RUNTIME, "the tables were not read within %d s",
+					 TABLE_PARSER_SECONDS);
+		if (poll(&(struct pollfd){ .fd = table_parser->output, .events = POLLIN }, 1, POLL_MS) <= 0)
 			continue;
 
-		ssize_t got = read(porter->output, bytes, size);
+		ssize_t got = read(table_parser->output, bytes, size);
 
 		if (got < 0)
 			return error_system(error, errno, "cannot hear from the pktql that reads it");
 		if (!got)
-			return explain_end(porter, error);
+			return explain_end(table_parser, error);
 		bytes += got;
 		size -= (size_t)got;
 	}
 	return true;
 }
 
-bool porter_start(struct porter *porter, int file, const char *name, const char *path, struct error *error)
+bool table_parser_start(struct table_parser *table_parser, int file, const char *name, const char *path,
+			struct error *error)
 {
-	const char *arguments[] = { "pktql", PARCEL_COMMAND, name, path, NULL };
+	const char *arguments[] = { "pktql", TABLE_TRANSFER_COMMAND, name, path, NULL };
 	int program = open_program(error), ends[2];
 
 	if (program < 0)
@@ -117,22 +119,22 @@ bool porter_start(struct porter *porter, int file, const char *name, const char 
 		close(program);
 		return false;
 	}
-	porter->source.read = read_output;
-	porter->output = ends[0];
-	porter->child = fork();
-	if (!porter->child)
-		become_porter(program, file, ends[1], (char *const *)arguments);
-	if (porter->child < 0) {
+	table_parser->source.read = read_output;
+	table_parser->output = ends[0];
+	table_parser->child = fork();
+	if (!table_parser->child)
+		become_table_parser(program, file, ends[1], (char *const *)arguments);
+	if (table_parser->child < 0) {
 		error_system(error, errno, "cannot start a pktql to read it");
 		close(ends[0]);
 	}
 	close(ends[1]);
 	close(program);
-	return porter->child > 0;
+	return table_parser->child > 0;
 }
 
-void porter_end(struct porter *porter)
+void table_parser_end(struct table_parser *table_parser)
 {
-	reap(porter);
-	close(porter->output);
+	reap(table_parser);
+	close(table_parser->output);
 }

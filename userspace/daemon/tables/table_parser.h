@@ -5,10 +5,10 @@
 
 #include "userspace/control/table_transfer.h"
 
-enum { PORTER_SECONDS = 50 /* for all the tables of one reload; a client waits 60 */ };
+enum { TABLE_PARSER_SECONDS = 50 /* for all the tables of one reload; a client waits 60 */ };
 
-struct porter {
-	struct parcel_source source;
+struct table_parser {
+	struct table_transfer_source source;
 	pid_t child;
 	int output;
 	int64_t deadline;          /* on the boot clock */
@@ -16,6 +16,7 @@ struct porter {
 };
 
 /* The deadline and `spare` are set. The child dies with the thread that calls this. */
-bool porter_start(struct porter *porter, int file, const char *name, const char *path, struct error *error);
+bool table_parser_start(struct table_parser *table_parser, int file, const char *name, const char *path,
+			struct error *error);
 /* After a start that succeeded. */
-void porter_end(struct porter *porter);
+void table_parser_end(struct table_parser *table_parser);

@@ -6,7 +6,7 @@
 
 static struct named_table *table_of(const struct standing *query, size_t input)
 {
-	return atlas_find(&query->world->atlas, query->plan->inputs[input].schema->name);
+	return table_versions_find(&query->context->table_versions, query->plan->inputs[input].schema->name);
 }
 
 static const char *name_of(const struct standing *query)
@@ -54,13 +54,13 @@ static bool check_input(const struct standing *query, size_t place, struct error
 	for (size_t i = 0; i < input->schema->count; i++)
 		if (input->wanted[i] && !check_column(query, &input->schema->columns[i], table, error))
 			return false;
-	return !query->pipeline || !schemas_have_same_columns(input->schema, &table->schema) ||
-	       plan_prepare_table(query->plan, place, table->directory, NULL, error);
+	return !query->executor || !schemas_have_same_columns(input->schema, &table->schema) ||
+	       plan_prepare_table(query->plan, place, table->prefix_table, NULL, error);
 }
 
 bool swap_check(const struct standing *query, struct error *error)
 {
-	if (query->plan->defines && atlas_find(&query->world->atlas, query->name))
+	if (query->plan->defines && table_versions_find(&query->context->table_versions, query->name))
 		return error_set(error, ERROR_USAGE, "a table cannot be called %s, as a registered definition is",
 				 query->name);
 	for (size_t i = 0; query->state != STANDING_FAILED && i < query->input_count; i++)
@@ -71,12 +71,12 @@ bool swap_check(const struct standing *query, struct error *error)
 
 bool swap_needs_restart(const struct standing *query)
 {
-	for (size_t i = 0; query->pipeline && i < query->input_count; i++) {
+	for (size_t i = 0; query->executor && i < query->input_count; i++) {
 		const struct input *input = &query->plan->inputs[i];
 		const struct named_table *table = table_of(query, i);
 
 		if (input->table &&
-		    (!table || (table->directory != input->table->directory &&
+		    (!table || (table->prefix_table != input->table->prefix_table &&
 				(query->plan->rigid || !schemas_have_same_columns(input->schema, &table->schema)))))
 			return true;
 	}
@@ -88,12 +88,12 @@ void swap_tables(struct standing *query)
 {
 	struct error none;
 
-	for (size_t i = 0; query->pipeline && i < query->input_count; i++) {
+	for (size_t i = 0; query->executor && i < query->input_count; i++) {
 		const struct table_use *use = query->plan->inputs[i].table;
 		const struct named_table *table = table_of(query, i);
 
-		if (use && use->directory != table->directory &&
-		    plan_prepare_table(query->plan, i, table->directory, &query->notices, &none))
-			plan_attach_table(query->plan, i, table->directory);
+		if (use && use->prefix_table != table->prefix_table &&
+		    plan_prepare_table(query->plan, i, table->prefix_table, &query->notices, &none))
+			plan_attach_table(query->plan, i, table->prefix_table);
 	}
 }

@@ -6,52 +6,54 @@
 #include "cql/plan/table_binding.h"
 #include "userspace/daemon/queries/standing_query.h"
 
-struct named_table *atlas_find(const struct atlas *atlas, const char *name)
+struct named_table *table_versions_find(const struct table_versions *table_versions, const char *name)
 {
-	for (size_t i = 0; i < atlas->current.count; i++)
-		if (!strcasecmp(atlas->current.tables[i]->name, name))
-			return atlas->current.tables[i];
+	for (size_t i = 0; i < table_versions->current.count; i++)
+		if (!strcasecmp(table_versions->current.tables[i]->name, name))
+			return table_versions->current.tables[i];
 	return NULL;
 }
 
-const struct named_table *atlas_find_failed(const struct atlas *atlas)
+const struct named_table *table_versions_find_failed(const struct table_versions *table_versions)
 {
-	for (size_t i = 0; i < atlas->current.count; i++)
-		if (atlas->current.tables[i]->failure.kind)
-			return atlas->current.tables[i];
+	for (size_t i = 0; i < table_versions->current.count; i++)
+		if (table_versions->current.tables[i]->failure.kind)
+			return table_versions->current.tables[i];
 	return NULL;
 }
 
-void atlas_offer(struct atlas *atlas, struct plan_options *options)
+void table_versions_offer(struct table_versions *table_versions, struct plan_options *options)
 {
-	options->schemas = atlas->schemas;
+	options->schemas = table_versions->schemas;
 	options->schema_count = 0;
-	for (size_t i = 0; i < atlas->current.count; i++)
-		if (atlas->current.tables[i]->directory)
-			atlas->schemas[options->schema_count++] = &atlas->current.tables[i]->schema;
+	for (size_t i = 0; i < table_versions->current.count; i++)
+		if (table_versions->current.tables[i]->prefix_table)
+			table_versions->schemas[options->schema_count++] = &table_versions->current.tables[i]->schema;
 }
 
-bool atlas_attach(const struct atlas *atlas, const struct plan *plan, struct notices *notices, struct error *error)
+bool table_versions_attach(const struct table_versions *table_versions, const struct plan *plan,
+			   struct notices *notices, struct error *error)
 {
 	for (size_t i = 0; i < plan->input_count; i++) {
 		if (!plan_needs_table(plan, i))
 			continue;
 
-		struct directory *directory = atlas_find(atlas, plan->inputs[i].schema->name)->directory;
+		struct prefix_table *prefix_table =
+			table_versions_find(table_versions, plan->inputs[i].schema->name)->prefix_table;
 
-		if (!plan_prepare_table(plan, i, directory, notices, error))
+		if (!plan_prepare_table(plan, i, prefix_table, notices, error))
 			return false;
-		plan_attach_table(plan, i, directory);
+		plan_attach_table(plan, i, prefix_table);
 	}
 	return true;
 }
 
-size_t atlas_memory(const struct atlas *atlas)
+size_t table_versions_memory(const struct table_versions *table_versions)
 {
 	size_t memory = 0;
 
-	for (const struct named_table *table = atlas->versions; table; table = table->next)
-		memory += table->directory ? directory_memory(table->directory) : 0;
+	for (const struct named_table *table = table_versions->versions; table; table = table->next)
+		memory += table->prefix_table ? prefix_table_memory(table->prefix_table) : 0;
 	return memory;
 }
 
@@ -66,7 +68,7 @@ static enum need need_of(const struct named_table *table, const struct standing 
 		for (size_t i = 0; i < query->input_count; i++) {
 			const struct input *input = &query->plan->inputs[i];
 
-			if (query->pipeline && input->table && input->table->directory == table->directory)
+			if (query->executor && input->table && input->table->prefix_table == table->prefix_table)
 				return NEED_ROWS;
 			if (input->schema == &table->schema)
 				need = NEED_SCHEMA;
@@ -75,14 +77,15 @@ static enum need need_of(const struct named_table *table, const struct standing 
 	return need;
 }
 
-void atlas_sweep(struct atlas *atlas, const struct standing *queries)
+void table_versions_free_unused(struct table_versions *table_versions, const struct standing *queries)
 {
-	for (struct named_table **link = &atlas->versions, *table; (table = *link);) {
-		enum need need = atlas_find(atlas, table->name) == table ? NEED_ROWS : need_of(table, queries);
+	for (struct named_table **link = &table_versions->versions, *table; (table = *link);) {
+		enum need need =
+			table_versions_find(table_versions, table->name) == table ? NEED_ROWS : need_of(table, queries);
 
-		if (need < NEED_ROWS && table->directory) {
-			directory_free(table->directory);
-			table->directory = NULL;
+		if (need < NEED_ROWS && table->prefix_table) {
+			prefix_table_free(table->prefix_table);
+			table->prefix_table = NULL;
 			malloc_trim(0); /* or the allocator keeps as much again as the tables take */
 		}
 		if (need) {

@@ -11,7 +11,7 @@ struct lineup {
 };
 
 /* Zeroed, it is empty. */
-struct atlas {
+struct table_versions {
 	struct lineup current;
 	struct named_table *versions; /* all that it owns */
 	struct intake_room intake;
@@ -19,17 +19,18 @@ struct atlas {
 };
 
 /* NULL if there is none. It may have failed. */
-struct named_table *atlas_find(const struct atlas *atlas, const char *name);
+struct named_table *table_versions_find(const struct table_versions *table_versions, const char *name);
 /* The first in force that has failed, or NULL. */
-const struct named_table *atlas_find_failed(const struct atlas *atlas);
+const struct named_table *table_versions_find_failed(const struct table_versions *table_versions);
 /* Lets a query be compiled with the tables in force. */
-void atlas_offer(struct atlas *atlas, struct plan_options *options);
+void table_versions_offer(struct table_versions *table_versions, struct plan_options *options);
 /* For a plan that has just been compiled with them. */
-bool atlas_attach(const struct atlas *atlas, const struct plan *plan, struct notices *notices, struct error *error);
+bool table_versions_attach(const struct table_versions *table_versions, const struct plan *plan,
+			   struct notices *notices, struct error *error);
 /* Of every version that it owns. */
-size_t atlas_memory(const struct atlas *atlas);
+size_t table_versions_memory(const struct table_versions *table_versions);
 
 struct standing;
 
 /* Frees what is neither in force nor needed by one of these queries. */
-void atlas_sweep(struct atlas *atlas, const struct standing *queries);
+void table_versions_free_unused(struct table_versions *table_versions, const struct standing *queries);

@@ -31,10 +31,10 @@ struct alerts {
 
 	/* Events of the event file are not held up by earlier ones that cannot be read yet. */
 	struct event_visitor ahead;
-	int64_t ahead_id;     /* of the last that went ahead */
-	bool delayed;         /* some chosen events wait in the daemon's memory */
-	struct budget budget; /* has no limit */
-	struct tally shown;   /* the id and the ts of those that the view has had ahead of their turn */
+	int64_t ahead_id;        /* of the last that went ahead */
+	bool delayed;            /* some chosen events wait in the daemon's memory */
+	struct budget budget;    /* has no limit */
+	struct hash_table shown; /* the id and the ts of those that the view has had ahead of their turn */
 };
 
 static struct event_mark identity_of(const struct event *event)
@@ -47,7 +47,7 @@ static bool show(struct alerts *alerts, const struct event *event, struct error 
 	struct event_mark own = identity_of(event);
 	bool active;
 
-	return tally_find(&alerts->shown, (const uint8_t *)&own, sizeof own) ||
+	return hash_table_find(&alerts->shown, (const uint8_t *)&own, sizeof own) ||
 	       (alerts_firing_test(&alerts->firing, event, &active, error) &&
 		((alerts->request->firing && !active) || alerts_view_add(alerts->view, event, active, error)));
 }
@@ -56,7 +56,7 @@ static bool take_event(struct event_visitor *visitor, const struct event *event,
 {
 	struct alerts *alerts = (struct alerts *)visitor;
 
-	if (ending_has_come(&alerts->request->ending)) {
+	if (cancel_has_come(&alerts->request->cancel)) {
 		error->kind = ERROR_NONE;
 		return false;
 	}
@@ -75,12 +75,12 @@ static bool take_ahead(struct event_visitor *visitor, const struct event *event,
 	error->kind = ERROR_NONE;
 	if (own.id <= MAX(alerts->reader.mark.id, alerts->ahead_id) || !event_is_chosen(&alerts->choice, event))
 		return true;
-	if (ending_has_come(&alerts->request->ending))
+	if (cancel_has_come(&alerts->request->cancel))
 		return false;
 	alerts->ahead_id = own.id;
 	if (!alerts->view)
 		return delivery_send_ahead(&alerts->delivery, event, error);
-	return show(alerts, event, error) && tally_enter(&alerts->shown, (const uint8_t *)&own, sizeof own, error);
+	return show(alerts, event, error) && hash_table_enter(&alerts->shown, (const uint8_t *)&own, sizeof own, error);
 }
 
 static bool take_undated(struct event_visitor *visitor, const struct event *event, struct error *error)
@@ -104,16 +104,16 @@ static bool survey_alert(struct alert_visitor *visitor, struct history *history,
 			 bool registered, struct error *error)
 {
 	struct survey *survey = (struct survey *)visitor;
-	struct nearest nearest = { .typed = survey->name };
+	struct suggest suggest = { .typed = survey->name };
 	bool wanted = !survey->name || !strcasecmp(survey->name, name);
 
 	(void)id, (void)registered;
 	survey->found |= wanted;
 	if (wanted || !strcmp(name, MONITOR_ALERT))
 		return !survey->view || alerts_view_expect(survey->view, history_heading(history), error);
-	nearest_offer(&nearest, name);
-	if (nearest.best && nearest.distance < survey->distance) {
-		survey->distance = nearest.distance;
+	suggest_offer(&suggest, name);
+	if (suggest.best && suggest.distance < survey->distance) {
+		survey->distance = suggest.distance;
 		snprintf(survey->hint, sizeof survey->hint, "; did you mean %s?", name);
 	}
 	return true;
@@ -163,7 +163,7 @@ static bool open_delivery(struct alerts *alerts, struct error *error)
 				       .http = request->webhook,
 				       .state_dir = request->state_dir,
 				       .choice = &alerts->choice,
-				       .ending = &request->ending,
+				       .cancel = &request->cancel,
 				       .notices = request->notices };
 
 	bool good = (request->position || usual) &&
@@ -225,7 +225,7 @@ static bool catch_up(struct alerts *alerts, struct event_extent extent, struct e
 		return go_ahead(alerts, error);
 	alerts->ahead_id = 0;
 	if (alerts->shown.count && alerts->reader.mark.id == last)
-		tally_free(&alerts->shown);
+		hash_table_free(&alerts->shown);
 	return true;
 }
 
@@ -250,7 +250,7 @@ static bool follow(struct alerts *alerts, struct error *error)
 {
 	struct event_extent extent;
 
-	while (ending_sleep(&alerts->request->ending, POLL_INTERVAL)) {
+	while (cancel_sleep(&alerts->request->cancel, POLL_INTERVAL)) {
 		if (events_extent(alerts->request->state_dir, &alerts->choice, &extent, error) &&
 		    catch_up(alerts, extent, error))
 			alerts->told_damaged = false;
@@ -332,7 +332,7 @@ bool alerts_serve(const struct alerts_request *request, bool *lost, struct error
 	if (alerts.view)
 		good = alerts_view_close(alerts.view, good, error);
 	*lost = alerts.reader.lost || alerts.delayed;
-	tally_free(&alerts.shown);
+	hash_table_free(&alerts.shown);
 	alerts_firing_free(&alerts.firing);
 	delivery_close(&alerts.delivery);
 	return good;

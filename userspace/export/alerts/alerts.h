@@ -10,7 +10,7 @@ struct alerts_request {
 	const char *state_dir;
 	struct event_choice choice;
 	bool follow; /* then wait for new events */
-	struct ending ending;
+	struct cancel cancel;
 	struct notices *notices;
 
 	/* With a command or a webhook, they are delivered. */

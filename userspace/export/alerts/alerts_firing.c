@@ -20,7 +20,7 @@ static bool make_key(struct alerts_firing *firing, const struct event *event, st
 	       event_put_group(&firing->key, event->heading, event->values, &firing->budget, error);
 }
 
-static bool is_firing(struct tally_sieve *sieve, const struct entry *entry)
+static bool is_firing(struct hash_table_sieve *sieve, const struct entry *entry)
 {
 	(void)sieve;
 	return entry->words[FIRED];
@@ -35,7 +35,7 @@ static bool note(struct event_visitor *visitor, const struct event *event, struc
 	if (!make_key(firing, event, error))
 		return false;
 
-	struct entry *entry = tally_enter(&firing->groups, firing->key.bytes, firing->key.size, error);
+	struct entry *entry = hash_table_enter(&firing->groups, firing->key.bytes, firing->key.size, error);
 
 	if (!entry)
 		return false;
@@ -45,7 +45,7 @@ static bool note(struct event_visitor *visitor, const struct event *event, struc
 	if (2 * firing->resolved < firing->groups.count + 1024)
 		return true;
 	firing->resolved = 0;
-	return tally_sift(&firing->groups, &(struct tally_sieve){ is_firing }, error);
+	return hash_table_sift(&firing->groups, &(struct hash_table_sieve){ is_firing }, error);
 }
 
 /* A pass over the events that are outside the history. */
@@ -70,7 +70,7 @@ static bool confirm_group(struct sink *sink, const struct value *values, struct 
 	if (!make_key(firing, &event, error))
 		return false;
 
-	struct entry *group = tally_find(&firing->groups, firing->key.bytes, firing->key.size);
+	struct entry *group = hash_table_find(&firing->groups, firing->key.bytes, firing->key.size);
 
 	if (group && group->words[FIRED]) {
 		group->words[CONFIRMED] = true;
@@ -85,8 +85,8 @@ static bool confirm_groups(struct extra_visitor *visitor, const struct extra_eve
 	struct confirmation *pass = CONTAINER_OF(visitor, struct confirmation, visitor);
 
 	pass->events = events;
-	return (!events->firing_list || tally_enter(&pass->firing->listed, (const uint8_t *)&events->definition,
-						    sizeof events->definition, error)) &&
+	return (!events->firing_list || hash_table_enter(&pass->firing->listed, (const uint8_t *)&events->definition,
+							 sizeof events->definition, error)) &&
 	       extra_events_play(events, &pass->sink, error);
 }
 
@@ -123,19 +123,19 @@ bool alerts_firing_test(struct alerts_firing *firing, const struct event *event,
 	if (!make_key(firing, event, error))
 		return false;
 
-	const struct entry *group = tally_find(&firing->groups, firing->key.bytes, firing->key.size);
+	const struct entry *group = hash_table_find(&firing->groups, firing->key.bytes, firing->key.size);
 
 	*active = group && group->words[FIRED] == event->values[EVENT_ID].integer &&
 		  (group->words[CONFIRMED] ||
-		   !tally_find(&firing->listed, (const uint8_t *)&event->definition, sizeof event->definition));
+		   !hash_table_find(&firing->listed, (const uint8_t *)&event->definition, sizeof event->definition));
 	return true;
 }
 
 void alerts_firing_free(struct alerts_firing *firing)
 {
 	if (firing->groups.budget) {
-		tally_free(&firing->groups);
-		tally_free(&firing->listed);
+		hash_table_free(&firing->groups);
+		hash_table_free(&firing->listed);
 	}
 	free(firing->key.bytes);
 }

@@ -10,8 +10,8 @@ struct alerts_firing {
 	struct event_visitor visitor;
 	const char *state_dir;
 	struct budget budget; /* has no limit */
-	struct tally groups;
-	struct tally listed; /* the definitions that have a firing list */
+	struct hash_table groups;
+	struct hash_table listed; /* the definitions that have a firing list */
 	size_t resolved;
 	struct buffer key;
 };

@@ -19,9 +19,9 @@ struct alerts_view {
 	struct heading_column *columns; /* owns their names */
 	struct value *row;              /* as many */
 	struct heading heading;
-	struct sink *output;  /* NULL until there is something to print */
-	struct budget budget; /* has no limit */
-	struct tally fired;   /* for a chart: a count for each alert */
+	struct sink *output;     /* NULL until there is something to print */
+	struct budget budget;    /* has no limit */
+	struct hash_table fired; /* for a chart: a count for each alert */
 };
 
 static bool add_column(struct alerts_view *view, struct heading_column column, struct error *error)
@@ -146,7 +146,7 @@ static bool print_table(struct alerts_view *view, const struct event *event, boo
 {
 	char *details = NULL, cell[CELL_SIZE];
 	size_t size;
-	FILE *file = draft_open(&details, &size);
+	FILE *file = memstream_open(&details, &size);
 
 	if (!file)
 		return error_no_memory(error);
@@ -193,7 +193,8 @@ static bool count(struct alerts_view *view, const struct event *event, struct er
 	if (alert->type != TYPE_TEXT)
 		return true;
 
-	struct entry *entry = tally_enter(&view->fired, (const uint8_t *)alert->text.bytes, alert->text.length, error);
+	struct entry *entry =
+		hash_table_enter(&view->fired, (const uint8_t *)alert->text.bytes, alert->text.length, error);
 
 	if (entry)
 		entry->words[0] += event_says_firing(event->values);
@@ -225,8 +226,9 @@ static bool print_counts(struct alerts_view *view, struct error *error)
 {
 	bool good = view->output->begin(view->output, &(struct tick){ 0 }, error);
 
-	tally_for_each(&view->fired, entry) {
-		view->row[0] = value_text((const char *)tally_key(&view->fired, entry), entry->key_size);
+	hash_table_for_each(&view->fired, entry)
+	{
+		view->row[0] = value_text((const char *)hash_table_key(&view->fired, entry), entry->key_size);
 		view->row[1] = value_integer(TYPE_INT, entry->words[0]);
 		good = good && view->output->row(view->output, view->row, GRADE(QUALITY_EXACT), error);
 	}
@@ -243,7 +245,7 @@ bool alerts_view_close(struct alerts_view *view, bool good, struct error *error)
 		free((char *)view->columns[i].name);
 	free(view->columns);
 	free(view->row);
-	tally_free(&view->fired);
+	hash_table_free(&view->fired);
 	free(view);
 	return good;
 }

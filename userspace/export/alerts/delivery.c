@@ -92,12 +92,12 @@ static bool identify(const struct event *event, struct identity *identity, struc
 
 static struct entry *find_group(const struct delivery *delivery, const struct identity *event)
 {
-	return tally_find(&delivery->groups, (const uint8_t *)&event->group, sizeof event->group);
+	return hash_table_find(&delivery->groups, (const uint8_t *)&event->group, sizeof event->group);
 }
 
 static bool was_taken_early(const struct delivery *delivery, const struct identity *event)
 {
-	return tally_find(&delivery->early, (const uint8_t *)&event->mark, sizeof event->mark);
+	return hash_table_find(&delivery->early, (const uint8_t *)&event->mark, sizeof event->mark);
 }
 
 /* If an earlier event of its group was taken after it, it must be sent again. */
@@ -112,17 +112,18 @@ static bool note_early(struct delivery *delivery, const struct identity *event, 
 	if (!delivery->early.budget) {
 		delivery->budget.limit = SIZE_MAX;
 		delivery->early.budget = &delivery->budget;
-		delivery->groups = (struct tally){ .word_count = 1, .seed = random_u64(), .budget = &delivery->budget };
+		delivery->groups =
+			(struct hash_table){ .word_count = 1, .seed = random_u64(), .budget = &delivery->budget };
 	}
 
 	struct entry *group =
-		tally_enter(&delivery->groups, (const uint8_t *)&event->group, sizeof event->group, error);
+		hash_table_enter(&delivery->groups, (const uint8_t *)&event->group, sizeof event->group, error);
 
 	if (!group)
 		return false;
 	group->words[0] = event->mark.id;
 	delivery->last_early = MAX(delivery->last_early, event->mark.id);
-	return tally_enter(&delivery->early, (const uint8_t *)&event->mark, sizeof event->mark, error);
+	return hash_table_enter(&delivery->early, (const uint8_t *)&event->mark, sizeof event->mark, error);
 }
 
 /* One event's tries, and the later events that are offered between them. */
@@ -145,7 +146,7 @@ static bool is_to_offer(const struct delivery *delivery, const struct event *eve
 			bool *wanted, struct error *error)
 {
 	error->kind = ERROR_NONE;
-	if (ending_has_come(delivery->ending) || !identify(event, identity, error))
+	if (cancel_has_come(delivery->cancel) || !identify(event, identity, error))
 		return false;
 	*wanted = event_is_chosen(delivery->choice, event) && !was_taken_early(delivery, identity);
 	return true;
@@ -204,8 +205,8 @@ static bool read_on(const struct delivery *delivery, int64_t *id, int64_t last, 
 struct survey {
 	struct event_visitor visitor;
 	struct attempt *attempt;
-	struct tally failed; /* the alerts that are passed over */
-	int64_t newest;      /* the last event that was; 0 if a later one was offered */
+	struct hash_table failed; /* the alerts that are passed over */
+	int64_t newest;           /* the last event that was; 0 if a later one was offered */
 	int offers_left;
 };
 
@@ -221,13 +222,13 @@ static bool survey_event(struct event_visitor *visitor, const struct event *even
 		return false;
 	if (!wanted)
 		return true;
-	survey->newest = tally_find(&survey->failed, alert, sizeof identity.alert) ? identity.mark.id : 0;
+	survey->newest = hash_table_find(&survey->failed, alert, sizeof identity.alert) ? identity.mark.id : 0;
 	if (survey->newest)
 		return true;
 	if (!offer(attempt, event, &identity, error))
 		return false;
 	survey->offers_left = attempt->outcome == UNAVAILABLE ? 0 : survey->offers_left - (attempt->outcome == TAKEN);
-	return attempt->outcome == TAKEN || tally_enter(&survey->failed, alert, sizeof identity.alert, error);
+	return attempt->outcome == TAKEN || hash_table_enter(&survey->failed, alert, sizeof identity.alert, error);
 }
 
 /* Of the events that no survey has looked at. The failing event's own alert counts as failed. A store that is damaged
@@ -245,13 +246,13 @@ static bool survey_later(struct attempt *attempt, struct error *error)
 	delivery->surveyed = MAX(delivery->surveyed, own->mark.id);
 
 	bool good = events_last(delivery->state_dir, &last, error) &&
-		    tally_enter(&survey.failed, (const uint8_t *)&own->alert, sizeof own->alert, error) &&
+		    hash_table_enter(&survey.failed, (const uint8_t *)&own->alert, sizeof own->alert, error) &&
 		    read_on(delivery, &delivery->surveyed, last, &survey.visitor, error);
 
-	tally_free(&survey.failed);
+	hash_table_free(&survey.failed);
 	if (good && survey.newest)
 		good = read_on(delivery, &(int64_t){ survey.newest - 1 }, survey.newest, &survey.visitor, error);
-	tally_free(&survey.failed);
+	hash_table_free(&survey.failed);
 	delivery->surveyed_at = clock_boot();
 	return good || error->store_damaged;
 }
@@ -282,7 +283,7 @@ static bool wait_for_next_try(struct attempt *attempt, int64_t delay, int64_t su
 	const struct delivery *delivery = attempt->delivery;
 	int64_t end = clock_boot() + delay;
 
-	while (ending_sleep(delivery->ending, MIN(end - clock_boot(), SURVEY_IF_REJECTED / 4))) {
+	while (cancel_sleep(delivery->cancel, MIN(end - clock_boot(), SURVEY_IF_REJECTED / 4))) {
 		if (attempt->offers && !attempt->passed && clock_boot() - delivery->surveyed_at >= survey_interval &&
 		    !survey_later(attempt, error))
 			return false;
@@ -451,8 +452,8 @@ void delivery_reach(struct delivery *delivery, struct event_mark mark)
 	bool behind = delivery->save_error.kind;
 
 	if (delivery->last_early && mark.id >= delivery->last_early) {
-		tally_free(&delivery->early);
-		tally_free(&delivery->groups);
+		hash_table_free(&delivery->early);
+		hash_table_free(&delivery->groups);
 		delivery->last_early = 0;
 	}
 	if (mark.id >= delivery->taken_past || mark.id < position->id)
@@ -474,7 +475,7 @@ void delivery_close(struct delivery *delivery)
 {
 	position_close(&delivery->position);
 	if (delivery->early.budget) {
-		tally_free(&delivery->early);
-		tally_free(&delivery->groups);
+		hash_table_free(&delivery->early);
+		hash_table_free(&delivery->groups);
 	}
 }

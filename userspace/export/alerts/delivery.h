@@ -18,14 +18,14 @@ struct delivery {
 	struct http *http;
 	const char *state_dir;
 	const struct event_choice *choice;
-	const struct ending *ending;
+	const struct cancel *cancel;
 	struct notices *notices;
 	struct position position;
 
-	struct budget budget; /* has no limit */
-	struct tally early;   /* the id and the ts of the events that were taken before their turn */
-	struct tally groups;  /* of those, each with the id of the event of it that was taken last */
-	int64_t last_early;   /* the highest of those ids, until its turn has come; or 0 */
+	struct budget budget;     /* has no limit */
+	struct hash_table early;  /* the id and the ts of the events that were taken before their turn */
+	struct hash_table groups; /* of those, each with the id of the event of it that was taken last */
+	int64_t last_early;       /* the highest of those ids, until its turn has come; or 0 */
 	int64_t taken_past; /* the highest offered id that was taken, while that shows the destination to be up; or 0 */
 	struct error refusal;    /* if it has a kind, how the last refused event failed */
 	uint64_t refused_alert;  /* a hash of that event's alert */

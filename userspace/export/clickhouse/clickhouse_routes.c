@@ -29,7 +29,7 @@ static bool open_route(struct exporter *exporter, const char *folder, const char
 	struct route *route = &exporter->routes[exporter->count++];
 	char *path;
 
-	route->follower = (struct follower){ request->state_dir, name, request->notices, request->address.ending,
+	route->follower = (struct follower){ request->state_dir, name, request->notices, request->address.cancel,
 					     .waits = !request->once };
 	route->outlet = clickhouse_outlet_make(exporter->server, name, request->host);
 	if (asprintf(&path, "%s/%s", folder, name) < 0)
@@ -79,7 +79,7 @@ static bool send_once(struct exporter *exporter, struct error *error)
 
 		if (serve(route, &failure))
 			continue;
-		if (ending_has_come(exporter->request->address.ending))
+		if (cancel_has_come(exporter->request->address.cancel))
 			return error_set(error, ERROR_INCOMPLETE, "stopped before all of %s was sent",
 					 route->follower.name);
 		if (!good)
@@ -103,7 +103,7 @@ static bool take_turn(struct exporter *exporter, struct route *route, struct err
 	} else if (failure.kind == ERROR_UNAVAILABLE) {
 		*error = failure;
 		return false;
-	} else if (!ending_has_come(exporter->request->address.ending)) {
+	} else if (!cancel_has_come(exporter->request->address.cancel)) {
 		delay = backoff_delay(++route->failures);
 		notices_say(exporter->request->notices, "%s: %s; trying again in %.1fs", route->follower.name,
 			    failure.message, (double)delay / SECOND);
@@ -119,7 +119,7 @@ static bool follow(struct exporter *exporter, struct error *error)
 
 		for (struct route *route = exporter->routes; route < exporter->routes + exporter->count; route++)
 			next = route->due < next->due ? route : next;
-		if (!ending_sleep(exporter->request->address.ending, next->due - clock_boot()))
+		if (!cancel_sleep(exporter->request->address.cancel, next->due - clock_boot()))
 			return true;
 		if (!take_turn(exporter, next, error))
 			return false;

@@ -78,7 +78,7 @@ static char *full_url(const struct clickhouse_address *address)
 {
 	char *url = NULL;
 	size_t size;
-	FILE *file = draft_open(&url, &size);
+	FILE *file = memstream_open(&url, &size);
 
 	if (!file)
 		return NULL;
@@ -96,7 +96,7 @@ static char *full_url(const struct clickhouse_address *address)
 static bool connect_to(struct clickhouse_server *server, const struct clickhouse_address *address, struct error *error)
 {
 	struct http_settings settings = { server->user, server->password, address->ca_file, "Content-Encoding: gzip",
-					  address->ending };
+					  address->cancel };
 	char *url = full_url(address);
 
 	if (!url || deflateInit2(&server->zip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, DEFLATE_MEMORY,

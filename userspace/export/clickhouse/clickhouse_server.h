@@ -9,7 +9,7 @@ struct clickhouse_address {
 	const char *url;
 	const char *database, *credentials_file, *ca_file; /* or NULL */
 	int64_t timeout;
-	const struct ending *ending;
+	const struct cancel *cancel;
 };
 
 struct clickhouse_server;

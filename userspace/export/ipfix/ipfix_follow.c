@@ -121,7 +121,7 @@ static bool begin_window(struct sink *sink, const struct tick *tick, struct erro
 
 	if (between && !save(pursuit, error))
 		return false;
-	if (between && !pursuit->any_late && ending_has_come(ipfix->session.ending)) {
+	if (between && !pursuit->any_late && cancel_has_come(ipfix->session.cancel)) {
 		error->kind = ERROR_NONE;
 		return false;
 	}
@@ -236,7 +236,7 @@ static bool enter_definition(struct pursuit *pursuit, int64_t made, struct error
 static bool catch_up(struct pursuit *pursuit, struct error *error)
 {
 	for (int64_t next; play_definition(pursuit, &next, error);) {
-		if (!next || ending_has_come(pursuit->ipfix->session.ending))
+		if (!next || cancel_has_come(pursuit->ipfix->session.cancel))
 			return true;
 		if (!enter_definition(pursuit, next, error))
 			return false;
@@ -330,13 +330,13 @@ static bool serve(struct pursuit *pursuit, struct error *error)
 
 		if (!catch_up(pursuit, error) || (clock_boot() - pursuit->heard > patience && !drain(pursuit, error)))
 			return false;
-	} while (ending_sleep(ipfix->session.ending, POLL_INTERVAL));
+	} while (cancel_sleep(ipfix->session.cancel, POLL_INTERVAL));
 	return drain(pursuit, error);
 }
 
 /* What a failing collector was sent since the last confirmation may be lost, so it counts as unsent again. A
  * damaged store is waited for too, as the daemon salvages it. */
-static bool serve_until_ending(struct pursuit *pursuit, struct error *error)
+static bool serve_until_cancel(struct pursuit *pursuit, struct error *error)
 {
 	const struct ipfix_session *session = &pursuit->ipfix->session;
 
@@ -347,7 +347,7 @@ static bool serve_until_ending(struct pursuit *pursuit, struct error *error)
 			 (!session->delivered && !write_progress(pursuit, &pursuit->progress, error)))
 			return false;
 		notices_say(session->notices, "%s; the flows wait in the store", error->message);
-		if (!ending_sleep(session->ending, backoff_delay(++pursuit->failures)))
+		if (!cancel_sleep(session->cancel, backoff_delay(++pursuit->failures)))
 			return error_set(error, ERROR_INCOMPLETE,
 					 "stopped while %s was failing; the next run sends what it has not taken",
 					 session->collector->name);
@@ -374,7 +374,7 @@ bool ipfix_follow(struct ipfix *ipfix, const char *state_dir, const char *name, 
 	ipfix->rows.live = true;
 	ipfix->session.observer = &pursuit.observer;
 
-	bool good = serve_until_ending(&pursuit, error);
+	bool good = serve_until_cancel(&pursuit, error);
 
 	ipfix->session.observer = NULL;
 	close(pursuit.progress_file);

@@ -7,7 +7,7 @@
 #include "userspace/control/connection.h"
 #include "userspace/store/read/history.h"
 
-#define DAEMON_PATIENCE (60 * SECOND)
+#define DAEMON_TIMEOUT (60 * SECOND)
 
 /* One that needs the daemon's views or tables is judged later, by its stored columns. */
 static bool check_query(const char *text, struct ipfix *ipfix, struct error *error)
@@ -84,7 +84,7 @@ bool ipfix_query_find(const struct ipfix_query *query, struct ipfix *ipfix, stru
 	}
 	if (!check_query(query->text, ipfix, error))
 		return false;
-	if (connection_ask(query->runtime_dir, &request, DAEMON_PATIENCE, NULL, &cause)) {
+	if (connection_ask(query->runtime_dir, &request, DAEMON_TIMEOUT, NULL, &cause)) {
 		notices_say(notices, "registered the query '%s'; it counts until: pktql rm %s", name, name);
 		return true;
 	}

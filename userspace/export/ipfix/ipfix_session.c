@@ -16,7 +16,7 @@
 #include "cql/types/time_parse.h"
 #include "userspace/kernel/clock.h"
 
-#define CONNECT_PATIENCE (10 * SECOND)
+#define CONNECT_TIMEOUT (10 * SECOND)
 #define STALL (3 * SECOND)
 
 enum {
@@ -102,7 +102,7 @@ static bool bear(struct ipfix_session *session, struct stall *stall, struct erro
 {
 	if (clock_boot() - stall->began < STALL)
 		return true;
-	if (ending_has_come(session->ending))
+	if (cancel_has_come(session->cancel))
 		return give_up(session, error);
 	if (!stall->told)
 		notices_say(session->notices, "%s is taking nothing; waiting for it", session->collector->name);
@@ -249,7 +249,7 @@ static bool send_at_once(int socket)
 
 static bool greet(struct ipfix_session *session, const struct addrinfo *address, struct error *error)
 {
-	int64_t deadline = clock_boot() + CONNECT_PATIENCE;
+	int64_t deadline = clock_boot() + CONNECT_TIMEOUT;
 
 	session->family = address->ai_family;
 	session->socket = socket(address->ai_family, address->ai_socktype | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -258,7 +258,7 @@ static bool greet(struct ipfix_session *session, const struct addrinfo *address,
 	    (connect(session->socket, address->ai_addr, address->ai_addrlen) && errno != EINPROGRESS))
 		return fail(session, errno, error);
 	while (!await(session, POLLOUT, 100))
-		if (clock_boot() >= deadline || ending_has_come(session->ending))
+		if (clock_boot() >= deadline || cancel_has_come(session->cancel))
 			return fail(session, ETIMEDOUT, error);
 	session->message = (struct ipfix_message){ .domain = session->collector->domain };
 	add_templates(session);

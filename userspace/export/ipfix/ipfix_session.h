@@ -26,7 +26,7 @@ struct ipfix_observer {
 /* With the first three set, it can be opened, again and again. */
 struct ipfix_session {
 	const struct ipfix_collector *collector;
-	const struct ending *ending; /* once it has come, a collector that takes nothing is soon given up */
+	const struct cancel *cancel; /* once it has come, a collector that takes nothing is soon given up */
 	struct notices *notices;
 	struct ipfix_observer *observer; /* or NULL */
 

@@ -79,7 +79,7 @@ static bool map_file(struct mmdb *mmdb, int fd, struct error *error)
 }
 
 /* The schema needs the aliases before the first row, and they may be anywhere in the tree. */
-static bool survey_tree(struct mmdb *mmdb, struct error *error)
+static bool type_inference_tree(struct mmdb *mmdb, struct error *error)
 {
 	struct mmdb_walk *walk = &mmdb->walk;
 	struct value network;
@@ -129,7 +129,7 @@ struct mmdb *mmdb_open(const struct bytes *bytes, const struct rows_options *opt
 		return NULL;
 	}
 	mmdb->schema = (struct schema){ strdup(options->name), columns, MMDB_COLUMNS, .table = true };
-	if (mmdb->schema.name ? survey_tree(mmdb, error) : error_no_memory(error))
+	if (mmdb->schema.name ? type_inference_tree(mmdb, error) : error_no_memory(error))
 		return mmdb;
 	mmdb_close(mmdb);
 	return NULL;

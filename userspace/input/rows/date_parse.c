@@ -185,7 +185,7 @@ static bool read_stamp(const char *text, size_t length, enum stamp_order order, 
 			return false;
 	}
 	if (offset == LOCAL_ZONE)
-		offset = moment_local_offset(days * 86400 + clock / SECOND) * SECOND;
+		offset = time_local_offset(days * 86400 + clock / SECOND) * SECOND;
 	return cursor.at == cursor.end &&
 	       !__builtin_add_overflow((__int128)days * 86400 * SECOND, clock - offset, moment);
 }

@@ -143,9 +143,9 @@ static bool convert_time(const struct field *field, const struct spelling *spell
 	} else if (stamp_read_local(field->bytes, field->length, STAMP_MONTH_FIRST, &value->integer)) {
 		return true;
 	}
-	if (!spelling->seconds && moment_parse_compact(field->bytes, field->length, &value->integer))
+	if (!spelling->seconds && time_parse_compact(field->bytes, field->length, &value->integer))
 		return true;
-	if (!spelling->seconds && field->form == FIELD_WHOLE && moment_looks_compact(field->digits))
+	if (!spelling->seconds && field->form == FIELD_WHOLE && time_looks_compact(field->digits))
 		return refuse(field, "looks like a date such as 20240131, but there is no such day or time", error);
 	return read_numeral(field, spelling, &numeral, error) &&
 	       (numeral_scale(&numeral, FIELD_SECOND_DIGITS, &value->integer, &exact) ||

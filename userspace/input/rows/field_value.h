@@ -88,7 +88,7 @@ static inline bool field_convert_digits(const struct field *field, enum type typ
 		return !field->scale;
 	}
 	if (type == TYPE_TIME)
-		return field->scale <= FIELD_SECOND_DIGITS && (field->scale || !moment_looks_compact(field->digits)) &&
+		return field->scale <= FIELD_SECOND_DIGITS && (field->scale || !time_looks_compact(field->digits)) &&
 		       !__builtin_mul_overflow(field->digits, field_powers[FIELD_SECOND_DIGITS - field->scale],
 					       &value->integer);
 	/* While both numbers are exact as doubles, the quotient is rounded correctly. */

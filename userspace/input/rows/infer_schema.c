@@ -18,12 +18,12 @@ static bool copy_text(const char **copy, const char *text, struct error *error)
 	return *copy || !text || error_no_memory(error);
 }
 
-static bool make_columns(struct outline *outline, size_t count, struct error *error)
+static bool make_columns(struct inferred_schema *inferred_schema, size_t count, struct error *error)
 {
-	outline->schema.columns = outline->columns = calloc(count, sizeof *outline->columns);
-	outline->spellings = calloc(count, sizeof *outline->spellings);
-	if (outline->columns && outline->spellings) {
-		outline->schema.count = count;
+	inferred_schema->schema.columns = inferred_schema->columns = calloc(count, sizeof *inferred_schema->columns);
+	inferred_schema->spellings = calloc(count, sizeof *inferred_schema->spellings);
+	if (inferred_schema->columns && inferred_schema->spellings) {
+		inferred_schema->schema.count = count;
 		return true;
 	}
 	error_no_memory(error);
@@ -36,23 +36,24 @@ static bool has_change_log_names(const struct schema *schema)
 	       labels_alike(schema->columns[1].name, "op");
 }
 
-bool outline_start(struct outline *outline, const char *name, const struct schema *declared, bool table,
-		   struct error *error)
+bool inferred_schema_start(struct inferred_schema *inferred_schema, const char *name, const struct schema *declared,
+			   bool table, struct error *error)
 {
-	struct schema *schema = &outline->schema;
+	struct schema *schema = &inferred_schema->schema;
 
 	schema->table = table;
-	outline->declared = declared;
+	inferred_schema->declared = declared;
 	if (!copy_text(&schema->name, name, error))
 		return false;
 	if (!declared)
 		return true;
-	if (!copy_text(&schema->element, declared->element, error) || !make_columns(outline, declared->count, error))
+	if (!copy_text(&schema->element, declared->element, error) ||
+	    !make_columns(inferred_schema, declared->count, error))
 		return false;
 	for (size_t i = 0; i < declared->count; i++) {
-		outline->columns[i].type = declared->columns[i].type;
-		if (!copy_text(&outline->columns[i].name, declared->columns[i].name, error) ||
-		    !copy_text(&outline->columns[i].path, declared->columns[i].path, error))
+		inferred_schema->columns[i].type = declared->columns[i].type;
+		if (!copy_text(&inferred_schema->columns[i].name, declared->columns[i].name, error) ||
+		    !copy_text(&inferred_schema->columns[i].path, declared->columns[i].path, error))
 			return false;
 	}
 	schema->change_log = has_change_log_names(schema) && schema->columns[0].type == TYPE_TIME &&
@@ -116,7 +117,7 @@ static bool find_format(struct characters *text, enum format *format, struct err
 }
 
 /* It stops at the line's end, so that a reader finds an empty line, and numbers the others rightly. */
-static bool skip_long_first_line(struct outline *outline, struct characters *text, struct error *error)
+static bool skip_long_first_line(struct inferred_schema *inferred_schema, struct characters *text, struct error *error)
 {
 	size_t length = 0;
 
@@ -130,34 +131,35 @@ static bool skip_long_first_line(struct outline *outline, struct characters *tex
 		if (!characters_more(text, error))
 			return false;
 	}
-	outline->long_first_line = true;
-	outline->passed[0] = (struct bad_row){ .line = 1, .column = 1 };
-	outline->passed_count = 1;
-	records_refuse_line(&outline->passed[0].cause);
+	inferred_schema->long_first_line = true;
+	inferred_schema->passed[0] = (struct bad_row){ .line = 1, .column = 1 };
+	inferred_schema->passed_count = 1;
+	records_refuse_line(&inferred_schema->passed[0].cause);
 	return characters_skip_line(text, error);
 }
 
-static bool open_records(struct outline *outline, struct characters *text, enum format *format, struct error *error)
+static bool open_records(struct inferred_schema *inferred_schema, struct characters *text, enum format *format,
+			 struct error *error)
 {
-	const struct schema *declared = outline->declared ? &outline->schema : NULL;
+	const struct schema *declared = inferred_schema->declared ? &inferred_schema->schema : NULL;
 
 	if (!find_format(text, format, error) ||
 	    (*format == FORMAT_CSV &&
-	     !(skip_long_first_line(outline, text, error) && find_format(text, format, error))))
+	     !(skip_long_first_line(inferred_schema, text, error) && find_format(text, format, error))))
 		return false;
-	if (*format == FORMAT_CSV && outline->schema.table && !declared && !judge_table(text, format, error))
+	if (*format == FORMAT_CSV && inferred_schema->schema.table && !declared && !judge_table(text, format, error))
 		return false;
-	if (*format == FORMAT_CSV && !declared && outline->long_first_line)
+	if (*format == FORMAT_CSV && !declared && inferred_schema->long_first_line)
 		return error_set(error, ERROR_RUNTIME, "%s has no header: its first line has more than %d bytes",
 				 text->bytes.name, RECORD_SIZE_LIMIT);
-	outline->records = *format == FORMAT_LIST   ? list_records_open(text, error)
-			   : *format == FORMAT_CSV  ? csv_records_open(text, declared, error)
-			   : *format == FORMAT_JSON ? json_records_open(text, declared, error)
-						    : xml_records_open(text, declared, error);
-	if (!outline->records)
+	inferred_schema->records = *format == FORMAT_LIST   ? list_records_open(text, error)
+				   : *format == FORMAT_CSV  ? csv_records_open(text, declared, error)
+				   : *format == FORMAT_JSON ? json_records_open(text, declared, error)
+							    : xml_records_open(text, declared, error);
+	if (!inferred_schema->records)
 		return false;
-	outline->records->comments = outline->schema.table;
-	outline->records->tree_limit = outline->tree_limit;
+	inferred_schema->records->comments = inferred_schema->schema.table;
+	inferred_schema->records->tree_limit = inferred_schema->tree_limit;
 	return true;
 }
 
@@ -168,7 +170,7 @@ static bool can_rewind(const struct characters *text)
 }
 
 /* Returns how many rows it took. */
-static size_t survey_numbers(struct records *records, struct survey *surveys)
+static size_t type_inference_numbers(struct records *records, struct type_inference *surveys)
 {
 	struct field fields[RECORD_RUN_FIELDS];
 	size_t width = records_width(records), count = records->next_numbers(records, fields, LENGTH(fields) / width);
@@ -177,7 +179,7 @@ static size_t survey_numbers(struct records *records, struct survey *surveys)
 		size_t decimals = 0;
 
 		for (size_t row = 0; row < count && !surveys[i].seconds; row++)
-			survey_note_number(&surveys[i], &fields[row * width + i]);
+			type_inference_note_number(&surveys[i], &fields[row * width + i]);
 		for (size_t row = 0; row < count; row++)
 			decimals += fields[row * width + i].form == FIELD_DECIMAL;
 		surveys[i].shapes[SHAPE_DECIMAL] += decimals;
@@ -187,44 +189,46 @@ static size_t survey_numbers(struct records *records, struct survey *surveys)
 }
 
 /* A failure after the first row is left for the second pass, which meets it after the rows before it. */
-static bool survey_rows(struct outline *outline, struct survey *surveys, struct error *error)
+static bool type_inference_rows(struct inferred_schema *inferred_schema, struct type_inference *surveys,
+				struct error *error)
 {
-	struct records *records = outline->records;
+	struct records *records = inferred_schema->records;
 	struct characters *text = records->text;
 	struct error problem = { 0 };
 	struct bad_row bad = { 0 };
 
-	while (!text->bytes.pipe || !outline->surveyed ||
-	       (outline->surveyed < PIPE_ROWS && text->next - text->buffer < PIPE_BYTES)) {
+	while (!text->bytes.pipe || !inferred_schema->surveyed ||
+	       (inferred_schema->surveyed < PIPE_ROWS && text->next - text->buffer < PIPE_BYTES)) {
 		bool by_runs = records->next_numbers && records_width(records) && can_rewind(text);
-		size_t run = by_runs ? survey_numbers(records, surveys) : 0;
+		size_t run = by_runs ? type_inference_numbers(records, surveys) : 0;
 
-		outline->surveyed += run;
+		inferred_schema->surveyed += run;
 		if (run)
 			continue;
 
 		enum record_status status = records->next(records, &problem);
 
-		outline->seen_whole = status == RECORD_END;
+		inferred_schema->seen_whole = status == RECORD_END;
 		if (status == RECORD_END)
 			break;
 		if (status == RECORD_FAILED) {
-			if (outline->declared || (outline->surveyed && records->labels.count < SCHEMA_COLUMN_LIMIT))
+			if (inferred_schema->declared ||
+			    (inferred_schema->surveyed && records->labels.count < SCHEMA_COLUMN_LIMIT))
 				break;
 			*error = problem;
 			return false;
 		}
 		if (status == RECORD_BAD) {
 			bad = (struct bad_row){ .line = records->line, .column = records->column, .cause = problem };
-			if (!can_rewind(text) && outline->passed_count++ < BAD_ROWS_TOLD)
-				outline->passed[outline->passed_count - 1] = bad;
+			if (!can_rewind(text) && inferred_schema->passed_count++ < BAD_ROWS_TOLD)
+				inferred_schema->passed[inferred_schema->passed_count - 1] = bad;
 			continue;
 		}
 		if (!can_rewind(text))
 			characters_keep(text, records->mark(records), PIPE_BYTES);
 		for (size_t i = 0, width = records_width(records); i < width; i++)
-			survey_add(&surveys[i], &records->fields[i], records->semicolons);
-		outline->surveyed++;
+			type_inference_add(&surveys[i], &records->fields[i], records->semicolons);
+		inferred_schema->surveyed++;
 	}
 	if (records_width(records))
 		return true;
@@ -237,119 +241,123 @@ static bool survey_rows(struct outline *outline, struct survey *surveys, struct 
 			 text->bytes.name);
 }
 
-static void find_time(struct outline *outline, const struct survey *surveys)
+static void find_time(struct inferred_schema *inferred_schema, const struct type_inference *surveys)
 {
 	static const char *const names[] = { "ts", "time", "timestamp" };
 
 	for (size_t name = 0; name < LENGTH(names); name++) {
-		size_t place = labels_find(&outline->records->labels, names[name]);
+		size_t place = labels_find(&inferred_schema->records->labels, names[name]);
 
-		if (place != LABEL_NONE && survey_allows_time(&surveys[place])) {
-			outline->columns[place].type = TYPE_TIME;
+		if (place != LABEL_NONE && type_inference_allows_time(&surveys[place])) {
+			inferred_schema->columns[place].type = TYPE_TIME;
 			return;
 		}
 	}
 }
 
 /* So that a table keeps its columns' types when it is empty, or holds only single addresses. */
-static void find_networks(struct outline *outline, const struct survey *surveys)
+static void find_networks(struct inferred_schema *inferred_schema, const struct type_inference *surveys)
 {
 	static const char *const names[] = { "prefix", "network", "cidr" };
 
-	for (size_t name = 0; outline->schema.table && name < LENGTH(names); name++) {
-		size_t place = labels_find(&outline->records->labels, names[name]);
+	for (size_t name = 0; inferred_schema->schema.table && name < LENGTH(names); name++) {
+		size_t place = labels_find(&inferred_schema->records->labels, names[name]);
 
-		if (place != LABEL_NONE && survey_allows_network(&surveys[place]))
-			outline->columns[place].type = TYPE_PREFIX;
+		if (place != LABEL_NONE && type_inference_allows_network(&surveys[place]))
+			inferred_schema->columns[place].type = TYPE_PREFIX;
 	}
 }
 
 /* Beside a network a number is a label, so a word among the numbers is no fault of its row. Without that row, its
  * addresses would count for another. A repeated header or a footer has no network, and stays a bad row. */
-static void widen_labels(struct outline *outline, const struct survey *surveys)
+static void widen_labels(struct inferred_schema *inferred_schema, const struct type_inference *surveys)
 {
-	size_t count = outline->schema.count, key = 0;
+	size_t count = inferred_schema->schema.count, key = 0;
 
-	while (key < count && outline->columns[key].type != TYPE_PREFIX)
+	while (key < count && inferred_schema->columns[key].type != TYPE_PREFIX)
 		key++;
-	for (size_t i = 0; outline->schema.table && key < count && i < count; i++)
-		if (outline->columns[i].type == TYPE_INT &&
+	for (size_t i = 0; inferred_schema->schema.table && key < count && i < count; i++)
+		if (inferred_schema->columns[i].type == TYPE_INT &&
 		    surveys[i].shapes[SHAPE_TEXT] > surveys[key].shapes[SHAPE_TEXT])
-			outline->columns[i].type = TYPE_TEXT;
+			inferred_schema->columns[i].type = TYPE_TEXT;
 }
 
-static bool find_columns(struct outline *outline, const struct survey *surveys, char usual_mark, struct error *error)
+static bool find_columns(struct inferred_schema *inferred_schema, const struct type_inference *surveys, char usual_mark,
+			 struct error *error)
 {
-	const struct records *records = outline->records;
+	const struct records *records = inferred_schema->records;
 
-	if (!make_columns(outline, records->labels.count, error))
+	if (!make_columns(inferred_schema, records->labels.count, error))
 		return false;
-	for (size_t i = 0; i < outline->schema.count; i++) {
-		enum type type = survey_spelling(&surveys[i], records->semicolons, usual_mark).type;
+	for (size_t i = 0; i < inferred_schema->schema.count; i++) {
+		enum type type = type_inference_spelling(&surveys[i], records->semicolons, usual_mark).type;
 
 		/* A column that will never have a value suits any use, as NULL does. */
-		outline->columns[i].type = type == TYPE_NULL && !outline->seen_whole ? TYPE_TEXT : type;
-		if (!copy_text(&outline->columns[i].name, records->labels.names[i], error))
+		inferred_schema->columns[i].type = type == TYPE_NULL && !inferred_schema->seen_whole ? TYPE_TEXT : type;
+		if (!copy_text(&inferred_schema->columns[i].name, records->labels.names[i], error))
 			return false;
 	}
-	find_time(outline, surveys);
-	find_networks(outline, surveys);
-	widen_labels(outline, surveys);
-	outline->schema.change_log = has_change_log_names(&outline->schema) && outline->columns[0].type == TYPE_TIME;
-	if (outline->schema.change_log)
-		outline->columns[1].type = TYPE_TEXT;
+	find_time(inferred_schema, surveys);
+	find_networks(inferred_schema, surveys);
+	widen_labels(inferred_schema, surveys);
+	inferred_schema->schema.change_log =
+		has_change_log_names(&inferred_schema->schema) && inferred_schema->columns[0].type == TYPE_TIME;
+	if (inferred_schema->schema.change_log)
+		inferred_schema->columns[1].type = TYPE_TEXT;
 	return true;
 }
 
-static bool spell_columns(struct outline *outline, const struct survey *surveys, struct error *error)
+static bool spell_columns(struct inferred_schema *inferred_schema, const struct type_inference *surveys,
+			  struct error *error)
 {
-	bool semicolons = outline->records->semicolons;
-	char usual_mark = survey_decimal_mark(surveys, records_width(outline->records));
+	bool semicolons = inferred_schema->records->semicolons;
+	char usual_mark = type_inference_decimal_mark(surveys, records_width(inferred_schema->records));
 
-	if (!outline->declared && !find_columns(outline, surveys, usual_mark, error))
+	if (!inferred_schema->declared && !find_columns(inferred_schema, surveys, usual_mark, error))
 		return false;
-	for (size_t i = 0; i < outline->schema.count; i++) {
-		outline->spellings[i] = survey_spelling(&surveys[i], semicolons, usual_mark);
-		outline->spellings[i].type = outline->columns[i].type;
+	for (size_t i = 0; i < inferred_schema->schema.count; i++) {
+		inferred_schema->spellings[i] = type_inference_spelling(&surveys[i], semicolons, usual_mark);
+		inferred_schema->spellings[i].type = inferred_schema->columns[i].type;
 	}
 	return true;
 }
 
-static bool rewind_records(struct outline *outline, struct characters *text, struct error *error)
+static bool rewind_records(struct inferred_schema *inferred_schema, struct characters *text, struct error *error)
 {
-	bool skips = outline->long_first_line && !text->bytes.pipe;
+	bool skips = inferred_schema->long_first_line && !text->bytes.pipe;
 
 	return !can_rewind(text) || (characters_rewind(text, error) && (!skips || characters_skip_line(text, error)) &&
-				     outline->records->restart(outline->records, error));
+				     inferred_schema->records->restart(inferred_schema->records, error));
 }
 
-bool outline_draw(struct outline *outline, struct characters *text, struct error *error)
+bool inferred_schema_read(struct inferred_schema *inferred_schema, struct characters *text, struct error *error)
 {
-	struct survey *surveys = calloc(SCHEMA_COLUMN_LIMIT, sizeof *surveys);
+	struct type_inference *surveys = calloc(SCHEMA_COLUMN_LIMIT, sizeof *surveys);
 	enum format format;
 
 	if (!surveys)
 		return error_no_memory(error);
 
 	/* Declared CSV is surveyed too, for its decimal marks and the order of its dates. */
-	bool good = open_records(outline, text, &format, error) &&
-		    ((outline->declared && format != FORMAT_CSV) || survey_rows(outline, surveys, error)) &&
-		    spell_columns(outline, surveys, error) && rewind_records(outline, text, error);
+	bool good = open_records(inferred_schema, text, &format, error) &&
+		    ((inferred_schema->declared && format != FORMAT_CSV) ||
+		     type_inference_rows(inferred_schema, surveys, error)) &&
+		    spell_columns(inferred_schema, surveys, error) && rewind_records(inferred_schema, text, error);
 
 	free(surveys);
 	return good;
 }
 
-void outline_free(struct outline *outline)
+void inferred_schema_free(struct inferred_schema *inferred_schema)
 {
-	if (outline->records)
-		outline->records->close(outline->records);
-	for (size_t i = 0; i < outline->schema.count; i++) {
-		free((char *)outline->columns[i].name);
-		free((char *)outline->columns[i].path);
+	if (inferred_schema->records)
+		inferred_schema->records->close(inferred_schema->records);
+	for (size_t i = 0; i < inferred_schema->schema.count; i++) {
+		free((char *)inferred_schema->columns[i].name);
+		free((char *)inferred_schema->columns[i].path);
 	}
-	free(outline->columns);
-	free(outline->spellings);
-	free((char *)outline->schema.name);
-	free((char *)outline->schema.element);
+	free(inferred_schema->columns);
+	free(inferred_schema->spellings);
+	free((char *)inferred_schema->schema.name);
+	free((char *)inferred_schema->schema.element);
 }

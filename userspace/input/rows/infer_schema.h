@@ -12,7 +12,7 @@ struct bad_row {
 };
 
 /* Zeroed, it can be freed. */
-struct outline {
+struct inferred_schema {
 	struct schema schema;
 	bool declared;
 	struct spelling *spellings; /* one for each column */
@@ -30,8 +30,8 @@ struct outline {
 };
 
 /* Copies the name and the declaration, which may be NULL. With one, the schema is then complete and never changes. */
-bool outline_start(struct outline *outline, const char *name, const struct schema *declared, bool table,
-		   struct error *error);
+bool inferred_schema_start(struct inferred_schema *inferred_schema, const char *name, const struct schema *declared,
+			   bool table, struct error *error);
 /* Of a pipe it sees the first rows, until the text's patience ends. */
-bool outline_draw(struct outline *outline, struct characters *text, struct error *error);
-void outline_free(struct outline *outline);
+bool inferred_schema_read(struct inferred_schema *inferred_schema, struct characters *text, struct error *error);
+void inferred_schema_free(struct inferred_schema *inferred_schema);

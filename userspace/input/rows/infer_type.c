@@ -31,7 +31,7 @@ static bool is_hexadecimal(const struct field *field)
 	return field->length > 2 && !strncasecmp(field->bytes, "0x", 2);
 }
 
-static enum shape shape_of_number(struct survey *survey, const struct field *field, bool semicolons)
+static enum shape shape_of_number(struct type_inference *type_inference, const struct field *field, bool semicolons)
 {
 	struct numeral pointed, commaed;
 	struct value value;
@@ -45,8 +45,8 @@ static enum shape shape_of_number(struct survey *survey, const struct field *fie
 
 	if (point && comma)
 		return pointed.whole ? SHAPE_COMMAED : SHAPE_POINTED;
-	survey->point |= point;
-	survey->comma |= comma;
+	type_inference->point |= point;
+	type_inference->comma |= comma;
 	if (point || comma)
 		return shape_of_numeral(point ? &pointed : &commaed);
 	if (is_hexadecimal(field))
@@ -69,7 +69,7 @@ static enum shape shape_of_address(const struct field *field)
 	return memchr(field->bytes, '/', field->length) ? SHAPE_PREFIX : SHAPE_IP;
 }
 
-static bool is_date(struct survey *survey, const struct field *field)
+static bool is_date(struct type_inference *type_inference, const struct field *field)
 {
 	enum { SHORTEST = sizeof "1/1/2024" - 1 };
 	int64_t moment;
@@ -81,8 +81,8 @@ static bool is_date(struct survey *survey, const struct field *field)
 	bool month = stamp_read(field->bytes, field->length, STAMP_MONTH_FIRST, &moment);
 
 	if (day != month)
-		survey->orders[day ? STAMP_DAY_FIRST : STAMP_MONTH_FIRST] = true;
-	return day || month || moment_parse_compact(field->bytes, field->length, &moment);
+		type_inference->orders[day ? STAMP_DAY_FIRST : STAMP_MONTH_FIRST] = true;
+	return day || month || time_parse_compact(field->bytes, field->length, &moment);
 }
 
 static enum shape shape_of_word(const struct field *field)
@@ -101,7 +101,7 @@ static enum shape shape_of_word(const struct field *field)
 	return SHAPE_TEXT;
 }
 
-static enum shape shape_of(struct survey *survey, const struct field *field, bool semicolons)
+static enum shape shape_of(struct type_inference *type_inference, const struct field *field, bool semicolons)
 {
 	if (field_means_null(field))
 		return SHAPE_EXCUSE;
@@ -112,23 +112,23 @@ static enum shape shape_of(struct survey *survey, const struct field *field, boo
 	if (shape != SHAPE_TEXT)
 		return shape;
 	if (!isalpha((unsigned char)*field->bytes))
-		shape = shape_of_number(survey, field, semicolons);
+		shape = shape_of_number(type_inference, field, semicolons);
 	if (shape != SHAPE_TEXT) {
-		survey->seconds |= field->length != 8 && field->length != 12 && field->length != 14;
-		survey->shapes[SHAPE_QUOTED] += field->form == FIELD_STRING;
+		type_inference->seconds |= field->length != 8 && field->length != 12 && field->length != 14;
+		type_inference->shapes[SHAPE_QUOTED] += field->form == FIELD_STRING;
 		return shape;
 	}
-	return is_date(survey, field) ? SHAPE_DATE : shape_of_word(field);
+	return is_date(type_inference, field) ? SHAPE_DATE : shape_of_word(field);
 }
 
-void survey_add_text(struct survey *survey, const struct field *field, bool semicolons)
+void type_inference_add_text(struct type_inference *type_inference, const struct field *field, bool semicolons)
 {
 	struct field bare = field_trimmed(*field);
 
-	survey->shapes[shape_of(survey, &bare, semicolons)]++;
+	type_inference->shapes[shape_of(type_inference, &bare, semicolons)]++;
 }
 
-char survey_decimal_mark(const struct survey *surveys, size_t count)
+char type_inference_decimal_mark(const struct type_inference *surveys, size_t count)
 {
 	bool point = false, comma = false;
 
@@ -139,20 +139,20 @@ char survey_decimal_mark(const struct survey *surveys, size_t count)
 	return point == comma ? '\0' : point ? '.' : ',';
 }
 
-static uint64_t count_shapes(const struct survey *survey, enum shape first, enum shape last)
+static uint64_t count_shapes(const struct type_inference *type_inference, enum shape first, enum shape last)
 {
 	uint64_t count = 0;
 
 	for (enum shape shape = first; shape <= last; shape++)
-		count += survey->shapes[shape];
+		count += type_inference->shapes[shape];
 	return count;
 }
 
-static enum type type_of_numbers(const struct survey *survey, char mark)
+static enum type type_of_numbers(const struct type_inference *type_inference, char mark)
 {
-	const uint64_t *shapes = survey->shapes;
+	const uint64_t *shapes = type_inference->shapes;
 
-	if (shapes[SHAPE_PADDED] || shapes[SHAPE_QUOTED] == count_shapes(survey, SHAPE_WHOLE, SHAPE_HUGE))
+	if (shapes[SHAPE_PADDED] || shapes[SHAPE_QUOTED] == count_shapes(type_inference, SHAPE_WHOLE, SHAPE_HUGE))
 		return TYPE_TEXT;
 	if (shapes[SHAPE_DECIMAL] || shapes[SHAPE_REAL] || (shapes[SHAPE_POINTED] && mark != ',') ||
 	    (shapes[SHAPE_COMMAED] && mark != '.'))
@@ -160,14 +160,14 @@ static enum type type_of_numbers(const struct survey *survey, char mark)
 	return shapes[SHAPE_HUGE] ? TYPE_TEXT : TYPE_INT;
 }
 
-static enum type type_of(const struct survey *survey, char mark)
+static enum type type_of(const struct type_inference *type_inference, char mark)
 {
-	const uint64_t *shapes = survey->shapes;
+	const uint64_t *shapes = type_inference->shapes;
 	const struct {
 		enum type type;
 		uint64_t count;
 	} votes[] = {
-		{ type_of_numbers(survey, mark), count_shapes(survey, SHAPE_WHOLE, SHAPE_HUGE) },
+		{ type_of_numbers(type_inference, mark), count_shapes(type_inference, SHAPE_WHOLE, SHAPE_HUGE) },
 		{ TYPE_BOOL, shapes[SHAPE_BOOL] },
 		{ TYPE_TIME, shapes[SHAPE_DATE] },
 		{ shapes[SHAPE_PREFIX] ? TYPE_PREFIX : TYPE_IP, shapes[SHAPE_IP] + shapes[SHAPE_PREFIX] },
@@ -186,30 +186,31 @@ static enum type type_of(const struct survey *survey, char mark)
 	return all || shapes[SHAPE_EXCUSE] ? TYPE_TEXT : TYPE_NULL;
 }
 
-struct spelling survey_spelling(const struct survey *survey, bool semicolons, char usual_mark)
+struct spelling type_inference_spelling(const struct type_inference *type_inference, bool semicolons, char usual_mark)
 {
-	struct spelling spelling = {
-		.semicolons = semicolons, .decimal_mark = usual_mark, .order = STAMP_ORDERS, .seconds = survey->seconds
-	};
+	struct spelling spelling = { .semicolons = semicolons,
+				     .decimal_mark = usual_mark,
+				     .order = STAMP_ORDERS,
+				     .seconds = type_inference->seconds };
 
-	if (survey->point || survey->comma || survey->shapes[SHAPE_DECIMAL])
-		spelling.decimal_mark = survey_decimal_mark(survey, 1);
-	if (survey->orders[STAMP_DAY_FIRST] != survey->orders[STAMP_MONTH_FIRST])
-		spelling.order = survey->orders[STAMP_DAY_FIRST] ? STAMP_DAY_FIRST : STAMP_MONTH_FIRST;
-	spelling.type = type_of(survey, spelling.decimal_mark);
+	if (type_inference->point || type_inference->comma || type_inference->shapes[SHAPE_DECIMAL])
+		spelling.decimal_mark = type_inference_decimal_mark(type_inference, 1);
+	if (type_inference->orders[STAMP_DAY_FIRST] != type_inference->orders[STAMP_MONTH_FIRST])
+		spelling.order = type_inference->orders[STAMP_DAY_FIRST] ? STAMP_DAY_FIRST : STAMP_MONTH_FIRST;
+	spelling.type = type_of(type_inference, spelling.decimal_mark);
 	return spelling;
 }
 
-bool survey_allows_network(const struct survey *survey)
+bool type_inference_allows_network(const struct type_inference *type_inference)
 {
-	uint64_t values = count_shapes(survey, SHAPE_WHOLE, SHAPE_HUGE) + count_shapes(survey, SHAPE_BOOL, SHAPE_MAC) +
-			  survey->shapes[SHAPE_TEXT];
+	uint64_t values = count_shapes(type_inference, SHAPE_WHOLE, SHAPE_HUGE) +
+			  count_shapes(type_inference, SHAPE_BOOL, SHAPE_MAC) + type_inference->shapes[SHAPE_TEXT];
 
-	return 2 * count_shapes(survey, SHAPE_IP, SHAPE_PREFIX) >= values;
+	return 2 * count_shapes(type_inference, SHAPE_IP, SHAPE_PREFIX) >= values;
 }
 
-bool survey_allows_time(const struct survey *survey)
+bool type_inference_allows_time(const struct type_inference *type_inference)
 {
-	return count_shapes(survey, SHAPE_WHOLE, SHAPE_HUGE) || survey->shapes[SHAPE_DATE] ||
-	       !count_shapes(survey, SHAPE_BOOL, SHAPE_TEXT);
+	return count_shapes(type_inference, SHAPE_WHOLE, SHAPE_HUGE) || type_inference->shapes[SHAPE_DATE] ||
+	       !count_shapes(type_inference, SHAPE_BOOL, SHAPE_TEXT);
 }

@@ -25,36 +25,36 @@ enum shape {
 };
 
 /* Of one column. Zeroed, it has seen nothing. */
-struct survey {
+struct type_inference {
 	uint64_t shapes[SHAPES];
 	bool point, comma;         /* some value can have only this decimal mark */
 	bool orders[STAMP_ORDERS]; /* some date can have only this order */
 	bool seconds;              /* some number cannot be a date such as 20260115 */
 };
 
-void survey_add_text(struct survey *survey, const struct field *field, bool semicolons);
+void type_inference_add_text(struct type_inference *type_inference, const struct field *field, bool semicolons);
 
 /* For a field that is FIELD_WHOLE or FIELD_DECIMAL; its shape is not counted. */
-static inline void survey_note_number(struct survey *survey, const struct field *field)
+static inline void type_inference_note_number(struct type_inference *type_inference, const struct field *field)
 {
-	survey->seconds = survey->seconds || field->scale || !moment_looks_compact(field->digits);
+	type_inference->seconds = type_inference->seconds || field->scale || !time_looks_compact(field->digits);
 }
 
-static inline void survey_add(struct survey *survey, const struct field *field, bool semicolons)
+static inline void type_inference_add(struct type_inference *type_inference, const struct field *field, bool semicolons)
 {
 	if (field->form == FIELD_WHOLE || field->form == FIELD_DECIMAL)
-		survey_note_number(survey, field);
+		type_inference_note_number(type_inference, field);
 	if (field->form <= FIELD_DECIMAL)
-		survey->shapes[field->form]++;
+		type_inference->shapes[field->form]++;
 	else
-		survey_add_text(survey, field, semicolons);
+		type_inference_add_text(type_inference, field, semicolons);
 }
 
 /* The decimal mark that all the columns agree on, or 0. */
-char survey_decimal_mark(const struct survey *surveys, size_t count);
+char type_inference_decimal_mark(const struct type_inference *surveys, size_t count);
 /* `usual_mark` serves if the column shows none. The type is TYPE_NULL if it has no values. */
-struct spelling survey_spelling(const struct survey *survey, bool semicolons, char usual_mark);
+struct spelling type_inference_spelling(const struct type_inference *type_inference, bool semicolons, char usual_mark);
 /* Whether a column that is named as a network can be one. */
-bool survey_allows_network(const struct survey *survey);
+bool type_inference_allows_network(const struct type_inference *type_inference);
 /* Whether a column that is named as a time can be one. */
-bool survey_allows_time(const struct survey *survey);
+bool type_inference_allows_time(const struct type_inference *type_inference);

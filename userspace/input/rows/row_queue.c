@@ -10,7 +10,7 @@
 
 enum { LOADS = 4, LOAD_VALUES = 16384 };
 
-struct conveyor {
+struct row_queue {
 	size_t width;
 	int event; /* readable while rows wait, and at the end */
 	struct load loads[LOADS];
@@ -22,113 +22,113 @@ struct conveyor {
 	bool finished, stopped;
 };
 
-struct conveyor *conveyor_open(size_t width, struct error *error)
+struct row_queue *row_queue_open(size_t width, struct error *error)
 {
-	struct conveyor *conveyor = malloc(sizeof *conveyor);
+	struct row_queue *row_queue = malloc(sizeof *row_queue);
 
-	if (!conveyor) {
+	if (!row_queue) {
 		error_no_memory(error);
 		return NULL;
 	}
-	*conveyor = (struct conveyor){ .width = width,
-				       .event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-				       .lock = PTHREAD_MUTEX_INITIALIZER,
-				       .freed = PTHREAD_COND_INITIALIZER };
+	*row_queue = (struct row_queue){ .width = width,
+					 .event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+					 .lock = PTHREAD_MUTEX_INITIALIZER,
+					 .freed = PTHREAD_COND_INITIALIZER };
 
-	bool good = conveyor->event >= 0 || error_system(error, errno, "cannot make an eventfd");
+	bool good = row_queue->event >= 0 || error_system(error, errno, "cannot make an eventfd");
 
-	for (struct load *load = conveyor->loads; good && load < conveyor->loads + LOADS; load++) {
+	for (struct load *load = row_queue->loads; good && load < row_queue->loads + LOADS; load++) {
 		load->room = LOAD_VALUES / width;
 		load->values = malloc(LOAD_VALUES * sizeof *load->values);
-		load->text = malloc(CONVEYOR_TEXT_ROOM);
+		load->text = malloc(ROW_QUEUE_TEXT_ROOM);
 		good = (load->values && load->text) || error_no_memory(error);
 	}
 	if (good)
-		return conveyor;
-	conveyor_close(conveyor);
+		return row_queue;
+	row_queue_close(row_queue);
 	return NULL;
 }
 
-void conveyor_close(struct conveyor *conveyor)
+void row_queue_close(struct row_queue *row_queue)
 {
-	if (!conveyor)
+	if (!row_queue)
 		return;
 	for (size_t i = 0; i < LOADS; i++) {
-		free(conveyor->loads[i].values);
-		free(conveyor->loads[i].text);
+		free(row_queue->loads[i].values);
+		free(row_queue->loads[i].text);
 	}
-	if (conveyor->event >= 0)
-		close(conveyor->event);
-	free(conveyor);
+	if (row_queue->event >= 0)
+		close(row_queue->event);
+	free(row_queue);
 }
 
-struct load *conveyor_load(struct conveyor *conveyor)
+struct load *row_queue_load(struct row_queue *row_queue)
 {
-	return &conveyor->loads[conveyor->sent % LOADS];
+	return &row_queue->loads[row_queue->sent % LOADS];
 }
 
-void conveyor_wake(struct conveyor *conveyor)
+void row_queue_wake(struct row_queue *row_queue)
 {
-	eventfd_write(conveyor->event, 1);
+	eventfd_write(row_queue->event, 1);
 }
 
-bool conveyor_send(struct conveyor *conveyor)
+bool row_queue_send(struct row_queue *row_queue)
 {
-	pthread_mutex_lock(&conveyor->lock);
-	if (!conveyor->stopped && conveyor_load(conveyor)->count) {
-		conveyor->sent++;
-		conveyor_wake(conveyor);
+	pthread_mutex_lock(&row_queue->lock);
+	if (!row_queue->stopped && row_queue_load(row_queue)->count) {
+		row_queue->sent++;
+		row_queue_wake(row_queue);
 	}
-	while (conveyor->sent - conveyor->released == LOADS && !conveyor->stopped)
-		pthread_cond_wait(&conveyor->freed, &conveyor->lock);
+	while (row_queue->sent - row_queue->released == LOADS && !row_queue->stopped)
+		pthread_cond_wait(&row_queue->freed, &row_queue->lock);
 
-	bool going = !conveyor->stopped;
+	bool going = !row_queue->stopped;
 
-	pthread_mutex_unlock(&conveyor->lock);
+	pthread_mutex_unlock(&row_queue->lock);
 	return going;
 }
 
-void conveyor_finish(struct conveyor *conveyor)
+void row_queue_finish(struct row_queue *row_queue)
 {
-	conveyor_send(conveyor);
-	pthread_mutex_lock(&conveyor->lock);
-	conveyor->finished = true;
-	conveyor_wake(conveyor);
-	pthread_mutex_unlock(&conveyor->lock);
+	row_queue_send(row_queue);
+	pthread_mutex_lock(&row_queue->lock);
+	row_queue->finished = true;
+	row_queue_wake(row_queue);
+	pthread_mutex_unlock(&row_queue->lock);
 }
 
-bool conveyor_receive(struct conveyor *conveyor, struct value *values, size_t room, size_t *count)
+bool row_queue_receive(struct row_queue *row_queue, struct value *values, size_t room, size_t *count)
 {
-	struct load *load = &conveyor->loads[conveyor->released % LOADS];
+	struct load *load = &row_queue->loads[row_queue->released % LOADS];
 	eventfd_t wakes;
 
-	pthread_mutex_lock(&conveyor->lock);
-	if (conveyor->given && conveyor->given == load->count) {
-		conveyor->given = load->count = load->text_size = 0;
-		load = &conveyor->loads[++conveyor->released % LOADS];
-		pthread_cond_signal(&conveyor->freed);
+	pthread_mutex_lock(&row_queue->lock);
+	if (row_queue->given && row_queue->given == load->count) {
+		row_queue->given = load->count = load->text_size = 0;
+		load = &row_queue->loads[++row_queue->released % LOADS];
+		pthread_cond_signal(&row_queue->freed);
 	}
 
-	bool waiting = conveyor->sent != conveyor->released, finished = conveyor->finished;
+	bool waiting = row_queue->sent != row_queue->released, finished = row_queue->finished;
 
 	if (!waiting && !finished)
-		eventfd_read(conveyor->event, &wakes);
-	pthread_mutex_unlock(&conveyor->lock);
-	*count = waiting ? MIN(room, load->count - conveyor->given) : 0;
-	memcpy(values, load->values + conveyor->given * conveyor->width, *count * conveyor->width * sizeof *values);
-	conveyor->given += *count;
+		eventfd_read(row_queue->event, &wakes);
+	pthread_mutex_unlock(&row_queue->lock);
+	*count = waiting ? MIN(room, load->count - row_queue->given) : 0;
+	memcpy(values, load->values + row_queue->given * row_queue->width, *count * row_queue->width * sizeof *values);
+	row_queue->given += *count;
 	return waiting || !finished;
 }
 
-int conveyor_descriptor(const struct conveyor *conveyor)
+int row_queue_descriptor(const struct row_queue *row_queue)
 {
-	return conveyor->event;
+	return row_queue->event;
 }
 
-void conveyor_stop(struct conveyor *conveyor)
+void row_queue_stop(struct row_queue *row_queue)
 {
-	pthread_mutex_lock(&conveyor->lock);
-	conveyor->stopped = true;
-	pthread_cond_signal(&conveyor->freed);
-	pthread_mutex_unlock(&conveyor->lock);
+	pthread_mutex_lock(&row_queue->lock);
+	row_queue->stopped = true;
+	pthread_cond_signal(&row_queue->freed);
+	pthread_mutex_unlock(&row_queue->lock);
 }

@@ -4,7 +4,8 @@
 #include "cql/types/error.h"
 #include "cql/types/schema.h"
 
-/* Rows, and the bytes of their TEXT values. It is full at CONVEYOR_TEXT_SIZE of those, with room for one more row's. */
+/* Rows, and the bytes of their TEXT values. It is full at ROW_QUEUE_TEXT_SIZE of those, with room for one more row's.
+ */
 struct load {
 	struct value *values;
 	size_t count, room; /* rows */
@@ -12,30 +13,30 @@ struct load {
 	size_t text_size;
 };
 
-enum { CONVEYOR_TEXT_SIZE = 256 << 10, CONVEYOR_TEXT_ROOM = CONVEYOR_TEXT_SIZE + SCHEMA_TEXT_LIMIT };
+enum { ROW_QUEUE_TEXT_SIZE = 256 << 10, ROW_QUEUE_TEXT_ROOM = ROW_QUEUE_TEXT_SIZE + SCHEMA_TEXT_LIMIT };
 
 static inline bool load_is_full(const struct load *load)
 {
-	return load->count == load->room || load->text_size >= CONVEYOR_TEXT_SIZE;
+	return load->count == load->room || load->text_size >= ROW_QUEUE_TEXT_SIZE;
 }
 
-struct conveyor;
+struct row_queue;
 
-struct conveyor *conveyor_open(size_t width, struct error *error);
+struct row_queue *row_queue_open(size_t width, struct error *error);
 /* Takes NULL too. The sender must have ended. */
-void conveyor_close(struct conveyor *conveyor);
+void row_queue_close(struct row_queue *row_queue);
 
 /* The sender's side. It fills the load that is at hand. */
-struct load *conveyor_load(struct conveyor *conveyor);
+struct load *row_queue_load(struct row_queue *row_queue);
 /* Sends that if it has rows, and waits until another is free. False once the receiver has stopped. */
-bool conveyor_send(struct conveyor *conveyor);
+bool row_queue_send(struct row_queue *row_queue);
 /* Sends it as the last. */
-void conveyor_finish(struct conveyor *conveyor);
+void row_queue_finish(struct row_queue *row_queue);
 /* Makes the descriptor readable, for news other than rows. */
-void conveyor_wake(struct conveyor *conveyor);
+void row_queue_wake(struct row_queue *row_queue);
 
 /* The receiver's side, which never waits. Rows last until the next call. False once there will be no more. */
-bool conveyor_receive(struct conveyor *conveyor, struct value *values, size_t room, size_t *count);
+bool row_queue_receive(struct row_queue *row_queue, struct value *values, size_t room, size_t *count);
 /* Readable when there may be something to receive. */
-int conveyor_descriptor(const struct conveyor *conveyor);
-void conveyor_stop(struct conveyor *conveyor);
+int row_queue_descriptor(const struct row_queue *row_queue);
+void row_queue_stop(struct row_queue *row_queue);

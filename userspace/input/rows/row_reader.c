@@ -19,28 +19,28 @@
 
 enum {
 	MESSAGE_LIMIT = BAD_ROWS_TOLD + 3, /* with "there are more", and a remark at each end */
-	SURVEY_MS = 100,         /* how long a pipe's first row waits for others that help to find the types */
+	TYPE_INFERENCE_MS = 100, /* how long a pipe's first row waits for others that help to find the types */
 	BAD_ROWS_AT_ONCE = 4096, /* after which a read returns, so that its caller can be stopped */
 	USUAL_TREE_LIMIT = 32 << 20,
 	LEAST_TREE_LIMIT = 1 << 20,
 };
 
-/* For a pipe, a thread does the reading from the first rows_read on. It shares only what is atomic, the conveyor, and
+/* For a pipe, a thread does the reading from the first rows_read on. It shares only what is atomic, the row queue, and
  * what those publish. */
 struct rows {
-	struct patience patience;
+	struct wait_policy wait_policy;
 	struct characters text;
-	struct outline outline;
-	struct mmdb *mmdb; /* in place of the outline, or NULL */
+	struct inferred_schema inferred_schema;
+	struct mmdb *mmdb; /* in place of the inferred schema, or NULL */
 	struct notices *notices;
 	size_t time; /* the column */
 	bool wanted[SCHEMA_COLUMN_LIMIT];
 	bool has_rows, has_values[SCHEMA_COLUMN_LIMIT]; /* so far; runs of numbers are not noted */
 
-	bool drawn;              /* the outline is */
-	int64_t survey_deadline; /* monotonic ms, or 0 before the first row */
-	char *texts;             /* of a regular file's latest rows */
-	struct conveyor *conveyor;
+	bool drawn;                      /* the inferred schema is */
+	int64_t type_inference_deadline; /* monotonic ms, or 0 before the first row */
+	char *texts;                     /* of a regular file's latest rows */
+	struct row_queue *row_queue;
 	pthread_t thread;
 	bool threaded;
 
@@ -60,19 +60,20 @@ static int64_t monotonic_ms(void)
 	return now.tv_sec * 1000 + now.tv_nsec / MILLISECOND;
 }
 
-static bool before_waiting(struct patience *patience)
+static bool before_waiting(struct wait_policy *wait_policy)
 {
-	struct rows *rows = (struct rows *)patience;
+	struct rows *rows = (struct rows *)wait_policy;
 
 	rows->done = rows->text.bytes.stored_done;
-	if (rows->conveyor && !conveyor_send(rows->conveyor))
+	if (rows->row_queue && !row_queue_send(rows->row_queue))
 		return false;
-	if (rows->drawn || !rows->outline.surveyed)
+	if (rows->drawn || !rows->inferred_schema.surveyed)
 		return true;
-	if (!rows->survey_deadline)
-		rows->survey_deadline = monotonic_ms() + (rows->outline.declared ? 0 : SURVEY_MS);
+	if (!rows->type_inference_deadline)
+		rows->type_inference_deadline =
+			monotonic_ms() + (rows->inferred_schema.declared ? 0 : TYPE_INFERENCE_MS);
 
-	int64_t left = rows->survey_deadline - monotonic_ms();
+	int64_t left = rows->type_inference_deadline - monotonic_ms();
 
 	return poll(&(struct pollfd){ .fd = rows->text.bytes.fd, .events = POLLIN }, 1, left > 0 ? (int)left : 0) > 0;
 }
@@ -83,8 +84,8 @@ static void tell(struct rows *rows, const char *place, const char *what)
 	error_set(&rows->messages[rows->message_count], ERROR_INCOMPLETE, "%s%s: %s", rows->text.bytes.name, place,
 		  what);
 	rows->message_count++;
-	if (rows->conveyor)
-		conveyor_wake(rows->conveyor);
+	if (rows->row_queue)
+		row_queue_wake(rows->row_queue);
 }
 
 static void say_messages(struct rows *rows)
@@ -95,7 +96,7 @@ static void say_messages(struct rows *rows)
 
 static void tell_remark(struct rows *rows)
 {
-	char *remark = rows->outline.records->remark;
+	char *remark = rows->inferred_schema.records->remark;
 
 	if (*remark)
 		tell(rows, "", remark);
@@ -121,10 +122,10 @@ static void count_bad_row(struct rows *rows, uint64_t line, size_t column, const
 
 static bool refuse_value(struct rows *rows, size_t column, const struct error *cause)
 {
-	const size_t *places = rows->outline.records->places;
+	const size_t *places = rows->inferred_schema.records->places;
 
-	count_bad_row(rows, rows->outline.records->line, (places ? places[column] : column) + 1,
-		      rows->outline.schema.columns[column].name, cause);
+	count_bad_row(rows, rows->inferred_schema.records->line, (places ? places[column] : column) + 1,
+		      rows->inferred_schema.schema.columns[column].name, cause);
 	return false;
 }
 
@@ -135,7 +136,7 @@ static bool is_change(const struct value *op)
 
 static bool are_in_time(const struct rows *rows, const struct value *values, size_t count)
 {
-	size_t width = rows->outline.schema.count;
+	size_t width = rows->inferred_schema.schema.count;
 
 	for (size_t i = 0; rows->time < width && i < count; i++)
 		if ((uint64_t)values[i * width + rows->time].integer >= CAPTURE_TS_LIMIT)
@@ -145,8 +146,8 @@ static bool are_in_time(const struct rows *rows, const struct value *values, siz
 
 static bool add_row(struct rows *rows, const struct field *fields, struct load *load, struct error *cause)
 {
-	const struct outline *outline = &rows->outline;
-	size_t width = outline->schema.count, text_size = 0;
+	const struct inferred_schema *inferred_schema = &rows->inferred_schema;
+	size_t width = inferred_schema->schema.count, text_size = 0;
 	struct value *values = load->values + load->count * width;
 
 	for (size_t i = 0; i < width; i++) {
@@ -154,7 +155,7 @@ static bool add_row(struct rows *rows, const struct field *fields, struct load *
 
 		if (!rows->wanted[i]) {
 			*value = (struct value){ 0 };
-		} else if (!field_convert(&fields[i], &outline->spellings[i], value, cause)) {
+		} else if (!field_convert(&fields[i], &inferred_schema->spellings[i], value, cause)) {
 			return refuse_value(rows, i, cause);
 		} else if (value->type == TYPE_TEXT) {
 			if (value->text.length > RECORD_SIZE_LIMIT - text_size) {
@@ -175,7 +176,7 @@ static bool add_row(struct rows *rows, const struct field *fields, struct load *
 		error_set(cause, ERROR_INCOMPLETE, "a row's time must be from 1970 to 2199");
 		return refuse_value(rows, rows->time, cause);
 	}
-	if (outline->schema.change_log && !is_change(&values[1])) {
+	if (inferred_schema->schema.change_log && !is_change(&values[1])) {
 		error_set(cause, ERROR_INCOMPLETE, "a change log's op is + or -");
 		return refuse_value(rows, 1, cause);
 	}
@@ -188,13 +189,13 @@ static bool add_row(struct rows *rows, const struct field *fields, struct load *
 }
 
 /* Whether every field has the plain number that its column wants. */
-static bool convert_numbers(const struct outline *outline, const struct field *fields, size_t count,
+static bool convert_numbers(const struct inferred_schema *inferred_schema, const struct field *fields, size_t count,
 			    struct value *values)
 {
-	size_t width = outline->schema.count;
+	size_t width = inferred_schema->schema.count;
 
 	for (size_t i = 0; i < width; i++) {
-		enum type type = outline->spellings[i].type;
+		enum type type = inferred_schema->spellings[i].type;
 
 		for (size_t at = i; at < count * width; at += width)
 			if (!field_convert_digits(&fields[at], type, &values[at]))
@@ -206,13 +207,13 @@ static bool convert_numbers(const struct outline *outline, const struct field *f
 /* Returns how many records it took. */
 static size_t read_numbers(struct rows *rows, struct load *load)
 {
-	struct records *records = rows->outline.records;
+	struct records *records = rows->inferred_schema.records;
 	struct field fields[RECORD_RUN_FIELDS];
-	size_t width = rows->outline.schema.count;
+	size_t width = rows->inferred_schema.schema.count;
 	size_t count = records->next_numbers(records, fields, MIN(RECORD_RUN_FIELDS / width, load->room - load->count));
 	struct value *values = load->values + load->count * width;
 
-	if (count && convert_numbers(&rows->outline, fields, count, values) && are_in_time(rows, values, count))
+	if (count && convert_numbers(&rows->inferred_schema, fields, count, values) && are_in_time(rows, values, count))
 		load->count += count;
 	else /* their text is far less than a row's limit, so it fits */
 		for (size_t i = 0; i < count; i++, records->line++)
@@ -223,15 +224,15 @@ static size_t read_numbers(struct rows *rows, struct load *load)
 /* A pipe's load is NULL: a wait for the record sends the one at hand. Returns false if it met a bad row or the end. */
 static bool read_some(struct rows *rows, struct load *load)
 {
-	struct records *records = rows->outline.records;
+	struct records *records = rows->inferred_schema.records;
 
-	if (records->next_numbers && read_numbers(rows, load ? load : conveyor_load(rows->conveyor)))
+	if (records->next_numbers && read_numbers(rows, load ? load : row_queue_load(rows->row_queue)))
 		return true;
 
 	enum record_status status = records->next(records, &rows->failure);
 
 	if (status == RECORD_READ)
-		return add_row(rows, records->fields, load ? load : conveyor_load(rows->conveyor), &rows->failure);
+		return add_row(rows, records->fields, load ? load : row_queue_load(rows->row_queue), &rows->failure);
 	if (status == RECORD_BAD) {
 		count_bad_row(rows, records->line, records->column, NULL, &rows->failure);
 	} else {
@@ -243,13 +244,13 @@ static bool read_some(struct rows *rows, struct load *load)
 
 static bool draw(struct rows *rows, struct error *error)
 {
-	rows->drawn = outline_draw(&rows->outline, &rows->text, error);
+	rows->drawn = inferred_schema_read(&rows->inferred_schema, &rows->text, error);
 	if (!rows->drawn)
 		return false;
 	tell_remark(rows);
-	for (uint64_t i = 0; i < rows->outline.passed_count; i++) {
+	for (uint64_t i = 0; i < rows->inferred_schema.passed_count; i++) {
 		const struct bad_row *bad =
-			&rows->outline.passed[MIN(i, BAD_ROWS_TOLD - 1)]; /* later ones are only counted */
+			&rows->inferred_schema.passed[MIN(i, BAD_ROWS_TOLD - 1)]; /* later ones are only counted */
 
 		count_bad_row(rows, bad->line, bad->column, NULL, &bad->cause);
 	}
@@ -263,10 +264,10 @@ static void *read_pipe(void *argument)
 	if (!rows->drawn && !draw(rows, &rows->failure))
 		rows->status = ROWS_FAILED;
 	while (rows->status == ROWS_MORE)
-		if (read_some(rows, NULL) && load_is_full(conveyor_load(rows->conveyor)) &&
-		    !conveyor_send(rows->conveyor))
+		if (read_some(rows, NULL) && load_is_full(row_queue_load(rows->row_queue)) &&
+		    !row_queue_send(rows->row_queue))
 			break;
-	conveyor_finish(rows->conveyor);
+	row_queue_finish(rows->row_queue);
 	return NULL;
 }
 
@@ -294,17 +295,17 @@ static bool prepare(struct rows *rows, const struct rows_options *options, struc
 		rows->mmdb = mmdb_open(&rows->text.bytes, options, error);
 		return rows->mmdb;
 	}
-	if (!outline_start(&rows->outline, options->name, options->declared, options->table, error) ||
+	if (!inferred_schema_start(&rows->inferred_schema, options->name, options->declared, options->table, error) ||
 	    (!(pipe && options->declared) && !draw(rows, error)))
 		return false;
-	rows->time = schema_time(&rows->outline.schema);
+	rows->time = schema_time(&rows->inferred_schema.schema);
 	if (pipe) {
-		rows->conveyor = conveyor_open(rows->outline.schema.count, error);
-		if (rows->conveyor)
-			conveyor_wake(rows->conveyor); /* for a caller that polls before its first read */
-		return rows->conveyor;
+		rows->row_queue = row_queue_open(rows->inferred_schema.schema.count, error);
+		if (rows->row_queue)
+			row_queue_wake(rows->row_queue); /* for a caller that polls before its first read */
+		return rows->row_queue;
 	}
-	rows->texts = malloc(CONVEYOR_TEXT_ROOM);
+	rows->texts = malloc(ROW_QUEUE_TEXT_ROOM);
 	return rows->texts || error_no_memory(error);
 }
 
@@ -321,10 +322,11 @@ struct rows *rows_open_within(const struct rows_options *options, size_t max_mem
 		error_no_memory(error);
 		return NULL;
 	}
-	rows->patience.lasts = before_waiting;
+	rows->wait_policy.lasts = before_waiting;
 	rows->notices = options->notices;
-	rows->outline.tree_limit = max_memory ? MAX(max_memory / 4, (size_t)LEAST_TREE_LIMIT) : USUAL_TREE_LIMIT;
-	if (!characters_open(&rows->text, options->path, &rows->patience, error)) {
+	rows->inferred_schema.tree_limit =
+		max_memory ? MAX(max_memory / 4, (size_t)LEAST_TREE_LIMIT) : USUAL_TREE_LIMIT;
+	if (!characters_open(&rows->text, options->path, &rows->wait_policy, error)) {
 		free(rows);
 		return NULL;
 	}
@@ -337,15 +339,15 @@ struct rows *rows_open_within(const struct rows_options *options, size_t max_mem
 /* JSON and XML have no header against which a misspelt declaration would fail. */
 static void say_missing_columns(const struct rows *rows)
 {
-	const struct outline *outline = &rows->outline;
+	const struct inferred_schema *inferred_schema = &rows->inferred_schema;
 
-	if (!rows->notices || !rows->has_rows || !outline->declared || outline->records->places ||
-	    outline->records->next_numbers)
+	if (!rows->notices || !rows->has_rows || !inferred_schema->declared || inferred_schema->records->places ||
+	    inferred_schema->records->next_numbers)
 		return;
-	for (size_t i = 0; i < outline->schema.count; i++)
+	for (size_t i = 0; i < inferred_schema->schema.count; i++)
 		if (rows->wanted[i] && !rows->has_values[i])
 			notices_say(rows->notices, "%s: no row has a value for the declared column '%s'",
-				    rows->text.bytes.name, outline->schema.columns[i].name);
+				    rows->text.bytes.name, inferred_schema->schema.columns[i].name);
 }
 
 void rows_close(struct rows *rows)
@@ -353,17 +355,17 @@ void rows_close(struct rows *rows)
 	if (!rows)
 		return;
 	if (rows->threaded) {
-		conveyor_stop(rows->conveyor);
+		row_queue_stop(rows->row_queue);
 		pthread_join(rows->thread, NULL);
 	}
-	conveyor_close(rows->conveyor);
+	row_queue_close(rows->row_queue);
 	say_messages(rows);
 	say_missing_columns(rows);
 	if (rows->notices && rows->bad_count)
 		notices_say(rows->notices, "%s: %" PRIu64 " bad row%s left out", rows->text.bytes.name,
 			    rows_bad_count(rows), rows->bad_count == 1 ? " was" : "s were");
 	mmdb_close(rows->mmdb);
-	outline_free(&rows->outline);
+	inferred_schema_free(&rows->inferred_schema);
 	characters_close(&rows->text);
 	free(rows->texts);
 	free(rows);
@@ -371,7 +373,7 @@ void rows_close(struct rows *rows)
 
 const struct schema *rows_schema(const struct rows *rows)
 {
-	return rows->mmdb ? mmdb_schema(rows->mmdb) : &rows->outline.schema;
+	return rows->mmdb ? mmdb_schema(rows->mmdb) : &rows->inferred_schema.schema;
 }
 
 void rows_want(struct rows *rows, const bool *wanted)
@@ -399,11 +401,11 @@ enum rows_status rows_read(struct rows *rows, struct value *values, size_t room,
 	*count = 0;
 	if (rows->mmdb)
 		return mmdb_read(rows->mmdb, rows->wanted, values, room, count, error);
-	if (rows->conveyor && !rows->threaded && !start_thread(rows, error))
+	if (rows->row_queue && !rows->threaded && !start_thread(rows, error))
 		return ROWS_FAILED;
 
-	bool more = rows->conveyor ? conveyor_receive(rows->conveyor, values, room, count)
-				   : read_file(rows, values, room, count);
+	bool more = rows->row_queue ? row_queue_receive(rows->row_queue, values, room, count)
+				    : read_file(rows, values, room, count);
 
 	say_messages(rows);
 	if (more)
@@ -415,7 +417,7 @@ enum rows_status rows_read(struct rows *rows, struct value *values, size_t room,
 
 int rows_descriptor(const struct rows *rows)
 {
-	return rows->conveyor ? conveyor_descriptor(rows->conveyor) : -1;
+	return rows->row_queue ? row_queue_descriptor(rows->row_queue) : -1;
 }
 
 void rows_position(const struct rows *rows, uint64_t *done, uint64_t *total)

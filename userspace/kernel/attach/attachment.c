@@ -40,28 +40,28 @@ static enum hook_point ingress_point(const struct attach_options *options)
 	return options->mirror ? HOOK_MIRROR : options->mode == ATTACH_XDP ? HOOK_XDP : HOOK_TC_IN;
 }
 
-static size_t gate_of(const struct iface *iface, enum hook_point point)
+static size_t prog_array_of(const struct iface *iface, enum hook_point point)
 {
-	return gate_number((struct variant){ .xdp = hook_point_is_xdp(point),
-					     .link = iface->link,
-					     .direction = point == HOOK_TC_OUT ? DIRECTION_OUT : DIRECTION_IN });
+	return prog_array_number((struct variant){ .xdp = hook_point_is_xdp(point),
+						   .link = iface->link,
+						   .direction = point == HOOK_TC_OUT ? DIRECTION_OUT : DIRECTION_IN });
 }
 
-unsigned attach_gates(const struct attach_options *options, const struct iface *iface)
+unsigned attach_prog_arrays(const struct attach_options *options, const struct iface *iface)
 {
 	unsigned sides = attach_sides(options, iface);
 
-	return (sides & SIDE_IN ? 1U << gate_of(iface, ingress_point(options)) : 0) |
-	       (sides & SIDE_OUT ? 1U << gate_of(iface, HOOK_TC_OUT) : 0);
+	return (sides & SIDE_IN ? 1U << prog_array_of(iface, ingress_point(options)) : 0) |
+	       (sides & SIDE_OUT ? 1U << prog_array_of(iface, HOOK_TC_OUT) : 0);
 }
 
-unsigned attachment_gates(const struct attachment *attachment)
+unsigned attachment_prog_arrays(const struct attachment *attachment)
 {
-	unsigned gates = 0;
+	unsigned prog_arrays = 0;
 
 	for (const struct hook *hook = attachment->hooks; hook < attachment->hooks + LENGTH(attachment->hooks); hook++)
-		gates |= hook->handle ? 1U << gate_of(&attachment->iface, hook->point) : 0;
-	return gates;
+		prog_arrays |= hook->handle ? 1U << prog_array_of(&attachment->iface, hook->point) : 0;
+	return prog_arrays;
 }
 
 void attachment_restamp(struct attachment *attachment)
@@ -93,14 +93,14 @@ static void unhook(struct attach_context *context, struct attachment *attachment
 static bool load_stub(struct attach_context *context, const struct iface *iface, enum hook_point point,
 		      struct stub *stub, struct error *error)
 {
-	const struct runtime *runtime = context->hooks.runtime;
-	size_t number = gate_of(iface, point);
-	int gate = context->keeper && !runtime ? context->keeper->private_gates[number]
-					       : gate_open(runtime, number, error);
-	bool loaded = gate >= 0 && stub_load(stub, &context->stubs, gate, point, iface->link, error);
+	const struct bpffs *bpffs = context->hooks.bpffs;
+	size_t number = prog_array_of(iface, point);
+	int prog_array = context->keeper && !bpffs ? context->keeper->private_prog_arrays[number]
+						   : prog_array_open(bpffs, number, error);
+	bool loaded = prog_array >= 0 && stub_load(stub, &context->stubs, prog_array, point, iface->link, error);
 
-	if (runtime && gate >= 0)
-		close(gate);
+	if (bpffs && prog_array >= 0)
+		close(prog_array);
 	return loaded;
 }
 
@@ -146,7 +146,7 @@ static bool hook_at(struct attach_context *context, struct attachment *attachmen
 
 static bool begin_promiscuity(struct attach_context *context, struct attachment *attachment, struct error *error)
 {
-	if (!context->hooks.runtime) {
+	if (!context->hooks.bpffs) {
 		if (!attachment->made_promiscuous)
 			attachment->promiscuous_socket = iface_hold_promiscuous(&attachment->iface, error);
 		return attachment->made_promiscuous = attachment->promiscuous_socket >= 0;
@@ -164,7 +164,7 @@ static bool begin_promiscuity(struct attach_context *context, struct attachment 
 
 static void end_promiscuity(const struct attach_context *context, struct attachment *attachment)
 {
-	if (attachment->made_promiscuous && !context->hooks.runtime)
+	if (attachment->made_promiscuous && !context->hooks.bpffs)
 		close(attachment->promiscuous_socket);
 	else if (attachment->made_promiscuous && attachment_is_local(context, attachment))
 		iface_set_promiscuous_flag(attachment->iface.index, false);
@@ -179,8 +179,8 @@ static bool turn_offloads_off(struct attach_context *context, struct attachment 
 	int code = is_at(attachment, HOOK_MIRROR) ? 0 : offloads_unfit_for_mirror(iface->index, &unfit);
 
 	if (!code && unfit) {
-		if (!context->hooks.runtime &&
-		    !janitor_restore_offloads(&attachment->offloads_janitor, iface->index, unfit, error))
+		if (!context->hooks.bpffs &&
+		    !exit_cleanup_restore_offloads(&attachment->offloads_exit_cleanup, iface->index, unfit, error))
 			return false;
 		attachment->offloads_off |= unfit;
 		if (!attachment_file_save(context->file, error))
@@ -193,8 +193,8 @@ static bool turn_offloads_off(struct attach_context *context, struct attachment 
 
 static void restore_offloads(const struct attach_context *context, struct attachment *attachment)
 {
-	if (attachment->offloads_off && !context->hooks.runtime)
-		janitor_finish(&attachment->offloads_janitor);
+	if (attachment->offloads_off && !context->hooks.bpffs)
+		exit_cleanup_finish(&attachment->offloads_exit_cleanup);
 	else if (attachment->offloads_off && attachment_is_local(context, attachment))
 		offloads_set(attachment->iface.index, attachment->offloads_off, true);
 	attachment->offloads_off = 0;
@@ -292,7 +292,7 @@ bool attachment_apply(struct attach_context *context, struct attachment *attachm
 	}
 	if (!promiscuous)
 		end_promiscuity(context, attachment);
-	if ((context->keeper && !context->keeper->open(context->keeper, attach_gates(options, &iface), error)) ||
+	if ((context->keeper && !context->keeper->open(context->keeper, attach_prog_arrays(options, &iface), error)) ||
 	    (wants(attachment, HOOK_OUT) && !hook_at(context, attachment, HOOK_TC_OUT, error)) ||
 	    (wants(attachment, HOOK_IN) && !hook_ingress(context, attachment, all, error)) ||
 	    (promiscuous && !begin_promiscuity(context, attachment, error)))

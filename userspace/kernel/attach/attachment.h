@@ -51,14 +51,15 @@ struct attachment {
 
 	/* Of one that is not pinned. */
 	int promiscuous_socket;
-	struct janitor offloads_janitor;
+	struct exit_cleanup offloads_exit_cleanup;
 };
 
-/* Whoever fills the gates. It is told before a hook is put on, so that the hook counts from its first packet. */
-struct gatekeeper {
-	/* `gates` has a bit for each gate_number. */
-	bool (*open)(struct gatekeeper *keeper, unsigned gates, struct error *error);
-	const int *private_gates; /* their descriptors, if the hooks are not pinned */
+/* Whoever fills the program arrays. It is told before a hook is put on, so that the hook counts from its first packet.
+ */
+struct prog_array_owner {
+	/* `prog_arrays` has a bit for each prog_array_number. */
+	bool (*open)(struct prog_array_owner *keeper, unsigned prog_arrays, struct error *error);
+	const int *private_prog_arrays; /* their descriptors, if the hooks are not pinned */
 };
 
 struct attachment_file;
@@ -69,7 +70,7 @@ struct attach_context {
 	struct stub_loader stubs;
 	struct device_probe probe;
 	struct attachment_file *file;
-	struct gatekeeper *keeper; /* NULL for the loader, which tells the daemon afterwards and waits for it */
+	struct prog_array_owner *keeper; /* NULL for the loader, which tells the daemon afterwards and waits for it */
 	uint64_t namespace;
 };
 
@@ -81,10 +82,10 @@ static inline bool attachment_is_local(const struct attach_context *context, con
 
 /* The sides that those options hook, as SIDE_IN and SIDE_OUT. */
 unsigned attach_sides(const struct attach_options *options, const struct iface *iface);
-/* And the gates that they use, a bit for each gate_number. */
-unsigned attach_gates(const struct attach_options *options, const struct iface *iface);
-/* The gates that its hooks use now. */
-unsigned attachment_gates(const struct attachment *attachment);
+/* And the program arrays that they use, a bit for each prog_array_number. */
+unsigned attach_prog_arrays(const struct attach_options *options, const struct iface *iface);
+/* The program arrays that its hooks use now. */
+unsigned attachment_prog_arrays(const struct attachment *attachment);
 
 /* Brings the interface into line with the options, touching only the hooks that differ. The caller saves the file, and
  * after a failure applies other options or takes it off. */

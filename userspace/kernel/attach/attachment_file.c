@@ -109,13 +109,13 @@ static bool read_items(struct attachment_file *file, struct error *error)
 		sound = got == (ssize_t)size && is_sound(&file->items[i]);
 	}
 	if (got < 0)
-		return runtime_refused(file->runtime, -errno, "read the hooks in", error);
+		return bpffs_refused(file->bpffs, -errno, "read the hooks in", error);
 	if (!sound)
 		return error_set(error, ERROR_RUNTIME,
 				 "%s/" FILE_NAME
 				 " is damaged, or of another version; run 'pktql-load detach --all', and "
 				 "attach again",
-				 runtime_path(file->runtime));
+				 bpffs_path(file->bpffs));
 	file->count = header.count;
 	return true;
 }
@@ -130,9 +130,9 @@ static void set_version(struct attachment_file *file, int version)
 	file->version = version;
 }
 
-struct attachment_file attachment_file_start(const struct runtime *runtime)
+struct attachment_file attachment_file_start(const struct bpffs *bpffs)
 {
-	return (struct attachment_file){ .runtime = runtime, .lock = -EBADF, .version = UNREAD };
+	return (struct attachment_file){ .bpffs = bpffs, .lock = -EBADF, .version = UNREAD };
 }
 
 void attachment_file_free(struct attachment_file *file)
@@ -147,35 +147,35 @@ bool attachment_file_is_stale(const struct attachment_file *file)
 {
 	struct stat about;
 
-	if (!file->runtime)
+	if (!file->bpffs)
 		return false;
 	if (file->version != -ENOENT)
 		return file->version < 0 || fstat(file->version, &about) || !about.st_nlink;
 
-	int appeared = runtime_file(file->runtime, FILE_NAME, O_RDONLY);
+	int appeared = bpffs_file(file->bpffs, FILE_NAME, O_RDONLY);
 
 	if (appeared >= 0)
 		close(appeared);
 	return appeared != -ENOENT;
 }
 
-bool attachment_file_lock(struct attachment_file *file, int patience_ms, struct error *error)
+bool attachment_file_lock(struct attachment_file *file, int timeout_ms, struct error *error)
 {
-	if (!file->runtime)
+	if (!file->bpffs)
 		return true;
-	file->lock = runtime_lock(file->runtime, patience_ms);
+	file->lock = bpffs_lock(file->bpffs, timeout_ms);
 	if (file->lock < 0)
-		return file->lock == -ENOENT || runtime_refused(file->runtime, file->lock, "read the hooks in", error);
+		return file->lock == -ENOENT || bpffs_refused(file->bpffs, file->lock, "read the hooks in", error);
 	if (!attachment_file_is_stale(file))
 		return true;
 	free(file->items);
 	file->items = NULL;
 	file->count = 0;
 	file->saved = 0;
-	set_version(file, runtime_file(file->runtime, FILE_NAME, O_RDONLY));
+	set_version(file, bpffs_file(file->bpffs, FILE_NAME, O_RDONLY));
 	if (file->version < 0)
 		return file->version == -ENOENT ||
-		       runtime_refused(file->runtime, file->version, "read the hooks in", error);
+		       bpffs_refused(file->bpffs, file->version, "read the hooks in", error);
 	if (read_items(file, error))
 		return true;
 	set_version(file, UNREAD);
@@ -195,7 +195,7 @@ static int replace(const struct attachment_file *file)
 	struct header header = { .format = FORMAT, .item_size = sizeof *file->items, .count = (uint32_t)file->count };
 	struct iovec parts[] = { { .iov_base = &header, .iov_len = sizeof header },
 				 { .iov_base = file->items, .iov_len = file->count * sizeof *file->items } };
-	int draft = runtime_file(file->runtime, DRAFT_NAME, O_WRONLY | O_CREAT | O_TRUNC);
+	int draft = bpffs_file(file->bpffs, DRAFT_NAME, O_WRONLY | O_CREAT | O_TRUNC);
 
 	if (draft < 0)
 		return draft;
@@ -204,7 +204,7 @@ static int replace(const struct attachment_file *file)
 	int result = written < 0 ? -errno
 		     : (size_t)written < parts[0].iov_len + parts[1].iov_len
 			     ? -ENOSPC
-			     : runtime_move_file(file->runtime, DRAFT_NAME, FILE_NAME);
+			     : bpffs_move_file(file->bpffs, DRAFT_NAME, FILE_NAME);
 
 	if (!result)
 		return draft;
@@ -219,13 +219,13 @@ static uint64_t hash_items(const struct attachment_file *file)
 
 bool attachment_file_save(struct attachment_file *file, struct error *error)
 {
-	if (!file->runtime || (file->version >= 0 && hash_items(file) == file->saved))
+	if (!file->bpffs || (file->version >= 0 && hash_items(file) == file->saved))
 		return true;
 
-	int result = file->count ? replace(file) : runtime_move_file(file->runtime, FILE_NAME, NULL);
+	int result = file->count ? replace(file) : bpffs_move_file(file->bpffs, FILE_NAME, NULL);
 
 	if (result < 0 && (file->count || result != -ENOENT))
-		return runtime_refused(file->runtime, result, "record the hooks in", error);
+		return bpffs_refused(file->bpffs, result, "record the hooks in", error);
 	set_version(file, file->count ? result : -ENOENT);
 	file->saved = hash_items(file);
 	return true;

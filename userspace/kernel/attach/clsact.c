@@ -185,7 +185,7 @@ static int list(struct netlink *netlink, unsigned ifindex, uint32_t wanted, stru
 
 /* Removes the filter with `handle`, if any, and the stale ones, and lists what is left. Deleting during a dump would
  * make it skip filters, so each is found by a dump of its own. */
-static int sweep(struct netlink *netlink, unsigned ifindex, uint32_t handle, struct listing *left)
+static int drain(struct netlink *netlink, unsigned ifindex, uint32_t handle, struct listing *left)
 {
 	bool qdisc_ours = false;
 
@@ -249,7 +249,7 @@ static bool add_locked(const struct iface *iface, const struct clsact_filter *fi
 	struct clsact_survey *survey = &listing.survey;
 	unsigned priority = 1;
 
-	if (sweep(&netlink, iface->index, 0, &listing))
+	if (drain(&netlink, iface->index, 0, &listing))
 		return refused(&netlink, iface, "look through the tc filters", error);
 	if (survey->qdisc == CLSACT_INGRESS_ONLY && filter->egress)
 		return error_set(error, ERROR_RUNTIME,
@@ -345,7 +345,7 @@ void clsact_remove(const struct clsact_filter *filter)
 	struct listing left;
 	int holder = lock(filter->ifindex);
 
-	if (sweep(&netlink, filter->ifindex, filter->handle, &left) == 0)
+	if (drain(&netlink, filter->ifindex, filter->handle, &left) == 0)
 		drop_idle_qdisc(filter->ifindex, &left.survey);
 	release(holder);
 }

@@ -31,14 +31,14 @@ struct clsact_standing {
 uint32_t clsact_new_handle(void);
 /* Names a new filter, and returns a descriptor that keeps other runs from sweeping it while it is open, or -1. */
 int clsact_lease(const struct iface *iface, bool egress, struct clsact_filter *filter, struct error *error);
-/* Sweeps the interface's stale filters, makes the qdisc if there is none, and adds the filter ahead of the others, or
+/* Drains the interface's stale filters, makes the qdisc if there is none, and adds the filter ahead of the others, or
  * says that it could not be first. */
 bool clsact_add(const struct iface *iface, const struct clsact_filter *filter, int program, struct notices *notices,
 		struct error *error);
 /* These two return an errno, or 0. The second swaps the filter's program in one step. */
 int clsact_check(const struct clsact_filter *filter, struct clsact_standing *standing);
 int clsact_replace(const struct clsact_filter *filter, int program);
-/* Sweeps too. The qdisc goes with its last filter, if we made it. */
+/* Drains too. The qdisc goes with its last filter, if we made it. */
 void clsact_remove(const struct clsact_filter *filter);
 
 /* For an RTM_DELTFILTER: whether that filter may have run before one of ours that had the first priority. */

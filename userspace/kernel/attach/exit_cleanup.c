@@ -9,15 +9,15 @@
 
 #include "userspace/kernel/attach/offloads.h"
 
-static void undo(const struct janitor *janitor)
+static void undo(const struct exit_cleanup *exit_cleanup)
 {
-	if (janitor->filter.handle)
-		clsact_remove(&janitor->filter);
+	if (exit_cleanup->filter.handle)
+		clsact_remove(&exit_cleanup->filter);
 	else
-		offloads_set(janitor->ifindex, janitor->offloads, true);
+		offloads_set(exit_cleanup->ifindex, exit_cleanup->offloads, true);
 }
 
-static _Noreturn void wait_and_undo(int pipe, const struct janitor *janitor)
+static _Noreturn void wait_and_undo(int pipe, const struct exit_cleanup *exit_cleanup)
 {
 	sigset_t all;
 	char byte;
@@ -31,64 +31,65 @@ static _Noreturn void wait_and_undo(int pipe, const struct janitor *janitor)
 	closefrom(STDIN_FILENO + 1);
 	while (read(STDIN_FILENO, &byte, 1) < 0 && errno == EINTR)
 		continue;
-	undo(janitor);
+	undo(exit_cleanup);
 	_exit(0);
 }
 
-static bool start(struct janitor *janitor, struct error *error)
+static bool start(struct exit_cleanup *exit_cleanup, struct error *error)
 {
 	int ends[2];
 
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return error_system(error, errno, "cannot make a pipe");
-	janitor->child = fork();
-	if (janitor->child == 0)
-		wait_and_undo(ends[0], janitor);
-	if (janitor->child < 0) {
+	exit_cleanup->child = fork();
+	if (exit_cleanup->child == 0)
+		wait_and_undo(ends[0], exit_cleanup);
+	if (exit_cleanup->child < 0) {
 		error_system(error, errno, "cannot start the process that restores the interface");
 		close(ends[0]);
 		close(ends[1]);
 		return false;
 	}
 	/* Done here, so that the child is out of reach of a signal to our group before there is anything to undo. */
-	setpgid(janitor->child, janitor->child);
+	setpgid(exit_cleanup->child, exit_cleanup->child);
 	close(ends[0]);
-	janitor->pipe = ends[1];
+	exit_cleanup->pipe = ends[1];
 	return true;
 }
 
-bool janitor_attach(struct janitor *janitor, const struct iface *iface, bool egress, int program,
-		    struct notices *notices, struct error *error)
+bool exit_cleanup_attach(struct exit_cleanup *exit_cleanup, const struct iface *iface, bool egress, int program,
+			 struct notices *notices, struct error *error)
 {
-	janitor->lease = clsact_lease(iface, egress, &janitor->filter, error);
-	if (janitor->lease < 0)
+	exit_cleanup->lease = clsact_lease(iface, egress, &exit_cleanup->filter, error);
+	if (exit_cleanup->lease < 0)
 		return false;
-	if (!start(janitor, error)) {
-		close(janitor->lease);
+	if (!start(exit_cleanup, error)) {
+		close(exit_cleanup->lease);
 		return false;
 	}
-	if (clsact_add(iface, &janitor->filter, program, notices, error))
+	if (clsact_add(iface, &exit_cleanup->filter, program, notices, error))
 		return true;
-	janitor_finish(janitor);
+	exit_cleanup_finish(exit_cleanup);
 	return false;
 }
 
-bool janitor_restore_offloads(struct janitor *janitor, unsigned ifindex, uint32_t offloads, struct error *error)
+bool exit_cleanup_restore_offloads(struct exit_cleanup *exit_cleanup, unsigned ifindex, uint32_t offloads,
+				   struct error *error)
 {
-	*janitor = (struct janitor){ .ifindex = ifindex, .offloads = offloads, .lease = -1 };
-	return start(janitor, error);
+	*exit_cleanup = (struct exit_cleanup){ .ifindex = ifindex, .offloads = offloads, .lease = -1 };
+	return start(exit_cleanup, error);
 }
 
-void janitor_finish(struct janitor *janitor)
+void exit_cleanup_finish(struct exit_cleanup *exit_cleanup)
 {
 	int status = -1;
 
-	close(janitor->pipe);
-	while (waitpid(janitor->child, &status, 0) < 0 && errno == EINTR)
+	close(exit_cleanup->pipe);
+	while (waitpid(exit_cleanup->child, &status, 0) < 0 && errno == EINTR)
 		continue;
 	/* Someone killed the child first. */
 	if (status != 0)
-		undo(janitor);
-	if (janitor->lease >= 0)
-		close(janitor->lease);
+		undo(exit_cleanup);
+	if (exit_cleanup->lease >= 0)
+		close(exit_cleanup->lease);
 }

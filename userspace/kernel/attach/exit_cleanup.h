@@ -6,7 +6,7 @@
 
 #include "userspace/kernel/attach/clsact.h"
 
-struct janitor {
+struct exit_cleanup {
 	struct clsact_filter filter; /* to remove; or, if that has no handle: */
 	unsigned ifindex;
 	uint32_t offloads; /* to turn on again */
@@ -15,9 +15,10 @@ struct janitor {
 };
 
 /* Adds the filter as clsact_add does. Forks. */
-bool janitor_attach(struct janitor *janitor, const struct iface *iface, bool egress, int program,
-		    struct notices *notices, struct error *error);
+bool exit_cleanup_attach(struct exit_cleanup *exit_cleanup, const struct iface *iface, bool egress, int program,
+			 struct notices *notices, struct error *error);
 /* Call it before turning them off. Forks. */
-bool janitor_restore_offloads(struct janitor *janitor, unsigned ifindex, uint32_t offloads, struct error *error);
+bool exit_cleanup_restore_offloads(struct exit_cleanup *exit_cleanup, unsigned ifindex, uint32_t offloads,
+				   struct error *error);
 /* Returns once the change is undone and the child is gone. */
-void janitor_finish(struct janitor *janitor);
+void exit_cleanup_finish(struct exit_cleanup *exit_cleanup);

@@ -111,7 +111,7 @@ static struct pin_name name_pin(const struct hook *hook, const char *suffix)
 static struct clsact_filter filter_of(const struct hook *hook)
 {
 	if (hook->held)
-		return hook->janitor.filter;
+		return hook->exit_cleanup.filter;
 	return (struct clsact_filter){
 		.ifindex = hook->ifindex, .egress = hook->point == HOOK_TC_OUT, .handle = hook->handle, .standing = true
 	};
@@ -132,8 +132,8 @@ static bool hold(struct hook_context *context, struct hook *hook, const struct i
 {
 	hook->link = hook->state = -1;
 	if (hook->filter) {
-		hook->held = janitor_attach(&hook->janitor, iface, hook->point == HOOK_TC_OUT, stub->program,
-					    context->notices, error);
+		hook->held = exit_cleanup_attach(&hook->exit_cleanup, iface, hook->point == HOOK_TC_OUT, stub->program,
+						 context->notices, error);
 		return hook->held;
 	}
 	hook->held = true;
@@ -148,12 +148,13 @@ static bool pin(struct hook_context *context, const struct hook *hook, const str
 {
 	struct clsact_filter filter = filter_of(hook);
 
-	/* A filter would outlast the bpffs, and then call through a gate that nobody can reach. Its pin tells. */
+	/* A filter would outlast the bpffs, and then call through a program array that nobody can reach. Its pin tells.
+	 */
 	if (hook->filter)
-		return runtime_pin(context->runtime, name_pin(hook, "").text, stub->program, error) &&
+		return bpffs_pin(context->bpffs, name_pin(hook, "").text, stub->program, error) &&
 		       clsact_add(iface, &filter, stub->program, context->notices, error);
 	if (hook->point == HOOK_MIRROR &&
-	    !runtime_pin(context->runtime, name_pin(hook, STATE_PIN).text, stub->state, error))
+	    !bpffs_pin(context->bpffs, name_pin(hook, STATE_PIN).text, stub->state, error))
 		return false;
 
 	int link = attach_link(iface, hook->point, stub->program, error);
@@ -161,7 +162,7 @@ static bool pin(struct hook_context *context, const struct hook *hook, const str
 	if (link < 0)
 		return false;
 
-	bool pinned = runtime_pin(context->runtime, name_pin(hook, "").text, link, error);
+	bool pinned = bpffs_pin(context->bpffs, name_pin(hook, "").text, link, error);
 
 	close(link);
 	return pinned;
@@ -177,7 +178,7 @@ bool hook_attach(struct hook_context *context, struct hook *hook, const struct i
 {
 	if (is_tcx(hook) || hook->point == HOOK_MIRROR)
 		tcx_peers_announce(&context->peers, hook->ifindex, hook->point, stub->id);
-	if (context->runtime ? !pin(context, hook, iface, stub, error) : !hold(context, hook, iface, stub, error))
+	if (context->bpffs ? !pin(context, hook, iface, stub, error) : !hold(context, hook, iface, stub, error))
 		return false;
 
 	int code = is_tcx(hook) ? tcx_read(hook->ifindex, hook->point, &hook->chain) : 0;
@@ -193,7 +194,7 @@ bool hook_replace_stub(struct hook_context *context, struct hook *hook, const st
 	if (hook->filter) {
 		code = clsact_replace(&filter, stub->program);
 	} else {
-		int link = runtime_fetch(context->runtime, name_pin(hook, "").text);
+		int link = bpffs_fetch(context->bpffs, name_pin(hook, "").text);
 
 		tcx_peers_announce(&context->peers, hook->ifindex, hook->point, stub->id);
 		code = -(link < 0 ? link : bpf_link_update(link, stub->program, NULL));
@@ -208,21 +209,21 @@ bool hook_replace_stub(struct hook_context *context, struct hook *hook, const st
 }
 
 /* A link that loses its last pin is released some time later, and until then it would go on counting. */
-static void remove_pin(const struct runtime *runtime, const char *name)
+static void remove_pin(const struct bpffs *bpffs, const char *name)
 {
-	int pinned = runtime_fetch(runtime, name);
+	int pinned = bpffs_fetch(bpffs, name);
 
 	if (pinned >= 0) {
 		bpf_link_detach(pinned);
 		close(pinned);
 	}
-	runtime_unpin(runtime, name);
+	bpffs_unpin(bpffs, name);
 }
 
 static void release(struct hook *hook)
 {
 	if (hook->filter)
-		janitor_finish(&hook->janitor);
+		exit_cleanup_finish(&hook->exit_cleanup);
 	/* Before Linux 6.5 a link that is only closed is taken off later, and its XDP slot would still be taken. */
 	if (hook->link >= 0) {
 		bpf_link_detach(hook->link);
@@ -238,40 +239,40 @@ void hook_detach(const struct hook_context *context, struct hook *hook, bool loc
 
 	if (hook->held) {
 		release(hook);
-	} else if (hook->handle && context->runtime) {
+	} else if (hook->handle && context->bpffs) {
 		if (hook->filter && local)
 			clsact_remove(&filter);
-		remove_pin(context->runtime, name_pin(hook, "").text);
+		remove_pin(context->bpffs, name_pin(hook, "").text);
 		if (hook->point == HOOK_MIRROR)
-			runtime_unpin(context->runtime, name_pin(hook, STATE_PIN).text);
+			bpffs_unpin(context->bpffs, name_pin(hook, STATE_PIN).text);
 	}
 	*hook = (struct hook){ 0 };
 }
 
 struct pin_remover {
 	struct pin_visitor visitor;
-	const struct runtime *runtime;
+	const struct bpffs *bpffs;
 };
 
 static bool remove_visited(struct pin_visitor *visitor, const char *name, struct error *error)
 {
 	(void)error;
-	remove_pin(CONTAINER_OF(visitor, struct pin_remover, visitor)->runtime, name);
+	remove_pin(CONTAINER_OF(visitor, struct pin_remover, visitor)->bpffs, name);
 	return true;
 }
 
-bool hook_unpin_all(const struct runtime *runtime, struct error *error)
+bool hook_unpin_all(const struct bpffs *bpffs, struct error *error)
 {
-	struct pin_remover remover = { .visitor.visit = remove_visited, .runtime = runtime };
+	struct pin_remover remover = { .visitor.visit = remove_visited, .bpffs = bpffs };
 
-	return runtime_each_pin(runtime, PIN_PREFIX, &remover.visitor, error);
+	return bpffs_each_pin(bpffs, PIN_PREFIX, &remover.visitor, error);
 }
 
 /* Whether the pin or link is still there. A failure is not taken for its absence: taking XDP off can reset the link. */
 static struct hook_standing check_link(const struct hook_context *context, const struct hook *hook)
 {
 	struct bpf_link_info info = { .xdp.ifindex = hook->ifindex };
-	int link = hook->held ? hook->link : runtime_fetch(context->runtime, name_pin(hook, "").text);
+	int link = hook->held ? hook->link : bpffs_fetch(context->bpffs, name_pin(hook, "").text);
 
 	if (hook->held && hook->filter)
 		return (struct hook_standing){ .place = HOOK_FIRST };
@@ -342,7 +343,7 @@ struct hook_standing hook_check(struct hook_context *context, struct hook *hook,
 
 void hook_discard_for(const struct hook_context *context, const struct hook *hook, int64_t duration)
 {
-	int state = hook->held ? hook->state : runtime_fetch(context->runtime, name_pin(hook, STATE_PIN).text);
+	int state = hook->held ? hook->state : bpffs_fetch(context->bpffs, name_pin(hook, STATE_PIN).text);
 
 	if (state >= 0)
 		stub_discard_for(state, duration);

@@ -7,7 +7,7 @@
 
 /* What all of a process's hooks share. */
 struct hook_context {
-	const struct runtime *runtime; /* where they are pinned; NULL if they end with the process */
+	const struct bpffs *bpffs; /* where they are pinned; NULL if they end with the process */
 	struct tcx_peers peers;
 	struct notices *notices;
 };
@@ -24,7 +24,7 @@ struct hook {
 	/* Of one that is not pinned. */
 	bool held;
 	int link, state;
-	struct janitor janitor;
+	struct exit_cleanup exit_cleanup;
 };
 
 /* Attaches nothing, so that the caller can first put it on record. */
@@ -40,7 +40,7 @@ bool hook_replace_stub(struct hook_context *context, struct hook *hook, const st
  * in the hook's network namespace: from another, a filter can be neither seen nor removed. */
 void hook_detach(const struct hook_context *context, struct hook *hook, bool local);
 /* Takes off every pinned link, whether or not it is on record. */
-bool hook_unpin_all(const struct runtime *runtime, struct error *error);
+bool hook_unpin_all(const struct bpffs *bpffs, struct error *error);
 
 struct hook_standing {
 	enum {

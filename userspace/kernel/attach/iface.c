@@ -73,21 +73,21 @@ bool iface_read_link_type(struct iface *iface, struct error *error)
 static bool report_missing(const char *name, struct error *error)
 {
 	struct if_nameindex *all = if_nameindex();
-	struct nearest nearest = { .typed = name };
+	struct suggest suggest = { .typed = name };
 	char list[NAMES_LISTED * (IF_NAMESIZE + 2)] = "";
 	size_t count = 0, used = 0;
 
 	if (!all)
 		return error_set(error, ERROR_RUNTIME, "no interface is named '%.200s'", name);
 	for (; all[count].if_name; count++) {
-		nearest_offer(&nearest, all[count].if_name);
+		suggest_offer(&suggest, all[count].if_name);
 		if (count < NAMES_LISTED)
 			used += snprintf(list + used, sizeof list - used, "%s%s", count ? ", " : "",
 					 all[count].if_name);
 	}
-	if (nearest.best)
+	if (suggest.best)
 		error_set(error, ERROR_RUNTIME, "no interface is named '%.200s'; did you mean '%s'?", name,
-			  nearest.best);
+			  suggest.best);
 	else
 		error_set(error, ERROR_RUNTIME, "no interface is named '%.200s'; this host has %s%s", name, list,
 			  count > NAMES_LISTED ? " and more (see 'ip link')" : "");

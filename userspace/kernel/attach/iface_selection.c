@@ -294,7 +294,7 @@ static bool missed_nothing(const struct selection *selection, const struct attac
 	struct iface now;
 	struct error ignored;
 
-	return !selection->gates_shut && is_attached(attachment) &&
+	return !selection->prog_arrays_shut && is_attached(attachment) &&
 	       iface_find(attachment->iface.name, &now, &ignored) && now.index == attachment->iface.index && now.unused;
 }
 

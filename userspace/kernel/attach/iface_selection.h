@@ -11,8 +11,9 @@
 struct selection {
 	struct attach_context *context;
 	struct ifaces all;
-	/* An interface that is attached now may have carried packets for some time, which the gates did not count. */
-	bool gates_shut;
+	/* An interface that is attached now may have carried packets for some time, which the program arrays did not
+	 * count. */
+	bool prog_arrays_shut;
 	bool quiet; /* the caller reports what has been attached */
 };
 

@@ -6,48 +6,49 @@
 
 #include "userspace/kernel/maps/mapped_array.h"
 
-static const char *const names[GATE_COUNT] = { "gate-xdp",    "gate-in",        "gate-out",       "gate-ip-in",
-					       "gate-ip-out", "gate-tunnel-in", "gate-tunnel-out" };
+static const char *const names[PROG_ARRAY_COUNT] = { "gate-xdp",    "gate-in",        "gate-out",       "gate-ip-in",
+						     "gate-ip-out", "gate-tunnel-in", "gate-tunnel-out" };
 
-int gate_find(const struct runtime *runtime, size_t number)
+int prog_array_find(const struct bpffs *bpffs, size_t number)
 {
-	return runtime_fetch(runtime, names[number]);
+	return bpffs_fetch(bpffs, names[number]);
 }
 
 static int create(struct error *error)
 {
-	int gate = bpf_map_create(BPF_MAP_TYPE_PROG_ARRAY, "pktql_gate", sizeof(uint32_t), sizeof(uint32_t), 1, NULL);
+	int prog_array =
+		bpf_map_create(BPF_MAP_TYPE_PROG_ARRAY, "pktql_gate", sizeof(uint32_t), sizeof(uint32_t), 1, NULL);
 
-	if (gate >= 0)
-		return gate;
-	map_refused(-gate, "a program array", error);
+	if (prog_array >= 0)
+		return prog_array;
+	map_refused(-prog_array, "a program array", error);
 	return -1;
 }
 
-int gate_open(const struct runtime *runtime, size_t number, struct error *error)
+int prog_array_open(const struct bpffs *bpffs, size_t number, struct error *error)
 {
-	if (!runtime)
+	if (!bpffs)
 		return create(error);
 
-	int gate = gate_find(runtime, number);
+	int prog_array = prog_array_find(bpffs, number);
 
-	if (gate >= 0)
-		return gate;
-	if (gate != -ENOENT) {
-		runtime_refused(runtime, gate, "open a program array in", error);
+	if (prog_array >= 0)
+		return prog_array;
+	if (prog_array != -ENOENT) {
+		bpffs_refused(bpffs, prog_array, "open a program array in", error);
 		return -1;
 	}
-	gate = create(error);
+	prog_array = create(error);
 
 	struct error failure;
 
-	if (gate < 0 || runtime_pin(runtime, names[number], gate, &failure))
-		return gate;
-	close(gate);
+	if (prog_array < 0 || bpffs_pin(bpffs, names[number], prog_array, &failure))
+		return prog_array;
+	close(prog_array);
 	/* Another process may have come first after all. */
-	gate = gate_find(runtime, number);
-	if (gate >= 0)
-		return gate;
+	prog_array = prog_array_find(bpffs, number);
+	if (prog_array >= 0)
+		return prog_array;
 	*error = failure;
 	return -1;
 }

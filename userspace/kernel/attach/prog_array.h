@@ -1,20 +1,20 @@
-/* A gate is the program array through which hooks of one kind reach the generated program. */
+/* A program array is the program array through which hooks of one kind reach the generated program. */
 #pragma once
 
 #include "cql/emit/program.h"
 #include "userspace/kernel/bpffs.h"
 
 /* XDP, and tc for each link and direction. */
-enum { GATE_COUNT = 7 };
+enum { PROG_ARRAY_COUNT = 7 };
 
-static inline size_t gate_number(struct variant variant)
+static inline size_t prog_array_number(struct variant variant)
 {
 	size_t link = variant.link == LINK_TUNNEL ? 2 : variant.link == LINK_IP;
 
 	return variant.xdp ? 0 : 1 + 2 * link + (variant.direction == DIRECTION_OUT);
 }
 
-static inline struct variant gate_variant(size_t number)
+static inline struct variant prog_array_variant(size_t number)
 {
 	static const enum link links[] = { LINK_ETHERNET, LINK_IP, LINK_TUNNEL };
 
@@ -25,6 +25,6 @@ static inline struct variant gate_variant(size_t number)
 
 /* A descriptor, or -1. With a runtime it is the pinned one, which whoever comes first makes; with NULL, a private one.
  */
-int gate_open(const struct runtime *runtime, size_t number, struct error *error);
+int prog_array_open(const struct bpffs *bpffs, size_t number, struct error *error);
 /* The pinned one if there is one, or a negative errno. */
-int gate_find(const struct runtime *runtime, size_t number);
+int prog_array_find(const struct bpffs *bpffs, size_t number);

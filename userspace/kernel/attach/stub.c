@@ -70,8 +70,8 @@ static bool read_info(int program, struct bpf_prog_info *info)
 	return !bpf_obj_get_info_by_fd(program, info, &(__u32){ sizeof *info });
 }
 
-bool stub_load(struct stub *stub, const struct stub_loader *loader, int gate, enum hook_point point, enum link link,
-	       struct error *error)
+bool stub_load(struct stub *stub, const struct stub_loader *loader, int prog_array, enum hook_point point,
+	       enum link link, struct error *error)
 {
 	const char *routine = routine_for(loader, point, link);
 	struct bpf_prog_info info = { 0 };
@@ -80,12 +80,12 @@ bool stub_load(struct stub *stub, const struct stub_loader *loader, int gate, en
 	if (stub->state >= 0)
 		stub->program = linker_load_routine(
 			loader->linker, routine, point == HOOK_MIRROR ? MIRROR_STUB_NAME : STUB_NAME,
-			hook_point_is_xdp(point), (int[]){ [STUB_MAP_GATE] = gate, [STUB_MAP_STATE] = stub->state },
-			error);
+			hook_point_is_xdp(point),
+			(int[]){ [STUB_MAP_PROG_ARRAY] = prog_array, [STUB_MAP_STATE] = stub->state }, error);
 	/* A kernel with no IPsec, or under lockdown, lacks a helper that the tc stubs call. */
 	stub->plain = !routine || (stub->program == -EINVAL && point != HOOK_MIRROR);
 	if (stub->plain)
-		stub->program = linker_load_plain_stub(gate, STUB_NAME, hook_point_is_xdp(point), error);
+		stub->program = linker_load_plain_stub(prog_array, STUB_NAME, hook_point_is_xdp(point), error);
 	if (stub->program >= 0 && !read_info(stub->program, &info))
 		error_system(error, errno, "cannot learn the id of a BPF program");
 	stub->id = info.id;

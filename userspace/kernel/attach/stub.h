@@ -1,5 +1,5 @@
-/* A stub is the small program that a hook runs. It tail-calls the first entry of a gate, and passes the packet on if
- * that is empty. Changing the entry never reaches the driver, as changing a hook's program may. */
+/* A stub is the small program that a hook runs. It tail-calls the first entry of a program array, and passes the packet
+ * on if that is empty. Changing the entry never reaches the driver, as changing a hook's program may. */
 #pragma once
 
 #include "userspace/kernel/btf_types.h"
@@ -30,11 +30,11 @@ struct stub {
 	int program;
 	int state;   /* its map, or -1 */
 	uint32_t id; /* the program's */
-	bool plain;  /* it calls the gate for every packet, also for one that has come by before */
+	bool plain;  /* it calls the program array for every packet, also for one that has come by before */
 };
 
-bool stub_load(struct stub *stub, const struct stub_loader *loader, int gate, enum hook_point point, enum link link,
-	       struct error *error);
+bool stub_load(struct stub *stub, const struct stub_loader *loader, int prog_array, enum hook_point point,
+	       enum link link, struct error *error);
 void stub_close(const struct stub *stub);
 /* With the state of a mirror's stub: it discards frames for this many ns from now, and then stops by itself. */
 void stub_discard_for(int state, int64_t duration);

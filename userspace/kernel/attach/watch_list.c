@@ -9,7 +9,7 @@
 #include "userspace/kernel/attach/watch_list_parts.h"
 #include "userspace/kernel/clock.h"
 
-struct watch_list *watch_list_open(const struct runtime *runtime, struct gatekeeper *keeper,
+struct watch_list *watch_list_open(const struct bpffs *bpffs, struct prog_array_owner *keeper,
 				   struct iface_history *history, struct notices *notices, struct error *error)
 {
 	struct watch_list *list = calloc(1, sizeof *list);
@@ -18,9 +18,9 @@ struct watch_list *watch_list_open(const struct runtime *runtime, struct gatekee
 		error_no_memory(error);
 		return NULL;
 	}
-	list->file = attachment_file_start(runtime);
+	list->file = attachment_file_start(bpffs);
 	list->history = history;
-	list->context.hooks.runtime = runtime;
+	list->context.hooks.bpffs = bpffs;
 	list->context.hooks.notices = notices;
 	list->context.file = &list->file;
 	list->context.keeper = keeper;
@@ -37,7 +37,7 @@ void watch_list_close(struct watch_list *list)
 {
 	if (!list)
 		return;
-	for (size_t i = 0; !list->file.runtime && i < list->file.count; i++)
+	for (size_t i = 0; !list->file.bpffs && i < list->file.count; i++)
 		attachment_take_off(&list->context, &list->file.items[i]);
 	attachment_file_free(&list->file);
 	tcx_peers_close(&list->context.hooks.peers);
@@ -116,12 +116,12 @@ static void summarize(struct watch_list *list, const struct ifaces *all)
 		summary.miscounted |= attachment->miscounted;
 		if (attachment->state != ATTACHMENT_ATTACHED)
 			continue;
-		summary.gates |= attachment_gates(attachment);
+		summary.prog_arrays |= attachment_prog_arrays(attachment);
 		list->miscounting |= is_miscounting(attachment, all);
 		if (in->handle && hook_point_is_xdp(in->point) && attachment->iface.strips_vlan)
 			memcpy(summary.stripping, attachment->iface.name, sizeof summary.stripping);
 	}
-	summary.hash = summary.gates ? summary.hash : 0;
+	summary.hash = summary.prog_arrays ? summary.hash : 0;
 	summary.miscounted |= list->miscounting;
 	list->summary = summary;
 }
@@ -148,7 +148,7 @@ static void describe(const struct attachment *attachment, struct iface_status *s
 bool watch_list_take_stock(struct watch_list *list, const struct ifaces *all, struct error *error)
 {
 	struct iface_status *items = calloc(list->file.count + 1, sizeof *items);
-	bool daemon = list->file.runtime && list->context.keeper;
+	bool daemon = list->file.bpffs && list->context.keeper;
 
 	if (!items)
 		return error_no_memory(error);
@@ -199,7 +199,7 @@ void watch_list_note_link_changes(struct watch_list *list)
 bool watch_list_reconcile(struct watch_list *list, bool quiet, struct error *error)
 {
 	struct selection selection = { .context = &list->context,
-				       .gates_shut = !list->updated || !list->context.keeper,
+				       .prog_arrays_shut = !list->updated || !list->context.keeper,
 				       .quiet = quiet };
 
 	if (!list->file.count)
@@ -288,7 +288,7 @@ static bool take_events(struct watch_list *list)
 			if (!concerns(&event, attachment))
 				continue;
 			if (event.kind == LINK_EVENTS_LOST ||
-			    (event.kind == LINK_FIRST_FILTER_REMOVED && attachment_gates(attachment)))
+			    (event.kind == LINK_FIRST_FILTER_REMOVED && attachment_prog_arrays(attachment)))
 				attachment_restamp(attachment->by_any && any ? any : attachment);
 			attachment->fingerprint = 0;
 			news = true;

@@ -13,7 +13,7 @@ struct watch_list;
 
 /* With no runtime, it is a one-off query's. With no keeper, it is the loader's. With a keeper it needs a `history`,
  * which is told the names of the interfaces. */
-struct watch_list *watch_list_open(const struct runtime *runtime, struct gatekeeper *keeper,
+struct watch_list *watch_list_open(const struct bpffs *bpffs, struct prog_array_owner *keeper,
 				   struct iface_history *history, struct notices *notices, struct error *error);
 /* Takes off the hooks that are not pinned. Takes NULL too. */
 void watch_list_close(struct watch_list *list);
@@ -46,10 +46,10 @@ bool watch_list_update(struct watch_list *list, bool *busy, struct error *error)
 
 /* What the hooks mean for the answers. */
 struct watch_summary {
-	uint64_t hash;  /* odd, and new whenever packets may have been missed; 0 if nothing is attached */
-	unsigned gates; /* that the hooks use, a bit for each gate_number */
-	bool waiting;   /* more hooks may come by themselves */
-	bool overflows; /* `any` has more interfaces than there is room for */
+	uint64_t hash;        /* odd, and new whenever packets may have been missed; 0 if nothing is attached */
+	unsigned prog_arrays; /* that the hooks use, a bit for each prog_array_number */
+	bool waiting;         /* more hooks may come by themselves */
+	bool overflows;       /* `any` has more interfaces than there is room for */
 	/* Frames may be hidden by another program, or counted twice; or were, since watch_list_acknowledge. */
 	bool miscounted;
 	char stripping[IF_NAMESIZE]; /* an interface that strips VLAN tags before its XDP hook sees them, or "" */

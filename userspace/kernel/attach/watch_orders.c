@@ -5,7 +5,7 @@
 
 #include "userspace/kernel/attach/watch_list_parts.h"
 
-enum { LOADER_PATIENCE_MS = 30000 }; /* another loader may be waiting for drivers to reset their links */
+enum { LOADER_TIMEOUT_MS = 30000 }; /* another loader may be waiting for drivers to reset their links */
 
 /* Keeps the error that led here. */
 static void go_back(struct selection *selection, struct attachment *attachment, const struct attachment *before)
@@ -140,9 +140,9 @@ bool watch_list_add(struct watch_list *list, const struct watch_order *order, st
 		return error_no_memory(error);
 	for (size_t i = 0; good && i < order->count; i++)
 		good = resolve(order, order->names[i], &found[i], error);
-	if (good && (good = attachment_file_lock(&list->file, LOADER_PATIENCE_MS, error))) {
+	if (good && (good = attachment_file_lock(&list->file, LOADER_TIMEOUT_MS, error))) {
 		good = give_orders(list, order, found, error);
-		if (good || list->file.runtime)
+		if (good || list->file.bpffs)
 			good = watch_list_reconcile(list, true, good ? error : &later) && good;
 	}
 	attachment_file_unlock(&list->file);
@@ -194,13 +194,13 @@ static bool withdraw_all(struct watch_list *list, bool read, struct error *error
 			    "the record of the hooks cannot be read, so any changed setting or clsact filter stays");
 	while (list->file.count)
 		withdraw(list, &list->file.items[list->file.count - 1]);
-	return hook_unpin_all(list->file.runtime, error) && attachment_file_save(&list->file, error);
+	return hook_unpin_all(list->file.bpffs, error) && attachment_file_save(&list->file, error);
 }
 
 bool watch_list_remove(struct watch_list *list, const char *name, struct error *error)
 {
 	struct error failure;
-	bool read = attachment_file_lock(&list->file, LOADER_PATIENCE_MS, &failure);
+	bool read = attachment_file_lock(&list->file, LOADER_TIMEOUT_MS, &failure);
 	bool good = name ? read && withdraw_named(list, name, &failure) : withdraw_all(list, read, &failure);
 
 	if (!good)
@@ -233,7 +233,7 @@ static void survey(struct watch_list *list, struct attachment *attachment, const
 bool watch_list_survey(struct watch_list *list, struct error *error)
 {
 	struct ifaces all = { 0 };
-	bool good = attachment_file_lock(&list->file, LOADER_PATIENCE_MS, error) &&
+	bool good = attachment_file_lock(&list->file, LOADER_TIMEOUT_MS, error) &&
 		    (!list->file.count || (watch_list_prepare(list, error) && ifaces_read(&all, error)));
 
 	for (size_t i = 0; good && i < list->file.count; i++)

@@ -6,9 +6,9 @@
 
 #include "cql/types/secure_random.h"
 
-void counter_describe(struct counter_form *form, const struct wish *wish, const struct layouts *layouts)
+void counter_describe(struct counter_form *form, const struct scan_request *scan_request, const struct layouts *layouts)
 {
-	const struct lower *lower = wish->lower;
+	const struct lower *lower = scan_request->lower;
 
 	memset(form, 0, sizeof *form);
 	form->filter = lower->filter->hash;
@@ -16,7 +16,7 @@ void counter_describe(struct counter_form *form, const struct wish *wish, const 
 		form->parts[i] = lower->parts[i]->hash;
 	for (size_t i = 0; i < lower->total_count; i++)
 		form->totals[i] = total_hash(&lower->totals[i]);
-	form->pane_length = wish->pane_length;
+	form->pane_length = scan_request->pane_length;
 	form->single = lower->single;
 	form->table_count = layouts->count;
 	for (size_t table = 0; table < layouts->count; table++) {

@@ -7,11 +7,11 @@
 #include "userspace/kernel/maps/mapped_array.h"
 #include "userspace/kernel/maps/sizing.h"
 
-enum { WISH_SOME_ROOM = 0 }; /* a part of what the others leave */
+enum { SCAN_REQUEST_SOME_ROOM = 0 }; /* a part of what the others leave */
 
 /* What is to be counted. */
-struct wish {
-	uint32_t lineage; /* names it through every counter that replaces another */
+struct scan_request {
+	uint32_t table_group; /* names it through every counter that replaces another */
 	const struct lower *lower;
 	int64_t pane_length; /* or 0 */
 	size_t room;         /* for the tables to start with, and to shrink back to */
@@ -31,7 +31,7 @@ struct counter_form {
 
 /* At the start of the array. */
 struct manifest {
-	uint32_t id, lineage, cpu_count;
+	uint32_t id, table_group, cpu_count;
 	struct table_place places[2];
 	struct counter_form form;
 } __attribute__((aligned(64)));
@@ -57,7 +57,8 @@ struct counter {
 	struct counter *next;
 };
 
-void counter_describe(struct counter_form *form, const struct wish *wish, const struct layouts *layouts);
+void counter_describe(struct counter_form *form, const struct scan_request *scan_request,
+		      const struct layouts *layouts);
 
 /* `slots` is as for sizing_bytes. For the ring's size and limit see struct stripe. NULL on error. */
 struct counter *counter_create(const struct manifest *manifest, const uint32_t *slots, uint32_t ring_size,

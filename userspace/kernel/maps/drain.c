@@ -56,59 +56,59 @@ static bool make_view(struct view *view, const struct lower *lower, const struct
 	return form->filter == lower->filter->hash;
 }
 
-static void begin_stripe(struct sweep *sweep, const struct monitor *monitor)
+static void begin_stripe(struct drain *drain, const struct monitor *monitor)
 {
-	sweep->walk = table_walk(&sweep->counter->tables[sweep->stripe / monitor->cpu_count],
-				 sweep->stripe % monitor->cpu_count, sweep->half);
-	if (sweep->half == monitor_live_half(monitor))
-		walk_skip_queue(&sweep->walk);
+	drain->walk = table_walk(&drain->counter->tables[drain->stripe / monitor->cpu_count],
+				 drain->stripe % monitor->cpu_count, drain->half);
+	if (drain->half == monitor_live_half(monitor))
+		walk_skip_queue(&drain->walk);
 }
 
-/* Moves to the first counter from `counter` on that has something for the sweep. */
-static void find_counter(struct sweep *sweep, const struct monitor *monitor, const struct counter *counter)
+/* Moves to the first counter from `counter` on that has something for the drain. */
+static void find_counter(struct drain *drain, const struct monitor *monitor, const struct counter *counter)
 {
 	struct view view;
 
 	for (; counter; counter = counter->next) {
-		if (counter->manifest->lineage != sweep->lineage || !counter_is_used(counter, sweep->half))
+		if (counter->manifest->table_group != drain->table_group || !counter_is_used(counter, drain->half))
 			continue;
-		if (make_view(&view, sweep->lower, counter, 0, false))
+		if (make_view(&view, drain->lower, counter, 0, false))
 			break;
-		sweep->unreadable = true;
+		drain->unreadable = true;
 	}
-	sweep->counter = counter;
-	sweep->done = !counter;
-	sweep->stripe = 0;
-	sweep->position = ring_start(&monitor->ring);
+	drain->counter = counter;
+	drain->done = !counter;
+	drain->stripe = 0;
+	drain->position = ring_start(&monitor->ring);
 	if (counter)
-		begin_stripe(sweep, monitor);
+		begin_stripe(drain, monitor);
 }
 
-void sweep_begin(struct sweep *sweep, const struct monitor *monitor, unsigned half)
+void drain_begin(struct drain *drain, const struct monitor *monitor, unsigned half)
 {
-	sweep->half = half;
-	sweep->unreadable = false;
-	find_counter(sweep, monitor, monitor->counters);
+	drain->half = half;
+	drain->unreadable = false;
+	find_counter(drain, monitor, monitor->counters);
 }
 
 /* A row of one pane has lost nothing if the table has no key. */
-static bool read_overflow(struct sweep *sweep, size_t table, const struct overflow *row, struct error *error)
+static bool read_overflow(struct drain *drain, size_t table, const struct overflow *row, struct error *error)
 {
-	const struct counter_form *form = &sweep->counter->manifest->form;
+	const struct counter_form *form = &drain->counter->manifest->form;
 	struct loss loss = { (int64_t)row->panes.first * form->pane_length,
-			     (int64_t)row->panes.last * form->pane_length, .rate = sweep->walk.stripe->rate };
+			     (int64_t)row->panes.last * form->pane_length, .rate = drain->walk.stripe->rate };
 	struct record record = { 0 };
 	struct view view;
 
-	make_view(&view, sweep->lower, sweep->counter, table, true);
+	make_view(&view, drain->lower, drain->counter, table, true);
 	memcpy(record.words + view.layout.key_words, row->cells, sizeof row->cells);
 	for (size_t i = 0; i < view.layout.cell_count; i++) {
 		loss.totals[i] = partial_total(&view.cells[i], (const uint64_t *)record.words);
 		loss.wrapped |= row->wrapped >> view.places[i] & 1;
 	}
-	if (form->single || sweep->lower->part_count || loss.first != loss.last || loss.wrapped)
-		return sweep->lose(sweep, &loss, error);
-	return sweep->take(sweep,
+	if (form->single || drain->lower->part_count || loss.first != loss.last || loss.wrapped)
+		return drain->lose(drain, &loss, error);
+	return drain->take(drain,
 			   &(struct partials){ .layout = &view.layout,
 					       .count = 1,
 					       .slots = { (const uint64_t *)record.words },
@@ -118,32 +118,32 @@ static bool read_overflow(struct sweep *sweep, size_t table, const struct overfl
 }
 
 /* It comes after the other slots, so that a packet that moves on meanwhile is not seen twice. */
-static bool read_live_queue(struct sweep *sweep, size_t table, struct error *error)
+static bool read_live_queue(struct drain *drain, size_t table, struct error *error)
 {
 	struct queue_copy copy;
 	struct view view;
 	struct partials partials = { .layout = &view.layout };
-	struct walk walk = table_walk_queue(&sweep->counter->tables[table], sweep->cpu, sweep->half, &copy);
+	struct walk walk = table_walk_queue(&drain->counter->tables[table], drain->cpu, drain->half, &copy);
 
-	make_view(&view, sweep->lower, sweep->counter, table, false);
+	make_view(&view, drain->lower, drain->counter, table, false);
 	while (walk_on(&walk, view.layout.tag_bits, &partials))
-		if (!sweep->take(sweep, &partials, error))
+		if (!drain->take(drain, &partials, error))
 			return false;
 	return true;
 }
 
-static bool read_stripe(struct sweep *sweep, const struct monitor *monitor, size_t *rows, struct error *error)
+static bool read_stripe(struct drain *drain, const struct monitor *monitor, size_t *rows, struct error *error)
 {
-	const struct stripe *stripe = sweep->walk.stripe;
-	size_t cpu_count = monitor->cpu_count, table = sweep->stripe / cpu_count;
+	const struct stripe *stripe = drain->walk.stripe;
+	size_t cpu_count = monitor->cpu_count, table = drain->stripe / cpu_count;
 	struct view view;
 	struct partials partials = { .layout = &view.layout };
 
-	sweep->cpu = sweep->stripe % cpu_count;
-	if (sweep->walk.left)
-		make_view(&view, sweep->lower, sweep->counter, table, false);
-	while (sweep->walk.left && walk_on(&sweep->walk, view.layout.tag_bits, &partials)) {
-		if (!sweep->take(sweep, &partials, error))
+	drain->cpu = drain->stripe % cpu_count;
+	if (drain->walk.left)
+		make_view(&view, drain->lower, drain->counter, table, false);
+	while (drain->walk.left && walk_on(&drain->walk, view.layout.tag_bits, &partials)) {
+		if (!drain->take(drain, &partials, error))
 			return false;
 		if (*rows <= partials.count) {
 			*rows = 0;
@@ -151,13 +151,13 @@ static bool read_stripe(struct sweep *sweep, const struct monitor *monitor, size
 		}
 		*rows -= partials.count;
 	}
-	if (sweep->half == monitor_live_half(monitor) && !read_live_queue(sweep, table, error))
+	if (drain->half == monitor_live_half(monitor) && !read_live_queue(drain, table, error))
 		return false;
 	for (size_t i = 0; i <= OVERFLOW_ROWS && stripe->overflow[i].cells[0]; i++)
-		if (!read_overflow(sweep, table, &stripe->overflow[i], error))
+		if (!read_overflow(drain, table, &stripe->overflow[i], error))
 			return false;
-	if (++sweep->stripe < sweep->counter->table_count * cpu_count)
-		begin_stripe(sweep, monitor);
+	if (++drain->stripe < drain->counter->table_count * cpu_count)
+		begin_stripe(drain, monitor);
 	return true;
 }
 
@@ -202,20 +202,20 @@ static void gather_records(const struct stretch *stretch, const struct stripe *s
 	}
 }
 
-static bool read_records(struct sweep *sweep, const struct counter *counter, struct stretch stretch, bool *any,
+static bool read_records(struct drain *drain, const struct counter *counter, struct stretch stretch, bool *any,
 			 struct error *error)
 {
 	struct view view;
 	struct partials partials = { .layout = &view.layout };
 
-	for (size_t table = 0; table < counter->table_count && make_view(&view, sweep->lower, counter, table, true);
+	for (size_t table = 0; table < counter->table_count && make_view(&view, drain->lower, counter, table, true);
 	     table++) {
 		const struct stripe *stripe = table_stripe(&counter->tables[table], 0, stretch.half);
 
 		for (unsigned long position = stretch.start; position != stretch.end;) {
 			gather_records(&stretch, stripe, &position, &partials);
 			*any |= partials.count != 0;
-			if (partials.count && !sweep->take(sweep, &partials, error))
+			if (partials.count && !drain->take(drain, &partials, error))
 				return false;
 		}
 	}
@@ -230,29 +230,29 @@ static bool has_spilled(const struct counter *counter, size_t cpu_count, unsigne
 	return false;
 }
 
-bool sweep_on(struct sweep *sweep, const struct monitor *monitor, size_t rows, struct error *error)
+bool drain_on(struct drain *drain, const struct monitor *monitor, size_t rows, struct error *error)
 {
-	while (rows && !sweep->done) {
-		const struct counter *counter = sweep->counter;
+	while (rows && !drain->done) {
+		const struct counter *counter = drain->counter;
 
-		if (sweep->stripe < counter->table_count * monitor->cpu_count) {
-			if (!read_stripe(sweep, monitor, &rows, error))
+		if (drain->stripe < counter->table_count * monitor->cpu_count) {
+			if (!read_stripe(drain, monitor, &rows, error))
 				return false;
-		} else if (sweep->half == monitor_live_half(monitor) || sweep->position == monitor->ring_end ||
-			   !has_spilled(counter, monitor->cpu_count, sweep->half)) {
-			find_counter(sweep, monitor, counter->next);
+		} else if (drain->half == monitor_live_half(monitor) || drain->position == monitor->ring_end ||
+			   !has_spilled(counter, monitor->cpu_count, drain->half)) {
+			find_counter(drain, monitor, counter->next);
 		} else {
 			struct stretch stretch =
-				stretch_of(monitor, sweep->half, sweep->position, monitor->ring_end, rows);
+				stretch_of(monitor, drain->half, drain->position, monitor->ring_end, rows);
 
-			sweep->position = stretch.end;
-			return read_records(sweep, counter, stretch, &(bool){ false }, error);
+			drain->position = stretch.end;
+			return read_records(drain, counter, stretch, &(bool){ false }, error);
 		}
 	}
 	return true;
 }
 
-bool sweep_skim(struct sweep *const *sweeps, size_t count, struct monitor *monitor, bool *spilling, struct error *error)
+bool drain_skim(struct drain *const *drains, size_t count, struct monitor *monitor, bool *spilling, struct error *error)
 {
 	enum { RELEASE_EVERY = 1024 };
 	unsigned long end = ring_end(&monitor->ring);
@@ -265,8 +265,8 @@ bool sweep_skim(struct sweep *const *sweeps, size_t count, struct monitor *monit
 			bool any = false;
 
 			for (size_t i = 0; i < count; i++)
-				if (sweeps[i]->lineage == counter->manifest->lineage &&
-				    !read_records(sweeps[i], counter, stretch, &any, error))
+				if (drains[i]->table_group == counter->manifest->table_group &&
+				    !read_records(drains[i], counter, stretch, &any, error))
 					return false;
 			*spilling |= any && !counter->manifest->form.single;
 		}

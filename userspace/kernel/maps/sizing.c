@@ -84,56 +84,57 @@ void sizing_note(struct load *load, int64_t duration)
 	load->demand = MAX(load->latest, (uint64_t)((double)load->demand * kept));
 }
 
-uint32_t sizing_wish(struct load *load, uint32_t slots, uint32_t start)
+uint32_t sizing_scan_request(struct load *load, uint32_t slots, uint32_t start)
 {
-	uint32_t wish = slots;
+	uint32_t scan_request = slots;
 
-	while (wish && wish < SLOTS_PER_KEY * load->demand && wish < (uint64_t)MOST_GROWTH * slots)
-		wish *= 2;
+	while (scan_request && scan_request < SLOTS_PER_KEY * load->demand &&
+	       scan_request < (uint64_t)MOST_GROWTH * slots)
+		scan_request *= 2;
 	load->calm = slots > start && load->demand * 16 < slots ? load->calm + 1 : 0;
 	if (load->calm < CALM_DRAINS)
-		return wish;
+		return scan_request;
 	load->calm = 0;
 	return MAX(slots / 4, start);
 }
 
-/* A wish, cut to at most 2 to the power `level` slots for each key. */
-static uint32_t cut(const struct load *loads, const uint32_t *wishes, size_t i, int level)
+/* A scan request, cut to at most 2 to the power `level` slots for each key. */
+static uint32_t cut(const struct load *loads, const uint32_t *scan_requests, size_t i, int level)
 {
 	double most = ldexp((double)(loads ? loads[i].demand : 0) + IDLE_KEYS, level);
-	uint32_t slots = wishes[i];
+	uint32_t slots = scan_requests[i];
 
 	while (slots > LEAST_SLOTS && slots > most)
 		slots /= 2;
 	return slots;
 }
 
-static size_t cut_bytes(const struct layouts *layouts, const struct load *loads, const uint32_t *wishes,
+static size_t cut_bytes(const struct layouts *layouts, const struct load *loads, const uint32_t *scan_requests,
 			size_t cpu_count, int level)
 {
 	size_t bytes = 0;
 
 	for (size_t i = 0; i < layouts->count * cpu_count; i++)
-		bytes += cpu_bytes(&layouts->items[i / cpu_count], cut(loads, wishes, i, level));
+		bytes += cpu_bytes(&layouts->items[i / cpu_count], cut(loads, scan_requests, i, level));
 	return bytes;
 }
 
-bool sizing_fit(const struct layouts *layouts, const struct load *loads, uint32_t *wishes, size_t cpu_count,
+bool sizing_fit(const struct layouts *layouts, const struct load *loads, uint32_t *scan_requests, size_t cpu_count,
 		size_t room)
 {
 	int level = 32;
 	size_t bytes;
 
 	room = MIN(room, (size_t)TABLES_SIZE_LIMIT);
-	while ((bytes = cut_bytes(layouts, loads, wishes, cpu_count, level)) > room && level > -64)
+	while ((bytes = cut_bytes(layouts, loads, scan_requests, cpu_count, level)) > room && level > -64)
 		level--;
 	/* What is left over takes some stripes to the next level. */
 	for (size_t i = 0; i < layouts->count * cpu_count; i++) {
 		const struct layout *layout = &layouts->items[i / cpu_count];
-		uint32_t low = cut(loads, wishes, i, level), high = cut(loads, wishes, i, level + 1);
+		uint32_t low = cut(loads, scan_requests, i, level), high = cut(loads, scan_requests, i, level + 1);
 		size_t more = cpu_bytes(layout, high) - cpu_bytes(layout, low);
 
-		wishes[i] = bytes + more <= room ? high : low;
+		scan_requests[i] = bytes + more <= room ? high : low;
 		bytes += bytes + more <= room ? more : 0;
 	}
 	return bytes <= room;
@@ -148,29 +149,30 @@ static uint64_t useful_slots(const struct load *loads, const uint32_t *slots, si
 	return useful;
 }
 
-/* Tables that cannot have all they wish for are replaced only for a clear gain, or they would be at every switch. */
-bool sizing_resize(const struct layouts *layouts, const struct load *loads, const uint32_t *slots, uint32_t *wishes,
-		   size_t cpu_count, size_t room, bool *starved)
+/* Tables that cannot have all they scan request for are replaced only for a clear gain, or they would be at every
+ * switch. */
+bool sizing_resize(const struct layouts *layouts, const struct load *loads, const uint32_t *slots,
+		   uint32_t *scan_requests, size_t cpu_count, size_t room, bool *starved)
 {
 	size_t count = layouts->count * cpu_count;
-	uint64_t had = useful_slots(loads, slots, count), wished = useful_slots(loads, wishes, count);
+	uint64_t had = useful_slots(loads, slots, count), wished = useful_slots(loads, scan_requests, count);
 
-	if (!memcmp(slots, wishes, count * sizeof *slots))
+	if (!memcmp(slots, scan_requests, count * sizeof *slots))
 		return false;
 
-	bool fits = sizing_fit(layouts, loads, wishes, cpu_count, room);
-	uint64_t gets = fits ? useful_slots(loads, wishes, count) : 0;
+	bool fits = sizing_fit(layouts, loads, scan_requests, cpu_count, room);
+	uint64_t gets = fits ? useful_slots(loads, scan_requests, count) : 0;
 
 	*starved |= wished > had && gets < wished;
 	return fits && (gets == wished || gets > had + had / 8);
 }
 
-void sizing_yield(const struct layouts *layouts, const struct load *loads, uint32_t *wishes, size_t cpu_count,
+void sizing_yield(const struct layouts *layouts, const struct load *loads, uint32_t *scan_requests, size_t cpu_count,
 		  size_t least)
 {
-	size_t bytes = sizing_bytes(layouts, wishes, cpu_count);
-	size_t needed = MAX(cut_bytes(layouts, loads, wishes, cpu_count, 3), least); /* over 4 slots a key */
+	size_t bytes = sizing_bytes(layouts, scan_requests, cpu_count);
+	size_t needed = MAX(cut_bytes(layouts, loads, scan_requests, cpu_count, 3), least); /* over 4 slots a key */
 
 	if (2 * needed <= bytes)
-		sizing_fit(layouts, loads, wishes, cpu_count, needed);
+		sizing_fit(layouts, loads, scan_requests, cpu_count, needed);
 }

@@ -89,7 +89,7 @@ static bool admits(const struct slab_reader *reader, const struct search_test *t
 {
 	const struct column *column = &reader->columns[test->column];
 
-	return summary_admits(reader->unpacker, column->summary, column->type, test);
+	return zone_map_admits(reader->unpacker, column->summary, column->type, test);
 }
 
 static struct search_test test_for_other(const struct slab_reader *reader)
@@ -293,7 +293,7 @@ static bool test_entries(struct slab_reader *reader, const struct column *column
 			passes[i] &= bytes[i] == byte;
 	}
 	for (size_t i = 0; i < count; i++) {
-		passes[i] = passes[i] && summary_passes(entry_at(reader, column, i), test);
+		passes[i] = passes[i] && zone_map_passes(entry_at(reader, column, i), test);
 		any |= passes[i];
 	}
 	return any;
@@ -334,7 +334,7 @@ static void apply(struct slab_reader *reader, const struct search_test *test, ui
 		test_codes(reader, column, slots);
 	for (size_t slot = 0; column->coding != CODING_DICTIONARY && slot < column->slots; slot++) {
 		read_value(reader, column, slot, &value);
-		slots[slot] |= summary_passes(&value, test);
+		slots[slot] |= zone_map_passes(&value, test);
 	}
 	for (size_t row = 0, count = column->keyed ? reader->rows : 0; row < count; row++)
 		rows[row] |= slots[reader->keys[row]];

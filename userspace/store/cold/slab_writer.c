@@ -180,15 +180,15 @@ static void summarize(struct slab_writer *writer, size_t index)
 	struct column *column = &writer->columns[index];
 
 	for (size_t row = 0; row < writer->rows; row++)
-		writer->words[row] = summary_hash(&column->values[row]);
+		writer->words[row] = zone_map_hash(&column->values[row]);
 	take_census(writer, &column->census, column->values);
 	for (size_t code = 0; code < column->census.count; code++) {
 		size_t row = column->census.firsts[code];
 
 		writer->distinct[code] = (struct distinct){ &column->values[row], writer->words[row] };
 	}
-	summary_pack(writer->packer, &writer->part, writer->distinct, column->census.count,
-		     is_label(writer->heading, index));
+	zone_map_pack(writer->packer, &writer->part, writer->distinct, column->census.count,
+		      is_label(writer->heading, index));
 	pack_part(writer->packer, &writer->slab, &writer->part);
 }
 

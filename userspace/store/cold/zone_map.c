@@ -10,7 +10,7 @@ enum { PROBES = 5 };       /* with a byte for each value, 2% of absent values ge
 enum { LEAST_FILTER = 8 }; /* bytes */
 enum { TEXT_KEPT = 64 };
 
-uint64_t summary_hash(const struct value *value)
+uint64_t zone_map_hash(const struct value *value)
 {
 	uint8_t bytes[TUPLE_VALUE_SIZE];
 
@@ -34,7 +34,7 @@ static void pack_bound(struct packer *packer, struct buffer *to, const struct va
 }
 
 /* A NULL low says that all are NULL, and a NULL high that there is no bound. */
-void summary_pack(struct packer *packer, struct buffer *to, const struct distinct *values, size_t count, bool filtered)
+void zone_map_pack(struct packer *packer, struct buffer *to, const struct distinct *values, size_t count, bool filtered)
 {
 	struct value low = { 0 }, high = { 0 };
 
@@ -68,7 +68,7 @@ void summary_pack(struct packer *packer, struct buffer *to, const struct distinc
 	}
 }
 
-bool summary_admits(struct unpacker *unpacker, struct slice summary, enum type type, const struct search_test *test)
+bool zone_map_admits(struct unpacker *unpacker, struct slice summary, enum type type, const struct search_test *test)
 {
 	struct value low, high;
 	const uint8_t *filter = tuple_read(summary.at, summary.end, type, &low);
@@ -82,7 +82,7 @@ bool summary_admits(struct unpacker *unpacker, struct slice summary, enum type t
 	if (filter == summary.end || test->low.type != type || value_compare(&test->low, &test->high))
 		return true;
 
-	uint64_t hash = summary_hash(&test->low);
+	uint64_t hash = zone_map_hash(&test->low);
 
 	for (uint32_t probe = 0; probe < PROBES; probe++) {
 		size_t bit = bit_of(hash, probe, (size_t)(summary.end - filter));
@@ -93,13 +93,13 @@ bool summary_admits(struct unpacker *unpacker, struct slice summary, enum type t
 	return true;
 }
 
-bool summary_passes(const struct value *value, const struct search_test *test)
+bool zone_map_passes(const struct value *value, const struct search_test *test)
 {
 	return value->type != TYPE_NULL && value_compare(value, &test->low) >= 0 &&
 	       (test->high.type == TYPE_NULL || value_compare(value, &test->high) <= 0);
 }
 
-bool summary_matches(const struct value *row, const struct search *search)
+bool zone_map_matches(const struct value *row, const struct search *search)
 {
 	bool passes = true;
 
@@ -108,7 +108,7 @@ bool summary_matches(const struct value *row, const struct search *search)
 
 		passes = false;
 		for (size_t j = 0; !passes && j < clause->count; j++)
-			passes = summary_passes(&row[clause->tests[j].column], &clause->tests[j]);
+			passes = zone_map_passes(&row[clause->tests[j].column], &clause->tests[j]);
 	}
 	return passes;
 }

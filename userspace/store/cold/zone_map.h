@@ -11,11 +11,12 @@ struct distinct {
 };
 
 /* Part of the format. */
-uint64_t summary_hash(const struct value *value);
-void summary_pack(struct packer *packer, struct buffer *to, const struct distinct *values, size_t count, bool filtered);
+uint64_t zone_map_hash(const struct value *value);
+void zone_map_pack(struct packer *packer, struct buffer *to, const struct distinct *values, size_t count,
+		   bool filtered);
 /* False only if no value of the column passes, or if it fails. */
-bool summary_admits(struct unpacker *unpacker, struct slice summary, enum type type, const struct search_test *test);
+bool zone_map_admits(struct unpacker *unpacker, struct slice summary, enum type type, const struct search_test *test);
 /* Whether one value does. */
-bool summary_passes(const struct value *value, const struct search_test *test);
+bool zone_map_passes(const struct value *value, const struct search_test *test);
 /* Whether a row matches. */
-bool summary_matches(const struct value *row, const struct search *search);
+bool zone_map_matches(const struct value *row, const struct search *search);

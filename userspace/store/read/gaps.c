@@ -19,7 +19,7 @@ static const char stretches[] = LINEAGE_SQL
 	" ORDER BY start, id";
 
 /* Plain rows and events are stored as they come, so such a query has answered up to the last commit. */
-static bool find_last_answer(struct database *database, const struct gap *gap, int64_t *end, struct error *error)
+static bool find_last_answer(struct database *database, const struct stored_gap *gap, int64_t *end, struct error *error)
 {
 	sqlite3_stmt *row;
 
@@ -43,7 +43,7 @@ static bool find_last_answer(struct database *database, const struct gap *gap, i
 	return true;
 }
 
-bool missing_add(struct database *database, const struct gap *gap, struct error *error)
+bool gaps_add(struct database *database, const struct stored_gap *gap, struct error *error)
 {
 	int64_t from = gap->from;
 
@@ -62,11 +62,11 @@ bool missing_add(struct database *database, const struct gap *gap, struct error 
 			     arguments, error));
 }
 
-bool missing_each(struct database *database, const struct lineage *lineage, int64_t from, int64_t to,
-		  struct missing_visitor *visitor, struct error *error)
+bool gaps_each(struct database *database, const struct lineage *lineage, int64_t from, int64_t to,
+	       struct gaps_visitor *visitor, struct error *error)
 {
 	int64_t start = INT64_MIN, id = INT64_MIN;
-	struct gap gaps[PAGE];
+	struct stored_gap gaps[PAGE];
 	bool good = true;
 
 	for (size_t count = PAGE; good && count == PAGE;) {
@@ -79,7 +79,7 @@ bool missing_each(struct database *database, const struct lineage *lineage, int6
 		for (count = 0; row && count < PAGE; count++) {
 			start = sqlite3_column_int64(row, 0);
 			id = sqlite3_column_int64(row, 1);
-			gaps[count] = (struct gap){ .from = start, .to = sqlite3_column_int64(row, 2) };
+			gaps[count] = (struct stored_gap){ .from = start, .to = sqlite3_column_int64(row, 2) };
 			snprintf(gaps[count].reason, sizeof gaps->reason, "%s", database_text(row, 3));
 			good = database_next(database, &row, error);
 		}
@@ -90,8 +90,7 @@ bool missing_each(struct database *database, const struct lineage *lineage, int6
 	return good;
 }
 
-bool missing_extent(struct database *database, const struct lineage *lineage, struct extent *extent,
-		    struct error *error)
+bool gaps_extent(struct database *database, const struct lineage *lineage, struct extent *extent, struct error *error)
 {
 	sqlite3_stmt *row;
 

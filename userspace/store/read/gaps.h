@@ -22,16 +22,16 @@ struct lineage {
 		SQL_INTEGER((lineage)->id)
 
 /* Within a transaction. Joins a gap of the same query and reason that it touches. */
-bool missing_add(struct database *database, const struct gap *gap, struct error *error);
+bool gaps_add(struct database *database, const struct stored_gap *gap, struct error *error);
 
-struct missing_visitor {
-	bool (*visit)(struct missing_visitor *visitor, const struct gap *gap, struct error *error);
+struct gaps_visitor {
+	bool (*visit)(struct gaps_visitor *visitor, const struct stored_gap *gap, struct error *error);
 };
 
 /* Recorded gaps, and the times between definitions, that overlap the time from `from` up to `to`, by their starts. No
  * transaction is open during a visit. */
-bool missing_each(struct database *database, const struct lineage *lineage, int64_t from, int64_t to,
-		  struct missing_visitor *visitor, struct error *error);
+bool gaps_each(struct database *database, const struct lineage *lineage, int64_t from, int64_t to,
+	       struct gaps_visitor *visitor, struct error *error);
 
 struct extent {
 	bool exists;
@@ -45,5 +45,4 @@ struct extent {
 	bool ended;
 };
 
-bool missing_extent(struct database *database, const struct lineage *lineage, struct extent *extent,
-		    struct error *error);
+bool gaps_extent(struct database *database, const struct lineage *lineage, struct extent *extent, struct error *error);

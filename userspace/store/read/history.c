@@ -221,7 +221,7 @@ static bool find_name(struct history *history, struct error *error)
 {
 	struct extent extent = { 0 };
 
-	if (!history->database->blank && !missing_extent(history->database, &history->lineage, &extent, error))
+	if (!history->database->blank && !gaps_extent(history->database, &history->lineage, &extent, error))
 		return false;
 	history->newest = extent.newest;
 	history->last_batch = extent.batch;
@@ -278,12 +278,12 @@ const struct heading *history_heading(const struct history *history)
 }
 
 struct gap_teller {
-	struct missing_visitor visitor;
+	struct gaps_visitor visitor;
 	struct notices *notices;
 	bool *complete;
 };
 
-static bool tell_gap(struct missing_visitor *visitor, const struct gap *gap, struct error *error)
+static bool tell_gap(struct gaps_visitor *visitor, const struct stored_gap *gap, struct error *error)
 {
 	struct gap_teller *teller = (struct gap_teller *)visitor;
 	char from[VALUE_TEXT_SIZE], to[VALUE_TEXT_SIZE];
@@ -396,9 +396,9 @@ bool history_play(struct history *history, struct sink *sink, struct notices *no
 	struct gap_teller teller = { { tell_gap }, notices, complete };
 	struct extent extent;
 
-	if (!missing_extent(history->database, &history->lineage, &extent, error) ||
-	    !missing_each(history->database, &history->lineage, filter.covered.from, filter.covered.to, &teller.visitor,
-			  error))
+	if (!gaps_extent(history->database, &history->lineage, &extent, error) ||
+	    !gaps_each(history->database, &history->lineage, filter.covered.from, filter.covered.to, &teller.visitor,
+		       error))
 		return false;
 	if (!extent.exists)
 		notices_say(notices, "the last answers of '%s' expired while they were being read",
@@ -467,8 +467,8 @@ bool history_span(struct history *history, int64_t *from, int64_t *to, struct er
 	struct lineage lineage = shown_lineage(history);
 	struct extent shown, all;
 
-	if (!missing_extent(history->database, &lineage, &shown, error) ||
-	    !missing_extent(history->database, &history->lineage, &all, error))
+	if (!gaps_extent(history->database, &lineage, &shown, error) ||
+	    !gaps_extent(history->database, &history->lineage, &all, error))
 		return false;
 	*from = MAX(shown.made, all.expired);
 	*to = MAX(*from, MAX(MIN(shown.newest, history->newest), shown.quiet));
@@ -484,7 +484,7 @@ bool history_span(struct history *history, int64_t *from, int64_t *to, struct er
 
 /* Joins those that overlap. */
 struct gap_joiner {
-	struct missing_visitor visitor;
+	struct gaps_visitor visitor;
 	struct gap_visitor *output;
 	int64_t from, to, limit;
 };
@@ -494,7 +494,7 @@ static bool pass_joined(struct gap_joiner *joiner, struct error *error)
 	return joiner->from >= joiner->to || joiner->output->visit(joiner->output, joiner->from, joiner->to, error);
 }
 
-static bool join_gap(struct missing_visitor *visitor, const struct gap *gap, struct error *error)
+static bool join_gap(struct gaps_visitor *visitor, const struct stored_gap *gap, struct error *error)
 {
 	struct gap_joiner *joiner = (struct gap_joiner *)visitor;
 
@@ -515,6 +515,6 @@ bool history_each_gap(struct history *history, struct gap_visitor *visitor, stru
 	if (!history_span(history, &joiner.from, &joiner.limit, error))
 		return false;
 	joiner.to = joiner.from;
-	return missing_each(history->database, &lineage, joiner.from, joiner.limit, &joiner.visitor, error) &&
+	return gaps_each(history->database, &lineage, joiner.from, joiner.limit, &joiner.visitor, error) &&
 	       pass_joined(&joiner, error);
 }

@@ -94,7 +94,7 @@ bool names_open(struct database *database, const char *state_dir, const char *na
 
 bool names_refuse(struct database *database, const char *name, struct error *error)
 {
-	struct nearest nearest = { .typed = name };
+	struct suggest suggest = { .typed = name };
 	char hint[128] = "";
 	sqlite3_stmt *row = NULL;
 
@@ -102,10 +102,10 @@ bool names_refuse(struct database *database, const char *name, struct error *err
 		database_select(database, "SELECT name FROM queries", NULL, &row, error);
 	for (; row; database_next(database, &row, error)) {
 		const char *known = database_text(row, 0);
-		size_t distance = nearest.best ? nearest.distance : SIZE_MAX;
+		size_t distance = suggest.best ? suggest.distance : SIZE_MAX;
 
-		nearest_offer(&nearest, known);
-		if (nearest.best && nearest.distance < distance)
+		suggest_offer(&suggest, known);
+		if (suggest.best && suggest.distance < distance)
 			snprintf(hint, sizeof hint, "; did you mean %s?", known);
 	}
 	return error_set(error, ERROR_USAGE, "no query named '%s' has a history%s", name, hint);

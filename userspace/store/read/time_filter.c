@@ -75,7 +75,7 @@ static bool is_in_time(const struct filter *filter, const struct value *values)
 {
 	if (!filter_reads_time(filter) || values[filter->time.column].type == TYPE_NULL)
 		return filter->within;
-	return summary_passes(&values[filter->time.column], &filter->time);
+	return zone_map_passes(&values[filter->time.column], &filter->time);
 }
 
 static bool filter_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
@@ -85,7 +85,7 @@ static bool filter_row(struct sink *sink, const struct value *values, struct gra
 	if (!filter->passing || !is_in_time(filter, values))
 		return true;
 	filter->partial |= grade.quality >= QUALITY_ESTIMATED;
-	if (filter->search && grade.quality != QUALITY_OTHER && !summary_matches(values, filter->search))
+	if (filter->search && grade.quality != QUALITY_OTHER && !zone_map_matches(values, filter->search))
 		return true;
 	if (!filter->has_rows) {
 		filter_report_empty(filter);

@@ -25,7 +25,7 @@ static const struct heading_column columns[] = {
 const struct heading verify_heading = { columns, .count = LENGTH(columns) };
 
 struct verifier {
-	struct missing_visitor gaps;
+	struct gaps_visitor gaps;
 	struct database database;
 	struct walk walk;
 	struct sink *output;
@@ -62,7 +62,7 @@ __attribute__((format(printf, 6, 7))) static bool report(struct verifier *verifi
 	return verifier->output->row(verifier->output, row, GRADE(QUALITY_EXACT), error);
 }
 
-static bool report_gap(struct missing_visitor *visitor, const struct gap *gap, struct error *error)
+static bool report_gap(struct gaps_visitor *visitor, const struct stored_gap *gap, struct error *error)
 {
 	struct verifier *verifier = (struct verifier *)visitor;
 
@@ -159,13 +159,13 @@ static bool check_name(struct verifier *verifier, struct error *error)
 	struct extent extent;
 
 	memset(&verifier->sound, 0, sizeof verifier->sound);
-	if (!missing_extent(&verifier->database, &lineage, &extent, error))
+	if (!gaps_extent(&verifier->database, &lineage, &extent, error))
 		return false;
 	verifier->findings->missing += extent.expired != 0;
 	return (!extent.expired || report(verifier, "expired", NO_TIME, extent.expired, error, "no longer kept")) &&
 	       check_definitions(verifier, extent.newest, error) &&
-	       missing_each(&verifier->database, &lineage, extent.expired ? extent.expired : INT64_MIN, INT64_MAX,
-			    &verifier->gaps, error) &&
+	       gaps_each(&verifier->database, &lineage, extent.expired ? extent.expired : INT64_MIN, INT64_MAX,
+			 &verifier->gaps, error) &&
 	       report(verifier, "sound", MAX(extent.made, extent.expired), MAX(extent.known, extent.newest), error,
 		      "%" PRIu64 " rows; %zu hot blocks of %zu bytes, %zu cold of %zu", verifier->sound.rows,
 		      verifier->sound.blocks[0], verifier->sound.bytes[0], verifier->sound.blocks[1],

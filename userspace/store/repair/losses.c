@@ -50,13 +50,13 @@ static bool add_gaps(struct database *database, const char *sql, const struct ar
 	bool good = database_select(database, sql, arguments, &row, error);
 
 	while (good && row) {
-		struct gap gap = { .query = sqlite3_column_int64(row, 0),
-				   .from = sqlite3_column_int64(row, 1),
-				   .to = sqlite3_column_int64(row, 2),
-				   .reason = REASON };
+		struct stored_gap gap = { .query = sqlite3_column_int64(row, 0),
+					  .from = sqlite3_column_int64(row, 1),
+					  .to = sqlite3_column_int64(row, 2),
+					  .reason = REASON };
 
 		good = (gap.from >= gap.to ||
-			(missing_add(database, &gap, error) &&
+			(gaps_add(database, &gap, error) &&
 			 database_run(database, "INSERT INTO lost_time VALUES (?1, ?2, ?3)",
 				      SQL_ARGUMENTS(SQL_INTEGER(gap.query), SQL_INTEGER(gap.from), SQL_INTEGER(gap.to)),
 				      error))) &&

@@ -35,7 +35,7 @@ struct quiet_answer {
 };
 
 struct waiting_gap {
-	struct gap gap;
+	struct stored_gap gap;
 	bool lost; /* it stands for answers that were given to a batch */
 	bool open; /* and no later ones of its query have been kept */
 };

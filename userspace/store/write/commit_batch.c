@@ -147,7 +147,7 @@ static bool put_gap(struct batch *batch, const struct waiting_gap *new, struct e
 	return place;
 }
 
-bool batch_add_gap(struct batch *batch, const struct gap *gap, struct error *error)
+bool batch_add_gap(struct batch *batch, const struct stored_gap *gap, struct error *error)
 {
 	return put_gap(batch, &(struct waiting_gap){ .gap = *gap }, error);
 }
@@ -384,25 +384,26 @@ bool batch_drop_piece(struct batch *batch, int64_t query, int64_t piece, struct 
 	return true;
 }
 
-static bool append_kept(struct keeper *keeper, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
+static bool append_kept(struct checkpoint *checkpoint, int64_t piece, const uint8_t *bytes, size_t size,
+			struct error *error)
 {
-	const struct batch_keeper *own = (struct batch_keeper *)keeper;
+	const struct batch_checkpoint *own = (struct batch_checkpoint *)checkpoint;
 
 	return batch_append_piece(own->batch, own->query, piece, bytes, size, error);
 }
 
-static bool drop_kept(struct keeper *keeper, int64_t piece, struct error *error)
+static bool drop_kept(struct checkpoint *checkpoint, int64_t piece, struct error *error)
 {
-	const struct batch_keeper *own = (struct batch_keeper *)keeper;
+	const struct batch_checkpoint *own = (struct batch_checkpoint *)checkpoint;
 
 	return batch_drop_piece(own->batch, own->query, piece, error);
 }
 
-struct batch_keeper batch_keeper(struct batch *batch, int64_t query)
+struct batch_checkpoint batch_checkpoint(struct batch *batch, int64_t query)
 {
-	return (struct batch_keeper){ .keeper = { .append = append_kept, .drop = drop_kept },
-				      .batch = batch,
-				      .query = query };
+	return (struct batch_checkpoint){ .checkpoint = { .append = append_kept, .drop = drop_kept },
+					  .batch = batch,
+					  .query = query };
 }
 
 static bool is_forgotten(const struct batch *batch, int64_t query)

@@ -21,13 +21,13 @@ struct stored_query {
 	const char *name, *text;
 	bool from_file; /* of queries.d */
 	int64_t made;   /* fixes its relative times */
-	bool bare;
-	uint64_t since;                      /* the first half that it counts */
-	uint32_t lineages[QUERY_SCAN_LIMIT]; /* of the tables that its scans read */
+	bool no_pushdown;
+	uint64_t since;                          /* the first half that it counts */
+	uint32_t table_groups[QUERY_SCAN_LIMIT]; /* of the tables that its scans read */
 };
 
 /* A stretch of time whose answers are missing from the store. */
-struct gap {
+struct stored_gap {
 	int64_t query; /* 0 for all */
 	int64_t from, to;
 	char reason[128];
@@ -35,14 +35,14 @@ struct gap {
 
 struct batch;
 
-/* A keeper that puts a query's pieces into a batch, as they are. */
-struct batch_keeper {
-	struct keeper keeper;
+/* A checkpoint that puts a query's pieces into a batch, as they are. */
+struct batch_checkpoint {
+	struct checkpoint checkpoint;
 	struct batch *batch;
 	int64_t query;
 };
 
-struct batch_keeper batch_keeper(struct batch *batch, int64_t query);
+struct batch_checkpoint batch_checkpoint(struct batch *batch, int64_t query);
 
 /* Answers wait within `answer_room` bytes; any more become a gap. NULL on error. */
 struct batch *batch_new(size_t answer_room, struct error *error);
@@ -64,7 +64,7 @@ bool batch_add_events(struct batch *batch, int64_t query, uint64_t sequence, str
 /* Whether some answers or events of the query have become a gap. */
 bool batch_has_lost(const struct batch *batch, int64_t query);
 /* Joins a gap of the same query and reason that it touches. */
-bool batch_add_gap(struct batch *batch, const struct gap *gap, struct error *error);
+bool batch_add_gap(struct batch *batch, const struct stored_gap *gap, struct error *error);
 /* A query's state is numbered pieces, each a list of byte strings. */
 bool batch_append_piece(struct batch *batch, int64_t query, int64_t piece, const uint8_t *bytes, size_t size,
 			struct error *error);

@@ -61,14 +61,14 @@ bool recover_all(struct database *database, struct marks *marks, int64_t *last_i
 			.text = database_text(row, 2),
 			.from_file = sqlite3_column_int(row, 3),
 			.made = sqlite3_column_int64(row, 4),
-			.bare = sqlite3_column_int(row, 5),
+			.no_pushdown = sqlite3_column_int(row, 5),
 			.since = (uint64_t)sqlite3_column_int64(row, 6),
 		};
-		const uint8_t *lineages = sqlite3_column_blob(row, 7);
+		const uint8_t *table_groups = sqlite3_column_blob(row, 7);
 
-		if (lineages)
-			memcpy(query.lineages, lineages,
-			       MIN((size_t)sqlite3_column_bytes(row, 7), sizeof query.lineages));
+		if (table_groups)
+			memcpy(query.table_groups, table_groups,
+			       MIN((size_t)sqlite3_column_bytes(row, 7), sizeof query.table_groups));
 		good = reader->query(reader, &query, error) && recover_pieces(database, query.id, reader, error) &&
 		       database_next(database, &row, error);
 	}

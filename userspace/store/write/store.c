@@ -103,8 +103,8 @@ static bool write_query(struct database *database, const struct added_query *add
 			    " ifnull((SELECT expired FROM queries WHERE id = ?1), 0))",
 			    SQL_ARGUMENTS(SQL_INTEGER(query->id), SQL_TEXT(query->name), SQL_TEXT(query->text),
 					  SQL_INTEGER(query->from_file), SQL_INTEGER(query->made),
-					  SQL_INTEGER(query->bare), SQL_INTEGER(query->since),
-					  SQL_BLOB((const uint8_t *)query->lineages, sizeof query->lineages),
+					  SQL_INTEGER(query->no_pushdown), SQL_INTEGER(query->since),
+					  SQL_BLOB((const uint8_t *)query->table_groups, sizeof query->table_groups),
 					  SQL_BLOB(added->heading.bytes, added->heading.size),
 					  SQL_INTEGER(definition_sum(query->text, added->heading.bytes,
 								     added->heading.size))),
@@ -175,7 +175,7 @@ static bool write_batch(struct store *store, const struct batch *batch, struct e
 		good = good && database_run(database, "UPDATE holdings SET quiet = max(quiet, ?2) WHERE query = ?1",
 					    SQL_ARGUMENTS(SQL_INTEGER(quiet->query), SQL_INTEGER(quiet->end)), error);
 	changes_for_each(struct waiting_gap, gap, batch->gaps)
-		good = good && missing_add(database, &gap->gap, error);
+		good = good && gaps_add(database, &gap->gap, error);
 	/* A gap may begin at the time of the last commit, and a query ends at that of this one. */
 	good = good && (!batch->marked || write_marks(database, &batch->marks, error));
 	changes_for_each(struct ended_query, ended, batch->ended)

@@ -17,7 +17,7 @@ struct writer {
 	pthread_t thread;
 	int event;
 	bool busy;          /* a commit has not been collected; only the caller's thread uses this */
-	bool ending, fresh; /* only the writer's thread uses these; `fresh` is a commit since tidying last looked */
+	bool cancel, fresh; /* only the writer's thread uses these; `fresh` is a commit since tidying last looked */
 	sem_t submitted, committed;
 
 	struct batch *batch; /* NULL ends the thread */
@@ -40,8 +40,8 @@ static void wait_for(sem_t *semaphore)
 /* Takes what was submitted. Returns whether it was a batch, and has been stored. */
 static bool commit(struct writer *writer)
 {
-	writer->ending = !writer->batch;
-	if (writer->ending)
+	writer->cancel = !writer->batch;
+	if (writer->cancel)
 		return false;
 	store_retain(writer->store, &writer->retention);
 
@@ -57,13 +57,13 @@ static bool take_pause(struct pause *pause, struct error *error)
 {
 	struct writer *writer = (struct writer *)pause;
 
-	return (!writer->ending && (sem_trywait(&writer->submitted) || commit(writer))) ||
+	return (!writer->cancel && (sem_trywait(&writer->submitted) || commit(writer))) ||
 	       error_set(error, ERROR_RUNTIME, "the store is closing, or cannot be written");
 }
 
 static void delete_if_asked(struct writer *writer)
 {
-	if (!writer->deleting || writer->ending)
+	if (!writer->deleting || writer->cancel)
 		return;
 	if (store_delete(writer->store, writer->deleted, &writer->deletion))
 		writer->deletion.kind = ERROR_NONE;
@@ -75,7 +75,7 @@ static void *commit_batches(void *argument)
 	struct writer *writer = argument;
 	struct error ignored;
 
-	while (!writer->ending) {
+	while (!writer->cancel) {
 		wait_for(&writer->submitted);
 
 		bool due = commit(writer);
