@@ -259,6 +259,21 @@ bool executor_feed(struct executor *executor, size_t input, int64_t time, const 
 	return true;
 }
 
+bool executor_push(struct executor *executor, size_t input, const struct row_batch *rows, struct error *error)
+{
+	struct value *row = calloc(rows->width + 1, sizeof *row);
+	bool good = row || error_no_memory(error);
+
+	for (size_t i = 0; good && i < rows->count; i++) {
+		for (size_t column = 0; column < rows->width; column++)
+			if (executor->plan->inputs[input].wanted[column])
+				row[column] = vector_get(&rows->columns[column], i);
+		good = executor_feed(executor, input, rows->times[i], row, error);
+	}
+	free(row);
+	return good;
+}
+
 bool executor_tables_read(struct executor *executor, struct error *error)
 {
 	scheduler_of(executor, error);

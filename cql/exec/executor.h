@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cql/exec/upper.h"
+#include "cql/types/row_batch.h"
 
 struct executor;
 
@@ -31,6 +32,9 @@ void executor_sample_error(struct executor *executor, size_t scan, int64_t from,
 			   struct sample_error sample_error);
 /* A row of one of the plan's inputs, as wide as its schema. */
 bool executor_feed(struct executor *executor, size_t input, int64_t time, const struct value *row, struct error *error);
+/* Rows of one of the plan's inputs, with their times and weights of 1. The batch is as wide as the input's schema, but
+ * only the columns that the plan wants need have arrays. */
+bool executor_push(struct executor *executor, size_t input, const struct row_batch *rows, struct error *error);
 /* First, unless it is restored: takes in the tables that have been attached to the plan. */
 bool executor_tables_read(struct executor *executor, struct error *error);
 
