@@ -4,7 +4,7 @@
 
 /* The parser's stages as global functions of one kind of context, and NAME_parse, which runs them. */
 #define PARSER_STAGES(name, context_type, ...)                                                                         \
-	ROUTINE int name##_link(struct context_type *context, struct packet *packet, struct cursor *cursor,            \
+	ROUTINE int name##_link(struct context_type *context, struct packet *packet, struct header_cursor *cursor,     \
 				__u32 link)                                                                            \
 	{                                                                                                              \
 		if (packet && cursor)                                                                                  \
@@ -12,20 +12,20 @@
 				   cursor);                                                                            \
 		return 0;                                                                                              \
 	}                                                                                                              \
-	ROUTINE int name##_shims(struct context_type *context, struct cursor *cursor)                                  \
+	ROUTINE int name##_shims(struct context_type *context, struct header_cursor *cursor)                           \
 	{                                                                                                              \
 		if (cursor)                                                                                            \
 			parse_shims((struct origin){ __VA_ARGS__ }, cursor);                                           \
 		return 0;                                                                                              \
 	}                                                                                                              \
-	ROUTINE int name##_network(struct context_type *context, struct packet *packet, struct cursor *cursor)         \
+	ROUTINE int name##_network(struct context_type *context, struct packet *packet, struct header_cursor *cursor)  \
 	{                                                                                                              \
 		if (packet && cursor)                                                                                  \
 			parse_network((struct origin){ __VA_ARGS__ }, packet, cursor);                                 \
 		return 0;                                                                                              \
 	}                                                                                                              \
 	static __always_inline void name##_parse(struct context_type *context, struct packet *packet,                  \
-						 struct cursor *cursor, __u32 link)                                    \
+						 struct header_cursor *cursor, __u32 link)                             \
 	{                                                                                                              \
 		name##_link(context, packet, cursor, link);                                                            \
 		if (parse_has_shim(cursor))                                                                            \
@@ -40,7 +40,7 @@ PARSER_STAGES(skb, __sk_buff, .skb = context)
 ROUTINE int count_xdp(struct xdp_md *xdp, __u64 stripe)
 {
 	struct packet packet = { .has_ts = true, .direction = DIRECTION_IN, .weight = 1 };
-	struct cursor cursor = { .end = bpf_xdp_get_buff_len(xdp) };
+	struct header_cursor cursor = { .end = bpf_xdp_get_buff_len(xdp) };
 
 	packet.len = cursor.end;
 	packet.iface = xdp->ingress_ifindex;
@@ -52,7 +52,7 @@ ROUTINE int count_xdp(struct xdp_md *xdp, __u64 stripe)
 ROUTINE int inner_payload(struct __sk_buff *skb, __u32 offset, __u32 link)
 {
 	struct packet inner = { .len = skb->len };
-	struct cursor cursor = { .offset = offset, .end = skb->len };
+	struct header_cursor cursor = { .offset = offset, .end = skb->len };
 
 	skb_parse(skb, &inner, &cursor, link);
 	if (!cursor.transport_length || cursor.network + inner.ip_len != skb->len)
@@ -62,7 +62,7 @@ ROUTINE int inner_payload(struct __sk_buff *skb, __u32 offset, __u32 link)
 
 /* Every segment of a tunnelled super-packet repeats the inner headers too. BPF is not told that a buffer is one, and
  * tunnels use any port, so the sign is an inner packet exactly as long as the rest of the buffer. */
-ROUTINE int tunnel_payload(struct __sk_buff *skb, const struct cursor *cursor, __u32 proto)
+ROUTINE int tunnel_payload(struct __sk_buff *skb, const struct header_cursor *cursor, __u32 proto)
 {
 	enum { UDP = 8, VXLAN_HAS_ID = 0x08, VXLAN_HAS_NEXT = 0x04, VXLAN_NEXT_ETHERNET = 3 };
 	__u8 header[UDP + 4];
@@ -94,8 +94,8 @@ ROUTINE int tunnel_payload(struct __sk_buff *skb, const struct cursor *cursor, _
 
 /* Counts the frames that a super-packet is on the wire. They differ in length, and in that only the first carries CWR
  * and only the last FIN and PSH. With an `mtu`, the kernel has given no segment size, and they are taken to be full. */
-ROUTINE int count_segments(struct __sk_buff *skb, struct packet *packet, const struct cursor *cursor, __u64 stripe,
-			   __u32 mtu)
+ROUTINE int count_segments(struct __sk_buff *skb, struct packet *packet, const struct header_cursor *cursor,
+			   __u64 stripe, __u32 mtu)
 {
 	enum { FIN = 0x01, PSH = 0x08, CWR = 0x80, JUMBO_HEADER = 8 };
 	__u8 ipv6[8];
@@ -180,7 +180,7 @@ ROUTINE int network_offset(struct __sk_buff *skb)
 ROUTINE int count_skb(struct __sk_buff *skb, __u64 stripe, __u32 link, __u32 direction, struct time_span *coalesced)
 {
 	struct packet packet = { .has_ts = true, .direction = direction, .weight = 1 };
-	struct cursor cursor = { .end = skb->len };
+	struct header_cursor cursor = { .end = skb->len };
 	int network = link == LINK_TUNNEL ? network_offset(skb) : 0;
 
 	cursor.offset = network < 0 ? cursor.end : network;

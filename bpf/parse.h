@@ -42,7 +42,7 @@ struct origin {
 #endif
 };
 
-struct cursor {
+struct header_cursor {
 	__u32 offset;    /* of the next header */
 	__u32 end;       /* of what may be read: the capture, then the IP packet if that is shorter */
 	__u32 type;      /* the EtherType that stands for the next header, or 0 */
@@ -53,7 +53,7 @@ struct cursor {
 
 /* The next `size` bytes, or NULL. A kernel program gets a copy of them, in `copy`. */
 // NOLINTNEXTLINE(readability-non-const-parameter)
-PARSER const __u8 *parse_peek(struct origin source, const struct cursor *cursor, __u8 *copy, __u32 size)
+PARSER const __u8 *parse_peek(struct origin source, const struct header_cursor *cursor, __u8 *copy, __u32 size)
 {
 	if ((__u64)cursor->offset + size > cursor->end)
 		return 0;
@@ -93,7 +93,7 @@ PARSER __u32 parse_cooked(struct packet *packet, __u32 protocol, __u32 device, _
 }
 
 /* Passes VLAN tags and LLC/SNAP. `type` is an EtherType, or the length that announces LLC. */
-PARSER void parse_tags(struct origin source, struct packet *packet, struct cursor *cursor, __u32 type)
+PARSER void parse_tags(struct origin source, struct packet *packet, struct header_cursor *cursor, __u32 type)
 {
 	enum { SAP_IP = 0x06, SAP_SNAP = 0xaa, UNNUMBERED = 3, OUI_BRIDGE_TUNNEL = 0xf8 };
 	__u8 copy[8];
@@ -143,7 +143,7 @@ PARSER __u32 parse_family(const __u8 *bytes)
 }
 
 /* The first stage. The packet is zeroed but for what its source says, the cursor but for its bounds. */
-PARSER void parse_link(struct origin source, enum link link, struct packet *packet, struct cursor *cursor)
+PARSER void parse_link(struct origin source, enum link link, struct packet *packet, struct header_cursor *cursor)
 {
 	__u8 copy[20];
 	const __u8 *header;
@@ -172,7 +172,7 @@ PARSER void parse_link(struct origin source, enum link link, struct packet *pack
 	parse_tags(source, packet, cursor, type);
 }
 
-PARSER void parse_pppoe(struct origin source, struct cursor *cursor)
+PARSER void parse_pppoe(struct origin source, struct header_cursor *cursor)
 {
 	enum { PPP_IP = 0x21, PPP_IPV6 = 0x57, PPP_MPLS = 0x281, PPP_MPLS_MULTICAST = 0x283 };
 	__u8 copy[8];
@@ -194,13 +194,13 @@ PARSER void parse_pppoe(struct origin source, struct cursor *cursor)
 		cursor->type = ETH_P_MPLS_UC;
 }
 
-PARSER bool parse_has_shim(const struct cursor *cursor)
+PARSER bool parse_has_shim(const struct header_cursor *cursor)
 {
 	return cursor->type == ETH_P_PPP_SES || cursor->type == ETH_P_MPLS_UC || cursor->type == ETH_P_MPLS_MC;
 }
 
 /* The second stage: PPPoE and MPLS. */
-PARSER void parse_shims(struct origin source, struct cursor *cursor)
+PARSER void parse_shims(struct origin source, struct header_cursor *cursor)
 {
 	__u8 copy[4];
 	const __u8 *label;
@@ -220,7 +220,7 @@ PARSER void parse_shims(struct origin source, struct cursor *cursor)
 }
 
 /* A length of 0 comes from segmentation offload, and means the rest of the frame. */
-PARSER void parse_ip_length(struct packet *packet, struct cursor *cursor, __u32 length)
+PARSER void parse_ip_length(struct packet *packet, struct header_cursor *cursor, __u32 length)
 {
 	packet->has_ip = true;
 	cursor->network = cursor->offset;
@@ -231,7 +231,7 @@ PARSER void parse_ip_length(struct packet *packet, struct cursor *cursor, __u32 
 		cursor->end = cursor->offset + length;
 }
 
-PARSER void parse_ipv4(const __u8 *header, struct packet *packet, struct cursor *cursor)
+PARSER void parse_ipv4(const __u8 *header, struct packet *packet, struct header_cursor *cursor)
 {
 	__u32 header_length = (header[0] & 15) * 4U, length = parse_16(header + 2);
 
@@ -255,7 +255,7 @@ PARSER bool parse_is_extension(__u32 next)
 	       next == PROTO_DESTINATION;
 }
 
-PARSER void parse_ipv6(struct origin source, const __u8 *header, struct packet *packet, struct cursor *cursor)
+PARSER void parse_ipv6(struct origin source, const __u8 *header, struct packet *packet, struct header_cursor *cursor)
 {
 	__u32 payload = parse_16(header + 4), next = header[6];
 	__u8 copy[8];
@@ -287,7 +287,7 @@ PARSER void parse_ipv6(struct origin source, const __u8 *header, struct packet *
 }
 
 /* The third stage. As in tshark, IPv4's EtherType may carry either version, and IPv6's only its own. */
-PARSER void parse_network(struct origin source, struct packet *packet, struct cursor *cursor)
+PARSER void parse_network(struct origin source, struct packet *packet, struct header_cursor *cursor)
 {
 	__u8 copy[40] __attribute__((aligned(8)));
 	const __u8 *header;
@@ -302,7 +302,7 @@ PARSER void parse_network(struct origin source, struct packet *packet, struct cu
 }
 
 /* The last stage. It leaves the cursor at the transport header. */
-PARSER void parse_transport(struct origin source, struct packet *packet, struct cursor *cursor)
+PARSER void parse_transport(struct origin source, struct packet *packet, struct header_cursor *cursor)
 {
 	__u32 proto = packet->proto;
 	__u8 copy[14];
@@ -338,7 +338,7 @@ PARSER void parse_transport(struct origin source, struct packet *packet, struct 
 PARSER void parse_frame(const __u8 *bytes, __u32 captured, enum link link, struct packet *packet)
 {
 	struct origin source = { bytes };
-	struct cursor cursor = { .end = captured };
+	struct header_cursor cursor = { .end = captured };
 
 	parse_link(source, link, packet, &cursor);
 	parse_shims(source, &cursor);

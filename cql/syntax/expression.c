@@ -16,10 +16,10 @@ static const char *const arithmetic_levels[][4] = {
 
 static const char *const comparators[] = { "=", "!=", "<", "<=", ">", ">=", "<<=", NULL };
 
-static struct ast *parse_predicate(struct reader *reader);
-static struct ast *parse_unary(struct reader *reader);
+static struct ast *parse_predicate(struct token_reader *reader);
+static struct ast *parse_unary(struct token_reader *reader);
 
-static struct ast *begin(struct reader *reader, enum ast_kind kind, const char *name, struct span mark)
+static struct ast *begin(struct token_reader *reader, enum ast_kind kind, const char *name, struct span mark)
 {
 	struct ast *node = arena_new(reader->arena, struct ast, 1);
 
@@ -27,7 +27,7 @@ static struct ast *begin(struct reader *reader, enum ast_kind kind, const char *
 	return node;
 }
 
-static void place_above(struct reader *reader, struct ast *node, unsigned depth)
+static void place_above(struct token_reader *reader, struct ast *node, unsigned depth)
 {
 	node->depth = MAX(node->depth, depth + 1);
 	reader->deepest = MAX(reader->deepest, node->depth);
@@ -36,26 +36,26 @@ static void place_above(struct reader *reader, struct ast *node, unsigned depth)
 }
 
 /* Makes `child` count towards the depth and the span of `node`, and returns it. */
-static struct ast *adopt(struct reader *reader, struct ast *node, struct ast *child)
+static struct ast *adopt(struct token_reader *reader, struct ast *node, struct ast *child)
 {
 	place_above(reader, node, child->depth);
 	node->span.start = MIN(node->span.start, child->span.start);
 	return child;
 }
 
-static void add_argument(struct reader *reader, struct ast *node, struct ast *argument)
+static void add_argument(struct token_reader *reader, struct ast *node, struct ast *argument)
 {
 	arena_append(reader->arena, node->args, node->count, adopt(reader, node, argument));
 }
 
 /* The node ends with the last token taken. */
-static struct ast *finish(struct reader *reader, struct ast *node)
+static struct ast *finish(struct token_reader *reader, struct ast *node)
 {
 	node->span = reader_since(reader, node->span);
 	return node;
 }
 
-static struct ast *begin_operator(struct reader *reader, const char *name, struct span mark, struct ast *first)
+static struct ast *begin_operator(struct token_reader *reader, const char *name, struct span mark, struct ast *first)
 {
 	struct ast *node = begin(reader, AST_OPERATOR, name, mark);
 
@@ -63,7 +63,7 @@ static struct ast *begin_operator(struct reader *reader, const char *name, struc
 	return node;
 }
 
-static struct ast *literal(struct reader *reader, struct span first, struct value value)
+static struct ast *literal(struct token_reader *reader, struct span first, struct value value)
 {
 	struct ast *node = begin(reader, AST_LITERAL, NULL, reader_since(reader, first));
 
@@ -77,7 +77,7 @@ static bool is_unit(const struct token *token)
 }
 
 /* duration := DURATION | [INTERVAL] NUMBER unit | INTERVAL (DURATION | TEXT [unit]) */
-bool expression_parse_duration(struct reader *reader, int64_t *duration)
+bool expression_parse_duration(struct token_reader *reader, int64_t *duration)
 {
 	const struct token *first = reader->token;
 	bool interval = token_is(first, "INTERVAL");
@@ -103,14 +103,14 @@ bool expression_parse_duration(struct reader *reader, int64_t *duration)
 }
 
 /* In `SELECT len * 2 d, ...` and `SELECT x * 1000 ms FROM`, the short word is an alias. */
-static bool precedes_short_alias(const struct reader *reader, const struct token *token)
+static bool precedes_short_alias(const struct token_reader *reader, const struct token *token)
 {
 	return reader->nesting == reader->query_nesting + 1 && token->kind == TOKEN_NUMBER && is_unit(token + 1) &&
 	       strlen(token[1].text) <= 2 && (token_is(token + 2, ",") || token_is(token + 2, "FROM"));
 }
 
 /* NULL if there is none. */
-static struct ast *parse_duration(struct reader *reader)
+static struct ast *parse_duration(struct token_reader *reader)
 {
 	const struct token *first = reader->token;
 	int64_t duration;
@@ -126,7 +126,7 @@ static struct ast *parse_duration(struct reader *reader)
 
 /* literal := duration | NUMBER | TEXT | ADDRESS | TRUE | FALSE | NULL
  * NULL if there is none. */
-static struct ast *parse_literal(struct reader *reader)
+static struct ast *parse_literal(struct token_reader *reader)
 {
 	const struct token *token = reader->token;
 	struct ast *duration = parse_duration(reader);
@@ -145,7 +145,7 @@ static struct ast *parse_literal(struct reader *reader)
 }
 
 /* type := name | DOUBLE PRECISION */
-enum type expression_parse_type(struct reader *reader)
+enum type expression_parse_type(struct token_reader *reader)
 {
 	const struct token *name = reader_expect_name(reader, "a type");
 	enum type type = type_named(name->text, strlen(name->text));
@@ -169,7 +169,7 @@ enum type expression_parse_type(struct reader *reader)
 }
 
 /* cast := CAST ( expression AS type ) */
-static struct ast *parse_cast(struct reader *reader)
+static struct ast *parse_cast(struct token_reader *reader)
 {
 	struct ast *node = begin(reader, AST_CAST, "cast", reader_take(reader)->span);
 
@@ -182,7 +182,7 @@ static struct ast *parse_cast(struct reader *reader)
 }
 
 /* typed_text := type TEXT */
-static struct ast *parse_typed_text(struct reader *reader)
+static struct ast *parse_typed_text(struct token_reader *reader)
 {
 	struct ast *node = begin(reader, AST_CAST, "cast", reader->token->span);
 
@@ -192,7 +192,7 @@ static struct ast *parse_typed_text(struct reader *reader)
 }
 
 /* case := CASE [expression] (WHEN expression THEN expression)... [ELSE expression] END */
-static struct ast *parse_case(struct reader *reader)
+static struct ast *parse_case(struct token_reader *reader)
 {
 	struct ast *node = begin(reader, AST_CASE, "case", reader_take(reader)->span);
 
@@ -213,7 +213,7 @@ static struct ast *parse_case(struct reader *reader)
 }
 
 /* star := [name .] * */
-struct ast *expression_parse_star(struct reader *reader)
+struct ast *expression_parse_star(struct token_reader *reader)
 {
 	const struct token *first = reader->token;
 	bool qualified = token_is_name(first) && token_is(first + 1, ".") && token_is(first + 2, "*");
@@ -233,7 +233,7 @@ struct ast *expression_parse_star(struct reader *reader)
 }
 
 /* quantifier := [ALL | DISTINCT] */
-bool expression_parse_quantifier(struct reader *reader)
+bool expression_parse_quantifier(struct token_reader *reader)
 {
 	const struct token *word = reader->token;
 
@@ -242,14 +242,14 @@ bool expression_parse_quantifier(struct reader *reader)
 	return token_is(reader_take(reader), "DISTINCT");
 }
 
-struct ast *expression_parse_column(struct reader *reader)
+struct ast *expression_parse_column(struct token_reader *reader)
 {
 	const struct token *name = reader_expect_name(reader, "a column");
 
 	return begin(reader, AST_NAME, name->text, name->span);
 }
 
-static void open_bracket(struct reader *reader)
+static void open_bracket(struct token_reader *reader)
 {
 	if (select_sees_subquery(reader))
 		reader_fail(reader, reader->token[1].span,
@@ -259,7 +259,7 @@ static void open_bracket(struct reader *reader)
 }
 
 /* list := expression, ... ) */
-static void parse_list(struct reader *reader, struct ast *node)
+static void parse_list(struct token_reader *reader, struct ast *node)
 {
 	do
 		add_argument(reader, node, expression_parse(reader));
@@ -269,7 +269,7 @@ static void parse_list(struct reader *reader, struct ast *node)
 }
 
 /* arguments := ( ) | ( quantifier star ) | ( quantifier list */
-static void parse_arguments(struct reader *reader, struct ast *call)
+static void parse_arguments(struct token_reader *reader, struct ast *call)
 {
 	if (token_is(reader->token - 1, "EXISTS") && select_sees_subquery(reader))
 		reader_fail(reader, call->mark, "there is no EXISTS; write x IN (query) or x NOT IN (query)");
@@ -291,7 +291,7 @@ static void parse_arguments(struct reader *reader, struct ast *call)
 }
 
 /* reference := name . name | name [arguments] [FILTER ( WHERE expression )] */
-static struct ast *parse_reference(struct reader *reader)
+static struct ast *parse_reference(struct token_reader *reader)
 {
 	const struct token *name = reader_take(reader);
 	struct ast *node = begin(reader, AST_NAME, name->text, name->span);
@@ -319,7 +319,7 @@ static struct ast *parse_reference(struct reader *reader)
 }
 
 /* primary := literal | ( expression ) | case | cast | typed_text | reference */
-static struct ast *parse_primary(struct reader *reader)
+static struct ast *parse_primary(struct token_reader *reader)
 {
 	const struct token *first = reader->token;
 	struct ast *node = parse_literal(reader);
@@ -345,7 +345,7 @@ static struct ast *parse_primary(struct reader *reader)
 }
 
 /* A minus sign belongs to the number after it, as the least INT has no positive twin. */
-static struct ast *parse_negative_number(struct reader *reader)
+static struct ast *parse_negative_number(struct token_reader *reader)
 {
 	struct span sign = reader_take(reader)->span;
 	struct value value = reader_take(reader)->value;
@@ -357,8 +357,8 @@ static struct ast *parse_negative_number(struct reader *reader)
 	return literal(reader, sign, value);
 }
 
-static struct ast *parse_prefixed(struct reader *reader, const char *name,
-				  struct ast *(*parse_operand)(struct reader *))
+static struct ast *parse_prefixed(struct token_reader *reader, const char *name,
+				  struct ast *(*parse_operand)(struct token_reader *))
 {
 	struct span mark = reader_take(reader)->span;
 
@@ -367,7 +367,7 @@ static struct ast *parse_prefixed(struct reader *reader, const char *name,
 
 /* unary := - NUMBER | (- | + | ~) unary | NOT predicate | primary
  * Every cycle among expressions passes through here, so this is where recursion is bounded. */
-static struct ast *parse_unary(struct reader *reader)
+static struct ast *parse_unary(struct token_reader *reader)
 {
 	const struct token *first = reader->token;
 	struct ast *node;
@@ -399,7 +399,7 @@ static bool is_decimal(const struct token *token, const char *digits)
 }
 
 /* In PostgreSQL 10^6 and x^2 are powers. Beside the other bit operators, ^ is surely meant as one of them. */
-static void refuse_power(struct reader *reader, const struct token *symbol, const struct ast *right)
+static void refuse_power(struct token_reader *reader, const struct token *symbol, const struct ast *right)
 {
 	bool among_bits = right->kind == AST_OPERATOR && strchr("&<>", *right->name);
 
@@ -411,7 +411,7 @@ static void refuse_power(struct reader *reader, const struct token *symbol, cons
 }
 
 /* level := tighter [operator tighter]..., the tightest being unary */
-static struct ast *parse_level(struct reader *reader, size_t level)
+static struct ast *parse_level(struct token_reader *reader, size_t level)
 {
 	if (level == LENGTH(arithmetic_levels))
 		return parse_unary(reader);
@@ -429,18 +429,18 @@ static struct ast *parse_level(struct reader *reader, size_t level)
 	return node;
 }
 
-static struct ast *parse_arithmetic(struct reader *reader)
+static struct ast *parse_arithmetic(struct token_reader *reader)
 {
 	return parse_level(reader, 0);
 }
 
-static struct ast *negate_if(struct reader *reader, bool negated, struct ast *node)
+static struct ast *negate_if(struct token_reader *reader, bool negated, struct ast *node)
 {
 	return negated ? finish(reader, begin_operator(reader, "not", node->mark, node)) : node;
 }
 
 /* is := IS [NOT] (NULL | TRUE | FALSE | DISTINCT FROM arithmetic) */
-static struct ast *parse_is(struct reader *reader, struct ast *subject)
+static struct ast *parse_is(struct token_reader *reader, struct ast *subject)
 {
 	struct ast *node = begin_operator(reader, NULL, reader_take(reader)->span, subject);
 	bool negated = reader_accept(reader, "NOT");
@@ -462,7 +462,7 @@ static struct ast *parse_is(struct reader *reader, struct ast *subject)
 }
 
 /* null_test := ISNULL | NOTNULL */
-static struct ast *parse_null_test(struct reader *reader, struct ast *subject)
+static struct ast *parse_null_test(struct token_reader *reader, struct ast *subject)
 {
 	const struct token *word = reader_take(reader);
 
@@ -472,7 +472,7 @@ static struct ast *parse_null_test(struct reader *reader, struct ast *subject)
 
 /* match := [NOT] (IN subquery | IN ( list | IN arithmetic | BETWEEN arithmetic AND arithmetic
  *                 | LIKE arithmetic [ESCAPE arithmetic]) */
-static struct ast *parse_match(struct reader *reader, struct ast *subject)
+static struct ast *parse_match(struct token_reader *reader, struct ast *subject)
 {
 	bool negated = reader_accept(reader, "NOT");
 	struct ast *node = begin_operator(reader, NULL, reader->token->span, subject);
@@ -509,7 +509,7 @@ static struct ast *parse_match(struct reader *reader, struct ast *subject)
 }
 
 /* comparison := comparator arithmetic */
-static struct ast *parse_comparison(struct reader *reader, struct ast *left)
+static struct ast *parse_comparison(struct token_reader *reader, struct ast *left)
 {
 	const struct token *symbol = reader_take(reader);
 	struct ast *node = begin_operator(reader, symbol->text, symbol->span, left);
@@ -524,7 +524,7 @@ static struct ast *parse_comparison(struct reader *reader, struct ast *left)
 
 /* predicate := arithmetic [comparison | is | null_test | match]...
  * A leading NOT is read by unary, so that it may also follow an operator. It takes in all of this rule. */
-static struct ast *parse_predicate(struct reader *reader)
+static struct ast *parse_predicate(struct token_reader *reader)
 {
 	struct ast *node = parse_arithmetic(reader);
 
@@ -544,8 +544,8 @@ static struct ast *parse_predicate(struct reader *reader)
 }
 
 /* One node for the whole chain, so that a long one is not deep. */
-static struct ast *parse_chain(struct reader *reader, const char *keyword, const char *name,
-			       struct ast *(*parse_operand)(struct reader *))
+static struct ast *parse_chain(struct token_reader *reader, const char *keyword, const char *name,
+			       struct ast *(*parse_operand)(struct token_reader *))
 {
 	struct ast *first = parse_operand(reader);
 
@@ -560,13 +560,13 @@ static struct ast *parse_chain(struct reader *reader, const char *keyword, const
 }
 
 /* conjunction := predicate [AND predicate]... */
-static struct ast *parse_conjunction(struct reader *reader)
+static struct ast *parse_conjunction(struct token_reader *reader)
 {
 	return parse_chain(reader, "AND", "and", parse_predicate);
 }
 
 /* expression := conjunction [OR conjunction]... */
-struct ast *expression_parse(struct reader *reader)
+struct ast *expression_parse(struct token_reader *reader)
 {
 	return parse_chain(reader, "OR", "or", parse_conjunction);
 }

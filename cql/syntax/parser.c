@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* `example` shows what the text is for. */
-static const char *parse_text(struct reader *reader, const char *example)
+static const char *parse_text(struct token_reader *reader, const char *example)
 {
 	if (reader->token->kind != TOKEN_TEXT)
 		reader_unexpected(reader, arena_format(reader->arena, "text in single quotes, such as '%s'", example));
@@ -17,7 +17,7 @@ static const char *parse_text(struct reader *reader, const char *example)
 }
 
 /* column := name type [PATH text] */
-static struct schema_column parse_column(struct reader *reader, const struct schema_column *earlier, size_t count)
+static struct schema_column parse_column(struct token_reader *reader, const struct schema_column *earlier, size_t count)
 {
 	const struct token *name = reader_expect_name(reader, "a column");
 	struct schema_column column = { .name = name->text };
@@ -35,7 +35,7 @@ static struct schema_column parse_column(struct reader *reader, const struct sch
 }
 
 /* schema := ( column, ... ) [ELEMENT text] */
-static struct schema parse_schema(struct reader *reader, const char *name)
+static struct schema parse_schema(struct token_reader *reader, const char *name)
 {
 	struct schema schema = { .name = name };
 	struct schema_column *columns = NULL;
@@ -58,7 +58,7 @@ static struct schema parse_schema(struct reader *reader, const char *name)
 
 /* definition := CREATE (VIEW name AS query | STREAM name schema | SYNOPSIS name synopsis
  *                        | ALERT name [FOR duration] AS query) */
-static struct ast_definition parse_definition(struct reader *reader, const struct ast_script *script)
+static struct ast_definition parse_definition(struct token_reader *reader, const struct ast_script *script)
 {
 	struct span first = reader_take(reader)->span;
 
@@ -90,7 +90,7 @@ static struct ast_definition parse_definition(struct reader *reader, const struc
 	return definition;
 }
 
-static void expect_statement_end(struct reader *reader)
+static void expect_statement_end(struct token_reader *reader)
 {
 	static const char *const openers[] = { "SELECT", "CREATE", "WITH", "ISTREAM", "DSTREAM", "RSTREAM", NULL };
 
@@ -100,7 +100,7 @@ static void expect_statement_end(struct reader *reader)
 		select_fail_after(reader, "the next clause or the end of the query");
 }
 
-static void parse_only_query(struct reader *reader, struct ast_script *script)
+static void parse_only_query(struct token_reader *reader, struct ast_script *script)
 {
 	struct ast_query *query = select_parse_query(reader);
 
@@ -112,7 +112,7 @@ static void parse_only_query(struct reader *reader, struct ast_script *script)
 
 /* script := [statement] [; [statement]]...
  * statement := definition | query */
-static struct ast_script *parse_statements(struct reader *reader)
+static struct ast_script *parse_statements(struct token_reader *reader)
 {
 	struct ast_script *script = arena_new(reader->arena, struct ast_script, 1);
 
@@ -141,7 +141,7 @@ struct ast_script *parse_script(struct arena *arena, const char *text, size_t le
 	}
 
 	const struct token *tokens = lexer_scan(arena, text, length);
-	struct reader reader = { .arena = arena, .text = text, .first = tokens, .token = tokens, .error = error };
+	struct token_reader reader = { .arena = arena, .text = text, .first = tokens, .token = tokens, .error = error };
 
 	if (setjmp(reader.failed))
 		return NULL;

@@ -5,7 +5,7 @@
 
 /* percentage := number %
  * Returns it as a fraction, above 0 and at most `most`. */
-static double parse_percentage(struct reader *reader, const char *subject, double most)
+static double parse_percentage(struct token_reader *reader, const char *subject, double most)
 {
 	const struct token *number = reader->token;
 
@@ -25,7 +25,7 @@ static double parse_percentage(struct reader *reader, const char *subject, doubl
 
 /* rate := 1 IN count | percentage
  * Weights are whole numbers, so a percentage is rounded up to one in a whole number. */
-static uint32_t parse_rate(struct reader *reader)
+static uint32_t parse_rate(struct token_reader *reader)
 {
 	const struct token *first = reader->token;
 	double one_in;
@@ -47,7 +47,7 @@ static uint32_t parse_rate(struct reader *reader)
 }
 
 /* sample := [SAMPLE (rate | WITHIN percentage) [CONFIDENCE percentage]] */
-void sample_clause_parse(struct reader *reader, struct ast_source *source)
+void sample_clause_parse(struct token_reader *reader, struct ast_source *source)
 {
 	struct span first = reader->token->span;
 
@@ -65,7 +65,7 @@ void sample_clause_parse(struct reader *reader, struct ast_source *source)
 }
 
 /* method := (CONCISE | COUNTING | HISTOGRAM | WAVELET) ( count ) */
-static void parse_method(struct reader *reader, struct ast_synopsis *synopsis)
+static void parse_method(struct token_reader *reader, struct ast_synopsis *synopsis)
 {
 	while (synopsis->kind < SYNOPSIS_KINDS && !reader_accept(reader, synopsis_kind_name(synopsis->kind)))
 		synopsis->kind++;
@@ -80,7 +80,7 @@ static void parse_method(struct reader *reader, struct ast_synopsis *synopsis)
 }
 
 /* synopsis := ON name [window] sample ( name, ... ) [WEIGHT name] [USING method] */
-struct ast_synopsis *sample_clause_parse_synopsis(struct reader *reader)
+struct ast_synopsis *sample_clause_parse_synopsis(struct token_reader *reader)
 {
 	struct ast_synopsis *synopsis = arena_new(reader->arena, struct ast_synopsis, 1);
 

@@ -16,7 +16,7 @@ static bool starts_stream(const struct token *token)
 	return token_among(token, stream_words) && token_is(token + 1, "(");
 }
 
-bool select_sees_subquery(const struct reader *reader)
+bool select_sees_subquery(const struct token_reader *reader)
 {
 	const struct token *inner = reader->token + 1;
 
@@ -27,7 +27,7 @@ bool select_sees_subquery(const struct reader *reader)
 	return starts_stream(inner) || (token_is(inner, "WITH") && !keyword_stands_alone(inner));
 }
 
-void select_fail_after(struct reader *reader, const char *expected)
+void select_fail_after(struct token_reader *reader, const char *expected)
 {
 	static const char *const clauses[] = { "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "OUTPUT", NULL };
 	static const char *const operators[] = { "UNION", "EXCEPT", NULL };
@@ -55,14 +55,14 @@ void select_fail_after(struct reader *reader, const char *expected)
 	reader_unexpected(reader, expected);
 }
 
-static void close_query(struct reader *reader)
+static void close_query(struct token_reader *reader)
 {
 	if (!reader_accept(reader, ")"))
 		select_fail_after(reader, "the next clause or ')'");
 }
 
 /* Every cycle in the grammar that avoids expressions passes through here. */
-static struct ast_query *parse_nested(struct reader *reader)
+static struct ast_query *parse_nested(struct token_reader *reader)
 {
 	struct span first = reader->token->span;
 	unsigned outer_nesting = reader->query_nesting, outer_deepest = reader->deepest;
@@ -83,7 +83,7 @@ static struct ast_query *parse_nested(struct reader *reader)
 }
 
 /* subquery := ( query ) */
-struct ast_query *select_parse_subquery(struct reader *reader)
+struct ast_query *select_parse_subquery(struct token_reader *reader)
 {
 	reader_expect(reader, "(");
 
@@ -93,14 +93,14 @@ struct ast_query *select_parse_subquery(struct reader *reader)
 	return query;
 }
 
-static void refuse_keyword_as_alias(struct reader *reader, const struct token *word)
+static void refuse_keyword_as_alias(struct token_reader *reader, const struct token *word)
 {
 	reader_fail(reader, word->span, "%s means nothing here; if it is meant as a name, write AS before it",
 		    word->text);
 }
 
 /* FILL is left for the SELECT. */
-static const char *parse_bare_source_alias(struct reader *reader)
+static const char *parse_bare_source_alias(struct token_reader *reader)
 {
 	const struct token *word = reader->token;
 	bool doubtful = keyword_is_doubtful_source_alias(reader->first, word);
@@ -115,7 +115,7 @@ static const char *parse_bare_source_alias(struct reader *reader)
 }
 
 /* source := (name | subquery | stream) ([window] [sample] [[AS] alias] | [AS] alias [window] [sample]) */
-static struct ast_source parse_source(struct reader *reader)
+static struct ast_source parse_source(struct token_reader *reader)
 {
 	static const char *const foreign_joins[] = { "ANTI", "SEMI", "ASOF", NULL };
 	struct ast_source source = { .span = reader->token->span };
@@ -147,7 +147,7 @@ static struct ast_source parse_source(struct reader *reader)
 	return source;
 }
 
-static void refuse_other_joins(struct reader *reader)
+static void refuse_other_joins(struct token_reader *reader)
 {
 	static const char *const advice[][2] = {
 		{ "RIGHT", "there is no RIGHT JOIN; swap the two sources and write LEFT JOIN" },
@@ -163,7 +163,7 @@ static void refuse_other_joins(struct reader *reader)
 }
 
 /* condition := ON expression | USING ( name, ... ) */
-static void parse_condition(struct reader *reader, struct ast_source *source)
+static void parse_condition(struct token_reader *reader, struct ast_source *source)
 {
 	if (reader_accept(reader, "ON")) {
 		source->on = expression_parse(reader);
@@ -181,7 +181,7 @@ static void parse_condition(struct reader *reader, struct ast_source *source)
 
 /* join := (, | CROSS JOIN) source | [ALL] [INNER | LEFT [OUTER]] JOIN source condition
  * False, with nothing taken, if there is none. */
-static bool parse_join(struct reader *reader, struct ast_source *source)
+static bool parse_join(struct token_reader *reader, struct ast_source *source)
 {
 	const struct token *first = reader->token;
 	bool cross = reader_accept(reader, "CROSS");
@@ -213,7 +213,7 @@ static bool parse_join(struct reader *reader, struct ast_source *source)
 }
 
 /* sources := source [join]... */
-static void parse_sources(struct reader *reader, struct ast_select *select)
+static void parse_sources(struct token_reader *reader, struct ast_select *select)
 {
 	struct ast_source source = parse_source(reader);
 
@@ -223,7 +223,7 @@ static void parse_sources(struct reader *reader, struct ast_select *select)
 }
 
 /* item := star | expression [[AS] alias] */
-static struct ast_item parse_item(struct reader *reader)
+static struct ast_item parse_item(struct token_reader *reader)
 {
 	struct ast_item item = { .expression = expression_parse_star(reader) };
 
@@ -246,7 +246,7 @@ static struct ast_item parse_item(struct reader *reader)
 }
 
 /* groups := BY (ALL | expression, ...) */
-static void parse_groups(struct reader *reader, struct ast_select *select)
+static void parse_groups(struct token_reader *reader, struct ast_select *select)
 {
 	reader_expect(reader, "BY");
 
@@ -263,7 +263,7 @@ static void parse_groups(struct reader *reader, struct ast_select *select)
 
 /* select := SELECT quantifier item, ... FROM sources [FILL] [WHERE expression] [GROUP groups] [FILL] [HAVING
  * expression] */
-static struct ast_select parse_select(struct reader *reader)
+static struct ast_select parse_select(struct token_reader *reader)
 {
 	struct ast_select select = { .span = reader->token->span };
 
@@ -293,7 +293,7 @@ static bool is_lone_select(const struct ast_query *query)
 }
 
 /* operand := select | subquery, which is SELECT * FROM subquery unless the brackets change nothing */
-static struct ast_select parse_operand(struct reader *reader)
+static struct ast_select parse_operand(struct token_reader *reader)
 {
 	struct ast_select select = { .span = reader->token->span };
 
@@ -316,7 +316,7 @@ static struct ast_select parse_operand(struct reader *reader)
 
 /* operator := UNION ALL | EXCEPT [DISTINCT]
  * False, with nothing taken, if there is none. */
-static bool parse_operator(struct reader *reader, bool *except)
+static bool parse_operator(struct token_reader *reader, bool *except)
 {
 	struct span word = reader->token->span;
 
@@ -339,7 +339,7 @@ static bool parse_operator(struct reader *reader, bool *except)
 }
 
 /* order := expression [ASC | DESC] [NULLS (FIRST | LAST)] */
-static struct ast_order parse_order(struct reader *reader)
+static struct ast_order parse_order(struct token_reader *reader)
 {
 	struct ast_order order = { .expression = expression_parse(reader) };
 
@@ -353,7 +353,8 @@ static struct ast_order parse_order(struct reader *reader)
 	return order;
 }
 
-struct ast_definition select_parse_new_name(struct reader *reader, const struct ast_definition *earlier, size_t count)
+struct ast_definition select_parse_new_name(struct token_reader *reader, const struct ast_definition *earlier,
+					    size_t count)
 {
 	if (token_is(reader->token, "AS") && !token_is(reader->token + 1, "AS"))
 		reader_unexpected(reader, "a name");
@@ -368,7 +369,7 @@ struct ast_definition select_parse_new_name(struct reader *reader, const struct 
 	return (struct ast_definition){ .name = name->text, .span = name->span };
 }
 
-void select_expect_as(struct reader *reader)
+void select_expect_as(struct token_reader *reader)
 {
 	if (token_is(reader->token, "(") && !select_sees_subquery(reader))
 		reader_fail(reader, reader->token->span, "name the columns in the SELECT, each with AS");
@@ -376,7 +377,7 @@ void select_expect_as(struct reader *reader)
 }
 
 /* withs := [WITH name AS subquery, ...] */
-static void parse_withs(struct reader *reader, struct ast_query *query)
+static void parse_withs(struct token_reader *reader, struct ast_query *query)
 {
 	if (!reader_accept(reader, "WITH"))
 		return;
@@ -394,7 +395,7 @@ static void parse_withs(struct reader *reader, struct ast_query *query)
 }
 
 /* body := operand [operator operand]... [ORDER BY order, ...] [LIMIT count] output */
-static void parse_body(struct reader *reader, struct ast_query *query)
+static void parse_body(struct token_reader *reader, struct ast_query *query)
 {
 	bool except = false;
 
@@ -421,7 +422,7 @@ static void parse_body(struct reader *reader, struct ast_query *query)
 
 /* stream := (ISTREAM | DSTREAM | RSTREAM) ( withs body )
  * False, with nothing taken, if there is none. */
-static bool parse_stream(struct reader *reader, struct ast_query *query)
+static bool parse_stream(struct token_reader *reader, struct ast_query *query)
 {
 	size_t word = 0;
 
@@ -438,7 +439,7 @@ static bool parse_stream(struct reader *reader, struct ast_query *query)
 }
 
 /* Brackets around a whole query mean nothing. parse_operand gave the SELECT that it made the bracket's place. */
-static struct ast_query *without_brackets(const struct reader *reader, struct ast_query *query)
+static struct ast_query *without_brackets(const struct token_reader *reader, struct ast_query *query)
 {
 	const struct ast_select *select = &query->selects[0];
 
@@ -446,7 +447,7 @@ static struct ast_query *without_brackets(const struct reader *reader, struct as
 }
 
 /* query := withs (body | stream output) */
-struct ast_query *select_parse_query(struct reader *reader)
+struct ast_query *select_parse_query(struct token_reader *reader)
 {
 	static const char *const inner_words[] = { "ORDER", "LIMIT", "UNION", "EXCEPT", NULL };
 	struct ast_query *query = arena_new(reader->arena, struct ast_query, 1);

@@ -28,19 +28,19 @@ static bool is_keyword(const char *spelling)
 	return isalpha((unsigned char)*spelling);
 }
 
-const struct token *reader_take(struct reader *reader)
+const struct token *reader_take(struct token_reader *reader)
 {
 	reader->wanted_count = 0;
 	return reader->token++;
 }
 
-const char *reader_take_bare_alias(struct reader *reader)
+const char *reader_take_bare_alias(struct token_reader *reader)
 {
 	reader->bare_alias = reader->token++;
 	return reader->bare_alias->text;
 }
 
-bool reader_sees(struct reader *reader, const char *spelling)
+bool reader_sees(struct token_reader *reader, const char *spelling)
 {
 	if (token_is(reader->token, spelling))
 		return true;
@@ -54,7 +54,7 @@ bool reader_sees(struct reader *reader, const char *spelling)
 	return false;
 }
 
-bool reader_accept(struct reader *reader, const char *spelling)
+bool reader_accept(struct token_reader *reader, const char *spelling)
 {
 	if (!reader_sees(reader, spelling))
 		return false;
@@ -62,21 +62,21 @@ bool reader_accept(struct reader *reader, const char *spelling)
 	return true;
 }
 
-void reader_expect(struct reader *reader, const char *spelling)
+void reader_expect(struct token_reader *reader, const char *spelling)
 {
 	if (!reader_accept(reader, spelling))
 		reader_unexpected(reader,
 				  is_keyword(spelling) ? spelling : arena_format(reader->arena, "'%s'", spelling));
 }
 
-const struct token *reader_expect_name(struct reader *reader, const char *what)
+const struct token *reader_expect_name(struct token_reader *reader, const char *what)
 {
 	if (!token_is_name(reader->token))
 		reader_unexpected(reader, what);
 	return reader_take(reader);
 }
 
-int64_t reader_expect_count(struct reader *reader)
+int64_t reader_expect_count(struct token_reader *reader)
 {
 	const struct token *token = reader->token;
 
@@ -85,19 +85,19 @@ int64_t reader_expect_count(struct reader *reader)
 	return reader_take(reader)->value.integer;
 }
 
-struct span reader_since(const struct reader *reader, struct span first)
+struct span reader_since(const struct token_reader *reader, struct span first)
 {
 	struct span last = reader->token[-1].span;
 
 	return (struct span){ first.start, last.start + last.length - first.start };
 }
 
-const char *reader_excerpt(const struct reader *reader, struct span span)
+const char *reader_excerpt(const struct token_reader *reader, struct span span)
 {
 	return lexer_excerpt(reader->arena, reader->text + span.start, span.length);
 }
 
-static struct suggest suggest_wanted(const struct reader *reader, const struct token *token)
+static struct suggest suggest_wanted(const struct token_reader *reader, const struct token *token)
 {
 	struct suggest suggest = { .typed = token->text };
 
@@ -110,7 +110,7 @@ static struct suggest suggest_wanted(const struct reader *reader, const struct t
 	return suggest;
 }
 
-void reader_unexpected(struct reader *reader, const char *expected)
+void reader_unexpected(struct token_reader *reader, const char *expected)
 {
 	const struct token *token = reader->token;
 	struct suggest meant = suggest_wanted(reader, token);
@@ -137,7 +137,7 @@ void reader_unexpected(struct reader *reader, const char *expected)
 	reader_fail(reader, token->span, "expected %s, found %s%s%s", expected, quote, found, quote);
 }
 
-void reader_too_deep(struct reader *reader, struct span span, const char *what)
+void reader_too_deep(struct token_reader *reader, struct span span, const char *what)
 {
 	reader_fail(reader, span, "the %s is nested more than %d levels deep", what, QUERY_DEPTH_LIMIT);
 }

@@ -5,7 +5,7 @@
 
 enum { READER_WANTED_LIMIT = 32 };
 
-struct reader {
+struct token_reader {
 	struct arena *arena;
 	const char *text; /* the query */
 	const struct token *first, *token;
@@ -26,25 +26,25 @@ bool token_is(const struct token *token, const char *spelling);
 bool token_among(const struct token *token, const char *const *spellings);
 bool token_is_name(const struct token *token);
 
-const struct token *reader_take(struct reader *reader);
+const struct token *reader_take(struct token_reader *reader);
 /* Takes an alias that has no AS before it. It may yet prove to be a misspelt keyword. */
-const char *reader_take_bare_alias(struct reader *reader);
+const char *reader_take_bare_alias(struct token_reader *reader);
 /* Whether the next token is this one. If not, a keyword is remembered as a suggestion. */
-bool reader_sees(struct reader *reader, const char *spelling);
-bool reader_accept(struct reader *reader, const char *spelling);
-void reader_expect(struct reader *reader, const char *spelling);
+bool reader_sees(struct token_reader *reader, const char *spelling);
+bool reader_accept(struct token_reader *reader, const char *spelling);
+void reader_expect(struct token_reader *reader, const char *spelling);
 /* `what` is what the name is for: "a column". */
-const struct token *reader_expect_name(struct reader *reader, const char *what);
+const struct token *reader_expect_name(struct token_reader *reader, const char *what);
 /* A number of rows, which may be 0. */
-int64_t reader_expect_count(struct reader *reader);
+int64_t reader_expect_count(struct token_reader *reader);
 
 /* From the start of `first` to the end of the last token taken. */
-struct span reader_since(const struct reader *reader, struct span first);
+struct span reader_since(const struct token_reader *reader, struct span first);
 /* The query's text there, cut to fit a message. */
-const char *reader_excerpt(const struct reader *reader, struct span span);
+const char *reader_excerpt(const struct token_reader *reader, struct span span);
 
 #define reader_fail(reader, span, ...) (error_at((reader)->error, span, __VA_ARGS__), longjmp((reader)->failed, 1))
 /* The next token is not `expected`, which is a phrase: "an expression". */
-_Noreturn void reader_unexpected(struct reader *reader, const char *expected);
+_Noreturn void reader_unexpected(struct token_reader *reader, const char *expected);
 /* `what` is "expression" or "query". */
-_Noreturn void reader_too_deep(struct reader *reader, struct span span, const char *what);
+_Noreturn void reader_too_deep(struct token_reader *reader, struct span span, const char *what);

@@ -7,7 +7,7 @@
 
 /* length := duration | unit
  * `subject` is what cannot be zero. */
-static int64_t parse_length(struct reader *reader, const char *subject)
+static int64_t parse_length(struct token_reader *reader, const char *subject)
 {
 	const struct token *first = reader->token;
 	int64_t length = first->kind == TOKEN_WORD ? duration_unit(first->text, strlen(first->text)) : 0;
@@ -30,7 +30,7 @@ static int64_t parse_length(struct reader *reader, const char *subject)
 	return length;
 }
 
-static int64_t parse_row_count(struct reader *reader, const char *subject)
+static int64_t parse_row_count(struct token_reader *reader, const char *subject)
 {
 	int64_t count = reader_expect_count(reader);
 
@@ -40,7 +40,7 @@ static int64_t parse_row_count(struct reader *reader, const char *subject)
 }
 
 /* range := UNBOUNDED | length [SLIDE length] */
-static void parse_range(struct reader *reader, struct ast_window *window)
+static void parse_range(struct token_reader *reader, struct ast_window *window)
 {
 	window->kind = reader_accept(reader, "UNBOUNDED") ? WINDOW_UNBOUNDED : WINDOW_RANGE;
 	if (window->kind == WINDOW_UNBOUNDED)
@@ -54,7 +54,7 @@ static void parse_range(struct reader *reader, struct ast_window *window)
 }
 
 /* rows := [count | UNBOUNDED] */
-static void parse_rows(struct reader *reader, struct ast_window *window)
+static void parse_rows(struct token_reader *reader, struct ast_window *window)
 {
 	if (!window->partition_count && reader_accept(reader, "UNBOUNDED")) {
 		window->kind = WINDOW_UNBOUNDED;
@@ -66,7 +66,7 @@ static void parse_rows(struct reader *reader, struct ast_window *window)
 }
 
 /* partitions := BY expression, ... ROWS rows */
-static void parse_partitions(struct reader *reader, struct ast_window *window)
+static void parse_partitions(struct token_reader *reader, struct ast_window *window)
 {
 	reader_expect(reader, "BY");
 	do
@@ -78,7 +78,7 @@ static void parse_partitions(struct reader *reader, struct ast_window *window)
 }
 
 /* The lexer has made text of a time that was typed without quotes. */
-static struct ast *parse_time(struct reader *reader)
+static struct ast *parse_time(struct token_reader *reader)
 {
 	if (token_is(reader->token, "]") || token_is(reader->token, "TO"))
 		reader_unexpected(reader, "a time, such as 03:10 or -2h");
@@ -87,7 +87,7 @@ static struct ast *parse_time(struct reader *reader)
 
 /* window := '[' (TUMBLE length | RANGE range | NOW | SINCE time | FROM time TO time | ROWS rows
  *                | PARTITION partitions) ']' */
-struct ast_window window_clause_parse(struct reader *reader)
+struct ast_window window_clause_parse(struct token_reader *reader)
 {
 	struct ast_window window = { .kind = WINDOW_RANGE, .span = reader_take(reader)->span };
 
@@ -123,7 +123,7 @@ struct ast_window window_clause_parse(struct reader *reader)
 }
 
 /* output := [OUTPUT EVERY (count ROWS | length)] */
-void window_clause_parse_output(struct reader *reader, struct ast_query *query)
+void window_clause_parse_output(struct token_reader *reader, struct ast_query *query)
 {
 	static const char *const row_words[] = { "ROWS", "ROW", NULL };
 	struct span first = reader->token->span;
@@ -148,7 +148,7 @@ void window_clause_parse_output(struct reader *reader, struct ast_query *query)
 	query->every_span = reader_since(reader, first);
 }
 
-void window_clause_refuse_bare(struct reader *reader)
+void window_clause_refuse_bare(struct token_reader *reader)
 {
 	static const char *const openers[] = { "TUMBLE", "RANGE", "ROWS", "SINCE", "PARTITION", NULL };
 	const struct token *word = reader->token - 1, *next = reader->token;

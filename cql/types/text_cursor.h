@@ -5,18 +5,18 @@
 #include <stdbool.h>
 #include <string.h>
 
-struct cursor {
+struct text_cursor {
 	const char *at, *end;
 };
 
 /* The next byte, or 0 at the end. */
-static inline int cursor_peek(const struct cursor *cursor)
+static inline int cursor_peek(const struct text_cursor *cursor)
 {
 	return cursor->at < cursor->end ? (unsigned char)*cursor->at : 0;
 }
 
 /* In any case. */
-static inline bool cursor_take(struct cursor *cursor, const char *word)
+static inline bool cursor_take(struct text_cursor *cursor, const char *word)
 {
 	size_t length = strlen(word);
 
@@ -27,7 +27,7 @@ static inline bool cursor_take(struct cursor *cursor, const char *word)
 }
 
 /* Returns the number of digits. */
-static inline int cursor_take_number(struct cursor *cursor, int most_digits, int *number)
+static inline int cursor_take_number(struct text_cursor *cursor, int most_digits, int *number)
 {
 	int count = 0;
 

@@ -28,20 +28,20 @@ static const struct {
 	{ 1, { "ns", "nsec", "nanosecond", "nanoseconds" } },
 };
 
-static bool finished(const struct cursor *cursor)
+static bool finished(const struct text_cursor *cursor)
 {
 	return cursor->at == cursor->end;
 }
 
-static void skip_blanks(struct cursor *cursor)
+static void skip_blanks(struct text_cursor *cursor)
 {
 	while (isspace(cursor_peek(cursor)))
 		cursor->at++;
 }
 
-static struct cursor trimmed(const char *text, size_t length)
+static struct text_cursor trimmed(const char *text, size_t length)
 {
-	struct cursor cursor = { text, text + length };
+	struct text_cursor cursor = { text, text + length };
 
 	skip_blanks(&cursor);
 	while (!finished(&cursor) && isspace((unsigned char)cursor.end[-1]))
@@ -49,7 +49,7 @@ static struct cursor trimmed(const char *text, size_t length)
 	return cursor;
 }
 
-static bool take_field(struct cursor *cursor, int least_digits, int most_digits, int greatest, int *field)
+static bool take_field(struct text_cursor *cursor, int least_digits, int most_digits, int greatest, int *field)
 {
 	return cursor_take_number(cursor, most_digits, field) >= least_digits && *field <= greatest;
 }
@@ -82,7 +82,7 @@ struct amount {
 	int64_t whole, numerator, denominator;
 };
 
-static bool take_amount(struct cursor *cursor, struct amount *amount)
+static bool take_amount(struct text_cursor *cursor, struct amount *amount)
 {
 	bool has_digits = isdigit(cursor_peek(cursor));
 
@@ -114,7 +114,7 @@ static bool add_amount(int64_t *total, const struct amount *amount, int64_t unit
 	       !__builtin_add_overflow(*total, (__int128)amount->whole * unit + fraction / amount->denominator, total);
 }
 
-static bool read_seconds(struct cursor cursor, int64_t *duration)
+static bool read_seconds(struct text_cursor cursor, int64_t *duration)
 {
 	struct amount amount;
 
@@ -123,7 +123,7 @@ static bool read_seconds(struct cursor cursor, int64_t *duration)
 }
 
 /* One or more amounts, each with its unit. */
-static bool read_amounts(struct cursor cursor, int64_t *duration)
+static bool read_amounts(struct text_cursor cursor, int64_t *duration)
 {
 	*duration = 0;
 	if (duration_is_ambiguous(cursor.at, (size_t)(cursor.end - cursor.at)))
@@ -152,7 +152,7 @@ static bool read_amounts(struct cursor cursor, int64_t *duration)
 
 bool duration_parse(const char *text, size_t length, int64_t *duration)
 {
-	struct cursor cursor = trimmed(text, length);
+	struct text_cursor cursor = trimmed(text, length);
 	int64_t read;
 
 	if (!read_seconds(cursor, &read) && !read_amounts(cursor, &read))
@@ -185,7 +185,7 @@ struct civil {
 };
 
 /* YYYY-MM-DD, with `mark` between its parts. */
-static bool take_date(struct cursor *cursor, const char *mark, struct civil *civil)
+static bool take_date(struct text_cursor *cursor, const char *mark, struct civil *civil)
 {
 	int year, month, day;
 
@@ -199,7 +199,7 @@ static bool take_date(struct cursor *cursor, const char *mark, struct civil *civ
 }
 
 /* H:MM[:SS[.fraction]]; digits past the nanosecond are dropped. `mark` stands for the colons. */
-static bool take_clock(struct cursor *cursor, const char *mark, struct civil *civil)
+static bool take_clock(struct text_cursor *cursor, const char *mark, struct civil *civil)
 {
 	struct tm *fields = &civil->fields;
 
@@ -220,7 +220,7 @@ static bool take_clock(struct cursor *cursor, const char *mark, struct civil *ci
 }
 
 /* Z, UTC, or a sign and HH[[:]MM] */
-static bool take_zone(struct cursor *cursor, struct civil *civil)
+static bool take_zone(struct text_cursor *cursor, struct civil *civil)
 {
 	int hours, minutes = 0;
 
@@ -290,7 +290,7 @@ static struct civil local_midnight(int64_t now)
 				       .tm_year = local.tm_year, .tm_mon = local.tm_mon, .tm_mday = local.tm_mday } };
 }
 
-static bool read_date_and_time(struct cursor cursor, struct civil *civil)
+static bool read_date_and_time(struct text_cursor cursor, struct civil *civil)
 {
 	*civil = (struct civil){ 0 };
 	if (!take_date(&cursor, "-", civil))
@@ -301,7 +301,7 @@ static bool read_date_and_time(struct cursor cursor, struct civil *civil)
 	return finished(&cursor) || (take_zone(&cursor, civil) && finished(&cursor));
 }
 
-static bool read_compact(struct cursor cursor, struct civil *civil)
+static bool read_compact(struct text_cursor cursor, struct civil *civil)
 {
 	*civil = (struct civil){ 0 };
 	if (!take_date(&cursor, "", civil) || civil->fields.tm_year < 0 || civil->fields.tm_year >= 300)
@@ -325,14 +325,14 @@ bool time_parse_compact(const char *text, size_t length, int64_t *moment)
 
 bool time_on_day(const char *text, size_t length, int64_t day, int days, int64_t *moment)
 {
-	struct cursor cursor = trimmed(text, length);
+	struct text_cursor cursor = trimmed(text, length);
 	struct civil civil = local_midnight(day);
 
 	civil.fields.tm_mday += days;
 	return take_clock(&cursor, ":", &civil) && finished(&cursor) && civil_moment(civil, moment);
 }
 
-static bool read_recent(struct cursor cursor, int64_t now, int64_t *moment)
+static bool read_recent(struct text_cursor cursor, int64_t now, int64_t *moment)
 {
 	bool yesterday = cursor_take(&cursor, "yesterday");
 	bool day_named = yesterday || cursor_take(&cursor, "today");
@@ -350,7 +350,7 @@ static bool read_recent(struct cursor cursor, int64_t now, int64_t *moment)
 	return civil_moment(civil, moment);
 }
 
-static bool read_relative(struct cursor cursor, int64_t now, int64_t *moment)
+static bool read_relative(struct text_cursor cursor, int64_t now, int64_t *moment)
 {
 	bool past = cursor_take(&cursor, "-");
 	int64_t distance;
@@ -364,7 +364,7 @@ static bool read_relative(struct cursor cursor, int64_t now, int64_t *moment)
 	return read_amounts(cursor, &distance) && !__builtin_add_overflow(now, past ? -distance : distance, moment);
 }
 
-static bool read_epoch(struct cursor cursor, int64_t *moment)
+static bool read_epoch(struct text_cursor cursor, int64_t *moment)
 {
 	bool before = cursor_take(&cursor, "-");
 
@@ -378,7 +378,7 @@ static bool read_epoch(struct cursor cursor, int64_t *moment)
 
 bool time_parse(const char *text, size_t length, int64_t now, int64_t *moment)
 {
-	struct cursor cursor = trimmed(text, length);
+	struct text_cursor cursor = trimmed(text, length);
 	struct civil civil;
 
 	if (cursor_take(&cursor, "now")) {
@@ -392,7 +392,7 @@ bool time_parse(const char *text, size_t length, int64_t now, int64_t *moment)
 
 enum time_kind time_kind_of(const char *text, size_t length)
 {
-	struct cursor cursor = trimmed(text, length);
+	struct text_cursor cursor = trimmed(text, length);
 	struct civil civil;
 	int64_t moment;
 

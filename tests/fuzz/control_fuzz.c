@@ -54,7 +54,7 @@ static void check_header(const uint8_t *bytes, bool from_client)
 {
 	struct error error = { 0 };
 	uint8_t again[FRAME_HEADER_SIZE];
-	struct frame frame;
+	struct frame_header frame;
 
 	if (!frame_read_header(bytes, from_client, &frame, &error)) {
 		assert(error.kind && error.message[0]);

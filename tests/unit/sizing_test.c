@@ -43,7 +43,7 @@ static void test_only_a_busy_cpu_grows_and_only_within_the_room(void **state)
 {
 	struct plan *plan = five_tuple();
 	uint32_t slots[4] = { 1024, 1024, 1024, 1024 }, scan_requests[4];
-	struct load loads[4] = { { .demand = 10 }, { .demand = 2000 } };
+	struct stripe_load loads[4] = { { .demand = 10 }, { .demand = 2000 } };
 	struct layouts narrow = { { plan->scans->layouts.items[0] }, 1 };
 	size_t now = sizing_bytes(&narrow, slots, 4);
 
@@ -65,7 +65,7 @@ static int settle(const struct plan *plan, uint32_t *slots, size_t first_busy, s
 {
 	const struct layouts *layouts = &plan->scans->layouts;
 	struct shares shares = sizing_shares(512 << 20);
-	struct load loads[2 * CPUS] = { 0 };
+	struct stripe_load loads[2 * CPUS] = { 0 };
 	uint32_t scan_requests[2 * CPUS];
 	int changes = 0;
 
@@ -114,7 +114,7 @@ static void test_an_idle_table_yields_once_and_a_busy_one_never(void **state)
 {
 	struct plan *plan = five_tuple();
 	struct layouts narrow = { { plan->scans->layouts.items[0] }, 1 };
-	struct load loads[2] = { { .demand = 1000 } };
+	struct stripe_load loads[2] = { { .demand = 1000 } };
 	uint32_t scan_requests[2] = { 1 << 18, 1 << 18 }, yielded[2];
 
 	(void)state;
@@ -132,7 +132,7 @@ static void test_a_pause_between_bursts_yields_nothing(void **state)
 {
 	struct plan *plan = five_tuple();
 	struct layouts narrow = { { plan->scans->layouts.items[0] }, 1 };
-	struct load load = { .latest = 100000 };
+	struct stripe_load load = { .latest = 100000 };
 	uint32_t scan_request = 1 << 18;
 
 	(void)state;
@@ -150,7 +150,7 @@ static void test_a_pause_between_bursts_yields_nothing(void **state)
 
 static void test_shrinking_waits_for_a_long_calm(void **state)
 {
-	struct load load = { .demand = 1 };
+	struct stripe_load load = { .demand = 1 };
 	int drains = 1;
 
 	(void)state;

@@ -168,7 +168,7 @@ bool connection_receive(struct connection *connection, struct reply_handler *rep
 			struct error *error)
 {
 	uint8_t header[FRAME_HEADER_SIZE];
-	struct frame frame;
+	struct frame_header frame;
 
 	if (!receive_bytes(connection, header, sizeof header, error) ||
 	    !frame_read_header(header, false, &frame, error))

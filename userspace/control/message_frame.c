@@ -26,18 +26,18 @@ static bool refuse(bool from_client, struct error *error)
 			 from_client ? "client" : "daemon");
 }
 
-void frame_write_header(struct frame frame, uint8_t bytes[FRAME_HEADER_SIZE])
+void frame_write_header(struct frame_header frame, uint8_t bytes[FRAME_HEADER_SIZE])
 {
 	memcpy(bytes, (uint8_t[]){ 'P', 'Q', FRAME_VERSION, frame.kind }, 4);
 	put_number(bytes + 4, frame.size);
 }
 
-bool frame_read_header(const uint8_t bytes[FRAME_HEADER_SIZE], bool from_client, struct frame *frame,
+bool frame_read_header(const uint8_t bytes[FRAME_HEADER_SIZE], bool from_client, struct frame_header *frame,
 		       struct error *error)
 {
 	size_t limit = from_client ? FRAME_REQUEST_LIMIT : FRAME_REPLY_LIMIT;
 
-	*frame = (struct frame){ bytes[3], get_number(bytes + 4) };
+	*frame = (struct frame_header){ bytes[3], get_number(bytes + 4) };
 	if (bytes[0] != 'P' || bytes[1] != 'Q')
 		return refuse(from_client, error);
 	if (bytes[2] != FRAME_VERSION && (from_client || frame->kind != FRAME_OUTCOME))
@@ -56,7 +56,7 @@ uint8_t *frame_write_request(const struct request *request, size_t *size, struct
 {
 	const char *name = request->name ? request->name : "", *text = request->text ? request->text : "";
 	size_t name_size = strlen(name) + 1, text_size = strlen(text) + 1;
-	struct frame frame = { FRAME_REQUEST, REQUEST_HEAD + name_size + text_size + request->size };
+	struct frame_header frame = { FRAME_REQUEST, REQUEST_HEAD + name_size + text_size + request->size };
 
 	if (frame.size > FRAME_REQUEST_LIMIT) {
 		error_set(error, ERROR_USAGE, "the name and the query are longer than %d bytes", FRAME_REQUEST_LIMIT);

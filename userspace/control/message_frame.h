@@ -22,14 +22,14 @@ enum {
 	FRAME_OUTCOME_LIMIT = 10 + sizeof((struct error *)0)->message,
 };
 
-struct frame {
+struct frame_header {
 	enum frame_kind kind;
 	size_t size;
 };
 
-void frame_write_header(struct frame frame, uint8_t bytes[FRAME_HEADER_SIZE]);
+void frame_write_header(struct frame_header frame, uint8_t bytes[FRAME_HEADER_SIZE]);
 /* Refuses a kind or a size that the sender may not send. */
-bool frame_read_header(const uint8_t bytes[FRAME_HEADER_SIZE], bool from_client, struct frame *frame,
+bool frame_read_header(const uint8_t bytes[FRAME_HEADER_SIZE], bool from_client, struct frame_header *frame,
 		       struct error *error);
 
 /* A whole frame, for free(). A NULL string is taken as "". */

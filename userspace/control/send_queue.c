@@ -66,7 +66,8 @@ static void cut_frame(struct outbox *outbox)
 	const uint8_t *bytes = table_transfer->block ? table_transfer->block->bytes : table_transfer->bytes;
 	size_t left = table_transfer->size - table_transfer->framed, size = MIN(left, FRAME_REPLY_LIMIT);
 
-	frame_write_header((struct frame){ size < left ? FRAME_PART : table_transfer->kind, size }, outbox->frame);
+	frame_write_header((struct frame_header){ size < left ? FRAME_PART : table_transfer->kind, size },
+			   outbox->frame);
 	memcpy(outbox->frame + FRAME_HEADER_SIZE, bytes + table_transfer->framed, size);
 	outbox->frame_size = FRAME_HEADER_SIZE + size;
 	outbox->frame_sent = 0;

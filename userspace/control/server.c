@@ -35,7 +35,7 @@ struct client {
 	sd_event_source *io, *timer;
 
 	uint8_t header[FRAME_HEADER_SIZE];
-	struct frame frame;
+	struct frame_header frame;
 	uint8_t *body;
 	size_t received; /* of the header and the body */
 

@@ -5,8 +5,8 @@
 void table_transfer_send(FILE *file, enum frame_kind kind, const uint8_t *bytes, size_t size)
 {
 	do {
-		struct frame frame = { size > FRAME_REPLY_LIMIT ? FRAME_PART : kind,
-				       MIN(size, (size_t)FRAME_REPLY_LIMIT) };
+		struct frame_header frame = { size > FRAME_REPLY_LIMIT ? FRAME_PART : kind,
+					      MIN(size, (size_t)FRAME_REPLY_LIMIT) };
 		uint8_t header[FRAME_HEADER_SIZE];
 
 		frame_write_header(frame, header);
@@ -20,7 +20,7 @@ void table_transfer_send(FILE *file, enum frame_kind kind, const uint8_t *bytes,
 bool table_transfer_receive(struct table_transfer_source *source, struct table_transfer *table_transfer,
 			    struct error *error)
 {
-	struct frame frame;
+	struct frame_header frame;
 
 	table_transfer->budget.limit = SIZE_MAX;
 	table_transfer->bytes.size = 0;

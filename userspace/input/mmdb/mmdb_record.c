@@ -153,7 +153,7 @@ const char *mmdb_record_read(const MMDB_s *file, uint32_t offset, const bool *wa
 		if (column == MMDB_ASN) {
 			row[column] = asn_of(data);
 		} else if (data->type == MMDB_DATA_TYPE_UTF8_STRING && data->data_size) {
-			struct field text = field_of(FIELD_TEXT, data->utf8_string, data->data_size);
+			struct input_field text = field_of(FIELD_TEXT, data->utf8_string, data->data_size);
 
 			if (text.length > SCHEMA_TEXT_LIMIT || !field_is_text(&text))
 				return "a name in it is not UTF-8 text of at most 1 MiB";

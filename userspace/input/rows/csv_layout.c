@@ -22,7 +22,7 @@ struct sample {
 	size_t width;        /* the commonest number of fields */
 };
 
-static bool is_figures(const struct field *field)
+static bool is_figures(const struct input_field *field)
 {
 	bool digit = false;
 
@@ -35,10 +35,10 @@ static bool is_figures(const struct field *field)
 	return digit && !isalpha((unsigned char)*field->bytes);
 }
 
-static bool is_spaced(const struct field *field)
+static bool is_spaced(const struct input_field *field)
 {
 	const char *blank = field->form == FIELD_ABSENT ? NULL : memchr(field->bytes, ' ', field->length);
-	struct field first = field_of(FIELD_TEXT, field->bytes, blank ? blank - field->bytes : 0);
+	struct input_field first = field_of(FIELD_TEXT, field->bytes, blank ? blank - field->bytes : 0);
 
 	return blank && is_figures(&first);
 }

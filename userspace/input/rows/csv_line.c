@@ -17,7 +17,7 @@ static const char *skip_blanks(const struct csv_line *line, const char *at)
 }
 
 /* Returns the closing quote, or `end`. */
-static const char *take_quoted(struct csv_line *line, const char *start, const char *end, struct field *field,
+static const char *take_quoted(struct csv_line *line, const char *start, const char *end, struct input_field *field,
 			       size_t *used)
 {
 	const char *at = start;
@@ -44,7 +44,8 @@ static const char *take_quoted(struct csv_line *line, const char *start, const c
 }
 
 /* Returns the field's end, or NULL within quotes. */
-static const char *take_text(struct csv_line *line, const char *at, const char *end, struct field *field, size_t *used)
+static const char *take_text(struct csv_line *line, const char *at, const char *end, struct input_field *field,
+			     size_t *used)
 {
 	const char *start = at = skip_blanks(line, at);
 
@@ -65,7 +66,7 @@ static const char *take_text(struct csv_line *line, const char *at, const char *
 
 enum csv_outcome csv_line_split(struct csv_line *line, const char *at, const char *end)
 {
-	struct field *field = line->fields, *spare = field + line->room;
+	struct input_field *field = line->fields, *spare = field + line->room;
 	size_t used = 0, count = 0, filled = 0;
 	char separator = line->separator;
 

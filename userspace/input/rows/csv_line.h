@@ -16,7 +16,7 @@ struct csv_line {
 	bool stops[256]; /* the bytes that end a field with no quotes */
 	char *unquoted;  /* room for fields that have doubled quotes */
 	size_t unquoted_size;
-	struct field *fields; /* room for `room` of them, and one that the rest pass through */
+	struct input_field *fields; /* room for `room` of them, and one that the rest pass through */
 	size_t room;
 
 	size_t count;     /* of fields; after a failure, of those before it */
@@ -39,7 +39,7 @@ static inline const char *csv_take_digits(const char *at, uint64_t *digits)
 
 /* Returns the end of a plain number, or NULL if none starts here. */
 static inline __attribute__((always_inline)) const char *csv_take_number(const char *start, char separator,
-									 struct field *field)
+									 struct input_field *field)
 {
 	uint64_t digits = 0;
 	const char *first = start, *at = csv_take_digits(first, &digits);

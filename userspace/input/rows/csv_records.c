@@ -15,7 +15,7 @@ struct csv {
 	uint64_t line_number; /* at the text's `next` */
 	const char *latest;   /* where the latest record begins */
 	bool after_return;    /* a CR ended the last line, so an LF may still belong to that */
-	struct field split[SCHEMA_COLUMN_LIMIT + 1], declared[SCHEMA_COLUMN_LIMIT];
+	struct input_field split[SCHEMA_COLUMN_LIMIT + 1], declared[SCHEMA_COLUMN_LIMIT];
 	size_t places[SCHEMA_COLUMN_LIMIT];
 	char unquoted[RECORD_SIZE_LIMIT];
 };
@@ -86,12 +86,12 @@ static inline enum record_status split_line(struct csv *csv, struct error *error
 /* A row may begin with `#` too, so it must be no row, or a network's that has been commented out. */
 static bool is_comment(const struct csv *csv)
 {
-	const struct field *first = csv->split;
+	const struct input_field *first = csv->split;
 
 	if (first->form != FIELD_TEXT || *first->bytes != '#')
 		return false;
 
-	struct field rest = field_of(FIELD_TEXT, first->bytes + 1, first->length - 1);
+	struct input_field rest = field_of(FIELD_TEXT, first->bytes + 1, first->length - 1);
 
 	return csv->line.count < csv->width || (csv->line.filled > csv->width && *rest.bytes == ' ') ||
 	       field_is_network(&rest);
@@ -121,10 +121,10 @@ static enum record_status next(struct records *records, struct error *error)
 }
 
 /* Returns the start of the next line, or NULL if this one is anything but `width` plain numbers. */
-static inline const char *take_numbers(const char *at, const char *end, char separator, struct field *field,
+static inline const char *take_numbers(const char *at, const char *end, char separator, struct input_field *field,
 				       size_t width)
 {
-	for (const struct field *last = field + width - 1;; field++, at++) {
+	for (const struct input_field *last = field + width - 1;; field++, at++) {
 		at = csv_take_number(at, separator, field);
 		if (!at)
 			return NULL;
@@ -138,7 +138,7 @@ static inline const char *take_numbers(const char *at, const char *end, char sep
 	return *at == '\n' && at != end ? at + 1 : NULL;
 }
 
-static size_t next_numbers(struct records *records, struct field *fields, size_t room)
+static size_t next_numbers(struct records *records, struct input_field *fields, size_t room)
 {
 	struct csv *csv = (struct csv *)records;
 	const char *at = records->text->next, *end = records->text->end, *after;
@@ -208,7 +208,7 @@ static bool add_label(struct csv *csv, size_t column, struct error *error)
 {
 	struct labels *labels = &csv->records.labels;
 	const char *file = csv->records.text->bytes.name;
-	struct field field = field_trimmed(csv->split[column]);
+	struct input_field field = field_trimmed(csv->split[column]);
 	char name[LABEL_SIZE_LIMIT + 32];
 	size_t place;
 

@@ -12,7 +12,7 @@ struct date {
 };
 
 /* Returns the mark, or 0. */
-static int take_mark(struct cursor *cursor, const char *marks)
+static int take_mark(struct text_cursor *cursor, const char *marks)
 {
 	for (int mark = cursor_peek(cursor); *marks; marks++)
 		if (*marks == mark)
@@ -20,16 +20,16 @@ static int take_mark(struct cursor *cursor, const char *marks)
 	return 0;
 }
 
-static void skip_blanks(struct cursor *cursor)
+static void skip_blanks(struct text_cursor *cursor)
 {
 	while (cursor_peek(cursor) == ' ')
 		cursor->at++;
 }
 
 /* One of the names, or three or more of its first letters. Returns its place from 1, or 0. */
-static int take_name(struct cursor *cursor, const char *const *names, size_t count)
+static int take_name(struct text_cursor *cursor, const char *const *names, size_t count)
 {
-	struct cursor after = *cursor;
+	struct text_cursor after = *cursor;
 
 	while (isalpha(cursor_peek(&after)))
 		after.at++;
@@ -44,7 +44,7 @@ static int take_name(struct cursor *cursor, const char *const *names, size_t cou
 	return 0;
 }
 
-static int take_month(struct cursor *cursor)
+static int take_month(struct text_cursor *cursor)
 {
 	static const char *const months[] = { "january", "february", "march",     "april",   "may",      "june",
 					      "july",    "august",   "september", "october", "november", "december" };
@@ -52,7 +52,7 @@ static int take_month(struct cursor *cursor)
 	return take_name(cursor, months, LENGTH(months));
 }
 
-static void skip_weekday(struct cursor *cursor)
+static void skip_weekday(struct text_cursor *cursor)
 {
 	static const char *const days[] = {
 		"monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"
@@ -65,7 +65,7 @@ static void skip_weekday(struct cursor *cursor)
 }
 
 /* After "Jan": " 31, 2024" */
-static bool take_day_and_year(struct cursor *cursor, struct date *date)
+static bool take_day_and_year(struct text_cursor *cursor, struct date *date)
 {
 	skip_blanks(cursor);
 	cursor_take_number(cursor, 2, &date->day);
@@ -75,7 +75,7 @@ static bool take_day_and_year(struct cursor *cursor, struct date *date)
 	return cursor_take_number(cursor, 4, &date->year) == 4;
 }
 
-static bool take_date(struct cursor *cursor, enum stamp_order order, struct date *date)
+static bool take_date(struct text_cursor *cursor, enum stamp_order order, struct date *date)
 {
 	int first, second;
 
@@ -119,7 +119,7 @@ static bool count_days(struct date date, int64_t *days)
 }
 
 /* H:MM[:SS[.fraction]] [AM|PM], in ns since midnight. */
-static bool take_clock(struct cursor *cursor, int64_t *clock)
+static bool take_clock(struct text_cursor *cursor, int64_t *clock)
 {
 	int hour, minute, second = 0;
 
@@ -147,7 +147,7 @@ static bool take_clock(struct cursor *cursor, int64_t *clock)
 }
 
 /* Z, UTC or GMT; or a sign and HH[[:]MM]; or nothing, which leaves `offset` alone. In ns east of UTC. */
-static bool take_zone(struct cursor *cursor, int64_t *offset)
+static bool take_zone(struct text_cursor *cursor, int64_t *offset)
 {
 	int hours, minutes = 0;
 
@@ -173,7 +173,7 @@ static bool take_zone(struct cursor *cursor, int64_t *offset)
 /* `offset` serves a date that has no zone. */
 static bool read_stamp(const char *text, size_t length, enum stamp_order order, int64_t offset, int64_t *moment)
 {
-	struct cursor cursor = { text, text + length };
+	struct text_cursor cursor = { text, text + length };
 	int64_t days, clock = 0;
 	struct date date;
 

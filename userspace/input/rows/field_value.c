@@ -12,7 +12,7 @@ static bool is_blank(char byte)
 	return byte == ' ' || (byte >= '\t' && byte <= '\r');
 }
 
-struct field field_trimmed(struct field field)
+struct input_field field_trimmed(struct input_field field)
 {
 	for (; field.length && is_blank(*field.bytes); field.length--)
 		field.bytes++;
@@ -21,25 +21,25 @@ struct field field_trimmed(struct field field)
 	return field;
 }
 
-bool field_is(const struct field *field, const char *word)
+bool field_is(const struct input_field *field, const char *word)
 {
 	return field->length == strlen(word) && !strncasecmp(field->bytes, word, field->length);
 }
 
-bool field_means_null(const struct field *field)
+bool field_means_null(const struct input_field *field)
 {
 	return !field->length ||
 	       (field->length <= 4 && (field_is(field, "null") || field_is(field, "\\N") || field_is(field, "-")));
 }
 
-bool field_is_network(const struct field *field)
+bool field_is_network(const struct input_field *field)
 {
 	struct value network;
 
 	return value_parse(TYPE_PREFIX, field->bytes, field->length, &network);
 }
 
-bool field_is_text(const struct field *field)
+bool field_is_text(const struct input_field *field)
 {
 	static const uint32_t least[] = { 0, 0x80, 0x800, 0x10000 };
 	const uint8_t *at = (const uint8_t *)field->bytes, *end = at + field->length;
@@ -66,13 +66,13 @@ bool field_is_text(const struct field *field)
 	return true;
 }
 
-static bool refuse(const struct field *field, const char *why, struct error *error)
+static bool refuse(const struct input_field *field, const char *why, struct error *error)
 {
 	return error_set(error, ERROR_INCOMPLETE, "'%.*s%s' %s", (int)MIN(field->length, SHOWN_LIMIT), field->bytes,
 			 field->length > SHOWN_LIMIT ? "..." : "", why);
 }
 
-static bool refuse_as(const struct field *field, enum type type, struct error *error)
+static bool refuse_as(const struct input_field *field, enum type type, struct error *error)
 {
 	static const char *const whys[] = {
 		[TYPE_INT] = "is not an INT",
@@ -87,7 +87,7 @@ static bool refuse_as(const struct field *field, enum type type, struct error *e
 	return refuse(field, type == TYPE_NULL ? "was not there when the file was opened" : whys[type], error);
 }
 
-static bool read_numeral(const struct field *field, const struct spelling *spelling, struct numeral *numeral,
+static bool read_numeral(const struct input_field *field, const struct spelling *spelling, struct numeral *numeral,
 			 struct error *error)
 {
 	struct numeral other;
@@ -105,7 +105,7 @@ static bool read_numeral(const struct field *field, const struct spelling *spell
 						error);
 }
 
-static bool convert_number(const struct field *field, const struct spelling *spelling, struct value *value,
+static bool convert_number(const struct input_field *field, const struct spelling *spelling, struct value *value,
 			   struct error *error)
 {
 	struct numeral numeral;
@@ -125,7 +125,7 @@ static bool convert_number(const struct field *field, const struct spelling *spe
 	return exact || refuse(field, "is not an INT; declare the column as FLOAT with CREATE STREAM", error);
 }
 
-static bool convert_time(const struct field *field, const struct spelling *spelling, struct value *value,
+static bool convert_time(const struct input_field *field, const struct spelling *spelling, struct value *value,
 			 struct error *error)
 {
 	struct numeral numeral;
@@ -153,10 +153,10 @@ static bool convert_time(const struct field *field, const struct spelling *spell
 		       error));
 }
 
-static bool convert_text(const struct field *field, const struct spelling *spelling, struct value *value,
+static bool convert_text(const struct input_field *field, const struct spelling *spelling, struct value *value,
 			 struct error *error)
 {
-	struct field bare = field_trimmed(*field);
+	struct input_field bare = field_trimmed(*field);
 
 	*value = (struct value){ 0 };
 	if (field_means_null(&bare))
@@ -168,7 +168,7 @@ static bool convert_text(const struct field *field, const struct spelling *spell
 	return value_parse(spelling->type, bare.bytes, bare.length, value) || refuse_as(&bare, spelling->type, error);
 }
 
-bool field_convert_text(const struct field *field, const struct spelling *spelling, struct value *value,
+bool field_convert_text(const struct input_field *field, const struct spelling *spelling, struct value *value,
 			struct error *error)
 {
 	if (field->form == FIELD_ABSENT) {

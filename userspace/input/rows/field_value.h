@@ -41,7 +41,7 @@ static const int64_t field_powers[FIELD_DIGIT_LIMIT] = {
 };
 
 /* Zeroed, it is absent. */
-struct field {
+struct input_field {
 	const char *bytes;
 	int64_t digits;
 	uint32_t length;
@@ -59,27 +59,27 @@ struct spelling {
 };
 
 /* field_convert without its short cut. */
-bool field_convert_text(const struct field *field, const struct spelling *spelling, struct value *value,
+bool field_convert_text(const struct input_field *field, const struct spelling *spelling, struct value *value,
 			struct error *error);
 /* Without the blanks around it. */
-struct field field_trimmed(struct field field);
+struct input_field field_trimmed(struct input_field field);
 /* Whether it is one of the ways to write NULL in a column that is not TEXT. It is trimmed. */
-bool field_means_null(const struct field *field);
+bool field_means_null(const struct input_field *field);
 /* Whether it is the word, in any case. */
-bool field_is(const struct field *field, const char *word);
+bool field_is(const struct input_field *field, const char *word);
 /* Whether it is an address or a prefix. */
-bool field_is_network(const struct field *field);
+bool field_is_network(const struct input_field *field);
 /* Whether it is UTF-8 with no NUL. */
-bool field_is_text(const struct field *field);
+bool field_is_text(const struct input_field *field);
 
-static inline struct field field_of(enum field_form form, const char *bytes, size_t length)
+static inline struct input_field field_of(enum field_form form, const char *bytes, size_t length)
 {
-	return (struct field){ .bytes = bytes, .length = (uint32_t)length, .form = form };
+	return (struct input_field){ .bytes = bytes, .length = (uint32_t)length, .form = form };
 }
 
 /* The common case, in which the reader has the digits already. The value is written in place: one that is built on the
  * stack and copied makes the CPU wait for its stores. */
-static inline bool field_convert_digits(const struct field *field, enum type type, struct value *value)
+static inline bool field_convert_digits(const struct input_field *field, enum type type, struct value *value)
 {
 	memset(value, 0, sizeof *value);
 	value->type = type;
@@ -97,7 +97,7 @@ static inline bool field_convert_digits(const struct field *field, enum type typ
 }
 
 /* A TEXT borrows the field's bytes. The error is the cause alone, with the value and perhaps a fix. */
-static inline bool field_convert(const struct field *field, const struct spelling *spelling, struct value *value,
+static inline bool field_convert(const struct input_field *field, const struct spelling *spelling, struct value *value,
 				 struct error *error)
 {
 	return ((field->form == FIELD_WHOLE || field->form == FIELD_DECIMAL) &&

@@ -172,7 +172,7 @@ static bool can_rewind(const struct characters *text)
 /* Returns how many rows it took. */
 static size_t type_inference_numbers(struct records *records, struct type_inference *surveys)
 {
-	struct field fields[RECORD_RUN_FIELDS];
+	struct input_field fields[RECORD_RUN_FIELDS];
 	size_t width = records_width(records), count = records->next_numbers(records, fields, LENGTH(fields) / width);
 
 	for (size_t i = 0; count && i < width; i++) {

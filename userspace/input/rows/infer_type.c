@@ -23,7 +23,7 @@ static enum shape shape_of_numeral(const struct numeral *numeral)
 	return numeral_scale(numeral, 0, &integer, &exact) ? SHAPE_WHOLE : SHAPE_HUGE;
 }
 
-static bool is_hexadecimal(const struct field *field)
+static bool is_hexadecimal(const struct input_field *field)
 {
 	for (size_t i = 2; i < field->length; i++)
 		if (!isxdigit((unsigned char)field->bytes[i]))
@@ -31,7 +31,8 @@ static bool is_hexadecimal(const struct field *field)
 	return field->length > 2 && !strncasecmp(field->bytes, "0x", 2);
 }
 
-static enum shape shape_of_number(struct type_inference *type_inference, const struct field *field, bool semicolons)
+static enum shape shape_of_number(struct type_inference *type_inference, const struct input_field *field,
+				  bool semicolons)
 {
 	struct numeral pointed, commaed;
 	struct value value;
@@ -54,7 +55,7 @@ static enum shape shape_of_number(struct type_inference *type_inference, const s
 	return SHAPE_TEXT;
 }
 
-static enum shape shape_of_address(const struct field *field)
+static enum shape shape_of_address(const struct input_field *field)
 {
 	const char *point = memchr(field->bytes, '.', field->length);
 	struct value value;
@@ -69,7 +70,7 @@ static enum shape shape_of_address(const struct field *field)
 	return memchr(field->bytes, '/', field->length) ? SHAPE_PREFIX : SHAPE_IP;
 }
 
-static bool is_date(struct type_inference *type_inference, const struct field *field)
+static bool is_date(struct type_inference *type_inference, const struct input_field *field)
 {
 	enum { SHORTEST = sizeof "1/1/2024" - 1 };
 	int64_t moment;
@@ -85,7 +86,7 @@ static bool is_date(struct type_inference *type_inference, const struct field *f
 	return day || month || time_parse_compact(field->bytes, field->length, &moment);
 }
 
-static enum shape shape_of_word(const struct field *field)
+static enum shape shape_of_word(const struct input_field *field)
 {
 	static const char *const excuses[] = {
 		"n/a", "na", "nan", "none", "inf", "-inf", "infinity", "-infinity", "?"
@@ -101,7 +102,7 @@ static enum shape shape_of_word(const struct field *field)
 	return SHAPE_TEXT;
 }
 
-static enum shape shape_of(struct type_inference *type_inference, const struct field *field, bool semicolons)
+static enum shape shape_of(struct type_inference *type_inference, const struct input_field *field, bool semicolons)
 {
 	if (field_means_null(field))
 		return SHAPE_EXCUSE;
@@ -121,9 +122,9 @@ static enum shape shape_of(struct type_inference *type_inference, const struct f
 	return is_date(type_inference, field) ? SHAPE_DATE : shape_of_word(field);
 }
 
-void type_inference_add_text(struct type_inference *type_inference, const struct field *field, bool semicolons)
+void type_inference_add_text(struct type_inference *type_inference, const struct input_field *field, bool semicolons)
 {
-	struct field bare = field_trimmed(*field);
+	struct input_field bare = field_trimmed(*field);
 
 	type_inference->shapes[shape_of(type_inference, &bare, semicolons)]++;
 }

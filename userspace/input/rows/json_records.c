@@ -31,7 +31,7 @@ struct json {
 	const char *latest;          /* where the latest record begins */
 
 	char name[LABEL_SIZE_LIMIT + 1];
-	struct field found[LABEL_LIMIT], declared[SCHEMA_COLUMN_LIMIT];
+	struct input_field found[LABEL_LIMIT], declared[SCHEMA_COLUMN_LIMIT];
 	char integers[LABEL_LIMIT][VALUE_TEXT_SIZE];
 	uint16_t choices[SCHEMA_COLUMN_LIMIT][LABEL_CHOICES]; /* each declared column's labels; the last one repeats */
 };
@@ -133,14 +133,15 @@ static json_object *parse(struct json *json, const char *start, const struct ext
 	return object;
 }
 
-static struct field field_from(json_object *value, char integer[VALUE_TEXT_SIZE])
+static struct input_field field_from(json_object *value, char integer[VALUE_TEXT_SIZE])
 {
 	if (json_object_is_type(value, json_type_string))
 		return field_of(FIELD_STRING, json_object_get_string(value), json_object_get_string_len(value));
 	if (json_object_is_type(value, json_type_int)) {
 		struct value number = value_integer(TYPE_INT, json_object_get_int64(value));
 
-		return (struct field){ integer, number.integer, value_format(&number, integer), .form = FIELD_WHOLE };
+		return (struct input_field){ integer, number.integer, value_format(&number, integer),
+					     .form = FIELD_WHOLE };
 	}
 
 	const char *text = json_object_is_type(value, json_type_double) ? json_object_get_userdata(value) : NULL;
@@ -153,7 +154,7 @@ static struct field field_from(json_object *value, char integer[VALUE_TEXT_SIZE]
 	}
 	text = value ? json_object_to_json_string_ext(value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE)
 		     : NULL;
-	return text ? field_of(FIELD_TEXT, text, strlen(text)) : (struct field){ 0 };
+	return text ? field_of(FIELD_TEXT, text, strlen(text)) : (struct input_field){ 0 };
 }
 
 static bool take_members(struct json *json, json_object *parent, size_t length, struct error *error);

@@ -7,7 +7,7 @@
 struct list {
 	struct records records;
 	bool headed;
-	struct field entry;
+	struct input_field entry;
 	const char *latest;   /* where the latest record begins */
 	uint64_t first_line;  /* of the text that a restart goes back to */
 	uint64_t line_number; /* at the text's `next` */
@@ -22,7 +22,7 @@ static const char *end_of_line(const char *at)
 }
 
 /* A line without its comment, blanks, trailing separators and quotes. A `;` straight after text is a separator. */
-static struct field entry_of(const char *start, const char *end)
+static struct input_field entry_of(const char *start, const char *end)
 {
 	const char *at = start;
 
@@ -31,14 +31,14 @@ static struct field entry_of(const char *start, const char *end)
 	while (at > start && (at[-1] == ',' || at[-1] == ';' || isblank((unsigned char)at[-1])))
 		at--;
 
-	struct field entry = field_trimmed(field_of(FIELD_TEXT, start, at - start));
+	struct input_field entry = field_trimmed(field_of(FIELD_TEXT, start, at - start));
 
 	if (entry.length > 1 && *entry.bytes == '"' && entry.bytes[entry.length - 1] == '"')
 		return field_of(FIELD_TEXT, entry.bytes + 1, entry.length - 2);
 	return entry;
 }
 
-static bool is_name(const struct field *entry)
+static bool is_name(const struct input_field *entry)
 {
 	for (size_t i = 0; i < entry->length; i++)
 		if (!isalnum((unsigned char)entry->bytes[i]) && entry->bytes[i] != '_' && entry->bytes[i] != ' ')
@@ -55,7 +55,7 @@ enum list_verdict list_records_judge(const struct characters *text)
 		if (end == text->end && !text->ended)
 			break;
 
-		struct field entry = entry_of(at, end);
+		struct input_field entry = entry_of(at, end);
 
 		if (!entry.length) {
 			/* The last comment may be the header of a CSV file with no rows. */

@@ -24,7 +24,7 @@ struct records {
 	enum record_status (*next)(struct records *records, struct error *error);
 	/* A short cut, or NULL: takes up to `room` records that have come already, are a line each and hold only plain
 	 * numbers, into the caller's fields. `line` is then that of the first. */
-	size_t (*next_numbers)(struct records *records, struct field *fields, size_t room);
+	size_t (*next_numbers)(struct records *records, struct input_field *fields, size_t room);
 	/* The text has gone back to its start. */
 	bool (*restart)(struct records *records, struct error *error);
 	/* Makes the latest record the first that a restart gives, and returns where its text begins. NULL in XML, which
@@ -42,7 +42,7 @@ struct records {
 	const size_t *places;          /* of each declared column among a CSV line's fields, or NULL */
 
 	/* The latest record. Its fields, one for each column, last until the next. */
-	const struct field *fields;
+	const struct input_field *fields;
 	uint64_t line;
 	size_t column; /* where it is bad, from 1 */
 };

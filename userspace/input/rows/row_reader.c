@@ -144,7 +144,7 @@ static bool are_in_time(const struct rows *rows, const struct value *values, siz
 	return true;
 }
 
-static bool add_row(struct rows *rows, const struct field *fields, struct load *load, struct error *cause)
+static bool add_row(struct rows *rows, const struct input_field *fields, struct load *load, struct error *cause)
 {
 	const struct inferred_schema *inferred_schema = &rows->inferred_schema;
 	size_t width = inferred_schema->schema.count, text_size = 0;
@@ -189,8 +189,8 @@ static bool add_row(struct rows *rows, const struct field *fields, struct load *
 }
 
 /* Whether every field has the plain number that its column wants. */
-static bool convert_numbers(const struct inferred_schema *inferred_schema, const struct field *fields, size_t count,
-			    struct value *values)
+static bool convert_numbers(const struct inferred_schema *inferred_schema, const struct input_field *fields,
+			    size_t count, struct value *values)
 {
 	size_t width = inferred_schema->schema.count;
 
@@ -208,7 +208,7 @@ static bool convert_numbers(const struct inferred_schema *inferred_schema, const
 static size_t read_numbers(struct rows *rows, struct load *load)
 {
 	struct records *records = rows->inferred_schema.records;
-	struct field fields[RECORD_RUN_FIELDS];
+	struct input_field fields[RECORD_RUN_FIELDS];
 	size_t width = rows->inferred_schema.schema.count;
 	size_t count = records->next_numbers(records, fields, MIN(RECORD_RUN_FIELDS / width, load->room - load->count));
 	struct value *values = load->values + load->count * width;

@@ -160,7 +160,7 @@ static void clear(struct xml_row *row, size_t count)
 	for (size_t i = 0; i < count; i++) {
 		xmlFree(row->texts[i]);
 		row->texts[i] = NULL;
-		row->fields[i] = (struct field){ 0 };
+		row->fields[i] = (struct input_field){ 0 };
 	}
 }
 

@@ -14,7 +14,7 @@ typedef xmlError xml_error;
 
 /* Zeroed, it can be freed. */
 struct xml_row {
-	struct field fields[SCHEMA_COLUMN_LIMIT];
+	struct input_field fields[SCHEMA_COLUMN_LIMIT];
 	xmlChar *texts[SCHEMA_COLUMN_LIMIT]; /* that they point into */
 	xmlXPathCompExpr *paths[SCHEMA_COLUMN_LIMIT];
 	xmlXPathContext *context;

@@ -42,7 +42,7 @@ static void set_reason(struct attachment *attachment, const char *reason)
 	snprintf(attachment->reason, sizeof attachment->reason, "%.*s", (int)sizeof attachment->reason - 1, reason);
 }
 
-static struct watched_sides watched_by(const struct selection *selection, const struct attachment *attachment)
+static struct watched_sides watched_by(const struct iface_selection *selection, const struct attachment *attachment)
 {
 	const struct iface *iface =
 		attachment_is_local(selection->context, attachment) && attachment->state != ATTACHMENT_MISSING
@@ -53,7 +53,7 @@ static struct watched_sides watched_by(const struct selection *selection, const 
 }
 
 /* The interface that has its name now, or NULL. A name that an operator gave may be an alternative one. */
-static bool find_iface(const struct selection *selection, const struct attachment *attachment,
+static bool find_iface(const struct iface_selection *selection, const struct attachment *attachment,
 		       const struct iface **found, struct error *error)
 {
 	unsigned index = attachment->by_any ? attachment->iface.index : if_nametoindex(attachment->iface.name);
@@ -68,7 +68,7 @@ static bool find_iface(const struct selection *selection, const struct attachmen
 }
 
 /* One that was renamed or moved to another namespace keeps its hooks, but is no longer the one that was asked for. */
-static void let_go(struct selection *selection, struct attachment *attachment)
+static void let_go(struct iface_selection *selection, struct attachment *attachment)
 {
 	if (is_attached(attachment) && !attachment->by_any)
 		notices_say(selection->context->hooks.notices, "%s has gone; it is counted again when it is back",
@@ -82,7 +82,7 @@ static void let_go(struct selection *selection, struct attachment *attachment)
 	set_reason(attachment, "the interface does not exist");
 }
 
-static void remove_by_any(struct selection *selection, struct attachment *attachment)
+static void remove_by_any(struct iface_selection *selection, struct attachment *attachment)
 {
 	struct attachment *any = selection_any(selection->context);
 
@@ -92,7 +92,7 @@ static void remove_by_any(struct selection *selection, struct attachment *attach
 	attachment_file_remove(selection->context->file, attachment);
 }
 
-static bool drop_departed(struct selection *selection, struct error *error)
+static bool drop_departed(struct iface_selection *selection, struct error *error)
 {
 	struct attach_context *context = selection->context;
 
@@ -113,7 +113,7 @@ static bool drop_departed(struct selection *selection, struct error *error)
 }
 
 /* An interface that there is no room for leaves the order refused, and so the windows short. */
-static void add_arrivals(struct selection *selection)
+static void add_arrivals(struct iface_selection *selection)
 {
 	struct attach_context *context = selection->context;
 	struct error failure = { 0 };
@@ -146,8 +146,8 @@ static void add_arrivals(struct selection *selection)
 	set_reason(selection_any(context), failure.message);
 }
 
-static bool choose_alone(const struct selection *selection, const struct attachment *attachment, struct choice *choice,
-			 struct error *error)
+static bool choose_alone(const struct iface_selection *selection, const struct attachment *attachment,
+			 struct choice *choice, struct error *error)
 {
 	const struct iface *iface = NULL;
 	struct error unsupported;
@@ -173,7 +173,7 @@ static bool choose_alone(const struct selection *selection, const struct attachm
 }
 
 /* An interface that an operator has named wins over one that `any` has brought in. */
-static void choose_between(const struct selection *selection, struct choice *choices, size_t a, size_t b)
+static void choose_between(const struct iface_selection *selection, struct choice *choices, size_t a, size_t b)
 {
 	const struct attachment *items = selection->context->file->items;
 	struct overlap overlap;
@@ -190,7 +190,7 @@ static void choose_between(const struct selection *selection, struct choice *cho
 	choices[drop].why.keep = choices[a + b - drop].watched.iface;
 }
 
-static bool is_being_counted(const struct selection *selection, const struct iface *iface)
+static bool is_being_counted(const struct iface_selection *selection, const struct iface *iface)
 {
 	const struct attachment_file *file = selection->context->file;
 
@@ -200,7 +200,7 @@ static bool is_being_counted(const struct selection *selection, const struct ifa
 	return false;
 }
 
-static void leave_out(struct selection *selection, struct attachment *attachment, const struct choice *choice)
+static void leave_out(struct iface_selection *selection, struct attachment *attachment, const struct choice *choice)
 {
 	const struct iface *iface = choice->watched.iface;
 	char reason[sizeof attachment->reason];
@@ -226,7 +226,8 @@ static bool has_vanished(const struct attachment *attachment)
 	return !if_nametoindex(attachment->iface.name) && errno == ENODEV;
 }
 
-static void refuse(struct selection *selection, struct attachment *attachment, bool again, const struct error *why)
+static void refuse(struct iface_selection *selection, struct attachment *attachment, bool again,
+		   const struct error *why)
 {
 	attachment_take_off(selection->context, attachment);
 	if (has_vanished(attachment))
@@ -239,7 +240,7 @@ static void refuse(struct selection *selection, struct attachment *attachment, b
 	set_reason(attachment, why->message);
 }
 
-static void attach(struct selection *selection, struct attachment *attachment, const struct iface *iface)
+static void attach(struct iface_selection *selection, struct attachment *attachment, const struct iface *iface)
 {
 	bool refused = attachment->state == ATTACHMENT_REFUSED;
 	struct error failure;
@@ -257,7 +258,7 @@ static void attach(struct selection *selection, struct attachment *attachment, c
 			    attachment->iface.name);
 }
 
-static void maintain(struct selection *selection, struct attachment *attachment, const struct iface *iface)
+static void maintain(struct iface_selection *selection, struct attachment *attachment, const struct iface *iface)
 {
 	struct attach_context *context = selection->context;
 	struct error failure;
@@ -278,7 +279,7 @@ static void maintain(struct selection *selection, struct attachment *attachment,
 	}
 }
 
-static void explain(const struct selection *selection, struct attachment *attachment)
+static void explain(const struct iface_selection *selection, struct attachment *attachment)
 {
 	char reason[sizeof attachment->reason];
 
@@ -289,7 +290,7 @@ static void explain(const struct selection *selection, struct attachment *attach
 }
 
 /* Containers come and go all day. One whose interface was hooked before its first packet leaves the windows exact. */
-static bool missed_nothing(const struct selection *selection, const struct attachment *attachment)
+static bool missed_nothing(const struct iface_selection *selection, const struct attachment *attachment)
 {
 	struct iface now;
 	struct error ignored;
@@ -298,7 +299,7 @@ static bool missed_nothing(const struct selection *selection, const struct attac
 	       iface_find(attachment->iface.name, &now, &ignored) && now.index == attachment->iface.index && now.unused;
 }
 
-static void keep_watched(struct selection *selection, struct attachment *attachment, const struct iface *iface)
+static void keep_watched(struct iface_selection *selection, struct attachment *attachment, const struct iface *iface)
 {
 	uint64_t stamp = attachment->stamp;
 
@@ -314,7 +315,7 @@ static void keep_watched(struct selection *selection, struct attachment *attachm
 		attachment_restamp(selection_any(selection->context));
 }
 
-static void check_remote(struct selection *selection, struct attachment *attachment)
+static void check_remote(struct iface_selection *selection, struct attachment *attachment)
 {
 	if (selection_is_any(attachment) || !is_attached(attachment) ||
 	    attachment_check(selection->context, attachment, &selection->all))
@@ -323,7 +324,7 @@ static void check_remote(struct selection *selection, struct attachment *attachm
 	set_reason(attachment, "it was attached in another network namespace, and has gone");
 }
 
-static bool note_what_is_shown(struct selection *selection, const struct choice *choices, struct error *error)
+static bool note_what_is_shown(struct iface_selection *selection, const struct choice *choices, struct error *error)
 {
 	struct attachment_file *file = selection->context->file;
 	unsigned *sides = calloc(selection->all.count, sizeof *sides);
@@ -341,7 +342,7 @@ static bool note_what_is_shown(struct selection *selection, const struct choice 
 }
 
 /* Hooks come off before others go on, so that no frame meets both. */
-static bool carry_out(struct selection *selection, struct choice *choices, struct error *error)
+static bool carry_out(struct iface_selection *selection, struct choice *choices, struct error *error)
 {
 	struct attachment_file *file = selection->context->file;
 
@@ -363,7 +364,7 @@ static bool carry_out(struct selection *selection, struct choice *choices, struc
 	return note_what_is_shown(selection, choices, error);
 }
 
-static bool complete_list(struct selection *selection, struct error *error)
+static bool complete_list(struct iface_selection *selection, struct error *error)
 {
 	const struct attachment_file *file = selection->context->file;
 
@@ -375,7 +376,7 @@ static bool complete_list(struct selection *selection, struct error *error)
 	return true;
 }
 
-bool selection_update(struct selection *selection, struct error *error)
+bool selection_update(struct iface_selection *selection, struct error *error)
 {
 	if (!complete_list(selection, error) || !drop_departed(selection, error))
 		return false;
@@ -388,7 +389,7 @@ bool selection_update(struct selection *selection, struct error *error)
 	return good;
 }
 
-void selection_replay(struct selection *selection, const struct iface *changed)
+void selection_replay(struct iface_selection *selection, const struct iface *changed)
 {
 	struct attachment_file *file = selection->context->file;
 	const struct iface *known = ifaces_find(&selection->all, changed->index);
@@ -419,8 +420,8 @@ bool selection_refuse(const struct overlap *overlap, struct error *error)
 			 overlap->relation, overlap->keep->name, overlap->drop->name);
 }
 
-static bool overlaps(const struct selection *selection, const struct attachment *attachment, const struct iface *iface,
-		     const struct attach_options *options, struct overlap *overlap)
+static bool overlaps(const struct iface_selection *selection, const struct attachment *attachment,
+		     const struct iface *iface, const struct attach_options *options, struct overlap *overlap)
 {
 	struct watched_sides standing = watched_by(selection, attachment);
 	struct watched_sides wanted = { .iface = ifaces_find(&selection->all, iface->index),
@@ -430,7 +431,7 @@ static bool overlaps(const struct selection *selection, const struct attachment 
 	       stacking_overlap(&selection->all, standing, wanted, overlap);
 }
 
-bool selection_admits(const struct selection *selection, const struct iface *iface,
+bool selection_admits(const struct iface_selection *selection, const struct iface *iface,
 		      const struct attach_options *options, struct error *error)
 {
 	const struct attachment_file *file = selection->context->file;
@@ -450,7 +451,8 @@ bool selection_admits(const struct selection *selection, const struct iface *ifa
 	return true;
 }
 
-void selection_make_room(struct selection *selection, const struct iface *iface, const struct attach_options *options)
+void selection_make_room(struct iface_selection *selection, const struct iface *iface,
+			 const struct attach_options *options)
 {
 	struct attachment_file *file = selection->context->file;
 	struct overlap overlap;

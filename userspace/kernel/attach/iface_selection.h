@@ -8,7 +8,7 @@
  * of those that it brings in. */
 #define ANY_IFACE "any"
 
-struct selection {
+struct iface_selection {
 	struct attach_context *context;
 	struct ifaces all;
 	/* An interface that is attached now may have carried packets for some time, which the program arrays did not
@@ -22,17 +22,18 @@ bool selection_is_any(const struct attachment *attachment);
 struct attachment *selection_any(const struct attach_context *context);
 
 /* The whole job. An interface that cannot be attached is no failure of it. The caller saves the file. */
-bool selection_update(struct selection *selection, struct error *error);
+bool selection_update(struct iface_selection *selection, struct error *error);
 
 /* Applies one event to the list of interfaces, and notes if frames counted twice from then on. The stacking may have
  * ended again by the next update. */
-void selection_replay(struct selection *selection, const struct iface *changed);
+void selection_replay(struct iface_selection *selection, const struct iface *changed);
 
 /* For an order that is about to be given: fails if it would count frames twice beside one that stands, naming the
  * interface to keep. */
-bool selection_admits(const struct selection *selection, const struct iface *iface,
+bool selection_admits(const struct iface_selection *selection, const struct iface *iface,
 		      const struct attach_options *options, struct error *error);
 /* Takes off what `any` has brought in that would. */
-void selection_make_room(struct selection *selection, const struct iface *iface, const struct attach_options *options);
+void selection_make_room(struct iface_selection *selection, const struct iface *iface,
+			 const struct attach_options *options);
 /* The message of selection_admits. Returns false. */
 bool selection_refuse(const struct overlap *overlap, struct error *error);

@@ -198,9 +198,9 @@ void watch_list_note_link_changes(struct watch_list *list)
 
 bool watch_list_reconcile(struct watch_list *list, bool quiet, struct error *error)
 {
-	struct selection selection = { .context = &list->context,
-				       .prog_arrays_shut = !list->updated || !list->context.keeper,
-				       .quiet = quiet };
+	struct iface_selection selection = { .context = &list->context,
+					     .prog_arrays_shut = !list->updated || !list->context.keeper,
+					     .quiet = quiet };
 
 	if (!list->file.count)
 		return watch_list_take_stock(list, &selection.all, error) && attachment_file_save(&list->file, error);
@@ -252,7 +252,7 @@ static bool is_related(const struct watch_list *list, const struct iface *iface)
 static void note_change(struct watch_list *list, const struct iface *iface)
 {
 	struct attachment *named = attachment_file_find(&list->file, iface->name);
-	struct selection selection = { .context = &list->context, .all = list->all };
+	struct iface_selection selection = { .context = &list->context, .all = list->all };
 
 	if (named && !named->by_any && named->state == ATTACHMENT_MISSING && iface->up)
 		attachment_restamp(named);

@@ -8,7 +8,7 @@
 enum { LOADER_TIMEOUT_MS = 30000 }; /* another loader may be waiting for drivers to reset their links */
 
 /* Keeps the error that led here. */
-static void go_back(struct selection *selection, struct attachment *attachment, const struct attachment *before)
+static void go_back(struct iface_selection *selection, struct attachment *attachment, const struct attachment *before)
 {
 	struct attach_context *context = selection->context;
 	struct error ignored;
@@ -26,8 +26,8 @@ static void go_back(struct selection *selection, struct attachment *attachment, 
 }
 
 /* `iface` has no index if it is missing, or is `any`. */
-static bool give_order(struct selection *selection, const struct iface *iface, const struct attach_options *options,
-		       struct error *error)
+static bool give_order(struct iface_selection *selection, const struct iface *iface,
+		       const struct attach_options *options, struct error *error)
 {
 	struct attach_context *context = selection->context;
 	struct attachment *attachment = attachment_file_find(context->file, iface->name);
@@ -92,8 +92,8 @@ bool watch_order_check(const struct watch_order *order, struct error *error)
 }
 
 /* Whether another of the order's interfaces is the one to keep in its place. */
-static bool gives_way(const struct selection *selection, const struct watch_order *order, const struct iface *found,
-		      size_t which, struct overlap *overlap)
+static bool gives_way(const struct iface_selection *selection, const struct watch_order *order,
+		      const struct iface *found, size_t which, struct overlap *overlap)
 {
 	struct watched_sides one = { .iface = ifaces_find(&selection->all, found[which].index),
 				     .sides = attach_sides(&order->options, &found[which]) };
@@ -112,7 +112,7 @@ static bool gives_way(const struct selection *selection, const struct watch_orde
 static bool give_orders(struct watch_list *list, const struct watch_order *order, const struct iface *found,
 			struct error *error)
 {
-	struct selection selection = { .context = &list->context };
+	struct iface_selection selection = { .context = &list->context };
 	bool good = watch_list_prepare(list, error) && ifaces_read(&selection.all, error), whole = true;
 	struct overlap overlap;
 

@@ -67,7 +67,7 @@ static struct counter *wrap(struct array *array, struct error *error)
 {
 	struct manifest *manifest = (struct manifest *)array->bytes;
 	struct counter *counter = calloc(1, sizeof *counter);
-	struct load *loads = calloc(2 * (size_t)manifest->cpu_count, sizeof *loads);
+	struct stripe_load *loads = calloc(2 * (size_t)manifest->cpu_count, sizeof *loads);
 
 	if (!counter || !loads) {
 		free(counter);

@@ -49,10 +49,10 @@ struct counter {
 	struct manifest *manifest;
 	struct table tables[2];
 	size_t table_count;
-	struct load *loads; /* for each CPU, table by table */
-	uint64_t retired;   /* the stamp of the last half that it counted into, or 0 while it may still count */
-	struct pace pace;   /* for the next half */
-	bool crowded;       /* its packets queue */
+	struct stripe_load *loads; /* for each CPU, table by table */
+	uint64_t retired;          /* the stamp of the last half that it counted into, or 0 while it may still count */
+	struct pace pace;          /* for the next half */
+	bool crowded;              /* its packets queue */
 	bool wanted, staged;
 	struct counter *next;
 };

@@ -63,19 +63,19 @@ void table_prime(struct table *table, unsigned half, uint64_t stamp, int64_t now
 	}
 }
 
-struct walk table_walk(const struct table *table, size_t cpu, unsigned half)
+struct slot_walk table_walk(const struct table *table, size_t cpu, unsigned half)
 {
 	const struct stripe *stripe = table_stripe(table, cpu, half);
 	size_t step = table->layout.slot_size / 8, used = stripe->used;
 	uint64_t *first = (uint64_t *)table_stripe(table, table->cpu_count, 0) + stripe->base * step;
 
-	return (struct walk){ stripe, first, used ? first + step * ((size_t)stripe->mask + EXTRA_SLOTS) : first, step,
-			      used };
+	return (struct slot_walk){ stripe, first, used ? first + step * ((size_t)stripe->mask + EXTRA_SLOTS) : first,
+				   step, used };
 }
 
-struct walk table_walk_queue(const struct table *table, size_t cpu, unsigned half, struct queue_copy *copy)
+struct slot_walk table_walk_queue(const struct table *table, size_t cpu, unsigned half, struct queue_copy *copy)
 {
-	struct walk walk = table_walk(table, cpu, half);
+	struct slot_walk walk = table_walk(table, cpu, half);
 	size_t words = walk.left ? QUEUE_SLOTS * walk.step : 0;
 
 	memcpy(copy->words, walk.next, 8 * words);
@@ -90,7 +90,7 @@ struct walk table_walk_queue(const struct table *table, size_t cpu, unsigned hal
 
 /* Which slots are in use is random, so they are gathered without a branch. The pages lie anywhere, and a CPU's own
  * prefetching stops at the end of each. */
-static size_t gather(struct walk *walk, uint64_t *slots[PARTIAL_BATCH])
+static size_t gather(struct slot_walk *walk, uint64_t *slots[PARTIAL_BATCH])
 {
 	size_t count = 0, most = MIN(walk->left, (size_t)PARTIAL_BATCH);
 	uint64_t *next = walk->next;
@@ -105,7 +105,7 @@ static size_t gather(struct walk *walk, uint64_t *slots[PARTIAL_BATCH])
 	return count;
 }
 
-bool walk_on(struct walk *walk, size_t tag_bits, struct partials *partials)
+bool walk_on(struct slot_walk *walk, size_t tag_bits, struct partials *partials)
 {
 	uint64_t *slots[PARTIAL_BATCH], tag_mask = (UINT64_C(1) << tag_bits) - 1;
 
@@ -163,7 +163,7 @@ void table_clear(struct table *table, unsigned half)
 {
 	for (size_t cpu = 0; cpu < table->cpu_count; cpu++) {
 		struct stripe *stripe = table_stripe(table, cpu, half);
-		struct walk walk = table_walk(table, cpu, half);
+		struct slot_walk walk = table_walk(table, cpu, half);
 		uint64_t *slots[PARTIAL_BATCH];
 
 		for (size_t count; (count = gather(&walk, slots));)

@@ -43,16 +43,16 @@ uint64_t stripe_overflowed(const struct stripe *stripe);
 uint64_t stripe_demand(const struct stripe *stripe);
 
 /* A walk over a stripe's slots, which ends with the last that is in use. */
-struct walk {
+struct slot_walk {
 	const struct stripe *stripe;
 	uint64_t *next, *end;
 	size_t step, left;
 };
 
-struct walk table_walk(const struct table *table, size_t cpu, unsigned half);
+struct slot_walk table_walk(const struct table *table, size_t cpu, unsigned half);
 /* In a live half a slot of the queue could be read as parts of two packets. So a walk there skips the queue, which is
  * then walked in a copy that leaves out the slots that are being written. */
-static inline void walk_skip_queue(struct walk *walk)
+static inline void walk_skip_queue(struct slot_walk *walk)
 {
 	walk->next += QUEUE_SLOTS * walk->step;
 }
@@ -61,6 +61,6 @@ struct queue_copy {
 	uint64_t words[QUEUE_SLOTS * (KEY_WORD_LIMIT + CELL_LIMIT)];
 };
 
-struct walk table_walk_queue(const struct table *table, size_t cpu, unsigned half, struct queue_copy *copy);
+struct slot_walk table_walk_queue(const struct table *table, size_t cpu, unsigned half, struct queue_copy *copy);
 /* Fills in the next slots and their times; false if there is none. */
-bool walk_on(struct walk *walk, size_t tag_bits, struct partials *partials);
+bool walk_on(struct slot_walk *walk, size_t tag_bits, struct partials *partials);

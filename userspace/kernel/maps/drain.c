@@ -123,7 +123,7 @@ static bool read_live_queue(struct drain *drain, size_t table, struct error *err
 	struct queue_copy copy;
 	struct view view;
 	struct partials partials = { .layout = &view.layout };
-	struct walk walk = table_walk_queue(&drain->counter->tables[table], drain->cpu, drain->half, &copy);
+	struct slot_walk walk = table_walk_queue(&drain->counter->tables[table], drain->cpu, drain->half, &copy);
 
 	make_view(&view, drain->lower, drain->counter, table, false);
 	while (walk_on(&walk, view.layout.tag_bits, &partials))

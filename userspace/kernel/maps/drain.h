@@ -18,7 +18,7 @@ struct drain {
 	unsigned half;
 	const struct counter *counter;
 	size_t stripe; /* among the counter's, table by table; past them comes the ring */
-	struct walk walk;
+	struct slot_walk walk;
 	unsigned long position;
 };
 

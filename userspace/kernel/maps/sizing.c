@@ -77,14 +77,14 @@ void sizing_start(const struct lower *lower, const struct layouts *layouts, size
 	}
 }
 
-void sizing_note(struct load *load, int64_t duration)
+void sizing_note(struct stripe_load *load, int64_t duration)
 {
 	double kept = exp2(-(double)MAX(duration, 0) / (double)DEMAND_HALF_LIFE);
 
 	load->demand = MAX(load->latest, (uint64_t)((double)load->demand * kept));
 }
 
-uint32_t sizing_scan_request(struct load *load, uint32_t slots, uint32_t start)
+uint32_t sizing_scan_request(struct stripe_load *load, uint32_t slots, uint32_t start)
 {
 	uint32_t scan_request = slots;
 
@@ -99,7 +99,7 @@ uint32_t sizing_scan_request(struct load *load, uint32_t slots, uint32_t start)
 }
 
 /* A scan request, cut to at most 2 to the power `level` slots for each key. */
-static uint32_t cut(const struct load *loads, const uint32_t *scan_requests, size_t i, int level)
+static uint32_t cut(const struct stripe_load *loads, const uint32_t *scan_requests, size_t i, int level)
 {
 	double most = ldexp((double)(loads ? loads[i].demand : 0) + IDLE_KEYS, level);
 	uint32_t slots = scan_requests[i];
@@ -109,7 +109,7 @@ static uint32_t cut(const struct load *loads, const uint32_t *scan_requests, siz
 	return slots;
 }
 
-static size_t cut_bytes(const struct layouts *layouts, const struct load *loads, const uint32_t *scan_requests,
+static size_t cut_bytes(const struct layouts *layouts, const struct stripe_load *loads, const uint32_t *scan_requests,
 			size_t cpu_count, int level)
 {
 	size_t bytes = 0;
@@ -119,8 +119,8 @@ static size_t cut_bytes(const struct layouts *layouts, const struct load *loads,
 	return bytes;
 }
 
-bool sizing_fit(const struct layouts *layouts, const struct load *loads, uint32_t *scan_requests, size_t cpu_count,
-		size_t room)
+bool sizing_fit(const struct layouts *layouts, const struct stripe_load *loads, uint32_t *scan_requests,
+		size_t cpu_count, size_t room)
 {
 	int level = 32;
 	size_t bytes;
@@ -140,7 +140,7 @@ bool sizing_fit(const struct layouts *layouts, const struct load *loads, uint32_
 	return bytes <= room;
 }
 
-static uint64_t useful_slots(const struct load *loads, const uint32_t *slots, size_t count)
+static uint64_t useful_slots(const struct stripe_load *loads, const uint32_t *slots, size_t count)
 {
 	uint64_t useful = 0;
 
@@ -151,7 +151,7 @@ static uint64_t useful_slots(const struct load *loads, const uint32_t *slots, si
 
 /* Tables that cannot have all they scan request for are replaced only for a clear gain, or they would be at every
  * switch. */
-bool sizing_resize(const struct layouts *layouts, const struct load *loads, const uint32_t *slots,
+bool sizing_resize(const struct layouts *layouts, const struct stripe_load *loads, const uint32_t *slots,
 		   uint32_t *scan_requests, size_t cpu_count, size_t room, bool *starved)
 {
 	size_t count = layouts->count * cpu_count;
@@ -167,8 +167,8 @@ bool sizing_resize(const struct layouts *layouts, const struct load *loads, cons
 	return fits && (gets == wished || gets > had + had / 8);
 }
 
-void sizing_yield(const struct layouts *layouts, const struct load *loads, uint32_t *scan_requests, size_t cpu_count,
-		  size_t least)
+void sizing_yield(const struct layouts *layouts, const struct stripe_load *loads, uint32_t *scan_requests,
+		  size_t cpu_count, size_t least)
 {
 	size_t bytes = sizing_bytes(layouts, scan_requests, cpu_count);
 	size_t needed = MAX(cut_bytes(layouts, loads, scan_requests, cpu_count, 3), least); /* over 4 slots a key */

@@ -29,26 +29,26 @@ void sizing_start(const struct lower *lower, const struct layouts *layouts, size
 		  uint32_t slots[2]);
 
 /* What one CPU asked of a table. */
-struct load {
+struct stripe_load {
 	uint64_t latest; /* keys in the last half drained */
 	uint64_t demand; /* the most of late, so that a pause between bursts does not pass for idleness */
 	uint32_t calm;   /* drains in a row at which its stripe was far too large */
 };
 
 /* Takes `latest` into the demand, for a half that lasted so long. */
-void sizing_note(struct load *load, int64_t duration);
+void sizing_note(struct stripe_load *load, int64_t duration);
 /* Notes a drain, and returns the slots that the CPU should have. It grows at once and shrinks slowly. */
-uint32_t sizing_scan_request(struct load *load, uint32_t slots, uint32_t start);
+uint32_t sizing_scan_request(struct stripe_load *load, uint32_t slots, uint32_t start);
 /* Cuts the scan requests until the tables take no more than `room`, first those with the most slots for their load.
  * `loads` may be NULL. False if the least that works is too much. */
-bool sizing_fit(const struct layouts *layouts, const struct load *loads, uint32_t *scan_requests, size_t cpu_count,
-		size_t room);
+bool sizing_fit(const struct layouts *layouts, const struct stripe_load *loads, uint32_t *scan_requests,
+		size_t cpu_count, size_t room);
 
 /* Whether tables that have `slots` are worth replacing within `room`; if so, `scan_requests` is left as their new
  * sizes. `starved` is set if a stripe has too few slots and cannot get its scan request. */
-bool sizing_resize(const struct layouts *layouts, const struct load *loads, const uint32_t *slots,
+bool sizing_resize(const struct layouts *layouts, const struct stripe_load *loads, const uint32_t *slots,
 		   uint32_t *scan_requests, size_t cpu_count, size_t room, bool *starved);
 /* For when other tables are starved: cuts the scan requests to what the load needs, if that frees half of their memory.
  * It need not go below `least` bytes. */
-void sizing_yield(const struct layouts *layouts, const struct load *loads, uint32_t *scan_requests, size_t cpu_count,
-		  size_t least);
+void sizing_yield(const struct layouts *layouts, const struct stripe_load *loads, uint32_t *scan_requests,
+		  size_t cpu_count, size_t least);
