@@ -29,6 +29,7 @@ struct emitter {
 	struct assembler as;
 	struct arena *arena;
 	const struct program_spec *spec;
+	const struct program_type *type;
 	const struct assumption *shape; /* of the frames that the code being emitted serves */
 };
 
@@ -50,6 +51,8 @@ void emit_sample(struct emitter *emitter, const struct counter_spec *counter, st
 
 /* With r2 at an array that has an item for each half, moves it to the live half's. Changes r1. */
 void emit_half_offset(struct assembler *as, size_t item_size);
+/* Raises the 32-bit number at r2 + `offset` to r3, if it is less. Changes r1. */
+void emit_raise(struct assembler *as, size_t offset);
 /* Points r2 at this CPU's and half's note of coalesced TCP. Changes r1. */
 void emit_coalesced_span(struct assembler *as);
 

@@ -16,7 +16,7 @@ static bool reads(const struct program_spec *spec, struct field field)
 
 static int network_offset(const struct emitter *emitter)
 {
-	return emitter->spec->variant.link == LINK_ETHERNET ? ETH_HLEN : 0;
+	return emitter->spec->target.link == LINK_ETHERNET ? ETH_HLEN : 0;
 }
 
 static const struct term *stacked(struct arena *arena, int16_t offset, uint8_t width, int64_t high)
@@ -30,7 +30,7 @@ static const struct assumption *plain_shape(const struct emitter *emitter, bool 
 	struct arena *arena = emitter->arena;
 	struct assumption *shape = plain_assume(arena, network_offset(emitter), ipv6);
 
-	if (emitter->spec->variant.link == LINK_TUNNEL)
+	if (emitter->spec->target.link == LINK_TUNNEL)
 		return NULL;
 	for (size_t i = 0; i < emitter->spec->counter_count; i++)
 		if (!plain_serves(shape, emitter->spec->counters[i].lower))
@@ -39,69 +39,8 @@ static const struct assumption *plain_shape(const struct emitter *emitter, bool 
 	ASSUMED(shape, has_ts) = term_constant(arena, 1);
 	ASSUMED(shape, len) = stacked(arena, STACK_LEN, 4, UINT16_MAX);
 	ASSUMED(shape, iface) = stacked(arena, STACK_IFACE, 4, UINT32_MAX);
-	ASSUMED(shape, direction) = term_constant(arena, emitter->spec->variant.direction);
+	ASSUMED(shape, direction) = term_constant(arena, emitter->spec->target.direction);
 	return shape;
-}
-
-/* With the first buffer's end in r2, the IP header's length field in r3 and the protocol in r4, leaves the frame's
- * length in r2. A second buffer follows only a full first one, or one that holds just headers. So a buffer of ordinary
- * size that ends where the IP packet does, after some payload, is the whole frame, and the helper need not be asked. */
-static void emit_xdp_length(struct emitter *emitter, int transport, int uncounted, struct label other)
-{
-	struct assembler *as = &emitter->as;
-	struct label ask = asm_label(as), known = asm_label(as);
-
-	asm_alu(as, BPF_SUB, R2, R_FRAME);
-	asm_alu_imm(as, BPF_ADD, R3, uncounted);
-	asm_jump(as, BPF_JNE, R2, R3, ask);
-	asm_jump_imm(as, BPF_JGT, R2, ETH_FRAME_LEN, ask);
-	asm_jump_imm(as, BPF_JEQ, R4, IPPROTO_UDP, known);
-	asm_load(as, 1, R1, R_FRAME, transport + 12);
-	asm_alu_imm(as, BPF_RSH, R1, 4);
-	asm_alu_imm(as, BPF_LSH, R1, 2);
-	asm_alu_imm(as, BPF_ADD, R1, transport);
-	asm_jump(as, BPF_JLE, R2, R1, ask);
-	asm_place(as, known);
-
-	as->cold = true;
-	asm_place(as, ask);
-	asm_alu(as, BPF_MOV, R1, R_CONTEXT);
-	asm_helper(as, BPF_FUNC_xdp_get_buff_len);
-	asm_jump_imm(as, BPF_JGT, R0, UINT16_MAX, other);
-	asm_alu(as, BPF_MOV, R2, R0);
-	asm_goto(as, known);
-	as->cold = false;
-}
-
-/* With the protocol in r4, leaves the frame's length in r2. Received TCP that is longer than the MTU may be several
- * segments, and goes to `other`. */
-static void emit_tc_length(struct emitter *emitter, struct label other)
-{
-	struct assembler *as = &emitter->as;
-	struct label large = asm_label(as), known = asm_label(as);
-
-	asm_load_member(as, R2, R_CONTEXT, struct __sk_buff, len);
-	asm_jump_imm(as, BPF_JGT, R2, ETH_FRAME_LEN, large);
-	asm_place(as, known);
-
-	as->cold = true;
-	asm_place(as, large);
-	asm_jump_imm(as, BPF_JGT, R2, UINT16_MAX, other);
-	asm_jump_imm(as, BPF_JEQ, R4, IPPROTO_UDP, known);
-	asm_alu(as, BPF_MOV, R1, R_CONTEXT);
-	asm_constant(as, R2, 0);
-	asm_store(as, 4, FP, STACK_MTU, R2);
-	asm_alu(as, BPF_MOV, R3, FP);
-	asm_alu_imm(as, BPF_ADD, R3, STACK_MTU);
-	asm_constant(as, R4, 0);
-	asm_constant(as, R5, 0);
-	asm_helper(as, BPF_FUNC_check_mtu);
-	asm_load(as, 4, R1, FP, STACK_MTU);
-	asm_alu_imm(as, BPF_ADD, R1, network_offset(emitter));
-	asm_load_member(as, R2, R_CONTEXT, struct __sk_buff, len);
-	asm_jump(as, BPF_JGT, R2, R1, other);
-	asm_goto(as, known);
-	as->cold = false;
 }
 
 /* Goes to `unlike` for another family, with r2 kept, and to `other` for a frame that is not plain. */
@@ -109,6 +48,9 @@ static void emit_shape_test(struct emitter *emitter, bool ipv6, struct label unl
 {
 	struct assembler *as = &emitter->as;
 	int network = network_offset(emitter), transport = network + (ipv6 ? IPV6_HEADER : IPV4_HEADER);
+	struct frame_offsets offsets = { .network = network,
+					 .transport = transport,
+					 .before_ip_length = ipv6 ? transport : network };
 	struct label transported = asm_label(as);
 
 	asm_alu(as, BPF_MOV, R1, R_FRAME);
@@ -132,10 +74,7 @@ static void emit_shape_test(struct emitter *emitter, bool ipv6, struct label unl
 	asm_jump_imm(as, BPF_JEQ, R4, IPPROTO_UDP, transported);
 	asm_jump_imm(as, BPF_JNE, R4, IPPROTO_TCP, other);
 	asm_place(as, transported);
-	if (emitter->spec->variant.xdp)
-		emit_xdp_length(emitter, transport, ipv6 ? transport : network, other);
-	else
-		emit_tc_length(emitter, other);
+	emitter->type->load_fast_length(as, offsets, other);
 	asm_store(as, 4, FP, STACK_LEN, R2);
 }
 
@@ -154,9 +93,7 @@ static void emit_prologue(struct emitter *emitter, struct label pass)
 	asm_jump_imm(as, BPF_JGE, R_WHICH, (int32_t)emitter->spec->stripe_count, pass); /* never: it bounds r9 */
 	emit_draws(emitter, pass);
 	if (reads(emitter->spec, PACKET_FIELD(iface))) {
-		asm_load(as, 4, R1, R_CONTEXT,
-			 emitter->spec->variant.xdp ? offsetof(struct xdp_md, ingress_ifindex)
-						    : offsetof(struct __sk_buff, ifindex));
+		asm_load(as, 4, R1, R_CONTEXT, emitter->type->ifindex_offset);
 		asm_store(as, 4, FP, STACK_IFACE, R1);
 	}
 }
@@ -164,50 +101,37 @@ static void emit_prologue(struct emitter *emitter, struct label pass)
 static void emit_other_frame(struct emitter *emitter)
 {
 	struct assembler *as = &emitter->as;
-	const struct variant *variant = &emitter->spec->variant;
+	const struct program_target *target = &emitter->spec->target;
 
-	if (!variant->xdp) {
-		emit_coalesced_span(as);
-		asm_alu(as, BPF_MOV, R5, R2);
-	}
+	if (emitter->type->load_slow_path_argument)
+		emitter->type->load_slow_path_argument(as);
 	asm_alu(as, BPF_MOV, R1, R_CONTEXT);
 	asm_alu(as, BPF_MOV, R2, R_WHICH);
-	asm_constant(as, R3, variant->link);
-	asm_constant(as, R4, variant->direction);
-	asm_call(as, variant->xdp ? "count_xdp" : "count_skb");
+	asm_constant(as, R3, target->link);
+	asm_constant(as, R4, target->direction);
+	asm_call(as, emitter->type->slow_path);
 }
 
 static struct code emit_entry(struct emitter emitter)
 {
 	struct assembler *as = &emitter.as;
-	bool xdp = emitter.spec->variant.xdp;
 	struct label other = asm_label(as), pass = asm_label(as);
 
 	emit_prologue(&emitter, pass);
-	if (xdp) {
-		asm_load_member(as, R_FRAME, R_CONTEXT, struct xdp_md, data);
-		asm_load_member(as, R2, R_CONTEXT, struct xdp_md, data_end);
-	} else {
-		asm_load_member(as, R1, R_CONTEXT, struct __sk_buff, gso_size);
-		asm_jump_imm(as, BPF_JNE, R1, 0, other);
-		asm_load_member(as, R1, R_CONTEXT, struct __sk_buff, vlan_present);
-		asm_jump_imm(as, BPF_JNE, R1, 0, other);
-		asm_load_member(as, R_FRAME, R_CONTEXT, struct __sk_buff, data);
-		asm_load_member(as, R2, R_CONTEXT, struct __sk_buff, data_end);
-	}
+	emitter.type->load_frame(as, other);
 	for (int ipv6 = 0; ipv6 < 2 && (emitter.shape = plain_shape(&emitter, ipv6)); ipv6++) {
 		struct label unlike = asm_label(as);
 
 		emit_shape_test(&emitter, ipv6, unlike, other);
 		emit_counters(&emitter);
-		asm_return(as, xdp ? XDP_PASS : TC_PASS_ON);
+		asm_return(as, emitter.type->pass);
 		asm_place(as, unlike);
 	}
 	asm_place(as, other);
 	emit_other_frame(&emitter);
 	asm_place(as, pass);
-	asm_return(as, xdp ? XDP_PASS : TC_PASS_ON);
-	return asm_finish(as, xdp ? "pktql_xdp" : "pktql_tc");
+	asm_return(as, emitter.type->pass);
+	return asm_finish(as, emitter.type->entry);
 }
 
 static struct code emit_count_packet(struct emitter emitter)
@@ -236,8 +160,11 @@ struct emission {
 
 static void emit_functions(struct compiler *compiler)
 {
-	struct emission *emission = (struct emission *)compiler;
-	struct emitter emitter = { .as.compiler = compiler, .arena = compiler->arena, .spec = emission->spec };
+	struct emission *emission = CONTAINER_OF(compiler, struct emission, compiler);
+	struct emitter emitter = { .as.compiler = compiler,
+				   .arena = compiler->arena,
+				   .spec = emission->spec,
+				   .type = emission->spec->target.xdp ? &xdp_program_type : &tc_program_type };
 
 	emission->program->functions[0] = emit_entry(emitter);
 	emission->program->functions[1] = emit_count_packet(emitter);

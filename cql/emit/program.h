@@ -1,7 +1,7 @@
 /* The BPF back end: lower halves in, the functions of one hook's program out. */
 #pragma once
 
-#include "cql/emit/assembler.h"
+#include "cql/emit/program_type.h"
 #include "cql/plan/scan/lower.h"
 
 enum { TC_PASS_ON = -1 }; /* to the next program or filter, under tcx and clsact alike */
@@ -22,14 +22,21 @@ struct counter_spec {
 };
 
 /* The frames that a program is made for. */
-struct variant {
+struct program_target {
 	bool xdp; /* else tc */
 	enum link link;
 	enum direction direction;
 };
 
+static inline struct program_target program_ethernet_ingress(const struct program_type *type)
+{
+	return (struct program_target){ .xdp = type == &xdp_program_type,
+					.link = LINK_ETHERNET,
+					.direction = DIRECTION_IN };
+}
+
 struct program_spec {
-	struct variant variant;
+	struct program_target target;
 	uint32_t stripe_count;
 	const struct counter_spec *counters; /* their arrays are maps MAP_FIRST_COUNTER and on */
 	size_t counter_count;

@@ -228,11 +228,11 @@ static int load_program(struct arrangement *arrangement, size_t prog_array)
 	int loaded = -1;
 
 	/* One program serves both directions where it can, and is verified once. */
-	if (spec.variant.direction == DIRECTION_OUT && arrangement->programs[prog_array - 1] >= 0 &&
+	if (spec.target.direction == DIRECTION_OUT && arrangement->programs[prog_array - 1] >= 0 &&
 	    !reads_direction(arrangement))
 		return arrangement->programs[prog_array - 1];
 	if (program_emit(&arena, &spec, &program, error))
-		loaded = linker_load(monitor->linker, &program, spec.variant.xdp, arrangement->maps, error);
+		loaded = linker_load(monitor->linker, &program, spec.target.xdp, arrangement->maps, error);
 	arena_free(&arena);
 	if (loaded < 0 && drop_queues(arrangement))
 		return load_program(arrangement, prog_array);
@@ -244,7 +244,8 @@ static int load_program(struct arrangement *arrangement, size_t prog_array)
  * others from counting. */
 static void try_program(struct arrangement *arrangement)
 {
-	int program = load_program(arrangement, prog_array_number((struct variant){ .direction = DIRECTION_IN }));
+	int program =
+		load_program(arrangement, prog_array_number((struct program_target){ .direction = DIRECTION_IN }));
 
 	if (program < 0)
 		compiler_abandon(&arrangement->compiler);

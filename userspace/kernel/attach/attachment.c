@@ -42,9 +42,10 @@ static enum hook_point ingress_point(const struct attach_options *options)
 
 static size_t prog_array_of(const struct iface *iface, enum hook_point point)
 {
-	return prog_array_number((struct variant){ .xdp = hook_point_is_xdp(point),
-						   .link = iface->link,
-						   .direction = point == HOOK_TC_OUT ? DIRECTION_OUT : DIRECTION_IN });
+	return prog_array_number(
+		(struct program_target){ .xdp = hook_point_is_xdp(point),
+					 .link = iface->link,
+					 .direction = point == HOOK_TC_OUT ? DIRECTION_OUT : DIRECTION_IN });
 }
 
 unsigned attach_prog_arrays(const struct attach_options *options, const struct iface *iface)

@@ -7,20 +7,20 @@
 /* XDP, and tc for each link and direction. */
 enum { PROG_ARRAY_COUNT = 7 };
 
-static inline size_t prog_array_number(struct variant variant)
+static inline size_t prog_array_number(struct program_target target)
 {
-	size_t link = variant.link == LINK_TUNNEL ? 2 : variant.link == LINK_IP;
+	size_t link = target.link == LINK_TUNNEL ? 2 : target.link == LINK_IP;
 
-	return variant.xdp ? 0 : 1 + 2 * link + (variant.direction == DIRECTION_OUT);
+	return target.xdp ? 0 : 1 + 2 * link + (target.direction == DIRECTION_OUT);
 }
 
-static inline struct variant prog_array_variant(size_t number)
+static inline struct program_target prog_array_variant(size_t number)
 {
 	static const enum link links[] = { LINK_ETHERNET, LINK_IP, LINK_TUNNEL };
 
-	return (struct variant){ .xdp = !number,
-				 .link = links[number ? (number - 1) / 2 : 0],
-				 .direction = number && number % 2 == 0 ? DIRECTION_OUT : DIRECTION_IN };
+	return (struct program_target){ .xdp = !number,
+					.link = links[number ? (number - 1) / 2 : 0],
+					.direction = number && number % 2 == 0 ? DIRECTION_OUT : DIRECTION_IN };
 }
 
 /* A descriptor, or -1. With a runtime it is the pinned one, which whoever comes first makes; with NULL, a private one.

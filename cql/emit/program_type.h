@@ -1,0 +1,43 @@
+/* A BPF program type, such as XDP or tc: how the kernel loads such a program, and how the program reads its context.
+ * Nothing else in the emitter or the linker depends on the type. */
+#pragma once
+
+#include "cql/emit/assembler.h"
+
+struct emitter;
+
+/* Offsets in a frame that takes the fast path. */
+struct frame_offsets {
+	int network, transport;
+	int before_ip_length; /* the bytes of the frame that the IP header's length field does not count */
+};
+
+struct program_type {
+	const char *name; /* for people */
+
+	/* For loading. Both ends of a tail call must agree on all three. */
+	enum bpf_prog_type kernel_type;
+	enum bpf_attach_type attach_type;
+	uint32_t load_flags;
+	int32_t pass; /* the return value that lets a packet go on unchanged */
+
+	/* The rest is needed only to generate programs of this type. Registers are named as in emitter.h. */
+	const char *entry;     /* the entry function, whose prototype is in bpf/routines.bpf.c */
+	const char *slow_path; /* the routine that parses and counts any frame */
+	int ifindex_offset;    /* in the context */
+
+	/* Loads the start of the frame into r7 and the end of its first buffer into r2, or jumps to `slow_path`. */
+	void (*load_frame)(struct assembler *as, struct label slow_path);
+	/* Given that end in r2, the IP length field in r3 and the protocol in r4, loads the frame's length into r2, or
+	 * jumps to `slow_path`. */
+	void (*load_fast_length)(struct assembler *as, struct frame_offsets offsets, struct label slow_path);
+	/* Loads the length of any frame into r7, before it is sampled. */
+	void (*load_length)(struct assembler *as);
+	/* Optional. Given that length, and this CPU's state moved to the live half in r2, records the number of
+	 * segments. Jumps to `parse` if the frame must be parsed even if no table samples it. */
+	void (*note_segments)(struct assembler *as, struct label parse);
+	/* Optional. Loads a fifth argument for the slow path into r5. May change r1 and r2. */
+	void (*load_slow_path_argument)(struct assembler *as);
+};
+
+extern const struct program_type xdp_program_type, tc_program_type;
