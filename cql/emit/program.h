@@ -4,8 +4,6 @@
 #include "cql/emit/program_type.h"
 #include "cql/plan/scan/lower.h"
 
-enum { TC_PASS_ON = -1 }; /* to the next program or filter, under tcx and clsact alike */
-
 /* Where a table lies in its counter's array. */
 struct table_place {
 	uint32_t offset; /* of its stripes, which its slots follow */
@@ -23,14 +21,14 @@ struct counter_spec {
 
 /* The frames that a program is made for. */
 struct program_target {
-	bool xdp; /* else tc */
+	const struct program_type *type;
 	enum link link;
 	enum direction direction;
 };
 
 static inline struct program_target program_ethernet_ingress(const struct program_type *type)
 {
-	return (struct program_target){ .xdp = type == &xdp_program_type,
+	return (struct program_target){ .type = type,
 					.link = LINK_ETHERNET,
 					.direction = DIRECTION_IN };
 }

@@ -185,13 +185,12 @@ static bool link_image(struct image *image, const struct linker *linker, const s
 	return true;
 }
 
-/* A tail call needs its two ends to agree on the flags and the attach type. */
-static int load(const char *name, bool xdp, const struct bpf_insn *insns, size_t length,
+static int load(const char *name, const struct program_type *type, const struct bpf_insn *insns, size_t length,
 		struct bpf_prog_load_opts *options)
 {
-	options->prog_flags = xdp ? BPF_F_XDP_HAS_FRAGS : 0;
-	options->expected_attach_type = xdp ? BPF_XDP : 0;
-	return bpf_prog_load(xdp ? BPF_PROG_TYPE_XDP : BPF_PROG_TYPE_SCHED_CLS, name, LICENCE, insns, length, options);
+	options->prog_flags = type->load_flags;
+	options->expected_attach_type = type->attach_type;
+	return bpf_prog_load(type->kernel_type, name, LICENCE, insns, length, options);
 }
 
 static int refuse(int code, const char *log, struct error *error)
@@ -218,7 +217,7 @@ static int refuse(int code, const char *log, struct error *error)
 }
 
 static int link_and_load(struct linker *linker, const struct program *program, const char *entry, const char *name,
-			 bool xdp, const int *maps, struct error *error)
+			 const struct program_type *type, const int *maps, struct error *error)
 {
 	struct image image = { 0 };
 	int code = btf__fd(linker->btf) < 0 ? btf__load_into_kernel(linker->btf) : 0;
@@ -236,7 +235,7 @@ static int link_and_load(struct linker *linker, const struct program *program, c
 			    .func_info_rec_size = sizeof *image.infos, .log_buf = log, .log_size = LOG_SIZE);
 
 		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the instructions are freed below
-		loaded = load(name, xdp, image.insns, image.length, &options);
+		loaded = load(name, type, image.insns, image.length, &options);
 	}
 	if (loaded < 0)
 		loaded = refuse(-loaded, log ? log : "", error);
@@ -245,29 +244,31 @@ static int link_and_load(struct linker *linker, const struct program *program, c
 	return loaded;
 }
 
-int linker_load(struct linker *linker, const struct program *program, bool xdp, const int *maps, struct error *error)
+int linker_load(struct linker *linker, const struct program *program, const struct program_type *type, const int *maps,
+		struct error *error)
 {
-	return link_and_load(linker, program, program->functions[0].name, program->functions[0].name, xdp, maps, error);
+	return link_and_load(linker, program, program->functions[0].name, program->functions[0].name, type, maps,
+			     error);
 }
 
-int linker_load_routine(struct linker *linker, const char *routine, const char *name, bool xdp, const int *maps,
-			struct error *error)
+int linker_load_routine(struct linker *linker, const char *routine, const char *name, const struct program_type *type,
+			const int *maps, struct error *error)
 {
-	return link_and_load(linker, NULL, routine, name, xdp, maps, error);
+	return link_and_load(linker, NULL, routine, name, type, maps, error);
 }
 
-int linker_load_plain_stub(int prog_array, const char *name, bool xdp, struct error *error)
+int linker_load_plain_stub(int prog_array, const char *name, const struct program_type *type, struct error *error)
 {
 	const struct bpf_insn insns[] = {
-		{ BPF_LD | BPF_DW | BPF_IMM, R2, BPF_PSEUDO_MAP_FD, 0, prog_array },
+		{ .code = BPF_LD | BPF_DW | BPF_IMM, .dst_reg = R2, .src_reg = BPF_PSEUDO_MAP_FD, .imm = prog_array },
 		{ 0 },
-		{ BPF_ALU64 | BPF_MOV, R3, 0, 0, 0 },
-		{ BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_tail_call },
-		{ BPF_ALU64 | BPF_MOV, R0, 0, 0, xdp ? XDP_PASS : TC_PASS_ON },
-		{ BPF_JMP | BPF_EXIT, 0, 0, 0, 0 },
+		{ .code = BPF_ALU64 | BPF_MOV, .dst_reg = R3, .imm = 0 },
+		{ .code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_tail_call },
+		{ .code = BPF_ALU64 | BPF_MOV, .dst_reg = R0, .imm = type->pass },
+		{ .code = BPF_JMP | BPF_EXIT },
 	};
 	LIBBPF_OPTS(bpf_prog_load_opts, options);
-	int loaded = load(name, xdp, insns, LENGTH(insns), &options);
+	int loaded = load(name, type, insns, LENGTH(insns), &options);
 
 	return loaded < 0 ? refuse(-loaded, "", error) : loaded;
 }

@@ -156,7 +156,7 @@ struct monitor *monitor_open(struct shares shares, const struct bpffs *bpffs, ui
 		return NULL;
 	}
 	*monitor = (struct monitor){ shares, bpffs, cpu_count, linker_open(error), .barrier = -1 };
-	for (size_t i = 0; i < PROG_ARRAY_COUNT; i++)
+	for (size_t i = 0; i < PROG_ARRAY_LIMIT; i++)
 		monitor->prog_arrays[i] = -1;
 	if (monitor->linker && (!bpffs || adopt(monitor, generation, error)) &&
 	    (monitor->control || create(monitor, first_stamp, error)) && make_barrier(monitor, error))
@@ -169,7 +169,7 @@ void monitor_close(struct monitor *monitor)
 {
 	if (!monitor)
 		return;
-	for (size_t i = 0; i < PROG_ARRAY_COUNT; i++)
+	for (size_t i = 0; i < PROG_ARRAY_LIMIT; i++)
 		if (monitor->prog_arrays[i] >= 0)
 			close(monitor->prog_arrays[i]);
 	for (struct counter *counter = monitor->counters, *next; counter; counter = next) {

@@ -22,7 +22,7 @@ struct monitor {
 	int barrier;            /* a map of maps, kept only to wait with */
 	struct counter *counters;
 	size_t table_bytes;
-	int prog_arrays[PROG_ARRAY_COUNT]; /* negative until opened */
+	int prog_arrays[PROG_ARRAY_LIMIT]; /* negative until opened */
 	unsigned open_prog_arrays;         /* a bit for each that holds the present program */
 	bool configured;                   /* by this process */
 	bool interrupted;     /* is set when a program array is left empty, as its new program could not be put in */

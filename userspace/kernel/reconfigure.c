@@ -19,7 +19,7 @@ struct arrangement {
 	unsigned prog_arrays;
 	struct counter_spec specs[COUNTER_LIMIT];
 	int maps[MAP_LIMIT];
-	int programs[PROG_ARRAY_COUNT];
+	int programs[PROG_ARRAY_LIMIT];
 	struct manifest *manifest; /* scratch */
 	uint32_t *slots, *wanted;  /* scratch, as for sizing_bytes */
 	size_t ration;             /* of each counter, if those that were taken over are beyond the budget; else 0 */
@@ -217,22 +217,36 @@ static bool drop_queues(struct arrangement *arrangement)
 	return any;
 }
 
+/* Unless a scan reads `direction`, one program serves both directions, and is verified only once. Returns the program
+ * that an earlier array can share with this one, or -1. */
+static int find_shared_program(const struct arrangement *arrangement, size_t prog_array)
+{
+	struct program_target target = prog_array_target(prog_array);
+
+	for (size_t earlier = 0; earlier < prog_array; earlier++) {
+		struct program_target other = prog_array_target(earlier);
+
+		if (arrangement->programs[earlier] >= 0 && other.type == target.type && other.link == target.link &&
+		    !reads_direction(arrangement))
+			return arrangement->programs[earlier];
+	}
+	return -1;
+}
+
 static int load_program(struct arrangement *arrangement, size_t prog_array)
 {
 	struct monitor *monitor = arrangement->monitor;
-	struct program_spec spec = { prog_array_variant(prog_array), (uint32_t)(2 * monitor->cpu_count),
+	struct program_spec spec = { prog_array_target(prog_array), (uint32_t)(2 * monitor->cpu_count),
 				     arrangement->specs, arrangement->count };
 	struct error *error = arrangement->compiler.error;
 	struct arena arena = { 0 };
 	struct program program;
-	int loaded = -1;
+	int loaded = -1, shared = find_shared_program(arrangement, prog_array);
 
-	/* One program serves both directions where it can, and is verified once. */
-	if (spec.target.direction == DIRECTION_OUT && arrangement->programs[prog_array - 1] >= 0 &&
-	    !reads_direction(arrangement))
-		return arrangement->programs[prog_array - 1];
+	if (shared >= 0)
+		return shared;
 	if (program_emit(&arena, &spec, &program, error))
-		loaded = linker_load(monitor->linker, &program, spec.target.xdp, arrangement->maps, error);
+		loaded = linker_load(monitor->linker, &program, spec.target.type, arrangement->maps, error);
 	arena_free(&arena);
 	if (loaded < 0 && drop_queues(arrangement))
 		return load_program(arrangement, prog_array);
@@ -244,8 +258,7 @@ static int load_program(struct arrangement *arrangement, size_t prog_array)
  * others from counting. */
 static void try_program(struct arrangement *arrangement)
 {
-	int program =
-		load_program(arrangement, prog_array_number((struct program_target){ .direction = DIRECTION_IN }));
+	int program = load_program(arrangement, prog_array_number(HOOK_TC_IN, LINK_ETHERNET));
 
 	if (program < 0)
 		compiler_abandon(&arrangement->compiler);
@@ -258,7 +271,7 @@ static void prepare(struct compiler *compiler)
 	struct monitor *monitor = arrangement->monitor;
 
 	provide_all(arrangement);
-	for (size_t prog_array = 0; prog_array < PROG_ARRAY_COUNT; prog_array++) {
+	for (size_t prog_array = 0, count = prog_array_count(); prog_array < count; prog_array++) {
 		if (!(arrangement->prog_arrays >> prog_array & 1) ||
 		    (!arrangement->changed && monitor->open_prog_arrays >> prog_array & 1))
 			continue;
@@ -282,7 +295,7 @@ static bool swap_programs(struct arrangement *arrangement, struct error *error)
 	struct monitor *monitor = arrangement->monitor;
 	int failure = 0;
 
-	for (size_t prog_array = 0; prog_array < PROG_ARRAY_COUNT; prog_array++) {
+	for (size_t prog_array = 0, count = prog_array_count(); prog_array < count; prog_array++) {
 		int code = 0;
 
 		if (!monitor->configured && monitor->bpffs && monitor->prog_arrays[prog_array] < 0)
@@ -354,9 +367,8 @@ bool monitor_reconfigure(struct monitor *monitor, const struct scan_request *sca
 		if (counter->staged)
 			monitor_discard(monitor, counter);
 	}
-	for (size_t prog_array = 0; prog_array < PROG_ARRAY_COUNT; prog_array++)
-		if (arrangement.programs[prog_array] >= 0 &&
-		    (!prog_array || arrangement.programs[prog_array] != arrangement.programs[prog_array - 1]))
+	for (size_t prog_array = 0; prog_array < PROG_ARRAY_LIMIT; prog_array++)
+		if (arrangement.programs[prog_array] >= 0 && find_shared_program(&arrangement, prog_array) < 0)
 			close(arrangement.programs[prog_array]);
 	if (monitor->loads_noted)
 		monitor->starved = arrangement.starved;

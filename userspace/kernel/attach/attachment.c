@@ -9,6 +9,7 @@
 #include "cql/types/secure_random.h"
 #include "cql/types/time_parse.h"
 #include "userspace/kernel/attach/attachment_file.h"
+#include "userspace/kernel/attach/hook_kind.h"
 #include "userspace/kernel/attach/offloads.h"
 #include "userspace/kernel/clock.h"
 
@@ -40,20 +41,12 @@ static enum hook_point ingress_point(const struct attach_options *options)
 	return options->mirror ? HOOK_MIRROR : options->mode == ATTACH_XDP ? HOOK_XDP : HOOK_TC_IN;
 }
 
-static size_t prog_array_of(const struct iface *iface, enum hook_point point)
-{
-	return prog_array_number(
-		(struct program_target){ .xdp = hook_point_is_xdp(point),
-					 .link = iface->link,
-					 .direction = point == HOOK_TC_OUT ? DIRECTION_OUT : DIRECTION_IN });
-}
-
 unsigned attach_prog_arrays(const struct attach_options *options, const struct iface *iface)
 {
 	unsigned sides = attach_sides(options, iface);
 
-	return (sides & SIDE_IN ? 1U << prog_array_of(iface, ingress_point(options)) : 0) |
-	       (sides & SIDE_OUT ? 1U << prog_array_of(iface, HOOK_TC_OUT) : 0);
+	return (sides & SIDE_IN ? 1U << prog_array_number(ingress_point(options), iface->link) : 0) |
+	       (sides & SIDE_OUT ? 1U << prog_array_number(HOOK_TC_OUT, iface->link) : 0);
 }
 
 unsigned attachment_prog_arrays(const struct attachment *attachment)
@@ -61,7 +54,7 @@ unsigned attachment_prog_arrays(const struct attachment *attachment)
 	unsigned prog_arrays = 0;
 
 	for (const struct hook *hook = attachment->hooks; hook < attachment->hooks + LENGTH(attachment->hooks); hook++)
-		prog_arrays |= hook->handle ? 1U << prog_array_of(&attachment->iface, hook->point) : 0;
+		prog_arrays |= hook->handle ? 1U << prog_array_number(hook->point, attachment->iface.link) : 0;
 	return prog_arrays;
 }
 
@@ -95,10 +88,10 @@ static bool load_stub(struct attach_context *context, const struct iface *iface,
 		      struct stub *stub, struct error *error)
 {
 	const struct bpffs *bpffs = context->hooks.bpffs;
-	size_t number = prog_array_of(iface, point);
+	size_t number = prog_array_number(point, iface->link);
 	int prog_array = context->keeper && !bpffs ? context->keeper->private_prog_arrays[number]
 						   : prog_array_open(bpffs, number, error);
-	bool loaded = prog_array >= 0 && stub_load(stub, &context->stubs, prog_array, point, iface->link, error);
+	bool loaded = prog_array >= 0 && hook_load_stub(stub, &context->stubs, prog_array, point, iface->link, error);
 
 	if (bpffs && prog_array >= 0)
 		close(prog_array);
@@ -111,7 +104,7 @@ static bool hook_anew(struct attach_context *context, struct attachment *attachm
 {
 	int side = point == HOOK_TC_OUT ? HOOK_OUT : HOOK_IN;
 	struct hook *hook = &attachment->hooks[side];
-	bool after_xdp = hook->handle && hook_point_is_xdp(hook->point) && point == HOOK_TC_IN;
+	bool after_xdp = hook_is_in_driver(hook) && !hook_kind_at(point)->in_driver;
 	struct stub stub;
 
 	if (!load_stub(context, &attachment->iface, point, &stub, error))
@@ -259,12 +252,13 @@ static bool hook_ingress(struct attach_context *context, struct attachment *atta
 			 struct error *error)
 {
 	enum hook_point point = ingress_point(&attachment->options);
+	const struct hook_kind *kind = hook_kind_at(point);
 	struct iface iface = attachment->iface;
 
 	/* What we did ourselves is no obstacle. */
-	if (is_at(attachment, HOOK_XDP) || is_at(attachment, HOOK_MIRROR))
+	if (hook_is_in_driver(&attachment->hooks[HOOK_IN]))
 		iface.xdp_program = 0;
-	return (!hook_point_is_xdp(point) || hook_xdp_possible(&iface, point, error)) &&
+	return (!kind->fits || kind->fits(&iface, point, error)) &&
 	       (point != HOOK_MIRROR || prepare_mirror(context, attachment, all, error)) &&
 	       hook_at(context, attachment, point, error);
 }
@@ -311,21 +305,21 @@ bool attachment_apply(struct attach_context *context, struct attachment *attachm
 static bool check_hook(struct attach_context *context, struct attachment *attachment, int side)
 {
 	struct precedence *precedence = &attachment->precedence[side];
-	struct hook_standing standing =
+	struct hook_position position =
 		hook_check(&context->hooks, &attachment->hooks[side], attachment_is_local(context, attachment));
-	bool behind = standing.place == HOOK_BEHIND || standing.place == HOOK_STUCK;
+	bool behind = position.place == HOOK_BEHIND || position.place == HOOK_STUCK;
 
-	if (standing.place != HOOK_FIRST && !precedence->behind)
+	if (position.place != HOOK_FIRST && !precedence->behind)
 		attachment_restamp(attachment);
-	if (standing.place == HOOK_IN_DOUBT)
+	if (position.place == HOOK_IN_DOUBT)
 		attachment->fingerprint = 0;
 	if (behind && !precedence->behind && clock_boot() - precedence->moved_at > MOVES_FORGOTTEN_AFTER)
 		precedence->moves = 0;
 	attachment->miscounted |= precedence->behind;
 	precedence->behind = behind;
-	precedence->stuck = standing.place == HOOK_STUCK;
-	memcpy(precedence->blocker, standing.blocker, sizeof precedence->blocker);
-	return standing.place != HOOK_GONE;
+	precedence->stuck = position.place == HOOK_STUCK;
+	memcpy(precedence->blocker, position.blocker, sizeof precedence->blocker);
+	return position.place != HOOK_GONE;
 }
 
 /* The fingerprint is read first, so that a change during the check calls for another. */
@@ -346,7 +340,7 @@ bool attachment_check(struct attach_context *context, struct attachment *attachm
 		const struct hook *hook = &attachment->hooks[side];
 
 		holds &= !hook->handle || check_hook(context, attachment, side);
-		if (hook->handle && !hook->filter && !hook_point_is_xdp(hook->point) && !facts.knows_tcx)
+		if (hook->handle && hook_kind_of(hook)->needs_tcx_revision && !facts.knows_tcx)
 			attachment->fingerprint = 0;
 	}
 	/* Once used, always used: were discarding to start again when a DHCP lease ran out, none could be renewed. */
@@ -405,8 +399,7 @@ bool attachment_mend(struct attach_context *context, struct attachment *attachme
 
 		if (!wants(attachment, side))
 			unhook(context, attachment, side);
-		if (hook->handle && !hook->program && !hook_point_is_xdp(hook->point) &&
-		    !replace_stub(context, attachment, hook, error))
+		if (hook_has_old_stub(hook) && !replace_stub(context, attachment, hook, error))
 			return false;
 		if (may_move(&attachment->precedence[side]) && !move_to_front(context, attachment, side, error))
 			return false;
@@ -464,7 +457,7 @@ void attachment_explain(const struct attachment *attachment, const struct ifaces
 		add_note(text, "its frames are no longer discarded, as it %s", attachment->in_use);
 	if (is_at(attachment, HOOK_MIRROR) && !iface->up)
 		add_note(text, "it is down: run 'ip link set %s up'", iface->name);
-	if ((is_at(attachment, HOOK_XDP) || is_at(attachment, HOOK_MIRROR)) && iface->strips_vlan &&
+	if (hook_is_in_driver(&attachment->hooks[HOOK_IN]) && iface->strips_vlan &&
 	    (iface->master || iface->promiscuous || attachment->made_promiscuous))
 		add_note(text,
 			 "it strips VLAN tags before XDP sees them, so len lacks their 4 bytes: 'ethtool -K "

@@ -12,7 +12,7 @@ enum { ATTACHMENT_REASON_SIZE = 400 };
 
 /* How one hook has fared against other programs that want to be first. */
 struct precedence {
-	bool behind, stuck; /* as in struct hook_standing */
+	bool behind, stuck; /* as in struct hook_position */
 	char blocker[PROGRAM_TEXT_SIZE];
 	unsigned moves;   /* to the front, since it last stayed there for long */
 	int64_t moved_at; /* on the boot clock */

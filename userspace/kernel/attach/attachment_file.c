@@ -11,6 +11,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "userspace/kernel/attach/hook_kind.h"
+
 #define FILE_NAME "hooks"
 #define DRAFT_NAME "hooks.new"
 
@@ -83,7 +85,7 @@ static bool is_sound(const struct attachment *attachment)
 
 	for (size_t side = 0; side < LENGTH(attachment->hooks); side++)
 		sound = sound && IS_TERMINATED(attachment->precedence[side].blocker) && !attachment->hooks[side].held &&
-			attachment->hooks[side].point <= HOOK_MIRROR &&
+			hook_kind_of(&attachment->hooks[side]) &&
 			attachment->hooks[side].chain.count <= TCX_CHAIN_LIMIT;
 	return sound;
 }

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "userspace/kernel/attach/clsact.h"
+#include "userspace/kernel/attach/clsact_filter.h"
 
 struct exit_cleanup {
 	struct clsact_filter filter; /* to remove; or, if that has no handle: */

@@ -163,20 +163,26 @@ bool iface_find(const char *name, struct iface *iface, struct error *error)
 	return iface_read_link_type(iface, error) && offloads_read(iface, error);
 }
 
-/* Of the first whose index is not below that one. */
-static size_t place_of(const struct ifaces *all, unsigned index)
+size_t ifindex_lower_bound(const void *items, size_t count, size_t item_size, size_t index_offset, unsigned index)
 {
-	size_t low = 0, high = all->count;
+	size_t low = 0, high = count;
 
 	while (low < high) {
 		size_t middle = (low + high) / 2;
+		unsigned found;
 
-		if (all->items[middle].index < index)
+		memcpy(&found, (const char *)items + middle * item_size + index_offset, sizeof found);
+		if (found < index)
 			low = middle + 1;
 		else
 			high = middle;
 	}
 	return low;
+}
+
+static size_t place_of(const struct ifaces *all, unsigned index)
+{
+	return ifindex_lower_bound(all->items, all->count, sizeof *all->items, offsetof(struct iface, index), index);
 }
 
 struct iface *ifaces_find(const struct ifaces *all, unsigned index)

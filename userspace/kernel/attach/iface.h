@@ -59,6 +59,10 @@ bool ifaces_put(struct ifaces *all, const struct iface *iface);
 /* NULL if there is none. */
 struct iface *ifaces_find(const struct ifaces *all, unsigned index);
 
+/* Binary search of an array that is sorted by the ifindex at `index_offset` in each item. Returns the position of the
+ * first item whose ifindex is at least `index`. */
+size_t ifindex_lower_bound(const void *items, size_t count, size_t item_size, size_t index_offset, unsigned index);
+
 /* Writes one of its addresses that is not link-local, or "". Returns an errno, or 0. */
 int iface_routable_address(unsigned index, char text[INET6_ADDRSTRLEN]);
 

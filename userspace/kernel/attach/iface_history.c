@@ -3,20 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Of the first item whose index is not below that one. */
 static size_t place_of(const struct iface_history *history, unsigned index)
 {
-	size_t low = 0, high = history->count;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (history->items[middle].index < index)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return ifindex_lower_bound(history->items, history->count, sizeof *history->items,
+				   offsetof(struct iface_name, index), index);
 }
 
 static const char *name_of(const struct iface_names *names, uint32_t index)

@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "userspace/kernel/attach/clsact.h"
+#include "userspace/kernel/attach/clsact_filter.h"
 #include "userspace/kernel/attach/netlink.h"
 
 /* For a host that starts hundreds of containers at once. */

@@ -1,17 +1,81 @@
 #include "userspace/kernel/attach/prog_array.h"
 
+#include <assert.h>
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <unistd.h>
 
+#include "userspace/kernel/attach/hook_kind.h"
 #include "userspace/kernel/maps/mapped_array.h"
 
-static const char *const names[PROG_ARRAY_COUNT] = { "gate-xdp",    "gate-in",        "gate-out",       "gate-ip-in",
-						     "gate-ip-out", "gate-tunnel-in", "gate-tunnel-out" };
+static bool shares_earlier_list(const struct hook_kind *const *kind)
+{
+	for (const struct hook_kind *const *earlier = hook_kinds; earlier < kind; earlier++)
+		if ((*earlier)->prog_arrays == (*kind)->prog_arrays)
+			return true;
+	return false;
+}
+
+struct listed_array {
+	const struct prog_array_spec *spec; /* NULL if the number is past the last */
+	const struct program_type *type;
+};
+
+static struct listed_array look_up(size_t number)
+{
+	for (const struct hook_kind *const *kind = hook_kinds; *kind; kind++) {
+		if (shares_earlier_list(kind))
+			continue;
+		for (const struct prog_array_spec *spec = (*kind)->prog_arrays; spec->pin; spec++)
+			if (!number--)
+				return (struct listed_array){ .spec = spec, .type = (*kind)->program_type };
+	}
+	return (struct listed_array){ 0 };
+}
+
+size_t prog_array_count(void)
+{
+	size_t count = 0;
+
+	while (look_up(count).spec)
+		count++;
+	assert(count <= PROG_ARRAY_LIMIT);
+	return count;
+}
+
+size_t prog_array_number(enum hook_point point, enum link link)
+{
+	size_t found = PROG_ARRAY_LIMIT;
+	const struct prog_array_spec *spec;
+
+	for (size_t number = 0; (spec = look_up(number).spec); number++)
+		if (spec->points >> point & 1 && (found == PROG_ARRAY_LIMIT || spec->link == link))
+			found = number;
+	assert(found < PROG_ARRAY_LIMIT);
+	return found;
+}
+
+struct program_target prog_array_target(size_t number)
+{
+	struct listed_array array = look_up(number);
+
+	assert(array.spec);
+	return (struct program_target){ .type = array.type,
+					.link = array.spec->link,
+					.direction = array.spec->direction };
+}
+
+static const char *pin_name(size_t number)
+{
+	const struct prog_array_spec *spec = look_up(number).spec;
+
+	assert(spec);
+	return spec->pin;
+}
 
 int prog_array_find(const struct bpffs *bpffs, size_t number)
 {
-	return bpffs_fetch(bpffs, names[number]);
+	return bpffs_fetch(bpffs, pin_name(number));
 }
 
 static int create(struct error *error)
@@ -42,7 +106,7 @@ int prog_array_open(const struct bpffs *bpffs, size_t number, struct error *erro
 
 	struct error failure;
 
-	if (prog_array < 0 || bpffs_pin(bpffs, names[number], prog_array, &failure))
+	if (prog_array < 0 || bpffs_pin(bpffs, pin_name(number), prog_array, &failure))
 		return prog_array;
 	close(prog_array);
 	/* Another process may have come first after all. */

@@ -1,30 +1,21 @@
-/* A program array is the program array through which hooks of one kind reach the generated program. */
+/* The BPF program arrays through which stubs reach the generated programs. Each holds one program, and is shared by all
+ * hooks that see the same kind of frame. The kinds of hook list them, and this numbers them. */
 #pragma once
 
-#include "cql/emit/program.h"
+#include "userspace/kernel/attach/stub.h"
 #include "userspace/kernel/bpffs.h"
 
-/* XDP, and tc for each link and direction. */
-enum { PROG_ARRAY_COUNT = 7 };
+enum { PROG_ARRAY_LIMIT = 32 }; /* a set of them is an unsigned, with a bit for each number */
 
-static inline size_t prog_array_number(struct program_target target)
-{
-	size_t link = target.link == LINK_TUNNEL ? 2 : target.link == LINK_IP;
+/* The numbers run from 0 up to this. They are never stored, and may differ between versions. */
+size_t prog_array_count(void);
+/* The one for a point and link type. If the point has none for that link type, its first. */
+size_t prog_array_number(enum hook_point point, enum link link);
+/* The frames that its program must be generated for. */
+struct program_target prog_array_target(size_t number);
 
-	return target.xdp ? 0 : 1 + 2 * link + (target.direction == DIRECTION_OUT);
-}
-
-static inline struct program_target prog_array_variant(size_t number)
-{
-	static const enum link links[] = { LINK_ETHERNET, LINK_IP, LINK_TUNNEL };
-
-	return (struct program_target){ .xdp = !number,
-					.link = links[number ? (number - 1) / 2 : 0],
-					.direction = number && number % 2 == 0 ? DIRECTION_OUT : DIRECTION_IN };
-}
-
-/* A descriptor, or -1. With a runtime it is the pinned one, which whoever comes first makes; with NULL, a private one.
+/* A descriptor, or -1. Opens the array that is pinned in `bpffs`, making it if need be; with NULL, makes a private one.
  */
 int prog_array_open(const struct bpffs *bpffs, size_t number, struct error *error);
-/* The pinned one if there is one, or a negative errno. */
+/* A descriptor of the pinned array if it exists, or a negative errno. */
 int prog_array_find(const struct bpffs *bpffs, size_t number);

@@ -9,13 +9,14 @@
 #define STUB_NAME "pktql_stub"
 #define MIRROR_STUB_NAME "pktql_mirror"
 
-/* The numbers are stored. */
-enum hook_point { HOOK_XDP, HOOK_TC_IN, HOOK_TC_OUT, HOOK_MIRROR /* XDP that may discard what it has counted */ };
-
-static inline bool hook_point_is_xdp(enum hook_point point)
-{
-	return point == HOOK_XDP || point == HOOK_MIRROR;
-}
+/* Where a hook runs. The numbers are stored in the hooks file. */
+enum hook_point {
+	HOOK_XDP,
+	HOOK_TC_IN,
+	HOOK_TC_OUT,
+	HOOK_MIRROR, /* XDP that may discard what it has counted */
+	HOOK_POINT_LIMIT,
+};
 
 struct stub_loader {
 	struct linker *linker;
@@ -26,6 +27,19 @@ struct stub_loader {
 
 void stub_loader_find_members(struct stub_loader *loader, const struct btf *btf);
 
+struct stub_spec {
+	const struct program_type *type;
+	const char *name;
+	const char *routine; /* of bpf/stubs.bpf.h; NULL for the plain stub, which only makes the tail call */
+	bool optional;       /* use the plain stub if the kernel lacks a helper that the routine calls */
+	union {
+		struct ingress_state ingress;
+		struct egress_state egress;
+		struct mirror_state mirror;
+	} state; /* what the routine's map starts with */
+	size_t state_size;
+};
+
 struct stub {
 	int program;
 	int state;   /* its map, or -1 */
@@ -33,11 +47,9 @@ struct stub {
 	bool plain;  /* it calls the program array for every packet, also for one that has come by before */
 };
 
-bool stub_load(struct stub *stub, const struct stub_loader *loader, int prog_array, enum hook_point point,
-	       enum link link, struct error *error);
+bool stub_load(struct stub *stub, struct linker *linker, const struct stub_spec *spec, int prog_array,
+	       struct error *error);
 void stub_close(const struct stub *stub);
-/* With the state of a mirror's stub: it discards frames for this many ns from now, and then stops by itself. */
-void stub_discard_for(int state, int64_t duration);
 
 enum { PROGRAM_TEXT_SIZE = 64 };
 

@@ -78,7 +78,7 @@ static void note_names(const struct watch_list *list, const struct ifaces *all)
 		if (!list->history || attachment->state != ATTACHMENT_ATTACHED || selection_is_any(attachment))
 			continue;
 		iface_history_note(list->history, attachment->iface.index, attachment->iface.name);
-		for (size_t i = 0; ingress->handle && hook_point_is_xdp(ingress->point) && i < all->count; i++)
+		for (size_t i = 0; hook_is_in_driver(ingress) && i < all->count; i++)
 			if (all->items[i].master == attachment->iface.index)
 				iface_history_note(list->history, all->items[i].index, attachment->iface.name);
 	}
@@ -118,7 +118,7 @@ static void summarize(struct watch_list *list, const struct ifaces *all)
 			continue;
 		summary.prog_arrays |= attachment_prog_arrays(attachment);
 		list->miscounting |= is_miscounting(attachment, all);
-		if (in->handle && hook_point_is_xdp(in->point) && attachment->iface.strips_vlan)
+		if (hook_is_in_driver(in) && attachment->iface.strips_vlan)
 			memcpy(summary.stripping, attachment->iface.name, sizeof summary.stripping);
 	}
 	summary.hash = summary.prog_arrays ? summary.hash : 0;

@@ -1,4 +1,4 @@
-#include "userspace/kernel/attach/tcx.h"
+#include "userspace/kernel/attach/tcx_order.h"
 
 #include <errno.h>
 #include <linux/netlink.h>
@@ -78,7 +78,7 @@ int tcx_read(unsigned ifindex, enum hook_point point, struct tcx_chain *chain)
 		uint32_t count, padding;
 		uint64_t program_flags, links, link_flags, revision;
 	} query = { .ifindex = ifindex,
-		    .attach_type = point == HOOK_TC_IN ? ATTACH_TCX_INGRESS : ATTACH_TCX_EGRESS,
+		    .attach_type = (uint32_t)tcx_attach_type(point),
 		    .programs = (uintptr_t)chain->programs,
 		    .count = TCX_CHAIN_LIMIT };
 
@@ -108,11 +108,11 @@ static uint64_t count_absent(const struct tcx_chain *chain, const struct tcx_cha
 	return absent;
 }
 
-struct tcx_standing tcx_compare(struct tcx_peers *peers, unsigned ifindex, enum hook_point point, uint32_t program,
+struct tcx_position tcx_compare(struct tcx_peers *peers, unsigned ifindex, enum hook_point point, uint32_t program,
 				const struct tcx_chain *last, struct tcx_chain *chain)
 {
 	size_t own_place = place_of(chain, program);
-	struct tcx_standing standing = { .present = own_place < chain->count };
+	struct tcx_position position = { .present = own_place < chain->count };
 	uint64_t explained = last->revision + count_absent(chain, last) + count_absent(last, chain);
 	char ignored[PROGRAM_TEXT_SIZE];
 
@@ -134,12 +134,12 @@ struct tcx_standing tcx_compare(struct tcx_peers *peers, unsigned ifindex, enum 
 			peer->accounted = true;
 		}
 	}
-	for (size_t i = 0; standing.present && i < own_place && !standing.blocker; i++) {
+	for (size_t i = 0; position.present && i < own_place && !position.blocker; i++) {
 		if (chain->stubs >> i & 1 || stub_identify(chain->programs[i], ignored))
 			chain->stubs |= UINT64_C(1) << i;
 		else
-			standing.blocker = chain->programs[i];
+			position.blocker = chain->programs[i];
 	}
-	standing.unexplained = last->revision && explained < chain->revision;
-	return standing;
+	position.unexplained = last->revision && explained < chain->revision;
+	return position;
 }

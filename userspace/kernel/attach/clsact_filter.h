@@ -9,7 +9,7 @@ struct clsact_filter {
 	unsigned ifindex;
 	bool egress;
 	uint32_t handle; /* random, so that it names one filter on the interface */
-	bool standing;
+	bool persistent;
 };
 
 /* What an interface's ingress or clsact qdisc holds. */
@@ -21,7 +21,7 @@ struct clsact_survey {
 };
 
 /* Where a filter stands on its side. */
-struct clsact_standing {
+struct clsact_position {
 	bool present;
 	unsigned blocker_priority; /* of the first filter before it that is not some pktql's, or 0 */
 	char blocker_kind[16];
@@ -36,7 +36,7 @@ int clsact_lease(const struct iface *iface, bool egress, struct clsact_filter *f
 bool clsact_add(const struct iface *iface, const struct clsact_filter *filter, int program, struct notices *notices,
 		struct error *error);
 /* These two return an errno, or 0. The second swaps the filter's program in one step. */
-int clsact_check(const struct clsact_filter *filter, struct clsact_standing *standing);
+int clsact_check(const struct clsact_filter *filter, struct clsact_position *position);
 int clsact_replace(const struct clsact_filter *filter, int program);
 /* Drains too. The qdisc goes with its last filter, if we made it. */
 void clsact_remove(const struct clsact_filter *filter);

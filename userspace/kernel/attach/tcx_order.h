@@ -10,6 +10,11 @@
 /* From Linux 6.6, and so missing from the oldest headers that we build with. */
 enum { ATTACH_TCX_INGRESS = 46, ATTACH_TCX_EGRESS = 47, ATTACH_BEFORE = 1 << 3 };
 
+static inline int tcx_attach_type(enum hook_point point)
+{
+	return point == HOOK_TC_IN ? ATTACH_TCX_INGRESS : ATTACH_TCX_EGRESS;
+}
+
 enum { TCX_CHAIN_LIMIT = 64, ANNOUNCEMENT_LIMIT = 4096 };
 
 /* Plain data, so that it can be stored with a pinned hook. Zeroed, it has not been read. */
@@ -21,7 +26,7 @@ struct tcx_chain {
 };
 
 /* Where one program stands in its chain. */
-struct tcx_standing {
+struct tcx_position {
 	bool present;
 	uint32_t blocker; /* the first program before it that is no stub, or 0 */
 	bool unexplained; /* since the last reading some program came and went, which may have run before it */
@@ -57,5 +62,5 @@ void tcx_peers_announce(const struct tcx_peers *peers, unsigned ifindex, enum ho
 /* Takes the RTNL lock. Returns an errno, or 0. */
 int tcx_read(unsigned ifindex, enum hook_point point, struct tcx_chain *chain);
 /* Compares a new reading with the last, and fills in its `stubs`. */
-struct tcx_standing tcx_compare(struct tcx_peers *peers, unsigned ifindex, enum hook_point point, uint32_t program,
+struct tcx_position tcx_compare(struct tcx_peers *peers, unsigned ifindex, enum hook_point point, uint32_t program,
 				const struct tcx_chain *last, struct tcx_chain *chain);

@@ -1,4 +1,4 @@
-#include "userspace/kernel/attach/clsact.h"
+#include "userspace/kernel/attach/clsact_filter.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -20,7 +20,7 @@
 /* Other runs, of other versions too, read these names. Each new filter copies the mark of the qdisc from those beside
  * it, so whichever leaves last knows. */
 static const char *const names[2][2] = {
-	/* By whether it is standing, and whether the qdisc is ours. */
+	/* By whether it is persistent, and whether the qdisc is ours. */
 	{ NAME_PREFIX "leased", NAME_PREFIX "leased:own-qdisc" },
 	{ NAME_PREFIX "standing", NAME_PREFIX "standing:own-qdisc" },
 };
@@ -108,7 +108,7 @@ struct listing {
 	uint32_t wanted; /* set by the caller: a handle to look for, or 0 */
 	bool found;
 	struct tcmsg removable;          /* the wanted filter, or else a stale one */
-	struct clsact_standing standing; /* of the wanted filter, if only its side was listed */
+	struct clsact_position position; /* of the wanted filter, if only its side was listed */
 };
 
 /* The list is in running order. Packets start in chain 0, and reach another only by a filter's verdict. A priority
@@ -116,13 +116,13 @@ struct listing {
 static void note_other_filter(struct listing *listing, const struct nlmsghdr *reply, const char *kind)
 {
 	const struct tcmsg *filter = mnl_nlmsg_get_payload(reply);
-	struct clsact_standing *standing = &listing->standing;
+	struct clsact_position *position = &listing->position;
 
-	if (listing->found || netlink_number(tc_attribute(reply, TCA_CHAIN)) || standing->blocker_priority)
+	if (listing->found || netlink_number(tc_attribute(reply, TCA_CHAIN)) || position->blocker_priority)
 		return;
-	standing->blocker_priority = TC_H_MAJ(filter->tcm_info) >> 16;
-	standing->stuck = strcmp(kind, "bpf") != 0 || TC_H_MIN(filter->tcm_info) != htons(ETH_P_ALL);
-	snprintf(standing->blocker_kind, sizeof standing->blocker_kind, "%s", kind);
+	position->blocker_priority = TC_H_MAJ(filter->tcm_info) >> 16;
+	position->stuck = strcmp(kind, "bpf") != 0 || TC_H_MIN(filter->tcm_info) != htons(ETH_P_ALL);
+	snprintf(position->blocker_kind, sizeof position->blocker_kind, "%s", kind);
 }
 
 static void note_filter(struct listing *listing, const struct nlmsghdr *reply)
@@ -138,18 +138,18 @@ static void note_filter(struct listing *listing, const struct nlmsghdr *reply)
 
 	const char *name = bpf ? netlink_text(netlink_nested(tc_attribute(reply, TCA_OPTIONS), TCA_BPF_NAME)) : "";
 
-	bool standing = strcmp(name, names[true][false]) == 0 || strcmp(name, names[true][true]) == 0;
+	bool persistent = strcmp(name, names[true][false]) == 0 || strcmp(name, names[true][true]) == 0;
 
-	if (strcmp(name, names[standing][true]) == 0) {
+	if (strcmp(name, names[persistent][true]) == 0) {
 		listing->survey.qdisc_ours = true;
-	} else if (strcmp(name, names[standing][false]) != 0) {
+	} else if (strcmp(name, names[persistent][false]) != 0) {
 		note_other_filter(listing, reply, kind);
 		return;
 	}
 	if (filter->tcm_handle == listing->wanted) {
 		listing->found = true;
 		listing->removable = *filter;
-	} else if (!standing && !is_leased(filter->tcm_ifindex, filter->tcm_handle)) {
+	} else if (!persistent && !is_leased(filter->tcm_ifindex, filter->tcm_handle)) {
 		listing->survey.stale++;
 		if (!listing->found)
 			listing->removable = *filter;
@@ -185,7 +185,7 @@ static int list(struct netlink *netlink, unsigned ifindex, uint32_t wanted, stru
 
 /* Removes the filter with `handle`, if any, and the stale ones, and lists what is left. Deleting during a dump would
  * make it skip filters, so each is found by a dump of its own. */
-static int drain(struct netlink *netlink, unsigned ifindex, uint32_t handle, struct listing *left)
+static int remove_filters(struct netlink *netlink, unsigned ifindex, uint32_t handle, struct listing *left)
 {
 	bool qdisc_ours = false;
 
@@ -223,7 +223,7 @@ static int put_at(struct netlink *netlink, const struct clsact_filter *filter, u
 	struct nlattr *options = mnl_attr_nest_start(message, TCA_OPTIONS);
 
 	mnl_attr_put_u32(message, TCA_BPF_FD, program);
-	mnl_attr_put_strz(message, TCA_BPF_NAME, names[filter->standing][qdisc_ours]);
+	mnl_attr_put_strz(message, TCA_BPF_NAME, names[filter->persistent][qdisc_ours]);
 	mnl_attr_put_u32(message, TCA_BPF_FLAGS, TCA_BPF_FLAG_ACT_DIRECT);
 	mnl_attr_put_u32(message, TCA_BPF_FLAGS_GEN, TCA_CLS_FLAGS_SKIP_HW);
 	mnl_attr_nest_end(message, options);
@@ -249,7 +249,7 @@ static bool add_locked(const struct iface *iface, const struct clsact_filter *fi
 	struct clsact_survey *survey = &listing.survey;
 	unsigned priority = 1;
 
-	if (drain(&netlink, iface->index, 0, &listing))
+	if (remove_filters(&netlink, iface->index, 0, &listing))
 		return refused(&netlink, iface, "look through the tc filters", error);
 	if (survey->qdisc == CLSACT_INGRESS_ONLY && filter->egress)
 		return error_set(error, ERROR_RUNTIME,
@@ -308,14 +308,14 @@ bool clsact_add(const struct iface *iface, const struct clsact_filter *filter, i
 }
 
 /* An interface that has gone gives an empty list. */
-int clsact_check(const struct clsact_filter *filter, struct clsact_standing *standing)
+int clsact_check(const struct clsact_filter *filter, struct clsact_position *position)
 {
 	struct netlink netlink;
 	struct listing listing = { .wanted = filter->handle };
 	int code = list_side(&netlink, filter->ifindex, filter->egress, &listing);
 
-	*standing = listing.standing;
-	standing->present = listing.found;
+	*position = listing.position;
+	position->present = listing.found;
 	return code;
 }
 
@@ -345,7 +345,7 @@ void clsact_remove(const struct clsact_filter *filter)
 	struct listing left;
 	int holder = lock(filter->ifindex);
 
-	if (drain(&netlink, filter->ifindex, filter->handle, &left) == 0)
+	if (remove_filters(&netlink, filter->ifindex, filter->handle, &left) == 0)
 		drop_idle_qdisc(filter->ifindex, &left.survey);
 	release(holder);
 }
