@@ -21,14 +21,14 @@ struct counter_spec {
 
 /* The frames that a program is made for. */
 struct program_target {
-	const struct program_type *type;
+	bool xdp; /* else tc */
 	enum link link;
 	enum direction direction;
 };
 
 static inline struct program_target program_ethernet_ingress(const struct program_type *type)
 {
-	return (struct program_target){ .type = type,
+	return (struct program_target){ .xdp = type == &xdp_program_type,
 					.link = LINK_ETHERNET,
 					.direction = DIRECTION_IN };
 }

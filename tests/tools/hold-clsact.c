@@ -18,7 +18,7 @@ int main(int argc, char **argv)
 	const struct bpf_insn pass[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = -1 },
 					 { .code = BPF_JMP | BPF_EXIT } };
 	struct exit_cleanup exit_cleanup;
-	struct clsact_standing standing;
+	struct clsact_position position;
 	struct iface iface;
 	struct error error;
 	sigset_t cancel;
@@ -39,11 +39,11 @@ int main(int argc, char **argv)
 		errx(error.kind, "%s", error.message);
 	warnx("listening");
 	sigwaitinfo(&cancel, NULL);
-	if (!clsact_check(&exit_cleanup.filter, &standing) && !standing.present)
+	if (!clsact_check(&exit_cleanup.filter, &position) && !position.present)
 		warnx("the filter was gone");
-	else if (standing.blocker_priority)
-		warnx("the filter was %s a %s filter", standing.stuck ? "stuck behind" : "behind",
-		      standing.blocker_kind);
+	else if (position.blocker_priority)
+		warnx("the filter was %s a %s filter", position.stuck ? "stuck behind" : "behind",
+		      position.blocker_kind);
 	exit_cleanup_finish(&exit_cleanup);
 	return 0;
 }

@@ -226,7 +226,7 @@ static int find_shared_program(const struct arrangement *arrangement, size_t pro
 	for (size_t earlier = 0; earlier < prog_array; earlier++) {
 		struct program_target other = prog_array_target(earlier);
 
-		if (arrangement->programs[earlier] >= 0 && other.type == target.type && other.link == target.link &&
+		if (arrangement->programs[earlier] >= 0 && other.xdp == target.xdp && other.link == target.link &&
 		    !reads_direction(arrangement))
 			return arrangement->programs[earlier];
 	}
@@ -246,7 +246,8 @@ static int load_program(struct arrangement *arrangement, size_t prog_array)
 	if (shared >= 0)
 		return shared;
 	if (program_emit(&arena, &spec, &program, error))
-		loaded = linker_load(monitor->linker, &program, spec.target.type, arrangement->maps, error);
+		loaded = linker_load(monitor->linker, &program, spec.target.xdp ? &xdp_program_type : &tc_program_type,
+				     arrangement->maps, error);
 	arena_free(&arena);
 	if (loaded < 0 && drop_queues(arrangement))
 		return load_program(arrangement, prog_array);
