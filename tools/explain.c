@@ -250,17 +250,17 @@ static void explain_sharing(const struct options *options)
 		message_print(stderr, error.message);
 }
 
-static void list_program(const struct explainer *explainer, bool xdp, struct error *error)
+static void list_program(const struct explainer *explainer, const struct program_type *type, struct error *error)
 {
-	struct program_spec spec = { { xdp, LINK_ETHERNET, DIRECTION_IN },
-				     (uint32_t)(2 * explainer->cpu_count),
-				     explainer->counters,
-				     explainer->plan->scan_count };
+	struct program_spec spec = { .target = program_ethernet_ingress(type),
+				     .stripe_count = (uint32_t)(2 * explainer->cpu_count),
+				     .counters = explainer->counters,
+				     .counter_count = explainer->plan->scan_count };
 	struct arena arena = { 0 };
 	struct program program;
 
 	if (program_emit(&arena, &spec, &program, error)) {
-		printf("\nBPF for %s ingress on Ethernet\n", xdp ? "XDP" : "tc");
+		printf("\nBPF for %s ingress on Ethernet\n", type->name);
 		for (size_t i = 0; i < LENGTH(program.functions); i++)
 			disassembly_write(stdout, &program.functions[i]);
 	}
@@ -287,7 +287,9 @@ int command_explain(int argc, char **argv)
 		explain_memory(&explainer, options.run.max_memory);
 		explain_sharing(&options);
 		if (bpf)
-			list_program(&explainer, options.run.attach.mode != ATTACH_TC, &error);
+			list_program(&explainer,
+				     options.run.attach.mode == ATTACH_TC ? &tc_program_type : &xdp_program_type,
+				     &error);
 	}
 	plan_free(plan);
 	return options_finish(&options, &error);
