@@ -1,27 +1,29 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Routines that count a frame of any shape, and a super-packet as its segments. Part of routines.bpf.c. */
+/* The slow path: routines that parse and count any frame. A GSO or GRO packet is counted as the segments that it is on
+ * the wire. Part of routines.bpf.c. */
 #pragma once
 
-/* The parser's stages as global functions of one kind of context, and NAME_parse, which runs them. */
+/* Defines each stage of the parser as a global function for one type of context, and NAME_parse, which runs them
+ * all. */
 #define PARSER_STAGES(name, context_type, ...)                                                                         \
 	ROUTINE int name##_link(struct context_type *context, struct packet *packet, struct header_cursor *cursor,     \
 				__u32 link)                                                                            \
 	{                                                                                                              \
 		if (packet && cursor)                                                                                  \
-			parse_link((struct origin){ __VA_ARGS__ }, link == LINK_IP ? LINK_IP : LINK_ETHERNET, packet,  \
-				   cursor);                                                                            \
+			parse_link((struct frame_source){ __VA_ARGS__ }, link == LINK_IP ? LINK_IP : LINK_ETHERNET,    \
+				   packet, cursor);                                                                    \
 		return 0;                                                                                              \
 	}                                                                                                              \
 	ROUTINE int name##_shims(struct context_type *context, struct header_cursor *cursor)                           \
 	{                                                                                                              \
 		if (cursor)                                                                                            \
-			parse_shims((struct origin){ __VA_ARGS__ }, cursor);                                           \
+			parse_shims((struct frame_source){ __VA_ARGS__ }, cursor);                                     \
 		return 0;                                                                                              \
 	}                                                                                                              \
 	ROUTINE int name##_network(struct context_type *context, struct packet *packet, struct header_cursor *cursor)  \
 	{                                                                                                              \
 		if (packet && cursor)                                                                                  \
-			parse_network((struct origin){ __VA_ARGS__ }, packet, cursor);                                 \
+			parse_network((struct frame_source){ __VA_ARGS__ }, packet, cursor);                           \
 		return 0;                                                                                              \
 	}                                                                                                              \
 	static __always_inline void name##_parse(struct context_type *context, struct packet *packet,                  \
@@ -31,7 +33,7 @@
 		if (parse_has_shim(cursor))                                                                            \
 			name##_shims(context, cursor);                                                                 \
 		name##_network(context, packet, cursor);                                                               \
-		parse_transport((struct origin){ __VA_ARGS__ }, packet, cursor);                                       \
+		parse_transport((struct frame_source){ __VA_ARGS__ }, packet, cursor);                                 \
 	}
 
 PARSER_STAGES(xdp, xdp_md, .xdp = context, .at_xdp = true)
@@ -48,7 +50,7 @@ ROUTINE int count_xdp(struct xdp_md *xdp, __u64 stripe)
 	return count_packet(&packet, stripe);
 }
 
-/* Where the payload starts if a TCP or UDP packet fills the buffer from `offset`; else 0. */
+/* The offset of the payload, if a TCP or UDP packet starts at `offset` and fills the rest of the buffer; else 0. */
 ROUTINE int inner_payload(struct __sk_buff *skb, __u32 offset, __u32 link)
 {
 	struct packet inner = { .len = skb->len };
@@ -60,14 +62,15 @@ ROUTINE int inner_payload(struct __sk_buff *skb, __u32 offset, __u32 link)
 	return (int)(cursor.offset + cursor.transport_length);
 }
 
-/* Every segment of a tunnelled super-packet repeats the inner headers too. BPF is not told that a buffer is one, and
- * tunnels use any port, so the sign is an inner packet exactly as long as the rest of the buffer. */
+/* The offset of the inner payload of a tunnelled GSO packet, whose every segment repeats the inner headers; else 0. BPF
+ * is not told that a buffer is tunnelled, and tunnels use any port, so the test is for an inner packet that is exactly
+ * as long as the rest of the buffer. */
 ROUTINE int tunnel_payload(struct __sk_buff *skb, const struct header_cursor *cursor, __u32 proto)
 {
 	enum { UDP = 8, VXLAN_HAS_ID = 0x08, VXLAN_HAS_NEXT = 0x04, VXLAN_NEXT_ETHERNET = 3 };
 	__u8 header[UDP + 4];
 
-	if (!cursor || !parse_peek((struct origin){ .skb = skb }, cursor, header, sizeof header))
+	if (!cursor || !parse_peek((struct frame_source){ .skb = skb }, cursor, header, sizeof header))
 		return 0;
 
 	__u32 offset = cursor->offset, type = parse_16(header + UDP + 2);
@@ -89,11 +92,12 @@ ROUTINE int tunnel_payload(struct __sk_buff *skb, const struct header_cursor *cu
 
 		return inner_payload(skb, offset, bare ? LINK_IP : LINK_ETHERNET);
 	}
-	return inner_payload(skb, offset - 8, LINK_IP); /* IP straight in UDP */
+	return inner_payload(skb, offset - 8, LINK_IP); /* IP directly in UDP */
 }
 
-/* Counts the frames that a super-packet is on the wire. They differ in length, and in that only the first carries CWR
- * and only the last FIN and PSH. With an `mtu`, the kernel has given no segment size, and they are taken to be full. */
+/* Counts a GSO or GRO packet as the frames that it is on the wire. The last frame may be shorter, only the first
+ * carries CWR, and only the last FIN and PSH. A non-zero `mtu` means that the kernel gave no segment size, and the
+ * segments are then assumed to fill the MTU. */
 ROUTINE int count_segments(struct __sk_buff *skb, struct packet *packet, const struct header_cursor *cursor,
 			   __u64 stripe, __u32 mtu)
 {
@@ -113,11 +117,12 @@ ROUTINE int count_segments(struct __sk_buff *skb, struct packet *packet, const s
 	__u32 payload = skb->len - headers, flags = packet->tcp_flags;
 	__u32 size = mtu ? mtu - (headers - cursor->network) : skb->gso_size;
 	__u32 segments = skb->gso_segs > (mtu ? 1 : 0) ? skb->gso_segs : (payload + size - 1) / size;
-	__u32 stripped = packet->len - skb->len; /* a VLAN tag's bytes, or less than 0 for a tunnel's outer headers */
+	/* A stripped VLAN tag's bytes, or negative for a tunnel's outer headers. */
+	__u32 stripped = packet->len - skb->len;
 
 	if (segments < 2 || segments > WEIGHT_LIMIT)
 		return count_packet(packet, stripe);
-	/* SCTP and receive offload in hardware give a count but no usable size. An even share keeps the totals. */
+	/* SCTP and hardware receive offload give a count but no usable size. Dividing evenly keeps the totals right. */
 	if ((__u64)(segments - 1) * size >= payload || (__u64)segments * size < payload)
 		size = payload / segments;
 	/* BIG TCP's hop-by-hop header never reaches the wire. */
@@ -147,9 +152,9 @@ ROUTINE int count_segments(struct __sk_buff *skb, struct packet *packet, const s
 	return count_packet(packet, stripe);
 }
 
-/* Some NICs (hv_netvsc, atlantic, bnxt with LRO) merge the TCP segments that they receive, and give no segment size.
- * The only sign is a packet longer than the MTU, which this then returns; else 0. Many NICs take in frames of the usual
- * size whatever their MTU, so those are never suspected. */
+/* Some NICs (hv_netvsc, atlantic, bnxt with LRO) merge received TCP segments and give no segment size. The only sign is
+ * a packet longer than the MTU. Returns the MTU for such a packet, else 0. Many NICs accept frames of up to 1,500 bytes
+ * whatever their MTU, so those never count as merged. */
 static __always_inline __u32 coalesced_mtu(struct __sk_buff *skb, const struct packet *packet)
 {
 	__u32 mtu = 0;
@@ -161,8 +166,8 @@ static __always_inline __u32 coalesced_mtu(struct __sk_buff *skb, const struct p
 	return packet->ip_len > mtu ? mtu : 0;
 }
 
-/* Where the IP header starts on a LINK_TUNNEL, or -1 if there is none. BPF can read at that header,
- * but is not told its offset. Its first bytes hold its length, so they match no outer header's. */
+/* The offset of the IP header on a LINK_TUNNEL, or -1 if there is none. BPF can read relative to that header but is not
+ * told its offset, so this searches for its first 8 bytes. They include its length, so no outer header matches. */
 ROUTINE int network_offset(struct __sk_buff *skb)
 {
 	enum { OUTER_HEADERS_LIMIT = 256 };
@@ -199,7 +204,7 @@ ROUTINE int count_skb(struct __sk_buff *skb, __u64 stripe, __u32 link, __u32 dir
 	if (!mtu || !coalesced)
 		return skb->gso_size && packet.has_proto ? count_segments(skb, &packet, &cursor, stripe, 0)
 							 : count_packet(&packet, stripe);
-	/* The note comes before any row, and ends after the last has been given its time. */
+	/* The span starts before the segments are counted and ends after, so that it covers the time of every one. */
 	if (!coalesced->first)
 		coalesced->first = coalesced->last = bpf_ktime_get_boot_ns();
 	count_segments(skb, &packet, &cursor, stripe, mtu);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /* The packet parser, compiled both to BPF and natively.
  *
- * It comes in stages that share nothing but a cursor, so that the verifier can check each loop on its own instead of
- * every combination of them. */
+ * Its stages share nothing but a cursor, so that the verifier can check each stage's loop on its own, and not every
+ * combination of them. */
 #pragma once
 
 #include <linux/if_ether.h>
@@ -32,7 +32,7 @@ enum {
 };
 
 /* Where a frame's bytes are. One member is set. */
-struct origin {
+struct frame_source {
 #ifdef __bpf__
 	struct xdp_md *xdp;
 	struct __sk_buff *skb;
@@ -43,17 +43,17 @@ struct origin {
 };
 
 struct header_cursor {
-	__u32 offset;    /* of the next header */
-	__u32 end;       /* of what may be read: the capture, then the IP packet if that is shorter */
-	__u32 type;      /* the EtherType that stands for the next header, or 0 */
+	__u32 offset; /* of the next header */
+	__u32 end;  /* the limit for reading: the end of the captured bytes, or of the IP packet if that comes first */
+	__u32 type; /* the EtherType that stands for the next header, or 0 */
 	__u32 network;   /* where the IP header starts */
-	__u32 continued; /* a fragment after the first, which has no transport header */
+	__u32 continued; /* non-zero for a fragment other than the first, which has no transport header */
 	__u32 transport_length;
 };
 
 /* The next `size` bytes, or NULL. A kernel program gets a copy of them, in `copy`. */
 // NOLINTNEXTLINE(readability-non-const-parameter)
-PARSER const __u8 *parse_peek(struct origin source, const struct header_cursor *cursor, __u8 *copy, __u32 size)
+PARSER const __u8 *parse_peek(struct frame_source source, const struct header_cursor *cursor, __u8 *copy, __u32 size)
 {
 	if ((__u64)cursor->offset + size > cursor->end)
 		return 0;
@@ -78,7 +78,7 @@ PARSER __u64 parse_mac(const __u8 *bytes)
 	return (__u64)parse_16(bytes) << 32 | (__u64)parse_16(bytes + 2) << 16 | parse_16(bytes + 4);
 }
 
-/* The part that Linux's two cooked headers share. Returns the protocol as parse_tags takes it. */
+/* Parses the fields that Linux's two cooked headers, SLL and SLL2, share. Returns the `type` for parse_tags. */
 PARSER __u32 parse_cooked(struct packet *packet, __u32 protocol, __u32 device, __u32 kind, __u32 address_length,
 			  const __u8 *address)
 {
@@ -92,8 +92,8 @@ PARSER __u32 parse_cooked(struct packet *packet, __u32 protocol, __u32 device, _
 	return protocol >= ETH_P_802_3_MIN || (protocol == ETH_P_802_2 && device != DEVICE_NETLINK) ? protocol : 0;
 }
 
-/* Passes VLAN tags and LLC/SNAP. `type` is an EtherType, or the length that announces LLC. */
-PARSER void parse_tags(struct origin source, struct packet *packet, struct header_cursor *cursor, __u32 type)
+/* Skips VLAN tags and LLC/SNAP headers. `type` is an EtherType, or an 802.3 length, which LLC follows. */
+PARSER void parse_tags(struct frame_source source, struct packet *packet, struct header_cursor *cursor, __u32 type)
 {
 	enum { SAP_IP = 0x06, SAP_SNAP = 0xaa, UNNUMBERED = 3, OUI_BRIDGE_TUNNEL = 0xf8 };
 	__u8 copy[8];
@@ -142,8 +142,9 @@ PARSER __u32 parse_family(const __u8 *bytes)
 	return family == 2 ? ETH_P_IP : family == 24 || family == 28 || family == 30 ? ETH_P_IPV6 : 0;
 }
 
-/* The first stage. The packet is zeroed but for what its source says, the cursor but for its bounds. */
-PARSER void parse_link(struct origin source, enum link link, struct packet *packet, struct header_cursor *cursor)
+/* The first stage: the link header. The packet must be zeroed except for what its source supplies, and the cursor
+ * except for `offset` and `end`. */
+PARSER void parse_link(struct frame_source source, enum link link, struct packet *packet, struct header_cursor *cursor)
 {
 	__u8 copy[20];
 	const __u8 *header;
@@ -172,7 +173,7 @@ PARSER void parse_link(struct origin source, enum link link, struct packet *pack
 	parse_tags(source, packet, cursor, type);
 }
 
-PARSER void parse_pppoe(struct origin source, struct header_cursor *cursor)
+PARSER void parse_pppoe(struct frame_source source, struct header_cursor *cursor)
 {
 	enum { PPP_IP = 0x21, PPP_IPV6 = 0x57, PPP_MPLS = 0x281, PPP_MPLS_MULTICAST = 0x283 };
 	__u8 copy[8];
@@ -200,7 +201,7 @@ PARSER bool parse_has_shim(const struct header_cursor *cursor)
 }
 
 /* The second stage: PPPoE and MPLS. */
-PARSER void parse_shims(struct origin source, struct header_cursor *cursor)
+PARSER void parse_shims(struct frame_source source, struct header_cursor *cursor)
 {
 	__u8 copy[4];
 	const __u8 *label;
@@ -213,7 +214,7 @@ PARSER void parse_shims(struct origin source, struct header_cursor *cursor)
 	for (int passed = 0; passed < MPLS_LABEL_LIMIT && (label = parse_peek(source, cursor, copy, 4)); passed++) {
 		cursor->offset += 4;
 		if (label[2] & 1) {
-			cursor->type = ETH_P_IP; /* MPLS does not say what it carries; the version will */
+			cursor->type = ETH_P_IP; /* MPLS does not name its payload; the IP version decides */
 			return;
 		}
 	}
@@ -255,7 +256,8 @@ PARSER bool parse_is_extension(__u32 next)
 	       next == PROTO_DESTINATION;
 }
 
-PARSER void parse_ipv6(struct origin source, const __u8 *header, struct packet *packet, struct header_cursor *cursor)
+PARSER void parse_ipv6(struct frame_source source, const __u8 *header, struct packet *packet,
+		       struct header_cursor *cursor)
 {
 	__u32 payload = parse_16(header + 4), next = header[6];
 	__u8 copy[8];
@@ -286,8 +288,8 @@ PARSER void parse_ipv6(struct origin source, const __u8 *header, struct packet *
 	packet->has_proto = true;
 }
 
-/* The third stage. As in tshark, IPv4's EtherType may carry either version, and IPv6's only its own. */
-PARSER void parse_network(struct origin source, struct packet *packet, struct header_cursor *cursor)
+/* The third stage: IP. As in tshark, the EtherType of IPv4 may carry either version, and that of IPv6 only IPv6. */
+PARSER void parse_network(struct frame_source source, struct packet *packet, struct header_cursor *cursor)
 {
 	__u8 copy[40] __attribute__((aligned(8)));
 	const __u8 *header;
@@ -302,7 +304,7 @@ PARSER void parse_network(struct origin source, struct packet *packet, struct he
 }
 
 /* The last stage. It leaves the cursor at the transport header. */
-PARSER void parse_transport(struct origin source, struct packet *packet, struct header_cursor *cursor)
+PARSER void parse_transport(struct frame_source source, struct packet *packet, struct header_cursor *cursor)
 {
 	__u32 proto = packet->proto;
 	__u8 copy[14];
@@ -334,10 +336,11 @@ PARSER void parse_transport(struct origin source, struct packet *packet, struct 
 }
 
 #ifndef __bpf__
-/* All the stages, for a frame in memory. The packet is zeroed but for `len` and what else its source says. */
+/* Runs all the stages on a frame in memory. The packet must be zeroed except for `len` and whatever else its source
+ * supplies. */
 PARSER void parse_frame(const __u8 *bytes, __u32 captured, enum link link, struct packet *packet)
 {
-	struct origin source = { bytes };
+	struct frame_source source = { .bytes = bytes };
 	struct header_cursor cursor = { .end = captured };
 
 	parse_link(source, link, packet, &cursor);

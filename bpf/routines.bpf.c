@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The fixed routines that generated programs call for all but the common path.
+/* The routines: BPF functions that clang compiles at build time, and that generated programs call when they leave the
+ * fast path.
  *
  * Each is a global function, so the verifier checks it once, knowing nothing of its arguments. That is why each tests
- * its pointers and returns a number. */
+ * its pointers for NULL and returns an integer. */
 #include <linux/bpf.h>
 
 #include <bpf/bpf_endian.h>
@@ -13,7 +14,7 @@
 
 #define ROUTINE __attribute__((noinline))
 
-/* The linker puts generated code in the place of these three, which give it its prototypes. */
+/* Placeholders. The linker replaces these three with generated code, and uses their prototypes from the BTF. */
 #define GENERATED __attribute__((weak, noinline))
 
 GENERATED int pktql_xdp(struct xdp_md *context)

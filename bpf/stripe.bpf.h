@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Routines for a stripe: its clock, its collisions, and where a packet goes when no slot takes it. Part of
- * routines.bpf.c. */
+/* Routines that work on a stripe: they set its pane, resolve hash collisions, and spill the packets that find no slot.
+ * Part of routines.bpf.c. */
 #pragma once
 
 /* Jiffies can be tens of milliseconds stale, so this close to a pane's end every packet reads the real clock. */
@@ -8,7 +8,7 @@
 
 #define SECOND 1000000000
 
-/* With `jiffies` of 0, every packet will read it. */
+/* Sets the stripe's pane from the time, and renews its quota. If `jiffies` is 0, every packet will read the clock. */
 ROUTINE int stripe_set_pane(struct stripe *stripe, __u64 jiffies, __u64 now)
 {
 	if (!stripe)
@@ -32,8 +32,8 @@ ROUTINE int stripe_set_pane(struct stripe *stripe, __u64 jiffies, __u64 now)
 	return 0;
 }
 
-/* Whether the slot that starts at a word of the run has the key that is in the stripe's record, and can count more. An
- * empty one is given that key. */
+/* Whether the slot at word `start` of the run can count the packet in the stripe's record: it holds that key and is
+ * below its count limit, or it is empty, in which case it is claimed. */
 ROUTINE int slot_takes(struct stripe *stripe, struct slot_run *run, __u64 start)
 {
 	if (!stripe || !run || start > (RUN_SLOTS - 1) * (KEY_WORD_LIMIT + CELL_LIMIT))
@@ -64,9 +64,10 @@ ROUTINE int run_probe(struct stripe *stripe, struct slot_run *run)
 	return place;
 }
 
-/* The ring's last quarter is 16 zones, and each halves the share of spills that are sent, so a stopped reader still
- * finds a sample of all that it missed. A CPU that is over its budget thins likewise. A table that seldom spills is not
- * what fills the ring, and stays exact. */
+/* How spills are shed. The ring is divided into zones by how full it is. In its last quarter, each zone halves the
+ * share of spills that are sent, so a reader that stalls still gets a sample of the whole time. A CPU that exceeds its
+ * spills per jiffy halves its share in the same way. A table that seldom spills is not what fills the ring, so it stays
+ * exact. */
 enum {
 	RING_ZONES = 64,
 	FIRST_THIN_ZONE = 48,
@@ -90,8 +91,8 @@ static __always_inline __u32 choose_thinning(const struct stripe *stripe, __u64 
 	return thinning < MOST_THINNING ? thinning : MOST_THINNING;
 }
 
-/* A packet that has waited in the queue may spill after one of a later pane. */
-static __always_inline void span_take(struct pane_span *span, __u64 pane, bool empty)
+/* Widens the span to include a pane. Panes can come out of order, because packets wait in the queue. */
+static __always_inline void span_include(struct pane_span *span, __u64 pane, bool empty)
 {
 	if (empty || pane < span->first)
 		span->first = pane;
@@ -99,14 +100,14 @@ static __always_inline void span_take(struct pane_span *span, __u64 pane, bool e
 		span->last = pane;
 }
 
-ROUTINE int shed_gauge(struct stripe *stripe, __u64 cell)
+ROUTINE int note_shed_cell(struct stripe *stripe, __u64 cell)
 {
 	if (!stripe || cell >= CELL_LIMIT || stripe->folds[cell] != CELL_SUM)
 		return 0;
 
 	__u64 word = stripe->key_words + cell;
 
-	barrier_var(word); /* or clang tests one copy of it and uses another, whose bound the verifier has not seen */
+	barrier_var(word); /* or else clang bounds one copy of it and uses another, which the verifier refuses */
 	if (word >= KEY_WORD_LIMIT + CELL_LIMIT)
 		return 0;
 
@@ -118,7 +119,7 @@ ROUTINE int shed_gauge(struct stripe *stripe, __u64 cell)
 	return 0;
 }
 
-/* Whether the spill in the stripe's record loses a draw, and is to be forgotten. */
+/* Decides at random whether to drop the spill in the stripe's record. Returns true to drop it. */
 ROUTINE int stripe_shed(struct stripe *stripe, __u64 zone)
 {
 	if (!stripe)
@@ -128,24 +129,25 @@ ROUTINE int stripe_shed(struct stripe *stripe, __u64 zone)
 
 	if (!thinning)
 		return false;
-	span_take(&stripe->shed.panes, stripe->record.pane, !stripe->shed.count++);
+	span_include(&stripe->shed.panes, stripe->record.pane, !stripe->shed.count++);
 	if (thinning > stripe->shed.thinning)
 		stripe->shed.thinning = thinning;
 	for (__u64 cell = 0; cell < CELL_LIMIT && cell < stripe->cell_count; cell++)
-		shed_gauge(stripe, cell);
+		note_shed_cell(stripe, cell);
 	return (bpf_get_prandom_u32() & ((1U << thinning) - 1)) != 0;
 }
 
-/* A few keys find no slot by bad luck alone. They can wait for the next switch, as an early one would have every row
- * merged twice. A table with no slots lists packets. */
-static __always_inline bool is_pressed(const struct stripe *stripe, __u64 zone)
+/* Whether to wake userspace for an early switch. A few keys find no slot by chance alone. Those can wait, since an
+ * early switch makes userspace merge every row twice. A table with no slots is one that lists single packets. */
+static __always_inline bool needs_early_switch(const struct stripe *stripe, __u64 zone)
 {
 	return zone || stripe->used >= stripe->mask / 3 || stripe->mask == ~0U ||
 	       (stripe->quota && stripe->taken > stripe->allowed);
 }
 
-/* The ring has one lock for all CPUs, so each has a budget, and leaves a full ring alone until the next jiffy. Waking
- * the reader costs an interrupt, so only a jiffy's first record does. */
+/* Returns whether the record was sent or shed. The ring has one lock for all CPUs, so each CPU has a limit of spills
+ * per jiffy, and after finding the ring full does not try again in that jiffy. Waking the reader costs an interrupt, so
+ * only the first record of a jiffy does that. */
 static __always_inline bool spill_to_ring(struct stripe *stripe)
 {
 	__u64 jiffies = bpf_jiffies64();
@@ -169,10 +171,11 @@ static __always_inline bool spill_to_ring(struct stripe *stripe)
 
 	__u64 size = offsetof(struct record, words) + 8 * ((__u64)stripe->key_words + stripe->cell_count);
 
-	barrier_var(size); /* as above */
+	barrier_var(size); /* as in note_shed_cell */
 	if (full || size > sizeof stripe->record ||
 	    bpf_ringbuf_output(ring, &stripe->record, size,
-			       !stripe->spills && is_pressed(stripe, zone) ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP)) {
+			       !stripe->spills && needs_early_switch(stripe, zone) ? BPF_RB_FORCE_WAKEUP
+										   : BPF_RB_NO_WAKEUP)) {
 		stripe->spills = SPILLS_STOPPED;
 		return false;
 	}
@@ -188,7 +191,7 @@ ROUTINE int overflow_fold(struct stripe *stripe, struct overflow *row, __u64 cel
 
 	__u64 word = stripe->key_words + cell;
 
-	barrier_var(word); /* as above */
+	barrier_var(word); /* as in note_shed_cell */
 	if (word >= KEY_WORD_LIMIT + CELL_LIMIT)
 		return 0;
 
@@ -205,7 +208,7 @@ ROUTINE int overflow_fold(struct stripe *stripe, struct overflow *row, __u64 cel
 	return 0;
 }
 
-/* Sends the stripe's record through the ring, or sheds it or, failing that, adds it to an overflow row. */
+/* Sends the stripe's record through the ring, or sheds it. If neither is possible, adds it to an overflow row. */
 ROUTINE int stripe_spill(struct stripe *stripe, __u32 hash)
 {
 	if (!stripe)
@@ -223,7 +226,7 @@ ROUTINE int stripe_spill(struct stripe *stripe, __u32 hash)
 
 	for (int i = 0; i < OVERFLOW_ROWS && row->cells[0] && row->panes.first != pane; i++)
 		row++;
-	span_take(&row->panes, pane, !row->cells[0]);
+	span_include(&row->panes, pane, !row->cells[0]);
 	for (__u64 cell = 0; cell < CELL_LIMIT && cell < stripe->cell_count; cell++)
 		overflow_fold(stripe, row, cell);
 	return 0;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The programs that hooks run, which decide whether the generated program sees a frame and what happens to it then; and
- * the device probe. Each is loaded by itself. Part of routines.bpf.c. */
+/* The stubs that do more than a tail call: they decide whether the generated program sees a frame, and what then
+ * happens to the frame. Also the device probe. Each is loaded as a program of its own. Part of routines.bpf.c. */
 #pragma once
 
 #include <linux/pkt_cls.h>
@@ -17,14 +17,16 @@
 		bpf_tail_call(context, prog_array, 0);                                                                 \
 	} while (0)
 
-/* A tail call from a function returns to that function's caller. */
+/* A separate function, so that mirror_stub regains control: a tail call returns to the caller of the function that made
+ * it. */
 ROUTINE int mirror_count(struct xdp_md *xdp)
 {
 	TAIL_CALL(xdp);
 	return 0;
 }
 
-/* Userspace keeps moving the time on while it knows that the host does not use the port. If it stops, so does this. */
+/* Discards a mirror port's frames once they are counted. Userspace keeps extending the deadline while it knows that the
+ * host does not use the port, so discarding stops by itself if userspace stops. */
 ROUTINE int mirror_stub(struct xdp_md *xdp)
 {
 	const struct mirror_state *state;
@@ -57,10 +59,10 @@ static __always_inline bool is_esp(const struct __sk_buff *skb)
 	return proto == PROTO_ESP;
 }
 
-/* A packet of an IPsec tunnel comes by as it was on the wire, and then again decrypted, with the state that did that.
- * Under offload the first time depends on the NIC: it may not come at all, or come as ESP that has its state already.
- * So then this goes by whether ESP with that SPI has been seen here. */
-static __always_inline bool has_come_by_encrypted(struct __sk_buff *skb)
+/* Whether this is an IPsec packet's second pass. tc sees such a packet as it was on the wire, and again after
+ * decryption, when it has an xfrm state. With offload the first pass depends on the NIC: there may be none, or it may
+ * be ESP that already has its state. In that case this goes by whether ESP with the same SPI has been seen here. */
+static __always_inline bool is_second_ipsec_pass(struct __sk_buff *skb)
 {
 	struct ingress_state *state;
 	struct bpf_xfrm_state ipsec;
@@ -82,13 +84,13 @@ static __always_inline bool has_come_by_encrypted(struct __sk_buff *skb)
 
 ROUTINE int ingress_stub(struct __sk_buff *skb)
 {
-	if (!has_come_by_encrypted(skb))
+	if (!is_second_ipsec_pass(skb))
 		TAIL_CALL(skb);
 	return TC_ACT_UNSPEC;
 }
 
-/* A packet that an egress filter redirects through an ifb device comes by again. ifb gives it an ingress interface, and
- * a flag that stops the filter from acting twice, which only a read of the kernel's own struct shows. */
+/* Skips a packet's second pass, after an egress filter has redirected it through an ifb device. ifb sets its ingress
+ * interface and the tc_skip_classify flag, which BPF can read only from the kernel's own sk_buff. */
 ROUTINE int egress_stub(struct __sk_buff *skb)
 {
 	const struct egress_state *state;
@@ -102,7 +104,7 @@ ROUTINE int egress_stub(struct __sk_buff *skb)
 	return TC_ACT_UNSPEC;
 }
 
-/* Run by hand, on a packet of the interface in question. */
+/* Never attached. Userspace runs it with BPF_PROG_TEST_RUN, on a dummy packet of the interface to be read. */
 ROUTINE int device_probe(struct __sk_buff *skb)
 {
 	struct probe_state *state;

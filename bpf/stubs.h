@@ -4,7 +4,7 @@
 
 #include <linux/types.h>
 
-/* The maps of such a program, by their place in the array of descriptors that is loaded with it. */
+/* The index of each map in such a program's fd_array. */
 enum { STUB_MAP_PROG_ARRAY, STUB_MAP_STATE, STUB_MAP_COUNT };
 
 struct mirror_state {
@@ -20,15 +20,16 @@ struct kernel_bit {
 /* Where the kernel keeps the IPsec state of a packet. */
 struct secpath_place {
 	__u16 extensions;    /* in struct sk_buff: the pointer to its struct skb_ext */
-	__u16 chunk;         /* in that: the byte that says where struct sec_path is, in units of 8 bytes */
-	__u16 offload_flags; /* in that: 32 bits, not all 0 if it was decrypted by the NIC or in GRO */
+	__u16 chunk;         /* in skb_ext: the byte that gives the offset of struct sec_path, in units of 8 bytes */
+	__u16 offload_flags; /* in sec_path: 32 bits, non-zero if the NIC or GRO decrypted the packet */
 };
 
 enum { SPI_HASH_BITS = 12 };
 
 struct ingress_state {
 	struct secpath_place secpath;
-	__u8 saw_spi[1 << SPI_HASH_BITS]; /* by a hash of the SPI; bytes, so that CPUs never undo each other's write */
+	/* By a hash of the SPI; bytes rather than bits, so that CPUs never undo each other's writes. */
+	__u8 saw_spi[1 << SPI_HASH_BITS];
 };
 
 struct egress_state {
@@ -37,7 +38,7 @@ struct egress_state {
 
 enum { PATH_LIMIT = 12, PATH_STEP_LIMIT = 6 };
 
-/* The way from a struct sk_buff to some word of the kernel's memory: add an offset, read a pointer, and so on. */
+/* A chain of pointers from a struct sk_buff to a word of kernel memory. Each step adds an offset and reads 8 bytes. */
 struct kernel_path {
 	__u16 steps;
 	__u16 offsets[PATH_STEP_LIMIT];
@@ -45,5 +46,5 @@ struct kernel_path {
 
 struct probe_state {
 	struct kernel_path paths[PATH_LIMIT];
-	__u64 words[PATH_LIMIT]; /* what each led to; 0 behind a NULL */
+	__u64 words[PATH_LIMIT]; /* the word at the end of each path; 0 if a pointer was NULL */
 };

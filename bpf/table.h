@@ -1,8 +1,16 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The memory that the kernel programs and userspace share.
+/* The layout of the memory that the kernel programs and userspace share.
  *
- * A table is one mmapped array: a stripe for each CPU and half, then the slots that the stripes divide among them. A
- * stripe is written by one CPU while its half is live, and by userspace while it is not, so nothing is atomic. */
+ * A table is an open-addressed hash table in an mmapped BPF array. Its terms:
+ * - half: one of its two buffers. Programs count into the live half while userspace drains the other, and a switch
+ *   swaps the two. Switches are numbered by a stamp.
+ * - stripe: the part of a half that belongs to one CPU. Only that CPU writes it while it is live, and only userspace
+ *   while it is not, so nothing is atomic. The stripes' headers come first in the array, and then their slots.
+ * - pane: the interval of time, such as one second, that a packet is counted in.
+ * - slot: a key (the pane's tag and the GROUP BY values), followed by cells. A cell is one count, sum, maximum or OR.
+ * - spill: a packet that finds no slot is sent to userspace as a record, through the ring buffer.
+ * - shed: when spills come too fast, only a random sample of them is sent.
+ * - overflow: a spill that cannot be sent is added to a row without its key, so that totals stay right. */
 #pragma once
 
 #include <linux/types.h>
@@ -10,75 +18,81 @@
 enum {
 	KEY_WORD_LIMIT = 16,
 	CELL_LIMIT = 32,
-	/* A key is sought in the slot that it hashes to, then in the run after that, and then in a run elsewhere. */
+	/* A run is this many consecutive slots. A key is looked for in the slot that it hashes to, then in the run
+	 * after that slot, and then in a second run elsewhere. */
 	RUN_SLOTS = 7,
-	PROBE_LIMIT = 1 + RUN_SLOTS, /* runs never wrap: each stripe has this many slots past its mask */
-	/* The packets of a crowded table wait in as many slots, which come first in each stripe. */
+	PROBE_LIMIT = 1 + RUN_SLOTS, /* each stripe has this many spare slots at its end, so that runs never wrap */
+	/* The length of the FIFO that a crowded table's updates wait in. Its entries are the first slots of each
+	 * stripe. */
 	QUEUE_SLOTS = 32,
 	EXTRA_SLOTS = QUEUE_SLOTS + PROBE_LIMIT,
 	SKETCH_SIZE = 32,
 	TAG_BITS = 16,
 	OVERFLOW_ROWS = 8,
 	SPILLS_PER_JIFFY = 16384,
-	WEIGHT_LIMIT = 1 << 20, /* segments in one super-packet */
+	WEIGHT_LIMIT = 1 << 20, /* the most segments in one GSO packet */
 };
 
-/* How a cell takes in a value. Each starts from zero; MIN is stored as the MAX of a distance below a bound. */
+/* How a cell combines values. Every cell starts at zero, so MIN is stored as the MAX of the distance below an upper
+ * bound. */
 enum cell_fold { CELL_SUM, CELL_MAX, CELL_OR };
 
-/* Tables are pinned, and outlive the daemon. Raise this with any change to what is in them, but for a new use of
- * padding, which older programs leave zero. */
+/* Tables are pinned, and outlive the daemon. Raise this with any change to their contents, except a new use of padding,
+ * which older programs leave zero. */
 enum { LAYOUT_VERSION = 4 };
 
-/* A CPU's random number. It steps once for each frame, as a linear congruential generator, so only its high bits count.
- */
-struct cpu_rng {
-	__u64 state;
-	/* By half: the largest buffer, drawn or not, and the most segments in one. A bound must allow for those missed.
-	 */
+/* What each CPU keeps for all tables. `random` is a linear congruential generator that steps once for each frame, so
+ * only its high bits are usable. */
+struct cpu_state {
+	__u64 random;
+	/* For each half: the most bytes and the most segments in any one buffer, sampled or not. A sample's error bound
+	 * must allow for having missed such a buffer. */
 	struct extent {
 		__u32 bytes, segments;
 	} largest[2];
-	/* By half, on the boot clock: the first and last buffer whose segments had to be estimated, or 0. */
+	/* For each half: the boot times of the first and last buffer whose number of segments had to be estimated, or
+	 * 0. */
 	struct time_span {
 		__u64 first, last;
 	} coalesced[2];
 } __attribute__((aligned(64)));
 
-_Static_assert(sizeof(struct cpu_rng) == 64, "the size is part of the layout");
+_Static_assert(sizeof(struct cpu_state) == 64, "the size is part of the layout");
 
 /* The TCP flags of segments that a NIC can have merged: ACK, and any of FIN, PSH, ECE, CWR and AE. */
 enum { COALESCED_HAS = 0x010, COALESCED_MAY_HAVE = 0x1c9 };
 
-#define CPU_RNG_MULTIPLIER 6364136223846793005LL
+#define RANDOM_MULTIPLIER 6364136223846793005LL
 
-/* One for all tables. */
+/* The control block, which all tables share. */
 struct control {
 	__u64 half; /* the live one, 0 or 1 */
-	__u64 zero; /* one that the verifier does not know of, so that it need not tell a clock that is unread from one
-		       that is read */
-	__s64 epoch[2]; /* by half: what turns the boot clock into ns since the epoch */
+	/* Always 0. `ts` starts from it rather than from a constant, so that the verifier does not explore the cases of
+	 * a read and an unread clock separately. */
+	__u64 zero;
+	__s64 epoch[2]; /* for each half: add it to the boot clock to get ns since the epoch */
 
-	/* Only userspace reads the rest. */
+	/* Only userspace reads the rest, except for `cpus`. */
 	__u32 version, next_id;
-	__u64 generation; /* random; stamps count up within it */
-	__u64 stamps[2];  /* the number of each half's batch, or 0 once it is being cleared */
-	__s64 began[2];   /* just after it went live, on the boot clock */
-	__s64 ended[2];   /* just before it stopped being */
+	__u64 generation; /* random; identifies this set of tables, within which stamps count up */
+	__u64 stamps[2];  /* each half's sequence number, or 0 once it is being cleared */
+	__s64 began[2];   /* the boot time just after each half went live */
+	__s64 ended[2];   /* the boot time just before it stopped being live */
 
-	struct cpu_rng dice[]; /* for each CPU; the programs use these too */
+	struct cpu_state cpus[]; /* one for each CPU */
 };
 
-/* One packet's share of a table, as it goes through the ring. */
+/* One packet's key and cells, as they are spilled through the ring. */
 struct record {
 	__u32 table;
-	__u16 stamp;    /* the low bits of its half's */
-	__u16 thinning; /* it stands for 2 to this power of the packets that its stripe took */
+	__u16 stamp;    /* the low bits of the stamp of the half that it belongs to */
+	__u16 thinning; /* it was shed at a rate of 1 in 2 to this power, on top of the stripe's own rate */
 	__u64 pane;
 	__u64 words[KEY_WORD_LIMIT + CELL_LIMIT]; /* the key, then a value for each cell */
 };
 
-/* Slots end to end, with room for the widest. A table's array has one more after its last slot. */
+/* A run of the widest possible slots. Each table's array ends with this much padding, so the verifier can see that a
+ * run at any slot is in bounds. */
 struct slot_run {
 	__u64 words[RUN_SLOTS * (KEY_WORD_LIMIT + CELL_LIMIT)];
 };
@@ -90,52 +104,59 @@ struct pane_span {
 /* Packets that neither a slot nor the ring could take. Cell 0 counts them. */
 struct overflow {
 	struct pane_span panes;
-	__u64 wrapped; /* a bit for each sum that passed 64 bits */
+	__u64 wrapped; /* a bit for each sum that overflowed 64 bits */
 	__u64 cells[CELL_LIMIT];
 };
 
 struct stripe {
-	/* What the common path reads, and the record in which it builds the key. */
-	__u64 jiffies; /* while bpf_jiffies64() is this, the pane is unchanged */
-	__u64 until;   /* and so it is while the real clock is before this */
+	/* First what the fast path reads, and the record in which it builds the key. */
+	__u64 jiffies; /* the pane is current while bpf_jiffies64() equals this */
+	__u64 until;   /* or while the time is before this */
 	__u64 seed;
-	__u32 first;     /* the slot after the queue, or past every slot while the pane has no tag */
-	__u32 near_mask; /* for a key's first place, so that a few keys in a large stripe share a few pages */
+	/* The first slot after the queue; out of range, so that packets spill, if the pane is too late to have a
+	 * tag. */
+	__u32 first;
+	/* For a key's first run. It is smaller than `mask` when keys are few, to keep them on few pages. */
+	__u32 near_mask;
 	__u32 tag;       /* 1 + the pane's distance from base_pane; a slot whose tag is 0 is empty */
-	__u32 used;      /* slots */
-	__u64 turn;      /* the slot of the queue that was filled last */
-	__u64 threshold; /* a sampling table takes a frame if its draw is at most this */
-	__u64 taken;     /* packets, counted only if its rate is steered */
-	__u64 allowed;   /* above this many, it spills and sheds; the quota is added each second */
+	__u32 used;      /* the number of slots in use */
+	__u64 turn;      /* the queue entry that was filled last */
+	__u64 threshold; /* a sampling table takes a frame if the random number is at most this */
+	__u64 taken;     /* packets so far; counted only if userspace adjusts the sampling rate */
+	/* Packets are spilled and shed while `taken` exceeds this; it is renewed from `quota` each second. */
+	__u64 allowed;
 	struct record record;
-	__u32 bound_for[QUEUE_SLOTS] __attribute__((aligned(64))); /* the first slot to probe, for each in the queue */
+	__u32 queued_slots[QUEUE_SLOTS]
+		__attribute__((aligned(64))); /* for each queue entry, the first slot to probe */
 	__u64 pane;
 
 	/* Set by userspace. */
 	__u64 pane_length, base_pane;
 	__u32 base; /* the stripe's first slot */
-	__u32 mask; /* for a key's second place */
-	__u32 peak; /* of the slots used in recent halves */
+	__u32 mask; /* for a key's second run; the number of slots minus 1 */
+	__u32 peak; /* the highest `used` of recent halves */
 	__u32 tag_mask;
 	__u32 key_words, slot_words, cell_count;
 	__u32 count_offset, count_limit; /* as in struct layout */
-	__u32 ring_limit;                /* unless 0, leave the ring alone while it holds more bytes than this */
+	__u32 ring_limit;                /* unless 0, do not spill while the ring holds more bytes than this */
 	__u8 folds[CELL_LIMIT];
 	__u64 quota; /* packets a second, or 0 */
 	__u32 rate;  /* each packet that it takes stands for this many */
 	__u32 ring_size;
-	__u32 sheds; /* spills may be sampled */
+	__u32 sheds; /* whether spills may be shed */
 
-	__u32 spills; /* in this jiffy */
+	__u32 spills; /* the number sent in this jiffy */
 	__u64 spill_jiffies, quota_second;
 	__u64 spilled;
-	__u32 sketch[SKETCH_SIZE]; /* by their low bits, the greatest hashes of keys that found no slot */
-	/* The spills that were put to a draw, whether they won it or not. */
+	/* For estimating how many keys spilled: the greatest hash in each bucket, with buckets chosen by the low
+	 * bits. */
+	__u32 sketch[SKETCH_SIZE];
+	/* Describes the spills that were subject to shedding, whether they were sent or dropped. */
 	struct {
 		struct pane_span panes;
 		__u64 count, thinning;
-		__u64 segments, summand; /* the most that any would add to the count, and to another sum */
+		__u64 segments, summand; /* the most that one of them adds to the count, and to any other sum */
 	} shed;
-	/* Each but the last holds one pane. The last is the catch-all. */
+	/* Each row but the last holds one pane. The last holds all further panes. */
 	struct overflow overflow[OVERFLOW_ROWS + 1];
 } __attribute__((aligned(64)));

@@ -4,8 +4,8 @@
 
 struct line {
 	struct bpf_insn insn;
-	size_t label; /* that a jump goes to or, in a mark, that is placed here */
-	bool mark;    /* no instruction */
+	size_t label; /* a jump's target or, if `mark` is set, the label that is placed here */
+	bool mark;    /* the line only places a label, and has no instruction */
 	bool reached;
 	const char *callee;
 };
@@ -17,7 +17,9 @@ static void add(struct assembler *as, struct line line)
 
 static struct bpf_insn insn_of(int code, enum reg to, int from, int offset, int32_t imm)
 {
-	return (struct bpf_insn){ (uint8_t)code, to, (uint8_t)from, (int16_t)offset, imm };
+	return (struct bpf_insn){
+		.code = (uint8_t)code, .dst_reg = to, .src_reg = (uint8_t)from, .off = (int16_t)offset, .imm = imm
+	};
 }
 
 static void add_insn(struct assembler *as, int code, enum reg to, int from, int offset, int32_t imm)
@@ -33,7 +35,7 @@ static void add_wide(struct assembler *as, enum reg to, int kind, uint32_t low, 
 
 struct label asm_label(struct assembler *as)
 {
-	return (struct label){ ++as->label_count };
+	return (struct label){ .number = ++as->label_count };
 }
 
 void asm_place(struct assembler *as, struct label label)
@@ -99,17 +101,17 @@ void asm_store(struct assembler *as, size_t width, enum reg base, int offset, en
 
 void asm_jump(struct assembler *as, int test, enum reg a, enum reg b, struct label target)
 {
-	add(as, (struct line){ insn_of(BPF_JMP | test | BPF_X, a, b, 0, 0), .label = target.number });
+	add(as, (struct line){ .insn = insn_of(BPF_JMP | test | BPF_X, a, b, 0, 0), .label = target.number });
 }
 
 void asm_jump_imm(struct assembler *as, int test, enum reg a, int32_t imm, struct label target)
 {
-	add(as, (struct line){ insn_of(BPF_JMP | test, a, 0, 0, imm), .label = target.number });
+	add(as, (struct line){ .insn = insn_of(BPF_JMP | test, a, 0, 0, imm), .label = target.number });
 }
 
 void asm_jump32_imm(struct assembler *as, int test, enum reg a, uint32_t imm, struct label target)
 {
-	add(as, (struct line){ insn_of(BPF_JMP32 | test, a, 0, 0, (int32_t)imm), .label = target.number });
+	add(as, (struct line){ .insn = insn_of(BPF_JMP32 | test, a, 0, 0, (int32_t)imm), .label = target.number });
 }
 
 void asm_goto(struct assembler *as, struct label target)
@@ -124,7 +126,7 @@ void asm_helper(struct assembler *as, enum bpf_func_id helper)
 
 void asm_call(struct assembler *as, const char *routine)
 {
-	add(as, (struct line){ insn_of(BPF_JMP | BPF_CALL, R0, BPF_PSEUDO_CALL, 0, 0), .callee = routine });
+	add(as, (struct line){ .insn = insn_of(BPF_JMP | BPF_CALL, R0, BPF_PSEUDO_CALL, 0, 0), .callee = routine });
 }
 
 void asm_return(struct assembler *as, int32_t value)
@@ -144,7 +146,7 @@ static bool falls_through(const struct line *line)
 	return line->mark || (line->insn.code != (BPF_JMP | BPF_JA) && line->insn.code != (BPF_JMP | BPF_EXIT));
 }
 
-/* `marks` holds each label's line. */
+/* Marks the lines that can be reached from the first. `marks` gives the line of each label. */
 static void find_reached(struct arena *arena, struct line *lines, size_t count, const size_t *marks)
 {
 	size_t *pending = arena_new(arena, size_t, count + 1), pending_count = 1;
@@ -170,7 +172,10 @@ struct code asm_finish(struct assembler *as, const char *name)
 
 	struct line *lines = as->sections[false].lines;
 	size_t count = as->sections[false].count, *places = arena_new(arena, size_t, as->label_count + 1), place = 0;
-	struct code code = { name, arena_new(arena, struct bpf_insn, count), arena_new(arena, const char *, count), 0 };
+	struct code code = { .name = name,
+			     .insns = arena_new(arena, struct bpf_insn, count),
+			     .callees = arena_new(arena, const char *, count),
+			     .count = 0 };
 
 	for (size_t i = 0; i < count; i++)
 		if (lines[i].mark)

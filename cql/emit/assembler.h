@@ -7,7 +7,7 @@
 
 enum reg { R0, R1, R2, R3, R4, R5, R6, R7, R8, R9, FP };
 
-/* Maps are named by their place in the array of descriptors that is loaded with the program. */
+/* Instructions refer to a map by its index in the fd_array that the program is loaded with. */
 enum { MAP_CONTROL, MAP_RING, MAP_FIRST_COUNTER, MAP_LIMIT = 64 };
 
 struct code {
@@ -23,7 +23,8 @@ struct label {
 
 struct assembler {
 	struct compiler *compiler;
-	/* What is emitted while `cold` goes after all the rest, so that the common path runs straight through. */
+	/* Instructions emitted while this is set go at the end of the function, so that the usual case runs without
+	 * jumps. */
 	bool cold;
 	struct {
 		struct line *lines;
@@ -35,12 +36,12 @@ struct assembler {
 struct label asm_label(struct assembler *as);
 void asm_place(struct assembler *as, struct label label);
 
-/* `op` is BPF_ADD, BPF_MOV and so on. All are 64 bits wide, and extend an immediate's sign. */
+/* `op` is BPF_ADD, BPF_MOV and so on. These two work on 64 bits, and sign-extend an immediate. */
 void asm_alu(struct assembler *as, int op, enum reg to, enum reg from);
 void asm_alu_imm(struct assembler *as, int op, enum reg to, int32_t imm);
-/* Works on the low halves, and clears the high one. */
+/* Works on the low 32 bits, and clears the high 32. */
 void asm_alu32_imm(struct assembler *as, int op, enum reg to, uint32_t imm);
-/* Multiplies. */
+/* Multiplies `reg` by a constant, with a shift if it can. */
 void asm_scale(struct assembler *as, enum reg reg, size_t factor);
 void asm_constant(struct assembler *as, enum reg to, int64_t value);
 /* `order` is BPF_TO_BE or BPF_TO_LE. */
@@ -58,10 +59,10 @@ void asm_helper(struct assembler *as, enum bpf_func_id helper);
 void asm_call(struct assembler *as, const char *routine);
 void asm_return(struct assembler *as, int32_t value);
 
-/* Drops what cannot be reached, which the verifier would refuse, and resolves the labels. */
+/* Removes unreachable instructions, which the verifier would refuse, and resolves the labels. */
 struct code asm_finish(struct assembler *as, const char *name);
 
-/* Gives up on a program that BPF cannot express. */
+/* Abandons compilation, for a program that exceeds BPF's registers or jump distances. */
 __attribute__((noreturn)) void asm_too_large(struct assembler *as);
 
 #define MEMBER_SIZE(type, member) sizeof(((type *)0)->member)

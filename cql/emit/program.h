@@ -1,25 +1,25 @@
-/* The BPF back end: lower halves in, the functions of one hook's program out. */
+/* The BPF back end: generates the program that counts packets for a set of scans, on one kind of frame. */
 #pragma once
 
 #include "cql/emit/program_type.h"
 #include "cql/plan/scan/lower.h"
 
-/* Where a table lies in its counter's array. */
+/* Where a table is in its counter's BPF array. */
 struct table_place {
-	uint32_t offset; /* of its stripes, which its slots follow */
+	uint32_t offset; /* in bytes, of its stripes; the slots come after them */
 	uint32_t slot_count;
 };
 
-/* One lower half and its tables, one for each layout. */
+/* A scan and its kernel tables, one for each layout. */
 struct counter_spec {
 	const struct lower *lower;
 	const struct layouts *layouts;
 	bool paned;
 	struct table_place places[2];
-	bool crowded; /* some CPU has more keys than its cache holds, so packets queue for their slots */
+	bool crowded; /* its keys outgrow a CPU's cache, so updates go through a queue (see table_update.c) */
 };
 
-/* The frames that a program is made for. */
+/* The program type and the frames that a program is generated for. */
 struct program_target {
 	bool xdp; /* else tc */
 	enum link link;
@@ -36,7 +36,7 @@ static inline struct program_target program_ethernet_ingress(const struct progra
 struct program_spec {
 	struct program_target target;
 	uint32_t stripe_count;
-	const struct counter_spec *counters; /* their arrays are maps MAP_FIRST_COUNTER and on */
+	const struct counter_spec *counters; /* counter i uses map MAP_FIRST_COUNTER + i */
 	size_t counter_count;
 };
 

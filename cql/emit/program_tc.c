@@ -69,7 +69,7 @@ static void note_segments(struct assembler *as, struct label parse)
 	asm_alu(as, BPF_DIV, R3, R4);
 	asm_alu_imm(as, BPF_ADD, R3, 1);
 	asm_place(as, counted);
-	emit_raise(as, offsetof(struct cpu_rng, largest[0].segments));
+	emit_store_max(as, offsetof(struct cpu_state, largest[0].segments));
 	asm_goto(as, done);
 	as->cold = false;
 }

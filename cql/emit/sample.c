@@ -1,26 +1,27 @@
-/* Code that decides which frames a sampling table takes. */
+/* Generates the code that decides which frames a sampling scan takes. Each CPU draws one random number for each frame,
+ * before parsing it, and each scan compares that with its own threshold. */
 #include "cql/emit/emitter.h"
 
-/* Leaves the random state's address in r2. */
-static void emit_cpu_rng_address(struct assembler *as)
+/* Points r2 at this CPU's state. */
+static void emit_cpu_state(struct assembler *as)
 {
-	asm_alu(as, BPF_MOV, R1, R_WHICH);
+	asm_alu(as, BPF_MOV, R1, R_STRIPE_INDEX);
 	asm_alu_imm(as, BPF_RSH, R1, 1);
-	asm_scale(as, R1, sizeof(struct cpu_rng));
-	asm_map_value(as, R2, MAP_CONTROL, offsetof(struct control, dice));
+	asm_scale(as, R1, sizeof(struct cpu_state));
+	asm_map_value(as, R2, MAP_CONTROL, offsetof(struct control, cpus));
 	asm_alu(as, BPF_ADD, R2, R1);
 }
 
-/* And its number in r0. */
-static void emit_cpu_rng(struct assembler *as)
+/* Points r2 at this CPU's state, and loads its random number into r0. */
+static void emit_random(struct assembler *as)
 {
-	emit_cpu_rng_address(as);
-	asm_load_member(as, R0, R2, struct cpu_rng, state);
+	emit_cpu_state(as);
+	asm_load_member(as, R0, R2, struct cpu_state, random);
 }
 
 void emit_half_offset(struct assembler *as, size_t item_size)
 {
-	asm_alu(as, BPF_MOV, R1, R_WHICH);
+	asm_alu(as, BPF_MOV, R1, R_STRIPE_INDEX);
 	asm_alu_imm(as, BPF_AND, R1, 1);
 	asm_scale(as, R1, item_size);
 	asm_alu(as, BPF_ADD, R2, R1);
@@ -28,12 +29,13 @@ void emit_half_offset(struct assembler *as, size_t item_size)
 
 void emit_coalesced_span(struct assembler *as)
 {
-	emit_cpu_rng_address(as);
+	emit_cpu_state(as);
 	emit_half_offset(as, sizeof(struct time_span));
-	asm_alu_imm(as, BPF_ADD, R2, offsetof(struct cpu_rng, coalesced));
+	asm_alu_imm(as, BPF_ADD, R2, offsetof(struct cpu_state, coalesced));
 }
 
-/* With the random state's number in r0, which it keeps, jumps if whether the counter draws the frame is `when`. */
+/* Given the random number in r0, which is preserved, jumps to `target` if the counter takes the frame (`when` is true)
+ * or if it does not (`when` is false). */
 static void emit_draw(struct emitter *emitter, const struct counter_spec *counter, bool when, struct label target)
 {
 	struct assembler *as = &emitter->as;
@@ -48,7 +50,7 @@ static void emit_draw(struct emitter *emitter, const struct counter_spec *counte
 	asm_jump(as, when ? BPF_JLE : BPF_JGT, draw, R1, target);
 }
 
-void emit_raise(struct assembler *as, size_t offset)
+void emit_store_max(struct assembler *as, size_t offset)
 {
 	struct label kept = asm_label(as);
 
@@ -70,14 +72,14 @@ void emit_draws(struct emitter *emitter, struct label pass)
 	if (!drawing)
 		return;
 	emitter->type->load_length(as);
-	emit_cpu_rng(as);
-	asm_constant(as, R1, CPU_RNG_MULTIPLIER);
+	emit_random(as);
+	asm_constant(as, R1, RANDOM_MULTIPLIER);
 	asm_alu(as, BPF_MUL, R0, R1);
 	asm_alu_imm(as, BPF_ADD, R0, 1);
-	asm_store(as, 8, R2, offsetof(struct cpu_rng, state), R0);
+	asm_store(as, 8, R2, offsetof(struct cpu_state, random), R0);
 	emit_half_offset(as, sizeof(struct extent));
 	asm_alu(as, BPF_MOV, R3, R_FRAME);
-	emit_raise(as, offsetof(struct cpu_rng, largest[0].bytes));
+	emit_store_max(as, offsetof(struct cpu_state, largest[0].bytes));
 	if (emitter->type->note_segments)
 		emitter->type->note_segments(as, drawn);
 	for (size_t i = 0; drawing == spec->counter_count && i < drawing; i++)
@@ -85,8 +87,8 @@ void emit_draws(struct emitter *emitter, struct label pass)
 	asm_place(as, drawn);
 }
 
-void emit_sample(struct emitter *emitter, const struct counter_spec *counter, struct label undrawn)
+void emit_sample(struct emitter *emitter, const struct counter_spec *counter, struct label unsampled)
 {
-	emit_cpu_rng(&emitter->as);
-	emit_draw(emitter, counter, false, undrawn);
+	emit_random(&emitter->as);
+	emit_draw(emitter, counter, false, unsampled);
 }

@@ -1,14 +1,15 @@
-/* Code that counts a packet in a table: find the pane, build the key, queue if it is crowded, probe, update. */
+/* Generates the code that counts a packet in a table: find its pane, build its key, find the key's slot, and update the
+ * slot's cells. bpf/table.h describes the table. */
 #include <endian.h>
 
 #include "cql/emit/emitter.h"
 
 #define BYTE_SWAP (BYTE_ORDER == LITTLE_ENDIAN ? BPF_TO_BE : BPF_TO_LE)
 
-enum { CACHE_LINE = 64, BOUND_SIZE = MEMBER_SIZE(struct stripe, bound_for[0]) };
+enum { CACHE_LINE = 64, QUEUED_SLOT_SIZE = MEMBER_SIZE(struct stripe, queued_slots[0]) };
 
-/* One table, as the code for it sees it. */
-struct site {
+/* The table that code is being generated for. */
+struct table_site {
 	struct emitter *emitter;
 	struct assembler *as;
 	const struct counter_spec *counter;
@@ -18,15 +19,16 @@ struct site {
 	struct label done;
 };
 
-static struct site site_of(struct emitter *emitter, const struct counter_spec *counter, size_t table, struct label done)
+static struct table_site site_of(struct emitter *emitter, const struct counter_spec *counter, size_t table,
+				 struct label done)
 {
-	return (struct site){ emitter,
-			      &emitter->as,
-			      counter,
-			      &counter->layouts->items[table],
-			      MAP_FIRST_COUNTER + (int)(counter - emitter->spec->counters),
-			      counter->places[table],
-			      done };
+	return (struct table_site){ .emitter = emitter,
+				    .as = &emitter->as,
+				    .counter = counter,
+				    .layout = &counter->layouts->items[table],
+				    .map = MAP_FIRST_COUNTER + (int)(counter - emitter->spec->counters),
+				    .place = counter->places[table],
+				    .done = done };
 }
 
 static int record_word(size_t word)
@@ -34,7 +36,8 @@ static int record_word(size_t word)
 	return (int)(offsetof(struct stripe, record.words) + 8 * word);
 }
 
-/* Leaves the packet's time since the epoch in r0. The clock is dear, so it is read only when a table first needs it. */
+/* Loads the packet's time, in ns since the epoch, into r0. Reading the clock is slow, so it is read once for each
+ * packet, when a table first needs it. */
 static void emit_clock(struct emitter *emitter)
 {
 	struct assembler *as = &emitter->as;
@@ -57,15 +60,15 @@ void emit_stripe(struct emitter *emitter, const struct counter_spec *counter, si
 {
 	struct assembler *as = &emitter->as;
 
-	asm_alu(as, BPF_MOV, R1, R_WHICH);
+	asm_alu(as, BPF_MOV, R1, R_STRIPE_INDEX);
 	asm_scale(as, R1, sizeof(struct stripe));
 	asm_map_value(as, R_STRIPE, MAP_FIRST_COUNTER + (int)(counter - emitter->spec->counters),
 		      counter->places[table].offset);
 	asm_alu(as, BPF_ADD, R_STRIPE, R1);
 }
 
-/* With the jiffies, or 0, in the slot's register. */
-static void emit_pane_by_clock(const struct site *site, struct label known)
+/* Reads the clock, and updates the stripe's pane unless that is still current. Takes the jiffies, or 0, in r6. */
+static void emit_pane_by_clock(const struct table_site *site, struct label known)
 {
 	struct assembler *as = site->as;
 
@@ -78,8 +81,9 @@ static void emit_pane_by_clock(const struct site *site, struct label known)
 	asm_call(as, "stripe_set_pane");
 }
 
-/* A table that reads `ts` takes the pane from that, so that the two agree. */
-static void emit_pane(const struct site *site)
+/* Makes the stripe's pane current. Usually an unchanged jiffies count shows that it is. A scan that reads `ts` uses
+ * that instead, so that a row's time is always within its pane. */
+static void emit_pane(const struct table_site *site)
 {
 	struct assembler *as = site->as;
 	struct label stale = asm_label(as), known = asm_label(as);
@@ -103,13 +107,13 @@ static void emit_pane(const struct site *site)
 	as->cold = false;
 }
 
-/* The word goes to the stripe's record rather than the stack: the verifier does not follow values through a map, so
- * the paths that compute it are one path again afterwards. */
-static void emit_key_word(const struct site *site, size_t word)
+/* Packs one word of the key. It is stored in the stripe's record, not on the stack: the verifier does not track values
+ * in a map, so it can merge the branches that computed the word. */
+static void emit_key_word(const struct table_site *site, size_t word)
 {
 	const struct layout *layout = site->layout;
 	struct assembler *as = site->as;
-	uint64_t constant = 0; /* the constant parts, less the least value of each part */
+	uint64_t constant = 0; /* the sum of the constant parts, minus each part's minimum */
 	bool started = !word && layout->tag_bits;
 
 	if (started)
@@ -140,10 +144,10 @@ static void emit_key_word(const struct site *site, size_t word)
 	asm_store(as, 8, R_STRIPE, record_word(word), R0);
 }
 
-/* Leaves the key's hash in r0, and the seed in r2. A product's best bits are its highest, so each round swaps them
- * down. The last word is still in r0, but is read back: the verifier follows exactly whatever leads to an address, and
- * would walk every path that can make that word. */
-static void emit_mix(const struct site *site)
+/* Hashes the key into r0, and leaves the seed in r2. The high bits of a product are the best mixed, so each round swaps
+ * the bytes. The last key word is reloaded although r0 has it: the verifier tracks precisely any value that leads to an
+ * address, and would otherwise explore every branch that computed that word. */
+static void emit_key_hash(const struct table_site *site)
 {
 	struct assembler *as = site->as;
 
@@ -161,8 +165,8 @@ static void emit_mix(const struct site *site)
 	asm_alu_imm(as, BPF_RSH, R0, 32);
 }
 
-/* Turns the hash in r0 into a slot's number, by one of the stripe's masks. */
-static void emit_place(struct assembler *as, size_t mask)
+/* Turns the hash in r0 into a slot number, using the stripe's mask at offset `mask`. */
+static void emit_slot_number(struct assembler *as, size_t mask)
 {
 	asm_load(as, MEMBER_SIZE(struct stripe, mask), R1, R_STRIPE, (int)mask);
 	asm_alu(as, BPF_AND, R0, R1);
@@ -170,15 +174,15 @@ static void emit_place(struct assembler *as, size_t mask)
 	asm_alu(as, BPF_ADD, R0, R1);
 }
 
-/* Leaves the first slot to probe in r0. A key that is only a tag serves as its own hash. */
-static void emit_hash(const struct site *site)
+/* Loads the number of the first slot to probe into r0. A key that holds only the pane's tag is its own hash. */
+static void emit_first_slot(const struct table_site *site)
 {
 	if (site->layout->key_bits)
-		emit_mix(site);
-	emit_place(site->as, offsetof(struct stripe, near_mask));
+		emit_key_hash(site);
+	emit_slot_number(site->as, offsetof(struct stripe, near_mask));
 }
 
-static const struct term *cell_input(const struct site *site, const struct cell *cell)
+static const struct term *cell_input(const struct table_site *site, const struct cell *cell)
 {
 	struct arena *arena = site->emitter->arena;
 	const struct term *weight = term_field(arena, PACKET_FIELD(weight), WEIGHT_LIMIT);
@@ -188,24 +192,24 @@ static const struct term *cell_input(const struct site *site, const struct cell 
 						    : cell->input);
 }
 
-static int record_cell(const struct site *site, size_t cell)
+static int record_cell(const struct table_site *site, size_t cell)
 {
 	return record_word(site->layout->key_words + cell);
 }
 
-/* With the whole packet in the record. */
-static void emit_record_spill(const struct site *site)
+/* Spills a packet whose key and cells are both in the stripe's record. */
+static void emit_record_spill(const struct table_site *site)
 {
 	if (!site->counter->lower->single)
-		emit_mix(site);
+		emit_key_hash(site);
 	asm_alu(site->as, BPF_MOV, R2, R0);
 	asm_alu(site->as, BPF_MOV, R1, R_STRIPE);
 	asm_call(site->as, "stripe_spill");
 	asm_goto(site->as, site->done);
 }
 
-/* With only its key there. */
-static void emit_spill(const struct site *site)
+/* Spills a packet whose key is in the stripe's record, after computing its cells. */
+static void emit_spill(const struct table_site *site)
 {
 	for (size_t i = 0; i < site->layout->cell_count; i++) {
 		emit_value(site->as, cell_input(site, &site->layout->cells[i]), R0);
@@ -221,7 +225,7 @@ static void emit_one_more_used(struct assembler *as)
 	asm_store(as, MEMBER_SIZE(struct stripe, used), R_STRIPE, offsetof(struct stripe, used), R1);
 }
 
-static void emit_claim(const struct site *site)
+static void emit_claim(const struct table_site *site)
 {
 	struct assembler *as = site->as;
 
@@ -232,8 +236,9 @@ static void emit_claim(const struct site *site)
 	emit_one_more_used(as);
 }
 
-/* Counts the packet for whoever steers the rate. Past its quota it spills, which sheds it and wakes userspace. */
-static void emit_quota(const struct site *site, struct label spill)
+/* Adds the packet to `taken`, from which userspace adjusts the sampling rate. A packet over the quota is spilled, which
+ * samples it further and wakes userspace. */
+static void emit_quota(const struct table_site *site, struct label spill)
 {
 	struct assembler *as = site->as;
 
@@ -247,14 +252,14 @@ static void emit_quota(const struct site *site, struct label spill)
 	asm_jump(as, BPF_JGT, R2, R1, spill);
 }
 
-static void emit_slots(const struct site *site, enum reg reg)
+static void emit_slots(const struct table_site *site, enum reg reg)
 {
 	asm_map_value(site->as, reg, site->map,
 		      site->place.offset + site->emitter->spec->stripe_count * sizeof(struct stripe));
 }
 
-/* Points at the slot whose number is in r0. */
-static void emit_slot(const struct site *site, struct label none)
+/* Points r6 at the slot whose number is in r0, or jumps to `none` if the number is out of range. */
+static void emit_slot(const struct table_site *site, struct label none)
 {
 	struct assembler *as = site->as;
 
@@ -264,9 +269,9 @@ static void emit_slot(const struct site *site, struct label none)
 	asm_alu(as, BPF_ADD, R_SLOT, R0);
 }
 
-/* Falls through if the slot has the key and can count more. A key may come to have two slots, when the first has
- * counted its limit. At `differs`, r1 is the slot's first word. */
-static void emit_match(const struct site *site, struct label differs, struct label taken)
+/* Falls through if the slot holds the key and is below its count limit. A key whose slot is at the limit gets a second
+ * slot. Jumps to `differs`, with the slot's first word in r1, if that word differs, and otherwise to `taken`. */
+static void emit_match(const struct table_site *site, struct label differs, struct label taken)
 {
 	const struct layout *layout = site->layout;
 	struct assembler *as = site->as;
@@ -280,8 +285,8 @@ static void emit_match(const struct site *site, struct label differs, struct lab
 	asm_jump32_imm(as, BPF_JGE, R1, layout->count_limit, taken);
 }
 
-/* Searches the run that starts at the slot, and falls through if none of it takes the key. */
-static void emit_run(const struct site *site, struct label found)
+/* Searches the run of slots that starts at r6. Jumps to `found` with r6 at the slot, or falls through. */
+static void emit_run(const struct table_site *site, struct label found)
 {
 	struct assembler *as = site->as;
 	struct label full = asm_label(as);
@@ -289,7 +294,7 @@ static void emit_run(const struct site *site, struct label found)
 	asm_alu(as, BPF_MOV, R1, R_STRIPE);
 	asm_alu(as, BPF_MOV, R2, R_SLOT);
 	asm_call(as, "run_probe");
-	asm_alu32_imm(as, BPF_AND, R0, UINT32_MAX); /* it is an int */
+	asm_alu32_imm(as, BPF_AND, R0, UINT32_MAX); /* the routine returns an int */
 	asm_jump_imm(as, BPF_JGE, R0, RUN_SLOTS, full);
 	asm_scale(as, R0, site->layout->slot_size);
 	asm_alu(as, BPF_ADD, R_SLOT, R0);
@@ -297,9 +302,9 @@ static void emit_run(const struct site *site, struct label found)
 	asm_place(as, full);
 }
 
-/* Falls through with the slot in hand. The first two slots are tried here. The rest are left to a routine, which the
- * verifier checks once, where it would follow each turn of a loop in each table. */
-static void emit_probe(const struct site *site, struct label spill)
+/* Finds or claims the key's slot, and falls through with r6 at it. The first two slots are tried inline. The rest are
+ * left to a routine, which the verifier checks once; it would check an inline loop once for each turn and table. */
+static void emit_probe(const struct table_site *site, struct label spill)
 {
 	struct assembler *as = site->as;
 	struct label differs = asm_label(as), second = asm_label(as), runs = asm_label(as), found = asm_label(as);
@@ -321,17 +326,17 @@ static void emit_probe(const struct site *site, struct label spill)
 
 	asm_place(as, runs);
 	emit_run(site, found);
-	emit_mix(site);
+	emit_key_hash(site);
 	asm_alu(as, BPF_MUL, R0, R2);
 	asm_alu_imm(as, BPF_RSH, R0, 32);
-	emit_place(as, offsetof(struct stripe, mask));
+	emit_slot_number(as, offsetof(struct stripe, mask));
 	emit_slot(site, spill);
 	emit_run(site, found);
 	asm_goto(as, spill);
 	as->cold = false;
 }
 
-static void emit_update(const struct site *site, size_t which)
+static void emit_update(const struct table_site *site, size_t which)
 {
 	struct assembler *as = site->as;
 	const struct cell *cell = &site->layout->cells[which];
@@ -353,9 +358,9 @@ static void emit_update(const struct site *site, size_t which)
 	asm_place(as, kept);
 }
 
-/* Reads the slots that the queue's packets are bound for, and those that a collision would try next. BPF has no
- * prefetch, but nothing uses what these loads give, so their cache misses overlap. */
-static void emit_touches(const struct site *site, struct label done)
+/* Reads the slots that the queued packets will update, and the cache line after each. BPF cannot prefetch, but nothing
+ * depends on these loads, so their cache misses overlap. */
+static void emit_prefetch(const struct table_site *site, struct label done)
 {
 	struct assembler *as = site->as;
 	struct label next = asm_label(as);
@@ -365,27 +370,28 @@ static void emit_touches(const struct site *site, struct label done)
 	asm_place(as, next);
 	asm_alu(as, BPF_MOV, R1, R_STRIPE);
 	asm_alu(as, BPF_ADD, R1, R4);
-	asm_load(as, BOUND_SIZE, R1, R1, offsetof(struct stripe, bound_for));
-	asm_jump_imm(as, BPF_JGE, R1, (int32_t)site->place.slot_count, done); /* never: it bounds r1 */
+	asm_load(as, QUEUED_SLOT_SIZE, R1, R1, offsetof(struct stripe, queued_slots));
+	/* Never taken: it bounds r1 for the verifier. */
+	asm_jump_imm(as, BPF_JGE, R1, (int32_t)site->place.slot_count, done);
 	asm_scale(as, R1, site->layout->slot_size);
 	asm_alu(as, BPF_ADD, R1, R2);
 	asm_load(as, 8, R3, R1, 0);
 	asm_load(as, 8, R3, R1, CACHE_LINE);
-	asm_alu_imm(as, BPF_ADD, R4, BOUND_SIZE);
-	asm_jump_imm(as, BPF_JLT, R4, QUEUE_SLOTS * BOUND_SIZE, next);
+	asm_alu_imm(as, BPF_ADD, R4, QUEUED_SLOT_SIZE);
+	asm_jump_imm(as, BPF_JLT, R4, QUEUE_SLOTS * QUEUED_SLOT_SIZE, next);
 	asm_goto(as, done);
 }
 
-/* Puts r0 in the slot, and what was there in the record and r1. */
-static void emit_exchange(const struct site *site, size_t width, int offset, int in_record)
+/* Stores r0 in the slot, and moves the slot's old value to the record and to r1. */
+static void emit_exchange(const struct table_site *site, size_t width, int offset, int in_record)
 {
 	asm_load(site->as, width, R1, R_SLOT, offset);
 	asm_store(site->as, width, R_SLOT, offset, R0);
 	asm_store(site->as, 8, R_STRIPE, in_record, R1);
 }
 
-/* Falls through with the slot of the queue whose turn it is. */
-static void emit_turn(const struct site *site, struct label untagged)
+/* Points r6 at the queue's oldest entry. Each time the queue wraps, it prefetches for all entries. */
+static void emit_oldest_entry(const struct table_site *site, struct label untagged)
 {
 	struct assembler *as = site->as;
 	struct label round = asm_label(as), touched = asm_label(as);
@@ -403,32 +409,33 @@ static void emit_turn(const struct site *site, struct label untagged)
 
 	as->cold = true;
 	asm_place(as, round);
-	emit_touches(site, touched);
+	emit_prefetch(site, touched);
 	as->cold = false;
 }
 
-/* The packet takes the place of the one that has waited longest. Falls through with that one whole in the record, and
- * its first slot to probe in r0. To userspace, those that still wait are slots like any other. */
-static void emit_queue(const struct site *site, struct label untagged)
+/* In a crowded table, updates wait in a FIFO so that their slots can be prefetched together. This swaps the packet with
+ * the oldest entry, and falls through with that entry in the record and its first slot number in r0. Entries have the
+ * layout of slots, so userspace drains those that are still waiting like any other slot. */
+static void emit_queue(const struct table_site *site, struct label untagged)
 {
 	const struct layout *layout = site->layout;
 	struct assembler *as = site->as;
 	struct label vacant = asm_label(as);
 
-	emit_turn(site, untagged);
+	emit_oldest_entry(site, untagged);
 	for (size_t i = 0; i < layout->cell_count; i++) {
 		emit_value(as, cell_input(site, &layout->cells[i]), R0);
 		emit_exchange(site, layout->cells[i].width, layout->cells[i].offset, record_cell(site, i));
 	}
 	if (!layout->key_bits)
 		asm_load(as, 8, R0, R_STRIPE, record_word(0));
-	emit_hash(site);
+	emit_first_slot(site);
 	asm_load_member(as, R1, R_STRIPE, struct stripe, turn);
-	asm_alu_imm(as, BPF_AND, R1, QUEUE_SLOTS - 1); /* for the verifier */
-	asm_scale(as, R1, BOUND_SIZE);
+	asm_alu_imm(as, BPF_AND, R1, QUEUE_SLOTS - 1); /* bounds r1 for the verifier */
+	asm_scale(as, R1, QUEUED_SLOT_SIZE);
 	asm_alu(as, BPF_ADD, R1, R_STRIPE);
-	asm_load(as, BOUND_SIZE, R2, R1, offsetof(struct stripe, bound_for));
-	asm_store(as, BOUND_SIZE, R1, offsetof(struct stripe, bound_for), R0);
+	asm_load(as, QUEUED_SLOT_SIZE, R2, R1, offsetof(struct stripe, queued_slots));
+	asm_store(as, QUEUED_SLOT_SIZE, R1, offsetof(struct stripe, queued_slots), R0);
 	for (size_t word = layout->key_words; word-- > 0;) {
 		asm_load(as, 8, R0, R_STRIPE, record_word(word));
 		emit_exchange(site, 8, (int)(8 * word), record_word(word));
@@ -443,13 +450,13 @@ static void emit_queue(const struct site *site, struct label untagged)
 	as->cold = false;
 }
 
-static void emit_table(const struct site *site)
+static void emit_table(const struct table_site *site)
 {
 	struct assembler *as = site->as;
 	struct label spill = asm_label(as), late_spill = site->counter->crowded ? asm_label(as) : spill;
 
 	emit_stripe(site->emitter, site->counter, (size_t)(site->layout - site->counter->layouts->items));
-	if (site->counter->paned || site->counter->lower->shed_above > 0) /* the clock renews the quota */
+	if (site->counter->paned || site->counter->lower->shed_above > 0) /* setting the pane also renews the quota */
 		emit_pane(site);
 	for (size_t word = 0; word < site->layout->key_words; word++)
 		emit_key_word(site, word);
@@ -462,7 +469,7 @@ static void emit_table(const struct site *site)
 	if (site->counter->crowded)
 		emit_queue(site, spill);
 	else
-		emit_hash(site);
+		emit_first_slot(site);
 	emit_probe(site, late_spill);
 	for (size_t i = 0; i < site->layout->cell_count; i++)
 		emit_update(site, i);
@@ -499,7 +506,7 @@ static void emit_counter(struct emitter *emitter, const struct counter_spec *cou
 			continue;
 		emit_branch(as, guard, false, later, R0);
 
-		struct site site = site_of(emitter, counter, i, done);
+		struct table_site site = site_of(emitter, counter, i, done);
 
 		emit_table(&site);
 		if (term_is(guard, 1))

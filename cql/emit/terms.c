@@ -1,4 +1,4 @@
-/* Code for terms. */
+/* Generates BPF for terms, the integer expressions of a scan. */
 #include "cql/emit/emitter.h"
 
 static bool is_imm(const struct term *term)
@@ -6,7 +6,7 @@ static bool is_imm(const struct term *term)
 	return term->op == TERM_CONSTANT && term->low == (int32_t)term->low;
 }
 
-/* An address's word and its mask pass 31 bits, but fit a 32-bit instruction. */
+/* A 32-bit address word or netmask may not fit a signed immediate, but does fit a 32-bit instruction. */
 static bool is_imm32(const struct term *term)
 {
 	const struct term *a = term->a, *b = term->b;
@@ -18,14 +18,14 @@ struct operands {
 	enum reg a, b;
 };
 
-/* The larger goes first, so that the registers needed grow only with the logarithm of a term's size. */
+/* The larger operand is computed first, so the number of registers needed is logarithmic in the term's size. */
 static struct operands emit_operands(struct assembler *as, const struct term *term, enum reg reg)
 {
 	bool b_first = term->b->size > term->a->size;
 
 	emit_value(as, b_first ? term->b : term->a, reg);
 	emit_value(as, b_first ? term->a : term->b, reg + 1);
-	return b_first ? (struct operands){ reg + 1, reg } : (struct operands){ reg, reg + 1 };
+	return b_first ? (struct operands){ .a = reg + 1, .b = reg } : (struct operands){ .a = reg, .b = reg + 1 };
 }
 
 static void emit_arithmetic(struct assembler *as, const struct term *term, enum reg reg)
@@ -53,11 +53,11 @@ static void emit_arithmetic(struct assembler *as, const struct term *term, enum 
 	}
 }
 
-/* NULL for `a` and `b` stands for 1 and 0. */
+/* Computes `condition ? a : b`. NULL stands for 1 in `a`, and for 0 in `b`. */
 static void emit_choice(struct assembler *as, const struct term *condition, const struct term *a, const struct term *b,
 			enum reg reg)
 {
-	static const struct term one = { TERM_CONSTANT, .low = 1 }, zero = { TERM_CONSTANT, .low = 0 };
+	static const struct term one = { .op = TERM_CONSTANT, .low = 1 }, zero = { .op = TERM_CONSTANT, .low = 0 };
 	struct label otherwise = asm_label(as), done = asm_label(as);
 
 	emit_branch(as, condition, false, otherwise, reg);

@@ -49,7 +49,7 @@ static void test_only_a_busy_cpu_grows_and_only_within_the_room(void **state)
 
 	(void)state;
 	for (size_t cpu = 0; cpu < 4; cpu++)
-		scan_requests[cpu] = sizing_scan_request(&loads[cpu], slots[cpu], 1024);
+		scan_requests[cpu] = sizing_wanted_slots(&loads[cpu], slots[cpu], 1024);
 	assert_memory_equal(scan_requests, ((uint32_t[]){ 1024, 8192, 1024, 1024 }), sizeof scan_requests);
 	assert_true(sizing_fit(&narrow, loads, scan_requests, 4, 5 * now / 2));
 	assert_int_equal(scan_requests[1], 8192);
@@ -75,7 +75,7 @@ static int settle(const struct plan *plan, uint32_t *slots, size_t first_busy, s
 		size_t room = shares.tables - sizing_bytes(layouts, slots, CPUS);
 
 		for (size_t i = 0; i < LENGTH(scan_requests); i++)
-			scan_requests[i] = sizing_scan_request(&loads[i], slots[i], slots[i]);
+			scan_requests[i] = sizing_wanted_slots(&loads[i], slots[i], slots[i]);
 		if (!sizing_resize(layouts, loads, slots, scan_requests, CPUS, room, &(bool){ false }))
 			continue;
 		assert_in_range(sizing_bytes(layouts, scan_requests, CPUS), 1, room);
@@ -154,11 +154,11 @@ static void test_shrinking_waits_for_a_long_calm(void **state)
 	int drains = 1;
 
 	(void)state;
-	while (sizing_scan_request(&load, 1 << 20, 1024) == 1 << 20)
+	while (sizing_wanted_slots(&load, 1 << 20, 1024) == 1 << 20)
 		drains++;
 	assert_int_equal(drains, 60);
 	for (int i = 0; i < 1000; i++)
-		assert_int_equal(sizing_scan_request(&load, 1024, 1024), 1024);
+		assert_int_equal(sizing_wanted_slots(&load, 1024, 1024), 1024);
 }
 
 int main(void)

@@ -16,6 +16,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "cql/types/arena.h"
+
 #define BPFFS "bpf"
 #define HOOKS_LOCK "hooks.lock"
 #define DAEMON_LOCK "daemon.lock"
@@ -26,15 +28,15 @@ enum {
 	LOCK_POLL_MS = 5,
 };
 
-/* Root works here in a folder that a lesser user owns. So all goes through descriptors, no link is followed, and
- * files are opened with that user's rights. */
+/* Root works here in a folder that an unprivileged user owns. So every access goes through a descriptor, no symbolic
+ * link is followed, and files are opened with that user's rights. */
 struct bpffs {
-	int folder, bpffs, claim; /* or -1 */
+	int folder, bpffs, claim; /* descriptors, or -1; `claim` holds the daemon's lock */
 	uid_t owner;
 	char path[];
 };
 
-/* For calls that take only a path. */
+/* A /proc/self/fd path, for system calls that cannot take a folder's descriptor. */
 struct path {
 	char text[32 + NAME_MAX];
 };
@@ -45,7 +47,7 @@ static const char *path_within(struct path *path, int folder, const char *name)
 	return path->text;
 }
 
-/* These two affect only the calling thread, and only if it may change its user. */
+/* act_as_owner and act_as_self affect only the calling thread, and only if it may change its user. */
 static void act_as_owner(const struct bpffs *bpffs)
 {
 	if (bpffs->owner != geteuid())
@@ -189,7 +191,7 @@ static bool provide_bpffs(struct bpffs *bpffs, struct error *error)
 	return !result || bpffs_refused(bpffs, result, "mount a bpffs in", error);
 }
 
-/* Calls `visitor` for each name in `folder`. */
+/* Visits each regular file in `folder` whose name starts with `prefix`. */
 static bool each_name(const struct bpffs *bpffs, int folder, const char *prefix, struct pin_visitor *visitor,
 		      struct error *error)
 {
@@ -215,35 +217,36 @@ bool bpffs_each_pin(const struct bpffs *bpffs, const char *prefix, struct pin_vi
 	return bpffs->bpffs < 0 || each_name(bpffs, bpffs->bpffs, prefix, visitor, error);
 }
 
-struct drain {
+struct folder_visit {
 	struct pin_visitor visitor;
 	const struct bpffs *bpffs;
 	int folder;
 };
 
-/* A file with a second name may be somebody else's. */
+/* A file with several hard links is skipped, because it may be someone else's. */
 static bool give_to_owner(struct pin_visitor *visitor, const char *name, struct error *error)
 {
-	const struct drain *drain = (const struct drain *)visitor;
-	int file = openat(drain->folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	const struct folder_visit *visit = CONTAINER_OF(visitor, const struct folder_visit, visitor);
+	int file = openat(visit->folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	struct stat about;
 	bool good = true;
 
-	if (file >= 0 && fstat(file, &about) == 0 && about.st_nlink == 1 && about.st_uid != drain->bpffs->owner &&
-	    fchownat(file, "", drain->bpffs->owner, -1, AT_EMPTY_PATH) < 0)
-		good = bpffs_refused(drain->bpffs, -errno, "hand over the files of", error);
+	if (file >= 0 && fstat(file, &about) == 0 && about.st_nlink == 1 && about.st_uid != visit->bpffs->owner &&
+	    fchownat(file, "", visit->bpffs->owner, -1, AT_EMPTY_PATH) < 0)
+		good = bpffs_refused(visit->bpffs, -errno, "hand over the files of", error);
 	release(&file);
 	return good;
 }
 
 static bool hand_over(const struct bpffs *bpffs, int folder, const char *prefix, struct error *error)
 {
-	struct drain drain = { { give_to_owner }, bpffs, folder };
+	struct folder_visit visit = { .visitor = { .visit = give_to_owner }, .bpffs = bpffs, .folder = folder };
 
-	return each_name(bpffs, folder, prefix, &drain.visitor, error);
+	return each_name(bpffs, folder, prefix, &visit.visitor, error);
 }
 
-/* Root may have used the folder before it had its owner, and a mount unit makes the bpffs root's. */
+/* Makes the bpffs private to the folder's owner. Root may have used the folder before it got that owner, and a bpffs
+ * mounted by systemd belongs to root. */
 static bool secure_bpffs(const struct bpffs *bpffs, struct error *error)
 {
 	struct stat about;
@@ -261,7 +264,7 @@ static bool secure_bpffs(const struct bpffs *bpffs, struct error *error)
 		bpffs_refused(bpffs, -errno, "hand over the bpffs in", error));
 }
 
-/* With its parents. Clients must be able to reach the socket, whatever the umask. */
+/* Creates the folder and its parents with mode 0755, whatever the umask, so that clients can reach the socket. */
 static bool make_folder(struct bpffs *bpffs, struct error *error)
 {
 	char *path = bpffs->path;
@@ -282,12 +285,12 @@ static bool make_folder(struct bpffs *bpffs, struct error *error)
 	return true;
 }
 
-static bool open_folder(struct bpffs *bpffs, bool making, struct error *error)
+static bool open_folder(struct bpffs *bpffs, bool create, struct error *error)
 {
 	struct stat about;
 
 	bpffs->folder = open(bpffs->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (bpffs->folder < 0 && errno == ENOENT && !making)
+	if (bpffs->folder < 0 && errno == ENOENT && !create)
 		return true;
 	if (bpffs->folder < 0 || fstat(bpffs->folder, &about) < 0)
 		return bpffs_refused(bpffs, -errno, "open", error);
@@ -298,7 +301,7 @@ static bool open_folder(struct bpffs *bpffs, bool making, struct error *error)
 	       (hand_over(bpffs, bpffs->folder, "hooks", error) && hand_over(bpffs, bpffs->folder, DAEMON_LOCK, error));
 }
 
-static struct bpffs *open_runtime(const char *path, bool making, struct error *error)
+static struct bpffs *open_bpffs(const char *path, bool create, struct error *error)
 {
 	size_t size = strlen(path) + 1;
 	struct bpffs *bpffs = malloc(sizeof *bpffs + size);
@@ -307,12 +310,12 @@ static struct bpffs *open_runtime(const char *path, bool making, struct error *e
 		error_no_memory(error);
 		return NULL;
 	}
-	*bpffs = (struct bpffs){ -1, -1, -1, geteuid() };
+	*bpffs = (struct bpffs){ .folder = -1, .bpffs = -1, .claim = -1, .owner = geteuid() };
 	memcpy(bpffs->path, path, size);
 
-	bool good = (!making || make_folder(bpffs, error)) && open_folder(bpffs, making, error);
+	bool good = (!create || make_folder(bpffs, error)) && open_folder(bpffs, create, error);
 
-	if (good && making)
+	if (good && create)
 		good = provide_bpffs(bpffs, error) && secure_bpffs(bpffs, error);
 	else if (good)
 		find_bpffs(bpffs);
@@ -324,12 +327,12 @@ static struct bpffs *open_runtime(const char *path, bool making, struct error *e
 
 struct bpffs *bpffs_open(const char *path, struct error *error)
 {
-	return open_runtime(path, true, error);
+	return open_bpffs(path, true, error);
 }
 
 struct bpffs *bpffs_open_as_is(const char *path, struct error *error)
 {
-	return open_runtime(path, false, error);
+	return open_bpffs(path, false, error);
 }
 
 void bpffs_close(struct bpffs *bpffs)
@@ -376,13 +379,13 @@ bool bpffs_unpin(const struct bpffs *bpffs, const char *name)
 static bool unpin_visited(struct pin_visitor *visitor, const char *name, struct error *error)
 {
 	(void)error;
-	bpffs_unpin(((const struct drain *)visitor)->bpffs, name);
+	bpffs_unpin(CONTAINER_OF(visitor, const struct folder_visit, visitor)->bpffs, name);
 	return true;
 }
 
 bool bpffs_clear(struct bpffs *bpffs, struct error *error)
 {
-	struct drain drain = { { unpin_visited }, bpffs, bpffs->bpffs };
+	struct folder_visit visit = { .visitor = { .visit = unpin_visited }, .bpffs = bpffs, .folder = bpffs->bpffs };
 	struct path path;
 
 	if (bpffs->bpffs < 0)
@@ -393,8 +396,8 @@ bool bpffs_clear(struct bpffs *bpffs, struct error *error)
 	if (claim < 0)
 		return claim == -EWOULDBLOCK || bpffs_refused(bpffs, claim, "lock", error);
 
-	/* Copies of the mount in other namespaces would keep the pins alive. */
-	bool good = bpffs_each_pin(bpffs, "", &drain.visitor, error);
+	/* Each pin is removed, because copies of the mount in other namespaces would keep it alive. */
+	bool good = bpffs_each_pin(bpffs, "", &visit.visitor, error);
 
 	release(&bpffs->bpffs);
 	if (good && umount2(path_within(&path, bpffs->folder, BPFFS), UMOUNT_NOFOLLOW) < 0)

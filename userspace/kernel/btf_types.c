@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Something within a struct. */
+/* The type and offset of a member, at any depth within a struct. */
 struct member {
 	int type; /* with no typedef or qualifier; negative if it was not found */
 	size_t bit_offset;
 };
 
-struct btf *kernel_types_open(void)
+struct btf *btf_types_open(void)
 {
 	return btf__parse_raw("/sys/kernel/btf/vmlinux");
 }
@@ -57,7 +57,7 @@ static struct member follow_pointer(const struct btf *btf, struct member pointer
 	return (struct member){ .type = type && btf_is_ptr(type) ? btf__resolve_type(btf, type->type) : -1 };
 }
 
-struct kernel_path kernel_types_path(const struct btf *btf, const char *structure, const char *member)
+struct kernel_path btf_types_path(const struct btf *btf, const char *structure, const char *member)
 {
 	struct kernel_path path = { 0 };
 
@@ -86,7 +86,7 @@ struct kernel_path kernel_types_path(const struct btf *btf, const char *structur
 	return (struct kernel_path){ 0 };
 }
 
-struct kernel_bit kernel_types_bit(const struct btf *btf, const char *structure, const char *member)
+struct kernel_bit btf_types_bit(const struct btf *btf, const char *structure, const char *member)
 {
 	struct member at = find_struct(btf, structure);
 
@@ -99,7 +99,7 @@ struct kernel_bit kernel_types_bit(const struct btf *btf, const char *structure,
 									: 0x80 >> at.bit_offset % 8 };
 }
 
-int kernel_types_constant(const struct btf *btf, const char *enumeration, const char *name)
+int btf_types_constant(const struct btf *btf, const char *enumeration, const char *name)
 {
 	int id = btf ? btf__find_by_name_kind(btf, enumeration, BTF_KIND_ENUM) : -1;
 	const struct btf_type *type = id < 0 ? NULL : btf__type_by_id(btf, (__u32)id);

@@ -1,4 +1,4 @@
-/* Finds members of the running kernel's own structs, by its BTF. */
+/* Finds the offsets of members in the running kernel's own structs, from its BTF. */
 #pragma once
 
 #include <bpf/btf.h>
@@ -6,11 +6,12 @@
 
 #include "bpf/stubs.h"
 
-/* For btf__free. NULL if the kernel has no BTF; the others take that too, and then find nothing. */
-struct btf *kernel_types_open(void);
-/* `member` is written as in C, from that struct on: "dev->xdp_state[1].prog". No steps if there is no such. */
-struct kernel_path kernel_types_path(const struct btf *btf, const char *structure, const char *member);
-/* A one-bit member. No mask if there is no such. */
-struct kernel_bit kernel_types_bit(const struct btf *btf, const char *structure, const char *member);
+/* Free it with btf__free. NULL if the kernel has no BTF; the functions below accept NULL, and then find nothing. */
+struct btf *btf_types_open(void);
+/* `member` is written as in C, starting from `structure`: "dev->xdp_state[1].prog". The path has no steps if it is not
+ * found. */
+struct kernel_path btf_types_path(const struct btf *btf, const char *structure, const char *member);
+/* Finds a one-bit member. The mask is 0 if it is not found. */
+struct kernel_bit btf_types_bit(const struct btf *btf, const char *structure, const char *member);
 /* A value of an enum, or -1. */
-int kernel_types_constant(const struct btf *btf, const char *enumeration, const char *name);
+int btf_types_constant(const struct btf *btf, const char *enumeration, const char *name);

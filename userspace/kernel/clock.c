@@ -22,7 +22,8 @@ int64_t clock_real(void)
 	return read_clock(CLOCK_REALTIME);
 }
 
-/* Being preempted between two readings would look like a step, so it reads until two are close. */
+/* Preemption between the readings would look like a step of the clock, so this retries until they are close
+ * together. */
 int64_t clock_epoch(void)
 {
 	for (int64_t tolerance = 20 * MICROSECOND;; tolerance += MICROSECOND) {

@@ -14,15 +14,15 @@
 static const struct {
 	const char *name;
 	int number;
-	bool within_admin; /* the kernel takes CAP_SYS_ADMIN in its place */
+	bool within_admin; /* the kernel accepts CAP_SYS_ADMIN instead */
 } needed[] = {
-	{ "CAP_BPF", CAP_BPF, true },
-	{ "CAP_NET_ADMIN", CAP_NET_ADMIN, false },
-	{ "CAP_PERFMON", CAP_PERFMON, true },
+	{ .name = "CAP_BPF", .number = CAP_BPF, .within_admin = true },
+	{ .name = "CAP_NET_ADMIN", .number = CAP_NET_ADMIN, .within_admin = false },
+	{ .name = "CAP_PERFMON", .number = CAP_PERFMON, .within_admin = true },
 };
 
-/* What the generated programs use, with the mainline release that brought each. Distributions add them to older ones.
- * Everything else that they use is older than these. tcx is optional: see hook_has_tcx(). */
+/* The newest features that the generated programs use, with the mainline release that added each. They are probed
+ * because distributions backport them. tcx is optional: see hook_has_tcx(). */
 static const struct feature {
 	const char *name;
 	enum bpf_prog_type type;
@@ -41,9 +41,9 @@ static const struct feature {
 	{ .name = "bpf_xdp_load_bytes (5.18)", .type = BPF_PROG_TYPE_XDP, .helper = BPF_FUNC_xdp_load_bytes },
 };
 
-/* Loads the least program that uses the feature. An unknown helper or flag gives EINVAL, and an unknown attribute
- * E2BIG. A known helper with these wrong arguments gives EACCES. Other failures, such as EPERM, say nothing of the
- * feature, and are reported when the real program meets them. */
+/* Loads a minimal program that uses the feature. An unknown helper or flag gives EINVAL, and an unknown attribute
+ * E2BIG. A known helper gives EACCES, as its arguments are wrong. Other failures, such as EPERM, say nothing about the
+ * feature, and are reported when the real program is loaded. */
 static bool is_missing(const struct feature *feature)
 {
 	const struct bpf_insn call = { .code = BPF_JMP | BPF_CALL, .imm = (int32_t)feature->helper };
@@ -76,8 +76,8 @@ bool host_check_features(struct error *error)
 			 missing);
 }
 
-/* Linux 6.18 made the lock an option, which is off by default. No program can see the lock, so the kernel's config
- * decides, and the release does where there is no config or it does not name the option. */
+/* Linux 6.18 made the softirq lock an option, which is off by default. It cannot be probed, so this reads the kernel's
+ * config, and goes by the release if there is no config or it does not name the option. */
 bool host_has_softirq_lock(const char *config_path, const char *release)
 {
 	gzFile config = gzopen(config_path, "rbe");
@@ -93,7 +93,8 @@ bool host_has_softirq_lock(const char *config_path, const char *release)
 	return locked;
 }
 
-/* Under PREEMPT_RT without that lock softirqs preempt each other, so two programs could update one CPU's counts. */
+/* Under PREEMPT_RT without the softirq lock, softirqs preempt each other, so two programs could update one CPU's counts
+ * at once. */
 bool host_check_kernel(const struct utsname *kernel, struct error *error)
 {
 	char installed[sizeof "/boot/config-" + sizeof kernel->release];
@@ -109,7 +110,7 @@ bool host_check_kernel(const struct utsname *kernel, struct error *error)
 		kernel->release);
 }
 
-/* The start of a file of /proc or /sys. Returns an errno, or 0. */
+/* Reads the start of a file in /proc or /sys. Returns an errno, or 0. */
 static int read_text(const char *path, char *text, size_t room)
 {
 	int file = open(path, O_RDONLY | O_CLOEXEC);
@@ -129,7 +130,7 @@ bool host_check_clock(struct error *error)
 	int code = read_text("/proc/self/timens_offsets", text, sizeof text);
 	const char *line = strstr(text, "boottime");
 
-	if (code && code != ENOENT) /* which is a kernel without such namespaces */
+	if (code && code != ENOENT) /* ENOENT: the kernel has no time namespaces */
 		return error_system(error, code, "cannot read the offsets of this process's clocks");
 	return !line || !strpbrk(line, "123456789") ||
 	       error_set(error, ERROR_UNAVAILABLE,
@@ -137,7 +138,7 @@ bool host_check_clock(struct error *error)
 			 "in the host's, as with 'nsenter --time --target 1'");
 }
 
-/* The file has ranges in order, such as 0-3,8-11. libbpf only counts them. */
+/* The file has ascending ranges, such as 0-3,8-11. libbpf gives the number of CPUs, not the highest. */
 size_t host_cpu_count(struct error *error)
 {
 	char text[4097];

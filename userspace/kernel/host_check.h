@@ -9,15 +9,15 @@
 /* Fails with ERROR_UNAVAILABLE, naming what is missing and the remedy. Takes about a millisecond. */
 bool host_check(struct error *error);
 
-/* Its parts, for a caller that reports on each. Every message is a finding, "; ", and a remedy. */
+/* The separate checks, for a caller that reports on each. Every message is a finding, then "; ", then a remedy. */
 bool host_check_kernel(const struct utsname *kernel, struct error *error);
 bool host_check_clock(struct error *error);
 bool host_check_privilege(struct error *error);
-/* Asks the kernel by loading programs, so it finds nothing wrong where none can be loaded. */
+/* Tests each feature by loading a program. If no program can be loaded at all, it reports nothing. */
 bool host_check_features(struct error *error);
 
 /* Whether a PREEMPT_RT kernel runs one softirq at a time on each CPU. Its config may be compressed, or absent. */
 bool host_has_softirq_lock(const char *config_path, const char *release);
 
-/* One more than the highest number that a CPU can ever have, or 0 on error. The numbers may have holes. */
+/* The highest possible CPU number plus one, or 0 on error. Not every lower number need be in use. */
 size_t host_cpu_count(struct error *error);

@@ -26,7 +26,7 @@ struct linker {
 	char *image;
 	Elf *elf;
 	struct btf *btf;
-	const char **callees; /* for each instruction of .text */
+	const char **callees; /* for each instruction of .text, the function that it calls, or NULL */
 	struct code routines[FUNCTION_LIMIT];
 	size_t routine_count;
 };
@@ -50,13 +50,14 @@ static struct section find_section(Elf *elf, const char *name)
 
 static void relocate_map(struct bpf_insn *insn, const char *name)
 {
-	bool state = !strcmp(name, "pktql_state"); /* its value's address is wanted, and of the others the map's */
+	/* This one needs the address of its value, and the others need the map. */
+	bool state = !strcmp(name, "pktql_state");
 
 	insn->src_reg = state ? BPF_PSEUDO_MAP_IDX_VALUE : BPF_PSEUDO_MAP_IDX;
 	insn->imm = state ? STUB_MAP_STATE : !strcmp(name, "pktql_gate") ? STUB_MAP_PROG_ARRAY : MAP_RING;
 }
 
-/* A relocation is either a call or a map. */
+/* Splits the object's .text into functions. Each of its relocations is either a call or a reference to a map. */
 static bool read_routines(struct linker *linker)
 {
 	struct section text = find_section(linker->elf, ".text"), symbols = find_section(linker->elf, ".symtab"),
@@ -91,8 +92,10 @@ static bool read_routines(struct linker *linker)
 
 		if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC)
 			linker->routines[linker->routine_count++] =
-				(struct code){ elf_strptr(linker->elf, symbols.header.sh_link, symbol.st_name),
-					       insns + first, linker->callees + first, symbol.st_size / sizeof *insns };
+				(struct code){ .name = elf_strptr(linker->elf, symbols.header.sh_link, symbol.st_name),
+					       .insns = insns + first,
+					       .callees = linker->callees + first,
+					       .count = symbol.st_size / sizeof *insns };
 	}
 	return true;
 }
@@ -125,7 +128,7 @@ void linker_close(struct linker *linker)
 	free(linker);
 }
 
-/* The functions that the entry reaches, end to end. The verifier refuses any other. */
+/* A program being linked: the functions that its entry can reach, end to end. The verifier refuses unreachable ones. */
 struct image {
 	const struct code *functions[FUNCTION_LIMIT];
 	struct bpf_func_info infos[FUNCTION_LIMIT];
@@ -141,7 +144,8 @@ static const struct code *find_code(const struct code *codes, size_t count, cons
 	return NULL;
 }
 
-/* Returns where the function starts. A generated one takes the place of the routine of its name. */
+/* Adds a function to the image unless it is there, and returns its offset. A generated function replaces the routine of
+ * the same name. */
 static size_t place_function(struct image *image, const struct linker *linker, const struct program *program,
 			     const char *name)
 {
@@ -154,13 +158,13 @@ static size_t place_function(struct image *image, const struct linker *linker, c
 			return image->infos[i].insn_off;
 	image->functions[image->count] = code;
 	image->infos[image->count++] =
-		(struct bpf_func_info){ (__u32)image->length,
-					(__u32)btf__find_by_name_kind(linker->btf, name, BTF_KIND_FUNC) };
+		(struct bpf_func_info){ .insn_off = (__u32)image->length,
+					.type_id = (__u32)btf__find_by_name_kind(linker->btf, name, BTF_KIND_FUNC) };
 	image->length += code->count;
 	return image->length - code->count;
 }
 
-/* With no program, the entry is a routine. */
+/* If `program` is NULL, `entry` names a routine. */
 static bool link_image(struct image *image, const struct linker *linker, const struct program *program,
 		       const char *entry)
 {
@@ -195,7 +199,7 @@ static int load(const char *name, const struct program_type *type, const struct 
 
 static int refuse(int code, const char *log, struct error *error)
 {
-	/* This only says that the verifier's log has outgrown its buffer, which before Linux 6.4 loses the cause. */
+	/* ENOSPC only means that the verifier's log outgrew its buffer. Before Linux 6.4 the cause is then lost. */
 	if (code == ENOSPC) {
 		error_set(error, ERROR_RUNTIME, "the kernel's verifier refuses the BPF program");
 		return -code;

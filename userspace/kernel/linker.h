@@ -1,4 +1,5 @@
-/* Links generated functions to the routines that clang built, and loads the result. */
+/* Links generated BPF functions with the routines that clang compiled at build time, and loads the result into the
+ * kernel. */
 #pragma once
 
 #include "cql/emit/program.h"
@@ -10,13 +11,12 @@ struct linker *linker_open(struct error *error);
 /* Takes NULL too. */
 void linker_close(struct linker *linker);
 
-/* Each of these returns the program's descriptor, or a negated errno. `maps` holds descriptors by MAP_CONTROL and the
- * rest.
- */
+/* These three return the program's descriptor, or a negative errno. Here `maps` holds descriptors, indexed by
+ * MAP_CONTROL and so on. */
 int linker_load(struct linker *linker, const struct program *program, const struct program_type *type, const int *maps,
 		struct error *error);
-/* One of bpf/stubs.bpf.h, as a program of that name. `maps` is by STUB_MAP_PROG_ARRAY and the rest. */
+/* Loads a routine of bpf/stubs.bpf.h as a program called `name`. `maps` is indexed by STUB_MAP_PROG_ARRAY and so on. */
 int linker_load_routine(struct linker *linker, const char *routine, const char *name, const struct program_type *type,
 			const int *maps, struct error *error);
-/* A stub that does nothing but the tail call. */
+/* Loads a stub that only makes the tail call. */
 int linker_load_plain_stub(int prog_array, const char *name, const struct program_type *type, struct error *error);

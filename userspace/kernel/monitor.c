@@ -41,7 +41,8 @@ void monitor_discard(struct monitor *monitor, struct counter *counter)
 	while (*link != counter)
 		link = &(*link)->next;
 	*link = counter->next;
-	/* The next daemon would adopt a table that stays pinned, and must not count what is in it again. */
+	/* If the table stays pinned, the next daemon will adopt it, so it is cleared to keep its rows from being
+	 * counted twice. */
 	if (monitor->bpffs && !bpffs_unpin(monitor->bpffs, name_pin(counter).text))
 		for (size_t i = 0; i < 2 * counter->table_count; i++)
 			table_clear(&counter->tables[i / 2], i % 2);
@@ -56,7 +57,7 @@ struct finder {
 
 static bool adopt_counter(struct pin_visitor *visitor, const char *name, struct error *error)
 {
-	struct monitor *monitor = ((struct finder *)visitor)->monitor;
+	struct monitor *monitor = CONTAINER_OF(visitor, struct finder, visitor)->monitor;
 	int descriptor = bpffs_fetch(monitor->bpffs, name);
 	struct counter *counter = descriptor < 0 ? NULL : counter_adopt(descriptor, error);
 
@@ -73,19 +74,19 @@ static bool adopt_counter(struct pin_visitor *visitor, const char *name, struct 
 static bool unpin_counter(struct pin_visitor *visitor, const char *name, struct error *error)
 {
 	(void)error;
-	bpffs_unpin(((struct finder *)visitor)->monitor->bpffs, name);
+	bpffs_unpin(CONTAINER_OF(visitor, struct finder, visitor)->monitor->bpffs, name);
 	return true;
 }
 
 static size_t control_size(const struct monitor *monitor)
 {
-	return sizeof(struct control) + monitor->cpu_count * sizeof(struct cpu_rng);
+	return sizeof(struct control) + monitor->cpu_count * sizeof(struct cpu_state);
 }
 
-/* Leaves `control` NULL if there is nothing to take over. */
+/* Takes over the pinned tables of `generation`. Leaves `control` NULL if there are none. */
 static bool adopt(struct monitor *monitor, uint64_t generation, struct error *error)
 {
-	struct finder finder = { { adopt_counter }, monitor };
+	struct finder finder = { .visitor = { .visit = adopt_counter }, .monitor = monitor };
 	int descriptor = bpffs_fetch(monitor->bpffs, CONTROL_PIN);
 
 	if (descriptor < 0)
@@ -108,10 +109,11 @@ static bool adopt(struct monitor *monitor, uint64_t generation, struct error *er
 	       bpffs_each_pin(monitor->bpffs, COUNTER_PIN, &finder.visitor, error);
 }
 
-/* The control block is unpinned first and pinned last, so that what a kill leaves half made is never adopted. */
+/* The control block is unpinned first and pinned last, so that an incomplete set of tables left by a kill is never
+ * adopted. */
 static bool create(struct monitor *monitor, uint64_t first_stamp, struct error *error)
 {
-	struct finder finder = { { unpin_counter }, monitor };
+	struct finder finder = { .visitor = { .visit = unpin_counter }, .monitor = monitor };
 	const struct bpffs *bpffs = monitor->bpffs;
 
 	if (!array_create(&monitor->shared, "pktql_control", control_size(monitor), error) ||
@@ -124,7 +126,7 @@ static bool create(struct monitor *monitor, uint64_t first_stamp, struct error *
 					      .stamps = { first_stamp },
 					      .began = { clock_boot() } };
 	for (size_t cpu = 0; cpu < monitor->cpu_count; cpu++)
-		monitor->control->dice[cpu].state = random_u64();
+		monitor->control->cpus[cpu].random = random_u64();
 	while (!monitor->control->generation)
 		monitor->control->generation = random_u64();
 	if (!bpffs)
@@ -155,7 +157,9 @@ struct monitor *monitor_open(struct shares shares, const struct bpffs *bpffs, ui
 			error_no_memory(error);
 		return NULL;
 	}
-	*monitor = (struct monitor){ shares, bpffs, cpu_count, linker_open(error), .barrier = -1 };
+	*monitor = (struct monitor){
+		.shares = shares, .bpffs = bpffs, .cpu_count = cpu_count, .linker = linker_open(error), .barrier = -1
+	};
 	for (size_t i = 0; i < PROG_ARRAY_LIMIT; i++)
 		monitor->prog_arrays[i] = -1;
 	if (monitor->linker && (!bpffs || adopt(monitor, generation, error)) &&
@@ -200,18 +204,20 @@ struct half monitor_half(const struct monitor *monitor, unsigned half)
 	const struct control *control = monitor->control;
 	int64_t epoch = control->epoch[half];
 
-	return (struct half){ control->stamps[half], epoch, control->began[half] + epoch,
-			      control->ended[half] + epoch };
+	return (struct half){ .stamp = control->stamps[half],
+			      .epoch = epoch,
+			      .began = control->began[half] + epoch,
+			      .ended = control->ended[half] + epoch };
 }
 
 struct extent monitor_extent(const struct monitor *monitor, unsigned half)
 {
-	struct extent most = { 0, 1 };
+	struct extent most = { .bytes = 0, .segments = 1 };
 
-	for (const struct cpu_rng *cpu_rng = monitor->control->dice;
-	     cpu_rng < monitor->control->dice + monitor->cpu_count; cpu_rng++)
-		most = (struct extent){ MAX(most.bytes, cpu_rng->largest[half].bytes),
-					MAX(most.segments, cpu_rng->largest[half].segments) };
+	for (const struct cpu_state *cpu_state = monitor->control->cpus;
+	     cpu_state < monitor->control->cpus + monitor->cpu_count; cpu_state++)
+		most = (struct extent){ .bytes = MAX(most.bytes, cpu_state->largest[half].bytes),
+					.segments = MAX(most.segments, cpu_state->largest[half].segments) };
 	return most;
 }
 
@@ -219,9 +225,9 @@ struct time_span monitor_coalesced(const struct monitor *monitor, unsigned half)
 {
 	struct time_span all = { 0 };
 
-	for (const struct cpu_rng *cpu_rng = monitor->control->dice;
-	     cpu_rng < monitor->control->dice + monitor->cpu_count; cpu_rng++) {
-		struct time_span span = cpu_rng->coalesced[half];
+	for (const struct cpu_state *cpu_state = monitor->control->cpus;
+	     cpu_state < monitor->control->cpus + monitor->cpu_count; cpu_state++) {
+		struct time_span span = cpu_state->coalesced[half];
 
 		if (span.first)
 			all = (struct time_span){ .first = all.first ? MIN(all.first, span.first) : span.first,
@@ -245,8 +251,8 @@ void monitor_flip(struct monitor *monitor, int64_t epoch)
 	for (struct counter *counter = monitor->counters; counter; counter = counter->next)
 		counter_prime(counter, new, stamp, now + epoch);
 	for (size_t cpu = 0; cpu < monitor->cpu_count; cpu++) {
-		control->dice[cpu].largest[new] = (struct extent){ 0 };
-		control->dice[cpu].coalesced[new] = (struct time_span){ 0 };
+		control->cpus[cpu].largest[new] = (struct extent){ 0 };
+		control->cpus[cpu].coalesced[new] = (struct time_span){ 0 };
 	}
 	control->epoch[new] = epoch;
 	control->stamps[new] = stamp;
@@ -255,7 +261,7 @@ void monitor_flip(struct monitor *monitor, int64_t epoch)
 	control->began[new] = clock_boot();
 }
 
-/* Updating a map of maps returns only when every program that was running has finished. */
+/* Waits for every running BPF program to finish, which the kernel does whenever a map of maps is updated. */
 bool monitor_barrier(const struct monitor *monitor, struct error *error)
 {
 	int code = bpf_map_update_elem(monitor->barrier, &(__u32){ 0 }, &monitor->shared.descriptor, BPF_ANY);
@@ -279,7 +285,7 @@ void monitor_note_loads(struct monitor *monitor, uint64_t *spilled, uint64_t *ov
 		for (size_t i = 0; i < 2 * monitor->cpu_count; i++)
 			counter->loads[i].latest = 0;
 	for (const struct counter *counter = monitor->counters; counter; counter = counter->next) {
-		struct counter *heir = monitor_counter(monitor, counter->manifest->table_group);
+		struct counter *successor = monitor_counter(monitor, counter->manifest->table_group);
 
 		for (size_t i = 0; i < counter->table_count * monitor->cpu_count; i++) {
 			const struct stripe *stripe =
@@ -288,8 +294,8 @@ void monitor_note_loads(struct monitor *monitor, uint64_t *spilled, uint64_t *ov
 
 			*spilled += counter->manifest->form.single ? 0 : stripe->spilled;
 			*overflowed += lost;
-			if (heir)
-				heir->loads[i].latest += stripe_demand(stripe);
+			if (successor)
+				successor->loads[i].latest += stripe_demand(stripe);
 		}
 	}
 	for (struct counter *counter = monitor->counters; counter; counter = counter->next)
@@ -298,7 +304,8 @@ void monitor_note_loads(struct monitor *monitor, uint64_t *spilled, uint64_t *ov
 	monitor->loads_noted = true;
 }
 
-/* The stamp goes first. A half that is cleared without having been stored must not pass for one that was empty. */
+/* The stamp is zeroed first, so that after a kill a half that was cleared but never stored is not mistaken for an empty
+ * one. */
 void monitor_clear(struct monitor *monitor)
 {
 	unsigned live = monitor_live_half(monitor);

@@ -6,5 +6,6 @@
 struct attach_options {
 	enum attach_mode { ATTACH_AUTO, ATTACH_XDP, ATTACH_TC } mode; /* for ingress; auto is tc */
 	bool in, out, promiscuous;
-	bool mirror; /* the port only receives copies: ingress alone, in XDP, promiscuous, and discarded once counted */
+	/* The port only receives copies, so count ingress in XDP, promiscuously, and then discard the frames. */
+	bool mirror;
 };

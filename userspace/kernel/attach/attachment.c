@@ -13,21 +13,21 @@
 #include "userspace/kernel/attach/offloads.h"
 #include "userspace/kernel/clock.h"
 
-/* A frame that XDP has counted may wait in GRO or a backlog before it comes to tc. */
+/* When moving from XDP to tc, wait this long: a frame that XDP has counted may still be in GRO or a backlog queue. */
 enum { XDP_TO_TC_PAUSE_US = 10000 };
 
-/* Switches come at least every second. */
+/* How long a mirror discards without renewal. Each switch renews it, at least once a second. */
 #define DISCARD_LEASE (3 * SECOND)
 
-/* A hook that loses the first place takes it again at once, but only so many times: the other program may do the same.
- * Then it waits, twice as long each time. */
-enum { PROMPT_MOVES = 3, DOUBLINGS = 8 };
+/* When another program gets in front of a hook, the hook moves to the front again: at once for the first few times, and
+ * then with exponential backoff, because the other program may be doing the same. */
+enum { IMMEDIATE_MOVES = 3, DOUBLINGS = 8 };
 #define FIRST_MOVE_WAIT (15 * SECOND)
 #define MOVES_FORGOTTEN_AFTER (600 * SECOND)
 
 unsigned attach_sides(const struct attach_options *options, const struct iface *iface)
 {
-	/* What loopback sends, it receives. */
+	/* Loopback receives everything that it sends, so hooking both sides would count twice. */
 	return (options->in ? SIDE_IN : 0) | (options->out && !(options->in && iface->loopback) ? SIDE_OUT : 0);
 }
 
@@ -58,12 +58,12 @@ unsigned attachment_prog_arrays(const struct attachment *attachment)
 	return prog_arrays;
 }
 
-void attachment_restamp(struct attachment *attachment)
+void attachment_mark_gap(struct attachment *attachment)
 {
-	attachment->stamp = random_u64();
+	attachment->continuity_id = random_u64();
 }
 
-/* What only iface_find knows stays as it was. */
+/* The members that only iface_find sets are kept. */
 void attachment_refresh(struct attachment *attachment, const struct iface *listed)
 {
 	struct iface fresh = *listed;
@@ -76,10 +76,10 @@ void attachment_refresh(struct attachment *attachment, const struct iface *liste
 	attachment->iface = fresh;
 }
 
-static void unhook(struct attach_context *context, struct attachment *attachment, int side)
+static void detach_hook(struct attach_context *context, struct attachment *attachment, int side)
 {
 	if (attachment->hooks[side].handle)
-		attachment_restamp(attachment);
+		attachment_mark_gap(attachment);
 	hook_detach(&context->hooks, &attachment->hooks[side], attachment_is_local(context, attachment));
 	attachment->precedence[side].behind = false;
 }
@@ -89,8 +89,8 @@ static bool load_stub(struct attach_context *context, const struct iface *iface,
 {
 	const struct bpffs *bpffs = context->hooks.bpffs;
 	size_t number = prog_array_number(point, iface->link);
-	int prog_array = context->keeper && !bpffs ? context->keeper->private_prog_arrays[number]
-						   : prog_array_open(bpffs, number, error);
+	int prog_array = context->array_owner && !bpffs ? context->array_owner->private_prog_arrays[number]
+							: prog_array_open(bpffs, number, error);
 	bool loaded = prog_array >= 0 && hook_load_stub(stub, &context->stubs, prog_array, point, iface->link, error);
 
 	if (bpffs && prog_array >= 0)
@@ -98,9 +98,10 @@ static bool load_stub(struct attach_context *context, const struct iface *iface,
 	return loaded;
 }
 
-/* The hook that it replaces goes first, so that no packet meets both, but only when all else is ready. */
-static bool hook_anew(struct attach_context *context, struct attachment *attachment, enum hook_point point,
-		      struct error *error)
+/* The old hook is detached before the new one is attached, so that no packet is counted twice. The stub is loaded
+ * before that, to keep the gap short. */
+static bool attach_new_hook(struct attach_context *context, struct attachment *attachment, enum hook_point point,
+			    struct error *error)
 {
 	int side = point == HOOK_TC_OUT ? HOOK_OUT : HOOK_IN;
 	struct hook *hook = &attachment->hooks[side];
@@ -109,11 +110,11 @@ static bool hook_anew(struct attach_context *context, struct attachment *attachm
 
 	if (!load_stub(context, &attachment->iface, point, &stub, error))
 		return false;
-	unhook(context, attachment, side);
+	detach_hook(context, attachment, side);
 	if (after_xdp)
 		usleep(XDP_TO_TC_PAUSE_US);
 	*hook = hook_plan(&attachment->iface, point, &stub);
-	attachment_restamp(attachment);
+	attachment_mark_gap(attachment);
 	attachment->fingerprint = 0;
 
 	bool good = attachment_file_save(context->file, error) &&
@@ -121,7 +122,7 @@ static bool hook_anew(struct attach_context *context, struct attachment *attachm
 
 	stub_close(&stub);
 	if (!good)
-		unhook(context, attachment, side);
+		detach_hook(context, attachment, side);
 	return good;
 }
 
@@ -132,10 +133,10 @@ static bool is_at(const struct attachment *attachment, enum hook_point point)
 	return hook->handle && hook->point == point;
 }
 
-static bool hook_at(struct attach_context *context, struct attachment *attachment, enum hook_point point,
-		    struct error *error)
+static bool ensure_hook(struct attach_context *context, struct attachment *attachment, enum hook_point point,
+			struct error *error)
 {
-	return is_at(attachment, point) || hook_anew(context, attachment, point, error);
+	return is_at(attachment, point) || attach_new_hook(context, attachment, point, error);
 }
 
 static bool begin_promiscuity(struct attach_context *context, struct attachment *attachment, struct error *error)
@@ -169,7 +170,7 @@ static bool turn_offloads_off(struct attach_context *context, struct attachment 
 {
 	struct iface *iface = &attachment->iface;
 	uint32_t unfit = 0;
-	/* Once XDP is on, what is active is partly the driver's doing. */
+	/* Skipped if the mirror is already hooked, because drivers change offloads themselves when XDP is attached. */
 	int code = is_at(attachment, HOOK_MIRROR) ? 0 : offloads_unfit_for_mirror(iface->index, &unfit);
 
 	if (!code && unfit) {
@@ -194,17 +195,19 @@ static void restore_offloads(const struct attach_context *context, struct attach
 	attachment->offloads_off = 0;
 }
 
-/* Copies stop coming before they stop being discarded, and some drivers take LRO only once XDP has gone. */
-void attachment_take_off(struct attach_context *context, struct attachment *attachment)
+/* Promiscuous mode ends first, so that mirrored frames never reach the stack. Offloads are restored last, because some
+ * drivers refuse LRO while XDP is attached. */
+void attachment_detach(struct attach_context *context, struct attachment *attachment)
 {
 	end_promiscuity(context, attachment);
-	unhook(context, attachment, HOOK_IN);
-	unhook(context, attachment, HOOK_OUT);
+	detach_hook(context, attachment, HOOK_IN);
+	detach_hook(context, attachment, HOOK_OUT);
 	restore_offloads(context, attachment);
 	attachment->state = ATTACHMENT_MISSING;
 }
 
-/* Writes how the host uses the interface, to follow its name; or "". What cannot be found out counts as a use. */
+/* Describes how the host uses the interface, as words to follow its name, or writes "" if it is unused. A failed lookup
+ * counts as a use. */
 static void find_use(const struct attach_context *context, const struct ifaces *all, const struct iface *iface,
 		     char text[STACKING_TEXT_SIZE])
 {
@@ -255,15 +258,15 @@ static bool hook_ingress(struct attach_context *context, struct attachment *atta
 	const struct hook_kind *kind = hook_kind_at(point);
 	struct iface iface = attachment->iface;
 
-	/* What we did ourselves is no obstacle. */
+	/* The program in the XDP slot is our own, and can be replaced. */
 	if (hook_is_in_driver(&attachment->hooks[HOOK_IN]))
 		iface.xdp_program = 0;
 	return (!kind->fits || kind->fits(&iface, point, error)) &&
 	       (point != HOOK_MIRROR || prepare_mirror(context, attachment, all, error)) &&
-	       hook_at(context, attachment, point, error);
+	       ensure_hook(context, attachment, point, error);
 }
 
-/* What can fail comes before what is given up. */
+/* The steps that can fail come before those that remove hooks or restore settings. */
 bool attachment_apply(struct attach_context *context, struct attachment *attachment, const struct ifaces *all,
 		      struct error *error)
 {
@@ -275,26 +278,28 @@ bool attachment_apply(struct attach_context *context, struct attachment *attachm
 	if (!iface_find(attachment->iface.name, &iface, error))
 		return false;
 	if (iface.index != attachment->iface.index)
-		attachment_take_off(context, attachment);
-	/* An order for a missing interface may have given what turns out to be an alternative name. */
+		attachment_detach(context, attachment);
+	/* Keep the requested name. If the interface was missing at the time, that may be an alternative name. */
 	memcpy(iface.name, attachment->iface.name, sizeof iface.name);
 	attachment->iface = iface;
 	for (int side = HOOK_IN; side <= HOOK_OUT; side++) {
-		struct hook unchanged = attachment->hooks[side]; /* what else a check finds is left to the next one */
+		/* A copy, so that the next attachment_check still sees any other change. */
+		struct hook unchanged = attachment->hooks[side];
 
 		if (unchanged.handle && hook_check(&context->hooks, &unchanged, true).place == HOOK_GONE)
-			unhook(context, attachment, side);
+			detach_hook(context, attachment, side);
 	}
 	if (!promiscuous)
 		end_promiscuity(context, attachment);
-	if ((context->keeper && !context->keeper->open(context->keeper, attach_prog_arrays(options, &iface), error)) ||
-	    (wants(attachment, HOOK_OUT) && !hook_at(context, attachment, HOOK_TC_OUT, error)) ||
+	if ((context->array_owner &&
+	     !context->array_owner->open(context->array_owner, attach_prog_arrays(options, &iface), error)) ||
+	    (wants(attachment, HOOK_OUT) && !ensure_hook(context, attachment, HOOK_TC_OUT, error)) ||
 	    (wants(attachment, HOOK_IN) && !hook_ingress(context, attachment, all, error)) ||
 	    (promiscuous && !begin_promiscuity(context, attachment, error)))
 		return false;
 	for (int side = HOOK_IN; side <= HOOK_OUT; side++)
 		if (!wants(attachment, side))
-			unhook(context, attachment, side);
+			detach_hook(context, attachment, side);
 	if (!options->mirror)
 		restore_offloads(context, attachment);
 	attachment->fingerprint = 0;
@@ -310,7 +315,7 @@ static bool check_hook(struct attach_context *context, struct attachment *attach
 	bool behind = position.place == HOOK_BEHIND || position.place == HOOK_STUCK;
 
 	if (position.place != HOOK_FIRST && !precedence->behind)
-		attachment_restamp(attachment);
+		attachment_mark_gap(attachment);
 	if (position.place == HOOK_IN_DOUBT)
 		attachment->fingerprint = 0;
 	if (behind && !precedence->behind && clock_boot() - precedence->moved_at > MOVES_FORGOTTEN_AFTER)
@@ -322,10 +327,10 @@ static bool check_hook(struct attach_context *context, struct attachment *attach
 	return position.place != HOOK_GONE;
 }
 
-/* The fingerprint is read first, so that a change during the check calls for another. */
+/* The fingerprint is read first, so that a change during the check triggers another check. */
 bool attachment_check(struct attach_context *context, struct attachment *attachment, const struct ifaces *all)
 {
-	bool local = attachment_is_local(context, attachment), holds = true;
+	bool local = attachment_is_local(context, attachment), present = true;
 	struct device_facts facts = { 0 };
 	struct error ignored;
 
@@ -339,21 +344,22 @@ bool attachment_check(struct attach_context *context, struct attachment *attachm
 	for (int side = HOOK_IN; side <= HOOK_OUT; side++) {
 		const struct hook *hook = &attachment->hooks[side];
 
-		holds &= !hook->handle || check_hook(context, attachment, side);
+		present &= !hook->handle || check_hook(context, attachment, side);
 		if (hook->handle && hook_kind_of(hook)->needs_tcx_revision && !facts.knows_tcx)
 			attachment->fingerprint = 0;
 	}
-	/* Once used, always used: were discarding to start again when a DHCP lease ran out, none could be renewed. */
+	/* `in_use` is never reset. If discarding resumed when a DHCP lease ran out, the lease could never be
+	 * renewed. */
 	if (local && is_at(attachment, HOOK_MIRROR) && !*attachment->in_use)
 		find_use(context, all, &attachment->iface, attachment->in_use);
-	return holds;
+	return present;
 }
 
 static bool may_move(const struct precedence *precedence)
 {
-	int64_t wait = precedence->moves < PROMPT_MOVES
+	int64_t wait = precedence->moves < IMMEDIATE_MOVES
 			       ? 0
-			       : FIRST_MOVE_WAIT << MIN(precedence->moves - PROMPT_MOVES, DOUBLINGS);
+			       : FIRST_MOVE_WAIT << MIN(precedence->moves - IMMEDIATE_MOVES, DOUBLINGS);
 
 	return precedence->behind && !precedence->stuck && clock_boot() - precedence->moved_at >= wait;
 }
@@ -369,7 +375,7 @@ static bool move_to_front(struct attach_context *context, struct attachment *att
 
 	precedence->moves++;
 	precedence->moved_at = clock_boot();
-	if (!hook_anew(context, attachment, attachment->hooks[side].point, error))
+	if (!attach_new_hook(context, attachment, attachment->hooks[side].point, error))
 		return false;
 	notices_say(context->hooks.notices,
 		    "%s had gone in front of pktql's at %s of %s, and may have hidden packets; pktql's is first again",
@@ -392,13 +398,13 @@ static bool replace_stub(struct attach_context *context, struct attachment *atta
 	return good;
 }
 
-bool attachment_mend(struct attach_context *context, struct attachment *attachment, struct error *error)
+bool attachment_repair(struct attach_context *context, struct attachment *attachment, struct error *error)
 {
 	for (int side = HOOK_IN; side <= HOOK_OUT; side++) {
 		struct hook *hook = &attachment->hooks[side];
 
 		if (!wants(attachment, side))
-			unhook(context, attachment, side);
+			detach_hook(context, attachment, side);
 		if (hook_has_old_stub(hook) && !replace_stub(context, attachment, hook, error))
 			return false;
 		if (may_move(&attachment->precedence[side]) && !move_to_front(context, attachment, side, error))

@@ -14,10 +14,10 @@
 #include "userspace/kernel/attach/hook_kind.h"
 
 #define FILE_NAME "hooks"
-#define DRAFT_NAME "hooks.new"
+#define TEMPORARY_NAME "hooks.new"
 
-/* The file outlives an upgrade, though not a boot. With any change to struct attachment, raise the number and convert
- * the one before. */
+/* The file survives an upgrade, though not a reboot. With any change to struct attachment, raise the version and
+ * convert the previous one. */
 #define FORMAT "pktql hooks 2"
 #define FORMAT_1 "pktql hooks 1"
 
@@ -38,7 +38,7 @@ struct attachment_1 {
 		uint32_t mode;
 		uint8_t in, out, promiscuous;
 	} options;
-	uint64_t namespace, stamp;
+	uint64_t namespace, continuity_id;
 	uint8_t attached, made_promiscuous;
 	struct {
 		uint32_t handle, ifindex, point;
@@ -58,7 +58,7 @@ static struct attachment convert_1(const struct attachment_1 *old)
 			     .out = old->options.out,
 			     .promiscuous = old->options.promiscuous },
 		.namespace = old->namespace,
-		.stamp = old->stamp,
+		.continuity_id = old->continuity_id,
 		.state = old->attached ? ATTACHMENT_ATTACHED : ATTACHMENT_MISSING,
 		.made_promiscuous = old->made_promiscuous,
 	};
@@ -75,19 +75,20 @@ static struct attachment convert_1(const struct attachment_1 *old)
 
 #define IS_TERMINATED(text) memchr(text, 0, sizeof(text))
 
-/* Root reads what the folder's owner may have written. */
-static bool is_sound(const struct attachment *attachment)
+/* Root reads this file, but the folder's unprivileged owner can write it, so strings, enums and counts are
+ * validated. */
+static bool is_valid(const struct attachment *attachment)
 {
-	bool sound = IS_TERMINATED(attachment->iface.name) && IS_TERMINATED(attachment->iface.kind) &&
+	bool valid = IS_TERMINATED(attachment->iface.name) && IS_TERMINATED(attachment->iface.kind) &&
 		     IS_TERMINATED(attachment->iface.driver) && IS_TERMINATED(attachment->reason) &&
 		     IS_TERMINATED(attachment->in_use) && attachment->options.mode <= ATTACH_TC &&
 		     attachment->state <= ATTACHMENT_LEFT_OUT;
 
 	for (size_t side = 0; side < LENGTH(attachment->hooks); side++)
-		sound = sound && IS_TERMINATED(attachment->precedence[side].blocker) && !attachment->hooks[side].held &&
+		valid = valid && IS_TERMINATED(attachment->precedence[side].blocker) && !attachment->hooks[side].held &&
 			hook_kind_of(&attachment->hooks[side]) &&
 			attachment->hooks[side].chain.count <= TCX_CHAIN_LIMIT;
-	return sound;
+	return valid;
 }
 
 static bool read_items(struct attachment_file *file, struct error *error)
@@ -96,23 +97,23 @@ static bool read_items(struct attachment_file *file, struct error *error)
 	ssize_t got = read(file->version, &header, sizeof header);
 	bool first_format = !memcmp(header.format, FORMAT_1, sizeof FORMAT_1);
 	size_t size = first_format ? sizeof(struct attachment_1) : sizeof(struct attachment);
-	bool sound = got == sizeof header && (first_format || !memcmp(header.format, FORMAT, sizeof FORMAT)) &&
+	bool valid = got == sizeof header && (first_format || !memcmp(header.format, FORMAT, sizeof FORMAT)) &&
 		     header.item_size == size && header.count && header.count <= ATTACHMENT_LIMIT;
 
-	if (sound && !(file->items = calloc(header.count, sizeof *file->items)))
+	if (valid && !(file->items = calloc(header.count, sizeof *file->items)))
 		return error_no_memory(error);
-	for (size_t i = 0; sound && i < header.count; i++) {
+	for (size_t i = 0; valid && i < header.count; i++) {
 		struct attachment_1 old = { 0 };
 
 		got = read(file->version, first_format ? (char *)&old : (char *)&file->items[i], size);
 		if (first_format)
 			file->items[i] = convert_1(&old);
 		file->items[i].fingerprint = 0;
-		sound = got == (ssize_t)size && is_sound(&file->items[i]);
+		valid = got == (ssize_t)size && is_valid(&file->items[i]);
 	}
 	if (got < 0)
 		return bpffs_refused(file->bpffs, -errno, "read the hooks in", error);
-	if (!sound)
+	if (!valid)
 		return error_set(error, ERROR_RUNTIME,
 				 "%s/" FILE_NAME
 				 " is damaged, or of another version; run 'pktql-load detach --all', and "
@@ -122,7 +123,7 @@ static bool read_items(struct attachment_file *file, struct error *error)
 	return true;
 }
 
-/* Neither a descriptor nor -ENOENT, so the file is stale. */
+/* A `version` that is neither a descriptor nor -ENOENT, so that the file counts as stale. */
 enum { UNREAD = -EAGAIN };
 
 static void set_version(struct attachment_file *file, int version)
@@ -144,7 +145,7 @@ void attachment_file_free(struct attachment_file *file)
 	free(file->items);
 }
 
-/* It is only ever replaced or removed, and the one that we hold open then has no name. */
+/* The file is never changed in place, only replaced or removed. Either leaves our open copy with no links. */
 bool attachment_file_is_stale(const struct attachment_file *file)
 {
 	struct stat about;
@@ -191,26 +192,26 @@ void attachment_file_unlock(struct attachment_file *file)
 	file->lock = -EBADF;
 }
 
-/* A descriptor of the new file, or a negative errno. */
+/* Writes a new file and renames it over the old. Returns its descriptor, or a negative errno. */
 static int replace(const struct attachment_file *file)
 {
 	struct header header = { .format = FORMAT, .item_size = sizeof *file->items, .count = (uint32_t)file->count };
 	struct iovec parts[] = { { .iov_base = &header, .iov_len = sizeof header },
 				 { .iov_base = file->items, .iov_len = file->count * sizeof *file->items } };
-	int draft = bpffs_file(file->bpffs, DRAFT_NAME, O_WRONLY | O_CREAT | O_TRUNC);
+	int temporary = bpffs_file(file->bpffs, TEMPORARY_NAME, O_WRONLY | O_CREAT | O_TRUNC);
 
-	if (draft < 0)
-		return draft;
+	if (temporary < 0)
+		return temporary;
 
-	ssize_t written = writev(draft, parts, LENGTH(parts));
+	ssize_t written = writev(temporary, parts, LENGTH(parts));
 	int result = written < 0 ? -errno
 		     : (size_t)written < parts[0].iov_len + parts[1].iov_len
 			     ? -ENOSPC
-			     : bpffs_move_file(file->bpffs, DRAFT_NAME, FILE_NAME);
+			     : bpffs_move_file(file->bpffs, TEMPORARY_NAME, FILE_NAME);
 
 	if (!result)
-		return draft;
-	close(draft);
+		return temporary;
+	close(temporary);
 	return result;
 }
 

@@ -17,10 +17,10 @@
 
 #define NAME_PREFIX "pktql:"
 
-/* Other runs, of other versions too, read these names. Each new filter copies the mark of the qdisc from those beside
- * it, so whichever leaves last knows. */
+/* The names of our filters. Other versions read them, so they must not change. Each new filter copies `own-qdisc` from
+ * those already there, so that the last to be removed knows whether to remove the qdisc too. */
 static const char *const names[2][2] = {
-	/* By whether it is persistent, and whether the qdisc is ours. */
+	/* Indexed by whether the filter is persistent, and whether we made the qdisc. */
 	{ NAME_PREFIX "leased", NAME_PREFIX "leased:own-qdisc" },
 	{ NAME_PREFIX "standing", NAME_PREFIX "standing:own-qdisc" },
 };
@@ -30,8 +30,9 @@ enum {
 	LOCK_WAIT_MS = 3000,
 };
 
-/* An abstract socket's name belongs to a network namespace, as an ifindex does, and is freed however its holder ends.
- * Handle 0, which no filter has, names the interface's lock. */
+/* Leases and locks are abstract socket names: like an ifindex they belong to a network namespace, and they are freed
+ * however their holder exits. Handle 0, which no filter has, names the interface's lock. Returns a descriptor, or a
+ * negative errno. */
 static int claim(unsigned ifindex, uint32_t handle)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -55,8 +56,8 @@ static void release(int holder)
 		close(holder);
 }
 
-/* Keeps one run from deleting the qdisc to which another is adding. Any user can take the name, and a holder can be
- * stopped, so the wait is bounded and the work then goes on without it. */
+/* Keeps one process from deleting a qdisc while another adds a filter to it. Any user can take the name, and a holder
+ * can be stopped, so after a timeout the work goes ahead without the lock. */
 static int lock(unsigned ifindex)
 {
 	int holder;
@@ -102,7 +103,7 @@ static int change_qdisc(struct netlink *netlink, unsigned ifindex, uint16_t type
 	return netlink_run(netlink);
 }
 
-/* One interface's filters, as found. */
+/* The result of listing an interface's filters. */
 struct listing {
 	struct clsact_survey survey;
 	uint32_t wanted; /* set by the caller: a handle to look for, or 0 */
@@ -111,8 +112,9 @@ struct listing {
 	struct clsact_position position; /* of the wanted filter, if only its side was listed */
 };
 
-/* The list is in running order. Packets start in chain 0, and reach another only by a filter's verdict. A priority
- * holds one kind of filter and one protocol, so ours can get in front only within a priority of its own sort. */
+/* Records the first foreign filter that runs before ours; the kernel lists filters in running order. Chains other than
+ * 0 are reached only by a verdict, so they are ignored. A priority holds one classifier and one protocol, so ours can
+ * get ahead only of a BPF filter for all protocols. */
 static void note_other_filter(struct listing *listing, const struct nlmsghdr *reply, const char *kind)
 {
 	const struct tcmsg *filter = mnl_nlmsg_get_payload(reply);
@@ -262,8 +264,8 @@ static bool add_locked(const struct iface *iface, const struct clsact_filter *fi
 		survey->qdisc_ours = true;
 	}
 
-	/* Within a priority the newest BPF filter runs first. One that another classifier or protocol holds is EINVAL.
-	 */
+	/* Within a priority the newest BPF filter runs first. EINVAL means that another classifier or protocol holds
+	 * the priority. */
 	while (put_at(&netlink, filter, priority, program, survey->qdisc_ours, NLM_F_CREATE | NLM_F_EXCL) == EINVAL &&
 	       priority < PRIORITIES_TRIED)
 		priority++;
@@ -281,13 +283,13 @@ static bool add_locked(const struct iface *iface, const struct clsact_filter *fi
 
 uint32_t clsact_new_handle(void)
 {
-	/* Other tools replace whatever has the small handle that they always use. */
+	/* A large random handle, because other tools use small fixed ones and replace whatever has them. */
 	return 0x40000000 + random_u64() % 0x3fffffff;
 }
 
 int clsact_lease(const struct iface *iface, bool egress, struct clsact_filter *filter, struct error *error)
 {
-	*filter = (struct clsact_filter){ iface->index, egress, .handle = clsact_new_handle() };
+	*filter = (struct clsact_filter){ .ifindex = iface->index, .egress = egress, .handle = clsact_new_handle() };
 
 	int lease = claim(filter->ifindex, filter->handle);
 

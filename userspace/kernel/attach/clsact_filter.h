@@ -1,6 +1,6 @@
-/* tc filters, for kernels without tcx. The kernel keeps no owner for a filter or a qdisc, so a filter's name says
- * that it is ours and whether we made its qdisc, and a lease says that its run is still alive. The loader's
- * filters are standing ones: they have no lease, and are never swept. */
+/* Adds, checks and removes tc filters over netlink. The kernel records no owner for a filter or a qdisc. So a filter's
+ * name says that it is ours and whether we made its qdisc, and a lease says that its process is still alive. A filter
+ * whose lease has gone is stale, and any pktql removes it. The loader's filters are persistent: they need no lease. */
 #pragma once
 
 #include "userspace/kernel/attach/iface.h"
@@ -17,10 +17,10 @@ struct clsact_survey {
 	enum { CLSACT_NONE, CLSACT_BOTH_SIDES, CLSACT_INGRESS_ONLY } qdisc;
 	bool qdisc_ours;
 	unsigned filters;
-	unsigned stale; /* of those, ours with no lease */
+	unsigned stale; /* those of our filters whose lease has gone */
 };
 
-/* Where a filter stands on its side. */
+/* Where a filter runs among those on its side of the interface. */
 struct clsact_position {
 	bool present;
 	unsigned blocker_priority; /* of the first filter before it that is not some pktql's, or 0 */
@@ -29,19 +29,20 @@ struct clsact_position {
 };
 
 uint32_t clsact_new_handle(void);
-/* Names a new filter, and returns a descriptor that keeps other runs from sweeping it while it is open, or -1. */
+/* Chooses a handle for a new filter, and takes its lease. Returns a descriptor that holds the lease while it is open,
+ * or -1. */
 int clsact_lease(const struct iface *iface, bool egress, struct clsact_filter *filter, struct error *error);
-/* Drains the interface's stale filters, makes the qdisc if there is none, and adds the filter ahead of the others, or
- * says that it could not be first. */
+/* Removes the interface's stale filters, makes the qdisc if there is none, and adds the filter ahead of the others.
+ * Gives a notice if it could not be first. */
 bool clsact_add(const struct iface *iface, const struct clsact_filter *filter, int program, struct notices *notices,
 		struct error *error);
-/* These two return an errno, or 0. The second swaps the filter's program in one step. */
+/* These two return an errno, or 0. clsact_replace swaps the filter's program atomically. */
 int clsact_check(const struct clsact_filter *filter, struct clsact_position *position);
 int clsact_replace(const struct clsact_filter *filter, int program);
-/* Drains too. The qdisc goes with its last filter, if we made it. */
+/* Also removes stale filters, and the qdisc if we made it and it is now empty. */
 void clsact_remove(const struct clsact_filter *filter);
 
-/* For an RTM_DELTFILTER: whether that filter may have run before one of ours that had the first priority. */
+/* For an RTM_DELTFILTER event: whether the deleted filter may have run before a filter of ours at priority 1. */
 bool clsact_may_have_been_first(const struct nlmsghdr *event);
 
 /* Changes nothing. */

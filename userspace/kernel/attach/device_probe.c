@@ -12,13 +12,13 @@
 enum word {
 	TCX_IN,
 	TCX_OUT,
-	FIRST_NEEDED, /* a kernel need not have those above */
+	FIRST_NEEDED, /* the words before this are optional */
 	GENERIC_PROGRAM = FIRST_NEEDED,
 	GENERIC_LINK,
 	NATIVE_PROGRAM,
 	NATIVE_LINK,
 	FIRST_UPPER,
-	FINGERPRINTED, /* those above */
+	FINGERPRINTED, /* the words before this make up the fingerprint */
 	DEVICE = FINGERPRINTED,
 	NATIVE_NAME,
 	LINK_CHANGES,
@@ -51,7 +51,7 @@ void device_probe_open(struct device_probe *probe, struct linker *linker, const 
 	struct error ignored;
 
 	for (size_t word = 0; word < WORD_COUNT; word++) {
-		state.paths[word] = kernel_types_path(btf, "sk_buff", members[word]);
+		state.paths[word] = btf_types_path(btf, "sk_buff", members[word]);
 		if (word >= FIRST_NEEDED && !state.paths[word].steps)
 			return;
 	}

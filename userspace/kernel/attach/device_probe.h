@@ -8,17 +8,18 @@
 #include "userspace/kernel/linker.h"
 #include "userspace/kernel/maps/mapped_array.h"
 
-/* Zeroed, it is closed and knows nothing. */
+/* A zeroed probe is closed, and reading it gives zeroed facts. */
 struct device_probe {
 	int program;
 	struct array state;
 };
 
-/* Zeroed where nothing could be read, as on a kernel with no BTF or under lockdown. The caller then asks the kernel. */
+/* Zeroed if nothing could be read, as on a kernel with no BTF or under lockdown. The caller must then use the calls
+ * that take the lock. */
 struct device_facts {
 	uint64_t fingerprint;  /* changes with its tcx and XDP programs, and with has_upper */
-	bool knows_tcx;        /* else the fingerprint leaves those out */
-	bool has_upper;        /* a master or a stacked device, in any namespace */
+	bool knows_tcx;        /* the fingerprint covers tcx programs */
+	bool has_upper;        /* it has a master or a device stacked on it, in any namespace */
 	bool has_mirror;       /* its XDP program is the stub of some pktql's --mirror */
 	uint32_t link_changes; /* changes whenever any interface of its namespace comes or goes */
 };

@@ -24,7 +24,7 @@ static _Noreturn void wait_and_undo(int pipe, const struct exit_cleanup *exit_cl
 
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
-	/* Under its own name, `killall -9 pktql` passes it by. */
+	/* With its own name, the child survives `killall -9 pktql`. */
 	prctl(PR_SET_NAME, "pktql-janitor");
 	/* Any other descriptor would keep a link attached, a lease taken or a reader of the output waiting. */
 	dup2(pipe, STDIN_FILENO);
@@ -50,7 +50,8 @@ static bool start(struct exit_cleanup *exit_cleanup, struct error *error)
 		close(ends[1]);
 		return false;
 	}
-	/* Done here, so that the child is out of reach of a signal to our group before there is anything to undo. */
+	/* The parent does this, so that a signal to its process group cannot reach the child once there is something to
+	 * undo. */
 	setpgid(exit_cleanup->child, exit_cleanup->child);
 	close(ends[0]);
 	exit_cleanup->pipe = ends[1];
@@ -87,7 +88,7 @@ void exit_cleanup_finish(struct exit_cleanup *exit_cleanup)
 	close(exit_cleanup->pipe);
 	while (waitpid(exit_cleanup->child, &status, 0) < 0 && errno == EINTR)
 		continue;
-	/* Someone killed the child first. */
+	/* The child was killed before it could undo the change. */
 	if (status != 0)
 		undo(exit_cleanup);
 	if (exit_cleanup->lease >= 0)

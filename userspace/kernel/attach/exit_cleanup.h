@@ -1,5 +1,5 @@
-/* Ties a change to an interface to this process's life, as the kernel does for a link: a child waits on a pipe, and
- * undoes the change when the pipe closes, for whatever reason. */
+/* Undoes a change to an interface when this process exits for any reason, as the kernel does for a BPF link. A child
+ * process waits on a pipe, and undoes the change when the pipe closes. */
 #pragma once
 
 #include <sys/types.h>
@@ -7,7 +7,7 @@
 #include "userspace/kernel/attach/clsact_filter.h"
 
 struct exit_cleanup {
-	struct clsact_filter filter; /* to remove; or, if that has no handle: */
+	struct clsact_filter filter; /* the filter to remove; if its handle is 0, offloads are restored instead */
 	unsigned ifindex;
 	uint32_t offloads; /* to turn on again */
 	int lease, pipe;
@@ -17,8 +17,8 @@ struct exit_cleanup {
 /* Adds the filter as clsact_add does. Forks. */
 bool exit_cleanup_attach(struct exit_cleanup *exit_cleanup, const struct iface *iface, bool egress, int program,
 			 struct notices *notices, struct error *error);
-/* Call it before turning them off. Forks. */
+/* Has these offloads turned on again at exit. Call it before turning them off. Forks. */
 bool exit_cleanup_restore_offloads(struct exit_cleanup *exit_cleanup, unsigned ifindex, uint32_t offloads,
 				   struct error *error);
-/* Returns once the change is undone and the child is gone. */
+/* Undoes the change now, and waits for the child to exit. */
 void exit_cleanup_finish(struct exit_cleanup *exit_cleanup);

@@ -13,7 +13,7 @@
 #include "userspace/kernel/attach/offloads.h"
 
 enum {
-	LONGEST_NAME = 127, /* an alternative one: ALTIFNAMSIZ, less its NUL */
+	LONGEST_NAME = 127, /* for an alternative name: ALTIFNAMSIZ, less its NUL */
 	NAMES_LISTED = 12,
 };
 
@@ -21,15 +21,15 @@ static const struct {
 	unsigned short type;
 	const char *name;
 } refused_types[] = {
-	{ ARPHRD_AX25, "AX.25" },
-	{ ARPHRD_IEEE1394, "FireWire" },
-	{ ARPHRD_INFINIBAND, "InfiniBand" },
-	{ ARPHRD_SLIP, "SLIP" },
-	{ ARPHRD_CAN, "CAN" },
-	{ ARPHRD_IEEE80211, "802.11" },
-	{ ARPHRD_IEEE80211_RADIOTAP, "802.11 with radiotap" },
-	{ ARPHRD_IEEE802154, "802.15.4" },
-	{ 824, "netlink" }, /* ARPHRD_NETLINK, likewise */
+	{ .type = ARPHRD_AX25, .name = "AX.25" },
+	{ .type = ARPHRD_IEEE1394, .name = "FireWire" },
+	{ .type = ARPHRD_INFINIBAND, .name = "InfiniBand" },
+	{ .type = ARPHRD_SLIP, .name = "SLIP" },
+	{ .type = ARPHRD_CAN, .name = "CAN" },
+	{ .type = ARPHRD_IEEE80211, .name = "802.11" },
+	{ .type = ARPHRD_IEEE80211_RADIOTAP, .name = "802.11 with radiotap" },
+	{ .type = ARPHRD_IEEE802154, .name = "802.15.4" },
+	{ .type = 824, .name = "netlink" }, /* ARPHRD_NETLINK, which glibc lacks */
 };
 
 static bool is_ipsec(const struct iface *iface)
@@ -57,7 +57,8 @@ bool iface_read_link_type(struct iface *iface, struct error *error)
 	case ARPHRD_TUNNEL:
 	case ARPHRD_TUNNEL6:
 	case ARPHRD_SIT:
-		/* At tc ingress an IPsec device's packet still has the link header of the one that brought it. */
+		/* At tc ingress, a packet on an IPsec device still has the link header of the ESP packet that carried
+		 * it. */
 		iface->link = is_ipsec(iface) ? LINK_TUNNEL : LINK_IP;
 		return true;
 	}
@@ -102,7 +103,7 @@ static const struct nlattr *link_attribute(const struct nlmsghdr *reply, uint16_
 
 static bool has_carried_nothing(const struct nlattr *statistics)
 {
-	uint64_t packets[2]; /* received and sent, with which struct rtnl_link_stats64 starts */
+	uint64_t packets[2]; /* received and sent: the first members of struct rtnl_link_stats64 */
 
 	if (!statistics || mnl_attr_get_payload_len(statistics) < sizeof packets)
 		return false;
@@ -135,8 +136,8 @@ struct iface iface_from_message(const struct nlmsghdr *message)
 	snprintf(iface.kind, sizeof iface.kind, "%s",
 		 netlink_text(netlink_nested(link_attribute(message, IFLA_LINKINFO), IFLA_INFO_KIND)));
 
-	/* Hardware may report its counts seconds late, and a veth that is being deleted has lost those of what it
-	 * received. */
+	/* Whether the packet counts can be trusted. Hardware may report them seconds late, and a veth that is being
+	 * deleted has lost its receive counts. */
 	bool counts_hold = message->nlmsg_type == RTM_DELLINK
 				   ? !netlink_number(link_attribute(message, IFLA_CARRIER_UP_COUNT))
 				   : *iface.kind || !iface.up;
@@ -224,7 +225,7 @@ bool ifaces_put(struct ifaces *all, const struct iface *iface)
 	return true;
 }
 
-/* With an index of 0, all of them. */
+/* Adds one interface to the list or, if `index` is 0, all of them. */
 static bool read_links(struct ifaces *all, unsigned index, struct error *error)
 {
 	struct netlink netlink;
@@ -274,7 +275,7 @@ static int find_route(unsigned index, int family, char text[ROUTE_TEXT_SIZE])
 	struct rtmsg *wanted = mnl_nlmsg_get_payload(request);
 	char address[INET6_ADDRSTRLEN];
 
-	/* The kernel then picks the routes, also those with several next hops. */
+	/* With strict checking the kernel filters the dump by interface, including multipath routes. */
 	netlink.strict = true;
 	*wanted = (struct rtmsg){ .rtm_family = (uint8_t)family, .rtm_type = RTN_UNICAST };
 	mnl_attr_put_u32(request, RTA_OIF, index);

@@ -1,11 +1,11 @@
-/* The names behind the interface indexes that programs count under. Counts stay in the tables for a while after their
- * interface has gone, so its name is kept too. */
+/* Maps the interface indexes in the kernel tables to names. Counts stay in the tables for a while after their interface
+ * has gone, so names are kept after that too. */
 #pragma once
 
 #include "cql/exec/scan/unpack.h"
 #include "userspace/kernel/attach/iface.h"
 
-/* Four times as many as can be watched at once. The one that was noted longest ago gives way. */
+/* Four times as many as can be watched at once. When it is full, the least recently noted name is dropped. */
 enum { IFACE_HISTORY_LIMIT = 4096 };
 
 struct iface_history {
@@ -16,7 +16,7 @@ struct iface_history {
 		unsigned index;
 		uint64_t noted;
 		char name[IF_NAMESIZE];
-	} items[IFACE_HISTORY_LIMIT]; /* by index */
+	} items[IFACE_HISTORY_LIMIT]; /* sorted by index */
 };
 
 void iface_history_start(struct iface_history *history);

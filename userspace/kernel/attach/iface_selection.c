@@ -10,12 +10,13 @@
 
 #define RETRY_AFTER (5 * SECOND)
 
-/* Those that `any` leaves out are on the list only to be shown, so they must not fill it. */
+/* Interfaces that `any` leaves out are listed only for `status`, so they are limited to keep them from filling the
+ * list. */
 enum { LEFT_OUT_LIMIT = 64 };
 
 /* What one update decides for each attachment. */
 struct choice {
-	struct watched_sides watched; /* no interface if it has none here */
+	struct watched_sides watched; /* its `iface` is NULL if the interface is not in this namespace */
 	bool left_out;
 	struct overlap why;
 };
@@ -52,13 +53,15 @@ static struct watched_sides watched_by(const struct iface_selection *selection, 
 	return (struct watched_sides){ .iface = iface, .sides = iface ? attach_sides(&attachment->options, iface) : 0 };
 }
 
-/* The interface that has its name now, or NULL. A name that an operator gave may be an alternative one. */
+/* Finds the interface that now has the attachment's name, or NULL. A name that an operator gave may be an alternative
+ * one. */
 static bool find_iface(const struct iface_selection *selection, const struct attachment *attachment,
 		       const struct iface **found, struct error *error)
 {
 	unsigned index = attachment->by_any ? attachment->iface.index : if_nametoindex(attachment->iface.name);
 
-	/* The lookup needs a socket, and taking XDP off for want of one could reset the link. */
+	/* The lookup needs a socket. Failing to get one must not be taken for a missing interface: detaching XDP can
+	 * reset the link. */
 	if (!index && errno != ENODEV)
 		return error_system(error, errno, "cannot look up interface '%s'", attachment->iface.name);
 	*found = ifaces_find(&selection->all, index);
@@ -67,8 +70,9 @@ static bool find_iface(const struct iface_selection *selection, const struct att
 	return true;
 }
 
-/* One that was renamed or moved to another namespace keeps its hooks, but is no longer the one that was asked for. */
-static void let_go(struct iface_selection *selection, struct attachment *attachment)
+/* Detaches an interface that has gone. One that was renamed or moved to another namespace still has its hooks, but is
+ * no longer the one that was asked for. */
+static void detach_departed(struct iface_selection *selection, struct attachment *attachment)
 {
 	if (is_attached(attachment) && !attachment->by_any)
 		notices_say(selection->context->hooks.notices, "%s has gone; it is counted again when it is back",
@@ -78,7 +82,7 @@ static void let_go(struct iface_selection *selection, struct attachment *attachm
 		notices_say(selection->context->hooks.notices,
 			    "if %s was moved to another namespace, it keeps the settings that pktql gave it",
 			    attachment->iface.name);
-	attachment_take_off(selection->context, attachment);
+	attachment_detach(selection->context, attachment);
 	set_reason(attachment, "the interface does not exist");
 }
 
@@ -88,7 +92,7 @@ static void remove_by_any(struct iface_selection *selection, struct attachment *
 
 	if (any)
 		any->miscounted |= attachment->miscounted;
-	attachment_take_off(selection->context, attachment);
+	attachment_detach(selection->context, attachment);
 	attachment_file_remove(selection->context->file, attachment);
 }
 
@@ -107,12 +111,13 @@ static bool drop_departed(struct iface_selection *selection, struct error *error
 		if (attachment->by_any && (!iface || !selection_any(context)))
 			remove_by_any(selection, attachment);
 		else if (!iface || (iface->index != attachment->iface.index && attachment->state != ATTACHMENT_MISSING))
-			let_go(selection, attachment);
+			detach_departed(selection, attachment);
 	}
 	return true;
 }
 
-/* An interface that there is no room for leaves the order refused, and so the windows short. */
+/* Adds an attachment for each new interface, if `any` was asked for. If the list is full, `any` is marked refused,
+ * which makes windows `short`. */
 static void add_arrivals(struct iface_selection *selection)
 {
 	struct attach_context *context = selection->context;
@@ -138,7 +143,7 @@ static void add_arrivals(struct iface_selection *selection)
 		if (attachment && attachment->by_any &&
 		    (attachment->options.in != options.in || attachment->options.out != options.out)) {
 			attachment->options = options;
-			attachment->state = ATTACHMENT_MISSING; /* so that they are applied */
+			attachment->state = ATTACHMENT_MISSING; /* so that the new options are applied */
 		}
 	}
 	selection_any(context)->state = failure.kind ? ATTACHMENT_REFUSED : ATTACHMENT_ATTACHED;
@@ -172,7 +177,7 @@ static bool choose_alone(const struct iface_selection *selection, const struct a
 	return true;
 }
 
-/* An interface that an operator has named wins over one that `any` has brought in. */
+/* If two interfaces see the same frames, leaves one out. One that the operator named wins over one that `any` added. */
 static void choose_between(const struct iface_selection *selection, struct choice *choices, size_t a, size_t b)
 {
 	const struct attachment *items = selection->context->file->items;
@@ -214,13 +219,13 @@ static void leave_out(struct iface_selection *selection, struct attachment *atta
 			 choice->why.relation, choice->why.keep->name);
 	if (attachment->state != ATTACHMENT_LEFT_OUT && !attachment->by_any)
 		notices_say(selection->context->hooks.notices, "%s", reason);
-	attachment_take_off(selection->context, attachment);
+	attachment_detach(selection->context, attachment);
 	attachment->iface.index = iface->index;
 	attachment->state = ATTACHMENT_LEFT_OUT;
 	set_reason(attachment, reason);
 }
 
-/* Since the interfaces were listed. Its event will follow. */
+/* Whether the interface has gone since the list was read. An event will report that. */
 static bool has_vanished(const struct attachment *attachment)
 {
 	return !if_nametoindex(attachment->iface.name) && errno == ENODEV;
@@ -229,7 +234,7 @@ static bool has_vanished(const struct attachment *attachment)
 static void refuse(struct iface_selection *selection, struct attachment *attachment, bool again,
 		   const struct error *why)
 {
-	attachment_take_off(selection->context, attachment);
+	attachment_detach(selection->context, attachment);
 	if (has_vanished(attachment))
 		return;
 	if (!again)
@@ -267,14 +272,14 @@ static void maintain(struct iface_selection *selection, struct attachment *attac
 	if (attachment->fingerprint)
 		return;
 
-	bool holds = attachment_check(context, attachment, &selection->all);
+	bool present = attachment_check(context, attachment, &selection->all);
 
-	if (!holds && has_vanished(attachment)) {
-		let_go(selection, attachment);
-	} else if (!holds) {
+	if (!present && has_vanished(attachment)) {
+		detach_departed(selection, attachment);
+	} else if (!present) {
 		notices_say(context->hooks.notices, "something took the hooks off %s", attachment->iface.name);
 		attach(selection, attachment, iface);
-	} else if (!attachment_mend(context, attachment, &failure)) {
+	} else if (!attachment_repair(context, attachment, &failure)) {
 		refuse(selection, attachment, false, &failure);
 	}
 }
@@ -289,19 +294,20 @@ static void explain(const struct iface_selection *selection, struct attachment *
 	set_reason(attachment, reason);
 }
 
-/* Containers come and go all day. One whose interface was hooked before its first packet leaves the windows exact. */
+/* Whether a new interface was hooked before its first packet. Windows then stay exact, which matters where containers
+ * come and go all day. */
 static bool missed_nothing(const struct iface_selection *selection, const struct attachment *attachment)
 {
 	struct iface now;
 	struct error ignored;
 
-	return !selection->prog_arrays_shut && is_attached(attachment) &&
+	return !selection->prog_arrays_were_empty && is_attached(attachment) &&
 	       iface_find(attachment->iface.name, &now, &ignored) && now.index == attachment->iface.index && now.unused;
 }
 
 static void keep_watched(struct iface_selection *selection, struct attachment *attachment, const struct iface *iface)
 {
-	uint64_t stamp = attachment->stamp;
+	uint64_t continuity_id = attachment->continuity_id;
 
 	if (!is_attached(attachment))
 		attach(selection, attachment, iface);
@@ -310,9 +316,9 @@ static void keep_watched(struct iface_selection *selection, struct attachment *a
 			 ifaces_find(&selection->all, attachment->iface.index) ?: &attachment->iface);
 	if (is_attached(attachment))
 		explain(selection, attachment);
-	if (attachment->by_any && attachment->stamp != stamp && !has_vanished(attachment) &&
+	if (attachment->by_any && attachment->continuity_id != continuity_id && !has_vanished(attachment) &&
 	    !missed_nothing(selection, attachment))
-		attachment_restamp(selection_any(selection->context));
+		attachment_mark_gap(selection_any(selection->context));
 }
 
 static void check_remote(struct iface_selection *selection, struct attachment *attachment)
@@ -341,8 +347,8 @@ static bool note_what_is_shown(struct iface_selection *selection, const struct c
 	return true;
 }
 
-/* Hooks come off before others go on, so that no frame meets both. */
-static bool carry_out(struct iface_selection *selection, struct choice *choices, struct error *error)
+/* Hooks are detached before others are attached, so that no frame is counted twice. */
+static bool apply_choices(struct iface_selection *selection, struct choice *choices, struct error *error)
 {
 	struct attachment_file *file = selection->context->file;
 
@@ -383,7 +389,7 @@ bool selection_update(struct iface_selection *selection, struct error *error)
 	add_arrivals(selection);
 
 	struct choice *choices = calloc(selection->context->file->count + 1, sizeof *choices);
-	bool good = choices ? carry_out(selection, choices, error) : error_no_memory(error);
+	bool good = choices ? apply_choices(selection, choices, error) : error_no_memory(error);
 
 	free(choices);
 	return good;
@@ -423,12 +429,12 @@ bool selection_refuse(const struct overlap *overlap, struct error *error)
 static bool overlaps(const struct iface_selection *selection, const struct attachment *attachment,
 		     const struct iface *iface, const struct attach_options *options, struct overlap *overlap)
 {
-	struct watched_sides standing = watched_by(selection, attachment);
+	struct watched_sides existing = watched_by(selection, attachment);
 	struct watched_sides wanted = { .iface = ifaces_find(&selection->all, iface->index),
 					.sides = attach_sides(options, iface) };
 
-	return is_attached(attachment) && standing.iface && wanted.iface && standing.iface != wanted.iface &&
-	       stacking_overlap(&selection->all, standing, wanted, overlap);
+	return is_attached(attachment) && existing.iface && wanted.iface && existing.iface != wanted.iface &&
+	       stacking_overlap(&selection->all, existing, wanted, overlap);
 }
 
 bool selection_admits(const struct iface_selection *selection, const struct iface *iface,
@@ -459,5 +465,5 @@ void selection_make_room(struct iface_selection *selection, const struct iface *
 
 	for (size_t i = 0; i < file->count; i++)
 		if (file->items[i].by_any && overlaps(selection, &file->items[i], iface, options, &overlap))
-			attachment_take_off(selection->context, &file->items[i]);
+			attachment_detach(selection->context, &file->items[i]);
 }

@@ -4,7 +4,7 @@
 #include "userspace/kernel/attach/attachment.h"
 
 struct iface_status {
-	struct iface iface; /* only its name, while it is not attached */
+	struct iface iface; /* only its name is valid while it is not attached */
 	struct attach_options options;
 	bool attached, left_out;
 	bool uncounted;                      /* it exists, and not all of its frames are counted */
@@ -14,6 +14,6 @@ struct iface_status {
 };
 
 struct iface_statuses {
-	struct iface_status *items; /* by name */
+	struct iface_status *items; /* sorted by name */
 	size_t count;
 };

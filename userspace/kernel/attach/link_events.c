@@ -7,7 +7,7 @@
 #include "userspace/kernel/attach/clsact_filter.h"
 #include "userspace/kernel/attach/netlink.h"
 
-/* For a host that starts hundreds of containers at once. */
+/* Large enough for a host that starts hundreds of containers at once. */
 enum { QUEUE_BYTES = 4 << 20 };
 
 static bool join(int events, int group)
@@ -52,8 +52,8 @@ static bool read_message(const struct nlmsghdr *message, struct link_event *even
 	switch (message->nlmsg_type) {
 	case RTM_NEWLINK:
 	case RTM_DELLINK:
-		/* A bridge reports a port that leaves it as deleted, in its own family. Wi-Fi drivers report each scan.
-		 */
+		/* A bridge sends RTM_DELLINK, in its own address family, for a port that merely leaves it. Wi-Fi
+		 * drivers send an event for each scan, which is ignored. */
 		*event =
 			(struct link_event){ .kind = message->nlmsg_type == RTM_DELLINK && link->ifi_family == AF_UNSPEC
 							     ? LINK_DEPARTED
@@ -84,7 +84,7 @@ static bool read_message(const struct nlmsghdr *message, struct link_event *even
 	}
 }
 
-/* Each event is a datagram of its own. What is wanted of a long one comes before the cut. */
+/* Each event is one datagram. A long one is truncated, but the attributes that are needed come early. */
 bool link_events_next(int events, struct link_event *event)
 {
 	union {

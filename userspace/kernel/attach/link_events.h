@@ -1,4 +1,5 @@
-/* The kernel's news of interfaces, their addresses, routes and their tc filters. Listening takes no lock. */
+/* The kernel's netlink events about interfaces, addresses, routes and tc filters. Listening does not take the RTNL
+ * lock. */
 #pragma once
 
 #include "userspace/kernel/attach/iface.h"
@@ -7,17 +8,17 @@ struct link_event {
 	enum {
 		LINK_CHANGED,
 		LINK_DEPARTED,        /* deleted, or moved to another namespace; it may be back by now */
-		LINK_ADDRESS_CHANGED, /* or a route was added. One with several next hops has no index. */
+		LINK_ADDRESS_CHANGED, /* or a route was added; the index is 0 for a multipath route */
 		LINK_FILTERS_CHANGED,
-		LINK_FIRST_FILTER_REMOVED, /* another program's, which may have run before ours */
+		LINK_FIRST_FILTER_REMOVED, /* another program's filter, which may have run before ours */
 		LINK_EVENTS_LOST,
 	} kind;
-	struct iface iface; /* all of it for the first two kinds, and only its index for the next three */
+	struct iface iface; /* complete for the first two kinds; only the index for the next three */
 };
 
-/* A descriptor that is readable while there is news, or -1. At first it hears only of interfaces. */
+/* Subscribes to interface events. Returns a descriptor that is readable while some are waiting, or -1. */
 int link_events_open(struct error *error);
-/* Starts to hear of these too. Routes come with addresses. */
+/* Also subscribes to address and route events, to filter events, or to both. */
 bool link_events_add(int events, bool addresses, bool filters, struct error *error);
 bool link_events_waiting(int events);
 /* False when there is no more. Never waits. */

@@ -6,7 +6,7 @@
 
 struct nlmsghdr *netlink_request(struct netlink *netlink, uint16_t type, uint16_t flags, size_t size)
 {
-	/* libmnl leaves the padding of attributes as it finds it. */
+	/* libmnl does not zero the padding of attributes. */
 	memset(netlink, 0, sizeof *netlink);
 
 	struct nlmsghdr *request = mnl_nlmsg_put_header(netlink->buffer);
@@ -58,7 +58,7 @@ const struct nlmsghdr *netlink_next(struct netlink *netlink)
 	if (reply->nlmsg_type != NLMSG_ERROR && reply->nlmsg_type != NLMSG_DONE)
 		return reply;
 
-	/* Both kinds of ending start with a negated errno. */
+	/* NLMSG_ERROR and NLMSG_DONE both start with a negative errno, or 0. */
 	const int *code = mnl_nlmsg_get_payload(reply);
 	size_t size = reply->nlmsg_type == NLMSG_ERROR ? sizeof(struct nlmsgerr) : sizeof *code;
 

@@ -7,7 +7,7 @@
 
 struct netlink {
 	int code;         /* the errno with which the last request ended, or 0 */
-	char reason[256]; /* the kernel's own words for it, or strerror's */
+	char reason[256]; /* the kernel's message for it, or else strerror's */
 
 	bool strict; /* set it after netlink_request to have a dump filtered by the request's attributes */
 
@@ -20,8 +20,8 @@ struct netlink {
 
 /* Begins a request with a zeroed family header of `size` bytes, for the caller to fill in and add attributes to. */
 struct nlmsghdr *netlink_request(struct netlink *netlink, uint16_t type, uint16_t flags, size_t size);
-/* Sends the request on the first call. Each reply lasts until the next call; NULL ends them, with `code` set. Read
- * them all. */
+/* Sends the request on the first call, and returns one reply on each call, valid until the next. After the last it
+ * returns NULL and sets `code`. The caller must read all the replies. */
 const struct nlmsghdr *netlink_next(struct netlink *netlink);
 /* For a request that has no reply. Returns `code`. */
 int netlink_run(struct netlink *netlink);

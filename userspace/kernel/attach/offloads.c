@@ -62,7 +62,7 @@ static int read_features(const char *name, struct features *features)
 	int code = ask(name, count.room);
 
 	*features = (struct features){ 0 };
-	if (!code && count.set.data[0] > FEATURE_LIMIT) /* the kernel would write all the names */
+	if (!code && count.set.data[0] > FEATURE_LIMIT) /* the kernel would overrun `strings` */
 		code = EOVERFLOW;
 	if (code || (code = ask(name, strings.room)) || (code = ask(name, states.room)))
 		return code;
@@ -95,7 +95,7 @@ bool offloads_read(struct iface *iface, struct error *error)
 		 !ask(iface->name, (char *)&driver) ? driver.driver
 		 : iface->loopback                  ? "loopback"
 						    : "unnamed");
-	/* A veth has the feature for 802.1ad tags on, and does nothing with it. */
+	/* A veth reports that it strips 802.1ad tags, but does not. */
 	iface->strips_vlan = features.active >> STRIP_TAG & 1 ||
 			     (features.active >> STRIP_SERVICE_TAG & 1 && strcmp(iface->kind, "veth") != 0);
 	iface->lro = features.active >> LRO & 1;

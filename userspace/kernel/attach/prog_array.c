@@ -109,7 +109,7 @@ int prog_array_open(const struct bpffs *bpffs, size_t number, struct error *erro
 	if (prog_array < 0 || bpffs_pin(bpffs, pin_name(number), prog_array, &failure))
 		return prog_array;
 	close(prog_array);
-	/* Another process may have come first after all. */
+	/* Another process may have pinned its own array in the meantime. */
 	prog_array = prog_array_find(bpffs, number);
 	if (prog_array >= 0)
 		return prog_array;

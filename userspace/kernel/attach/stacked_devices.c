@@ -5,13 +5,13 @@
 
 enum { DEPTH_LIMIT = 8 }; /* the kernel's MAX_NEST_DEV */
 
-/* Each kind stands between blanks. */
+/* Lists of interface kinds, with a space before and after each. */
 #define PAIR_KINDS " veth netkit "
 #define TUNNEL_KINDS                                                                                                   \
 	" amt bareudp erspan geneve gre gretap gtp ip6erspan ip6gre ip6gretap ip6tnl ipip l2tpeth ovpn ovpn-dco ppp "  \
 	"sit vti vti6 vxlan wireguard xfrm "
-/* These forward between their members, so they see only a part of what those do. Any other master, such as a bond or
- * Hyper-V's synthetic NIC, sees all of it. */
+/* These masters forward between their members, so they see only part of their members' traffic. Any other master, such
+ * as a bond or Hyper-V's synthetic NIC, sees all of it. */
 #define SWITCH_KINDS " batadv bridge hsr openvswitch vrf "
 
 static bool is_kind(const struct iface *iface, const char *kinds)
@@ -98,7 +98,7 @@ static bool overlaps_below(const struct ifaces *all, struct watched_sides upper,
 {
 	const struct iface *a = upper.iface, *b = lower.iface;
 
-	/* An ifb only sends. Which filters feed it is not looked into. */
+	/* An ifb device only sends. The filters that redirect to it are not examined, so any interface may feed it. */
 	if (upper.sides & SIDE_OUT && stacking_is_ifb(a) && !stacking_is_ifb(b))
 		return relate(overlap, b, a, a, "is an ifb device, and may be fed by", b);
 	if (!(upper.sides & lower.sides) || !(a->linked || a->has_members) || !is_above(all, a, b, 0))
@@ -109,13 +109,14 @@ static bool overlaps_below(const struct ifaces *all, struct watched_sides upper,
 			       : relate(overlap, b, a, b, "is a member of", a);
 }
 
-/* Whether `near` is one end of a veth or is above it, and `far` likewise at the other end. */
-static bool faces(const struct ifaces *all, const struct iface *near, const struct iface *far)
+/* Whether a veth pair joins the two: `near` is one end or is stacked above it, and `far` is the same for the other
+ * end. */
+static bool is_joined_by_veth(const struct ifaces *all, const struct iface *near, const struct iface *far)
 {
-	bool stands = near->has_members || stacking_parent(all, near);
+	bool is_upper = near->has_members || stacking_parent(all, near);
 
-	for (const struct iface *end = stands ? all->items : near; end < (stands ? all->items + all->count : near + 1);
-	     end++) {
+	for (const struct iface *end = is_upper ? all->items : near;
+	     end < (is_upper ? all->items + all->count : near + 1); end++) {
 		const struct iface *peer = peer_of(all, end);
 
 		if (peer && (end == near || is_above(all, near, end, 0)) &&
@@ -135,17 +136,18 @@ bool stacking_overlap(const struct ifaces *all, struct watched_sides a, struct w
 	    !(b.iface->linked || b.iface->has_members))
 		return false;
 
-	/* An end itself shows all that crosses it. */
+	/* Prefer an end of the veth itself, which sees everything that crosses the pair. */
 	bool a_is_end = peer_of(all, a.iface), b_is_end = peer_of(all, b.iface);
 	bool keep_a = a_is_end == b_is_end ? a.iface < b.iface : a_is_end;
 	const struct iface *keep = keep_a ? a.iface : b.iface, *drop = keep_a ? b.iface : a.iface;
 
-	return faces(all, keep, drop) &&
+	return is_joined_by_veth(all, keep, drop) &&
 	       relate(overlap, keep, drop, drop,
 		      a_is_end && b_is_end ? "is the other end of" : "is joined by a veth to", keep);
 }
 
-/* A tunnel in a namespace with no other way out is carried by another namespace's interfaces, or by a serial line. */
+/* Whether this namespace has an interface that could carry a tunnel's outer packets. If not, they go through another
+ * namespace or a serial line, and the tunnel itself must be watched. */
 static bool has_carrier(const struct ifaces *all)
 {
 	for (const struct iface *iface = all->items; iface < all->items + all->count; iface++)

@@ -15,22 +15,23 @@ struct watched_sides {
 enum { STACKING_TEXT_SIZE = 160 };
 
 struct overlap {
-	const struct iface *keep, *drop;   /* the first shows more of the traffic */
+	const struct iface *keep, *drop;   /* `keep` sees more of the traffic */
 	char relation[STACKING_TEXT_SIZE]; /* "eth0 is a member of br0" */
 };
 
 /* Whether watching both would count a frame twice. */
 bool stacking_overlap(const struct ifaces *all, struct watched_sides a, struct watched_sides b,
 		      struct overlap *overlap);
-/* Whether `any` leaves it out, whatever else is watched. `keep` may be NULL. */
+/* Whether `any` always leaves this interface out, whatever else is watched. The overlap's `keep` may be NULL. */
 bool stacking_left_out_of_any(const struct ifaces *all, const struct iface *iface, struct overlap *overlap);
-/* Whether every frame on those sides of it also crosses a watched one. `sides` has an item for each of `all`. */
+/* Whether every frame on those sides of the interface also crosses a watched interface. `sides` gives the watched sides
+ * of each item of `all`. */
 bool stacking_is_shown(const struct ifaces *all, const unsigned *sides, struct watched_sides watched);
 
-/* The interface itself if it has an XDP program, or else one that it gets its frames through and that has; or NULL. */
+/* The interface whose XDP program sees this one's frames: itself, or one below it. NULL if there is none. */
 const struct iface *stacking_xdp_below(const struct ifaces *all, const struct iface *iface);
 /* The interface that it is stacked on in this namespace, or NULL. */
 const struct iface *stacking_parent(const struct ifaces *all, const struct iface *iface);
-/* Whether its packets leave this namespace inside other packets, on other interfaces. */
+/* Whether it is a tunnel whose outer packets cross other interfaces of this namespace. */
 bool stacking_is_tunnel(const struct iface *iface);
 bool stacking_is_ifb(const struct iface *iface);

@@ -13,12 +13,12 @@ void stub_loader_find_members(struct stub_loader *loader, const struct btf *btf)
 	char member[64];
 
 	snprintf(member, sizeof member, "extensions->offset[%d]",
-		 kernel_types_constant(btf, "skb_ext_id", "SKB_EXT_SEC_PATH"));
+		 btf_types_constant(btf, "skb_ext_id", "SKB_EXT_SEC_PATH"));
 
-	struct kernel_path chunk = kernel_types_path(btf, "sk_buff", member);
-	struct kernel_path flags = kernel_types_path(btf, "sec_path", "ovec[0].flags");
+	struct kernel_path chunk = btf_types_path(btf, "sk_buff", member);
+	struct kernel_path flags = btf_types_path(btf, "sec_path", "ovec[0].flags");
 
-	loader->skip_classify = kernel_types_bit(btf, "sk_buff", "tc_skip_classify");
+	loader->skip_classify = btf_types_bit(btf, "sk_buff", "tc_skip_classify");
 	if (chunk.steps && flags.steps)
 		loader->secpath = (struct secpath_place){ .extensions = chunk.offsets[0],
 							  .chunk = chunk.offsets[1],

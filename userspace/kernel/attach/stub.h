@@ -1,11 +1,12 @@
-/* A stub is the small program that a hook runs. It tail-calls the first entry of a program array, and passes the packet
- * on if that is empty. Changing the entry never reaches the driver, as changing a hook's program may. */
+/* A stub is the small program that a hook runs. It tail-calls the generated program through a program array, and passes
+ * the packet on if the array is empty. So the generated program can be replaced without involving the driver, which may
+ * reset the link when a hook's own program changes. */
 #pragma once
 
 #include "userspace/kernel/btf_types.h"
 #include "userspace/kernel/linker.h"
 
-/* Other runs, of other versions too, know a stub by these names. */
+/* Other pktql processes, of any version, recognise a stub by these names. */
 #define STUB_NAME "pktql_stub"
 #define MIRROR_STUB_NAME "pktql_mirror"
 
@@ -20,7 +21,7 @@ enum hook_point {
 
 struct stub_loader {
 	struct linker *linker;
-	/* Zeroed if the kernel does not say where they are. */
+	/* Where these are in the kernel's structs. Zeroed if its BTF does not say. */
 	struct kernel_bit skip_classify;
 	struct secpath_place secpath;
 };
@@ -44,7 +45,7 @@ struct stub {
 	int program;
 	int state;   /* its map, or -1 */
 	uint32_t id; /* the program's */
-	bool plain;  /* it calls the program array for every packet, also for one that has come by before */
+	bool plain;  /* it only makes the tail call, so it counts a packet again on a second pass */
 };
 
 bool stub_load(struct stub *stub, struct linker *linker, const struct stub_spec *spec, int prog_array,
@@ -53,6 +54,6 @@ void stub_close(const struct stub *stub);
 
 enum { PROGRAM_TEXT_SIZE = 64 };
 
-/* Any loaded program, for a message: "program cil_from_netdev (id 12)". The name takes CAP_SYS_ADMIN, and without it
- * the id has to do. Returns whether it is known to be a stub. */
+/* Describes any loaded program for a message: "program cil_from_netdev (id 12)". Reading the name needs CAP_SYS_ADMIN;
+ * without it only the id is given. Returns whether the program is known to be a stub. */
 bool stub_identify(uint32_t id, char text[PROGRAM_TEXT_SIZE]);

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Announcements are a multicast within the network namespace, in the netlink family that is left to applications. */
+/* Announcements are multicast within the network namespace, over NETLINK_USERSOCK. */
 enum { ANNOUNCEMENT_GROUP = 29, ANNOUNCEMENT_MAGIC = 0x706b7471 };
 
 static const struct sockaddr_nl group = { .nl_family = AF_NETLINK, .nl_groups = 1U << (ANNOUNCEMENT_GROUP - 1) };
@@ -28,7 +28,7 @@ void tcx_peers_close(struct tcx_peers *peers)
 		close(peers->socket);
 }
 
-/* Anyone can send, so the work is bounded. */
+/* Any user can send to the group, so one call reads a bounded number of messages. */
 void tcx_peers_listen(struct tcx_peers *peers)
 {
 	struct tcx_announcement heard;
@@ -57,7 +57,7 @@ unsigned tcx_peers_take_mirror(struct tcx_peers *peers)
 	return tcx_peers_have_mirror(peers) ? peers->mirrors[peers->mirrors_taken++ % LENGTH(peers->mirrors)] : 0;
 }
 
-/* The call reports that the kernel is not listening, after it has reached all who are. */
+/* sendto's result is ignored: it delivers to every listener, and then fails because the kernel is not one. */
 void tcx_peers_announce(const struct tcx_peers *peers, unsigned ifindex, enum hook_point point, uint32_t program)
 {
 	struct tcx_announcement announcement = {
@@ -89,7 +89,7 @@ int tcx_read(unsigned ifindex, enum hook_point point, struct tcx_chain *chain)
 	return 0;
 }
 
-/* Its count, if the chain lacks the program. */
+/* The program's index in the chain, or the chain's length if it is not there. */
 static size_t place_of(const struct tcx_chain *chain, uint32_t program)
 {
 	size_t place = 0;

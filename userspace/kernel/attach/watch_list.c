@@ -1,4 +1,4 @@
-/* Follows the host's changes, and sums up what the hooks mean for the answers. */
+/* Keeps a watch list up to date as the host changes, and summarises what its hooks mean for the answers. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 #include "userspace/kernel/attach/watch_list_parts.h"
 #include "userspace/kernel/clock.h"
 
-struct watch_list *watch_list_open(const struct bpffs *bpffs, struct prog_array_owner *keeper,
+struct watch_list *watch_list_open(const struct bpffs *bpffs, struct prog_array_owner *array_owner,
 				   struct iface_history *history, struct notices *notices, struct error *error)
 {
 	struct watch_list *list = calloc(1, sizeof *list);
@@ -23,11 +23,11 @@ struct watch_list *watch_list_open(const struct bpffs *bpffs, struct prog_array_
 	list->context.hooks.bpffs = bpffs;
 	list->context.hooks.notices = notices;
 	list->context.file = &list->file;
-	list->context.keeper = keeper;
+	list->context.array_owner = array_owner;
 	list->context.namespace = iface_namespace();
 	tcx_peers_open(&list->context.hooks.peers);
-	list->events = keeper ? link_events_open(error) : -1;
-	if (!keeper || list->events >= 0)
+	list->events = array_owner ? link_events_open(error) : -1;
+	if (!array_owner || list->events >= 0)
 		return list;
 	watch_list_close(list);
 	return NULL;
@@ -38,7 +38,7 @@ void watch_list_close(struct watch_list *list)
 	if (!list)
 		return;
 	for (size_t i = 0; !list->file.bpffs && i < list->file.count; i++)
-		attachment_take_off(&list->context, &list->file.items[i]);
+		attachment_detach(&list->context, &list->file.items[i]);
 	attachment_file_free(&list->file);
 	tcx_peers_close(&list->context.hooks.peers);
 	device_probe_close(&list->context.probe);
@@ -50,7 +50,7 @@ void watch_list_close(struct watch_list *list)
 	free(list);
 }
 
-/* The kernel's BTF takes milliseconds and megabytes, so it is read once, and not kept. */
+/* The kernel's BTF takes milliseconds to read and megabytes to hold, so it is read once and then freed. */
 bool watch_list_prepare(struct watch_list *list, struct error *error)
 {
 	struct attach_context *context = &list->context;
@@ -61,7 +61,7 @@ bool watch_list_prepare(struct watch_list *list, struct error *error)
 	if (!context->stubs.linker)
 		return false;
 
-	struct btf *btf = kernel_types_open();
+	struct btf *btf = btf_types_open();
 
 	stub_loader_find_members(&context->stubs, btf);
 	device_probe_open(&context->probe, context->stubs.linker, btf);
@@ -69,7 +69,8 @@ bool watch_list_prepare(struct watch_list *list, struct error *error)
 	return true;
 }
 
-/* XDP on a bond runs on its members, and counts under their indexes. */
+/* Records the name of each hooked interface. XDP on a bond runs on its members and sees their indexes, so they get the
+ * bond's name. */
 static void note_names(const struct watch_list *list, const struct ifaces *all)
 {
 	EACH_ATTACHMENT(attachment, list) {
@@ -110,7 +111,7 @@ static void summarize(struct watch_list *list, const struct ifaces *all)
 		const struct hook *in = &attachment->hooks[HOOK_IN];
 
 		if (!attachment->by_any)
-			summary.hash = (summary.hash * 31 + attachment->stamp) | 1;
+			summary.hash = (summary.hash * 31 + attachment->continuity_id) | 1;
 		summary.waiting |= attachment->state != ATTACHMENT_ATTACHED || selection_is_any(attachment);
 		summary.overflows |= selection_is_any(attachment) && attachment->state == ATTACHMENT_REFUSED;
 		summary.miscounted |= attachment->miscounted;
@@ -145,10 +146,10 @@ static void describe(const struct attachment *attachment, struct iface_status *s
 	}
 }
 
-bool watch_list_take_stock(struct watch_list *list, const struct ifaces *all, struct error *error)
+bool watch_list_summarize(struct watch_list *list, const struct ifaces *all, struct error *error)
 {
 	struct iface_status *items = calloc(list->file.count + 1, sizeof *items);
-	bool daemon = list->file.bpffs && list->context.keeper;
+	bool daemon = list->file.bpffs && list->context.array_owner;
 
 	if (!items)
 		return error_no_memory(error);
@@ -166,8 +167,7 @@ bool watch_list_take_stock(struct watch_list *list, const struct ifaces *all, st
 	return true;
 }
 
-/* News of addresses and filters is asked for only where it matters. Until it comes, each look is followed by another.
- */
+/* Subscribes to address events only if there is a mirror, and to filter events only if there is a clsact hook. */
 static bool follow_events(struct watch_list *list, struct error *error)
 {
 	bool addresses = false, filters = false;
@@ -179,8 +179,8 @@ static bool follow_events(struct watch_list *list, struct error *error)
 	return list->events < 0 || link_events_add(list->events, addresses, filters, error);
 }
 
-/* No events were heard before this process began. If interfaces came or went in that time, one that an order was
- * waiting for may have done both. */
+/* Events from before this process started were not received. If any interfaces came or went in that time, one that a
+ * request was waiting for may have come and gone, so that is marked as a gap. */
 void watch_list_note_link_changes(struct watch_list *list)
 {
 	enum { LOOPBACK_INDEX = 1 };
@@ -190,8 +190,8 @@ void watch_list_note_link_changes(struct watch_list *list)
 		bool waits = selection_is_any(attachment) || attachment->state == ATTACHMENT_MISSING;
 
 		if (waits && !list->updated && (!changes || changes != attachment->link_changes))
-			attachment_restamp(attachment);
-		if (list->context.keeper || !attachment->link_changes)
+			attachment_mark_gap(attachment);
+		if (list->context.array_owner || !attachment->link_changes)
 			attachment->link_changes = changes;
 	}
 }
@@ -199,31 +199,31 @@ void watch_list_note_link_changes(struct watch_list *list)
 bool watch_list_reconcile(struct watch_list *list, bool quiet, struct error *error)
 {
 	struct iface_selection selection = { .context = &list->context,
-					     .prog_arrays_shut = !list->updated || !list->context.keeper,
+					     .prog_arrays_were_empty = !list->updated || !list->context.array_owner,
 					     .quiet = quiet };
 
 	if (!list->file.count)
-		return watch_list_take_stock(list, &selection.all, error) && attachment_file_save(&list->file, error);
+		return watch_list_summarize(list, &selection.all, error) && attachment_file_save(&list->file, error);
 	if (!watch_list_prepare(list, error) || !follow_events(list, error))
 		return false;
-	if (list->context.keeper)
+	if (list->context.array_owner)
 		watch_list_note_link_changes(list);
 	note_names(list, &selection.all); /* before any is found to have gone */
 
 	bool good = ifaces_read(&selection.all, error) && selection_update(&selection, error) &&
-		    watch_list_take_stock(list, &selection.all, error);
+		    watch_list_summarize(list, &selection.all, error);
 
 	free(list->all.items);
 	list->all = selection.all;
-	for (size_t i = 0; good && list->context.keeper && i < list->file.count; i++)
-		list->file.items[i].miscounted = false; /* the summary has it */
+	for (size_t i = 0; good && list->context.array_owner && i < list->file.count; i++)
+		list->file.items[i].miscounted = false; /* the summary now records it */
 	return good && attachment_file_save(&list->file, error);
 }
 
 static void note_departure(struct watch_list *list, const struct iface *iface)
 {
 	struct attachment *any = selection_any(&list->context), *named = attachment_file_find(&list->file, iface->name);
-	struct attachment *order = named && !named->by_any ? named : any;
+	struct attachment *requested = named && !named->by_any ? named : any;
 	const struct iface_names *hooked = &list->history->names;
 	struct overlap ignored;
 	bool missed;
@@ -233,12 +233,13 @@ static void note_departure(struct watch_list *list, const struct iface *iface)
 		missed = if_nametoindex(iface->name) == iface->index;
 	else
 		/* It came and went between two updates. */
-		missed = !iface->unused && (order != any || !stacking_left_out_of_any(&list->all, iface, &ignored));
-	if (order && missed)
-		attachment_restamp(order);
+		missed = !iface->unused && (requested != any || !stacking_left_out_of_any(&list->all, iface, &ignored));
+	if (requested && missed)
+		attachment_mark_gap(requested);
 }
 
-/* Whether news of some other interface can matter. To a list of one attached interface, most cannot. */
+/* Whether an event about an interface that is not on the list can matter. If the list is one attached interface, most
+ * cannot. */
 static bool is_related(const struct watch_list *list, const struct iface *iface)
 {
 	const struct attachment *only = list->file.items;
@@ -248,14 +249,14 @@ static bool is_related(const struct watch_list *list, const struct iface *iface)
 		iface->master == only->iface.index || iface->index == only->iface.linked || stacking_is_ifb(iface));
 }
 
-/* The interface may have changed again since, or lost that name. */
+/* Replays an event. By now the interface may have changed again, or lost that name. */
 static void note_change(struct watch_list *list, const struct iface *iface)
 {
 	struct attachment *named = attachment_file_find(&list->file, iface->name);
 	struct iface_selection selection = { .context = &list->context, .all = list->all };
 
 	if (named && !named->by_any && named->state == ATTACHMENT_MISSING && iface->up)
-		attachment_restamp(named);
+		attachment_mark_gap(named);
 	selection_replay(&selection, iface);
 	list->all = selection.all;
 }
@@ -274,12 +275,12 @@ static bool take_events(struct watch_list *list)
 {
 	struct attachment *any = selection_any(&list->context);
 	struct link_event event;
-	bool news = false;
+	bool update_needed = false;
 
 	while (link_events_next(list->events, &event)) {
 		bool related = event.kind <= LINK_DEPARTED && is_related(list, &event.iface);
 
-		news |= related;
+		update_needed |= related;
 		if (event.kind == LINK_DEPARTED)
 			note_departure(list, &event.iface);
 		else if (related)
@@ -289,16 +290,16 @@ static bool take_events(struct watch_list *list)
 				continue;
 			if (event.kind == LINK_EVENTS_LOST ||
 			    (event.kind == LINK_FIRST_FILTER_REMOVED && attachment_prog_arrays(attachment)))
-				attachment_restamp(attachment->by_any && any ? any : attachment);
+				attachment_mark_gap(attachment->by_any && any ? any : attachment);
 			attachment->fingerprint = 0;
-			news = true;
+			update_needed = true;
 		}
 	}
-	return news;
+	return update_needed;
 }
 
-/* Another pktql's mirror may have come and gone. */
-static void take_mirror_news(struct watch_list *list)
+/* Marks the tc hooks on interfaces where another pktql has announced a mirror, which may already have gone again. */
+static void take_mirror_announcements(struct watch_list *list)
 {
 	for (unsigned index; (index = tcx_peers_take_mirror(&list->context.hooks.peers));)
 		EACH_ATTACHMENT(attachment, list)
@@ -306,7 +307,7 @@ static void take_mirror_news(struct watch_list *list)
 						  attachment->hooks[HOOK_IN].point == HOOK_TC_IN;
 }
 
-/* As take_events, for what sends no event. */
+/* Like take_events, for changes that send no event: retries that are due, and whatever the device probe finds. */
 static bool find_due(struct watch_list *list)
 {
 	bool due = false;
@@ -351,7 +352,7 @@ bool watch_list_update(struct watch_list *list, bool *busy, struct error *error)
 		*busy = list->file.lock == -EWOULDBLOCK;
 		list->overdue |= !good || take_events(list);
 		if (good)
-			take_mirror_news(list);
+			take_mirror_announcements(list);
 		good = good && (!list->overdue || watch_list_reconcile(list, false, &failure));
 		attachment_file_unlock(&list->file);
 		list->rested_at = began + REST_FACTOR * (clock_boot() - began);

@@ -1,4 +1,4 @@
-/* What watch_list.c, which follows the host, shares with watch_orders.c, which takes the operator's orders. */
+/* What watch_list.c, which tracks the host, shares with watch_requests.c, which handles the operator's requests. */
 #pragma once
 
 #include "userspace/kernel/attach/watch_list.h"
@@ -7,12 +7,13 @@ struct watch_list {
 	struct attach_context context;
 	struct attachment_file file;
 	struct iface_history *history;
-	struct ifaces all;             /* as of the last update */
-	int events;                    /* or -1, for the loader */
-	bool updated;                  /* by this process, at least once */
-	bool overdue;                  /* an update is needed, and has not been made */
-	bool miscounting;              /* the summary's `miscounted` will still hold when it has been acknowledged */
-	int64_t rested_at, renewed_at; /* on the boot clock; the second is when mirrors were last told to discard */
+	struct ifaces all; /* as of the last update */
+	int events;        /* or -1, for the loader */
+	bool updated;      /* by this process, at least once */
+	bool overdue;      /* an update is needed, and has not been made */
+	bool miscounting;  /* the cause persists, so the summary's `miscounted` stays set after it is acknowledged */
+	/* Boot times: see watch_list_rested_at; when mirrors were last told to discard. */
+	int64_t rested_at, renewed_at;
 	struct watch_summary summary;
 	struct iface_statuses statuses;
 };
@@ -21,11 +22,11 @@ struct watch_list {
 	for (struct attachment *attachment = (list)->file.items;                                                       \
 	     (list)->file.count && attachment < (list)->file.items + (list)->file.count; attachment++)
 
-/* Loads what hooks and the device probe need, the first time. */
+/* Loads what the stubs and the device probe need, unless that has been done. */
 bool watch_list_prepare(struct watch_list *list, struct error *error);
-/* With the lock: brings the attachments into line with the interfaces, and saves them. */
+/* With the lock held: makes the attachments match the interfaces that exist, and saves them. */
 bool watch_list_reconcile(struct watch_list *list, bool quiet, struct error *error);
-/* Makes the summary and the statuses anew. */
-bool watch_list_take_stock(struct watch_list *list, const struct ifaces *all, struct error *error);
-/* Notes in each attachment how often interfaces have come and gone. */
+/* Rebuilds the summary and the statuses. */
+bool watch_list_summarize(struct watch_list *list, const struct ifaces *all, struct error *error);
+/* Stores the kernel's current count of interface arrivals and departures in each attachment. */
 void watch_list_note_link_changes(struct watch_list *list);

@@ -21,15 +21,15 @@ void counter_describe(struct counter_form *form, const struct scan_request *scan
 	form->table_count = layouts->count;
 	for (size_t table = 0; table < layouts->count; table++) {
 		const struct layout *layout = &layouts->items[table];
-		struct layout *bare = &form->tables[table].layout;
+		struct layout *stored = &form->tables[table].layout;
 
-		bare->part_count = layout->part_count;
-		bare->cell_count = layout->cell_count;
-		bare->key_words = layout->key_words;
-		bare->key_bits = layout->key_bits;
-		bare->tag_bits = layout->tag_bits;
-		bare->slot_size = layout->slot_size;
-		bare->count_limit = layout->count_limit;
+		stored->part_count = layout->part_count;
+		stored->cell_count = layout->cell_count;
+		stored->key_words = layout->key_words;
+		stored->key_bits = layout->key_bits;
+		stored->tag_bits = layout->tag_bits;
+		stored->slot_size = layout->slot_size;
+		stored->count_limit = layout->count_limit;
 		for (size_t i = 0; i < layout->part_count; i++) {
 			struct packed_part *part = &form->tables[table].parts[i];
 
@@ -55,14 +55,14 @@ static void find_table(struct counter *counter, size_t which)
 	struct manifest *manifest = counter->manifest;
 	struct table *table = &counter->tables[which];
 
-	*table = (struct table){ manifest->form.tables[which].layout,
-				 (struct stripe *)(counter->array.bytes + manifest->places[which].offset),
-				 manifest->cpu_count };
+	*table = (struct table){ .layout = manifest->form.tables[which].layout,
+				 .stripes = (struct stripe *)(counter->array.bytes + manifest->places[which].offset),
+				 .cpu_count = manifest->cpu_count };
 	table->layout.parts = manifest->form.tables[which].parts;
 	table->layout.cells = manifest->form.tables[which].cells;
 }
 
-/* Takes over the array, whose manifest is set. */
+/* Makes a counter for an array whose manifest is filled in. Takes over the array. */
 static struct counter *wrap(struct array *array, struct error *error)
 {
 	struct manifest *manifest = (struct manifest *)array->bytes;
@@ -76,7 +76,9 @@ static struct counter *wrap(struct array *array, struct error *error)
 		error_no_memory(error);
 		return NULL;
 	}
-	*counter = (struct counter){ *array, manifest, .table_count = manifest->form.table_count, .loads = loads };
+	*counter = (struct counter){
+		.array = *array, .manifest = manifest, .table_count = manifest->form.table_count, .loads = loads
+	};
 	for (size_t i = 0; i < counter->table_count; i++)
 		find_table(counter, i);
 	return counter;
@@ -90,7 +92,7 @@ struct counter *counter_create(const struct manifest *manifest, const uint32_t *
 
 	for (size_t i = 0; i < manifest->form.table_count; i++) {
 		offsets[i] = size;
-		size += sizing_bytes(&(struct layouts){ { manifest->form.tables[i].layout }, 1 },
+		size += sizing_bytes(&(struct layouts){ .items = { manifest->form.tables[i].layout }, .count = 1 },
 				     slots + i * manifest->cpu_count, manifest->cpu_count);
 	}
 	if (!array_create(&array, "pktql_table", size + sizeof(struct slot_run), error))
@@ -138,7 +140,7 @@ void counter_prime(struct counter *counter, unsigned half, uint64_t stamp, int64
 
 struct sampling counter_sampling(const struct counter *counter, unsigned half)
 {
-	struct sampling sampling = { table_stripe(counter->tables, 0, half)->rate, .first = INT64_MAX };
+	struct sampling sampling = { .rate = table_stripe(counter->tables, 0, half)->rate, .first = INT64_MAX };
 
 	for (size_t i = 0; i < counter->table_count * counter->manifest->cpu_count; i++) {
 		const struct stripe *stripe =

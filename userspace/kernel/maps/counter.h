@@ -1,5 +1,5 @@
-/* A counter is one lower half's tables, in one array that also describes them. It needs no plan to be read, so a new
- * daemon can drain what the last one left. */
+/* A counter is the kernel tables of one scan, in one BPF array that starts with a description of them. It can be read
+ * without the plan, so a new daemon can drain what the previous one left. */
 #pragma once
 
 #include "cql/emit/program.h"
@@ -7,19 +7,21 @@
 #include "userspace/kernel/maps/mapped_array.h"
 #include "userspace/kernel/maps/sizing.h"
 
-enum { SCAN_REQUEST_SOME_ROOM = 0 }; /* a part of what the others leave */
+enum { SCAN_REQUEST_SOME_ROOM = 0 }; /* for `room`: let the monitor choose, from the memory that is free */
 
-/* What is to be counted. */
+/* A scan that the kernel is to count. */
 struct scan_request {
-	uint32_t table_group; /* names it through every counter that replaces another */
+	uint32_t table_group; /* stays the same while the counter behind the scan is resized or replaced */
 	const struct lower *lower;
-	int64_t pane_length; /* or 0 */
-	size_t room;         /* for the tables to start with, and to shrink back to */
+	int64_t pane_length; /* ns, or 0 if the scan has no panes */
+	size_t room;         /* the bytes that its tables start with, and shrink back to */
 };
 
-/* All but its size. It has no pointers and no unset padding, so it can be compared as bytes. */
+/* Describes a counter, except for its size. It has no pointers and no uninitialised padding, so memcmp can compare
+ * it. */
 struct counter_form {
-	uint64_t filter, parts[PART_LIMIT], totals[CELL_LIMIT]; /* hashes */
+	/* The hashes of the scan's filter, key parts and totals. */
+	uint64_t filter, parts[PART_LIMIT], totals[CELL_LIMIT];
 	int64_t pane_length;
 	uint64_t single, table_count;
 	struct {
@@ -29,15 +31,15 @@ struct counter_form {
 	} tables[2];
 };
 
-/* At the start of the array. */
+/* The header at the start of a counter's array. */
 struct manifest {
 	uint32_t id, table_group, cpu_count;
 	struct table_place places[2];
 	struct counter_form form;
 } __attribute__((aligned(64)));
 
-/* The tables follow it after a gap that differs from one counter to the next. At the same place in their pages, the
- * stripes of many tables would fight over the same few lines of a CPU's cache. */
+/* Cache colouring: the gap between the manifest and the tables differs for each counter. If all tables had the same
+ * offset in their pages, their stripes would compete for the same few cache lines. */
 enum {
 	COLOUR_STEP = 128,
 	COLOUR_SPAN = 4096,
@@ -49,10 +51,10 @@ struct counter {
 	struct manifest *manifest;
 	struct table tables[2];
 	size_t table_count;
-	struct stripe_load *loads; /* for each CPU, table by table */
+	struct stripe_load *loads; /* for each table and CPU */
 	uint64_t retired;          /* the stamp of the last half that it counted into, or 0 while it may still count */
-	struct pace pace;          /* for the next half */
-	bool crowded;              /* its packets queue */
+	struct pace pace;          /* how the next half is to sample */
+	bool crowded;              /* its updates go through a queue */
 	bool wanted, staged;
 	struct counter *next;
 };
@@ -60,26 +62,28 @@ struct counter {
 void counter_describe(struct counter_form *form, const struct scan_request *scan_request,
 		      const struct layouts *layouts);
 
-/* `slots` is as for sizing_bytes. For the ring's size and limit see struct stripe. NULL on error. */
+/* `slots` is as for sizing_bytes. struct stripe describes `ring_size` and `ring_limit`. NULL on error. */
 struct counter *counter_create(const struct manifest *manifest, const uint32_t *slots, uint32_t ring_size,
 			       uint32_t ring_limit, struct error *error);
-/* Takes over the descriptor of a pinned one. */
+/* Opens a pinned counter, taking over its descriptor. */
 struct counter *counter_adopt(int descriptor, struct error *error);
 void counter_free(struct counter *counter);
 
 void counter_prime(struct counter *counter, unsigned half, uint64_t stamp, int64_t now);
-/* Which frames one of its tables takes. */
+/* Names the frames that a table takes. A key with addresses has a narrow table for IPv4, and a wide one for the
+ * rest. */
 static inline const char *counter_table_kind(const struct counter *counter, size_t table)
 {
 	return counter->table_count == 1 ? "all" : table ? "wide" : "ipv4";
 }
 
-/* How a half sampled. */
+/* The sampling that was applied during a half. */
 struct sampling {
 	uint32_t rate;
 	uint64_t taken; /* see struct stripe */
 	bool over_quota;
-	/* If spills were shed: the highest rate that any was drawn at, and the starts of their first and last panes. */
+	/* If spills were shed: the sparsest rate (1 in so many), and the starts of the first and last panes
+	 * affected. */
 	uint64_t spill_rate;
 	int64_t first, last;
 	uint64_t segments, summand; /* as in struct stripe */

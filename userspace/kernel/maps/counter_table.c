@@ -28,8 +28,9 @@ uint32_t table_set_up(struct table *table, const struct stripe *model, const uin
 	return count;
 }
 
-/* Keys that do not fit here only take longer to find, so it need only suit the usual load. While they are in the cache
- * collisions cost most, and after that pages do. */
+/* The mask for a key's first run. Keys that do not fit there only take longer to find, so it is sized for the usual
+ * load. While keys fit in the cache, collisions cost most, so it is sparse. Beyond that TLB misses do, so it is
+ * dense. */
 static uint32_t near_mask_of(const struct stripe *stripe)
 {
 	uint32_t mask = LEAST_NEAR_SLOTS - 1, slots_per_key = stripe->peak > CACHED_KEYS ? 3 : 6;
@@ -48,7 +49,7 @@ void table_prime(struct table *table, unsigned half, uint64_t stamp, int64_t now
 
 		stripe->peak = MAX(used, other->peak - other->peak / 8);
 		stripe->near_mask = near_mask_of(stripe);
-		stripe->jiffies = stripe->until = stripe->spill_jiffies = 0; /* the first packet reads the real clock */
+		stripe->jiffies = stripe->until = stripe->spill_jiffies = 0; /* makes the first packet read the clock */
 		stripe->seed = seed | 1;
 		stripe->first = stripe->base + QUEUE_SLOTS;
 		stripe->tag = 1;
@@ -69,8 +70,11 @@ struct slot_walk table_walk(const struct table *table, size_t cpu, unsigned half
 	size_t step = table->layout.slot_size / 8, used = stripe->used;
 	uint64_t *first = (uint64_t *)table_stripe(table, table->cpu_count, 0) + stripe->base * step;
 
-	return (struct slot_walk){ stripe, first, used ? first + step * ((size_t)stripe->mask + EXTRA_SLOTS) : first,
-				   step, used };
+	return (struct slot_walk){ .stripe = stripe,
+				   .next = first,
+				   .end = used ? first + step * ((size_t)stripe->mask + EXTRA_SLOTS) : first,
+				   .step = step,
+				   .left = used };
 }
 
 struct slot_walk table_walk_queue(const struct table *table, size_t cpu, unsigned half, struct queue_copy *copy)
@@ -88,8 +92,8 @@ struct slot_walk table_walk_queue(const struct table *table, size_t cpu, unsigne
 	return walk;
 }
 
-/* Which slots are in use is random, so they are gathered without a branch. The pages lie anywhere, and a CPU's own
- * prefetching stops at the end of each. */
+/* Collects the next slots that are in use, without a branch, which would be unpredictable. It prefetches because the
+ * array's pages are scattered, and the CPU's own prefetcher stops at the end of each. */
 static size_t gather(struct slot_walk *walk, uint64_t *slots[PARTIAL_BATCH])
 {
 	size_t count = 0, most = MIN(walk->left, (size_t)PARTIAL_BATCH);
@@ -128,8 +132,8 @@ uint64_t stripe_overflowed(const struct stripe *stripe)
 	return count;
 }
 
-/* Among n keys, the greatest hash falls short of the top by 1/n of the range, on average. That gives n within a fifth.
- */
+/* The greatest of n random hashes is on average 1/n of the range below the top. Over the sketch's buckets, that
+ * estimates the number of spilled keys to within about a fifth. */
 uint64_t stripe_demand(const struct stripe *stripe)
 {
 	uint64_t packets = MAX(stripe->spilled, stripe->shed.count) + stripe_overflowed(stripe), shortfall = 1;
@@ -139,7 +143,8 @@ uint64_t stripe_demand(const struct stripe *stripe)
 	return stripe->used + MIN(packets, ((uint64_t)SKETCH_SIZE * SKETCH_SIZE << 32) / shortfall);
 }
 
-/* What marks a slot or the overflow rows as in use is cleared last, so that a kill in the middle hides nothing. */
+/* The word that marks a slot, or the overflow rows, as in use is cleared last. So if the process is killed here, the
+ * next clear still finds what is left. */
 static void clear_slots(uint64_t *const *slots, size_t count, size_t words)
 {
 	for (size_t word = words; word-- > 0;) {

@@ -1,12 +1,13 @@
-/* One layout's table in the kernel, from userspace's side: set up, readied for a half, walked and cleared. */
+/* One kernel table as userspace handles it: setting it up, preparing a half to go live, walking its slots, and clearing
+ * it. */
 #pragma once
 
 #include "cql/exec/scan/partial_rows.h"
 
-enum { CACHED_KEYS = 8192 }; /* about as many as stay in the cache of a CPU that has other work too */
+enum { CACHED_KEYS = 8192 }; /* roughly the keys that stay in the cache of a CPU that has other work too */
 
 struct table {
-	struct layout layout; /* with no terms */
+	struct layout layout; /* its pointers to terms are NULL */
 	struct stripe *stripes;
 	size_t cpu_count;
 };
@@ -16,33 +17,33 @@ static inline struct stripe *table_stripe(const struct table *table, size_t cpu,
 	return table->stripes + 2 * cpu + half;
 }
 
-/* In one of a CPU's stripes. */
+/* The number of slots in each of a CPU's two stripes. */
 static inline uint32_t table_slots(const struct table *table, size_t cpu)
 {
 	return table_stripe(table, cpu, 0)->mask + 1;
 }
 
-/* Divides zeroed memory among the stripes, `slots[cpu]` to each, and returns how many that makes. `model` has what all
- * stripes share. */
+/* Initialises the stripes in zeroed memory as copies of `model`, with `slots[cpu]` slots each. Returns the total number
+ * of slots. */
 uint32_t table_set_up(struct table *table, const struct stripe *model, const uint32_t *slots);
-/* How much of the traffic a half takes. */
+/* How a half samples. */
 struct pace {
-	uint32_t rate; /* one in this many; 0 is as 1 */
+	uint32_t rate; /* it takes one packet in this many; 0 means 1 */
 	int64_t shed_above;
 };
 
-/* Readies an empty half to go live at about `now`. */
+/* Prepares an empty half to go live at about `now`. */
 void table_prime(struct table *table, unsigned half, uint64_t stamp, int64_t now, uint64_t seed, struct pace pace);
-/* No program may be in that half. It can be done again if it was interrupted. */
+/* No program may be counting into that half. If it is interrupted, it is safe to repeat. */
 void table_clear(struct table *table, unsigned half);
 
-/* The packets of a stripe that went to its overflow rows. */
+/* The number of packets in a stripe's overflow rows. */
 uint64_t stripe_overflowed(const struct stripe *stripe);
 
-/* About how many keys it was given, with those that found no slot. */
+/* Estimates a stripe's number of keys, including those that found no slot. */
 uint64_t stripe_demand(const struct stripe *stripe);
 
-/* A walk over a stripe's slots, which ends with the last that is in use. */
+/* An iterator over the slots of a stripe that are in use. */
 struct slot_walk {
 	const struct stripe *stripe;
 	uint64_t *next, *end;
@@ -50,8 +51,8 @@ struct slot_walk {
 };
 
 struct slot_walk table_walk(const struct table *table, size_t cpu, unsigned half);
-/* In a live half a slot of the queue could be read as parts of two packets. So a walk there skips the queue, which is
- * then walked in a copy that leaves out the slots that are being written. */
+/* In a live half a queue entry may be overwritten while it is read, mixing two packets. So a walk of a live half skips
+ * the queue. table_walk_queue then walks a copy of it, without the entries that changed during copying. */
 static inline void walk_skip_queue(struct slot_walk *walk)
 {
 	walk->next += QUEUE_SLOTS * walk->step;
@@ -62,5 +63,5 @@ struct queue_copy {
 };
 
 struct slot_walk table_walk_queue(const struct table *table, size_t cpu, unsigned half, struct queue_copy *copy);
-/* Fills in the next slots and their times; false if there is none. */
+/* Fills `partials` with the next slots and the starts of their panes. False if none is left. */
 bool walk_on(struct slot_walk *walk, size_t tag_bits, struct partials *partials);

@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-/* A table's layout with its parts and cells in the order of a scan's. */
-struct view {
+/* A table's layout, with its key parts and cells rearranged into the order that one scan expects. */
+struct scan_view {
 	struct layout layout;
 	struct packed_part parts[PART_LIMIT];
 	struct cell cells[CELL_LIMIT];
-	size_t places[CELL_LIMIT]; /* of each cell in the table's own order */
+	size_t places[CELL_LIMIT]; /* each cell's index in the table's own order */
 };
 
 static size_t find_hash(const uint64_t *hashes, size_t count, uint64_t hash)
@@ -19,8 +19,10 @@ static size_t find_hash(const uint64_t *hashes, size_t count, uint64_t hash)
 	return i;
 }
 
-/* In a record each cell has a word of its own. A table that was made with no thought of sampling lacks the peaks. */
-static bool make_view(struct view *view, const struct lower *lower, const struct counter *counter, size_t table,
+/* Returns false if the table lacks something that the scan needs. With `records`, the view is of ring records, where
+ * each cell is a whole word. The peaks (the maxima that bound a sample's error) are optional: a table made without
+ * sampling has none. */
+static bool make_view(struct scan_view *view, const struct lower *lower, const struct counter *counter, size_t table,
 		      bool records)
 {
 	const struct counter_form *form = &counter->manifest->form;
@@ -64,10 +66,10 @@ static void begin_stripe(struct drain *drain, const struct monitor *monitor)
 		walk_skip_queue(&drain->walk);
 }
 
-/* Moves to the first counter from `counter` on that has something for the drain. */
+/* Moves to the first counter, from `counter` on, that has rows for this drain. */
 static void find_counter(struct drain *drain, const struct monitor *monitor, const struct counter *counter)
 {
-	struct view view;
+	struct scan_view view;
 
 	for (; counter; counter = counter->next) {
 		if (counter->manifest->table_group != drain->table_group || !counter_is_used(counter, drain->half))
@@ -91,14 +93,16 @@ void drain_begin(struct drain *drain, const struct monitor *monitor, unsigned ha
 	find_counter(drain, monitor, monitor->counters);
 }
 
-/* A row of one pane has lost nothing if the table has no key. */
+/* An overflow row is reported as a loss, unless it covers one pane of a scan that has no key: then it is an exact
+ * row. */
 static bool read_overflow(struct drain *drain, size_t table, const struct overflow *row, struct error *error)
 {
 	const struct counter_form *form = &drain->counter->manifest->form;
-	struct loss loss = { (int64_t)row->panes.first * form->pane_length,
-			     (int64_t)row->panes.last * form->pane_length, .rate = drain->walk.stripe->rate };
+	struct loss loss = { .first = (int64_t)row->panes.first * form->pane_length,
+			     .last = (int64_t)row->panes.last * form->pane_length,
+			     .rate = drain->walk.stripe->rate };
 	struct record record = { 0 };
-	struct view view;
+	struct scan_view view;
 
 	make_view(&view, drain->lower, drain->counter, table, true);
 	memcpy(record.words + view.layout.key_words, row->cells, sizeof row->cells);
@@ -117,11 +121,12 @@ static bool read_overflow(struct drain *drain, size_t table, const struct overfl
 			   error);
 }
 
-/* It comes after the other slots, so that a packet that moves on meanwhile is not seen twice. */
+/* The queue is read after the other slots, so that a packet that moves from it to its slot meanwhile is not seen
+ * twice. */
 static bool read_live_queue(struct drain *drain, size_t table, struct error *error)
 {
 	struct queue_copy copy;
-	struct view view;
+	struct scan_view view;
 	struct partials partials = { .layout = &view.layout };
 	struct slot_walk walk = table_walk_queue(&drain->counter->tables[table], drain->cpu, drain->half, &copy);
 
@@ -136,7 +141,7 @@ static bool read_stripe(struct drain *drain, const struct monitor *monitor, size
 {
 	const struct stripe *stripe = drain->walk.stripe;
 	size_t cpu_count = monitor->cpu_count, table = drain->stripe / cpu_count;
-	struct view view;
+	struct scan_view view;
 	struct partials partials = { .layout = &view.layout };
 
 	drain->cpu = drain->stripe % cpu_count;
@@ -161,35 +166,38 @@ static bool read_stripe(struct drain *drain, const struct monitor *monitor, size
 	return true;
 }
 
-/* A stretch of the ring, of which only one half's records count. */
-struct stretch {
+/* A range of ring positions, in which only the records of one half are to be read. */
+struct ring_range {
 	const struct ring *ring;
 	unsigned long start, end;
 	unsigned half;
 	uint16_t stamp;
 };
 
-/* At most `rows` records from `start`, which is no further than `end`. */
-static struct stretch stretch_of(const struct monitor *monitor, unsigned half, unsigned long start, unsigned long end,
-				 size_t rows)
+/* The range of at most `rows` records from `start`, going no further than `end`. */
+static struct ring_range range_of(const struct monitor *monitor, unsigned half, unsigned long start, unsigned long end,
+				  size_t rows)
 {
-	struct stretch stretch = { &monitor->ring, start, start, half, (uint16_t)monitor->control->stamps[half] };
+	struct ring_range range = { .ring = &monitor->ring,
+				    .start = start,
+				    .end = start,
+				    .half = half,
+				    .stamp = (uint16_t)monitor->control->stamps[half] };
 
-	for (; rows && stretch.end != end; rows--)
-		ring_next(&monitor->ring, &stretch.end);
-	return stretch;
+	for (; rows && range.end != end; rows--)
+		ring_next(&monitor->ring, &range.end);
+	return range;
 }
 
-/* The next records of the stripe's table, as far as they have one rate. */
-static void gather_records(const struct stretch *stretch, const struct stripe *stripe, unsigned long *position,
+/* Collects the next records of the stripe's table, stopping where the sampling rate changes. */
+static void gather_records(const struct ring_range *range, const struct stripe *stripe, unsigned long *position,
 			   struct partials *partials)
 {
 	partials->count = 0;
-	for (unsigned long next = *position; next != stretch->end && partials->count < PARTIAL_BATCH;
-	     *position = next) {
-		const struct record *record = ring_next(stretch->ring, &next);
+	for (unsigned long next = *position; next != range->end && partials->count < PARTIAL_BATCH; *position = next) {
+		const struct record *record = ring_next(range->ring, &next);
 
-		if (record->table != stripe->record.table || record->stamp != stretch->stamp)
+		if (record->table != stripe->record.table || record->stamp != range->stamp)
 			continue;
 
 		uint64_t rate = (uint64_t)stripe->rate << record->thinning;
@@ -202,18 +210,18 @@ static void gather_records(const struct stretch *stretch, const struct stripe *s
 	}
 }
 
-static bool read_records(struct drain *drain, const struct counter *counter, struct stretch stretch, bool *any,
+static bool read_records(struct drain *drain, const struct counter *counter, struct ring_range range, bool *any,
 			 struct error *error)
 {
-	struct view view;
+	struct scan_view view;
 	struct partials partials = { .layout = &view.layout };
 
 	for (size_t table = 0; table < counter->table_count && make_view(&view, drain->lower, counter, table, true);
 	     table++) {
-		const struct stripe *stripe = table_stripe(&counter->tables[table], 0, stretch.half);
+		const struct stripe *stripe = table_stripe(&counter->tables[table], 0, range.half);
 
-		for (unsigned long position = stretch.start; position != stretch.end;) {
-			gather_records(&stretch, stripe, &position, &partials);
+		for (unsigned long position = range.start; position != range.end;) {
+			gather_records(&range, stripe, &position, &partials);
 			*any |= partials.count != 0;
 			if (partials.count && !drain->take(drain, &partials, error))
 				return false;
@@ -242,11 +250,11 @@ bool drain_on(struct drain *drain, const struct monitor *monitor, size_t rows, s
 			   !has_spilled(counter, monitor->cpu_count, drain->half)) {
 			find_counter(drain, monitor, counter->next);
 		} else {
-			struct stretch stretch =
-				stretch_of(monitor, drain->half, drain->position, monitor->ring_end, rows);
+			struct ring_range range =
+				range_of(monitor, drain->half, drain->position, monitor->ring_end, rows);
 
-			drain->position = stretch.end;
-			return read_records(drain, counter, stretch, &(bool){ false }, error);
+			drain->position = range.end;
+			return read_records(drain, counter, range, &(bool){ false }, error);
 		}
 	}
 	return true;
@@ -258,19 +266,19 @@ bool drain_skim(struct drain *const *drains, size_t count, struct monitor *monit
 	unsigned long end = ring_end(&monitor->ring);
 
 	while (ring_start(&monitor->ring) != end) {
-		struct stretch stretch =
-			stretch_of(monitor, monitor_live_half(monitor), ring_start(&monitor->ring), end, RELEASE_EVERY);
+		struct ring_range range =
+			range_of(monitor, monitor_live_half(monitor), ring_start(&monitor->ring), end, RELEASE_EVERY);
 
 		for (const struct counter *counter = monitor->counters; counter; counter = counter->next) {
 			bool any = false;
 
 			for (size_t i = 0; i < count; i++)
 				if (drains[i]->table_group == counter->manifest->table_group &&
-				    !read_records(drains[i], counter, stretch, &any, error))
+				    !read_records(drains[i], counter, range, &any, error))
 					return false;
 			*spilling |= any && !counter->manifest->form.single;
 		}
-		ring_release(&monitor->ring, stretch.end);
+		ring_release(&monitor->ring, range.end);
 	}
 	return true;
 }

@@ -1,10 +1,10 @@
-/* Reads a table group's share of a half, a slice at a time, as one scan of one query understands it. The counters may
- * hold its parts and totals in another order, and other totals beside them. */
+/* A drain reads what one scan counted during a half: slots, overflow rows and ring records. It works in slices. Scans
+ * may share a counter, which may hold their key parts and totals in another order, and other totals too. */
 #pragma once
 
 #include "userspace/kernel/monitor.h"
 
-/* Set the first four and leave the rest zero. */
+/* The caller sets the first four members, and zeroes the rest. */
 struct drain {
 	bool (*take)(struct drain *drain, const struct partials *partials, struct error *error);
 	bool (*lose)(struct drain *drain, const struct loss *loss, struct error *error);
@@ -12,23 +12,23 @@ struct drain {
 	uint32_t table_group;
 
 	bool done;
-	bool unreadable; /* a counter from another version held packets that could not be given to this scan */
-	size_t cpu;      /* whose rows are being taken */
+	bool unreadable; /* a counter left by another version held packets that this scan cannot read */
+	size_t cpu;      /* the CPU whose rows are being read */
 
 	unsigned half;
 	const struct counter *counter;
-	size_t stripe; /* among the counter's, table by table; past them comes the ring */
+	size_t stripe; /* the index among all the counter's stripes; after the last, the ring is read */
 	struct slot_walk walk;
 	unsigned long position;
 };
 
-/* A half that is live can be swept too, for a glimpse: its rows may change under the reader, and its ring is not read.
- * No counter may be made or discarded until the drain is done. */
+/* A live half can be drained too, for a preview: its rows may change while they are read, and the ring is not read. No
+ * counter may be made or discarded until the drain is done. */
 void drain_begin(struct drain *drain, const struct monitor *monitor, unsigned half);
-/* Hands on about `rows` more. */
+/* Passes on about `rows` more rows. */
 bool drain_on(struct drain *drain, const struct monitor *monitor, size_t rows, struct error *error);
 
-/* For a reader that need not survive being killed: hands the live half's records to the drains as they come, and frees
- * the ring of them. `spilling` is set if a table sent any. */
+/* For a reader that need not survive a kill: passes the live half's ring records to the drains now, and releases them.
+ * Sets `spilling` if any came from a table that was short of slots. */
 bool drain_skim(struct drain *const *drains, size_t count, struct monitor *monitor, bool *spilling,
 		struct error *error);

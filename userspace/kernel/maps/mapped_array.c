@@ -40,7 +40,9 @@ bool array_adopt(struct array *array, int descriptor, struct error *error)
 {
 	size_t size = map_size(descriptor, error);
 
-	*array = (struct array){ descriptor, size ? map_share(descriptor, 0, size, true, error) : NULL, size };
+	*array = (struct array){ .descriptor = descriptor,
+				 .bytes = size ? map_share(descriptor, 0, size, true, error) : NULL,
+				 .size = size };
 	if (!array->bytes)
 		close(descriptor);
 	return array->bytes;

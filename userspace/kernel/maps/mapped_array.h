@@ -17,9 +17,9 @@ bool array_create(struct array *array, const char *name, size_t size, struct err
 bool array_adopt(struct array *array, int descriptor, struct error *error);
 void array_close(struct array *array);
 
-/* Maps part of any BPF map, so that a forked helper does not keep it alive. NULL on error. */
+/* Maps part of any BPF map with MADV_DONTFORK, so that a forked child does not keep the map alive. NULL on error. */
 uint8_t *map_share(int descriptor, size_t offset, size_t size, bool writable, struct error *error);
-/* Of an array's value, or of a ring; 0 on error. */
+/* The size in bytes of an array's value, or of a ring buffer; 0 on error. */
 size_t map_size(int descriptor, struct error *error);
-/* For a bpf() call that failed to make `what`. */
+/* Sets the error for a bpf() call that failed to make `what`. Returns false. */
 bool map_refused(int code, const char *what, struct error *error);

@@ -10,7 +10,7 @@ bool ring_adopt(struct ring *ring, int descriptor, struct error *error)
 {
 	size_t page = (size_t)getpagesize();
 
-	*ring = (struct ring){ descriptor, .size = map_size(descriptor, error) };
+	*ring = (struct ring){ .descriptor = descriptor, .size = map_size(descriptor, error) };
 	if (!ring->size) {
 		close(descriptor);
 		return false;
@@ -58,7 +58,7 @@ const struct record *ring_next(const struct ring *ring, unsigned long *position)
 	uint32_t length;
 
 	while ((length = __atomic_load_n((const uint32_t *)header, __ATOMIC_ACQUIRE)) & BPF_RINGBUF_BUSY_BIT)
-		sched_yield(); /* a program on another CPU is in the middle of it */
+		sched_yield(); /* a program on another CPU is still writing it */
 	*position += BPF_RINGBUF_HDR_SZ + roundup(length, 8);
 	return (const struct record *)(header + BPF_RINGBUF_HDR_SZ);
 }

@@ -9,17 +9,18 @@
 
 #define DEMAND_HALF_LIFE (5 * SECOND)
 
-/* Probing gets costly above a third full. A table that is too large costs only memory and the time to make it. */
+/* Probing gets costly when a table is over a third full. One that is too large costs only memory and the time to make
+ * it. */
 enum {
 	SLOTS_PER_KEY = 3,
 	LEAST_SLOTS = 32,
 	SMALL_START = 1 << 12,
-	WIDE_START = 1 << 16, /* beside a narrow table */
+	WIDE_START = 1 << 16, /* for a wide table that has a narrow one beside it */
 	FULL_START = 1 << 18,
 	START_BYTES = 64 << 20,
 	MOST_GROWTH = 64,
-	CALM_DRAINS = 60,
-	IDLE_KEYS = 16, /* that a CPU is taken to have beside those seen */
+	DRAINS_BEFORE_SHRINKING = 60,
+	IDLE_KEYS = 16, /* added to each CPU's demand, so that an idle CPU keeps some slots */
 	RING_LIMIT = 16 << 20,
 	/* The verifier allows no variable offset past 512 MiB, and the manifest comes first. */
 	TABLES_SIZE_LIMIT = 511 << 20,
@@ -31,7 +32,9 @@ struct shares sizing_shares(size_t max_memory)
 
 	while (2 * ring <= MIN(max_memory / 16, (size_t)RING_LIMIT))
 		ring *= 2;
-	return (struct shares){ ring, kernel - ring, max_memory - kernel - max_memory / 16 };
+	return (struct shares){ .ring = ring,
+				.tables = kernel - ring,
+				.userspace = max_memory - kernel - max_memory / 16 };
 }
 
 static size_t cpu_bytes(const struct layout *layout, uint32_t slots)
@@ -84,57 +87,56 @@ void sizing_note(struct stripe_load *load, int64_t duration)
 	load->demand = MAX(load->latest, (uint64_t)((double)load->demand * kept));
 }
 
-uint32_t sizing_scan_request(struct stripe_load *load, uint32_t slots, uint32_t start)
+uint32_t sizing_wanted_slots(struct stripe_load *load, uint32_t slots, uint32_t start)
 {
-	uint32_t scan_request = slots;
+	uint32_t wanted = slots;
 
-	while (scan_request && scan_request < SLOTS_PER_KEY * load->demand &&
-	       scan_request < (uint64_t)MOST_GROWTH * slots)
-		scan_request *= 2;
-	load->calm = slots > start && load->demand * 16 < slots ? load->calm + 1 : 0;
-	if (load->calm < CALM_DRAINS)
-		return scan_request;
-	load->calm = 0;
+	while (wanted && wanted < SLOTS_PER_KEY * load->demand && wanted < (uint64_t)MOST_GROWTH * slots)
+		wanted *= 2;
+	load->oversized_drains = slots > start && load->demand * 16 < slots ? load->oversized_drains + 1 : 0;
+	if (load->oversized_drains < DRAINS_BEFORE_SHRINKING)
+		return wanted;
+	load->oversized_drains = 0;
 	return MAX(slots / 4, start);
 }
 
-/* A scan request, cut to at most 2 to the power `level` slots for each key. */
-static uint32_t cut(const struct stripe_load *loads, const uint32_t *scan_requests, size_t i, int level)
+/* The slots wanted for stripe `i`, limited to 2 to the power `level` for each of its keys. */
+static uint32_t limit_slots(const struct stripe_load *loads, const uint32_t *wanted, size_t i, int level)
 {
 	double most = ldexp((double)(loads ? loads[i].demand : 0) + IDLE_KEYS, level);
-	uint32_t slots = scan_requests[i];
+	uint32_t slots = wanted[i];
 
 	while (slots > LEAST_SLOTS && slots > most)
 		slots /= 2;
 	return slots;
 }
 
-static size_t cut_bytes(const struct layouts *layouts, const struct stripe_load *loads, const uint32_t *scan_requests,
-			size_t cpu_count, int level)
+static size_t limited_bytes(const struct layouts *layouts, const struct stripe_load *loads, const uint32_t *wanted,
+			    size_t cpu_count, int level)
 {
 	size_t bytes = 0;
 
 	for (size_t i = 0; i < layouts->count * cpu_count; i++)
-		bytes += cpu_bytes(&layouts->items[i / cpu_count], cut(loads, scan_requests, i, level));
+		bytes += cpu_bytes(&layouts->items[i / cpu_count], limit_slots(loads, wanted, i, level));
 	return bytes;
 }
 
-bool sizing_fit(const struct layouts *layouts, const struct stripe_load *loads, uint32_t *scan_requests,
-		size_t cpu_count, size_t room)
+bool sizing_fit(const struct layouts *layouts, const struct stripe_load *loads, uint32_t *wanted, size_t cpu_count,
+		size_t room)
 {
 	int level = 32;
 	size_t bytes;
 
 	room = MIN(room, (size_t)TABLES_SIZE_LIMIT);
-	while ((bytes = cut_bytes(layouts, loads, scan_requests, cpu_count, level)) > room && level > -64)
+	while ((bytes = limited_bytes(layouts, loads, wanted, cpu_count, level)) > room && level > -64)
 		level--;
-	/* What is left over takes some stripes to the next level. */
+	/* Memory that is left over raises some stripes to the next level. */
 	for (size_t i = 0; i < layouts->count * cpu_count; i++) {
 		const struct layout *layout = &layouts->items[i / cpu_count];
-		uint32_t low = cut(loads, scan_requests, i, level), high = cut(loads, scan_requests, i, level + 1);
+		uint32_t low = limit_slots(loads, wanted, i, level), high = limit_slots(loads, wanted, i, level + 1);
 		size_t more = cpu_bytes(layout, high) - cpu_bytes(layout, low);
 
-		scan_requests[i] = bytes + more <= room ? high : low;
+		wanted[i] = bytes + more <= room ? high : low;
 		bytes += bytes + more <= room ? more : 0;
 	}
 	return bytes <= room;
@@ -149,30 +151,30 @@ static uint64_t useful_slots(const struct stripe_load *loads, const uint32_t *sl
 	return useful;
 }
 
-/* Tables that cannot have all they scan request for are replaced only for a clear gain, or they would be at every
+/* Tables that cannot get all the slots they want are replaced only for a clear gain, or they would be replaced at every
  * switch. */
 bool sizing_resize(const struct layouts *layouts, const struct stripe_load *loads, const uint32_t *slots,
-		   uint32_t *scan_requests, size_t cpu_count, size_t room, bool *starved)
+		   uint32_t *wanted, size_t cpu_count, size_t room, bool *starved)
 {
 	size_t count = layouts->count * cpu_count;
-	uint64_t had = useful_slots(loads, slots, count), wished = useful_slots(loads, scan_requests, count);
+	uint64_t useful_now = useful_slots(loads, slots, count), useful_wanted = useful_slots(loads, wanted, count);
 
-	if (!memcmp(slots, scan_requests, count * sizeof *slots))
+	if (!memcmp(slots, wanted, count * sizeof *slots))
 		return false;
 
-	bool fits = sizing_fit(layouts, loads, scan_requests, cpu_count, room);
-	uint64_t gets = fits ? useful_slots(loads, scan_requests, count) : 0;
+	bool fits = sizing_fit(layouts, loads, wanted, cpu_count, room);
+	uint64_t useful_granted = fits ? useful_slots(loads, wanted, count) : 0;
 
-	*starved |= wished > had && gets < wished;
-	return fits && (gets == wished || gets > had + had / 8);
+	*starved |= useful_wanted > useful_now && useful_granted < useful_wanted;
+	return fits && (useful_granted == useful_wanted || useful_granted > useful_now + useful_now / 8);
 }
 
-void sizing_yield(const struct layouts *layouts, const struct stripe_load *loads, uint32_t *scan_requests,
-		  size_t cpu_count, size_t least)
+void sizing_yield(const struct layouts *layouts, const struct stripe_load *loads, uint32_t *wanted, size_t cpu_count,
+		  size_t least)
 {
-	size_t bytes = sizing_bytes(layouts, scan_requests, cpu_count);
-	size_t needed = MAX(cut_bytes(layouts, loads, scan_requests, cpu_count, 3), least); /* over 4 slots a key */
+	size_t bytes = sizing_bytes(layouts, wanted, cpu_count);
+	size_t needed = MAX(limited_bytes(layouts, loads, wanted, cpu_count, 3), least); /* over 4 slots a key */
 
 	if (2 * needed <= bytes)
-		sizing_fit(layouts, loads, scan_requests, cpu_count, needed);
+		sizing_fit(layouts, loads, wanted, cpu_count, needed);
 }

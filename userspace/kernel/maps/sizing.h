@@ -1,10 +1,11 @@
-/* How much memory goes where, and how many slots each CPU gets. It touches no kernel, so `explain` can ask too. */
+/* Divides the memory budget, and decides how many slots each CPU gets. It makes no kernel calls, so `explain` can use
+ * it. */
 #pragma once
 
 #include "cql/plan/scan/lower.h"
 
-/* Of --max-memory. The tables' share covers old and new together while one is being replaced. A sixteenth is
- * left over, for what the allocator holds beyond what it has been asked for. */
+/* How --max-memory is divided, in bytes. While a table is replaced, both old and new count against `tables`. A
+ * sixteenth is left over for the allocator's overhead. */
 struct shares {
 	size_t ring, tables, userspace;
 };
@@ -13,7 +14,7 @@ enum { MEMORY_LEAST = 1 << 20 };
 
 struct shares sizing_shares(size_t max_memory);
 
-/* What each of a query's scans may start with. The rest is left to grow into. */
+/* The bytes that each of a query's scans starts with. The rest is left for growth. */
 static inline size_t sizing_first_room(struct shares shares, size_t scan_count)
 {
 	return shares.tables / 3 / scan_count;
@@ -21,34 +22,36 @@ static inline size_t sizing_first_room(struct shares shares, size_t scan_count)
 
 /* A table's size in bytes, with `slots` in each stripe: a power of two, or 0. */
 size_t sizing_even_bytes(const struct layout *layout, uint32_t slots, size_t cpu_count);
-/* That of all a counter's tables. `slots` has a number for each CPU in the first, and then in the second. */
+/* The size in bytes of all of a counter's tables. `slots` has a number for each CPU of the first table, and then for
+ * each CPU of the second. */
 size_t sizing_bytes(const struct layouts *layouts, const uint32_t *slots, size_t cpu_count);
 
-/* The slots in each stripe that a lower half's tables start with: as many as suit them, within `room` if they can. */
+/* Chooses the initial slots per stripe for each of a scan's tables, within `room` bytes if possible. */
 void sizing_start(const struct lower *lower, const struct layouts *layouts, size_t cpu_count, size_t room,
 		  uint32_t slots[2]);
 
-/* What one CPU asked of a table. */
+/* The load that one CPU puts on a table. */
 struct stripe_load {
 	uint64_t latest; /* keys in the last half drained */
-	uint64_t demand; /* the most of late, so that a pause between bursts does not pass for idleness */
-	uint32_t calm;   /* drains in a row at which its stripe was far too large */
+	/* The recent peak of `latest`; it decays slowly, so that a pause between bursts does not shrink the table. */
+	uint64_t demand;
+	uint32_t oversized_drains; /* consecutive drains at which the stripe was far too large */
 };
 
-/* Takes `latest` into the demand, for a half that lasted so long. */
+/* Updates `demand` from `latest`, for a half that was live for `duration` ns. */
 void sizing_note(struct stripe_load *load, int64_t duration);
-/* Notes a drain, and returns the slots that the CPU should have. It grows at once and shrinks slowly. */
-uint32_t sizing_scan_request(struct stripe_load *load, uint32_t slots, uint32_t start);
-/* Cuts the scan requests until the tables take no more than `room`, first those with the most slots for their load.
- * `loads` may be NULL. False if the least that works is too much. */
-bool sizing_fit(const struct layouts *layouts, const struct stripe_load *loads, uint32_t *scan_requests,
-		size_t cpu_count, size_t room);
+/* Call it once for each drain. Returns the slots that a stripe should have: it grows at once, and shrinks slowly. */
+uint32_t sizing_wanted_slots(struct stripe_load *load, uint32_t slots, uint32_t start);
+/* Reduces `wanted` until the tables fit in `room` bytes, starting with the stripes that have the most slots for their
+ * load. `loads` may be NULL. False if even the smallest tables do not fit. */
+bool sizing_fit(const struct layouts *layouts, const struct stripe_load *loads, uint32_t *wanted, size_t cpu_count,
+		size_t room);
 
-/* Whether tables that have `slots` are worth replacing within `room`; if so, `scan_requests` is left as their new
- * sizes. `starved` is set if a stripe has too few slots and cannot get its scan request. */
+/* Whether tables of `slots` are worth replacing within `room` bytes. If so, `wanted` is left as their new sizes. Sets
+ * `starved` if a stripe needs more slots than it can get. */
 bool sizing_resize(const struct layouts *layouts, const struct stripe_load *loads, const uint32_t *slots,
-		   uint32_t *scan_requests, size_t cpu_count, size_t room, bool *starved);
-/* For when other tables are starved: cuts the scan requests to what the load needs, if that frees half of their memory.
- * It need not go below `least` bytes. */
-void sizing_yield(const struct layouts *layouts, const struct stripe_load *loads, uint32_t *scan_requests,
-		  size_t cpu_count, size_t least);
+		   uint32_t *wanted, size_t cpu_count, size_t room, bool *starved);
+/* For when other tables are starved: reduces `wanted` to what the load needs, but not below `least` bytes, if that
+ * would at least halve the memory used. */
+void sizing_yield(const struct layouts *layouts, const struct stripe_load *loads, uint32_t *wanted, size_t cpu_count,
+		  size_t least);

@@ -1,4 +1,4 @@
-/* The operator's side of a watch list: attach, detach and status. */
+/* The operator's requests to a watch list: attach, detach and status. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,27 +7,29 @@
 
 enum { LOADER_TIMEOUT_MS = 30000 }; /* another loader may be waiting for drivers to reset their links */
 
-/* Keeps the error that led here. */
-static void go_back(struct iface_selection *selection, struct attachment *attachment, const struct attachment *before)
+/* Restores an attachment after a failed request. Its own failures are ignored, so that the first error is the one
+ * reported. */
+static void roll_back(struct iface_selection *selection, struct attachment *attachment, const struct attachment *before)
 {
 	struct attach_context *context = selection->context;
 	struct error ignored;
 
 	attachment->options = before->options;
 	attachment->by_any = before->by_any;
-	if (attachment->stamp == before->stamp && attachment->made_promiscuous == before->made_promiscuous &&
+	if (attachment->continuity_id == before->continuity_id &&
+	    attachment->made_promiscuous == before->made_promiscuous &&
 	    attachment->offloads_off == before->offloads_off)
 		attachment->state = before->state; /* nothing was touched */
 	else if (before->state != ATTACHMENT_ATTACHED ||
 		 !attachment_apply(context, attachment, &selection->all, &ignored))
-		attachment_take_off(context, attachment);
+		attachment_detach(context, attachment);
 	if (!before->namespace)
 		attachment_file_remove(context->file, attachment);
 }
 
-/* `iface` has no index if it is missing, or is `any`. */
-static bool give_order(struct iface_selection *selection, const struct iface *iface,
-		       const struct attach_options *options, struct error *error)
+/* `iface->index` is 0 if the interface is missing, or is `any`. */
+static bool add_iface(struct iface_selection *selection, const struct iface *iface,
+		      const struct attach_options *options, struct error *error)
 {
 	struct attach_context *context = selection->context;
 	struct attachment *attachment = attachment_file_find(context->file, iface->name);
@@ -48,24 +50,24 @@ static bool give_order(struct iface_selection *selection, const struct iface *if
 	attachment->options = *options;
 	attachment->by_any = false;
 	if (!before.namespace || before.by_any)
-		attachment_restamp(attachment);
+		attachment_mark_gap(attachment);
 	if (!iface->index)
 		return true;
 	selection_make_room(selection, iface, options);
 	if (attachment_apply(context, attachment, &selection->all, error))
 		return true;
-	go_back(selection, attachment, &before);
+	roll_back(selection, attachment, &before);
 	return false;
 }
 
-/* The kernel's rule. */
+/* The same rule as the kernel's dev_valid_name. */
 static bool could_be_name(const char *name)
 {
 	return *name && strlen(name) < IF_NAMESIZE && !strpbrk(name, "/: \t\n\v\f\r") && strcmp(name, ".") != 0 &&
 	       strcmp(name, "..") != 0;
 }
 
-/* Alternative names become main ones. */
+/* Looks up one name of a request. An alternative name is replaced by the main one. */
 static bool resolve(const struct watch_order *order, const char *name, struct iface *iface, struct error *error)
 {
 	const struct attach_options *options = &order->options;
@@ -91,9 +93,9 @@ bool watch_order_check(const struct watch_order *order, struct error *error)
 	return true;
 }
 
-/* Whether another of the order's interfaces is the one to keep in its place. */
-static bool gives_way(const struct iface_selection *selection, const struct watch_order *order,
-		      const struct iface *found, size_t which, struct overlap *overlap)
+/* Whether another interface of the same request sees the same frames, and is the better one to watch. */
+static bool is_redundant(const struct iface_selection *selection, const struct watch_order *order,
+			 const struct iface *found, size_t which, struct overlap *overlap)
 {
 	struct watched_sides one = { .iface = ifaces_find(&selection->all, found[which].index),
 				     .sides = attach_sides(&order->options, &found[which]) };
@@ -109,8 +111,8 @@ static bool gives_way(const struct iface_selection *selection, const struct watc
 	return false;
 }
 
-static bool give_orders(struct watch_list *list, const struct watch_order *order, const struct iface *found,
-			struct error *error)
+static bool add_ifaces(struct watch_list *list, const struct watch_order *order, const struct iface *found,
+		       struct error *error)
 {
 	struct iface_selection selection = { .context = &list->context };
 	bool good = watch_list_prepare(list, error) && ifaces_read(&selection.all, error), whole = true;
@@ -119,13 +121,13 @@ static bool give_orders(struct watch_list *list, const struct watch_order *order
 	for (size_t i = 0; good && i < order->count; i++)
 		good = ifaces_complete(&selection.all, found[i].index, error);
 	for (size_t i = 0; good && i < order->count; i++) {
-		if (gives_way(&selection, order, found, i, &overlap))
+		if (is_redundant(&selection, order, found, i, &overlap))
 			whole = selection_refuse(&overlap, error);
 		else
-			good = give_order(&selection, &found[i], &order->options, error);
+			good = add_iface(&selection, &found[i], &order->options, error);
 	}
 	free(selection.all.items);
-	if (!list->context.keeper)
+	if (!list->context.array_owner)
 		watch_list_note_link_changes(list);
 	return good && whole;
 }
@@ -141,7 +143,7 @@ bool watch_list_add(struct watch_list *list, const struct watch_order *order, st
 	for (size_t i = 0; good && i < order->count; i++)
 		good = resolve(order, order->names[i], &found[i], error);
 	if (good && (good = attachment_file_lock(&list->file, LOADER_TIMEOUT_MS, error))) {
-		good = give_orders(list, order, found, error);
+		good = add_ifaces(list, order, found, error);
 		if (good || list->file.bpffs)
 			good = watch_list_reconcile(list, true, good ? error : &later) && good;
 	}
@@ -150,7 +152,7 @@ bool watch_list_add(struct watch_list *list, const struct watch_order *order, st
 	return good;
 }
 
-static void withdraw(struct watch_list *list, struct attachment *attachment)
+static void remove_attachment(struct watch_list *list, struct attachment *attachment)
 {
 	bool settings = attachment->made_promiscuous || attachment->offloads_off;
 
@@ -160,11 +162,11 @@ static void withdraw(struct watch_list *list, struct attachment *attachment)
 			    "%s was attached in another network namespace; if it is still there, it keeps %s",
 			    attachment->iface.name,
 			    settings ? "its changed settings and any tc filters" : "its tc filters");
-	attachment_take_off(&list->context, attachment);
+	attachment_detach(&list->context, attachment);
 	attachment_file_remove(&list->file, attachment);
 }
 
-static bool withdraw_named(struct watch_list *list, const char *name, struct error *error)
+static bool remove_named(struct watch_list *list, const char *name, struct error *error)
 {
 	struct attachment *attachment = attachment_file_find(&list->file, name);
 	struct iface iface;
@@ -180,12 +182,12 @@ static bool withdraw_named(struct watch_list *list, const char *name, struct err
 		return error_set(error, ERROR_RUNTIME,
 				 "%s comes with 'any'; detach that, and attach the interfaces that you want by name",
 				 name);
-	withdraw(list, attachment);
+	remove_attachment(list, attachment);
 	/* Another interface may have been left out for this one. */
 	return attachment_file_save(&list->file, error) && watch_list_reconcile(list, true, error);
 }
 
-static bool withdraw_all(struct watch_list *list, bool read, struct error *error)
+static bool remove_all(struct watch_list *list, bool read, struct error *error)
 {
 	if (list->file.lock < 0)
 		return read;
@@ -193,7 +195,7 @@ static bool withdraw_all(struct watch_list *list, bool read, struct error *error
 		notices_say(list->context.hooks.notices,
 			    "the record of the hooks cannot be read, so any changed setting or clsact filter stays");
 	while (list->file.count)
-		withdraw(list, &list->file.items[list->file.count - 1]);
+		remove_attachment(list, &list->file.items[list->file.count - 1]);
 	return hook_unpin_all(list->file.bpffs, error) && attachment_file_save(&list->file, error);
 }
 
@@ -201,7 +203,7 @@ bool watch_list_remove(struct watch_list *list, const char *name, struct error *
 {
 	struct error failure;
 	bool read = attachment_file_lock(&list->file, LOADER_TIMEOUT_MS, &failure);
-	bool good = name ? read && withdraw_named(list, name, &failure) : withdraw_all(list, read, &failure);
+	bool good = name ? read && remove_named(list, name, &failure) : remove_all(list, read, &failure);
 
 	if (!good)
 		*error = failure;
@@ -239,7 +241,7 @@ bool watch_list_survey(struct watch_list *list, struct error *error)
 	for (size_t i = 0; good && i < list->file.count; i++)
 		survey(list, &list->file.items[i], &all);
 	attachment_file_unlock(&list->file);
-	good = good && watch_list_take_stock(list, &all, error);
+	good = good && watch_list_summarize(list, &all, error);
 	free(all.items);
 	return good;
 }
