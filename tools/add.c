@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "tools/command.h"
-#include "tools/remote.h"
+#include "tools/options.h"
 
 static const struct syntax syntax = {
 	"Usage: pktql add [OPTION]... NAME QUERY | NAME -f FILE\n"
@@ -34,19 +34,18 @@ static bool check_operands(const struct options *options, struct error *error)
 int command_add(int argc, char **argv)
 {
 	struct options options;
-	struct error error, doubt;
+	struct error error;
 
 	if (options_parse(&options, &syntax, NULL, argc, argv, &error) && check_operands(&options, &error)) {
-		struct request request = { REQUEST_ADD, .name = "" };
+		const char *name = "";
 
 		if (has_name(&options)) {
-			request.name = *options.operands++;
+			name = *options.operands++;
 			options.operand_count--;
 		}
 		if (options_read_query(&options, &error) &&
-		    inquiry_check_for_daemon(&options.inquiry, &doubt, &error) &&
-		    !remote_ask(&options, request, &error) && error.kind == ERROR_NO_DAEMON && doubt.kind)
-			error = doubt;
+		    options_open_session(&options, &options.console.client, &error))
+			options_close_console(&options, session_register(options.session, name, &error), &error);
 	}
 	return options_finish(&options, &error);
 }

@@ -17,8 +17,8 @@ int command_check(int argc, char **argv)
 	struct listed listed;
 	struct error error;
 
-	if (options_parse(&options, &syntax, NULL, argc, argv, &error) && options_read_query(&options, &error))
-		plan = inquiry_compile_anywhere(&options.inquiry, &error);
+	if (options_parse(&options, &syntax, NULL, argc, argv, &error))
+		plan = options_describe_query(&options, &error);
 	if (plan) {
 		listed_open(&listed, options.format, (const char *[]){ "column", "type", NULL }, &error);
 		for (size_t i = 0; i < plan->heading.count; i++)

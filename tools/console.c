@@ -1,23 +1,45 @@
 #include "tools/console.h"
 
+#include <unistd.h>
+
+#include "cql/types/arena.h"
 #include "userspace/output/message.h"
 
 static void clear(struct console *console)
 {
-	progress_clear(&console->progress);
+	progress_clear(&console->progress.progress);
 	if (console->output)
 		output_withdraw(console->output);
 }
 
 static void say(struct notices *notices, const char *message)
 {
-	clear((struct console *)notices);
+	clear(CONTAINER_OF(notices, struct console, notices));
 	message_print(stderr, message);
 }
 
-struct console console_make(void)
+static struct sink *open_output(struct session_client *client, const struct heading *heading, struct error *error)
 {
-	return (struct console){ .notices = { say } };
+	struct console *console = CONTAINER_OF(client, struct console, client);
+
+	if (heading->streamed && isatty(STDOUT_FILENO)) /* the rows would scroll over the progress line */
+		client->progress = NULL;
+	console->output = output_open(console->format, stdout, heading, error);
+	return console->output;
+}
+
+void console_start(struct console *console, const struct output_format *format)
+{
+	*console = (struct console){
+		.client = { .open = open_output,
+			    .flush = output_flush,
+			    .notices = &console->notices,
+			    .progress = &console->progress.progress,
+			    .previews = output_redraws(format, stdout) },
+		.notices = { .say = say },
+		.format = format,
+		.progress = progress_line_make(),
+	};
 }
 
 bool console_close(struct console *console, bool good, bool answered, struct error *error)

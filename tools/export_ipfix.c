@@ -6,8 +6,8 @@
 
 #include "cql/types/time_parse.h"
 #include "tools/command.h"
-#include "tools/console.h"
 #include "tools/options.h"
+#include "tools/signals.h"
 #include "userspace/export/ipfix/ipfix_query.h"
 
 #define USUAL_NAME "ipfix"
@@ -116,22 +116,17 @@ static bool choose_query(struct options *options, char *usual, struct error *err
 	return good;
 }
 
-static bool export_files(struct options *options, struct ipfix *ipfix, struct console *console, struct error *error)
+static bool export_files(struct options *options, struct ipfix *ipfix, struct error *error)
 {
-	struct run *run = &options->run;
-	struct plan *plan = inquiry_compile(&options->inquiry, error);
+	struct console *console = &options->console;
 
-	run->plan = plan;
-	run->notices = &console->notices;
-	run->progress = &console->progress;
-	run->stop = ipfix->session.cancel->stop;
+	if (!options_open_session(options, ipfix_client(ipfix, &console->progress.progress), error) ||
+	    !session_prepare(options->session, error))
+		return false;
+	signals_stop_session(options->session);
 
-	bool good = plan &&
-		    ((plan->scan_count && !plan->input_count) ||
-		     error_set(error, ERROR_USAGE, "with -r, the flow query must read packets, and nothing else")) &&
-		    ipfix_export_files(ipfix, run, error);
+	bool good = ipfix_export_files(ipfix, options->session, error);
 
-	plan_free(plan);
 	if (good)
 		notices_say(&console->notices,
 			    "sent %" PRIu64 " flow records of %" PRIu64 " packets and %" PRIu64 " bytes",
@@ -145,7 +140,7 @@ static bool export_live(const struct options *options, const struct typed *typed
 	bool named = options->operand_count > 1;
 	const char *name = named ? options->operands[1] : USUAL_NAME;
 	struct ipfix_query query = {
-		name, options->inquiry.text, named, options->query_file, options->state_dir, options->runtime_dir
+		name, options->text, named, options->query_file, options->state_dir, options->runtime_dir
 	};
 	struct position position = { 0 };
 	int64_t now = clock_real(), from = now;
@@ -192,10 +187,11 @@ int command_export_ipfix(int argc, char **argv)
 		{ 0 },
 	};
 	struct options options;
-	struct console console = console_make();
 	struct ipfix_collector collector;
 	struct cancel cancel;
-	struct ipfix ipfix = { .session = { .collector = &collector, .cancel = &cancel, .notices = &console.notices } };
+	struct ipfix ipfix = {
+		.session = { .collector = &collector, .cancel = &cancel, .notices = &options.console.notices }
+	};
 	struct error error;
 	char usual[IPFIX_QUERY_SIZE];
 
@@ -209,11 +205,11 @@ int command_export_ipfix(int argc, char **argv)
 		   ipfix_collector_parse(&collector, options.operands[0], &error) &&
 		   choose_query(&options, usual, &error)) {
 		cancel = options_ending(&options);
-		if (options.run.file_count ? export_files(&options, &ipfix, &console, &error)
+		if (options.run.file_count ? export_files(&options, &ipfix, &error)
 					   : export_live(&options, &typed, &ipfix, &error))
 			error.kind = ERROR_NONE;
 	}
-	console_close(&console, false, false, &error);
+	console_close(&options.console, false, false, &error);
 	ipfix_free(&ipfix);
 
 	return options_finish(&options, &error);

@@ -1,6 +1,7 @@
 /* pktql feed: reads rows here, with no privilege, and sends them to a stream in the daemon. */
 #include "tools/command.h"
 #include "tools/options.h"
+#include "tools/signals.h"
 #include "userspace/client/stream_feeder.h"
 
 static const struct syntax syntax = {
@@ -22,8 +23,12 @@ static bool run(struct options *options, struct error *error)
 	if (options->operand_count > 2)
 		return error_set(error, ERROR_USAGE, "unexpected argument '%s'", options->operands[2]);
 
-	return feeder_run(options->runtime_dir, options->operands[0],
-			  options->operand_count > 1 ? options->operands[1] : "-", &options->notices, error);
+	const char *path = options->operand_count > 1 ? options->operands[1] : "-";
+	struct feeder *feeder = feeder_open(options->runtime_dir, options->operands[0], path, &options->notices, error);
+	bool good = feeder && feeder_run(feeder, signals_catch(), error);
+
+	feeder_close(feeder);
+	return good;
 }
 
 int command_feed(int argc, char **argv)

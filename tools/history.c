@@ -4,7 +4,6 @@
 
 #include "tools/command.h"
 #include "tools/options.h"
-#include "tools/remote.h"
 #include "userspace/engine/event_file.h"
 #include "userspace/store/read/history.h"
 #include "userspace/store/read/open_reader.h"
@@ -132,9 +131,10 @@ static bool delete_history(struct options *options, const struct times *times, b
 
 	request.text = folder ? folder : "";
 
-	bool good = remote_ask(options, request, error) ||
-		    (error->kind == ERROR_NO_DAEMON && delete_without_daemon(options, request.name, error));
+	bool good = options_open_session(options, &options->console.client, error) &&
+		    options_close_console(options, session_request(options->session, &request, error), error);
 
+	good = good || (error->kind == ERROR_NO_DAEMON && delete_without_daemon(options, request.name, error));
 	free(folder);
 	if (!good)
 		return false;
@@ -143,21 +143,17 @@ static bool delete_history(struct options *options, const struct times *times, b
 	return true;
 }
 
-static bool print(struct options *options, struct history *history, struct error *error)
+static bool print(struct options *options, const struct times *times, struct error *error)
 {
-	struct sink *output = output_open(options->format, stdout, history_heading(history), error);
-	struct error closing;
-	bool complete;
+	struct history_range range;
 
-	if (!output)
-		return false;
-
-	bool good = history_play(history, output, &options->notices, &complete, error);
-
-	if (!output_close(output, good, good ? error : &closing) || !good)
-		return false;
-	error->kind = ERROR_NONE;
-	return history_intact(history, error) && check_strictly(options, complete, error);
+	if (options->operand_count != 1)
+		return error_set(error, ERROR_USAGE, "history needs the name of one query; pktql ls lists them");
+	options->console.client.notices = &options->notices; /* a gap is told between the rows around it */
+	return read_range(times, &range, error) && options_open_session(options, &options->console.client, error) &&
+	       options_close_console(options, session_replay(options->session, options->operands[0], &range, error),
+				     error) &&
+	       check_strictly(options, !session_outcome(options->session)->inexact, error);
 }
 
 int command_history(int argc, char **argv)
@@ -169,8 +165,6 @@ int command_history(int argc, char **argv)
 		{ "verify", .flag = &verifies }, { "delete", .flag = &deletes },  { 0 },
 	};
 	struct options options;
-	struct history_range range;
-	struct history *history = NULL;
 	struct error error;
 	bool parsed = options_parse(&options, &syntax, own, argc, argv, &error);
 
@@ -178,13 +172,7 @@ int command_history(int argc, char **argv)
 		delete_history(&options, &times, verifies, &error);
 	else if (parsed && verifies)
 		verify(&options, &times, &error);
-	else if (parsed &&
-		 (options.operand_count == 1 ||
-		  error_set(&error, ERROR_USAGE, "history needs the name of one query; pktql ls lists them")) &&
-		 read_range(&times, &range, &error))
-		history = history_open(options.state_dir, options.operands[0], &range, &error);
-	if (history)
-		print(&options, history, &error);
-	history_close(history);
+	else if (parsed)
+		print(&options, &times, &error);
 	return options_finish(&options, &error);
 }

@@ -1,5 +1,6 @@
 #include "tools/options.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -10,8 +11,8 @@
 #include "cql/types/byte_size.h"
 #include "cql/types/secure_random.h"
 #include "cql/types/time_parse.h"
-#include "tools/console.h"
-#include "userspace/engine/signals.h"
+#include "tools/signals.h"
+#include "userspace/engine/run.h"
 #include "userspace/input/text_file.h"
 #include "userspace/kernel/maps/sizing.h"
 #include "userspace/output/message.h"
@@ -54,13 +55,13 @@ static size_t list_shared(struct options *options, struct typed *typed, struct k
 
 static bool read_limits(struct options *options, const struct typed *typed, struct error *error)
 {
-	struct run *run = &options->run;
+	struct run_options *run = &options->run;
 	struct value seed;
 
 	if (typed->max_memory && !(size_parse(typed->max_memory, &run->max_memory) && run->max_memory >= MEMORY_LEAST))
 		return error_set(error, ERROR_USAGE, "--max-memory takes a size of 1M or more, such as 512M, not '%s'",
 				 typed->max_memory);
-	if (typed->shed_above && !shed_parse(typed->shed_above, &options->inquiry.shed_above))
+	if (typed->shed_above && !shed_parse(typed->shed_above, &run->shed_above))
 		return error_set(error, ERROR_USAGE,
 				 "--shed-above takes packets a second, such as 500k, or never, not '%s'",
 				 typed->shed_above);
@@ -75,34 +76,40 @@ static bool read_limits(struct options *options, const struct typed *typed, stru
 	       argument_duration("--lateness", typed->lateness, 0, &run->lateness, error);
 }
 
+/* Each argument is NAME=FILE. */
+static bool add_named_paths(struct options *options, const struct words *arguments, bool table, struct error *error)
+{
+	for (size_t i = 0; i < arguments->count; i++) {
+		const char *argument = arguments->items[i], *equals = strchr(argument, '=');
+
+		if (!equals || equals == argument || !equals[1])
+			return error_set(error, ERROR_USAGE, "%s takes NAME=FILE, not '%s'",
+					 table ? "--table" : "--stream", argument);
+
+		char *name = strndup(argument, (size_t)(equals - argument));
+
+		if (!name)
+			return error_no_memory(error);
+		options->named_paths[options->named_path_count++] =
+			(struct named_path){ .name = name, .path = equals + 1, .table = table };
+	}
+	return true;
+}
+
 static bool read_sources(struct options *options, const struct typed *typed, struct error *error)
 {
-	struct run *run = &options->run;
-	bool good = argument_attach_options(typed->mode, typed->direction, &run->attach, error);
+	struct run_options *run = &options->run;
 
 	run->files = options->files.items;
 	run->file_count = options->files.count;
 	run->ifaces = options->ifaces.items;
 	run->iface_count = options->ifaces.count;
-	for (size_t i = 0; good && i < options->streams.count; i++)
-		good = inputs_add(&options->inquiry.inputs, options->streams.items[i], false, error);
-	for (size_t i = 0; good && i < options->tables.count; i++)
-		good = inputs_add(&options->inquiry.inputs, options->tables.items[i], true, error);
-	return good;
-}
-
-static void describe_inquiry(struct options *options)
-{
-	const struct run *run = &options->run;
-	struct inquiry *inquiry = &options->inquiry;
-
-	inquiry->runtime_dir = options->runtime_dir;
-	inquiry->live = run->iface_count;
-	inquiry->standalone = options->standalone;
-	inquiry->inputs.max_memory = run->max_memory;
-	inquiry->inputs.listener = &options->notices;
-	inquiry->inputs.stored.state_dir = options->state_dir;
-	inquiry->inputs.stored.live_synopses = run->duration || run->iface_count || run->file_count;
+	options->named_paths = calloc(options->streams.count + options->tables.count + 1, sizeof *options->named_paths);
+	if (!options->named_paths)
+		return error_no_memory(error);
+	return argument_attach_options(typed->mode, typed->direction, &run->attach, error) &&
+	       add_named_paths(options, &options->streams, false, error) &&
+	       add_named_paths(options, &options->tables, true, error);
 }
 
 int options_first_operand(int argc, char **argv, bool *doubtful)
@@ -144,7 +151,7 @@ bool options_parse(struct options *options, const struct syntax *syntax, const s
 	options->format = output_format_named(typed.format, error);
 	if (!options->format || !read_limits(options, &typed, error) || !read_sources(options, &typed, error))
 		return false;
-	describe_inquiry(options);
+	console_start(&options->console, options->format);
 	return true;
 }
 
@@ -168,15 +175,15 @@ bool options_read_query(struct options *options, struct error *error)
 
 	for (size_t i = 0; i < options->run.file_count; i++)
 		stdin_uses += !strcmp(options->files.items[i], "-");
-	for (size_t i = 0; i < options->inquiry.inputs.count; i++)
-		stdin_uses += !strcmp(options->inquiry.inputs.files[i].path, "-");
+	for (size_t i = 0; i < options->named_path_count; i++)
+		stdin_uses += !strcmp(options->named_paths[i].path, "-");
 	if (stdin_uses > 1)
 		return error_set(error, ERROR_USAGE, "stdin ('-') can be read only once");
 	if (options->query_file && options->operand_count)
 		return error_set(error, ERROR_USAGE, "give the query either with -f or as an argument, not both");
 	if (options->query_file)
-		return options_read_file(options->query_file, QUERY_SIZE_LIMIT, &options->inquiry.text,
-					 &options->inquiry.length, error);
+		return options_read_file(options->query_file, QUERY_SIZE_LIMIT, &options->text, &options->length,
+					 error);
 	if (!options->operand_count)
 		return error_set(error, ERROR_USAGE,
 				 "no query given; 'pktql examples' shows some, and --help the options");
@@ -184,28 +191,76 @@ bool options_read_query(struct options *options, struct error *error)
 		return error_set(error, ERROR_USAGE,
 				 "unexpected argument '%s'; put the whole query in quotes, and -r before each file",
 				 options->operands[strncasecmp(options->operands[0], "select", 6) ? 0 : 1]);
-	options->inquiry.text = strdup(options->operands[0]);
-	options->inquiry.length = strlen(options->operands[0]);
-	return options->inquiry.text || error_no_memory(error);
+	options->text = strdup(options->operands[0]);
+	options->length = strlen(options->operands[0]);
+	return options->text || error_no_memory(error);
+}
+
+bool options_close_console(struct options *options, bool good, struct error *error)
+{
+	return console_close(&options->console, good, options->session && session_outcome(options->session)->answered,
+			     error);
+}
+
+bool options_open_session(struct options *options, struct session_client *client, struct error *error)
+{
+	struct session_options given = {
+		.text = options->text,
+		.length = options->length,
+		.run = options->run,
+		.named_paths = options->named_paths,
+		.named_path_count = options->named_path_count,
+		.state_dir = options->state_dir,
+		.runtime_dir = options->runtime_dir,
+		.local_only = options->standalone,
+	};
+
+	assert(!options->session);
+	options->session = session_open(&given, client, error);
+	return options->session;
+}
+
+struct plan *options_describe_query(struct options *options, struct error *error)
+{
+	return options_read_query(options, error) ? inquiry_compile_anywhere(&options->inquiry, error) : NULL;
+}
+
+struct plan *inquiry_compile_anywhere(struct inquiry *inquiry, struct error *error)
+{
+	struct options *options = CONTAINER_OF(inquiry, struct options, inquiry);
+
+	return options_open_session(options, &options->console.client, error)
+		       ? session_describe(options->session, error)
+		       : NULL;
 }
 
 struct cancel options_ending(const struct options *options)
 {
-	return (struct cancel){ signals_catch(), run_deadline(&options->run) };
+	return (struct cancel){ .stop = signals_catch(), .deadline = deadline_after(options->run.duration) };
 }
 
 int options_finish(struct options *options, const struct error *error)
 {
 	struct error failure = *error;
+	struct session *session = options->session;
+	size_t length = options->length;
+	const char *text = session ? session_text(session, &length) : options->text;
 
 	if (fflush(stdout) && !failure.kind)
 		error_system(&failure, errno, "cannot write the output");
 	if (failure.kind)
-		message_print_error(stderr, &failure, options->inquiry.text, options->inquiry.length);
-	inquiry_free(&options->inquiry);
+		message_print_error(stderr, &failure, text, length);
+	else if (session && session_outcome(session)->incomplete)
+		failure.kind = ERROR_INCOMPLETE;
+	signals_stop_session(NULL);
+	session_close(session);
+	for (size_t i = 0; i < options->named_path_count; i++)
+		free((char *)options->named_paths[i].name);
+	free(options->named_paths);
+	free(options->text);
 	free(options->files.items);
 	free(options->ifaces.items);
 	free(options->streams.items);
 	free(options->tables.items);
-	return !failure.kind && options->run.incomplete ? ERROR_INCOMPLETE : (int)failure.kind;
+	return (int)failure.kind;
 }

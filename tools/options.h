@@ -2,14 +2,24 @@
 #pragma once
 
 #include "tools/arguments.h"
-#include "userspace/client/inquiry.h"
-#include "userspace/engine/run.h"
+#include "tools/console.h"
 #include "userspace/export/backoff.h"
-#include "userspace/output/output.h"
+#include "userspace/kernel/clock.h"
+#include "userspace/session/session.h"
+
+struct inquiry {
+	char *text;
+};
 
 struct options {
-	struct run run;         /* what the options say of it */
-	struct inquiry inquiry; /* its text is set by options_read_query */
+	struct run_options run;
+	union {
+		char *text; /* the query, once options_read_query has read it; a NUL follows it */
+		struct inquiry inquiry;
+	};
+	size_t length;
+	struct named_path *named_paths; /* of --stream and --table */
+	size_t named_path_count;
 	const struct output_format *format;
 	struct notices notices; /* to stderr */
 	bool strict, seeded;
@@ -18,6 +28,9 @@ struct options {
 	struct words files, ifaces, streams, tables;
 	char **operands; /* what is left */
 	int operand_count;
+
+	struct console console;
+	struct session *session; /* from options_open_session, or NULL */
 };
 
 struct syntax {
@@ -34,9 +47,16 @@ bool options_parse(struct options *options, const struct syntax *syntax, const s
 bool options_read_query(struct options *options, struct error *error);
 /* Reads a file, or stdin for "-", as text_file_read does. `text` is for free(). */
 bool options_read_file(const char *path, size_t limit, char **text, size_t *length, struct error *error);
+/* Opens `session` on the query, if one has been read. `client` is usually the console's. */
+bool options_open_session(struct options *options, struct session_client *client, struct error *error);
+/* After the session's work, whose result is `good`: see console_close. */
+bool options_close_console(struct options *options, bool good, struct error *error);
+/* Reads the query and compiles it without running it: see session_describe. */
+struct plan *options_describe_query(struct options *options, struct error *error);
+struct plan *inquiry_compile_anywhere(struct inquiry *inquiry, struct error *error);
 /* At -d from now, or on a signal. */
 struct cancel options_ending(const struct options *options);
-/* Prints the error, if there is one, frees the options, flushes, and returns the exit status. */
+/* Prints the error, if there is one, frees the options and their session, flushes, and returns the exit status. */
 int options_finish(struct options *options, const struct error *error);
 
 #define OUTPUT_HELP "  -o, --output FORMAT    " OUTPUT_FORMAT_NAMES " (default: table)\n"

@@ -1,5 +1,6 @@
 /* pktql: chooses the subcommand. Anything else is a query. */
 #include <bpf/libbpf.h>
+#include <fcntl.h>
 #include <locale.h>
 #include <signal.h>
 #include <string.h>
@@ -50,10 +51,20 @@ bool command_dispatch(const struct command *among, int argc, char **argv, int *s
 	return true;
 }
 
+/* A standard descriptor that is closed would be given to the next thing that is opened. This takes its place, opened
+ * the wrong way round, so that using it still fails. */
+static void reserve_standard_descriptors(void)
+{
+	for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+		if (fcntl(descriptor, F_GETFD) < 0)
+			open("/dev/null", descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+}
+
 int main(int argc, char **argv)
 {
 	static char buffer[64 << 10];
 
+	reserve_standard_descriptors();
 	setlocale(LC_CTYPE, "C.UTF-8"); /* text is UTF-8 whatever the user's locale, and tables need its width */
 	signal(SIGPIPE, SIG_DFL);
 	libbpf_set_print(NULL);

@@ -1,12 +1,11 @@
 /* pktql [OPTION]... QUERY: a one-off query, over files, live or in the daemon. */
 #include <string.h>
-#include <unistd.h>
 
 #include "cql/types/suggest.h"
 #include "tools/command.h"
-#include "tools/console.h"
-#include "tools/remote.h"
-#include "userspace/engine/signals.h"
+#include "tools/options.h"
+#include "tools/output_watch.h"
+#include "tools/signals.h"
 
 static const struct syntax syntax = {
 	"Usage: pktql -i IFACE [OPTION]... QUERY     watch live traffic\n"
@@ -67,19 +66,14 @@ static const struct syntax syntax = {
 	QUERY_OPTIONS,
 };
 
-static bool is_standalone(const struct options *options)
-{
-	return options->run.file_count || options->run.iface_count || options->inquiry.inputs.count ||
-	       options->inquiry.inputs.stored.history_source_count;
-}
-
 /* One word is no query, and was probably meant as a command. */
 static bool check_command(const struct options *options, struct error *error)
 {
 	const char *word = options->operand_count ? options->operands[0] : " ";
 	struct suggest suggest = { .typed = word };
+	bool has_input = options->run.file_count || options->run.iface_count || options->named_path_count;
 
-	if (is_standalone(options) || word[strcspn(word, " \t\n(*")] || !strcasecmp(word, "select"))
+	if (has_input || word[strcspn(word, " \t\n(*")] || !strcasecmp(word, "select"))
 		return true;
 	for (const struct command *command = commands; command->name; command++)
 		suggest_offer(&suggest, command->name);
@@ -88,13 +82,13 @@ static bool check_command(const struct options *options, struct error *error)
 	return error_set(error, ERROR_USAGE, "unknown command '%s'; try --help", word);
 }
 
-static bool check_input(const struct options *options, struct error *error)
+static bool check_input(const struct options *options, enum session_place place, struct error *error)
 {
-	const struct run *run = &options->run;
+	const struct run_options *run = &options->run;
 
 	if (run->file_count && run->iface_count)
 		return error_set(error, ERROR_USAGE, "give either -i or -r, not both");
-	if (!is_standalone(options) && options->standalone)
+	if (place == SESSION_DAEMON && options->standalone)
 		return error_set(
 			error, ERROR_USAGE,
 			"--%s needs -i or -r; without them the query runs in the daemon, with its hooks and limits",
@@ -112,94 +106,41 @@ static bool check_input(const struct options *options, struct error *error)
 	return true;
 }
 
-static bool check_plan(const struct options *options, const struct plan *plan, struct error *error)
+/* A run over files ends by itself, or by SIGPIPE, so only the others need their output watched. */
+static bool run(struct options *options, enum session_place place, struct error *error)
 {
-	if (plan->reads_history && options->run.iface_count)
-		return error_set(error, ERROR_USAGE,
-				 "a live query cannot read stored answers; save them with 'pktql history -o csv', and "
-				 "give that as a --table");
-	if (!plan_runs(plan))
-		return error_set(error, ERROR_USAGE,
-				 "these statements hold no query; end them with one, such as SELECT * FROM %s",
-				 plan->defines);
-	if (plan->idle_alert.length)
-		return error_at(
-			error, plan->idle_alert,
-			"this alert would never run: only one query or alert runs at a time, and it is the last");
-	if (plan->scan_count && !options->run.file_count && !options->run.iface_count)
-		return error_set(error, ERROR_USAGE,
-				 "the query reads packets; watch an interface with -i, or read a capture with -r");
-	return true;
-}
+	struct session *session = options->session;
+	struct output_watch watch;
 
-static bool run_here(struct options *options, const struct plan *plan, struct error *error)
-{
-	struct console console = console_make();
-	struct run *run = &options->run;
-
-	console.output = output_open(options->format, stdout, &plan->heading, error);
-	if (!console.output)
+	if (place != SESSION_FILES && !output_watch_start(&watch, session, error))
 		return false;
-	run->plan = plan;
-	run->row_sources = options->inquiry.inputs.row_sources;
-	run->output = console.output;
-	run->flush = output_flush;
-	run->notices = options->inquiry.inputs.listener = &console.notices;
-	run->previews = output_redraws(options->format, stdout);
-	run->stop = signals_catch();
-	run->progress = plan->heading.streamed && isatty(STDOUT_FILENO) ? NULL : &console.progress;
+	signals_stop_session(session);
 
-	bool good = run->iface_count ? run_live(run, error) : run_files(run, error);
+	bool good = session_run(session, error);
 
-	options->inquiry.inputs.listener = &options->notices;
-	run->incomplete |= inputs_had_bad_rows(&options->inquiry.inputs);
-	return console_close(&console, good, run->answered, error);
-}
+	if (place != SESSION_FILES)
+		output_watch_end(&watch);
+	if (session_outcome(session)->daemon_missing) {
+		struct error cause = *error;
 
-static bool answer_here(struct options *options, struct error *error)
-{
-	struct plan *plan = options->run.iface_count
-				    ? inquiry_compile(&options->inquiry, error)
-				    : inquiry_compile_for_files(&options->inquiry, &options->run, error);
-	bool good = plan && check_plan(options, plan, error) && inputs_match(&options->inquiry.inputs, plan, error) &&
-		    run_here(options, plan, error);
-
-	run_close_captures(&options->run);
-	plan_free(plan);
-	return good;
-}
-
-static bool answer_remotely(struct options *options, struct error *error)
-{
-	struct request request = { REQUEST_QUERY, .previews = output_redraws(options->format, stdout) };
-	struct error doubt;
-
-	if (!inquiry_check_for_daemon(&options->inquiry, &doubt, error))
-		return false;
-	if (remote_follow(options, request, error))
-		return true;
-	if (error->kind == ERROR_NO_DAEMON && doubt.kind && !options->run.answered)
-		*error = options->inquiry.inputs.stored.trouble.kind ? options->inquiry.inputs.stored.trouble : doubt;
-	else if (error->located && doubt.kind && doubt.located && error->span.start == doubt.span.start)
-		stored_name_all(&options->inquiry.inputs.stored, error); /* the daemon does not know the name either */
-	return false;
+		error_set(error, cause.kind, "without -i IFACE or -r FILE a query runs in the daemon, but %s",
+			  cause.message);
+	}
+	return options_close_console(options, good, error);
 }
 
 int command_query(int argc, char **argv)
 {
 	struct options options;
+	enum session_place place;
 	struct error error;
 
 	if (options_parse(&options, &syntax, NULL, argc, argv, &error) && check_command(&options, &error) &&
-	    options_read_query(&options, &error) &&
-	    (is_standalone(&options) || inquiry_find_history(&options.inquiry, &error)) &&
-	    check_input(&options, &error) &&
-	    (is_standalone(&options) ? answer_here : answer_remotely)(&options, &error)) {
-		error.kind = ERROR_NONE;
-		if (options.strict && options.run.inexact)
-			error_set(&error, ERROR_INCOMPLETE,
-				  "the answer was estimated, partial or incomplete, and --strict was given");
-	}
-
+	    options_read_query(&options, &error) && options_open_session(&options, &options.console.client, &error) &&
+	    session_locate(options.session, &place, &error) && check_input(&options, place, &error) &&
+	    session_prepare(options.session, &error) && run(&options, place, &error) && options.strict &&
+	    session_outcome(options.session)->inexact)
+		error_set(&error, ERROR_INCOMPLETE,
+			  "the answer was estimated, partial or incomplete, and --strict was given");
 	return options_finish(&options, &error);
 }

@@ -1,8 +1,75 @@
 /* pktql rm, ls, reload, show, tail, maps and status: each is one request, and the daemon makes the rows. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "tools/command.h"
-#include "tools/remote.h"
+#include "tools/options.h"
+#include "tools/output_watch.h"
+#include "tools/signals.h"
+#include "userspace/output/query_summary.h"
 
 enum naming { NO_NAME, OPTIONAL_NAME, NEEDS_NAME };
+
+/* In front of the console, to show each query of `ls` on one line. */
+struct query_list {
+	struct session_client client;
+	struct sink sink;
+	struct console *console;
+};
+
+static bool begin_list(struct sink *sink, const struct tick *tick, struct error *error)
+{
+	struct sink *output = CONTAINER_OF(sink, struct query_list, sink)->console->output;
+
+	return output->begin(output, tick, error);
+}
+
+static bool print_condensed(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
+{
+	struct sink *output = CONTAINER_OF(sink, struct query_list, sink)->console->output;
+	struct value row[LIST_COLUMNS];
+	const struct value *query = &values[LIST_COLUMNS - 1];
+	char *line = condense_query(query->text.bytes, query->text.length);
+
+	if (!line)
+		return error_no_memory(error);
+	memcpy(row, values, sizeof row);
+	row[LIST_COLUMNS - 1] = value_string(line);
+
+	bool good = output->row(output, row, grade, error);
+
+	free(line);
+	return good;
+}
+
+static bool end_list(struct sink *sink, struct error *error)
+{
+	struct sink *output = CONTAINER_OF(sink, struct query_list, sink)->console->output;
+
+	return output->end(output, error);
+}
+
+static struct sink *open_list(struct session_client *client, const struct heading *heading, struct error *error)
+{
+	struct query_list *list = CONTAINER_OF(client, struct query_list, client);
+	struct sink *output = list->console->client.open(&list->console->client, heading, error);
+
+	return output && heading->count == LIST_COLUMNS ? &list->sink : output;
+}
+
+static bool tail(struct session *session, const struct request *request, struct error *error)
+{
+	struct output_watch watch;
+
+	if (!output_watch_start(&watch, session, error))
+		return false;
+	signals_stop_session(session);
+
+	bool good = session_request(session, request, error);
+
+	output_watch_end(&watch);
+	return good;
+}
 
 static int run(enum request_kind kind, enum naming naming, const struct syntax *syntax, int argc, char **argv)
 {
@@ -15,16 +82,23 @@ static int run(enum request_kind kind, enum naming naming, const struct syntax *
 	if (!options_parse(&options, syntax, kind == REQUEST_MAPS ? maps : NULL, argc, argv, &error))
 		return options_finish(&options, &error);
 
-	struct request request = { kind, options.operand_count ? options.operands[0] : "", .per_cpu = per_cpu };
+	struct request request = { .kind = kind,
+				   .name = options.operand_count ? options.operands[0] : "",
+				   .per_cpu = per_cpu };
+	struct query_list list = { .client = { .open = open_list, .notices = &options.console.notices },
+				   .sink = { .begin = begin_list, .row = print_condensed, .end = end_list },
+				   .console = &options.console };
+	bool condenses = kind == REQUEST_LIST && !options.format->flat;
 
 	if (options.operand_count > most)
 		error_set(&error, ERROR_USAGE, "unexpected argument '%s'", options.operands[most]);
 	else if (naming == NEEDS_NAME && !*request.name)
 		error_set(&error, ERROR_USAGE, "%s takes the name of a query; 'pktql ls' lists them", argv[0]);
-	else if (kind == REQUEST_TAIL)
-		remote_follow(&options, request, &error);
-	else
-		remote_ask(&options, request, &error);
+	else if (options_open_session(&options, condenses ? &list.client : &options.console.client, &error))
+		options_close_console(&options,
+				      kind == REQUEST_TAIL ? tail(options.session, &request, &error)
+							   : session_request(options.session, &request, &error),
+				      &error);
 	return options_finish(&options, &error);
 }
 

@@ -30,7 +30,16 @@ static bool read_question(struct options *options, struct top_question *question
 		return error_set(error, ERROR_USAGE, "unexpected argument '%s'; put the whole filter in quotes",
 				 options->operands[1]);
 	return !options->operand_count ||
-	       (options_read_query(options, error) && top_query_filter(question, options->inquiry.text, error));
+	       (options_read_query(options, error) && top_query_filter(question, options->text, error));
+}
+
+static bool show(const struct options *options, const struct top_question *question, struct error *error)
+{
+	struct session_options source = { .run = options->run,
+					  .state_dir = options->state_dir,
+					  .runtime_dir = options->runtime_dir };
+
+	return top_show(&source, question, error);
 }
 
 int command_top(int argc, char **argv)
@@ -40,8 +49,7 @@ int command_top(int argc, char **argv)
 	struct error error;
 
 	if (options_parse(&options, &syntax, NULL, argc, argv, &error) && read_question(&options, &question, &error) &&
-	    top_show(&(struct top_source){ &options.run, options.runtime_dir, options.inquiry.shed_above }, &question,
-		     &error))
+	    show(&options, &question, &error))
 		error.kind = ERROR_NONE;
 	return options_finish(&options, &error);
 }

@@ -12,6 +12,7 @@ LAYERS = [
     ['cql/emit', 'cql/exec'],
     ['userspace/kernel', 'userspace/input', 'userspace/output', 'userspace/store', 'userspace/control'],
     ['userspace/engine', 'userspace/whois'],
+    ['userspace/session'],
     ['userspace/daemon', 'userspace/export', 'userspace/client', 'userspace/top'],
     ['tools'],
     ['tests'],

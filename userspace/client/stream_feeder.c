@@ -13,7 +13,6 @@
 #include "cql/types/tuple.h"
 #include "userspace/control/connection.h"
 #include "userspace/control/definitions.h"
-#include "userspace/engine/signals.h"
 #include "userspace/input/rows/row_reader.h"
 #include "userspace/kernel/clock.h"
 
@@ -115,9 +114,8 @@ static bool add_row(struct feeder *feeder, const struct value *values, struct er
 }
 
 /* What came before damage in the input, or before a signal, is delivered too. */
-static bool send_rows(struct feeder *feeder, struct error *error)
+bool feeder_run(struct feeder *feeder, const volatile sig_atomic_t *stop, struct error *error)
 {
-	const volatile sig_atomic_t *stop = signals_catch();
 	size_t width = feeder->recorder.column_count, count;
 	enum rows_status status = ROWS_MORE;
 	struct error damage;
@@ -146,24 +144,32 @@ static bool send_rows(struct feeder *feeder, struct error *error)
 	return !rows_bad_count(feeder->rows) || error_set(error, ERROR_INCOMPLETE, "only the good rows were fed");
 }
 
-bool feeder_run(const char *runtime_dir, const char *name, const char *path, struct notices *notices,
-		struct error *error)
+struct feeder *feeder_open(const char *runtime_dir, const char *name, const char *path, struct notices *notices,
+			   struct error *error)
 {
 	struct feeder *feeder = calloc(1, sizeof *feeder);
 
-	if (!feeder)
-		return error_no_memory(error);
+	if (!feeder) {
+		error_no_memory(error);
+		return NULL;
+	}
 	feeder->notices = notices;
 	feeder->runtime_dir = runtime_dir;
 	feeder->name = name;
 	feeder->budget.limit = SIZE_MAX;
+	if (open_rows(feeder, path, error))
+		return feeder;
+	feeder_close(feeder);
+	return NULL;
+}
 
-	bool good = open_rows(feeder, path, error) && send_rows(feeder, error);
-
+void feeder_close(struct feeder *feeder)
+{
+	if (!feeder)
+		return;
 	recorder_free(&feeder->recorder);
 	rows_close(feeder->rows);
 	arena_free(&feeder->arena);
 	free(feeder->declaration);
 	free(feeder);
-	return good;
 }

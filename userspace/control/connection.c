@@ -1,6 +1,7 @@
 #include "userspace/control/connection.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -9,15 +10,17 @@
 #include <unistd.h>
 
 #include "cql/exec/sink/result_block.h"
+#include "cql/types/arena.h"
 #include "cql/types/time_parse.h"
 #include "userspace/control/message_frame.h"
 #include "userspace/control/socket_path.h"
 
 struct connection {
 	int socket;
-	int64_t patience;
-	struct budget budget;  /* has no limit: a block is as large as the daemon's own budget lets it be */
-	struct buffer message; /* its parts so far */
+	int64_t timeout;
+	const struct stop_flag *cancel; /* or NULL */
+	struct budget budget;           /* has no limit: a block is as large as the daemon's own budget lets it be */
+	struct buffer message;          /* its parts so far */
 	struct heading *heading;
 	struct sink *sink;
 };
@@ -27,7 +30,7 @@ static bool report_silence(const struct connection *connection, struct error *er
 	char text[DURATION_TEXT_SIZE];
 
 	return error_set(error, ERROR_NO_DAEMON, "the daemon has not answered for %s; try 'systemctl status pktqld'",
-			 duration_format(connection->patience, text));
+			 duration_format(connection->timeout, text));
 }
 
 static bool report_unreached(const struct connection *connection, const char *runtime_dir, int code,
@@ -50,12 +53,11 @@ static bool report_unreached(const struct connection *connection, const char *ru
 
 static bool reach(struct connection *connection, const char *runtime_dir, struct error *error)
 {
-	struct timeval limit = { connection->patience / SECOND, connection->patience % SECOND / MICROSECOND };
+	struct timeval limit = { connection->timeout / SECOND, connection->timeout % SECOND / MICROSECOND };
 	struct sockaddr_un address;
 
 	connection->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	if (connection->socket < 0 || setsockopt(connection->socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) ||
-	    setsockopt(connection->socket, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit))
+	if (connection->socket < 0 || setsockopt(connection->socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit))
 		return error_system(error, errno, "cannot make a socket");
 
 	int folder = endpoint_find(runtime_dir, &address);
@@ -87,7 +89,7 @@ static bool send_request(struct connection *connection, const struct request *re
 	return !silent || report_silence(connection, error);
 }
 
-struct connection *connection_open(const char *runtime_dir, const struct request *request, int64_t patience,
+struct connection *connection_open(const char *runtime_dir, const struct request *request, int64_t timeout,
 				   struct error *error)
 {
 	struct connection *connection = malloc(sizeof *connection);
@@ -96,19 +98,30 @@ struct connection *connection_open(const char *runtime_dir, const struct request
 		error_no_memory(error);
 		return NULL;
 	}
-	*connection = (struct connection){ .patience = patience, .budget.limit = SIZE_MAX };
+	*connection = (struct connection){ .timeout = timeout, .budget.limit = SIZE_MAX };
 	if (reach(connection, runtime_dir, error) && send_request(connection, request, error))
 		return connection;
 	connection_close(connection);
 	return NULL;
 }
 
+void connection_hang_up(struct connection *connection)
+{
+	if (connection->socket >= 0)
+		close(connection->socket);
+	connection->socket = -1;
+}
+
+void connection_cancel_on(struct connection *connection, const struct stop_flag *cancel)
+{
+	connection->cancel = cancel;
+}
+
 void connection_close(struct connection *connection)
 {
 	if (!connection)
 		return;
-	if (connection->socket >= 0)
-		close(connection->socket);
+	connection_hang_up(connection);
 	buffer_free(&connection->message, &connection->budget);
 	free(connection->heading);
 	free(connection);
@@ -126,13 +139,29 @@ void connection_stop(struct connection *connection)
 	send_request(connection, &(struct request){ .kind = REQUEST_STOP }, &ignored);
 }
 
+static bool wait_for_bytes(const struct connection *connection, struct error *error)
+{
+	struct pollfd waits[] = { { .fd = connection->socket, .events = POLLIN },
+				  { .fd = connection->cancel ? connection->cancel->descriptor : -1,
+				    .events = POLLIN } };
+	int timeout = connection->timeout ? (int)(connection->timeout / MILLISECOND) : -1;
+	long ready = TEMP_FAILURE_RETRY(poll(waits, LENGTH(waits), timeout));
+
+	if (ready < 0)
+		return error_system(error, errno, "cannot wait for the daemon");
+	if (waits[1].revents)
+		return error_set(error, ERROR_INCOMPLETE, "the request was cancelled");
+	return ready || report_silence(connection, error);
+}
+
 static bool receive_bytes(struct connection *connection, uint8_t *bytes, size_t size, struct error *error)
 {
 	for (size_t at = 0; at < size;) {
-		ssize_t got = TEMP_FAILURE_RETRY(recv(connection->socket, bytes + at, size - at, 0));
+		if (!wait_for_bytes(connection, error))
+			return false;
 
-		if (got < 0 && errno == EAGAIN)
-			return report_silence(connection, error);
+		ssize_t got = recv(connection->socket, bytes + at, size - at, MSG_DONTWAIT);
+
 		if (got <= 0)
 			return error_set(error, ERROR_NO_DAEMON, "the daemon went away; try 'systemctl status pktqld'");
 		at += got;
@@ -184,10 +213,10 @@ bool connection_receive(struct connection *connection, struct reply_handler *rep
 	return frame.kind == FRAME_PART || pass_on(connection, frame.kind, reply_handler, error);
 }
 
-bool connection_ask(const char *runtime_dir, const struct request *request, int64_t patience,
+bool connection_ask(const char *runtime_dir, const struct request *request, int64_t timeout,
 		    struct reply_handler *reply_handler, struct error *error)
 {
-	struct connection *connection = connection_open(runtime_dir, request, patience, error);
+	struct connection *connection = connection_open(runtime_dir, request, timeout, error);
 	bool good = connection, done = false;
 
 	while (good && !done)

@@ -11,13 +11,18 @@
 
 struct run {
 	const struct plan *plan;
+	const char *definitions; /* the `catalog` that the plan was compiled with, or NULL */
 	struct sink *output;
 	bool (*flush)(struct sink *output, struct error *error); /* before each wait for input; or NULL */
 	struct notices *notices;
 	bool previews; /* the output redraws provisional answers */
 	size_t max_memory;
-	int64_t duration;                  /* ns, or 0 */
-	const volatile sig_atomic_t *stop; /* set by a signal */
+	int64_t duration; /* ns, or 0 */
+
+	/* Another thread or a signal handler may set these at any time. */
+	const volatile sig_atomic_t *stop;   /* read no more, and answer what is pending */
+	const volatile sig_atomic_t *cancel; /* set before `stop`, if what is pending is not wanted either */
+	int stop_descriptor;                 /* readable once `stop` is set */
 
 	struct row_source *row_sources; /* one for each of the plan's inputs */
 
@@ -38,12 +43,18 @@ struct run {
 	bool incomplete; /* some rows came too late to be counted, or made no sense */
 };
 
-/* When the run ends if it starts now, on the boot clock. */
-static inline int64_t run_deadline(const struct run *run)
+/* On the boot clock. A duration of 0 never ends. */
+static inline int64_t deadline_after(int64_t duration)
 {
 	int64_t now = clock_boot();
 
-	return run->duration && run->duration < INT64_MAX - now ? now + run->duration : INT64_MAX;
+	return duration && duration < INT64_MAX - now ? now + duration : INT64_MAX;
+}
+
+/* When the run ends if it starts now. */
+static inline int64_t run_deadline(const struct run *run)
+{
+	return deadline_after(run->duration);
 }
 
 static inline bool run_flush(const struct run *run, struct error *error)

@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "cql/types/secure_random.h"
 #include "cql/types/time_parse.h"
@@ -29,7 +28,6 @@ struct live {
 	struct kernel_source kernel_source;
 	int64_t deadline, previewed; /* on the boot clock */
 	bool urged;                  /* the next switch is wanted as soon as may be */
-	bool abandoned;              /* nobody reads the output */
 };
 
 static bool reconfigure(struct live *live, struct error *error)
@@ -73,6 +71,7 @@ static bool load(struct live *live, struct error *error)
 		return false;
 	refusal = *error;
 	options.no_pushdown = true;
+	options.catalog = live->run->definitions;
 	live->no_pushdown_plan = plan_compile(plan->text, plan->length, options, error);
 	for (size_t i = 0; live->no_pushdown_plan && i < plan->input_count; i++)
 		if (plan_needs_table(plan, i))
@@ -93,6 +92,8 @@ static bool open_executor(struct live *live, struct error *error)
 	options.seed = random_u64();
 	options.rng = random_u64();
 	live->executor = executor_open(live->plan, &options, error);
+	if (live->executor)
+		executor_heed(live->executor, live->run->cancel);
 	for (size_t i = 0; i < live->plan->scan_count; i++)
 		table_groups[i] = live->scan_requests[i].table_group;
 	kernel_source_set_up(&live->kernel_source, live->plan, live->executor, table_groups);
@@ -201,27 +202,16 @@ static bool switch_tables(struct live *live, struct error *error)
 	return executor_preview(live->executor, last_switch(live) + monitor_epoch(monitor), error);
 }
 
-/* Signals are held from the test of `stop` until the wait begins, so that none is missed. */
 static bool wait_until(struct live *live, int64_t time, struct error *error)
 {
-	struct pollfd waits[] = { { .fd = STDOUT_FILENO },
+	struct pollfd waits[] = { { .fd = live->run->stop_descriptor, .events = POLLIN },
 				  { .fd = watches_descriptor(live->watches, &time), .events = POLLIN },
 				  { .fd = live->monitor->ring.descriptor, .events = POLLIN } };
 	int64_t now = clock_boot(), left = MAX(time - now, 0);
-	sigset_t all, usual;
+	struct timespec timeout = { .tv_sec = left / SECOND, .tv_nsec = left % SECOND };
 
-	sigfillset(&all);
-	sigprocmask(SIG_BLOCK, &all, &usual);
-
-	int ready = *live->run->stop
-			    ? 0
-			    : ppoll(waits, LENGTH(waits), &(struct timespec){ left / SECOND, left % SECOND }, &usual);
-	int code = errno;
-
-	sigprocmask(SIG_SETMASK, &usual, NULL);
-	if (ready < 0)
-		return code == EINTR || error_system(error, code, "cannot wait");
-	live->abandoned = waits[0].revents;
+	if (ppoll(waits, LENGTH(waits), &timeout, NULL) < 0)
+		return errno == EINTR || error_system(error, errno, "cannot wait");
 	if (waits[1].revents)
 		watches_check(live->watches, &live->kernel_source, monitor_epoch(live->monitor));
 	return true;
@@ -244,14 +234,16 @@ static bool watch(struct live *live, struct error *error)
 
 		if (!run_flush(run, error) || !wait_until(live, due, error))
 			return false;
-		if (live->abandoned)
-			return true;
+		if (*run->cancel)
+			break;
 		if (!kernel_source_skim(&live->kernel_source, live->monitor, &live->urged, error) ||
 		    !feed_streams(live, &busy, error) || (streams && !executor_advance(live->executor, 0, error)))
 			return false;
 		if (clock_boot() >= next_switch(live) && !switch_tables(live, error))
 			return false;
 	}
+	if (*run->cancel)
+		return true;
 	run->answered = stop(live, error);
 	return run->answered;
 }

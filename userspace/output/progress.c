@@ -5,6 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "cql/types/arena.h"
 #include "cql/types/byte_size.h"
 #include "cql/types/time_parse.h"
 #include "userspace/output/safe_text.h"
@@ -65,28 +66,36 @@ static void draw(const char *name, const char *line)
 	fflush(stderr);
 }
 
-void progress_update(struct progress *progress, const char *name, uint64_t done, uint64_t total, uint64_t packets)
+static void update_line(struct progress *progress, const char *name, uint64_t done, uint64_t total, uint64_t packets)
 {
+	struct progress_line *line = CONTAINER_OF(progress, struct progress_line, progress);
 	int64_t now = monotonic_now();
-	char line[LINE_SIZE];
+	char text[LINE_SIZE];
 
-	if (!progress->started)
-		progress->started = now;
-	if (now - progress->started < FIRST_AFTER || now - progress->drawn < EVERY)
+	if (!line->started)
+		line->started = now;
+	if (now - line->started < FIRST_AFTER || now - line->drawn < EVERY)
 		return;
-	progress->drawn = now;
+	line->drawn = now;
 	if (!may_draw())
 		return;
-	describe(line, done, total, packets, now - progress->started);
-	draw(name, line);
-	progress->visible = true;
+	describe(text, done, total, packets, now - line->started);
+	draw(name, text);
+	line->visible = true;
 }
 
-void progress_clear(struct progress *progress)
+static void clear_line(struct progress *progress)
 {
-	if (!progress->visible)
+	struct progress_line *line = CONTAINER_OF(progress, struct progress_line, progress);
+
+	if (!line->visible)
 		return;
 	terminal_erase_row(stderr);
 	fflush(stderr);
-	progress->visible = false;
+	line->visible = false;
+}
+
+struct progress_line progress_line_make(void)
+{
+	return (struct progress_line){ .progress = { .update = update_line, .clear = clear_line } };
 }

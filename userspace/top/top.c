@@ -8,14 +8,15 @@
 #include <unistd.h>
 
 #include "cql/types/time_parse.h"
+#include "userspace/engine/run.h"
 #include "userspace/top/draw.h"
 #include "userspace/top/keys.h"
 #include "userspace/top/screen.h"
 
 struct top {
-	const struct top_source *source;
+	const struct session_options *source;
 	struct top_screen screen;
-	struct top_feed feeds[TOP_PART_COUNT];
+	struct top_thread threads[TOP_PART_COUNT];
 	int signals;      /* readable when one asks it to end */
 	int64_t deadline; /* on the boot clock */
 	bool answered;    /* so what it watches is there to be watched */
@@ -30,7 +31,7 @@ static bool start_queries(struct top *top, struct error *error)
 		if (!top->model.stale[part])
 			continue;
 		top_model_begin_query(&top->model, part, query);
-		if (!top_feed_start(&top->feeds[part], top->source, query, error))
+		if (!top_thread_start(&top->threads[part], top->source, query, error))
 			return false;
 	}
 	return true;
@@ -42,7 +43,7 @@ static bool take_news(struct top *top, struct error *error)
 	struct top_news news;
 
 	for (int part = 0; part < TOP_PART_COUNT; part++) {
-		while (top_feed_receive(&top->feeds[part], &news)) {
+		while (top_thread_receive(&top->threads[part], &news)) {
 			if (news.kind == TOP_FAILED && !(top->answered && news.error.kind == ERROR_USAGE))
 				return error_set(error, news.error.kind, "%s", news.error.message);
 			top->answered |= news.kind == TOP_END;
@@ -76,8 +77,7 @@ static bool wait_for_change(struct top *top, struct error *error)
 	int64_t left = MAX(MIN(to_second, to_deadline), 0);
 
 	for (int part = 0; part < TOP_PART_COUNT; part++)
-		waits[2 + part] =
-			(struct pollfd){ top->feeds[part].child ? top->feeds[part].socket : -1, .events = POLLIN };
+		waits[2 + part] = (struct pollfd){ .fd = top_thread_descriptor(&top->threads[part]), .events = POLLIN };
 	if (poll(waits, LENGTH(waits), (int)(left / MILLISECOND) + 1) < 0 && errno != EINTR)
 		return error_system(error, errno, "cannot wait");
 	top->model.done = (waits[0].revents & ~POLLIN) || waits[1].revents || clock_boot() >= top->deadline;
@@ -110,14 +110,14 @@ static bool catch_signals(struct top *top, struct error *error)
 	return top->signals >= 0 || error_system(error, errno, "cannot catch signals");
 }
 
-bool top_show(const struct top_source *source, const struct top_question *question, struct error *error)
+bool top_show(const struct session_options *source, const struct top_question *question, struct error *error)
 {
 	struct top *top = calloc(1, sizeof *top);
 
 	if (!top)
 		return error_no_memory(error);
 	top->source = source;
-	top->deadline = run_deadline(source->run);
+	top->deadline = deadline_after(source->run.duration);
 	top_model_start(&top->model, question);
 
 	bool good = catch_signals(top, error) && top_screen_open(&top->screen, error);
@@ -127,7 +127,7 @@ bool top_show(const struct top_source *source, const struct top_question *questi
 		top_screen_close(&top->screen);
 	}
 	for (int part = 0; part < TOP_PART_COUNT; part++)
-		top_feed_stop(&top->feeds[part]);
+		top_thread_stop(&top->threads[part]);
 	close(top->signals);
 	free(top);
 	return good;

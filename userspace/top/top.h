@@ -1,7 +1,8 @@
 /* The loop of pktql top, between the queries, the keys and the screen. */
 #pragma once
 
-#include "userspace/top/query_process.h"
+#include "userspace/top/query_thread.h"
 
-/* Takes over the terminal until the user quits, a signal comes, or the run's duration has passed. */
-bool top_show(const struct top_source *source, const struct top_question *question, struct error *error);
+/* Takes over the terminal until the user quits, a signal comes, or the source's duration has passed. `source` has
+ * no text. */
+bool top_show(const struct session_options *source, const struct top_question *question, struct error *error);

@@ -1,16 +1,18 @@
 /* The IPFIX exporter: a flow query's answers go through the cache to a session. */
 #pragma once
 
-#include "userspace/engine/run.h"
 #include "userspace/export/ipfix/ipfix_cache.h"
 #include "userspace/export/ipfix/ipfix_progress.h"
 #include "userspace/export/ipfix/ipfix_rows.h"
 #include "userspace/export/ipfix/ipfix_session.h"
 #include "userspace/export/position_file.h"
+#include "userspace/kernel/clock.h"
+#include "userspace/session/session.h"
 
 /* The caller sets `limits` and the first three of `session`, and zeroes the rest. */
 struct ipfix {
 	struct sink sink;
+	struct session_client client; /* of the query, when captures are exported */
 	struct ipfix_receiver receiver;
 	struct ipfix_limits limits;
 	struct ipfix_session session;
@@ -43,8 +45,10 @@ bool ipfix_send_late(struct ipfix *ipfix, const struct tick *tick, const struct 
 bool ipfix_drain(struct ipfix *ipfix, struct error *error);
 void ipfix_free(struct ipfix *ipfix);
 
-/* Runs the plan over the run's captures. A collector that fails ends it. */
-bool ipfix_export_files(struct ipfix *ipfix, struct run *run, struct error *error);
+/* The client to open a query's session with, to export captures. `progress` may be NULL. */
+struct session_client *ipfix_client(struct ipfix *ipfix, struct progress *progress);
+/* Runs that session, which has been prepared. A collector that fails ends it. */
+bool ipfix_export_files(struct ipfix *ipfix, struct session *query, struct error *error);
 /* Follows the stored answers of `name` until the ending, and outlasts the collector and the daemon. The position's
  * `time` is `sent`, and its `id` is `since`, both within the definition that was made at `origin`; `seen` is where the
  * export began; `told` is the last batch of which every window up to `time` has been taken. ERROR_INCOMPLETE if the

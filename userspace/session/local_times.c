@@ -1,4 +1,4 @@
-#include "userspace/client/local_times.h"
+#include "userspace/session/local_times.h"
 
 #include <stdlib.h>
 #include <string.h>

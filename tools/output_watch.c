@@ -1,0 +1,35 @@
+#include "tools/output_watch.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <unistd.h>
+
+static void *wait_for_hangup(void *argument)
+{
+	struct output_watch *watch = argument;
+	struct pollfd waits[] = { { .fd = STDOUT_FILENO }, { .fd = watch->ended.descriptor, .events = POLLIN } };
+
+	if (TEMP_FAILURE_RETRY(poll(waits, LENGTH(waits), -1)) > 0 && waits[0].revents)
+		session_cancel(watch->session);
+	return NULL;
+}
+
+bool output_watch_start(struct output_watch *watch, struct session *session, struct error *error)
+{
+	watch->session = session;
+	if (!stop_flag_open(&watch->ended, error))
+		return false;
+
+	int code = pthread_create(&watch->thread, NULL, wait_for_hangup, watch);
+
+	if (code)
+		stop_flag_close(&watch->ended);
+	return !code || error_system(error, code, "cannot start a thread to watch the output");
+}
+
+void output_watch_end(struct output_watch *watch)
+{
+	stop_flag_raise(&watch->ended);
+	pthread_join(watch->thread, NULL);
+	stop_flag_close(&watch->ended);
+}

@@ -1,0 +1,18 @@
+/* Cancels a session when nobody reads its output any more, as in `pktql ... | head`. */
+#pragma once
+
+#include <pthread.h>
+
+#include "userspace/control/stop_flag.h"
+#include "userspace/session/session.h"
+
+/* A write to a closed pipe raises SIGPIPE, but a quiet query may not write for hours. So a thread waits for the pipe to
+ * close. */
+struct output_watch {
+	struct session *session;
+	struct stop_flag ended;
+	pthread_t thread;
+};
+
+bool output_watch_start(struct output_watch *watch, struct session *session, struct error *error);
+void output_watch_end(struct output_watch *watch);
