@@ -12,6 +12,10 @@
 enum { RUN_ROWS = 16384, RUN_BLOCKS = 4096, RUN_BYTES = 2 << 20 };
 enum { RUN_SHARE = 8 }; /* or to this share of the memory */
 
+/* The sizes of a new block that may be stored cold at once. A smaller one packs badly by itself, and a larger one would
+ * hold up its commit. */
+enum { LEAST_DIRECT = 32 << 10, MOST_DIRECT = 4 << 20 };
+
 /* Blocks expire whole, so a run also ends once it spans this, or the hot age if that is more. */
 #define RUN_SPAN (3600 * SECOND)
 
@@ -284,4 +288,42 @@ bool tiering_make_way(struct database *database, int64_t query, int64_t last_end
 	good = good && (!within || walk.damaged || thaw(database, &walk.answers, error));
 	walk_free(&walk);
 	return good;
+}
+
+static bool put_cold(const struct tiering *tiering, const struct answers *hot, struct error *error)
+{
+	struct cold_member member = { .id = hot->place.id,
+				      .batch = hot->batch,
+				      .rows = hot->rows,
+				      .bytes = hot->body.bytes,
+				      .size = hot->body.size };
+	struct heading *heading = read_heading(tiering->database, hot->query, error);
+	struct answers cold = *hot;
+
+	cold.tier = TIER_COLD;
+	cold.body = (struct buffer){ 0 };
+
+	/* The run that tiering has paused in may hold the other half of the memory. */
+	bool packed =
+		heading && cold_pack(heading, &member, 1, tiering->memory / 2, &cold.summary, &cold.body, NULL, error);
+	bool good = answers_put(tiering->database, packed ? &cold : hot, error);
+
+	free(cold.summary.bytes);
+	free(cold.body.bytes);
+	free(heading);
+	return good;
+}
+
+bool tiering_put(const struct tiering *tiering, const struct answers *hot, struct error *error)
+{
+	bool suits = tiering->hot_size && hot->body.size >= LEAST_DIRECT && hot->body.size <= MOST_DIRECT &&
+		     hot->first_end == hot->place.last_end;
+	int64_t held = 0;
+
+	if (!tiering_make_way(tiering->database, hot->query, hot->place.last_end, error) ||
+	    (suits && !database_integer(tiering->database, "SELECT hot_size FROM holdings WHERE query = ?1",
+					SQL_ARGUMENTS(SQL_INTEGER(hot->query)), &held, error)))
+		return false;
+	return (size_t)held > tiering->hot_size / 2 ? put_cold(tiering, hot, error)
+						    : answers_put(tiering->database, hot, error);
 }
