@@ -39,9 +39,9 @@ struct native {
 	struct table tables[2];
 	size_t table_count;
 	struct buffer stack;
-	struct vector keys[1 + KEY_WORD_LIMIT]; /* the time, then the key's words */
-	uint64_t *found[BATCH_SIZE];            /* each packet's row */
-	const struct frame_batch *batch;        /* at hand */
+	struct term_vector keys[1 + KEY_WORD_LIMIT]; /* the time, then the key's words */
+	uint64_t *found[BATCH_SIZE];                 /* each packet's row */
+	const struct frame_batch *batch;             /* at hand */
 	struct selection all, passed, chosen;
 
 	struct rng rng; /* passes with one lot draw alike */
@@ -87,7 +87,7 @@ static void prepare_readings(struct compiler *compiler)
 			layout_assume(arena, &reading->layouts.items[i], plain);
 		depth = MAX(depth, deepest_stack(reading));
 	}
-	if (!buffer_resize(&native->stack, depth * sizeof(struct vector), native->budget, compiler->error))
+	if (!buffer_resize(&native->stack, depth * sizeof(struct term_vector), native->budget, compiler->error))
 		compiler_abandon(compiler);
 }
 
@@ -209,9 +209,9 @@ static bool make_room(struct native *native, struct table *table, int64_t time, 
 /* Good until the next call. */
 static const int64_t *compute(struct native *native, const struct term *term, const struct selection *selection)
 {
-	struct vector *stack = (struct vector *)native->stack.bytes;
+	struct term_vector *stack = (struct term_vector *)native->stack.bytes;
 
-	vector_compute(term, native->batch, selection, stack);
+	term_vector_compute(term, native->batch, selection, stack);
 	return stack->values;
 }
 

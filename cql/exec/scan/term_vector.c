@@ -64,8 +64,8 @@ static void apply(enum term_op op, int64_t *restrict a, const int64_t *restrict 
 	}
 }
 
-void vector_compute(const struct term *term, const struct frame_batch *frame_batch, const struct selection *selection,
-		    struct vector *stack)
+void term_vector_compute(const struct term *term, const struct frame_batch *frame_batch,
+			 const struct selection *selection, struct term_vector *stack)
 {
 	int64_t *values = stack->values;
 	size_t count = selection->count;
@@ -79,18 +79,18 @@ void vector_compute(const struct term *term, const struct frame_batch *frame_bat
 			values[i] = term->low;
 		return;
 	}
-	vector_compute(term->a, frame_batch, selection, stack);
+	term_vector_compute(term->a, frame_batch, selection, stack);
 	if (term->op == TERM_NOT) {
 		for (size_t i = 0; i < count; i++)
 			values[i] ^= 1;
 		return;
 	}
-	vector_compute(term->b, frame_batch, selection, stack + 1);
+	term_vector_compute(term->b, frame_batch, selection, stack + 1);
 	if (term->op != TERM_SELECT) {
 		apply(term->op, values, stack[1].values, count);
 		return;
 	}
-	vector_compute(term->c, frame_batch, selection, stack + 2);
+	term_vector_compute(term->c, frame_batch, selection, stack + 2);
 	for (size_t i = 0; i < count; i++)
 		values[i] = stack[2].values[i] ? values[i] : stack[1].values[i];
 }

@@ -3,10 +3,10 @@
 
 #include "cql/exec/scan/frame_batch.h"
 
-struct vector {
+struct term_vector {
 	int64_t values[BATCH_SIZE];
 };
 
 /* The result is in the first of `term->stack` vectors. */
-void vector_compute(const struct term *term, const struct frame_batch *frame_batch, const struct selection *selection,
-		    struct vector *stack);
+void term_vector_compute(const struct term *term, const struct frame_batch *frame_batch,
+			 const struct selection *selection, struct term_vector *stack);
