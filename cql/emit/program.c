@@ -169,7 +169,7 @@ static void emit_functions(struct compiler *compiler)
 	struct emitter emitter = { .as.compiler = compiler,
 				   .arena = compiler->arena,
 				   .spec = emission->spec,
-				   .type = emission->spec->target.xdp ? &xdp_program_type : &tc_program_type };
+				   .type = emission->spec->target.type };
 
 	emission->program->functions[0] = emit_entry(emitter);
 	emission->program->functions[1] = emit_count_packet(emitter);

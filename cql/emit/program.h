@@ -21,16 +21,14 @@ struct counter_spec {
 
 /* The program type and the frames that a program is generated for. */
 struct program_target {
-	bool xdp; /* else tc */
+	const struct program_type *type;
 	enum link link;
 	enum direction direction;
 };
 
 static inline struct program_target program_ethernet_ingress(const struct program_type *type)
 {
-	return (struct program_target){ .xdp = type == &xdp_program_type,
-					.link = LINK_ETHERNET,
-					.direction = DIRECTION_IN };
+	return (struct program_target){ .type = type, .link = LINK_ETHERNET, .direction = DIRECTION_IN };
 }
 
 struct program_spec {

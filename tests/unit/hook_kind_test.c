@@ -38,7 +38,7 @@ static void each_tc_side_and_link_type_has_its_own_program(void **state)
 		struct program_target target = prog_array_target(number);
 
 		assert_true(number < prog_array_count());
-		assert_false(target.xdp);
+		assert_ptr_equal(target.type, &tc_program_type);
 		assert_int_equal(target.link, links[i / 2]);
 		assert_int_equal(target.direction, i % 2 ? DIRECTION_OUT : DIRECTION_IN);
 	}
@@ -50,7 +50,7 @@ static void xdp_has_one_program(void **state)
 	size_t number = prog_array_number(HOOK_XDP, LINK_ETHERNET);
 
 	(void)state;
-	assert_true(prog_array_target(number).xdp);
+	assert_ptr_equal(prog_array_target(number).type, &xdp_program_type);
 	assert_int_equal(prog_array_number(HOOK_MIRROR, LINK_ETHERNET), number);
 	assert_int_equal(prog_array_number(HOOK_XDP, LINK_IP), number);
 }

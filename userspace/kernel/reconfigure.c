@@ -230,7 +230,7 @@ static int find_shared_program(const struct reconfiguration *change, size_t prog
 	for (size_t earlier = 0; earlier < prog_array; earlier++) {
 		struct program_target other = prog_array_target(earlier);
 
-		if (change->programs[earlier] >= 0 && other.xdp == target.xdp && other.link == target.link &&
+		if (change->programs[earlier] >= 0 && other.type == target.type && other.link == target.link &&
 		    !reads_direction(change))
 			return change->programs[earlier];
 	}
@@ -252,8 +252,7 @@ static int load_program(struct reconfiguration *change, size_t prog_array)
 	if (shared >= 0)
 		return shared;
 	if (program_emit(&arena, &spec, &program, error))
-		loaded = linker_load(monitor->linker, &program, spec.target.xdp ? &xdp_program_type : &tc_program_type,
-				     change->maps, error);
+		loaded = linker_load(monitor->linker, &program, spec.target.type, change->maps, error);
 	arena_free(&arena);
 	if (loaded < 0 && drop_queues(change))
 		return load_program(change, prog_array);

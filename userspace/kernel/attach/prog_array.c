@@ -60,7 +60,7 @@ struct program_target prog_array_target(size_t number)
 	struct listed_array array = look_up(number);
 
 	assert(array.spec);
-	return (struct program_target){ .xdp = array.type == &xdp_program_type,
+	return (struct program_target){ .type = array.type,
 					.link = array.spec->link,
 					.direction = array.spec->direction };
 }
