@@ -1,4 +1,5 @@
-/* The outlet that puts one name's rows into ClickHouse, making its table and view if they are missing. */
+/* The follower's outlet for ClickHouse: inserts one stored query's rows, creating its table and view if they are
+ * missing. */
 #pragma once
 
 #include "userspace/export/clickhouse/clickhouse_block.h"
@@ -8,12 +9,13 @@ struct clickhouse_outlet {
 	struct outlet outlet;
 	struct clickhouse_server *server;
 	const char *name, *host;
-	int64_t made, prepared; /* the definition under way, and the last that was found to have its table */
+	/* Definitions, by when they were made: the current one, and the last whose table has been checked. */
+	int64_t made, prepared;
 	struct clickhouse_table *table;
 	struct clickhouse_block *block;
 };
 
-/* All three must last. */
+/* All three arguments must outlive the outlet. */
 struct clickhouse_outlet clickhouse_outlet_make(struct clickhouse_server *server, const char *name, const char *host);
-/* Frees the rows that it holds. It can still be used for another round. Zeroed, it can be cleared. */
+/* Frees the rows that it holds, leaving it ready for another round. Accepts a zeroed outlet. */
 void clickhouse_outlet_clear(struct clickhouse_outlet *outlet);

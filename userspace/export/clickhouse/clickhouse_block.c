@@ -10,9 +10,9 @@
 
 enum { VARINT_LIMIT = 10 };
 
-/* A Nullable column is a byte for each row that says whether it is NULL, and then a value for each row all the same. */
+/* A Nullable column is a NULL flag byte for each row, followed by a value for each row, including the NULL ones. */
 struct column {
-	enum type type; /* of the query's own */
+	enum type type; /* set only for the query's own columns */
 	struct buffer nulls, values;
 };
 
@@ -34,7 +34,9 @@ struct clickhouse_block *clickhouse_block_new(const struct clickhouse_table *tab
 		error_no_memory(error);
 		return NULL;
 	}
-	*block = (struct clickhouse_block){ table, host, definition, .budget.limit = SIZE_MAX };
+	*block = (struct clickhouse_block){
+		.table = table, .host = host, .definition = definition, .budget.limit = SIZE_MAX
+	};
 	for (size_t i = 0; i < heading->count; i++)
 		block->columns[CLICKHOUSE_LEADING + i].type = heading->columns[i].type;
 	return block;
@@ -99,7 +101,7 @@ static bool put_value(struct clickhouse_block *block, struct column *column, enu
 
 	if (!put_null(block, column, null, error))
 		return false;
-	if (type == TYPE_INT || type == TYPE_TIME || type == TYPE_FLOAT) /* a double's bits are its `integer` */
+	if (type == TYPE_INT || type == TYPE_TIME || type == TYPE_FLOAT) /* `integer` holds a double's bits */
 		return put_number(block, column, null ? 0 : (uint64_t)value->integer, sizeof(uint64_t), error);
 	if (type == TYPE_BOOL)
 		return put_number(block, column, value_is_true(value), 1, error);
@@ -173,7 +175,7 @@ static void write_text(const char *text, FILE *file)
 	fputs(text, file);
 }
 
-static void drain(struct buffer *buffer, FILE *file)
+static void write_buffer(struct buffer *buffer, FILE *file)
 {
 	if (buffer->size)
 		fwrite(buffer->bytes, 1, buffer->size, file);
@@ -187,8 +189,8 @@ void clickhouse_block_write(struct clickhouse_block *block, FILE *file)
 	for (size_t i = 0; i < block->table->count; i++) {
 		write_text(block->table->columns[i].name, file);
 		write_text(block->table->columns[i].type, file);
-		drain(&block->columns[i].nulls, file);
-		drain(&block->columns[i].values, file);
+		write_buffer(&block->columns[i].nulls, file);
+		write_buffer(&block->columns[i].values, file);
 	}
 	block->rows = block->size = 0;
 }

@@ -1,12 +1,12 @@
-/* Rows as one block of ClickHouse's Native format, which is by columns and names their types. */
+/* Encodes rows as one block of ClickHouse's Native format, which is columnar and names each column's type. */
 #pragma once
 
 #include "userspace/export/clickhouse/clickhouse_table.h"
-#include "userspace/export/follow.h"
+#include "userspace/store/read/follow.h"
 
 struct clickhouse_block;
 
-/* The table and `host` must last. NULL on error. */
+/* `table` and `host` must outlive the block. NULL on error. */
 struct clickhouse_block *clickhouse_block_new(const struct clickhouse_table *table, const struct heading *heading,
 					      const char *host, int64_t definition, struct error *error);
 /* Takes NULL too. */

@@ -4,13 +4,17 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "cql/types/arena.h"
 #include "cql/types/time_parse.h"
 #include "userspace/export/clickhouse/clickhouse.h"
+#include "userspace/export/position_file.h"
 #include "userspace/kernel/clock.h"
 
-/* Each name has its own position and its own wait, so that one with a wrong table holds up no other. */
+/* The export of one query. Each has its own position and backoff, so that one with a wrong table delays no other. */
 struct route {
 	struct follower follower;
+	struct position file;
+	const struct cancel *cancel;
 	struct clickhouse_outlet outlet;
 	uint64_t failures; /* in a row */
 	int64_t due;       /* on the boot clock */
@@ -23,19 +27,58 @@ struct exporter {
 	size_t count;
 };
 
+static bool save_position(struct follower *follower, struct error *error)
+{
+	struct position *file = &CONTAINER_OF(follower, struct route, follower)->file;
+
+	file->origin = follower->position.made;
+	file->time = follower->position.time;
+	file->id = follower->position.id;
+	file->seen = follower->position.seen;
+	file->told = follower->position.reported;
+	return position_save(file, error);
+}
+
+/* A new position is saved at once, so that after a restart `--from now` does not skip what was stored meanwhile. */
+static bool open_position(struct route *route, const char *path, int64_t from, struct error *error)
+{
+	const struct position *file = &route->file;
+
+	if (!position_open(&route->file, path, error))
+		return false;
+	if (file->fresh) {
+		route->follower.position = follow_position_at(from);
+		return save_position(&route->follower, error);
+	}
+	route->follower.position = (struct follow_position){
+		.made = file->origin, .time = file->time, .id = file->id, .seen = file->seen, .reported = file->told
+	};
+	return true;
+}
+
+static bool is_cancelled(const struct follower *follower)
+{
+	return cancel_has_come(CONTAINER_OF(follower, const struct route, follower)->cancel);
+}
+
 static bool open_route(struct exporter *exporter, const char *folder, const char *name, struct error *error)
 {
 	const struct clickhouse_request *request = exporter->request;
 	struct route *route = &exporter->routes[exporter->count++];
 	char *path;
 
-	route->follower = (struct follower){ request->state_dir, name, request->notices, request->address.cancel,
-					     .waits = !request->once };
+	route->follower = (struct follower){ .state_dir = request->state_dir,
+					     .name = name,
+					     .notices = request->notices,
+					     .waits = !request->once,
+					     .save = save_position,
+					     .is_cancelled = is_cancelled };
+	route->cancel = request->address.cancel;
 	route->outlet = clickhouse_outlet_make(exporter->server, name, request->host);
 	if (asprintf(&path, "%s/%s", folder, name) < 0)
 		return error_no_memory(error);
 
-	bool good = follow_open(&route->follower, path, MAX(request->from, 0), error);
+	bool good = open_position(route, path, MAX(request->from, 0), error);
 
 	free(path);
 	return good;
@@ -69,7 +112,7 @@ static bool serve(struct route *route, struct error *error)
 	return good;
 }
 
-/* The last failure is returned, and any before it are said. */
+/* One round for each route. The last failure is returned, and earlier ones are given as notices. */
 static bool send_once(struct exporter *exporter, struct error *error)
 {
 	bool good = true;
@@ -89,7 +132,8 @@ static bool send_once(struct exporter *exporter, struct error *error)
 	return good;
 }
 
-/* Only a missing privilege ends it: all else can be mended while the store keeps the rows. */
+/* One round for one route. Only a missing privilege is fatal. Any other failure is retried, as the store keeps the
+ * rows. */
 static bool take_turn(struct exporter *exporter, struct route *route, struct error *error)
 {
 	int64_t delay = exporter->request->every;
@@ -132,7 +176,7 @@ static bool check_all_sent(const struct exporter *exporter, struct error *error)
 		if (route->failures)
 			return error_set(error, ERROR_INCOMPLETE, "stopped while %s was waiting to be sent",
 					 route->follower.name);
-		if (route->follower.told_absent)
+		if (route->follower.reported_absent)
 			return error_set(error, ERROR_INCOMPLETE, "stopped while %s was not in the store",
 					 route->follower.name);
 		if (exporter->request->strict && route->follower.incomplete)
@@ -143,13 +187,13 @@ static bool check_all_sent(const struct exporter *exporter, struct error *error)
 
 bool clickhouse_routes_run(const struct clickhouse_request *request, struct error *error)
 {
-	struct exporter exporter = { request, .server = clickhouse_server_open(&request->address, error) };
+	struct exporter exporter = { .request = request, .server = clickhouse_server_open(&request->address, error) };
 	bool good = exporter.server && open_routes(&exporter, error) &&
 		    (request->once ? send_once(&exporter, error) : follow(&exporter, error)) &&
 		    check_all_sent(&exporter, error);
 
 	for (size_t i = 0; i < exporter.count; i++)
-		follow_close(&exporter.routes[i].follower);
+		position_close(&exporter.routes[i].file);
 	free(exporter.routes);
 	clickhouse_server_close(exporter.server);
 	return good;

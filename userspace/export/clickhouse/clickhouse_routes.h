@@ -1,4 +1,4 @@
-/* Follows several stored queries in turn, and inserts each one's rows into ClickHouse. */
+/* The ClickHouse exporter's main loop: follows several stored queries in turn, and inserts the rows of each. */
 #pragma once
 
 #include "userspace/export/clickhouse/clickhouse_server.h"
@@ -9,13 +9,13 @@ struct clickhouse_request {
 	const char *const *names; /* in lower case */
 	size_t name_count;
 	const char *host;     /* for the column pktql_host */
-	const char *position; /* a folder, or NULL for the usual one */
-	int64_t from;         /* for a name that has no saved position */
+	const char *position; /* a folder for the position files, or NULL for the default */
+	int64_t from;         /* the time to start at, for a name that has no saved position */
 	int64_t every;
-	bool once;   /* send what is stored, and try nothing again */
+	bool once;   /* send what is stored and exit, with no retries */
 	bool strict; /* fail if a window is lost */
 	struct notices *notices;
 };
 
-/* Until the address's ending. ERROR_INCOMPLETE if something was still waiting then. */
+/* Runs until `address.cancel` comes. ERROR_INCOMPLETE if something was still unsent then. */
 bool clickhouse_routes_run(const struct clickhouse_request *request, struct error *error);

@@ -15,7 +15,7 @@
 
 enum { CREDENTIALS_LIMIT = 16 << 10, DEFLATE_STEP = 64 << 10, GZIP_WINDOW = 16 + MAX_WBITS, DEFLATE_MEMORY = 8 };
 
-/* ClickHouse's codes. Later versions give the last for all. */
+/* ClickHouse's error codes. Later versions give AUTHENTICATION_FAILED for all of these. */
 enum { UNKNOWN_USER = 192, WRONG_PASSWORD = 193, REQUIRED_PASSWORD = 194, AUTHENTICATION_FAILED = 516 };
 
 struct clickhouse_server {
@@ -38,7 +38,7 @@ static bool parse_credentials(struct clickhouse_server *server, const char *path
 			server->user = line + strlen("user=");
 		else if (!strncmp(line, "password=", strlen("password=")))
 			server->password = line + strlen("password=");
-		else if (!strchr("#", line[strspn(line, " \t")])) /* nor is it blank */
+		else if (!strchr("#", line[strspn(line, " \t")])) /* neither a comment nor blank */
 			return error_set(error, ERROR_USAGE, "%s:%zu: expected user=NAME or password=TEXT", path,
 					 number);
 	}
@@ -53,7 +53,7 @@ static bool read_credentials(struct clickhouse_server *server, const char *path,
 	bool is_stdin = !strcmp(path, "-");
 	int file = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
 
-	if (file < 0) /* a password that was given in place of the file must not be quoted */
+	if (file < 0) /* the path is not quoted, in case it is a password given by mistake */
 		return error_system(error, errno, "cannot open the file of --credentials");
 	server->credentials = text_file_read(file, path, CREDENTIALS_LIMIT, error);
 	if (!is_stdin)
@@ -73,7 +73,8 @@ static bool check_url(const char *url, struct error *error)
 	return !strpbrk(url, "#\n") || error_set(error, ERROR_USAGE, "the URL must be one line, with no #");
 }
 
-/* Without the setting a Distributed table would answer before its shards had the rows. For free(). */
+/* Without insert_distributed_sync, a Distributed table would reply before its shards had the rows. The caller frees the
+ * result. */
 static char *full_url(const struct clickhouse_address *address)
 {
 	char *url = NULL;
@@ -95,8 +96,11 @@ static char *full_url(const struct clickhouse_address *address)
 
 static bool connect_to(struct clickhouse_server *server, const struct clickhouse_address *address, struct error *error)
 {
-	struct http_settings settings = { server->user, server->password, address->ca_file, "Content-Encoding: gzip",
-					  address->cancel };
+	struct http_settings settings = { .user = server->user,
+					  .password = server->password,
+					  .ca_file = address->ca_file,
+					  .header = "Content-Encoding: gzip",
+					  .cancel = address->cancel };
 	char *url = full_url(address);
 
 	if (!url || deflateInit2(&server->zip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, DEFLATE_MEMORY,
@@ -133,7 +137,7 @@ void clickhouse_server_close(struct clickhouse_server *server)
 	free(server);
 }
 
-static bool squeeze(struct clickhouse_server *server, const char *bytes, size_t size, int flush)
+static bool compress_body(struct clickhouse_server *server, const char *bytes, size_t size, int flush)
 {
 	struct budget budget = { .limit = SIZE_MAX, .used = server->body.capacity };
 	struct error ignored;
@@ -153,7 +157,7 @@ static bool squeeze(struct clickhouse_server *server, const char *bytes, size_t 
 
 static ssize_t write_body(void *server, const char *bytes, size_t size)
 {
-	return size <= UINT32_MAX && squeeze(server, bytes, size, Z_NO_FLUSH) ? (ssize_t)size : 0;
+	return size <= UINT32_MAX && compress_body(server, bytes, size, Z_NO_FLUSH) ? (ssize_t)size : 0;
 }
 
 FILE *clickhouse_server_begin(struct clickhouse_server *server, struct error *error)
@@ -167,7 +171,8 @@ FILE *clickhouse_server_begin(struct clickhouse_server *server, struct error *er
 	return file;
 }
 
-/* Only ClickHouse's own words are quoted, as a proxy's page may repeat the request. */
+/* Sets the error for a failed statement. Only ClickHouse's own messages are quoted, because a proxy's error page may
+ * repeat the request. */
 static bool explain(const struct clickhouse_server *server, const struct http_reply *reply, struct error *error)
 {
 	bool own = !strncmp(reply->body, "Code: ", strlen("Code: "));
@@ -198,12 +203,12 @@ bool clickhouse_server_send(struct clickhouse_server *server, FILE *file, struct
 	struct http_reply got;
 	struct error cause;
 
-	if (fclose(file) || !written || !squeeze(server, NULL, 0, Z_FINISH))
+	if (fclose(file) || !written || !compress_body(server, NULL, 0, Z_FINISH))
 		return error_no_memory(error);
 	if (!http_ask(server->http, (const char *)server->body.bytes, server->body.size, &got, &cause))
 		return error_set(error, cause.kind, "no answer from ClickHouse: %s", cause.message);
 	if (reply)
 		*reply = got;
-	/* An error that comes late follows a status of 200. */
+	/* An error that occurs after the headers were sent has status 200, and shows as a body. */
 	return (got.status == 200 && (reply || !got.size)) || explain(server, &got, error);
 }

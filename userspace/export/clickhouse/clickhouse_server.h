@@ -1,4 +1,4 @@
-/* Compressed statements to ClickHouse's HTTP interface. No error quotes the URL or the password. */
+/* Sends gzipped statements to ClickHouse's HTTP interface. No error quotes the URL or the password. */
 #pragma once
 
 #include <stdio.h>
@@ -19,8 +19,9 @@ struct clickhouse_server *clickhouse_server_open(const struct clickhouse_address
 /* Takes NULL too. */
 void clickhouse_server_close(struct clickhouse_server *server);
 
-/* Where to write a statement and any data, which must then be given to clickhouse_server_send. NULL on error. */
+/* Returns a stream for a statement and its data, which must then be passed to clickhouse_server_send. NULL on error. */
 FILE *clickhouse_server_begin(struct clickhouse_server *server, struct error *error);
-/* Closes the file. `reply` is NULL for a statement that has no answer. After a failure it may still have run. */
+/* Closes the stream and sends it. Pass NULL as `reply` for a statement that returns nothing. A statement that fails may
+ * still have run. */
 bool clickhouse_server_send(struct clickhouse_server *server, FILE *file, struct http_reply *reply,
 			    struct error *error);

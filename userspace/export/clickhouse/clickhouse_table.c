@@ -9,26 +9,27 @@
 #define RAW "_raw"
 
 static const struct clickhouse_column leading[CLICKHOUSE_LEADING] = {
-	[CLICKHOUSE_WINDOW_START] = { "window_start", "Nullable(DateTime('UTC'))" },
-	[CLICKHOUSE_WINDOW_END] = { "window_end", "DateTime('UTC')" },
+	[CLICKHOUSE_WINDOW_START] = { .name = "window_start", .type = "Nullable(DateTime('UTC'))" },
+	[CLICKHOUSE_WINDOW_END] = { .name = "window_end", .type = "DateTime('UTC')" },
 };
 
 static const struct clickhouse_column trailing[CLICKHOUSE_TRAILING] = {
-	[CLICKHOUSE_QUALITY] = { "quality", "String" },
-	[CLICKHOUSE_ERROR] = { "error", "Nullable(Float64)" },
-	[CLICKHOUSE_HOST] = { "pktql_host", "String" },
-	[CLICKHOUSE_BATCH] = { "pktql_batch", "UInt64" },
-	[CLICKHOUSE_DEFINITION] = { "pktql_definition", "Int64" },
-	[CLICKHOUSE_START] = { "pktql_start", "Nullable(Int64)" },
-	[CLICKHOUSE_END] = { "pktql_end", "Int64" },
-	[CLICKHOUSE_PART] = { "pktql_part", "UInt64" },
-	[CLICKHOUSE_ROW] = { "pktql_row", "UInt64" },
+	[CLICKHOUSE_QUALITY] = { .name = "quality", .type = "String" },
+	[CLICKHOUSE_ERROR] = { .name = "error", .type = "Nullable(Float64)" },
+	[CLICKHOUSE_HOST] = { .name = "pktql_host", .type = "String" },
+	[CLICKHOUSE_BATCH] = { .name = "pktql_batch", .type = "UInt64" },
+	[CLICKHOUSE_DEFINITION] = { .name = "pktql_definition", .type = "Int64" },
+	[CLICKHOUSE_START] = { .name = "pktql_start", .type = "Nullable(Int64)" },
+	[CLICKHOUSE_END] = { .name = "pktql_end", .type = "Int64" },
+	[CLICKHOUSE_PART] = { .name = "pktql_part", .type = "UInt64" },
+	[CLICKHOUSE_ROW] = { .name = "pktql_row", .type = "UInt64" },
 };
 
-/* Rows with the same key are copies. Time is first, so that a query for recent windows reads only those. */
+/* The sorting key. Rows with the same key are duplicates, which ReplacingMergeTree removes. Time comes first, so that a
+ * query for recent windows reads only those. */
 #define KEY "window_end, pktql_host, pktql_definition, pktql_end, pktql_part, pktql_row"
 
-/* 18.16 has neither DateTime64 nor types for addresses. */
+/* ClickHouse 18.16 has neither DateTime64 nor types for addresses. */
 static const char *type_for(enum type type)
 {
 	if (type == TYPE_INT || type == TYPE_TIME)
@@ -38,7 +39,8 @@ static const char *type_for(enum type type)
 	return type == TYPE_BOOL ? "Nullable(UInt8)" : "Nullable(String)";
 }
 
-/* The virtual columns of MergeTree, Distributed and Merge, which can be read in place of real ones of their names. */
+/* The virtual columns of MergeTree, Distributed and Merge. A real column with one of these names could be shadowed, so
+ * it is renamed. */
 static const char *const virtual_columns[] = {
 	"_block_number",
 	"_block_offset",
@@ -135,10 +137,11 @@ static void write_where(const struct clickhouse_table *table, const char *column
 	fputc(')', file);
 }
 
-/* '1' for a view that does not read the raw table with FINAL, a Distributed table that stands for the view but reads
- * the raw tables, and a sharding key that can part a copy from its original. The server prints definitions in a normal
- * form, and a query's name has no character that is special in a pattern. */
-static void write_doubles(const struct clickhouse_table *table, FILE *file)
+/* Writes an expression that is '1' for a table or view that could show duplicates: a view that does not read the raw
+ * table with FINAL, a Distributed view over the raw tables, or a sharding key that can send two copies of a row to
+ * different shards. Matching text is safe, because the server prints definitions in a normal form, and a query's name
+ * has no regex characters. */
+static void write_duplicates_test(const struct clickhouse_table *table, FILE *file)
 {
 	fputs("toString(multiIf(engine = 'View', NOT match(create_table_query, concat('[ .`]', ", file);
 	quote(file, '\'', table->name, RAW);
@@ -167,9 +170,9 @@ void clickhouse_table_write(const struct clickhouse_table *table, enum clickhous
 		quote(file, '`', table->name, RAW);
 		fputs(" FINAL", file);
 		break;
-	case CLICKHOUSE_DESCRIBE: /* rows of enum field */
+	case CLICKHOUSE_DESCRIBE: /* its columns are those of enum field */
 		fputs("SELECT name, '' AS no_column, engine, sorting_key, ", file);
-		write_doubles(table, file);
+		write_duplicates_test(table, file);
 		fputs(" AS doubles, engine_full FROM system.tables", file);
 		write_where(table, "name", file);
 		fputs(" UNION ALL SELECT table, name, type, '' AS no_key, '0' AS never, '' AS no_engine FROM "
@@ -187,7 +190,8 @@ void clickhouse_table_write(const struct clickhouse_table *table, enum clickhous
 	}
 }
 
-/* A row with no column describes the table, and then its type is its engine. */
+/* The columns of CLICKHOUSE_DESCRIBE's answer. A row with an empty FIELD_COLUMN describes the table itself, and has its
+ * engine in FIELD_TYPE. */
 enum field { FIELD_TABLE, FIELD_COLUMN, FIELD_TYPE, FIELD_KEY, FIELD_DOUBLES, FIELD_ENGINE, FIELDS };
 
 struct text {
@@ -203,7 +207,7 @@ static bool text_is(struct text text, const char *start, const char *suffix)
 	       !memcmp(text.bytes + length, suffix, text.size - length);
 }
 
-/* RowBinary has each string's length before it, seven bits at a time. */
+/* In RowBinary each string follows its length, which is a LEB128 varint. */
 static bool take_row(struct text *rest, struct text fields[FIELDS])
 {
 	for (size_t i = 0; i < FIELDS; i++) {
@@ -217,8 +221,8 @@ static bool take_row(struct text *rest, struct text fields[FIELDS])
 		}
 		if (size > rest->size)
 			return false;
-		fields[i] = (struct text){ rest->bytes, size };
-		*rest = (struct text){ rest->bytes + size, rest->size - size };
+		fields[i] = (struct text){ .bytes = rest->bytes, .size = size };
+		*rest = (struct text){ .bytes = rest->bytes + size, .size = rest->size - size };
 	}
 	return true;
 }
@@ -232,7 +236,8 @@ static bool find_row(struct text rest, const char *name, const char *suffix, con
 	return false;
 }
 
-/* The table may well fit the latest definition, which a change of type would break. */
+/* For a replaced definition, the error does not suggest changing the column's type: the table may well suit the latest
+ * definition. */
 static bool refuse_earlier(const struct clickhouse_table *table, const char *name, const char *needed, struct text type,
 			   struct error *error)
 {
@@ -335,10 +340,10 @@ static bool check_view(const struct clickhouse_table *table, struct text answer,
 }
 
 /* The server prints `Distributed(cluster, database, table[, key])`, with each name bare or in quotes. */
-static void read_spread(struct text engine, struct clickhouse_spread *spread)
+static void read_shards(struct text engine, struct clickhouse_shards *shards)
 {
 	static const char opening[] = "Distributed(";
-	char *const names[] = { spread->cluster, spread->database, spread->table };
+	char *const names[] = { shards->cluster, shards->database, shards->table };
 	const char *at = engine.bytes, *end = at + engine.size;
 
 	if (engine.size < strlen(opening) || memcmp(at, opening, strlen(opening)) != 0)
@@ -347,7 +352,7 @@ static void read_spread(struct text engine, struct clickhouse_spread *spread)
 	for (size_t i = 0, length = 0; i < sizeof names / sizeof *names && at < end; at++) {
 		if (*at == ',' || *at == ')')
 			i++, length = 0;
-		else if (!strchr("'`", *at) && (length || *at != ' ') && length + 1 < sizeof spread->table)
+		else if (!strchr("'`", *at) && (length || *at != ' ') && length + 1 < sizeof shards->table)
 			names[i][length++] = *at;
 	}
 }
@@ -355,7 +360,7 @@ static void read_spread(struct text engine, struct clickhouse_spread *spread)
 bool clickhouse_table_check(const struct clickhouse_table *table, const char *answer, size_t size,
 			    struct clickhouse_found *found, struct error *error)
 {
-	struct text all = { answer, size }, raw[FIELDS], view[FIELDS];
+	struct text all = { .bytes = answer, .size = size }, raw[FIELDS], view[FIELDS];
 
 	*found = (struct clickhouse_found){ 0 };
 	for (struct text rest = all; rest.size;)
@@ -364,34 +369,34 @@ bool clickhouse_table_check(const struct clickhouse_table *table, const char *an
 	found->table = find_row(all, table->name, RAW, "", raw);
 	found->view = find_row(all, table->name, "", "", view);
 	if (found->table)
-		read_spread(raw[FIELD_ENGINE], &found->of_table);
+		read_shards(raw[FIELD_ENGINE], &found->of_table);
 	if (found->view)
-		read_spread(view[FIELD_ENGINE], &found->of_view);
+		read_shards(view[FIELD_ENGINE], &found->of_view);
 	return (!found->table || check_raw(table, all, raw, error)) &&
 	       (!found->view || check_view(table, all, view, error));
 }
 
-/* It gives the name of a shard whose table will not do, or nothing. A shard that is down must not hold up the hosts
- * whose rows go elsewhere. */
-void clickhouse_shards_write(const struct clickhouse_spread *spread, bool views, FILE *file)
+/* The answer is the name of a shard whose table is unsuitable, or is empty. Shards that are down are skipped, so that
+ * they do not delay hosts whose rows go to other shards. */
+void clickhouse_shards_write(const struct clickhouse_shards *shards, bool views, FILE *file)
 {
 	fputs("SELECT hostName() FROM cluster(", file);
-	quote(file, '\'', spread->cluster, "");
+	quote(file, '\'', shards->cluster, "");
 	fputs(", system, tables) WHERE database = ", file);
-	quote(file, '\'', spread->database, "");
+	quote(file, '\'', shards->database, "");
 	fputs(" AND name = ", file);
-	quote(file, '\'', spread->table, "");
+	quote(file, '\'', shards->table, "");
 	fputs(views ? " AND NOT (engine = 'View' AND match(create_table_query, ' FROM [^ ]+( AS [^ ]+)? +FINAL'))"
 		    : " AND NOT (engine LIKE '%ReplacingMergeTree' AND sorting_key = '" KEY "')",
 	      file);
 	fputs(" LIMIT 1 SETTINGS skip_unavailable_shards = 1 FORMAT TabSeparated", file);
 }
 
-bool clickhouse_shards_check(const struct clickhouse_spread *spread, bool views, const char *answer, size_t size,
+bool clickhouse_shards_check(const struct clickhouse_shards *shards, bool views, const char *answer, size_t size,
 			     struct error *error)
 {
 	return !size || error_set(error, ERROR_RUNTIME, "on the shard %.*s, %s.%s could double rows: it must be %s",
-				  (int)MIN(size - 1, 200), answer, spread->database, spread->table,
+				  (int)MIN(size - 1, 200), answer, shards->database, shards->table,
 				  views ? "a view that reads its table with FINAL"
 					: "a ReplacingMergeTree with ORDER BY (" KEY ")");
 }

@@ -1,22 +1,15 @@
-/* Blocks are walked in order of time, but a clock that is set back stores new ones among the old, and a power cut can
- * take back the latest, whose ids are then used again. So the position holds:
- *
- *   origin     when the definition was made; 0 before any, and then only `time` counts
- *   time, id   the latest place that has been sent
- *   seen       every block up to that place has been sent, unless its id is above this
- *   told       the losses up to this time have been reported
- */
-#include "userspace/export/follow.h"
+#include "userspace/store/read/follow.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "cql/types/arena.h"
 #include "userspace/store/block_table.h"
 #include "userspace/store/cold/cold_block.h"
 #include "userspace/store/read/gaps.h"
 #include "userspace/store/read/open_reader.h"
 
-/* A view or a stream has no answers. */
+/* Selects the name's definitions that have answers, which views and streams do not. */
 #define ANSWERS_AS_NAME "name = ?1 AND length(heading) > 1 AND NOT definition_is_view(text)"
 
 struct round {
@@ -26,25 +19,25 @@ struct round {
 	struct database database;
 	struct lineage lineage;
 	struct walk walk;
-	int64_t last_block; /* later ones wait for the next round */
+	int64_t last_block; /* the highest block id at the start; later blocks wait for the next round */
 
-	/* The definition under way. */
+	/* The current definition. */
 	int64_t query, made;
 	struct heading *heading;
 	struct cold_reader *cold;
-	struct place sent; /* as the position had it at the start */
+	struct place sent; /* the position's place when this definition began */
 	int64_t seen;
-	struct place added; /* the last block that the outlet has all of */
+	struct place added; /* the last block whose rows have all gone to the outlet */
 
 	struct followed_row row;
-	bool has_rows; /* the tick under way */
+	bool has_rows; /* the current answer has rows */
 	struct {
 		size_t count;
 		int64_t first_end, last_end;
 	} empty; /* inexact windows with no row */
 };
 
-static void tell_lost(struct follower *follower, int64_t from, int64_t to, const char *reason)
+static void report_lost(struct follower *follower, int64_t from, int64_t to, const char *reason)
 {
 	char first[VALUE_TEXT_SIZE], last[VALUE_TEXT_SIZE];
 
@@ -53,7 +46,7 @@ static void tell_lost(struct follower *follower, int64_t from, int64_t to, const
 		    time_text(from, first), time_text(to, last), reason);
 }
 
-static void tell_empty(struct round *round)
+static void report_empty(struct round *round)
 {
 	char first[VALUE_TEXT_SIZE], last[VALUE_TEXT_SIZE];
 
@@ -68,24 +61,24 @@ static void tell_empty(struct round *round)
 
 static bool flush(struct round *round, bool latest, struct error *error)
 {
-	struct position *position = &round->follower->position;
+	struct follow_position *position = &round->follower->position;
 
 	if (!round->outlet->flush(round->outlet, latest, error))
 		return false;
-	tell_empty(round);
+	report_empty(round);
 	if (!place_is_after(round->added, round->sent))
 		return true;
-	position->origin = round->made;
+	position->made = round->made;
 	position->time = round->added.last_end;
 	position->id = round->added.id;
 	position->seen = round->last_block;
-	round->follower->told_replaced = false;
-	return position_save(position, error);
+	round->follower->reported_replaced = false;
+	return round->follower->save(round->follower, error);
 }
 
 static bool begin_tick(struct sink *sink, const struct tick *tick, struct error *error)
 {
-	struct round *round = (struct round *)sink;
+	struct round *round = CONTAINER_OF(sink, struct round, sink);
 
 	(void)error;
 	round->row.tick = *tick;
@@ -97,7 +90,7 @@ static bool begin_tick(struct sink *sink, const struct tick *tick, struct error 
 
 static bool add_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
-	struct round *round = (struct round *)sink;
+	struct round *round = CONTAINER_OF(sink, struct round, sink);
 
 	if (round->outlet->full && !flush(round, false, error))
 		return false;
@@ -113,7 +106,7 @@ static bool add_row(struct sink *sink, const struct value *values, struct grade 
 
 static bool end_tick(struct sink *sink, struct error *error)
 {
-	struct round *round = (struct round *)sink;
+	struct round *round = CONTAINER_OF(sink, struct round, sink);
 
 	(void)error;
 	if (round->has_rows || round->row.tick.quality == QUALITY_EXACT)
@@ -134,10 +127,11 @@ static void begin_block(struct round *round, int64_t id, uint64_t batch)
 	round->row = (struct followed_row){ .batch = batch, .part = id };
 }
 
-/* The blocks up to `passed` have been played, perhaps just before they went into this one. */
+/* Blocks up to `passed` are skipped: they may have been sent as hot blocks just before being merged into this cold
+ * one. */
 static bool wants_tick(const struct round *round, const struct cold_tick *tick, struct place passed)
 {
-	struct place place = { tick->last_end, tick->id };
+	struct place place = { .last_end = tick->last_end, .id = tick->id };
 
 	return place_is_after(place, passed) && is_pending(round, place);
 }
@@ -155,12 +149,12 @@ static bool play_cold(struct round *round, const struct cold_contents *contents,
 		if (!cold_play(round->cold, &round->walk.answers.body, tick, &round->sink, error))
 			return false;
 		if (i + 1 == contents->count || tick[1].id != tick->id)
-			round->added = (struct place){ tick->last_end, tick->id };
+			round->added = (struct place){ .last_end = tick->last_end, .id = tick->id };
 	}
 	return true;
 }
 
-/* Plays the block that the walk has come to. */
+/* Sends the unsent rows of the block that the walk is at. */
 static bool play_block(struct round *round, struct place passed, struct error *error)
 {
 	struct walk *walk = &round->walk;
@@ -179,8 +173,8 @@ static bool play_block(struct round *round, struct place passed, struct error *e
 		return false;
 	walk_release(walk);
 	if (walk->damaged) {
-		tell_lost(round->follower, answers->start, answers->place.last_end,
-			  "their block is damaged; see pktql history --verify");
+		report_lost(round->follower, answers->start, answers->place.last_end,
+			    "their block is damaged; see pktql history --verify");
 	} else if (cold) {
 		return play_cold(round, &contents, passed, error);
 	} else {
@@ -192,40 +186,43 @@ static bool play_block(struct round *round, struct place passed, struct error *e
 	return true;
 }
 
-/* If it is called while the walk is held, nothing can have expired between this and the block that was found. */
+/* Finds the time up to which answers have expired. While the walk holds its transaction, that is consistent with the
+ * block that it found. */
 static bool find_expired(struct round *round, int64_t *expired, struct error *error)
 {
 	return database_integer(&round->database, "SELECT max(expired) FROM queries WHERE name = ?1",
 				SQL_ARGUMENTS(SQL_TEXT(round->lineage.name)), expired, error);
 }
 
-/* What the outlet holds may never arrive, so it counts as unsent until the position says otherwise. */
-static bool tell_expired(struct round *round, int64_t expired, struct error *error)
+/* Reports answers that expired before they were sent. Rows that are still in the outlet would count as unsent, so they
+ * are flushed first. */
+static bool report_expired(struct round *round, int64_t expired, struct error *error)
 {
 	struct follower *follower = round->follower;
-	struct position *position = &follower->position;
+	struct follow_position *position = &follower->position;
 
-	if (place_is_after(round->added, round->sent) && expired > MAX(position->time, position->told) &&
+	if (place_is_after(round->added, round->sent) && expired > MAX(position->time, position->reported) &&
 	    !flush(round, false, error))
 		return false;
 
-	int64_t known = MAX(position->time, position->told);
+	int64_t known = MAX(position->time, position->reported);
 
 	if (expired <= known)
 		return true;
-	tell_lost(follower, known, expired, "they expired before they were sent; see max_history in pktqld(8)");
-	position->told = expired;
-	return position_save(position, error);
+	report_lost(follower, known, expired, "they expired before they were sent; see max_history in pktqld(8)");
+	position->reported = expired;
+	return round->follower->save(round->follower, error);
 }
 
-/* Whether the last block that was sent is still stored, or has gone only by expiring. */
+/* Sets `kept` if the last block that was sent is still stored, or has expired. Otherwise a power cut has lost it. */
 static bool find_sent(struct round *round, bool *kept, struct error *error)
 {
 	struct walk *walk = &round->walk;
 	struct cold_contents contents = { 0 };
 	int64_t expired = 0;
 
-	if (!walk_to(walk, round->query, (struct place){ round->sent.last_end, round->sent.id - 1 }, error) ||
+	if (!walk_to(walk, round->query, (struct place){ .last_end = round->sent.last_end, .id = round->sent.id - 1 },
+		     error) ||
 	    !find_expired(round, &expired, error))
 		return false;
 	walk_release(walk);
@@ -239,7 +236,8 @@ static bool find_sent(struct round *round, bool *kept, struct error *error)
 	return true;
 }
 
-/* Ids are consecutive. If any new one is missing it may be inside any cold block, and all their summaries are read. */
+/* Moves `start` back to the earliest block stored since `seen`. Ids are consecutive, so a missing one has been merged
+ * into some cold block, and then all of those are searched. */
 static bool find_earliest(struct round *round, struct place *start, struct error *error)
 {
 	int64_t end = INT64_MAX;
@@ -252,19 +250,20 @@ static bool find_earliest(struct round *round, struct place *start, struct error
 		    &end, error))
 		return false;
 	if (end <= start->last_end)
-		*start = (struct place){ end, 0 };
+		*start = (struct place){ .last_end = end, .id = 0 };
 	return true;
 }
 
 static bool find_start(struct round *round, struct place *start, struct error *error)
 {
-	const struct position *position = &round->follower->position;
-	bool resumes = position->origin && position->origin == round->made, kept = false;
+	const struct follow_position *position = &round->follower->position;
+	bool resumes = position->made && position->made == round->made, kept = false;
 
 	round->seen = INT64_MAX;
-	round->added = (struct place){ INT64_MIN, 0 };
-	*start = round->sent = resumes ? (struct place){ position->time, position->id }
-				       : (struct place){ position->origin ? 0 : position->time, INT64_MAX };
+	round->added = (struct place){ .last_end = INT64_MIN, .id = 0 };
+	*start = round->sent =
+		resumes ? (struct place){ .last_end = position->time, .id = position->id }
+			: (struct place){ .last_end = position->made ? 0 : position->time, .id = INT64_MAX };
 	if (!resumes)
 		return true;
 	if (!find_sent(round, &kept, error))
@@ -273,32 +272,33 @@ static bool find_start(struct round *round, struct place *start, struct error *e
 		round->seen = position->seen;
 		return round->seen >= round->last_block || find_earliest(round, start, error);
 	}
-	/* The daemon will answer again, from part of their packets, windows that have been sent whole. */
+	/* The daemon will answer those windows again from only part of their packets. They were sent whole, so they are
+	 * skipped. */
 	start->id = round->sent.id = INT64_MAX;
 	return true;
 }
 
-/* What expired before the first round was never this export's to send. Whatever expires after it is lost. */
+/* Records where the export begins. Answers that expired before its first round do not count as lost. */
 static bool note_beginning(struct round *round, struct error *error)
 {
-	struct position *position = &round->follower->position;
+	struct follow_position *position = &round->follower->position;
 	int64_t expired = 0;
 	char text[VALUE_TEXT_SIZE];
 
-	if (position->time || position->told)
+	if (position->time || position->reported)
 		return true;
 	if (!find_expired(round, &expired, error))
 		return false;
 	if (expired)
 		notices_say(round->follower->notices, "%s: the windows up to %s have expired, and cannot be sent",
 			    round->follower->name, time_text(expired, text));
-	position->told = expired ? expired : round->made;
-	return position_save(position, error);
+	position->reported = expired ? expired : round->made;
+	return round->follower->save(round->follower, error);
 }
 
 static bool play_definition(struct round *round, bool latest, struct error *error)
 {
-	struct position *position = &round->follower->position;
+	struct follow_position *position = &round->follower->position;
 	struct walk *walk = &round->walk;
 	struct place place;
 
@@ -308,16 +308,16 @@ static bool play_definition(struct round *round, bool latest, struct error *erro
 	for (bool more = true; more; place = walk->answers.place) {
 		int64_t expired = 0;
 
-		if (cancel_has_come(round->follower->cancel))
+		if (round->follower->is_cancelled(round->follower))
 			return error_set(error, ERROR_INCOMPLETE, "stopped before all was sent");
 		if (!walk_to(walk, round->query, place, error) || !find_expired(round, &expired, error))
 			return false;
 		more = walk->found;
-		if (expired > MAX(position->time, position->told)) {
+		if (expired > MAX(position->time, position->reported)) {
 			walk_release(walk);
-			walk->answers.place = place; /* it looks again */
+			walk->answers.place = place; /* search again from the same place */
 			more = true;
-			if (!tell_expired(round, expired, error))
+			if (!report_expired(round, expired, error))
 				return false;
 		} else if (more && !play_block(round, place, error)) {
 			return false;
@@ -325,15 +325,16 @@ static bool play_definition(struct round *round, bool latest, struct error *erro
 	}
 	if (!flush(round, latest, error))
 		return false;
-	if (position->origin != round->made)
+	if (position->made != round->made)
 		return true;
 	position->seen = round->last_block;
-	/* That is worth a save of its own only if all that was sent lay among older blocks. */
-	return !round->added.id || place_is_after(round->added, round->sent) || position_save(position, error);
+	/* flush() has saved the position, unless every block that was sent lay before it. */
+	return !round->added.id || place_is_after(round->added, round->sent) ||
+	       round->follower->save(round->follower, error);
 }
 
-/* Takes up the first definition whose id is `id` or more. It is `latest` unless another had been made when the round
- * began, and so all its answers are within the round. */
+/* Loads the first definition whose id is at least `id`. Sets `latest` unless a newer one existed when the round began,
+ * in which case all of this one's answers are within the round. */
 static bool load_definition(struct round *round, int64_t id, int64_t last_id, bool *latest, struct error *error)
 {
 	sqlite3_stmt *row;
@@ -362,59 +363,60 @@ static bool load_definition(struct round *round, int64_t id, int64_t last_id, bo
 	return round->cold;
 }
 
-struct gap_teller {
+struct gap_reporter {
 	struct gaps_visitor visitor;
 	struct follower *follower;
 	int64_t from, limit;
 };
 
-static bool tell_gap(struct gaps_visitor *visitor, const struct stored_gap *gap, struct error *error)
+static bool report_gap(struct gaps_visitor *visitor, const struct stored_gap *gap, struct error *error)
 {
-	struct gap_teller *teller = (struct gap_teller *)visitor;
-	struct position *position = &teller->follower->position;
+	struct gap_reporter *reporter = CONTAINER_OF(visitor, struct gap_reporter, visitor);
+	struct follow_position *position = &reporter->follower->position;
 
 	(void)error;
-	if (gap->to >= teller->limit)
+	if (gap->to >= reporter->limit)
 		return true;
-	tell_lost(teller->follower, MAX(gap->from, teller->from), gap->to, gap->reason);
-	position->told = MAX(position->told, gap->to);
+	report_lost(reporter->follower, MAX(gap->from, reporter->from), gap->to, gap->reason);
+	position->reported = MAX(position->reported, gap->to);
 	return true;
 }
 
-/* A gap that reaches the present may still be growing. */
-static bool tell_gaps(struct round *round, int64_t now, struct error *error)
+/* A gap that reaches the present may still be growing, so a follower that waits reports it later. */
+static bool report_gaps(struct round *round, int64_t now, struct error *error)
 {
 	struct follower *follower = round->follower;
-	struct gap_teller teller = {
-		{ tell_gap }, follower, follower->position.told, follower->waits ? now : INT64_MAX
-	};
+	struct gap_reporter reporter = { .visitor = { .visit = report_gap },
+					 .follower = follower,
+					 .from = follower->position.reported,
+					 .limit = follower->waits ? now : INT64_MAX };
 
-	return gaps_each(&round->database, &round->lineage, teller.from, INT64_MAX, &teller.visitor, error) &&
-	       (follower->position.told == teller.from || position_save(&follower->position, error));
+	return gaps_each(&round->database, &round->lineage, reporter.from, INT64_MAX, &reporter.visitor, error) &&
+	       (follower->position.reported == reporter.from || follower->save(follower, error));
 }
 
-static bool tell_absent(struct follower *follower, const struct error *absence, struct error *error)
+static bool report_absent(struct follower *follower, const struct error *absence, struct error *error)
 {
 	if (!follower->waits || absence->kind != ERROR_USAGE) {
 		*error = *absence;
 		return false;
 	}
-	if (!follower->told_absent)
+	if (!follower->reported_absent)
 		notices_say(follower->notices, "waiting: %s", absence->message);
-	follower->told_absent = true;
+	follower->reported_absent = true;
 	return true;
 }
 
-static void tell_replaced(struct follower *follower)
+static void report_replaced(struct follower *follower)
 {
 	char text[VALUE_TEXT_SIZE];
 
-	if (!follower->told_replaced)
+	if (!follower->reported_replaced)
 		notices_say(follower->notices,
 			    "%s: the definition that was being sent has left the store, or the store is a new one; "
 			    "any windows that it had after %s are lost",
 			    follower->name, time_text(follower->position.time, text));
-	follower->told_replaced = true;
+	follower->reported_replaced = true;
 }
 
 static bool play_name(struct round *round, struct error *error)
@@ -424,13 +426,13 @@ static bool play_name(struct round *round, struct error *error)
 	sqlite3_stmt *row = NULL;
 
 	if (!names_open(&round->database, follower->state_dir, follower->name, &absence))
-		return tell_absent(follower, &absence, error);
+		return report_absent(follower, &absence, error);
 	if (!round->database.blank &&
 	    !database_select(&round->database,
 			     "SELECT last_block, time, (SELECT max(id) FROM queries WHERE " ANSWERS_AS_NAME "),"
 			     " (SELECT min(id) FROM queries WHERE name = ?1 AND made = ?2),"
 			     " (SELECT count(*) FROM queries WHERE name = ?1) FROM marks",
-			     SQL_ARGUMENTS(SQL_TEXT(follower->name), SQL_INTEGER(follower->position.origin)), &row,
+			     SQL_ARGUMENTS(SQL_TEXT(follower->name), SQL_INTEGER(follower->position.made)), &row,
 			     error))
 		return false;
 
@@ -440,17 +442,17 @@ static bool play_name(struct round *round, struct error *error)
 
 	round->last_block = row ? sqlite3_column_int64(row, 0) : 0;
 	sqlite3_reset(row);
-	if (follower->position.origin && !id)
-		tell_replaced(follower);
+	if (follower->position.made && !id)
+		report_replaced(follower);
 	if (!last_id) {
 		if (defined)
 			error_set(&absence, ERROR_USAGE, "'%s' is a view or a stream, which has no stored answers",
 				  follower->name);
 		else
 			names_refuse(&round->database, follower->name, &absence);
-		return tell_absent(follower, &absence, error);
+		return report_absent(follower, &absence, error);
 	}
-	follower->told_absent = false;
+	follower->reported_absent = false;
 	for (bool latest = false; !latest; id = round->query + 1) {
 		if (!load_definition(round, id, last_id, &latest, error))
 			return false;
@@ -459,12 +461,15 @@ static bool play_name(struct round *round, struct error *error)
 		if (!play_definition(round, latest, error))
 			return false;
 	}
-	return tell_gaps(round, now, error);
+	return report_gaps(round, now, error);
 }
 
 bool follow_round(struct follower *follower, struct outlet *outlet, struct error *error)
 {
-	struct round round = { { begin_tick, add_row, end_tick }, follower, outlet, .lineage.name = follower->name };
+	struct round round = { .sink = { .begin = begin_tick, .row = add_row, .end = end_tick },
+			       .follower = follower,
+			       .outlet = outlet,
+			       .lineage.name = follower->name };
 
 	round.walk.database = &round.database;
 
@@ -475,22 +480,4 @@ bool follow_round(struct follower *follower, struct outlet *outlet, struct error
 	free(round.heading);
 	database_close(&round.database);
 	return good;
-}
-
-/* It is saved at once, so that after a restart `--from now` does not pass over what came meanwhile. */
-bool follow_open(struct follower *follower, const char *position_path, int64_t from, struct error *error)
-{
-	struct position *position = &follower->position;
-
-	if (!position_open(position, position_path, error))
-		return false;
-	if (!position->fresh)
-		return true;
-	position->time = position->told = from;
-	return position_save(position, error);
-}
-
-void follow_close(struct follower *follower)
-{
-	position_close(&follower->position);
 }
