@@ -42,7 +42,7 @@ const char *size_format(size_t size, char text[SIZE_TEXT_SIZE])
 	const char *prefix = prefixes;
 	double amount = (double)size / 1024;
 
-	/* Anything more would be rounded to 1024. */
+	/* 1023.95 or more would be printed as 1024. */
 	for (; amount >= 1023.95; prefix++)
 		amount /= 1024;
 

@@ -1,4 +1,4 @@
-/* Amounts of memory as people type and read them, and as they are shared out. */
+/* Parses and formats amounts of memory. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,7 +6,7 @@
 
 enum { SIZE_TEXT_SIZE = 24 };
 
-/* What is left, which may be nothing. */
+/* Subtracts, stopping at 0. */
 static inline size_t size_less(size_t size, size_t part)
 {
 	return size > part ? size - part : 0;

@@ -14,17 +14,16 @@ enum error_kind {
 	ERROR_INCOMPLETE = 5,
 };
 
-/* A stretch of the query's text, in bytes. */
+/* A range of the query's text, in bytes. */
 struct span {
 	uint32_t start, length;
 };
 
 struct error {
 	enum error_kind kind;
-	bool located;       /* span says where in the query */
-	bool starved;       /* the system had no memory, which says nothing of the input or of any budget */
-	bool store_damaged; /* which lasts only until the daemon has salvaged it, so a reader that follows it can wait
-			     */
+	bool located;       /* `span` says where in the query the error is */
+	bool starved;       /* the system ran out of memory; the input and the memory budget are not at fault */
+	bool store_damaged; /* the store is damaged; the daemon will salvage it, so a reader may wait and retry */
 	struct span span;
 	char message[1024]; /* one line, with no full stop; may quote raw input, so escape it for a terminal */
 };
@@ -32,13 +31,13 @@ struct error {
 /* All return false, so that a failing function can end with `return error_set(...)`. */
 __attribute__((format(printf, 3, 4))) bool error_set(struct error *error, enum error_kind kind, const char *format,
 						     ...);
-/* A wrong query. */
+/* An error in the query's text, at `span`. */
 __attribute__((format(printf, 3, 4))) bool error_at(struct error *error, struct span span, const char *format, ...);
 /* Appends ": " and strerror(code). */
 __attribute__((format(printf, 3, 4))) bool error_system(struct error *error, int code, const char *format, ...);
 bool error_no_memory(struct error *error);
 
-/* Where library code sends what a user should hear although the work goes on. */
+/* Where library code sends warnings for the user that do not stop the work. */
 struct notices {
 	void (*say)(struct notices *notices, const char *message);
 };

@@ -5,11 +5,15 @@
 /* IANA's numbers. Every name is one that a query can spell without quotes. `ip` and `ipv6` are left out: whoever types
  * `WHERE ipv6` means the packet's version, not a tunnel's protocol 41. */
 const struct protocol protocols[] = {
-	{ "hopopt", 0 }, { "icmp", 1 },   { "igmp", 2 },     { "ipip", 4 },      { "tcp", 6 },
-	{ "egp", 8 },    { "udp", 17 },   { "dccp", 33 },    { "rsvp", 46 },     { "gre", 47 },
-	{ "esp", 50 },   { "ah", 51 },    { "icmpv6", 58 },  { "icmp6", 58 },    { "ipv6_icmp", 58 },
-	{ "eigrp", 88 }, { "ospf", 89 },  { "etherip", 97 }, { "pim", 103 },     { "ipcomp", 108 },
-	{ "vrrp", 112 }, { "l2tp", 115 }, { "sctp", 132 },   { "udplite", 136 }, { NULL, 0 },
+	{ .name = "hopopt", .number = 0 },  { .name = "icmp", .number = 1 },     { .name = "igmp", .number = 2 },
+	{ .name = "ipip", .number = 4 },    { .name = "tcp", .number = 6 },      { .name = "egp", .number = 8 },
+	{ .name = "udp", .number = 17 },    { .name = "dccp", .number = 33 },    { .name = "rsvp", .number = 46 },
+	{ .name = "gre", .number = 47 },    { .name = "esp", .number = 50 },     { .name = "ah", .number = 51 },
+	{ .name = "icmpv6", .number = 58 }, { .name = "icmp6", .number = 58 },   { .name = "ipv6_icmp", .number = 58 },
+	{ .name = "eigrp", .number = 88 },  { .name = "ospf", .number = 89 },    { .name = "etherip", .number = 97 },
+	{ .name = "pim", .number = 103 },   { .name = "ipcomp", .number = 108 }, { .name = "vrrp", .number = 112 },
+	{ .name = "l2tp", .number = 115 },  { .name = "sctp", .number = 132 },   { .name = "udplite", .number = 136 },
+	{ .name = NULL, .number = 0 },
 };
 
 int protocol_number(const char *name, size_t length)

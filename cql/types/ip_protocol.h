@@ -12,7 +12,7 @@ struct protocol {
 /* Ends with a NULL name. A number's usual name comes before its others. */
 extern const struct protocol protocols[];
 
-/* In any case; -1 if unknown. */
+/* Ignores case. Returns -1 for an unknown name. */
 int protocol_number(const char *name, size_t length);
 /* NULL if it has none. */
 const char *protocol_name(int64_t number);

@@ -8,11 +8,12 @@
 #include "cql/types/byte_size.h"
 #include "cql/types/tuple.h"
 
-/* A network's node is these words, and then its address in one or four, highest first. */
+/* A network's node is these 32-bit words, followed by its address in one word or four, most significant first. */
 enum { ROW, PARENT, BITS, ADDRESS };
 enum { BUCKETS = 1 << 16 };
 
-/* One family's, by address and then by length. So a network's parent, the longest that holds it, comes before it. */
+/* The networks of one IP family, sorted by address and then by length. So a network's parent, the longest prefix that
+ * contains it, comes before it. */
 struct networks {
 	uint32_t *nodes;
 	uint32_t *buckets; /* for each value of an address's first 16 bits, the first node from there on */
@@ -39,16 +40,15 @@ struct prefix_table {
 
 struct prefix_table *prefix_table_new(const struct schema *schema, size_t limit, struct error *error)
 {
-	struct prefix_table *prefix_table =
-		calloc(1, sizeof *prefix_table + schema->count * sizeof *prefix_table->columns);
+	struct prefix_table *table = calloc(1, sizeof *table + schema->count * sizeof *table->columns);
 
-	if (!prefix_table) {
+	if (!table) {
 		error_no_memory(error);
 		return NULL;
 	}
-	prefix_table->schema = schema;
-	prefix_table->limit = MIN(limit, (size_t)UINT32_MAX); /* an offset has 32 bits */
-	return prefix_table;
+	table->schema = schema;
+	table->limit = MIN(limit, (size_t)UINT32_MAX); /* an offset has 32 bits */
+	return table;
 }
 
 static void free_index(struct column_index *index)
@@ -61,82 +61,80 @@ static void free_index(struct column_index *index)
 	*index = (struct column_index){ .longest_text = index->longest_text };
 }
 
-void prefix_table_free(struct prefix_table *prefix_table)
+void prefix_table_free(struct prefix_table *table)
 {
-	if (!prefix_table)
+	if (!table)
 		return;
-	for (size_t i = 0; i < prefix_table->schema->count; i++)
-		free_index(&prefix_table->columns[i]);
-	free(prefix_table->tuples);
-	free(prefix_table->offsets);
-	free(prefix_table);
+	for (size_t i = 0; i < table->schema->count; i++)
+		free_index(&table->columns[i]);
+	free(table->tuples);
+	free(table->offsets);
+	free(table);
 }
 
-/* What is reserved and not yet written takes no memory, so only the rest is counted. */
-static bool take_memory(struct prefix_table *prefix_table, size_t size, struct error *error)
+/* Counts memory against the limit. Only bytes that are written count, because untouched pages take no memory. */
+static bool take_memory(struct prefix_table *table, size_t size, struct error *error)
 {
 	char limit[SIZE_TEXT_SIZE];
 
-	if (size > prefix_table->limit - prefix_table->memory)
+	if (size > table->limit - table->memory)
 		return error_set(error, ERROR_RUNTIME,
 				 "the table %s needs more than the %s that it may take; raise --max-memory",
-				 prefix_table->schema->name, size_format(prefix_table->limit, limit));
-	prefix_table->memory += size;
+				 table->schema->name, size_format(table->limit, limit));
+	table->memory += size;
 	return true;
 }
 
-static bool make_room(struct prefix_table *prefix_table, size_t size)
+static bool make_room(struct prefix_table *table, size_t size)
 {
-	if (prefix_table->size + size > prefix_table->capacity) {
-		uint8_t *tuples = realloc(prefix_table->tuples, 2 * (prefix_table->size + size));
+	if (table->size + size > table->capacity) {
+		uint8_t *tuples = realloc(table->tuples, 2 * (table->size + size));
 
 		if (!tuples)
 			return false;
-		prefix_table->tuples = tuples;
-		prefix_table->capacity = 2 * (prefix_table->size + size);
+		table->tuples = tuples;
+		table->capacity = 2 * (table->size + size);
 	}
-	if (prefix_table->count < prefix_table->room)
+	if (table->count < table->room)
 		return true;
 
-	uint32_t *offsets = reallocarray(prefix_table->offsets, 2 * prefix_table->room + 64, sizeof *offsets);
+	uint32_t *offsets = reallocarray(table->offsets, 2 * table->room + 64, sizeof *offsets);
 
 	if (!offsets)
 		return false;
-	prefix_table->offsets = offsets;
-	prefix_table->room = 2 * prefix_table->room + 64;
+	table->offsets = offsets;
+	table->room = 2 * table->room + 64;
 	return true;
 }
 
-bool prefix_table_add(struct prefix_table *prefix_table, const struct value *row, const bool *wanted,
-		      struct error *error)
+bool prefix_table_add(struct prefix_table *table, const struct value *row, const bool *wanted, struct error *error)
 {
-	size_t width = prefix_table->schema->count, room = width * TUPLE_VALUE_SIZE + 1;
+	size_t width = table->schema->count, room = width * TUPLE_VALUE_SIZE + 1;
 
 	for (size_t i = 0; i < width; i++)
 		room += row[i].type == TYPE_TEXT ? row[i].text.length : 0;
-	if (!make_room(prefix_table, room))
+	if (!make_room(table, room))
 		return error_no_memory(error);
 
-	uint8_t *start = prefix_table->tuples + prefix_table->size, *end = start;
+	uint8_t *start = table->tuples + table->size, *end = start;
 
 	for (size_t i = 0; i < width; i++) {
 		const struct value *value = !wanted || wanted[i] ? &row[i] : &(struct value){ 0 };
 
 		end = tuple_put(end, value);
 		if (value->type == TYPE_TEXT)
-			prefix_table->columns[i].longest_text =
-				MAX(prefix_table->columns[i].longest_text, value->text.length);
+			table->columns[i].longest_text = MAX(table->columns[i].longest_text, value->text.length);
 	}
-	if (!take_memory(prefix_table, (size_t)(end - start) + sizeof *prefix_table->offsets, error))
+	if (!take_memory(table, (size_t)(end - start) + sizeof *table->offsets, error))
 		return false;
-	prefix_table->offsets[prefix_table->count++] = (uint32_t)prefix_table->size;
-	prefix_table->size += (size_t)(end - start);
+	table->offsets[table->count++] = (uint32_t)table->size;
+	table->size += (size_t)(end - start);
 	return true;
 }
 
-struct value prefix_table_cell(const struct prefix_table *prefix_table, uint32_t row, size_t column)
+struct value prefix_table_cell(const struct prefix_table *table, uint32_t row, size_t column)
 {
-	const uint8_t *tuple = prefix_table->tuples + prefix_table->offsets[row];
+	const uint8_t *tuple = table->tuples + table->offsets[row];
 	struct value value;
 
 	for (size_t i = 0; i <= column; i++)
@@ -144,11 +142,11 @@ struct value prefix_table_cell(const struct prefix_table *prefix_table, uint32_t
 	return value;
 }
 
-void prefix_table_row(const struct prefix_table *prefix_table, uint32_t row, struct value *values)
+void prefix_table_row(const struct prefix_table *table, uint32_t row, struct value *values)
 {
-	const uint8_t *tuple = prefix_table->tuples + prefix_table->offsets[row];
+	const uint8_t *tuple = table->tuples + table->offsets[row];
 
-	for (size_t i = 0; i < prefix_table->schema->count; i++)
+	for (size_t i = 0; i < table->schema->count; i++)
 		tuple = tuple_get(tuple, &values[i]);
 }
 
@@ -192,7 +190,7 @@ static bool holds(const uint32_t *outer, const uint32_t *inner)
 	       (!rest || !((outer[ADDRESS + whole] ^ inner[ADDRESS + whole]) >> (32 - rest)));
 }
 
-/* From a node up, the first that holds the network. */
+/* Follows parents from a node, and returns the first that contains the network. */
 static uint32_t climb(const struct networks *networks, uint32_t place, const uint32_t *network)
 {
 	while (place != PREFIX_TABLE_NONE && !holds(node_at(networks, place), network))
@@ -200,13 +198,13 @@ static uint32_t climb(const struct networks *networks, uint32_t place, const uin
 	return place;
 }
 
-static bool chain_repeat(struct prefix_table *prefix_table, struct column_index *index, uint32_t earlier, uint32_t row,
+static bool chain_repeat(struct prefix_table *table, struct column_index *index, uint32_t earlier, uint32_t row,
 			 struct error *error)
 {
-	size_t size = prefix_table->count * sizeof *index->next_rows;
+	size_t size = table->count * sizeof *index->next_rows;
 
 	if (!index->next_rows) {
-		if (!take_memory(prefix_table, size, error))
+		if (!take_memory(table, size, error))
 			return false;
 		index->next_rows = malloc(size);
 		if (!index->next_rows)
@@ -218,8 +216,8 @@ static bool chain_repeat(struct prefix_table *prefix_table, struct column_index 
 	return true;
 }
 
-/* Sorts the nodes, leaves one for each network, and links them. */
-static bool link_nodes(struct prefix_table *prefix_table, struct column_index *index, struct networks *networks,
+/* Sorts the nodes, keeps one for each network, and sets their parents and the buckets. */
+static bool link_nodes(struct prefix_table *table, struct column_index *index, struct networks *networks,
 		       struct error *error)
 {
 	size_t size = (ADDRESS + networks->words) * sizeof *networks->nodes, kept = 0, bucket = 0;
@@ -230,7 +228,7 @@ static bool link_nodes(struct prefix_table *prefix_table, struct column_index *i
 		uint32_t *node = node_at(networks, i);
 		bool repeats = kept && !compare_networks(node_at(networks, kept - 1), node, networks->words);
 
-		if (repeats && !chain_repeat(prefix_table, index, last_row, node[ROW], error))
+		if (repeats && !chain_repeat(table, index, last_row, node[ROW], error))
 			return false;
 		last_row = node[ROW];
 		if (repeats)
@@ -246,51 +244,51 @@ static bool link_nodes(struct prefix_table *prefix_table, struct column_index *i
 	return true;
 }
 
-static bool index_family(struct prefix_table *prefix_table, size_t column, bool ipv6, struct error *error)
+static bool index_family(struct prefix_table *table, size_t column, bool ipv6, struct error *error)
 {
-	struct column_index *index = &prefix_table->columns[column];
+	struct column_index *index = &table->columns[column];
 	struct networks *networks = &index->families[ipv6];
 	size_t count = 0;
 
-	for (uint32_t row = 0; row < prefix_table->count; row++) {
-		struct value network = prefix_table_cell(prefix_table, row, column);
+	for (uint32_t row = 0; row < table->count; row++) {
+		struct value network = prefix_table_cell(table, row, column);
 
 		count += network.type != TYPE_NULL && network.ipv6 == ipv6;
 	}
 	networks->words = ipv6 ? 4 : 1;
 	if (!count)
 		return true;
-	if (!take_memory(prefix_table, (count * (ADDRESS + networks->words) + BUCKETS + 1) * sizeof(uint32_t), error))
+	if (!take_memory(table, (count * (ADDRESS + networks->words) + BUCKETS + 1) * sizeof(uint32_t), error))
 		return false;
 	networks->nodes = calloc(count * (ADDRESS + networks->words), sizeof(uint32_t));
 	networks->buckets = calloc(BUCKETS + 1, sizeof(uint32_t));
 	if (!networks->nodes || !networks->buckets)
 		return error_no_memory(error);
 	for (uint32_t row = 0; networks->count < count; row++) {
-		struct value network = prefix_table_cell(prefix_table, row, column);
+		struct value network = prefix_table_cell(table, row, column);
 
 		if (network.type == TYPE_NULL || network.ipv6 != ipv6)
 			continue;
 		node_at(networks, networks->count)[ROW] = row;
 		fill_node(node_at(networks, networks->count++), &network, networks->words);
 	}
-	return link_nodes(prefix_table, index, networks, error);
+	return link_nodes(table, index, networks, error);
 }
 
-bool prefix_table_index(struct prefix_table *prefix_table, size_t column, struct error *error)
+bool prefix_table_index(struct prefix_table *table, size_t column, struct error *error)
 {
-	struct column_index *index = &prefix_table->columns[column];
-	size_t memory = prefix_table->memory;
+	struct column_index *index = &table->columns[column];
+	size_t memory = table->memory;
 
-	if (index->built ||
-	    (index_family(prefix_table, column, false, error) && index_family(prefix_table, column, true, error)))
+	if (index->built || (index_family(table, column, false, error) && index_family(table, column, true, error)))
 		return index->built = true;
 	free_index(index);
-	prefix_table->memory = memory;
+	table->memory = memory;
 	return false;
 }
 
-/* Any network that holds the address also holds the last one that sorts no later than it, or is that one. */
+/* Binary search for the last network that sorts no later than the address. Any network that contains the address is
+ * that one or an ancestor of it. */
 static struct match search(const struct column_index *index, const struct value *address)
 {
 	const struct networks *networks = &index->families[address->ipv6];
@@ -315,12 +313,15 @@ static struct match search(const struct column_index *index, const struct value 
 
 	if (place == PREFIX_TABLE_NONE)
 		return (struct match){ .row = PREFIX_TABLE_NONE };
-	return (struct match){ node_at(networks, place)[ROW], networks, node_at(networks, place), index->next_rows };
+	return (struct match){ .row = node_at(networks, place)[ROW],
+			       .networks = networks,
+			       .node = node_at(networks, place),
+			       .next_rows = index->next_rows };
 }
 
-struct match prefix_table_match(const struct prefix_table *prefix_table, size_t column, const struct value *address)
+struct match prefix_table_match(const struct prefix_table *table, size_t column, const struct value *address)
 {
-	const struct schema *schema = prefix_table->schema;
+	const struct schema *schema = table->schema;
 
 	if (address->type == TYPE_NULL)
 		return (struct match){ .row = PREFIX_TABLE_NONE };
@@ -333,9 +334,9 @@ struct match prefix_table_match(const struct prefix_table *prefix_table, size_t 
 		for (unsigned bit = 0; bit < 32; bit++)
 			inner.address[bit / 8] |=
 				(address->address[(from + bit) / 8] << (from + bit) % 8 & 0x80) >> bit % 8;
-		return search(&prefix_table->columns[column], &inner);
+		return search(&table->columns[column], &inner);
 	}
-	return search(&prefix_table->columns[column], address);
+	return search(&table->columns[column], address);
 }
 
 void match_next(struct match *match)
@@ -347,27 +348,27 @@ void match_next(struct match *match)
 	match->row = match->node[ROW];
 }
 
-uint32_t prefix_table_count(const struct prefix_table *prefix_table)
+uint32_t prefix_table_count(const struct prefix_table *table)
 {
-	return (uint32_t)prefix_table->count;
+	return (uint32_t)table->count;
 }
 
-size_t prefix_table_memory(const struct prefix_table *prefix_table)
+size_t prefix_table_memory(const struct prefix_table *table)
 {
-	return prefix_table->memory;
+	return table->memory;
 }
 
-uint64_t prefix_table_hash(const struct prefix_table *prefix_table)
+uint64_t prefix_table_hash(const struct prefix_table *table)
 {
-	return XXH3_64bits(prefix_table->tuples, prefix_table->size);
+	return XXH3_64bits(table->tuples, table->size);
 }
 
-size_t prefix_table_longest_text(const struct prefix_table *prefix_table, size_t column)
+size_t prefix_table_longest_text(const struct prefix_table *table, size_t column)
 {
-	return prefix_table->columns[column].longest_text;
+	return table->columns[column].longest_text;
 }
 
-uint32_t prefix_table_repeats(const struct prefix_table *prefix_table, size_t column)
+uint32_t prefix_table_repeats(const struct prefix_table *table, size_t column)
 {
-	return prefix_table->columns[column].repeats;
+	return table->columns[column].repeats;
 }

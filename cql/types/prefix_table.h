@@ -1,4 +1,5 @@
-/* A table that is held whole, and indexed by its networks. Queries share it, and it never changes once it is filled. */
+/* A table that is held in memory and indexed for longest-prefix match. Queries share it, and it never changes once it
+ * is filled. */
 #pragma once
 
 #include "cql/types/error.h"
@@ -12,7 +13,7 @@ struct prefix_table;
 struct prefix_table *prefix_table_new(const struct schema *schema, size_t limit, struct error *error);
 /* Takes NULL too. */
 void prefix_table_free(struct prefix_table *prefix_table);
-/* Columns that are not `wanted` are kept as NULL; with no list, all are wanted. */
+/* Columns that are not `wanted` are stored as NULL. If `wanted` is NULL, all are kept. */
 bool prefix_table_add(struct prefix_table *prefix_table, const struct value *row, const bool *wanted,
 		      struct error *error);
 /* After the last row: indexes an IP or PREFIX column, unless that has been done. */
@@ -20,23 +21,24 @@ bool prefix_table_index(struct prefix_table *prefix_table, size_t column, struct
 
 uint32_t prefix_table_count(const struct prefix_table *prefix_table);
 size_t prefix_table_memory(const struct prefix_table *prefix_table);
-/* Of its rows, in order; the same in any process. */
+/* A hash of its rows in order, which is the same in every process. */
 uint64_t prefix_table_hash(const struct prefix_table *prefix_table);
 size_t prefix_table_longest_text(const struct prefix_table *prefix_table, size_t column);
-/* The rows of an indexed column whose network an earlier row has too. */
+/* The number of rows whose network, in an indexed column, is the same as an earlier row's. */
 uint32_t prefix_table_repeats(const struct prefix_table *prefix_table, size_t column);
 
-/* A TEXT lasts as long as the prefix table. */
+/* A TEXT value points into the table. */
 struct value prefix_table_cell(const struct prefix_table *prefix_table, uint32_t row, size_t column);
 void prefix_table_row(const struct prefix_table *prefix_table, uint32_t row, struct value *values);
 
-/* A walk over the rows whose network holds an address: the longest first, and equal ones in the table's order. */
+/* An iterator over the rows whose network contains an address: the longest prefix first, and equal ones in the table's
+ * order. */
 struct match {
 	uint32_t row; /* or PREFIX_TABLE_NONE, once there are no more */
 	const struct networks *networks;
 	const uint32_t *node, *next_rows;
 };
 
-/* The column is indexed. The address is an IP, a PREFIX or NULL. */
+/* The column must have been indexed. `address` is an IP, a PREFIX or NULL. */
 struct match prefix_table_match(const struct prefix_table *prefix_table, size_t column, const struct value *address);
 void match_next(struct match *match);

@@ -1,11 +1,11 @@
-/* What an answer's columns are. */
+/* The heading of an answer, which describes its columns. */
 #pragma once
 
 #include "cql/types/value.h"
 
 enum role {
-	ROLE_KEY,     /* it holds no aggregate */
-	ROLE_GAUGE,   /* it does */
+	ROLE_KEY,     /* it has no aggregate in it */
+	ROLE_GAUGE,   /* an aggregate that can rise and fall */
 	ROLE_COUNTER, /* a count or sum since the query began, which never falls */
 };
 
@@ -14,7 +14,7 @@ struct heading_column {
 	enum type type;
 	enum unit unit;
 	enum role role;
-	bool doubled; /* it is from groups of host or port, so over all rows it takes a packet at each end */
+	bool doubled; /* it comes from GROUP BY host or port, so a total over all rows counts each packet twice */
 };
 
 struct heading {
@@ -22,8 +22,8 @@ struct heading {
 	size_t count;
 	bool windowed; /* window_start and window_end come first */
 	bool graded;   /* quality and error come last */
-	bool streamed; /* plain rows: all ticks together are one list */
-	bool events;   /* of an alert */
+	bool streamed; /* plain rows: all the answers together form one list */
+	bool events;   /* the rows are an alert's events */
 };
 
 /* The columns that an alert's events start with. */

@@ -1,22 +1,22 @@
-/* What a query needs of stored rows, so that the store can skip the rest. */
+/* The conditions that a query puts on stored rows, in a form that lets the store skip blocks. */
 #pragma once
 
 #include "cql/types/value.h"
 
-/* A column's value lies from `low` to `high`, both included, as value_compare orders them. Each has the column's type,
- * or is NULL for no bound. A row's NULL passes no test. */
+/* Tests that a column's value is from `low` to `high` inclusive, as value_compare orders them. Each bound has the
+ * column's type, or is NULL for no bound. A NULL value passes no test. */
 struct search_test {
 	size_t column;
 	struct value low, high;
 };
 
-/* A row passes if it passes any. */
+/* An OR of tests. */
 struct search_clause {
 	struct search_test *tests;
 	size_t count;
 };
 
-/* A row matches if it passes all. Zeroed, every row does. */
+/* An AND of clauses. A zeroed one matches every row. */
 struct search {
 	struct search_clause *clauses;
 	size_t count;

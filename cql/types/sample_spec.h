@@ -1,4 +1,4 @@
-/* What SAMPLE and CREATE SYNOPSIS ask for, and when to shed. */
+/* The parameters of SAMPLE, of CREATE SYNOPSIS, and of load shedding. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,20 +6,20 @@
 
 enum { SAMPLE_RATE_LIMIT = 10 * 1000 * 1000, SYNOPSIS_SIZE_LIMIT = 1000 * 1000 };
 
-/* A threshold is packets a second, or one of these. */
+/* A shedding threshold is a number of packets a second, or one of these. */
 enum { SHED_AS_NEEDED = 0, SHED_NEVER = -1 };
 
-/* "never", or a rate such as 500000 or 1.5M. */
+/* Parses "never", "auto", or a rate such as 500000 or 1.5M. */
 bool shed_parse(const char *text, int64_t *threshold);
 
-/* Zeroed, every row is taken. */
+/* A zeroed one takes every row. */
 struct sample {
 	uint32_t one_in;
 	double within, confidence; /* fractions, or 0 */
 
 	/* Set by the planner. */
 	uint32_t lot;  /* samples with different lots are independent */
-	int64_t range; /* of the window that `within` is for, or 0 for all time */
+	int64_t range; /* the length of the window that `within` applies to, or 0 for all time */
 	bool listed;   /* its rows are printed as they are, so they are never scaled or shed */
 };
 

@@ -7,7 +7,7 @@
 
 enum {
 	LONGEST = 64, /* longer names are never suggested, which bounds the work */
-	MOST_SLIPS = 3,
+	MOST_EDITS = 3,
 	SHORTEST_STEM = 3,
 };
 
@@ -16,25 +16,26 @@ static bool same(char a, char b)
 	return tolower((unsigned char)a) == tolower((unsigned char)b);
 }
 
-/* The fewest letters added, dropped, changed or swapped with the next that turn one into the other. */
-static size_t count_slips(const char *a, size_t a_length, const char *b, size_t b_length)
+/* The edit distance: the fewest insertions, deletions, substitutions and swaps of adjacent letters that turn one into
+ * the other. */
+static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
 {
-	unsigned char slips[LONGEST + 1][LONGEST + 1];
+	unsigned char edits[LONGEST + 1][LONGEST + 1];
 
 	for (size_t i = 0; i <= a_length; i++) {
 		for (size_t j = 0; j <= b_length; j++) {
 			int least = (int)(i + j);
 
 			if (i && j) {
-				least = MIN(slips[i - 1][j], slips[i][j - 1]) + 1;
-				least = MIN(least, slips[i - 1][j - 1] + !same(a[i - 1], b[j - 1]));
+				least = MIN(edits[i - 1][j], edits[i][j - 1]) + 1;
+				least = MIN(least, edits[i - 1][j - 1] + !same(a[i - 1], b[j - 1]));
 			}
 			if (i > 1 && j > 1 && same(a[i - 1], b[j - 2]) && same(a[i - 2], b[j - 1]))
-				least = MIN(least, slips[i - 2][j - 2] + 1);
-			slips[i][j] = (unsigned char)least;
+				least = MIN(least, edits[i - 2][j - 2] + 1);
+			edits[i][j] = (unsigned char)least;
 		}
 	}
-	return slips[a_length][b_length];
+	return edits[a_length][b_length];
 }
 
 void suggest_offer(struct suggest *suggest, const char *name)
@@ -44,14 +45,15 @@ void suggest_offer(struct suggest *suggest, const char *name)
 	if (typed_length > LONGEST || length > LONGEST)
 		return;
 
-	size_t distance = count_slips(suggest->typed, typed_length, name, length);
+	size_t distance = edit_distance(suggest->typed, typed_length, name, length);
 	size_t stem = MIN(typed_length, length);
 
-	/* About one letter in three may be wrong. Failing that, `length` still finds `len`, and `src` `src_ip`. */
-	if (distance > MIN((typed_length + 1) / 3, (size_t)MOST_SLIPS)) {
+	/* About one letter in three may be wrong. Failing that, a prefix matches, so that `length` finds `len`, and
+	 * `src` finds `src_ip`. */
+	if (distance > MIN((typed_length + 1) / 3, (size_t)MOST_EDITS)) {
 		if (stem < SHORTEST_STEM || strncasecmp(suggest->typed, name, stem) != 0)
 			return;
-		distance += MOST_SLIPS;
+		distance += MOST_EDITS;
 	}
 	if (!suggest->best || distance < suggest->distance) {
 		suggest->best = name;

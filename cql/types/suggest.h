@@ -10,5 +10,5 @@ struct suggest {
 	size_t distance;
 };
 
-/* Ignores case. Of two that are as close, the first stays. */
+/* Ignores case. Of two names that are equally close, the first is kept. */
 void suggest_offer(struct suggest *suggest, const char *name);

@@ -1,4 +1,4 @@
-/* The text that is still to be read, for the parsers of times. */
+/* A position in text that is being parsed, for the parsers of times and dates. */
 #pragma once
 
 #include <ctype.h>
@@ -15,7 +15,7 @@ static inline int cursor_peek(const struct text_cursor *cursor)
 	return cursor->at < cursor->end ? (unsigned char)*cursor->at : 0;
 }
 
-/* In any case. */
+/* Skips `word` if it comes next, ignoring case. */
 static inline bool cursor_take(struct text_cursor *cursor, const char *word)
 {
 	size_t length = strlen(word);
@@ -26,7 +26,7 @@ static inline bool cursor_take(struct text_cursor *cursor, const char *word)
 	return true;
 }
 
-/* Returns the number of digits. */
+/* Reads up to `most_digits` decimal digits, and returns how many it read. */
 static inline int cursor_take_number(struct text_cursor *cursor, int most_digits, int *number)
 {
 	int count = 0;

@@ -18,14 +18,14 @@ static const struct {
 	int64_t length;
 	const char *names[7];
 } units[] = {
-	{ 7 * DAY, { "w", "week", "weeks" } },
-	{ DAY, { "d", "day", "days" } },
-	{ HOUR, { "h", "hr", "hrs", "hour", "hours" } },
-	{ MINUTE, { "m", "min", "mins", "minute", "minutes" } },
-	{ SECOND, { "s", "sec", "secs", "second", "seconds" } },
-	{ MILLISECOND, { "ms", "msec", "millisecond", "milliseconds" } },
-	{ MICROSECOND, { "us", "µs", "μs", "usec", "microsecond", "microseconds" } },
-	{ 1, { "ns", "nsec", "nanosecond", "nanoseconds" } },
+	{ .length = 7 * DAY, .names = { "w", "week", "weeks" } },
+	{ .length = DAY, .names = { "d", "day", "days" } },
+	{ .length = HOUR, .names = { "h", "hr", "hrs", "hour", "hours" } },
+	{ .length = MINUTE, .names = { "m", "min", "mins", "minute", "minutes" } },
+	{ .length = SECOND, .names = { "s", "sec", "secs", "second", "seconds" } },
+	{ .length = MILLISECOND, .names = { "ms", "msec", "millisecond", "milliseconds" } },
+	{ .length = MICROSECOND, .names = { "us", "µs", "μs", "usec", "microsecond", "microseconds" } },
+	{ .length = 1, .names = { "ns", "nsec", "nanosecond", "nanoseconds" } },
 };
 
 static bool finished(const struct text_cursor *cursor)
@@ -41,7 +41,7 @@ static void skip_blanks(struct text_cursor *cursor)
 
 static struct text_cursor trimmed(const char *text, size_t length)
 {
-	struct text_cursor cursor = { text, text + length };
+	struct text_cursor cursor = { .at = text, .end = text + length };
 
 	skip_blanks(&cursor);
 	while (!finished(&cursor) && isspace((unsigned char)cursor.end[-1]))
@@ -176,7 +176,7 @@ const char *duration_format(int64_t duration, char text[DURATION_TEXT_SIZE])
 	return text;
 }
 
-/* A time as a calendar and a clock show it. */
+/* A date and a time of day, with an optional zone. */
 struct civil {
 	struct tm fields;
 	int64_t fraction; /* ns */
@@ -193,7 +193,7 @@ static bool take_date(struct text_cursor *cursor, const char *mark, struct civil
 	    !take_field(cursor, 2, 2, 12, &month) || !cursor_take(cursor, mark) || !take_field(cursor, 2, 2, 31, &day))
 		return false;
 	civil->fields = (struct tm){ .tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day };
-	/* This moves a day that does not exist into another month. */
+	/* timegm moves a day that does not exist into another month, which is how one is detected. */
 	timegm(&civil->fields);
 	return civil->fields.tm_mon == month - 1;
 }
@@ -247,7 +247,7 @@ static int64_t offset_at(time_t seconds)
 	return local.tm_gmtoff;
 }
 
-/* The offsets around a day are kept, as a file may have millions of times in it. */
+/* The offsets before and after each day are cached, because a file may have millions of times in it. */
 int64_t time_local_offset(int64_t shown)
 {
 	enum { KEPT_DAYS = 512, DAY_SECONDS = 86400 };
@@ -368,7 +368,7 @@ static bool read_epoch(struct text_cursor cursor, int64_t *moment)
 {
 	bool before = cursor_take(&cursor, "-");
 
-	/* What looks like a compact date and is none, as 20260230, is not seconds either. */
+	/* An invalid compact date, such as 20260230, is refused rather than read as seconds. */
 	if (!read_seconds(cursor, moment) || (*moment % SECOND == 0 && time_looks_compact(*moment / SECOND) && !before))
 		return false;
 	if (before)

@@ -29,17 +29,18 @@ static inline void time_range_add(struct time_range *span, int64_t time)
  * `+5m`, `2h ago`. False for anything else, for a day that does not exist, and outside what 64 bits hold. */
 bool time_parse(const char *text, size_t length, int64_t now, int64_t *moment);
 
-/* How such a text depends on the local zone. A recent one is a time of day, `today` or `yesterday`. */
+/* How a time's text depends on the local time zone. A recent time is a time of day, `today` or `yesterday`. */
 enum time_kind { TIME_ANY_ZONE, TIME_LOCAL_DATE, TIME_LOCAL_RECENT };
 
 enum time_kind time_kind_of(const char *text, size_t length);
 
 /* A compact date alone: 20260115, 202601151030, 20260115103000 or 20260115T103000Z. Local if it has no zone. */
 bool time_parse_compact(const char *text, size_t length, int64_t *moment);
-/* A time of day alone, such as `03:10`: on the local day that is `days` after the one that holds `day`. */
+/* Parses a time of day alone, such as `03:10`, on the local date that is `days` after the date of the time `day`. */
 bool time_on_day(const char *text, size_t length, int64_t day, int days, int64_t *moment);
-/* The local zone's seconds east of UTC when its clocks show `shown`, in seconds since they showed 1970. A time that
- * they show twice is the later one, and one that they skip is read by the offset before. */
+/* The local zone's offset in seconds east of UTC, when its clocks show `shown` (local time, as seconds since 1970). A
+ * time that occurs twice is taken as the later one, and a time that is skipped uses the offset from before the
+ * change. */
 int64_t time_local_offset(int64_t shown);
 
 /* Whether a number has the digits of YYYYMMDD, YYYYMMDDHHMM or YYYYMMDDHHMMSS, with a year from 1900 to 2199. */
@@ -50,7 +51,7 @@ static inline bool time_looks_compact(int64_t number)
 	return year >= 1900 && year < 2200;
 }
 
-/* The length of a unit (`ms`, `s`, `m`, `SECONDS`, `minute`...), in any case, or 0. */
+/* The length in ns of a unit (`ms`, `s`, `m`, `SECONDS`, `minute`...), ignoring case; 0 if it is unknown. */
 int64_t duration_unit(const char *name, size_t length);
 /* `10ms`, `1.5s`, `1h30m`, `30 seconds`; a bare number is seconds. Exact, and never negative. */
 bool duration_parse(const char *text, size_t length, int64_t *duration);
@@ -59,9 +60,9 @@ bool duration_parse_with_unit(const char *text, size_t length, int64_t *duration
 
 #define DURATION_AMBIGUITY "a capital M is ambiguous: write 1m for a minute, or 30d for a month"
 
-/* Whether it has the unit `M`, which other programs take for months. No duration or time with that is parsed. */
+/* Whether the text has the unit `M`, which other programs take for months. Such a duration or time is never parsed. */
 bool duration_is_ambiguous(const char *text, size_t length);
-/* The end of a message that refuses such a text, from its semicolon on; for any other text, "". */
+/* For an ambiguous text, a hint to append to an error message, starting with a semicolon. Otherwise "". */
 const char *duration_hint(const char *text);
 /* In the largest unit that divides it: `90s`, `10ms`. Returns `text`. */
 const char *duration_format(int64_t duration, char text[DURATION_TEXT_SIZE]);

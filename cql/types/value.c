@@ -18,7 +18,7 @@
 
 enum {
 	MAC_BYTES = 6,
-	/* Of a value being read, with its NUL. Any FLOAT fits, written out without an exponent. */
+	/* The longest text that is parsed, with its NUL. Any FLOAT fits, even without an exponent. */
 	READ_SIZE = 512,
 };
 
@@ -31,11 +31,15 @@ static const struct {
 	const char *name;
 	enum type type;
 } type_synonyms[] = {
-	{ "INTEGER", TYPE_INT },   { "BIGINT", TYPE_INT },    { "SMALLINT", TYPE_INT },     { "REAL", TYPE_FLOAT },
-	{ "DOUBLE", TYPE_FLOAT },  { "NUMERIC", TYPE_FLOAT }, { "DECIMAL", TYPE_FLOAT },    { "BOOLEAN", TYPE_BOOL },
-	{ "VARCHAR", TYPE_TEXT },  { "CHAR", TYPE_TEXT },     { "STRING", TYPE_TEXT },      { "TIMESTAMP", TYPE_TIME },
-	{ "DATETIME", TYPE_TIME }, { "INET", TYPE_IP },       { "TIMESTAMPTZ", TYPE_TIME }, { "CIDR", TYPE_PREFIX },
-	{ "MACADDR", TYPE_MAC },
+	{ .name = "INTEGER", .type = TYPE_INT },      { .name = "BIGINT", .type = TYPE_INT },
+	{ .name = "SMALLINT", .type = TYPE_INT },     { .name = "REAL", .type = TYPE_FLOAT },
+	{ .name = "DOUBLE", .type = TYPE_FLOAT },     { .name = "NUMERIC", .type = TYPE_FLOAT },
+	{ .name = "DECIMAL", .type = TYPE_FLOAT },    { .name = "BOOLEAN", .type = TYPE_BOOL },
+	{ .name = "VARCHAR", .type = TYPE_TEXT },     { .name = "CHAR", .type = TYPE_TEXT },
+	{ .name = "STRING", .type = TYPE_TEXT },      { .name = "TIMESTAMP", .type = TYPE_TIME },
+	{ .name = "DATETIME", .type = TYPE_TIME },    { .name = "INET", .type = TYPE_IP },
+	{ .name = "TIMESTAMPTZ", .type = TYPE_TIME }, { .name = "CIDR", .type = TYPE_PREFIX },
+	{ .name = "MACADDR", .type = TYPE_MAC },
 };
 
 const char *type_name(enum type type)
@@ -59,7 +63,7 @@ enum type type_named(const char *name, size_t length)
 	return TYPE_NULL;
 }
 
-/* Converting the integer would round it above 2^53, so the real's whole part is converted instead. */
+/* Converting the integer to a double would round it above 2^53, so the real's whole part is converted instead. */
 static int compare_mixed(int64_t integer, double real)
 {
 	if (real >= 0x1p63)
@@ -159,7 +163,8 @@ static bool decimal_reads_as(struct decimal decimal, double real)
 	return strtod(text, NULL) == real;
 }
 
-/* May end in zeros. Any decimal of DBL_DIG digits survives a normal double, so shorter ones need no trying. */
+/* The shortest decimal that reads back as `real`, perhaps with trailing zeros. A normal double preserves any decimal of
+ * DBL_DIG digits, so the search starts there. */
 static struct decimal decimal_shortest(double real)
 {
 	int unused;

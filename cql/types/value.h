@@ -1,4 +1,4 @@
-/* The language's types and values: their order, and their canonical text both ways. */
+/* The language's types and values: how they compare, and how they are printed and parsed. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +8,8 @@
 
 enum type { TYPE_NULL, TYPE_INT, TYPE_FLOAT, TYPE_BOOL, TYPE_TEXT, TYPE_TIME, TYPE_IP, TYPE_PREFIX, TYPE_MAC };
 
-/* What a number measures. It changes only how a table shows it, and which names it can be compared with. */
+/* What a number measures. It affects only how a table shows it, and which names, such as `tcp`, it can be compared
+ * with. */
 enum unit {
 	UNIT_NONE,
 	UNIT_COUNT,
@@ -27,7 +28,7 @@ struct value {
 		int64_t integer; /* INT; BOOL as 0 or 1; TIME in ns since the epoch; MAC with its first byte highest */
 		double real;
 		struct {
-			const char *bytes; /* borrowed; no NUL need follow */
+			const char *bytes; /* not owned, and not NUL-terminated */
 			size_t length;
 		} text;
 		uint8_t address[16]; /* IPv4 takes the first four; bytes past the address or prefix are zero */
@@ -52,16 +53,16 @@ static inline struct value value_real(double real)
 
 static inline struct value value_text(const char *bytes, size_t length)
 {
-	return (struct value){ .type = TYPE_TEXT, .text = { bytes, length } };
+	return (struct value){ .type = TYPE_TEXT, .text = { .bytes = bytes, .length = length } };
 }
 
-/* NULL for NULL. */
+/* A TEXT value, or a NULL value for a NULL pointer. */
 static inline struct value value_string(const char *string)
 {
 	return string ? value_text(string, strlen(string)) : (struct value){ 0 };
 }
 
-/* Of an INT or FLOAT. */
+/* An INT or FLOAT, as a double. */
 static inline double value_number(const struct value *value)
 {
 	return value->type == TYPE_FLOAT ? value->real : (double)value->integer;
@@ -74,11 +75,12 @@ static inline bool value_is_true(const struct value *value)
 
 /* In capitals, as the language spells it. */
 const char *type_name(enum type type);
-/* By that name or one that other SQL dialects use, in any case; TYPE_NULL if there is none. */
+/* Finds a type by its name or by another SQL dialect's name for it, ignoring case. TYPE_NULL if there is none. */
 enum type type_named(const char *name, size_t length);
 
-/* Negative, zero or positive. The two have one type, except that INT meets FLOAT (exactly) and NULL comes before
- * everything. Text compares by bytes; IPv4 comes before IPv6; prefixes go by address, then length. */
+/* Returns negative, zero or positive. Both must have the same type, except that INT and FLOAT compare exactly, and NULL
+ * sorts before everything. Text compares by bytes, IPv4 sorts before IPv6, and prefixes sort by address and then
+ * length. */
 int value_compare(const struct value *a, const struct value *b);
 
 /* Writes the canonical text, with a NUL, and returns its length. Not for TEXT; NULL is empty. A FLOAT is the shortest
@@ -92,11 +94,11 @@ static inline const char *time_text(int64_t time, char text[VALUE_TEXT_SIZE])
 	return text;
 }
 
-/* Reads all of `text`, but for blanks around it, as a `type` other than TEXT or TIME (see time_parse.h). A PREFIX loses
+/* Parses all of `text`, ignoring white space around it, as any type but TEXT or TIME (see time_parse.h). A PREFIX loses
  * its host bits, and may be a bare address. */
 bool value_parse(enum type type, const char *text, size_t length, struct value *value);
 
-/* The PREFIX of an IP or PREFIX; `bits` is cut to its own length. */
+/* The network of `bits` bits that contains an IP or PREFIX. `bits` is limited to the value's own length. */
 struct value value_network(const struct value *address, unsigned bits);
 /* Whether an IP or PREFIX lies within another; never across families. */
 bool value_within(const struct value *inner, const struct value *outer);

@@ -103,7 +103,7 @@ expect_stored_answers() {
 	expect_stored_answers
 }
 
-# in_kernel ARGUMENT...: what explain says of the lower halves.
+# in_kernel ARGUMENT...: what explain says of the scans.
 in_kernel() {
 	pktql explain "$@" | tee -a explain.err | sed -n '/In the kernel/,/^$/p'
 }

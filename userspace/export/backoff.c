@@ -15,7 +15,7 @@ bool cancel_has_come(const struct cancel *cancel)
 	return *cancel->stop || clock_boot() >= cancel->deadline;
 }
 
-/* In slices, because a signal can come between the test and the sleep. */
+/* Sleeps in short slices, because a signal can arrive between the test and the sleep. */
 bool cancel_sleep(const struct cancel *cancel, int64_t duration)
 {
 	int64_t end = clock_boot() + duration;

@@ -1,18 +1,18 @@
-/* Waiting: between tries, ever longer, and never past a request to stop. */
+/* Exponential backoff between tries, and sleeping that a request to stop cuts short. */
 #pragma once
 
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-/* When work that could go on for ever ends. */
+/* Says when to stop work that could otherwise go on for ever. */
 struct cancel {
 	const volatile sig_atomic_t *stop; /* set by a signal */
 	int64_t deadline;                  /* on the boot clock; INT64_MAX for none */
 };
 
 bool cancel_has_come(const struct cancel *cancel);
-/* False if the ending came first. */
+/* Sleeps for `duration` ns. Returns false if it is cancelled first. */
 bool cancel_sleep(const struct cancel *cancel, int64_t duration);
 
 /* How long to wait after that many failures in a row: 250 ms, doubling up to a minute. Up to a quarter is taken off at

@@ -9,8 +9,8 @@
 
 #include "cql/types/time_parse.h"
 
-/* libcurl is loaded when it is needed. Linked, it and the libraries under it would more than double the time that every
- * run of pktql takes to start. */
+/* libcurl is loaded with dlopen when it is needed. Linking it and its dependencies would more than double the start-up
+ * time of every pktql command. */
 #define LIBRARY "libcurl.so.4"
 #define FUNCTIONS(each)                                                                                                \
 	each(easy_init) each(easy_setopt) each(easy_perform) each(easy_getinfo) each(easy_strerror) each(easy_cleanup) \
@@ -27,14 +27,14 @@ struct http {
 #undef DECLARE
 	CURL *handle;
 	struct curl_slist *headers;
-	bool typed; /* they hold a Content-Type */
+	bool typed; /* `headers` include a Content-Type */
 	char *lines;
 	const char *url; /* in `lines` */
 	size_t reply_size;
 	char reply[REPLY_LIMIT + 1];
 };
 
-/* It is never unloaded: the TLS library leaves handlers for the program's exit. */
+/* libcurl is never unloaded, because its TLS library registers exit handlers. */
 static bool load(struct http *http, struct error *error)
 {
 	void *library = dlopen(LIBRARY, RTLD_LAZY);
@@ -186,7 +186,7 @@ bool http_configure(struct http *http, const struct http_settings *settings, str
 	       error_set(error, ERROR_RUNTIME, "cannot set up libcurl");
 }
 
-/* libcurl's fixed texts, not its error buffer, which names the host. */
+/* Errors use curl_easy_strerror, and not the error buffer, whose text names the host. */
 bool http_ask(struct http *http, const char *body, size_t size, struct http_reply *reply, struct error *error)
 {
 	*reply = (struct http_reply){ .body = http->reply };

@@ -14,7 +14,7 @@ struct http *http_open(const char *target, const char *content_type, int64_t tim
 /* Takes NULL too. */
 void http_close(struct http *http);
 
-/* The first of its lines. It lasts until `http` is closed. */
+/* The URL from `target`. It is valid until http_close. */
 const char *http_url(const struct http *http);
 /* Succeeds on a status from 200 to 299. A redirect is not followed, as it would take the secrets elsewhere.
  * `status` is set to 0 if there was no reply. */
@@ -24,17 +24,17 @@ bool http_post(struct http *http, const char *body, size_t size, long *status, s
 struct http_settings {
 	const char *user, *password; /* for Basic authentication */
 	const char *ca_file;         /* in place of the system's certificates */
-	const char *header;          /* one more, such as a Content-Encoding */
-	const struct cancel *cancel; /* cuts a POST short, within a second; it must last */
+	const char *header;          /* one more header line, such as a Content-Encoding */
+	const struct cancel *cancel; /* aborts a POST within a second; it must outlive `http` */
 };
 
 bool http_configure(struct http *http, const struct http_settings *settings, struct error *error);
 
 struct http_reply {
 	long status;
-	const char *body; /* a NUL follows it; it lasts until the next POST */
+	const char *body; /* NUL-terminated, and valid until the next POST */
 	size_t size;      /* anything past the first MiB is left out */
 };
 
-/* A POST that succeeds on any reply. */
+/* Like http_post, but succeeds on any status, and gives the reply. */
 bool http_ask(struct http *http, const char *body, size_t size, struct http_reply *reply, struct error *error);

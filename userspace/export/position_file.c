@@ -28,7 +28,7 @@ static const char *home_folder(void)
 	return user ? user->pw_dir : home;
 }
 
-/* An absolute path is taken as it is, so that it counts the same before its folder is made. */
+/* An absolute `state_dir` is not resolved, so that the hash is the same before and after that folder is created. */
 static uint64_t identify(const char *state_dir, const char *destination, const char *const *names, size_t count)
 {
 	char *resolved = *state_dir == '/' ? NULL : realpath(state_dir, NULL);
@@ -45,7 +45,7 @@ char *position_usual_path(const char *kind, const char *state_dir, const char *d
 			  size_t count, struct error *error)
 {
 	const char *state = getenv("XDG_STATE_HOME");
-	bool given = state && *state == '/'; /* its specification says to ignore a relative one */
+	bool given = state && *state == '/'; /* the XDG specification says to ignore a relative path */
 	const char *base = given ? state : home_folder();
 	char *path;
 
@@ -69,7 +69,7 @@ static bool fail(const struct position *position, const char *action, struct err
 	return false;
 }
 
-/* The lock has a file of its own, as the position's is replaced at each save. */
+/* The lock is on a separate file, because each save replaces the position file. */
 static bool take_lock(struct position *position, struct error *error)
 {
 	char *path;
@@ -78,7 +78,7 @@ static bool take_lock(struct position *position, struct error *error)
 		return error_no_memory(error);
 	for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
 		*slash = '\0';
-		mkdir(path, 0700); /* if this matters, the open fails too */
+		mkdir(path, 0700); /* a failure shows up in open() */
 	}
 	position->lock = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 
@@ -93,7 +93,7 @@ static bool take_lock(struct position *position, struct error *error)
 	return fail(position, "lock", error);
 }
 
-/* A line of a name, a blank and a number. */
+/* Reads a line of the form "NAME NUMBER". */
 static bool take_line(char **at, const char *name, int64_t *number)
 {
 	size_t length = strlen(name);
@@ -108,7 +108,7 @@ static bool take_line(char **at, const char *name, int64_t *number)
 	return !errno && *at > digits && *(*at)++ == '\n';
 }
 
-/* These lines are there only if they have been used. */
+/* The last three lines are absent if all three are 0. */
 static bool take_rest(struct position *position, char *at)
 {
 	return !*at || (take_line(&at, "origin", &position->origin) && take_line(&at, "seen", &position->seen) &&
@@ -122,7 +122,7 @@ static bool put_rest(const struct position *position, int file)
 		       position->seen, position->told) > 0;
 }
 
-/* A last line with no end may have lost digits. */
+/* A last line with no newline may have been cut short, so it is refused. */
 static bool parse(struct position *position, char *text, struct error *error)
 {
 	char *at = text;
@@ -168,26 +168,26 @@ static bool load(struct position *position, struct error *error)
 
 bool position_open(struct position *position, const char *path, struct error *error)
 {
-	char *draft;
+	char *temporary;
 
 	*position = (struct position){ .path = strdup(path), .lock = -1 };
-	if (!position->path || asprintf(&draft, "%s.new", path) < 0)
+	if (!position->path || asprintf(&temporary, "%s.new", path) < 0)
 		return error_no_memory(error);
-	position->draft = draft;
+	position->temporary = temporary;
 	return take_lock(position, error) && load(position, error);
 }
 
-/* The folder is not synced: losing the rename only sends something again. */
+/* The folder is not synced: if the rename is lost, some data is only sent again. */
 bool position_save(struct position *position, struct error *error)
 {
-	int file = open(position->draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+	int file = open(position->temporary, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
 
 	if (file < 0)
 		return fail(position, "write", error);
 
 	bool good = (dprintf(file, MAGIC " %d\nid %" PRId64 "\ntime %" PRId64 "\n", VERSION, position->id,
 			     position->time) > 0 &&
-		     put_rest(position, file) && !fdatasync(file) && !rename(position->draft, position->path)) ||
+		     put_rest(position, file) && !fdatasync(file) && !rename(position->temporary, position->path)) ||
 		    fail(position, "write", error);
 
 	close(file);
@@ -200,6 +200,6 @@ void position_close(struct position *position)
 	if (position->path && position->lock >= 0)
 		close(position->lock);
 	free(position->path);
-	free(position->draft);
+	free(position->temporary);
 	*position = (struct position){ 0 };
 }

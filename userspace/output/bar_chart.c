@@ -41,7 +41,8 @@ static struct layout lay_out(const struct bars *bars, size_t measure, size_t sho
 		layout.low = MIN(layout.low, value_number(amount));
 		layout.high = MAX(layout.high, value_number(amount));
 	}
-	/* The number and its mark come first, then the label, which leaves a third of the rest to the bar. */
+	/* The number and its quality mark get their full width. The label gets at most two thirds of the rest, and the
+	 * bar what remains. */
 	layout.label = MIN(layout.label, MAX((width - layout.amount - layout.mark - 2 * GAP) * 2 / 3, 1));
 	return layout;
 }

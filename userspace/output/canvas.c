@@ -11,7 +11,10 @@
 
 bool canvas_open(struct canvas *canvas, int width, int height, bool coloured)
 {
-	*canvas = (struct canvas){ width, height, coloured, calloc((size_t)width * height + 1, sizeof *canvas->cells) };
+	*canvas = (struct canvas){ .width = width,
+				   .height = height,
+				   .coloured = coloured,
+				   .cells = calloc((size_t)width * height + 1, sizeof *canvas->cells) };
 	return canvas->cells;
 }
 
@@ -33,11 +36,12 @@ void canvas_repeat(struct canvas *canvas, int x, int y, int count, int style, in
 		struct canvas_cell *cell = canvas_at(canvas, x + i, y);
 
 		if (cell)
-			*cell = (struct canvas_cell){ code, style };
+			*cell = (struct canvas_cell){ .code = code, .style = style };
 	}
 }
 
-/* The cells of the first character, which it moves past. One that would take no cell of its own is escaped too. */
+/* Converts the first character to cell codes, advances past it, and returns the number of cells. Unsafe and zero-width
+ * characters are escaped. */
 static int take_character(const char **text, int32_t codes[static 12])
 {
 	struct text_character character = text_next(*text, strnlen(*text, 4));
@@ -105,7 +109,7 @@ void canvas_bar(struct canvas *canvas, int x, int y, int room, int style, double
 	int eighths = MIN(MAX((int)lround((to - from) * room * 8), 1), (room - first) * 8);
 
 	canvas_repeat(canvas, x + first, y, eighths / 8, style, L'█');
-	/* The blocks that follow the full one are each an eighth narrower. */
+	/* The code points after the full block are each an eighth narrower. */
 	if (eighths % 8)
 		canvas_repeat(canvas, x + first + eighths / 8, y, 1, style, L'█' + 8 - eighths % 8);
 }

@@ -1,11 +1,11 @@
-/* A grid of terminal cells to draw on. Whatever is put on it is clipped to it, and stays text. */
+/* A grid of terminal cells to draw on. Drawing is clipped to the grid, and control characters are escaped. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
-/* The colours are numbered as terminals number them. A style is one of them and any of the flags. */
+/* The colours have their ANSI numbers. A style is one colour, ORed with any of the flags. */
 enum {
 	STYLE_PLAIN,
 	STYLE_RED,
@@ -20,7 +20,7 @@ enum {
 	STYLE_REVERSE = 32,
 };
 
-enum { CANVAS_COVERED = -1 }; /* the code of the right half of a wide character */
+enum { CANVAS_COVERED = -1 }; /* the code in the second cell of a wide character */
 
 struct canvas_cell {
 	int32_t code; /* 0 if it is blank */
@@ -29,27 +29,28 @@ struct canvas_cell {
 
 struct canvas {
 	int width, height;
-	bool coloured; /* whoever draws can tell things apart by colour */
+	bool coloured; /* colours will be shown, so a drawing may rely on them */
 	struct canvas_cell *cells;
 };
 
-/* False without memory. */
+/* False if out of memory. */
 bool canvas_open(struct canvas *canvas, int width, int height, bool coloured);
 void canvas_close(struct canvas *canvas);
 
-/* NULL outside it. */
+/* NULL if the position is outside the canvas. */
 struct canvas_cell *canvas_at(const struct canvas *canvas, int x, int y);
-/* A character one cell wide, `count` times. */
+/* Draws a character that is one cell wide, `count` times. */
 void canvas_repeat(struct canvas *canvas, int x, int y, int count, int style, int32_t code);
-/* The cells that canvas_text takes, given room. */
+/* The number of cells that canvas_text needs for the text. */
 int canvas_width(const char *text);
 /* Text that needs more than `room` cells is cut, and ends with an ellipsis. Returns the x after it. */
 int canvas_text(struct canvas *canvas, int x, int y, int room, int style, const char *text);
-/* With all the room to its right. */
+/* Like canvas_text, with a printf format and all the room up to the right edge. */
 __attribute__((format(printf, 5, 6))) int canvas_format(struct canvas *canvas, int x, int y, int style,
 							const char *format, ...);
-/* A bar over the part from `from` to `to`, each 0 to 1, of `room` cells. Only one of no length is invisible. */
+/* Draws a bar over part of `room` cells; `from` and `to` are fractions from 0 to 1. Any bar of non-zero length is
+ * visible. */
 void canvas_bar(struct canvas *canvas, int x, int y, int room, int style, double from, double to);
 
-/* One row as a line, with its styles if the canvas is coloured. */
+/* Writes one row as a line, with escape sequences for its styles if the canvas is coloured. */
 void canvas_write_row(const struct canvas *canvas, int y, FILE *file);

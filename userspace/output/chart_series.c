@@ -11,7 +11,7 @@ void trend_free(struct trend *trend)
 		free(trend->series[i]);
 }
 
-/* The arrays are rings, so that time can grow at both ends. */
+/* The arrays are circular, so that the span can grow at both ends. */
 static size_t place_of(int64_t stretch)
 {
 	return (uint64_t)stretch % TREND_STRETCHES;
@@ -85,11 +85,13 @@ void trend_begin(struct trend *trend, int64_t time, bool joined, enum quality qu
 	trend->last = last;
 	trend->now = time;
 	trend->answers++;
-	merge_stretch(&trend->stretches[place_of(time >> shift)],
-		      &(struct trend_stretch){ time, time, quality, true, .joined = trend->joined });
+	merge_stretch(
+		&trend->stretches[place_of(time >> shift)],
+		&(struct trend_stretch){
+			.first = time, .last = time, .quality = quality, .present = true, .joined = trend->joined });
 }
 
-void trend_doubt(struct trend *trend, enum quality quality)
+void trend_lower_quality(struct trend *trend, enum quality quality)
 {
 	struct trend_stretch *stretch = &trend->stretches[place_of(trend->now >> trend->shift)];
 
@@ -107,8 +109,12 @@ static void extend(struct trend *trend, struct trend_series *series, double valu
 {
 	bool joined = trend->joined && series->answer && series->answer + 1 == trend->answers;
 
-	merge_point(&series->points[place_of(trend->now >> trend->shift)],
-		    &(struct trend_point){ value, value, value, value, true, joined });
+	merge_point(&series->points[place_of(trend->now >> trend->shift)], &(struct trend_point){ .first = value,
+												  .last = value,
+												  .least = value,
+												  .most = value,
+												  .present = true,
+												  .joined = joined });
 	series->answer = trend->answers;
 	series->peak = MAX(series->peak, fabs(value));
 	if (series == trend->series[trend->lowest] || trend->count < TREND_SERIES_LIMIT ||

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-/* Both by the opcode's high four bits. */
+/* Both are indexed by the opcode's high four bits. */
 static const char *const operators[16] = { "+=", "-=", "*=", "/=", "|=", "&=", "<<=", ">>=", "", "%=", "^=", "=" };
 static const char *const tests[16] = { "", "==", ">", ">=", "&", "!=", "s>", "s>=", "", "", "<", "<=", "s<", "s<=" };
 

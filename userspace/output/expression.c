@@ -116,9 +116,10 @@ static void write_aggregate(FILE *file, const struct expr *call)
 
 void fold_write(FILE *file, const struct fold *fold)
 {
-	write_aggregate(file,
-			&(struct expr){ EXPR_AGGREGATE, .aggregate = aggregate_of_fold(fold->kind),
-					.args = (const struct expr *[]){ fold->argument, fold->filter }, .count = 2 });
+	write_aggregate(file, &(struct expr){ .kind = EXPR_AGGREGATE,
+					      .aggregate = aggregate_of_fold(fold->kind),
+					      .args = (const struct expr *[]){ fold->argument, fold->filter },
+					      .count = 2 });
 }
 
 void expression_write(FILE *file, const struct expr *expr)

@@ -6,7 +6,7 @@
 #include "cql/plan/scan/logical.h"
 
 void expression_write(FILE *file, const struct expr *expr);
-/* As the aggregate that would give its value. */
+/* Writes a fold as the aggregate call that gives its value. */
 void fold_write(FILE *file, const struct fold *fold);
-/* With `separator` between them. */
+/* Writes a list of expressions, with `separator` between them. */
 void expressions_write(FILE *file, const struct expr *const *exprs, size_t count, const char *separator);

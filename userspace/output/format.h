@@ -1,4 +1,5 @@
-/* What an output format provides. A new format is a file with one of these, and its place in formats.h. */
+/* The interface of an output format. A new format is a file that defines a struct output_format, and an entry in
+ * formats.h. */
 #pragma once
 
 #include <stdio.h>
@@ -10,14 +11,16 @@
 struct printer {
 	FILE *file;
 	const struct heading *heading;
-	size_t drawn; /* the terminal's rows that are still to be replaced; erased before anything else is printed */
+	/* The number of terminal rows of provisional output, which must be erased before anything else is printed. */
+	size_t drawn;
 };
 
-/* False means no memory; write errors are noticed by the caller. Only `row` is required. */
+/* A function returns false if it is out of memory; the caller checks for write errors. Only `row` is required. */
 struct output_format {
 	const char *name;
 	size_t state_size;
-	/* For programs: the window and the quality reach it as ordinary columns, and provisional answers never do. */
+	/* The format is for programs: it gets the window and the quality as ordinary columns, and gets no provisional
+	 * answers. */
 	bool flat;
 	/* On a terminal it takes provisional answers too, and counts their rows in `drawn`. */
 	bool redraws;
@@ -27,12 +30,12 @@ struct output_format {
 	bool (*begin)(struct printer *printer, const struct tick *tick);
 	bool (*row)(struct printer *printer, const struct value *values, struct grade grade);
 	bool (*end)(struct printer *printer);
-	/* Prints the rows that it holds back. */
+	/* Prints any rows that it has buffered. */
 	bool (*flush)(struct printer *printer);
 	/* Prints the header alone, if nothing has been printed. */
 	bool (*ensure_header)(struct printer *printer);
 	/* Prints what had to wait for the last answer. */
 	bool (*finish)(struct printer *printer);
-	/* Also after `open` has failed. */
+	/* Frees its state. It is called even if `open` failed. */
 	void (*close)(struct printer *printer);
 };

@@ -1,4 +1,4 @@
-/* The output formats that there are. */
+/* The list of output formats. */
 #pragma once
 
 #include "userspace/output/format.h"

@@ -18,11 +18,13 @@ struct scale {
 	const char *names[7];
 };
 
-/* Every frame's length stays exact. */
-static const struct scale byte_scale = { 1024, 100000, { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" } };
-static const struct scale bit_rate_scale = { 1000,
-					     1000,
-					     { "bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s", "Pbit/s", "Ebit/s" } };
+/* Scaling starts at 100,000 bytes, so that a frame's length is always shown exactly. */
+static const struct scale byte_scale = { .step = 1024,
+					 .first = 100000,
+					 .names = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" } };
+static const struct scale bit_rate_scale = {
+	.step = 1000, .first = 1000, .names = { "bit/s", "kbit/s", "Mbit/s", "Gbit/s", "Tbit/s", "Pbit/s", "Ebit/s" }
+};
 
 struct local_time {
 	struct tm fields;
@@ -75,7 +77,8 @@ void cell_format_window(int64_t start, int64_t end, int *decimals, struct cell_w
 		snprintf(window->end + length, CELL_SIZE - length, "%+" PRId64 "d", to.day - from.day);
 }
 
-/* What the query rounded stays as it is; an endless fraction gets six digits. */
+/* A FLOAT with up to nine decimals is shown as it is, since the query may have rounded it. A longer one gets six
+ * digits. */
 static void format_number(const struct value *value, const char *suffix, char text[CELL_SIZE])
 {
 	size_t length = value_format(value, text);
@@ -98,7 +101,7 @@ static void format_scaled(const struct value *value, const struct scale *scale, 
 	size_t power = 0, powers = sizeof scale->names / sizeof *scale->names;
 	double amount = value_number(value);
 
-	/* What would be rounded up to the next unit takes that unit. */
+	/* An amount that would round up to the next unit is shown in that unit. */
 	while (fabs(amount) + 0.05 >= (power ? scale->step : scale->first) && power + 1 < powers) {
 		amount /= scale->step;
 		power++;
@@ -176,7 +179,7 @@ void cell_format_round(double amount, enum unit unit, char text[CELL_SIZE])
 {
 	char brief[32];
 
-	snprintf(brief, sizeof brief, "%.12g", amount); /* drops what binary fractions add */
+	snprintf(brief, sizeof brief, "%.12g", amount); /* removes the noise of binary fractions */
 	format_amount(&(struct value){ .type = TYPE_FLOAT, .real = strtod(brief, NULL) }, unit, text);
 
 	char *point = strchr(text, '.');

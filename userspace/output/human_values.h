@@ -6,9 +6,9 @@
 
 enum { CELL_SIZE = VALUE_TEXT_SIZE + 16 };
 
-/* Not for TEXT. */
+/* Formats a value of any type except TEXT. */
 void cell_format(const struct value *value, enum unit unit, char text[CELL_SIZE]);
-/* A round amount, as on a chart's scale: with no zeros after its point. */
+/* Formats a round amount for a chart's scale, without trailing zeros. */
 void cell_format_round(double amount, enum unit unit, char text[CELL_SIZE]);
 /* `(partial)` or `(estimated, +/-2.5%)`; empty if it is exact. */
 void cell_format_grade(struct grade grade, char text[CELL_SIZE]);
@@ -21,5 +21,5 @@ struct cell_window {
 	char day[CELL_SIZE], start[CELL_SIZE], end[CELL_SIZE];
 };
 
-/* `decimals` is the least number of them to show, and grows to what this window needs. */
+/* `decimals` is the least number of decimal places for the seconds. It is raised if this window needs more. */
 void cell_format_window(int64_t start, int64_t end, int *decimals, struct cell_window *window);

@@ -18,7 +18,7 @@ static const uint8_t colours[PLOT_SERIES_LIMIT] = { STYLE_CYAN,  STYLE_MAGENTA, 
 						    STYLE_GREEN, STYLE_RED,     STYLE_BLUE };
 static const char symbols[PLOT_SERIES_LIMIT + 1] = "*o+x#@";
 
-/* What the axis says of the time above it, from best to worst. */
+/* The marks on the time axis, which show the quality of the answers above them, from best to worst. */
 enum mark { MARK_EXACT, MARK_SHORT, MARK_GAP, MARK_ESTIMATED, MARK_PARTIAL, MARK_COUNT };
 
 static const struct {
@@ -26,9 +26,11 @@ static const struct {
 	uint8_t style;
 	const char *meaning;
 } marks[MARK_COUNT] = {
-	[MARK_EXACT] = { L'─', STYLE_DIM, NULL },         [MARK_SHORT] = { 's', STYLE_YELLOW, "short" },
-	[MARK_GAP] = { L'·', STYLE_YELLOW, "no answer" }, [MARK_ESTIMATED] = { '~', STYLE_YELLOW, "estimated" },
-	[MARK_PARTIAL] = { '!', STYLE_RED, "partial" },
+	[MARK_EXACT] = { .code = L'─', .style = STYLE_DIM, .meaning = NULL },
+	[MARK_SHORT] = { .code = 's', .style = STYLE_YELLOW, .meaning = "short" },
+	[MARK_GAP] = { .code = L'·', .style = STYLE_YELLOW, .meaning = "no answer" },
+	[MARK_ESTIMATED] = { .code = '~', .style = STYLE_YELLOW, .meaning = "estimated" },
+	[MARK_PARTIAL] = { .code = '!', .style = STYLE_RED, .meaning = "partial" },
 };
 
 struct drawing {
@@ -36,16 +38,17 @@ struct drawing {
 	struct canvas *canvas;
 	const struct trend_series *series[PLOT_SERIES_LIMIT];
 	size_t count;
-	bool dotted; /* lines are Braille dots; else each series has a symbol, as there is no colour to tell it by */
-	int top, rows, columns; /* of the lines */
-	long double low, high;  /* wide enough for the distance between any two values */
+	bool dotted; /* draw with Braille dots; otherwise there is no colour, so each series has its own symbol */
+	int top, rows, columns; /* the area that the lines are drawn in */
+	long double low, high;  /* the scale; long double, so that the difference of two doubles cannot overflow */
 };
 
 static void choose_series(struct drawing *drawing)
 {
 	const struct trend *trend = drawing->plot->trend;
 
-	/* They keep their order, and so mostly their colours, from one drawing to the next. */
+	/* Takes the series with the highest peaks. They keep their order, and so mostly their colours, from one drawing
+	 * to the next. */
 	for (size_t i = 0; i < trend->count; i++) {
 		size_t above = 0;
 
@@ -58,7 +61,7 @@ static void choose_series(struct drawing *drawing)
 	drawing->dotted = drawing->canvas->coloured || drawing->count == 1;
 }
 
-/* The next number that reads well in its unit. */
+/* Rounds up to a number that is round in its unit. */
 static double round_outwards(double amount, enum unit unit)
 {
 	static const double steps[] = { 1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10 };
@@ -75,7 +78,7 @@ static double round_outwards(double amount, enum unit unit)
 	return MAX(steps[step] * decade, amount);
 }
 
-/* The scale always holds zero. */
+/* The scale always includes zero. */
 static void choose_scale(struct drawing *drawing)
 {
 	double least = 0, most = 0;
@@ -183,7 +186,8 @@ static void raise_marks(uint8_t *axis, int from, int to, enum mark mark)
 		axis[x] = MAX(axis[x], mark);
 }
 
-/* A gap too short for a column of its own still takes one. Returns the marks used, as bits. */
+/* Sets the mark of each column of the axis. A gap narrower than a column still takes one. Returns a bit for each kind
+ * of mark used. */
 static unsigned mark_axis(const struct drawing *drawing, uint8_t *axis)
 {
 	static const enum mark of_quality[] = { MARK_EXACT, MARK_SHORT, MARK_ESTIMATED, MARK_PARTIAL, MARK_PARTIAL };
@@ -223,7 +227,7 @@ static struct tm local_time(int64_t time)
 	return fields;
 }
 
-/* As much of it as labels `step` apart need. */
+/* Formats a time with the precision that labels `step` apart need. */
 static void format_time(int64_t time, int64_t step, bool dated, char text[CELL_SIZE])
 {
 	struct tm fields = local_time(time);
@@ -239,7 +243,7 @@ static void format_time(int64_t time, int64_t step, bool dated, char text[CELL_S
 			 (int)((time % SECOND + SECOND) % SECOND / MILLISECOND));
 }
 
-/* Labels start at round local times, above which the axis has a tick. */
+/* Labels the time axis at round local times, with a tick above each label. */
 static void draw_times(const struct drawing *drawing, int y)
 {
 	static const int64_t steps[] = {
@@ -278,7 +282,7 @@ static void draw_times(const struct drawing *drawing, int y)
 }
 
 struct pen {
-	struct canvas *canvas; /* NULL to measure */
+	struct canvas *canvas; /* NULL to measure without drawing */
 	int width, x, y;
 };
 
@@ -316,11 +320,12 @@ static void write_legend(const struct drawing *drawing, unsigned used_marks, str
 
 void plot_draw(const struct plot *plot, struct canvas *canvas, int top, int height)
 {
-	struct drawing drawing = { plot, canvas, .top = top,
-				   .columns = MIN(canvas->width - PLOT_MARGIN, TREND_STRETCHES) };
-	struct pen pen = { NULL, canvas->width, 1, 0 };
+	struct drawing drawing = {
+		.plot = plot, .canvas = canvas, .top = top, .columns = MIN(canvas->width - PLOT_MARGIN, TREND_STRETCHES)
+	};
+	struct pen pen = { .canvas = NULL, .width = canvas->width, .x = 1, .y = 0 };
 	uint8_t axis[TREND_STRETCHES] = { 0 };
-	struct canvas above = *canvas; /* a long legend must not run into what is below */
+	struct canvas above = *canvas; /* a clipped copy, so that a long legend cannot overwrite what is below */
 
 	above.height = MIN(canvas->height, top + height);
 	drawing.canvas = &above;
@@ -345,5 +350,6 @@ void plot_draw(const struct plot *plot, struct canvas *canvas, int top, int heig
 	for (int x = 0; x < drawing.columns; x++)
 		canvas_repeat(&above, PLOT_MARGIN + x, y, 1, marks[axis[x]].style, marks[axis[x]].code);
 	draw_times(&drawing, y + 1);
-	write_legend(&drawing, used_marks, &(struct pen){ &above, canvas->width, 1, y + 2 });
+	write_legend(&drawing, used_marks,
+		     &(struct pen){ .canvas = &above, .width = canvas->width, .x = 1, .y = y + 2 });
 }

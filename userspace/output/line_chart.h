@@ -14,8 +14,8 @@ struct plot {
 	const struct trend *trend;
 	enum unit unit;
 	int64_t from, to; /* the times at its two edges, which enclose the trend's */
-	bool scattered;   /* its values are separate events, between which nothing is missing */
+	bool scattered;   /* the values are separate events, so the time between them is not a gap */
 };
 
-/* On these rows of the canvas, across all of it. */
+/* Draws on `height` rows from `top`, across the whole canvas. */
 void plot_draw(const struct plot *plot, struct canvas *canvas, int top, int height);

@@ -4,35 +4,35 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct draft {
+struct memstream {
 	char **text;
 	size_t *size, room;
 	bool failed;
 };
 
-static ssize_t write_draft(void *cookie, const char *bytes, size_t size)
+static ssize_t write_stream(void *cookie, const char *bytes, size_t size)
 {
-	struct draft *draft = cookie;
-	size_t needed = *draft->size + size + 1;
+	struct memstream *stream = cookie;
+	size_t needed = *stream->size + size + 1;
 
-	if (needed > draft->room && !draft->failed) {
-		size_t room = needed > 2 * draft->room ? needed : 2 * draft->room;
-		char *larger = realloc(*draft->text, room);
+	if (needed > stream->room && !stream->failed) {
+		size_t room = needed > 2 * stream->room ? needed : 2 * stream->room;
+		char *larger = realloc(*stream->text, room);
 
-		draft->failed = !larger;
-		*draft->text = larger ? larger : *draft->text;
-		draft->room = room;
+		stream->failed = !larger;
+		*stream->text = larger ? larger : *stream->text;
+		stream->room = room;
 	}
-	if (draft->failed)
+	if (stream->failed)
 		return 0;
-	*(char *)mempcpy(*draft->text + *draft->size, bytes, size) = '\0';
-	*draft->size += size;
+	*(char *)mempcpy(*stream->text + *stream->size, bytes, size) = '\0';
+	*stream->size += size;
 	return (ssize_t)size;
 }
 
-static int close_draft(void *cookie)
+static int close_stream(void *cookie)
 {
-	bool failed = ((struct draft *)cookie)->failed;
+	bool failed = ((struct memstream *)cookie)->failed;
 
 	free(cookie);
 	return failed ? EOF : 0;
@@ -40,18 +40,19 @@ static int close_draft(void *cookie)
 
 FILE *memstream_open(char **text, size_t *size)
 {
-	struct draft *draft = malloc(sizeof *draft);
+	struct memstream *stream = malloc(sizeof *stream);
 	FILE *file = NULL;
 
-	*text = draft ? calloc(1, 1) : NULL;
+	*text = stream ? calloc(1, 1) : NULL;
 	*size = 0;
 	if (*text) {
-		*draft = (struct draft){ text, size, .room = 1 };
-		file = fopencookie(draft, "w", (cookie_io_functions_t){ .write = write_draft, .close = close_draft });
+		*stream = (struct memstream){ .text = text, .size = size, .room = 1 };
+		file = fopencookie(stream, "w",
+				   (cookie_io_functions_t){ .write = write_stream, .close = close_stream });
 	}
 	if (file)
 		return file;
-	free(draft);
+	free(stream);
 	free(*text);
 	*text = NULL;
 	return NULL;

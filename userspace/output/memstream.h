@@ -1,9 +1,9 @@
-/* Text that is written to memory through a FILE. glibc's open_memstream drops what it has no memory for, and reports
- * nothing. */
+/* A FILE that writes to memory. It replaces glibc's open_memstream, which silently drops text when it runs out of
+ * memory. */
 #pragma once
 
 #include <stdio.h>
 
-/* After fflush or fclose, `*text` holds `*size` bytes and a NUL. fclose fails if any are missing. `*text` is for free()
- * whatever happens. NULL without memory. */
+/* After fflush or fclose, `*text` holds `*size` bytes and a NUL. fclose fails if any were lost. The caller frees
+ * `*text` in every case. NULL if out of memory. */
 FILE *memstream_open(char **text, size_t *size);

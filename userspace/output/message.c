@@ -8,7 +8,7 @@
 
 enum {
 	LEAST_ROOM = 20,
-	ROOM_IN_A_FILE = 200, /* columns of a query's line, where no terminal sets a limit */
+	ROOM_IN_A_FILE = 200, /* the columns of a query's line to show when the output is not a terminal */
 };
 
 #define ELLIPSIS "..."
@@ -20,7 +20,8 @@ void message_print(FILE *file, const char *message)
 	fputc('\n', file);
 }
 
-/* A tab is shown as one blank, so that the caret's column is known. */
+/* Advances past one character, and returns its width. A tab is shown as one space, so that the caret's column is
+ * known. */
 static size_t step(const char **at, const char *end)
 {
 	const char *character = *at;
@@ -38,7 +39,7 @@ static size_t width_of(const char *from, const char *to)
 	return width;
 }
 
-static void print_stretch(FILE *file, const char *from, const char *to)
+static void print_range(FILE *file, const char *from, const char *to)
 {
 	for (const char *tab; (tab = memchr(from, '\t', to - from)); from = tab + 1) {
 		text_write(file, from, tab - from);
@@ -63,7 +64,7 @@ static void print_excerpt(FILE *file, const char *line, const char *end, const c
 			used += step(&to, end);
 	}
 	fputs(from > line ? ELLIPSIS : "", file);
-	print_stretch(file, from, to);
+	print_range(file, from, to);
 	fputs(to < end ? ELLIPSIS : "", file);
 
 	size_t column = indent + (from > line ? strlen(ELLIPSIS) : 0) + before;
@@ -84,7 +85,7 @@ static const char *find_line_end(const char *at, const char *end)
 
 static void print_place(FILE *file, struct span span, const char *query, size_t length)
 {
-	/* An error at the very end belongs to the last line that holds something. */
+	/* An error at the very end is shown on the last line that is not empty. */
 	while (length && (query[length - 1] == '\n' || query[length - 1] == '\r'))
 		length--;
 

@@ -1,4 +1,4 @@
-/* Prints errors and notices for people. Whatever they quote stays text in a terminal. */
+/* Prints errors and notices for people, with any control characters escaped. */
 #pragma once
 
 #include <stdio.h>

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "cql/types/arena.h"
 #include "userspace/output/terminal.h"
 
 enum { WINDOW_COLUMNS = 2, GRADE_COLUMNS = 2 };
@@ -15,8 +16,8 @@ struct output {
 	const struct output_format *format;
 	const struct heading *heading;
 	struct printer *printer;
-	bool ignoring; /* this answer is provisional, and could not be replaced */
-	bool failed;   /* and the caller has been told */
+	bool ignoring; /* this answer is provisional, and the output could not erase it, so it is skipped */
+	bool failed;   /* an error has been returned to the caller */
 
 	/* A flat format's view of the answer. The window's bounds are made text once, not for every row. */
 	struct heading flat_heading;
@@ -41,7 +42,7 @@ bool output_redraws(const struct output_format *format, FILE *file)
 	return format->redraws && terminal_can_redraw(file);
 }
 
-/* Follows each step of printing at once, while errno still tells why a write failed. */
+/* Call it right after each step of printing, while errno still says why a write failed. */
 static bool check(struct output *output, bool had_memory, struct error *error)
 {
 	if (had_memory && !ferror_unlocked(output->printer->file))
@@ -52,7 +53,7 @@ static bool check(struct output *output, bool had_memory, struct error *error)
 
 static bool begin_answer(struct sink *sink, const struct tick *tick, struct error *error)
 {
-	struct output *output = (struct output *)sink;
+	struct output *output = CONTAINER_OF(sink, struct output, sink);
 
 	output->ignoring = tick->provisional && !output_redraws(output->format, output->printer->file);
 	if (output->ignoring)
@@ -71,7 +72,7 @@ static bool begin_answer(struct sink *sink, const struct tick *tick, struct erro
 	return !output->format->begin || check(output, output->format->begin(output->printer, tick), error);
 }
 
-/* A bound to four figures, which is still a bound. */
+/* Rounds an error bound up to four significant figures, so that it is still a bound. */
 static double round_up(double bound)
 {
 	double scale = bound > 1e-12 && bound < 10000 ? pow(10, 3 - floor(log10(bound))) : 0;
@@ -100,7 +101,7 @@ static const struct value *flatten_row(struct output *output, const struct value
 
 static bool print_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
-	struct output *output = (struct output *)sink;
+	struct output *output = CONTAINER_OF(sink, struct output, sink);
 
 	if (output->ignoring)
 		return true;
@@ -111,7 +112,7 @@ static bool print_row(struct sink *sink, const struct value *values, struct grad
 
 static bool end_answer(struct sink *sink, struct error *error)
 {
-	struct output *output = (struct output *)sink;
+	struct output *output = CONTAINER_OF(sink, struct output, sink);
 
 	return output->ignoring || !output->format->end || check(output, output->format->end(output->printer), error);
 }
@@ -157,7 +158,7 @@ static bool open_printer(struct output *output, FILE *file)
 	output->printer = calloc(1, format->state_size);
 	if (!output->printer)
 		return false;
-	*output->printer = (struct printer){ file, .heading = output->heading };
+	*output->printer = (struct printer){ .file = file, .heading = output->heading };
 	return (!format->flat || flatten_heading(output)) && (!format->open || format->open(output->printer));
 }
 
@@ -185,7 +186,7 @@ struct sink *output_open(const struct output_format *format, FILE *file, const s
 
 bool output_flush(struct sink *sink, struct error *error)
 {
-	struct output *output = (struct output *)sink;
+	struct output *output = CONTAINER_OF(sink, struct output, sink);
 
 	if (output->format->flush && !check(output, output->format->flush(output->printer), error))
 		return false;
@@ -195,7 +196,7 @@ bool output_flush(struct sink *sink, struct error *error)
 
 void output_withdraw(struct sink *sink)
 {
-	struct printer *printer = ((struct output *)sink)->printer;
+	struct printer *printer = CONTAINER_OF(sink, struct output, sink)->printer;
 
 	if (!printer->drawn)
 		return;
@@ -205,7 +206,7 @@ void output_withdraw(struct sink *sink)
 
 bool output_close(struct sink *sink, bool answered, struct error *error)
 {
-	struct output *output = (struct output *)sink;
+	struct output *output = CONTAINER_OF(sink, struct output, sink);
 	const struct output_format *format = output->format;
 	bool ok = true;
 

@@ -10,13 +10,13 @@ const struct output_format *output_format_named(const char *name, struct error *
 /* Whether provisional answers should be sent: only a table or a chart on a terminal can replace one. */
 bool output_redraws(const struct output_format *format, FILE *file);
 
-/* Prints nothing yet. The heading must outlive the sink. What is printed is buffered: whoever is about to wait for
- * input calls output_flush. */
+/* Prints nothing yet. The heading must outlive the sink. Output is buffered, so call output_flush before waiting for
+ * input. */
 struct sink *output_open(const struct output_format *format, FILE *file, const struct heading *heading,
 			 struct error *error);
 /* Writes out what is buffered, and tells if that fails. */
 bool output_flush(struct sink *sink, struct error *error);
-/* Erases a provisional answer, as must be done before anything else is printed on its terminal. */
+/* Erases any provisional answer. Call it before printing anything else on the same terminal. */
 void output_withdraw(struct sink *sink);
 /* Flushes and frees. With `answered`, a header is printed even if no row came. A failure that an earlier call returned
  * is not returned again. */

@@ -1,7 +1,7 @@
-/* A query's text for a cell of a table. */
+/* Condenses a query's text, for a cell of a table. */
 #pragma once
 
 #include <stddef.h>
 
-/* The same query on one line, without its comments. For free(); NULL without memory. */
+/* The same query on one line, without its comments. The caller frees it; NULL if out of memory. */
 char *condense_query(const char *text, size_t length);

@@ -19,11 +19,11 @@ static bool is_harmless(int32_t code)
 struct text_character text_next(const char *bytes, size_t length)
 {
 	static const int32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
-	const struct text_character invalid = { TEXT_INVALID, 1, false };
+	const struct text_character invalid = { .code = TEXT_INVALID, .size = 1, .harmless = false };
 	uint8_t first = bytes[0];
 
 	if (first < 0x80)
-		return (struct text_character){ first, 1, is_harmless(first) };
+		return (struct text_character){ .code = first, .size = 1, .harmless = is_harmless(first) };
 
 	uint8_t size = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
 	int32_t code = first & (0x7f >> size);
@@ -37,7 +37,7 @@ struct text_character text_next(const char *bytes, size_t length)
 	}
 	if (code < least[size] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
 		return invalid;
-	return (struct text_character){ code, size, is_harmless(code) };
+	return (struct text_character){ .code = code, .size = size, .harmless = is_harmless(code) };
 }
 
 void text_write(FILE *file, const char *bytes, size_t length)

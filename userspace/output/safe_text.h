@@ -14,12 +14,12 @@ struct text_character {
 	bool harmless; /* not invalid, a control, a line separator or a mark that reorders text */
 };
 
-/* The first character; `length` is not 0. */
+/* Decodes the first character. `length` must not be 0. */
 struct text_character text_next(const char *bytes, size_t length);
 
 /* Writes the text, with `\x1b` or `\u202e` in place of what is not harmless. */
 void text_write(FILE *file, const char *bytes, size_t length);
-/* The same as a string that the caller frees; NULL without memory. */
+/* Like text_write, but returns a string that the caller frees; NULL if out of memory. */
 char *text_escaped(const char *bytes, size_t length);
 /* The columns that text_write takes in a terminal. */
 size_t text_width(const char *bytes, size_t length);

@@ -24,8 +24,8 @@ struct terminal_size terminal_size(FILE *file)
 	struct winsize size;
 
 	if (ioctl(fileno(file), TIOCGWINSZ, &size) < 0 || !size.ws_col || !size.ws_row)
-		return (struct terminal_size){ 80, 24 };
-	return (struct terminal_size){ size.ws_col, size.ws_row };
+		return (struct terminal_size){ .columns = 80, .rows = 24 };
+	return (struct terminal_size){ .columns = size.ws_col, .rows = size.ws_row };
 }
 
 void terminal_erase_row(FILE *file)
@@ -33,7 +33,8 @@ void terminal_erase_row(FILE *file)
 	fputs("\r\033[K", file);
 }
 
-/* Row by row: tmux takes "erase below" from the top row for a cleared screen, and copies it to the scrollback. */
+/* It erases row by row, because tmux treats "erase below" from the top row as clearing the screen, and copies it to the
+ * scrollback. */
 void terminal_erase(FILE *file, size_t *drawn)
 {
 	if (*drawn)

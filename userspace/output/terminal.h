@@ -14,7 +14,7 @@ bool terminal_can_redraw(FILE *file);
 bool terminal_takes_colour(FILE *file);
 /* 80 by 24 if it is no terminal, or does not say. */
 struct terminal_size terminal_size(FILE *file);
-/* The cursor's own, and leaves the cursor at its start. */
+/* Erases the row that the cursor is on, and moves the cursor to its start. */
 void terminal_erase_row(FILE *file);
 /* Erases the `drawn` rows above the cursor, if there are any, leaves the cursor at their start, and zeroes `drawn`. */
 void terminal_erase(FILE *file, size_t *drawn);

@@ -9,7 +9,8 @@
 #include "cql/exec/sink/result_block.h"
 #include "cql/types/arena.h"
 
-/* It covers the other columns too, so that a block cannot pass for another time's or another query's. */
+/* The checksum covers the row's other columns too, so that a block cannot be mistaken for one of another time or
+ * query. */
 static int64_t head_sum(const struct answers *answers)
 {
 	uint64_t fields[] = { (uint64_t)answers->place.id,
@@ -72,7 +73,7 @@ static void note_damage(struct walk *walk, bool damaged)
 	walk->database->damaged |= damaged;
 }
 
-/* Damage to the pages that hold a row is damage to that block alone. */
+/* A corrupt page under one row marks that block as damaged, and is not an error. */
 static bool select_row(struct walk *walk, const char *sql, sqlite3_stmt **row, struct error *error)
 {
 	struct error failure;
@@ -113,7 +114,7 @@ static bool read_head(struct walk *walk, struct error *error)
 	return good;
 }
 
-/* The first half finds blocks that end at the same time, without passing over all the earlier ones of that time. */
+/* The first SELECT finds the next block with the same end time, without scanning the earlier blocks of that time. */
 bool walk_to(struct walk *walk, int64_t query, struct place place, struct error *error)
 {
 	struct answers *answers = &walk->answers;
@@ -131,11 +132,12 @@ bool walk_to(struct walk *walk, int64_t query, struct place place, struct error 
 		return true;
 	walk->found = true;
 	answers->query = query;
-	answers->place = (struct place){ sqlite3_column_int64(walk->held, 0), sqlite3_column_int64(walk->held, 1) };
+	answers->place = (struct place){ .last_end = sqlite3_column_int64(walk->held, 0),
+					 .id = sqlite3_column_int64(walk->held, 1) };
 	answers->tier = TIER_STUCK;
 	answers->start = answers->first_end = INT64_MAX;
 	answers->body.size = answers->rows = 0;
-	/* Only a damaged index goes back, and following it would never end. */
+	/* Only a damaged index can go backwards, and following it would never end. */
 	if (!place_is_after(answers->place, place))
 		return database_damaged(walk->database, error);
 	if (!read_head(walk, error))

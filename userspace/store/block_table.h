@@ -1,4 +1,6 @@
-/* The table of blocks, hot and cold: writes them with their checksums, and walks a query's in order of time. */
+/* The store's table of blocks, each of which holds some of a query's answers. This writes blocks with their checksums,
+ * and walks a query's blocks in order of time. New blocks are hot; older ones are merged into compressed cold
+ * blocks. */
 #pragma once
 
 #include "cql/exec/memory/budget.h"
@@ -8,10 +10,10 @@
 enum tier {
 	TIER_HOT,
 	TIER_COLD,
-	TIER_STUCK, /* in the hot form for good, as it is damaged */
+	TIER_STUCK, /* damaged, so it stays in the hot format */
 };
 
-/* A query's blocks lie in this order. No block's place is within the span of a cold one. */
+/* The sort key of a query's blocks. No other block's place falls within the span of a cold block. */
 struct place {
 	int64_t last_end, id;
 };
@@ -21,7 +23,8 @@ static inline bool place_is_after(struct place a, struct place b)
 	return a.last_end > b.last_end || (a.last_end == b.last_end && a.id > b.id);
 }
 
-/* A cold block has the place of the last hot one that went into it, and their highest batch. */
+/* One block. A cold block takes the place of the last hot block that was merged into it, and the highest of their batch
+ * numbers. */
 struct answers {
 	struct place place;
 	int64_t query;
@@ -31,26 +34,26 @@ struct answers {
 	struct buffer summary, body; /* the summary is empty unless it is cold */
 };
 
-/* Within a transaction. */
+/* Inserts a block. Call it within a transaction. */
 bool answers_put(struct database *database, const struct answers *answers, struct error *error);
 
-/* Whether it is what was put with these checksums. */
+/* Whether the block matches these stored checksums. */
 bool answers_have_sums(const struct answers *answers, int64_t head, int64_t body);
-/* To a sink that heeds only rows. `reader` is one for that heading. */
+/* Sends a block's rows to a sink that ignores the starts and ends of answers. `reader` must be for the same heading. */
 bool answers_send_rows(const struct answers *answers, const struct heading *heading, struct cold_reader *reader,
 		       struct sink *sink, struct error *error);
 
-/* Zeroed but for the database, it can be used. */
+/* An iterator over a query's blocks. Set `database` and zero the rest. */
 struct walk {
 	struct database *database;
 	struct answers answers;
 	bool found;
-	bool damaged; /* then only its place is sure, and its start is a guess */
+	bool damaged; /* if so, only the block's place is reliable, and its start is a guess */
 	sqlite3_stmt *held;
 };
 
-/* Reads all but the body of a query's first block after `place`. A transaction then stays open until the walk is
- * released or moves on. */
+/* Reads a query's first block after `place`, except for its body. A transaction then stays open until walk_release or
+ * the next walk_to. */
 bool walk_to(struct walk *walk, int64_t query, struct place place, struct error *error);
 bool walk_read_body(struct walk *walk, struct error *error);
 void walk_release(struct walk *walk);

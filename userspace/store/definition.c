@@ -24,7 +24,7 @@ static void find_view(struct compiler *compiler)
 	const struct ast_definition *last =
 		script && !script->query ? &script->definitions[script->definition_count - 1] : NULL;
 
-	((struct view_finder *)compiler)->found = last && !last->alert && !last->synopsis;
+	CONTAINER_OF(compiler, struct view_finder, compiler)->found = last && !last->alert && !last->synopsis;
 }
 
 bool definition_is_view(const char *text)
@@ -38,7 +38,8 @@ bool definition_is_view(const char *text)
 	return finder.found;
 }
 
-/* Both give NULL for a NULL. Otherwise a value is missing only for lack of memory, which must not pass for damage. */
+/* Both SQL functions give NULL for NULL. Any other missing value means that memory ran out, which must not be mistaken
+ * for damage. */
 static void sum_in_sql(sqlite3_context *context, int count, sqlite3_value **values)
 {
 	const char *text = (const char *)sqlite3_value_text(values[0]);

@@ -1,4 +1,4 @@
-/* What the text of a stored definition tells. Every connection's statements can call these under the same names. */
+/* Functions of a stored definition's text. They are also registered as SQL functions, under the same names. */
 #pragma once
 
 #include <sqlite3.h>
@@ -6,10 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Of a query's text and heading. */
+/* The checksum of a query's text and heading. */
 int64_t definition_sum(const char *text, const uint8_t *heading, size_t size);
 /* Whether it defines a view or a stream. Those are stored with their columns, but have neither answers nor state. */
 bool definition_is_view(const char *text);
 
-/* False without memory. */
+/* Registers the two functions with a connection. False if out of memory. */
 bool definition_add_functions(sqlite3 *connection);

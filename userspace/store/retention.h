@@ -1,4 +1,4 @@
-/* How long answers stay hot, and how long they are kept. */
+/* How long answers stay in the hot tier before they are compressed, and how long they are kept at all. */
 #pragma once
 
 #include "cql/types/time_parse.h"

@@ -14,7 +14,7 @@
 
 #include "cql/types/arena.h"
 
-/* Not the folder or the database, which any reader could lock to keep the daemon out. */
+/* The lock has its own private file. Any reader could lock the folder or the database, and so keep the daemon out. */
 #define LOCK_FILE DATABASE_FILE "-lock"
 
 static const char *const files[] = { DATABASE_FILE, DATABASE_LOG_FILE, DATABASE_INDEX_FILE };
@@ -37,13 +37,13 @@ static bool make_folders(const char *path, struct error *error)
 		return error_no_memory(error);
 	for (char *slash = parent; *slash && (slash = strchr(slash + 1, '/')) && slash[1]; *slash = '/') {
 		*slash = '\0';
-		mkdir(parent, 0755); /* if this matters, the last one fails too */
+		mkdir(parent, 0755); /* a failure shows up in the last mkdir */
 	}
 	free(parent);
 	return !mkdir(path, 0700) || errno == EEXIST || fail("make", path, error);
 }
 
-/* A folder that also holds other things, such as /tmp, is not ours to close to others. */
+/* If the folder holds other files too, as /tmp would, its permissions are left alone. */
 static bool holds_only_the_store(const char *path)
 {
 	DIR *listing = opendir(path);
@@ -57,8 +57,8 @@ static bool holds_only_the_store(const char *path)
 	return only;
 }
 
-/* Only what differs is changed, as a sandbox may forbid chown. An owner outside the group cannot give it a file. This
- * goes by name, because closing a descriptor would drop SQLite's locks on the file. */
+/* Changes only what differs, because a sandbox may forbid chown. chown also fails if the owner is not in the group. It
+ * works by name, because closing a descriptor of the file would drop SQLite's POSIX locks on it. */
 static bool restrict_to(const struct folder *folder, const char *name, const struct group *group, mode_t mode)
 {
 	struct stat status;
@@ -75,7 +75,8 @@ static bool restrict_to(const struct folder *folder, const char *name, const str
 	return (status.st_mode & ACCESSPERMS) == mode || !fchmodat(folder->descriptor, name, mode, 0);
 }
 
-/* Whoever removes the database wants a new store, which the other files of the old one must not pass for damage to. */
+/* If the database has been removed, the user wants a new store. The old store's other files are removed, so that they
+ * are not taken as signs of damage. */
 static void remove_leftovers(const struct folder *folder)
 {
 	static const char *const leftovers[] = { DATABASE_LOG_FILE, DATABASE_INDEX_FILE, FOLDER_MARKS_FILE,
@@ -113,8 +114,8 @@ bool folder_is_emptied(const struct folder *folder)
 	return !fstatat(folder->descriptor, DATABASE_FILE, &status, 0) && status.st_size < DATABASE_PAGE_SIZE;
 }
 
-/* Root may work on the store while the daemon is stopped, and the lock file shows which user the daemon runs as. A file
- * that has another name too is not the store's to empty or to give away. */
+/* Empties a file and, if we are root, gives it to the daemon's user, who owns the lock file. A file with other hard
+ * links is refused, because it may not be the store's. */
 static bool take_over(const struct folder *folder, int file)
 {
 	struct stat status, lock;

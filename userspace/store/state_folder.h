@@ -1,4 +1,4 @@
-/* The state folder: who may read it, which daemon has it, and how much its files take. */
+/* The state folder, which holds the store: its permissions, its lock, and the size of its files. */
 #pragma once
 
 #include <stddef.h>
@@ -15,7 +15,7 @@ struct folder {
 	char *path;
 };
 
-/* Makes it as needed, and takes the lock. It must be closed even if this fails. */
+/* Creates the folder if need be, and takes its lock. Call folder_close even if this fails. */
 bool folder_open(struct folder *folder, const char *path, struct error *error);
 /* Makes an empty database if there is none, and lets only the owner and FOLDER_GROUP read it and the folder. */
 bool folder_make_database(const struct folder *folder, struct error *error);
@@ -23,7 +23,7 @@ bool folder_make_database(const struct folder *folder, struct error *error);
  * nothing.
  */
 bool folder_renew(struct folder *folder, struct error *error);
-/* Whether that name, under the folder's path, has ceased to be the open file's. */
+/* Whether the name in the folder's path no longer refers to the open `file`, because it was removed or replaced. */
 bool folder_has_lost(const struct folder *folder, const char *name, int file);
 /* Whether the database is shorter than a page. */
 bool folder_is_emptied(const struct folder *folder);
@@ -31,8 +31,9 @@ bool folder_is_emptied(const struct folder *folder);
 int folder_create(const struct folder *folder, const char *name);
 /* Once SQLite has made the log and its index, gives them the database's group and mode. */
 bool folder_share_log(const struct folder *folder, struct error *error);
-/* Gives a file in it that mode and FOLDER_GROUP, or else keeps it to the owner. */
+/* Gives a file in the folder that mode and the group FOLDER_GROUP. If it cannot have that group, only its owner gets
+ * access. */
 bool folder_share(const struct folder *folder, const char *name, mode_t mode);
 void folder_close(struct folder *folder);
-/* Of the database, its log and the log's index. */
+/* The total bytes of the database, its write-ahead log and the log's index. */
 size_t folder_size(const struct folder *folder);

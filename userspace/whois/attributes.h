@@ -1,7 +1,7 @@
-/* Reads WHOIS text as attributes: keywords with their whole values, whichever way these are laid out over lines. */
+/* Reads WHOIS text as attributes. An attribute is a keyword and its whole value, which may span several lines. */
 #pragma once
 
 #include "userspace/whois/record_builder.h"
 
-/* Gives all of a file to the record builder; `-` is stdin. After a failure, the record that it was in is left out. */
-bool whois_attributes_read(struct whois_record_builder *record_builder, const char *path, struct error *error);
+/* Passes a whole file to the record builder; `-` is stdin. After a failure, the unfinished record is dropped. */
+bool whois_attributes_read(struct whois_record_builder *builder, const char *path, struct error *error);

@@ -18,16 +18,22 @@ static const struct {
 	const char *name;
 	int offset;
 } zones[] = {
-	{ "WEST", 60 },  { "CET", 60 },    { "CEST", 120 }, { "MET", 60 },   { "MEST", 120 },  { "EET", 120 },
-	{ "EEST", 180 }, { "MSK", 180 },   { "WAT", 60 },   { "CAT", 120 },  { "SAST", 120 },  { "EAT", 180 },
-	{ "PKT", 300 },  { "ICT", 420 },   { "WIB", 420 },  { "HKT", 480 },  { "SGT", 480 },   { "MYT", 480 },
-	{ "JST", 540 },  { "KST", 540 },   { "AWST", 480 }, { "ACST", 570 }, { "ACDT", 630 },  { "AEST", 600 },
-	{ "AEDT", 660 }, { "NZST", 720 },  { "NZDT", 780 }, { "BRT", -180 }, { "BRST", -120 }, { "ART", -180 },
-	{ "CLT", -240 }, { "CLST", -180 }, { "EST", -300 }, { "EDT", -240 }, { "MST", -420 },  { "MDT", -360 },
-	{ "PDT", -420 },
+	{ .name = "WEST", .offset = 60 },  { .name = "CET", .offset = 60 },    { .name = "CEST", .offset = 120 },
+	{ .name = "MET", .offset = 60 },   { .name = "MEST", .offset = 120 },  { .name = "EET", .offset = 120 },
+	{ .name = "EEST", .offset = 180 }, { .name = "MSK", .offset = 180 },   { .name = "WAT", .offset = 60 },
+	{ .name = "CAT", .offset = 120 },  { .name = "SAST", .offset = 120 },  { .name = "EAT", .offset = 180 },
+	{ .name = "PKT", .offset = 300 },  { .name = "ICT", .offset = 420 },   { .name = "WIB", .offset = 420 },
+	{ .name = "HKT", .offset = 480 },  { .name = "SGT", .offset = 480 },   { .name = "MYT", .offset = 480 },
+	{ .name = "JST", .offset = 540 },  { .name = "KST", .offset = 540 },   { .name = "AWST", .offset = 480 },
+	{ .name = "ACST", .offset = 570 }, { .name = "ACDT", .offset = 630 },  { .name = "AEST", .offset = 600 },
+	{ .name = "AEDT", .offset = 660 }, { .name = "NZST", .offset = 720 },  { .name = "NZDT", .offset = 780 },
+	{ .name = "BRT", .offset = -180 }, { .name = "BRST", .offset = -120 }, { .name = "ART", .offset = -180 },
+	{ .name = "CLT", .offset = -240 }, { .name = "CLST", .offset = -180 }, { .name = "EST", .offset = -300 },
+	{ .name = "EDT", .offset = -240 }, { .name = "MST", .offset = -420 },  { .name = "MDT", .offset = -360 },
+	{ .name = "PDT", .offset = -420 },
 };
 
-/* Rewrites what only registries write: 20240131, 2024. 01. 31., and date(1)'s year after the time. */
+/* Rewrites the formats that only registries use: 20240131, 2024. 01. 31., and date(1)'s year after the time. */
 static void respell(const char *text, char date[DATE_SIZE])
 {
 	size_t digits = strspn(text, DIGITS), length = strlen(text);
@@ -78,7 +84,7 @@ static bool read_offset(const char *text, int *offset)
 	return hours < 24 && minutes < 60;
 }
 
-/* Of what follows a time, in minutes east of UTC. An offset outranks the name before it. */
+/* The offset of the zone that follows a time, in minutes east of UTC. A numeric offset overrides a name before it. */
 static int zone_offset(const char *text)
 {
 	const char *name = text + strspn(text, " ([");
@@ -100,7 +106,8 @@ static int zone_offset(const char *text)
 	return 0;
 }
 
-/* The day comes first if it can. But a 12-hour clock goes with either order, so there only one may fit. */
+/* Day-first order is preferred. With a 12-hour clock either order is common, so the date is refused if it is
+ * ambiguous. */
 static bool read_local(const char *date, size_t length, bool twelve_hours, int64_t *moment)
 {
 	int64_t other;
@@ -123,12 +130,12 @@ bool whois_date_read(const char *text, int64_t *moment)
 		end += strspn(end, DIGITS ":.,");
 		end -= !isdigit((unsigned char)end[-1]);
 
-		const char *half = end + (*end == ' ');
+		const char *meridiem = end + (*end == ' ');
 
-		twelve_hours = (!strncasecmp(half, "AM", 2) || !strncasecmp(half, "PM", 2)) &&
-			       !isalpha((unsigned char)half[2]);
+		twelve_hours = (!strncasecmp(meridiem, "AM", 2) || !strncasecmp(meridiem, "PM", 2)) &&
+			       !isalpha((unsigned char)meridiem[2]);
 		if (twelve_hours)
-			end = half + 2;
+			end = meridiem + 2;
 		if (read_local(date, end - date, twelve_hours, moment))
 			return !__builtin_sub_overflow(*moment, SECOND * 60 * zone_offset(end), moment);
 	}

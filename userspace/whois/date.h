@@ -1,4 +1,4 @@
-/* Dates as registries spell them. */
+/* Parses dates in the many formats that registries use. */
 #pragma once
 
 #include <stdbool.h>

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { CLUE_LINES = 200, TELLING_PAIRS = 8 /* more than a "not found" has */ };
+enum { EXAMINED_LINES = 200, RECORD_PAIRS = 8 /* more lines with keywords than a "not found" answer has */ };
 
 static const char *const absences[] = {
 	"not found",
@@ -34,9 +34,11 @@ static const char *const refusals[] = {
 static const struct {
 	const char *keyword, *type;
 } keys[] = {
-	{ "inetnum", "ip" },         { "inet6num", "ip" },   { "NetRange", "ip" },
-	{ "aut-num", "as" },         { "ASNumber", "as" },   { "[AS Number]", "as" },
-	{ "Domain Name", "domain" }, { "domain", "domain" }, { "[Domain Name]", "domain" },
+	{ .keyword = "inetnum", .type = "ip" },           { .keyword = "inet6num", .type = "ip" },
+	{ .keyword = "NetRange", .type = "ip" },          { .keyword = "aut-num", .type = "as" },
+	{ .keyword = "ASNumber", .type = "as" },          { .keyword = "[AS Number]", .type = "as" },
+	{ .keyword = "Domain Name", .type = "domain" },   { .keyword = "domain", .type = "domain" },
+	{ .keyword = "[Domain Name]", .type = "domain" },
 };
 
 static bool mentions(const char *text, const char *const *phrases, size_t count)
@@ -57,7 +59,7 @@ static const char *markup_of(const char *text)
 void whois_diagnosis_note(struct whois_diagnosis *diagnosis, const struct whois_tree *tree,
 			  const struct whois_lines *lines)
 {
-	if (!*lines->text || diagnosis->lines == CLUE_LINES)
+	if (!*lines->text || diagnosis->lines == EXAMINED_LINES)
 		return;
 	if (!diagnosis->lines++)
 		diagnosis->markup = markup_of(lines->text);
@@ -70,14 +72,15 @@ void whois_diagnosis_note(struct whois_diagnosis *diagnosis, const struct whois_
 			diagnosis->type = keys[i].type;
 }
 
-bool whois_diagnosis_tell(const struct whois_diagnosis *diagnosis, const struct whois_record_builder *record_builder,
-			  bool objects)
+bool whois_diagnosis_report(const struct whois_diagnosis *diagnosis, const struct whois_record_builder *builder,
+			    bool objects)
 {
-	struct notices *notices = record_builder->notices;
-	const char *file = record_builder->file, *type = record_builder->tree->name;
+	struct notices *notices = builder->notices;
+	const char *file = builder->file, *type = builder->tree->name;
 
-	/* The small print of a whole answer can hold any phrase. */
-	if (!diagnosis->markup && diagnosis->absent && !(diagnosis->type && diagnosis->pairs >= TELLING_PAIRS))
+	/* The legal notice of a complete answer can contain any of these phrases, so "not found" is not believed if
+	 * there is a record of another type. */
+	if (!diagnosis->markup && diagnosis->absent && !(diagnosis->type && diagnosis->pairs >= RECORD_PAIRS))
 		return false;
 	if (diagnosis->markup)
 		notices_say(notices, "%s has no record: it looks like %s, and only WHOIS text is read", file,

@@ -48,8 +48,8 @@ static bool is_utf8(const char *text, size_t length)
 	return true;
 }
 
-/* The length of a no-break space, a zero-width space or a byte-order mark, which text gains on its way through a
- * browser or `cat`; or else 0. */
+/* The length in bytes of a no-break space, a zero-width space or a byte-order mark; or else 0. Text picks these up from
+ * a browser, or when files are concatenated. */
 static size_t wide_blank(const char *text, size_t left)
 {
 	if (left >= 2 && !memcmp(text, "\xc2\xa0", 2))
@@ -57,8 +57,9 @@ static size_t wide_blank(const char *text, size_t left)
 	return left >= 3 && (!memcmp(text, "\xe2\x80\x8b", 3) || !memcmp(text, "\xef\xbb\xbf", 3)) ? 3 : 0;
 }
 
-/* `from` may be the line's own text. Returns whether it is all ASCII. */
-static bool squeeze(struct whois_lines *lines, const char *from, size_t length)
+/* Copies a line to `text` with its white space normalised, and measures its indent. `from` may be `text` itself.
+ * Returns whether it is all ASCII. */
+static bool normalize_blanks(struct whois_lines *lines, const char *from, size_t length)
 {
 	char *to = lines->text;
 	bool ascii = true, gap = false;
@@ -90,20 +91,20 @@ static bool squeeze(struct whois_lines *lines, const char *from, size_t length)
 	return ascii;
 }
 
-/* RIPE and LACNIC send Latin-1, the others UTF-8, and one dump can hold both. */
+/* RIPE and LACNIC send Latin-1 and the others UTF-8. One dump can hold both, so this is decided for each line. */
 static void take(struct whois_lines *lines, const char *from, size_t length)
 {
-	if (squeeze(lines, from, length) || is_utf8(from, length))
+	if (normalize_blanks(lines, from, length) || is_utf8(from, length))
 		return;
 
 	char *to = lines->text;
 	size_t room = sizeof lines->text - 1;
 
 	while (iconv(lines->legacy, (char **)&from, &length, &to, &room) == (size_t)-1 && length) {
-		from++; /* one of the five bytes that stand for nothing */
+		from++; /* one of the five bytes that CP1252 does not define */
 		length--;
 	}
-	squeeze(lines, lines->text, to - lines->text);
+	normalize_blanks(lines, lines->text, to - lines->text);
 }
 
 static void set_pair(struct whois_lines *lines, const char *keyword, size_t length, const char *value)
@@ -116,8 +117,8 @@ static void set_pair(struct whois_lines *lines, const char *keyword, size_t leng
 	lines->value = value + (*value == ' ');
 }
 
-/* RWhois writes `class:attribute:value`, perhaps with `;I` after the attribute. Returns the attribute's length.
- * It may be `spaced` only where the class is certain, or it would take in the start of `descr:Our office: Oslo`. */
+/* RWhois writes `class:attribute:value`, perhaps with `;I` after the attribute. Returns the attribute's length, or 0.
+ * Pass `spaced` only if the class is certain, or `descr:Our office: Oslo` would be taken for such a line. */
 static size_t attribute_length(const char *text, bool spaced)
 {
 	size_t length = 0;
@@ -140,7 +141,7 @@ static void split(struct whois_lines *lines)
 	lines->keyword[0] = '\0';
 	lines->value = text;
 	if (islower((unsigned char)text[0]) && !strncmp(text + 1, ". [", 3))
-		text += 3; /* JPNIC letters its fields */
+		text += 3; /* JPNIC puts a letter before each field */
 	if (text[0] == '[' && text[1] != ' ' && (end = strchr(text, ']'))) {
 		set_pair(lines, text, end + 1 - text, end + 1);
 		return;

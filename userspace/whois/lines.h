@@ -4,7 +4,7 @@
 #include "userspace/input/text_reader.h"
 #include "userspace/whois/parsing_tree.h"
 
-enum { WHOIS_LINE_LIMIT = 8192 }; /* bytes; the rest of a line is left out */
+enum { WHOIS_LINE_LIMIT = 8192 }; /* bytes; the rest of a longer line is ignored */
 
 struct whois_lines {
 	struct characters input;
@@ -14,7 +14,7 @@ struct whois_lines {
 
 	uint64_t number;
 	size_t indent;
-	char text[3 * WHOIS_LINE_LIMIT + 1]; /* with single blanks between its words, and none around them */
+	char text[3 * WHOIS_LINE_LIMIT + 1]; /* trimmed, with a single space between words */
 	char keyword[WHOIS_KEYWORD_SIZE];    /* empty if it has none */
 	const char *value;                   /* in `text` */
 };

@@ -23,7 +23,7 @@ enum { RULE_LIMIT = 4096, USE_LIMIT = 64 };
 #define for_each_child(child, parent)                                                                                  \
 	for (xmlNode *child = xmlFirstElementChild(parent); child; child = xmlNextElementSibling(child))
 
-/* A mistake jumps out, as a lack of memory does. */
+/* An error in the XML, or a lack of memory, longjmps to `out`. */
 struct loader {
 	struct whois_tree *tree;
 	const char *path;
@@ -39,7 +39,7 @@ const char *whois_default_trees(void)
 	return whois_trees_text;
 }
 
-/* Registries differ in case and punctuation more than in words: Org-Name, OrgName, org name. */
+/* Normalises a keyword, because registries differ mostly in case and punctuation: Org-Name, OrgName, org name. */
 static void fold(const char *keyword, char folded[WHOIS_KEYWORD_SIZE])
 {
 	size_t length = 0;
@@ -56,7 +56,7 @@ const struct whois_keyword *whois_tree_find(const struct whois_tree *tree, const
 	ENTRY *entry;
 
 	fold(keyword, folded);
-	hsearch_r((ENTRY){ folded, NULL }, FIND, &entry, tree->keywords);
+	hsearch_r((ENTRY){ .key = folded, .data = NULL }, FIND, &entry, tree->keywords);
 	return entry ? entry->data : NULL;
 }
 
@@ -101,7 +101,7 @@ __attribute__((noreturn)) static void refuse_element(struct loader *loader, cons
 	refuse(loader, element, "<%s> does not belong in <%s>", name_of(element), name_of(element->parent));
 }
 
-/* `names` has a blank on each side of each. */
+/* Refuses any attribute that is not in `names`, a list with a space before and after each name. */
 static void allow(struct loader *loader, const xmlNode *element, const char *names)
 {
 	for (const xmlAttr *each = element->properties; each; each = each->next)
@@ -110,7 +110,7 @@ static void allow(struct loader *loader, const xmlNode *element, const char *nam
 			       (const char *)each->name);
 }
 
-/* Or NULL. With no DTD, an attribute holds at most one piece of text. */
+/* The attribute's value, or NULL. With no DTD, an attribute has at most one text node. */
 static char *attribute(struct loader *loader, const xmlNode *element, const char *name)
 {
 	const xmlAttr *found = xmlHasProp(element, (const xmlChar *)name);
@@ -130,7 +130,7 @@ static char *required(struct loader *loader, const xmlNode *element, const char 
 	return text;
 }
 
-/* Its place among `choices`, which have ", " between them; 0 if it is absent. */
+/* The index of the attribute's value in `choices`, which are separated by ", "; 0 if it is absent. */
 static int choice(struct loader *loader, const xmlNode *element, const char *name, const char *choices)
 {
 	const char *text = attribute(loader, element, name), *at = choices;
@@ -164,8 +164,10 @@ static char *content(struct loader *loader, xmlNode *element)
 
 static struct whois_condition read_condition(struct loader *loader, const xmlNode *element)
 {
-	return (struct whois_condition){ attribute(loader, element, "is"), attribute(loader, element, "begins"),
-					 attribute(loader, element, "contains"), attribute(loader, element, "unless") };
+	return (struct whois_condition){ .is = attribute(loader, element, "is"),
+					 .begins = attribute(loader, element, "begins"),
+					 .contains = attribute(loader, element, "contains"),
+					 .unless = attribute(loader, element, "unless") };
 }
 
 static const regex_t *compile(struct loader *loader, const xmlNode *element, const char *text, int flags)
@@ -211,7 +213,8 @@ static void add_rule(struct loader *loader, xmlNode *element, struct whois_rule 
 	if (++loader->rules > RULE_LIMIT)
 		refuse(loader, element, "a tree has at most %d keywords", RULE_LIMIT);
 	fold(content(loader, element), folded);
-	hsearch_r((ENTRY){ folded, arena_new(&tree->arena, struct whois_keyword, 1) }, ENTER, &entry, tree->keywords);
+	hsearch_r((ENTRY){ .key = folded, .data = arena_new(&tree->arena, struct whois_keyword, 1) }, ENTER, &entry,
+		  tree->keywords);
 
 	struct whois_keyword *keyword = entry->data;
 
@@ -241,8 +244,9 @@ static void read_keyword(struct loader *loader, xmlNode *element, size_t slot)
 	while (place && scope >= 0 && (size_t)scope < tree->object_count && strcmp(loader->objects[scope], place) != 0)
 		scope++;
 	if (scope != (int)tree->object_count)
-		add_rule(loader, element, (struct whois_rule){ WHOIS_FILLS, scope, .slot = slot });
-	else if (!is_named(element->parent->parent, "subtree")) /* which also serves trees that lack the object */
+		add_rule(loader, element, (struct whois_rule){ .action = WHOIS_FILLS, .scope = scope, .slot = slot });
+	/* A subtree may be shared with trees that lack the object. */
+	else if (!is_named(element->parent->parent, "subtree"))
 		refuse(loader, element, "the tree has no <object> named '%s'", place);
 }
 
@@ -271,7 +275,7 @@ static void read_node(struct loader *loader, xmlNode *element)
 		} else if (is_named(child, "spelling")) {
 			allow(loader, child, " of ");
 			arena_append(&tree->arena, node->spellings, node->spelling_count,
-				     { content(loader, child), required(loader, child, "of") });
+				     { .text = content(loader, child), .of = required(loader, child, "of") });
 		} else {
 			refuse_element(loader, child);
 		}
@@ -295,7 +299,8 @@ static void read_object(struct loader *loader, xmlNode *element, int object)
 			refuse_element(loader, child);
 		allow(loader, child, opens ? CONDITIONS "adjacent " : FILLING);
 		add_rule(loader, child,
-			 (struct whois_rule){ opens ? WHOIS_OPENS : WHOIS_FILLS, reference ? tree->scope : object,
+			 (struct whois_rule){ .action = opens ? WHOIS_OPENS : WHOIS_FILLS,
+					      .scope = reference ? tree->scope : object,
 					      .slot = slot });
 	}
 }
@@ -317,7 +322,7 @@ static void read_pattern(struct loader *loader, xmlNode *element)
 		refuse(loader, element, "<line> needs a keyword for each group, and has at most %d", WHOIS_GROUP_LIMIT);
 }
 
-/* Puts the children of a tree in one list, with each subtree's in the place where it is used. */
+/* Lists the children of a tree, replacing each <use> with the children of its subtree. */
 static void flatten(struct loader *loader, xmlNode *parent, xmlNode ***parts, size_t *count)
 {
 	for_each_child(child, parent) {
@@ -349,7 +354,7 @@ static void read_part(struct loader *loader, xmlNode *element)
 	for (enum whois_action action = WHOIS_FOREIGN; action <= WHOIS_YIELDS; action++) {
 		if (is_named(element, actions[action])) {
 			allow(loader, element, CONDITIONS);
-			add_rule(loader, element, (struct whois_rule){ action, .scope = WHOIS_IN_RECORD });
+			add_rule(loader, element, (struct whois_rule){ .action = action, .scope = WHOIS_IN_RECORD });
 			return;
 		}
 	}
@@ -462,9 +467,9 @@ static void keep_quiet(void *context, const char *format, ...)
 
 bool whois_tree_read(struct whois_tree *tree, const char *path, const char *name, struct error *error)
 {
-	struct loader loader = { tree, path ? path : "the default trees", .error = error };
+	struct loader loader = { .tree = tree, .path = path ? path : "the default trees", .error = error };
 
-	*tree = (struct whois_tree){ name, .keywords = calloc(1, sizeof *tree->keywords) };
+	*tree = (struct whois_tree){ .name = name, .keywords = calloc(1, sizeof *tree->keywords) };
 	*error = (struct error){ 0 };
 	if (!tree->keywords || !hcreate_r(2 * (size_t)RULE_LIMIT, tree->keywords))
 		return error_no_memory(error);

@@ -1,4 +1,5 @@
-/* A parsing tree: the fields of one kind of record, and what each keyword means for them. It is read from XML. */
+/* A parsing tree, read from XML, gives the fields of one kind of record, and says which keywords fill them. It also
+ * lists the objects, such as organisations and routes, that can supply more of a record's fields. */
 #pragma once
 
 #include <regex.h>
@@ -13,18 +14,18 @@ enum { WHOIS_YIELD_LIMIT = 255, WHOIS_PATTERN_LINE_LIMIT = 400 };
 enum whois_type { WHOIS_TEXT, WHOIS_WORD, WHOIS_HOST, WHOIS_COUNTRY, WHOIS_DATE, WHOIS_ASN, WHOIS_PREFIX };
 enum whois_part { WHOIS_WHOLE, WHOIS_NAME, WHOIS_HANDLE, WHOIS_SPELLED, WHOIS_BEFORE_STREET };
 
-/* Where a keyword counts. From 0 on, it is the number of one of the tree's objects. */
+/* The scope in which a keyword applies. A scope of 0 or more is the index of one of the tree's objects. */
 enum { WHOIS_IN_RECORD = -1, WHOIS_IN_ANSWER = -2 };
 
 enum whois_action {
-	WHOIS_FILLS,   /* a slot */
-	WHOIS_OPENS,   /* an object */
-	WHOIS_FOREIGN, /* opens one that says nothing of any record */
-	WHOIS_SKIPS,   /* the record stands for "not found" */
-	WHOIS_YIELDS,  /* the record gives way to another with its key */
+	WHOIS_FILLS,   /* fills a slot */
+	WHOIS_OPENS,   /* starts an object */
+	WHOIS_FOREIGN, /* starts an object that is irrelevant to every record */
+	WHOIS_SKIPS,   /* marks the record as a placeholder for "not found" */
+	WHOIS_YIELDS,  /* another record with the same key takes priority over this one */
 };
 
-/* A test of a value, in any case. Each part may be NULL. */
+/* A test of a value, ignoring case. Each part may be NULL. */
 struct whois_condition {
 	const char *is, *begins, *contains, *unless;
 };
@@ -58,7 +59,7 @@ struct whois_node {
 	size_t spelling_count;
 };
 
-/* A record on one line. Each group of the pattern is the value of a keyword. */
+/* Matches a record that is all on one line. Each group of the regex gives the value of one keyword. */
 struct whois_pattern {
 	const char *contains;
 	const regex_t *regex;
@@ -72,11 +73,12 @@ struct whois_expression {
 
 struct whois_tree {
 	const char *name;
-	int scope; /* of a keyword that names none */
-	/* The fields, led by the key. Then a slot for each object: its id there, and a record's reference to it. */
+	int scope; /* the default for its keywords */
+	/* The fields, with the key first. Then a slot for each object, which holds the id in an object, and the
+	 * reference to it in a record. */
 	struct whois_node slots[WHOIS_NODE_LIMIT + WHOIS_OBJECT_LIMIT];
 	size_t node_count, object_count;
-	struct whois_condition *blanks; /* values that stand for none */
+	struct whois_condition *blanks; /* values that mean "no value" */
 	size_t blank_count;
 	struct whois_pattern *patterns;
 	size_t pattern_count;
@@ -86,11 +88,11 @@ struct whois_tree {
 };
 
 const char *whois_default_trees(void);
-/* From the default trees if `path` is NULL. It is to be freed after a failure too. */
+/* Reads the default trees if `path` is NULL. Call whois_tree_free even after a failure. */
 bool whois_tree_read(struct whois_tree *tree, const char *path, const char *name, struct error *error);
 void whois_tree_free(struct whois_tree *tree);
 
-/* NULL if it means nothing. */
+/* NULL if the tree does not know the keyword. */
 const struct whois_keyword *whois_tree_find(const struct whois_tree *tree, const char *keyword);
 bool whois_condition_holds(const struct whois_condition *condition, const char *value);
 

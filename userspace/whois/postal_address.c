@@ -4,11 +4,11 @@
 #include <stdbool.h>
 #include <string.h>
 
-enum { NAME_WORDS = 4 }; /* the most in a street's own name */
+enum { NAME_WORDS = 4 }; /* the most words in a street's name */
 
 #define GAPS " ,."
 
-/* These follow the name, go before it, and end it. */
+/* Words for a street: those that follow its name, those that come before it, and those that are a suffix of it. */
 static const char followers[] = "street st str road rd avenue ave boulevard blvd lane drive highway parkway prospekt";
 static const char leaders[] =
 	"rue avenue boulevard allée chemin via viale piazza calle avenida av rua ul ulica jl jalan";
@@ -23,7 +23,7 @@ static struct word word_after(struct word word)
 {
 	const char *start = word.start + word.length + strspn(word.start + word.length, GAPS);
 
-	return (struct word){ start, strcspn(start, GAPS) };
+	return (struct word){ .start = start, .length = strcspn(start, GAPS) };
 }
 
 /* Such as 12, 12b or 12-14, but not 21st or 3Com. */
@@ -34,10 +34,11 @@ static bool is_number(struct word word)
 	return isdigit((unsigned char)*word.start) && figures + 1 >= word.length;
 }
 
-/* With `tails`, a word that only ends with one of the list's counts too. */
+/* With `tails`, a word that merely ends with one in the list counts too. */
 static bool is_among(struct word word, const char *list, bool tails)
 {
-	for (struct word known = word_after((struct word){ list, 0 }); known.length; known = word_after(known))
+	for (struct word known = word_after((struct word){ .start = list, .length = 0 }); known.length;
+	     known = word_after(known))
 		if ((tails ? word.length >= known.length : word.length == known.length) &&
 		    !strncasecmp(word.start + word.length - known.length, known.start, known.length))
 			return true;
@@ -66,7 +67,8 @@ const char *whois_postal_address_find(const char *text)
 {
 	if (!strpbrk(text, "0123456789"))
 		return NULL;
-	for (struct word word = word_after((struct word){ text, 0 }); word.length; word = word_after(word))
+	for (struct word word = word_after((struct word){ .start = text, .length = 0 }); word.length;
+	     word = word_after(word))
 		if (starts_street(word))
 			return word.start;
 	return NULL;

@@ -1,5 +1,5 @@
 /* Finds a street address in free text. */
 #pragma once
 
-/* Where the first one starts, or NULL. It is known by a house number beside a word for a street. */
+/* The start of the first address, or NULL. An address is recognised by a house number near a word such as "street". */
 const char *whois_postal_address_find(const char *text);

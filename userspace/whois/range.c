@@ -26,7 +26,7 @@ static unsigned significant_bits(whois_number number)
 	return high ? 128 - __builtin_clzll(high) : low ? 64 - __builtin_clzll(low) : 0;
 }
 
-/* These readers return what follows, or NULL. */
+/* The read_ functions return the text after what they read, or NULL. */
 static const char *read_decimal(const char *text, uint64_t most, uint64_t *number)
 {
 	if (!isdigit((unsigned char)*text))
@@ -37,7 +37,8 @@ static const char *read_decimal(const char *text, uint64_t most, uint64_t *numbe
 	return text;
 }
 
-/* Old records pad octets with zeros, which are not octal. Octets may be left out only before a length. */
+/* Old records pad octets with zeros, which do not mean octal. Trailing octets may be omitted only before a prefix
+ * length. */
 static const char *read_ipv4(const char *text, whois_number *address)
 {
 	uint64_t octet;
@@ -76,7 +77,7 @@ static const char *read_address(const char *text, whois_number *address, enum wh
 	return text + length;
 }
 
-/* A word processor makes a hyphen an en dash. */
+/* Also accepts an en dash, which word processors put in place of a hyphen. */
 static const char *past_dash(const char *text)
 {
 	text = past_blanks(text);
@@ -165,5 +166,7 @@ struct whois_range whois_range_widen(const struct whois_range *piece, whois_numb
 {
 	whois_number hosts = ones(significant_bits(piece->first ^ other));
 
-	return (struct whois_range){ piece->first & ~hosts, piece->first | hosts, piece->family };
+	return (struct whois_range){ .first = piece->first & ~hosts,
+				     .last = piece->first | hosts,
+				     .family = piece->family };
 }

@@ -69,7 +69,7 @@ bool whois_text_select(const struct whois_tree *tree, const struct whois_rule *r
 		while (street > text && strchr(" ,", street[-1]))
 			street--;
 		cut(text, text + (street - text));
-		if (!*text) /* it is taken as NULL, because the values after it are the rest of the address */
+		if (!*text) /* keep the slot NULL, because the values after this one are the rest of the address */
 			return true;
 	}
 	if ((rule->except && !regexec(rule->except, text, 0, NULL, 0)) ||
@@ -78,7 +78,8 @@ bool whois_text_select(const struct whois_tree *tree, const struct whois_rule *r
 	for (size_t i = 0; i < tree->blank_count; i++)
 		if (whois_condition_holds(&tree->blanks[i], text))
 			return false;
-	return text[strspn(text, " -=*.#+_~")]; /* many a description opens with a ruled line */
+	/* Refuses a row of dashes or the like, which many descriptions start with. */
+	return text[strspn(text, " -=*.#+_~")];
 }
 
 static bool to_word(char *text)
@@ -89,7 +90,7 @@ static bool to_word(char *text)
 	return *text;
 }
 
-/* Addresses or a remark may follow a name, but more words make it a sentence. */
+/* Addresses or a remark may follow a host name. Other words mean that it is a sentence, not a name. */
 static bool to_host(char *text)
 {
 	size_t length = strcspn(text, " ,(");

@@ -11,7 +11,7 @@ static void clear(struct whois_draft *draft)
 {
 	whois_record_clear(&draft->values);
 	draft->range_count = draft->yields = 0;
-	draft->skipped = draft->accompanied = false;
+	draft->skipped = draft->has_adjacent_object = false;
 	draft->refused[0] = '\0';
 }
 
@@ -28,79 +28,80 @@ static bool has_key(const struct whois_draft *draft)
 	return draft->values.ranks[0];
 }
 
-static bool spans_answer(const struct whois_record_builder *record_builder)
+static bool spans_answer(const struct whois_record_builder *builder)
 {
-	return record_builder->tree->scope == WHOIS_IN_ANSWER;
+	return builder->tree->scope == WHOIS_IN_ANSWER;
 }
 
 struct whois_record_builder *whois_record_builder_new(const struct whois_tree *tree, struct whois_stats *stats,
 						      struct notices *notices)
 {
-	struct whois_record_builder *record_builder = calloc(1, sizeof *record_builder);
+	struct whois_record_builder *builder = calloc(1, sizeof *builder);
 
-	if (!record_builder)
+	if (!builder)
 		return NULL;
-	record_builder->tree = tree;
-	record_builder->stats = stats;
-	record_builder->notices = notices;
-	record_builder->block = &record_builder->drafts[0];
-	record_builder->last = &record_builder->drafts[1];
-	record_builder->spare = &record_builder->drafts[2];
-	whois_registry_open(&record_builder->registry, tree);
-	return record_builder;
+	builder->tree = tree;
+	builder->stats = stats;
+	builder->notices = notices;
+	builder->block = &builder->drafts[0];
+	builder->last = &builder->drafts[1];
+	builder->spare = &builder->drafts[2];
+	whois_registry_open(&builder->registry, tree);
+	return builder;
 }
 
-void whois_record_builder_free(struct whois_record_builder *record_builder)
+void whois_record_builder_free(struct whois_record_builder *builder)
 {
-	if (record_builder)
-		whois_registry_close(&record_builder->registry);
-	free(record_builder);
+	if (builder)
+		whois_registry_close(&builder->registry);
+	free(builder);
 }
 
-void whois_record_builder_begin_file(struct whois_record_builder *record_builder, const char *name)
+void whois_record_builder_begin_file(struct whois_record_builder *builder, const char *name)
 {
-	record_builder->file = name;
-	record_builder->files++;
-	record_builder->spare_object = -1;
+	builder->file = name;
+	builder->files++;
+	builder->spare_object = -1;
 }
 
-/* Many servers repeat the name that was asked for before they say, in prose, that it is not there. */
-static bool is_an_echo(const struct whois_record_builder *record_builder, const struct whois_draft *draft)
+/* Whether a record has only its key. Many servers echo the name that was asked for, and then say in prose that it does
+ * not exist. */
+static bool is_an_echo(const struct whois_record_builder *builder, const struct whois_draft *draft)
 {
-	for (size_t slot = 1; slot < record_builder->tree->node_count; slot++)
+	for (size_t slot = 1; slot < builder->tree->node_count; slot++)
 		if (draft->values.ranks[slot])
 			return false;
-	return spans_answer(record_builder) && record_builder->tree->node_count > 1;
+	return spans_answer(builder) && builder->tree->node_count > 1;
 }
 
-static void shelve_last(struct whois_record_builder *record_builder)
+static void finish_last_record(struct whois_record_builder *builder)
 {
-	struct whois_draft *last = record_builder->last;
+	struct whois_draft *last = builder->last;
 	uint64_t line = last->place & ((UINT64_C(1) << WHOIS_LINE_BITS) - 1);
 
-	if (*last->refused && ++record_builder->bad <= WHOIS_BAD_SHOWN)
-		notices_say(record_builder->notices, "%s, line %ju: cannot read '%s' as the %s of a record",
-			    record_builder->file, (uintmax_t)line, last->refused, record_builder->tree->slots[0].name);
-	record_builder->skipped += has_key(last) && last->skipped;
-	if (has_key(last) && !last->skipped && !is_an_echo(record_builder, last)) {
+	if (*last->refused && ++builder->bad <= WHOIS_BAD_SHOWN)
+		notices_say(builder->notices, "%s, line %ju: cannot read '%s' as the %s of a record", builder->file,
+			    (uintmax_t)line, last->refused, builder->tree->slots[0].name);
+	builder->skipped += has_key(last) && last->skipped;
+	if (has_key(last) && !last->skipped && !is_an_echo(builder, last)) {
 		if (!last->range_count)
-			whois_registry_add_record(&record_builder->registry, &last->values, NULL, 0, last->place);
+			whois_registry_add_record(&builder->registry, &last->values, NULL, 0, last->place);
 		for (size_t i = 0; i < last->range_count; i++)
-			whois_registry_add_record(&record_builder->registry, &last->values, &last->ranges[i],
-						  last->yields, last->place);
+			whois_registry_add_record(&builder->registry, &last->values, &last->ranges[i], last->yields,
+						  last->place);
 	}
 	clear(last);
 }
 
-/* An object beside a record is the record's own, unless their handles differ. */
-static bool accompany(struct whois_record_builder *record_builder, struct whois_draft *record,
-		      const struct whois_draft *other, int object)
+/* Merges an object into the record next to it, unless their handles differ. Returns whether it did. */
+static bool merge_adjacent_object(struct whois_record_builder *builder, struct whois_draft *record,
+				  const struct whois_draft *other, int object)
 {
-	const struct whois_tree *tree = record_builder->tree;
+	const struct whois_tree *tree = builder->tree;
 	const struct whois_record *values = &other->values;
 	size_t link = tree->node_count + object;
 
-	if (!has_key(record) || record->accompanied ||
+	if (!has_key(record) || record->has_adjacent_object ||
 	    (record->values.ranks[link] && values->ranks[link] &&
 	     strcmp(record->values.texts[link], values->texts[link]) != 0))
 		return false;
@@ -108,53 +109,53 @@ static bool accompany(struct whois_record_builder *record_builder, struct whois_
 		if (values->ranks[slot])
 			whois_record_offer(&record->values, tree, slot, values->ranks[slot], values->texts[slot]);
 	record->values.ranks[link] = 0;
-	return record->accompanied = true;
+	return record->has_adjacent_object = true;
 }
 
-void whois_record_builder_end_block(struct whois_record_builder *record_builder)
+void whois_record_builder_end_block(struct whois_record_builder *builder)
 {
-	struct whois_draft *block = record_builder->block;
-	int spare = record_builder->spare_object;
+	struct whois_draft *block = builder->block;
+	int spare = builder->spare_object;
 
-	if (!record_builder->begun)
+	if (!builder->begun)
 		return;
-	record_builder->spare_object = -1;
-	if (record_builder->kind == WHOIS_OBJECT) {
-		int object = record_builder->opener->scope;
+	builder->spare_object = -1;
+	if (builder->kind == WHOIS_OBJECT) {
+		int object = builder->opener->scope;
 
-		whois_registry_add_object(&record_builder->registry, &block->values, object, block->place);
-		if (record_builder->opener->adjacent &&
-		    !accompany(record_builder, record_builder->last, block, object)) {
-			swap(&record_builder->block, &record_builder->spare);
-			record_builder->spare_object = object;
+		whois_registry_add_object(&builder->registry, &block->values, object, block->place);
+		if (builder->opener->adjacent && !merge_adjacent_object(builder, builder->last, block, object)) {
+			swap(&builder->block, &builder->spare);
+			builder->spare_object = object;
 		}
-	} else if (record_builder->keyed && !spans_answer(record_builder)) {
-		/* A record that names its object has it after it, or elsewhere. */
-		if (spare >= 0 && !block->values.ranks[record_builder->tree->node_count + spare])
-			accompany(record_builder, block, record_builder->spare, spare);
-		shelve_last(record_builder);
-		swap(&record_builder->block, &record_builder->last);
-	} else if (record_builder->kind == WHOIS_NOBODYS && !spans_answer(record_builder)) {
-		shelve_last(record_builder);
+	} else if (builder->keyed && !spans_answer(builder)) {
+		/* A record that refers to its object by handle does not take the one before it: its own comes later, or
+		 * elsewhere. */
+		if (spare >= 0 && !block->values.ranks[builder->tree->node_count + spare])
+			merge_adjacent_object(builder, block, builder->spare, spare);
+		finish_last_record(builder);
+		swap(&builder->block, &builder->last);
+	} else if (builder->kind == WHOIS_IRRELEVANT && !spans_answer(builder)) {
+		finish_last_record(builder);
 	}
-	clear(record_builder->block);
-	record_builder->sequel = record_builder->keyed && record_builder->size == 1;
-	record_builder->size = 0;
-	record_builder->kind = WHOIS_PLAIN;
-	record_builder->begun = record_builder->keyed = record_builder->awaits_key = false;
-	record_builder->key = record_builder->prior = NULL;
+	clear(builder->block);
+	builder->sequel = builder->keyed && builder->size == 1;
+	builder->size = 0;
+	builder->kind = WHOIS_PLAIN;
+	builder->begun = builder->keyed = builder->awaits_key = false;
+	builder->key = builder->prior = NULL;
 }
 
-void whois_record_builder_end_file(struct whois_record_builder *record_builder, bool whole)
+void whois_record_builder_end_file(struct whois_record_builder *builder, bool whole)
 {
-	if (whole || !spans_answer(record_builder))
-		shelve_last(record_builder);
+	if (whole || !spans_answer(builder))
+		finish_last_record(builder);
 }
 
-void whois_record_builder_note_unknown(struct whois_record_builder *record_builder, const char *keyword)
+void whois_record_builder_note_unknown(struct whois_record_builder *builder, const char *keyword)
 {
-	if (record_builder->stats && record_builder->kind != WHOIS_NOBODYS)
-		whois_stats_note(record_builder->stats, keyword);
+	if (builder->stats && builder->kind != WHOIS_IRRELEVANT)
+		whois_stats_note(builder->stats, keyword);
 }
 
 static const struct whois_rule *find_rule(const struct whois_attribute *attribute, enum whois_action action)
@@ -165,7 +166,7 @@ static const struct whois_rule *find_rule(const struct whois_attribute *attribut
 	return NULL;
 }
 
-/* The first rule by which it fills one of a record's first `count` slots. */
+/* The first rule by which the attribute fills one of a record's first `count` slots. */
 static const struct whois_rule *find_filler(const struct whois_attribute *attribute, size_t count)
 {
 	for_each_rule(rule, attribute->keyword)
@@ -175,12 +176,12 @@ static const struct whois_rule *find_filler(const struct whois_attribute *attrib
 	return NULL;
 }
 
-static uint64_t place_of(const struct whois_record_builder *record_builder, const struct whois_attribute *attribute)
+static uint64_t place_of(const struct whois_record_builder *builder, const struct whois_attribute *attribute)
 {
-	return record_builder->files << WHOIS_LINE_BITS | attribute->line;
+	return builder->files << WHOIS_LINE_BITS | attribute->line;
 }
 
-/* Appends a list of them to the draft's, or none if any is wrong. */
+/* Appends a comma-separated list of ranges to the draft, or appends nothing if any is invalid. */
 static bool add_ranges(struct whois_draft *draft, enum whois_type type, char *text)
 {
 	size_t count = draft->range_count;
@@ -199,46 +200,43 @@ static bool add_ranges(struct whois_draft *draft, enum whois_type type, char *te
 	return true;
 }
 
-/* Whether a second key in a block says the first another way, as CIDR does NetRange, or begins another record. */
-static bool restates_key(const struct whois_record_builder *record_builder, const struct whois_attribute *attribute)
+/* Whether a second key in a block restates the first, as CIDR does NetRange, rather than starting another record. */
+static bool restates_key(const struct whois_record_builder *builder, const struct whois_attribute *attribute)
 {
-	const struct whois_draft *block = record_builder->block;
+	const struct whois_draft *block = builder->block;
 	struct whois_range range;
 
-	if (attribute->keyword == record_builder->key)
+	if (attribute->keyword == builder->key)
 		return false;
 	return !block->range_count || !whois_range_of_addresses(attribute->value, &range) ||
 	       range.family == block->ranges[0].family;
 }
 
-static void take_key(struct whois_record_builder *record_builder, const struct whois_attribute *attribute,
+static void take_key(struct whois_record_builder *builder, const struct whois_attribute *attribute,
 		     const struct whois_rule *rule)
 {
-	const struct whois_tree *tree = record_builder->tree;
+	const struct whois_tree *tree = builder->tree;
 	bool ranged = whois_tree_is_ranged(tree);
-	bool listing =
-		ranged && record_builder->prior == attribute->keyword && record_builder->key == attribute->keyword;
+	bool listing = ranged && builder->prior == attribute->keyword && builder->key == attribute->keyword;
 	char text[WHOIS_VALUE_SIZE];
 
 	if (!whois_text_select(tree, rule, attribute->value, text))
 		return;
-	if (record_builder->kind != WHOIS_PLAIN ||
-	    (record_builder->keyed && !listing && !restates_key(record_builder, attribute)))
-		whois_record_builder_end_block(record_builder);
+	if (builder->kind != WHOIS_PLAIN || (builder->keyed && !listing && !restates_key(builder, attribute)))
+		whois_record_builder_end_block(builder);
 
-	struct whois_draft *draft = spans_answer(record_builder) ? record_builder->last : record_builder->block;
-	bool good = ranged || whois_text_convert(&tree->slots[0], rule, text),
-	     restated = record_builder->keyed && !listing;
+	struct whois_draft *draft = spans_answer(builder) ? builder->last : builder->block;
+	bool good = ranged || whois_text_convert(&tree->slots[0], rule, text), restated = builder->keyed && !listing;
 
-	record_builder->begun = record_builder->keyed = true;
+	builder->begun = builder->keyed = true;
 	if (restated && has_key(draft) && (!good || rule->rank > draft->values.ranks[0]))
 		return;
-	record_builder->key = attribute->keyword;
-	if (spans_answer(record_builder) && !restated && !listing) {
-		/* A registrar's answer follows its registry's, and completes it. */
+	builder->key = attribute->keyword;
+	if (spans_answer(builder) && !restated && !listing) {
+		/* A registrar's answer follows its registry's answer for the same key, and adds to that record. */
 		if (good && has_key(draft) && !strcmp(draft->values.texts[0], text) && !draft->skipped)
 			return;
-		shelve_last(record_builder);
+		finish_last_record(builder);
 	}
 
 	size_t earlier = draft->range_count;
@@ -247,7 +245,7 @@ static void take_key(struct whois_record_builder *record_builder, const struct w
 		draft->range_count -= earlier;
 		memmove(draft->ranges, draft->ranges + earlier, draft->range_count * sizeof *draft->ranges);
 	}
-	draft->place = place_of(record_builder, attribute);
+	draft->place = place_of(builder, attribute);
 	if (good)
 		whois_record_offer(&draft->values, tree, 0, rule->rank, ranged ? "" : text);
 	if (good && restated)
@@ -256,54 +254,51 @@ static void take_key(struct whois_record_builder *record_builder, const struct w
 		snprintf(draft->refused, sizeof draft->refused, "%s", attribute->value);
 }
 
-/* Objects also follow each other with no blank line between, except in an answer that is laid out for the eye: there a
- * contact's line can stand amid the record's. */
-static void classify(struct whois_record_builder *record_builder, const struct whois_attribute *attribute)
+/* Decides whether the attribute starts an object. That needs no blank line before it, except in an answer that is
+ * formatted for people, where a contact's line can come in the middle of a record. */
+static void classify(struct whois_record_builder *builder, const struct whois_attribute *attribute)
 {
 	const struct whois_rule *opener = find_rule(attribute, WHOIS_OPENS);
-	bool first = !record_builder->begun;
+	bool first = !builder->begun;
 
-	if (!first && spans_answer(record_builder))
+	if (!first && spans_answer(builder))
 		return;
 	if (opener && !first) {
-		if (record_builder->kind == WHOIS_PLAIN && find_filler(attribute, WHOIS_SLOT_LIMIT))
+		if (builder->kind == WHOIS_PLAIN && find_filler(attribute, WHOIS_SLOT_LIMIT))
 			return;
-		if (record_builder->kind == WHOIS_OBJECT && opener != record_builder->opener &&
-		    opener->scope == record_builder->opener->scope)
+		if (builder->kind == WHOIS_OBJECT && opener != builder->opener &&
+		    opener->scope == builder->opener->scope)
 			return;
-		if (record_builder->kind == WHOIS_NOBODYS && record_builder->led)
+		if (builder->kind == WHOIS_IRRELEVANT && builder->led)
 			return;
 	}
-	if (!opener && (record_builder->kind == WHOIS_NOBODYS || !find_rule(attribute, WHOIS_FOREIGN)))
+	if (!opener && (builder->kind == WHOIS_IRRELEVANT || !find_rule(attribute, WHOIS_FOREIGN)))
 		return;
-	whois_record_builder_end_block(record_builder);
-	record_builder->kind = opener ? WHOIS_OBJECT : WHOIS_NOBODYS;
-	record_builder->opener = opener;
-	record_builder->led = first;
-	record_builder->block->place = place_of(record_builder, attribute);
+	whois_record_builder_end_block(builder);
+	builder->kind = opener ? WHOIS_OBJECT : WHOIS_IRRELEVANT;
+	builder->opener = opener;
+	builder->led = first;
+	builder->block->place = place_of(builder, attribute);
 }
 
-/* NULL where the rule does not count. */
-static struct whois_draft *subject_of(const struct whois_record_builder *record_builder, const struct whois_rule *rule)
+/* The draft that the rule applies to in this block, or NULL. */
+static struct whois_draft *subject_of(const struct whois_record_builder *builder, const struct whois_rule *rule)
 {
-	if (record_builder->kind != WHOIS_PLAIN)
-		return record_builder->kind == WHOIS_OBJECT && rule->scope == record_builder->opener->scope
-			       ? record_builder->block
-			       : NULL;
+	if (builder->kind != WHOIS_PLAIN)
+		return builder->kind == WHOIS_OBJECT && rule->scope == builder->opener->scope ? builder->block : NULL;
 	if (rule->scope >= 0)
 		return NULL;
-	if (!spans_answer(record_builder))
-		return record_builder->block;
-	return has_key(record_builder->last) &&
-			       (record_builder->keyed || record_builder->sequel || rule->scope == WHOIS_IN_ANSWER)
-		       ? record_builder->last
+	if (!spans_answer(builder))
+		return builder->block;
+	return has_key(builder->last) && (builder->keyed || builder->sequel || rule->scope == WHOIS_IN_ANSWER)
+		       ? builder->last
 		       : NULL;
 }
 
-static void apply(struct whois_record_builder *record_builder, const struct whois_rule *rule, const char *value)
+static void apply(struct whois_record_builder *builder, const struct whois_rule *rule, const char *value)
 {
-	const struct whois_tree *tree = record_builder->tree;
-	struct whois_draft *draft = subject_of(record_builder, rule);
+	const struct whois_tree *tree = builder->tree;
+	struct whois_draft *draft = subject_of(builder, rule);
 	char text[WHOIS_VALUE_SIZE];
 
 	if (!draft || !whois_condition_holds(&rule->condition, value))
@@ -322,31 +317,31 @@ static void apply(struct whois_record_builder *record_builder, const struct whoi
 		whois_record_offer(&draft->values, tree, rule->slot, rule->rank, text);
 }
 
-/* A key's keyword can be a mere heading, in a format that the tree lacks. What follows is not the last record's. */
-static void take_keyless(struct whois_record_builder *record_builder, const struct whois_attribute *attribute)
+/* A key's keyword with no value can be a heading in a format that the tree does not know. What follows must not be
+ * added to the previous record. */
+static void take_keyless(struct whois_record_builder *builder, const struct whois_attribute *attribute)
 {
-	shelve_last(record_builder);
-	record_builder->last->place = place_of(record_builder, attribute);
-	snprintf(record_builder->last->refused, sizeof record_builder->last->refused, "%s", "(nothing)");
+	finish_last_record(builder);
+	builder->last->place = place_of(builder, attribute);
+	snprintf(builder->last->refused, sizeof builder->last->refused, "%s", "(nothing)");
 }
 
-void whois_record_builder_take(struct whois_record_builder *record_builder, const struct whois_attribute *attribute)
+void whois_record_builder_take(struct whois_record_builder *builder, const struct whois_attribute *attribute)
 {
 	const struct whois_rule *key = attribute->keyword ? find_filler(attribute, 1) : NULL;
 
-	if (record_builder->awaits_key && !key)
-		take_keyless(record_builder, attribute);
-	record_builder->awaits_key =
-		key && !*attribute->value && !record_builder->begun && spans_answer(record_builder);
+	if (builder->awaits_key && !key)
+		take_keyless(builder, attribute);
+	builder->awaits_key = key && !*attribute->value && !builder->begun && spans_answer(builder);
 	if (attribute->keyword) {
 		if (!key)
-			classify(record_builder, attribute);
-		else if (record_builder->kind != WHOIS_NOBODYS || !record_builder->led || spans_answer(record_builder))
-			take_key(record_builder, attribute, key);
+			classify(builder, attribute);
+		else if (builder->kind != WHOIS_IRRELEVANT || !builder->led || spans_answer(builder))
+			take_key(builder, attribute, key);
 		for_each_rule(rule, attribute->keyword)
-			apply(record_builder, rule, attribute->value);
+			apply(builder, rule, attribute->value);
 	}
-	record_builder->begun = true;
-	record_builder->size++;
-	record_builder->prior = attribute->keyword;
+	builder->begun = true;
+	builder->size++;
+	builder->prior = attribute->keyword;
 }

@@ -1,4 +1,4 @@
-/* The shelf's queue holds the records. Its map has three kinds of key, in which numbers are big-endian:
+/* The temporary database's queue holds the records. Its map has three kinds of key, in which numbers are big-endian:
  *
  *   CLAIM, piece, the span of the whole range, how far it yields    each piece of each record
  *   object, handle, 0, place                                        an object that is found by handle
@@ -16,12 +16,14 @@ struct key {
 	uint8_t bytes[WHOIS_VALUE_SIZE + 16];
 };
 
-/* It leads a record's values in the queue. */
+/* Comes before a record's values in the queue. */
 struct head {
 	struct whois_range range;
 	uint64_t place;
 	uint8_t yields;
-	int8_t object; /* for a route, which is a row only where no record is */
+	/* NO_OBJECT, or the index of an object such as a route, which becomes a row only where it overlaps no
+	 * record. */
+	int8_t object;
 };
 
 void whois_registry_open(struct whois_registry *registry, const struct whois_tree *tree)
@@ -71,11 +73,12 @@ static struct whois_range piece_in(struct whois_bytes key)
 	size_t size = size_of(key.start[1]);
 	whois_number all = ~(whois_number)0 >> (128 - 8 * size);
 
-	return (struct whois_range){ number_at(key.start + FAMILY_END, size),
-				     ~number_at(key.start + FAMILY_END + size, size) & all, key.start[1] };
+	return (struct whois_range){ .first = number_at(key.start + FAMILY_END, size),
+				     .last = ~number_at(key.start + FAMILY_END + size, size) & all,
+				     .family = key.start[1] };
 }
 
-static void add_standing(struct key *key, const struct head *head)
+static void add_priority(struct key *key, const struct head *head)
 {
 	add_number(key, head->range.last - head->range.first, size_of(head->range.family));
 	add_number(key, (uint8_t)-head->yields, 1);
@@ -91,7 +94,7 @@ static void set_handle(struct key *key, int object, const char *handle, uint64_t
 
 static struct whois_bytes bytes_of(const struct key *key)
 {
-	return (struct whois_bytes){ key->bytes, key->size };
+	return (struct whois_bytes){ .start = key->bytes, .size = key->size };
 }
 
 static void enqueue(struct whois_registry *registry, const struct head *head, const struct whois_record *record)
@@ -100,14 +103,17 @@ static void enqueue(struct whois_registry *registry, const struct head *head, co
 	size_t size = sizeof *head + whois_record_pack(record, slots, registry->packed + sizeof *head);
 
 	memcpy(registry->packed, head, sizeof *head);
-	whois_temp_db_push(&registry->temp_db, (struct whois_bytes){ registry->packed, size });
+	whois_temp_db_push(&registry->temp_db, (struct whois_bytes){ .start = registry->packed, .size = size });
 	registry->records++;
 }
 
 void whois_registry_add_record(struct whois_registry *registry, const struct whois_record *record,
 			       const struct whois_range *range, uint8_t yields, uint64_t place)
 {
-	struct head head = { range ? *range : (struct whois_range){ 0 }, place, yields, NO_OBJECT };
+	struct head head = { .range = range ? *range : (struct whois_range){ 0 },
+			     .place = place,
+			     .yields = yields,
+			     .object = NO_OBJECT };
 	struct whois_range rest = head.range, piece;
 	struct key key;
 
@@ -115,8 +121,9 @@ void whois_registry_add_record(struct whois_registry *registry, const struct who
 	for (bool more = range; more;) {
 		more = whois_range_split(&rest, &piece);
 		set_piece(&key, CLAIM, &piece);
-		add_standing(&key, &head);
-		whois_temp_db_put(&registry->temp_db, bytes_of(&key), (struct whois_bytes){ key.bytes, 0 });
+		add_priority(&key, &head);
+		whois_temp_db_put(&registry->temp_db, bytes_of(&key),
+				  (struct whois_bytes){ .start = key.bytes, .size = 0 });
 	}
 }
 
@@ -141,11 +148,13 @@ void whois_registry_add_object(struct whois_registry *registry, const struct who
 
 	size_t size = whois_record_pack(values, tree->node_count, registry->packed);
 
-	whois_temp_db_put(&registry->temp_db, bytes_of(&key), (struct whois_bytes){ registry->packed, size });
+	whois_temp_db_put(&registry->temp_db, bytes_of(&key),
+			  (struct whois_bytes){ .start = registry->packed, .size = size });
 	registry->objects[object]++;
 }
 
-/* Answers from different days disagree, so one's own comes first: the next in its file, else the last before it. */
+/* Answers from different days may disagree, so the record's own file is preferred: the next such object in that file,
+ * else the last before the record, else any later one. */
 static bool find_by_handle(struct whois_temp_db *temp_db, int object, const char *handle, uint64_t place,
 			   struct whois_bytes *values)
 {
@@ -162,7 +171,8 @@ static bool find_by_handle(struct whois_temp_db *temp_db, int object, const char
 	return whois_temp_db_seek(temp_db, WHOIS_AT_OR_BEFORE, bytes_of(&key), shared, &found, values) || later;
 }
 
-/* The longest that holds the piece. If the entry just before does not, any that does holds that entry too. */
+/* Finds the longest prefix that contains the piece. If the entry just before the piece does not contain it, any prefix
+ * that does must also contain that entry, so the search widens to cover both. */
 static bool find_cover(struct whois_temp_db *temp_db, int kind, struct whois_range piece, struct whois_bytes *values)
 {
 	for (;;) {
@@ -194,7 +204,8 @@ static bool meets_a_record(struct whois_temp_db *temp_db, const struct whois_ran
 	       find_cover(temp_db, CLAIM, *piece, &values);
 }
 
-/* A piece of a range can be all of an allocation inside it, and a longest match could not tell which is meant. */
+/* Whether another record has a better claim to the same piece: a smaller range, or one that yields less. A
+ * longest-prefix match could not choose between two rows with the same prefix. */
 static bool is_displaced(struct whois_temp_db *temp_db, const struct head *head, const struct whois_range *piece)
 {
 	struct whois_bytes found, values;
@@ -205,7 +216,7 @@ static bool is_displaced(struct whois_temp_db *temp_db, const struct head *head,
 	set_piece(&key, CLAIM, piece);
 	if (!whois_temp_db_seek(temp_db, WHOIS_AT_OR_AFTER, bytes_of(&key), key.size, &found, &values))
 		return false;
-	add_standing(&key, head);
+	add_priority(&key, head);
 	return memcmp(found.start, key.bytes, key.size) < 0;
 }
 
@@ -247,7 +258,8 @@ static bool send_record(struct whois_registry *registry, struct whois_bytes item
 		more = whois_range_split(&rest, &piece);
 		if (whois_tree_is_ranged(tree) && is_displaced(&registry->temp_db, &head, &piece))
 			continue;
-		fill_row(registry, &head, (struct whois_bytes){ item.start + sizeof head, item.size - sizeof head },
+		fill_row(registry, &head,
+			 (struct whois_bytes){ .start = item.start + sizeof head, .size = item.size - sizeof head },
 			 &piece);
 		for (size_t i = 0; i < tree->node_count; i++)
 			values[i] = !i && whois_tree_is_ranged(tree) ? whois_range_value(&piece)

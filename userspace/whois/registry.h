@@ -1,12 +1,12 @@
-/* All the records and objects of the input. Once it has ended, they are joined into rows: a record may name an
- * organisation or lie under a route that is a gigabyte further on, or in another file. */
+/* Holds all the records and objects of the input, and joins them into rows when it has ended. That must wait, because a
+ * record's organisation or route may be a gigabyte further on, or in another file. */
 #pragma once
 
 #include "cql/exec/sink/sink.h"
 #include "userspace/whois/record.h"
 #include "userspace/whois/temp_db.h"
 
-/* A place orders the input: its file's number, above its line's. */
+/* A place is a position in the input: the file's number, shifted left by this, plus the line's number. */
 enum { WHOIS_LINE_BITS = 40 };
 
 struct whois_registry {
@@ -19,7 +19,8 @@ struct whois_registry {
 };
 
 void whois_registry_open(struct whois_registry *registry, const struct whois_tree *tree);
-/* `range` is its key, if the tree's key is one. `yields` is 0, or the rank of the rule by which it gives way. */
+/* `range` is the record's key, if the tree's key is a range; else NULL. `yields` is 0, or the rank of its WHOIS_YIELDS
+ * rule. */
 void whois_registry_add_record(struct whois_registry *registry, const struct whois_record *record,
 			       const struct whois_range *range, uint8_t yields, uint64_t place);
 void whois_registry_add_object(struct whois_registry *registry, const struct whois_record *values, int object,

@@ -7,17 +7,17 @@
 #include <string.h>
 
 static const struct heading_column columns[] = {
-	{ "kind", .type = TYPE_TEXT },
-	{ "name", .type = TYPE_TEXT },
-	{ "count", .type = TYPE_INT },
-	{ "percent", .type = TYPE_FLOAT },
+	{ .name = "kind", .type = TYPE_TEXT },
+	{ .name = "name", .type = TYPE_TEXT },
+	{ .name = "count", .type = TYPE_INT },
+	{ .name = "percent", .type = TYPE_FLOAT },
 };
 
-const struct heading whois_stats_heading = { columns, .count = LENGTH(columns) };
+const struct heading whois_stats_heading = { .columns = columns, .count = LENGTH(columns) };
 
 static bool count_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
-	struct whois_stats *stats = (struct whois_stats *)sink;
+	struct whois_stats *stats = CONTAINER_OF(sink, struct whois_stats, sink);
 
 	(void)grade;
 	(void)error;
@@ -37,31 +37,31 @@ struct whois_stats *whois_stats_new(const struct whois_tree *tree)
 		whois_stats_free(stats);
 		return NULL;
 	}
-	stats->sink = (struct sink){ sink_skip_begin, count_row, sink_skip_end };
+	stats->sink = (struct sink){ .begin = sink_skip_begin, .row = count_row, .end = sink_skip_end };
 	stats->tree = tree;
 	return stats;
 }
 
 void whois_stats_note(struct whois_stats *stats, const char *keyword)
 {
-	struct whois_stranger seen = { .count = 1 };
+	struct whois_unknown_keyword seen = { .count = 1 };
 	ENTRY *entry;
 
 	for (size_t i = 0; keyword[i] && i + 1 < sizeof seen.keyword; i++)
 		seen.keyword[i] = tolower((unsigned char)keyword[i]);
-	if (hsearch_r((ENTRY){ seen.keyword, NULL }, FIND, &entry, stats->index)) {
-		((struct whois_stranger *)entry->data)->count++;
+	if (hsearch_r((ENTRY){ .key = seen.keyword, .data = NULL }, FIND, &entry, stats->index)) {
+		((struct whois_unknown_keyword *)entry->data)->count++;
 	} else if (stats->count < WHOIS_STATS_LIMIT) {
-		struct whois_stranger *stranger = &stats->strangers[stats->count++];
+		struct whois_unknown_keyword *unknown = &stats->unknowns[stats->count++];
 
-		*stranger = seen;
-		hsearch_r((ENTRY){ stranger->keyword, stranger }, ENTER, &entry, stats->index);
+		*unknown = seen;
+		hsearch_r((ENTRY){ .key = unknown->keyword, .data = unknown }, ENTER, &entry, stats->index);
 	}
 }
 
 static int commonest_first(const void *one, const void *other)
 {
-	const struct whois_stranger *a = one, *b = other;
+	const struct whois_unknown_keyword *a = one, *b = other;
 
 	return a->count == b->count ? strcmp(a->keyword, b->keyword) : a->count > b->count ? -1 : 1;
 }
@@ -82,11 +82,11 @@ bool whois_stats_send(struct whois_stats *stats, struct sink *sink, struct error
 {
 	bool good = sink->begin(sink, &(struct tick){ 0 }, error);
 
-	qsort(stats->strangers, stats->count, sizeof *stats->strangers, commonest_first);
+	qsort(stats->unknowns, stats->count, sizeof *stats->unknowns, commonest_first);
 	for (size_t i = 0; good && i < stats->tree->node_count; i++)
 		good = send_count(sink, "field", stats->tree->slots[i].name, stats->filled[i], stats->rows, error);
 	for (size_t i = 0; good && i < stats->count && i < WHOIS_STATS_SHOWN; i++)
-		good = send_count(sink, "unmatched", stats->strangers[i].keyword, stats->strangers[i].count, 0, error);
+		good = send_count(sink, "unmatched", stats->unknowns[i].keyword, stats->unknowns[i].count, 0, error);
 	return good && sink->end(sink, error);
 }
 

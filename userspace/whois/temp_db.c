@@ -25,7 +25,7 @@ void whois_temp_db_open(struct whois_temp_db *temp_db)
 	prepare(temp_db, "INSERT INTO map VALUES (?, ?)", &temp_db->put);
 }
 
-/* Whether it gave a row. */
+/* Returns whether it gave a row. */
 static bool step(struct whois_temp_db *temp_db, sqlite3_stmt *statement)
 {
 	int result = temp_db->failure ? temp_db->failure : sqlite3_step(statement);
@@ -46,7 +46,8 @@ static struct whois_bytes column(sqlite3_stmt *statement, int place)
 {
 	const uint8_t *start = sqlite3_column_blob(statement, place);
 
-	return (struct whois_bytes){ start ? start : (const uint8_t *)"", sqlite3_column_bytes(statement, place) };
+	return (struct whois_bytes){ .start = start ? start : (const uint8_t *)"",
+				     .size = sqlite3_column_bytes(statement, place) };
 }
 
 void whois_temp_db_push(struct whois_temp_db *temp_db, struct whois_bytes item)
@@ -62,7 +63,7 @@ void whois_temp_db_put(struct whois_temp_db *temp_db, struct whois_bytes key, st
 	step(temp_db, temp_db->put);
 }
 
-/* One sort at the end is several times faster than keeping the order in a cache this small. */
+/* Building the index once at the end is several times faster than maintaining it, with a page cache this small. */
 static void begin_reading(struct whois_temp_db *temp_db)
 {
 	if (temp_db->pop)

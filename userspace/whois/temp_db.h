@@ -25,9 +25,9 @@ void whois_temp_db_open(struct whois_temp_db *temp_db);
 void whois_temp_db_push(struct whois_temp_db *temp_db, struct whois_bytes item);
 bool whois_temp_db_pop(struct whois_temp_db *temp_db, struct whois_bytes *item);
 void whois_temp_db_put(struct whois_temp_db *temp_db, struct whois_bytes key, struct whois_bytes value);
-/* The entry nearest to `key` on one side, if it has the same first `shared` bytes. */
+/* Finds the nearest entry to `key` on one side. False if there is none with the same first `shared` bytes. */
 bool whois_temp_db_seek(struct whois_temp_db *temp_db, enum whois_side side, struct whois_bytes key, size_t shared,
 			struct whois_bytes *found, struct whois_bytes *value);
-/* Whether all has gone well so far. */
+/* Fails if any earlier call has failed. */
 bool whois_temp_db_check(const struct whois_temp_db *temp_db, struct error *error);
 void whois_temp_db_close(struct whois_temp_db *temp_db);

@@ -23,18 +23,19 @@ struct alerts {
 	struct event_visitor undated;
 	struct event_choice choice;
 	struct event_reader reader;
-	struct alerts_view *view; /* or NULL, and then the events are delivered */
+	struct alerts_view *view; /* NULL if the events are delivered */
 	struct alerts_firing firing;
 	struct delivery delivery;
-	bool begun; /* it has read once */
+	bool begun; /* the store has been read at least once */
 	bool told_damaged;
 
-	/* Events of the event file are not held up by earlier ones that cannot be read yet. */
+	/* When the store cannot be written, some events go to the event file and others wait in the daemon's memory.
+	 * Those in the file are handled ahead of their turn, without waiting for the others. */
 	struct event_visitor ahead;
-	int64_t ahead_id;        /* of the last that went ahead */
+	int64_t ahead_id;        /* the last event that was handled ahead of its turn */
 	bool delayed;            /* some chosen events wait in the daemon's memory */
 	struct budget budget;    /* has no limit */
-	struct hash_table shown; /* the id and the ts of those that the view has had ahead of their turn */
+	struct hash_table shown; /* the id and ts of each event that was printed ahead of its turn */
 };
 
 static struct event_mark identity_of(const struct event *event)
@@ -54,7 +55,7 @@ static bool show(struct alerts *alerts, const struct event *event, struct error 
 
 static bool take_event(struct event_visitor *visitor, const struct event *event, struct error *error)
 {
-	struct alerts *alerts = (struct alerts *)visitor;
+	struct alerts *alerts = CONTAINER_OF(visitor, struct alerts, visitor);
 
 	if (cancel_has_come(&alerts->request->cancel)) {
 		error->kind = ERROR_NONE;
@@ -90,8 +91,8 @@ static bool take_undated(struct event_visitor *visitor, const struct event *even
 	return !event_is_chosen(&alerts->choice, event) || alerts_view_add(alerts->view, event, true, error);
 }
 
-/* A look through the alerts' definitions, for one name or for all. */
-struct survey {
+/* A search of the alerts' definitions, for one name or for all. */
+struct alert_search {
 	struct alert_visitor visitor;
 	struct alerts_view *view;
 	const char *name;
@@ -100,54 +101,55 @@ struct survey {
 	char hint[128];
 };
 
-static bool survey_alert(struct alert_visitor *visitor, struct history *history, const char *name, int64_t id,
-			 bool registered, struct error *error)
+static bool match_alert(struct alert_visitor *visitor, struct history *history, const char *name, int64_t id,
+			bool registered, struct error *error)
 {
-	struct survey *survey = (struct survey *)visitor;
-	struct suggest suggest = { .typed = survey->name };
-	bool wanted = !survey->name || !strcasecmp(survey->name, name);
+	struct alert_search *search = CONTAINER_OF(visitor, struct alert_search, visitor);
+	struct suggest suggest = { .typed = search->name };
+	bool wanted = !search->name || !strcasecmp(search->name, name);
 
 	(void)id, (void)registered;
-	survey->found |= wanted;
+	search->found |= wanted;
 	if (wanted || !strcmp(name, MONITOR_ALERT))
-		return !survey->view || alerts_view_expect(survey->view, history_heading(history), error);
+		return !search->view || alerts_view_expect(search->view, history_heading(history), error);
 	suggest_offer(&suggest, name);
-	if (suggest.best && suggest.distance < survey->distance) {
-		survey->distance = suggest.distance;
-		snprintf(survey->hint, sizeof survey->hint, "; did you mean %s?", name);
+	if (suggest.best && suggest.distance < search->distance) {
+		search->distance = suggest.distance;
+		snprintf(search->hint, sizeof search->hint, "; did you mean %s?", name);
 	}
 	return true;
 }
 
-/* A follower may be started before its alerts are made. */
+/* With --follow an unknown name is only a notice, because the alert may be created later. */
 static bool find_alerts(struct alerts *alerts, struct error *error)
 {
 	const struct alerts_request *request = alerts->request;
 
 	for (size_t i = 0; !i || i < request->choice.name_count; i++) {
-		struct survey survey = { { survey_alert },
-					 alerts->view,
-					 request->choice.name_count ? request->choice.names[i] : NULL,
-					 .distance = SIZE_MAX };
+		struct alert_search search = { .visitor = { .visit = match_alert },
+					       .view = alerts->view,
+					       .name = request->choice.name_count ? request->choice.names[i] : NULL,
+					       .distance = SIZE_MAX };
 
-		if (!history_each_alert(request->state_dir, &survey.visitor, error))
+		if (!history_each_alert(request->state_dir, &search.visitor, error))
 			return false;
-		if (survey.found || (survey.name ? !strcasecmp(survey.name, MONITOR_ALERT) : request->follow))
+		if (search.found || (search.name ? !strcasecmp(search.name, MONITOR_ALERT) : request->follow))
 			continue;
-		if (!survey.name)
+		if (!search.name)
 			notices_say(alerts->request->notices,
 				    "there are no alerts; make one with pktql add 'CREATE ALERT ...'");
 		else if (request->follow)
-			notices_say(alerts->request->notices, "there is no alert named '%s' yet%s", survey.name,
-				    survey.hint);
+			notices_say(alerts->request->notices, "there is no alert named '%s' yet%s", search.name,
+				    search.hint);
 		else
-			return error_set(error, ERROR_USAGE, "there is no alert named '%s'%s", survey.name,
-					 survey.hint);
+			return error_set(error, ERROR_USAGE, "there is no alert named '%s'%s", search.name,
+					 search.hint);
 	}
 	return true;
 }
 
-/* With a saved position, `--from now` must not skip what came while nothing was delivering. */
+/* A saved position overrides --from, so that `--from now` does not skip the events that came while nothing was
+ * delivering. */
 static bool open_delivery(struct alerts *alerts, struct error *error)
 {
 	const struct alerts_request *request = alerts->request;
@@ -170,7 +172,7 @@ static bool open_delivery(struct alerts *alerts, struct error *error)
 		    position_open(&delivery->position, usual ? usual : request->position, error);
 
 	free(usual);
-	alerts->reader.mark = (struct event_mark){ delivery->position.id, delivery->position.time };
+	alerts->reader.mark = (struct event_mark){ .id = delivery->position.id, .time = delivery->position.time };
 	if (!delivery->position.fresh)
 		alerts->choice.from = INT64_MIN;
 	return good;
@@ -195,18 +197,19 @@ static bool go_ahead(struct alerts *alerts, struct error *error)
 	       (!alerts->view || alerts_view_flush(alerts->view, error));
 }
 
-/* `last` is negative while there is no store. */
+/* Handles the events up to `last`, in order. `last` is negative while there is no store. */
 static bool read_in_turn(struct alerts *alerts, int64_t last, struct error *error)
 {
 	if (last >= 0 && !events_read(&alerts->reader, last, &alerts->visitor, error) && error->kind)
 		return false;
 	if (alerts->view)
 		return alerts_view_flush(alerts->view, error);
-	delivery_reach(&alerts->delivery, alerts->reader.mark);
+	delivery_save_position(&alerts->delivery, alerts->reader.mark);
 	return true;
 }
 
-/* The mark stays before the events that wait in the daemon's memory, so that they are read once they are stored. */
+/* The reader's mark does not pass events that wait in the daemon's memory, so that they are read once they are
+ * stored. */
 static bool catch_up(struct alerts *alerts, struct event_extent extent, struct error *error)
 {
 	bool delayed = extent.delayed;
@@ -229,8 +232,8 @@ static bool catch_up(struct alerts *alerts, struct event_extent extent, struct e
 	return true;
 }
 
-/* The daemon salvages a damaged store, and the events keep their ids in the new file. Until it can, new events are in
- * the event file. Returns whether to wait; if not, the error stands. */
+/* Returns whether the error is a damaged store that is worth waiting for. The daemon salvages it, and events keep their
+ * ids. Until then new events are read from the event file. */
 static bool waits_for_salvage(struct alerts *alerts, struct error *error)
 {
 	struct error failure;
@@ -258,13 +261,13 @@ static bool follow(struct alerts *alerts, struct error *error)
 			return false;
 		error->kind = ERROR_NONE;
 		if (alerts->delivery.save_error.kind)
-			delivery_reach(&alerts->delivery, alerts->reader.mark);
+			delivery_save_position(&alerts->delivery, alerts->reader.mark);
 	}
 	return true;
 }
 
-/* A new event may have been taken ahead of one that failed. The position must pass it, or the next run would repeat
- * it. */
+/* An event newer than `last` may have been delivered ahead of one that failed. The position must pass it, or the next
+ * run would repeat it. */
 static bool finish(struct alerts *alerts, int64_t last, struct error *error)
 {
 	const struct delivery *delivery = &alerts->delivery;

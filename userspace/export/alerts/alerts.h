@@ -1,4 +1,4 @@
-/* Goes through the alerts' stored events, and prints them or delivers them. */
+/* `pktql alerts`: reads the alerts' stored events, and prints them or delivers them. */
 #pragma once
 
 #include "userspace/engine/alert_events.h"
@@ -9,21 +9,21 @@
 struct alerts_request {
 	const char *state_dir;
 	struct event_choice choice;
-	bool follow; /* then wait for new events */
+	bool follow; /* after the stored events, wait for new ones */
 	struct cancel cancel;
 	struct notices *notices;
 
-	/* With a command or a webhook, they are delivered. */
+	/* If a command or a webhook is given, the events are delivered to it. */
 	const char *command;
 	struct http *webhook;
 	int64_t timeout;      /* of the command */
-	const char *position; /* or NULL for the usual file */
+	const char *position; /* the position file, or NULL for the default */
 
 	/* Otherwise they are printed. */
 	FILE *file;
 	const struct output_format *format;
-	bool firing; /* only those that have not resolved */
+	bool firing; /* print only the events that have not resolved */
 };
 
-/* `lost` is set to whether the store lacks some of them. */
+/* Sets `lost` if some events are missing from the store. */
 bool alerts_serve(const struct alerts_request *request, bool *lost, struct error *error);

@@ -7,8 +7,8 @@
 #include "cql/types/secure_random.h"
 #include "userspace/engine/alert_events_unstored.h"
 
-/* A group's words: the id of the event that it fired with, or 0 once it has resolved; and whether its firing list or
- * the event file bears that out. */
+/* What is kept for each group: the id of its `firing` event, or 0 once it has resolved; and whether the firing list or
+ * the event file confirms that. */
 enum { FIRED, CONFIRMED, GROUP_WORDS };
 
 static bool make_key(struct alerts_firing *firing, const struct event *event, struct error *error)
@@ -28,7 +28,7 @@ static bool is_firing(struct hash_table_sieve *sieve, const struct entry *entry)
 
 static bool note(struct event_visitor *visitor, const struct event *event, struct error *error)
 {
-	struct alerts_firing *firing = (struct alerts_firing *)visitor;
+	struct alerts_firing *firing = CONTAINER_OF(visitor, struct alerts_firing, visitor);
 
 	if (!event->registered)
 		return true;
@@ -41,14 +41,15 @@ static bool note(struct event_visitor *visitor, const struct event *event, struc
 		return false;
 	entry->words[FIRED] = event_says_firing(event->values) ? event->values[EVENT_ID].integer : 0;
 	firing->resolved += !entry->words[FIRED];
-	/* Memory follows the groups that were firing at one time, not all that ever did. */
+	/* Resolved groups are dropped now and then, so that memory depends on how many fire at once, not on how many
+	 * ever did. */
 	if (2 * firing->resolved < firing->groups.count + 1024)
 		return true;
 	firing->resolved = 0;
-	return hash_table_sift(&firing->groups, &(struct hash_table_sieve){ is_firing }, error);
+	return hash_table_sift(&firing->groups, &(struct hash_table_sieve){ .keeps = is_firing }, error);
 }
 
-/* A pass over the events that are outside the history. */
+/* A pass over the firing lists and the event file. */
 struct confirmation {
 	struct sink sink;
 	struct extra_visitor visitor;
@@ -59,7 +60,7 @@ struct confirmation {
 
 static bool confirm_group(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
-	struct confirmation *pass = (struct confirmation *)sink;
+	struct confirmation *pass = CONTAINER_OF(sink, struct confirmation, sink);
 	struct alerts_firing *firing = pass->firing;
 	struct event event = { .definition = pass->events->definition,
 			       .registered = pass->events->registered,

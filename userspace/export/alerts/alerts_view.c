@@ -16,8 +16,8 @@ struct alerts_view {
 	enum style style;
 	bool marks_active;
 	struct notices *notices;
-	struct heading_column *columns; /* owns their names */
-	struct value *row;              /* as many */
+	struct heading_column *columns; /* their names are allocated here */
+	struct value *row;              /* a value for each column */
 	struct heading heading;
 	struct sink *output;     /* NULL until there is something to print */
 	struct budget budget;    /* has no limit */
@@ -45,16 +45,17 @@ static bool add_columns(struct alerts_view *view, struct error *error)
 {
 #define ADD(...) add_column(view, (struct heading_column){ __VA_ARGS__ }, error)
 	if (view->style == STYLE_CHART)
-		return ADD("alert", .type = TYPE_TEXT) && ADD("fired", TYPE_INT, UNIT_COUNT, .role = ROLE_GAUGE);
+		return ADD(.name = "alert", .type = TYPE_TEXT) &&
+		       ADD(.name = "fired", .type = TYPE_INT, .unit = UNIT_COUNT, .role = ROLE_GAUGE);
 	view->heading.graded = view->heading.streamed = true;
-	return ADD("id", .type = TYPE_INT) && ADD("alert", .type = TYPE_TEXT) && ADD("state", .type = TYPE_TEXT) &&
-	       ADD("ts", .type = TYPE_TIME) &&
-	       (view->style != STYLE_TABLE ||
-		((!view->marks_active || ADD("active", .type = TYPE_TEXT)) && ADD("details", .type = TYPE_TEXT)));
+	return ADD(.name = "id", .type = TYPE_INT) && ADD(.name = "alert", .type = TYPE_TEXT) &&
+	       ADD(.name = "state", .type = TYPE_TEXT) && ADD(.name = "ts", .type = TYPE_TIME) &&
+	       (view->style != STYLE_TABLE || ((!view->marks_active || ADD(.name = "active", .type = TYPE_TEXT)) &&
+					       ADD(.name = "details", .type = TYPE_TEXT)));
 #undef ADD
 }
 
-/* Any other format for programs needs one set of columns, as CSV does. */
+/* Any flat format other than JSON needs one fixed set of columns, as CSV does. */
 static enum style style_of(const struct output_format *format)
 {
 	if (format->flat)
@@ -71,11 +72,11 @@ struct alerts_view *alerts_view_new(const struct output_format *format, FILE *fi
 		error_no_memory(error);
 		return NULL;
 	}
-	*view = (struct alerts_view){ format,
-				      file,
-				      style_of(format),
-				      marks_active,
-				      notices,
+	*view = (struct alerts_view){ .format = format,
+				      .file = file,
+				      .style = style_of(format),
+				      .marks_active = marks_active,
+				      .notices = notices,
 				      .budget.limit = SIZE_MAX,
 				      .fired = { .word_count = 1, .budget = &view->budget } };
 	if (add_columns(view, error))
@@ -99,7 +100,8 @@ static bool close_output(struct alerts_view *view, bool answered, struct error *
 	return !output || output_close(output, answered, error);
 }
 
-/* Where CSV has an alert's column, or the count if it has not. Of several with one name, the n-th goes to the n-th. */
+/* The CSV column for an alert's column, or the number of columns if there is none yet. Among columns with the same
+ * name, the n-th maps to the n-th. */
 static size_t place_of(const struct alerts_view *view, const struct heading *heading, size_t column)
 {
 	const char *name = heading->columns[column].name;
@@ -141,7 +143,7 @@ static bool print_csv(struct alerts_view *view, const struct event *event, struc
 	return print_row(view, event->grade, error);
 }
 
-/* The table makes the text safe to show. */
+/* The details need no escaping here, because the table format escapes every cell. */
 static bool print_table(struct alerts_view *view, const struct event *event, bool active, struct error *error)
 {
 	char *details = NULL, cell[CELL_SIZE];
@@ -166,7 +168,8 @@ static bool print_table(struct alerts_view *view, const struct event *event, boo
 
 	memcpy(view->row, event->values, EVENT_COLUMNS * sizeof *view->row);
 	view->row[EVENT_COLUMNS] = value_text("yes", active ? strlen("yes") : 0);
-	view->row[view->heading.count - 1] = value_text(details, size); /* in its place, if there is no such column */
+	/* Overwrites `active` if the table has no such column. */
+	view->row[view->heading.count - 1] = value_text(details, size);
 	good = good && print_row(view, event->grade, error);
 	free(details);
 	return good;

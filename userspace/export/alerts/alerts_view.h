@@ -1,7 +1,7 @@
-/* Prints the events of alerts that have different columns, in each output format.
+/* Prints the events of several alerts, whose columns differ, in any output format.
  *
- * JSON gives each event its own columns, CSV has those of all the alerts, and a table puts them in one cell. A chart
- * shows how often each alert fired. */
+ * JSON gives each event its own columns, CSV has the columns of all the alerts, and a table puts an event's columns in
+ * one cell. A chart shows how often each alert fired. */
 #pragma once
 
 #include "userspace/engine/alert_events.h"
@@ -12,9 +12,10 @@ struct alerts_view;
 /* With `marks_active`, a table has a column that says which events are still firing. NULL on error. */
 struct alerts_view *alerts_view_new(const struct output_format *format, FILE *file, bool marks_active,
 				    struct notices *notices, struct error *error);
-/* Tells it the columns of events to come, so that one header serves them all. */
+/* Announces the columns of events to come, so that one CSV header can cover them all. */
 bool alerts_view_expect(struct alerts_view *view, const struct heading *heading, struct error *error);
 bool alerts_view_add(struct alerts_view *view, const struct event *event, bool active, struct error *error);
 bool alerts_view_flush(struct alerts_view *view, struct error *error);
-/* Frees it. Returns `good`, unless this fails; an error that is already set stays. */
+/* Finishes the output and frees the view. Returns `good`, or false if finishing fails. If `good` is false, `error` is
+ * left as it is. */
 bool alerts_view_close(struct alerts_view *view, bool good, struct error *error);

@@ -13,6 +13,7 @@
 #include <xxhash.h>
 
 #include "cql/exec/sink/firing_list.h"
+#include "cql/types/arena.h"
 #include "cql/types/secure_random.h"
 #include "cql/types/time_parse.h"
 #include "userspace/engine/alert_events_unstored.h"
@@ -20,32 +21,32 @@
 #include "userspace/kernel/clock.h"
 
 enum outcome {
-	TAKEN,
-	REJECTED,    /* the destination answered with an error, which may be about this event */
-	UNAVAILABLE, /* it gave no answer, or one that is about itself */
+	ACCEPTED,
+	REJECTED,    /* the destination answered with an error that may be about this event */
+	UNAVAILABLE, /* it did not answer, or its error is about its own state */
 };
 
 enum {
-	/* Failures in a row before later events are offered: about 4 s and 30 s, plus any timeouts. */
+	/* Consecutive failures before later events are offered. They take about 4 s and 30 s, plus any timeouts. */
 	TRIES_IF_REJECTED = 5,
 	TRIES_IF_UNAVAILABLE = 8,
-	/* How many are offered after each further one. It doubles. */
+	/* How many later events are offered after each further failure. The number doubles each time. */
 	FIRST_OFFERS = 8,
 	MOST_OFFERS = 64,
-	/* An event is refused once a later one has been taken, and it is then rejected this often in a row; or once it
-	 * has failed in any way after each of this many were taken. */
+	/* An event counts as refused if it is rejected this many times in a row after a later one was accepted, or if
+	 * it fails in any way after each of this many later acceptances. */
 	PROOFS = 3,
 	REFUSED_FILE_LIMIT = 16 << 20,
 };
 
-/* How often new events are surveyed while one is failing. */
-#define SURVEY_IF_REJECTED SECOND
-#define SURVEY_IF_UNAVAILABLE (10 * SECOND)
+/* How often newly stored events are probed while one is failing. */
+#define PROBE_INTERVAL_IF_REJECTED SECOND
+#define PROBE_INTERVAL_IF_UNAVAILABLE (10 * SECOND)
 
-/* The time tells it from an event of a store that has replaced this one. */
+/* Identifies an event. Its time is included, because a new store uses the same ids again. */
 struct identity {
 	struct event_mark mark;
-	uint64_t alert, group; /* hashes */
+	uint64_t alert, group; /* hashes of the alert's name, and of that with the group's key */
 };
 
 /* An event, ready to be sent. */
@@ -70,10 +71,10 @@ static enum outcome try_once(const struct delivery *delivery, const struct messa
 		return is_about_the_server(status) ? UNAVAILABLE : REJECTED;
 	if (!delivery->http && !shell_run(delivery->command, message->json, message->size, delivery->timeout, failure))
 		return clock_boot() - start >= delivery->timeout ? UNAVAILABLE : REJECTED;
-	return TAKEN;
+	return ACCEPTED;
 }
 
-/* The name is hashed in place of the definition, as a destination knows only that. */
+/* Hashes the alert's name rather than its definition, because the name is all that a destination sees. */
 static bool identify(const struct event *event, struct identity *identity, struct error *error)
 {
 	const struct value *name = &event->values[EVENT_ALERT];
@@ -95,18 +96,19 @@ static struct entry *find_group(const struct delivery *delivery, const struct id
 	return hash_table_find(&delivery->groups, (const uint8_t *)&event->group, sizeof event->group);
 }
 
-static bool was_taken_early(const struct delivery *delivery, const struct identity *event)
+static bool was_accepted_early(const struct delivery *delivery, const struct identity *event)
 {
 	return hash_table_find(&delivery->early, (const uint8_t *)&event->mark, sizeof event->mark);
 }
 
-/* If an earlier event of its group was taken after it, it must be sent again. */
+/* Whether an event that was accepted early can be skipped. It cannot if an earlier event of its group was accepted
+ * after it, as the destination would be left with the wrong state. */
 static bool is_done(const struct delivery *delivery, const struct identity *event)
 {
-	return was_taken_early(delivery, event) && find_group(delivery, event)->words[0] >= event->mark.id;
+	return was_accepted_early(delivery, event) && find_group(delivery, event)->words[0] >= event->mark.id;
 }
 
-/* Its turn will then pass it over. */
+/* Records that an event was accepted ahead of its turn, so that it is skipped when its turn comes. */
 static bool note_early(struct delivery *delivery, const struct identity *event, struct error *error)
 {
 	if (!delivery->early.budget) {
@@ -126,29 +128,29 @@ static bool note_early(struct delivery *delivery, const struct identity *event, 
 	return hash_table_enter(&delivery->early, (const uint8_t *)&event->mark, sizeof event->mark, error);
 }
 
-/* One event's tries, and the later events that are offered between them. */
+/* The state of one event's retries, and of the later events that are offered between them. */
 struct attempt {
 	struct event_visitor visitor;
 	struct delivery *delivery;
 	const struct message *message;
 	uint64_t failures;
-	uint64_t rejections; /* in a row, since a later event was taken */
-	uint64_t passed_by;  /* how many times later events have been, between two tries */
-	bool passed;         /* one has been since the last try */
-	int64_t offered;     /* the id of the last that was offered in order */
+	uint64_t rejections;      /* consecutive ones, since a later event was accepted */
+	uint64_t times_overtaken; /* the number of tries after which a later event was accepted */
+	bool overtaken;           /* a later event has been accepted since the last try */
+	int64_t offered;          /* the id of the last event that was offered in order */
 	int offers, offers_left;
 	enum outcome outcome; /* of the last offer */
 	struct error failure;
 };
 
-/* Fails with ERROR_NONE once the ending has come. */
-static bool is_to_offer(const struct delivery *delivery, const struct event *event, struct identity *identity,
-			bool *wanted, struct error *error)
+/* Sets `wanted` to whether the event should be offered. Fails with ERROR_NONE if cancelled. */
+static bool decide_offer(const struct delivery *delivery, const struct event *event, struct identity *identity,
+			 bool *wanted, struct error *error)
 {
 	error->kind = ERROR_NONE;
 	if (cancel_has_come(delivery->cancel) || !identify(event, identity, error))
 		return false;
-	*wanted = event_is_chosen(delivery->choice, event) && !was_taken_early(delivery, identity);
+	*wanted = event_is_chosen(delivery->choice, event) && !was_accepted_early(delivery, identity);
 	return true;
 }
 
@@ -164,22 +166,22 @@ static bool offer(struct attempt *attempt, const struct event *event, const stru
 		return false;
 	attempt->outcome = try_once(delivery, &message, &ignored);
 	free(message.json);
-	if (attempt->outcome != TAKEN)
+	if (attempt->outcome != ACCEPTED)
 		return true;
 	notices_say(delivery->notices, "event %" PRId64 " was delivered ahead of event %" PRId64, identity->mark.id,
 		    attempt->message->identity.mark.id);
-	delivery->taken_past = MAX(delivery->taken_past, identity->mark.id);
-	attempt->passed = true;
+	delivery->accepted_past = MAX(delivery->accepted_past, identity->mark.id);
+	attempt->overtaken = true;
 	return note_early(delivery, identity, error);
 }
 
 static bool offer_in_order(struct event_visitor *visitor, const struct event *event, struct error *error)
 {
-	struct attempt *attempt = (struct attempt *)visitor;
+	struct attempt *attempt = CONTAINER_OF(visitor, struct attempt, visitor);
 	struct identity identity;
 	bool wanted;
 
-	if (!is_to_offer(attempt->delivery, event, &identity, &wanted, error) || !attempt->offers_left)
+	if (!decide_offer(attempt->delivery, event, &identity, &wanted, error) || !attempt->offers_left)
 		return false;
 	if (!wanted)
 		return true;
@@ -189,9 +191,9 @@ static bool offer_in_order(struct event_visitor *visitor, const struct event *ev
 	return true;
 }
 
-/* Visits the events after `*id`, and moves that on. */
-static bool read_on(const struct delivery *delivery, int64_t *id, int64_t last, struct event_visitor *visitor,
-		    struct error *error)
+/* Visits the events after `*id`, and advances `*id`. */
+static bool visit_events_after(const struct delivery *delivery, int64_t *id, int64_t last,
+			       struct event_visitor *visitor, struct error *error)
 {
 	struct event_reader reader = { .state_dir = delivery->state_dir, .mark = { .id = *id, .time = INT64_MAX } };
 	bool good = *id >= last || events_read(&reader, last, visitor, error) || !error->kind;
@@ -200,65 +202,67 @@ static bool read_on(const struct delivery *delivery, int64_t *id, int64_t last, 
 	return good;
 }
 
-/* A look through all the later events, however many they are. It offers each alert's until one of them fails, and then
- * the newest of all. So a destination that takes nothing gets one request for each alert, and one more. */
-struct survey {
+/* A probe looks through all the later events, however many there are. It offers each alert's events until one fails,
+ * and finally the newest event of all. So a destination that accepts nothing gets one request for each alert, plus
+ * one. */
+struct probe {
 	struct event_visitor visitor;
 	struct attempt *attempt;
-	struct hash_table failed; /* the alerts that are passed over */
-	int64_t newest;           /* the last event that was; 0 if a later one was offered */
+	struct hash_table failed; /* the alerts that have failed, whose events are skipped */
+	int64_t newest;           /* the last skipped event; 0 if a later one was offered */
 	int offers_left;
 };
 
-static bool survey_event(struct event_visitor *visitor, const struct event *event, struct error *error)
+static bool probe_event(struct event_visitor *visitor, const struct event *event, struct error *error)
 {
-	struct survey *survey = (struct survey *)visitor;
-	struct attempt *attempt = survey->attempt;
+	struct probe *probe = CONTAINER_OF(visitor, struct probe, visitor);
+	struct attempt *attempt = probe->attempt;
 	struct identity identity;
 	const uint8_t *alert = (const uint8_t *)&identity.alert;
 	bool wanted;
 
-	if (!is_to_offer(attempt->delivery, event, &identity, &wanted, error) || !survey->offers_left)
+	if (!decide_offer(attempt->delivery, event, &identity, &wanted, error) || !probe->offers_left)
 		return false;
 	if (!wanted)
 		return true;
-	survey->newest = hash_table_find(&survey->failed, alert, sizeof identity.alert) ? identity.mark.id : 0;
-	if (survey->newest)
+	probe->newest = hash_table_find(&probe->failed, alert, sizeof identity.alert) ? identity.mark.id : 0;
+	if (probe->newest)
 		return true;
 	if (!offer(attempt, event, &identity, error))
 		return false;
-	survey->offers_left = attempt->outcome == UNAVAILABLE ? 0 : survey->offers_left - (attempt->outcome == TAKEN);
-	return attempt->outcome == TAKEN || hash_table_enter(&survey->failed, alert, sizeof identity.alert, error);
+	probe->offers_left = attempt->outcome == UNAVAILABLE ? 0 : probe->offers_left - (attempt->outcome == ACCEPTED);
+	return attempt->outcome == ACCEPTED || hash_table_enter(&probe->failed, alert, sizeof identity.alert, error);
 }
 
-/* Of the events that no survey has looked at. The failing event's own alert counts as failed. A store that is damaged
- * has nothing to offer, and the turn of the next event will meet that. */
-static bool survey_later(struct attempt *attempt, struct error *error)
+/* Probes the events that no earlier probe has seen. The failing event's own alert counts as failed. A damaged store is
+ * not an error here: reading the next event in order will report it. */
+static bool probe_later(struct attempt *attempt, struct error *error)
 {
 	struct delivery *delivery = attempt->delivery;
 	const struct identity *own = &attempt->message->identity;
 	struct budget budget = { .limit = SIZE_MAX };
-	struct survey survey = {
-		.visitor.visit = survey_event, .attempt = attempt, .failed.budget = &budget, .offers_left = MOST_OFFERS
+	struct probe probe = {
+		.visitor.visit = probe_event, .attempt = attempt, .failed.budget = &budget, .offers_left = MOST_OFFERS
 	};
 	int64_t last;
 
-	delivery->surveyed = MAX(delivery->surveyed, own->mark.id);
+	delivery->probed = MAX(delivery->probed, own->mark.id);
 
 	bool good = events_last(delivery->state_dir, &last, error) &&
-		    hash_table_enter(&survey.failed, (const uint8_t *)&own->alert, sizeof own->alert, error) &&
-		    read_on(delivery, &delivery->surveyed, last, &survey.visitor, error);
+		    hash_table_enter(&probe.failed, (const uint8_t *)&own->alert, sizeof own->alert, error) &&
+		    visit_events_after(delivery, &delivery->probed, last, &probe.visitor, error);
 
-	hash_table_free(&survey.failed);
-	if (good && survey.newest)
-		good = read_on(delivery, &(int64_t){ survey.newest - 1 }, survey.newest, &survey.visitor, error);
-	hash_table_free(&survey.failed);
-	delivery->surveyed_at = clock_boot();
+	hash_table_free(&probe.failed);
+	if (good && probe.newest)
+		good = visit_events_after(delivery, &(int64_t){ probe.newest - 1 }, probe.newest, &probe.visitor,
+					  error);
+	hash_table_free(&probe.failed);
+	delivery->probed_at = clock_boot();
 	return good || error->store_damaged;
 }
 
-/* Goes on from the last that was offered, and starts again when there is no other. If none of those is taken, the rest
- * are surveyed. */
+/* Offers some later events in order, continuing from the last one offered and wrapping around. If none is accepted,
+ * probes the rest. */
 static bool offer_later(struct attempt *attempt, struct error *error)
 {
 	struct delivery *delivery = attempt->delivery;
@@ -270,31 +274,32 @@ static bool offer_later(struct attempt *attempt, struct error *error)
 		attempt->offered = attempt->message->identity.mark.id;
 	attempt->offers = MIN(MAX(2 * attempt->offers, FIRST_OFFERS), MOST_OFFERS);
 	attempt->offers_left = attempt->offers;
-	if (!read_on(delivery, &attempt->offered, last, &attempt->visitor, error))
+	if (!visit_events_after(delivery, &attempt->offered, last, &attempt->visitor, error))
 		return error->store_damaged;
-	delivery->surveyed = attempt->offered;
-	delivery->surveyed_at = clock_boot();
-	return attempt->passed || survey_later(attempt, error);
+	delivery->probed = attempt->offered;
+	delivery->probed_at = clock_boot();
+	return attempt->overtaken || probe_later(attempt, error);
 }
 
-/* Once later events are being offered, a new one does not wait for the whole delay. */
-static bool wait_for_next_try(struct attempt *attempt, int64_t delay, int64_t survey_interval, struct error *error)
+/* Once later events are being offered, new ones are probed during the wait, so that they are not delayed by the
+ * backoff. */
+static bool wait_for_next_try(struct attempt *attempt, int64_t delay, int64_t probe_interval, struct error *error)
 {
 	const struct delivery *delivery = attempt->delivery;
 	int64_t end = clock_boot() + delay;
 
-	while (cancel_sleep(delivery->cancel, MIN(end - clock_boot(), SURVEY_IF_REJECTED / 4))) {
-		if (attempt->offers && !attempt->passed && clock_boot() - delivery->surveyed_at >= survey_interval &&
-		    !survey_later(attempt, error))
+	while (cancel_sleep(delivery->cancel, MIN(end - clock_boot(), PROBE_INTERVAL_IF_REJECTED / 4))) {
+		if (attempt->offers && !attempt->overtaken && clock_boot() - delivery->probed_at >= probe_interval &&
+		    !probe_later(attempt, error))
 			return false;
-		if (attempt->passed || clock_boot() >= end)
+		if (attempt->overtaken || clock_boot() >= end)
 			return true;
 	}
 	error->kind = ERROR_NONE;
 	return false;
 }
 
-/* A full file becomes FILE.old, so the two stay within twice the limit. */
+/* A full file is renamed to FILE.old, so the two stay within twice the limit. */
 static bool append_refused(const char *path, const char *json, size_t size)
 {
 	char old[PATH_MAX + sizeof ".old"];
@@ -306,7 +311,7 @@ static bool append_refused(const char *path, const char *json, size_t size)
 
 	int file = open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 
-	errno = file < 0 ? errno : ENOSPC; /* a short write sets none */
+	errno = file < 0 ? errno : ENOSPC; /* a short write does not set errno */
 
 	bool good = file >= 0 && write(file, json, size) == (ssize_t)size && !fdatasync(file);
 
@@ -341,40 +346,44 @@ static bool is_like_last_refusal(const struct attempt *attempt)
 	       !strcmp(delivery->refusal.message, attempt->failure.message);
 }
 
-/* After a failure: offers later events if it is time to, and waits. */
+/* After a failure: offers later events if there have been enough failures, and then waits. */
 static bool prepare_next_try(struct attempt *attempt, enum outcome outcome, struct error *error)
 {
 	bool rejected = outcome == REJECTED;
-	uint64_t patience = !rejected ? TRIES_IF_UNAVAILABLE : is_like_last_refusal(attempt) ? 1 : TRIES_IF_REJECTED;
+	uint64_t tries_before_offers = !rejected                       ? TRIES_IF_UNAVAILABLE
+				       : is_like_last_refusal(attempt) ? 1
+								       : TRIES_IF_REJECTED;
 	int64_t delay = backoff_delay(attempt->rejections ? attempt->rejections : attempt->failures);
 
-	attempt->passed = false;
-	if (!attempt->rejections && attempt->failures >= patience && !offer_later(attempt, error))
+	attempt->overtaken = false;
+	if (!attempt->rejections && attempt->failures >= tries_before_offers && !offer_later(attempt, error))
 		return false;
-	if (attempt->passed)
+	if (attempt->overtaken)
 		delay = 0;
 	notices_say(attempt->delivery->notices, "event %" PRId64 " was not delivered: %s; trying again in %.1fs",
 		    attempt->message->identity.mark.id, attempt->failure.message, (double)delay / SECOND);
-	if (!wait_for_next_try(attempt, delay, rejected ? SURVEY_IF_REJECTED : SURVEY_IF_UNAVAILABLE, error))
+	if (!wait_for_next_try(attempt, delay, rejected ? PROBE_INTERVAL_IF_REJECTED : PROBE_INTERVAL_IF_UNAVAILABLE,
+			       error))
 		return false;
-	attempt->passed_by += attempt->passed;
+	attempt->times_overtaken += attempt->overtaken;
 	return true;
 }
 
-/* One that is rejected just as the last refused one was, and is of its alert, needs no further proof. */
+/* One rejection is enough if it has the same alert and the same error as the last refused event. */
 static bool is_refused(const struct attempt *attempt)
 {
-	return attempt->rejections >= PROOFS || attempt->passed_by >= PROOFS ||
+	return attempt->rejections >= PROOFS || attempt->times_overtaken >= PROOFS ||
 	       (attempt->rejections && is_like_last_refusal(attempt));
 }
 
 static void forget_proof(struct delivery *delivery)
 {
-	delivery->taken_past = 0;
+	delivery->accepted_past = 0;
 	delivery->refusal.kind = ERROR_NONE;
 }
 
-/* A long run of refused events holds up no new one, as those are surveyed meanwhile. */
+/* Retries one event until it is accepted or refused. New events are probed meanwhile, so a long run of refused events
+ * does not delay them. */
 static bool keep_trying(struct delivery *delivery, const struct message *message, struct error *error)
 {
 	int64_t id = message->identity.mark.id;
@@ -382,18 +391,18 @@ static bool keep_trying(struct delivery *delivery, const struct message *message
 		.visitor.visit = offer_in_order, .delivery = delivery, .message = message, .offered = id
 	};
 
-	for (enum outcome outcome; (outcome = try_once(delivery, message, &attempt.failure)) != TAKEN;) {
+	for (enum outcome outcome; (outcome = try_once(delivery, message, &attempt.failure)) != ACCEPTED;) {
 		attempt.failures++;
 		if (attempt.failures == 1 && delivery->refusal.kind &&
 		    strcmp(delivery->refusal.message, attempt.failure.message) != 0)
 			forget_proof(delivery); /* the destination may have gone down since */
-		attempt.rejections = outcome == REJECTED && delivery->taken_past > id ? attempt.rejections + 1 : 0;
+		attempt.rejections = outcome == REJECTED && delivery->accepted_past > id ? attempt.rejections + 1 : 0;
 		if (is_refused(&attempt)) {
 			set_aside(&attempt);
 			delivery->refusal = attempt.failure;
 			delivery->refused_alert = message->identity.alert;
-			return clock_boot() - delivery->surveyed_at < SURVEY_IF_REJECTED ||
-			       survey_later(&attempt, error);
+			return clock_boot() - delivery->probed_at < PROBE_INTERVAL_IF_REJECTED ||
+			       probe_later(&attempt, error);
 		}
 		if (!prepare_next_try(&attempt, outcome, error))
 			return false;
@@ -402,7 +411,7 @@ static bool keep_trying(struct delivery *delivery, const struct message *message
 		notices_say(delivery->notices, "event %" PRId64 " was delivered at try %" PRIu64, id,
 			    attempt.failures + 1);
 	if (attempt.failures || !delivery->refusal.kind)
-		forget_proof(delivery); /* the failures before were not about the events */
+		forget_proof(delivery); /* the earlier failures were the destination's, not the events' */
 
 	struct entry *group = find_group(delivery, &message->identity);
 
@@ -438,15 +447,16 @@ bool delivery_send_ahead(struct delivery *delivery, const struct event *event, s
 
 bool delivery_send(struct delivery *delivery, const struct event *event, struct event_mark mark, struct error *error)
 {
-	if (delivery->position.fresh) /* a restart must find a position, even if this first event was never taken */
-		delivery_reach(delivery, mark);
+	/* Save one now, so that a restart finds a position even if this event is never accepted. */
+	if (delivery->position.fresh)
+		delivery_save_position(delivery, mark);
 	if (!send_unless_done(delivery, event, &(struct identity){ 0 }, error))
 		return false;
-	delivery_reach(delivery, event_mark_after(mark, event));
+	delivery_save_position(delivery, event_mark_after(mark, event));
 	return true;
 }
 
-void delivery_reach(struct delivery *delivery, struct event_mark mark)
+void delivery_save_position(struct delivery *delivery, struct event_mark mark)
 {
 	struct position *position = &delivery->position;
 	bool behind = delivery->save_error.kind;
@@ -456,10 +466,10 @@ void delivery_reach(struct delivery *delivery, struct event_mark mark)
 		hash_table_free(&delivery->groups);
 		delivery->last_early = 0;
 	}
-	if (mark.id >= delivery->taken_past || mark.id < position->id)
-		delivery->taken_past = 0;
+	if (mark.id >= delivery->accepted_past || mark.id < position->id)
+		delivery->accepted_past = 0;
 	if (mark.id < position->id)
-		delivery->surveyed = 0;
+		delivery->probed = 0;
 	if (!behind && !position->fresh && mark.id == position->id && mark.time == position->time)
 		return;
 	position->id = mark.id;

@@ -1,8 +1,8 @@
-/* Hands alerts' events to one destination, in order and at least once.
+/* Delivers alert events to one destination, in order and at least once.
  *
- * An event that keeps failing may be one that the destination refuses, or the destination may be down or misconfigured.
- * No status tells which for sure, so later events are offered too. While those fail as well, nothing is given up. If
- * one is taken and the first still fails, that is set aside in a file beside the position. */
+ * When an event keeps failing, either the destination refuses that event, or it is down or misconfigured. No status
+ * code says which for certain, so later events are offered too. While those also fail, nothing is dropped. If one is
+ * accepted and the first still fails, the first is set aside in a file beside the position file. */
 #pragma once
 
 #include "cql/exec/state/hash_table.h"
@@ -11,9 +11,9 @@
 #include "userspace/export/http.h"
 #include "userspace/export/position_file.h"
 
-/* Set those up to the position, and leave the rest zero. Zeroed, it can be closed. */
+/* The caller sets the members up to `position`, and zeroes the rest. A zeroed one can be closed. */
 struct delivery {
-	const char *command; /* or else the URL */
+	const char *command; /* NULL if `http` is used */
 	int64_t timeout;     /* of the command */
 	struct http *http;
 	const char *state_dir;
@@ -23,24 +23,26 @@ struct delivery {
 	struct position position;
 
 	struct budget budget;     /* has no limit */
-	struct hash_table early;  /* the id and the ts of the events that were taken before their turn */
-	struct hash_table groups; /* of those, each with the id of the event of it that was taken last */
-	int64_t last_early;       /* the highest of those ids, until its turn has come; or 0 */
-	int64_t taken_past; /* the highest offered id that was taken, while that shows the destination to be up; or 0 */
-	struct error refusal;    /* if it has a kind, how the last refused event failed */
-	uint64_t refused_alert;  /* a hash of that event's alert */
-	int64_t surveyed;        /* the last id that a survey has looked at */
-	int64_t surveyed_at;     /* on the boot clock */
-	int64_t refused;         /* how many have been set aside */
-	struct error save_error; /* if it has a kind, the position file is behind */
+	struct hash_table early;  /* the id and ts of each event that was accepted ahead of its turn */
+	struct hash_table groups; /* the groups of those events, each with the id of its last accepted event */
+	int64_t last_early;       /* the highest id in `early`, until its turn has come; or 0 */
+	/* The highest id accepted ahead of its turn, while that still proves the destination to be up; or 0. */
+	int64_t accepted_past;
+	struct error refusal;    /* how the last refused event failed, if its `kind` is set */
+	uint64_t refused_alert;  /* a hash of that event's alert name */
+	int64_t probed;          /* the last id that a probe has looked at */
+	int64_t probed_at;       /* on the boot clock */
+	int64_t refused;         /* the number of events set aside */
+	struct error save_error; /* why the position could not be saved, if its `kind` is set */
 };
 
-/* Tries until the destination takes it or it is set aside, then saves `mark`, the one before it, moved past it. If the
- * ending comes first it fails with ERROR_NONE. A try that is under way is always finished. */
+/* Retries until the event is accepted or set aside, and then saves the position after it. `mark` is the position before
+ * it. If cancelled, it finishes the current try and fails with ERROR_NONE. */
 bool delivery_send(struct delivery *delivery, const struct event *event, struct event_mark mark, struct error *error);
-/* Likewise for an event whose turn has not come. It is not sent again then, unless an earlier one of its group is. */
+/* The same for an event whose turn has not come. It is not sent again in its turn, unless an earlier event of its group
+ * is sent in between. */
 bool delivery_send_ahead(struct delivery *delivery, const struct event *event, struct error *error);
-/* Saves the mark, unless it is the saved one. A full disk must stop no delivery, so a failure is only told, and kept.
- */
-void delivery_reach(struct delivery *delivery, struct event_mark mark);
+/* Saves `mark` as the position, if it has changed. A full disk must not stop delivery, so a failure only gives a notice
+ * and sets `save_error`. */
+void delivery_save_position(struct delivery *delivery, struct event_mark mark);
 void delivery_close(struct delivery *delivery);

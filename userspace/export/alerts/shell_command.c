@@ -13,7 +13,8 @@
 #include "cql/types/time_parse.h"
 #include "userspace/kernel/clock.h"
 
-/* Returns an errno. With a group of its own, all of it can be killed, and Ctrl-C lets it finish. */
+/* Returns an errno, or 0. The command gets its own process group, so that a timeout kills all of it, and Ctrl-C does
+ * not. */
 static int spawn(const char *command, int input, pid_t *child)
 {
 	char *const arguments[] = { "sh", "-c", "--", (char *)command, NULL };

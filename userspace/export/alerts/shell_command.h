@@ -1,4 +1,4 @@
-/* Runs a user's shell command on some input. The input is never part of what the shell reads as a command. */
+/* Runs a user's shell command with data on its standard input. The data is never part of the command line. */
 #pragma once
 
 #include <stddef.h>

@@ -8,9 +8,9 @@
 
 #include "cql/types/time_parse.h"
 
-#define DOUBT_INTERVAL (600 * SECOND)
+#define INEXACT_NOTICE_INTERVAL (600 * SECOND)
 
-/* An interface may have another index after a restart, so that is left out. */
+/* Adds a record to a count and its hash. The interface index is left out, because it may differ after a restart. */
 static void count_record(struct ipfix_count *count, const struct ipfix_flow *flow)
 {
 	struct ipfix_flow same = *flow;
@@ -33,7 +33,7 @@ static bool take_record(struct ipfix_receiver *receiver, const struct ipfix_flow
 			ipfix->made.records == ipfix->skipped.records && ipfix->made.hash != ipfix->skipped.hash;
 		return !ipfix->diverged || error_set(error, ERROR_RUNTIME, "the stored windows have changed");
 	}
-	/* This may send the records before it, and the observer must not count this one among them. */
+	/* The record is counted only after this, which may send the earlier records and tell the observer the count. */
 	if (!ipfix_session_add(&ipfix->session, flow, reason, error))
 		return false;
 	count_record(&ipfix->made, flow);
@@ -49,7 +49,7 @@ static bool expire(struct ipfix *ipfix, int64_t now, struct error *error)
 	return ipfix_cache_expire(ipfix->cache, now, error);
 }
 
-/* A quiet time may lie across `sent`. */
+/* If the step crosses `sent`, it is made in two parts, so that only the flows that expire after `sent` are sent. */
 bool ipfix_advance(struct ipfix *ipfix, int64_t now, struct error *error)
 {
 	if (ipfix->reached < ipfix->sent && ipfix->sent < now && !expire(ipfix, ipfix->sent, error))
@@ -59,7 +59,7 @@ bool ipfix_advance(struct ipfix *ipfix, int64_t now, struct error *error)
 
 static bool begin_window(struct sink *sink, const struct tick *tick, struct error *error)
 {
-	struct ipfix *ipfix = (struct ipfix *)sink;
+	struct ipfix *ipfix = CONTAINER_OF(sink, struct ipfix, sink);
 	const struct tick *last = &ipfix->tick;
 
 	if (tick->start == TICK_NO_START ||
@@ -83,14 +83,14 @@ static bool begin_window(struct sink *sink, const struct tick *tick, struct erro
 	return true;
 }
 
-/* IPFIX has no element for a record's quality. */
-static void tell_doubt(struct ipfix *ipfix, enum quality quality)
+/* IPFIX has no element for a record's quality, so an inexact window gives a notice. */
+static void report_inexact(struct ipfix *ipfix, enum quality quality)
 {
 	struct value end = value_integer(TYPE_TIME, ipfix->tick.end);
 	char text[VALUE_TEXT_SIZE];
 
 	value_format(&end, text);
-	ipfix->next_doubt = ipfix->tick.end + DOUBT_INTERVAL;
+	ipfix->next_doubt = ipfix->tick.end + INEXACT_NOTICE_INTERVAL;
 	notices_say(
 		ipfix->session.notices,
 		"the window that ends at %s is %s: counts from a sample are sent scaled up, and packets of no known "
@@ -100,25 +100,25 @@ static void tell_doubt(struct ipfix *ipfix, enum quality quality)
 
 static bool take_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
-	struct ipfix *ipfix = (struct ipfix *)sink;
+	struct ipfix *ipfix = CONTAINER_OF(sink, struct ipfix, sink);
 	struct ipfix_flow part;
 
 	if (grade.quality >= QUALITY_ESTIMATED && !ipfix->muted && ipfix->tick.end >= ipfix->next_doubt)
-		tell_doubt(ipfix, grade.quality);
+		report_inexact(ipfix, grade.quality);
 	return ipfix_rows_read(&ipfix->rows, &ipfix->tick, values, grade.quality, &part, error) &&
 	       (!part.packets || ipfix_cache_add(ipfix->cache, &part, ipfix->tick.end, error));
 }
 
 static bool end_window(struct sink *sink, struct error *error)
 {
-	struct ipfix *ipfix = (struct ipfix *)sink;
+	struct ipfix *ipfix = CONTAINER_OF(sink, struct ipfix, sink);
 
 	return ipfix_advance(ipfix, ipfix->tick.end, error);
 }
 
 bool ipfix_start(struct ipfix *ipfix, int64_t from, int64_t sent, struct error *error)
 {
-	ipfix->sink = (struct sink){ begin_window, take_row, end_window };
+	ipfix->sink = (struct sink){ .begin = begin_window, .row = take_row, .end = end_window };
 	ipfix->receiver.take = take_record;
 	ipfix->tick = (struct tick){ 0 };
 	ipfix->reached = ipfix->since = from;

@@ -9,12 +9,11 @@
 
 #include "cql/types/secure_random.h"
 
-/* Links are places in `entries`. Place 0 ends a chain, and heads the ring that runs from the stalest to the freshest.
- */
+/* The links are indexes into `entries`. Index 0 ends a hash chain, and is the head of the circular LRU list. */
 struct entry {
 	struct ipfix_flow flow;
 	int64_t seen; /* the end of its last window */
-	uint32_t chain, staler, fresher, bucket;
+	uint32_t chain, older, newer, bucket;
 };
 
 struct ipfix_cache {
@@ -54,31 +53,31 @@ void ipfix_cache_close(struct ipfix_cache *cache)
 	free(cache);
 }
 
-static void leave_ring(struct entry *entries, uint32_t place)
+static void lru_remove(struct entry *entries, uint32_t place)
 {
-	entries[entries[place].staler].fresher = entries[place].fresher;
-	entries[entries[place].fresher].staler = entries[place].staler;
+	entries[entries[place].older].newer = entries[place].newer;
+	entries[entries[place].newer].older = entries[place].older;
 }
 
-static void join_ring(struct entry *entries, uint32_t place, int64_t seen)
+static void lru_append(struct entry *entries, uint32_t place, int64_t seen)
 {
 	entries[place].seen = seen;
-	entries[place].staler = entries[0].staler;
-	entries[place].fresher = 0;
-	entries[entries[0].staler].fresher = place;
-	entries[0].staler = place;
+	entries[place].older = entries[0].older;
+	entries[place].newer = 0;
+	entries[entries[0].older].newer = place;
+	entries[0].older = place;
 }
 
-static bool end_stalest(struct ipfix_cache *cache, enum ipfix_reason reason, struct error *error)
+static bool evict_oldest(struct ipfix_cache *cache, enum ipfix_reason reason, struct error *error)
 {
-	uint32_t place = cache->entries[0].fresher;
+	uint32_t place = cache->entries[0].newer;
 	struct entry *entry = &cache->entries[place];
 	uint32_t *link = &cache->buckets[entry->bucket];
 
 	while (*link != place)
 		link = &cache->entries[*link].chain;
 	*link = entry->chain;
-	leave_ring(cache->entries, place);
+	lru_remove(cache->entries, place);
 	entry->chain = cache->vacant;
 	cache->vacant = place;
 	cache->count--;
@@ -115,29 +114,28 @@ bool ipfix_cache_add(struct ipfix_cache *cache, const struct ipfix_flow *part, i
 	while (place && memcmp(&entries[place].flow.key, &part->key, sizeof part->key) != 0)
 		place = entries[place].chain;
 	if (place) {
-		leave_ring(entries, place);
-		join_ring(entries, place, end);
+		lru_remove(entries, place);
+		lru_append(entries, place, end);
 		return extend(cache, &entries[place].flow, part, error);
 	}
-	if (cache->count == cache->limits.flows && !end_stalest(cache, IPFIX_NO_ROOM, error))
+	if (cache->count == cache->limits.flows && !evict_oldest(cache, IPFIX_NO_ROOM, error))
 		return false;
 	place = cache->vacant ? cache->vacant : ++cache->used;
 	cache->vacant = entries[place].chain;
-	entries[place] = (struct entry){ *part, .chain = cache->buckets[bucket], .bucket = bucket };
+	entries[place] = (struct entry){ .flow = *part, .chain = cache->buckets[bucket], .bucket = bucket };
 	cache->buckets[bucket] = place;
 	cache->count++;
-	join_ring(entries, place, end);
+	lru_append(entries, place, end);
 	return true;
 }
 
-/* After the shorter of the two timeouts, no later part could be merged. */
+/* After the shorter of the two timeouts, no later part could be merged into the flow. */
 bool ipfix_cache_expire(struct ipfix_cache *cache, int64_t now, struct error *error)
 {
 	const struct ipfix_limits *limits = &cache->limits;
 
-	while (cache->count &&
-	       now - cache->entries[cache->entries[0].fresher].seen >= MIN(limits->idle, limits->active))
-		if (!end_stalest(cache, limits->idle <= limits->active ? IPFIX_IDLE : IPFIX_ACTIVE, error))
+	while (cache->count && now - cache->entries[cache->entries[0].newer].seen >= MIN(limits->idle, limits->active))
+		if (!evict_oldest(cache, limits->idle <= limits->active ? IPFIX_IDLE : IPFIX_ACTIVE, error))
 			return false;
 	return true;
 }
@@ -145,7 +143,7 @@ bool ipfix_cache_expire(struct ipfix_cache *cache, int64_t now, struct error *er
 bool ipfix_cache_empty(struct ipfix_cache *cache, struct error *error)
 {
 	while (cache->count)
-		if (!end_stalest(cache, IPFIX_FORCED, error))
+		if (!evict_oldest(cache, IPFIX_FORCED, error))
 			return false;
 	return true;
 }

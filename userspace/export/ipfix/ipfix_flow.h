@@ -3,7 +3,7 @@
 
 #include "cql/types/error.h"
 
-/* Hashed and compared as bytes, so it has no padding. What a flow lacks is zero. */
+/* It is hashed and compared as bytes, so it has no padding. Fields that a flow lacks are zero. */
 struct ipfix_key {
 	uint8_t source[16], destination[16]; /* IPv4 takes the first four */
 	uint32_t iface;

@@ -8,11 +8,12 @@
 enum { VERSION = 10, HEADER_SIZE = 16, SET_HEADER_SIZE = 4 };
 enum { TEMPLATE_SET = 2, OPTIONS_TEMPLATE_SET = 3, FIRST_TEMPLATE = 256, SAMPLING_TEMPLATE = 258 };
 
-/* Collectors multiply counts by the rate. Those from a sample have been scaled already, so it is always 1 in 1. */
+/* Collectors multiply counts by the sampling rate. pktql has already scaled sampled counts, so it always reports 1 in
+ * 1. */
 enum { SAMPLING_RATE = 1 };
 
-/* What follows a record's two addresses: IANA's name, its number for IPv4 and for IPv6, its size and its value.
- * The flags are cut to one byte, as nfacctd 1.7.7 reads two as none. */
+/* The information elements after a record's two addresses: IANA's name, the element's number for IPv4 and for IPv6, its
+ * size and its value. The TCP flags are cut to one byte, because nfacctd 1.7.7 ignores two. */
 #define ELEMENTS(X)                                                                                                    \
 	X(flowStartMilliseconds, 152, 152, 8, flow->first / MILLISECOND)                                               \
 	X(flowEndMilliseconds, 153, 153, 8, flow->last / MILLISECOND)                                                  \
@@ -33,7 +34,7 @@ enum { SAMPLING_RATE = 1 };
 	X(flowEndReason, 136, 136, 1, reason)
 
 #define AS_BYTES(name, ipv4, ipv6, size, value) uint8_t name[size];
-#define AS_SPECIFIER(name, ipv4, ipv6, size, value) { { ipv4, ipv6 }, { size, size } },
+#define AS_SPECIFIER(name, ipv4, ipv6, bytes, value) { .number = { ipv4, ipv6 }, .size = { bytes, bytes } },
 #define AS_STORE(name, ipv4, ipv6, size, value) put(tail->name, (uint64_t)(value), size);
 
 struct tail {
@@ -41,8 +42,10 @@ struct tail {
 };
 
 static const struct specifier {
-	uint16_t number[2], size[2]; /* by family */
-} specifiers[] = { { { 8, 27 }, { 4, 16 } }, { { 12, 28 }, { 4, 16 } }, ELEMENTS(AS_SPECIFIER) };
+	uint16_t number[2], size[2]; /* for IPv4 and for IPv6 */
+} specifiers[] = { { .number = { 8, 27 }, .size = { 4, 16 } },
+		   { .number = { 12, 28 }, .size = { 4, 16 } },
+		   ELEMENTS(AS_SPECIFIER) };
 
 enum { SPECIFIER_COUNT = sizeof specifiers / sizeof *specifiers };
 
@@ -53,7 +56,7 @@ static inline uint8_t *put(uint8_t *at, uint64_t value, size_t size)
 	return mempcpy(at, (const uint8_t *)&big + sizeof big - size, size);
 }
 
-/* Room in a set with that id, or NULL. */
+/* Reserves `size` bytes in a set with that id, starting one if need be. NULL if the message is full. */
 static uint8_t *reserve(struct ipfix_message *message, uint16_t set_id, size_t size)
 {
 	size_t start = message->size ? message->size : HEADER_SIZE;
@@ -80,9 +83,9 @@ void ipfix_message_add_templates(struct ipfix_message *message)
 	}
 }
 
-/* Akvorado and pmacct take the rate from each flow's record, but goflow2 and nfcapd only from options. nfcapd 1.7.1
- * leaves those out of its sequence numbers, so it would report a loss after any that came later than the first flow. It
- * ignores a record that also names the algorithm. */
+/* Akvorado and pmacct take the rate from each flow record, but goflow2 and nfcapd only from an options record. It is
+ * sent only before the first flow, because nfcapd 1.7.1 leaves options out of its sequence numbers and would report a
+ * loss. It does not name the algorithm, or nfcapd would ignore it. */
 void ipfix_message_add_sampling(struct ipfix_message *message)
 {
 	enum { OBSERVATION_DOMAIN_ID = 149, SAMPLING_PACKET_INTERVAL = 305, SAMPLING_PACKET_SPACE = 306 };

@@ -20,7 +20,7 @@ struct stored_progress {
 	uint64_t flows, batch;
 	int64_t until;
 	struct ipfix_count sent;
-	uint64_t position; /* its hash */
+	uint64_t position; /* a hash of the position that this follows */
 	uint64_t checksum;
 };
 
@@ -66,7 +66,7 @@ struct ipfix_progress ipfix_progress_read(int file, const struct position *posit
 	    stored.checksum != checksum_of(&stored))
 		return ipfix_progress_at(position, limits);
 	limits = (struct ipfix_limits){ .active = stored.active, .idle = stored.idle, .flows = (uint32_t)stored.flows };
-	/* A kill came just after the position was saved. Its cache was still made with these limits. */
+	/* The process was killed just after saving the position. The stored limits still apply to its cache. */
 	if (stored.position != hash_position(position))
 		return ipfix_progress_at(position, limits);
 	return (struct ipfix_progress){

@@ -9,7 +9,8 @@
 
 #define DAEMON_TIMEOUT (60 * SECOND)
 
-/* One that needs the daemon's views or tables is judged later, by its stored columns. */
+/* A query that does not compile here may need the daemon's views or tables. It is checked later, by its stored
+ * columns. */
 static bool check_query(const char *text, struct ipfix *ipfix, struct error *error)
 {
 	struct error ignored;
@@ -48,7 +49,7 @@ struct lookup {
 static bool match_name(struct name_visitor *visitor, const char *name, const char *text, bool registered,
 		       struct error *error)
 {
-	struct lookup *lookup = (struct lookup *)visitor;
+	struct lookup *lookup = CONTAINER_OF(visitor, struct lookup, visitor);
 
 	if (strcasecmp(name, lookup->name) != 0)
 		return true;
@@ -65,9 +66,10 @@ static bool match_name(struct name_visitor *visitor, const char *name, const cha
 bool ipfix_query_find(const struct ipfix_query *query, struct ipfix *ipfix, struct error *error)
 {
 	const char *name = query->name;
-	struct lookup lookup = {
-		.visitor = { match_name }, .ipfix = ipfix, .name = name, .wanted = query->own_text ? query->text : NULL
-	};
+	struct lookup lookup = { .visitor = { .visit = match_name },
+				 .ipfix = ipfix,
+				 .name = name,
+				 .wanted = query->own_text ? query->text : NULL };
 	struct request request = { .kind = REQUEST_ADD, .name = name, .text = query->text };
 	struct notices *notices = ipfix->session.notices;
 	struct error cause;
@@ -88,7 +90,7 @@ bool ipfix_query_find(const struct ipfix_query *query, struct ipfix *ipfix, stru
 		notices_say(notices, "registered the query '%s'; it counts until: pktql rm %s", name, name);
 		return true;
 	}
-	/* Another exporter may have been quicker. */
+	/* Another exporter may have registered it in the meantime. */
 	if (!history_each_name(query->state_dir, &lookup.visitor, error))
 		return false;
 	if (lookup.registered)

@@ -5,9 +5,10 @@
 
 struct ipfix_query {
 	const char *name, *text;
-	bool own_name, own_text; /* the user gave it, in place of the default */
+	bool own_name, own_text; /* whether the user gave each, rather than taking the default */
 	const char *state_dir, *runtime_dir;
 };
 
-/* A name that the user gave with no text must be in the store already. */
+/* Registers the query unless it is registered. If the user gave a name but no text, the name must already be in the
+ * store. */
 bool ipfix_query_find(const struct ipfix_query *query, struct ipfix *ipfix, struct error *error);

@@ -34,26 +34,26 @@ static const struct {
 	const char *name;
 	enum type type;
 } columns[IPFIX_COLUMN_COUNT] = {
-	[SOURCE] = { "src_ip", TYPE_IP },
-	[DESTINATION] = { "dst_ip", TYPE_IP },
-	[PACKETS] = { "packets", TYPE_INT },
-	[OCTETS] = { "ip_bytes", TYPE_INT },
-	[IFACE] = { "iface", TYPE_TEXT },
-	[DIRECTION] = { "direction", TYPE_TEXT },
-	[PROTO] = { "proto", TYPE_INT },
-	[SOURCE_PORT] = { "src_port", TYPE_INT },
-	[DESTINATION_PORT] = { "dst_port", TYPE_INT },
-	[ICMP_TYPE] = { "icmp_type", TYPE_INT },
-	[ICMP_CODE] = { "icmp_code", TYPE_INT },
-	[VLAN] = { "vlan", TYPE_INT },
-	[FIRST] = { "first_ts", TYPE_TIME },
-	[LAST] = { "last_ts", TYPE_TIME },
-	[TCP_FLAGS] = { "tcp_flags", TYPE_INT },
-	[DSCP] = { "dscp", TYPE_INT },
+	[SOURCE] = { .name = "src_ip", .type = TYPE_IP },
+	[DESTINATION] = { .name = "dst_ip", .type = TYPE_IP },
+	[PACKETS] = { .name = "packets", .type = TYPE_INT },
+	[OCTETS] = { .name = "ip_bytes", .type = TYPE_INT },
+	[IFACE] = { .name = "iface", .type = TYPE_TEXT },
+	[DIRECTION] = { .name = "direction", .type = TYPE_TEXT },
+	[PROTO] = { .name = "proto", .type = TYPE_INT },
+	[SOURCE_PORT] = { .name = "src_port", .type = TYPE_INT },
+	[DESTINATION_PORT] = { .name = "dst_port", .type = TYPE_INT },
+	[ICMP_TYPE] = { .name = "icmp_type", .type = TYPE_INT },
+	[ICMP_CODE] = { .name = "icmp_code", .type = TYPE_INT },
+	[VLAN] = { .name = "vlan", .type = TYPE_INT },
+	[FIRST] = { .name = "first_ts", .type = TYPE_TIME },
+	[LAST] = { .name = "last_ts", .type = TYPE_TIME },
+	[TCP_FLAGS] = { .name = "tcp_flags", .type = TYPE_INT },
+	[DSCP] = { .name = "dscp", .type = TYPE_INT },
 };
 
 struct named_iface {
-	struct value name; /* first, so that a bare name finds it */
+	struct value name; /* first, so that tfind can take a bare value as the key */
 	uint32_t number;
 	char text[];
 };

@@ -9,17 +9,17 @@ enum { IPFIX_COLUMN_COUNT = 16, IPFIX_QUERY_SIZE = 512 };
 
 /* Zeroed, it can be freed. */
 struct ipfix_rows {
-	bool live;                         /* interfaces are this host's; else they are numbered from 1 as they come */
-	size_t places[IPFIX_COLUMN_COUNT]; /* SIZE_MAX where the query has none */
+	bool live; /* look up this host's interface indexes; otherwise number interfaces from 1 as they appear */
+	size_t places[IPFIX_COLUMN_COUNT]; /* each column's index in the query, or SIZE_MAX if it is absent */
 	void *ifaces;                      /* a tree of tsearch(3) */
 	uint32_t iface_count;
 };
 
-/* The usual query, with windows that suit the shorter timeout. */
+/* Writes the default flow query. `timeout` is the shorter of the two flow timeouts, and sets its window. */
 void ipfix_rows_query(int64_t timeout, char text[IPFIX_QUERY_SIZE]);
-/* Refuses a heading that is no flow query's. Interfaces are looked up anew after it. */
+/* Finds the columns in a heading, or fails if it is not a flow query's. Also forgets the interfaces' numbers. */
 bool ipfix_rows_bind(struct ipfix_rows *rows, const struct heading *heading, struct error *error);
 void ipfix_rows_free(struct ipfix_rows *rows);
-/* A row of frames that are not IP gives no packets. */
+/* For a row of non-IP frames, `part->packets` is 0. */
 bool ipfix_rows_read(struct ipfix_rows *rows, const struct tick *tick, const struct value *values, enum quality quality,
 		     struct ipfix_flow *part, struct error *error);

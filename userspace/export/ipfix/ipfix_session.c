@@ -24,8 +24,9 @@ enum {
 	BURST = 8,             /* datagrams; Linux's default receive buffer holds about 90 */
 	TEMPLATES_EVERY = 256, /* datagrams */
 	LEAST_ROOM = 512,
-	TCP_ROOM = 4096,          /* within the buffer that collectors have for a datagram */
-	OBSERVED_TCP_ROOM = 1372, /* a kill may repeat one message, so it is no larger than the usual datagram */
+	TCP_ROOM = 4096, /* fits the buffer that collectors have for a datagram */
+	/* With an observer; a kill may repeat one message, so it is kept as small as a datagram. */
+	OBSERVED_TCP_ROOM = 1372,
 	UDP_HEADER = 8,
 };
 
@@ -64,10 +65,10 @@ static bool fail(struct ipfix_session *session, int code, struct error *error)
 			    session->collector->tcp ? "TCP" : "UDP");
 }
 
-/* The events that came within the time. With none asked for, only an error ends the wait. */
+/* Polls the socket, and returns its events or 0. If `events` is 0, only an error ends the wait early. */
 static int await(const struct ipfix_session *session, short events, int milliseconds)
 {
-	struct pollfd watch = { session->socket, events, 0 };
+	struct pollfd watch = { .fd = session->socket, .events = events, .revents = 0 };
 
 	return poll(&watch, 1, milliseconds) > 0 ? watch.revents : 0;
 }
@@ -97,8 +98,9 @@ static bool give_up(struct ipfix_session *session, struct error *error)
 	return false;
 }
 
-/* A slow collector is waited for: a new connection would only send it the same records again. */
-static bool bear(struct ipfix_session *session, struct stall *stall, struct error *error)
+/* Returns whether to keep waiting for a stalled collector, which is always unless cancelled: a new connection would
+ * only send it the same records again. */
+static bool keep_waiting(struct ipfix_session *session, struct stall *stall, struct error *error)
 {
 	if (clock_boot() - stall->began < STALL)
 		return true;
@@ -117,19 +119,19 @@ static void pace(struct ipfix_session *session)
 
 	session->due = start + gap;
 	if (start > now)
-		clock_nanosleep(CLOCK_BOOTTIME, TIMER_ABSTIME, &(struct timespec){ start / SECOND, start % SECOND },
-				NULL);
+		clock_nanosleep(CLOCK_BOOTTIME, TIMER_ABSTIME,
+				&(struct timespec){ .tv_sec = start / SECOND, .tv_nsec = start % SECOND }, NULL);
 }
 
-/* With TCP_NOTSENT_LOWAT at 1, a socket is writable only when all its data is on its way, within the collector's
- * window. The kernel delivers that much even if the exporter is killed. What a stalled collector leaves queued, it may
- * drop. */
+/* Waits until everything written has been transmitted: with TCP_NOTSENT_LOWAT at 1, only then is the socket writable.
+ * The kernel delivers transmitted data even if the exporter is killed, but may drop data that is still queued for a
+ * stalled collector. */
 static bool await_departure(struct ipfix_session *session, struct stall *stall, struct error *error)
 {
 	int events;
 
 	while (!(events = await(session, POLLOUT | POLLRDHUP, 100)))
-		if (!bear(session, stall, error))
+		if (!keep_waiting(session, stall, error))
 			return false;
 	return events == POLLOUT || fail(session, pending_error(session, ECONNRESET), error);
 }
@@ -144,8 +146,8 @@ static bool send_message(struct ipfix_session *session, struct error *error)
 	struct stall stall = { .began = clock_boot() };
 
 	for (size_t done = 0; done < size;) {
-		/* TCP would accept one write for a collector that has closed. In a run of messages, await_departure has
-		 * just looked. */
+		/* TCP would accept one write after the collector has closed, so check first, unless await_departure has
+		 * just done so. */
 		if (session->collector->tcp && !(session->observer && session->unconfirmed) &&
 		    await(session, POLLRDHUP, 0))
 			return fail(session, pending_error(session, ECONNRESET), error);
@@ -154,7 +156,7 @@ static bool send_message(struct ipfix_session *session, struct error *error)
 
 		if (sent < 0 && errno != EAGAIN)
 			return fail(session, errno, error);
-		if (sent < 0 && !await(session, POLLOUT, 100) && !bear(session, &stall, error))
+		if (sent < 0 && !await(session, POLLOUT, 100) && !keep_waiting(session, &stall, error))
 			return false;
 		done += (size_t)MAX(sent, 0);
 	}
@@ -167,7 +169,7 @@ static bool send_message(struct ipfix_session *session, struct error *error)
 	       session->observer->sent(session->observer, error);
 }
 
-/* The kernel may have learned of a smaller MTU since it was last asked. */
+/* The most bytes in a UDP message. It is read each time, because the path MTU may have fallen. */
 static size_t datagram_room(const struct ipfix_session *session)
 {
 	bool ipv6 = session->family == AF_INET6;
@@ -221,7 +223,7 @@ static bool await_acknowledgement(struct ipfix_session *session, struct error *e
 			stall.began = clock_boot();
 		if (await(session, 0, 5))
 			return fail(session, pending_error(session, ECONNRESET), error);
-		if (!bear(session, &stall, error))
+		if (!keep_waiting(session, &stall, error))
 			return false;
 	}
 }
@@ -238,7 +240,8 @@ bool ipfix_session_confirm(struct ipfix_session *session, struct error *error)
 	return !await(session, 0, REFUSAL_MILLISECONDS) || fail(session, pending_error(session, ECONNREFUSED), error);
 }
 
-/* For await_departure. Nagle's algorithm would hold each message back until the one before is acknowledged. */
+/* Sets the socket options that await_departure needs. Nagle's algorithm would hold each message until the previous one
+ * is acknowledged. */
 static bool send_at_once(int socket)
 {
 	const int one = 1;
@@ -247,7 +250,7 @@ static bool send_at_once(int socket)
 	       !setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &one, sizeof one);
 }
 
-static bool greet(struct ipfix_session *session, const struct addrinfo *address, struct error *error)
+static bool connect_to(struct ipfix_session *session, const struct addrinfo *address, struct error *error)
 {
 	int64_t deadline = clock_boot() + CONNECT_TIMEOUT;
 
@@ -277,7 +280,7 @@ bool ipfix_session_open(struct ipfix_session *session, struct error *error)
 	if (code)
 		return error_set(error, ERROR_RUNTIME, "cannot resolve %s: %s", collector->host, gai_strerror(code));
 	for (const struct addrinfo *address = addresses; address && session->failed; address = address->ai_next)
-		session->failed = !greet(session, address, error);
+		session->failed = !connect_to(session, address, error);
 	freeaddrinfo(addresses);
 	return !session->failed;
 }

@@ -18,21 +18,21 @@ struct ipfix_collector {
 /* Sets the name, host and port from HOST:PORT or [IPV6]:PORT. */
 bool ipfix_collector_parse(struct ipfix_collector *collector, const char *text, struct error *error);
 
-/* Told each time that all the records added so far have left the host. */
+/* Called each time that all the records added so far have left the host. */
 struct ipfix_observer {
 	bool (*sent)(struct ipfix_observer *observer, struct error *error);
 };
 
-/* With the first three set, it can be opened, again and again. */
+/* The caller sets the first three members. It can then be opened any number of times. */
 struct ipfix_session {
 	const struct ipfix_collector *collector;
-	const struct cancel *cancel; /* once it has come, a collector that takes nothing is soon given up */
+	const struct cancel *cancel; /* after cancellation, a stalled collector is soon abandoned */
 	struct notices *notices;
 	struct ipfix_observer *observer; /* or NULL */
 
-	bool failed;      /* the last error was the collector's or the network's, and closed it */
-	bool delivered;   /* then: the collector has acknowledged all that the observer was told of */
-	uint64_t records; /* sent by all its openings */
+	bool failed;      /* the last error came from the collector or the network, and closed the session */
+	bool delivered;   /* if `failed`: the collector has acknowledged everything that the observer was told of */
+	uint64_t records; /* the total sent, over all connections */
 
 	bool open, unconfirmed;
 	int socket, family;
@@ -46,7 +46,8 @@ bool ipfix_session_open(struct ipfix_session *session, struct error *error);
 void ipfix_session_close(struct ipfix_session *session);
 bool ipfix_session_add(struct ipfix_session *session, const struct ipfix_flow *flow, enum ipfix_reason reason,
 		       struct error *error);
-/* Over UDP, the templates lead the next datagram that is begun. */
+/* Over UDP, makes the next new datagram start with the templates. */
 void ipfix_session_refresh(struct ipfix_session *session);
-/* Sends what waits. Returns when TCP has acknowledged all, or UDP has had a moment to bring a refusal. */
+/* Sends any buffered records. Then waits until TCP has acknowledged everything or, over UDP, briefly for an ICMP
+ * error. */
 bool ipfix_session_confirm(struct ipfix_session *session, struct error *error);

@@ -8,8 +8,8 @@
 
 enum { PAGE = 128 };
 
-/* A gap for all queries concerns the name only while it was registered. */
-static const char stretches[] = LINEAGE_SQL
+/* A gap for all queries (query 0) applies to a name only while it was registered. */
+static const char select_gaps[] = LINEAGE_SQL
 	", missing AS (SELECT start, id, stop, reason FROM gaps g WHERE EXISTS (SELECT 1 FROM own q"
 	"  WHERE g.query = q.id OR (g.query = 0 AND stop > made AND (ended < start) IS NOT TRUE))"
 	" UNION ALL SELECT ended, -id, next, 'the query was not registered' || iif(?2 IS NULL, '', ' with these "
@@ -18,7 +18,7 @@ static const char stretches[] = LINEAGE_SQL
 	" SELECT * FROM missing WHERE stop > ?4 AND (start < ?5 OR stop = ?5) AND (start, id) > (?6, ?7)"
 	" ORDER BY start, id";
 
-/* Plain rows and events are stored as they come, so such a query has answered up to the last commit. */
+/* Plain rows and alert events are stored as they come, so such a query has answered up to the last commit. */
 static bool find_last_answer(struct database *database, const struct stored_gap *gap, int64_t *end, struct error *error)
 {
 	sqlite3_stmt *row;
@@ -33,7 +33,7 @@ static bool find_last_answer(struct database *database, const struct stored_gap 
 	if (!row)
 		return true;
 
-	struct error ignored; /* without the heading the gap is the longer one */
+	struct error ignored; /* if the heading cannot be read, the longer gap is assumed */
 	const uint8_t *bytes = sqlite3_column_blob(row, 0);
 	struct heading *heading = heading_decode(bytes, (size_t)sqlite3_column_bytes(row, 0), &ignored);
 
@@ -72,7 +72,7 @@ bool gaps_each(struct database *database, const struct lineage *lineage, int64_t
 	for (size_t count = PAGE; good && count == PAGE;) {
 		sqlite3_stmt *row;
 
-		good = database_select(database, stretches,
+		good = database_select(database, select_gaps,
 				       SQL_ARGUMENTS(LINEAGE_ARGUMENTS(lineage), SQL_INTEGER(from), SQL_INTEGER(to),
 						     SQL_INTEGER(start), SQL_INTEGER(id)),
 				       &row, error);

@@ -20,7 +20,8 @@ static bool has_moved(const struct database *database)
 	return moved;
 }
 
-/* SQLite would take it for a new store, and remove its log. The copy of the marks shows that it is not new. */
+/* Whether the database file has been truncated. SQLite would take it for a new database, and delete its log. The marks
+ * file shows that it is not new. */
 static bool is_emptied(const char *state_dir)
 {
 	struct folder folder = { .descriptor = open(state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC), .lock = -1 };
@@ -30,7 +31,7 @@ static bool is_emptied(const char *state_dir)
 	return emptied;
 }
 
-/* What the files need of the daemon before they can be read, or NULL. */
+/* Says why the store cannot be read until the daemon has repaired it, or returns NULL. */
 static const char *find_obstacle(const char *state_dir)
 {
 	if (held_is_displaced(state_dir))
@@ -40,8 +41,8 @@ static const char *find_obstacle(const char *state_dir)
 	return NULL;
 }
 
-/* While the daemon replaces the store there is none for a moment, and one that was opened just before may have been
- * paired with the new one's log. `obstacle` is set if this or another does not end. */
+/* Retries while the daemon replaces the store: there is briefly no file, and one opened just before may be paired with
+ * the new file's log. Sets `obstacle` if it gives up. */
 static bool open_current(struct database *database, const char *state_dir, const char **obstacle, struct error *error)
 {
 	*database = (struct database){ 0 };

@@ -15,7 +15,7 @@
 
 enum { OFTEN = 3 };
 
-/* By way of the descriptor, as the folder's path may be too long for a socket's address. */
+/* The address goes through /proc/self/fd, because the folder's path may be too long for sun_path. */
 static struct sockaddr_un address_in(int folder)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "cql/types/arena.h"
 #include "cql/types/time_parse.h"
 #include "userspace/store/cold/zone_map.h"
 
@@ -25,7 +26,7 @@ bool filter_touches(const struct filter *filter, int64_t start, int64_t end)
 	return end > filter->time.low.integer && (start < end ? start : end - 1) <= filter->time.high.integer;
 }
 
-/* Returns whether no later tick matters. */
+/* Decides what to do with an answer of plain rows. Returns true if no later answer can matter. */
 static bool place_rows(struct filter *filter, const struct tick *tick)
 {
 	filter->within = filter_touches(filter, tick->start == TICK_NO_START ? tick->end : tick->start, tick->end);
@@ -35,7 +36,7 @@ static bool place_rows(struct filter *filter, const struct tick *tick)
 	return filter->within ? !filter->output : tick->end > filter->time.low.integer;
 }
 
-/* Likewise. */
+/* The same, for any other answer. */
 static bool place_answer(struct filter *filter, const struct tick *tick)
 {
 	const struct history_range *range = &filter->range;
@@ -54,10 +55,10 @@ static bool place_answer(struct filter *filter, const struct tick *tick)
 	return range->at || !filter->passing;
 }
 
-/* The output's tick begins with its first row, so that a notice never falls inside one. */
+/* The output's answer is begun only at its first row, so that a notice is never printed in the middle of one. */
 static bool filter_begin(struct sink *sink, const struct tick *tick, struct error *error)
 {
-	struct filter *filter = (struct filter *)sink;
+	struct filter *filter = CONTAINER_OF(sink, struct filter, sink);
 
 	(void)error;
 	filter->passing = filter->within = filter->has_rows = false;
@@ -66,11 +67,12 @@ static bool filter_begin(struct sink *sink, const struct tick *tick, struct erro
 	filter->found |= filter->within;
 	filter->partial |= filter->within && tick->quality >= QUALITY_ESTIMATED;
 	filter->tick = *tick;
-	filter->tick.provisional = false; /* it was, when it was stored; but here nothing replaces it */
+	/* It may have been provisional when stored, but nothing will replace it here. */
+	filter->tick.provisional = false;
 	return true;
 }
 
-/* A row with no time of its own goes by its tick. */
+/* A row with no time of its own takes that of its answer. */
 static bool is_in_time(const struct filter *filter, const struct value *values)
 {
 	if (!filter_reads_time(filter) || values[filter->time.column].type == TYPE_NULL)
@@ -80,7 +82,7 @@ static bool is_in_time(const struct filter *filter, const struct value *values)
 
 static bool filter_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
-	struct filter *filter = (struct filter *)sink;
+	struct filter *filter = CONTAINER_OF(sink, struct filter, sink);
 
 	if (!filter->passing || !is_in_time(filter, values))
 		return true;
@@ -98,7 +100,7 @@ static bool filter_row(struct sink *sink, const struct value *values, struct gra
 
 static bool filter_end(struct sink *sink, struct error *error)
 {
-	struct filter *filter = (struct filter *)sink;
+	struct filter *filter = CONTAINER_OF(sink, struct filter, sink);
 
 	if (filter->passing && filter->has_rows)
 		return filter->output->end(filter->output, error);
@@ -118,7 +120,11 @@ static bool filter_end(struct sink *sink, struct error *error)
 
 struct filter filter_new(struct sink *output, struct notices *notices, struct history_range range)
 {
-	return (struct filter){ { filter_begin, filter_row, filter_end }, output, notices, range, .covered = range };
+	return (struct filter){ .sink = { .begin = filter_begin, .row = filter_row, .end = filter_end },
+				.output = output,
+				.notices = notices,
+				.range = range,
+				.covered = range };
 }
 
 void filter_enter(struct filter *filter, const struct heading *heading, bool too_young, bool by_row)
@@ -134,9 +140,11 @@ void filter_enter(struct filter *filter, const struct heading *heading, bool too
 	if (filter->range.at && from >= 0 && from < INT64_MAX - SECOND) {
 		from -= from % SECOND;
 		last = from + SECOND - 1;
-		filter->covered = (struct history_range){ from, last + 1, true };
+		filter->covered = (struct history_range){ .from = from, .to = last + 1, .at = true };
 	}
-	filter->time = (struct search_test){ SIZE_MAX, value_integer(TYPE_TIME, from), value_integer(TYPE_TIME, last) };
+	filter->time = (struct search_test){ .column = SIZE_MAX,
+					     .low = value_integer(TYPE_TIME, from),
+					     .high = value_integer(TYPE_TIME, last) };
 	for (size_t i = heading->count; i--;)
 		if (heading->columns[i].type == TYPE_TIME && !strcasecmp(heading->columns[i].name, "ts"))
 			filter->time.column = i;

@@ -18,11 +18,12 @@
 #define NO_TIME INT64_MIN
 
 static const struct heading_column columns[] = {
-	{ "query", .type = TYPE_TEXT }, { "finding", .type = TYPE_TEXT }, { "from", .type = TYPE_TIME },
-	{ "to", .type = TYPE_TIME },    { "detail", .type = TYPE_TEXT },
+	{ .name = "query", .type = TYPE_TEXT },  { .name = "finding", .type = TYPE_TEXT },
+	{ .name = "from", .type = TYPE_TIME },   { .name = "to", .type = TYPE_TIME },
+	{ .name = "detail", .type = TYPE_TEXT },
 };
 
-const struct heading verify_heading = { columns, .count = LENGTH(columns) };
+const struct heading verify_heading = { .columns = columns, .count = LENGTH(columns) };
 
 struct verifier {
 	struct gaps_visitor gaps;
@@ -64,7 +65,7 @@ __attribute__((format(printf, 6, 7))) static bool report(struct verifier *verifi
 
 static bool report_gap(struct gaps_visitor *visitor, const struct stored_gap *gap, struct error *error)
 {
-	struct verifier *verifier = (struct verifier *)visitor;
+	struct verifier *verifier = CONTAINER_OF(visitor, struct verifier, gaps);
 
 	verifier->findings->missing++;
 	return report(verifier, "gap", gap->from, gap->to, error, "%s", gap->reason);
@@ -78,19 +79,19 @@ struct counter {
 static bool count_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
 	(void)values, (void)grade, (void)error;
-	((struct counter *)sink)->rows++;
+	CONTAINER_OF(sink, struct counter, sink)->rows++;
 	return true;
 }
 
 static bool is_readable(const struct answers *answers, const struct heading *heading, struct cold_reader *reader)
 {
-	struct counter counter = { .sink = { sink_skip_begin, count_row, sink_skip_end } };
+	struct counter counter = { .sink = { .begin = sink_skip_begin, .row = count_row, .end = sink_skip_end } };
 	struct error ignored;
 
 	return answers_send_rows(answers, heading, reader, &counter.sink, &ignored) && counter.rows == answers->rows;
 }
 
-/* It goes no further than `newest`, so that it ends however fast the daemon writes. */
+/* Stops at `newest`, so that it ends however fast the daemon writes. */
 static bool check_blocks(struct verifier *verifier, int64_t query, const struct heading *heading, int64_t newest,
 			 struct error *error)
 {
@@ -99,7 +100,8 @@ static bool check_blocks(struct verifier *verifier, int64_t query, const struct 
 	const struct answers *answers = &walk->answers;
 	bool good = reader;
 
-	for (struct place place = { INT64_MIN, 0 }; good && place.last_end <= newest; place = answers->place) {
+	for (struct place place = { .last_end = INT64_MIN, .id = 0 }; good && place.last_end <= newest;
+	     place = answers->place) {
 		good = walk_to(walk, query, place, error) && (!walk->found || walk_read_body(walk, error));
 		walk_release(walk);
 		if (!good || !walk->found)
@@ -172,7 +174,7 @@ static bool check_name(struct verifier *verifier, struct error *error)
 		      verifier->sound.bytes[1]);
 }
 
-/* Checksums cannot tell of a block that the index no longer leads to. */
+/* Runs SQLite's own check, because checksums cannot reveal a block that a damaged index no longer leads to. */
 static bool check_database(struct verifier *verifier, struct error *error)
 {
 	struct error failure;
@@ -196,7 +198,8 @@ static bool check_database(struct verifier *verifier, struct error *error)
 	return report(verifier, "damaged", NO_TIME, NO_TIME, error, "the database: %s", fault);
 }
 
-/* Moves on to the next name, or with `only` to that one, as the store spells it. It is empty after the last. */
+/* Moves to the next name or, if `only` is set, to that name as the store spells it. The name is empty after the
+ * last. */
 static bool next_name(struct verifier *verifier, const char *only, struct error *error)
 {
 	sqlite3_stmt *row = NULL;
@@ -212,7 +215,8 @@ static bool next_name(struct verifier *verifier, const char *only, struct error 
 		return false;
 	snprintf(name, sizeof name, "%s", row ? database_text(row, 0) : "");
 	sqlite3_reset(row);
-	/* Damage can leave a name that does not read back as it compares. */
+	/* A damaged name may not sort after the previous one when read back. Stopping there prevents an endless
+	 * loop. */
 	snprintf(verifier->name, sizeof verifier->name, "%s", sqlite3_stricmp(name, verifier->name) > 0 ? name : "");
 	return true;
 }
@@ -220,7 +224,10 @@ static bool next_name(struct verifier *verifier, const char *only, struct error 
 bool verify_store(const char *state_dir, const char *name, struct sink *sink, struct findings *findings,
 		  struct error *error)
 {
-	struct verifier verifier = { { report_gap }, .walk.database = &verifier.database, .output = sink, findings };
+	struct verifier verifier = { .gaps = { .visit = report_gap },
+				     .walk.database = &verifier.database,
+				     .output = sink,
+				     .findings = findings };
 
 	*findings = (struct findings){ 0 };
 

@@ -12,6 +12,6 @@ struct findings {
 	size_t missing; /* gaps, and names with expired answers */
 };
 
-/* `name` is NULL for all. Fails as history_open does, but not for damage that it can report. */
+/* `name` is NULL for all names. It fails as history_open does. Damage is a finding, not a failure. */
 bool verify_store(const char *state_dir, const char *name, struct sink *sink, struct findings *findings,
 		  struct error *error);

@@ -2,14 +2,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cql/types/arena.h"
 #include "userspace/output/formats.h"
 #include "userspace/output/memstream.h"
 #include "userspace/output/safe_text.h"
 
 struct json {
 	struct printer printer;
-	char *keys;       /* `{"a":,"b":`: what goes before each value, end to end */
-	size_t *key_ends; /* a column's, in `keys` */
+	char *keys;       /* the text before each value, concatenated: `{"a":,"b":` */
+	size_t *key_ends; /* where each column's text ends in `keys` */
 };
 
 static void write_escape(FILE *file, int32_t code)
@@ -81,7 +82,7 @@ static bool write_key(FILE *file, const struct heading *heading, size_t column)
 
 static bool prepare_keys(struct printer *printer)
 {
-	struct json *json = (struct json *)printer;
+	struct json *json = CONTAINER_OF(printer, struct json, printer);
 	size_t size;
 	FILE *memory = memstream_open(&json->keys, &size);
 
@@ -124,7 +125,7 @@ static void write_value(FILE *file, const struct value *value)
 
 static bool print_row(struct printer *printer, const struct value *values, struct grade grade)
 {
-	const struct json *json = (struct json *)printer;
+	const struct json *json = CONTAINER_OF(printer, struct json, printer);
 
 	(void)grade;
 	for (size_t i = 0, start = 0; i < printer->heading->count; start = json->key_ends[i++]) {
@@ -137,7 +138,7 @@ static bool print_row(struct printer *printer, const struct value *values, struc
 
 static void free_keys(struct printer *printer)
 {
-	struct json *json = (struct json *)printer;
+	struct json *json = CONTAINER_OF(printer, struct json, printer);
 
 	free(json->keys);
 	free(json->key_ends);

@@ -1,8 +1,10 @@
-/* The aligned table for people. Columns only ever widen, so that one answer lines up with the next. */
+/* The table format: aligned columns for people. Columns never get narrower, so that each answer lines up with the
+ * next. */
 #include <libsmartcols/libsmartcols.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "cql/types/arena.h"
 #include "userspace/output/formats.h"
 #include "userspace/output/human_values.h"
 #include "userspace/output/safe_text.h"
@@ -15,8 +17,8 @@ struct table {
 	struct printer printer;
 	struct libscols_table *page; /* the rows that are not printed yet */
 	size_t page_rows, page_text_bytes;
-	/* The page's first line, never printed: blanks as wide as each column has been. libsmartcols takes width hints
-	 * only when it is fitting a terminal. */
+	/* The page's first line, which is never printed. Its cells are blanks, as wide as each column has been so far.
+	 * It sets minimum widths, because libsmartcols takes width hints only when fitting a terminal. */
 	struct libscols_line *ruler;
 
 	bool provisional;
@@ -53,14 +55,14 @@ static bool add_column(struct table *table, const char *name, size_t width, bool
 
 static bool open_table(struct printer *printer)
 {
-	struct table *table = (struct table *)printer;
+	struct table *table = CONTAINER_OF(printer, struct table, printer);
 	const struct heading *heading = printer->heading;
 
 	table->page = scols_new_table();
 	table->ruler = table->page ? scols_table_new_line(table->page, NULL) : NULL;
 	if (!table->ruler || scols_table_set_column_separator(table->page, "  ") < 0)
 		return false;
-	/* Fitting a terminal would cut values, and cells come escaped. */
+	/* Fitting a terminal would cut values off. Encoding is off because the cells are already escaped. */
 	scols_table_set_termforce(table->page, SCOLS_TERMFORCE_NEVER);
 	scols_table_enable_noencoding(table->page, true);
 	if (heading->windowed &&
@@ -80,12 +82,12 @@ static void empty_page(struct table *table)
 {
 	scols_ref_line(table->ruler);
 	scols_table_remove_lines(table->page);
-	scols_table_add_line(table->page, table->ruler); /* it has its cells, so this cannot fail */
+	scols_table_add_line(table->page, table->ruler); /* cannot fail, because the line already has its cells */
 	scols_unref_line(table->ruler);
 	table->page_rows = table->page_text_bytes = 0;
 }
 
-/* Makes the widths of the page just laid out the least for later pages, and adds them to `sum`. */
+/* Makes the widths of the page just laid out the minimum for later pages, and adds them to `sum`. */
 static bool keep_widths(struct table *table, size_t *sum)
 {
 	for (size_t i = 0; i + 1 < scols_table_get_ncols(table->page); i++) {
@@ -117,7 +119,7 @@ static void print_line(FILE *file, const char **lines)
 	putc_unlocked('\n', file);
 }
 
-/* Rows that scrolled off the screen could not be erased, so a line is drawn only if it fits. */
+/* Lines that scroll off the screen cannot be erased, so a provisional line is drawn only if it fits. */
 static bool draw_line(struct table *table, const char **lines)
 {
 	const char *rest = *lines;
@@ -203,17 +205,17 @@ static bool print_page(struct table *table)
 	return ok;
 }
 
-/* Streamed rows come a few to an answer. They wait for a full page or a flush, so that more of them line up. */
+/* Plain rows arrive a few at a time. They are held until a page is full or is flushed, so that more of them line up. */
 static bool print_held(struct printer *printer)
 {
-	struct table *table = (struct table *)printer;
+	struct table *table = CONTAINER_OF(printer, struct table, printer);
 
 	return !printer->heading->streamed || !table->page_rows || print_page(table);
 }
 
 static bool begin_answer(struct printer *printer, const struct tick *tick)
 {
-	struct table *table = (struct table *)printer;
+	struct table *table = CONTAINER_OF(printer, struct table, printer);
 	struct cell_window window = { 0 };
 
 	if (printer->heading->windowed)
@@ -273,7 +275,7 @@ static bool page_is_full(const struct table *table)
 
 static bool add_row(struct printer *printer, const struct value *values, struct grade grade)
 {
-	struct table *table = (struct table *)printer;
+	struct table *table = CONTAINER_OF(printer, struct table, printer);
 
 	table->rows++;
 	if (table->provisional)
@@ -283,7 +285,7 @@ static bool add_row(struct printer *printer, const struct value *values, struct 
 
 static bool end_answer(struct printer *printer)
 {
-	struct table *table = (struct table *)printer;
+	struct table *table = CONTAINER_OF(printer, struct table, printer);
 
 	if (table->provisional)
 		return print_page(table);
@@ -297,7 +299,7 @@ static bool end_answer(struct printer *printer)
 
 static bool ensure_header(struct printer *printer)
 {
-	struct table *table = (struct table *)printer;
+	struct table *table = CONTAINER_OF(printer, struct table, printer);
 
 	empty_page(table);
 	table->provisional = false;
@@ -306,7 +308,7 @@ static bool ensure_header(struct printer *printer)
 
 static void close_table(struct printer *printer)
 {
-	scols_unref_table(((struct table *)printer)->page);
+	scols_unref_table(CONTAINER_OF(printer, struct table, printer)->page);
 }
 
 const struct output_format table_format = {

@@ -1,5 +1,5 @@
-/* The chart for people: answers over time as lines, and a single answer as bars. It is printed at the end, and on a
- * terminal also redrawn whenever its input pauses. */
+/* The chart format: a line chart for answers over time, and a bar chart for a single answer. It is printed at the end
+ * and, on a terminal, also redrawn whenever its input pauses. */
 #define XXH_INLINE_ALL
 #include <limits.h>
 #include <stdlib.h>
@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
+#include "cql/types/arena.h"
 #include "cql/types/tuple.h"
 #include "userspace/output/bar_chart.h"
 #include "userspace/output/formats.h"
@@ -18,13 +19,13 @@ enum { MEASURE_LIMIT = BARS_MEASURE_LIMIT, WIDTH_LIMIT = 500, LONE_PANEL_HEIGHT 
 
 #define NO_COLUMN SIZE_MAX
 
-/* What the columns are for. All others are keys. */
-struct parts {
-	size_t time; /* of plain rows */
+/* The role of each column. A measure is a number to draw, and the other columns are keys. */
+struct column_roles {
+	size_t time; /* the time column of plain rows */
 	size_t measures[MEASURE_LIMIT], measure_count;
 };
 
-/* The measures that have one unit share a scale. */
+/* One line chart. Measures with the same unit share a panel, and so a scale. */
 struct panel {
 	struct trend trend;
 	enum unit unit;
@@ -32,29 +33,29 @@ struct panel {
 
 struct chart {
 	struct printer printer;
-	struct parts parts;
+	struct column_roles roles;
 	struct panel panels[MEASURE_LIMIT];
 	size_t panel_count, panel_of[MEASURE_LIMIT];
 	struct bars bars; /* the latest answer, as long as all have been of one window */
 
 	struct tick tick, coming;
-	bool waiting;        /* for a row of the coming answer */
-	bool begun, several; /* it has had an answer; and answers at different times */
-	bool stale;          /* the screen does not show all that it has */
+	bool waiting;        /* `coming` has begun, but has no row yet */
+	bool begun, several; /* there has been an answer; there have been answers at different times */
+	bool stale;          /* there is data that the screen does not show yet */
 	bool shown;          /* it has been drawn on a terminal, and so is drawn again if that is erased */
 };
 
-static bool find_parts(const struct heading *heading, struct parts *parts, struct error *error)
+static bool find_roles(const struct heading *heading, struct column_roles *roles, struct error *error)
 {
 	bool aggregates = false;
 
-	*parts = (struct parts){ .time = NO_COLUMN };
+	*roles = (struct column_roles){ .time = NO_COLUMN };
 	for (size_t i = heading->count; i--;) {
 		aggregates |= heading->columns[i].role != ROLE_KEY && cell_aligns_right(&heading->columns[i]);
 		if (heading->streamed && heading->columns[i].type == TYPE_TIME)
-			parts->time = i;
+			roles->time = i;
 	}
-	if (heading->streamed && parts->time == NO_COLUMN)
+	if (heading->streamed && roles->time == NO_COLUMN)
 		return error_set(error, ERROR_USAGE,
 				 "a chart needs a time window such as [TUMBLE 1s], a GROUP BY, or rows with a time "
 				 "column; use -o table for these rows");
@@ -65,35 +66,36 @@ static bool find_parts(const struct heading *heading, struct parts *parts, struc
 
 		if (!measures || !cell_aligns_right(column))
 			continue;
-		if (parts->measure_count == MEASURE_LIMIT)
+		if (roles->measure_count == MEASURE_LIMIT)
 			return error_set(error, ERROR_USAGE,
 					 "a chart draws at most %d columns of numbers; select fewer", MEASURE_LIMIT);
-		parts->measures[parts->measure_count++] = i;
+		roles->measures[roles->measure_count++] = i;
 	}
-	return parts->measure_count ||
+	return roles->measure_count ||
 	       error_set(error, ERROR_USAGE,
 			 "a chart needs a number to draw, such as COUNT(*) or bps; this answer has none");
 }
 
 static bool accepts(const struct heading *heading, struct error *error)
 {
-	struct parts parts;
+	struct column_roles roles;
 
-	return find_parts(heading, &parts, error);
+	return find_roles(heading, &roles, error);
 }
 
-/* An aggregate that is no number, such as MAX(ts), would make a series of every row. So would a row's other times. */
+/* Keys identify a series. A non-numeric aggregate such as MAX(ts) is not a key, and nor is a plain row's time, because
+ * either would make every row a series of its own. */
 static bool is_key(const struct chart *chart, size_t at)
 {
 	const struct heading_column *column = &chart->printer.heading->columns[at];
 
-	for (size_t i = 0; i < chart->parts.measure_count; i++)
-		if (chart->parts.measures[i] == at)
+	for (size_t i = 0; i < chart->roles.measure_count; i++)
+		if (chart->roles.measures[i] == at)
 			return false;
 	return column->role == ROLE_KEY && !(chart->printer.heading->streamed && column->type == TYPE_TIME);
 }
 
-/* What does not fit is cut, and then ends with dots. */
+/* Appends a word to a label. If it does not fit, the label is cut and ends with dots. */
 static void append(char *label, size_t size, const char *bytes, size_t length)
 {
 	size_t used = strlen(label);
@@ -108,13 +110,13 @@ static void append(char *label, size_t size, const char *bytes, size_t length)
 
 static bool open_chart(struct printer *printer)
 {
-	struct chart *chart = (struct chart *)printer;
+	struct chart *chart = CONTAINER_OF(printer, struct chart, printer);
 	const struct heading *heading = printer->heading;
 	struct error unused;
 
-	find_parts(heading, &chart->parts, &unused);
-	for (size_t i = 0; i < chart->parts.measure_count; i++) {
-		const struct heading_column *column = &heading->columns[chart->parts.measures[i]];
+	find_roles(heading, &chart->roles, &unused);
+	for (size_t i = 0; i < chart->roles.measure_count; i++) {
+		const struct heading_column *column = &heading->columns[chart->roles.measures[i]];
 		size_t panel = 0;
 
 		while (panel < chart->panel_count && chart->panels[panel].unit != column->unit)
@@ -137,7 +139,7 @@ static void begin_point(struct chart *chart, int64_t time, bool joined, enum qua
 		trend_begin(&chart->panels[i].trend, time, joined, quality);
 }
 
-/* Time is missing wherever a window starts after the one before it ended. */
+/* Makes `coming` the current answer. If its window starts after the previous one ended, the line has a gap. */
 static void enter_answer(struct chart *chart)
 {
 	const struct tick *tick = &chart->coming;
@@ -152,10 +154,11 @@ static void enter_answer(struct chart *chart)
 	chart->bars.count = chart->bars.rows = 0;
 }
 
-/* A window with no rows is a gap, unless it says something: that no group was seen, live, or that some were lost. */
+/* A window with no rows is drawn as a gap, unless its emptiness is information: a live query saw no group, or the
+ * window is partial. */
 static bool begin_answer(struct printer *printer, const struct tick *tick)
 {
-	struct chart *chart = (struct chart *)printer;
+	struct chart *chart = CONTAINER_OF(printer, struct chart, printer);
 	const struct heading *heading = printer->heading;
 
 	if (heading->streamed)
@@ -206,20 +209,20 @@ static bool add_points(struct chart *chart, const struct value *values, struct g
 {
 	uint64_t hash = hash_keys(chart, values, grade);
 
-	for (size_t i = 0; i < chart->parts.measure_count; i++) {
-		const struct value *value = &values[chart->parts.measures[i]];
+	for (size_t i = 0; i < chart->roles.measure_count; i++) {
+		const struct value *value = &values[chart->roles.measures[i]];
 		const char *measure = chart->bars.measures[i]->name;
 		struct trend *trend = &chart->panels[chart->panel_of[i]].trend;
 		struct trend_series *series = NULL;
 
-		trend_doubt(trend, grade.quality);
+		trend_lower_quality(trend, grade.quality);
 		if (value->type != TYPE_NULL &&
 		    !trend_add(trend, hash * MEASURE_LIMIT + i, value_number(value), &series))
 			return false;
 		if (!series)
 			continue;
 		label_row(chart, values, grade, series->name, BARS_LABEL_SIZE);
-		if (!*series->name || chart->parts.measure_count > 1)
+		if (!*series->name || chart->roles.measure_count > 1)
 			append(series->name, sizeof series->name, measure, strlen(measure));
 	}
 	return true;
@@ -227,14 +230,14 @@ static bool add_points(struct chart *chart, const struct value *values, struct g
 
 static bool add_row(struct printer *printer, const struct value *values, struct grade grade)
 {
-	struct chart *chart = (struct chart *)printer;
+	struct chart *chart = CONTAINER_OF(printer, struct chart, printer);
 
 	if (printer->heading->streamed) {
-		const struct value *time = &values[chart->parts.time];
+		const struct value *time = &values[chart->roles.time];
 
 		if (time->type == TYPE_NULL) {
 			for (size_t i = 0; chart->begun && i < chart->panel_count; i++)
-				trend_doubt(&chart->panels[i].trend, grade.quality);
+				trend_lower_quality(&chart->panels[i].trend, grade.quality);
 			return true;
 		}
 		chart->begun = chart->several = chart->stale = true;
@@ -249,8 +252,8 @@ static bool add_row(struct printer *printer, const struct value *values, struct 
 	if (bar) {
 		label_row(chart, values, grade, bar->label, sizeof bar->label);
 		bar->grade = grade;
-		for (size_t i = 0; i < chart->parts.measure_count; i++)
-			bar->amounts[i] = values[chart->parts.measures[i]];
+		for (size_t i = 0; i < chart->roles.measure_count; i++)
+			bar->amounts[i] = values[chart->roles.measures[i]];
 	}
 	return !printer->heading->windowed || add_points(chart, values, grade);
 }
@@ -302,7 +305,7 @@ static bool print_lines(const struct chart *chart, struct sheet *sheet)
 	int height = MIN(count > 1 ? PANEL_HEIGHT : LONE_PANEL_HEIGHT, (sheet->room - (count - 1)) / count);
 	char title[2 * BARS_LABEL_SIZE];
 
-	if (chart->parts.measure_count == 1 && *chart->bars.keys) {
+	if (chart->roles.measure_count == 1 && *chart->bars.keys) {
 		snprintf(title, sizeof title, "%s by %s", chart->bars.measures[0]->name, chart->bars.keys);
 		if (!print_note(sheet, title))
 			return false;
@@ -310,8 +313,11 @@ static bool print_lines(const struct chart *chart, struct sheet *sheet)
 	}
 	height = MAX(height, PLOT_LEAST_HEIGHT);
 	for (const struct panel *panel = chart->panels; panel < chart->panels + count; panel++) {
-		struct plot plot = { &panel->trend, panel->unit, panel->trend.first, panel->trend.last,
-				     chart->printer.heading->streamed };
+		struct plot plot = { .trend = &panel->trend,
+				     .unit = panel->unit,
+				     .from = panel->trend.first,
+				     .to = panel->trend.last,
+				     .scattered = chart->printer.heading->streamed };
 
 		if (!begin_part(sheet, height))
 			return false;
@@ -346,10 +352,11 @@ static bool print_bars(const struct chart *chart, struct sheet *sheet)
 	return !chart->tick.provisional || print_note(sheet, "(so far)");
 }
 
-/* What scrolled off the screen could not be erased, so a drawing that will be replaced keeps within it. */
+/* Lines that scroll off the screen cannot be erased, so a drawing that will be replaced is limited to the screen's
+ * height. */
 static bool redraw(struct printer *printer)
 {
-	struct chart *chart = (struct chart *)printer;
+	struct chart *chart = CONTAINER_OF(printer, struct chart, printer);
 
 	bool withdrawn = chart->shown && !printer->drawn;
 
@@ -357,7 +364,7 @@ static bool redraw(struct printer *printer)
 		return true;
 
 	int room = (int)terminal_size(printer->file).rows - 1;
-	struct sheet sheet = { printer->file, width_for(printer->file), .room = room };
+	struct sheet sheet = { .file = printer->file, .width = width_for(printer->file), .room = room };
 	bool lines = chart->several || (printer->heading->windowed && !chart->tick.provisional);
 
 	terminal_erase(printer->file, &printer->drawn);
@@ -372,8 +379,8 @@ static bool redraw(struct printer *printer)
 
 static bool finish(struct printer *printer)
 {
-	struct chart *chart = (struct chart *)printer;
-	struct sheet sheet = { printer->file, width_for(printer->file), .room = INT_MAX };
+	struct chart *chart = CONTAINER_OF(printer, struct chart, printer);
+	struct sheet sheet = { .file = printer->file, .width = width_for(printer->file), .room = INT_MAX };
 
 	if (chart->several && terminal_can_redraw(printer->file))
 		sheet.room =
@@ -384,14 +391,14 @@ static bool finish(struct printer *printer)
 
 static bool say_if_empty(struct printer *printer)
 {
-	if (!((struct chart *)printer)->begun)
+	if (!CONTAINER_OF(printer, struct chart, printer)->begun)
 		fputs("(no rows)\n", printer->file);
 	return true;
 }
 
 static void close_chart(struct printer *printer)
 {
-	struct chart *chart = (struct chart *)printer;
+	struct chart *chart = CONTAINER_OF(printer, struct chart, printer);
 
 	for (size_t i = 0; i < chart->panel_count; i++)
 		trend_free(&chart->panels[i].trend);

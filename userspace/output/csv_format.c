@@ -1,6 +1,7 @@
 /* CSV as in RFC 4180, with LF line ends. NULL is an empty field, and empty text is "". */
 #include <string.h>
 
+#include "cql/types/arena.h"
 #include "userspace/output/formats.h"
 #include "userspace/output/safe_text.h"
 
@@ -9,7 +10,7 @@ struct csv {
 	bool headed;
 };
 
-/* Some spreadsheets trim a cell before they look at it. */
+/* Whether a spreadsheet might run the text as a formula. Some trim leading white space first. */
 static bool is_formula(const char *bytes, size_t length)
 {
 	size_t at = 0;
@@ -19,7 +20,8 @@ static bool is_formula(const char *bytes, size_t length)
 	return at < length && bytes[at] && strchr("=+-@\t", bytes[at]);
 }
 
-/* Where a decimal comma is usual, spreadsheets split at semicolons. */
+/* Whether the text needs no quotes. Semicolons are quoted, because spreadsheets split at them in locales with a decimal
+ * comma. */
 static bool is_plain(const char *bytes, size_t length)
 {
 	for (size_t i = 0; i < length; i++) {
@@ -54,7 +56,7 @@ static void write_text(FILE *file, const char *bytes, size_t length)
 
 static bool ensure_header(struct printer *printer)
 {
-	struct csv *csv = (struct csv *)printer;
+	struct csv *csv = CONTAINER_OF(printer, struct csv, printer);
 
 	if (csv->headed)
 		return true;
