@@ -21,13 +21,14 @@ restarted. Except under *--mirror*, they pass every packet on unchanged. They ma
 be attached before or after the daemon starts, and the daemon changes its queries
 without touching them.
 
-An interface is watched by name. If it is deleted and made again, a running
-daemon attaches it again. One that is renamed is no longer watched. The name *any*
-stands for every interface, also those that come later, but none whose frames
-another shows.
+An interface is watched by name. If it is deleted and created again, a running
+daemon attaches it again. One that is renamed is no longer watched. The name
+*any* means every interface, including those created later, except any whose
+frames would also be counted on another.
 
-It needs the BPF features of Linux 6.1, and root. Once the runtime folder is prepared, that folder's
-owner with CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON will do.
+It needs the BPF features of Linux 6.1, and root. Once the runtime folder is
+prepared, it can also run as that folder's owner, with CAP_BPF, CAP_NET_ADMIN
+and CAP_PERFMON.
 
 # COMMANDS
 
@@ -35,15 +36,16 @@ owner with CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON will do.
 	Watch these interfaces. If a daemon is running, this waits up to 10 s for it
 	to count them. Giving the same command twice changes nothing.
 
-	Other options replace the earlier ones, and only the hooks that differ are
-	touched. In a move between XDP and tc the old hook goes first, so no packet
-	is counted twice. Packets go uncounted until the daemon has taken up the new
-	hook, and those windows are *short*. If the change fails, the earlier options
-	stand.
+	Attaching again with other options replaces the earlier ones, and only the
+	hooks that differ are changed. In a move between XDP and tc the old hook is
+	removed first, so no packet is counted twice. Packets are not counted until
+	the daemon uses the new hook, and those windows are *short*. If the change
+	fails, the earlier options stay in force.
 
-	Of two interfaces that show the same frames, such as a bridge and its member,
-	only one is attached. The message names the one to keep, and the exit status
-	is 1. It warns if packets may come in on one interface and go out on another.
+	If two interfaces see the same frames, such as a bridge and its member, only
+	one is attached. The message names the one to keep, and the exit status is
+	1. There is a warning if forwarded packets may be counted both coming in on
+	one interface and going out on another.
 
 *detach* _IFACE_...
 	Stop watching these. A name that is not attached is no error.
@@ -54,8 +56,9 @@ owner with CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON will do.
 
 *status*
 	List the interfaces with their options and their hooks. The state is
-	*attached*, *away*, or *left out* because another interface shows its frames.
-	The last column says why, or names another program that runs before the hooks.
+	*attached*, *away* if the interface is missing or cannot be attached, or
+	*left out* if its frames are counted on another. The last column says why,
+	or names another program that runs before the hooks.
 
 *prepare*
 	Make the runtime folder, mount the bpffs and give it to the folder's owner.
@@ -95,8 +98,8 @@ owner with CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON will do.
 	The default is *PKTQL_RUNTIME_DIR*, or else _/run/pktql_.
 
 *--state-dir* _DIR_
-	Taken so that the three programs can be given the same options. The loader
-	keeps nothing there.
+	Accepted so that the three programs can be given the same options. The
+	loader keeps nothing there.
 
 *-h*, *--help*, *-V*, *--version*
 	Print the help or the version.

@@ -31,8 +31,9 @@ definition := CREATE VIEW name AS query
 
 # DESCRIPTION
 
-The language is SQL with windows. At each tick a window holds some rows of its
-stream, and the query's answer is what SQL gives for them. Keywords and names
+The language is SQL with windows. A window selects part of a stream, such as the
+last 10 seconds. The query is evaluated at regular moments, called ticks, and
+its answer is what SQL gives for the rows then in the window. Keywords and names
 ignore case. Statements are separated by *;*: any number of definitions, and one
 query or alert to run.
 
@@ -53,21 +54,24 @@ A stream or table
 	op (+ or -) is a change log.
 
 A subquery, view or WITH
-	A stream if it is plain rows with no window, or has a stream operator.
-	Otherwise its current answer or, under an outer window, the stream of its
-	answers, each with its window's last instant as ts.
+	It is a stream if it has no window or aggregate, or is inside ISTREAM,
+	DSTREAM or RSTREAM. Otherwise it is its current answer. If a window follows
+	it, it is the stream of its answers, each with its window's last instant as
+	ts.
 
 # COLUMNS
 
-*pktql fields* lists those of packets. A field that a frame lacks is NULL. A comparison on
-*host* or *port* means either end, and *!=* neither. Grouping by them counts a
-packet under each of its ends, and inside its aggregates they are then the
-group's key, as in SUM(len) FILTER (WHERE src_ip = host).
+*pktql fields* lists the columns of packets. A field that a frame lacks is NULL.
+A comparison on *host* or *port* is true if either end matches, and *!=* if
+neither does. Grouping by one of them counts a packet under each of its ends.
+Inside that query's aggregates the name then means the group's key, as in
+SUM(len) FILTER (WHERE src_ip = host).
 
-A protocol's name (*tcp*), a flag (*syn*), _x_ *&* _mask_ and a comparison on host or
-port are never NULL, so NOT tcp keeps ARP. A comparison on any other column is
-SQL's, so dst_port != 22 does not. Compared with proto, a protocol's name is its
-number. Beside tcp_flags, a flag's name is its bit: tcp_flags & (syn|ack) = syn.
+A protocol's name (*tcp*), a flag (*syn*), _x_ *&* _mask_ and a comparison on
+host or port are never NULL, so NOT tcp keeps ARP. A comparison on any other
+column is NULL for a frame that lacks it, as in SQL, so dst_port != 22 drops
+ARP. Compared with proto, a protocol's name means its number. Used with
+tcp_flags, a flag's name means its bit: tcp_flags & (syn|ack) = syn.
 
 # TYPES AND LITERALS
 
@@ -76,8 +80,9 @@ TEXT ('eth0'), TIME ('2026-03-01 14:00', '03:10', '-2h'), IP (10.0.0.1, fe80::1)
 PREFIX (10.0.0.0/8) and MAC (02:00:00:00:00:01). Overflow is an error, and
 division by zero is NULL.
 
-A time with no zone is local, in a query and in a file. A time of day is on the
-day of the files' rows; live it is today's, and over stored answers the latest.
+A time with no zone is local, in a query and in a file. A time of day with no
+date is on the day of the files' rows. Live it is today's, and over stored
+answers the most recent one.
 
 # OPERATORS AND FUNCTIONS
 
@@ -88,7 +93,8 @@ ROUND are as in SQL.
 _ip_ *IN* _prefix_, _ip_ *<<=* _prefix_
 	Whether the address lies in the network. JOIN _table_ ON _ip_ <<= _column_
 	takes the longest prefix that meets the rest of ON, so nothing is counted
-	twice, and of equal ones the first row. ALL JOIN takes every match.
+	twice. If several rows have that prefix, it takes the first. ALL JOIN takes
+	every match.
 
 _ip_*/24*, *NET(*_ip_, _v4_, _v6_*)*
 	The address's network. With one length below 32, IPv6 gets /64.
@@ -122,7 +128,7 @@ none, *[RANGE UNBOUNDED]*
 	Everything from then on.
 
 *[FROM -2h TO -1h]*
-	That stretch, answered once.
+	That period, answered once.
 
 *[ROWS* _n_*]*, *[PARTITION BY* _e_, ... *ROWS* _n_*]*
 	The last _n_ rows to arrive, before WHERE, in all or for each partition. _n_
@@ -153,9 +159,10 @@ row *partial*.
 
 # SYNOPSES
 
-A synopsis is a stand-in for some columns of a stream, with _n_ entries for each
-pane of its window (TUMBLE, RANGE or none). It is queried like the stream, and
-the query inherits the window. One that it cannot answer is refused.
+A synopsis is a fixed-size summary of some columns of a stream. Its window is
+TUMBLE, RANGE or none, and it keeps _n_ entries for each pane, or slice, of that
+window. It is queried like the stream, and the query inherits the window. A
+query that it cannot answer is refused.
 
 *COUNTING(*_n_*)*
 	Top-k and the counts of single keys. The default, with 4000 entries.
@@ -210,8 +217,8 @@ Any other aggregate
 Anything else
 	As ISTREAM.
 
-*OUTPUT EVERY* thins the printing, by rows or by time. The first and last answers
-always appear.
+*OUTPUT EVERY* prints fewer answers, chosen by rows or by time. The first and
+last answers are always printed.
 
 # EXAMPLES
 
@@ -251,5 +258,5 @@ WHERE src_ip IN (SELECT src FROM ids [RANGE 5m]) GROUP BY src_ip
 
 *pktql*(1)
 
-The manual's pages language, windows and joins tell the rest. It is in
+The manual's pages language, windows and joins have the details. It is in
 /usr/share/doc/pktql, and in docs/ of the source.

@@ -19,19 +19,20 @@ on unchanged, and leaves nothing attached when it ends. That needs the BPF
 features of Linux 6.1, and CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON. Reading a
 capture needs no privilege.
 
-With neither *-i* nor *-r*, the query runs in *pktqld*(8) for as long as *pktql*
-stays, on the interfaces that *pktql-load*(8) has attached. The daemon's own
-hooks and limits then apply, so *-Q*, *--mode*, *--promisc*, *--mirror*,
-*--max-memory*, *--shed-above* and *--lateness* are refused. Root and the group
-*pktql* can use the daemon.
+With neither *-i* nor *-r*, the query runs in *pktqld*(8) until *pktql* exits,
+on the interfaces that *pktql-load*(8) has attached. The daemon's own hooks and
+limits then apply, so *-Q*, *--mode*, *--promisc*, *--mirror*, *--max-memory*,
+*--shed-above* and *--lateness* are refused. Root and the group *pktql* can use
+the daemon.
 
 # OPTIONS
 
 *-i*, *--interface* _IFACE_
 	Watch an interface. Can be repeated. A line with "listening" is printed on
-	stderr once it is counting. *any* is every interface, also those that come
-	later, but none whose frames another shows. Two that would count a frame twice,
-	such as a bridge and its member, are refused.
+	stderr once it is counting. *any* is every interface, including those
+	created later, except any whose frames would also be counted on another.
+	Naming two that would count a frame twice, such as a bridge and its member,
+	is an error.
 
 *-r*, *--read* _FILE_
 	Read pcap or pcapng, plain or gzip. Can be repeated; *-* is stdin.
@@ -57,8 +58,8 @@ hooks and limits then apply, so *-Q*, *--mode*, *--promisc*, *--mirror*,
 	answer as bars. It is coloured on a terminal, unless NO_COLOR is set.
 
 *-d*, *--duration* _TIME_
-	Stop after this long. So do SIGINT and SIGTERM. All three print what is
-	pending.
+	Stop after this long. SIGINT and SIGTERM also stop it. In each case the
+	windows that are still open are printed.
 
 *-Q*, *--direction* *in*|*out*|*inout*
 	The directions to watch. The default is both.
@@ -71,12 +72,13 @@ hooks and limits then apply, so *-Q*, *--mode*, *--promisc*, *--mirror*,
 	Also receive frames meant for other hosts.
 
 *--mirror*
-	The port only receives copies, from a switch or a tap. Count each in native XDP
-	and then discard it, as *pktql-load*(8) describes. The port's settings are
-	restored when *pktql* ends, also by SIGKILL.
+	For a port that only receives copies, from a switch or a tap. Count each
+	frame in native XDP and then discard it, as *pktql-load*(8) describes. The
+	port's settings are restored when *pktql* ends, even by SIGKILL.
 
 *--max-memory* _SIZE_
-	Kernel tables plus userspace state. The default is 512M.
+	The memory limit, for kernel tables and userspace state together. The
+	default is 512M.
 
 *--shed-above* _PPS_|*never*
 	Sample a live query while more than _PPS_ packets a second pass its WHERE. By
@@ -154,10 +156,11 @@ Each that prints rows takes *-o*.
 *feed* _STREAM_ [_FILE_]
 	Send rows in CSV, JSON Lines or XML, by default from stdin, to a stream that
 	was declared with *add 'CREATE STREAM ...'*. Each row belongs to the tick in
-	which it arrives. A feed that outruns the daemon is slowed down, and returns
-	once its rows are committed and worked out, but waits for no window that ends
-	over 10 s later. Bad rows make the exit status 5, as does a query that reads
-	the stream and has failed, or has a sum that overflows.
+	which it arrives. A feed that is faster than the daemon is slowed down. It
+	returns once its rows are committed and the queries have processed them, but
+	does not wait for a window that ends more than 10 s later. The exit status
+	is 5 if there were bad rows, or if a query that reads the stream has failed
+	or has a sum that overflows.
 
 *rm* _NAME_
 	Store the query's pending window as *short*, and remove the query. Its
@@ -193,7 +196,8 @@ Each that prints rows takes *-o*.
 	those still firing. *--follow* then waits for new ones. It reads the store,
 	so the daemon need not be running. Lost events are reported, and with
 	*--strict* make the exit status 5. The built-in alert *monitor* fires for
-	each alert that is blind, and its events come with that alert's.
+	each alert that is blind, which means unable to fire or resolve reliably.
+	Its events are listed with that alert's.
 
 *alerts* [*--follow*] *--exec* _COMMAND_ | *--webhook* _URL_ | *--webhook-file* _FILE_
 	Deliver each event as one JSON object, on the stdin of a shell command or as
@@ -246,10 +250,11 @@ Each that prints rows takes *-o*.
 	COLLECTOR and OPTIONS from /etc/pktql/ipfix.d/_DEST_.conf.
 
 *maps* [*--per-cpu*] [_NAME_]
-	Show the kernel tables' layout and fill, and who shares them. With a name,
-	show what that query's tables hold now, merged or for each CPU. If it makes
-	several passes over the packets, the column *pass* tells their rows apart.
-	Packets that come while it reads may be missed.
+	Show the kernel tables' layout and fill, and which queries share them. With
+	a name, show what that query's tables hold now, merged or for each CPU. If
+	the query counts each packet in several tables, the column *pass* tells
+	their rows apart. Packets that arrive while the tables are being read may
+	not be shown.
 
 *status*
 	Show interfaces, hooks, queries, alerts, memory and losses. The exit status
@@ -260,10 +265,10 @@ Each that prints rows takes *-o*.
 	Read the config file and queries.d again. If anything in them is wrong,
 	nothing changes.
 
-The daemon serves 256 clients at once. It drops one that falls 8 MiB behind, or
-the slowest when all together are 32 MiB behind; that client says so when it
-reads again, and exits with status 1. A command gives up on a daemon that is
-silent for a minute, and *status* after 10 seconds.
+The daemon serves 256 clients at once. It disconnects a client that has 8 MiB of
+replies unread, or the slowest when all together have 32 MiB unread; that client
+says so when it reads again, and exits with status 1. A command gives up on a
+daemon that is silent for a minute, and *status* after 10 seconds.
 
 # QUALITY
 
@@ -277,7 +282,8 @@ Live, sampled and synopsis rows end with *quality* and *error*.
 
 *estimated*
 	From a sample or a synopsis. At 95% confidence, the true counts and sums are
-	within the fraction *error* of those printed. For a percentile it is in rank.
+	within the fraction *error* of those printed. For a percentile, *error*
+	applies to its rank, not its value.
 
 *partial*
 	The row may miss packets, or holds a value that a sample cannot bound.
@@ -295,8 +301,9 @@ Live, sampled and synopsis rows end with *quality* and *error*.
 	is /var/tmp.
 
 *TZ*
-	The zone of typed times, and of those in a table. A query that runs in the
-	daemon has its times read in the daemon's zone.
+	The zone of times that are typed, and of those printed in a table. If it is
+	set, a query's times are converted to UTC before it is sent to the daemon.
+	Otherwise the daemon reads them in its own zone.
 
 # EXIT STATUS
 
