@@ -47,7 +47,7 @@ struct job {
 	struct notices notices;
 	const char *runtime_dir;
 	const struct output_format *format;
-	struct watch_order order;
+	struct watch_request order;
 	bool all;
 };
 
@@ -105,8 +105,9 @@ static bool attach(struct job *job, struct error *error)
 	if (!job->order.count)
 		return error_set(error, ERROR_USAGE, "attach needs the name of an interface; 'ip link' lists them");
 
-	struct bpffs *bpffs =
-		host_check(error) && watch_order_check(&job->order, error) ? bpffs_open(job->runtime_dir, error) : NULL;
+	struct bpffs *bpffs = host_check(error) && watch_request_check(&job->order, error)
+				      ? bpffs_open(job->runtime_dir, error)
+				      : NULL;
 	struct watch_list *list = open_list(job, bpffs, error);
 	bool good = list && watch_list_add(list, &job->order, error);
 

@@ -10,7 +10,7 @@
 
 struct watches {
 	const struct run *run;
-	struct watch_order order;
+	struct watch_request order;
 	struct watch_list *list; /* NULL once detached */
 	struct iface_history history;
 	unsigned prog_arrays;
@@ -59,11 +59,11 @@ struct watches *watches_open(const struct run *run, struct prog_array_owner *kee
 	}
 	watches->run = run;
 	watches->order =
-		(struct watch_order){ .names = run->ifaces, .count = run->iface_count, .options = run->attach };
+		(struct watch_request){ .names = run->ifaces, .count = run->iface_count, .options = run->attach };
 	iface_history_start(&watches->history);
 	allow_descriptors();
 
-	bool good = watch_order_check(&watches->order, error);
+	bool good = watch_request_check(&watches->order, error);
 
 	for (size_t i = 0; good && i < run->iface_count; i++)
 		good = admit(watches, run->ifaces[i], error);

@@ -67,14 +67,14 @@ bool answers_put(struct database *database, const struct answers *answers, struc
 		error);
 }
 
-static void note_damage(struct walk *walk, bool damaged)
+static void note_damage(struct block_walk *walk, bool damaged)
 {
 	walk->damaged |= damaged;
 	walk->database->damaged |= damaged;
 }
 
 /* A corrupt page under one row marks that block as damaged, and is not an error. */
-static bool select_row(struct walk *walk, const char *sql, sqlite3_stmt **row, struct error *error)
+static bool select_row(struct block_walk *walk, const char *sql, sqlite3_stmt **row, struct error *error)
 {
 	struct error failure;
 
@@ -87,7 +87,7 @@ static bool select_row(struct walk *walk, const char *sql, sqlite3_stmt **row, s
 	return true;
 }
 
-static bool read_head(struct walk *walk, struct error *error)
+static bool read_head(struct block_walk *walk, struct error *error)
 {
 	struct answers *answers = &walk->answers;
 	sqlite3_stmt *row;
@@ -115,7 +115,7 @@ static bool read_head(struct walk *walk, struct error *error)
 }
 
 /* The first SELECT finds the next block with the same end time, without scanning the earlier blocks of that time. */
-bool walk_to(struct walk *walk, int64_t query, struct place place, struct error *error)
+bool walk_to(struct block_walk *walk, int64_t query, struct place place, struct error *error)
 {
 	struct answers *answers = &walk->answers;
 
@@ -148,7 +148,7 @@ bool walk_to(struct walk *walk, int64_t query, struct place place, struct error 
 	return true;
 }
 
-bool walk_read_body(struct walk *walk, struct error *error)
+bool walk_read_body(struct block_walk *walk, struct error *error)
 {
 	sqlite3_stmt *row = NULL;
 
@@ -165,13 +165,13 @@ bool walk_read_body(struct walk *walk, struct error *error)
 	return good;
 }
 
-void walk_release(struct walk *walk)
+void walk_release(struct block_walk *walk)
 {
 	sqlite3_reset(walk->held);
 	walk->held = NULL;
 }
 
-void walk_free(struct walk *walk)
+void walk_free(struct block_walk *walk)
 {
 	walk_release(walk);
 	free(walk->answers.summary.bytes);

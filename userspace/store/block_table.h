@@ -44,7 +44,7 @@ bool answers_send_rows(const struct answers *answers, const struct heading *head
 		       struct sink *sink, struct error *error);
 
 /* An iterator over a query's blocks. Set `database` and zero the rest. */
-struct walk {
+struct block_walk {
 	struct database *database;
 	struct answers answers;
 	bool found;
@@ -54,7 +54,7 @@ struct walk {
 
 /* Reads a query's first block after `place`, except for its body. A transaction then stays open until walk_release or
  * the next walk_to. */
-bool walk_to(struct walk *walk, int64_t query, struct place place, struct error *error);
-bool walk_read_body(struct walk *walk, struct error *error);
-void walk_release(struct walk *walk);
-void walk_free(struct walk *walk);
+bool walk_to(struct block_walk *walk, int64_t query, struct place place, struct error *error);
+bool walk_read_body(struct block_walk *walk, struct error *error);
+void walk_release(struct block_walk *walk);
+void walk_free(struct block_walk *walk);

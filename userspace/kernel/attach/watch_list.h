@@ -18,7 +18,7 @@ struct watch_list *watch_list_open(const struct bpffs *bpffs, struct prog_array_
 /* Detaches the hooks that are not pinned. Takes NULL too. */
 void watch_list_close(struct watch_list *list);
 
-struct watch_order {
+struct watch_request {
 	const char *const *names; /* may include ANY_IFACE */
 	size_t count;
 	struct attach_options options;
@@ -26,11 +26,11 @@ struct watch_order {
 };
 
 /* Fails as watch_list_add would for a name that does not exist, and touches nothing. */
-bool watch_order_check(const struct watch_order *order, struct error *error);
+bool watch_request_check(const struct watch_request *request, struct error *error);
 /* Adds the interfaces or changes their options, touching only the hooks that differ. A name that does not exist fails
  * the whole request. After any other failure the earlier names stay attached, and the one that failed keeps its old
  * options. If two would count the same frames, only the one that sees more is attached, and the request fails. */
-bool watch_list_add(struct watch_list *list, const struct watch_order *order, struct error *error);
+bool watch_list_add(struct watch_list *list, const struct watch_request *request, struct error *error);
 /* A NULL name removes all interfaces. A name that is not on the list gives only a notice. */
 bool watch_list_remove(struct watch_list *list, const char *name, struct error *error);
 /* For the loader: refreshes the statuses, and changes nothing on the host. */

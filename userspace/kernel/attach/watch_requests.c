@@ -68,9 +68,9 @@ static bool could_be_name(const char *name)
 }
 
 /* Looks up one name of a request. An alternative name is replaced by the main one. */
-static bool resolve(const struct watch_order *order, const char *name, struct iface *iface, struct error *error)
+static bool resolve(const struct watch_request *request, const char *name, struct iface *iface, struct error *error)
 {
-	const struct attach_options *options = &order->options;
+	const struct attach_options *options = &request->options;
 	bool any = !strcmp(name, ANY_IFACE);
 
 	if (any && (options->mirror || options->promiscuous || options->mode == ATTACH_XDP))
@@ -79,30 +79,30 @@ static bool resolve(const struct watch_order *order, const char *name, struct if
 				 options->mirror        ? "--mirror"
 				 : options->promiscuous ? "--promisc"
 							: "--mode xdp");
-	if (!any && !(order->may_be_missing && could_be_name(name) && !if_nametoindex(name)))
+	if (!any && !(request->may_be_missing && could_be_name(name) && !if_nametoindex(name)))
 		return iface_find(name, iface, error);
 	snprintf(iface->name, sizeof iface->name, "%s", name);
 	return true;
 }
 
-bool watch_order_check(const struct watch_order *order, struct error *error)
+bool watch_request_check(const struct watch_request *request, struct error *error)
 {
-	for (size_t i = 0; i < order->count; i++)
-		if (!resolve(order, order->names[i], &(struct iface){ 0 }, error))
+	for (size_t i = 0; i < request->count; i++)
+		if (!resolve(request, request->names[i], &(struct iface){ 0 }, error))
 			return false;
 	return true;
 }
 
 /* Whether another interface of the same request sees the same frames, and is the better one to watch. */
-static bool is_redundant(const struct iface_selection *selection, const struct watch_order *order,
+static bool is_redundant(const struct iface_selection *selection, const struct watch_request *request,
 			 const struct iface *found, size_t which, struct overlap *overlap)
 {
 	struct watched_sides one = { .iface = ifaces_find(&selection->all, found[which].index),
-				     .sides = attach_sides(&order->options, &found[which]) };
+				     .sides = attach_sides(&request->options, &found[which]) };
 
-	for (size_t i = 0; one.iface && i < order->count; i++) {
+	for (size_t i = 0; one.iface && i < request->count; i++) {
 		struct watched_sides other = { .iface = ifaces_find(&selection->all, found[i].index),
-					       .sides = attach_sides(&order->options, &found[i]) };
+					       .sides = attach_sides(&request->options, &found[i]) };
 
 		if (other.iface && other.iface != one.iface && stacking_overlap(&selection->all, one, other, overlap) &&
 		    overlap->drop == one.iface)
@@ -111,20 +111,20 @@ static bool is_redundant(const struct iface_selection *selection, const struct w
 	return false;
 }
 
-static bool add_ifaces(struct watch_list *list, const struct watch_order *order, const struct iface *found,
+static bool add_ifaces(struct watch_list *list, const struct watch_request *request, const struct iface *found,
 		       struct error *error)
 {
 	struct iface_selection selection = { .context = &list->context };
 	bool good = watch_list_prepare(list, error) && ifaces_read(&selection.all, error), whole = true;
 	struct overlap overlap;
 
-	for (size_t i = 0; good && i < order->count; i++)
+	for (size_t i = 0; good && i < request->count; i++)
 		good = ifaces_complete(&selection.all, found[i].index, error);
-	for (size_t i = 0; good && i < order->count; i++) {
-		if (is_redundant(&selection, order, found, i, &overlap))
+	for (size_t i = 0; good && i < request->count; i++) {
+		if (is_redundant(&selection, request, found, i, &overlap))
 			whole = selection_refuse(&overlap, error);
 		else
-			good = add_iface(&selection, &found[i], &order->options, error);
+			good = add_iface(&selection, &found[i], &request->options, error);
 	}
 	free(selection.all.items);
 	if (!list->context.array_owner)
@@ -132,18 +132,18 @@ static bool add_ifaces(struct watch_list *list, const struct watch_order *order,
 	return good && whole;
 }
 
-bool watch_list_add(struct watch_list *list, const struct watch_order *order, struct error *error)
+bool watch_list_add(struct watch_list *list, const struct watch_request *request, struct error *error)
 {
-	struct iface *found = calloc(order->count, sizeof *found);
+	struct iface *found = calloc(request->count, sizeof *found);
 	struct error later;
 	bool good = true;
 
 	if (!found)
 		return error_no_memory(error);
-	for (size_t i = 0; good && i < order->count; i++)
-		good = resolve(order, order->names[i], &found[i], error);
+	for (size_t i = 0; good && i < request->count; i++)
+		good = resolve(request, request->names[i], &found[i], error);
 	if (good && (good = attachment_file_lock(&list->file, LOADER_TIMEOUT_MS, error))) {
-		good = add_ifaces(list, order, found, error);
+		good = add_ifaces(list, request, found, error);
 		if (good || list->file.bpffs)
 			good = watch_list_reconcile(list, true, good ? error : &later) && good;
 	}

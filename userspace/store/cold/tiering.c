@@ -20,7 +20,7 @@ enum { LEAST_DIRECT = 32 << 10, MOST_DIRECT = 4 << 20 };
 #define RUN_SPAN (3600 * SECOND)
 
 struct run {
-	struct walk walk;
+	struct block_walk walk;
 	struct answers cold;
 	struct place first;
 	struct cold_member members[RUN_BLOCKS]; /* own their bytes */
@@ -116,7 +116,7 @@ static void take_member(struct run *run)
 static bool gather(const struct tiering *tiering, const struct holding *holding, struct run *run, struct error *error)
 {
 	struct place place = { run->first.last_end, run->first.id - 1 };
-	struct walk *walk = &run->walk;
+	struct block_walk *walk = &run->walk;
 	size_t most = MIN(MIN(RUN_BYTES, tiering->hot_size), tiering->memory / RUN_SHARE);
 	int64_t until;
 
@@ -279,7 +279,7 @@ static bool thaw(struct database *database, const struct answers *cold, struct e
 
 bool tiering_make_way(struct database *database, int64_t query, int64_t last_end, struct error *error)
 {
-	struct walk walk = { .database = database };
+	struct block_walk walk = { .database = database };
 	bool good = walk_to(&walk, query, (struct place){ last_end, INT64_MAX }, error);
 	bool within = good && walk.found && walk.answers.tier == TIER_COLD && walk.answers.first_end <= last_end;
 

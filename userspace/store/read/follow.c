@@ -18,7 +18,7 @@ struct round {
 	struct outlet *outlet;
 	struct database database;
 	struct lineage lineage;
-	struct walk walk;
+	struct block_walk walk;
 	int64_t last_block; /* the highest block id at the start; later blocks wait for the next round */
 
 	/* The current definition. */
@@ -157,7 +157,7 @@ static bool play_cold(struct round *round, const struct cold_contents *contents,
 /* Sends the unsent rows of the block that the walk is at. */
 static bool play_block(struct round *round, struct place passed, struct error *error)
 {
-	struct walk *walk = &round->walk;
+	struct block_walk *walk = &round->walk;
 	const struct answers *answers = &walk->answers;
 	bool cold = answers->tier == TIER_COLD && !walk->damaged;
 	bool wanted = !cold && is_pending(round, answers->place);
@@ -217,7 +217,7 @@ static bool report_expired(struct round *round, int64_t expired, struct error *e
 /* Sets `kept` if the last block that was sent is still stored, or has expired. Otherwise a power cut has lost it. */
 static bool find_sent(struct round *round, bool *kept, struct error *error)
 {
-	struct walk *walk = &round->walk;
+	struct block_walk *walk = &round->walk;
 	struct cold_contents contents = { 0 };
 	int64_t expired = 0;
 
@@ -299,7 +299,7 @@ static bool note_beginning(struct round *round, struct error *error)
 static bool play_definition(struct round *round, bool latest, struct error *error)
 {
 	struct follow_position *position = &round->follower->position;
-	struct walk *walk = &round->walk;
+	struct block_walk *walk = &round->walk;
 	struct place place;
 
 	if (!note_beginning(round, error) || !find_start(round, &place, error) ||

@@ -38,7 +38,7 @@ struct history {
 	bool narrowed;
 	const struct search *search;
 	const bool *wanted;
-	struct walk walk;
+	struct block_walk walk;
 	uint64_t batch, last_batch; /* of the tick under way; the highest at the start */
 	size_t damaged;
 };
@@ -127,7 +127,7 @@ static bool play_cold(struct history *history, struct cold_reader *reader, const
 static bool play_block(struct history *history, struct cold_reader *reader, struct place passed, struct filter *filter,
 		       struct error *error)
 {
-	struct walk *walk = &history->walk;
+	struct block_walk *walk = &history->walk;
 	const struct answers *answers = &walk->answers;
 	bool cold = answers->tier == TIER_COLD;
 	struct cold_contents contents = { .needs_body = true };
@@ -162,7 +162,7 @@ static bool play_definition(struct history *history, struct filter *filter, stru
 	struct cold_reader *skimmer =
 		reader && everywhere ? cold_open(definition->heading, &timely, NULL, error) : NULL;
 	struct read read = { definition->id, INT64_MAX, INT64_MIN };
-	struct walk *walk = &history->walk;
+	struct block_walk *walk = &history->walk;
 	const struct answers *answers = &walk->answers;
 	int64_t from = everywhere ? INT64_MIN : filter->by_row ? filter->time.low.integer : history->range.from;
 	bool good = reader && (skimmer || !everywhere);

@@ -28,7 +28,7 @@ const struct heading verify_heading = { .columns = columns, .count = LENGTH(colu
 struct verifier {
 	struct gaps_visitor gaps;
 	struct database database;
-	struct walk walk;
+	struct block_walk walk;
 	struct sink *output;
 	struct findings *findings;
 	char name[QUERY_NAME_LIMIT + 1]; /* empty for the store as a whole */
@@ -96,7 +96,7 @@ static bool check_blocks(struct verifier *verifier, int64_t query, const struct 
 			 struct error *error)
 {
 	struct cold_reader *reader = cold_open(heading, NULL, NULL, error);
-	struct walk *walk = &verifier->walk;
+	struct block_walk *walk = &verifier->walk;
 	const struct answers *answers = &walk->answers;
 	bool good = reader;
 

@@ -41,7 +41,7 @@ bool check_tables(struct database *database, struct error *error)
 
 static bool check_blocks(struct check *check, struct database *database, struct error *error)
 {
-	struct walk walk = { .database = database };
+	struct block_walk walk = { .database = database };
 	bool good = true;
 
 	for (size_t read = 0; good && check->query >= 0 && read < STEP_BYTES && !database->damaged;) {
