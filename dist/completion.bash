@@ -1,6 +1,6 @@
 # Bash completion for pktql, pktqld and pktql-load. Options come from each command's own --help.
 
-# Offers the lines of stdin that fit. They may be anybody's text, so nothing expands them.
+# Offers the lines of stdin that match the word so far. They may be untrusted text, so they are never expanded.
 _pktql_offer() {
 	local word
 
@@ -47,7 +47,8 @@ _pktql_value() {
 	--credentials | --ca-file) compopt -o default ;;
 	--exec | --webhook | --timeout | --database | --host | --every) ;;
 	--runtime-dir | --state-dir) compopt -o dirnames ;;
-	-d | --duration | --lateness | --max-memory | --metrics | --seed | --at | --from | --to | --stream | --table) ;;
+	-d | --duration | --lateness | --max-memory | --metrics | --seed | --threads) ;;
+	--at | --from | --to | --stream | --table) ;;
 	*) [[ ${COMP_WORDS[COMP_CWORD]} == = ]] && compopt -o default ;;
 	esac
 }

@@ -2,12 +2,14 @@
 
 #include <errno.h>
 #include <getopt.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cql/types/suggest.h"
 #include "cql/types/time_parse.h"
+#include "cql/types/value.h"
 #include "userspace/control/protocol.h"
 #include "userspace/store/write/store.h"
 
@@ -206,6 +208,20 @@ bool argument_attach_options(const char *mode, const char *direction, struct att
 	if (options->mirror && options->mode == ATTACH_TC)
 		return error_set(error, ERROR_USAGE,
 				 "--mirror counts in native XDP; at tc, use --promisc in its place");
+	return true;
+}
+
+bool argument_number(const char *option, const char *text, uint32_t least, uint32_t most, uint32_t *number,
+		     struct error *error)
+{
+	struct value value;
+
+	if (!text)
+		return true;
+	if (!value_parse(TYPE_INT, text, strlen(text), &value) || value.integer < least || value.integer > most)
+		return error_set(error, ERROR_USAGE, "%s takes a number from %" PRIu32 " to %" PRIu32 ", not '%s'",
+				 option, least, most, text);
+	*number = (uint32_t)value.integer;
 	return true;
 }
 

@@ -47,5 +47,7 @@ extern const char *const attach_mode_names[3], *const attach_direction_names[3];
 /* --mode and -Q, once the flags for --promisc and --mirror have been set. */
 bool argument_attach_options(const char *mode, const char *direction, struct attach_options *options,
 			     struct error *error);
+bool argument_number(const char *option, const char *text, uint32_t least, uint32_t most, uint32_t *number,
+		     struct error *error);
 bool argument_duration(const char *option, const char *text, int64_t least, int64_t *duration, struct error *error);
 bool argument_time(const char *option, const char *text, int64_t now, int64_t *time, struct error *error);

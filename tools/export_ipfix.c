@@ -38,8 +38,8 @@ static const struct syntax syntax = {
 	"      --from TIME        where to start if there is no saved position (default: now)\n"
 	"      --position FILE    where to save how far it got (default: in ~/.local/state/pktql)\n" STATE_DIR_HELP
 		RUNTIME_DIR_HELP "\n"
-	"With -r, --max-memory, --lateness and --seed are as for a query.\n",
-	" read file duration max-memory lateness seed ",
+	"With -r, --max-memory, --threads, --lateness and --seed are as for a query.\n",
+	" read file duration max-memory lateness seed threads ",
 };
 
 /* Each NULL if it was not given. */
@@ -47,20 +47,6 @@ struct typed {
 	const char *active, *idle, *max_flows, *domain, *rate, *mtu, *refresh, *from, *position;
 	bool tcp, print_query;
 };
-
-static bool read_number(const char *option, const char *text, uint32_t least, uint32_t most, uint32_t *number,
-			struct error *error)
-{
-	struct value value;
-
-	if (!text)
-		return true;
-	if (!value_parse(TYPE_INT, text, strlen(text), &value) || value.integer < least || value.integer > most)
-		return error_set(error, ERROR_USAGE, "%s takes a number from %" PRIu32 " to %" PRIu32 ", not '%s'",
-				 option, least, most, text);
-	*number = (uint32_t)value.integer;
-	return true;
-}
 
 static bool read_timeout(const char *option, const char *text, int64_t *timeout, struct error *error)
 {
@@ -78,10 +64,10 @@ static bool read_settings(const struct typed *typed, struct ipfix_collector *col
 	return read_timeout("--active", typed->active, &limits->active, error) &&
 	       read_timeout("--idle", typed->idle, &limits->idle, error) &&
 	       read_timeout("--refresh", typed->refresh, &collector->refresh, error) &&
-	       read_number("--max-flows", typed->max_flows, 1, 100000000, &limits->flows, error) &&
-	       read_number("--domain", typed->domain, 0, UINT32_MAX, &collector->domain, error) &&
-	       read_number("--rate", typed->rate, 10, 1000000, &collector->rate, error) &&
-	       read_number("--mtu", typed->mtu, 576, UINT16_MAX, &collector->mtu, error);
+	       argument_number("--max-flows", typed->max_flows, 1, 100000000, &limits->flows, error) &&
+	       argument_number("--domain", typed->domain, 0, UINT32_MAX, &collector->domain, error) &&
+	       argument_number("--rate", typed->rate, 10, 1000000, &collector->rate, error) &&
+	       argument_number("--mtu", typed->mtu, 576, UINT16_MAX, &collector->mtu, error);
 }
 
 static bool check_options(const struct options *options, const struct typed *typed, struct error *error)

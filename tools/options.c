@@ -16,13 +16,14 @@
 #include "userspace/input/text_file.h"
 #include "userspace/kernel/maps/sizing.h"
 #include "userspace/output/message.h"
+#include "userspace/system/work_queue.h"
 
 /* All but the options that say how to watch, which the daemon has settled. */
 #define DAEMON_HONOURS " interface read duration output file strict stream table "
 
 /* The values that have yet to be read; NULL where there is none. */
 struct typed {
-	const char *direction, *mode, *duration, *lateness, *format, *max_memory, *shed_above, *seed;
+	const char *direction, *mode, *duration, *lateness, *format, *max_memory, *shed_above, *seed, *threads;
 };
 
 /* Returns their count. */
@@ -42,6 +43,7 @@ static size_t list_shared(struct options *options, struct typed *typed, struct k
 		{ "shed-above", .last = &typed->shed_above },
 		{ "lateness", .last = &typed->lateness },
 		{ "seed", .last = &typed->seed },
+		{ "threads", .last = &typed->threads },
 		{ "runtime-dir", .last = &options->runtime_dir },
 		{ "state-dir", .last = &options->state_dir },
 		{ "promisc", .flag = &options->run.attach.promiscuous },
@@ -56,6 +58,7 @@ static size_t list_shared(struct options *options, struct typed *typed, struct k
 static bool read_limits(struct options *options, const struct typed *typed, struct error *error)
 {
 	struct run_options *run = &options->run;
+	uint32_t threads = (uint32_t)run->threads;
 	struct value seed;
 
 	if (typed->max_memory && !(size_parse(typed->max_memory, &run->max_memory) && run->max_memory >= MEMORY_LEAST))
@@ -67,6 +70,9 @@ static bool read_limits(struct options *options, const struct typed *typed, stru
 				 typed->shed_above);
 	if (typed->seed && !value_parse(TYPE_INT, typed->seed, strlen(typed->seed), &seed))
 		return error_set(error, ERROR_USAGE, "--seed takes a whole number, not '%s'", typed->seed);
+	if (!argument_number("--threads", typed->threads, 1, THREAD_LIMIT, &threads, error))
+		return false;
+	run->threads = threads;
 	options->seeded = typed->seed;
 	if (typed->seed)
 		run->seed = (uint64_t)seed.integer;
@@ -130,7 +136,7 @@ bool options_parse(struct options *options, const struct syntax *syntax, const s
 
 	*error = (struct error){ 0 };
 	*options = (struct options){
-		.run = { .max_memory = 512 << 20, .lateness = 10 * SECOND },
+		.run = { .max_memory = 512 << 20, .threads = threads_default(), .lateness = 10 * SECOND },
 		.notices = { console_say },
 		.runtime_dir = arguments_runtime_dir(),
 		.state_dir = arguments_state_dir(),

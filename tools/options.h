@@ -68,5 +68,4 @@ int options_finish(struct options *options, const struct error *error);
 /* The options that say how a query runs, which `check` and `explain` take too, so that one word makes a dry run. */
 #define QUERY_OPTIONS                                                                                                  \
 	" interface read direction mode promisc mirror duration output file max-memory shed-above lateness strict "    \
-	"stream "                                                                                                      \
-	"table seed "
+	"stream table seed threads "

@@ -25,6 +25,8 @@ static const struct syntax syntax = {
 	"      --promisc          also receive frames meant for other hosts\n"
 	"      --mirror           the port only receives copies: count them in XDP, then discard them\n"
 	"      --max-memory SIZE  kernel tables plus userspace state (default: 512M)\n"
+	"      --threads N        read files and history on at most N threads\n"
+	"                         (default: one for each CPU, up to 8)\n"
 	"      --lateness TIME    how long to wait for late rows from a pipe (default: 10s)\n"
 	"      --shed-above PPS   sample above this many packets a second, or never\n"
 	"                         (default: only when the machine cannot keep up)\n"

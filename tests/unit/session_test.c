@@ -93,7 +93,7 @@ static void start(struct job *job, const char *query, const char *rows)
 
 	struct session_options options = { .text = query,
 					   .length = strlen(query),
-					   .run.max_memory = 16 << 20,
+					   .run = { .max_memory = 16 << 20, .threads = 1 },
 					   .named_paths = &job->input,
 					   .named_path_count = rows != NULL,
 					   .state_dir = folder,

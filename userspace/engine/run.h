@@ -30,6 +30,7 @@ struct run {
 	size_t file_count;
 	struct capture **opened; /* by file, those that were opened to learn their time; or NULL */
 	int64_t lateness;
+	size_t threads;            /* from 1 to THREAD_LIMIT: how many may read and parse files and history */
 	uint64_t seed;             /* for samples */
 	struct progress *progress; /* or NULL */
 

@@ -8,6 +8,7 @@
 #include "userspace/session/catalog.h"
 #include "userspace/session/daemon_exchange.h"
 #include "userspace/session/local_times.h"
+#include "userspace/system/work_queue.h"
 
 struct session {
 	struct session_options options; /* its text is `text` */
@@ -46,6 +47,7 @@ static struct run run_of(struct session *session)
 		.files = options->files,
 		.file_count = options->file_count,
 		.lateness = options->lateness,
+		.threads = options->threads,
 		.seed = options->seed,
 		.ifaces = options->ifaces,
 		.iface_count = options->iface_count,
@@ -72,6 +74,7 @@ struct session *session_open(const struct session_options *options, struct sessi
 {
 	struct session *session = malloc(sizeof *session);
 
+	assert(options->run.threads >= 1 && options->run.threads <= THREAD_LIMIT);
 	if (!session) {
 		error_no_memory(error);
 		return NULL;

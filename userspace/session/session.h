@@ -21,6 +21,7 @@ struct run_options {
 	size_t iface_count;
 	struct attach_options attach;
 	size_t max_memory;
+	size_t threads;     /* that may read files and stored answers: from 1 to THREAD_LIMIT */
 	int64_t duration;   /* ns, or 0 for no limit */
 	int64_t lateness;   /* how long to wait for late rows from a pipe, in ns */
 	int64_t shed_above; /* as in struct plan_options */
