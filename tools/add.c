@@ -5,14 +5,14 @@
 #include "tools/options.h"
 
 static const struct syntax syntax = {
-	"Usage: pktql add [OPTION]... NAME QUERY | NAME -f FILE\n"
-	"       pktql add [OPTION]... 'CREATE VIEW ...' | 'CREATE STREAM ...' | -f FILE\n"
-	"Register a standing query. It is counting when this returns, its answers are stored,\n"
-	"and it survives restarts. A name is up to 64 letters, digits, _ and -.\n"
-	"A view or stream is registered under its own name, for other queries to use.\n"
-	"\n"
-	"  -f, --file FILE        read the query from a file; - is stdin\n" DAEMON_HELP,
-	" file output ",
+	.help = "Usage: pktql add [OPTION]... NAME QUERY | NAME -f FILE\n"
+		"       pktql add [OPTION]... 'CREATE VIEW ...' | 'CREATE STREAM ...' | -f FILE\n"
+		"Register a standing query. It is counting when this returns, its answers are stored,\n"
+		"and it survives restarts. A name is up to 64 letters, digits, _ and -.\n"
+		"A view or stream is registered under its own name, for other queries to use.\n"
+		"\n"
+		"  -f, --file FILE        read the query from a file; - is stdin\n" DAEMON_HELP,
+	.takes = " file output ",
 };
 
 static bool has_name(const struct options *options)

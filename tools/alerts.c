@@ -8,41 +8,41 @@
 #include "userspace/export/alerts/alerts.h"
 #include "userspace/input/text_file.h"
 
-#define USUAL_TIMEOUT (30 * SECOND)
+#define DEFAULT_TIMEOUT (30 * SECOND)
 
 enum { WEBHOOK_FILE_LIMIT = 64 << 10 };
 
 static const struct syntax syntax = {
-	"Usage: pktql alerts [OPTION]... [NAME]...\n"
-	"Print what has fired and resolved, oldest first, or deliver it. The daemon need not be running.\n"
-	"\n"
-	"      --firing           only what is firing now\n"
-	"      --follow           then wait for new events\n"
-	"      --from TIME        only events at or after this\n"
-	"      --to TIME          only events before this\n"
-	"      --strict           exit 5 if any event is lost\n"
-	"  -d, --duration TIME    stop after this long, as on Ctrl-C\n" OUTPUT_HELP STATE_DIR_HELP "\n"
-	"Delivery is in order and at least once, and resumes where it stopped. An event that\n"
-	"is refused while later ones are taken is set aside in the file POSITION.refused.\n"
-	"      --exec COMMAND     run a shell command for each event, with its JSON on stdin\n"
-	"      --webhook URL      POST each event's JSON\n"
-	"      --webhook-file FILE\n"
-	"                         the same, with the URL, and then any headers, on the lines of a file\n"
-	"      --timeout TIME     for each try (default: 30s)\n"
-	"      --position FILE    where to save how far it got (default: in ~/.local/state/pktql)\n"
-	"\n"
-	"An alert is made with: pktql add 'CREATE ALERT name FOR 3s AS SELECT ...'\n"
-	"The built-in alert 'monitor' fires for each alert that is blind.\n",
-	" strict duration output ",
+	.help = "Usage: pktql alerts [OPTION]... [NAME]...\n"
+		"Print what has fired and resolved, oldest first, or deliver it. The daemon need not be running.\n"
+		"\n"
+		"      --firing           only what is firing now\n"
+		"      --follow           then wait for new events\n"
+		"      --from TIME        only events at or after this\n"
+		"      --to TIME          only events before this\n"
+		"      --strict           exit 5 if any event is lost\n"
+		"  -d, --duration TIME    stop after this long, as on Ctrl-C\n" OUTPUT_HELP STATE_DIR_HELP "\n"
+		"Delivery is in order and at least once, and resumes where it stopped. An event that\n"
+		"is refused while later ones are taken is set aside in the file POSITION.refused.\n"
+		"      --exec COMMAND     run a shell command for each event, with its JSON on stdin\n"
+		"      --webhook URL      POST each event's JSON\n"
+		"      --webhook-file FILE\n"
+		"                         the same, with the URL, and then any headers, on the lines of a file\n"
+		"      --timeout TIME     for each try (default: 30s)\n"
+		"      --position FILE    where to save how far it got (default: in ~/.local/state/pktql)\n"
+		"\n"
+		"An alert is made with: pktql add 'CREATE ALERT name FOR 3s AS SELECT ...'\n"
+		"The built-in alert 'monitor' fires for each alert that is blind.\n",
+	.takes = " strict duration output ",
 };
 
 /* Each NULL if it was not given. */
-struct typed {
+struct typed_options {
 	const char *from, *to, *timeout, *webhook, *webhook_file;
 };
 
 static bool check_options(const struct options *options, const struct alerts_request *request,
-			  const struct typed *typed, struct error *error)
+			  const struct typed_options *typed, struct error *error)
 {
 	int destinations = !!request->command + !!typed->webhook + !!typed->webhook_file;
 	const char *problem = NULL;
@@ -65,7 +65,7 @@ static bool check_options(const struct options *options, const struct alerts_req
 	return !problem || error_set(error, ERROR_USAGE, "%s", problem);
 }
 
-static bool read_times(const struct typed *typed, struct alerts_request *request, struct error *error)
+static bool read_times(const struct typed_options *typed, struct alerts_request *request, struct error *error)
 {
 	int64_t now = clock_real();
 
@@ -88,7 +88,7 @@ static bool read_webhook_file(const char *path, char **text, struct error *error
 	return true;
 }
 
-static bool open_webhook(const struct typed *typed, struct alerts_request *request, struct error *error)
+static bool open_webhook(const struct typed_options *typed, struct alerts_request *request, struct error *error)
 {
 	char *text = NULL;
 	struct error cause;
@@ -112,7 +112,7 @@ static void serve(struct options *options, struct alerts_request *request, struc
 	request->state_dir = options->state_dir;
 	request->choice.names = (const char *const *)options->operands;
 	request->choice.name_count = (size_t)options->operand_count;
-	request->cancel = options_ending(options);
+	request->cancel = options_cancel(options);
 	request->notices = &options->notices;
 	request->file = stdout;
 	request->format = options->format;
@@ -125,18 +125,19 @@ static void serve(struct options *options, struct alerts_request *request, struc
 
 int command_alerts(int argc, char **argv)
 {
-	struct alerts_request request = { .choice = { .from = INT64_MIN, .to = INT64_MAX }, .timeout = USUAL_TIMEOUT };
-	struct typed typed = { 0 };
+	struct alerts_request request = { .choice = { .from = INT64_MIN, .to = INT64_MAX },
+					  .timeout = DEFAULT_TIMEOUT };
+	struct typed_options typed = { 0 };
 	const struct known_option own[] = {
-		{ "firing", .flag = &request.firing },
-		{ "follow", .flag = &request.follow },
-		{ "from", .last = &typed.from },
-		{ "to", .last = &typed.to },
-		{ "exec", .once = &request.command },
-		{ "webhook", .once = &typed.webhook },
-		{ "webhook-file", .once = &typed.webhook_file },
-		{ "timeout", .last = &typed.timeout },
-		{ "position", .once = &request.position },
+		{ .name = "firing", .flag = &request.firing },
+		{ .name = "follow", .flag = &request.follow },
+		{ .name = "from", .last = &typed.from },
+		{ .name = "to", .last = &typed.to },
+		{ .name = "exec", .once = &request.command },
+		{ .name = "webhook", .once = &typed.webhook },
+		{ .name = "webhook-file", .once = &typed.webhook_file },
+		{ .name = "timeout", .last = &typed.timeout },
+		{ .name = "position", .once = &request.position },
 		{ 0 },
 	};
 	struct options options;

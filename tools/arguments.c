@@ -13,7 +13,7 @@
 #include "userspace/control/protocol.h"
 #include "userspace/store/write/store.h"
 
-enum { UNLETTERED = 256 }; /* plus its place: getopt's code for an option with no letter */
+enum { FIRST_LONG_CODE = 256 }; /* getopt's code for an option with no letter is this plus its index */
 
 /* The known options as getopt takes them, and then --help and --version. */
 struct getopt_view {
@@ -28,21 +28,22 @@ static struct getopt_view view_of(const struct known_option *known, const char *
 	int i = 0;
 
 	for (; i < KNOWN_OPTION_LIMIT && known[i].name; i++) {
-		view.options[i] = (struct option){ known[i].name, known[i].flag ? no_argument : required_argument,
-						   .val = known[i].letter ? known[i].letter : UNLETTERED + i };
+		view.options[i] = (struct option){ .name = known[i].name,
+						   .has_arg = known[i].flag ? no_argument : required_argument,
+						   .val = known[i].letter ? known[i].letter : FIRST_LONG_CODE + i };
 		if (known[i].letter)
 			*letters++ = known[i].letter;
 		if (known[i].letter && !known[i].flag)
 			*letters++ = ':';
 	}
-	view.options[i++] = (struct option){ "help", .val = 'h' };
-	view.options[i] = (struct option){ "version", .val = 'V' };
+	view.options[i++] = (struct option){ .name = "help", .val = 'h' };
+	view.options[i] = (struct option){ .name = "version", .val = 'V' };
 	return view;
 }
 
 static bool take(struct known_option *option, const char *value, struct error *error)
 {
-	struct words *words = option->each;
+	struct word_list *words = option->each;
 
 	if (option->once && option->given)
 		return error_set(error, ERROR_USAGE, "--%s can be given only once", option->name);
@@ -84,7 +85,8 @@ static bool refuse(const struct option *options, const char *argument, int probl
 	return error_set(error, ERROR_USAGE, "unknown option --%s; try --help", name);
 }
 
-/* A query may open with a comment, which looks like a long option. No option has a blank before its value. */
+/* A query may open with a comment, which looks like a long option. It is told apart by a space or newline before any
+ * '='. */
 static int find_commented_query(int argc, char **argv)
 {
 	for (int i = 1; i < argc; i++)
@@ -94,7 +96,7 @@ static int find_commented_query(int argc, char **argv)
 	return 0;
 }
 
-static _Noreturn void answer(int code, const char *help)
+static _Noreturn void print_and_exit(int code, const char *help)
 {
 	if (code == 'h')
 		fputs(help, stdout);
@@ -120,7 +122,7 @@ bool arguments_read(struct known_option *known, const char *help, int argc, char
 		if (code == '?' || code == ':')
 			return refuse(view.options, argv[optind - 1], code, error);
 		if (code == 'h' || code == 'V')
-			answer(code, help);
+			print_and_exit(code, help);
 		while (view.options[place].val != code)
 			place++;
 		if (!take(&known[place], optarg == placeholder ? query : optarg, error))
@@ -133,14 +135,14 @@ bool arguments_read(struct known_option *known, const char *help, int argc, char
 	return true;
 }
 
-int arguments_first_operand(const struct known_option *known, int argc, char **argv, bool *doubtful)
+int arguments_first_operand(const struct known_option *known, int argc, char **argv, bool *ambiguous)
 {
 	struct getopt_view view = view_of(known, "+");
 
-	*doubtful = false;
+	*ambiguous = false;
 	optind = 0;
 	for (int code; (code = getopt_long(argc, argv, view.letters, view.options, NULL)) != -1;)
-		*doubtful = code == '?' && !optopt && !strchr(argv[optind - 1], '=');
+		*ambiguous = code == '?' && !optopt && !strchr(argv[optind - 1], '=');
 	return optind < argc ? optind : argc;
 }
 
@@ -176,7 +178,7 @@ const char *arguments_state_dir(void)
 const char *const attach_mode_names[3] = { [ATTACH_AUTO] = "auto", [ATTACH_XDP] = "xdp", [ATTACH_TC] = "tc" };
 const char *const attach_direction_names[3] = { "in", "out", "inout" };
 
-/* The place of the word among the three. */
+/* Sets `choice` to the index of the word among the three. */
 static bool argument_choice(const char *option, const char *text, const char *const choices[3], int *choice,
 			    struct error *error)
 {

@@ -6,19 +6,19 @@
 #include "cql/types/error.h"
 #include "userspace/kernel/attach/attach_options.h"
 
-struct words {
+struct word_list {
 	const char **items; /* for free() */
 	size_t count;
 };
 
-/* An option, and the one place where it goes. A list of these ends with a NULL name. */
+/* An option, and where its value is stored: set one of the four pointers. A list of these ends with a NULL name. */
 struct known_option {
 	const char *name;
-	char letter;        /* or 0 */
-	bool *flag;         /* it takes no value */
-	const char **once;  /* it may not be repeated */
-	const char **last;  /* a later one overrides it */
-	struct words *each; /* it is repeatable */
+	char letter;            /* or 0 */
+	bool *flag;             /* it takes no value */
+	const char **once;      /* it may not be repeated */
+	const char **last;      /* a later one overrides it */
+	struct word_list *each; /* it is repeatable */
 	bool given;
 };
 
@@ -28,11 +28,11 @@ enum { KNOWN_OPTION_LIMIT = 32 };
  * exits. */
 bool arguments_read(struct known_option *known, const char *help, int argc, char **argv, int *first,
 		    struct error *error);
-/* The place of the first operand in argv, or argc. It is `doubtful` if it may instead be the value of an option that is
- * not known. */
-int arguments_first_operand(const struct known_option *known, int argc, char **argv, bool *doubtful);
-/* The first option that was given and is not among `takes`, long names each between blanks; or NULL. The two
- * folders go with everything. */
+/* The place of the first operand in argv, or argc. It is `ambiguous` if it may instead be the value of an option that
+ * is not known. */
+int arguments_first_operand(const struct known_option *known, int argc, char **argv, bool *ambiguous);
+/* The first option that was given and is not in `takes`, a list of long names each between spaces; or NULL.
+ * --runtime-dir and --state-dir are always allowed. */
 const char *arguments_other_than(const struct known_option *known, const char *takes);
 
 /* The folders that every program takes, unless an option names them. */

@@ -12,16 +12,16 @@
 #include "userspace/kernel/host_check.h"
 
 static const struct syntax syntax = {
-	"Usage: pktql doctor [-o FORMAT] [IFACE]...\n"
-	"Check that live queries can run on this host, and on each IFACE (default: all).\n"
-	"Nothing is attached or changed.\n"
-	"\n"
-	"  -o, --output FORMAT  table (default), csv or json\n"
-	"\n"
-	"A check is 'ok', a 'note' that matters to some queries, or a 'fail'.\n"
-	"Exit status: 0 live queries can run; 1 an IFACE cannot be watched; 2 wrong usage;\n"
-	"3 live queries cannot run here.\n",
-	" output interface ",
+	.help = "Usage: pktql doctor [-o FORMAT] [IFACE]...\n"
+		"Check that live queries can run on this host, and on each IFACE (default: all).\n"
+		"Nothing is attached or changed.\n"
+		"\n"
+		"  -o, --output FORMAT  table (default), csv or json\n"
+		"\n"
+		"A check is 'ok', a 'note' that matters to some queries, or a 'fail'.\n"
+		"Exit status: 0 live queries can run; 1 an IFACE cannot be watched; 2 wrong usage;\n"
+		"3 live queries cannot run here.\n",
+	.takes = " output interface ",
 };
 
 static const struct heading_column columns[] = {
@@ -226,7 +226,7 @@ static void check_named(struct doctor *doctor, const char *name)
 static enum error_kind examine(struct options *options, struct error *error)
 {
 	const struct heading heading = { .columns = columns, .count = LENGTH(columns) };
-	struct doctor doctor = { output_open(options->format, stdout, &heading, error), .output_error = error };
+	struct doctor doctor = { .sink = output_open(options->format, stdout, &heading, error), .output_error = error };
 	struct error failure;
 
 	if (!doctor.sink)
@@ -235,7 +235,7 @@ static enum error_kind examine(struct options *options, struct error *error)
 	check_host(&doctor);
 	if (!ifaces_read(&doctor.all, &failure))
 		report_failure(&doctor, "interfaces", &failure);
-	for (size_t i = 0; i < options->ifaces.count; i++) /* -i is a habit from queries */
+	for (size_t i = 0; i < options->ifaces.count; i++) /* people type -i out of habit, so it is accepted */
 		check_named(&doctor, options->ifaces.items[i]);
 	for (int i = 0; i < options->operand_count; i++)
 		check_named(&doctor, options->operands[i]);

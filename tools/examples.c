@@ -8,20 +8,20 @@
 #include "tools/print_list.h"
 
 static const struct syntax syntax = {
-	"Usage: pktql examples [-o table|csv|json] [NAME]\n"
-	"List ready-made queries, or print one. To run it:\n"
-	"  pktql examples top-talkers | sudo pktql -i eth0 -f -\n",
-	" output ",
+	.help = "Usage: pktql examples [-o table|csv|json] [NAME]\n"
+		"List ready-made queries, or print one. To run it:\n"
+		"  pktql examples top-talkers | sudo pktql -i eth0 -f -\n",
+	.takes = " output ",
 };
 
 static void list_examples(const struct options *options, struct error *error)
 {
-	struct listed listed;
+	struct print_list list;
 
-	listed_open(&listed, options->format, (const char *[]){ "name", "purpose", NULL }, error);
+	print_list_open(&list, options->format, (const char *[]){ "name", "purpose", NULL }, error);
 	for (size_t i = 0; i < cookbook_count; i++)
-		listed_row(&listed, (const char *[]){ cookbook_entries[i].name, cookbook_entries[i].purpose });
-	listed_close(&listed);
+		print_list_row(&list, (const char *[]){ cookbook_entries[i].name, cookbook_entries[i].purpose });
+	print_list_close(&list);
 }
 
 static void print_example(const char *name, struct error *error)

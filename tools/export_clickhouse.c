@@ -14,37 +14,39 @@
 #include "userspace/store/read/history.h"
 #include "userspace/store/write/commit_batch.h"
 
-#define USUAL_INTERVAL SECOND
-#define USUAL_TIMEOUT (30 * SECOND)
+#define DEFAULT_INTERVAL SECOND
+#define DEFAULT_TIMEOUT (30 * SECOND)
 
 static const struct syntax syntax = {
-	"Usage: pktql export clickhouse [OPTION]... URL NAME...\n"
-	"  or:  pktql export clickhouse --print-schema NAME...\n"
-	"Insert the stored answers of the named queries into ClickHouse, and then each new one. The rows go to the\n"
-	"table NAME_raw, and the view NAME shows each of them once. Both are made if they are missing.\n"
-	"\n"
-	"      --credentials FILE the lines user=NAME and password=TEXT\n"
-	"      --database NAME    it must exist (default: the user's own)\n"
-	"      --ca-file FILE     for https, trust these certificates instead of the system's\n"
-	"      --host NAME        the column pktql_host (default: this host's name)\n"
-	"      --every TIME       between inserts (default: 1s)\n"
-	"      --timeout TIME     for each request (default: 30s)\n"
-	"      --position DIR     where to save how far it got (default: in ~/.local/state/pktql)\n"
-	"      --from TIME        without a saved position, only windows that end after this\n"
-	"      --once             send what is stored and exit; a failure is not tried again\n"
-	"  -d, --duration TIME    stop after this long, as on Ctrl-C\n"
-	"      --strict           exit 5 if any window is lost\n"
-	"      --print-schema     print the CREATE statements, and send nothing\n" STATE_DIR_HELP,
-	" duration strict ",
+	.help = "Usage: pktql export clickhouse [OPTION]... URL NAME...\n"
+		"  or:  pktql export clickhouse --print-schema NAME...\n"
+		"Insert the stored answers of the named queries into ClickHouse, and then each new one. The rows go to "
+		"the\n"
+		"table NAME_raw, and the view NAME shows each of them once. Both are made if they are missing.\n"
+		"\n"
+		"      --credentials FILE the lines user=NAME and password=TEXT\n"
+		"      --database NAME    it must exist (default: the user's own)\n"
+		"      --ca-file FILE     for https, trust these certificates instead of the system's\n"
+		"      --host NAME        the column pktql_host (default: this host's name)\n"
+		"      --every TIME       between inserts (default: 1s)\n"
+		"      --timeout TIME     for each request (default: 30s)\n"
+		"      --position DIR     where to save how far it got (default: in ~/.local/state/pktql)\n"
+		"      --from TIME        without a saved position, only windows that end after this\n"
+		"      --once             send what is stored and exit; a failure is not tried again\n"
+		"  -d, --duration TIME    stop after this long, as on Ctrl-C\n"
+		"      --strict           exit 5 if any window is lost\n"
+		"      --print-schema     print the CREATE statements, and send nothing\n" STATE_DIR_HELP,
+	.takes = " duration strict ",
 };
 
 /* Each NULL if it was not given. */
-struct typed {
+struct typed_options {
 	const char *every, *timeout, *from;
 	bool print_schema;
 };
 
-/* Names ignore case, and ClickHouse's do not. A wrong one is not quoted, as it may be a secret out of place. */
+/* Lowers their case, which ClickHouse would not ignore. An invalid name is not quoted, as it may be a misplaced secret.
+ */
 static bool read_names(char **names, int count, struct error *error)
 {
 	if (count < 1)
@@ -68,8 +70,8 @@ static bool read_names(char **names, int count, struct error *error)
 /* A range that holds no answer gives the latest definition. */
 static bool print_schema(const char *state_dir, const char *name, struct error *error)
 {
-	struct history *history =
-		history_open(state_dir, name, &(struct history_range){ INT64_MAX, INT64_MAX, false }, error);
+	struct history *history = history_open(
+		state_dir, name, &(struct history_range){ .from = INT64_MAX, .to = INT64_MAX, .at = false }, error);
 	struct clickhouse_table *table = history ? clickhouse_table_new(name, history_heading(history), error) : NULL;
 
 	history_close(history);
@@ -93,7 +95,7 @@ static bool print_schemas(const struct options *options, struct error *error)
 	return good;
 }
 
-static bool run(struct options *options, const struct typed *typed, struct clickhouse_request request,
+static bool run(struct options *options, const struct typed_options *typed, struct clickhouse_request request,
 		struct error *error)
 {
 	struct clickhouse_address *address = &request.address;
@@ -111,7 +113,7 @@ static bool run(struct options *options, const struct typed *typed, struct click
 	if (!request.host && gethostname(host, sizeof host))
 		return error_system(error, errno, "cannot find this host's name; give --host NAME");
 
-	struct cancel cancel = options_ending(options);
+	struct cancel cancel = options_cancel(options);
 
 	address->url = options->operands[0];
 	address->cancel = &cancel;
@@ -126,19 +128,19 @@ static bool run(struct options *options, const struct typed *typed, struct click
 
 int command_export_clickhouse(int argc, char **argv)
 {
-	struct clickhouse_request request = { .address.timeout = USUAL_TIMEOUT, .every = USUAL_INTERVAL };
-	struct typed typed = { 0 };
+	struct clickhouse_request request = { .address.timeout = DEFAULT_TIMEOUT, .every = DEFAULT_INTERVAL };
+	struct typed_options typed = { 0 };
 	const struct known_option own[] = {
-		{ "credentials", .once = &request.address.credentials_file },
-		{ "database", .once = &request.address.database },
-		{ "ca-file", .once = &request.address.ca_file },
-		{ "host", .once = &request.host },
-		{ "every", .last = &typed.every },
-		{ "timeout", .last = &typed.timeout },
-		{ "position", .once = &request.position },
-		{ "from", .last = &typed.from },
-		{ "once", .flag = &request.once },
-		{ "print-schema", .flag = &typed.print_schema },
+		{ .name = "credentials", .once = &request.address.credentials_file },
+		{ .name = "database", .once = &request.address.database },
+		{ .name = "ca-file", .once = &request.address.ca_file },
+		{ .name = "host", .once = &request.host },
+		{ .name = "every", .last = &typed.every },
+		{ .name = "timeout", .last = &typed.timeout },
+		{ .name = "position", .once = &request.position },
+		{ .name = "from", .last = &typed.from },
+		{ .name = "once", .flag = &request.once },
+		{ .name = "print-schema", .flag = &typed.print_schema },
 		{ 0 },
 	};
 	struct options options;

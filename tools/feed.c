@@ -5,15 +5,15 @@
 #include "userspace/client/stream_feeder.h"
 
 static const struct syntax syntax = {
-	"Usage: pktql feed [OPTION]... STREAM [FILE]\n"
-	"Send rows in CSV, JSON Lines or XML to a stream in the daemon, which was declared with\n"
-	"pktql add 'CREATE STREAM ...'. With no FILE, or with -, read stdin. A feed that outruns\n"
-	"the daemon is slowed down. It returns once the rows are stored and the queries that read\n"
-	"them have worked them out, but waits for no window that ends over 10 s later.\n"
-	"Exit status: 0 done; 4 if the daemon cannot be reached; 5 if bad rows were left out,\n"
-	"or a query that reads the stream has failed.\n"
-	"\n" RUNTIME_DIR_HELP,
-	" ",
+	.help = "Usage: pktql feed [OPTION]... STREAM [FILE]\n"
+		"Send rows in CSV, JSON Lines or XML to a stream in the daemon, which was declared with\n"
+		"pktql add 'CREATE STREAM ...'. With no FILE, or with -, read stdin. A feed that outruns\n"
+		"the daemon is slowed down. It returns once the rows are stored and the queries that read\n"
+		"them have worked them out, but waits for no window that ends over 10 s later.\n"
+		"Exit status: 0 done; 4 if the daemon cannot be reached; 5 if bad rows were left out,\n"
+		"or a query that reads the stream has failed.\n"
+		"\n" RUNTIME_DIR_HELP,
+	.takes = " ",
 };
 
 static bool run(struct options *options, struct error *error)

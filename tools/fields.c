@@ -4,23 +4,23 @@
 #include "tools/print_list.h"
 
 static const struct syntax syntax = {
-	"Usage: pktql fields [-o table|csv|json]\n"
-	"List the columns of the packets stream. A column that a frame lacks is NULL.\n",
-	" output ",
+	.help = "Usage: pktql fields [-o table|csv|json]\n"
+		"List the columns of the packets stream. A column that a frame lacks is NULL.\n",
+	.takes = " output ",
 };
 
 static void list_fields(const struct options *options, struct error *error)
 {
-	struct listed listed;
+	struct print_list list;
 
-	listed_open(&listed, options->format, (const char *[]){ "name", "type", "alias", "meaning", NULL }, error);
+	print_list_open(&list, options->format, (const char *[]){ "name", "type", "alias", "meaning", NULL }, error);
 	for (const struct column *column = packet_columns; column->name; column++)
-		listed_row(&listed, (const char *[]){ column->name, type_name(column->type),
-						      column->alias ? column->alias : "", column->meaning });
+		print_list_row(&list, (const char *[]){ column->name, type_name(column->type),
+							column->alias ? column->alias : "", column->meaning });
 	for (const struct end_column *end = end_columns; end->name; end++)
-		listed_row(&listed,
-			   (const char *[]){ end->name, type_name(column_named(end->source)->type), "", end->meaning });
-	listed_close(&listed);
+		print_list_row(&list, (const char *[]){ end->name, type_name(column_named(end->source)->type), "",
+							end->meaning });
+	print_list_close(&list);
 }
 
 int command_fields(int argc, char **argv)

@@ -12,19 +12,20 @@
 #include "userspace/store/write/store.h"
 
 static const struct syntax syntax = {
-	"Usage: pktql history NAME [--at TIME | --from TIME --to TIME] [OPTION]...\n"
-	"  or:  pktql history [NAME] --verify [OPTION]...\n"
-	"  or:  pktql history NAME --delete [OPTION]...\n"
-	"Print a registered query's stored answers, all of them by default. The daemon need not be running.\n"
-	"\n"
-	"      --at TIME          only the answer whose window holds this time\n"
-	"      --from TIME        only answers whose windows end after this\n"
-	"      --to TIME          only answers whose windows start before this\n"
-	"      --verify           instead, check every block, and list damage and the times not watched\n"
-	"      --delete           instead, delete all of its stored answers for good\n"
-	"      --strict           exit 5 if any of them is partial, or missing\n" OUTPUT_HELP STATE_DIR_HELP "\n"
-	"A TIME is like 03:10, 'yesterday 18:00', -2h, 2024-03-09T23:59:50Z or seconds since the epoch.\n",
-	" strict output ",
+	.help = "Usage: pktql history NAME [--at TIME | --from TIME --to TIME] [OPTION]...\n"
+		"  or:  pktql history [NAME] --verify [OPTION]...\n"
+		"  or:  pktql history NAME --delete [OPTION]...\n"
+		"Print a registered query's stored answers, all of them by default. The daemon need not be running.\n"
+		"\n"
+		"      --at TIME          only the answer whose window holds this time\n"
+		"      --from TIME        only answers whose windows end after this\n"
+		"      --to TIME          only answers whose windows start before this\n"
+		"      --verify           instead, check every block, and list damage and the times not watched\n"
+		"      --delete           instead, delete all of its stored answers for good\n"
+		"      --strict           exit 5 if any of them is partial, or missing\n" OUTPUT_HELP STATE_DIR_HELP
+		"\n"
+		"A TIME is like 03:10, 'yesterday 18:00', -2h, 2024-03-09T23:59:50Z or seconds since the epoch.\n",
+	.takes = " strict output ",
 };
 
 struct times {
@@ -35,7 +36,7 @@ static bool read_range(const struct times *times, struct history_range *range, s
 {
 	int64_t now = clock_real();
 
-	*range = (struct history_range){ INT64_MIN, INT64_MAX, times->at != NULL };
+	*range = (struct history_range){ .from = INT64_MIN, .to = INT64_MAX, .at = times->at != NULL };
 	if (times->at && (times->from || times->to))
 		return error_set(error, ERROR_USAGE, "give either --at, or --from and --to");
 	return argument_time("--at", times->at, now, &range->from, error) &&
@@ -116,7 +117,8 @@ static void warn_of_damaged_copies(struct options *options)
 	}
 }
 
-/* The daemon does it if it has this store, which is how the group pktql can. */
+/* If the daemon has this store open, it does the deleting. So the group pktql, which cannot write the store, can too.
+ */
 static bool delete_history(struct options *options, const struct times *times, bool verifies, struct error *error)
 {
 	if (verifies || times->at || times->from || times->to)
@@ -161,8 +163,9 @@ int command_history(int argc, char **argv)
 	struct times times = { 0 };
 	bool verifies = false, deletes = false;
 	const struct known_option own[] = {
-		{ "at", .last = &times.at },     { "from", .last = &times.from }, { "to", .last = &times.to },
-		{ "verify", .flag = &verifies }, { "delete", .flag = &deletes },  { 0 },
+		{ .name = "at", .last = &times.at },    { .name = "from", .last = &times.from },
+		{ .name = "to", .last = &times.to },    { .name = "verify", .flag = &verifies },
+		{ .name = "delete", .flag = &deletes }, { 0 },
 	};
 	struct options options;
 	struct error error;

@@ -18,44 +18,44 @@
 #include "userspace/output/message.h"
 #include "userspace/system/work_queue.h"
 
-/* All but the options that say how to watch, which the daemon has settled. */
-#define DAEMON_HONOURS " interface read duration output file strict stream table "
+/* The options that a query in the daemon can have. The others choose hooks and limits, and the daemon has its own. */
+#define DAEMON_OPTIONS " interface read duration output file strict stream table "
 
-/* The values that have yet to be read; NULL where there is none. */
-struct typed {
+/* Option values as they were typed, still to be parsed; NULL if not given. */
+struct typed_options {
 	const char *direction, *mode, *duration, *lateness, *format, *max_memory, *shed_above, *seed, *threads;
 };
 
-/* Returns their count. */
-static size_t list_shared(struct options *options, struct typed *typed, struct known_option *known)
+/* Lists the options that the commands share, and returns their count. */
+static size_t list_shared(struct options *options, struct typed_options *typed, struct known_option *known)
 {
 	const struct known_option shared[] = {
-		{ "interface", 'i', .each = &options->ifaces },
-		{ "read", 'r', .each = &options->files },
-		{ "stream", .each = &options->streams },
-		{ "table", .each = &options->tables },
-		{ "file", 'f', .once = &options->query_file },
-		{ "direction", 'Q', .last = &typed->direction },
-		{ "duration", 'd', .last = &typed->duration },
-		{ "output", 'o', .last = &typed->format },
-		{ "mode", .last = &typed->mode },
-		{ "max-memory", .last = &typed->max_memory },
-		{ "shed-above", .last = &typed->shed_above },
-		{ "lateness", .last = &typed->lateness },
-		{ "seed", .last = &typed->seed },
-		{ "threads", .last = &typed->threads },
-		{ "runtime-dir", .last = &options->runtime_dir },
-		{ "state-dir", .last = &options->state_dir },
-		{ "promisc", .flag = &options->run.attach.promiscuous },
-		{ "mirror", .flag = &options->run.attach.mirror },
-		{ "strict", .flag = &options->strict },
+		{ .name = "interface", .letter = 'i', .each = &options->ifaces },
+		{ .name = "read", .letter = 'r', .each = &options->files },
+		{ .name = "stream", .each = &options->streams },
+		{ .name = "table", .each = &options->tables },
+		{ .name = "file", .letter = 'f', .once = &options->query_file },
+		{ .name = "direction", .letter = 'Q', .last = &typed->direction },
+		{ .name = "duration", .letter = 'd', .last = &typed->duration },
+		{ .name = "output", .letter = 'o', .last = &typed->format },
+		{ .name = "mode", .last = &typed->mode },
+		{ .name = "max-memory", .last = &typed->max_memory },
+		{ .name = "shed-above", .last = &typed->shed_above },
+		{ .name = "lateness", .last = &typed->lateness },
+		{ .name = "seed", .last = &typed->seed },
+		{ .name = "threads", .last = &typed->threads },
+		{ .name = "runtime-dir", .last = &options->runtime_dir },
+		{ .name = "state-dir", .last = &options->state_dir },
+		{ .name = "promisc", .flag = &options->run.attach.promiscuous },
+		{ .name = "mirror", .flag = &options->run.attach.mirror },
+		{ .name = "strict", .flag = &options->strict },
 	};
 
 	memcpy(known, shared, sizeof shared);
 	return LENGTH(shared);
 }
 
-static bool read_limits(struct options *options, const struct typed *typed, struct error *error)
+static bool read_limits(struct options *options, const struct typed_options *typed, struct error *error)
 {
 	struct run_options *run = &options->run;
 	uint32_t threads = (uint32_t)run->threads;
@@ -83,7 +83,7 @@ static bool read_limits(struct options *options, const struct typed *typed, stru
 }
 
 /* Each argument is NAME=FILE. */
-static bool add_named_paths(struct options *options, const struct words *arguments, bool table, struct error *error)
+static bool add_named_paths(struct options *options, const struct word_list *arguments, bool table, struct error *error)
 {
 	for (size_t i = 0; i < arguments->count; i++) {
 		const char *argument = arguments->items[i], *equals = strchr(argument, '=');
@@ -102,7 +102,7 @@ static bool add_named_paths(struct options *options, const struct words *argumen
 	return true;
 }
 
-static bool read_sources(struct options *options, const struct typed *typed, struct error *error)
+static bool read_sources(struct options *options, const struct typed_options *typed, struct error *error)
 {
 	struct run_options *run = &options->run;
 
@@ -118,26 +118,26 @@ static bool read_sources(struct options *options, const struct typed *typed, str
 	       add_named_paths(options, &options->tables, true, error);
 }
 
-int options_first_operand(int argc, char **argv, bool *doubtful)
+int options_first_operand(int argc, char **argv, bool *ambiguous)
 {
 	struct known_option known[KNOWN_OPTION_LIMIT + 1] = { 0 };
 
-	list_shared(&(struct options){ 0 }, &(struct typed){ 0 }, known);
-	return arguments_first_operand(known, argc, argv, doubtful);
+	list_shared(&(struct options){ 0 }, &(struct typed_options){ 0 }, known);
+	return arguments_first_operand(known, argc, argv, ambiguous);
 }
 
 bool options_parse(struct options *options, const struct syntax *syntax, const struct known_option *own, int argc,
 		   char **argv, struct error *error)
 {
 	struct known_option known[KNOWN_OPTION_LIMIT + 1] = { 0 };
-	struct typed typed = { .format = "table" };
+	struct typed_options typed = { .format = "table" };
 	size_t shared = list_shared(options, &typed, known);
 	int first;
 
 	*error = (struct error){ 0 };
 	*options = (struct options){
 		.run = { .max_memory = 512 << 20, .threads = threads_default(), .lateness = 10 * SECOND },
-		.notices = { console_say },
+		.notices = { .say = console_say },
 		.runtime_dir = arguments_runtime_dir(),
 		.state_dir = arguments_state_dir(),
 	};
@@ -148,7 +148,7 @@ bool options_parse(struct options *options, const struct syntax *syntax, const s
 	options->operands = argv + first;
 	options->operand_count = argc - first;
 	known[shared].name = NULL;
-	options->standalone = arguments_other_than(known, DAEMON_HONOURS);
+	options->local_option = arguments_other_than(known, DAEMON_OPTIONS);
 
 	const char *stray = arguments_other_than(known, syntax->takes);
 
@@ -218,7 +218,7 @@ bool options_open_session(struct options *options, struct session_client *client
 		.named_path_count = options->named_path_count,
 		.state_dir = options->state_dir,
 		.runtime_dir = options->runtime_dir,
-		.local_only = options->standalone,
+		.local_only = options->local_option,
 	};
 
 	assert(!options->session);
@@ -240,7 +240,7 @@ struct plan *inquiry_compile_anywhere(struct inquiry *inquiry, struct error *err
 		       : NULL;
 }
 
-struct cancel options_ending(const struct options *options)
+struct cancel options_cancel(const struct options *options)
 {
 	return (struct cancel){ .stop = signals_catch(), .deadline = deadline_after(options->run.duration) };
 }

@@ -24,9 +24,9 @@ struct options {
 	struct notices notices; /* to stderr */
 	bool strict, seeded;
 	const char *runtime_dir, *state_dir, *query_file;
-	const char *standalone; /* the long name of an option given that the daemon cannot honour, or NULL */
-	struct words files, ifaces, streams, tables;
-	char **operands; /* what is left */
+	const char *local_option; /* the long name of an option given that does not apply in the daemon, or NULL */
+	struct word_list files, ifaces, streams, tables;
+	char **operands; /* the arguments that are not options */
 	int operand_count;
 
 	struct console console;
@@ -35,11 +35,11 @@ struct options {
 
 struct syntax {
 	const char *help;
-	const char *takes; /* the long names of the shared options that it takes, each between blanks */
+	const char *takes; /* the long names of the shared options that it takes, each between spaces */
 };
 
 /* As arguments_first_operand, knowing the shared options. */
-int options_first_operand(int argc, char **argv, bool *doubtful);
+int options_first_operand(int argc, char **argv, bool *ambiguous);
 /* `own` lists the command's own options, or is NULL. Prints the help and exits if that is asked for. */
 bool options_parse(struct options *options, const struct syntax *syntax, const struct known_option *own, int argc,
 		   char **argv, struct error *error);
@@ -54,8 +54,8 @@ bool options_close_console(struct options *options, bool good, struct error *err
 /* Reads the query and compiles it without running it: see session_describe. */
 struct plan *options_describe_query(struct options *options, struct error *error);
 struct plan *inquiry_compile_anywhere(struct inquiry *inquiry, struct error *error);
-/* At -d from now, or on a signal. */
-struct cancel options_ending(const struct options *options);
+/* For a command that runs until -d has passed or a signal comes. */
+struct cancel options_cancel(const struct options *options);
 /* Prints the error, if there is one, frees the options and their session, flushes, and returns the exit status. */
 int options_finish(struct options *options, const struct error *error);
 
@@ -65,7 +65,8 @@ int options_finish(struct options *options, const struct error *error);
 /* Ends the help of a command that talks to the daemon. */
 #define DAEMON_HELP OUTPUT_HELP RUNTIME_DIR_HELP
 
-/* The options that say how a query runs, which `check` and `explain` take too, so that one word makes a dry run. */
+/* The options that say how a query runs, which `check` and `explain` take too, so that adding one of those words
+ * to a command line makes a dry run. */
 #define QUERY_OPTIONS                                                                                                  \
 	" interface read direction mode promisc mirror duration output file max-memory shed-above lateness strict "    \
 	"stream table seed threads "

@@ -1,4 +1,4 @@
-/* pktql-load: puts on and takes off the hooks through which pktqld counts. */
+/* pktql-load: attaches and detaches the hooks through which pktqld counts. */
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <locale.h>
@@ -51,12 +51,12 @@ struct job {
 	bool all;
 };
 
-/* The hooks are as they should be whatever the daemon does, so its silence is only a notice. */
+/* The hooks are already in place, so a daemon that does not answer is only a notice. */
 static void tell_daemon(struct job *job)
 {
 	struct error error;
 	struct connection *connection =
-		connection_open(job->runtime_dir, &(struct request){ REQUEST_RESCAN, .name = "", .text = "" },
+		connection_open(job->runtime_dir, &(struct request){ .kind = REQUEST_RESCAN, .name = "", .text = "" },
 				DAEMON_TIMEOUT_SECONDS * SECOND, &error);
 	bool good = true;
 
@@ -94,7 +94,7 @@ static void report(struct job *job, const struct watch_list *list)
 	watch_list_advise(list);
 }
 
-/* Takes NULL for the runtime, after a failure to open it. */
+/* `bpffs` is NULL if it could not be opened. */
 static struct watch_list *open_list(struct job *job, const struct bpffs *bpffs, struct error *error)
 {
 	return bpffs ? watch_list_open(bpffs, NULL, NULL, &job->notices, error) : NULL;
@@ -141,26 +141,26 @@ static bool detach(struct job *job, struct error *error)
 
 static bool print_status(const struct job *job, const struct iface_statuses *statuses, struct error *error)
 {
-	struct listed listed;
+	struct print_list list;
 
-	listed_open(&listed, job->format,
-		    (const char *[]){ "iface", "state", "direction", "mode", "promisc", "hooks", "reason", NULL },
-		    error);
+	print_list_open(&list, job->format,
+			(const char *[]){ "iface", "state", "direction", "mode", "promisc", "hooks", "reason", NULL },
+			error);
 	for (const struct iface_status *status = statuses->items; status < statuses->items + statuses->count;
 	     status++) {
 		const struct attach_options *options = &status->options;
 
-		listed_row(&listed, (const char *[]){ status->iface.name,
-						      status->attached   ? "attached"
-						      : status->left_out ? "left out"
-									 : "away",
-						      attach_direction_names[options->out * (1 + options->in)],
-						      options->mirror ? "mirror" : attach_mode_names[options->mode],
-						      options->promiscuous || options->mirror ? "yes" : "no",
-						      *status->hooks ? status->hooks : NULL,
-						      *status->reason ? status->reason : NULL });
+		print_list_row(&list, (const char *[]){ status->iface.name,
+							status->attached   ? "attached"
+							: status->left_out ? "left out"
+									   : "away",
+							attach_direction_names[options->out * (1 + options->in)],
+							options->mirror ? "mirror" : attach_mode_names[options->mode],
+							options->promiscuous || options->mirror ? "yes" : "no",
+							*status->hooks ? status->hooks : NULL,
+							*status->reason ? status->reason : NULL });
 	}
-	return listed_close(&listed);
+	return print_list_close(&list);
 }
 
 static bool show_status(struct job *job, struct error *error)
@@ -189,12 +189,15 @@ static const struct action {
 	const char *name;
 	bool (*run)(struct job *job, struct error *error);
 	bool takes_names;
-	const char *options; /* each between blanks */
+	const char *options; /* each between spaces */
 } actions[] = {
-	{ "attach", attach, true, " mode direction promisc mirror allow-missing " },
-	{ "detach", detach, true, " all " },
-	{ "status", show_status, false, " output " },
-	{ "prepare", prepare, false, "" },
+	{ .name = "attach",
+	  .run = attach,
+	  .takes_names = true,
+	  .options = " mode direction promisc mirror allow-missing " },
+	{ .name = "detach", .run = detach, .takes_names = true, .options = " all " },
+	{ .name = "status", .run = show_status, .takes_names = false, .options = " output " },
+	{ .name = "prepare", .run = prepare, .takes_names = false, .options = "" },
 	{ 0 },
 };
 
@@ -232,15 +235,15 @@ static bool read_and_run(int argc, char **argv, struct error *error)
 	struct attach_options *options = &job.order.options;
 	const char *mode = NULL, *direction = NULL, *format = "table", *state_dir;
 	struct known_option known[] = {
-		{ "mode", .last = &mode },
-		{ "direction", 'Q', .last = &direction },
-		{ "promisc", .flag = &options->promiscuous },
-		{ "mirror", .flag = &options->mirror },
-		{ "allow-missing", .flag = &job.order.may_be_missing },
-		{ "all", .flag = &job.all },
-		{ "output", 'o', .last = &format },
-		{ "runtime-dir", .last = &job.runtime_dir },
-		{ "state-dir", .last = &state_dir },
+		{ .name = "mode", .last = &mode },
+		{ .name = "direction", .letter = 'Q', .last = &direction },
+		{ .name = "promisc", .flag = &options->promiscuous },
+		{ .name = "mirror", .flag = &options->mirror },
+		{ .name = "allow-missing", .flag = &job.order.may_be_missing },
+		{ .name = "all", .flag = &job.all },
+		{ .name = "output", .letter = 'o', .last = &format },
+		{ .name = "runtime-dir", .last = &job.runtime_dir },
+		{ .name = "state-dir", .last = &state_dir },
 		{ 0 },
 	};
 	int first;

@@ -12,16 +12,16 @@
 #include "userspace/control/table_transfer.h"
 
 const struct command commands[] = {
-	{ "check", command_check },   { "explain", command_explain },
-	{ "fields", command_fields }, { "examples", command_examples },
-	{ "doctor", command_doctor }, { "add", command_add },
-	{ "rm", command_rm },         { "ls", command_ls },
-	{ "reload", command_reload }, { "show", command_show },
-	{ "tail", command_tail },     { "history", command_history },
-	{ "maps", command_maps },     { "status", command_status },
-	{ "feed", command_feed },     { "alerts", command_alerts },
-	{ "top", command_top },       { "whois", command_whois },
-	{ "export", command_export }, { 0 },
+	{ .name = "check", .run = command_check },   { .name = "explain", .run = command_explain },
+	{ .name = "fields", .run = command_fields }, { .name = "examples", .run = command_examples },
+	{ .name = "doctor", .run = command_doctor }, { .name = "add", .run = command_add },
+	{ .name = "rm", .run = command_rm },         { .name = "ls", .run = command_ls },
+	{ .name = "reload", .run = command_reload }, { .name = "show", .run = command_show },
+	{ .name = "tail", .run = command_tail },     { .name = "history", .run = command_history },
+	{ .name = "maps", .run = command_maps },     { .name = "status", .run = command_status },
+	{ .name = "feed", .run = command_feed },     { .name = "alerts", .run = command_alerts },
+	{ .name = "top", .run = command_top },       { .name = "whois", .run = command_whois },
+	{ .name = "export", .run = command_export }, { 0 },
 };
 
 static const struct command *find_command(const struct command *among, const char *word)
@@ -32,14 +32,15 @@ static const struct command *find_command(const struct command *among, const cha
 	return NULL;
 }
 
-/* Options may come before the command, also its own, whose values cannot yet be told from operands. */
+/* Options may come before the command's name. A command's own options are not known until it is found, so a word
+ * after one of those may be its value, and the search then goes on. */
 bool command_dispatch(const struct command *among, int argc, char **argv, int *status)
 {
 	const struct command *command = NULL;
 	int at = 0;
 
-	for (bool doubtful = true; !command && doubtful && at < argc; command = find_command(among, argv[at]))
-		at += options_first_operand(argc - at, argv + at, &doubtful);
+	for (bool ambiguous = true; !command && ambiguous && at < argc; command = find_command(among, argv[at]))
+		at += options_first_operand(argc - at, argv + at, &ambiguous);
 	if (!command)
 		return false;
 

@@ -22,12 +22,12 @@ static const char help[] = "Usage: pktqld [OPTION]...\n"
 
 int main(int argc, char **argv)
 {
-	struct daemon_options options = { arguments_runtime_dir(), .state_dir = arguments_state_dir() };
+	struct daemon_options options = { .runtime_dir = arguments_runtime_dir(), .state_dir = arguments_state_dir() };
 	struct known_option known[] = {
-		{ "config", .last = &options.config },
-		{ "metrics", .last = &options.metrics },
-		{ "runtime-dir", .last = &options.runtime_dir },
-		{ "state-dir", .last = &options.state_dir },
+		{ .name = "config", .last = &options.config },
+		{ .name = "metrics", .last = &options.metrics },
+		{ .name = "runtime-dir", .last = &options.runtime_dir },
+		{ .name = "state-dir", .last = &options.state_dir },
 		{ 0 },
 	};
 	struct error error;

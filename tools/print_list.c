@@ -1,26 +1,26 @@
 #include "tools/print_list.h"
 
-void listed_open(struct listed *listed, const struct output_format *format, const char *const *names,
-		 struct error *error)
+void print_list_open(struct print_list *list, const struct output_format *format, const char *const *names,
+		     struct error *error)
 {
-	*listed = (struct listed){ .heading.columns = listed->columns, .error = error };
+	*list = (struct print_list){ .heading.columns = list->columns, .error = error };
 	for (; *names; names++)
-		listed->columns[listed->heading.count++] = (struct heading_column){ *names, .type = TYPE_TEXT };
-	listed->sink = output_open(format, stdout, &listed->heading, error);
-	listed->good = listed->sink && listed->sink->begin(listed->sink, &(struct tick){ 0 }, error);
+		list->columns[list->heading.count++] = (struct heading_column){ .name = *names, .type = TYPE_TEXT };
+	list->sink = output_open(format, stdout, &list->heading, error);
+	list->good = list->sink && list->sink->begin(list->sink, &(struct tick){ 0 }, error);
 }
 
-void listed_row(struct listed *listed, const char *const *cells)
+void print_list_row(struct print_list *list, const char *const *cells)
 {
-	struct value row[LISTED_WIDTH_LIMIT];
+	struct value row[PRINT_LIST_COLUMN_LIMIT];
 
-	for (size_t i = 0; i < listed->heading.count; i++)
+	for (size_t i = 0; i < list->heading.count; i++)
 		row[i] = value_string(cells[i]);
-	listed->good = listed->good && listed->sink->row(listed->sink, row, GRADE(QUALITY_EXACT), listed->error);
+	list->good = list->good && list->sink->row(list->sink, row, GRADE(QUALITY_EXACT), list->error);
 }
 
-bool listed_close(struct listed *listed)
+bool print_list_close(struct print_list *list)
 {
-	listed->good = listed->good && listed->sink->end(listed->sink, listed->error);
-	return listed->sink && output_close(listed->sink, true, listed->error) && listed->good;
+	list->good = list->good && list->sink->end(list->sink, list->error);
+	return list->sink && output_close(list->sink, true, list->error) && list->good;
 }

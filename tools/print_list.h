@@ -3,19 +3,19 @@
 
 #include "userspace/output/output.h"
 
-enum { LISTED_WIDTH_LIMIT = 8 };
+enum { PRINT_LIST_COLUMN_LIMIT = 8 };
 
-struct listed {
-	struct heading_column columns[LISTED_WIDTH_LIMIT];
+struct print_list {
+	struct heading_column columns[PRINT_LIST_COLUMN_LIMIT];
 	struct heading heading;
 	struct sink *sink;
 	struct error *error;
 	bool good;
 };
 
-/* `names` ends with NULL. A failure is kept for listed_close to return. */
-void listed_open(struct listed *listed, const struct output_format *format, const char *const *names,
-		 struct error *error);
+/* `names` ends with NULL. A failure is kept for print_list_close to return. */
+void print_list_open(struct print_list *list, const struct output_format *format, const char *const *names,
+		     struct error *error);
 /* A cell may be NULL. */
-void listed_row(struct listed *listed, const char *const *cells);
-bool listed_close(struct listed *listed);
+void print_list_row(struct print_list *list, const char *const *cells);
+bool print_list_close(struct print_list *list);

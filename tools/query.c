@@ -8,67 +8,67 @@
 #include "tools/signals.h"
 
 static const struct syntax syntax = {
-	"Usage: pktql -i IFACE [OPTION]... QUERY     watch live traffic\n"
-	"       pktql -r FILE [OPTION]... QUERY      read a capture\n"
-	"       pktql [OPTION]... QUERY              watch what the daemon watches\n"
-	"       pktql COMMAND [ARGUMENT]...\n"
-	"Answer a continuous query (SQL with windows) over packets.\n"
-	"\n"
-	"  -i, --interface IFACE  watch an interface, or any for all; repeatable\n"
-	"  -r, --read FILE        read pcap or pcapng, plain or gzip; repeatable; - is stdin\n"
-	"      --stream NAME=FILE a stream from CSV, JSON Lines or XML; - is stdin\n"
-	"      --table NAME=FILE  a table, likewise, or from a list of networks or .mmdb\n"
-	"  -f, --file FILE        read the statements from a file\n" OUTPUT_HELP
-	"  -d, --duration TIME    stop after this long, as on Ctrl-C\n"
-	"  -Q, --direction WHICH  in, out or inout (default)\n"
-	"      --mode MODE        the ingress hook: auto (default, which is tc), xdp or tc\n"
-	"      --promisc          also receive frames meant for other hosts\n"
-	"      --mirror           the port only receives copies: count them in XDP, then discard them\n"
-	"      --max-memory SIZE  kernel tables plus userspace state (default: 512M)\n"
-	"      --threads N        read files and history on at most N threads\n"
-	"                         (default: one for each CPU, up to 8)\n"
-	"      --lateness TIME    how long to wait for late rows from a pipe (default: 10s)\n"
-	"      --shed-above PPS   sample above this many packets a second, or never\n"
-	"                         (default: only when the machine cannot keep up)\n"
-	"      --seed N           draw the same sample from files each time\n"
-	"      --strict           exit 5 if any window was estimated or partial\n" RUNTIME_DIR_HELP STATE_DIR_HELP
-	"  -h, --help             print this help\n"
-	"  -V, --version          print the version\n"
-	"\n"
-	"Commands, each with its own --help:\n"
-	"  top [-i IFACE]         show rates, talkers, ports and conversations, full-screen\n"
-	"  check QUERY            say whether a query is valid\n"
-	"  explain QUERY          show what would run in the kernel, and in how much memory\n"
-	"  fields                 list the columns of packets\n"
-	"  examples [NAME]        list ready-made queries, or print one\n"
-	"  doctor [IFACE]...      check that live queries can run here\n"
-	"  whois FILE...          turn saved WHOIS text into a table of who holds what\n"
-	"\n"
-	"Commands for the daemon, pktqld:\n"
-	"  add NAME QUERY         register a standing query\n"
-	"  rm NAME                remove one, and keep its history\n"
-	"  ls                     list them\n"
-	"  show NAME              print the latest answer\n"
-	"  tail NAME              print each new answer\n"
-	"  history NAME           print stored answers\n"
-	"  alerts [NAME]...       print what is firing and has fired, or deliver it\n"
-	"  maps [NAME]            show the kernel tables\n"
-	"  status                 show interfaces, hooks, memory and losses\n"
-	"  feed STREAM [FILE]     send rows to a declared stream\n"
-	"  reload                 read the config file and queries.d again\n"
-	"  export KIND ...        send answers on, as ipfix or to clickhouse\n"
-	"\n"
-	"The top talkers, every second:\n"
-	"  sudo pktql -i eth0 'SELECT src_ip, COUNT(*) AS packets, SUM(len) AS bytes\n"
-	"      FROM packets [TUMBLE 1s] GROUP BY src_ip ORDER BY bytes DESC LIMIT 10'\n"
-	"\n"
-	"Exit status: 0 done; 1 failed at run time; 2 wrong usage or query; 3 missing privilege\n"
-	"or kernel feature; 4 daemon unreachable; 5 incomplete answer.\n"
-	"See pktql(1) and pktql-query(7).\n",
-	QUERY_OPTIONS,
+	.help = "Usage: pktql -i IFACE [OPTION]... QUERY     watch live traffic\n"
+		"       pktql -r FILE [OPTION]... QUERY      read a capture\n"
+		"       pktql [OPTION]... QUERY              watch what the daemon watches\n"
+		"       pktql COMMAND [ARGUMENT]...\n"
+		"Answer a continuous query (SQL with windows) over packets.\n"
+		"\n"
+		"  -i, --interface IFACE  watch an interface, or any for all; repeatable\n"
+		"  -r, --read FILE        read pcap or pcapng, plain or gzip; repeatable; - is stdin\n"
+		"      --stream NAME=FILE a stream from CSV, JSON Lines or XML; - is stdin\n"
+		"      --table NAME=FILE  a table, likewise, or from a list of networks or .mmdb\n"
+		"  -f, --file FILE        read the statements from a file\n" OUTPUT_HELP
+		"  -d, --duration TIME    stop after this long, as on Ctrl-C\n"
+		"  -Q, --direction WHICH  in, out or inout (default)\n"
+		"      --mode MODE        the ingress hook: auto (default, which is tc), xdp or tc\n"
+		"      --promisc          also receive frames meant for other hosts\n"
+		"      --mirror           the port only receives copies: count them in XDP, then discard them\n"
+		"      --max-memory SIZE  kernel tables plus userspace state (default: 512M)\n"
+		"      --threads N        read files and history on at most N threads\n"
+		"                         (default: one for each CPU, up to 8)\n"
+		"      --lateness TIME    how long to wait for late rows from a pipe (default: 10s)\n"
+		"      --shed-above PPS   sample above this many packets a second, or never\n"
+		"                         (default: only when the machine cannot keep up)\n"
+		"      --seed N           draw the same sample from files each time\n"
+		"      --strict           exit 5 if any window was estimated or partial\n" RUNTIME_DIR_HELP
+			STATE_DIR_HELP "  -h, --help             print this help\n"
+		"  -V, --version          print the version\n"
+		"\n"
+		"Commands, each with its own --help:\n"
+		"  top [-i IFACE]         show rates, talkers, ports and conversations, full-screen\n"
+		"  check QUERY            say whether a query is valid\n"
+		"  explain QUERY          show what would run in the kernel, and in how much memory\n"
+		"  fields                 list the columns of packets\n"
+		"  examples [NAME]        list ready-made queries, or print one\n"
+		"  doctor [IFACE]...      check that live queries can run here\n"
+		"  whois FILE...          turn saved WHOIS text into a table of who holds what\n"
+		"\n"
+		"Commands for the daemon, pktqld:\n"
+		"  add NAME QUERY         register a standing query\n"
+		"  rm NAME                remove one, and keep its history\n"
+		"  ls                     list them\n"
+		"  show NAME              print the latest answer\n"
+		"  tail NAME              print each new answer\n"
+		"  history NAME           print stored answers\n"
+		"  alerts [NAME]...       print what is firing and has fired, or deliver it\n"
+		"  maps [NAME]            show the kernel tables\n"
+		"  status                 show interfaces, hooks, memory and losses\n"
+		"  feed STREAM [FILE]     send rows to a declared stream\n"
+		"  reload                 read the config file and queries.d again\n"
+		"  export KIND ...        send answers on, as ipfix or to clickhouse\n"
+		"\n"
+		"The top talkers, every second:\n"
+		"  sudo pktql -i eth0 'SELECT src_ip, COUNT(*) AS packets, SUM(len) AS bytes\n"
+		"      FROM packets [TUMBLE 1s] GROUP BY src_ip ORDER BY bytes DESC LIMIT 10'\n"
+		"\n"
+		"Exit status: 0 done; 1 failed at run time; 2 wrong usage or query; 3 missing privilege\n"
+		"or kernel feature; 4 daemon unreachable; 5 incomplete answer.\n"
+		"See pktql(1) and pktql-query(7).\n",
+	.takes = QUERY_OPTIONS,
 };
 
-/* One word is no query, and was probably meant as a command. */
+/* A single word cannot be a query, and was probably meant as a command. */
 static bool check_command(const struct options *options, struct error *error)
 {
 	const char *word = options->operand_count ? options->operands[0] : " ";
@@ -90,11 +90,11 @@ static bool check_input(const struct options *options, enum session_place place,
 
 	if (run->file_count && run->iface_count)
 		return error_set(error, ERROR_USAGE, "give either -i or -r, not both");
-	if (place == SESSION_DAEMON && options->standalone)
+	if (place == SESSION_DAEMON && options->local_option)
 		return error_set(
 			error, ERROR_USAGE,
 			"--%s needs -i or -r; without them the query runs in the daemon, with its hooks and limits",
-			options->standalone);
+			options->local_option);
 	if (!run->iface_count && run->attach.mirror)
 		return error_set(error, ERROR_USAGE, "--mirror is for -i, and means nothing with -r");
 	if (!run->iface_count && !(run->attach.in && run->attach.out))

@@ -12,5 +12,5 @@ int command_send_table(int argc, char **argv)
 		message_print(stderr, TABLE_TRANSFER_COMMAND " is run by pktqld, to read the tables of its config");
 		return ERROR_USAGE;
 	}
-	return sender_run(argv[1], argv[2], stdout) ? 0 : ERROR_RUNTIME;
+	return table_sender_run(argv[1], argv[2], stdout) ? 0 : ERROR_RUNTIME;
 }

@@ -6,22 +6,22 @@
 #include "userspace/whois/attributes.h"
 
 static const struct syntax syntax = {
-	"Usage: pktql whois [OPTION]... FILE...\n"
-	"Turn saved WHOIS answers and registry dumps into a table. Files are plain or gzip; - is stdin.\n"
-	"No registry is contacted.\n"
-	"\n"
-	"      --type TYPE        ip (default), as, domain, or another tree's name\n"
-	"      --trees FILE       parse by these trees, not the default ones\n"
-	"      --print-trees      print the default trees, as XML to start from\n"
-	"      --report           print how complete each field is, and the commonest\n"
-	"                         keywords that no node matched, in place of the table\n"
-	"  -o, --output FORMAT    table (default), csv or json\n"
-	"\n"
-	"Traffic by network owner:\n"
-	"  pktql whois -o csv answers/*.txt >owners.csv\n"
-	"  pktql -r trace.pcap --table owners=owners.csv 'SELECT org, SUM(len) FROM packets\n"
-	"      LEFT JOIN owners ON src_ip <<= owners.prefix GROUP BY org'\n",
-	" output ",
+	.help = "Usage: pktql whois [OPTION]... FILE...\n"
+		"Turn saved WHOIS answers and registry dumps into a table. Files are plain or gzip; - is stdin.\n"
+		"No registry is contacted.\n"
+		"\n"
+		"      --type TYPE        ip (default), as, domain, or another tree's name\n"
+		"      --trees FILE       parse by these trees, not the default ones\n"
+		"      --print-trees      print the default trees, as XML to start from\n"
+		"      --report           print how complete each field is, and the commonest\n"
+		"                         keywords that no node matched, in place of the table\n"
+		"  -o, --output FORMAT    table (default), csv or json\n"
+		"\n"
+		"Traffic by network owner:\n"
+		"  pktql whois -o csv answers/*.txt >owners.csv\n"
+		"  pktql -r trace.pcap --table owners=owners.csv 'SELECT org, SUM(len) FROM packets\n"
+		"      LEFT JOIN owners ON src_ip <<= owners.prefix GROUP BY org'\n",
+	.takes = " output ",
 };
 
 struct choices {
@@ -34,10 +34,11 @@ static bool print(const struct options *options, struct whois_record_builder *re
 	const struct whois_tree *tree = record_builder->tree;
 	struct whois_stats *stats = record_builder->stats;
 	struct heading_column columns[WHOIS_NODE_LIMIT];
-	struct heading heading = { columns, .count = tree->node_count };
+	struct heading heading = { .columns = columns, .count = tree->node_count };
 
 	for (size_t i = 0; i < tree->node_count; i++)
-		columns[i] = (struct heading_column){ tree->slots[i].name, .type = whois_column_type(&tree->slots[i]) };
+		columns[i] = (struct heading_column){ .name = tree->slots[i].name,
+						      .type = whois_column_type(&tree->slots[i]) };
 
 	struct sink *sink = output_open(options->format, stdout, stats ? &whois_stats_heading : &heading, error);
 	bool good = sink && whois_registry_send(&record_builder->registry, stats ? &stats->sink : sink, error) &&
@@ -97,10 +98,10 @@ int command_whois(int argc, char **argv)
 {
 	struct choices choices = { 0 };
 	const struct known_option own[] = {
-		{ "type", .once = &choices.type },
-		{ "trees", .once = &choices.trees },
-		{ "print-trees", .flag = &choices.print_trees },
-		{ "report", .flag = &choices.report },
+		{ .name = "type", .once = &choices.type },
+		{ .name = "trees", .once = &choices.trees },
+		{ .name = "print-trees", .flag = &choices.print_trees },
+		{ .name = "report", .flag = &choices.report },
 		{ 0 },
 	};
 	struct options options;

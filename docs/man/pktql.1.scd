@@ -22,8 +22,8 @@ capture needs no privilege.
 With neither *-i* nor *-r*, the query runs in *pktqld*(8) until *pktql* exits,
 on the interfaces that *pktql-load*(8) has attached. The daemon's own hooks and
 limits then apply, so *-Q*, *--mode*, *--promisc*, *--mirror*, *--max-memory*,
-*--shed-above* and *--lateness* are refused. Root and the group *pktql* can use
-the daemon.
+*--threads*, *--shed-above* and *--lateness* are refused. Root and the group
+*pktql* can use the daemon.
 
 # OPTIONS
 

@@ -112,7 +112,7 @@ static void open_ends(void)
 	bool good = sd_event_new(&ends.event) >= 0;
 
 	for (size_t i = 0; i < LENGTH(ends.folders); i++)
-		good = good && mkdtemp(ends.folders[i]) && endpoint_find(ends.folders[i], &ends.addresses[i]) >= 0;
+		good = good && mkdtemp(ends.folders[i]) && socket_path_find(ends.folders[i], &ends.addresses[i]) >= 0;
 	atexit(close_ends);
 	ends.server = server_open(ends.event, ends.folders[0], &handler, &notices, &(struct error){ 0 });
 	ends.listener = socket(AF_UNIX, SOCK_STREAM, 0);

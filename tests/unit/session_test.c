@@ -149,7 +149,7 @@ static void stopping_one_session_leaves_another_running(void **state)
 static void cancel_in_daemon_after(const uint8_t *bytes, size_t size)
 {
 	struct sockaddr_un address;
-	int directory = endpoint_find(folder, &address), listener = socket(AF_UNIX, SOCK_STREAM, 0);
+	int directory = socket_path_find(folder, &address), listener = socket(AF_UNIX, SOCK_STREAM, 0);
 	struct job job;
 	char request[256];
 

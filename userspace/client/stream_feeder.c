@@ -59,10 +59,12 @@ static bool open_rows(struct feeder *feeder, const char *path, struct error *err
 	    script->definitions[script->definition_count - 1].schema.name == NULL)
 		return error_set(error, ERROR_USAGE,
 				 "'%s' is not a stream; only one declared with CREATE STREAM can be fed", feeder->name);
-	feeder->rows = rows_open(&(struct rows_options){ feeder->name, path,
-							 &script->definitions[script->definition_count - 1].schema,
-							 .notices = feeder->notices },
-				 error);
+	feeder->rows =
+		rows_open(&(struct rows_options){ .name = feeder->name,
+						  .path = path,
+						  .declared = &script->definitions[script->definition_count - 1].schema,
+						  .notices = feeder->notices },
+			  error);
 	if (feeder->rows)
 		recorder_start(&feeder->recorder, rows_schema(feeder->rows)->count, &feeder->budget);
 	return feeder->rows;
@@ -72,7 +74,7 @@ static bool open_rows(struct feeder *feeder, const char *path, struct error *err
 static bool send_chunk(struct feeder *feeder, bool last, struct error *error)
 {
 	struct recorder *recorder = &feeder->recorder;
-	struct request request = { REQUEST_FEED, .name = feeder->name, .text = feeder->began, .last = last };
+	struct request request = { .kind = REQUEST_FEED, .name = feeder->name, .text = feeder->began, .last = last };
 	struct block *block = NULL;
 
 	if (recorder->bytes.size &&

@@ -7,48 +7,49 @@
 #include <sys/resource.h>
 
 #include "cql/exec/sink/result_block.h"
+#include "cql/types/arena.h"
 #include "userspace/control/table_transfer.h"
 #include "userspace/input/rows/row_reader.h"
 
 enum { READING_MEMORY = 128 << 20 }; /* it holds a few rows at a time, whatever the size of the table */
 
-struct sender {
+struct table_sender {
 	struct notices notices;
 	const char *path;
-	FILE *table_transfer;
+	FILE *output;
 	struct rows *rows;
 	struct error bad_row; /* the first */
 	struct budget budget;
 	struct recorder recorder;
 };
 
-/* The reader knows the file only by its descriptor. */
-static void name_file(const struct sender *sender, const char *message, struct error *named)
+/* The reader's messages call the file standard input, so its path is put in. */
+static void name_file(const struct table_sender *sender, const char *message, struct error *named)
 {
-	static const char nameless[] = "standard input";
-	const char *place = strstr(message, nameless);
+	static const char stdin_name[] = "standard input";
+	const char *place = strstr(message, stdin_name);
 
 	if (place)
 		error_set(named, ERROR_RUNTIME, "%.*s%s%s", (int)(place - message), message, sender->path,
-			  place + strlen(nameless));
+			  place + strlen(stdin_name));
 	else
 		error_set(named, ERROR_RUNTIME, "%s: %s", sender->path, message);
 }
 
 static void say(struct notices *notices, const char *message)
 {
-	struct sender *sender = (struct sender *)notices;
+	struct table_sender *sender = CONTAINER_OF(notices, struct table_sender, notices);
 	struct error named;
 
 	name_file(sender, message, &named);
 	if (!sender->rows || !rows_bad_count(sender->rows) || !strstr(message, ", line "))
-		table_transfer_send(sender->table_transfer, FRAME_NOTICE, (const uint8_t *)named.message,
+		table_transfer_send(sender->output, FRAME_NOTICE, (const uint8_t *)named.message,
 				    strlen(named.message));
 	else if (!sender->bad_row.kind)
 		sender->bad_row = named;
 }
 
-static bool send_heading(struct sender *sender, const struct schema *schema, struct error *error)
+static bool send_heading(struct table_sender *sender, const struct schema *schema, struct error *error)
 {
 	struct heading_column *columns = calloc(schema->count + 1, sizeof *columns);
 	struct buffer bytes = { 0 };
@@ -56,20 +57,21 @@ static bool send_heading(struct sender *sender, const struct schema *schema, str
 	if (!columns)
 		return error_no_memory(error);
 	for (size_t i = 0; i < schema->count; i++)
-		columns[i] = (struct heading_column){ schema->columns[i].name, schema->columns[i].type,
+		columns[i] = (struct heading_column){ .name = schema->columns[i].name,
+						      .type = schema->columns[i].type,
 						      .unit = schema->columns[i].unit };
 
-	bool good =
-		heading_encode(&(struct heading){ columns, .count = schema->count }, &bytes, &sender->budget, error);
+	bool good = heading_encode(&(struct heading){ .columns = columns, .count = schema->count }, &bytes,
+				   &sender->budget, error);
 
 	if (good)
-		table_transfer_send(sender->table_transfer, FRAME_HEADING, bytes.bytes, bytes.size);
+		table_transfer_send(sender->output, FRAME_HEADING, bytes.bytes, bytes.size);
 	buffer_free(&bytes, &sender->budget);
 	free(columns);
 	return good;
 }
 
-static bool send_block(struct sender *sender, const struct value *values, size_t width, size_t count,
+static bool send_block(struct table_sender *sender, const struct value *values, size_t width, size_t count,
 		       struct error *error)
 {
 	struct sink *sink = &sender->recorder.sink;
@@ -83,16 +85,17 @@ static bool send_block(struct sender *sender, const struct value *values, size_t
 		good = sink->row(sink, values + row * width, GRADE(QUALITY_EXACT), error);
 	good = good && sink->end(sink, error) && recorder_take(&sender->recorder, &block, error);
 	if (good)
-		table_transfer_send(sender->table_transfer, FRAME_BLOCK, block->bytes, block->size);
+		table_transfer_send(sender->output, FRAME_BLOCK, block->bytes, block->size);
 	block_release(block);
 	recorder_free(&sender->recorder);
 	return good;
 }
 
-static bool send_rows(struct sender *sender, size_t width, struct error *error)
+static bool send_rows(struct table_sender *sender, size_t width, struct error *error)
 {
 	struct value values[SCHEMA_COLUMN_LIMIT];
-	/* A row's texts may be shared with other rows' in the file, but not in the block. */
+	/* Rows can share a text in the file, but each has a copy in the block, so blocks are cut by the size of their
+	 * texts. */
 	enum { TEXT_AT_ONCE = TABLE_TRANSFER_LIMIT / 8 };
 
 	for (size_t count;;) {
@@ -112,7 +115,7 @@ static bool send_rows(struct sender *sender, size_t width, struct error *error)
 	}
 }
 
-static bool send_table(struct sender *sender, struct error *error)
+static bool send_table(struct table_sender *sender, struct error *error)
 {
 	const struct schema *schema = rows_schema(sender->rows);
 
@@ -127,8 +130,8 @@ static bool send_table(struct sender *sender, struct error *error)
 	       send_rows(sender, schema->count, error);
 }
 
-/* On top of what it has, which in a build with sanitizers is terabytes of untouched pages. A mapped file is not
- * counted. */
+/* Allows READING_MEMORY more than the process has mapped already, which is terabytes in a build with sanitizers.
+ * RLIMIT_DATA does not count a file that is mapped read-only. */
 static bool limit_memory(struct error *error)
 {
 	FILE *status = fopen("/proc/self/status", "re");
@@ -147,10 +150,12 @@ static bool limit_memory(struct error *error)
 	return !setrlimit(RLIMIT_DATA, &limit) || error_system(error, errno, "cannot limit the reader's memory");
 }
 
-bool sender_run(const char *name, const char *path, FILE *table_transfer)
+bool table_sender_run(const char *name, const char *path, FILE *output)
 {
-	struct sender sender = { { say }, path, table_transfer, .budget.limit = SIZE_MAX };
-	struct rows_options options = { name, "-", .table = true, .notices = &sender.notices };
+	struct table_sender sender = {
+		.notices = { .say = say }, .path = path, .output = output, .budget.limit = SIZE_MAX
+	};
+	struct rows_options options = { .name = name, .path = "-", .table = true, .notices = &sender.notices };
 	uint8_t outcome[FRAME_OUTCOME_LIMIT];
 	struct error error, named;
 
@@ -163,10 +168,10 @@ bool sender_run(const char *name, const char *path, FILE *table_transfer)
 	rows_close(rows);
 	if (!good)
 		name_file(&sender, error.message, &named);
-	table_transfer_send(table_transfer, FRAME_OUTCOME, outcome,
+	table_transfer_send(output, FRAME_OUTCOME, outcome,
 			    frame_write_outcome(good                  ? NULL
 						: sender.bad_row.kind ? &sender.bad_row
 								      : &named,
 						outcome));
-	return !fflush(table_transfer) && good;
+	return !fflush(output) && good;
 }

@@ -4,5 +4,5 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* The file is on stdin, and `path` only names it in messages. The rows, or the error, go to `table_transfer`. */
-bool sender_run(const char *name, const char *path, FILE *table_transfer);
+/* The file is on stdin, and `path` only names it in messages. The rows, or the error, go to `output`. */
+bool table_sender_run(const char *name, const char *path, FILE *output);

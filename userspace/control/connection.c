@@ -19,13 +19,13 @@ struct connection {
 	int socket;
 	int64_t timeout;
 	const struct stop_flag *cancel; /* or NULL */
-	struct budget budget;           /* has no limit: a block is as large as the daemon's own budget lets it be */
+	struct budget budget;           /* has no limit: the daemon's own budget bounds the size of a block */
 	struct buffer message;          /* its parts so far */
 	struct heading *heading;
 	struct sink *sink;
 };
 
-static bool report_silence(const struct connection *connection, struct error *error)
+static bool report_timeout(const struct connection *connection, struct error *error)
 {
 	char text[DURATION_TEXT_SIZE];
 
@@ -33,15 +33,15 @@ static bool report_silence(const struct connection *connection, struct error *er
 			 duration_format(connection->timeout, text));
 }
 
-static bool report_unreached(const struct connection *connection, const char *runtime_dir, int code,
-			     struct error *error)
+static bool report_connect_error(const struct connection *connection, const char *runtime_dir, int code,
+				 struct error *error)
 {
 	if (code == EAGAIN)
-		return report_silence(connection, error);
+		return report_timeout(connection, error);
 	if (code == EACCES || code == EPERM)
 		return error_set(error, ERROR_UNAVAILABLE,
-				 "no permission to use %s/" ENDPOINT_NAME
-				 "; use sudo, or join the group " ENDPOINT_GROUP " and log in again",
+				 "no permission to use %s/" SOCKET_NAME "; use sudo, or join the group " SOCKET_GROUP
+				 " and log in again",
 				 runtime_dir);
 	if (code == ENOENT || code == ECONNREFUSED)
 		return error_set(error, ERROR_NO_DAEMON,
@@ -51,27 +51,28 @@ static bool report_unreached(const struct connection *connection, const char *ru
 	return error_set(error, ERROR_NO_DAEMON, "cannot reach a daemon in %s: %s", runtime_dir, strerror(code));
 }
 
-static bool reach(struct connection *connection, const char *runtime_dir, struct error *error)
+static bool connect_to_daemon(struct connection *connection, const char *runtime_dir, struct error *error)
 {
-	struct timeval limit = { connection->timeout / SECOND, connection->timeout % SECOND / MICROSECOND };
+	struct timeval limit = { .tv_sec = connection->timeout / SECOND,
+				 .tv_usec = connection->timeout % SECOND / MICROSECOND };
 	struct sockaddr_un address;
 
 	connection->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (connection->socket < 0 || setsockopt(connection->socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit))
 		return error_system(error, errno, "cannot make a socket");
 
-	int folder = endpoint_find(runtime_dir, &address);
+	int folder = socket_path_find(runtime_dir, &address);
 	bool reached = folder >= 0 &&
 		       !TEMP_FAILURE_RETRY(connect(connection->socket, (struct sockaddr *)&address, sizeof address));
 
 	if (!reached)
-		report_unreached(connection, runtime_dir, errno, error);
+		report_connect_error(connection, runtime_dir, errno, error);
 	if (folder >= 0)
 		close(folder);
 	return reached;
 }
 
-/* A daemon that hangs up first has said why, which is still there to be read. */
+/* If the daemon hangs up first, that is no error here: its reason can still be read from the socket. */
 static bool send_request(struct connection *connection, const struct request *request, struct error *error)
 {
 	size_t size;
@@ -86,7 +87,7 @@ static bool send_request(struct connection *connection, const struct request *re
 	bool silent = sent < 0 && errno == EAGAIN;
 
 	free(bytes);
-	return !silent || report_silence(connection, error);
+	return !silent || report_timeout(connection, error);
 }
 
 struct connection *connection_open(const char *runtime_dir, const struct request *request, int64_t timeout,
@@ -99,7 +100,7 @@ struct connection *connection_open(const char *runtime_dir, const struct request
 		return NULL;
 	}
 	*connection = (struct connection){ .timeout = timeout, .budget.limit = SIZE_MAX };
-	if (reach(connection, runtime_dir, error) && send_request(connection, request, error))
+	if (connect_to_daemon(connection, runtime_dir, error) && send_request(connection, request, error))
 		return connection;
 	connection_close(connection);
 	return NULL;
@@ -151,7 +152,7 @@ static bool wait_for_bytes(const struct connection *connection, struct error *er
 		return error_system(error, errno, "cannot wait for the daemon");
 	if (waits[1].revents)
 		return error_set(error, ERROR_INCOMPLETE, "the request was cancelled");
-	return ready || report_silence(connection, error);
+	return ready || report_timeout(connection, error);
 }
 
 static bool receive_bytes(struct connection *connection, uint8_t *bytes, size_t size, struct error *error)
@@ -169,8 +170,8 @@ static bool receive_bytes(struct connection *connection, uint8_t *bytes, size_t 
 	return true;
 }
 
-static bool pass_on(struct connection *connection, enum frame_kind kind, struct reply_handler *reply_handler,
-		    struct error *error)
+static bool deliver_message(struct connection *connection, enum frame_kind kind, struct reply_handler *reply_handler,
+			    struct error *error)
 {
 	const uint8_t *bytes = connection->message.bytes;
 	size_t size = connection->message.size;
@@ -210,7 +211,7 @@ bool connection_receive(struct connection *connection, struct reply_handler *rep
 	*done = frame.kind == FRAME_OUTCOME;
 	if (*done)
 		return frame_read_outcome(bytes, frame.size, error);
-	return frame.kind == FRAME_PART || pass_on(connection, frame.kind, reply_handler, error);
+	return frame.kind == FRAME_PART || deliver_message(connection, frame.kind, reply_handler, error);
 }
 
 bool connection_ask(const char *runtime_dir, const struct request *request, int64_t timeout,

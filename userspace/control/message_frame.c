@@ -37,7 +37,7 @@ bool frame_read_header(const uint8_t bytes[FRAME_HEADER_SIZE], bool from_client,
 {
 	size_t limit = from_client ? FRAME_REQUEST_LIMIT : FRAME_REPLY_LIMIT;
 
-	*frame = (struct frame_header){ bytes[3], get_number(bytes + 4) };
+	*frame = (struct frame_header){ .kind = bytes[3], .size = get_number(bytes + 4) };
 	if (bytes[0] != 'P' || bytes[1] != 'Q')
 		return refuse(from_client, error);
 	if (bytes[2] != FRAME_VERSION && (from_client || frame->kind != FRAME_OUTCOME))
@@ -56,7 +56,8 @@ uint8_t *frame_write_request(const struct request *request, size_t *size, struct
 {
 	const char *name = request->name ? request->name : "", *text = request->text ? request->text : "";
 	size_t name_size = strlen(name) + 1, text_size = strlen(text) + 1;
-	struct frame_header frame = { FRAME_REQUEST, REQUEST_HEAD + name_size + text_size + request->size };
+	struct frame_header frame = { .kind = FRAME_REQUEST,
+				      .size = REQUEST_HEAD + name_size + text_size + request->size };
 
 	if (frame.size > FRAME_REQUEST_LIMIT) {
 		error_set(error, ERROR_USAGE, "the name and the query are longer than %d bytes", FRAME_REQUEST_LIMIT);
@@ -132,6 +133,6 @@ bool frame_read_outcome(const uint8_t *bytes, size_t size, struct error *error)
 		return true;
 	error_set(error, bytes[0], "%.*s", (int)(size - OUTCOME_HEAD), (const char *)bytes + OUTCOME_HEAD);
 	error->located = bytes[1];
-	error->span = (struct span){ get_number(bytes + 2), get_number(bytes + 6) };
+	error->span = (struct span){ .start = get_number(bytes + 2), .length = get_number(bytes + 6) };
 	return false;
 }

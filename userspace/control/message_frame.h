@@ -11,7 +11,7 @@ enum frame_kind {
 	FRAME_NOTICE,
 	FRAME_HEADING,
 	FRAME_BLOCK,
-	FRAME_PART, /* more follows, up to a frame of another kind: so an outcome can cut a large block short */
+	FRAME_PART, /* part of a long message, whose last frame has its real kind; an outcome may interrupt it */
 };
 
 enum {

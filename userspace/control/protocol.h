@@ -13,27 +13,31 @@
 enum { REQUEST_ROWS_LIMIT = 256 << 10 /* bytes */ };
 enum { LIST_COLUMNS = 6 }; /* in the answer to REQUEST_LIST. The last is the query's text. */
 
+/* Each comment begins with the members of struct request that the kind uses. */
 enum request_kind {
 	REQUEST_STATUS,
 	REQUEST_LIST,
 	REQUEST_ADD,    /* name, text */
 	REQUEST_REMOVE, /* name */
 	REQUEST_RELOAD,
-	REQUEST_SHOW,    /* name */
-	REQUEST_TAIL,    /* name */
-	REQUEST_MAPS,    /* name or none, per_cpu */
-	REQUEST_QUERY,   /* text, previews: runs for as long as the client stays. A notice with "listening" says it is
-			    counting. */
-	REQUEST_STOP,    /* print what is pending, and end */
-	REQUEST_SHARING, /* text: a heading and rows of one TEXT column, lines that say which tables it would share */
-	REQUEST_RESCAN,  /* from the loader: the hooks have changed. Ends once they are being counted. */
-	REQUEST_DEFINITION, /* name: one row of one TEXT column, the stream's CREATE statement; with none, all of them
-			     */
-	REQUEST_FEED, /* name, rows, last, and as text the time of the feed's first rows in ns, if it has had any. Ends
-			 once the rows are taken, or with `last` worked out and committed: that slows a fast feed. */
-	REQUEST_COLUMNS, /* name: the heading of that table of the config, and no rows */
-	REQUEST_DELETE, /* name, and as text the absolute path of the state folder: deletes its history. ERROR_NO_DAEMON
-			   if the daemon has another folder. */
+	REQUEST_SHOW, /* name */
+	REQUEST_TAIL, /* name */
+	REQUEST_MAPS, /* name or none, per_cpu */
+	/* text, previews. Runs until the client stops it or hangs up. A notice with "listening" says it is counting. */
+	REQUEST_QUERY,
+	REQUEST_STOP, /* send the query's pending answers, and end it */
+	/* text. The reply is one TEXT column: lines that say which kernel tables the query would share. */
+	REQUEST_SHARING,
+	REQUEST_RESCAN, /* from the loader: the hooks have changed. Ends once they are counting. */
+	/* name or none. The reply is one TEXT value: that stream's CREATE statement, or all definitions. */
+	REQUEST_DEFINITION,
+	/* name, rows, last, and as text the time in ns when the feed sent its first rows, if it has. Ends once the rows
+	 * are accepted, which slows a fast feed; with `last`, once they are processed and committed. */
+	REQUEST_FEED,
+	REQUEST_COLUMNS, /* name. The reply is the heading of that table of the config, with no rows. */
+	/* name, and as text the absolute path of the state folder. Deletes the name's history. ERROR_NO_DAEMON if the
+	 * daemon has another state folder. */
+	REQUEST_DELETE,
 };
 
 /* Strings end with a NUL and hold no other; they are "" where absent. */

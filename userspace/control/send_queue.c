@@ -6,110 +6,109 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
-struct table_transfer {
-	struct table_transfer *next;
+struct queued_message {
+	struct queued_message *next;
 	enum frame_kind kind;
-	size_t size, framed;
+	size_t size, framed; /* `framed` bytes have been cut into frames so far */
 	struct block *block; /* or NULL, and the bytes follow */
 	uint8_t bytes[];
 };
 
-static size_t weight(const struct table_transfer *table_transfer)
+static size_t memory_of(const struct queued_message *message)
 {
-	return sizeof *table_transfer + table_transfer->size;
+	return sizeof *message + message->size;
 }
 
-static struct table_transfer *append(struct outbox *outbox, enum frame_kind kind, size_t size, bool own_bytes)
+static struct queued_message *append(struct send_queue *queue, enum frame_kind kind, size_t size, bool own_bytes)
 {
-	struct table_transfer *table_transfer = malloc(sizeof *table_transfer + (own_bytes ? size : 0));
+	struct queued_message *message = malloc(sizeof *message + (own_bytes ? size : 0));
 
-	if (!table_transfer)
+	if (!message)
 		return NULL;
-	*table_transfer = (struct table_transfer){ .kind = kind, .size = size };
-	*(outbox->first ? &outbox->last->next : &outbox->first) = table_transfer;
-	outbox->last = table_transfer;
-	outbox->bytes += weight(table_transfer);
-	return table_transfer;
+	*message = (struct queued_message){ .kind = kind, .size = size };
+	*(queue->first ? &queue->last->next : &queue->first) = message;
+	queue->last = message;
+	queue->bytes += memory_of(message);
+	return message;
 }
 
-bool outbox_add(struct outbox *outbox, enum frame_kind kind, const uint8_t *bytes, size_t size)
+bool send_queue_add(struct send_queue *queue, enum frame_kind kind, const uint8_t *bytes, size_t size)
 {
-	struct table_transfer *table_transfer = append(outbox, kind, size, true);
+	struct queued_message *message = append(queue, kind, size, true);
 
-	if (table_transfer)
-		memcpy(table_transfer->bytes, bytes, size);
-	return table_transfer;
+	if (message)
+		memcpy(message->bytes, bytes, size);
+	return message;
 }
 
-bool outbox_add_block(struct outbox *outbox, struct block *block)
+bool send_queue_add_block(struct send_queue *queue, struct block *block)
 {
-	struct table_transfer *table_transfer = append(outbox, FRAME_BLOCK, block->size, false);
+	struct queued_message *message = append(queue, FRAME_BLOCK, block->size, false);
 
-	if (table_transfer)
-		table_transfer->block = block_hold(block);
-	return table_transfer;
+	if (message)
+		message->block = block_hold(block);
+	return message;
 }
 
-static void remove_first(struct outbox *outbox)
+static void remove_first(struct send_queue *queue)
 {
-	struct table_transfer *table_transfer = outbox->first;
+	struct queued_message *message = queue->first;
 
-	outbox->first = table_transfer->next;
-	outbox->bytes -= weight(table_transfer);
-	block_release(table_transfer->block);
-	free(table_transfer);
+	queue->first = message->next;
+	queue->bytes -= memory_of(message);
+	block_release(message->block);
+	free(message);
 }
 
-static void cut_frame(struct outbox *outbox)
+static void start_next_frame(struct send_queue *queue)
 {
-	struct table_transfer *table_transfer = outbox->first;
-	const uint8_t *bytes = table_transfer->block ? table_transfer->block->bytes : table_transfer->bytes;
-	size_t left = table_transfer->size - table_transfer->framed, size = MIN(left, FRAME_REPLY_LIMIT);
+	struct queued_message *message = queue->first;
+	const uint8_t *bytes = message->block ? message->block->bytes : message->bytes;
+	size_t left = message->size - message->framed, size = MIN(left, FRAME_REPLY_LIMIT);
 
-	frame_write_header((struct frame_header){ size < left ? FRAME_PART : table_transfer->kind, size },
-			   outbox->frame);
-	memcpy(outbox->frame + FRAME_HEADER_SIZE, bytes + table_transfer->framed, size);
-	outbox->frame_size = FRAME_HEADER_SIZE + size;
-	outbox->frame_sent = 0;
-	table_transfer->framed += size;
+	frame_write_header((struct frame_header){ .kind = size < left ? FRAME_PART : message->kind, .size = size },
+			   queue->frame);
+	memcpy(queue->frame + FRAME_HEADER_SIZE, bytes + message->framed, size);
+	queue->frame_size = FRAME_HEADER_SIZE + size;
+	queue->frame_sent = 0;
+	message->framed += size;
 	if (size == left)
-		remove_first(outbox);
+		remove_first(queue);
 }
 
-bool outbox_send(struct outbox *outbox, int socket)
+bool send_queue_send(struct send_queue *queue, int socket)
 {
-	while (!outbox_is_empty(outbox)) {
-		if (outbox->frame_sent == outbox->frame_size)
-			cut_frame(outbox);
+	while (!send_queue_is_empty(queue)) {
+		if (queue->frame_sent == queue->frame_size)
+			start_next_frame(queue);
 
-		ssize_t sent = send(socket, outbox->frame + outbox->frame_sent, outbox->frame_size - outbox->frame_sent,
+		ssize_t sent = send(socket, queue->frame + queue->frame_sent, queue->frame_size - queue->frame_sent,
 				    MSG_DONTWAIT | MSG_NOSIGNAL);
 
 		if (sent < 0)
 			return errno == EAGAIN;
-		outbox->frame_sent += sent;
-		outbox->taken += sent;
+		queue->frame_sent += sent;
+		queue->sent += sent;
 	}
 	return true;
 }
 
-bool outbox_is_empty(const struct outbox *outbox)
+bool send_queue_is_empty(const struct send_queue *queue)
 {
-	return !outbox->first && outbox->frame_sent == outbox->frame_size;
+	return !queue->first && queue->frame_sent == queue->frame_size;
 }
 
-size_t outbox_largest(const struct outbox *outbox)
+size_t send_queue_largest(const struct send_queue *queue)
 {
 	size_t largest = 0;
 
-	for (const struct table_transfer *table_transfer = outbox->first; table_transfer;
-	     table_transfer = table_transfer->next)
-		largest = MAX(largest, weight(table_transfer));
+	for (const struct queued_message *message = queue->first; message; message = message->next)
+		largest = MAX(largest, memory_of(message));
 	return largest;
 }
 
-void outbox_clear(struct outbox *outbox)
+void send_queue_clear(struct send_queue *queue)
 {
-	while (outbox->first)
-		remove_first(outbox);
+	while (queue->first)
+		remove_first(queue);
 }

@@ -1,27 +1,28 @@
-/* What waits to be sent to one client. It goes out a frame at a time, so all but one frame can be taken back. */
+/* The messages that wait to be sent to one client. They go out a frame at a time, so all but the current frame can
+ * still be dropped. */
 #pragma once
 
 #include "cql/exec/sink/result_block.h"
 #include "userspace/control/message_frame.h"
 
-struct table_transfer;
+struct queued_message;
 
 /* Zeroed, it is empty. */
-struct outbox {
-	struct table_transfer *first, *last;
-	size_t bytes;   /* that the parcels hold */
-	uint64_t taken; /* bytes that the socket has accepted, ever */
+struct send_queue {
+	struct queued_message *first, *last;
+	size_t bytes;  /* that the queued messages take */
+	uint64_t sent; /* bytes that the socket has accepted, ever */
 	size_t frame_size, frame_sent;
 	uint8_t frame[FRAME_HEADER_SIZE + FRAME_REPLY_LIMIT];
 };
 
-/* Both return false without memory. The first copies the bytes, and the second holds the block. */
-bool outbox_add(struct outbox *outbox, enum frame_kind kind, const uint8_t *bytes, size_t size);
-bool outbox_add_block(struct outbox *outbox, struct block *block);
+/* Both return false if memory runs out. The first copies the bytes, and the second holds the block. */
+bool send_queue_add(struct send_queue *queue, enum frame_kind kind, const uint8_t *bytes, size_t size);
+bool send_queue_add_block(struct send_queue *queue, struct block *block);
 /* Sends what the socket takes without waiting. False if the other end has gone. */
-bool outbox_send(struct outbox *outbox, int socket);
-bool outbox_is_empty(const struct outbox *outbox);
-/* What the largest table transfer adds to `bytes`. */
-size_t outbox_largest(const struct outbox *outbox);
+bool send_queue_send(struct send_queue *queue, int socket);
+bool send_queue_is_empty(const struct send_queue *queue);
+/* What the largest message adds to `bytes`. */
+size_t send_queue_largest(const struct send_queue *queue);
 /* Frees all but the frame that is under way. */
-void outbox_clear(struct outbox *outbox);
+void send_queue_clear(struct send_queue *queue);

@@ -1,5 +1,6 @@
 #include "userspace/control/server.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -19,13 +20,14 @@
 /* In microseconds, as sd-event counts. */
 enum {
 	REQUEST_TIME = SERVER_REQUEST_SECONDS * 1000000,
-	STALL_TIME = 2000000, /* without taking a byte, after which a client's largest block counts against it too */
+	STALL_TIME = 2000000, /* a client that reads nothing for this long is stalled: see backlog */
 	CLOSING_TIME = 1000000,
 	ACCEPT_PAUSE = 100000,
 };
 
-/* The socket's send buffer is kept small, so that raising it always makes room for a last message. The kernel holds
- * that for the client after the socket is closed. Both are within the default net.core.wmem_max. */
+/* The socket's send buffer is kept small, so that enlarging it always makes room for one last message, which says why a
+ * client is dropped. The client can still read that after the socket is closed. Both sizes are within the default
+ * net.core.wmem_max. */
 enum { SEND_BUFFER = 64 << 10, LAST_SEND_BUFFER = 200 << 10 };
 
 struct client {
@@ -41,12 +43,12 @@ struct client {
 
 	uint8_t *request_bytes; /* NULL until the request has come */
 	struct request request;
-	bool held; /* by the handler */
+	bool held; /* the handler has its request, and has not finished it */
 	bool stopped, finished;
-	char why[256];
+	char why[256]; /* it was dropped; or "" */
 
-	uint64_t progressed; /* when it last took bytes, or had none waiting */
-	struct outbox outbox;
+	uint64_t last_progress; /* when it last read, or had nothing to read */
+	struct send_queue queue;
 };
 
 struct server {
@@ -55,7 +57,7 @@ struct server {
 	struct notices *notices;
 	int folder, socket;
 	bool bound;
-	bool refusing; /* and that has been said */
+	bool refusing; /* clients are being refused, which has been logged once */
 	sd_event_source *io, *pause;
 	LIST_HEAD(, client) clients;
 	size_t client_count; /* of those that have not ended */
@@ -82,8 +84,9 @@ static void end_client(struct client *client)
 	client->io = sd_event_source_disable_unref(client->io);
 	close(client->socket);
 	client->socket = -1;
+	assert(client->server->client_count);
 	client->server->client_count--;
-	outbox_clear(&client->outbox);
+	send_queue_clear(&client->queue);
 	if (client->timer)
 		wake_at(client->timer, 0);
 }
@@ -102,11 +105,11 @@ static bool add_outcome(struct client *client, const struct error *outcome)
 {
 	uint8_t bytes[FRAME_OUTCOME_LIMIT];
 
-	return outbox_add(&client->outbox, FRAME_OUTCOME, bytes, frame_write_outcome(outcome, bytes));
+	return send_queue_add(&client->queue, FRAME_OUTCOME, bytes, frame_write_outcome(outcome, bytes));
 }
 
-/* Tells the client why, in place of all that is queued, and ends it. */
-static void dismiss(struct client *client, enum error_kind kind, const char *why)
+/* Discards what is queued for the client, sends it the reason, and disconnects it. */
+static void drop_client(struct client *client, enum error_kind kind, const char *why)
 {
 	struct error outcome;
 
@@ -114,15 +117,15 @@ static void dismiss(struct client *client, enum error_kind kind, const char *why
 		return;
 	snprintf(client->why, sizeof client->why, "%.*s", (int)sizeof client->why - 1, why);
 	error_set(&outcome, kind, "%s", why);
-	outbox_clear(&client->outbox);
+	send_queue_clear(&client->queue);
 	setsockopt(client->socket, SOL_SOCKET, SO_SNDBUF, &(int){ LAST_SEND_BUFFER }, sizeof(int));
 	add_outcome(client, &outcome);
-	outbox_send(&client->outbox, client->socket);
+	send_queue_send(&client->queue, client->socket);
 	end_client(client);
 }
 
-/* After a call on its socket has failed. One that has merely hung up needs no words. */
-static void cut_off(struct client *client, int code)
+/* A client that has only hung up is sent no reason. */
+static void handle_socket_error(struct client *client, int code)
 {
 	struct error why;
 
@@ -130,40 +133,41 @@ static void cut_off(struct client *client, int code)
 	if (code == EPIPE || code == ECONNRESET)
 		end_client(client);
 	else
-		dismiss(client, why.kind, why.message);
+		drop_client(client, why.kind, why.message);
 }
 
 static void flush(struct client *client)
 {
-	uint64_t taken = client->outbox.taken;
+	uint64_t sent = client->queue.sent;
 
-	if (!outbox_send(&client->outbox, client->socket)) {
-		cut_off(client, errno);
+	if (!send_queue_send(&client->queue, client->socket)) {
+		handle_socket_error(client, errno);
 		return;
 	}
 
-	bool empty = outbox_is_empty(&client->outbox);
+	bool empty = send_queue_is_empty(&client->queue);
 
-	if (client->outbox.taken != taken)
-		client->progressed = monotonic();
+	if (client->queue.sent != sent)
+		client->last_progress = monotonic();
 	if (empty && client->finished)
 		end_client(client);
 	else
 		sd_event_source_set_io_events(client->io, empty ? EPOLLIN : EPOLLIN | EPOLLOUT);
 }
 
-/* The queued bytes that count against a client. While it reads, one block of any size does not. */
-static size_t arrears(const struct client *client)
+/* The queued bytes that count towards the limits. One answer may be larger than they are, so the largest message is
+ * not counted unless the client has stalled. */
+static size_t backlog(const struct client *client)
 {
-	bool stalled = monotonic() - client->progressed > STALL_TIME;
+	bool stalled = monotonic() - client->last_progress > STALL_TIME;
 
-	return client->outbox.bytes - (stalled ? 0 : outbox_largest(&client->outbox));
+	return client->queue.bytes - (stalled ? 0 : send_queue_largest(&client->queue));
 }
 
-static void dismiss_slow(struct client *client)
+static void drop_slow_client(struct client *client)
 {
-	dismiss(client, ERROR_RUNTIME,
-		"the client was not reading fast enough, so the daemon dropped it; later answers are missing");
+	drop_client(client, ERROR_RUNTIME,
+		    "the client was not reading fast enough, so the daemon dropped it; later answers are missing");
 }
 
 /* The client that is furthest behind, if all together are beyond the limit. */
@@ -173,11 +177,11 @@ static struct client *find_slowest(const struct server *server)
 	size_t queued = 0, total = 0, most = 0;
 
 	for (client = LIST_FIRST(&server->clients); client; client = LIST_NEXT(client, link))
-		queued += client->outbox.bytes;
+		queued += client->queue.bytes;
 	if (queued <= SERVER_QUEUE_LIMIT)
 		return NULL;
 	for (client = LIST_FIRST(&server->clients); client; client = LIST_NEXT(client, link)) {
-		size_t own = arrears(client);
+		size_t own = backlog(client);
 
 		total += own;
 		if (own > most) {
@@ -188,15 +192,15 @@ static struct client *find_slowest(const struct server *server)
 	return total > SERVER_QUEUE_LIMIT ? slowest : NULL;
 }
 
-/* Whether the client may be sent more. */
-static bool make_room(struct client *client)
+/* Drops the clients that are too far behind. Returns whether this one is still connected. */
+static bool enforce_queue_limits(struct client *client)
 {
-	if (client->outbox.bytes > SERVER_CLIENT_QUEUE_LIMIT && arrears(client) > SERVER_CLIENT_QUEUE_LIMIT)
-		dismiss_slow(client);
+	if (client->queue.bytes > SERVER_CLIENT_QUEUE_LIMIT && backlog(client) > SERVER_CLIENT_QUEUE_LIMIT)
+		drop_slow_client(client);
 	for (struct client *slowest; (slowest = find_slowest(client->server));)
-		dismiss_slow(slowest);
-	if (outbox_is_empty(&client->outbox))
-		client->progressed = monotonic();
+		drop_slow_client(slowest);
+	if (send_queue_is_empty(&client->queue))
+		client->last_progress = monotonic();
 	return client->socket >= 0;
 }
 
@@ -205,7 +209,7 @@ static void send_added(struct client *client, bool added)
 	if (added)
 		flush(client);
 	else
-		dismiss(client, ERROR_RUNTIME, "the daemon is out of memory");
+		drop_client(client, ERROR_RUNTIME, "the daemon is out of memory");
 }
 
 void client_send_heading(struct client *client, const struct heading *heading)
@@ -214,23 +218,23 @@ void client_send_heading(struct client *client, const struct heading *heading)
 	struct buffer bytes = { 0 };
 	struct error error;
 
-	if (make_room(client))
+	if (enforce_queue_limits(client))
 		send_added(client, heading_encode(heading, &bytes, &budget, &error) &&
-					   outbox_add(&client->outbox, FRAME_HEADING, bytes.bytes, bytes.size));
+					   send_queue_add(&client->queue, FRAME_HEADING, bytes.bytes, bytes.size));
 	buffer_free(&bytes, &budget);
 }
 
 void client_send_block(struct client *client, struct block *block)
 {
-	if (make_room(client))
-		send_added(client, outbox_add_block(&client->outbox, block));
+	if (enforce_queue_limits(client))
+		send_added(client, send_queue_add_block(&client->queue, block));
 }
 
 void client_send_notice(struct client *client, const char *message)
 {
-	if (make_room(client))
+	if (enforce_queue_limits(client))
 		send_added(client,
-			   outbox_add(&client->outbox, FRAME_NOTICE, (const uint8_t *)message, strlen(message)));
+			   send_queue_add(&client->queue, FRAME_NOTICE, (const uint8_t *)message, strlen(message)));
 }
 
 void client_finish(struct client *client, const struct error *error)
@@ -290,7 +294,7 @@ static bool receive(struct client *client, struct error *error)
 		if (got < 0 && errno == EAGAIN)
 			return true;
 		if (got < 0 && errno != ECONNRESET) {
-			cut_off(client, errno);
+			handle_socket_error(client, errno);
 			return true;
 		}
 		if (got <= 0 && at)
@@ -313,7 +317,7 @@ static int on_client(sd_event_source *source, int socket, uint32_t events, void 
 
 	(void)source, (void)socket;
 	if (events & ~EPOLLOUT && !receive(client, &error))
-		dismiss(client, error.kind, error.message);
+		drop_client(client, error.kind, error.message);
 	if (events & EPOLLOUT && client->socket >= 0)
 		flush(client);
 	return 0;
@@ -328,14 +332,14 @@ static int on_client_timer(sd_event_source *source, uint64_t time, void *context
 
 	(void)source, (void)time;
 	if (client->socket >= 0) {
-		/* It may be the daemon that was held up. */
+		/* The request may have come in time, while the daemon itself was busy. */
 		if (receive(client, &error)) {
 			if (client->request_bytes)
 				return 0;
 			error_set(&error, ERROR_RUNTIME, "the client sent no whole request within %d seconds",
 				  SERVER_REQUEST_SECONDS);
 		}
-		dismiss(client, error.kind, error.message);
+		drop_client(client, error.kind, error.message);
 	}
 	if (client->held)
 		server->handler->gone(server->handler, client, client->why[0] ? client->why : NULL);
@@ -352,14 +356,14 @@ static void begin_refusing(struct server *server, const char *why)
 	server->refusing = true;
 }
 
-static void turn_away(struct client *client, const char *why)
+static void refuse_client(struct client *client, const char *why)
 {
 	begin_refusing(client->server, why);
-	dismiss(client, ERROR_RUNTIME, why);
+	drop_client(client, ERROR_RUNTIME, why);
 	free_client(client);
 }
 
-static void admit(struct server *server, int socket)
+static void add_client(struct server *server, int socket)
 {
 	struct client *client = calloc(1, sizeof *client);
 	char why[128];
@@ -375,11 +379,11 @@ static void admit(struct server *server, int socket)
 	setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &(int){ SEND_BUFFER }, sizeof(int));
 	if (++server->client_count > SERVER_CLIENT_LIMIT) {
 		snprintf(why, sizeof why, "the daemon has %d clients, which is its limit", SERVER_CLIENT_LIMIT);
-		turn_away(client, why);
+		refuse_client(client, why);
 	} else if (sd_event_add_io(server->event, &client->io, socket, EPOLLIN, on_client, client) < 0 ||
 		   sd_event_add_time(server->event, &client->timer, CLOCK_MONOTONIC, monotonic() + REQUEST_TIME, 1,
 				     on_client_timer, client) < 0) {
-		turn_away(client, "the daemon is out of memory");
+		refuse_client(client, "the daemon is out of memory");
 	} else {
 		server->refusing = false;
 	}
@@ -392,7 +396,7 @@ static int on_connection(sd_event_source *source, int listener, uint32_t events,
 
 	(void)events;
 	if (socket >= 0) {
-		admit(server, socket);
+		add_client(server, socket);
 	} else if (errno != EAGAIN) {
 		/* Without a free descriptor the listener stays readable, and the loop would spin. */
 		if (!server->refusing)
@@ -410,16 +414,16 @@ static int on_pause_over(sd_event_source *source, uint64_t time, void *context)
 	return sd_event_source_set_enabled(((struct server *)context)->io, SD_EVENT_ON);
 }
 
-/* The mode for the socket, which is given to the group if there is one. */
+/* Gives the socket to the group, if that exists, and returns the mode that the socket should have. */
 static mode_t share_with_group(const struct server *server)
 {
-	const struct group *group = getgrnam(ENDPOINT_GROUP);
+	const struct group *group = getgrnam(SOCKET_GROUP);
 
 	if (!group)
 		return 0600;
-	if (!fchownat(server->folder, ENDPOINT_NAME, -1, group->gr_gid, AT_SYMLINK_NOFOLLOW))
+	if (!fchownat(server->folder, SOCKET_NAME, -1, group->gr_gid, AT_SYMLINK_NOFOLLOW))
 		return 0660;
-	notices_say(server->notices, "the group " ENDPOINT_GROUP " cannot be given the control socket: %s",
+	notices_say(server->notices, "the group " SOCKET_GROUP " cannot be given the control socket: %s",
 		    strerror(errno));
 	return 0600;
 }
@@ -429,16 +433,16 @@ static bool start_listening(struct server *server, const char *runtime_dir, stru
 {
 	struct sockaddr_un address;
 
-	server->folder = endpoint_find(runtime_dir, &address);
+	server->folder = socket_path_find(runtime_dir, &address);
 	if (server->folder < 0)
 		return error_system(error, errno, "cannot open %s", runtime_dir);
-	if (unlinkat(server->folder, ENDPOINT_NAME, 0) && errno != ENOENT)
-		return error_system(error, errno, "cannot replace %s/" ENDPOINT_NAME, runtime_dir);
+	if (unlinkat(server->folder, SOCKET_NAME, 0) && errno != ENOENT)
+		return error_system(error, errno, "cannot replace %s/" SOCKET_NAME, runtime_dir);
 	server->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	server->bound = server->socket >= 0 && !bind(server->socket, (struct sockaddr *)&address, sizeof address);
-	if (!server->bound || fchmodat(server->folder, ENDPOINT_NAME, share_with_group(server), 0) ||
+	if (!server->bound || fchmodat(server->folder, SOCKET_NAME, share_with_group(server), 0) ||
 	    listen(server->socket, SERVER_CLIENT_LIMIT))
-		return error_system(error, errno, "cannot listen on %s/" ENDPOINT_NAME, runtime_dir);
+		return error_system(error, errno, "cannot listen on %s/" SOCKET_NAME, runtime_dir);
 
 	int result = sd_event_add_io(server->event, &server->io, server->socket, EPOLLIN, on_connection, server);
 
@@ -457,7 +461,7 @@ struct server *server_open(sd_event *event, const char *runtime_dir, struct serv
 		error_no_memory(error);
 		return NULL;
 	}
-	*server = (struct server){ event, handler, notices, .folder = -1, .socket = -1 };
+	*server = (struct server){ .event = event, .handler = handler, .notices = notices, .folder = -1, .socket = -1 };
 	if (start_listening(server, runtime_dir, error))
 		return server;
 	server_close(server);
@@ -473,9 +477,9 @@ static void flush_all(struct server *server)
 		nfds_t count = 0;
 
 		for (client = LIST_FIRST(&server->clients); client; client = LIST_NEXT(client, link)) {
-			if (client->socket >= 0 && !outbox_send(&client->outbox, client->socket))
+			if (client->socket >= 0 && !send_queue_send(&client->queue, client->socket))
 				end_client(client);
-			if (client->socket >= 0 && !outbox_is_empty(&client->outbox))
+			if (client->socket >= 0 && !send_queue_is_empty(&client->queue))
 				waits[count++] = (struct pollfd){ .fd = client->socket, .events = POLLOUT };
 		}
 		if (!count)
@@ -491,7 +495,7 @@ void server_close(struct server *server)
 	sd_event_source_disable_unref(server->io);
 	sd_event_source_disable_unref(server->pause);
 	if (server->bound)
-		unlinkat(server->folder, ENDPOINT_NAME, 0);
+		unlinkat(server->folder, SOCKET_NAME, 0);
 	if (server->socket >= 0)
 		close(server->socket);
 	if (server->folder >= 0)
@@ -499,8 +503,8 @@ void server_close(struct server *server)
 	flush_all(server);
 	for (struct client *client = LIST_FIRST(&server->clients), *next; client; client = next) {
 		next = LIST_NEXT(client, link);
-		if (!client->finished || !outbox_is_empty(&client->outbox))
-			dismiss(client, ERROR_NO_DAEMON, "the daemon has stopped");
+		if (!client->finished || !send_queue_is_empty(&client->queue))
+			drop_client(client, ERROR_NO_DAEMON, "the daemon has stopped");
 		free_client(client);
 	}
 	free(server);

@@ -29,12 +29,12 @@ struct server_handler {
 /* The caller must be the only daemon in that folder. Root, the daemon's own user and the group `pktql` can connect. */
 struct server *server_open(sd_event *event, const char *runtime_dir, struct server_handler *handler,
 			   struct notices *notices, struct error *error);
-/* Gives clients a moment to take what is queued, and removes the socket. Calls no handler. Takes NULL too. */
+/* Gives clients up to a second to read what is queued, and removes the socket. Calls no handler. Takes NULL too. */
 void server_close(struct server *server);
 size_t server_client_count(const struct server *server);
 
-/* These queue and return. If one cannot, the client is told why if that is possible, and is `gone` soon after. A
- * block is held until it is sent, also after client_finish, so its budget must last until server_close. */
+/* These queue the message and return at once. If that fails, the client is dropped, and `gone` is called soon after. A
+ * block is held until it is sent, even after client_finish, so its budget must last until server_close. */
 void client_send_heading(struct client *client, const struct heading *heading);
 void client_send_block(struct client *client, struct block *block);
 void client_send_notice(struct client *client, const char *message);

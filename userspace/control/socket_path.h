@@ -3,9 +3,9 @@
 
 #include <sys/un.h>
 
-#define ENDPOINT_NAME "control.sock"
-#define ENDPOINT_GROUP "pktql"
+#define SOCKET_NAME "control.sock"
+#define SOCKET_GROUP "pktql"
 
 /* Opens the runtime folder, and gives the socket's address, which holds for as long as that descriptor is open.
  * Returns the descriptor, or -1 with errno. */
-int endpoint_find(const char *runtime_dir, struct sockaddr_un *address);
+int socket_path_find(const char *runtime_dir, struct sockaddr_un *address);

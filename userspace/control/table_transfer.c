@@ -5,8 +5,8 @@
 void table_transfer_send(FILE *file, enum frame_kind kind, const uint8_t *bytes, size_t size)
 {
 	do {
-		struct frame_header frame = { size > FRAME_REPLY_LIMIT ? FRAME_PART : kind,
-					      MIN(size, (size_t)FRAME_REPLY_LIMIT) };
+		struct frame_header frame = { .kind = size > FRAME_REPLY_LIMIT ? FRAME_PART : kind,
+					      .size = MIN(size, (size_t)FRAME_REPLY_LIMIT) };
 		uint8_t header[FRAME_HEADER_SIZE];
 
 		frame_write_header(frame, header);
@@ -17,33 +17,32 @@ void table_transfer_send(FILE *file, enum frame_kind kind, const uint8_t *bytes,
 	} while (size);
 }
 
-bool table_transfer_receive(struct table_transfer_source *source, struct table_transfer *table_transfer,
-			    struct error *error)
+bool table_transfer_receive(struct table_transfer_source *source, struct table_transfer *message, struct error *error)
 {
 	struct frame_header frame;
 
-	table_transfer->budget.limit = SIZE_MAX;
-	table_transfer->bytes.size = 0;
+	message->budget.limit = SIZE_MAX;
+	message->bytes.size = 0;
 	do {
 		uint8_t header[FRAME_HEADER_SIZE];
 
 		if (!source->read(source, header, sizeof header, error) ||
 		    !frame_read_header(header, false, &frame, error))
 			return false;
-		if (table_transfer->bytes.size + frame.size > TABLE_TRANSFER_LIMIT)
+		if (message->bytes.size + frame.size > TABLE_TRANSFER_LIMIT)
 			return error_set(error, ERROR_RUNTIME, "a row or the header is longer than %d MiB",
 					 TABLE_TRANSFER_LIMIT >> 20);
 
-		uint8_t *bytes = buffer_extend(&table_transfer->bytes, frame.size, &table_transfer->budget, error);
+		uint8_t *bytes = buffer_extend(&message->bytes, frame.size, &message->budget, error);
 
 		if (!bytes || !source->read(source, bytes, frame.size, error))
 			return false;
 	} while (frame.kind == FRAME_PART);
-	table_transfer->kind = frame.kind;
+	message->kind = frame.kind;
 	return true;
 }
 
-void table_transfer_free(struct table_transfer *table_transfer)
+void table_transfer_free(struct table_transfer *message)
 {
-	buffer_free(&table_transfer->bytes, &table_transfer->budget);
+	buffer_free(&message->bytes, &message->budget);
 }

@@ -14,9 +14,10 @@
 
 enum { TABLE_TRANSFER_LIMIT = 8 << 20 /* bytes of one heading or block */ };
 
-/* ferror tells of a failure. */
+/* Writes one message. A failure shows in ferror(file). */
 void table_transfer_send(FILE *file, enum frame_kind kind, const uint8_t *bytes, size_t size);
 
+/* One message that has been received: a heading, a block, a notice or the outcome. */
 struct table_transfer {
 	enum frame_kind kind;
 	struct buffer bytes;
@@ -28,7 +29,6 @@ struct table_transfer_source {
 	bool (*read)(struct table_transfer_source *source, uint8_t *bytes, size_t size, struct error *error);
 };
 
-/* The table transfer is zeroed, or holds the one before. The sender may be hostile. */
-bool table_transfer_receive(struct table_transfer_source *source, struct table_transfer *table_transfer,
-			    struct error *error);
-void table_transfer_free(struct table_transfer *table_transfer);
+/* Reads the next message. `message` is zeroed, or holds the previous one. The sender is not trusted. */
+bool table_transfer_receive(struct table_transfer_source *source, struct table_transfer *message, struct error *error);
+void table_transfer_free(struct table_transfer *message);

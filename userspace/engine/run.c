@@ -2,7 +2,7 @@
 
 #include "userspace/kernel/maps/sizing.h"
 
-/* A table that is damaged or cut short would put every row of the answer in doubt. */
+/* A table that is damaged or cut short could make any row of the answer wrong, so it is an error. */
 static bool load_table(struct run *run, size_t input, struct error *error)
 {
 	const struct input *table = &run->plan->inputs[input];

@@ -39,9 +39,9 @@ struct run {
 	struct attach_options attach;
 
 	/* What came of it. */
-	bool answered;   /* also if it then failed, as on a damaged file */
+	bool answered;   /* even if it then failed, as on a damaged file */
 	bool inexact;    /* some answer was estimated or partial */
-	bool incomplete; /* some rows came too late to be counted, or made no sense */
+	bool incomplete; /* some rows came too late to be counted, or were malformed */
 };
 
 /* On the boot clock. A duration of 0 never ends. */
@@ -63,7 +63,7 @@ static inline bool run_flush(const struct run *run, struct error *error)
 	return !run->flush || run->flush(run->output, error);
 }
 
-/* For both of the below: loads the plan's tables, and takes their memory from `max_memory`. */
+/* A step of run_files and run_live: loads the plan's tables, and takes their memory from `max_memory`. */
 bool run_load_tables(struct run *run, struct error *error);
 bool run_files(struct run *run, struct error *error);
 bool run_live(struct run *run, struct error *error);

@@ -19,15 +19,15 @@ struct live {
 	struct plan *no_pushdown_plan;
 	struct shares shares;
 	struct budget budget;
-	struct watches *watches;
-	struct prog_array_owner checkpoint;
-	unsigned prog_arrays; /* that hooks use, or have used */
+	struct watched_ifaces *ifaces;
+	struct prog_array_owner prog_array_owner;
+	unsigned prog_arrays; /* a bit for each that a hook uses, or has used */
 	struct monitor *monitor;
 	struct scan_request scan_requests[SCAN_LIMIT];
 	struct executor *executor;
 	struct kernel_source kernel_source;
 	int64_t deadline, previewed; /* on the boot clock */
-	bool urged;                  /* the next switch is wanted as soon as may be */
+	bool switch_early;           /* the next switch should come as soon as is allowed */
 };
 
 static bool reconfigure(struct live *live, struct error *error)
@@ -36,9 +36,9 @@ static bool reconfigure(struct live *live, struct error *error)
 				   error);
 }
 
-static bool open_prog_arrays(struct prog_array_owner *checkpoint, unsigned prog_arrays, struct error *error)
+static bool open_prog_arrays(struct prog_array_owner *prog_array_owner, unsigned prog_arrays, struct error *error)
 {
-	struct live *live = CONTAINER_OF(checkpoint, struct live, checkpoint);
+	struct live *live = CONTAINER_OF(prog_array_owner, struct live, prog_array_owner);
 
 	live->prog_arrays |= prog_arrays;
 	return live->monitor->open_prog_arrays == live->prog_arrays || reconfigure(live, error);
@@ -48,12 +48,15 @@ static bool load_plan(struct live *live, const struct plan *plan, struct error *
 {
 	live->plan = plan;
 	for (size_t i = 0; i < plan->scan_count; i++)
-		live->scan_requests[i] = (struct scan_request){ (uint32_t)i, &plan->scans[i].lower, plan->scans[i].pane,
-								sizing_first_room(live->shares, plan->scan_count) };
+		live->scan_requests[i] =
+			(struct scan_request){ .table_group = (uint32_t)i,
+					       .lower = &plan->scans[i].lower,
+					       .pane_length = plan->scans[i].pane,
+					       .room = sizing_first_room(live->shares, plan->scan_count) };
 	return reconfigure(live, error);
 }
 
-/* What the verifier will not take is left to userspace. */
+/* If the verifier refuses the program, the query is planned again with less of it in the kernel. */
 static bool load(struct live *live, struct error *error)
 {
 	const struct plan *plan = live->run->plan;
@@ -63,8 +66,8 @@ static bool load(struct live *live, struct error *error)
 	live->monitor = monitor_open(live->shares, NULL, 0, 1, error);
 	if (!live->monitor)
 		return false;
-	live->prog_arrays = watches_prog_arrays(live->watches);
-	live->checkpoint.private_prog_arrays = live->monitor->prog_arrays;
+	live->prog_arrays = watched_ifaces_prog_arrays(live->ifaces);
+	live->prog_array_owner.private_prog_arrays = live->monitor->prog_arrays;
 	if (load_plan(live, plan, error))
 		return true;
 	if (!live->monitor->program_refused)
@@ -85,7 +88,10 @@ static bool load(struct live *live, struct error *error)
 
 static bool open_executor(struct live *live, struct error *error)
 {
-	struct upper_options options = { &live->budget, 0, live->run->output, watches_names(live->watches),
+	struct upper_options options = { .budget = &live->budget,
+					 .seed = 0,
+					 .sink = live->run->output,
+					 .ifaces = watched_ifaces_names(live->ifaces),
 					 .notices = live->run->notices };
 	uint32_t table_groups[SCAN_LIMIT];
 
@@ -100,7 +106,7 @@ static bool open_executor(struct live *live, struct error *error)
 	return live->executor;
 }
 
-/* One batch of an input, whose rows belong to this moment. */
+/* One batch of an input, whose rows are given the present time. */
 static bool feed(struct live *live, size_t input, struct error *error)
 {
 	struct row_source *row_source = &live->run->row_sources[input];
@@ -115,7 +121,7 @@ static bool feed(struct live *live, size_t input, struct error *error)
 	return true;
 }
 
-/* `busy` is set if there may be more at once. */
+/* Sets `busy` if more rows may be waiting. */
 static bool feed_streams(struct live *live, bool *busy, struct error *error)
 {
 	*busy = false;
@@ -127,12 +133,12 @@ static bool feed_streams(struct live *live, bool *busy, struct error *error)
 	return true;
 }
 
-/* What was counted while the hooks were going on, one by one, is thrown away. */
+/* Hooks are attached one at a time, so what was counted until the last was attached is discarded. */
 static bool start(struct live *live, struct error *error)
 {
 	monitor_flip(live->monitor, monitor_epoch(live->monitor));
 	kernel_source_start(&live->kernel_source, live->monitor);
-	watches_announce(live->watches);
+	watched_ifaces_announce(live->ifaces);
 	if (!monitor_wait(live->monitor, error))
 		return false;
 	monitor_clear(live->monitor);
@@ -148,24 +154,24 @@ static int64_t last_switch(const struct live *live)
 static int64_t next_switch(const struct live *live)
 {
 	return last_switch(live) +
-	       (live->urged ? SWITCH_SOONEST : kernel_source_switch_delay(live->monitor, live->plan->slide));
+	       (live->switch_early ? SWITCH_SOONEST : kernel_source_switch_delay(live->monitor, live->plan->slide));
 }
 
-/* Interfaces are checked after the flip, so that none can have gone unnoticed before it. */
+/* Interfaces are checked after the flip, so that any change before it is known when its windows are answered. */
 static bool drain(struct live *live, int64_t epoch, struct error *error)
 {
-	live->urged = kernel_source_steer(&live->kernel_source, live->monitor);
+	live->switch_early = kernel_source_steer(&live->kernel_source, live->monitor);
 	monitor_flip(live->monitor, epoch);
-	watches_check(live->watches, &live->kernel_source,
-		      monitor_half(live->monitor, !monitor_live_half(live->monitor)).epoch);
+	watched_ifaces_check(live->ifaces, &live->kernel_source,
+			     monitor_half(live->monitor, !monitor_live_half(live->monitor)).epoch);
 	if (!monitor_wait(live->monitor, error))
 		return false;
 	kernel_source_begin(&live->kernel_source, live->monitor);
 
-	const char *news = kernel_source_shedding_news(&live->kernel_source, live->monitor);
+	const char *notice = kernel_source_shedding_news(&live->kernel_source, live->monitor);
 
-	if (news)
-		notices_say(live->run->notices, "%s", news);
+	if (notice)
+		notices_say(live->run->notices, "%s", notice);
 	while (!kernel_source_is_merged(&live->kernel_source))
 		if (!kernel_source_merge(&live->kernel_source, live->monitor, SIZE_MAX, error))
 			return false;
@@ -176,7 +182,7 @@ static bool stop(struct live *live, struct error *error)
 {
 	bool good = drain(live, monitor_epoch(live->monitor), error);
 
-	watches_detach(live->watches); /* printing may take long */
+	watched_ifaces_detach(live->ifaces); /* printing may take long */
 	good = good && kernel_source_finish(&live->kernel_source, live->monitor, error);
 	live->run->inexact = executor_was_inexact(live->executor);
 	live->run->incomplete = executor_bad_rows(live->executor);
@@ -205,7 +211,7 @@ static bool switch_tables(struct live *live, struct error *error)
 static bool wait_until(struct live *live, int64_t time, struct error *error)
 {
 	struct pollfd waits[] = { { .fd = live->run->stop_descriptor, .events = POLLIN },
-				  { .fd = watches_descriptor(live->watches, &time), .events = POLLIN },
+				  { .fd = watched_ifaces_descriptor(live->ifaces, &time), .events = POLLIN },
 				  { .fd = live->monitor->ring.descriptor, .events = POLLIN } };
 	int64_t now = clock_boot(), left = MAX(time - now, 0);
 	struct timespec timeout = { .tv_sec = left / SECOND, .tv_nsec = left % SECOND };
@@ -213,7 +219,7 @@ static bool wait_until(struct live *live, int64_t time, struct error *error)
 	if (ppoll(waits, LENGTH(waits), &timeout, NULL) < 0)
 		return errno == EINTR || error_system(error, errno, "cannot wait");
 	if (waits[1].revents)
-		watches_check(live->watches, &live->kernel_source, monitor_epoch(live->monitor));
+		watched_ifaces_check(live->ifaces, &live->kernel_source, monitor_epoch(live->monitor));
 	return true;
 }
 
@@ -236,7 +242,7 @@ static bool watch(struct live *live, struct error *error)
 			return false;
 		if (*run->cancel)
 			break;
-		if (!kernel_source_skim(&live->kernel_source, live->monitor, &live->urged, error) ||
+		if (!kernel_source_skim(&live->kernel_source, live->monitor, &live->switch_early, error) ||
 		    !feed_streams(live, &busy, error) || (streams && !executor_advance(live->executor, 0, error)))
 			return false;
 		if (clock_boot() >= next_switch(live) && !switch_tables(live, error))
@@ -255,13 +261,13 @@ bool run_live(struct run *run, struct error *error)
 
 	struct live live = { .run = run,
 			     .shares = sizing_shares(run->max_memory),
-			     .checkpoint.open = open_prog_arrays };
+			     .prog_array_owner.open = open_prog_arrays };
 
 	live.budget.limit = live.shares.userspace;
-	live.watches = watches_open(run, &live.checkpoint, error);
+	live.ifaces = watched_ifaces_open(run, &live.prog_array_owner, error);
 
-	bool good = live.watches && host_check(error) && load(&live, error) && open_executor(&live, error) &&
-		    executor_tables_read(live.executor, error) && watches_attach(live.watches, error) &&
+	bool good = live.ifaces && host_check(error) && load(&live, error) && open_executor(&live, error) &&
+		    executor_tables_read(live.executor, error) && watched_ifaces_attach(live.ifaces, error) &&
 		    start(&live, error);
 
 	if (good) {
@@ -269,7 +275,7 @@ bool run_live(struct run *run, struct error *error)
 		live.deadline = run_deadline(run);
 		good = watch(&live, error);
 	}
-	watches_close(live.watches);
+	watched_ifaces_close(live.ifaces);
 	executor_close(live.executor);
 	monitor_close(live.monitor);
 	plan_free(live.no_pushdown_plan);

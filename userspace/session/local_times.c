@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The first at or after `from` in the plan's own text, or NULL. */
+/* The first local time at or after `from` in the plan's own text, or NULL. */
 static const struct local_time *next_time(const struct plan *plan, size_t from)
 {
 	const struct local_time *next = NULL;

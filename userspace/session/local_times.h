@@ -1,4 +1,4 @@
-/* The daemon reads a time that has no zone in its own. A client with TZ set therefore writes such times out in UTC. */
+/* The daemon reads a time that has no zone in the daemon's zone. So a client with TZ set converts such times to UTC. */
 #pragma once
 
 #include "cql/plan/plan.h"

@@ -24,7 +24,7 @@ static void format_clock(int64_t time, char text[CELL_SIZE])
 
 static void draw_title(const struct top_model *model, struct canvas *canvas)
 {
-	const char *filter = top_model_question(model)->filter;
+	const char *filter = top_model_settings(model)->filter;
 	char clock[CELL_SIZE];
 	int right = canvas->width - (int)strlen(model->paused ? "PAUSED 00:00:00 " : "00:00:00 ");
 
@@ -81,12 +81,14 @@ static bool collect_rates(const struct top_model *model, const struct plot *plot
 /* A column is a second. */
 static bool draw_chart(const struct top_model *model, struct canvas *canvas, int top, int height)
 {
-	enum top_measure order = top_model_question(model)->order;
+	enum top_measure order = top_model_settings(model)->order;
 	struct trend *trend = calloc(1, sizeof *trend);
 	int64_t to =
 		model->now - model->rates.latest < TOP_LATE ? model->rates.latest : model->now - model->now % SECOND;
-	struct plot plot = { trend, order == TOP_PPS || order == TOP_PACKETS ? UNIT_PER_SECOND : UNIT_BITS_PER_SECOND,
-			     to - MIN(canvas->width - PLOT_MARGIN - 1, TOP_SECONDS - 1) * SECOND, .to = to };
+	struct plot plot = { .trend = trend,
+			     .unit = order == TOP_PPS || order == TOP_PACKETS ? UNIT_PER_SECOND : UNIT_BITS_PER_SECOND,
+			     .from = to - MIN(canvas->width - PLOT_MARGIN - 1, TOP_SECONDS - 1) * SECOND,
+			     .to = to };
 
 	if (!trend)
 		return false;
@@ -102,7 +104,7 @@ static bool draw_chart(const struct top_model *model, struct canvas *canvas, int
 
 static void draw_tabs(const struct top_model *model, struct canvas *canvas, int y)
 {
-	const struct top_question *question = top_model_question(model);
+	const struct top_settings *settings = top_model_settings(model);
 	const struct top_table *table = &model->table;
 	bool late = table->answered && model->now - table->tick.end >= TOP_LATE;
 	char state[128], clock[CELL_SIZE];
@@ -110,15 +112,15 @@ static void draw_tabs(const struct top_model *model, struct canvas *canvas, int 
 
 	format_clock(table->tick.end, clock);
 	if (table->answered)
-		snprintf(state, sizeof state, "%s%s%s%.8s, %s ", late ? "" : "last ", top_windows[question->window],
+		snprintf(state, sizeof state, "%s%s%s%.8s, %s ", late ? "" : "last ", top_windows[settings->window],
 			 late ? " to " : "", late ? clock : "", quality_name(table->tick.quality));
 	else
-		snprintf(state, sizeof state, "last %s ", top_windows[question->window]);
+		snprintf(state, sizeof state, "last %s ", top_windows[settings->window]);
 
 	int right = canvas->width - (int)strlen(state);
 
 	for (int view = 0; view < TOP_VIEW_COUNT; view++) {
-		if (view == question->view)
+		if (view == settings->view)
 			x = canvas_format(canvas, x, y, STYLE_REVERSE | STYLE_BOLD, "[%d %s]", view + 1,
 					  top_views[view].name);
 		else if (right >= 50)
@@ -161,13 +163,14 @@ static int total_width(const struct columns *columns)
 	return total;
 }
 
-/* Where room is short the measures that do not sort go first, and then the widest keys are cut. */
+/* On a narrow screen, the measures that are not sorted by are dropped first, and then the widest keys are cut. */
 static struct columns fit_columns(const struct top_model *model, size_t end, int room)
 {
-	static const int usual[TOP_MEASURE_COUNT] = { 13, 9, 10, 8 }; /* so that they seldom shift */
-	const struct top_question *question = top_model_question(model);
-	const struct top_view *view = &top_views[question->view];
-	struct columns columns = { view, .grade = view->key_count + TOP_MEASURE_COUNT };
+	static const int usual[TOP_MEASURE_COUNT] = { 13, 9, 10,
+						      8 }; /* minimum widths, so that the columns seldom move */
+	const struct top_settings *settings = top_model_settings(model);
+	const struct top_view *view = &top_views[settings->view];
+	struct columns columns = { .view = view, .grade = view->key_count + TOP_MEASURE_COUNT };
 	char text[CELL_SIZE];
 
 	for (size_t at = 0; at <= columns.grade; at++) {
@@ -181,7 +184,7 @@ static struct columns fit_columns(const struct top_model *model, size_t end, int
 		}
 	}
 	for (size_t measure = TOP_MEASURE_COUNT; measure-- && total_width(&columns) > room;)
-		if (measure != question->order)
+		if (measure != settings->order)
 			columns.widths[view->key_count + measure] = 0;
 	while (total_width(&columns) > room) {
 		int *widest = columns.widths;
@@ -222,7 +225,7 @@ static void keep_ends(char text[CELL_SIZE], int width)
 static void draw_rows(const struct top_model *model, const struct columns *columns, size_t end, struct canvas *canvas,
 		      int y)
 {
-	size_t sorted = columns->view->key_count + top_model_question(model)->order;
+	size_t sorted = columns->view->key_count + top_model_settings(model)->order;
 	double most = 0;
 	char text[CELL_SIZE];
 
@@ -254,12 +257,12 @@ static const char *why_empty(const struct top_model *model)
 		return "no rows, but packets may be missing";
 	if (!top_model_is_watching(model))
 		return "nothing is being watched";
-	return *top_model_question(model)->filter ? "no packets match" : "no packets";
+	return *top_model_settings(model)->filter ? "no packets match" : "no packets";
 }
 
 static void draw_table(struct top_model *model, struct canvas *canvas, int top, int height)
 {
-	const struct top_question *question = top_model_question(model);
+	const struct top_settings *settings = top_model_settings(model);
 	size_t count = model->table.count, page = model->page = MAX(height - 1, 1);
 
 	model->scrolled = MIN(MIN(model->scrolled, model->selected), count > page ? count - page : 0);
@@ -272,11 +275,11 @@ static void draw_table(struct top_model *model, struct canvas *canvas, int top, 
 	int x = 1;
 
 	for (size_t at = 0; at < columns.grade; at++) {
-		bool sorts = at == columns.view->key_count + question->order;
+		bool sorts = at == columns.view->key_count + settings->order;
 
 		snprintf(name, sizeof name, "%s%s",
 			 !sorts                ? ""
-			 : question->ascending ? "▲"
+			 : settings->ascending ? "▲"
 					       : "▼",
 			 column_at(&columns, at)->name);
 		x = draw_cell(&columns, at, canvas, x, top, STYLE_BOLD, name);
@@ -329,9 +332,9 @@ static void draw_overlay(const struct top_model *model, struct canvas *canvas)
 			"A partial one lacks the packets of the row (other).");
 		return;
 	}
-	top_query_table(top_model_question(model), query);
+	top_query_table(top_model_settings(model), query);
 	y = draw_wrapped(canvas, draw_wrapped(canvas, y, STYLE_DIM, "-- The table"), STYLE_PLAIN, query);
-	top_query_rates(top_model_question(model), query);
+	top_query_rates(top_model_settings(model), query);
 	draw_wrapped(canvas, draw_wrapped(canvas, y + 1, STYLE_DIM, "-- The chart"), STYLE_PLAIN, query);
 }
 
@@ -342,33 +345,34 @@ static void draw_message(const struct top_model *model, struct canvas *canvas)
 	draw_wrapped(canvas, MAX(canvas->height - 1 - lines, 1), STYLE_YELLOW | STYLE_BOLD, model->message);
 }
 
-/* It scrolls to keep the cursor in sight, whose column it returns. */
+/* Scrolls sideways to keep the cursor visible, and returns the cursor's column. */
 static int draw_prompt(const struct top_model *model, struct canvas *canvas, int y)
 {
 	int x = canvas_format(canvas, 1, y, STYLE_BOLD, "WHERE") + 1;
 	char before[TOP_FILTER_SIZE];
 	size_t from = 0;
 
-	snprintf(before, sizeof before, "%.*s", (int)model->cursor, model->draft);
+	snprintf(before, sizeof before, "%.*s", (int)model->cursor, model->filter_text);
 	while (x + canvas_width(before + from) > canvas->width - 2)
 		from += text_next(before + from, model->cursor - from).size;
-	canvas_format(canvas, x, y, *model->draft ? STYLE_PLAIN : STYLE_DIM, "%s",
-		      *model->draft ? model->draft + from : "an address, a network, a port, a protocol or a condition");
+	canvas_format(canvas, x, y, *model->filter_text ? STYLE_PLAIN : STYLE_DIM, "%s",
+		      *model->filter_text ? model->filter_text + from
+					  : "an address, a network, a port, a protocol or a condition");
 	return x + canvas_width(before + from);
 }
 
 static void draw_hints(const struct top_model *model, struct canvas *canvas, int y)
 {
 	const struct top_key_help hints[] = {
-		{ "q", "quit" },
-		{ "?", "help" },
-		{ "Esc", model->depth || model->overlay ? "back" : NULL },
-		{ "Enter", "open" },
-		{ "/", "filter" },
-		{ "s", "sort" },
-		{ "p", model->paused ? "resume" : "pause" },
-		{ "c", "CQL" },
-		{ "w", "window" },
+		{ .keys = "q", .meaning = "quit" },
+		{ .keys = "?", .meaning = "help" },
+		{ .keys = "Esc", .meaning = model->depth || model->overlay ? "back" : NULL },
+		{ .keys = "Enter", .meaning = "open" },
+		{ .keys = "/", .meaning = "filter" },
+		{ .keys = "s", .meaning = "sort" },
+		{ .keys = "p", .meaning = model->paused ? "resume" : "pause" },
+		{ .keys = "c", .meaning = "CQL" },
+		{ .keys = "w", .meaning = "window" },
 	};
 	char place[64] = "";
 	int x = 1;

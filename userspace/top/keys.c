@@ -8,56 +8,56 @@
 #define CONTROL(letter) ((letter)&0x1f)
 
 const struct top_key_help top_keys_help[] = {
-	{ "1 2 3 4, Tab", "talkers, ports, conversations, targets" },
-	{ "Up Down, k j", "select a row; also PgUp, PgDn, Home and End" },
-	{ "Enter", "drill down into the selected row" },
-	{ "Esc, Backspace", "go back, from a drill-down or a filter" },
-	{ "/, f", "filter: 10.0.0.0/8, 443, udp, or any CQL condition" },
-	{ "s", "sort by the next column; the chart follows" },
-	{ "r", "reverse the order" },
-	{ "w", "the table's window: 10s, 1m or 1s" },
-	{ "p, Space", "pause the screen, while counting goes on" },
-	{ "c", "show the CQL behind the view" },
-	{ "?, h", "show these keys" },
-	{ "q, Ctrl-C", "quit" },
+	{ .keys = "1 2 3 4, Tab", .meaning = "talkers, ports, conversations, targets" },
+	{ .keys = "Up Down, k j", .meaning = "select a row; also PgUp, PgDn, Home and End" },
+	{ .keys = "Enter", .meaning = "drill down into the selected row" },
+	{ .keys = "Esc, Backspace", .meaning = "go back, from a drill-down or a filter" },
+	{ .keys = "/, f", .meaning = "filter: 10.0.0.0/8, 443, udp, or any CQL condition" },
+	{ .keys = "s", .meaning = "sort by the next column; the chart follows" },
+	{ .keys = "r", .meaning = "reverse the order" },
+	{ .keys = "w", .meaning = "the table's window: 10s, 1m or 1s" },
+	{ .keys = "p, Space", .meaning = "pause the screen, while counting goes on" },
+	{ .keys = "c", .meaning = "show the CQL behind the view" },
+	{ .keys = "?, h", .meaning = "show these keys" },
+	{ .keys = "q, Ctrl-C", .meaning = "quit" },
 	{ 0 },
 };
 
-/* Where the draft's next character starts, in either direction. */
+/* Where the UTF-8 character before or after the cursor starts. */
 static size_t step(const struct top_model *model, int direction)
 {
-	size_t at = model->cursor, limit = direction < 0 ? 0 : strlen(model->draft);
+	size_t at = model->cursor, limit = direction < 0 ? 0 : strlen(model->filter_text);
 
-	while (at != limit && (model->draft[at += direction] & 0xc0) == 0x80)
+	while (at != limit && (model->filter_text[at += direction] & 0xc0) == 0x80)
 		continue;
 	return at;
 }
 
 static void replace(struct top_model *model, size_t from, size_t to, const char *bytes, size_t length)
 {
-	size_t rest = strlen(model->draft + to) + 1;
+	size_t rest = strlen(model->filter_text + to) + 1;
 
-	if (from + length + rest > sizeof model->draft)
+	if (from + length + rest > sizeof model->filter_text)
 		return;
-	memmove(model->draft + from + length, model->draft + to, rest);
-	memcpy(model->draft + from, bytes, length);
+	memmove(model->filter_text + from + length, model->filter_text + to, rest);
+	memcpy(model->filter_text + from, bytes, length);
 	model->cursor = from + length;
 }
 
-/* A wrong filter stays to be mended, with the cursor at the fault. */
-static void apply_draft(struct top_model *model)
+/* An invalid filter stays in the editor, with the cursor at the error. */
+static void apply_filter(struct top_model *model)
 {
-	struct top_question question = *top_model_question(model);
+	struct top_settings settings = *top_model_settings(model);
 	struct error error;
 
-	if (top_query_filter(&question, model->draft, &error)) {
+	if (top_query_filter(&settings, model->filter_text, &error)) {
 		model->editing = false;
-		top_model_ask(model, &question);
+		top_model_apply(model, &settings);
 		return;
 	}
-	top_model_say(model, error.message);
+	top_model_show_message(model, error.message);
 	if (error.located)
-		model->cursor = MIN(error.span.start, strlen(model->draft));
+		model->cursor = MIN(error.span.start, strlen(model->filter_text));
 }
 
 static void edit(struct top_model *model, int key)
@@ -67,7 +67,7 @@ static void edit(struct top_model *model, int key)
 
 	switch (key) {
 	case '\n':
-		apply_draft(model);
+		apply_filter(model);
 		break;
 	case TOP_KEY_ESCAPE:
 		model->editing = false;
@@ -82,7 +82,7 @@ static void edit(struct top_model *model, int key)
 		break;
 	case TOP_KEY_END:
 	case CONTROL('e'):
-		model->cursor = strlen(model->draft);
+		model->cursor = strlen(model->filter_text);
 		break;
 	case TOP_KEY_BACKSPACE:
 		replace(model, step(model, -1), model->cursor, "", 0);
@@ -91,7 +91,7 @@ static void edit(struct top_model *model, int key)
 		replace(model, model->cursor, step(model, 1), "", 0);
 		break;
 	case CONTROL('u'):
-		replace(model, 0, strlen(model->draft), "", 0);
+		replace(model, 0, strlen(model->filter_text), "", 0);
 		break;
 	default:
 		if (key >= ' ' && (length = wcrtomb(bytes, key, &(mbstate_t){ 0 })) != (size_t)-1)
@@ -101,41 +101,41 @@ static void edit(struct top_model *model, int key)
 
 static void drill(struct top_model *model)
 {
-	struct top_question question = *top_model_question(model);
+	struct top_settings settings = *top_model_settings(model);
 	const struct top_row *row = &model->table.rows[model->selected];
 	struct error error;
 
 	if (!model->table.count)
 		return;
 	if (row->grade.quality == QUALITY_OTHER)
-		top_model_say(model,
-			      "other holds the packets that could not be given to a row, so it cannot be opened");
-	else if (top_query_drill(&question, row->values, &error))
-		top_model_ask(model, &question);
+		top_model_show_message(
+			model, "other holds the packets that could not be given to a row, so it cannot be opened");
+	else if (top_query_drill(&settings, row->values, &error))
+		top_model_apply(model, &settings);
 	else
-		top_model_say(model, error.message);
+		top_model_show_message(model, error.message);
 }
 
 /* False for a key that is not one of these. */
-static bool change_question(struct top_model *model, int key)
+static bool change_settings(struct top_model *model, int key)
 {
-	struct top_question question = *top_model_question(model);
+	struct top_settings settings = *top_model_settings(model);
 
 	if (key >= '1' && key < '1' + TOP_VIEW_COUNT)
-		question.view = key - '1';
+		settings.view = key - '1';
 	else if (key == '\t' || key == TOP_KEY_RIGHT)
-		question.view = (question.view + 1) % TOP_VIEW_COUNT;
+		settings.view = (settings.view + 1) % TOP_VIEW_COUNT;
 	else if (key == TOP_KEY_BACK_TAB || key == TOP_KEY_LEFT)
-		question.view = (question.view + TOP_VIEW_COUNT - 1) % TOP_VIEW_COUNT;
+		settings.view = (settings.view + TOP_VIEW_COUNT - 1) % TOP_VIEW_COUNT;
 	else if (key == 's')
-		question.order = (question.order + 1) % TOP_MEASURE_COUNT;
+		settings.order = (settings.order + 1) % TOP_MEASURE_COUNT;
 	else if (key == 'r')
-		question.ascending = !question.ascending;
+		settings.ascending = !settings.ascending;
 	else if (key == 'w')
-		question.window = (question.window + 1) % TOP_WINDOW_COUNT;
+		settings.window = (settings.window + 1) % TOP_WINDOW_COUNT;
 	else
 		return false;
-	top_model_ask(model, &question);
+	top_model_apply(model, &settings);
 	return true;
 }
 
@@ -161,7 +161,7 @@ static long rows_moved(const struct top_model *model, int key)
 	}
 }
 
-/* Any key closes an overlay, and those that would move unseen among the rows do no more. */
+/* Any key closes an overlay. One that acts on the rows, which the overlay hid, does nothing else. */
 static void command(struct top_model *model, int key)
 {
 	enum top_overlay overlay = model->overlay;
@@ -177,9 +177,9 @@ static void command(struct top_model *model, int key)
 		top_model_pause(model, !model->paused);
 	} else if (key == '/' || key == 'f') {
 		model->editing = true;
-		memcpy(model->draft, top_model_question(model)->filter, sizeof model->draft);
-		model->cursor = strlen(model->draft);
-	} else if (change_question(model, key) || overlay) {
+		memcpy(model->filter_text, top_model_settings(model)->filter, sizeof model->filter_text);
+		model->cursor = strlen(model->filter_text);
+	} else if (change_settings(model, key) || overlay) {
 		return;
 	} else if (key == '\n') {
 		drill(model);

@@ -3,7 +3,7 @@
 
 #include "userspace/top/model.h"
 
-/* Keys that are no characters. All others are their code points. */
+/* Keys that are not characters. Any other key is given as its code point. */
 enum {
 	TOP_KEY_UP = -100,
 	TOP_KEY_DOWN,

@@ -1,4 +1,4 @@
-/* What pktql top knows: what is asked, and the answers so far. It does no I/O. */
+/* What pktql top knows: the user's settings, and the answers so far. It does no I/O. */
 #pragma once
 
 #include "cql/exec/sink/sink.h"
@@ -7,9 +7,9 @@
 
 enum { TOP_LEVEL_LIMIT = 16, TOP_SECONDS = 600 /* of rates that are kept */ };
 
-#define TOP_LATE (3 * SECOND) /* an answer this old is no longer the present */
+#define TOP_LATE (3 * SECOND) /* an answer this old is shown as out of date */
 
-/* Each has a query of its own. */
+/* The parts of the screen, each of which has its own query. */
 enum top_part { TOP_RATES, TOP_TABLE, TOP_PART_COUNT };
 
 struct top_row {
@@ -17,8 +17,8 @@ struct top_row {
 	struct grade grade;
 };
 
-/* From a query. */
-struct top_news {
+/* What a query sends to the screen. */
+struct top_event {
 	enum { TOP_BEGIN, TOP_ROW, TOP_END, TOP_NOTICE, TOP_FAILED } kind;
 	union {
 		struct tick tick;
@@ -40,15 +40,15 @@ struct top_second {
 	enum quality quality;
 };
 
-/* Each second lies at its number, modulo their count. */
+/* A ring of the last TOP_SECONDS seconds, indexed by seconds since the epoch. */
 struct top_rates {
-	int64_t latest; /* the end of one, or 0 */
+	int64_t latest; /* the end of the latest second, or 0 */
 	struct top_second seconds[TOP_SECONDS];
 };
 
-/* Where drilling down or filtering has led. */
+/* One step of drilling down or filtering. Esc goes back one level. */
 struct top_level {
-	struct top_question question;
+	struct top_settings settings;
 	struct top_rates rates;
 };
 
@@ -57,23 +57,23 @@ enum top_overlay { TOP_NO_OVERLAY, TOP_HELP, TOP_CQL };
 struct top_model {
 	struct top_level levels[TOP_LEVEL_LIMIT];
 	size_t depth;
-	struct top_question asked;  /* by the table's query, whose order matters only if it leaves rows out */
-	bool stale[TOP_PART_COUNT]; /* its query has to be started anew */
+	struct top_settings running; /* those of the table's query; its order matters only if LIMIT cuts rows off */
+	bool stale[TOP_PART_COUNT];  /* its query must be restarted */
 	struct top_table arriving, latest;
 	struct top_second second; /* arriving */
 
-	/* What is shown, which a pause holds still. */
+	/* What is shown, which a pause freezes. */
 	bool paused;
 	int64_t now;
 	struct top_table table;
 	struct top_rates rates;
 	size_t selected;
-	bool following; /* the selection stays with its row, and not at its place */
+	bool following; /* the selection stays with its row, when the ranking changes */
 
 	enum top_overlay overlay;
 	bool editing;
-	char draft[TOP_FILTER_SIZE];
-	size_t cursor;         /* in the draft, in bytes */
+	char filter_text[TOP_FILTER_SIZE];
+	size_t cursor;         /* in `filter_text`, in bytes */
 	size_t scrolled, page; /* the first row on the screen, and how many fit: set by drawing */
 	char source[256];      /* what is watched */
 	char message[1024];
@@ -81,26 +81,26 @@ struct top_model {
 	bool done;
 };
 
-static inline const struct top_question *top_model_question(const struct top_model *model)
+static inline const struct top_settings *top_model_settings(const struct top_model *model)
 {
-	return &model->levels[model->depth].question;
+	return &model->levels[model->depth].settings;
 }
 
 /* The model is zeroed. */
-void top_model_start(struct top_model *model, const struct top_question *question);
-/* The text of a part's query, for whoever is about to start it. */
+void top_model_start(struct top_model *model, const struct top_settings *settings);
+/* The text of a part's query, which the caller must then start. */
 void top_model_begin_query(struct top_model *model, enum top_part part, char query[TOP_QUERY_SIZE]);
-void top_model_hear(struct top_model *model, enum top_part part, const struct top_news *news);
-/* Time passes; `now` is in ns since the epoch. */
+void top_model_take_event(struct top_model *model, enum top_part part, const struct top_event *event);
+/* Moves the screen's clock; `now` is in ns since the epoch. */
 void top_model_advance(struct top_model *model, int64_t now);
 
 /* Whether the rates that are shown say that some interface is being watched. */
 bool top_model_is_watching(const struct top_model *model);
 
-/* One with another filter is a level deeper. */
-void top_model_ask(struct top_model *model, const struct top_question *question);
+/* Settings with another filter open a new level. */
+void top_model_apply(struct top_model *model, const struct top_settings *settings);
 void top_model_go_back(struct top_model *model);
 void top_model_pause(struct top_model *model, bool paused);
 void top_model_move(struct top_model *model, long rows);
-/* For the next few seconds. */
-void top_model_say(struct top_model *model, const char *message);
+/* It is shown for a few seconds. */
+void top_model_show_message(struct top_model *model, const char *message);

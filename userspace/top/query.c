@@ -20,21 +20,27 @@
 	}
 
 const struct top_view top_views[TOP_VIEW_COUNT] = {
-	[TOP_TALKERS] = { "talkers", 1, { KEY("src_ip", TYPE_IP) }, TOP_CONVERSATIONS },
-	[TOP_PORTS] = { "ports", 2, { PROTOCOL, KEY("port", TYPE_INT) }, TOP_TALKERS },
-	[TOP_CONVERSATIONS] = { "conversations",
-				5,
-				{ KEY("src_ip", TYPE_IP), KEY("src_port", TYPE_INT), KEY("dst_ip", TYPE_IP),
-				  KEY("dst_port", TYPE_INT), PROTOCOL },
-				TOP_CONVERSATIONS },
-	[TOP_TARGETS] = { "targets", 1, { KEY("dst_ip", TYPE_IP) }, TOP_TALKERS },
+	[TOP_TALKERS] = { .name = "talkers",
+			  .key_count = 1,
+			  .keys = { KEY("src_ip", TYPE_IP) },
+			  .next = TOP_CONVERSATIONS },
+	[TOP_PORTS] = { .name = "ports",
+			.key_count = 2,
+			.keys = { PROTOCOL, KEY("port", TYPE_INT) },
+			.next = TOP_TALKERS },
+	[TOP_CONVERSATIONS] = { .name = "conversations",
+				.key_count = 5,
+				.keys = { KEY("src_ip", TYPE_IP), KEY("src_port", TYPE_INT), KEY("dst_ip", TYPE_IP),
+					  KEY("dst_port", TYPE_INT), PROTOCOL },
+				.next = TOP_CONVERSATIONS },
+	[TOP_TARGETS] = { .name = "targets", .key_count = 1, .keys = { KEY("dst_ip", TYPE_IP) }, .next = TOP_TALKERS },
 };
 
 const struct heading_column top_measures[TOP_MEASURE_COUNT] = {
-	[TOP_BPS] = { "bps", TYPE_FLOAT, UNIT_BITS_PER_SECOND, .role = ROLE_GAUGE },
-	[TOP_PPS] = { "pps", TYPE_FLOAT, UNIT_PER_SECOND, .role = ROLE_GAUGE },
-	[TOP_BYTES] = { "bytes", TYPE_INT, UNIT_BYTES, .role = ROLE_GAUGE },
-	[TOP_PACKETS] = { "packets", TYPE_INT, UNIT_COUNT, .role = ROLE_GAUGE },
+	[TOP_BPS] = { .name = "bps", .type = TYPE_FLOAT, .unit = UNIT_BITS_PER_SECOND, .role = ROLE_GAUGE },
+	[TOP_PPS] = { .name = "pps", .type = TYPE_FLOAT, .unit = UNIT_PER_SECOND, .role = ROLE_GAUGE },
+	[TOP_BYTES] = { .name = "bytes", .type = TYPE_INT, .unit = UNIT_BYTES, .role = ROLE_GAUGE },
+	[TOP_PACKETS] = { .name = "packets", .type = TYPE_INT, .unit = UNIT_COUNT, .role = ROLE_GAUGE },
 };
 
 const char *const top_windows[TOP_WINDOW_COUNT] = { "10s", "1m", "1s" };
@@ -53,9 +59,9 @@ __attribute__((format(printf, 3, 4))) static bool append(char *text, size_t size
 	return length < size - used;
 }
 
-void top_query_table(const struct top_question *question, char query[TOP_QUERY_SIZE])
+void top_query_table(const struct top_settings *settings, char query[TOP_QUERY_SIZE])
 {
-	const struct top_view *view = &top_views[question->view];
+	const struct top_view *view = &top_views[settings->view];
 	char keys[128] = "";
 
 	for (size_t i = 0; i < view->key_count; i++)
@@ -63,11 +69,11 @@ void top_query_table(const struct top_question *question, char query[TOP_QUERY_S
 	snprintf(query, TOP_QUERY_SIZE,
 		 "SELECT %s,\n       bps, pps, SUM(len) AS bytes, COUNT(*) AS packets\n"
 		 "FROM packets [RANGE %s SLIDE 1s]%s%s\nGROUP BY %s\nORDER BY %s%s LIMIT %d",
-		 keys, top_windows[question->window], *question->filter ? "\nWHERE " : "", question->filter, keys,
-		 top_measures[question->order].name, question->ascending ? "" : " DESC", TOP_ROW_LIMIT);
+		 keys, top_windows[settings->window], *settings->filter ? "\nWHERE " : "", settings->filter, keys,
+		 top_measures[settings->order].name, settings->ascending ? "" : " DESC", TOP_ROW_LIMIT);
 }
 
-void top_query_rates(const struct top_question *question, char query[TOP_QUERY_SIZE])
+void top_query_rates(const struct top_settings *settings, char query[TOP_QUERY_SIZE])
 {
 	snprintf(query, TOP_QUERY_SIZE,
 		 "SELECT bps FILTER (WHERE direction = 'in') AS bps_in,\n"
@@ -75,19 +81,19 @@ void top_query_rates(const struct top_question *question, char query[TOP_QUERY_S
 		 "       pps FILTER (WHERE direction = 'in') AS pps_in,\n"
 		 "       pps FILTER (WHERE direction = 'out') AS pps_out\n"
 		 "FROM packets [TUMBLE 1s]%s%s",
-		 *question->filter ? "\nWHERE " : "", question->filter);
+		 *settings->filter ? "\nWHERE " : "", settings->filter);
 }
 
 static bool compiles(const char *query, struct error *error)
 {
 	struct plan *plan =
-		plan_compile(query, strlen(query), (struct plan_options){ clock_real(), .live = true }, error);
+		plan_compile(query, strlen(query), (struct plan_options){ .now = clock_real(), .live = true }, error);
 
 	plan_free(plan);
 	return plan;
 }
 
-/* A filter has to be a condition and no more. What is more cannot stand both bare and in brackets. */
+/* A filter must be one condition, with no clause after it. So it must compile both as it is and in parentheses. */
 static bool check_condition(const char *condition, size_t lead, struct error *error)
 {
 	static const char start[] = "SELECT COUNT(*) FROM packets [TUMBLE 1s] WHERE ";
@@ -123,7 +129,7 @@ static bool refuse_length(struct error *error)
 	return error_set(error, ERROR_USAGE, "a filter takes at most %d bytes", TOP_FILTER_SIZE - 1);
 }
 
-bool top_query_filter(struct top_question *question, const char *typed, struct error *error)
+bool top_query_filter(struct top_settings *settings, const char *typed, struct error *error)
 {
 	char filter[TOP_FILTER_SIZE] = "";
 	const char *implied = implied_by(typed);
@@ -134,7 +140,7 @@ bool top_query_filter(struct top_question *question, const char *typed, struct e
 		if (!check_condition(filter, strlen(implied), error))
 			return false;
 	}
-	memcpy(question->filter, filter, sizeof filter);
+	memcpy(settings->filter, filter, sizeof filter);
 	return true;
 }
 
@@ -142,7 +148,7 @@ static void write_equality(const struct heading_column *column, const struct val
 {
 	char shown[CELL_SIZE];
 
-	/* `port` is never NULL in a condition, and where one end has no port neither has. */
+	/* `port` is never NULL in a condition, and a packet has both ports or neither. */
 	if (key->type == TYPE_NULL) {
 		append(text, size, "%s IS NULL", strcmp(column->name, "port") ? column->name : "src_port");
 		return;
@@ -160,19 +166,19 @@ static bool holds_or(const char *condition)
 	return false;
 }
 
-bool top_query_drill(struct top_question *question, const struct value *keys, struct error *error)
+bool top_query_drill(struct top_settings *settings, const struct value *keys, struct error *error)
 {
-	const struct top_view *view = &top_views[question->view];
+	const struct top_view *view = &top_views[settings->view];
 	char filter[TOP_FILTER_SIZE] = "";
-	bool loose = holds_or(question->filter);
-	bool fits = append(filter, sizeof filter, loose ? "(%s)" : "%s", question->filter), narrowed = false;
+	bool loose = holds_or(settings->filter);
+	bool fits = append(filter, sizeof filter, loose ? "(%s)" : "%s", settings->filter), narrowed = false;
 
 	for (size_t i = 0; i < view->key_count; i++) {
 		char equality[2 * CELL_SIZE] = "";
 
 		write_equality(&view->keys[i], &keys[i], equality, sizeof equality);
 
-		/* What the filter says already is not said again. */
+		/* Skip a condition that the filter already has. */
 		const char *found = loose ? NULL : strstr(filter, equality),
 			   *rest = found ? found + strlen(equality) : NULL;
 
@@ -184,9 +190,9 @@ bool top_query_drill(struct top_question *question, const struct value *keys, st
 	}
 	if (!fits)
 		return refuse_length(error);
-	if (!narrowed && view->next == question->view)
+	if (!narrowed && view->next == settings->view)
 		return error_set(error, ERROR_USAGE, "this is one conversation already; Esc goes back");
-	memcpy(question->filter, filter, sizeof filter);
-	question->view = view->next;
+	memcpy(settings->filter, filter, sizeof filter);
+	settings->view = view->next;
 	return true;
 }

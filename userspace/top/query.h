@@ -29,20 +29,20 @@ extern const struct top_view top_views[TOP_VIEW_COUNT];
 extern const struct heading_column top_measures[TOP_MEASURE_COUNT];
 extern const char *const top_windows[TOP_WINDOW_COUNT];
 
-/* What the table answers. */
-struct top_question {
+/* What the user has chosen for the table. */
+struct top_settings {
 	int view, window;
 	enum top_measure order;
 	bool ascending;
 	char filter[TOP_FILTER_SIZE]; /* a condition, or empty */
 };
 
-/* Both have a line for each clause. */
-void top_query_table(const struct top_question *question, char query[TOP_QUERY_SIZE]);
-void top_query_rates(const struct top_question *question, char query[TOP_QUERY_SIZE]);
+/* Both write the query with each clause on its own line. */
+void top_query_table(const struct top_settings *settings, char query[TOP_QUERY_SIZE]);
+void top_query_rates(const struct top_settings *settings, char query[TOP_QUERY_SIZE]);
 
 /* Sets the filter to a condition, or to the one that a bare address, network, port or protocol stands for. An error is
  * located in `typed`, and changes nothing. */
-bool top_query_filter(struct top_question *question, const char *typed, struct error *error);
+bool top_query_filter(struct top_settings *settings, const char *typed, struct error *error);
 /* Narrows the filter to the row with these keys, and turns to the view that it opens into. */
-bool top_query_drill(struct top_question *question, const struct value *keys, struct error *error);
+bool top_query_drill(struct top_settings *settings, const struct value *keys, struct error *error);

@@ -11,41 +11,41 @@
 #define THREAD_OF(member) CONTAINER_OF(member, struct top_thread, member)
 
 /* Fails only once the receiver is closed, and by then the session has been cancelled. */
-static bool send_news(const struct top_thread *thread, const struct top_news *news, struct error *error)
+static bool send_event(const struct top_thread *thread, const struct top_event *event, struct error *error)
 {
-	return TEMP_FAILURE_RETRY(send(thread->sender, news, sizeof *news, MSG_NOSIGNAL)) >= 0 ||
+	return TEMP_FAILURE_RETRY(send(thread->sender, event, sizeof *event, MSG_NOSIGNAL)) >= 0 ||
 	       error_system(error, errno, "cannot pass an answer to the screen");
 }
 
 static bool send_begin(struct sink *sink, const struct tick *tick, struct error *error)
 {
-	return send_news(THREAD_OF(sink), &(struct top_news){ .kind = TOP_BEGIN, .tick = *tick }, error);
+	return send_event(THREAD_OF(sink), &(struct top_event){ .kind = TOP_BEGIN, .tick = *tick }, error);
 }
 
 static bool send_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
 	const struct top_thread *thread = THREAD_OF(sink);
-	struct top_news news = { .kind = TOP_ROW, .row.grade = grade };
+	struct top_event event = { .kind = TOP_ROW, .row.grade = grade };
 
 	/* top selects no TEXT, whose bytes last only for this call. */
-	for (size_t i = 0; i < MIN(thread->column_count, LENGTH(news.row.values)); i++)
+	for (size_t i = 0; i < MIN(thread->column_count, LENGTH(event.row.values)); i++)
 		if (values[i].type != TYPE_TEXT)
-			news.row.values[i] = values[i];
-	return send_news(thread, &news, error);
+			event.row.values[i] = values[i];
+	return send_event(thread, &event, error);
 }
 
 static bool send_end(struct sink *sink, struct error *error)
 {
-	return send_news(THREAD_OF(sink), &(struct top_news){ .kind = TOP_END }, error);
+	return send_event(THREAD_OF(sink), &(struct top_event){ .kind = TOP_END }, error);
 }
 
 static void send_notice(struct notices *notices, const char *message)
 {
-	struct top_news news = { .kind = TOP_NOTICE };
+	struct top_event event = { .kind = TOP_NOTICE };
 	struct error ignored;
 
-	snprintf(news.error.message, sizeof news.error.message, "%s", message);
-	send_news(THREAD_OF(notices), &news, &ignored);
+	snprintf(event.error.message, sizeof event.error.message, "%s", message);
+	send_event(THREAD_OF(notices), &event, &ignored);
 }
 
 static struct sink *open_sink(struct session_client *client, const struct heading *heading, struct error *error)
@@ -61,16 +61,16 @@ static struct sink *open_sink(struct session_client *client, const struct headin
 static void *run_query(void *argument)
 {
 	struct top_thread *thread = argument;
-	struct top_news news = { .kind = TOP_FAILED };
+	struct top_event event = { .kind = TOP_FAILED };
 	struct error cause;
 
 	if (session_run(thread->session, &cause))
-		error_set(&news.error, ERROR_RUNTIME, "the query was stopped from outside");
+		error_set(&event.error, ERROR_RUNTIME, "the query was stopped from outside");
 	else if (session_outcome(thread->session)->daemon_missing)
-		error_set(&news.error, cause.kind, "without -i IFACE top asks the daemon, but %s", cause.message);
+		error_set(&event.error, cause.kind, "without -i IFACE top asks the daemon, but %s", cause.message);
 	else
-		news.error = cause;
-	send_news(thread, &news, &cause);
+		event.error = cause;
+	send_event(thread, &event, &cause);
 	return NULL;
 }
 
@@ -137,11 +137,11 @@ int top_thread_descriptor(const struct top_thread *thread)
 	return thread->session ? thread->receiver : -1;
 }
 
-bool top_thread_receive(struct top_thread *thread, struct top_news *news)
+bool top_thread_receive(struct top_thread *thread, struct top_event *event)
 {
-	if (!thread->session || recv(thread->receiver, news, sizeof *news, MSG_DONTWAIT) != sizeof *news)
+	if (!thread->session || recv(thread->receiver, event, sizeof *event, MSG_DONTWAIT) != sizeof *event)
 		return false;
-	if (news->kind == TOP_FAILED)
+	if (event->kind == TOP_FAILED)
 		top_thread_stop(thread);
 	return true;
 }

@@ -10,7 +10,7 @@
 struct top_thread {
 	struct session *session; /* or NULL, and then the rest means nothing */
 	pthread_t thread;
-	int receiver, sender; /* the ends of a socket pair that carries struct top_news */
+	int receiver, sender; /* the ends of a socket pair that carries struct top_event */
 
 	/* The thread's. */
 	struct session_client client;
@@ -24,7 +24,7 @@ bool top_thread_start(struct top_thread *thread, const struct session_options *s
 		      struct error *error);
 /* Returns once nothing of it is attached any more. */
 void top_thread_stop(struct top_thread *thread);
-/* Readable when there is news; -1 if no query runs. */
+/* Readable when there is an event; -1 if no query runs. */
 int top_thread_descriptor(const struct top_thread *thread);
 /* False if there is none now. After TOP_FAILED the query is stopped. */
-bool top_thread_receive(struct top_thread *thread, struct top_news *news);
+bool top_thread_receive(struct top_thread *thread, struct top_event *event);

@@ -27,7 +27,7 @@ bool top_screen_open(struct top_screen *screen, struct error *error)
 				 "top needs a terminal, and %s is not one; in a script use a query, such as those of "
 				 "'pktql examples'",
 				 isatty(STDOUT_FILENO) ? "stdin" : "stdout");
-	use_tioctl(true); /* the terminal's own size outranks LINES and COLUMNS, which go stale */
+	use_tioctl(true); /* ask the terminal for its size: LINES and COLUMNS may be out of date */
 	screen->terminal = newterm(NULL, stdout, stdin);
 	if (!screen->terminal)
 		return refuse_terminal(error);

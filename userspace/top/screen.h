@@ -17,5 +17,5 @@ void top_screen_close(struct top_screen *screen);
 bool top_screen_canvas(const struct top_screen *screen, struct canvas *canvas);
 /* `cursor` is its column on the last row, or -1 for none. */
 void top_screen_show(const struct canvas *canvas, int cursor);
-/* The next key as keys.h has it, or false if none is waiting. It is here that a new size takes effect. */
+/* The next key as keys.h has it, or false if none is waiting. A resize also takes effect in this call. */
 bool top_screen_key(int *key);

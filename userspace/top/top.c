@@ -17,9 +17,9 @@ struct top {
 	const struct session_options *source;
 	struct top_screen screen;
 	struct top_thread threads[TOP_PART_COUNT];
-	int signals;      /* readable when one asks it to end */
+	int signals;      /* a signalfd, readable when a signal asks top to end */
 	int64_t deadline; /* on the boot clock */
-	bool answered;    /* so what it watches is there to be watched */
+	bool answered;    /* some query has given an answer */
 	struct top_model model;
 };
 
@@ -37,17 +37,17 @@ static bool start_queries(struct top *top, struct error *error)
 	return true;
 }
 
-/* Once it runs, a query that is refused leaves the user to ask another. Any other failure ends it. */
-static bool take_news(struct top *top, struct error *error)
+/* Once top has had an answer, a refused query only shows a message. Any other failure ends top. */
+static bool take_events(struct top *top, struct error *error)
 {
-	struct top_news news;
+	struct top_event event;
 
 	for (int part = 0; part < TOP_PART_COUNT; part++) {
-		while (top_thread_receive(&top->threads[part], &news)) {
-			if (news.kind == TOP_FAILED && !(top->answered && news.error.kind == ERROR_USAGE))
-				return error_set(error, news.error.kind, "%s", news.error.message);
-			top->answered |= news.kind == TOP_END;
-			top_model_hear(&top->model, part, &news);
+		while (top_thread_receive(&top->threads[part], &event)) {
+			if (event.kind == TOP_FAILED && !(top->answered && event.error.kind == ERROR_USAGE))
+				return error_set(error, event.error.kind, "%s", event.error.message);
+			top->answered |= event.kind == TOP_END;
+			top_model_take_event(&top->model, part, &event);
 		}
 	}
 	return true;
@@ -71,8 +71,8 @@ static bool draw(struct top *top, struct error *error)
 /* Until something happens, or the clock on the screen has to move. A resize interrupts it. */
 static bool wait_for_change(struct top *top, struct error *error)
 {
-	struct pollfd waits[2 + TOP_PART_COUNT] = { { STDIN_FILENO, .events = POLLIN },
-						    { top->signals, .events = POLLIN } };
+	struct pollfd waits[2 + TOP_PART_COUNT] = { { .fd = STDIN_FILENO, .events = POLLIN },
+						    { .fd = top->signals, .events = POLLIN } };
 	int64_t to_second = SECOND - clock_real() % SECOND, to_deadline = top->deadline - clock_boot();
 	int64_t left = MAX(MIN(to_second, to_deadline), 0);
 
@@ -84,11 +84,11 @@ static bool wait_for_change(struct top *top, struct error *error)
 	return true;
 }
 
-/* Keys come before news, so that they act on the rows that the user saw. */
+/* Keys come before answers, so that they act on the rows that the user saw. */
 static bool loop(struct top *top, struct error *error)
 {
 	while (!top->model.done) {
-		if (!take_news(top, error) || !draw(top, error) || !start_queries(top, error) ||
+		if (!take_events(top, error) || !draw(top, error) || !start_queries(top, error) ||
 		    !wait_for_change(top, error))
 			return false;
 		for (int key; !top->model.done && top_screen_key(&key);)
@@ -110,7 +110,7 @@ static bool catch_signals(struct top *top, struct error *error)
 	return top->signals >= 0 || error_system(error, errno, "cannot catch signals");
 }
 
-bool top_show(const struct session_options *source, const struct top_question *question, struct error *error)
+bool top_show(const struct session_options *source, const struct top_settings *settings, struct error *error)
 {
 	struct top *top = calloc(1, sizeof *top);
 
@@ -118,7 +118,7 @@ bool top_show(const struct session_options *source, const struct top_question *q
 		return error_no_memory(error);
 	top->source = source;
 	top->deadline = deadline_after(source->run.duration);
-	top_model_start(&top->model, question);
+	top_model_start(&top->model, settings);
 
 	bool good = catch_signals(top, error) && top_screen_open(&top->screen, error);
 

@@ -5,4 +5,4 @@
 
 /* Takes over the terminal until the user quits, a signal comes, or the source's duration has passed. `source` has
  * no text. */
-bool top_show(const struct session_options *source, const struct top_question *question, struct error *error);
+bool top_show(const struct session_options *source, const struct top_settings *settings, struct error *error);
