@@ -21,22 +21,22 @@ struct ipfix {
 	struct tick tick;
 
 	int64_t reached; /* every window up to here has gone into the cache */
-	int64_t since;   /* the windows from here on rebuild the cache, unless it is empty */
-	int64_t sent;    /* what left the cache up to here was sent by an earlier session */
+	int64_t since;   /* replaying the windows from here on would rebuild the cache */
+	int64_t sent;    /* records that left the cache up to here were sent by an earlier session */
 	bool muted;
 
 	struct ipfix_count made;    /* the records after `sent` so far */
-	struct ipfix_count skipped; /* the first of those, if an earlier session has sent them too */
-	bool diverged;              /* the last error was that it had sent others */
+	struct ipfix_count skipped; /* the first of those records, which an earlier session has already sent */
+	bool diverged;              /* the replay gave other records than the earlier session sent */
 
 	int64_t next_doubt; /* the earliest window whose quality is worth another notice */
 	bool told_span;
 	uint64_t packets, octets;
 };
 
-/* With a new cache, to take the windows after `from`. */
+/* Starts with an empty cache, which will take the windows after `from`. */
 bool ipfix_start(struct ipfix *ipfix, int64_t from, int64_t sent, struct error *error);
-/* There are no more windows up to `now`. */
+/* Expires flows, given that every window up to `now` has been added. */
 bool ipfix_advance(struct ipfix *ipfix, int64_t now, struct error *error);
 /* Sends a row of a window that ends before `reached`, and so is too late for the cache, as a record of its own. */
 bool ipfix_send_late(struct ipfix *ipfix, const struct tick *tick, const struct value *values, struct grade grade,
@@ -49,9 +49,11 @@ void ipfix_free(struct ipfix *ipfix);
 struct session_client *ipfix_client(struct ipfix *ipfix, struct progress *progress);
 /* Runs that session, which has been prepared. A collector that fails ends it. */
 bool ipfix_export_files(struct ipfix *ipfix, struct session *query, struct error *error);
-/* Follows the stored answers of `name` until the ending, and outlasts the collector and the daemon. The position's
- * `time` is `sent`, and its `id` is `since`, both within the definition that was made at `origin`; `seen` is where the
- * export began; `told` is the last batch of which every window up to `time` has been taken. ERROR_INCOMPLETE if the
- * collector is failing at the ending. */
+/* Exports the stored answers of `name` until it is cancelled, surviving restarts of the collector and the daemon.
+ * Returns ERROR_INCOMPLETE if the collector is failing when it is cancelled. In the position:
+ * - `origin` is when the current definition was made;
+ * - `time` and `id` hold `sent` and `since`, within that definition;
+ * - `seen` is the time at which the export began;
+ * - `told` is the last batch whose windows up to `time` have all been read. */
 bool ipfix_follow(struct ipfix *ipfix, const char *state_dir, const char *name, struct position *position,
 		  struct error *error);
