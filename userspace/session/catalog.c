@@ -65,7 +65,9 @@ static bool add_local_names(struct catalog *catalog, struct plan_options *option
 	for (size_t i = 0; i < catalog->files.count; i++)
 		if (!add_schema(catalog, rows_schema(catalog->files.readers[i]), options, error))
 			return false;
-	for (const struct stored_name *entry = stored->items; entry < stored->items + stored->count; entry++) {
+	for (size_t i = 0; i < stored->count; i++) {
+		const struct stored_name *entry = &stored->items[i];
+
 		if (entry->history && !add_schema(catalog, history_source_schema(entry->history), options, error))
 			return false;
 		uses_store |= entry->history || entry->included;
@@ -135,7 +137,9 @@ bool catalog_start_input(const struct catalog *catalog, const struct input *inpu
 {
 	const struct stored_names *stored = &catalog->stored;
 
-	for (const struct stored_name *entry = stored->items; entry < stored->items + stored->count; entry++) {
+	for (size_t i = 0; i < stored->count; i++) {
+		const struct stored_name *entry = &stored->items[i];
+
 		if (entry->history && history_source_schema(entry->history) == input->schema) {
 			*row_source = (struct row_source){ .ended = true, .history_source = entry->history };
 			return true;

@@ -119,7 +119,8 @@ void stored_names_suggest(struct stored_names *stored, struct error *error)
 	size_t named = 0;
 
 	list_once(stored);
-	for (const struct stored_name *entry = stored->items; entry < stored->items + stored->count; entry++) {
+	for (size_t i = 0; i < stored->count; i++) {
+		const struct stored_name *entry = &stored->items[i];
 		size_t used = strlen(error->message);
 		struct parsed_text parsed;
 		struct error ignored;
