@@ -59,12 +59,12 @@ static unsigned optional_among(const struct plan *plan, uint64_t columns)
 	return set;
 }
 
-struct capture_checks capture_checks_start(struct run *run, struct offline *offline)
+struct capture_checks capture_checks_start(struct run *run, struct file_executor *executor)
 {
 	const struct column_use *use = &run->plan->column_use;
 
 	return (struct capture_checks){ .run = run,
-					.offline = offline,
+					.executor = executor,
 					.needed = optional_among(run->plan, use->counted | use->compared),
 					.compared = optional_among(run->plan, use->compared) };
 }
@@ -109,8 +109,27 @@ static bool take_drop(struct capture_checks *checks, const char *path, struct dr
 			    time_or(drop.from, drop.from > 0, "its start", from),
 			    time_or(drop.to, drop.to < CAPTURE_TS_LIMIT, "its end", to));
 	return !plan->heading.graded ||
-	       offline_gap(checks->offline,
-			   (struct gap){ .from = drop.from, .to = drop.to + 1, .quality = QUALITY_PARTIAL }, error);
+	       file_executor_add_gap(checks->executor,
+				     (struct gap){ .from = drop.from, .to = drop.to + 1, .quality = QUALITY_PARTIAL },
+				     error);
+}
+
+/* Needed columns that these frames record, and no earlier one of their file did. */
+static unsigned newly_recorded(const struct capture_checks *checks, const struct frame *frames, size_t count)
+{
+	unsigned sought = checks->needed & ~checks->file.recorded, found = 0;
+
+	for (size_t column = 0; column < LENGTH(optional_columns); column++)
+		for (size_t i = 0; i < count && (sought & ~found) >> column & 1; i++)
+			found |= (unsigned)optional_columns[column].is_recorded(&frames[i]) << column;
+	return found;
+}
+
+bool capture_checks_have_news(const struct capture_checks *checks, const struct capture *capture,
+			      const struct frame *frames, size_t count)
+{
+	return !checks->file.has_frames || capture_is_pipe(capture) || capture_has_drops(capture) ||
+	       newly_recorded(checks, frames, count);
 }
 
 bool capture_checks_take(struct capture_checks *checks, struct capture *capture, const char *path,
@@ -119,9 +138,7 @@ bool capture_checks_take(struct capture_checks *checks, struct capture *capture,
 	struct drops drops;
 
 	checks->file.has_frames |= count != 0;
-	for (size_t column = 0; column < LENGTH(optional_columns); column++)
-		for (size_t i = 0; i < count && (checks->needed & ~checks->file.recorded) >> column & 1; i++)
-			checks->file.recorded |= (unsigned)optional_columns[column].is_recorded(&frames[i]) << column;
+	checks->file.recorded |= newly_recorded(checks, frames, count);
 	if (capture_is_pipe(capture)) /* its end may never come */
 		report_lacking(checks, path, checks->needed);
 	capture_take_drops(capture, &drops);

@@ -3,11 +3,12 @@
 
 #include "userspace/engine/file_executor.h"
 #include "userspace/engine/run.h"
+#include "userspace/input/capture/capture.h"
 
 /* Each set of columns has a bit for each of those that a capture may lack. */
 struct capture_checks {
 	struct run *run;
-	struct offline *offline;
+	struct file_executor *executor;
 	unsigned needed, compared; /* by the query, which counts or compares the first */
 	unsigned recorded;         /* by any file that has ended */
 	bool has_frames;           /* likewise */
@@ -18,7 +19,10 @@ struct capture_checks {
 	} file;                              /* the one being read */
 };
 
-struct capture_checks capture_checks_start(struct run *run, struct offline *offline);
+struct capture_checks capture_checks_start(struct run *run, struct file_executor *executor);
+/* Whether capture_checks_take could say or note anything after this read. If not, it need not be called. */
+bool capture_checks_have_news(const struct capture_checks *checks, const struct capture *capture,
+			      const struct frame *frames, size_t count);
 /* After each read, also one that gave no frames. */
 bool capture_checks_take(struct capture_checks *checks, struct capture *capture, const char *path,
 			 const struct frame *frames, size_t count, struct error *error);

@@ -1,6 +1,6 @@
 #include "userspace/engine/file_executor.h"
 
-#include <inttypes.h>
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -9,153 +9,103 @@
 
 #include "cql/exec/state/hash_table.h"
 #include "cql/types/secure_random.h"
-#include "cql/types/time_parse.h"
-#include "cql/types/tuple.h"
-#include "userspace/engine/time_spool.h"
+#include "userspace/engine/spooled_rows.h"
 
-_Static_assert((int)CAPTURE_NAME_LIMIT <= (int)IFACE_NAME_LIMIT, "the plan makes room for a name");
-
-enum { NATIVE_ROOM = 32 << 20, SPOOL_ROOM = 4 << 20, STEADY_ROOM = 1 << 20, HUGE_FROM = 4 << 20 };
-
-struct scanner {
-	struct native_receiver receiver;
-	struct offline *offline;
-	struct native *native;
+enum {
+	SPOOL_ROOM = 4 << 20,
+	SYNOPSIS_SPOOL_ROOM = 256 << 10, /* a synopsis promises that its memory is small */
+	HUGE_PAGES_FROM = 4 << 20,
 };
 
-/* Where the rows of one table of a scan, or of one input, wait; or gaps. */
+/* Where the partial rows of one table of a scan wait, or the rows of one input, or the gaps. */
 struct queue {
-	struct spool spool;
-	const struct layout *layout; /* NULL for an input's */
+	struct time_spool spool;
+	enum { QUEUE_PARTIALS, QUEUE_ROWS, QUEUE_GAPS } kind;
 	size_t number;               /* of the scan or input */
+	const struct layout *layout; /* of partial rows */
+	struct row_buffer rows;      /* in which an input's become batches again */
 };
 
-enum { GAP_FROM, GAP_TO, GAP_QUALITY, GAP_UNWATCHED, GAP_WORDS };
-
-struct progress_in_time {
+struct pipe_progress {
 	bool followed;
 	int64_t latest; /* -1 until it has a time */
 };
 
-struct offline {
-	struct iface_names iface_names;
+struct file_executor {
 	const struct plan *plan;
-	struct offline_options options;
+	struct file_executor_options options;
 	struct budget budget;
-	struct executor *executor;
-	struct scanner scanners[SCAN_LIMIT];
+	struct executor *inner;
+	struct iface_names iface_names;
+	struct hash_table names; /* of interfaces */
+
 	struct queue *queues; /* two for each scan, then one for each input, and one for gaps */
 	size_t queue_count;
-	struct progress_in_time *sources; /* the inputs, and then the packets */
-	bool spooling_packets, names_ifaces;
-	struct hash_table names;
-	struct frame_batch batch;
-	struct buffer encoded;
-	struct value *decoded; /* as wide as any input */
+	bool replaying; /* the queues take no more */
 
-	int64_t earliest, latest;        /* timestamps; -1 until there is one */
-	int64_t first_time, packet_time; /* of the first dated frame, and of the last */
-	int64_t answered;                /* no window that ends by this is open */
-	uint64_t late, undated;
+	struct pipe_progress *pipes; /* by input, and then for the packets */
+	int64_t answered;            /* no window that ends by this is open */
+	uint64_t late;
+	struct time_range times;
+	int64_t undated_time;
+
+	struct vector *slice_columns; /* as many as any input has */
+	int64_t row_times[BATCH_ROWS];
 };
 
 static const char *name_iface(const struct iface_names *iface_names, uint32_t iface)
 {
-	const struct hash_table *names = &((const struct offline *)iface_names)->names;
+	const struct hash_table *names = &CONTAINER_OF(iface_names, struct file_executor, iface_names)->names;
 
 	return iface ? (const char *)hash_table_key(names, hash_table_at(names, 8 * (size_t)(iface - 1))) : NULL;
 }
 
-/* Frames that have no time, and come before any that has, join the first such frame. */
-static bool merge_rows(struct offline *offline, size_t scan, const struct native_rows *rows, struct error *error)
+bool file_executor_number_iface(struct file_executor *executor, const char *name, uint32_t *number, struct error *error)
 {
-	const struct lower *lower = &offline->plan->scans[scan].lower;
-	size_t step = native_row_words(rows->layout);
-	struct partials partials = { .layout = rows->layout };
+	struct entry *entry =
+		name ? hash_table_enter(&executor->names, (const uint8_t *)name, strlen(name) + 1, error) : NULL;
 
-	for (size_t done = 0; done < rows->count; done += partials.count) {
-		const uint64_t *row = rows->words + done * step;
-		size_t most = MIN(rows->count - done, (size_t)PARTIAL_BATCH);
-
-		partials.rate = native_row_rate(lower, rows->layout, row);
-		for (partials.count = 0;
-		     partials.count < most && native_row_rate(lower, rows->layout, row) == partials.rate; row += step) {
-			partials.times[partials.count] = (int64_t)*row == UNDATED ? offline->first_time : (int64_t)*row;
-			partials.slots[partials.count++] = row + 1;
-		}
-		if (!executor_take(offline->executor, scan, &partials, error))
-			return false;
-	}
-	return true;
+	*number = entry ? (uint32_t)(hash_table_offset(&executor->names, entry) / 8 + 1) : 0;
+	return entry || !name;
 }
 
-static bool blame_lateness(const struct offline *offline, struct error *error)
+static void add_queue(struct file_executor *executor, struct queue queue, size_t room)
 {
-	if (offline->plan->slide && !offline->plan->circuit && !error->located)
-		error_set(error, ERROR_RUNTIME,
-			  "the windows that wait for late packets do not fit in memory; raise --max-memory, lower "
-			  "--lateness, or read a file");
-	return false;
+	queue.spool = time_spool_new(room, &executor->budget);
+	executor->queues[executor->queue_count++] = queue;
 }
 
-static bool take_rows(struct native_receiver *receiver, const struct native_rows *rows, struct error *error)
+static bool open_queues(struct file_executor *executor, struct error *error)
 {
-	struct offline *offline = ((struct scanner *)receiver)->offline;
-	size_t scan = (size_t)((struct scanner *)receiver - offline->scanners);
-
-	if (offline->spooling_packets)
-		return spool_add(&offline->queues[2 * scan + rows->table].spool, rows->words,
-				 rows->count * native_row_words(rows->layout), error);
-	return merge_rows(offline, scan, rows, error) || blame_lateness(offline, error);
-}
-
-static bool open_parts(struct offline *offline, uint64_t seed, struct error *error)
-{
-	const struct plan *plan = offline->plan;
-	size_t share = offline->budget.limit / 8 / MAX(plan->scan_count + plan->input_count, 1), width = 1;
-	struct spool model = { 0, MIN(share / 3, (size_t)SPOOL_ROOM), .budget = &offline->budget };
+	const struct plan *plan = executor->plan;
+	size_t share = executor->budget.limit / 8 / MAX(plan->scan_count + plan->input_count, 1);
+	size_t room = MIN(share / TIME_SPOOL_ROOMS, SPOOL_ROOM), width = 1;
 
 	for (size_t i = 0; i < plan->input_count; i++)
 		width = MAX(width, plan->inputs[i].schema->count);
-	offline->queues = calloc(2 * plan->scan_count + plan->input_count + 1, sizeof *offline->queues);
-	offline->sources = calloc(plan->input_count + 1, sizeof *offline->sources);
-	offline->decoded = calloc(width, sizeof *offline->decoded);
-	if (!offline->queues || !offline->sources || !offline->decoded)
+	executor->queues = calloc(2 * plan->scan_count + plan->input_count + 1, sizeof *executor->queues);
+	executor->pipes = calloc(plan->input_count + 1, sizeof *executor->pipes);
+	executor->slice_columns = calloc(width, sizeof *executor->slice_columns);
+	if (!executor->queues || !executor->pipes || !executor->slice_columns)
 		return error_no_memory(error);
 	for (size_t i = 0; i < 2 * plan->scan_count; i++) {
-		const struct layout *layout = &plan->scans[i / 2].layouts.items[i % 2];
+		const struct scan *scan = &plan->scans[i / 2];
 
-		offline->queues[offline->queue_count] = (struct queue){ model, layout, i / 2 };
-		if (plan->scans[i / 2].lower.steady)
-			offline->queues[offline->queue_count].spool.room = MIN(model.room, (size_t)STEADY_ROOM / 4);
-		offline->queues[offline->queue_count++].spool.row_words = native_row_words(layout);
+		add_queue(executor,
+			  (struct queue){
+				  .kind = QUEUE_PARTIALS, .number = i / 2, .layout = &scan->layouts.items[i % 2] },
+			  scan->lower.steady ? MIN(room, SYNOPSIS_SPOOL_ROOM) : room);
 	}
 	for (size_t i = 0; i < plan->input_count; i++)
-		offline->queues[offline->queue_count++] = (struct queue){ model, NULL, i };
-	model.row_words = GAP_WORDS;
-	offline->queues[offline->queue_count++] = (struct queue){ model, NULL, plan->input_count };
-	for (size_t i = 0; i < plan->scan_count; i++) {
-		struct scanner *scanner = &offline->scanners[i];
-
-		*scanner = (struct scanner){ { take_rows }, .offline = offline };
-		scanner->native = native_open(
-			&plan->scans[i],
-			&(struct native_options){
-				&scanner->receiver, &offline->budget,
-				MIN(share, (size_t)(plan->scans[i].lower.steady ? STEADY_ROOM : NATIVE_ROOM)), seed,
-				offline->options.seed, plan->risk },
-			error);
-		if (!scanner->native)
-			return false;
-		offline->batch.parses_all |= native_parses_all(scanner->native);
-	}
+		add_queue(executor, (struct queue){ .kind = QUEUE_ROWS, .number = i }, room);
+	add_queue(executor, (struct queue){ .kind = QUEUE_GAPS }, room);
 	return true;
 }
 
 /* Huge pages spare the TLB. */
 static void expect_probes(uint8_t *bytes, size_t size)
 {
-	if (size < HUGE_FROM)
+	if (size < HUGE_PAGES_FROM)
 		return;
 
 	size_t before = (uintptr_t)bytes % (size_t)getpagesize();
@@ -163,343 +113,383 @@ static void expect_probes(uint8_t *bytes, size_t size)
 	madvise(bytes - before, before + size, MADV_HUGEPAGE);
 }
 
-struct offline *offline_open(const struct plan *plan, const struct offline_options *options, struct error *error)
+struct file_executor *file_executor_open(const struct plan *plan, const struct file_executor_options *options,
+					 struct error *error)
 {
-	struct offline *offline = calloc(1, sizeof *offline);
-	uint64_t seed;
+	struct file_executor *executor = malloc(sizeof *executor);
+	uint64_t hash_seed = random_u64();
 
-	if (!offline) {
+	if (!executor) {
 		error_no_memory(error);
 		return NULL;
 	}
-	seed = random_u64();
-	offline->iface_names.name = name_iface;
-	offline->plan = plan;
-	offline->options = *options;
-	offline->budget = (struct budget){ .limit = options->max_memory, .expect_probes = expect_probes };
-	offline->spooling_packets = plan->slide;
-	offline->names_ifaces = plan_reads(plan, PACKET_FIELD(iface));
-	offline->names = (struct hash_table){ 0, seed, .budget = &offline->budget };
-	offline->earliest = offline->latest = -1;
-	offline->packet_time = UNDATED;
-	offline->executor =
-		executor_open(plan,
-			      &(struct upper_options){ &offline->budget, seed, options->sink, &offline->iface_names,
-						       options->notices, .rng = options->seed },
-			      error);
-	if (offline->executor && open_parts(offline, seed, error))
-		return offline;
-	offline_close(offline);
+	*executor = (struct file_executor){
+		.plan = plan,
+		.options = *options,
+		.budget = { .limit = options->max_memory,
+			    .used = options->source_memory,
+			    .expect_probes = expect_probes },
+		.iface_names = { .name = name_iface },
+		.names = { .seed = hash_seed, .budget = &executor->budget },
+		.times = TIME_RANGE_EMPTY,
+	};
+	executor->inner = executor_open(plan,
+					&(struct upper_options){ .budget = &executor->budget,
+								 .seed = hash_seed,
+								 .sink = options->sink,
+								 .ifaces = &executor->iface_names,
+								 .notices = options->notices,
+								 .rng = options->seed },
+					error);
+	if (executor->inner && open_queues(executor, error) && executor_tables_read(executor->inner, error))
+		return executor;
+	file_executor_close(executor);
 	return NULL;
 }
 
-void offline_close(struct offline *offline)
+void file_executor_close(struct file_executor *executor)
 {
-	if (!offline)
+	if (!executor)
 		return;
-	for (size_t i = 0; i < offline->plan->scan_count; i++)
-		native_close(offline->scanners[i].native);
-	for (size_t i = 0; i < offline->queue_count; i++)
-		spool_free(&offline->queues[i].spool);
-	executor_close(offline->executor);
-	hash_table_free(&offline->names);
-	buffer_free(&offline->encoded, &offline->budget);
-	free(offline->queues);
-	free(offline->sources);
-	free(offline->decoded);
-	free(offline);
+	for (size_t i = 0; i < executor->queue_count; i++) {
+		time_spool_free(&executor->queues[i].spool);
+		row_buffer_close(&executor->queues[i].rows);
+	}
+	executor_close(executor->inner);
+	hash_table_free(&executor->names);
+	free(executor->queues);
+	free(executor->pipes);
+	free(executor->slice_columns);
+	free(executor);
 }
 
-bool offline_tables_read(struct offline *offline, struct error *error)
+static bool rows_wait(const struct file_executor *executor)
 {
-	return executor_tables_read(offline->executor, error);
+	return executor->plan->slide && !executor->replaying;
 }
 
-static struct progress_in_time *source_at(const struct offline *offline, size_t source)
+static bool merge_partials(struct file_executor *executor, size_t scan, const struct native_rows *rows,
+			   struct error *error)
 {
-	return &offline->sources[MIN(source, offline->plan->input_count)];
-}
+	const struct lower *lower = &executor->plan->scans[scan].lower;
+	size_t step = native_row_words(rows->layout);
+	struct partials partials;
 
-void offline_follow(struct offline *offline, size_t source, bool followed)
-{
-	*source_at(offline, source) = (struct progress_in_time){ followed && offline->plan->slide, -1 };
-}
+	partials.layout = rows->layout;
+	partials.estimated = false;
+	for (size_t done = 0; done < rows->count; done += partials.count) {
+		const uint64_t *row = rows->words + done * step;
+		size_t most = MIN(rows->count - done, (size_t)PARTIAL_BATCH);
 
-static bool count_batch(struct offline *offline, struct error *error)
-{
-	for (size_t scan = 0; offline->batch.count && scan < offline->plan->scan_count; scan++)
-		if (!native_count(offline->scanners[scan].native, &offline->batch, error))
+		partials.rate = native_row_rate(lower, rows->layout, row);
+		for (partials.count = 0;
+		     partials.count < most && native_row_rate(lower, rows->layout, row) == partials.rate; row += step) {
+			partials.times[partials.count] =
+				(int64_t)*row == UNDATED ? executor->undated_time : (int64_t)*row;
+			partials.slots[partials.count++] = row + 1;
+		}
+		if (!executor_take(executor->inner, scan, &partials, error))
 			return false;
-	frame_batch_clear(&offline->batch);
+	}
 	return true;
+}
+
+/* A record is a run of partial rows of one pane, as they are. */
+static bool spool_partials(struct time_spool *spool, const struct native_rows *rows, struct error *error)
+{
+	size_t step = native_row_words(rows->layout);
+	size_t most = MAX(time_spool_record_words(spool) / step, 1) * step;
+	const uint64_t *end = rows->words + rows->count * step;
+
+	for (const uint64_t *first = rows->words, *next; first < end; first = next) {
+		const uint64_t *limit = first + MIN((size_t)(end - first), most);
+
+		for (next = first + step; next < limit && *next == *first;)
+			next += step;
+
+		uint64_t *record = time_spool_add(spool, (int64_t)*first, (size_t)(next - first), error);
+
+		if (!record)
+			return false;
+		memcpy(record, first, (size_t)(next - first) * sizeof *first);
+	}
+	return true;
+}
+
+static bool blame_lateness(const struct file_executor *executor, struct error *error)
+{
+	if (executor->plan->slide && !executor->plan->circuit && !error->located)
+		error_set(error, ERROR_RUNTIME,
+			  "the windows that wait for late packets do not fit in memory; raise --max-memory, lower "
+			  "--lateness, or read a file");
+	return false;
+}
+
+bool file_executor_add_partials(struct file_executor *executor, size_t scan, const struct native_rows *rows,
+				struct error *error)
+{
+	if (rows_wait(executor))
+		return spool_partials(&executor->queues[2 * scan + rows->table].spool, rows, error);
+	return merge_partials(executor, scan, rows, error) || blame_lateness(executor, error);
+}
+
+static bool print_plain_rows(struct file_executor *executor, struct error *error)
+{
+	return executor_advance(executor->inner, 0, error);
+}
+
+bool file_executor_end_partials(struct file_executor *executor, struct error *error)
+{
+	return executor->plan->slide || print_plain_rows(executor, error);
+}
+
+void file_executor_add_times(struct file_executor *executor, struct time_range times)
+{
+	executor->times.first = MIN(executor->times.first, times.first);
+	executor->times.last = MAX(executor->times.last, times.last);
+}
+
+void file_executor_date_undated(struct file_executor *executor, int64_t time)
+{
+	executor->undated_time = time;
+}
+
+/* Gaps wait as rows do, so that the executor holds only those near the window that it is answering. */
+bool file_executor_add_gap(struct file_executor *executor, struct gap gap, struct error *error)
+{
+	gap.from = MAX(gap.from, 0);
+	if (!rows_wait(executor)) {
+		executor_gap(executor->inner, gap);
+		return true;
+	}
+
+	uint64_t *record = time_spool_add(&executor->queues[executor->queue_count - 1].spool, gap.from,
+					  howmany(sizeof gap, sizeof *record), error);
+
+	if (record)
+		memcpy(record, &gap, sizeof gap);
+	return record;
 }
 
 /* A capture does not say when it began and ended. Its windows are taken to be watched from the first frame's second to
  * the last one's, so that a lone frame at the edge is no spike in a rate. */
-static void set_coverage(struct offline *offline)
+static void set_coverage(struct file_executor *executor)
 {
-	int64_t grain = MIN(offline->plan->slide, SECOND), from = MAX(offline->earliest, 0),
-		to = MAX(offline->latest, 0);
+	int64_t grain = MIN(executor->plan->slide, SECOND), to = MAX(executor->times.last, 0);
+	int64_t from = MIN(executor->times.first, to);
 
-	executor_set_start(offline->executor, grain ? from - from % grain : from);
-	executor_set_end(offline->executor, grain ? to + grain - to % grain : to);
+	executor_set_start(executor->inner, grain ? from - from % grain : from);
+	executor_set_end(executor->inner, grain ? to + grain - to % grain : to);
 }
 
-static bool flush(struct offline *offline, struct error *error)
+static bool flush(struct file_executor *executor, struct error *error)
 {
-	if (!count_batch(offline, error))
+	if (!executor->options.hooks->flush_all(executor->options.hooks, error))
 		return false;
-	for (size_t scan = 0; scan < offline->plan->scan_count; scan++)
-		if (!native_flush(offline->scanners[scan].native, error))
-			return false;
-	set_coverage(offline);
+	set_coverage(executor);
 	return true;
 }
 
-/* An input's row waits as its time, its length in words, and a tuple of the columns that are wanted. */
-static bool encode_row(struct offline *offline, const struct input *input, int64_t time, const struct value *row,
-		       struct error *error)
+/* One batch of an input's rows that have waited for this tick. */
+static bool replay_rows(struct file_executor *executor, struct queue *queue, int64_t tick, struct error *error)
 {
-	size_t size = 3 * sizeof(uint64_t), start = offline->encoded.size;
+	const struct input *input = &executor->plan->inputs[queue->number];
 
-	for (size_t i = 0; i < input->schema->count; i++)
-		size += input->wanted[i] ? TUPLE_VALUE_SIZE + (row[i].type == TYPE_TEXT ? row[i].text.length : 0) : 0;
-
-	uint64_t *words = (uint64_t *)buffer_extend(&offline->encoded, size, &offline->budget, error);
-
-	if (!words)
+	if (!queue->rows.capacity && !row_buffer_open(&queue->rows, input->schema, input->wanted,
+						      row_buffer_batch_capacity(input->schema, input->wanted), error))
+		return false;
+	if (!spooled_rows_take(&queue->spool, &queue->rows, error))
 		return false;
 
-	uint8_t *end = (uint8_t *)(words + 2);
+	struct row_batch batch = *row_buffer_batch(&queue->rows, 0);
 
-	for (size_t i = 0; i < input->schema->count; i++)
-		if (input->wanted[i])
-			end = tuple_put(end, &row[i]);
-	memset(end, 0, 7);
-	words[0] = (uint64_t)time;
-	words[1] = howmany((size_t)(end - (uint8_t *)words), 8);
-	offline->encoded.size = start + 8 * words[1];
-	return true;
+	for (size_t row = 0; row < batch.count; row++)
+		executor->row_times[row] = tick;
+	batch.times = executor->row_times;
+	return executor_push(executor->inner, queue->number, &batch, error);
 }
 
-static bool decode_rows(struct offline *offline, size_t number, const uint64_t *rows, size_t words, struct error *error)
+static bool replay_some(struct file_executor *executor, struct queue *queue, int64_t time, struct error *error)
 {
-	const struct input *input = &offline->plan->inputs[number];
+	if (queue->kind == QUEUE_ROWS)
+		return replay_rows(executor, queue, time, error);
 
-	memset(offline->decoded, 0, input->schema->count * sizeof *offline->decoded);
-	for (const uint64_t *row = rows; row < rows + words; row += row[1]) {
-		const uint8_t *tuple = (const uint8_t *)(row + 2);
+	size_t words;
+	const uint64_t *record = time_spool_peek(&queue->spool, &words);
 
-		for (size_t i = 0; i < input->schema->count; i++)
-			if (input->wanted[i])
-				tuple = tuple_get(tuple, &offline->decoded[i]);
-		if (!executor_feed(offline->executor, number, (int64_t)*row, offline->decoded, error))
+	if (queue->kind == QUEUE_GAPS) {
+		struct gap gap;
+
+		memcpy(&gap, record, sizeof gap);
+		executor_gap(executor->inner, gap);
+	} else {
+		struct native_rows rows = { .layout = queue->layout,
+					    .words = record,
+					    .count = words / native_row_words(queue->layout) };
+
+		if (!merge_partials(executor, queue->number, &rows, error))
 			return false;
 	}
-	return true;
+	return time_spool_skip(&queue->spool, error);
 }
 
-static bool hand_on(struct offline *offline, const struct queue *queue, const uint64_t *rows, size_t words,
-		    struct error *error)
+/* Gives the executor the rows that wait for a time before `until`, in order, answering each window as it is passed. */
+static bool replay(struct file_executor *executor, int64_t until, struct error *error)
 {
-	if (queue->layout)
-		return merge_rows(offline, queue->number,
-				  &(struct native_rows){ queue->layout, 0, rows, words / queue->spool.row_words },
-				  error);
-	if (queue->number < offline->plan->input_count)
-		return decode_rows(offline, queue->number, rows, words, error);
-	for (const uint64_t *gap = rows; gap < rows + words; gap += GAP_WORDS)
-		executor_gap(offline->executor, (struct gap){ (int64_t)gap[GAP_FROM], (int64_t)gap[GAP_TO],
-							      (enum quality)gap[GAP_QUALITY], gap[GAP_UNWATCHED] });
-	return true;
-}
-
-/* Hands on the rows that wait for a time before `until`, in order, answering each window as it is passed. */
-static bool replay(struct offline *offline, int64_t until, struct error *error)
-{
+	struct queue *end = executor->queues + executor->queue_count;
 	int64_t reached = UNDATED;
 
-	offline->spooling_packets = false;
-	for (size_t i = 0; i < offline->queue_count; i++)
-		if (!spool_rewind(&offline->queues[i].spool, error))
+	for (struct queue *queue = executor->queues; !executor->replaying && queue < end; queue++)
+		if (!time_spool_rewind(&queue->spool, error))
 			return false;
-	while (!executor_is_done(offline->executor)) {
-		struct queue *first = offline->queues;
-		size_t words;
+	executor->replaying = true;
+	while (!executor_is_done(executor->inner)) {
+		struct queue *first = executor->queues;
 
-		for (struct queue *queue = offline->queues; queue < offline->queues + offline->queue_count; queue++)
-			if (spool_next_time(&queue->spool) < spool_next_time(&first->spool))
+		for (struct queue *queue = first + 1; queue < end; queue++)
+			if (time_spool_next_time(&queue->spool) < time_spool_next_time(&first->spool))
 				first = queue;
 
-		int64_t time = spool_next_time(&first->spool);
+		int64_t time = time_spool_next_time(&first->spool);
 
 		if (time >= until)
 			break;
-		if (time > reached && !executor_advance(offline->executor, time, error))
+		if ((time > reached && !executor_advance(executor->inner, time, error)) ||
+		    !replay_some(executor, first, time, error))
 			return false;
 		reached = time;
+	}
+	return true;
+}
 
-		const uint64_t *rows = spool_peek(&first->spool, &words);
+void file_executor_follow(struct file_executor *executor, size_t input, bool followed)
+{
+	executor->pipes[input] = (struct pipe_progress){ .followed = followed && executor->plan->slide, .latest = -1 };
+}
 
-		if (!hand_on(offline, first, rows, words, error) || !spool_skip(&first->spool, words, error))
+/* The time that all followed pipes, but for one, are past by the lateness. */
+static int64_t time_passed(const struct file_executor *executor, size_t left_out)
+{
+	int64_t passed = INT64_MAX;
+
+	for (size_t i = 0; i <= executor->plan->input_count; i++)
+		if (executor->pipes[i].followed && i != left_out)
+			passed = MIN(passed, executor->pipes[i].latest - executor->options.lateness);
+	return passed;
+}
+
+struct watermark file_executor_watermark(const struct file_executor *executor, size_t input)
+{
+	int64_t next_tick = executor->answered + executor->plan->slide;
+	struct watermark watermark = { .late_before = INT64_MIN, .due = INT64_MAX };
+
+	if (!executor->pipes[input].followed)
+		return watermark;
+	watermark.late_before = executor->answered;
+	if (time_passed(executor, input) >= next_tick && executor->options.lateness < INT64_MAX - next_tick)
+		watermark.due = next_tick + executor->options.lateness;
+	return watermark;
+}
+
+bool file_executor_reach(struct file_executor *executor, size_t input, int64_t latest, uint64_t late,
+			 struct error *error)
+{
+	struct pipe_progress *pipe = &executor->pipes[input];
+	int64_t slide = executor->plan->slide;
+
+	executor->late += late;
+	pipe->latest = MAX(pipe->latest, latest);
+
+	int64_t passed = time_passed(executor, SIZE_MAX);
+
+	if (!pipe->followed || passed < executor->answered + slide)
+		return true;
+	executor->answered = passed - passed % slide;
+	return flush(executor, error) && replay(executor, executor->answered, error) &&
+	       executor_advance(executor->inner, executor->answered, error);
+}
+
+/* Runs of rows that are not late, each up to one that lets a window be answered. */
+static bool follow_rows(struct file_executor *executor, size_t input, const struct row_batch *rows, struct error *error)
+{
+	struct row_batch slice = { .columns = executor->slice_columns, .width = rows->width, .weights = rows->weights };
+
+	for (size_t first = 0, end = 0; first < rows->count; first = end) {
+		struct watermark watermark = file_executor_watermark(executor, input);
+		struct time_range times = TIME_RANGE_EMPTY;
+		uint64_t late = 0;
+
+		for (; first < rows->count && rows->times[first] < watermark.late_before; first++)
+			late++;
+		for (end = first;
+		     end < rows->count && rows->times[end] >= watermark.late_before && times.last < watermark.due;
+		     end++)
+			time_range_add(&times, rows->times[end]);
+		for (size_t i = 0; i < rows->width; i++)
+			slice.columns[i] = vector_from(rows->columns[i], first);
+		slice.weights = rows->weights + first;
+		slice.times = rows->times + first;
+		slice.count = end - first;
+		file_executor_add_times(executor, times);
+		if ((slice.count && !executor_push(executor->inner, input, &slice, error)) ||
+		    !file_executor_reach(executor, input, times.last, late, error))
 			return false;
 	}
 	return true;
 }
 
-/* Answers the windows that the pipes have left behind. */
-static bool follow_pipes(struct offline *offline, struct progress_in_time *source, int64_t time, struct error *error)
+bool file_executor_add_rows(struct file_executor *executor, size_t input, const struct row_batch *rows,
+			    struct error *error)
 {
-	int64_t slide = offline->plan->slide, passed = INT64_MAX;
+	const struct plan *plan = executor->plan;
+	struct row_batch dated = *rows;
+	struct time_range times = TIME_RANGE_EMPTY;
 
-	source->latest = MAX(source->latest, time);
-	if (!slide || source->latest - offline->options.lateness < offline->answered + slide)
-		return true;
-	for (size_t i = 0; i <= offline->plan->input_count; i++)
-		if (offline->sources[i].followed)
-			passed = MIN(passed, offline->sources[i].latest - offline->options.lateness);
-	if (passed < offline->answered + slide)
-		return true;
-	offline->answered = passed - passed % slide;
-	return flush(offline, error) && replay(offline, offline->answered, error) &&
-	       executor_advance(offline->executor, offline->answered, error);
-}
-
-/* Whether a row of this time is counted. */
-static bool admit(struct offline *offline, const struct progress_in_time *source, int64_t time)
-{
-	if (time == UNDATED)
-		return true;
-	if (source->followed && time < offline->answered) {
-		offline->late++;
-		return false;
+	assert(rows->count <= BATCH_ROWS);
+	if (!rows->times) {
+		dated.times = executor->row_times;
+		for (size_t row = 0; row < rows->count; row++)
+			dated.times[row] = UNDATED;
+	} else if (executor->pipes[input].followed) {
+		return follow_rows(executor, input, rows, error) && print_plain_rows(executor, error);
+	} else {
+		for (size_t row = 0; row < rows->count; row++)
+			time_range_add(&times, rows->times[row]);
+		assert(times.first >= 0);
+		file_executor_add_times(executor, times);
 	}
-	offline->earliest = (int64_t)MIN((uint64_t)offline->earliest, (uint64_t)time);
-	offline->latest = MAX(offline->latest, time);
-	return true;
+	if (rows->times && rows_wait(executor))
+		return spooled_rows_add(&executor->queues[2 * plan->scan_count + input].spool, &plan->inputs[input],
+					rows, plan->slide, error);
+	return executor_push(executor->inner, input, &dated, error) && print_plain_rows(executor, error);
 }
 
-/* Rows that are printed as they come are, once for each batch. */
-static bool end_batch(struct offline *offline, struct error *error)
+bool file_executor_preview(struct file_executor *executor, struct error *error)
 {
-	return executor_advance(offline->executor, 0, error);
+	return executor->plan->slide ||
+	       (flush(executor, error) && executor_preview(executor->inner, MAX(executor->times.last, 0), error));
 }
 
-static bool number_iface(struct offline *offline, const char *name, uint32_t *iface, struct error *error)
+bool file_executor_finish(struct file_executor *executor, const volatile sig_atomic_t *stop, struct error *error)
 {
-	struct entry *entry =
-		name ? hash_table_enter(&offline->names, (const uint8_t *)name, strlen(name) + 1, error) : NULL;
-
-	*iface = entry ? (uint32_t)(hash_table_offset(&offline->names, entry) / 8 + 1) : 0;
-	return entry || !name;
+	budget_return(&executor->budget, executor->options.source_memory);
+	executor_heed(executor->inner, stop);
+	set_coverage(executor);
+	return replay(executor, INT64_MAX, error) &&
+	       executor_finish(executor->inner, MAX(executor->times.last, 0), error);
 }
 
-bool offline_take(struct offline *offline, const struct frame *frames, size_t count, struct error *error)
+const struct executor *file_executor_inner(const struct file_executor *executor)
 {
-	struct progress_in_time *source = source_at(offline, OFFLINE_PACKETS);
-	const char *name = NULL;
-	uint32_t iface = 0;
-
-	for (const struct frame *frame = frames; frame < frames + count; frame++) {
-		int64_t ts = frame->ts;
-
-		if (ts >= 0 && offline->packet_time == UNDATED)
-			offline->first_time = ts;
-		offline->packet_time = ts >= 0 ? ts : offline->packet_time;
-		offline->undated += ts < 0;
-		if (!admit(offline, source, offline->packet_time))
-			continue;
-		if (offline->names_ifaces && frame->iface != name &&
-		    !number_iface(offline, frame->iface, &iface, error))
-			return false;
-		name = frame->iface;
-		frame_batch_add(&offline->batch,
-				(struct batched_frame){ frame->bytes, frame->captured, frame->len, iface, frame->link,
-							frame->direction, ts, offline->packet_time });
-		if (source->followed && !follow_pipes(offline, source, ts, error))
-			return false;
-	}
-	return count_batch(offline, error) && (offline->plan->slide || end_batch(offline, error));
+	return executor->inner;
 }
 
-bool offline_take_rows(struct offline *offline, size_t number, const struct value *values, size_t count,
-		       struct error *error)
+uint64_t file_executor_late_count(const struct file_executor *executor)
 {
-	const struct input *input = &offline->plan->inputs[number];
-	struct progress_in_time *source = source_at(offline, number);
-	size_t width = input->schema->count, column = schema_time(input->schema);
-	int64_t slide = offline->plan->slide, tick = UNDATED;
-	bool waits = slide && column < width && !source->followed;
-
-	for (const struct value *row = values; row < values + count * width; row += width) {
-		int64_t time = column < width ? MAX(row[column].integer, 0) : UNDATED;
-
-		if (!admit(offline, source, time))
-			continue;
-		if (waits && (uint64_t)time - (uint64_t)tick >= (uint64_t)slide)
-			tick = time - time % slide;
-		if (!(waits ? encode_row(offline, input, tick, row, error)
-			    : executor_feed(offline->executor, number, time, row, error)) ||
-		    (source->followed && !follow_pipes(offline, source, time, error)))
-			return false;
-	}
-
-	size_t words = offline->encoded.size / 8;
-
-	offline->encoded.size = 0;
-	if (input->schema->stored && !waits)
-		return true; /* its rows come one at a time */
-	return waits ? spool_add(&offline->queues[2 * offline->plan->scan_count + number].spool,
-				 (const uint64_t *)offline->encoded.bytes, words, error)
-		     : end_batch(offline, error);
+	return executor->late;
 }
 
-void offline_span(struct offline *offline, int64_t from, int64_t to)
+struct time_range file_executor_times(const struct file_executor *executor)
 {
-	admit(offline, &(struct progress_in_time){ 0 }, MAX(from, 0));
-	admit(offline, &(struct progress_in_time){ 0 }, MAX(to - 1, 0));
-}
-
-/* Gaps wait as rows do, so that only those near the window being answered are held. */
-bool offline_gap(struct offline *offline, struct gap gap, struct error *error)
-{
-	const uint64_t row[GAP_WORDS] = { (uint64_t)MAX(gap.from, 0), (uint64_t)gap.to, gap.quality, gap.unwatched };
-	struct queue *queue = &offline->queues[offline->queue_count - 1];
-
-	return offline->plan->slide ? spool_add(&queue->spool, row, GAP_WORDS, error)
-				    : hand_on(offline, queue, row, GAP_WORDS, error);
-}
-
-bool offline_preview(struct offline *offline, struct error *error)
-{
-	return offline->plan->slide ||
-	       (flush(offline, error) && executor_preview(offline->executor, MAX(offline->latest, 0), error));
-}
-
-bool offline_finish(struct offline *offline, const volatile sig_atomic_t *stop, struct error *error)
-{
-	executor_heed(offline->executor, stop);
-	if (!flush(offline, error) || !replay(offline, INT64_MAX, error) ||
-	    !executor_finish(offline->executor, MAX(offline->latest, 0), error))
-		return false;
-	if (offline->undated && offline->plan->slide)
-		notices_say(offline->options.notices,
-			    "%" PRIu64 " packets have no timestamp; each was counted in its neighbour's window",
-			    offline->undated);
-	return true;
-}
-
-const struct executor *offline_executor(const struct offline *offline)
-{
-	return offline->executor;
-}
-
-uint64_t offline_late_count(const struct offline *offline)
-{
-	return offline->late;
-}
-
-struct time_range offline_times(const struct offline *offline)
-{
-	return (struct time_range){ .first = offline->earliest, .last = offline->latest };
+	return executor->times;
 }

@@ -4,12 +4,17 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "cql/types/row_buffer.h"
 #include "cql/types/time_parse.h"
+#include "userspace/engine/data_source.h"
 #include "userspace/engine/stored_columns.h"
+#include "userspace/store/cold/slab.h"
 #include "userspace/store/read/history.h"
 
 struct history_source {
+	struct data_source source;
 	struct sink sink;
+	struct history_scan scan;
 	struct gap_visitor gaps;
 	struct definition_visitor definitions;
 	struct history *history;
@@ -19,7 +24,9 @@ struct history_source {
 	struct schema_column *columns;
 	struct value *row;
 
-	struct history_source_reader *reader;
+	/* While a query runs. */
+	bool *wanted;           /* the input's columns, and its time */
+	struct row_buffer rows; /* not yet given */
 	int64_t from, to;
 	struct tick tick;
 	int64_t before; /* the end of the last earlier tick */
@@ -109,18 +116,59 @@ const struct schema *history_source_schema(const struct history_source *history_
 	return &history_source->schema;
 }
 
-bool history_source_is_intact(const struct history_source *history_source)
+/* False also if no more rows are wanted, which is how the history is made to stop. `stopped` tells the two apart. */
+static bool pause_reading(struct data_source *source, struct error *error)
 {
-	struct error ignored;
+	bool good = source->hooks->pause(source->hooks, source, error);
 
-	return history_intact(history_source->history, &ignored);
+	source->stopped &= good;
+	return good && !source->stopped;
+}
+
+static bool give_rows(struct history_source *history_source, struct error *error)
+{
+	struct data_source *source = &history_source->source;
+	struct row_batch batch = *row_buffer_batch(&history_source->rows, 0);
+	int64_t times[BATCH_ROWS];
+
+	if (!batch.count)
+		return true;
+	for (size_t row = 0; batch.times && row < batch.count; row++)
+		times[row] = MAX(batch.times[row], 0);
+	batch.times = batch.times ? times : NULL;
+	source->rows += batch.count;
+	if (!file_executor_add_rows(source->executor, source->input, &batch, error))
+		return false;
+	row_buffer_clear(&history_source->rows);
+	return true;
+}
+
+static bool give_and_pause(struct history_source *history_source, struct error *error)
+{
+	return give_rows(history_source, error) && pause_reading(&history_source->source, error);
+}
+
+/* Rows that are printed as they come do not wait for a full batch. They may reach a LIMIT, past which nothing is read.
+ */
+static bool give_plain_rows(struct history_source *history_source, struct error *error)
+{
+	return !history_source->source.run->plan->heading.streamed || !history_source->rows.count ||
+	       give_and_pause(history_source, error);
+}
+
+static bool end_block(struct history_scan *scan, struct error *error)
+{
+	struct history_source *history_source = CONTAINER_OF(scan, struct history_source, scan);
+
+	return give_plain_rows(history_source, error) && pause_reading(&history_source->source, error);
 }
 
 static bool note_gap(struct history_source *history_source, struct gap gap, struct error *error)
 {
 	gap.from = MAX(gap.from, history_source->from);
 	gap.to = MIN(gap.to, history_source->to);
-	return gap.from >= gap.to || history_source->reader->gap(history_source->reader, gap, error);
+	return gap.from >= gap.to || (give_plain_rows(history_source, error) &&
+				      file_executor_add_gap(history_source->source.executor, gap, error));
 }
 
 static bool take_gap(struct gap_visitor *visitor, int64_t from, int64_t to, struct error *error)
@@ -194,7 +242,7 @@ static void check_fit(struct history_source *history_source, const struct tick *
 /* What an answer with no start lacks may lie anywhere since the one before. */
 static bool begin_answer(struct sink *sink, const struct tick *tick, struct error *error)
 {
-	struct history_source *history_source = (struct history_source *)sink;
+	struct history_source *history_source = CONTAINER_OF(sink, struct history_source, sink);
 	const struct heading *heading = history_source->heading;
 	enum quality quality = history_source->lacking ? QUALITY_PARTIAL : tick->quality;
 	struct value *extras = history_source->row + history_source->schema.count - STORED_EXTRAS;
@@ -214,63 +262,241 @@ static bool begin_answer(struct sink *sink, const struct tick *tick, struct erro
 			error);
 }
 
+static struct value error_of(struct grade grade)
+{
+	return grade.bounded || grade.quality <= QUALITY_SHORT ? value_real(grade.error) : (struct value){ 0 };
+}
+
+/* A row of a hot block. */
 static bool take_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
-	struct history_source *history_source = (struct history_source *)sink;
+	struct history_source *history_source = CONTAINER_OF(sink, struct history_source, sink);
 	const struct schema *schema = &history_source->schema;
 	struct value *extras = history_source->row + schema->count - STORED_EXTRAS,
-		     *time = &history_source->row[schema_time(schema)];
-	const char *quality = quality_name(grade.quality);
+		     *time = &history_source->row[history_source->rows.time];
 
 	column_map_row(&history_source->map, &history_source->stored, values,
 		       history_source->row + schema->first_stored);
 	if (schema->first_stored || (time < extras && time->type == TYPE_NULL))
 		*time = value_integer(TYPE_TIME, history_source->tick.end - 1);
-	extras[STORED_QUALITY] = value_string(quality);
-	extras[STORED_ERROR] =
-		grade.bounded || grade.quality <= QUALITY_SHORT ? value_real(grade.error) : (struct value){ 0 };
-	return history_source->reader->row(history_source->reader, history_source->row, error) &&
-	       !history_source->reader->done;
+	extras[STORED_QUALITY] = value_string(quality_name(grade.quality));
+	extras[STORED_ERROR] = error_of(grade);
+	return row_buffer_add(&history_source->rows, history_source->row, error) &&
+	       (!row_buffer_is_full(&history_source->rows) || give_and_pause(history_source, error));
 }
 
-bool history_source_play(struct history_source *history_source, const struct input *input,
-			 struct history_source_reader *reader, struct notices *notices, bool *complete,
-			 struct error *error)
+/* A column of the buffer, from its first free row. */
+static struct vector free_part(const struct history_source *history_source, size_t column)
 {
-	int64_t from, to;
+	return vector_from(history_source->rows.columns[column], history_source->rows.count);
+}
 
-	*complete = true;
-	history_source->definitions.visit = begin_definition;
-	history_include_all(history_source->history, &history_source->definitions);
-	if (!history_span(history_source->history, &from, &to, error))
+static bool read_grades(struct history_source *history_source, struct slab_rows rows)
+{
+	size_t extras = history_source->schema.count - STORED_EXTRAS, grades = history_source->heading->count;
+	struct vector names = free_part(history_source, extras + STORED_QUALITY);
+	struct vector errors = free_part(history_source, extras + STORED_ERROR);
+	int64_t qualities[BATCH_ROWS];
+	bool nulls[BATCH_ROWS];
+
+	if (!names.nulls && !errors.nulls)
+		return true;
+	if (!slab_rows_read(rows, grades + SLAB_QUALITY,
+			    &(struct vector){ .type = TYPE_INT, .nulls = nulls, .integers = qualities }) ||
+	    (errors.nulls && !slab_rows_read(rows, grades + SLAB_ERROR, &errors)))
 		return false;
-	history_source->sink = (struct sink){ begin_answer, take_row, sink_skip_end };
-	history_source->gaps.visit = take_gap;
-	history_source->reader = reader;
-	history_source->input = input;
-	history_source->notices = notices;
-	history_source->from = MAX(from, input->from);
-	history_source->to = MIN(to, input->to);
-	if (history_source->from < history_source->to)
-		reader->span(reader, history_source->from, history_source->to);
+
+	struct value name = { 0 };
+
+	for (size_t row = 0; names.nulls && row < rows.count; row++) {
+		if (!row || qualities[row] != qualities[row - 1])
+			name = value_string(quality_name((enum quality)qualities[row]));
+		vector_set(&names, row, &name);
+	}
+	for (size_t row = 0; errors.nulls && row < rows.count; row++) {
+		struct value bound = error_of((struct grade){ .quality = (enum quality)qualities[row],
+							      .bounded = !errors.nulls[row],
+							      .error = errors.reals[row] });
+
+		vector_set(&errors, row, &bound);
+	}
+	return true;
+}
+
+/* As take_row does, but leaves the rows past the buffer's end, with their text borrowed. */
+static bool read_columns(struct history_source *history_source, struct slab_rows rows)
+{
+	const struct schema *schema = &history_source->schema;
+	size_t extras = schema->count - STORED_EXTRAS, time = history_source->rows.time;
+	struct value tick_time = value_integer(TYPE_TIME, history_source->tick.end - 1);
+
+	for (size_t i = 0; i < extras + STORED_QUALITY; i++) {
+		struct vector column = free_part(history_source, i);
+
+		if (!column.nulls)
+			continue;
+		if (i == time && schema->first_stored)
+			vector_fill(&column, &tick_time, rows.count);
+		else if (i < schema->first_stored || i >= extras)
+			vector_fill(&column, &history_source->row[i], rows.count);
+		else if (!column_map_read(&history_source->map, history_source->heading, rows, i - schema->first_stored,
+					  &column))
+			return false;
+		for (size_t row = 0; i == time && !schema->first_stored && row < rows.count; row++)
+			if (column.nulls[row])
+				vector_set(&column, row, &tick_time);
+	}
+	return read_grades(history_source, rows);
+}
+
+/* Adds as many of those rows to the buffer as their text leaves room for. */
+static bool keep_rows(struct history_source *history_source, size_t count, struct error *error)
+{
+	struct row_buffer *rows = &history_source->rows;
+	const struct vector *own_end = rows->columns + rows->width - STORED_EXTRAS;
+	size_t end = rows->count + count;
+	bool has_text = false;
+
+	for (const struct vector *column = rows->columns; column < own_end; column++)
+		has_text |= column->nulls && column->type == TYPE_TEXT;
+	for (; has_text && rows->count < end && !row_buffer_is_full(rows); rows->count++)
+		for (const struct vector *column = rows->columns; column < own_end; column++)
+			if (column->nulls && column->type == TYPE_TEXT && !column->nulls[rows->count] &&
+			    !row_buffer_keep_text(rows, &column->values[rows->count], error))
+				return false;
+	if (!has_text)
+		rows->count = end;
+	return true;
+}
+
+/* Rows of a cold block. */
+static bool take_columns(struct slab_sink *sink, struct slab_rows rows, struct error *error)
+{
+	struct history_source *history_source = CONTAINER_OF(sink, struct history_source, scan.columns);
+	struct row_buffer *buffer = &history_source->rows;
+
+	while (rows.count) {
+		struct slab_rows part = rows;
+		size_t before = buffer->count;
+
+		part.count = MIN(rows.count, buffer->capacity - before);
+		if (!read_columns(history_source, part) || !keep_rows(history_source, part.count, error))
+			return false;
+		rows.places += buffer->count - before;
+		rows.count -= buffer->count - before;
+		if (row_buffer_is_full(buffer) && !give_and_pause(history_source, error))
+			return false;
+	}
+	return true;
+}
+
+/* Tells the executor the time that the rows stand for, and whether more was asked for than is stored. */
+static bool give_span(struct history_source *history_source, struct error *error)
+{
+	const struct input *input = history_source->input;
+	struct file_executor *executor = history_source->source.executor;
+	int64_t first, last;
+
+	if (!history_span(history_source->history, &first, &last, error))
+		return false;
+
+	int64_t from = history_source->from = MAX(first, input->from), to = history_source->to = MIN(last, input->to);
+	bool beyond = (input->from > INT64_MIN && input->from < first) || (input->to < INT64_MAX && input->to > last);
+
+	if (from < to)
+		file_executor_add_times(executor, (struct time_range){ .first = MAX(from, 0), .last = MAX(to - 1, 0) });
 	else if (input->from < input->to && history_source->schema.first_stored)
-		notices_say(notices, "nothing is stored of '%s' for that time", history_source->schema.name);
-	/* Time that was asked for, and lies before or after all that is stored. */
-	if (((input->from > INT64_MIN && input->from < from) || (input->to < INT64_MAX && input->to > to) ||
-	     history_source->from >= history_source->to) &&
-	    !reader->gap(reader,
-			 (struct gap){ history_source->from, history_source->from + 1, .quality = QUALITY_SHORT },
-			 error))
+		notices_say(history_source->notices, "nothing is stored of '%s' for that time",
+			    history_source->schema.name);
+	return (from < to && !beyond) ||
+	       file_executor_add_gap(executor, (struct gap){ .from = from, .to = from + 1, .quality = QUALITY_SHORT },
+				     error);
+}
+
+static bool play(struct history_source *history_source, bool *complete, struct error *error)
+{
+	const struct input *input = history_source->input;
+	struct history *history = history_source->history;
+
+	if (!give_span(history_source, error))
 		return false;
 	if (input->from >= input->to)
 		return true;
 	if (history_source->schema.first_stored)
-		history_limit(history_source->history, input->from, input->to);
-	if (!history_each_gap(history_source->history, &history_source->gaps, error))
-		return false;
-
-	bool good = history_play(history_source->history, &history_source->sink, notices, complete, error);
-
-	*complete &= !history_source->lacked;
-	return good || reader->done;
+		history_limit(history, input->from, input->to);
+	return history_each_gap(history, &history_source->gaps, error) &&
+	       history_play(history, &history_source->sink, history_source->notices, complete, error);
 }
+
+/* All of it in one read, with pauses. */
+static bool read_history(struct data_source *source, struct error *error)
+{
+	struct history_source *history_source = CONTAINER_OF(source, struct history_source, source);
+	struct error ignored;
+	bool complete = true;
+
+	source->ended = play(history_source, &complete, error);
+	if (!source->ended && !source->stopped)
+		return false;
+	source->run->inexact |= !complete || history_source->lacked;
+	source->run->incomplete |= !history_intact(history_source->history, &ignored);
+	return give_rows(history_source, error);
+}
+
+static void end_reading(struct data_source *source)
+{
+	struct history_source *history_source = CONTAINER_OF(source, struct history_source, source);
+
+	row_buffer_close(&history_source->rows);
+	free(history_source->wanted);
+	history_source->wanted = NULL;
+}
+
+static bool open_buffer(struct history_source *history_source, struct error *error)
+{
+	const struct schema *schema = &history_source->schema;
+	bool *wanted = history_source->wanted = calloc(schema->count + 1, sizeof *wanted);
+
+	if (!wanted)
+		return error_no_memory(error);
+	memcpy(wanted, history_source->input->wanted, schema->count * sizeof *wanted);
+	wanted[schema_time(schema)] = true;
+	return row_buffer_open(&history_source->rows, schema, wanted, row_buffer_batch_capacity(schema, wanted), error);
+}
+
+static struct data_source *begin_reading(const struct data_source *base, struct error *error)
+{
+	const struct run *run = base->run;
+	struct history_source *history_source = run->row_sources[base->input].history_source;
+
+	history_source->source = *base;
+	history_source->source.name = history_source->schema.name;
+	history_source->source.readable = true;
+	history_source->input = &run->plan->inputs[base->input];
+	history_source->notices = run->notices;
+	history_source->sink = (struct sink){ .begin = begin_answer, .row = take_row, .end = sink_skip_end };
+	history_source->scan = (struct history_scan){
+		.columns.take = take_columns, .end_block = end_block, .threads = run->threads, .memory = base->memory
+	};
+	history_source->gaps.visit = take_gap;
+	history_source->definitions.visit = begin_definition;
+	history_include_all(history_source->history, &history_source->definitions);
+	history_scan_with(history_source->history, &history_source->scan);
+	if (open_buffer(history_source, error))
+		return &history_source->source;
+	end_reading(&history_source->source);
+	return NULL;
+}
+
+static bool serves_history(const struct run *run, size_t input)
+{
+	return input < run->plan->input_count && run->row_sources[input].history_source;
+}
+
+const struct data_source_type history_source_type = {
+	.unit = "stored rows",
+	.serves = serves_history,
+	.open = begin_reading,
+	.read = read_history,
+	.close = end_reading,
+};

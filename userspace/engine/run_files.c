@@ -1,292 +1,222 @@
-/* Runs a query over files: its tables first, then the files that end, and last the pipes, which are followed together.
+/* Runs a query over files: its tables first, then each source that ends, and last the pipes, which are read together.
  */
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cql/types/time_parse.h"
-#include "userspace/engine/capture_checks.h"
+#include "userspace/engine/data_source.h"
 #include "userspace/kernel/clock.h"
 #include "userspace/output/progress.h"
+#include "userspace/system/work_queue.h"
 
-enum { ATTEND_EVERY = 16 }; /* batches */
+enum { IDLE_WAIT_MS = 100 };
 
-struct reading {
+struct driver {
 	struct run *run;
-	struct offline *offline;
-	struct capture_checks checks;
+	struct file_executor *executor;
+	struct source_hooks hooks;
+	struct data_source **sources; /* in the order of reading; each is NULL once it is closed */
+	size_t source_count;
+	struct pollfd *waits; /* one for each source, and one for the stop flag */
+
 	int64_t deadline, next_showing; /* on the boot clock */
-	uint64_t rows;
-	unsigned batches;
+	uint64_t rows_of_closed;        /* sources */
 	bool stopped;
 	bool other_day;      /* some row has been on another day than a time of day was taken to be */
-	bool sound;          /* some input turned out to be readable */
+	bool readable;       /* some input turned out to be */
 	struct error damage; /* the latest; the answer is given all the same */
 };
 
-/* How far one input has been read. */
-struct place {
-	const char *path;
-	uint64_t done, total; /* `total` is 0 for a pipe */
-};
-
-static bool goes_on(const struct reading *reading)
+static bool goes_on(const struct driver *driver)
 {
-	return !reading->stopped && !executor_is_done(offline_executor(reading->offline));
+	return !driver->stopped && !executor_is_done(file_executor_inner(driver->executor));
 }
 
 /* The day of a time of day is chosen before a pipe is read, and its rows may prove the choice wrong. */
-static void check_day(struct reading *reading)
+static void check_day(struct driver *driver)
 {
-	const struct plan *plan = reading->run->plan;
-	struct time_range rows = offline_times(reading->offline);
+	const struct plan *plan = driver->run->plan;
+	struct time_range rows = file_executor_times(driver->executor);
 	int64_t stray = rows.first < plan->days.valid.first ? rows.first : rows.last;
 	char text[VALUE_TEXT_SIZE];
 
-	if (reading->other_day || plan->reads_history || rows.first < 0 ||
+	if (driver->other_day || plan->reads_history || rows.first > rows.last ||
 	    (stray >= plan->days.valid.first && stray <= plan->days.valid.last))
 		return;
-	notices_say(reading->run->notices,
+	notices_say(driver->run->notices,
 		    "a row is from %s, but the query's time of day was taken to be on another day; write its date too",
 		    time_text(stray, text));
-	reading->other_day = reading->run->incomplete = true;
+	driver->other_day = driver->run->incomplete = true;
 }
 
-/* What is done between batches, whenever the input pauses and every so many rows. */
-static bool attend(struct reading *reading, struct place place, struct error *error)
+static bool flush_sources(struct source_hooks *hooks, struct error *error)
 {
-	struct run *run = reading->run;
+	struct driver *driver = CONTAINER_OF(hooks, struct driver, hooks);
+
+	for (size_t i = 0; i < driver->source_count; i++) {
+		struct data_source *source = driver->sources[i];
+
+		if (source && source->type->flush && !source->type->flush(source, error))
+			return false;
+	}
+	return true;
+}
+
+static uint64_t count_rows(const struct driver *driver)
+{
+	uint64_t rows = driver->rows_of_closed;
+
+	for (size_t i = 0; i < driver->source_count; i++)
+		rows += driver->sources[i] ? driver->sources[i]->rows : 0;
+	return rows;
+}
+
+static bool show_so_far(struct driver *driver, struct error *error)
+{
+	struct run *run = driver->run;
+
+	if (run->previews && run->progress)
+		progress_clear(run->progress);
+	if ((run->previews && !file_executor_preview(driver->executor, error)) || !run_flush(run, error))
+		return false;
+	driver->next_showing = clock_boot() + SECOND;
+	return true;
+}
+
+/* What is done between reads. */
+static bool pause_source(struct source_hooks *hooks, struct data_source *source, struct error *error)
+{
+	struct driver *driver = CONTAINER_OF(hooks, struct driver, hooks);
+	struct run *run = driver->run;
 	int64_t now = clock_boot();
 
-	check_day(reading);
-	reading->stopped = *run->stop || now >= reading->deadline;
-	if (reading->stopped && place.done < place.total) {
-		notices_say(run->notices, "stopped after %" PRIu64 " %s, before the end of %s", reading->rows,
-			    run->plan->input_count ? "rows" : "packets", place.path);
-		run->inexact = true;
+	check_day(driver);
+	driver->stopped |= *run->stop || now >= driver->deadline;
+	source->stopped = !goes_on(driver);
+	if (now >= driver->next_showing && !show_so_far(driver, error))
+		return false;
+	if (run->progress && source->total)
+		progress_update(run->progress, source->name, source->done, source->total, count_rows(driver));
+	return !source->may_wait || run_flush(run, error);
+}
+
+static bool read_source(struct driver *driver, struct data_source *source, struct error *error)
+{
+	source->idle_descriptor = -1;
+	if (!source->type->read(source, error))
+		return false;
+	driver->readable |= source->readable;
+	if (source->damage.kind) {
+		if (driver->damage.kind)
+			notices_say(driver->run->notices, "%s", driver->damage.message);
+		driver->damage = source->damage;
+		source->damage.kind = ERROR_NONE;
 	}
-	if (now >= reading->next_showing) {
-		if (run->previews && run->progress)
-			progress_clear(run->progress);
-		if ((run->previews && !offline_preview(reading->offline, error)) || !run_flush(run, error))
-			return false;
-		reading->next_showing = clock_boot() + SECOND;
+	return source->ended || pause_source(&driver->hooks, source, error);
+}
+
+/* Once it has ended, or no more of it is wanted. */
+static bool finish_source(struct driver *driver, size_t place, struct error *error)
+{
+	struct data_source *source = driver->sources[place];
+	const struct data_source_type *type = source->type;
+
+	if (type->flush && !type->flush(source, error))
+		return false;
+	if (driver->stopped && !source->ended && !source->is_pipe && !source->may_wait) {
+		notices_say(driver->run->notices, "stopped after %" PRIu64 " %s, before the end of %s", source->rows,
+			    type->unit, source->name);
+		driver->run->inexact = true;
 	}
-	if (!place.total)
-		return run_flush(run, error);
-	if (run->progress)
-		progress_update(run->progress, place.path, place.done, place.total, reading->rows);
+	if (type->finish && !type->finish(source, error))
+		return false;
+	file_executor_follow(driver->executor, source->input, false);
+	driver->rows_of_closed += source->rows;
+	driver->sources[place] = NULL;
+	type->close(source);
 	return true;
 }
 
-static void note_damage(struct reading *reading, const struct error *damage)
+static bool read_files(struct driver *driver, struct error *error)
 {
-	if (reading->damage.kind)
-		notices_say(reading->run->notices, "%s", reading->damage.message);
-	reading->damage = *damage;
-}
+	for (size_t i = 0; i < driver->source_count; i++) {
+		struct data_source *source = driver->sources[i];
 
-/* One batch. */
-static bool read_frames(struct reading *reading, struct capture *capture, const char *path, bool *ended,
-			struct error *error)
-{
-	struct frame frames[BATCH_SIZE];
-	struct place place = { .path = path };
-	struct error damage;
-	size_t count;
-	enum capture_status status = capture_read(capture, frames, BATCH_SIZE, &count, &damage);
-
-	if (!capture_checks_take(&reading->checks, capture, path, frames, count, error))
-		return false;
-	*ended = status != CAPTURE_MORE;
-	if (status == CAPTURE_FAILED)
-		note_damage(reading, &damage);
-	else
-		reading->sound |= count || *ended;
-	if (*ended)
-		return true;
-	reading->rows += count;
-	if (!offline_take(reading->offline, frames, count, error))
-		return false;
-	if (count == BATCH_SIZE && ++reading->batches % ATTEND_EVERY)
-		return true;
-	capture_position(capture, &place.done, &place.total);
-	return attend(reading, place, error);
-}
-
-/* One batch. */
-static bool read_rows(struct reading *reading, size_t input, struct error *error)
-{
-	struct row_source *row_source = &reading->run->row_sources[input];
-	struct place place = { .path = row_source->path };
-	struct error damage;
-
-	if (!row_source_read(row_source, &damage))
-		note_damage(reading, &damage);
-	reading->sound = true;
-	reading->rows += row_source->count;
-	if (!offline_take_rows(reading->offline, input, row_source->values, row_source->count, error))
-		return false;
-	if (row_source->ended || (row_source->count == row_source->room && ++reading->batches % ATTEND_EVERY))
-		return true;
-	rows_position(row_source->rows, &place.done, &place.total);
-	return attend(reading, place, error);
-}
-
-static bool read_inputs(struct reading *reading, struct error *error)
-{
-	for (size_t i = 0; i < reading->run->plan->input_count; i++) {
-		const struct row_source *row_source = &reading->run->row_sources[i];
-
-		reading->sound |= row_source->prefix_table != NULL;
-		while (!row_source->ended && rows_descriptor(row_source->rows) < 0 && goes_on(reading))
-			if (!read_rows(reading, i, error))
+		if (source->is_pipe)
+			continue;
+		while (!source->ended && goes_on(driver))
+			if (!read_source(driver, source, error))
 				return false;
-	}
-	return true;
-}
-
-struct recalling {
-	struct history_source_reader reader;
-	struct reading *reading;
-	size_t input;
-};
-
-static void take_span(struct history_source_reader *reader, int64_t from, int64_t to)
-{
-	offline_span(((struct recalling *)reader)->reading->offline, from, to);
-}
-
-static bool take_gap(struct history_source_reader *reader, struct gap gap, struct error *error)
-{
-	return offline_gap(((struct recalling *)reader)->reading->offline, gap, error);
-}
-
-static bool take_recalled(struct history_source_reader *reader, const struct value *row, struct error *error)
-{
-	struct recalling *recalling = (struct recalling *)reader;
-	struct reading *reading = recalling->reading;
-
-	if (!offline_take_rows(reading->offline, recalling->input, row, 1, error))
-		return false;
-	if (++reading->rows % BATCH_SIZE == 0 && (*reading->run->stop || clock_boot() >= reading->deadline)) {
-		notices_say(reading->run->notices, "stopped after %" PRIu64 " stored rows, before their end",
-			    reading->rows);
-		reading->stopped = reading->run->inexact = true;
-	}
-	reader->done = !goes_on(reading);
-	return true;
-}
-
-static bool read_stored(struct reading *reading, struct error *error)
-{
-	struct run *run = reading->run;
-
-	for (size_t i = 0; goes_on(reading) && i < run->plan->input_count; i++) {
-		struct recalling recalling = { { take_span, take_gap, take_recalled, false }, reading, i };
-		bool complete = true;
-
-		if (run->row_sources[i].history_source &&
-		    !history_source_play(run->row_sources[i].history_source, &run->plan->inputs[i], &recalling.reader,
-					 run->notices, &complete, error))
+		if (!finish_source(driver, i, error))
 			return false;
-		run->inexact |= !complete;
-		run->incomplete |= run->row_sources[i].history_source &&
-				   !history_source_is_intact(run->row_sources[i].history_source);
-		reading->sound |= run->row_sources[i].history_source != NULL;
 	}
 	return true;
 }
 
-/* `capture` may be NULL. Reading it waits a moment when it is quiet. */
-static bool follow_pipes(struct reading *reading, struct capture *capture, struct error *error)
+/* Reads each once, and waits if all are idle. */
+static bool read_each_pipe(struct driver *driver, size_t *open, struct error *error)
 {
-	struct run *run = reading->run;
-	bool capture_ended = !capture;
+	size_t idle = 0;
 
-	offline_follow(reading->offline, OFFLINE_PACKETS, capture);
-	for (size_t i = 0; i < run->plan->input_count; i++)
-		offline_follow(reading->offline, i, !run->row_sources[i].ended);
-	for (const struct row_source *quiet = run->row_sources; goes_on(reading) && (quiet || !capture_ended);) {
-		bool busy = !capture_ended;
+	for (size_t i = 0; i < driver->source_count; i++) {
+		struct data_source *source = driver->sources[i];
 
-		quiet = NULL;
-		if (busy && !read_frames(reading, capture, run->files[0], &capture_ended, error))
+		if (!source)
+			continue;
+		if (!read_source(driver, source, error))
 			return false;
-		if (busy && capture_ended)
-			offline_follow(reading->offline, OFFLINE_PACKETS, false);
-		for (size_t i = 0; i < run->plan->input_count; i++) {
-			if (!run->row_sources[i].ended && !read_rows(reading, i, error))
-				return false;
-			if (run->row_sources[i].ended)
-				offline_follow(reading->offline, i, false);
-			else
-				quiet = &run->row_sources[i];
-			busy |= run->row_sources[i].count != 0;
-		}
-		if (quiet && !busy)
-			row_source_wait(quiet);
+		if (source->idle_descriptor >= 0)
+			driver->waits[idle++] = (struct pollfd){ .fd = source->idle_descriptor, .events = POLLIN };
+		*open -= source->ended;
+		if (source->ended && !finish_source(driver, i, error))
+			return false;
 	}
-	reading->sound |= reading->stopped || !goes_on(reading);
+	driver->waits[idle] = (struct pollfd){ .fd = driver->run->stop_descriptor, .events = POLLIN };
+	if (idle && idle == *open && goes_on(driver))
+		poll(driver->waits, idle + 1, IDLE_WAIT_MS);
 	return true;
 }
 
-static struct capture *open_capture(struct run *run, size_t file, struct error *error)
+static bool read_pipes(struct driver *driver, struct error *error)
 {
-	struct capture *capture = run->opened ? run->opened[file] : NULL;
+	size_t open = 0;
 
-	if (!capture)
-		return capture_open(run->files[file], error);
-	run->opened[file] = NULL;
-	return capture;
-}
-
-/* Only a lone capture that is a pipe is followed. Among other captures it is one more file. */
-static bool read_captures(struct reading *reading, struct error *error)
-{
-	struct run *run = reading->run;
-	struct capture *pipe = NULL;
-	struct error damage;
-	bool good = true;
-
-	for (size_t i = 0; good && goes_on(reading) && run->plan->scan_count && i < run->file_count; i++) {
-		struct capture *capture = open_capture(run, i, &damage);
-
-		if (!capture)
-			note_damage(reading, &damage);
-		else if (run->file_count == 1 && capture_is_pipe(capture))
-			pipe = capture;
-		for (bool ended = !capture || pipe; good && !ended && goes_on(reading);)
-			good = read_frames(reading, capture, run->files[i], &ended, error);
-		if (pipe)
-			break;
-		capture_checks_end_file(&reading->checks, run->files[i]);
-		capture_close(capture);
+	for (size_t i = 0; i < driver->source_count; i++) {
+		if (driver->sources[i])
+			file_executor_follow(driver->executor, driver->sources[i]->input, true);
+		open += driver->sources[i] != NULL;
 	}
-	good = good && follow_pipes(reading, pipe, error);
-	if (pipe)
-		capture_checks_end_file(&reading->checks, run->files[0]);
-	capture_close(pipe);
-	return good && capture_checks_finish(&reading->checks, error);
+	while (open && goes_on(driver))
+		if (!read_each_pipe(driver, &open, error))
+			return false;
+	for (size_t i = 0; i < driver->source_count; i++)
+		if (driver->sources[i] && !finish_source(driver, i, error))
+			return false;
+	return true;
 }
 
-static bool finish(struct reading *reading, struct error *error)
+static bool answer(struct driver *driver, struct error *error)
 {
-	struct run *run = reading->run;
-	uint64_t late = offline_late_count(reading->offline);
+	struct run *run = driver->run;
+	const struct executor *executor = file_executor_inner(driver->executor);
+	uint64_t late = file_executor_late_count(driver->executor);
 	char lateness[DURATION_TEXT_SIZE];
 
 	if (run->progress)
 		progress_clear(run->progress);
-	check_day(reading);
-	/* A signal that has ended the reading asks for what is pending; a later one, for no more. */
-	if (!offline_finish(reading->offline, *run->stop ? NULL : run->stop, error))
+	if (*run->cancel)
+		return true;
+	check_day(driver);
+	/* A stop that has ended the reading asks for what is pending. One that comes later asks for no more. */
+	if (!file_executor_finish(driver->executor, *run->stop ? run->cancel : run->stop, error))
 		return false;
 	run->answered = true;
-	run->inexact |= executor_was_inexact(offline_executor(reading->offline));
-	run->incomplete |= late || executor_bad_rows(offline_executor(reading->offline)) ||
-			   executor_left_out_gap(offline_executor(reading->offline));
+	run->inexact |= executor_was_inexact(executor);
+	run->incomplete |= late || executor_bad_rows(executor) || executor_left_out_gap(executor);
 	if (late)
 		notices_say(run->notices,
 			    "%" PRIu64
@@ -317,23 +247,76 @@ static bool check_files(const struct run *run, struct error *error)
 	return true;
 }
 
+static bool open_executor(struct driver *driver, struct error *error)
+{
+	const struct run *run = driver->run;
+	struct file_executor_options options = { .sink = run->output,
+						 .notices = run->notices,
+						 .hooks = &driver->hooks,
+						 .max_memory = run->max_memory,
+						 .source_memory = threads_memory(run->max_memory),
+						 .lateness = run->lateness,
+						 .seed = run->seed };
+
+	driver->executor = file_executor_open(run->plan, &options, error);
+	return driver->executor;
+}
+
+/* An input that no type serves is a table, which has been loaded whole. */
+static bool open_sources(struct driver *driver, struct error *error)
+{
+	struct run *run = driver->run;
+	size_t most = run->plan->input_count + 1;
+
+	driver->sources = calloc(most, sizeof(struct data_source *));
+	driver->waits = calloc(most + 1, sizeof *driver->waits);
+	if (!driver->sources || !driver->waits)
+		return error_no_memory(error);
+	for (size_t input = 0; input < run->plan->input_count; input++)
+		driver->readable |= plan_needs_table(run->plan, input);
+	for (const struct data_source_type *const *type = data_source_types; *type; type++)
+		for (size_t input = 0; input < most; input++) {
+			if (!(*type)->serves(run, input))
+				continue;
+
+			struct data_source base = { .type = *type,
+						    .run = run,
+						    .executor = driver->executor,
+						    .hooks = &driver->hooks,
+						    .input = input,
+						    .memory = threads_memory(run->max_memory) };
+
+			driver->sources[driver->source_count] = (*type)->open(&base, error);
+			if (!driver->sources[driver->source_count])
+				return false;
+			driver->source_count++;
+		}
+	return true;
+}
+
+static void close_driver(struct driver *driver)
+{
+	for (size_t i = 0; i < driver->source_count; i++)
+		if (driver->sources[i])
+			driver->sources[i]->type->close(driver->sources[i]);
+	file_executor_close(driver->executor);
+	free(driver->sources);
+	free(driver->waits);
+}
+
 bool run_files(struct run *run, struct error *error)
 {
-	struct reading reading = { run, .deadline = run_deadline(run), .next_showing = clock_boot() + SECOND };
+	struct driver driver = { .run = run,
+				 .hooks = { .flush_all = flush_sources, .pause = pause_source },
+				 .deadline = run_deadline(run),
+				 .next_showing = clock_boot() + SECOND };
+	bool good = check_files(run, error) && run_load_tables(run, error) && open_executor(&driver, error) &&
+		    open_sources(&driver, error) && read_files(&driver, error) && read_pipes(&driver, error);
 
-	if (check_files(run, error) && run_load_tables(run, error))
-		reading.offline = offline_open(run->plan,
-					       &(struct offline_options){ run->output, run->notices, run->max_memory,
-									  run->lateness, run->seed },
-					       error);
-	reading.checks = capture_checks_start(run, reading.offline);
-
-	bool good = reading.offline && offline_tables_read(reading.offline, error) && read_stored(&reading, error) &&
-		    read_inputs(&reading, error) && read_captures(&reading, error) &&
-		    (!reading.sound || finish(&reading, error));
-
-	offline_close(reading.offline);
-	if (good && reading.damage.kind)
-		*error = reading.damage;
-	return good && !reading.damage.kind;
+	if (good && (driver.readable || !driver.damage.kind))
+		good = answer(&driver, error);
+	close_driver(&driver);
+	if (good && driver.damage.kind)
+		*error = driver.damage;
+	return good && !driver.damage.kind;
 }

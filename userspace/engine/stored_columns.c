@@ -122,6 +122,27 @@ void column_map_row(const struct column_map *map, const struct stored_columns *a
 	}
 }
 
+bool column_map_read(const struct column_map *map, const struct heading *heading, struct slab_rows rows, size_t column,
+		     const struct vector *to)
+{
+	size_t place = map->places[column];
+	struct vector stored = *to;
+
+	if (place == COLUMN_ABSENT || !map->wanted[place] || heading->columns[place].type == TYPE_NULL) {
+		vector_fill(to, &(struct value){ 0 }, rows.count);
+		return true;
+	}
+	stored.type = heading->columns[place].type;
+	if (!slab_rows_read(rows, place, &stored))
+		return false;
+	for (size_t row = 0; stored.type != to->type && row < rows.count; row++)
+		if (to->type == TYPE_FLOAT)
+			to->reals[row] = (double)to->integers[row];
+		else if (!to->nulls[row])
+			to->values[row].type = TYPE_PREFIX;
+	return true;
+}
+
 void column_map_free(struct column_map *map)
 {
 	for (size_t i = 0; i < map->search.count; i++)

@@ -4,6 +4,7 @@
 #include "cql/types/error.h"
 #include "cql/types/result_columns.h"
 #include "cql/types/row_search.h"
+#include "userspace/store/cold/slab_rows.h"
 
 /* Zeroed, it is empty. It owns the names. */
 struct stored_columns {
@@ -30,4 +31,7 @@ bool column_map_make(struct column_map *map, const struct stored_columns *all, c
 /* Makes a row of the definition a row of `all`, with NULL where it has no such column. */
 void column_map_row(const struct column_map *map, const struct stored_columns *all, const struct value *stored,
 		    struct value *row);
+/* Likewise for one column of `all`, which it reads from rows of the definition, whose heading this is. */
+bool column_map_read(const struct column_map *map, const struct heading *heading, struct slab_rows rows, size_t column,
+		     const struct vector *to);
 void column_map_free(struct column_map *map);

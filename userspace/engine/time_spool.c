@@ -1,207 +1,168 @@
 #include "userspace/engine/time_spool.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
-enum { READ_SIZE = 256 << 10 }; /* stays in the cache */
+enum {
+	WINDOW_SIZE = 256 << 10, /* stays in the cache */
+	RECORD_SIZE = 8 << 10,
+	RECORDS_IN_ROOM = 256, /* at least, so that as many runs can be merged in it */
+};
+
+struct record {
+	int64_t time;
+	size_t size; /* bytes, with this header */
+	uint64_t words[];
+};
 
 struct sorted_run {
 	uint64_t offset, end; /* what is still in the file */
-	uint64_t *window;     /* its share of the memory */
+	uint8_t *window;
 	size_t window_size;
-	const uint64_t *next, *last; /* what has been read and not given out; `last` is past it */
+	const uint8_t *next, *last; /* what has been read and not skipped; `last` is past it */
 };
 
-static struct sorted_run *runs_of(const struct spool *spool)
+static const struct record *record_at(const uint8_t *bytes)
+{
+	return (const struct record *)bytes;
+}
+
+static struct sorted_run *runs_of(const struct time_spool *spool)
 {
 	return (struct sorted_run *)spool->runs.bytes;
 }
 
-static size_t run_count(const struct spool *spool)
+static size_t run_count(const struct time_spool *spool)
 {
 	return spool->runs.size / sizeof(struct sorted_run);
 }
 
-struct placed {
+size_t time_spool_record_words(const struct time_spool *spool)
+{
+	return howmany(MIN(spool->room / RECORDS_IN_ROOM + 1, RECORD_SIZE), sizeof(uint64_t));
+}
+
+struct sort_key {
 	int64_t time;
-	const uint64_t *row;
+	const struct record *record;
 };
 
-static int compare_placed(const void *left, const void *right)
+static int compare_keys(const void *left, const void *right)
 {
-	const struct placed *a = left, *b = right;
+	const struct sort_key *a = left, *b = right;
 
-	return a->time != b->time ? (a->time > b->time) - (a->time < b->time) : (a->row > b->row) - (a->row < b->row);
+	return a->time != b->time ? (a->time > b->time) - (a->time < b->time)
+				  : (a->record > b->record) - (a->record < b->record);
 }
 
-static bool sort_rows(struct spool *spool, struct error *error)
+static bool copy_sorted(struct time_spool *spool, struct error *error)
 {
-	struct buffer places = { 0 }, sorted = { 0 };
-	bool good = !spool->disordered ||
-		    (buffer_resize(&places, spool->count * sizeof(struct placed), spool->budget, error) &&
-		     buffer_resize(&sorted, spool->rows.size, spool->budget, error));
-	struct placed *placed = (struct placed *)places.bytes;
-	const uint64_t *row = (const uint64_t *)spool->rows.bytes;
+	struct buffer index = { 0 }, *sorted = &spool->leaving;
 
-	if (good && spool->disordered) {
-		for (size_t i = 0; i < spool->count; i++, row += spool_row_words(spool, row))
-			placed[i] = (struct placed){ (int64_t)*row, row };
-		qsort(placed, spool->count, sizeof *placed, compare_placed);
-		for (size_t i = 0; i < spool->count; i++) {
-			memcpy(sorted.bytes + sorted.size, placed[i].row, 8 * spool_row_words(spool, placed[i].row));
-			sorted.size += 8 * spool_row_words(spool, placed[i].row);
-		}
-		memcpy(spool->rows.bytes, sorted.bytes, sorted.size);
-		spool->last_time = placed[spool->count - 1].time;
-	}
-	spool->disordered = false;
-	buffer_free(&places, spool->budget);
-	buffer_free(&sorted, spool->budget);
-	return good;
-}
+	if ((sorted->capacity < spool->records.size &&
+	     !buffer_resize(sorted, spool->records.capacity, spool->budget, error)) ||
+	    !buffer_resize(&index, spool->count * sizeof(struct sort_key), spool->budget, error))
+		return false;
 
-/* /tmp is often memory, which is what the file is there to save. */
-static const char *temporary_folder(void)
-{
-	const char *folder = secure_getenv("TMPDIR");
+	struct sort_key *keys = (struct sort_key *)index.bytes;
+	const uint8_t *at = spool->records.bytes;
 
-	return folder && *folder ? folder : "/var/tmp";
-}
-
-static bool fail_file(int code, struct error *error)
-{
-	return error_system(error, code, "cannot keep closed windows in a temporary file in %s (TMPDIR moves it)",
-			    temporary_folder());
-}
-
-static bool open_file(struct spool *spool, struct error *error)
-{
-	char path[PATH_MAX];
-
-	snprintf(path, sizeof path, "%s/pktql-XXXXXX", temporary_folder());
-	spool->file = mkostemp(path, O_CLOEXEC);
-	if (spool->file < 0)
-		return fail_file(errno, error);
-	unlink(path);
-	spool->has_file = true;
+	for (size_t i = 0; i < spool->count; i++, at += record_at(at)->size)
+		keys[i] = (struct sort_key){ .time = record_at(at)->time, .record = record_at(at) };
+	qsort(keys, spool->count, sizeof *keys, compare_keys);
+	sorted->size = 0;
+	for (size_t i = 0; i < spool->count; sorted->size += keys[i++].record->size)
+		memcpy(sorted->bytes + sorted->size, keys[i].record, keys[i].record->size);
+	spool->last_time = keys[spool->count - 1].time;
+	buffer_free(&index, spool->budget);
 	return true;
 }
 
-static struct sorted_run *add_run(struct spool *spool, struct error *error)
+/* Moves the records to `leaving`, in order. */
+static bool sort_out(struct time_spool *spool, struct error *error)
+{
+	if (!spool->disordered) {
+		struct buffer spare = spool->leaving;
+
+		spool->leaving = spool->records;
+		spool->records = spare;
+	} else if (!copy_sorted(spool, error)) {
+		return false;
+	}
+	spool->records.size = spool->count = 0;
+	spool->disordered = false;
+	return true;
+}
+
+static struct sorted_run *add_run(struct time_spool *spool, struct error *error)
 {
 	struct sorted_run *run = (struct sorted_run *)buffer_extend(&spool->runs, sizeof *run, spool->budget, error);
 
 	if (run)
-		*run = (struct sorted_run){ .offset = spool->file_size, .end = spool->file_size };
+		*run = (struct sorted_run){ .offset = spool->file.size, .end = spool->file.size };
 	return run;
 }
 
-static bool start_writing(struct spool *spool, size_t done, struct error *error)
+static bool write_records(struct time_spool *spool, struct error *error)
 {
-	spool->request = (struct aiocb){ .aio_fildes = spool->file,
-					 .aio_buf = spool->leaving.bytes + done,
-					 .aio_nbytes = spool->leaving.size - done,
-					 .aio_offset = (off_t)(spool->file_size - spool->leaving.size + done),
-					 .aio_sigevent.sigev_notify = SIGEV_NONE };
-	if (!aio_write(&spool->request))
-		return true;
-	spool->leaving.size = 0;
-	return fail_file(errno, error);
-}
-
-static bool finish_writing(struct spool *spool, struct error *error)
-{
-	while (spool->leaving.size) {
-		int code;
-
-		while ((code = aio_error(&spool->request)) == EINPROGRESS)
-			aio_suspend((const struct aiocb *[]){ &spool->request }, 1, NULL);
-
-		size_t left = spool->request.aio_nbytes - (size_t)aio_return(&spool->request);
-
-		if (code || !left) {
-			spool->leaving.size = 0;
-			return !code || fail_file(code, error);
-		}
-		if (!start_writing(spool, spool->leaving.size - left, error))
-			return false;
-	}
-	return true;
-}
-
-static bool write_rows(struct spool *spool, struct error *error)
-{
-	if (!spool->rows.size)
-		return true;
-	if (!finish_writing(spool, error) || !sort_rows(spool, error))
-		return false;
-	if ((!spool->has_file || *(const int64_t *)spool->rows.bytes < spool->file_last_time) && !add_run(spool, error))
-		return false;
-	if (!spool->has_file && !open_file(spool, error))
+	if (!temp_file_wait(&spool->file, error) || !sort_out(spool, error))
 		return false;
 
-	struct buffer emptied = spool->leaving;
+	bool continues = run_count(spool) && record_at(spool->leaving.bytes)->time >= spool->file_last_time;
 
+	if ((!continues && !add_run(spool, error)) ||
+	    !temp_file_append(&spool->file, spool->leaving.bytes, spool->leaving.size, error))
+		return false;
 	spool->file_last_time = spool->last_time;
-	spool->file_size += spool->rows.size;
-	runs_of(spool)[run_count(spool) - 1].end = spool->file_size;
-	spool->leaving = spool->rows;
-	spool->rows = emptied;
-	spool->count = 0;
-	return start_writing(spool, 0, error);
-}
-
-bool spool_add(struct spool *spool, const uint64_t *rows, size_t words, struct error *error)
-{
-	for (const uint64_t *end = rows + words, *next; rows < end; rows = next) {
-		if (spool->rows.size >= spool->room && !write_rows(spool, error))
-			return false;
-		for (next = rows; next < end && spool->rows.size + 8 * (size_t)(next - rows) < spool->room;
-		     next += spool_row_words(spool, next)) {
-			spool->disordered |= spool->count++ && (int64_t)*next < spool->last_time;
-			spool->last_time = (int64_t)*next;
-			spool->longest = MAX(spool->longest, spool_row_words(spool, next));
-		}
-
-		uint8_t *to = buffer_extend(&spool->rows, 8 * (size_t)(next - rows), spool->budget, error);
-
-		if (!to)
-			return false;
-		memcpy(to, rows, 8 * (size_t)(next - rows));
-	}
+	runs_of(spool)[run_count(spool) - 1].end = spool->file.size;
 	return true;
 }
 
-/* A row that the window cuts is read again next time. */
-static bool refill(struct spool *spool, struct sorted_run *run, struct error *error)
+uint64_t *time_spool_add(struct time_spool *spool, int64_t time, size_t words, struct error *error)
 {
-	size_t size = MIN(run->window_size, run->end - run->offset);
-	ssize_t got = pread(spool->file, run->window, size, (off_t)run->offset);
-	const uint64_t *end = run->window + size / 8;
+	size_t size = sizeof(struct record) + words * sizeof(uint64_t);
 
-	if (got != (ssize_t)size)
-		return fail_file(got < 0 ? errno : EIO, error);
-	run->next = run->last = run->window;
-	if (spool->row_words)
-		run->last += size / 8 / spool->row_words * spool->row_words;
-	while (!spool->row_words && end - run->last >= 2 && (size_t)(end - run->last) >= run->last[1])
-		run->last += run->last[1];
-	run->offset += 8 * (size_t)(run->last - run->window);
+	if (spool->count && spool->records.size + size > spool->room && !write_records(spool, error))
+		return NULL;
+
+	struct record *record = (struct record *)buffer_extend(&spool->records, size, spool->budget, error);
+
+	if (!record)
+		return NULL;
+	*record = (struct record){ .time = time, .size = size };
+	spool->disordered |= spool->count++ && time < spool->last_time;
+	spool->last_time = time;
+	spool->longest = MAX(spool->longest, size);
+	return record->words;
+}
+
+/* A record that the window cuts is read again next time. */
+static bool refill(struct time_spool *spool, struct sorted_run *run, struct error *error)
+{
+	size_t size = MIN(run->window_size, run->end - run->offset), whole = 0;
+
+	if (!temp_file_read(&spool->file, run->offset, run->window, size, error))
+		return false;
+	while (size - whole >= sizeof(struct record) && size - whole >= record_at(run->window + whole)->size)
+		whole += record_at(run->window + whole)->size;
+	assert(whole);
+	run->next = run->window;
+	run->last = run->window + whole;
+	run->offset += whole;
 	return true;
 }
 
 /* Of equal times, the run that was written first. */
 static bool comes_before(const struct sorted_run *a, const struct sorted_run *b)
 {
-	return *a->next != *b->next ? (int64_t)*a->next < (int64_t)*b->next : a->end < b->end;
+	int64_t a_time = record_at(a->next)->time, b_time = record_at(b->next)->time;
+
+	return a_time != b_time ? a_time < b_time : a->end < b->end;
 }
 
-static void sift_down(struct spool *spool, size_t place)
+static void sift_down(struct time_spool *spool, size_t place)
 {
 	struct sorted_run *runs = runs_of(spool);
 
@@ -217,34 +178,30 @@ static void sift_down(struct spool *spool, size_t place)
 	}
 }
 
-static bool rewind_memory(struct spool *spool, struct error *error)
+static bool rewind_memory(struct time_spool *spool, struct error *error)
 {
-	struct sorted_run *run = spool->rows.size && sort_rows(spool, error) ? add_run(spool, error) : NULL;
+	struct sorted_run *run = sort_out(spool, error) ? add_run(spool, error) : NULL;
 
-	if (run) {
-		run->next = (const uint64_t *)spool->rows.bytes;
-		run->last = run->next + spool->rows.size / 8;
-	}
-	return run || !spool->rows.size;
+	if (!run)
+		return false;
+	buffer_free(&spool->records, spool->budget);
+	run->next = spool->leaving.bytes;
+	run->last = run->next + spool->leaving.size;
+	return true;
 }
 
-bool spool_rewind(struct spool *spool, struct error *error)
+static bool rewind_file(struct time_spool *spool, struct error *error)
 {
-	bool rewound = spool->rewound;
-
-	spool->rewound = true;
-	if (rewound || !spool->has_file)
-		return rewound || rewind_memory(spool, error);
-	if (!write_rows(spool, error) || !finish_writing(spool, error))
+	if (!write_records(spool, error) || !temp_file_wait(&spool->file, error))
 		return false;
 	buffer_free(&spool->leaving, spool->budget);
 
-	size_t share = 8 * MAX(MIN(spool->room / run_count(spool), (size_t)READ_SIZE) / 8, spool->longest);
+	size_t share = MAX(MIN(spool->room / run_count(spool), WINDOW_SIZE) & ~(sizeof(uint64_t) - 1), spool->longest);
 
-	if (!buffer_resize(&spool->rows, share * run_count(spool), spool->budget, error))
+	if (!buffer_resize(&spool->records, share * run_count(spool), spool->budget, error))
 		return false;
 	for (size_t i = 0; i < run_count(spool); i++) {
-		runs_of(spool)[i].window = (uint64_t *)(spool->rows.bytes + i * share);
+		runs_of(spool)[i].window = spool->records.bytes + i * share;
 		runs_of(spool)[i].window_size = share;
 		if (!refill(spool, &runs_of(spool)[i], error))
 			return false;
@@ -254,27 +211,29 @@ bool spool_rewind(struct spool *spool, struct error *error)
 	return true;
 }
 
-int64_t spool_next_time(const struct spool *spool)
+bool time_spool_rewind(struct time_spool *spool, struct error *error)
 {
-	return run_count(spool) ? (int64_t)*runs_of(spool)->next : INT64_MAX;
+	return !spool->count || (spool->file.size ? rewind_file(spool, error) : rewind_memory(spool, error));
 }
 
-const uint64_t *spool_peek(const struct spool *spool, size_t *words)
+int64_t time_spool_next_time(const struct time_spool *spool)
 {
-	const struct sorted_run *run = runs_of(spool);
-	const uint64_t *row = run->next;
-
-	while (row < run->last && *row == *run->next)
-		row += spool_row_words(spool, row);
-	*words = (size_t)(row - run->next);
-	return run->next;
+	return run_count(spool) ? record_at(runs_of(spool)->next)->time : INT64_MAX;
 }
 
-bool spool_skip(struct spool *spool, size_t words, struct error *error)
+const uint64_t *time_spool_peek(const struct time_spool *spool, size_t *words)
+{
+	const struct record *record = record_at(runs_of(spool)->next);
+
+	*words = (record->size - sizeof *record) / sizeof *record->words;
+	return record->words;
+}
+
+bool time_spool_skip(struct time_spool *spool, struct error *error)
 {
 	struct sorted_run *run = runs_of(spool);
 
-	run->next += words;
+	run->next += record_at(run->next)->size;
 	if (run->next == run->last && run->offset == run->end) {
 		*run = runs_of(spool)[run_count(spool) - 1];
 		spool->runs.size -= sizeof *run;
@@ -285,13 +244,10 @@ bool spool_skip(struct spool *spool, size_t words, struct error *error)
 	return true;
 }
 
-void spool_free(struct spool *spool)
+void time_spool_free(struct time_spool *spool)
 {
-	finish_writing(spool, &(struct error){ 0 });
+	temp_file_close(&spool->file);
 	buffer_free(&spool->leaving, spool->budget);
-	if (spool->has_file)
-		close(spool->file);
-	spool->has_file = false;
-	buffer_free(&spool->rows, spool->budget);
+	buffer_free(&spool->records, spool->budget);
 	buffer_free(&spool->runs, spool->budget);
 }

@@ -183,6 +183,24 @@ enum bytes_status bytes_fill(struct bytes *bytes, size_t wanted, struct error *e
 	return memcmp(bytes->next, "\x1f\x8b", 2) != 0 || start_gzip(bytes, error) ? status : BYTES_FAILED;
 }
 
+bool bytes_hand_over(struct bytes *bytes, uint8_t **buffer)
+{
+	size_t kept = bytes->end - bytes->next;
+
+	if (bytes->capacity != BUFFER_SIZE)
+		return false;
+
+	uint8_t *spare = *buffer ? *buffer : malloc(BUFFER_SIZE);
+
+	if (!spare)
+		return false;
+	*buffer = bytes->buffer;
+	bytes->buffer_offset = bytes_offset(bytes);
+	bytes->next = bytes->buffer = memcpy(spare, bytes->next, kept);
+	bytes->end = spare + kept;
+	return true;
+}
+
 uint64_t bytes_offset(const struct bytes *bytes)
 {
 	return bytes->buffer_offset + (bytes->next - bytes->buffer);

@@ -33,6 +33,9 @@ struct bytes {
 bool bytes_open(struct bytes *bytes, const char *path, const char *expected, struct error *error);
 /* Reads once, with room for `wanted` bytes from `next` on, which must be more than there are. Moves the buffer. */
 enum bytes_status bytes_fill(struct bytes *bytes, size_t wanted, struct error *error);
+/* Gives the caller the buffer, and goes on in the one that `*buffer` held, which is NULL or was given before. False if
+ * the buffer has had to grow, or there is no memory. */
+bool bytes_hand_over(struct bytes *bytes, uint8_t **buffer);
 /* Of `next`, in the unpacked input. */
 uint64_t bytes_offset(const struct bytes *bytes);
 /* Back to where a regular file was when it was opened. */

@@ -27,6 +27,27 @@ bool characters_open(struct characters *text, const char *path, struct wait_poli
 	return true;
 }
 
+void characters_of_chunk(struct characters *text, char *bytes, size_t size)
+{
+	*text = (struct characters){ .next = bytes, .is_chunk = true };
+	set_end(text, bytes + size);
+}
+
+bool characters_put_back(struct characters *text, const char *bytes, size_t size, struct error *error)
+{
+	size_t left = characters_left(text), capacity = MAX(text->capacity, size + left + 1);
+	char *buffer = malloc(capacity);
+
+	if (!buffer)
+		return error_no_memory(error);
+	memcpy(mempcpy(buffer, bytes, size), text->next, left);
+	free(text->buffer);
+	text->next = text->buffer = buffer;
+	text->capacity = capacity;
+	set_end(text, text->buffer + size + left);
+	return true;
+}
+
 void characters_keep(struct characters *text, const char *from, size_t limit)
 {
 	text->kept_from = (size_t)(from - text->buffer);
@@ -103,6 +124,7 @@ static bool decode(struct characters *text, struct error *error)
 		return not_utf16(text, error);
 	}
 	bytes->next = (const uint8_t *)from;
+	text->end_offset += (size_t)(to - text->end);
 	set_end(text, to);
 	return true;
 }
@@ -129,7 +151,8 @@ bool characters_more(struct characters *text, struct error *error)
 {
 	struct bytes *bytes = &text->bytes;
 
-	if (!make_room(text, error))
+	text->ran_out = text->is_chunk;
+	if (text->ran_out || !make_room(text, error))
 		return false;
 
 	const char *end = text->end;
@@ -181,6 +204,7 @@ bool characters_rewind(struct characters *text, struct error *error)
 	close_decoder(text);
 	set_end(text, text->buffer);
 	text->begun = text->ended = false;
+	text->end_offset = 0;
 	return bytes_rewind(&text->bytes, error);
 }
 

@@ -15,6 +15,7 @@ struct characters {
 		*end; /* the reader moves `next`; a line feed stands at `end`, so a scan needs no other bound */
 	bool ended;   /* nothing follows `end` */
 	bool utf16;
+	bool is_chunk, ran_out; /* see characters_of_chunk */
 	struct wait_policy *wait_policy;
 	struct bytes bytes;
 
@@ -23,6 +24,7 @@ struct characters {
 	iconv_t decoder;
 	char *buffer;
 	size_t capacity;
+	uint64_t end_offset; /* of `end`, from the start of the text */
 };
 
 struct byte_order_mark {
@@ -34,10 +36,15 @@ struct byte_order_mark characters_find_mark(const uint8_t *bytes, size_t size);
 
 /* Never waits. After a failure there is nothing to close. */
 bool characters_open(struct characters *text, const char *path, struct wait_policy *wait_policy, struct error *error);
+/* Text that is all in memory, with room for a line feed after it, and is part of a longer one. Asking for more fails
+ * with no error, and sets `ran_out`. There is nothing to close. */
+void characters_of_chunk(struct characters *text, char *bytes, size_t size);
 /* Waits until there is more or the text has ended. What lies from `next` on stays, but may move. */
 bool characters_more(struct characters *text, struct error *error);
 /* Moves `next` to the end of its line, however far that is. */
 bool characters_skip_line(struct characters *text, struct error *error);
+/* Makes bytes that were read the next to be read again. What lies from `next` on may move. */
+bool characters_put_back(struct characters *text, const char *bytes, size_t size, struct error *error);
 /* Holds a pipe in memory from `from` on, which must be in the buffer. Reads fail once that is over `limit` bytes. A
  * limit of 0 holds nothing. */
 void characters_keep(struct characters *text, const char *from, size_t limit);
@@ -48,4 +55,10 @@ void characters_close(struct characters *text);
 static inline size_t characters_left(const struct characters *text)
 {
 	return (size_t)(text->end - text->next);
+}
+
+/* Of `next`, in bytes of UTF-8. */
+static inline uint64_t characters_offset(const struct characters *text)
+{
+	return text->end_offset - characters_left(text);
 }

@@ -172,6 +172,11 @@ enum capture_status capture_read(struct capture *capture, struct frame *frames, 
 	}
 }
 
+bool capture_hand_over(struct capture *capture, uint8_t **buffer)
+{
+	return bytes_hand_over(&capture->bytes, buffer);
+}
+
 int64_t capture_first_time(struct capture *capture)
 {
 	struct error damage;
@@ -184,8 +189,14 @@ int64_t capture_first_time(struct capture *capture)
 
 void capture_take_drops(struct capture *capture, struct drops *drops)
 {
-	*drops = capture->pcapng.drops;
+	drops->count = capture->pcapng.drops.count;
+	memcpy(drops->items, capture->pcapng.drops.items, drops->count * sizeof *drops->items);
 	capture->pcapng.drops.count = 0;
+}
+
+bool capture_has_drops(const struct capture *capture)
+{
+	return capture->pcapng.drops.count;
 }
 
 bool capture_is_pipe(const struct capture *capture)

@@ -31,7 +31,7 @@ struct drop {
 	int64_t from, to; /* 0 if it may be from the start, and CAPTURE_TS_LIMIT if it may be to the end */
 };
 
-enum { DROPS_HELD = 16 };
+enum { DROPS_HELD = 256 };
 
 /* Beyond its room the last one grows. */
 struct drops {
@@ -53,10 +53,14 @@ struct capture *capture_open(const char *path, struct error *error);
  * damage is delivered before it is reported. Frames that have arrived are never held back to wait for more. */
 enum capture_status capture_read(struct capture *capture, struct frame *frames, size_t room, size_t *count,
 				 struct error *error);
+/* Makes the bytes of the frames just read last, by giving the caller the buffer that they lie in. In return it takes
+ * the one that `*buffer` held, which is NULL or was given before. The caller frees the last. False if it cannot. */
+bool capture_hand_over(struct capture *capture, uint8_t **buffer);
 /* Before the first read: waits for the first frame, which that read then gives. Returns its time, or -1. */
 int64_t capture_first_time(struct capture *capture);
 /* Those that the reads have met since the last call. */
 void capture_take_drops(struct capture *capture, struct drops *drops);
+bool capture_has_drops(const struct capture *capture);
 /* Whether it is something other than a regular file, and so may never end. */
 bool capture_is_pipe(const struct capture *capture);
 /* In bytes of the file as stored; `total` is 0 for a pipe. */

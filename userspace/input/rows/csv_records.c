@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cql/types/arena.h"
 #include "userspace/input/rows/csv_layout.h"
 #include "userspace/input/rows/records.h"
 
@@ -11,10 +12,8 @@ struct csv {
 	struct records records;
 	struct csv_line line;
 	struct csv_layout layout;
-	size_t width;         /* the fields that a line must have */
-	uint64_t line_number; /* at the text's `next` */
-	const char *latest;   /* where the latest record begins */
-	bool after_return;    /* a CR ended the last line, so an LF may still belong to that */
+	size_t width;       /* the fields that a line must have */
+	const char *latest; /* where the latest record begins */
 	struct input_field split[SCHEMA_COLUMN_LIMIT + 1], declared[SCHEMA_COLUMN_LIMIT];
 	size_t places[SCHEMA_COLUMN_LIMIT];
 	char unquoted[RECORD_SIZE_LIMIT];
@@ -24,8 +23,8 @@ static void pass_line_end(struct csv *csv, const char *stop)
 {
 	struct characters *text = csv->records.text;
 
-	csv->after_return = *stop == '\r';
-	csv->line_number++;
+	csv->records.at.after_return = *stop == '\r';
+	csv->records.at.line++;
 	text->next = stop + (stop != text->end);
 }
 
@@ -47,6 +46,23 @@ static enum record_status drop_line(struct csv *csv, enum csv_outcome outcome, s
 	return RECORD_BAD;
 }
 
+/* It looks one byte past the limit for a line and no further, so that what is said of a line that is too long does not
+ * depend on how much has been read ahead. */
+static inline enum csv_outcome split_within_limit(struct csv_line *line, struct characters *text)
+{
+	if (characters_left(text) <= RECORD_SIZE_LIMIT)
+		return csv_line_split(line, text->next, text->end);
+
+	char *end = text->buffer + (text->next - text->buffer) + RECORD_SIZE_LIMIT + 1, hidden = *end;
+
+	*end = '\n';
+
+	enum csv_outcome outcome = csv_line_split(line, text->next, end);
+
+	*end = hidden;
+	return outcome;
+}
+
 /* The next line that is not empty. */
 static inline enum record_status split_line(struct csv *csv, struct error *error)
 {
@@ -54,14 +70,14 @@ static inline enum record_status split_line(struct csv *csv, struct error *error
 	struct csv_line *line = &csv->line;
 
 	for (;;) {
-		if (csv->after_return && text->next != text->end) {
+		if (csv->records.at.after_return && text->next != text->end) {
 			text->next += *text->next == '\n';
-			csv->after_return = false;
+			csv->records.at.after_return = false;
 		}
 
-		enum csv_outcome outcome = csv_line_split(line, text->next, text->end);
+		enum csv_outcome outcome = split_within_limit(line, text);
 
-		csv->records.line = csv->line_number;
+		csv->records.line = csv->records.at.line;
 		if (outcome != CSV_SPLIT) {
 			if (outcome != CSV_AFTER_QUOTE && !text->ended && characters_left(text) <= RECORD_SIZE_LIMIT) {
 				if (!characters_more(text, error))
@@ -76,7 +92,7 @@ static inline enum record_status split_line(struct csv *csv, struct error *error
 		if (line->stop - text->next > RECORD_SIZE_LIMIT)
 			return drop_line(csv, outcome, error);
 		csv->latest = text->next;
-		csv->line_number += line->breaks;
+		csv->records.at.line += line->breaks;
 		pass_line_end(csv, line->stop);
 		if (line->filled)
 			return RECORD_READ;
@@ -99,7 +115,7 @@ static bool is_comment(const struct csv *csv)
 
 static enum record_status next(struct records *records, struct error *error)
 {
-	struct csv *csv = (struct csv *)records;
+	struct csv *csv = CONTAINER_OF(records, struct csv, records);
 	enum record_status status;
 
 	do
@@ -140,20 +156,20 @@ static inline const char *take_numbers(const char *at, const char *end, char sep
 
 static size_t next_numbers(struct records *records, struct input_field *fields, size_t room)
 {
-	struct csv *csv = (struct csv *)records;
+	struct csv *csv = CONTAINER_OF(records, struct csv, records);
 	const char *at = records->text->next, *end = records->text->end, *after;
 	size_t width = csv->width, count = 0;
 	char separator = csv->line.separator;
 
-	if (csv->after_return && at != end)
+	if (csv->records.at.after_return && at != end)
 		at += *at == '\n';
 	for (; count < room && (after = take_numbers(at, end, separator, fields + count * width, width)); count++)
 		at = after;
 	if (count) {
 		records->text->next = at;
-		records->line = csv->line_number;
-		csv->line_number += count;
-		csv->after_return = false;
+		records->line = csv->records.at.line;
+		csv->records.at.line += count;
+		csv->records.at.after_return = false;
 	}
 	return count;
 }
@@ -175,7 +191,7 @@ static enum record_status next_of_none(struct records *records, struct error *er
 /* Leaves the header, if there is one, split. */
 static bool restart(struct records *records, struct error *error)
 {
-	struct csv *csv = (struct csv *)records;
+	struct csv *csv = CONTAINER_OF(records, struct csv, records);
 	struct characters *text = records->text;
 
 	while (characters_left(text) < csv->layout.start && !text->ended)
@@ -183,8 +199,8 @@ static bool restart(struct records *records, struct error *error)
 			return false;
 	if (characters_left(text) >= csv->layout.start) {
 		text->next += csv->layout.start;
-		csv->line_number = csv->layout.line;
-		csv->after_return = false;
+		csv->records.at.line = csv->layout.line;
+		csv->records.at.after_return = false;
 
 		enum record_status status = csv->layout.headless ? RECORD_READ : split_line(csv, error);
 
@@ -197,7 +213,7 @@ static bool restart(struct records *records, struct error *error)
 
 static const char *mark(struct records *records)
 {
-	struct csv *csv = (struct csv *)records;
+	struct csv *csv = CONTAINER_OF(records, struct csv, records);
 
 	csv->layout = (struct csv_layout){ .headless = true, .line = records->line };
 	return csv->latest;
@@ -281,23 +297,25 @@ static bool read_header(struct csv *csv, struct error *error)
 static void close_csv(struct records *records)
 {
 	labels_free(&records->labels);
-	free(records);
+	free(CONTAINER_OF(records, struct csv, records));
 }
 
-struct records *csv_records_open(struct characters *text, const struct schema *declared, struct error *error)
+static struct records *fork_csv(const struct records *records, struct characters *chunk);
+
+/* The struct is large and mostly stays untouched, so it is not assigned as a whole. NULL without memory. */
+static struct csv *make_csv(struct characters *text, const struct schema *declared)
 {
 	struct csv *csv = calloc(1, sizeof *csv);
 
-	if (!csv) {
-		error_no_memory(error);
+	if (!csv)
 		return NULL;
-	}
 
 	struct records *records = &csv->records;
 
 	records->next = next;
 	records->restart = restart;
 	records->mark = mark;
+	records->fork = fork_csv;
 	records->close = close_csv;
 	records->text = text;
 	records->declared = declared;
@@ -308,11 +326,41 @@ struct records *csv_records_open(struct characters *text, const struct schema *d
 				       .unquoted_size = sizeof csv->unquoted,
 				       .fields = csv->split,
 				       .room = SCHEMA_COLUMN_LIMIT };
+	return csv;
+}
 
+static struct records *fork_csv(const struct records *records, struct characters *chunk)
+{
+	const struct csv *parent = CONTAINER_OF(records, struct csv, records);
+	struct csv *csv = make_csv(chunk, records->declared);
+
+	if (!csv)
+		return NULL;
+	csv->records.parent = records;
+	csv->records.next_numbers = records->next_numbers;
+	csv->records.semicolons = records->semicolons;
+	csv->records.comments = records->comments;
+	csv->width = parent->width;
+	memcpy(csv->places, parent->places, records_width(records) * sizeof *csv->places);
+	csv_line_separate(&csv->line, parent->line.separator);
+	return &csv->records;
+}
+
+struct records *csv_records_open(struct characters *text, const struct schema *declared, struct error *error)
+{
+	struct csv *csv = make_csv(text, declared);
+
+	if (!csv) {
+		error_no_memory(error);
+		return NULL;
+	}
+
+	struct records *records = &csv->records;
 	bool good = csv_layout_find(text, &csv->line, &csv->layout, error);
 
 	if (good && csv->layout.empty) {
 		records->next = next_of_none;
+		records->fork = NULL;
 		csv->layout.headless = true;
 	} else if (!good || !read_header(csv, error)) {
 		close_csv(records);

@@ -58,7 +58,7 @@ struct spelling {
 	bool seconds;           /* a number such as 20260115 is seconds and no date, as others beside it are */
 };
 
-/* field_convert without its short cut. */
+/* A TEXT borrows the field's bytes. The error is the cause alone, with the value and perhaps a fix. */
 bool field_convert_text(const struct input_field *field, const struct spelling *spelling, struct value *value,
 			struct error *error);
 /* Without the blanks around it. */
@@ -77,30 +77,21 @@ static inline struct input_field field_of(enum field_form form, const char *byte
 	return (struct input_field){ .bytes = bytes, .length = (uint32_t)length, .form = form };
 }
 
-/* The common case, in which the reader has the digits already. The value is written in place: one that is built on the
- * stack and copied makes the CPU wait for its stores. */
-static inline bool field_convert_digits(const struct input_field *field, enum type type, struct value *value)
+/* The common case, for a FIELD_WHOLE or FIELD_DECIMAL, whose digits the reader has already. It sets an INT, a TIME or
+ * the bits of a FLOAT. False if field_convert_text is needed after all. */
+static inline bool field_convert_digits(const struct input_field *field, enum type type, int64_t *value)
 {
-	memset(value, 0, sizeof *value);
-	value->type = type;
 	if (type == TYPE_INT) {
-		value->integer = field->digits;
+		*value = field->digits;
 		return !field->scale;
 	}
 	if (type == TYPE_TIME)
 		return field->scale <= FIELD_SECOND_DIGITS && (field->scale || !time_looks_compact(field->digits)) &&
-		       !__builtin_mul_overflow(field->digits, field_powers[FIELD_SECOND_DIGITS - field->scale],
-					       &value->integer);
-	/* While both numbers are exact as doubles, the quotient is rounded correctly. */
-	value->real = (double)field->digits / (double)field_powers[field->scale];
-	return type == TYPE_FLOAT && field->digits < INT64_C(1) << 53 && field->digits > -(INT64_C(1) << 53);
-}
+		       !__builtin_mul_overflow(field->digits, field_powers[FIELD_SECOND_DIGITS - field->scale], value);
 
-/* A TEXT borrows the field's bytes. The error is the cause alone, with the value and perhaps a fix. */
-static inline bool field_convert(const struct input_field *field, const struct spelling *spelling, struct value *value,
-				 struct error *error)
-{
-	return ((field->form == FIELD_WHOLE || field->form == FIELD_DECIMAL) &&
-		field_convert_digits(field, spelling->type, value)) ||
-	       field_convert_text(field, spelling, value, error);
+	/* While both numbers are exact as doubles, the quotient is rounded correctly. */
+	double real = (double)field->digits / (double)field_powers[field->scale];
+
+	memcpy(value, &real, sizeof real);
+	return type == TYPE_FLOAT && field->digits < INT64_C(1) << 53 && field->digits > -(INT64_C(1) << 53);
 }

@@ -6,6 +6,8 @@
 
 #include "cql/types/arena.h"
 #include "userspace/input/rows/infer_type.h"
+#include "userspace/input/rows/record_chunks.h"
+#include "userspace/system/work_queue.h"
 
 /* The most of a pipe that is held back to find its types. */
 enum { PIPE_ROWS = 10000, PIPE_BYTES = 4 << 20 };
@@ -188,9 +190,63 @@ static size_t type_inference_numbers(struct records *records, struct type_infere
 	return count;
 }
 
-/* A failure after the first row is left for the second pass, which meets it after the rows before it. */
-static bool type_inference_rows(struct inferred_schema *inferred_schema, struct type_inference *surveys,
-				struct error *error)
+static void survey_record(const struct records *records, struct type_inference *surveys)
+{
+	for (size_t i = 0, width = records_width(records); i < width; i++)
+		type_inference_add(&surveys[i], &records->fields[i], records->semicolons);
+}
+
+struct survey_job {
+	struct chunk_job job;
+	struct inferred_schema *inferred_schema;
+	struct type_inference *surveys; /* of the whole file */
+	struct chunk_survey {
+		struct type_inference *surveys;
+		size_t width;
+		uint64_t rows;
+	} slots[THREAD_LIMIT * SLOTS_PER_THREAD];
+};
+
+static bool survey_chunk(struct chunk_job *job, struct records *records, size_t slot)
+{
+	struct chunk_survey *chunk = &CONTAINER_OF(job, struct survey_job, job)->slots[slot];
+	size_t width = records_width(records);
+	struct error ignored;
+	uint64_t rows = 0;
+
+	free(chunk->surveys);
+	chunk->surveys = width ? calloc(width, sizeof *chunk->surveys) : NULL;
+	chunk->width = width;
+	if (!chunk->surveys)
+		return false;
+	for (enum record_status status = RECORD_READ; status != RECORD_FAILED;) {
+		size_t run = records->next_numbers ? type_inference_numbers(records, chunk->surveys) : 0;
+
+		rows += run;
+		if (!run && (status = records->next(records, &ignored)) == RECORD_READ) {
+			survey_record(records, chunk->surveys);
+			rows++;
+		}
+	}
+	chunk->rows = rows;
+	return true;
+}
+
+static bool accept_survey(struct chunk_job *job, size_t slot)
+{
+	struct survey_job *survey = CONTAINER_OF(job, struct survey_job, job);
+	const struct chunk_survey *chunk = &survey->slots[slot];
+
+	for (size_t i = 0; i < chunk->width; i++)
+		type_inference_merge(&survey->surveys[i], &chunk->surveys[i]);
+	survey->inferred_schema->surveyed += chunk->rows;
+	return true;
+}
+
+/* `chunks` may be NULL. A failure after the first row is left for the second pass, which meets it after the rows before
+ * it. */
+static bool survey_records(struct inferred_schema *inferred_schema, struct type_inference *surveys,
+			   struct record_chunks *chunks, struct error *error)
 {
 	struct records *records = inferred_schema->records;
 	struct characters *text = records->text;
@@ -199,6 +255,13 @@ static bool type_inference_rows(struct inferred_schema *inferred_schema, struct 
 
 	while (!text->bytes.pipe || !inferred_schema->surveyed ||
 	       (inferred_schema->surveyed < PIPE_ROWS && text->next - text->buffer < PIPE_BYTES)) {
+		enum chunk_status chunk = chunks ? record_chunks_next(chunks, error) : CHUNK_NONE;
+
+		if (chunk == CHUNK_FAILED)
+			return false;
+		if (chunk == CHUNK_ACCEPTED)
+			continue;
+
 		bool by_runs = records->next_numbers && records_width(records) && can_rewind(text);
 		size_t run = by_runs ? type_inference_numbers(records, surveys) : 0;
 
@@ -226,8 +289,7 @@ static bool type_inference_rows(struct inferred_schema *inferred_schema, struct 
 		}
 		if (!can_rewind(text))
 			characters_keep(text, records->mark(records), PIPE_BYTES);
-		for (size_t i = 0, width = records_width(records); i < width; i++)
-			type_inference_add(&surveys[i], &records->fields[i], records->semicolons);
+		survey_record(records, surveys);
 		inferred_schema->surveyed++;
 	}
 	if (records_width(records))
@@ -239,6 +301,26 @@ static bool type_inference_rows(struct inferred_schema *inferred_schema, struct 
 	return error_set(error, ERROR_RUNTIME,
 			 "%s is empty, or has no named values in its rows; declare its columns with CREATE STREAM",
 			 text->bytes.name);
+}
+
+static bool type_inference_rows(struct inferred_schema *inferred_schema, struct type_inference *surveys,
+				struct error *error)
+{
+	struct records *records = inferred_schema->records;
+
+	if (inferred_schema->threads == 1 || records->text->bytes.pipe || !records->fork)
+		return survey_records(inferred_schema, surveys, NULL, error);
+
+	struct survey_job job = { .job = { .parse = survey_chunk, .accept = accept_survey, .line_limit = SIZE_MAX },
+				  .inferred_schema = inferred_schema,
+				  .surveys = surveys };
+	struct record_chunks *chunks = record_chunks_open(records, &job.job, inferred_schema->threads, error);
+	bool good = chunks && survey_records(inferred_schema, surveys, chunks, error);
+
+	record_chunks_close(chunks);
+	for (size_t i = 0; i < LENGTH(job.slots); i++)
+		free(job.slots[i].surveys);
+	return good;
 }
 
 static void find_time(struct inferred_schema *inferred_schema, const struct type_inference *surveys)

@@ -18,6 +18,7 @@ struct inferred_schema {
 	struct spelling *spellings; /* one for each column */
 	struct records *records;    /* at the first row */
 	size_t tree_limit;          /* as in struct records; the caller sets it */
+	size_t threads;             /* likewise: how many may survey a regular file */
 
 	/* A pipe's bad rows before its first good one are not read again, as there is no limit to their size. */
 	uint64_t passed_count;

@@ -129,6 +129,17 @@ void type_inference_add_text(struct type_inference *type_inference, const struct
 	type_inference->shapes[shape_of(type_inference, &bare, semicolons)]++;
 }
 
+void type_inference_merge(struct type_inference *to, const struct type_inference *from)
+{
+	for (size_t shape = 0; shape < SHAPES; shape++)
+		to->shapes[shape] += from->shapes[shape];
+	for (size_t order = 0; order < STAMP_ORDERS; order++)
+		to->orders[order] |= from->orders[order];
+	to->point |= from->point;
+	to->comma |= from->comma;
+	to->seconds |= from->seconds;
+}
+
 char type_inference_decimal_mark(const struct type_inference *surveys, size_t count)
 {
 	bool point = false, comma = false;

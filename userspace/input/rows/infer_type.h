@@ -51,6 +51,9 @@ static inline void type_inference_add(struct type_inference *type_inference, con
 		type_inference_add_text(type_inference, field, semicolons);
 }
 
+/* Adds what another has seen. */
+void type_inference_merge(struct type_inference *to, const struct type_inference *from);
+
 /* The decimal mark that all the columns agree on, or 0. */
 char type_inference_decimal_mark(const struct type_inference *surveys, size_t count);
 /* `usual_mark` serves if the column shows none. The type is TYPE_NULL if it has no values. */

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cql/types/arena.h"
 #include "userspace/input/rows/records.h"
 
 /* A number with more digits may not fit in 64 bits, and json-c would clamp it. */
@@ -15,20 +16,12 @@ enum { SAFE_DIGITS = 18 };
  * and place. */
 enum { OBJECT_COST = 900, ARRAY_COST = 400, VALUE_COST = 96, MEMBER_COST = 192 };
 
-/* The reader's state at a place in the text. */
-struct json_place {
-	bool begun, in_array;
-	uint64_t line_number;
-	size_t column; /* the bytes before it in its line */
-	char previous; /* the byte before it */
-};
-
 struct json {
 	struct records records;
 	json_tokener *tokener;
-	json_object *object;         /* the fields point into it */
-	struct json_place at, first; /* the text's `next`, and where a restart goes back to */
-	const char *latest;          /* where the latest record begins */
+	json_object *object;       /* the fields point into it */
+	struct record_place first; /* where a restart goes back to */
+	const char *latest;        /* where the latest record begins */
 
 	char name[LABEL_SIZE_LIMIT + 1];
 	struct input_field found[LABEL_LIMIT], declared[SCHEMA_COLUMN_LIMIT];
@@ -48,13 +41,17 @@ struct extent {
 static void advance(struct json *json, size_t size)
 {
 	struct characters *text = json->records.text;
+	struct record_place at = json->records.at;
 
-	for (const char *end = text->next + size; text->next < end; json->at.previous = *text->next++) {
-		bool breaks = *text->next == '\r' || *text->next == '\n';
+	for (const char *byte = text->next; byte < text->next + size; byte++) {
+		bool breaks = *byte == '\r' || *byte == '\n';
 
-		json->at.line_number += breaks && !(*text->next == '\n' && json->at.previous == '\r');
-		json->at.column = breaks ? 0 : json->at.column + 1;
+		at.line += breaks && !(*byte == '\n' && at.after_return);
+		at.column = breaks ? 0 : at.column + 1;
+		at.after_return = *byte == '\r';
 	}
+	text->next += size;
+	json->records.at = at;
 }
 
 static void extend(struct extent *extent, const char *start, size_t available)
@@ -159,6 +156,16 @@ static struct input_field field_from(json_object *value, char integer[VALUE_TEXT
 
 static bool take_members(struct json *json, json_object *parent, size_t length, struct error *error);
 
+static bool add_label(struct json *json, size_t *place, struct error *error)
+{
+	struct records *records = &json->records;
+
+	if (!records->parent)
+		return labels_add(&records->labels, json->name, records->text->bytes.name, place, error);
+	*place = labels_find(records_labels(records), json->name);
+	return *place != LABEL_NONE;
+}
+
 /* The name of a nested value is its keys with points between; `length` is that of its parent's, with the point. */
 static bool take_value(struct json *json, const char *key, json_object *value, size_t length, struct error *error)
 {
@@ -170,9 +177,8 @@ static bool take_value(struct json *json, const char *key, json_object *value, s
 		return true;
 	length = stpcpy(json->name + length, key) - json->name;
 	if (records->declared)
-		place = labels_find(&records->labels, json->name);
-	else if (!nests && length &&
-		 !labels_add(&records->labels, json->name, records->text->bytes.name, &place, error))
+		place = labels_find(records_labels(records), json->name);
+	else if (!nests && length && !add_label(json, &place, error))
 		return false;
 	if (place != LABEL_NONE && value)
 		json->found[place] = field_from(value, json->integers[place]);
@@ -205,7 +211,7 @@ static bool take_object(struct json *json, struct error *error)
 {
 	const struct schema *declared = json->records.declared;
 
-	memset(json->found, 0, json->records.labels.count * sizeof *json->found);
+	memset(json->found, 0, records_labels(&json->records)->count * sizeof *json->found);
 	if (!take_members(json, json->object, 0, error))
 		return false;
 	for (size_t i = 0; declared && i < declared->count; i++) {
@@ -220,7 +226,7 @@ static enum record_status drop_line(struct json *json, const char *why, struct e
 {
 	if (!characters_skip_line(json->records.text, error))
 		return RECORD_FAILED;
-	json->at.previous = '\0';
+	json->records.at.after_return = false;
 	error_set(error, ERROR_INCOMPLETE, "%s", why);
 	return RECORD_BAD;
 }
@@ -264,7 +270,7 @@ static enum record_status read_object(struct json *json, struct error *error)
 			return RECORD_FAILED;
 	}
 	if (extent.cost > records->tree_limit)
-		return drop_object(json, &extent, error);
+		return records->parent ? RECORD_FAILED : drop_object(json, &extent, error);
 	json->latest = text->next;
 	json_object_put(json->object);
 	json->object = parse(json, text->next, &extent, &stop);
@@ -278,8 +284,8 @@ static enum record_status read_object(struct json *json, struct error *error)
 	if (cause == json_tokener_continue || stop > extent.size)
 		stop = field_trimmed(field_of(FIELD_TEXT, text->next, extent.size)).length;
 	advance(json, stop);
-	records->line = json->at.line_number;
-	records->column = json->at.column + 1;
+	records->line = json->records.at.line;
+	records->column = json->records.at.column + 1;
 	advance(json, extent.size - stop);
 	if (cause == json_tokener_error_depth)
 		error_set(error, ERROR_INCOMPLETE, "values are nested more than %d deep", RECORD_DEPTH_LIMIT);
@@ -291,7 +297,7 @@ static enum record_status read_object(struct json *json, struct error *error)
 
 static enum record_status next(struct records *records, struct error *error)
 {
-	struct json *json = (struct json *)records;
+	struct json *json = CONTAINER_OF(records, struct json, records);
 	struct characters *text = records->text;
 
 	for (;; advance(json, 1)) {
@@ -302,42 +308,42 @@ static enum record_status next(struct records *records, struct error *error)
 
 		char byte = *text->next;
 
-		records->line = json->at.line_number;
-		records->column = json->at.column + 1;
+		records->line = json->records.at.line;
+		records->column = json->records.at.column + 1;
 		if (isspace((unsigned char)byte) || byte == ',')
 			continue;
-		if (json->at.in_array ? byte == ']' : byte == '[' && !json->at.begun) {
-			json->at.in_array = !json->at.in_array;
-			json->at.begun = json->at.in_array;
+		if (json->records.at.in_array ? byte == ']' : byte == '[' && !json->records.at.begun) {
+			json->records.at.in_array = !json->records.at.in_array;
+			json->records.at.begun = json->records.at.in_array;
 			continue;
 		}
-		json->at.begun = true;
+		json->records.at.begun = true;
 		return byte == '{' ? read_object(json, error) : drop_line(json, "this is not a JSON object", error);
 	}
-	if (!json->at.in_array)
+	if (!json->records.at.in_array)
 		return RECORD_END;
 	error_set(error, ERROR_RUNTIME, "%s, line %" PRIu64 ": the array is not closed, so the file may be cut short",
-		  text->bytes.name, json->at.line_number);
+		  text->bytes.name, json->records.at.line);
 	return RECORD_FAILED;
 }
 
 static bool restart(struct records *records, struct error *error)
 {
-	struct json *json = (struct json *)records;
+	struct json *json = CONTAINER_OF(records, struct json, records);
 
 	(void)error;
-	json->at = json->first;
+	json->records.at = json->first;
 	return true;
 }
 
 static const char *mark(struct records *records)
 {
-	struct json *json = (struct json *)records;
+	struct json *json = CONTAINER_OF(records, struct json, records);
 
-	json->first = (struct json_place){ .begun = true,
-					   .in_array = json->at.in_array,
-					   .line_number = records->line,
-					   .column = records->column - 1 };
+	json->first = (struct record_place){ .begun = true,
+					     .in_array = json->records.at.in_array,
+					     .line = records->line,
+					     .column = records->column - 1 };
 	return json->latest;
 }
 
@@ -365,39 +371,65 @@ static bool label_declared(struct json *json, struct error *error)
 
 static void close_json(struct records *records)
 {
-	struct json *json = (struct json *)records;
+	struct json *json = CONTAINER_OF(records, struct json, records);
 
 	json_object_put(json->object);
-	if (json->tokener)
-		json_tokener_free(json->tokener);
+	json_tokener_free(json->tokener);
 	labels_free(&records->labels);
 	free(json);
 }
 
-struct records *json_records_open(struct characters *text, const struct schema *declared, struct error *error)
+static struct records *fork_json(const struct records *records, struct characters *chunk);
+
+/* The struct is large and mostly stays untouched, so it is not assigned as a whole. NULL without memory. */
+static struct json *make_json(struct characters *text, const struct schema *declared)
 {
 	struct json *json = calloc(1, sizeof *json);
 
-	if (!json) {
-		error_no_memory(error);
+	if (!json)
 		return NULL;
-	}
 
 	struct records *records = &json->records;
 
 	records->next = next;
 	records->restart = restart;
 	records->mark = mark;
+	records->fork = fork_json;
 	records->close = close_json;
 	records->text = text;
 	records->declared = declared;
 	records->labels.loose = declared;
 	records->fields = declared ? json->declared : json->found;
-	json->at.line_number = json->first.line_number = 1;
+	json->records.at.line = json->first.line = 1;
 	json->tokener = json_tokener_new_ex(RECORD_DEPTH_LIMIT + 1);
-	if (json->tokener ? !label_declared(json, error) : !error_no_memory(error)) {
-		close_json(records);
+	if (json->tokener)
+		return json;
+	free(json);
+	return NULL;
+}
+
+static struct records *fork_json(const struct records *records, struct characters *chunk)
+{
+	const struct json *parent = CONTAINER_OF(records, struct json, records);
+	struct json *json = make_json(chunk, records->declared);
+
+	if (!json)
+		return NULL;
+	json->records.parent = records;
+	memcpy(json->choices, parent->choices, records_width(records) * sizeof *json->choices);
+	return &json->records;
+}
+
+struct records *json_records_open(struct characters *text, const struct schema *declared, struct error *error)
+{
+	struct json *json = make_json(text, declared);
+
+	if (!json) {
+		error_no_memory(error);
 		return NULL;
 	}
-	return records;
+	if (label_declared(json, error))
+		return &json->records;
+	close_json(&json->records);
+	return NULL;
 }

@@ -20,6 +20,16 @@ enum record_status {
 	RECORD_FAILED,
 };
 
+/* All that a reader of CSV or JSON remembers of the text before some place. */
+struct record_place {
+	uint64_t line;
+	bool after_return; /* the byte before it is a CR, so an LF may still belong to that line's end */
+	/* In JSON: */
+	size_t column; /* the bytes before it in its line */
+	bool begun;    /* a `[` would no longer open an array of all the rows */
+	bool in_array;
+};
+
 struct records {
 	enum record_status (*next)(struct records *records, struct error *error);
 	/* A short cut, or NULL: takes up to `room` records that have come already, are a line each and hold only plain
@@ -30,9 +40,14 @@ struct records {
 	/* Makes the latest record the first that a restart gives, and returns where its text begins. NULL in XML, which
 	 * keeps the text of a pipe's first row itself. */
 	const char *(*mark)(struct records *records);
+	/* Makes a reader for chunks of the text (record_chunks.h), or NULL without memory. It shares this one's labels,
+	 * and fails at a record that would add one. NULL in a format that cannot be cut at line ends. */
+	struct records *(*fork)(const struct records *records, struct characters *chunk);
 	void (*close)(struct records *records);
 
 	struct characters *text;
+	struct record_place at;        /* the text's `next` */
+	const struct records *parent;  /* that it was forked from, or NULL */
 	const struct schema *declared; /* or NULL, and then the labels are the columns */
 	struct labels labels;          /* the names met so far */
 	bool semicolons;               /* they separate the fields, so a comma may be a decimal mark */
@@ -71,7 +86,12 @@ static inline void records_refuse_tree(const struct records *records, struct err
 		  records->tree_limit >> 20);
 }
 
+static inline const struct labels *records_labels(const struct records *records)
+{
+	return records->parent ? &records->parent->labels : &records->labels;
+}
+
 static inline size_t records_width(const struct records *records)
 {
-	return records->declared ? records->declared->count : records->labels.count;
+	return records->declared ? records->declared->count : records_labels(records)->count;
 }

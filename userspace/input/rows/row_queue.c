@@ -3,132 +3,126 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { LOADS = 4, LOAD_VALUES = 16384 };
+enum { BUFFERS = 4, BUFFER_BYTES = 256 << 10 };
 
 struct row_queue {
-	size_t width;
 	int event; /* readable while rows wait, and at the end */
-	struct load loads[LOADS];
-	size_t given; /* rows of the oldest load that the receiver has had */
+	struct row_buffer buffers[BUFFERS];
+	bool lent; /* the receiver has the oldest buffer */
 
 	pthread_mutex_t lock;
 	pthread_cond_t freed;
-	size_t sent, released; /* loads so far; the sender alone changes the first, and the receiver the second */
+	size_t sent, released; /* buffers so far; the sender alone changes the first, and the receiver the second */
 	bool finished, stopped;
 };
 
-struct row_queue *row_queue_open(size_t width, struct error *error)
+struct row_queue *row_queue_open(struct error *error)
 {
-	struct row_queue *row_queue = malloc(sizeof *row_queue);
+	struct row_queue *queue = malloc(sizeof *queue);
 
-	if (!row_queue) {
+	if (!queue) {
 		error_no_memory(error);
 		return NULL;
 	}
-	*row_queue = (struct row_queue){ .width = width,
-					 .event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-					 .lock = PTHREAD_MUTEX_INITIALIZER,
-					 .freed = PTHREAD_COND_INITIALIZER };
-
-	bool good = row_queue->event >= 0 || error_system(error, errno, "cannot make an eventfd");
-
-	for (struct load *load = row_queue->loads; good && load < row_queue->loads + LOADS; load++) {
-		load->room = LOAD_VALUES / width;
-		load->values = malloc(LOAD_VALUES * sizeof *load->values);
-		load->text = malloc(ROW_QUEUE_TEXT_ROOM);
-		good = (load->values && load->text) || error_no_memory(error);
-	}
-	if (good)
-		return row_queue;
-	row_queue_close(row_queue);
+	*queue = (struct row_queue){ .event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+				     .lock = PTHREAD_MUTEX_INITIALIZER,
+				     .freed = PTHREAD_COND_INITIALIZER };
+	if (queue->event >= 0)
+		return queue;
+	error_system(error, errno, "cannot make an eventfd");
+	free(queue);
 	return NULL;
 }
 
-void row_queue_close(struct row_queue *row_queue)
+bool row_queue_set_columns(struct row_queue *queue, const struct schema *schema, const bool *wanted,
+			   struct error *error)
 {
-	if (!row_queue)
+	size_t capacity = howmany(BUFFER_BYTES, row_buffer_row_size(schema, wanted));
+
+	for (size_t i = 0; i < BUFFERS; i++)
+		if (!row_buffer_open(&queue->buffers[i], schema, wanted, capacity, error))
+			return false;
+	return true;
+}
+
+void row_queue_close(struct row_queue *queue)
+{
+	if (!queue)
 		return;
-	for (size_t i = 0; i < LOADS; i++) {
-		free(row_queue->loads[i].values);
-		free(row_queue->loads[i].text);
+	for (size_t i = 0; i < BUFFERS; i++)
+		row_buffer_close(&queue->buffers[i]);
+	close(queue->event);
+	free(queue);
+}
+
+struct row_buffer *row_queue_buffer(struct row_queue *queue)
+{
+	return &queue->buffers[queue->sent % BUFFERS];
+}
+
+void row_queue_wake(struct row_queue *queue)
+{
+	eventfd_write(queue->event, 1);
+}
+
+bool row_queue_send(struct row_queue *queue)
+{
+	pthread_mutex_lock(&queue->lock);
+	if (!queue->stopped && row_queue_buffer(queue)->count) {
+		queue->sent++;
+		row_queue_wake(queue);
 	}
-	if (row_queue->event >= 0)
-		close(row_queue->event);
-	free(row_queue);
-}
+	while (queue->sent - queue->released == BUFFERS && !queue->stopped)
+		pthread_cond_wait(&queue->freed, &queue->lock);
 
-struct load *row_queue_load(struct row_queue *row_queue)
-{
-	return &row_queue->loads[row_queue->sent % LOADS];
-}
+	bool going = !queue->stopped;
 
-void row_queue_wake(struct row_queue *row_queue)
-{
-	eventfd_write(row_queue->event, 1);
-}
-
-bool row_queue_send(struct row_queue *row_queue)
-{
-	pthread_mutex_lock(&row_queue->lock);
-	if (!row_queue->stopped && row_queue_load(row_queue)->count) {
-		row_queue->sent++;
-		row_queue_wake(row_queue);
-	}
-	while (row_queue->sent - row_queue->released == LOADS && !row_queue->stopped)
-		pthread_cond_wait(&row_queue->freed, &row_queue->lock);
-
-	bool going = !row_queue->stopped;
-
-	pthread_mutex_unlock(&row_queue->lock);
+	pthread_mutex_unlock(&queue->lock);
 	return going;
 }
 
-void row_queue_finish(struct row_queue *row_queue)
+void row_queue_finish(struct row_queue *queue)
 {
-	row_queue_send(row_queue);
-	pthread_mutex_lock(&row_queue->lock);
-	row_queue->finished = true;
-	row_queue_wake(row_queue);
-	pthread_mutex_unlock(&row_queue->lock);
+	row_queue_send(queue);
+	pthread_mutex_lock(&queue->lock);
+	queue->finished = true;
+	row_queue_wake(queue);
+	pthread_mutex_unlock(&queue->lock);
 }
 
-bool row_queue_receive(struct row_queue *row_queue, struct value *values, size_t room, size_t *count)
+bool row_queue_receive(struct row_queue *queue, struct row_buffer **rows)
 {
-	struct load *load = &row_queue->loads[row_queue->released % LOADS];
 	eventfd_t wakes;
 
-	pthread_mutex_lock(&row_queue->lock);
-	if (row_queue->given && row_queue->given == load->count) {
-		row_queue->given = load->count = load->text_size = 0;
-		load = &row_queue->loads[++row_queue->released % LOADS];
-		pthread_cond_signal(&row_queue->freed);
+	pthread_mutex_lock(&queue->lock);
+	if (queue->lent) {
+		row_buffer_clear(&queue->buffers[queue->released++ % BUFFERS]);
+		pthread_cond_signal(&queue->freed);
 	}
 
-	bool waiting = row_queue->sent != row_queue->released, finished = row_queue->finished;
+	bool waiting = queue->sent != queue->released, finished = queue->finished;
 
 	if (!waiting && !finished)
-		eventfd_read(row_queue->event, &wakes);
-	pthread_mutex_unlock(&row_queue->lock);
-	*count = waiting ? MIN(room, load->count - row_queue->given) : 0;
-	memcpy(values, load->values + row_queue->given * row_queue->width, *count * row_queue->width * sizeof *values);
-	row_queue->given += *count;
+		eventfd_read(queue->event, &wakes);
+	pthread_mutex_unlock(&queue->lock);
+	queue->lent = waiting;
+	*rows = waiting ? &queue->buffers[queue->released % BUFFERS] : NULL;
 	return waiting || !finished;
 }
 
-int row_queue_descriptor(const struct row_queue *row_queue)
+int row_queue_descriptor(const struct row_queue *queue)
 {
-	return row_queue->event;
+	return queue->event;
 }
 
-void row_queue_stop(struct row_queue *row_queue)
+void row_queue_stop(struct row_queue *queue)
 {
-	pthread_mutex_lock(&row_queue->lock);
-	row_queue->stopped = true;
-	pthread_cond_signal(&row_queue->freed);
-	pthread_mutex_unlock(&row_queue->lock);
+	pthread_mutex_lock(&queue->lock);
+	queue->stopped = true;
+	pthread_cond_signal(&queue->freed);
+	pthread_mutex_unlock(&queue->lock);
 }

@@ -1,5 +1,6 @@
 #include "userspace/input/rows/row_reader.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
@@ -12,17 +13,28 @@
 #include <time.h>
 
 #include "cql/types/time_parse.h"
-#include "userspace/input/capture/capture.h"
 #include "userspace/input/mmdb/mmdb.h"
-#include "userspace/input/rows/infer_schema.h"
+#include "userspace/input/rows/record_chunks.h"
+#include "userspace/input/rows/row_converter.h"
 #include "userspace/input/rows/row_queue.h"
+#include "userspace/system/work_queue.h"
 
 enum {
 	MESSAGE_LIMIT = BAD_ROWS_TOLD + 3, /* with "there are more", and a remark at each end */
 	TYPE_INFERENCE_MS = 100, /* how long a pipe's first row waits for others that help to find the types */
-	BAD_ROWS_AT_ONCE = 4096, /* after which a read returns, so that its caller can be stopped */
+	BAD_ROWS_AT_ONCE = 4096, /* after which a read that has good rows returns, so that its caller can be stopped */
 	USUAL_TREE_LIMIT = 32 << 20,
 	LEAST_TREE_LIMIT = 1 << 20,
+	CHUNK_ROW_BYTES = 384 << 10, /* for the rows of one chunk, without their text */
+	THREAD_MEMORY = CHUNK_THREAD_MEMORY + SLOTS_PER_THREAD * (CHUNK_ROW_BYTES + ROW_BUFFER_TEXT),
+};
+
+/* The rows of one chunk. Each has a cache line of its own, as threads write to them for every row. */
+struct chunk_rows {
+	struct row_buffer rows;
+	struct row_converter converter;
+	uint64_t bad_count;
+	char apart[64];
 };
 
 /* For a pipe, a thread does the reading from the first rows_read on. It shares only what is atomic, the row queue, and
@@ -33,13 +45,23 @@ struct rows {
 	struct inferred_schema inferred_schema;
 	struct mmdb *mmdb; /* in place of the inferred schema, or NULL */
 	struct notices *notices;
-	size_t time; /* the column */
 	bool wanted[SCHEMA_COLUMN_LIMIT];
-	bool has_rows, has_values[SCHEMA_COLUMN_LIMIT]; /* so far; runs of numbers are not noted */
+	bool has_rows, has_values[SCHEMA_COLUMN_LIMIT]; /* so far */
+	bool started;                                   /* by the first read */
+	struct row_converter converter;                 /* of the main reader */
 
-	bool drawn;                      /* the inferred schema is */
+	struct row_buffer *at_hand; /* whose rows are being given out; or NULL */
+	size_t given;               /* of those */
+
+	/* For a regular file. */
+	struct row_buffer buffer; /* of the main reader */
+	struct record_chunks *chunks;
+	struct chunk_job job;
+	struct chunk_rows *chunk_rows; /* by slot */
+
+	/* For a pipe. */
+	bool inferred;                   /* its schema has been */
 	int64_t type_inference_deadline; /* monotonic ms, or 0 before the first row */
-	char *texts;                     /* of a regular file's latest rows */
 	struct row_queue *row_queue;
 	pthread_t thread;
 	bool threaded;
@@ -60,14 +82,22 @@ static int64_t monotonic_ms(void)
 	return now.tv_sec * 1000 + now.tv_nsec / MILLISECOND;
 }
 
+static bool send_rows(struct rows *rows)
+{
+	bool going = row_queue_send(rows->row_queue);
+
+	rows->converter.rows = row_queue_buffer(rows->row_queue);
+	return going;
+}
+
 static bool before_waiting(struct wait_policy *wait_policy)
 {
-	struct rows *rows = (struct rows *)wait_policy;
+	struct rows *rows = CONTAINER_OF(wait_policy, struct rows, wait_policy);
 
 	rows->done = rows->text.bytes.stored_done;
-	if (rows->row_queue && !row_queue_send(rows->row_queue))
+	if (rows->row_queue && !send_rows(rows))
 		return false;
-	if (rows->drawn || !rows->inferred_schema.surveyed)
+	if (rows->inferred || !rows->inferred_schema.surveyed)
 		return true;
 	if (!rows->type_inference_deadline)
 		rows->type_inference_deadline =
@@ -120,133 +150,69 @@ static void count_bad_row(struct rows *rows, uint64_t line, size_t column, const
 	tell(rows, place, cause->message);
 }
 
-static bool refuse_value(struct rows *rows, size_t column, const struct error *cause)
+static void refuse_row(struct row_converter *converter, size_t column, const char *name, const struct error *cause)
 {
-	const size_t *places = rows->inferred_schema.records->places;
-
-	count_bad_row(rows, rows->inferred_schema.records->line, (places ? places[column] : column) + 1,
-		      rows->inferred_schema.schema.columns[column].name, cause);
-	return false;
+	count_bad_row(CONTAINER_OF(converter, struct rows, converter), converter->records->line, column, name, cause);
 }
 
-static bool is_change(const struct value *op)
+/* With the main reader. */
+static void read_some(struct rows *rows)
 {
-	return op->type == TYPE_TEXT && op->text.length == 1 && (*op->text.bytes == '+' || *op->text.bytes == '-');
-}
+	enum record_status status = row_converter_add_some(&rows->converter, &rows->failure);
 
-static bool are_in_time(const struct rows *rows, const struct value *values, size_t count)
-{
-	size_t width = rows->inferred_schema.schema.count;
-
-	for (size_t i = 0; rows->time < width && i < count; i++)
-		if ((uint64_t)values[i * width + rows->time].integer >= CAPTURE_TS_LIMIT)
-			return false;
-	return true;
-}
-
-static bool add_row(struct rows *rows, const struct input_field *fields, struct load *load, struct error *cause)
-{
-	const struct inferred_schema *inferred_schema = &rows->inferred_schema;
-	size_t width = inferred_schema->schema.count, text_size = 0;
-	struct value *values = load->values + load->count * width;
-
-	for (size_t i = 0; i < width; i++) {
-		struct value *value = &values[i];
-
-		if (!rows->wanted[i]) {
-			*value = (struct value){ 0 };
-		} else if (!field_convert(&fields[i], &inferred_schema->spellings[i], value, cause)) {
-			return refuse_value(rows, i, cause);
-		} else if (value->type == TYPE_TEXT) {
-			if (value->text.length > RECORD_SIZE_LIMIT - text_size) {
-				error_set(cause, ERROR_INCOMPLETE, "the row has more than %d bytes of text",
-					  RECORD_SIZE_LIMIT);
-				return refuse_value(rows, i, cause);
-			}
-			value->text.bytes =
-				memcpy(load->text + load->text_size + text_size, value->text.bytes, value->text.length);
-			text_size += value->text.length;
-		}
-	}
-	if (rows->time < width && values[rows->time].type == TYPE_NULL) {
-		error_set(cause, ERROR_INCOMPLETE, "the row has no time");
-		return refuse_value(rows, rows->time, cause);
-	}
-	if (!are_in_time(rows, values, 1)) {
-		error_set(cause, ERROR_INCOMPLETE, "a row's time must be from 1970 to 2199");
-		return refuse_value(rows, rows->time, cause);
-	}
-	if (inferred_schema->schema.change_log && !is_change(&values[1])) {
-		error_set(cause, ERROR_INCOMPLETE, "a change log's op is + or -");
-		return refuse_value(rows, 1, cause);
-	}
-	for (size_t i = 0; i < width; i++)
-		rows->has_values[i] |= values[i].type != TYPE_NULL;
-	rows->has_rows = true;
-	load->count++;
-	load->text_size += text_size;
-	return true;
-}
-
-/* Whether every field has the plain number that its column wants. */
-static bool convert_numbers(const struct inferred_schema *inferred_schema, const struct input_field *fields,
-			    size_t count, struct value *values)
-{
-	size_t width = inferred_schema->schema.count;
-
-	for (size_t i = 0; i < width; i++) {
-		enum type type = inferred_schema->spellings[i].type;
-
-		for (size_t at = i; at < count * width; at += width)
-			if (!field_convert_digits(&fields[at], type, &values[at]))
-				return false;
-	}
-	return true;
-}
-
-/* Returns how many records it took. */
-static size_t read_numbers(struct rows *rows, struct load *load)
-{
-	struct records *records = rows->inferred_schema.records;
-	struct input_field fields[RECORD_RUN_FIELDS];
-	size_t width = rows->inferred_schema.schema.count;
-	size_t count = records->next_numbers(records, fields, MIN(RECORD_RUN_FIELDS / width, load->room - load->count));
-	struct value *values = load->values + load->count * width;
-
-	if (count && convert_numbers(&rows->inferred_schema, fields, count, values) && are_in_time(rows, values, count))
-		load->count += count;
-	else /* their text is far less than a row's limit, so it fits */
-		for (size_t i = 0; i < count; i++, records->line++)
-			add_row(rows, fields + i * width, load, &rows->failure);
-	return count;
-}
-
-/* A pipe's load is NULL: a wait for the record sends the one at hand. Returns false if it met a bad row or the end. */
-static bool read_some(struct rows *rows, struct load *load)
-{
-	struct records *records = rows->inferred_schema.records;
-
-	if (records->next_numbers && read_numbers(rows, load ? load : row_queue_load(rows->row_queue)))
-		return true;
-
-	enum record_status status = records->next(records, &rows->failure);
-
-	if (status == RECORD_READ)
-		return add_row(rows, records->fields, load ? load : row_queue_load(rows->row_queue), &rows->failure);
-	if (status == RECORD_BAD) {
-		count_bad_row(rows, records->line, records->column, NULL, &rows->failure);
-	} else {
+	if (status == RECORD_END || status == RECORD_FAILED) {
 		tell_remark(rows);
 		rows->status = status == RECORD_END ? ROWS_END : ROWS_FAILED;
 	}
+}
+
+static void refuse_in_chunk(struct row_converter *converter, size_t column, const char *name, const struct error *cause)
+{
+	(void)column, (void)name, (void)cause;
+	CONTAINER_OF(converter, struct chunk_rows, converter)->bad_count++;
+}
+
+static bool parse_chunk(struct chunk_job *job, struct records *records, size_t slot)
+{
+	const struct rows *rows = CONTAINER_OF(job, struct rows, job);
+	struct chunk_rows *chunk = &rows->chunk_rows[slot];
+	struct error ignored;
+
+	if (!chunk->rows.capacity &&
+	    !row_buffer_open(&chunk->rows, &rows->inferred_schema.schema, rows->wanted, job->line_limit, &ignored)) {
+		row_buffer_close(&chunk->rows);
+		return false;
+	}
+	row_buffer_clear(&chunk->rows);
+	chunk->bad_count = 0;
+	chunk->converter = (struct row_converter){
+		.inferred = &rows->inferred_schema, .records = records, .rows = &chunk->rows, .refuse = refuse_in_chunk
+	};
+	while (!row_buffer_is_full(&chunk->rows))
+		if (row_converter_add_some(&chunk->converter, &ignored) == RECORD_FAILED)
+			return true;
 	return false;
 }
 
-static bool draw(struct rows *rows, struct error *error)
+/* A bad row that the user is to hear of is left to the main reader, which knows its line. */
+static bool accept_chunk(struct chunk_job *job, size_t slot)
 {
-	rows->drawn = inferred_schema_read(&rows->inferred_schema, &rows->text, error);
-	if (!rows->drawn)
+	struct rows *rows = CONTAINER_OF(job, struct rows, job);
+	struct chunk_rows *chunk = &rows->chunk_rows[slot];
+
+	if (chunk->bad_count && rows->bad_count <= BAD_ROWS_TOLD)
 		return false;
+	rows->bad_count += chunk->bad_count;
+	rows->at_hand = &chunk->rows;
+	return true;
+}
+
+static bool infer_schema(struct rows *rows, struct error *error)
+{
+	rows->inferred = inferred_schema_read(&rows->inferred_schema, &rows->text, error);
+	if (!rows->inferred)
+		return false;
+	rows->converter.records = rows->inferred_schema.records;
 	tell_remark(rows);
 	for (uint64_t i = 0; i < rows->inferred_schema.passed_count; i++) {
 		const struct bad_row *bad =
@@ -261,12 +227,13 @@ static void *read_pipe(void *argument)
 {
 	struct rows *rows = argument;
 
-	if (!rows->drawn && !draw(rows, &rows->failure))
+	if (!rows->inferred && !infer_schema(rows, &rows->failure))
 		rows->status = ROWS_FAILED;
-	while (rows->status == ROWS_MORE)
-		if (read_some(rows, NULL) && load_is_full(row_queue_load(rows->row_queue)) &&
-		    !row_queue_send(rows->row_queue))
+	while (rows->status == ROWS_MORE) {
+		read_some(rows);
+		if (row_buffer_is_full(rows->converter.rows) && !send_rows(rows))
 			break;
+	}
 	row_queue_finish(rows->row_queue);
 	return NULL;
 }
@@ -275,6 +242,9 @@ static bool start_thread(struct rows *rows, struct error *error)
 {
 	sigset_t all, usual;
 
+	if (!row_queue_set_columns(rows->row_queue, &rows->inferred_schema.schema, rows->wanted, error))
+		return false;
+	rows->converter.rows = row_queue_buffer(rows->row_queue);
 	/* Signals must interrupt the caller's waits, not this thread's. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &usual);
@@ -284,6 +254,29 @@ static bool start_thread(struct rows *rows, struct error *error)
 	pthread_sigmask(SIG_SETMASK, &usual, NULL);
 	rows->threaded = !code;
 	return !code || error_system(error, code, "cannot start a thread to read %s", rows->text.bytes.name);
+}
+
+static bool start_file(struct rows *rows, struct error *error)
+{
+	const struct schema *schema = &rows->inferred_schema.schema;
+	struct records *records = rows->inferred_schema.records;
+	size_t threads = rows->inferred_schema.threads;
+
+	rows->converter.rows = &rows->buffer;
+	if (!row_buffer_open(&rows->buffer, schema, rows->wanted, row_buffer_batch_capacity(schema, rows->wanted),
+			     error))
+		return false;
+	if (!records->fork)
+		return true;
+	rows->job =
+		(struct chunk_job){ .parse = parse_chunk,
+				    .accept = accept_chunk,
+				    .line_limit = howmany(CHUNK_ROW_BYTES, row_buffer_row_size(schema, rows->wanted)) };
+	rows->chunk_rows = calloc(work_queue_slots(threads), sizeof *rows->chunk_rows);
+	if (!rows->chunk_rows)
+		return error_no_memory(error);
+	rows->chunks = record_chunks_open(records, &rows->job, threads, error);
+	return rows->chunks;
 }
 
 static bool prepare(struct rows *rows, const struct rows_options *options, struct error *error)
@@ -296,17 +289,14 @@ static bool prepare(struct rows *rows, const struct rows_options *options, struc
 		return rows->mmdb;
 	}
 	if (!inferred_schema_start(&rows->inferred_schema, options->name, options->declared, options->table, error) ||
-	    (!(pipe && options->declared) && !draw(rows, error)))
+	    (!(pipe && options->declared) && !infer_schema(rows, error)))
 		return false;
-	rows->time = schema_time(&rows->inferred_schema.schema);
-	if (pipe) {
-		rows->row_queue = row_queue_open(rows->inferred_schema.schema.count, error);
-		if (rows->row_queue)
-			row_queue_wake(rows->row_queue); /* for a caller that polls before its first read */
-		return rows->row_queue;
-	}
-	rows->texts = malloc(ROW_QUEUE_TEXT_ROOM);
-	return rows->texts || error_no_memory(error);
+	if (!pipe)
+		return true;
+	rows->row_queue = row_queue_open(error);
+	if (rows->row_queue)
+		row_queue_wake(rows->row_queue); /* for a caller that polls before its first read */
+	return rows->row_queue;
 }
 
 struct rows *rows_open(const struct rows_options *options, struct error *error)
@@ -324,6 +314,9 @@ struct rows *rows_open_within(const struct rows_options *options, size_t max_mem
 	}
 	rows->wait_policy.lasts = before_waiting;
 	rows->notices = options->notices;
+	rows->converter = (struct row_converter){ .inferred = &rows->inferred_schema, .refuse = refuse_row };
+	rows->inferred_schema.threads =
+		threads_within(options->threads, max_memory ? threads_memory(max_memory) : SIZE_MAX, THREAD_MEMORY);
 	rows->inferred_schema.tree_limit =
 		max_memory ? MAX(max_memory / 4, (size_t)LEAST_TREE_LIMIT) : USUAL_TREE_LIMIT;
 	if (!characters_open(&rows->text, options->path, &rows->wait_policy, error)) {
@@ -350,6 +343,18 @@ static void say_missing_columns(const struct rows *rows)
 				    rows->text.bytes.name, inferred_schema->schema.columns[i].name);
 }
 
+/* Frees what only the reading of a regular file needs, and ends its threads. */
+static void end_file(struct rows *rows)
+{
+	record_chunks_close(rows->chunks);
+	for (size_t i = 0; rows->chunk_rows && i < work_queue_slots(rows->inferred_schema.threads); i++)
+		row_buffer_close(&rows->chunk_rows[i].rows);
+	free(rows->chunk_rows);
+	row_buffer_close(&rows->buffer);
+	rows->chunks = NULL;
+	rows->chunk_rows = NULL;
+}
+
 void rows_close(struct rows *rows)
 {
 	if (!rows)
@@ -359,6 +364,7 @@ void rows_close(struct rows *rows)
 		pthread_join(rows->thread, NULL);
 	}
 	row_queue_close(rows->row_queue);
+	end_file(rows);
 	say_messages(rows);
 	say_missing_columns(rows);
 	if (rows->notices && rows->bad_count)
@@ -367,7 +373,6 @@ void rows_close(struct rows *rows)
 	mmdb_close(rows->mmdb);
 	inferred_schema_free(&rows->inferred_schema);
 	characters_close(&rows->text);
-	free(rows->texts);
 	free(rows);
 }
 
@@ -379,21 +384,78 @@ const struct schema *rows_schema(const struct rows *rows)
 void rows_want(struct rows *rows, const bool *wanted)
 {
 	const struct schema *schema = rows_schema(rows);
+	size_t time = schema_time(schema);
 
+	assert(!rows->started);
 	for (size_t i = 0; i < schema->count; i++)
-		rows->wanted[i] = wanted[i] || i == rows->time || schema->change_log;
+		rows->wanted[i] = wanted[i] || i == time || schema->change_log;
 }
 
-static bool read_file(struct rows *rows, struct value *values, size_t room, size_t *count)
+/* Sets `at_hand`, and returns whether it has rows or there may be more. */
+static bool read_file(struct rows *rows)
 {
-	struct load load = { .values = values, .room = room, .text = rows->texts };
+	enum chunk_status chunk = rows->chunks && rows->status == ROWS_MORE
+					  ? record_chunks_next(rows->chunks, &rows->failure)
+					  : CHUNK_NONE;
+	uint64_t bad_limit = rows->bad_count + BAD_ROWS_AT_ONCE;
 
-	for (size_t bad = 0;
-	     rows->status == ROWS_MORE && !load_is_full(&load) && (bad < BAD_ROWS_AT_ONCE || !load.count);)
-		bad += !read_some(rows, &load);
+	if (chunk == CHUNK_FAILED)
+		rows->status = ROWS_FAILED;
+	if (chunk != CHUNK_ACCEPTED) {
+		rows->at_hand = &rows->buffer;
+		row_buffer_clear(&rows->buffer);
+		while (rows->status == ROWS_MORE && !row_buffer_is_full(&rows->buffer) && rows->bad_count < bad_limit)
+			read_some(rows);
+	}
 	rows->done = rows->text.bytes.stored_done;
-	*count = load.count;
-	return load.count || rows->status == ROWS_MORE;
+	if (rows->at_hand->count || rows->status == ROWS_MORE)
+		return true;
+	rows->at_hand = NULL;
+	end_file(rows);
+	return false;
+}
+
+static void note_values(struct rows *rows, const struct row_buffer *buffer)
+{
+	rows->has_rows |= buffer->count != 0;
+	for (size_t i = 0; i < buffer->width; i++)
+		if (rows->wanted[i] && !rows->has_values[i])
+			rows->has_values[i] = memchr(buffer->columns[i].nulls, false, buffer->count);
+}
+
+/* Makes `at_hand` have rows that have not been given, or else NULL. */
+static enum rows_status fetch_rows(struct rows *rows, struct error *error)
+{
+	bool more;
+
+	if (rows->at_hand && rows->given < rows->at_hand->count)
+		return ROWS_MORE;
+	if (!rows->started && !(rows->row_queue ? start_thread(rows, error) : start_file(rows, error)))
+		return ROWS_FAILED;
+	rows->started = true;
+	rows->given = 0;
+	do
+		more = rows->row_queue ? row_queue_receive(rows->row_queue, &rows->at_hand) : read_file(rows);
+	while (more && !rows->row_queue && !rows->at_hand->count);
+	say_messages(rows);
+	if (rows->at_hand)
+		note_values(rows, rows->at_hand);
+	if (more)
+		return ROWS_MORE;
+	if (rows->status == ROWS_FAILED)
+		*error = rows->failure;
+	return rows->status;
+}
+
+enum rows_status rows_read_batch(struct rows *rows, const struct row_batch **batch, struct error *error)
+{
+	assert(!rows->mmdb);
+
+	enum rows_status status = fetch_rows(rows, error);
+
+	*batch = rows->at_hand ? row_buffer_batch(rows->at_hand, rows->given) : NULL;
+	rows->given += *batch ? (*batch)->count : 0;
+	return status;
 }
 
 enum rows_status rows_read(struct rows *rows, struct value *values, size_t room, size_t *count, struct error *error)
@@ -401,18 +463,21 @@ enum rows_status rows_read(struct rows *rows, struct value *values, size_t room,
 	*count = 0;
 	if (rows->mmdb)
 		return mmdb_read(rows->mmdb, rows->wanted, values, room, count, error);
-	if (rows->row_queue && !rows->threaded && !start_thread(rows, error))
-		return ROWS_FAILED;
 
-	bool more = rows->row_queue ? row_queue_receive(rows->row_queue, values, room, count)
-				    : read_file(rows, values, room, count);
+	enum rows_status status = fetch_rows(rows, error);
+	const struct row_buffer *buffer = rows->at_hand;
 
-	say_messages(rows);
-	if (more)
-		return ROWS_MORE;
-	if (rows->status == ROWS_FAILED)
-		*error = rows->failure;
-	return rows->status;
+	if (!buffer)
+		return status;
+	*count = MIN(room, buffer->count - rows->given);
+	for (size_t i = 0; i < buffer->width; i++) {
+		const struct vector column = vector_from(buffer->columns[i], rows->given);
+
+		for (size_t row = 0; row < *count; row++)
+			values[row * buffer->width + i] = column.nulls ? vector_get(&column, row) : (struct value){ 0 };
+	}
+	rows->given += *count;
+	return status;
 }
 
 int rows_descriptor(const struct rows *rows)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cql/types/error.h"
+#include "cql/types/row_batch.h"
 #include "cql/types/schema.h"
 
 enum rows_status {
@@ -17,6 +18,7 @@ struct rows_options {
 		*declared; /* by CREATE STREAM, or NULL: then names come from the header, types from the values */
 	bool table;
 	struct notices *notices; /* a bad row is reported with its line and column, and left out */
+	size_t threads;          /* the most that may parse a regular file of CSV or JSON; 0 means 1 */
 };
 
 struct rows;
@@ -24,8 +26,8 @@ struct rows;
 /* With no declaration it reads enough to know the columns, and so may wait for a pipe's first rows. It copies what it
  * needs of the options. */
 struct rows *rows_open(const struct rows_options *options, struct error *error);
-/* The same, but one row may take a quarter of `max_memory` while it is parsed, in place of 32 MiB. 0 changes nothing.
- */
+/* The same, but one row may take a quarter of `max_memory` while it is parsed, in place of 32 MiB, and threads
+ * keep within threads_memory of it. 0 changes nothing. */
 struct rows *rows_open_within(const struct rows_options *options, size_t max_memory, struct error *error);
 /* Says how many rows were bad, so the notices must last until then. Takes NULL too. */
 void rows_close(struct rows *rows);
@@ -35,8 +37,11 @@ const struct schema *rows_schema(const struct rows *rows);
  * row without it is bad. */
 void rows_want(struct rows *rows, const bool *wanted);
 
-/* Fills up to `room` rows of the schema's width, valid until the next call. Each value has its column's type, or is
- * NULL. They come only with ROWS_MORE. It never waits for a pipe, nor holds back rows that have arrived. */
+/* Gives the next rows, which last until the next call; or NULL. They come only with ROWS_MORE. It never waits for a
+ * pipe, nor holds back rows that have arrived. Only the wanted columns have arrays. Not for a MaxMind DB file. */
+enum rows_status rows_read_batch(struct rows *rows, const struct row_batch **batch, struct error *error);
+/* The same for any file, as up to `room` rows of the schema's width. Each value has its column's type, or is NULL. A
+ * reader is used with one of these two calls only. */
 enum rows_status rows_read(struct rows *rows, struct value *values, size_t room, size_t *count, struct error *error);
 /* For a pipe, a descriptor to poll when a read gave no rows; -1 for a regular file. */
 int rows_descriptor(const struct rows *rows);

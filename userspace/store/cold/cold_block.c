@@ -287,24 +287,57 @@ static bool reach(struct cold_reader *reader, const struct cold_tick *tick, uint
 	return !reader->unpacker.failed;
 }
 
-bool cold_send(struct cold_reader *reader, const struct buffer *body, const struct cold_tick *tick, struct sink *sink,
-	       struct error *error)
+static bool enter_body(struct cold_reader *reader, const struct buffer *body, struct error *error)
 {
-	uint64_t end = tick->first_row + tick->rows;
-
 	reader->unpacker.error = error;
-	if (!reader->needs_body)
-		return true;
 	if (!unpack_check(&reader->unpacker, body->size))
 		return false;
 	if (!reader->last)
-		reader->bodies = (struct slice){ body->bytes, body->bytes + body->size };
-	for (uint64_t row = tick->first_row; row < end; row = reader->last)
-		if (!reach(reader, tick, row) ||
-		    (reader->state == SLAB_LOADED && !slab_reader_send(reader->slab, row - reader->first,
-								       MIN(end, reader->last) - reader->first, sink)))
-			return false;
+		reader->bodies = (struct slice){ .at = body->bytes, .end = body->bytes + body->size };
 	return true;
+}
+
+bool cold_unpack(struct cold_reader *reader, const struct buffer *body, struct error *error)
+{
+	return !reader->needs_body ||
+	       (enter_body(reader, body, error) && reach(reader, (const struct cold_tick *)reader->ticks.bytes, 0) &&
+		(reader->state != SLAB_LOADED || slab_reader_unpack(reader->slab)));
+}
+
+/* One of the sinks is NULL. */
+static bool send_tick(struct cold_reader *reader, const struct buffer *body, const struct cold_tick *tick,
+		      struct sink *by_row, struct slab_sink *by_column, struct error *error)
+{
+	uint64_t end = tick->first_row + tick->rows;
+
+	if (!reader->needs_body)
+		return true;
+	if (!enter_body(reader, body, error))
+		return false;
+	for (uint64_t row = tick->first_row; row < end; row = reader->last) {
+		if (!reach(reader, tick, row))
+			return false;
+
+		size_t first = row - reader->first, last = MIN(end, reader->last) - reader->first;
+
+		if (reader->state == SLAB_LOADED &&
+		    !(by_row ? slab_reader_send(reader->slab, first, last, by_row)
+			     : slab_reader_send_columns(reader->slab, first, last, by_column)))
+			return false;
+	}
+	return true;
+}
+
+bool cold_send(struct cold_reader *reader, const struct buffer *body, const struct cold_tick *tick, struct sink *sink,
+	       struct error *error)
+{
+	return send_tick(reader, body, tick, sink, NULL, error);
+}
+
+bool cold_send_columns(struct cold_reader *reader, const struct buffer *body, const struct cold_tick *tick,
+		       struct slab_sink *sink, struct error *error)
+{
+	return send_tick(reader, body, tick, NULL, sink, error);
 }
 
 bool cold_play(struct cold_reader *reader, const struct buffer *body, const struct cold_tick *tick, struct sink *sink,

@@ -6,6 +6,7 @@
 #include "cql/types/result_columns.h"
 #include "cql/types/row_search.h"
 #include "userspace/store/cold/column_coding.h"
+#include "userspace/store/cold/slab_rows.h"
 #include "userspace/store/write/pause_hook.h"
 
 /* A hot block, as block_play takes it. */
@@ -46,9 +47,15 @@ struct cold_contents {
 
 bool cold_begin(struct cold_reader *reader, const struct buffer *summary, struct cold_contents *contents,
 		struct error *error);
+/* After cold_begin, and perhaps on another thread: unpacks the first slab, which in most blocks is the only one, so
+ * that sending its rows is quick. After a failure the block must be begun again. */
+bool cold_unpack(struct cold_reader *reader, const struct buffer *body, struct error *error);
 /* Calls the sink's `row` for each row of a tick that matches. Ticks may be left out, but must come in order. */
 bool cold_send(struct cold_reader *reader, const struct buffer *body, const struct cold_tick *tick, struct sink *sink,
 	       struct error *error);
+/* The same, for a sink that reads by columns. */
+bool cold_send_columns(struct cold_reader *reader, const struct buffer *body, const struct cold_tick *tick,
+		       struct slab_sink *sink, struct error *error);
 /* All of a tick: begin, those rows, and end. */
 bool cold_play(struct cold_reader *reader, const struct buffer *body, const struct cold_tick *tick, struct sink *sink,
 	       struct error *error);

@@ -12,7 +12,7 @@ enum { SLAB_ROW_LIMIT = 24576, SLAB_CELL_LIMIT = 400000 };
 enum { SLAB_QUALITY, SLAB_ERROR, SLAB_GRADE_COLUMNS };
 
 /* All but the first are for INT and TIME, and store what is left when something is taken away. */
-enum coding {
+enum column_coding {
 	CODING_DICTIONARY,
 	CODING_PLAIN,
 	CODING_LESS_PREVIOUS, /* the row before */

@@ -12,7 +12,7 @@ struct column {
 	enum type type;
 	struct slice summary, packed;
 	bool unpacked, keyed;
-	enum coding coding;
+	enum column_coding coding;
 	size_t slots, depth;
 	const struct column *other; /* that it leans on */
 	struct numbers numbers, nulls;
@@ -211,7 +211,7 @@ static bool unpack_column(struct slab_reader *reader, struct column *column, siz
 
 	column->unpacked = true;
 	column->keyed = form & 1;
-	column->coding = (enum coding)(form >> 1);
+	column->coding = (enum column_coding)(form >> 1);
 	column->slots = column->keyed ? reader->key_count : reader->rows;
 	column->depth = 0;
 	if (column->coding == CODING_DICTIONARY)
@@ -377,6 +377,38 @@ bool slab_reader_load(struct slab_reader *reader, struct slice summary, struct s
 	return !reader->unpacker->failed;
 }
 
+static bool is_wanted(const struct slab_reader *reader, size_t column)
+{
+	return !reader->wanted || column >= reader->heading->count || reader->wanted[column];
+}
+
+static bool make_readable(struct slab_reader *reader, struct column *column)
+{
+	return (column->unpacked || unpack_column(reader, column, SLAB_DEPTH_LIMIT)) &&
+	       (!column->keyed || unpack_keys(reader));
+}
+
+/* A dictionary's entries are read ahead only if so many rows match that most will be needed. */
+bool slab_reader_unpack(struct slab_reader *reader)
+{
+	size_t matching = 0;
+
+	for (size_t row = 0; row < reader->rows; row++)
+		matching += reader->matches[row];
+	for (size_t i = 0; matching && i < reader->column_count; i++) {
+		struct column *column = &reader->columns[i];
+
+		if (!is_wanted(reader, i))
+			continue;
+		if (!make_readable(reader, column))
+			return false;
+		if (column->coding == CODING_DICTIONARY && matching > reader->rows / 2)
+			for (size_t entry = 0; entry < column->entry_count; entry++)
+				entry_at(reader, column, entry);
+	}
+	return !reader->unpacker->failed;
+}
+
 static bool read_row(struct slab_reader *reader, size_t row, struct grade *grade)
 {
 	const struct value *grades = reader->row + reader->heading->count;
@@ -384,10 +416,9 @@ static bool read_row(struct slab_reader *reader, size_t row, struct grade *grade
 	for (size_t i = 0; i < reader->column_count; i++) {
 		struct column *column = &reader->columns[i];
 
-		if (reader->wanted && i < reader->heading->count && !reader->wanted[i])
+		if (!is_wanted(reader, i))
 			continue;
-		if ((!column->unpacked && !unpack_column(reader, column, SLAB_DEPTH_LIMIT)) ||
-		    (column->keyed && !unpack_keys(reader)))
+		if (!make_readable(reader, column))
 			return false;
 		read_value(reader, column, column->keyed ? reader->keys[row] : row, &reader->row[i]);
 	}
@@ -406,4 +437,51 @@ bool slab_reader_send(struct slab_reader *reader, size_t first, size_t last, str
 		    !sink->row(sink, reader->row, grade, reader->unpacker->error))
 			return false;
 	return true;
+}
+
+bool slab_reader_send_columns(struct slab_reader *reader, size_t first, size_t last, struct slab_sink *sink)
+{
+	uint16_t places[BATCH_ROWS];
+
+	for (const uint8_t *at; (at = memchr(reader->matches + first, 1, last - first));) {
+		struct slab_rows rows = { .reader = reader, .places = places };
+
+		for (first = (size_t)(at - reader->matches); first < last && rows.count < BATCH_ROWS;) {
+			places[rows.count++] = (uint16_t)first++;
+			if (first == last || reader->matches[first])
+				continue;
+			at = memchr(reader->matches + first, 1, last - first);
+			first = at ? (size_t)(at - reader->matches) : last;
+		}
+		if (!sink->take(sink, rows, reader->unpacker->error))
+			return false;
+	}
+	return true;
+}
+
+bool slab_rows_read(struct slab_rows rows, size_t place, const struct vector *to)
+{
+	struct slab_reader *reader = rows.reader;
+	const struct vector vector = *to;
+
+	if (!make_readable(reader, &reader->columns[place]))
+		return false;
+
+	const struct column column = reader->columns[place];
+
+	for (size_t i = 0; i < rows.count; i++) {
+		size_t slot = column.keyed ? reader->keys[rows.places[i]] : rows.places[i];
+
+		if (column.coding == CODING_DICTIONARY) {
+			vector_set(&vector, i, entry_at(reader, &column, code_at(reader, &column, slot)));
+		} else {
+			bool null = numbers_at(&column.nulls, slot);
+
+			vector.integers[i] = null ? 0 : (int64_t)word_at(reader, &column, slot);
+			vector.nulls[i] = null;
+		}
+	}
+	for (size_t i = 0; place == reader->heading->count + SLAB_QUALITY && i < rows.count; i++)
+		unpack_check(reader->unpacker, (uint64_t)vector.integers[i] <= QUALITY_OTHER);
+	return !reader->unpacker->failed;
 }

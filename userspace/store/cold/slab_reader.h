@@ -5,6 +5,7 @@
 #include "cql/types/row_search.h"
 #include "userspace/store/cold/column_coding.h"
 #include "userspace/store/cold/slab.h"
+#include "userspace/store/cold/slab_rows.h"
 
 struct slab_reader;
 
@@ -20,5 +21,9 @@ bool slab_reader_admits(struct slab_reader *reader, struct slice summary);
 /* `ends` has the end of each row's tick. It and the bytes must last while rows are sent. */
 bool slab_reader_load(struct slab_reader *reader, struct slice summary, struct slice body, const int64_t *ends,
 		      size_t rows);
+/* Does now all the unpacking that sending the rows that match will need. */
+bool slab_reader_unpack(struct slab_reader *reader);
 /* Calls the sink's `row` for those from `first` up to `last` that match. */
 bool slab_reader_send(struct slab_reader *reader, size_t first, size_t last, struct sink *sink);
+/* As slab_reader_send, for a sink that reads by columns. */
+bool slab_reader_send_columns(struct slab_reader *reader, size_t first, size_t last, struct slab_sink *sink);

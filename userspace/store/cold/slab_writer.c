@@ -24,7 +24,7 @@ struct column {
 	struct value *values;
 	struct census census;
 	bool keyed; /* stored once for each key, not for each row */
-	enum coding coding;
+	enum column_coding coding;
 	size_t depth;
 };
 
@@ -333,7 +333,7 @@ static void gather_words(const struct slab_writer *writer, const struct column *
 }
 
 struct choice {
-	enum coding coding;
+	enum column_coding coding;
 	size_t distance; /* back to the column that it leans on */
 	double bits;
 };

@@ -1,5 +1,6 @@
 #include "userspace/store/read/history.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,9 +10,8 @@
 
 #include "cql/exec/sink/result_block.h"
 #include "cql/types/time_parse.h"
-#include "userspace/store/block_table.h"
-#include "userspace/store/cold/cold_block.h"
 #include "userspace/store/read/gaps.h"
+#include "userspace/store/read/history_blocks.h"
 #include "userspace/store/read/history_list.h"
 #include "userspace/store/read/open_reader.h"
 #include "userspace/store/read/read_stats.h"
@@ -38,7 +38,7 @@ struct history {
 	bool narrowed;
 	const struct search *search;
 	const bool *wanted;
-	struct block_walk walk;
+	struct history_scan *scan;  /* or NULL */
 	uint64_t batch, last_batch; /* of the tick under way; the highest at the start */
 	size_t damaged;
 };
@@ -75,9 +75,9 @@ static bool step_definition(struct history *history, bool later, struct error *e
 }
 
 /* A narrowed reader is told of it as a partial tick with no row. */
-static bool pass_damage(struct history *history, struct filter *filter, struct error *error)
+static bool pass_damage(struct history *history, const struct answers *answers, struct filter *filter,
+			struct error *error)
 {
-	const struct answers *answers = &history->walk.answers;
 	const struct history_range *range = &history->range;
 	bool instant = answers->start == answers->first_end;
 	char from[VALUE_TEXT_SIZE], to[VALUE_TEXT_SIZE];
@@ -96,26 +96,59 @@ static bool pass_damage(struct history *history, struct filter *filter, struct e
 	filter_report_empty(filter);
 	notices_say(filter->notices, "block %" PRId64 " is damaged: answers from %s to %s cannot be read",
 		    answers->place.id, time_text(answers->start, from), time_text(answers->place.last_end, to));
-	return !history->narrowed ||
-	       (filter->output->begin(
-			filter->output,
-			&(struct tick){ answers->start, answers->place.last_end, .quality = QUALITY_PARTIAL }, error) &&
-		filter->output->end(filter->output, error));
+	return !history->narrowed || (filter->output->begin(filter->output,
+							    &(struct tick){ .start = answers->start,
+									    .end = answers->place.last_end,
+									    .quality = QUALITY_PARTIAL },
+							    error) &&
+				      filter->output->end(filter->output, error));
 }
 
-/* The hot blocks up to `passed` have been played, perhaps just before they went into this one. */
-static bool play_cold(struct history *history, struct cold_reader *reader, const struct cold_contents *contents,
-		      struct place passed, struct filter *filter, struct error *error)
-{
-	for (size_t i = 0; i < contents->count && !filter->done; i++) {
-		const struct cold_tick *tick = &contents->ticks[i];
+/* Does for rows by columns what the filter does for single rows. All of them pass, as their answer has. */
+struct column_filter {
+	struct slab_sink sink;
+	struct filter *filter;
+	struct slab_sink *output;
+};
 
-		if (!place_is_after((struct place){ tick->last_end, tick->id }, passed))
+static bool pass_columns(struct slab_sink *sink, struct slab_rows rows, struct error *error)
+{
+	struct column_filter *columns = CONTAINER_OF(sink, struct column_filter, sink);
+	struct filter *filter = columns->filter;
+
+	assert(filter->narrowed && !filter->by_row);
+	if (!filter->has_rows && !filter->output->begin(filter->output, &filter->tick, error))
+		return false;
+	filter->any = filter->has_rows = true;
+	return columns->output->take(columns->output, rows, error);
+}
+
+static bool send_cold_rows(const struct history *history, const struct history_block *block,
+			   const struct cold_tick *tick, struct filter *filter, struct error *error)
+{
+	if (!history->scan)
+		return cold_send(block->reader, &block->answers.body, tick, &filter->sink, error);
+
+	struct column_filter columns = { .sink.take = pass_columns,
+					 .filter = filter,
+					 .output = &history->scan->columns };
+
+	return cold_send_columns(block->reader, &block->answers.body, tick, &columns.sink, error);
+}
+
+/* The hot blocks up to the previous one have been played, perhaps just before they were merged into this one. */
+static bool play_cold(struct history *history, const struct history_block *block, struct filter *filter,
+		      struct error *error)
+{
+	for (size_t i = 0; i < block->contents.count && !filter->done; i++) {
+		const struct cold_tick *tick = &block->contents.ticks[i];
+
+		if (!place_is_after((struct place){ .last_end = tick->last_end, .id = tick->id }, block->previous))
 			continue;
 		filter->done = tick->last_end > history->newest;
 		history->batch = tick->batch;
 		if (!filter->sink.begin(&filter->sink, &tick->tick, error) ||
-		    (filter->passing && !cold_send(reader, &history->walk.answers.body, tick, &filter->sink, error)) ||
+		    (filter->passing && !send_cold_rows(history, block, tick, filter, error)) ||
 		    !filter->sink.end(&filter->sink, error))
 			return false;
 		filter->partial |= filter->within && tick->worst >= QUALITY_ESTIMATED;
@@ -123,30 +156,46 @@ static bool play_cold(struct history *history, struct cold_reader *reader, const
 	return true;
 }
 
-/* Plays the block that the walk has come to. */
-static bool play_block(struct history *history, struct cold_reader *reader, struct place passed, struct filter *filter,
+static bool play_block(struct history *history, const struct history_block *block, struct filter *filter,
 		       struct error *error)
 {
-	struct block_walk *walk = &history->walk;
-	const struct answers *answers = &walk->answers;
+	const struct answers *answers = &block->answers;
 	bool cold = answers->tier == TIER_COLD;
-	struct cold_contents contents = { .needs_body = true };
 
-	if ((cold && !walk->damaged && !cold_begin(reader, &answers->summary, &contents, error)) ||
-	    (contents.needs_body && (!cold || filter->output) && !walk_read_body(walk, error)))
-		return false;
-	walk_release(walk);
-	if (walk->damaged)
-		return pass_damage(history, filter, error);
+	filter->passing = false;
+	if (block->damaged)
+		return pass_damage(history, answers, filter, error);
 	filter->search = cold ? NULL : history->search;
 	if (cold)
-		return play_cold(history, reader, &contents, passed, filter, error);
+		return play_cold(history, block, filter, error);
 	history->batch = answers->batch;
 	return block_play(answers->body.bytes, answers->body.size, history->current.heading, &filter->sink, error);
 }
 
-/* Plain rows need not be stored when their `ts` says, as when they were fed. So every block is asked, but a cold one of
- * another time only by its summary. */
+/* Plain rows may be stored long before or after their `ts`, as when they were fed. So if they are chosen by that, every
+ * block is looked at. */
+static struct history_blocks *open_blocks(const struct history *history, const struct filter *filter,
+					  struct error *error)
+{
+	bool everywhere = filter->output && filter_reads_time(filter);
+	struct history_blocks_options options = {
+		.database = history->database,
+		.query = history->current.id,
+		.heading = history->current.heading,
+		.after = everywhere       ? INT64_MIN
+			 : filter->by_row ? filter->time.low.integer
+					  : history->range.from,
+		.newest = history->newest,
+		.filter = filter,
+		.search = filter->output ? history->search : NULL,
+		.wanted = filter->output ? history->wanted : NULL,
+		.threads = history->scan ? history->scan->threads : 1,
+		.memory = history->scan ? history->scan->memory : 0,
+	};
+
+	return history_blocks_open(&options, error);
+}
+
 static bool play_definition(struct history *history, struct filter *filter, struct error *error)
 {
 	const struct definition *definition = &history->current;
@@ -155,35 +204,22 @@ static bool play_definition(struct history *history, struct filter *filter, stru
 	filter_enter(filter, definition->heading, !definition->first && definition->made > history->range.from,
 		     asked->from < asked->to && (asked->from > INT64_MIN || asked->to < INT64_MAX));
 
-	bool everywhere = filter->output && filter_reads_time(filter);
-	struct search timely = { &(struct search_clause){ &filter->time, 1 }, 1 };
-	struct cold_reader *reader = cold_open(definition->heading, filter->output ? history->search : NULL,
-					       filter->output ? history->wanted : NULL, error);
-	struct cold_reader *skimmer =
-		reader && everywhere ? cold_open(definition->heading, &timely, NULL, error) : NULL;
-	struct read read = { definition->id, INT64_MAX, INT64_MIN };
-	struct block_walk *walk = &history->walk;
-	const struct answers *answers = &walk->answers;
-	int64_t from = everywhere ? INT64_MIN : filter->by_row ? filter->time.low.integer : history->range.from;
-	bool good = reader && (skimmer || !everywhere);
+	struct history_blocks *blocks = open_blocks(history, filter, error);
+	struct read read = { .query = definition->id, .first = INT64_MAX, .last = INT64_MIN };
+	bool good = blocks;
 
-	for (struct place place = { from, INT64_MAX }; good && !filter->done; place = answers->place) {
-		good = walk_to(walk, history->current.id, place, error);
-		if (!good || !walk->found || answers->first_end > history->newest)
+	for (const struct history_block *block; good && !filter->done;) {
+		good = history_blocks_next(blocks, &block, error);
+		if (!good || !block)
 			break;
-
-		bool far = everywhere && !filter_touches(filter, answers->start, answers->place.last_end);
-
-		filter->passing = false;
-		good = play_block(history, far ? skimmer : reader, place, filter, error);
-		if (filter->passing && !far && answers->tier == TIER_HOT) {
-			read.first = MIN(read.first, answers->place.last_end);
-			read.last = answers->place.last_end;
+		good = play_block(history, block, filter, error) &&
+		       (!history->scan || history->scan->end_block(history->scan, error));
+		if (filter->passing && !block->far && block->answers.tier == TIER_HOT) {
+			read.first = MIN(read.first, block->answers.place.last_end);
+			read.last = block->answers.place.last_end;
 		}
 	}
-	walk_release(walk);
-	cold_close(reader);
-	cold_close(skimmer);
+	history_blocks_close(blocks);
 	/* Reading everything says nothing about any one window. */
 	if (read.first <= read.last && history->range.from > INT64_MIN)
 		reads_report(history->state_dir, read);
@@ -238,7 +274,7 @@ struct history *history_open_lineage(struct database *database, const char *stat
 		error_no_memory(error);
 		return NULL;
 	}
-	history->database = history->walk.database = database ? database : &history->own;
+	history->database = database ? database : &history->own;
 	history->state_dir = strdup(state_dir);
 	history->lineage = (struct lineage){ strdup(lineage.name), .id = lineage.id };
 	history->range = *range;
@@ -263,7 +299,6 @@ void history_close(struct history *history)
 {
 	if (!history)
 		return;
-	walk_free(&history->walk);
 	database_close(&history->own);
 	free_definition(&history->shown);
 	free_definition(&history->current);
@@ -285,7 +320,7 @@ struct gap_teller {
 
 static bool tell_gap(struct gaps_visitor *visitor, const struct stored_gap *gap, struct error *error)
 {
-	struct gap_teller *teller = (struct gap_teller *)visitor;
+	struct gap_teller *teller = CONTAINER_OF(visitor, struct gap_teller, visitor);
 	char from[VALUE_TEXT_SIZE], to[VALUE_TEXT_SIZE];
 
 	(void)error;
@@ -446,6 +481,12 @@ void history_narrow(struct history *history, const struct search *search, const 
 	history->wanted = wanted;
 }
 
+void history_scan_with(struct history *history, struct history_scan *scan)
+{
+	history->narrowed = true;
+	history->scan = scan;
+}
+
 void history_limit(struct history *history, int64_t from, int64_t to)
 {
 	history->range.from = MAX(history->range.from, from);
@@ -496,7 +537,7 @@ static bool pass_joined(struct gap_joiner *joiner, struct error *error)
 
 static bool join_gap(struct gaps_visitor *visitor, const struct stored_gap *gap, struct error *error)
 {
-	struct gap_joiner *joiner = (struct gap_joiner *)visitor;
+	struct gap_joiner *joiner = CONTAINER_OF(visitor, struct gap_joiner, visitor);
 
 	if (gap->from > joiner->to) {
 		if (!pass_joined(joiner, error))

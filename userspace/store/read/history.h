@@ -1,10 +1,11 @@
 /* Reads a query's stored answers, whether or not the daemon runs. No transaction is open while a sink or the notices
- * are called, and only one block is in memory at a time. */
+ * are called, and only a few blocks are in memory at a time. */
 #pragma once
 
 #include "cql/exec/sink/sink.h"
 #include "cql/types/result_columns.h"
 #include "cql/types/row_search.h"
+#include "userspace/store/cold/slab_rows.h"
 
 /* The answers whose windows overlap the time from `from` up to `to`. An answer with no start counts as the instant
  * before its end. Plain rows go by their column `ts`, or else by the time that their tick gathered; `at` then stands
@@ -71,6 +72,17 @@ bool history_find_late(struct history *history, uint64_t batch, int64_t time, st
  * `wanted`. Every tick that is not exact is still sent, even with no row. Both must last; `wanted` may be NULL for all.
  */
 void history_narrow(struct history *history, const struct search *search, const bool *wanted);
+
+/* For a query over the history, which reads far more rows than are ever printed. */
+struct history_scan {
+	struct slab_sink columns; /* gets the rows of cold blocks, in place of the sink's `row` */
+	/* False ends history_play. */
+	bool (*end_block)(struct history_scan *scan, struct error *error);
+	size_t threads, memory; /* the most that may unpack cold blocks, and the bytes that they may take */
+};
+
+/* Before history_play, if the history was opened over all time. The scan must last. */
+void history_scan_with(struct history *history, struct history_scan *scan);
 /* Narrows the range that it was opened with, keeping its heading. */
 void history_limit(struct history *history, int64_t from, int64_t to);
 

@@ -1,0 +1,137 @@
+#include "userspace/engine/frame_counter.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "cql/types/secure_random.h"
+
+enum { TABLE_ROOM = 32 << 20, SYNOPSIS_TABLE_ROOM = 1 << 20 };
+
+struct scanner {
+	struct native_receiver receiver;
+	struct frame_counter *counter;
+	struct native *native;
+};
+
+struct frame_counter {
+	struct budget budget; /* has no limit: each table is given its room */
+	struct scanner scanners[SCAN_LIMIT];
+	size_t scan_count;
+	struct partial_sink *sink; /* of the call under way */
+	struct frame_batch batch;
+};
+
+static bool node_needs_order(const struct node *node)
+{
+	return node->kind == NODE_SAMPLE || node->kind == NODE_SYNOPSIS || node->kind == NODE_ROWS ||
+	       node->kind == NODE_TAKE || node->kind == NODE_COUNT;
+}
+
+/* Plain rows keep their order with any number of counters. Groups come in an order that depends on who counted them,
+ * which an answer hides, being sorted, but a stream may not. */
+bool frame_counter_needs_order(const struct plan *plan)
+{
+	bool groups = false, sees_order = plan->heading.streamed;
+
+	for (size_t i = 0; i < plan->scan_count; i++) {
+		const struct lower *lower = &plan->scans[i].lower;
+
+		if (lower->steady || lower_draws(lower))
+			return true;
+		groups |= !lower->single;
+	}
+	for (size_t i = 0; plan->circuit && i < plan->circuit->node_count; i++)
+		sees_order |= node_needs_order(plan->circuit->nodes[i]);
+	return groups && sees_order;
+}
+
+static bool take_rows(struct native_receiver *receiver, const struct native_rows *rows, struct error *error)
+{
+	struct scanner *scanner = CONTAINER_OF(receiver, struct scanner, receiver);
+	struct frame_counter *counter = scanner->counter;
+
+	return counter->sink->take(counter->sink, (size_t)(scanner - counter->scanners), rows, error);
+}
+
+struct frame_counter *frame_counter_open(const struct plan *plan, size_t room, uint64_t seed, struct error *error)
+{
+	struct frame_counter *counter = calloc(1, sizeof *counter);
+
+	if (!counter) {
+		error_no_memory(error);
+		return NULL;
+	}
+	counter->budget.limit = SIZE_MAX;
+	counter->scan_count = plan->scan_count;
+	for (size_t i = 0; i < plan->scan_count; i++) {
+		struct scanner *scanner = &counter->scanners[i];
+		size_t most = plan->scans[i].lower.steady ? SYNOPSIS_TABLE_ROOM : TABLE_ROOM;
+		struct native_options options = { .receiver = &scanner->receiver,
+						  .budget = &counter->budget,
+						  .room = MIN(room / plan->scan_count, most),
+						  .seed = random_u64(),
+						  .rng = seed,
+						  .risk = plan->risk };
+
+		*scanner = (struct scanner){ .receiver.take = take_rows, .counter = counter };
+		scanner->native = native_open(&plan->scans[i], &options, error);
+		if (!scanner->native) {
+			frame_counter_close(counter);
+			return NULL;
+		}
+		counter->batch.parses_all |= native_parses_all(scanner->native);
+	}
+	return counter;
+}
+
+void frame_counter_close(struct frame_counter *counter)
+{
+	for (size_t i = 0; counter && i < counter->scan_count; i++)
+		native_close(counter->scanners[i].native);
+	free(counter);
+}
+
+bool frame_counter_count(struct frame_counter *counter, struct frame_run run, struct partial_sink *sink,
+			 struct frame_times *times, struct error *error)
+{
+	struct frame_times seen = { .range = TIME_RANGE_EMPTY };
+	int64_t time = run.time_before;
+
+	counter->sink = sink;
+	for (size_t i = 0; i < run.count;) {
+		frame_batch_clear(&counter->batch);
+		for (size_t end = MIN(i + BATCH_SIZE, run.count); i < end; i++) {
+			const struct frame *frame = &run.frames[i];
+
+			if (frame->ts >= 0) {
+				time = frame->ts;
+				time_range_add(&seen.range, time);
+			} else {
+				seen.undated++;
+			}
+			frame_batch_add(&counter->batch,
+					(struct batched_frame){ .bytes = frame->bytes,
+								.captured = frame->captured,
+								.len = frame->len,
+								.iface = run.ifaces ? run.ifaces[i] : 0,
+								.link = frame->link,
+								.direction = frame->direction,
+								.ts = frame->ts,
+								.time = time });
+		}
+		for (size_t scan = 0; scan < counter->scan_count; scan++)
+			if (!native_count(counter->scanners[scan].native, &counter->batch, error))
+				return false;
+	}
+	*times = seen;
+	return true;
+}
+
+bool frame_counter_flush(struct frame_counter *counter, struct partial_sink *sink, struct error *error)
+{
+	counter->sink = sink;
+	for (size_t scan = 0; scan < counter->scan_count; scan++)
+		if (!native_flush(counter->scanners[scan].native, error))
+			return false;
+	return true;
+}

@@ -1,0 +1,16 @@
+/* Turns records, whose fields are text, into rows of typed values, and finds the bad ones. */
+#pragma once
+
+#include "cql/types/row_buffer.h"
+#include "userspace/input/rows/infer_schema.h"
+
+struct row_converter {
+	const struct inferred_schema *inferred;
+	struct records *records;
+	struct row_buffer *rows; /* it may be changed for another while the records wait for a pipe */
+	/* Told of each bad row, which is left out. `name` is NULL where no one column is at fault. */
+	void (*refuse)(struct row_converter *converter, size_t column, const char *name, const struct error *cause);
+};
+
+/* Reads one record, or a run of those that hold only plain numbers. The buffer must have room for a row. */
+enum record_status row_converter_add_some(struct row_converter *converter, struct error *error);

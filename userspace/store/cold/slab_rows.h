@@ -1,0 +1,20 @@
+/* Rows of a cold block as a sink gets them that reads by columns. slab_reader.c gives them. */
+#pragma once
+
+#include "cql/types/error.h"
+#include "cql/types/row_batch.h"
+
+/* Up to BATCH_ROWS rows of one answer that match, not yet read. */
+struct slab_rows {
+	struct slab_reader *reader;
+	const uint16_t *places; /* in the slab */
+	size_t count;
+};
+
+struct slab_sink {
+	bool (*take)(struct slab_sink *sink, struct slab_rows rows, struct error *error);
+};
+
+/* While the sink has them: reads a column of the heading, or one of the grade's after those (slab.h), to the start of a
+ * vector of its type. A TEXT lasts until the sink returns. False, with the sink's error set, if it is damaged. */
+bool slab_rows_read(struct slab_rows rows, size_t column, const struct vector *to);
