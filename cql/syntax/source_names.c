@@ -101,10 +101,17 @@ struct source_names source_names_find(struct arena *arena, const struct ast_scri
 	struct name_scope own = { .definitions = script->definitions,
 				  .count = script->definition_count,
 				  .outer = &outer };
-	const struct ast_definition *last = script->query ? NULL : &script->definitions[script->definition_count - 1];
 
-	if (!last || last->alert)
-		search_query(&search, &own, last ? last->query : script->query);
+	if (script->query) {
+		search_query(&search, &own, script->query);
+		return search.found;
+	}
+
+	/* With no query, the compiler runs the last definition if it is an alert, and else selects from it. */
+	const struct ast_definition *last = &script->definitions[script->definition_count - 1];
+
+	if (last->alert)
+		search_query(&search, &own, last->query);
 	else
 		search_name(&search, &own, last->name);
 	return search.found;

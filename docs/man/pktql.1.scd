@@ -84,8 +84,8 @@ limits then apply, so *-Q*, *--mode*, *--promisc*, *--mirror*, *--max-memory*,
 	Read captures, CSV, JSON and stored history on at most _N_ threads, from 1
 	to 64. The default is one for each CPU that pktql may use, up to 8. The
 	answer is the same with any number. Threads share an eighth of
-	*--max-memory*, so a small limit allows fewer. Pipes and XML are parsed on
-	one thread.
+	*--max-memory*, so a small limit allows fewer. Pipes, XML, and the files of
+	a query with *-i* are parsed on one thread.
 
 *--shed-above* _PPS_|*never*
 	Sample a live query while more than _PPS_ packets a second pass its WHERE. By

@@ -145,6 +145,28 @@ static void stopping_one_session_leaves_another_running(void **state)
 	assert_int_equal(other.last, 60);
 }
 
+static struct session *signalled;
+
+static void cancel_signalled(int number)
+{
+	(void)number;
+	session_cancel(signalled);
+}
+
+static void a_signal_handler_can_cancel(void **state)
+{
+	struct job job;
+
+	(void)state;
+	start(&job, SUM_QUERY, "n\n1\n2\n");
+	sem_wait(&job.waiting);
+	signalled = job.session;
+	signal(SIGUSR1, cancel_signalled);
+	raise(SIGUSR1);
+	assert_false(finish(&job));
+	assert_int_equal(job.rows, 0);
+}
+
 /* Plays a daemon that has taken the query, and then sends these bytes and nothing more. */
 static void cancel_in_daemon_after(const uint8_t *bytes, size_t size)
 {
@@ -187,6 +209,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(stopping_one_session_leaves_another_running),
+		cmocka_unit_test(a_signal_handler_can_cancel),
 		cmocka_unit_test(cancelling_hangs_up_on_a_silent_daemon),
 	};
 

@@ -1,4 +1,5 @@
 /* Runs a query on live interfaces: switches the tables as windows end, and answers them. */
+#include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -106,30 +107,35 @@ static bool open_executor(struct live *live, struct error *error)
 	return live->executor;
 }
 
-/* One batch of an input, whose rows are given the present time. */
-static bool feed(struct live *live, size_t input, struct error *error)
+/* One batch of an input, whose rows are given the present time. Sets `busy` if there were any. */
+static bool feed(struct live *live, size_t input, bool *busy, struct error *error)
 {
 	struct row_source *row_source = &live->run->row_sources[input];
-	int64_t now = clock_boot() + monitor_epoch(live->monitor);
-	size_t width = rows_schema(row_source->rows)->count;
+	int64_t now = clock_boot() + monitor_epoch(live->monitor), times[BATCH_ROWS];
+	const struct row_batch *rows;
+	enum rows_status status = rows_read_batch(row_source->rows, &rows, error);
 
-	if (!row_source_read(row_source, error))
-		return false;
-	for (size_t row = 0; row < row_source->count; row++)
-		if (!executor_feed(live->executor, input, now, row_source->values + row * width, error))
-			return false;
-	return true;
+	row_source->ended = status != ROWS_MORE;
+	if (!rows)
+		return status != ROWS_FAILED;
+
+	struct row_batch arrived = *rows;
+
+	assert(rows->count <= BATCH_ROWS);
+	for (size_t row = 0; row < rows->count; row++)
+		times[row] = now;
+	arrived.times = times;
+	*busy = true;
+	return executor_push(live->executor, input, &arrived, error);
 }
 
 /* Sets `busy` if more rows may be waiting. */
 static bool feed_streams(struct live *live, bool *busy, struct error *error)
 {
 	*busy = false;
-	for (size_t i = 0; i < live->plan->input_count; i++) {
-		if (!live->run->row_sources[i].ended && !feed(live, i, error))
+	for (size_t i = 0; i < live->plan->input_count; i++)
+		if (!live->run->row_sources[i].ended && !feed(live, i, busy, error))
 			return false;
-		*busy |= live->run->row_sources[i].count != 0;
-	}
 	return true;
 }
 

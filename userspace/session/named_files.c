@@ -22,7 +22,11 @@ static struct rows *open_reader(const struct named_files *files, size_t file, co
 {
 	const struct named_path *path = &files->paths[file];
 	struct rows_options options = {
-		.name = path->name, .path = path->path, .table = path->table, .notices = notices
+		.name = path->name,
+		.path = path->path,
+		.table = path->table,
+		.notices = notices,
+		.threads = files->threads,
 	};
 
 	for (size_t i = 0; i < script->definition_count; i++) {

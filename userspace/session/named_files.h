@@ -16,6 +16,7 @@ struct named_files {
 	size_t count;
 	struct notices *notices; /* told of bad rows */
 	size_t max_memory;       /* of the query */
+	size_t threads;          /* that may parse one file */
 	struct rows **readers;   /* one for each path; NULL until they are opened */
 };
 

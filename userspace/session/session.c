@@ -63,7 +63,9 @@ static struct catalog catalog_of(const struct session_options *options, struct n
 		.files = { .paths = options->named_paths,
 			   .count = options->named_path_count,
 			   .notices = notices,
-			   .max_memory = run->max_memory },
+			   .max_memory = run->max_memory,
+			   /* A live run sets no memory aside for threads. */
+			   .threads = run->iface_count ? 1 : run->threads },
 		.stored = { .state_dir = options->state_dir,
 			    .live_synopses = run->duration || run->iface_count || run->file_count },
 		.daemon = { .runtime_dir = options->runtime_dir },
@@ -73,15 +75,18 @@ static struct catalog catalog_of(const struct session_options *options, struct n
 struct session *session_open(const struct session_options *options, struct session_client *client, struct error *error)
 {
 	struct session *session = malloc(sizeof *session);
+	char *text = calloc(options->length + 1, 1);
 
 	assert(options->run.threads >= 1 && options->run.threads <= THREAD_LIMIT);
-	if (!session) {
+	if (!session || !text) {
+		free(session);
+		free(text);
 		error_no_memory(error);
 		return NULL;
 	}
 	*session = (struct session){
 		.options = *options,
-		.text = calloc(options->length + 1, 1),
+		.text = text,
 		.client = client,
 		.cancel.descriptor = -1,
 		.catalog = catalog_of(options, client->notices),
@@ -92,13 +97,12 @@ struct session *session_open(const struct session_options *options, struct sessi
 			      .duration = options->run.duration,
 			      .outcome = &session->outcome },
 	};
-	if (!stop_flag_open(&session->stop, error) || !stop_flag_open(&session->cancel, error) ||
-	    !(session->text || error_no_memory(error))) {
+	if (!stop_flag_open(&session->stop, error) || !stop_flag_open(&session->cancel, error)) {
 		session_close(session);
 		return NULL;
 	}
 	if (options->text)
-		memcpy(session->text, options->text, options->length);
+		memcpy(text, options->text, options->length);
 	session->options.text = session->text;
 	session->run = run_of(session);
 	return session;
