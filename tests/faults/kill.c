@@ -6,7 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cql/exec/upper.h"
+#include "userspace/daemon/queries/query_work.h"
+#include "userspace/daemon/queries/saved_state.h"
 #include "userspace/engine/kernel_source.h"
 #include "userspace/store/write/store.h"
 #include "userspace/store/write/writer_thread.h"
@@ -42,8 +43,9 @@ STEP(void, monitor_flip, (monitor, epoch), struct monitor *monitor, int64_t epoc
 STEP(bool, monitor_wait, (monitor, error), struct monitor *monitor, struct error *error)
 STEP(bool, kernel_source_merge, (source, monitor, rows, error), struct kernel_source *source,
      const struct monitor *monitor, size_t rows, struct error *error)
-STEP(bool, upper_advance, (upper, time, error), struct upper *upper, int64_t time, struct error *error)
-STEP(bool, upper_save, (upper, error), struct upper *upper, struct error *error)
+STEP(void, work_slice, (query, memory, deadline), struct standing *query, size_t memory, int64_t deadline)
+STEP(bool, saved_state_seal, (context, queries, order, error), struct standing_context *context,
+     struct standing *queries, struct seal_order order, struct error *error)
 STEP(void, monitor_note_loads, (monitor, spilled, overflowed), struct monitor *monitor, uint64_t *spilled,
      uint64_t *overflowed)
 STEP(void, writer_submit, (writer, batch, limit), struct writer *writer, struct batch *batch, size_t limit)

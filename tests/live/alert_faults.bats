@@ -232,8 +232,8 @@ has_no_history() {
 	wait_for has_no_history
 	stop daemon
 	[[ $(pktql alerts --firing -o json | jq -c '[.k, .n, .id > 0]') == '["a",5,true]' ]]
-	# Without its version and its firing list, this is a checkpoint of version 1. Only the group is then known.
-	sqlite3 state/store.db 'DELETE FROM pieces WHERE piece < -9e18'
+	# Without its firing list, as in a checkpoint of version 1, only the group is known.
+	sqlite3 state/store.db 'DELETE FROM pieces WHERE piece < -9223372036854775807 + 2'
 	start_daemon
 	[[ $(pktql alerts --firing -o json | jq -c '[.k, .n, .id, .ts]') == '["a",6,null,null]' ]]
 	pktql alerts --firing | grep k=a

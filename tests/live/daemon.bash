@@ -115,3 +115,12 @@ ebb() {
 	touch ebb
 	wait "${PIDS[flow]}"
 }
+
+# Puts every recipe that needs no table into queries.d, as c_NAME.
+add_cookbook() {
+	local name
+
+	for name in $(pktql examples | awk 'NR > 1 && !/needs --table/ { print $1 }'); do
+		pktql examples "$name" >"etc/queries.d/c_${name//-/_}.cql"
+	done
+}

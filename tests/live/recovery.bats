@@ -71,7 +71,7 @@ ten_kills() {
 @test "ten SIGKILLs at random moments lose nothing: XDP" { survives xdp ten_kills; }
 @test "ten SIGKILLs at random moments lose nothing: tc" { survives tc ten_kills; }
 
-DRAIN_STEPS=(monitor_flip monitor_wait kernel_source_merge upper_advance upper_save monitor_note_loads monitor_reconfigure
+DRAIN_STEPS=(monitor_flip monitor_wait kernel_source_merge work_slice saved_state_seal monitor_note_loads monitor_reconfigure
 	writer_submit store_commit writer_collect monitor_clear table_clear ring_release)
 
 # mortal POINT COMMAND...: runs the daemon of tests/faults/kill.c, which must die there once the file `armed` exists.
@@ -122,7 +122,7 @@ add_and_remove() {
 kills_in_a_change() {
 	kill_daemon
 	ADDED=0
-	for point in {before,after}' runtime_pin '{1,2} 'after bpf_map_update_elem '{1..6}; do
+	for point in {before,after}' bpffs_pin '{1,2} 'after bpf_map_update_elem '{1..6}; do
 		mortal "$point" add_and_remove
 	done
 	start_daemon

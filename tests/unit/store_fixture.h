@@ -138,7 +138,8 @@ static inline bool tell_piece(struct store_reader *reader, int64_t piece, const 
 static inline const char *recovered(void)
 {
 	*told = '\0';
-	assert_true(store_recover(store, &marks, &last_id, &(struct store_reader){ tell_query, tell_piece }, &error));
+	assert_true(store_recover(store, &marks, &last_id,
+				  &(struct store_reader){ .query = tell_query, .piece = tell_piece }, &error));
 	return told;
 }
 

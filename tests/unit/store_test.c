@@ -262,7 +262,7 @@ static void live_through(void (*choke)(bool), const char *cause)
 	for (int end = 2; end <= 300; end++) {
 		batch_set_marks(batch, &(struct marks){ .sequence = (uint64_t)end });
 		answer(1, NO_START, end, 5000, QUALITY_EXACT);
-		batch_drop_piece(batch, 1, end - 1, &error);
+		batch_drop_pieces(batch, 1, 1, end - 1, &error);
 		append(1, end, "pane");
 		define(end, "brief", &heading, end);
 		answer(end, end - 1, end, 1, QUALITY_EXACT);
@@ -270,7 +270,8 @@ static void live_through(void (*choke)(bool), const char *cause)
 			batch_end_query(batch, end - 1, &error);
 		failures += !commit() && strstr(error.message, cause);
 
-		size_t held = batch->added.size + batch->ended.size + batch->gaps.size + batch->pieces.size;
+		size_t held = batch->added.size + batch->ended.size + batch->gaps.size + batch->pieces.size +
+			      batch->dropped.size;
 
 		most = held > most ? held : most;
 	}

@@ -1,17 +1,63 @@
-/* The cycle: run the errands, flip, give each query its slices in turn, commit, and only then clear the half.
+/* The cycle, which takes each packet from the kernel's tables to the store exactly once, wherever the daemon is killed.
  *
- * A daemon that is killed anywhere in it leaves either the half or its batch, and recovery.c tells which by the stamp.
+ * TERMS
+ *   half     One of the two buffers of every kernel table. Packets count in the live half while the other is read.
+ *   switch   Making the other half live, and waiting until no program is in the old one.
+ *   stamp    The number that a half gets as it goes live. Clearing the half sets it to 0.
+ *   call     One piece of a query's input: rows, a gap, an advance of time. Each query has a queue of numbered calls.
+ *   log      The calls of all registered queries since they last saved their whole state (input/input_log.h).
+ *   batch    What one SQLite transaction commits: answers, a string of the log, any saved state, and the marks.
+ *   marks    How far the daemon has got, and above all `sequence`, the stamp of the last half in the batch.
+ *   seal     Ending a half's part of the batch, by adding its string of the log and moving the marks.
+ *
+ * STATES
+ *                switch               half copied              answers in, or due
+ *       IDLE ------------> READING ---------------> ANSWERING -------------------> COMMITTING
+ *        ^                                                            seal              |
+ *        +--------------------------------- clear the half -----------------------------+
+ *                                                       committed, failed, or a second has passed
+ *
+ *   IDLE        Waits for the next switch. Just before it, the requests that add and remove queries are carried out.
+ *   READING     Copies the old half into the queues, and into the log.
+ *   ANSWERING   Waits a moment, so that the half's answers are in its own batch. A query that lags is not waited for.
+ *   COMMITTING  The writer's thread has the batch. If it is still busy with an earlier one, this state is skipped,
+ *               and the batch goes on gathering.
+ *   Queries get time slices in every state (time_slices.c).
+ *
+ * INVARIANTS
+ *   1. A half's stamp and all of its calls are in one transaction.
+ *   2. A half is cleared only after that transaction. So a kill leaves either the half or its calls, and recovery reads
+ *      the half only if its stamp is above the stored one. The exception is a store that fails or stalls: the half is
+ *      cleared so that counting can go on, and a kill before the next commit shows as a jump in stamps, which is a gap.
+ *   3. A query's saved state and the logged calls after it give its state as of the stored stamp. A state that
+ *      this no longer holds for is dropped in the same batch, and a restart begins that query anew, with a gap.
+ *   4. The answers of a call are stored all together, in the transaction that records the call as answered. A replay
+ *      makes answered calls again but discards their answers, so none is stored or announced twice.
+ *   5. A replay may have other memory than the first run, and so evict other groups. Each run marks what it lacks
+ *      itself, and an alert takes its firing groups from the stored events, so the result is sound either way.
+ *   6. A query begins and ends at a switch. It ends in the batch of its last half, and its kernel tables stay until
+ *      that batch has been committed.
+ *   7. No query can hold up the cycle for more than a bounded time. One that falls too far behind gives way.
  */
+#include <assert.h>
 #include <stdio.h>
 #include <sys/param.h>
 
 #include "userspace/daemon/alerts/alerting.h"
 #include "userspace/daemon/journal.h"
+#include "userspace/daemon/queries/query_work.h"
+#include "userspace/daemon/queries/saved_state.h"
 #include "userspace/daemon/work_source.h"
 #include "userspace/kernel/clock.h"
 
 #define COMMIT_TIMEOUT SECOND /* then the counting goes on without the store */
 #define LAST_TIMEOUT (10 * SECOND)
+#define LONGEST_ANSWERING (500 * MILLISECOND)
+#define LAST_ANSWERING (2 * SECOND) /* when the daemon stops. What is left then is in the log for the next one. */
+/* The CPU time in which a query that is removed must catch up and give its last answers, and more for each byte held.
+ */
+#define LEAVING_WORK (500 * MILLISECOND)
+#define LEAVING_WORK_PER_BYTE 4
 #define LOADER_TIMEOUT SECOND
 #define LOADER_POLL (10 * MILLISECOND)
 #define HOOKS_UNLIKE_ANY 2 /* their hashes are odd */
@@ -27,21 +73,23 @@ static void set_timer(struct cycle *cycle, int64_t time)
 	sd_event_source_set_enabled(cycle->timer, SD_EVENT_ONESHOT);
 }
 
-static void schedule(struct daemon *daemon)
+/* On the boot clock. */
+static int64_t next_switch(const struct daemon *daemon)
 {
 	const struct monitor *monitor = daemon->monitor;
 	int64_t delay = daemon->cycle.urged ? SWITCH_SOONEST : kernel_source_switch_delay(monitor, SECOND);
 
 	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
-		delay = MIN(delay, kernel_source_switch_delay(monitor, query->plan->slide));
-	set_timer(&daemon->cycle, monitor->control->ended[!monitor_live_half(monitor)] + delay);
+		if (query->executor)
+			delay = MIN(delay, kernel_source_switch_delay(monitor, query->plan->slide));
+	return monitor->control->ended[!monitor_live_half(monitor)] + delay;
 }
 
 void cycle_urge(struct daemon *daemon)
 {
 	daemon->cycle.urged = true;
 	if (daemon->cycle.phase == PHASE_IDLE && daemon->ready)
-		schedule(daemon);
+		set_timer(&daemon->cycle, next_switch(daemon));
 }
 
 /* Says so when a trouble begins and when it ends. */
@@ -99,31 +147,43 @@ static void note_gaps(struct daemon *daemon, bool unsure)
 	bool disturbed = unsure || !hash || hash != daemon->marks.hooks;
 
 	for (struct standing *query = daemon->registry.queries; query; query = query->next) {
-		if (!query->working || !query->plan->scan_count)
+		if (!query->progress.reads_half || !query->scan_count)
 			continue;
 		if (disturbed)
-			executor_gap(query->executor,
-				     (struct gap){ daemon->marks.time, until, QUALITY_SHORT, !daemon->marks.hooks });
+			work_queue_call(query, call_gap((struct gap){ .from = daemon->marks.time,
+								      .to = until,
+								      .quality = QUALITY_SHORT,
+								      .unwatched = !daemon->marks.hooks }));
 		kernel_source_note_hooks(&query->kernel_source, daemon->hooks.list, daemon->marks.time, until);
 	}
 	daemon->marks.hooks = hash;
 }
 
-static void begin_merging(struct daemon *daemon, bool unsure)
+/* After the last batch has been sealed, no more answers may enter it. */
+void cycle_wake(struct daemon *daemon)
 {
 	struct cycle *cycle = &daemon->cycle;
-
-	for (struct standing *query = daemon->registry.queries; query; query = query->next)
-		standing_begin_switch(query);
-	note_gaps(daemon, unsure);
-	cycle->phase = PHASE_MERGING;
-	cycle->turn = NULL;
-
-	int code = sd_event_source_set_enabled(cycle->worker, SD_EVENT_ON);
+	bool sealed_last = cycle->last && (cycle->phase == PHASE_COMMITTING || cycle->phase == PHASE_IDLE);
+	bool needed = !sealed_last && (cycle->phase == PHASE_ANSWERING || slices_are_needed(daemon));
+	int code = sd_event_source_set_enabled(cycle->worker, needed ? SD_EVENT_ON : SD_EVENT_OFF);
 	struct error error;
 
 	if (code < 0 && !error_system(&error, -code, "the event loop failed"))
 		daemon_abort(daemon, &error);
+}
+
+static bool begin_reading(struct daemon *daemon, bool unsure, struct error *error)
+{
+	struct registry *registry = &daemon->registry;
+
+	registry->context.sequence = drained(daemon).stamp;
+	if (!half_reader_begin(&registry->context, registry->queries, error))
+		return false;
+	note_gaps(daemon, unsure);
+	daemon->cycle.phase = PHASE_READING;
+	sd_event_source_set_enabled(daemon->cycle.timer, SD_EVENT_OFF); /* a request may have urged the next switch */
+	cycle_wake(daemon);
+	return true;
 }
 
 static bool start_queries(struct daemon *daemon, struct error *error)
@@ -139,8 +199,9 @@ static bool start_queries(struct daemon *daemon, struct error *error)
 		if (query->executor)
 			kernel_source_start(&query->kernel_source, monitor);
 		if (query->executor && query->revived)
-			executor_gap(query->executor,
-				     (struct gap){ query->previewed, query->previewed + 1, .quality = QUALITY_SHORT });
+			work_queue_call(query, call_gap((struct gap){ .from = query->previewed,
+								      .to = query->previewed + 1,
+								      .quality = QUALITY_SHORT }));
 		if (!query->stored.id) {
 			notices_say(&query->notices, "listening through the daemon, on %s",
 				    daemon->hooks.hash ? "the loader's interfaces"
@@ -188,7 +249,8 @@ static bool begin_cycle(struct daemon *daemon, struct error *error)
 	if (drained(daemon).stamp) {
 		uint64_t hooks = daemon->marks.hooks;
 
-		begin_merging(daemon, unsure);
+		if (!begin_reading(daemon, unsure, error))
+			return false;
 		daemon->marks.hooks = hooks; /* a change puts the live half in doubt too */
 		cycle->urged = true;
 		return true;
@@ -199,7 +261,9 @@ static bool begin_cycle(struct daemon *daemon, struct error *error)
 		reload_at_start(daemon);
 	cycle->started = true;
 	request_queue_run(daemon);
-	/* The errands may have taken long, and what the hooks did meanwhile belongs to this half. */
+	if (!cycle->last)
+		reload_retry_failed(daemon);
+	/* The requests may have taken long, and what the hooks did meanwhile belongs to this half. */
 	if (!hooks_refresh(&daemon->hooks, &(bool){ false }, &(struct error){ 0 }))
 		unsure = true;
 	daemon->registry.prog_arrays |= watch_list_summary(daemon->hooks.list)->prog_arrays;
@@ -216,9 +280,8 @@ static bool begin_cycle(struct daemon *daemon, struct error *error)
 	for (struct standing *query = daemon->registry.queries; query; query = query->next)
 		cycle->urged |= query->executor && kernel_source_steer(&query->kernel_source, monitor);
 	monitor_flip(monitor, kernel_source_next_epoch(monitor, &daemon->notices));
-	if (!start_queries(daemon, error) || !monitor_wait(monitor, error))
+	if (!start_queries(daemon, error) || !monitor_wait(monitor, error) || !begin_reading(daemon, unsure, error))
 		return false;
-	begin_merging(daemon, unsure);
 	watch_list_acknowledge(daemon->hooks.list);
 	return true;
 }
@@ -232,7 +295,7 @@ static bool count_rows(struct drain *drain, const struct partials *partials, str
 {
 	(void)error;
 	for (size_t i = 0; i < partials->count; i++)
-		*((struct packet_count *)drain)->seen +=
+		*CONTAINER_OF(drain, struct packet_count, drain)->seen +=
 			(uint64_t)partial_total(partials->layout->cells, partials->slots[i]);
 	return true;
 }
@@ -240,7 +303,7 @@ static bool count_rows(struct drain *drain, const struct partials *partials, str
 static bool count_loss(struct drain *drain, const struct loss *loss, struct error *error)
 {
 	(void)error;
-	*((struct packet_count *)drain)->seen += (uint64_t)loss->totals[0];
+	*CONTAINER_OF(drain, struct packet_count, drain)->seen += (uint64_t)loss->totals[0];
 	return true;
 }
 
@@ -267,16 +330,19 @@ static void mark_half(struct daemon *daemon)
 static int64_t lost_since(const struct standing *query, int64_t time)
 {
 	const struct plan *plan = query->plan;
+
+	if (!plan)
+		return GAP_FROM_LAST_ANSWER;
+	time = query->progress.reached ? MIN(time, query->progress.reached) : time;
+
 	int64_t since = plan->total ? time - time % TOTAL_STORED_EVERY : time;
 
-	if (query->uncompiled)
-		return GAP_FROM_LAST_ANSWER;
 	for (size_t i = 0; i < plan->cadence.count; i++)
 		since = MIN(since, time - time % plan->cadence.slides[i]);
 	return MAX(since, MIN(query->stored.made, time));
 }
 
-/* A query that has failed leaves a gap, and no header from which a restart could carry on as if it had not. */
+/* A query that has failed leaves a gap, and no state from which a restart could carry on as if it had not. */
 static bool gather_query(struct daemon *daemon, struct standing *query, struct error *error)
 {
 	struct batch *batch = daemon->registry.context.batch;
@@ -287,16 +353,16 @@ static bool gather_query(struct daemon *daemon, struct standing *query, struct e
 	if (query->state == STANDING_FAILED)
 		gap.from = lost_since(query, gap.from);
 	if (query->state == STANDING_FAILED &&
-	    !(batch_add_gap(batch, &gap, error) && executor_disown(&query->checkpoint, error)))
+	    !(batch_add_gap(batch, &gap, error) && saved_state_discard(query, error)))
 		return false;
-	if (query->state != STANDING_FAILED && !daemon->hooks.hash && query->plan->scan_count &&
+	if (query->state != STANDING_FAILED && !daemon->hooks.hash && query->scan_count &&
 	    drained(daemon).stamp >= query->stored.since) {
 		snprintf(gap.reason, sizeof gap.reason, "no interface was attached");
 		if (!batch_add_gap(batch, &gap, error))
 			return false;
 	}
 	if (!query->leaving)
-		return standing_save(query, daemon->cycle.last, error);
+		return true;
 	journal_say(LOG_INFO, "query-removed", query->name, "query %s has ended", query->name);
 	return batch_end_query(batch, query->stored.id, error);
 }
@@ -310,6 +376,7 @@ static bool commit(struct daemon *daemon, struct error *error)
 		return false;
 	cycle->submitted = daemon->marks.sequence;
 	cycle->in_flight = daemon->registry.context.batch;
+	daemon->registry.pool.in_flight = batch_memory(cycle->in_flight);
 	daemon->registry.context.batch = next;
 	batch_set_marks(cycle->in_flight, &daemon->marks);
 	writer_retain(daemon->writer, &daemon->config.retention);
@@ -324,36 +391,97 @@ static void end_cycle(struct daemon *daemon)
 	monitor_clear(daemon->monitor);
 	cycle->phase = PHASE_IDLE;
 	health_notify(daemon);
+	cycle_wake(daemon);
 	request_queue_answer(daemon, NULL);
 	sd_event_source_set_enabled(cycle->ring, SD_EVENT_ONESHOT);
 	sd_event_source_set_enabled(cycle->links, SD_EVENT_ONESHOT);
-	schedule(daemon);
+	set_timer(&daemon->cycle, next_switch(daemon));
 	if (cycle->last)
 		sd_event_exit(daemon->event, 0);
 }
 
-/* Growth comes before the commit, because a table that spills is losing time. While the writer is still busy with an
- * earlier batch, this one goes on gathering. */
-static bool end_merging(struct daemon *daemon, struct error *error)
+static void end_reading(struct daemon *daemon)
 {
 	struct cycle *cycle = &daemon->cycle;
+	int64_t now = clock_boot(), wait = MIN(MAX(next_switch(daemon) - now, SWITCH_SOONEST), LONGEST_ANSWERING);
+	char cause[64];
 
-	sd_event_source_set_enabled(cycle->worker, SD_EVENT_OFF);
-	if (!alerting_review(daemon, error))
+	snprintf(cause, sizeof cause, "it is more than %d s behind", (int)(LAG_LIMIT / SECOND));
+	for (struct standing *query = daemon->registry.queries; query; query = query->next)
+		if (work_is_overdue(query))
+			work_give_way(query, cause);
+	half_reader_end(&daemon->registry.context, daemon->registry.queries);
+	cycle->answers_due = now + (cycle->last ? LAST_ANSWERING : wait);
+	cycle->phase = PHASE_ANSWERING;
+}
+
+/* A registered query must end in the batch of its last half. If it cannot catch up soon, what it lacks is a gap. */
+static bool waits_for_leaving(struct standing *query)
+{
+	struct error why;
+
+	if (!query->leaving || !query->stored.id || !work_is_pending(query))
 		return false;
+	if (query->progress.backlog_work < LEAVING_WORK + (int64_t)query->memory * LEAVING_WORK_PER_BYTE)
+		return true;
+	error_set(&why, ERROR_RUNTIME, "it was removed while it was behind, so its last answers are missing");
+	standing_fail(query, &why);
+	return false;
+}
+
+static bool waits_for_answers(struct daemon *daemon)
+{
+	const struct cycle *cycle = &daemon->cycle;
+	bool in_time = clock_boot() < cycle->answers_due, waits = false;
+
+	for (struct standing *query = daemon->registry.queries; query; query = query->next)
+		waits |= waits_for_leaving(query) ||
+			 (in_time && work_is_pending(query) && (cycle->last || !query->progress.lagging));
+	return waits;
+}
+
+/* A one-off query that is leaving gives its last answers in its own time. */
+static bool end_queries(struct daemon *daemon, struct error *error)
+{
 	for (struct standing *query = daemon->registry.queries, *next; query; query = next) {
 		next = query->next;
 		if (!gather_query(daemon, query, error))
 			return false;
-		if (query->leaving && !query->ended)
+		query->progress.lagging = work_is_pending(query);
+		query->progress.sealed = query->progress.reached;
+		if (query->leaving && !query->ended && !(query->progress.input_ended && query->executor))
 			query->ended = drained(daemon).stamp;
 		if (query->ended && (!query->stored.id || query->state == STANDING_STARTING))
 			registry_withdraw(&daemon->registry, query);
 		else if (query->ended)
 			standing_end(query);
 	}
-	table_versions_free_unused(&daemon->registry.context.table_versions, daemon->registry.queries);
+	return true;
+}
+
+static bool seal(struct daemon *daemon, struct error *error)
+{
+	struct registry *registry = &daemon->registry;
+	struct standing_context *context = &registry->context;
+	struct seal_order order = { .stamp = drained(daemon).stamp,
+				    .last = daemon->cycle.last,
+				    .log_memory = pool_input_limit(&registry->pool) / 2,
+				    .store_limit = daemon->config.max_history };
+
+	if (!alerting_review(daemon, error) || !end_queries(daemon, error) ||
+	    !saved_state_seal(context, registry->queries, order, error))
+		return false;
+	table_versions_free_unused(&context->table_versions, registry->queries);
 	mark_half(daemon);
+	context->sequence = order.stamp + 1;
+	return true;
+}
+
+/* Tables grow before the commit, because one that spills is costly. */
+static bool begin_committing(struct daemon *daemon, struct error *error)
+{
+	struct cycle *cycle = &daemon->cycle;
+
 	if (cycle->started)
 		reconfigure(daemon);
 	if (cycle->in_flight && !cycle->last) {
@@ -365,22 +493,33 @@ static bool end_merging(struct daemon *daemon, struct error *error)
 	return cycle->in_flight || commit(daemon, error);
 }
 
+static bool work(struct daemon *daemon, struct error *error)
+{
+	const struct standing_context *context = &daemon->registry.context;
+
+	if (!slices_run_next(daemon, error))
+		return false;
+	if (daemon->cycle.phase == PHASE_READING && !context->reader.next)
+		end_reading(daemon);
+
+	bool answered = daemon->cycle.phase == PHASE_ANSWERING && !waits_for_answers(daemon);
+
+	if (context->fatal.kind) {
+		*error = context->fatal;
+		return false;
+	}
+	return !answered || (seal(daemon, error) && begin_committing(daemon, error));
+}
+
 static int on_work(sd_event_source *source, int descriptor, uint32_t events, void *userdata)
 {
-	struct daemon *daemon = userdata;
-	struct standing *query = daemon->cycle.turn;
 	struct error error;
 
 	(void)source, (void)descriptor, (void)events;
-	for (int round = 0; round < 2 && !(query && query->working); round++)
-		for (query = round ? daemon->registry.queries : query; query && !query->working;)
-			query = query->next;
-	if (query) {
-		standing_work(query, registry_grant(&daemon->registry, query));
-		daemon->cycle.turn = query->next;
-	} else if (!end_merging(daemon, &error)) {
-		daemon_abort(daemon, &error);
-	}
+	if (work(userdata, &error))
+		cycle_wake(userdata);
+	else
+		daemon_abort(userdata, &error);
 	return 0;
 }
 
@@ -392,6 +531,7 @@ static bool collect(struct daemon *daemon, struct error *error)
 	bool stored = writer_collect(daemon->writer, &daemon->store_bytes, &failure);
 
 	cycle->in_flight = NULL;
+	daemon->registry.pool.in_flight = 0;
 	note_trouble(&daemon->store_trouble, stored ? NULL : &failure, "store",
 		     "counting goes on, but nothing is being stored", "the store is being written again");
 	daemon->failed_commits += !stored;
@@ -408,7 +548,7 @@ static bool collect(struct daemon *daemon, struct error *error)
 		return false;
 	for (struct standing *query = daemon->registry.queries, *next; stored && query; query = next) {
 		next = query->next;
-		if (query->ended && query->ended <= cycle->submitted && cycle->phase != PHASE_MERGING)
+		if (query->ended && query->ended <= cycle->submitted && cycle->phase != PHASE_READING)
 			registry_withdraw(&daemon->registry, query);
 	}
 	if (cycle->phase == PHASE_COMMITTING && cycle->submitted != daemon->marks.sequence)
@@ -439,6 +579,7 @@ static int on_timer(sd_event_source *source, uint64_t time, void *userdata)
 			daemon_abort(daemon, &error);
 		return 0;
 	}
+	assert(daemon->cycle.phase == PHASE_COMMITTING);
 	error_set(&error, ERROR_RUNTIME, "the store has not finished a commit in time");
 	if (daemon->cycle.last) {
 		daemon_abort(daemon, &error);

@@ -100,7 +100,7 @@ static bool share_memory(struct daemon *daemon, struct error *error)
 	size_t memory = sizing_shares(daemon->config.max_memory).userspace;
 
 	store_limit_memory(daemon->store, store_share(memory));
-	return registry_open(&daemon->registry, memory - store_share(memory), &daemon->hooks.history.names, error);
+	return registry_open(&daemon->registry, memory - store_share(memory), &daemon->hooks.history, error);
 }
 
 static bool open_daemon(struct daemon *daemon, struct error *error)

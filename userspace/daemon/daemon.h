@@ -1,4 +1,4 @@
-/* The daemon: one event loop, around one cycle of switching, merging and committing. */
+/* The daemon: one event loop, around one cycle of switching, reading and committing. */
 #pragma once
 
 #include "userspace/daemon/hooks.h"
@@ -20,21 +20,27 @@ struct queued_request {
 	bool done;
 	struct loading *loading; /* of a reload that waits for its tables */
 	int64_t taken;           /* when a feed's rows were, on the boot clock */
-	int64_t deleting;        /* since when the writer has this deletion, or its client was last told so; or 0 */
+	bool log_emptied; /* a deletion has had the queries saved, so that the input log holds none of its rows */
+	int64_t deleting; /* since when the writer has this deletion, or its client was last told so; or 0 */
 	struct queued_request *next;
 };
 
+/* cycle.c describes them. */
 enum phase {
 	PHASE_IDLE,
-	PHASE_MERGING,
-	PHASE_COMMITTING, /* the half is kept until its batch is in the store */
+	PHASE_READING,
+	PHASE_ANSWERING,
+	PHASE_COMMITTING,
 };
 
 struct cycle {
 	struct prog_array_owner keeper;
 	enum phase phase;
 	sd_event_source *timer, *worker, *ring, *links, *committed;
-	struct standing *turn;   /* the next query to get a slice */
+	size_t turn;             /* the place in the registry of the next query to get a time slice */
+	bool reclaimed;          /* the last slice was out of turn, for a query that holds too much memory */
+	int64_t pause_ends;      /* on the work clock, while copying waits for room in the queues; else 0 */
+	int64_t answers_due;     /* when PHASE_ANSWERING stops waiting, on the boot clock */
 	struct batch *in_flight; /* the writer's */
 	uint64_t submitted;      /* the last half in it */
 	int64_t busy_since;      /* the loader has held its lock; or 0 */
@@ -92,6 +98,15 @@ bool cycle_start(struct daemon *daemon, struct error *error);
 void cycle_close(struct daemon *daemon);
 /* Asks for a switch as soon as may be. */
 void cycle_urge(struct daemon *daemon);
+/* Has the event loop give out time slices, if any query has work. */
+void cycle_wake(struct daemon *daemon);
+
+/* time_slices.c */
+bool slices_are_needed(struct daemon *daemon);
+/* Gives one to whoever is next. Fails only if the half cannot be copied. */
+bool slices_run_next(struct daemon *daemon, struct error *error);
+/* Gives one of that length to a query that has an executor. */
+void slices_run_query(struct daemon *daemon, struct standing *query, int64_t length);
 
 /* request_queue.c */
 bool request_queue_add(struct daemon *daemon, enum request_kind kind, struct client *client,
@@ -112,11 +127,16 @@ struct loading *reload_begin(struct daemon *daemon, struct error *error);
 /* Once that has ended, between two switches. */
 bool reload_finish(struct daemon *daemon, struct loading *loading, struct error *error);
 
+/* Between two switches: starts the failed queries again whose delay has passed. */
+void reload_retry_failed(struct daemon *daemon);
+
 /* delete_history.c: takes a REQUEST_DELETE a step further, and clears `done` until the writer has ended it. */
 bool deletion_run(struct daemon *daemon, struct queued_request *queued_request, struct error *error);
 
 /* feed_rows.c: gives the rows of a REQUEST_FEED to every query that reads its stream. */
 bool feeding_take(struct daemon *daemon, const struct request *request, struct error *error);
+/* Whether a feed must wait, because a query that reads the stream has too many rows queued. */
+bool feeding_is_behind(const struct daemon *daemon, const char *name);
 /* The declared stream of that name, or NULL. */
 const struct standing *feeding_find(const struct daemon *daemon, const char *name, struct error *error);
 

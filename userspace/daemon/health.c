@@ -30,6 +30,7 @@ static void take_tables(struct daemon *daemon, const struct counter *counter)
 
 const struct health *health_take(struct daemon *daemon)
 {
+	static const struct heading no_columns;
 	const struct monitor *monitor = daemon->monitor;
 	const struct registry *registry = &daemon->registry;
 	struct health *health = &daemon->health;
@@ -42,10 +43,8 @@ const struct health *health_take(struct daemon *daemon)
 		.table_bytes = monitor->table_bytes,
 		.table_limit = monitor->shares.tables,
 		.ring_bytes = monitor->ring.size,
-		.state_bytes = registry->context.answers.used +
-			       table_versions_memory(&registry->context.table_versions) +
-			       registry->context.table_versions.intake.used,
-		.state_limit = registry->pool + registry->context.answers.limit,
+		.state_bytes = pool_used(&registry->pool, &registry->context, registry->queries),
+		.state_limit = registry->pool.size,
 		.memory_limit = daemon->config.max_memory,
 		.store_bytes = daemon->store_bytes,
 		.store_limit = daemon->config.max_history,
@@ -60,13 +59,12 @@ const struct health *health_take(struct daemon *daemon)
 		    !counter->manifest->form.single)
 			take_tables(daemon, counter);
 	for (const struct standing *query = registry->queries; query; query = query->next) {
-		health->state_bytes += standing_bytes(query) + query->firing.base.size + query->firing.changes.size;
-		if (query->stored.id && plan_runs(query->plan) && !query->leaving && health->query_count < QUERY_LIMIT)
+		if (query->stored.id && !query->is_view && !query->leaving && health->query_count < QUERY_LIMIT)
 			daemon->queries[health->query_count++] = (struct query_health){
 				.name = query->name,
-				.heading = &query->plan->heading,
+				.heading = query->plan ? &query->plan->heading : &no_columns,
 				.latest = query->latest,
-				.memory = standing_bytes(query),
+				.memory = query->memory,
 				.failed = query->state == STANDING_FAILED,
 				.shedding = query->kernel_source.shedding,
 				.is_alert = query->is_alert,
@@ -77,7 +75,7 @@ const struct health *health_take(struct daemon *daemon)
 	return health;
 }
 
-/* The watchdog is fed here and nowhere else, so only draining keeps the daemon alive. */
+/* The watchdog is fed here and nowhere else, so the daemon counts as alive only while its cycles end. */
 void health_notify(struct daemon *daemon)
 {
 	const struct health *health = health_take(daemon);

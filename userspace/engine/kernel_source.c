@@ -9,15 +9,26 @@
 #include "cql/types/time_parse.h"
 #include "userspace/kernel/clock.h"
 
+static bool give(const struct kernel_source *kernel_source, struct executor_call call, struct error *error)
+{
+	return kernel_source->target->call(kernel_source->target, &call, error);
+}
+
+static void mark(const struct kernel_source *kernel_source, int64_t from, int64_t to, enum quality quality)
+{
+	call_target_note(kernel_source->target, call_gap((struct gap){ .from = from, .to = to, .quality = quality }));
+}
+
 static size_t number_of(const struct kernel_source_scan *scan)
 {
 	return (size_t)(scan - scan->kernel_source->scans);
 }
 
-static void govern(struct kernel_source_scan *tapped, const struct partials *partials)
+/* For WITHIN: notes the counts and sums of these rows, from which the next half's sampling rate is chosen. */
+static void measure_sums(struct kernel_source_scan *source, const struct partials *partials)
 {
-	const struct plan *plan = tapped->kernel_source->plan;
-	const struct scan *scan = &plan->scans[number_of(tapped)];
+	const struct plan *plan = source->kernel_source->plan;
+	const struct scan *scan = &plan->scans[number_of(source)];
 	const struct cell *cells = partials->layout->cells;
 	double rate = (double)MAX(partials->rate, 1);
 
@@ -27,11 +38,11 @@ static void govern(struct kernel_source_scan *tapped, const struct partials *par
 
 		for (unsigned i = 0; i < scan->lower.total_count; i++)
 			if (scan->lower.totals[i].kind == FOLD_COUNT)
-				sample_rate_note(&tapped->sample_rate, i, rate * (double)partial_total(&cells[i], slot),
+				sample_rate_note(&source->sample_rate, i, rate * (double)partial_total(&cells[i], slot),
 						 segments);
 		for (size_t i = 0; i < plan->leaves[scan->leaf].logical->fold_count; i++)
 			if (scan->sources[i].peak)
-				sample_rate_note(&tapped->sample_rate, (unsigned)scan->sources[i].value,
+				sample_rate_note(&source->sample_rate, (unsigned)scan->sources[i].value,
 						 rate * (double)partial_total(&cells[scan->sources[i].value], slot),
 						 segments * (double)partial_total(&cells[scan->sources[i].peak], slot));
 	}
@@ -86,14 +97,12 @@ static void note_coalesced(struct kernel_source *kernel_source, const struct mon
 			excludes_coalesced(kernel_source->plan) ? COALESCING_EXCLUDED : COALESCING_MATTERS;
 	kernel_source->estimated = span.first && kernel_source->coalescing == COALESCING_MATTERS;
 	if (kernel_source->estimated)
-		executor_gap(kernel_source->executor, (struct gap){ .from = (int64_t)span.first + epoch,
-								    .to = (int64_t)span.last + epoch + 1,
-								    .quality = QUALITY_ESTIMATED });
+		mark(kernel_source, (int64_t)span.first + epoch, (int64_t)span.last + epoch + 1, QUALITY_ESTIMATED);
 }
 
 static bool take(struct drain *drain, const struct partials *partials, struct error *error)
 {
-	struct kernel_source_scan *scan = (struct kernel_source_scan *)drain;
+	struct kernel_source_scan *scan = CONTAINER_OF(drain, struct kernel_source_scan, drain);
 	struct kernel_source *kernel_source = scan->kernel_source;
 	struct partials marked;
 
@@ -105,25 +114,46 @@ static bool take(struct drain *drain, const struct partials *partials, struct er
 		partials = &marked;
 	}
 	if (drain->lower->sample.within)
-		govern(scan, partials);
-	return executor_take(kernel_source->executor, number_of(scan), partials, error);
+		measure_sums(scan, partials);
+	return give(kernel_source,
+		    (struct executor_call){ .kind = CALL_TAKE, .source = number_of(scan), .partials = partials },
+		    error);
 }
 
 static bool lose(struct drain *drain, const struct loss *loss, struct error *error)
 {
-	struct kernel_source_scan *scan = (struct kernel_source_scan *)drain;
+	struct kernel_source_scan *scan = CONTAINER_OF(drain, struct kernel_source_scan, drain);
 
-	return executor_lose(scan->kernel_source->executor, number_of(scan), loss, error);
+	return give(scan->kernel_source,
+		    (struct executor_call){ .kind = CALL_LOSE, .source = number_of(scan), .loss = loss }, error);
+}
+
+void kernel_source_set_up_queued(struct kernel_source *kernel_source, const struct plan *plan,
+				 struct call_target *target, const uint32_t *table_groups)
+{
+	*kernel_source = (struct kernel_source){ .plan = plan, .target = target };
+	for (size_t i = 0; i < plan->scan_count; i++) {
+		struct drain drain = { .take = take,
+				       .lose = lose,
+				       .lower = &plan->scans[i].lower,
+				       .table_group = table_groups[i],
+				       .done = true };
+
+		kernel_source->scans[i] = (struct kernel_source_scan){ .drain = drain, .kernel_source = kernel_source };
+	}
+}
+
+static bool call_directly(struct call_target *target, const struct executor_call *call, struct error *error)
+{
+	return call_make(CONTAINER_OF(target, struct kernel_source, direct)->executor, call, error);
 }
 
 void kernel_source_set_up(struct kernel_source *kernel_source, const struct plan *plan, struct executor *executor,
 			  const uint32_t *table_groups)
 {
-	*kernel_source = (struct kernel_source){ plan, .executor = executor };
-	for (size_t i = 0; i < plan->scan_count; i++)
-		kernel_source->scans[i] = (struct kernel_source_scan){ { take, lose, &plan->scans[i].lower,
-									 table_groups[i], .done = true },
-								       .kernel_source = kernel_source };
+	kernel_source_set_up_queued(kernel_source, plan, &kernel_source->direct, table_groups);
+	kernel_source->direct.call = call_directly;
+	kernel_source->executor = executor;
 }
 
 /* The flip lies somewhere between two readings of the clock. */
@@ -133,10 +163,10 @@ void kernel_source_start(struct kernel_source *kernel_source, const struct monit
 	struct half old = monitor_half(monitor, !monitor_live_half(monitor));
 	int64_t from = old.ended - old.epoch + live.epoch;
 
-	executor_set_start(kernel_source->executor, from);
+	call_target_note(kernel_source->target, (struct executor_call){ .kind = CALL_START, .time = from });
 	if (kernel_source->plan->circuit ? kernel_source->plan->circuit->traits.range
 					 : kernel_source->plan->leaves->logical->window.range)
-		executor_gap(kernel_source->executor, (struct gap){ from, live.began, .quality = QUALITY_SHORT });
+		mark(kernel_source, from, live.began, QUALITY_SHORT);
 }
 
 static bool misses_packets(const struct plan *plan, const struct iface_status *status)
@@ -159,16 +189,15 @@ void kernel_source_note_hooks(struct kernel_source *kernel_source, const struct 
 	for (size_t i = 0; !incomplete && i < statuses->count; i++)
 		incomplete = misses_packets(kernel_source->plan, &statuses->items[i]);
 	if (incomplete)
-		executor_gap(kernel_source->executor, (struct gap){ .from = from, .to = to, .quality = QUALITY_SHORT });
+		mark(kernel_source, from, to, QUALITY_SHORT);
 	if (hooks->miscounted || (*hooks->stripping && plan_reads(kernel_source->plan, PACKET_FIELD(vlan))))
-		executor_gap(kernel_source->executor,
-			     (struct gap){ .from = from, .to = to, .quality = QUALITY_PARTIAL });
+		mark(kernel_source, from, to, QUALITY_PARTIAL);
 }
 
 /* The most that one of those buffers could add to a count and to a sum, whether or not any such was drawn. */
-static struct sample_error heaviest_draw(const struct kernel_source_scan *tapped, struct extent extent)
+static struct sample_error heaviest_draw(const struct kernel_source_scan *source, struct extent extent)
 {
-	const struct scan *scan = &tapped->kernel_source->plan->scans[number_of(tapped)];
+	const struct scan *scan = &source->kernel_source->plan->scans[number_of(source)];
 
 	return (struct sample_error){ extent.segments,
 				      .sum = scan->per_packet * extent.segments + scan->per_byte * extent.bytes };
@@ -227,6 +256,16 @@ bool kernel_source_steer(struct kernel_source *kernel_source, const struct monit
 	return sheds;
 }
 
+static void mark_sampled(const struct kernel_source_scan *scan, int64_t from, int64_t to,
+			 struct sample_error sample_error)
+{
+	call_target_note(scan->kernel_source->target, (struct executor_call){ .kind = CALL_SAMPLE_ERROR,
+									      .source = number_of(scan),
+									      .time = from,
+									      .until = to,
+									      .sample_error = sample_error });
+}
+
 /* A half that drew nothing has no row to tell of its rate. */
 static void note_sampling(struct kernel_source_scan *scan, const struct monitor *monitor, const struct counter *counter)
 {
@@ -241,13 +280,12 @@ static void note_sampling(struct kernel_source_scan *scan, const struct monitor 
 	double rate = sampling.rate, spill_rate = (double)sampling.spill_rate;
 
 	if (rate > 1)
-		executor_sample_error(kernel_source->executor, number_of(scan), half.began, until,
-				      (struct sample_error){ rate * drawn.count, .sum = rate * drawn.sum });
+		mark_sampled(scan, half.began, until,
+			     (struct sample_error){ .count = rate * drawn.count, .sum = rate * drawn.sum });
 	if (spill_rate)
-		executor_sample_error(kernel_source->executor, number_of(scan), pane ? sampling.first : half.began,
-				      pane ? sampling.last + pane : until,
-				      (struct sample_error){ spill_rate * (double)sampling.segments,
-							     .sum = spill_rate * (double)sampling.summand });
+		mark_sampled(scan, pane ? sampling.first : half.began, pane ? sampling.last + pane : until,
+			     (struct sample_error){ .count = spill_rate * (double)sampling.segments,
+						    .sum = spill_rate * (double)sampling.summand });
 	kernel_source->shedding =
 		MAX(kernel_source->shedding, MAX(sampling.spill_rate, scan->shed ? sampling.rate : 0));
 }
@@ -290,8 +328,7 @@ bool kernel_source_merge(struct kernel_source *kernel_source, const struct monit
 		if (!drain_on(&kernel_source->scans[i].drain, monitor, rows, error))
 			return false;
 		if (kernel_source->scans[i].drain.unreadable)
-			executor_gap(kernel_source->executor,
-				     (struct gap){ old.began, old.ended + 1, .quality = QUALITY_PARTIAL });
+			mark(kernel_source, old.began, old.ended + 1, QUALITY_PARTIAL);
 	}
 	return true;
 }
@@ -323,8 +360,7 @@ bool kernel_source_finish(struct kernel_source *kernel_source, const struct moni
 {
 	int64_t ended = monitor_half(monitor, !monitor_live_half(monitor)).ended;
 
-	executor_set_end(kernel_source->executor, ended);
-	return executor_finish(kernel_source->executor, ended, error);
+	return give(kernel_source, (struct executor_call){ .kind = CALL_FINISH, .time = ended }, error);
 }
 
 bool kernel_source_follow_clock(struct kernel_source *kernel_source, const struct monitor *monitor, struct error *error)
@@ -332,7 +368,9 @@ bool kernel_source_follow_clock(struct kernel_source *kernel_source, const struc
 	struct half old = monitor_half(monitor, !monitor_live_half(monitor));
 	int64_t step = monitor_epoch(monitor) - old.epoch;
 
-	return !step || executor_step(kernel_source->executor, old.ended, step, error);
+	return !step ||
+	       give(kernel_source,
+		    (struct executor_call){ .kind = CALL_STEP, .time = old.ended, .until = old.ended + step }, error);
 }
 
 int64_t kernel_source_next_epoch(const struct monitor *monitor, struct notices *notices)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cql/exec/accuracy/sample_rate.h"
-#include "cql/exec/executor.h"
+#include "userspace/engine/executor_call.h"
 #include "userspace/kernel/attach/watch_list.h"
 #include "userspace/kernel/maps/drain.h"
 
@@ -21,7 +21,10 @@ struct kernel_source_scan {
 
 struct kernel_source {
 	const struct plan *plan;
-	struct executor *executor;
+	struct call_target *target;
+	struct executor
+		*executor; /* if the query has no queue. Then the target is `direct`, which calls this at once. */
+	struct call_target direct;
 	struct kernel_source_scan scans[SCAN_LIMIT];
 	uint64_t shedding; /* one in how many packets the last half kept, because of the load; 0 if it kept all */
 	int64_t shed_at;   /* when a half last did, until the end of that has been announced; else 0 */
@@ -34,6 +37,9 @@ struct kernel_source {
 /* `table_groups` has one for each scan. The kernel source must not move afterwards. */
 void kernel_source_set_up(struct kernel_source *kernel_source, const struct plan *plan, struct executor *executor,
 			  const uint32_t *table_groups);
+/* The same for a query whose calls wait in a queue. */
+void kernel_source_set_up_queued(struct kernel_source *kernel_source, const struct plan *plan,
+				 struct call_target *target, const uint32_t *table_groups);
 /* The query begins with the half that has just gone live. */
 void kernel_source_start(struct kernel_source *kernel_source, const struct monitor *monitor);
 

@@ -41,7 +41,7 @@ static uint64_t sum_of(uint64_t seed, int64_t piece, const uint8_t *bytes, size_
 bool checkpoint_append(struct checkpoint *checkpoint, uint64_t seed, int64_t piece, const uint8_t *bytes, size_t size,
 		       struct error *error)
 {
-	uint64_t sum = sum_of(seed, piece, bytes, size);
+	uint64_t sum = htole64(sum_of(seed, piece, bytes, size));
 	uint8_t *string = malloc(size + CHECKPOINT_SUM_SIZE);
 
 	if (!string)
@@ -62,7 +62,7 @@ bool checkpoint_verify(uint64_t seed, int64_t piece, const uint8_t *bytes, size_
 		return false;
 	*size -= CHECKPOINT_SUM_SIZE;
 	memcpy(&sum, bytes + *size, CHECKPOINT_SUM_SIZE);
-	return sum == sum_of(seed, piece, bytes, *size);
+	return le64toh(sum) == sum_of(seed, piece, bytes, *size);
 }
 
 bool checkpoint_save_version(struct checkpoint *checkpoint, struct error *error)

@@ -1,5 +1,5 @@
-/* A query's checkpoint is its saved state: the pieces of keeper.h. This gives it a version, and each of its strings a
- * checksum. docs/store.md describes both. */
+/* A query's checkpoint is its saved state: the pieces of checkpoint.h. This gives it a version, and each of its strings
+ * a checksum. docs/store.md describes both. */
 #pragma once
 
 #include "cql/exec/state/checkpoint.h"
@@ -7,7 +7,8 @@
 /* Raise it with any change to what a saved string holds or means.
  *
  * 1: has no PIECE_VERSION.
- * 2: adds PIECE_VERSION, PIECE_FIRING_CHANGES, PIECE_FIRING and PIECE_ALERT_HEALTH. */
+ * 2: adds the pieces below and the input log, and compresses the executor's strings. */
+#define CHECKPOINT_FIRST_VERSION 1
 #define CHECKPOINT_VERSION 2
 
 /* These come before all other pieces, in this order. They can be read without the query's plan, so their checksums
@@ -18,6 +19,9 @@
 
 /* How long an alert's trouble has lasted. */
 #define PIECE_ALERT_HEALTH (INT64_MIN + 3)
+/* The version of the executor's pieces, which follow, and where in the input log they carry on. Without this piece
+ * they are of version 1. */
+#define PIECE_POSITION (INT64_MIN + 4)
 
 enum { CHECKPOINT_SUM_SIZE = 8 };
 

@@ -9,6 +9,7 @@
 #include "userspace/daemon/alerts/firing_rebuild.h"
 #include "userspace/daemon/alerts/monitor_alert.h"
 #include "userspace/daemon/journal.h"
+#include "userspace/daemon/queries/query_answers.h"
 #include "userspace/store/write/batch_changes.h"
 
 static struct standing *find_by_id(const struct registry *registry, int64_t id)
@@ -30,17 +31,6 @@ static bool save_firing(struct standing *alert, struct error *error)
 	struct batch_checkpoint own = batch_checkpoint(alert->context->batch, alert->stored.id);
 
 	return firing_save(&alert->firing, &own.checkpoint, error);
-}
-
-/* The firing list is what users have been told, so the alert's groups follow it. */
-static void adopt_firing(struct registry *registry, struct standing *alert)
-{
-	struct error why;
-	size_t limit = registry_grant(registry, alert).limit;
-
-	executor_set_memory(alert->executor, (struct grant){ .allowance = alert->reserve, .limit = limit });
-	if (!alert_sink_adopt_firing(executor_alert_sink(alert->executor), &alert->firing, &why))
-		standing_fail(alert, &why);
 }
 
 struct replay {
@@ -65,7 +55,7 @@ static bool define_unknown(struct registry *registry, const struct event_record 
 
 static bool replay_record(struct record_visitor *visitor, const struct event_record *record, struct error *error)
 {
-	struct daemon *daemon = ((struct replay *)visitor)->daemon;
+	struct daemon *daemon = CONTAINER_OF(visitor, struct replay, visitor)->daemon;
 	struct standing_context *context = &daemon->registry.context;
 	struct standing *alert = find_by_id(&daemon->registry, record->query);
 	uint64_t sequence = daemon->marks.sequence + 1;
@@ -88,8 +78,8 @@ static bool replay_record(struct record_visitor *visitor, const struct event_rec
 	if (good && events && !alert && record->query != context->monitor_alert)
 		good = define_unknown(&daemon->registry, record, daemon->marks.time, error);
 	if (good && events && (alert || record->query == context->monitor_alert))
-		good = standing_store_events(context, record->query, record->heading,
-					     alert ? &alert->firing : &context->blind_alerts, sequence, events, error);
+		good = answers_store_events(context, record->query, record->heading,
+					    alert ? &alert->firing : &context->blind_alerts, sequence, events, error);
 	else if (good && events)
 		good = batch_add_events(context->batch, record->query, sequence, events, error);
 	block_release(events);
@@ -117,12 +107,11 @@ static bool replay_event_file(struct daemon *daemon, struct error *error)
 }
 
 /* A checkpoint of version 1 has no firing list, and damage can take one. It is made from the alert's groups if those
- * were restored, and else from its events. */
+ * were restored with nothing to replay, and else from its events. */
 bool alerting_recover(struct daemon *daemon, struct error *error)
 {
 	struct registry *registry = &daemon->registry;
 
-	registry->context.own_events.limit = SIZE_MAX;
 	if (!firing_rebuild(daemon, error))
 		return false;
 	for (struct standing *query = registry->queries; query; query = query->next)
@@ -133,8 +122,7 @@ bool alerting_recover(struct daemon *daemon, struct error *error)
 	if (!replay_event_file(daemon, error))
 		return false;
 	for (struct standing *query = registry->queries; query; query = query->next)
-		if (query->is_alert && query->executor)
-			adopt_firing(registry, query);
+		query->progress.adopts_firing = query->is_alert && query->executor;
 	return true;
 }
 
@@ -156,7 +144,7 @@ static bool hand_over_firing(struct registry *registry, struct standing *old, st
 	new->firing = old->firing;
 	new->firing.base_saved = false;
 	old->firing = (struct firing){ 0 };
-	adopt_firing(registry, new);
+	new->progress.adopts_firing = true;
 	return save_firing(new, error);
 }
 
@@ -205,7 +193,7 @@ struct id_range {
 
 static bool note_id(struct sink *sink, const struct value *event, struct grade grade, struct error *error)
 {
-	struct id_range *ids = (struct id_range *)sink;
+	struct id_range *ids = CONTAINER_OF(sink, struct id_range, sink);
 
 	(void)grade, (void)error;
 	ids->last = event[EVENT_ID].integer;
@@ -239,6 +227,10 @@ static void write_record(struct registry *registry, const struct waiting_answers
 	struct standing *alert = find_by_id(registry, events->query);
 	struct file_share *share = share_of(registry, alert);
 	struct id_range ids = { .sink = { .begin = sink_skip_begin, .row = note_id, .end = sink_skip_end } };
+
+	if (alert && !alert->plan) /* its events came from an event file that has since been removed */
+		return;
+
 	struct event_record record = { .query = events->query,
 				       .name = alert ? alert->name : MONITOR_ALERT,
 				       .heading = alert ? &alert->plan->heading : &blindness_heading,

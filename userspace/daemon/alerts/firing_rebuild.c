@@ -48,7 +48,7 @@ static bool has_same_columns(const struct heading *a, const struct heading *b)
 /* Earlier definitions of the name count too, as a group that is firing is handed from one to the next. */
 static bool take_event(struct event_visitor *visitor, const struct event *event, struct error *error)
 {
-	struct rebuild *rebuild = (struct rebuild *)visitor;
+	struct rebuild *rebuild = CONTAINER_OF(visitor, struct rebuild, visitor);
 
 	if (clock_boot() > rebuild->deadline)
 		return error_set(error, ERROR_RUNTIME, "there are too many events");
@@ -96,7 +96,8 @@ bool firing_rebuild(struct daemon *daemon, struct error *error)
 			 &context->own_events);
 	for (struct standing *query = daemon->registry.queries; query && rebuild.count <= QUERY_LIMIT;
 	     query = query->next)
-		if (query->is_alert && !query->executor && !query->uncompiled && !query->firing.known)
+		if (query->is_alert && query->plan && (!query->executor || standing_replays(query)) &&
+		    !query->firing.known)
 			add_list(&rebuild, query->name,
 				 (struct lost_list){ .query = query->stored.id,
 						     .heading = &query->plan->heading,

@@ -1,7 +1,7 @@
 #include "userspace/daemon/alerts/monitor_alert.h"
 
-#include "cql/exec/executor_alert.h"
 #include "userspace/daemon/journal.h"
+#include "userspace/daemon/queries/query_answers.h"
 #include "userspace/kernel/clock.h"
 
 enum { EVENT_CAUSE = MONITOR_BLIND_ALERT + 1, EVENT_DETAIL, COLUMNS };
@@ -77,7 +77,7 @@ static enum blind_cause cause_named(const struct value *name)
 /* A block's texts end with a NUL. The name decides, so that an alert which is started again is the same one. */
 static bool resolve_if_over(struct sink *sink, const struct value *event, struct grade grade, struct error *error)
 {
-	struct review *review = (struct review *)sink;
+	struct review *review = CONTAINER_OF(sink, struct review, sink);
 	struct standing *alert = registry_find(review->registry, event[MONITOR_BLIND_ALERT].text.bytes);
 	enum blind_cause cause = cause_named(&event[EVENT_CAUSE]);
 	bool exists = alert && alert->is_alert;
@@ -113,8 +113,8 @@ static bool store_events(struct review *review, struct block *events, struct err
 		if (!batch_add_query(context->batch, &stored, &blindness_heading, error))
 			return false;
 	}
-	return standing_store_events(context, context->monitor_alert, &blindness_heading, &context->blind_alerts,
-				     review->half.stamp, events, error);
+	return answers_store_events(context, context->monitor_alert, &blindness_heading, &context->blind_alerts,
+				    review->half.stamp, events, error);
 }
 
 static void update_alert_health(struct standing *alert, bool watched, int64_t elapsed)
@@ -123,10 +123,10 @@ static void update_alert_health(struct standing *alert, bool watched, int64_t el
 					  .lost = alert->events_lost,
 					  .delayed = alert->share.stopped,
 					  .failed = alert->state == STANDING_FAILED,
-					  .unwatched = alert->plan->scan_count && !watched };
+					  .unwatched = alert->scan_count && !watched,
+					  .ticks = alert->ticks };
 
-	if (alert->executor)
-		news.ticks = executor_take_report(alert->executor);
+	alert->ticks = (struct tick_report){ 0 };
 	alert_health_update(&alert->alert_health, news);
 	alert->reported = BLIND_NOT;
 	alert->events_lost &= news.failed; /* it is told once the alert runs again */

@@ -10,22 +10,26 @@
 #include "cql/types/byte_size.h"
 #include "cql/types/suggest.h"
 #include "userspace/control/definitions.h"
+#include "userspace/daemon/queries/query_work.h"
 #include "userspace/kernel/clock.h"
 #include "userspace/output/memstream.h"
 
-_Static_assert((int)SCAN_LIMIT == (int)QUERY_SCAN_LIMIT, "each scan's lineage is stored");
+_Static_assert((int)SCAN_LIMIT == (int)QUERY_SCAN_LIMIT, "each scan's table group is stored");
 
-bool registry_open(struct registry *registry, size_t memory, struct iface_names *ifaces, struct error *error)
+bool registry_open(struct registry *registry, size_t memory, struct iface_history *ifaces, struct error *error)
 {
 	static const char packet_count[] = "SELECT COUNT(*) FROM packets";
 
-	registry->context =
-		(struct standing_context){ .answers.limit = memory / 4, .ifaces = ifaces, .started = clock_real() };
-	registry->pool = memory - registry->context.answers.limit;
+	registry->pool = (struct memory_pool){ .size = memory };
+	registry->context = (struct standing_context){ .answers.limit = pool_answer_limit(&registry->pool),
+						       .input.limit = SIZE_MAX,
+						       .own_events.limit = SIZE_MAX,
+						       .ifaces = ifaces,
+						       .started = clock_real() };
 	registry->next_table_group = PACKET_COUNT_TABLE_GROUP + 1;
 	registry->packet_count = plan_compile(packet_count, sizeof packet_count - 1,
 					      (struct plan_options){ .live = true, .shed_above = SHED_NEVER }, error);
-	return registry->packet_count;
+	return registry->packet_count && input_log_open(&registry->context.log, error);
 }
 
 static void forget_reader_failure(struct registry *registry, const char *stream)
@@ -43,7 +47,7 @@ static void forget_reader_failure(struct registry *registry, const char *stream)
 /* A feed that is under way must still hear of it. */
 static void note_reader_failure(struct registry *registry, const struct standing *query)
 {
-	for (size_t i = 0; i < query->plan->input_count; i++) {
+	for (size_t i = 0; !query->is_view && i < standing_input_count(query); i++) {
 		const struct standing *stream = registry_find(registry, query->plan->inputs[i].schema->name);
 		struct reader_failure *failure = stream ? malloc(sizeof *failure) : NULL;
 
@@ -160,12 +164,13 @@ void registry_share(struct registry *registry)
 	registry->sharing.count = 0;
 	sharing_add(&registry->sharing, PACKET_COUNT_TABLE_GROUP, registry->packet_count, 0);
 	for (struct standing *query = registry->queries; query; query = query->next) {
-		for (size_t i = 0; i < query->plan->scan_count; i++) {
+		for (size_t i = 0; i < query->scan_count; i++) {
 			if (sharing_add(&registry->sharing, query->stored.table_groups[i], query->plan, i) ||
 			    query->state == STANDING_FAILED)
 				continue;
 			error_set(&error, ERROR_RUNTIME,
-				  "this version plans it otherwise than the tables that it shares");
+				  "this version of pktql plans it differently, so it cannot read the kernel tables "
+				  "that it shares");
 			standing_fail(query, &error);
 		}
 	}
@@ -188,92 +193,44 @@ bool registry_reconfigure(struct registry *registry, struct error *error)
 				   registry->prog_arrays, error);
 }
 
-/* What all queries and tables take of the pool. */
-static size_t registry_memory(const struct registry *registry)
+size_t registry_memory_share(struct registry *registry, const struct standing *query)
 {
-	size_t memory =
-		table_versions_memory(&registry->context.table_versions) + registry->context.table_versions.intake.used;
-
-	for (const struct standing *query = registry->queries; query; query = query->next)
-		memory += standing_memory(query);
-	return memory;
+	return pool_share(pool_state_room(&registry->pool, &registry->context), registry->queries, query);
 }
 
-static size_t loan_of(const struct standing *query)
-{
-	return standing_memory(query) - query->reserve;
-}
-
-/* What reserves and tables leave of the pool is lent, in sixteenths, and no query borrows more than half of the pool.
- *
- * State that can give way borrows until 10 are lent. A query with less than an equal part of those may go on until 12
- * are, which lowers the allowance of any that has more. While those are slow to give it back the parts are smaller, so
- * that all comes to 11 and one more query can begin. The rest is for state that cannot give way, but for a sixteenth of
- * the pool that is left for new reserves. */
-struct grant registry_grant(const struct registry *registry, const struct standing *query)
-{
-	const struct table_versions *table_versions = &registry->context.table_versions;
-	size_t common = size_less(registry->pool, table_versions_memory(table_versions) + table_versions->intake.used),
-	       borrowers = 1;
-	size_t lent = 0, owed = 0;
-
-	for (const struct standing *other = registry->queries; other; other = other->next) {
-		common = size_less(common, other->reserve);
-		borrowers += other != query && other->executor;
-	}
-
-	size_t sixteenth = common / 16, equal = 10 * sixteenth / borrowers;
-
-	for (const struct standing *other = registry->queries; other; other = other->next) {
-		size_t loan = other == query ? 0 : loan_of(other);
-
-		lent += loan;
-		owed += size_less(loan, equal);
-	}
-
-	size_t most = MIN(size_less(common, lent + registry->pool / 16), registry->pool / 2),
-	       spare = size_less(10 * sixteenth, lent);
-	size_t part = MIN(MIN(equal, size_less(11 * sixteenth, owed) / borrowers), size_less(12 * sixteenth, lent));
-
-	return (struct grant){ query->reserve + MIN(MAX(spare, part), most),
-			       query->reserve + MAX(most, loan_of(query)) };
-}
-
-/* Tables leave a quarter of the pool, which at start-up no query has claimed yet. */
+/* Tables push out no state, and leave seven sixteenths of the pool, which at start-up no query has claimed yet. */
 void registry_make_room_for_tables(struct registry *registry)
 {
 	struct table_versions *table_versions = &registry->context.table_versions;
-	size_t kept = 0;
+	size_t size = registry->pool.size, tables = table_versions_memory(table_versions);
+	size_t others = size_less(pool_used(&registry->pool, &registry->context, registry->queries),
+				  tables + table_versions->intake.used);
 
-	for (const struct standing *query = registry->queries; query; query = query->next)
-		kept += standing_memory(query);
-	kept = MAX(kept + registry->pool / 16, registry->pool / 4) + table_versions_memory(table_versions);
-	table_versions->intake.limit = kept < registry->pool ? registry->pool - kept : 0;
+	table_versions->intake.limit = size_less(size, MAX(others + size / 16, size / 16 * 7) + tables);
 }
 
 static bool check_room(const struct registry *registry, const struct standing *query, struct error *error)
 {
-	size_t used = registry_memory(registry), count = 0;
+	size_t spare = pool_spare(&registry->pool, &registry->context, registry->queries), count = 0;
 	char sizes[3][SIZE_TEXT_SIZE];
 
 	for (const struct standing *other = registry->queries; other; other = other->next)
 		count++;
 	if (count >= QUERY_LIMIT)
 		return error_set(error, ERROR_RUNTIME, "the daemon runs at most %d queries", QUERY_LIMIT);
-	if (used + query->reserve <= registry->pool)
+	if (query->least_memory <= spare)
 		return true;
 	return error_set(
 		error, ERROR_RUNTIME,
 		"its windows need at least %s, and the memory budget has %s left of %s for queries; raise max_memory",
-		size_format(query->reserve, sizes[0]),
-		size_format(used < registry->pool ? registry->pool - used : 0, sizes[1]),
-		size_format(registry->pool, sizes[2]));
+		size_format(query->least_memory, sizes[0]), size_format(spare, sizes[1]),
+		size_format(registry->pool.size, sizes[2]));
 }
 
 static bool choose_table_groups(struct registry *registry, struct standing *query, struct error *error)
 {
 	registry_share(registry);
-	for (size_t i = 0; i < query->plan->scan_count; i++) {
+	for (size_t i = 0; i < query->scan_count; i++) {
 		uint32_t table_group = sharing_find(&registry->sharing, query->plan, i);
 
 		query->stored.table_groups[i] = table_group ? table_group : registry->next_table_group++;
@@ -294,7 +251,7 @@ char *registry_catalog(const struct registry *registry, struct error *error)
 	FILE *file = memstream_open(&text, &size);
 
 	for (const struct standing *query = registry->queries; file && query; query = query->next)
-		if (query->plan->defines && !query->leaving)
+		if (query->defines && !query->leaving)
 			catalog_write(file, query->stored.text);
 	if (file && !fclose(file))
 		return text;
@@ -315,13 +272,12 @@ struct standing *registry_compile(struct registry *registry, const struct stored
 	registry->name_unknown = !query && *hints.unknown;
 	if (table && table->failure.kind)
 		error_at(error, error->span, "%s", table->failure.message);
-	else if (named && named->uncompiled)
+	else if (named && !named->plan)
 		error_at(error, error->span, "%s has failed: %s", named->name, named->failure.message);
 	else if (named)
 		error_at(error, error->span,
 			 "%s is a stored query, which only a one-off query that can read the store reads; registered "
-			 "queries share "
-			 "a stream through a view of packets",
+			 "queries share a stream through a view of packets",
 			 hints.unknown);
 	free(catalog);
 	return query;
@@ -329,7 +285,7 @@ struct standing *registry_compile(struct registry *registry, const struct stored
 
 const struct standing *registry_find_user(const struct registry *registry, const struct standing *definition)
 {
-	for (const struct standing *query = registry->queries; definition->plan->defines && query; query = query->next)
+	for (const struct standing *query = registry->queries; definition->defines && query; query = query->next)
 		if (query != definition && !query->leaving && standing_uses(query, definition->name))
 			return query;
 	return NULL;
@@ -349,7 +305,7 @@ static bool check_names(const struct standing *query, struct error *error)
 				 plan->defines);
 	if (plan->defines && table_versions_find(&query->context->table_versions, plan->defines))
 		return error_set(error, ERROR_USAGE, "the name '%s' is taken by a table of the config", plan->defines);
-	for (size_t i = 0; i < plan->input_count; i++)
+	for (size_t i = 0; !query->is_view && i < plan->input_count; i++)
 		if (!plan_needs_table(plan, i) && !standing_uses(query, plan->inputs[i].schema->name))
 			return error_set(
 				error, ERROR_USAGE,
@@ -370,8 +326,9 @@ static struct standing *admit(struct registry *registry, const struct stored_que
 		return NULL;
 	}
 	registry_append(registry, query);
-	if (standing_read_tables(query, registry_grant(registry, query), error) &&
-	    (registry->gathering || registry_reconfigure(registry, error)))
+	if (standing_reads_tables(query))
+		work_queue_call(query, (struct executor_call){ .kind = CALL_TABLES });
+	if (registry->gathering || registry_reconfigure(registry, error))
 		return query;
 	registry_withdraw(registry, query);
 	return NULL;

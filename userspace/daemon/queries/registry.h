@@ -2,6 +2,7 @@
 #pragma once
 
 #include "userspace/daemon/config.h"
+#include "userspace/daemon/queries/memory_pool.h"
 #include "userspace/daemon/queries/table_sharing.h"
 
 enum { QUERY_LIMIT = 500 };
@@ -19,7 +20,7 @@ struct registry {
 	struct standing *queries;               /* oldest first */
 	struct reader_failure *reader_failures; /* at most one for each stream */
 	int64_t last_id;
-	size_t pool;          /* memory for all queries' state, and the tables of the config */
+	struct memory_pool pool;
 	unsigned prog_arrays; /* that hooks use, or may soon */
 	struct sharing sharing;
 	struct plan *packet_count; /* counts every packet, for the daemon's health */
@@ -28,11 +29,11 @@ struct registry {
 	bool name_unknown; /* is why the last query could not be compiled */
 };
 
-/* The census's, which no query's scan joins. */
+/* The table of `packet_count`, which no query's scan shares. */
 enum { PACKET_COUNT_TABLE_GROUP = 0 };
 
 /* The monitor and the batch are set later. */
-bool registry_open(struct registry *registry, size_t memory, struct iface_names *ifaces, struct error *error);
+bool registry_open(struct registry *registry, size_t memory, struct iface_history *ifaces, struct error *error);
 void registry_close(struct registry *registry, const struct error *why);
 
 /* A registered query that is not leaving, or NULL. */
@@ -63,7 +64,7 @@ void registry_withdraw(struct registry *registry, struct standing *query);
 /* NULL if no reader of that stream has left as failed. */
 const struct reader_failure *registry_reader_failure(const struct registry *registry, const char *stream);
 
-/* What one query may take of the pool now. */
-struct grant registry_grant(const struct registry *registry, const struct standing *query);
+/* The most that one query's executor may hold now. */
+size_t registry_memory_share(struct registry *registry, const struct standing *query);
 /* Brings up to date what tables that are being read may take. */
 void registry_make_room_for_tables(struct registry *registry);

@@ -32,7 +32,7 @@ static const struct query_file *find_file(const struct query_files *files, const
 static bool rests_on_new(const struct registry *registry, const struct standing *query, int64_t last_old)
 {
 	for (const struct standing *other = registry->queries; other; other = other->next)
-		if (other->stored.id > last_old && other->plan->defines && standing_uses(query, other->name))
+		if (other->stored.id > last_old && other->defines && standing_uses(query, other->name))
 			return true;
 	return false;
 }
@@ -67,24 +67,50 @@ static void mark_revived(struct registry *registry)
 }
 
 /* A registered query that has failed gets another try, with nothing of its old state. */
+static void start_again(struct daemon *daemon, struct standing *failed)
+{
+	struct error error;
+	struct standing *query =
+		request_queue_admit(daemon, failed->name, failed->stored.text, failed->stored.from_file, &error);
+
+	failed->leaving = query;
+	if (query) {
+		query->retry_delay = failed->retry_delay;
+		return;
+	}
+	if (failed->plan)
+		standing_plan_retry(failed);
+	journal_say(LOG_ERR, "query-failed", failed->name, "query %s cannot be started again: %s", failed->name,
+		    error.message);
+}
+
+void reload_retry_failed(struct daemon *daemon)
+{
+	bool any = false;
+
+	for (struct standing *query = daemon->registry.queries; query; query = query->next) {
+		if (query->retry_at && !query->leaving && clock_boot() >= query->retry_at) {
+			start_again(daemon, query);
+			any = true;
+		}
+	}
+	if (any)
+		mark_revived(&daemon->registry);
+}
+
 static void revive(struct daemon *daemon, int64_t last_old)
 {
 	struct error error;
 
 	for (struct standing *query = daemon->registry.queries; query; query = query->next) {
-		struct standing *compiled = query->uncompiled && !plan_runs(query->plan)
+		struct standing *compiled = !query->plan && query->is_view
 						    ? registry_compile(&daemon->registry, &query->stored, &error)
 						    : NULL;
 
 		if (compiled)
 			standing_mend(query, compiled);
-		if (query->state != STANDING_FAILED || query->leaving || query->stored.id > last_old)
-			continue;
-		query->leaving =
-			request_queue_admit(daemon, query->name, query->stored.text, query->stored.from_file, &error);
-		if (!query->leaving)
-			journal_say(LOG_ERR, "query-failed", query->name, "query %s cannot be started again: %s",
-				    query->name, error.message);
+		if (query->state == STANDING_FAILED && !query->leaving && query->stored.id <= last_old)
+			start_again(daemon, query);
 	}
 	mark_revived(&daemon->registry);
 }
@@ -239,7 +265,7 @@ static void give_tables(struct registry *registry)
 static const struct standing *find_dependent(const struct standing *definition, const struct query_files *files,
 					     int64_t last_old)
 {
-	for (const struct standing *query = definition->next; definition->plan->defines && query; query = query->next)
+	for (const struct standing *query = definition->next; definition->defines && query; query = query->next)
 		if (!query->leaving && standing_uses(query, definition->name) && !is_outdated(query, files, last_old) &&
 		    (query->stored.id <= last_old || !is_replaced(definition, last_old)))
 			return query;
@@ -270,7 +296,7 @@ static bool take_files(struct daemon *daemon, const struct query_files *files, b
 		if (user)
 			good = error_set(error, ERROR_USAGE,
 					 "%s.cql has changed or gone, but %s uses it; remove that first", query->name,
-					 user->stored.id ? user->name : "a one-off query");
+					 standing_title(user));
 	}
 	if (!good)
 		withdraw_new(registry, last_old);

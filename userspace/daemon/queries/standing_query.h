@@ -1,12 +1,15 @@
-/* One query in the daemon: its share of each switch, its answers and who hears of them, and its state in the store. */
+/* One query in the daemon: its plan and executor, its state of life, and the clients that listen to it. Beside this,
+ * query_work.h runs it, query_answers.h takes its answers, and saved_state.h saves and restores it. */
 #pragma once
 
 #include "userspace/control/server.h"
 #include "userspace/daemon/alerts/alert_health.h"
+#include "userspace/daemon/input/half_reader.h"
+#include "userspace/daemon/input/input_log.h"
+#include "userspace/daemon/queries/executor_bridge.h"
 #include "userspace/daemon/tables/table_versions.h"
 #include "userspace/engine/event_file.h"
 #include "userspace/engine/kernel_source.h"
-#include "userspace/store/write/commit_batch.h"
 
 enum standing_state {
 	STANDING_STARTING, /* it begins at the next flip */
@@ -20,12 +23,21 @@ struct file_share {
 	bool stopped; /* some of its events did not fit, so no later ones may pass them */
 };
 
-/* What all queries are given. */
+/* What all queries share. */
 struct standing_context {
 	struct monitor *monitor;
 	struct batch *batch; /* being gathered */
+	uint64_t sequence;   /* the first half that has not been sealed into a batch; answers are stored under it */
 	struct budget answers;
-	struct iface_names *ifaces;
+	struct budget input; /* the queues and their chunks; time_slices.c keeps it within bounds */
+	struct half_reader reader;
+	struct input_log log;
+	struct error
+		fatal; /* if it has a kind: input or answers were lost for lack of memory, so nothing may be sealed */
+	int64_t work_clock; /* the CPU time, in ns, that the daemon has spent in time slices */
+	struct iface_history *ifaces;
+	struct iface_history *logged_ifaces; /* the names that the last daemon's log means, until that is replayed */
+	uint64_t ifaces_hash;                /* of the names that the store has */
 	struct table_versions table_versions;
 	int64_t shed_above;
 	int64_t last_event; /* of any alert */
@@ -46,47 +58,94 @@ struct listener {
 	struct listener *next;
 };
 
+/* How far a query has got with its input. Calls are named by their numbers in its queue. */
+struct query_progress {
+	uint64_t made;     /* the last call that the executor has completed */
+	uint64_t answered; /* the last whose answers have gone into a batch. It is ahead of `made` during a replay. */
+	int64_t half_began, half_ended; /* of the last CALL_HALF that was made */
+	int64_t reached,
+		sealed;       /* the time that its answers go up to, or 0; and that, when the last batch was sealed */
+	int64_t backlog_work; /* the CPU time that it has had since it last had no work */
+	int64_t resumes_at;   /* while it gives way: the time from which it carries on; else 0 */
+	int64_t gave_way;     /* when it last did, in ns since the epoch; or 0 */
+	bool started;         /* the executor has been told its start */
+	bool lagging;         /* it still had work when the last batch was sealed */
+	bool reads_half;      /* the half that is being read is for it too */
+	bool skips_half;      /* but it has given way over that half */
+	bool input_ended;     /* its queue gets no more */
+	bool adopts_firing;   /* an alert: before its next new call, its groups must follow its firing list */
+};
+
+/* What the store has of a registered query's state. */
+struct query_saved {
+	bool valid;            /* with the log, it gives the present state */
+	bool wanted;           /* it must be saved as soon as it can be */
+	uint64_t version;      /* of the executor's strings */
+	bool versioned;        /* it has a PIECE_VERSION of CHECKPOINT_VERSION */
+	uint64_t seal;         /* seeds the checksums */
+	uint64_t position;     /* the last call that it includes */
+	uint64_t first_string; /* of the log, that has a later one */
+	size_t size;           /* of its strings */
+	struct log_size log;   /* as that was at the save */
+	int64_t time, work;    /* when that was, on the boot clock; and the query's CPU time since */
+	struct troubles troubles;
+};
+
 struct standing {
 	struct sink sink;
-	struct checkpoint checkpoint;
+	struct call_target queue_target;
+	struct iface_names ifaces;
 	struct notices notices;
 	struct standing_context *context;
 
 	struct stored_query stored; /* an id of 0 is a one-off query, which is never stored */
 	char name[QUERY_NAME_LIMIT + 1];
-	struct plan *plan;
-	size_t input_count; /* of its plan, even if that does not run */
-	char *uncompiled;   /* its text, if the plan only stands in for one that could not be made */
-	bool unstored;      /* then: it has never run, and the store does not know it */
+	struct plan *plan;   /* NULL if it does not compile */
+	char *own_text;      /* then its text */
+	bool unstored;       /* then: it has never run, and the store does not know it */
+	const char *defines; /* the name of the view, stream, synopsis or alert that it is; or NULL */
+	bool is_view;        /* or a stream: it has no answers, and no executor */
+	size_t scan_count;   /* that the kernel counts for it */
+
 	enum standing_state state;
-	bool leaving;        /* it ends with the next half to be merged. Set only between switches. */
-	bool wants_to_leave; /* then */
-	uint64_t ended;      /* that half's stamp, once it has */
+	bool leaving;        /* it ends with the next half that is read */
+	bool wants_to_leave; /* `leaving` is set at the next switch */
+	bool abandoned;      /* a one-off whose client has gone */
+	uint64_t ended;      /* the stamp of its last half, once it has ended */
 	bool previews;       /* its client redraws provisional answers */
 	bool revived;        /* it takes over from a run that failed, and lacks what that one had counted */
-	bool working;        /* its share of this switch is not done */
 	int64_t previewed;
-	uint64_t logged_topic; /* a hash of the last notice that went to the log, up to its first number */
+	uint64_t logged_topic; /* a hash of the last notice that went to the journal, up to its first number */
 	int64_t logged_at;
 	struct error failure;
+	int64_t made_at;     /* on the boot clock, as is the next */
+	int64_t retry_at;    /* when it is started again, if it has failed; or 0 for never */
+	int64_t retry_delay; /* before this run was started, after a failure; or 0 */
 
 	bool is_alert; /* a registered one, even if it does not compile */
 	struct firing firing;
 	struct alert_health alert_health;
-	struct troubles saved_troubles;
+	struct tick_report ticks; /* since its health was last judged */
 	struct file_share share;
 	bool events_lost;          /* and MONITOR_ALERT has yet to say so */
 	enum blind_cause reported; /* what MONITOR_ALERT is firing for it with */
 
-	uint64_t checkpoint_version; /* of its stored state; 0 until that has a PIECE_VERSION */
-	uint64_t seal;               /* seeds the hashes of its stored state */
-	size_t reserve;              /* memory that is its own; it borrows any more */
 	struct budget budget;
 	struct executor *executor;
+	struct bridge bridge;
+	size_t least_memory, memory; /* what the executor needs, and what it held after its last slice */
 	struct kernel_source kernel_source;
+	struct input_queue queue;
+	struct log_section section;
+	struct query_progress progress;
+	struct query_saved saved;
+
 	struct recorder recorder;
-	struct block *latest;
-	bool latest_stored, latest_kept; /* as an answer; with its state */
+	bool overflowed;                  /* the answer that is being recorded did not fit */
+	struct batch *held;               /* the answers of the call under way; or NULL */
+	struct block *latest;             /* its last answer */
+	struct block *replayed;           /* takes the place of that once the replay ends */
+	bool latest_stored, latest_saved; /* as an answer; with its state */
 	struct listener *listeners;
 	struct standing *next;
 };
@@ -95,8 +154,8 @@ struct standing {
  * set later. NULL on error. */
 struct standing *standing_new(struct standing_context *context, const struct stored_query *stored, const char *catalog,
 			      struct plan_hints *hints, struct error *error);
-/* For a registered query that cannot be compiled now. It has failed with `why`, unless it is a view, which stays
- * defined. NULL on error. */
+/* For a registered query that cannot be compiled now. It has no plan, and has failed with `why`, unless it is a view,
+ * which stays defined. NULL on error. */
 struct standing *standing_new_uncompiled(struct standing_context *context, const struct stored_query *stored,
 					 const struct error *why, struct error *error);
 /* Gives such a view the plan of `compiled`, which it frees. */
@@ -104,20 +163,24 @@ void standing_mend(struct standing *view, struct standing *compiled);
 /* Tells its listeners that it has ended, with `why` if that is not NULL. */
 void standing_free(struct standing *query, const struct error *why);
 
-/* Gives it its tables and an empty upper half, once its table groups are set. */
+/* Gives it its tables and an empty executor, once its table groups are set. */
 bool standing_open(struct standing *query, struct error *error);
-/* Then, if it is new: lets it take in its tables' rows, within the grant. */
-bool standing_read_tables(struct standing *query, struct grant grant, struct error *error);
-/* Or else, for each string that the store has of it, but those of its firing list. */
-bool standing_restore(struct standing *query, int64_t piece, const uint8_t *bytes, size_t size, struct error *error);
-/* It has given its last answer: frees its state, and tells its listeners. */
+/* It gives no more answers: frees its state and its queue, and tells its listeners. */
 void standing_end(struct standing *query);
-/* It has failed for good: frees its state, and tells everybody. */
+/* The same after a failure, which it reports. A registered query that compiles is started again later. */
 void standing_fail(struct standing *query, const struct error *error);
+/* Sets when it is started again, with a longer delay than the last unless it had run well for long. */
+void standing_plan_retry(struct standing *query);
 
-static inline size_t standing_bytes(const struct standing *query)
+static inline size_t standing_input_count(const struct standing *query)
 {
-	return query->executor ? executor_bytes(query->executor) : 0;
+	return query->plan ? query->plan->input_count : 0;
+}
+
+/* Whether it is making calls again whose answers the last daemon stored. */
+static inline bool standing_replays(const struct standing *query)
+{
+	return query->progress.made < query->progress.answered;
 }
 
 /* Whether an answer is never far off. `show` waits for such a query's; any other's latest outlasts a restart. */
@@ -129,28 +192,18 @@ static inline bool standing_answers_soon(const struct standing *query)
 	       !plan->every_time;
 }
 
-/* The memory that it takes of the common pool now. */
-size_t standing_memory(const struct standing *query);
-
-/* After monitor_wait. */
-void standing_begin_switch(struct standing *query);
-/* Does a bounded slice of its share, within the grant. When that was the last, `working` is false. */
-void standing_work(struct standing *query, struct grant grant);
-/* Gives it a row of one of its plan's inputs. */
-void standing_feed(struct standing *query, size_t input, int64_t now, const struct value *row);
+/* For a message: its name, or that it is a one-off. */
+const char *standing_title(const struct standing *query);
 /* Whether it names that definition, or one that does. */
 bool standing_uses(const struct standing *query, const char *name);
-/* Adds the state that has changed to the batch. With `last`, a total's latest answer is stored too. */
-bool standing_save(struct standing *query, bool last, struct error *error);
-
-/* Puts a block of an alert's events into the batch, and with it the alert's firing list as they leave it. */
-bool standing_store_events(struct standing_context *context, int64_t alert, const struct heading *heading,
-			   struct firing *firing, uint64_t sequence, struct block *events, struct error *error);
+bool standing_reads_tables(const struct standing *query);
 /* Whether a text defines an alert, or was meant to. */
 bool standing_text_is_alert(const char *text);
 /* After the last query has been freed. */
 void standing_context_close(struct standing_context *context);
 
+/* Tells its listeners, and the journal if it is registered. */
+void standing_report(const struct standing *query, int priority, const char *event, const char *message);
 /* False without memory. */
 bool standing_listen(struct standing *query, struct client *client, bool once);
 /* Whether the client was listening. */

@@ -30,6 +30,15 @@ static bool another_is_under_way(const struct daemon *daemon)
 	return false;
 }
 
+/* The input log may hold the very rows that are to go. Saving every query drops it, with this cycle's commit. */
+static void empty_log(struct daemon *daemon, struct queued_request *queued_request)
+{
+	for (struct standing *query = daemon->registry.queries; query; query = query->next)
+		query->saved.wanted = true;
+	queued_request->log_emptied = true;
+	cycle_urge(daemon);
+}
+
 bool deletion_run(struct daemon *daemon, struct queued_request *queued_request, struct error *error)
 {
 	const char *name = queued_request->request->name;
@@ -37,7 +46,9 @@ bool deletion_run(struct daemon *daemon, struct queued_request *queued_request, 
 	if (!queued_request->deleting) {
 		if (!check_request(daemon, queued_request->request, error))
 			return false;
-		if (!another_is_under_way(daemon) && writer_delete(daemon->writer, name))
+		if (!queued_request->log_emptied)
+			empty_log(daemon, queued_request);
+		else if (!another_is_under_way(daemon) && writer_delete(daemon->writer, name))
 			queued_request->deleting = clock_boot();
 		queued_request->done = false;
 		return true;

@@ -23,7 +23,7 @@ static void show(const struct daemon *daemon, struct standing *query, struct cli
 		client_send_block(client, query->latest);
 	} else if (query->plan->heading.events) {
 		client_send_notice(client, "it has had no event yet");
-	} else if (standing_answers_soon(query) && (daemon->hooks.hash || !query->plan->scan_count)) {
+	} else if (standing_answers_soon(query) && (daemon->hooks.hash || !query->scan_count)) {
 		follow(query, client, true);
 		return;
 	} else {
@@ -40,8 +40,8 @@ static void show(const struct daemon *daemon, struct standing *query, struct cli
 /* A reload compiles the same text again, so by itself it cannot help a query that does not compile. */
 static const char *advice_for(const struct standing *failed)
 {
-	if (!failed->uncompiled)
-		return "'pktql reload' starts it again";
+	if (failed->plan)
+		return "it starts again by itself, or at once with 'pktql reload'";
 	if (failed->stored.from_file)
 		return "correct its file in queries.d, or the table or view that it reads, and then run 'pktql reload'";
 	return "'pktql rm' it and add a corrected query, or correct the table or view that it reads and run 'pktql "
@@ -55,12 +55,12 @@ static void look_at_query(struct daemon *daemon, struct client *client, const st
 
 	if (!query) {
 		client_finish(client, &error);
-	} else if (!plan_runs(query->plan)) {
+	} else if (query->is_view) {
 		error_set(&error, ERROR_USAGE,
 			  "%s is a definition, and has no answers; query it, as in SELECT * FROM %s", query->name,
 			  query->name);
 		client_finish(client, &error);
-	} else if (request->kind == REQUEST_MAPS) {
+	} else if (request->kind == REQUEST_MAPS && query->plan) {
 		report_contents(daemon, client, query, request->per_cpu);
 	} else if (query->state == STANDING_FAILED) {
 		error_set(&error, ERROR_RUNTIME, "%s has failed: %s; %s", query->name, query->failure.message,
@@ -120,7 +120,9 @@ static bool can_feed_now(const struct daemon *daemon, const struct request *requ
 	const struct budget *answers = &daemon->registry.context.answers;
 
 	return daemon->ready && !request->last && daemon->cycle.phase == PHASE_IDLE && !daemon->cycle.stopping &&
-	       answers->used < answers->limit / 8;
+	       answers->used < answers->limit / 8 &&
+	       input_log_memory(&daemon->registry.context.log) < answers->limit / 8 &&
+	       !feeding_is_behind(daemon, request->name);
 }
 
 static void take_request(struct server_handler *handler, struct client *client, const struct request *request)
@@ -147,9 +149,13 @@ static void lose_client(struct server_handler *handler, struct client *client, c
 	if (why)
 		journal_say(LOG_WARNING, "client-dropped", NULL, "a client was dropped: %s", why);
 	request_queue_forget(daemon, client);
-	for (struct standing *query = daemon->registry.queries; query; query = query->next)
-		if (standing_forget(query, client) && !query->stored.id)
-			query->wants_to_leave = true;
+	for (struct standing *query = daemon->registry.queries; query; query = query->next) {
+		if (standing_forget(query, client) && !query->stored.id) {
+			query->abandoned = query->wants_to_leave = true;
+			cycle_wake(daemon);
+			cycle_urge(daemon);
+		}
+	}
 }
 
 void requests_start(struct daemon *daemon)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cql/exec/pending.h"
+#include "userspace/daemon/queries/query_work.h"
 
 #define LONGEST_WAIT (10 * SECOND)
 
@@ -18,16 +19,32 @@ static bool is_reading(const struct standing *query, const struct request *reque
 	       standing_uses(query, request->name);
 }
 
+static bool has_rows_queued(const struct standing *query, int64_t time)
+{
+	for (const struct queued_call *call = query->queue.first; call; call = call->next)
+		if (call->call.kind == CALL_PUSH && call->call.time <= time)
+			return true;
+	return false;
+}
+
+/* A reader that is behind either catches up or gives way, so every wait ends. */
 bool feed_status_waits(const struct daemon *daemon, const struct request *request, int64_t taken)
 {
 	int64_t time = taken + monitor_epoch(daemon->monitor);
 
-	if (!request->last || daemon->cycle.last)
+	if (daemon->cycle.last)
 		return false;
-	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
-		if (is_reading(query, request) &&
-		    pending_last_tick(query->executor, time, time + LONGEST_WAIT) > daemon->marks.time)
+	if (!request->last)
+		return feeding_is_behind(daemon, request->name);
+	for (const struct standing *query = daemon->registry.queries; query; query = query->next) {
+		if (!is_reading(query, request))
+			continue;
+		if (has_rows_queued(query, time) ||
+		    (work_is_between_calls(query)
+			     ? pending_last_tick(query->executor, time, time + LONGEST_WAIT) > query->progress.sealed
+			     : time + LONGEST_WAIT > query->progress.sealed))
 			return true;
+	}
 	return false;
 }
 
@@ -44,18 +61,25 @@ bool feed_status_check(const struct daemon *daemon, const struct request *reques
 	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
 		if (query->state == STANDING_FAILED && !query->leaving && standing_uses(query, request->name))
 			return error_set(error, ERROR_INCOMPLETE,
-					 "the rows were fed, but %s, which reads them, has failed: %s; 'pktql reload' "
-					 "starts it again",
+					 "the rows were fed, but %s, which reads them, has failed: %s; it starts "
+					 "again by itself, or at once with 'pktql reload'",
 					 query->name, query->failure.message);
 	if (past && began(request) && past->removed >= began(request))
 		return error_set(error, ERROR_INCOMPLETE,
 				 "the rows were fed, but %s, which read them, failed meanwhile: %s",
 				 name_of(past->query), past->cause.message);
 	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
-		if (is_reading(query, request) && !pending_sums_fit(query->executor, &cause))
+		if (is_reading(query, request) && query->progress.gave_way >= began(request))
+			return error_set(
+				error, ERROR_INCOMPLETE,
+				"the rows were fed, but %s, which reads them, could not keep up and dropped some",
+				standing_title(query));
+	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
+		if (is_reading(query, request) && work_is_between_calls(query) &&
+		    !pending_sums_fit(query->executor, &cause))
 			return error_set(error, ERROR_INCOMPLETE,
 					 "the rows were fed, but %s, which reads them, will fail when its window ends, "
 					 "unless later rows undo this: %s",
-					 name_of(query->name), cause.message);
+					 standing_title(query), cause.message);
 	return true;
 }

@@ -14,7 +14,7 @@ enum { LABEL_SIZE = 1024 };
 static const struct standing *find_reader(const struct registry *registry, uint32_t table_group, size_t *scan)
 {
 	for (const struct standing *query = registry->queries; query; query = query->next)
-		for (*scan = 0; *scan < query->plan->scan_count; ++*scan)
+		for (*scan = 0; *scan < query->scan_count; ++*scan)
 			if (query->stored.table_groups[*scan] == table_group)
 				return query;
 	return NULL;
@@ -275,8 +275,8 @@ static void gather(struct glimpse *glimpse, size_t which)
 	for (size_t i = 0; i < scan->key_count; i++)
 		arena_append(compiler->arena, scan->groups.items, scan->groups.count,
 			     expr_input(compiler, i, scan->keys[i].expr));
-	unpack_start(&glimpse->unpack, compiler->arena, scan, &glimpse->no_folds, glimpse->query->context->ifaces,
-		     true);
+	unpack_start(&glimpse->unpack, compiler->arena, scan, &glimpse->no_folds,
+		     &glimpse->query->context->ifaces->names, true);
 	glimpse->tuple =
 		arena_new(compiler->arena, uint8_t, 2 * (size_t)TUPLE_VALUE_SIZE + exprs_tuple_size(&scan->groups));
 	glimpse->drain = (struct drain){ take_rows, take_loss, &scan->lower,

@@ -3,13 +3,16 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "cql/types/byte_size.h"
+#include "userspace/daemon/queries/query_work.h"
 #include "userspace/daemon/requests/reply.h"
 #include "userspace/kernel/clock.h"
 
 #define NO_VALUE UINT64_MAX
+#define GIVING_WAY_SHOWN_FOR (600 * SECOND)
 
 __attribute__((format(printf, 5, 6))) static void status_row(struct reply *reply, const char *kind, const char *name,
 							     uint64_t value, const char *format, ...)
@@ -34,9 +37,37 @@ static void size_row(struct reply *reply, const char *kind, const char *name, si
 
 static const char *state_of(const struct standing *query)
 {
-	if (!plan_runs(query->plan))
+	if (query->is_view)
 		return "defined";
 	return query->state == STANDING_FAILED ? "failed" : query->state == STANDING_STARTING ? "starting" : "running";
+}
+
+static void query_row(struct reply *reply, const struct standing *query)
+{
+	const char *name = query->stored.id ? query->name : NULL;
+
+	if (query->state != STANDING_FAILED)
+		status_row(reply, "query", name, NO_VALUE, "%s", name ? state_of(query) : "one-off");
+	else if (!query->retry_at)
+		status_row(reply, "query", name, NO_VALUE, "failed: %s", query->failure.message);
+	else
+		status_row(reply, "query", name, NO_VALUE, "failed: %s; it starts again in %" PRId64 " s",
+			   query->failure.message, MAX(query->retry_at - clock_boot(), 0) / SECOND + 1);
+}
+
+static void backlog_rows(struct reply *reply, const struct standing *query)
+{
+	const char *name = query->stored.id ? query->name : NULL;
+	int64_t lag = work_lag(query), since = clock_real() - query->progress.gave_way;
+	char size[SIZE_TEXT_SIZE];
+
+	if (lag >= SECOND)
+		status_row(reply, "behind", name, (uint64_t)(lag / SECOND), "s, with %s of input queued%s",
+			   size_format(query->queue.memory, size),
+			   standing_replays(query) ? "; it is replaying the log" : "");
+	if (query->progress.gave_way && since < GIVING_WAY_SHOWN_FOR)
+		status_row(reply, "gave_way", name, (uint64_t)(MAX(since, 0) / SECOND),
+			   "s ago, as it could not keep up; answers that rest on that time are partial");
 }
 
 static void table_row(struct reply *reply, const struct named_table *table)
@@ -101,10 +132,10 @@ void report_status(struct daemon *daemon, struct client *client)
 	}
 	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
 		if (!query->leaving)
-			status_row(&reply, "query", query->stored.id ? query->name : NULL, NO_VALUE, "%s%s%s",
-				   query->stored.id ? state_of(query) : "one-off",
-				   query->state == STANDING_FAILED ? ": " : "",
-				   query->state == STANDING_FAILED ? query->failure.message : "");
+			query_row(&reply, query);
+	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
+		if (!query->leaving)
+			backlog_rows(&reply, query);
 	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
 		if (!query->leaving && query->state == STANDING_RUNNING && query->kernel_source.shedding > 1)
 			status_row(&reply, "shedding", query->stored.id ? query->name : NULL,
@@ -148,13 +179,13 @@ void report_queries(struct daemon *daemon, struct client *client)
 
 		if (!query->stored.id || query->leaving)
 			continue;
-		for (size_t i = 0; i < query->plan->scan_count; i++)
+		for (size_t i = 0; i < query->scan_count; i++)
 			snprintf(tables + strlen(tables), sizeof tables - strlen(tables), "%s%" PRIu32, i ? ", " : "",
 				 query->stored.table_groups[i]);
 		reply_row(&reply,
 			  (struct value[]){ reply_text(query->name), reply_text(state_of(query)),
 					    reply_text(query->stored.from_file ? "file" : "added"), reply_text(tables),
-					    reply_number(standing_bytes(query)), reply_text(query->stored.text) });
+					    reply_number(query->memory), reply_text(query->stored.text) });
 	}
 	reply_end(&reply);
 }
@@ -166,9 +197,9 @@ void report_sharers(FILE *file, const struct registry *registry, uint32_t table_
 	for (const struct standing *query = registry->queries; query; query = query->next) {
 		size_t scan = 0;
 
-		while (scan < query->plan->scan_count && query->stored.table_groups[scan] != table_group)
+		while (scan < query->scan_count && query->stored.table_groups[scan] != table_group)
 			scan++;
-		if (query->leaving || scan == query->plan->scan_count)
+		if (query->leaving || scan == query->scan_count)
 			continue;
 		fprintf(file, "%s%s", separator, query->stored.id ? query->name : "(a one-off query)");
 		separator = ", ";

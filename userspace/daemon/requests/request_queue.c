@@ -85,7 +85,7 @@ static bool add(struct daemon *daemon, const struct request *request, struct err
 
 	if (!trial)
 		return false;
-	named.name = trial->plan->defines;
+	named.name = trial->defines;
 
 	bool good =
 		named.name ? add_named(daemon, &named, error)
@@ -108,7 +108,7 @@ static bool remove_query(struct daemon *daemon, const struct request *request, s
 
 	if (user)
 		return error_set(error, ERROR_USAGE, "%s is used by %s; remove that first", query->name,
-				 user->stored.id ? user->name : "a one-off query");
+				 standing_title(user));
 	if (query)
 		query->leaving = true;
 	return query;
@@ -130,7 +130,7 @@ static bool run_one_off(struct daemon *daemon, struct queued_request *queued_req
 	return true;
 }
 
-/* One reads its tables at a time, and the other errands go on meanwhile. */
+/* One reads its tables at a time, and the other requests go on meanwhile. */
 static bool must_wait(const struct daemon *daemon, const struct queued_request *reload)
 {
 	for (const struct queued_request *queued_request = daemon->request_queue; queued_request;

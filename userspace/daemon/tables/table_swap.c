@@ -9,11 +9,6 @@ static struct named_table *table_of(const struct standing *query, size_t input)
 	return table_versions_find(&query->context->table_versions, query->plan->inputs[input].schema->name);
 }
 
-static const char *name_of(const struct standing *query)
-{
-	return query->stored.id ? query->name : "a one-off query";
-}
-
 static bool is_network(enum type type)
 {
 	return type == TYPE_IP || type == TYPE_PREFIX;
@@ -34,10 +29,10 @@ static bool check_column(const struct standing *query, const struct schema_colum
 		column++;
 	if (column == end)
 		return error_set(error, ERROR_USAGE, "table %s: %s lacks the column %s, which %s uses", table->name,
-				 table->path, used->name, name_of(query));
+				 table->path, used->name, standing_title(query));
 	return !is_retyped(used->type, column->type) ||
 	       error_set(error, ERROR_USAGE, "table %s: in %s the column %s is %s, but %s uses it as %s%s%s",
-			 table->name, table->path, used->name, type_name(column->type), name_of(query),
+			 table->name, table->path, used->name, type_name(column->type), standing_title(query),
 			 type_name(used->type), table->remark.kind ? "; " : "",
 			 table->remark.kind ? table->remark.message : "");
 }
@@ -50,7 +45,7 @@ static bool check_input(const struct standing *query, size_t place, struct error
 	if (!table)
 		return error_set(error, ERROR_USAGE,
 				 "the table %s has gone from the config, but %s uses it; remove that first",
-				 input->schema->name, name_of(query));
+				 input->schema->name, standing_title(query));
 	for (size_t i = 0; i < input->schema->count; i++)
 		if (input->wanted[i] && !check_column(query, &input->schema->columns[i], table, error))
 			return false;
@@ -60,10 +55,10 @@ static bool check_input(const struct standing *query, size_t place, struct error
 
 bool swap_check(const struct standing *query, struct error *error)
 {
-	if (query->plan->defines && table_versions_find(&query->context->table_versions, query->name))
+	if (query->defines && table_versions_find(&query->context->table_versions, query->name))
 		return error_set(error, ERROR_USAGE, "a table cannot be called %s, as a registered definition is",
 				 query->name);
-	for (size_t i = 0; query->state != STANDING_FAILED && i < query->input_count; i++)
+	for (size_t i = 0; query->state != STANDING_FAILED && i < standing_input_count(query); i++)
 		if (plan_needs_table(query->plan, i) && !check_input(query, i, error))
 			return false;
 	return true;
@@ -71,7 +66,7 @@ bool swap_check(const struct standing *query, struct error *error)
 
 bool swap_needs_restart(const struct standing *query)
 {
-	for (size_t i = 0; query->executor && i < query->input_count; i++) {
+	for (size_t i = 0; query->executor && i < standing_input_count(query); i++) {
 		const struct input *input = &query->plan->inputs[i];
 		const struct named_table *table = table_of(query, i);
 
@@ -88,12 +83,14 @@ void swap_tables(struct standing *query)
 {
 	struct error none;
 
-	for (size_t i = 0; query->executor && i < query->input_count; i++) {
+	for (size_t i = 0; query->executor && i < standing_input_count(query); i++) {
 		const struct table_use *use = query->plan->inputs[i].table;
 		const struct named_table *table = table_of(query, i);
 
 		if (use && use->prefix_table != table->prefix_table &&
-		    plan_prepare_table(query->plan, i, table->prefix_table, &query->notices, &none))
+		    plan_prepare_table(query->plan, i, table->prefix_table, &query->notices, &none)) {
 			plan_attach_table(query->plan, i, table->prefix_table);
+			query->saved.wanted = true; /* a replay would give earlier packets the new rows */
+		}
 	}
 }

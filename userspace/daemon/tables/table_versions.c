@@ -65,7 +65,7 @@ static enum need need_of(const struct named_table *table, const struct standing 
 	enum need need = NEED_NOTHING;
 
 	for (const struct standing *query = queries; query; query = query->next) {
-		for (size_t i = 0; i < query->input_count; i++) {
+		for (size_t i = 0; i < standing_input_count(query); i++) {
 			const struct input *input = &query->plan->inputs[i];
 
 			if (query->executor && input->table && input->table->prefix_table == table->prefix_table)

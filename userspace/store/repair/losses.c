@@ -13,7 +13,7 @@
 	"(SELECT id, max(made, expired) AS began, ended, ifnull(ended, (SELECT time FROM marks)) AS last"              \
 	" FROM queries WHERE ?1 IN (0, id) AND NOT definition_is_view(text))"
 
-/* No query writes or drops a piece of this number, so it stays however the state changes. */
+/* No query writes a piece of this number. It stays until the query next saves its whole state. */
 #define BROKEN_PIECE (PIECE_HEADER - 1)
 
 bool losses_begin(struct database *database, struct error *error)

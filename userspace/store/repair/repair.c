@@ -82,7 +82,6 @@ static bool connect_database(struct store *store, bool restores, struct error *e
 		    held_take(&store->held, &store->folder, error);
 
 	store->log_room = 0;
-	store->recovered.last_pane = INT64_MAX;
 	store->repair.damaged |= database->damaged;
 	if (good) {
 		backup_end_commit(&store->backup, database, true);
@@ -106,7 +105,6 @@ static bool connect_if_sound(struct store *store, struct error *error)
 
 bool repair_open(struct store *store, struct error *error)
 {
-	store->recovered.last_pane = INT64_MAX;
 	if (!replace_finish(&store->folder, error) || !folder_make_database(&store->folder, error))
 		return false;
 	backup_open(&store->backup, &store->folder);

@@ -8,6 +8,7 @@
 #include <time.h>
 
 #include "cql/exec/sink/result_block.h"
+#include "cql/types/arena.h"
 #include "cql/types/time_parse.h"
 #include "userspace/store/block_table.h"
 #include "userspace/store/repair/losses.h"
@@ -150,10 +151,10 @@ static bool take_piece(struct raw_visitor *visitor, struct raw_row *row, struct 
 
 	if (salvage->for_recovery && row->values[3].size)
 		row->values[3] = (struct argument)SQL_BLOB((const uint8_t *)&row->place, sizeof row->place);
-	return database_run(
-		&salvage->target,
-		"INSERT OR IGNORE INTO pieces SELECT ?1, ?2, ?3, ?4 FROM queries WHERE id = ?2 AND ended IS NULL",
-		row->values, error);
+	return database_run(&salvage->target,
+			    "INSERT OR IGNORE INTO pieces SELECT ?1, ?2, ?3, ?4"
+			    " WHERE ?2 = 0 OR EXISTS (SELECT 1 FROM queries WHERE id = ?2 AND ended IS NULL)",
+			    row->values, error);
 }
 
 struct event_finder {
@@ -234,6 +235,8 @@ static bool is_listed_row_lost(struct salvage *salvage, const char *sql, const s
 	return good;
 }
 
+_Static_assert((int)INPUT_LOG_OWNER == (int)LOSSES_ALL_QUERIES, "every query's state rests on the input log");
+
 static bool check_piece(struct raw_visitor *visitor, struct raw_row *row, struct error *error)
 {
 	struct salvage *salvage = (struct salvage *)visitor;
@@ -244,7 +247,7 @@ static bool check_piece(struct raw_visitor *visitor, struct raw_row *row, struct
 				  "SELECT ?1 IN lost_state OR EXISTS (SELECT 1 FROM pieces WHERE id = ?3 AND +query = "
 				  "?1 AND piece = ?2)",
 				  row, &lost, error) &&
-	       (!lost || query == LOSSES_ALL_QUERIES || losses_of_state(&salvage->target, query, error));
+	       (!lost || losses_of_state(&salvage->target, query, error));
 }
 
 /* These are only noted, as a gap that is added takes a rowid and may join one that has yet to be checked. */
@@ -471,10 +474,12 @@ static bool pass_query(struct store_reader *reader, const struct stored_query *q
 	return output->query(output, query, error);
 }
 
-static bool fetch_piece(struct store_reader *reader, int64_t piece, const uint8_t *bytes, size_t size,
-			struct error *error)
+/* `bytes` say where the string lies in the damaged file. One that cannot be read is passed on as empty. */
+static bool fetch(const struct piece_fetcher *fetcher, bool of_log, int64_t piece, const uint8_t *bytes, size_t size,
+		  struct error *error)
 {
-	struct piece_fetcher *fetcher = (struct piece_fetcher *)reader;
+	struct store_reader *output = fetcher->output;
+	__typeof__(output->piece) take = of_log ? output->log : output->piece;
 	struct salvage *salvage = fetcher->salvage;
 	struct raw_row row = { .rejected = true };
 
@@ -483,9 +488,20 @@ static bool fetch_piece(struct store_reader *reader, int64_t piece, const uint8_
 		if (!raw_tree_fetch(&salvage->reader, &salvage->trees[PIECES], row.place, &row, error))
 			return false;
 	}
-	return row.rejected
-		       ? fetcher->output->piece(fetcher->output, piece, bytes, 0, error)
-		       : fetcher->output->piece(fetcher->output, piece, row.values[3].bytes, row.values[3].size, error);
+	return row.rejected ? take(output, piece, bytes, 0, error)
+			    : take(output, piece, row.values[3].bytes, row.values[3].size, error);
+}
+
+static bool fetch_piece(struct store_reader *reader, int64_t piece, const uint8_t *bytes, size_t size,
+			struct error *error)
+{
+	return fetch(CONTAINER_OF(reader, struct piece_fetcher, reader), false, piece, bytes, size, error);
+}
+
+static bool fetch_log(struct store_reader *reader, int64_t piece, const uint8_t *bytes, size_t size,
+		      struct error *error)
+{
+	return fetch(CONTAINER_OF(reader, struct piece_fetcher, reader), true, piece, bytes, size, error);
 }
 
 bool salvage_recover(const struct folder *folder, struct backup *backup, struct marks *marks, int64_t *last_id,
@@ -493,13 +509,12 @@ bool salvage_recover(const struct folder *folder, struct backup *backup, struct 
 {
 	struct salvage_request request = { .folder = folder, .backup = backup };
 	struct salvage salvage = { .request = &request, .for_recovery = true };
-	struct piece_fetcher fetcher = { .reader = { .query = pass_query, .piece = fetch_piece },
-					 .output = reader,
-					 .salvage = &salvage };
-	bool good = run(&salvage, NULL, error) &&
-		    database_integer(&salvage.target, "SELECT ifnull(max(piece), 0) FROM pieces WHERE piece < ?1",
-				     SQL_ARGUMENTS(SQL_INTEGER(INT64_MAX)), &findings->last_pane, error) &&
-		    find_lost_definitions(&salvage, &findings->definitions_lost, error) &&
+	struct piece_fetcher fetcher = {
+		.reader = { .query = pass_query, .piece = fetch_piece, .log = reader->log ? fetch_log : NULL },
+		.output = reader,
+		.salvage = &salvage
+	};
+	bool good = run(&salvage, NULL, error) && find_lost_definitions(&salvage, &findings->definitions_lost, error) &&
 		    recover_all(&salvage.target, marks, last_id, &fetcher.reader, error);
 
 	close_salvage(&salvage);

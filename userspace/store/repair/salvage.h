@@ -11,7 +11,7 @@
 bool salvage_inspect(const struct folder *folder, const struct backup *backup, bool *damaged, struct error *error);
 
 struct salvage_findings {
-	int64_t last_pane; /* the store has no piece of a pane that starts after this */
+
 	bool definitions_lost;
 };
 

@@ -17,8 +17,12 @@ struct ended_query {
 struct piece_change {
 	int64_t query, piece;
 	bool dropped;          /* what the store holds of it goes first */
-	bool moot;             /* as above, of `dropped` */
 	struct buffer strings; /* each is a size_t and that many bytes */
+};
+
+/* What the store holds of these pieces goes before any piece_change is made. */
+struct dropped_pieces {
+	int64_t query, first, last;
 };
 
 struct waiting_answers {
@@ -47,8 +51,8 @@ struct batch {
 	bool locked_out; /* its commit failed, but only because another program had locked the store */
 	struct marks marks;
 	int64_t last_id;
-	struct buffer added, ended, answers, quiet, gaps; /* arrays of the structs above */
-	struct buffer pieces;                             /* likewise, in order of query and piece */
+	struct buffer added, ended, answers, quiet, gaps, dropped; /* arrays of the structs above */
+	struct buffer pieces;                                      /* likewise, in order of query and piece */
 };
 
 #define changes_count(type, buffer) ((buffer).size / sizeof(type))

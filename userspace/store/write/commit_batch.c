@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "cql/types/arena.h"
 #include "userspace/store/write/batch_changes.h"
 
 #define TOO_FAST "they came faster than they could be stored"
@@ -44,6 +45,7 @@ void batch_free(struct batch *batch)
 	free(batch->answers.bytes);
 	free(batch->quiet.bytes);
 	free(batch->gaps.bytes);
+	free(batch->dropped.bytes);
 	free(batch->pieces.bytes);
 	free(batch);
 }
@@ -99,19 +101,25 @@ bool batch_add_query(struct batch *batch, const struct stored_query *query, cons
 	return good;
 }
 
-/* Removes the changes that do nothing, and all of `query`, which may be 0. */
-static void prune_pieces(struct batch *batch, int64_t query)
+/* Removes the batch's own changes to those pieces, and the ranges that lie within them. */
+static void forget_pieces(struct batch *batch, struct dropped_pieces range)
 {
-	struct piece_change *kept = (struct piece_change *)batch->pieces.bytes;
+	struct piece_change *changes = (struct piece_change *)batch->pieces.bytes;
+	struct dropped_pieces *ranges = (struct dropped_pieces *)batch->dropped.bytes;
 	size_t count = 0;
 
 	changes_for_each(struct piece_change, change, batch->pieces) {
-		if (change->query != query && (change->strings.size || (change->dropped && !change->moot)))
-			kept[count++] = *change;
-		else
+		if (change->query == range.query && change->piece >= range.first && change->piece <= range.last)
 			buffer_free(&change->strings, &batch->budget);
+		else
+			changes[count++] = *change;
 	}
-	batch->pieces.size = count * sizeof *kept;
+	batch->pieces.size = count * sizeof *changes;
+	count = 0;
+	changes_for_each(struct dropped_pieces, other, batch->dropped)
+		if (other->query != range.query || other->first < range.first || other->last > range.last)
+			ranges[count++] = *other;
+	batch->dropped.size = count * sizeof *ranges;
 }
 
 bool batch_end_query(struct batch *batch, int64_t query, struct error *error)
@@ -121,7 +129,7 @@ bool batch_end_query(struct batch *batch, int64_t query, struct error *error)
 	if (!ended)
 		return false;
 	*ended = (struct ended_query){ .id = query };
-	prune_pieces(batch, query);
+	forget_pieces(batch, (struct dropped_pieces){ .query = query, .first = INT64_MIN, .last = INT64_MAX });
 	return true;
 }
 
@@ -384,24 +392,65 @@ bool batch_drop_piece(struct batch *batch, int64_t query, int64_t piece, struct 
 	return true;
 }
 
-static bool append_kept(struct checkpoint *checkpoint, int64_t piece, const uint8_t *bytes, size_t size,
-			struct error *error)
+bool batch_drop_pieces(struct batch *batch, int64_t query, int64_t first, int64_t last, struct error *error)
 {
-	const struct batch_checkpoint *own = (struct batch_checkpoint *)checkpoint;
+	struct dropped_pieces range = { .query = query, .first = first, .last = last };
+
+	forget_pieces(batch, range);
+	changes_for_each(struct dropped_pieces, known, batch->dropped) {
+		if (known->query == query && known->first == first) {
+			known->last = MAX(known->last, last);
+			return true;
+		}
+	}
+
+	struct dropped_pieces *place = append(batch, dropped, struct dropped_pieces, error);
+
+	if (place)
+		*place = range;
+	return place;
+}
+
+bool batch_move_answers(struct batch *batch, struct batch *from, uint64_t sequence, struct error *error)
+{
+	bool good = true;
+
+	changes_for_each(struct waiting_answers, answers, from->answers) {
+		answers->sequence = sequence;
+		good = good && offer_answers(batch, answers, TOO_FAST, error);
+		block_release(answers->block);
+	}
+	changes_for_each(struct quiet_answer, quiet, from->quiet)
+		good = good && note_quiet(batch, *quiet, error);
+	changes_for_each(struct waiting_gap, gap, from->gaps)
+		good = good && put_gap(batch, gap, error);
+	from->answer_size = from->answers.size = from->quiet.size = from->gaps.size = 0;
+	return good;
+}
+
+size_t batch_memory(const struct batch *batch)
+{
+	return batch ? batch->budget.used : 0;
+}
+
+static bool append_to_batch(struct checkpoint *checkpoint, int64_t piece, const uint8_t *bytes, size_t size,
+			    struct error *error)
+{
+	const struct batch_checkpoint *own = CONTAINER_OF(checkpoint, struct batch_checkpoint, checkpoint);
 
 	return batch_append_piece(own->batch, own->query, piece, bytes, size, error);
 }
 
-static bool drop_kept(struct checkpoint *checkpoint, int64_t piece, struct error *error)
+static bool drop_from_batch(struct checkpoint *checkpoint, int64_t piece, struct error *error)
 {
-	const struct batch_checkpoint *own = (struct batch_checkpoint *)checkpoint;
+	const struct batch_checkpoint *own = CONTAINER_OF(checkpoint, struct batch_checkpoint, checkpoint);
 
 	return batch_drop_piece(own->batch, own->query, piece, error);
 }
 
 struct batch_checkpoint batch_checkpoint(struct batch *batch, int64_t query)
 {
-	return (struct batch_checkpoint){ .checkpoint = { .append = append_kept, .drop = drop_kept },
+	return (struct batch_checkpoint){ .checkpoint = { .append = append_to_batch, .drop = drop_from_batch },
 					  .batch = batch,
 					  .query = query };
 }
@@ -468,6 +517,8 @@ static bool follow(struct batch *batch, const struct batch *later, const char *r
 		batch_set_marks(batch, &later->marks);
 	changes_for_each(struct added_query, added, later->added)
 		good = good && put_query(batch, &added->query, &added->heading, error);
+	changes_for_each(struct dropped_pieces, range, later->dropped)
+		good = good && batch_drop_pieces(batch, range->query, range->first, range->last, error);
 	changes_for_each(struct piece_change, change, later->pieces)
 		good = good && follow_piece(batch, change, error);
 	changes_for_each(struct waiting_answers, answers, later->answers)
@@ -487,7 +538,6 @@ bool batch_inherit(struct batch *next, struct batch *failed, const char *reason,
 	bool good = failed->locked_out || lose_all_but_events(failed, reason, error);
 
 	forget_queries(failed);
-	prune_pieces(failed, 0);
 	good = good && follow(failed, next, reason, error);
 	if (good) {
 		struct batch spent = *next;

@@ -1,4 +1,4 @@
-/* What one transaction commits: a switch's answers, the operator state that changed, and the number of the switch. */
+/* What one transaction commits: a switch's answers, its input or the queries' saved state, and the switch's number. */
 #pragma once
 
 #include "cql/exec/sink/result_block.h"
@@ -6,7 +6,10 @@
 
 enum { QUERY_NAME_LIMIT = 64, QUERY_SCAN_LIMIT = 16 };
 
-/* Where the daemon stands. The store keeps the latest. */
+/* The pieces of this id, which no query has, are the input log of all queries. */
+enum { INPUT_LOG_OWNER = 0 };
+
+/* How far the daemon has got. The store keeps the latest. */
 struct marks {
 	uint64_t generation;                  /* of the kernel's tables; 0 in a new store */
 	uint64_t sequence;                    /* the last half that has been merged */
@@ -70,6 +73,13 @@ bool batch_append_piece(struct batch *batch, int64_t query, int64_t piece, const
 			struct error *error);
 /* Empties one, also of what this batch has appended so far. */
 bool batch_drop_piece(struct batch *batch, int64_t query, int64_t piece, struct error *error);
+/* Empties all pieces from `first` to `last`, in the same way. */
+bool batch_drop_pieces(struct batch *batch, int64_t query, int64_t first, int64_t last, struct error *error);
+
+/* Moves the answers and gaps of `from`, which holds nothing else, into `batch`, under that batch number. */
+bool batch_move_answers(struct batch *batch, struct batch *from, uint64_t sequence, struct error *error);
+/* The bytes that it holds, apart from its blocks of answers. */
+size_t batch_memory(const struct batch *batch);
 
 /* `failed` could not be committed, and goes before what is in `next`. Frees it. If the store was only locked, the
  * answers of both go on waiting as far as the room allows. Otherwise those of `failed`, but for its events, are given

@@ -29,6 +29,7 @@ static bool recover_marks(struct database *database, struct marks *marks, int64_
 
 static bool recover_pieces(struct database *database, int64_t query, struct store_reader *reader, struct error *error)
 {
+	__typeof__(reader->piece) take = query == INPUT_LOG_OWNER ? reader->log : reader->piece;
 	sqlite3_stmt *row;
 	bool good = database_select(database, "SELECT piece, bytes FROM pieces WHERE query = ?1 ORDER BY piece, id",
 				    SQL_ARGUMENTS(SQL_INTEGER(query)), &row, error);
@@ -36,8 +37,8 @@ static bool recover_pieces(struct database *database, int64_t query, struct stor
 	while (good && row) {
 		const uint8_t *bytes = sqlite3_column_blob(row, 1);
 
-		good = reader->piece(reader, sqlite3_column_int64(row, 0), bytes ? bytes : (const uint8_t *)"",
-				     (size_t)sqlite3_column_bytes(row, 1), error) &&
+		good = take(reader, sqlite3_column_int64(row, 0), bytes ? bytes : (const uint8_t *)"",
+			    (size_t)sqlite3_column_bytes(row, 1), error) &&
 		       database_next(database, &row, error);
 	}
 	sqlite3_reset(row);
@@ -73,5 +74,5 @@ bool recover_all(struct database *database, struct marks *marks, int64_t *last_i
 		       database_next(database, &row, error);
 	}
 	sqlite3_reset(row);
-	return good;
+	return good && (!reader->log || recover_pieces(database, INPUT_LOG_OWNER, reader, error));
 }

@@ -129,7 +129,7 @@ static bool write_piece(struct database *database, const struct piece_change *ch
 	return good;
 }
 
-static bool write_answers(struct database *database, const struct waiting_answers *waiting, int64_t id,
+static bool write_answers(const struct tiering *tiering, const struct waiting_answers *waiting, int64_t id,
 			  struct error *error)
 {
 	const struct block *block = waiting->block;
@@ -143,8 +143,7 @@ static bool write_answers(struct database *database, const struct waiting_answer
 		.body = { block->bytes, .size = block->size },
 	};
 
-	return tiering_make_way(database, answers.query, block->last_end, error) &&
-	       answers_put(database, &answers, error);
+	return tiering_put(tiering, &answers, error);
 }
 
 static bool write_end(struct database *database, int64_t query, struct error *error)
@@ -165,10 +164,15 @@ static bool write_batch(struct store *store, const struct batch *batch, struct e
 
 	changes_for_each(struct added_query, added, batch->added)
 		good = good && write_query(database, added, error);
+	changes_for_each(struct dropped_pieces, range, batch->dropped)
+		good = good && database_run(database, "DELETE FROM pieces WHERE query = ?1 AND piece BETWEEN ?2 AND ?3",
+					    SQL_ARGUMENTS(SQL_INTEGER(range->query), SQL_INTEGER(range->first),
+							  SQL_INTEGER(range->last)),
+					    error);
 	changes_for_each(struct piece_change, change, batch->pieces)
 		good = good && write_piece(database, change, error);
 	changes_for_each(struct waiting_answers, answers, batch->answers)
-		good = good && write_answers(database, answers, ++store->last_block, error);
+		good = good && write_answers(&store->tiering, answers, ++store->last_block, error);
 	good = good && (!batch->answers.size || database_run(database, "UPDATE marks SET last_block = ?1",
 							     SQL_ARGUMENTS(SQL_INTEGER(store->last_block)), error));
 	changes_for_each(struct quiet_answer, quiet, batch->quiet)
@@ -191,14 +195,10 @@ static bool finds_nothing(struct database *database, const char *sql, const stru
 	return database_integer(database, sql, arguments, &found, &ignored) && !found;
 }
 
-/* While the disk is full, panes and queries go on being made and dropped. Without this the batch would keep a note of
+/* While the disk is full, queries go on being added and removed. Without this the batch would keep a note of
  * each for ever. */
 static void mark_moot(struct database *database, const struct batch *batch)
 {
-	changes_for_each(struct piece_change, change, batch->pieces)
-		change->moot = change->dropped && !change->strings.size &&
-			       finds_nothing(database, "SELECT 1 FROM pieces WHERE query = ?1 AND piece = ?2",
-					     SQL_ARGUMENTS(SQL_INTEGER(change->query), SQL_INTEGER(change->piece)));
 	changes_for_each(struct ended_query, ended, batch->ended)
 		ended->moot = finds_nothing(database, "SELECT 1 FROM queries WHERE id = ?1",
 					    SQL_ARGUMENTS(SQL_INTEGER(ended->id)));
@@ -239,10 +239,6 @@ static bool wait_for_salvage(struct store *store, struct batch *batch, size_t *s
 {
 	if (store->database.connection)
 		mark_moot(&store->database, batch);
-	else
-		changes_for_each(struct piece_change, change, batch->pieces)
-			change->moot = change->dropped && !change->strings.size &&
-				       change->piece > store->recovered.last_pane && change->piece < INT64_MAX;
 	batch->locked_out = true;
 	*size = folder_size(&store->folder);
 	*error = store->repair.failure;

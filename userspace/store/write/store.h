@@ -20,12 +20,15 @@ void store_close(struct store *store);
 /* Where it tells of damage, and of what that cost. It is called on the thread that commits. */
 void store_report_to(struct store *store, struct notices *notices);
 
-/* Each registered query in the order of ids, each followed by its pieces in ascending order. What the calls are given
+/* Each registered query in the order of ids, each followed by its pieces in ascending order; and then the pieces
+ * of INPUT_LOG_OWNER. What the calls are given
  * lasts only for the call. */
 struct store_reader {
 	bool (*query)(struct store_reader *reader, const struct stored_query *query, struct error *error);
 	bool (*piece)(struct store_reader *reader, int64_t piece, const uint8_t *bytes, size_t size,
 		      struct error *error);
+	bool (*log)(struct store_reader *reader, int64_t piece, const uint8_t *bytes, size_t size,
+		    struct error *error); /* or NULL */
 };
 
 /* `marks` and `last_id`, the highest id ever given to a query, are set before the first call of the reader. */

@@ -1,0 +1,27 @@
+/* Runs one query: puts calls into its queue, makes them a time slice at a time, and gives way when it cannot keep up.
+ */
+#pragma once
+
+#include "userspace/daemon/queries/standing_query.h"
+
+/* A query gives way once its oldest call has waited while the daemon did this much work. */
+#define LAG_LIMIT (10 * SECOND)
+
+/* Queues a call, and logs it if the query is registered. Without memory it sets the context's `fatal`. */
+void work_queue(struct standing *query, struct queued_call *call);
+/* The same for a call with no rows. */
+void work_queue_call(struct standing *query, struct executor_call call);
+
+bool work_is_pending(const struct standing *query);
+/* Whether its executor is between two calls, and can be asked things or saved. */
+bool work_is_between_calls(const struct standing *query);
+/* Works until `deadline` on the boot clock, or until nothing is pending. Its executor may hold `memory` bytes. */
+void work_slice(struct standing *query, size_t memory, int64_t deadline);
+
+/* The daemon's work, in ns, since its oldest call was queued. */
+int64_t work_lag(const struct standing *query);
+/* Whether that is beyond the limit. */
+bool work_is_overdue(const struct standing *query);
+/* While a half is read: drops the query's state and its backlog, and has it mark that time as partial and carry on.
+ * `cause` ends the message. */
+void work_give_way(struct standing *query, const char *cause);
