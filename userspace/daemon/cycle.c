@@ -8,7 +8,7 @@
  *   log      The calls of all registered queries since they last saved their whole state (input/input_log.h).
  *   batch    What one SQLite transaction commits: answers, a string of the log, any saved state, and the marks.
  *   marks    How far the daemon has got, and above all `sequence`, the stamp of the last half in the batch.
- *   seal     Ending a half's part of the batch, by adding its string of the log and moving the marks.
+ *   seal     Ending a half's part of the batch, by adding its string of the log and moving the marks (seal.c).
  *
  * STATES
  *                switch               half copied              answers in, or due
@@ -46,7 +46,6 @@
 #include "userspace/daemon/alerts/alerting.h"
 #include "userspace/daemon/journal.h"
 #include "userspace/daemon/queries/query_work.h"
-#include "userspace/daemon/queries/saved_state.h"
 #include "userspace/daemon/work_source.h"
 #include "userspace/kernel/clock.h"
 
@@ -61,11 +60,6 @@
 #define LOADER_TIMEOUT SECOND
 #define LOADER_POLL (10 * MILLISECOND)
 #define HOOKS_UNLIKE_ANY 2 /* their hashes are odd */
-
-static struct half drained(const struct daemon *daemon)
-{
-	return monitor_half(daemon->monitor, !monitor_live_half(daemon->monitor));
-}
 
 static void set_timer(struct cycle *cycle, int64_t time)
 {
@@ -125,9 +119,9 @@ static void reconfigure(struct daemon *daemon)
 
 /* Before the first flip there is no program to give, and the daemon is not ready until there is. A program array that
  * stays empty makes the windows short. */
-static bool open_prog_arrays(struct prog_array_owner *keeper, unsigned prog_arrays, struct error *error)
+static bool open_prog_arrays(struct prog_array_owner *prog_array_owner, unsigned prog_arrays, struct error *error)
 {
-	struct daemon *daemon = DAEMON_OF(keeper, cycle.keeper);
+	struct daemon *daemon = DAEMON_OF(prog_array_owner, cycle.prog_array_owner);
 
 	(void)error;
 	daemon->registry.prog_arrays |= prog_arrays;
@@ -141,7 +135,7 @@ static void note_gaps(struct daemon *daemon, bool unsure)
 {
 	const struct watch_summary *hooks = watch_list_summary(daemon->hooks.list);
 	const struct monitor *monitor = daemon->monitor;
-	struct half half = drained(daemon);
+	struct half half = standing_old_half(&daemon->registry.context);
 	int64_t until = monitor->control->began[monitor_live_half(monitor)] + half.epoch;
 	uint64_t hash = hooks->prog_arrays & ~monitor->open_prog_arrays && monitor->configured ? 0 : hooks->hash;
 	bool disturbed = unsure || !hash || hash != daemon->marks.hooks;
@@ -176,7 +170,7 @@ static bool begin_reading(struct daemon *daemon, bool unsure, struct error *erro
 {
 	struct registry *registry = &daemon->registry;
 
-	registry->context.sequence = drained(daemon).stamp;
+	registry->context.sequence = standing_old_half(&daemon->registry.context).stamp;
 	if (!half_reader_begin(&registry->context, registry->queries, error))
 		return false;
 	note_gaps(daemon, unsure);
@@ -246,7 +240,7 @@ static bool begin_cycle(struct daemon *daemon, struct error *error)
 		return true;
 	}
 	/* A half that the last daemon left comes before all else. */
-	if (drained(daemon).stamp) {
+	if (standing_old_half(&daemon->registry.context).stamp) {
 		uint64_t hooks = daemon->marks.hooks;
 
 		if (!begin_reading(daemon, unsure, error))
@@ -284,87 +278,6 @@ static bool begin_cycle(struct daemon *daemon, struct error *error)
 		return false;
 	watch_list_acknowledge(daemon->hooks.list);
 	return true;
-}
-
-struct packet_count {
-	struct drain drain;
-	uint64_t *seen;
-};
-
-static bool count_rows(struct drain *drain, const struct partials *partials, struct error *error)
-{
-	(void)error;
-	for (size_t i = 0; i < partials->count; i++)
-		*CONTAINER_OF(drain, struct packet_count, drain)->seen +=
-			(uint64_t)partial_total(partials->layout->cells, partials->slots[i]);
-	return true;
-}
-
-static bool count_loss(struct drain *drain, const struct loss *loss, struct error *error)
-{
-	(void)error;
-	*CONTAINER_OF(drain, struct packet_count, drain)->seen += (uint64_t)loss->totals[0];
-	return true;
-}
-
-static void mark_half(struct daemon *daemon)
-{
-	struct monitor *monitor = daemon->monitor;
-	struct marks *marks = &daemon->marks;
-	struct packet_count packet_count = { { count_rows, count_loss, &daemon->registry.packet_count->scans->lower,
-					       .table_group = PACKET_COUNT_TABLE_GROUP },
-					     &marks->seen };
-	struct half half = drained(daemon);
-	struct error none;
-
-	for (drain_begin(&packet_count.drain, monitor, !monitor_live_half(monitor)); !packet_count.drain.done;)
-		drain_on(&packet_count.drain, monitor, SIZE_MAX, &none);
-	monitor_note_loads(monitor, &marks->spilled, &marks->unattributed);
-	marks->events = daemon->registry.context.last_event;
-	marks->sequence = half.stamp;
-	marks->time = half.ended - half.epoch + monitor_epoch(monitor);
-}
-
-/* What a query held when it failed goes back to its last stored answer: a whole window, or a total's minute.
- * Of one that does not compile, only the store knows when that was. */
-static int64_t lost_since(const struct standing *query, int64_t time)
-{
-	const struct plan *plan = query->plan;
-
-	if (!plan)
-		return GAP_FROM_LAST_ANSWER;
-	time = query->progress.reached ? MIN(time, query->progress.reached) : time;
-
-	int64_t since = plan->total ? time - time % TOTAL_STORED_EVERY : time;
-
-	for (size_t i = 0; i < plan->cadence.count; i++)
-		since = MIN(since, time - time % plan->cadence.slides[i]);
-	return MAX(since, MIN(query->stored.made, time));
-}
-
-/* A query that has failed leaves a gap, and no state from which a restart could carry on as if it had not. */
-static bool gather_query(struct daemon *daemon, struct standing *query, struct error *error)
-{
-	struct batch *batch = daemon->registry.context.batch;
-	struct stored_gap gap = { query->stored.id, daemon->marks.time, drained(daemon).ended, "the query had failed" };
-
-	if (!query->stored.id || query->unstored || query->state == STANDING_STARTING || query->ended)
-		return true;
-	if (query->state == STANDING_FAILED)
-		gap.from = lost_since(query, gap.from);
-	if (query->state == STANDING_FAILED &&
-	    !(batch_add_gap(batch, &gap, error) && saved_state_discard(query, error)))
-		return false;
-	if (query->state != STANDING_FAILED && !daemon->hooks.hash && query->scan_count &&
-	    drained(daemon).stamp >= query->stored.since) {
-		snprintf(gap.reason, sizeof gap.reason, "no interface was attached");
-		if (!batch_add_gap(batch, &gap, error))
-			return false;
-	}
-	if (!query->leaving)
-		return true;
-	journal_say(LOG_INFO, "query-removed", query->name, "query %s has ended", query->name);
-	return batch_end_query(batch, query->stored.id, error);
 }
 
 static bool commit(struct daemon *daemon, struct error *error)
@@ -440,43 +353,6 @@ static bool waits_for_answers(struct daemon *daemon)
 	return waits;
 }
 
-/* A one-off query that is leaving gives its last answers in its own time. */
-static bool end_queries(struct daemon *daemon, struct error *error)
-{
-	for (struct standing *query = daemon->registry.queries, *next; query; query = next) {
-		next = query->next;
-		if (!gather_query(daemon, query, error))
-			return false;
-		query->progress.lagging = work_is_pending(query);
-		query->progress.sealed = query->progress.reached;
-		if (query->leaving && !query->ended && !(query->progress.input_ended && query->executor))
-			query->ended = drained(daemon).stamp;
-		if (query->ended && (!query->stored.id || query->state == STANDING_STARTING))
-			registry_withdraw(&daemon->registry, query);
-		else if (query->ended)
-			standing_end(query);
-	}
-	return true;
-}
-
-static bool seal(struct daemon *daemon, struct error *error)
-{
-	struct registry *registry = &daemon->registry;
-	struct standing_context *context = &registry->context;
-	struct seal_order order = { .stamp = drained(daemon).stamp,
-				    .last = daemon->cycle.last,
-				    .log_memory = pool_input_limit(&registry->pool) / 2,
-				    .store_limit = daemon->config.max_history };
-
-	if (!alerting_review(daemon, error) || !end_queries(daemon, error) ||
-	    !saved_state_seal(context, registry->queries, order, error))
-		return false;
-	table_versions_free_unused(&context->table_versions, registry->queries);
-	mark_half(daemon);
-	context->sequence = order.stamp + 1;
-	return true;
-}
-
 /* Tables grow before the commit, because one that spills is costly. */
 static bool begin_committing(struct daemon *daemon, struct error *error)
 {
@@ -508,7 +384,7 @@ static bool work(struct daemon *daemon, struct error *error)
 		*error = context->fatal;
 		return false;
 	}
-	return !answered || (seal(daemon, error) && begin_committing(daemon, error));
+	return !answered || (seal_half(daemon, error) && begin_committing(daemon, error));
 }
 
 static int on_work(sd_event_source *source, int descriptor, uint32_t events, void *userdata)
@@ -622,8 +498,8 @@ bool cycle_start(struct daemon *daemon, struct error *error)
 	sd_event *event = daemon->event;
 	int code = 0;
 
-	cycle->keeper.open = open_prog_arrays;
-	if (!hooks_open(&daemon->hooks, daemon->bpffs, &cycle->keeper, &daemon->notices, error))
+	cycle->prog_array_owner.open = open_prog_arrays;
+	if (!hooks_open(&daemon->hooks, daemon->bpffs, &cycle->prog_array_owner, &daemon->notices, error))
 		return false;
 	if ((code = sd_event_add_time(event, &cycle->timer, CLOCK_BOOTTIME, 0, 100, on_timer, daemon)) < 0 ||
 	    (code = worker_add(event, &cycle->worker, on_work, daemon)) < 0 ||

@@ -16,7 +16,7 @@ static void say(struct notices *notices, const char *message)
 /* This is called on the writer's thread too. */
 static void say_of_store(struct notices *notices, const char *message)
 {
-	(void)notices;
+	DAEMON_OF(notices, store_notices)->store_damaged = true;
 	journal_say(LOG_ERR, "store-damage", NULL, "%s", message);
 }
 

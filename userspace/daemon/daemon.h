@@ -34,7 +34,7 @@ enum phase {
 };
 
 struct cycle {
-	struct prog_array_owner keeper;
+	struct prog_array_owner prog_array_owner;
 	enum phase phase;
 	sd_event_source *timer, *worker, *ring, *links, *committed;
 	size_t turn;             /* the place in the registry of the next query to get a time slice */
@@ -73,6 +73,7 @@ struct daemon {
 	struct error fatal;         /* ends the daemon */
 	struct error store_trouble; /* why nothing is being stored now, if it has a kind */
 	struct error kernel_trouble;
+	_Atomic bool store_damaged; /* the writer's thread has reported so since the last batch was sealed */
 	size_t store_bytes;
 	uint64_t failed_commits;
 
@@ -100,6 +101,9 @@ void cycle_close(struct daemon *daemon);
 void cycle_urge(struct daemon *daemon);
 /* Has the event loop give out time slices, if any query has work. */
 void cycle_wake(struct daemon *daemon);
+
+/* seal.c */
+bool seal_half(struct daemon *daemon, struct error *error);
 
 /* time_slices.c */
 bool slices_are_needed(struct daemon *daemon);

@@ -15,8 +15,8 @@ static void take_tables(struct daemon *daemon, const struct counter *counter)
 	for (size_t i = 0; i < counter->table_count; i++) {
 		struct table_health *table = &daemon->tables[daemon->health.table_count++];
 
-		*table =
-			(struct table_health){ counter->manifest->table_group, .kind = counter_table_kind(counter, i) };
+		*table = (struct table_health){ .id = counter->manifest->table_group,
+						.kind = counter_table_kind(counter, i) };
 		for (size_t cpu = 0; cpu < cpu_count; cpu++) {
 			uint32_t slots = table_slots(&counter->tables[i], cpu);
 
@@ -36,9 +36,9 @@ const struct health *health_take(struct daemon *daemon)
 	struct health *health = &daemon->health;
 
 	*health = (struct health){
-		daemon->marks.seen,
-		daemon->marks.spilled,
-		daemon->marks.unattributed,
+		.seen = daemon->marks.seen,
+		.spilled = daemon->marks.spilled,
+		.unattributed = daemon->marks.unattributed,
 		.drain_lag = MAX(clock_boot() + monitor_epoch(monitor) - daemon->marks.time, 0),
 		.table_bytes = monitor->table_bytes,
 		.table_limit = monitor->shares.tables,

@@ -26,7 +26,7 @@ struct query_health {
 
 struct health {
 	uint64_t seen, spilled, unattributed; /* packets, also before any restart */
-	int64_t drain_lag;                    /* ns since the last switch that has been merged */
+	int64_t drain_lag;                    /* ns since the last switch that has been read */
 	size_t table_bytes, table_limit, ring_bytes, state_bytes, state_limit, memory_limit;
 	size_t store_bytes, store_limit;
 	uint64_t failed_commits;

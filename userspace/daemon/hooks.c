@@ -1,9 +1,9 @@
 #include "userspace/daemon/hooks.h"
 
-bool hooks_open(struct hooks *hooks, const struct bpffs *bpffs, struct prog_array_owner *keeper,
+bool hooks_open(struct hooks *hooks, const struct bpffs *bpffs, struct prog_array_owner *prog_array_owner,
 		struct notices *notices, struct error *error)
 {
-	hooks->list = watch_list_open(bpffs, keeper, &hooks->history, notices, error);
+	hooks->list = watch_list_open(bpffs, prog_array_owner, &hooks->history, notices, error);
 	return hooks->list;
 }
 

@@ -12,7 +12,7 @@ struct hooks {
 	const char *stripping; /* an interface that strips VLAN tags before its XDP hook sees them, or NULL */
 };
 
-bool hooks_open(struct hooks *hooks, const struct bpffs *bpffs, struct prog_array_owner *keeper,
+bool hooks_open(struct hooks *hooks, const struct bpffs *bpffs, struct prog_array_owner *prog_array_owner,
 		struct notices *notices, struct error *error);
 void hooks_free(struct hooks *hooks);
 

@@ -112,7 +112,7 @@ void journal_alert(const struct heading *heading, const struct value *event, str
 		return;
 	write_fields(file, heading, MIN(heading->count, (size_t)TOLD_COLUMNS), event, grade);
 	for (char *field = fclose(file) ? NULL : text; field && field < text + size; field += strlen(field) + 1)
-		fields[count++] = (struct iovec){ field, strlen(field) };
+		fields[count++] = (struct iovec){ .iov_base = field, .iov_len = strlen(field) };
 	if (count && (!stderr_is_journal() || sd_journal_sendv(fields, count) < 0))
 		fprintf(stderr, "%s: %s\n", program_invocation_short_name, text + strlen("MESSAGE="));
 	free(text);

@@ -12,6 +12,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "cql/types/arena.h"
 #include "userspace/store/database.h"
 #include "userspace/store/state_folder.h"
 #include "userspace/store/write/commit_batch.h"
@@ -207,7 +208,7 @@ struct rewrite {
 
 static bool keep_if_other(struct record_visitor *visitor, const struct event_record *record, struct error *error)
 {
-	struct rewrite *rewrite = (struct rewrite *)visitor;
+	struct rewrite *rewrite = CONTAINER_OF(visitor, struct rewrite, visitor);
 
 	return !strcasecmp(record->name, rewrite->forgotten) || event_file_append(&rewrite->file, record, 0) ||
 	       error_system(error, errno, "cannot write %s/" FILE_NAME, rewrite->file.state_dir);

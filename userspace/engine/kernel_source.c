@@ -199,7 +199,7 @@ static struct sample_error heaviest_draw(const struct kernel_source_scan *source
 {
 	const struct scan *scan = &source->kernel_source->plan->scans[number_of(source)];
 
-	return (struct sample_error){ extent.segments,
+	return (struct sample_error){ .count = extent.segments,
 				      .sum = scan->per_packet * extent.segments + scan->per_byte * extent.bytes };
 }
 

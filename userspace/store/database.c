@@ -201,7 +201,7 @@ static bool try_select(struct database *database, const char *sql, const struct 
 	return database_next(database, row, error);
 }
 
-/* A reader that may not write cannot mend the log's index, and finds it unfinished while the daemon starts or updates
+/* A reader that may not write cannot mend the WAL's index, and finds it unfinished while the daemon starts or updates
  * it. SQLite calls no busy handler for that. */
 bool database_select(struct database *database, const char *sql, const struct argument *arguments, sqlite3_stmt **row,
 		     struct error *error)

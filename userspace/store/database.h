@@ -41,15 +41,15 @@ struct argument {
 
 #define SQL_INTEGER(number)                                                                                            \
 	{                                                                                                              \
-		SQLITE_INTEGER, .integer = (int64_t)(number)                                                           \
+		.type = SQLITE_INTEGER, .integer = (int64_t)(number)                                                   \
 	}
 #define SQL_TEXT(string)                                                                                               \
 	{                                                                                                              \
-		SQLITE_TEXT, .text = (string)                                                                          \
+		.type = SQLITE_TEXT, .text = (string)                                                                  \
 	}
 #define SQL_BLOB(start, length)                                                                                        \
 	{                                                                                                              \
-		SQLITE_BLOB, .bytes = (start), .size = (length)                                                        \
+		.type = SQLITE_BLOB, .bytes = (start), .size = (length)                                                \
 	}
 #define SQL_ARGUMENTS(...) ((const struct argument[]){ __VA_ARGS__, { 0 } })
 
@@ -60,7 +60,7 @@ char *database_path(const char *state_dir, const char *name);
 bool database_open(struct database *database, const char *state_dir, bool writes, struct error *error);
 /* An empty file in the folder, to be filled with no journal; or with `state_dir` NULL, a database in memory. */
 bool database_open_draft(struct database *database, const char *state_dir, const char *name, struct error *error);
-/* A damaged one is left as it lies, with its log. A reader that has met damage tells the daemon. */
+/* A damaged one is left as it lies, with its WAL. A reader that has met damage tells the daemon. */
 void database_close(struct database *database);
 /* Whether a header with these numbers is that of a store which this version can use. */
 bool database_check_version(const char *path, int64_t application, int64_t version, struct error *error);
@@ -83,7 +83,7 @@ bool database_integer(struct database *database, const char *sql, const struct a
 
 /* Ends the transaction that BEGIN started: commits it if `good`, and else, or if that fails, rolls it back. */
 bool database_finish(struct database *database, bool good, struct error *error);
-/* Copies the log into the database and cuts it to nothing, if the disk and the readers soon allow it. */
+/* Copies the WAL into the database and cuts it to nothing, if the disk and the readers soon allow it. */
 void database_empty_log(struct database *database);
 /* Replaces what the buffer holds with a column. */
 bool database_copy(sqlite3_stmt *row, int column, struct buffer *to, struct error *error);

@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "cql/exec/state/checkpoint_version.h"
+#include "cql/types/arena.h"
 #include "cql/types/tuple.h"
 
 bool event_says_firing(const struct value *event)
@@ -53,7 +54,7 @@ static bool make_key(struct update *update, const struct value *event, struct er
 
 static bool note_latest(struct sink *sink, const struct value *event, struct grade grade, struct error *error)
 {
-	struct update *update = (struct update *)sink;
+	struct update *update = CONTAINER_OF(sink, struct update, sink);
 	struct entry *group = make_key(update, event, error)
 				      ? hash_table_enter(&update->latest, update->key.bytes, update->key.size, error)
 				      : NULL;
@@ -66,7 +67,7 @@ static bool note_latest(struct sink *sink, const struct value *event, struct gra
 
 static bool keep_if_firing(struct sink *sink, const struct value *event, struct grade grade, struct error *error)
 {
-	struct update *update = (struct update *)sink;
+	struct update *update = CONTAINER_OF(sink, struct update, sink);
 
 	if (!make_key(update, event, error))
 		return false;

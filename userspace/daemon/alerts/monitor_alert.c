@@ -139,7 +139,7 @@ bool blindness_review(struct registry *registry, bool watched, struct error *err
 	struct review review = {
 		.sink = { .begin = sink_skip_begin, .row = resolve_if_over, .end = sink_skip_end },
 		.registry = registry,
-		.half = monitor_half(context->monitor, !monitor_live_half(context->monitor)),
+		.half = standing_old_half(context),
 	};
 	struct sink *recorder = &review.recorder.sink;
 	struct block *events = NULL;

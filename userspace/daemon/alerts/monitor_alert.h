@@ -4,7 +4,7 @@
 
 #include "userspace/daemon/queries/registry.h"
 
-/* After a switch has been merged. `watched` is whether any interface was. */
+/* Once a switch, before the batch is sealed. `watched` is whether any interface was watched. */
 bool blindness_review(struct registry *registry, bool watched, struct error *error);
 /* Why an alert is blind, for people; or NULL if it is not. */
 const char *blindness_reason(const struct standing *alert);

@@ -6,11 +6,6 @@
 #include "userspace/daemon/journal.h"
 #include "userspace/daemon/queries/query_work.h"
 
-static struct half switched_out(const struct standing_context *context)
-{
-	return monitor_half(context->monitor, !monitor_live_half(context->monitor));
-}
-
 static struct drain *drain_of(const struct scan_reader *reader)
 {
 	return &reader->query->kernel_source.scans[reader->scan].drain;
@@ -80,7 +75,7 @@ static void begin_query(struct standing *query, struct half half)
 bool half_reader_begin(struct standing_context *context, struct standing *queries, struct error *error)
 {
 	struct half_reader *reader = &context->reader;
-	struct half half = switched_out(context);
+	struct half half = standing_old_half(context);
 	size_t count = 0;
 
 	for (struct standing *query = queries; query; query = query->next)
@@ -214,7 +209,7 @@ static void end_query(struct standing *query, struct half half)
 void half_reader_end(struct standing_context *context, struct standing *queries)
 {
 	struct half_reader *reader = &context->reader;
-	struct half half = switched_out(context);
+	struct half half = standing_old_half(context);
 	struct gap unread = { .from = half.began, .to = half.ended + 1, .quality = QUALITY_PARTIAL };
 
 	for (const struct scan_reader *scan = reader->scans; scan < reader->scans + reader->scan_count; scan++)

@@ -125,24 +125,34 @@ static void put_daemon(struct page *page, const struct health *health)
 		const char *name, *help;
 		double number;
 	} figures[] = {
-		{ "packets_seen_total", "Packets that the hooks have seen.", health->seen },
-		{ "packets_spilled_total", "Packets that found a table full, and came through the ring buffer.",
-		  health->spilled },
-		{ "packets_unattributed_total", "Packets that could not be given to their group.",
-		  health->unattributed },
-		{ "drain_lag_seconds", "Time since the last switch of the tables that has been merged.",
-		  (double)health->drain_lag / SECOND },
-		{ "memory_limit_bytes", "max_memory.", health->memory_limit },
-		{ "tables_bytes", "Memory of all kernel tables.", health->table_bytes },
-		{ "tables_limit_bytes", "The most that kernel tables may take.", health->table_limit },
-		{ "ring_bytes", "Memory of the ring buffer.", health->ring_bytes },
-		{ "state_bytes", "Memory of the queries in userspace.", health->state_bytes },
-		{ "state_limit_bytes", "The most that queries may take in userspace.", health->state_limit },
-		{ "store_bytes", "Size of the files of the store.", health->store_bytes },
-		{ "store_limit_bytes", "max_history.", health->store_limit },
-		{ "store_failed_commits_total", "Commits that failed since the daemon started.",
-		  health->failed_commits },
-		{ "store_up", "1 unless answers cannot be stored now.", !health->store_trouble },
+		{ .name = "packets_seen_total", .help = "Packets that the hooks have seen.", .number = health->seen },
+		{ .name = "packets_spilled_total",
+		  .help = "Packets that found a table full, and came through the ring buffer.",
+		  .number = health->spilled },
+		{ .name = "packets_unattributed_total",
+		  .help = "Packets that could not be given to their group.",
+		  .number = health->unattributed },
+		{ .name = "drain_lag_seconds",
+		  .help = "Time since the last switch of the tables that has been merged.",
+		  .number = (double)health->drain_lag / SECOND },
+		{ .name = "memory_limit_bytes", .help = "max_memory.", .number = health->memory_limit },
+		{ .name = "tables_bytes", .help = "Memory of all kernel tables.", .number = health->table_bytes },
+		{ .name = "tables_limit_bytes",
+		  .help = "The most that kernel tables may take.",
+		  .number = health->table_limit },
+		{ .name = "ring_bytes", .help = "Memory of the ring buffer.", .number = health->ring_bytes },
+		{ .name = "state_bytes", .help = "Memory of the queries in userspace.", .number = health->state_bytes },
+		{ .name = "state_limit_bytes",
+		  .help = "The most that queries may take in userspace.",
+		  .number = health->state_limit },
+		{ .name = "store_bytes", .help = "Size of the files of the store.", .number = health->store_bytes },
+		{ .name = "store_limit_bytes", .help = "max_history.", .number = health->store_limit },
+		{ .name = "store_failed_commits_total",
+		  .help = "Commits that failed since the daemon started.",
+		  .number = health->failed_commits },
+		{ .name = "store_up",
+		  .help = "1 unless answers cannot be stored now.",
+		  .number = !health->store_trouble },
 	};
 
 	for (size_t i = 0; i < LENGTH(figures); i++) {
@@ -160,9 +170,10 @@ static void put_tables(struct page *page, const struct health *health)
 	static const struct {
 		const char *name, *help;
 	} families[] = {
-		{ "table_fill_ratio", "Fill of the fullest stripe of a kernel table, at the last switch." },
-		{ "table_slots", "Slots in one half of a kernel table, on all CPUs." },
-		{ "table_bytes", "Memory of a kernel table." },
+		{ .name = "table_fill_ratio",
+		  .help = "Fill of the fullest stripe of a kernel table, at the last switch." },
+		{ .name = "table_slots", .help = "Slots in one half of a kernel table, on all CPUs." },
+		{ .name = "table_bytes", .help = "Memory of a kernel table." },
 	};
 
 	for (size_t family = 0; family < LENGTH(families); family++) {
@@ -183,12 +194,14 @@ static void put_query_health(struct page *page, const struct health *health, con
 	static const struct {
 		const char *name, *help;
 	} families[] = {
-		{ "query_up", "1 unless a query has failed." },
-		{ "query_memory_bytes", "Memory of a query in userspace." },
-		{ "query_series", "Label sets that a query has in this scrape." },
-		{ "query_series_omitted", "Rows of the latest answer that are left out of this scrape." },
-		{ "query_shedding", "1 if the load made a query sample at the last switch." },
-		{ "query_shedding_ratio", "The least share of a query's packets that shedding kept then." },
+		{ .name = "query_up", .help = "1 unless a query has failed." },
+		{ .name = "query_memory_bytes", .help = "Memory of a query in userspace." },
+		{ .name = "query_series", .help = "Label sets that a query has in this scrape." },
+		{ .name = "query_series_omitted",
+		  .help = "Rows of the latest answer that are left out of this scrape." },
+		{ .name = "query_shedding", .help = "1 if the load made a query sample at the last switch." },
+		{ .name = "query_shedding_ratio",
+		  .help = "The least share of a query's packets that shedding kept then." },
 	};
 
 	for (size_t family = 0; family < LENGTH(families); family++) {
@@ -272,9 +285,10 @@ static void put_answer(struct page *page, const struct tracked *query, const str
 bool exposition_write(struct exposition *exposition, FILE *file, const struct health *health,
 		      const struct config *config, int64_t now, struct error *error)
 {
-	struct page page = {
-		file, { 0, exposition->seed, .budget = &exposition->budget }, .error = error, .good = true
-	};
+	struct page page = { .file = file,
+			     .taken = { .word_count = 0, .seed = exposition->seed, .budget = &exposition->budget },
+			     .error = error,
+			     .good = true };
 
 	if (!track_queries(exposition, health, error))
 		return false;

@@ -219,7 +219,7 @@ struct metrics *metrics_open(sd_event *event, const char *address, const struct 
 		error_no_memory(error);
 		return NULL;
 	}
-	*metrics = (struct metrics){ config, source, .exposition = exposition_open(error) };
+	*metrics = (struct metrics){ .config = config, .source = source, .exposition = exposition_open(error) };
 	if (metrics->exposition && start(metrics, event, address, error))
 		return metrics;
 	metrics_close(metrics);

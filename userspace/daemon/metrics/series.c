@@ -11,7 +11,7 @@
 /* A row's words. The values are doubles, as in Prometheus, with NaN for NULL. */
 enum { WORD_STANDING, WORD_CHANGED, WORD_ERROR, WORD_VALUES };
 
-/* Places are given in this order, so that a counter keeps the one it has. */
+/* Rows get their series in this order, so that a counter which has one keeps it. */
 enum standing { STANDING_OTHER, STANDING_HOLDS, STANDING_WAITS, STANDING_STALE, STANDING_SHOWN };
 
 struct update {
@@ -119,7 +119,7 @@ static bool put_values(const struct heading *heading, const struct value *values
 
 static bool take_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
-	struct update *update = (struct update *)sink;
+	struct update *update = CONTAINER_OF(sink, struct update, sink);
 	struct hash_table *rows = &update->series->rows;
 	bool other = grade.quality == QUALITY_OTHER;
 	size_t count = rows->count;
@@ -153,7 +153,7 @@ static bool take_row(struct sink *sink, const struct value *values, struct grade
 
 static bool take_begin(struct sink *sink, const struct tick *tick, struct error *error)
 {
-	struct series *series = ((struct update *)sink)->series;
+	struct series *series = CONTAINER_OF(sink, struct update, sink)->series;
 
 	(void)error;
 	series->tick = *tick;
@@ -164,7 +164,7 @@ static bool take_begin(struct sink *sink, const struct tick *tick, struct error 
 static bool name_labels(struct update *update, struct error *error)
 {
 	const struct heading *heading = update->heading;
-	struct hash_table taken = { 0, update->before.seed, .budget = update->before.budget };
+	struct hash_table taken = { .word_count = 0, .seed = update->before.seed, .budget = update->before.budget };
 	bool good = true;
 
 	update->labels = calloc(heading->count + 1, NAMING_SIZE);
@@ -213,9 +213,12 @@ bool series_update(struct series *series, const struct query_health *query, cons
 {
 	const struct heading *heading = query->heading;
 	const struct block *block = query->failed ? NULL : query->latest;
-	struct update update = {
-		{ take_begin, take_row, sink_skip_end }, series, heading, config, now, .before = series->rows
-	};
+	struct update update = { .sink = { .begin = take_begin, .row = take_row, .end = sink_skip_end },
+				 .series = series,
+				 .heading = heading,
+				 .config = config,
+				 .now = now,
+				 .before = series->rows };
 	struct budget *budget = series->rows.budget;
 	size_t words = WORD_VALUES;
 
@@ -223,7 +226,7 @@ bool series_update(struct series *series, const struct query_health *query, cons
 		words += series_measures(&heading->columns[i]);
 	if (words != update.before.word_count) /* the name has been defined again */
 		hash_table_free(&update.before);
-	*series = (struct series){ .rows = { words, update.before.seed, .budget = budget } };
+	*series = (struct series){ .rows = { .word_count = words, .seed = update.before.seed, .budget = budget } };
 	update.counts = block && has_counter(heading);
 
 	bool good = !block || (name_labels(&update, error) && buffer_extend(&update.key, 0, budget, error) &&

@@ -5,7 +5,8 @@
 #include "userspace/daemon/config.h"
 #include "userspace/daemon/health.h"
 
-/* Rows of an answer that are considered, for each place. The rest are left out unseen, which bounds a scrape's work. */
+/* So many rows of an answer are considered for each series allowed. The rest are left out unseen, which bounds a
+ * scrape's work. */
 enum { SERIES_CANDIDATES = 100 };
 
 /* Start with a hash table that has only its seed and budget. */

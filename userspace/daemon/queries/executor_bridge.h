@@ -25,7 +25,7 @@ static inline bool bridge_save(struct bridge *bridge, struct checkpoint *to, str
 #define executor_resume(executor, rows, error) ((rows) > 0)
 #define executor_give_way(executor, until)                                                                             \
 	executor_gap(executor, (struct gap){ .from = 0, .to = (until), .quality = QUALITY_PARTIAL })
-#define executor_set_memory(executor, bytes) executor_set_memory(executor, (struct grant){ (bytes) / 3, (bytes) * 2 / 5 })
+#define executor_set_memory(executor, bytes) executor_set_memory(executor, (struct grant){ (bytes) / 3, (bytes)*2 / 5 })
 #define executor_memory(executor) executor_bytes(executor)
 #define executor_save(executor, checkpoint, error) bridge_save(&query->bridge, checkpoint, error)
 #define executor_restore(executor, version, piece, bytes, size, error)                                                 \

@@ -16,7 +16,7 @@ static size_t headroom(const struct memory_pool *pool)
 
 static size_t tables_memory(const struct standing_context *context)
 {
-	return table_versions_memory(&context->table_versions) + context->table_versions.intake.used;
+	return table_versions_memory(&context->table_versions) + context->table_versions.loading_budget.used;
 }
 
 static size_t transit_memory(const struct memory_pool *pool, const struct standing_context *context)

@@ -200,7 +200,7 @@ void work_give_way(struct standing *query, const char *cause)
 {
 	struct query_progress *progress = &query->progress;
 	const struct queued_call *last = last_to_drop(query);
-	struct half half = monitor_half(query->context->monitor, !monitor_live_half(query->context->monitor));
+	struct half half = standing_old_half(query->context);
 	struct error why;
 
 	assert(query->queue.first);

@@ -184,10 +184,12 @@ bool registry_reconfigure(struct registry *registry, struct error *error)
 	for (size_t i = 0; i < registry->sharing.count; i++) {
 		const struct share *share = &registry->sharing.shares[i];
 
-		scan_requests[i] =
-			(struct scan_request){ share->table_group, &share->lower,
-					       share->table_group == PACKET_COUNT_TABLE_GROUP ? 0 : share->pane_length,
-					       SCAN_REQUEST_SOME_ROOM };
+		scan_requests[i] = (struct scan_request){ .table_group = share->table_group,
+							  .lower = &share->lower,
+							  .pane_length = share->table_group == PACKET_COUNT_TABLE_GROUP
+										 ? 0
+										 : share->pane_length,
+							  .room = SCAN_REQUEST_SOME_ROOM };
 	}
 	return monitor_reconfigure(registry->context.monitor, scan_requests, registry->sharing.count,
 				   registry->prog_arrays, error);
@@ -204,9 +206,9 @@ void registry_make_room_for_tables(struct registry *registry)
 	struct table_versions *table_versions = &registry->context.table_versions;
 	size_t size = registry->pool.size, tables = table_versions_memory(table_versions);
 	size_t others = size_less(pool_used(&registry->pool, &registry->context, registry->queries),
-				  tables + table_versions->intake.used);
+				  tables + table_versions->loading_budget.used);
 
-	table_versions->intake.limit = size_less(size, MAX(others + size / 16, size / 16 * 7) + tables);
+	table_versions->loading_budget.limit = size_less(size, MAX(others + size / 16, size / 16 * 7) + tables);
 }
 
 static bool check_room(const struct registry *registry, const struct standing *query, struct error *error)
@@ -338,7 +340,11 @@ static struct standing *admit(struct registry *registry, const struct stored_que
 struct standing *registry_admit(struct registry *registry, const char *name, const char *text, bool from_file,
 				struct error *error)
 {
-	struct stored_query stored = { *name ? ++registry->last_id : 0, name, text, from_file, .made = clock_real() };
+	struct stored_query stored = { .id = *name ? ++registry->last_id : 0,
+				       .name = name,
+				       .text = text,
+				       .from_file = from_file,
+				       .made = clock_real() };
 
 	registry->context.monitor->program_refused = false;
 

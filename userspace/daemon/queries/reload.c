@@ -127,7 +127,11 @@ static bool is_replaced(const struct standing *query, int64_t last_old)
  * relies on it to page them. */
 static bool list_as_failed(struct registry *registry, const struct query_file *file, const struct error *why)
 {
-	struct stored_query stored = { registry->last_id + 1, file->name, file->text, true, .made = clock_real() };
+	struct stored_query stored = { .id = registry->last_id + 1,
+				       .name = file->name,
+				       .text = file->text,
+				       .from_file = true,
+				       .made = clock_real() };
 	struct error ignored;
 	bool listed = (registry->name_unknown && table_versions_find_failed(&registry->context.table_versions)) ||
 		      (file->text && standing_text_is_alert(file->text) && registry_check_name(file->name, &ignored));
@@ -356,7 +360,7 @@ struct loading *reload_begin(struct daemon *daemon, struct error *error)
 			     on_tables_read, daemon, error);
 }
 
-static void log_new_tables(const struct lineup *now, const struct lineup *before)
+static void log_new_tables(const struct table_set *now, const struct table_set *before)
 {
 	for (size_t i = 0; i < now->count; i++) {
 		const struct named_table *table = now->tables[i];
@@ -374,7 +378,7 @@ static void log_new_tables(const struct lineup *now, const struct lineup *before
 static bool take_tables_and_files(struct daemon *daemon, struct loading *loading, struct error *error)
 {
 	struct table_versions *table_versions = &daemon->registry.context.table_versions;
-	struct lineup before = table_versions->current;
+	struct table_set before = table_versions->current;
 	struct query_files files = { 0 };
 
 	loading_hand_over(loading);

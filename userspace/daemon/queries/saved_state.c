@@ -164,6 +164,12 @@ bool saved_state_is_possible(const struct standing *query)
 	return query->stored.id && work_is_between_calls(query) && query->progress.started && !standing_replays(query);
 }
 
+void saved_state_want_all(struct standing *queries)
+{
+	for (struct standing *query = queries; query; query = query->next)
+		query->saved.wanted = true;
+}
+
 bool saved_state_discard(struct standing *query, struct error *error)
 {
 	query->saved.valid = false;

@@ -8,6 +8,8 @@
 bool saved_state_is_possible(const struct standing *query);
 /* Puts all of it into the batch, in place of what the store has. */
 bool saved_state_write(struct standing *query, struct error *error);
+/* Has each query saved as soon as it can be. */
+void saved_state_want_all(struct standing *queries);
 /* What the store has is no longer true. Until the query is saved again, a restart starts it anew. */
 bool saved_state_discard(struct standing *query, struct error *error);
 

@@ -172,6 +172,12 @@ void standing_fail(struct standing *query, const struct error *error);
 /* Sets when it is started again, with a longer delay than the last unless it had run well for long. */
 void standing_plan_retry(struct standing *query);
 
+/* The half that is not live. */
+static inline struct half standing_old_half(const struct standing_context *context)
+{
+	return monitor_half(context->monitor, !monitor_live_half(context->monitor));
+}
+
 static inline size_t standing_input_count(const struct standing *query)
 {
 	return query->plan ? query->plan->input_count : 0;

@@ -3,6 +3,7 @@
 
 #include "userspace/daemon/daemon.h"
 #include "userspace/daemon/journal.h"
+#include "userspace/daemon/queries/saved_state.h"
 #include "userspace/kernel/clock.h"
 
 /* A client gives up on a daemon that is silent for a minute. */
@@ -33,8 +34,7 @@ static bool another_is_under_way(const struct daemon *daemon)
 /* The input log may hold the very rows that are to go. Saving every query drops it, with this cycle's commit. */
 static void empty_log(struct daemon *daemon, struct queued_request *queued_request)
 {
-	for (struct standing *query = daemon->registry.queries; query; query = query->next)
-		query->saved.wanted = true;
+	saved_state_want_all(daemon->registry.queries);
 	queued_request->log_emptied = true;
 	cycle_urge(daemon);
 }

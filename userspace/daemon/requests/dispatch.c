@@ -160,5 +160,5 @@ static void lose_client(struct server_handler *handler, struct client *client, c
 
 void requests_start(struct daemon *daemon)
 {
-	daemon->handler = (struct server_handler){ take_request, lose_client };
+	daemon->handler = (struct server_handler){ .request = take_request, .gone = lose_client };
 }

@@ -1,4 +1,4 @@
-/* What `pktql maps` shows: the kernel's tables, and a glimpse of what is in them. */
+/* What `pktql maps` shows: the kernel's tables, and a snapshot of what is in them. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -78,17 +78,17 @@ static void table_row(struct reply *reply, const struct daemon *daemon, const st
 void report_tables(struct daemon *daemon, struct client *client, bool per_cpu)
 {
 	static const struct heading_column columns[] = {
-		{ "cpu", .type = TYPE_INT },
-		{ "table", .type = TYPE_INT },
-		{ "frames", .type = TYPE_TEXT },
-		{ "pane", .type = TYPE_TEXT },
-		{ "slot_bytes", .type = TYPE_INT },
-		{ "slots", .type = TYPE_INT },
-		{ "used", .type = TYPE_INT },
-		{ "fill", .type = TYPE_FLOAT },
-		{ "bytes", TYPE_INT, .unit = UNIT_BYTES },
-		{ "queries", .type = TYPE_TEXT },
-		{ "layout", .type = TYPE_TEXT },
+		{ .name = "cpu", .type = TYPE_INT },
+		{ .name = "table", .type = TYPE_INT },
+		{ .name = "frames", .type = TYPE_TEXT },
+		{ .name = "pane", .type = TYPE_TEXT },
+		{ .name = "slot_bytes", .type = TYPE_INT },
+		{ .name = "slots", .type = TYPE_INT },
+		{ .name = "used", .type = TYPE_INT },
+		{ .name = "fill", .type = TYPE_FLOAT },
+		{ .name = "bytes", .type = TYPE_INT, .unit = UNIT_BYTES },
+		{ .name = "queries", .type = TYPE_TEXT },
+		{ .name = "layout", .type = TYPE_TEXT },
 	};
 	struct registry *registry = &daemon->registry;
 	size_t cpu_count = daemon->monitor->cpu_count, step = per_cpu ? 1 : cpu_count;
@@ -114,7 +114,7 @@ struct section {
 };
 
 /* A pass's rows are merged by a tuple of the CPU (if wanted), the pane and the keys. */
-struct glimpse {
+struct snapshot {
 	struct compiler compiler;
 	struct drain drain;
 	struct daemon *daemon;
@@ -126,7 +126,7 @@ struct glimpse {
 	size_t pass_count, column_count;
 	size_t lead;       /* the values in a row's key */
 	struct value *row; /* those */
-	struct scan scan;  /* the one in hand, with nothing left for the upper half to do */
+	struct scan scan;  /* the one in hand, without what userspace would add to it */
 	struct state_layout no_folds;
 	struct unpack unpack;
 	uint8_t *tuple;
@@ -134,17 +134,18 @@ struct glimpse {
 };
 
 /* The keys are in `row` already. The first total, which counts the packets, is merged last. */
-static bool merge_row(struct glimpse *glimpse, int64_t time, const int64_t *totals, struct error *error)
+static bool merge_row(struct snapshot *snapshot, int64_t time, const int64_t *totals, struct error *error)
 {
-	const struct lower *lower = &glimpse->scan.lower;
-	uint8_t *end = glimpse->tuple;
+	const struct lower *lower = &snapshot->scan.lower;
+	uint8_t *end = snapshot->tuple;
 
-	glimpse->row[0] = reply_number(glimpse->drain.cpu);
-	glimpse->row[glimpse->per_cpu] = value_integer(TYPE_TIME, time);
-	for (size_t i = 0; i < glimpse->lead; i++)
-		end = tuple_put(end, &glimpse->row[i]);
+	snapshot->row[0] = reply_number(snapshot->drain.cpu);
+	snapshot->row[snapshot->per_cpu] = value_integer(TYPE_TIME, time);
+	for (size_t i = 0; i < snapshot->lead; i++)
+		end = tuple_put(end, &snapshot->row[i]);
 
-	struct entry *entry = hash_table_enter(&glimpse->rows, glimpse->tuple, (size_t)(end - glimpse->tuple), error);
+	struct entry *entry =
+		hash_table_enter(&snapshot->rows, snapshot->tuple, (size_t)(end - snapshot->tuple), error);
 
 	for (size_t i = lower->total_count; entry && i-- > 0;) {
 		int64_t held = entry->words[i], total = totals[i];
@@ -159,22 +160,22 @@ static bool merge_row(struct glimpse *glimpse, int64_t time, const int64_t *tota
 	return entry;
 }
 
-static struct glimpse *glimpse_of(struct drain *drain)
+static struct snapshot *glimpse_of(struct drain *drain)
 {
-	return CONTAINER_OF(drain, struct glimpse, drain);
+	return CONTAINER_OF(drain, struct snapshot, drain);
 }
 
 static bool take_rows(struct drain *drain, const struct partials *partials, struct error *error)
 {
-	struct glimpse *glimpse = glimpse_of(drain);
+	struct snapshot *snapshot = glimpse_of(drain);
 	int64_t totals[CELL_LIMIT] = { 0 };
 
-	unpack_load(&glimpse->unpack, partials, error);
+	unpack_load(&snapshot->unpack, partials, error);
 	for (size_t row = 0; row < partials->count; row++) {
-		unpack_values(&glimpse->unpack, row, glimpse->row + glimpse->per_cpu + 1);
-		for (size_t i = 0; i < glimpse->scan.lower.total_count; i++)
+		unpack_values(&snapshot->unpack, row, snapshot->row + snapshot->per_cpu + 1);
+		for (size_t i = 0; i < snapshot->scan.lower.total_count; i++)
 			totals[i] = partial_total(&partials->layout->cells[i], partials->slots[row]);
-		if (!merge_row(glimpse, partials->times[row], totals, error))
+		if (!merge_row(snapshot, partials->times[row], totals, error))
 			return false;
 	}
 	return true;
@@ -182,10 +183,10 @@ static bool take_rows(struct drain *drain, const struct partials *partials, stru
 
 static bool take_loss(struct drain *drain, const struct loss *loss, struct error *error)
 {
-	struct glimpse *glimpse = glimpse_of(drain);
+	struct snapshot *snapshot = glimpse_of(drain);
 
-	memset(glimpse->row, 0, glimpse->lead * sizeof *glimpse->row);
-	return merge_row(glimpse, loss->last, loss->totals, error);
+	memset(snapshot->row, 0, snapshot->lead * sizeof *snapshot->row);
+	return merge_row(snapshot, loss->last, loss->totals, error);
 }
 
 /* A key is named by its expression, and a total by a fold that it serves. */
@@ -207,82 +208,87 @@ static const char *label(struct compiler *compiler, const struct expr *key, cons
 }
 
 /* Passes share the columns that they have in common. */
-static size_t place_column(struct glimpse *glimpse, struct heading_column column)
+static size_t place_column(struct snapshot *snapshot, struct heading_column column)
 {
-	for (size_t i = 0; i < glimpse->column_count; i++)
-		if (glimpse->columns[i].type == column.type && !strcmp(glimpse->columns[i].name, column.name))
+	for (size_t i = 0; i < snapshot->column_count; i++)
+		if (snapshot->columns[i].type == column.type && !strcmp(snapshot->columns[i].name, column.name))
 			return i;
-	arena_append(glimpse->compiler.arena, glimpse->columns, glimpse->column_count, column);
-	return glimpse->column_count - 1;
+	arena_append(snapshot->compiler.arena, snapshot->columns, snapshot->column_count, column);
+	return snapshot->column_count - 1;
 }
 
-static void name_keys(struct glimpse *glimpse, struct section *pass)
+static void name_keys(struct snapshot *snapshot, struct section *pass)
 {
-	const struct scan *scan = &glimpse->query->plan->scans[pass->first];
+	const struct scan *scan = &snapshot->query->plan->scans[pass->first];
 
-	pass->places = arena_new(glimpse->compiler.arena, size_t, scan->key_count + scan->lower.total_count);
+	pass->places = arena_new(snapshot->compiler.arena, size_t, scan->key_count + scan->lower.total_count);
 	for (size_t i = 0; i < scan->key_count; i++) {
 		const struct expr *key = scan->keys[i].expr;
 
-		pass->places[i] = place_column(glimpse, (struct heading_column){ label(&glimpse->compiler, key, NULL),
-										 key->type, .unit = key->unit });
+		pass->places[i] =
+			place_column(snapshot, (struct heading_column){ .name = label(&snapshot->compiler, key, NULL),
+									.type = key->type,
+									.unit = key->unit });
 	}
 }
 
-static void name_totals(struct glimpse *glimpse, struct section *pass)
+static void name_totals(struct snapshot *snapshot, struct section *pass)
 {
-	struct compiler *compiler = &glimpse->compiler;
-	const struct scan *scan = &glimpse->query->plan->scans[pass->first];
-	const struct logical *logical = glimpse->query->plan->leaves[scan->leaf].logical;
+	struct compiler *compiler = &snapshot->compiler;
+	const struct scan *scan = &snapshot->query->plan->scans[pass->first];
+	const struct logical *logical = snapshot->query->plan->leaves[scan->leaf].logical;
 	struct heading_column totals[CELL_LIMIT] = { 0 };
 
 	for (size_t i = 0; i < logical->fold_count; i++) {
 		struct fold fold = logical->folds[i];
 
-		totals[scan->sources[i].value] =
-			(struct heading_column){ label(compiler, NULL, &fold), fold.argument->type, .unit = UNIT_NONE };
+		totals[scan->sources[i].value] = (struct heading_column){ .name = label(compiler, NULL, &fold),
+									  .type = fold.argument->type,
+									  .unit = UNIT_NONE };
 		fold.kind = FOLD_COUNT;
 		totals[scan->sources[i].count] =
-			(struct heading_column){ label(compiler, NULL, &fold), .type = TYPE_INT };
+			(struct heading_column){ .name = label(compiler, NULL, &fold), .type = TYPE_INT };
 	}
-	totals[0] = (struct heading_column){ "packets", .type = TYPE_INT };
+	totals[0] = (struct heading_column){ .name = "packets", .type = TYPE_INT };
 	for (size_t i = 0; i < scan->lower.total_count; i++)
-		pass->places[scan->key_count + i] = totals[i].name ? place_column(glimpse, totals[i]) : SIZE_MAX;
+		pass->places[scan->key_count + i] = totals[i].name ? place_column(snapshot, totals[i]) : SIZE_MAX;
 }
 
-static void name_columns(struct glimpse *glimpse)
+static void name_columns(struct snapshot *snapshot)
 {
-	if (glimpse->pass_count > 1)
-		place_column(glimpse, (struct heading_column){ "pass", .type = TYPE_INT });
-	if (glimpse->per_cpu)
-		place_column(glimpse, (struct heading_column){ "cpu", .type = TYPE_INT });
-	place_column(glimpse, (struct heading_column){ "pane", .type = TYPE_TIME });
-	for (size_t i = 0; i < glimpse->pass_count; i++)
-		name_keys(glimpse, &glimpse->passes[i]);
-	for (size_t i = 0; i < glimpse->pass_count; i++)
-		name_totals(glimpse, &glimpse->passes[i]);
+	if (snapshot->pass_count > 1)
+		place_column(snapshot, (struct heading_column){ .name = "pass", .type = TYPE_INT });
+	if (snapshot->per_cpu)
+		place_column(snapshot, (struct heading_column){ .name = "cpu", .type = TYPE_INT });
+	place_column(snapshot, (struct heading_column){ .name = "pane", .type = TYPE_TIME });
+	for (size_t i = 0; i < snapshot->pass_count; i++)
+		name_keys(snapshot, &snapshot->passes[i]);
+	for (size_t i = 0; i < snapshot->pass_count; i++)
+		name_totals(snapshot, &snapshot->passes[i]);
 }
 
-static void gather(struct glimpse *glimpse, size_t which)
+static void gather(struct snapshot *snapshot, size_t which)
 {
-	struct compiler *compiler = &glimpse->compiler;
-	const struct monitor *monitor = glimpse->daemon->monitor;
-	struct scan *scan = &glimpse->scan;
+	struct compiler *compiler = &snapshot->compiler;
+	const struct monitor *monitor = snapshot->daemon->monitor;
+	struct scan *scan = &snapshot->scan;
 
-	*scan = glimpse->query->plan->scans[which];
+	*scan = snapshot->query->plan->scans[which];
 	scan->residue = NULL;
 	scan->groups = (struct exprs){ 0 };
 	for (size_t i = 0; i < scan->key_count; i++)
 		arena_append(compiler->arena, scan->groups.items, scan->groups.count,
 			     expr_input(compiler, i, scan->keys[i].expr));
-	unpack_start(&glimpse->unpack, compiler->arena, scan, &glimpse->no_folds,
-		     &glimpse->query->context->ifaces->names, true);
-	glimpse->tuple =
+	unpack_start(&snapshot->unpack, compiler->arena, scan, &snapshot->no_folds,
+		     &snapshot->query->context->ifaces->names, true);
+	snapshot->tuple =
 		arena_new(compiler->arena, uint8_t, 2 * (size_t)TUPLE_VALUE_SIZE + exprs_tuple_size(&scan->groups));
-	glimpse->drain = (struct drain){ take_rows, take_loss, &scan->lower,
-					 .table_group = glimpse->query->stored.table_groups[which] };
-	for (drain_begin(&glimpse->drain, monitor, monitor_live_half(monitor)); !glimpse->drain.done;)
-		if (!drain_on(&glimpse->drain, monitor, SIZE_MAX, compiler->error))
+	snapshot->drain = (struct drain){ .take = take_rows,
+					  .lose = take_loss,
+					  .lower = &scan->lower,
+					  .table_group = snapshot->query->stored.table_groups[which] };
+	for (drain_begin(&snapshot->drain, monitor, monitor_live_half(monitor)); !snapshot->drain.done;)
+		if (!drain_on(&snapshot->drain, monitor, SIZE_MAX, compiler->error))
 			compiler_abandon(compiler);
 }
 
@@ -295,56 +301,56 @@ static bool is_alike(const struct scan *a, const struct scan *b)
 	return alike;
 }
 
-static void show_pass(struct glimpse *glimpse, size_t number)
+static void show_pass(struct snapshot *snapshot, size_t number)
 {
-	const struct section *pass = &glimpse->passes[number];
-	const struct scan *scan = &glimpse->query->plan->scans[pass->first];
-	struct value *shown = arena_new(glimpse->compiler.arena, struct value, glimpse->column_count);
-	struct value *cpu_and_pane = shown + (glimpse->pass_count > 1);
+	const struct section *pass = &snapshot->passes[number];
+	const struct scan *scan = &snapshot->query->plan->scans[pass->first];
+	struct value *shown = arena_new(snapshot->compiler.arena, struct value, snapshot->column_count);
+	struct value *cpu_and_pane = shown + (snapshot->pass_count > 1);
 	const size_t *totals = pass->places + scan->key_count;
 
-	glimpse->lead = glimpse->per_cpu + 1 + scan->key_count;
-	glimpse->row = arena_new(glimpse->compiler.arena, struct value, glimpse->lead);
-	hash_table_free(&glimpse->rows);
-	glimpse->rows.word_count = scan->lower.total_count;
+	snapshot->lead = snapshot->per_cpu + 1 + scan->key_count;
+	snapshot->row = arena_new(snapshot->compiler.arena, struct value, snapshot->lead);
+	hash_table_free(&snapshot->rows);
+	snapshot->rows.word_count = scan->lower.total_count;
 	for (size_t i = 0; i < pass->count; i++)
-		gather(glimpse, pass->first + i);
+		gather(snapshot, pass->first + i);
 	shown[0] = reply_number(number + 1);
-	hash_table_for_each(&glimpse->rows, entry)
+	hash_table_for_each(&snapshot->rows, entry)
 	{
-		const uint8_t *key = hash_table_key(&glimpse->rows, entry);
+		const uint8_t *key = hash_table_key(&snapshot->rows, entry);
 
-		for (size_t i = 0; i <= glimpse->per_cpu; i++)
+		for (size_t i = 0; i <= snapshot->per_cpu; i++)
 			key = tuple_get(key, &cpu_and_pane[i]);
 		for (size_t i = 0; i < scan->key_count; i++)
 			key = tuple_get(key, &shown[pass->places[i]]);
 		for (size_t i = 0; i < scan->lower.total_count; i++)
 			if (totals[i] != SIZE_MAX)
-				shown[totals[i]] = value_integer(glimpse->columns[totals[i]].type, entry->words[i]);
-		reply_row(&glimpse->reply, shown);
+				shown[totals[i]] = value_integer(snapshot->columns[totals[i]].type, entry->words[i]);
+		reply_row(&snapshot->reply, shown);
 	}
 }
 
 static void look(struct compiler *compiler)
 {
-	struct glimpse *glimpse = (struct glimpse *)compiler;
-	const struct plan *plan = glimpse->query->plan;
+	struct snapshot *snapshot = CONTAINER_OF(compiler, struct snapshot, compiler);
+	const struct plan *plan = snapshot->query->plan;
 
 	if (!plan->scan_count) {
 		error_set(compiler->error, ERROR_USAGE, "%s reads no packets, and has no kernel table",
-			  glimpse->query->name);
+			  snapshot->query->name);
 		compiler_abandon(compiler);
 	}
 	for (size_t i = 0; i < plan->scan_count; i++) {
 		if (!i || !is_alike(&plan->scans[i - 1], &plan->scans[i]))
-			arena_append(compiler->arena, glimpse->passes, glimpse->pass_count, { .first = i });
-		glimpse->passes[glimpse->pass_count - 1].count++;
+			arena_append(compiler->arena, snapshot->passes, snapshot->pass_count, { .first = i });
+		snapshot->passes[snapshot->pass_count - 1].count++;
 	}
-	name_columns(glimpse);
-	reply_begin(&glimpse->reply, glimpse->reply.client, glimpse->columns, glimpse->column_count,
-		    &glimpse->daemon->registry.context.answers);
-	for (size_t i = 0; i < glimpse->pass_count; i++)
-		show_pass(glimpse, i);
+	name_columns(snapshot);
+	reply_begin(&snapshot->reply, snapshot->reply.client, snapshot->columns, snapshot->column_count,
+		    &snapshot->daemon->registry.context.answers);
+	for (size_t i = 0; i < snapshot->pass_count; i++)
+		show_pass(snapshot, i);
 }
 
 void report_contents(struct daemon *daemon, struct client *client, const struct standing *query, bool per_cpu)
@@ -352,17 +358,17 @@ void report_contents(struct daemon *daemon, struct client *client, const struct 
 	struct arena arena = { 0 };
 	const struct budget *budget = &daemon->registry.context.answers;
 	struct budget half = { .limit = (budget->limit - budget->used) / 2 };
-	struct glimpse glimpse = { { .arena = &arena, .error = &glimpse.reply.error },
-				   .daemon = daemon,
-				   .query = query,
-				   .per_cpu = per_cpu,
-				   .reply.client = client,
-				   .rows.budget = &half };
+	struct snapshot snapshot = { .compiler = { .arena = &arena, .error = &snapshot.reply.error },
+				     .daemon = daemon,
+				     .query = query,
+				     .per_cpu = per_cpu,
+				     .reply.client = client,
+				     .rows.budget = &half };
 
-	glimpse.rows.seed = random_u64();
-	if (!compiler_run(&glimpse.compiler, look))
-		glimpse.reply.good = false;
-	reply_end(&glimpse.reply);
-	hash_table_free(&glimpse.rows);
+	snapshot.rows.seed = random_u64();
+	if (!compiler_run(&snapshot.compiler, look))
+		snapshot.reply.good = false;
+	reply_end(&snapshot.reply);
+	hash_table_free(&snapshot.rows);
 	arena_free(&arena);
 }

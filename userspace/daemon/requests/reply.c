@@ -6,7 +6,7 @@ void reply_begin(struct reply *reply, struct client *client, const struct headin
 		 struct budget *budget)
 {
 	reply->client = client;
-	client_send_heading(client, &(struct heading){ columns, .count = count });
+	client_send_heading(client, &(struct heading){ .columns = columns, .count = count });
 	recorder_start(&reply->recorder, count, budget);
 	reply->good = reply->recorder.sink.begin(&reply->recorder.sink, &(struct tick){ 0 }, &reply->error);
 }

@@ -107,10 +107,10 @@ static bool check_health(const struct health *health, struct error *trouble)
 
 void report_status(struct daemon *daemon, struct client *client)
 {
-	static const struct heading_column columns[] = { { "kind", .type = TYPE_TEXT },
-							 { "name", .type = TYPE_TEXT },
-							 { "value", .type = TYPE_INT },
-							 { "detail", .type = TYPE_TEXT } };
+	static const struct heading_column columns[] = { { .name = "kind", .type = TYPE_TEXT },
+							 { .name = "name", .type = TYPE_TEXT },
+							 { .name = "value", .type = TYPE_INT },
+							 { .name = "detail", .type = TYPE_TEXT } };
 	const struct health *health = health_take(daemon);
 	struct error trouble;
 	struct reply reply;
@@ -164,12 +164,12 @@ void report_status(struct daemon *daemon, struct client *client)
 void report_queries(struct daemon *daemon, struct client *client)
 {
 	static const struct heading_column columns[LIST_COLUMNS] = {
-		{ "name", .type = TYPE_TEXT },
-		{ "state", .type = TYPE_TEXT },
-		{ "source", .type = TYPE_TEXT },
-		{ "tables", .type = TYPE_TEXT },
-		{ "memory", TYPE_INT, .unit = UNIT_BYTES },
-		{ "query", .type = TYPE_TEXT },
+		{ .name = "name", .type = TYPE_TEXT },
+		{ .name = "state", .type = TYPE_TEXT },
+		{ .name = "source", .type = TYPE_TEXT },
+		{ .name = "tables", .type = TYPE_TEXT },
+		{ .name = "memory", .type = TYPE_INT, .unit = UNIT_BYTES },
+		{ .name = "query", .type = TYPE_TEXT },
 	};
 	struct reply reply;
 
@@ -208,10 +208,10 @@ void report_sharers(FILE *file, const struct registry *registry, uint32_t table_
 
 void report_sharing(struct daemon *daemon, struct client *client, const char *text)
 {
-	static const struct heading_column column = { "sharing", .type = TYPE_TEXT };
+	static const struct heading_column column = { .name = "sharing", .type = TYPE_TEXT };
 	struct registry *registry = &daemon->registry;
 	struct reply reply;
-	struct plan_options options = { clock_real(), .live = true };
+	struct plan_options options = { .now = clock_real(), .live = true };
 
 	table_versions_offer(&registry->context.table_versions, &options);
 
@@ -245,7 +245,7 @@ void report_sharing(struct daemon *daemon, struct client *client, const char *te
 
 void report_definition(struct daemon *daemon, struct client *client, const char *name)
 {
-	static const struct heading_column column = { "definition", .type = TYPE_TEXT };
+	static const struct heading_column column = { .name = "definition", .type = TYPE_TEXT };
 	struct reply reply;
 	const struct standing *stream = *name ? feeding_find(daemon, name, &reply.error) : NULL;
 	char *catalog = *name ? NULL : registry_catalog(&daemon->registry, &reply.error);

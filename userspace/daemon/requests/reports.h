@@ -1,4 +1,4 @@
-/* The answers to the requests that only look. Each finishes the client. */
+/* The answers to the requests that change nothing. Each finishes the client. */
 #pragma once
 
 #include <stdio.h>

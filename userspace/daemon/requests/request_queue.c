@@ -15,7 +15,7 @@ bool request_queue_add(struct daemon *daemon, enum request_kind kind, struct cli
 		link = &(*link)->next;
 	*link = malloc(sizeof **link);
 	if (*link)
-		**link = (struct queued_request){ kind, client, .request = request };
+		**link = (struct queued_request){ .kind = kind, .client = client, .request = request };
 	cycle_urge(daemon);
 	return *link;
 }
@@ -81,7 +81,8 @@ static bool add(struct daemon *daemon, const struct request *request, struct err
 		return add_named(daemon, request, error);
 
 	struct standing *trial = registry_compile(
-		&daemon->registry, &(struct stored_query){ 0, "", request->text, .made = clock_real() }, error);
+		&daemon->registry,
+		&(struct stored_query){ .id = 0, .name = "", .text = request->text, .made = clock_real() }, error);
 
 	if (!trial)
 		return false;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cql/exec/sink/result_block.h"
+#include "cql/types/arena.h"
 #include "cql/types/byte_size.h"
 #include "cql/types/time_parse.h"
 #include "userspace/daemon/tables/table_parser.h"
@@ -34,23 +35,24 @@ void named_table_free(struct named_table *table)
 	free(table);
 }
 
-static bool fits_mark(const struct stat *status, const struct file_mark *mark)
+static bool fits_mark(const struct stat *status, const struct file_identity *identity)
 {
-	return status->st_dev == mark->device && status->st_ino == mark->inode && status->st_size == mark->size &&
-	       status->st_ctim.tv_sec == mark->changed.tv_sec && status->st_ctim.tv_nsec == mark->changed.tv_nsec;
+	return status->st_dev == identity->device && status->st_ino == identity->inode &&
+	       status->st_size == identity->size && status->st_ctim.tv_sec == identity->changed.tv_sec &&
+	       status->st_ctim.tv_nsec == identity->changed.tv_nsec;
 }
 
-bool named_table_has_mark(const struct named_table *table, const struct file_mark *mark)
+bool named_table_has_identity(const struct named_table *table, const struct file_identity *identity)
 {
 	struct stat status;
 
-	return !stat(table->path, &status) && fits_mark(&status, mark);
+	return !stat(table->path, &status) && fits_mark(&status, identity);
 }
 
 struct receiver {
 	struct sink sink;
 	struct named_table *table;
-	struct intake_room *room;
+	struct loading_budget *room;
 	size_t counted; /* of the prefix table's memory, in the room */
 	bool named;     /* the error names the file already */
 };
@@ -81,7 +83,7 @@ static bool count_memory(struct receiver *receiver, struct error *error)
 
 static bool take_alias(struct sink *sink, const struct value *alias, struct grade grade, struct error *error)
 {
-	struct named_table *table = ((struct receiver *)sink)->table;
+	struct named_table *table = CONTAINER_OF(sink, struct receiver, sink)->table;
 
 	(void)grade;
 	if (table->schema.alias_count == TABLE_ALIAS_LIMIT || alias->type != TYPE_PREFIX || !alias->ipv6 ||
@@ -93,7 +95,7 @@ static bool take_alias(struct sink *sink, const struct value *alias, struct grad
 
 static bool take_row(struct sink *sink, const struct value *row, struct grade grade, struct error *error)
 {
-	struct receiver *receiver = (struct receiver *)sink;
+	struct receiver *receiver = CONTAINER_OF(sink, struct receiver, sink);
 
 	(void)grade;
 	for (size_t i = 0; i < receiver->table->schema.count; i++)
@@ -121,17 +123,20 @@ static bool take_heading(struct receiver *receiver, const struct buffer *bytes, 
 	for (size_t i = 0; i < count; i++) {
 		const struct heading_column *column = &table->heading->columns[i];
 
-		table->columns[i] = (struct schema_column){ column->name, column->type, .unit = column->unit };
+		table->columns[i] =
+			(struct schema_column){ .name = column->name, .type = column->type, .unit = column->unit };
 	}
-	table->schema = (struct schema){ table->name, table->columns, count, .table = true, .aliases = table->aliases };
+	table->schema = (struct schema){
+		.name = table->name, .columns = table->columns, .count = count, .table = true, .aliases = table->aliases
+	};
 	table->prefix_table = prefix_table_new(&table->schema, receiver->room->limit, error);
 	return table->prefix_table;
 }
 
 static bool take_block(struct receiver *receiver, const struct buffer *bytes, struct error *error)
 {
-	static const struct heading_column alias = { "alias", .type = TYPE_PREFIX };
-	static const struct heading aliases = { &alias, .count = 1 };
+	static const struct heading_column alias = { .name = "alias", .type = TYPE_PREFIX };
+	static const struct heading aliases = { .columns = &alias, .count = 1 };
 	bool first = !receiver->sink.row;
 
 	receiver->sink.row = first ? take_alias : take_row;
@@ -177,7 +182,7 @@ static bool finish(struct receiver *receiver, struct error *error)
 
 static bool receive(struct receiver *receiver, int file, struct table_reading *reading, struct error *error)
 {
-	struct table_parser table_parser = { .deadline = reading->deadline, .spare = &reading->spare };
+	struct table_parser table_parser = { .deadline = reading->deadline, .cancelled = &reading->cancelled };
 	struct table_transfer table_transfer = { 0 };
 	bool good;
 
@@ -212,16 +217,20 @@ static bool read_file(struct receiver *receiver, int file, struct table_reading 
 	    after.st_mtim.tv_nsec != before.st_mtim.tv_nsec)
 		return error_set(error, ERROR_RUNTIME,
 				 "it was written to while it was read; write a new file, and rename that over it");
-	/* File times are coarse, so a file that has just changed could change again and keep its mark. */
+	/* File times are coarse, so a file that has just changed could change again and keep its identity. */
 	if (before.st_ctim.tv_sec + 2 <= began / SECOND)
-		receiver->table->mark =
-			(struct file_mark){ before.st_dev, before.st_ino, before.st_size, before.st_ctim };
+		receiver->table->identity = (struct file_identity){ .device = before.st_dev,
+								    .inode = before.st_ino,
+								    .size = before.st_size,
+								    .changed = before.st_ctim };
 	return finish(receiver, error);
 }
 
 bool named_table_read(struct named_table *table, struct table_reading *reading)
 {
-	struct receiver receiver = { { sink_skip_begin, NULL, sink_skip_end }, table, .room = reading->room };
+	struct receiver receiver = { .sink = { .begin = sink_skip_begin, .row = NULL, .end = sink_skip_end },
+				     .table = table,
+				     .room = reading->room };
 	int file = open(table->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	struct error cause;
 

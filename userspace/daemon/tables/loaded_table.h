@@ -8,8 +8,8 @@
 
 enum { TABLE_ALIAS_LIMIT = 64 };
 
-/* What tells that a file is the one that was read. Zeroed, it is like no file. */
-struct file_mark {
+/* Tells whether a file is still the one that was read, unchanged. Zeroed, it matches no file. */
+struct file_identity {
 	dev_t device;
 	ino_t inode;
 	off_t size;
@@ -17,13 +17,13 @@ struct file_mark {
 };
 
 /* The memory for tables that are being read, on whichever thread. */
-struct intake_room {
+struct loading_budget {
 	_Atomic size_t limit, used;
 };
 
 struct named_table {
 	char *name, *path;
-	struct file_mark mark;
+	struct file_identity identity;
 	struct error failure; /* if it has a kind, there is no schema */
 	struct error remark;  /* the first notice from reading it, if it has a kind */
 
@@ -37,17 +37,17 @@ struct named_table {
 };
 
 struct table_reading {
-	struct intake_room *room;
+	struct loading_budget *room;
 	int64_t deadline;
-	_Atomic bool spare;
+	_Atomic bool cancelled;
 };
 
 /* NULL without memory. */
 struct named_table *named_table_new(const char *name, const char *path);
 /* Takes NULL too. */
 void named_table_free(struct named_table *table);
-/* Whether its file is still the one of that mark. */
-bool named_table_has_mark(const struct named_table *table, const struct file_mark *mark);
+/* Whether it was read from a file with that identity. */
+bool named_table_has_identity(const struct named_table *table, const struct file_identity *identity);
 /* Waits for a child, and fills in the rows or else the failure. */
 bool named_table_read(struct named_table *table, struct table_reading *reading);
 

@@ -16,7 +16,7 @@
 struct loading {
 	struct table_versions *table_versions;
 	struct config config;
-	struct lineup fresh;
+	struct table_set fresh;
 	struct named_table *before[CONFIG_TABLE_LIMIT]; /* in force under the same name, or NULL */
 	bool same[CONFIG_TABLE_LIMIT];
 	struct table_reading reading;
@@ -32,12 +32,12 @@ static void read_table(struct loading *loading, size_t place)
 {
 	struct named_table *table = loading->fresh.tables[place], *before = loading->before[place];
 
-	if (before && before->prefix_table && named_table_has_mark(table, &before->mark)) {
-		table->mark = before->mark;
+	if (before && before->prefix_table && named_table_has_identity(table, &before->identity)) {
+		table->identity = before->identity;
 		loading->same[place] = true;
 	} else if (named_table_read(table, &loading->reading) && before && named_table_equals(table, before)) {
 		loading->same[place] = true;
-		loading->table_versions->intake.used -= prefix_table_memory(table->prefix_table);
+		loading->table_versions->loading_budget.used -= prefix_table_memory(table->prefix_table);
 		prefix_table_free(table->prefix_table);
 		table->prefix_table = NULL;
 	}
@@ -47,10 +47,10 @@ static void *read_tables(void *argument)
 {
 	struct loading *loading = argument;
 
-	for (size_t i = 0; i < loading->fresh.count && !loading->reading.spare; i++)
+	for (size_t i = 0; i < loading->fresh.count && !loading->reading.cancelled; i++)
 		read_table(loading, i);
 	if (loading->fresh.count)
-		malloc_trim(0); /* what the rows grew out of, and what was sorted in */
+		malloc_trim(0); /* returns the buffers that growing and sorting have freed */
 	loading->ended = true;
 	if (loading->bell >= 0)
 		eventfd_write(loading->bell, 1);
@@ -102,7 +102,7 @@ struct loading *loading_start(struct table_versions *table_versions, const char 
 	}
 	loading->table_versions = table_versions;
 	loading->config = *config;
-	loading->reading.room = &table_versions->intake;
+	loading->reading.room = &table_versions->loading_budget;
 	loading->reading.deadline = clock_boot() + TABLE_PARSER_SECONDS * SECOND;
 	loading->bell = -1;
 
@@ -122,7 +122,7 @@ void loading_free(struct loading *loading)
 {
 	if (!loading)
 		return;
-	loading->reading.spare = true;
+	loading->reading.cancelled = true;
 	if (loading->threaded)
 		pthread_join(loading->thread, NULL);
 	sd_event_source_disable_unref(loading->source);
@@ -130,7 +130,7 @@ void loading_free(struct loading *loading)
 		close(loading->bell);
 	for (size_t i = 0; i < loading->fresh.count; i++)
 		named_table_free(loading->fresh.tables[i]);
-	loading->table_versions->intake.used = 0;
+	loading->table_versions->loading_budget.used = 0;
 	free(loading);
 }
 
@@ -156,7 +156,7 @@ void loading_hand_over(struct loading *loading)
 			char *path = before->path;
 
 			before->path = table->path;
-			before->mark = table->mark;
+			before->identity = table->identity;
 			table->path = path;
 			table_versions->current.tables[i] = before;
 			continue;
@@ -167,5 +167,5 @@ void loading_hand_over(struct loading *loading)
 		table_versions->versions = table;
 		loading->fresh.tables[i] = NULL;
 	}
-	table_versions->intake.used = 0;
+	table_versions->loading_budget.used = 0;
 }

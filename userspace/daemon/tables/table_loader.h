@@ -17,6 +17,6 @@ void loading_free(struct loading *loading);
 
 bool loading_has_ended(const struct loading *loading);
 const struct config *loading_config(const struct loading *loading);
-/* Once it has ended: gives the table versions the new versions to own, and puts them in force, those that failed too. A
+/* Once it has ended: makes the new versions the current ones, even those that failed. A
  * table that has not changed keeps its version. */
 void loading_hand_over(struct loading *loading);

@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cql/types/arena.h"
 #include "userspace/kernel/clock.h"
 
 enum { POLL_MS = 50, CANNOT_RUN = 100 /* plus the errno */ };
@@ -83,10 +84,10 @@ static bool explain_end(struct table_parser *table_parser, struct error *error)
 
 static bool read_output(struct table_transfer_source *source, uint8_t *bytes, size_t size, struct error *error)
 {
-	struct table_parser *table_parser = (struct table_parser *)source;
+	struct table_parser *table_parser = CONTAINER_OF(source, struct table_parser, source);
 
 	while (size) {
-		if (*table_parser->spare)
+		if (*table_parser->cancelled)
 			return error_set(error, ERROR_RUNTIME, "it is no longer wanted");
 		if (clock_boot() > table_parser->deadline)
 			return error_set(error, ERROR_RUNTIME, "the tables were not read within %d s",

@@ -11,11 +11,11 @@ struct table_parser {
 	struct table_transfer_source source;
 	pid_t child;
 	int output;
-	int64_t deadline;          /* on the boot clock */
-	const _Atomic bool *spare; /* set by another thread once the table is no longer wanted */
+	int64_t deadline;              /* on the boot clock */
+	const _Atomic bool *cancelled; /* set by another thread once the table is no longer wanted */
 };
 
-/* The deadline and `spare` are set. The child dies with the thread that calls this. */
+/* The deadline and `cancelled` are set. The child dies with the thread that calls this. */
 bool table_parser_start(struct table_parser *table_parser, int file, const char *name, const char *path,
 			struct error *error);
 /* After a start that succeeded. */

@@ -5,16 +5,16 @@
 #include "userspace/daemon/config.h"
 #include "userspace/daemon/tables/loaded_table.h"
 
-struct lineup {
+struct table_set {
 	struct named_table *tables[CONFIG_TABLE_LIMIT];
 	size_t count;
 };
 
 /* Zeroed, it is empty. */
 struct table_versions {
-	struct lineup current;
+	struct table_set current;
 	struct named_table *versions; /* all that it owns */
-	struct intake_room intake;
+	struct loading_budget loading_budget;
 	const struct schema *schemas[CONFIG_TABLE_LIMIT];
 };
 

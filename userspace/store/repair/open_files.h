@@ -1,8 +1,8 @@
-/* The daemon's own descriptors of the database, its log and the log's index. With them it can tell when another program
+/* The daemon's own descriptors of the database, its WAL and the WAL's index. With them it can tell when another program
  * has removed or replaced one of the three, and can still read the store.
  *
  * For readers it lists their inode numbers in a file, which counts only while it is locked. Without the list, a reader
- * would take a database whose log has been removed for the whole store. */
+ * would take a database whose WAL has been removed for the whole store. */
 #pragma once
 
 #include "userspace/store/state_folder.h"
@@ -24,7 +24,7 @@ void held_list(struct held *held, const struct folder *folder);
 
 /* The name of the first that is no longer in its place, or NULL. */
 const char *held_find_displaced(const struct held *held, const struct folder *folder);
-/* What they take. */
+/* Their size together, in bytes. */
 size_t held_size(const struct held *held);
 
 /* For a reader: whether a running daemon has files other than those in the folder. */

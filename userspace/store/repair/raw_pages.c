@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The log's header, and each frame's. The last bit of the magic number gives the byte order of the checksums. */
+/* The WAL's header, and each frame's. The last bit of the magic number gives the byte order of the checksums. */
 enum { LOG_MAGIC = 0x377f0682, LOG_SALT = 16, LOG_SUM = 24, LOG_HEADER = 32 };
 enum { FRAME_COMMIT = 4, FRAME_SALT = 8, FRAME_SUM = 16, FRAME_HEADER = 24 };
 enum { FRAME_SIZE = FRAME_HEADER + DATABASE_PAGE_SIZE, SALT_SIZE = 8 };
@@ -117,7 +117,7 @@ static bool index_log(struct raw_file *file, uint32_t last, struct error *error)
 	return true;
 }
 
-/* Once the files are open. There may be no log. */
+/* Once the files are open. There may be no WAL. */
 static bool find_pages(struct raw_file *file, struct error *error)
 {
 	struct stat status;

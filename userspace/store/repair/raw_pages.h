@@ -1,4 +1,4 @@
-/* The pages of a database that SQLite may refuse to open, read straight from the file and its log. The formats are
+/* The pages of a database that SQLite may refuse to open, read straight from the file and its WAL. The formats are
  * those of https://www.sqlite.org/fileformat2.html. */
 #pragma once
 
@@ -10,7 +10,7 @@
 struct raw_file {
 	int database, log; /* descriptors, or -1 */
 	uint32_t page_count;
-	uint32_t *frames; /* by page number: which frame of the log holds it, counting from 1; or 0 */
+	uint32_t *frames; /* by page number: which frame of the WAL holds it, counting from 1; or 0 */
 	size_t frame_room;
 	bool log_damaged; /* it has commits after a bad frame. As in SQLite, those are left out. */
 };

@@ -16,7 +16,7 @@
 
 /* After a copy that failed midway, so that a failing disk is not given one after another. */
 enum { RETRY_COMMITS = 30 };
-/* Beside the copy: its log and index, and the copies of the definitions and the marks. */
+/* Beside the copy: its WAL and index, and the copies of the definitions and the marks. */
 enum { SPARE_ROOM = 512 << 10 };
 
 static void say_nothing(struct notices *notices, const char *message)
@@ -31,7 +31,7 @@ static struct notices *notices_of(const struct store *store)
 	return store->notices ? store->notices : &nobody;
 }
 
-/* A power cut, or a log that was cut short or removed, takes back the latest commits and leaves the store sound. The
+/* A power cut, or a WAL that was cut short or removed, takes back the latest commits and leaves the store sound. The
  * daemon notes their time as a gap by itself. */
 static bool restore_lost_commits(struct store *store, struct error *error)
 {
@@ -43,7 +43,7 @@ static bool restore_lost_commits(struct store *store, struct error *error)
 		return false;
 	if (!backup_is_ahead(&store->backup, marks))
 		return true;
-	/* It does not if it has run since, or if these are the marks of a new store. */
+	/* The daemon notes no gap if it has run since, or if these are the marks of a new store. */
 	if (store->written || (!marks[MARK_GENERATION] && store->backup.record.marks[MARK_GENERATION]))
 		return database_damaged(database, error);
 	store->repair.lost_from = marks[MARK_TIME];
@@ -92,7 +92,7 @@ static bool connect_database(struct store *store, bool restores, struct error *e
 	return false;
 }
 
-/* SQLite would take an emptied file for a new store, and a damaged log for a short one, and say nothing. */
+/* SQLite would take an emptied file for a new store, and a damaged WAL for a short one, and say nothing. */
 static bool connect_if_sound(struct store *store, struct error *error)
 {
 	bool damaged;
@@ -130,7 +130,7 @@ void repair_report_opening(struct store *store)
 			    time_text(store->repair.lost_from, from), time_text(store->repair.lost_to, to));
 }
 
-/* It is asked first, so that a copy never fills the disk for others. */
+/* Free space is checked first, so that a copy never fills the disk for others. */
 static bool has_room(const struct store *store, struct error *error)
 {
 	size_t needed = (store->repair.displaced ? held_size(&store->held) : folder_size(&store->folder)) + SPARE_ROOM;
@@ -229,7 +229,7 @@ static bool try_repair(struct store *store, struct error *error)
 	return connect_database(store, false, error);
 }
 
-/* The small files are simply made again. The database, its log and the index belong together, and readers may have
+/* The small files are simply made again. The database, its WAL and the index belong together, and readers may have
  * paired the one with new copies of the others, so the store is written anew if it has lost any of them. */
 static void look_for_removals(struct store *store)
 {

@@ -11,13 +11,13 @@
 #include "userspace/store/write/store.h"
 
 struct repair {
-	bool damaged;               /* the store is known to be */
-	bool due;                   /* it is to be written anew, even if it is not */
+	bool damaged;               /* the store is known to be damaged */
+	bool due;                   /* it is to be written anew, even if it is not damaged */
 	bool displaced;             /* one of its files has been removed or replaced, so it is read from `held` */
 	bool state_damaged;         /* see store_note_damaged_state */
-	bool announced;             /* the damage has been */
+	bool announced;             /* the damage has been reported */
 	struct error failure;       /* of the last try, if it has a kind */
-	unsigned commits_left;      /* until the next one */
+	unsigned commits_left;      /* until the next try */
 	int64_t lost_from, lost_to; /* the time of the commits that were missing when it was opened */
 	int working;                /* how many calls are writing, one inside another */
 	struct stat left;           /* the file, as the last of them left it */
@@ -43,7 +43,7 @@ struct store {
 
 /* Once the folder is open. A store that is damaged is left without a connection, and that is no failure. */
 bool repair_open(struct store *store, struct error *error);
-/* Says what that found. */
+/* Reports what repair_open found. */
 void repair_report_opening(struct store *store);
 /* Outside a transaction. Writes the store anew if that is due. False if it still is, and `failure` then says why. */
 bool repair_if_due(struct store *store);

@@ -99,7 +99,7 @@ bool replace_commit(const struct folder *folder, bool damaged, struct error *err
 	return replace_finish(folder, error);
 }
 
-/* The database goes before its log, so that no reader opens it without its latest commits. A log that has been kept
+/* The database goes before its WAL, so that no reader opens it without its latest commits. A WAL that has been kept
  * already is not replaced by the empty one that is made here. */
 static bool remove_old(const struct folder *folder, bool keeps)
 {
@@ -110,7 +110,7 @@ static bool remove_old(const struct folder *folder, bool keeps)
 	       discard(folder, DATABASE_INDEX_FILE);
 }
 
-/* A reader that cannot write in the folder needs a log and an index from the first moment. The syncs keep the steps in
+/* A reader that cannot write in the folder needs a WAL and an index from the first moment. The syncs keep the steps in
  * order through a power cut. */
 bool replace_finish(const struct folder *folder, struct error *error)
 {

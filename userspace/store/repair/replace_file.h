@@ -15,7 +15,7 @@
 /* Makes an empty draft, in place of any that there is. */
 bool replace_begin(const struct folder *folder, struct error *error);
 bool replace_has_draft(const struct folder *folder);
-/* Renames a database that another program has put in the store's place, and its log if `with_log`. */
+/* Renames a database that another program has put in the store's place, and its WAL if `with_log`. */
 bool replace_set_aside(const struct folder *folder, bool with_log, struct notices *notices, struct error *error);
 /* Neither database may be open. The old one is kept as REPLACE_DAMAGED if it is `damaged`, and else removed. */
 bool replace_commit(const struct folder *folder, bool damaged, struct error *error);

@@ -17,7 +17,7 @@
 
 enum { HEADER_VERSION = 60, HEADER_APPLICATION = 68 };
 
-/* Unlike that of any kernel tables, so the daemon makes new ones and notes a gap. */
+/* A generation that no kernel tables have, so the daemon makes new ones and notes a gap. */
 enum { UNKNOWN_GENERATION = 1 };
 
 enum tree { MARKS, QUERIES, HOLDINGS, GAPS, PIECES, ANSWERS, GAP_INDEX, PIECE_INDEX, ANSWER_INDEX, TREE_COUNT };
@@ -77,7 +77,7 @@ static bool knows_no_marks(const struct salvage *salvage)
 
 static bool take_root(struct raw_visitor *visitor, struct raw_row *row, struct error *error)
 {
-	struct salvage *salvage = (struct salvage *)visitor;
+	struct salvage *salvage = CONTAINER_OF(visitor, struct salvage, visitor);
 	const struct argument *name = &row->values[1];
 
 	(void)error;
@@ -109,7 +109,7 @@ static bool find_roots(struct salvage *salvage, struct error *error)
 
 static bool take_marks(struct raw_visitor *visitor, struct raw_row *row, struct error *error)
 {
-	struct salvage *salvage = (struct salvage *)visitor;
+	struct salvage *salvage = CONTAINER_OF(visitor, struct salvage, visitor);
 
 	(void)error;
 	for (size_t i = 0; i < MARK_COLUMNS; i++)
@@ -120,7 +120,7 @@ static bool take_marks(struct raw_visitor *visitor, struct raw_row *row, struct 
 
 static bool take_query(struct raw_visitor *visitor, struct raw_row *row, struct error *error)
 {
-	struct database *target = &((struct salvage *)visitor)->target;
+	struct database *target = &CONTAINER_OF(visitor, struct salvage, visitor)->target;
 
 	if (!database_run(target,
 			  "INSERT OR IGNORE INTO queries SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12"
@@ -133,7 +133,7 @@ static bool take_query(struct raw_visitor *visitor, struct raw_row *row, struct 
 
 static bool take_holding(struct raw_visitor *visitor, struct raw_row *row, struct error *error)
 {
-	struct salvage *salvage = (struct salvage *)visitor;
+	struct salvage *salvage = CONTAINER_OF(visitor, struct salvage, visitor);
 
 	note_id(salvage, MARK_LAST_ID, row->values[0].integer);
 	return database_run(&salvage->target, "REPLACE INTO old_holdings VALUES (?1, ?2, ?3, ?4)", row->values, error);
@@ -141,13 +141,13 @@ static bool take_holding(struct raw_visitor *visitor, struct raw_row *row, struc
 
 static bool take_gap(struct raw_visitor *visitor, struct raw_row *row, struct error *error)
 {
-	return database_run(&((struct salvage *)visitor)->target,
+	return database_run(&CONTAINER_OF(visitor, struct salvage, visitor)->target,
 			    "INSERT OR IGNORE INTO gaps VALUES (?1, ?2, ?3, ?4, ?5)", row->values, error);
 }
 
 static bool take_piece(struct raw_visitor *visitor, struct raw_row *row, struct error *error)
 {
-	struct salvage *salvage = (struct salvage *)visitor;
+	struct salvage *salvage = CONTAINER_OF(visitor, struct salvage, visitor);
 
 	if (salvage->for_recovery && row->values[3].size)
 		row->values[3] = (struct argument)SQL_BLOB((const uint8_t *)&row->place, sizeof row->place);
@@ -165,7 +165,7 @@ struct event_finder {
 static bool note_event(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
 	(void)grade, (void)error;
-	note_id(((struct event_finder *)sink)->salvage, MARK_EVENTS, values[EVENT_ID].integer);
+	note_id(CONTAINER_OF(sink, struct event_finder, sink)->salvage, MARK_EVENTS, values[EVENT_ID].integer);
 	return true;
 }
 
@@ -188,7 +188,7 @@ static bool find_events(struct salvage *salvage, const struct answers *answers, 
 /* A block whose definition is gone cannot be read, and is left behind. */
 static bool take_answers(struct raw_visitor *visitor, struct raw_row *row, struct error *error)
 {
-	struct salvage *salvage = (struct salvage *)visitor;
+	struct salvage *salvage = CONTAINER_OF(visitor, struct salvage, visitor);
 	const struct argument *values = row->values;
 	struct answers answers = {
 		.place = { .last_end = values[6].integer, .id = values[0].integer },
@@ -239,7 +239,7 @@ _Static_assert((int)INPUT_LOG_OWNER == (int)LOSSES_ALL_QUERIES, "every query's s
 
 static bool check_piece(struct raw_visitor *visitor, struct raw_row *row, struct error *error)
 {
-	struct salvage *salvage = (struct salvage *)visitor;
+	struct salvage *salvage = CONTAINER_OF(visitor, struct salvage, visitor);
 	int64_t query = row->values[0].integer;
 	bool lost;
 
@@ -254,7 +254,7 @@ static bool check_piece(struct raw_visitor *visitor, struct raw_row *row, struct
 static bool check_gap(struct raw_visitor *visitor, struct raw_row *row, struct error *error)
 {
 	return database_run(
-		&((struct salvage *)visitor)->target,
+		&CONTAINER_OF(visitor, struct salvage, visitor)->target,
 		"INSERT INTO lost_ends SELECT ?1, ?2"
 		" WHERE NOT EXISTS (SELECT 1 FROM gaps WHERE id = ?3 AND +query = ?1 AND stop = ?2 AND start <= stop)",
 		row->values, error);
@@ -262,7 +262,7 @@ static bool check_gap(struct raw_visitor *visitor, struct raw_row *row, struct e
 
 static bool check_answers(struct raw_visitor *visitor, struct raw_row *row, struct error *error)
 {
-	struct salvage *salvage = (struct salvage *)visitor;
+	struct salvage *salvage = CONTAINER_OF(visitor, struct salvage, visitor);
 
 	if (knows_no_marks(salvage))
 		note_id(salvage, MARK_LAST_BLOCK, row->values[2].integer);
@@ -469,7 +469,7 @@ struct piece_fetcher {
 
 static bool pass_query(struct store_reader *reader, const struct stored_query *query, struct error *error)
 {
-	struct store_reader *output = ((struct piece_fetcher *)reader)->output;
+	struct store_reader *output = CONTAINER_OF(reader, struct piece_fetcher, reader)->output;
 
 	return output->query(output, query, error);
 }

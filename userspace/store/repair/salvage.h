@@ -7,7 +7,7 @@
 #include "userspace/store/write/store.h"
 
 /* Fails if the header, or else the copy of the marks, shows that the store is not of this version. `damaged` is set if
- * the file has been emptied or its log is damaged. */
+ * the file has been emptied or its WAL is damaged. */
 bool salvage_inspect(const struct folder *folder, const struct backup *backup, bool *damaged, struct error *error);
 
 struct salvage_findings {
@@ -26,7 +26,7 @@ struct salvage_request {
 	struct notices *notices; /* told what was lost */
 	bool daemon_ran;         /* it has committed since it recovered, so its state is that of the very last commit */
 	bool state_damaged;      /* the daemon has found a string of state that fails its checksum */
-	bool damaged;            /* the store is known to be. The salvage sets this if it finds so. */
+	bool damaged;            /* the store is known to be damaged. The salvage sets this if it finds damage. */
 };
 
 /* Into the empty file of that name in the folder. */

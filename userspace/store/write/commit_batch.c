@@ -163,7 +163,9 @@ bool batch_add_gap(struct batch *batch, const struct stored_gap *gap, struct err
 static bool lose_answers(struct batch *batch, int64_t query, const struct block *block, const char *reason,
 			 struct error *error)
 {
-	struct waiting_gap lost = { { query, block->start, .to = block->last_end }, .lost = true, .open = true };
+	struct waiting_gap lost = { .gap = { .query = query, .from = block->start, .to = block->last_end },
+				    .lost = true,
+				    .open = true };
 
 	snprintf(lost.gap.reason, sizeof lost.gap.reason, "%s", reason);
 	return put_gap(batch, &lost, error);
@@ -322,7 +324,7 @@ static bool offer_answers(struct batch *batch, const struct waiting_answers *ans
 bool batch_add_answers(struct batch *batch, int64_t query, uint64_t sequence, struct block *block, struct error *error)
 {
 	if (!block->rows && block->quality == QUALITY_EXACT)
-		return note_quiet(batch, (struct quiet_answer){ query, block->last_end }, error);
+		return note_quiet(batch, (struct quiet_answer){ .query = query, .end = block->last_end }, error);
 	return offer_answers(batch, &(struct waiting_answers){ .query = query, .sequence = sequence, .block = block },
 			     TOO_FAST, error);
 }

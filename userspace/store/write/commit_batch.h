@@ -12,8 +12,8 @@ enum { INPUT_LOG_OWNER = 0 };
 /* How far the daemon has got. The store keeps the latest. */
 struct marks {
 	uint64_t generation;                  /* of the kernel's tables; 0 in a new store */
-	uint64_t sequence;                    /* the last half that has been merged */
-	int64_t time;                         /* every packet before this has been */
+	uint64_t sequence;                    /* the stamp of the last half that has been read */
+	int64_t time;                         /* every packet before this has been read */
 	uint64_t hooks;                       /* a hash of what was attached then */
 	uint64_t seen, spilled, unattributed; /* packets, ever */
 	int64_t events;                       /* the id of the last event of any alert */

@@ -5,7 +5,7 @@
 
 #include "cql/exec/state/checkpoint.h"
 
-/* The most pages that one transaction frees or moves, so that the log stays short. */
+/* The most pages that one transaction frees or moves, so that the WAL stays short. */
 enum { STEP_PAGES = 256, STEP_BYTES = STEP_PAGES * DATABASE_PAGE_SIZE };
 enum { SPARE_PAGES = 1024 }; /* unused ones that new answers will soon fill */
 enum { STATE_SHARE = 8 };    /* the queries' state displaces answers from at most this share of the limit */
@@ -212,7 +212,7 @@ bool expiry_shrink(struct database *database, struct error *error)
 	return count_pages(database, &all, &unused, error) && give_back_in_steps(database, unused, error);
 }
 
-/* What is to go of one query. */
+/* Which of one query's answers are due to expire. */
 struct excess {
 	int64_t query; /* 0 if nothing is */
 	int64_t bytes, latest;
@@ -241,7 +241,8 @@ static bool find_too_large(struct database *database, const struct retention *re
 		       size = rule_for(retention, database_text(row, 2)).size;
 
 		if (size && held > size)
-			*excess = (struct excess){ sqlite3_column_int64(row, 1), (int64_t)MIN(held - size, STEP_BYTES),
+			*excess = (struct excess){ .query = sqlite3_column_int64(row, 1),
+						   .bytes = (int64_t)MIN(held - size, STEP_BYTES),
 						   .latest = INT64_MAX };
 	}
 	sqlite3_reset(row);
@@ -264,8 +265,10 @@ static bool find_too_old(struct database *database, const struct retention *rete
 		for (int column = 3; column >= 2 && age < now; column--)
 			if (sqlite3_column_type(row, column) != SQLITE_NULL &&
 			    sqlite3_column_int64(row, column) <= now - age)
-				*excess = (struct excess){ sqlite3_column_int64(row, 0), STEP_BYTES, now - age,
-							   column == 3 };
+				*excess = (struct excess){ .query = sqlite3_column_int64(row, 0),
+							   .bytes = STEP_BYTES,
+							   .latest = now - age,
+							   .only_gaps = column == 3 };
 	}
 	sqlite3_reset(row);
 	return good;

@@ -13,7 +13,7 @@
 #include "userspace/store/write/expiry.h"
 #include "userspace/store/write/recover_state.h"
 
-/* Bytes of the size limit that are set aside for the log, and for its index. */
+/* Bytes of the size limit that are set aside for the WAL, and for its index. */
 enum { LEAST_LOG = 64 << 10, MOST_LOG = 8 << 20, LOG_INDEX = 32 << 10 };
 
 /* What one query may keep hot: this share of the size limit, up to a size that is quick to search. */
@@ -34,7 +34,7 @@ struct store *store_open(const char *state_dir, struct error *error)
 	store->held = HELD_NONE;
 	store->backup = BACKUP_CLOSED;
 	store->retention = RETENTION_DEFAULT;
-	store->tiering = (struct tiering){ &store->database, .reads = &store->reads };
+	store->tiering = (struct tiering){ .database = &store->database, .reads = &store->reads };
 	store_limit_memory(store, MOST_MEMORY);
 	if (folder_open(&store->folder, state_dir, error) && repair_open(store, error)) {
 		reads_open(&store->reads, &store->folder);
@@ -134,13 +134,13 @@ static bool write_answers(const struct tiering *tiering, const struct waiting_an
 {
 	const struct block *block = waiting->block;
 	struct answers answers = {
-		.place = { block->last_end, id },
+		.place = { .last_end = block->last_end, .id = id },
 		.query = waiting->query,
 		.batch = waiting->sequence,
 		.rows = block->rows,
 		.start = block->start,
 		.first_end = block->first_end,
-		.body = { block->bytes, .size = block->size },
+		.body = { .bytes = block->bytes, .size = block->size },
 	};
 
 	return tiering_put(tiering, &answers, error);
@@ -204,7 +204,7 @@ static void mark_moot(struct database *database, const struct batch *batch)
 					    SQL_ARGUMENTS(SQL_INTEGER(ended->id)));
 }
 
-/* The log is copied into the database when it is half full, and then written again from its start. */
+/* The WAL is copied into the database when it is half full, and then written again from its start. */
 static void set_limits(struct store *store, size_t size_limit)
 {
 	size_t room = MIN(MAX(size_limit / 8, LEAST_LOG), MOST_LOG);

@@ -1,5 +1,6 @@
 #include "userspace/store/write/writer_thread.h"
 
+#include "cql/types/arena.h"
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -55,7 +56,7 @@ static bool commit(struct writer *writer)
 
 static bool take_pause(struct pause *pause, struct error *error)
 {
-	struct writer *writer = (struct writer *)pause;
+	struct writer *writer = CONTAINER_OF(pause, struct writer, pause);
 
 	return (!writer->cancel && (sem_trywait(&writer->submitted) || commit(writer))) ||
 	       error_set(error, ERROR_RUNTIME, "the store is closing, or cannot be written");

@@ -11,9 +11,9 @@ struct writer *writer_open(struct store *store, struct error *error);
 /* Waits for a commit that is under way. Takes NULL too. */
 void writer_close(struct writer *writer);
 
-/* Only when none is under way. It holds from the next one on. */
+/* Only when no commit is under way. It holds from the next one on. */
 void writer_retain(struct writer *writer, const struct retention *retention);
-/* Only when none is under way. The batch must not be touched until it has been collected. */
+/* Only when no commit is under way. The batch must not be touched until it has been collected. */
 void writer_submit(struct writer *writer, struct batch *batch, size_t size_limit);
 /* Has store_delete run after the next commit. False if the writer is still at an earlier one. */
 bool writer_delete(struct writer *writer, const char *name);
