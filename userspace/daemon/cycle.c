@@ -57,6 +57,7 @@
  */
 #define LEAVING_WORK (500 * MILLISECOND)
 #define LEAVING_WORK_PER_BYTE 4
+#define LEAVING_WORK_IN_ALL (5 * SECOND) /* of the daemon, however many leave at once */
 #define LOADER_TIMEOUT SECOND
 #define LOADER_POLL (10 * MILLISECOND)
 #define HOOKS_UNLIKE_ANY 2 /* their hashes are odd */
@@ -82,6 +83,8 @@ static int64_t next_switch(const struct daemon *daemon)
 void cycle_urge(struct daemon *daemon)
 {
 	daemon->cycle.urged = true;
+	if (!daemon->cycle.last)
+		daemon->cycle.answers_due = MIN(daemon->cycle.answers_due, clock_boot() + SWITCH_SOONEST);
 	if (daemon->cycle.phase == PHASE_IDLE && daemon->ready)
 		set_timer(&daemon->cycle, next_switch(daemon));
 }
@@ -325,19 +328,22 @@ static void end_reading(struct daemon *daemon)
 			work_give_way(query, cause);
 	half_reader_end(&daemon->registry.context, daemon->registry.queries);
 	cycle->answers_due = now + (cycle->last ? LAST_ANSWERING : wait);
+	cycle->answering_began = daemon->registry.context.work_clock;
 	cycle->phase = PHASE_ANSWERING;
 }
 
 /* A registered query must end in the batch of its last half. If it cannot catch up soon, what it lacks is a gap. */
-static bool waits_for_leaving(struct standing *query)
+static bool waits_for_leaving(const struct cycle *cycle, struct standing *query)
 {
 	struct error why;
 
 	if (!query->leaving || !query->stored.id || !work_is_pending(query))
 		return false;
-	if (query->progress.backlog_work < LEAVING_WORK + (int64_t)query->memory * LEAVING_WORK_PER_BYTE)
+	if (query->progress.backlog_work < LEAVING_WORK + (int64_t)query->memory * LEAVING_WORK_PER_BYTE &&
+	    query->context->work_clock - cycle->answering_began < LEAVING_WORK_IN_ALL)
 		return true;
 	error_set(&why, ERROR_RUNTIME, "it was removed while it was behind, so its last answers are missing");
+	query->cut_short = true;
 	standing_fail(query, &why);
 	return false;
 }
@@ -348,7 +354,7 @@ static bool waits_for_answers(struct daemon *daemon)
 	bool in_time = clock_boot() < cycle->answers_due, waits = false;
 
 	for (struct standing *query = daemon->registry.queries; query; query = query->next)
-		waits |= waits_for_leaving(query) ||
+		waits |= waits_for_leaving(cycle, query) ||
 			 (in_time && work_is_pending(query) && (cycle->last || !query->progress.lagging));
 	return waits;
 }

@@ -37,9 +37,7 @@ struct cycle {
 	struct prog_array_owner prog_array_owner;
 	enum phase phase;
 	sd_event_source *timer, *worker, *ring, *links, *committed;
-	size_t turn;             /* the place in the registry of the next query to get a time slice */
-	bool reclaimed;          /* the last slice was out of turn, for a query that holds too much memory */
-	int64_t pause_ends;      /* on the work clock, while copying waits for room in the queues; else 0 */
+	int64_t answering_began; /* on the work clock */
 	int64_t answers_due;     /* when PHASE_ANSWERING stops waiting, on the boot clock */
 	struct batch *in_flight; /* the writer's */
 	uint64_t submitted;      /* the last half in it */
@@ -48,6 +46,14 @@ struct cycle {
 	bool started;        /* this daemon has flipped */
 	bool urged;          /* the next switch is wanted as soon as may be */
 	bool stopping, last; /* the daemon ends after a cycle that begins now; and this is that one */
+};
+
+struct slices {
+	size_t turn;                 /* the place in the registry of the next query to get one */
+	bool out_of_turn;            /* the last one was */
+	int64_t copied_at;           /* when copying last had one, on the boot clock */
+	bool pausing;                /* copying waits for room in the queues */
+	int64_t pause_began, paused; /* on the work clock; and the length of this half's earlier pauses */
 };
 
 struct daemon {
@@ -67,6 +73,7 @@ struct daemon {
 	struct registry registry;
 	struct queued_request *request_queue; /* oldest first */
 	struct cycle cycle;
+	struct slices slices;
 	struct marks marks;
 
 	bool ready;

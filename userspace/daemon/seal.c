@@ -78,6 +78,8 @@ static bool gather_query(struct daemon *daemon, struct standing *query, struct e
 
 	if (!query->stored.id || query->unstored || query->state == STANDING_STARTING || query->ended)
 		return true;
+	if (query->cut_short)
+		snprintf(gap.reason, sizeof gap.reason, "the query was removed while it was behind");
 	if (query->state == STANDING_FAILED)
 		gap.from = lost_since(query, gap.from);
 	if (query->state == STANDING_FAILED &&

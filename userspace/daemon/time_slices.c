@@ -9,8 +9,14 @@
 #include "userspace/kernel/clock.h"
 
 #define SLICE (2 * MILLISECOND)
-/* When the queues are full, copying waits for this much work, and then the query with the largest backlog gives way. */
-#define LONGEST_PAUSE (250 * MILLISECOND)
+/* However many queries have work, copying gets a slice this often. */
+#define COPY_INTERVAL (10 * MILLISECOND)
+
+/* When the queues are full, copying pauses until queries have taken some of their input. The one with the largest
+ * backlog gives way if a pause takes this much work; or if all pauses of one half do, unless it was keeping up until
+ * this half. */
+#define LONGEST_PAUSE (500 * MILLISECOND)
+#define LONGEST_PAUSES (5 * SECOND)
 
 /* The daemon's own CPU time. By this clock a busy host or a stopped process makes no query give way. */
 static int64_t cpu_time(void)
@@ -49,17 +55,23 @@ static struct standing *largest_backlog(struct standing *queries)
 static bool has_room_for_input(struct daemon *daemon)
 {
 	struct registry *registry = &daemon->registry;
-	const struct standing_context *context = &registry->context;
+	struct slices *slices = &daemon->slices;
 	struct standing *largest = largest_backlog(registry->queries);
+	int64_t now = registry->context.work_clock, pause = slices->pausing ? now - slices->pause_began : 0;
 
-	if (!largest || context->input.used <= pool_input_limit(&registry->pool)) {
-		daemon->cycle.pause_ends = 0;
+	if (!largest || registry->context.input.used <= pool_input_limit(&registry->pool)) {
+		slices->paused += pause;
+		slices->pausing = false;
 		return true;
 	}
-	if (!daemon->cycle.pause_ends)
-		daemon->cycle.pause_ends = context->work_clock + LONGEST_PAUSE;
-	if (context->work_clock >= daemon->cycle.pause_ends)
+	slices->pause_began = now - pause;
+	slices->pausing = true;
+	if (pause >= LONGEST_PAUSE ||
+	    slices->paused + pause >= (largest->progress.lagging ? LONGEST_PAUSE : LONGEST_PAUSES)) {
 		work_give_way(largest, "its backlog has filled the memory for input");
+		slices->paused = 0;
+		slices->pausing = false;
+	}
 	return false;
 }
 
@@ -71,31 +83,52 @@ static bool copy_half(struct daemon *daemon, struct error *error)
 	while (context->reader.next && clock_boot() < deadline && has_room_for_input(daemon))
 		if (!half_reader_copy(context, error))
 			return false;
+	daemon->slices.copied_at = clock_boot();
+	if (!context->reader.next)
+		daemon->slices.paused = 0;
 	return true;
 }
 
-/* Memory that is owed comes back before any more is taken, in every second slice. A round ends with the copying. */
-bool slices_run_next(struct daemon *daemon, struct error *error)
+/* One that holds more than its share of memory, or else one whose end the cycle waits for; or NULL. */
+static struct standing *find_urgent(struct daemon *daemon)
 {
 	struct registry *registry = &daemon->registry;
-	struct cycle *cycle = &daemon->cycle;
-	struct standing *excess =
+	struct standing *urgent =
 		pool_find_excess(pool_state_room(&registry->pool, &registry->context), registry->queries);
-	struct standing *query = registry->queries;
 
-	cycle->reclaimed = excess && !cycle->reclaimed;
-	if (cycle->reclaimed) {
-		slices_run_query(daemon, excess, SLICE);
-		return true;
-	}
-	for (size_t place = 0; query && (place < cycle->turn || !work_is_pending(query)); query = query->next) {
+	for (struct standing *query = registry->queries; !urgent && query; query = query->next)
+		urgent = query->leaving && query->stored.id && work_is_pending(query) ? query : NULL;
+	return urgent;
+}
+
+/* NULL at the end of a round. */
+static struct standing *next_in_turn(struct daemon *daemon)
+{
+	struct standing *query = daemon->registry.queries;
+	size_t place = 0;
+
+	for (; query && (place < daemon->slices.turn || !work_is_pending(query)); query = query->next)
 		place++;
-		cycle->turn = MAX(cycle->turn, place);
-	}
-	cycle->turn = query ? cycle->turn + 1 : 0;
+	daemon->slices.turn = query ? place + 1 : 0;
+	return query;
+}
+
+/* An urgent query gets every second slice. A round ends with the copying. */
+bool slices_run_next(struct daemon *daemon, struct error *error)
+{
+	struct slices *slices = &daemon->slices;
+	bool reading = daemon->cycle.phase == PHASE_READING;
+
+	if (reading && clock_boot() - slices->copied_at >= COPY_INTERVAL)
+		return copy_half(daemon, error);
+
+	struct standing *query = slices->out_of_turn ? NULL : find_urgent(daemon);
+
+	slices->out_of_turn = query;
+	query = query ? query : next_in_turn(daemon);
 	if (query)
 		slices_run_query(daemon, query, SLICE);
-	return query || cycle->phase != PHASE_READING || copy_half(daemon, error);
+	return query || !reading || copy_half(daemon, error);
 }
 
 bool slices_are_needed(struct daemon *daemon)

@@ -44,11 +44,12 @@ size_t pool_state_room(struct memory_pool *pool, const struct standing_context *
 	int64_t elapsed = clock_boot() - pool->decayed_at;
 
 	if (elapsed >= SECOND) {
-		pool->transit_peak = (size_t)((double)pool->transit_peak * exp2(-(double)elapsed / PEAK_HALF_LIFE));
+		pool->answer_peak = (size_t)((double)pool->answer_peak * exp2(-(double)elapsed / PEAK_HALF_LIFE));
 		pool->decayed_at += elapsed;
 	}
-	pool->transit_peak = MAX(pool->transit_peak, transit_memory(pool, context));
-	return size_less(pool->size, tables_memory(context) + pool->transit_peak + headroom(pool));
+	pool->answer_peak = MAX(pool->answer_peak, context->answers.used);
+	return size_less(pool->size, tables_memory(context) + transit_memory(pool, context) +
+					     (pool->answer_peak - context->answers.used) + headroom(pool));
 }
 
 /* What a query keeps if the largest are cut down to `level`. */

@@ -11,9 +11,9 @@
 
 struct memory_pool {
 	size_t size;
-	size_t in_flight;    /* held by the batch that the writer has */
-	size_t transit_peak; /* the most that was recently in transit */
-	int64_t decayed_at;  /* when that was last lowered, on the boot clock */
+	size_t in_flight;   /* held by the batch that the writer has */
+	size_t answer_peak; /* the most that answers recently took */
+	int64_t decayed_at; /* when that was last lowered, on the boot clock */
 };
 
 /* The most that is lent to queued input, and to answers. A replay must fit in the first. */

@@ -8,6 +8,7 @@
 #include "userspace/daemon/journal.h"
 #include "userspace/daemon/queries/query_answers.h"
 #include "userspace/daemon/queries/saved_state.h"
+#include "userspace/daemon/tables/table_swap.h"
 #include "userspace/kernel/clock.h"
 
 enum { RESUME_ROWS = 4096 }; /* between two looks at the clock */
@@ -43,8 +44,8 @@ bool work_is_between_calls(const struct standing *query)
 
 bool work_is_pending(const struct standing *query)
 {
-	return query->executor && (query->queue.first || query->progress.adopts_firing || query->abandoned ||
-				   !work_is_between_calls(query));
+	return query->executor && (query->queue.first || query->progress.adopts_firing ||
+				   query->progress.swaps_tables || query->abandoned || !work_is_between_calls(query));
 }
 
 /* What an alert's ticks showed is collected here, as its executor may be busy when its health is judged. */
@@ -137,6 +138,10 @@ static bool take_step(struct standing *query, struct error *error)
 	}
 	if (query->queue.first && input_queue_is_given(&query->queue))
 		return complete_call(query, error);
+	if (progress->swaps_tables && !query->queue.open && progress->made >= progress->swap_after) {
+		swap_tables(query);
+		return true;
+	}
 	/* The firing list is what users have been told, so the alert's groups follow it. */
 	if (progress->adopts_firing && !query->queue.open && !standing_replays(query)) {
 		progress->adopts_firing = false;

@@ -261,7 +261,7 @@ static void give_tables(struct registry *registry)
 		if (swap_needs_restart(query))
 			standing_fail(query, &why);
 		else
-			swap_tables(query);
+			swap_tables_in_turn(query);
 	}
 }
 

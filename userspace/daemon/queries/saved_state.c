@@ -227,7 +227,7 @@ static bool write_ifaces(struct standing_context *context, struct standing *quer
 	for (const struct standing *query = queries; query; query = query->next) {
 		if (query->queue.first && query->queue.first->recovered)
 			return true;
-		read |= is_logged(query) && plan_reads(query->plan, PACKET_FIELD(iface));
+		read |= is_logged(query) && query->reads_iface;
 	}
 	free(context->logged_ifaces);
 	context->logged_ifaces = NULL;
@@ -250,7 +250,7 @@ static bool write_ifaces(struct standing_context *context, struct standing *quer
 				 checkpoint_append(&own.checkpoint, 0, LOG_PIECE_IFACES, bytes, size, error));
 
 	for (struct standing *query = queries; changed && query; query = query->next)
-		query->saved.wanted |= is_logged(query) && plan_reads(query->plan, PACKET_FIELD(iface));
+		query->saved.wanted |= is_logged(query) && query->reads_iface;
 	context->ifaces_hash = hash;
 	free(bytes);
 	return good;

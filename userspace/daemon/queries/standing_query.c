@@ -114,6 +114,7 @@ static void take_plan(struct standing *query, struct plan *plan)
 	query->is_view = !plan_runs(plan);
 	query->scan_count = query->is_view ? 0 : plan->scan_count;
 	query->least_memory = query->is_view ? 0 : executor_least_memory(plan);
+	query->reads_iface = plan_reads(plan, PACKET_FIELD(iface));
 	query->is_alert = query->stored.id && plan->heading.events;
 	query->saved.seal = seal_of(query);
 	recorder_start(&query->recorder, plan->heading.count, &query->context->answers);

@@ -73,7 +73,9 @@ struct query_progress {
 	bool reads_half;      /* the half that is being read is for it too */
 	bool skips_half;      /* but it has given way over that half */
 	bool input_ended;     /* its queue gets no more */
-	bool adopts_firing;   /* an alert: before its next new call, its groups must follow its firing list */
+	bool swaps_tables;    /* it takes the current versions of its tables once it has made the call `swap_after` */
+	uint64_t swap_after;
+	bool adopts_firing; /* an alert: before its next new call, its groups must follow its firing list */
 };
 
 /* What the store has of a registered query's state. */
@@ -105,11 +107,13 @@ struct standing {
 	bool unstored;       /* then: it has never run, and the store does not know it */
 	const char *defines; /* the name of the view, stream, synopsis or alert that it is; or NULL */
 	bool is_view;        /* or a stream: it has no answers, and no executor */
-	size_t scan_count;   /* that the kernel counts for it */
+	bool reads_iface;
+	size_t scan_count; /* that the kernel counts for it */
 
 	enum standing_state state;
 	bool leaving;        /* it ends with the next half that is read */
 	bool wants_to_leave; /* `leaving` is set at the next switch */
+	bool cut_short;      /* it was leaving, and could not catch up in time */
 	bool abandoned;      /* a one-off whose client has gone */
 	uint64_t ended;      /* the stamp of its last half, once it has ended */
 	bool previews;       /* its client redraws provisional answers */

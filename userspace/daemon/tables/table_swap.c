@@ -78,12 +78,19 @@ bool swap_needs_restart(const struct standing *query)
 	return false;
 }
 
+void swap_tables_in_turn(struct standing *query)
+{
+	query->progress.swaps_tables = query->executor && standing_reads_tables(query);
+	query->progress.swap_after = query->queue.added;
+}
+
 /* Preparing again cannot fail, and only gives the notices. */
 void swap_tables(struct standing *query)
 {
 	struct error none;
 
-	for (size_t i = 0; query->executor && i < standing_input_count(query); i++) {
+	query->progress.swaps_tables = false;
+	for (size_t i = 0; !query->leaving && i < standing_input_count(query); i++) {
 		const struct table_use *use = query->plan->inputs[i].table;
 		const struct named_table *table = table_of(query, i);
 
