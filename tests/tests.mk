@@ -3,7 +3,7 @@
 
 DEMO_PACKAGES := $(BUILD_PACKAGES) iproute2 ethtool
 TEST_PACKAGES := $(DEMO_PACKAGES) python3 procps libcmocka-dev libclang-rt-dev llvm bats bpftool jq scdoc tshark \
-	prometheus sqlite3 curl tmux mmdb-bin clickhouse-server openssl ca-certificates nfdump pmacct strace
+	prometheus sqlite3 curl tmux mmdb-bin clickhouse-server openssl ca-certificates nfdump pmacct strace time
 VM_PACKAGES := qemu-system-x86 busybox-static cpio
 SYSTEM_PACKAGES := $(DEMO_PACKAGES) python3 git bats bpftool jq curl debootstrap systemd-container clickhouse-server
 BENCH_PACKAGES := $(DEMO_PACKAGES) python3 tcpdump nfdump pmacct nftables softflowd time clickhouse-server
@@ -23,12 +23,14 @@ BENCH_BPF := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/bench/*.bpf.c))
 # helps a long run, but makes all else several times slower, so `make fuzz` has a build of its own.
 SANITIZE := -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
 SANITIZED = BUILD=$(BUILD)/sanitize CC=$(CLANG) CFLAGS='$(SANITIZE) -fno-sanitize-coverage=trace-cmp,stack-depth'
+# ThreadSanitizer cannot be combined with those. It needs only what runs threads on files and history.
+THREAD_SANITIZED = BUILD=$(BUILD)/threads CC=$(CLANG) CFLAGS='-O1 -g1 -fsanitize=thread'
 FUZZING = BUILD=$(BUILD)/fuzz CC=$(CLANG) CFLAGS='$(SANITIZE)'
 
 export PKTQL_BUILD := $(abspath $(BUILD))
 export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: picture demo test fuzz test-kernels test-system bench test-programs fuzzers
+.PHONY: picture demo test fuzz test-kernels test-system bench test-programs fuzzers thread-programs
 
 $(UNITS): %: %.o $(LIBRARY)
 	$(CC) $(CFLAGS) $^ $(LINK_WITH) -lcmocka -o $@
@@ -47,6 +49,8 @@ test-programs: all $(UNITS) $(TEST_TOOLS) $(CROWDED) $(TEST_BPF)
 
 fuzzers: $(FUZZERS)
 
+thread-programs: $(BUILD)/pktql $(BUILD)/tests/unit/work_queue_test $(BUILD)/tests/tools/fill-history
+
 demo: ## Show live answers from XDP on a test link (without root: from a generated capture)
 	@$(call provide,$(DEMO_PACKAGES))
 	@echo 'Building'
@@ -58,11 +62,12 @@ picture: ## Make docs/top.svg anew, from pktql top on a test link; needs root
 	@$(MAKE) -s $(PARALLEL) all $(BUILD)/tests/tools/traffic
 	@tests/picture/take.sh docs/top.svg
 
-test: ## Run every test, plain and under ASan and UBSan; the live ones need root (ONLY=word picks some)
+test: ## Run every test, plain and under ASan, UBSan and TSan; the live ones need root (ONLY=word picks some)
 	@$(call provide,$(TEST_PACKAGES))
 	@echo 'Building, plain and with sanitizers'
 	@$(MAKE) -s $(PARALLEL) test-programs
 	@$(MAKE) -s $(PARALLEL) $(SANITIZED) test-programs fuzzers
+	@$(MAKE) -s $(PARALLEL) $(THREAD_SANITIZED) thread-programs
 	@python3 -m tests.harness test $(ONLY)
 
 fuzz: ## Run each fuzz target for FUZZ_SECONDS (60), keeping its corpus in the build folder

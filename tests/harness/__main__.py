@@ -7,6 +7,7 @@ import sys
 from . import places, suites, tally
 
 SANITIZED = places.BUILD / 'sanitize'
+THREAD_SANITIZED = places.BUILD / 'threads'
 CPUS = len(os.sched_getaffinity(0))
 
 
@@ -19,6 +20,7 @@ def stages_of_test(_):
         *suites.random_queries(SANITIZED, ['xdp', 'tc'], seed=3000, count=50),
         *suites.real_frames(places.BUILD),
         *(suite for build in builds for suite in suites.bats(build, 'cli') + suites.units(build)),
+        *suites.threads(THREAD_SANITIZED),
         *suites.fuzzers(SANITIZED, seconds=3),
         *suites.faults(places.BUILD, ['recover'], sample=4),
     ]

@@ -24,7 +24,8 @@ class Suite:
 
     @property
     def name(self):
-        return self.title + ('' if self.build == places.BUILD else ' (sanitized)')
+        return self.title + ('' if self.build == places.BUILD else ' (TSan)' if self.build.name == 'threads'
+                             else ' (sanitized)')
 
     def run(self):
         """Its tally and its duration. Sanitizers report to files, in case a test ignores a process's status."""
@@ -33,7 +34,8 @@ class Suite:
             os.chmod(reports, 0o1777)
             settings = f'exitcode={SANITIZER_STATUS}:log_path={reports}/report'
             environment = os.environ | {'PKTQL_BUILD': str(self.build), 'CMOCKA_MESSAGE_OUTPUT': 'TAP',
-                                        'ASAN_OPTIONS': settings, 'UBSAN_OPTIONS': f'{settings}:print_stacktrace=1'}
+                                        'ASAN_OPTIONS': settings, 'TSAN_OPTIONS': settings,
+                                        'UBSAN_OPTIONS': f'{settings}:print_stacktrace=1'}
             status = subprocess.call(['timeout', '--foreground', '--verbose', '--kill-after=10', str(self.patience),
                                       *self.command], cwd=places.ROOT, env=environment, stdin=subprocess.DEVNULL,
                                      stdout=output, stderr=subprocess.STDOUT)
@@ -60,6 +62,13 @@ def units(build):
 def bats(build, folder, *settings):
     return [Suite(str(path), build, ['env', *settings, 'bats', '--tap', '--print-output-on-failure', path])
             for path in files(f'tests/{folder}/*.bats')]
+
+
+def threads(build):
+    """Debian 12's ThreadSanitizer cannot start where addresses are randomised by more than 28 bits."""
+    chosen = [suite for suite in units(build) + bats(build, 'cli')
+              if suite.title in ('tests/unit/work_queue_test.c', 'tests/cli/threads.bats')]
+    return [dataclasses.replace(suite, command=['setarch', '--addr-no-randomize', *suite.command]) for suite in chosen]
 
 
 def oracle(build, kind, path, *options):

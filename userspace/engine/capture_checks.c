@@ -114,10 +114,14 @@ static bool take_drop(struct capture_checks *checks, const char *path, struct dr
 				     error);
 }
 
-/* Needed columns that these frames record, and no earlier one of their file did. */
-static unsigned newly_recorded(const struct capture_checks *checks, const struct frame *frames, size_t count)
+unsigned capture_checks_sought(const struct capture_checks *checks)
 {
-	unsigned sought = checks->needed & ~checks->file.recorded, found = 0;
+	return checks->needed & ~checks->file.recorded;
+}
+
+unsigned capture_checks_find(unsigned sought, const struct frame *frames, size_t count)
+{
+	unsigned found = 0;
 
 	for (size_t column = 0; column < LENGTH(optional_columns); column++)
 		for (size_t i = 0; i < count && (sought & ~found) >> column & 1; i++)
@@ -125,11 +129,9 @@ static unsigned newly_recorded(const struct capture_checks *checks, const struct
 	return found;
 }
 
-bool capture_checks_have_news(const struct capture_checks *checks, const struct capture *capture,
-			      const struct frame *frames, size_t count)
+void capture_checks_note(struct capture_checks *checks, unsigned recorded)
 {
-	return !checks->file.has_frames || capture_is_pipe(capture) || capture_has_drops(capture) ||
-	       newly_recorded(checks, frames, count);
+	checks->file.recorded |= recorded;
 }
 
 bool capture_checks_take(struct capture_checks *checks, struct capture *capture, const char *path,
@@ -138,7 +140,7 @@ bool capture_checks_take(struct capture_checks *checks, struct capture *capture,
 	struct drops drops;
 
 	checks->file.has_frames |= count != 0;
-	checks->file.recorded |= newly_recorded(checks, frames, count);
+	capture_checks_note(checks, capture_checks_find(capture_checks_sought(checks), frames, count));
 	if (capture_is_pipe(capture)) /* its end may never come */
 		report_lacking(checks, path, checks->needed);
 	capture_take_drops(capture, &drops);

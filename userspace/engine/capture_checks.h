@@ -20,12 +20,16 @@ struct capture_checks {
 };
 
 struct capture_checks capture_checks_start(struct run *run, struct file_executor *executor);
-/* Whether capture_checks_take could say or note anything after this read. If not, it need not be called. */
-bool capture_checks_have_news(const struct capture_checks *checks, const struct capture *capture,
-			      const struct frame *frames, size_t count);
 /* After each read, also one that gave no frames. */
 bool capture_checks_take(struct capture_checks *checks, struct capture *capture, const char *path,
 			 const struct frame *frames, size_t count, struct error *error);
+
+/* For frames that another thread reads: the columns that are needed and that no frame of the file has recorded yet;
+ * which of some columns these frames record; and that some are recorded. */
+unsigned capture_checks_sought(const struct capture_checks *checks);
+unsigned capture_checks_find(unsigned sought, const struct frame *frames, size_t count);
+void capture_checks_note(struct capture_checks *checks, unsigned recorded);
+
 /* When no more of the file will be read. */
 void capture_checks_end_file(struct capture_checks *checks, const char *path);
 /* Before the answer. Fails if the query compares a column that no capture records. */

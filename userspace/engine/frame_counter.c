@@ -91,6 +91,15 @@ void frame_counter_close(struct frame_counter *counter)
 	free(counter);
 }
 
+size_t frame_counter_held(const struct frame_counter *counter)
+{
+	size_t size = 0;
+
+	for (size_t scan = 0; scan < counter->scan_count; scan++)
+		size += native_held(counter->scanners[scan].native);
+	return size;
+}
+
 bool frame_counter_count(struct frame_counter *counter, struct frame_run run, struct partial_sink *sink,
 			 struct frame_times *times, struct error *error)
 {

@@ -34,6 +34,8 @@ struct frame_counter;
 struct frame_counter *frame_counter_open(const struct plan *plan, size_t room, uint64_t seed, struct error *error);
 /* Takes NULL too. */
 void frame_counter_close(struct frame_counter *counter);
+/* Bytes of the partial rows that it holds. */
+size_t frame_counter_held(const struct frame_counter *counter);
 
 /* The sink gets plain rows at once, and other partial rows when a table is full or its pane has passed. */
 bool frame_counter_count(struct frame_counter *counter, struct frame_run run, struct partial_sink *sink,

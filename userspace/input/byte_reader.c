@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -12,6 +13,8 @@
 /* Copying into a buffer that stays in the cache costs about 1 ns a packet more than mapping the file. In return, a
  * file that is truncated meanwhile cannot raise SIGBUS, and pipes and gzip take the same path. */
 enum { BUFFER_SIZE = 256 << 10, QUIET_MS = 100 };
+/* Parts come and go, so theirs is small enough for malloc to reuse, rather than map anew. */
+enum { PART_BUFFER_SIZE = 120 << 10 };
 
 struct gzip {
 	z_stream stream;
@@ -34,6 +37,7 @@ static bool inspect(struct bytes *bytes, const char *expected, struct error *err
 	if (!bytes->pipe) {
 		off_t start = lseek(bytes->fd, 0, SEEK_CUR); /* stdin may be partly read */
 
+		bytes->start = MAX(start, 0);
 		bytes->stored_total = start < status.st_size ? status.st_size - start : 0;
 		posix_fadvise(bytes->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
 	}
@@ -44,7 +48,7 @@ bool bytes_open(struct bytes *bytes, const char *path, const char *expected, str
 {
 	bool is_stdin = strcmp(path, "-") == 0;
 
-	*bytes = (struct bytes){ .fd = -1, .capacity = BUFFER_SIZE };
+	*bytes = (struct bytes){ .limit = UINT64_MAX, .fd = -1, .capacity = BUFFER_SIZE };
 	bytes->name = strdup(is_stdin ? "standard input" : path);
 	bytes->next = bytes->end = bytes->buffer = malloc(BUFFER_SIZE);
 	if (!bytes->name || !bytes->buffer) {
@@ -59,14 +63,45 @@ bool bytes_open(struct bytes *bytes, const char *path, const char *expected, str
 	return false;
 }
 
+bool bytes_open_part(struct bytes *part, const struct bytes *whole, uint64_t offset, uint64_t limit,
+		     struct error *error)
+{
+	*part = (struct bytes){ .name = whole->name,
+				.stored_total = whole->stored_total,
+				.limit = limit,
+				.fd = whole->fd,
+				.is_part = true,
+				.start = whole->start,
+				.sniffed = true,
+				.buffer = malloc(PART_BUFFER_SIZE),
+				.capacity = PART_BUFFER_SIZE };
+	bytes_seek(part, offset);
+	return part->buffer || error_no_memory(error);
+}
+
+static ssize_t read_once(const struct bytes *bytes, uint8_t *into, size_t room)
+{
+	if (!bytes->pipe)
+		return pread(bytes->fd, into, MIN(room, bytes->limit - bytes->stored_done),
+			     (off_t)(bytes->start + bytes->stored_done));
+
+	/* A named pipe that has had no writer yet reads as ended, but does not poll as ready. */
+	int ready = poll(&(struct pollfd){ .fd = bytes->fd, .events = POLLIN }, 1, QUIET_MS);
+
+	if (!ready)
+		errno = EAGAIN;
+	return ready > 0 ? read(bytes->fd, into, room) : -1;
+}
+
 static enum bytes_status read_stored(struct bytes *bytes, uint8_t *into, size_t room, size_t *got, struct error *error)
 {
-	/* A named pipe that has had no writer yet reads as ended, but does not poll as ready. */
-	int ready = bytes->pipe ? poll(&(struct pollfd){ .fd = bytes->fd, .events = POLLIN }, 1, QUIET_MS) : 1;
-	ssize_t result = ready > 0 ? read(bytes->fd, into, room) : ready;
-
 	*got = 0;
-	if (ready == 0 || (result < 0 && (errno == EINTR || errno == EAGAIN)))
+	if (bytes->stored_done == bytes->limit)
+		return BYTES_MORE;
+
+	ssize_t result = read_once(bytes, into, room);
+
+	if (result < 0 && (errno == EINTR || errno == EAGAIN))
 		return BYTES_MORE;
 	if (result < 0) {
 		error_system(error, errno, "cannot read %s", bytes->name);
@@ -183,24 +218,6 @@ enum bytes_status bytes_fill(struct bytes *bytes, size_t wanted, struct error *e
 	return memcmp(bytes->next, "\x1f\x8b", 2) != 0 || start_gzip(bytes, error) ? status : BYTES_FAILED;
 }
 
-bool bytes_hand_over(struct bytes *bytes, uint8_t **buffer)
-{
-	size_t kept = bytes->end - bytes->next;
-
-	if (bytes->capacity != BUFFER_SIZE)
-		return false;
-
-	uint8_t *spare = *buffer ? *buffer : malloc(BUFFER_SIZE);
-
-	if (!spare)
-		return false;
-	*buffer = bytes->buffer;
-	bytes->buffer_offset = bytes_offset(bytes);
-	bytes->next = bytes->buffer = memcpy(spare, bytes->next, kept);
-	bytes->end = spare + kept;
-	return true;
-}
-
 uint64_t bytes_offset(const struct bytes *bytes)
 {
 	return bytes->buffer_offset + (bytes->next - bytes->buffer);
@@ -214,22 +231,30 @@ static void end_gzip(struct bytes *bytes)
 	bytes->gzip = NULL;
 }
 
-bool bytes_rewind(struct bytes *bytes, struct error *error)
+void bytes_seek(struct bytes *bytes, uint64_t offset)
 {
-	if (lseek(bytes->fd, -(off_t)bytes->stored_done, SEEK_CUR) < 0)
-		return error_system(error, errno, "cannot read %s again", bytes->name);
-	end_gzip(bytes);
 	bytes->next = bytes->end = bytes->buffer;
-	bytes->stored_done = bytes->buffer_offset = 0;
+	bytes->stored_done = bytes->buffer_offset = offset;
+}
+
+void bytes_rewind(struct bytes *bytes)
+{
+	end_gzip(bytes);
+	bytes_seek(bytes, 0);
 	bytes->sniffed = false;
-	return true;
 }
 
 void bytes_close(struct bytes *bytes)
 {
 	end_gzip(bytes);
-	if (bytes->fd >= 0)
-		close(bytes->fd);
 	free(bytes->buffer);
+	if (bytes->is_part)
+		return;
+	if (bytes->fd >= 0) {
+		/* Whoever reads stdin next goes on from there. */
+		if (bytes->stored_done && !bytes->pipe)
+			lseek(bytes->fd, (off_t)(bytes->start + bytes->stored_done), SEEK_SET);
+		close(bytes->fd);
+	}
 	free(bytes->name);
 }

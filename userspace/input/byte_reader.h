@@ -7,7 +7,7 @@
 #include "cql/types/error.h"
 
 enum bytes_status {
-	BYTES_MORE, /* perhaps none yet: a pipe was quiet for 100 ms, or a signal came */
+	BYTES_MORE, /* perhaps none yet: a pipe was quiet for 100 ms, a signal came, or the limit is reached */
 	BYTES_END,
 	BYTES_CUT,     /* the gzip data stops short, or the file shrank while it was read */
 	BYTES_DAMAGED, /* the error holds the cause alone */
@@ -19,9 +19,12 @@ struct bytes {
 	char *name;                /* for messages */
 	bool pipe;                 /* anything but a regular file */
 	uint64_t stored_done, stored_total;
+	uint64_t limit;    /* of `stored_done`: nothing past it is read. UINT64_MAX for none. */
 	struct gzip *gzip; /* NULL for plain input */
 
 	int fd;
+	bool is_part;   /* then `fd` and `name` are the whole's */
+	uint64_t start; /* where the file was when it was opened */
 	bool sniffed;
 	uint8_t *buffer;
 	size_t capacity;
@@ -31,13 +34,16 @@ struct bytes {
 /* `-` is stdin. Never waits, not even for a named pipe's writer. After a failure there is nothing to close.
  * `expected` is for messages: "a capture file". */
 bool bytes_open(struct bytes *bytes, const char *path, const char *expected, struct error *error);
+/* A second reader of a regular file that is not gzip, for another thread, from `offset` up to `limit`. Offsets are as
+ * in the whole. The whole must last. After a failure there is nothing to close. */
+bool bytes_open_part(struct bytes *part, const struct bytes *whole, uint64_t offset, uint64_t limit,
+		     struct error *error);
 /* Reads once, with room for `wanted` bytes from `next` on, which must be more than there are. Moves the buffer. */
 enum bytes_status bytes_fill(struct bytes *bytes, size_t wanted, struct error *error);
-/* Gives the caller the buffer, and goes on in the one that `*buffer` held, which is NULL or was given before. False if
- * the buffer has had to grow, or there is no memory. */
-bool bytes_hand_over(struct bytes *bytes, uint8_t **buffer);
 /* Of `next`, in the unpacked input. */
 uint64_t bytes_offset(const struct bytes *bytes);
+/* Goes on from there, in a regular file that is not gzip. */
+void bytes_seek(struct bytes *bytes, uint64_t offset);
 /* Back to where a regular file was when it was opened. */
-bool bytes_rewind(struct bytes *bytes, struct error *error);
+void bytes_rewind(struct bytes *bytes);
 void bytes_close(struct bytes *bytes);

@@ -195,17 +195,17 @@ static void close_decoder(struct characters *text)
 	text->utf16 = false;
 }
 
-bool characters_rewind(struct characters *text, struct error *error)
+void characters_rewind(struct characters *text)
 {
 	text->next = text->buffer + text->kept_from;
 	text->kept_from = text->kept_limit = 0;
 	if (text->bytes.pipe)
-		return true;
+		return;
 	close_decoder(text);
 	set_end(text, text->buffer);
 	text->begun = text->ended = false;
 	text->end_offset = 0;
-	return bytes_rewind(&text->bytes, error);
+	bytes_rewind(&text->bytes);
 }
 
 void characters_close(struct characters *text)

@@ -49,7 +49,7 @@ bool characters_put_back(struct characters *text, const char *bytes, size_t size
  * limit of 0 holds nothing. */
 void characters_keep(struct characters *text, const char *from, size_t limit);
 /* A file goes back to its start. A pipe goes back, once, to where characters_keep said. */
-bool characters_rewind(struct characters *text, struct error *error);
+void characters_rewind(struct characters *text);
 void characters_close(struct characters *text);
 
 static inline size_t characters_left(const struct characters *text)

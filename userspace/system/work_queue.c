@@ -46,26 +46,9 @@ size_t threads_within(size_t wanted, size_t memory, size_t size)
 	return MAX(MIN(wanted, memory / size), 1);
 }
 
-struct work_queue *work_queue_open(const struct work_queue_options *options, struct error *error)
-{
-	struct work_queue *queue = malloc(sizeof *queue);
-
-	assert(options->threads >= 1 && options->threads <= THREAD_LIMIT);
-	if (!queue) {
-		error_no_memory(error);
-		return NULL;
-	}
-	*queue = (struct work_queue){ .options = *options,
-				      .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
-				      .capacity = 1,
-				      .task_submitted = PTHREAD_COND_INITIALIZER,
-				      .task_done = PTHREAD_COND_INITIALIZER };
-	return queue;
-}
-
 static bool can_begin(const struct work_queue *queue)
 {
-	return queue->begun < queue->submitted && !(queue->options.serial && queue->running);
+	return queue->begun < queue->submitted;
 }
 
 /* The lock is held before and after, but not while the task runs. */
@@ -102,6 +85,8 @@ static void start_workers(struct work_queue *queue)
 {
 	sigset_t all, usual;
 
+	if (queue->options.threads == 1)
+		return;
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &usual);
 	for (; queue->worker_count + 1 < queue->options.threads; queue->worker_count++) {
@@ -115,6 +100,25 @@ static void start_workers(struct work_queue *queue)
 	pthread_mutex_lock(&queue->lock);
 	queue->capacity = work_queue_slots(1 + queue->worker_count);
 	pthread_mutex_unlock(&queue->lock);
+}
+
+struct work_queue *work_queue_open(const struct work_queue_options *options, struct error *error)
+{
+	struct work_queue *queue = malloc(sizeof *queue);
+
+	assert(options->threads >= 1 && options->threads <= THREAD_LIMIT);
+	if (!queue) {
+		error_no_memory(error);
+		return NULL;
+	}
+	*queue = (struct work_queue){ .options = *options,
+				      .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
+				      .capacity = 1,
+				      .task_submitted = PTHREAD_COND_INITIALIZER,
+				      .task_done = PTHREAD_COND_INITIALIZER };
+	if (options->starts_at_once)
+		start_workers(queue);
+	return queue;
 }
 
 size_t work_queue_length(const struct work_queue *queue)
@@ -161,7 +165,7 @@ size_t work_queue_collect(struct work_queue *queue)
 		else
 			pthread_cond_wait(&queue->task_done, &queue->lock);
 	pthread_mutex_unlock(&queue->lock);
-	if (++queue->collected == TASKS_BEFORE_WORKERS && queue->options.threads > 1)
+	if (++queue->collected == TASKS_BEFORE_WORKERS && !queue->options.starts_at_once)
 		start_workers(queue);
 	return slot;
 }

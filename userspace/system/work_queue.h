@@ -29,8 +29,8 @@ static inline size_t threads_memory(size_t max_memory)
 }
 
 struct work_queue_options {
-	size_t threads; /* from 1 to THREAD_LIMIT, with the owner's, which is thread 0 */
-	bool serial;    /* tasks run one at a time, in order */
+	size_t threads;      /* from 1 to THREAD_LIMIT, with the owner's, which is thread 0 */
+	bool starts_at_once; /* its workers, because even the first task is long */
 	void (*run)(void *context, size_t slot, size_t thread);
 	void *context;
 };

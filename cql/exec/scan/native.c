@@ -163,6 +163,15 @@ bool native_parses_all(const struct native *native)
 	return native->parses_all;
 }
 
+size_t native_held(const struct native *native)
+{
+	size_t words = 0;
+
+	for (size_t i = 0; i < native->table_count; i++)
+		words += native->tables[i].count * native_row_words(native->tables[i].layout);
+	return words * sizeof(uint64_t);
+}
+
 static bool flush_table(struct native *native, struct table *table, struct error *error)
 {
 	struct native_rows rows = { table->layout, (size_t)(table - native->tables), (uint64_t *)table->rows.bytes,

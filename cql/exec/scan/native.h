@@ -46,5 +46,7 @@ void native_close(struct native *native);
 /* Whether it must have every frame parsed, as when their order matters. */
 bool native_parses_all(const struct native *native);
 bool native_count(struct native *native, const struct frame_batch *batch, struct error *error);
+/* Bytes of the rows that it holds. */
+size_t native_held(const struct native *native);
 /* Hands on all that it holds. */
 bool native_flush(struct native *native, struct error *error);

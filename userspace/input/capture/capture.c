@@ -1,5 +1,6 @@
 #include "userspace/input/capture/capture.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +19,9 @@ struct capture {
 	uint64_t packets;   /* delivered */
 	struct frame first; /* that capture_first_time read */
 	bool holds_first;
+	int64_t last_ts;     /* of the last frame; in a new part, of the whole's */
+	bool at_limit;       /* of its bytes, and it has given all frames before that */
+	uint64_t part_start; /* of a part: the offset of its first packet */
 };
 
 /* What is often mistaken for a capture that can be read, and the way from there. */
@@ -134,6 +138,8 @@ static enum capture_status decode(struct capture *capture, struct decoding *deco
 
 	capture->bytes.next = decoding->next;
 	capture->packets += decoding->count;
+	if (decoding->count)
+		capture->last_ts = decoding->frames[decoding->count - 1].ts;
 	if (status == DECODING_OK || decoding->count) /* the next call meets a refused record again */
 		return CAPTURE_MORE;
 	*error = cause;
@@ -157,6 +163,9 @@ enum capture_status capture_read(struct capture *capture, struct frame *frames, 
 		*count = decoding.count;
 		if (status != CAPTURE_MORE || *count || !room || waited)
 			return status;
+		capture->at_limit = capture->bytes.stored_done == capture->bytes.limit;
+		if (capture->at_limit)
+			return CAPTURE_MORE;
 		switch (bytes_fill(&capture->bytes, decoding.wanted, error)) {
 		case BYTES_MORE:
 			break;
@@ -170,11 +179,6 @@ enum capture_status capture_read(struct capture *capture, struct frame *frames, 
 			return CAPTURE_FAILED;
 		}
 	}
-}
-
-bool capture_hand_over(struct capture *capture, uint8_t **buffer)
-{
-	return bytes_hand_over(&capture->bytes, buffer);
 }
 
 int64_t capture_first_time(struct capture *capture)
@@ -192,11 +196,6 @@ void capture_take_drops(struct capture *capture, struct drops *drops)
 	drops->count = capture->pcapng.drops.count;
 	memcpy(drops->items, capture->pcapng.drops.items, drops->count * sizeof *drops->items);
 	capture->pcapng.drops.count = 0;
-}
-
-bool capture_has_drops(const struct capture *capture)
-{
-	return capture->pcapng.drops.count;
 }
 
 bool capture_is_pipe(const struct capture *capture)
@@ -220,4 +219,81 @@ void capture_close(struct capture *capture)
 	pcapng_free(&capture->pcapng);
 	bytes_close(&capture->bytes);
 	free(capture);
+}
+
+bool capture_has_parts(const struct capture *capture)
+{
+	return !capture->bytes.pipe && !capture->bytes.gzip && capture->packets &&
+	       capture->pcapng.interface_count <= CAPTURE_PART_INTERFACES;
+}
+
+struct capture *capture_open_part(const struct capture *whole, uint64_t offset, uint64_t size, struct error *error)
+{
+	struct capture *part = calloc(1, sizeof *part);
+
+	if (!part) {
+		error_no_memory(error);
+		return NULL;
+	}
+	part->format = whole->format;
+	part->pcap = whole->pcap;
+	part->last_ts = whole->last_ts;
+	part->part_start = offset;
+	if (bytes_open_part(&part->bytes, &whole->bytes, offset, offset + size, error) &&
+	    pcapng_start_part(&part->pcapng, &whole->pcapng, error))
+		return part;
+	capture_close(part);
+	return NULL;
+}
+
+bool capture_find_first_packet(struct capture *part)
+{
+	struct bytes *bytes = &part->bytes;
+	struct error ignored;
+
+	if (bytes_fill(bytes, 1, &ignored) != BYTES_MORE)
+		return false;
+
+	const uint8_t *first = part->format == FORMAT_PCAP
+				       ? pcap_guess_record(&part->pcap, bytes->next, bytes->end, part->last_ts)
+				       : pcapng_guess_packet(&part->pcapng, bytes->next, bytes->end);
+
+	if (first)
+		bytes->next = first;
+	part->part_start = bytes_offset(bytes);
+	return first;
+}
+
+size_t capture_interface_count(const struct capture *capture)
+{
+	return capture->pcapng.interface_count;
+}
+
+const char *capture_interface_name(const struct capture *capture, size_t place)
+{
+	return pcapng_interface_name(&capture->pcapng, place);
+}
+
+void capture_read_up_to(struct capture *whole, const struct capture *part)
+{
+	assert(part->part_start >= whole->bytes.stored_done);
+	whole->bytes.limit = part->part_start;
+	whole->at_limit = false;
+}
+
+enum capture_join capture_join(struct capture *whole, const struct capture *part, uint64_t *size)
+{
+	if (!whole->at_limit)
+		return CAPTURE_JOIN_NOT_YET;
+	whole->bytes.limit = UINT64_MAX;
+	if (whole->pcapng.generation != part->pcapng.generation)
+		return CAPTURE_JOIN_OUTDATED;
+	if (bytes_offset(&whole->bytes) != part->part_start || whole->pcapng.skipped_length)
+		return CAPTURE_JOIN_MISSED;
+	*size = bytes_offset(&part->bytes) - part->part_start;
+	bytes_seek(&whole->bytes, bytes_offset(&part->bytes));
+	pcapng_join(&whole->pcapng, &part->pcapng);
+	whole->packets += part->packets;
+	whole->last_ts = part->last_ts;
+	return CAPTURE_JOINED;
 }

@@ -1,5 +1,7 @@
 #include "userspace/input/capture/pcap.h"
 
+#include <stdlib.h>
+
 #include "cql/types/time_parse.h"
 #include "userspace/input/capture/linktype.h"
 
@@ -95,4 +97,32 @@ enum decoding_status pcap_decode(struct pcap *pcap, struct decoding *decoding, s
 		decoding->next += FILE_HEADER;
 	}
 	return read_records(*pcap, decoding, error);
+}
+
+/* Whether a few sensible headers follow one another from here, as far as there are bytes. */
+static bool looks_like_records(const struct pcap *pcap, const uint8_t *bytes, size_t size, int64_t near)
+{
+	enum { ENOUGH = 8, LONGEST_PACKET = 512 << 10, NEAR_SECONDS = 30 * 24 * 3600 };
+	size_t count = 0;
+
+	for (size_t at = 0; count < ENOUGH && at + pcap->record_header <= size; count++) {
+		int64_t seconds = decoding_u32(bytes + at, pcap->swapped);
+		uint32_t captured = decoding_u32(bytes + at + 8, pcap->swapped);
+		uint32_t len = decoding_u32(bytes + at + 12, pcap->swapped);
+
+		if (!captured || captured > len || len > LONGEST_PACKET ||
+		    decoding_u32(bytes + at + 4, pcap->swapped) >= SECOND / pcap->fraction_ns ||
+		    llabs(seconds - near / SECOND) > NEAR_SECONDS)
+			return false;
+		at += pcap->record_header + captured;
+	}
+	return count > 2;
+}
+
+const uint8_t *pcap_guess_record(const struct pcap *pcap, const uint8_t *from, const uint8_t *end, int64_t near)
+{
+	for (const uint8_t *at = from; at < end; at++)
+		if (looks_like_records(pcap, at, (size_t)(end - at), near))
+			return at;
+	return NULL;
 }

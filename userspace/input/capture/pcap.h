@@ -14,3 +14,5 @@ struct pcap {
 
 bool pcap_recognises(const uint8_t magic[4]);
 enum decoding_status pcap_decode(struct pcap *pcap, struct decoding *decoding, struct error *error);
+/* The first place from which these bytes look like records of about the time `near`; or NULL. It may be wrong. */
+const uint8_t *pcap_guess_record(const struct pcap *pcap, const uint8_t *from, const uint8_t *end, int64_t near);

@@ -124,6 +124,7 @@ static enum decoding_status read_section(struct pcapng *pcapng, struct body body
 		return DECODING_UNSUPPORTED;
 	}
 	pcapng->swapped = body.swapped;
+	pcapng->generation++;
 	forget_interfaces(pcapng);
 	return DECODING_OK;
 }
@@ -166,6 +167,7 @@ static bool add_interface(struct pcapng *pcapng, struct pcapng_interface interfa
 			return error_no_memory(error);
 	}
 	pcapng->interfaces[pcapng->interface_count++] = interface;
+	pcapng->generation++;
 	return true;
 }
 
@@ -307,6 +309,12 @@ static void note_packet(struct pcapng *pcapng, struct pcapng_interface *interfac
 	time_range_add(&interface->times, ts);
 }
 
+static enum decoding_status refuse_in_part(struct error *error)
+{
+	error_set(error, ERROR_RUNTIME, "only the reader of the whole file can take this block");
+	return DECODING_UNSUPPORTED;
+}
+
 static enum decoding_status read_packet(struct pcapng *pcapng, uint32_t type, struct body body, struct frame *frame,
 					struct error *error)
 {
@@ -350,6 +358,8 @@ static enum decoding_status read_packet(struct pcapng *pcapng, uint32_t type, st
 
 	enum decoding_status status = read_packet_options(body, &frame->direction, &dropped, error);
 
+	if (pcapng->is_part && (frame->ts < 0 || (dropped && dropped != UINT64_MAX)))
+		return refuse_in_part(error);
 	if (status == DECODING_OK)
 		note_packet(pcapng, interface, frame->ts, dropped);
 	return status;
@@ -394,6 +404,8 @@ static enum decoding_status read_block(struct pcapng *pcapng, struct decoding *d
 	uint32_t type = decoding_u32(block, swapped);
 	bool packet = type == BLOCK_ENHANCED_PACKET || type == BLOCK_SIMPLE_PACKET || type == BLOCK_OBSOLETE_PACKET;
 
+	if (pcapng->is_part && !packet)
+		return refuse_in_part(error);
 	if (type == BLOCK_SECTION) {
 		if (decoding->count) /* the frames so far still point at this section's names */
 			return DECODING_OK;
@@ -453,4 +465,52 @@ void pcapng_free(struct pcapng *pcapng)
 {
 	forget_interfaces(pcapng);
 	free(pcapng->interfaces);
+}
+
+const char *pcapng_interface_name(const struct pcapng *pcapng, size_t place)
+{
+	return pcapng->interfaces[place].name;
+}
+
+bool pcapng_start_part(struct pcapng *part, const struct pcapng *whole, struct error *error)
+{
+	for (size_t i = 0; i < whole->interface_count; i++) {
+		struct pcapng_interface interface = whole->interfaces[i];
+		struct block_option name = { .value = (const uint8_t *)interface.name,
+					     .size = interface.name ? (uint16_t)strlen(interface.name) : 0 };
+
+		interface.name = NULL;
+		interface.times = TIME_RANGE_EMPTY;
+		if (!add_interface(part, interface, name, error))
+			return false;
+	}
+	part->swapped = whole->swapped;
+	part->generation = whole->generation;
+	part->is_part = true;
+	return true;
+}
+
+const uint8_t *pcapng_guess_packet(const struct pcapng *pcapng, const uint8_t *from, const uint8_t *end)
+{
+	for (const uint8_t *at = from; end - at >= BLOCK_FRAMING; at += 4) {
+		uint32_t length = decoding_u32(at + 4, pcapng->swapped);
+
+		if (decoding_u32(at, pcapng->swapped) == BLOCK_ENHANCED_PACKET && length > BLOCK_FRAMING &&
+		    length <= end - at && decoding_u32(at + length - 4, pcapng->swapped) == length)
+			return at;
+	}
+	return NULL;
+}
+
+void pcapng_join(struct pcapng *whole, const struct pcapng *part)
+{
+	for (size_t i = 0; i < part->interface_count; i++) {
+		const struct pcapng_interface *seen = &part->interfaces[i];
+
+		if (seen->times.first > seen->times.last)
+			continue;
+		time_range_add(&whole->interfaces[i].times, seen->times.first);
+		time_range_add(&whole->interfaces[i].times, seen->times.last);
+		whole->interfaces[i].packet_time = seen->packet_time;
+	}
 }

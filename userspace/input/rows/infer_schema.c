@@ -408,8 +408,11 @@ static bool rewind_records(struct inferred_schema *inferred_schema, struct chara
 {
 	bool skips = inferred_schema->long_first_line && !text->bytes.pipe;
 
-	return !can_rewind(text) || (characters_rewind(text, error) && (!skips || characters_skip_line(text, error)) &&
-				     inferred_schema->records->restart(inferred_schema->records, error));
+	if (!can_rewind(text))
+		return true;
+	characters_rewind(text);
+	return (!skips || characters_skip_line(text, error)) &&
+	       inferred_schema->records->restart(inferred_schema->records, error);
 }
 
 bool inferred_schema_read(struct inferred_schema *inferred_schema, struct characters *text, struct error *error)

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <json-c/json.h>
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +20,9 @@ enum { OBJECT_COST = 900, ARRAY_COST = 400, VALUE_COST = 96, MEMBER_COST = 192 }
 struct json {
 	struct records records;
 	json_tokener *tokener;
+	/* At each call json-c copies the thread's locale, under a lock that all threads share. glibc has no need to
+	 * copy the C locale, so parsing is done in that. */
+	locale_t c_locale;
 	json_object *object;       /* the fields point into it */
 	struct record_place first; /* where a restart goes back to */
 	const char *latest;        /* where the latest record begins */
@@ -110,6 +114,7 @@ static json_object *parse(struct json *json, const char *start, const struct ext
 {
 	struct extent walked = { 0 };
 	size_t fed = 1, parsed;
+	locale_t usual = uselocale(json->c_locale);
 	json_object *object;
 
 	json_tokener_reset(json->tokener);
@@ -127,6 +132,7 @@ static json_object *parse(struct json *json, const char *start, const struct ext
 	}
 	object = feed(json, start + fed, extent->size - fed, &parsed);
 	*stop = fed + parsed;
+	uselocale(usual);
 	return object;
 }
 
@@ -374,7 +380,10 @@ static void close_json(struct records *records)
 	struct json *json = CONTAINER_OF(records, struct json, records);
 
 	json_object_put(json->object);
-	json_tokener_free(json->tokener);
+	if (json->tokener)
+		json_tokener_free(json->tokener);
+	if (json->c_locale)
+		freelocale(json->c_locale);
 	labels_free(&records->labels);
 	free(json);
 }
@@ -402,9 +411,10 @@ static struct json *make_json(struct characters *text, const struct schema *decl
 	records->fields = declared ? json->declared : json->found;
 	json->records.at.line = json->first.line = 1;
 	json->tokener = json_tokener_new_ex(RECORD_DEPTH_LIMIT + 1);
-	if (json->tokener)
+	json->c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+	if (json->tokener && json->c_locale)
 		return json;
-	free(json);
+	close_json(records);
 	return NULL;
 }
 

@@ -1,0 +1,46 @@
+#!/usr/bin/env bats
+# No answer, message or status depends on --threads. `make test` also runs this file under ThreadSanitizer.
+
+load helpers
+
+@test "captures: groups, windows, plain rows and samples" {
+	check captures
+}
+
+@test "captures whose payloads look like packets" {
+	check misleading_payloads
+}
+
+@test "pcapng with drops, new interfaces and untimed packets" {
+	check eventful_pcapng
+}
+
+@test "a damaged capture" {
+	check damaged_capture
+}
+
+@test "CSV with quoted line breaks, bad rows and late types" {
+	check csv_files
+}
+
+@test "JSON with new keys, indented objects and bad rows" {
+	check json_files
+}
+
+@test "stored history, whole and damaged" {
+	check history
+}
+
+@test "a stop accounts for exactly what was read" {
+	check stopping
+}
+
+@test "threads start only for large inputs, and may fail to" {
+	[[ $PKTQL_BUILD != */sanitize && $PKTQL_BUILD != */threads ]] || skip 'the sanitizers do not run under strace'
+	check starting_threads
+}
+
+@test "many threads keep within --max-memory" {
+	[[ $PKTQL_BUILD != */sanitize && $PKTQL_BUILD != */threads ]] || skip 'the sanitizers take memory'
+	check memory
+}
