@@ -47,7 +47,9 @@ bool console_close(struct console *console, bool good, bool answered, struct err
 	struct error later;
 
 	clear(console);
-	return (!console->output || output_close(console->output, answered, good ? error : &later)) && good;
+	good = (!console->output || output_close(console->output, answered, good ? error : &later)) && good;
+	console->output = NULL; /* notices may still come, as when the session's files are closed */
+	return good;
 }
 
 /* A failure to write stays on the stream, and the next write finds it. */

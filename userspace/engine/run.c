@@ -10,7 +10,7 @@ static bool load_table(struct run *run, size_t input, struct error *error)
 
 	row_source->prefix_table = prefix_table_new(table->schema, run->max_memory - MEMORY_LEAST / 2, error);
 	while (row_source->prefix_table && !row_source->ended) {
-		if (*run->stop)
+		if (run_is_stopped(run))
 			return error_set(error, ERROR_INCOMPLETE, "stopped before the end of the table %s",
 					 row_source->path);
 		if (!row_source_read(row_source, error))

@@ -58,6 +58,16 @@ static inline int64_t run_deadline(const struct run *run)
 	return deadline_after(run->duration);
 }
 
+static inline bool run_is_stopped(const struct run *run)
+{
+	return __atomic_load_n(run->stop, __ATOMIC_SEQ_CST);
+}
+
+static inline bool run_is_cancelled(const struct run *run)
+{
+	return __atomic_load_n(run->cancel, __ATOMIC_SEQ_CST);
+}
+
 static inline bool run_flush(const struct run *run, struct error *error)
 {
 	return !run->flush || run->flush(run->output, error);

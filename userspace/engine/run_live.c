@@ -239,14 +239,14 @@ static bool watch(struct live *live, struct error *error)
 
 	bool polls = streams || busy;
 
-	while (!*run->stop && !executor_is_done(live->executor) && clock_boot() < live->deadline) {
+	while (!run_is_stopped(run) && !executor_is_done(live->executor) && clock_boot() < live->deadline) {
 		int64_t due = MIN(MIN(next_switch(live), live->deadline), busy    ? 0
 									  : polls ? clock_boot() + ROW_DELAY
 										  : INT64_MAX);
 
 		if (!run_flush(run, error) || !wait_until(live, due, error))
 			return false;
-		if (*run->cancel)
+		if (run_is_cancelled(run))
 			break;
 		if (!kernel_source_skim(&live->kernel_source, live->monitor, &live->switch_early, error) ||
 		    !feed_streams(live, &busy, error) || (streams && !executor_advance(live->executor, 0, error)))
@@ -254,7 +254,7 @@ static bool watch(struct live *live, struct error *error)
 		if (clock_boot() >= next_switch(live) && !switch_tables(live, error))
 			return false;
 	}
-	if (*run->cancel)
+	if (run_is_cancelled(run))
 		return true;
 	run->answered = stop(live, error);
 	return run->answered;
