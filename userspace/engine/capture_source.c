@@ -195,13 +195,13 @@ static bool read_captures(struct data_source *source, struct error *error)
 {
 	struct capture_source *captures = captures_of(source);
 	size_t count = BATCH_SIZE;
-	uint64_t taken;
+	uint64_t taken = 0;
 
 	if (!captures->capture && !open_file(captures, &source->damage)) {
 		end_file(captures);
 		return true;
 	}
-	if (!capture_parts_take(captures->parts, captures->capture, &taken, &captures->last_time, error))
+	if (captures->last_time != UNDATED && !capture_parts_take(captures->parts, captures->capture, &taken, &captures->last_time, error))
 		return false;
 	source->rows += taken;
 	source->may_wait = capture_is_pipe(captures->capture);

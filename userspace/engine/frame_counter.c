@@ -27,22 +27,22 @@ static bool node_needs_order(const struct node *node)
 	       node->kind == NODE_TAKE || node->kind == NODE_COUNT;
 }
 
-/* Plain rows keep their order with any number of counters. Groups come in an order that depends on who counted them,
- * which an answer hides, being sorted, but a stream may not. */
+/* The plain rows of one scan keep their order however the frames are cut into batches. The order of groups, and of the
+ * rows of several scans, depends on that. An answer hides it, being sorted, but a stream may not. */
 bool frame_counter_needs_order(const struct plan *plan)
 {
-	bool groups = false, sees_order = plan->heading.streamed;
+	bool order_varies = plan->scan_count > 1, sees_order = plan->heading.streamed;
 
 	for (size_t i = 0; i < plan->scan_count; i++) {
 		const struct lower *lower = &plan->scans[i].lower;
 
 		if (lower->steady || lower_draws(lower))
 			return true;
-		groups |= !lower->single;
+		order_varies |= !lower->single;
 	}
 	for (size_t i = 0; plan->circuit && i < plan->circuit->node_count; i++)
 		sees_order |= node_needs_order(plan->circuit->nodes[i]);
-	return groups && sees_order;
+	return order_varies && sees_order;
 }
 
 static bool take_rows(struct native_receiver *receiver, const struct native_rows *rows, struct error *error)

@@ -33,11 +33,12 @@ static bool inspect(struct bytes *bytes, const char *expected, struct error *err
 		return error_set(error, ERROR_RUNTIME, "%s is a directory, not %s", bytes->name, expected);
 	if (isatty(bytes->fd))
 		return error_set(error, ERROR_RUNTIME, "%s is a terminal, not %s", bytes->name, expected);
-	bytes->pipe = !S_ISREG(status.st_mode);
-	if (!bytes->pipe) {
-		off_t start = lseek(bytes->fd, 0, SEEK_CUR); /* stdin may be partly read */
 
-		bytes->start = MAX(start, 0);
+	off_t start = lseek(bytes->fd, 0, SEEK_CUR); /* stdin may be partly read */
+
+	bytes->pipe = !S_ISREG(status.st_mode) || start < 0;
+	if (!bytes->pipe) {
+		bytes->start = start;
 		bytes->stored_total = start < status.st_size ? status.st_size - start : 0;
 		posix_fadvise(bytes->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
 	}

@@ -17,7 +17,7 @@ enum bytes_status {
 struct bytes {
 	const uint8_t *next, *end; /* what has come and is not used up; the reader moves `next` */
 	char *name;                /* for messages */
-	bool pipe;                 /* anything but a regular file */
+	bool pipe;                 /* anything but a regular file that can seek */
 	uint64_t stored_done, stored_total;
 	uint64_t limit;    /* of `stored_done`: nothing past it is read. UINT64_MAX for none. */
 	struct gzip *gzip; /* NULL for plain input */
