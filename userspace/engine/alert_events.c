@@ -15,7 +15,7 @@
 
 enum { PAGE_EVENTS = 1 << 16, PAGE_BYTES = 16 << 20 };
 
-struct source {
+struct event_source {
 	int64_t definition;
 	bool registered;
 	struct heading *heading;
@@ -30,13 +30,13 @@ struct slot {
 
 /* One pass over every alert. Ids are consecutive, so an event's place in a page is its id, and merging needs no sort.
  */
-struct scan {
+struct event_scan {
 	struct sink sink;
 	struct alert_visitor visitor;
 	struct extra_visitor extras;
 	struct search_test tests[2]; /* of the id and the ts; an event must pass both */
-	int64_t lowest;              /* of the ids that did, or INT64_MAX */
-	bool damaged;                /* a block of some alert is */
+	int64_t lowest;              /* of the ids that passed, or INT64_MAX */
+	bool damaged;                /* some alert has a damaged block */
 
 	/* The page, if one is kept. */
 	struct slot *slots;
@@ -47,17 +47,17 @@ struct scan {
 	size_t widest;
 };
 
-static size_t source_count(const struct scan *scan)
+static size_t source_count(const struct event_scan *scan)
 {
-	return scan->sources.size / sizeof(struct source);
+	return scan->sources.size / sizeof(struct event_source);
 }
 
-static struct source *source_at(const struct scan *scan, size_t place)
+static struct event_source *source_at(const struct event_scan *scan, size_t place)
 {
-	return (struct source *)scan->sources.bytes + place;
+	return (struct event_source *)scan->sources.bytes + place;
 }
 
-static bool keep(struct scan *scan, struct slot *slot, const struct value *values, struct error *error)
+static bool keep(struct event_scan *scan, struct slot *slot, const struct value *values, struct error *error)
 {
 	size_t count = source_at(scan, slot->source)->heading->count, room = 0;
 
@@ -76,7 +76,7 @@ static bool keep(struct scan *scan, struct slot *slot, const struct value *value
 
 static bool take_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
-	struct scan *scan = (struct scan *)sink;
+	struct event_scan *scan = CONTAINER_OF(sink, struct event_scan, sink);
 
 	for (const struct search_test *test = scan->tests; test < scan->tests + 2; test++)
 		if (value_compare(&values[test->column], &test->low) < 0 ||
@@ -91,11 +91,16 @@ static bool take_row(struct sink *sink, const struct value *values, struct grade
 	scan->overfull |= scan->tuples.size > PAGE_BYTES;
 	if (scan->overfull || slot->filled)
 		return true;
-	*slot = (struct slot){ true, source_count(scan) - 1, scan->tuples.size, grade, values[EVENT_TIME].integer };
+	*slot = (struct slot){ .filled = true,
+			       .source = source_count(scan) - 1,
+			       .offset = scan->tuples.size,
+			       .grade = grade,
+			       .time = values[EVENT_TIME].integer };
 	return keep(scan, slot, values, error);
 }
 
-static bool add_source(struct scan *scan, struct source source, const struct heading *heading, struct error *error)
+static bool add_source(struct event_scan *scan, struct event_source source, const struct heading *heading,
+		       struct error *error)
 {
 	struct buffer bytes = { 0 };
 
@@ -121,7 +126,7 @@ static bool is_of_events(const struct heading *heading)
 	return true;
 }
 
-/* What history says is missing, the ids tell exactly. */
+/* The history's notices of gaps are not needed: the ids show exactly which events are missing. */
 static void ignore(struct notices *notices, const char *message)
 {
 	(void)notices, (void)message;
@@ -130,10 +135,11 @@ static void ignore(struct notices *notices, const char *message)
 static bool scan_alert(struct alert_visitor *visitor, struct history *history, const char *name, int64_t id,
 		       bool registered, struct error *error)
 {
-	struct scan *scan = CONTAINER_OF(visitor, struct scan, visitor);
-	struct search_clause clauses[] = { { &scan->tests[0], 1 }, { &scan->tests[1], 1 } };
-	struct search search = { clauses, 2 };
-	struct notices notices = { ignore };
+	struct event_scan *scan = CONTAINER_OF(visitor, struct event_scan, visitor);
+	struct search_clause clauses[] = { { .tests = &scan->tests[0], .count = 1 },
+					   { .tests = &scan->tests[1], .count = 1 } };
+	struct search search = { .clauses = clauses, .count = 2 };
+	struct notices notices = { .say = ignore };
 	bool complete;
 
 	if (!is_of_events(history_heading(history)))
@@ -142,9 +148,10 @@ static bool scan_alert(struct alert_visitor *visitor, struct history *history, c
 	if (scan->tests[1].low.integer > INT64_MIN) /* an event's tick ends at its ts or later */
 		history_limit(history, scan->tests[1].low.integer - 1, INT64_MAX);
 
-	bool good = (!scan->slots || add_source(scan, (struct source){ id, .registered = registered },
-						history_heading(history), error)) &&
-		    history_play(history, &scan->sink, &notices, &complete, error);
+	bool good =
+		(!scan->slots || add_source(scan, (struct event_source){ .definition = id, .registered = registered },
+					    history_heading(history), error)) &&
+		history_play(history, &scan->sink, &notices, &complete, error);
 
 	scan->damaged |= good && !history_intact(history, &(struct error){ 0 });
 	return good;
@@ -152,34 +159,38 @@ static bool scan_alert(struct alert_visitor *visitor, struct history *history, c
 
 static bool scan_extra(struct extra_visitor *visitor, const struct extra_events *events, struct error *error)
 {
-	struct scan *scan = CONTAINER_OF(visitor, struct scan, extras);
-	struct source source = { .definition = events->definition, .registered = events->registered };
+	struct event_scan *scan = CONTAINER_OF(visitor, struct event_scan, extras);
+	struct event_source source = { .definition = events->definition, .registered = events->registered };
 
 	return !is_of_events(events->heading) || ((!scan->slots || add_source(scan, source, events->heading, error)) &&
 						  extra_events_play(events, &scan->sink, error));
 }
 
 /* The first source of an event counts: a firing list has it under the definition that will resolve it. */
-static bool scan_all(struct scan *scan, const char *state_dir, struct error *error)
+static bool scan_all(struct event_scan *scan, const char *state_dir, struct error *error)
 {
 	return events_each_extra(state_dir, &scan->extras, error) &&
 	       history_each_alert(state_dir, &scan->visitor, error);
 }
 
-static struct scan scan_for(int64_t first, int64_t last, int64_t least_time)
+static struct event_scan scan_for(int64_t first, int64_t last, int64_t least_time)
 {
-	return (struct scan){
-		.sink = { sink_skip_begin, take_row, sink_skip_end },
-		.visitor = { scan_alert },
-		.extras = { scan_extra },
-		.tests = { { EVENT_ID, value_integer(TYPE_INT, first), value_integer(TYPE_INT, last) },
-			   { EVENT_TIME, value_integer(TYPE_TIME, least_time), value_integer(TYPE_TIME, INT64_MAX) } },
+	return (struct event_scan){
+		.sink = { .begin = sink_skip_begin, .row = take_row, .end = sink_skip_end },
+		.visitor = { .visit = scan_alert },
+		.extras = { .visit = scan_extra },
+		.tests = { { .column = EVENT_ID,
+			     .low = value_integer(TYPE_INT, first),
+			     .high = value_integer(TYPE_INT, last) },
+			   { .column = EVENT_TIME,
+			     .low = value_integer(TYPE_TIME, least_time),
+			     .high = value_integer(TYPE_TIME, INT64_MAX) } },
 		.lowest = INT64_MAX,
 		.budget.limit = SIZE_MAX,
 	};
 }
 
-static void scan_free(struct scan *scan)
+static void scan_free(struct event_scan *scan)
 {
 	for (size_t i = 0; i < source_count(scan); i++)
 		free(source_at(scan, i)->heading);
@@ -191,7 +202,7 @@ static void scan_free(struct scan *scan)
 static bool go_back(struct event_reader *reader, int64_t last, struct error *error)
 {
 	struct event_mark *mark = &reader->mark;
-	struct scan scan = scan_for(1, MIN(mark->id, last), mark->time + (mark->time < INT64_MAX));
+	struct event_scan scan = scan_for(1, MIN(mark->id, last), mark->time + (mark->time < INT64_MAX));
 
 	if (mark->id && !scan_all(&scan, reader->state_dir, error))
 		return false;
@@ -213,7 +224,7 @@ struct holes {
 	int64_t after; /* the latest ts before the first */
 };
 
-static void report_lost(struct event_reader *reader, const struct scan *scan, struct holes holes)
+static void report_lost(struct event_reader *reader, const struct event_scan *scan, struct holes holes)
 {
 	bool named = reader->choice && reader->choice->name_count;
 
@@ -231,10 +242,10 @@ static void report_lost(struct event_reader *reader, const struct scan *scan, st
 			    holes.count, holes.first, holes.last, named ? "; some or all may be other alerts'" : "");
 }
 
-/* After an empty page, one search passes over however many more there would be. */
+/* After a page with no events, one search finds the next event, however many ids are missing. */
 static bool skip_lost(struct event_reader *reader, int64_t last, struct error *error)
 {
-	struct scan scan = scan_for(reader->mark.id + 1, last, INT64_MIN);
+	struct event_scan scan = scan_for(reader->mark.id + 1, last, INT64_MIN);
 
 	if (!scan_all(&scan, reader->state_dir, error))
 		return false;
@@ -248,7 +259,7 @@ static bool skip_lost(struct event_reader *reader, int64_t last, struct error *e
 	return true;
 }
 
-static void report_holes(struct event_reader *reader, const struct scan *scan, int64_t size)
+static void report_holes(struct event_reader *reader, const struct event_scan *scan, int64_t size)
 {
 	struct holes holes = { .after = reader->mark.time };
 
@@ -263,8 +274,8 @@ static void report_holes(struct event_reader *reader, const struct scan *scan, i
 	report_lost(reader, scan, holes);
 }
 
-static bool play_page(struct event_reader *reader, const struct scan *scan, int64_t size, struct event_visitor *visitor,
-		      struct error *error)
+static bool play_page(struct event_reader *reader, const struct event_scan *scan, int64_t size,
+		      struct event_visitor *visitor, struct error *error)
 {
 	struct value *values = calloc(MAX(scan->widest, EVENT_COLUMNS), sizeof *values);
 	int64_t last = reader->mark.id + size;
@@ -276,9 +287,13 @@ static bool play_page(struct event_reader *reader, const struct scan *scan, int6
 		if (!slot->filled)
 			continue;
 
-		const struct source *source = source_at(scan, slot->source);
+		const struct event_source *source = source_at(scan, slot->source);
 		const uint8_t *at = scan->tuples.bytes + slot->offset;
-		struct event event = { source->definition, source->registered, source->heading, values, slot->grade };
+		struct event event = { .definition = source->definition,
+				       .registered = source->registered,
+				       .heading = source->heading,
+				       .values = values,
+				       .grade = slot->grade };
 
 		for (size_t i = 0; i < source->heading->count; i++)
 			at = tuple_get(at, &values[i]);
@@ -300,7 +315,7 @@ bool events_read(struct event_reader *reader, int64_t last, struct event_visitor
 	for (int64_t size = PAGE_EVENTS; good && reader->mark.id < last;) {
 		size = MIN(size, last - reader->mark.id);
 
-		struct scan scan = scan_for(reader->mark.id + 1, reader->mark.id + size, INT64_MIN);
+		struct event_scan scan = scan_for(reader->mark.id + 1, reader->mark.id + size, INT64_MIN);
 
 		scan.slots = calloc((size_t)size, sizeof *scan.slots);
 		if (!scan.slots)
@@ -320,8 +335,8 @@ bool events_read(struct event_reader *reader, int64_t last, struct event_visitor
 
 struct event_mark event_mark_after(struct event_mark mark, const struct event *event)
 {
-	return (struct event_mark){ event->values[EVENT_ID].integer,
-				    MAX(mark.time, event->values[EVENT_TIME].integer) };
+	return (struct event_mark){ .id = event->values[EVENT_ID].integer,
+				    .time = MAX(mark.time, event->values[EVENT_TIME].integer) };
 }
 
 static bool is_named(const struct value *value, const char *name)

@@ -7,13 +7,14 @@
 /* It lasts only for the call that it is given to. */
 struct event {
 	int64_t definition; /* an alert that is defined again has a new one */
-	bool registered;    /* that definition still is */
+	bool registered;    /* that definition is still registered */
 	const struct heading *heading;
 	const struct value *values;
 	struct grade grade;
 };
 
-/* The events so far: those up to `id`, of which none has a ts after `time`. Zeroed, there are none. */
+/* A reader's position: it has had the events up to `id`, of which none has a ts after `time`. Zeroed, it is the start.
+ */
 struct event_mark {
 	int64_t id, time;
 };
@@ -30,7 +31,7 @@ struct event_choice {
 	int64_t from, to;
 };
 
-/* Who wants an alert's events also gets those that say that it is blind. */
+/* Choosing an alert also chooses the monitor's events which say that it cannot see its input. */
 bool event_is_chosen(const struct event_choice *choice, const struct event *event);
 /* Whether some events of that alert may be wanted. */
 bool event_choice_covers(const struct event_choice *choice, const char *alert);

@@ -9,20 +9,20 @@
 #include "userspace/engine/event_file.h"
 #include "userspace/store/read/open_reader.h"
 
-struct reading {
+struct unstored_reader {
 	struct record_visitor records;
 	struct extra_visitor *visitor; /* or NULL */
 	struct database database;
 	int64_t last;
 
 	const struct event_choice *choice; /* or NULL */
-	int64_t whole;                     /* the lowest id of the stops of its alerts, or INT64_MAX */
+	int64_t whole; /* the lowest id at which a chosen alert stopped writing to the event file, or INT64_MAX */
 	bool others_stopped;
 };
 
 static bool take_record(struct record_visitor *visitor, const struct event_record *record, struct error *error)
 {
-	struct reading *reading = (struct reading *)visitor;
+	struct unstored_reader *reading = CONTAINER_OF(visitor, struct unstored_reader, records);
 	struct extra_events events = {
 		.definition = record->query, .heading = record->heading, .bytes = record->bytes, .size = record->size
 	};
@@ -42,7 +42,7 @@ static bool take_record(struct record_visitor *visitor, const struct event_recor
 	return reading->visitor->visit(reading->visitor, &events, error);
 }
 
-static bool visit_records(struct reading *reading, const char *state_dir, const struct buffer *contents,
+static bool visit_records(struct unstored_reader *reading, const char *state_dir, const struct buffer *contents,
 			  struct error *error)
 {
 	struct event_file file = { .state_dir = state_dir };
@@ -67,7 +67,7 @@ static const uint8_t *blob_at(sqlite3_stmt *row, int column, size_t *size)
 }
 
 /* A list that is damaged, or of another checkpoint version, is passed over. The history then stands in for it. */
-static bool visit_list(struct reading *reading, sqlite3_stmt *row, struct error *error)
+static bool visit_list(struct unstored_reader *reading, sqlite3_stmt *row, struct error *error)
 {
 	struct firing list = { 0 };
 	struct error damage;
@@ -98,7 +98,7 @@ static bool visit_list(struct reading *reading, sqlite3_stmt *row, struct error 
 
 /* One at a time, so that no transaction is open while the visitor works. Damage to the state must not
  * keep a reader from the history. */
-static bool visit_lists(struct reading *reading, struct error *error)
+static bool visit_lists(struct unstored_reader *reading, struct error *error)
 {
 	bool good = true;
 
@@ -123,15 +123,15 @@ static bool visit_lists(struct reading *reading, struct error *error)
 	return good;
 }
 
-static struct reading reading_of(struct extra_visitor *visitor, const struct event_choice *choice)
+static struct unstored_reader reading_of(struct extra_visitor *visitor, const struct event_choice *choice)
 {
-	return (struct reading){
+	return (struct unstored_reader){
 		.records.visit = take_record, .visitor = visitor, .last = -1, .choice = choice, .whole = INT64_MAX
 	};
 }
 
 /* The caller closes the database. */
-static bool read_extras(struct reading *reading, const char *state_dir, struct error *error)
+static bool read_extras(struct unstored_reader *reading, const char *state_dir, struct error *error)
 {
 	struct buffer contents = { 0 };
 	struct error failure;
@@ -157,7 +157,7 @@ bool extra_events_play(const struct extra_events *events, struct sink *sink, str
 
 bool events_each_extra(const char *state_dir, struct extra_visitor *visitor, struct error *error)
 {
-	struct reading reading = reading_of(visitor, NULL);
+	struct unstored_reader reading = reading_of(visitor, NULL);
 	bool good = read_extras(&reading, state_dir, error);
 
 	database_close(&reading.database);
@@ -167,7 +167,7 @@ bool events_each_extra(const char *state_dir, struct extra_visitor *visitor, str
 bool events_extent(const char *state_dir, const struct event_choice *choice, struct event_extent *extent,
 		   struct error *error)
 {
-	struct reading reading = reading_of(NULL, choice);
+	struct unstored_reader reading = reading_of(NULL, choice);
 	bool good = read_extras(&reading, state_dir, error);
 
 	database_close(&reading.database);
@@ -186,50 +186,53 @@ bool events_last(const char *state_dir, int64_t *id, struct error *error)
 	return good;
 }
 
-struct filed {
+struct file_reader {
 	struct sink sink;
 	struct record_visitor records;
 	struct event_visitor *visitor;
 	struct event event;
 };
 
-static bool visit_filed_event(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
+static bool visit_file_event(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
-	struct filed *filed = (struct filed *)sink;
+	struct file_reader *file_reader = CONTAINER_OF(sink, struct file_reader, sink);
 
-	filed->event.values = values;
-	filed->event.grade = grade;
-	return filed->visitor->visit(filed->visitor, &filed->event, error);
+	file_reader->event.values = values;
+	file_reader->event.grade = grade;
+	return file_reader->visitor->visit(file_reader->visitor, &file_reader->event, error);
 }
 
-static bool visit_filed_record(struct record_visitor *visitor, const struct event_record *record, struct error *error)
+static bool visit_file_record(struct record_visitor *visitor, const struct event_record *record, struct error *error)
 {
-	struct filed *filed = CONTAINER_OF(visitor, struct filed, records);
+	struct file_reader *file_reader = CONTAINER_OF(visitor, struct file_reader, records);
 
-	filed->event = (struct event){ .definition = record->query, .registered = true, .heading = record->heading };
-	return block_play(record->bytes, record->size, record->heading, &filed->sink, error);
+	file_reader->event =
+		(struct event){ .definition = record->query, .registered = true, .heading = record->heading };
+	return block_play(record->bytes, record->size, record->heading, &file_reader->sink, error);
 }
 
 bool events_each_filed(const char *state_dir, struct event_visitor *visitor, struct error *error)
 {
-	struct filed filed = { .sink = { .begin = sink_skip_begin, .row = visit_filed_event, .end = sink_skip_end },
-			       .records.visit = visit_filed_record,
-			       .visitor = visitor };
+	struct file_reader file_reader = {
+		.sink = { .begin = sink_skip_begin, .row = visit_file_event, .end = sink_skip_end },
+		.records.visit = visit_file_record,
+		.visitor = visitor
+	};
 	struct buffer contents = { 0 };
 	bool good = event_file_read(state_dir, &contents, error) &&
 		    event_file_visit(
 			    &(struct event_file){ .state_dir = state_dir, .stored_time = event_file_time(&contents) },
-			    &contents, &filed.records, error);
+			    &contents, &file_reader.records, error);
 
 	free(contents.bytes);
 	return good;
 }
 
-/* Events that were never stored leave a gap of their alert, or a stop until that is stored too. The first byte of a
- * heading has 8 set if it is an alert's. */
+/* Events that were never stored leave a gap in their alert's history or, until that is stored, a stop record in the
+ * event file. The first byte of a heading has 8 set if it is an alert's. */
 bool events_lost_only_others(const char *state_dir, const struct event_choice *choice, int64_t since)
 {
-	struct reading reading = reading_of(NULL, choice);
+	struct unstored_reader reading = reading_of(NULL, choice);
 	struct error ignored;
 	sqlite3_stmt *row = NULL;
 	bool good =

@@ -30,7 +30,7 @@ bool events_last(const char *state_dir, int64_t *id, struct error *error);
 struct event_extent {
 	int64_t last;  /* as events_last gives it */
 	bool delayed;  /* some wait in the daemon's memory */
-	int64_t whole; /* then: none up to this id does */
+	int64_t whole; /* if so: all up to this id can be read */
 };
 
 bool events_extent(const char *state_dir, const struct event_choice *choice, struct event_extent *extent,

@@ -48,7 +48,7 @@ static const struct optional_column {
 	{ .name = "vlan", .recorded_by = "Ethernet and Linux cooked captures", .is_recorded = has_link_header },
 };
 
-/* Those of a set of columns of packets, but for any whose NULL the query expects. */
+/* The optional columns among a set of columns of packets, except those whose NULL the query expects. */
 static unsigned optional_among(const struct plan *plan, uint64_t columns)
 {
 	unsigned set = 0;

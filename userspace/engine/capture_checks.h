@@ -9,11 +9,11 @@
 struct capture_checks {
 	struct run *run;
 	struct file_executor *executor;
-	unsigned needed, compared; /* by the query, which counts or compares the first */
+	unsigned needed, compared; /* the columns that the query counts or compares; those that it compares */
 	unsigned recorded;         /* by any file that has ended */
 	bool has_frames;           /* likewise */
 	struct checked_file {
-		unsigned recorded, reported; /* the second as lacking */
+		unsigned recorded, reported; /* the second: said to be lacking */
 		bool has_frames;
 		uint64_t dropped, stretches; /* packets, and the stretches of time that they lie in */
 	} file;                              /* the one being read */

@@ -52,10 +52,10 @@ static bool gather_columns(struct definition_visitor *visitor, const struct hist
 
 static bool describe(struct history_source *history_source, const char *name)
 {
-	static const struct schema_column extras[STORED_EXTRAS] = { { "window_start", .type = TYPE_TIME },
-								    { "window_end", .type = TYPE_TIME },
-								    { "quality", .type = TYPE_TEXT },
-								    { "error", .type = TYPE_FLOAT } };
+	static const struct schema_column extras[STORED_EXTRAS] = { { .name = "window_start", .type = TYPE_TIME },
+								    { .name = "window_end", .type = TYPE_TIME },
+								    { .name = "quality", .type = TYPE_TEXT },
+								    { .name = "error", .type = TYPE_FLOAT } };
 	const struct stored_columns *heading = &history_source->stored;
 	size_t room = 1 + heading->count + STORED_EXTRAS, own = 0, count = 0;
 
@@ -68,14 +68,18 @@ static bool describe(struct history_source *history_source, const char *name)
 	/* Plain rows may be stored long after they came, so only their own time will do. */
 	if (history_source->has_windows && (own == heading->count || heading->columns[own].type != TYPE_TIME))
 		history_source->columns[count++] =
-			(struct schema_column){ own == heading->count ? "ts" : "timestamp", .type = TYPE_TIME };
-	history_source->schema = (struct schema){ name, history_source->columns, count + heading->count + STORED_EXTRAS,
-						  .stored = true, .first_stored = count };
+			(struct schema_column){ .name = own == heading->count ? "ts" : "timestamp", .type = TYPE_TIME };
+	history_source->schema = (struct schema){ .name = name,
+						  .columns = history_source->columns,
+						  .count = count + heading->count + STORED_EXTRAS,
+						  .stored = true,
+						  .first_stored = count };
 	for (const struct heading_column *column = heading->columns; column < heading->columns + heading->count;
 	     column++)
-		history_source->columns[count++] =
-			(struct schema_column){ column->name, column->type, .unit = column->unit,
-						.measure = column->role != ROLE_KEY };
+		history_source->columns[count++] = (struct schema_column){ .name = column->name,
+									   .type = column->type,
+									   .unit = column->unit,
+									   .measure = column->role != ROLE_KEY };
 	memcpy(history_source->columns + count, extras, sizeof extras);
 	return true;
 }
@@ -88,8 +92,8 @@ struct history_source *history_source_open(const char *state_dir, const char *na
 		error_no_memory(error);
 		return NULL;
 	}
-	history_source->history =
-		history_open(state_dir, name, &(struct history_range){ INT64_MIN, INT64_MAX, false }, error);
+	history_source->history = history_open(
+		state_dir, name, &(struct history_range){ .from = INT64_MIN, .to = INT64_MAX, .at = false }, error);
 	history_source->definitions.visit = gather_columns;
 	if (history_source->history &&
 	    history_each_definition(history_source->history, &history_source->definitions, error) &&
@@ -175,7 +179,8 @@ static bool take_gap(struct gap_visitor *visitor, int64_t from, int64_t to, stru
 {
 	struct history_source *history_source = CONTAINER_OF(visitor, struct history_source, gaps);
 
-	return note_gap(history_source, (struct gap){ from, to, QUALITY_SHORT, true }, error);
+	return note_gap(history_source,
+			(struct gap){ .from = from, .to = to, .quality = QUALITY_SHORT, .unwatched = true }, error);
 }
 
 /* A window's end stands in for the time of its rows, but plain rows have none unless they hold it. */
@@ -219,7 +224,7 @@ static bool begin_definition(struct definition_visitor *visitor, const struct hi
 	return note_gap(history_source, gap, error);
 }
 
-/* An answer is one row's worth at its last instant, which a sum of them may not expect. */
+/* A stored window counts whole, at its last instant. Warns if that makes a sum misleading. */
 static void check_fit(struct history_source *history_source, const struct tick *tick, bool has_start)
 {
 	const struct input *input = history_source->input;
@@ -239,7 +244,7 @@ static void check_fit(struct history_source *history_source, const struct tick *
 		    history_source->schema.name);
 }
 
-/* What an answer with no start lacks may lie anywhere since the one before. */
+/* If an answer with no start is inexact, the gap is taken to reach back to the answer before it. */
 static bool begin_answer(struct sink *sink, const struct tick *tick, struct error *error)
 {
 	struct history_source *history_source = CONTAINER_OF(sink, struct history_source, sink);
@@ -257,7 +262,8 @@ static bool begin_answer(struct sink *sink, const struct tick *tick, struct erro
 	extras[STORED_END] = value_integer(TYPE_TIME, tick->end);
 	return quality == QUALITY_EXACT ||
 	       note_gap(history_source,
-			(struct gap){ has_start ? tick->start : MIN(history_source->before, tick->end - 1), tick->end,
+			(struct gap){ .from = has_start ? tick->start : MIN(history_source->before, tick->end - 1),
+				      .to = tick->end,
 				      .quality = quality },
 			error);
 }

@@ -1,4 +1,5 @@
-/* One of a plan's inputs, being read from its file or pipe. */
+/* What one of a plan's inputs is read from: a file or pipe of rows, or a stored query. Tables and live queries read it
+ * with the calls below. A query over files reads it as a data source (data_source.h). */
 #pragma once
 
 #include "cql/plan/table_binding.h"

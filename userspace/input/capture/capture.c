@@ -28,14 +28,14 @@ struct capture {
 static const struct {
 	const char *magic, *advice;
 } lookalikes[] = {
-	{ "\x28\xb5\x2f\xfd", "it is compressed with zstd; pipe it through zstdcat into -r -" },
-	{ "\xfd\x37zX", "it is compressed with xz; pipe it through xzcat into -r -" },
-	{ "BZh", "it is compressed with bzip2; pipe it through bzcat into -r -" },
-	{ "\x04\x22\x4d\x18", "it is compressed with lz4; pipe it through lz4cat into -r -" },
-	{ "\x1f\x8b", "it is compressed with gzip twice; pipe it through zcat into -r -" },
-	{ "PK\x03\x04", "it is a zip archive; unpack it first" },
-	{ "snoo", "it is in snoop's format; convert it with editcap" },
-	{ "GMBU", "it is in Network Monitor's format; convert it with editcap" },
+	{ .magic = "\x28\xb5\x2f\xfd", .advice = "it is compressed with zstd; pipe it through zstdcat into -r -" },
+	{ .magic = "\xfd\x37zX", .advice = "it is compressed with xz; pipe it through xzcat into -r -" },
+	{ .magic = "BZh", .advice = "it is compressed with bzip2; pipe it through bzcat into -r -" },
+	{ .magic = "\x04\x22\x4d\x18", .advice = "it is compressed with lz4; pipe it through lz4cat into -r -" },
+	{ .magic = "\x1f\x8b", .advice = "it is compressed with gzip twice; pipe it through zcat into -r -" },
+	{ .magic = "PK\x03\x04", .advice = "it is a zip archive; unpack it first" },
+	{ .magic = "snoo", .advice = "it is in snoop's format; convert it with editcap" },
+	{ .magic = "GMBU", .advice = "it is in Network Monitor's format; convert it with editcap" },
 };
 
 struct capture *capture_open(const char *path, struct error *error)

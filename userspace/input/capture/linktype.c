@@ -6,16 +6,16 @@ static const struct {
 	uint16_t number;
 	enum link link;
 } supported[] = {
-	{ 0, LINK_LOOPBACK },   /* NULL */
-	{ 1, LINK_ETHERNET },   /* ETHERNET */
-	{ 12, LINK_IP },        /* DLT_RAW on most systems, which old writers stored as it was */
-	{ 14, LINK_IP },        /* DLT_RAW on OpenBSD */
-	{ 101, LINK_IP },       /* RAW */
-	{ 108, LINK_LOOPBACK }, /* LOOP */
-	{ 113, LINK_SLL },      /* LINUX_SLL */
-	{ 228, LINK_IP },       /* IPV4 */
-	{ 229, LINK_IP },       /* IPV6 */
-	{ 276, LINK_SLL2 },     /* LINUX_SLL2 */
+	{ .number = 0, .link = LINK_LOOPBACK },   /* NULL */
+	{ .number = 1, .link = LINK_ETHERNET },   /* ETHERNET */
+	{ .number = 12, .link = LINK_IP },        /* DLT_RAW on most systems, which old writers stored as it was */
+	{ .number = 14, .link = LINK_IP },        /* DLT_RAW on OpenBSD */
+	{ .number = 101, .link = LINK_IP },       /* RAW */
+	{ .number = 108, .link = LINK_LOOPBACK }, /* LOOP */
+	{ .number = 113, .link = LINK_SLL },      /* LINUX_SLL */
+	{ .number = 228, .link = LINK_IP },       /* IPV4 */
+	{ .number = 229, .link = LINK_IP },       /* IPV6 */
+	{ .number = 276, .link = LINK_SLL2 },     /* LINUX_SLL2 */
 };
 
 /* The ones that people meet, as tcpdump names them. */
@@ -23,50 +23,50 @@ static const struct {
 	uint16_t number;
 	const char *name;
 } others[] = {
-	{ 6, "IEEE802, Token Ring" },
-	{ 7, "ARCNET" },
-	{ 8, "SLIP" },
-	{ 9, "PPP" },
-	{ 10, "FDDI" },
-	{ 50, "PPP_SERIAL" },
-	{ 51, "PPP_ETHER, PPPoE" },
-	{ 100, "ATM_RFC1483" },
-	{ 104, "C_HDLC, Cisco HDLC" },
-	{ 105, "IEEE802_11, 802.11 Wi-Fi" },
-	{ 106, "ATM_CLIP" },
-	{ 107, "FRELAY, Frame Relay" },
-	{ 109, "ENC, OpenBSD IPsec" },
-	{ 117, "PFLOG" },
-	{ 119, "PRISM_HEADER, 802.11 Wi-Fi with Prism headers" },
-	{ 123, "SUNATM" },
-	{ 127, "IEEE802_11_RADIO, 802.11 Wi-Fi with radiotap headers" },
-	{ 129, "ARCNET_LINUX" },
-	{ 140, "MTP2" },
-	{ 143, "DOCSIS" },
-	{ 163, "IEEE802_11_RADIO_AVS, 802.11 Wi-Fi with AVS headers" },
-	{ 178, "JUNIPER_ETHER" },
-	{ 187, "BLUETOOTH_HCI_H4" },
-	{ 189, "USB_LINUX" },
-	{ 192, "PPI" },
-	{ 195, "IEEE802_15_4" },
-	{ 197, "ERF" },
-	{ 201, "BLUETOOTH_HCI_H4_WITH_PHDR" },
-	{ 204, "PPP_WITH_DIR" },
-	{ 220, "USB_LINUX_MMAPPED" },
-	{ 226, "IPNET, Solaris" },
-	{ 227, "CAN_SOCKETCAN" },
-	{ 230, "IEEE802_15_4_NOFCS" },
-	{ 231, "DBUS" },
-	{ 239, "NFLOG" },
-	{ 242, "IPOIB, IP over InfiniBand" },
-	{ 247, "INFINIBAND" },
-	{ 249, "USBPCAP" },
-	{ 251, "BLUETOOTH_LE_LL" },
-	{ 252, "WIRESHARK_UPPER_PDU" },
-	{ 253, "NETLINK" },
-	{ 258, "PKTAP, macOS" },
-	{ 271, "VSOCK" },
-	{ 274, "ETHERNET_MPACKET" },
+	{ .number = 6, .name = "IEEE802, Token Ring" },
+	{ .number = 7, .name = "ARCNET" },
+	{ .number = 8, .name = "SLIP" },
+	{ .number = 9, .name = "PPP" },
+	{ .number = 10, .name = "FDDI" },
+	{ .number = 50, .name = "PPP_SERIAL" },
+	{ .number = 51, .name = "PPP_ETHER, PPPoE" },
+	{ .number = 100, .name = "ATM_RFC1483" },
+	{ .number = 104, .name = "C_HDLC, Cisco HDLC" },
+	{ .number = 105, .name = "IEEE802_11, 802.11 Wi-Fi" },
+	{ .number = 106, .name = "ATM_CLIP" },
+	{ .number = 107, .name = "FRELAY, Frame Relay" },
+	{ .number = 109, .name = "ENC, OpenBSD IPsec" },
+	{ .number = 117, .name = "PFLOG" },
+	{ .number = 119, .name = "PRISM_HEADER, 802.11 Wi-Fi with Prism headers" },
+	{ .number = 123, .name = "SUNATM" },
+	{ .number = 127, .name = "IEEE802_11_RADIO, 802.11 Wi-Fi with radiotap headers" },
+	{ .number = 129, .name = "ARCNET_LINUX" },
+	{ .number = 140, .name = "MTP2" },
+	{ .number = 143, .name = "DOCSIS" },
+	{ .number = 163, .name = "IEEE802_11_RADIO_AVS, 802.11 Wi-Fi with AVS headers" },
+	{ .number = 178, .name = "JUNIPER_ETHER" },
+	{ .number = 187, .name = "BLUETOOTH_HCI_H4" },
+	{ .number = 189, .name = "USB_LINUX" },
+	{ .number = 192, .name = "PPI" },
+	{ .number = 195, .name = "IEEE802_15_4" },
+	{ .number = 197, .name = "ERF" },
+	{ .number = 201, .name = "BLUETOOTH_HCI_H4_WITH_PHDR" },
+	{ .number = 204, .name = "PPP_WITH_DIR" },
+	{ .number = 220, .name = "USB_LINUX_MMAPPED" },
+	{ .number = 226, .name = "IPNET, Solaris" },
+	{ .number = 227, .name = "CAN_SOCKETCAN" },
+	{ .number = 230, .name = "IEEE802_15_4_NOFCS" },
+	{ .number = 231, .name = "DBUS" },
+	{ .number = 239, .name = "NFLOG" },
+	{ .number = 242, .name = "IPOIB, IP over InfiniBand" },
+	{ .number = 247, .name = "INFINIBAND" },
+	{ .number = 249, .name = "USBPCAP" },
+	{ .number = 251, .name = "BLUETOOTH_LE_LL" },
+	{ .number = 252, .name = "WIRESHARK_UPPER_PDU" },
+	{ .number = 253, .name = "NETLINK" },
+	{ .number = 258, .name = "PKTAP, macOS" },
+	{ .number = 271, .name = "VSOCK" },
+	{ .number = 274, .name = "ETHERNET_MPACKET" },
 };
 
 bool linktype_supported(uint16_t number, enum link *link)

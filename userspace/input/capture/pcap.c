@@ -11,9 +11,11 @@ static const struct variant {
 	uint32_t magic, fraction_ns;
 	size_t record_header;
 } variants[] = {
-	{ 0xa1b2c3d4, MICROSECOND, 16 },
-	{ 0xa1b23c4d, 1, 16 },
-	{ 0xa1b2cd34, MICROSECOND, 24 }, /* "modified": each record also has an interface, a protocol and a type */
+	{ .magic = 0xa1b2c3d4, .fraction_ns = MICROSECOND, .record_header = 16 },
+	{ .magic = 0xa1b23c4d, .fraction_ns = 1, .record_header = 16 },
+	{ .magic = 0xa1b2cd34,
+	  .fraction_ns = MICROSECOND,
+	  .record_header = 24 }, /* "modified": each record also has an interface, a protocol and a type */
 };
 
 static const struct variant *variant_of(const uint8_t *magic)

@@ -428,7 +428,7 @@ static enum decoding_status read_block(struct pcapng *pcapng, struct decoding *d
 	if (!decoding_has(decoding, length))
 		return DECODING_OK;
 
-	struct body body = { block + 8, length - BLOCK_FRAMING, swapped };
+	struct body body = { .next = block + 8, .size = length - BLOCK_FRAMING, .swapped = swapped };
 	enum decoding_status status = check_closing(block + length - 4, length, swapped, error);
 
 	if (status != DECODING_OK)

@@ -79,7 +79,7 @@ static bool map_file(struct mmdb *mmdb, int fd, struct error *error)
 }
 
 /* The schema needs the aliases before the first row, and they may be anywhere in the tree. */
-static bool type_inference_tree(struct mmdb *mmdb, struct error *error)
+static bool check_tree(struct mmdb *mmdb, struct error *error)
 {
 	struct mmdb_walk *walk = &mmdb->walk;
 	struct value network;
@@ -128,8 +128,10 @@ struct mmdb *mmdb_open(const struct bytes *bytes, const struct rows_options *opt
 		free(mmdb);
 		return NULL;
 	}
-	mmdb->schema = (struct schema){ strdup(options->name), columns, MMDB_COLUMNS, .table = true };
-	if (mmdb->schema.name ? type_inference_tree(mmdb, error) : error_no_memory(error))
+	mmdb->schema = (struct schema){
+		.name = strdup(options->name), .columns = columns, .count = MMDB_COLUMNS, .table = true
+	};
+	if (mmdb->schema.name ? check_tree(mmdb, error) : error_no_memory(error))
 		return mmdb;
 	mmdb_close(mmdb);
 	return NULL;

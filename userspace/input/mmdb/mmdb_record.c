@@ -11,21 +11,21 @@ static const struct place {
 	enum mmdb_column column;
 	const char *path[2]; /* a key, and perhaps one within its value */
 } places[] = {
-	{ MMDB_COUNTRY, { "country", "iso_code" } },
-	{ MMDB_COUNTRY, { "country_code" } }, /* beside which IPinfo's `country` is a name */
-	{ MMDB_COUNTRY, { "country" } },
-	{ MMDB_ASN, { "autonomous_system_number" } },
-	{ MMDB_ASN, { "traits", "autonomous_system_number" } },
-	{ MMDB_ASN, { "asn" } },
-	{ MMDB_ORG, { "autonomous_system_organization" } },
-	{ MMDB_ORG, { "traits", "autonomous_system_organization" } },
-	{ MMDB_ORG, { "as_name" } },
-	{ MMDB_ORG, { "org" } },
-	{ MMDB_ORG, { "organization" } },
-	{ MMDB_ORG, { "traits", "organization" } },
-	{ MMDB_ORG, { "isp" } },
-	{ MMDB_ORG, { "traits", "isp" } },
-	{ MMDB_ORG, { "name" } },
+	{ .column = MMDB_COUNTRY, .path = { "country", "iso_code" } },
+	{ .column = MMDB_COUNTRY, .path = { "country_code" } }, /* beside which IPinfo's `country` is a name */
+	{ .column = MMDB_COUNTRY, .path = { "country" } },
+	{ .column = MMDB_ASN, .path = { "autonomous_system_number" } },
+	{ .column = MMDB_ASN, .path = { "traits", "autonomous_system_number" } },
+	{ .column = MMDB_ASN, .path = { "asn" } },
+	{ .column = MMDB_ORG, .path = { "autonomous_system_organization" } },
+	{ .column = MMDB_ORG, .path = { "traits", "autonomous_system_organization" } },
+	{ .column = MMDB_ORG, .path = { "as_name" } },
+	{ .column = MMDB_ORG, .path = { "org" } },
+	{ .column = MMDB_ORG, .path = { "organization" } },
+	{ .column = MMDB_ORG, .path = { "traits", "organization" } },
+	{ .column = MMDB_ORG, .path = { "isp" } },
+	{ .column = MMDB_ORG, .path = { "traits", "isp" } },
+	{ .column = MMDB_ORG, .path = { "name" } },
 };
 
 /* The library decodes each item, but its search by path is not used: that reads the record again for each path, and in
@@ -45,7 +45,8 @@ static bool has_parts(const MMDB_entry_data_s *data)
 /* Follows a pointer. */
 static bool decode(struct scan *scan, uint32_t at, MMDB_entry_data_s *data)
 {
-	int status = MMDB_aget_value(&(MMDB_entry_s){ scan->file, at }, data, (const char *[]){ NULL });
+	int status =
+		MMDB_aget_value(&(MMDB_entry_s){ .mmdb = scan->file, .offset = at }, data, (const char *[]){ NULL });
 
 	if (status != MMDB_SUCCESS)
 		scan->damage = MMDB_strerror(status);

@@ -21,7 +21,7 @@ void mmdb_walk_start(struct mmdb_walk *walk, const MMDB_s *file)
 	walk->aliases[0] = ipv4_home;
 	walk->alias_count = ipv6;
 	walk->ipv4_root = UINT64_MAX;
-	walk->pending[0] = (struct mmdb_branch){ all_ipv4, .type = MMDB_RECORD_TYPE_SEARCH_NODE };
+	walk->pending[0] = (struct mmdb_branch){ .network = all_ipv4, .type = MMDB_RECORD_TYPE_SEARCH_NODE };
 	walk->pending[0].network.ipv6 = ipv6;
 	walk->count = 1;
 }
@@ -30,8 +30,9 @@ static void push(struct mmdb_walk *walk, struct value network, uint8_t type, uin
 {
 	if (type == MMDB_RECORD_TYPE_SEARCH_NODE || type == MMDB_RECORD_TYPE_DATA)
 		walk->pending[walk->count++] =
-			(struct mmdb_branch){ network, type == MMDB_RECORD_TYPE_DATA ? entry.offset : (uint32_t)node,
-					      type };
+			(struct mmdb_branch){ .network = network,
+					      .target = type == MMDB_RECORD_TYPE_DATA ? entry.offset : (uint32_t)node,
+					      .type = type };
 	else if (type != MMDB_RECORD_TYPE_EMPTY)
 		walk->damage = "its search tree points outside the file, or back to its root";
 }

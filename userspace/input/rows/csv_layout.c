@@ -14,8 +14,9 @@ struct sample {
 		size_t start, count, named; /* `named` counts the fields that are not empty */
 		uint64_t number;
 		bool comment;
-		bool spaced;             /* it is one field, of a number, date or address and then more words */
-		uint64_t figures, words; /* a bit for each field that is a number, date or address; or is other text */
+		bool spaced; /* it is one field, of a number, date or address and then more words */
+		uint64_t data_fields,
+			words; /* a bit for each field: that is a number, date or address; that is other text */
 	} lines[SAMPLE_LINES];
 	size_t count;
 	size_t plain, split; /* lines that are no comment, and those of them that have several fields */
@@ -69,7 +70,7 @@ static void add_line(struct sample *sample, const struct csv_line *line, struct 
 		if (line->fields[i].form == FIELD_ABSENT)
 			continue;
 		sampled.named++;
-		*(is_figures(&line->fields[i]) ? &sampled.figures : &sampled.words) |= UINT64_C(1) << MIN(i, 63);
+		*(is_figures(&line->fields[i]) ? &sampled.data_fields : &sampled.words) |= UINT64_C(1) << MIN(i, 63);
 	}
 	sample->lines[sample->count++] = sampled;
 	sample->plain += !sampled.comment;
@@ -108,7 +109,8 @@ static void take_sample(const struct characters *text, struct csv_line *line, ch
 			break;
 		if (whole && line->filled && !(number == 1 && hinted_separator(text)))
 			add_line(sample, line,
-				 (struct sampled){ at - text->next, .number = number,
+				 (struct sampled){ .start = at - text->next,
+						   .number = number,
 						   .comment = *at == '#' && at[1] != separator });
 		number += whole ? line->breaks : 0;
 		at = stop + (stop != text->end) + (*stop == '\r' && stop + 1 != text->end && stop[1] == '\n');
@@ -134,14 +136,15 @@ static void take_best_sample(const struct characters *text, struct csv_line *lin
 
 static bool is_row(const struct sample *sample, const struct sampled *line)
 {
-	return !line->comment && line->figures && line->count == sample->width && line->named >= MIN(sample->width, 2);
+	return !line->comment && line->data_fields && line->count == sample->width &&
+	       line->named >= MIN(sample->width, 2);
 }
 
 /* How much a line is like a header. One name may be missing, as that of an index often is. */
-static size_t merit(const struct sample *sample, const struct sampled *line)
+static size_t header_score(const struct sample *sample, const struct sampled *line)
 {
 	if (line->comment)
-		return line->count == sample->width && !line->figures;
+		return line->count == sample->width && !line->data_fields;
 	if (line->named >= 2 && line->named + 1 >= sample->width && line->count >= sample->width)
 		return 2 * sample->width;
 	return 2 * MIN(line->named, sample->width);
@@ -152,21 +155,21 @@ static void choose_header(const struct sample *sample, struct csv_layout *layout
 	const struct sampled *line = sample->lines, *end = line + sample->count, *header = NULL;
 
 	for (; line < end && !is_row(sample, line); line++)
-		if (merit(sample, line) > (header ? merit(sample, header) : 0) &&
-		    (!header || !line->figures || header->figures))
+		if (header_score(sample, line) > (header ? header_score(sample, header) : 0) &&
+		    (!header || !line->data_fields || header->data_fields))
 			header = line;
-	*layout = (struct csv_layout){ .empty = !header && line == end, .headless = !header || header->figures };
+	*layout = (struct csv_layout){ .empty = !header && line == end, .no_header = !header || header->data_fields };
 	if (layout->empty)
 		return;
 	/* Some names may be numbers, as in ts,50,95, if a word stands above a number too. */
-	if (layout->headless && end - line > 1 && line->words & line[1].figures) {
-		layout->headless = false;
+	if (layout->no_header && end - line > 1 && line->words & line[1].data_fields) {
+		layout->no_header = false;
 		header = line;
 	}
-	/* Columns that only blanks part are one field, and the first row of them looks like its name. */
-	if (!layout->headless && header->spaced && (header + 1 == end || header[1].spaced))
-		layout->headless = true;
-	if (layout->headless)
+	/* Columns separated only by blanks are read as one field, whose first row then looks like a header. */
+	if (!layout->no_header && header->spaced && (header + 1 == end || header[1].spaced))
+		layout->no_header = true;
+	if (layout->no_header)
 		for (header = sample->lines; header->comment;)
 			header++;
 	layout->start = header->start + header->comment;

@@ -6,10 +6,10 @@
 
 struct csv_layout {
 	bool empty;
-	bool headless; /* the first line is a row already */
-	bool spaced;   /* and it has words that blanks part */
-	bool titled;   /* there is text above the header, other than comments */
-	size_t start;  /* of the header or that row, in bytes from the text's `next` */
+	bool no_header; /* the first line is a row already */
+	bool spaced;    /* and its words are separated by blanks */
+	bool titled;    /* there is text above the header, other than comments */
+	size_t start;   /* of the header or that row, in bytes from the text's `next` */
 	uint64_t line;
 };
 

@@ -28,7 +28,7 @@ static void pass_line_end(struct csv *csv, const char *stop)
 	text->next = stop + (stop != text->end);
 }
 
-/* Its quotes cannot be trusted, so the next record starts on the next line. */
+/* A bad line's quotes cannot be trusted, so the next record starts on the next line. */
 static enum record_status drop_line(struct csv *csv, enum csv_outcome outcome, struct error *error)
 {
 	struct characters *text = csv->records.text;
@@ -99,7 +99,8 @@ static inline enum record_status split_line(struct csv *csv, struct error *error
 	}
 }
 
-/* A row may begin with `#` too, so it must be no row, or a network's that has been commented out. */
+/* A row may begin with `#` too. So a comment is a line that does not fit as a row, or whose network is commented out.
+ */
 static bool is_comment(const struct csv *csv)
 {
 	const struct input_field *first = csv->split;
@@ -202,7 +203,7 @@ static bool restart(struct records *records, struct error *error)
 		csv->records.at.line = csv->layout.line;
 		csv->records.at.after_return = false;
 
-		enum record_status status = csv->layout.headless ? RECORD_READ : split_line(csv, error);
+		enum record_status status = csv->layout.no_header ? RECORD_READ : split_line(csv, error);
 
 		if (status == RECORD_READ || status == RECORD_FAILED)
 			return status == RECORD_READ;
@@ -215,17 +216,17 @@ static const char *mark(struct records *records)
 {
 	struct csv *csv = CONTAINER_OF(records, struct csv, records);
 
-	csv->layout = (struct csv_layout){ .headless = true, .line = records->line };
+	csv->layout = (struct csv_layout){ .no_header = true, .line = records->line };
 	return csv->latest;
 }
 
 /* A column with no name is called by its number, and so is one whose name is taken: a, a_2. */
-static bool add_label(struct csv *csv, size_t column, struct error *error)
+static bool add_field_name(struct csv *csv, size_t column, struct error *error)
 {
-	struct labels *labels = &csv->records.labels;
+	struct field_names *field_names = &csv->records.field_names;
 	const char *file = csv->records.text->bytes.name;
 	struct input_field field = field_trimmed(csv->split[column]);
-	char name[LABEL_SIZE_LIMIT + 32];
+	char name[FIELD_NAME_SIZE_LIMIT + 32];
 	size_t place;
 
 	if (!field_is_text(&field))
@@ -237,7 +238,7 @@ static bool add_label(struct csv *csv, size_t column, struct error *error)
 		snprintf(name, sizeof name, "%.*s", (int)field.length, field.bytes);
 	else
 		snprintf(name, sizeof name, "column%zu", column + 1);
-	while (labels_add(labels, name, file, &place, error)) {
+	while (field_names_add(field_names, name, file, &place, error)) {
 		if (place == column)
 			return true;
 		snprintf(name + strlen(name), sizeof name - strlen(name), "_%zu", column + 1);
@@ -248,12 +249,12 @@ static bool add_label(struct csv *csv, size_t column, struct error *error)
 static bool place_declared(struct csv *csv, size_t column, struct error *error)
 {
 	const struct records *records = &csv->records;
-	const char *choices[LABEL_CHOICES];
-	size_t count = labels_choices(records->declared, column, choices);
+	const char *choices[FIELD_NAME_CHOICES];
+	size_t count = field_names_choices(records->declared, column, choices);
 
 	for (size_t i = 0; i < count; i++) {
-		csv->places[column] = labels_find(&records->labels, choices[i]);
-		if (csv->places[column] != LABEL_NONE)
+		csv->places[column] = field_names_find(&records->field_names, choices[i]);
+		if (csv->places[column] != FIELD_NAME_NONE)
 			return true;
 	}
 	return error_set(error, ERROR_RUNTIME, "%s, line %" PRIu64 ": the header lacks the declared column '%s'",
@@ -265,19 +266,19 @@ static bool read_header(struct csv *csv, struct error *error)
 	const struct schema *declared = csv->records.declared;
 	const char *file = csv->records.text->bytes.name;
 
-	if (csv->layout.headless && csv->layout.spaced && !declared)
+	if (csv->layout.no_header && csv->layout.spaced && !declared)
 		return error_set(error, ERROR_RUNTIME,
 				 "%s, line %" PRIu64 ": this is a row, not a header, and blanks part no columns; put "
 				 "commas or tabs between them, and a line of their names above",
 				 file, csv->layout.line);
-	if (csv->layout.headless && !declared)
+	if (csv->layout.no_header && !declared)
 		return error_set(error, ERROR_RUNTIME,
 				 "%s, line %" PRIu64 ": this is a row, not a header; put a line of column names above "
 				 "it, or name the columns with CREATE STREAM",
 				 file, csv->layout.line);
 	if (!restart(&csv->records, error))
 		return false;
-	if (csv->layout.headless) {
+	if (csv->layout.no_header) {
 		for (; csv->width < declared->count; csv->width++)
 			csv->places[csv->width] = csv->width;
 		return true;
@@ -286,7 +287,7 @@ static bool read_header(struct csv *csv, struct error *error)
 	if (csv->width > SCHEMA_COLUMN_LIMIT)
 		return error_set(error, ERROR_RUNTIME, "%s has more than %d columns", file, SCHEMA_COLUMN_LIMIT);
 	for (size_t i = 0; i < csv->width; i++)
-		if (!add_label(csv, i, error))
+		if (!add_field_name(csv, i, error))
 			return false;
 	for (size_t i = 0; declared && i < declared->count; i++)
 		if (!place_declared(csv, i, error))
@@ -296,7 +297,7 @@ static bool read_header(struct csv *csv, struct error *error)
 
 static void close_csv(struct records *records)
 {
-	labels_free(&records->labels);
+	field_names_free(&records->field_names);
 	free(CONTAINER_OF(records, struct csv, records));
 }
 
@@ -319,7 +320,7 @@ static struct csv *make_csv(struct characters *text, const struct schema *declar
 	records->close = close_csv;
 	records->text = text;
 	records->declared = declared;
-	records->labels.loose = declared;
+	records->field_names.loose = declared;
 	records->fields = declared ? csv->declared : csv->split;
 	records->places = declared ? csv->places : NULL;
 	csv->line = (struct csv_line){ .unquoted = csv->unquoted,
@@ -361,7 +362,7 @@ struct records *csv_records_open(struct characters *text, const struct schema *d
 	if (good && csv->layout.empty) {
 		records->next = next_of_none;
 		records->fork = NULL;
-		csv->layout.headless = true;
+		csv->layout.no_header = true;
 	} else if (!good || !read_header(csv, error)) {
 		close_csv(records);
 		return NULL;

@@ -11,7 +11,7 @@ struct date {
 	int year, month, day;
 };
 
-/* Returns the mark, or 0. */
+/* Takes one of these punctuation marks, and returns it; or 0. */
 static int take_mark(struct text_cursor *cursor, const char *marks)
 {
 	for (int mark = cursor_peek(cursor); *marks; marks++)
@@ -92,7 +92,7 @@ static bool take_date(struct text_cursor *cursor, enum stamp_order order, struct
 	    take_mark(cursor, "-/. ") != mark)
 		return false;
 	if (digits == 4) {
-		*date = (struct date){ first, second, 0 };
+		*date = (struct date){ .year = first, .month = second, .day = 0 };
 		return cursor_take_number(cursor, 2, &date->day);
 	}
 	if (named || mark == '.' || order == STAMP_DAY_FIRST)
@@ -173,7 +173,7 @@ static bool take_zone(struct text_cursor *cursor, int64_t *offset)
 /* `offset` serves a date that has no zone. */
 static bool read_stamp(const char *text, size_t length, enum stamp_order order, int64_t offset, int64_t *moment)
 {
-	struct text_cursor cursor = { text, text + length };
+	struct text_cursor cursor = { .at = text, .end = text + length };
 	int64_t days, clock = 0;
 	struct date date;
 

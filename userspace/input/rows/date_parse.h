@@ -1,4 +1,4 @@
-/* Dates as files spell them. Unlike a typed time, none depends on the clock. */
+/* Parses dates as files write them. Unlike a typed time, none depends on the clock. */
 #pragma once
 
 #include <stdbool.h>

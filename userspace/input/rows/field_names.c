@@ -19,69 +19,71 @@ static bool same(const char *a, const char *b, bool loose)
 	return !*a && !*b;
 }
 
-bool labels_alike(const char *a, const char *b)
+bool field_names_alike(const char *a, const char *b)
 {
 	return same(a, b, true);
 }
 
 /* The slot that holds the name, or the free one that would. */
-static size_t probe(const struct labels *labels, const char *name)
+static size_t probe(const struct field_names *field_names, const char *name)
 {
 	uint32_t hash = 2166136261; /* FNV-1a */
 
 	for (const char *at = name; *at; at++)
-		hash = (hash ^ fold(*at, labels->loose)) * 16777619;
+		hash = (hash ^ fold(*at, field_names->loose)) * 16777619;
 
-	size_t slot = hash % LENGTH(labels->slots);
+	size_t slot = hash % LENGTH(field_names->slots);
 
-	while (labels->slots[slot] && !same(labels->names[labels->slots[slot] - 1], name, labels->loose))
-		slot = (slot + 1) % LENGTH(labels->slots);
+	while (field_names->slots[slot] &&
+	       !same(field_names->names[field_names->slots[slot] - 1], name, field_names->loose))
+		slot = (slot + 1) % LENGTH(field_names->slots);
 	return slot;
 }
 
-size_t labels_find(const struct labels *labels, const char *name)
+size_t field_names_find(const struct field_names *field_names, const char *name)
 {
-	size_t entry = labels->slots[probe(labels, name)];
+	size_t entry = field_names->slots[probe(field_names, name)];
 
-	return entry ? entry - 1 : LABEL_NONE;
+	return entry ? entry - 1 : FIELD_NAME_NONE;
 }
 
-bool labels_add(struct labels *labels, const char *name, const char *file, size_t *place, struct error *error)
+bool field_names_add(struct field_names *field_names, const char *name, const char *file, size_t *place,
+		     struct error *error)
 {
-	size_t slot = probe(labels, name);
+	size_t slot = probe(field_names, name);
 
-	if (!labels->slots[slot]) {
-		if (labels->count == (labels->loose ? LABEL_LIMIT : SCHEMA_COLUMN_LIMIT))
+	if (!field_names->slots[slot]) {
+		if (field_names->count == (field_names->loose ? FIELD_NAME_LIMIT : SCHEMA_COLUMN_LIMIT))
 			return error_set(error, ERROR_RUNTIME,
 					 "%s has more than %d columns; name those that you need with CREATE STREAM",
 					 file, SCHEMA_COLUMN_LIMIT);
-		if (strlen(name) > LABEL_SIZE_LIMIT)
+		if (strlen(name) > FIELD_NAME_SIZE_LIMIT)
 			return error_set(error, ERROR_RUNTIME, "%s has a column name of more than %d bytes: '%.40s...'",
-					 file, LABEL_SIZE_LIMIT, name);
-		labels->names[labels->count] = strdup(name);
-		if (!labels->names[labels->count])
+					 file, FIELD_NAME_SIZE_LIMIT, name);
+		field_names->names[field_names->count] = strdup(name);
+		if (!field_names->names[field_names->count])
 			return error_no_memory(error);
-		labels->slots[slot] = ++labels->count;
+		field_names->slots[slot] = ++field_names->count;
 	}
-	*place = labels->slots[slot] - 1;
+	*place = field_names->slots[slot] - 1;
 	return true;
 }
 
-void labels_free(struct labels *labels)
+void field_names_free(struct field_names *field_names)
 {
-	for (size_t i = 0; i < labels->count; i++)
-		free(labels->names[i]);
+	for (size_t i = 0; i < field_names->count; i++)
+		free(field_names->names[i]);
 }
 
 static bool is_declared(const struct schema *declared, const char *name)
 {
 	for (size_t i = 0; i < declared->count; i++)
-		if (labels_alike(declared->columns[i].name, name))
+		if (field_names_alike(declared->columns[i].name, name))
 			return true;
 	return false;
 }
 
-size_t labels_choices(const struct schema *declared, size_t column, const char *choices[LABEL_CHOICES])
+size_t field_names_choices(const struct schema *declared, size_t column, const char *choices[FIELD_NAME_CHOICES])
 {
 	static const char *const times[] = { "ts", "time", "timestamp" };
 	size_t count = 0;

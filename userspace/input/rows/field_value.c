@@ -87,36 +87,36 @@ static bool refuse_as(const struct input_field *field, enum type type, struct er
 	return refuse(field, type == TYPE_NULL ? "was not there when the file was opened" : whys[type], error);
 }
 
-static bool read_numeral(const struct input_field *field, const struct spelling *spelling, struct numeral *numeral,
+static bool read_numeral(const struct input_field *field, const struct column_format *format, struct numeral *numeral,
 			 struct error *error)
 {
 	struct numeral other;
 
 	if (!numeral_read(field->bytes, field->length, '.', numeral))
-		return (spelling->semicolons && numeral_read(field->bytes, field->length, ',', numeral)) ||
-		       refuse_as(field, spelling->type, error);
-	if (!numeral->marked || spelling->decimal_mark == '.' || (!spelling->semicolons && !numeral->whole) ||
+		return (format->semicolons && numeral_read(field->bytes, field->length, ',', numeral)) ||
+		       refuse_as(field, format->type, error);
+	if (!numeral->marked || format->decimal_mark == '.' || (!format->semicolons && !numeral->whole) ||
 	    !numeral_read(field->bytes, field->length, ',', &other))
 		return true;
 	*numeral = other;
-	return spelling->decimal_mark || refuse(field,
-						"may have decimals or a mark between thousands; leave such a mark out, "
-						"or add a 0 to the decimals",
-						error);
+	return format->decimal_mark || refuse(field,
+					      "may have decimals or a mark between thousands; leave such a mark out, "
+					      "or add a 0 to the decimals",
+					      error);
 }
 
-static bool convert_number(const struct input_field *field, const struct spelling *spelling, struct value *value,
+static bool convert_number(const struct input_field *field, const struct column_format *format, struct value *value,
 			   struct error *error)
 {
 	struct numeral numeral;
 	bool exact;
 
 	if (field->length > 2 && field->bytes[0] == '0' && (field->bytes[1] | ' ') == 'x')
-		return value_parse(spelling->type, field->bytes, field->length, value) ||
-		       refuse_as(field, spelling->type, error);
-	if (!read_numeral(field, spelling, &numeral, error))
+		return value_parse(format->type, field->bytes, field->length, value) ||
+		       refuse_as(field, format->type, error);
+	if (!read_numeral(field, format, &numeral, error))
 		return false;
-	if (spelling->type == TYPE_FLOAT)
+	if (format->type == TYPE_FLOAT)
 		return value_parse(TYPE_FLOAT, numeral.plain, strlen(numeral.plain), value) ||
 		       refuse(field, "is beyond the range of a FLOAT", error);
 	*value = value_integer(TYPE_INT, 0);
@@ -125,7 +125,7 @@ static bool convert_number(const struct input_field *field, const struct spellin
 	return exact || refuse(field, "is not an INT; declare the column as FLOAT with CREATE STREAM", error);
 }
 
-static bool convert_time(const struct input_field *field, const struct spelling *spelling, struct value *value,
+static bool convert_time(const struct input_field *field, const struct column_format *format, struct value *value,
 			 struct error *error)
 {
 	struct numeral numeral;
@@ -133,8 +133,8 @@ static bool convert_time(const struct input_field *field, const struct spelling 
 	bool exact;
 
 	*value = value_integer(TYPE_TIME, 0);
-	if (spelling->order != STAMP_ORDERS) {
-		if (stamp_read_local(field->bytes, field->length, spelling->order, &value->integer))
+	if (format->order != STAMP_ORDERS) {
+		if (stamp_read_local(field->bytes, field->length, format->order, &value->integer))
 			return true;
 	} else if (stamp_read_local(field->bytes, field->length, STAMP_DAY_FIRST, &value->integer)) {
 		return !stamp_read_local(field->bytes, field->length, STAMP_MONTH_FIRST, &other) ||
@@ -143,17 +143,17 @@ static bool convert_time(const struct input_field *field, const struct spelling 
 	} else if (stamp_read_local(field->bytes, field->length, STAMP_MONTH_FIRST, &value->integer)) {
 		return true;
 	}
-	if (!spelling->seconds && time_parse_compact(field->bytes, field->length, &value->integer))
+	if (!format->seconds && time_parse_compact(field->bytes, field->length, &value->integer))
 		return true;
-	if (!spelling->seconds && field->form == FIELD_WHOLE && time_looks_compact(field->digits))
+	if (!format->seconds && field->form == FIELD_WHOLE && time_looks_compact(field->digits))
 		return refuse(field, "looks like a date such as 20240131, but there is no such day or time", error);
-	return read_numeral(field, spelling, &numeral, error) &&
+	return read_numeral(field, format, &numeral, error) &&
 	       (numeral_scale(&numeral, FIELD_SECOND_DIGITS, &value->integer, &exact) ||
 		refuse(field, "is too large for seconds since the epoch; if it is milliseconds, divide it by 1000",
 		       error));
 }
 
-static bool convert_text(const struct input_field *field, const struct spelling *spelling, struct value *value,
+static bool convert_text(const struct input_field *field, const struct column_format *format, struct value *value,
 			 struct error *error)
 {
 	struct input_field bare = field_trimmed(*field);
@@ -161,22 +161,22 @@ static bool convert_text(const struct input_field *field, const struct spelling 
 	*value = (struct value){ 0 };
 	if (field_means_null(&bare))
 		return true;
-	if (spelling->type == TYPE_INT || spelling->type == TYPE_FLOAT)
-		return convert_number(&bare, spelling, value, error);
-	if (spelling->type == TYPE_TIME)
-		return convert_time(&bare, spelling, value, error);
-	return value_parse(spelling->type, bare.bytes, bare.length, value) || refuse_as(&bare, spelling->type, error);
+	if (format->type == TYPE_INT || format->type == TYPE_FLOAT)
+		return convert_number(&bare, format, value, error);
+	if (format->type == TYPE_TIME)
+		return convert_time(&bare, format, value, error);
+	return value_parse(format->type, bare.bytes, bare.length, value) || refuse_as(&bare, format->type, error);
 }
 
-bool field_convert_text(const struct input_field *field, const struct spelling *spelling, struct value *value,
+bool field_convert_text(const struct input_field *field, const struct column_format *format, struct value *value,
 			struct error *error)
 {
 	if (field->form == FIELD_ABSENT) {
 		*value = (struct value){ 0 };
 		return true;
 	}
-	if (spelling->type != TYPE_TEXT)
-		return convert_text(field, spelling, value, error);
+	if (format->type != TYPE_TEXT)
+		return convert_text(field, format, value, error);
 	*value = value_text(field->bytes, field->length);
 	return field_is_text(field) ||
 	       refuse(field,

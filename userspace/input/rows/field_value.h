@@ -13,7 +13,7 @@ enum field_form {
 	FIELD_WHOLE,   /* `digits` is its value */
 	FIELD_DECIMAL, /* `digits` is its value times 10 to the `scale` */
 	FIELD_TEXT,    /* anything else */
-	FIELD_STRING,  /* the same, but JSON's quotes say that it is no number */
+	FIELD_STRING,  /* likewise, but in JSON's quotes, so it is not a number */
 };
 
 enum { FIELD_DIGIT_LIMIT = 19 /* they fit in 64 unsigned bits */, FIELD_SECOND_DIGITS = 9 };
@@ -50,16 +50,16 @@ struct input_field {
 };
 
 /* How a column is written. */
-struct spelling {
+struct column_format {
 	enum type type;
 	bool semicolons;        /* a comma may be a decimal mark, and a point may stand between thousands */
 	char decimal_mark;      /* 0 if the values do not show it */
-	enum stamp_order order; /* STAMP_ORDERS likewise */
+	enum stamp_order order; /* STAMP_ORDERS if the values do not show it */
 	bool seconds;           /* a number such as 20260115 is seconds and no date, as others beside it are */
 };
 
 /* A TEXT borrows the field's bytes. The error is the cause alone, with the value and perhaps a fix. */
-bool field_convert_text(const struct input_field *field, const struct spelling *spelling, struct value *value,
+bool field_convert_text(const struct input_field *field, const struct column_format *format, struct value *value,
 			struct error *error);
 /* Without the blanks around it. */
 struct input_field field_trimmed(struct input_field field);

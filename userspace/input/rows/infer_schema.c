@@ -23,8 +23,8 @@ static bool copy_text(const char **copy, const char *text, struct error *error)
 static bool make_columns(struct inferred_schema *inferred_schema, size_t count, struct error *error)
 {
 	inferred_schema->schema.columns = inferred_schema->columns = calloc(count, sizeof *inferred_schema->columns);
-	inferred_schema->spellings = calloc(count, sizeof *inferred_schema->spellings);
-	if (inferred_schema->columns && inferred_schema->spellings) {
+	inferred_schema->formats = calloc(count, sizeof *inferred_schema->formats);
+	if (inferred_schema->columns && inferred_schema->formats) {
 		inferred_schema->schema.count = count;
 		return true;
 	}
@@ -34,8 +34,8 @@ static bool make_columns(struct inferred_schema *inferred_schema, size_t count, 
 
 static bool has_change_log_names(const struct schema *schema)
 {
-	return schema->table && schema->count > 2 && labels_alike(schema->columns[0].name, "ts") &&
-	       labels_alike(schema->columns[1].name, "op");
+	return schema->table && schema->count > 2 && field_names_alike(schema->columns[0].name, "ts") &&
+	       field_names_alike(schema->columns[1].name, "op");
 }
 
 bool inferred_schema_start(struct inferred_schema *inferred_schema, const char *name, const struct schema *declared,
@@ -165,14 +165,14 @@ static bool open_records(struct inferred_schema *inferred_schema, struct charact
 	return true;
 }
 
-/* Whether the rows that are being surveyed will be read again. */
+/* Whether the rows of the first pass will be read again. */
 static bool can_rewind(const struct characters *text)
 {
 	return !text->bytes.pipe || text->kept_limit;
 }
 
 /* Returns how many rows it took. */
-static size_t type_inference_numbers(struct records *records, struct type_inference *surveys)
+static size_t inspect_numbers(struct records *records, struct type_inference *inferences)
 {
 	struct input_field fields[RECORD_RUN_FIELDS];
 	size_t width = records_width(records), count = records->next_numbers(records, fields, LENGTH(fields) / width);
@@ -180,51 +180,51 @@ static size_t type_inference_numbers(struct records *records, struct type_infere
 	for (size_t i = 0; count && i < width; i++) {
 		size_t decimals = 0;
 
-		for (size_t row = 0; row < count && !surveys[i].seconds; row++)
-			type_inference_note_number(&surveys[i], &fields[row * width + i]);
+		for (size_t row = 0; row < count && !inferences[i].seconds; row++)
+			type_inference_note_number(&inferences[i], &fields[row * width + i]);
 		for (size_t row = 0; row < count; row++)
 			decimals += fields[row * width + i].form == FIELD_DECIMAL;
-		surveys[i].shapes[SHAPE_DECIMAL] += decimals;
-		surveys[i].shapes[SHAPE_WHOLE] += count - decimals;
+		inferences[i].shapes[SHAPE_DECIMAL] += decimals;
+		inferences[i].shapes[SHAPE_WHOLE] += count - decimals;
 	}
 	return count;
 }
 
-static void survey_record(const struct records *records, struct type_inference *surveys)
+static void inspect_record(const struct records *records, struct type_inference *inferences)
 {
 	for (size_t i = 0, width = records_width(records); i < width; i++)
-		type_inference_add(&surveys[i], &records->fields[i], records->semicolons);
+		type_inference_add(&inferences[i], &records->fields[i], records->semicolons);
 }
 
-struct survey_job {
+struct inference_job {
 	struct chunk_job job;
 	struct inferred_schema *inferred_schema;
-	struct type_inference *surveys; /* of the whole file */
-	struct chunk_survey {
-		struct type_inference *surveys;
+	struct type_inference *inferences; /* of the whole file */
+	struct chunk_inference {
+		struct type_inference *inferences;
 		size_t width;
 		uint64_t rows;
 	} slots[THREAD_LIMIT * SLOTS_PER_THREAD];
 };
 
-static bool survey_chunk(struct chunk_job *job, struct records *records, size_t slot)
+static bool inspect_chunk(struct chunk_job *job, struct records *records, size_t slot)
 {
-	struct chunk_survey *chunk = &CONTAINER_OF(job, struct survey_job, job)->slots[slot];
+	struct chunk_inference *chunk = &CONTAINER_OF(job, struct inference_job, job)->slots[slot];
 	size_t width = records_width(records);
 	struct error ignored;
 	uint64_t rows = 0;
 
-	free(chunk->surveys);
-	chunk->surveys = width ? calloc(width, sizeof *chunk->surveys) : NULL;
+	free(chunk->inferences);
+	chunk->inferences = width ? calloc(width, sizeof *chunk->inferences) : NULL;
 	chunk->width = width;
-	if (!chunk->surveys)
+	if (!chunk->inferences)
 		return false;
 	for (enum record_status status = RECORD_READ; status != RECORD_FAILED;) {
-		size_t run = records->next_numbers ? type_inference_numbers(records, chunk->surveys) : 0;
+		size_t run = records->next_numbers ? inspect_numbers(records, chunk->inferences) : 0;
 
 		rows += run;
 		if (!run && (status = records->next(records, &ignored)) == RECORD_READ) {
-			survey_record(records, chunk->surveys);
+			inspect_record(records, chunk->inferences);
 			rows++;
 		}
 	}
@@ -232,29 +232,29 @@ static bool survey_chunk(struct chunk_job *job, struct records *records, size_t 
 	return true;
 }
 
-static bool accept_survey(struct chunk_job *job, size_t slot)
+static bool accept_chunk(struct chunk_job *job, size_t slot)
 {
-	struct survey_job *survey = CONTAINER_OF(job, struct survey_job, job);
-	const struct chunk_survey *chunk = &survey->slots[slot];
+	struct inference_job *whole = CONTAINER_OF(job, struct inference_job, job);
+	const struct chunk_inference *chunk = &whole->slots[slot];
 
 	for (size_t i = 0; i < chunk->width; i++)
-		type_inference_merge(&survey->surveys[i], &chunk->surveys[i]);
-	survey->inferred_schema->surveyed += chunk->rows;
+		type_inference_merge(&whole->inferences[i], &chunk->inferences[i]);
+	whole->inferred_schema->rows_seen += chunk->rows;
 	return true;
 }
 
 /* `chunks` may be NULL. A failure after the first row is left for the second pass, which meets it after the rows before
  * it. */
-static bool survey_records(struct inferred_schema *inferred_schema, struct type_inference *surveys,
-			   struct record_chunks *chunks, struct error *error)
+static bool inspect_records(struct inferred_schema *inferred_schema, struct type_inference *inferences,
+			    struct record_chunks *chunks, struct error *error)
 {
 	struct records *records = inferred_schema->records;
 	struct characters *text = records->text;
 	struct error problem = { 0 };
 	struct bad_row bad = { 0 };
 
-	while (!text->bytes.pipe || !inferred_schema->surveyed ||
-	       (inferred_schema->surveyed < PIPE_ROWS && text->next - text->buffer < PIPE_BYTES)) {
+	while (!text->bytes.pipe || !inferred_schema->rows_seen ||
+	       (inferred_schema->rows_seen < PIPE_ROWS && text->next - text->buffer < PIPE_BYTES)) {
 		enum chunk_status chunk = chunks ? record_chunks_next(chunks, error) : CHUNK_NONE;
 
 		if (chunk == CHUNK_FAILED)
@@ -263,9 +263,9 @@ static bool survey_records(struct inferred_schema *inferred_schema, struct type_
 			continue;
 
 		bool by_runs = records->next_numbers && records_width(records) && can_rewind(text);
-		size_t run = by_runs ? type_inference_numbers(records, surveys) : 0;
+		size_t run = by_runs ? inspect_numbers(records, inferences) : 0;
 
-		inferred_schema->surveyed += run;
+		inferred_schema->rows_seen += run;
 		if (run)
 			continue;
 
@@ -276,21 +276,21 @@ static bool survey_records(struct inferred_schema *inferred_schema, struct type_
 			break;
 		if (status == RECORD_FAILED) {
 			if (inferred_schema->declared ||
-			    (inferred_schema->surveyed && records->labels.count < SCHEMA_COLUMN_LIMIT))
+			    (inferred_schema->rows_seen && records->field_names.count < SCHEMA_COLUMN_LIMIT))
 				break;
 			*error = problem;
 			return false;
 		}
 		if (status == RECORD_BAD) {
 			bad = (struct bad_row){ .line = records->line, .column = records->column, .cause = problem };
-			if (!can_rewind(text) && inferred_schema->passed_count++ < BAD_ROWS_TOLD)
+			if (!can_rewind(text) && inferred_schema->passed_count++ < BAD_ROWS_REPORTED)
 				inferred_schema->passed[inferred_schema->passed_count - 1] = bad;
 			continue;
 		}
 		if (!can_rewind(text))
 			characters_keep(text, records->mark(records), PIPE_BYTES);
-		survey_record(records, surveys);
-		inferred_schema->surveyed++;
+		inspect_record(records, inferences);
+		inferred_schema->rows_seen++;
 	}
 	if (records_width(records))
 		return true;
@@ -303,34 +303,34 @@ static bool survey_records(struct inferred_schema *inferred_schema, struct type_
 			 text->bytes.name);
 }
 
-static bool type_inference_rows(struct inferred_schema *inferred_schema, struct type_inference *surveys,
-				struct error *error)
+static bool inspect_rows(struct inferred_schema *inferred_schema, struct type_inference *inferences,
+			 struct error *error)
 {
 	struct records *records = inferred_schema->records;
 
 	if (inferred_schema->threads == 1 || records->text->bytes.pipe || !records->fork)
-		return survey_records(inferred_schema, surveys, NULL, error);
+		return inspect_records(inferred_schema, inferences, NULL, error);
 
-	struct survey_job job = { .job = { .parse = survey_chunk, .accept = accept_survey, .line_limit = SIZE_MAX },
-				  .inferred_schema = inferred_schema,
-				  .surveys = surveys };
+	struct inference_job job = { .job = { .parse = inspect_chunk, .accept = accept_chunk, .line_limit = SIZE_MAX },
+				     .inferred_schema = inferred_schema,
+				     .inferences = inferences };
 	struct record_chunks *chunks = record_chunks_open(records, &job.job, inferred_schema->threads, error);
-	bool good = chunks && survey_records(inferred_schema, surveys, chunks, error);
+	bool good = chunks && inspect_records(inferred_schema, inferences, chunks, error);
 
 	record_chunks_close(chunks);
 	for (size_t i = 0; i < LENGTH(job.slots); i++)
-		free(job.slots[i].surveys);
+		free(job.slots[i].inferences);
 	return good;
 }
 
-static void find_time(struct inferred_schema *inferred_schema, const struct type_inference *surveys)
+static void find_time(struct inferred_schema *inferred_schema, const struct type_inference *inferences)
 {
 	static const char *const names[] = { "ts", "time", "timestamp" };
 
 	for (size_t name = 0; name < LENGTH(names); name++) {
-		size_t place = labels_find(&inferred_schema->records->labels, names[name]);
+		size_t place = field_names_find(&inferred_schema->records->field_names, names[name]);
 
-		if (place != LABEL_NONE && type_inference_allows_time(&surveys[place])) {
+		if (place != FIELD_NAME_NONE && type_inference_allows_time(&inferences[place])) {
 			inferred_schema->columns[place].type = TYPE_TIME;
 			return;
 		}
@@ -338,21 +338,22 @@ static void find_time(struct inferred_schema *inferred_schema, const struct type
 }
 
 /* So that a table keeps its columns' types when it is empty, or holds only single addresses. */
-static void find_networks(struct inferred_schema *inferred_schema, const struct type_inference *surveys)
+static void find_networks(struct inferred_schema *inferred_schema, const struct type_inference *inferences)
 {
 	static const char *const names[] = { "prefix", "network", "cidr" };
 
 	for (size_t name = 0; inferred_schema->schema.table && name < LENGTH(names); name++) {
-		size_t place = labels_find(&inferred_schema->records->labels, names[name]);
+		size_t place = field_names_find(&inferred_schema->records->field_names, names[name]);
 
-		if (place != LABEL_NONE && type_inference_allows_network(&surveys[place]))
+		if (place != FIELD_NAME_NONE && type_inference_allows_network(&inferences[place]))
 			inferred_schema->columns[place].type = TYPE_PREFIX;
 	}
 }
 
-/* Beside a network a number is a label, so a word among the numbers is no fault of its row. Without that row, its
- * addresses would count for another. A repeated header or a footer has no network, and stays a bad row. */
-static void widen_labels(struct inferred_schema *inferred_schema, const struct type_inference *surveys)
+/* In a table of networks, a column of numbers with a few words in it becomes TEXT. Leaving such rows out as bad would
+ * make their addresses match a wider network. A repeated header or a footer has no network, and stays a bad row. */
+static void widen_numbers_beside_networks(struct inferred_schema *inferred_schema,
+					  const struct type_inference *inferences)
 {
 	size_t count = inferred_schema->schema.count, key = 0;
 
@@ -360,28 +361,28 @@ static void widen_labels(struct inferred_schema *inferred_schema, const struct t
 		key++;
 	for (size_t i = 0; inferred_schema->schema.table && key < count && i < count; i++)
 		if (inferred_schema->columns[i].type == TYPE_INT &&
-		    surveys[i].shapes[SHAPE_TEXT] > surveys[key].shapes[SHAPE_TEXT])
+		    inferences[i].shapes[SHAPE_TEXT] > inferences[key].shapes[SHAPE_TEXT])
 			inferred_schema->columns[i].type = TYPE_TEXT;
 }
 
-static bool find_columns(struct inferred_schema *inferred_schema, const struct type_inference *surveys, char usual_mark,
-			 struct error *error)
+static bool find_columns(struct inferred_schema *inferred_schema, const struct type_inference *inferences,
+			 char usual_mark, struct error *error)
 {
 	const struct records *records = inferred_schema->records;
 
-	if (!make_columns(inferred_schema, records->labels.count, error))
+	if (!make_columns(inferred_schema, records->field_names.count, error))
 		return false;
 	for (size_t i = 0; i < inferred_schema->schema.count; i++) {
-		enum type type = type_inference_spelling(&surveys[i], records->semicolons, usual_mark).type;
+		enum type type = type_inference_format(&inferences[i], records->semicolons, usual_mark).type;
 
 		/* A column that will never have a value suits any use, as NULL does. */
 		inferred_schema->columns[i].type = type == TYPE_NULL && !inferred_schema->seen_whole ? TYPE_TEXT : type;
-		if (!copy_text(&inferred_schema->columns[i].name, records->labels.names[i], error))
+		if (!copy_text(&inferred_schema->columns[i].name, records->field_names.names[i], error))
 			return false;
 	}
-	find_time(inferred_schema, surveys);
-	find_networks(inferred_schema, surveys);
-	widen_labels(inferred_schema, surveys);
+	find_time(inferred_schema, inferences);
+	find_networks(inferred_schema, inferences);
+	widen_numbers_beside_networks(inferred_schema, inferences);
 	inferred_schema->schema.change_log =
 		has_change_log_names(&inferred_schema->schema) && inferred_schema->columns[0].type == TYPE_TIME;
 	if (inferred_schema->schema.change_log)
@@ -389,17 +390,17 @@ static bool find_columns(struct inferred_schema *inferred_schema, const struct t
 	return true;
 }
 
-static bool spell_columns(struct inferred_schema *inferred_schema, const struct type_inference *surveys,
-			  struct error *error)
+static bool find_formats(struct inferred_schema *inferred_schema, const struct type_inference *inferences,
+			 struct error *error)
 {
 	bool semicolons = inferred_schema->records->semicolons;
-	char usual_mark = type_inference_decimal_mark(surveys, records_width(inferred_schema->records));
+	char usual_mark = type_inference_decimal_mark(inferences, records_width(inferred_schema->records));
 
-	if (!inferred_schema->declared && !find_columns(inferred_schema, surveys, usual_mark, error))
+	if (!inferred_schema->declared && !find_columns(inferred_schema, inferences, usual_mark, error))
 		return false;
 	for (size_t i = 0; i < inferred_schema->schema.count; i++) {
-		inferred_schema->spellings[i] = type_inference_spelling(&surveys[i], semicolons, usual_mark);
-		inferred_schema->spellings[i].type = inferred_schema->columns[i].type;
+		inferred_schema->formats[i] = type_inference_format(&inferences[i], semicolons, usual_mark);
+		inferred_schema->formats[i].type = inferred_schema->columns[i].type;
 	}
 	return true;
 }
@@ -417,19 +418,19 @@ static bool rewind_records(struct inferred_schema *inferred_schema, struct chara
 
 bool inferred_schema_read(struct inferred_schema *inferred_schema, struct characters *text, struct error *error)
 {
-	struct type_inference *surveys = calloc(SCHEMA_COLUMN_LIMIT, sizeof *surveys);
+	struct type_inference *inferences = calloc(SCHEMA_COLUMN_LIMIT, sizeof *inferences);
 	enum format format;
 
-	if (!surveys)
+	if (!inferences)
 		return error_no_memory(error);
 
-	/* Declared CSV is surveyed too, for its decimal marks and the order of its dates. */
+	/* Declared CSV gets a first pass too, for its decimal marks and the order of its dates. */
 	bool good = open_records(inferred_schema, text, &format, error) &&
 		    ((inferred_schema->declared && format != FORMAT_CSV) ||
-		     type_inference_rows(inferred_schema, surveys, error)) &&
-		    spell_columns(inferred_schema, surveys, error) && rewind_records(inferred_schema, text, error);
+		     inspect_rows(inferred_schema, inferences, error)) &&
+		    find_formats(inferred_schema, inferences, error) && rewind_records(inferred_schema, text, error);
 
-	free(surveys);
+	free(inferences);
 	return good;
 }
 
@@ -442,7 +443,7 @@ void inferred_schema_free(struct inferred_schema *inferred_schema)
 		free((char *)inferred_schema->columns[i].path);
 	}
 	free(inferred_schema->columns);
-	free(inferred_schema->spellings);
+	free(inferred_schema->formats);
 	free((char *)inferred_schema->schema.name);
 	free((char *)inferred_schema->schema.element);
 }

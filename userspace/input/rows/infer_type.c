@@ -88,24 +88,23 @@ static bool is_date(struct type_inference *type_inference, const struct input_fi
 
 static enum shape shape_of_word(const struct input_field *field)
 {
-	static const char *const excuses[] = {
-		"n/a", "na", "nan", "none", "inf", "-inf", "infinity", "-infinity", "?"
-	};
+	static const char *const placeholders[] = { "n/a",  "na",       "nan",       "none", "inf",
+						    "-inf", "infinity", "-infinity", "?" };
 
 	if (field_is(field, "true") || field_is(field, "false"))
 		return SHAPE_BOOL;
 	if (*field->bytes == '#' && (field->bytes[field->length - 1] == '!' || field_is(field, "#N/A")))
-		return SHAPE_EXCUSE;
-	for (size_t i = 0; i < LENGTH(excuses); i++)
-		if ((*field->bytes | ' ') == *excuses[i] && field_is(field, excuses[i]))
-			return SHAPE_EXCUSE;
+		return SHAPE_PLACEHOLDER;
+	for (size_t i = 0; i < LENGTH(placeholders); i++)
+		if ((*field->bytes | ' ') == *placeholders[i] && field_is(field, placeholders[i]))
+			return SHAPE_PLACEHOLDER;
 	return SHAPE_TEXT;
 }
 
 static enum shape shape_of(struct type_inference *type_inference, const struct input_field *field, bool semicolons)
 {
 	if (field_means_null(field))
-		return SHAPE_EXCUSE;
+		return SHAPE_PLACEHOLDER;
 
 	/* First, because 192.168.100.200 could be a number with points between its thousands. */
 	enum shape shape = shape_of_address(field);
@@ -140,13 +139,13 @@ void type_inference_merge(struct type_inference *to, const struct type_inference
 	to->seconds |= from->seconds;
 }
 
-char type_inference_decimal_mark(const struct type_inference *surveys, size_t count)
+char type_inference_decimal_mark(const struct type_inference *inferences, size_t count)
 {
 	bool point = false, comma = false;
 
 	for (size_t i = 0; i < count; i++) {
-		point |= surveys[i].point || surveys[i].shapes[SHAPE_DECIMAL];
-		comma |= surveys[i].comma;
+		point |= inferences[i].point || inferences[i].shapes[SHAPE_DECIMAL];
+		comma |= inferences[i].comma;
 	}
 	return point == comma ? '\0' : point ? '.' : ',';
 }
@@ -179,11 +178,13 @@ static enum type type_of(const struct type_inference *type_inference, char mark)
 		enum type type;
 		uint64_t count;
 	} votes[] = {
-		{ type_of_numbers(type_inference, mark), count_shapes(type_inference, SHAPE_WHOLE, SHAPE_HUGE) },
-		{ TYPE_BOOL, shapes[SHAPE_BOOL] },
-		{ TYPE_TIME, shapes[SHAPE_DATE] },
-		{ shapes[SHAPE_PREFIX] ? TYPE_PREFIX : TYPE_IP, shapes[SHAPE_IP] + shapes[SHAPE_PREFIX] },
-		{ TYPE_MAC, shapes[SHAPE_MAC] },
+		{ .type = type_of_numbers(type_inference, mark),
+		  .count = count_shapes(type_inference, SHAPE_WHOLE, SHAPE_HUGE) },
+		{ .type = TYPE_BOOL, .count = shapes[SHAPE_BOOL] },
+		{ .type = TYPE_TIME, .count = shapes[SHAPE_DATE] },
+		{ .type = shapes[SHAPE_PREFIX] ? TYPE_PREFIX : TYPE_IP,
+		  .count = shapes[SHAPE_IP] + shapes[SHAPE_PREFIX] },
+		{ .type = TYPE_MAC, .count = shapes[SHAPE_MAC] },
 	};
 	uint64_t all = shapes[SHAPE_TEXT];
 
@@ -195,22 +196,23 @@ static enum type type_of(const struct type_inference *type_inference, char mark)
 		if (strays < votes[i].count && strays <= MAX(FEW_STRAYS, all / STRAY_SHARE))
 			return votes[i].type;
 	}
-	return all || shapes[SHAPE_EXCUSE] ? TYPE_TEXT : TYPE_NULL;
+	return all || shapes[SHAPE_PLACEHOLDER] ? TYPE_TEXT : TYPE_NULL;
 }
 
-struct spelling type_inference_spelling(const struct type_inference *type_inference, bool semicolons, char usual_mark)
+struct column_format type_inference_format(const struct type_inference *type_inference, bool semicolons,
+					   char usual_mark)
 {
-	struct spelling spelling = { .semicolons = semicolons,
-				     .decimal_mark = usual_mark,
-				     .order = STAMP_ORDERS,
-				     .seconds = type_inference->seconds };
+	struct column_format format = { .semicolons = semicolons,
+					.decimal_mark = usual_mark,
+					.order = STAMP_ORDERS,
+					.seconds = type_inference->seconds };
 
 	if (type_inference->point || type_inference->comma || type_inference->shapes[SHAPE_DECIMAL])
-		spelling.decimal_mark = type_inference_decimal_mark(type_inference, 1);
+		format.decimal_mark = type_inference_decimal_mark(type_inference, 1);
 	if (type_inference->orders[STAMP_DAY_FIRST] != type_inference->orders[STAMP_MONTH_FIRST])
-		spelling.order = type_inference->orders[STAMP_DAY_FIRST] ? STAMP_DAY_FIRST : STAMP_MONTH_FIRST;
-	spelling.type = type_of(type_inference, spelling.decimal_mark);
-	return spelling;
+		format.order = type_inference->orders[STAMP_DAY_FIRST] ? STAMP_DAY_FIRST : STAMP_MONTH_FIRST;
+	format.type = type_of(type_inference, format.decimal_mark);
+	return format;
 }
 
 bool type_inference_allows_network(const struct type_inference *type_inference)

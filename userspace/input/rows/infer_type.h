@@ -1,4 +1,4 @@
-/* Finds a column's type and spelling from its values. */
+/* Finds a column's type, and how its numbers and dates are written, from its values. */
 #pragma once
 
 #include "cql/types/time_parse.h"
@@ -19,7 +19,7 @@ enum shape {
 	SHAPE_IP,
 	SHAPE_PREFIX,
 	SHAPE_MAC,
-	SHAPE_EXCUSE, /* n/a, NaN, #DIV/0!: no value of any type, but no sign of a TEXT column either */
+	SHAPE_PLACEHOLDER, /* n/a, NaN, #DIV/0!: no value of any type, but no sign of a TEXT column either */
 	SHAPE_TEXT,
 	SHAPES,
 };
@@ -55,9 +55,10 @@ static inline void type_inference_add(struct type_inference *type_inference, con
 void type_inference_merge(struct type_inference *to, const struct type_inference *from);
 
 /* The decimal mark that all the columns agree on, or 0. */
-char type_inference_decimal_mark(const struct type_inference *surveys, size_t count);
+char type_inference_decimal_mark(const struct type_inference *inferences, size_t count);
 /* `usual_mark` serves if the column shows none. The type is TYPE_NULL if it has no values. */
-struct spelling type_inference_spelling(const struct type_inference *type_inference, bool semicolons, char usual_mark);
+struct column_format type_inference_format(const struct type_inference *type_inference, bool semicolons,
+					   char usual_mark);
 /* Whether a column that is named as a network can be one. */
 bool type_inference_allows_network(const struct type_inference *type_inference);
 /* Whether a column that is named as a time can be one. */

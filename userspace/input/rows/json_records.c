@@ -27,13 +27,14 @@ struct json {
 	struct record_place first; /* where a restart goes back to */
 	const char *latest;        /* where the latest record begins */
 
-	char name[LABEL_SIZE_LIMIT + 1];
-	struct input_field found[LABEL_LIMIT], declared[SCHEMA_COLUMN_LIMIT];
-	char integers[LABEL_LIMIT][VALUE_TEXT_SIZE];
-	uint16_t choices[SCHEMA_COLUMN_LIMIT][LABEL_CHOICES]; /* each declared column's labels; the last one repeats */
+	char name[FIELD_NAME_SIZE_LIMIT + 1];
+	struct input_field found[FIELD_NAME_LIMIT], declared[SCHEMA_COLUMN_LIMIT];
+	char integers[FIELD_NAME_LIMIT][VALUE_TEXT_SIZE];
+	uint16_t choices[SCHEMA_COLUMN_LIMIT][FIELD_NAME_CHOICES]; /* each declared column's places among the field
+								      names; the last one repeats */
 };
 
-/* How far an object reaches. json-c cannot say: it would take the line after a broken one for more of that. */
+/* Finds where an object ends. json-c cannot be asked: after a broken object it would read on into the next line. */
 struct extent {
 	size_t size, depth;
 	size_t digits; /* in a row, outside strings, up to `size` */
@@ -109,7 +110,8 @@ static json_object *feed(struct json *json, const char *bytes, size_t size, size
 	return object;
 }
 
-/* json-c keeps the text of a number only if that has a fraction or exponent, so each long integer is lent "E-0". */
+/* json-c keeps the text of a number only if that has a fraction or exponent, so each long integer is given the suffix
+ * "E-0". */
 static json_object *parse(struct json *json, const char *start, const struct extent *extent, size_t *stop)
 {
 	struct extent walked = { 0 };
@@ -143,7 +145,9 @@ static struct input_field field_from(json_object *value, char integer[VALUE_TEXT
 	if (json_object_is_type(value, json_type_int)) {
 		struct value number = value_integer(TYPE_INT, json_object_get_int64(value));
 
-		return (struct input_field){ integer, number.integer, value_format(&number, integer),
+		return (struct input_field){ .bytes = integer,
+					     .digits = number.integer,
+					     .length = value_format(&number, integer),
 					     .form = FIELD_WHOLE };
 	}
 
@@ -162,14 +166,14 @@ static struct input_field field_from(json_object *value, char integer[VALUE_TEXT
 
 static bool take_members(struct json *json, json_object *parent, size_t length, struct error *error);
 
-static bool add_label(struct json *json, size_t *place, struct error *error)
+static bool add_field_name(struct json *json, size_t *place, struct error *error)
 {
 	struct records *records = &json->records;
 
 	if (!records->parent)
-		return labels_add(&records->labels, json->name, records->text->bytes.name, place, error);
-	*place = labels_find(records_labels(records), json->name);
-	return *place != LABEL_NONE;
+		return field_names_add(&records->field_names, json->name, records->text->bytes.name, place, error);
+	*place = field_names_find(records_field_names(records), json->name);
+	return *place != FIELD_NAME_NONE;
 }
 
 /* The name of a nested value is its keys with points between; `length` is that of its parent's, with the point. */
@@ -177,16 +181,16 @@ static bool take_value(struct json *json, const char *key, json_object *value, s
 {
 	struct records *records = &json->records;
 	bool nests = json_object_is_type(value, json_type_object);
-	size_t place = LABEL_NONE;
+	size_t place = FIELD_NAME_NONE;
 
-	if (length + strlen(key) >= LABEL_SIZE_LIMIT)
+	if (length + strlen(key) >= FIELD_NAME_SIZE_LIMIT)
 		return true;
 	length = stpcpy(json->name + length, key) - json->name;
 	if (records->declared)
-		place = labels_find(records_labels(records), json->name);
-	else if (!nests && length && !add_label(json, &place, error))
+		place = field_names_find(records_field_names(records), json->name);
+	else if (!nests && length && !add_field_name(json, &place, error))
 		return false;
-	if (place != LABEL_NONE && value)
+	if (place != FIELD_NAME_NONE && value)
 		json->found[place] = field_from(value, json->integers[place]);
 	if (!nests && !(records->declared && json_object_is_type(value, json_type_array)))
 		return true;
@@ -217,12 +221,12 @@ static bool take_object(struct json *json, struct error *error)
 {
 	const struct schema *declared = json->records.declared;
 
-	memset(json->found, 0, records_labels(&json->records)->count * sizeof *json->found);
+	memset(json->found, 0, records_field_names(&json->records)->count * sizeof *json->found);
 	if (!take_members(json, json->object, 0, error))
 		return false;
 	for (size_t i = 0; declared && i < declared->count; i++) {
 		json->declared[i] = json->found[json->choices[i][0]];
-		for (size_t choice = 1; choice < LABEL_CHOICES && json->declared[i].form == FIELD_ABSENT; choice++)
+		for (size_t choice = 1; choice < FIELD_NAME_CHOICES && json->declared[i].form == FIELD_ABSENT; choice++)
 			json->declared[i] = json->found[json->choices[i][choice]];
 	}
 	return true;
@@ -353,20 +357,21 @@ static const char *mark(struct records *records)
 	return json->latest;
 }
 
-static bool label_declared(struct json *json, struct error *error)
+static bool add_declared_names(struct json *json, struct error *error)
 {
 	struct records *records = &json->records;
 
 	for (size_t i = 0; records->declared && i < records->declared->count; i++) {
-		const char *choices[LABEL_CHOICES];
-		size_t count = labels_choices(records->declared, i, choices), place = 0;
+		const char *choices[FIELD_NAME_CHOICES];
+		size_t count = field_names_choices(records->declared, i, choices), place = 0;
 
-		for (size_t choice = 0; choice < LABEL_CHOICES; choice++) {
+		for (size_t choice = 0; choice < FIELD_NAME_CHOICES; choice++) {
 			if (choice < count) {
 				/* A path may begin as in XPath, JSON Pointer, jq or JSONPath. */
 				const char *name = choices[choice] + strspn(choices[choice], "$./");
 
-				if (!labels_add(&records->labels, name, records->declared->name, &place, error))
+				if (!field_names_add(&records->field_names, name, records->declared->name, &place,
+						     error))
 					return false;
 			}
 			json->choices[i][choice] = place;
@@ -384,7 +389,7 @@ static void close_json(struct records *records)
 		json_tokener_free(json->tokener);
 	if (json->c_locale)
 		freelocale(json->c_locale);
-	labels_free(&records->labels);
+	field_names_free(&records->field_names);
 	free(json);
 }
 
@@ -407,7 +412,7 @@ static struct json *make_json(struct characters *text, const struct schema *decl
 	records->close = close_json;
 	records->text = text;
 	records->declared = declared;
-	records->labels.loose = declared;
+	records->field_names.loose = declared;
 	records->fields = declared ? json->declared : json->found;
 	json->records.at.line = json->first.line = 1;
 	json->tokener = json_tokener_new_ex(RECORD_DEPTH_LIMIT + 1);
@@ -438,7 +443,7 @@ struct records *json_records_open(struct characters *text, const struct schema *
 		error_no_memory(error);
 		return NULL;
 	}
-	if (label_declared(json, error))
+	if (add_declared_names(json, error))
 		return &json->records;
 	close_json(&json->records);
 	return NULL;

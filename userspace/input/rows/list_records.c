@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "cql/types/arena.h"
 #include "userspace/input/rows/records.h"
 
 struct list {
@@ -43,7 +44,7 @@ static bool is_name(const struct input_field *entry)
 	for (size_t i = 0; i < entry->length; i++)
 		if (!isalnum((unsigned char)entry->bytes[i]) && entry->bytes[i] != '_' && entry->bytes[i] != ' ')
 			return false;
-	return isalpha((unsigned char)*entry->bytes) && entry->length <= LABEL_SIZE_LIMIT;
+	return isalpha((unsigned char)*entry->bytes) && entry->length <= FIELD_NAME_SIZE_LIMIT;
 }
 
 enum list_verdict list_records_judge(const struct characters *text)
@@ -85,7 +86,7 @@ static void pass_line_end(struct list *list, const char *end)
 
 static enum record_status next(struct records *records, struct error *error)
 {
-	struct list *list = (struct list *)records;
+	struct list *list = CONTAINER_OF(records, struct list, records);
 	struct characters *text = records->text;
 
 	for (;;) {
@@ -120,7 +121,7 @@ static enum record_status next(struct records *records, struct error *error)
 
 static bool restart(struct records *records, struct error *error)
 {
-	struct list *list = (struct list *)records;
+	struct list *list = CONTAINER_OF(records, struct list, records);
 
 	list->line_number = list->first_line;
 	list->after_return = false;
@@ -129,7 +130,7 @@ static bool restart(struct records *records, struct error *error)
 
 static const char *mark(struct records *records)
 {
-	struct list *list = (struct list *)records;
+	struct list *list = CONTAINER_OF(records, struct list, records);
 
 	list->headed = false;
 	list->first_line = records->line;
@@ -138,7 +139,7 @@ static const char *mark(struct records *records)
 
 static void close_list(struct records *records)
 {
-	labels_free(&records->labels);
+	field_names_free(&records->field_names);
 	free(records);
 }
 
@@ -147,14 +148,15 @@ static bool name_column(struct list *list, struct error *error)
 {
 	struct records *records = &list->records;
 	const char *start = records->text->next;
-	char name[LABEL_SIZE_LIMIT + 1] = "prefix";
+	char name[FIELD_NAME_SIZE_LIMIT + 1] = "prefix";
 	size_t place;
 
 	list->headed = next(records, error) == RECORD_READ && is_name(&list->entry);
 	if (list->headed)
 		*(char *)mempcpy(name, list->entry.bytes, list->entry.length) = '\0';
 	records->text->next = start;
-	return labels_add(&records->labels, name, records->text->bytes.name, &place, error) && restart(records, error);
+	return field_names_add(&records->field_names, name, records->text->bytes.name, &place, error) &&
+	       restart(records, error);
 }
 
 struct records *list_records_open(struct characters *text, struct error *error)

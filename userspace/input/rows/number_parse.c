@@ -41,7 +41,7 @@ static void copy_sign(struct copier *copier)
 bool numeral_read(const char *text, size_t length, char decimal_mark, struct numeral *numeral)
 {
 	const char *decimal = decimal_mark == '.' ? "." : ",", *thousands = decimal_mark == '.' ? "," : ".";
-	struct copier copier = { text, text + length, numeral->plain };
+	struct copier copier = { .at = text, .end = text + length, .to = numeral->plain };
 
 	if (length >= sizeof numeral->plain)
 		return false;

@@ -1,4 +1,4 @@
-/* Numbers as files spell them, with either decimal mark and with marks between thousands. */
+/* Parses numbers as files write them, with either decimal mark and with marks between thousands. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 struct numeral {
-	char plain[400]; /* as C spells it; any FLOAT fits without an exponent */
+	char plain[400]; /* as C writes it; any FLOAT fits without an exponent */
 	bool whole;      /* it has no decimal mark and no exponent */
 	bool marked;     /* it has a point or a comma */
 	bool padded;     /* it has leading zeros */

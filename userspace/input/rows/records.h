@@ -40,21 +40,21 @@ struct records {
 	/* Makes the latest record the first that a restart gives, and returns where its text begins. NULL in XML, which
 	 * keeps the text of a pipe's first row itself. */
 	const char *(*mark)(struct records *records);
-	/* Makes a reader for chunks of the text (record_chunks.h), or NULL without memory. It shares this one's labels,
-	 * and fails at a record that would add one. NULL in a format that cannot be cut at line ends. */
+	/* Makes a reader for chunks of the text (record_chunks.h), or NULL without memory. It shares this one's field
+	 * names, and fails at a record that would add one. NULL in a format that cannot be cut at line ends. */
 	struct records *(*fork)(const struct records *records, struct characters *chunk);
 	void (*close)(struct records *records);
 
 	struct characters *text;
-	struct record_place at;        /* the text's `next` */
-	const struct records *parent;  /* that it was forked from, or NULL */
-	const struct schema *declared; /* or NULL, and then the labels are the columns */
-	struct labels labels;          /* the names met so far */
-	bool semicolons;               /* they separate the fields, so a comma may be a decimal mark */
-	bool comments;                 /* the caller allows them between the rows of CSV */
-	size_t tree_limit;             /* the memory that one row of JSON or XML may take when it is parsed */
-	char remark[256];              /* what the user should hear, after opening or at the end; or "" */
-	const size_t *places;          /* of each declared column among a CSV line's fields, or NULL */
+	struct record_place at;         /* the text's `next` */
+	const struct records *parent;   /* that it was forked from, or NULL */
+	const struct schema *declared;  /* or NULL, and then the field names are the columns */
+	struct field_names field_names; /* the names met so far */
+	bool semicolons;                /* they separate the fields, so a comma may be a decimal mark */
+	bool comments;                  /* the caller allows them between the rows of CSV */
+	size_t tree_limit;              /* the memory that one row of JSON or XML may take when it is parsed */
+	char remark[256];               /* what the user should hear, after opening or at the end; or "" */
+	const size_t *places;           /* of each declared column among a CSV line's fields, or NULL */
 
 	/* The latest record. Its fields, one for each column, last until the next. */
 	const struct input_field *fields;
@@ -86,12 +86,12 @@ static inline void records_refuse_tree(const struct records *records, struct err
 		  records->tree_limit >> 20);
 }
 
-static inline const struct labels *records_labels(const struct records *records)
+static inline const struct field_names *records_field_names(const struct records *records)
 {
-	return records->parent ? &records->parent->labels : &records->labels;
+	return records->parent ? &records->parent->field_names : &records->field_names;
 }
 
 static inline size_t records_width(const struct records *records)
 {
-	return records->declared ? records->declared->count : records_labels(records)->count;
+	return records->declared ? records->declared->count : records_field_names(records)->count;
 }

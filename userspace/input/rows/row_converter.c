@@ -58,7 +58,7 @@ static enum record_status add_fields(struct row_converter *converter, const stru
 			column->nulls[row] = false;
 			continue;
 		}
-		if (!field_convert_text(&fields[i], &inferred->spellings[i], &value, error))
+		if (!field_convert_text(&fields[i], &inferred->formats[i], &value, error))
 			return refuse_value(converter, i, error);
 		vector_set(column, row, &value);
 		if (value.type != TYPE_TEXT)

@@ -20,7 +20,7 @@
 #include "userspace/system/work_queue.h"
 
 enum {
-	MESSAGE_LIMIT = BAD_ROWS_TOLD + 3, /* with "there are more", and a remark at each end */
+	MESSAGE_LIMIT = BAD_ROWS_REPORTED + 3, /* with "there are more", and a remark at each end */
 	TYPE_INFERENCE_MS = 100, /* how long a pipe's first row waits for others that help to find the types */
 	BAD_ROWS_AT_ONCE = 4096, /* after which a read that has good rows returns, so that its caller can be stopped */
 	USUAL_TREE_LIMIT = 32 << 20,
@@ -97,7 +97,7 @@ static bool before_waiting(struct wait_policy *wait_policy)
 	rows->done = rows->text.bytes.stored_done;
 	if (rows->row_queue && !send_rows(rows))
 		return false;
-	if (rows->inferred || !rows->inferred_schema.surveyed)
+	if (rows->inferred || !rows->inferred_schema.rows_seen)
 		return true;
 	if (!rows->type_inference_deadline)
 		rows->type_inference_deadline =
@@ -108,8 +108,8 @@ static bool before_waiting(struct wait_policy *wait_policy)
 	return poll(&(struct pollfd){ .fd = rows->text.bytes.fd, .events = POLLIN }, 1, left > 0 ? (int)left : 0) > 0;
 }
 
-/* Queued, because only the caller's thread may speak. */
-static void tell(struct rows *rows, const char *place, const char *what)
+/* Messages are queued, because only the caller's thread may use the notices. */
+static void queue_message(struct rows *rows, const char *place, const char *what)
 {
 	error_set(&rows->messages[rows->message_count], ERROR_INCOMPLETE, "%s%s: %s", rows->text.bytes.name, place,
 		  what);
@@ -124,12 +124,12 @@ static void say_messages(struct rows *rows)
 		notices_say(rows->notices, "%s", rows->messages[rows->messages_said].message);
 }
 
-static void tell_remark(struct rows *rows)
+static void queue_remark(struct rows *rows)
 {
 	char *remark = rows->inferred_schema.records->remark;
 
 	if (*remark)
-		tell(rows, "", remark);
+		queue_message(rows, "", remark);
 	*remark = '\0';
 }
 
@@ -139,15 +139,15 @@ static void count_bad_row(struct rows *rows, uint64_t line, size_t column, const
 	uint64_t count = ++rows->bad_count;
 	char place[256];
 
-	if (count == BAD_ROWS_TOLD + 1)
-		tell(rows, "", "further bad rows are only counted");
-	if (count > BAD_ROWS_TOLD)
+	if (count == BAD_ROWS_REPORTED + 1)
+		queue_message(rows, "", "further bad rows are only counted");
+	if (count > BAD_ROWS_REPORTED)
 		return;
 	if (name)
 		snprintf(place, sizeof place, ", line %" PRIu64 ", column %zu (%.100s)", line, column, name);
 	else
 		snprintf(place, sizeof place, ", line %" PRIu64 ", column %zu", line, column);
-	tell(rows, place, cause->message);
+	queue_message(rows, place, cause->message);
 }
 
 static void refuse_row(struct row_converter *converter, size_t column, const char *name, const struct error *cause)
@@ -161,7 +161,7 @@ static void read_some(struct rows *rows)
 	enum record_status status = row_converter_add_some(&rows->converter, &rows->failure);
 
 	if (status == RECORD_END || status == RECORD_FAILED) {
-		tell_remark(rows);
+		queue_remark(rows);
 		rows->status = status == RECORD_END ? ROWS_END : ROWS_FAILED;
 	}
 }
@@ -200,7 +200,7 @@ static bool accept_chunk(struct chunk_job *job, size_t slot)
 	struct rows *rows = CONTAINER_OF(job, struct rows, job);
 	struct chunk_rows *chunk = &rows->chunk_rows[slot];
 
-	if (chunk->bad_count && rows->bad_count <= BAD_ROWS_TOLD)
+	if (chunk->bad_count && rows->bad_count <= BAD_ROWS_REPORTED)
 		return false;
 	rows->bad_count += chunk->bad_count;
 	rows->at_hand = &chunk->rows;
@@ -213,10 +213,10 @@ static bool infer_schema(struct rows *rows, struct error *error)
 	if (!rows->inferred)
 		return false;
 	rows->converter.records = rows->inferred_schema.records;
-	tell_remark(rows);
+	queue_remark(rows);
 	for (uint64_t i = 0; i < rows->inferred_schema.passed_count; i++) {
 		const struct bad_row *bad =
-			&rows->inferred_schema.passed[MIN(i, BAD_ROWS_TOLD - 1)]; /* later ones are only counted */
+			&rows->inferred_schema.passed[MIN(i, BAD_ROWS_REPORTED - 1)]; /* later ones are only counted */
 
 		count_bad_row(rows, bad->line, bad->column, NULL, &bad->cause);
 	}

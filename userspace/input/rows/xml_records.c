@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "cql/types/arena.h"
 #include "userspace/input/rows/xml_row.h"
 
 /* Newer versions of libxml2 deprecate members of the parser's state for which 2.9 has no function. */
@@ -79,7 +80,7 @@ static void fail(struct xml *xml, const char *why)
 			  xml->line_number, why);
 }
 
-/* Tags did not end where the bytes showed a `>`. */
+/* For an encoding in which a byte `>` does not always end a tag. */
 static void refuse_encoding(struct xml *xml)
 {
 	fail(xml, "this encoding is not supported; convert the file to UTF-8 with iconv");
@@ -342,7 +343,7 @@ static bool skip_value(struct xml *xml)
 	return !quote;
 }
 
-/* Likewise, as the parser holds a CDATA section whole too. */
+/* In such a row the rest of a CDATA section is skipped too, as the parser would hold it whole. */
 static bool skip_cdata(struct xml *xml)
 {
 	const struct characters *text = xml->records.text;
@@ -463,7 +464,7 @@ static void check_end(struct xml *xml)
 
 static enum record_status next(struct records *records, struct error *error)
 {
-	struct xml *xml = (struct xml *)records;
+	struct xml *xml = CONTAINER_OF(records, struct xml, records);
 	struct characters *text = records->text;
 
 	for (xml->ready = false; !xml->ready && !xml->failure.kind;) {
@@ -494,7 +495,7 @@ static enum record_status next(struct records *records, struct error *error)
 
 static bool restart(struct records *records, struct error *error)
 {
-	struct xml *xml = (struct xml *)records;
+	struct xml *xml = CONTAINER_OF(records, struct xml, records);
 
 	end_document(xml);
 	xml->failure.kind = ERROR_NONE;
@@ -505,12 +506,12 @@ static bool restart(struct records *records, struct error *error)
 
 static void close_xml(struct records *records)
 {
-	struct xml *xml = (struct xml *)records;
+	struct xml *xml = CONTAINER_OF(records, struct xml, records);
 
 	end_document(xml);
 	free(xml->replay.prologue);
 	xml_row_free(&xml->row);
-	labels_free(&records->labels);
+	field_names_free(&records->field_names);
 	free(xml);
 }
 

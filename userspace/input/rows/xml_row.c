@@ -132,12 +132,12 @@ static xmlNode *next_member(xmlNode *element, xmlNode *member)
 static bool take_named(struct xml_row *row, const struct schema *declared, size_t column, xmlNode *element,
 		       struct error *error)
 {
-	const char *choices[LABEL_CHOICES];
-	size_t count = labels_choices(declared, column, choices);
+	const char *choices[FIELD_NAME_CHOICES];
+	size_t count = field_names_choices(declared, column, choices);
 
 	for (size_t i = 0; i < count; i++)
 		for (xmlNode *member = NULL; (member = next_member(element, member));)
-			if (labels_alike((const char *)member->name, choices[i]))
+			if (field_names_alike((const char *)member->name, choices[i]))
 				return set_field(row, column, xmlXPathCastNodeToString(member), error);
 	return true;
 }
@@ -147,8 +147,8 @@ static bool take_members(struct xml_row *row, struct records *records, xmlNode *
 	for (xmlNode *member = NULL; (member = next_member(element, member));) {
 		size_t place;
 
-		if (!labels_add(&records->labels, (const char *)member->name, records->text->bytes.name, &place,
-				error) ||
+		if (!field_names_add(&records->field_names, (const char *)member->name, records->text->bytes.name,
+				     &place, error) ||
 		    (!row->texts[place] && !set_field(row, place, xmlXPathCastNodeToString(member), error)))
 			return false;
 	}

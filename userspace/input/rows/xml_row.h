@@ -22,6 +22,6 @@ struct xml_row {
 
 /* Compiles the declared paths. */
 bool xml_row_start(struct xml_row *row, const struct schema *declared, struct error *error);
-/* With no declaration, new names are added to the records' labels. */
+/* With no declaration, new names are added to the records' field names. */
 bool xml_row_take(struct xml_row *row, struct records *records, xmlNode *element, struct error *error);
 void xml_row_free(struct xml_row *row);

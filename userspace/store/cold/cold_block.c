@@ -4,16 +4,18 @@
 #include <stdlib.h>
 
 #include "cql/exec/sink/result_block.h"
+#include "cql/types/arena.h"
 #include "userspace/store/cold/slab_reader.h"
 #include "userspace/store/cold/slab_writer.h"
 
 enum { TICK_LIMIT = 1 << 18 };
 
-/* A list of numbers for each. Those before FIELD_LENGTH are stored as differences from the tick before. */
-enum field { FIELD_END, FIELD_ID, FIELD_BATCH, FIELD_LENGTH, FIELD_MARKS, FIELD_ROWS, FIELD_COUNT };
+/* What the summary stores of each tick, as one list of numbers for each field. Those before FIELD_LENGTH are stored as
+ * differences from the tick before. */
+enum tick_field { FIELD_END, FIELD_ID, FIELD_BATCH, FIELD_LENGTH, FIELD_MARKS, FIELD_ROWS, FIELD_COUNT };
 enum { MARK_QUALITY = 7, MARK_WORST_SHIFT = 3, MARK_PROVISIONAL = 0x40, MARK_NO_START = 0x80 };
 
-struct freezer {
+struct block_packer {
 	struct sink sink;
 	struct packer packer;
 	struct slab_writer *slab;
@@ -25,104 +27,108 @@ struct freezer {
 	size_t tick_count;
 };
 
-static bool freeze_begin(struct sink *sink, const struct tick *tick, struct error *error)
+static bool begin_tick(struct sink *sink, const struct tick *tick, struct error *error)
 {
-	struct freezer *freezer = (struct freezer *)sink;
+	struct block_packer *block_packer = CONTAINER_OF(sink, struct block_packer, sink);
 
-	freezer->current = (struct cold_tick){ *tick, .worst = tick->quality };
-	return ++freezer->tick_count <= TICK_LIMIT ||
+	block_packer->current = (struct cold_tick){ .tick = *tick, .worst = tick->quality };
+	return ++block_packer->tick_count <= TICK_LIMIT ||
 	       error_set(error, ERROR_RUNTIME, "a cold block cannot hold more than %d ticks", TICK_LIMIT);
 }
 
-static bool flush(struct freezer *freezer)
+static bool flush(struct block_packer *block_packer)
 {
-	freezer->waiting = 0;
-	return slab_writer_pack(freezer->slab, &freezer->summaries, freezer->body, freezer->pause);
+	block_packer->waiting = 0;
+	return slab_writer_pack(block_packer->slab, &block_packer->summaries, block_packer->body, block_packer->pause);
 }
 
-static bool freeze_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
+static bool add_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
-	struct freezer *freezer = (struct freezer *)sink;
+	struct block_packer *block_packer = CONTAINER_OF(sink, struct block_packer, sink);
 
 	(void)error;
-	freezer->current.rows++;
-	freezer->current.worst = MAX(freezer->current.worst, grade.quality);
-	freezer->waiting = slab_writer_add(freezer->slab, values, grade, freezer->current.tick.end);
-	return freezer->waiting < freezer->slab_rows || flush(freezer);
+	block_packer->current.rows++;
+	block_packer->current.worst = MAX(block_packer->current.worst, grade.quality);
+	block_packer->waiting = slab_writer_add(block_packer->slab, values, grade, block_packer->current.tick.end);
+	return block_packer->waiting < block_packer->slab_rows || flush(block_packer);
 }
 
-static bool freeze_end(struct sink *sink, struct error *error)
+static bool end_tick(struct sink *sink, struct error *error)
 {
-	struct freezer *freezer = (struct freezer *)sink;
-	const struct tick *tick = &freezer->current.tick;
+	struct block_packer *block_packer = CONTAINER_OF(sink, struct block_packer, sink);
+	const struct tick *tick = &block_packer->current.tick;
 	bool has_start = tick->start != TICK_NO_START;
 	const uint64_t fields[FIELD_COUNT] = {
 		[FIELD_END] = (uint64_t)tick->end,
-		[FIELD_ID] = (uint64_t)freezer->member->id,
-		[FIELD_BATCH] = freezer->member->batch,
+		[FIELD_ID] = (uint64_t)block_packer->member->id,
+		[FIELD_BATCH] = block_packer->member->batch,
 		[FIELD_LENGTH] = has_start ? (uint64_t)tick->end - (uint64_t)tick->start : 0,
-		[FIELD_MARKS] = tick->quality | freezer->current.worst << MARK_WORST_SHIFT |
+		[FIELD_MARKS] = tick->quality | block_packer->current.worst << MARK_WORST_SHIFT |
 				tick->provisional * MARK_PROVISIONAL | !has_start * MARK_NO_START,
-		[FIELD_ROWS] = freezer->current.rows,
+		[FIELD_ROWS] = block_packer->current.rows,
 	};
 
 	(void)error;
 	for (size_t i = 0; i < FIELD_COUNT; i++)
-		pack_bytes(&freezer->packer, &freezer->fields[i], (const uint8_t *)&fields[i], sizeof *fields);
-	return !freezer->packer.failed;
+		pack_bytes(&block_packer->packer, &block_packer->fields[i], (const uint8_t *)&fields[i],
+			   sizeof *fields);
+	return !block_packer->packer.failed;
 }
 
-static void pack_ticks(struct freezer *freezer, struct buffer *to)
+static void pack_ticks(struct block_packer *block_packer, struct buffer *to)
 {
-	size_t count = freezer->tick_count;
+	size_t count = block_packer->tick_count;
 
-	pack_varint(&freezer->packer, to, count);
+	pack_varint(&block_packer->packer, to, count);
 	for (size_t field = 0; field < FIELD_COUNT; field++) {
-		uint64_t *numbers = (uint64_t *)freezer->fields[field].bytes;
+		uint64_t *numbers = (uint64_t *)block_packer->fields[field].bytes;
 		size_t skipped = field < FIELD_LENGTH;
 
 		if (skipped)
-			pack_varint(&freezer->packer, to, numbers[0]);
+			pack_varint(&block_packer->packer, to, numbers[0]);
 		for (size_t i = count - 1; skipped && i; i--)
 			numbers[i] -= numbers[i - 1];
 		if (count > skipped)
-			pack_numbers(&freezer->packer, to, numbers + skipped, count - skipped);
+			pack_numbers(&block_packer->packer, to, numbers + skipped, count - skipped);
 	}
 }
 
 bool cold_pack(const struct heading *heading, const struct cold_member *members, size_t count, size_t memory,
 	       struct buffer *summary, struct buffer *body, struct pause *pause, struct error *error)
 {
-	struct freezer freezer = { { freeze_begin, freeze_row, freeze_end }, .body = body, .pause = pause };
+	struct block_packer block_packer = { .sink = { .begin = begin_tick, .row = add_row, .end = end_tick },
+					     .body = body,
+					     .pause = pause };
 	size_t rows = 0;
 
 	for (size_t i = 0; i < count; i++)
 		rows += members[i].rows;
 	/* Slabs of one size, so that the last is not a scrap. */
-	freezer.slab_rows = rows ? howmany(rows, howmany(rows, slab_writer_capacity(heading, memory))) : 1;
-	packer_open(&freezer.packer, error);
-	freezer.slab = slab_writer_open(heading, freezer.slab_rows, &freezer.packer);
+	block_packer.slab_rows = rows ? howmany(rows, howmany(rows, slab_writer_capacity(heading, memory))) : 1;
+	packer_open(&block_packer.packer, error);
+	block_packer.slab = slab_writer_open(heading, block_packer.slab_rows, &block_packer.packer);
 
-	bool good = freezer.slab;
+	bool good = block_packer.slab;
 
-	for (freezer.member = members; good && freezer.member < members + count; freezer.member++)
-		good = block_play(freezer.member->bytes, freezer.member->size, heading, &freezer.sink, error);
-	good = good && (!freezer.waiting || flush(&freezer));
-	if (good && !freezer.tick_count) {
+	for (block_packer.member = members; good && block_packer.member < members + count; block_packer.member++)
+		good = block_play(block_packer.member->bytes, block_packer.member->size, heading, &block_packer.sink,
+				  error);
+	good = good && (!block_packer.waiting || flush(&block_packer));
+	if (good && !block_packer.tick_count) {
 		error_set(error, ERROR_RUNTIME, "a cold block needs a tick");
 		good = false;
 	}
 	if (good) {
-		pack_ticks(&freezer, summary);
-		pack_varint(&freezer.packer, summary, freezer.slab_rows);
-		pack_bytes(&freezer.packer, summary, freezer.summaries.bytes, freezer.summaries.size);
+		pack_ticks(&block_packer, summary);
+		pack_varint(&block_packer.packer, summary, block_packer.slab_rows);
+		pack_bytes(&block_packer.packer, summary, block_packer.summaries.bytes, block_packer.summaries.size);
 	}
 	for (size_t i = 0; i < FIELD_COUNT; i++)
-		free(freezer.fields[i].bytes);
-	free(freezer.summaries.bytes);
-	slab_writer_close(freezer.slab);
-	packer_close(&freezer.packer);
-	return good && !freezer.packer.failed;
+		free(block_packer.fields[i].bytes);
+	free(block_packer.summaries.bytes);
+	slab_writer_close(block_packer.slab);
+	packer_close(&block_packer.packer);
+	return good && !block_packer.packer.failed;
 }
 
 struct cold_reader {
@@ -147,7 +153,7 @@ struct cold_reader *cold_open(const struct heading *heading, const struct search
 
 	if (reader) {
 		reader->heading = heading;
-		reader->unpacker = (struct unpacker){ ZSTD_createDCtx(), .budget.limit = SIZE_MAX };
+		reader->unpacker = (struct unpacker){ .zstd = ZSTD_createDCtx(), .budget.limit = SIZE_MAX };
 		reader->slab = slab_reader_open(heading, search, wanted, &reader->unpacker);
 	}
 	if (reader && reader->slab && reader->unpacker.zstd)
@@ -170,7 +176,7 @@ void cold_close(struct cold_reader *reader)
 }
 
 /* Fields come in the order of their enum. Returns whether the number makes sense. */
-static bool set_field(struct cold_reader *reader, struct cold_tick *tick, enum field field, uint64_t number)
+static bool set_field(struct cold_reader *reader, struct cold_tick *tick, enum tick_field field, uint64_t number)
 {
 	switch (field) {
 	case FIELD_END:
@@ -209,7 +215,7 @@ static bool unpack_ticks(struct cold_reader *reader, struct slice *from, struct 
 	if (!ticks)
 		return false;
 	reader->rows = 0;
-	for (enum field field = 0; sound && field < FIELD_COUNT; field++) {
+	for (enum tick_field field = 0; sound && field < FIELD_COUNT; field++) {
 		size_t skipped = field < FIELD_LENGTH;
 		uint64_t number = skipped ? unpack_varint(unpacker, from, UINT64_MAX) : 0;
 
@@ -224,7 +230,7 @@ static bool unpack_ticks(struct cold_reader *reader, struct slice *from, struct 
 	for (size_t i = count; sound && i--;)
 		ticks[i].last_end =
 			i + 1 < count && ticks[i + 1].id == ticks[i].id ? ticks[i + 1].last_end : ticks[i].tick.end;
-	*contents = (struct cold_contents){ ticks, .count = count };
+	*contents = (struct cold_contents){ .ticks = ticks, .count = count };
 	return unpack_check(unpacker, sound);
 }
 
@@ -238,7 +244,7 @@ bool cold_begin(struct cold_reader *reader, const struct buffer *summary, struct
 	if (!unpack_check(unpacker, summary->size))
 		return false;
 
-	struct slice from = { summary->bytes, summary->bytes + summary->size };
+	struct slice from = { .at = summary->bytes, .end = summary->bytes + summary->size };
 
 	if (!unpack_ticks(reader, &from, contents))
 		return false;

@@ -11,7 +11,7 @@ enum { VARINT_SIZE = 10 };
 
 void packer_open(struct packer *packer, struct error *error)
 {
-	*packer = (struct packer){ ZSTD_createCCtx(), .budget.limit = SIZE_MAX, .error = error };
+	*packer = (struct packer){ .zstd = ZSTD_createCCtx(), .budget.limit = SIZE_MAX, .error = error };
 	packer->failed = !packer->zstd && !error_no_memory(error);
 }
 
@@ -77,8 +77,9 @@ void pack_plane(struct packer *packer, struct buffer *to, const uint8_t *bytes, 
 	to->size += stored;
 }
 
-/* Each is then base + step * a number of `width` bytes. They are taken as signed, as differences are. */
-static struct numbers frame_of(const uint64_t *numbers, size_t count, size_t stride)
+/* Finds how to store numbers, each as base + step * a number of `width` bytes. They are taken as signed, as differences
+ * are. */
+static struct numbers range_of(const uint64_t *numbers, size_t count, size_t stride)
 {
 	int64_t least = INT64_MAX, most = INT64_MIN;
 	uint64_t step = 0;
@@ -94,7 +95,7 @@ static struct numbers frame_of(const uint64_t *numbers, size_t count, size_t str
 		}
 	}
 
-	struct numbers frame = { (uint64_t)least, MAX(step, 1), .count = count };
+	struct numbers frame = { .base = (uint64_t)least, .step = MAX(step, 1), .count = count };
 
 	for (uint64_t span = ((uint64_t)most - frame.base) / frame.step; span; span >>= 8)
 		frame.width++;
@@ -108,7 +109,7 @@ static uint64_t reduce(const struct numbers *frame, uint64_t number)
 
 void pack_numbers(struct packer *packer, struct buffer *to, const uint64_t *numbers, size_t count)
 {
-	struct numbers frame = frame_of(numbers, count, 1);
+	struct numbers frame = range_of(numbers, count, 1);
 
 	packer->plane.size = 0;
 
@@ -134,7 +135,7 @@ void pack_numbers(struct packer *packer, struct buffer *to, const uint64_t *numb
 double pack_estimate(const uint64_t *numbers, size_t count)
 {
 	size_t stride = count / 2048 | 1, samples = howmany(count, stride);
-	struct numbers frame = frame_of(numbers, count, stride);
+	struct numbers frame = range_of(numbers, count, stride);
 	uint32_t seen[sizeof *numbers][256] = { 0 };
 	double bits = 0;
 
@@ -188,7 +189,7 @@ struct slice unpack_part(struct unpacker *unpacker, struct slice *from)
 
 	if (unpack_check(unpacker, size <= (size_t)(from->end - start)))
 		from->at += size;
-	return (struct slice){ start, from->at };
+	return (struct slice){ .at = start, .end = from->at };
 }
 
 bool unpack_plane(struct unpacker *unpacker, struct slice *from, uint8_t *to, size_t size)

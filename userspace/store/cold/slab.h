@@ -11,7 +11,8 @@ enum { SLAB_ROW_LIMIT = 24576, SLAB_CELL_LIMIT = 400000 };
 /* Each row's grade follows its own columns: the quality, and the error or NULL. */
 enum { SLAB_QUALITY, SLAB_ERROR, SLAB_GRADE_COLUMNS };
 
-/* All but the first are for INT and TIME, and store what is left when something is taken away. */
+/* How a column is stored. All but the first are for INT and TIME, and those after the second store the difference from
+ * something. */
 enum column_coding {
 	CODING_DICTIONARY,
 	CODING_PLAIN,
@@ -20,7 +21,7 @@ enum column_coding {
 	CODING_LESS_COLUMN,   /* an earlier column of the row */
 };
 
-enum { SLAB_DEPTH_LIMIT = 3 }; /* of columns that lean on columns */
+enum { SLAB_DEPTH_LIMIT = 3 }; /* of a chain of columns, each stored as a difference from the next */
 
 static inline size_t slab_row_limit(const struct heading *heading)
 {

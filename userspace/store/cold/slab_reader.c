@@ -14,7 +14,7 @@ struct column {
 	bool unpacked, keyed;
 	enum column_coding coding;
 	size_t slots, depth;
-	const struct column *other; /* that it leans on */
+	const struct column *other; /* that it is stored as a difference from */
 	struct numbers numbers, nulls;
 	struct buffer sums; /* with CODING_LESS_PREVIOUS, a uint64_t for each slot */
 
@@ -38,7 +38,8 @@ struct slab_reader {
 	bool keys_unpacked;
 	struct numbers distances;
 	uint16_t keys[SLAB_ROW_LIMIT];
-	/* Each is 0 or 1: by row, by row, by slot and by entry. */
+	/* Each is 0 or 1. The first two are by row, the third by slot (a key, or else a row), and the last by
+	 * dictionary entry. */
 	uint8_t matches[SLAB_ROW_LIMIT], passes[SLAB_ROW_LIMIT], slot_passes[SLAB_ROW_LIMIT],
 		entry_passes[SLAB_ROW_LIMIT];
 };
@@ -94,7 +95,7 @@ static bool admits(const struct slab_reader *reader, const struct search_test *t
 
 static struct search_test test_for_other(const struct slab_reader *reader)
 {
-	return (struct search_test){ reader->heading->count + SLAB_QUALITY,
+	return (struct search_test){ .column = reader->heading->count + SLAB_QUALITY,
 				     .low = value_integer(TYPE_INT, QUALITY_OTHER) };
 }
 
@@ -185,8 +186,8 @@ static bool add_up(struct unpacker *unpacker, struct column *column, uint64_t su
 
 static bool unpack_column(struct slab_reader *reader, struct column *column, size_t room);
 
-/* `room` is how many more columns the chain may hold. */
-static bool lean(struct slab_reader *reader, struct column *column, size_t room)
+/* For CODING_LESS_COLUMN. `room` is how many more columns the chain may hold. */
+static bool unpack_base_column(struct slab_reader *reader, struct column *column, size_t room)
 {
 	size_t distance = unpack_varint(reader->unpacker, &column->packed, (size_t)(column - reader->columns));
 	struct column *other = column - distance;
@@ -221,7 +222,7 @@ static bool unpack_column(struct slab_reader *reader, struct column *column, siz
 	uint64_t first = column->coding == CODING_LESS_PREVIOUS ? unpack_varint(unpacker, from, UINT64_MAX) : 0;
 
 	return unpack_check(unpacker, (column->type == TYPE_INT || column->type == TYPE_TIME) && column->slots) &&
-	       (column->coding != CODING_LESS_COLUMN || lean(reader, column, room)) &&
+	       (column->coding != CODING_LESS_COLUMN || unpack_base_column(reader, column, room)) &&
 	       unpack_numbers(unpacker, from, &column->numbers, column->slots) &&
 	       unpack_numbers(unpacker, from, &column->nulls, column->slots) &&
 	       (column->coding != CODING_LESS_PREVIOUS || add_up(unpacker, column, first));
@@ -422,8 +423,9 @@ static bool read_row(struct slab_reader *reader, size_t row, struct grade *grade
 			return false;
 		read_value(reader, column, column->keyed ? reader->keys[row] : row, &reader->row[i]);
 	}
-	*grade = (struct grade){ (enum quality)grades[SLAB_QUALITY].integer, grades[SLAB_ERROR].type != TYPE_NULL,
-				 grades[SLAB_ERROR].real };
+	*grade = (struct grade){ .quality = (enum quality)grades[SLAB_QUALITY].integer,
+				 .bounded = grades[SLAB_ERROR].type != TYPE_NULL,
+				 .error = grades[SLAB_ERROR].real };
 	return unpack_check(reader->unpacker, (uint64_t)grades[SLAB_QUALITY].integer <= QUALITY_OTHER);
 }
 

@@ -8,12 +8,12 @@
 #include "userspace/store/cold/zone_map.h"
 
 enum { TABLE_BITS = 16, TABLE_SIZE = 1 << TABLE_BITS };
-enum { NEIGHBOURS = 4 }; /* earlier columns that one may lean on */
+enum { BASE_CANDIDATES = 4 }; /* earlier columns that one may be stored as a difference from */
 
 _Static_assert(SLAB_ROW_LIMIT < TABLE_SIZE / 2, "rows are numbered in 16 bits, and the table stays half empty");
 
-/* Equal things get equal codes, in the order in which they first appear. */
-struct census {
+/* Numbers the distinct values or keys of a slab, in the order in which they first appear. */
+struct code_table {
 	uint16_t *codes;  /* by row */
 	uint16_t *firsts; /* the first row of each code */
 	size_t count;
@@ -22,7 +22,7 @@ struct census {
 struct column {
 	enum type type;
 	struct value *values;
-	struct census census;
+	struct code_table code_table;
 	bool keyed; /* stored once for each key, not for each row */
 	enum column_coding coding;
 	size_t depth;
@@ -38,8 +38,8 @@ struct slab_writer {
 	struct packer *packer;
 	size_t column_count, rows;
 	struct column *columns;
-	struct census keys, trial;
-	uint64_t scatter; /* odd and secret, so that traffic cannot be made to collide in the table */
+	struct code_table keys, trial;
+	uint64_t hash_multiplier; /* odd and secret, so that traffic cannot be made to collide in the table */
 	struct buffer memory, slab, part, rival, bytes;
 
 	/* These have room for an item for each row. */
@@ -50,8 +50,8 @@ struct slab_writer {
 	uint16_t table[TABLE_SIZE]; /* a code plus 1, or 0 */
 };
 
-/* With no memory yet, it only measures. */
-static uint8_t *carve(struct slab_writer *writer, size_t *used, size_t size)
+/* Takes an array from the writer's one allocation. Before that is made, it only adds up the sizes. */
+static uint8_t *allocate_array(struct slab_writer *writer, size_t *used, size_t size)
 {
 	uint8_t *start = writer->memory.bytes ? writer->memory.bytes + *used : NULL;
 
@@ -59,7 +59,7 @@ static uint8_t *carve(struct slab_writer *writer, size_t *used, size_t size)
 	return start;
 }
 
-#define CARVE(array) ((array) = (__typeof__(array))carve(writer, &used, capacity * sizeof *(array)))
+#define CARVE(array) ((array) = (__typeof__(array))allocate_array(writer, &used, capacity * sizeof *(array)))
 
 static size_t lay_out(struct slab_writer *writer, size_t capacity)
 {
@@ -78,8 +78,8 @@ static size_t lay_out(struct slab_writer *writer, size_t capacity)
 	for (size_t i = 0; i < writer->column_count; i++) {
 		writer->columns[i].type = slab_type(writer->heading, i);
 		CARVE(writer->columns[i].values);
-		CARVE(writer->columns[i].census.codes);
-		CARVE(writer->columns[i].census.firsts);
+		CARVE(writer->columns[i].code_table.codes);
+		CARVE(writer->columns[i].code_table.firsts);
 	}
 	return used;
 }
@@ -106,7 +106,7 @@ struct slab_writer *slab_writer_open(const struct heading *heading, size_t capac
 	}
 	if (writer && writer->columns && pack_room(packer, &writer->memory, lay_out(writer, capacity))) {
 		lay_out(writer, capacity);
-		writer->scatter = random_u64() | 1;
+		writer->hash_multiplier = random_u64() | 1;
 		return writer;
 	}
 	packer->failed = !error_no_memory(packer->error);
@@ -141,30 +141,30 @@ size_t slab_writer_add(struct slab_writer *writer, const struct value *values, s
 }
 
 /* Rows are alike if their `words` are, and their values too if any are given. */
-static void take_census(struct slab_writer *writer, struct census *census, const struct value *values)
+static void assign_codes(struct slab_writer *writer, struct code_table *code_table, const struct value *values)
 {
 	memset(writer->table, 0, sizeof writer->table);
-	census->count = 0;
+	code_table->count = 0;
 	for (size_t row = 0; row < writer->rows; row++) {
-		uint64_t word = writer->words[row], mixed = word * writer->scatter;
-		size_t place = (mixed ^ mixed >> 32) * writer->scatter >> (64 - TABLE_BITS);
+		uint64_t word = writer->words[row], mixed = word * writer->hash_multiplier;
+		size_t place = (mixed ^ mixed >> 32) * writer->hash_multiplier >> (64 - TABLE_BITS);
 
 		for (; writer->table[place]; place = (place + 1) % TABLE_SIZE) {
-			size_t first = census->firsts[writer->table[place] - 1];
+			size_t first = code_table->firsts[writer->table[place] - 1];
 
 			if (writer->words[first] == word && (!values || !value_compare(&values[first], &values[row])))
 				break;
 		}
 		if (!writer->table[place]) {
-			census->firsts[census->count++] = (uint16_t)row;
-			writer->table[place] = (uint16_t)census->count;
+			code_table->firsts[code_table->count++] = (uint16_t)row;
+			writer->table[place] = (uint16_t)code_table->count;
 		}
-		census->codes[row] = writer->table[place] - 1;
+		code_table->codes[row] = writer->table[place] - 1;
 	}
 }
 
 /* Whether it names things rather than measures them, and so is likely to be searched for one value. */
-static bool is_label(const struct heading *heading, size_t index)
+static bool is_identifier(const struct heading *heading, size_t index)
 {
 	if (index >= heading->count)
 		return false;
@@ -181,14 +181,14 @@ static void summarize(struct slab_writer *writer, size_t index)
 
 	for (size_t row = 0; row < writer->rows; row++)
 		writer->words[row] = zone_map_hash(&column->values[row]);
-	take_census(writer, &column->census, column->values);
-	for (size_t code = 0; code < column->census.count; code++) {
-		size_t row = column->census.firsts[code];
+	assign_codes(writer, &column->code_table, column->values);
+	for (size_t code = 0; code < column->code_table.count; code++) {
+		size_t row = column->code_table.firsts[code];
 
-		writer->distinct[code] = (struct distinct){ &column->values[row], writer->words[row] };
+		writer->distinct[code] = (struct distinct){ .value = &column->values[row], .hash = writer->words[row] };
 	}
-	zone_map_pack(writer->packer, &writer->part, writer->distinct, column->census.count,
-		      is_label(writer->heading, index));
+	zone_map_pack(writer->packer, &writer->part, writer->distinct, column->code_table.count,
+		      is_identifier(writer->heading, index));
 	pack_part(writer->packer, &writer->slab, &writer->part);
 }
 
@@ -199,12 +199,12 @@ static bool join_key(struct slab_writer *writer, const struct column *column)
 	size_t repeats = writer->rows - writer->keys.count;
 
 	for (size_t row = 0; row < writer->rows; row++)
-		writer->words[row] = (uint64_t)writer->keys.codes[row] << 16 | column->census.codes[row];
-	take_census(writer, &writer->trial, NULL);
+		writer->words[row] = (uint64_t)writer->keys.codes[row] << 16 | column->code_table.codes[row];
+	assign_codes(writer, &writer->trial, NULL);
 	if (writer->rows - writer->trial.count < MAX(repeats / 3, writer->rows / 8))
 		return false;
 
-	struct census joined = writer->trial;
+	struct code_table joined = writer->trial;
 
 	writer->trial = writer->keys;
 	writer->keys = joined;
@@ -221,7 +221,8 @@ static void pack_keys(struct slab_writer *writer)
 	for (size_t i = 0; i < writer->column_count; i++) {
 		struct column *column = &writer->columns[i];
 
-		column->keyed = is_label(writer->heading, i) && column->census.count > 1 && join_key(writer, column);
+		column->keyed =
+			is_identifier(writer->heading, i) && column->code_table.count > 1 && join_key(writer, column);
 		members += column->keyed;
 	}
 	for (size_t i = 0; members < 2 && i < writer->column_count; i++)
@@ -293,37 +294,39 @@ static void pack_entries(struct slab_writer *writer, struct buffer *to, size_t c
 
 static void pack_dictionary(struct slab_writer *writer, const struct column *column, struct buffer *to)
 {
-	const struct census *census = &column->census;
+	const struct code_table *code_table = &column->code_table;
 	size_t slots = slot_count(writer, column);
 	uint64_t *ranks = writer->others;
 
-	for (size_t code = 0; code < census->count; code++)
-		writer->entries[code] = (struct entry){ &column->values[census->firsts[code]], (uint16_t)code, 0 };
+	for (size_t code = 0; code < code_table->count; code++)
+		writer->entries[code] = (struct entry){ .value = &column->values[code_table->firsts[code]],
+							.code = (uint16_t)code,
+							.uses = 0 };
 	for (size_t slot = 0; slot < slots; slot++)
-		writer->entries[census->codes[row_of(writer, column, slot)]].uses++;
-	qsort(writer->entries, census->count, sizeof *writer->entries, compare_entries);
-	for (size_t rank = 0; rank < census->count; rank++)
+		writer->entries[code_table->codes[row_of(writer, column, slot)]].uses++;
+	qsort(writer->entries, code_table->count, sizeof *writer->entries, compare_entries);
+	for (size_t rank = 0; rank < code_table->count; rank++)
 		ranks[writer->entries[rank].code] = rank;
 	for (size_t slot = 0; slot < slots; slot++)
-		writer->numbers[slot] = ranks[census->codes[row_of(writer, column, slot)]];
+		writer->numbers[slot] = ranks[code_table->codes[row_of(writer, column, slot)]];
 	pack_varint(writer->packer, to, CODING_DICTIONARY << 1 | column->keyed);
-	pack_varint(writer->packer, to, census->count);
+	pack_varint(writer->packer, to, code_table->count);
 	writer->bytes.size = 0;
 	if (column->type == TYPE_TEXT)
-		pack_texts(writer, to, census->count);
+		pack_texts(writer, to, code_table->count);
 	else
-		pack_entries(writer, to, census->count);
+		pack_entries(writer, to, code_table->count);
 	pack_numbers(writer->packer, to, writer->numbers, slots);
 }
 
 /* A NULL repeats the number before it, or the first, as that costs least. */
 static void gather_words(const struct slab_writer *writer, const struct column *column, uint64_t *words)
 {
-	const struct census *census = &column->census;
+	const struct code_table *code_table = &column->code_table;
 	const struct value *last = column->values;
 
-	if (last->type == TYPE_NULL && census->count > 1)
-		last = &column->values[census->firsts[1]];
+	if (last->type == TYPE_NULL && code_table->count > 1)
+		last = &column->values[code_table->firsts[1]];
 	for (size_t slot = 0; slot < slot_count(writer, column); slot++) {
 		const struct value *value = &column->values[row_of(writer, column, slot)];
 
@@ -334,7 +337,7 @@ static void gather_words(const struct slab_writer *writer, const struct column *
 
 struct choice {
 	enum column_coding coding;
-	size_t distance; /* back to the column that it leans on */
+	size_t distance; /* back to the column that it is stored as a difference from */
 	double bits;
 };
 
@@ -366,19 +369,21 @@ static void consider(struct slab_writer *writer, const struct column *column, st
 
 static void pack_differences(struct slab_writer *writer, struct column *column, struct buffer *to)
 {
-	struct choice best = { CODING_PLAIN, .bits = 128 };
+	struct choice best = { .coding = CODING_PLAIN, .bits = 128 };
 	size_t slots = slot_count(writer, column);
 
 	gather_words(writer, column, writer->words);
 	consider(writer, column, best, &best);
 	if (!column->keyed && column->type == TYPE_TIME)
 		consider(writer, column, (struct choice){ .coding = CODING_LESS_TICK }, &best);
-	for (size_t back = 1; !column->keyed && back <= MIN(NEIGHBOURS, (size_t)(column - writer->columns)); back++) {
+	for (size_t back = 1; !column->keyed && back <= MIN(BASE_CANDIDATES, (size_t)(column - writer->columns));
+	     back++) {
 		const struct column *other = column - back;
 
 		if (other->type == column->type && !other->keyed && other->coding != CODING_DICTIONARY &&
 		    other->depth < SLAB_DEPTH_LIMIT)
-			consider(writer, column, (struct choice){ CODING_LESS_COLUMN, .distance = back }, &best);
+			consider(writer, column, (struct choice){ .coding = CODING_LESS_COLUMN, .distance = back },
+				 &best);
 	}
 	consider(writer, column, (struct choice){ .coding = CODING_LESS_PREVIOUS }, &best);
 	column->coding = best.coding;
@@ -403,7 +408,7 @@ static void pack_column(struct slab_writer *writer, struct column *column)
 	if (numeric)
 		pack_differences(writer, column, &writer->part);
 	/* A dictionary is slow to make, and of no use where few values repeat. */
-	if (!numeric || column->census.count <= slot_count(writer, column) * 2 / 3)
+	if (!numeric || column->code_table.count <= slot_count(writer, column) * 2 / 3)
 		pack_dictionary(writer, column, &writer->rival);
 	if (!numeric || (writer->rival.size && writer->rival.size < writer->part.size))
 		column->coding = CODING_DICTIONARY;

@@ -8,7 +8,7 @@
 #include "cql/types/time_parse.h"
 #include "userspace/store/cold/cold_block.h"
 
-/* A run ends with the block that takes it to any of these. */
+/* A run is the hot blocks that become one cold block. It ends with the block that takes it to any of these. */
 enum { RUN_ROWS = 16384, RUN_BLOCKS = 4096, RUN_BYTES = 2 << 20 };
 enum { RUN_SHARE = 8 }; /* or to this share of the memory */
 
@@ -27,7 +27,7 @@ struct run {
 	size_t count, size;
 };
 
-/* What holdings says of a query. */
+/* A query's row in the table `holdings`. */
 struct holding {
 	int64_t query, oldest;
 	size_t hot_size;
@@ -52,14 +52,15 @@ static struct heading *read_heading(struct database *database, int64_t query, st
 	return heading;
 }
 
-/* Reads count for nothing once they keep as much hot again as recent answers may. */
+/* Whether a block stays hot because it is read often. None does once its query has twice the hot size. */
 static bool is_favoured(const struct tiering *tiering, const struct holding *holding, int64_t last_end, int64_t *until)
 {
 	return holding->hot_size <= 2 * tiering->hot_size &&
 	       reads_favour(tiering->reads, holding->query, last_end, tiering->now, until);
 }
 
-/* The latest end of a block that is `ages` times too old to be hot. With too much hot, every block is. */
+/* Blocks that end by this time are `ages` times the hot age, or older. If the query has more than the hot size, all
+ * count as so old. */
 static int64_t horizon(const struct tiering *tiering, const struct holding *holding, int ages)
 {
 	if (holding->hot_size > tiering->hot_size)
@@ -85,7 +86,7 @@ static bool find_first(const struct tiering *tiering, const struct holding *hold
 			return false;
 		if (!row)
 			break;
-		*first = (struct place){ sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1) };
+		*first = (struct place){ .last_end = sqlite3_column_int64(row, 0), .id = sqlite3_column_int64(row, 1) };
 		sqlite3_reset(row);
 		*due = !is_favoured(tiering, holding, first->last_end, &until);
 		if (*due || until == INT64_MAX)
@@ -102,8 +103,11 @@ static void take_member(struct run *run)
 		run->cold.start = hot->start;
 		run->cold.first_end = hot->first_end;
 	}
-	run->members[run->count++] =
-		(struct cold_member){ hot->place.id, hot->batch, hot->rows, hot->body.bytes, hot->body.size };
+	run->members[run->count++] = (struct cold_member){ .id = hot->place.id,
+							   .batch = hot->batch,
+							   .rows = hot->rows,
+							   .bytes = hot->body.bytes,
+							   .size = hot->body.size };
 	run->size += hot->body.size;
 	run->cold.start = MIN(run->cold.start, hot->start);
 	run->cold.place = hot->place;
@@ -115,7 +119,7 @@ static void take_member(struct run *run)
 /* A run's blocks are neighbours, with no other between them. */
 static bool gather(const struct tiering *tiering, const struct holding *holding, struct run *run, struct error *error)
 {
-	struct place place = { run->first.last_end, run->first.id - 1 };
+	struct place place = { .last_end = run->first.last_end, .id = run->first.id - 1 };
 	struct block_walk *walk = &run->walk;
 	size_t most = MIN(MIN(RUN_BYTES, tiering->hot_size), tiering->memory / RUN_SHARE);
 	int64_t until;
@@ -220,8 +224,9 @@ bool tiering_step(struct tiering *tiering, struct pause *pause, bool *worked, st
 				    SQL_ARGUMENTS(SQL_INTEGER(tiering->turn)), &row, error);
 
 	for (*worked = false; good && row && !*worked;) {
-		holding = (struct holding){ sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 2),
-					    (size_t)sqlite3_column_int64(row, 1) };
+		holding = (struct holding){ .query = sqlite3_column_int64(row, 0),
+					    .oldest = sqlite3_column_int64(row, 2),
+					    .hot_size = (size_t)sqlite3_column_int64(row, 1) };
 		good = find_first(tiering, &holding, &first, worked, error) &&
 		       database_next(tiering->database, &row, error);
 	}
@@ -236,17 +241,18 @@ static bool put_member(struct database *database, int64_t query, const struct co
 		       struct recorder *recorder, struct error *error)
 {
 	struct block *block;
-	bool good = recorder_take(recorder, &block, error) &&
-		    answers_put(database,
-				&(struct answers){ { block->last_end, tick->id },
-						   query,
-						   TIER_HOT,
-						   tick->batch,
-						   block->rows,
-						   block->start,
-						   block->first_end,
-						   .body = { block->bytes, block->size, 0 } },
-				error);
+	bool good =
+		recorder_take(recorder, &block, error) &&
+		answers_put(database,
+			    &(struct answers){ .place = { .last_end = block->last_end, .id = tick->id },
+					       .query = query,
+					       .tier = TIER_HOT,
+					       .batch = tick->batch,
+					       .rows = block->rows,
+					       .start = block->start,
+					       .first_end = block->first_end,
+					       .body = { .bytes = block->bytes, .size = block->size, .capacity = 0 } },
+			    error);
 
 	block_release(block);
 	return good;
@@ -280,7 +286,7 @@ static bool thaw(struct database *database, const struct answers *cold, struct e
 bool tiering_make_way(struct database *database, int64_t query, int64_t last_end, struct error *error)
 {
 	struct block_walk walk = { .database = database };
-	bool good = walk_to(&walk, query, (struct place){ last_end, INT64_MAX }, error);
+	bool good = walk_to(&walk, query, (struct place){ .last_end = last_end, .id = INT64_MAX }, error);
 	bool within = good && walk.found && walk.answers.tier == TIER_COLD && walk.answers.first_end <= last_end;
 
 	good = good && (!within || walk_read_body(&walk, error));

@@ -11,13 +11,13 @@ struct tiering {
 	int64_t now, hot_age;
 	size_t hot_size; /* for each query */
 	size_t memory;   /* for a run, and for packing it */
-	int64_t turn;    /* the query that had the last one */
+	int64_t turn;    /* the query whose run was merged last */
 };
 
 /* Outside a transaction. Merges one run, if any is due; `worked` says so. */
 bool tiering_step(struct tiering *tiering, struct pause *pause, bool *worked, struct error *error);
-/* Within one, before a hot block is put at that time. If the clock was set back it may fall within a cold block, which
- * then turns into its hot ones again, so that a query's blocks stay in order of time. */
+/* Within a transaction, before a hot block is put at that time. If the clock was set back it may fall within a cold
+ * block, which then turns into its hot ones again, so that a query's blocks stay in order of time. */
 bool tiering_make_way(struct database *database, int64_t query, int64_t last_end, struct error *error);
 /* Within a transaction: makes way for a new hot block, and stores it. A large one is stored cold at once if its query
  * has filled half of what it may keep hot, because it would soon be written a second time. */

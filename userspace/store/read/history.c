@@ -74,7 +74,7 @@ static bool step_definition(struct history *history, bool later, struct error *e
 	return definition->heading;
 }
 
-/* A narrowed reader is told of it as a partial tick with no row. */
+/* Reports a damaged block. A narrowed reader also gets it as a partial tick with no row. */
 static bool pass_damage(struct history *history, const struct answers *answers, struct filter *filter,
 			struct error *error)
 {
@@ -276,7 +276,7 @@ struct history *history_open_lineage(struct database *database, const char *stat
 	}
 	history->database = database ? database : &history->own;
 	history->state_dir = strdup(state_dir);
-	history->lineage = (struct lineage){ strdup(lineage.name), .id = lineage.id };
+	history->lineage = (struct lineage){ .name = strdup(lineage.name), .id = lineage.id };
 	history->range = *range;
 	if (range->at)
 		history->range.to = range->from + (range->from < INT64_MAX);
@@ -428,7 +428,7 @@ bool history_play(struct history *history, struct sink *sink, struct notices *no
 	*complete = !filter.partial;
 
 	/* These are asked last, as answers can expire while earlier ones are being printed. */
-	struct gap_teller teller = { { tell_gap }, notices, complete };
+	struct gap_teller teller = { .visitor = { .visit = tell_gap }, .notices = notices, .complete = complete };
 	struct extent extent;
 
 	if (!gaps_extent(history->database, &history->lineage, &extent, error) ||
@@ -468,8 +468,9 @@ bool history_find_late(struct history *history, uint64_t batch, int64_t time, st
 			     SQL_ARGUMENTS(SQL_INTEGER(batch), SQL_INTEGER(history->shown.id), SQL_INTEGER(time)), &row,
 			     error))
 		return false;
-	*news = (struct history_news){ history->last_batch, sqlite3_column_int64(row, 0),
-				       sqlite3_column_int64(row, 1) };
+	*news = (struct history_news){ .batch = history->last_batch,
+				       .from = sqlite3_column_int64(row, 0),
+				       .to = sqlite3_column_int64(row, 1) };
 	sqlite3_reset(row);
 	return true;
 }
@@ -523,7 +524,7 @@ bool history_span(struct history *history, int64_t *from, int64_t *to, struct er
 	return true;
 }
 
-/* Joins those that overlap. */
+/* Joins gaps that overlap. */
 struct gap_joiner {
 	struct gaps_visitor visitor;
 	struct gap_visitor *output;
@@ -550,7 +551,7 @@ static bool join_gap(struct gaps_visitor *visitor, const struct stored_gap *gap,
 
 bool history_each_gap(struct history *history, struct gap_visitor *visitor, struct error *error)
 {
-	struct gap_joiner joiner = { { join_gap }, .output = visitor };
+	struct gap_joiner joiner = { .visitor = { .visit = join_gap }, .output = visitor };
 	struct lineage lineage = shown_lineage(history);
 
 	if (!history_span(history, &joiner.from, &joiner.limit, error))

@@ -87,7 +87,8 @@ static bool visit_alert(struct database *database, const char *state_dir, struct
 {
 	struct error failure;
 	struct history *history = history_open_lineage(
-		database, state_dir, lineage, &(struct history_range){ INT64_MIN, INT64_MAX, false }, &failure);
+		database, state_dir, lineage,
+		&(struct history_range){ .from = INT64_MIN, .to = INT64_MAX, .at = false }, &failure);
 	bool good = history ? visitor->visit(visitor, history, lineage.name, lineage.id, registered, error)
 			    : failure.kind == ERROR_USAGE;
 
