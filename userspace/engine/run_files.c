@@ -95,7 +95,7 @@ static bool pause_source(struct source_hooks *hooks, struct data_source *source,
 	int64_t now = clock_boot();
 
 	check_day(driver);
-	driver->stopped |= *run->stop || now >= driver->deadline;
+	driver->stopped |= run_is_stopped(run) || now >= driver->deadline;
 	source->stopped = !goes_on(driver);
 	if (now >= driver->next_showing && !show_so_far(driver, error))
 		return false;
@@ -208,11 +208,11 @@ static bool answer(struct driver *driver, struct error *error)
 
 	if (run->progress)
 		progress_clear(run->progress);
-	if (*run->cancel)
+	if (run_is_cancelled(run))
 		return true;
 	check_day(driver);
 	/* A stop that has ended the reading asks for what is pending. One that comes later asks for no more. */
-	if (!file_executor_finish(driver->executor, *run->stop ? run->cancel : run->stop, error))
+	if (!file_executor_finish(driver->executor, run_is_stopped(run) ? run->cancel : run->stop, error))
 		return false;
 	run->answered = true;
 	run->inexact |= executor_was_inexact(executor);
