@@ -200,5 +200,5 @@ def recover(trial):
     trial.kill()
     trial.send()
     trial.start()
-    if trial.site and re.search('take_query|take_piece|end_query', trial.site.title):
+    if trial.site and re.search('take_query|take_piece|end_query|take_log', trial.site.title):
         require('has stopped' not in trial.log.read_text(), 'a query has lost its state to a passing fault')

@@ -1,9 +1,9 @@
 /* The daemon's one memory rule.
  *
  * Everything is charged to one pool as it is used: the config's tables, the queries' state, and what is in transit,
- * which is queued input, answers and commits. State may take all that the rest leave, less some headroom for what will
- * be in transit next: as much as there recently was, and a sixteenth of the pool. While state fits, no query is
- * limited. When it does not, the shares are max-min fair: a query with less than an equal part keeps what it has and
+ * which is queued input, answers and commits. State may take all that the rest leave, less headroom for the next time
+ * slice and the next answer: a sixteenth of the pool, and as much as answers recently took. While state fits, no query
+ * is limited. When it does not, the shares are max-min fair: a query with less than an equal part keeps what it has and
  * may grow, and the largest ones shrink to one common size. */
 #pragma once
 

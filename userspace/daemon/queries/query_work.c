@@ -162,7 +162,9 @@ void work_slice(struct standing *query, size_t memory, int64_t deadline)
 	executor_set_memory(query->executor, memory);
 	for (bool in_time = true; good && in_time && work_is_pending(query); in_time = clock_boot() < deadline)
 		good = take_step(query, &error);
-	if (!good) {
+	if (!good && error.starved && standing_replays(query)) {
+		query->context->fatal = error; /* which leaves its state to the next daemon */
+	} else if (!good) {
 		release_answers(query);
 		standing_fail(query, &error);
 	}

@@ -8,7 +8,9 @@
 /* A feed's rows are worked on at once for this long, so that it goes as fast as its readers do. */
 #define FEED_SLICE (10 * MILLISECOND)
 
-enum { FEED_BACKLOG_SHARE = 16 }; /* of the memory for input */
+/* It waits while a reader is this far behind, or has this share of the memory for input. */
+#define FEED_LAG (500 * MILLISECOND)
+enum { FEED_BACKLOG_SHARE = 16 };
 
 const struct standing *feeding_find(const struct daemon *daemon, const char *name, struct error *error)
 {
@@ -24,7 +26,8 @@ const struct standing *feeding_find(const struct daemon *daemon, const char *nam
 bool feeding_is_behind(const struct daemon *daemon, const char *name)
 {
 	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
-		if (query->queue.memory > pool_input_limit(&daemon->registry.pool) / FEED_BACKLOG_SHARE &&
+		if ((query->queue.memory > pool_input_limit(&daemon->registry.pool) / FEED_BACKLOG_SHARE ||
+		     work_lag(query) > FEED_LAG) &&
 		    standing_uses(query, name))
 			return true;
 	return false;
