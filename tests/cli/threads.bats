@@ -31,6 +31,10 @@ load helpers
 	check history
 }
 
+@test "cold blocks of an earlier definition, whose columns widen" {
+	check redefined_history
+}
+
 @test "a stop accounts for exactly what was read" {
 	check stopping
 }

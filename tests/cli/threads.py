@@ -187,8 +187,17 @@ def json_files():
     assert numbers(rows, 'total') == [(sum(range(40_000)) - 25_000,)]
 
 
-def fill_history(seconds=200, rows=1000):
-    subprocess.run([places.BUILD / 'tests/tools/fill-history', 'state', str(seconds), str(rows)], check=True)
+def fill_history(*options):
+    subprocess.run([places.BUILD / 'tests/tools/fill-history', 'state', '200', '1000', *options], check=True)
+
+
+def redefined_history():
+    fill_history('redefine')
+    rows, said = alike('SELECT n / 2 AS half, ip, name, extra FROM counted WHERE n >= 99990 AND n < 100010')
+    product.same([(float(row['half']), row['ip'], row['name'], row['extra']) for row in rows],
+                 [(n / 2, f'10.0.{n % 1000 // 256}.{n % 1000 % 256}/32', f'name{n % 97}' if n % 97 else '', '')
+                  for n in range(99_990, 100_010)])
+    assert 'had no column extra' in said, said
 
 
 def history():
@@ -221,7 +230,7 @@ def stopping():
     for source, arguments in ('packets', ['-r', capture] * 400), ('s', stream(text)):
         done = product.run('--threads=3', '-d', '10ms', '-o', 'json', *arguments, f'SELECT COUNT(*) AS n FROM {source}')
         stopped = re.search(r'stopped after (\d+) ', done.stderr.decode())
-        assert product.parse(done.stdout) == [{'n': int(stopped[1]) if stopped else 3_000_000}], done
+        assert product.parse(done.stdout) == [{'n': int(stopped[1])}], done
 
 
 def traced(arguments, *faults):

@@ -1,9 +1,10 @@
-/* fill-history STATE_DIR SECONDS ROWS: stores so many answers of so many rows each under the name `counted`, old enough
- * to become cold. Row n of them all is in second n / ROWS, and has
+/* fill-history STATE_DIR SECONDS ROWS [redefine]: stores so many answers of so many rows each under the name `counted`,
+ *old enough to become cold. Row n of them all is in second n / ROWS, and has
  *
  *	n, name = 'name' || n % 97 (NULL if that is 0), ip = 10.0.0.0 + n % 1000, share = n % 8 / 8.0
  *
- * Every 50th second is estimated, with an error of a quarter. */
+ * Every 50th second is estimated, with an error of a quarter. With `redefine`, a later definition that has no answers
+ * makes n a FLOAT and ip a PREFIX, and adds a column `extra`. */
 #include <endian.h>
 #include <err.h>
 #include <stdio.h>
@@ -44,7 +45,7 @@ static bool add_answer(struct batch *batch, int64_t second, int64_t rows, struct
 				     : GRADE(QUALITY_EXACT);
 	int64_t start = (FIRST_SECOND + second) * SECOND;
 	struct tick tick = { .start = start, .end = start + SECOND, .quality = grade.quality };
-	struct budget budget = { .limit = SIZE_MAX };
+	static struct budget budget = { .limit = SIZE_MAX }; /* the blocks keep it */
 	struct block *block = NULL;
 	struct recorder recorder;
 
@@ -61,10 +62,21 @@ static bool add_answer(struct batch *batch, int64_t second, int64_t rows, struct
 	return good;
 }
 
+static bool redefine(struct batch *batch, struct stored_query query, int64_t made, struct error *error)
+{
+	static const struct heading_column wider[] = { { .name = "extra", .type = TYPE_TEXT },
+						       { .name = "ip", .type = TYPE_PREFIX },
+						       { .name = "n", .type = TYPE_FLOAT } };
+	struct heading later = { .columns = wider, .count = LENGTH(wider), .windowed = true, .graded = true };
+
+	query.made = made;
+	return batch_end_query(batch, query.id++, error) && batch_add_query(batch, &query, &later, error);
+}
+
 int main(int argc, char **argv)
 {
-	if (argc != 4)
-		errx(2, "usage: fill-history STATE_DIR SECONDS ROWS");
+	if (argc < 4)
+		errx(2, "usage: fill-history STATE_DIR SECONDS ROWS [redefine]");
 
 	int64_t seconds = strtol(argv[2], NULL, 10), rows = strtol(argv[3], NULL, 10);
 	struct stored_query query = { .id = 1,
@@ -79,6 +91,8 @@ int main(int argc, char **argv)
 
 	for (int64_t second = 0; good && second < seconds; second++)
 		good = add_answer(batch, second, rows, &error);
+	if (good && argc > 4)
+		good = redefine(batch, query, (FIRST_SECOND + seconds) * SECOND, &error);
 	if (good)
 		batch_set_marks(batch, &(struct marks){ .time = (FIRST_SECOND + seconds + 24 * 3600) * SECOND });
 	if (!good || !store_commit(store, batch, 1 << 30, &size, &error))

@@ -302,7 +302,7 @@ static bool read_grades(struct history_source *history_source, struct slab_rows 
 	size_t extras = history_source->schema.count - STORED_EXTRAS, grades = history_source->heading->count;
 	struct vector names = free_part(history_source, extras + STORED_QUALITY);
 	struct vector errors = free_part(history_source, extras + STORED_ERROR);
-	int64_t qualities[BATCH_ROWS];
+	int64_t qualities[BATCH_ROWS] = { 0 };
 	bool nulls[BATCH_ROWS];
 
 	if (!names.nulls && !errors.nulls)

@@ -146,7 +146,7 @@ static bool read_files(struct driver *driver, struct error *error)
 	for (size_t i = 0; i < driver->source_count; i++) {
 		struct data_source *source = driver->sources[i];
 
-		if (source->is_pipe)
+		if (!source || source->is_pipe)
 			continue;
 		while (!source->ended && goes_on(driver))
 			if (!read_source(driver, source, error))

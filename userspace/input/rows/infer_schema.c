@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "cql/types/arena.h"
 #include "userspace/input/rows/infer_type.h"
@@ -175,7 +176,8 @@ static bool can_rewind(const struct characters *text)
 static size_t inspect_numbers(struct records *records, struct type_inference *inferences)
 {
 	struct input_field fields[RECORD_RUN_FIELDS];
-	size_t width = records_width(records), count = records->next_numbers(records, fields, LENGTH(fields) / width);
+	size_t width = records_width(records),
+	       count = records->next_numbers(records, fields, LENGTH(fields) / MAX(width, 1));
 
 	for (size_t i = 0; count && i < width; i++) {
 		size_t decimals = 0;

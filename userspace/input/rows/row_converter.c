@@ -1,5 +1,6 @@
 #include "userspace/input/rows/row_converter.h"
 
+#include <assert.h>
 #include <sys/param.h>
 
 #include "userspace/input/capture/capture.h"
@@ -70,6 +71,7 @@ static enum record_status add_fields(struct row_converter *converter, const stru
 			return refuse_value(converter, i, error);
 		}
 	}
+	assert(rows->time == rows->width || rows->columns[rows->time].nulls); /* the time is always wanted */
 	if (rows->time < rows->width && rows->columns[rows->time].nulls[row])
 		return refuse_for(converter, rows->time, "the row has no time", error);
 	if (!are_times_in_range(rows, 1))
