@@ -312,12 +312,13 @@ static bool read_grades(struct history_source *history_source, struct slab_rows 
 	    (errors.nulls && !slab_rows_read(rows, grades + SLAB_ERROR, &errors)))
 		return false;
 
-	struct value name = { 0 };
+	for (size_t first = 0, end = 0; names.nulls && first < rows.count; first = end) {
+		struct value name = value_string(quality_name((enum quality)qualities[first]));
+		struct vector run = vector_from(names, first);
 
-	for (size_t row = 0; names.nulls && row < rows.count; row++) {
-		if (!row || qualities[row] != qualities[row - 1])
-			name = value_string(quality_name((enum quality)qualities[row]));
-		vector_set(&names, row, &name);
+		while (end < rows.count && qualities[end] == qualities[first])
+			end++;
+		vector_fill(&run, &name, end - first);
 	}
 	for (size_t row = 0; errors.nulls && row < rows.count; row++) {
 		struct value bound = error_of((struct grade){ .quality = (enum quality)qualities[row],
