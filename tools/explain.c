@@ -32,8 +32,6 @@ static const struct syntax syntax = {
 
 struct explainer {
 	const struct plan *plan;
-	const struct leaf *leaf; /* being explained */
-	const struct logical *logical;
 	struct shares shares;
 	size_t cpu_count;
 	struct counter_spec counters[SCAN_LIMIT];
@@ -55,25 +53,25 @@ static void step_of(const char *label, const struct expr *const *exprs, size_t c
 	putchar('\n');
 }
 
-/* The folds that one half computes. The lower half always counts. */
-static void step_of_folds(const struct logical *logical, const struct scan *scan, bool lower)
+/* The folds that the scan computes, which always counts; or else those that it leaves to userspace. */
+static void step_of_folds(const struct scan *scan, bool in_scan)
 {
-	size_t written = lower;
+	size_t written = in_scan;
 
-	if (lower) {
+	if (in_scan) {
 		step("keep");
 		fputs("COUNT(*)", stdout);
 	}
-	for (size_t i = 0; i < logical->fold_count; i++) {
+	for (size_t i = 0; i < scan->fold_count; i++) {
 		const struct fold_source *source = &scan->sources[i];
 
-		if (lower ? source->argument || !(source->count || source->value) : !source->argument)
+		if (in_scan ? source->argument || !(source->count || source->value) : !source->argument)
 			continue;
 		if (written++)
 			fputs(", ", stdout);
 		else
-			step("keep");
-		fold_write(stdout, &logical->folds[i]);
+			step("userspace");
+		fold_write(stdout, &scan->folds[i]);
 	}
 	if (written)
 		putchar('\n');
@@ -102,7 +100,7 @@ static void explain_table(struct explainer *explainer, const struct layouts *lay
 	       explainer->cpu_count == 1 ? "" : "s", size_format(bytes, size));
 }
 
-static void explain_lower(struct explainer *explainer, size_t which)
+static void explain_scan(struct explainer *explainer, size_t which)
 {
 	const struct scan *scan = &explainer->plan->scans[which];
 	const struct layouts *layouts = &scan->layouts;
@@ -111,11 +109,10 @@ static void explain_lower(struct explainer *explainer, size_t which)
 	char text[DURATION_TEXT_SIZE];
 	uint32_t slots[2];
 
-	printf("In the kernel, for each packet%s", explainer->logical->pass_count == 1   ? ""
-						   : which > explainer->leaf->first_scan ? "'s destination"
-											 : "'s source");
-	if (explainer->plan->circuit)
-		printf(" (pass %zu)", scan->leaf + 1);
+	printf("In the kernel, for each packet%s", scan->pass.end == END_NONE     ? ""
+						   : scan->pass.end == END_SOURCE ? "'s source"
+										  : "'s destination");
+	printf(" (pass %zu)", which + 1);
 	putchar('\n');
 	if (sample_is_asked(&scan->lower.sample)) {
 		step("sample");
@@ -132,7 +129,7 @@ static void explain_lower(struct explainer *explainer, size_t which)
 		printf("%spane of %s", scan->key_count ? ", " : "", duration_format(pane, text));
 	puts(scan->lower.single ? " (through the ring)" : scan->key_count || pane ? "" : "nothing");
 	if (!scan->lower.single)
-		step_of_folds(explainer->logical, scan, true);
+		step_of_folds(scan, true);
 	sizing_start(&scan->lower, layouts, explainer->cpu_count,
 		     sizing_first_room(explainer->shares, explainer->plan->scan_count), slots);
 	for (size_t i = 0, offset = sizeof(struct manifest); !scan->lower.single && i < layouts->count; i++) {
@@ -141,57 +138,17 @@ static void explain_lower(struct explainer *explainer, size_t which)
 		explain_table(explainer, layouts, i, slots[i]);
 	}
 	explainer->counters[which] = counter;
+	step_of("userspace", &scan->residue, scan->residue != NULL, "");
+	step_of_folds(scan, false);
 	putchar('\n');
-}
-
-static void explain_upper(const struct explainer *explainer)
-{
-	const struct logical *logical = explainer->logical;
-	const struct scan *scan = &explainer->plan->scans[explainer->leaf->first_scan];
-	char range[DURATION_TEXT_SIZE], slide[DURATION_TEXT_SIZE];
-
-	printf("In userspace, for each %s\n", scan->lower.single ? "packet" : "of those groups");
-	for (size_t i = 0; i < logical->pass_count; i++)
-		step_of("filter", &scan[i].residue, scan[i].residue != NULL, "");
-	if (logical->shape == SHAPE_GROUPS) {
-		step_of("merge by", logical->keys.items, logical->keys.count, ", ");
-		step_of_folds(logical, scan, false);
-		step("window");
-		if (logical->window.range)
-			printf("the last %s, every %s\n", duration_format(logical->window.range, range),
-			       duration_format(logical->window.slide, slide));
-		else
-			puts("everything, answered at the end");
-	}
-	step_of("having", &logical->having, logical->having != NULL, "");
-	for (size_t i = 0; i < logical->orders.count; i++) {
-		step(i ? "then by" : "order by");
-		expression_write(stdout, logical->orders.items[i].expr);
-		puts(logical->orders.items[i].descending ? " DESC" : "");
-	}
-	if (logical->limit >= 0) {
-		step("limit");
-		printf("%" PRId64 "\n", logical->limit);
-	}
-	step_of("select", logical->outputs.items, logical->outputs.count, ", ");
 }
 
 static void explain_steps(struct explainer *explainer)
 {
-	const struct plan *plan = explainer->plan;
-
-	for (size_t leaf = 0; leaf < plan->leaf_count; leaf++) {
-		explainer->leaf = &plan->leaves[leaf];
-		explainer->logical = explainer->leaf->logical;
-		for (size_t i = 0; i < explainer->logical->pass_count; i++)
-			explain_lower(explainer, explainer->leaf->first_scan + i);
-		explain_upper(explainer);
-		fputs(plan->circuit ? "\n" : "", stdout);
-	}
-	if (plan->circuit) {
-		puts("In userspace, for each row that comes or goes");
-		plan_tree_write(stdout, plan);
-	}
+	for (size_t i = 0; i < explainer->plan->scan_count; i++)
+		explain_scan(explainer, i);
+	puts("In userspace, each step reading those below it");
+	plan_tree_write(stdout, explainer->plan);
 }
 
 static void explain_memory(const struct explainer *explainer, size_t max_memory)
@@ -244,8 +201,8 @@ static void explain_sharing(const struct options *options)
 {
 	struct error error;
 
-	if (!connection_ask(options->runtime_dir, &(struct request){ REQUEST_SHARING, .text = options->inquiry.text },
-			    SECOND, &(struct reply_handler){ .heading = open_sharing }, &error) &&
+	if (!connection_ask(options->runtime_dir, &(struct request){ REQUEST_SHARING, .text = options->text }, SECOND,
+			    &(struct reply_handler){ .heading = open_sharing }, &error) &&
 	    error.kind == ERROR_RUNTIME)
 		message_print(stderr, error.message);
 }
@@ -275,8 +232,8 @@ int command_explain(int argc, char **argv)
 	struct plan *plan = NULL;
 	struct error error;
 
-	if (options_parse(&options, &syntax, own, argc, argv, &error) && options_read_query(&options, &error))
-		plan = inquiry_compile_anywhere(&options.inquiry, &error);
+	if (options_parse(&options, &syntax, own, argc, argv, &error))
+		plan = options_describe_query(&options, &error);
 	if (plan) {
 		struct error unknown;
 		size_t cpu_count = host_cpu_count(&unknown);

@@ -3,7 +3,6 @@
 #include <sys/param.h>
 
 #include "cql/exec/executor_parts.h"
-#include "cql/exec/operators/forecast.h"
 
 struct alert_sink *executor_alert_sink(struct executor *executor)
 {
@@ -14,11 +13,8 @@ struct tick_report executor_take_report(struct executor *executor)
 {
 	struct alert_sink *alert_sink = &executor->alert_sink;
 	struct tick_report report = alert_sink->report;
-	int64_t unscored = 0;
+	int64_t unscored = executor->scheduler.unscored;
 
-	for (size_t i = 0; executor->plan->circuit && i < executor->plan->circuit->node_count; i++)
-		if (executor->scheduler.ops[i]->type == &forecast_op)
-			unscored += forecast_unscored(executor->scheduler.ops[i]);
 	if (report.answered && unscored > alert_sink->unscored) {
 		report.crowded = true;
 		report.some_sound = false;

@@ -1,5 +1,5 @@
-/* What the files of an executor share: executor.c builds and feeds it, executor_ticks.c takes it through time, and
- * executor_memory.c shares its memory out. */
+/* What the files of an executor share. executor.c opens and runs it, executor_input.c gives it rows, executor_time.c
+ * takes it through time, executor_memory.c keeps it within its limit, and executor_state.c saves it. */
 #pragma once
 
 #include "cql/exec/executor.h"
@@ -7,79 +7,56 @@
 #include "cql/exec/sink/throttle.h"
 #include "cql/exec/time/long_gap.h"
 
-struct branch {
-	struct sink sink; /* into the circuit */
-	struct executor *executor;
-	struct upper *upper;
-	struct budget budget;
-	struct part_checkpoint checkpoint;
-	struct op *op, *other; /* the second may be NULL */
-};
-
-struct reader {
-	struct op *op;
-	size_t input;
-	bool logged; /* the input is a change log */
-};
-
-/* A live query's memory is divided one way while it takes rows in, and another while it answers. */
-enum phase { PHASE_ANSWERING, PHASE_TAKING };
-
 struct executor {
 	struct compiler setup;
 	struct arena arena;
 	const struct plan *plan;
-	struct upper_options options;
+	struct executor_options options;
+	struct scheduler scheduler;
 	struct throttle throttle;
 	struct alert_sink alert_sink;
-	struct sink *sink; /* one of theirs, if it is needed */
-	struct branch *branches;
-	struct scheduler scheduler;
 	struct long_gap gap;
-	struct reader *readers;
-	size_t reader_count;
-	struct grant grant; /* if it is live */
-	enum phase phase;
-	bool revision_saved; /* the saved state says that it follows the revised meaning of the plan */
-	int64_t until;       /* of the advance under way */
+	size_t batch_memory;
 	const volatile int *stop;
+
+	struct op **scan_ops; /* for each scan */
+	struct unpack *unpacks;
+	struct row_batch slice; /* of an input's rows */
+	struct vector unread;   /* all NULL */
+	bool row_by_row;        /* an answer after so many rows must find both sides of a self-join at that row */
+
+	/* The input in hand. */
+	const struct partials *partials;
+	const struct row_batch *rows;
+	size_t source, next;
+	struct arena texts; /* made while it is unpacked */
+	int64_t unlisted;   /* packets that were lost, and not yet reported */
+
+	bool answered;         /* the end of FROM ... TO has come */
+	int64_t last;          /* of the input, while it finishes */
+	int64_t giving_way_to; /* or 0 */
+	size_t grace;          /* the work that it may then do before its state is dropped */
+	size_t restored_strings;
 };
 
-#define for_each_branch(executor, name)                                                                                \
-	for (struct branch *name = (executor)->branches;                                                               \
-	     name && name < (executor)->branches + (executor)->plan->leaf_count; name++)
-
-static inline size_t number_of(const struct branch *branch)
+static inline struct executor *executor_of(struct scheduler *scheduler)
 {
-	return (size_t)(branch - branch->executor->branches);
+	return CONTAINER_OF(scheduler, struct executor, scheduler);
 }
 
-/* The scheduler, ready for a call that may fail. */
-static inline struct scheduler *scheduler_of(struct executor *executor, struct error *error)
-{
-	executor->scheduler.evaluation.error = error;
-	return &executor->scheduler;
-}
-
-/* A time of the clock, as the circuit and its leaves have it. */
-static inline int64_t own_time(const struct executor *executor, int64_t time)
+/* A time of the clock, as the operators have it. */
+static inline int64_t executor_own_time(const struct executor *executor, int64_t time)
 {
 	return time + executor->scheduler.lead;
 }
 
-static inline bool has_own_budget(const struct executor *executor)
-{
-	return executor->plan->circuit && executor->plan->options.live;
-}
+/* Starts a task, and runs it to its end unless the executor is resumable. */
+bool executor_begin(struct executor *executor, scheduler_task *task, struct error *error);
+/* The task that advances to `scheduler->until`. */
+bool executor_advance_task(struct scheduler *scheduler);
+void executor_start_input(struct executor *executor);
 
-static inline bool is_merged(const struct branch *branch)
-{
-	return !logical_streams(branch->executor->plan->leaves[number_of(branch)].logical);
-}
-
-/* Gives it an empty upper half, in place of any that it has. */
-bool executor_open_branch(struct branch *branch, struct error *error);
-/* Sets the budgets of a live query from its grant. */
-void executor_divide_memory(struct executor *executor, enum phase phase);
-/* Moves to `other` the groups that are due by `end` and might not fit above their leaves. */
-bool executor_thin_leaves(struct executor *executor, int64_t end, struct error *error);
+/* Between two steps: if memory is short, starts a step that frees some. Returns whether it did. */
+bool executor_relieve(struct executor *executor);
+/* Ends the operators' work, drops their state and marks the time. False with the error set if that cannot help. */
+bool executor_start_afresh(struct executor *executor);

@@ -51,33 +51,22 @@ static const struct ast_query *select_all(struct arena *arena, const struct ast_
 	return query;
 }
 
-static void split_leaves(struct compiler *compiler, struct plan *plan, struct span span)
+static void split_passes(struct compiler *compiler, struct plan *plan)
 {
-	for (size_t which = 0; which < plan->leaf_count; which++) {
-		struct leaf *leaf = &plan->leaves[which];
+	for (size_t i = 0; i < plan->circuit->pass_count; i++) {
+		struct scan scan = physical_scan(compiler, &plan->circuit->passes[i], plan->options.no_pushdown,
+						 plan->options.live ? plan->options.shed_above : SHED_NEVER);
 
-		leaf->first_scan = plan->scan_count;
-		for (size_t i = 0; i < leaf->logical->pass_count; i++) {
-			struct scan scan = physical_scan(compiler, leaf->logical, &leaf->logical->passes[i],
-							 plan->options.no_pushdown,
-							 plan->options.live ? plan->options.shed_above : SHED_NEVER);
-
-			if (plan->scan_count == SCAN_LIMIT)
-				compiler_refuse(compiler, span, "a query makes at most %d passes over packets",
-						SCAN_LIMIT);
-			scan.leaf = which;
-			scan.pane = leaf->timed ? plan->circuit->grain : leaf->logical->window.pane;
-			scan.layouts = lower_lay_out(compiler->arena, &scan.lower, scan.pane);
-			for (size_t table = 0; scan.lower.sample.within && !plan->options.live && table < 2; table++)
-				scan.layouts.items[table].slot_size += 8; /* see struct native_rows */
-			arena_append(compiler->arena, plan->scans, plan->scan_count, scan);
-		}
+		scan.layouts = lower_lay_out(compiler->arena, &scan.lower, scan.pane);
+		for (size_t table = 0; scan.lower.sample.within && !plan->options.live && table < 2; table++)
+			scan.layouts.items[table].slot_size += 8; /* see struct native_rows */
+		arena_append(compiler->arena, plan->scans, plan->scan_count, scan);
 	}
 }
 
 static void run_phases(struct compiler *compiler)
 {
-	struct plan *plan = ((struct compilation *)compiler)->plan;
+	struct plan *plan = CONTAINER_OF(compiler, struct compilation, compiler)->plan;
 	const struct ast_script *script = parse(compiler, compiler->text, plan->length);
 	const struct ast_query *query = script->query;
 
@@ -109,7 +98,9 @@ static void run_phases(struct compiler *compiler)
 		query = last->alert ? last->query : select_all(compiler->arena, last);
 	}
 	root_build(compiler, plan, &names, query, query_resolve(compiler, &names, query));
-	split_leaves(compiler, plan, query->span);
+	if (plan->circuit->pass_count > SCAN_LIMIT)
+		compiler_refuse(compiler, query->span, "a query makes at most %d passes over packets", SCAN_LIMIT);
+	split_passes(compiler, plan);
 	plan->risk = log(2 / (1 - (names.confidence ? names.confidence : 0.95)));
 	plan->revised = compiler->revised;
 	plan->column_use = names.column_use;

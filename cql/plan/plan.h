@@ -4,7 +4,7 @@
 #include "cql/plan/circuit/circuit.h"
 #include "cql/plan/scan/physical.h"
 
-enum { SCAN_LIMIT = 16 }; /* passes over packets in one query */
+#define TOTAL_STORED_EVERY (60 * SECOND)
 
 struct plan_options {
 	int64_t now;                         /* ns since the epoch */
@@ -31,10 +31,8 @@ struct plan {
 	const char **used; /* names from the catalog */
 	size_t used_count;
 
-	struct leaf *leaves;
-	size_t leaf_count;
-	const struct circuit *circuit; /* or NULL, if the one leaf is the whole query */
-	struct scan *scans;            /* of all the leaves, in order */
+	const struct circuit *circuit;
+	struct scan *scans;
 	size_t scan_count;
 	const struct input *inputs;
 	size_t input_count;

@@ -15,7 +15,7 @@ struct arena_block {
 	alignas(max_align_t) char bytes[];
 };
 
-void *arena_allocate(struct arena *arena, size_t size)
+void *arena_try_allocate(struct arena *arena, size_t size)
 {
 	struct arena_block *block = arena->blocks;
 
@@ -24,11 +24,11 @@ void *arena_allocate(struct arena *arena, size_t size)
 		size_t room = MAX(size, (size_t)BLOCK_SIZE);
 
 		if (room > ARENA_LIMIT - arena->size)
-			longjmp(*arena->exhausted, 1);
+			return NULL;
 		block = calloc(1, sizeof *block + room);
 		arena->starved = !block;
 		if (!block)
-			longjmp(*arena->exhausted, 1);
+			return NULL;
 		block->next = arena->blocks;
 		block->size = room;
 		arena->blocks = block;
@@ -36,6 +36,15 @@ void *arena_allocate(struct arena *arena, size_t size)
 	}
 	block->used += size;
 	return block->bytes + block->used - size;
+}
+
+void *arena_allocate(struct arena *arena, size_t size)
+{
+	void *bytes = arena_try_allocate(arena, size);
+
+	if (!bytes)
+		longjmp(*arena->exhausted, 1);
+	return bytes;
 }
 
 /* The capacity is implied: the least power of two that holds the count. */

@@ -20,6 +20,8 @@ struct arena {
 
 /* Zeroed, and aligned for any type. */
 __attribute__((returns_nonnull)) void *arena_allocate(struct arena *arena, size_t size);
+/* The same, but it returns NULL where that jumps. */
+void *arena_try_allocate(struct arena *arena, size_t size);
 #define arena_new(arena, type, count) ((type *)arena_allocate(arena, sizeof(type) * (count)))
 
 /* Returns `items` with room for one more. An array must be grown by this alone, from NULL. */

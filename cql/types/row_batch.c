@@ -24,6 +24,10 @@ void vector_gather(const struct vector *to, const struct vector *from, const uin
 {
 	const struct vector a = *to, b = *from;
 
+	if (a.type == TYPE_NULL || b.type == TYPE_NULL) {
+		vector_fill(to, &(struct value){ 0 }, count);
+		return;
+	}
 	for (size_t i = 0; i < count; i++)
 		a.nulls[i] = b.nulls[rows[i]];
 	if (type_is_wide(a.type))
@@ -32,6 +36,17 @@ void vector_gather(const struct vector *to, const struct vector *from, const uin
 	else
 		for (size_t i = 0; i < count; i++)
 			a.integers[i] = b.integers[rows[i]];
+}
+
+void row_batch_gather(struct row_batch *to, const struct row_batch *from, const uint16_t *rows, size_t count)
+{
+	for (size_t i = 0; i < to->width; i++)
+		if (to->columns[i].nulls)
+			vector_gather(&to->columns[i], &from->columns[i], rows, count);
+	for (size_t i = 0; i < count; i++)
+		to->weights[i] = from->weights[rows[i]];
+	to->count = count;
+	to->keyless = from->keyless;
 }
 
 struct row_batch row_batch_new(struct arena *arena, size_t width, size_t capacity)
@@ -43,16 +58,8 @@ struct row_batch row_batch_new(struct arena *arena, size_t width, size_t capacit
 
 void row_batch_slice(struct row_batch *slice, const struct row_batch *batch, size_t first, size_t count)
 {
-	for (size_t i = 0; i < slice->width; i++) {
-		struct vector *column = &slice->columns[i];
-
-		*column = batch->columns[i];
-		column->nulls += first;
-		if (type_is_wide(column->type))
-			column->values += first;
-		else
-			column->integers += first;
-	}
+	for (size_t i = 0; i < slice->width; i++)
+		slice->columns[i] = vector_from(batch->columns[i], first);
 	slice->count = count;
 	slice->weights = batch->weights + first;
 	slice->times = batch->times ? batch->times + first : NULL;

@@ -55,11 +55,28 @@ static inline void vector_set(const struct vector *vector, size_t row, const str
 		vector->integers[row] = null ? 0 : value->integer;
 }
 
+/* The part of a column from row `first` on. One that has no arrays stays so. */
+static inline struct vector vector_from(struct vector column, size_t first)
+{
+	if (!column.nulls)
+		return column;
+	column.nulls += first;
+	if (type_is_wide(column.type))
+		column.values += first;
+	else
+		column.integers += first;
+	return column;
+}
+
 struct vector vector_new(struct arena *arena, enum type type, size_t capacity);
 /* Sets the first `count` rows to one value. */
 void vector_fill(const struct vector *vector, const struct value *value, size_t count);
-/* Copies the rows of `from` that `rows` lists to the start of `to`, which has the same type. */
+/* Copies the rows of `from` that `rows` lists to the start of `to`, which has the same type unless either is of
+ * TYPE_NULL. */
 void vector_gather(const struct vector *to, const struct vector *from, const uint16_t *rows, size_t count);
+
+/* The same for the weights, and for those columns of `to` that have arrays. */
+void row_batch_gather(struct row_batch *to, const struct row_batch *from, const uint16_t *rows, size_t count);
 
 /* An empty batch with weights and no times. The caller gives it its vectors. */
 struct row_batch row_batch_new(struct arena *arena, size_t width, size_t capacity);

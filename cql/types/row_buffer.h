@@ -34,19 +34,6 @@ static inline bool row_buffer_is_full(const struct row_buffer *buffer)
 	return buffer->count == buffer->capacity || buffer->text_size >= ROW_BUFFER_TEXT;
 }
 
-/* The part of a column from row `first` on. One that has no arrays stays so. */
-static inline struct vector vector_from(struct vector column, size_t first)
-{
-	if (!column.nulls)
-		return column;
-	column.nulls += first;
-	if (type_is_wide(column.type))
-		column.values += first;
-	else
-		column.integers += first;
-	return column;
-}
-
 /* Makes a TEXT point at a copy, which lasts until the buffer is cleared. */
 bool row_buffer_keep_text(struct row_buffer *buffer, struct value *text, struct error *error);
 /* Adds a row as wide as the schema. There must be room. */

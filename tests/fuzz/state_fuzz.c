@@ -115,8 +115,8 @@ static void hear(struct notices *notices, const char *message)
 
 static void reopen(struct run *run)
 {
-	struct upper_options options = { &run->budget, .sink = &run->sink, .notices = &run->notices,
-					 .checkpoint = &run->checkpoint };
+	struct executor_options options = { &run->budget, .sink = &run->sink, .notices = &run->notices,
+					    .checkpoint = &run->checkpoint };
 
 	executor_close(run->executor);
 	assert(!run->budget.used);

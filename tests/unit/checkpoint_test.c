@@ -74,10 +74,10 @@ static uint64_t digest_of(const char *query)
 	struct digester digester = { .checkpoint = { .append = append, .drop = drop } };
 	struct budget budget = { .limit = 64 << 20 };
 	struct sink sink = { .begin = sink_skip_begin, .row = sink_skip_row, .end = sink_skip_end };
-	struct upper_options options = { .budget = &budget,
-					 .sink = &sink,
-					 .notices = &(struct notices){ ignore },
-					 .checkpoint = &digester.checkpoint };
+	struct executor_options options = { .budget = &budget,
+					    .sink = &sink,
+					    .notices = &(struct notices){ ignore },
+					    .checkpoint = &digester.checkpoint };
 	struct plan *plan = plan_compile(query, strlen(query),
 					 (struct plan_options){ .now = START, .live = true, .standing = true }, &error);
 	struct executor *executor = plan ? executor_open(plan, &options, &error) : NULL;

@@ -95,9 +95,9 @@ static void start(struct rig *rig, const char *query)
 		&rig->error);
 	if (!rig->plan)
 		fail_msg("%s", rig->error.message);
-	rig->executor = executor_open(rig->plan,
-				      &(struct upper_options){ &rig->budget, 1, &rig->sink, .notices = &rig->notices },
-				      &rig->error);
+	rig->executor = executor_open(
+		rig->plan, &(struct executor_options){ &rig->budget, 1, &rig->sink, .notices = &rig->notices },
+		&rig->error);
 	assert_non_null(rig->executor);
 	executor_set_start(rig->executor, START);
 }

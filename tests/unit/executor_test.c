@@ -76,9 +76,9 @@ static void run(struct rig *rig, const char *query, int light_a_tick)
 		(struct plan_options){ .live = true, .standing = true, .catalog = "CREATE STREAM s (k INT, v INT)" },
 		&rig->error);
 	assert_non_null(rig->plan);
-	rig->executor = executor_open(rig->plan,
-				      &(struct upper_options){ &rig->budget, 1, &rig->sink, .notices = &rig->notices },
-				      &rig->error);
+	rig->executor = executor_open(
+		rig->plan, &(struct executor_options){ &rig->budget, 1, &rig->sink, .notices = &rig->notices },
+		&rig->error);
 	assert_non_null(rig->executor);
 	executor_set_start(rig->executor, START);
 	for (int second = 0, key = 0; second < TICKS; second++) {

@@ -71,7 +71,7 @@ static void rig_open_as(struct rig *rig, const char *query, size_t memory, bool 
 				 &rig->error);
 	assert_non_null(rig->plan);
 	rig->upper = upper_open(rig->plan, 0,
-				&(struct upper_options){ &rig->budget, 1, &rig->sink, .notices = &rig->notices },
+				&(struct executor_options){ &rig->budget, 1, &rig->sink, .notices = &rig->notices },
 				&rig->error);
 	assert_non_null(rig->upper);
 	upper_coverage(rig->upper)->from = START;

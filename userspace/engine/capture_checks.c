@@ -93,10 +93,10 @@ static const char *time_or(int64_t time, bool known, const char *otherwise, char
 static bool take_drop(struct capture_checks *checks, const char *path, struct drop drop, struct error *error)
 {
 	const struct plan *plan = checks->run->plan;
-	const struct traits *traits = plan->circuit ? &plan->circuit->traits : NULL;
+	const struct traits *traits = &plan->circuit->traits;
 	char from[VALUE_TEXT_SIZE], to[VALUE_TEXT_SIZE];
 
-	if (traits && traits->until && plan->scan_count == 1 && !plan->input_count &&
+	if (traits->until && plan->scan_count == 1 && !plan->input_count &&
 	    (drop.to < traits->since || drop.from >= traits->until))
 		return true;
 	checks->run->inexact = true;

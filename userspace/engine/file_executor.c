@@ -134,12 +134,12 @@ struct file_executor *file_executor_open(const struct plan *plan, const struct f
 		.times = TIME_RANGE_EMPTY,
 	};
 	executor->inner = executor_open(plan,
-					&(struct upper_options){ .budget = &executor->budget,
-								 .seed = hash_seed,
-								 .sink = options->sink,
-								 .ifaces = &executor->iface_names,
-								 .notices = options->notices,
-								 .rng = options->seed },
+					&(struct executor_options){ .budget = &executor->budget,
+								    .seed = hash_seed,
+								    .sink = options->sink,
+								    .ifaces = &executor->iface_names,
+								    .notices = options->notices,
+								    .rng = options->seed },
 					error);
 	if (executor->inner && open_queues(executor, error) && executor_tables_read(executor->inner, error))
 		return executor;
@@ -218,7 +218,7 @@ static bool spool_partials(struct time_spool *spool, const struct native_rows *r
 
 static bool blame_lateness(const struct file_executor *executor, struct error *error)
 {
-	if (executor->plan->slide && !executor->plan->circuit && !error->located)
+	if (executor->plan->slide && !error->located)
 		error_set(error, ERROR_RUNTIME,
 			  "the windows that wait for late packets do not fit in memory; raise --max-memory, lower "
 			  "--lateness, or read a file");

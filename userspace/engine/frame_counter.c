@@ -24,7 +24,7 @@ struct frame_counter {
 static bool node_needs_order(const struct node *node)
 {
 	return node->kind == NODE_SAMPLE || node->kind == NODE_SYNOPSIS || node->kind == NODE_ROWS ||
-	       node->kind == NODE_TAKE || node->kind == NODE_COUNT;
+	       node->kind == NODE_LIMIT || node->kind == NODE_COUNT;
 }
 
 /* The plain rows of one scan keep their order however the frames are cut into batches. The order of groups, and of the
@@ -40,7 +40,7 @@ bool frame_counter_needs_order(const struct plan *plan)
 			return true;
 		order_varies |= !lower->single;
 	}
-	for (size_t i = 0; plan->circuit && i < plan->circuit->node_count; i++)
+	for (size_t i = 0; i < plan->circuit->node_count; i++)
 		sees_order |= node_needs_order(plan->circuit->nodes[i]);
 	return order_varies && sees_order;
 }

@@ -40,7 +40,7 @@ static void measure_sums(struct kernel_source_scan *source, const struct partial
 			if (scan->lower.totals[i].kind == FOLD_COUNT)
 				sample_rate_note(&source->sample_rate, i, rate * (double)partial_total(&cells[i], slot),
 						 segments);
-		for (size_t i = 0; i < plan->leaves[scan->leaf].logical->fold_count; i++)
+		for (size_t i = 0; i < scan->fold_count; i++)
 			if (scan->sources[i].peak)
 				sample_rate_note(&source->sample_rate, (unsigned)scan->sources[i].value,
 						 rate * (double)partial_total(&cells[scan->sources[i].value], slot),
@@ -164,8 +164,7 @@ void kernel_source_start(struct kernel_source *kernel_source, const struct monit
 	int64_t from = old.ended - old.epoch + live.epoch;
 
 	call_target_note(kernel_source->target, (struct executor_call){ .kind = CALL_START, .time = from });
-	if (kernel_source->plan->circuit ? kernel_source->plan->circuit->traits.range
-					 : kernel_source->plan->leaves->logical->window.range)
+	if (kernel_source->plan->circuit->traits.range)
 		mark(kernel_source, from, live.began, QUALITY_SHORT);
 }
 

@@ -89,11 +89,11 @@ static bool load(struct live *live, struct error *error)
 
 static bool open_executor(struct live *live, struct error *error)
 {
-	struct upper_options options = { .budget = &live->budget,
-					 .seed = 0,
-					 .sink = live->run->output,
-					 .ifaces = watched_ifaces_names(live->ifaces),
-					 .notices = live->run->notices };
+	struct executor_options options = { .budget = &live->budget,
+					    .seed = 0,
+					    .sink = live->run->output,
+					    .ifaces = watched_ifaces_names(live->ifaces),
+					    .notices = live->run->notices };
 	uint32_t table_groups[SCAN_LIMIT];
 
 	options.seed = random_u64();

@@ -1,40 +1,40 @@
 #include "userspace/output/plan_tree.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <string.h>
 
-#include "cql/plan/resolve/synopsis.h"
-#include "cql/types/time_parse.h"
+#include "cql/exec/operators/operator.h"
 #include "userspace/output/expression.h"
 #include "userspace/output/safe_text.h"
 
-static void write_exprs(FILE *file, const char *before, const struct expr *const *exprs, size_t count)
+struct tree_writer {
+	struct describer describer;
+	FILE *file;
+};
+
+static FILE *file_of(const struct describer *describer)
 {
-	fputs(count ? before : "", file);
-	expressions_write(file, exprs, count, ", ");
+	return CONTAINER_OF(describer, const struct tree_writer, describer)->file;
 }
 
-static void write_join(FILE *file, const struct node *node)
+__attribute__((format(printf, 2, 3))) static void write_text(const struct describer *to, const char *format, ...)
 {
-	static const char *const kinds[] = { "join", "left join", "look up" };
+	char text[512];
+	va_list arguments;
 
-	fputs(kinds[node->join], file);
-	for (size_t i = 0; i < node->exprs.count; i++) {
-		write_exprs(file, i ? " AND " : " by hashing ", &node->exprs.items[i], 1);
-		write_exprs(file, " = ", &node->right_keys.items[i], 1);
-	}
-	fputs(node->exprs.count ? "" : " every pair", file);
-	write_exprs(file, ", testing ", &node->filter, node->filter != NULL);
+	va_start(arguments, format);
+	vsnprintf(text, sizeof text, format, arguments);
+	va_end(arguments);
+	text_write(file_of(to), text, strlen(text));
 }
 
-static void write_group(FILE *file, const struct node *node)
+static void write_exprs(const struct describer *to, const char *before, const struct expr *const *exprs, size_t count)
 {
-	size_t keys = node->grouping.key_count;
-
-	fputs(node->grouping.merges ? "merge each pane" : "group", file);
-	write_exprs(file, " by ", node->row.items, keys);
-	write_exprs(file, ", for ", node->row.items + keys, node->row.count - keys);
-	fputs(node->grouping.fill ? ", filling in absent groups" : "", file);
+	if (!count || !*exprs)
+		return;
+	fputs(before, file_of(to));
+	expressions_write(file_of(to), exprs, count, ", ");
 }
 
 void sample_write(FILE *file, const struct sample *sample)
@@ -45,85 +45,19 @@ void sample_write(FILE *file, const struct sample *sample)
 		fprintf(file, "1 in %" PRIu32, sample->one_in);
 }
 
-static void write_step(FILE *file, const struct plan *plan, const struct node *node)
+static void write_tree(const struct describer *to, const struct node *node, int depth)
 {
-	static const char *const modes[] = { "each row as it comes",        "the rows gained at each tick",
-					     "the rows lost at each tick",  "the whole answer at each tick",
-					     "the whole answer at the end", "the whole answer every so many rows" };
-	char range[DURATION_TEXT_SIZE], slide[DURATION_TEXT_SIZE];
-
-	switch (node->kind) {
-	case NODE_LEAF:
-		fprintf(file, "%spass %zu", node->other ? "the 'other' rows of " : "", node->source + 1);
-		break;
-	case NODE_INPUT:
-		fputs("read ", file);
-		text_write(file, plan->inputs[node->source].schema->name,
-			   strlen(plan->inputs[node->source].schema->name));
-		break;
-	case NODE_MAP:
-		fputs(node->input_count > 1 ? "union" : node->filter ? "filter" : "select", file);
-		write_exprs(file, " ", node->filter ? &node->filter : node->exprs.items,
-			    node->filter ? 1 : node->exprs.count);
-		break;
-	case NODE_WINDOW:
-		fprintf(file, "window of the last %s, every %s", duration_format(node->window.range, range),
-			duration_format(node->window.slide, slide));
-		break;
-	case NODE_ROWS:
-		fprintf(file, "window of the last %" PRId64 " rows", node->count);
-		write_exprs(file, " of each ", node->exprs.items, node->exprs.count);
-		break;
-	case NODE_JOIN:
-		write_join(file, node);
-		break;
-	case NODE_PROBE:
-		write_exprs(file,
-			    node->join == JOIN_PADDED ? "left join every network that holds "
-						      : "join every network that holds ",
-			    node->exprs.items, 1);
-		write_exprs(file, ", testing ", &node->filter, node->filter != NULL);
-		break;
-	case NODE_GROUP:
-		write_group(file, node);
-		break;
-	case NODE_RANK:
-	case NODE_TAKE:
-		fprintf(file, "the first %" PRId64 " rows%s", node->count, node->orders.count ? " in order" : "");
-		break;
-	case NODE_COUNT:
-		fprintf(file, "answer every %" PRId64 " rows", node->count);
-		break;
-	case NODE_SAMPLE:
-		fputs("sample ", file);
-		sample_write(file, &node->sample);
-		break;
-	case NODE_SYNOPSIS:
-		fprintf(file, "keep %s(%" PRId64 ")", synopsis_kind_name(node->synopsis->kind), node->synopsis->size);
-		write_exprs(file, " of ", node->synopsis->keys.items, node->synopsis->keys.count);
-		break;
-	case NODE_FORECAST:
-		write_exprs(file, "forecast and score ", node->exprs.items, node->exprs.count);
-		break;
-	case NODE_SPREAD:
-		fputs(node->synopsis->listed ? "list its entries" : "take its entries for rows", file);
-		break;
-	case NODE_STREAM:
-		fprintf(file, "%s %s", node->place + 1 == plan->circuit->node_count ? "print" : "stream",
-			modes[node->mode]);
-	}
-}
-
-static void write_tree(FILE *file, const struct plan *plan, const struct node *node, int depth)
-{
-	fprintf(file, "%*s", 2 * depth, "");
-	write_step(file, plan, node);
-	fputc('\n', file);
+	fprintf(file_of(to), "%*s", 2 * depth, "");
+	op_type_of(node)->describe(node, to);
+	fputc('\n', file_of(to));
 	for (size_t i = 0; i < node->input_count; i++)
-		write_tree(file, plan, node->inputs[i], depth + 1);
+		write_tree(to, node->inputs[i], depth + 1);
 }
 
 void plan_tree_write(FILE *file, const struct plan *plan)
 {
-	write_tree(file, plan, plan->circuit->nodes[plan->circuit->node_count - 1], 1);
+	struct tree_writer writer = { .describer = { .plan = plan, .text = write_text, .exprs = write_exprs },
+				      .file = file };
+
+	write_tree(&writer.describer, circuit_root(plan->circuit), 1);
 }

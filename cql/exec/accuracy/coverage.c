@@ -86,59 +86,73 @@ struct verdict coverage_until(const struct coverage *coverage, int64_t end)
 				 .sample_error = sample_errors_of(&coverage->sample_errors, INT64_MIN, end) };
 }
 
-struct kept_coverage {
-	int64_t from, past_quality, past_unwatched, gap_count;
-	struct kept_gap {
-		int64_t from, to, quality, unwatched;
-	} gaps[GAP_LIMIT]; /* as many as there are, and then the sample errors as far as they are used */
-	struct sample_errors room;
-};
-
-static size_t sample_errors_size(size_t count)
+static void put_sample_error(struct state_writer *writer, struct sample_error error)
 {
-	return offsetof(struct sample_errors, items) + count * sizeof(struct sample_error_span);
+	const double parts[] = { error.count, error.sum, error.slack, error.stored };
+
+	for (size_t i = 0; i < LENGTH(parts); i++)
+		state_put_real(writer, parts[i]);
 }
 
-bool coverage_save(const struct coverage *coverage, struct checkpoint *checkpoint, int64_t piece, struct error *error)
+static void get_sample_error(struct state_reader *reader, struct sample_error *error)
 {
-	struct kept_coverage kept;
-	uint8_t *bytes = (uint8_t *)&kept;
+	double *const parts[] = { &error->count, &error->sum, &error->slack, &error->stored };
 
-	kept.from = coverage->from;
-	kept.past_quality = coverage->past_quality;
-	kept.past_unwatched = coverage->past_unwatched;
-	kept.gap_count = (int64_t)coverage->gap_count;
-	for (size_t i = 0; i < coverage->gap_count; i++) {
-		const struct gap *gap = &coverage->gaps[i];
+	for (size_t i = 0; i < LENGTH(parts); i++)
+		*parts[i] = state_get_real(reader);
+}
 
-		kept.gaps[i] = (struct kept_gap){ gap->from, gap->to, gap->quality, gap->unwatched };
+void coverage_save(const struct coverage *coverage, struct state_writer *writer)
+{
+	const struct sample_errors *errors = &coverage->sample_errors;
+
+	state_put_number(writer, coverage->from);
+	state_put_number(writer, coverage->past_quality);
+	state_put_number(writer, coverage->past_unwatched);
+	state_put_number(writer, (int64_t)coverage->gap_count);
+	for (const struct gap *gap = coverage->gaps; gap < coverage->gaps + coverage->gap_count; gap++) {
+		state_put_number(writer, gap->from);
+		state_put_number(writer, gap->to);
+		state_put_number(writer, gap->quality);
+		state_put_number(writer, gap->unwatched);
 	}
-
-	uint8_t *end = mempcpy(bytes + offsetof(struct kept_coverage, gaps) + coverage->gap_count * sizeof *kept.gaps,
-			       &coverage->sample_errors, sample_errors_size(coverage->sample_errors.count));
-
-	return checkpoint->append(checkpoint, piece, bytes, (size_t)(end - bytes), error);
+	put_sample_error(writer, errors->past);
+	state_put_number(writer, (int64_t)errors->count);
+	for (size_t i = 0; i < errors->count; i++) {
+		state_put_number(writer, errors->items[i].from);
+		state_put_number(writer, errors->items[i].to);
+		put_sample_error(writer, errors->items[i].sample_error);
+	}
 }
 
-bool coverage_restore(struct coverage *coverage, const uint8_t *bytes, size_t size)
+/* A number from 0 to `most`. */
+static size_t get_bounded(struct state_reader *reader, size_t most)
 {
-	struct kept_coverage kept = { 0 };
+	uint64_t number = (uint64_t)state_get_number(reader);
 
-	memcpy(&kept, bytes, MIN(size, sizeof kept));
-	if ((uint64_t)kept.gap_count > GAP_LIMIT)
-		return false;
+	reader->failed |= number > most;
+	return reader->failed ? 0 : number;
+}
 
-	size_t sample_errors = offsetof(struct kept_coverage, gaps) + (size_t)kept.gap_count * sizeof *kept.gaps;
+void coverage_restore(struct coverage *coverage, struct state_reader *reader)
+{
+	struct sample_errors *errors = &coverage->sample_errors;
 
-	if (size < sample_errors || size - sample_errors > sizeof coverage->sample_errors)
-		return false;
-	*coverage = (struct coverage){ kept.from, INT64_MAX, .gap_count = (size_t)kept.gap_count,
-				       .past_quality = (enum quality)kept.past_quality,
-				       .past_unwatched = kept.past_unwatched };
-	for (size_t i = 0; i < coverage->gap_count; i++)
-		coverage->gaps[i] = (struct gap){ kept.gaps[i].from, kept.gaps[i].to,
-						  (enum quality)kept.gaps[i].quality, kept.gaps[i].unwatched };
-	memcpy(&coverage->sample_errors, bytes + sample_errors, size - sample_errors);
-	return coverage->sample_errors.count <= SAMPLE_ERROR_LIMIT &&
-	       size - sample_errors == sample_errors_size(coverage->sample_errors.count);
+	coverage->from = state_get_number(reader);
+	coverage->past_quality = (enum quality)get_bounded(reader, QUALITY_OTHER);
+	coverage->past_unwatched = state_get_number(reader);
+	coverage->gap_count = get_bounded(reader, GAP_LIMIT);
+	for (struct gap *gap = coverage->gaps; gap < coverage->gaps + coverage->gap_count; gap++) {
+		gap->from = state_get_number(reader);
+		gap->to = state_get_number(reader);
+		gap->quality = (enum quality)get_bounded(reader, QUALITY_OTHER);
+		gap->unwatched = state_get_number(reader);
+	}
+	get_sample_error(reader, &errors->past);
+	errors->count = get_bounded(reader, SAMPLE_ERROR_LIMIT);
+	for (size_t i = 0; i < errors->count; i++) {
+		errors->items[i].from = state_get_number(reader);
+		errors->items[i].to = state_get_number(reader);
+		get_sample_error(reader, &errors->items[i].sample_error);
+	}
 }

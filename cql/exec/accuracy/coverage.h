@@ -27,7 +27,7 @@ struct verdict {
 	enum quality quality;
 	int64_t watched;
 	struct sample_error sample_error; /* which the quality does not yet tell of */
-	bool whole; /* in a circuit: no row was lost but to a sample, so the sample error gives a bound */
+	bool whole;                       /* no row was lost but to a sample, so the sample error gives a bound */
 };
 
 void coverage_add(struct coverage *coverage, struct gap gap);
@@ -41,6 +41,5 @@ struct verdict coverage_until(const struct coverage *coverage, int64_t end);
 /* The first moment from `time` on that was not unwatched. */
 int64_t coverage_next_watched(const struct coverage *coverage, int64_t time);
 
-/* As one string. */
-bool coverage_save(const struct coverage *coverage, struct checkpoint *checkpoint, int64_t piece, struct error *error);
-bool coverage_restore(struct coverage *coverage, const uint8_t *bytes, size_t size);
+void coverage_save(const struct coverage *coverage, struct state_writer *writer);
+void coverage_restore(struct coverage *coverage, struct state_reader *reader);

@@ -1,54 +1,53 @@
 #include "cql/exec/accuracy/error_bound.h"
 
 #include <math.h>
-#include <sys/param.h>
 
-static double least_of(const struct value *values, size_t count)
+/* The widest bound of the row's counts and sums, or -1 if it has none. Where an estimate's variance is not known, it is
+ * at most the estimate times the most that one draw adds. */
+static double bound_of_estimates(const struct plan *plan, struct sample_error error, const struct value *row)
 {
-	double least = INFINITY;
+	const struct basis *basis = &plan->circuit->basis;
+	const struct value *estimates = row + basis->first,
+			   *variances = estimates + basis->counts + basis->sums + basis->shares;
+	double bound = -1;
 
-	for (size_t i = 0; i < count; i++)
-		least = values[i].type == TYPE_NULL ? least : MIN(least, value_number(&values[i]));
-	return least;
+	for (size_t i = 0; i < basis->counts + basis->sums; i++) {
+		if (estimates[i].type == TYPE_NULL)
+			continue;
+
+		bool sums = i >= basis->counts;
+		double estimate = value_number(&estimates[i]), heaviest = sums ? error.sum : error.count;
+		double variance = basis->variances ? variances[i].real : heaviest * estimate;
+		double slack = !sums ? error.slack * basis->edges : error.sum ? 0 : INFINITY;
+
+		bound = fmax(bound, estimate > 0
+					    ? (sample_error_margin(plan->risk, variance, heaviest) + slack) / estimate
+					    : INFINITY);
+	}
+	return bound;
 }
 
-struct support bound_support(const struct scheduler *scheduler, const struct value *row)
+/* Stored estimates bring their bounds, as shares of themselves. */
+static double bound_of_stored(const struct basis *basis, const struct value *row)
 {
-	const struct basis *basis = &scheduler->circuit->basis;
+	const struct value *shares = row + basis->first + basis->counts + basis->sums;
+	double share = basis->shares ? 0 : SHARE_UNKNOWN;
 
-	struct support support = { least_of(row + basis->first, basis->counts),
-				   least_of(row + basis->first + basis->counts, basis->sums),
-				   basis->shares ? 0 : SHARE_UNKNOWN };
-
-	row += basis->first + basis->counts + basis->sums;
 	for (size_t i = 0; i < basis->shares; i++)
-		support.share = row[i].type == TYPE_NULL ? support.share : MAX(support.share, row[i].real);
-	return support;
+		share = shares[i].type == TYPE_NULL ? share : fmax(share, shares[i].real);
+	return share < SHARE_UNKNOWN ? share : INFINITY;
 }
 
-/* An estimate's variance is at most itself times the most that one draw adds. */
-static double bound_of(const struct scheduler *scheduler, double estimate, double heaviest, double slack)
+struct grade error_bound_grade(const struct plan *plan, struct verdict verdict, const struct value *row)
 {
-	if (isinf(estimate))
-		return -1;
-	return estimate > 0
-		       ? (sample_error_margin(scheduler->plan->risk, heaviest * estimate, heaviest) + slack) / estimate
-		       : INFINITY;
-}
+	struct sample_error error = verdict.sample_error;
 
-struct grade bound_grade(const struct scheduler *scheduler, struct verdict verdict, struct support support)
-{
-	struct sample_error sample_error = verdict.sample_error;
-
-	if (!verdict.whole || !sample_error_exists(sample_error))
+	if (!verdict.whole || !sample_error_exists(error))
 		return GRADE(verdict.quality);
 
-	double bound = fmax(bound_of(scheduler, support.count, sample_error.count,
-				     sample_error.slack * scheduler->circuit->basis.edges),
-			    bound_of(scheduler, support.sum, sample_error.sum, sample_error.sum ? 0 : INFINITY));
+	double bound = !error.stored                ? bound_of_estimates(plan, error, row)
+		       : error.count || error.slack ? INFINITY
+						    : bound_of_stored(&plan->circuit->basis, row);
 
-	if (sample_error.stored)
-		bound = support.share < SHARE_UNKNOWN && !sample_error.count && !sample_error.slack ? support.share
-												    : INFINITY;
-	return (struct grade){ verdict.quality, bound >= 0 && isfinite(bound), bound };
+	return (struct grade){ .quality = verdict.quality, .bounded = bound >= 0 && isfinite(bound), .error = bound };
 }

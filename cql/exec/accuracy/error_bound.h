@@ -1,13 +1,8 @@
-/* The error bound of each row of a circuit's answer, from the sample error in what it rests on. */
+/* The error bound of one row of an answer, from the sample error of what it rests on. */
 #pragma once
 
-#include "cql/exec/operators/operator.h"
+#include "cql/exec/accuracy/coverage.h"
+#include "cql/plan/plan.h"
 
-/* The least of the counts behind a row of the root's input, and of the sums; INFINITY where it has none. */
-struct support {
-	double count, sum;
-	double share; /* the widest of its stored bounds */
-};
-
-struct support bound_support(const struct scheduler *scheduler, const struct value *row);
-struct grade bound_grade(const struct scheduler *scheduler, struct verdict verdict, struct support support);
+/* `row` is one of the root's input, with the counts and sums that the circuit's basis names. */
+struct grade error_bound_grade(const struct plan *plan, struct verdict verdict, const struct value *row);

@@ -1,12 +1,12 @@
-/* A result is as good as the worst of what it rests on. That is found by asking each node, from the root down, which
- * stretch of its input's time lies behind a stretch of its own. */
+/* An answer is as good as the worst of what it rests on. That is found by asking each operator, from the root down,
+ * which period of its inputs' time lies behind a period of its own. */
 #pragma once
 
-#include "cql/exec/operators/operator.h"
+#include "cql/exec/scheduler.h"
 
-/* The worst that a node's answer now rests on, other than estimates. */
-enum quality quality_gaps(const struct scheduler *scheduler, const struct node *node);
-/* The worst of all that the root's answer at `end` rests on. */
-struct verdict quality_at(const struct scheduler *scheduler, int64_t end);
+/* On what an operator's answer at that tick rests on. Its quality does not yet tell of its sample error. */
+struct verdict quality_of(const struct op *op, int64_t tick);
+/* On the root's answer at `end`. */
+struct verdict quality_of_answer(const struct scheduler *scheduler, int64_t end);
 /* Drops the gaps that no later answer can rest on, other than for being in the past. */
 void quality_forget_gaps(struct scheduler *scheduler);

@@ -2,6 +2,9 @@
 
 #include <malloc.h>
 #include <stdlib.h>
+#include <sys/param.h>
+
+#include "cql/types/byte_size.h"
 
 void budget_set_up_allocator(void)
 {
@@ -10,7 +13,10 @@ void budget_set_up_allocator(void)
 
 bool budget_take(struct budget *budget, size_t size, struct error *error)
 {
-	if (budget->used > budget->limit || size > budget->limit - budget->used)
+	bool fits = budget->used <= budget->limit && size <= budget->limit - budget->used;
+
+	budget->refused |= !fits;
+	if (!fits)
 		return error_set(error, ERROR_RUNTIME,
 				 "the answer does not fit in memory; raise --max-memory (max_memory for the daemon), "
 				 "or hold fewer groups or rows, as with a shorter window");
@@ -35,6 +41,12 @@ bool buffer_resize(struct buffer *buffer, size_t capacity, struct budget *budget
 	buffer->bytes = bytes;
 	buffer->capacity = capacity;
 	return true;
+}
+
+bool buffer_grow(struct buffer *buffer, size_t needed, struct budget *budget, struct error *error)
+{
+	return buffer_resize(buffer, needed + MIN(needed, size_less(budget->limit, budget->used)) / 4 + 64, budget,
+			     error);
 }
 
 void buffer_trim(struct buffer *buffer, struct budget *budget)

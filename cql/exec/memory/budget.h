@@ -7,6 +7,8 @@
 
 struct budget {
 	size_t limit, used;
+	bool wanted;  /* a hash table has put off growing, for lack of room */
+	bool refused; /* a request went past the limit */
 	/* Told of memory that will all be used, and read at random; or NULL. */
 	void (*expect_probes)(uint8_t *bytes, size_t size);
 };
@@ -24,6 +26,12 @@ void budget_set_up_allocator(void);
 /* Fails with an error that names --max-memory. */
 bool budget_take(struct budget *budget, size_t size, struct error *error);
 
+/* Near the limit. The last eighth is room for the work of making room. */
+static inline bool budget_is_tight(const struct budget *budget, size_t more)
+{
+	return budget->used + more > budget->limit - budget->limit / 8;
+}
+
 static inline void budget_return(struct budget *budget, size_t size)
 {
 	budget->used -= size;
@@ -32,12 +40,15 @@ static inline void budget_return(struct budget *budget, size_t size)
 /* Sets the capacity exactly; the bytes may move. */
 bool buffer_resize(struct buffer *buffer, size_t capacity, struct budget *budget, struct error *error);
 
-/* Adds `size` bytes that are not yet set, and returns them, or NULL. The capacity grows by a quarter at a time. */
+/* To more than `needed`: by a quarter, or by less near the limit. */
+bool buffer_grow(struct buffer *buffer, size_t needed, struct budget *budget, struct error *error);
+
+/* Adds `size` bytes that are not yet set, and returns them, or NULL. */
 static inline uint8_t *buffer_extend(struct buffer *buffer, size_t size, struct budget *budget, struct error *error)
 {
 	size_t needed = buffer->size + size;
 
-	if (needed >= buffer->capacity && !buffer_resize(buffer, needed + needed / 4 + 64, budget, error))
+	if (needed >= buffer->capacity && !buffer_grow(buffer, needed, budget, error))
 		return NULL;
 	buffer->size = needed;
 	return buffer->bytes + needed - size;

@@ -1,5 +1,11 @@
 #include "cql/exec/memory/evict.h"
 
+#include <sys/param.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "cql/exec/scheduler.h"
+
 /* Four classes for each doubling. */
 static size_t class_of(int64_t weight)
 {
@@ -29,4 +35,120 @@ bool evict_takes(struct evict *evict, int64_t weight)
 		return class < evict->class;
 	evict->quota--;
 	return true;
+}
+
+struct pane *evict_fullest_pane(const struct op *op)
+{
+	struct pane *fullest = NULL;
+	size_t most = 0;
+
+	for (size_t i = 0; i < pane_count(&op->panes); i++) {
+		struct pane *pane = pane_at(&op->panes, i);
+
+		if (zset_count(&pane->rows) > most) {
+			fullest = pane;
+			most = zset_count(&pane->rows);
+		}
+	}
+	return most > 2 ? fullest : NULL;
+}
+
+/* Counts the rows of each group in counters that groups may share, which only adds a little to the small ones. */
+struct group_sizes {
+	struct op *op;
+	const struct zset *pane;
+	const struct exprs *grouped;
+	struct buffer counters;
+};
+
+static uint32_t *counter_of(const struct group_sizes *sizes, const struct entry *entry)
+{
+	const uint8_t *row = zset_key(sizes->pane, entry);
+	uint64_t hash = sizes->op->scheduler->seed;
+
+	for (size_t i = 0; i < sizes->grouped->count; i++) {
+		const struct expr *key = sizes->grouped->items[i];
+		const uint8_t *value = key->kind == EXPR_INPUT ? tuple_skip(row, key->input.index) : NULL;
+
+		hash = value ? XXH3_64bits_withSeed(value, (size_t)(tuple_skip(value, 1) - value), hash) : hash;
+	}
+	return (uint32_t *)sizes->counters.bytes + hash % (sizes->counters.capacity / sizeof(uint32_t));
+}
+
+/* Half of the rows of a huge group go first, or one flood would push out every other group. */
+static int64_t importance_of(const struct group_sizes *sizes, const struct entry *entry)
+{
+	if (!sizes->counters.bytes)
+		return entry->words[0];
+
+	uint32_t size = *counter_of(sizes, entry);
+
+	return size > zset_count(sizes->pane) / 16 &&
+			       XXH3_64bits_withSeed(&entry->hash, sizeof entry->hash, sizes->pane->table.count) & 1
+		       ? 0
+		       : size;
+}
+
+static bool count_groups(struct group_sizes *sizes)
+{
+	struct budget *budget = sizes->op->scheduler->budget;
+
+	if (!sizes->grouped->count)
+		return true;
+	if (!buffer_resize(&sizes->counters, (zset_count(sizes->pane) / 2 + 1) * sizeof(uint32_t), budget,
+			   op_error(sizes->op)))
+		return false;
+	memset(sizes->counters.bytes, 0, sizes->counters.capacity);
+	zset_for_each(sizes->pane, entry)
+		if (entry->words[0] && !zset_is_keyless(sizes->pane, entry))
+			++*counter_of(sizes, entry);
+	return true;
+}
+
+/* Gathers a row's totals under NULL keys. */
+static bool keep_totals(struct op *op, const uint8_t *row, size_t key_count, int64_t weight, struct zset *totals)
+{
+	struct row_keys *keys = &op->scheduler->keys;
+	size_t width = op->node->row.count;
+
+	memset(op->row, 0, key_count * sizeof *op->row);
+	tuple_get_row(tuple_skip(row, key_count), op->row + key_count, width - key_count);
+	return row_keys_encode_values(keys, KEYLESS_PREFIX, op->row, width, op_error(op)) &&
+	       zset_add(totals, keys->keys->bytes, keys->keys->size, weight, op_error(op));
+}
+
+bool evict_rows(struct op *op, struct zset *pane, ptrdiff_t key_count, const struct exprs *grouped,
+		struct zset *changes)
+{
+	struct group_sizes sizes = { .op = op, .pane = pane, .grouped = grouped };
+	struct zset totals = op->panes.model, counted = *pane;
+	struct evict evict = { 0 };
+	bool good = count_groups(&sizes);
+
+	sizes.pane = &counted; /* its counts stay as they were */
+	totals.table.listed = false;
+	zset_for_each(pane, entry)
+		if (good && entry->words[0] && (key_count < 0 || !zset_is_keyless(pane, entry)))
+			evict_count(&evict, MAX(importance_of(&sizes, entry), 0));
+	evict_decide(&evict);
+	zset_for_each(pane, entry) {
+		if (!good || !entry->words[0] || (key_count >= 0 && zset_is_keyless(pane, entry)) ||
+		    !evict_takes(&evict, MAX(importance_of(&sizes, entry), 0)))
+			continue;
+		good = (key_count < 0 ||
+			keep_totals(op, zset_key(pane, entry), (size_t)key_count, entry->words[0], &totals)) &&
+		       (!changes ||
+			zset_add(changes, zset_key(pane, entry), entry->key_size, -entry->words[0], op_error(op)));
+		zset_weigh(pane, entry, 0);
+	}
+	buffer_free(&sizes.counters, op->scheduler->budget);
+	good = good && zset_sweep(pane, op_error(op));
+	zset_for_each(&totals, entry)
+		good = good &&
+		       zset_add(pane, zset_key(&totals, entry), entry->key_size, entry->words[0], op_error(op)) &&
+		       (!changes ||
+			zset_add(changes, zset_key(&totals, entry), entry->key_size, entry->words[0], op_error(op)));
+	zset_free(&totals);
+	buffer_trim(&pane->table.entries, op->scheduler->budget);
+	return good;
 }

@@ -1,185 +1,138 @@
-/* GROUP BY. When a group first changes after a tick, its row as it was is noted; at the next tick that row leaves and
- * the new one comes. So a tick costs what changed.
+/* GROUP BY, sending changes. When a group first changes after a tick, its row as it was is noted. At the next tick that
+ * row leaves and the new one comes, so a tick costs what changed.
  *
- * Live, groups that no row ever leaves would grow for ever. When memory runs short the lighter half move to `other`.
- * Those of a table do not: it is whole, or the query fails. */
+ * Under ISTREAM, a group that was evicted and came back would be announced twice. So a Bloom filter remembers the keys
+ * that were evicted, and their rows go to `other`. Its false positives can only hide a new group. */
 #include <sys/param.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
-#include "cql/exec/memory/evict.h"
-#include "cql/exec/state/folds.h"
+#include "cql/exec/operators/group_values.h"
+#include "cql/exec/time/idle_skip.h"
 
-enum { GROUPS = GROUP_GROUPS, VALUES = GROUP_VALUES, CHANGED = GROUP_CHANGES }; /* Z-sets */
-enum { FLAGS, WEIGHT, GROUP_WORDS };                                            /* a group's words, before its folds' */
-enum { ALIVE = 1, NOTED = 2, SHOWN = 4 };                                       /* its flags */
-enum { KEY_SIZE = 1, CHANGED_WORDS }; /* a change's key is the group's, and then its old measures if it was shown */
-enum { WATCHED, BEGUN };              /* marks */
+enum {
+	CHANGES = GROUPS + 1,
+	FORGOTTEN,
+	OWN_ZSETS
+}; /* Z-sets. The last has one entry, whose key is the filter's bits. */
+enum { ALIVE = GROUP_FROZEN << 1, NOTED = ALIVE << 1, SHOWN = NOTED << 1 }; /* a group's flags */
+enum { GROUP_LINK = 1, CHANGE_WORDS };     /* a change's words. Its key is the group's old measures, if it was shown. */
+enum { BEGUN = WATCHED + 1, FILTER_SEED }; /* marks. The seed is 0 until a group has been forgotten. */
+enum { FILTER_PROBES = 3, LARGEST_FILTER = 1 << 20 };
 
-static const uint8_t other_key[] = { TUPLE_UNUSED };
-
-struct grouper {
-	struct op op;
-	struct folds folds;
-	bool has_rates, evicts;
-	bool always; /* it has one group, even of no rows */
+struct changing_groups {
+	struct group_table table;
+	bool announces; /* its new groups are what the query prints */
+	size_t idle;    /* groups that have had no flags since the last sweep */
 	struct value *old;
 };
 
-static void start(struct op *op, struct arena *arena)
+static struct changing_groups *group_of(const struct op *op)
 {
-	struct grouper *self = (struct grouper *)op;
-	const struct grouping *grouping = &op->node->grouping;
-
-	self->folds = (struct folds){ op, &op->zsets[GROUPS], .values = &op->zsets[VALUES] };
-	op_set_up_zset(op, GROUPS, folds_start(&self->folds, arena, GROUP_WORDS), false);
-	op_set_up_zset(op, VALUES, VALUE_WORDS, false);
-	op_set_up_zset(op, CHANGED, CHANGED_WORDS, true);
-	for (size_t i = 0; i < grouping->measure_count; i++)
-		self->has_rates |= grouping->measures[i].call->aggregate->argument == ARGUMENT_NONE;
-	self->always = !grouping->key_count && !grouping->merges &&
-		       (op->scheduler->live || !grouping->traits.range || grouping->counts_empty);
-	self->evicts = op->scheduler->live && !op->node->fixed && grouping->only_gains && grouping->key_count &&
-		       !grouping->merges;
-	self->old = arena_new(arena, struct value, op->node->row.count);
+	return CONTAINER_OF(group_table_of(op), struct changing_groups, table);
 }
 
-static bool is_other(const struct zset *groups, const struct entry *group)
+static bool note_change(struct group_table *table, struct entry *group)
 {
-	return group->key_size && *zset_key(groups, group) == *other_key;
-}
-
-/* Into the operator's row. FILL's group of no rows has sums of zero. */
-static void read_measures(struct op *op, const struct entry *group)
-{
+	struct op *op = &table->op;
 	const struct grouping *grouping = &op->node->grouping;
-	struct folded folded = { .watched = op->marks[WATCHED] };
+	struct row_keys *keys = &op->scheduler->more_keys;
+	int64_t *flags = &group->words[table->layout.flags];
 
-	for (size_t i = 0; i < grouping->measure_count; i++) {
-		const struct expr *call = grouping->measures[i].call;
-		struct value *value = &op->row[grouping->key_count + i];
-
-		folds_read(&((struct grouper *)op)->folds, grouping->measures[i].fold, group, call, &folded);
-		*value = call->aggregate->finish(call, &folded, &op->scheduler->evaluation);
-		if (grouping->fill && !group->words[WEIGHT] && call->aggregate == aggregate_of_fold(FOLD_SUM))
-			*value = value_integer(call->type, 0);
-	}
-}
-
-bool group_sums_fit(struct op *op, struct error *error)
-{
-	const struct grouping *grouping = &op->node->grouping;
-	struct evaluation evaluation = { .error = error };
-
-	for (size_t i = 0; i < grouping->measure_count; i++) {
-		const struct measure *measure = &grouping->measures[i];
-
-		if (measure->call->aggregate != aggregate_of_fold(FOLD_SUM))
-			continue;
-		hash_table_for_each(&op->zsets[GROUPS].hash_table, group)
-		{
-			struct folded folded = { 0 };
-
-			if (!(group->words[FLAGS] & NOTED))
-				continue;
-			folds_read(&((struct grouper *)op)->folds, measure->fold, group, measure->call, &folded);
-			measure->call->aggregate->finish(measure->call, &folded, &evaluation);
-			if (evaluation.failed)
-				return false;
-		}
-	}
-	return true;
-}
-
-static bool note_change(struct op *op, struct entry *group)
-{
-	const struct grouping *grouping = &op->node->grouping;
-	struct zset *groups = &op->zsets[GROUPS];
-	bool shown = group->words[FLAGS] & SHOWN;
-
-	zset_weigh(groups, group, group->words[FLAGS] | ALIVE | NOTED);
-	if (shown)
-		read_measures(op, group);
-	key_begin(op);
+	if (*flags & NOTED)
+		return true;
+	*flags |= ALIVE | NOTED | (zset_is_keyless(&op->zsets[GROUPS], group) ? GROUP_FROZEN : 0);
+	if (*flags & SHOWN)
+		group_table_read(table, group);
 
 	struct entry *change =
-		key_add_bytes(op, zset_key(groups, group), group->key_size) &&
-				key_add_row(op, op->row + grouping->key_count, shown ? grouping->measure_count : 0)
-			? key_enter(op, &op->zsets[CHANGED], 1)
+		row_keys_encode_values(keys, (struct hash_table_key){ 0 }, op->row + grouping->key_count,
+				       *flags & SHOWN ? grouping->measure_count : 0, op_error(op))
+			? zset_add(&op->zsets[CHANGES], keys->keys->bytes, keys->keys->size, 1, op_error(op))
 			: NULL;
 
 	if (change)
-		change->words[KEY_SIZE] = group->key_size;
+		change->words[GROUP_LINK] = zset_link(&op->zsets[GROUPS], group);
 	return change;
 }
 
-/* The key is in the scratch. */
-static inline __attribute__((always_inline)) struct entry *enter_group(struct op *op)
+/* Tests a key's bits in the filter, and sets them if asked. With no filter, any key may have been forgotten. */
+static bool probe_filter(const struct op *op, struct hash_table_key key, bool set)
 {
-	struct zset *groups = &op->zsets[GROUPS];
-	bool only = !op->scheduler->key.size && groups->hash_table.count == 1 &&
-		    !hash_table_at(&groups->hash_table, 0)->key_size;
-	struct entry *group = only ? hash_table_at(&groups->hash_table, 0) : key_enter(op, groups, 0);
+	struct entry *filter = hash_table_at(&op->zsets[FORGOTTEN].table, 0);
+	uint64_t hash = XXH3_64bits_withSeed(key.bytes, key.size, (uint64_t)op->marks[FILTER_SEED]);
+	bool all = true;
 
-	if (!group || (!(group->words[FLAGS] & NOTED) && !note_change(op, group)))
-		return NULL;
-	zset_touch(groups, group);
-	return group;
+	for (uint64_t i = 0; filter && i < FILTER_PROBES; i++) {
+		uint64_t bit = ((hash >> 32) + i * (uint32_t)hash) % (8 * (uint64_t)filter->key_size);
+		uint8_t *byte = (uint8_t *)(filter->words + 1) + bit / 8;
+
+		all &= *byte >> bit % 8 & 1;
+		*byte |= (uint8_t)(set << bit % 8);
+	}
+	return all;
 }
 
-/* Of a sum whose rows were merged below, whatever merged them knows. */
-static void gauge(struct op *op, const struct lane *lane, const struct value *row)
+static bool was_forgotten(const struct group_table *table, struct hash_table_key key)
 {
-	const struct exprs *folds = &op->node->grouping.folds;
+	const struct op *op = &table->op;
 
-	for (size_t i = 0; i < folds->count; i++) {
-		const struct feed *feed = &lane->feeds[i];
-
-		if (folds->items[i]->aggregate->fold == FOLD_SUM && feed->values.count && !feed->count)
-			op_gauge(op, feed->values.items[0], row);
-	}
+	return op->marks[FILTER_SEED] && probe_filter(op, key, false) &&
+	       !hash_table_find(&op->zsets[GROUPS].table, key.bytes, key.size);
 }
 
-static bool push_lane(struct op *op, const struct lane *lane, const struct value *row, int64_t weight)
+/* Remembers the groups that have no weight left, or all. */
+static void forget_groups(struct op *op, bool all)
 {
-	struct folds *folds = &((struct grouper *)op)->folds;
+	struct hash_table *filter = &op->zsets[FORGOTTEN].table;
+	size_t size = MIN(op->scheduler->budget->limit / 32 + 8, (size_t)LARGEST_FILTER);
 
-	if (!expr_test(lane->filter, op_over(op, row)))
-		return true;
-	key_begin(op);
+	if (!group_of(op)->announces)
+		return;
+	if (!op->marks[FILTER_SEED]) {
+		struct entry *bits = hash_table_begin_entry(filter, size, &(struct error){ 0 });
 
-	bool keyed = lane->other ? key_add_bytes(op, other_key, sizeof other_key)
-				 : !lane->keys.count || key_add_exprs(op, &lane->keys, row, NULL);
-	struct entry *group = keyed ? enter_group(op) : NULL;
-
-	if (!group)
-		return false;
-	if (op->node->grouping.gauges && weight > 0)
-		gauge(op, lane, row);
-	group->words[WEIGHT] += lane->weighs ? weight : 0;
-	for (size_t i = 0; i < folds->count; i++) {
-		const struct group_fold *fold = &folds->items[i];
-
-		if (fold->summed && row[fold->summed - 1].type != TYPE_NULL)
-			fold_sum(group->words + fold->offset, &row[fold->summed - 1], 1, weight);
-		else if (lane->feeds[i].values.count && !folds_feed(folds, i, group, &lane->feeds[i], row, weight))
-			return false;
+		op->marks[FILTER_SEED] = (int64_t)(op->scheduler->seed | 1);
+		if (bits) {
+			hash_table_end_entry(filter, bits, size);
+			memset(bits->words + 1, 0, size);
+			bits->words[0] = 1;
+			buffer_trim(&filter->entries, filter->budget);
+		}
 	}
-	return true;
+	zset_for_each(&op->zsets[GROUPS], group)
+		if (all || !group->words[0])
+			probe_filter(op,
+				     (struct hash_table_key){ .bytes = zset_key(&op->zsets[GROUPS], group),
+							      .size = group->key_size },
+				     true);
 }
 
-static bool send_merged(struct op *op)
+/* The STREAM or OUTPUT whose answers its groups are part of. */
+static const struct node *reader_of(const struct op *op)
 {
-	struct zset *groups = &op->zsets[GROUPS];
+	while (op->parent && op->node->kind != NODE_STREAM)
+		op = op->parent;
+	return op->node;
+}
 
-	hash_table_for_each(&groups->hash_table, group)
-	{
-		tuple_get_row(zset_key(groups, group), op->row, op->node->grouping.key_count);
-		read_measures(op, group);
-		if (op->scheduler->evaluation.failed || !op_emit(op, op->row, group->words[WEIGHT]))
-			return false;
-	}
-	for (size_t i = 0; i < OP_ZSETS; i++)
-		zset_clear(&op->zsets[i]);
-	return true;
+static void start(struct op *op, struct arena *arena)
+{
+	struct changing_groups *self = group_of(op);
+
+	group_table_start(&self->table, arena, OWN_ZSETS, true);
+	op->zsets[CHANGES].table.word_count = CHANGE_WORDS;
+	op->zsets[CHANGES].table.listed = op->zsets[FORGOTTEN].table.listed = op->zsets[FORGOTTEN].lasting = true;
+	self->announces =
+		op->scheduler->live && op->node->grouping.only_gains && reader_of(op)->mode == STREAM_MODE_INSERTS;
+	self->table.before_change = note_change;
+	self->table.refuses = self->announces ? was_forgotten : NULL;
+	self->old = arena_new(arena, struct value, op->node->row.count);
+}
+
+static bool push(struct op *op, size_t side, const struct row_batch *rows)
+{
+	return group_table_add(group_table_of(op), &op->zsets[GROUPS], side, rows);
 }
 
 static bool same_values(const struct value *a, const struct value *b, size_t count)
@@ -190,213 +143,188 @@ static bool same_values(const struct value *a, const struct value *b, size_t cou
 	return true;
 }
 
-/* No rows are a zero, unless nothing was watched. */
-static bool has_zero(const struct op *op)
+/* Rows for its other folds may still be on their way out. */
+static bool holds_values(const struct group_table *table, const struct entry *group)
 {
-	const struct scheduler *scheduler = op->scheduler;
-
-	return ((const struct grouper *)op)->always && (!scheduler->plan->reads_history || scheduler->circuit->timed ||
-							coverage_until(&scheduler->coverage, INT64_MAX).watched > 0);
+	for (size_t i = 0; i < table->layout.count; i++)
+		if (group->words[table->layout.accumulators[i].count])
+			return true;
+	return group->words[0];
 }
 
-static bool send_change(struct op *op, const struct entry *change)
+static void add_change(struct changing_groups *self, const struct entry *change)
 {
-	struct grouper *self = (struct grouper *)op;
+	struct group_table *table = &self->table;
+	struct op *op = &table->op;
 	const struct grouping *grouping = &op->node->grouping;
-	struct zset *groups = &op->zsets[GROUPS];
-	const uint8_t *key = zset_key(&op->zsets[CHANGED], change);
-	struct entry *group = hash_table_find(&groups->hash_table, key, (size_t)change->words[KEY_SIZE]);
-	bool was = group->words[FLAGS] & SHOWN;
-	bool is = !is_other(groups, group) &&
-		  (group->words[WEIGHT] || has_zero(op) || (was && grouping->fill && !self->evicts));
+	struct entry *group = zset_at(&op->zsets[GROUPS], (link_t)change->words[GROUP_LINK]);
+	int64_t *flags = &group->words[table->layout.flags];
+	bool was = *flags & SHOWN, keyless = zset_is_keyless(&op->zsets[GROUPS], group);
+	bool is = !keyless &&
+		  (group->words[0] || group_table_has_zero(table) || (was && grouping->fill && !grouping->only_gains));
 
-	zset_weigh(groups, group,
-		   is                                                              ? ALIVE | SHOWN
-		   : group->words[WEIGHT] || !folds_are_empty(&self->folds, group) ? ALIVE
-										   : 0);
-	if (was)
-		tuple_get_row(key, self->old, op->node->row.count);
-	if (is) {
-		tuple_get_row(key, op->row, grouping->key_count);
-		read_measures(op, group);
+	*flags = is || holds_values(table, group) ? (*flags & GROUP_FROZEN) | ALIVE | (is ? SHOWN : 0) : 0;
+	self->idle += !*flags;
+	if (keyless)
+		return;
+	tuple_get_row(zset_key(&op->zsets[GROUPS], group), op->row, grouping->key_count);
+	if (was) {
+		memcpy(self->old, op->row, grouping->key_count * sizeof *op->row);
+		tuple_get_row(zset_key(&op->zsets[CHANGES], change), self->old + grouping->key_count,
+			      grouping->measure_count);
 	}
-	if (op->scheduler->evaluation.failed)
-		return false;
+	if (is)
+		group_table_read(table, group);
 	if (was && is &&
 	    same_values(self->old + grouping->key_count, op->row + grouping->key_count, grouping->measure_count))
-		return true;
-	return (!was || op_emit(op, self->old, -1)) && (!is || op_emit(op, op->row, 1));
+		return;
+	if (was)
+		row_batch_add(&op->out, self->old, -1);
+	if (is)
+		row_batch_add(&op->out, op->row, 1);
 }
 
 static bool send_changes(struct op *op)
 {
-	hash_table_for_each(&op->zsets[CHANGED].hash_table, change) if (!send_change(op, change)) return false;
-	zset_clear(&op->zsets[CHANGED]);
-	return true;
+	const struct hash_table *changes = &op->zsets[CHANGES].table;
+	const struct entry *change = hash_table_at(changes, op->cursor.offset);
+	size_t seen = 0;
+
+	for (op->out.count = 0; change && op->out.count + 2 <= op->scheduler->capacity && seen++ < BATCH_ROWS;
+	     change = hash_table_next(changes, change))
+		add_change(group_of(op), change);
+	op->scheduler->work += seen;
+	op->cursor.offset = change ? hash_table_offset(changes, change) : 0;
+	return op_send(op, &op->out, change ? send_changes : op->cursor.then);
 }
 
-bool group_evicts(const struct op *op)
+static bool begin_changes(struct op *op, op_step *then)
 {
-	return ((const struct grouper *)op)->evicts;
+	op->cursor.offset = 0;
+	op->cursor.then = then;
+	return send_changes(op);
 }
 
-bool group_keeps_values(const struct op *op, size_t fold)
+static bool sweep(struct op *op)
 {
-	return !fold_merges(&((const struct grouper *)op)->folds.items[fold]);
+	zset_free(&op->zsets[CHANGES]);
+	group_of(op)->idle = 0;
+	return group_table_sweep(group_table_of(op), &op->zsets[GROUPS]);
 }
 
-/* If every group changed, a tick would hold each about three times more: as a change, as a second row in the operator
- * above, and while that is sorted. The values need room to grow. */
-size_t group_headroom(const struct op *op)
+static bool end_tick(struct op *op)
 {
-	const struct hash_table *groups = &op->zsets[GROUPS].hash_table, *values = &op->zsets[VALUES].hash_table;
+	size_t idle = group_of(op)->idle;
 
-	if (!group_evicts(op))
-		return 0;
-	return 3 * (groups->entries.size + groups->count * HASH_TABLE_INDEX_COST) + values->entries.size / 2 +
-	       values->count * HASH_TABLE_INDEX_COST;
-}
-
-/* Groups that hold little are not the cause. */
-static bool is_crowded(const struct op *op)
-{
-	const struct scheduler *scheduler = op->scheduler;
-	size_t headroom = group_headroom(op);
-
-	return scheduler->budget->used + headroom > scheduler->allowance && headroom > scheduler->allowance / 16;
-}
-
-/* The operators above learn of it at once, out of turn, which lets them give their memory back too. */
-bool group_evict(struct op *op)
-{
-	struct folds *folds = &((struct grouper *)op)->folds;
-	struct zset *groups = &op->zsets[GROUPS];
-	struct evict evict = { 0 };
-
-	hash_table_for_each(&groups->hash_table, group) if (!is_other(groups, group))
-		evict_count(&evict, group->words[WEIGHT]);
-	if (!evict_decide(&evict))
-		return true;
-	key_begin(op);
-
-	struct entry *other = key_add_bytes(op, other_key, sizeof other_key) ? enter_group(op) : NULL;
-
-	if (!other)
-		return false;
-	op->marks[MARK_EVICTED] = true;
-	hash_table_for_each(&groups->hash_table, group)
-	{
-		if (group == other || !evict_takes(&evict, group->words[WEIGHT]))
-			continue;
-		if (!(group->words[FLAGS] & NOTED) && !note_change(op, group))
-			return false;
-		folds_move(folds, group, other);
-		other->words[WEIGHT] += group->words[WEIGHT];
-		group->words[WEIGHT] = 0;
-	}
-	return send_changes(op) && folds_sweep(folds);
-}
-
-static bool push(struct op *op, size_t side, const struct value *row, int64_t weight)
-{
-	const struct grouping *grouping = &op->node->grouping;
-	struct zset *values = &op->zsets[VALUES];
-
-	if (group_evicts(op) && is_crowded(op) && !group_evict(op))
-		return false;
-	for (size_t i = 0; i < grouping->lane_count; i++)
-		if (grouping->lanes[i].input == side && !push_lane(op, &grouping->lanes[i], row, weight))
-			return false;
-	if (zset_is_littered(values) && 4 * values->dead > op->zsets[GROUPS].hash_table.count) {
-		if (!zset_sweep(values, op_error(op)))
-			return false;
-		folds_relink(&((struct grouper *)op)->folds);
-	}
-	return !op->scheduler->evaluation.failed;
-}
-
-static int64_t watched_now(const struct op *op)
-{
-	const struct traits *traits = &op->node->grouping.traits;
-	const struct scheduler *scheduler = op->scheduler;
-	int64_t end = scheduler->circuit->timed ? scheduler->now : INT64_MAX;
-
-	if (traits->range)
-		return coverage_of_window(&scheduler->coverage, end - traits->range, end).watched;
-	if (traits->since)
-		return coverage_of_window(&scheduler->coverage, traits->since,
-					  traits->until ? MIN(end, traits->until) : end)
-			       .watched -
-		       scheduler->coverage.past_unwatched;
-	return coverage_until(&scheduler->coverage, end).watched;
+	zset_clear(&op->zsets[CHANGES]);
+	return idle <= 64 || 2 * idle <= op->zsets[GROUPS].table.count || sweep(op);
 }
 
 /* When the time that rates are over changes, every group does. */
-static bool note_time(struct op *op)
-{
-	struct grouper *self = (struct grouper *)op;
-	int64_t watched = self->has_rates ? watched_now(op) : 0;
-
-	key_begin(op);
-	if (self->always && !op->marks[BEGUN] && !enter_group(op))
-		return false;
-	op->marks[BEGUN] = true;
-	if (watched == op->marks[WATCHED])
-		return true;
-	hash_table_for_each(&op->zsets[GROUPS].hash_table,
-			    group) if (group->words[FLAGS] == (ALIVE | SHOWN) && !note_change(op, group)) return false;
-	op->marks[WATCHED] = watched;
-	return true;
-}
-
 static bool tick(struct op *op)
 {
-	if (op->node->grouping.merges)
-		return send_merged(op);
-	return note_time(op) && send_changes(op) &&
-	       (!zset_is_littered(&op->zsets[GROUPS]) || zset_sweep(&op->zsets[GROUPS], op_error(op)));
+	struct group_table *table = group_table_of(op);
+	int64_t watched = group_table_watched(table);
+
+	if (table->always && !op->marks[BEGUN]) {
+		struct entry *only = hash_table_enter(&op->zsets[GROUPS].table, (const uint8_t *)"", 0, op_error(op));
+
+		if (!only || !note_change(table, only))
+			return false;
+	}
+	op->marks[BEGUN] = true;
+	for (struct entry *group = watched != op->marks[WATCHED] ? hash_table_at(&op->zsets[GROUPS].table, 0) : NULL;
+	     group; group = hash_table_next(&op->zsets[GROUPS].table, group))
+		if (group->words[table->layout.flags] & SHOWN && !note_change(table, group))
+			return false;
+	op->marks[WATCHED] = watched;
+	return begin_changes(op, end_tick);
 }
 
-bool group_awaits_only_time(const struct op *op)
+/* Whether no row has come or gone since its last tick. */
+static bool awaits_only_time(const struct op *op)
 {
-	return !op->zsets[CHANGED].hash_table.count && (!((const struct grouper *)op)->always || op->marks[BEGUN]);
+	return !op->zsets[CHANGES].table.count && (!group_table_of(op)->always || op->marks[BEGUN]);
 }
 
-bool group_window_is_full(const struct op *op)
+static int64_t next_tick(const struct op *op)
 {
-	return op->node->grouping.traits.range && op->marks[WATCHED] == op->node->grouping.traits.range;
+	bool shows_some = false;
+
+	for (const struct entry *group = group_table_of(op)->has_rates ? hash_table_at(&op->zsets[GROUPS].table, 0)
+								       : NULL;
+	     group && !shows_some; group = hash_table_next(&op->zsets[GROUPS].table, group))
+		shows_some = group->words[group_table_of(op)->layout.flags];
+	return op_tick_if(op, shows_some || !awaits_only_time(op));
 }
 
-static bool is_due(const struct op *op)
+/* Its rates change at each tick, but that may not matter above. They stay the same while its window lies wholly within
+ * the input, and NULL once it has left that. */
+static int64_t idle_until(const struct op *op, int64_t first)
 {
-	return !group_awaits_only_time(op) ||
-	       (((const struct grouper *)op)->has_rates && zset_count(&op->zsets[GROUPS]));
+	int64_t range = op->node->grouping.traits.range, end = op->scheduler->coverages->to;
+
+	(void)first;
+	if (!awaits_only_time(op))
+		return 0;
+	if (idle_counts_only_at_end(op) || idle_is_shown_as_it_is(op) ||
+	    (range && cadence_last(&op->node->cadence, op->scheduler->now) - range >= end))
+		return INT64_MAX;
+	return range && op->marks[WATCHED] == range ? end : 0;
 }
 
-static bool relink(struct op *op)
+/* The operators above learn of it at once, out of turn, which lets them give their memory back too. */
+static bool evict(struct op *op)
 {
-	folds_relink(&((struct grouper *)op)->folds);
-	return true;
-}
-
-bool group_other(struct op *op, const struct value **row)
-{
-	const struct grouping *grouping = &op->node->grouping;
-	const struct entry *group = hash_table_find(&op->zsets[GROUPS].hash_table, other_key, sizeof other_key);
-
-	if (!group || !group->words[WEIGHT])
+	op_lose(op, INT64_MAX);
+	if (!group_table_evict(group_table_of(op), &op->zsets[GROUPS]))
 		return false;
-	memset(op->row, 0, grouping->key_count * sizeof *op->row);
-	read_measures(op, group);
-	for (const struct lane *lane = grouping->lanes; lane < grouping->lanes + grouping->lane_count; lane++)
-		for (size_t i = 0; lane->other && i < grouping->measure_count; i++)
-			if (!lane->feeds[grouping->measures[i].fold].values.count)
-				op->row[grouping->key_count + i] = (struct value){ 0 };
-	for (size_t i = 0; op->marks[MARK_EVICTED] && i < grouping->measure_count; i++)
-		if (group_keeps_values(op, grouping->measures[i].fold))
-			op->row[grouping->key_count + i] = (struct value){ 0 };
-	*row = op->row;
+	forget_groups(op, false);
+	return begin_changes(op, sweep);
+}
+
+static bool send_early(struct op *op)
+{
+	return begin_changes(op, sweep);
+}
+
+/* Changes that are sent early cancel out by the tick, unless something above ticks more often. */
+static op_step *relief(const struct op *op, bool lossy)
+{
+	if (op->node->fixed || !op->scheduler->live)
+		return NULL;
+	if (lossy)
+		return group_table_can_evict(group_table_of(op), &op->zsets[GROUPS]) ? evict : NULL;
+	return reader_of(op)->cadence.count <= 1 &&
+			       8 * op->zsets[CHANGES].table.count > op->zsets[GROUPS].table.count + 64
+		       ? send_early
+		       : NULL;
+}
+
+static bool reset(struct op *op)
+{
+	forget_groups(op, true);
+	op->marks[BEGUN] = false;
 	return true;
 }
 
-const struct op_type group_op = { sizeof(struct grouper), start, push, NULL, tick, is_due, NULL, relink };
+static bool other_row(struct op *op)
+{
+	group_table_take_other(group_table_of(op));
+	return group_table_other_row(op);
+}
+
+const struct op_type group_op = { .size = sizeof(struct changing_groups),
+				  .describe = group_table_describe,
+				  .start = start,
+				  .push = push,
+				  .tick = tick,
+				  .next_tick = next_tick,
+				  .idle_until = idle_until,
+				  .relief = relief,
+				  .reset = reset,
+				  .rebuild = group_values_rebuild,
+				  .other_row = other_row,
+				  .takes_keyless = true,
+				  .timeless = true,
+				  .holds_back = true };

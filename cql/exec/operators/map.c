@@ -1,116 +1,72 @@
-/* The operators that hold no rows: MAP, TAKE and COUNT. */
-#include <sys/param.h>
-
-#include "cql/exec/operators/operator.h"
+/* Filters rows and computes their columns. With several inputs it is their union. */
+#include "cql/exec/scheduler.h"
 
 struct map {
 	struct op op;
-	bool slices; /* its row is a run of its input's columns */
-	size_t first;
+	struct batch_filter filter;
+	struct batch_expr *columns;
+	const struct row_batch *rows; /* in which some row fails */
+	struct row_batch one;
+	size_t next;
 };
 
-static void start_map(struct op *op, struct arena *arena)
+static void describe(const struct node *node, const struct describer *to)
 {
-	const struct exprs *exprs = &op->node->exprs;
-	struct map *map = (struct map *)op;
-
-	(void)arena;
-	map->slices = true;
-	map->first = exprs->count && exprs->items[0]->kind == EXPR_INPUT ? exprs->items[0]->input.index : 0;
-	for (size_t i = 0; i < exprs->count; i++)
-		map->slices &= exprs->items[i]->kind == EXPR_INPUT && exprs->items[i]->input.index == map->first + i;
+	to->text(to, "%s", node->input_count > 1 ? "union" : node->filter ? "filter" : "select");
+	to->exprs(to, " ", node->filter ? &node->filter : node->exprs.items, node->filter ? 1 : node->exprs.count);
 }
 
-static bool push_map(struct op *op, size_t side, const struct value *row, int64_t weight)
+static void start(struct op *op, struct arena *arena)
 {
-	struct evaluation *evaluation = op_over(op, row);
+	struct map *self = OP_OWNER(struct map, op);
+	struct batch_shape shape = op_shape(op, arena, 0);
+	bool *read = arena_new(arena, bool, shape.width);
 
-	(void)side;
-	if (!expr_test(op->node->filter, evaluation))
-		return !evaluation->failed;
-	if (((struct map *)op)->slices)
-		return !evaluation->failed && op_emit(op, row + ((struct map *)op)->first, weight);
 	for (size_t i = 0; i < op->node->exprs.count; i++)
-		op->row[i] = expr_evaluate(op->node->exprs.items[i], evaluation);
-	return !evaluation->failed && op_emit(op, op->row, weight);
+		expr_mark_inputs(op->node->exprs.items[i], read);
+	self->filter = batch_filter_new(shape, op->node->filter, &op->node->inputs[0]->row, read);
+	self->columns = batch_exprs_new(shape, &op->node->exprs);
+	self->one = row_batch_new(arena, shape.width, 0);
+	op->out = row_batch_new(arena, op->node->exprs.count, 0);
 }
 
-const struct op_type map_op = { sizeof(struct map), start_map, .push = push_map };
-
-enum { PASSED }; /* marks */
-
-/* The query is done when a LIMIT that all its rows must pass is reached. */
-static void note_limit(struct op *op)
+static bool compute(struct map *self, const struct row_batch *rows)
 {
-	const struct op *above = op->parent;
+	struct op *op = &self->op;
 
-	while (above->parent && above->node->input_count == 1 && above->node->kind == NODE_MAP)
-		above = above->parent;
-	op->scheduler->done |=
-		op->marks[PASSED] == op->node->count && !above->parent && above->node->mode == STREAM_MODE_PASS;
+	rows = batch_filter_apply(&self->filter, rows, op_evaluation(op, NULL));
+	if (!rows)
+		return false;
+	op->out.count = rows->count;
+	op->out.weights = rows->weights;
+	return batch_exprs_evaluate(self->columns, op->out.width, rows, op_evaluation(op, NULL), op->out.columns);
 }
 
-static void start_take(struct op *op, struct arena *arena)
+static bool send_one(struct op *op)
 {
-	(void)arena;
-	note_limit(op);
+	struct map *self = OP_OWNER(struct map, op);
+
+	if (self->next == self->rows->count || op->scheduler->done)
+		return true;
+	row_batch_slice(&self->one, self->rows, self->next++, 1);
+	return compute(self, &self->one) && op_send(op, &op->out, send_one);
 }
 
-static bool push_take(struct op *op, size_t side, const struct value *row, int64_t weight)
+/* The rows before one that fails still go on, and may end the query at its LIMIT. */
+static bool push(struct op *op, size_t side, const struct row_batch *rows)
 {
+	struct map *self = OP_OWNER(struct map, op);
+
 	(void)side;
-	weight = MIN(weight, op->node->count - op->marks[PASSED]);
-	op->marks[PASSED] += weight;
-	note_limit(op);
-	return !weight || op_emit(op, row, weight);
+	if (compute(self, rows))
+		return op_send(op, &op->out, NULL);
+	op->scheduler->evaluation.failed = false;
+	op_error(op)->kind = ERROR_NONE;
+	self->rows = rows;
+	self->next = 0;
+	return send_one(op);
 }
 
-const struct op_type take_op = { sizeof(struct op), start_take, .push = push_take };
-
-/* Whatever lies between here and the root ticks now, out of turn. */
-static bool answer_now(struct op *op)
-{
-	struct op *above = op->parent;
-
-	op->scheduler->row_number = op->marks[PASSED];
-	for (; above->parent; above = above->parent)
-		if ((above->node->kind == NODE_GROUP || above->node->kind == NODE_RANK) && !above->type->tick(above))
-			return false;
-	return stream_answer(above, (struct tick){ op->scheduler->clock, .end = op->scheduler->clock });
-}
-
-static bool is_answered(const struct op *op)
-{
-	return op->marks[PASSED] == 1 || op->marks[PASSED] % op->node->count == 0;
-}
-
-struct count {
-	struct op op;
-	int64_t due; /* no row before this one is answered */
+const struct op_type map_op = {
+	.size = sizeof(struct map), .describe = describe, .start = start, .push = push, .timeless = true
 };
-
-static bool push_count(struct op *op, size_t side, const struct value *row, int64_t weight)
-{
-	struct count *count = (struct count *)op;
-
-	(void)side;
-	if (weight < 0)
-		return op_emit(op, row, weight);
-	for (; weight; weight--) {
-		if (!op_emit(op, row, 1))
-			return false;
-		if (++op->marks[PASSED] < count->due)
-			continue;
-		count->due = op->marks[PASSED] - op->marks[PASSED] % op->node->count + op->node->count;
-		if (is_answered(op) && !answer_now(op))
-			return false;
-	}
-	return true;
-}
-
-bool count_finish(struct op *op)
-{
-	return is_answered(op) || answer_now(op);
-}
-
-const struct op_type count_op = { sizeof(struct count), .push = push_count };

@@ -1,82 +1,198 @@
 #include "cql/exec/operators/operator.h"
 
 #include <math.h>
+#include <sys/param.h>
 
-bool key_add_bytes(struct op *op, const uint8_t *bytes, size_t size)
+#include "cql/exec/scheduler.h"
+
+/* Each kind of node, and its operator. */
+#define OPERATORS(EACH_KIND)                                                                                           \
+	EACH_KIND(NODE_SCAN, source_op)                                                                                \
+	EACH_KIND(NODE_INPUT, source_op)                                                                               \
+	EACH_KIND(NODE_CHANGE_LOG, change_log_op)                                                                      \
+	EACH_KIND(NODE_MAP, map_op)                                                                                    \
+	EACH_KIND(NODE_WINDOW, time_window_op)                                                                         \
+	EACH_KIND(NODE_WINDOW_BOUNDS, window_bounds_op)                                                                \
+	EACH_KIND(NODE_ROWS, row_window_op)                                                                            \
+	EACH_KIND(NODE_JOIN, hash_join_op)                                                                             \
+	EACH_KIND(NODE_PREFIX_JOIN, prefix_join_op)                                                                    \
+	EACH_KIND(NODE_GROUP, group_op)                                                                                \
+	EACH_KIND(NODE_AGGREGATE, aggregate_op)                                                                        \
+	EACH_KIND(NODE_SLIDING_AGGREGATE, sliding_aggregate_op)                                                        \
+	EACH_KIND(NODE_RANK, rank_op)                                                                                  \
+	EACH_KIND(NODE_SORT, sort_op)                                                                                  \
+	EACH_KIND(NODE_LIMIT, limit_op)                                                                                \
+	EACH_KIND(NODE_COUNT, count_rows_op)                                                                           \
+	EACH_KIND(NODE_MATERIALIZE, materialize_op)                                                                    \
+	EACH_KIND(NODE_STREAM, stream_op)                                                                              \
+	EACH_KIND(NODE_OUTPUT, output_op)                                                                              \
+	EACH_KIND(NODE_SAMPLE, sample_op)                                                                              \
+	EACH_KIND(NODE_SYNOPSIS, synopsis_op)                                                                          \
+	EACH_KIND(NODE_SPREAD, spread_op)                                                                              \
+	EACH_KIND(NODE_FORECAST, forecast_op)
+
+#define DECLARE(kind, name) extern const struct op_type name;
+#define LIST(kind, name) [kind] = &(name),
+
+OPERATORS(DECLARE)
+
+const struct op_type *op_type_of(const struct node *node)
 {
-	uint8_t *room = buffer_extend(&op->scheduler->key, size, op->scheduler->budget, op_error(op));
+	static const struct op_type *const types[] = { OPERATORS(LIST) };
 
-	if (room)
-		memcpy(room, bytes, size);
-	return room;
+	return types[node->kind];
 }
 
-bool key_add_row(struct op *op, const struct value *row, size_t count)
+struct batch_shape op_shape(const struct op *op, struct arena *arena, size_t side)
 {
+	return (struct batch_shape){ .arena = arena,
+				     .width = op->node->inputs[side]->row.count,
+				     .capacity = op->scheduler->capacity };
+}
+
+void op_make_output(struct op *op, struct arena *arena)
+{
+	const struct exprs *row = &op->node->row;
+
+	op->out = row_batch_new(arena, row->count, op->scheduler->capacity);
+	for (size_t i = 0; i < row->count; i++)
+		op->out.columns[i] = vector_new(arena, row->items[i]->type, op->scheduler->capacity);
+}
+
+void op_make_zsets(struct op *op, struct arena *arena, size_t count)
+{
+	op->zsets = arena_new(arena, struct zset, count);
+	op->zset_count = count;
 	for (size_t i = 0; i < count; i++)
-		if (!key_add_value(op, &row[i]))
-			return false;
-	return true;
+		op->zsets[i] = op->panes.model;
 }
 
-bool key_add_exprs(struct op *op, const struct exprs *exprs, const struct value *row, bool *null)
+/* A batch is all keyless or not at all. */
+static bool send_more(struct op *op)
 {
-	for (size_t i = 0; i < exprs->count; i++) {
-		struct value computed;
-		const struct value *value = expr_locate(exprs->items[i], op_over(op, row), &computed);
+	const struct zset *zset = op->cursor.zset;
+	const struct entry *entry = hash_table_at(&zset->table, op->cursor.offset);
+	const uint8_t *tuples[BATCH_ROWS];
+	struct row_batch *out = &op->out;
 
-		if (null)
-			*null |= value->type == TYPE_NULL;
-		if (!key_add_value(op, value))
-			return false;
-	}
-	return !op->scheduler->evaluation.failed;
-}
+	for (out->count = 0; entry && out->count < op->scheduler->capacity;
+	     entry = hash_table_next(&zset->table, entry)) {
+		bool keyless = !op->cursor.skipped_word && zset_is_keyless(zset, entry);
 
-bool key_add_orders(struct op *op, const struct value *row, size_t width)
-{
-	for (size_t i = 0; i < op->node->orders.count; i++) {
-		const struct order *order = &op->node->orders.items[i];
-		const struct value *value = &row[order->expr->input.index];
-
-		if (order->expr->input.index >= width)
+		if (!entry->words[0])
 			continue;
+		if (out->count && keyless != out->keyless)
+			break;
+		out->keyless = keyless;
+		if (__builtin_mul_overflow(entry->words[0], op->cursor.factor, &out->weights[out->count]))
+			return error_set(op_error(op), ERROR_RUNTIME, "overflow: a subquery has more than 2^63 rows");
+		tuples[out->count++] = zset_key(zset, entry) +
+				       (op->cursor.skipped_word ? entry->words[op->cursor.skipped_word] : keyless);
+	}
+	row_keys_decode(tuples, out->count, out->columns, out->width, 0);
+	op->cursor.offset = entry ? hash_table_offset(&zset->table, entry) : 0;
+	return op_send(op, out, entry ? send_more : op->cursor.then);
+}
 
-		uint8_t *room = key_room(op, TUPLE_VALUE_SIZE + (value->type == TYPE_TEXT ? value->text.length : 0));
+bool op_send_zset(struct op *op, const struct zset *zset, int64_t factor, size_t skipped_word, op_step *then)
+{
+	op->cursor.zset = zset;
+	op->cursor.offset = 0;
+	op->cursor.skipped_word = skipped_word;
+	op->cursor.factor = factor;
+	op->cursor.then = then;
+	return op_then(op, send_more);
+}
 
-		if (!room)
+static bool add_keyless_rows(struct op *op, struct zset *zset, const struct row_batch *rows)
+{
+	struct row_keys *keys = &op->scheduler->keys;
+
+	for (size_t row = 0; row < rows->count; row++) {
+		row_batch_get(rows, row, op->row);
+		if (!row_keys_encode_values(keys, KEYLESS_PREFIX, op->row, rows->width, op_error(op)) ||
+		    !zset_add(zset, keys->keys->bytes, keys->keys->size, rows->weights[row], op_error(op)))
 			return false;
-		op->scheduler->key.size +=
-			(size_t)(tuple_put_ordered(room, value, order->descending, order->nulls_first) - room);
 	}
 	return true;
 }
 
-void op_sample_error(struct op *op, int64_t pane, struct sample_error sample_error)
+bool op_add_rows(struct op *op, struct zset *zset, const struct row_batch *rows)
 {
-	int64_t start = pane ? op->scheduler->clock - op->scheduler->clock % pane : -SAMPLE_ERROR_EVER;
+	struct row_keys *keys = &op->scheduler->keys;
+	int64_t *words[HASH_TABLE_BATCH];
 
-	if (sample_error_exists(sample_error))
-		sample_errors_add(&scheduler_coverage(op->scheduler, op->node)->sample_errors, start,
-				  pane ? start + pane : SAMPLE_ERROR_EVER, sample_error);
+	if (rows->keyless)
+		return add_keyless_rows(op, zset, rows);
+	for (size_t first = 0; first < rows->count; first += keys->count) {
+		if (!row_keys_encode(keys, rows->columns, rows->width, first, rows->count, op_error(op)) ||
+		    (!zset->table.listed && !zset_enter_all(zset, keys->keys, keys->count, words, op_error(op))))
+			return false;
+		for (size_t i = 0; i < keys->count; i++) {
+			int64_t weight = rows->weights[first + i];
+
+			if (!zset->table.listed)
+				zset_weigh(zset, entry_of_words(words[i]), *words[i] + weight);
+			else if (!zset_add(zset, keys->keys[i].bytes, keys->keys[i].size, weight, op_error(op)))
+				return false;
+		}
+	}
+	return true;
 }
 
-double op_largest(const struct op *op)
+int64_t op_tick_if(const struct op *op, bool due)
 {
-	double largest;
+	return due ? cadence_next(&op->node->cadence, op->scheduler->now) : INT64_MAX;
+}
 
-	memcpy(&largest, &op->marks[OP_MARKS - 1], sizeof largest);
-	return largest;
+int64_t op_tick_in_hand(const struct op *op)
+{
+	return op->node->on_demand ? INT64_MAX : cadence_next(&op->node->cadence, op->scheduler->clock);
+}
+
+void op_lose(struct op *op, int64_t until)
+{
+	op->lossy_until = MAX(op->lossy_until, until);
+}
+
+size_t op_memory(const struct op *op)
+{
+	size_t memory = hash_table_memory(&op->derived) + pane_list_memory(&op->panes);
+
+	for (size_t i = 0; i < op->zset_count; i++)
+		memory += hash_table_memory(&op->zsets[i].table);
+	return memory;
+}
+
+double op_gauge(struct op *op, struct value value)
+{
+	double size = value.type == TYPE_NULL ? 0 : value_number(&value);
+
+	op->largest = size < 0 ? INFINITY : MAX(size, op->largest);
+	return size;
 }
 
 /* A value that cannot be computed may be of a row that will be filtered out, so that is no failure here. */
-double op_gauge(struct op *op, const struct expr *value, const struct value *row)
+double op_gauge_expr(struct op *op, const struct expr *expr)
 {
 	struct error ignored;
-	struct value found = expr_evaluate(value, &(struct evaluation){ row, .error = &ignored });
-	double size = found.type == TYPE_NULL ? 0 : value_number(&found),
-	       largest = size < 0 ? INFINITY : fmax(size, op_largest(op));
 
-	memcpy(&op->marks[OP_MARKS - 1], &largest, sizeof largest);
-	return size;
+	return op_gauge(op, expr_evaluate(expr, &(struct evaluation){
+							.row = op->row, .error = &ignored, .texts = &op->texts }));
+}
+
+void op_note_sample_error(struct op *op, int64_t pane, struct sample_error error)
+{
+	int64_t clock = op->scheduler->clock, start = pane ? clock - clock % pane : -SAMPLE_ERROR_EVER;
+
+	if (sample_error_exists(error))
+		sample_errors_add(&op_coverage(op)->sample_errors, start, pane ? start + pane : SAMPLE_ERROR_EVER,
+				  error);
+}
+
+void verdict_multiply(struct verdict *verdict, int64_t fanout)
+{
+	verdict->sample_error.count *= (double)MAX(fanout, 1);
+	verdict->sample_error.sum *= (double)MAX(fanout, 1);
+	verdict->sample_error.slack *= (double)MAX(fanout, 1);
 }

@@ -1,39 +1,77 @@
-/* An operator of a running circuit, and the scheduler that they make together. */
+/* The interface of an operator: one running node of a circuit. To add a kind, write a file beside this one with its
+ * struct op_type, and list that in operator.c.
+ *
+ * An operator works in steps, each of about one batch. A step may send one batch to the parent, and may name the next
+ * step. The scheduler runs that once the parent has finished with the batch, perhaps after a pause for other queries.
+ * Until an operator's steps have ended it is given nothing new, and the batch that it was given stays valid. */
 #pragma once
 
 #include "cql/exec/accuracy/coverage.h"
 #include "cql/exec/accuracy/random.h"
-#include "cql/exec/state/sorter.h"
-#include "cql/exec/state/zset.h"
+#include "cql/exec/batch_expr.h"
+#include "cql/exec/state/row_keys.h"
 #include "cql/plan/plan.h"
 
 struct op;
+struct scheduler;
 
-/* Only `push` is required. Each returns false with the scheduler's error set. */
-struct op_type {
-	size_t size; /* of a struct that starts with struct op */
-	void (*start)(struct op *op, struct arena *arena);
-	/* The row comes from its `side`th input, and lasts for the call. */
-	bool (*push)(struct op *op, size_t side, const struct value *row, int64_t weight);
-	/* At one of its ticks: first every operator lets go of what has expired, then each, from the leaves up, ticks.
-	 */
-	bool (*expire)(struct op *op);
-	bool (*tick)(struct op *op);
-	/* Whether its next tick has work. */
-	bool (*is_due)(const struct op *op);
-	/* Or else: the next time at which it has any, or INT64_MAX. */
-	int64_t (*next)(const struct op *op);
-	/* Its Z-sets have been restored. */
-	bool (*relink)(struct op *op);
+/* False with the scheduler's error set. */
+typedef bool op_step(struct op *op);
+
+/* For a stream, its rows from `from` to before `to`. For an answer, what it was at the ticks after `from` and up to
+ * `to`. A `from` of INT64_MIN is the beginning. */
+struct period {
+	int64_t from, to;
 };
 
-extern const struct op_type source_op, map_op, take_op, count_op, window_op, rows_op, join_op, group_op, rank_op,
-	stream_op, sample_op, synopsis_op, spread_op, forecast_op, probe_op;
+/* Where `explain` has a node described. */
+struct describer {
+	const struct plan *plan;
+	__attribute__((format(printf, 2, 3))) void (*text)(const struct describer *to, const char *format, ...);
+	/* Writes nothing if there are none, or the only one is NULL. */
+	void (*exprs)(const struct describer *to, const char *before, const struct expr *const *exprs, size_t count);
+};
 
-enum { OP_ZSETS = 4, OP_MARKS = 4 };
-enum { GROUP_GROUPS, GROUP_VALUES, GROUP_CHANGES }; /* a group's Z-sets */
-enum { MARK_FANOUT = 2 };  /* in a join or a probe: the most rows of a table that one row has met */
-enum { MARK_EVICTED = 2 }; /* in a group: some groups have moved to `other` */
+/* `size`, `describe` and `push` are required. */
+struct op_type {
+	size_t size; /* of a struct whose first member is its struct op */
+	void (*describe)(const struct node *node, const struct describer *to);
+	void (*start)(struct op *op, struct arena *arena);
+	/* The rows come from its `side`th input. */
+	bool (*push)(struct op *op, size_t side, const struct row_batch *rows);
+
+	/* At a tick of its cadence: first every operator lets go of what has expired, and then each ticks, inputs
+	 * first. */
+	op_step *expire, *tick;
+	op_step *finish; /* after the last tick */
+	/* The next time at which it has work, or INT64_MAX. */
+	int64_t (*next_tick)(const struct op *op);
+	/* The time before which its ticks, from `first` on, only repeat themselves, or 0; and does that many at once.
+	 */
+	int64_t (*idle_until)(const struct op *op, int64_t first);
+	bool (*repeat)(struct op *op, int64_t ticks);
+
+	/* A step that would free memory now, or NULL. Unless it may be `lossy`, the step changes no answer. */
+	op_step *(*relief)(const struct op *op, bool lossy);
+	/* Its Z-sets are about to be emptied; and they have been emptied or restored. */
+	op_step *reset, *rebuild;
+
+	/* Turns a period of its own into the period of its inputs that lies behind it. False if there is none. */
+	bool (*depends_on)(const struct op *op, struct period *period);
+	/* Adds what it knows of that period's quality to the verdict on its inputs. */
+	void (*judge)(const struct op *op, struct period period, struct verdict *verdict);
+	/* Sets `op->row` to the `other` row of its last answer, if that has one. */
+	bool (*other_row)(struct op *op);
+
+	bool takes_keyless; /* else such rows are dropped before it */
+	bool takes_times;   /* rows may come to it before their time */
+	bool timeless;      /* its answer follows from the rows that it holds, whenever they came */
+	bool holds_back;    /* it sends changes only when it ticks, so it ticks before any answer out of turn */
+};
+
+const struct op_type *op_type_of(const struct node *node);
+
+enum { OP_MARKS = 4 };
 
 struct op {
 	const struct op_type *type;
@@ -41,200 +79,77 @@ struct op {
 	struct scheduler *scheduler;
 	struct op *parent; /* or NULL */
 	size_t side;
-	struct value *row; /* as wide as its node's */
-	int64_t last_tick; /* INT64_MAX until the input ends */
 
 	/* All its state. The rest of its struct must follow from these. */
-	struct zset zsets[OP_ZSETS];
-	struct shelf shelf; /* of Z-sets like the first */
+	struct zset *zsets;
+	size_t zset_count;
+	struct pane_list panes;
 	int64_t marks[OP_MARKS];
-	struct hash_table derived; /* an index that follows from them, and is not kept */
-	struct part_checkpoint checkpoint;
+	int64_t lossy_until;       /* the last tick whose answer lacks rows that it had no memory for; or 0 */
+	double largest;            /* of the values that will be summed; INFINITY once one has been below zero */
+	struct hash_table derived; /* an index that follows from the rest */
+
+	struct rng rng;    /* its own, so that its draws do not depend on how rows are batched */
+	int64_t last_tick; /* INT64_MAX until the input ends */
+	struct value *row; /* as wide as its node's */
+	struct row_batch out;
+	struct arena texts; /* made by expressions over the batch in hand */
+
+	/* The work under way. */
+	bool running;
+	struct op *caller; /* runs again when this one has ended; or NULL */
+	const struct row_batch *sending;
+	op_step *next_step;
+	struct {
+		const struct zset *zset;
+		size_t offset, skipped_word;
+		int64_t factor;
+		op_step *then;
+	} cursor;
 };
 
-struct scheduler {
-	const struct circuit *circuit;
-	const struct plan *plan;
-	struct op **ops; /* by their nodes' places */
-	struct budget *budget;
-	size_t allowance; /* the part of its limit that state which can give way may fill */
-	size_t ample;     /* the allowance, when it last had room */
-	uint64_t seed;
-	struct rng rng;
-	bool live, keeps;
-	struct sink *sink;
-	struct notices *notices;
-	struct evaluation evaluation; /* with the error of the call under way */
-	struct buffer key;            /* scratch, which any push may overwrite */
+/* Where an operator is no more than a struct op, it needs no such macro. */
+#define OP_OWNER(type, pointer) CONTAINER_OF(pointer, type, op)
 
-	int64_t now;     /* every tick up to this has been; SCHEDULER_UNBEGUN at first */
-	int64_t clock;   /* the time of the rows that are passing */
-	int64_t lead;    /* of both, over a clock that was set back: see clock_step.h */
-	int64_t reached; /* just after the latest time from which the clock was set back */
-	int64_t row_number;
-	struct grade passing; /* of the stored row that is */
-	bool done, inexact;
-	uint64_t bad_rows;
-	size_t restored_strings; /* of its header */
-	struct coverage coverage;
-	struct coverage
-		*leaf_coverages; /* the same, with each leaf's own losses; and then each estimator's sample errors */
-	size_t coverage_count;   /* of those */
-};
+/* For `start`. */
+struct batch_shape op_shape(const struct op *op, struct arena *arena, size_t side);
+void op_make_output(struct op *op, struct arena *arena);
+/* Gives it so many Z-sets, which are hashed and have one word until it says otherwise. */
+void op_make_zsets(struct op *op, struct arena *arena, size_t count);
 
-#define SCHEDULER_UNBEGUN INT64_MIN
-
-/* Of a leaf or an estimator. */
-static inline struct coverage *scheduler_coverage(const struct scheduler *scheduler, const struct node *node)
+/* These end a step. `then` may be NULL. */
+static inline bool op_then(struct op *op, op_step *then)
 {
-	return &scheduler->leaf_coverages[node->source + (node->kind == NODE_LEAF ? 0 : scheduler->plan->leaf_count)];
+	op->next_step = then;
+	return true;
 }
 
-static inline bool op_emit(struct op *op, const struct value *row, int64_t weight)
+static inline bool op_send(struct op *op, const struct row_batch *rows, op_step *then)
 {
-	return op->parent->type->push(op->parent, op->side, row, weight);
+	op->sending = rows->count ? rows : NULL;
+	return op_then(op, then);
 }
 
-static inline struct error *op_error(const struct op *op)
-{
-	return op->scheduler->evaluation.error;
-}
+/* Sends the live rows of a Z-set, with their weights times `factor`. If `skipped_word` is not 0, that word of an entry
+ * says how many bytes of its key come before the row. */
+bool op_send_zset(struct op *op, const struct zset *zset, int64_t factor, size_t skipped_word, op_step *then);
 
-static inline struct evaluation *op_over(const struct op *op, const struct value *row)
-{
-	op->scheduler->evaluation.row = row;
-	return &op->scheduler->evaluation;
-}
+/* Adds each row's weight to its entry. Keyless rows get entries of their own. */
+bool op_add_rows(struct op *op, struct zset *zset, const struct row_batch *rows);
 
-static inline struct checkpoint *op_checkpoint(struct op *op)
-{
-	return op->scheduler->keeps ? &op->checkpoint.checkpoint : NULL;
-}
+/* For `next_tick`: the next of its cadence if it has work, or else none. */
+int64_t op_tick_if(const struct op *op, bool due);
+/* The tick that will answer the rows which are passing; INT64_MAX if only the end does. */
+int64_t op_tick_in_hand(const struct op *op);
+/* Notes that it has dropped rows which its answers up to that tick would have had. */
+void op_lose(struct op *op, int64_t until);
+size_t op_memory(const struct op *op);
 
-static inline void op_set_up_zset(struct op *op, size_t which, size_t word_count, bool listed)
-{
-	op->zsets[which].hash_table =
-		(struct hash_table){ word_count, op->scheduler->seed, op->scheduler->budget, .listed = listed };
-}
-
-/* Returns the size of a value that will be summed, and keeps the largest in the operator's last mark. */
-double op_gauge(struct op *op, const struct expr *value, const struct value *row);
-/* That, or INFINITY once one has been below zero. */
-double op_largest(const struct op *op);
-/* An estimator's sample error of the pane of that length that is passing, or with 0 of all time. */
-void op_sample_error(struct op *op, int64_t pane, struct sample_error sample_error);
-
-/* These build a key in the scheduler's scratch. */
-
-static inline void key_begin(struct op *op)
-{
-	op->scheduler->key.size = 0;
-}
-
-/* Room for `size` more bytes, which are not yet counted; or NULL. */
-static inline uint8_t *key_room(struct op *op, size_t size)
-{
-	struct buffer *key = &op->scheduler->key;
-	uint8_t *room = buffer_extend(key, size, op->scheduler->budget, op_error(op));
-
-	key->size -= room ? size : 0;
-	return room;
-}
-
-static inline bool key_add_value(struct op *op, const struct value *value)
-{
-	uint8_t *room = key_room(op, TUPLE_VALUE_SIZE + (value->type == TYPE_TEXT ? value->text.length : 0));
-
-	if (room)
-		op->scheduler->key.size += (size_t)(tuple_put(room, value) - room);
-	return room;
-}
-
-bool key_add_bytes(struct op *op, const uint8_t *bytes, size_t size);
-bool key_add_row(struct op *op, const struct value *row, size_t count);
-/* `null` may be NULL. It is set if any value is. */
-bool key_add_exprs(struct op *op, const struct exprs *exprs, const struct value *row, bool *null);
-/* Of the node's orders, those over the first `width` columns. */
-bool key_add_orders(struct op *op, const struct value *row, size_t width);
-
-/* In a kept list, each key starts with a number, so that no two are alike. */
-static inline size_t key_serial_size(const struct op *op)
-{
-	return op->scheduler->keeps ? sizeof(int64_t) : 0;
-}
-
-/* Adds one of the operator's rows to a list, under the next number. Its other words are 0. NULL on error.
- * It is written in place rather than through the scratch, as this is most of what a row costs. */
-static inline struct entry *op_append(struct op *op, struct zset *list, int64_t *serial, const struct value *row,
-				      int64_t weight)
-{
-	size_t count = op->node->row.count, room = sizeof *serial + count * TUPLE_VALUE_SIZE;
-
-	for (size_t i = 0; i < count; i++)
-		room += row[i].type == TYPE_TEXT ? row[i].text.length : 0;
-
-	struct entry *entry = hash_table_begin_entry(&list->hash_table, room, op_error(op));
-
-	if (!entry)
-		return NULL;
-
-	uint8_t *key = (uint8_t *)(entry->words + list->hash_table.word_count), *end = key + key_serial_size(op);
-
-	++*serial;
-	memcpy(key, serial, sizeof *serial);
-	for (size_t i = 0; i < count; i++)
-		end = tuple_put(end, &row[i]);
-	hash_table_end_entry(&list->hash_table, entry, (size_t)(end - key));
-	for (size_t word = 0; word < list->hash_table.word_count; word++)
-		entry->words[word] = word ? 0 : weight;
-	list->dead += !weight;
-	zset_touch(list, entry);
-	return entry;
-}
-
-static inline struct entry *key_enter(struct op *op, struct zset *zset, int64_t weight)
-{
-	return zset_add(zset, op->scheduler->key.bytes, op->scheduler->key.size, weight, op_error(op));
-}
-
-static inline const uint8_t *tuple_get_row(const uint8_t *tuple, struct value *row, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		tuple = tuple_get(tuple, &row[i]);
-	return tuple;
-}
-
-/* source.c: a row of a leaf or an input, which waits if its time has not come. */
-bool source_take(struct op *op, int64_t time, const struct value *row, int64_t weight);
-/* The start of the earliest rows that wait, or INT64_MAX; and lets those go. */
-int64_t source_first_waiting(const struct op *op);
-bool source_release(struct op *op);
-/* map.c: has the last row answered, if it was not. */
-bool count_finish(struct op *op);
-/* group.c: whether any rows lost their keys, and if so their row. */
-bool group_other(struct op *op, const struct value **row);
-/* Whether no sum that has changed since its last tick overflows. */
-bool group_sums_fit(struct op *op, struct error *error);
-bool group_keeps_values(const struct op *op, size_t fold);
-/* Whether it can move its lighter groups to `other`; has it do so; and the memory that it then keeps free, or else 0.
- */
-bool group_evicts(const struct op *op);
-bool group_evict(struct op *op);
-size_t group_headroom(const struct op *op);
-/* Whether no row has come or gone since its last tick; and whether all its sliding window had then been watched. */
-bool group_awaits_only_time(const struct op *op);
-bool group_window_is_full(const struct op *op);
-/* stream.c, for the root: ends the tick of plain rows that is open; prints the whole answer as it stands. */
-bool stream_flush(struct op *op);
-bool stream_answer(struct op *op, struct tick tick);
-/* No whole answer is printed before this time; and the next would be like the last. */
-int64_t stream_first_answer(const struct op *op);
-bool stream_is_unchanged(const struct op *op);
-/* Below the root: sends the whole answer for that many ticks at once. */
-bool stream_repeat(struct op *op, int64_t ticks);
-/* synopsis.c: a row of its input, which need not wait for its time. */
-bool synopsis_take(struct op *op, int64_t time, const struct value *row, int64_t weight);
-/* time_window.c: its rows that have not yet entered. */
-size_t window_waiting(const struct op *op);
-/* row_window.c: live, the time of the oldest row that it may hold. */
-int64_t rows_oldest(const struct op *op);
+/* Returns the size of a value that will be summed, and notes the largest. */
+double op_gauge(struct op *op, struct value value);
+/* The same for an expression over `op->row`. */
+double op_gauge_expr(struct op *op, const struct expr *expr);
+/* Notes how far an estimator is off in the pane of that length that is passing, or with 0 at all times. */
+void op_note_sample_error(struct op *op, int64_t pane, struct sample_error error);
+/* For `judge`: each row below has met at most so many rows of a table. */
+void verdict_multiply(struct verdict *verdict, int64_t fanout);

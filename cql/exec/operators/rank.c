@@ -1,95 +1,94 @@
-/* ORDER BY with LIMIT. It holds all rows in order, or only the first where none ever leaves. */
+/* ORDER BY with LIMIT, sending changes. It holds all rows in a treap, or only the first where none ever leaves. */
+#include <inttypes.h>
 #include <sys/param.h>
 
-#include "cql/exec/operators/operator.h"
+#include "cql/exec/scheduler.h"
 #include "cql/exec/state/treap.h"
 
 enum { ROWS, SHOWN };                        /* Z-sets */
 enum { ORDER_SIZE = TREE_WORDS, ROW_WORDS }; /* a row's key is its ORDER BY values, and then itself */
-enum { CHANGED };                            /* marks */
+enum { CHANGED, DROPPED }; /* marks: the second is the weight of the evicted rows that have yet to leave */
 
-struct ranker {
+struct rank {
 	struct op op;
 	link_t root;
 };
 
-static void start(struct op *op, struct arena *arena)
+static void describe(const struct node *node, const struct describer *to)
 {
-	(void)arena;
-	op_set_up_zset(op, ROWS, ROW_WORDS, false);
-	op_set_up_zset(op, SHOWN, 1, false);
+	to->text(to, "the first %" PRId64 " rows%s", node->count, node->orders.count ? " in order" : "");
 }
 
-static bool relink(struct op *op)
+static void start(struct op *op, struct arena *arena)
+{
+	op_make_zsets(op, arena, 2);
+	op->zsets[ROWS].table.word_count = ROW_WORDS;
+	op_make_output(op, arena);
+}
+
+static bool rebuild(struct op *op)
 {
 	link_t root = 0;
 
-	hash_table_for_each(&op->zsets[ROWS].hash_table, entry) if (entry->words[0]) root =
-		tree_update(&op->zsets[ROWS], root, entry, 0);
-	((struct ranker *)op)->root = root;
+	zset_for_each(&op->zsets[ROWS], entry)
+		if (entry->words[0])
+			root = tree_update(&op->zsets[ROWS], root, entry, 0);
+	OP_OWNER(struct rank, op)->root = root;
 	return true;
 }
 
-static void prune(struct op *op)
+static void prune(struct op *op, int64_t kept)
 {
 	struct zset *rows = &op->zsets[ROWS];
-	link_t *root = &((struct ranker *)op)->root;
+	link_t *root = &OP_OWNER(struct rank, op)->root;
 
-	for (int64_t total; (total = tree_total(rows, *root)) > op->node->count;) {
+	for (int64_t total; (total = tree_total(rows, *root)) > kept;) {
 		struct entry *last = tree_select(rows, *root, total - 1);
 		int64_t before = last->words[0];
 
-		zset_weigh(rows, last, MAX(before - (total - op->node->count), 0));
+		zset_weigh(rows, last, MAX(before - (total - kept), 0));
 		*root = tree_update(rows, *root, last, before);
 	}
 }
 
-static bool push(struct op *op, size_t side, const struct value *row, int64_t weight)
+static bool push(struct op *op, size_t side, const struct row_batch *batch)
 {
 	struct zset *rows = &op->zsets[ROWS];
-	link_t *root = &((struct ranker *)op)->root;
-	size_t width = op->node->row.count;
+	struct row_keys *keys = &op->scheduler->keys;
+	link_t *root = &OP_OWNER(struct rank, op)->root;
+	size_t order_size;
 
 	(void)side;
-	key_begin(op);
-	if (!key_add_orders(op, row, width))
-		return false;
+	for (size_t row = 0; row < batch->count; row++) {
+		struct entry *entry =
+			row_keys_encode_ordered(keys, &op->node->orders, batch, row, true, &order_size, op_error(op))
+				? zset_add(rows, keys->keys->bytes, keys->keys->size, batch->weights[row], op_error(op))
+				: NULL;
 
-	int64_t order_size = (int64_t)op->scheduler->key.size;
-	struct entry *entry = key_add_row(op, row, width) ? key_enter(op, rows, weight) : NULL;
-
-	if (!entry)
-		return false;
-	entry->words[ORDER_SIZE] = order_size;
-	*root = tree_update(rows, *root, entry, entry->words[0] - weight);
-	op->marks[CHANGED] = true;
-	if (op->node->inputs[0]->grows)
-		prune(op);
-	return !zset_is_littered(rows) || (zset_sweep(rows, op_error(op)) && relink(op));
-}
-
-static bool send_shown(struct op *op, int64_t sign)
-{
-	hash_table_for_each(&op->zsets[SHOWN].hash_table, entry)
-	{
-		tuple_get_row(zset_key(&op->zsets[SHOWN], entry), op->row, op->node->row.count);
-		if (!op_emit(op, op->row, sign * entry->words[0]))
+		if (!entry)
 			return false;
+
+		int64_t before = entry->words[0] - batch->weights[row];
+
+		if (entry->words[0] < 0) { /* it was evicted */
+			op->marks[DROPPED] += entry->words[0];
+			zset_weigh(rows, entry, 0);
+		}
+		entry->words[ORDER_SIZE] = (int64_t)order_size;
+		*root = tree_update(rows, *root, entry, before);
+		if (op->node->inputs[0]->grows)
+			prune(op, op->node->count);
 	}
-	return true;
+	op->marks[CHANGED] = true;
+	return !zset_needs_sweep(rows) || (zset_sweep(rows, op_error(op)) && rebuild(op));
 }
 
-static bool tick(struct op *op)
+static bool show(struct op *op)
 {
 	struct zset *rows = &op->zsets[ROWS];
-	link_t root = ((struct ranker *)op)->root;
+	link_t root = OP_OWNER(struct rank, op)->root;
 	int64_t end = MIN(op->node->count, tree_total(rows, root));
 
-	if (!op->marks[CHANGED])
-		return true;
-	op->marks[CHANGED] = false;
-	if (!send_shown(op, -1))
-		return false;
 	zset_clear(&op->zsets[SHOWN]);
 	for (int64_t rank = 0, copies; rank < end; rank += copies) {
 		const struct entry *entry = tree_select(rows, root, rank);
@@ -100,12 +99,53 @@ static bool tick(struct op *op)
 			      op_error(op)))
 			return false;
 	}
-	return send_shown(op, 1);
+	return op_send_zset(op, &op->zsets[SHOWN], 1, 0, NULL);
 }
 
-static bool is_due(const struct op *op)
+static bool tick(struct op *op)
 {
-	return op->marks[CHANGED];
+	bool changed = op->marks[CHANGED];
+
+	if (op->marks[DROPPED])
+		op_lose(op, op_tick_in_hand(op));
+	op->marks[CHANGED] = false;
+	return !changed || op_send_zset(op, &op->zsets[SHOWN], -1, 0, show);
 }
 
-const struct op_type rank_op = { sizeof(struct ranker), start, push, NULL, tick, is_due, NULL, relink };
+static int64_t next_tick(const struct op *op)
+{
+	return op_tick_if(op, op->marks[CHANGED] || op->marks[DROPPED]);
+}
+
+static bool evict(struct op *op)
+{
+	int64_t total = tree_total(&op->zsets[ROWS], OP_OWNER(struct rank, op)->root);
+
+	op->marks[DROPPED] += total - total / 2;
+	op->marks[CHANGED] = true;
+	prune(op, total / 2);
+	return zset_sweep(&op->zsets[ROWS], op_error(op)) && rebuild(op);
+}
+
+static op_step *relief(const struct op *op, bool lossy)
+{
+	return lossy && zset_count(&op->zsets[ROWS]) > 1 ? evict : NULL;
+}
+
+static bool reset(struct op *op)
+{
+	op->marks[DROPPED] = 0;
+	return true;
+}
+
+const struct op_type rank_op = { .size = sizeof(struct rank),
+				 .describe = describe,
+				 .start = start,
+				 .push = push,
+				 .tick = tick,
+				 .next_tick = next_tick,
+				 .relief = relief,
+				 .reset = reset,
+				 .rebuild = rebuild,
+				 .timeless = true,
+				 .holds_back = true };

@@ -1,35 +1,56 @@
 /* A window of the last so many rows of each partition. They lie in one list as they came, each linked to the next of
  * its partition. */
-#include "cql/exec/operators/operator.h"
+#include <inttypes.h>
+#include <sys/param.h>
 
-enum { LIST };
-enum { TIME = 1, NEXT }; /* only live rows need the first, and only those of partitions the second */
-enum { SERIAL };
-enum { OLDEST, NEWEST, LENGTH_OF, PARTITION_WORDS };
+#include "cql/exec/scheduler.h"
 
-struct rows {
+enum { TIME = 1, NEXT }; /* a row's words: only live rows need the first, and only those of partitions the second */
+enum { EVICTED };        /* marks */
+enum { OLDEST, NEWEST, ROW_COUNT, PARTITION_WORDS };
+
+struct row_window {
 	struct op op;
 	int64_t only[PARTITION_WORDS]; /* with no PARTITION BY */
+	const struct row_batch *rows;  /* in hand */
+	size_t next;
+	int64_t copies; /* of that row, that have entered */
+	size_t evicting;
 };
+
+static void describe(const struct node *node, const struct describer *to)
+{
+	to->text(to, "window of the last %" PRId64 " rows", node->count);
+	to->exprs(to, " of each ", node->exprs.items, node->exprs.count);
+}
 
 static void start(struct op *op, struct arena *arena)
 {
-	(void)arena;
-	op_set_up_zset(op, LIST, 1 + (op->node->exprs.count ? NEXT : op->scheduler->live ? TIME : 0), true);
+	op_make_zsets(op, arena, 1);
+	op->zsets->table.word_count = 1 + (op->node->exprs.count ? NEXT : op->scheduler->live ? TIME : 0);
+	op->zsets->table.listed = true;
 	op->derived.word_count = PARTITION_WORDS;
+	op_make_output(op, arena);
 }
 
-static inline int64_t *find_partition(struct op *op, const struct value *row)
+static int64_t *find_partition(struct op *op, const uint8_t *row)
 {
-	struct buffer *key = &op->scheduler->key;
+	const struct exprs *exprs = &op->node->exprs;
+	struct row_keys *keys = &op->scheduler->more_keys;
 
-	if (!op->node->exprs.count)
-		return ((struct rows *)op)->only;
-	key_begin(op);
+	if (!exprs->count)
+		return OP_OWNER(struct row_window, op)->only;
 
-	struct entry *entry = key_add_exprs(op, &op->node->exprs, row, NULL)
-				      ? hash_table_enter(&op->derived, key->bytes, key->size, op_error(op))
-				      : NULL;
+	struct value values[COLUMN_LIMIT];
+
+	tuple_get_row(row, op->row, op->node->row.count);
+	for (size_t i = 0; i < exprs->count; i++)
+		values[i] = expr_evaluate(exprs->items[i], op_evaluation(op, op->row));
+
+	struct entry *entry =
+		row_keys_encode_values(keys, (struct hash_table_key){ 0 }, values, exprs->count, op_error(op))
+			? hash_table_enter(&op->derived, keys->keys->bytes, keys->keys->size, op_error(op))
+			: NULL;
 
 	return entry ? entry->words : NULL;
 }
@@ -38,32 +59,22 @@ static void enqueue(struct zset *list, int64_t *partition, struct entry *entry)
 {
 	link_t link = zset_link(list, entry);
 
-	if (!partition[LENGTH_OF]++)
+	if (!partition[ROW_COUNT]++)
 		partition[OLDEST] = link;
-	else if (list->hash_table.word_count > NEXT)
+	else if (list->table.word_count > NEXT)
 		zset_at(list, (link_t)partition[NEWEST])->words[NEXT] = link;
 	partition[NEWEST] = link;
 }
 
-static inline const struct value *read_row(struct op *op, const struct entry *entry)
+static bool rebuild(struct op *op)
 {
-	tuple_get_row(zset_key(&op->zsets[LIST], entry) + key_serial_size(op), op->row, op->node->row.count);
-	return op->row;
-}
-
-static bool relink(struct op *op)
-{
-	struct zset *list = &op->zsets[LIST];
-
-	((struct rows *)op)->only[LENGTH_OF] = 0;
-	hash_table_clear(&op->derived);
-	hash_table_for_each(&list->hash_table, entry)
-	{
-		int64_t *partition =
-			entry->words[0] ? find_partition(op, op->node->exprs.count ? read_row(op, entry) : NULL) : NULL;
+	OP_OWNER(struct row_window, op)->only[ROW_COUNT] = 0;
+	hash_table_free(&op->derived);
+	zset_for_each(op->zsets, entry) {
+		int64_t *partition = entry->words[0] ? find_partition(op, zset_key(op->zsets, entry)) : NULL;
 
 		if (partition)
-			enqueue(list, partition, entry);
+			enqueue(op->zsets, partition, entry);
 		else if (entry->words[0])
 			return false;
 	}
@@ -72,67 +83,170 @@ static bool relink(struct op *op)
 
 static bool sweep(struct op *op)
 {
-	int64_t *only = ((struct rows *)op)->only;
+	int64_t *only = OP_OWNER(struct row_window, op)->only;
 
 	if (op->node->exprs.count)
-		return zset_sweep(&op->zsets[LIST], op_error(op)) && relink(op);
-	zset_sweep_before(&op->zsets[LIST], (link_t)only[OLDEST]);
+		return zset_sweep(op->zsets, op_error(op)) && rebuild(op);
+	zset_sweep_before(op->zsets, (link_t)only[OLDEST]);
 	only[OLDEST] = 1;
 	return true;
 }
 
-static struct entry *append(struct op *op, const struct value *row)
-{
-	struct entry *entry = op_append(op, &op->zsets[LIST], &op->marks[SERIAL], row, 1);
+/* The rows that come and go in one step, in that order. They are decoded last, as the list may move until then. */
+struct row_changes {
+	link_t links[BATCH_ROWS];
+	size_t count;
+};
 
-	if (entry && op->zsets[LIST].hash_table.word_count > TIME)
-		entry->words[TIME] = op->scheduler->clock;
-	return entry;
+static void note_change(struct op *op, struct row_changes *changes, link_t link, int64_t weight)
+{
+	op->out.weights[changes->count] = weight;
+	changes->links[changes->count++] = link;
 }
 
-static bool push_one(struct op *op, const struct value *row)
+static bool send_changes(struct op *op, const struct row_changes *changes, op_step *then)
 {
-	struct zset *list = &op->zsets[LIST];
-	int64_t *partition = find_partition(op, row);
+	const uint8_t *tuples[BATCH_ROWS];
 
-	if (partition && partition[LENGTH_OF] == op->node->count) {
+	for (size_t i = 0; i < changes->count; i++)
+		tuples[i] = zset_key(op->zsets, zset_at(op->zsets, changes->links[i]));
+	row_keys_decode(tuples, changes->count, op->out.columns, op->out.width, 0);
+	op->out.count = changes->count;
+	return op_send(op, &op->out, then);
+}
+
+static bool add_row(struct op *op, struct hash_table_key row, struct row_changes *changes)
+{
+	struct zset *list = op->zsets;
+	int64_t *partition = find_partition(op, row.bytes);
+
+	if (partition && partition[ROW_COUNT] == op->node->count) {
 		struct entry *oldest = zset_at(list, (link_t)partition[OLDEST]);
 
+		note_change(op, changes, (link_t)partition[OLDEST], -1);
 		partition[OLDEST] =
 			op->node->exprs.count
 				? oldest->words[NEXT]
 				: partition[OLDEST] +
-					  (int64_t)hash_table_entry_size(&list->hash_table, oldest->key_size) / 8;
-		partition[LENGTH_OF]--;
+					  (int64_t)hash_table_entry_size(&list->table, oldest->key_size) / 8;
+		partition[ROW_COUNT]--;
 		zset_weigh(list, oldest, 0);
-		if (!op_emit(op, read_row(op, oldest), -1))
-			return false;
 	}
 
-	struct entry *entry = partition ? append(op, row) : NULL;
+	struct entry *entry = partition ? zset_add(list, row.bytes, row.size, 1, op_error(op)) : NULL;
 
 	if (!entry)
 		return false;
+	if (list->table.word_count > TIME)
+		entry->words[TIME] = op->scheduler->clock;
 	enqueue(list, partition, entry);
-	return op_emit(op, row, 1) && (!zset_is_littered(list) || sweep(op));
-}
-
-static bool push(struct op *op, size_t side, const struct value *row, int64_t weight)
-{
-	(void)side;
-	for (; weight > 0; weight--)
-		if (!push_one(op, row))
-			return false;
+	note_change(op, changes, zset_link(list, entry), 1);
 	return true;
 }
 
-/* A window that is not full would also hold any row that was lost before its oldest. */
-int64_t rows_oldest(const struct op *op)
+static bool take_more(struct op *op)
 {
-	const int64_t *only = ((const struct rows *)op)->only;
+	struct row_window *self = OP_OWNER(struct row_window, op);
+	const struct row_batch *rows = self->rows;
+	struct row_keys *keys = &op->scheduler->keys;
+	struct row_changes changes;
+	size_t first = self->next;
 
-	return only[LENGTH_OF] == op->node->count ? zset_at(&op->zsets[LIST], (link_t)only[OLDEST])->words[TIME]
-						  : INT64_MIN;
+	if (zset_needs_sweep(op->zsets) && !sweep(op))
+		return false;
+	changes.count = keys->count = 0;
+	while (self->next < rows->count && changes.count + 2 <= op->scheduler->capacity) {
+		if (self->next >= first + keys->count) {
+			first = self->next;
+			if (!row_keys_encode(keys, rows->columns, rows->width, first, rows->count, op_error(op)))
+				return false;
+		}
+		if (self->copies < rows->weights[self->next] && !add_row(op, keys->keys[self->next - first], &changes))
+			return false;
+		if (++self->copies >= rows->weights[self->next]) {
+			self->copies = 0;
+			self->next++;
+		}
+	}
+	return send_changes(op, &changes, self->next < rows->count ? take_more : NULL);
 }
 
-const struct op_type rows_op = { sizeof(struct rows), start, push, .relink = relink };
+static bool push(struct op *op, size_t side, const struct row_batch *rows)
+{
+	struct row_window *self = OP_OWNER(struct row_window, op);
+
+	(void)side;
+	self->rows = rows;
+	self->next = 0;
+	self->copies = 0;
+	return take_more(op);
+}
+
+static bool is_full(const struct op *op)
+{
+	return OP_OWNER(const struct row_window, op)->only[ROW_COUNT] == op->node->count;
+}
+
+static bool evict_more(struct op *op)
+{
+	struct row_window *self = OP_OWNER(struct row_window, op);
+	struct entry *entry = hash_table_at(&op->zsets->table, op->cursor.offset);
+	struct row_changes changes;
+
+	if (!self->evicting) {
+		bool swept = zset_sweep(op->zsets, op_error(op));
+
+		buffer_trim(&op->zsets->table.entries, op->scheduler->budget);
+		return swept && rebuild(op);
+	}
+	for (changes.count = 0; self->evicting && changes.count < op->scheduler->capacity;
+	     entry = hash_table_next(&op->zsets->table, entry)) {
+		if (!entry->words[0])
+			continue;
+		note_change(op, &changes, zset_link(op->zsets, entry), -1);
+		zset_weigh(op->zsets, entry, 0);
+		self->evicting--;
+	}
+	op->cursor.offset = hash_table_offset(&op->zsets->table, entry);
+	return send_changes(op, &changes, evict_more);
+}
+
+/* The older half of the rows leave early. With partitions, it is not known when none lacks rows any more. */
+static bool evict(struct op *op)
+{
+	OP_OWNER(struct row_window, op)->evicting = zset_count(op->zsets) / 2;
+	op->cursor.offset = 0;
+	op->marks[EVICTED] = true;
+	return evict_more(op);
+}
+
+static op_step *relief(const struct op *op, bool lossy)
+{
+	return lossy && zset_count(op->zsets) > 1 ? evict : NULL;
+}
+
+/* A window that is not full would also hold any row that was lost before its oldest. */
+static bool depends_on(const struct op *op, struct period *period)
+{
+	link_t oldest = (link_t)OP_OWNER(const struct row_window, op)->only[OLDEST];
+
+	period->from = op->scheduler->live && is_full(op) ? MIN(period->from, zset_at(op->zsets, oldest)->words[TIME])
+							  : INT64_MIN;
+	return true;
+}
+
+static void judge(const struct op *op, struct period period, struct verdict *verdict)
+{
+	(void)period;
+	if (op->marks[EVICTED] && !is_full(op))
+		verdict->quality = QUALITY_PARTIAL;
+}
+
+const struct op_type row_window_op = { .size = sizeof(struct row_window),
+				       .describe = describe,
+				       .start = start,
+				       .push = push,
+				       .relief = relief,
+				       .rebuild = rebuild,
+				       .depends_on = depends_on,
+				       .judge = judge };

@@ -1,75 +1,167 @@
-/* Where rows enter a circuit. One whose tick has not come waits here, so no other operator sees rows out of time. */
-#include <inttypes.h>
+#include "cql/exec/operators/source.h"
 
-#include "cql/exec/operators/operator.h"
-#include "cql/types/time_parse.h"
+#include <sys/param.h>
 
-enum { WAITING, PRESENT }; /* Z-sets: the shelf's model, and a change log's rows */
-enum { SERIAL };           /* marks */
+#include "cql/exec/memory/evict.h"
+
+struct source_state {
+	struct op op;
+	struct row_batch slice; /* of the batch in hand */
+	uint16_t *present;      /* the places of its rows that need not wait */
+};
+
+static void describe(const struct node *node, const struct describer *to)
+{
+	if (node->kind == NODE_SCAN)
+		to->text(to, "pass %zu", node->source + 1);
+	else
+		to->text(to, "read %s", to->plan->inputs[node->source].schema->name);
+}
+
+/* Of partial aggregates, or NULL. Any other rows must keep their order. */
+static const struct pass *merged_pass(const struct op *op)
+{
+	return op->node->kind == NODE_SCAN && op->node->window.pane ? &op->scheduler->circuit->passes[op->node->source]
+								    : NULL;
+}
 
 static void start(struct op *op, struct arena *arena)
 {
-	(void)arena;
-	op_set_up_zset(op, WAITING, 1, true);
-	op_set_up_zset(op, PRESENT, 1, false);
+	struct source_state *self = OP_OWNER(struct source_state, op);
+
+	op->panes.model.table.listed = !merged_pass(op);
+	op->panes.model.lasting = true;
+	self->slice = row_batch_new(arena, op->node->row.count, 0);
+	if (op->scheduler->circuit->timed && !op->node->fixed)
+		self->present = arena_new(arena, uint16_t, op->scheduler->capacity);
+	if (self->present || op->node->fixed)
+		op_make_output(op, arena);
 }
 
-/* Other operators trust that a row leaves only if it came. */
-static bool push(struct op *op, size_t side, const struct value *row, int64_t weight)
+static bool hold(struct op *op, const struct row_batch *rows, size_t first, size_t count, int64_t start)
 {
-	enum { REPORTED = 5 };
+	struct source_state *self = OP_OWNER(struct source_state, op);
+	struct zset *waiting = pane_enter(&op->panes, start, op_error(op));
+
+	row_batch_slice(&self->slice, rows, first, count);
+	return waiting && op_add_rows(op, waiting, &self->slice);
+}
+
+static bool push(struct op *op, size_t side, const struct row_batch *rows)
+{
+	struct source_state *self = OP_OWNER(struct source_state, op);
 	struct scheduler *scheduler = op->scheduler;
-	struct zset *present = &op->zsets[PRESENT];
+	int64_t grain = scheduler->circuit->grain, from = scheduler->coverages->from;
+	size_t present = 0;
 
 	(void)side;
-	if (op->node->grows)
-		return op_emit(op, row, weight);
-	key_begin(op);
+	if (!self->present || op->parent->type->takes_times)
+		return op_send(op, rows, NULL);
+	if (scheduler->now == SCHEDULER_UNBEGUN && rows->times[0] <= scheduler->until && scheduler->until)
+		scheduler->clock = scheduler->now = from - from % grain; /* a long pane starts before its first row */
 
-	struct entry *entry = key_add_row(op, row, op->node->row.count) ? key_enter(op, present, weight) : NULL;
+	int64_t next = scheduler->now == SCHEDULER_UNBEGUN ? INT64_MIN : scheduler->now + grain;
 
-	if (!entry)
-		return false;
-	if (entry->words[0] >= 0)
-		return op_emit(op, row, weight) && (!zset_is_littered(present) || zset_sweep(present, op_error(op)));
-	zset_weigh(present, entry, 0);
-	if (scheduler->bad_rows++ < REPORTED)
-		notices_say(scheduler->notices,
-			    "%s takes away a row that it does not hold, in second %" PRId64 "; that change is left out",
-			    scheduler->plan->inputs[op->node->source].schema->name, scheduler->clock / SECOND);
+	for (size_t row = 0, end; row < rows->count; row = end) {
+		int64_t time = rows->times[row];
+
+		end = row + 1;
+		if (time < next) {
+			self->present[present++] = (uint16_t)row;
+			continue;
+		}
+		time -= time % grain;
+		while (end < rows->count && (uint64_t)rows->times[end] - (uint64_t)time < (uint64_t)grain)
+			end++;
+		if (!hold(op, rows, row, end - row, time))
+			return false;
+	}
+	if (present == rows->count)
+		return op_send(op, rows, NULL);
+	row_batch_gather(&op->out, rows, self->present, present);
+	return op_send(op, &op->out, NULL);
+}
+
+static int64_t first_waiting(const struct op *op)
+{
+	return !op->node->input_count && pane_count(&op->panes) ? pane_at(&op->panes, 0)->start : INT64_MAX;
+}
+
+int64_t sources_first_waiting(const struct scheduler *scheduler)
+{
+	int64_t first = INT64_MAX;
+
+	for_each_op(scheduler, op)
+		first = MIN(first, first_waiting(op));
+	return first;
+}
+
+static bool drop_released(struct op *op);
+
+static bool release(struct op *op)
+{
+	return first_waiting(op) > op->scheduler->now ||
+	       op_send_zset(op, &pane_at(&op->panes, 0)->rows, 1, 0, drop_released);
+}
+
+static bool drop_released(struct op *op)
+{
+	pane_drop_first(&op->panes);
+	return release(op);
+}
+
+static bool release_if_due(struct op *op)
+{
+	return first_waiting(op) > op->scheduler->now || scheduler_call(op, release);
+}
+
+bool sources_release(struct scheduler *scheduler)
+{
+	return scheduler_visit(scheduler, release_if_due);
+}
+
+/* Rows that wait are still good. Some of those that were being let in have been lost with the rest. */
+static bool reset(struct op *op)
+{
+	while (first_waiting(op) <= op->scheduler->now)
+		pane_drop_first(&op->panes);
 	return true;
 }
 
-bool source_take(struct op *op, int64_t time, const struct value *row, int64_t weight)
+static bool evict(struct op *op)
 {
-	struct scheduler *scheduler = op->scheduler;
-	int64_t grain = scheduler->circuit->grain;
+	const struct pass *pass = merged_pass(op);
+	struct pane *pane = evict_fullest_pane(op);
 
-	if (!scheduler->circuit->timed || op->node->fixed ||
-	    (scheduler->now != SCHEDULER_UNBEGUN && time - scheduler->now < grain))
-		return push(op, 0, row, weight);
-
-	struct zset *waiting = shelf_enter(&op->shelf, time - time % grain, &op->zsets[WAITING], op_error(op));
-
-	return waiting && op_append(op, waiting, &op->marks[SERIAL], row, weight);
+	coverage_add(op_coverage(op), (struct gap){ .from = pane->start,
+						    .to = pane->start + op->scheduler->circuit->grain,
+						    .quality = QUALITY_PARTIAL });
+	return evict_rows(op, &pane->rows, pass ? (ptrdiff_t)pass->values.count : -1, &(struct exprs){ 0 }, NULL);
 }
 
-int64_t source_first_waiting(const struct op *op)
+static op_step *relief(const struct op *op, bool lossy)
 {
-	return shelf_count(&op->shelf) ? shelf_at(&op->shelf, 0)->start : INT64_MAX;
+	return lossy && evict_fullest_pane(op) ? evict : NULL;
 }
 
-bool source_release(struct op *op)
+static void judge(const struct op *op, struct period period, struct verdict *verdict)
 {
-	const struct zset *waiting = &shelf_at(&op->shelf, 0)->zset;
+	const struct scheduler *scheduler = op->scheduler;
+	int64_t pane = MAX(op->node->window.pane, 1), to = period.to - period.to % pane;
 
-	hash_table_for_each(&waiting->hash_table, entry)
-	{
-		tuple_get_row(zset_key(waiting, entry) + key_serial_size(op), op->row, op->node->row.count);
-		if (!push(op, 0, op->row, entry->words[0]))
-			return false;
-	}
-	return shelf_drop(&op->shelf, op_checkpoint(op), op_error(op));
+	if (period.from == INT64_MIN)
+		*verdict = coverage_until(op_coverage(op), to);
+	else if (period.from - period.from % pane < to)
+		*verdict = coverage_of_window(op_coverage(op), period.from - period.from % pane, to);
+	if (!scheduler->live && !scheduler->plan->reads_history && verdict->quality != QUALITY_PARTIAL)
+		verdict->quality = QUALITY_EXACT; /* a file does not say when it began and ended */
 }
 
-const struct op_type source_op = { sizeof(struct op), start, .push = push };
+const struct op_type source_op = { .size = sizeof(struct source_state),
+				   .describe = describe,
+				   .start = start,
+				   .push = push,
+				   .relief = relief,
+				   .reset = reset,
+				   .judge = judge,
+				   .takes_keyless = true };

@@ -1,93 +1,151 @@
-/* A window of time. Rows gather pane by pane; at a tick the panes that have ended enter, and the oldest leave. */
+/* A window of time. Rows gather pane by pane. At a tick the panes that have ended enter, and the oldest leave. */
 #include <sys/param.h>
 
-#include "cql/exec/operators/operator.h"
+#include "cql/exec/memory/evict.h"
+#include "cql/exec/scheduler.h"
 
 enum { ENTERED }; /* marks: the panes that start before this have */
 
-static void start(struct op *op, struct arena *arena)
+static void describe(const struct node *node, const struct describer *to)
 {
-	(void)arena;
-	op_set_up_zset(op, 0, 1, false);
+	char range[DURATION_TEXT_SIZE], slide[DURATION_TEXT_SIZE];
+
+	to->text(to, "window of the last %s, every %s", duration_format(node->window.range, range),
+		 duration_format(node->window.slide, slide));
 }
 
-static bool push(struct op *op, size_t side, const struct value *row, int64_t weight)
+static bool depends_on(const struct op *op, struct period *period)
 {
-	int64_t clock = MAX(op->scheduler->clock, op->marks[ENTERED]);
-	struct zset *pane = shelf_enter(&op->shelf, clock - clock % op->node->window.pane, op->zsets, op_error(op));
+	const struct node *node = op->node;
 
-	(void)side;
-	key_begin(op);
-	return pane && key_add_row(op, row, op->node->row.count) && key_enter(op, pane, weight);
-}
-
-static bool send(struct op *op, const struct zset *pane, int64_t sign)
-{
-	hash_table_for_each(&pane->hash_table, entry)
-	{
-		tuple_get_row(zset_key(pane, entry), op->row, op->node->row.count);
-		if (!op_emit(op, op->row, sign * entry->words[0]))
-			return false;
-	}
+	period->to = cadence_last(&node->cadence, period->to);
+	if (period->from != INT64_MIN)
+		period->from =
+			cadence_last(&node->cadence, period->from + op->scheduler->circuit->grain) - node->window.range;
 	return true;
 }
+
+/* Its one Z-set holds the changes that an eviction makes. */
+static void start(struct op *op, struct arena *arena)
+{
+	op_make_zsets(op, arena, 1);
+	op->zsets->table.listed = true;
+	op_make_output(op, arena);
+}
+
+static bool push(struct op *op, size_t side, const struct row_batch *rows)
+{
+	int64_t clock = MAX(op->scheduler->clock, op->marks[ENTERED]);
+	struct zset *pane = pane_enter(&op->panes, clock - clock % op->node->window.pane, op_error(op));
+
+	(void)side;
+	return pane && op_add_rows(op, pane, rows);
+}
+
+static bool drop_oldest(struct op *op);
 
 /* A SLIDE above the range leaves panes between windows, which never enter. */
 static bool expire(struct op *op)
 {
-	while (shelf_count(&op->shelf) &&
-	       shelf_at(&op->shelf, 0)->start < op->scheduler->now - op->node->window.range) {
-		const struct shelved *oldest = shelf_at(&op->shelf, 0);
+	const struct pane *oldest = pane_count(&op->panes) ? pane_at(&op->panes, 0) : NULL;
 
-		if ((oldest->start < op->marks[ENTERED] && !send(op, &oldest->zset, -1)) ||
-		    !shelf_drop(&op->shelf, op_checkpoint(op), op_error(op)))
-			return false;
-	}
-	return true;
+	if (!oldest || oldest->start >= op->scheduler->now - op->node->window.range)
+		return true;
+	return oldest->start < op->marks[ENTERED] ? op_send_zset(op, &oldest->rows, -1, 0, drop_oldest)
+						  : op_then(op, drop_oldest);
 }
 
-static size_t first_outside(const struct op *op)
+static bool drop_oldest(struct op *op)
 {
-	size_t place = shelf_count(&op->shelf);
-
-	while (place && shelf_at(&op->shelf, place - 1)->start >= op->marks[ENTERED])
-		place--;
-	return place;
-}
-
-size_t window_waiting(const struct op *op)
-{
-	size_t count = 0;
-
-	for (size_t place = first_outside(op); place < shelf_count(&op->shelf); place++)
-		count += shelf_at(&op->shelf, place)->zset.hash_table.count;
-	return count;
+	pane_drop_first(&op->panes);
+	return expire(op);
 }
 
 static bool tick(struct op *op)
 {
-	if (!expire(op))
-		return false;
-	for (size_t place = first_outside(op); place < shelf_count(&op->shelf); place++) {
-		struct zset *pane = &shelf_at(&op->shelf, place)->zset;
+	int64_t start = op->scheduler->now - op->node->window.range;
+	size_t place = pane_place(&op->panes, MAX(op->marks[ENTERED], start));
 
-		hash_table_seal(&pane->hash_table);
-		if (!send(op, pane, 1))
-			return false;
+	while (pane_count(&op->panes) && pane_at(&op->panes, 0)->start < start) {
+		pane_drop_first(&op->panes); /* it came during this tick */
+		place--;
 	}
-	op->marks[ENTERED] = op->scheduler->now;
+	if (place == pane_count(&op->panes)) {
+		op->marks[ENTERED] = op->scheduler->now;
+		return true;
+	}
+
+	struct pane *pane = pane_at(&op->panes, place);
+
+	op->marks[ENTERED] = pane->start + 1;
+	pane_seal(&op->panes, pane);
+	return op_send_zset(op, &pane->rows, 1, 0, tick);
+}
+
+static int64_t next_tick(const struct op *op)
+{
+	size_t count = pane_count(&op->panes);
+
+	if (!count || pane_at(&op->panes, count - 1)->start >= op->marks[ENTERED])
+		return op_tick_if(op, count);
+	return cadence_next(&op->node->cadence, pane_at(&op->panes, 0)->start + op->node->window.range);
+}
+
+static bool free_changes(struct op *op)
+{
+	zset_free(op->zsets);
 	return true;
 }
 
-static int64_t next(const struct op *op)
+/* Rows that have entered are taken back, which frees what they hold in the operators above. */
+static bool evict(struct op *op)
 {
-	size_t count = shelf_count(&op->shelf);
+	const struct node *node = op->node;
+	struct pane *pane = evict_fullest_pane(op);
+	bool entered = pane->start < op->marks[ENTERED];
 
-	if (!count)
-		return INT64_MAX;
-	if (shelf_at(&op->shelf, count - 1)->start >= op->marks[ENTERED])
-		return cadence_next(&op->node->cadence, op->scheduler->now);
-	return cadence_next(&op->node->cadence, shelf_at(&op->shelf, 0)->start + op->node->window.range);
+	op_lose(op, cadence_next(&node->cadence, pane->start + node->window.range) - 1);
+	if (!evict_rows(op, &pane->rows, node->partial_rows ? (ptrdiff_t)node->key_count : -1, &node->exprs,
+			entered ? op->zsets : NULL))
+		return false;
+	if (entered)
+		hash_table_seal(&pane->rows.table);
+	return op_send_zset(op, op->zsets, 1, 0, free_changes);
 }
 
-const struct op_type window_op = { sizeof(struct op), start, push, expire, tick, .next = next };
+static op_step *relief(const struct op *op, bool lossy)
+{
+	return lossy && evict_fullest_pane(op) ? evict : NULL;
+}
+
+static bool rebuild(struct op *op)
+{
+	for (size_t i = 0; i < pane_place(&op->panes, op->marks[ENTERED]); i++)
+		hash_table_seal(&pane_at(&op->panes, i)->rows.table);
+	return true;
+}
+
+const struct op_type time_window_op = { .size = sizeof(struct op),
+					.describe = describe,
+					.start = start,
+					.push = push,
+					.expire = expire,
+					.tick = tick,
+					.next_tick = next_tick,
+					.relief = relief,
+					.rebuild = rebuild,
+					.depends_on = depends_on,
+					.takes_keyless = true };
+
+static bool pass_on(struct op *op, size_t side, const struct row_batch *rows)
+{
+	(void)side;
+	return op_send(op, rows, NULL);
+}
+
+/* The operator above holds the window's rows, or their groups. This one only says which time they are of. */
+const struct op_type window_bounds_op = { .size = sizeof(struct op),
+					  .describe = describe,
+					  .push = pass_on,
+					  .depends_on = depends_on,
+					  .takes_keyless = true };

@@ -36,7 +36,7 @@ struct native_options {
 	struct native_receiver *receiver;
 	struct budget *budget;
 	size_t room;
-	uint64_t seed, rng; /* as in struct upper_options */
+	uint64_t seed, rng; /* as in struct executor_options */
 	double risk;
 };
 

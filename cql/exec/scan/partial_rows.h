@@ -4,7 +4,7 @@
 #include "cql/plan/scan/lower.h"
 
 /* They go up several at a time, so that the cache misses of merging them overlap. */
-enum { PARTIAL_BATCH = 64 };
+enum { PARTIAL_BATCH = 256 };
 
 struct partials {
 	const struct layout *layout;

@@ -3,31 +3,38 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "cql/types/tuple.h"
-
-/* An INT or IP that the lower half grouped by as it is goes from the slot to the tuple with no value between. */
-static bool is_direct(const struct expr *group)
+void unpack_start(struct unpack *unpack, struct arena *arena, const struct scan *scan, const struct iface_names *ifaces,
+		  size_t capacity)
 {
-	return group->kind == EXPR_INPUT && (group->type == TYPE_INT || group->type == TYPE_IP);
-}
+	struct batch_shape shape = { .arena = arena, .width = scan->key_count, .capacity = capacity };
+	struct exprs keys = { .items = arena_new(arena, const struct expr *, scan->key_count),
+			      .count = scan->key_count };
+	const struct exprs *totals = &scan->pass.totals;
 
-void unpack_start(struct unpack *unpack, struct arena *arena, const struct scan *scan,
-		  const struct state_layout *states, const struct iface_names *ifaces, bool plain)
-{
-	*unpack = (struct unpack){ scan, states, ifaces, .read = arena_new(arena, bool, scan->key_count),
-				   .tuple_room = exprs_tuple_size(&scan->groups) };
-	expr_mark_inputs(scan->residue, unpack->read);
-	for (size_t i = 0; i < scan->groups.count; i++)
-		if (plain || !is_direct(scan->groups.items[i]))
-			expr_mark_inputs(scan->groups.items[i], unpack->read);
-	for (size_t i = 0; i < states->count; i++) {
-		expr_mark_inputs(scan->sources[i].argument, unpack->read);
-		expr_mark_inputs(scan->sources[i].filter, unpack->read);
+	*unpack = (struct unpack){ .scan = scan,
+				   .ifaces = ifaces,
+				   .keys = row_batch_new(arena, scan->key_count, capacity),
+				   .values = batch_exprs_new(shape, &scan->groups),
+				   .arguments = arena_new(arena, struct batch_expr, scan->fold_count),
+				   .totals = arena_new(arena, struct vector, totals->count),
+				   .unknown = vector_new(arena, TYPE_NULL, capacity),
+				   .slots = arena_new(arena, const uint64_t *, capacity),
+				   .rows = row_batch_new(arena, scan->groups.count + totals->count, capacity) };
+	unpack->rows.times = arena_new(arena, int64_t, capacity);
+	vector_fill(&unpack->unknown, &(struct value){ 0 }, capacity);
+	for (size_t i = 0; i < scan->key_count; i++) {
+		keys.items[i] = scan->keys[i].expr;
+		unpack->keys.columns[i] = vector_new(arena, keys.items[i]->type, capacity);
 	}
-	for (size_t i = 0; i < scan->key_count; i++)
-		unpack->evaluates |= unpack->read[i];
-	unpack->values = arena_new(arena, struct value, PARTIAL_BATCH * scan->key_count);
-	unpack->tuples = arena_new(arena, uint8_t, plain ? 0 : PARTIAL_BATCH * unpack->tuple_room);
+	unpack->filter = batch_filter_new(shape, scan->residue, &keys, NULL);
+	for (size_t i = 0; i < totals->count; i++)
+		unpack->totals[i] = vector_new(arena, totals->items[i]->type, capacity);
+	for (size_t i = 0; i < scan->fold_count; i++) {
+		if (!scan->sources[i].argument)
+			continue;
+		unpack->arguments[i] = batch_expr_new(shape, scan->sources[i].argument, scan->sources[i].filter);
+		unpack->computes_totals = true;
+	}
 }
 
 static struct value decode_text(const struct unpack *unpack, const struct column *column, int64_t code)
@@ -39,153 +46,58 @@ static struct value decode_text(const struct unpack *unpack, const struct column
 	return text ? value_string(text) : (struct value){ 0 };
 }
 
-static void decode_key(const struct unpack *unpack, const struct scan_key *key, const uint64_t *slot,
-		       struct value *value)
+static void decode_address(const struct packed_part *parts, const struct scan_key *key, const uint64_t *slot,
+			   struct value *value)
 {
-	const struct packed_part *parts = unpack->rows.layout->parts;
-	enum type type = key->expr->type;
-
-	if (!partial_part(&parts[key->known], slot)) {
-		*value = (struct value){ 0 };
-	} else if (type == TYPE_TEXT) {
-		*value = decode_text(unpack, key->expr->column, partial_part(&parts[key->words[0]], slot));
-	} else if (lowered_word_count(type) == 1) {
-		*value = value_integer(type, partial_part(&parts[key->words[0]], slot));
-	} else {
-		for (size_t i = 0; i < 4; i++)
-			memcpy(value->address + 4 * i,
-			       &(uint32_t){ (uint32_t)partial_part(&parts[key->words[i]], slot) }, 4);
-		value->type = type;
-		value->ipv6 = partial_part(&parts[key->words[WORD_IPV6]], slot);
-		value->bits = value->ipv6 ? 128 : 32;
-		if (type == TYPE_PREFIX)
-			value->bits = (uint8_t)partial_part(&parts[key->words[WORD_BITS]], slot);
-	}
+	for (size_t i = 0; i < 4; i++)
+		memcpy(value->address + 4 * i, &(uint32_t){ (uint32_t)partial_part(&parts[key->words[i]], slot) }, 4);
+	value->type = key->expr->type;
+	value->ipv6 = partial_part(&parts[key->words[WORD_IPV6]], slot);
+	value->bits = value->type == TYPE_PREFIX ? (uint8_t)partial_part(&parts[key->words[WORD_BITS]], slot)
+		      : value->ipv6              ? 128
+						 : 32;
 }
 
-static struct evaluation *at_row(struct unpack *unpack, size_t row)
+static void decode_key(const struct unpack *unpack, const struct packed_part *parts, size_t which)
 {
-	unpack->evaluation.row = unpack->values + row * unpack->scan->key_count;
-	return &unpack->evaluation;
-}
+	const struct scan_key *key = &unpack->scan->keys[which];
+	const struct packed_part known = parts[key->known], first = parts[key->words[0]],
+				 *ipv6 = &parts[key->words[WORD_IPV6]];
+	const struct vector to = unpack->keys.columns[which];
+	const uint64_t *const *slots = unpack->slots;
+	size_t count = unpack->keys.count;
 
-static int64_t scale_of(const struct unpack *unpack, uint64_t rate)
-{
-	return unpack->scan->lower.sample.listed ? 1 : (int64_t)MAX(rate, 1);
-}
+	if (!type_is_wide(to.type)) {
+		for (size_t row = 0; row < count; row++) {
+			bool null = !partial_part(&known, slots[row]);
 
-void unpack_load(struct unpack *unpack, const struct partials *partials, struct error *error)
-{
-	const struct scan *scan = unpack->scan;
-	struct partials *rows = &unpack->rows;
-
-	unpack->evaluation.error = error;
-	rows->layout = partials->layout;
-	rows->count = 0;
-	rows->rate = partials->rate;
-	unpack->scale = scale_of(unpack, partials->rate);
-	if (rows->rate <= 1 && !unpack->evaluates && !scan->residue) {
-		rows->count = partials->count;
-		memcpy(rows->slots, partials->slots, rows->count * sizeof *rows->slots);
-		memcpy(rows->times, partials->times, rows->count * sizeof *rows->times);
+			to.nulls[row] = null;
+			to.integers[row] = null ? 0 : partial_part(&first, slots[row]);
+		}
 		return;
 	}
-	for (size_t i = 0; i < partials->count; i++) {
-		if (rows->rate > 1 && !partial_total(rows->layout->cells, partials->slots[i]))
-			continue; /* it only tells of what was not drawn */
-		for (size_t key = 0; unpack->evaluates && key < scan->key_count; key++)
-			if (unpack->read[key])
-				decode_key(unpack, &scan->keys[key], partials->slots[i],
-					   &unpack->values[rows->count * scan->key_count + key]);
-		if (scan->residue && !expr_test(scan->residue, at_row(unpack, rows->count)))
-			continue;
-		rows->slots[rows->count] = partials->slots[i];
-		rows->times[rows->count++] = partials->times[i];
-	}
-}
 
-void unpack_values(struct unpack *unpack, size_t row, struct value *values)
-{
-	for (size_t i = 0; i < unpack->scan->groups.count; i++)
-		values[i] = expr_evaluate(unpack->scan->groups.items[i], at_row(unpack, row));
-}
+	bool only_ipv4 = to.type == TYPE_IP && !ipv6->mask && !ipv6->low;
 
-/* A part that is 0 or 1, tested with one AND. */
-struct flag {
-	size_t word;
-	uint64_t bit, low;
-};
+	memset(to.values, 0, count * sizeof *to.values);
+	for (size_t row = 0; row < count; row++) {
+		struct value *value = &to.values[row];
 
-static struct flag flag_of(const struct packed_part *part)
-{
-	return (struct flag){ part->word, part->mask << part->shift, (uint64_t)part->low };
-}
-
-static bool is_set(struct flag flag, const uint64_t *slot)
-{
-	return (slot[flag.word] & flag.bit) | flag.low;
-}
-
-static uint8_t *put_null(uint8_t *to)
-{
-	*to = TUPLE_NULL;
-	return to + 1;
-}
-
-static void put_direct(const struct unpack *unpack, const struct scan_key *key, uint8_t **restrict ends)
-{
-	const struct packed_part *parts = unpack->rows.layout->parts, first = parts[key->words[0]];
-	struct flag known = flag_of(&parts[key->known]), ipv6 = flag_of(&parts[key->words[WORD_IPV6]]);
-	const uint64_t *const *slots = unpack->rows.slots;
-	size_t count = unpack->rows.count;
-
-	if (key->expr->type == TYPE_IP && !ipv6.bit && !ipv6.low) {
-		for (size_t row = 0; row < count; row++) {
-			uint32_t address = (uint32_t)partial_part(&first, slots[row]);
-
-			ends[row] = is_set(known, slots[row]) ? tuple_put_ipv4(ends[row], (const uint8_t *)&address)
-							      : put_null(ends[row]);
-		}
-	} else if (key->expr->type == TYPE_INT && !first.low && first.mask <= UINT16_MAX) {
-		for (size_t row = 0; row < count; row++) {
-			uint16_t integer = (uint16_t)(slots[row][first.word] >> first.shift & first.mask);
-
-			ends[row] =
-				is_set(known, slots[row]) ? tuple_put_short(ends[row], integer) : put_null(ends[row]);
-		}
-	} else {
-		for (size_t row = 0; row < count; row++) {
-			struct value value;
-
-			decode_key(unpack, key, slots[row], &value);
-			ends[row] = tuple_put(ends[row], &value);
-		}
-	}
-}
-
-void unpack_make_tuples(struct unpack *unpack)
-{
-	const struct exprs *groups = &unpack->scan->groups;
-	size_t count = unpack->rows.count;
-	uint8_t *ends[PARTIAL_BATCH];
-
-	for (size_t row = 0; row < count; row++)
-		unpack->groups[row].bytes = ends[row] = unpack->tuples + row * unpack->tuple_room;
-	for (size_t i = 0; i < groups->count; i++) {
-		const struct expr *group = groups->items[i];
-
-		if (is_direct(group)) {
-			put_direct(unpack, &unpack->scan->keys[group->input.index], ends);
+		if (!partial_part(&known, slots[row])) {
+			to.nulls[row] = true;
 			continue;
 		}
-		for (size_t row = 0; row < count; row++) {
-			struct value value = expr_evaluate(group, at_row(unpack, row));
-
-			ends[row] = tuple_put(ends[row], &value);
+		if (only_ipv4) {
+			memcpy(value->address, &(uint32_t){ (uint32_t)partial_part(&first, slots[row]) }, 4);
+			value->type = TYPE_IP;
+			value->bits = 32;
+		} else if (to.type == TYPE_TEXT) {
+			*value = decode_text(unpack, key->expr->column, partial_part(&first, slots[row]));
+		} else {
+			decode_address(parts, key, slots[row], value);
 		}
+		to.nulls[row] = value->type == TYPE_NULL;
 	}
-	for (size_t row = 0; row < count; row++)
-		unpack->groups[row].size = (uint32_t)(ends[row] - unpack->groups[row].bytes);
 }
 
 #define READ(type)                                                                                                     \
@@ -204,110 +116,176 @@ static void read_totals(struct cell cell, const uint64_t *const *slots, size_t c
 		READ(uint8_t);
 }
 
-static void fold_values(struct unpack *unpack, size_t fold, size_t first, struct state_totals weights)
+/* What each packet of such rows counts as. */
+static int64_t scale_of(const struct unpack *unpack, uint64_t rate)
 {
-	const struct fold_source *source = &unpack->scan->sources[fold];
-
-	for (size_t i = 0; i < weights.count; i++) {
-		if (!expr_test(source->filter, at_row(unpack, first + i)))
-			continue;
-
-		struct value value = expr_evaluate(source->argument, &unpack->evaluation);
-
-		state_take_value(unpack->states, fold, weights.states[i], &value, weights.counts[i] * weights.scale);
-	}
+	return unpack->scan->pass.sample.listed ? 1 : (int64_t)MAX(rate, 1);
 }
 
-void unpack_fold(struct unpack *unpack, size_t first, size_t count, int64_t *const *states)
+/* A sampled row with no peaks came through the ring by itself, and is one draw. */
+static bool has_peaks(const struct scan *scan, const struct layout *layout)
 {
-	const struct cell *cells = unpack->rows.layout->cells;
-	const uint64_t *const *slots = unpack->rows.slots + first;
-	int64_t weights[PARTIAL_BATCH], counts[PARTIAL_BATCH], values[PARTIAL_BATCH], scale = unpack->scale;
-
-	read_totals(*cells, slots, count, weights);
-	for (size_t i = 0; i < count; i++)
-		states[i][0] += weights[i] * scale;
-	for (size_t fold = 0; fold < unpack->states->count; fold++) {
-		const struct fold_source *source = &unpack->scan->sources[fold];
-		struct state_totals totals = { states, source->count ? counts : weights, values, count, scale };
-
-		if (source->argument) {
-			fold_values(unpack, fold, first, (struct state_totals){ states, weights, NULL, count, scale });
-			continue;
-		}
-		read_totals(cells[source->count], slots, source->count ? count : 0, counts);
-		read_totals(cells[source->value], slots, source->value ? count : 0, values);
-		state_take_totals(&unpack->states->cells[fold], totals);
-	}
+	return scan->siblings && scan->siblings < layout->cell_count;
 }
 
-struct sample_error unpack_peaks(const struct unpack *unpack, const struct partials *partials, size_t row)
+/* The most that one draw adds to a fold's total in a sampled row, before it is scaled. */
+static double heaviest_draw(const struct scan *scan, size_t fold, const struct layout *layout, const uint64_t *slot)
+{
+	const struct fold_source *source = &scan->sources[fold];
+	const struct cell *cells = layout->cells;
+	bool sums = scan->folds[fold].kind == FOLD_SUM;
+
+	if (!has_peaks(scan, layout))
+		return fabs((double)partial_total(&cells[sums ? source->value : 0], slot));
+	return ((double)partial_total(&cells[scan->siblings], slot) + 1) *
+	       (sums ? (double)partial_total(&cells[source->peak], slot) : 1);
+}
+
+struct sample_error unpack_sample_error(const struct unpack *unpack, const struct partials *partials, size_t row)
 {
 	const struct scan *scan = unpack->scan;
-	const struct cell *cells = partials->layout->cells;
-	struct sample_error sample_error = { .count = (double)partials->rate };
+	const struct layout *layout = partials->layout;
+	const uint64_t *slot = partials->slots[row];
+	double rate = (double)partials->rate;
+	struct sample_error error = {
+		.count = rate * (has_peaks(scan, layout)
+					 ? (double)partial_total(&layout->cells[scan->siblings], slot) + 1
+					 : MAX((double)partial_total(layout->cells, slot), 1))
+	};
 
-	if (!scan->siblings || scan->siblings >= partials->layout->cell_count)
-		return sample_error;
-	sample_error.count *= (double)partial_total(&cells[scan->siblings], partials->slots[row]) + 1;
-	for (size_t i = 0; i < unpack->states->count; i++)
-		if (scan->sources[i].peak)
-			sample_error.sum = MAX(sample_error.sum,
-					       sample_error.count * (double)partial_total(&cells[scan->sources[i].peak],
-											  partials->slots[row]));
-	return sample_error;
+	for (size_t i = 0; i < scan->fold_count; i++)
+		if (scan->folds[i].kind ==
+		    FOLD_SUM) /* of one that is computed here, the values not drawn are unknown */
+			error.sum = fmax(error.sum, scan->sources[i].argument
+							    ? INFINITY
+							    : rate * heaviest_draw(scan, i, layout, slot));
+	return error;
 }
 
-/* A row with no peaks came through the ring by itself, and is one draw. */
-struct sample_error unpack_fold_sample_error(struct unpack *unpack, size_t row, int64_t *state)
+/* A variance is rate * (rate - 1) * draw * total. It is scaled by the rate later, as every total is. */
+static void read_variances(const struct unpack *unpack, const struct partials *partials, size_t fold,
+			   const struct vector *to)
 {
 	const struct scan *scan = unpack->scan;
-	const struct cell *cells = unpack->rows.layout->cells;
-	const uint64_t *slot = unpack->rows.slots[row];
-	bool peaked = scan->siblings && scan->siblings < unpack->rows.layout->cell_count;
-	bool unbounded = false; /* a sum is worked out up here, so nothing is known of the values that were not drawn */
-	double rate = (double)unpack->rows.rate, packets = (double)partial_total(cells, slot), heaviest = 0;
-	double segments = peaked ? (double)partial_total(&cells[scan->siblings], slot) + 1 : packets;
+	const struct fold_source *source = &scan->sources[fold];
+	const struct cell *total = &partials->layout->cells[source->argument ? 0
+							    : source->value  ? source->value
+									     : source->count];
 
-	for (size_t i = 0; i < unpack->states->count; i++) {
-		const struct state_cell *cell = &unpack->states->cells[i];
-		const struct fold_source *source = &scan->sources[i];
-		bool sums = cell->kind >= STATE_SUM;
-		double total, draw = segments;
-
-		if (!cell->variance)
-			continue;
-		if (!source->argument) {
-			total = (double)partial_total(&cells[sums ? source->value : source->count], slot);
-			if (sums && total)
-				draw = peaked ? segments * (double)partial_total(&cells[source->peak], slot) : total;
-		} else {
-			struct value value = expr_test(source->filter, at_row(unpack, row))
-						     ? expr_evaluate(source->argument, &unpack->evaluation)
-						     : (struct value){ 0 };
-			double each = value.type == TYPE_NULL ? 0 : sums ? value_number(&value) : 1;
-
-			total = each * packets;
-			draw *= each;
-			unbounded |= sums;
-		}
-		state_add_variance(cell, state, rate * (rate - 1) * draw * total);
-		heaviest = sums && total ? MAX(heaviest, fabs(draw)) : heaviest;
-	}
-	return (struct sample_error){ rate * segments, .sum = unbounded ? INFINITY : rate * heaviest };
+	for (size_t row = 0; row < unpack->rows.count; row++)
+		to->reals[row] = (double)(partials->rate - 1) * (double)partial_total(total, unpack->slots[row]) *
+				 heaviest_draw(scan, fold, partials->layout, unpack->slots[row]);
 }
 
-void unpack_fold_loss(const struct unpack *unpack, const struct loss *loss, int64_t *state)
+/* The fold of a value that each of the row's packets has. */
+static bool compute_total(struct unpack *unpack, size_t which, const struct row_batch *keys,
+			  struct evaluation *evaluation)
 {
-	int64_t scale = scale_of(unpack, loss->rate);
+	const struct expr *call = unpack->scan->pass.totals.items[which];
+	const struct vector *to = &unpack->totals[which];
+	enum fold_kind kind = call->aggregate->fold;
+	struct vector values;
 
-	state[0] += loss->totals[0] * scale;
-	for (size_t i = 0; i < unpack->states->count; i++) {
-		const struct fold_source *source = &unpack->scan->sources[i];
+	if (!batch_exprs_evaluate(&unpack->arguments[unpack->scan->fold_of_total[which]], 1, keys, evaluation, &values))
+		return false;
+	for (size_t row = 0; row < keys->count; row++) {
+		struct value value = vector_get(&values, row);
 
-		if (!source->argument)
-			state_take_totals(&unpack->states->cells[i],
-					  (struct state_totals){ &state, &loss->totals[source->count],
-								 &loss->totals[source->value], 1, scale });
+		if (kind == FOLD_COUNT)
+			value = value_integer(TYPE_INT, values.nulls[row] ? 0 : keys->weights[row]);
+		else if (kind == FOLD_SUM && __builtin_mul_overflow(value.integer, keys->weights[row], &value.integer))
+			evaluation_overflow(evaluation, call);
+		vector_set(to, row, &value);
 	}
+	return !evaluation->failed;
+}
+
+static void read_total(const struct unpack *unpack, const struct cell *cells, size_t which)
+{
+	const struct fold_source *source = &unpack->scan->sources[unpack->scan->fold_of_total[which]];
+	const struct vector to = unpack->totals[which];
+	size_t count = unpack->rows.count;
+
+	read_totals(cells[source->value ? source->value : source->count], unpack->slots, count, to.integers);
+	memset(to.nulls, 0, count);
+	for (size_t row = 0; source->value && source->count && row < count; row++) {
+		to.nulls[row] = !partial_total(&cells[source->count], unpack->slots[row]);
+		to.integers[row] = to.nulls[row] ? 0 : to.integers[row];
+	}
+}
+
+/* Leaves out the rows of a sample that only tell of what was not drawn. */
+static void load_slots(struct unpack *unpack, const struct partials *partials, size_t first, size_t count)
+{
+	size_t kept = 0;
+
+	for (size_t row = first; row < first + count; row++) {
+		unpack->slots[kept] = partials->slots[row];
+		unpack->rows.times[kept] = partials->times[row];
+		kept += partials->rate <= 1 || partial_total(partials->layout->cells, partials->slots[row]);
+	}
+	unpack->keys.count = kept;
+	read_totals(*partials->layout->cells, unpack->slots, kept, unpack->keys.weights);
+}
+
+bool unpack_rows(struct unpack *unpack, const struct partials *partials, size_t first, size_t count,
+		 struct evaluation *evaluation)
+{
+	const struct scan *scan = unpack->scan;
+	struct row_batch *rows = &unpack->rows;
+	int64_t scale = scale_of(unpack, partials->rate);
+
+	load_slots(unpack, partials, first, count);
+	for (size_t i = 0; i < scan->key_count; i++)
+		decode_key(unpack, partials->layout->parts, i);
+
+	const struct row_batch *keys = batch_filter_apply(&unpack->filter, &unpack->keys, evaluation);
+
+	if (!keys || !batch_exprs_evaluate(unpack->values, scan->groups.count, keys, evaluation, rows->columns))
+		return false;
+	for (size_t row = 0; keys != &unpack->keys && row < keys->count; row++) {
+		unpack->slots[row] = unpack->slots[unpack->filter.selection[row]];
+		rows->times[row] = rows->times[unpack->filter.selection[row]];
+	}
+	rows->count = keys->count;
+	rows->keyless = false;
+	for (size_t row = 0; row < keys->count; row++)
+		rows->weights[row] = scan->pass.steady ? scale : keys->weights[row] * scale;
+	for (size_t i = 0; i < scan->pass.totals.count; i++) {
+		bool variance = aggregate_is_variance(scan->pass.totals.items[i]);
+
+		rows->columns[scan->groups.count + i] =
+			variance && partials->rate <= 1 ? unpack->unknown : unpack->totals[i];
+		if (variance && partials->rate > 1)
+			read_variances(unpack, partials, scan->fold_of_total[i], &unpack->totals[i]);
+		else if (!variance && !scan->sources[scan->fold_of_total[i]].argument)
+			read_total(unpack, partials->layout->cells, i);
+		else if (!variance && !compute_total(unpack, i, keys, evaluation))
+			return false;
+	}
+	return true;
+}
+
+void unpack_loss(struct unpack *unpack, const struct loss *loss)
+{
+	const struct scan *scan = unpack->scan;
+	struct row_batch *rows = &unpack->rows;
+
+	for (size_t i = 0; i < rows->width; i++)
+		rows->columns[i] = unpack->unknown;
+	for (size_t i = 0; i < scan->pass.totals.count; i++) {
+		const struct fold_source *source = &scan->sources[scan->fold_of_total[i]];
+		struct value total = value_integer(unpack->totals[i].type,
+						   loss->totals[source->value ? source->value : source->count]);
+
+		if (source->argument || aggregate_is_variance(scan->pass.totals.items[i]) ||
+		    (source->value && !loss->totals[source->count]))
+			continue;
+		vector_set(&unpack->totals[i], 0, &total);
+		rows->columns[scan->groups.count + i] = unpack->totals[i];
+	}
+	rows->weights[0] = loss->totals[0] * scale_of(unpack, loss->rate);
+	rows->times[0] = loss->last;
+	rows->count = 1;
+	rows->keyless = true;
 }

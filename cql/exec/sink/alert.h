@@ -7,8 +7,6 @@
 #include "cql/exec/state/zset.h"
 #include "cql/plan/plan.h"
 
-enum { PART_ALERT_SINK = 99 }; /* of a query's pieces */
-
 /* Of some ticks in a row. One is sound if every group could fire and resolve at it. */
 struct tick_report {
 	bool answered; /* there was one */
@@ -70,7 +68,3 @@ bool alert_sink_adopt_firing(struct alert_sink *alert_sink, const struct firing 
 /* Or adds those that are firing to a list. Their events are not known, so each is its row as last seen, marked
  * partial, with no id and no ts. */
 bool alert_sink_list_firing(struct alert_sink *alert_sink, struct firing *firing, struct error *error);
-
-bool alert_sink_save(struct alert_sink *alert_sink, struct checkpoint *checkpoint, struct error *error);
-bool alert_sink_restore(struct alert_sink *alert_sink, int64_t piece, const uint8_t *bytes, size_t size,
-			struct error *error);

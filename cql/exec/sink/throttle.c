@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#define PIECE_HELD PIECE_ZSET(0)
-
 static bool is_wanted(struct throttle *throttle)
 {
 	const struct plan *plan = throttle->plan;
@@ -59,14 +57,14 @@ static bool end_answer(struct throttle *throttle, struct error *error)
 static bool begin(struct sink *sink, const struct tick *tick, struct error *error)
 {
 	(void)error;
-	((struct throttle *)sink)->tick = *tick;
+	(CONTAINER_OF(sink, struct throttle, sink))->tick = *tick;
 	return true;
 }
 
 /* Each plain row is an answer by itself. */
 static bool add_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
-	struct throttle *throttle = (struct throttle *)sink;
+	struct throttle *throttle = CONTAINER_OF(sink, struct throttle, sink);
 	struct sink *recorder = &throttle->recorder.sink;
 
 	return (throttle->rows++ || recorder->begin(recorder, &throttle->tick, error)) &&
@@ -76,7 +74,7 @@ static bool add_row(struct sink *sink, const struct value *values, struct grade 
 
 static bool end(struct sink *sink, struct error *error)
 {
-	struct throttle *throttle = (struct throttle *)sink;
+	struct throttle *throttle = CONTAINER_OF(sink, struct throttle, sink);
 
 	return !throttle->rows || end_answer(throttle, error);
 }
@@ -92,35 +90,25 @@ bool throttle_finish(struct throttle *throttle, struct error *error)
 	return release(throttle, error);
 }
 
-bool throttle_save(struct throttle *throttle, struct checkpoint *checkpoint, struct error *error)
+void throttle_save(const struct throttle *throttle, struct state_writer *writer)
 {
-	struct part_checkpoint part = part_checkpoint(checkpoint, PART_THROTTLE);
-	struct checkpoint *own = &part.checkpoint;
 	const struct block *held = throttle->held;
-	int64_t place[] = { throttle->answers, throttle->last_end };
 
-	if (throttle->kept == throttle->answers)
-		return true;
-	throttle->kept = throttle->answers;
-	return own->drop(own, PIECE_HEADER, error) &&
-	       own->append(own, PIECE_HEADER, (const uint8_t *)place, sizeof place, error) &&
-	       own->drop(own, PIECE_HELD, error) &&
-	       (!held || own->append(own, PIECE_HELD, held->bytes, held->size, error));
+	state_put_number(writer, throttle->answers);
+	state_put_number(writer, throttle->last_end);
+	state_put_bytes(writer, held ? held->bytes : NULL, held ? held->size : 0);
 }
 
-bool throttle_restore(struct throttle *throttle, int64_t piece, const uint8_t *bytes, size_t size, struct error *error)
+bool throttle_restore(struct throttle *throttle, struct state_reader *reader, struct error *error)
 {
-	int64_t place[2];
+	throttle->answers = state_get_number(reader);
+	throttle->last_end = state_get_number(reader);
 
-	if (piece == PIECE_HELD && !throttle->held)
-		return block_play(bytes, size, &throttle->plan->heading, &throttle->recorder.sink, error) &&
-		       recorder_take(&throttle->recorder, &throttle->held, error);
-	if (piece != PIECE_HEADER || size != sizeof place)
-		return checkpoint_refuse(error);
-	memcpy(place, bytes, size);
-	throttle->kept = throttle->answers = place[0];
-	throttle->last_end = place[1];
-	return true;
+	struct hash_table_key held = state_get_bytes(reader);
+
+	return !held.size ||
+	       (block_play(held.bytes, held.size, &throttle->plan->heading, &throttle->recorder.sink, error) &&
+		recorder_take(&throttle->recorder, &throttle->held, error));
 }
 
 void throttle_free(struct throttle *throttle)

@@ -6,8 +6,6 @@
 #include "cql/exec/state/checkpoint.h"
 #include "cql/plan/plan.h"
 
-enum { PART_THROTTLE = 98 }; /* of a query's pieces */
-
 struct throttle {
 	struct sink sink;
 	const struct plan *plan;
@@ -18,7 +16,6 @@ struct throttle {
 	int64_t answers;    /* so far */
 	int64_t last_end;   /* of the one before */
 	struct block *held; /* or NULL */
-	int64_t kept;       /* `answers`, when it was last saved */
 };
 
 void throttle_start(struct throttle *throttle, const struct plan *plan, struct sink *next, struct budget *budget);
@@ -26,6 +23,6 @@ void throttle_start(struct throttle *throttle, const struct plan *plan, struct s
 int64_t throttle_next_wanted(const struct throttle *throttle);
 void throttle_skip(struct throttle *throttle, int64_t answers, int64_t last);
 bool throttle_finish(struct throttle *throttle, struct error *error);
-bool throttle_save(struct throttle *throttle, struct checkpoint *checkpoint, struct error *error);
-bool throttle_restore(struct throttle *throttle, int64_t piece, const uint8_t *bytes, size_t size, struct error *error);
+void throttle_save(const struct throttle *throttle, struct state_writer *writer);
+bool throttle_restore(struct throttle *throttle, struct state_reader *reader, struct error *error);
 void throttle_free(struct throttle *throttle);

@@ -1,90 +1,113 @@
 #include "cql/exec/state/checkpoint.h"
 
-#include <string.h>
-
-enum { STRING_SIZE = 256 << 10 };
-
-static bool append_part(struct checkpoint *checkpoint, int64_t piece, const uint8_t *bytes, size_t size,
-			struct error *error)
-{
-	const struct part_checkpoint *part = (struct part_checkpoint *)checkpoint;
-
-	return part->whole->append(part->whole, piece + part->part, bytes, size, error);
-}
-
-static bool drop_part(struct checkpoint *checkpoint, int64_t piece, struct error *error)
-{
-	const struct part_checkpoint *part = (struct part_checkpoint *)checkpoint;
-
-	return part->whole->drop(part->whole, piece + part->part, error);
-}
-
-struct part_checkpoint part_checkpoint(struct checkpoint *whole, size_t part)
-{
-	return (struct part_checkpoint){ { append_part, drop_part }, whole, (int64_t)part };
-}
+enum { STRING_SIZE = 256 << 10, VARINT_SIZE = 10 };
 
 bool checkpoint_refuse(struct error *error)
 {
 	return error_set(error, ERROR_RUNTIME, "the store has no state that suits its plan");
 }
 
-bool keeping_drop(struct keeping *keeping, struct checkpoint *checkpoint, int64_t piece, struct error *error)
+static uint8_t *extend(struct state_writer *writer, size_t size)
 {
-	bool held = keeping->size;
+	writer->budget.limit = SIZE_MAX;
 
-	keeping->size = 0;
-	return !held || checkpoint->drop(checkpoint, piece, error);
+	uint8_t *room = writer->failed ? NULL : buffer_extend(&writer->string, size, &writer->budget, writer->error);
+
+	writer->failed = !room;
+	return room;
 }
 
-/* A piece that has grown to twice its hash table is written anew, so each change is written at most three times. */
-bool keeping_save(struct keeping *keeping, struct checkpoint *checkpoint, int64_t piece,
-		  const struct hash_table *hash_table, struct error *error)
+void state_put_number(struct state_writer *writer, int64_t number)
 {
-	struct budget budget = { .limit = SIZE_MAX };
-	struct buffer string = { 0 };
-	bool whole = keeping->reshaped || keeping->size > 2 * hash_table->entries.size;
+	uint64_t bits = (uint64_t)number << 1 ^ (number < 0 ? UINT64_MAX : 0);
+	uint8_t *to = extend(writer, VARINT_SIZE);
 
-	if (!checkpoint || !keeping->changed)
-		return true;
+	if (!to)
+		return;
+	for (; bits >= 0x80; bits >>= 7)
+		*to++ = (uint8_t)(bits | 0x80);
+	*to++ = (uint8_t)bits;
+	writer->string.size = (size_t)(to - writer->string.bytes);
+}
 
-	bool good = !whole || keeping_drop(keeping, checkpoint, piece, error);
+void state_put_real(struct state_writer *writer, double real)
+{
+	state_put_number(writer, value_real(real).integer);
+}
 
-	for (struct entry *entry = hash_table_at(hash_table, 0), *next; good && entry; entry = next) {
-		size_t size = hash_table_entry_size(hash_table, entry->key_size),
-		       used = size - (-(size_t)entry->key_size & 7);
-		uint8_t *to = whole || entry->changed ? buffer_extend(&string, used, &budget, error) : NULL;
+void state_put_bytes(struct state_writer *writer, const uint8_t *bytes, size_t size)
+{
+	state_put_number(writer, (int64_t)size);
 
-		good = to || !(whole || entry->changed);
-		next = hash_table_next(hash_table, entry);
-		entry->changed = false;
-		if (to)
-			memcpy(to, entry, used);
-		if (good && string.size && (string.size >= STRING_SIZE || !next)) {
-			good = checkpoint->append(checkpoint, piece, string.bytes, string.size, error);
-			keeping->size += string.size;
-			string.size = 0;
+	uint8_t *to = extend(writer, size);
+
+	if (to && size)
+		memcpy(to, bytes, size);
+}
+
+bool state_end_string(struct state_writer *writer)
+{
+	struct checkpoint *checkpoint = writer->checkpoint;
+
+	writer->failed = writer->failed || !checkpoint->append(checkpoint, writer->piece, writer->string.bytes,
+							       writer->string.size, writer->error);
+	buffer_free(&writer->string, &writer->budget);
+	return !writer->failed;
+}
+
+void state_put_zset(struct state_writer *writer, int64_t which, int64_t start, const struct zset *zset)
+{
+	zset_for_each(zset, entry) {
+		if (!writer->string.size) {
+			state_put_number(writer, which);
+			state_put_number(writer, start);
 		}
+		state_put_bytes(writer, zset_key(zset, entry), entry->key_size);
+		for (size_t i = 0; i < zset->table.word_count; i++)
+			state_put_number(writer, entry->words[i]);
+		if (writer->string.size >= STRING_SIZE || !hash_table_next(&zset->table, entry))
+			state_end_string(writer);
 	}
-	keeping->changed = keeping->reshaped = false;
-	buffer_free(&string, &budget);
-	return good;
 }
 
-bool kept_next(struct kept *kept)
+int64_t state_get_number(struct state_reader *reader)
 {
-	size_t fixed = sizeof(struct entry) + 8 * kept->word_count;
-	struct entry entry;
+	uint64_t bits = 0;
 
-	if (kept->size < fixed)
-		return false;
-	memcpy(&entry, kept->bytes, sizeof entry);
-	if (kept->size - fixed < entry.key_size)
-		return false;
-	kept->words = kept->bytes + sizeof entry;
-	kept->key = kept->bytes + fixed;
-	kept->key_size = entry.key_size;
-	kept->bytes += fixed + entry.key_size;
-	kept->size -= fixed + entry.key_size;
-	return true;
+	for (int shift = 0; !reader->failed && reader->next < reader->end && shift < 64; shift += 7) {
+		bits |= (uint64_t)(*reader->next & 0x7f) << shift;
+		if (*reader->next++ < 0x80)
+			return (int64_t)(bits >> 1 ^ -(bits & 1));
+	}
+	reader->failed = true;
+	return 0;
+}
+
+double state_get_real(struct state_reader *reader)
+{
+	return value_integer(TYPE_FLOAT, state_get_number(reader)).real;
+}
+
+struct hash_table_key state_get_bytes(struct state_reader *reader)
+{
+	uint64_t size = (uint64_t)state_get_number(reader);
+
+	reader->failed |= size > (uint64_t)(reader->end - reader->next);
+	size = reader->failed ? 0 : size;
+	reader->next += size;
+	return (struct hash_table_key){ .bytes = reader->next - size, .size = (uint32_t)size };
+}
+
+bool state_get_zset(struct state_reader *reader, struct zset *zset, struct error *error)
+{
+	while (!reader->failed && reader->next < reader->end) {
+		struct hash_table_key key = state_get_bytes(reader);
+		struct entry *entry = zset_add(zset, key.bytes, key.size, state_get_number(reader), error);
+
+		if (!entry)
+			return false;
+		for (size_t i = 1; i < zset->table.word_count; i++)
+			entry->words[i] = state_get_number(reader);
+	}
+	return !reader->failed || checkpoint_refuse(error);
 }

@@ -1,24 +1,14 @@
-/* Keeps a query's state somewhere that outlasts the process, told only of what has changed.
+/* Saves a query's state somewhere that outlasts the process, and reads it back. docs/store.md gives the format.
  *
- * The state is numbered pieces, each a list of byte strings. A hash table's piece is its entries as they lie in memory,
- * a later entry replacing an earlier one of its key. */
+ * The state is numbered pieces, each a list of strings. A string holds whole records of numbers and bytes. A number is
+ * a zigzag varint, so no string depends on how the host lays out memory. */
 #pragma once
 
-#include "cql/exec/state/hash_table.h"
+#include "cql/exec/state/zset.h"
 
-/* A pane's piece is its start, which is whole milliseconds, and these come before all such, in this order. Each part of
- * a query adds its own number to its pieces. */
+/* Pieces are given back in the order of their numbers. */
 #define PIECE_HEADER INT64_C(-4000000000000000000)
-#define PIECE_ZSET(which) (PIECE_HEADER + ((int64_t)(which) + 1) * 1000000)
-#define PIECE_TOTAL PIECE_ZSET(100)
-#define PIECE_OWNERS INT64_MAX /* the checkpoint's own */
-
-enum { PART_LIMIT_OF_PIECES = 1000 };
-
-static inline size_t piece_part(int64_t piece)
-{
-	return (size_t)((piece % 1000000 + 1000000) % 1000000);
-}
+#define PIECE_OWNERS INT64_MAX /* for the executor's owner */
 
 struct checkpoint {
 	bool (*append)(struct checkpoint *checkpoint, int64_t piece, const uint8_t *bytes, size_t size,
@@ -26,34 +16,41 @@ struct checkpoint {
 	bool (*drop)(struct checkpoint *checkpoint, int64_t piece, struct error *error);
 };
 
-struct part_checkpoint {
-	struct checkpoint checkpoint;
-	struct checkpoint *whole;
-	int64_t part;
-};
-
-struct part_checkpoint part_checkpoint(struct checkpoint *whole, size_t part);
 /* For strings that cannot be restored. */
 bool checkpoint_refuse(struct error *error);
 
-/* What has been kept of one hash table. */
-struct keeping {
-	size_t size;   /* of the piece */
-	bool changed;  /* some entries have, and are flagged */
-	bool reshaped; /* some have gone, so the piece must be written anew */
+/* Set the first three. After a failure it does nothing more. */
+struct state_writer {
+	struct checkpoint *checkpoint;
+	int64_t piece;
+	struct error *error;
+	struct budget budget;
+	struct buffer string;
+	bool failed;
 };
 
-/* Both do nothing without a checkpoint. */
-bool keeping_save(struct keeping *keeping, struct checkpoint *checkpoint, int64_t piece,
-		  const struct hash_table *hash_table, struct error *error);
-bool keeping_drop(struct keeping *keeping, struct checkpoint *checkpoint, int64_t piece, struct error *error);
+void state_put_number(struct state_writer *writer, int64_t number);
+void state_put_real(struct state_writer *writer, double real);
+void state_put_bytes(struct state_writer *writer, const uint8_t *bytes, size_t size);
+/* Appends the string so far to the piece, and frees it. False if anything has failed. */
+bool state_end_string(struct state_writer *writer);
+/* Every entry, dead or alive and in order, so that links hold. Each string starts with the two numbers that name it. */
+void state_put_zset(struct state_writer *writer, int64_t which, int64_t start, const struct zset *zset);
 
-/* Reads the entries of one string. Set the first three. They need not be aligned. */
-struct kept {
-	const uint8_t *bytes;
-	size_t size, word_count;
-	const uint8_t *words, *key;
-	size_t key_size;
+/* Set the first two. After a failure it gives zeros. */
+struct state_reader {
+	const uint8_t *next, *end;
+	bool failed;
 };
 
-bool kept_next(struct kept *kept);
+int64_t state_get_number(struct state_reader *reader);
+double state_get_real(struct state_reader *reader);
+struct hash_table_key state_get_bytes(struct state_reader *reader);
+/* Adds the entries in the rest of the string. */
+bool state_get_zset(struct state_reader *reader, struct zset *zset, struct error *error);
+
+/* Whether it has been read to its end, and was well formed. */
+static inline bool state_is_read(const struct state_reader *reader)
+{
+	return !reader->failed && reader->next == reader->end;
+}

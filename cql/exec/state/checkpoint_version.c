@@ -7,20 +7,14 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "cql/exec/accuracy/sample_error.h"
 #include "cql/exec/state/forecast_model.h"
 
-/* These structs are saved as they lie in memory. tests/unit/checkpoint_test.c checks the bytes of whole checkpoints. */
+/* A forecast model is saved as the words of these structs. tests/unit/checkpoint_test.c checks the bytes of whole
+ * checkpoints. */
 #define SAVED_AS(layout)                                                                                               \
 	_Static_assert(CHECKPOINT_VERSION == 2 && (layout),                                                            \
 		       "saved state has changed: raise CHECKPOINT_VERSION, and go on reading the older versions")
 
-SAVED_AS(sizeof(struct entry) == 8 && offsetof(struct entry, words) == 8);
-SAVED_AS(sizeof(struct sample_error) == 32 && offsetof(struct sample_error, sum) == 8 &&
-	 offsetof(struct sample_error, slack) == 16);
-SAVED_AS(sizeof(struct sample_error_span) == 48 && offsetof(struct sample_error_span, to) == 8 &&
-	 offsetof(struct sample_error_span, sample_error) == 16);
-SAVED_AS(offsetof(struct sample_errors, count) == 32 && offsetof(struct sample_errors, items) == 40);
 SAVED_AS(sizeof(struct forecast_model_fit) == 1056 && offsetof(struct forecast_model_fit, centre) == 8 &&
 	 offsetof(struct forecast_model_fit, scale) == 16 && offsetof(struct forecast_model_fit, weights) == 32);
 SAVED_AS(sizeof(struct forecast_model_peaks) == 768 && offsetof(struct forecast_model_peaks, below) == 384);

@@ -53,10 +53,10 @@ void exact_add(uint64_t *sum, const struct value *value, int64_t weight)
 		    parts.negative != (weight < 0));
 }
 
-void exact_merge(uint64_t *sum, const uint64_t *other, size_t words)
+void exact_merge(uint64_t *sum, const uint64_t *other, size_t words, bool subtract)
 {
 	for (size_t i = 0; i < words; i++)
-		add_word(sum, words, i, other[i], false);
+		add_word(sum, words, i, other[i], subtract);
 }
 
 void exact_add_square(uint64_t *squares, const struct value *value, int64_t weight)

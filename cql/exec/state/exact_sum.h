@@ -18,8 +18,8 @@ static inline size_t exact_square_words(enum type type)
 void exact_add(uint64_t *sum, const struct value *value, int64_t weight);
 void exact_add_square(uint64_t *squares, const struct value *value, int64_t weight);
 
-/* Adds another of that many words. */
-void exact_merge(uint64_t *sum, const uint64_t *other, size_t words);
+/* Adds or subtracts another of that many words. */
+void exact_merge(uint64_t *sum, const uint64_t *other, size_t words, bool subtract);
 
 double exact_sum(const uint64_t *sum, enum type type);
 /* The sample standard deviation of two or more values. */

@@ -2,15 +2,27 @@
 
 struct entry *zset_add(struct zset *zset, const uint8_t *key, size_t size, int64_t weight, struct error *error)
 {
-	size_t count = zset->hash_table.count;
-	struct entry *entry = zset->hash_table.listed ? hash_table_append(&zset->hash_table, key, size, error)
-						      : hash_table_enter(&zset->hash_table, key, size, error);
+	size_t count = zset->table.count;
+	struct entry *entry = zset->table.listed ? hash_table_append(&zset->table, key, size, error)
+						 : hash_table_enter(&zset->table, key, size, error);
 
 	if (!entry)
 		return NULL;
-	zset->dead += zset->hash_table.count - count;
+	zset->dead += zset->table.count - count;
 	zset_weigh(zset, entry, entry->words[0] + weight);
 	return entry;
+}
+
+bool zset_enter_all(struct zset *zset, struct hash_table_key *keys, size_t count, int64_t **words, struct error *error)
+{
+	size_t before = zset->table.count;
+
+	hash_table_hash_all(&zset->table, keys, count);
+
+	bool good = hash_table_enter_all(&zset->table, keys, count, words, error);
+
+	zset->dead += zset->table.count - before;
+	return good;
 }
 
 static bool is_alive(struct hash_table_sieve *sieve, const struct entry *entry)
@@ -22,90 +34,105 @@ static bool is_alive(struct hash_table_sieve *sieve, const struct entry *entry)
 bool zset_sweep(struct zset *zset, struct error *error)
 {
 	zset->dead = 0;
-	zset->keeping.changed = zset->keeping.reshaped = true;
-	return hash_table_sift(&zset->hash_table, &(struct hash_table_sieve){ is_alive }, error);
+	return hash_table_sift(&zset->table, &(struct hash_table_sieve){ .keeps = is_alive }, error);
 }
 
 void zset_sweep_before(struct zset *zset, link_t first)
 {
-	struct buffer *entries = &zset->hash_table.entries;
+	struct buffer *entries = &zset->table.entries;
 	const struct entry *entry = zset_at(zset, first);
 
-	entries->size -= hash_table_offset(&zset->hash_table, entry);
+	entries->size -= hash_table_offset(&zset->table, entry);
 	memmove(entries->bytes, entry, entries->size);
-	zset->hash_table.count -= zset->dead;
+	zset->table.count -= zset->dead;
 	zset->dead = 0;
-	zset->keeping.changed = zset->keeping.reshaped = true;
 }
 
-/* Memory that the last filling did not need is given back. */
 void zset_clear(struct zset *zset)
 {
-	if (!zset->hash_table.count)
-		return;
-	zset->keeping.changed = zset->keeping.reshaped = true;
+	struct hash_table *table = &zset->table;
+
 	zset->dead = 0;
-	if (zset->hash_table.entries.capacity > 4 * zset->hash_table.entries.size + 4096 ||
-	    zset->hash_table.entries.capacity > zset->hash_table.budget->limit / 16)
-		hash_table_free(&zset->hash_table);
-	else
-		hash_table_clear(&zset->hash_table);
+	if (table->entries.capacity > 4 * table->entries.size + 4096 ||
+	    table->entries.capacity > table->budget->limit / 8)
+		hash_table_free(table);
+	else if (table->count)
+		hash_table_clear(table);
 }
 
-bool zset_restore(struct zset *zset, const uint8_t *bytes, size_t size, struct error *error)
+void zset_free(struct zset *zset)
 {
-	for (struct kept kept = { bytes, size, .word_count = zset->hash_table.word_count }; kept_next(&kept);) {
-		struct entry *entry = hash_table_enter(&zset->hash_table, kept.key, kept.key_size, error);
-
-		if (!entry)
-			return false;
-		memcpy(entry->words, kept.words, 8 * kept.word_count);
-	}
-	zset->keeping.size += size;
-	return true;
+	zset->dead = 0;
+	if (zset->table.budget)
+		hash_table_free(&zset->table);
 }
 
-void zset_restored(struct zset *zset)
+size_t pane_place(const struct pane_list *panes, int64_t start)
 {
-	if (zset->hash_table.listed)
-		buffer_free(&zset->hash_table.index, zset->hash_table.budget);
-	hash_table_for_each(&zset->hash_table, entry) zset->dead += !entry->words[0];
-}
+	size_t place = pane_count(panes);
 
-struct zset *shelf_enter(struct shelf *shelf, int64_t start, const struct zset *model, struct error *error)
-{
-	size_t count = shelf_count(shelf), place = count;
-
-	while (place && shelf_at(shelf, place - 1)->start > start)
+	while (place && pane_at(panes, place - 1)->start >= start)
 		place--;
-	if (place && shelf_at(shelf, place - 1)->start == start)
-		return &shelf_at(shelf, place - 1)->zset;
-	if (!buffer_extend(&shelf->buffer, sizeof(struct shelved), model->hash_table.budget, error))
+	return place;
+}
+
+struct zset *pane_enter(struct pane_list *panes, int64_t start, struct error *error)
+{
+	size_t count = pane_count(panes), place = pane_place(panes, start);
+
+	if (place < count && pane_at(panes, place)->start == start)
+		return &pane_at(panes, place)->rows;
+	if (!buffer_extend(&panes->buffer, sizeof(struct pane), panes->model.table.budget, error))
 		return NULL;
-	memmove(shelf_at(shelf, place + 1), shelf_at(shelf, place), (count - place) * sizeof(struct shelved));
-	*shelf_at(shelf, place) = (struct shelved){ start, *model };
-	return &shelf_at(shelf, place)->zset;
+	memmove(pane_at(panes, place + 1), pane_at(panes, place), (count - place) * sizeof(struct pane));
+	*pane_at(panes, place) =
+		(struct pane){ .start = start, .rows = panes->spare.table.budget ? panes->spare : panes->model };
+	panes->spare = (struct zset){ 0 };
+	return &pane_at(panes, place)->rows;
 }
 
-bool shelf_drop(struct shelf *shelf, struct checkpoint *checkpoint, struct error *error)
+void pane_seal(struct pane_list *panes, struct pane *pane)
 {
-	struct shelved *first = shelf_at(shelf, 0);
-	bool dropped = keeping_drop(&first->zset.keeping, checkpoint, first->start, error);
+	struct hash_table *table = &pane->rows.table, *spare = &panes->spare.table;
 
-	hash_table_free(&first->zset.hash_table);
-	if (++shelf->first > shelf_count(shelf)) {
-		size_t size = shelf_count(shelf) * sizeof(struct shelved);
-
-		memmove(shelf->buffer.bytes, shelf_at(shelf, 0), size);
-		shelf->buffer.size = size;
-		shelf->first = 0;
+	if (spare->budget && !spare->index.capacity && table->index.capacity < table->budget->limit / 16) {
+		spare->index = table->index;
+		table->index = (struct buffer){ 0 };
+		if (spare->index.size)
+			memset(spare->index.bytes, 0, spare->index.size);
 	}
-	return dropped;
+	hash_table_seal(table);
 }
 
-void shelf_free(struct shelf *shelf, struct budget *budget)
+void pane_drop_first(struct pane_list *panes)
 {
-	for (size_t i = 0; i < shelf_count(shelf); i++)
-		hash_table_free(&shelf_at(shelf, i)->zset.hash_table);
-	buffer_free(&shelf->buffer, budget);
+	zset_free(&panes->spare);
+	panes->spare = pane_at(panes, 0)->rows;
+	zset_clear(&panes->spare);
+	if (++panes->first > pane_count(panes)) {
+		size_t size = pane_count(panes) * sizeof(struct pane);
+
+		memmove(panes->buffer.bytes, pane_at(panes, 0), size);
+		panes->buffer.size = size;
+		panes->first = 0;
+	}
+}
+
+size_t pane_list_memory(const struct pane_list *panes)
+{
+	size_t memory = panes->buffer.capacity + hash_table_memory(&panes->spare.table);
+
+	for (size_t i = 0; i < pane_count(panes); i++)
+		memory += hash_table_memory(&pane_at(panes, i)->rows.table);
+	return memory;
+}
+
+void pane_list_free(struct pane_list *panes)
+{
+	for (size_t i = 0; i < pane_count(panes); i++)
+		zset_free(&pane_at(panes, i)->rows);
+	zset_free(&panes->spare);
+	if (panes->buffer.bytes)
+		buffer_free(&panes->buffer, panes->model.table.budget);
+	panes->first = 0;
 }

@@ -39,12 +39,11 @@ static int64_t gap_below(const struct entry *rung)
 
 static bool build_ladder(const struct sketch *sketch, struct ladder *ladder)
 {
-	if (!buffer_resize(&ladder->buffer, sketch->zset->hash_table.count * sizeof(struct entry *),
-			   sketch->zset->hash_table.budget, sketch->error))
+	if (!buffer_resize(&ladder->buffer, sketch->zset->table.count * sizeof(struct entry *),
+			   sketch->zset->table.budget, sketch->error))
 		return false;
 	ladder->rungs = (struct entry **)ladder->buffer.bytes;
-	sketch_for_each(sketch, entry)
-	{
+	sketch_for_each(sketch, entry) {
 		if (*zset_key(sketch->zset, entry) == TUPLE_NULL) {
 			ladder->null = entry;
 			continue;
@@ -57,7 +56,6 @@ static bool build_ladder(const struct sketch *sketch, struct ladder *ladder)
 		if (ladder->rungs[i]->words[ABOVE])
 			continue;
 		ladder->rungs[i]->words[ABOVE] = 1 + (i + 1 < ladder->count ? gap_below(ladder->rungs[i + 1]) : 0);
-		zset_touch(sketch->zset, ladder->rungs[i]);
 	}
 	return true;
 }
@@ -95,7 +93,7 @@ static bool add(const struct sketch *sketch, const uint8_t *key, size_t size, in
 	if (!build_ladder(sketch, &ladder))
 		return false;
 	fold_rungs(sketch, &ladder);
-	buffer_free(&ladder.buffer, sketch->zset->hash_table.budget);
+	buffer_free(&ladder.buffer, sketch->zset->table.budget);
 	sketch_header(sketch)->words[COARSENESS] += sketch_count(sketch) > room / 4 * 3;
 	return zset_sweep(sketch->zset, sketch->error);
 }
@@ -142,7 +140,7 @@ static bool read_buckets(const struct sketch *sketch, struct sketch_reader *read
 	struct ladder ladder = { 0 };
 	bool good = build_ladder(sketch, &ladder) && read_ladder(sketch, &ladder, reader);
 
-	buffer_free(&ladder.buffer, sketch->zset->hash_table.budget);
+	buffer_free(&ladder.buffer, sketch->zset->table.budget);
 	return good;
 }
 

@@ -35,8 +35,9 @@ static bool admit(const struct sketch *sketch, const uint8_t *key, size_t size, 
 		int64_t before = rate_of(sketch), after = before + before / 10 + 1;
 
 		sketch_header(sketch)->words[RAISED] = after - 1;
-		sketch_for_each(sketch, entry) zset_weigh(
-			sketch->zset, entry, thin(sketch->rng, entry->words[0], (double)before, (double)after));
+		sketch_for_each(sketch, entry)
+			zset_weigh(sketch->zset, entry,
+				   thin(sketch->rng, entry->words[0], (double)before, (double)after));
 		if (!zset_sweep(sketch->zset, sketch->error))
 			return false;
 	}
@@ -50,7 +51,7 @@ static bool add_concise(const struct sketch *sketch, const uint8_t *key, size_t 
 
 static bool add_counting(const struct sketch *sketch, const uint8_t *key, size_t size, int64_t amount)
 {
-	if (!hash_table_find(&sketch->zset->hash_table, key, size))
+	if (!hash_table_find(&sketch->zset->table, key, size))
 		amount -= rng_failures(sketch->rng, 1 / (double)rate_of(sketch));
 	return admit(sketch, key, size, amount, thin_counting);
 }
@@ -59,10 +60,11 @@ static bool add_counting(const struct sketch *sketch, const uint8_t *key, size_t
  * rate to tell. */
 static bool read_scaled(const struct sketch *sketch, struct sketch_reader *reader, int64_t scale, int64_t missed)
 {
-	sketch_for_each(sketch,
-			entry) if (!reader->take(reader, &(struct sketch_entry){ zset_key(sketch->zset, entry),
-										 entry->words[0] * scale + missed, 1,
-										 rate_of(sketch) })) return false;
+	sketch_for_each(sketch, entry)
+		if (!reader->take(reader,
+				  &(struct sketch_entry){ zset_key(sketch->zset, entry),
+							  entry->words[0] * scale + missed, 1, rate_of(sketch) }))
+			return false;
 	return sketch_count(sketch) ||
 	       reader->take(reader, &(struct sketch_entry){ .span = 1, .sample_error = rate_of(sketch) });
 }

@@ -41,12 +41,12 @@ int64_t wavelet_value(int64_t step);
 /* Its words but the first are the kind's own. */
 static inline struct entry *sketch_header(const struct sketch *sketch)
 {
-	return hash_table_at(&sketch->zset->hash_table, 0);
+	return hash_table_at(&sketch->zset->table, 0);
 }
 
 #define sketch_for_each(sketch, name)                                                                                  \
-	for (struct entry *name = hash_table_next(&(sketch)->zset->hash_table, sketch_header(sketch)); name;           \
-	     name = hash_table_next(&(sketch)->zset->hash_table, name))
+	for (struct entry *name = hash_table_next(&(sketch)->zset->table, sketch_header(sketch)); name;                \
+	     name = hash_table_next(&(sketch)->zset->table, name))
 
 static inline int64_t sketch_count(const struct sketch *sketch)
 {

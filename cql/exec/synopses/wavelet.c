@@ -149,8 +149,7 @@ static struct haar measure(const struct sketch *sketch)
 	struct haar haar = { INT64_MAX, .width = 1 };
 	int64_t step, most = INT64_MIN;
 
-	sketch_for_each(sketch, entry)
-	{
+	sketch_for_each(sketch, entry) {
 		if (step_of(sketch, entry, &step)) {
 			haar.least = MIN(haar.least, step);
 			most = MAX(most, step);
@@ -165,7 +164,7 @@ static struct haar measure(const struct sketch *sketch)
 /* Rounding moves no value past another step, so a count up to any value is off by at most what one step rounded. */
 static bool read_runs(const struct sketch *sketch, struct sketch_reader *reader)
 {
-	struct budget *budget = sketch->zset->hash_table.budget;
+	struct budget *budget = sketch->zset->table.budget;
 	struct haar haar = measure(sketch);
 	struct buffer memory = { 0 };
 	int64_t slack = 0, nulls = 0, rounded = 0, step;
@@ -177,8 +176,7 @@ static bool read_runs(const struct sketch *sketch, struct sketch_reader *reader)
 	haar.spread = memset(memory.bytes, 0, memory.capacity);
 	haar.sums = (int64_t *)(haar.spread + 2 * haar.width);
 	haar.details = (struct detail *)(haar.sums + 2 * haar.width);
-	sketch_for_each(sketch, entry)
-	{
+	sketch_for_each(sketch, entry) {
 		*(step_of(sketch, entry, &step) ? &haar.sums[haar.width + (size_t)(step - haar.least)] : &nulls) =
 			entry->words[0];
 		rounded = MAX(rounded, entry->words[ROUNDED]);

@@ -32,7 +32,10 @@ static struct rhythm rhythm_of(const struct scheduler *scheduler)
 
 		add_beat(&rhythm, node->window.pane);
 		add_beat(&rhythm, node->window.slide);
-		add_beat(&rhythm, node->cadence.count ? 0 : SECOND);
+		add_beat(&rhythm, node->cadence.count || !(op->type->tick || node->kind == NODE_STREAM) ||
+						  (node->kind == NODE_JOIN)
+					  ? 0
+					  : SECOND);
 		for (size_t i = 0; i < node->cadence.count; i++)
 			add_beat(&rhythm, node->cadence.slides[i]);
 		rhythm.reach = MIN(rhythm.reach + node->window.range + rhythm.longest, INT64_MAX / 2);
@@ -55,10 +58,10 @@ int64_t clock_step_unwatched(const struct scheduler *scheduler)
 {
 	int64_t now = scheduler->now, until = scheduler->circuit->traits.until;
 
-	if (!scheduler->live || coverage_next_watched(&scheduler->coverage, now) == now)
+	if (!scheduler->live || coverage_next_watched(scheduler->coverages, now) == now)
 		return now;
 
-	int64_t watched = coverage_next_watched(&scheduler->coverage, now - rhythm_of(scheduler).reach);
+	int64_t watched = coverage_next_watched(scheduler->coverages, now - rhythm_of(scheduler).reach);
 
 	return MAX(now, until > now ? MIN(watched, until) : watched);
 }

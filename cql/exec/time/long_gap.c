@@ -1,5 +1,6 @@
 #include "cql/exec/time/long_gap.h"
 
+#include "cql/exec/operators/stream.h"
 #include "cql/exec/time/clock_step.h"
 
 enum { SAMPLED_TICKS = 16 }; /* they show how far one tick gets */
@@ -18,7 +19,7 @@ static bool leave_out(struct long_gap *gap, struct scheduler *scheduler)
 	char from[VALUE_TEXT_SIZE], to[VALUE_TEXT_SIZE];
 	int64_t resume = gap->end - gap->reach;
 
-	if (!stream_flush(scheduler_root(scheduler)))
+	if (!root_flush(scheduler_root(scheduler)))
 		return false;
 	notices_say(scheduler->notices,
 		    "no row lies between %s and %s, and the empty windows there are too many; they were left out. "
@@ -56,7 +57,7 @@ bool long_gap_reach(struct long_gap *gap, struct scheduler *scheduler, int64_t t
 	if (!gap->sink || time < gap->end)
 		return true;
 
-	bool flushed = stream_flush(scheduler_root(scheduler));
+	bool flushed = root_flush(scheduler_root(scheduler));
 
 	scheduler->sink = gap->sink;
 	gap->sink = NULL;

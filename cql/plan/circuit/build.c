@@ -1,33 +1,7 @@
 /* Builds the nodes for bodies and SELECTs. */
-#include "cql/plan/circuit/build.h"
-
+#include "cql/plan/circuit/build_sources.h"
 #include "cql/plan/expr/coerce.h"
 #include "cql/plan/resolve/bind.h"
-
-static bool is_simple_expr(const struct expr *expr)
-{
-	if (!expr || !(expr_holds(expr, EXPR_AGGREGATE) || expr_holds(expr, EXPR_SUBQUERY)))
-		return true;
-
-	bool simple = expr->kind != EXPR_SUBQUERY && (expr->kind != EXPR_AGGREGATE || aggregate_is_simple(expr));
-
-	for (size_t i = 0; simple && i < expr->count; i++)
-		simple = is_simple_expr(expr->args[i]);
-	return simple;
-}
-
-static bool are_simple(const struct exprs *exprs)
-{
-	for (size_t i = 0; i < exprs->count; i++)
-		if (!is_simple_expr(exprs->items[i]))
-			return false;
-	return true;
-}
-
-static const struct expr *over_packets(struct compiler *compiler, const struct source *source, const struct expr *expr)
-{
-	return expr ? expr_substitute(compiler, expr, source->definitions.items) : NULL;
-}
 
 /* The first column that is in no group, or NULL. That of a view may be in none although what it stands for is, or be a
  * constant. */
@@ -54,36 +28,25 @@ static void check_grouped(struct compiler *compiler, const struct exprs *groups,
 		refuse_ungrouped(compiler, found);
 }
 
-bool build_simple(struct compiler *compiler, const struct body *body, struct simple *simple)
+const struct body *body_order_ties(struct compiler *compiler, const struct body *body)
 {
-	const struct select *select = body->selects;
-	const struct source *source = select->sources;
+	if (body->select_count > 1 || body->selects->distinct || !body->selects->groups.count)
+		return body;
 
-	if (body->select_count > 1 || select->source_count > 1 || source->kind != SOURCE_PACKETS ||
-	    source->window_kind > WINDOW_RANGE || select->distinct || select->fill || select->counts_empty ||
-	    (!select->aggregated && source->window_kind == WINDOW_RANGE) || !is_simple_expr(select->where) ||
-	    !is_simple_expr(select->having) || !are_simple(&select->groups) || !are_simple(&select->outputs))
-		return false;
-	*simple = (struct simple){ source->window,
-				   expr_both(compiler, source->filter, over_packets(compiler, source, select->where)),
-				   over_packets(compiler, source, select->having),
-				   select->aggregated,
-				   .limit = body->limit,
-				   .sample = source->sample };
-	for (size_t i = 0; select->aggregated && i <= select->outputs.count; i++)
-		check_grouped(compiler, &select->groups,
-			      i < select->outputs.count ? select->outputs.items[i] : select->having);
-	for (size_t i = 0; i < select->groups.count; i++)
-		exprs_intern(compiler, &simple->groups, over_packets(compiler, source, select->groups.items[i]));
-	for (size_t i = 0; i < body->count; i++)
-		exprs_add(compiler, &simple->outputs, over_packets(compiler, source, select->outputs.items[i]));
-	for (size_t i = 0; i < body->orders.count; i++) {
-		struct order order = body->orders.items[i];
+	struct body *ordered = body_copy(compiler, body);
+	struct exprs keys = needed_keys(compiler, &body->selects->groups);
 
-		order.expr = over_packets(compiler, source, select->outputs.items[order.expr->input.index]);
-		arena_append(compiler->arena, simple->orders.items, simple->orders.count, order);
+	ordered->orders = (struct orders){ 0 };
+	for (size_t i = 0; i < body->orders.count; i++)
+		arena_append(compiler->arena, ordered->orders.items, ordered->orders.count, body->orders.items[i]);
+	for (size_t i = 0; i < keys.count; i++) {
+		size_t column = exprs_intern(compiler, &ordered->selects->outputs, keys.items[i]);
+
+		arena_append(
+			compiler->arena, ordered->orders.items, ordered->orders.count,
+			{ .expr = expr_input(compiler, column, keys.items[i]), .nulls_first = true, .implied = true });
 	}
-	return true;
+	return ordered;
 }
 
 /* A row of the node, told apart by place alone. */
@@ -117,6 +80,8 @@ static struct select narrow_select(struct compiler *compiler, const struct selec
 	}
 	for (size_t i = 0; select->aggregated && i < select->outputs.count; i++)
 		check_grouped(compiler, &select->groups, select->outputs.items[i]);
+	if (select->aggregated)
+		check_grouped(compiler, &select->groups, select->having);
 	for (size_t i = 0; request->wanted && !select->distinct && i < select->outputs.count; i++)
 		if (i >= count || !request->wanted[i])
 			narrow.outputs.items[i] = expr_null(compiler, select->outputs.items[i]);
@@ -153,9 +118,14 @@ static struct node *build_select(struct builder *builder, const struct select *w
 		}
 		node = build_forecast(builder, node, select, &uses);
 	} else {
-		node = build_from(builder, select,
-				  &(struct demand){ select->outputs,
-						    .singly = request->singly && traits_stream(&select->traits) });
+		/* Packets that are only sorted come one by one, as merging them would hold them all twice. */
+		bool listed = select == builder->main && builder->mode == STREAM_MODE_LAST &&
+			      select->source_count == 1 && source_type_of(select->sources)->gives_partial_rows;
+
+		node = build_from(
+			builder, select,
+			&(struct demand){ .exprs = select->outputs,
+					  .singly = listed || (request->singly && traits_stream(&select->traits)) });
 	}
 	node = node_map(builder, node, select->having, &select->outputs);
 	return select->distinct ? build_distinct(builder, node, &select->traits) : node;
@@ -217,7 +187,7 @@ static struct node *build_limit(struct builder *builder, struct node *node, cons
 	bool stream = traits_stream(&body->traits);
 
 	node->kept |= node->grows && !stream;
-	node = node_add(builder, stream ? NODE_TAKE : NODE_RANK, node);
+	node = node_add(builder, stream ? NODE_LIMIT : NODE_RANK, node);
 	node->count = body->limit;
 	node->orders = body->orders;
 	node->cadence = body->traits.cadence;
@@ -253,6 +223,7 @@ static struct node *add_stream(struct builder *builder, struct node *node, const
 	node->kept |= node->grows && mode == STREAM_MODE_WHOLE;
 	node = node_add(builder, NODE_STREAM, node);
 	node->mode = mode;
+	node->of_groups = body->traits.aggregated;
 	node->empty_after =
 		body->traits.unbounded || body->traits.counted || body->traits.since ? 0 : body->traits.range;
 	node->width = node->row.count = body->count;
@@ -262,30 +233,6 @@ static struct node *add_stream(struct builder *builder, struct node *node, const
 	node->orders = body->orders;
 	node->grows = true;
 	return node;
-}
-
-/* A simple aggregate over a tumbling window is a leaf as it stands: its answers are a stream, and the latest of them is
- * its present answer. */
-static struct node *build_tumbling(struct builder *builder, const struct body *body,
-				   const struct request_for_rows *request)
-{
-	struct request_for_rows none = { 0 };
-	struct select select =
-		narrow_select(builder->compiler, body->selects, body->limit < 0 ? request : &none, body->count);
-	struct body narrow = *body;
-	struct simple simple;
-
-	narrow.selects = &select;
-	if (body->limit < 0)
-		narrow.orders.count = 0;
-	if (body->select_count > 1 || !select.aggregated || !select.sources->window.range ||
-	    select.sources->window.range != select.sources->window.slide ||
-	    !build_simple(builder->compiler, &narrow, &simple))
-		return NULL;
-
-	struct node *leaf = node_leaf(builder, &simple, false);
-
-	return body->limit < 0 ? leaf : apply_filters(builder, leaf, &request->filters);
 }
 
 struct node *build_body(struct builder *builder, const struct body *body, struct request_for_rows request)
@@ -303,17 +250,10 @@ struct node *build_body(struct builder *builder, const struct body *body, struct
 	request.singly &= mode == STREAM_MODE_PASS;
 	builder->circuit->needs_time |= streams && mode != STREAM_MODE_PASS;
 
-	struct node *node = build_tumbling(builder, body, &request);
+	if (body->limit >= 0)
+		body = body_order_ties(builder->compiler, body);
 
-	if (node && streams && mode == STREAM_MODE_WHOLE)
-		return add_stream(builder, node, body, STREAM_MODE_PASS);
-	if (node) {
-		node = node_add(builder, NODE_WINDOW, node);
-		node->window = body->selects->sources->window;
-		node->cadence = body->traits.cadence;
-		node->grows = false;
-	} else {
-		node = build_answer(builder, body, request);
-	}
+	struct node *node = build_answer(builder, body, request);
+
 	return streams ? add_stream(builder, node, body, mode) : node;
 }

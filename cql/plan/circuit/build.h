@@ -7,11 +7,10 @@ struct builder {
 	struct compiler *compiler;
 	struct names *names;
 	struct circuit *circuit;
-	struct leaf *leaves;
-	size_t leaf_count;
 	int64_t counts_every;      /* the next source to be counted has the query answered this often; or 0 */
 	bool counts_any;           /* that is any stream, not only one under ROWS */
 	const struct select *main; /* the SELECT whose `other` row is printed, or NULL */
+	enum stream_mode mode;     /* of the root */
 };
 
 /* What the reader of a body asks of it. */
@@ -26,8 +25,8 @@ struct request_for_rows {
 struct node *build_body(struct builder *builder, const struct body *body, struct request_for_rows request);
 /* Its answer, before any stream operator. */
 struct node *build_answer(struct builder *builder, const struct body *body, struct request_for_rows request);
-/* Whether it is one pass over packets, and if so that pass. */
-bool build_simple(struct compiler *compiler, const struct body *body, struct simple *simple);
+/* The body with its group keys after its ORDER BY, so that ties do not depend on which columns are selected. */
+const struct body *body_order_ties(struct compiler *compiler, const struct body *body);
 
 /* What follows is shared by the files of the builder. */
 
@@ -42,7 +41,9 @@ struct node *node_map(struct builder *builder, struct node *input, const struct 
 struct node *node_mark(struct builder *builder, struct node *node, const struct expr *expr);
 /* An expression over what a row holds, as one over its values. */
 const struct expr *expr_over(struct compiler *compiler, const struct exprs *row, const struct expr *expr);
-struct node *node_leaf(struct builder *builder, const struct simple *simple, bool timed);
+__attribute__((noreturn)) void refuse_ungrouped(struct compiler *compiler, const struct expr *expr);
+/* Those keys less any table's column that follows from the others, and so parts no groups. */
+struct exprs needed_keys(struct compiler *compiler, const struct exprs *groups);
 
 /* What the top of a SELECT needs from its FROM. */
 struct demand {
@@ -52,7 +53,8 @@ struct demand {
 				    counts */
 	bool grouping;           /* so rows that it cannot tell apart may be merged */
 	bool singly;
-	struct node *other; /* is set to the rows that a leaf could not give their keys, under its window */
+	struct node *other;        /* is set to the `other` rows of a stored query, under its window */
+	bool one_end, destination; /* the pass is for one end of GROUP BY host or port; and which */
 };
 
 struct node *build_from(struct builder *builder, const struct select *select, struct demand *demand);
@@ -70,3 +72,6 @@ struct node *build_forecast(struct builder *builder, struct node *groups, const 
 /* Groups a node's rows by `keys`, with those aggregates. */
 struct node *node_group(struct builder *builder, struct node *input, const struct exprs *keys,
 			const struct exprs *calls, const struct traits *traits);
+/* Merges the rows of a SELECT's source that have the same keys. `calls` may be in its row already, as totals. */
+struct node *node_partial_aggregate(struct builder *builder, const struct select *select, struct node *input,
+				    const struct exprs *keys, const struct exprs *calls, int64_t pane);

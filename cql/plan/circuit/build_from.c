@@ -41,18 +41,6 @@ static void place_conditions(struct from *from, const struct expr *condition, co
 		place_condition(from, conjuncts.items[i], of_left_join);
 }
 
-/* Whether the kernel can compute it, and so also that it cannot fail for a row that would have been filtered out. */
-static bool is_lowered(const struct from *from, const struct source *source, const struct expr *expr)
-{
-	if (source->kind != SOURCE_PACKETS || source->left || expr_holds(expr, EXPR_END) ||
-	    expr_holds(expr, EXPR_AGGREGATE))
-		return false;
-
-	const struct lowered *lowered = expr_substitute(from->compiler, expr, source->definitions.items)->lowered;
-
-	return lowered && !lowered->known->unfit && !lowered->words[0]->unfit;
-}
-
 static void need(struct from *from, const struct expr *expr)
 {
 	const struct source *source = &from->select->sources[last_source(expr)];
@@ -60,8 +48,8 @@ static void need(struct from *from, const struct expr *expr)
 	if (!expr->sources)
 		return;
 	/* A table is read as rows come, so that they leave a window as they entered it even if it has been swapped. */
-	if (expr->kind == EXPR_COLUMN ||
-	    (is_of_one_source(expr) && (is_lowered(from, source, expr) || (expr_is_lookup(expr) && !source->left)))) {
+	if (expr->kind == EXPR_COLUMN || (is_of_one_source(expr) && (source_computes(from->compiler, source, expr) ||
+								     (expr_is_lookup(expr) && !source->left)))) {
 		exprs_intern(from->compiler, &from->shares[last_source(expr)].values, expr);
 		return;
 	}
@@ -104,16 +92,23 @@ static void need_aggregate(struct from *from, const struct expr *call)
 {
 	const struct source *source = &from->select->sources[last_source(call)];
 	bool alone = from->select->source_count == 1 && !from->last.count; /* every row that it gets will count */
+	bool computed = source_computes(from->compiler, source, call->args[0]) &&
+			source_computes(from->compiler, source, call->args[1]);
 	bool below = is_of_one_source(call) && aggregate_is_simple(call) && from_merges(from, source) &&
-		     (alone || (is_lowered(from, source, call->args[0]) && is_lowered(from, source, call->args[1])));
+		     (alone || computed) && source_type_of(source)->can_total(from->compiler, source, call);
 	struct exprs *merged = &from->shares[last_source(call)].merged;
 
+	if (aggregate_is_variance(call)) {
+		exprs_intern(from->compiler, merged, call);
+		return;
+	}
 	if (!below) {
 		for (size_t i = 0; i < call->count; i++)
 			need(from, call->args[i]);
 		return;
 	}
-	exprs_intern(from->compiler, merged, merged_count(from->compiler, call));
+	if (!computed || !packets_always_have(from->compiler, source, call))
+		exprs_intern(from->compiler, merged, merged_count(from->compiler, call));
 	exprs_intern(from->compiler, merged, merged_value(from->compiler, call));
 }
 
@@ -162,7 +157,7 @@ static struct node *build_join(struct from *from, struct node *left, struct node
 }
 
 /* The join of a table to an address, if it is one; else NULL. */
-static struct node *build_probe(struct from *from, struct node *left, size_t which)
+static struct node *build_prefix_join(struct from *from, struct node *left, size_t which)
 {
 	struct compiler *compiler = from->compiler;
 	const struct source *source = &from->select->sources[which];
@@ -179,7 +174,7 @@ static struct node *build_probe(struct from *from, struct node *left, size_t whi
 	if (!within)
 		return NULL;
 
-	struct node *probe = node_add(from->builder, NODE_PROBE, left);
+	struct node *probe = node_add(from->builder, NODE_PREFIX_JOIN, left);
 	const struct node *table = from_build_input(from, source, share);
 
 	probe->source = source->input;
@@ -195,7 +190,7 @@ static struct node *build_probe(struct from *from, struct node *left, size_t whi
 
 static struct node *add_source(struct from *from, struct node *left, size_t which)
 {
-	struct node *node = left ? build_probe(from, left, which) : NULL;
+	struct node *node = left ? build_prefix_join(from, left, which) : NULL;
 
 	if (node)
 		return node;

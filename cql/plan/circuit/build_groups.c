@@ -1,11 +1,12 @@
 /* Builds the node for GROUP BY and its aggregates. */
-#include "cql/plan/circuit/build.h"
+#include "cql/plan/circuit/build_sources.h"
+#include "cql/plan/expr/host_port.h"
 
 static void find_calls(struct compiler *compiler, const struct expr *expr, struct exprs *calls)
 {
 	bool folds = expr->kind == EXPR_AGGREGATE && expr->aggregate->fold != FOLD_SERIES;
 
-	if (folds && exprs_intern(compiler, calls, expr) == COLUMN_LIMIT)
+	if (folds && exprs_intern(compiler, calls, expr) == COLUMN_LIMIT && !aggregate_is_variance(expr))
 		compiler_refuse(compiler, expr->span, "a query takes at most %d different aggregates", COLUMN_LIMIT);
 	for (size_t i = 0; !folds && expr_holds(expr, EXPR_AGGREGATE) && i < expr->count; i++)
 		find_calls(compiler, expr->args[i], calls);
@@ -70,13 +71,17 @@ static struct feed make_feed(struct compiler *compiler, const struct select *sel
 			     const struct expr *call, bool keyless)
 {
 	struct feed feed = { 0 };
+	bool variance = aggregate_is_variance(call);
 
-	if (select && call->sources && aggregate_is_simple(call) && holds(row, merged_value(compiler, call)) &&
-	    holds(row, merged_count(compiler, call))) {
-		exprs_add(compiler, &feed.values, expr_over(compiler, row, merged_value(compiler, call)));
-		feed.count = expr_over(compiler, row, merged_count(compiler, call));
-		feed.rows = expr_over(compiler, row,
-				      merged_rows(compiler, &select->sources[__builtin_ctzll(call->sources)]));
+	if (variance ||
+	    (select && call->sources && aggregate_is_simple(call) && holds(row, merged_value(compiler, call)))) {
+		const struct source *source = &select->sources[variance ? 0 : __builtin_ctzll(call->sources)];
+
+		exprs_add(compiler, &feed.values,
+			  expr_over(compiler, row, variance ? call : merged_value(compiler, call)));
+		if (!variance && holds(row, merged_count(compiler, call)))
+			feed.count = expr_over(compiler, row, merged_count(compiler, call));
+		feed.rows = expr_over(compiler, row, merged_rows(compiler, source));
 	} else if (!keyless || (!call->sources && !select->sources->stored && aggregate_is_simple(call) &&
 				!expr_holds(call, EXPR_SUBQUERY))) {
 		feed.values = values_of(compiler, call);
@@ -142,6 +147,22 @@ struct node *node_group(struct builder *builder, struct node *input, const struc
 	return node;
 }
 
+struct node *node_partial_aggregate(struct builder *builder, const struct select *select, struct node *input,
+				    const struct exprs *keys, const struct exprs *calls, int64_t pane)
+{
+	struct node *node =
+		new_group(builder, keys, calls,
+			  &(struct traits){ .cadence = { .slides = { pane }, .count = pane != 0 }, .grows = true });
+
+	node_add_input(builder, node, input);
+	add_lane(builder->compiler, node,
+		 (struct lane_order){ .select = select, .keys = keys, .folds = &node->grouping.folds, .weighs = true });
+	node->kind = NODE_AGGREGATE;
+	node->on_demand = !pane;
+	node->grouping.partial = node->grouping.only_gains = true;
+	return node;
+}
+
 struct ends {
 	struct exprs keys[2];
 	const struct expr *differ; /* or NULL if there is one end */
@@ -162,7 +183,7 @@ static void add_pass(struct builder *builder, const struct select *select, struc
 		     const struct exprs *folds, bool weighs, int first, int last)
 {
 	struct compiler *compiler = builder->compiler;
-	struct demand demand = { .grouping = true };
+	struct demand demand = { .grouping = true, .one_end = ends->differ && first == last, .destination = first };
 
 	for (int end = first; end <= last; end++) {
 		for (size_t i = 0; i < ends->keys[end].count; i++)
@@ -197,21 +218,21 @@ static void add_pass(struct builder *builder, const struct select *select, struc
  * multiply. */
 static bool takes_passes(const struct builder *builder, const struct select *select)
 {
-	return select->source_count == 1 && select->sources->kind == SOURCE_PACKETS &&
+	return select->source_count == 1 && source_type_of(select->sources)->gives_partial_rows &&
 	       select->sources->window_kind != WINDOW_ROWS && !builder->counts_every &&
 	       !(select->where && expr_holds(select->where, EXPR_SUBQUERY));
 }
 
 /* Folds of one value go together. The simple folds join the last such list, which then comes first. */
-static size_t divide_folds(struct compiler *compiler, const struct exprs *folds, struct exprs lists[LEAF_LIMIT / 2])
+static size_t divide_folds(struct compiler *compiler, const struct exprs *folds, struct exprs lists[SCAN_LIMIT / 2])
 {
 	size_t count = 1;
 
 	for (size_t i = 0; i < folds->count; i++) {
 		const struct expr *call = folds->items[i];
-		size_t list = aggregate_is_simple(call) ? 0 : 1;
+		size_t list = aggregate_is_simple(call) || aggregate_is_variance(call) ? 0 : 1;
 
-		while (list && list < count && list < LEAF_LIMIT / 4 - 1 &&
+		while (list && list < count && list < SCAN_LIMIT / 4 - 1 &&
 		       !expr_equal(lists[list].items[0]->args[0], call->args[0]))
 			list++;
 		count += list == count;
@@ -222,16 +243,52 @@ static size_t divide_folds(struct compiler *compiler, const struct exprs *folds,
 	return count > 1 ? count - 1 : 1;
 }
 
+static bool follows_from(const struct exprs *keys, const struct expr *expr)
+{
+	if (expr->kind == EXPR_COLUMN || expr->kind == EXPR_END)
+		return exprs_find(keys, expr) < keys->count;
+	for (size_t i = 0; i < expr->count; i++)
+		if (!follows_from(keys, expr->args[i]))
+			return false;
+	return true;
+}
+
+struct exprs needed_keys(struct compiler *compiler, const struct exprs *groups)
+{
+	struct exprs keys = { 0 };
+
+	for (size_t i = 0; i < groups->count; i++) {
+		const struct expr *group = groups->items[i];
+
+		if (!expr_holds(group, EXPR_LOOKUP) || !expr_holds(group, EXPR_COLUMN) || !follows_from(groups, group))
+			exprs_add(compiler, &keys, group);
+	}
+	return keys;
+}
+
+/* A column that is looked up after the grouping is looked up only for the groups that are printed. That suits an answer
+ * that is made anew at each tick, as a table may be swapped between two. */
+static bool looks_up_late(const struct builder *builder, const struct select *select, const struct exprs *calls)
+{
+	bool late = select == builder->main && takes_passes(builder, select) && !select->fill && !select->counts_empty;
+
+	for (size_t i = 0; i < calls->count; i++)
+		late &= aggregate_is_simple(calls->items[i]) || aggregate_is_variance(calls->items[i]);
+	return late;
+}
+
 struct node *build_groups(struct builder *builder, const struct select *select, const struct exprs *uses)
 {
 	struct compiler *compiler = builder->compiler;
-	struct ends ends = find_ends(compiler, &select->groups);
-	struct exprs calls = { 0 }, lists[LEAF_LIMIT / 2] = { 0 };
+	struct exprs calls = { 0 }, lists[SCAN_LIMIT / 2] = { 0 };
 
 	for (size_t i = 0; i < uses->count; i++)
 		find_calls(compiler, uses->items[i], &calls);
 
-	struct node *node = new_group(builder, &select->groups, &calls, &select->traits);
+	struct exprs keys =
+		looks_up_late(builder, select, &calls) ? needed_keys(compiler, &select->groups) : select->groups;
+	struct ends ends = find_ends(compiler, &keys);
+	struct node *node = new_group(builder, &keys, &calls, &select->traits);
 	const struct exprs *folds = &node->grouping.folds;
 
 	node->grouping.fill = select->fill;
@@ -246,8 +303,8 @@ struct node *build_groups(struct builder *builder, const struct select *select, 
 			for (int end = 0; end <= (ends.differ != NULL); end++)
 				add_pass(builder, select, node, &ends, &lists[list], !list, end, end);
 	}
-	if (builder->names->live && node->grows && select->groups.count && select == builder->main)
-		builder->circuit->other_from = node; /* for the groups that it evicts */
+	if (builder->names->live && select == builder->main)
+		builder->circuit->other_from = node;
 	node->grouping.only_gains = node->grows;
 	node->grows = false;
 	return node;

@@ -21,6 +21,14 @@ struct node *node_add(struct builder *builder, enum node_kind kind, struct node 
 	return node;
 }
 
+void refuse_ungrouped(struct compiler *compiler, const struct expr *expr)
+{
+	compiler_refuse(compiler, expr->span, "%s must be in GROUP BY or inside an aggregate",
+			expr->kind == EXPR_CALL  ? expr->function->name
+			: expr->kind == EXPR_END ? expr->end->name
+						 : expr->column->name);
+}
+
 struct placer {
 	struct rewriter rewriter;
 	const struct exprs *row;
@@ -28,7 +36,7 @@ struct placer {
 
 static const struct expr *place(struct rewriter *rewriter, const struct expr *expr)
 {
-	const struct exprs *row = ((struct placer *)rewriter)->row;
+	const struct exprs *row = CONTAINER_OF(rewriter, struct placer, rewriter)->row;
 	size_t index = expr->kind == EXPR_CONSTANT ? row->count : exprs_find(row, expr);
 
 	if (index < row->count)
@@ -92,18 +100,4 @@ struct node *node_map(struct builder *builder, struct node *input, const struct 
 			  exprs == &kept ? expr_input(compiler, i, kept.items[i])
 					 : expr_over(compiler, &input->row, exprs->items[i]));
 	return map;
-}
-
-struct node *node_leaf(struct builder *builder, const struct simple *simple, bool timed)
-{
-	struct compiler *compiler = builder->compiler;
-	struct node *node = node_add(builder, NODE_LEAF, NULL);
-
-	node->source = builder->leaf_count;
-	node->row = exprs_copy(compiler, &simple->outputs);
-	node->grows = true;
-	node->window = simple->window;
-	arena_append(compiler->arena, builder->leaves, builder->leaf_count,
-		     { logical_plan(compiler, simple), .timed = timed });
-	return node;
 }

@@ -1,4 +1,4 @@
-/* What the two files that build a FROM share. */
+/* The sources of a FROM. Each kind is a source_*.c with one struct source_type, listed in build_sources.c. */
 #pragma once
 
 #include "cql/plan/circuit/build.h"
@@ -21,9 +21,53 @@ struct from {
 	struct exprs last; /* conditions with subqueries */
 };
 
+struct source_type {
+	/* Its rows that meet `share->before`, with `share->values`, and as partial aggregates if from_merges says so.
+	 */
+	struct node *(*build)(struct from *from, const struct source *source, struct share_of_from *share);
+	/* For from_build_any: its rows with all their columns. It may take conditions out of `share->before`. */
+	struct node *(*read_rows)(struct from *from, const struct source *source, struct share_of_from *share);
+	/* Optional: whether it computes an expression itself, in a way that cannot fail. */
+	bool (*computes)(struct compiler *compiler, const struct source *source, const struct expr *expr);
+	/* Whether its partial rows can hold the total of a simple aggregate. */
+	bool (*can_total)(struct compiler *compiler, const struct source *source, const struct expr *call);
+	bool gives_partial_rows; /* it filters, samples and aggregates by itself, before the executor sees a row */
+};
+
+extern const struct source_type packets_source, input_source, subquery_source, synopsis_source;
+
+const struct source_type *source_type_of(const struct source *source);
+bool source_computes(struct compiler *compiler, const struct source *source, const struct expr *expr);
+
 /* Whether the query is answered every so many of the source's rows; and whether rows alike are merged below. */
 bool from_counts(const struct from *from, const struct source *source);
 bool from_merges(const struct from *from, const struct source *source);
 struct node *from_build_source(struct from *from, const struct source *source, struct share_of_from *share);
 /* Just its rows, with all their columns. */
 struct node *from_build_input(struct from *from, const struct source *source, const struct share_of_from *share);
+
+/* For the source types. These two suit any source that only reads rows. */
+struct node *from_build_any(struct from *from, const struct source *source, struct share_of_from *share);
+bool from_can_total(struct compiler *compiler, const struct source *source, const struct expr *call);
+/* The rows that meet their own conditions and are in the sample, as `row` has them, or whole if that is NULL. */
+struct node *from_build_rows(struct from *from, const struct source *source, struct share_of_from *share,
+			     const struct exprs *row);
+/* What a partial row holds: the values, how many rows it stands for, and the totals; and a node that makes such rows.
+ */
+struct exprs from_partial_row(struct from *from, const struct source *source, const struct share_of_from *share);
+struct node *from_merge_rows(struct from *from, const struct source *source, const struct share_of_from *share,
+			     struct node *rows, int64_t pane);
+struct node *from_add_window(struct builder *builder, struct node *node, const struct source *source);
+struct node *from_add_estimator(struct builder *builder, enum node_kind kind, struct node *input,
+				const struct source *source);
+/* What will be summed of such rows. Whatever samples them notes the largest first, as the error bound needs it. */
+struct exprs from_summands(const struct from *from, const struct exprs *row);
+struct exprs source_columns(struct compiler *compiler, const struct source *source);
+/* Set the flag of each column of a source that is read. */
+void expr_mark_columns(const struct expr *expr, bool *wanted);
+void exprs_mark_columns(const struct exprs *exprs, bool *wanted);
+
+/* A pass for `row`, which has values and then totals. `pass` gives the rest, with its filter over the source. */
+struct node *packets_scan(struct from *from, const struct source *source, struct pass pass, const struct exprs *row);
+/* Whether every packet gives a value to a call that the scan computes. */
+bool packets_always_have(struct compiler *compiler, const struct source *source, const struct expr *call);

@@ -1,25 +1,34 @@
-/* The logical plan of a query that is more than one pass over packets: a tree of operators.
+/* The plan of a query: a tree of operators, called a circuit. Rows go up it in batches, each with a weight.
  *
- * Rows go up the tree with a weight, which is negative for a row that leaves. So each operator works on what changed.
- */
+ * A node passes its answer on in one of two ways. Most send changes: a row that leaves goes up again with a negative
+ * weight, so each operator works only on what changed. A snapshot node sends its whole answer anew at each tick, and
+ * takes nothing back. That is cheaper where little of an answer survives a tick, or where there is only one answer. */
 #pragma once
 
 #include "cql/plan/circuit/estimate.h"
-#include "cql/plan/scan/logical.h"
+#include "cql/plan/scan/physical.h"
 
+/* cql/exec/operators/ has a file for each. */
 enum node_kind {
-	NODE_LEAF,   /* the answers of a simple plan, as a stream */
-	NODE_INPUT,  /* the rows of a stream or table from outside */
-	NODE_MAP,    /* filters and projects; with several inputs it is their union */
-	NODE_WINDOW, /* the rows of the last `range`, at each slide */
-	NODE_ROWS,   /* the last so many rows of each partition */
-	NODE_JOIN,
-	NODE_PROBE, /* a join to the networks of a table that hold an address */
-	NODE_GROUP,
-	NODE_RANK,   /* the first rows of an answer */
-	NODE_TAKE,   /* the first rows of a stream */
-	NODE_COUNT,  /* has the query answered every so many rows */
-	NODE_STREAM, /* an answer as a stream, with each row's time after its columns; the root prints it */
+	NODE_SCAN,              /* the rows of a pass over packets */
+	NODE_INPUT,             /* the rows of a stream or table from outside */
+	NODE_CHANGE_LOG,        /* checks that a row leaves a table only if it came */
+	NODE_MAP,               /* filters and projects; with several inputs it is their union */
+	NODE_WINDOW,            /* the rows of the last `range`, at each slide */
+	NODE_WINDOW_BOUNDS,     /* a window that holds no rows, as the operator above does that */
+	NODE_ROWS,              /* the last so many rows of each partition */
+	NODE_JOIN,              /* by hashing */
+	NODE_PREFIX_JOIN,       /* to the networks of a table that hold an address */
+	NODE_GROUP,             /* GROUP BY, sending changes */
+	NODE_AGGREGATE,         /* GROUP BY, sending snapshots */
+	NODE_SLIDING_AGGREGATE, /* the same over a sliding window, pane by pane */
+	NODE_RANK,              /* ORDER BY with LIMIT, sending changes */
+	NODE_SORT,              /* ORDER BY, with or without LIMIT, sending snapshots */
+	NODE_LIMIT,             /* the first rows of a stream */
+	NODE_COUNT,             /* has the query answered every so many rows */
+	NODE_MATERIALIZE,       /* changes in; at each tick the whole answer out, or what it gained or lost */
+	NODE_STREAM,            /* makes a stream of answers, by adding the time to each row */
+	NODE_OUTPUT,            /* the root: gives the answers to the sink */
 	NODE_SAMPLE,
 	NODE_SYNOPSIS, /* rows of keys and an amount in, entries out */
 	NODE_SPREAD,   /* those entries as the rows that they stand for */
@@ -37,11 +46,12 @@ enum stream_mode {
 	STREAM_MODE_COUNTED, /* whole, when a NODE_COUNT says */
 };
 
-/* What a row gives to one fold. */
+/* What a row gives to one fold of a group. */
 struct feed {
 	struct exprs values;       /* none if this lane does not feed it */
 	const struct expr *filter; /* or NULL */
-	/* If rows were merged below: the value is their fold, of `count` values among `rows` rows. */
+	/* Set if the row is a partial aggregate: the value is then the fold of `count` values among `rows` rows. With
+	 * no `count`, every row had a value. */
 	const struct expr *count, *rows;
 };
 
@@ -52,23 +62,28 @@ struct lane {
 	struct exprs keys;
 	struct feed *feeds; /* for each fold */
 	bool weighs;        /* its rows make a group exist, and count */
-	bool other;         /* its rows lost their keys */
+	bool other;         /* its rows are stored `other` rows */
 };
 
-/* Folds are kept as the aggregate calls that first needed them. */
+/* An aggregate, and the fold that it is finished from. SUM(len), AVG(len) and bps share one. */
+struct measure {
+	const struct expr *call;
+	size_t fold;
+};
+
 struct grouping {
 	struct lane *lanes;
 	size_t lane_count;
 	size_t key_count;
-	struct exprs folds;
+	struct exprs folds; /* each as the aggregate call that first needed it */
 	struct measure *measures;
 	size_t measure_count;
 	bool fill;
 	bool counts_empty; /* as in struct select */
 	bool gauges;       /* its rows may be a sample, whose bound needs the largest value that it sums */
 	bool only_gains;   /* no row ever leaves it */
-	bool merges; /* it only merges rows: at each tick it sends every group, weighing what its rows did, and starts
-			anew */
+	bool partial; /* it only merges rows that are alike: each group goes on as a row that weighs what its rows did
+		       */
 	struct traits traits; /* of what it groups */
 };
 
@@ -81,42 +96,50 @@ struct node {
 	struct cadence cadence;
 	bool grows, fixed; /* as in struct traits */
 	bool kept;         /* its rows count for ever, so any gap in them does */
+	bool snapshot;     /* it sends its whole answer at each tick */
+	bool on_demand;    /* it ticks only when an answer is asked for */
 
-	size_t source; /* LEAF, INPUT and PROBE: which; SAMPLE and SPREAD: which of the estimators */
-	bool other;    /* LEAF: only its `other` rows, which are else left out */
-	size_t weight; /* LEAF: 1 + the column that holds a row's weight, or 0; SPREAD: that of its stored error */
-	const struct expr *filter; /* MAP and JOIN, or NULL */
-	struct exprs exprs; /* MAP: its row; ROWS: the partition; JOIN: the left keys; PROBE: the address; SAMPLE and
-			       SYNOPSIS: what will be summed; FORECAST: the series */
+	size_t source;       /* SCAN, INPUT and PREFIX_JOIN: which; SAMPLE and SPREAD: which of the estimators */
+	size_t stored_error; /* SPREAD of stored entries: 1 + the column of their error; else 0 */
+	/* WINDOW: its rows are partial aggregates, whose first `key_count` columns are their keys. `exprs` then has
+	 * those by which they are grouped for a DISTINCT aggregate. */
+	bool partial_rows;
+	size_t key_count;
+	const struct expr *filter; /* MAP and the joins, or NULL */
+	struct exprs exprs; /* MAP: its row; ROWS: the partition; JOIN: the left keys; PREFIX_JOIN: the address; SAMPLE
+			       and SYNOPSIS: what will be summed; FORECAST: the series */
 	struct exprs right_keys;
 	enum join_kind join;
 	struct window window;
-	int64_t count; /* ROWS, RANK, TAKE, COUNT; PROBE: the table's column */
+	int64_t count; /* ROWS, RANK, LIMIT, COUNT; SORT, or -1; PREFIX_JOIN: the table's column */
 	struct grouping grouping;
-	struct orders orders; /* RANK and STREAM */
+	struct orders orders; /* RANK and SORT */
+	/* SORT with a LIMIT: the aggregate below whose measure it orders by first, so that groups which cannot make the
+	 * list need not be sent; or NULL. */
+	const struct node *ranked;
+	size_t ranked_measure;
+	/* MATERIALIZE, STREAM and OUTPUT. */
 	enum stream_mode mode;
-	bool undated;        /* STREAM: nothing reads its rows' time */
-	int64_t empty_after; /* STREAM: after so long with no input its answer is of empty windows; or 0 */
-	size_t width;        /* STREAM: the columns that it keeps of its input's */
+	size_t width;        /* the columns of its input that are shown */
+	bool of_groups;      /* its rows are groups, so a row that is missing below can make one come or go */
+	bool undated;        /* nothing reads its rows' time */
+	int64_t empty_after; /* after so long with no input its answer is of empty windows; or 0 */
 	struct sample sample;
 	const struct synopsis *synopsis;
 };
 
-enum { LEAF_LIMIT = 16, NODE_LIMIT = 900 };
-
-struct leaf {
-	const struct logical *logical;
-	bool timed; /* plain rows whose time the circuit needs */
-	size_t first_scan;
-};
+enum { SCAN_LIMIT = 16, MOST_NODES = 900 }; /* passes over packets, and nodes, in one query */
 
 struct circuit {
 	struct node **nodes; /* each after its inputs, so the root is last */
 	size_t node_count;
+	struct pass *passes;
+	size_t pass_count;
 	bool timed;    /* rows must come tick by tick. If not, their order does not matter, or is just as they come. */
 	int64_t grain; /* divides every slide and pane */
 	bool needs_time, needs_seconds; /* some step does; and it has no slide of its own */
 	bool bounds_gaps; /* it counts empty windows, and no FILL asks for all of them: see cql/exec/time/long_gap.h */
+	bool lists_packets; /* its answer is packets as they are, so a row says if some were lost */
 	struct traits traits;
 	size_t estimator_count;
 	struct basis basis;
@@ -124,3 +147,24 @@ struct circuit {
 	const struct node *other_from;
 	struct exprs other_outputs;
 };
+
+static inline const struct node *circuit_root(const struct circuit *circuit)
+{
+	return circuit->nodes[circuit->node_count - 1];
+}
+
+/* The input that a join passes on row by row, as the other is a table; or NULL. */
+static inline struct node *join_streamed_side(const struct node *join)
+{
+	if (join->inputs[1]->fixed)
+		return join->inputs[0];
+	return join->inputs[0]->fixed && join->join == JOIN_MATCHES ? join->inputs[1] : NULL;
+}
+
+/* No whole answer is printed before this time. */
+static inline int64_t circuit_first_answer(const struct circuit *circuit)
+{
+	const struct traits *traits = &circuit->traits;
+
+	return traits->since && !traits->range && !traits->unbounded && !traits->counted ? traits->since + 1 : 0;
+}

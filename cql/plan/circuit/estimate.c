@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "cql/plan/expr/aggregate.h"
+#include "cql/plan/circuit/build_sources.h"
 #include "cql/plan/expr/coerce.h"
 #include "cql/plan/resolve/synopsis.h"
 
@@ -30,7 +30,7 @@ static int64_t mark_listed(const struct select *select)
 	return weight;
 }
 
-static struct body *copy_body(struct compiler *compiler, const struct body *body)
+struct body *body_copy(struct compiler *compiler, const struct body *body)
 {
 	struct body *copy = arena_new(compiler->arena, struct body, 1);
 
@@ -45,7 +45,7 @@ static struct body *copy_body(struct compiler *compiler, const struct body *body
 
 const struct body *estimate_list(struct compiler *compiler, const struct body *body)
 {
-	struct body *weighed = copy_body(compiler, body);
+	struct body *weighed = body_copy(compiler, body);
 	bool any = false;
 
 	for (struct select *select = weighed->selects; select < weighed->selects + body->select_count; select++) {
@@ -183,12 +183,17 @@ static void rest_on(struct survey *survey, enum kind kind, const struct expr *ex
 	survey->unbounded |= kind == KIND_DERIVED;
 }
 
-static bool may_be_negative(const struct survey *survey, const struct expr *value)
+/* A sum is bounded by its largest value. Where a source draws the sample itself, only it can know that value. */
+static bool has_no_bound(const struct survey *survey, const struct expr *sum)
 {
 	const struct source *stream = survey->stream;
+	const struct source_type *type = source_type_of(stream);
+	const struct expr *value = sum->args[0];
 
-	if (stream->kind != SOURCE_PACKETS || value->sources != UINT64_C(1) << (stream - survey->select->sources))
+	if (!type->gives_partial_rows || value->sources != UINT64_C(1) << (stream - survey->select->sources))
 		return false; /* the run finds out */
+	if (survey->select->source_count == 1 && !type->can_total(survey->compiler, stream, sum))
+		return true;
 
 	const struct lowered *lowered = expr_substitute(survey->compiler, value, stream->definitions.items)->lowered;
 
@@ -259,7 +264,7 @@ static void survey_call(struct survey *survey, const struct expr *call)
 		survey->partial = true;
 	} else {
 		if (fold == FOLD_SUM)
-			rest_on(survey, may_be_negative(survey, value) ? KIND_DERIVED : KIND_SUM,
+			rest_on(survey, has_no_bound(survey, call) ? KIND_DERIVED : KIND_SUM,
 				aggregate_call(compiler, call->span, aggregate_named("SUM"), value, filter));
 		if (fold != FOLD_SUM || averages)
 			rest_on(survey, KIND_COUNT,
@@ -350,10 +355,33 @@ static size_t add_outputs(struct compiler *compiler, struct body *body, size_t o
 	return exprs->count;
 }
 
-const struct body *estimate_base(struct compiler *compiler, const struct body *body, struct basis *basis)
+/* The variance of each count and sum, if the source that draws the sample can give them all. Else none. */
+static struct exprs variances_of(const struct survey *survey)
+{
+	const struct select *select = survey->select;
+	const struct source *source = select->sources;
+	const struct source_type *type = source_type_of(source);
+	struct exprs variances = { 0 };
+
+	if (!select->aggregated || select->source_count > 1 || !type->gives_partial_rows ||
+	    source->window_kind == WINDOW_ROWS || (select->where && expr_holds(select->where, EXPR_SUBQUERY)) ||
+	    survey->counts.count + survey->sums.count > CELL_LIMIT)
+		return variances;
+	for (size_t i = 0; i < survey->counts.count + survey->sums.count; i++) {
+		const struct expr *total = i < survey->counts.count ? survey->counts.items[i]
+								    : survey->sums.items[i - survey->counts.count];
+
+		if (!type->can_total(survey->compiler, source, total))
+			return (struct exprs){ 0 };
+		exprs_add(survey->compiler, &variances, aggregate_variance_of(survey->compiler, total));
+	}
+	return variances;
+}
+
+const struct body *estimate_base(struct compiler *compiler, const struct body *body, bool whole, struct basis *basis)
 {
 	struct survey *surveys = arena_new(compiler->arena, struct survey, body->select_count);
-	struct body *based = copy_body(compiler, body);
+	struct body *based = body_copy(compiler, body);
 	bool unbounded = false;
 
 	*basis = (struct basis){ .first = body->selects->outputs.count };
@@ -369,5 +397,10 @@ const struct body *estimate_base(struct compiler *compiler, const struct body *b
 		basis->sums += add_outputs(compiler, based, i, &surveys[i].sums);
 	for (size_t i = 0; !unbounded && i < body->select_count; i++)
 		basis->shares += add_outputs(compiler, based, i, &surveys[i].shares);
+	if (!unbounded && whole && body->select_count == 1) {
+		struct exprs variances = variances_of(surveys);
+
+		basis->variances = add_outputs(compiler, based, 0, &variances);
+	}
 	return based;
 }

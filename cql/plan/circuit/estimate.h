@@ -8,6 +8,7 @@
  */
 struct basis {
 	size_t first, counts, sums, shares; /* where they start in its row, and how many of each follow */
+	size_t variances;                   /* after those, one for each count and sum; or 0 if they are not known */
 	int edges;                          /* as in struct synopsis */
 	bool partial; /* a sample can leave it with less than the truth, rather than an estimate of it */
 };
@@ -16,7 +17,10 @@ struct basis {
 
 /* Marks the sources whose rows are printed as they are. If any is sampled, the result has their `weight`. */
 const struct body *estimate_list(struct compiler *compiler, const struct body *body);
-/* The body with those counts and sums after its other outputs. */
-const struct body *estimate_base(struct compiler *compiler, const struct body *body, struct basis *basis);
+/* The body with those counts and sums after its other outputs. `whole` answers, by time or at the end, can have
+ * variances too. */
+const struct body *estimate_base(struct compiler *compiler, const struct body *body, bool whole, struct basis *basis);
 /* Whether its rows are those of its stream, with no aggregate between. */
 bool estimate_is_raw(const struct source *source);
+/* One whose SELECTs' outputs can be added to. */
+struct body *body_copy(struct compiler *compiler, const struct body *body);

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "cql/plan/circuit/build.h"
+#include "cql/plan/circuit/build_sources.h"
+#include "cql/plan/circuit/snapshots.h"
 #include "cql/plan/resolve/synopsis.h"
 #include "cql/types/time_parse.h"
 
@@ -114,13 +115,12 @@ static void list_nodes(struct builder *builder, struct node *node)
 
 	for (size_t i = 0; i < node->input_count; i++)
 		list_nodes(builder, node->inputs[i]);
-	if (circuit->node_count == NODE_LIMIT)
-		compiler_refuse(builder->compiler, (struct span){ 0 }, "a query takes at most %d steps", NODE_LIMIT);
-	circuit->needs_seconds |= !node->cadence.count && (node->kind == NODE_GROUP || node->kind == NODE_RANK ||
-							   node->kind == NODE_STREAM || node->kind == NODE_SYNOPSIS);
-	circuit->needs_time |= node->kind == NODE_WINDOW ||
-			       (node->kind == NODE_LEAF && node->window.range && !node->weight) ||
-			       (node->kind == NODE_INPUT && !node->grows);
+	if (circuit->node_count == MOST_NODES)
+		compiler_refuse(builder->compiler, (struct span){ 0 }, "a query takes at most %d steps", MOST_NODES);
+	circuit->needs_seconds |= !node->cadence.count &&
+				  (node->kind == NODE_GROUP || node->kind == NODE_RANK || node->kind == NODE_STREAM ||
+				   node->kind == NODE_OUTPUT || node->kind == NODE_SYNOPSIS);
+	circuit->needs_time |= node->kind == NODE_WINDOW || (node->kind == NODE_INPUT && !node->grows);
 	node->place = circuit->node_count;
 	arena_append(builder->compiler->arena, circuit->nodes, circuit->node_count, node);
 }
@@ -136,6 +136,20 @@ static bool counts_empty_unasked(const struct circuit *circuit)
 	return counts && !fills;
 }
 
+/* Whether packets reach the root as they are, with no step between that looks at their time. */
+static bool lists_packets(const struct circuit *circuit)
+{
+	for (size_t i = 0; i < circuit->node_count; i++) {
+		enum node_kind kind = circuit->nodes[i]->kind;
+
+		if (kind != NODE_SCAN && kind != NODE_MAP && kind != NODE_LIMIT && kind != NODE_RANK &&
+		    kind != NODE_OUTPUT)
+			return false;
+	}
+	return circuit->pass_count == 1 && circuit->passes->single;
+}
+
+/* Its nodes all send changes. */
 static struct circuit *build_circuit(struct builder *builder, const struct ast_query *query, const struct body *body,
 				     enum stream_mode mode, bool timed)
 {
@@ -144,9 +158,16 @@ static struct circuit *build_circuit(struct builder *builder, const struct ast_q
 
 	*circuit = (struct circuit){ .timed = timed, .grain = builder->names->grain, .traits = body->traits };
 	if (builder->names->live || builder->names->estimates)
-		body = estimate_base(builder->compiler, body, &circuit->basis);
+		body = estimate_base(builder->compiler, body, mode == STREAM_MODE_WHOLE || mode == STREAM_MODE_LAST,
+				     &circuit->basis);
+	if (whole || body->limit >= 0)
+		body = body_order_ties(builder->compiler, body);
 	*builder =
-		(struct builder){ builder->compiler, builder->names, circuit, .counts_any = !body->traits.counted,
+		(struct builder){ builder->compiler,
+				  builder->names,
+				  circuit,
+				  .mode = mode,
+				  .counts_any = !body->traits.counted,
 				  .main = whole && body->select_count == 1 && !body->selects->distinct ? body->selects
 												       : NULL };
 	if (mode == STREAM_MODE_COUNTED)
@@ -154,18 +175,20 @@ static struct circuit *build_circuit(struct builder *builder, const struct ast_q
 
 	struct node *answer =
 		build_answer(builder, body, (struct request_for_rows){ .singly = mode == STREAM_MODE_PASS });
-	struct node *root = node_add(builder, NODE_STREAM, answer);
+	struct node *root = node_add(builder, NODE_OUTPUT, answer);
 
 	answer->kept |= answer->grows && whole;
 	root->mode = mode;
+	root->of_groups = body->traits.aggregated;
 	root->width = body->count;
 	root->orders = body->orders;
 	root->cadence = body->traits.cadence;
 	list_nodes(builder, root);
+	circuit->lists_packets = lists_packets(circuit);
 	circuit->bounds_gaps = counts_empty_unasked(circuit);
 	/* Whatever would tick every second ticks at least as often as it is to be printed. */
 	for (size_t i = 0; query->every_time % SECOND && !body->traits.cadence.count && i < circuit->node_count; i++)
-		if (!circuit->nodes[i]->cadence.count)
+		if (!circuit->nodes[i]->cadence.count && !circuit->nodes[i]->grouping.partial)
 			circuit->nodes[i]->cadence =
 				(struct cadence){ { common_divisor(SECOND, query->every_time) }, 1 };
 	return circuit;
@@ -196,15 +219,8 @@ static bool is_rigid(const struct node *node)
 				 any_looks_up(lane->feeds[fold].values.items, lane->feeds[fold].values.count);
 	}
 	for (size_t i = 0; i < node->input_count; i++)
-		grows &= node->inputs[i]->grows;
-	return node->kind == NODE_PROBE || node->fixed || (reads && !grows);
-}
-
-static bool can_be_simple(const struct ast_query *query, const struct simple *simple, enum stream_mode mode, bool total)
-{
-	if (!simple->aggregated)
-		return (mode == STREAM_MODE_PASS && !query->every_time) || mode == STREAM_MODE_LAST;
-	return simple->window.range ? mode == STREAM_MODE_WHOLE : mode == STREAM_MODE_LAST || total;
+		grows &= node->inputs[i]->grows || node->inputs[i]->snapshot;
+	return node->kind == NODE_PREFIX_JOIN || node->fixed || (reads && !grows);
 }
 
 /* An alert looks at the whole answer at every tick. */
@@ -223,6 +239,15 @@ static enum stream_mode check_alert(struct compiler *compiler, const struct ast_
 	return STREAM_MODE_WHOLE;
 }
 
+/* A live query ticks with the clock, unless it only lists packets or sums them up at the end. Its scans then need not
+ * read the clock. */
+static bool follows_clock(const struct circuit *circuit, const struct names *names, enum stream_mode mode)
+{
+	if (circuit->traits.since || names->input_count)
+		return true;
+	return mode != STREAM_MODE_LAST && !(mode == STREAM_MODE_PASS && circuit->lists_packets);
+}
+
 void root_build(struct compiler *compiler, struct plan *plan, struct names *names, const struct ast_query *query,
 		const struct body *body)
 {
@@ -232,7 +257,6 @@ void root_build(struct compiler *compiler, struct plan *plan, struct names *name
 	enum stream_mode mode =
 		alert ? check_alert(compiler, query, body) : choose_mode(query, body, plan->options.standing);
 	struct builder builder = { compiler, .names = names };
-	struct simple simple;
 
 	if (plan->options.standing && mode == STREAM_MODE_PASS && body->limit >= 0)
 		compiler_refuse(compiler, body->selects->span,
@@ -242,28 +266,28 @@ void root_build(struct compiler *compiler, struct plan *plan, struct names *name
 	plan->heading = make_heading(compiler, body, mode, plan->options.live || names->estimates, alert);
 	plan->every_rows = mode == STREAM_MODE_COUNTED ? 0 : query->every_rows;
 	plan->every_time = query->every_time;
-	if (build_simple(compiler, body, &simple) && can_be_simple(query, &simple, mode, plan->total)) {
-		if (plan->total)
-			simple.window = (struct window){ 0, SECOND, SECOND };
-		node_leaf(&builder, &simple, false);
-		plan->slide = simple.window.slide;
-	} else {
-		bool timed = plan->options.live || query->every_time ||
-			     (mode != STREAM_MODE_PASS && mode < STREAM_MODE_LAST);
-		int64_t grain = names->grain;
 
-		/* What steps deep inside need is known only once they are built, and decides how the leaves are. */
-		names->grain = common_divisor(SECOND, grain);
+	int64_t grain = names->grain;
+	bool timed = query->every_time || (mode != STREAM_MODE_PASS && mode < STREAM_MODE_LAST);
 
-		const struct circuit *trial = build_circuit(&builder, query, body, mode, timed);
+	/* What steps deep inside need is known only once they are built, and decides how the scans date their rows. */
+	names->grain = common_divisor(SECOND, grain);
 
-		if (grain && !trial->needs_seconds && !body->traits.until)
-			names->grain = grain;
-		plan->circuit = build_circuit(&builder, query, body, mode, timed || trial->needs_time);
-		for (size_t i = 0; i < plan->circuit->node_count; i++)
-			plan->rigid |= is_rigid(plan->circuit->nodes[i]);
-		plan->slide = plan->circuit->timed ? names->grain : 0;
-	}
-	plan->leaves = builder.leaves;
-	plan->leaf_count = builder.leaf_count;
+	const struct circuit *trial = build_circuit(&builder, query, body, mode, timed);
+
+	if (grain && !trial->needs_seconds && !body->traits.until)
+		names->grain = grain;
+	timed |= trial->needs_time || (plan->options.live && follows_clock(trial, names, mode));
+
+	struct circuit *circuit = build_circuit(&builder, query, body, mode, timed);
+	struct node *root = circuit->nodes[circuit->node_count - 1];
+
+	snapshots_choose(&builder, root, plan->options.live || !(alert || query->every_rows || query->every_time));
+	circuit->nodes = NULL;
+	circuit->node_count = 0;
+	list_nodes(&builder, root);
+	for (size_t i = 0; i < circuit->node_count; i++)
+		plan->rigid |= is_rigid(circuit->nodes[i]);
+	plan->circuit = circuit;
+	plan->slide = timed ? names->grain : 0;
 }

@@ -1,4 +1,4 @@
-/* Decides what a query prints and when, and builds the leaves and circuit for that. */
+/* Decides what a query prints and when, and builds the circuit for that. */
 #pragma once
 
 #include "cql/plan/plan.h"

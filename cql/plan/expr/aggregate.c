@@ -90,6 +90,26 @@ const struct aggregate *aggregate_of_weights(const struct aggregate *summing)
 	return summing->unit == UNIT_BITS_PER_SECOND ? &bits : aggregate_named("pps");
 }
 
+bool aggregate_is_mergeable(const struct expr *call)
+{
+	return !call->distinct && call->aggregate->fold != FOLD_RANKS && call->type != TYPE_TEXT;
+}
+
+const struct expr *aggregate_variance_of(struct compiler *compiler, const struct expr *total)
+{
+	static const struct aggregate of_count = { .name = "count_variance",
+						   .fold = FOLD_COUNT_VARIANCE,
+						   .type = TYPE_FLOAT,
+						   .finish = finish_value },
+				      of_sum = { .name = "sum_variance",
+						 .fold = FOLD_SUM_VARIANCE,
+						 .type = TYPE_FLOAT,
+						 .finish = finish_value };
+
+	return aggregate_call(compiler, total->span, total->aggregate->fold == FOLD_SUM ? &of_sum : &of_count,
+			      total->args[0], total->args[1]);
+}
+
 void aggregate_find_series(struct compiler *compiler, const struct expr *expr, struct exprs *calls)
 {
 	if (expr && expr->kind == EXPR_AGGREGATE && expr->aggregate->fold == FOLD_SERIES)

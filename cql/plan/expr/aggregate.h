@@ -3,8 +3,19 @@
 
 #include "cql/plan/expr/function.h"
 
-/* SPREAD and RANKS need every value, so no lower half keeps them. A SERIES is of another aggregate's values. */
-enum fold_kind { FOLD_COUNT, FOLD_SUM, FOLD_MIN, FOLD_MAX, FOLD_OR, FOLD_SPREAD, FOLD_RANKS, FOLD_SERIES };
+/* What a group keeps for an aggregate. A scan can keep those up to FOLD_OR. */
+enum fold_kind {
+	FOLD_COUNT,
+	FOLD_SUM,
+	FOLD_MIN,
+	FOLD_MAX,
+	FOLD_OR,
+	FOLD_SPREAD,         /* the sums of the values and of their squares */
+	FOLD_RANKS,          /* every value, in order */
+	FOLD_SERIES,         /* nothing: a forecast works on another aggregate's values */
+	FOLD_COUNT_VARIANCE, /* what sampling adds to the variance of a count */
+	FOLD_SUM_VARIANCE,   /* and to that of a sum */
+};
 
 /* What a fold holds when a group is answered. */
 struct folded {
@@ -57,6 +68,16 @@ static inline bool aggregate_is_simple(const struct expr *call)
 {
 	return !call->distinct && call->aggregate->fold <= FOLD_OR;
 }
+
+static inline bool aggregate_is_variance(const struct expr *call)
+{
+	return call->aggregate->fold >= FOLD_COUNT_VARIANCE;
+}
+
+/* Whether a group keeps a small state of a fixed size for the call, so that two groups can be merged. */
+bool aggregate_is_mergeable(const struct expr *call);
+/* The hidden aggregate that gives the variance of a sampled COUNT or SUM. */
+const struct expr *aggregate_variance_of(struct compiler *compiler, const struct expr *total);
 
 /* `argument` and `filter` may be NULL. */
 const struct expr *aggregate_call(struct compiler *compiler, struct span span, const struct aggregate *aggregate,

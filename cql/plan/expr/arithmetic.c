@@ -114,6 +114,13 @@ static struct value apply_arithmetic(const struct expr *call, const struct value
 	}
 }
 
+__attribute__((flatten)) static void apply_arithmetic_batch(const struct expr *call, const struct vector *args,
+							    const struct vector *result, size_t count,
+							    struct evaluation *evaluation)
+{
+	function_apply_to_pairs(apply_arithmetic, call, args, result, count, evaluation);
+}
+
 static struct lowered lower_binary(struct arena *arena, const struct expr *call)
 {
 	const struct lowered *a = call->args[0]->lowered, *b = call->args[1]->lowered;
@@ -223,22 +230,23 @@ static struct value apply_round(const struct expr *call, const struct value *arg
 	return fit_integer(call, (integer + (integer < 0 ? -step : step) / 2) / step * step, evaluation);
 }
 
-#define OPERATOR(name, check, apply, op)                                                                               \
+#define OPERATOR(symbol, checker, applier, batch, op)                                                                  \
 	{                                                                                                              \
-		name, FORM_INFIX, 2, 2, check, apply, NULL, lower_binary, op, false                                    \
+		.name = (symbol), .form = FORM_INFIX, .least = 2, .most = 2, .check = (checker), .apply = (applier),   \
+		.apply_batch = (batch), .lower = lower_binary, .variant = (op)                                         \
 	}
 
 const struct function arithmetic_functions[] = {
-	OPERATOR("+", check_arithmetic, apply_arithmetic, TERM_ADD),
-	OPERATOR("-", check_arithmetic, apply_arithmetic, TERM_SUBTRACT),
-	OPERATOR("*", check_arithmetic, apply_arithmetic, TERM_MULTIPLY),
-	OPERATOR("/", check_arithmetic, apply_arithmetic, TERM_DIVIDE),
-	OPERATOR("%", check_arithmetic, apply_arithmetic, TERM_MODULO),
-	OPERATOR("&", check_bits, apply_bits, TERM_AND),
-	OPERATOR("|", check_bits, apply_bits, TERM_OR),
-	OPERATOR("^", check_bits, apply_bits, TERM_XOR),
-	OPERATOR("<<", check_bits, apply_shift, TERM_SHIFT_LEFT),
-	OPERATOR(">>", check_bits, apply_shift, TERM_SHIFT_RIGHT),
+	OPERATOR("+", check_arithmetic, apply_arithmetic, apply_arithmetic_batch, TERM_ADD),
+	OPERATOR("-", check_arithmetic, apply_arithmetic, apply_arithmetic_batch, TERM_SUBTRACT),
+	OPERATOR("*", check_arithmetic, apply_arithmetic, apply_arithmetic_batch, TERM_MULTIPLY),
+	OPERATOR("/", check_arithmetic, apply_arithmetic, apply_arithmetic_batch, TERM_DIVIDE),
+	OPERATOR("%", check_arithmetic, apply_arithmetic, apply_arithmetic_batch, TERM_MODULO),
+	OPERATOR("&", check_bits, apply_bits, NULL, TERM_AND),
+	OPERATOR("|", check_bits, apply_bits, NULL, TERM_OR),
+	OPERATOR("^", check_bits, apply_bits, NULL, TERM_XOR),
+	OPERATOR("<<", check_bits, apply_shift, NULL, TERM_SHIFT_LEFT),
+	OPERATOR(">>", check_bits, apply_shift, NULL, TERM_SHIFT_RIGHT),
 	{ "~", FORM_PREFIX, 1, 1, .check = check_complement },
 	{ "negate", FORM_PREFIX, 1, 1, .check = check_negation },
 	{ "ABS", FORM_CALL, 1, 1, check_reshaping, apply_abs, .lower = lower_abs },

@@ -38,10 +38,19 @@ static const struct expr *check_equality(struct compiler *compiler, struct expr 
 
 static struct value apply_comparison(const struct expr *call, const struct value *args, struct evaluation *evaluation)
 {
-	int order = value_compare(&args[0], &args[1]);
+	bool integers = args[0].type == TYPE_INT && args[1].type == TYPE_INT;
+	int order = integers ? (args[0].integer > args[1].integer) - (args[0].integer < args[1].integer)
+			     : value_compare(&args[0], &args[1]);
 
 	(void)evaluation;
 	return value_integer(TYPE_BOOL, (call->function->variant & (order < 0 ? BELOW : order ? ABOVE : SAME)) != 0);
+}
+
+__attribute__((flatten)) static void apply_comparison_batch(const struct expr *call, const struct vector *args,
+							    const struct vector *result, size_t count,
+							    struct evaluation *evaluation)
+{
+	function_apply_to_pairs(apply_comparison, call, args, result, count, evaluation);
 }
 
 static struct lowered lower_comparison(struct arena *arena, const struct expr *call)
@@ -272,9 +281,11 @@ static struct value apply_like(const struct expr *call, const struct value *args
 	return value_integer(TYPE_BOOL, like(&args[0], &args[1], &args[2]));
 }
 
-#define COMPARISON(name, check, outcomes)                                                                              \
+#define COMPARISON(symbol, checker, outcomes)                                                                          \
 	{                                                                                                              \
-		name, FORM_INFIX, 2, 2, check, apply_comparison, NULL, lower_comparison, outcomes, true                \
+		.name = (symbol), .form = FORM_INFIX, .least = 2, .most = 2, .check = (checker),                       \
+		.apply = apply_comparison, .apply_batch = apply_comparison_batch, .lower = lower_comparison,           \
+		.variant = (outcomes), .comparison = true                                                              \
 	}
 
 static const struct function in_sorted = { "IN", FORM_LIST, .evaluate = evaluate_in_sorted, .lower = lower_in };

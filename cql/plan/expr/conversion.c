@@ -30,8 +30,6 @@ static const struct expr *check_cast(struct compiler *compiler, struct expr *cal
 				type_name(call->type));
 	if (operand->kind == EXPR_CONSTANT && operand->value.type == TYPE_TEXT)
 		return coerce_literal(compiler, operand, call->type);
-	if (call->type == TYPE_TEXT)
-		call->scratch = arena_new(compiler->arena, char, VALUE_TEXT_SIZE);
 	if (type_is_number(call->type) && (operand->unit != UNIT_PROTOCOL || call->type == TYPE_INT))
 		call->unit = operand->unit;
 	return NULL;
@@ -73,8 +71,11 @@ static struct value apply_cast(const struct expr *call, const struct value *args
 {
 	struct value value = args[0];
 
-	if (call->type == TYPE_TEXT)
-		return value_text(call->scratch, value_format(&value, call->scratch));
+	if (call->type == TYPE_TEXT) {
+		char *text = evaluation_text(evaluation, VALUE_TEXT_SIZE);
+
+		return text ? value_text(text, value_format(&value, text)) : (struct value){ 0 };
+	}
 	if (value.type == TYPE_TEXT)
 		return read_text(call, &value, evaluation);
 	if (!type_is_address(call->type))

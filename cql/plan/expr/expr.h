@@ -39,7 +39,6 @@ struct expr {
 	const struct expr **args;
 	size_t count;
 	bool distinct; /* an aggregate */
-	char *scratch; /* for the text that a call makes: it lasts until that call is next evaluated */
 
 	unsigned kinds;   /* a bit for each kind of node from here down */
 	uint64_t sources; /* a bit for each of the FROM whose columns it reads */

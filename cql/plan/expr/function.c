@@ -39,7 +39,7 @@ static bool is_over_constants(const struct expr *call)
 
 void function_check_constant(struct compiler *compiler, const struct expr *expr)
 {
-	struct evaluation evaluation = { .error = compiler->error };
+	struct evaluation evaluation = { .error = compiler->error, .texts = compiler->arena };
 
 	if (is_over_constants(expr))
 		function_evaluate(expr, &evaluation);
@@ -53,13 +53,15 @@ void function_check_constant(struct compiler *compiler, const struct expr *expr)
 static const struct expr *fold(struct compiler *compiler, const struct expr *call)
 {
 	struct error ignored;
-	struct evaluation evaluation = { .error = &ignored };
+	struct evaluation evaluation = { .error = &ignored, .texts = compiler->arena };
 
 	if (!is_over_constants(call))
 		return call;
 
 	struct value value = function_evaluate(call, &evaluation);
 
+	if (evaluation.failed && compiler->arena->starved)
+		longjmp(*compiler->arena->exhausted, 1);
 	if (evaluation.failed)
 		return call;
 	return expr_make(compiler, (struct expr){ EXPR_CONSTANT, call->type, call->unit, call->span, .value = value });
@@ -100,6 +102,15 @@ struct value function_evaluate(const struct expr *call, struct evaluation *evalu
 	return call->function->apply(call, args, evaluation);
 }
 
+char *evaluation_text(struct evaluation *evaluation, size_t size)
+{
+	char *text = arena_try_allocate(evaluation->texts, size);
+
+	if (!text && !evaluation->failed)
+		evaluation->failed = !error_no_memory(evaluation->error);
+	return text;
+}
+
 struct value evaluation_fail(struct evaluation *evaluation, const struct expr *expr, const char *message)
 {
 	if (!evaluation->failed) {
@@ -128,4 +139,13 @@ const struct expr *exprs_all(struct compiler *compiler, const struct exprs *cond
 	return conditions->count ? function_call_named(compiler, conditions->items[0]->span, "AND", conditions->items,
 						       conditions->count)
 				 : NULL;
+}
+
+void conjuncts_add(struct compiler *compiler, struct exprs *conjuncts, const struct expr *condition)
+{
+	if (condition->kind == EXPR_CALL && condition->function == function_named("AND"))
+		for (size_t i = 0; i < condition->count; i++)
+			conjuncts_add(compiler, conjuncts, condition->args[i]);
+	else if (!expr_is_true(condition))
+		exprs_add(compiler, conjuncts, condition);
 }

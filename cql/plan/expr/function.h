@@ -2,11 +2,13 @@
 #pragma once
 
 #include "cql/plan/expr/expr.h"
+#include "cql/types/row_batch.h"
 
 /* Evaluation carries on with NULL after a failure; whoever started it looks at `failed`. */
 struct evaluation {
 	const struct value *row;
 	struct error *error;
+	struct arena *texts; /* holds the texts that calls make */
 	bool failed;
 };
 
@@ -37,6 +39,9 @@ struct function {
 	struct lowered (*lower)(struct arena *arena, const struct expr *call);
 	int variant;     /* tells apart entries that share the above */
 	bool comparison; /* over host or port, it means either end */
+	/* Optional: the same over the rows of a batch, whose arguments have all been computed. */
+	void (*apply_batch)(const struct expr *call, const struct vector *args, const struct vector *result,
+			    size_t count, struct evaluation *evaluation);
 };
 
 static inline bool expr_is_lookup(const struct expr *expr)
@@ -63,6 +68,9 @@ const struct expr *function_call_named(struct compiler *compiler, struct span sp
 
 /* The AND of them, or NULL if there are none. */
 const struct expr *exprs_all(struct compiler *compiler, const struct exprs *conditions);
+
+/* Adds the parts of a condition that must all be TRUE. */
+void conjuncts_add(struct compiler *compiler, struct exprs *conjuncts, const struct expr *condition);
 
 /* Refuses a call that is written with constants alone, and fails. */
 void function_check_constant(struct compiler *compiler, const struct expr *expr);
@@ -97,6 +105,26 @@ static inline bool expr_test(const struct expr *condition, struct evaluation *ev
 	return value_is_true(&value);
 }
 
+/* An `apply_batch` made from an `apply` of two numbers, times or BOOLs. Inlined, it makes no call for a row. */
+static inline __attribute__((always_inline)) void
+function_apply_to_pairs(struct value (*apply)(const struct expr *, const struct value *, struct evaluation *),
+			const struct expr *call, const struct vector *args, const struct vector *result, size_t count,
+			struct evaluation *evaluation)
+{
+	const struct vector a = args[0], b = args[1], to = *result;
+
+	for (size_t row = 0; row < count; row++) {
+		const struct value pair[] = { value_integer(a.type, a.integers[row]),
+					      value_integer(b.type, b.integers[row]) };
+		struct value value = a.nulls[row] | b.nulls[row] ? (struct value){ 0 } : apply(call, pair, evaluation);
+
+		to.nulls[row] = value.type == TYPE_NULL;
+		to.integers[row] = value.integer;
+	}
+}
+
+/* Room for a text that a call makes; or NULL, and the evaluation has failed. */
+char *evaluation_text(struct evaluation *evaluation, size_t size);
 /* Both fail the evaluation at `expr`, if it has not failed yet, and return NULL. */
 struct value evaluation_fail(struct evaluation *evaluation, const struct expr *expr, const char *message);
 struct value evaluation_overflow(struct evaluation *evaluation, const struct expr *expr);

@@ -84,3 +84,18 @@ const struct expr *ends_call(struct compiler *compiler, const struct exprs *keys
 								      : either_end(compiler, &call);
 	return function_call(compiler, call);
 }
+
+const struct expr *ends_differ(struct compiler *compiler, const struct exprs *keys)
+{
+	struct exprs differences = { 0 };
+
+	for (size_t i = 0; i < keys->count; i++)
+		if (expr_holds(keys->items[i], EXPR_END))
+			exprs_add(compiler, &differences,
+				  FUNCTION_CALL(compiler, keys->items[i]->span, "IS DISTINCT FROM",
+						expr_at_end(compiler, keys->items[i], false),
+						expr_at_end(compiler, keys->items[i], true)));
+	return differences.count ? function_call_named(compiler, differences.items[0]->span, "OR", differences.items,
+						       differences.count)
+				 : NULL;
+}

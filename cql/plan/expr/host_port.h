@@ -11,3 +11,6 @@ void ends_refuse_ungrouped(struct compiler *compiler, const struct exprs *keys, 
 void ends_check_aggregates(struct compiler *compiler, const struct exprs *keys, const struct expr *expr);
 /* As function_call, but a comparison of an end that is not among the keys is made for either end. */
 const struct expr *ends_call(struct compiler *compiler, const struct exprs *keys, struct expr call);
+/* For GROUP BY host or port: that the second end puts a row in another group than the first did. NULL if the keys have
+ * no ends. */
+const struct expr *ends_differ(struct compiler *compiler, const struct exprs *keys);

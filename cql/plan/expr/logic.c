@@ -28,6 +28,24 @@ static struct value evaluate_connective(const struct expr *call, struct evaluati
 	return result;
 }
 
+static void apply_connective_batch(const struct expr *call, const struct vector *args, const struct vector *result,
+				   size_t count, struct evaluation *evaluation)
+{
+	int64_t deciding = call->function->variant;
+
+	(void)evaluation;
+	for (size_t row = 0; row < count; row++) {
+		bool decided = false, null = false;
+
+		for (const struct vector *arg = args; arg < args + call->count; arg++) {
+			decided |= !arg->nulls[row] & (arg->integers[row] == deciding);
+			null |= arg->nulls[row];
+		}
+		result->nulls[row] = null && !decided;
+		result->integers[row] = decided ? deciding : !null && !deciding;
+	}
+}
+
 static struct lowered lower_connective(struct arena *arena, const struct expr *call)
 {
 	bool any = call->function->variant, always_known = true;
@@ -161,12 +179,14 @@ static const struct expr *check_nullif(struct compiler *compiler, struct expr *c
 }
 
 const struct function logic_functions[] = {
-	{ "AND", FORM_INFIX, 1, 0, check_conditions, NULL, evaluate_connective, lower_connective, .variant = false },
-	{ "OR", FORM_INFIX, 1, 0, check_conditions, NULL, evaluate_connective, lower_connective, .variant = true },
+	{ "AND", FORM_INFIX, 1, 0, check_conditions, NULL, evaluate_connective, lower_connective, .variant = false,
+	  .apply_batch = apply_connective_batch },
+	{ "OR", FORM_INFIX, 1, 0, check_conditions, NULL, evaluate_connective, lower_connective, .variant = true,
+	  .apply_batch = apply_connective_batch },
 	{ "NOT", FORM_PREFIX, 1, 1, check_conditions, apply_not, .lower = lower_not },
 	{ "IS TRUE", FORM_POSTFIX, 1, 1, check_conditions, NULL, evaluate_is, lower_is, .variant = IS_TRUE },
 	{ "IS FALSE", FORM_POSTFIX, 1, 1, check_conditions, NULL, evaluate_is, lower_is, .variant = IS_FALSE },
-	{ "IS NULL", FORM_POSTFIX, 1, 1, check_is_null, NULL, evaluate_is, lower_is, IS_NULL, true },
+	{ "IS NULL", FORM_POSTFIX, 1, 1, check_is_null, NULL, evaluate_is, lower_is, IS_NULL, .comparison = true },
 	{ "CASE", FORM_CASE, 3, 0, check_case, NULL, evaluate_case, .lower = lower_case },
 	{ "COALESCE", FORM_CALL, 1, 0, check_coalesce, NULL, evaluate_coalesce, .lower = lower_coalesce },
 	{ "NULLIF", FORM_CALL, 2, 2, .check = check_nullif },

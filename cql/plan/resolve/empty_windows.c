@@ -9,7 +9,7 @@ static const struct expr *over_no_rows(struct compiler *compiler, const struct e
 static const struct expr *replace_aggregate(struct rewriter *rewriter, const struct expr *expr)
 {
 	struct compiler *compiler = rewriter->compiler;
-	struct evaluation evaluation = { .error = compiler->error };
+	struct evaluation evaluation = { .error = compiler->error, .texts = compiler->arena };
 
 	if (expr->kind != EXPR_AGGREGATE)
 		return expr_holds(expr, EXPR_AGGREGATE) ? NULL : expr;
@@ -28,7 +28,7 @@ static const struct expr *over_no_rows(struct compiler *compiler, const struct e
 	const struct expr *rest =
 		expr_rewrite(&(struct rewriter){ .compiler = compiler, .replace = replace_aggregate }, expr);
 	struct error ignored;
-	struct evaluation evaluation = { .error = &ignored };
+	struct evaluation evaluation = { .error = &ignored, .texts = compiler->arena };
 
 	if (rest->kinds & ~(1U << EXPR_CONSTANT | 1U << EXPR_CALL))
 		return NULL;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "cql/plan/expr/coerce.h"
-#include "cql/plan/scan/logical.h"
+#include "cql/plan/expr/function.h"
 #include "cql/types/prefix_table.h"
 
 /* One join. */

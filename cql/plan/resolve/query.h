@@ -28,6 +28,7 @@ static inline int64_t common_divisor(int64_t a, int64_t b)
 struct order {
 	const struct expr *expr;
 	bool descending, nulls_first;
+	bool implied; /* the planner added it, to break ties */
 };
 
 struct orders {

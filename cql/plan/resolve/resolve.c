@@ -300,7 +300,7 @@ static void resolve_orders(struct resolver *resolver, struct body *body, const s
 					"with DISTINCT, ORDER BY takes only what is selected");
 		arena_append(scope.compiler->arena, body->orders.items, body->orders.count,
 			     { expr_input(scope.compiler, place, outputs->items[place]), order->descending,
-			       order->nulls_first });
+			       .nulls_first = order->nulls_first });
 	}
 }
 

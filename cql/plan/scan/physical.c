@@ -57,7 +57,7 @@ static bool can_group_by(struct splitter *splitter, const struct expr *expr)
 /* The largest pieces of an expression that the lower half can compute become keys. */
 static const struct expr *replace_by_key(struct rewriter *rewriter, const struct expr *expr)
 {
-	struct splitter *splitter = (struct splitter *)rewriter;
+	struct splitter *splitter = CONTAINER_OF(rewriter, struct splitter, rewriter);
 	struct scan *scan = &splitter->scan;
 	struct scan_key key = { .expr = expr };
 
@@ -76,15 +76,17 @@ static const struct expr *replace_by_key(struct rewriter *rewriter, const struct
 	return expr_input(rewriter->compiler, scan->key_count - 1, expr);
 }
 
-static void split_filters(struct splitter *splitter, const struct exprs *filters)
+static void split_filters(struct splitter *splitter, const struct expr *condition)
 {
 	struct compiler *compiler = splitter->rewriter.compiler;
 	struct scan *scan = &splitter->scan;
-	struct exprs rest = { 0 };
+	struct exprs filters = { 0 }, rest = { 0 };
 
+	if (condition)
+		conjuncts_add(compiler, &filters, condition);
 	scan->lower.filter = term_constant(compiler->arena, 1);
-	for (size_t i = 0; i < filters->count; i++) {
-		const struct expr *filter = filters->items[i];
+	for (size_t i = 0; i < filters.count; i++) {
+		const struct expr *filter = filters.items[i];
 
 		if (filter->lowered && take_room(splitter, filter->lowered->words, 1)) {
 			scan->lower.filter =
@@ -175,45 +177,68 @@ static void add_peaks(struct arena *arena, struct scan *scan, size_t fold_count)
 	lower->peak_count = lower->total_count - needed;
 }
 
-static struct scan split(struct compiler *compiler, const struct logical *logical, const struct pass *pass,
-			 enum reach reach, int64_t shed_above)
+static void list_folds(struct arena *arena, struct scan *scan)
+{
+	const struct exprs *totals = &scan->pass.totals;
+
+	scan->fold_of_total = arena_new(arena, size_t, totals->count);
+	for (size_t i = 0; i < totals->count; i++) {
+		const struct expr *call = totals->items[i];
+		enum fold_kind kind = call->aggregate->fold;
+		struct fold fold = { .kind = kind == FOLD_COUNT_VARIANCE ? FOLD_COUNT
+					     : kind == FOLD_SUM_VARIANCE ? FOLD_SUM
+									 : kind,
+				     .argument = call->args[0],
+				     .filter = call->args[1] };
+		size_t place = 0;
+
+		while (place < scan->fold_count && !(scan->folds[place].kind == fold.kind &&
+						     expr_equal(scan->folds[place].argument, fold.argument) &&
+						     expr_equal(scan->folds[place].filter, fold.filter)))
+			place++;
+		if (place == scan->fold_count)
+			arena_append(arena, scan->folds, scan->fold_count, fold);
+		scan->fold_of_total[i] = place;
+	}
+}
+
+static struct scan split(struct compiler *compiler, const struct pass *pass, enum reach reach, int64_t shed_above)
 {
 	struct splitter splitter = { { compiler, replace_by_key }, .reach = reach, .room = TERM_SIZE_LIMIT / 2 };
 	struct scan *scan = &splitter.scan;
 
-	scan->lower.single = logical->shape == SHAPE_ROWS || logical->shape == SHAPE_SORTED_ROWS;
-	scan->lower.steady = logical->shape == SHAPE_PARTIALS;
-	scan->lower.sample = logical->sample;
-	scan->lower.shed_above = scan->lower.single || logical->sample.listed ? SHED_NEVER : shed_above;
+	scan->lower.single = pass->single;
+	scan->lower.steady = pass->steady;
+	scan->lower.sample = pass->sample;
+	scan->lower.shed_above = scan->lower.single || pass->sample.listed ? SHED_NEVER : shed_above;
 	splitter.peaks = lower_draws(&scan->lower);
 	intern_total(compiler->arena, &scan->lower,
 		     (struct total){ FOLD_COUNT, NULL, term_constant(compiler->arena, 1) });
-	split_filters(&splitter, &pass->filters);
-	for (size_t i = 0; i < pass->keys.count; i++)
+	scan->pass = *pass;
+	scan->pane = pass->pane;
+	list_folds(compiler->arena, scan);
+	split_filters(&splitter, pass->filter);
+	for (size_t i = 0; i < pass->values.count; i++)
 		arena_append(compiler->arena, scan->groups.items, scan->groups.count,
-			     expr_rewrite(&splitter.rewriter, pass->keys.items[i]));
-	scan->sources = arena_new(compiler->arena, struct fold_source, logical->fold_count);
-	for (size_t i = 0; i < logical->fold_count; i++) {
-		struct fold fold = logical->folds[i];
+			     expr_rewrite(&splitter.rewriter, pass->values.items[i]));
+	scan->sources = arena_new(compiler->arena, struct fold_source, scan->fold_count);
+	for (size_t i = 0; i < scan->fold_count; i++) {
+		struct fold fold = scan->folds[i];
 
-		fold.argument = expr_at_end(compiler, fold.argument, pass->destination);
-		fold.filter = expr_at_end(compiler, fold.filter, pass->destination);
 		if (!push_fold(&splitter, &fold, &scan->sources[i])) {
 			scan->sources[i].argument = expr_rewrite(&splitter.rewriter, fold.argument);
 			scan->sources[i].filter = expr_rewrite(&splitter.rewriter, fold.filter);
 		}
 	}
 	if (lower_draws(&scan->lower))
-		add_peaks(compiler->arena, scan, logical->fold_count);
+		add_peaks(compiler->arena, scan, scan->fold_count);
 	return *scan;
 }
 
-struct scan physical_scan(struct compiler *compiler, const struct logical *logical, const struct pass *pass,
-			  bool no_pushdown, int64_t shed_above)
+struct scan physical_scan(struct compiler *compiler, const struct pass *pass, bool no_pushdown, int64_t shed_above)
 {
-	struct scan scan = split(compiler, logical, pass, no_pushdown ? REACH_NO_PUSHDOWN : REACH_ALL, shed_above);
+	struct scan scan = split(compiler, pass, no_pushdown ? REACH_NO_PUSHDOWN : REACH_ALL, shed_above);
 
-	return lower_key_fits(compiler->arena, &scan.lower)
-		       ? scan
-		       : split(compiler, logical, pass, REACH_COLUMN_KEYS, shed_above);
+	return lower_key_fits(compiler->arena, &scan.lower) ? scan
+							    : split(compiler, pass, REACH_COLUMN_KEYS, shed_above);
 }

@@ -1,11 +1,28 @@
-/* The fourth phase: which half does what.
+/* Splits a pass over packets between the scan, which runs in the kernel or natively, and the executor.
  *
- * One rule splits every pass. The lower half does what terms can express and there is room for. For all the rest it
- * groups by the values that the upper half needs, which then works once for each group instead of each packet. */
+ * The scan does what terms can express and there is room for. For all the rest it groups by the values that the
+ * executor needs, which then works once for each group instead of each packet. */
 #pragma once
 
-#include "cql/plan/scan/logical.h"
 #include "cql/plan/scan/lower.h"
+
+/* What a pass is asked for. All is over the columns of packets. Its rows hold the values, and then the totals. */
+struct pass {
+	const struct expr *filter; /* or NULL */
+	struct exprs values;
+	struct exprs totals; /* aggregate calls over the packets that have those values */
+	struct sample sample;
+	bool single;  /* packets come one by one, in order, and have no totals */
+	bool steady;  /* no memory may grow with the number of keys. Its rows weigh only the sampling rate. */
+	int64_t pane; /* rows are dated to this; or 0 */
+	enum { END_NONE, END_SOURCE, END_DESTINATION } end; /* for GROUP BY host or port, which makes two passes */
+};
+
+/* What is kept of the packets of one key. Totals share one where they can. */
+struct fold {
+	enum fold_kind kind;
+	const struct expr *argument, *filter;
+};
 
 /* A value that the lower half groups by, and the parts of its key that it comes back from. */
 struct scan_key {
@@ -22,22 +39,24 @@ struct fold_source {
 
 /* A pass, split. */
 struct scan {
+	struct pass pass;
 	struct lower lower;
-	size_t leaf;
+	struct fold *folds;
+	size_t fold_count;
+	size_t *fold_of_total;  /* for each of the pass's totals */
 	int64_t pane;           /* or 0 */
 	struct layouts layouts; /* when it has tables of its own */
 	struct exprs pushed;    /* the filters that the lower half applies */
 	struct scan_key *keys;
 	size_t key_count;
 	/* Over a row of those keys. */
-	const struct expr *residue; /* the other filters, or NULL */
-	struct exprs groups;        /* the logical plan's keys */
-	struct fold_source *sources;
-	size_t siblings; /* in a sample, the total that is the most of those in a packet; or 0 */
+	const struct expr *residue;  /* the other filters, or NULL */
+	struct exprs groups;         /* the pass's values */
+	struct fold_source *sources; /* for each fold */
+	size_t siblings;             /* in a sample, the total that is the most of those in a packet; or 0 */
 	/* In a sample, no value that it sums is above this much for each packet plus this much for each byte. */
 	double per_packet, per_byte;
 };
 
 /* With `no_pushdown`, the lower half only counts by whole columns, which any kernel can do. */
-struct scan physical_scan(struct compiler *compiler, const struct logical *logical, const struct pass *pass,
-			  bool no_pushdown, int64_t shed_above);
+struct scan physical_scan(struct compiler *compiler, const struct pass *pass, bool no_pushdown, int64_t shed_above);

@@ -94,7 +94,7 @@ struct replay_terms saved_state_terms(const struct standing *query)
 	return terms;
 }
 
-struct state_writer {
+struct state_compressor {
 	struct checkpoint checkpoint;
 	struct standing *query;
 	struct packer packer;
@@ -104,7 +104,7 @@ struct state_writer {
 static bool append_compressed(struct checkpoint *checkpoint, int64_t piece, const uint8_t *bytes, size_t size,
 			      struct error *error)
 {
-	struct state_writer *writer = CONTAINER_OF(checkpoint, struct state_writer, checkpoint);
+	struct state_compressor *writer = CONTAINER_OF(checkpoint, struct state_compressor, checkpoint);
 
 	assert(piece > PIECE_POSITION && piece < PIECE_OWNERS);
 	writer->string.size = 0;
@@ -119,15 +119,15 @@ static bool append_compressed(struct checkpoint *checkpoint, int64_t piece, cons
 
 static bool drop_compressed(struct checkpoint *checkpoint, int64_t piece, struct error *error)
 {
-	const struct standing *query = CONTAINER_OF(checkpoint, struct state_writer, checkpoint)->query;
+	const struct standing *query = CONTAINER_OF(checkpoint, struct state_compressor, checkpoint)->query;
 
 	return batch_drop_piece(query->context->batch, query->stored.id, piece, error);
 }
 
 static bool write_executor(struct standing *query, struct error *error)
 {
-	struct state_writer writer = { .checkpoint = { .append = append_compressed, .drop = drop_compressed },
-				       .query = query };
+	struct state_compressor writer = { .checkpoint = { .append = append_compressed, .drop = drop_compressed },
+					   .query = query };
 
 	packer_open(&writer.packer, error);
 

@@ -212,8 +212,6 @@ static void shut(struct standing *query, const struct error *why)
 		free(listener);
 	}
 	executor_close(query->executor);
-	batch_free(query->bridge.pieces.batch);
-	query->bridge.pieces.batch = NULL;
 	query->executor = NULL;
 	query->memory = 0;
 	query->progress.answered = query->progress.made;
@@ -242,11 +240,11 @@ void standing_context_close(struct standing_context *context)
 
 bool standing_open(struct standing *query, struct error *error)
 {
-	struct upper_options options = { .budget = &query->budget,
-					 .sink = &query->sink,
-					 .ifaces = &query->ifaces,
-					 .notices = &query->notices,
-					 .checkpoint = query->stored.id ? &query->bridge.pieces.checkpoint : NULL };
+	struct executor_options options = { .budget = &query->budget,
+					    .sink = &query->sink,
+					    .ifaces = &query->ifaces,
+					    .notices = &query->notices,
+					    .resumable = true };
 
 	if (query->is_view)
 		return true;
@@ -254,10 +252,8 @@ bool standing_open(struct standing *query, struct error *error)
 		return false;
 	options.seed = random_u64();
 	options.rng = random_u64();
-	query->budget.limit = query->least_memory + (512 << 10);
-	query->bridge.pieces = batch_checkpoint(batch_new(0, error), 1);
-	query->bridge.executor = query->executor =
-		query->bridge.pieces.batch ? executor_open(query->plan, &options, error) : NULL;
+	query->budget.limit = query->least_memory;
+	query->executor = executor_open(query->plan, &options, error);
 	if (!query->executor)
 		return false;
 	if (query->plan->heading.events) {

@@ -6,7 +6,6 @@
 #include "userspace/daemon/alerts/alert_health.h"
 #include "userspace/daemon/input/half_reader.h"
 #include "userspace/daemon/input/input_log.h"
-#include "userspace/daemon/queries/executor_bridge.h"
 #include "userspace/daemon/tables/table_versions.h"
 #include "userspace/engine/event_file.h"
 #include "userspace/engine/kernel_source.h"
@@ -136,7 +135,6 @@ struct standing {
 
 	struct budget budget;
 	struct executor *executor;
-	struct bridge bridge;
 	size_t least_memory, memory; /* what the executor needs, and what it held after its last slice */
 	struct kernel_source kernel_source;
 	struct input_queue queue;

@@ -127,7 +127,6 @@ struct snapshot {
 	size_t lead;       /* the values in a row's key */
 	struct value *row; /* those */
 	struct scan scan;  /* the one in hand, without what userspace would add to it */
-	struct state_layout no_folds;
 	struct unpack unpack;
 	uint8_t *tuple;
 	struct hash_table rows;
@@ -170,12 +169,15 @@ static bool take_rows(struct drain *drain, const struct partials *partials, stru
 	struct snapshot *snapshot = glimpse_of(drain);
 	int64_t totals[CELL_LIMIT] = { 0 };
 
-	unpack_load(&snapshot->unpack, partials, error);
-	for (size_t row = 0; row < partials->count; row++) {
-		unpack_values(&snapshot->unpack, row, snapshot->row + snapshot->per_cpu + 1);
+	const struct unpack *unpack = &snapshot->unpack;
+
+	if (!unpack_rows(&snapshot->unpack, partials, 0, partials->count, &(struct evaluation){ .error = error }))
+		return false;
+	for (size_t row = 0; row < unpack->rows.count; row++) {
+		row_batch_get(&unpack->rows, row, snapshot->row + snapshot->per_cpu + 1);
 		for (size_t i = 0; i < snapshot->scan.lower.total_count; i++)
-			totals[i] = partial_total(&partials->layout->cells[i], partials->slots[row]);
-		if (!merge_row(snapshot, partials->times[row], totals, error))
+			totals[i] = partial_total(&partials->layout->cells[i], unpack->slots[row]);
+		if (!merge_row(snapshot, unpack->rows.times[row], totals, error))
 			return false;
 	}
 	return true;
@@ -236,11 +238,10 @@ static void name_totals(struct snapshot *snapshot, struct section *pass)
 {
 	struct compiler *compiler = &snapshot->compiler;
 	const struct scan *scan = &snapshot->query->plan->scans[pass->first];
-	const struct logical *logical = snapshot->query->plan->leaves[scan->leaf].logical;
 	struct heading_column totals[CELL_LIMIT] = { 0 };
 
-	for (size_t i = 0; i < logical->fold_count; i++) {
-		struct fold fold = logical->folds[i];
+	for (size_t i = 0; i < scan->fold_count; i++) {
+		struct fold fold = scan->folds[i];
 
 		totals[scan->sources[i].value] = (struct heading_column){ .name = label(compiler, NULL, &fold),
 									  .type = fold.argument->type,
@@ -275,12 +276,12 @@ static void gather(struct snapshot *snapshot, size_t which)
 
 	*scan = snapshot->query->plan->scans[which];
 	scan->residue = NULL;
+	scan->pass.totals.count = scan->fold_count = 0;
 	scan->groups = (struct exprs){ 0 };
 	for (size_t i = 0; i < scan->key_count; i++)
 		arena_append(compiler->arena, scan->groups.items, scan->groups.count,
 			     expr_input(compiler, i, scan->keys[i].expr));
-	unpack_start(&snapshot->unpack, compiler->arena, scan, &snapshot->no_folds,
-		     &snapshot->query->context->ifaces->names, true);
+	unpack_start(&snapshot->unpack, compiler->arena, scan, &snapshot->query->context->ifaces->names, PARTIAL_BATCH);
 	snapshot->tuple =
 		arena_new(compiler->arena, uint8_t, 2 * (size_t)TUPLE_VALUE_SIZE + exprs_tuple_size(&scan->groups));
 	snapshot->drain = (struct drain){ .take = take_rows,
@@ -294,7 +295,8 @@ static void gather(struct snapshot *snapshot, size_t which)
 
 static bool is_alike(const struct scan *a, const struct scan *b)
 {
-	bool alike = a->leaf == b->leaf && a->key_count == b->key_count && a->lower.total_count == b->lower.total_count;
+	bool alike = a->pass.end == END_SOURCE && b->pass.end == END_DESTINATION && a->key_count == b->key_count &&
+		     a->lower.total_count == b->lower.total_count;
 
 	for (size_t i = 0; alike && i < a->key_count; i++)
 		alike = a->keys[i].expr->type == b->keys[i].expr->type;
@@ -316,8 +318,7 @@ static void show_pass(struct snapshot *snapshot, size_t number)
 	for (size_t i = 0; i < pass->count; i++)
 		gather(snapshot, pass->first + i);
 	shown[0] = reply_number(number + 1);
-	hash_table_for_each(&snapshot->rows, entry)
-	{
+	hash_table_for_each(&snapshot->rows, entry) {
 		const uint8_t *key = hash_table_key(&snapshot->rows, entry);
 
 		for (size_t i = 0; i <= snapshot->per_cpu; i++)

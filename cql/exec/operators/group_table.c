@@ -1,0 +1,541 @@
+#include "cql/exec/operators/group_table.h"
+
+#include <sys/param.h>
+
+#include "cql/exec/memory/evict.h"
+#include "cql/exec/operators/group_values.h"
+
+enum { FIRST_RANKED_BATCH = 128 }; /* few groups are sent before the bar is known */
+
+struct group_feed {
+	struct batch_expr *exprs; /* its values, and then any `count` and `rows` */
+	size_t count;
+	struct vector *columns; /* the groups' keys, and then the results */
+};
+
+struct group_lane {
+	struct batch_filter filter;
+	struct batch_expr *key_exprs;
+	struct vector *keys;
+	struct group_feed *feeds;
+};
+
+void group_table_describe(const struct node *node, const struct describer *to)
+{
+	size_t keys = node->grouping.key_count, shown = keys;
+
+	while (shown < node->row.count && !(shown - keys < node->grouping.measure_count &&
+					    aggregate_is_variance(node->grouping.measures[shown - keys].call)))
+		shown++;
+	to->text(to, "%s", node->grouping.partial ? "merge each pane" : "group");
+	to->exprs(to, " by ", node->row.items, keys);
+	to->exprs(to, ", for ", node->row.items + keys, shown - keys);
+	to->text(to, "%s", node->grouping.fill ? ", filling in absent groups" : "");
+}
+
+static struct group_feed start_feed(struct batch_shape shape, const struct feed *feed, size_t key_count)
+{
+	struct group_feed made = { .exprs = arena_new(shape.arena, struct batch_expr, feed->values.count + 2) };
+
+	for (; made.count < feed->values.count; made.count++)
+		made.exprs[made.count] = batch_expr_new(shape, feed->values.items[made.count], feed->filter);
+	if (feed->rows) {
+		made.exprs[made.count++] = batch_expr_new(shape, feed->count ? feed->count : feed->rows, NULL);
+		made.exprs[made.count++] = batch_expr_new(shape, feed->rows, NULL);
+	}
+	made.columns = arena_new(shape.arena, struct vector, key_count + made.count);
+	return made;
+}
+
+/* Whether the scan below computes some totals from its keys. */
+static bool totals_need_keys(const struct op *op, const struct node *node)
+{
+	while (node->input_count)
+		node = node->inputs[0];
+	for (size_t i = 0; node->kind == NODE_SCAN && i < op->scheduler->plan->scans[node->source].fold_count; i++)
+		if (op->scheduler->plan->scans[node->source].sources[i].argument)
+			return true;
+	return false;
+}
+
+/* A keyless row has its weight, and the totals that were made before its keys were lost. */
+static bool needs_keys(const struct op *op, size_t fold)
+{
+	const struct grouping *grouping = &op->node->grouping;
+	const struct lane *last = &grouping->lanes[grouping->lane_count - 1];
+	const struct feed *feed = &grouping->lanes->feeds[fold];
+
+	if (last->other)
+		return !last->feeds[fold].values.count;
+	if (feed->rows)
+		return totals_need_keys(op, op->node);
+	return !feed->values.count || feed->filter || grouping->folds.items[fold]->distinct ||
+	       feed->values.items[0]->kind != EXPR_CONSTANT;
+}
+
+void group_table_start(struct group_table *table, struct arena *arena, size_t own_zsets, bool flags)
+{
+	struct op *op = &table->op;
+	const struct grouping *grouping = &op->node->grouping;
+	size_t fold_count = grouping->folds.count;
+
+	table->layout = state_lay_out(arena, grouping, flags);
+	table->folds = arena_new(arena, struct group_fold, fold_count);
+	table->lanes = arena_new(arena, struct group_lane, grouping->lane_count);
+	table->nothing = arena_new(arena, int64_t, 2 * table->layout.word_count);
+	table->other = arena_new(arena, int64_t, 2 * table->layout.word_count);
+	table->always = !grouping->key_count && !grouping->partial &&
+			(op->scheduler->live || !grouping->traits.range || grouping->counts_empty);
+	op_make_output(op, arena);
+	op_make_zsets(op, arena, own_zsets + fold_count);
+	op->zsets[GROUPS].table.word_count = table->layout.word_count;
+	op->zset_count = own_zsets;
+	for (size_t i = 0; i < fold_count; i++) {
+		op->zset_count += group_values_start(table, i, &op->zsets[op->zset_count]);
+		table->folds[i].from_keys = needs_keys(op, i);
+	}
+	for (size_t i = 0; i < grouping->measure_count; i++)
+		table->has_rates |= grouping->measures[i].call->aggregate->argument == ARGUMENT_NONE;
+	for (size_t i = 0; i < grouping->lane_count; i++) {
+		const struct lane *lane = &grouping->lanes[i];
+		struct batch_shape shape = op_shape(op, arena, lane->input);
+
+		table->lanes[i] =
+			(struct group_lane){ .filter = batch_filter_new(shape, lane->filter,
+									&op->node->inputs[lane->input]->row, NULL),
+					     .key_exprs = batch_exprs_new(shape, &lane->keys),
+					     .keys = arena_new(arena, struct vector, lane->keys.count),
+					     .feeds = arena_new(arena, struct group_feed, fold_count) };
+		for (size_t fold = 0; fold < fold_count; fold++)
+			table->lanes[i].feeds[fold] = start_feed(shape, &lane->feeds[fold], lane->keys.count);
+	}
+}
+
+/* Finds or makes the group of a key that is no tuple, or of the empty one. */
+static int64_t *enter_special(struct group_table *table, struct zset *groups, uint8_t key, size_t size)
+{
+	struct entry *group = hash_table_enter(&groups->table, &key, size, op_error(&table->op));
+
+	if (group && size && table->layout.flags)
+		group->words[table->layout.flags] |= GROUP_FROZEN;
+	return group ? group->words : NULL;
+}
+
+/* Finds the groups of some rows from `first` on. Returns how many, or 0 on error. */
+static size_t enter_groups(struct group_table *table, struct zset *groups, const struct lane *lane,
+			   const struct vector *columns, const struct row_batch *rows, size_t first, int64_t **states)
+{
+	static const uint8_t evicted[] = { KEY_EVICTED };
+	struct row_keys *keys = &table->op.scheduler->keys;
+	bool keyless = lane->other || rows->keyless;
+	size_t count = MIN(rows->count - first, (size_t)HASH_TABLE_BATCH);
+
+	if (keyless || !lane->keys.count) {
+		*states = enter_special(table, groups, KEY_LOST, keyless);
+		for (size_t i = 1; i < count; i++)
+			states[i] = *states;
+		return *states ? count : 0;
+	}
+	if (!row_keys_encode(keys, columns, lane->keys.count, first, rows->count, op_error(&table->op)))
+		return 0;
+	for (size_t i = 0; table->refuses && i < keys->count; i++)
+		if (table->refuses(table, keys->keys[i]))
+			keys->keys[i] = (struct hash_table_key){ .bytes = evicted, .size = sizeof evicted };
+	hash_table_hash_all(&groups->table, keys->keys, keys->count);
+	return hash_table_enter_all(&groups->table, keys->keys, keys->count, states, op_error(&table->op)) ? keys->count
+													   : 0;
+}
+
+static bool is_fed(const struct group_table *table, const struct lane *lane, size_t fold, bool keyless)
+{
+	return lane->feeds[fold].values.count &&
+	       !(keyless && (table->folds[fold].from_keys || table->folds[fold].values));
+}
+
+/* A partial aggregate counts as often as its weight holds its rows: more than once after a join, or in a sample. */
+static bool add_to_folds(struct group_table *table, size_t which, const struct row_batch *rows,
+			 struct accumulator_rows some)
+{
+	const struct lane *lane = &table->op.node->grouping.lanes[which];
+	const int64_t *weights = rows->weights + some.first, *divided_by = NULL;
+	int64_t times[HASH_TABLE_BATCH];
+
+	for (size_t fold = 0; fold < table->layout.count; fold++) {
+		const struct feed *feed = &lane->feeds[fold];
+		const struct vector *columns = table->lanes[which].feeds[fold].columns;
+		const struct accumulator *accumulator = &table->layout.accumulators[fold];
+
+		some.values = columns + lane->keys.count;
+		if (!is_fed(table, lane, fold, rows->keyless) || some.values->type == TYPE_NULL ||
+		    (accumulator->kind == ACCUMULATOR_COUNT && !accumulator->count))
+			continue;
+		if (feed->rows && divided_by != some.values[2].integers + some.first) {
+			divided_by = some.values[2].integers + some.first;
+			for (size_t i = 0; i < some.count; i++)
+				times[i] =
+					weights[i] == divided_by[i] || !divided_by[i] ? 1 : weights[i] / divided_by[i];
+		}
+		some.counts = feed->rows ? some.values + 1 : NULL;
+		some.times = feed->rows ? times : weights;
+		if (!table->folds[fold].values)
+			accumulator_add(accumulator, some);
+		else if (!group_values_add(table, fold, columns, lane->keys.count + feed->values.count, some))
+			return false;
+	}
+	return true;
+}
+
+static bool evaluate_lane(struct group_table *table, size_t which, const struct row_batch *rows)
+{
+	struct op *op = &table->op;
+	const struct grouping *grouping = &op->node->grouping;
+	const struct lane *lane = &grouping->lanes[which];
+	struct group_lane *own = &table->lanes[which];
+
+	if (!rows->keyless &&
+	    !batch_exprs_evaluate(own->key_exprs, lane->keys.count, rows, op_evaluation(op, NULL), own->keys))
+		return false;
+	for (size_t fold = 0; fold < table->layout.count; fold++) {
+		const struct group_feed *feed = &own->feeds[fold];
+		struct vector *values = feed->columns + lane->keys.count;
+
+		if (!is_fed(table, lane, fold, rows->keyless))
+			continue;
+		memcpy(feed->columns, own->keys, lane->keys.count * sizeof *own->keys);
+		if (!batch_exprs_evaluate(feed->exprs, feed->count, rows, op_evaluation(op, NULL), values))
+			return false;
+		if (!grouping->gauges || lane->feeds[fold].rows ||
+		    grouping->folds.items[fold]->aggregate->fold != FOLD_SUM)
+			continue; /* of a partial aggregate, whatever made it knows */
+		for (size_t row = 0; row < rows->count; row++)
+			op_gauge(op, vector_get(values, row));
+	}
+	return true;
+}
+
+static bool add_lane(struct group_table *table, struct zset *groups, size_t which, const struct row_batch *rows)
+{
+	const struct lane *lane = &table->op.node->grouping.lanes[which];
+	int64_t *states[HASH_TABLE_BATCH];
+
+	if (rows->keyless && (lane->filter || !lane->weighs))
+		return true;
+	rows = batch_filter_apply(&table->lanes[which].filter, rows, op_evaluation(&table->op, NULL));
+	if (!rows || !evaluate_lane(table, which, rows))
+		return false;
+	for (size_t first = 0, count; first < rows->count; first += count) {
+		count = enter_groups(table, groups, lane, table->lanes[which].keys, rows, first, states);
+		for (size_t i = 0; table->before_change && i < count; i++)
+			if ((!i || states[i] != states[i - 1]) &&
+			    !table->before_change(table, entry_of_words(states[i])))
+				return false;
+		for (size_t i = 0; lane->weighs && i < count; i++)
+			states[i][0] += rows->weights[first + i];
+		if (!count ||
+		    !add_to_folds(table, which, rows,
+				  (struct accumulator_rows){ .states = states, .first = first, .count = count }))
+			return false;
+	}
+	return true;
+}
+
+bool group_table_add(struct group_table *table, struct zset *groups, size_t side, const struct row_batch *rows)
+{
+	const struct grouping *grouping = &table->op.node->grouping;
+
+	for (size_t i = 0; i < grouping->lane_count; i++)
+		if (grouping->lanes[i].input == side && !add_lane(table, groups, i, rows))
+			return false;
+	return group_values_sweep(table, false);
+}
+
+int64_t group_table_watched(const struct group_table *table)
+{
+	const struct traits *traits = &table->op.node->grouping.traits;
+	const struct scheduler *scheduler = table->op.scheduler;
+	const struct coverage *coverage = scheduler->coverages;
+	int64_t end = scheduler->circuit->timed ? scheduler->now
+		      : scheduler->provisional  ? scheduler->until
+						: INT64_MAX;
+
+	if (!table->has_rates)
+		return 0;
+	if (traits->range)
+		return coverage_of_window(coverage, end - traits->range, end).watched;
+	if (traits->since)
+		return coverage_of_window(coverage, traits->since, traits->until ? MIN(end, traits->until) : end)
+			       .watched -
+		       coverage->past_unwatched;
+	return coverage_until(coverage, end).watched;
+}
+
+/* No rows are a zero, unless nothing was watched. */
+bool group_table_has_zero(const struct group_table *table)
+{
+	const struct scheduler *scheduler = table->op.scheduler;
+
+	return table->always && (!scheduler->plan->reads_history || scheduler->circuit->timed ||
+				 coverage_until(scheduler->coverages, INT64_MAX).watched > 0);
+}
+
+/* `group` is the state's entry, or NULL if it has no values. FILL's group of no rows has sums of zero. */
+static struct value read_measure(struct group_table *table, const struct measure *measure, const int64_t *state,
+				 const struct entry *group)
+{
+	const struct accumulator *accumulator = &table->layout.accumulators[measure->fold];
+	const struct expr *call = measure->call;
+	struct folded folded = { .watched = table->op.marks[WATCHED] };
+
+	if (table->op.node->grouping.fill && !state[0] && call->aggregate == aggregate_of_fold(FOLD_SUM))
+		return value_integer(call->type, 0);
+	accumulator_read(accumulator, state, table->older ? state + table->older : NULL, &folded);
+	if (accumulator->kind == ACCUMULATOR_TREE && group && folded.count)
+		folded.value = group_values_read(table, measure->fold, group, call);
+	return call->aggregate->finish(call, &folded, &table->op.scheduler->evaluation);
+}
+
+void group_table_read(struct group_table *table, const struct entry *group)
+{
+	const struct grouping *grouping = &table->op.node->grouping;
+
+	for (size_t i = 0; i < grouping->measure_count; i++)
+		table->op.row[grouping->key_count + i] =
+			read_measure(table, &grouping->measures[i], group ? group->words : table->nothing, group);
+}
+
+/* A COUNT or an INT's SUM is its accumulator as it stands, unless it is NULL or overflows. */
+static void read_column(struct group_table *table, size_t which, const struct entry *const *groups, size_t count)
+{
+	const struct grouping *grouping = &table->op.node->grouping;
+	const struct measure *measure = &grouping->measures[which];
+	const struct accumulator accumulator = table->layout.accumulators[measure->fold];
+	const struct vector to = table->op.out.columns[grouping->key_count + which];
+	bool plain = to.type == TYPE_INT && accumulator.kind <= ACCUMULATOR_SUM &&
+		     measure->call->aggregate ==
+			     aggregate_of_fold(accumulator.kind == ACCUMULATOR_SUM ? FOLD_SUM : FOLD_COUNT);
+
+	for (size_t i = 0; i < count; i++) {
+		to.nulls[i] = false;
+		if (plain && accumulator_peek(&accumulator, groups[i]->words, &to.integers[i]))
+			continue;
+
+		struct value value = read_measure(table, measure, groups[i]->words, groups[i]);
+
+		vector_set(&to, i, &value);
+	}
+}
+
+void group_table_set_bar(struct op *op, size_t measure, struct value bar, bool descending)
+{
+	struct group_table *table = group_table_of(op);
+	const struct measure *ranked = &op->node->grouping.measures[measure];
+	const struct accumulator *accumulator = &table->layout.accumulators[ranked->fold];
+	bool serves = (accumulator->kind == ACCUMULATOR_COUNT) ==
+		      (ranked->call->aggregate->fold == FOLD_COUNT); /* a sum's count does not */
+
+	table->bar.measure = bar.type == TYPE_INT && serves ? accumulator : NULL;
+	table->bar.value = bar.integer;
+	table->bar.descending = descending;
+}
+
+static bool send_more(struct op *op)
+{
+	struct group_table *table = group_table_of(op);
+	const struct grouping *grouping = &op->node->grouping;
+	const struct zset *zset = &op->zsets[GROUPS];
+	const struct entry *group = hash_table_at(&zset->table, op->cursor.offset), *groups[BATCH_ROWS];
+	const uint8_t *tuples[BATCH_ROWS];
+	size_t most = MIN(op->scheduler->capacity, table->sent ? BATCH_ROWS : (size_t)FIRST_RANKED_BATCH), count = 0,
+	       seen = 0;
+	int64_t measure;
+
+	for (; group && count < most && seen < 16 * BATCH_ROWS; group = hash_table_next(&zset->table, group), seen++) {
+		if (table->bar.measure && accumulator_peek(table->bar.measure, group->words, &measure) &&
+		    (table->bar.descending ? measure < table->bar.value : measure > table->bar.value))
+			continue;
+		groups[count] = group;
+		tuples[count] = zset_key(zset, group);
+		op->out.weights[count] = grouping->partial ? group->words[0] : 1;
+		count += group->words[0] && !zset_is_keyless(zset, group);
+	}
+	op->out.count = count;
+	table->sent += count;
+	op->scheduler->work += seen / 4;
+	row_keys_decode(tuples, count, op->out.columns, grouping->key_count, 0);
+	for (size_t i = 0; i < grouping->measure_count; i++)
+		read_column(table, i, groups, count);
+	if (!group && !table->sent && group_table_has_zero(table)) {
+		group_table_read(table, NULL);
+		row_batch_add(&op->out, op->row, 1);
+	}
+	op->cursor.offset = group ? hash_table_offset(&zset->table, group) : 0;
+	return op_send(op, &op->out, group ? send_more : op->cursor.then);
+}
+
+bool group_table_send(struct group_table *table, op_step *then)
+{
+	struct op *op = &table->op;
+
+	op->marks[WATCHED] = group_table_watched(table);
+	op->cursor.offset = table->sent = 0;
+	op->cursor.then = then;
+	group_table_take_other(table);
+	if (table->other[0])
+		op_lose(op, op_tick_in_hand(op));
+	return send_more(op);
+}
+
+void group_table_take_other(struct group_table *table)
+{
+	const struct state_layout *layout = &table->layout;
+
+	memset(table->other, 0, 8 * layout->word_count);
+	for (uint8_t key = KEY_EVICTED; key <= KEY_LOST; key++) {
+		struct entry *group = hash_table_find(&table->op.zsets[GROUPS].table, &key, sizeof key);
+		bool present = group && group->words[0];
+
+		*(key == KEY_LOST ? &table->other_lost : &table->other_evicted) = present;
+		if (!present)
+			continue;
+		states_merge(layout, &table->other, &(int64_t *){ group->words }, 1);
+		states_merge_extremes(layout, &table->other, &(int64_t *){ group->words + table->older }, 1);
+	}
+}
+
+bool group_table_other_row(struct op *op)
+{
+	struct group_table *table = group_table_of(op);
+	const struct grouping *grouping = &op->node->grouping;
+
+	memset(op->row, 0, op->node->row.count * sizeof *op->row);
+	for (size_t i = 0; table->other[0] && i < grouping->measure_count; i++) {
+		const struct group_fold *fold = &table->folds[grouping->measures[i].fold];
+
+		if (!fold->values && !(table->other_lost && fold->from_keys))
+			op->row[grouping->key_count + i] =
+				read_measure(table, &grouping->measures[i], table->other, NULL);
+	}
+	return table->other[0];
+}
+
+bool group_table_sums_fit(const struct op *op, struct error *error)
+{
+	const struct grouping *grouping = &op->node->grouping;
+	struct evaluation evaluation = { .error = error };
+
+	for (const struct measure *measure = grouping->measures; measure < grouping->measures + grouping->measure_count;
+	     measure++) {
+		if (measure->call->aggregate != aggregate_of_fold(FOLD_SUM))
+			continue;
+		zset_for_each(&op->zsets[GROUPS], group) {
+			struct folded folded = { 0 };
+
+			accumulator_read(&group_table_of(op)->layout.accumulators[measure->fold], group->words, NULL,
+					 &folded);
+			measure->call->aggregate->finish(measure->call, &folded, &evaluation);
+		}
+	}
+	return !evaluation.failed;
+}
+
+static size_t value_count(const struct group_table *table)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < table->layout.count; i++)
+		count += table->folds[i].values ? zset_count(table->folds[i].values) : 0;
+	return count;
+}
+
+bool group_table_can_evict(const struct group_table *table, const struct zset *groups)
+{
+	enum { FEWEST = 4 }; /* those of `other` never go */
+
+	return table->op.node->grouping.only_gains && (groups->table.count > FEWEST || value_count(table) > FEWEST);
+}
+
+/* A flood from many sources to one target makes one group with most of the values. Its count is high enough by then. */
+static bool freeze_largest(struct group_table *table, struct zset *groups, bool *frozen)
+{
+	size_t values = value_count(table), least = MAX(values / 16, 2);
+
+	for (struct entry *group = values > 2 * groups->table.count || !table->op.node->grouping.key_count
+					   ? hash_table_at(&groups->table, 0)
+					   : NULL;
+	     group; group = hash_table_next(&groups->table, group)) {
+		if (group->words[table->layout.flags] & GROUP_FROZEN || group_values_count(table, group, least) < least)
+			continue;
+		if (table->before_change && !table->before_change(table, group))
+			return false;
+		group->words[table->layout.flags] |= GROUP_FROZEN;
+		for (size_t i = 0; i < table->layout.count; i++)
+			if (table->layout.accumulators[i].kind == ACCUMULATOR_TREE)
+				group->words[table->layout.accumulators[i].offset] = 0;
+		*frozen = true;
+	}
+	return true;
+}
+
+static int64_t importance_of(const struct group_table *table, const struct entry *group)
+{
+	int64_t distinct = -1;
+
+	for (size_t i = 0; i < table->layout.count; i++)
+		if (table->op.node->grouping.folds.items[i]->distinct)
+			distinct = MAX(distinct, group->words[table->layout.accumulators[i].count]);
+	return distinct < 0 ? MAX(group->words[0], 0) : distinct;
+}
+
+bool group_table_evict(struct group_table *table, struct zset *groups)
+{
+	const struct state_layout *layout = &table->layout;
+	struct evict evict = { 0 };
+	bool frozen = false;
+
+	if (layout->flags && !freeze_largest(table, groups, &frozen))
+		return false;
+	if (frozen)
+		return true;
+
+	int64_t *other = enter_special(table, groups, KEY_EVICTED, 1);
+
+	if (!other || (table->before_change && !table->before_change(table, entry_of_words(other))))
+		return false;
+	zset_for_each(groups, group)
+		if (group->key_size && !zset_is_keyless(groups, group))
+			evict_count(&evict, importance_of(table, group));
+	evict_decide(&evict);
+	zset_for_each(groups, group) {
+		if (!group->key_size || zset_is_keyless(groups, group) ||
+		    !evict_takes(&evict, importance_of(table, group)))
+			continue;
+		if (table->before_change && !table->before_change(table, group))
+			return false;
+
+		int64_t flags = layout->flags ? group->words[layout->flags] & ~GROUP_FROZEN : 0;
+
+		states_merge(layout, &other, &(int64_t *){ group->words }, 1);
+		memset(group->words, 0, 8 * layout->word_count);
+		group->words[layout->flags] = flags;
+	}
+	return true;
+}
+
+struct group_sieve {
+	struct hash_table_sieve sieve;
+	size_t flags;
+};
+
+static bool is_needed(struct hash_table_sieve *sieve, const struct entry *group)
+{
+	return group->words[0] || group->words[CONTAINER_OF(sieve, struct group_sieve, sieve)->flags];
+}
+
+bool group_table_sweep(struct group_table *table, struct zset *groups)
+{
+	struct group_sieve sieve = { .sieve.keeps = is_needed, .flags = table->layout.flags };
+
+	groups->dead = 0;
+	return hash_table_sift(&groups->table, &sieve.sieve, op_error(&table->op)) &&
+	       group_values_sweep(table, table->op.node->grouping.only_gains);
+}

@@ -1,0 +1,285 @@
+#include "cql/exec/operators/group_values.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#include "cql/exec/state/treap.h"
+
+static bool is_queue(const struct node *node)
+{
+	while (node->kind == NODE_MAP && node->input_count == 1)
+		node = node->inputs[0];
+	return node->kind == NODE_WINDOW || (node->kind == NODE_ROWS && !node->exprs.count);
+}
+
+/* Whether each group gets the fold's rows from one queue. */
+static bool is_fed_in_turn(const struct node *node, size_t fold)
+{
+	const struct node *queues[2] = { 0 }; /* of the groups, and of `other` */
+
+	for (const struct lane *lane = node->grouping.lanes; lane < node->grouping.lanes + node->grouping.lane_count;
+	     lane++) {
+		const struct node *input = node->inputs[lane->input];
+
+		if (!lane->feeds[fold].values.count)
+			continue;
+		if (!is_queue(input) || (queues[lane->other] && queues[lane->other] != input))
+			return false;
+		queues[lane->other] = input;
+	}
+	return true;
+}
+
+bool group_values_start(struct group_table *table, size_t fold, struct zset *values)
+{
+	const struct node *node = table->op.node;
+	const struct expr *call = node->grouping.folds.items[fold];
+	bool extreme = call->aggregate->fold == FOLD_MIN || call->aggregate->fold == FOLD_MAX;
+	bool treap = table->layout.accumulators[fold].kind == ACCUMULATOR_TREE;
+
+	if (!treap && !call->distinct)
+		return false;
+	values->table.word_count = treap ? TREE_WORDS : 1;
+	table->folds[fold].values = values;
+	table->folds[fold].only_best = extreme && node->grouping.only_gains;
+	table->folds[fold].in_turn = extreme && is_fed_in_turn(node, fold);
+	return true;
+}
+
+static bool is_treap(const struct group_table *table, size_t fold)
+{
+	return table->layout.accumulators[fold].kind == ACCUMULATOR_TREE;
+}
+
+/* Positive if the key's value is a better answer than the entry's. Both are of one group. */
+static int advantage(const struct zset *values, bool least, struct hash_table_key key, const struct entry *entry)
+{
+	int order = tuple_compare(key.bytes, key.size, zset_key(values, entry), entry->key_size);
+
+	return least ? -order : order;
+}
+
+static struct entry *outermost(const struct zset *values, int64_t root, bool leftmost)
+{
+	struct entry *entry = zset_at(values, (link_t)root);
+
+	while (entry && entry->words[leftmost ? TREE_LEFT : TREE_RIGHT])
+		entry = zset_at(values, (link_t)entry->words[leftmost ? TREE_LEFT : TREE_RIGHT]);
+	return entry;
+}
+
+static void reweigh(struct zset *values, int64_t *root, struct entry *entry, int64_t weight)
+{
+	int64_t before = entry->words[0];
+
+	zset_weigh(values, entry, MAX(weight, 0));
+	*root = tree_update(values, (link_t)*root, entry, before);
+}
+
+static bool add_to_treap(struct group_table *table, size_t which, int64_t *root, struct hash_table_key key,
+			 int64_t weight)
+{
+	const struct group_fold *fold = &table->folds[which];
+	struct zset *values = fold->values;
+	bool least = table->op.node->grouping.folds.items[which]->aggregate->fold == FOLD_MIN;
+	bool prunes = fold->only_best || fold->in_turn;
+	struct entry *held = prunes ? outermost(values, *root, least == (weight < 0)) : NULL;
+
+	if (prunes && weight < 0) { /* unless it is the best, it was left out when a better one came */
+		if (held && !advantage(values, least, key, held))
+			reweigh(values, root, held, held->words[0] + weight);
+		return true;
+	}
+	for (; held && advantage(values, least, key, held) > 0; held = outermost(values, *root, !least))
+		reweigh(values, root, held, 0);
+	if (held && fold->only_best)
+		return true;
+
+	struct entry *entry = zset_add(values, key.bytes, key.size, 0, op_error(&table->op));
+
+	if (entry)
+		reweigh(values, root, entry, entry->words[0] + weight);
+	return entry;
+}
+
+/* Only a value's first row, and the leaving of its last, reach the accumulator. */
+static bool add_distinct(struct group_table *table, size_t fold, struct hash_table_key *keys, const size_t *places,
+			 size_t count, struct accumulator_rows rows)
+{
+	struct zset *values = table->folds[fold].values;
+	int64_t *words[HASH_TABLE_BATCH], changes[HASH_TABLE_BATCH] = { 0 };
+
+	if (!zset_enter_all(values, keys, count, words, op_error(&table->op)))
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		int64_t before = *words[i], after = before + rows.times[places[i]];
+
+		zset_weigh(values, entry_of_words(words[i]), after);
+		changes[places[i]] = !before - !after;
+	}
+	rows.times = changes;
+	accumulator_add(&table->layout.accumulators[fold], rows);
+	return true;
+}
+
+bool group_values_add(struct group_table *table, size_t fold, const struct vector *columns, size_t width,
+		      struct accumulator_rows rows)
+{
+	const struct accumulator *accumulator = &table->layout.accumulators[fold];
+	struct row_keys *keys = &table->op.scheduler->more_keys;
+
+	while (rows.count) {
+		struct accumulator_rows some = rows;
+		size_t places[HASH_TABLE_BATCH], count = 0;
+
+		if (!row_keys_encode(keys, columns, width, rows.first, rows.first + rows.count, op_error(&table->op)))
+			return false;
+		some.count = keys->count;
+		for (size_t i = 0; i < some.count; i++) {
+			bool skipped = rows.states[i][table->layout.flags] & GROUP_FROZEN;
+
+			for (size_t column = table->op.node->grouping.key_count; column < width; column++)
+				skipped |= columns[column].nulls[rows.first + i];
+			keys->keys[count] = keys->keys[i];
+			places[count] = i;
+			count += !skipped;
+		}
+		if (!is_treap(table, fold) && !add_distinct(table, fold, keys->keys, places, count, some))
+			return false;
+		for (size_t i = 0; is_treap(table, fold) && i < count; i++) {
+			int64_t *state = rows.states[places[i]], times = rows.times[places[i]];
+
+			if (accumulator->count)
+				state[accumulator->count] +=
+					times * (rows.counts ? rows.counts->integers[rows.first + places[i]] : 1);
+			if (!add_to_treap(table, fold, &state[accumulator->offset], keys->keys[i], times))
+				return false;
+		}
+		rows.first += some.count;
+		rows.count -= some.count;
+		rows.states += some.count;
+		rows.times += some.count;
+	}
+	return true;
+}
+
+static struct value value_of(const struct zset *values, const struct entry *group, const struct entry *entry)
+{
+	struct value value;
+
+	tuple_get(zset_key(values, entry) + group->key_size, &value);
+	return value;
+}
+
+static int64_t or_of(const struct zset *values, const struct entry *group, int64_t root)
+{
+	const struct entry *entry = zset_at(values, (link_t)root);
+
+	if (!entry)
+		return 0;
+	return value_of(values, group, entry).integer | or_of(values, group, entry->words[TREE_LEFT]) |
+	       or_of(values, group, entry->words[TREE_RIGHT]);
+}
+
+/* The fraction was typed in decimal, and the FLOAT nearest to it may lie just above: 0.07 of 100 is rank 7. */
+static int64_t nearest_rank(double fraction, int64_t count)
+{
+	int64_t rank = (int64_t)ceill(fraction * (long double)count * (1 - 0x1p-52L));
+
+	return MIN(MAX(rank, 1), count);
+}
+
+struct value group_values_read(const struct group_table *table, size_t fold, const struct entry *group,
+			       const struct expr *call)
+{
+	const struct zset *values = table->folds[fold].values;
+	link_t root = (link_t)group->words[table->layout.accumulators[fold].offset];
+	enum fold_kind kind = call->aggregate->fold;
+	int64_t total = tree_total(values, root);
+
+	if (!total)
+		return (struct value){ 0 };
+	if (kind == FOLD_OR)
+		return value_integer(TYPE_INT, or_of(values, group, root));
+
+	int64_t rank = kind == FOLD_MIN ? 1 : kind == FOLD_MAX ? total : nearest_rank(call->args[2]->value.real, total);
+
+	return value_of(values, group, tree_select(values, root, rank - 1));
+}
+
+static size_t treap_size(const struct zset *values, int64_t root)
+{
+	const struct entry *entry = zset_at(values, (link_t)root);
+
+	return entry ? 1 + treap_size(values, entry->words[TREE_LEFT]) + treap_size(values, entry->words[TREE_RIGHT])
+		     : 0;
+}
+
+size_t group_values_count(const struct group_table *table, const struct entry *group, size_t least)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < table->layout.count; i++) {
+		const struct accumulator *accumulator = &table->layout.accumulators[i];
+		size_t taken = table->folds[i].values ? (size_t)group->words[accumulator->count] : 0;
+
+		count += is_treap(table, i) && taken >= least
+				 ? treap_size(table->folds[i].values, group->words[accumulator->offset])
+				 : taken;
+	}
+	return count;
+}
+
+static struct entry *group_of(const struct group_table *table, const struct zset *values, const struct entry *value)
+{
+	const uint8_t *key = zset_key(values, value);
+
+	return hash_table_find(&table->op.zsets[GROUPS].table, key,
+			       (size_t)(tuple_skip(key, table->op.node->grouping.key_count) - key));
+}
+
+static void rebuild_treaps(struct group_table *table, size_t fold)
+{
+	struct zset *values = table->folds[fold].values;
+	size_t offset = table->layout.accumulators[fold].offset;
+
+	if (!is_treap(table, fold))
+		return;
+	zset_for_each(&table->op.zsets[GROUPS], group)
+		group->words[offset] = 0;
+	zset_for_each(values, value) {
+		struct entry *group = value->words[0] ? group_of(table, values, value) : NULL;
+
+		if (group)
+			group->words[offset] = tree_update(values, (link_t)group->words[offset], value, 0);
+	}
+}
+
+bool group_values_sweep(struct group_table *table, bool all)
+{
+	for (size_t fold = 0; fold < table->layout.count; fold++) {
+		struct zset *values = table->folds[fold].values;
+
+		if (!values ||
+		    !(all || (zset_needs_sweep(values) && 4 * values->dead > table->op.zsets[GROUPS].table.count)))
+			continue;
+		for (struct entry *value = all ? hash_table_at(&values->table, 0) : NULL; value;
+		     value = hash_table_next(&values->table, value)) {
+			const struct entry *group = group_of(table, values, value);
+
+			if (!group || group->words[table->layout.flags] & GROUP_FROZEN)
+				zset_weigh(values, value, 0);
+		}
+		if (!zset_sweep(values, op_error(&table->op)))
+			return false;
+		rebuild_treaps(table, fold);
+	}
+	return true;
+}
+
+bool group_values_rebuild(struct op *op)
+{
+	for (size_t fold = 0; fold < op->node->grouping.folds.count; fold++)
+		rebuild_treaps(group_table_of(op), fold);
+	return true;
+}

@@ -1,0 +1,19 @@
+/* The values that groups keep for DISTINCT, for percentiles, and for extremes that rows can leave. */
+#pragma once
+
+#include "cql/exec/operators/group_table.h"
+
+/* Decides how a fold keeps its values, if it does, in that Z-set. */
+bool group_values_start(struct group_table *table, size_t fold, struct zset *values);
+/* `columns` are the groups' keys and then the fold's values. */
+bool group_values_add(struct group_table *table, size_t fold, const struct vector *columns, size_t width,
+		      struct accumulator_rows rows);
+/* What a treap gives for the call. A TEXT lasts until the next row is added. */
+struct value group_values_read(const struct group_table *table, size_t fold, const struct entry *group,
+			       const struct expr *call);
+/* About how many values a group holds. It is exact from `least` on. */
+size_t group_values_count(const struct group_table *table, const struct entry *group, size_t least);
+/* Removes the dead values; and with `all`, those of groups that are gone or frozen too. */
+bool group_values_sweep(struct group_table *table, bool all);
+/* As op_type.rebuild. */
+bool group_values_rebuild(struct op *op);

@@ -1,0 +1,297 @@
+/* GROUP BY over a sliding window, sending every group at each tick. A tick costs the same whatever the range.
+ *
+ * Each pane has its own groups. They are added to the window's groups when the pane enters, and subtracted when it
+ * leaves. Extremes cannot be subtracted, so for them the panes are a queue made of two stacks. A group has the extremes
+ * of the newer stack in its state, and those of the older one after that. When the older stack is empty the newer is
+ * turned over onto it: each pane's extremes are replaced by what its group's older ones will be once it has left. */
+#include <sys/param.h>
+
+#include "cql/exec/memory/evict.h"
+#include "cql/exec/operators/group_table.h"
+
+/* Marks: the panes that start before this have entered; so many of them are on the older stack; and up to that tick the
+ * extremes of `other` are not known. */
+enum { ENTERED = WATCHED + 1, TURNED, EXTREMES_LOST };
+
+/* Some of a pane's states beside their groups'. A pane's entry has the link to its group after its state. */
+struct pairs {
+	const struct zset *pane;
+	struct entry *next;
+	int64_t *rows[HASH_TABLE_BATCH], *groups[HASH_TABLE_BATCH];
+	size_t count;
+};
+
+static void start(struct op *op, struct arena *arena)
+{
+	struct group_table *table = group_table_of(op);
+
+	group_table_start(table, arena, 1, false);
+	table->older = table->layout.word_count - table->layout.first_extreme;
+	op->zsets[GROUPS].table.word_count += table->older;
+	op->panes.model.table.word_count = table->layout.word_count + 1;
+}
+
+static bool push(struct op *op, size_t side, const struct row_batch *rows)
+{
+	int64_t clock = MAX(op->scheduler->clock, op->marks[ENTERED]);
+	struct zset *pane = pane_enter(&op->panes, clock - clock % op->node->window.pane, op_error(op));
+
+	return pane && group_table_add(group_table_of(op), pane, side, rows);
+}
+
+static struct pairs pairs_of(const struct op *op, size_t place)
+{
+	const struct zset *pane = &pane_at(&op->panes, place)->rows;
+
+	op->scheduler->work += pane->table.count;
+	return (struct pairs){ .pane = pane, .next = hash_table_at(&pane->table, 0) };
+}
+
+/* Finds the next groups by their keys, and notes the links. */
+static bool look_up(struct op *op, struct pairs *pairs)
+{
+	struct hash_table_key keys[HASH_TABLE_BATCH];
+	size_t link = group_table_of(op)->layout.word_count;
+
+	for (pairs->count = 0; pairs->count < HASH_TABLE_BATCH && pairs->next;
+	     pairs->next = hash_table_next(&pairs->pane->table, pairs->next)) {
+		keys[pairs->count] = (struct hash_table_key){ .bytes = zset_key(pairs->pane, pairs->next),
+							      .size = pairs->next->key_size,
+							      .hash = pairs->next->hash };
+		pairs->rows[pairs->count++] = pairs->next->words;
+	}
+	if (!hash_table_enter_all(&op->zsets[GROUPS].table, keys, pairs->count, pairs->groups, op_error(op)))
+		return false;
+	for (size_t i = 0; i < pairs->count; i++)
+		pairs->rows[i][link] = zset_link(&op->zsets[GROUPS], entry_of_words(pairs->groups[i]));
+	return true;
+}
+
+/* Finds them by the links. False after the last. */
+static bool follow(const struct op *op, struct pairs *pairs)
+{
+	size_t link = group_table_of(op)->layout.word_count;
+
+	for (pairs->count = 0; pairs->count < HASH_TABLE_BATCH && pairs->next;
+	     pairs->next = hash_table_next(&pairs->pane->table, pairs->next)) {
+		int64_t *group = zset_at(&op->zsets[GROUPS], (link_t)pairs->next->words[link])->words;
+
+		__builtin_prefetch(group);
+		__builtin_prefetch(group + op->zsets[GROUPS].table.word_count - 1);
+		pairs->groups[pairs->count] = group;
+		pairs->rows[pairs->count++] = pairs->next->words;
+	}
+	return pairs->count;
+}
+
+static size_t entered_count(const struct op *op)
+{
+	return pane_place(&op->panes, op->marks[ENTERED]);
+}
+
+/* Drops the groups of no rows. That moves the others, which each pane must then find again. */
+static bool sweep(struct op *op)
+{
+	if (!zset_sweep(&op->zsets[GROUPS], op_error(op)))
+		return false;
+	for (size_t place = 0; place < entered_count(op); place++)
+		for (struct pairs pairs = pairs_of(op, place); pairs.next;)
+			if (!look_up(op, &pairs))
+				return false;
+	return true;
+}
+
+static void turn_pane(struct op *op, size_t place)
+{
+	const struct group_table *table = group_table_of(op);
+
+	for (struct pairs pairs = pairs_of(op, place); follow(op, &pairs);) {
+		for (size_t i = 0; i < pairs.count; i++) {
+			int64_t *older = pairs.groups[i] += table->older;
+
+			for (size_t word = table->layout.first_extreme; word < table->layout.word_count; word++) {
+				int64_t later = older[word];
+
+				older[word] = pairs.rows[i][word];
+				pairs.rows[i][word] = later;
+			}
+		}
+		states_merge_extremes(&table->layout, pairs.groups, pairs.rows, pairs.count);
+	}
+}
+
+static bool turn(struct op *op)
+{
+	const struct group_table *table = group_table_of(op);
+	size_t idle = 0;
+
+	zset_for_each(&op->zsets[GROUPS], group) {
+		idle += !group->words[0];
+		memset(group->words + table->layout.first_extreme, 0, 2 * table->older * sizeof *group->words);
+	}
+	if (8 * idle > op->zsets[GROUPS].table.count && !sweep(op))
+		return false;
+	op->marks[TURNED] = (int64_t)entered_count(op);
+	for (size_t place = (size_t)op->marks[TURNED]; table->older && place-- > 0;)
+		turn_pane(op, place);
+	return true;
+}
+
+static bool retire_oldest(struct op *op)
+{
+	const struct group_table *table = group_table_of(op);
+	size_t first = table->layout.first_extreme;
+
+	if (!op->marks[TURNED] && !turn(op))
+		return false;
+	op->marks[TURNED]--;
+	for (struct pairs pairs = pairs_of(op, 0); follow(op, &pairs);) {
+		states_subtract(&table->layout, pairs.groups, pairs.rows, pairs.count);
+		for (size_t i = 0; table->older && i < pairs.count; i++)
+			memcpy(pairs.groups[i] + first + table->older, pairs.rows[i] + first,
+			       table->older * sizeof **pairs.rows);
+	}
+	return true;
+}
+
+/* A SLIDE above the range leaves panes between windows, which never enter. */
+static bool tick(struct op *op)
+{
+	size_t place = entered_count(op);
+
+	if (pane_count(&op->panes) && pane_at(&op->panes, 0)->start < op->scheduler->now - op->node->window.range) {
+		if (place && !retire_oldest(op))
+			return false;
+		pane_drop_first(&op->panes);
+		if (place == 1)
+			zset_clear(&op->zsets[GROUPS]);
+		return op_then(op, tick);
+	}
+	if (place == pane_count(&op->panes)) {
+		op->marks[ENTERED] = op->scheduler->now;
+		return group_table_send(group_table_of(op), NULL);
+	}
+	for (struct pairs pairs = pairs_of(op, place); pairs.next;) {
+		if (!look_up(op, &pairs))
+			return false;
+		states_merge(&group_table_of(op)->layout, pairs.groups, pairs.rows, pairs.count);
+	}
+	pane_seal(&op->panes, pane_at(&op->panes, place));
+	op->marks[ENTERED] = pane_at(&op->panes, place)->start + 1;
+	return op_then(op, tick);
+}
+
+/* An empty answer stays empty until a pane comes or goes, unless it has rates. */
+static int64_t next_tick(const struct op *op)
+{
+	size_t count = pane_count(&op->panes);
+
+	if (count && count == entered_count(op) && op->scheduler->answered_empty && !group_table_of(op)->has_rates &&
+	    !op->scheduler->live)
+		return cadence_next(&op->node->cadence, pane_at(&op->panes, 0)->start + op->node->window.range);
+	return op_tick_if(op, count || group_table_of(op)->always);
+}
+
+/* The groups that were evicted have no weight. Their rows in the pane go to its own `other`. */
+static bool follow_eviction(struct op *op, size_t place)
+{
+	static const uint8_t key[] = { KEY_EVICTED };
+	struct group_table *table = group_table_of(op);
+	struct zset *pane = &pane_at(&op->panes, place)->rows;
+
+	memset(table->other, 0, table->layout.word_count * sizeof *table->other);
+	for (struct pairs pairs = pairs_of(op, place); follow(op, &pairs);) {
+		for (size_t i = 0; i < pairs.count; i++) {
+			if (pairs.groups[i][0])
+				continue;
+			states_merge(&table->layout, &table->other, &pairs.rows[i], 1);
+			pairs.rows[i][0] = 0;
+		}
+	}
+	if (!table->other[0])
+		return true;
+
+	struct entry *other =
+		zset_sweep(pane, op_error(op)) ? hash_table_enter(&pane->table, key, sizeof key, op_error(op)) : NULL;
+
+	if (other)
+		states_merge(&table->layout, &(int64_t *){ other->words }, &table->other, 1);
+	hash_table_seal(&pane->table);
+	return other;
+}
+
+static bool evict_from_window(struct op *op)
+{
+	op->marks[EXTREMES_LOST] = op->scheduler->now + op->node->window.range;
+	if (!group_table_evict(group_table_of(op), &op->zsets[GROUPS]))
+		return false;
+	for (size_t place = 0; place < entered_count(op); place++)
+		if (!follow_eviction(op, place))
+			return false;
+	return sweep(op);
+}
+
+/* The fullest pane that has yet to enter, if it is a large part of all; else NULL. */
+static struct zset *crowded_pane(const struct op *op)
+{
+	struct zset *fullest = NULL;
+
+	for (size_t place = entered_count(op); place < pane_count(&op->panes); place++)
+		if (!fullest || pane_at(&op->panes, place)->rows.table.count > fullest->table.count)
+			fullest = &pane_at(&op->panes, place)->rows;
+	return fullest && fullest->table.count > op->zsets[GROUPS].table.count &&
+			       group_table_can_evict(group_table_of(op), fullest)
+		       ? fullest
+		       : NULL;
+}
+
+static bool evict_from_pane(struct op *op)
+{
+	struct zset *pane = crowded_pane(op);
+
+	return group_table_evict(group_table_of(op), pane) && group_table_sweep(group_table_of(op), pane);
+}
+
+static op_step *relief(const struct op *op, bool lossy)
+{
+	if (lossy && crowded_pane(op))
+		return evict_from_pane;
+	return lossy && group_table_can_evict(group_table_of(op), &op->zsets[GROUPS]) ? evict_from_window : NULL;
+}
+
+static bool reset(struct op *op)
+{
+	op->marks[TURNED] = 0;
+	return true;
+}
+
+static bool rebuild(struct op *op)
+{
+	for (size_t place = 0; place < entered_count(op); place++)
+		hash_table_seal(&pane_at(&op->panes, place)->rows.table);
+	return true;
+}
+
+static bool other_row(struct op *op)
+{
+	const struct group_table *table = group_table_of(op);
+	const struct grouping *grouping = &op->node->grouping;
+	bool present = group_table_other_row(op);
+
+	for (size_t i = 0; op->scheduler->now <= op->marks[EXTREMES_LOST] && i < grouping->measure_count; i++)
+		if (table->layout.accumulators[grouping->measures[i].fold].kind >= ACCUMULATOR_MIN)
+			op->row[grouping->key_count + i] = (struct value){ 0 };
+	return present;
+}
+
+const struct op_type sliding_aggregate_op = { .size = sizeof(struct group_table),
+					      .describe = group_table_describe,
+					      .start = start,
+					      .push = push,
+					      .tick = tick,
+					      .next_tick = next_tick,
+					      .relief = relief,
+					      .reset = reset,
+					      .rebuild = rebuild,
+					      .other_row = other_row,
+					      .takes_keyless = true };

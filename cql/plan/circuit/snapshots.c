@@ -1,0 +1,270 @@
+#include "cql/plan/circuit/snapshots.h"
+
+#include <string.h>
+
+/* The part of a circuit below one STREAM or OUTPUT. */
+struct region {
+	struct builder *builder;
+	const struct node *top;
+	bool at_end;       /* it is answered once */
+	bool every_answer; /* it is printed whole at each tick */
+};
+
+static struct node *insert_below(struct builder *builder, struct node *node, size_t side, enum node_kind kind)
+{
+	struct node *inserted = node_add(builder, kind, node->inputs[side]);
+
+	inserted->cadence = node->cadence;
+	return node->inputs[side] = inserted;
+}
+
+static bool ticks_with(const struct node *node, const struct cadence *cadence)
+{
+	return node->cadence.count == cadence->count &&
+	       !memcmp(node->cadence.slides, cadence->slides, cadence->count * sizeof *cadence->slides);
+}
+
+/* Such a grouping has rows that outlast their window. */
+static bool remembers_groups(const struct node *node)
+{
+	return node->grouping.fill || node->grouping.counts_empty;
+}
+
+/* Whether all its rows leave at each tick of the cadence. */
+static bool tumbles(const struct node *node, const struct cadence *cadence)
+{
+	if (node->kind == NODE_WINDOW)
+		return node->window.range == node->window.slide && ticks_with(node, cadence);
+	if (node->kind == NODE_JOIN && join_streamed_side(node))
+		return tumbles(join_streamed_side(node), cadence);
+
+	bool all = node->kind == NODE_MAP || node->kind == NODE_PREFIX_JOIN || node->kind == NODE_JOIN ||
+		   ((node->kind == NODE_GROUP || node->kind == NODE_RANK) && !remembers_groups(node));
+
+	for (size_t i = 0; all && i < node->input_count; i++)
+		all = tumbles(node->inputs[i], cadence);
+	return all;
+}
+
+/* Whether it groups one sliding window, with aggregates that can be merged pane by pane. */
+static bool slides(const struct node *group)
+{
+	const struct window *window = &group->inputs[0]->window;
+	bool all = true;
+
+	for (size_t i = 0; i < group->input_count; i++)
+		all &= group->inputs[i]->kind == NODE_WINDOW &&
+		       !memcmp(&group->inputs[i]->window, window, sizeof *window);
+	for (size_t i = 0; i < group->grouping.folds.count; i++)
+		all &= aggregate_is_mergeable(group->grouping.folds.items[i]);
+	return all;
+}
+
+static bool can_snapshot(const struct region *region, const struct node *node)
+{
+	const struct cadence *cadence = &region->top->cadence;
+	bool all = node->kind == NODE_MAP || node->kind == NODE_PREFIX_JOIN || node->kind == NODE_RANK;
+
+	if (node->fixed || remembers_groups(node))
+		return false;
+	if (!region->at_end && tumbles(node, cadence))
+		return true;
+	if (node->kind == NODE_JOIN)
+		return join_streamed_side(node) ? can_snapshot(region, join_streamed_side(node)) : region->at_end;
+	if (node->kind == NODE_GROUP)
+		return region->at_end ||
+		       (region->every_answer && ticks_with(node, cadence) &&
+			(slides(node) || (region->builder->names->live && node->grouping.only_gains)));
+	if (node->kind == NODE_RANK && region->at_end && node->inputs[0]->grows)
+		return true;
+	for (size_t i = 0; all && i < node->input_count; i++)
+		all = can_snapshot(region, node->inputs[i]);
+	return all;
+}
+
+/* A grouping or a join takes changes too, so it is given snapshots only where those cost no more. */
+static bool gets_snapshots(const struct region *region, const struct node *node, size_t side)
+{
+	bool all = true;
+
+	if (node->kind == NODE_WINDOW)
+		return false;
+	if (node->kind != NODE_GROUP)
+		return can_snapshot(region, node->inputs[side]);
+	for (size_t i = 0; i < node->input_count; i++)
+		all &= region->at_end ? can_snapshot(region, node->inputs[i])
+				      : tumbles(node->inputs[i], &region->top->cadence);
+	return all;
+}
+
+static void find_ranked(struct node *sort)
+{
+	const struct node *map = sort->inputs[0], *groups = map->input_count == 1 ? map->inputs[0] : map;
+
+	if (!sort->orders.count || map->kind != NODE_MAP ||
+	    (groups->kind != NODE_AGGREGATE && groups->kind != NODE_SLIDING_AGGREGATE) || !groups->snapshot)
+		return;
+
+	const struct expr *first = map->exprs.items[sort->orders.items->expr->input.index];
+
+	if (first->kind != EXPR_INPUT || first->type != TYPE_INT || first->input.index < groups->grouping.key_count)
+		return;
+	sort->ranked_measure = first->input.index - groups->grouping.key_count;
+
+	const struct aggregate *aggregate = groups->grouping.measures[sort->ranked_measure].call->aggregate;
+
+	if (aggregate == aggregate_of_fold(FOLD_COUNT) || aggregate == aggregate_of_fold(FOLD_SUM))
+		sort->ranked = groups;
+}
+
+static void make_snapshot(const struct region *region, struct node *node)
+{
+	bool sliding =
+		node->kind == NODE_GROUP && !region->at_end && !tumbles(node, &region->top->cadence) && slides(node);
+	bool *snapshots = arena_new(region->builder->compiler->arena, bool, node->input_count);
+
+	for (size_t side = 0; side < node->input_count; side++)
+		snapshots[side] = gets_snapshots(region, node, side);
+	for (size_t side = 0; side < node->input_count; side++) {
+		if (snapshots[side])
+			make_snapshot(region, node->inputs[side]);
+		if (sliding) {
+			node->window = node->inputs[side]->window;
+			node->inputs[side]->kind = NODE_WINDOW_BOUNDS;
+			node->inputs[side]->grows = true;
+		}
+	}
+	node->snapshot = true;
+	node->on_demand = region->at_end;
+	node->grouping.only_gains |= sliding || snapshots[0];
+	if (node->kind == NODE_JOIN)
+		node->cadence = region->top->cadence;
+	node->kind = node->kind == NODE_WINDOW  ? NODE_WINDOW_BOUNDS
+		     : node->kind == NODE_RANK  ? NODE_SORT
+		     : sliding                  ? NODE_SLIDING_AGGREGATE
+		     : node->kind == NODE_GROUP ? NODE_AGGREGATE
+						: node->kind;
+	if (node->kind == NODE_SORT)
+		find_ranked(node);
+}
+
+/* Below a STREAM or OUTPUT, which take the rows of each tick: turns changes into those, and sorts them. */
+static void prepare_answers(struct builder *builder, struct node *top, bool ordered, bool every_answer)
+{
+	struct region region = {
+		.builder = builder, .top = top, .at_end = top->mode == STREAM_MODE_LAST, .every_answer = every_answer
+	};
+	bool whole = top->mode >= STREAM_MODE_WHOLE, growing = region.at_end && top->inputs[0]->grows;
+
+	top->on_demand = top->mode > STREAM_MODE_WHOLE;
+	if ((top->mode == STREAM_MODE_WHOLE || region.at_end) && can_snapshot(&region, top->inputs[0])) {
+		make_snapshot(&region, top->inputs[0]);
+	} else if (!growing) {
+		struct node *held = insert_below(builder, top, 0, NODE_MATERIALIZE);
+
+		held->mode = top->mode;
+		held->width = top->width;
+		held->of_groups = top->of_groups;
+		held->snapshot = true;
+		held->on_demand = top->on_demand;
+	}
+	if (!ordered || top->inputs[0]->kind == NODE_SORT)
+		return;
+
+	struct node *sort = insert_below(builder, top, 0, NODE_SORT);
+
+	for (size_t i = 0; i < top->orders.count; i++)
+		if (whole || top->orders.items[i].expr->input.index < top->width)
+			arena_append(builder->compiler->arena, sort->orders.items, sort->orders.count,
+				     top->orders.items[i]);
+	sort->count = -1;
+	sort->snapshot = true;
+	sort->on_demand = top->on_demand;
+}
+
+/* A tumbling aggregate is far smaller than its window's rows, so it is the aggregate that a window then holds. */
+static void hold_after_grouping(struct builder *builder, struct node *node, size_t side)
+{
+	struct node *input = node->inputs[side], *below = input;
+
+	while (below->kind == NODE_MAP && below->input_count == 1)
+		below = below->inputs[0];
+	if ((below->kind != NODE_GROUP && below->kind != NODE_RANK) || below->cadence.count != 1 ||
+	    !tumbles(input, &below->cadence))
+		return;
+
+	struct node *window = insert_below(builder, node, side, NODE_WINDOW);
+	int64_t slide = below->cadence.slides[0];
+
+	window->cadence = below->cadence;
+	window->window = (struct window){ .range = slide, .slide = slide, .pane = slide };
+	make_snapshot(&(struct region){ .builder = builder, .top = window }, input);
+}
+
+static bool is_grouping(const struct node *node)
+{
+	return node->kind == NODE_GROUP || node->kind == NODE_AGGREGATE || node->kind == NODE_SLIDING_AGGREGATE;
+}
+
+/* A grouping merges a scan's rows itself, so they need not be merged on their way to it. */
+static void skip_partial_aggregate(struct node *grouping, size_t side)
+{
+	struct node **link = &grouping->inputs[side];
+
+	if ((*link)->kind == NODE_WINDOW_BOUNDS)
+		link = &(*link)->inputs[0];
+	if (!(*link)->grouping.partial || (*link)->inputs[0]->kind != NODE_SCAN)
+		return;
+	(*link)->inputs[0]->kept = (*link)->kept;
+	*link = (*link)->inputs[0];
+}
+
+/* Tells a window by which of its columns a DISTINCT aggregate groups, for when it must choose rows to keep. */
+static void note_distinct_keys(struct node *grouping, const struct lane *lane)
+{
+	struct node *window = grouping->inputs[lane->input];
+
+	for (size_t i = 0; window->kind == NODE_WINDOW && i < grouping->grouping.folds.count; i++)
+		if (lane->feeds[i].values.count && grouping->grouping.folds.items[i]->distinct)
+			window->exprs = lane->keys;
+}
+
+/* Whether the order in which rows come to a node can show in the answer. */
+static bool keeps_order(const struct node *node, bool ordered)
+{
+	switch (node->kind) {
+	case NODE_MAP:
+	case NODE_JOIN:
+	case NODE_PREFIX_JOIN:
+	case NODE_STREAM:
+	case NODE_SPREAD:
+	case NODE_WINDOW_BOUNDS:
+		return ordered;
+	default:
+		return node->kind == NODE_OUTPUT || node->kind == NODE_ROWS || node->kind == NODE_LIMIT ||
+		       node->kind == NODE_COUNT || node->kind == NODE_SAMPLE || node->kind == NODE_SYNOPSIS;
+	}
+}
+
+static void rewrite(struct builder *builder, struct node *node, bool ordered, bool every_answer)
+{
+	ordered = keeps_order(node, ordered);
+	if ((node->kind == NODE_STREAM || node->kind == NODE_OUTPUT) && node->mode != STREAM_MODE_PASS)
+		prepare_answers(builder, node, ordered, every_answer);
+	for (size_t side = 0; side < node->input_count; side++) {
+		if (!node->inputs[side]->snapshot)
+			hold_after_grouping(builder, node, side);
+		if (is_grouping(node))
+			skip_partial_aggregate(node, side);
+		rewrite(builder, node->inputs[side], ordered, false);
+		if (node->inputs[side]->kind == NODE_INPUT && !node->inputs[side]->grows)
+			insert_below(builder, node, side, NODE_CHANGE_LOG);
+	}
+	for (size_t i = 0; i < node->grouping.lane_count; i++)
+		note_distinct_keys(node, &node->grouping.lanes[i]);
+}
+
+void snapshots_choose(struct builder *builder, struct node *root, bool every_answer)
+{
+	rewrite(builder, root, true, every_answer);
+}

@@ -1,0 +1,86 @@
+/* `packets` as a source: a pass that the kernel, or native code for a capture, filters and partly aggregates. */
+#include "cql/plan/circuit/build_sources.h"
+
+static const struct expr *over_packets(struct compiler *compiler, const struct source *source, const struct expr *expr)
+{
+	return expr ? expr_substitute(compiler, expr, source->definitions.items) : NULL;
+}
+
+/* Its terms, or NULL if the scan cannot compute it. */
+static const struct lowered *terms_of(struct compiler *compiler, const struct source *source, const struct expr *expr)
+{
+	if (expr_holds(expr, EXPR_END) || expr_holds(expr, EXPR_AGGREGATE))
+		return NULL;
+
+	const struct lowered *lowered = over_packets(compiler, source, expr)->lowered;
+
+	return lowered && !lowered->known->unfit && !lowered->words[0]->unfit ? lowered : NULL;
+}
+
+static bool computes(struct compiler *compiler, const struct source *source, const struct expr *expr)
+{
+	return terms_of(compiler, source, expr);
+}
+
+static bool can_total(struct compiler *compiler, const struct source *source, const struct expr *call)
+{
+	const struct expr *argument = expr_at_end(compiler, call->args[0], false);
+	const struct lowered *value = terms_of(compiler, source, argument);
+	enum fold_kind kind = call->aggregate->fold;
+
+	return value && argument->type != TYPE_TEXT &&
+	       computes(compiler, source, expr_at_end(compiler, call->args[1], false)) &&
+	       (kind == FOLD_COUNT ||
+		(lowered_word_count(argument->type) == 1 && lower_can_total(kind, value->words[0])));
+}
+
+bool packets_always_have(struct compiler *compiler, const struct source *source, const struct expr *call)
+{
+	return expr_is_true(call->args[1]) && term_is(terms_of(compiler, source, call->args[0])->known, 1);
+}
+
+struct node *packets_scan(struct from *from, const struct source *source, struct pass pass, const struct exprs *row)
+{
+	struct compiler *compiler = from->compiler;
+	struct circuit *circuit = from->builder->circuit;
+	struct node *scan = node_add(from->builder, NODE_SCAN, NULL);
+
+	pass.filter = expr_both(compiler, source->filter, over_packets(compiler, source, pass.filter));
+	pass.sample = source->sample;
+	for (size_t i = 0; i < row->count; i++) {
+		const struct expr *column = row->items[i];
+
+		exprs_add(compiler, column->kind == EXPR_AGGREGATE ? &pass.totals : &pass.values,
+			  over_packets(compiler, source, column));
+	}
+	scan->source = circuit->pass_count;
+	scan->row = exprs_copy(compiler, row);
+	scan->grows = true;
+	scan->window.pane = pass.single || pass.steady ? 0 : pass.pane;
+	arena_append(compiler->arena, circuit->passes, circuit->pass_count, pass);
+	return scan;
+}
+
+static struct node *build(struct from *from, const struct source *source, struct share_of_from *share)
+{
+	const struct circuit *circuit = from->builder->circuit;
+	const struct demand *demand = from->demand;
+	struct pass pass = { .filter = exprs_all(from->compiler, &share->before),
+			     .single = !from_merges(from, source),
+			     .pane = circuit->timed ? circuit->grain : 0,
+			     .end = !demand->one_end      ? END_NONE
+				    : demand->destination ? END_DESTINATION
+							  : END_SOURCE };
+
+	if (pass.single)
+		return packets_scan(from, source, pass, &share->values);
+
+	struct exprs row = from_partial_row(from, source, share);
+
+	pass.pane = source->window.pane ? source->window.pane : pass.pane;
+	return from_merge_rows(from, source, share, packets_scan(from, source, pass, &row), pass.pane);
+}
+
+const struct source_type packets_source = {
+	.build = build, .computes = computes, .can_total = can_total, .gives_partial_rows = true
+};

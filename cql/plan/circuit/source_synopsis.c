@@ -1,0 +1,102 @@
+/* A synopsis as a source: kept as the query runs, or read from the store. */
+#include "cql/plan/circuit/build_sources.h"
+#include "cql/plan/resolve/synopsis.h"
+
+/* Rows of a synopsis's keys, and an amount. */
+static struct node *build_amounts(struct from *from, const struct synopsis *synopsis)
+{
+	struct compiler *compiler = from->compiler;
+	const struct source *base = &synopsis->base;
+	const struct expr *weight = synopsis->weight;
+	struct exprs row = exprs_copy(compiler, &synopsis->keys);
+
+	if (!source_type_of(base)->gives_partial_rows) {
+		exprs_add(compiler, &row,
+			  weight ? weight : expr_constant(compiler, base->span, value_integer(TYPE_INT, 1)));
+
+		struct node *rows = from_build_rows(from, base, &(struct share_of_from){ .values = row }, &row);
+
+		if (rows->kind == NODE_SAMPLE && weight)
+			exprs_add(compiler, &rows->exprs, expr_over(compiler, &row, weight));
+		return rows;
+	}
+
+	const struct circuit *circuit = from->builder->circuit;
+
+	exprs_add(compiler, &row,
+		  aggregate_call(compiler, base->span, aggregate_named(weight ? "SUM" : "COUNT"), weight, NULL));
+	return packets_scan(from, base, (struct pass){ .steady = true, .pane = circuit->timed ? circuit->grain : 0 },
+			    &row);
+}
+
+static struct node *keep_entries(struct from *from, const struct source *source)
+{
+	struct node *kept = node_add(from->builder, NODE_SYNOPSIS, build_amounts(from, source->synopsis));
+	int64_t pane = source->window.pane;
+
+	kept->synopsis = source->synopsis;
+	kept->row = synopsis_entry(from->compiler, source->synopsis);
+	kept->window.pane = pane;
+	kept->cadence = (struct cadence){ { pane }, pane != 0 };
+	kept->kept = !pane;
+	kept->grows = pane;
+	return kept;
+}
+
+/* The stored entries, each with its error after it. */
+static struct node *recall_entries(struct from *from, const struct source *source)
+{
+	struct compiler *compiler = from->compiler;
+	const struct schema *schema = source->synopsis->recalled;
+	struct exprs entry = synopsis_entry(compiler, source->synopsis);
+	struct node *node = node_add(from->builder, NODE_INPUT, NULL);
+	size_t first = schema->first_stored;
+	bool alike = schema->count == first + entry.count + STORED_EXTRAS;
+
+	for (size_t i = 0; i < schema->count; i++) {
+		from->builder->names->inputs[source->input].wanted[i] = true;
+		exprs_add(compiler, &node->row,
+			  expr_make(compiler,
+				    (struct expr){ EXPR_CONSTANT, schema->columns[i].type, .span = source->span }));
+	}
+	for (size_t i = 0; alike && i < entry.count; i++) {
+		alike = schema->columns[first + i].type == entry.items[i]->type;
+		entry.items[i] = expr_input(compiler, first + i, entry.items[i]);
+	}
+	if (!alike)
+		compiler_refuse(compiler, source->span, "the stored answers of %s are not this synopsis's entries",
+				schema->name);
+	exprs_add(
+		compiler, &entry,
+		expr_input(compiler, schema->count - STORED_EXTRAS + STORED_ERROR, node->row.items[schema->count - 1]));
+	node->source = source->input;
+	node->grows = true;
+	return node_map(from->builder, node, NULL, &entry);
+}
+
+static struct node *build_synopsis(struct from *from, const struct source *source, struct share_of_from *share)
+{
+	struct compiler *compiler = from->compiler;
+	const struct synopsis *synopsis = source->synopsis;
+	int64_t pane = source->window.pane;
+
+	if (from_counts(from, source))
+		compiler_refuse(compiler, source->span,
+				"a synopsis has no rows for OUTPUT EVERY to count; give it a duration");
+
+	struct node *kept = synopsis->recalled ? recall_entries(from, source) : keep_entries(from, source);
+	struct node *spread = from_add_estimator(from->builder, NODE_SPREAD, kept, source);
+
+	spread->synopsis = synopsis;
+	spread->stored_error = synopsis->recalled ? kept->row.count : 0;
+	spread->kept = !pane;
+	spread->row.count = synopsis->listed ? source->count : synopsis->keys.count;
+	for (size_t i = 0; i < spread->row.count; i++)
+		spread->row.items[i] =
+			expr_column(compiler, source->span,
+				    &source->columns[synopsis->listed ? i : synopsis->keys.items[i]->column->place]);
+	*(synopsis->recalled ? &spread->exprs : &kept->exprs) = from_summands(from, &spread->row);
+	return node_map(from->builder, spread, exprs_all(compiler, &share->before), &share->values);
+}
+
+const struct source_type synopsis_source = { .build = build_synopsis, .can_total = from_can_total };
