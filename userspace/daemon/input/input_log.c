@@ -236,7 +236,7 @@ static void read_chunks(struct input_log *log, struct string_reader *string, str
 	struct unpacker *unpacker = &string->unpacker;
 	size_t count = read_number(string, (size_t)(string->from.end - string->from.at));
 
-	string->chunks = (struct chunk **)calloc(count + 1, sizeof *string->chunks);
+	string->chunks = (struct chunk **)calloc(count + 1, sizeof(void *));
 	unpacker->failed |= !string->chunks && !error_no_memory(unpacker->error);
 	while (!unpacker->failed && string->chunk_count < count) {
 		enum chunk_kind kind = (enum chunk_kind)read_number(string, CHUNK_KINDS - 1);

@@ -39,7 +39,7 @@ void input_log_close(struct input_log *log);
 size_t input_log_memory(const struct input_log *log);
 
 /* Adds a call to a query's section, and its chunk to the string unless that has it. */
-void input_log_call(struct input_log *log, struct log_section *section, const struct queued_call *call);
+void input_log_call(struct input_log *log, struct log_section *section, const struct queued_call *queued);
 void input_log_free_section(struct input_log *log, struct log_section *section);
 
 /* What a string says of one query. */
