@@ -228,16 +228,9 @@ bool options_open_session(struct options *options, struct session_client *client
 
 struct plan *options_describe_query(struct options *options, struct error *error)
 {
-	return options_read_query(options, error) ? inquiry_compile_anywhere(&options->inquiry, error) : NULL;
-}
-
-struct plan *inquiry_compile_anywhere(struct inquiry *inquiry, struct error *error)
-{
-	struct options *options = CONTAINER_OF(inquiry, struct options, inquiry);
-
-	return options_open_session(options, &options->console.client, error)
-		       ? session_describe(options->session, error)
-		       : NULL;
+	if (!options_read_query(options, error) || !options_open_session(options, &options->console.client, error))
+		return NULL;
+	return session_describe(options->session, error);
 }
 
 struct cancel options_cancel(const struct options *options)

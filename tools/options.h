@@ -7,16 +7,9 @@
 #include "userspace/kernel/clock.h"
 #include "userspace/session/session.h"
 
-struct inquiry {
-	char *text;
-};
-
 struct options {
 	struct run_options run;
-	union {
-		char *text; /* the query, once options_read_query has read it; a NUL follows it */
-		struct inquiry inquiry;
-	};
+	char *text; /* the query, once options_read_query has read it; a NUL follows it */
 	size_t length;
 	struct named_path *named_paths; /* of --stream and --table */
 	size_t named_path_count;
@@ -53,7 +46,6 @@ bool options_open_session(struct options *options, struct session_client *client
 bool options_close_console(struct options *options, bool good, struct error *error);
 /* Reads the query and compiles it without running it: see session_describe. */
 struct plan *options_describe_query(struct options *options, struct error *error);
-struct plan *inquiry_compile_anywhere(struct inquiry *inquiry, struct error *error);
 /* For a command that runs until -d has passed or a signal comes. */
 struct cancel options_cancel(const struct options *options);
 /* Prints the error, if there is one, frees the options and their session, flushes, and returns the exit status. */
