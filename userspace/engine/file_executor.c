@@ -218,7 +218,7 @@ static bool spool_partials(struct time_spool *spool, const struct native_rows *r
 
 static bool blame_lateness(const struct file_executor *executor, struct error *error)
 {
-	if (executor->plan->slide && !error->located)
+	if (executor->plan->slide && !error->located && !error->starved)
 		error_set(error, ERROR_RUNTIME,
 			  "the windows that wait for late packets do not fit in memory; raise --max-memory, lower "
 			  "--lateness, or read a file");

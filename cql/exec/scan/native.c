@@ -11,7 +11,7 @@
 enum { FIRST_CAPACITY = 4 * BATCH_SIZE };
 
 /* Rows lie end to end in the order they came, so handing them on needs no scan. */
-struct table {
+struct native_table {
 	const struct layout *layout;
 	struct buffer rows;
 	struct buffer index; /* 1 + a row's place, or 0; four for each row of capacity */
@@ -20,8 +20,8 @@ struct table {
 	int64_t first_time;
 };
 
-/* The lower half as it reads frames of one form. Its slots are the same for all. */
-struct reading {
+/* The lower half, specialised for frames of one form. All forms share the same slot layout. */
+struct specialised {
 	const struct term *filter;
 	struct layouts layouts;
 };
@@ -34,9 +34,9 @@ struct native {
 	struct budget *budget;
 	uint64_t seed;
 	int64_t pane;
-	struct reading readings[FORM_COUNT];
+	struct specialised by_form[FORM_COUNT];
 	bool parses_all;
-	struct table tables[2];
+	struct native_table tables[2];
 	size_t table_count;
 	struct buffer stack;
 	struct term_vector keys[1 + KEY_WORD_LIMIT]; /* the time, then the key's words */
@@ -44,20 +44,20 @@ struct native {
 	const struct frame_batch *batch;             /* at hand */
 	struct selection all, passed, chosen;
 
-	struct rng rng; /* passes with one lot draw alike */
+	struct rng rng; /* scans that share a sample get the same random numbers */
 	uint32_t rate;
 	double risk;
 	struct sample_rate sample_rate;
-	int64_t governed; /* the pane that it has seen */
-	bool drawn[BATCH_SIZE];
-	uint64_t mark[2 + KEY_WORD_LIMIT + CELL_LIMIT]; /* the last row of maxima that it sent */
-	bool marked;
+	int64_t steered_pane; /* the pane that `sample_rate` describes */
+	bool sampled[BATCH_SIZE];
+	uint64_t maxima[2 + KEY_WORD_LIMIT + CELL_LIMIT]; /* the last row of maxima that it sent */
+	bool sent_maxima;
 };
 
-static size_t deepest_stack(const struct reading *reading)
+static size_t deepest_stack(const struct specialised *specialised)
 {
-	const struct layouts *layouts = &reading->layouts;
-	size_t depth = reading->filter->stack;
+	const struct layouts *layouts = &specialised->layouts;
+	size_t depth = specialised->filter->stack;
 
 	for (const struct layout *layout = layouts->items; layout < layouts->items + layouts->count; layout++) {
 		depth = MAX(depth, layout->guard->stack);
@@ -69,23 +69,24 @@ static size_t deepest_stack(const struct reading *reading)
 	return depth;
 }
 
-static void prepare_readings(struct compiler *compiler)
+static void specialise(struct compiler *compiler)
 {
-	struct native *native = (struct native *)compiler;
+	struct native *native = CONTAINER_OF(compiler, struct native, setup);
 	struct arena *arena = compiler->arena;
-	const struct reading *parsed = &native->readings[FORM_PARSED];
+	const struct specialised *parsed = &native->by_form[FORM_PARSED];
 	size_t depth = deepest_stack(parsed);
 
 	native->parses_all = native->lower->single || native->lower->steady || lower_draws(native->lower);
 	for (enum form form = FORM_PLAIN_IPV4; !native->parses_all && form < FORM_COUNT; form++) {
 		const struct assumption *plain = plain_assume(arena, true, form == FORM_PLAIN_IPV6);
-		struct reading *reading = &native->readings[form];
+		struct specialised *specialised = &native->by_form[form];
 
 		native->parses_all = !plain_serves(plain, native->lower);
-		*reading = (struct reading){ term_assume(arena, parsed->filter, plain), parsed->layouts };
-		for (size_t i = 0; i < reading->layouts.count; i++)
-			layout_assume(arena, &reading->layouts.items[i], plain);
-		depth = MAX(depth, deepest_stack(reading));
+		*specialised = (struct specialised){ .filter = term_assume(arena, parsed->filter, plain),
+						     .layouts = parsed->layouts };
+		for (size_t i = 0; i < specialised->layouts.count; i++)
+			layout_assume(arena, &specialised->layouts.items[i], plain);
+		depth = MAX(depth, deepest_stack(specialised));
 	}
 	if (!buffer_resize(&native->stack, depth * sizeof(struct term_vector), native->budget, compiler->error))
 		compiler_abandon(compiler);
@@ -96,7 +97,7 @@ static size_t row_cost(const struct layout *layout)
 	return 8 * native_row_words(layout) + 4 * sizeof(uint32_t);
 }
 
-static bool set_capacity(struct native *native, struct table *table, size_t capacity, struct error *error)
+static bool set_capacity(struct native *native, struct native_table *table, size_t capacity, struct error *error)
 {
 	if (!buffer_resize(&table->rows, capacity * 8 * native_row_words(table->layout), native->budget, error) ||
 	    !buffer_resize(&table->index, 4 * capacity * sizeof(uint32_t), native->budget, error))
@@ -117,22 +118,23 @@ struct native *native_open(const struct scan *scan, const struct native_options 
 		error_no_memory(error);
 		return NULL;
 	}
-	*native = (struct native){ { .arena = &native->arena, .error = error },
+	*native = (struct native){ .setup = { .arena = &native->arena, .error = error },
 				   .lower = lower,
-				   options->receiver,
-				   budget,
-				   options->seed | 1,
-				   scan->pane,
-				   .readings[FORM_PARSED] = { lower->filter, *layouts },
+				   .receiver = options->receiver,
+				   .budget = budget,
+				   .seed = options->seed | 1,
+				   .pane = scan->pane,
+				   .by_form[FORM_PARSED] = { .filter = lower->filter, .layouts = *layouts },
 				   .table_count = layouts->count,
-				   .rng = { rng_next(&(struct rng){ ~options->rng }) * lower_salt(lower) },
+				   .rng = { .state = rng_next(&(struct rng){ .state = ~options->rng }) *
+						     lower_salt(lower) },
 				   .rate = MAX(lower->sample.one_in, 1),
 				   .risk = options->risk };
 
-	bool good = compiler_run(&native->setup, prepare_readings);
+	bool good = compiler_run(&native->setup, specialise);
 
 	for (size_t i = 0; good && i < layouts->count; i++) {
-		struct table *table = &native->tables[i];
+		struct native_table *table = &native->tables[i];
 
 		table->layout = &layouts->items[i];
 		table->capacity_limit = options->room / layouts->count / row_cost(table->layout);
@@ -172,10 +174,12 @@ size_t native_held(const struct native *native)
 	return words * sizeof(uint64_t);
 }
 
-static bool flush_table(struct native *native, struct table *table, struct error *error)
+static bool flush_table(struct native *native, struct native_table *table, struct error *error)
 {
-	struct native_rows rows = { table->layout, (size_t)(table - native->tables), (uint64_t *)table->rows.bytes,
-				    table->count };
+	struct native_rows rows = { .layout = table->layout,
+				    .table = (size_t)(table - native->tables),
+				    .words = (uint64_t *)table->rows.bytes,
+				    .count = table->count };
 
 	if (!table->count)
 		return true;
@@ -197,7 +201,7 @@ bool native_flush(struct native *native, struct error *error)
 
 /* A table that fills within one pane grows. One whose pane has passed is emptied, to stay in the cache, unless it
  * holds so little that clearing its index would cost more. */
-static bool make_room(struct native *native, struct table *table, int64_t time, struct error *error)
+static bool make_room(struct native *native, struct native_table *table, int64_t time, struct error *error)
 {
 	bool full = table->count + BATCH_SIZE > table->capacity, passed = time != table->first_time;
 
@@ -264,10 +268,10 @@ static inline void fill_row(const struct native *native, uint64_t *row, size_t p
 		((volatile uint64_t *)row)[word] = 0; /* or gcc would call memset for a word or two */
 }
 
-/* Each step runs over the whole batch and prefetches for the next, so that the misses overlap. A mark in the index has
- * more of the hash above its row's number, so that a collision seldom touches a row. */
-static inline __attribute__((always_inline)) void find_rows(struct native *native, struct table *table, size_t count,
-							    size_t key_words)
+/* Each step runs over the whole batch and prefetches for the next, so that the misses overlap. An index entry holds
+ * more bits of the hash above its row's number, so that a collision seldom touches a row. */
+static inline __attribute__((always_inline)) void find_rows(struct native *native, struct native_table *table,
+							    size_t count, size_t key_words)
 {
 	uint32_t *index = (uint32_t *)table->index.bytes, hashes[BATCH_SIZE],
 		 mask = (uint32_t)(4 * table->capacity - 1);
@@ -314,7 +318,7 @@ static inline __attribute__((always_inline)) void find_rows(struct native *nativ
 	table->count = used;
 }
 
-static void append_rows(struct native *native, struct table *table, size_t count, size_t key_words)
+static void append_rows(struct native *native, struct native_table *table, size_t count, size_t key_words)
 {
 	size_t row_words = native_row_words(table->layout);
 
@@ -370,7 +374,7 @@ static void find_panes(struct native *native, const struct selection *selection)
 	}
 }
 
-static bool count_in(struct native *native, struct table *table, const struct layout *layout,
+static bool count_in(struct native *native, struct native_table *table, const struct layout *layout,
 		     const struct selection *selection, struct error *error)
 {
 	size_t count = selection->count, key_words = 1 + layout->key_words;
@@ -416,50 +420,52 @@ static void choose(struct native *native, const struct term *term, struct select
 }
 
 /* Sends a row of the maxima of these packets, which lie in one pane, unless the last one covers them. */
-static bool mark_pane(struct native *native, int64_t pane, const struct selection *selection, struct error *error)
+static bool send_maxima(struct native *native, int64_t pane, const struct selection *selection, struct error *error)
 {
 	size_t table = native->table_count - 1;
 	const struct layout *layout = native->tables[table].layout;
-	uint64_t before[LENGTH(native->mark)], *rows[BATCH_SIZE];
+	uint64_t before[LENGTH(native->maxima)], *rows[BATCH_SIZE];
 
-	memcpy(before, native->mark, sizeof before);
-	if (*native->mark != (uint64_t)pane)
-		memset(native->mark, 0, sizeof native->mark);
-	*native->mark = (uint64_t)pane;
+	memcpy(before, native->maxima, sizeof before);
+	if (*native->maxima != (uint64_t)pane)
+		memset(native->maxima, 0, sizeof native->maxima);
+	*native->maxima = (uint64_t)pane;
 	if (native->lower->sample.within)
-		native->mark[native_row_words(layout) - 1] = native->rate;
+		native->maxima[native_row_words(layout) - 1] = native->rate;
 	for (size_t i = 0; i < selection->count; i++)
-		rows[i] = native->mark;
+		rows[i] = native->maxima;
 	for (const struct cell *cell = layout->cells; cell < layout->cells + layout->cell_count; cell++)
 		if (cell->fold == CELL_MAX)
 			fold_cell(cell, rows, compute(native, cell->input, selection), selection->count);
-	if (native->marked && !memcmp(before, native->mark, sizeof before))
+	if (native->sent_maxima && !memcmp(before, native->maxima, sizeof before))
 		return true;
-	native->marked = true;
-	return native->receiver->take(native->receiver, &(struct native_rows){ layout, table, native->mark, 1 }, error);
+	native->sent_maxima = true;
+	return native->receiver->take(
+		native->receiver,
+		&(struct native_rows){ .layout = layout, .table = table, .words = native->maxima, .count = 1 }, error);
 }
 
-/* A bound must allow for large values that the draw misses, so each pane's maxima go up first. Every packet of the
- * batch has its draw, so that passes with other filters draw alike. */
-static bool draw(struct native *native, struct selection *selection, struct error *error)
+/* A bound must allow for large values that the sample misses, so each pane's maxima go up first. Every packet of the
+ * batch takes a random number, so that scans with other filters sample the same packets. */
+static bool take_sample(struct native *native, struct selection *selection, struct error *error)
 {
 	const int64_t *panes = native->keys[0].values;
 	struct selection *run = &native->chosen;
 	size_t taken = 0;
 
 	for (size_t i = 0; i < native->batch->count; i++)
-		native->drawn[i] = rng_one_in(&native->rng, native->rate);
+		native->sampled[i] = rng_one_in(&native->rng, native->rate);
 	find_panes(native, selection);
 	for (size_t first = 0; first < selection->count; first += run->count) {
 		for (run->count = 0; first + run->count < selection->count && panes[first + run->count] == panes[first];
 		     run->count++)
 			run->places[run->count] = selection->places[first + run->count];
-		if (!mark_pane(native, panes[first], run, error))
+		if (!send_maxima(native, panes[first], run, error))
 			return false;
 	}
 	for (size_t i = 0; i < selection->count; i++) {
 		selection->places[taken] = selection->places[i];
-		taken += native->drawn[selection->places[i]];
+		taken += native->sampled[selection->places[i]];
 	}
 	selection->count = taken;
 	return true;
@@ -467,7 +473,7 @@ static bool draw(struct native *native, struct selection *selection, struct erro
 
 /* The rate for WITHIN rises with what the pane has had so far, so the bound is met however few packets follow. A batch
  * that spans panes is taken whole. */
-static bool steer(struct native *native, const struct selection *selection, struct error *error)
+static bool adjust_rate(struct native *native, const struct selection *selection, struct error *error)
 {
 	const struct layout *layout = native->tables[native->table_count - 1].layout;
 	const int64_t *panes = native->keys[0].values;
@@ -477,13 +483,13 @@ static bool steer(struct native *native, const struct selection *selection, stru
 	while (first && panes[first - 1] == panes[first])
 		first--;
 
-	bool goes_on = !first && *panes == native->governed;
+	bool goes_on = !first && *panes == native->steered_pane;
 	uint32_t rate =
 		goes_on ? sample_rate_rate(&native->sample_rate, 1, native->lower->sample.within, native->risk) : 1;
 
 	if (!goes_on && native->lower->sample.range)
 		native->sample_rate = (struct sample_rate){ 0 };
-	native->governed = panes[first];
+	native->steered_pane = panes[first];
 	for (unsigned cell = 0; cell < layout->cell_count; cell++) {
 		int64_t total = 0, peak = 0;
 
@@ -510,17 +516,17 @@ static bool steer(struct native *native, const struct selection *selection, stru
 
 static bool count_form(struct native *native, enum form form, struct error *error)
 {
-	const struct reading *reading = &native->readings[form];
+	const struct specialised *specialised = &native->by_form[form];
 	struct selection *passed = &native->passed, *chosen = &native->chosen;
 
 	native->all = native->batch->forms[form];
-	choose(native, reading->filter, &native->all, passed);
-	if (native->lower->sample.within && passed->count && !steer(native, passed, error))
+	choose(native, specialised->filter, &native->all, passed);
+	if (native->lower->sample.within && passed->count && !adjust_rate(native, passed, error))
 		return false;
-	if (native->rate > 1 && !draw(native, passed, error))
+	if (native->rate > 1 && !take_sample(native, passed, error))
 		return false;
 	for (size_t table = 0; passed->count; table++) {
-		const struct layout *layout = &reading->layouts.items[table];
+		const struct layout *layout = &specialised->layouts.items[table];
 
 		choose(native, layout->guard, passed, chosen);
 		if (chosen->count && !count_in(native, &native->tables[table], layout, chosen, error))

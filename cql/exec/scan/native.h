@@ -6,8 +6,8 @@
 #include "cql/plan/scan/physical.h"
 
 /* Rows of one layout, end to end. Each is a word for its time and then a slot. In a sample, a slot that has counted
- * nothing holds the maxima of the packets that were put to the draw; and under WITHIN each slot's last word is its
- * rate. */
+ * nothing holds the maxima of all the packets that could have been sampled; and under WITHIN each slot's last word is
+ * its rate. */
 struct native_rows {
 	const struct layout *layout;
 	size_t table; /* the layout's place among the lower half's */
@@ -36,7 +36,7 @@ struct native_options {
 	struct native_receiver *receiver;
 	struct budget *budget;
 	size_t room;
-	uint64_t seed, rng; /* as in struct executor_options */
+	uint64_t seed, rng; /* the seeds of its hash and of its samples */
 	double risk;
 };
 

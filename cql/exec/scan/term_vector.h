@@ -1,4 +1,4 @@
-/* Computes a term for many packets at once, so that choosing what to do is paid for once. */
+/* Computes a term for many packets at once, so that the cost of interpreting it is shared among them. */
 #pragma once
 
 #include "cql/exec/scan/frame_batch.h"
