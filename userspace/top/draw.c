@@ -251,8 +251,8 @@ static void draw_rows(const struct top_model *model, const struct columns *colum
 
 static const char *why_empty(const struct top_model *model)
 {
-	if (!model->table.answered)
-		return "waiting for the first answer";
+	if (!model->table.answered) /* time that is not watched gets no answer */
+		return top_model_has_no_iface(model) ? "nothing is being watched" : "waiting for the first answer";
 	if (model->table.tick.quality >= QUALITY_ESTIMATED)
 		return "no rows, but packets may be missing";
 	if (!top_model_is_watching(model))

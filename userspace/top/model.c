@@ -109,6 +109,11 @@ static void update_table(struct top_model *model, const struct top_event *event)
 	}
 }
 
+bool top_model_has_no_iface(const struct top_model *model)
+{
+	return strstr(model->source, ", on nothing");
+}
+
 static void update_rates(struct top_model *model, const struct top_event *event)
 {
 	struct top_rates *rates = &model->levels[model->depth].rates;
@@ -120,7 +125,7 @@ static void update_rates(struct top_model *model, const struct top_event *event)
 		rates->seconds[(uint64_t)(second->end / SECOND) % TOP_SECONDS] = *second;
 		rates->latest = second->end;
 		/* The daemon names its interfaces only when a query starts. */
-		if (second->rates[TOP_BPS_IN].type != TYPE_NULL && strstr(model->source, ", on nothing"))
+		if (second->rates[TOP_BPS_IN].type != TYPE_NULL && top_model_has_no_iface(model))
 			*strchr(model->source, ',') = '\0';
 		refresh(model);
 	} else {

@@ -94,6 +94,8 @@ void top_model_take_event(struct top_model *model, enum top_part part, const str
 /* Moves the screen's clock; `now` is in ns since the epoch. */
 void top_model_advance(struct top_model *model, int64_t now);
 
+/* The daemon said that it had no interface when the query started, and nothing has been counted since. */
+bool top_model_has_no_iface(const struct top_model *model);
 /* Whether the rates that are shown say that some interface is being watched. */
 bool top_model_is_watching(const struct top_model *model);
 
