@@ -21,21 +21,35 @@ bool input_queue_add(struct input_queue *queue, const struct queued_call *call, 
 	return true;
 }
 
+static void remove_call(struct input_queue *queue, struct queued_call **link)
+{
+	struct queued_call *call = *link;
+
+	chunk_release(call->chunk);
+	budget_return(queue->budget, sizeof *call);
+	queue->memory -= call->memory;
+	*link = call->next;
+	if (queue->last == call)
+		queue->last = queue->first;
+	free(call);
+}
+
 void input_queue_pop(struct input_queue *queue)
 {
-	struct queued_call *first = queue->first;
-
-	assert(first);
-	if (queue->open && first->chunk)
-		chunk_close(first->chunk);
-	chunk_release(first->chunk);
+	assert(queue->first);
+	if (queue->open && queue->first->chunk)
+		chunk_close(queue->first->chunk);
 	buffer_free(&queue->scratch, queue->budget);
-	budget_return(queue->budget, sizeof *first);
-	queue->memory -= first->memory;
-	queue->first = first->next;
 	queue->open = false;
 	queue->given = 0;
-	free(first);
+	remove_call(queue, &queue->first);
+}
+
+void input_queue_drop(struct input_queue *queue, uint64_t last)
+{
+	for (struct queued_call **link = queue->open ? &queue->first->next : &queue->first;
+	     *link && (*link)->number <= last;)
+		remove_call(queue, link);
 }
 
 void input_queue_clear(struct input_queue *queue)

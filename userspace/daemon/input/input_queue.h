@@ -43,6 +43,8 @@ struct input_queue {
 bool input_queue_add(struct input_queue *queue, const struct queued_call *call, struct error *error);
 /* Removes the first call. */
 void input_queue_pop(struct input_queue *queue);
+/* Removes the calls up to that number, but for the first if it is open: the executor may still point into its rows. */
+void input_queue_drop(struct input_queue *queue, uint64_t last);
 void input_queue_clear(struct input_queue *queue);
 
 /* Gives the next step of the first call: the call itself, or one with the next batch of its chunk. What that points to

@@ -116,6 +116,8 @@ static void complete_giving_way(struct standing *query)
 {
 	int64_t from = query->progress.resumes_at;
 
+	if (query->queue.open)
+		input_queue_pop(&query->queue);
 	executor_gap(query->executor,
 		     (struct gap){ .from = from, .to = from + SWITCH_SOONEST, .quality = QUALITY_PARTIAL });
 	if (query->is_alert)
@@ -224,16 +226,11 @@ void work_give_way(struct standing *query, const char *cause)
 	progress->gave_way = clock_real();
 	progress->backlog_work = 0;
 	executor_give_way(query->executor, progress->resumes_at);
-	while (query->queue.first && query->queue.first->number <= progress->made)
-		input_queue_pop(&query->queue);
+	input_queue_drop(&query->queue, progress->made);
 	restart_lag(query);
-	release_answers(query);
-	recorder_free(&query->recorder);
 	if (!saved_state_discard(query, &why))
 		query->context->fatal = why;
 	error_set(&why, ERROR_RUNTIME,
-		  "it cannot keep up, as %s; it has dropped its state and its backlog, and answers "
-		  "that rest on those are partial",
-		  cause);
+		  "it cannot keep up, as %s; it has dropped its backlog, and answers that lack it are partial", cause);
 	standing_report(query, LOG_WARNING, "query-gave-way", why.message);
 }

@@ -22,6 +22,6 @@ void work_slice(struct standing *query, size_t memory, int64_t deadline);
 int64_t work_lag(const struct standing *query);
 /* Whether that is beyond the limit. */
 bool work_is_overdue(const struct standing *query);
-/* While a half is read: drops the query's state and its backlog, and has it mark that time as partial and carry on.
+/* While a half is read: drops the query's backlog, and has it mark that time as partial and carry on.
  * `cause` ends the message. */
 void work_give_way(struct standing *query, const char *cause);
