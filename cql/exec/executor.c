@@ -189,7 +189,7 @@ bool executor_begin(struct executor *executor, scheduler_task *task, struct erro
 	assert(!scheduler_is_busy(&executor->scheduler));
 	scheduler_add_task(&executor->scheduler, task);
 	while (!executor->options.resumable && executor_is_busy(executor)) {
-		if (executor->stop && *executor->stop)
+		if (executor->stop && __atomic_load_n(executor->stop, __ATOMIC_RELAXED))
 			return error_set(error, ERROR_INCOMPLETE, "stopped before all the windows were answered");
 		if (!executor_resume(executor, ROWS_BETWEEN_STOPS, error))
 			return false;

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "cql/exec/accuracy/quality.h"
+#include "cql/exec/operators/spill.h"
 
 enum { STEP_WORK = 16 }; /* a step costs about as much as so many rows */
 
@@ -53,6 +54,7 @@ void scheduler_free(struct scheduler *scheduler)
 	for_each_op(scheduler, op) {
 		for (size_t i = 0; i < op->zset_count; i++)
 			zset_free(&op->zsets[i]);
+		spill_forget(op);
 		hash_table_free(&op->derived);
 		pane_list_free(&op->panes);
 		arena_free(&op->texts);

@@ -9,6 +9,7 @@
 
 #include "cql/exec/state/hash_table.h"
 #include "cql/types/secure_random.h"
+#include "userspace/engine/spill_files.h"
 #include "userspace/engine/spooled_rows.h"
 
 enum {
@@ -35,6 +36,7 @@ struct file_executor {
 	const struct plan *plan;
 	struct file_executor_options options;
 	struct budget budget;
+	struct spill_files spill_files;
 	struct executor *inner;
 	struct iface_names iface_names;
 	struct hash_table names; /* of interfaces */
@@ -128,7 +130,9 @@ struct file_executor *file_executor_open(const struct plan *plan, const struct f
 		.options = *options,
 		.budget = { .limit = options->max_memory,
 			    .used = options->source_memory,
+			    .spill = &executor->spill_files.spill,
 			    .expect_probes = expect_probes },
+		.spill_files = spill_files_new(),
 		.iface_names = { .name = name_iface },
 		.names = { .seed = hash_seed, .budget = &executor->budget },
 		.times = TIME_RANGE_EMPTY,
@@ -157,6 +161,7 @@ void file_executor_close(struct file_executor *executor)
 	}
 	executor_close(executor->inner);
 	hash_table_free(&executor->names);
+	spill_files_close(&executor->spill_files);
 	free(executor->queues);
 	free(executor->pipes);
 	free(executor->slice_columns);
@@ -216,21 +221,12 @@ static bool spool_partials(struct time_spool *spool, const struct native_rows *r
 	return true;
 }
 
-static bool blame_lateness(const struct file_executor *executor, struct error *error)
-{
-	if (executor->plan->slide && !error->located && !error->starved)
-		error_set(error, ERROR_RUNTIME,
-			  "the windows that wait for late packets do not fit in memory; raise --max-memory, lower "
-			  "--lateness, or read a file");
-	return false;
-}
-
 bool file_executor_add_partials(struct file_executor *executor, size_t scan, const struct native_rows *rows,
 				struct error *error)
 {
 	if (rows_wait(executor))
 		return spool_partials(&executor->queues[2 * scan + rows->table].spool, rows, error);
-	return merge_partials(executor, scan, rows, error) || blame_lateness(executor, error);
+	return merge_partials(executor, scan, rows, error);
 }
 
 static bool print_plain_rows(struct file_executor *executor, struct error *error)

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "cql/types/byte_size.h"
@@ -24,8 +25,28 @@ bool budget_take(struct budget *budget, size_t size, struct error *error)
 	return true;
 }
 
+/* A mapping cannot grow, so it has room to spare. */
+static bool map_buffer(struct buffer *buffer, size_t capacity, struct budget *budget, struct error *error)
+{
+	if (capacity > buffer->mapped) {
+		struct buffer mapped = { .size = buffer->size, .mapped = capacity + capacity / 2 };
+
+		if (!(mapped.bytes = budget->spill->map(mapped.mapped, error)))
+			return false;
+		if (buffer->size)
+			memcpy(mapped.bytes, buffer->bytes, MIN(buffer->size, capacity));
+		buffer_free(buffer, budget);
+		*buffer = mapped;
+	}
+	buffer->capacity = capacity;
+	return true;
+}
+
 bool buffer_resize(struct buffer *buffer, size_t capacity, struct budget *budget, struct error *error)
 {
+	if (buffer->mapped ||
+	    (budget->spill && size_less(capacity, buffer->capacity) > size_less(budget->limit, budget->used)))
+		return map_buffer(buffer, capacity, budget, error);
 	if (capacity > buffer->capacity && !budget_take(budget, capacity - buffer->capacity, error))
 		return false;
 
@@ -45,8 +66,15 @@ bool buffer_resize(struct buffer *buffer, size_t capacity, struct budget *budget
 
 bool buffer_grow(struct buffer *buffer, size_t needed, struct budget *budget, struct error *error)
 {
-	return buffer_resize(buffer, needed + MIN(needed, size_less(budget->limit, budget->used)) / 4 + 64, budget,
-			     error);
+	size_t room = size_less(budget->limit, budget->used);
+
+	return buffer_resize(
+		buffer,
+		needed +
+			(buffer->mapped || (budget->spill && room < budget->limit / 16) ? needed : MIN(needed, room)) /
+				4 +
+			64,
+		budget, error);
 }
 
 void buffer_trim(struct buffer *buffer, struct budget *budget)
@@ -61,7 +89,11 @@ void buffer_trim(struct buffer *buffer, struct budget *budget)
 
 void buffer_free(struct buffer *buffer, struct budget *budget)
 {
-	free(buffer->bytes);
-	budget_return(budget, buffer->capacity);
+	if (buffer->mapped) {
+		budget->spill->unmap(buffer->bytes, buffer->mapped);
+	} else {
+		free(buffer->bytes);
+		budget_return(budget, buffer->capacity);
+	}
 	*buffer = (struct buffer){ 0 };
 }

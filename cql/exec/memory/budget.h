@@ -5,10 +5,22 @@
 
 #include "cql/types/error.h"
 
+/* Temporary files, for a query over files whose state does not fit in memory. */
+struct spill {
+	uint64_t size; /* where the next append goes */
+	bool (*append)(struct spill *spill, const uint8_t *bytes, size_t size, struct error *error);
+	bool (*read)(struct spill *spill, uint64_t offset, uint8_t *bytes, size_t size, struct error *error);
+	void (*discard)(struct spill *spill, uint64_t offset, uint64_t size);
+	/* Memory that is backed by a file of its own, so that the kernel can take it back; or NULL. */
+	uint8_t *(*map)(size_t size, struct error *error);
+	void (*unmap)(uint8_t *bytes, size_t size);
+};
+
 struct budget {
 	size_t limit, used;
-	bool wanted;  /* a hash table has put off growing, for lack of room */
-	bool refused; /* a request went past the limit */
+	struct spill *spill; /* or NULL. With it, a buffer that does not fit is mapped from a file. */
+	bool wanted;         /* a hash table has put off growing, for lack of room */
+	bool refused;        /* a request went past the limit */
 	/* Told of memory that will all be used, and read at random; or NULL. */
 	void (*expect_probes)(uint8_t *bytes, size_t size);
 };
@@ -17,6 +29,7 @@ struct budget {
 struct buffer {
 	uint8_t *bytes; /* aligned for any type */
 	size_t size, capacity;
+	size_t mapped; /* the size of its mapping, which the budget does not count; or 0 */
 };
 
 /* Once for each process. Left alone, glibc moves ever larger buffers into its heap, where growing one copies it and

@@ -2,6 +2,7 @@
  *
  * It also makes partial aggregates, which go on as rows that weigh what their own rows did. */
 #include "cql/exec/operators/group_values.h"
+#include "cql/exec/operators/spill.h"
 
 static void start(struct op *op, struct arena *arena)
 {
@@ -24,17 +25,52 @@ static bool end_tick(struct op *op)
 {
 	for (size_t i = 0; starts_again(op) && i < op->zset_count; i++)
 		zset_clear(&op->zsets[i]);
+	if (starts_again(op))
+		spill_forget(op);
 	return true;
+}
+
+/* Merges the spilled parts of the next group. */
+static bool load_group(struct op *op)
+{
+	struct group_table *table = group_table_of(op);
+	struct sorted_runs *runs = &op->runs[GROUPS];
+	struct entry *group =
+		hash_table_enter(&op->zsets[GROUPS].table, runs_key(runs).bytes, runs_key(runs).size, op_error(op));
+
+	if (!group)
+		return false;
+	do {
+		states_merge(&table->layout, &(int64_t *){ group->words },
+			     &(int64_t *){ (int64_t *)runs->entry->words }, 1);
+		if (!runs_next(runs, op_error(op)))
+			return false;
+	} while (runs->entry && !tuple_compare(runs_key(runs).bytes, runs_key(runs).size,
+					       zset_key(&op->zsets[GROUPS], group), group->key_size));
+	return !table->layout.flags || group_values_load(table, group);
+}
+
+static bool send_spilled(struct op *op)
+{
+	for (size_t i = 0; i < op->zset_count; i++)
+		zset_clear(&op->zsets[i]);
+	if (!op->runs[GROUPS].entry)
+		return end_tick(op);
+	while (op->runs[GROUPS].entry && !spill_part_is_full(&op->zsets[GROUPS]))
+		if (!load_group(op))
+			return false;
+	return group_table_send(group_table_of(op), send_spilled);
 }
 
 static bool tick(struct op *op)
 {
-	return group_table_send(group_table_of(op), end_tick);
+	return spill_exists(op) ? spill_begin_merge(op) && send_spilled(op)
+				: group_table_send(group_table_of(op), end_tick);
 }
 
 static int64_t next_tick(const struct op *op)
 {
-	return op_tick_if(op, op->zsets[GROUPS].table.count || group_table_of(op)->always);
+	return op_tick_if(op, op->zsets[GROUPS].table.count || spill_exists(op) || group_table_of(op)->always);
 }
 
 static bool free_all(struct op *op)
@@ -61,7 +97,9 @@ static op_step *relief(const struct op *op, bool lossy)
 {
 	if (op->node->grouping.partial)
 		return send_early;
-	return lossy && group_table_can_evict(group_table_of(op), &op->zsets[GROUPS]) ? evict : NULL;
+	if (!lossy)
+		return op->node->grouping.only_gains ? spill_relief(op) : NULL;
+	return group_table_can_evict(group_table_of(op), &op->zsets[GROUPS]) ? evict : NULL;
 }
 
 const struct op_type aggregate_op = { .size = sizeof(struct group_table),

@@ -207,6 +207,92 @@ struct value group_values_read(const struct group_table *table, size_t fold, con
 	return value_of(values, group, tree_select(values, root, rank - 1));
 }
 
+/* Whether some measure of the fold reads a value that lies after so many of the group's `total`, and up to `through`.
+ */
+static bool is_read(const struct grouping *grouping, size_t fold, int64_t before, int64_t through, int64_t total)
+{
+	for (const struct measure *measure = grouping->measures; measure < grouping->measures + grouping->measure_count;
+	     measure++) {
+		if (measure->fold != fold)
+			continue;
+		if (measure->call->aggregate->fold != FOLD_RANKS)
+			return true; /* the treap of an extreme keeps only the best */
+
+		int64_t rank = nearest_rank(measure->call->args[2]->value.real, total);
+
+		if (before < rank && rank <= through)
+			return true;
+	}
+	return through == total;
+}
+
+static bool has_next_value(const struct sorted_runs *runs, const struct zset *groups, const struct entry *group)
+{
+	return runs->entry && runs->entry->key_size > group->key_size &&
+	       !memcmp(runs_key(runs).bytes, zset_key(groups, group), group->key_size);
+}
+
+/* A value that is left out gives its weight to the next that is kept, so that every rank stays. */
+static bool load_treap(struct group_table *table, size_t fold, struct sorted_runs *runs, struct entry *group)
+{
+	const struct accumulator *accumulator = &table->layout.accumulators[fold];
+
+	for (int64_t through = 0, kept = 0; has_next_value(runs, &table->op.zsets[GROUPS], group);) {
+		through += runs->entry->words[0];
+		if (runs->entry->words[0] && is_read(&table->op.node->grouping, fold, through - runs->entry->words[0],
+						     through, group->words[accumulator->count])) {
+			if (!add_to_treap(table, fold, &group->words[accumulator->offset], runs_key(runs),
+					  through - kept))
+				return false;
+			kept = through;
+		}
+		if (!runs_next(runs, op_error(&table->op)))
+			return false;
+	}
+	return true;
+}
+
+static bool load_distinct(struct group_table *table, size_t fold, struct sorted_runs *runs, struct entry *group)
+{
+	const struct accumulator *accumulator = &table->layout.accumulators[fold];
+	struct row_keys *last = &table->op.scheduler->more_keys;
+	struct value value;
+	struct vector values = { .type = accumulator->kind == ACCUMULATOR_COUNT ? TYPE_BOOL : accumulator->type,
+				 .nulls = &(bool){ false },
+				 .integers = &value.integer };
+
+	group->words[accumulator->count] = 0;
+	memset(group->words + accumulator->offset, 0, accumulator->words * sizeof *group->words);
+	for (last->keys->size = 0; has_next_value(runs, &table->op.zsets[GROUPS], group);) {
+		struct hash_table_key key = runs_key(runs);
+
+		if (key.size != last->keys->size || memcmp(key.bytes, last->keys->bytes, key.size) != 0) {
+			tuple_get(key.bytes + group->key_size, &value);
+			accumulator_add(accumulator, (struct accumulator_rows){ .states = &(int64_t *){ group->words },
+										.count = 1,
+										.values = &values,
+										.times = &(int64_t){ 1 } });
+			if (!row_keys_encode_values(last, key, NULL, 0, op_error(&table->op)))
+				return false;
+		}
+		if (!runs_next(runs, op_error(&table->op)))
+			return false;
+	}
+	return true;
+}
+
+bool group_values_load(struct group_table *table, struct entry *group)
+{
+	for (size_t fold = 0; fold < table->layout.count; fold++) {
+		struct sorted_runs *runs =
+			table->folds[fold].values ? &table->op.runs[table->folds[fold].values - table->op.zsets] : NULL;
+
+		if (runs && !(is_treap(table, fold) ? load_treap : load_distinct)(table, fold, runs, group))
+			return false;
+	}
+	return true;
+}
+
 static size_t treap_size(const struct zset *values, int64_t root)
 {
 	const struct entry *entry = zset_at(values, (link_t)root);

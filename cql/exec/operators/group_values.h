@@ -11,6 +11,9 @@ bool group_values_add(struct group_table *table, size_t fold, const struct vecto
 /* What a treap gives for the call. A TEXT lasts until the next row is added. */
 struct value group_values_read(const struct group_table *table, size_t fold, const struct entry *group,
 			       const struct expr *call);
+/* Takes a group's values from the merge of their spilled runs. Its distinct accumulators are made anew, and its treaps
+ * get just the values that its measures will read. */
+bool group_values_load(struct group_table *table, struct entry *group);
 /* About how many values a group holds. It is exact from `least` on. */
 size_t group_values_count(const struct group_table *table, const struct entry *group, size_t least);
 /* Removes the dead values; and with `all`, those of groups that are gone or frozen too. */

@@ -7,7 +7,7 @@
 #include <sys/param.h>
 
 #include "cql/exec/memory/evict.h"
-#include "cql/exec/scheduler.h"
+#include "cql/exec/operators/spill.h"
 
 enum { LEFT, RIGHT };                                     /* Z-sets, and the words of a key's chains */
 enum { NEXT = 1, CHAINED, KEY_SIZE, MATCHES, ROW_WORDS }; /* a row's words. Its key is its join key, and then itself. */
@@ -19,6 +19,7 @@ struct hash_join {
 	bool waits; /* for the tick */
 	struct batch_expr *key_exprs[2];
 	struct vector *columns; /* of the batch in hand: its join keys, and then its own */
+	link_t last_loaded;     /* of the right rows that were spilled */
 	struct row_batch left;  /* rows that waited */
 
 	/* The batch in hand, and the row of it that is meeting a chain. */
@@ -348,9 +349,12 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 
 static bool end_tick(struct op *op)
 {
-	for (size_t side = LEFT; side <= RIGHT; side++)
-		if (op->node->inputs[side]->snapshot)
+	for (size_t side = LEFT; side <= RIGHT; side++) {
+		if (op->node->inputs[side]->snapshot) {
 			zset_clear(&op->zsets[side]);
+			runs_free(&op->runs[side]);
+		}
+	}
 	if (op->node->inputs[RIGHT]->snapshot) {
 		hash_table_clear(&op->derived);
 		op->marks[RIGHT_ROWS] = op->marks[RIGHT_NULLS] = 0;
@@ -374,19 +378,63 @@ static bool meet_waiting(struct op *op)
 	row_keys_decode(tuples, self->left.count, self->left.columns, self->left.width, 0);
 	op->cursor.offset = entry ? hash_table_offset(&left->table, entry) : 0;
 	arena_free(&op->texts);
-	return begin_batch(self, LEFT, &self->left, false, entry ? meet_waiting : end_tick);
+	return begin_batch(self, LEFT, &self->left, false, entry ? meet_waiting : op->cursor.then);
+}
+
+/* How the join key of the next spilled row of a side compares with that of a right row that is loaded. */
+static int compare_next(const struct op *op, size_t side, const struct entry *right)
+{
+	const struct sorted_runs *runs = &op->runs[side];
+
+	return tuple_compare(runs_key(runs).bytes, (size_t)llabs(runs->entry->words[KEY_SIZE]),
+			     zset_key(&op->zsets[RIGHT], right), (size_t)right->words[KEY_SIZE]);
+}
+
+/* Both sides come in the order of their keys. A part of the right rows is loaded, with all the rows of each of its
+ * keys. The left rows up to its last key then meet it, a part at a time. */
+static bool meet_spilled(struct op *op)
+{
+	struct hash_join *self = OP_OWNER(struct hash_join, op);
+	struct zset *left = &op->zsets[LEFT], *right = &op->zsets[RIGHT];
+	struct entry *last = zset_at(right, self->last_loaded);
+
+	zset_clear(left);
+	if (!op->runs[LEFT].entry || (op->runs[RIGHT].entry && (!last || compare_next(op, LEFT, last) > 0))) {
+		zset_clear(right);
+		hash_table_clear(&op->derived);
+		if (!op->runs[LEFT].entry)
+			return end_tick(op);
+		for (last = NULL; op->runs[RIGHT].entry &&
+				  (!last || !spill_part_is_full(right) || !compare_next(op, RIGHT, last));) {
+			if (!(last = spill_load_entry(op, RIGHT)))
+				return false;
+		}
+		self->last_loaded = zset_link(right, last);
+		if (!rebuild(op))
+			return false;
+	}
+	while (op->runs[LEFT].entry && !spill_part_is_full(left) &&
+	       (!op->runs[RIGHT].entry || compare_next(op, LEFT, last) <= 0))
+		if (!spill_load_entry(op, LEFT))
+			return false;
+	op->cursor.offset = 0;
+	return meet_waiting(op);
 }
 
 static bool tick(struct op *op)
 {
-	op->cursor.offset = 0;
-	return !OP_OWNER(struct hash_join, op)->waits || meet_waiting(op);
+	struct hash_join *self = OP_OWNER(struct hash_join, op);
+
+	op->cursor.offset = self->last_loaded = 0;
+	op->cursor.then = spill_exists(op) ? meet_spilled : end_tick;
+	return !self->waits || (spill_exists(op) ? spill_begin_merge(op) && meet_spilled(op) : meet_waiting(op));
 }
 
 static int64_t next_tick(const struct op *op)
 {
 	return op_tick_if(op, OP_OWNER(const struct hash_join, op)->waits &&
-				      op->derived.count + op->zsets[LEFT].table.count + (size_t)op->marks[RIGHT_ROWS]);
+				      (op->derived.count || op->zsets[LEFT].table.count || op->marks[RIGHT_ROWS] ||
+				       spill_exists(op)));
 }
 
 /* The larger of the sides whose rows are never taken back, and so can be forgotten; or NULL. */
@@ -415,7 +463,13 @@ static bool evict(struct op *op)
 
 static op_step *relief(const struct op *op, bool lossy)
 {
-	return lossy && evictable_side(op) ? evict : NULL;
+	bool spills = OP_OWNER(const struct hash_join, op)->waits;
+
+	for (size_t side = LEFT; side <= RIGHT; side++)
+		spills &= op->node->inputs[side]->grows || op->node->inputs[side]->snapshot;
+	if (!lossy)
+		return spills ? spill_relief(op) : NULL;
+	return evictable_side(op) ? evict : NULL;
 }
 
 static bool reset(struct op *op)

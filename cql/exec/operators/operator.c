@@ -62,6 +62,7 @@ void op_make_output(struct op *op, struct arena *arena)
 void op_make_zsets(struct op *op, struct arena *arena, size_t count)
 {
 	op->zsets = arena_new(arena, struct zset, count);
+	op->runs = arena_new(arena, struct sorted_runs, count);
 	op->zset_count = count;
 	for (size_t i = 0; i < count; i++)
 		op->zsets[i] = op->panes.model;

@@ -10,6 +10,7 @@
 #include "cql/exec/accuracy/random.h"
 #include "cql/exec/batch_expr.h"
 #include "cql/exec/state/row_keys.h"
+#include "cql/exec/state/sorted_runs.h"
 #include "cql/plan/plan.h"
 
 struct op;
@@ -83,6 +84,7 @@ struct op {
 	/* All its state. The rest of its struct must follow from these. */
 	struct zset *zsets;
 	size_t zset_count;
+	struct sorted_runs *runs; /* for each Z-set, what has been spilled of it */
 	struct pane_list panes;
 	int64_t marks[OP_MARKS];
 	int64_t lossy_until;       /* the last tick whose answer lacks rows that it had no memory for; or 0 */

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "cql/exec/operators/group_table.h"
-#include "cql/exec/state/sorter.h"
+#include "cql/exec/operators/spill.h"
 
 enum { ORDER_SIZE = 1, ROW_WORDS }; /* a row's key is its ORDER BY values, and then itself */
 enum { SPARE_ROWS = 64 };
@@ -49,6 +49,15 @@ static struct sorted *order_of(const struct op *op)
 	return (struct sorted *)op->derived.entries.bytes;
 }
 
+static bool sort_rows(struct op *op)
+{
+	if (!reserve_order(op))
+		return false;
+	sorter_sort(op->zsets, hash_table_at(&op->zsets->table, 0), op->zsets->table.count, order_of(op));
+	op->scheduler->work += 4 * op->zsets->table.count;
+	return true;
+}
+
 static void set_worst(struct sort *self, const struct entry *worst)
 {
 	const struct node *node = self->op.node;
@@ -66,9 +75,9 @@ static void set_worst(struct sort *self, const struct entry *worst)
 static bool prune(struct op *op, int64_t limit, size_t most)
 {
 	struct zset *rows = op->zsets;
-	size_t count = reserve_order(op) ? sorter_sort(rows, order_of(op)) : 0, kept = 0;
+	size_t count = rows->table.count, kept = 0;
 
-	if (!count)
+	if (!sort_rows(op))
 		return false;
 	for (; kept < MIN(count, most) && limit > 0; kept++)
 		limit -= zset_at(rows, order_of(op)[kept].link)->words[0];
@@ -146,6 +155,7 @@ static bool end_tick(struct op *op)
 {
 	if (!op->node->inputs[0]->snapshot)
 		return true;
+	spill_forget(op);
 	zset_clear(op->zsets);
 	if (!op->zsets->table.entries.capacity)
 		hash_table_free(&op->derived);
@@ -172,22 +182,37 @@ static bool send_more(struct op *op)
 	return op_send(op, out, self->next < self->count && self->left ? send_more : end_tick);
 }
 
+static bool send_spilled(struct op *op)
+{
+	struct sort *self = OP_OWNER(struct sort, op);
+
+	zset_clear(op->zsets);
+	if (!op->runs->entry || !self->left)
+		return end_tick(op);
+	while (op->runs->entry && self->left && !spill_part_is_full(op->zsets)) {
+		struct entry *entry = spill_load_entry(op, 0);
+
+		if (!entry)
+			return false;
+		entry->words[0] = MIN(entry->words[0], self->left);
+		self->left -= op->node->count < 0 ? 0 : entry->words[0];
+	}
+	return op_send_zset(op, op->zsets, 1, ORDER_SIZE, send_spilled);
+}
+
 static bool tick(struct op *op)
 {
 	struct sort *self = OP_OWNER(struct sort, op);
 
-	if (!reserve_order(op))
-		return false;
-	self->count = sorter_sort(op->zsets, order_of(op));
+	self->count = op->zsets->table.count;
 	self->next = 0;
 	self->left = op->node->count < 0 ? INT64_MAX : op->node->count;
-	op->scheduler->work += 4 * self->count;
-	return send_more(op);
+	return spill_exists(op) ? spill_begin_merge(op) && send_spilled(op) : sort_rows(op) && send_more(op);
 }
 
 static int64_t next_tick(const struct op *op)
 {
-	return op_tick_if(op, op->zsets->table.count);
+	return op_tick_if(op, op->zsets->table.count || spill_exists(op));
 }
 
 /* The first half stay, and no row that would come after them is taken. */
@@ -206,7 +231,7 @@ static bool evict(struct op *op)
 
 static op_step *relief(const struct op *op, bool lossy)
 {
-	return lossy && op->zsets->table.count > 1 ? evict : NULL;
+	return lossy && op->zsets->table.count > 1 ? evict : spill_relief(op);
 }
 
 const struct op_type sort_op = { .size = sizeof(struct sort),

@@ -151,7 +151,8 @@ static bool is_crowded(const struct hash_table *table)
 
 	if (2 * filled < table->index.size)
 		return false;
-	if (4 * filled >= 3 * table->index.size || !budget_is_tight(table->budget, table->index.size))
+	if (4 * filled >= 3 * table->index.size || !budget_is_tight(table->budget, table->index.size) ||
+	    table->index.mapped)
 		return true;
 	table->budget->wanted = true;
 	return false;

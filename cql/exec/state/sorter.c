@@ -35,20 +35,42 @@ static void sort_into(const struct zset *zset, struct sorted *from, struct sorte
 	memcpy(mempcpy(to, left, (size_t)(middle - left) * sizeof *to), right, (size_t)(end - right) * sizeof *to);
 }
 
-size_t sorter_sort(const struct zset *zset, struct sorted *order)
+/* Parts the entries by the first 8 bits in which their keys differ, until few enough are left to be merged. */
+static void sort_by_radix(const struct zset *zset, struct sorted *order, struct sorted *spare, size_t count)
 {
-	size_t count = 0;
+	enum { FEW = 48, PARTS = 256 };
+	uint64_t differ[2] = { 0 };
 
-	zset_for_each(zset, entry) {
-		uint64_t start[2] = { 0 };
+	for (size_t i = 0; count > FEW && i < count; i++)
+		for (size_t word = 0; word < 2; word++)
+			differ[word] |= order[i].start[word] ^ order->start[word];
+	memcpy(spare, order, count * sizeof *order);
+	if (!differ[0] && !differ[1]) {
+		sort_into(zset, spare, order, count);
+		return;
+	}
 
-		if (!entry->words[0])
-			continue;
-		memcpy(start, zset_key(zset, entry), MIN(entry->key_size, sizeof start));
-		order[count++] = (struct sorted){ .start = { be64toh(start[0]), be64toh(start[1]) },
-						  .link = zset_link(zset, entry) };
+	size_t word = !differ[0], ends[PARTS + 1] = { 0 };
+	int shift = MAX(56 - __builtin_clzll(differ[word]), 0);
+
+	for (size_t i = 0; i < count; i++)
+		ends[1 + (spare[i].start[word] >> shift) % PARTS]++;
+	for (size_t part = 1; part < PARTS; part++)
+		ends[part] += ends[part - 1];
+	for (size_t i = 0; i < count; i++)
+		order[ends[(spare[i].start[word] >> shift) % PARTS]++] = spare[i];
+	for (size_t part = 0, first = 0; part < PARTS; first = ends[part++])
+		if (ends[part] - first > 1)
+			sort_by_radix(zset, order + first, spare + first, ends[part] - first);
+}
+
+const struct entry *sorter_sort(const struct zset *zset, const struct entry *first, size_t count, struct sorted *order)
+{
+	for (size_t i = 0; i < count; i++, first = hash_table_next(&zset->table, first)) {
+		order[i] = sorted_of(zset_key(zset, first), first->key_size);
+		order[i].link = zset_link(zset, first);
 	}
 	if (count)
-		sort_into(zset, memcpy(order + count, order, count * sizeof *order), order, count);
-	return count;
+		sort_by_radix(zset, order, order + count, count);
+	return first;
 }

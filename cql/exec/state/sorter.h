@@ -12,5 +12,16 @@ struct sorted {
 /* The memory that sorting takes for each entry. */
 enum { SORTER_ENTRY_COST = 2 * sizeof(struct sorted) };
 
-/* Fills `order`, which has room for SORTER_ENTRY_COST for each entry, and returns how many are alive. */
-size_t sorter_sort(const struct zset *zset, struct sorted *order);
+static inline struct sorted sorted_of(const uint8_t *key, size_t size)
+{
+	uint64_t start[2] = { 0 };
+
+	memcpy(start, key, size > 8 ? 16 : size ? 8 : 0); /* a key is padded to whole words, with any bytes */
+	start[0] = be64toh(start[0]) & (size >= 8 ? UINT64_MAX : ~(UINT64_MAX >> 8 * size));
+	start[1] = be64toh(start[1]) & (size >= 16 || size <= 8 ? UINT64_MAX : ~(UINT64_MAX >> 8 * (size - 8)));
+	return (struct sorted){ .start = { start[0], start[1] } };
+}
+
+/* Sorts `count` entries, dead or alive, from `first` on. `order` has room for SORTER_ENTRY_COST for each. Returns the
+ * entry after those. */
+const struct entry *sorter_sort(const struct zset *zset, const struct entry *first, size_t count, struct sorted *order);
