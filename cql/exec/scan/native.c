@@ -233,6 +233,14 @@ static uint64_t pack(const struct packed_part *part, int64_t value)
 	return ((uint64_t)value - (uint64_t)part->low) << part->shift;
 }
 
+/* Not inlined, or gcc forgets that the arrays do not overlap. */
+static __attribute__((noinline)) void pack_values(struct packed_part part, const int64_t *restrict values,
+						  int64_t *restrict words, size_t count)
+{
+	EACH(i, count)
+		words[i] |= (int64_t)pack(&part, values[i]);
+}
+
 static void build_keys(struct native *native, const struct layout *layout, const struct selection *selection)
 {
 	const struct packed_part *end = layout->parts + layout->part_count;
@@ -243,7 +251,7 @@ static void build_keys(struct native *native, const struct layout *layout, const
 		if (part->term->op == TERM_CONSTANT)
 			constants[part->word] |= pack(part, part->term->low);
 	for (size_t word = 0; word < layout->key_words; word++)
-		for (size_t i = 0; i < BATCH_SIZE; i++) /* gcc uses vectors only for a length that it knows */
+		EACH(i, count)
 			native->keys[1 + word].values[i] = (int64_t)constants[word];
 	for (const struct packed_part *at = layout->parts; at < end; at++) {
 		const struct packed_part part = *at;
@@ -251,11 +259,7 @@ static void build_keys(struct native *native, const struct layout *layout, const
 		if (!part.bits || part.term->op == TERM_CONSTANT)
 			continue;
 
-		const int64_t *restrict values = compute(native, part.term, selection);
-		uint64_t *restrict words = (uint64_t *)native->keys[1 + part.word].values;
-
-		for (size_t i = 0; i < count; i++)
-			words[i] |= pack(&part, values[i]);
+		pack_values(part, compute(native, part.term, selection), native->keys[1 + part.word].values, count);
 	}
 }
 

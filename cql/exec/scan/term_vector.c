@@ -40,11 +40,13 @@ static void gather(struct field field, const struct frame_batch *frame_batch, co
 /* Each case is a loop of its own, in which term_apply folds to one instruction. */
 #define APPLY(op)                                                                                                      \
 	case op:                                                                                                       \
-		for (size_t i = 0; i < count; i++)                                                                     \
+		EACH(i, count)                                                                                         \
 			a[i] = term_apply(op, a[i], b[i]);                                                             \
 		break
 
-static void apply(enum term_op op, int64_t *restrict a, const int64_t *restrict b, size_t count)
+/* Not inlined, or gcc forgets that the arrays do not overlap. */
+static __attribute__((noinline)) void apply(enum term_op op, int64_t *restrict a, const int64_t *restrict b,
+					    size_t count)
 {
 	switch (op) {
 		APPLY(TERM_ADD);
@@ -75,13 +77,15 @@ void term_vector_compute(const struct term *term, const struct frame_batch *fram
 		return;
 	}
 	if (term->op == TERM_CONSTANT) {
-		for (size_t i = 0; i < count; i++)
-			values[i] = term->low;
+		int64_t constant = term->low;
+
+		EACH(i, count)
+			values[i] = constant;
 		return;
 	}
 	term_vector_compute(term->a, frame_batch, selection, stack);
 	if (term->op == TERM_NOT) {
-		for (size_t i = 0; i < count; i++)
+		EACH(i, count)
 			values[i] ^= 1;
 		return;
 	}
@@ -91,6 +95,6 @@ void term_vector_compute(const struct term *term, const struct frame_batch *fram
 		return;
 	}
 	term_vector_compute(term->c, frame_batch, selection, stack + 2);
-	for (size_t i = 0; i < count; i++)
+	EACH(i, count)
 		values[i] = stack[2].values[i] ? values[i] : stack[1].values[i];
 }

@@ -7,6 +7,16 @@ struct term_vector {
 	int64_t values[BATCH_SIZE];
 };
 
+enum { VALUES_AT_ONCE = 16 };
+
+_Static_assert(BATCH_SIZE % VALUES_AT_ONCE == 0, "EACH stays within a vector");
+
+/* A loop over the first `count` values and perhaps a few more, whose results mean nothing. At -O2 gcc uses SIMD only in
+ * a loop whose length it knows. */
+#define EACH(i, count)                                                                                                 \
+	for (size_t first = 0; first < (count); first += VALUES_AT_ONCE)                                               \
+	_Pragma("GCC unroll 16") for (size_t step = 0, i = first; step < VALUES_AT_ONCE; step++, i++)
+
 /* The result is in the first of `term->stack` vectors. */
 void term_vector_compute(const struct term *term, const struct frame_batch *frame_batch,
 			 const struct selection *selection, struct term_vector *stack);
