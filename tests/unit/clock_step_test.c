@@ -1,110 +1,73 @@
-/* Live circuits under a clock that is stepped. One row is fed in each second, so the right counts are seconds. */
+/* Live queries under a clock that is stepped. One row is fed in each second, so the right counts are seconds. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include <cmocka.h>
 
-#include "cql/exec/executor.h"
+#include "tests/unit/executor_fixture.h"
 
 #define START (1700000000 * SECOND)
 #define YEAR (SECOND * 86400 * 365)
 
-enum { MEMORY = 1 << 20, SLICE_TICKS = 256 };
+enum { MEMORY = 1 << 20, MOST_SLICES = 4 };
 
 static const int64_t steps[] = { -YEAR, -3600 * SECOND, -63 * SECOND - 250 * MILLISECOND, 3600 * SECOND, YEAR };
 
 struct rig {
-	struct sink sink;
-	struct notices notices;
-	struct budget budget;
-	struct plan *plan;
-	struct executor *executor;
-	struct error error;
+	struct fixture fixture;
 	int64_t clock;
-	struct tick tick;              /* the latest */
-	int64_t answers, last, summed; /* the last column of the latest row, and its sum over all rows */
+	int slices;           /* of work, in this second */
+	int64_t last, summed; /* the last column of the latest row, and its sum over all rows */
 };
 
-static bool begin(struct sink *sink, const struct tick *tick, struct error *error)
+static void add_up(struct fixture *fixture)
 {
-	struct rig *rig = (struct rig *)sink;
+	struct rig *rig = CONTAINER_OF(fixture, struct rig, fixture);
 
-	(void)error;
-	rig->tick = *tick;
-	rig->answers++;
-	return true;
+	for (size_t i = 0; i < fixture->row_count; i++) {
+		rig->last = fixture->rows[i].values[fixture->plan->heading.count - 1].integer;
+		rig->summed += rig->last % YEAR;
+	}
 }
 
-static bool row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
+/* A step of a year must not cost a tick for each second of it. */
+static size_t count_slice(struct fixture *fixture)
 {
-	struct rig *rig = (struct rig *)sink;
-
-	(void)grade, (void)error;
-	rig->last = values[rig->plan->heading.count - 1].integer;
-	rig->summed += rig->last % YEAR;
-	return true;
+	assert_in_range(++CONTAINER_OF(fixture, struct rig, fixture)->slices, 1, MOST_SLICES);
+	return (size_t)16 * USUAL_SLICE;
 }
 
-static void say(struct notices *notices, const char *message)
-{
-	(void)notices;
-	fail_msg("%s", message);
-}
-
-/* A packet, if the query reads those. Its key is all zeros. */
-static bool feed(struct rig *rig)
-{
-	if (!rig->plan->scan_count)
-		return executor_feed(rig->executor, 0, rig->clock, (struct value[]){ value_integer(TYPE_INT, 1) },
-				     &rig->error);
-
-	const struct layout *layout = rig->plan->scans->layouts.items;
-	uint64_t slot[KEY_WORD_LIMIT + CELL_LIMIT] = { 0 };
-
-	memcpy((uint8_t *)slot + layout->cells->offset, &(uint32_t){ 1 }, 4);
-	return executor_take(rig->executor, 0,
-			     &(struct partials){ layout, 1, { slot }, .times = { rig->clock - rig->clock % SECOND } },
-			     &rig->error);
-}
-
-/* In slices, as the daemon does it. */
 static void live(struct rig *rig, int seconds)
 {
 	for (int second = 0; second < seconds; second++) {
-		assert_true(feed(rig));
+		rig->slices = 0;
+		if (rig->fixture.plan->scan_count)
+			fixture_take(&rig->fixture, rig->clock - rig->clock % SECOND, 0, 1);
+		else
+			fixture_push(&rig->fixture, 0, &(struct event){ .time = rig->clock }, 1);
 		rig->clock += SECOND;
-		for (int64_t until = 0, slices = 0; until < rig->clock; slices++) {
-			until = executor_horizon(rig->executor, SLICE_TICKS);
-			until = until < rig->clock ? until : rig->clock;
-			assert_true(executor_advance(rig->executor, until, &rig->error));
-			assert_in_range(slices, 0, 3);
-		}
+		fixture_advance(&rig->fixture, rig->clock);
 	}
 }
 
 static void start(struct rig *rig, const char *query)
 {
-	*rig = (struct rig){ { begin, row, sink_skip_end }, { say }, .budget.limit = MEMORY, .clock = START };
-	rig->plan = plan_compile(
-		query, strlen(query),
-		(struct plan_options){ .live = true, .standing = true, .catalog = "CREATE STREAM s (v INT)" },
-		&rig->error);
-	if (!rig->plan)
-		fail_msg("%s", rig->error.message);
-	rig->executor = executor_open(
-		rig->plan, &(struct executor_options){ &rig->budget, 1, &rig->sink, .notices = &rig->notices },
-		&rig->error);
-	assert_non_null(rig->executor);
-	executor_set_start(rig->executor, START);
+	*rig = (struct rig){ .fixture = { .query = query,
+					  .catalog = "CREATE STREAM s (k INT, v INT)",
+					  .standing = true,
+					  .limit = MEMORY,
+					  .start = START,
+					  .on_answer = add_up,
+					  .next_slice = count_slice },
+			     .clock = START };
+	fixture_open(&rig->fixture);
 }
 
 static void step_clock(struct rig *rig, int64_t step)
 {
-	assert_true(executor_step(rig->executor, rig->clock, step, &rig->error));
+	fixture_work(&rig->fixture, executor_step(rig->fixture.executor, rig->clock, step, &rig->fixture.error));
 	rig->clock += step;
 }
 
@@ -119,9 +82,9 @@ static void run(struct rig *rig, const char *query, int64_t step)
 
 static void end(struct rig *rig)
 {
-	assert_in_range(rig->answers, 1, 200);
-	executor_close(rig->executor);
-	plan_free(rig->plan);
+	assert_in_range(rig->fixture.answer_count, 1, 200);
+	assert_int_equal(rig->fixture.notice_count, 0);
+	fixture_close(&rig->fixture);
 }
 
 static void test_a_total_goes_on_and_is_dated_by_the_clock(void **state)
@@ -131,9 +94,9 @@ static void test_a_total_goes_on_and_is_dated_by_the_clock(void **state)
 	(void)state;
 	for (size_t i = 0; i < LENGTH(steps); i++) {
 		run(&rig, "SELECT COUNT(*) FROM s", steps[i]);
-		assert_int_equal(rig.tick.end, rig.clock - rig.clock % SECOND);
+		assert_int_equal(rig.fixture.tick.end, rig.clock - rig.clock % SECOND);
 		assert_int_equal(rig.last, 125);
-		assert_int_equal(rig.tick.quality, QUALITY_SHORT);
+		assert_int_equal(rig.fixture.tick.quality, QUALITY_EXACT); /* it lacks no row */
 		end(&rig);
 	}
 }
@@ -145,12 +108,12 @@ static void test_windows_keep_their_boundaries_and_lose_no_row(void **state)
 	(void)state;
 	for (size_t i = 0; i < LENGTH(steps); i++) {
 		run(&rig, "SELECT COUNT(*) FROM s [TUMBLE 10s]", steps[i]);
-		assert_int_equal(rig.tick.end, rig.clock - rig.clock % (10 * SECOND));
-		assert_int_equal(rig.tick.start, rig.tick.end - 10 * SECOND);
+		assert_int_equal(rig.fixture.tick.end, rig.clock - rig.clock % (10 * SECOND));
+		assert_int_equal(rig.fixture.tick.start, rig.fixture.tick.end - 10 * SECOND);
 		assert_int_equal(rig.last, 10);
-		assert_int_equal(rig.tick.quality,
-				 rig.tick.start < START + 25 * SECOND ? QUALITY_SHORT : QUALITY_EXACT);
-		assert_true(executor_finish(rig.executor, rig.clock - 1, &rig.error));
+		assert_int_equal(rig.fixture.tick.quality,
+				 rig.fixture.tick.start < START + 25 * SECOND ? QUALITY_SHORT : QUALITY_EXACT);
+		fixture_finish(&rig.fixture, rig.clock - 1);
 		assert_int_equal(rig.summed, 125);
 		end(&rig);
 	}
@@ -200,8 +163,8 @@ static void test_no_run_of_steps_loses_a_row(void **state)
 				step_clock(&rig,
 					   sizes[random() % LENGTH(sizes)] * MILLISECOND * (random() % 2 ? 1 : -1));
 		}
-		executor_set_end(rig.executor, rig.clock);
-		assert_true(executor_finish(rig.executor, rig.clock, &rig.error));
+		executor_set_end(rig.fixture.executor, rig.clock);
+		fixture_finish(&rig.fixture, rig.clock);
 
 		int64_t counted = strstr(query, "TUMBLE") ? rig.summed : rig.last;
 

@@ -1,17 +1,13 @@
-/* The upper half as a live query drives it, in states that real traffic reaches only by luck. Expected values are
- * counts of what was put in. */
+/* Live counts of packets whose groups outgrow their memory, in states that real traffic reaches only by luck.
+ * Expected values are counts of what was put in. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
 
 #include <cmocka.h>
 
-#include "cql/exec/upper.h"
-#include "cql/types/time_parse.h"
+#include "tests/unit/executor_fixture.h"
 
 #define START (1000 * SECOND)
 
@@ -19,62 +15,40 @@ enum { TICKS = 64, HEAVY = 1 << 30 };
 
 struct seen {
 	enum quality quality;
-	int64_t total, other, heavy, rows;
+	int64_t total, other, heavy;
 };
 
 /* For queries of the form SELECT len, COUNT(*) ... GROUP BY len. */
 struct rig {
-	struct sink sink;
-	struct notices notices;
-	struct budget budget;
-	struct plan *plan;
-	struct upper *upper;
-	struct error error;
-	struct seen ticks[TICKS], *tick;
-	int notice_count;
+	struct fixture fixture;
+	struct seen ticks[TICKS];
 };
 
-static bool begin(struct sink *sink, const struct tick *tick, struct error *error)
+static void add_up(struct fixture *fixture)
 {
-	struct rig *rig = (struct rig *)sink;
+	struct rig *rig = CONTAINER_OF(fixture, struct rig, fixture);
+	struct seen *tick = &rig->ticks[fixture->tick.end ? (fixture->tick.end - START) / SECOND - 1 : 0];
 
-	(void)error;
-	rig->tick = &rig->ticks[tick->end ? (tick->end - START) / SECOND - 1 : 0];
-	*rig->tick = (struct seen){ .quality = tick->quality };
-	return true;
-}
+	*tick = (struct seen){ .quality = fixture->tick.quality };
+	for (const struct answer_row *row = fixture->rows; row < fixture->rows + fixture->row_count; row++) {
+		bool is_other = row->grade.quality == QUALITY_OTHER;
 
-static bool row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
-{
-	struct seen *tick = ((struct rig *)sink)->tick;
-
-	(void)error;
-	assert_int_equal(tick->other, 0);
-	assert_true(grade.quality == QUALITY_OTHER ? values[0].type == TYPE_NULL : grade.quality == tick->quality);
-	tick->total += values[1].integer;
-	tick->other += grade.quality == QUALITY_OTHER ? values[1].integer : 0;
-	tick->heavy += values[0].integer == HEAVY ? values[1].integer : 0;
-	tick->rows++;
-	return true;
-}
-
-static void say(struct notices *notices, const char *message)
-{
-	(void)message;
-	((struct rig *)((char *)notices - offsetof(struct rig, notices)))->notice_count++;
+		assert_int_equal(tick->other, 0); /* it is the last row */
+		assert_true(is_other ? row->values[0].type == TYPE_NULL : row->grade.quality == tick->quality);
+		tick->total += row->values[1].integer;
+		tick->other += is_other ? row->values[1].integer : 0;
+		tick->heavy += row->values[0].integer == HEAVY ? row->values[1].integer : 0;
+	}
 }
 
 static void rig_open_as(struct rig *rig, const char *query, size_t memory, bool standing)
 {
-	*rig = (struct rig){ { begin, row, sink_skip_end }, { say }, .budget.limit = memory };
-	rig->plan = plan_compile(query, strlen(query), (struct plan_options){ .live = true, .standing = standing },
-				 &rig->error);
-	assert_non_null(rig->plan);
-	rig->upper = upper_open(rig->plan, 0,
-				&(struct executor_options){ &rig->budget, 1, &rig->sink, .notices = &rig->notices },
-				&rig->error);
-	assert_non_null(rig->upper);
-	upper_coverage(rig->upper)->from = START;
+	*rig = (struct rig){ .fixture = { .query = query,
+					  .standing = standing,
+					  .limit = memory,
+					  .start = START,
+					  .on_answer = add_up } };
+	fixture_open(&rig->fixture);
 }
 
 static void rig_open(struct rig *rig, const char *query, size_t memory)
@@ -82,37 +56,27 @@ static void rig_open(struct rig *rig, const char *query, size_t memory)
 	rig_open_as(rig, query, memory, false);
 }
 
-static void rig_close(struct rig *rig)
+static void put(struct rig *rig, int second, int64_t len, uint32_t count)
 {
-	upper_close(rig->upper);
-	plan_free(rig->plan);
-	assert_int_equal(rig->budget.used, 0);
-}
-
-static void put(struct rig *rig, int second, int64_t len, int64_t count)
-{
-	const struct scan_key *key = &rig->plan->scans[0].keys[0];
-	const struct layout *layout = rig->plan->scans->layouts.items;
-	const struct packed_part *part = &layout->parts[key->words[0]];
-	uint64_t slot[4] = { (uint64_t)len << part->shift };
-	struct partials partials = { layout, 1, { slot }, .times = { START + second * SECOND } };
-
-	memcpy((uint8_t *)slot + layout->cells[0].offset, &(uint32_t){ (uint32_t)count }, 4);
-	if (!upper_take(rig->upper, 0, &partials, &rig->error))
-		fail_msg("%s", rig->error.message);
+	fixture_take(&rig->fixture, START + second * SECOND, len, count);
 }
 
 static void lose(struct rig *rig, int first, int last, int64_t count)
 {
-	struct loss loss = { START + first * SECOND, START + last * SECOND, .totals = { count } };
+	struct loss loss = { .first = START + first * SECOND, .last = START + last * SECOND, .totals = { count } };
 
-	assert_true(upper_lose(rig->upper, 0, &loss, &rig->error));
+	fixture_work(&rig->fixture, executor_lose(rig->fixture.executor, 0, &loss, &rig->fixture.error));
 }
 
 static void advance(struct rig *rig, int second)
 {
-	if (!upper_advance(rig->upper, START + second * SECOND, &rig->error))
-		fail_msg("%s", rig->error.message);
+	fixture_advance(&rig->fixture, START + second * SECOND);
+}
+
+static void set_limit(struct rig *rig, size_t limit)
+{
+	fixture_set_limit(&rig->fixture, limit);
+	fixture_work(&rig->fixture, true);
 }
 
 static void test_a_heavy_group_that_comes_late_keeps_its_row(void **state)
@@ -126,12 +90,12 @@ static void test_a_heavy_group_that_comes_late_keeps_its_row(void **state)
 		if (len >= 100000 && len % 100 == 0)
 			put(&rig, 0, HEAVY, 50);
 	}
-	assert_true(upper_finish(rig.upper, START, &rig.error));
+	fixture_finish(&rig.fixture, START);
 	assert_int_equal(rig.ticks[0].quality, QUALITY_PARTIAL);
 	assert_int_equal(rig.ticks[0].total, 3 * 200000 + 50 * 1000);
 	assert_int_equal(rig.ticks[0].heavy, 50 * 1000);
-	assert_true(upper_was_inexact(rig.upper));
-	rig_close(&rig);
+	assert_true(executor_was_inexact(rig.fixture.executor));
+	fixture_close(&rig.fixture);
 }
 
 static void test_a_full_pane_goes_into_a_total(void **state)
@@ -147,7 +111,7 @@ static void test_a_full_pane_goes_into_a_total(void **state)
 		advance(&rig, second + 1);
 		assert_int_equal(rig.ticks[second].heavy, 50 * (second + 1));
 	}
-	rig_close(&rig);
+	fixture_close(&rig.fixture);
 }
 
 static void test_a_flood_spoils_only_the_windows_that_hold_it(void **state)
@@ -176,7 +140,7 @@ static void test_a_flood_spoils_only_the_windows_that_hold_it(void **state)
 								    ? QUALITY_PARTIAL
 								    : QUALITY_EXACT);
 	}
-	rig_close(&rig);
+	fixture_close(&rig.fixture);
 }
 
 static void test_a_catch_all_makes_every_window_it_spans_partial(void **state)
@@ -194,27 +158,28 @@ static void test_a_catch_all_makes_every_window_it_spans_partial(void **state)
 		assert_int_equal(rig.ticks[second].quality,
 				 second >= 1 && second <= 4 ? QUALITY_PARTIAL : QUALITY_EXACT);
 	assert_int_equal(rig.ticks[4].other, 70);
-	assert_int_equal(rig.notice_count, 2); /* seconds 1 and 3 have no row to say it */
-	rig_close(&rig);
+	assert_int_equal(rig.fixture.notice_count, 2); /* seconds 1 and 3 have no row to say it */
+	fixture_close(&rig.fixture);
 }
 
 static void test_more_open_panes_than_fit_keep_the_total(void **state)
 {
+	enum { GROUPS = 500 };
 	struct rig rig;
-	int64_t total = 0;
 
 	(void)state;
-	rig_open(&rig, "SELECT len, COUNT(*) FROM packets [TUMBLE 1s] GROUP BY len", 16 << 10);
+	rig_open(&rig, "SELECT len, COUNT(*) FROM packets [TUMBLE 1s] GROUP BY len", 1 << 20);
+	set_limit(&rig, executor_least_memory(rig.fixture.plan));
 	for (int second = 0; second < TICKS; second++)
-		put(&rig, second * 37 % TICKS, 60, 5);
+		for (int len = 0; len < GROUPS; len++)
+			put(&rig, second * 37 % TICKS, len, 5);
 	advance(&rig, TICKS);
 	for (int second = 0; second < TICKS; second++) {
-		total += rig.ticks[second].total;
-		assert_true(rig.ticks[second].total == 5 || rig.ticks[second].quality == QUALITY_PARTIAL);
+		assert_int_equal(rig.ticks[second].total, 5 * GROUPS);
+		assert_int_equal(rig.ticks[second].quality, rig.ticks[second].other ? QUALITY_PARTIAL : QUALITY_EXACT);
 	}
-	assert_int_equal(total, 5 * TICKS);
-	assert_true(upper_was_inexact(rig.upper));
-	rig_close(&rig);
+	assert_true(executor_was_inexact(rig.fixture.executor));
+	fixture_close(&rig.fixture);
 }
 
 /* The daemon lends much, and then, once other queries have taken the pool, only what it is told is in use. */
@@ -229,9 +194,9 @@ static void take_back_a_loan(const char *query, int lent_groups, int64_t panes)
 		bool tight = second % 2;
 
 		for (int i = 0; i < (tight ? FLOOD : lent_groups); i++) {
-			int pane = second + (tight && i % 2); /* as when a half spans two */
+			int pane = second + (tight && i % 2); /* as when one read of a kernel table spans two */
 
-			upper_set_memory(rig.upper, tight ? MAX(upper_memory(rig.upper), (size_t)RESERVE) : LOAN);
+			set_limit(&rig, tight ? MAX(executor_memory(rig.fixture.executor), (size_t)RESERVE) : LOAN);
 			put(&rig, pane, second * FLOOD + i, 1);
 			sent[pane]++;
 		}
@@ -243,7 +208,7 @@ static void take_back_a_loan(const char *query, int lent_groups, int64_t panes)
 			expected += sent[pane];
 		assert_int_equal(rig.ticks[second].total, expected);
 	}
-	rig_close(&rig);
+	fixture_close(&rig.fixture);
 }
 
 static void test_memory_can_shrink_to_what_is_in_use(void **state)

@@ -1,100 +1,70 @@
-/* A live circuit whose groups outgrow its memory, tick after tick. Expected values are worked out from what was fed. */
+/* The `other` row of a running total whose groups outgrow its memory, tick after tick. Expected values are worked out
+ * from what was fed. */
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <string.h>
 
 #include <cmocka.h>
 
-#include "cql/exec/executor.h"
+#include "tests/unit/executor_fixture.h"
 
 #define START (1000 * SECOND)
 
-enum { MEMORY = 1 << 20, TICKS = 30, LIGHT_A_TICK = 2000, LIGHT = TICKS * LIGHT_A_TICK, HEAVY = -1, WIDEST = 8 };
+enum { MEMORY = 1 << 20, TICKS = 30, LIGHT_A_TICK = 2000, LIGHT = TICKS * LIGHT_A_TICK, HEAVY = -1 };
 
 /* The latest answer to a query whose first column is the key, and whose second is a count. */
 struct rig {
-	struct sink sink;
-	struct notices notices;
-	struct budget budget;
-	struct plan *plan;
-	struct executor *executor;
-	struct error error;
-	enum quality quality, first_quality;
-	int64_t answers, rows, total, key_sum;
+	struct fixture fixture;
+	int64_t total, key_sum;
 	struct value heavy[WIDEST], other[WIDEST];
 };
 
-static bool begin(struct sink *sink, const struct tick *tick, struct error *error)
+static void add_up(struct fixture *fixture)
 {
-	struct rig *rig = (struct rig *)sink;
+	struct rig *rig = CONTAINER_OF(fixture, struct rig, fixture);
 
-	(void)error;
-	rig->first_quality = rig->answers++ ? rig->first_quality : tick->quality;
-	rig->quality = tick->quality;
-	rig->rows = rig->total = rig->key_sum = 0;
-	return true;
-}
-
-static bool row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
-{
-	struct rig *rig = (struct rig *)sink;
-
-	(void)error;
-	rig->rows++;
-	rig->total += values[1].integer;
-	rig->key_sum += values[0].integer;
-	if (grade.quality == QUALITY_OTHER || values[0].integer == HEAVY)
-		memcpy(grade.quality == QUALITY_OTHER ? rig->other : rig->heavy, values,
-		       rig->plan->heading.count * sizeof *values);
-	return true;
-}
-
-static void say(struct notices *notices, const char *message)
-{
-	(void)notices;
-	fail_msg("%s", message);
+	if (fixture->answer_count == 1)
+		assert_int_equal(fixture->tick.quality, QUALITY_EXACT);
+	*rig = (struct rig){ .fixture = *fixture };
+	for (const struct answer_row *row = fixture->rows; row < fixture->rows + fixture->row_count; row++) {
+		rig->total += row->values[1].integer;
+		rig->key_sum += row->values[0].integer;
+		if (row->grade.quality == QUALITY_OTHER || row->values[0].integer == HEAVY)
+			memcpy(row->grade.quality == QUALITY_OTHER ? rig->other : rig->heavy, row->values,
+			       sizeof row->values);
+	}
 }
 
 static void feed(struct rig *rig, int second, int64_t key, int64_t number)
 {
-	const struct value values[] = { value_integer(TYPE_INT, key), value_integer(TYPE_INT, number) };
-
-	if (!executor_feed(rig->executor, 0, START + second * SECOND, values, &rig->error))
-		fail_msg("%s", rig->error.message);
+	fixture_push(&rig->fixture, 0, &(struct event){ .time = START + second * SECOND, .k = key, .v = number }, 1);
 }
 
 /* Each light key comes once, with itself as its number. The heavy one comes late, with the numbers 0 to 99 each tick.
  */
 static void run(struct rig *rig, const char *query, int light_a_tick)
 {
-	*rig = (struct rig){ { begin, row, sink_skip_end }, { say }, .budget.limit = MEMORY };
-	rig->plan = plan_compile(
-		query, strlen(query),
-		(struct plan_options){ .live = true, .standing = true, .catalog = "CREATE STREAM s (k INT, v INT)" },
-		&rig->error);
-	assert_non_null(rig->plan);
-	rig->executor = executor_open(
-		rig->plan, &(struct executor_options){ &rig->budget, 1, &rig->sink, .notices = &rig->notices },
-		&rig->error);
-	assert_non_null(rig->executor);
-	executor_set_start(rig->executor, START);
+	*rig = (struct rig){ .fixture = { .query = query,
+					  .catalog = "CREATE STREAM s (k INT, v INT)",
+					  .standing = true,
+					  .limit = MEMORY,
+					  .start = START,
+					  .on_answer = add_up } };
+	fixture_open(&rig->fixture);
 	for (int second = 0, key = 0; second < TICKS; second++) {
 		for (int i = 0; second >= TICKS - 10 && i < 100; i++)
 			feed(rig, second, HEAVY, i);
 		for (int i = 0; second && i < light_a_tick && key < LIGHT; i++, key++)
 			feed(rig, second, key, key);
-		if (!executor_advance(rig->executor, START + (second + 1) * SECOND, &rig->error))
-			fail_msg("%s", rig->error.message);
+		fixture_advance(&rig->fixture, START + (second + 1) * SECOND);
 	}
-	assert_int_equal(rig->first_quality, QUALITY_EXACT);
-	assert_int_equal(rig->quality, QUALITY_PARTIAL);
-	assert_true(executor_was_inexact(rig->executor));
-	executor_close(rig->executor);
-	plan_free(rig->plan);
-	assert_int_equal(rig->budget.used, 0);
+	assert_int_equal(rig->fixture.answer_count, TICKS);
+	assert_int_equal(rig->fixture.notice_count, 0);
+	assert_int_equal(rig->fixture.tick.quality, QUALITY_PARTIAL);
+	assert_true(executor_was_inexact(rig->fixture.executor));
+	fixture_close(&rig->fixture);
 }
 
 static void test_other_keeps_the_totals_of_the_groups_that_leave(void **state)
