@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cql/plan/circuit/root.h"
+#include "cql/plan/range_search.h"
 #include "cql/syntax/parser.h"
 
 struct compilation {
@@ -146,8 +147,12 @@ struct plan *plan_compile(const char *text, size_t length, struct plan_options o
 
 void plan_free(struct plan *plan)
 {
-	if (plan)
-		arena_free(&plan->arena);
+	if (!plan)
+		return;
+	for (size_t i = 0; plan->circuit && i < plan->circuit->node_count; i++)
+		if (plan->circuit->nodes[i]->ranges)
+			range_search_attach(plan->circuit->nodes[i]->ranges, NULL);
+	arena_free(&plan->arena);
 	free(plan);
 }
 

@@ -28,6 +28,12 @@ struct column_index {
 	bool built;
 };
 
+struct kept_intervals {
+	struct kept_intervals *next;
+	uint64_t id;
+	struct interval_index *index;
+};
+
 struct prefix_table {
 	const struct schema *schema;
 	size_t memory, limit;
@@ -35,6 +41,7 @@ struct prefix_table {
 	size_t size, capacity;
 	uint32_t *offsets; /* of each row */
 	size_t count, room;
+	struct kept_intervals *intervals;
 	struct column_index columns[];
 };
 
@@ -61,19 +68,30 @@ static void free_index(struct column_index *index)
 	*index = (struct column_index){ .longest_text = index->longest_text };
 }
 
+static void drop_intervals(struct prefix_table *table, struct kept_intervals **link)
+{
+	struct kept_intervals *kept = *link;
+
+	*link = kept->next;
+	table->memory -= interval_index_memory(kept->index);
+	interval_index_release(kept->index);
+	free(kept);
+}
+
 void prefix_table_free(struct prefix_table *table)
 {
 	if (!table)
 		return;
 	for (size_t i = 0; i < table->schema->count; i++)
 		free_index(&table->columns[i]);
+	while (table->intervals)
+		drop_intervals(table, &table->intervals);
 	free(table->tuples);
 	free(table->offsets);
 	free(table);
 }
 
-/* Counts memory against the limit. Only bytes that are written count, because untouched pages take no memory. */
-static bool take_memory(struct prefix_table *table, size_t size, struct error *error)
+bool prefix_table_has_room(const struct prefix_table *table, size_t size, struct error *error)
 {
 	char limit[SIZE_TEXT_SIZE];
 
@@ -81,8 +99,50 @@ static bool take_memory(struct prefix_table *table, size_t size, struct error *e
 		return error_set(error, ERROR_RUNTIME,
 				 "the table %s needs more than the %s that it may take; raise --max-memory",
 				 table->schema->name, size_format(table->limit, limit));
+	return true;
+}
+
+/* Counts memory against the limit. Only bytes that are written count, because untouched pages take no memory. */
+static bool take_memory(struct prefix_table *table, size_t size, struct error *error)
+{
+	if (!prefix_table_has_room(table, size, error))
+		return false;
 	table->memory += size;
 	return true;
+}
+
+struct interval_index *prefix_table_find_intervals(const struct prefix_table *table, uint64_t id)
+{
+	for (const struct kept_intervals *kept = table->intervals; kept; kept = kept->next)
+		if (kept->id == id)
+			return kept->index;
+	return NULL;
+}
+
+bool prefix_table_keep_intervals(struct prefix_table *table, uint64_t id, struct interval_index *index,
+				 struct error *error)
+{
+	struct kept_intervals *kept = malloc(sizeof *kept);
+
+	if (!kept)
+		return error_no_memory(error);
+	if (!take_memory(table, interval_index_memory(index), error)) {
+		free(kept);
+		return false;
+	}
+	*kept = (struct kept_intervals){ .next = table->intervals, .id = id, .index = interval_index_hold(index) };
+	table->intervals = kept;
+	return true;
+}
+
+void prefix_table_drop_unused_intervals(struct prefix_table *table)
+{
+	for (struct kept_intervals **link = &table->intervals; *link;) {
+		if (interval_index_is_shared((*link)->index))
+			link = &(*link)->next;
+		else
+			drop_intervals(table, link);
+	}
 }
 
 static bool make_room(struct prefix_table *table, size_t size)

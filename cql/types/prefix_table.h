@@ -1,8 +1,9 @@
-/* A table that is held in memory and indexed for longest-prefix match. Queries share it, and it never changes once it
- * is filled. */
+/* A table that is held in memory and indexed for longest-prefix match and range joins. Queries share it, and it never
+ * changes once it is filled. */
 #pragma once
 
 #include "cql/types/error.h"
+#include "cql/types/interval_index.h"
 #include "cql/types/schema.h"
 
 #define PREFIX_TABLE_NONE UINT32_MAX /* no row */
@@ -18,6 +19,15 @@ bool prefix_table_add(struct prefix_table *prefix_table, const struct value *row
 		      struct error *error);
 /* After the last row: indexes an IP or PREFIX column, unless that has been done. */
 bool prefix_table_index(struct prefix_table *prefix_table, size_t column, struct error *error);
+
+/* It also keeps the interval indexes that queries build over its rows, each under an id, so that they share them and so
+ * that they count against its limit. Find returns NULL if there is none. Keep takes a reference of its own. */
+struct interval_index *prefix_table_find_intervals(const struct prefix_table *prefix_table, uint64_t id);
+bool prefix_table_keep_intervals(struct prefix_table *prefix_table, uint64_t id, struct interval_index *index,
+				 struct error *error);
+void prefix_table_drop_unused_intervals(struct prefix_table *prefix_table);
+/* Fails with an error that names --max-memory. */
+bool prefix_table_has_room(const struct prefix_table *prefix_table, size_t size, struct error *error);
 
 uint32_t prefix_table_count(const struct prefix_table *prefix_table);
 size_t prefix_table_memory(const struct prefix_table *prefix_table);

@@ -1,26 +1,88 @@
-/* A join to every network of a table that holds an address, through the table's index. */
+/* A join to a table through one of its indexes: to every network that holds an address, or every range that holds a
+ * value. The table and the index belong to the plan, so this holds no state. */
 #include <sys/param.h>
 
 #include "cql/exec/scheduler.h"
-#include "cql/types/prefix_table.h"
+#include "cql/plan/range_search.h"
 
 enum { FANOUT }; /* marks: the most rows of the table that one row has met */
 
 struct prefix_join {
 	struct op op;
-	const struct row_batch *rows; /* in hand */
+	const struct row_batch *rows; /* the batch being joined */
 	size_t next;
 	bool matching; /* that row has begun */
-	struct match match;
 	int64_t matches;
+	struct match network; /* the next match, of a prefix join */
+	uint32_t range;       /* and of a range join */
+	struct interval_bound sought[2];
+	struct value *scratch;
 };
 
 static void describe(const struct node *node, const struct describer *to)
 {
-	to->exprs(to,
-		  node->join == JOIN_PADDED ? "left join every network that holds " : "join every network that holds ",
-		  node->exprs.items, 1);
+	const struct range_search *ranges = node->ranges;
+
+	to->text(to, "%sjoin ", node->join == JOIN_PADDED ? "left " : "");
+	if (ranges)
+		to->text(to, "%s by a range index on ", to->plan->inputs[node->source].schema->name);
+	else
+		to->exprs(to, "every network that holds ", node->exprs.items, 1);
+	for (size_t i = 0; ranges && i < node->exprs.count; i++) {
+		const char *const ends[] = { ranges->strict_high ? " > " : " >= ",
+					     ranges->strict_low ? " < " : " <= " };
+		size_t after = node->exprs.count - 1 - i;
+
+		to->exprs(to, i ? " AND " : "", &ranges->indexed.items[i], 1);
+		to->exprs(to, after < 2 ? ends[after] : " = ", &node->exprs.items[i], 1);
+	}
+	if (ranges)
+		to->exprs(to, ", of the rows where ", ranges->filters.items, ranges->filters.count);
 	to->exprs(to, ", testing ", &node->filter, 1);
+}
+
+static void start(struct op *op, struct arena *arena)
+{
+	size_t width = op->scheduler->plan->inputs[op->node->source].schema->count;
+
+	op_make_output(op, arena);
+	OP_OWNER(struct prefix_join, op)->scratch = arena_new(arena, struct value, MAX(width, op->node->exprs.count));
+}
+
+/* These two put the next match's columns in `right`, or return false if there is none. `resumed` says that the step
+ * has just begun, so that what was computed from the left row is gone. */
+static bool next_network(struct prefix_join *self, const struct prefix_table *table, struct value *right)
+{
+	struct op *op = &self->op;
+
+	if (!self->matching) {
+		struct value address = expr_evaluate(op->node->exprs.items[0], op_evaluation(op, op->row));
+
+		self->network = prefix_table_match(table, (size_t)op->node->count, &address);
+	}
+	if (self->network.row == PREFIX_TABLE_NONE)
+		return false;
+	prefix_table_row(table, self->network.row, right);
+	match_next(&self->network);
+	return true;
+}
+
+static bool next_range(struct prefix_join *self, const struct prefix_table *table, struct value *right, bool resumed)
+{
+	struct op *op = &self->op;
+	const struct range_search *ranges = op->node->ranges;
+
+	if ((!self->matching || resumed) &&
+	    !range_search_bounds(&op->node->exprs, op_evaluation(op, op->row), self->scratch, self->sought))
+		return false;
+	self->range = self->matching ? interval_index_next(ranges->index, self->range, self->sought[1])
+				     : interval_index_first(ranges->index, self->sought[0], self->sought[1]);
+	if (self->range == INTERVAL_NONE)
+		return false;
+	prefix_table_row(table, interval_index_row(ranges->index, self->range), self->scratch);
+	for (size_t i = 0; i < ranges->columns.count; i++)
+		right[i] = expr_evaluate(ranges->columns.items[i], op_evaluation(op, self->scratch));
+	return true;
 }
 
 static bool match_more(struct op *op)
@@ -28,28 +90,23 @@ static bool match_more(struct op *op)
 	struct prefix_join *self = OP_OWNER(struct prefix_join, op);
 	const struct node *node = op->node;
 	const struct prefix_table *table = op->scheduler->plan->inputs[node->source].table->prefix_table;
-	size_t width = node->inputs[0]->row.count;
+	size_t width = node->inputs[0]->row.count, steps = 0;
 
-	op->out.count = 0;
-	for (size_t steps = 0; self->next < self->rows->count && steps < op->scheduler->capacity; steps++) {
+	arena_free(&op->texts);
+	for (op->out.count = 0; self->next < self->rows->count && steps < op->scheduler->capacity; steps++) {
 		int64_t weight = self->rows->weights[self->next];
 
 		if (!self->matching) {
 			row_batch_get(self->rows, self->next, op->row);
-
-			struct value address = expr_evaluate(node->exprs.items[0], op_evaluation(op, op->row));
-
-			self->match = prefix_table_match(table, (size_t)node->count, &address);
 			self->matches = 0;
 		}
-		self->matching = self->match.row != PREFIX_TABLE_NONE;
+		self->matching = node->ranges ? next_range(self, table, op->row + width, !steps)
+					      : next_network(self, table, op->row + width);
 		if (self->matching) {
-			prefix_table_row(table, self->match.row, op->row + width);
-			match_next(&self->match);
 			if (!expr_test(node->filter, op_evaluation(op, op->row)))
 				continue;
-			op->marks[FANOUT] = MAX(op->marks[FANOUT], self->matches + 1);
 			self->matches++;
+			op->marks[FANOUT] = MAX(op->marks[FANOUT], self->matches);
 		} else {
 			memset(op->row + width, 0, (node->row.count - width) * sizeof *op->row);
 			self->next++;
@@ -57,7 +114,7 @@ static bool match_more(struct op *op)
 		if (self->matching || (!self->matches && node->join == JOIN_PADDED))
 			row_batch_add(&op->out, op->row, weight);
 	}
-	op->scheduler->work += op->scheduler->capacity;
+	op->scheduler->work += steps;
 	return op_send(op, &op->out, self->next < self->rows->count ? match_more : NULL);
 }
 
@@ -80,7 +137,7 @@ static void judge(const struct op *op, struct period period, struct verdict *ver
 
 const struct op_type prefix_join_op = { .size = sizeof(struct prefix_join),
 					.describe = describe,
-					.start = op_make_output,
+					.start = start,
 					.push = push,
 					.judge = judge,
 					.timeless = true };

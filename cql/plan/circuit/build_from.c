@@ -1,5 +1,6 @@
 /* Builds the nodes for FROM and WHERE: what each source must give, and then the joins. */
 #include "cql/plan/circuit/build_sources.h"
+#include "cql/plan/circuit/range_join.h"
 #include "cql/plan/expr/coerce.h"
 #include "cql/plan/resolve/lpm_join.h"
 
@@ -195,13 +196,77 @@ static struct node *add_source(struct from *from, struct node *left, size_t whic
 	if (node)
 		return node;
 	node = from_build_source(from, &from->select->sources[which], &from->shares[which]);
-	return left ? build_join(from, left, node, which) : node;
+	if (!left)
+		return node;
+
+	struct node *search = range_join_build(from->builder, left, node, which, &from->shares[which].joining);
+
+	if (!search)
+		return build_join(from, left, node, which);
+	search->join = from->select->sources[which].left ? JOIN_PADDED : JOIN_MATCHES;
+	return search;
+}
+
+/* Whether a condition can be tested once `source` joins the sources in `joined`, and not before. */
+static bool connects(const struct expr *condition, uint64_t joined, size_t source)
+{
+	return (condition->sources & ~joined) == UINT64_C(1) << source;
+}
+
+/* The first source before `end` that a condition connects to those in `joined`, or else the first that is left. */
+static size_t next_to_join(const struct exprs *conditions, uint64_t joined, size_t end)
+{
+	for (size_t source = 0; source < end; source++)
+		for (size_t i = 0; i < conditions->count; i++)
+			if (connects(conditions->items[i], joined, source))
+				return source;
+	return (size_t)__builtin_ctzll(~joined);
+}
+
+/* Sources are joined as they are written, with one exception. A table's index serves only on the right of a join, so
+ * the first stream goes ahead of the tables before it if one of them is a table of its ranges. */
+static void order_joins(struct from *from, size_t *order)
+{
+	const struct select *select = from->select;
+	struct exprs conditions = { 0 };
+	size_t stream = 0;
+	bool ranges = false;
+
+	for (size_t i = 0; i < select->source_count; i++)
+		order[i] = i;
+	while (stream < select->source_count && select->sources[stream].traits.fixed && !select->sources[stream].left)
+		stream++;
+	if (stream == select->source_count || select->sources[stream].left)
+		return;
+	for (size_t i = 0; i < stream; i++)
+		ranges |= range_join_has_bounds(&from->shares[stream].joining, i);
+	if (!ranges)
+		return;
+	for (size_t i = 0; i <= stream; i++) {
+		for (size_t j = 0; j < from->shares[i].joining.count; j++)
+			exprs_add(from->compiler, &conditions, from->shares[i].joining.items[j]);
+		from->shares[i].joining = (struct exprs){ 0 };
+	}
+
+	uint64_t joined = 0;
+
+	for (size_t i = 0; i <= stream; i++) {
+		struct share_of_from *share =
+			&from->shares[order[i] = i ? next_to_join(&conditions, joined, stream) : stream];
+
+		for (size_t j = 0; j < conditions.count; j++)
+			if (connects(conditions.items[j], joined, order[i]))
+				exprs_add(from->compiler, i ? &share->joining : &share->afterwards,
+					  conditions.items[j]);
+		joined |= UINT64_C(1) << order[i];
+	}
 }
 
 struct node *build_from(struct builder *builder, const struct select *select, struct demand *demand)
 {
 	struct from *from = arena_new(builder->compiler->arena, struct from, 1);
 	struct node *node = NULL;
+	size_t order[SOURCE_LIMIT];
 
 	*from = (struct from){ builder, builder->compiler, select, .demand = demand };
 	for (size_t i = 0; i < select->source_count; i++) {
@@ -223,8 +288,9 @@ struct node *build_from(struct builder *builder, const struct select *select, st
 		need_all(from, &from->shares[i].afterwards);
 		need_all(from, &select->sources[i].partitions);
 	}
+	order_joins(from, order);
 	for (size_t i = 0; i < select->source_count; i++)
-		node = node_map(builder, add_source(from, node, i),
-				exprs_all(from->compiler, &from->shares[i].afterwards), NULL);
+		node = node_map(builder, add_source(from, node, order[i]),
+				exprs_all(from->compiler, &from->shares[order[i]].afterwards), NULL);
 	return node_map(builder, node, exprs_all(from->compiler, &from->last), NULL);
 }

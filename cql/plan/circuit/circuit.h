@@ -18,7 +18,7 @@ enum node_kind {
 	NODE_WINDOW_BOUNDS,     /* a window that holds no rows, as the operator above does that */
 	NODE_ROWS,              /* the last so many rows of each partition */
 	NODE_JOIN,              /* by hashing */
-	NODE_PREFIX_JOIN,       /* to the networks of a table that hold an address */
+	NODE_PREFIX_JOIN,       /* to the networks or ranges of a table that hold a value */
 	NODE_GROUP,             /* GROUP BY, sending changes */
 	NODE_AGGREGATE,         /* GROUP BY, sending snapshots */
 	NODE_SLIDING_AGGREGATE, /* the same over a sliding window, pane by pane */
@@ -109,6 +109,7 @@ struct node {
 	struct exprs exprs; /* MAP: its row; ROWS: the partition; JOIN: the left keys; PREFIX_JOIN: the address; SAMPLE
 			       and SYNOPSIS: what will be summed; FORECAST: the series */
 	struct exprs right_keys;
+	struct range_search *ranges; /* PREFIX_JOIN to ranges, whose `exprs` are compared with its `indexed`; or NULL */
 	enum join_kind join;
 	struct window window;
 	int64_t count; /* ROWS, RANK, LIMIT, COUNT; SORT, or -1; PREFIX_JOIN: the table's column */
