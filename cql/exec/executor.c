@@ -156,6 +156,7 @@ static bool step(struct executor *executor)
 		return scheduler->live && budget->refused && !scheduler->evaluation.failed && !scheduler->printing &&
 		       executor_start_afresh(executor);
 	}
+	budget->overdraft = 0;
 	if (!executor->giving_way_to)
 		return budget_take(budget, 0, scheduler->evaluation.error) || executor_start_afresh(executor);
 	scheduler->until = MAX(scheduler->until, executor_own_time(executor, executor->giving_way_to));

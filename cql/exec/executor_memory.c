@@ -2,6 +2,7 @@
 #include <sys/param.h>
 
 #include "cql/exec/executor_parts.h"
+#include "cql/types/byte_size.h"
 
 /* A step that frees memory may send rows, so neither the operator nor any above it may be at work. */
 static op_step *relief_of(const struct op *op, bool lossy)
@@ -34,16 +35,30 @@ static bool start_relief(struct scheduler *scheduler, bool lossy)
 static void free_spare_memory(struct scheduler *scheduler)
 {
 	for_each_op(scheduler, op) {
+		size_t entries = 0;
+
 		zset_free(&op->panes.spare);
-		for (size_t i = 0; !op->running && i < op->zset_count; i++)
+		if (op->running)
+			continue;
+		for (size_t i = 0; i < op->zset_count; i++) {
+			entries += op->zsets[i].table.count;
 			if (!op->zsets[i].table.count)
 				zset_free(&op->zsets[i]);
+		}
+		if (!entries)
+			hash_table_free(&op->derived);
 	}
 }
 
-static bool is_short(const struct budget *budget)
+static bool is_short(const struct scheduler *scheduler)
 {
-	return budget->wanted || budget_is_tight(budget, 0);
+	const struct budget *budget = scheduler->budget;
+	size_t due = 0;
+
+	if (scheduler->live && budget->used > budget->limit / 16)
+		for_each_op(scheduler, op)
+			due += op->type->tick_memory && !op->running ? op->type->tick_memory(op) : 0;
+	return budget->wanted || budget_is_tight(budget, due);
 }
 
 bool executor_relieve(struct executor *executor)
@@ -52,12 +67,14 @@ bool executor_relieve(struct executor *executor)
 	struct budget *budget = scheduler->budget;
 	size_t used = budget->used;
 
-	if (!is_short(budget))
+	if (!is_short(scheduler)) {
+		budget->overdraft = 0;
 		return false;
+	}
 	free_spare_memory(scheduler);
 	budget->wanted &= budget->used == used;
 
-	bool started = is_short(budget) &&
+	bool started = is_short(scheduler) &&
 		       (start_relief(scheduler, false) || (scheduler->live && start_relief(scheduler, true)));
 
 	budget->wanted &= !started;
@@ -100,6 +117,7 @@ bool executor_start_afresh(struct executor *executor)
 		coverage_add(&scheduler->coverages[i],
 			     (struct gap){ .from = 0, .to = until, .quality = QUALITY_PARTIAL });
 	scheduler->inexact = true;
+	scheduler->budget->overdraft = 0;
 	notices_say(scheduler->notices,
 		    "the query needed more %s than it could have, and has started afresh; answers that lack its "
 		    "earlier rows are partial",
@@ -115,5 +133,9 @@ size_t executor_memory(const struct executor *executor)
 /* An alert's groups come out of the limit, but never leave less than half of it for the query that resolves them. */
 void executor_set_memory(struct executor *executor, size_t limit)
 {
-	executor->options.budget->limit = limit - MIN(executor->alert_sink.own_budget.used, limit / 2);
+	struct budget *budget = executor->options.budget;
+	size_t allowed = MIN(budget->limit + budget->overdraft, 2 * budget->used);
+
+	budget->limit = limit - MIN(executor->alert_sink.own_budget.used, limit / 2);
+	budget->overdraft = executor->scheduler.live ? size_less(allowed, budget->limit) : 0;
 }

@@ -14,7 +14,8 @@ void budget_set_up_allocator(void)
 
 bool budget_take(struct budget *budget, size_t size, struct error *error)
 {
-	bool fits = budget->used <= budget->limit && size <= budget->limit - budget->used;
+	size_t allowed = budget->limit + budget->overdraft;
+	bool fits = budget->used <= allowed && size <= allowed - budget->used;
 
 	budget->refused |= !fits;
 	if (!fits)

@@ -18,6 +18,7 @@ struct spill {
 
 struct budget {
 	size_t limit, used;
+	size_t overdraft;    /* allowed beyond a limit that has just been lowered, as shrinking takes memory too */
 	struct spill *spill; /* or NULL. With it, a buffer that does not fit is mapped from a file. */
 	bool wanted;         /* a hash table has put off growing, for lack of room */
 	bool refused;        /* a request went past the limit */

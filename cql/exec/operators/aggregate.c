@@ -102,6 +102,11 @@ static op_step *relief(const struct op *op, bool lossy)
 	return group_table_can_evict(group_table_of(op), &op->zsets[GROUPS]) ? evict : NULL;
 }
 
+static size_t tick_memory(const struct op *op)
+{
+	return group_table_memory_above(group_table_of(op), &op->zsets[GROUPS], op->zsets[GROUPS].table.count);
+}
+
 const struct op_type aggregate_op = { .size = sizeof(struct group_table),
 				      .describe = group_table_describe,
 				      .start = start,
@@ -109,6 +114,7 @@ const struct op_type aggregate_op = { .size = sizeof(struct group_table),
 				      .tick = tick,
 				      .next_tick = next_tick,
 				      .relief = relief,
+				      .tick_memory = tick_memory,
 				      .rebuild = group_values_rebuild,
 				      .other_row = group_table_other_row,
 				      .takes_keyless = true,

@@ -9,6 +9,7 @@
 
 #include "cql/exec/operators/group_values.h"
 #include "cql/exec/time/idle_skip.h"
+#include "cql/types/byte_size.h"
 
 enum {
 	CHANGES = GROUPS + 1,
@@ -301,6 +302,19 @@ static op_step *relief(const struct op *op, bool lossy)
 		       : NULL;
 }
 
+/* It also keeps room to note the changes that an eviction makes. What a change will take above is not known, and a
+ * guess that is too high only has it sent early. */
+static size_t tick_memory(const struct op *op)
+{
+	enum { CHANGE_COST = 256 };
+	const struct zset *groups = &op->zsets[GROUPS], *changes = &op->zsets[CHANGES];
+	size_t note = hash_table_entry_size(&changes->table, 9 * op->node->grouping.measure_count);
+
+	return size_less(groups->table.count / 2 * note, hash_table_memory(&changes->table)) +
+	       (relief(op, false) ? changes->table.count * CHANGE_COST : 0) +
+	       group_table_memory_above(group_table_of(op), groups, groups->table.count);
+}
+
 static bool reset(struct op *op)
 {
 	forget_groups(op, true);
@@ -322,6 +336,7 @@ const struct op_type group_op = { .size = sizeof(struct changing_groups),
 				  .next_tick = next_tick,
 				  .idle_until = idle_until,
 				  .relief = relief,
+				  .tick_memory = tick_memory,
 				  .reset = reset,
 				  .rebuild = group_values_rebuild,
 				  .other_row = other_row,

@@ -4,6 +4,8 @@
 
 #include "cql/exec/memory/evict.h"
 #include "cql/exec/operators/group_values.h"
+#include "cql/exec/state/sorter.h"
+#include "cql/types/byte_size.h"
 
 enum { FIRST_RANKED_BATCH = 128 }; /* few groups are sent before the bar is known */
 
@@ -445,6 +447,25 @@ static size_t value_count(const struct group_table *table)
 	for (size_t i = 0; i < table->layout.count; i++)
 		count += table->folds[i].values ? zset_count(table->folds[i].values) : 0;
 	return count;
+}
+
+size_t group_table_memory_above(const struct group_table *table, const struct zset *groups, size_t count)
+{
+	enum { MEASURE_SIZE = 9, ENTRY_SIZE = sizeof(struct entry) + 2 * sizeof(int64_t) };
+	size_t key = groups->table.entries.size / MAX(groups->table.count, 1), needed = 0;
+	size_t row = size_less(key, hash_table_entry_size(&groups->table, 0)) +
+		     MEASURE_SIZE * table->op.node->grouping.measure_count;
+
+	count += count / 4; /* as buffers grow by that much */
+	for (const struct op *above = table->op.parent; above && !above->node->filter; above = above->parent) {
+		if (above->node->kind == NODE_MATERIALIZE && above->node->mode >= STREAM_MODE_WHOLE)
+			needed += size_less(count * (ENTRY_SIZE + row + HASH_TABLE_INDEX_COST), op_memory(above));
+		else if (above->node->kind == NODE_SORT && above->node->count < 0)
+			needed += size_less(count * (ENTRY_SIZE + 2 * row + SORTER_ENTRY_COST), op_memory(above));
+		else if (above->node->kind != NODE_MAP)
+			break;
+	}
+	return needed;
 }
 
 bool group_table_can_evict(const struct group_table *table, const struct zset *groups)

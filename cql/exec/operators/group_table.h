@@ -72,6 +72,9 @@ bool group_table_other_row(struct op *op);
 /* False if a sum overflows as it stands. */
 bool group_table_sums_fit(const struct op *op, struct error *error);
 
+/* About how much more the operators above need to hold all of so many groups, whose keys are like those of `groups`. It
+ * is 0 if they keep only some. */
+size_t group_table_memory_above(const struct group_table *table, const struct zset *groups, size_t count);
 /* Whether that would free something. */
 bool group_table_can_evict(const struct group_table *table, const struct zset *groups);
 /* Moves the less important half of the groups to `other`, and leaves them with no weight. With DISTINCT those are the

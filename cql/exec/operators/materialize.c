@@ -216,8 +216,15 @@ static bool evict(struct op *op)
 	return good;
 }
 
+static bool sweep(struct op *op)
+{
+	return zset_sweep(op->zsets, op_error(op));
+}
+
 static op_step *relief(const struct op *op, bool lossy)
 {
+	if (8 * op->zsets->dead > op->zsets->table.count)
+		return sweep;
 	return lossy && zset_count(op->zsets) > 1 ? evict : NULL;
 }
 

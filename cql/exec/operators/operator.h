@@ -54,6 +54,9 @@ struct op_type {
 
 	/* A step that would free memory now, or NULL. Unless it may be `lossy`, the step changes no answer. */
 	op_step *(*relief)(const struct op *op, bool lossy);
+	/* About how much more memory its next tick will take, here and above. Live, room for that is made beforehand,
+	 * as only an idle operator can move groups to `other`. */
+	size_t (*tick_memory)(const struct op *op);
 	/* Its Z-sets are about to be emptied; and they have been emptied or restored. */
 	op_step *reset, *rebuild;
 

@@ -8,6 +8,7 @@
 
 #include "cql/exec/memory/evict.h"
 #include "cql/exec/operators/group_table.h"
+#include "cql/types/byte_size.h"
 
 /* Marks: the panes that start before this have entered; so many of them are on the older stack; and up to that tick the
  * extremes of `other` are not known. */
@@ -259,6 +260,23 @@ static op_step *relief(const struct op *op, bool lossy)
 	return lossy && group_table_can_evict(group_table_of(op), &op->zsets[GROUPS]) ? evict_from_window : NULL;
 }
 
+/* Each group of a pane that has yet to enter may be new to the window. */
+static size_t tick_memory(const struct op *op)
+{
+	const struct zset *groups = &op->zsets[GROUPS];
+	size_t count = groups->table.count, needed = 0;
+
+	for (size_t place = entered_count(op); place < pane_count(&op->panes); place++) {
+		const struct zset *pane = &pane_at(&op->panes, place)->rows;
+
+		count += pane->table.count;
+		needed += pane->table.entries.size + pane->table.count * 8 * group_table_of(op)->older;
+		groups = pane->table.count > groups->table.count ? pane : groups;
+	}
+	return needed + size_less(count * HASH_TABLE_INDEX_COST, op->zsets[GROUPS].table.index.capacity) +
+	       group_table_memory_above(group_table_of(op), groups, count);
+}
+
 static bool reset(struct op *op)
 {
 	op->marks[TURNED] = 0;
@@ -291,6 +309,7 @@ const struct op_type sliding_aggregate_op = { .size = sizeof(struct group_table)
 					      .tick = tick,
 					      .next_tick = next_tick,
 					      .relief = relief,
+					      .tick_memory = tick_memory,
 					      .reset = reset,
 					      .rebuild = rebuild,
 					      .other_row = other_row,
