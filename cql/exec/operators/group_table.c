@@ -451,7 +451,7 @@ static size_t value_count(const struct group_table *table)
 
 size_t group_table_memory_above(const struct group_table *table, const struct zset *groups, size_t count)
 {
-	enum { MEASURE_SIZE = 9, ENTRY_SIZE = sizeof(struct entry) + 2 * sizeof(int64_t) };
+	enum { MEASURE_SIZE = 3 /* as a small INT */, ENTRY_SIZE = sizeof(struct entry) + 2 * sizeof(int64_t) };
 	size_t key = groups->table.entries.size / MAX(groups->table.count, 1), needed = 0;
 	size_t row = size_less(key, hash_table_entry_size(&groups->table, 0)) +
 		     MEASURE_SIZE * table->op.node->grouping.measure_count;
@@ -461,7 +461,7 @@ size_t group_table_memory_above(const struct group_table *table, const struct zs
 		if (above->node->kind == NODE_MATERIALIZE && above->node->mode >= STREAM_MODE_WHOLE)
 			needed += size_less(count * (ENTRY_SIZE + row + HASH_TABLE_INDEX_COST), op_memory(above));
 		else if (above->node->kind == NODE_SORT && above->node->count < 0)
-			needed += size_less(count * (ENTRY_SIZE + 2 * row + SORTER_ENTRY_COST), op_memory(above));
+			needed += size_less(count * (ENTRY_SIZE + row + row / 2 + SORTER_ENTRY_COST), op_memory(above));
 		else if (above->node->kind != NODE_MAP)
 			break;
 	}

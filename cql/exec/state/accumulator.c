@@ -274,8 +274,8 @@ void accumulator_read(const struct accumulator *accumulator, const int64_t *stat
 	else if (kind == ACCUMULATOR_MOMENTS && folded->count > 1)
 		folded->value = value_real(exact_deviation(sum, sum + exact_sum_words(accumulator->type),
 							   accumulator->type, folded->count));
-	else if (kind == ACCUMULATOR_VARIANCE)
-		folded->value = value_real(MAX(real_of(*words), 0));
+	else if (kind == ACCUMULATOR_VARIANCE && real_of(*words) > 0) /* else NULL, which takes less room in a row */
+		folded->value = value_real(real_of(*words));
 	else if (kind >= ACCUMULATOR_MIN)
 		folded->value = read_extreme(accumulator, words, older ? older + accumulator->offset : words);
 }

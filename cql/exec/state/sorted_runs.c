@@ -138,10 +138,10 @@ static inline bool comes_before(const struct sorted_runs *runs, const struct run
 {
 	if (!a->entry || !b->entry)
 		return a->entry;
-	if (a->key.start[0] != b->key.start[0])
-		return a->key.start[0] < b->key.start[0];
-	if (a->key.start[1] != b->key.start[1])
-		return a->key.start[1] < b->key.start[1];
+	if (a->key.start != b->key.start)
+		return a->key.start < b->key.start;
+	if (a->key.more != b->key.more)
+		return a->key.more < b->key.more;
 	return tuple_compare(hash_table_key(&runs->model, a->entry), a->entry->key_size,
 			     hash_table_key(&runs->model, b->entry), b->entry->key_size) < 0;
 }

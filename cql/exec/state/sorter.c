@@ -4,10 +4,10 @@
 
 static inline bool comes_before(const struct zset *zset, const struct sorted *a, const struct sorted *b)
 {
-	if (a->start[0] != b->start[0])
-		return a->start[0] < b->start[0];
-	if (a->start[1] != b->start[1])
-		return a->start[1] < b->start[1];
+	if (a->start != b->start)
+		return a->start < b->start;
+	if (a->more != b->more)
+		return a->more < b->more;
 
 	const struct entry *first = zset_at(zset, a->link), *second = zset_at(zset, b->link);
 
@@ -41,9 +41,10 @@ static void sort_by_radix(const struct zset *zset, struct sorted *order, struct 
 	enum { FEW = 48, PARTS = 256 };
 	uint64_t differ[2] = { 0 };
 
-	for (size_t i = 0; count > FEW && i < count; i++)
-		for (size_t word = 0; word < 2; word++)
-			differ[word] |= order[i].start[word] ^ order->start[word];
+	for (size_t i = 0; count > FEW && i < count; i++) {
+		differ[0] |= order[i].start ^ order->start;
+		differ[1] |= order[i].more ^ order->more;
+	}
 	memcpy(spare, order, count * sizeof *order);
 	if (!differ[0] && !differ[1]) {
 		sort_into(zset, spare, order, count);
@@ -54,11 +55,11 @@ static void sort_by_radix(const struct zset *zset, struct sorted *order, struct 
 	int shift = MAX(56 - __builtin_clzll(differ[word]), 0);
 
 	for (size_t i = 0; i < count; i++)
-		ends[1 + (spare[i].start[word] >> shift) % PARTS]++;
+		ends[1 + ((word ? spare[i].more : spare[i].start) >> shift) % PARTS]++;
 	for (size_t part = 1; part < PARTS; part++)
 		ends[part] += ends[part - 1];
 	for (size_t i = 0; i < count; i++)
-		order[ends[(spare[i].start[word] >> shift) % PARTS]++] = spare[i];
+		order[ends[((word ? spare[i].more : spare[i].start) >> shift) % PARTS]++] = spare[i];
 	for (size_t part = 0, first = 0; part < PARTS; first = ends[part++])
 		if (ends[part] - first > 1)
 			sort_by_radix(zset, order + first, spare + first, ends[part] - first);
