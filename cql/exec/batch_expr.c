@@ -71,7 +71,7 @@ static void apply(const struct batch_expr *self, size_t count, struct evaluation
 
 	for (size_t i = 0; i < call->count; i++)
 		narrow &= !type_is_wide(self->arg_results[i].type);
-	if (call->function->apply_batch && narrow) {
+	if (call->function->apply_batch && (narrow || call->function->batch_takes_wide)) {
 		call->function->apply_batch(call, self->arg_results, &self->own, count, evaluation);
 		return;
 	}

@@ -15,9 +15,15 @@ void vector_fill(const struct vector *vector, const struct value *value, size_t 
 {
 	const struct vector to = *vector;
 	const struct value same = *value;
+	bool null = same.type == TYPE_NULL || to.type == TYPE_NULL;
 
-	for (size_t row = 0; row < count; row++)
-		vector_set(&to, row, &same);
+	memset(to.nulls, null, count);
+	if (type_is_wide(to.type))
+		for (size_t row = 0; row < count; row++)
+			memcpy(&to.values[row], &same, sizeof same);
+	else
+		for (size_t row = 0; row < count; row++)
+			to.integers[row] = null ? 0 : same.integer;
 }
 
 void vector_gather(const struct vector *to, const struct vector *from, const uint16_t *rows, size_t count)

@@ -68,6 +68,18 @@ static inline uint8_t *tuple_put(uint8_t *to, const struct value *value)
 /* For ORDER BY. Of what it writes, only an INT can be read back, by tuple_get_ordered; anything else gives NULL. */
 uint8_t *tuple_put_ordered(uint8_t *to, const struct value *value, bool descending, bool nulls_first);
 struct value tuple_get_ordered(const uint8_t *from, bool descending);
+/* tuple_get for an INT that is not negative. */
+static inline const uint8_t *tuple_get_natural(const uint8_t *from, int64_t *integer)
+{
+	const uint8_t *end = from + 1 + (*from - TUPLE_INT);
+	uint64_t bits = 0;
+
+	while (++from < end)
+		bits = bits << 8 | *from;
+	*integer = (int64_t)bits;
+	return end;
+}
+
 /* Returns the end. A TEXT points into the tuple. */
 const uint8_t *tuple_get(const uint8_t *from, struct value *value);
 /* tuple_get for bytes that may be damaged or hostile. NULL unless a valid value, of that type or NULL, lies before

@@ -132,6 +132,7 @@ bool recorder_take(struct recorder *recorder, struct block **block, struct error
 	taken->references = 1;
 	taken->budget = recorder->budget;
 	taken->bytes = recorder->bytes.bytes;
+	taken->mapped = recorder->bytes.mapped;
 	recorder->bytes = open;
 	recorder->pending = (struct block){ 0 };
 	*block = taken;
@@ -155,8 +156,8 @@ void block_release(struct block *block)
 {
 	if (!block || --block->references)
 		return;
-	budget_return(block->budget, block->size);
-	free(block->bytes);
+	buffer_free(&(struct buffer){ .bytes = block->bytes, .capacity = block->size, .mapped = block->mapped },
+		    block->budget);
 	free(block);
 }
 

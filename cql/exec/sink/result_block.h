@@ -14,6 +14,7 @@ struct block {
 	uint64_t rows;
 	size_t size;
 	uint8_t *bytes;
+	size_t mapped;        /* as in a buffer */
 	size_t last_tick;     /* where it starts in the bytes, which can be played from there */
 	enum quality quality; /* the worst of its ticks and rows */
 };

@@ -87,11 +87,27 @@ static long double approximate(const uint64_t *words, size_t count, int unit)
 	return ldexpl((long double)((pair_t)words[count - 1] << 64 | words[count - 2]), 64 * ((int)count - 2) + unit);
 }
 
+/* The nearest double. A long double that was itself rounded could lie halfway between two, so the first 64 bits are
+ * taken as they are, with the last one set if any bit after them is. */
+static double nearest(const uint64_t *words, size_t count, int unit)
+{
+	while (count > 2 && !words[count - 1])
+		count--;
+
+	int excess = words[count - 1] ? 64 - __builtin_clzll(words[count - 1]) : 0;
+	pair_t top = (pair_t)words[count - 1] << 64 | words[count - 2];
+	bool inexact = top >> excess << excess != top;
+
+	for (size_t i = 0; i + 2 < count; i++)
+		inexact |= words[i] != 0;
+	return (double)ldexpl((uint64_t)(top >> excess) | inexact, 64 * ((int)count - 2) + excess + unit);
+}
+
 double exact_sum(const uint64_t *sum, enum type type)
 {
 	uint64_t magnitude[MOST_WORDS] = { 0 };
 	bool negative = take_magnitude(magnitude, sum, exact_sum_words(type));
-	double real = (double)approximate(magnitude, exact_sum_words(type), type == TYPE_FLOAT ? FLOAT_UNIT : 0);
+	double real = nearest(magnitude, exact_sum_words(type), type == TYPE_FLOAT ? FLOAT_UNIT : 0);
 
 	return negative ? -real : real;
 }

@@ -21,11 +21,24 @@ static uint8_t *reserve(struct row_keys *keys, size_t size, struct error *error)
 	return buffer_extend(&keys->bytes, size, keys->budget, error);
 }
 
+static bool are_short(const int64_t *integers, size_t count)
+{
+	uint64_t bits = 0;
+
+	for (size_t i = 0; i < count; i++)
+		bits |= (uint64_t)integers[i];
+	return bits <= UINT16_MAX;
+}
+
 static void put_column(const struct vector *column, size_t first, size_t count, uint8_t **restrict ends)
 {
 	const struct vector from = *column;
 
-	if (from.type == TYPE_INT) {
+	if (from.type == TYPE_INT && !memchr(from.nulls + first, true, count) &&
+	    are_short(from.integers + first, count)) {
+		for (size_t i = 0; i < count; i++)
+			ends[i] = tuple_put_short(ends[i], (uint16_t)from.integers[first + i]);
+	} else if (from.type == TYPE_INT) {
 		for (size_t i = 0; i < count; i++) {
 			uint8_t *start = ends[i];
 
@@ -133,6 +146,9 @@ void row_keys_decode(const uint8_t **tuples, size_t count, const struct vector *
 			if (type_is_wide(to.type)) {
 				to.nulls[first + i] = *tuples[i] == TUPLE_NULL;
 				tuples[i] = tuple_get(tuples[i], &to.values[first + i]);
+			} else if (*tuples[i] >= TUPLE_INT && *tuples[i] <= TUPLE_INT + sizeof(int64_t)) {
+				to.nulls[first + i] = false;
+				tuples[i] = tuple_get_natural(tuples[i], &to.integers[first + i]);
 			} else {
 				tuples[i] = tuple_get(tuples[i], &value);
 				vector_set(&to, first + i, &value);

@@ -46,11 +46,35 @@ static struct value apply_comparison(const struct expr *call, const struct value
 	return value_integer(TYPE_BOOL, (call->function->variant & (order < 0 ? BELOW : order ? ABOVE : SAME)) != 0);
 }
 
+/* Most texts differ in their first byte, which spares a call. */
+static void compare_wide(const struct expr *call, struct vector a, struct vector b, struct vector to, size_t count)
+{
+	int outcomes = call->function->variant;
+
+	for (size_t row = 0; row < count; row++) {
+		const struct value *left = &a.values[row], *right = &b.values[row];
+		bool null = a.nulls[row] | b.nulls[row];
+		int order = 0;
+
+		if (!null && a.type == TYPE_TEXT && left->text.length && right->text.length)
+			order = (uint8_t)*left->text.bytes - (uint8_t)*right->text.bytes;
+		if (!null && !order)
+			order = value_compare(left, right);
+		to.nulls[row] = null;
+		to.integers[row] = !null && outcomes & (order < 0 ? BELOW : order ? ABOVE : SAME);
+	}
+}
+
 __attribute__((flatten)) static void apply_comparison_batch(const struct expr *call, const struct vector *args,
 							    const struct vector *result, size_t count,
 							    struct evaluation *evaluation)
 {
-	function_apply_to_pairs(apply_comparison, call, args, result, count, evaluation);
+	if (type_is_wide(args[0].type) && type_is_wide(args[1].type))
+		compare_wide(call, args[0], args[1], *result, count);
+	else if (args[0].type == TYPE_NULL || args[1].type == TYPE_NULL)
+		vector_fill(result, &(struct value){ 0 }, count);
+	else
+		function_apply_to_pairs(apply_comparison, call, args, result, count, evaluation);
 }
 
 static struct lowered lower_comparison(struct arena *arena, const struct expr *call)
@@ -284,8 +308,8 @@ static struct value apply_like(const struct expr *call, const struct value *args
 #define COMPARISON(symbol, checker, outcomes)                                                                          \
 	{                                                                                                              \
 		.name = (symbol), .form = FORM_INFIX, .least = 2, .most = 2, .check = (checker),                       \
-		.apply = apply_comparison, .apply_batch = apply_comparison_batch, .lower = lower_comparison,           \
-		.variant = (outcomes), .comparison = true                                                              \
+		.apply = apply_comparison, .apply_batch = apply_comparison_batch, .batch_takes_wide = true,            \
+		.lower = lower_comparison, .variant = (outcomes), .comparison = true                                   \
 	}
 
 static const struct function in_sorted = { "IN", FORM_LIST, .evaluate = evaluate_in_sorted, .lower = lower_in };

@@ -42,6 +42,7 @@ struct function {
 	/* Optional: the same over the rows of a batch, whose arguments have all been computed. */
 	void (*apply_batch)(const struct expr *call, const struct vector *args, const struct vector *result,
 			    size_t count, struct evaluation *evaluation);
+	bool batch_takes_wide; /* that serves for arguments of the wide types too */
 };
 
 static inline bool expr_is_lookup(const struct expr *expr)
@@ -116,7 +117,7 @@ function_apply_to_pairs(struct value (*apply)(const struct expr *, const struct 
 	for (size_t row = 0; row < count; row++) {
 		const struct value pair[] = { value_integer(a.type, a.integers[row]),
 					      value_integer(b.type, b.integers[row]) };
-		struct value value = a.nulls[row] | b.nulls[row] ? (struct value){ 0 } : apply(call, pair, evaluation);
+		struct value value = a.nulls[row] || b.nulls[row] ? (struct value){ 0 } : apply(call, pair, evaluation);
 
 		to.nulls[row] = value.type == TYPE_NULL;
 		to.integers[row] = value.integer;
