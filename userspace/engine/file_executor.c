@@ -267,11 +267,21 @@ bool file_executor_add_gap(struct file_executor *executor, struct gap gap, struc
 	return record;
 }
 
+/* The longest time that divides the slides of all its windows; with none, how often it ticks. */
+static int64_t common_slide(const struct plan *plan)
+{
+	int64_t slide = 0;
+
+	for (size_t i = 0; i < plan->circuit->node_count; i++)
+		slide = common_divisor(slide, plan->circuit->nodes[i]->window.slide);
+	return slide ? slide : plan->slide;
+}
+
 /* A capture does not say when it began and ended. Its windows are taken to be watched from the first frame's second to
  * the last one's, so that a lone frame at the edge is no spike in a rate. */
 static void set_coverage(struct file_executor *executor)
 {
-	int64_t grain = MIN(executor->plan->slide, SECOND), to = MAX(executor->times.last, 0);
+	int64_t slide = common_slide(executor->plan), grain = MIN(slide, SECOND), to = MAX(executor->times.last, 0);
 	int64_t from = MIN(executor->times.first, to);
 
 	executor_set_start(executor->inner, grain ? from - from % grain : from);
