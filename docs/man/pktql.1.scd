@@ -78,7 +78,7 @@ limits then apply, so *-Q*, *--mode*, *--promisc*, *--mirror*, *--max-memory*,
 
 *--max-memory* _SIZE_
 	The memory limit, for kernel tables and userspace state together. The
-	default is 512M.
+	default is 512M. A query over files keeps what does not fit in *TMPDIR*.
 
 *--threads* _N_
 	Read captures, CSV, JSON and stored history on at most _N_ threads, from 1
@@ -304,8 +304,8 @@ Live, sampled and synopsis rows end with *quality* and *error*.
 	The defaults for *--runtime-dir* and *--state-dir*.
 
 *TMPDIR*
-	Where a capture's closed windows and the records of *whois* wait. The default
-	is /var/tmp.
+	Where a query over files keeps its closed windows and what does not fit in
+	memory, and *whois* its records. The default is /var/tmp.
 
 *TZ*
 	The zone of times that are typed, and of those printed in a table. If it is
