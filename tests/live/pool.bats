@@ -64,3 +64,58 @@ flood_pool() {
 	collect targets
 	expect <<<"SELECT SUM(n), SUM(quality NOT IN ('exact', 'short')) FROM targets SAME AS SELECT 18000, 0"
 }
+
+state_used() {
+	pktql status -o json | jq 'select(.kind == "memory" and .name == "state") | .value'
+}
+
+@test "beside the cookbook, totals stay exact while the pool has room" {
+	add_cookbook
+	serve
+	pktql add totals "SELECT $FLOW, COUNT(*) AS n FROM packets GROUP BY $FLOW"
+	blast --packets 130000 --flows 130000 --rate "$(scaled 40000)"
+	collect totals
+	expect <<<"SELECT COUNT(*), SUM(quality NOT IN ('exact', 'short')) FROM totals
+		WHERE window_end = (SELECT MAX(window_end) FROM totals) SAME AS SELECT 130000, 0"
+}
+
+@test "one query may fill most of the pool, and never more than all of it" {
+	local used most=0
+
+	printf '%s\n' 'max_memory = 64M' 'shed_above = never' >etc/pktqld.conf
+	serve
+	pktql add sources 'SELECT src_ip, COUNT(*) AS n FROM packets GROUP BY 1 ORDER BY n DESC LIMIT 1'
+	for seed in {1..12}; do
+		blast --seed "$seed" --packets 100000 --flood 100000 --rate 300000
+		used=$(state_used)
+		((used <= most)) || most=$used
+	done
+	echo "at most $most bytes of a pool of 33.75 MiB"
+	((most > 17 << 20 && most <= 35389440))
+}
+
+# scan_in_flood MAX_MEMORY
+scan_in_flood() {
+	local flood
+
+	echo "max_memory = $1" >etc/pktqld.conf
+	echo "CREATE ALERT scan AS $(pktql examples port-scan | sed 's/TUMBLE 10s/TUMBLE 3s/')" >etc/queries.d/scan.cql
+	serve
+	blast --packets "$(scaled 200000)" --flood 200000 --rate "$(scaled 50000)" 3>&- &
+	flood=$!
+	wait_for has_answered c_top_talkers $(($(now) + 1000))
+	on far python3 "$BATS_TEST_DIRNAME/port_scan.py"
+	wait "$flood"
+	wait_for logged 'alert scan is firing: src_ip=198.18.255.1 '
+	run ! logged 'has stopped'
+}
+
+@test "a port scan during a flood fires its alert, beside the cookbook" {
+	add_cookbook
+	scan_in_flood 512M
+}
+
+@test "and so it does when the pool is full" {
+	add_cookbook
+	scan_in_flood 96M
+}
