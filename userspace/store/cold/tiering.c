@@ -296,6 +296,13 @@ bool tiering_make_way(struct database *database, int64_t query, int64_t last_end
 	return good;
 }
 
+/* Answers repeat their keys from tick to tick, so a few thousand rows by themselves pack to over half as much again as
+ * they would in a run. They wait for one. */
+static bool packs_well_alone(const struct heading *heading, const struct answers *hot)
+{
+	return heading->streamed || hot->rows >= RUN_ROWS / 2;
+}
+
 static bool put_cold(const struct tiering *tiering, const struct answers *hot, struct error *error)
 {
 	struct cold_member member = { .id = hot->place.id,
@@ -310,8 +317,8 @@ static bool put_cold(const struct tiering *tiering, const struct answers *hot, s
 	cold.body = (struct buffer){ 0 };
 
 	/* The run that tiering has paused in may hold the other half of the memory. */
-	bool packed =
-		heading && cold_pack(heading, &member, 1, tiering->memory / 2, &cold.summary, &cold.body, NULL, error);
+	bool packed = heading && packs_well_alone(heading, hot) &&
+		      cold_pack(heading, &member, 1, tiering->memory / 2, &cold.summary, &cold.body, NULL, error);
 	bool good = answers_put(tiering->database, packed ? &cold : hot, error);
 
 	free(cold.summary.bytes);
