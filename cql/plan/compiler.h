@@ -28,6 +28,7 @@ struct compiler {
 	struct days *days;
 	const struct scope *scope;   /* of the expression being bound */
 	const struct span *borrowed; /* where expressions are said to be while a built-in text is compiled; or NULL */
+	size_t lookup_count;         /* longest-prefix joins so far */
 	bool revised;                /* see struct plan */
 	jmp_buf escape;
 };

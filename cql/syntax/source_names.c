@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "cql/syntax/built_in_sources.h"
+
 struct name_search {
 	struct arena *arena;
 	struct source_names found;
@@ -19,7 +21,8 @@ static void search_query(struct name_search *search, const struct name_scope *ou
 
 bool source_name_is_built_in(const char *name)
 {
-	return !strcasecmp(name, "packets") || !strcasecmp(name, "flows");
+#define IS_NAMED(source) || !strcasecmp(name, #source)
+	return false BUILT_IN_SOURCES(IS_NAMED);
 }
 
 /* An expression names sources only through IN (query). */

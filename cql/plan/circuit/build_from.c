@@ -108,7 +108,7 @@ static void need_aggregate(struct from *from, const struct expr *call)
 			need(from, call->args[i]);
 		return;
 	}
-	if (!computed || !packets_always_have(from->compiler, source, call))
+	if (!computed || !source_type_of(source)->always_has_value(from->compiler, source, call))
 		exprs_intern(from->compiler, merged, merged_count(from->compiler, call));
 	exprs_intern(from->compiler, merged, merged_value(from->compiler, call));
 }

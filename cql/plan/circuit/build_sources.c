@@ -1,25 +1,6 @@
 /* Builds what every source of a FROM needs: as few rows and columns as will do, its sample, and its window. */
 #include "cql/plan/circuit/build_sources.h"
 
-const struct source_type *source_type_of(const struct source *source)
-{
-	static const struct source_type *const types[] = {
-		[SOURCE_PACKETS] = &packets_source,
-		[SOURCE_INPUT] = &input_source,
-		[SOURCE_BODY] = &subquery_source,
-		[SOURCE_SYNOPSIS] = &synopsis_source,
-	};
-
-	return types[source->kind];
-}
-
-bool source_computes(struct compiler *compiler, const struct source *source, const struct expr *expr)
-{
-	const struct source_type *type = source_type_of(source);
-
-	return type->computes && !source->left && type->computes(compiler, source, expr);
-}
-
 bool from_counts(const struct from *from, const struct source *source)
 {
 	return from->builder->counts_every &&

@@ -1,7 +1,8 @@
-/* The sources of a FROM. Each kind is a source_*.c with one struct source_type, listed in build_sources.c. */
+/* Builds the nodes for one source of a FROM. The types of source, in cql/plan/sources/, use these. */
 #pragma once
 
 #include "cql/plan/circuit/build.h"
+#include "cql/plan/sources/source_type.h"
 
 /* What one source must give. */
 struct share_of_from {
@@ -20,24 +21,6 @@ struct from {
 	struct share_of_from shares[SOURCE_LIMIT];
 	struct exprs last; /* conditions with subqueries */
 };
-
-struct source_type {
-	/* Its rows that meet `share->before`, with `share->values`, and as partial aggregates if from_merges says so.
-	 */
-	struct node *(*build)(struct from *from, const struct source *source, struct share_of_from *share);
-	/* For from_build_any: its rows with all their columns. It may take conditions out of `share->before`. */
-	struct node *(*read_rows)(struct from *from, const struct source *source, struct share_of_from *share);
-	/* Optional: whether it computes an expression itself, in a way that cannot fail. */
-	bool (*computes)(struct compiler *compiler, const struct source *source, const struct expr *expr);
-	/* Whether its partial rows can hold the total of a simple aggregate. */
-	bool (*can_total)(struct compiler *compiler, const struct source *source, const struct expr *call);
-	bool gives_partial_rows; /* it filters, samples and aggregates by itself, before the executor sees a row */
-};
-
-extern const struct source_type packets_source, input_source, subquery_source, synopsis_source;
-
-const struct source_type *source_type_of(const struct source *source);
-bool source_computes(struct compiler *compiler, const struct source *source, const struct expr *expr);
 
 /* Whether the query is answered every so many of the source's rows; and whether rows alike are merged below. */
 bool from_counts(const struct from *from, const struct source *source);
@@ -66,8 +49,3 @@ struct exprs source_columns(struct compiler *compiler, const struct source *sour
 /* Set the flag of each column of a source that is read. */
 void expr_mark_columns(const struct expr *expr, bool *wanted);
 void exprs_mark_columns(const struct exprs *exprs, bool *wanted);
-
-/* A pass for `row`, which has values and then totals. `pass` gives the rest, with its filter over the source. */
-struct node *packets_scan(struct from *from, const struct source *source, struct pass pass, const struct exprs *row);
-/* Whether every packet gives a value to a call that the scan computes. */
-bool packets_always_have(struct compiler *compiler, const struct source *source, const struct expr *call);

@@ -194,10 +194,7 @@ static bool has_no_bound(const struct survey *survey, const struct expr *sum)
 		return false; /* the run finds out */
 	if (survey->select->source_count == 1 && !type->can_total(survey->compiler, stream, sum))
 		return true;
-
-	const struct lowered *lowered = expr_substitute(survey->compiler, value, stream->definitions.items)->lowered;
-
-	return lowered && lowered->words[0]->low < 0;
+	return source_sign_of(survey->compiler, stream, value) == SIGN_MAY_BE_NEGATIVE;
 }
 
 /* A stored row's error, or a vast one if it has none. */

@@ -68,14 +68,9 @@ static enum role role_of(struct compiler *compiler, const struct select *select,
 	if (output->kind != EXPR_AGGREGATE || output->type != TYPE_INT || select->source_count > 1 ||
 	    source->kind == SOURCE_BODY || !select->accrues)
 		return ROLE_GAUGE;
-
-	const struct lowered *summand =
-		source->kind == SOURCE_PACKETS
-			? expr_substitute(compiler, output->args[0], source->definitions.items)->lowered
-			: NULL;
-
 	return output->aggregate->fold == FOLD_COUNT ||
-			       (output->aggregate->fold == FOLD_SUM && summand && summand->words[0]->low >= 0)
+			       (output->aggregate->fold == FOLD_SUM &&
+				source_sign_of(compiler, source, output->args[0]) == SIGN_NEVER_NEGATIVE)
 		       ? ROLE_COUNTER
 		       : ROLE_GAUGE;
 }

@@ -4,12 +4,26 @@
 #include "cql/plan/expr/expr.h"
 #include "cql/types/row_batch.h"
 
+/* The latest result of a longest-prefix match. It is kept because each column of the match asks for it again. */
+struct last_lookup {
+	const struct lookup *lookup;
+	uint64_t version; /* of the table */
+	struct value address;
+	uint32_t row;
+};
+
+enum { LAST_LOOKUPS = 2 }; /* a table is often joined for both ends of a packet */
+
 /* Evaluation carries on with NULL after a failure; whoever started it looks at `failed`. */
 struct evaluation {
 	const struct value *row;
 	struct error *error;
 	struct arena *texts; /* holds the texts that calls make */
 	bool failed;
+	/* Expressions never change, so that threads can share them. What a longest-prefix match must remember is here.
+	 */
+	uint32_t candidate; /* the row of the table that the rest of ON is being tested on */
+	struct last_lookup lookups[LAST_LOOKUPS];
 };
 
 enum function_form {

@@ -58,10 +58,8 @@ const struct expr *lookup_column(const struct scope *scope, const char *qualifie
 const struct source *lookup_source(const struct scope *scope, const char *qualifier, struct span span);
 __attribute__((noreturn)) void lookup_refuse(const struct scope *scope, const struct ast *ast);
 
-/* sources.c: fills in the scope's sources and bare columns. */
-void sources_resolve(struct scope *scope, struct select *select);
-/* Adds what a source or a subquery brings. */
-void traits_join(struct compiler *compiler, struct traits *into, const struct traits *from, struct span span);
+/* from.c: fills in the scope's sources and bare columns. */
+void from_resolve(struct scope *scope, struct select *select);
 
 /* windows.c: the sample comes first. */
 void windows_resolve_sample(const struct scope *scope, struct source *source, const struct ast_source *ast);

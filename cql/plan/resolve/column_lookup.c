@@ -3,8 +3,11 @@
 
 #include "cql/plan/expr/aggregate.h"
 #include "cql/plan/resolve/bind.h"
+#include "cql/plan/sources/source_type.h"
 #include "cql/types/ip_protocol.h"
 #include "cql/types/suggest.h"
+
+enum { NARROW_VIEW_COLUMNS = 20 }; /* a message lists the columns of such a view, instead of citing `pktql fields` */
 
 const struct source *lookup_source(const struct scope *scope, const char *qualifier, struct span span)
 {
@@ -108,7 +111,7 @@ static void offer_columns(const struct source *source, struct suggest *suggest)
 		if (known && known->alias)
 			suggest_offer(suggest, known->alias);
 	}
-	for (const struct end_column *end = end_columns; source->kind == SOURCE_PACKETS && end->name; end++)
+	for (const struct end_column *end = end_columns; source_type_of(source)->listed_by_fields && end->name; end++)
 		suggest_offer(suggest, end->name);
 }
 
@@ -144,7 +147,7 @@ void lookup_refuse(const struct scope *scope, const struct ast *ast)
 	for (const struct source *source = scope->sources; source < scope->sources + scope->source_count; source++) {
 		if (!ast->qualifier || source == lookup_source(scope, ast->qualifier, ast->span))
 			offer_columns(source, &suggest);
-		packets |= source->kind == SOURCE_PACKETS && source->count > 20;
+		packets |= source_type_of(source)->listed_by_fields && source->count > NARROW_VIEW_COLUMNS;
 	}
 	for (const struct protocol *protocol = protocols; packets && protocol->name; protocol++)
 		suggest_offer(&suggest, protocol->name);

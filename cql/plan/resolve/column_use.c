@@ -1,23 +1,7 @@
 #include "cql/plan/resolve/column_use.h"
 
 #include "cql/plan/expr/function.h"
-
-/* The column of packets that a source's column passes on unchanged, or NULL. */
-static const struct column *origin_of(const struct source *source, size_t place)
-{
-	if (source->kind == SOURCE_PACKETS)
-		return source->definitions.items[place]->kind == EXPR_COLUMN ? source->definitions.items[place]->column
-									     : NULL;
-	if (source->kind != SOURCE_BODY || source->body->select_count > 1 || place >= source->body->count)
-		return NULL;
-
-	const struct select *select = source->body->selects;
-	const struct expr *output = select->outputs.items[place];
-
-	return output->kind == EXPR_COLUMN
-		       ? origin_of(&select->sources[output->column->source - 1], output->column->place)
-		       : NULL;
-}
+#include "cql/plan/sources/source_type.h"
 
 uint64_t column_use_bit_of(const struct scope *scope, const struct expr *expr)
 {
@@ -25,8 +9,9 @@ uint64_t column_use_bit_of(const struct scope *scope, const struct expr *expr)
 		const struct source *source = &scope->sources[i];
 		size_t place = expr->column->place;
 
-		if (place < source->count && &source->columns[place] == expr->column && origin_of(source, place))
-			return column_use_bit(origin_of(source, place));
+		if (place < source->count && &source->columns[place] == expr->column &&
+		    source_packet_column(source, place))
+			return column_use_bit(source_packet_column(source, place));
 	}
 	return 0;
 }

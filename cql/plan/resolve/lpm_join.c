@@ -10,21 +10,17 @@
 struct lookup {
 	const struct table_use *table;
 	size_t column;
-	uint32_t candidate; /* the row that the rest of ON is being asked about */
-	/* Several columns are read of one match. */
-	struct value last_address;
-	uint32_t last_row;
-	uint64_t last_version;
+	size_t cache_slot; /* in an evaluation's `lookups` */
 };
 
 struct lookup_function {
 	struct function function;
-	struct lookup *lookup;
+	const struct lookup *lookup;
 };
 
-static struct lookup *lookup_of(const struct expr *call)
+static const struct lookup *lookup_of(const struct expr *call)
 {
-	return ((const struct lookup_function *)call->function)->lookup;
+	return CONTAINER_OF(call->function, const struct lookup_function, function)->lookup;
 }
 
 static struct value row_value(uint32_t row)
@@ -40,25 +36,28 @@ static bool same_address(const struct value *a, const struct value *b)
 /* Its arguments are the address and any further condition, and its value the row. */
 static struct value evaluate_match(const struct expr *call, struct evaluation *evaluation)
 {
-	struct lookup *lookup = lookup_of(call);
+	const struct lookup *lookup = lookup_of(call);
 	struct value address = expr_evaluate(call->args[0], evaluation);
+	struct last_lookup *last = &evaluation->lookups[lookup->cache_slot];
 
 	if (address.type == TYPE_NULL)
 		return address;
-	if (call->count == 1 && lookup->last_version == lookup->table->version &&
-	    same_address(&address, &lookup->last_address))
-		return row_value(lookup->last_row);
+	if (last->lookup == lookup && last->version == lookup->table->version && same_address(&address, &last->address))
+		return row_value(last->row);
 
 	struct match match = prefix_table_match(lookup->table->prefix_table, lookup->column, &address);
+	uint32_t outer_candidate = evaluation->candidate; /* this call may be in the ON of another join */
 
 	for (; call->count > 1 && match.row != PREFIX_TABLE_NONE; match_next(&match)) {
-		lookup->candidate = match.row;
+		evaluation->candidate = match.row;
 		if (expr_test(call->args[1], evaluation))
 			break;
 	}
-	lookup->last_address = address;
-	lookup->last_row = match.row;
-	lookup->last_version = lookup->table->version;
+	evaluation->candidate = outer_candidate;
+	if (call->count == 1)
+		*last = (struct last_lookup){
+			.lookup = lookup, .version = lookup->table->version, .address = address, .row = match.row
+		};
 	return row_value(match.row);
 }
 
@@ -66,7 +65,7 @@ static struct value evaluate_match(const struct expr *call, struct evaluation *e
 static struct value evaluate_cell(const struct expr *call, struct evaluation *evaluation)
 {
 	const struct lookup *lookup = lookup_of(call);
-	struct value row = call->count ? expr_evaluate(call->args[0], evaluation) : row_value(lookup->candidate);
+	struct value row = call->count ? expr_evaluate(call->args[0], evaluation) : row_value(evaluation->candidate);
 
 	return row.type == TYPE_NULL ? row
 				     : prefix_table_cell(lookup->table->prefix_table, (uint32_t)row.integer,
@@ -141,7 +140,7 @@ static uint64_t bit_of(const struct source *source)
 
 static const struct expr *replace(struct rewriter *rewriter, const struct expr *expr)
 {
-	const struct joiner *joiner = (struct joiner *)rewriter;
+	const struct joiner *joiner = CONTAINER_OF(rewriter, struct joiner, rewriter);
 
 	if (!(expr->sources & bit_of(joiner->source)))
 		return expr;
@@ -239,7 +238,9 @@ static const struct expr *join_table(struct joiner *joiner, struct input *input,
 	struct source *source = joiner->source;
 
 	joiner->lookup = arena_new(compiler->arena, struct lookup, 1);
-	*joiner->lookup = (struct lookup){ input->table, .column = network };
+	*joiner->lookup = (struct lookup){ .table = input->table,
+					   .column = network,
+					   .cache_slot = compiler->lookup_count++ % LAST_LOOKUPS };
 
 	const struct expr *match = make_match(joiner, conditions, chosen), **columns = columns_of(joiner, match);
 

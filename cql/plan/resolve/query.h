@@ -60,13 +60,17 @@ struct traits {
 	bool fixed;           /* it is made of tables that never change */
 };
 
+/* Adds what a source or a subquery brings. */
+void traits_join(struct compiler *compiler, struct traits *into, const struct traits *from, struct span span);
+
 /* Rows that come one after another, and can be given a window. */
 static inline bool traits_stream(const struct traits *traits)
 {
 	return traits->grows && !traits->windowed && !traits->aggregated;
 }
 
-enum source_kind { SOURCE_PACKETS, SOURCE_INPUT, SOURCE_BODY, SOURCE_SYNOPSIS };
+/* Which members of a source are set: see cql/plan/sources/source_type.h. */
+enum source_kind { SOURCE_BUILT_IN, SOURCE_INPUT, SOURCE_BODY, SOURCE_SYNOPSIS };
 
 struct source {
 	enum source_kind kind;
@@ -76,7 +80,9 @@ struct source {
 	size_t count;
 	size_t time; /* the column that is its ts, or the count */
 
-	/* For `packets` and any plain view of it: each column, and the condition on its rows, over the real columns. */
+	const struct source_type *built_in;
+	/* If a built-in stream sets `definitions`, views that only filter and project it are inlined. These are then
+	 * the source's columns and the condition on its rows, both over the stream's own columns. */
 	struct exprs definitions;
 	const struct expr *filter;
 	size_t input; /* among the plan's */

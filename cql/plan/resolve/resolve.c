@@ -185,7 +185,7 @@ static void resolve_select(struct resolver *resolver)
 		compiler_refuse(compiler, ast->span, "a query holds at most %d SELECTs, counting a view's at each use",
 				SELECT_LIMIT);
 	*select = (struct select){ ast->span, .distinct = ast->distinct, .fill = ast->fill, .except = ast->except };
-	sources_resolve(&resolver->scope, select);
+	from_resolve(&resolver->scope, select);
 	resolve_items(resolver);
 	if (ast->where) {
 		struct scope scope = scope_of(resolver, "WHERE");

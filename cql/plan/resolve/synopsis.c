@@ -4,20 +4,21 @@
 
 #include "cql/plan/expr/aggregate.h"
 #include "cql/plan/expr/host_port.h"
+#include "cql/plan/sources/source_type.h"
 
 enum { DEFAULT_BUCKETS = 64, DEFAULT_COUNTERS = 4000 };
 
 /* Whether ranges of its values mean something, as they do not for ports and protocols. */
 static bool is_measure(const struct source *base, const struct expr *key)
 {
-	const struct expr *real = base->kind == SOURCE_PACKETS ? base->definitions.items[key->column->place] : key;
+	const struct column *base_column = source_base_column(base, key->column->place);
 
 	if (key->type != TYPE_INT)
 		return key->type == TYPE_FLOAT || key->type == TYPE_TIME;
 	if (key->unit != UNIT_NONE)
 		return key->unit != UNIT_PROTOCOL && key->unit != UNIT_ETHER_TYPE && key->unit != UNIT_TCP_FLAGS;
-	if (base->kind == SOURCE_PACKETS && real->kind == EXPR_COLUMN)
-		return real->column == column_named("ttl");
+	if (base_column)
+		return base_column->quantity;
 	return !strcasestr(key->column->name, "port");
 }
 

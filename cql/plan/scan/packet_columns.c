@@ -75,7 +75,7 @@ const struct column packet_columns[] = {
 	{ "proto", "protocol", TYPE_INT, UNIT_PROTOCOL, AT(proto), AT(has_proto), UINT8_MAX,
 	  .meaning = "IP protocol, after any IPv6 extension headers" },
 	{ "ttl", NULL, TYPE_INT, UNIT_NONE, AT(ttl), AT(has_ip), UINT8_MAX,
-	  .meaning = "Time to live, or hop limit" },
+	  .meaning = "Time to live, or hop limit", .quantity = true },
 	{ "dscp", NULL, TYPE_INT, UNIT_NONE, AT(dscp), AT(has_ip), 63,
 	  .meaning = "Differentiated services code point" },
 	{ "fragment", NULL, TYPE_BOOL, UNIT_NONE, AT(fragment), ALWAYS, 1,

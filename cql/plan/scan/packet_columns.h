@@ -19,6 +19,7 @@ struct column {
 	/* Only if it is more than its field. */
 	struct lowered (*lower)(struct arena *arena, const struct column *column);
 	const char *meaning;
+	bool quantity; /* an INT with no unit whose ranges mean something, as those of a port or a VLAN id do not */
 
 	/* In a column of a FROM, which has none of the above but its name, type, unit and coding. */
 	size_t source; /* from 1 */

@@ -2,6 +2,40 @@
 #include "cql/plan/circuit/build_sources.h"
 #include "cql/plan/circuit/pushdown.h"
 
+size_t input_use(struct compiler *compiler, struct names *names, const struct schema *schema, bool declared)
+{
+	size_t place = 0;
+
+	while (place < names->input_count && names->inputs[place].schema != schema)
+		place++;
+	if (place == names->input_count)
+		arena_append(compiler->arena, names->inputs, names->input_count,
+			     { schema, arena_new(compiler->arena, bool, schema->count), declared, .from = INT64_MIN,
+			       .to = INT64_MAX });
+	if (!names->inputs[place].uses++ && schema->table && !schema->change_log) {
+		names->inputs[place].table = arena_new(compiler->arena, struct table_use, 1);
+		names->inputs[place].table->indexed = arena_new(compiler->arena, bool, schema->count);
+	}
+	names->estimates |= schema->stored;
+	return place;
+}
+
+void input_resolve(struct scope *scope, struct source *source, const struct schema *schema, bool declared)
+{
+	struct compiler *compiler = scope->compiler;
+
+	source->input = input_use(compiler, scope->names, schema, declared);
+	source->stored = schema->stored ? schema : NULL;
+	for (size_t i = schema->change_log ? 2 : 0; i < schema->count; i++)
+		source_add_column(compiler, source, schema->columns[i].name, schema->columns[i].type,
+				  schema->columns[i].unit);
+	source->kind = SOURCE_INPUT;
+	source->time = schema->table ? source->count : schema_time(schema);
+	source->traits = (struct traits){ .unbounded = !schema->table || schema->change_log,
+					  .grows = !schema->change_log,
+					  .fixed = schema->table && !schema->change_log };
+}
+
 /* A change log is read whole, so that a row that leaves is known from the others. */
 struct node *from_build_input(struct from *from, const struct source *source, const struct share_of_from *share)
 {

@@ -1,6 +1,20 @@
 /* `packets` as a source: a pass that the kernel, or native code for a capture, filters and partly aggregates. */
 #include "cql/plan/circuit/build_sources.h"
 
+static void resolve(struct scope *scope, struct source *source, const struct ast_source *ast)
+{
+	struct compiler *compiler = scope->compiler;
+
+	(void)ast;
+	for (const struct column *column = packet_columns; column->name; column++) {
+		source_add_column(compiler, source, column->name, column->type, column->unit);
+		source->columns[source->count - 1].coding = column->coding;
+		exprs_add(compiler, &source->definitions, expr_column(compiler, source->span, column));
+	}
+	source->time = 0;
+	source->traits = (struct traits){ .unbounded = true, .grows = true };
+}
+
 static const struct expr *over_packets(struct compiler *compiler, const struct source *source, const struct expr *expr)
 {
 	return expr ? expr_substitute(compiler, expr, source->definitions.items) : NULL;
@@ -34,12 +48,20 @@ static bool can_total(struct compiler *compiler, const struct source *source, co
 		(lowered_word_count(argument->type) == 1 && lower_can_total(kind, value->words[0])));
 }
 
-bool packets_always_have(struct compiler *compiler, const struct source *source, const struct expr *call)
+static bool always_has_value(struct compiler *compiler, const struct source *source, const struct expr *call)
 {
 	return expr_is_true(call->args[1]) && term_is(terms_of(compiler, source, call->args[0])->known, 1);
 }
 
-struct node *packets_scan(struct from *from, const struct source *source, struct pass pass, const struct exprs *row)
+static enum sign sign_of(struct compiler *compiler, const struct source *source, const struct expr *expr)
+{
+	const struct lowered *lowered = over_packets(compiler, source, expr)->lowered;
+
+	return !lowered ? SIGN_UNKNOWN : lowered->words[0]->low < 0 ? SIGN_MAY_BE_NEGATIVE : SIGN_NEVER_NEGATIVE;
+}
+
+/* A pass for `row`, which has values and then totals. `pass` gives the rest, with its filter over the source. */
+static struct node *add_scan(struct from *from, const struct source *source, struct pass pass, const struct exprs *row)
 {
 	struct compiler *compiler = from->compiler;
 	struct circuit *circuit = from->builder->circuit;
@@ -73,14 +95,31 @@ static struct node *build(struct from *from, const struct source *source, struct
 							  : END_SOURCE };
 
 	if (pass.single)
-		return packets_scan(from, source, pass, &share->values);
+		return add_scan(from, source, pass, &share->values);
 
 	struct exprs row = from_partial_row(from, source, share);
 
 	pass.pane = source->window.pane ? source->window.pane : pass.pane;
-	return from_merge_rows(from, source, share, packets_scan(from, source, pass, &row), pass.pane);
+	return from_merge_rows(from, source, share, add_scan(from, source, pass, &row), pass.pane);
+}
+
+static struct node *build_for_synopsis(struct from *from, const struct source *source, const struct exprs *row)
+{
+	const struct circuit *circuit = from->builder->circuit;
+
+	return add_scan(from, source, (struct pass){ .steady = true, .pane = circuit->timed ? circuit->grain : 0 },
+			row);
 }
 
 const struct source_type packets_source = {
-	.build = build, .computes = computes, .can_total = can_total, .gives_partial_rows = true
+	.resolve = resolve,
+	.listed_by_fields = true,
+	.build = build,
+	.can_total = can_total,
+	.gives_partial_rows = true,
+	.build_for_synopsis = build_for_synopsis,
+	.always_has_value = always_has_value,
+	.computes = computes,
+	.sign_of = sign_of,
+	.packet_column = source_base_column,
 };

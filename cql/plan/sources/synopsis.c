@@ -1,6 +1,6 @@
 /* A synopsis as a source: kept as the query runs, or read from the store. */
-#include "cql/plan/circuit/build_sources.h"
 #include "cql/plan/resolve/synopsis.h"
+#include "cql/plan/circuit/build_sources.h"
 
 /* Rows of a synopsis's keys, and an amount. */
 static struct node *build_amounts(struct from *from, const struct synopsis *synopsis)
@@ -21,12 +21,9 @@ static struct node *build_amounts(struct from *from, const struct synopsis *syno
 		return rows;
 	}
 
-	const struct circuit *circuit = from->builder->circuit;
-
 	exprs_add(compiler, &row,
 		  aggregate_call(compiler, base->span, aggregate_named(weight ? "SUM" : "COUNT"), weight, NULL));
-	return packets_scan(from, base, (struct pass){ .steady = true, .pane = circuit->timed ? circuit->grain : 0 },
-			    &row);
+	return source_type_of(base)->build_for_synopsis(from, base, &row);
 }
 
 static struct node *keep_entries(struct from *from, const struct source *source)

@@ -1,0 +1,224 @@
+/* Resolves FROM: what each source is, and how it is joined. */
+#include <stdio.h>
+#include <string.h>
+
+#include "cql/plan/expr/coerce.h"
+#include "cql/plan/expr/function.h"
+#include "cql/plan/expr/host_port.h"
+#include "cql/plan/resolve/bind.h"
+#include "cql/plan/resolve/lpm_join.h"
+#include "cql/plan/resolve/synopsis.h"
+#include "cql/plan/sources/source_type.h"
+#include "cql/types/suggest.h"
+
+static const struct schema *find_schema(const struct names *names, const char *name)
+{
+	for (size_t i = 0; i < names->schema_count; i++)
+		if (!strcasecmp(names->schemas[i]->name, name))
+			return names->schemas[i];
+	return NULL;
+}
+
+__attribute__((noreturn)) static void refuse_source(const struct scope *scope, const struct ast_source *ast)
+{
+	struct suggest suggest = { .typed = ast->name };
+	const char *built_in = "";
+
+	snprintf(scope->names->hints->unknown, sizeof scope->names->hints->unknown, "%s", ast->name);
+	for (const struct visible *visible = scope->visible; visible; visible = visible->outer)
+		for (size_t i = 0; i < visible->count; i++)
+			suggest_offer(&suggest, visible->definitions[i].name);
+	for (size_t i = 0; i < scope->names->schema_count; i++)
+		suggest_offer(&suggest, scope->names->schemas[i]->name);
+	for (const char *const *name = built_in_source_names; *name; name++) {
+		const char *separator = !*built_in ? "" : name[1] ? ", " : " and ";
+
+		suggest_offer(&suggest, *name);
+		built_in = arena_format(scope->compiler->arena, "%s%s%s", built_in, separator, *name);
+	}
+	if (suggest.best)
+		compiler_refuse(scope->compiler, ast->span, "unknown stream '%s'; did you mean %s?", ast->name,
+				suggest.best);
+	compiler_refuse(scope->compiler, ast->span,
+			"unknown stream '%s'; there are %s, and CREATE, --stream and --table name others", ast->name,
+			built_in);
+}
+
+static bool find_source(struct scope *scope, struct source *source, const struct ast_source *ast);
+
+/* `before` is what the definition can see. */
+static void make_synopsis(const struct scope *scope, const struct visible *before, struct source *source,
+			  const struct ast_source *ast, const struct ast_definition *definition)
+{
+	const struct ast_source *base = &definition->synopsis->source;
+	struct scope own = *scope;
+
+	if (ast->window.kind != WINDOW_NONE)
+		compiler_refuse(scope->compiler, ast->window.span, "a query inherits the window of the synopsis %s",
+				definition->name);
+	if (base->window.kind > WINDOW_RANGE)
+		compiler_refuse(scope->compiler, base->window.span,
+				"a synopsis takes a TUMBLE or a RANGE, or no window");
+	own.visible = before;
+
+	size_t inputs = scope->names->input_count;
+	const struct schema *kept = find_schema(scope->names, definition->name);
+
+	find_source(&own, source, base);
+	if (!source->synopsis && (!source->traits.grows || source->traits.fixed))
+		compiler_refuse(scope->compiler, base->span,
+				"a synopsis stands for a stream, and %s is a table or an answer", base->name);
+	windows_resolve_sample(&own, source, base);
+	if (!source->synopsis)
+		windows_resolve(&own, source, &base->window);
+	synopsis_resolve(&own, source, definition);
+	source->stored = NULL;
+	if (!kept || !kept->stored)
+		return;
+	scope->names->input_count = inputs; /* its stream is not read */
+	source->synopsis->recalled = kept;
+	source->input = input_use(scope->compiler, scope->names, kept, false);
+}
+
+/* A definition sees those before it, so none can name itself. Returns whether the last column is hidden from `*`. */
+static bool find_source(struct scope *scope, struct source *source, const struct ast_source *ast)
+{
+	struct compiler *compiler = scope->compiler;
+	struct names *names = scope->names;
+	bool windowed = ast->window.kind != WINDOW_NONE;
+
+	if (!ast->name)
+		return subquery_resolve(compiler, source, resolve_body(compiler, names, scope->visible, ast->query),
+					windowed);
+
+	const struct schema *given = find_schema(names, ast->name);
+
+	for (const struct visible *visible = scope->visible; visible; visible = visible->outer) {
+		for (size_t i = visible->count; i-- > 0;) {
+			const struct ast_definition *definition = &visible->definitions[i];
+			struct visible before = { visible->definitions, i, visible->outer, visible->catalog };
+
+			if (definition->alert || strcasecmp(definition->name, ast->name) != 0)
+				continue;
+			if (visible->catalog)
+				arena_append(compiler->arena, names->used, names->used_count, definition->name);
+			if (definition->query)
+				return subquery_resolve(compiler, source,
+							resolve_body(compiler, names, &before, definition->query),
+							windowed);
+			if (definition->synopsis)
+				make_synopsis(scope, &before, source, ast, definition);
+			else
+				input_resolve(scope, source, given ? given : &definition->schema, true);
+			return false;
+		}
+	}
+	if (given && !compiler->borrowed) {
+		input_resolve(scope, source, given, false);
+		return false;
+	}
+	source->kind = SOURCE_BUILT_IN;
+	source->built_in = source_type_named(ast->name);
+	if (!source->built_in)
+		refuse_source(scope, ast);
+	source->built_in->resolve(scope, source, ast);
+	return false;
+}
+
+/* Each merged column moves to the front of `*`, and its twin goes. */
+static void resolve_using(struct scope *scope, struct source *source, const struct ast_source *ast)
+{
+	struct compiler *compiler = scope->compiler;
+
+	for (size_t i = 0, earlier = scope->bare_count - source->count; i < ast->using_count; i++) {
+		const struct ast *name = ast->usings[i];
+		struct scope left = *scope, right = *scope;
+
+		left.bare_count = earlier;
+		right.bare += earlier;
+		right.bare_count -= earlier;
+
+		const struct expr *a = lookup_column(&left, NULL, name->name, name->span);
+		const struct expr *b = lookup_column(&right, NULL, name->name, name->span);
+		size_t a_at = 0, b_at = earlier;
+
+		if (!a || !b || a->kind != EXPR_COLUMN || b->kind != EXPR_COLUMN)
+			compiler_refuse(compiler, name->span, "USING needs a column '%s' on both sides", name->name);
+		source->on = expr_both(compiler, source->on, FUNCTION_CALL(compiler, name->span, "=", a, b));
+		while (scope->bare[a_at].column != a->column)
+			a_at++;
+		while (scope->bare[b_at].column != b->column)
+			b_at++;
+		memmove(scope->bare + b_at, scope->bare + b_at + 1, (--scope->bare_count - b_at) * sizeof *scope->bare);
+		memmove(scope->bare + i + 1, scope->bare + i, (a_at - i) * sizeof *scope->bare);
+		scope->bare[i] = (struct bare_column){ a->column, false };
+	}
+}
+
+static void resolve_join(struct scope *scope, struct source *source, const struct ast_source *ast)
+{
+	source->left = ast->join == JOIN_LEFT;
+	resolve_using(scope, source, ast);
+	if (!ast->on)
+		return;
+	scope->clause = "ON";
+	source->on = bind_condition(scope, ast->on);
+	ends_refuse_ungrouped(scope->compiler, NULL, source->on);
+	if (source->left && expr_holds(source->on, EXPR_SUBQUERY))
+		compiler_refuse(scope->compiler, ast->on->span, "IN (query) cannot stand in the ON of a LEFT JOIN");
+}
+
+void from_resolve(struct scope *scope, struct select *select)
+{
+	struct compiler *compiler = scope->compiler;
+	const struct ast_select *ast = scope->select;
+
+	if (ast->source_count > SOURCE_LIMIT)
+		compiler_refuse(compiler, ast->sources[SOURCE_LIMIT].span, "FROM takes at most %d sources",
+				SOURCE_LIMIT);
+
+	struct source *named = arena_new(compiler->arena, struct source, ast->source_count);
+
+	scope->sources = named;
+	select->sources = arena_new(compiler->arena, struct source, ast->source_count);
+	select->traits = (struct traits){ .grows = true, .fixed = true };
+	for (size_t i = 0; i < ast->source_count; i++) {
+		const struct ast_source *typed = &ast->sources[i];
+		struct source *source = &named[i];
+		struct bare_column *earlier = scope->bare;
+
+		*source = (struct source){ .name = typed->alias ? typed->alias : typed->name, .span = typed->span };
+		for (size_t j = 0; source->name && j < i; j++)
+			if (named[j].name && !strcasecmp(named[j].name, source->name))
+				compiler_refuse(compiler, typed->span, "two sources are called '%s'; name one with AS",
+						source->name);
+
+		bool hides = find_source(scope, source, typed);
+
+		scope->bare = arena_new(compiler->arena, struct bare_column, scope->bare_count + source->count);
+		for (size_t j = 0; j < scope->bare_count; j++)
+			scope->bare[j] = earlier[j];
+		for (size_t j = 0; j < source->count; j++) {
+			source->columns[j].source = select->source_count + 1;
+			source->columns[j].hidden = (hides && j == source->count - 1) ||
+						    (source->stored && j + STORED_EXTRAS >= source->count);
+			scope->bare[scope->bare_count++] =
+				(struct bare_column){ &source->columns[j], source->columns[j].hidden };
+		}
+		scope->source_count = i + 1;
+		windows_resolve_sample(scope, source, typed);
+		windows_resolve(scope, source, &typed->window);
+		resolve_join(scope, source, typed);
+
+		const struct expr *matched =
+			source->on && !typed->all ? lpm_join_resolve(compiler, scope->names, source) : NULL;
+
+		if (matched) {
+			select->where = expr_both(compiler, select->where, source->left ? NULL : matched);
+			continue;
+		}
+		select->sources[select->source_count++] = *source;
+		traits_join(compiler, &select->traits, &source->traits, typed->span);
+		select->traits.grows &= !source->left || source->traits.fixed;
+	}
+}
