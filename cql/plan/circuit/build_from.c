@@ -93,7 +93,7 @@ static void need_aggregate(struct from *from, const struct expr *call)
 {
 	const struct source *source = &from->select->sources[last_source(call)];
 	bool alone = from->select->source_count == 1 && !from->last.count; /* every row that it gets will count */
-	bool computed = source_computes(from->compiler, source, call->args[0]) &&
+	bool computed = is_of_one_source(call) && source_computes(from->compiler, source, call->args[0]) &&
 			source_computes(from->compiler, source, call->args[1]);
 	bool below = is_of_one_source(call) && aggregate_is_simple(call) && from_merges(from, source) &&
 		     (alone || computed) && source_type_of(source)->can_total(from->compiler, source, call);
