@@ -60,6 +60,9 @@ __attribute__((noreturn)) void lookup_refuse(const struct scope *scope, const st
 
 /* from.c: fills in the scope's sources and bare columns. */
 void from_resolve(struct scope *scope, struct select *select);
+/* The query that a source stands for, with what is visible to it; or NULL if it is no subquery or view. */
+const struct ast_query *from_find_query(struct compiler *compiler, struct names *names, const struct ast_source *ast,
+					struct visible *visible);
 
 /* windows.c: the sample comes first. */
 void windows_resolve_sample(const struct scope *scope, struct source *source, const struct ast_source *ast);

@@ -80,7 +80,38 @@ static void make_synopsis(const struct scope *scope, const struct visible *befor
 	source->input = input_use(scope->compiler, scope->names, kept, false);
 }
 
-/* A definition sees those before it, so none can name itself. Returns whether the last column is hidden from `*`. */
+/* Narrows `visible` to what the definition sees: those before it, so that none can name itself. */
+static const struct ast_definition *find_definition(struct compiler *compiler, struct names *names, const char *name,
+						    struct visible *visible)
+{
+	for (const struct visible *level = visible; level; level = level->outer) {
+		for (size_t i = level->count; i-- > 0;) {
+			const struct ast_definition *definition = &level->definitions[i];
+
+			if (definition->alert || strcasecmp(definition->name, name) != 0)
+				continue;
+			if (level->catalog)
+				arena_append(compiler->arena, names->used, names->used_count, definition->name);
+			*visible = *level;
+			visible->count = i;
+			return definition;
+		}
+	}
+	return NULL;
+}
+
+const struct ast_query *from_find_query(struct compiler *compiler, struct names *names, const struct ast_source *ast,
+					struct visible *visible)
+{
+	if (!ast->name)
+		return ast->query;
+
+	const struct ast_definition *definition = find_definition(compiler, names, ast->name, visible);
+
+	return definition ? definition->query : NULL;
+}
+
+/* Returns whether the last column is hidden from `*`. */
 static bool find_source(struct scope *scope, struct source *source, const struct ast_source *ast)
 {
 	struct compiler *compiler = scope->compiler;
@@ -92,36 +123,25 @@ static bool find_source(struct scope *scope, struct source *source, const struct
 					windowed);
 
 	const struct schema *given = find_schema(names, ast->name);
+	struct visible before = *scope->visible;
+	const struct ast_definition *definition = find_definition(compiler, names, ast->name, &before);
 
-	for (const struct visible *visible = scope->visible; visible; visible = visible->outer) {
-		for (size_t i = visible->count; i-- > 0;) {
-			const struct ast_definition *definition = &visible->definitions[i];
-			struct visible before = { visible->definitions, i, visible->outer, visible->catalog };
-
-			if (definition->alert || strcasecmp(definition->name, ast->name) != 0)
-				continue;
-			if (visible->catalog)
-				arena_append(compiler->arena, names->used, names->used_count, definition->name);
-			if (definition->query)
-				return subquery_resolve(compiler, source,
-							resolve_body(compiler, names, &before, definition->query),
-							windowed);
-			if (definition->synopsis)
-				make_synopsis(scope, &before, source, ast, definition);
-			else
-				input_resolve(scope, source, given ? given : &definition->schema, true);
-			return false;
-		}
-	}
-	if (given && !compiler->borrowed) {
+	if (definition && definition->query)
+		return subquery_resolve(compiler, source, resolve_body(compiler, names, &before, definition->query),
+					windowed);
+	if (definition && definition->synopsis) {
+		make_synopsis(scope, &before, source, ast, definition);
+	} else if (definition) {
+		input_resolve(scope, source, given ? given : &definition->schema, true);
+	} else if (given && !compiler->borrowed) {
 		input_resolve(scope, source, given, false);
-		return false;
+	} else {
+		source->kind = SOURCE_BUILT_IN;
+		source->built_in = source_type_named(ast->name);
+		if (!source->built_in)
+			refuse_source(scope, ast);
+		source->built_in->resolve(scope, source, ast);
 	}
-	source->kind = SOURCE_BUILT_IN;
-	source->built_in = source_type_named(ast->name);
-	if (!source->built_in)
-		refuse_source(scope, ast);
-	source->built_in->resolve(scope, source, ast);
 	return false;
 }
 

@@ -351,16 +351,57 @@ struct traits body_traits(const struct body *body)
 	return body->stream && !body->traits.fixed ? (struct traits){ .unbounded = true, .grows = true } : body->traits;
 }
 
-const struct body *resolve_body(struct compiler *compiler, struct names *names, const struct visible *visible,
-				const struct ast_query *query)
+/* Whether it is SELECT * FROM one source, and nothing more. */
+static bool only_wraps(const struct ast_query *query)
 {
-	struct body *body = arena_new(compiler->arena, struct body, 1);
-	struct visible withs = { query->withs, query->with_count, .outer = visible };
-	bool outermost = !names->select_count;
+	const struct ast_select *select = query->selects;
+	const struct ast_source *source = select->sources;
+
+	return query->select_count == 1 && !query->order_count && query->limit < 0 && select->item_count == 1 &&
+	       select->items->expression->kind == AST_STAR && !select->items->expression->qualifier &&
+	       !select->distinct && !select->where && !select->having && !select->group_count &&
+	       !select->group_by_all && !select->fill && select->source_count == 1 &&
+	       source->window.kind == WINDOW_NONE && !source->sample_span.length;
+}
+
+/* The query that this one only wraps, with what is visible to it; or NULL. The SELECT * by which a definition is run
+ * does not count, as a registered view's columns and saved state follow from that plan. */
+static const struct ast_query *find_wrapped(struct compiler *compiler, struct names *names,
+					    const struct ast_query *query, struct visible *visible)
+{
+	size_t used_count = names->used_count;
+
+	if (!only_wraps(query) || !names->script->query || names->select_count == SELECT_LIMIT)
+		return NULL;
+
+	const struct ast_query *inner = from_find_query(compiler, names, query->selects->sources, visible);
+
+	if (inner && !inner->stream && !inner->every_rows && !inner->every_time)
+		return inner;
+	names->used_count = used_count;
+	return NULL;
+}
+
+static const struct body *resolve_query(struct compiler *compiler, struct names *names, const struct visible *visible,
+					const struct ast_query *query, bool outermost)
+{
+	struct visible withs = { .definitions = query->withs, .count = query->with_count, .outer = visible };
+	struct visible inside = withs;
+	const struct ast_query *inner = find_wrapped(compiler, names, query, &inside);
 
 	if (!outermost && (query->every_rows || query->every_time))
 		compiler_refuse(compiler, query->every_span,
 				"OUTPUT EVERY thins the printing, so only the outermost query takes it");
+	if (inner) { /* it takes the place of this one, so it keeps its order and prints the same windows */
+		struct ast_query wrapped = *inner;
+
+		wrapped.stream = query->stream;
+		names->select_count++;
+		return resolve_query(compiler, names, &inside, &wrapped, outermost);
+	}
+
+	struct body *body = arena_new(compiler->arena, struct body, 1);
+
 	*body = (struct body){ arena_new(compiler->arena, struct select, query->select_count), query->select_count,
 			       .limit = query->limit, .stream = query->stream,
 			       .traits = { .grows = true, .fixed = true } };
@@ -386,6 +427,12 @@ const struct body *resolve_body(struct compiler *compiler, struct names *names, 
 	body->traits.aggregated |= body->orders.count && !body->traits.range && !body->traits.counted;
 	body->traits.grows &= body->limit < 0 || traits_stream(&body->traits);
 	return body;
+}
+
+const struct body *resolve_body(struct compiler *compiler, struct names *names, const struct visible *visible,
+				const struct ast_query *query)
+{
+	return resolve_query(compiler, names, visible, query, !names->select_count);
 }
 
 const struct body *query_resolve(struct compiler *compiler, struct names *names, const struct ast_query *query)
