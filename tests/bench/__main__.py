@@ -8,8 +8,8 @@ import sys
 
 from tests.harness import lab
 
-from . import (anomaly, clickhouse, files, history, ipfix, live, merging, prefixes, scale, service, standing, streams,
-               veth, whois)
+from . import (anomaly, clickhouse, files, history, ipfix, live, merging, prefixes, range_joins, scale, service,
+               standing, streams, veth, whois)
 from .report import Report
 
 PRIVILEGED = {'xdp': live.cost, 'loader': live.loader, 'sample': live.sample, 'start': live.start,
@@ -17,7 +17,8 @@ PRIVILEGED = {'xdp': live.cost, 'loader': live.loader, 'sample': live.sample, 's
               'queries': scale.queries, 'idle': service.idle, 'crowds': streams.crowds, 'anomaly': anomaly.scoring}
 UNPRIVILEGED = {'file': files.top, 'scale': scale.captures, 'rows': streams.rows, 'ranges': streams.ranges,
                 'growth': streams.growth, 'history': history.history, 'prefixes': prefixes.prefixes,
-                'whois': whois.dump, 'ipfix': ipfix.capture, 'clickhouse': clickhouse.export}
+                'range-join': range_joins.joining, 'whois': whois.dump, 'ipfix': ipfix.capture,
+                'clickhouse': clickhouse.export}
 PARTS = PRIVILEGED | UNPRIVILEGED
 
 

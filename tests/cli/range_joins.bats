@@ -15,6 +15,10 @@ load helpers
 	check mixed_numbers
 }
 
+@test "IPv4 ranges that are given as numbers join through a CAST" {
+	check numbered_addresses
+}
+
 @test "ranges that nest 100,000 deep cost no more than their matches" {
 	check deep_nesting
 }

@@ -104,6 +104,21 @@ def mixed_numbers():
             (x, n) for x in values for n, (lo, hi) in enumerate(ranges) if test(lo, x, hi))
 
 
+def numbered_addresses():
+    """As IP2Location writes its ranges: quoted decimal numbers."""
+    ranges = [('0.0.0.0', '9.255.255.255'), ('10.0.0.0', '10.0.0.255'), ('192.0.2.0', '255.255.255.255')]
+    addresses = ['0.0.0.0', '10.0.0.0', '10.0.0.255', '10.0.1.0', '255.255.255.255', '::1', '::a00:1']
+    lines = [f'"{int(ipaddress.ip_address(lo))}","{int(ipaddress.ip_address(hi))}","{n}"\n'
+             for n, (lo, hi) in enumerate(ranges)]
+    product.file(('lo,hi,id\n' + ''.join(lines)).encode(), 't.csv')
+    write('s', [{'ts': EPOCH, 'x': address} for address in addresses])
+    sources = ['--table', 't=t.csv', '--stream', 's=s.jsonl']
+    for on in 'CAST(x AS INT) BETWEEN lo AND hi', 'x BETWEEN CAST(lo AS IP) AND CAST(hi AS IP)':
+        found = product.rows(f'SELECT id FROM s LEFT JOIN t ON {on}', *sources)
+        assert [row['id'] for row in found] == [0, 1, 1, None, 2, None, None], on
+    assert b'4294967295' in product.run(*sources, 'SELECT CAST(hi + 1 AS IP) FROM t, s', status=1).stderr
+
+
 def deep_nesting():
     """Each row lies just inside the outermost three. Passing over the rest one by one would take minutes."""
     count = 100_000

@@ -1,4 +1,5 @@
 /* CAST. */
+#include <endian.h>
 #include <math.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -10,6 +11,8 @@
 static bool converts(enum type from, enum type to)
 {
 	if (from == TYPE_NULL || from == TYPE_TEXT || to == TYPE_TEXT)
+		return true;
+	if ((from == TYPE_IP && to == TYPE_INT) || (from == TYPE_INT && to == TYPE_IP))
 		return true;
 	if (type_is_address(from) || type_is_address(to))
 		return type_is_address(from) && type_is_address(to);
@@ -67,6 +70,26 @@ static struct value convert_number(const struct expr *call, const struct value *
 	return value_integer(call->type, (int64_t)number);
 }
 
+/* Tables such as IP2Location's give IPv4 addresses as numbers. An IPv6 address has no INT, and is in no such range. */
+static struct value address_as_number(const struct value *address)
+{
+	uint32_t number;
+
+	memcpy(&number, address->address, sizeof number);
+	return address->ipv6 ? (struct value){ 0 } : value_integer(TYPE_INT, be32toh(number));
+}
+
+static struct value number_as_address(const struct expr *call, int64_t number, struct evaluation *evaluation)
+{
+	struct value address = { .address = { 0 }, .type = TYPE_IP, .bits = 32 };
+	uint32_t bytes = htobe32((uint32_t)number);
+
+	if (number < 0 || number > UINT32_MAX)
+		return evaluation_fail(evaluation, call, "only a number from 0 to 4294967295 is an IPv4 address");
+	memcpy(address.address, &bytes, sizeof bytes);
+	return address;
+}
+
 static struct value apply_cast(const struct expr *call, const struct value *args, struct evaluation *evaluation)
 {
 	struct value value = args[0];
@@ -78,6 +101,10 @@ static struct value apply_cast(const struct expr *call, const struct value *args
 	}
 	if (value.type == TYPE_TEXT)
 		return read_text(call, &value, evaluation);
+	if (value.type == TYPE_IP && call->type == TYPE_INT)
+		return address_as_number(&value);
+	if (value.type == TYPE_INT && call->type == TYPE_IP)
+		return number_as_address(call, value.integer, evaluation);
 	if (!type_is_address(call->type))
 		return convert_number(call, &value, evaluation);
 	value.type = call->type;
@@ -96,7 +123,7 @@ static struct lowered lower_cast(struct arena *arena, const struct expr *call)
 	if (call->type == TYPE_BOOL)
 		return lowered_test(arena, lowered.known,
 				    term_not(arena, term_with(arena, TERM_EQUAL, lowered.words[0], 0)));
-	if (call->type == TYPE_TIME || call->type == TYPE_IP)
+	if (call->type == TYPE_TIME || call->type == TYPE_IP || (from == TYPE_IP && call->type == TYPE_INT))
 		return (struct lowered){ 0 };
 	if (from == TYPE_TIME)
 		lowered.words[0] = term_with(arena, TERM_DIVIDE, lowered.words[0], SECOND);
