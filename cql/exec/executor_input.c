@@ -106,12 +106,13 @@ static bool take_more_partials(struct scheduler *scheduler)
 	struct executor *executor = executor_of(scheduler);
 	const struct partials *partials = executor->partials;
 
+	executor->passing = NULL;
 	if (!partials || executor->next == partials->count || scheduler->done)
 		return true;
 
 	struct unpack *unpack = &executor->unpacks[executor->source];
 	struct op *op = executor->scan_ops[executor->source];
-	size_t count = MIN(partials->count - executor->next, scheduler->capacity);
+	size_t count = MIN(partials->count - executor->next, budget_batch_rows(scheduler->budget, scheduler->capacity));
 
 	arena_free(&executor->texts);
 	scheduler->evaluation.texts = &executor->texts;
@@ -127,6 +128,7 @@ static bool take_more_partials(struct scheduler *scheduler)
 	for (size_t row = 0; scheduler->lead && row < unpack->rows.count; row++)
 		unpack->rows.times[row] += scheduler->lead;
 	scheduler->work += count;
+	executor->passing = &unpack->rows;
 	return scheduler_add_task(scheduler, take_more_partials) && scheduler_push(op, 0, &unpack->rows);
 }
 
@@ -214,7 +216,9 @@ static void cut_slice(struct executor *executor)
 	struct row_batch *slice = &executor->slice;
 	size_t first = executor->next, skipped = input->schema->change_log ? LOG_COLUMNS : 0;
 
-	slice->count = executor->row_by_row ? 1 : MIN(rows->count - first, scheduler->capacity);
+	slice->count = executor->row_by_row
+			       ? 1
+			       : MIN(rows->count - first, budget_batch_rows(scheduler->budget, scheduler->capacity));
 	scheduler->passing = GRADE(QUALITY_EXACT);
 	if (input->schema->stored && circuit_root(scheduler->circuit)->mode == STREAM_MODE_PASS)
 		slice->count = take_same_grade(executor, input->schema, slice->count);
@@ -243,9 +247,11 @@ static bool take_more_rows(struct scheduler *scheduler)
 {
 	struct executor *executor = executor_of(scheduler);
 
+	executor->passing = NULL;
 	if (!executor->rows || executor->next == executor->rows->count || scheduler->done)
 		return true;
 	cut_slice(executor);
+	executor->passing = &executor->slice;
 	return scheduler_add_task(scheduler, take_more_rows) && scheduler_visit(scheduler, give_slice);
 }
 

@@ -28,6 +28,7 @@ struct executor {
 	/* The input in hand. */
 	const struct partials *partials;
 	const struct row_batch *rows;
+	const struct row_batch *passing; /* the part of it that the operators have now; or NULL */
 	size_t source, next;
 	struct arena texts; /* made while it is unpacked */
 	int64_t unlisted;   /* packets that were lost, and not yet reported */

@@ -26,6 +26,13 @@ bool budget_take(struct budget *budget, size_t size, struct error *error)
 	return true;
 }
 
+size_t budget_batch_rows(const struct budget *budget, size_t most)
+{
+	enum { ROW_COST = 1024, FEWEST = 8 };
+
+	return budget->spill ? most : MIN(size_less(budget->limit, budget->used) / ROW_COST + FEWEST, most);
+}
+
 /* A mapping cannot grow, so it has room to spare. */
 static bool map_buffer(struct buffer *buffer, size_t capacity, struct budget *budget, struct error *error)
 {

@@ -46,6 +46,10 @@ static inline bool budget_is_tight(const struct budget *budget, size_t more)
 	return budget->used + more > budget->limit - budget->limit / 8;
 }
 
+/* How many rows of at most `most` to let in at once. Memory is freed only between batches, so near the limit they are
+ * small. */
+size_t budget_batch_rows(const struct budget *budget, size_t most);
+
 static inline void budget_return(struct budget *budget, size_t size)
 {
 	budget->used -= size;

@@ -139,6 +139,9 @@ static inline bool op_send(struct op *op, const struct row_batch *rows, op_step 
  * says how many bytes of its key come before the row. */
 bool op_send_zset(struct op *op, const struct zset *zset, int64_t factor, size_t skipped_word, op_step *then);
 
+/* Sends one batch of them from `*offset` on, and moves that past it. */
+bool op_send_batch(struct op *op, const struct zset *zset, size_t *offset, op_step *then);
+
 /* Adds each row's weight to its entry. Keyless rows get entries of their own. */
 bool op_add_rows(struct op *op, struct zset *zset, const struct row_batch *rows);
 
