@@ -176,7 +176,7 @@ has_lines() {
 	local restarted
 
 	serve_level 'max_memory = 32M'
-	feed $(seq -f '%0200g,1' 2000)
+	feed $(seq -f '%0200g,1' 3500)
 	for _ in 1 2 3; do
 		sleep 4
 		kill_daemon
@@ -308,14 +308,14 @@ has_causes() {
 	attach
 	detached=$(now)
 	near pktql-load detach lab1
-	feed $(seq -f '%0200g,1' 2000)
+	feed $(seq -f '%0200g,1' 3500)
 	pktql status
 	wait_for has_causes 'flood:unwatched level:memory removed:unwatched'
 	(($(date -d "$(pktql alerts monitor -o json | jq -sr '.[0].ts')" +%s%3N) >= detached + 9000))
 	run -5 pktql status
 	attach
 	pktql rm removed
-	feed $(seq -f '%0200g,-1' 2000)
+	feed $(seq -f '%0200g,-1' 3500)
 	wait_for has_causes ''
 	(($(pktql alerts monitor -o json | wc -l) == 6))
 	pktql status

@@ -53,8 +53,8 @@ has_exact() {
 	pktql history "$1" -o json 2>/dev/null | jq -se "any(.quality == \"exact\" and .$2 == $3)" >/dev/null
 }
 
-# Three sources, again and again, until a window has their six pairs.
-counts_pairs_again() {
+# is_exact_again NAME COLUMN VALUE: sends from three sources, and looks for a window with that answer.
+is_exact_again() {
 	blast --packets 3 --flows 3
 	has_exact "$1" "$2" "$3" || { wait_for has_answered total "$(now)" && false; }
 }
@@ -99,7 +99,7 @@ while True:
 	wait_for logged 'query peers: it cannot keep up, as it is more than 10 s behind'
 	wait_for grep -q 'cannot keep up' follower.err
 	has_status_row gave_way peers
-	wait_for counts_pairs_again peers pairs 6
+	wait_for is_exact_again peers pairs 6
 	run ! logged 'has stopped'
 	grep -qi partial follower.csv follower.err
 }
@@ -153,7 +153,7 @@ while True:
 	launch follower pktql tail pairs
 	blast --packets 1800 --flows 1800
 	wait_for grep -qi partial follower.csv follower.err
-	wait_for counts_pairs_again pairs n 1
+	wait_for is_exact_again pairs n 1
 	pktql rm pairs
 	pktql add last 'SELECT src_ip, AVG(len) FROM packets [PARTITION BY src_ip ROWS 100] GROUP BY 1
 		ORDER BY 2 DESC LIMIT 1 OUTPUT EVERY 1s'
@@ -177,4 +177,30 @@ while True:
 	pktql feed s <<<$'v\n7'
 	wait_for has_exact sums n 7
 	pktql history sums 2>&1 | grep 'the query had failed'
+}
+
+@test "an answer that does not fit in memory is partial, and its query goes on" {
+	echo 'max_memory = 16M' >etc/pktqld.conf
+	serve_total
+	pktql add wide "SELECT src_ip, '$(printf %02000d 0)' AS note, COUNT(*) AS n FROM packets [TUMBLE 1s] GROUP BY 1"
+	blast --packets 4000 --flows 4000
+	wait_for logged 'query wide: an answer does not fit'
+	wait_for is_exact_again wide n 1
+	run -5 pktql history wide --strict
+	run ! logged 'has stopped'
+}
+
+# Each source sends once in a window, so n sources have n * (n - 1) pairs.
+@test "a query that is killed while it is behind answers each window once, and exactly" {
+	serve_total
+	pktql add peers "$PEERS"
+	pktql add sources 'SELECT COUNT(DISTINCT src_ip) AS n FROM packets [TUMBLE 1s]'
+	blast --packets 4096 --flows 4096
+	wait_for has_stored total "$(now)"
+	kill_daemon
+	start_daemon
+	wait_for is_exact_again peers pairs 6
+	collect peers sources
+	expect <<<"SELECT window_end, pairs FROM peers WHERE quality IN ('exact', 'short')
+		SAME AS SELECT window_end, n * (n - 1) FROM sources WHERE n > 1"
 }

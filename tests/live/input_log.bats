@@ -108,3 +108,41 @@ damage_log() {
 
 @test "a log that lacks its last string is not replayed" { damage_log 'DELETE FROM pieces' 0; }
 @test "nor is one with a damaged string in the middle" { damage_log 'UPDATE pieces SET bytes = zeroblob(length(bytes))' 2; }
+
+@test "a replay with less memory than the first run had announces nothing twice, and passes nothing off as exact" {
+	serve
+	pktql add clock 'SELECT COUNT(*) FROM packets [TUMBLE 100ms]'
+	pktql add fresh "ISTREAM(SELECT DISTINCT $FLOW FROM packets)"
+	pktql add counted "SELECT COUNT(*) AS n FROM (SELECT DISTINCT $FLOW FROM packets)"
+	blast --packets 100000 --flows 100000 --rate 100000
+	wait_for has_stored clock $(($(now) + 1000))
+	kill_daemon
+	echo 'max_memory = 16M' >etc/pktqld.conf
+	start_daemon
+	blast --packets 100000 --flows 100000 --rate 50000
+	wait_for has_stored clock $(($(now) + 1000))
+	collect fresh counted
+	expect <<-EOF
+		SELECT COUNT(*), MAX(times) FROM (SELECT COUNT(*) AS times FROM fresh WHERE src_ip IS NOT NULL GROUP BY $FLOW)
+		SAME AS SELECT 100000, 1;
+		SELECT n = 100000 OR quality = 'partial' FROM counted ORDER BY window_end DESC LIMIT 1;
+	EOF
+}
+
+@test "packets that are replayed with a table that has changed since make their total partial" {
+	printf 'prefix,owner\n198.18.0.0/16,before\n' >etc/owners.csv
+	echo 'table.owners = owners.csv' >etc/pktqld.conf
+	serve
+	pktql add clock 'SELECT COUNT(*) FROM packets [TUMBLE 100ms]'
+	pktql add owned 'SELECT owner, src_ip, src_port, COUNT(*) AS n, SUM(len) AS bytes
+		FROM packets JOIN owners ON src_ip <<= prefix GROUP BY 1, 2, 3'
+	blast --packets 8000 --flows 8000 --max-size 1400
+	wait_for has_stored clock $(($(now) + 4500))
+	kill_daemon
+	sed -i s/before/after/ etc/owners.csv
+	start_daemon
+	logged 'query owned: a table changed after the daemon was killed'
+	collect owned
+	expect <<<"SELECT SUM(n), MIN(quality), MAX(quality) FROM owned
+		WHERE window_end = (SELECT MAX(window_end) FROM owned) SAME AS SELECT 8000, 'partial', 'partial'"
+}

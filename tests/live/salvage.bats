@@ -261,8 +261,10 @@ has_gap() {
 	mkdir state
 	mount -t tmpfs -o size=4M tmpfs state
 	count_some
+	signal STOP daemon # a commit that met the full disk first would lose its answers
 	run ! dd if=/dev/zero of=state/filler bs=64k
 	rm state/store.db
+	signal CONT daemon
 	wait_for logged 'cannot be put back yet.*free'
 	send --packets 10 --flows 1
 	wait_for shows total '110 exact'
