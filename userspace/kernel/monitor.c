@@ -298,6 +298,8 @@ void monitor_note_loads(struct monitor *monitor, uint64_t *spilled, uint64_t *ov
 				successor->loads[i].latest += stripe_demand(stripe);
 		}
 	}
+	if (monitor->control->began[half] < monitor->settles_at)
+		return;
 	for (struct counter *counter = monitor->counters; counter; counter = counter->next)
 		for (size_t i = 0; i < 2 * monitor->cpu_count; i++)
 			sizing_note(&counter->loads[i], monitor->control->ended[half] - monitor->control->began[half]);

@@ -31,6 +31,7 @@ struct monitor {
 	bool queues_dropped;  /* the program was too large with queues for crowded tables, so it has none */
 	bool starved;         /* some table lacked the memory to grow, so the others release what they do not use */
 	bool loads_noted;     /* monitor_note_loads has run since the counters were last sized */
+	int64_t settles_at;   /* the loads of halves that began before this time on the boot clock are not acted on */
 };
 
 /* The stamp of a half, and the time for which it was live. */

@@ -7,9 +7,15 @@
 #include <unistd.h>
 
 #include "cql/types/byte_size.h"
+#include "cql/types/time_parse.h"
 #include "userspace/kernel/clock.h"
 #include "userspace/kernel/linker.h"
 #include "userspace/kernel/monitor.h"
+
+/* The verifier takes some tenths of a second over a program of many tables. The live half fills meanwhile, and reading
+ * it delays the next ones too. Tables that grew to hold such halves would need another program, and so on without end.
+ * So after a resize that took this long, the loads of as long again are ignored. */
+#define SLOW_RESIZE (150 * MILLISECOND)
 
 struct reconfiguration {
 	struct compiler compiler; /* provides an arena, and a way to abandon the change */
@@ -92,13 +98,19 @@ static struct counter *stage_counter(struct reconfiguration *change, const struc
 
 /* The bytes that a counter starts with, and shrinks back to, if its request names no size. The first tables start
  * large, because one that is too small loses exactness. Each later one gets less, and a third of the tables' memory
- * stays free for growth. */
-static size_t default_room(const struct monitor *monitor, const struct counter *counter)
+ * stays free for growth. Tables that are made together get equal parts. */
+static size_t default_room(const struct reconfiguration *change, const struct counter *counter)
 {
+	const struct monitor *monitor = change->monitor;
+	size_t parts = 4;
+
+	for (size_t i = 0; i < change->count; i++)
+		parts += !monitor_counter(monitor, change->requests[i].table_group);
+
 	size_t generous = monitor->shares.tables / 3 * 2,
 	       used = monitor->table_bytes - (counter ? counter->array.size : 0);
 
-	return MAX(used < generous ? (generous - used) / 5 : 0, monitor->shares.tables / 4 / COUNTER_LIMIT);
+	return MAX(used < generous ? (generous - used) / MAX(parts, 5) : 0, monitor->shares.tables / 4 / COUNTER_LIMIT);
 }
 
 /* Sets `slots` to the size of each of a counter's stripes, and `wanted` to the size that its load calls for. */
@@ -109,7 +121,7 @@ static void choose_sizes(struct reconfiguration *change, const struct scan_reque
 	uint32_t start[2];
 
 	sizing_start(request->lower, layouts, monitor->cpu_count,
-		     request->room == SCAN_REQUEST_SOME_ROOM ? default_room(monitor, counter) : request->room, start);
+		     request->room == SCAN_REQUEST_SOME_ROOM ? default_room(change, counter) : request->room, start);
 	for (size_t i = 0; i < layouts->count * monitor->cpu_count; i++) {
 		size_t table = i / monitor->cpu_count;
 		bool has = counter && table < counter->table_count;
@@ -365,8 +377,12 @@ bool monitor_reconfigure(struct monitor *monitor, const struct scan_request *req
 	for (struct counter *counter = monitor->counters; counter; counter = counter->next)
 		counter->wanted = false;
 
+	int64_t began = clock_boot();
 	bool good = compiler_run(&change.compiler, prepare) && install(&change, error);
+	int64_t took = clock_boot() - began;
 
+	if (monitor->loads_noted && took > SLOW_RESIZE)
+		monitor->settles_at = began + 2 * took;
 	for (struct counter *counter = monitor->counters, *next; counter; counter = next) {
 		next = counter->next;
 		if (counter->staged)
