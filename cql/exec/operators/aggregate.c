@@ -30,41 +30,9 @@ static bool end_tick(struct op *op)
 	return true;
 }
 
-/* Merges the spilled parts of the next group. */
-static bool load_group(struct op *op)
-{
-	struct group_table *table = group_table_of(op);
-	struct sorted_runs *runs = &op->runs[GROUPS];
-	struct entry *group =
-		hash_table_enter(&op->zsets[GROUPS].table, runs_key(runs).bytes, runs_key(runs).size, op_error(op));
-
-	if (!group)
-		return false;
-	do {
-		states_merge(&table->layout, &(int64_t *){ group->words },
-			     &(int64_t *){ (int64_t *)runs->entry->words }, 1);
-		if (!runs_next(runs, op_error(op)))
-			return false;
-	} while (runs->entry && !tuple_compare(runs_key(runs).bytes, runs_key(runs).size,
-					       zset_key(&op->zsets[GROUPS], group), group->key_size));
-	return !table->layout.flags || group_values_load(table, group);
-}
-
-static bool send_spilled(struct op *op)
-{
-	for (size_t i = 0; i < op->zset_count; i++)
-		zset_clear(&op->zsets[i]);
-	if (!op->runs[GROUPS].entry)
-		return end_tick(op);
-	while (op->runs[GROUPS].entry && !spill_part_is_full(&op->zsets[GROUPS]))
-		if (!load_group(op))
-			return false;
-	return group_table_send(group_table_of(op), send_spilled);
-}
-
 static bool tick(struct op *op)
 {
-	return spill_exists(op) ? spill_begin_merge(op) && send_spilled(op)
+	return spill_exists(op) ? spill_begin_merge(op) && spill_send_groups(op, end_tick)
 				: group_table_send(group_table_of(op), end_tick);
 }
 

@@ -43,6 +43,7 @@ struct group_table {
 		int64_t value;
 		bool descending;
 	} bar;
+	op_step *after_spilled;
 	size_t sent; /* groups, of the answer under way */
 };
 

@@ -8,11 +8,16 @@
 
 #include "cql/exec/memory/evict.h"
 #include "cql/exec/operators/group_table.h"
+#include "cql/exec/operators/spill.h"
 #include "cql/types/byte_size.h"
 
 /* Marks: the panes that start before this have entered; so many of them are on the older stack; and up to that tick the
  * extremes of `other` are not known. */
 enum { ENTERED = WATCHED + 1, TURNED, EXTREMES_LOST };
+
+/* Once it has spilled, each pane but the last is one run of the groups, and the last may have runs of its own. Every
+ * tick then reads every pane, so a window of more panes than this stays as it is, and is mapped from files. */
+enum { LAST_PANE = GROUPS + 1, MOST_SPILLED_PANES = 8 };
 
 /* Some of a pane's states beside their groups'. A pane's entry has the link to its group after its state. */
 struct pairs {
@@ -26,7 +31,7 @@ static void start(struct op *op, struct arena *arena)
 {
 	struct group_table *table = group_table_of(op);
 
-	group_table_start(table, arena, 1, false);
+	group_table_start(table, arena, 2, false);
 	table->older = table->layout.word_count - table->layout.first_extreme;
 	op->zsets[GROUPS].table.word_count += table->older;
 	op->panes.model.table.word_count = table->layout.word_count + 1;
@@ -102,21 +107,27 @@ static bool sweep(struct op *op)
 	return true;
 }
 
+/* Swaps the extremes of the rows with their groups' older ones, at which it leaves `groups`. */
+static void swap_older(const struct group_table *table, struct pairs *pairs)
+{
+	for (size_t i = 0; i < pairs->count; i++) {
+		int64_t *older = pairs->groups[i] += table->older;
+
+		for (size_t word = table->layout.first_extreme; word < table->layout.word_count; word++) {
+			int64_t later = older[word];
+
+			older[word] = pairs->rows[i][word];
+			pairs->rows[i][word] = later;
+		}
+	}
+}
+
 static void turn_pane(struct op *op, size_t place)
 {
 	const struct group_table *table = group_table_of(op);
 
 	for (struct pairs pairs = pairs_of(op, place); follow(op, &pairs);) {
-		for (size_t i = 0; i < pairs.count; i++) {
-			int64_t *older = pairs.groups[i] += table->older;
-
-			for (size_t word = table->layout.first_extreme; word < table->layout.word_count; word++) {
-				int64_t later = older[word];
-
-				older[word] = pairs.rows[i][word];
-				pairs.rows[i][word] = later;
-			}
-		}
+		swap_older(table, &pairs);
 		states_merge_extremes(&table->layout, pairs.groups, pairs.rows, pairs.count);
 	}
 }
@@ -155,11 +166,52 @@ static bool retire_oldest(struct op *op)
 	return true;
 }
 
+/* Gives each turned pane extremes that cover its own rows again: those of it and of the turned panes after it. */
+static void unturn(struct op *op)
+{
+	for (size_t place = 0; place < (size_t)op->marks[TURNED]; place++)
+		for (struct pairs pairs = pairs_of(op, place); follow(op, &pairs);)
+			swap_older(group_table_of(op), &pairs);
+	op->marks[TURNED] = 0;
+}
+
+static bool spill_panes(struct op *op, bool all_ended)
+{
+	unturn(op);
+	zset_free(&op->zsets[GROUPS]);
+	for (size_t place = runs_count(&op->runs[GROUPS]); place < pane_count(&op->panes); place++)
+		if (!runs_add(&op->runs[LAST_PANE], &pane_at(&op->panes, place)->rows, op_error(op)) ||
+		    ((all_ended || place + 1 < pane_count(&op->panes) || place < entered_count(op)) &&
+		     !runs_join(&op->runs[GROUPS], &op->runs[LAST_PANE], op_error(op))))
+			return false;
+	return true;
+}
+
+static bool spill(struct op *op)
+{
+	return spill_panes(op, false);
+}
+
+static bool tick_spilled(struct op *op)
+{
+	size_t expired = pane_place(&op->panes, op->scheduler->now - op->node->window.range);
+
+	if (!spill_panes(op, true))
+		return false;
+	runs_discard_first(&op->runs[GROUPS], expired);
+	while (expired--)
+		pane_drop_first(&op->panes);
+	op->marks[ENTERED] = op->scheduler->now;
+	return runs_begin(&op->runs[GROUPS], op_error(op)) && spill_send_groups(op, NULL);
+}
+
 /* A SLIDE above the range leaves panes between windows, which never enter. */
 static bool tick(struct op *op)
 {
 	size_t place = entered_count(op);
 
+	if (spill_exists(op))
+		return tick_spilled(op);
 	if (pane_count(&op->panes) && pane_at(&op->panes, 0)->start < op->scheduler->now - op->node->window.range) {
 		if (place && !retire_oldest(op))
 			return false;
@@ -255,6 +307,8 @@ static bool evict_from_pane(struct op *op)
 
 static op_step *relief(const struct op *op, bool lossy)
 {
+	if (op->scheduler->budget->spill)
+		return op->node->window.range / op->node->window.pane <= MOST_SPILLED_PANES ? spill : NULL;
 	if (lossy && crowded_pane(op))
 		return evict_from_pane;
 	return lossy && group_table_can_evict(group_table_of(op), &op->zsets[GROUPS]) ? evict_from_window : NULL;

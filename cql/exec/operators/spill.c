@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "cql/exec/operators/group_values.h"
+
 static bool spill_all(struct op *op)
 {
 	hash_table_free(&op->derived);
@@ -54,4 +56,42 @@ void spill_forget(struct op *op)
 {
 	for (size_t i = 0; i < op->zset_count; i++)
 		runs_free(&op->runs[i]);
+}
+
+/* Merges the spilled parts of the next group. */
+static bool load_group(struct op *op)
+{
+	struct group_table *table = group_table_of(op);
+	struct sorted_runs *runs = &op->runs[GROUPS];
+	struct entry *group =
+		hash_table_enter(&op->zsets[GROUPS].table, runs_key(runs).bytes, runs_key(runs).size, op_error(op));
+
+	if (!group)
+		return false;
+	do {
+		states_merge(&table->layout, &(int64_t *){ group->words },
+			     &(int64_t *){ (int64_t *)runs->entry->words }, 1);
+		if (!runs_next(runs, op_error(op)))
+			return false;
+	} while (runs->entry && !tuple_compare(runs_key(runs).bytes, runs_key(runs).size,
+					       zset_key(&op->zsets[GROUPS], group), group->key_size));
+	return !table->layout.flags || group_values_load(table, group);
+}
+
+static bool send_spilled(struct op *op)
+{
+	for (size_t i = 0; i < op->zset_count; i++)
+		zset_clear(&op->zsets[i]);
+	if (!op->runs[GROUPS].entry)
+		return op_then(op, group_table_of(op)->after_spilled);
+	while (op->runs[GROUPS].entry && !spill_part_is_full(&op->zsets[GROUPS]))
+		if (!load_group(op))
+			return false;
+	return group_table_send(group_table_of(op), send_spilled);
+}
+
+bool spill_send_groups(struct op *op, op_step *then)
+{
+	group_table_of(op)->after_spilled = then;
+	return send_spilled(op);
 }

@@ -13,4 +13,6 @@ bool spill_begin_merge(struct op *op);
 bool spill_part_is_full(const struct zset *zset);
 /* Adds the present entry of the merge to its Z-set, and moves on. NULL on error. */
 struct entry *spill_load_entry(struct op *op, size_t which);
+/* For a group table whose runs are being merged: sends all their groups. */
+bool spill_send_groups(struct op *op, op_step *then);
 void spill_forget(struct op *op);

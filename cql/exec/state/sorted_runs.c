@@ -24,7 +24,7 @@ static struct budget *budget_of(const struct sorted_runs *runs)
 	return runs->model.budget;
 }
 
-static size_t run_count(const struct sorted_runs *runs)
+size_t runs_count(const struct sorted_runs *runs)
 {
 	return runs->runs.size / sizeof(struct run);
 }
@@ -205,7 +205,7 @@ static bool open_readers(struct sorted_runs *runs, size_t count, struct error *e
 	return readers;
 }
 
-static void discard_first(struct sorted_runs *runs, size_t count)
+void runs_discard_first(struct sorted_runs *runs, size_t count)
 {
 	const struct run *first = (const struct run *)runs->runs.bytes;
 
@@ -224,8 +224,8 @@ bool runs_begin(struct sorted_runs *runs, struct error *error)
 	size_t most = MAX(budget_of(runs)->limit / SHARE / LEAST_BLOCK, 2), block = block_size(runs, 4);
 
 	free_readers(runs);
-	while (run_count(runs) > most) {
-		size_t count = MIN(most, run_count(runs) - most + 1);
+	while (runs_count(runs) > most) {
+		size_t count = MIN(most, runs_count(runs) - most + 1);
 		uint64_t offset = budget_of(runs)->spill->size;
 		bool good = open_readers(runs, count, error);
 
@@ -233,10 +233,22 @@ bool runs_begin(struct sorted_runs *runs, struct error *error)
 			good = write_entry(runs, runs->entry, block, error) && runs_next(runs, error);
 		if (!good || !end_run(runs, offset, error))
 			return false;
-		discard_first(runs, count);
+		runs_discard_first(runs, count);
 	}
 	buffer_free(&runs->output, budget_of(runs));
-	return open_readers(runs, run_count(runs), error);
+	return open_readers(runs, runs_count(runs), error);
+}
+
+bool runs_join(struct sorted_runs *to, struct sorted_runs *from, struct error *error)
+{
+	uint64_t offset;
+	bool good = runs_begin(from, error);
+
+	to->model = from->model;
+	for (offset = budget_of(to)->spill->size; good && from->entry;)
+		good = write_entry(to, from->entry, block_size(to, 4), error) && runs_next(from, error);
+	runs_free(from);
+	return good && end_run(to, offset, error);
 }
 
 void runs_free(struct sorted_runs *runs)
@@ -244,7 +256,7 @@ void runs_free(struct sorted_runs *runs)
 	if (!budget_of(runs))
 		return;
 	if (runs_exist(runs))
-		discard_first(runs, run_count(runs));
+		runs_discard_first(runs, runs_count(runs));
 	free_readers(runs);
 	buffer_free(&runs->runs, budget_of(runs));
 	buffer_free(&runs->output, budget_of(runs));

@@ -23,6 +23,10 @@ bool runs_add(struct sorted_runs *runs, struct zset *zset, struct error *error);
 /* These set `runs->entry`, which lasts until the next call. The runs can be merged again and again. */
 bool runs_begin(struct sorted_runs *runs, struct error *error);
 bool runs_next(struct sorted_runs *runs, struct error *error);
+/* Moves all the runs of `from`, which has had a Z-set added, to `to` as one run. */
+bool runs_join(struct sorted_runs *to, struct sorted_runs *from, struct error *error);
+size_t runs_count(const struct sorted_runs *runs);
+void runs_discard_first(struct sorted_runs *runs, size_t count);
 void runs_free(struct sorted_runs *runs);
 
 static inline struct hash_table_key runs_key(const struct sorted_runs *runs)
