@@ -10,6 +10,7 @@ LAYERS = [
     ['cql/syntax'],
     ['cql/plan'],
     ['cql/emit', 'cql/exec'],
+    ['cql/upgrade'],
     ['userspace/system'],
     ['userspace/kernel', 'userspace/input', 'userspace/output', 'userspace/store', 'userspace/control'],
     ['userspace/engine', 'userspace/whois'],

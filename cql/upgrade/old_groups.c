@@ -1,0 +1,310 @@
+/* The groups of a version 1 circuit, and how totals get into today's.
+ *
+ * A grouping had three tables. A group's words are its flags, its weight, and then for each fold a count and a value.
+ * A value's key is its fold's number, its group's key and itself. A change's key is its group's, and then the measures
+ * that were last sent. */
+#include <math.h>
+
+#include "cql/exec/operators/group_values.h"
+#include "cql/exec/state/exact_sum.h"
+#include "cql/upgrade/conversion.h"
+
+enum { OLD_GROUPS, OLD_VALUES, OLD_CHANGES };
+enum { FLAGS, WEIGHT, GROUP_WORDS };
+enum { VALUE_KEY_SIZE = 4, VALUE_WORDS };
+enum { CHANGE_KEY_SIZE = 1, CHANGE_WORDS };
+enum { OLD_NOTED = 2 }; /* a flag. Today's are the old ones shifted left by one. */
+
+/* As operators/group.c has them. */
+enum { CHANGES = GROUPS + 1, CHANGE_LINK = 1, SHOWN = 8 };
+
+static bool is_extreme(const struct expr *fold)
+{
+	return fold->aggregate->fold >= FOLD_MIN && fold->aggregate->fold <= FOLD_OR;
+}
+
+/* After its count. */
+static size_t words_of(const struct expr *fold)
+{
+	enum fold_kind kind = fold->aggregate->fold;
+	enum type type = fold->args[0]->type;
+
+	if (kind == FOLD_SUM || kind == FOLD_SPREAD)
+		return exact_sum_words(type) + (kind == FOLD_SPREAD ? exact_square_words(type) : 0);
+	return kind != FOLD_COUNT;
+}
+
+static size_t offset_of(const struct exprs *folds, size_t fold)
+{
+	size_t offset = GROUP_WORDS;
+
+	for (size_t i = 0; i < fold; i++)
+		offset += 1 + words_of(folds->items[i]);
+	return offset;
+}
+
+size_t old_group_words(const struct exprs *folds)
+{
+	return offset_of(folds, folds->count);
+}
+
+/* Where no row ever left, an extreme of these types was a word. Any other was among the values. */
+static bool is_word(const struct expr *fold)
+{
+	return fold->args[0]->type == TYPE_INT || fold->args[0]->type == TYPE_TIME;
+}
+
+static size_t fold_of_value(const struct hash_table *values, const struct entry *value)
+{
+	uint16_t fold;
+
+	memcpy(&fold, hash_table_key(values, value), sizeof fold);
+	return fold;
+}
+
+/* The word of an extreme that was among the values becomes the link to one. Where no row ever left, there is just one.
+ */
+struct hash_table *old_groups_read(struct conversion *conversion, const struct old_node *node)
+{
+	struct hash_table *groups =
+		conversion_read(conversion, 0, OLD_PIECE_TABLE(OLD_GROUPS) + (int64_t)node->part, node->word_count);
+	struct hash_table *values =
+		conversion_read(conversion, 1, OLD_PIECE_TABLE(OLD_VALUES) + (int64_t)node->part, VALUE_WORDS);
+
+	for (size_t i = 0; i < node->folds.count; i++)
+		if (is_extreme(node->folds.items[i]) && !is_word(node->folds.items[i]))
+			hash_table_for_each(groups, group)
+				group->words[offset_of(&node->folds, i) + 1] = 0;
+	hash_table_for_each(values, value) {
+		size_t fold = fold_of_value(values, value);
+		struct entry *group = hash_table_find(groups, hash_table_key(values, value) + sizeof(uint16_t),
+						      (size_t)value->words[VALUE_KEY_SIZE]);
+
+		conversion_check(conversion, fold < node->folds.count);
+		if (!group || !group->words[FLAGS])
+			value->words[0] = 0;
+		else if (value->words[0] && is_extreme(node->folds.items[fold]) && !is_word(node->folds.items[fold]))
+			group->words[offset_of(&node->folds, fold) + 1] = 1 + (int64_t)hash_table_offset(values, value);
+	}
+	return groups;
+}
+
+int64_t old_group_totals(struct conversion *conversion, const struct old_node *node, const struct entry *group)
+{
+	const struct hash_table *values = &conversion->tables[1];
+	const int64_t *words = group->words + GROUP_WORDS;
+
+	for (size_t i = 0; i < node->folds.count; words += 1 + words_of(node->folds.items[i++])) {
+		const struct expr *fold = node->folds.items[i];
+		struct old_total *total = &conversion->totals[i];
+		enum type type = fold->args[0]->type;
+
+		*total = (struct old_total){ .count = words[0], .variance = NAN };
+		if (!total->count)
+			continue;
+		if (fold->aggregate->fold == FOLD_SUM && type == TYPE_FLOAT)
+			total->value = value_real(exact_sum((const uint64_t *)words + 1, type));
+		else if (fold->aggregate->fold == FOLD_SUM)
+			memcpy(&total->sum, words + 1, sizeof total->sum);
+		else if (is_extreme(fold) && is_word(fold))
+			total->value = value_integer(type, words[1]);
+		else if (is_extreme(fold) && words[1])
+			tuple_get(hash_table_key(values, hash_table_at(values, (size_t)words[1] - 1)) +
+					  sizeof(uint16_t) + group->key_size,
+				  &total->value);
+	}
+	return group->words[WEIGHT];
+}
+
+void group_add_values(struct conversion *conversion, struct group_table *table, struct entry *group, size_t fold,
+		      size_t width, int64_t count, int64_t times)
+{
+	size_t keys = table->op.node->grouping.key_count;
+	const struct vector *columns = conversion_columns(conversion, conversion->new_values, keys + width);
+	struct accumulator_rows rows = { .states = &(int64_t *){ group->words },
+					 .count = 1,
+					 .values = columns + keys,
+					 .counts = &(struct vector){ .type = TYPE_INT, .integers = &count },
+					 .times = &times };
+
+	if (table->folds[fold].values)
+		conversion_check(conversion, group_values_add(table, fold, columns, keys + width, rows));
+	else
+		accumulator_add(&table->layout.accumulators[fold], rows);
+}
+
+/* A variance that was not kept is taken to be the most that it can be: see conversion_convert_row. */
+static double variance_of(const struct conversion *conversion, const struct expr *call, const struct old_total *total)
+{
+	if (call->aggregate->fold == FOLD_SUM_VARIANCE)
+		return isnan(total->variance) ? conversion->heaviest.sum * (double)total->sum : total->variance;
+	return isnan(total->variance) || total->sum ? conversion->heaviest.count * (double)total->count
+						    : total->variance;
+}
+
+void group_add_total(struct conversion *conversion, struct group_table *table, struct entry *group, size_t fold,
+		     const struct old_total *total, int64_t times)
+{
+	const struct grouping *grouping = &table->op.node->grouping;
+	const struct accumulator *accumulator = &table->layout.accumulators[fold];
+	struct value *value = &conversion->new_values[grouping->key_count];
+	uint64_t *words = (uint64_t *)group->words + accumulator->offset;
+	unsigned __int128 sum = (unsigned __int128)total->sum * (uint64_t)times;
+
+	if (accumulator->kind > ACCUMULATOR_SUM) {
+		*value = accumulator->kind == ACCUMULATOR_VARIANCE
+				 ? value_real(variance_of(conversion, grouping->folds.items[fold], total))
+				 : total->value;
+		group_add_values(conversion, table, group, fold, 1, total->count, times);
+	} else if (accumulator->count) {
+		group->words[accumulator->count] += total->count * times;
+	}
+	if (accumulator->kind == ACCUMULATOR_SUM)
+		exact_merge(words, (const uint64_t[]){ (uint64_t)sum, (uint64_t)(sum >> 64) }, 2, false);
+	if (accumulator->kind == ACCUMULATOR_EXACT_SUM)
+		exact_add(words, &(struct value){ .type = TYPE_FLOAT, .real = total->rest }, times);
+}
+
+/* Counts and sums are kept as they were. */
+static void convert_folds(struct conversion *conversion, struct group_table *table, const struct old_node *node,
+			  const struct entry *old, struct entry *group)
+{
+	const struct exprs *folds = &table->op.node->grouping.folds;
+
+	group->words[0] = old_group_totals(conversion, node, old);
+	for (size_t i = 0; i < folds->count; i++) {
+		const struct expr *call = folds->items[i];
+		const struct accumulator *accumulator = &table->layout.accumulators[i];
+		size_t fold = aggregate_is_variance(call) ? old_total_find(&node->folds, call->aggregate->fold, call)
+							  : exprs_find(&node->folds, call);
+
+		conversion_check(conversion, fold < node->folds.count);
+
+		const int64_t *words = old->words + offset_of(&node->folds, fold);
+
+		if (accumulator->kind == ACCUMULATOR_VARIANCE || accumulator->kind >= ACCUMULATOR_MIN) {
+			group_add_total(conversion, table, group, i, &conversion->totals[fold], 1);
+			continue;
+		}
+		if (accumulator->count)
+			group->words[accumulator->count] = words[0];
+		memcpy(group->words + accumulator->offset, words + 1, 8 * accumulator->words);
+	}
+}
+
+static void convert_values(struct conversion *conversion, struct group_table *table, const struct old_node *node)
+{
+	const struct hash_table *values = &conversion->tables[1];
+	const struct exprs *folds = &table->op.node->grouping.folds;
+
+	hash_table_for_each(values, value) {
+		size_t fold = exprs_find(folds, node->folds.items[fold_of_value(values, value)]);
+		const uint8_t *key = hash_table_key(values, value) + sizeof(uint16_t);
+
+		if (value->words[0] && fold < folds->count && table->folds[fold].values && *key < TUPLE_UNUSED)
+			conversion_check(conversion,
+					 zset_add(table->folds[fold].values, key, value->key_size - sizeof(uint16_t),
+						  value->words[0], conversion->compiler.error));
+	}
+	group_values_rebuild(&table->op);
+}
+
+static void convert_changes(struct conversion *conversion, struct op *op, const struct old_node *node)
+{
+	const struct hash_table *changes =
+		conversion_read(conversion, 0, OLD_PIECE_TABLE(OLD_CHANGES) + (int64_t)node->part, CHANGE_WORDS);
+
+	hash_table_for_each(changes, change) {
+		const uint8_t *key = hash_table_key(changes, change);
+		size_t size = (size_t)change->words[CHANGE_KEY_SIZE];
+		struct entry *group = hash_table_find(&op->zsets[GROUPS].table, key, size);
+
+		if (!group)
+			continue;
+
+		struct entry *noted = zset_add(&op->zsets[CHANGES], key + size, change->key_size - size, 1,
+					       conversion->compiler.error);
+
+		conversion_check(conversion, noted);
+		noted->words[CHANGE_LINK] = zset_link(&op->zsets[GROUPS], group);
+		group->words[group_table_of(op)->layout.flags] |= OLD_NOTED << 1;
+	}
+}
+
+/* At its next tick it takes back every row that it has sent. */
+static void empty_groups(struct conversion *conversion, struct group_table *table)
+{
+	const struct traits *traits = &table->op.node->grouping.traits;
+	int64_t now = conversion->scheduler->now;
+
+	zset_for_each(&table->op.zsets[GROUPS], group) {
+		conversion_check(conversion, table->before_change(table, group));
+
+		int64_t flags = group->words[table->layout.flags];
+
+		memset(group->words, 0, 8 * table->layout.word_count);
+		group->words[table->layout.flags] = flags;
+	}
+	for (size_t i = 0; i < table->layout.count; i++)
+		if (table->folds[i].values)
+			zset_free(table->folds[i].values);
+	conversion_mark(conversion, cadence_next(&traits->cadence, now) - traits->range,
+			now + conversion->scheduler->circuit->grain, QUALITY_SHORT);
+}
+
+/* Its pending changes are part of what it sends. */
+static void send_groups(struct conversion *conversion, struct group_table *table)
+{
+	struct op *op = &table->op;
+
+	zset_for_each(&op->zsets[GROUPS], group)
+		conversion_check(conversion, table->before_change(table, group));
+	conversion_tick(conversion, op, false);
+	zset_for_each(&op->zsets[GROUPS], group) {
+		if (!(group->words[table->layout.flags] & SHOWN))
+			continue;
+		tuple_get_row(zset_key(&op->zsets[GROUPS], group), op->row, op->node->grouping.key_count);
+		group_table_read(table, group);
+		memcpy(conversion->new_values, op->row, op->node->row.count * sizeof *op->row);
+		conversion_send(conversion, op, 1);
+	}
+}
+
+/* The `other` group of a window is left out, as its rows are. The time that they are of is marked already. */
+void old_groups_convert(struct conversion *conversion, struct op *op, bool sends)
+{
+	const struct counterpart *own = counterpart_of(conversion, op);
+	const struct hash_table *groups = old_groups_read(conversion, own->node);
+	struct group_table *table = group_table_of(op);
+	uint8_t other = op->scheduler->plan->scan_count ? KEY_LOST : KEY_EVICTED;
+	bool changes = op->node->kind == NODE_GROUP;
+
+	hash_table_for_each(groups, old) {
+		const uint8_t *key = hash_table_key(groups, old);
+		bool keyless = old->key_size && *key >= TUPLE_UNUSED;
+
+		if (!old->words[FLAGS] || (keyless && !op->node->grouping.only_gains))
+			continue;
+
+		struct entry *group =
+			hash_table_enter(&op->zsets[GROUPS].table, keyless ? &other : key, old->key_size, op_error(op));
+
+		conversion_check(conversion, group);
+		convert_folds(conversion, table, own->node, old, group);
+		if (table->layout.flags)
+			group->words[table->layout.flags] =
+				(changes ? (old->words[FLAGS] & ~OLD_NOTED) << 1 : 0) | (keyless ? GROUP_FROZEN : 0);
+	}
+	convert_values(conversion, table, own->node);
+	op->marks[WATCHED] = own->node->marks[WATCHED];
+	op->lossy_until = own->node->marks[MARK_EVICTED] ? INT64_MAX : 0;
+	if (!changes)
+		return;
+	op->marks[MARK_BEGUN] = own->node->marks[MARK_BEGUN];
+	if (!sends)
+		convert_changes(conversion, op, own->node);
+	if (own->restarts)
+		empty_groups(conversion, table);
+	if (sends)
+		send_groups(conversion, table);
+}
