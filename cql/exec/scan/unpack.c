@@ -58,45 +58,45 @@ static void decode_address(const struct packed_part *parts, const struct scan_ke
 						 : 32;
 }
 
+static void decode_nulls(struct packed_part known, const uint64_t *const *slots, size_t count, bool *restrict nulls)
+{
+	uint64_t bit = known.mask << known.shift;
+
+	if (!bit)
+		memset(nulls, !known.low, count);
+	for (size_t row = 0; bit && row < count; row++)
+		nulls[row] = !(slots[row][known.word] & bit);
+}
+
 static void decode_key(const struct unpack *unpack, const struct packed_part *parts, size_t which)
 {
 	const struct scan_key *key = &unpack->scan->keys[which];
-	const struct packed_part known = parts[key->known], first = parts[key->words[0]],
-				 *ipv6 = &parts[key->words[WORD_IPV6]];
+	const struct packed_part first = parts[key->words[0]], *ipv6 = &parts[key->words[WORD_IPV6]];
 	const struct vector to = unpack->keys.columns[which];
 	const uint64_t *const *slots = unpack->slots;
 	size_t count = unpack->keys.count;
 
+	decode_nulls(parts[key->known], slots, count, to.nulls);
 	if (!type_is_wide(to.type)) {
+		for (size_t row = 0; row < count; row++)
+			to.integers[row] = partial_part(&first, slots[row]) & ((int64_t)to.nulls[row] - 1);
+		return;
+	}
+	memset(to.values, 0, count * sizeof *to.values);
+	if (to.type == TYPE_IP && !ipv6->mask && !ipv6->low && !memchr(to.nulls, true, count)) {
 		for (size_t row = 0; row < count; row++) {
-			bool null = !partial_part(&known, slots[row]);
-
-			to.nulls[row] = null;
-			to.integers[row] = null ? 0 : partial_part(&first, slots[row]);
+			memcpy(to.values[row].address, &(uint32_t){ (uint32_t)partial_part(&first, slots[row]) }, 4);
+			to.values[row].type = TYPE_IP;
+			to.values[row].bits = 32;
 		}
 		return;
 	}
-
-	bool only_ipv4 = to.type == TYPE_IP && !ipv6->mask && !ipv6->low;
-
-	memset(to.values, 0, count * sizeof *to.values);
 	for (size_t row = 0; row < count; row++) {
-		struct value *value = &to.values[row];
-
-		if (!partial_part(&known, slots[row])) {
-			to.nulls[row] = true;
-			continue;
-		}
-		if (only_ipv4) {
-			memcpy(value->address, &(uint32_t){ (uint32_t)partial_part(&first, slots[row]) }, 4);
-			value->type = TYPE_IP;
-			value->bits = 32;
-		} else if (to.type == TYPE_TEXT) {
-			*value = decode_text(unpack, key->expr->column, partial_part(&first, slots[row]));
-		} else {
-			decode_address(parts, key, slots[row], value);
-		}
-		to.nulls[row] = value->type == TYPE_NULL;
+		if (!to.nulls[row] && to.type == TYPE_TEXT)
+			to.values[row] = decode_text(unpack, key->expr->column, partial_part(&first, slots[row]));
+		else if (!to.nulls[row])
+			decode_address(parts, key, slots[row], &to.values[row]);
+		to.nulls[row] = to.values[row].type == TYPE_NULL;
 	}
 }
 
@@ -217,12 +217,14 @@ static void read_total(const struct unpack *unpack, const struct cell *cells, si
 /* Leaves out the rows of a sample that only tell of what was not drawn. */
 static void load_slots(struct unpack *unpack, const struct partials *partials, size_t first, size_t count)
 {
-	size_t kept = 0;
+	size_t kept = partials->rate <= 1 ? count : 0;
 
-	for (size_t row = first; row < first + count; row++) {
+	memcpy(unpack->slots, partials->slots + first, kept * sizeof *unpack->slots);
+	memcpy(unpack->rows.times, partials->times + first, kept * sizeof *partials->times);
+	for (size_t row = first; partials->rate > 1 && row < first + count; row++) {
 		unpack->slots[kept] = partials->slots[row];
 		unpack->rows.times[kept] = partials->times[row];
-		kept += partials->rate <= 1 || partial_total(partials->layout->cells, partials->slots[row]);
+		kept += partial_total(partials->layout->cells, partials->slots[row]) != 0;
 	}
 	unpack->keys.count = kept;
 	read_totals(*partials->layout->cells, unpack->slots, kept, unpack->keys.weights);
@@ -249,7 +251,8 @@ bool unpack_rows(struct unpack *unpack, const struct partials *partials, size_t 
 	}
 	rows->count = keys->count;
 	rows->keyless = false;
-	for (size_t row = 0; row < keys->count; row++)
+	memcpy(rows->weights, keys->weights, keys->count * sizeof *rows->weights);
+	for (size_t row = 0; (scale > 1 || scan->pass.steady) && row < keys->count; row++)
 		rows->weights[row] = scan->pass.steady ? scale : keys->weights[row] * scale;
 	for (size_t i = 0; i < scan->pass.totals.count; i++) {
 		bool variance = aggregate_is_variance(scan->pass.totals.items[i]);
