@@ -1,4 +1,4 @@
-/* pktql explain: what a query does, which half does it, and in how much memory. */
+/* pktql explain: what a query does in the kernel and in userspace, and in how much memory. */
 #include <inttypes.h>
 
 #include "cql/emit/program.h"
@@ -17,17 +17,17 @@
 #include "userspace/output/safe_text.h"
 
 static const struct syntax syntax = {
-	"Usage: pktql explain [--bpf] [OPTION]... QUERY | -f FILE\n"
-	"Show what a query runs in the kernel and what in userspace, and its tables' layout\n"
-	"and memory on this host. Needs no privilege. If the daemon can be reached, also show\n"
-	"which of its tables the query would share.\n"
-	"\n"
-	"      --bpf              also list the generated instructions\n"
-	"      --mode MODE        for --bpf: xdp (default) or tc\n"
-	"      --max-memory SIZE  as for a query (default: 512M)\n"
-	"\n"
-	"It takes, and ignores, the other options of a query.\n",
-	QUERY_OPTIONS,
+	.help = "Usage: pktql explain [--bpf] [OPTION]... QUERY | -f FILE\n"
+		"Show what a query runs in the kernel and what in userspace, and its tables' layout\n"
+		"and memory on this host. Needs no privilege. If the daemon can be reached, also show\n"
+		"which of its tables the query would share.\n"
+		"\n"
+		"      --bpf              also list the generated instructions\n"
+		"      --mode MODE        for --bpf: xdp (default) or tc\n"
+		"      --max-memory SIZE  as for a query (default: 512M)\n"
+		"\n"
+		"It takes, and ignores, the other options of a query.\n",
+	.takes = QUERY_OPTIONS,
 };
 
 struct explainer {
@@ -53,7 +53,8 @@ static void step_of(const char *label, const struct expr *const *exprs, size_t c
 	putchar('\n');
 }
 
-/* The folds that the scan computes, which always counts; or else those that it leaves to userspace. */
+/* Prints the aggregates that the scan computes, which always include a count; or else those that it leaves to
+ * userspace. */
 static void step_of_folds(const struct scan *scan, bool in_scan)
 {
 	size_t written = in_scan;
@@ -105,7 +106,7 @@ static void explain_scan(struct explainer *explainer, size_t which)
 	const struct scan *scan = &explainer->plan->scans[which];
 	const struct layouts *layouts = &scan->layouts;
 	int64_t pane = scan->pane;
-	struct counter_spec counter = { &scan->lower, layouts, .paned = pane };
+	struct counter_spec counter = { .lower = &scan->lower, .layouts = layouts, .paned = pane };
 	char text[DURATION_TEXT_SIZE];
 	uint32_t slots[2];
 
@@ -133,7 +134,9 @@ static void explain_scan(struct explainer *explainer, size_t which)
 	sizing_start(&scan->lower, layouts, explainer->cpu_count,
 		     sizing_first_room(explainer->shares, explainer->plan->scan_count), slots);
 	for (size_t i = 0, offset = sizeof(struct manifest); !scan->lower.single && i < layouts->count; i++) {
-		counter.places[i] = (struct table_place){ offset, 2 * explainer->cpu_count * (slots[i] + EXTRA_SLOTS) };
+		counter.places[i] =
+			(struct table_place){ .offset = offset,
+					      .slot_count = 2 * explainer->cpu_count * (slots[i] + EXTRA_SLOTS) };
 		offset += sizing_even_bytes(&layouts->items[i], slots[i], explainer->cpu_count);
 		explain_table(explainer, layouts, i, slots[i]);
 	}
@@ -187,7 +190,7 @@ static bool print_sharing(struct sink *sink, const struct value *values, struct 
 static struct sink *open_sharing(struct reply_handler *reply_handler, const struct heading *heading,
 				 struct error *error)
 {
-	static struct sink lines = { begin_sharing, print_sharing, sink_skip_end };
+	static struct sink lines = { .begin = begin_sharing, .row = print_sharing, .end = sink_skip_end };
 
 	(void)reply_handler;
 	if (heading->count)
@@ -201,8 +204,8 @@ static void explain_sharing(const struct options *options)
 {
 	struct error error;
 
-	if (!connection_ask(options->runtime_dir, &(struct request){ REQUEST_SHARING, .text = options->text }, SECOND,
-			    &(struct reply_handler){ .heading = open_sharing }, &error) &&
+	if (!connection_ask(options->runtime_dir, &(struct request){ .kind = REQUEST_SHARING, .text = options->text },
+			    SECOND, &(struct reply_handler){ .heading = open_sharing }, &error) &&
 	    error.kind == ERROR_RUNTIME)
 		message_print(stderr, error.message);
 }
@@ -227,7 +230,7 @@ static void list_program(const struct explainer *explainer, const struct program
 int command_explain(int argc, char **argv)
 {
 	bool bpf = false;
-	const struct known_option own[] = { { "bpf", .flag = &bpf }, { 0 } };
+	const struct known_option own[] = { { .name = "bpf", .flag = &bpf }, { 0 } };
 	struct options options;
 	struct plan *plan = NULL;
 	struct error error;
@@ -237,7 +240,8 @@ int command_explain(int argc, char **argv)
 	if (plan) {
 		struct error unknown;
 		size_t cpu_count = host_cpu_count(&unknown);
-		struct explainer explainer = { plan, .shares = sizing_shares(options.run.max_memory),
+		struct explainer explainer = { .plan = plan,
+					       .shares = sizing_shares(options.run.max_memory),
 					       .cpu_count = cpu_count ? cpu_count : 1 };
 
 		explain_steps(&explainer);

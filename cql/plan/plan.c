@@ -22,7 +22,7 @@ static const struct ast_script *parse(struct compiler *compiler, const char *tex
 	return script;
 }
 
-/* The catalog is parsed as if it followed the query, so that one text serves the places of both. */
+/* The catalog is parsed as if it came after the query, so that the spans of both point into one text. */
 static const struct ast_script *parse_catalog(struct compiler *compiler, struct plan *plan)
 {
 	const char *catalog = plan->options.catalog;
@@ -43,12 +43,15 @@ static const struct ast_query *select_all(struct arena *arena, const struct ast_
 	struct ast_query *query = arena_new(arena, struct ast_query, 1);
 	struct ast_select *select = arena_new(arena, struct ast_select, 1);
 
-	*select = (struct ast_select){ definition->span, .items = arena_new(arena, struct ast_item, 1), .item_count = 1,
-				       .sources = arena_new(arena, struct ast_source, 1), .source_count = 1 };
+	*select = (struct ast_select){ .span = definition->span,
+				       .items = arena_new(arena, struct ast_item, 1),
+				       .item_count = 1,
+				       .sources = arena_new(arena, struct ast_source, 1),
+				       .source_count = 1 };
 	select->items->expression = arena_new(arena, struct ast, 1);
-	*select->items->expression = (struct ast){ AST_STAR, .span = definition->span };
-	*select->sources = (struct ast_source){ definition->name, .span = definition->span };
-	*query = (struct ast_query){ definition->span, .selects = select, .select_count = 1, .limit = -1 };
+	*select->items->expression = (struct ast){ .kind = AST_STAR, .span = definition->span };
+	*select->sources = (struct ast_source){ .name = definition->name, .span = definition->span };
+	*query = (struct ast_query){ .span = definition->span, .selects = select, .select_count = 1, .limit = -1 };
 	return query;
 }
 
@@ -73,13 +76,14 @@ static void run_phases(struct compiler *compiler)
 
 	plan->text = arena_text(compiler->arena, compiler->text, plan->length);
 
-	struct names names = { script,
-			       parse_catalog(compiler, plan),
-			       plan->options.schemas,
-			       plan->options.schema_count,
-			       plan->options.live,
-			       .hints = plan->options.hints ? plan->options.hints
-							    : arena_new(compiler->arena, struct plan_hints, 1) };
+	struct query_context context = { .script = script,
+					 .catalog = parse_catalog(compiler, plan),
+					 .schemas = plan->options.schemas,
+					 .schema_count = plan->options.schema_count,
+					 .live = plan->options.live,
+					 .hints = plan->options.hints
+							  ? plan->options.hints
+							  : arena_new(compiler->arena, struct plan_hints, 1) };
 
 	plan->options.hints = NULL;
 
@@ -98,19 +102,19 @@ static void run_phases(struct compiler *compiler)
 		plan->alert_hold = last->hold;
 		query = last->alert ? last->query : select_all(compiler->arena, last);
 	}
-	root_build(compiler, plan, &names, query, query_resolve(compiler, &names, query));
+	root_build(compiler, plan, &context, query, query_resolve(compiler, &context, query));
 	if (plan->circuit->pass_count > SCAN_LIMIT)
 		compiler_refuse(compiler, query->span, "a query makes at most %d passes over packets", SCAN_LIMIT);
 	split_passes(compiler, plan);
-	plan->risk = log(2 / (1 - (names.confidence ? names.confidence : 0.95)));
+	plan->risk = log(2 / (1 - (context.confidence ? context.confidence : 0.95)));
 	plan->revised = compiler->revised;
-	plan->column_use = names.column_use;
-	plan->inputs = names.inputs;
-	plan->input_count = names.input_count;
-	for (size_t i = 0; i < names.input_count; i++)
-		plan->reads_history |= names.inputs[i].schema->stored;
-	plan->used = names.used;
-	plan->used_count = names.used_count;
+	plan->column_use = context.column_use;
+	plan->inputs = context.inputs;
+	plan->input_count = context.input_count;
+	for (size_t i = 0; i < context.input_count; i++)
+		plan->reads_history |= context.inputs[i].schema->stored;
+	plan->used = context.used;
+	plan->used_count = context.used_count;
 }
 
 struct plan *plan_compile(const char *text, size_t length, struct plan_options options, struct error *error)
@@ -122,8 +126,12 @@ struct plan *plan_compile(const char *text, size_t length, struct plan_options o
 		return NULL;
 	}
 
-	struct compilation compilation = { { &plan->arena, error, text, .now = options.now, .days = &plan->days },
-					   plan };
+	struct compilation compilation = { .compiler = { .arena = &plan->arena,
+							 .error = error,
+							 .text = text,
+							 .now = options.now,
+							 .days = &plan->days },
+					   .plan = plan };
 
 	plan->length = length;
 	plan->options = options;

@@ -1,4 +1,4 @@
-/* The compiler: a query's text in, a plan out. */
+/* The compiler: it turns a query's text into a plan. A plan never changes once its tables are attached. */
 #pragma once
 
 #include "cql/plan/circuit/circuit.h"
@@ -8,14 +8,14 @@
 
 struct plan_options {
 	int64_t now;                         /* ns since the epoch */
-	bool live;                           /* rows then carry their quality */
-	bool standing;                       /* registered: what is else answered at the end is answered every second */
+	bool live;                           /* it follows the clock, and its rows carry their quality */
+	bool standing;                       /* it runs in the daemon, so a running total is answered every second */
 	bool no_pushdown;                    /* see physical_scan */
 	struct plan_hints *hints;            /* or NULL */
 	const char *catalog;                 /* CREATE statements that it may use, or NULL */
 	const struct schema *const *schemas; /* of the files given; they must outlive the plan */
 	size_t schema_count;
-	int64_t shed_above;            /* if it is live */
+	int64_t shed_above;            /* the load above which a live scan starts to sample */
 	const struct time_range *rows; /* the times in the files given, or NULL if they are not known */
 };
 
@@ -25,7 +25,7 @@ struct plan {
 	size_t length;
 	struct plan_options options;
 	const char
-		*defines; /* if the text holds no query: the last name that it defines, all of which the plan selects */
+		*defines; /* if the text holds no query, the last name that it defines; the plan selects all of that */
 	size_t definition_count;
 	enum { DEFINES_VIEW, DEFINES_STREAM, DEFINES_SYNOPSIS, DEFINES_ALERT } definition;
 	const char **used; /* names from the catalog */
@@ -38,21 +38,21 @@ struct plan {
 	size_t input_count;
 
 	struct heading heading;
-	int64_t slide;                  /* it ticks only at multiples of this; 0 if time does not matter to it */
-	bool total;                     /* it is standing, and would else be answered at the end */
-	int64_t every_rows, every_time; /* how its answers are thinned, or 0 */
+	int64_t slide; /* it ticks only at multiples of this; 0 if time does not matter to it */
+	bool total;    /* a running total: a standing query that would otherwise be answered at the end */
+	int64_t every_rows, every_time; /* OUTPUT EVERY, or 0 */
 	struct cadence cadence;         /* of its answers */
-	int64_t alert_hold;             /* FOR */
-	bool rigid;                     /* its state holds what it has read of its tables, so they cannot be swapped */
-	bool reads_history;             /* it reads a stored query, whose gaps are its own */
-	bool revised; /* version 0.1.0 gave its text another meaning, so what that version saved for it is not exact */
+	int64_t alert_hold;             /* an alert's FOR, in ns */
+	bool rigid;         /* its state depends on its tables' rows, so it must restart if one is replaced */
+	bool reads_history; /* it reads a stored query, whose gaps are its own */
+	bool revised;       /* its text meant something else in version 0.1.0, so what that saved for it is not exact */
 	struct days days;
 	struct column_use column_use;
-	struct span idle_alert; /* the name of an alert that it defines and does not run; or of no length */
+	struct span idle_alert; /* the name of an alert that is defined but not run; else empty */
 	double risk;            /* ln(2/δ), where 1 - δ is the confidence of its bounds */
 };
 
-/* It has answers to give, as a view or a stream has not. */
+/* Whether it gives answers. The definition of a view or a stream does not. */
 static inline bool plan_runs(const struct plan *plan)
 {
 	return !plan->defines || plan->definition > DEFINES_STREAM;

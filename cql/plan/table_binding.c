@@ -36,11 +36,11 @@ bool plan_prepare_table(const struct plan *plan, size_t input, struct prefix_tab
 
 	for (size_t i = 0; i < schema->count; i++) {
 		if (use->looked_up && plan->inputs[input].wanted[i] &&
-		    prefix_table_longest_text(prefix_table, i) > LONGEST_TEXT_LIMIT)
+		    prefix_table_longest_text(prefix_table, i) > LPM_TEXT_LIMIT)
 			return error_set(error, ERROR_RUNTIME,
 					 "%s.%s has a text of %zu bytes; a prefix join gives at most %d", schema->name,
 					 schema->columns[i].name, prefix_table_longest_text(prefix_table, i),
-					 LONGEST_TEXT_LIMIT);
+					 LPM_TEXT_LIMIT);
 		if (use->indexed[i] && !prefix_table_index(prefix_table, i, error))
 			return false;
 		if (notices && use->indexed[i] && use->takes_first && prefix_table_repeats(prefix_table, i))

@@ -1,4 +1,5 @@
-/* The syntax tree: a query as it was typed. Every node keeps its place, so that any phase can point at it. */
+/* The syntax tree: a query as it was typed. Every node keeps its span in the text, so that any phase can point at it.
+ */
 #pragma once
 
 #include "cql/types/error.h"
@@ -76,7 +77,7 @@ struct ast_window {
 enum ast_join { JOIN_CROSS, JOIN_INNER, JOIN_LEFT };
 
 struct ast_source {
-	const char *name; /* or NULL, and then */
+	const char *name; /* or NULL, if the next member is set */
 	struct ast_query *query;
 	const char *alias;
 	struct span span; /* of the name or the subquery */
@@ -117,8 +118,8 @@ struct ast_definition {
 	const char *name;
 	struct span span;              /* of the name */
 	struct span statement;         /* all of a CREATE, without its `;` */
-	struct ast_query *query;       /* or NULL, and then */
-	struct ast_synopsis *synopsis; /* or NULL, and then */
+	struct ast_query *query;       /* or NULL, if the next member is set */
+	struct ast_synopsis *synopsis; /* or NULL, if the next member is set */
 	struct schema schema;
 	bool alert;   /* its query is an alert's */
 	int64_t hold; /* FOR, in ns */

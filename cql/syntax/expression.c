@@ -339,12 +339,12 @@ static struct ast *parse_primary(struct token_reader *reader)
 		return parse_cast(reader);
 	if (first->kind == TOKEN_WORD && first[1].kind == TOKEN_TEXT && type_named(first->text, strlen(first->text)))
 		return parse_typed_text(reader);
-	if (!keyword_yields_to_operand(first))
+	if (!keyword_is_column_name(first))
 		reader_unexpected(reader, "an expression");
 	return parse_reference(reader);
 }
 
-/* A minus sign belongs to the number after it, as the least INT has no positive twin. */
+/* A minus sign is parsed with the number after it, as the smallest INT cannot be written as a positive one. */
 static struct ast *parse_negative_number(struct token_reader *reader)
 {
 	struct span sign = reader_take(reader)->span;
@@ -484,7 +484,7 @@ static struct ast *parse_match(struct token_reader *reader, struct ast *subject)
 			node->query = select_parse_subquery(reader);
 			place_above(reader, node, node->query->depth);
 		} else if (token_is(reader->token, "(")) {
-			/* A list can hold another with no unary open around it. */
+			/* Lists can nest without passing through parse_unary, so their depth is counted here. */
 			reader->nesting++;
 			reader_take(reader);
 			parse_list(reader, node);

@@ -28,9 +28,9 @@ static bool follows_operands(const struct token *token)
 	return token->kind == TOKEN_END || token_among(token, clause_words) || token_among(token, joining_words);
 }
 
-/* A keyword could always be a name here. It is not taken as one where the query is then wrong anyway, so that the
- * message for `SELECT len, FROM packets` is about the missing operand. */
-bool keyword_yields_to_operand(const struct token *token)
+/* The grammar would allow any keyword as a name here. It is not taken as one if the query would then be wrong anyway,
+ * so that the message for `SELECT len, FROM packets` is about the missing operand. */
+bool keyword_is_column_name(const struct token *token)
 {
 	static const char *const function_words[] = { "LEFT", "RIGHT", NULL };
 
@@ -59,7 +59,7 @@ bool keyword_stands_alone(const struct token *token)
 	return next->kind != TOKEN_WORD || token_is(next, "NOT") || !follows_operands(next + 1);
 }
 
-bool keyword_yields_to_item_alias(const struct token *token)
+bool keyword_is_item_alias(const struct token *token)
 {
 	if (token->kind != TOKEN_WORD)
 		return token->kind == TOKEN_NAME;
@@ -69,7 +69,7 @@ bool keyword_yields_to_item_alias(const struct token *token)
 	return !follows_operands(token) && !token_is(token + 1, "(");
 }
 
-bool keyword_yields_to_source_alias(const struct token *token)
+bool keyword_is_source_alias(const struct token *token)
 {
 	static const char *const closers[] = { ",", ")", ";", "[", "ON", "USING", "WHERE", NULL };
 	static const char *const join_sides[] = { "LEFT", "RIGHT", "INNER", "OUTER", NULL };
@@ -84,8 +84,8 @@ bool keyword_yields_to_source_alias(const struct token *token)
 	return token_is_name(token) && !token_among(token, clause_words) && !token_is(token, "SELECT");
 }
 
-/* As with operands, `FROM WHERE a` is to be told that it lacks a source. */
-bool keyword_yields_to_source(const struct token *token)
+/* As with operands, the message for `FROM WHERE a` should be about the missing source. */
+bool keyword_is_source_name(const struct token *token)
 {
 	static const char *const next_parts[] = { "SELECT", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT",
 						  "JOIN",   "ON",    "USING", "AS",     NULL };
@@ -106,7 +106,7 @@ bool keyword_is_doubtful_item_alias(const struct token *token)
 
 bool keyword_is_doubtful_source_alias(const struct token *first, const struct token *token)
 {
-	/* Those of windows and streams, and those that other dialects put after a source. */
+	/* The keywords of windows and streams, and those that other dialects put after a source. */
 	static const char *const words[] = {
 		"TUMBLE",     "RANGE",     "SLIDE",     "ROWS",    "NOW",     "SINCE",   "TODAY",
 		"YESTERDAY",  "UNBOUNDED", "PRECEDING", "ISTREAM", "DSTREAM", "RSTREAM", "DISTINCT",

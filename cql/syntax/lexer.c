@@ -13,7 +13,7 @@ enum {
 	EXCERPT_LIMIT = 60,
 	/* No address is this long. The bound keeps the search for a colon from making `a.a.a...` quadratic. */
 	ADDRESS_REACH = 64,
-	TIME_REACH = 64, /* nor is any time */
+	TIME_REACH = 64, /* nor is any time this long */
 	NOT_UTF8 = -1,
 };
 
@@ -23,11 +23,11 @@ struct lexer {
 	const char *at;   /* the start of the token being read */
 };
 
-/* A symbol comes before those that it starts with. */
+/* Longer symbols come first: `<<=` before `<<`. */
 static const struct symbol {
 	const char *typed;
 	const char *meaning; /* if another spelling is the usual one */
-	const char *problem; /* if it belongs to other languages */
+	const char *problem; /* the message, if it is only valid in other languages */
 } symbols[] = {
 	{ .typed = "<<=" },
 	{ .typed = "<<" },
@@ -63,7 +63,7 @@ static const char *excerpt(const struct lexer *lexer, size_t length)
 static struct token make(const struct lexer *lexer, enum token_kind kind, size_t length, const char *text)
 {
 	return (struct token){ .kind = kind,
-			       .span = { (uint32_t)(lexer->at - lexer->text), (uint32_t)length },
+			       .span = { .start = (uint32_t)(lexer->at - lexer->text), .length = (uint32_t)length },
 			       .text = text };
 }
 
@@ -106,7 +106,7 @@ static int32_t decode(const char *at, size_t *size)
 	return code;
 }
 
-/* Beyond ASCII, all may be in a name but the blocks of blanks, quotes, dashes and signs that word processors put in. */
+/* A name may have any non-ASCII character, except the blanks, quotes, dashes and signs that word processors put in. */
 static bool is_name_character(int32_t code)
 {
 	if (code < 0x80)
@@ -116,7 +116,7 @@ static bool is_name_character(int32_t code)
 	return code != L'×' && code != L'÷' && !(code >= 0x2000 && code < 0x3004) && code != 0xfeff;
 }
 
-/* Of the name characters and `others` at `at`; stops once it is `limit` or more. */
+/* The length of the run of name characters and `others` at `at`. It stops counting at `limit`. */
 static size_t run_length(const char *at, const char *others, size_t limit)
 {
 	size_t length = 0, size;
@@ -239,7 +239,7 @@ static struct token scan_with_colons(const struct lexer *lexer, size_t length)
 	if (colons > 1)
 		return invalid(lexer, length, "'%s' is not an IPv6 address", excerpt(lexer, length));
 
-	struct lexer colon = { lexer->arena, lexer->text, strchr(at, ':') };
+	struct lexer colon = { .arena = lexer->arena, .text = lexer->text, .at = strchr(at, ':') };
 
 	return invalid(&colon, 1, "unexpected character ':'");
 }
@@ -254,7 +254,7 @@ static struct token scan_integer(const struct lexer *lexer, size_t length)
 	return as_typed(lexer, TOKEN_NUMBER, length, value);
 }
 
-/* Of digits[.digits][e[sign]digits] */
+/* The length of digits[.digits][e[sign]digits]. */
 static size_t decimal_length(const char *text)
 {
 	const char *at = text + strspn(text, DIGITS);
@@ -380,8 +380,8 @@ static bool awaits_time(const struct token *tokens, size_t count)
 	return is_word(word, "TO") && before->value.type != TYPE_NULL;
 }
 
-/* Of the time without quotes that reaches from `at` to a TO or `]`, or 0. Digits and colons that are no time count
- * too, so that the message is about the time rather than its quotes. */
+/* The length of the unquoted time from `at` to a TO or `]`, or 0. Digits and colons that are not a valid time count
+ * too, so that the message is about the time and not about missing quotes. */
 static size_t bare_time_length(const char *at)
 {
 	size_t reach = run_length(at, ":.+- \t\r\n", TIME_REACH), length = 0;
@@ -415,7 +415,7 @@ static struct token scan_time(const struct lexer *lexer)
 const struct token *lexer_scan(struct arena *arena, const char *text, size_t length)
 {
 	struct lexer lexer = { .arena = arena, .text = arena_text(arena, text, length) };
-	/* The end's place is just after the last token, where a caret shows what is missing. */
+	/* TOKEN_END's span is just after the last token, so that a caret shows where something is missing. */
 	struct token *tokens = NULL, last = { .kind = TOKEN_END };
 	size_t count = 0, before_nul = strlen(lexer.text);
 
@@ -436,7 +436,7 @@ const struct token *lexer_scan(struct arena *arena, const char *text, size_t len
 	for (int i = 0; i <= LEXER_LOOKAHEAD; i++)
 		arena_append(arena, tokens, count,
 			     (struct token){ .kind = TOKEN_END,
-					     .span = { last.span.start + last.span.length, 0 },
+					     .span = { .start = last.span.start + last.span.length, .length = 0 },
 					     .text = "" });
 	return tokens;
 }

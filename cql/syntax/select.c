@@ -124,7 +124,7 @@ static struct ast_source parse_source(struct token_reader *reader)
 		source.query = select_parse_subquery(reader);
 	else if (starts_stream(reader->token))
 		source.query = parse_nested(reader);
-	else if (keyword_yields_to_source(reader->token))
+	else if (keyword_is_source_name(reader->token))
 		source.name = reader_take(reader)->text;
 	else
 		reader_unexpected(reader, "the name of a stream, such as packets");
@@ -138,7 +138,7 @@ static struct ast_source parse_source(struct token_reader *reader)
 			    reader->token->text);
 	if (reader_accept(reader, "AS")) {
 		source.alias = reader_expect_name(reader, "a name")->text;
-	} else if (keyword_yields_to_source_alias(reader->token)) {
+	} else if (keyword_is_source_alias(reader->token)) {
 		source.alias = parse_bare_source_alias(reader);
 	}
 	if (source.window.kind == WINDOW_NONE && token_is(reader->token, "["))
@@ -234,10 +234,10 @@ static struct ast_item parse_item(struct token_reader *reader)
 			    reader->token->text, reader->token->text);
 	item.expression = expression_parse(reader);
 	if (reader_accept(reader, "AS")) {
-		if (token_is(reader->token, "FROM") && !keyword_yields_to_item_alias(reader->token))
+		if (token_is(reader->token, "FROM") && !keyword_is_item_alias(reader->token))
 			reader_unexpected(reader, "a name");
 		item.alias = reader_expect_name(reader, "a name")->text;
-	} else if (keyword_yields_to_item_alias(reader->token)) {
+	} else if (keyword_is_item_alias(reader->token)) {
 		if (keyword_is_doubtful_item_alias(reader->token))
 			refuse_keyword_as_alias(reader, reader->token);
 		item.alias = reader_take_bare_alias(reader);
@@ -438,7 +438,7 @@ static bool parse_stream(struct token_reader *reader, struct ast_query *query)
 	return true;
 }
 
-/* Brackets around a whole query mean nothing. parse_operand gave the SELECT that it made the bracket's place. */
+/* Removes brackets around a whole query. parse_operand wrapped it in a SELECT, whose span is the opening bracket. */
 static struct ast_query *without_brackets(const struct token_reader *reader, struct ast_query *query)
 {
 	const struct ast_select *select = &query->selects[0];

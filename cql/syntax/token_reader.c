@@ -89,7 +89,7 @@ struct span reader_since(const struct token_reader *reader, struct span first)
 {
 	struct span last = reader->token[-1].span;
 
-	return (struct span){ first.start, last.start + last.length - first.start };
+	return (struct span){ .start = first.start, .length = last.start + last.length - first.start };
 }
 
 const char *reader_excerpt(const struct token_reader *reader, struct span span)
@@ -101,8 +101,7 @@ static struct suggest suggest_wanted(const struct token_reader *reader, const st
 {
 	struct suggest suggest = { .typed = token->text };
 
-	/* The later a keyword was wanted, the larger the part that it starts, and the likelier it is: FROM before OR.
-	 */
+	/* Keywords that were tried later start larger clauses, and are likelier: suggest FROM before OR. */
 	if (token->kind == TOKEN_WORD)
 		for (size_t i = reader->wanted_count; i--;)
 			if (!token_is(token, reader->wanted[i]))

@@ -1,4 +1,4 @@
-/* The parser's place among the tokens: looking at them, taking them, and giving up with a message. */
+/* The parser's position in the tokens, with functions to look at them, take them, and fail with a message. */
 #pragma once
 
 #include "cql/syntax/lexer.h"
@@ -12,12 +12,12 @@ struct token_reader {
 	struct error *error;
 	jmp_buf failed;         /* where a failure goes once it has set `error` */
 	unsigned nesting;       /* operands and subqueries begun and not finished */
-	unsigned query_nesting; /* what that was where the innermost query began */
-	unsigned deepest;       /* of the trees made within that query */
-	/* The keywords that would have been taken here, one of which a stray word may be a misspelling of. */
+	unsigned query_nesting; /* `nesting` where the innermost query began */
+	unsigned deepest;       /* the depth of the deepest tree within that query */
+	/* The keywords that would be valid here, to suggest one if the next word is a misspelling. */
 	const char *wanted[READER_WANTED_LIMIT];
 	size_t wanted_count;
-	const struct token *bare_alias; /* the latest one without AS */
+	const struct token *bare_alias; /* the latest alias that had no AS */
 };
 
 /* `spelling` is a symbol, or a keyword in capitals. A quoted name is never a keyword. */

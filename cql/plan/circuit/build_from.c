@@ -14,20 +14,20 @@ static bool is_of_one_source(const struct expr *expr)
 	return expr->sources && !(expr->sources & (expr->sources - 1)) && !expr_holds(expr, EXPR_SUBQUERY);
 }
 
-/* ROWS takes its rows before WHERE, and a LEFT JOIN must see a row that WHERE will refuse, so as not to pad in its
- * place. */
+/* Tests a condition as early as is correct. A ROWS window counts rows before WHERE. A LEFT JOIN must see the rows that
+ * WHERE will refuse, or it would give NULLs in their place. */
 static void place_condition(struct from *from, const struct expr *condition, const struct source *of_left_join)
 {
 	size_t which = of_left_join ? (size_t)(of_left_join - from->select->sources) : last_source(condition);
 	const struct source *source = &from->select->sources[which];
-	struct share_of_from *share = &from->shares[which];
+	struct source_needs *needs = &from->needs[which];
 	bool alone = !(condition->sources & ~(UINT64_C(1) << which));
-	struct exprs *list = expr_holds(condition, EXPR_SUBQUERY) ? &from->last
-			     : source->left && !of_left_join      ? &share->afterwards
-			     : alone && source->window_kind != WINDOW_ROWS && !from_counts(from, source)
-				     ? &share->before
-			     : which ? &share->joining
-				     : &share->afterwards;
+	struct exprs *list = expr_holds(condition, EXPR_SUBQUERY) ? &from->subquery_filters
+			     : source->left && !of_left_join      ? &needs->filters_after_join
+			     : alone && source->window_kind != WINDOW_ROWS && !from_counts_rows(from, source)
+				     ? &needs->filters
+			     : which ? &needs->join_conditions
+				     : &needs->filters_after_join;
 
 	exprs_add(from->compiler, list, condition);
 }
@@ -48,10 +48,11 @@ static void need(struct from *from, const struct expr *expr)
 
 	if (!expr->sources)
 		return;
-	/* A table is read as rows come, so that they leave a window as they entered it even if it has been swapped. */
+	/* A lookup is done below the window, so that a row leaves with the values it entered with, even if the table
+	 * has been replaced since. */
 	if (expr->kind == EXPR_COLUMN || (is_of_one_source(expr) && (source_computes(from->compiler, source, expr) ||
 								     (expr_is_lookup(expr) && !source->left)))) {
-		exprs_intern(from->compiler, &from->shares[last_source(expr)].values, expr);
+		exprs_intern(from->compiler, &from->needs[last_source(expr)].values, expr);
 		return;
 	}
 	for (size_t i = 0; i < expr->count; i++)
@@ -75,7 +76,7 @@ const struct expr *merged_value(struct compiler *compiler, const struct expr *ca
 			      call->args[1]);
 }
 
-/* It names a column of the source only so that each source's is another expression. */
+/* A COUNT(*). Its third argument names a column, only so that it differs from the COUNT(*) of another source. */
 const struct expr *merged_rows(struct compiler *compiler, const struct source *source)
 {
 	const struct expr *any =
@@ -92,12 +93,13 @@ const struct expr *merged_rows(struct compiler *compiler, const struct source *s
 static void need_aggregate(struct from *from, const struct expr *call)
 {
 	const struct source *source = &from->select->sources[last_source(call)];
-	bool alone = from->select->source_count == 1 && !from->last.count; /* every row that it gets will count */
+	bool alone = from->select->source_count == 1 &&
+		     !from->subquery_filters.count; /* no join or subquery drops rows later */
 	bool computed = is_of_one_source(call) && source_computes(from->compiler, source, call->args[0]) &&
 			source_computes(from->compiler, source, call->args[1]);
-	bool below = is_of_one_source(call) && aggregate_is_simple(call) && from_merges(from, source) &&
+	bool below = is_of_one_source(call) && aggregate_is_simple(call) && from_merges_rows(from, source) &&
 		     (alone || computed) && source_type_of(source)->can_total(from->compiler, source, call);
-	struct exprs *merged = &from->shares[last_source(call)].merged;
+	struct exprs *merged = &from->needs[last_source(call)].merged;
 
 	if (aggregate_is_variance(call)) {
 		exprs_intern(from->compiler, merged, call);
@@ -113,8 +115,8 @@ static void need_aggregate(struct from *from, const struct expr *call)
 	exprs_intern(from->compiler, merged, merged_value(from->compiler, call));
 }
 
-/* Whether it was an equality between the two sides that hashing decides. An INT that meets a FLOAT is hashed as one,
- * and must still be compared. */
+/* Adds hash keys if the condition is an equality between the two sides, and returns whether they decide it. An INT that
+ * is compared with a FLOAT is hashed as a FLOAT, and must still be tested. */
 static bool add_keys(struct from *from, struct node *join, size_t which, const struct expr *condition)
 {
 	struct compiler *compiler = from->compiler;
@@ -139,7 +141,7 @@ static bool add_keys(struct from *from, struct node *join, size_t which, const s
 
 static struct node *build_join(struct from *from, struct node *left, struct node *right, size_t which)
 {
-	const struct exprs *conditions = &from->shares[which].joining;
+	const struct exprs *conditions = &from->needs[which].join_conditions;
 	struct node *join = node_add(from->builder, NODE_JOIN, left);
 	struct exprs rest = { 0 };
 
@@ -157,31 +159,32 @@ static struct node *build_join(struct from *from, struct node *left, struct node
 	return join;
 }
 
-/* The join of a table to an address, if it is one; else NULL. */
+/* The join to a table through its prefix index, if a condition is `address <<= column`. Else NULL. */
 static struct node *build_prefix_join(struct from *from, struct node *left, size_t which)
 {
 	struct compiler *compiler = from->compiler;
 	const struct source *source = &from->select->sources[which];
-	const struct share_of_from *share = &from->shares[which];
-	struct exprs rest = exprs_copy(compiler, &share->before);
+	const struct source_needs *needs = &from->needs[which];
+	struct exprs rest = exprs_copy(compiler, &needs->filters);
 	const struct expr *within = NULL;
 
-	for (size_t i = 0; source->kind == SOURCE_INPUT && source->traits.fixed && i < share->joining.count; i++) {
-		if (!within && lpm_join_network(share->joining.items[i], UINT64_C(1) << which))
-			within = share->joining.items[i];
+	for (size_t i = 0; source->kind == SOURCE_INPUT && source->traits.fixed && i < needs->join_conditions.count;
+	     i++) {
+		if (!within && lpm_join_network(needs->join_conditions.items[i], UINT64_C(1) << which))
+			within = needs->join_conditions.items[i];
 		else
-			exprs_add(compiler, &rest, share->joining.items[i]);
+			exprs_add(compiler, &rest, needs->join_conditions.items[i]);
 	}
 	if (!within)
 		return NULL;
 
 	struct node *probe = node_add(from->builder, NODE_PREFIX_JOIN, left);
-	const struct node *table = from_build_input(from, source, share);
+	const struct node *table = from_build_input(from, source, needs);
 
 	probe->source = source->input;
 	probe->count = (int64_t)within->args[1]->column->place;
 	probe->join = source->left ? JOIN_PADDED : JOIN_MATCHES;
-	from->builder->names->inputs[source->input].table->indexed[probe->count] = true;
+	from->builder->context->inputs[source->input].table->indexed[probe->count] = true;
 	exprs_add(compiler, &probe->exprs, expr_over(compiler, &left->row, within->args[0]));
 	for (size_t i = 0; i < table->row.count; i++)
 		exprs_add(compiler, &probe->row, table->row.items[i]);
@@ -195,11 +198,11 @@ static struct node *add_source(struct from *from, struct node *left, size_t whic
 
 	if (node)
 		return node;
-	node = from_build_source(from, &from->select->sources[which], &from->shares[which]);
+	node = from_build_source(from, &from->select->sources[which], &from->needs[which]);
 	if (!left)
 		return node;
 
-	struct node *search = range_join_build(from->builder, left, node, which, &from->shares[which].joining);
+	struct node *search = range_join_build(from->builder, left, node, which, &from->needs[which].join_conditions);
 
 	if (!search)
 		return build_join(from, left, node, which);
@@ -239,58 +242,60 @@ static void order_joins(struct from *from, size_t *order)
 	if (stream == select->source_count || select->sources[stream].left)
 		return;
 	for (size_t i = 0; i < stream; i++)
-		ranges |= range_join_has_bounds(&from->shares[stream].joining, i);
+		ranges |= range_join_has_bounds(&from->needs[stream].join_conditions, i);
 	if (!ranges)
 		return;
 	for (size_t i = 0; i <= stream; i++) {
-		for (size_t j = 0; j < from->shares[i].joining.count; j++)
-			exprs_add(from->compiler, &conditions, from->shares[i].joining.items[j]);
-		from->shares[i].joining = (struct exprs){ 0 };
+		for (size_t j = 0; j < from->needs[i].join_conditions.count; j++)
+			exprs_add(from->compiler, &conditions, from->needs[i].join_conditions.items[j]);
+		from->needs[i].join_conditions = (struct exprs){ 0 };
 	}
 
 	uint64_t joined = 0;
 
 	for (size_t i = 0; i <= stream; i++) {
-		struct share_of_from *share =
-			&from->shares[order[i] = i ? next_to_join(&conditions, joined, stream) : stream];
+		struct source_needs *needs =
+			&from->needs[order[i] = i ? next_to_join(&conditions, joined, stream) : stream];
 
 		for (size_t j = 0; j < conditions.count; j++)
 			if (connects(conditions.items[j], joined, order[i]))
-				exprs_add(from->compiler, i ? &share->joining : &share->afterwards,
+				exprs_add(from->compiler, i ? &needs->join_conditions : &needs->filters_after_join,
 					  conditions.items[j]);
 		joined |= UINT64_C(1) << order[i];
 	}
 }
 
-struct node *build_from(struct builder *builder, const struct select *select, struct demand *demand)
+struct node *build_from(struct builder *builder, const struct select *select, struct from_request *request)
 {
 	struct from *from = arena_new(builder->compiler->arena, struct from, 1);
 	struct node *node = NULL;
 	size_t order[SOURCE_LIMIT];
 
-	*from = (struct from){ builder, builder->compiler, select, .demand = demand };
+	*from = (struct from){
+		.builder = builder, .compiler = builder->compiler, .select = select, .request = request
+	};
 	for (size_t i = 0; i < select->source_count; i++) {
 		const struct source *source = &select->sources[i];
 
 		if (source->bounds)
-			conjuncts_add(from->compiler, &from->shares[i].before, source->bounds);
+			conjuncts_add(from->compiler, &from->needs[i].filters, source->bounds);
 		place_conditions(from, source->on, source->left ? source : NULL);
 	}
 	place_conditions(from, select->where, NULL);
-	for (size_t i = 0; i < demand->filters.count; i++)
-		place_conditions(from, demand->filters.items[i], NULL);
-	need_all(from, &demand->exprs);
-	need_all(from, &from->last);
-	for (size_t i = 0; i < demand->aggregates.count; i++)
-		need_aggregate(from, demand->aggregates.items[i]);
+	for (size_t i = 0; i < request->filters.count; i++)
+		place_conditions(from, request->filters.items[i], NULL);
+	need_all(from, &request->exprs);
+	need_all(from, &from->subquery_filters);
+	for (size_t i = 0; i < request->aggregates.count; i++)
+		need_aggregate(from, request->aggregates.items[i]);
 	for (size_t i = 0; i < select->source_count; i++) {
-		need_all(from, &from->shares[i].joining);
-		need_all(from, &from->shares[i].afterwards);
+		need_all(from, &from->needs[i].join_conditions);
+		need_all(from, &from->needs[i].filters_after_join);
 		need_all(from, &select->sources[i].partitions);
 	}
 	order_joins(from, order);
 	for (size_t i = 0; i < select->source_count; i++)
 		node = node_map(builder, add_source(from, node, order[i]),
-				exprs_all(from->compiler, &from->shares[order[i]].afterwards), NULL);
-	return node_map(builder, node, exprs_all(from->compiler, &from->last), NULL);
+				exprs_all(from->compiler, &from->needs[order[i]].filters_after_join), NULL);
+	return node_map(builder, node, exprs_all(from->compiler, &from->subquery_filters), NULL);
 }

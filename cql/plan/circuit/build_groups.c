@@ -12,7 +12,7 @@ static void find_calls(struct compiler *compiler, const struct expr *expr, struc
 		find_calls(compiler, expr->args[i], calls);
 }
 
-/* The values that a call folds: its argument, and any others that DISTINCT counts with it. */
+/* The values that a call aggregates: its argument, and the further columns of COUNT(DISTINCT a, b). */
 static struct exprs values_of(struct compiler *compiler, const struct expr *call)
 {
 	struct exprs values = { 0 };
@@ -55,7 +55,8 @@ static struct node *new_group(struct builder *builder, const struct exprs *keys,
 			fold++;
 		if (fold == grouping->folds.count)
 			exprs_add(compiler, &grouping->folds, call);
-		arena_append(compiler->arena, grouping->measures, grouping->measure_count, { call, fold });
+		arena_append(compiler->arena, grouping->measures, grouping->measure_count,
+			     { .call = call, .fold = fold });
 		exprs_add(compiler, &node->row, call);
 	}
 	return node;
@@ -66,7 +67,7 @@ static bool holds(const struct exprs *row, const struct expr *expr)
 	return exprs_find(row, expr) < row->count;
 }
 
-/* Rows without keys can feed only what was merged below, and COUNT(*). */
+/* With `keyless`, the rows have lost their columns, so they can feed only partial totals and COUNT(*). */
 static struct feed make_feed(struct compiler *compiler, const struct select *select, const struct exprs *row,
 			     const struct expr *call, bool keyless)
 {
@@ -92,7 +93,7 @@ static struct feed make_feed(struct compiler *compiler, const struct select *sel
 	return feed;
 }
 
-struct lane_order {
+struct lane_spec {
 	const struct select *select;      /* or NULL if nothing can have been merged */
 	const struct exprs *keys, *folds; /* the folds that it feeds */
 	const struct expr *filter;
@@ -109,12 +110,14 @@ static bool is_stored_sum(const struct select *select, const struct expr *call)
 	       expr_is_true(call->args[1]) && stored->columns[call->args[0]->column->place].measure;
 }
 
-/* Over the node's last input. */
-static void add_lane(struct compiler *compiler, struct node *node, struct lane_order order)
+/* Adds a lane that reads the node's last input. */
+static void add_lane(struct compiler *compiler, struct node *node, struct lane_spec order)
 {
 	struct grouping *grouping = &node->grouping;
 	const struct exprs *row = &node->inputs[node->input_count - 1]->row;
-	struct lane lane = { node->input_count - 1, expr_over(compiler, row, order.filter), .weighs = order.weighs,
+	struct lane lane = { .input = node->input_count - 1,
+			     .filter = expr_over(compiler, row, order.filter),
+			     .weighs = order.weighs,
 			     .other = order.other,
 			     .feeds = arena_new(compiler->arena, struct feed, grouping->folds.count) };
 
@@ -141,7 +144,8 @@ struct node *node_group(struct builder *builder, struct node *input, const struc
 	struct node *node = new_group(builder, keys, calls, traits);
 
 	node_add_input(builder, node, input);
-	add_lane(builder->compiler, node, (struct lane_order){ NULL, keys, &node->grouping.folds, .weighs = true });
+	add_lane(builder->compiler, node,
+		 (struct lane_spec){ .select = NULL, .keys = keys, .folds = &node->grouping.folds, .weighs = true });
 	node->grouping.only_gains = node->grows;
 	node->grows = false;
 	return node;
@@ -156,7 +160,7 @@ struct node *node_partial_aggregate(struct builder *builder, const struct select
 
 	node_add_input(builder, node, input);
 	add_lane(builder->compiler, node,
-		 (struct lane_order){ .select = select, .keys = keys, .folds = &node->grouping.folds, .weighs = true });
+		 (struct lane_spec){ .select = select, .keys = keys, .folds = &node->grouping.folds, .weighs = true });
 	node->kind = NODE_AGGREGATE;
 	node->on_demand = !pane;
 	node->grouping.partial = node->grouping.only_gains = true;
@@ -170,7 +174,7 @@ struct ends {
 
 static struct ends find_ends(struct compiler *compiler, const struct exprs *groups)
 {
-	struct ends ends = { .differ = ends_differ(compiler, groups) };
+	struct ends ends = { .differ = host_port_ends_differ(compiler, groups) };
 
 	for (size_t i = 0; i < groups->count; i++)
 		for (int end = 0; end < 2; end++)
@@ -183,47 +187,54 @@ static void add_pass(struct builder *builder, const struct select *select, struc
 		     const struct exprs *folds, bool weighs, int first, int last)
 {
 	struct compiler *compiler = builder->compiler;
-	struct demand demand = { .grouping = true, .one_end = ends->differ && first == last, .destination = first };
+	struct from_request request = { .grouping = true,
+					.one_end = ends->differ && first == last,
+					.destination = first };
 
 	for (int end = first; end <= last; end++) {
 		for (size_t i = 0; i < ends->keys[end].count; i++)
-			exprs_add(compiler, &demand.exprs, ends->keys[end].items[i]);
+			exprs_add(compiler, &request.exprs, ends->keys[end].items[i]);
 		for (size_t i = 0; i < folds->count; i++)
-			exprs_intern(compiler, &demand.aggregates, expr_at_end(compiler, folds->items[i], end));
+			exprs_intern(compiler, &request.aggregates, expr_at_end(compiler, folds->items[i], end));
 	}
 	if (last)
-		exprs_add(compiler, first ? &demand.filters : &demand.exprs, ends->differ);
+		exprs_add(compiler, first ? &request.filters : &request.exprs, ends->differ);
 
-	struct node *input = build_from(builder, select, &demand);
+	struct node *input = build_from(builder, select, &request);
 
-	for (size_t i = 0; i < demand.exprs.count; i++)
-		input = node_mark(builder, input, demand.exprs.items[i]);
-	for (size_t i = 0; i < demand.aggregates.count; i++)
-		input = node_mark(builder, input, demand.aggregates.items[i]);
+	for (size_t i = 0; i < request.exprs.count; i++)
+		input = node_join_subqueries(builder, input, request.exprs.items[i]);
+	for (size_t i = 0; i < request.aggregates.count; i++)
+		input = node_join_subqueries(builder, input, request.aggregates.items[i]);
 	add_input(builder, node, input);
 	for (int end = first; end <= last; end++)
 		add_lane(compiler, node,
-			 (struct lane_order){ select, &ends->keys[end], folds, end > first ? ends->differ : NULL,
-					      .weighs = weighs, .destination = end });
-	if (!demand.other || !weighs || select != builder->main)
+			 (struct lane_spec){ .select = select,
+					     .keys = &ends->keys[end],
+					     .folds = folds,
+					     .filter = end > first ? ends->differ : NULL,
+					     .weighs = weighs,
+					     .destination = end });
+	if (!request.other || !weighs || select != builder->main)
 		return;
-	add_input(builder, node, demand.other);
+	add_input(builder, node, request.other);
 	add_lane(compiler, node,
-		 (struct lane_order){
+		 (struct lane_spec){
 			 .select = select, .folds = folds, .weighs = true, .other = true, .destination = first });
 	builder->circuit->other_from = node;
 }
 
-/* Straight over packets, each end and each fold that needs its values gets a table of its own, or the groups would
- * multiply. */
-static bool takes_passes(const struct builder *builder, const struct select *select)
+/* Whether the source is read in several passes: one for each end of GROUP BY host, and one for each aggregate that
+ * needs its values. In a single pass their keys would multiply the kernel's groups. */
+static bool splits_into_passes(const struct builder *builder, const struct select *select)
 {
 	return select->source_count == 1 && source_type_of(select->sources)->gives_partial_rows &&
 	       select->sources->window_kind != WINDOW_ROWS && !builder->counts_every &&
 	       !(select->where && expr_holds(select->where, EXPR_SUBQUERY));
 }
 
-/* Folds of one value go together. The simple folds join the last such list, which then comes first. */
+/* Divides the folds among passes, and returns their number. Folds that need the same value share a pass. The simple
+ * folds share the first pass with one such list. */
 static size_t divide_folds(struct compiler *compiler, const struct exprs *folds, struct exprs lists[SCAN_LIMIT / 2])
 {
 	size_t count = 1;
@@ -266,11 +277,12 @@ struct exprs needed_keys(struct compiler *compiler, const struct exprs *groups)
 	return keys;
 }
 
-/* A column that is looked up after the grouping is looked up only for the groups that are printed. That suits an answer
- * that is made anew at each tick, as a table may be swapped between two. */
+/* Whether a table's columns are looked up after the grouping, and so only for the groups that are printed. That needs
+ * an answer that is made anew at each tick, as the table may be replaced between ticks. */
 static bool looks_up_late(const struct builder *builder, const struct select *select, const struct exprs *calls)
 {
-	bool late = select == builder->main && takes_passes(builder, select) && !select->fill && !select->counts_empty;
+	bool late = select == builder->main && splits_into_passes(builder, select) && !select->fill &&
+		    !select->counts_empty;
 
 	for (size_t i = 0; i < calls->count; i++)
 		late &= aggregate_is_simple(calls->items[i]) || aggregate_is_variance(calls->items[i]);
@@ -293,17 +305,17 @@ struct node *build_groups(struct builder *builder, const struct select *select, 
 
 	node->grouping.fill = select->fill;
 	node->grouping.counts_empty = select->counts_empty;
-	node->grouping.gauges = builder->names->live || builder->names->estimates;
+	node->grouping.gauges = builder->context->live || builder->context->estimates;
 	for (size_t i = 0; i < select->source_count; i++)
-		node->grouping.gauges &= select->sources[i].traits.fixed || estimate_is_raw(&select->sources[i]);
-	if (!takes_passes(builder, select)) {
+		node->grouping.gauges &= select->sources[i].traits.fixed || source_is_unaggregated(&select->sources[i]);
+	if (!splits_into_passes(builder, select)) {
 		add_pass(builder, select, node, &ends, folds, true, 0, ends.differ != NULL);
 	} else {
 		for (size_t list = 0, count = divide_folds(compiler, folds, lists); list < count; list++)
 			for (int end = 0; end <= (ends.differ != NULL); end++)
 				add_pass(builder, select, node, &ends, &lists[list], !list, end, end);
 	}
-	if (builder->names->live && select == builder->main)
+	if (builder->context->live && select == builder->main)
 		builder->circuit->other_from = node;
 	node->grouping.only_gains = node->grows;
 	node->grows = false;

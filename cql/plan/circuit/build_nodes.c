@@ -1,4 +1,4 @@
-/* The pieces that circuits are built from. */
+/* Adds nodes to a circuit, and rewrites expressions to read their rows. */
 #include "cql/plan/circuit/build.h"
 #include "cql/plan/expr/coerce.h"
 
@@ -48,23 +48,23 @@ static const struct expr *place(struct rewriter *rewriter, const struct expr *ex
 
 const struct expr *expr_over(struct compiler *compiler, const struct exprs *row, const struct expr *expr)
 {
-	struct placer placer = { { compiler, place }, row };
+	struct placer placer = { .rewriter = { .compiler = compiler, .replace = place }, .row = row };
 
 	return expr ? expr_rewrite(&placer.rewriter, expr) : NULL;
 }
 
-struct node *node_mark(struct builder *builder, struct node *node, const struct expr *expr)
+struct node *node_join_subqueries(struct builder *builder, struct node *node, const struct expr *expr)
 {
 	struct compiler *compiler = builder->compiler;
 
 	if (!expr || !expr_holds(expr, EXPR_SUBQUERY) || exprs_find(&node->row, expr) < node->row.count)
 		return node;
 	for (size_t i = 0; i < expr->count; i++)
-		node = node_mark(builder, node, expr->args[i]);
+		node = node_join_subqueries(builder, node, expr->args[i]);
 	if (expr->kind != EXPR_SUBQUERY)
 		return node;
 
-	struct node *members = build_body(builder, expr->body, (struct request_for_rows){ 0 });
+	struct node *members = build_body(builder, expr->body, (struct body_request){ 0 });
 	struct node *join = node_add(builder, NODE_JOIN, node);
 	const struct expr *member = expr_input(compiler, 0, members->row.items[0]);
 
@@ -87,9 +87,9 @@ struct node *node_map(struct builder *builder, struct node *input, const struct 
 	if (!filter && !exprs)
 		return input;
 	exprs = exprs ? exprs : &kept;
-	input = node_mark(builder, input, filter);
+	input = node_join_subqueries(builder, input, filter);
 	for (size_t i = 0; i < exprs->count; i++)
-		input = node_mark(builder, input, exprs->items[i]);
+		input = node_join_subqueries(builder, input, exprs->items[i]);
 
 	struct node *map = node_add(builder, NODE_MAP, input);
 

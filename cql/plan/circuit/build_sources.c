@@ -1,7 +1,7 @@
 /* Builds what every source of a FROM needs: as few rows and columns as will do, its sample, and its window. */
 #include "cql/plan/circuit/build_sources.h"
 
-bool from_counts(const struct from *from, const struct source *source)
+bool from_counts_rows(const struct from *from, const struct source *source)
 {
 	return from->builder->counts_every &&
 	       (source->window_kind == WINDOW_ROWS || (from->builder->counts_any && !source->traits.fixed));
@@ -9,43 +9,44 @@ bool from_counts(const struct from *from, const struct source *source)
 
 /* A source that gives partial rows does so whenever their order does not matter. Other rows are merged only where that
  * keeps them out of a window's memory. */
-bool from_merges(const struct from *from, const struct source *source)
+bool from_merges_rows(const struct from *from, const struct source *source)
 {
 	const struct select *select = from->select;
 	bool aggregated_at_once = source->window.range == source->window.slide && !select->fill &&
-				  !select->counts_empty && !from->last.count;
+				  !select->counts_empty && !from->subquery_filters.count;
 
-	if (from->demand->singly || source->window_kind == WINDOW_ROWS || from_counts(from, source) || source->synopsis)
+	if (from->request->one_by_one || source->window_kind == WINDOW_ROWS || from_counts_rows(from, source) ||
+	    source->synopsis)
 		return false;
 	return source_type_of(source)->gives_partial_rows ||
-	       (from->demand->grouping && select->source_count == 1 && source->window_kind == WINDOW_RANGE &&
+	       (from->request->grouping && select->source_count == 1 && source->window_kind == WINDOW_RANGE &&
 		!aggregated_at_once);
 }
 
-/* A FLOAT sum is exact only until it becomes a value, so it is never passed on in part. */
+/* A FLOAT sum is exact only until it is rounded to a value, so it cannot be a partial total. */
 bool from_can_total(struct compiler *compiler, const struct source *source, const struct expr *call)
 {
 	(void)compiler, (void)source;
 	return call->aggregate->fold != FOLD_SUM || call->args[0]->type != TYPE_FLOAT;
 }
 
-struct exprs from_partial_row(struct from *from, const struct source *source, const struct share_of_from *share)
+struct exprs from_partial_row(struct from *from, const struct source *source, const struct source_needs *needs)
 {
-	struct exprs row = exprs_copy(from->compiler, &share->values);
+	struct exprs row = exprs_copy(from->compiler, &needs->values);
 
 	exprs_add(from->compiler, &row, merged_rows(from->compiler, source));
-	for (size_t i = 0; i < share->merged.count; i++)
-		exprs_add(from->compiler, &row, share->merged.items[i]);
+	for (size_t i = 0; i < needs->merged.count; i++)
+		exprs_add(from->compiler, &row, needs->merged.items[i]);
 	return row;
 }
 
-struct node *from_merge_rows(struct from *from, const struct source *source, const struct share_of_from *share,
+struct node *from_merge_rows(struct from *from, const struct source *source, const struct source_needs *needs,
 			     struct node *rows, int64_t pane)
 {
-	struct exprs row = from_partial_row(from, source, share);
-	struct exprs calls = { .items = row.items + share->values.count, .count = row.count - share->values.count };
+	struct exprs row = from_partial_row(from, source, needs);
+	struct exprs calls = { .items = row.items + needs->values.count, .count = row.count - needs->values.count };
 
-	return node_partial_aggregate(from->builder, from->select, rows, &share->values, &calls, pane);
+	return node_partial_aggregate(from->builder, from->select, rows, &needs->values, &calls, pane);
 }
 
 struct node *from_add_window(struct builder *builder, struct node *node, const struct source *source)
@@ -106,8 +107,8 @@ struct exprs from_summands(const struct from *from, const struct exprs *row)
 {
 	struct exprs summands = { 0 };
 
-	for (size_t i = 0; i < from->demand->aggregates.count; i++) {
-		const struct expr *call = from->demand->aggregates.items[i];
+	for (size_t i = 0; i < from->request->aggregates.count; i++) {
+		const struct expr *call = from->request->aggregates.items[i];
 
 		if (call->aggregate->fold == FOLD_SUM && can_compute(row, call->args[0]))
 			exprs_intern(from->compiler, &summands, expr_over(from->compiler, row, call->args[0]));
@@ -125,42 +126,42 @@ static struct node *add_sample(struct from *from, struct node *node, const struc
 	return node;
 }
 
-struct node *from_build_rows(struct from *from, const struct source *source, struct share_of_from *share,
+struct node *from_build_rows(struct from *from, const struct source *source, struct source_needs *needs,
 			     const struct exprs *row)
 {
-	struct node *node = source_type_of(source)->read_rows(from, source, share);
+	struct node *node = source_type_of(source)->read_rows(from, source, needs);
 
-	return add_sample(from, node_map(from->builder, node, exprs_all(from->compiler, &share->before), row), source);
+	return add_sample(from, node_map(from->builder, node, exprs_all(from->compiler, &needs->filters), row), source);
 }
 
-struct node *from_build_any(struct from *from, const struct source *source, struct share_of_from *share)
+struct node *from_build_any(struct from *from, const struct source *source, struct source_needs *needs)
 {
-	const struct names *names = from->builder->names;
+	const struct query_context *context = from->builder->context;
 
-	if (!from_merges(from, source))
-		return from_build_rows(from, source, share, &share->values);
+	if (!from_merges_rows(from, source))
+		return from_build_rows(from, source, needs, &needs->values);
 
 	struct node *node =
-		from_merge_rows(from, source, share, from_build_rows(from, source, share, NULL), source->window.pane);
+		from_merge_rows(from, source, needs, from_build_rows(from, source, needs, NULL), source->window.pane);
 
-	node->grouping.gauges = (names->live || names->estimates) && estimate_is_raw(source);
+	node->grouping.gauges = (context->live || context->estimates) && source_is_unaggregated(source);
 	return node;
 }
 
-struct node *from_build_source(struct from *from, const struct source *source, struct share_of_from *share)
+struct node *from_build_source(struct from *from, const struct source *source, struct source_needs *needs)
 {
 	struct builder *builder = from->builder;
-	bool merging = from_merges(from, source), counted = from_counts(from, source);
+	bool merging = from_merges_rows(from, source), counted = from_counts_rows(from, source);
 	int64_t every = builder->counts_every;
 	struct node *node;
 
 	if (sample_is_asked(&source->sample) && !source->sample.listed &&
-	    (counted || from->demand->singly || source->window_kind == WINDOW_ROWS))
+	    (counted || from->request->one_by_one || source->window_kind == WINDOW_ROWS))
 		compiler_refuse(from->compiler, source->span,
 				"ROWS counts each row as it comes, so an aggregate over it takes no SAMPLE; use a "
 				"window of time");
-	node = source_type_of(source)->build(from, source, share);
-	if (counted && builder->counts_every) { /* unless a subquery has taken that on */
+	node = source_type_of(source)->build(from, source, needs);
+	if (counted && builder->counts_every) { /* unless a subquery counts them already */
 		node = node_add(builder, NODE_COUNT, node);
 		node->count = every;
 		builder->counts_every = 0;
@@ -168,7 +169,7 @@ struct node *from_build_source(struct from *from, const struct source *source, s
 	if (source->window_kind == WINDOW_RANGE) {
 		node = from_add_window(builder, node, source);
 		node->partial_rows = merging;
-		node->key_count = share->values.count;
+		node->key_count = needs->values.count;
 	}
 	if (source->window_kind != WINDOW_ROWS)
 		return node;

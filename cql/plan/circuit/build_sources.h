@@ -4,46 +4,46 @@
 #include "cql/plan/circuit/build.h"
 #include "cql/plan/sources/source_type.h"
 
-/* What one source must give. */
-struct share_of_from {
+/* What the SELECT needs from one source. */
+struct source_needs {
 	struct exprs values;
-	struct exprs merged;     /* aggregates */
-	struct exprs before;     /* conditions on its own rows */
-	struct exprs joining;    /* on the join that brings it in */
-	struct exprs afterwards; /* once it has been */
+	struct exprs merged;             /* aggregates, for its partial rows */
+	struct exprs filters;            /* on its own rows */
+	struct exprs join_conditions;    /* on the join that brings it in */
+	struct exprs filters_after_join; /* on the rows of that join */
 };
 
 struct from {
 	struct builder *builder;
 	struct compiler *compiler;
 	const struct select *select;
-	struct demand *demand;
-	struct share_of_from shares[SOURCE_LIMIT];
-	struct exprs last; /* conditions with subqueries */
+	struct from_request *request;
+	struct source_needs needs[SOURCE_LIMIT];
+	struct exprs subquery_filters; /* tested after all the joins */
 };
 
-/* Whether the query is answered every so many of the source's rows; and whether rows alike are merged below. */
-bool from_counts(const struct from *from, const struct source *source);
-bool from_merges(const struct from *from, const struct source *source);
-struct node *from_build_source(struct from *from, const struct source *source, struct share_of_from *share);
-/* Just its rows, with all their columns. */
-struct node *from_build_input(struct from *from, const struct source *source, const struct share_of_from *share);
+/* Whether OUTPUT EVERY n ROWS counts this source's rows; and whether its rows are merged into partial aggregates. */
+bool from_counts_rows(const struct from *from, const struct source *source);
+bool from_merges_rows(const struct from *from, const struct source *source);
+struct node *from_build_source(struct from *from, const struct source *source, struct source_needs *needs);
+/* The node that reads an input, with all its columns. */
+struct node *from_build_input(struct from *from, const struct source *source, const struct source_needs *needs);
 
 /* For the source types. These two suit any source that only reads rows. */
-struct node *from_build_any(struct from *from, const struct source *source, struct share_of_from *share);
+struct node *from_build_any(struct from *from, const struct source *source, struct source_needs *needs);
 bool from_can_total(struct compiler *compiler, const struct source *source, const struct expr *call);
-/* The rows that meet their own conditions and are in the sample, as `row` has them, or whole if that is NULL. */
-struct node *from_build_rows(struct from *from, const struct source *source, struct share_of_from *share,
+/* The rows that pass the source's filters and its sample, projected to `row` unless that is NULL. */
+struct node *from_build_rows(struct from *from, const struct source *source, struct source_needs *needs,
 			     const struct exprs *row);
 /* What a partial row holds: the values, how many rows it stands for, and the totals; and a node that makes such rows.
  */
-struct exprs from_partial_row(struct from *from, const struct source *source, const struct share_of_from *share);
-struct node *from_merge_rows(struct from *from, const struct source *source, const struct share_of_from *share,
+struct exprs from_partial_row(struct from *from, const struct source *source, const struct source_needs *needs);
+struct node *from_merge_rows(struct from *from, const struct source *source, const struct source_needs *needs,
 			     struct node *rows, int64_t pane);
 struct node *from_add_window(struct builder *builder, struct node *node, const struct source *source);
 struct node *from_add_estimator(struct builder *builder, enum node_kind kind, struct node *input,
 				const struct source *source);
-/* What will be summed of such rows. Whatever samples them notes the largest first, as the error bound needs it. */
+/* The expressions over `row` that will be summed. A sampler notes their largest values, for the error bound. */
 struct exprs from_summands(const struct from *from, const struct exprs *row);
 struct exprs source_columns(struct compiler *compiler, const struct source *source);
 /* Set the flag of each column of a source that is read. */

@@ -5,7 +5,7 @@
  * takes nothing back. That is cheaper where little of an answer survives a tick, or where there is only one answer. */
 #pragma once
 
-#include "cql/plan/circuit/estimate.h"
+#include "cql/plan/circuit/error_basis.h"
 #include "cql/plan/scan/physical.h"
 
 /* cql/exec/operators/ has a file for each. */
@@ -25,17 +25,17 @@ enum node_kind {
 	NODE_RANK,              /* ORDER BY with LIMIT, sending changes */
 	NODE_SORT,              /* ORDER BY, with or without LIMIT, sending snapshots */
 	NODE_LIMIT,             /* the first rows of a stream */
-	NODE_COUNT,             /* has the query answered every so many rows */
+	NODE_COUNT,             /* triggers an answer every so many rows */
 	NODE_MATERIALIZE,       /* changes in; at each tick the whole answer out, or what it gained or lost */
 	NODE_STREAM,            /* makes a stream of answers, by adding the time to each row */
 	NODE_OUTPUT,            /* the root: gives the answers to the sink */
 	NODE_SAMPLE,
 	NODE_SYNOPSIS, /* rows of keys and an amount in, entries out */
-	NODE_SPREAD,   /* those entries as the rows that they stand for */
+	NODE_SPREAD,   /* turns those entries into weighted rows */
 	NODE_FORECAST, /* groups, each with a forecast and a score for each series after its columns */
 };
 
-enum join_kind { JOIN_MATCHES, JOIN_PADDED, JOIN_MARKS /* each left row once, and whether it is IN the right */ };
+enum join_kind { JOIN_MATCHES, JOIN_PADDED, JOIN_MARKS /* each left row once, with whether it is IN the right */ };
 
 enum stream_mode {
 	STREAM_MODE_PASS, /* its input is a stream already */
@@ -46,26 +46,27 @@ enum stream_mode {
 	STREAM_MODE_COUNTED, /* whole, when a NODE_COUNT says */
 };
 
-/* What a row gives to one fold of a group. */
+/* What a row adds to one fold of a group. A fold is the running state of an aggregate: see enum fold_kind. */
 struct feed {
 	struct exprs values;       /* none if this lane does not feed it */
 	const struct expr *filter; /* or NULL */
-	/* Set if the row is a partial aggregate: the value is then the fold of `count` values among `rows` rows. With
-	 * no `count`, every row had a value. */
+	/* Set if the row is a partial aggregate. Its value then combines `count` values out of `rows` rows. With no
+	 * `count`, every row had a value. */
 	const struct expr *count, *rows;
 };
 
-/* One way for rows into the groups. GROUP BY host has one for each end, and each DISTINCT over packets its own. */
+/* One way in which an input's rows enter the groups. GROUP BY host has one for each end of a packet, and each DISTINCT
+ * aggregate over packets has its own. */
 struct lane {
 	size_t input;
 	const struct expr *filter; /* or NULL */
 	struct exprs keys;
 	struct feed *feeds; /* for each fold */
-	bool weighs;        /* its rows make a group exist, and count */
+	bool weighs;        /* its rows create groups, and count in COUNT(*) */
 	bool other;         /* its rows are stored `other` rows */
 };
 
-/* An aggregate, and the fold that it is finished from. SUM(len), AVG(len) and bps share one. */
+/* An aggregate, and the fold that it is computed from. SUM(len), AVG(len) and bps share one. */
 struct measure {
 	const struct expr *call;
 	size_t fold;
@@ -80,10 +81,9 @@ struct grouping {
 	size_t measure_count;
 	bool fill;
 	bool counts_empty; /* as in struct select */
-	bool gauges;       /* its rows may be a sample, whose bound needs the largest value that it sums */
+	bool gauges;       /* it notes the largest value that it sums, for the error bound of a sample */
 	bool only_gains;   /* no row ever leaves it */
-	bool partial; /* it only merges rows that are alike: each group goes on as a row that weighs what its rows did
-		       */
+	bool partial;      /* a partial aggregate: each group goes on as one row, with the total weight of its rows */
 	struct traits traits; /* of what it groups */
 };
 
@@ -95,24 +95,24 @@ struct node {
 	struct exprs row; /* what its rows hold, for their types and for `explain` */
 	struct cadence cadence;
 	bool grows, fixed; /* as in struct traits */
-	bool kept;         /* its rows count for ever, so any gap in them does */
+	bool kept;         /* its rows affect every later answer, and so does a gap in them */
 	bool snapshot;     /* it sends its whole answer at each tick */
 	bool on_demand;    /* it ticks only when an answer is asked for */
 
-	size_t source;       /* SCAN, INPUT and PREFIX_JOIN: which; SAMPLE and SPREAD: which of the estimators */
+	size_t source;       /* SCAN: its pass. INPUT and PREFIX_JOIN: its input. SAMPLE and SPREAD: its estimator. */
 	size_t stored_error; /* SPREAD of stored entries: 1 + the column of their error; else 0 */
 	/* WINDOW: its rows are partial aggregates, whose first `key_count` columns are their keys. `exprs` then has
 	 * those by which they are grouped for a DISTINCT aggregate. */
 	bool partial_rows;
 	size_t key_count;
 	const struct expr *filter; /* MAP and the joins, or NULL */
-	struct exprs exprs; /* MAP: its row; ROWS: the partition; JOIN: the left keys; PREFIX_JOIN: the address; SAMPLE
-			       and SYNOPSIS: what will be summed; FORECAST: the series */
+	struct exprs exprs; /* MAP: its row. ROWS: the partition. JOIN: the left keys. PREFIX_JOIN: what is searched
+			       for. SAMPLE and SYNOPSIS: what will be summed. FORECAST: the series. */
 	struct exprs right_keys;
 	struct range_search *ranges; /* PREFIX_JOIN to ranges, whose `exprs` are compared with its `indexed`; or NULL */
 	enum join_kind join;
 	struct window window;
-	int64_t count; /* ROWS, RANK, LIMIT, COUNT; SORT, or -1; PREFIX_JOIN: the table's column */
+	int64_t count; /* ROWS, RANK, LIMIT, COUNT: rows. SORT: rows, or -1. PREFIX_JOIN: the table's column. */
 	struct grouping grouping;
 	struct orders orders; /* RANK and SORT */
 	/* SORT with a LIMIT: the aggregate below whose measure it orders by first, so that groups which cannot make the
@@ -122,7 +122,7 @@ struct node {
 	/* MATERIALIZE, STREAM and OUTPUT. */
 	enum stream_mode mode;
 	size_t width;        /* the columns of its input that are shown */
-	bool of_groups;      /* its rows are groups, so a row that is missing below can make one come or go */
+	bool of_groups;      /* its rows are groups, so a lost row below can add or remove one */
 	bool undated;        /* nothing reads its rows' time */
 	int64_t empty_after; /* after so long with no input its answer is of empty windows; or 0 */
 	struct sample sample;
@@ -136,11 +136,11 @@ struct circuit {
 	size_t node_count;
 	struct pass *passes;
 	size_t pass_count;
-	bool timed;    /* rows must come tick by tick. If not, their order does not matter, or is just as they come. */
-	int64_t grain; /* divides every slide and pane */
-	bool needs_time, needs_seconds; /* some step does; and it has no slide of its own */
+	bool timed;                     /* rows must be given tick by tick; if not, in any order of time */
+	int64_t grain;                  /* divides every slide and pane */
+	bool needs_time, needs_seconds; /* some node needs the time; and some node ticks every second */
 	bool bounds_gaps; /* it counts empty windows, and no FILL asks for all of them: see cql/exec/time/long_gap.h */
-	bool lists_packets; /* its answer is packets as they are, so a row says if some were lost */
+	bool lists_packets; /* it lists single packets, so an extra row reports any that were lost */
 	struct traits traits;
 	size_t estimator_count;
 	struct basis basis;
@@ -154,7 +154,7 @@ static inline const struct node *circuit_root(const struct circuit *circuit)
 	return circuit->nodes[circuit->node_count - 1];
 }
 
-/* The input that a join passes on row by row, as the other is a table; or NULL. */
+/* If one input of a join is a table, the other one, whose rows it need not hold. Else NULL. */
 static inline struct node *join_streamed_side(const struct node *join)
 {
 	if (join->inputs[1]->fixed)

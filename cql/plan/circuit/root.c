@@ -42,7 +42,7 @@ static bool name_is_taken(const struct heading *heading, size_t before, const ch
 	return false;
 }
 
-/* A column of a subquery is what it is there. */
+/* Whether a column is a key, a gauge or a counter, for metrics and charts. A subquery's measure is a gauge. */
 static enum role role_of(struct compiler *compiler, const struct select *select, const struct expr *output)
 {
 	const struct source *source = select->sources;
@@ -66,7 +66,7 @@ static enum role role_of(struct compiler *compiler, const struct select *select,
 	if (!expr_holds(output, EXPR_AGGREGATE))
 		return ROLE_KEY;
 	if (output->kind != EXPR_AGGREGATE || output->type != TYPE_INT || select->source_count > 1 ||
-	    source->kind == SOURCE_BODY || !select->accrues)
+	    source->kind == SOURCE_BODY || !select->only_gains)
 		return ROLE_GAUGE;
 	return output->aggregate->fold == FOLD_COUNT ||
 			       (output->aggregate->fold == FOLD_SUM &&
@@ -79,24 +79,27 @@ static enum role role_of(struct compiler *compiler, const struct select *select,
 static struct heading make_heading(struct compiler *compiler, const struct body *body, enum stream_mode mode,
 				   bool graded, bool events)
 {
-	static const struct heading_column event[EVENT_COLUMNS] = { { "id", .type = TYPE_INT },
-								    { "alert", .type = TYPE_TEXT },
-								    { "state", .type = TYPE_TEXT },
-								    { "ts", .type = TYPE_TIME } };
+	static const struct heading_column event[EVENT_COLUMNS] = { { .name = "id", .type = TYPE_INT },
+								    { .name = "alert", .type = TYPE_TEXT },
+								    { .name = "state", .type = TYPE_TEXT },
+								    { .name = "ts", .type = TYPE_TIME } };
 	size_t lead = events ? EVENT_COLUMNS : mode == STREAM_MODE_COUNTED;
 	struct heading_column *columns = arena_new(compiler->arena, struct heading_column, lead + body->count);
-	struct heading heading = { columns, lead + body->count, .graded = graded,
-				   .streamed = mode == STREAM_MODE_PASS || lead, .events = events };
+	struct heading heading = { .columns = columns,
+				   .count = lead + body->count,
+				   .graded = graded,
+				   .streamed = mode == STREAM_MODE_PASS || lead,
+				   .events = events };
 
 	heading.windowed = !heading.streamed && (mode != STREAM_MODE_LAST || body->traits.until);
 	if (events)
 		memcpy(columns, event, sizeof event);
 	else if (lead)
-		columns[0] = (struct heading_column){ "row_number", TYPE_INT, .role = ROLE_GAUGE };
+		columns[0] = (struct heading_column){ .name = "row_number", .type = TYPE_INT, .role = ROLE_GAUGE };
 	for (size_t i = lead; i < heading.count; i++) {
 		columns[i] = body->columns[i - lead];
 		columns[i].role = role_of(compiler, body->selects, body->selects->outputs.items[i - lead]);
-		if (body->select_count > 1 && columns[i].role == ROLE_COUNTER) /* the others' rows may fall */
+		if (body->select_count > 1 && columns[i].role == ROLE_COUNTER) /* another SELECT's values may fall */
 			columns[i].role = ROLE_GAUGE;
 		while (name_is_taken(&heading, i, columns[i].name))
 			columns[i].name = arena_format(compiler->arena, "%s_%zu", columns[i].name, i + 1);
@@ -120,7 +123,7 @@ static void list_nodes(struct builder *builder, struct node *node)
 	arena_append(builder->compiler->arena, circuit->nodes, circuit->node_count, node);
 }
 
-static bool counts_empty_unasked(const struct circuit *circuit)
+static bool counts_empty_without_fill(const struct circuit *circuit)
 {
 	bool counts = false, fills = false;
 
@@ -144,23 +147,23 @@ static bool lists_packets(const struct circuit *circuit)
 	return circuit->pass_count == 1 && circuit->passes->single;
 }
 
-/* Its nodes all send changes. */
+/* Builds a circuit in which every node sends changes. snapshots_choose rewrites it afterwards. */
 static struct circuit *build_circuit(struct builder *builder, const struct ast_query *query, const struct body *body,
 				     enum stream_mode mode, bool timed)
 {
 	struct circuit *circuit = arena_new(builder->compiler->arena, struct circuit, 1);
 	bool whole = mode >= STREAM_MODE_WHOLE;
 
-	*circuit = (struct circuit){ .timed = timed, .grain = builder->names->grain, .traits = body->traits };
-	if (builder->names->live || builder->names->estimates)
-		body = estimate_base(builder->compiler, body, mode == STREAM_MODE_WHOLE || mode == STREAM_MODE_LAST,
-				     &circuit->basis);
+	*circuit = (struct circuit){ .timed = timed, .grain = builder->context->grain, .traits = body->traits };
+	if (builder->context->live || builder->context->estimates)
+		body = error_basis_add_columns(builder->compiler, body,
+					       mode == STREAM_MODE_WHOLE || mode == STREAM_MODE_LAST, &circuit->basis);
 	if (whole || body->limit >= 0)
 		body = body_order_ties(builder->compiler, body);
 	*builder =
-		(struct builder){ builder->compiler,
-				  builder->names,
-				  circuit,
+		(struct builder){ .compiler = builder->compiler,
+				  .context = builder->context,
+				  .circuit = circuit,
 				  .mode = mode,
 				  .counts_any = !body->traits.counted,
 				  .main = whole && body->select_count == 1 && !body->selects->distinct ? body->selects
@@ -169,7 +172,7 @@ static struct circuit *build_circuit(struct builder *builder, const struct ast_q
 		builder->counts_every = query->every_rows ? query->every_rows : DEFAULT_EVERY_ROWS;
 
 	struct node *answer =
-		build_answer(builder, body, (struct request_for_rows){ .singly = mode == STREAM_MODE_PASS });
+		build_answer(builder, body, (struct body_request){ .one_by_one = mode == STREAM_MODE_PASS });
 	struct node *root = node_add(builder, NODE_OUTPUT, answer);
 
 	answer->kept |= answer->grows && whole;
@@ -180,12 +183,12 @@ static struct circuit *build_circuit(struct builder *builder, const struct ast_q
 	root->cadence = body->traits.cadence;
 	list_nodes(builder, root);
 	circuit->lists_packets = lists_packets(circuit);
-	circuit->bounds_gaps = counts_empty_unasked(circuit);
-	/* Whatever would tick every second ticks at least as often as it is to be printed. */
+	circuit->bounds_gaps = counts_empty_without_fill(circuit);
+	/* Nodes with no slide tick every second, or more often if OUTPUT EVERY needs that. */
 	for (size_t i = 0; query->every_time % SECOND && !body->traits.cadence.count && i < circuit->node_count; i++)
 		if (!circuit->nodes[i]->cadence.count && !circuit->nodes[i]->grouping.partial)
 			circuit->nodes[i]->cadence =
-				(struct cadence){ { common_divisor(SECOND, query->every_time) }, 1 };
+				(struct cadence){ .slides = { common_divisor(SECOND, query->every_time) }, .count = 1 };
 	return circuit;
 }
 
@@ -197,8 +200,8 @@ static bool any_looks_up(const struct expr *const *exprs, size_t count)
 	return false;
 }
 
-/* Whether it holds a table's rows, or reads a table again when a row leaves. */
-static bool is_rigid(const struct node *node)
+/* Whether it holds a table's rows, or must look a row up again when that leaves. */
+static bool holds_table_data(const struct node *node)
 {
 	const struct grouping *grouping = &node->grouping;
 	bool reads = any_looks_up(&node->filter, 1) || any_looks_up(node->exprs.items, node->exprs.count) ||
@@ -236,43 +239,44 @@ static enum stream_mode check_alert(struct compiler *compiler, const struct ast_
 
 /* A live query ticks with the clock, unless it only lists packets or sums them up at the end. Its scans then need not
  * read the clock. */
-static bool follows_clock(const struct circuit *circuit, const struct names *names, enum stream_mode mode)
+static bool follows_clock(const struct circuit *circuit, const struct query_context *context, enum stream_mode mode)
 {
-	if (circuit->traits.since || names->input_count)
+	if (circuit->traits.since || context->input_count)
 		return true;
 	return mode != STREAM_MODE_LAST && !(mode == STREAM_MODE_PASS && circuit->lists_packets);
 }
 
-void root_build(struct compiler *compiler, struct plan *plan, struct names *names, const struct ast_query *query,
-		const struct body *body)
+void root_build(struct compiler *compiler, struct plan *plan, struct query_context *context,
+		const struct ast_query *query, const struct body *body)
 {
-	body = estimate_list(compiler, body);
+	body = error_basis_add_weights(compiler, body);
 
 	bool alert = plan->definition == DEFINES_ALERT;
 	enum stream_mode mode =
 		alert ? check_alert(compiler, query, body) : choose_mode(query, body, plan->options.standing);
-	struct builder builder = { compiler, .names = names };
+	struct builder builder = { .compiler = compiler, .context = context };
 
 	if (plan->options.standing && mode == STREAM_MODE_PASS && body->limit >= 0)
 		compiler_refuse(compiler, body->selects->span,
 				"a LIMIT ends a query of plain rows, so it cannot be registered");
 	plan->cadence = body->traits.cadence;
 	plan->total = !alert && mode == STREAM_MODE_WHOLE && choose_mode(query, body, false) == STREAM_MODE_LAST;
-	plan->heading = make_heading(compiler, body, mode, plan->options.live || names->estimates, alert);
+	plan->heading = make_heading(compiler, body, mode, plan->options.live || context->estimates, alert);
 	plan->every_rows = mode == STREAM_MODE_COUNTED ? 0 : query->every_rows;
 	plan->every_time = query->every_time;
 
-	int64_t grain = names->grain;
+	int64_t grain = context->grain;
 	bool timed = query->every_time || (mode != STREAM_MODE_PASS && mode < STREAM_MODE_LAST);
 
-	/* What steps deep inside need is known only once they are built, and decides how the scans date their rows. */
-	names->grain = common_divisor(SECOND, grain);
+	/* Whether any node needs the time is known only once the circuit is built, and that decides the scans' panes.
+	 * So it is built twice. */
+	context->grain = common_divisor(SECOND, grain);
 
 	const struct circuit *trial = build_circuit(&builder, query, body, mode, timed);
 
 	if (grain && !trial->needs_seconds && !body->traits.until)
-		names->grain = grain;
-	timed |= trial->needs_time || (plan->options.live && follows_clock(trial, names, mode));
+		context->grain = grain;
+	timed |= trial->needs_time || (plan->options.live && follows_clock(trial, context, mode));
 
 	struct circuit *circuit = build_circuit(&builder, query, body, mode, timed);
 	struct node *root = circuit->nodes[circuit->node_count - 1];
@@ -282,7 +286,7 @@ void root_build(struct compiler *compiler, struct plan *plan, struct names *name
 	circuit->node_count = 0;
 	list_nodes(&builder, root);
 	for (size_t i = 0; i < circuit->node_count; i++)
-		plan->rigid |= is_rigid(circuit->nodes[i]);
+		plan->rigid |= holds_table_data(circuit->nodes[i]);
 	plan->circuit = circuit;
-	plan->slide = timed ? names->grain : 0;
+	plan->slide = timed ? context->grain : 0;
 }

@@ -3,6 +3,6 @@
 
 #include "cql/plan/plan.h"
 
-/* Sets the plan's leaves, circuit, heading and timing. */
-void root_build(struct compiler *compiler, struct plan *plan, struct names *names, const struct ast_query *query,
-		const struct body *body);
+/* Sets the plan's circuit, heading and timing. */
+void root_build(struct compiler *compiler, struct plan *plan, struct query_context *context,
+		const struct ast_query *query, const struct body *body);

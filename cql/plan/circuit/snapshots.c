@@ -24,8 +24,8 @@ static bool ticks_with(const struct node *node, const struct cadence *cadence)
 	       !memcmp(node->cadence.slides, cadence->slides, cadence->count * sizeof *cadence->slides);
 }
 
-/* Such a grouping has rows that outlast their window. */
-static bool remembers_groups(const struct node *node)
+/* With FILL, or a row for an empty window, a group outlasts its rows. */
+static bool keeps_empty_groups(const struct node *node)
 {
 	return node->grouping.fill || node->grouping.counts_empty;
 }
@@ -39,7 +39,7 @@ static bool tumbles(const struct node *node, const struct cadence *cadence)
 		return tumbles(join_streamed_side(node), cadence);
 
 	bool all = node->kind == NODE_MAP || node->kind == NODE_PREFIX_JOIN || node->kind == NODE_JOIN ||
-		   ((node->kind == NODE_GROUP || node->kind == NODE_RANK) && !remembers_groups(node));
+		   ((node->kind == NODE_GROUP || node->kind == NODE_RANK) && !keeps_empty_groups(node));
 
 	for (size_t i = 0; all && i < node->input_count; i++)
 		all = tumbles(node->inputs[i], cadence);
@@ -65,7 +65,7 @@ static bool can_snapshot(const struct region *region, const struct node *node)
 	const struct cadence *cadence = &region->top->cadence;
 	bool all = node->kind == NODE_MAP || node->kind == NODE_PREFIX_JOIN || node->kind == NODE_RANK;
 
-	if (node->fixed || remembers_groups(node))
+	if (node->fixed || keeps_empty_groups(node))
 		return false;
 	if (!region->at_end && tumbles(node, cadence))
 		return true;
@@ -74,7 +74,7 @@ static bool can_snapshot(const struct region *region, const struct node *node)
 	if (node->kind == NODE_GROUP)
 		return region->at_end ||
 		       (region->every_answer && ticks_with(node, cadence) &&
-			(slides(node) || (region->builder->names->live && node->grouping.only_gains)));
+			(slides(node) || (region->builder->context->live && node->grouping.only_gains)));
 	if (node->kind == NODE_RANK && region->at_end && node->inputs[0]->grows)
 		return true;
 	for (size_t i = 0; all && i < node->input_count; i++)
@@ -148,7 +148,7 @@ static void make_snapshot(const struct region *region, struct node *node)
 		find_ranked(node);
 }
 
-/* Below a STREAM or OUTPUT, which take the rows of each tick: turns changes into those, and sorts them. */
+/* A STREAM or OUTPUT takes the rows of each tick. This makes the nodes below it send those, sorted if `ordered`. */
 static void prepare_answers(struct builder *builder, struct node *top, bool ordered, bool every_answer)
 {
 	struct region region = {
@@ -182,7 +182,8 @@ static void prepare_answers(struct builder *builder, struct node *top, bool orde
 	sort->on_demand = top->on_demand;
 }
 
-/* A tumbling aggregate is far smaller than its window's rows, so it is the aggregate that a window then holds. */
+/* Where a node needs the changes of a tumbling aggregate, a window holds the aggregate's rows, as they are far fewer
+ * than its input's. */
 static void hold_after_grouping(struct builder *builder, struct node *node, size_t side)
 {
 	struct node *input = node->inputs[side], *below = input;
@@ -219,7 +220,8 @@ static void skip_partial_aggregate(struct node *grouping, size_t side)
 	*link = (*link)->inputs[0];
 }
 
-/* Tells a window by which of its columns a DISTINCT aggregate groups, for when it must choose rows to keep. */
+/* Tells a window the group keys of a DISTINCT aggregate above it. Short of memory, it keeps the groups that have most
+ * values. */
 static void note_distinct_keys(struct node *grouping, const struct lane *lane)
 {
 	struct node *window = grouping->inputs[lane->input];

@@ -54,8 +54,8 @@ static const struct expr *check_net(struct compiler *compiler, struct expr *call
 	return NULL;
 }
 
-/* The length for a family. One length is meant for IPv4 if it is shorter than an address, and IPv6 then gets its usual
- * subnet; a longer one is meant for IPv6. */
+/* The prefix length for an IP family. If only one is given and it is shorter than an IPv4 address, it is for IPv4, and
+ * IPv6 gets its usual subnet. A longer one is for IPv6. */
 static int64_t family_length(bool ipv6, const struct value *lengths, size_t count)
 {
 	int64_t bits = lengths[0].integer;
@@ -104,7 +104,13 @@ static struct lowered lower_net(struct arena *arena, const struct expr *call)
 }
 
 const struct function address_functions[] = {
-	{ "<<=", FORM_INFIX, 2, 2, check_within, .comparison = true },
-	{ "NET", FORM_CALL, 2, 3, check_net, apply_net, .lower = lower_net },
+	{ .name = "<<=", .form = FORM_INFIX, .least = 2, .most = 2, .check = check_within, .comparison = true },
+	{ .name = "NET",
+	  .form = FORM_CALL,
+	  .least = 2,
+	  .most = 3,
+	  .check = check_net,
+	  .apply = apply_net,
+	  .lower = lower_net },
 	{ 0 },
 };

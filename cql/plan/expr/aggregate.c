@@ -59,29 +59,65 @@ static struct value finish_spread(const struct expr *call, const struct folded *
 }
 
 const struct aggregate aggregates[] = {
-	{ "COUNT", ARGUMENT_OPTIONAL, FOLD_COUNT, TYPE_INT, UNIT_COUNT, .finish = finish_count },
-	{ "SUM", ARGUMENT_NUMBER, FOLD_SUM, .finish = finish_sum },
-	{ "MIN", ARGUMENT_ANY, FOLD_MIN, .finish = finish_value },
-	{ "MAX", ARGUMENT_ANY, FOLD_MAX, .finish = finish_value },
-	{ "AVG", ARGUMENT_NUMBER, FOLD_SUM, TYPE_FLOAT, .finish = finish_average, .mean = true },
-	{ "BIT_OR", ARGUMENT_INTEGER, FOLD_OR, .finish = finish_value },
-	{ "STDDEV", ARGUMENT_NUMBER, FOLD_SPREAD, TYPE_FLOAT, .finish = finish_spread },
-	{ "PERCENTILE", ARGUMENT_ANY, FOLD_RANKS, .finish = finish_value },
-	{ "bps", ARGUMENT_NONE, FOLD_SUM, TYPE_FLOAT, UNIT_BITS_PER_SECOND, finish_rate, .implied = "len" },
-	{ "pps", ARGUMENT_NONE, FOLD_COUNT, TYPE_FLOAT, UNIT_PER_SECOND, .finish = finish_rate },
-	{ "EXPECTED", ARGUMENT_NUMBER, FOLD_SERIES, .type = TYPE_FLOAT },
-	{ "ANOMALY", ARGUMENT_NUMBER, FOLD_SERIES, .type = TYPE_FLOAT },
+	{ .name = "COUNT",
+	  .argument = ARGUMENT_OPTIONAL,
+	  .fold = FOLD_COUNT,
+	  .type = TYPE_INT,
+	  .unit = UNIT_COUNT,
+	  .finish = finish_count },
+	{ .name = "SUM", .argument = ARGUMENT_NUMBER, .fold = FOLD_SUM, .finish = finish_sum },
+	{ .name = "MIN", .argument = ARGUMENT_ANY, .fold = FOLD_MIN, .finish = finish_value },
+	{ .name = "MAX", .argument = ARGUMENT_ANY, .fold = FOLD_MAX, .finish = finish_value },
+	{ .name = "AVG",
+	  .argument = ARGUMENT_NUMBER,
+	  .fold = FOLD_SUM,
+	  .type = TYPE_FLOAT,
+	  .finish = finish_average,
+	  .mean = true },
+	{ .name = "BIT_OR", .argument = ARGUMENT_INTEGER, .fold = FOLD_OR, .finish = finish_value },
+	{ .name = "STDDEV",
+	  .argument = ARGUMENT_NUMBER,
+	  .fold = FOLD_SPREAD,
+	  .type = TYPE_FLOAT,
+	  .finish = finish_spread },
+	{ .name = "PERCENTILE", .argument = ARGUMENT_ANY, .fold = FOLD_RANKS, .finish = finish_value },
+	{ .name = "bps",
+	  .argument = ARGUMENT_NONE,
+	  .fold = FOLD_SUM,
+	  .type = TYPE_FLOAT,
+	  .unit = UNIT_BITS_PER_SECOND,
+	  .finish = finish_rate,
+	  .implied = "len" },
+	{ .name = "pps",
+	  .argument = ARGUMENT_NONE,
+	  .fold = FOLD_COUNT,
+	  .type = TYPE_FLOAT,
+	  .unit = UNIT_PER_SECOND,
+	  .finish = finish_rate },
+	{ .name = "EXPECTED", .argument = ARGUMENT_NUMBER, .fold = FOLD_SERIES, .type = TYPE_FLOAT },
+	{ .name = "ANOMALY", .argument = ARGUMENT_NUMBER, .fold = FOLD_SERIES, .type = TYPE_FLOAT },
 	{ 0 },
 };
 
-const struct aggregate summed_packet_rate = { "pps",      ARGUMENT_NONE,   FOLD_SUM,
-					      TYPE_FLOAT, UNIT_PER_SECOND, .finish = finish_rate };
+const struct aggregate summed_packet_rate = { .name = "pps",
+					      .argument = ARGUMENT_NONE,
+					      .fold = FOLD_SUM,
+					      .type = TYPE_FLOAT,
+					      .unit = UNIT_PER_SECOND,
+					      .finish = finish_rate };
 
 const struct aggregate *aggregate_of_weights(const struct aggregate *summing)
 {
-	static const struct aggregate sum = { "SUM", ARGUMENT_NUMBER, FOLD_COUNT, .finish = finish_weights },
-				      bits = { "bps",      ARGUMENT_NONE,        FOLD_COUNT,
-					       TYPE_FLOAT, UNIT_BITS_PER_SECOND, .finish = finish_rate };
+	static const struct aggregate sum = { .name = "SUM",
+					      .argument = ARGUMENT_NUMBER,
+					      .fold = FOLD_COUNT,
+					      .finish = finish_weights },
+				      bits = { .name = "bps",
+					       .argument = ARGUMENT_NONE,
+					       .fold = FOLD_COUNT,
+					       .type = TYPE_FLOAT,
+					       .unit = UNIT_BITS_PER_SECOND,
+					       .finish = finish_rate };
 
 	if (summing->finish == finish_sum)
 		return &sum;
@@ -160,7 +196,7 @@ static const struct expr *check_argument(struct compiler *compiler, struct span 
 	return argument;
 }
 
-/* A sum of protocol numbers is no protocol. */
+/* Not every unit survives: a sum of protocol numbers is not a protocol. */
 static enum unit result_unit(const struct aggregate *aggregate, enum unit unit)
 {
 	bool code = unit == UNIT_PROTOCOL || unit == UNIT_ETHER_TYPE || unit == UNIT_TCP_FLAGS;
@@ -177,7 +213,7 @@ static enum unit result_unit(const struct aggregate *aggregate, enum unit unit)
 const struct expr *aggregate_call(struct compiler *compiler, struct span span, const struct aggregate *aggregate,
 				  const struct expr *argument, const struct expr *filter)
 {
-	struct expr call = { EXPR_AGGREGATE, .span = span, .aggregate = aggregate, .count = 2 };
+	struct expr call = { .kind = EXPR_AGGREGATE, .span = span, .aggregate = aggregate, .count = 2 };
 
 	call.args = arena_new(compiler->arena, const struct expr *, 2);
 	call.args[0] = check_argument(compiler, span, aggregate, argument);

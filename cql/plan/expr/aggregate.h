@@ -1,4 +1,5 @@
-/* Aggregates. Each is one entry: which fold it keeps for a group, and how that becomes its value. */
+/* Aggregates. Each is one table entry, which says what state (its fold) it keeps for a group, and how its value is
+ * computed from that. */
 #pragma once
 
 #include "cql/plan/expr/function.h"
@@ -22,7 +23,7 @@ struct folded {
 	int64_t count; /* of the rows that passed the filter and had a value */
 	__int128 sum;  /* of INT; it may pass 64 bits on the way to an answer that does not */
 	struct value value;
-	int64_t watched; /* ns */
+	int64_t watched; /* the length of the window that was watched, in ns */
 };
 
 enum aggregate_argument {
@@ -33,7 +34,8 @@ enum aggregate_argument {
 	ARGUMENT_NONE,
 };
 
-/* Error bounds rely on this: one that keeps a count or a sum is in proportion to it, unless it is a mean. */
+/* If its fold is a count or a sum, its value must be in proportion to that, unless it is a mean. Error bounds rely on
+ * this. */
 struct aggregate {
 	const char *name;
 	enum aggregate_argument argument;
@@ -52,18 +54,18 @@ extern const struct aggregate summed_packet_rate;
 
 /* In any case; NULL if there is none. */
 const struct aggregate *aggregate_named(const char *name);
-/* The one whose value is what a simple fold holds. */
+/* The aggregate whose value is just the state of a fold, up to FOLD_OR. */
 const struct aggregate *aggregate_of_fold(enum fold_kind kind);
 
-/* The one that gives the same as a sum or a rate, over rows whose weights are the values to add; or NULL. */
+/* For a sum or a rate: the aggregate that gives the same value if the summands are the rows' weights. Else NULL. */
 const struct aggregate *aggregate_of_weights(const struct aggregate *summing);
-/* Whether its value is a count or a sum as it stands. */
+/* Whether its value is a plain count or sum. */
 bool aggregate_is_total(const struct aggregate *aggregate);
 
 /* Adds the EXPECTED and ANOMALY calls in an expression, which may be NULL. */
 void aggregate_find_series(struct compiler *compiler, const struct expr *expr, struct exprs *calls);
 
-/* Whether two partial results of a call can be merged. */
+/* Whether a call's values for two sets of rows can be combined into its value for both. */
 static inline bool aggregate_is_simple(const struct expr *call)
 {
 	return !call->distinct && call->aggregate->fold <= FOLD_OR;

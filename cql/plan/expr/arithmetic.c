@@ -13,7 +13,7 @@ static enum unit arithmetic_unit(const struct expr *call)
 
 	if (call->function->variant == TERM_DIVIDE && a->unit == UNIT_BYTES && b->unit == UNIT_COUNT)
 		return UNIT_BYTES;
-	/* Scaling changes a unit in ways that cannot be told: `len * 8` is not bytes. */
+	/* The unit after scaling is unknown: `len * 8` is not bytes. */
 	return amount && (call->function->variant == TERM_ADD || call->function->variant == TERM_SUBTRACT) ? unit
 													   : UNIT_NONE;
 }
@@ -177,7 +177,7 @@ static const struct expr *check_negation(struct compiler *compiler, struct expr 
 			     coerce_number(compiler, call->args[0], "-"));
 }
 
-/* The result is like the first argument; any other counts digits. */
+/* The result has the first argument's type. A second argument is a number of digits. */
 static const struct expr *check_reshaping(struct compiler *compiler, struct expr *call)
 {
 	call->args[0] = coerce_number(compiler, call->args[0], call->function->name);
@@ -205,7 +205,7 @@ static struct lowered lower_abs(struct arena *arena, const struct expr *call)
 	return lowered;
 }
 
-/* The FLOAT that is nearest to a half, as 2.675 is, counts as that half, although it may lie just short of it. */
+/* A FLOAT such as 2.675 is stored a little below that value. It is still rounded as a half. */
 static double round_real(double real, long double scale)
 {
 	long double whole = truncl(real * scale), away = copysignl(1, real);
@@ -247,9 +247,15 @@ const struct function arithmetic_functions[] = {
 	OPERATOR("^", check_bits, apply_bits, NULL, TERM_XOR),
 	OPERATOR("<<", check_bits, apply_shift, NULL, TERM_SHIFT_LEFT),
 	OPERATOR(">>", check_bits, apply_shift, NULL, TERM_SHIFT_RIGHT),
-	{ "~", FORM_PREFIX, 1, 1, .check = check_complement },
-	{ "negate", FORM_PREFIX, 1, 1, .check = check_negation },
-	{ "ABS", FORM_CALL, 1, 1, check_reshaping, apply_abs, .lower = lower_abs },
-	{ "ROUND", FORM_CALL, 1, 2, check_reshaping, .apply = apply_round },
+	{ .name = "~", .form = FORM_PREFIX, .least = 1, .most = 1, .check = check_complement },
+	{ .name = "negate", .form = FORM_PREFIX, .least = 1, .most = 1, .check = check_negation },
+	{ .name = "ABS",
+	  .form = FORM_CALL,
+	  .least = 1,
+	  .most = 1,
+	  .check = check_reshaping,
+	  .apply = apply_abs,
+	  .lower = lower_abs },
+	{ .name = "ROUND", .form = FORM_CALL, .least = 1, .most = 2, .check = check_reshaping, .apply = apply_round },
 	{ 0 },
 };

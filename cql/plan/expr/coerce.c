@@ -15,7 +15,7 @@ const struct expr *coerce_literal(struct compiler *compiler, const struct expr *
 	struct value value;
 
 	if (type == TYPE_TIME)
-		return times_read(compiler, text);
+		return time_constant_read(compiler, text);
 	if (!value_parse(type, bytes, length, &value))
 		compiler_refuse(compiler, text->span, "%s is not a valid %s", compiler_quote(compiler, text->span),
 				type_name(type));
@@ -45,7 +45,8 @@ const struct expr *coerce(struct compiler *compiler, const struct expr *expr, en
 	if (!widens(expr->type, type) && !expr_is_literal(expr))
 		compiler_refuse(compiler, expr->span, "%s needs %s here, but %s is %s", user, type_name(type),
 				compiler_quote(compiler, expr->span), type_name(expr->type));
-	return coerce_cast(compiler, expr->span, type == TYPE_TIME ? times_from_number(compiler, expr) : expr, type);
+	return coerce_cast(compiler, expr->span, type == TYPE_TIME ? time_constant_from_number(compiler, expr) : expr,
+			   type);
 }
 
 const struct expr *coerce_condition(struct compiler *compiler, const struct expr *expr, const char *user)
@@ -99,7 +100,7 @@ enum unit common_unit(const struct expr *const *exprs, size_t count)
 	return unit;
 }
 
-/* Quoted text has no say: it is read as whatever stands beside it. */
+/* Quoted text does not decide the type: it is read as the type of the values beside it. */
 static enum type common_type(struct compiler *compiler, const struct expr *const *exprs, size_t count)
 {
 	const struct expr *widest = NULL;
@@ -127,16 +128,17 @@ static const struct expr *read_protocol(struct compiler *compiler, const struct 
 	return number < 0 ? expr : expr_constant(compiler, expr->span, value_integer(TYPE_INT, number));
 }
 
-/* Slips that would silently compare with something else than was meant. */
-static void check_meant(struct compiler *compiler, const struct expr *first, const struct expr *other)
+/* Refuses comparisons that are valid, but would silently mean something else. */
+static void refuse_likely_mistakes(struct compiler *compiler, const struct expr *first, const struct expr *other)
 {
 	if (other->kind == EXPR_CONSTANT && other->unit == UNIT_SECONDS &&
 	    (first->unit == UNIT_BYTES || first->unit == UNIT_COUNT))
 		compiler_refuse(compiler, other->span, "%s is a duration, and %s is not; write the number out",
 				compiler_quote(compiler, other->span), compiler_quote(compiler, first->span));
 	if (first->kind == EXPR_COLUMN && first->column->coding == CODING_DIRECTION && expr_is_literal(other) &&
-	    value_compare(&other->value, &(struct value){ .type = TYPE_TEXT, .text = { "in", 2 } }) &&
-	    value_compare(&other->value, &(struct value){ .type = TYPE_TEXT, .text = { "out", 3 } }))
+	    value_compare(&other->value,
+			  &(struct value){ .type = TYPE_TEXT, .text = { .bytes = "in", .length = 2 } }) &&
+	    value_compare(&other->value, &(struct value){ .type = TYPE_TEXT, .text = { .bytes = "out", .length = 3 } }))
 		compiler_refuse(compiler, other->span, "a direction is 'in' or 'out'");
 }
 
@@ -150,7 +152,7 @@ enum type coerce_alike(struct compiler *compiler, const struct expr **exprs, siz
 		const struct expr *expr = protocol ? read_protocol(compiler, exprs[i]) : exprs[i];
 
 		if (to_compare)
-			check_meant(compiler, exprs[0], expr);
+			refuse_likely_mistakes(compiler, exprs[0], expr);
 		if (to_compare && type_is_address(type))
 			exprs[i] = coerce_address(compiler, expr, user);
 		else if (to_compare && type == TYPE_FLOAT && expr->type == TYPE_INT)

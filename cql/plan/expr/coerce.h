@@ -1,4 +1,4 @@
-/* The conversions that need no CAST. Each refuses the query if there is none. */
+/* The conversions that need no CAST. Each refuses the query if the value cannot be converted. */
 #pragma once
 
 #include "cql/plan/expr/expr.h"

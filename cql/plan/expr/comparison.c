@@ -7,7 +7,7 @@
 #include "cql/plan/expr/function.h"
 #include "cql/plan/expr/time_constants.h"
 
-/* A variant is the outcomes that make it true. */
+/* A comparison's variant is the set of outcomes that make it true. */
 enum { BELOW = 1, SAME = 2, ABOVE = 4 };
 
 enum { PATTERN_LIMIT = 1000 };
@@ -119,7 +119,7 @@ static const struct expr *check_between(struct compiler *compiler, struct expr *
 	const struct expr **args = call->args;
 
 	if (args[0]->type == TYPE_TIME)
-		times_read_range(compiler, &args[1], &args[2]);
+		time_constant_read_range(compiler, &args[1], &args[2]);
 	return FUNCTION_CALL(compiler, call->span, "AND", FUNCTION_CALL(compiler, call->span, ">=", args[0], args[1]),
 			     FUNCTION_CALL(compiler, call->span, "<=", args[0], args[2]));
 }
@@ -146,8 +146,8 @@ static bool matches(const struct value *value, const struct value *member)
 
 static const struct function in_sorted;
 
-/* A list of constants is sorted, and loses each member that an earlier one covers. Only the last member that is not
- * above a value can then match it. */
+/* A list of constants is sorted, and a member that an earlier one covers is dropped. A value can then match only the
+ * last member that is not above it. */
 static const struct expr *check_in(struct compiler *compiler, struct expr *call)
 {
 	const struct expr **members = call->args + 1;
@@ -250,7 +250,7 @@ static const struct expr *check_like(struct compiler *compiler, struct expr *cal
 	return NULL;
 }
 
-/* Of the UTF-8 character that starts at `at`. */
+/* The size of the UTF-8 character that starts at `at`. */
 static size_t character_size(const struct value *text, size_t at)
 {
 	size_t end = at + 1;
@@ -267,7 +267,7 @@ static bool same_character(const struct value *a, size_t a_at, const struct valu
 	return size == character_size(b, b_at) && !memcmp(a->text.bytes + a_at, b->text.bytes + b_at, size);
 }
 
-/* Only the latest % ever needs to take more, so this never backtracks further. */
+/* On a mismatch, only the latest % needs to match more text, so this never backtracks further. */
 static bool like(const struct value *text, const struct value *pattern, const struct value *escape)
 {
 	size_t at = 0, next = 0, retry_at = 0, retry_next = 0;
@@ -312,7 +312,9 @@ static struct value apply_like(const struct expr *call, const struct value *args
 		.lower = lower_comparison, .variant = (outcomes), .comparison = true                                   \
 	}
 
-static const struct function in_sorted = { "IN", FORM_LIST, .evaluate = evaluate_in_sorted, .lower = lower_in };
+static const struct function in_sorted = {
+	.name = "IN", .form = FORM_LIST, .evaluate = evaluate_in_sorted, .lower = lower_in
+};
 
 const struct function comparison_functions[] = {
 	COMPARISON("=", check_equality, SAME),
@@ -321,10 +323,31 @@ const struct function comparison_functions[] = {
 	COMPARISON("<=", check_alike, BELOW | SAME),
 	COMPARISON(">", check_alike, ABOVE),
 	COMPARISON(">=", check_alike, ABOVE | SAME),
-	{ "IS DISTINCT FROM", FORM_INFIX, 2, 2, check_alike, NULL, evaluate_distinct, lower_distinct,
+	{ .name = "IS DISTINCT FROM",
+	  .form = FORM_INFIX,
+	  .least = 2,
+	  .most = 2,
+	  .check = check_alike,
+
+	  .evaluate = evaluate_distinct,
+	  .lower = lower_distinct,
 	  .comparison = true },
-	{ "BETWEEN", FORM_LIST, 3, 3, check_between, .comparison = true },
-	{ "IN", FORM_LIST, 2, 0, check_in, NULL, evaluate_in, lower_in, .comparison = true },
-	{ "LIKE", FORM_INFIX, 2, 3, check_like, apply_like, .comparison = true },
+	{ .name = "BETWEEN", .form = FORM_LIST, .least = 3, .most = 3, .check = check_between, .comparison = true },
+	{ .name = "IN",
+	  .form = FORM_LIST,
+	  .least = 2,
+	  .most = 0,
+	  .check = check_in,
+
+	  .evaluate = evaluate_in,
+	  .lower = lower_in,
+	  .comparison = true },
+	{ .name = "LIKE",
+	  .form = FORM_INFIX,
+	  .least = 2,
+	  .most = 3,
+	  .check = check_like,
+	  .apply = apply_like,
+	  .comparison = true },
 	{ 0 },
 };

@@ -21,7 +21,7 @@ static bool converts(enum type from, enum type to)
 	return type_is_number(from) || type_is_number(to);
 }
 
-/* The call comes with its type. */
+/* The call's type is already set, to the target. */
 static const struct expr *check_cast(struct compiler *compiler, struct expr *call)
 {
 	const struct expr *operand = call->args[0];
@@ -131,6 +131,12 @@ static struct lowered lower_cast(struct arena *arena, const struct expr *call)
 }
 
 const struct function conversion_functions[] = {
-	{ "CAST", FORM_CAST, 1, 1, check_cast, apply_cast, .lower = lower_cast },
+	{ .name = "CAST",
+	  .form = FORM_CAST,
+	  .least = 1,
+	  .most = 1,
+	  .check = check_cast,
+	  .apply = apply_cast,
+	  .lower = lower_cast },
 	{ 0 },
 };

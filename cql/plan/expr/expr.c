@@ -75,7 +75,7 @@ const struct expr *expr_make(struct compiler *compiler, struct expr expr)
 
 	expr.kinds = 1U << expr.kind | (unsigned)expr_is_lookup(&expr) << EXPR_LOOKUP;
 	expr.sources = expr.kind == EXPR_COLUMN && expr.column->source ? UINT64_C(1) << (expr.column->source - 1) : 0;
-	expr.span = compiler->borrowed ? *compiler->borrowed : expr.span;
+	expr.span = compiler->built_in_span ? *compiler->built_in_span : expr.span;
 	expr.size = 1;
 	expr.hash = hash_node(&expr);
 	for (size_t i = 0; i < expr.count; i++) {
@@ -94,7 +94,8 @@ const struct expr *expr_make(struct compiler *compiler, struct expr expr)
 
 const struct expr *expr_constant(struct compiler *compiler, struct span span, struct value value)
 {
-	return expr_make(compiler, (struct expr){ EXPR_CONSTANT, value.type, .span = span, .value = value });
+	return expr_make(compiler,
+			 (struct expr){ .kind = EXPR_CONSTANT, .type = value.type, .span = span, .value = value });
 }
 
 const struct expr *expr_column(struct compiler *compiler, struct span span, const struct column *column)
@@ -106,18 +107,27 @@ const struct expr *expr_column(struct compiler *compiler, struct span span, cons
 		placed.span = span;
 		return expr_make(compiler, placed);
 	}
-	return expr_make(compiler, (struct expr){ EXPR_COLUMN, column->type, column->unit, span, .column = column });
+	return expr_make(compiler, (struct expr){ .kind = EXPR_COLUMN,
+						  .type = column->type,
+						  .unit = column->unit,
+						  .span = span,
+						  .column = column });
 }
 
 const struct expr *expr_input(struct compiler *compiler, size_t index, const struct expr *origin)
 {
-	return expr_make(compiler, (struct expr){ EXPR_INPUT, origin->type, origin->unit, origin->span,
-						  .input = { index, origin } });
+	return expr_make(compiler, (struct expr){ .kind = EXPR_INPUT,
+						  .type = origin->type,
+						  .unit = origin->unit,
+						  .span = origin->span,
+						  .input = { .index = index, .origin = origin } });
 }
 
 const struct expr *expr_null(struct compiler *compiler, const struct expr *like)
 {
-	return expr_make(compiler, (struct expr){ EXPR_CONSTANT, like->type, like->unit, .span = like->span });
+	return expr_make(
+		compiler,
+		(struct expr){ .kind = EXPR_CONSTANT, .type = like->type, .unit = like->unit, .span = like->span });
 }
 
 const struct expr *expr_both(struct compiler *compiler, const struct expr *a, const struct expr *b)
@@ -165,7 +175,7 @@ size_t expr_text_limit(const struct expr *expr)
 	if (expr->kind == EXPR_CONSTANT)
 		return expr->value.type == TYPE_TEXT ? expr->value.text.length : 0;
 	if (expr_is_lookup(expr))
-		return LONGEST_TEXT_LIMIT;
+		return LPM_TEXT_LIMIT;
 	if (expr->kind == EXPR_COLUMN)
 		return IFACE_NAME_LIMIT;
 	if (expr->kind == EXPR_INPUT)
@@ -243,10 +253,10 @@ struct filler {
 	const struct expr *const *exprs;
 };
 
-/* A column that stays a column keeps its own place in the text. */
-static const struct expr *replace_leaf(struct rewriter *rewriter, const struct expr *expr)
+/* A column that is replaced by a column keeps its span, for messages. */
+static const struct expr *replace_column_or_input(struct rewriter *rewriter, const struct expr *expr)
 {
-	const struct filler *filler = (struct filler *)rewriter;
+	const struct filler *filler = CONTAINER_OF(rewriter, struct filler, rewriter);
 
 	if (expr->kind != filler->kind)
 		return expr_holds(expr, filler->kind) ? NULL : expr;
@@ -259,13 +269,22 @@ static const struct expr *replace_leaf(struct rewriter *rewriter, const struct e
 const struct expr *expr_substitute(struct compiler *compiler, const struct expr *expr,
 				   const struct expr *const *definitions)
 {
-	return expr_rewrite(&(&(struct filler){ { compiler, replace_leaf }, EXPR_COLUMN, definitions })->rewriter,
-			    expr);
+	return expr_rewrite(
+		&(&(struct filler){ .rewriter = { .compiler = compiler, .replace = replace_column_or_input },
+				    .kind = EXPR_COLUMN,
+				    .exprs = definitions })
+			 ->rewriter,
+		expr);
 }
 
 const struct expr *expr_fill(struct compiler *compiler, const struct expr *expr, const struct expr *const *row)
 {
-	return expr_rewrite(&(&(struct filler){ { compiler, replace_leaf }, EXPR_INPUT, row })->rewriter, expr);
+	return expr_rewrite(
+		&(&(struct filler){ .rewriter = { .compiler = compiler, .replace = replace_column_or_input },
+				    .kind = EXPR_INPUT,
+				    .exprs = row })
+			 ->rewriter,
+		expr);
 }
 
 struct end_choice {
@@ -275,7 +294,7 @@ struct end_choice {
 
 static const struct expr *replace_end(struct rewriter *rewriter, const struct expr *expr)
 {
-	bool destination = ((struct end_choice *)rewriter)->destination;
+	bool destination = CONTAINER_OF(rewriter, struct end_choice, rewriter)->destination;
 
 	if (expr->kind != EXPR_END)
 		return expr_holds(expr, EXPR_END) ? NULL : expr;
@@ -284,7 +303,8 @@ static const struct expr *replace_end(struct rewriter *rewriter, const struct ex
 
 const struct expr *expr_at_end(struct compiler *compiler, const struct expr *expr, bool destination)
 {
-	struct end_choice choice = { { compiler, replace_end }, destination };
+	struct end_choice choice = { .rewriter = { .compiler = compiler, .replace = replace_end },
+				     .destination = destination };
 
 	return expr_rewrite(&choice.rewriter, expr);
 }

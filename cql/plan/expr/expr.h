@@ -12,9 +12,8 @@ enum expr_kind {
 	EXPR_AGGREGATE, /* args[0] is its argument and args[1] its filter; TRUE stands for either if it has none. Any
 			 * further ones are PERCENTILE's fraction, or more values for DISTINCT. */
 	EXPR_SUBQUERY,  /* args[0] IN body */
-	EXPR_INPUT, /* a value of the row that an operator is given; planning puts these for all but calls and constants
-		     */
-	EXPR_LOOKUP, /* no node is this, but one that reads a table holds it */
+	EXPR_INPUT,     /* a column of an operator's input row; in a circuit, only these, calls and constants remain */
+	EXPR_LOOKUP,    /* never a node's kind: its bit in `kinds` marks a lookup in a table */
 };
 
 enum { EXPR_SIZE_LIMIT = 500000 };
@@ -38,13 +37,13 @@ struct expr {
 	};
 	const struct expr **args;
 	size_t count;
-	bool distinct; /* an aggregate */
+	bool distinct; /* of an aggregate */
 
 	unsigned kinds;   /* a bit for each kind of node from here down */
-	uint64_t sources; /* a bit for each of the FROM whose columns it reads */
+	uint64_t sources; /* a bit for each source of the FROM whose columns it reads */
 	uint32_t size;    /* nodes, counting a shared one at each use */
 	uint64_t hash;
-	/* NULL unless the lower half could compute it. Its terms may yet be unfit. */
+	/* Its terms, if the scan could compute it; else NULL. They may still be `unfit`. */
 	const struct lowered *lowered;
 };
 
@@ -53,7 +52,7 @@ struct exprs {
 	size_t count;
 };
 
-/* Fills in the last five members and returns a lasting copy. */
+/* Computes `kinds` and the members after it, and returns a copy in the arena. */
 const struct expr *expr_make(struct compiler *compiler, struct expr expr);
 const struct expr *expr_constant(struct compiler *compiler, struct span span, struct value value);
 const struct expr *expr_column(struct compiler *compiler, struct span span, const struct column *column);
@@ -74,7 +73,7 @@ static inline bool expr_is_true(const struct expr *expr)
 	return expr->kind == EXPR_CONSTANT && value_is_true(&expr->value);
 }
 
-/* Quoted text, which is read as whatever type its place needs. */
+/* Whether it is quoted text, which is read as whatever type its place needs. */
 static inline bool expr_is_literal(const struct expr *expr)
 {
 	return expr->kind == EXPR_CONSTANT && expr->value.type == TYPE_TEXT;
@@ -82,18 +81,18 @@ static inline bool expr_is_literal(const struct expr *expr)
 
 /* The first node of a kind that it holds. */
 const struct expr *expr_find(const struct expr *expr, enum expr_kind kind);
-/* Sets the mark of each input that it reads. It may be NULL. */
+/* Sets the flag of each input column that it reads. `expr` may be NULL. */
 void expr_mark_inputs(const struct expr *expr, bool *marks);
 bool expr_equal(const struct expr *a, const struct expr *b);
-/* No TEXT that it gives is longer. */
+/* The most bytes of TEXT that it can give. */
 size_t expr_text_limit(const struct expr *expr);
 
-/* The most that their values take in a tuple. */
+/* The most bytes that their values take in a tuple. */
 size_t expr_tuple_size(const struct expr *expr);
 size_t exprs_tuple_size(const struct exprs *list);
 
 void exprs_add(struct compiler *compiler, struct exprs *list, const struct expr *expr);
-/* One that can be added to by itself. */
+/* A copy that can grow without changing the original. */
 struct exprs exprs_copy(struct compiler *compiler, const struct exprs *list);
 /* The place of an equal one, or the count. */
 size_t exprs_find(const struct exprs *list, const struct expr *expr);
@@ -108,9 +107,9 @@ struct rewriter {
 };
 
 const struct expr *expr_rewrite(struct rewriter *rewriter, const struct expr *expr);
-/* With each column of a FROM as the definition in its place; and with each input as the expression in its place. */
+/* These replace each EXPR_COLUMN, or each EXPR_INPUT, by the expression at its place in the array. */
 const struct expr *expr_substitute(struct compiler *compiler, const struct expr *expr,
 				   const struct expr *const *definitions);
 const struct expr *expr_fill(struct compiler *compiler, const struct expr *expr, const struct expr *const *row);
-/* With `host` and `port` as one end's columns. */
+/* Replaces `host` and `port` by the source's or the destination's columns. */
 const struct expr *expr_at_end(struct compiler *compiler, const struct expr *expr, bool destination);

@@ -49,7 +49,8 @@ void function_check_constant(struct compiler *compiler, const struct expr *expr)
 	compiler_abandon(compiler);
 }
 
-/* A call that fails stays a call: its constants may have come from a view, into a branch that they do not take. */
+/* Computes a call of constants now. If that fails it stays a call: the constants may come from a view, in a branch that
+ * is never taken. */
 static const struct expr *fold(struct compiler *compiler, const struct expr *call)
 {
 	struct error ignored;
@@ -64,7 +65,11 @@ static const struct expr *fold(struct compiler *compiler, const struct expr *cal
 		longjmp(*compiler->arena->exhausted, 1);
 	if (evaluation.failed)
 		return call;
-	return expr_make(compiler, (struct expr){ EXPR_CONSTANT, call->type, call->unit, call->span, .value = value });
+	return expr_make(compiler, (struct expr){ .kind = EXPR_CONSTANT,
+						  .type = call->type,
+						  .unit = call->unit,
+						  .span = call->span,
+						  .value = value });
 }
 
 const struct expr *function_call(struct compiler *compiler, struct expr call)

@@ -1,4 +1,4 @@
-/* Functions and operators. Each is one entry, with its type check, its meaning and its form in the lower half. */
+/* Functions and operators. Each is one table entry, with its type check, its evaluation and its terms for the scan. */
 #pragma once
 
 #include "cql/plan/expr/expr.h"
@@ -14,7 +14,7 @@ struct last_lookup {
 
 enum { LAST_LOOKUPS = 2 }; /* a table is often joined for both ends of a packet */
 
-/* Evaluation carries on with NULL after a failure; whoever started it looks at `failed`. */
+/* After a failure evaluation goes on with NULL, so the caller must check `failed`. */
 struct evaluation {
 	const struct value *row;
 	struct error *error;
@@ -34,7 +34,7 @@ enum function_form {
 	FORM_LIST,    /* a name (b, c) */
 	FORM_CAST,
 	FORM_CASE,
-	FORM_LOOKUP, /* as a call, but it reads a table and cannot be typed */
+	FORM_LOOKUP, /* a lookup in a table: shown as a call, but no query can name it */
 };
 
 enum { STRICT_ARGUMENT_LIMIT = 3 };
@@ -48,10 +48,10 @@ struct function {
 	/* One of these two. `apply` is given the arguments' values, and any NULL among them is the result. */
 	struct value (*apply)(const struct expr *call, const struct value *args, struct evaluation *evaluation);
 	struct value (*evaluate)(const struct expr *call, struct evaluation *evaluation);
-	/* Called if every argument is lowered and none is FLOAT or TEXT. Declines with a result whose `known` is NULL.
-	 */
+	/* Translates a call into terms. Called if every argument has terms, and none is FLOAT or TEXT. If it cannot,
+	 * the result's `known` is NULL. */
 	struct lowered (*lower)(struct arena *arena, const struct expr *call);
-	int variant;     /* tells apart entries that share the above */
+	int variant;     /* tells apart entries that share those functions */
 	bool comparison; /* over host or port, it means either end */
 	/* Optional: the same over the rows of a batch, whose arguments have all been computed. */
 	void (*apply_batch)(const struct expr *call, const struct vector *args, const struct vector *result,
@@ -64,7 +64,7 @@ static inline bool expr_is_lookup(const struct expr *expr)
 	return expr->kind == EXPR_CALL && expr->function->form == FORM_LOOKUP;
 }
 
-/* The tables, one for each file of them. Each ends with a NULL name. */
+/* One table for each file of functions. Each ends with a NULL name. */
 extern const struct function arithmetic_functions[], logic_functions[], comparison_functions[], address_functions[],
 	conversion_functions[];
 /* All of those; ends with NULL. */
@@ -109,7 +109,7 @@ static inline const struct value *expr_locate(const struct expr *expr, struct ev
 	return room;
 }
 
-/* Whether a condition is TRUE. No condition is. */
+/* Whether a condition is TRUE. A NULL pointer counts as TRUE. */
 static inline bool expr_test(const struct expr *condition, struct evaluation *evaluation)
 {
 	if (!condition)

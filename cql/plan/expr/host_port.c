@@ -2,13 +2,13 @@
 
 #include "cql/plan/expr/function.h"
 
-const struct expr *ends_find_ungrouped(const struct exprs *keys, const struct expr *expr)
+const struct expr *host_port_find_ungrouped(const struct exprs *keys, const struct expr *expr)
 {
 	if (!expr_holds(expr, EXPR_END) || expr->kind == EXPR_AGGREGATE ||
 	    (keys && exprs_find(keys, expr) < keys->count))
 		return NULL;
 	for (size_t i = 0; i < expr->count; i++) {
-		const struct expr *found = ends_find_ungrouped(keys, expr->args[i]);
+		const struct expr *found = host_port_find_ungrouped(keys, expr->args[i]);
 
 		if (found)
 			return found;
@@ -16,9 +16,9 @@ const struct expr *ends_find_ungrouped(const struct exprs *keys, const struct ex
 	return expr->kind == EXPR_END ? expr : NULL;
 }
 
-void ends_refuse_ungrouped(struct compiler *compiler, const struct exprs *keys, const struct expr *expr)
+void host_port_refuse_ungrouped(struct compiler *compiler, const struct exprs *keys, const struct expr *expr)
 {
-	const struct expr *found = ends_find_ungrouped(keys, expr);
+	const struct expr *found = host_port_find_ungrouped(keys, expr);
 
 	if (found)
 		compiler_refuse(compiler, found->span,
@@ -27,21 +27,22 @@ void ends_refuse_ungrouped(struct compiler *compiler, const struct exprs *keys, 
 				found->end->name, found->end->source, found->end->destination);
 }
 
-void ends_check_aggregates(struct compiler *compiler, const struct exprs *keys, const struct expr *expr)
+void host_port_check_aggregates(struct compiler *compiler, const struct exprs *keys, const struct expr *expr)
 {
 	if (!expr || !expr_holds(expr, EXPR_END) || !expr_holds(expr, EXPR_AGGREGATE))
 		return;
 	for (size_t i = 0; i < expr->count; i++) {
 		if (expr_holds(expr->args[i], EXPR_AGGREGATE)) {
-			ends_check_aggregates(compiler, keys, expr->args[i]);
+			host_port_check_aggregates(compiler, keys, expr->args[i]);
 		} else if (expr->kind == EXPR_AGGREGATE) {
-			ends_refuse_ungrouped(compiler, keys, expr->args[i]);
+			host_port_refuse_ungrouped(compiler, keys, expr->args[i]);
 			compiler->revised |= expr_holds(expr->args[i], EXPR_END);
 		}
 	}
 }
 
-/* True if it is for either end, and never NULL. One that denies (!=, IS DISTINCT FROM) must be true for both. */
+/* TRUE if the comparison holds for either end, and never NULL. A negative one (!=, IS DISTINCT FROM) must hold for
+ * both. */
 static const struct expr *either_end(struct compiler *compiler, const struct expr *call)
 {
 	bool unequal = call->function == function_named("!=");
@@ -62,7 +63,7 @@ static const struct expr *either_end(struct compiler *compiler, const struct exp
 	return unequal ? FUNCTION_CALL(compiler, call->span, "NOT", either) : either;
 }
 
-/* For either end, `src_ip = host` would be true of every packet. Whoever writes it means the key of a group. */
+/* Taken as either end, `src_ip = host` would be true of every packet. There `host` can only mean a group's key. */
 static bool compares_with_own_end(struct compiler *compiler, const struct expr *call)
 {
 	for (int end = 0; end < 2; end++) {
@@ -75,17 +76,17 @@ static bool compares_with_own_end(struct compiler *compiler, const struct expr *
 	return false;
 }
 
-/* An end that stays in the call is refused later, unless GROUP BY turns out to name it. */
-const struct expr *ends_call(struct compiler *compiler, const struct exprs *keys, struct expr call)
+/* A host or port that stays in the call is refused later, unless GROUP BY names it. */
+const struct expr *host_port_call(struct compiler *compiler, const struct exprs *keys, struct expr call)
 {
 	for (size_t i = 0; call.function->comparison && i < call.count; i++)
-		if (ends_find_ungrouped(keys, call.args[i]))
+		if (host_port_find_ungrouped(keys, call.args[i]))
 			return compares_with_own_end(compiler, &call) ? function_call(compiler, call)
 								      : either_end(compiler, &call);
 	return function_call(compiler, call);
 }
 
-const struct expr *ends_differ(struct compiler *compiler, const struct exprs *keys)
+const struct expr *host_port_ends_differ(struct compiler *compiler, const struct exprs *keys)
 {
 	struct exprs differences = { 0 };
 

@@ -58,7 +58,7 @@ static struct lowered lower_connective(struct arena *arena, const struct expr *c
 		no = term_binary(arena, any ? TERM_BOTH : TERM_EITHER, no, operand->no);
 		always_known &= term_is(operand->known, 1);
 	}
-	return always_known ? lowered_test(arena, term_constant(arena, 1), yes) : lowered_verdict(arena, yes, no);
+	return always_known ? lowered_test(arena, term_constant(arena, 1), yes) : lowered_bool(arena, yes, no);
 }
 
 static struct value apply_not(const struct expr *call, const struct value *args, struct evaluation *evaluation)
@@ -179,21 +179,82 @@ static const struct expr *check_nullif(struct compiler *compiler, struct expr *c
 }
 
 const struct function logic_functions[] = {
-	{ "AND", FORM_INFIX, 1, 0, check_conditions, NULL, evaluate_connective, lower_connective, .variant = false,
+	{ .name = "AND",
+	  .form = FORM_INFIX,
+	  .least = 1,
+	  .most = 0,
+	  .check = check_conditions,
+
+	  .evaluate = evaluate_connective,
+	  .lower = lower_connective,
+	  .variant = false,
 	  .apply_batch = apply_connective_batch },
-	{ "OR", FORM_INFIX, 1, 0, check_conditions, NULL, evaluate_connective, lower_connective, .variant = true,
+	{ .name = "OR",
+	  .form = FORM_INFIX,
+	  .least = 1,
+	  .most = 0,
+	  .check = check_conditions,
+
+	  .evaluate = evaluate_connective,
+	  .lower = lower_connective,
+	  .variant = true,
 	  .apply_batch = apply_connective_batch },
-	{ "NOT", FORM_PREFIX, 1, 1, check_conditions, apply_not, .lower = lower_not },
-	{ "IS TRUE", FORM_POSTFIX, 1, 1, check_conditions, NULL, evaluate_is, lower_is, .variant = IS_TRUE },
-	{ "IS FALSE", FORM_POSTFIX, 1, 1, check_conditions, NULL, evaluate_is, lower_is, .variant = IS_FALSE },
-	{ "IS NULL", FORM_POSTFIX, 1, 1, check_is_null, NULL, evaluate_is, lower_is, IS_NULL, .comparison = true },
-	{ "CASE", FORM_CASE, 3, 0, check_case, NULL, evaluate_case, .lower = lower_case },
-	{ "COALESCE", FORM_CALL, 1, 0, check_coalesce, NULL, evaluate_coalesce, .lower = lower_coalesce },
-	{ "NULLIF", FORM_CALL, 2, 2, .check = check_nullif },
+	{ .name = "NOT",
+	  .form = FORM_PREFIX,
+	  .least = 1,
+	  .most = 1,
+	  .check = check_conditions,
+	  .apply = apply_not,
+	  .lower = lower_not },
+	{ .name = "IS TRUE",
+	  .form = FORM_POSTFIX,
+	  .least = 1,
+	  .most = 1,
+	  .check = check_conditions,
+
+	  .evaluate = evaluate_is,
+	  .lower = lower_is,
+	  .variant = IS_TRUE },
+	{ .name = "IS FALSE",
+	  .form = FORM_POSTFIX,
+	  .least = 1,
+	  .most = 1,
+	  .check = check_conditions,
+
+	  .evaluate = evaluate_is,
+	  .lower = lower_is,
+	  .variant = IS_FALSE },
+	{ .name = "IS NULL",
+	  .form = FORM_POSTFIX,
+	  .least = 1,
+	  .most = 1,
+	  .check = check_is_null,
+
+	  .evaluate = evaluate_is,
+	  .lower = lower_is,
+	  .variant = IS_NULL,
+	  .comparison = true },
+	{ .name = "CASE",
+	  .form = FORM_CASE,
+	  .least = 3,
+	  .most = 0,
+	  .check = check_case,
+
+	  .evaluate = evaluate_case,
+	  .lower = lower_case },
+	{ .name = "COALESCE",
+	  .form = FORM_CALL,
+	  .least = 1,
+	  .most = 0,
+	  .check = check_coalesce,
+
+	  .evaluate = evaluate_coalesce,
+	  .lower = lower_coalesce },
+	{ .name = "NULLIF", .form = FORM_CALL, .least = 2, .most = 2, .check = check_nullif },
 	{ 0 },
 };
 
-/* It differs from the IS TRUE that is typed only in its address. */
+/* The same as the IS TRUE that a user types. It is a separate entry so that the two can be told apart. */
 static const struct function never_null = { .name = "IS TRUE",
 					    .form = FORM_POSTFIX,
 					    .least = 1,

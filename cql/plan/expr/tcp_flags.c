@@ -24,7 +24,7 @@ static bool is_tcpdump_name(const struct ast *ast)
 	       bit_named(ast->args[1]->name);
 }
 
-/* A column of a file has no unit, so there the name tells. */
+/* A file's columns have no units, so there it goes by the name. */
 bool tcp_flags_are(const struct expr *expr)
 {
 	if (expr->type != TYPE_INT)
@@ -39,7 +39,7 @@ bool tcp_flags_are(const struct expr *expr)
 	       (tcp_flags_are(expr->args[0]) || tcp_flags_are(expr->args[1]));
 }
 
-/* A source's own column of that name outranks the bit, unless it is the flag. */
+/* A source's own column of that name hides the bit's name, unless that column is the flag. */
 static bool names_flag(const struct scope *scope, const struct ast *ast)
 {
 	if (!bit_named(ast->name))

@@ -26,7 +26,8 @@ static int64_t latest_by(const struct expr *text, int64_t moment)
 	return on_day(text, moment, on_day(text, moment, 0) <= moment ? 0 : -1);
 }
 
-/* The one among the rows. If there is none, it is on their day or, if they pass midnight, the nearest. */
+/* Puts a time of day on the date where it lies among the rows. Failing that it takes their date or, if they span
+ * midnight, the nearest. */
 static int64_t among_rows(struct compiler *compiler, const struct expr *text, struct time_range rows)
 {
 	int64_t before = latest_by(text, rows.last), after = on_day(text, before, 1);
@@ -92,7 +93,7 @@ static bool is_quoted_short_number(const struct compiler *compiler, const struct
 				 : digits <= 2 && digits && length == digits + 3 && bytes[digits] == '.');
 }
 
-const struct expr *times_read(struct compiler *compiler, const struct expr *text)
+const struct expr *time_constant_read(struct compiler *compiler, const struct expr *text)
 {
 	const char *bytes = text->value.text.bytes;
 	size_t length = text->value.text.length;
@@ -116,7 +117,7 @@ const struct expr *times_read(struct compiler *compiler, const struct expr *text
 	return make_time(compiler, text, moment);
 }
 
-void times_read_range(struct compiler *compiler, const struct expr **from, const struct expr **to)
+void time_constant_read_range(struct compiler *compiler, const struct expr **from, const struct expr **to)
 {
 	if (!is_time_of_day(*from) || !is_time_of_day(*to))
 		return;
@@ -131,7 +132,7 @@ void times_read_range(struct compiler *compiler, const struct expr **from, const
 	*to = settle(compiler, *to, end);
 }
 
-const struct expr *times_from_number(struct compiler *compiler, const struct expr *number)
+const struct expr *time_constant_from_number(struct compiler *compiler, const struct expr *number)
 {
 	if (number->kind != EXPR_CONSTANT)
 		return number;
@@ -145,5 +146,5 @@ const struct expr *times_from_number(struct compiler *compiler, const struct exp
 
 	const char *digits = arena_format(compiler->arena, "%" PRId64, number->value.integer);
 
-	return times_read(compiler, expr_constant(compiler, number->span, value_text(digits, strlen(digits))));
+	return time_constant_read(compiler, expr_constant(compiler, number->span, value_text(digits, strlen(digits))));
 }

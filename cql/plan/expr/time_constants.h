@@ -7,8 +7,8 @@
 #include "cql/plan/expr/expr.h"
 
 /* Quoted text as a TIME. */
-const struct expr *times_read(struct compiler *compiler, const struct expr *text);
+const struct expr *time_constant_read(struct compiler *compiler, const struct expr *text);
 /* Reads the two ends of a range if both are times of day, so that it runs forwards. Leaves any others as they are. */
-void times_read_range(struct compiler *compiler, const struct expr **from, const struct expr **to);
+void time_constant_read_range(struct compiler *compiler, const struct expr **from, const struct expr **to);
 /* A number that stands where a time is needed: a date such as 20260115 as a TIME, and any other as it is. */
-const struct expr *times_from_number(struct compiler *compiler, const struct expr *number);
+const struct expr *time_constant_from_number(struct compiler *compiler, const struct expr *number);

@@ -25,12 +25,12 @@ const struct expr *bind_implied(struct compiler *compiler, const char *name, str
 	return column;
 }
 
-/* The arguments after the first: PERCENTILE's fraction, or more values to count as one. */
+/* Binds the arguments after the first: PERCENTILE's fraction, or the further columns of COUNT(DISTINCT a, b). */
 static const struct expr *add_arguments(const struct scope *scope, const struct ast *ast, struct expr call)
 {
 	struct compiler *compiler = scope->compiler;
 	const struct aggregate *aggregate = call.aggregate;
-	struct exprs args = exprs_copy(compiler, &(struct exprs){ call.args, call.count });
+	struct exprs args = exprs_copy(compiler, &(struct exprs){ .items = call.args, .count = call.count });
 	bool ranks = aggregate->fold == FOLD_RANKS;
 
 	if (ast->distinct && (ranks || !ast->count || ast->args[0]->kind == AST_STAR))
@@ -58,7 +58,7 @@ static const struct expr *add_arguments(const struct scope *scope, const struct 
 	return expr_make(compiler, call);
 }
 
-/* A row of `flows` is many packets. */
+/* `pps` sums the column `packets` if there is one, as a row of `flows` stands for many packets. */
 static const struct expr *bind_packet_rate(const struct scope *scope, const struct ast *ast,
 					   const struct aggregate *aggregate, const struct expr *filter)
 {
@@ -155,7 +155,10 @@ static const struct expr *bind_name(const struct scope *scope, const struct ast 
 		return bind_aggregate(scope, ast, aggregate);
 	if (ast->qualifier || protocol < 0)
 		lookup_refuse(scope, ast);
-	return expr_make(scope->compiler, (struct expr){ EXPR_CONSTANT, TYPE_INT, UNIT_PROTOCOL, ast->span,
+	return expr_make(scope->compiler, (struct expr){ .kind = EXPR_CONSTANT,
+							 .type = TYPE_INT,
+							 .unit = UNIT_PROTOCOL,
+							 .span = ast->span,
 							 .value = value_integer(TYPE_INT, protocol) });
 }
 
@@ -180,7 +183,8 @@ static const struct expr *protocol_as_condition(const struct scope *scope, const
 	return coerce_condition(scope->compiler, expr, scope->clause);
 }
 
-/* Whether the operands of a comparison leave a protocol's name nothing to be a number for. */
+/* Whether a protocol's name among these operands is a condition: it is beside a BOOL, or there is no column to compare
+ * its number with. */
 static bool compares_conditions(const struct exprs *operands)
 {
 	bool constant = true;
@@ -197,7 +201,8 @@ static bool compares_conditions(const struct exprs *operands)
 static struct exprs bind_operands(const struct scope *scope, struct ast *const *asts, size_t count,
 				  const struct function *function)
 {
-	struct exprs operands = { arena_new(scope->compiler->arena, const struct expr *, count), count };
+	struct exprs operands = { .items = arena_new(scope->compiler->arena, const struct expr *, count),
+				  .count = count };
 	bool masks = function->comparison || strchr("&|^+-", *function->name), beside_flags = false;
 	bool chooses = function->form == FORM_CASE || function == function_named("COALESCE") ||
 		       function == function_named("NULLIF");
@@ -218,7 +223,7 @@ static struct exprs bind_operands(const struct scope *scope, struct ast *const *
 					"tcp_flags & (syn|ack)",
 					compiler_quote(scope->compiler, asts[i]->span));
 	}
-	slips_refuse(scope, function, asts, &operands);
+	filter_mistakes_refuse(scope, function, asts, &operands);
 	if (function->comparison ? compares_conditions(&operands) : !chooses)
 		for (size_t i = 0; i < count; i++)
 			operands.items[i] = protocol_as_condition(scope, asts[i], operands.items[i]);
@@ -292,7 +297,7 @@ static const struct expr *bind_case(const struct scope *scope, const struct ast 
 		test.args = arena_new(compiler->arena, const struct expr *, 2);
 		test.args[0] = operands.items[0];
 		test.args[1] = operands.items[1 + i];
-		call.args[2 * i] = ends_call(compiler, scope->groups, test);
+		call.args[2 * i] = host_port_call(compiler, scope->groups, test);
 		call.args[2 * i + 1] = bind_operand(scope, ast->args[2 * i + 1]);
 	}
 	call.args[2 * whens] = bind_operand(scope, ast->args[2 * whens]);
@@ -305,7 +310,7 @@ static const struct expr *make_in_query(const struct scope *scope, struct span s
 	struct compiler *compiler = scope->compiler;
 	const struct expr **args = arena_new(compiler->arena, const struct expr *, 2);
 	const struct expr *member = value->type == TYPE_IP && body->columns->type == TYPE_PREFIX
-					    ? longest_member(compiler, scope->names, value, body)
+					    ? lpm_join_member(compiler, scope->context, value, body)
 					    : NULL;
 
 	if (member)
@@ -317,7 +322,11 @@ static const struct expr *make_in_query(const struct scope *scope, struct span s
 				"IN (query) finds an IP among IPs, or among the networks of a table as it stands; ALL "
 				"JOIN with <<= matches any others");
 	coerce_alike(compiler, args, 2, false);
-	return expr_make(compiler, (struct expr){ EXPR_SUBQUERY, TYPE_BOOL, .span = span, .body = body, .args = args,
+	return expr_make(compiler, (struct expr){ .kind = EXPR_SUBQUERY,
+						  .type = TYPE_BOOL,
+						  .span = span,
+						  .body = body,
+						  .args = args,
 						  .count = 1 });
 }
 
@@ -325,11 +334,11 @@ static const struct expr *bind_in_query(const struct scope *scope, const struct 
 {
 	struct compiler *compiler = scope->compiler;
 	const struct expr *value = bind_expression(scope, ast->args[0]);
-	const struct body *body = resolve_body(compiler, scope->names, scope->visible, ast->query);
+	const struct body *body = resolve_body(compiler, scope->context, scope->visible, ast->query);
 
 	if (body->count != 1)
 		compiler_refuse(compiler, ast->query->span, "IN needs a query of one column, not %zu", body->count);
-	if (!ends_find_ungrouped(scope->groups, value))
+	if (!host_port_find_ungrouped(scope->groups, value))
 		return make_in_query(scope, ast->span, value, body);
 
 	const struct expr *source = make_in_query(scope, ast->span, expr_at_end(compiler, value, false), body);
@@ -346,14 +355,18 @@ static const struct expr *bind_by_kind(const struct scope *scope, const struct a
 		return expr_constant(scope->compiler, ast->span, ast->value);
 	case AST_DURATION:
 		return expr_make(scope->compiler,
-				 (struct expr){ EXPR_CONSTANT, TYPE_FLOAT, UNIT_SECONDS, ast->span,
+				 (struct expr){ .kind = EXPR_CONSTANT,
+						.type = TYPE_FLOAT,
+						.unit = UNIT_SECONDS,
+						.span = ast->span,
 						.value = value_real((double)ast->value.integer / SECOND) });
 	case AST_NAME:
 		return bind_name(scope, ast);
 	case AST_CALL:
 		return bind_call(scope, ast);
 	case AST_OPERATOR:
-		return ends_call(scope->compiler, scope->groups, bind_arguments(scope, ast, function_named(ast->name)));
+		return host_port_call(scope->compiler, scope->groups,
+				      bind_arguments(scope, ast, function_named(ast->name)));
 	case AST_IN_QUERY:
 		return bind_in_query(scope, ast);
 	case AST_CAST:
@@ -370,7 +383,7 @@ const struct expr *bind_expression(const struct scope *scope, const struct ast *
 	return protocol_as_condition(scope, ast, bind_operand(scope, ast));
 }
 
-/* HAVING is left as it is, since its parts must match the keys. */
+/* HAVING is not simplified, since its parts must still match the group keys. */
 const struct expr *bind_condition(const struct scope *scope, const struct ast *ast)
 {
 	const struct expr *expr = bind_expression(scope, ast);

@@ -38,7 +38,7 @@ static const struct source *source_of(const struct scope *scope, const struct co
 	return source;
 }
 
-/* With `loosely`, a stream's time answers to ts, and a column of packets to its alias. */
+/* With `loosely`, `ts` also names a stream's time column, and an alias such as `saddr` its column of packets. */
 static bool answers_to(const struct scope *scope, const struct column *column, const char *name, bool loosely)
 {
 	if (!loosely)
@@ -56,8 +56,8 @@ static const struct column *find_column(const struct scope *scope, const struct 
 	const struct column *found = NULL;
 
 	for (int loosely = 0; loosely < 2 && !found; loosely++) {
-		for (size_t i = 0; i < (source ? source->count : scope->bare_count); i++) {
-			const struct column *column = source ? &source->columns[i] : scope->bare[i].column;
+		for (size_t i = 0; i < (source ? source->count : scope->column_count); i++) {
+			const struct column *column = source ? &source->columns[i] : scope->columns[i].column;
 
 			if (!answers_to(scope, column, name, loosely))
 				continue;
@@ -93,7 +93,7 @@ const struct expr *lookup_column(const struct scope *scope, const char *qualifie
 	if (!to || from->type != to->type)
 		return NULL;
 
-	struct expr either = { EXPR_END, from->type, .span = span, .end = end, .count = 2 };
+	struct expr either = { .kind = EXPR_END, .type = from->type, .span = span, .end = end, .count = 2 };
 
 	either.args = arena_new(compiler->arena, const struct expr *, 2);
 	either.args[0] = expr_column(compiler, span, from);
@@ -120,10 +120,10 @@ static const char *list_columns(const struct scope *scope)
 	enum { LISTED = 12 };
 	const char *list = "";
 
-	for (size_t i = 0; i < scope->bare_count && i < LISTED; i++)
+	for (size_t i = 0; i < scope->column_count && i < LISTED; i++)
 		list = arena_format(scope->compiler->arena, "%s%s%.60s", list, i ? ", " : "",
-				    scope->bare[i].column->name);
-	return scope->bare_count > LISTED ? arena_format(scope->compiler->arena, "%s, ...", list) : list;
+				    scope->columns[i].column->name);
+	return scope->column_count > LISTED ? arena_format(scope->compiler->arena, "%s, ...", list) : list;
 }
 
 void lookup_refuse(const struct scope *scope, const struct ast *ast)

@@ -18,7 +18,7 @@ uint64_t column_use_bit_of(const struct scope *scope, const struct expr *expr)
 
 void column_use_note(const struct scope *scope, const struct function *function, const struct exprs *operands)
 {
-	struct column_use *use = &scope->names->column_use;
+	struct column_use *use = &scope->context->column_use;
 	uint64_t *set = !function ? &use->counted
 			: function == function_named("IS NULL") || function == function_named("COALESCE") ||
 					function == function_named("IS DISTINCT FROM")
@@ -26,6 +26,6 @@ void column_use_note(const struct scope *scope, const struct function *function,
 			: function->comparison ? &use->compared
 					       : NULL;
 
-	for (size_t i = 0; set && !scope->compiler->borrowed && i < operands->count; i++)
+	for (size_t i = 0; set && !scope->compiler->built_in_span && i < operands->count; i++)
 		*set |= column_use_bit_of(scope, operands->items[i]);
 }

@@ -1,4 +1,4 @@
-/* Which columns of packets a query tests or counts. A capture may lack some of them altogether. */
+/* Records which columns of packets a query tests or counts, so that a capture that lacks one can be reported. */
 #pragma once
 
 #include "cql/plan/resolve/bind.h"

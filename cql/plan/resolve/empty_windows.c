@@ -5,7 +5,7 @@
 
 static const struct expr *over_no_rows(struct compiler *compiler, const struct expr *expr);
 
-/* A forecast or a score stays as it is, unless it has no value to work on. */
+/* Replaces an aggregate by its value over no rows. EXPECTED and ANOMALY stay, unless their series is then NULL. */
 static const struct expr *replace_aggregate(struct rewriter *rewriter, const struct expr *expr)
 {
 	struct compiler *compiler = rewriter->compiler;

@@ -38,7 +38,7 @@ static bool joins_literals(const struct ast *typed, const char *name)
 	       (typed->args[0]->kind == AST_LITERAL || joins_literals(typed->args[0], name));
 }
 
-/* `other` is tested for being equal to `subject`. */
+/* Checks `subject = other`. */
 static void check_equality(const struct scope *scope, const struct ast *typed_subject, const struct expr *subject,
 			   const struct ast *typed, const struct expr *other)
 {
@@ -67,7 +67,7 @@ static void check_equality(const struct scope *scope, const struct ast *typed_su
 		refuse(compiler, typed_subject, "keeps those flags' bits, and is never 1; compare it with != 0");
 }
 
-/* Of `a & b`. `syn & port = 443` and `port = 443 & syn` would take the lowest bit of a number. */
+/* Checks `a & b`. `syn & port = 443` and `port = 443 & syn` would take the lowest bit of a number. */
 static void check_mask(const struct scope *scope, struct ast *const *typed, const struct exprs *operands)
 {
 	const struct expr *left = operands->items[0], *right = operands->items[1];
@@ -93,8 +93,8 @@ static void check_time(const struct scope *scope, const struct expr *subject, co
 		       "would be seconds since 1970; for the year, write its first day, as in '2026-01-01'");
 }
 
-void slips_refuse(const struct scope *scope, const struct function *function, struct ast *const *typed,
-		  const struct exprs *operands)
+void filter_mistakes_refuse(const struct scope *scope, const struct function *function, struct ast *const *typed,
+			    const struct exprs *operands)
 {
 	struct compiler *compiler = scope->compiler;
 	bool equality = !strcmp(function->name, "=") || !strcmp(function->name, "!=") || !strcmp(function->name, "IN");

@@ -4,5 +4,5 @@
 #include "cql/plan/resolve/bind.h"
 
 /* For the operands of one call, as typed and as bound. Protocols' names among them are still numbers. */
-void slips_refuse(const struct scope *scope, const struct function *function, struct ast *const *typed,
-		  const struct exprs *operands);
+void filter_mistakes_refuse(const struct scope *scope, const struct function *function, struct ast *const *typed,
+			    const struct exprs *operands);

@@ -11,11 +11,11 @@
 #include "cql/plan/sources/source_type.h"
 #include "cql/types/suggest.h"
 
-static const struct schema *find_schema(const struct names *names, const char *name)
+static const struct schema *find_schema(const struct query_context *context, const char *name)
 {
-	for (size_t i = 0; i < names->schema_count; i++)
-		if (!strcasecmp(names->schemas[i]->name, name))
-			return names->schemas[i];
+	for (size_t i = 0; i < context->schema_count; i++)
+		if (!strcasecmp(context->schemas[i]->name, name))
+			return context->schemas[i];
 	return NULL;
 }
 
@@ -24,12 +24,12 @@ __attribute__((noreturn)) static void refuse_source(const struct scope *scope, c
 	struct suggest suggest = { .typed = ast->name };
 	const char *built_in = "";
 
-	snprintf(scope->names->hints->unknown, sizeof scope->names->hints->unknown, "%s", ast->name);
+	snprintf(scope->context->hints->unknown, sizeof scope->context->hints->unknown, "%s", ast->name);
 	for (const struct visible *visible = scope->visible; visible; visible = visible->outer)
 		for (size_t i = 0; i < visible->count; i++)
 			suggest_offer(&suggest, visible->definitions[i].name);
-	for (size_t i = 0; i < scope->names->schema_count; i++)
-		suggest_offer(&suggest, scope->names->schemas[i]->name);
+	for (size_t i = 0; i < scope->context->schema_count; i++)
+		suggest_offer(&suggest, scope->context->schemas[i]->name);
 	for (const char *const *name = built_in_source_names; *name; name++) {
 		const char *separator = !*built_in ? "" : name[1] ? ", " : " and ";
 
@@ -46,7 +46,7 @@ __attribute__((noreturn)) static void refuse_source(const struct scope *scope, c
 
 static bool find_source(struct scope *scope, struct source *source, const struct ast_source *ast);
 
-/* `before` is what the definition can see. */
+/* `before` holds the definitions that this one can see. */
 static void make_synopsis(const struct scope *scope, const struct visible *before, struct source *source,
 			  const struct ast_source *ast, const struct ast_definition *definition)
 {
@@ -61,8 +61,8 @@ static void make_synopsis(const struct scope *scope, const struct visible *befor
 				"a synopsis takes a TUMBLE or a RANGE, or no window");
 	own.visible = before;
 
-	size_t inputs = scope->names->input_count;
-	const struct schema *kept = find_schema(scope->names, definition->name);
+	size_t inputs = scope->context->input_count;
+	const struct schema *kept = find_schema(scope->context, definition->name);
 
 	find_source(&own, source, base);
 	if (!source->synopsis && (!source->traits.grows || source->traits.fixed))
@@ -75,14 +75,14 @@ static void make_synopsis(const struct scope *scope, const struct visible *befor
 	source->stored = NULL;
 	if (!kept || !kept->stored)
 		return;
-	scope->names->input_count = inputs; /* its stream is not read */
-	source->synopsis->recalled = kept;
-	source->input = input_use(scope->compiler, scope->names, kept, false);
+	scope->context->input_count = inputs; /* its stream is not read */
+	source->synopsis->stored = kept;
+	source->input = input_use(scope->compiler, scope->context, kept, false);
 }
 
 /* Narrows `visible` to what the definition sees: those before it, so that none can name itself. */
-static const struct ast_definition *find_definition(struct compiler *compiler, struct names *names, const char *name,
-						    struct visible *visible)
+static const struct ast_definition *find_definition(struct compiler *compiler, struct query_context *context,
+						    const char *name, struct visible *visible)
 {
 	for (const struct visible *level = visible; level; level = level->outer) {
 		for (size_t i = level->count; i-- > 0;) {
@@ -91,7 +91,7 @@ static const struct ast_definition *find_definition(struct compiler *compiler, s
 			if (definition->alert || strcasecmp(definition->name, name) != 0)
 				continue;
 			if (level->catalog)
-				arena_append(compiler->arena, names->used, names->used_count, definition->name);
+				arena_append(compiler->arena, context->used, context->used_count, definition->name);
 			*visible = *level;
 			visible->count = i;
 			return definition;
@@ -100,13 +100,13 @@ static const struct ast_definition *find_definition(struct compiler *compiler, s
 	return NULL;
 }
 
-const struct ast_query *from_find_query(struct compiler *compiler, struct names *names, const struct ast_source *ast,
-					struct visible *visible)
+const struct ast_query *from_find_query(struct compiler *compiler, struct query_context *context,
+					const struct ast_source *ast, struct visible *visible)
 {
 	if (!ast->name)
 		return ast->query;
 
-	const struct ast_definition *definition = find_definition(compiler, names, ast->name, visible);
+	const struct ast_definition *definition = find_definition(compiler, context, ast->name, visible);
 
 	return definition ? definition->query : NULL;
 }
@@ -115,25 +115,25 @@ const struct ast_query *from_find_query(struct compiler *compiler, struct names 
 static bool find_source(struct scope *scope, struct source *source, const struct ast_source *ast)
 {
 	struct compiler *compiler = scope->compiler;
-	struct names *names = scope->names;
+	struct query_context *context = scope->context;
 	bool windowed = ast->window.kind != WINDOW_NONE;
 
 	if (!ast->name)
-		return subquery_resolve(compiler, source, resolve_body(compiler, names, scope->visible, ast->query),
+		return subquery_resolve(compiler, source, resolve_body(compiler, context, scope->visible, ast->query),
 					windowed);
 
-	const struct schema *given = find_schema(names, ast->name);
+	const struct schema *given = find_schema(context, ast->name);
 	struct visible before = *scope->visible;
-	const struct ast_definition *definition = find_definition(compiler, names, ast->name, &before);
+	const struct ast_definition *definition = find_definition(compiler, context, ast->name, &before);
 
 	if (definition && definition->query)
-		return subquery_resolve(compiler, source, resolve_body(compiler, names, &before, definition->query),
+		return subquery_resolve(compiler, source, resolve_body(compiler, context, &before, definition->query),
 					windowed);
 	if (definition && definition->synopsis) {
 		make_synopsis(scope, &before, source, ast, definition);
 	} else if (definition) {
 		input_resolve(scope, source, given ? given : &definition->schema, true);
-	} else if (given && !compiler->borrowed) {
+	} else if (given && !compiler->built_in_span) {
 		input_resolve(scope, source, given, false);
 	} else {
 		source->kind = SOURCE_BUILT_IN;
@@ -145,18 +145,18 @@ static bool find_source(struct scope *scope, struct source *source, const struct
 	return false;
 }
 
-/* Each merged column moves to the front of `*`, and its twin goes. */
+/* Each column of USING moves to the front of `*`, and the right side's copy is dropped. */
 static void resolve_using(struct scope *scope, struct source *source, const struct ast_source *ast)
 {
 	struct compiler *compiler = scope->compiler;
 
-	for (size_t i = 0, earlier = scope->bare_count - source->count; i < ast->using_count; i++) {
+	for (size_t i = 0, earlier = scope->column_count - source->count; i < ast->using_count; i++) {
 		const struct ast *name = ast->usings[i];
 		struct scope left = *scope, right = *scope;
 
-		left.bare_count = earlier;
-		right.bare += earlier;
-		right.bare_count -= earlier;
+		left.column_count = earlier;
+		right.columns += earlier;
+		right.column_count -= earlier;
 
 		const struct expr *a = lookup_column(&left, NULL, name->name, name->span);
 		const struct expr *b = lookup_column(&right, NULL, name->name, name->span);
@@ -165,13 +165,14 @@ static void resolve_using(struct scope *scope, struct source *source, const stru
 		if (!a || !b || a->kind != EXPR_COLUMN || b->kind != EXPR_COLUMN)
 			compiler_refuse(compiler, name->span, "USING needs a column '%s' on both sides", name->name);
 		source->on = expr_both(compiler, source->on, FUNCTION_CALL(compiler, name->span, "=", a, b));
-		while (scope->bare[a_at].column != a->column)
+		while (scope->columns[a_at].column != a->column)
 			a_at++;
-		while (scope->bare[b_at].column != b->column)
+		while (scope->columns[b_at].column != b->column)
 			b_at++;
-		memmove(scope->bare + b_at, scope->bare + b_at + 1, (--scope->bare_count - b_at) * sizeof *scope->bare);
-		memmove(scope->bare + i + 1, scope->bare + i, (a_at - i) * sizeof *scope->bare);
-		scope->bare[i] = (struct bare_column){ a->column, false };
+		memmove(scope->columns + b_at, scope->columns + b_at + 1,
+			(--scope->column_count - b_at) * sizeof *scope->columns);
+		memmove(scope->columns + i + 1, scope->columns + i, (a_at - i) * sizeof *scope->columns);
+		scope->columns[i] = (struct visible_column){ .column = a->column, .hidden = false };
 	}
 }
 
@@ -183,7 +184,7 @@ static void resolve_join(struct scope *scope, struct source *source, const struc
 		return;
 	scope->clause = "ON";
 	source->on = bind_condition(scope, ast->on);
-	ends_refuse_ungrouped(scope->compiler, NULL, source->on);
+	host_port_refuse_ungrouped(scope->compiler, NULL, source->on);
 	if (source->left && expr_holds(source->on, EXPR_SUBQUERY))
 		compiler_refuse(scope->compiler, ast->on->span, "IN (query) cannot stand in the ON of a LEFT JOIN");
 }
@@ -205,7 +206,7 @@ void from_resolve(struct scope *scope, struct select *select)
 	for (size_t i = 0; i < ast->source_count; i++) {
 		const struct ast_source *typed = &ast->sources[i];
 		struct source *source = &named[i];
-		struct bare_column *earlier = scope->bare;
+		struct visible_column *earlier = scope->columns;
 
 		*source = (struct source){ .name = typed->alias ? typed->alias : typed->name, .span = typed->span };
 		for (size_t j = 0; source->name && j < i; j++)
@@ -215,15 +216,16 @@ void from_resolve(struct scope *scope, struct select *select)
 
 		bool hides = find_source(scope, source, typed);
 
-		scope->bare = arena_new(compiler->arena, struct bare_column, scope->bare_count + source->count);
-		for (size_t j = 0; j < scope->bare_count; j++)
-			scope->bare[j] = earlier[j];
+		scope->columns = arena_new(compiler->arena, struct visible_column, scope->column_count + source->count);
+		for (size_t j = 0; j < scope->column_count; j++)
+			scope->columns[j] = earlier[j];
 		for (size_t j = 0; j < source->count; j++) {
 			source->columns[j].source = select->source_count + 1;
 			source->columns[j].hidden = (hides && j == source->count - 1) ||
 						    (source->stored && j + STORED_EXTRAS >= source->count);
-			scope->bare[scope->bare_count++] =
-				(struct bare_column){ &source->columns[j], source->columns[j].hidden };
+			scope->columns[scope->column_count++] =
+				(struct visible_column){ .column = &source->columns[j],
+							 .hidden = source->columns[j].hidden };
 		}
 		scope->source_count = i + 1;
 		windows_resolve_sample(scope, source, typed);
@@ -231,7 +233,7 @@ void from_resolve(struct scope *scope, struct select *select)
 		resolve_join(scope, source, typed);
 
 		const struct expr *matched =
-			source->on && !typed->all ? lpm_join_resolve(compiler, scope->names, source) : NULL;
+			source->on && !typed->all ? lpm_join_resolve(compiler, scope->context, source) : NULL;
 
 		if (matched) {
 			select->where = expr_both(compiler, select->where, source->left ? NULL : matched);

@@ -6,7 +6,7 @@
 #include "cql/plan/expr/function.h"
 #include "cql/types/prefix_table.h"
 
-/* One join. */
+/* What the expressions of one join share. */
 struct lookup {
 	const struct table_use *table;
 	size_t column;
@@ -33,7 +33,7 @@ static bool same_address(const struct value *a, const struct value *b)
 	return a->bits == b->bits && a->ipv6 == b->ipv6 && !memcmp(a->address, b->address, sizeof a->address);
 }
 
-/* Its arguments are the address and any further condition, and its value the row. */
+/* Returns the number of the matching row. The arguments are the address and, if there is one, the rest of ON. */
 static struct value evaluate_match(const struct expr *call, struct evaluation *evaluation)
 {
 	const struct lookup *lookup = lookup_of(call);
@@ -61,7 +61,7 @@ static struct value evaluate_match(const struct expr *call, struct evaluation *e
 	return row_value(match.row);
 }
 
-/* Of the row that is its argument, or with none of the candidate. */
+/* Returns one column of the row whose number is the argument. With no argument, of the candidate row. */
 static struct value evaluate_cell(const struct expr *call, struct evaluation *evaluation)
 {
 	const struct lookup *lookup = lookup_of(call);
@@ -77,7 +77,7 @@ static const struct expr *make_call(struct compiler *compiler, struct lookup *lo
 {
 	struct lookup_function *own = arena_new(compiler->arena, struct lookup_function, 1);
 
-	*own = (struct lookup_function){ function, lookup };
+	*own = (struct lookup_function){ .function = function, .lookup = lookup };
 	own->function.form = FORM_LOOKUP;
 	call.kind = EXPR_CALL;
 	call.function = &own->function;
@@ -93,7 +93,7 @@ struct joiner {
 	const struct expr **columns; /* the source's, for `replace` */
 };
 
-/* The table's columns, of a match or with NULL of the candidate. */
+/* The table's columns in the row that `match` gives, or with NULL in the candidate row. */
 static const struct expr **cells_of(const struct joiner *joiner, const struct expr *match)
 {
 	struct compiler *compiler = joiner->rewriter.compiler;
@@ -104,17 +104,18 @@ static const struct expr **cells_of(const struct joiner *joiner, const struct ex
 	if (match)
 		exprs_add(compiler, &args, match);
 	for (size_t i = 0; i < table->count; i++)
-		cells[i] = make_call(
-			compiler, joiner->lookup,
-			(struct function){ table->columns[i].name, .evaluate = evaluate_cell, .variant = (int)i },
-			(struct expr){ .type = table->columns[i].type,
-				       .span = joiner->source->span,
-				       .args = args.items,
-				       .count = args.count });
+		cells[i] = make_call(compiler, joiner->lookup,
+				     (struct function){ .name = table->columns[i].name,
+							.evaluate = evaluate_cell,
+							.variant = (int)i },
+				     (struct expr){ .type = table->columns[i].type,
+						    .span = joiner->source->span,
+						    .args = args.items,
+						    .count = args.count });
 	return cells;
 }
 
-/* The source's columns, likewise. With no match, a view's are NULL even where they are constants. */
+/* The same for the source's columns. With no match, those of a view are NULL even if they are constants. */
 static const struct expr **columns_of(const struct joiner *joiner, const struct expr *match)
 {
 	struct compiler *compiler = joiner->rewriter.compiler;
@@ -219,7 +220,7 @@ static const struct expr *make_match(struct joiner *joiner, const struct exprs *
 	if (rest)
 		exprs_add(compiler, &args, rest);
 	return make_call(
-		compiler, joiner->lookup, (struct function){ "longest_match", .evaluate = evaluate_match },
+		compiler, joiner->lookup, (struct function){ .name = "longest_match", .evaluate = evaluate_match },
 		(struct expr){ .type = TYPE_INT, .span = within->span, .args = args.items, .count = args.count });
 }
 
@@ -258,9 +259,9 @@ static const struct expr *join_table(struct joiner *joiner, struct input *input,
 	return FUNCTION_CALL(compiler, match->span, "NOT", FUNCTION_CALL(compiler, match->span, "IS NULL", match));
 }
 
-const struct expr *lpm_join_resolve(struct compiler *compiler, struct names *names, struct source *source)
+const struct expr *lpm_join_resolve(struct compiler *compiler, struct query_context *context, struct source *source)
 {
-	struct joiner joiner = { { compiler, replace }, .source = source };
+	struct joiner joiner = { .rewriter = { .compiler = compiler, .replace = replace }, .source = source };
 	const struct expr *test = find_prefix_test(source->on);
 	struct exprs conditions = { 0 };
 
@@ -270,7 +271,8 @@ const struct expr *lpm_join_resolve(struct compiler *compiler, struct names *nam
 		const struct column *column = network ? find_table(&joiner, network) : NULL;
 
 		if (column)
-			return join_table(&joiner, &names->inputs[joiner.table->input], column->place, &conditions, i);
+			return join_table(&joiner, &context->inputs[joiner.table->input], column->place, &conditions,
+					  i);
 	}
 	if (test)
 		compiler_refuse(compiler, test->span,
@@ -281,15 +283,20 @@ const struct expr *lpm_join_resolve(struct compiler *compiler, struct names *nam
 	return NULL;
 }
 
-const struct expr *longest_member(struct compiler *compiler, struct names *names, const struct expr *address,
-				  const struct body *body)
+const struct expr *lpm_join_member(struct compiler *compiler, struct query_context *context, const struct expr *address,
+				   const struct body *body)
 {
 	struct column *column = arena_new(compiler->arena, struct column, 1);
-	struct source source = { SOURCE_BODY, .span = address->span, .columns = column,
-				 .count = 1,  .body = body,          .traits = body->traits };
-	struct joiner joiner = { { compiler, replace }, .source = &source };
+	struct source source = { .kind = SOURCE_BODY,
+				 .span = address->span,
+				 .columns = column,
+				 .count = 1,
+				 .body = body,
+				 .traits = body->traits };
+	struct joiner joiner = { .rewriter = { .compiler = compiler, .replace = replace }, .source = &source };
 
-	*column = (struct column){ body->columns->name, .type = body->columns->type, .source = SOURCE_LIMIT + 1 };
+	*column =
+		(struct column){ .name = body->columns->name, .type = body->columns->type, .source = SOURCE_LIMIT + 1 };
 
 	const struct expr *network = expr_column(compiler, address->span, column),
 			  *within = FUNCTION_CALL(compiler, address->span, "IN", address, network);
@@ -298,10 +305,10 @@ const struct expr *longest_member(struct compiler *compiler, struct names *names
 	if (!own)
 		return NULL;
 
-	struct table_use *table = names->inputs[joiner.table->input].table;
+	struct table_use *table = context->inputs[joiner.table->input].table;
 	bool takes_first = table->takes_first;
-	const struct expr *matched =
-		join_table(&joiner, &names->inputs[joiner.table->input], own->place, &(struct exprs){ &within, 1 }, 0);
+	const struct expr *matched = join_table(&joiner, &context->inputs[joiner.table->input], own->place,
+						&(struct exprs){ .items = &within, .count = 1 }, 0);
 
 	table->takes_first = takes_first; /* which row it is does not matter */
 	return FUNCTION_CALL(compiler, address->span, "CASE",

@@ -1,4 +1,5 @@
-/* A query whose names and types are resolved: bodies of SELECTs, whose sources may be bodies in turn. */
+/* A query whose names and types are resolved. A body is one or more SELECTs, joined by UNION ALL or EXCEPT, with their
+ * ORDER BY and LIMIT. A SELECT reads sources, which may be bodies in turn. */
 #pragma once
 
 #include "cql/plan/expr/expr.h"
@@ -11,11 +12,11 @@ enum {
 	PANE_LIMIT = 1000 * 1000, /* in one window */
 	SOURCE_LIMIT = 32,        /* in one FROM */
 	SELECT_LIMIT = 200,       /* in a query, with its views expanded */
-	SLIDE_LIMIT = 8,          /* different ones that a SELECT ticks by */
+	SLIDE_LIMIT = 8,          /* different slides among the windows of one SELECT */
 };
 
-/* In ns, and all zero if there is none. A pane is the longest time that divides the other two. With a slide and no
- * range, it holds everything up to each tick. */
+/* In ns, and all zero if there is no window. The pane is the greatest common divisor of the range and the slide. With a
+ * slide and no range, it holds everything up to each tick. */
 struct window {
 	int64_t range, slide, pane;
 };
@@ -36,7 +37,7 @@ struct orders {
 	size_t count;
 };
 
-/* When something ticks: at the multiples of any of these. */
+/* When an answer is computed: at every multiple of any of these slides. */
 struct cadence {
 	int64_t slides[SLIDE_LIMIT];
 	size_t count;
@@ -44,7 +45,7 @@ struct cadence {
 
 /* The first tick after a time; every second if there are no slides. */
 int64_t cadence_next(const struct cadence *cadence, int64_t time);
-/* The last at or before it. */
+/* The last tick at or before a time. */
 int64_t cadence_last(const struct cadence *cadence, int64_t time);
 
 /* How an answer behaves in time. A SELECT inherits these from its sources. */
@@ -52,18 +53,18 @@ struct traits {
 	struct cadence cadence;
 	int64_t range;        /* the widest sliding window's */
 	int64_t since, until; /* of SINCE and FROM ... TO, or 0 */
-	bool unbounded;       /* it holds all of some stream */
+	bool unbounded;       /* it reads some stream with no window */
 	bool counted;         /* it has a ROWS window */
 	bool windowed;        /* it has any window */
-	bool aggregated;      /* or distinct, or ordered */
-	bool grows;           /* rows only ever join it */
+	bool aggregated;      /* it has an aggregate, DISTINCT or ORDER BY */
+	bool grows;           /* rows are only ever added to it */
 	bool fixed;           /* it is made of tables that never change */
 };
 
-/* Adds what a source or a subquery brings. */
+/* Merges the traits of a source or a subquery into those of its reader. */
 void traits_join(struct compiler *compiler, struct traits *into, const struct traits *from, struct span span);
 
-/* Rows that come one after another, and can be given a window. */
+/* Whether it is a stream: rows that arrive one after another, and can be given a window. */
 static inline bool traits_stream(const struct traits *traits)
 {
 	return traits->grows && !traits->windowed && !traits->aggregated;
@@ -85,8 +86,9 @@ struct source {
 	 * the source's columns and the condition on its rows, both over the stream's own columns. */
 	struct exprs definitions;
 	const struct expr *filter;
-	size_t input; /* among the plan's */
-	/* Its columns are the body's, and then the tick's last instant if it is read as a stream. */
+	size_t input; /* its place among the plan's inputs */
+	/* A subquery. The source has its columns and, if it is read as a stream, a `ts`: the last instant of each tick.
+	 */
 	const struct body *body;
 	bool as_stream;
 	const struct schema *stored; /* if that input is a stored query */
@@ -97,8 +99,8 @@ struct source {
 	struct window window;
 	int64_t rows;
 	struct exprs partitions;
-	const struct expr *bounds; /* what SINCE or FROM ... TO asks of ts, or NULL */
-	struct traits traits;      /* under the window */
+	const struct expr *bounds; /* the condition on ts from SINCE or FROM ... TO, or NULL */
+	struct traits traits;      /* with the window applied */
 
 	bool left;             /* it is LEFT JOINed */
 	const struct expr *on; /* or NULL */
@@ -111,8 +113,8 @@ struct select {
 	size_t source_count;
 	const struct expr *where, *having; /* or NULL */
 	bool aggregated, distinct, fill, except;
-	bool counts_empty; /* from files too, it has its one row for a window that is empty */
-	bool accrues;      /* no row ever leaves its groups */
+	bool counts_empty; /* it gives its one row for an empty window, also from files */
+	bool only_gains;   /* no row ever leaves its groups */
 	struct exprs groups;
 	struct exprs outputs; /* the body's columns, and then what it needs only for ORDER BY */
 	struct traits traits;
@@ -126,7 +128,7 @@ struct body {
 	size_t select_count;
 	struct heading_column *columns;
 	size_t count;
-	struct orders orders; /* inputs from a row of the outputs */
+	struct orders orders; /* over a row of the outputs */
 	int64_t limit;        /* -1 for none */
 	enum ast_stream stream;
 	struct traits traits; /* of its answer, before any stream operator */
@@ -137,7 +139,7 @@ struct table_use {
 	const struct prefix_table *prefix_table; /* set before it runs */
 	uint64_t version, hash;
 	bool *indexed;               /* by column */
-	bool looked_up, takes_first; /* by a longest match; and by one with no further condition */
+	bool looked_up, takes_first; /* a longest-prefix match reads it; and one has no further condition */
 };
 
 /* A stream or table from outside that a query reads. */
@@ -147,17 +149,17 @@ struct input {
 	bool declared;
 	size_t uses;
 	struct table_use *table; /* or NULL */
-	/* Of a stored query, all that is needed lies in this time and matches this. */
+	/* For a stored query: only rows in this time that match this search are needed. */
 	int64_t from, to;
 	struct search search;
 	bool summed;  /* its measures are added up */
-	int64_t pane; /* in windows of these, or 0 */
+	int64_t pane; /* the pane of the window that they are added up in, or 0 */
 };
 
-/* Why a query was refused, where its caller may know better. */
+/* More about why a query was refused, for a caller that can try again or explain. */
 struct plan_hints {
 	char unknown[128]; /* a source that it does not define */
-	bool time_of_day;  /* it has one, whose day depends on the times of its input */
+	bool time_of_day;  /* it has a time of day, whose date depends on the times of its input */
 	bool past;         /* it asks a live stream for the past */
 };
 
@@ -168,8 +170,8 @@ struct column_use {
 	uint64_t null_expected; /* by IS NULL, IS DISTINCT FROM or COALESCE */
 };
 
-/* What a query may name, and what it did. */
-struct names {
+/* The names that a query may use, and what is learnt of it while it is resolved. */
+struct query_context {
 	const struct ast_script *script, *catalog;
 	const struct schema *const *schemas; /* of the files given */
 	size_t schema_count;
@@ -178,15 +180,16 @@ struct names {
 
 	struct input *inputs;
 	size_t input_count;
-	const char **used; /* definitions of the catalog */
+	const char **used; /* the catalog's definitions that it uses */
 	size_t used_count;
 	size_t select_count;
 	int64_t grain;  /* divides every pane and slide; 0 while there is none */
 	bool estimates; /* it has a SAMPLE, a synopsis or a stored query */
-	uint32_t lots;
+	uint32_t sample_count;
 	struct column_use column_use;
 	double confidence; /* the highest asked for, or 0 */
 };
 
-/* The second phase. */
-const struct body *query_resolve(struct compiler *compiler, struct names *names, const struct ast_query *query);
+/* The phase after parsing. */
+const struct body *query_resolve(struct compiler *compiler, struct query_context *context,
+				 const struct ast_query *query);

@@ -11,7 +11,7 @@
 #include "cql/types/time_parse.h"
 
 struct resolver {
-	struct scope scope; /* of FROM alone */
+	struct scope scope; /* with the columns of FROM, and no aliases */
 	struct select *select;
 	struct heading_column *columns;
 	struct alias *aliases;
@@ -65,7 +65,8 @@ static void add_output(struct resolver *resolver, const struct expr *expr, const
 	size_t count = outputs->count;
 
 	check_count(compiler, count, expr->span, "SELECT");
-	arena_append(compiler->arena, resolver->columns, count, { name, expr->type, .unit = expr->unit });
+	arena_append(compiler->arena, resolver->columns, count,
+		     { .name = name, .type = expr->type, .unit = expr->unit });
 	arena_append(compiler->arena, outputs->items, outputs->count, expr);
 }
 
@@ -74,10 +75,10 @@ static void add_star(struct resolver *resolver, const struct ast *star)
 	const struct scope *scope = &resolver->scope;
 	const struct source *source = star->qualifier ? lookup_source(scope, star->qualifier, star->span) : NULL;
 
-	for (size_t i = 0; i < (source ? source->count : scope->bare_count); i++) {
-		const struct column *column = source ? &source->columns[i] : scope->bare[i].column;
+	for (size_t i = 0; i < (source ? source->count : scope->column_count); i++) {
+		const struct column *column = source ? &source->columns[i] : scope->columns[i].column;
 
-		if (!(source ? column->hidden : scope->bare[i].hidden))
+		if (!(source ? column->hidden : scope->columns[i].hidden))
 			add_output(resolver, expr_column(scope->compiler, star->span, column), column->name);
 	}
 }
@@ -103,7 +104,7 @@ static void resolve_items(struct resolver *resolver)
 		add_output(resolver, expr, name_item(scope.compiler, item));
 		if (item->alias)
 			arena_append(scope.compiler->arena, resolver->aliases, resolver->alias_count,
-				     { item->alias, expr });
+				     { .name = item->alias, .expr = expr });
 	}
 }
 
@@ -166,7 +167,7 @@ static void resolve_groups(struct resolver *resolver)
 	for (size_t i = 0; scope.select->group_by_all && i < select->outputs.count; i++)
 		if (!expr_holds(select->outputs.items[i], EXPR_AGGREGATE))
 			exprs_intern(scope.compiler, &select->groups, select->outputs.items[i]);
-	/* Only now is it known whether `port < 1024` in SELECT speaks of a packet's ends or of a group's key. */
+	/* Only now is it known whether `port < 1024` in SELECT means either port of a packet, or the group's key. */
 	for (size_t i = 0; i < select->groups.count; i++) {
 		if (expr_holds(select->groups.items[i], EXPR_END)) {
 			resolve_items(resolver);
@@ -181,17 +182,19 @@ static void resolve_select(struct resolver *resolver)
 	const struct ast_select *ast = resolver->scope.select;
 	struct select *select = resolver->select;
 
-	if (++resolver->scope.names->select_count > SELECT_LIMIT)
+	if (++resolver->scope.context->select_count > SELECT_LIMIT)
 		compiler_refuse(compiler, ast->span, "a query holds at most %d SELECTs, counting a view's at each use",
 				SELECT_LIMIT);
-	*select = (struct select){ ast->span, .distinct = ast->distinct, .fill = ast->fill, .except = ast->except };
+	*select = (struct select){
+		.span = ast->span, .distinct = ast->distinct, .fill = ast->fill, .except = ast->except
+	};
 	from_resolve(&resolver->scope, select);
 	resolve_items(resolver);
 	if (ast->where) {
 		struct scope scope = scope_of(resolver, "WHERE");
 
 		select->where = expr_both(compiler, bind_condition(&scope, ast->where), select->where);
-		ends_refuse_ungrouped(compiler, NULL, select->where);
+		host_port_refuse_ungrouped(compiler, NULL, select->where);
 	}
 	resolve_groups(resolver);
 	if (ast->having) {
@@ -201,7 +204,8 @@ static void resolve_select(struct resolver *resolver)
 	}
 }
 
-/* IN (query) ticks with its query, and can change its mind unless that is fixed. It makes no aggregate of a SELECT. */
+/* A SELECT with IN (query) ticks when that query does, and can lose rows unless the query is over fixed tables. It does
+ * not become an aggregate because that query is one. */
 static void inherit_from_subqueries(struct compiler *compiler, struct traits *traits, const struct expr *expr)
 {
 	if (!expr || !expr_holds(expr, EXPR_SUBQUERY))
@@ -224,10 +228,10 @@ static void check_expressions(struct compiler *compiler, const struct select *se
 	bool shows = logic_shows_null_as_false(select->where, true) || logic_shows_null_as_false(select->having, true);
 
 	for (size_t i = 0; i < select->outputs.count; i++) {
-		ends_check_aggregates(compiler, &select->groups, select->outputs.items[i]);
+		host_port_check_aggregates(compiler, &select->groups, select->outputs.items[i]);
 		shows |= logic_shows_null_as_false(select->outputs.items[i], false);
 	}
-	ends_check_aggregates(compiler, &select->groups, select->having);
+	host_port_check_aggregates(compiler, &select->groups, select->having);
 	for (size_t i = 0; i < select->groups.count; i++)
 		shows |= logic_shows_null_as_false(select->groups.items[i], false);
 	for (const struct source *source = select->sources; source < select->sources + select->source_count; source++) {
@@ -257,7 +261,7 @@ static void finish_select(struct compiler *compiler, struct select *select)
 		compiler_refuse(compiler, select->span,
 				"FILL fills in the zeros of aggregates, and this SELECT has none");
 	for (size_t i = 0; !select->aggregated && i < select->outputs.count; i++)
-		ends_refuse_ungrouped(compiler, NULL, select->outputs.items[i]);
+		host_port_refuse_ungrouped(compiler, NULL, select->outputs.items[i]);
 	for (size_t i = 0; i < select->groups.count; i++)
 		inherit_from_subqueries(compiler, &select->traits, select->groups.items[i]);
 	for (size_t i = 0; i < select->source_count; i++)
@@ -265,7 +269,7 @@ static void finish_select(struct compiler *compiler, struct select *select)
 	inherit_from_subqueries(compiler, &select->traits, select->where);
 	inherit_from_subqueries(compiler, &select->traits, select->having);
 	select->traits.aggregated |= select->aggregated;
-	select->accrues = select->traits.grows;
+	select->only_gains = select->traits.grows;
 	select->traits.grows &= !select->aggregated;
 	synopsis_check(compiler, select);
 }
@@ -299,7 +303,8 @@ static void resolve_orders(struct resolver *resolver, struct body *body, const s
 			compiler_refuse(scope.compiler, order->expression->span,
 					"with DISTINCT, ORDER BY takes only what is selected");
 		arena_append(scope.compiler->arena, body->orders.items, body->orders.count,
-			     { expr_input(scope.compiler, place, outputs->items[place]), order->descending,
+			     { .expr = expr_input(scope.compiler, place, outputs->items[place]),
+			       .descending = order->descending,
 			       .nulls_first = order->nulls_first });
 	}
 }
@@ -366,28 +371,28 @@ static bool only_wraps(const struct ast_query *query)
 
 /* The query that this one only wraps, with what is visible to it; or NULL. The SELECT * by which a definition is run
  * does not count, as a registered view's columns and saved state follow from that plan. */
-static const struct ast_query *find_wrapped(struct compiler *compiler, struct names *names,
+static const struct ast_query *find_wrapped(struct compiler *compiler, struct query_context *context,
 					    const struct ast_query *query, struct visible *visible)
 {
-	size_t used_count = names->used_count;
+	size_t used_count = context->used_count;
 
-	if (!only_wraps(query) || !names->script->query || names->select_count == SELECT_LIMIT)
+	if (!only_wraps(query) || !context->script->query || context->select_count == SELECT_LIMIT)
 		return NULL;
 
-	const struct ast_query *inner = from_find_query(compiler, names, query->selects->sources, visible);
+	const struct ast_query *inner = from_find_query(compiler, context, query->selects->sources, visible);
 
 	if (inner && !inner->stream && !inner->every_rows && !inner->every_time)
 		return inner;
-	names->used_count = used_count;
+	context->used_count = used_count;
 	return NULL;
 }
 
-static const struct body *resolve_query(struct compiler *compiler, struct names *names, const struct visible *visible,
-					const struct ast_query *query, bool outermost)
+static const struct body *resolve_query(struct compiler *compiler, struct query_context *context,
+					const struct visible *visible, const struct ast_query *query, bool outermost)
 {
 	struct visible withs = { .definitions = query->withs, .count = query->with_count, .outer = visible };
 	struct visible inside = withs;
-	const struct ast_query *inner = find_wrapped(compiler, names, query, &inside);
+	const struct ast_query *inner = find_wrapped(compiler, context, query, &inside);
 
 	if (!outermost && (query->every_rows || query->every_time))
 		compiler_refuse(compiler, query->every_span,
@@ -396,21 +401,29 @@ static const struct body *resolve_query(struct compiler *compiler, struct names 
 		struct ast_query wrapped = *inner;
 
 		wrapped.stream = query->stream;
-		names->select_count++;
-		return resolve_query(compiler, names, &inside, &wrapped, outermost);
+		context->select_count++;
+		return resolve_query(compiler, context, &inside, &wrapped, outermost);
 	}
 
 	struct body *body = arena_new(compiler->arena, struct body, 1);
 
-	*body = (struct body){ arena_new(compiler->arena, struct select, query->select_count), query->select_count,
-			       .limit = query->limit, .stream = query->stream,
+	*body = (struct body){ .selects = arena_new(compiler->arena, struct select, query->select_count),
+			       .select_count = query->select_count,
+			       .limit = query->limit,
+			       .stream = query->stream,
 			       .traits = { .grows = true, .fixed = true } };
 
-	struct resolver first = { { compiler, names, &withs, .select = query->selects }, .select = body->selects };
+	struct resolver first = {
+		.scope = { .compiler = compiler, .context = context, .visible = &withs, .select = query->selects },
+		.select = body->selects
+	};
 
 	resolve_select(&first);
 	for (size_t i = 1; i < query->select_count; i++)
-		resolve_select(&(struct resolver){ { compiler, names, &withs, .select = &query->selects[i] },
+		resolve_select(&(struct resolver){ .scope = { .compiler = compiler,
+							      .context = context,
+							      .visible = &withs,
+							      .select = &query->selects[i] },
 						   .select = &body->selects[i] });
 	body->columns = first.columns;
 	body->count = body->selects->outputs.count;
@@ -419,7 +432,7 @@ static const struct body *resolve_query(struct compiler *compiler, struct names 
 	resolve_orders(&first, body, query);
 	for (struct select *select = body->selects; select < body->selects + body->select_count; select++) {
 		finish_select(compiler, select);
-		select->counts_empty = !names->live && empty_windows_count(compiler, select, outermost);
+		select->counts_empty = !context->live && empty_windows_count(compiler, select, outermost);
 		traits_join(compiler, &body->traits, &select->traits, select->span);
 		body->traits.aggregated |= select->except;
 		body->traits.grows &= !select->except;
@@ -429,26 +442,31 @@ static const struct body *resolve_query(struct compiler *compiler, struct names 
 	return body;
 }
 
-const struct body *resolve_body(struct compiler *compiler, struct names *names, const struct visible *visible,
+const struct body *resolve_body(struct compiler *compiler, struct query_context *context, const struct visible *visible,
 				const struct ast_query *query)
 {
-	return resolve_query(compiler, names, visible, query, !names->select_count);
+	return resolve_query(compiler, context, visible, query, !context->select_count);
 }
 
-const struct body *query_resolve(struct compiler *compiler, struct names *names, const struct ast_query *query)
+const struct body *query_resolve(struct compiler *compiler, struct query_context *context,
+				 const struct ast_query *query)
 {
-	const struct ast_script *script = names->script, *catalog = names->catalog;
-	struct visible stored = { catalog ? catalog->definitions : NULL, catalog ? catalog->definition_count : 0, NULL,
-				  true };
-	struct visible own = { script->definitions, script->definition_count, .outer = &stored };
+	const struct ast_script *script = context->script, *catalog = context->catalog;
+	struct visible stored = { .definitions = catalog ? catalog->definitions : NULL,
+				  .count = catalog ? catalog->definition_count : 0,
+				  .outer = NULL,
+				  .catalog = true };
+	struct visible own = { .definitions = script->definitions,
+			       .count = script->definition_count,
+			       .outer = &stored };
 
 	for (size_t i = 0; i < own.count; i++)
 		for (size_t j = 0; j < i; j++)
 			if (!strcasecmp(own.definitions[i].name, own.definitions[j].name))
 				compiler_refuse(compiler, own.definitions[i].span, "'%s' is defined twice",
 						own.definitions[i].name);
-	names->grain = query->every_time;
-	if (names->grain % MILLISECOND || (query->every_time && query->every_time < 10 * MILLISECOND))
+	context->grain = query->every_time;
+	if (context->grain % MILLISECOND || (query->every_time && query->every_time < 10 * MILLISECOND))
 		compiler_refuse(compiler, query->every_span, "OUTPUT EVERY takes whole milliseconds, and at least 10");
-	return resolve_body(compiler, names, &own, query);
+	return resolve_body(compiler, context, &own, query);
 }

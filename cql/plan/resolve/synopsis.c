@@ -9,7 +9,7 @@
 enum { DEFAULT_BUCKETS = 64, DEFAULT_COUNTERS = 4000 };
 
 /* Whether ranges of its values mean something, as they do not for ports and protocols. */
-static bool is_measure(const struct source *base, const struct expr *key)
+static bool is_quantity(const struct source *base, const struct expr *key)
 {
 	const struct column *base_column = source_base_column(base, key->column->place);
 
@@ -22,20 +22,20 @@ static bool is_measure(const struct source *base, const struct expr *key)
 	return !strcasestr(key->column->name, "port");
 }
 
-static const struct expr *bind_kept(const struct scope *scope, const struct ast *name)
+static const struct expr *bind_synopsis_column(const struct scope *scope, const struct ast *name)
 {
 	const struct expr *column = lookup_column(scope, NULL, name->name, name->span);
 
 	if (!column)
 		lookup_refuse(scope, name);
-	ends_refuse_ungrouped(scope->compiler, NULL, column);
+	host_port_refuse_ungrouped(scope->compiler, NULL, column);
 	return column;
 }
 
 static void choose_kind(struct compiler *compiler, struct synopsis *synopsis, const struct ast_synopsis *ast)
 {
 	const struct expr *first = synopsis->keys.items[0];
-	bool ranges = synopsis->keys.count == 1 && is_measure(&synopsis->base, first);
+	bool ranges = synopsis->keys.count == 1 && is_quantity(&synopsis->base, first);
 
 	synopsis->kind = ast->size ? ast->kind : ranges ? SYNOPSIS_HISTOGRAM : SYNOPSIS_COUNTING;
 	synopsis->size = ast->size ? ast->size : ranges ? DEFAULT_BUCKETS : DEFAULT_COUNTERS;
@@ -57,9 +57,9 @@ struct exprs synopsis_entry(struct compiler *compiler, const struct synopsis *sy
 	struct column *own = arena_new(compiler->arena, struct column, ENTRY_SPAN + 1);
 	enum unit unit = synopsis->weight ? synopsis->weight->unit : UNIT_COUNT;
 
-	own[ENTRY_COUNT] = (struct column){ synopsis->weight ? "sum" : "count", .unit = unit };
+	own[ENTRY_COUNT] = (struct column){ .name = synopsis->weight ? "sum" : "count", .unit = unit };
 	own[ENTRY_SLACK] = synopsis_samples(synopsis) ? (struct column){ .name = "one_in" }
-						      : (struct column){ "slack", .unit = unit };
+						      : (struct column){ .name = "slack", .unit = unit };
 	own[ENTRY_SPAN].name = "span";
 	for (size_t i = 0; i <= (synopsis->kind == SYNOPSIS_WAVELET ? ENTRY_SPAN : ENTRY_SLACK); i++) {
 		own[i].type = TYPE_INT;
@@ -69,7 +69,7 @@ struct exprs synopsis_entry(struct compiler *compiler, const struct synopsis *sy
 	return entry;
 }
 
-/* Each pane's entries are one answer. */
+/* For SELECT * FROM a synopsis. The entries of each pane are one answer. */
 static void list_entries(struct compiler *compiler, struct source *source, struct synopsis *synopsis)
 {
 	struct exprs entry = synopsis_entry(compiler, synopsis);
@@ -78,9 +78,11 @@ static void list_entries(struct compiler *compiler, struct source *source, struc
 	source->columns = arena_new(compiler->arena, struct column, entry.count);
 	source->time = source->count = entry.count;
 	for (size_t i = 0; i < entry.count; i++)
-		source->columns[i] = (struct column){ entry.items[i]->column->name, .type = entry.items[i]->type,
-						      .unit = entry.items[i]->unit, .place = i };
-	source->window = (struct window){ pane, pane, pane };
+		source->columns[i] = (struct column){ .name = entry.items[i]->column->name,
+						      .type = entry.items[i]->type,
+						      .unit = entry.items[i]->unit,
+						      .place = i };
+	source->window = (struct window){ .range = pane, .slide = pane, .pane = pane };
 	source->traits.cadence.slides[0] = source->traits.range = pane;
 	source->traits.aggregated = true;
 	synopsis->pinned = true;
@@ -93,35 +95,35 @@ void synopsis_resolve(const struct scope *scope, struct source *source, const st
 	const struct ast_synopsis *ast = definition->synopsis;
 	const struct ast_select *select = scope->select;
 	struct synopsis *synopsis = arena_new(compiler->arena, struct synopsis, 1);
-	struct scope own = { compiler,
-			     scope->names,
-			     NULL,
-			     select,
-			     &synopsis->base,
-			     1,
-			     arena_new(compiler->arena, struct bare_column, source->count),
-			     source->count,
+	struct scope own = { .compiler = compiler,
+			     .context = scope->context,
+			     .visible = NULL,
+			     .select = select,
+			     .sources = &synopsis->base,
+			     .source_count = 1,
+			     .columns = arena_new(compiler->arena, struct visible_column, source->count),
+			     .column_count = source->count,
 			     .clause = "a synopsis" };
 
 	if (source->synopsis)
 		compiler_refuse(compiler, ast->source.span, "a synopsis stands for a stream, not for another synopsis");
-	*synopsis = (struct synopsis){ definition->name, .base = *source };
+	*synopsis = (struct synopsis){ .name = definition->name, .base = *source };
 	synopsis->base.columns = arena_new(compiler->arena, struct column, source->count);
 	for (size_t i = 0; i < source->count; i++) {
 		synopsis->base.columns[i] = source->columns[i];
 		synopsis->base.columns[i].source = 1;
-		own.bare[i].column = &synopsis->base.columns[i];
+		own.columns[i].column = &synopsis->base.columns[i];
 	}
-	exprs_add(compiler, &synopsis->keys, bind_kept(&own, ast->columns[0]));
+	exprs_add(compiler, &synopsis->keys, bind_synopsis_column(&own, ast->columns[0]));
 	for (size_t i = 1; i < ast->column_count; i++)
-		exprs_intern(compiler, &synopsis->keys, bind_kept(&own, ast->columns[i]));
-	synopsis->weight = ast->weight ? bind_kept(&own, ast->weight) : NULL;
+		exprs_intern(compiler, &synopsis->keys, bind_synopsis_column(&own, ast->columns[i]));
+	synopsis->weight = ast->weight ? bind_synopsis_column(&own, ast->weight) : NULL;
 	choose_kind(compiler, synopsis, ast);
 	source->kind = SOURCE_SYNOPSIS;
 	source->synopsis = synopsis;
 	source->sample = (struct sample){ 0 };
 	source->traits.grows = false;
-	scope->names->estimates = true;
+	scope->context->estimates = true;
 	synopsis->listed = select->source_count == 1 && select->items->expression->kind == AST_STAR &&
 			   !select->group_count && !select->group_by_all && !select->having;
 	if (synopsis->listed)

@@ -71,7 +71,7 @@ static const struct expr *variable_of(const struct expr *call)
 	return variable;
 }
 
-/* Whether each of its values stands for one range of the column. */
+/* Whether it is monotonic in the column, so that each of its values comes from one range of that. */
 static bool keeps_order(const struct expr *expr)
 {
 	if (expr->kind == EXPR_COLUMN)
@@ -112,7 +112,9 @@ static const struct expr *count_weight(struct checker *checker, const struct exp
 	    !is_column(checker, call->args[0], checker->synopsis->weight))
 		refuse(checker, call, "has a WEIGHT, so it answers SUM(%s) and not %s; a %s one with no WEIGHT can",
 		       weight, quote(checker, call), call->aggregate->fold == FOLD_RANKS ? "HISTOGRAM" : "CONCISE");
-	count.args = exprs_copy(checker->rewriter.compiler, &(struct exprs){ call->args, call->count }).items;
+	count.args =
+		exprs_copy(checker->rewriter.compiler, &(struct exprs){ .items = call->args, .count = call->count })
+			.items;
 	count.args[0] = expr_constant(checker->rewriter.compiler, call->span, value_integer(TYPE_BOOL, true));
 	count.aggregate = aggregate_of_weights(call->aggregate);
 	return expr_make(checker->rewriter.compiler, count);
@@ -143,7 +145,7 @@ static void check_fold(struct checker *checker, const struct expr *call)
 
 static const struct expr *check_call(struct rewriter *rewriter, const struct expr *expr)
 {
-	struct checker *checker = (struct checker *)rewriter;
+	struct checker *checker = CONTAINER_OF(rewriter, struct checker, rewriter);
 
 	if (!expr_holds(expr, EXPR_AGGREGATE))
 		return expr;
@@ -183,7 +185,7 @@ static bool is_pinned(const struct checker *checker, const struct select *select
 	return true;
 }
 
-/* A percentile's rank is off by its own edge, and by those of the rows around it twice over. */
+/* A percentile's rank has the error of its own boundary, and twice that of the boundaries of its filters. */
 static int count_all_edges(const struct checker *checker, const struct select *select)
 {
 	int edges = checker->filter_edges + count_edges(checker, select->where);
@@ -238,9 +240,10 @@ void synopsis_check(struct compiler *compiler, struct select *select)
 		const struct source *source = &select->sources[i];
 
 		if (source->synopsis && !source->synopsis->listed)
-			check_source(
-				&(struct checker){
-					{ compiler, check_call }, source, source->synopsis, .bit = UINT64_C(1) << i },
-				select);
+			check_source(&(struct checker){ .rewriter = { .compiler = compiler, .replace = check_call },
+							.source = source,
+							.synopsis = source->synopsis,
+							.bit = UINT64_C(1) << i },
+				     select);
 	}
 }

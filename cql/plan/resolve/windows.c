@@ -11,7 +11,7 @@
 
 void windows_resolve_sample(const struct scope *scope, struct source *source, const struct ast_source *ast)
 {
-	struct names *names = scope->names;
+	struct query_context *context = scope->context;
 
 	if (!sample_is_asked(&ast->sample))
 		return;
@@ -22,15 +22,15 @@ void windows_resolve_sample(const struct scope *scope, struct source *source, co
 		compiler_refuse(scope->compiler, ast->sample_span,
 				"only a stream can be sampled, not a table or an answer");
 	source->sample = ast->sample;
-	source->sample.lot = names->lots++;
-	names->estimates = true;
-	names->confidence = MAX(names->confidence, ast->sample.confidence);
+	source->sample.lot = context->sample_count++;
+	context->estimates = true;
+	context->confidence = MAX(context->confidence, ast->sample.confidence);
 }
 
 static struct window resolve_range(struct compiler *compiler, const struct ast_window *typed)
 {
 	const int64_t least = 10 * MILLISECOND, most = INT64_C(3660) * 86400 * SECOND;
-	struct window window = { typed->range, typed->slide, 0 };
+	struct window window = { .range = typed->range, .slide = typed->slide, .pane = 0 };
 
 	if (!window.slide)
 		window.slide = window.range < SECOND ? window.range : SECOND;
@@ -57,8 +57,8 @@ static int64_t add_bound(const struct scope *scope, struct source *source, const
 
 	if (time->kind != EXPR_CONSTANT || time->value.type != TYPE_TIME || time->value.integer < 0)
 		compiler_refuse(compiler, ast->span, "a window needs a fixed time from 1970 on");
-	scope->names->hints->past = scope->names->live && time->value.integer < compiler->now - SECOND;
-	if (scope->names->hints->past)
+	scope->context->hints->past = scope->context->live && time->value.integer < compiler->now - SECOND;
+	if (scope->context->hints->past)
 		compiler_refuse(compiler, ast->span,
 				"this time has passed, and a live stream cannot go back; stored queries can, as in "
 				"FROM NAME: see "
@@ -76,14 +76,14 @@ static int64_t add_bound(const struct scope *scope, struct source *source, const
 static void resolve_bounds(const struct scope *scope, struct source *source, const struct ast_window *typed)
 {
 	struct scope empty = {
-		.compiler = scope->compiler, .names = scope->names, .select = scope->select, .clause = "a window"
+		.compiler = scope->compiler, .context = scope->context, .select = scope->select, .clause = "a window"
 	};
 	const struct expr *from = bind_expression(&empty, typed->from);
 	const struct expr *to = typed->kind == WINDOW_BETWEEN ? bind_expression(&empty, typed->to) : NULL;
 	struct traits *traits = &source->traits;
 
 	if (to)
-		times_read_range(scope->compiler, &from, &to);
+		time_constant_read_range(scope->compiler, &from, &to);
 	traits->since = add_bound(scope, source, ">=", typed->from, from);
 	traits->until = to ? add_bound(scope, source, "<", typed->to, to) : 0;
 	if (to && traits->until <= traits->since)
@@ -95,12 +95,12 @@ static void resolve_partitions(const struct scope *scope, struct source *source,
 	struct scope own = *scope;
 
 	own.clause = "PARTITION BY";
-	own.bare = scope->bare + scope->bare_count - source->count;
-	own.bare_count = source->count;
+	own.columns = scope->columns + scope->column_count - source->count;
+	own.column_count = source->count;
 	for (size_t i = 0; i < typed->partition_count; i++) {
 		const struct expr *key = bind_expression(&own, typed->partitions[i]);
 
-		ends_refuse_ungrouped(scope->compiler, NULL, key);
+		host_port_refuse_ungrouped(scope->compiler, NULL, key);
 		if (key->sources & ~(UINT64_C(1) << (source->columns->source - 1)) || expr_holds(key, EXPR_SUBQUERY))
 			compiler_refuse(scope->compiler, key->span, "PARTITION BY takes only its own source's columns");
 		exprs_intern(scope->compiler, &source->partitions, key);
@@ -121,9 +121,9 @@ void windows_resolve(const struct scope *scope, struct source *source, const str
 	*traits = (struct traits){ .windowed = true };
 	if (typed->kind == WINDOW_RANGE) {
 		source->window = resolve_range(scope->compiler, typed);
-		traits->cadence = (struct cadence){ { source->window.slide }, 1 };
+		traits->cadence = (struct cadence){ .slides = { source->window.slide }, .count = 1 };
 		traits->range = source->sample.range = source->window.range;
-		scope->names->grain = common_divisor(scope->names->grain, source->window.pane);
+		scope->context->grain = common_divisor(scope->context->grain, source->window.pane);
 	} else if (typed->kind == WINDOW_ROWS) {
 		source->rows = typed->rows;
 		traits->counted = true;

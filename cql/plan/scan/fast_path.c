@@ -7,7 +7,11 @@
 
 static const struct term *wire_bytes(struct arena *arena, int offset, uint8_t width, bool number)
 {
-	return term_field(arena, (struct field){ PLACE_WIRE, width, number && width > 1, (int16_t)offset },
+	return term_field(arena,
+			  (struct field){ .place = PLACE_WIRE,
+					  .width = width,
+					  .big_endian = number && width > 1,
+					  .offset = (int16_t)offset },
 			  (INT64_C(1) << 8 * width) - 1);
 }
 

@@ -1,5 +1,5 @@
-/* Plain frames: TCP or UDP straight after an IP header that has no options, in a frame of under 64 KiB. Both back ends
- * read these where they lie, and leave all others to bpf/parse.h. What is assumed here must be what that would find. */
+/* The scan's fast path, for plain frames: TCP or UDP straight after an IP header with no options, in a frame of under
+ * 64 KiB. Their fields are read in place. All other frames go through bpf/parse.h, and the two must agree. */
 #pragma once
 
 #include "cql/plan/scan/lower.h"
@@ -10,10 +10,10 @@ enum {
 	TRANSPORT_READ = 14, /* up to TCP's flags */
 };
 
-/* A number in a frame. */
+/* A big-endian number at that offset in the frame. */
 const struct term *plain_number(struct arena *arena, int offset, uint8_t width);
-/* What the fields of struct packet are in such a frame. Those that its source gives (ts, has_ts, len, iface and
- * direction) stand for themselves. */
+/* The fields of struct packet in a plain frame. Those that are not in the frame (ts, has_ts, len, iface and direction)
+ * stay as they are. */
 struct assumption *plain_assume(struct arena *arena, bool ethernet, bool ipv6);
-/* Whether that covers all that a lower half reads. If not, every frame must be parsed. */
+/* Whether those fields are all that the scan reads. If not, every frame must be parsed. */
 bool plain_serves(const struct assumption *plain, const struct lower *lower);

@@ -18,7 +18,7 @@ static bool is_call_of(const struct expr *expr, const char *name)
 	return expr->kind == EXPR_CALL && expr->function == function_named(name);
 }
 
-/* Of the row, only that key is known. */
+/* Whether the condition fails, given only that key of the row. */
 static bool refuses(const struct expr *condition, size_t key, struct evaluation *evaluation)
 {
 	size_t refusing = 0;

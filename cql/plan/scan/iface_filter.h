@@ -1,4 +1,4 @@
-/* Whether a pass over `packets` can do without one interface, so that trouble on that one leaves its answers exact. */
+/* Whether a scan ignores an interface, so that lost packets on that one leave its answers exact. */
 #pragma once
 
 #include "cql/plan/scan/physical.h"

@@ -2,7 +2,8 @@
 
 #include <sys/param.h>
 
-/* With a count limit of 2^62 over this, a slot still has room for the heaviest super-packet. */
+/* The largest value that a cell may sum. A slot's count limit is 2^62 over this, which still exceeds the weight of any
+ * coalesced packet. */
 #define SUMMAND_LIMIT (INT64_C(1) << 40)
 
 static uint64_t span_of(const struct term *term)
@@ -58,12 +59,14 @@ static struct cell make_cell(struct arena *arena, struct total total, struct lay
 	struct cell cell = { .fold = CELL_MAX, .input = value };
 
 	if (total.kind == FOLD_COUNT)
-		return (struct cell){ CELL_SUM, total.when, .width = 4 };
+		return (struct cell){ .fold = CELL_SUM, .input = total.when, .width = 4 };
 	if (total.kind == FOLD_SUM) {
 		int64_t largest = MAX(MAX(value->high, -value->low), 1);
 
 		layout->count_limit = (uint32_t)MIN(layout->count_limit, (INT64_C(1) << 62) / largest);
-		return (struct cell){ CELL_SUM, term_select(arena, total.when, value, zero), .width = 8 };
+		return (struct cell){ .fold = CELL_SUM,
+				      .input = term_select(arena, total.when, value, zero),
+				      .width = 8 };
 	}
 	if (total.kind == FOLD_OR) {
 		cell.fold = CELL_OR;
@@ -112,7 +115,8 @@ static struct layout lay_out(struct arena *arena, const struct lower *lower, siz
 	for (size_t i = 0; i < lower->part_count; i++) {
 		const struct term *term = term_assume(arena, lower->parts[i], assumption);
 
-		layout.parts[i] = (struct packed_part){ term, .bits = bits_for(span_of(term)), .low = term->low };
+		layout.parts[i] =
+			(struct packed_part){ .term = term, .bits = bits_for(span_of(term)), .low = term->low };
 	}
 	pack_key(arena, &layout);
 	for (size_t i = 0; i < lower->total_count; i++) {
@@ -157,8 +161,8 @@ struct layouts lower_lay_out(struct arena *arena, const struct lower *lower, boo
 	struct layout narrow = lay_out_narrow(arena, lower, tag_bits);
 
 	if (lower->single || narrow.key_words == wide.key_words)
-		return (struct layouts){ { wide }, 1 };
-	return (struct layouts){ { narrow, wide }, 2 };
+		return (struct layouts){ .items = { wide }, .count = 1 };
+	return (struct layouts){ .items = { narrow, wide }, .count = 2 };
 }
 
 void layout_assume(struct arena *arena, struct layout *layout, const struct assumption *assumption)

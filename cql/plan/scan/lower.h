@@ -1,11 +1,12 @@
-/* A lower half: the filter, key and totals that a back end computes for each packet, and the slots that hold them. */
+/* The per-packet work of a scan: its filter, key and totals as terms, and the layout of the table slots that hold them.
+ */
 #pragma once
 
 #include "bpf/table.h"
 #include "cql/plan/expr/aggregate.h"
 #include "cql/types/sample_spec.h"
 
-/* FOLD_COUNT has no value. */
+/* An aggregate of `value` over the packets for which `when` is 1. FOLD_COUNT has no `value`. */
 struct total {
 	enum fold_kind kind;
 	const struct term *value, *when;
@@ -13,21 +14,21 @@ struct total {
 
 enum { PART_LIMIT = 256 };
 
-/* What two queries must agree on to share a table. */
+/* What a scan computes. Two queries that agree in this can share a kernel table. */
 struct lower {
 	const struct term *filter;
 	const struct term **parts; /* of the key */
 	size_t part_count;
 	struct total *totals; /* the first counts every packet */
 	size_t total_count;
-	bool single; /* packets are not merged: each goes up by itself */
+	bool single; /* packets are not merged: each is sent to the executor */
 	bool steady; /* its tables never grow */
 	struct sample sample;
 	int64_t shed_above;
-	size_t peak_count; /* the last so many totals only tighten a sample's bound */
+	size_t peak_count; /* the last so many totals are maxima, for a sample's error bound */
 };
 
-/* Its rate changes with the traffic. */
+/* Whether its sampling rate changes with the traffic. */
 static inline bool lower_is_steered(const struct lower *lower)
 {
 	return lower->sample.within || lower->shed_above > 0;
@@ -38,7 +39,8 @@ static inline bool lower_draws(const struct lower *lower)
 	return lower->sample.one_in > 1 || lower_is_steered(lower);
 }
 
-/* What a frame's random number is multiplied by to give its draw. Passes with one lot take the same frames. */
+/* The multiplier of a frame's random number. Passes with the same `lot` have the same one, and so sample the same
+ * frames. */
 static inline uint64_t lower_salt(const struct lower *lower)
 {
 	uint64_t salt = 1;
@@ -48,7 +50,7 @@ static inline uint64_t lower_salt(const struct lower *lower)
 	return salt;
 }
 
-/* A part's place in the key, which holds its distance above its least value. */
+/* Where one term is packed in the key. The key holds its value minus `low`. */
 struct packed_part {
 	const struct term *term;
 	uint8_t word, shift, bits;
@@ -56,7 +58,7 @@ struct packed_part {
 	int64_t low;
 };
 
-/* A total's place in a slot. The total is `origin` plus what the cell holds or, for MIN, minus it. */
+/* Where a total is in a slot. Its value is `origin` plus the cell's, or minus it if `descending`, as for MIN. */
 struct cell {
 	enum cell_fold fold;
 	const struct term *input; /* a sum takes it once for each packet that a row stands for */
@@ -66,9 +68,9 @@ struct cell {
 	int64_t origin;
 };
 
-/* A slot is the key's words, whose lowest bits are the tag, and then the cells. */
+/* A slot has the key's words and then the cells. The key's lowest bits are a tag: see lower_lay_out. */
 struct layout {
-	const struct term *guard; /* the packets that it takes, of those that no earlier layout took */
+	const struct term *guard; /* the packets that use it, unless an earlier layout's guard holds */
 	struct packed_part *parts;
 	size_t part_count;
 	struct cell *cells;
@@ -90,7 +92,7 @@ bool lower_can_total(enum fold_kind kind, const struct term *value);
 bool lower_key_fits(struct arena *arena, const struct lower *lower);
 /* With `paned`, the tag tells panes apart; without, it only shows that a slot is in use. */
 struct layouts lower_lay_out(struct arena *arena, const struct lower *lower, bool paned);
-/* Gives a copy of a layout terms of its own, for some packets only. Its slots stay as they are. */
+/* Specialises the terms of a copied layout for a class of packets. Its slots do not change. */
 void layout_assume(struct arena *arena, struct layout *layout, const struct assumption *assumption);
 bool total_equal(const struct total *a, const struct total *b);
 /* The same for equal totals, in any process. */

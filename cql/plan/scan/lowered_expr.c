@@ -32,7 +32,7 @@ struct lowered lowered_test(struct arena *arena, const struct term *known, const
 				 .no = term_binary(arena, TERM_BOTH, known, term_not(arena, test)) };
 }
 
-struct lowered lowered_verdict(struct arena *arena, const struct term *yes, const struct term *no)
+struct lowered lowered_bool(struct arena *arena, const struct term *yes, const struct term *no)
 {
 	return (struct lowered){ .known = term_binary(arena, TERM_EITHER, yes, no), .words = { yes }, .no = no };
 }

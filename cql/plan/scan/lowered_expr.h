@@ -1,4 +1,5 @@
-/* An expression as terms: this is where NULL and the wide types are taken apart for the lower half. */
+/* An expression translated into terms, which have no NULL and are 64 bits wide. So it takes one term for whether it is
+ * NULL, and several for an address. */
 #pragma once
 
 #include "cql/plan/scan/term.h"
@@ -8,9 +9,9 @@
 enum { WORD_IPV6 = 4, WORD_BITS, LOWERED_WORDS };
 
 struct lowered {
-	const struct term *known; /* not NULL; where it is 0, the words mean nothing */
+	const struct term *known; /* 1 if the value is not NULL; else the words mean nothing */
 	const struct term *words[LOWERED_WORDS];
-	const struct term *no; /* a BOOL is FALSE; its word is 1 only where it is TRUE */
+	const struct term *no; /* for a BOOL: 1 if it is FALSE. Its word is 1 if it is TRUE. */
 };
 
 static inline size_t lowered_word_count(enum type type)
@@ -19,12 +20,12 @@ static inline size_t lowered_word_count(enum type type)
 }
 
 struct lowered lowered_constant(struct arena *arena, const struct value *value);
-/* A BOOL that is `test` where it is known. */
+/* A BOOL that is `test`, or NULL where `known` is 0. */
 struct lowered lowered_test(struct arena *arena, const struct term *known, const struct term *test);
-/* A BOOL that is NULL where it is neither. */
-struct lowered lowered_verdict(struct arena *arena, const struct term *yes, const struct term *no);
+/* A BOOL that is TRUE where `yes` is 1, FALSE where `no` is, and else NULL. */
+struct lowered lowered_bool(struct arena *arena, const struct term *yes, const struct term *no);
 /* `a` where the condition holds, else `b`. */
 struct lowered lowered_choose(struct arena *arena, enum type type, const struct term *condition,
 			      const struct lowered *a, const struct lowered *b);
-/* Whether two known values are equal. */
+/* Whether two values that are not NULL are equal. */
 const struct term *lowered_same(struct arena *arena, enum type type, const struct lowered *a, const struct lowered *b);

@@ -3,7 +3,7 @@
 
 #include "cql/plan/scan/lowered_expr.h"
 
-/* A TEXT column is a number in the lower half, which can group by it but not compute with it. */
+/* In the scan a TEXT column is a number. It can be grouped by, but not computed with. */
 enum coding { CODING_NONE, CODING_IFACE, CODING_DIRECTION };
 
 enum { IFACE_NAME_LIMIT = 255 }; /* bytes; a capture can give far longer names than the kernel */
@@ -13,19 +13,19 @@ struct column {
 	enum type type;
 	enum unit unit;
 	struct field field;
-	struct field present; /* not 0 where the column is not NULL; no width if it never is */
-	int64_t high;         /* the largest value, or the bit that a flag is */
+	struct field present; /* the flag that says it is not NULL; of no width if it never is NULL */
+	int64_t high;         /* its largest value; for a TCP flag, its bit */
 	enum coding coding;
-	/* Only if it is more than its field. */
+	/* Its terms, if it is not just `field`; else NULL. */
 	struct lowered (*lower)(struct arena *arena, const struct column *column);
 	const char *meaning;
 	bool quantity; /* an INT with no unit whose ranges mean something, as those of a port or a VLAN id do not */
 
-	/* In a column of a FROM, which has none of the above but its name, type, unit and coding. */
+	/* The rest is for the column of a source in FROM. Of the above, that has only a name, type, unit and coding. */
 	size_t source; /* from 1 */
 	size_t place;
 	bool hidden; /* from `*` */
-	/* In a table that is joined by its longest prefix: what it is, and what to set if it is used. */
+	/* In a longest-prefix join's table: the lookup that replaces it, and the flag to set if it is used. */
 	const struct expr *stands_for;
 	bool *wanted;
 };

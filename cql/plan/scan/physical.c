@@ -2,18 +2,18 @@
 
 #include <sys/param.h>
 
-/* How much the lower half takes on. Computed keys can be too long for a slot; all the columns together are not. */
-enum reach { REACH_ALL, REACH_COLUMN_KEYS, REACH_NO_PUSHDOWN };
+/* How much the scan computes. Computed keys can be too long for a slot, but all the columns together always fit. */
+enum pushdown { PUSHDOWN_ALL, PUSHDOWN_COLUMN_KEYS, PUSHDOWN_NONE };
 
 struct splitter {
 	struct rewriter rewriter;
 	struct scan scan;
-	enum reach reach;
-	uint32_t room; /* for more terms: it bounds the work for a packet, and keeps jumps within BPF's reach */
-	size_t peaks;  /* totals to leave free for them */
+	enum pushdown pushdown;
+	uint32_t room; /* how many more terms may be added; this bounds the work per packet and BPF's jumps */
+	size_t peaks;  /* cells to leave free for add_peaks */
 };
 
-static bool take_room(struct splitter *splitter, const struct term *const *terms, size_t count)
+static bool reserve_terms(struct splitter *splitter, const struct term *const *terms, size_t count)
 {
 	uint32_t size = 0;
 
@@ -22,7 +22,7 @@ static bool take_room(struct splitter *splitter, const struct term *const *terms
 			return false;
 		size += terms[i]->size;
 	}
-	if (splitter->reach == REACH_NO_PUSHDOWN || size > splitter->room)
+	if (splitter->pushdown == PUSHDOWN_NONE || size > splitter->room)
 		return false;
 	splitter->room -= size;
 	return true;
@@ -46,15 +46,15 @@ static bool can_group_by(struct splitter *splitter, const struct expr *expr)
 
 	if (expr->kind == EXPR_COLUMN)
 		return true;
-	if (!expr->lowered || splitter->reach != REACH_ALL || splitter->scan.key_count >= PART_LIMIT)
+	if (!expr->lowered || splitter->pushdown != PUSHDOWN_ALL || splitter->scan.key_count >= PART_LIMIT)
 		return false;
 	for (size_t i = 0; i < words; i++)
 		terms[i] = expr->lowered->words[i];
 	terms[words] = expr->lowered->known;
-	return take_room(splitter, terms, words + 1);
+	return reserve_terms(splitter, terms, words + 1);
 }
 
-/* The largest pieces of an expression that the lower half can compute become keys. */
+/* The largest pieces of an expression that the scan can compute become keys. */
 static const struct expr *replace_by_key(struct rewriter *rewriter, const struct expr *expr)
 {
 	struct splitter *splitter = CONTAINER_OF(rewriter, struct splitter, rewriter);
@@ -88,7 +88,7 @@ static void split_filters(struct splitter *splitter, const struct expr *conditio
 	for (size_t i = 0; i < filters.count; i++) {
 		const struct expr *filter = filters.items[i];
 
-		if (filter->lowered && take_room(splitter, filter->lowered->words, 1)) {
+		if (filter->lowered && reserve_terms(splitter, filter->lowered->words, 1)) {
 			scan->lower.filter =
 				term_binary(compiler->arena, TERM_BOTH, scan->lower.filter, filter->lowered->words[0]);
 			arena_append(compiler->arena, scan->pushed.items, scan->pushed.count, filter);
@@ -128,16 +128,17 @@ static bool push_fold(struct splitter *splitter, const struct fold *fold, struct
 
 	bool peaked = fold->kind == FOLD_SUM && lower_draws(lower);
 
-	if (peaked && (value->low < 0 || !take_room(splitter, (const struct term *[]){ when, value }, 2)))
+	if (peaked && (value->low < 0 || !reserve_terms(splitter, (const struct term *[]){ when, value }, 2)))
 		return false;
 	if (fold->kind == FOLD_COUNT
-		    ? value->unfit || !take_room(splitter, &when, 1)
+		    ? value->unfit || !reserve_terms(splitter, &when, 1)
 		    : lowered_word_count(fold->argument->type) > 1 || !lower_can_total(fold->kind, value) ||
-			      !take_room(splitter, (const struct term *[]){ when, when, value }, 3))
+			      !reserve_terms(splitter, (const struct term *[]){ when, when, value }, 3))
 		return false;
-	source->count = intern_total(arena, lower, (struct total){ FOLD_COUNT, NULL, when });
+	source->count = intern_total(arena, lower, (struct total){ .kind = FOLD_COUNT, .value = NULL, .when = when });
 	if (fold->kind != FOLD_COUNT)
-		source->value = intern_total(arena, lower, (struct total){ fold->kind, value, when });
+		source->value =
+			intern_total(arena, lower, (struct total){ .kind = fold->kind, .value = value, .when = when });
 	splitter->peaks += peaked;
 	return true;
 }
@@ -152,15 +153,17 @@ static double highest_within(struct arena *arena, const struct term *term, int64
 	return (double)term_assume(arena, term, &small)->high;
 }
 
-/* A sample's bound needs the squares of what was drawn. Their sum is at most the sum times the largest. */
+/* A sample's error bound needs the sum of the squared values. That is at most their sum times the largest, so this adds
+ * a MAX for each SUM. */
 static void add_peaks(struct arena *arena, struct scan *scan, size_t fold_count)
 {
 	struct lower *lower = &scan->lower;
 	size_t needed = lower->total_count;
 
 	scan->siblings = intern_total(arena, lower,
-				      (struct total){ FOLD_MAX, term_field(arena, PACKET_FIELD(siblings), WEIGHT_LIMIT),
-						      term_constant(arena, 1) });
+				      (struct total){ .kind = FOLD_MAX,
+						      .value = term_field(arena, PACKET_FIELD(siblings), WEIGHT_LIMIT),
+						      .when = term_constant(arena, 1) });
 	for (struct fold_source *source = scan->sources; source < scan->sources + fold_count; source++) {
 		struct total sum = lower->totals[source->value];
 
@@ -169,7 +172,8 @@ static void add_peaks(struct arena *arena, struct scan *scan, size_t fold_count)
 
 		double least = highest_within(arena, sum.value, 0);
 
-		source->peak = intern_total(arena, lower, (struct total){ FOLD_MAX, sum.value, sum.when });
+		source->peak = intern_total(arena, lower,
+					    (struct total){ .kind = FOLD_MAX, .value = sum.value, .when = sum.when });
 		scan->per_packet = MAX(scan->per_packet, least);
 		scan->per_byte =
 			MAX(scan->per_byte, (highest_within(arena, sum.value, UINT16_MAX) - least) / UINT16_MAX);
@@ -202,9 +206,11 @@ static void list_folds(struct arena *arena, struct scan *scan)
 	}
 }
 
-static struct scan split(struct compiler *compiler, const struct pass *pass, enum reach reach, int64_t shed_above)
+static struct scan split(struct compiler *compiler, const struct pass *pass, enum pushdown pushdown, int64_t shed_above)
 {
-	struct splitter splitter = { { compiler, replace_by_key }, .reach = reach, .room = TERM_SIZE_LIMIT / 2 };
+	struct splitter splitter = { .rewriter = { .compiler = compiler, .replace = replace_by_key },
+				     .pushdown = pushdown,
+				     .room = TERM_SIZE_LIMIT / 2 };
 	struct scan *scan = &splitter.scan;
 
 	scan->lower.single = pass->single;
@@ -213,7 +219,7 @@ static struct scan split(struct compiler *compiler, const struct pass *pass, enu
 	scan->lower.shed_above = scan->lower.single || pass->sample.listed ? SHED_NEVER : shed_above;
 	splitter.peaks = lower_draws(&scan->lower);
 	intern_total(compiler->arena, &scan->lower,
-		     (struct total){ FOLD_COUNT, NULL, term_constant(compiler->arena, 1) });
+		     (struct total){ .kind = FOLD_COUNT, .value = NULL, .when = term_constant(compiler->arena, 1) });
 	scan->pass = *pass;
 	scan->pane = pass->pane;
 	list_folds(compiler->arena, scan);
@@ -237,8 +243,8 @@ static struct scan split(struct compiler *compiler, const struct pass *pass, enu
 
 struct scan physical_scan(struct compiler *compiler, const struct pass *pass, bool no_pushdown, int64_t shed_above)
 {
-	struct scan scan = split(compiler, pass, no_pushdown ? REACH_NO_PUSHDOWN : REACH_ALL, shed_above);
+	struct scan scan = split(compiler, pass, no_pushdown ? PUSHDOWN_NONE : PUSHDOWN_ALL, shed_above);
 
 	return lower_key_fits(compiler->arena, &scan.lower) ? scan
-							    : split(compiler, pass, REACH_COLUMN_KEYS, shed_above);
+							    : split(compiler, pass, PUSHDOWN_COLUMN_KEYS, shed_above);
 }

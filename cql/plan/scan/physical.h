@@ -1,30 +1,30 @@
 /* Splits a pass over packets between the scan, which runs in the kernel or natively, and the executor.
  *
- * The scan does what terms can express and there is room for. For all the rest it groups by the values that the
- * executor needs, which then works once for each group instead of each packet. */
+ * The scan does what terms can express, within a size limit. For the rest it groups by the values that the executor
+ * needs, so the executor works once for each group instead of once for each packet. */
 #pragma once
 
 #include "cql/plan/scan/lower.h"
 
-/* What a pass is asked for. All is over the columns of packets. Its rows hold the values, and then the totals. */
+/* What a pass must compute, over the columns of packets. Its rows hold the values, and then the totals. */
 struct pass {
 	const struct expr *filter; /* or NULL */
 	struct exprs values;
 	struct exprs totals; /* aggregate calls over the packets that have those values */
 	struct sample sample;
 	bool single;  /* packets come one by one, in order, and have no totals */
-	bool steady;  /* no memory may grow with the number of keys. Its rows weigh only the sampling rate. */
-	int64_t pane; /* rows are dated to this; or 0 */
+	bool steady;  /* its tables must not grow, and its rows' weights are just the sampling rate */
+	int64_t pane; /* times are rounded down to a multiple of this; or 0 */
 	enum { END_NONE, END_SOURCE, END_DESTINATION } end; /* for GROUP BY host or port, which makes two passes */
 };
 
-/* What is kept of the packets of one key. Totals share one where they can. */
+/* One aggregate that is kept for each key. Totals share one where they can. */
 struct fold {
 	enum fold_kind kind;
 	const struct expr *argument, *filter;
 };
 
-/* A value that the lower half groups by, and the parts of its key that it comes back from. */
+/* A value that the scan groups by, and which parts of the key hold its terms. */
 struct scan_key {
 	const struct expr *expr;
 	uint8_t known, words[LOWERED_WORDS];
@@ -37,7 +37,7 @@ struct fold_source {
 	const struct expr *argument, *filter;
 };
 
-/* A pass, split. */
+/* A pass, split between the scan and the executor. */
 struct scan {
 	struct pass pass;
 	struct lower lower;
@@ -46,17 +46,17 @@ struct scan {
 	size_t *fold_of_total;  /* for each of the pass's totals */
 	int64_t pane;           /* or 0 */
 	struct layouts layouts; /* when it has tables of its own */
-	struct exprs pushed;    /* the filters that the lower half applies */
+	struct exprs pushed;    /* the filters that the scan applies */
 	struct scan_key *keys;
 	size_t key_count;
 	/* Over a row of those keys. */
 	const struct expr *residue;  /* the other filters, or NULL */
 	struct exprs groups;         /* the pass's values */
 	struct fold_source *sources; /* for each fold */
-	size_t siblings;             /* in a sample, the total that is the most of those in a packet; or 0 */
+	size_t siblings;             /* in a sample, the total that is the largest `siblings` of a packet; or 0 */
 	/* In a sample, no value that it sums is above this much for each packet plus this much for each byte. */
 	double per_packet, per_byte;
 };
 
-/* With `no_pushdown`, the lower half only counts by whole columns, which any kernel can do. */
+/* With `no_pushdown`, the scan only counts by whole columns, which any kernel can do. */
 struct scan physical_scan(struct compiler *compiler, const struct pass *pass, bool no_pushdown, int64_t shed_above);

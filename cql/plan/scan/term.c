@@ -8,7 +8,7 @@ static uint64_t mix(uint64_t hash, uint64_t value)
 	return hash ^ hash >> 32;
 }
 
-/* Outside struct packet a field's offset serves: such terms are never stored. */
+/* Outside struct packet the offset serves as the id, since such terms are never stored. */
 static uint64_t field_id(struct field field)
 {
 #define MEMBER_ID(member, number) { .field = PACKET_MEMBER(member), .id = (number) },
@@ -145,7 +145,7 @@ static bool commutes(enum term_op op)
 }
 
 /* Whether `a op b` is just a. */
-static bool leaves_unchanged(enum term_op op, const struct term *a, const struct term *b)
+static bool is_identity(enum term_op op, const struct term *a, const struct term *b)
 {
 	switch (op) {
 	case TERM_MULTIPLY:
@@ -174,7 +174,7 @@ const struct term *term_binary(struct arena *arena, enum term_op op, const struc
 	find_range(&term, a, b);
 	if (!term.unfit && a->op == TERM_CONSTANT && b->op == TERM_CONSTANT)
 		return term_constant(arena, term_apply(op, a->low, b->low));
-	return leaves_unchanged(op, a, b) ? a : finish(arena, term);
+	return is_identity(op, a, b) ? a : finish(arena, term);
 }
 
 const struct term *term_with(struct arena *arena, enum term_op op, const struct term *a, int64_t b)

@@ -1,7 +1,7 @@
-/* Terms: the small language of the lower half, which both back ends run.
+/* Terms: the small expression language of the scan. Both the BPF program and the native code for captures run it.
  *
- * A term is a 64-bit integer computed from a packet. It has no NULL and cannot fail, and its range is known, so that
- * it can be packed tightly and shown not to overflow. Making a term folds whatever the ranges decide. */
+ * A term is a 64-bit integer computed from a packet. It has no NULL and cannot fail. Its range is known, so it can be
+ * packed tightly and shown not to overflow. Making a term simplifies whatever the ranges decide. */
 #pragma once
 
 #include <stdbool.h>
@@ -32,7 +32,8 @@ enum term_op {
 	TERM_SELECT, /* c ? a : b */
 };
 
-/* Planned terms read struct packet. For plain frames the back ends put the other two in its place. */
+/* The planner's terms read struct packet. On the fast path (see fast_path.h) they read the frame or the stack instead.
+ */
 enum term_place { PLACE_PACKET, PLACE_WIRE, PLACE_STACK };
 
 struct field {
@@ -53,7 +54,7 @@ enum { TERM_SIZE_LIMIT = 4000 };
 
 struct term {
 	enum term_op op;
-	/* It might overflow, has a negative number where BPF needs none, or is too large. Neither back end runs it. */
+	/* The scan cannot run it: it might overflow, has a negative number where BPF takes none, or is too large. */
 	bool unfit;
 	int64_t low, high; /* equal in a constant */
 	struct field field;
@@ -113,7 +114,7 @@ bool term_equal(const struct term *a, const struct term *b);
 /* Whether it reads that field of struct packet. */
 bool term_reads(const struct term *term, struct field field);
 
-/* What is known of some packets: for a field, by its offset, a term within its range to stand for it. */
+/* What is known of a class of packets. For each field, by its offset: a term to use in its place, or NULL. */
 struct assumption {
 	const struct term *fields[sizeof(struct packet)];
 };

@@ -17,12 +17,12 @@ static void resolve(struct scope *scope, struct source *source, const struct ast
 	if (!script)
 		compiler_abandon(compiler);
 	compiler->text = flows;
-	compiler->borrowed = &ast->span;
+	compiler->built_in_span = &ast->span;
 
-	const struct body *body = resolve_body(compiler, scope->names, NULL, script->query);
+	const struct body *body = resolve_body(compiler, scope->context, NULL, script->query);
 
 	compiler->text = text;
-	compiler->borrowed = NULL;
+	compiler->built_in_span = NULL;
 	subquery_resolve(compiler, source, body, ast->window.kind != WINDOW_NONE);
 }
 

@@ -1,22 +1,25 @@
 /* A stream, a table or a stored query from outside, as a source. */
 #include "cql/plan/circuit/build_sources.h"
-#include "cql/plan/circuit/pushdown.h"
+#include "cql/plan/sources/stored_search.h"
 
-size_t input_use(struct compiler *compiler, struct names *names, const struct schema *schema, bool declared)
+size_t input_use(struct compiler *compiler, struct query_context *context, const struct schema *schema, bool declared)
 {
 	size_t place = 0;
 
-	while (place < names->input_count && names->inputs[place].schema != schema)
+	while (place < context->input_count && context->inputs[place].schema != schema)
 		place++;
-	if (place == names->input_count)
-		arena_append(compiler->arena, names->inputs, names->input_count,
-			     { schema, arena_new(compiler->arena, bool, schema->count), declared, .from = INT64_MIN,
+	if (place == context->input_count)
+		arena_append(compiler->arena, context->inputs, context->input_count,
+			     { .schema = schema,
+			       .wanted = arena_new(compiler->arena, bool, schema->count),
+			       .declared = declared,
+			       .from = INT64_MIN,
 			       .to = INT64_MAX });
-	if (!names->inputs[place].uses++ && schema->table && !schema->change_log) {
-		names->inputs[place].table = arena_new(compiler->arena, struct table_use, 1);
-		names->inputs[place].table->indexed = arena_new(compiler->arena, bool, schema->count);
+	if (!context->inputs[place].uses++ && schema->table && !schema->change_log) {
+		context->inputs[place].table = arena_new(compiler->arena, struct table_use, 1);
+		context->inputs[place].table->indexed = arena_new(compiler->arena, bool, schema->count);
 	}
-	names->estimates |= schema->stored;
+	context->estimates |= schema->stored;
 	return place;
 }
 
@@ -24,7 +27,7 @@ void input_resolve(struct scope *scope, struct source *source, const struct sche
 {
 	struct compiler *compiler = scope->compiler;
 
-	source->input = input_use(compiler, scope->names, schema, declared);
+	source->input = input_use(compiler, scope->context, schema, declared);
 	source->stored = schema->stored ? schema : NULL;
 	for (size_t i = schema->change_log ? 2 : 0; i < schema->count; i++)
 		source_add_column(compiler, source, schema->columns[i].name, schema->columns[i].type,
@@ -36,10 +39,10 @@ void input_resolve(struct scope *scope, struct source *source, const struct sche
 					  .fixed = schema->table && !schema->change_log };
 }
 
-/* A change log is read whole, so that a row that leaves is known from the others. */
-struct node *from_build_input(struct from *from, const struct source *source, const struct share_of_from *share)
+/* All of a change log's columns are read, so that a row that is deleted can be told from the others. */
+struct node *from_build_input(struct from *from, const struct source *source, const struct source_needs *needs)
 {
-	struct input *input = &from->builder->names->inputs[source->input];
+	struct input *input = &from->builder->context->inputs[source->input];
 	struct node *node = node_add(from->builder, NODE_INPUT, NULL);
 
 	node->source = source->input;
@@ -48,18 +51,18 @@ struct node *from_build_input(struct from *from, const struct source *source, co
 	node->fixed = source->traits.fixed;
 	for (size_t i = 0; input->schema->change_log && i < input->schema->count; i++)
 		input->wanted[i] = true;
-	exprs_mark_columns(&share->values, input->wanted);
-	exprs_mark_columns(&share->merged, input->wanted);
-	exprs_mark_columns(&share->before, input->wanted);
+	exprs_mark_columns(&needs->values, input->wanted);
+	exprs_mark_columns(&needs->merged, input->wanted);
+	exprs_mark_columns(&needs->filters, input->wanted);
 	return node;
 }
 
-/* `other` rows are listed as they were stored. Anything else leaves them out, and an aggregate has its own made of
- * them. */
-static struct node *build_stored(struct from *from, const struct source *source, const struct share_of_from *share)
+/* A query that lists stored rows shows their `other` rows too. Any other query leaves those out, and an aggregate adds
+ * them up into its own `other` row. */
+static struct node *build_stored(struct from *from, const struct source *source, const struct source_needs *needs)
 {
 	struct compiler *compiler = from->compiler;
-	struct input *input = &from->builder->names->inputs[source->input];
+	struct input *input = &from->builder->context->inputs[source->input];
 	const struct expr *quality =
 		expr_column(compiler, source->span, &source->columns[source->count - STORED_EXTRAS + STORED_QUALITY]);
 	const struct expr *is_other = FUNCTION_CALL(compiler, source->span, "=", quality,
@@ -68,32 +71,33 @@ static struct node *build_stored(struct from *from, const struct source *source,
 
 	for (size_t i = 0; i < source->count; i++)
 		measured |= source->stored->columns[i].measure;
-	for (size_t i = 0; measured && i < from->demand->aggregates.count; i++) {
-		const struct aggregate *aggregate = from->demand->aggregates.items[i]->aggregate;
+	for (size_t i = 0; measured && i < from->request->aggregates.count; i++) {
+		const struct aggregate *aggregate = from->request->aggregates.items[i]->aggregate;
 
 		input->summed |= aggregate->fold == FOLD_SUM && !aggregate->mean;
 	}
 	input->pane = source->window.pane;
-	pushdown_input(compiler, input, &share->before);
+	stored_search_build(compiler, input, &needs->filters);
 	input->wanted[source->time] = input->wanted[quality->column->place] =
 		input->wanted[source->count - STORED_EXTRAS + STORED_ERROR] = true;
-	if (alone && measured && from->demand->grouping && source->window_kind != WINDOW_ROWS &&
+	if (alone && measured && from->request->grouping && source->window_kind != WINDOW_ROWS &&
 	    !sample_is_asked(&source->sample))
-		from->demand->other = from_add_window(
+		from->request->other = from_add_window(
 			from->builder,
-			node_map(from->builder, from_build_input(from, source, share),
-				 expr_both(compiler, is_other, exprs_all(compiler, &share->before)), NULL),
+			node_map(from->builder, from_build_input(from, source, needs),
+				 expr_both(compiler, is_other, exprs_all(compiler, &needs->filters)), NULL),
 			source);
-	return node_map(from->builder, from_build_input(from, source, share),
-			alone && source->sample.listed && from->demand->singly && source->window_kind == WINDOW_NONE
+	return node_map(from->builder, from_build_input(from, source, needs),
+			alone && source->sample.listed && from->request->one_by_one &&
+					source->window_kind == WINDOW_NONE
 				? NULL
 				: FUNCTION_CALL(compiler, source->span, "NOT", is_other),
 			NULL);
 }
 
-static struct node *read_rows(struct from *from, const struct source *source, struct share_of_from *share)
+static struct node *read_rows(struct from *from, const struct source *source, struct source_needs *needs)
 {
-	return source->stored ? build_stored(from, source, share) : from_build_input(from, source, share);
+	return source->stored ? build_stored(from, source, needs) : from_build_input(from, source, needs);
 }
 
 const struct source_type input_source = { .read_rows = read_rows,

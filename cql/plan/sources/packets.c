@@ -83,24 +83,24 @@ static struct node *add_scan(struct from *from, const struct source *source, str
 	return scan;
 }
 
-static struct node *build(struct from *from, const struct source *source, struct share_of_from *share)
+static struct node *build(struct from *from, const struct source *source, struct source_needs *needs)
 {
 	const struct circuit *circuit = from->builder->circuit;
-	const struct demand *demand = from->demand;
-	struct pass pass = { .filter = exprs_all(from->compiler, &share->before),
-			     .single = !from_merges(from, source),
+	const struct from_request *request = from->request;
+	struct pass pass = { .filter = exprs_all(from->compiler, &needs->filters),
+			     .single = !from_merges_rows(from, source),
 			     .pane = circuit->timed ? circuit->grain : 0,
-			     .end = !demand->one_end      ? END_NONE
-				    : demand->destination ? END_DESTINATION
-							  : END_SOURCE };
+			     .end = !request->one_end      ? END_NONE
+				    : request->destination ? END_DESTINATION
+							   : END_SOURCE };
 
 	if (pass.single)
-		return add_scan(from, source, pass, &share->values);
+		return add_scan(from, source, pass, &needs->values);
 
-	struct exprs row = from_partial_row(from, source, share);
+	struct exprs row = from_partial_row(from, source, needs);
 
 	pass.pane = source->window.pane ? source->window.pane : pass.pane;
-	return from_merge_rows(from, source, share, add_scan(from, source, pass, &row), pass.pane);
+	return from_merge_rows(from, source, needs, add_scan(from, source, pass, &row), pass.pane);
 }
 
 static struct node *build_for_synopsis(struct from *from, const struct source *source, const struct exprs *row)

@@ -6,7 +6,7 @@
 #include "cql/plan/resolve/bind.h"
 
 struct from;
-struct share_of_from;
+struct source_needs;
 
 enum sign { SIGN_UNKNOWN, SIGN_NEVER_NEGATIVE, SIGN_MAY_BE_NEGATIVE };
 
@@ -18,11 +18,12 @@ struct source_type {
 	void (*resolve)(struct scope *scope, struct source *source, const struct ast_source *ast);
 	bool listed_by_fields; /* `pktql fields` lists its columns */
 
-	/* Its rows that meet `share->before`, with `share->values`. They are partial aggregates if from_merges says so.
+	/* Its rows that meet `needs->filters`, with `needs->values`. They are partial aggregates if from_merges_rows
+	 * says so.
 	 */
-	struct node *(*build)(struct from *from, const struct source *source, struct share_of_from *share);
-	/* For from_build_any: its rows with all their columns. It may take conditions out of `share->before`. */
-	struct node *(*read_rows)(struct from *from, const struct source *source, struct share_of_from *share);
+	struct node *(*build)(struct from *from, const struct source *source, struct source_needs *needs);
+	/* For from_build_any: its rows with all their columns. It may take conditions out of `needs->filters`. */
+	struct node *(*read_rows)(struct from *from, const struct source *source, struct source_needs *needs);
 	/* Whether its partial rows can hold the total of a simple aggregate. */
 	bool (*can_total)(struct compiler *compiler, const struct source *source, const struct expr *call);
 
@@ -63,6 +64,6 @@ void source_add_column(struct compiler *compiler, struct source *source, const c
 /* input.c: makes the source a stream, table or stored query from outside. */
 void input_resolve(struct scope *scope, struct source *source, const struct schema *schema, bool declared);
 /* Counts a use of it, and returns its place among the plan's inputs. */
-size_t input_use(struct compiler *compiler, struct names *names, const struct schema *schema, bool declared);
+size_t input_use(struct compiler *compiler, struct query_context *context, const struct schema *schema, bool declared);
 /* subquery.c: makes the source a subquery. Returns whether it added a `ts` that the subquery does not select. */
 bool subquery_resolve(struct compiler *compiler, struct source *source, const struct body *body, bool windowed);

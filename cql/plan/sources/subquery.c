@@ -55,7 +55,8 @@ static const struct column *own_time(const struct select *select)
 		       : NULL;
 }
 
-/* Plain rows keep their own time even if they do not select it. Returns the body with that column, if it can be had. */
+/* Plain rows keep their time even if they do not select it. Returns the body with a `ts` column added, where that is
+ * possible. */
 static const struct body *with_own_time(struct compiler *compiler, const struct body *body)
 {
 	struct body *timed = arena_new(compiler->arena, struct body, 1);
@@ -103,27 +104,27 @@ bool subquery_resolve(struct compiler *compiler, struct source *source, const st
 	return source->count > selected;
 }
 
-/* Takes from `before` the conditions that the subquery can apply itself. */
-static struct node *build_subquery(struct from *from, const struct source *source, struct share_of_from *share)
+/* Takes out of `needs->filters` those that the subquery can apply itself. */
+static struct node *build_subquery(struct from *from, const struct source *source, struct source_needs *needs)
 {
 	struct compiler *compiler = from->compiler;
 	bool *wanted = arena_new(compiler->arena, bool, source->count + 1);
 	struct exprs columns = source_columns(compiler, source), rest = { 0 };
-	struct request_for_rows request = { wanted,
-					    .singly = from->demand->singly || source->window_kind == WINDOW_ROWS ||
-						      from_counts(from, source),
-					    .as_stream = source->as_stream };
+	struct body_request request = { .wanted = wanted,
+					.one_by_one = from->request->one_by_one || source->window_kind == WINDOW_ROWS ||
+						      from_counts_rows(from, source),
+					.as_stream = source->as_stream };
 
-	for (size_t i = 0; i < share->before.count; i++) {
-		expr_mark_columns(share->before.items[i], wanted);
+	for (size_t i = 0; i < needs->filters.count; i++) {
+		expr_mark_columns(needs->filters.items[i], wanted);
 		if (source->count > source->body->count && wanted[source->body->count])
-			exprs_add(compiler, &rest, share->before.items[i]);
+			exprs_add(compiler, &rest, needs->filters.items[i]);
 		else
-			exprs_add(compiler, &request.filters, expr_over(compiler, &columns, share->before.items[i]));
+			exprs_add(compiler, &request.filters, expr_over(compiler, &columns, needs->filters.items[i]));
 	}
-	share->before = rest;
-	exprs_mark_columns(&share->values, wanted);
-	exprs_mark_columns(&share->merged, wanted);
+	needs->filters = rest;
+	exprs_mark_columns(&needs->values, wanted);
+	exprs_mark_columns(&needs->merged, wanted);
 
 	bool dated = source->count > source->body->count && wanted[source->body->count];
 

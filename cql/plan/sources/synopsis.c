@@ -14,7 +14,7 @@ static struct node *build_amounts(struct from *from, const struct synopsis *syno
 		exprs_add(compiler, &row,
 			  weight ? weight : expr_constant(compiler, base->span, value_integer(TYPE_INT, 1)));
 
-		struct node *rows = from_build_rows(from, base, &(struct share_of_from){ .values = row }, &row);
+		struct node *rows = from_build_rows(from, base, &(struct source_needs){ .values = row }, &row);
 
 		if (rows->kind == NODE_SAMPLE && weight)
 			exprs_add(compiler, &rows->exprs, expr_over(compiler, &row, weight));
@@ -26,7 +26,7 @@ static struct node *build_amounts(struct from *from, const struct synopsis *syno
 	return source_type_of(base)->build_for_synopsis(from, base, &row);
 }
 
-static struct node *keep_entries(struct from *from, const struct source *source)
+static struct node *maintain_entries(struct from *from, const struct source *source)
 {
 	struct node *kept = node_add(from->builder, NODE_SYNOPSIS, build_amounts(from, source->synopsis));
 	int64_t pane = source->window.pane;
@@ -34,27 +34,28 @@ static struct node *keep_entries(struct from *from, const struct source *source)
 	kept->synopsis = source->synopsis;
 	kept->row = synopsis_entry(from->compiler, source->synopsis);
 	kept->window.pane = pane;
-	kept->cadence = (struct cadence){ { pane }, pane != 0 };
+	kept->cadence = (struct cadence){ .slides = { pane }, .count = pane != 0 };
 	kept->kept = !pane;
 	kept->grows = pane;
 	return kept;
 }
 
 /* The stored entries, each with its error after it. */
-static struct node *recall_entries(struct from *from, const struct source *source)
+static struct node *read_stored_entries(struct from *from, const struct source *source)
 {
 	struct compiler *compiler = from->compiler;
-	const struct schema *schema = source->synopsis->recalled;
+	const struct schema *schema = source->synopsis->stored;
 	struct exprs entry = synopsis_entry(compiler, source->synopsis);
 	struct node *node = node_add(from->builder, NODE_INPUT, NULL);
 	size_t first = schema->first_stored;
 	bool alike = schema->count == first + entry.count + STORED_EXTRAS;
 
 	for (size_t i = 0; i < schema->count; i++) {
-		from->builder->names->inputs[source->input].wanted[i] = true;
+		from->builder->context->inputs[source->input].wanted[i] = true;
 		exprs_add(compiler, &node->row,
-			  expr_make(compiler,
-				    (struct expr){ EXPR_CONSTANT, schema->columns[i].type, .span = source->span }));
+			  expr_make(compiler, (struct expr){ .kind = EXPR_CONSTANT,
+							     .type = schema->columns[i].type,
+							     .span = source->span }));
 	}
 	for (size_t i = 0; alike && i < entry.count; i++) {
 		alike = schema->columns[first + i].type == entry.items[i]->type;
@@ -71,29 +72,29 @@ static struct node *recall_entries(struct from *from, const struct source *sourc
 	return node_map(from->builder, node, NULL, &entry);
 }
 
-static struct node *build_synopsis(struct from *from, const struct source *source, struct share_of_from *share)
+static struct node *build_synopsis(struct from *from, const struct source *source, struct source_needs *needs)
 {
 	struct compiler *compiler = from->compiler;
 	const struct synopsis *synopsis = source->synopsis;
 	int64_t pane = source->window.pane;
 
-	if (from_counts(from, source))
+	if (from_counts_rows(from, source))
 		compiler_refuse(compiler, source->span,
 				"a synopsis has no rows for OUTPUT EVERY to count; give it a duration");
 
-	struct node *kept = synopsis->recalled ? recall_entries(from, source) : keep_entries(from, source);
+	struct node *kept = synopsis->stored ? read_stored_entries(from, source) : maintain_entries(from, source);
 	struct node *spread = from_add_estimator(from->builder, NODE_SPREAD, kept, source);
 
 	spread->synopsis = synopsis;
-	spread->stored_error = synopsis->recalled ? kept->row.count : 0;
+	spread->stored_error = synopsis->stored ? kept->row.count : 0;
 	spread->kept = !pane;
 	spread->row.count = synopsis->listed ? source->count : synopsis->keys.count;
 	for (size_t i = 0; i < spread->row.count; i++)
 		spread->row.items[i] =
 			expr_column(compiler, source->span,
 				    &source->columns[synopsis->listed ? i : synopsis->keys.items[i]->column->place]);
-	*(synopsis->recalled ? &spread->exprs : &kept->exprs) = from_summands(from, &spread->row);
-	return node_map(from->builder, spread, exprs_all(compiler, &share->before), &share->values);
+	*(synopsis->stored ? &spread->exprs : &kept->exprs) = from_summands(from, &spread->row);
+	return node_map(from->builder, spread, exprs_all(compiler, &needs->filters), &needs->values);
 }
 
 const struct source_type synopsis_source = { .build = build_synopsis, .can_total = from_can_total };

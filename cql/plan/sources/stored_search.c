@@ -1,4 +1,4 @@
-#include "cql/plan/circuit/pushdown.h"
+#include "cql/plan/sources/stored_search.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -72,7 +72,7 @@ static bool add_tests(struct compiler *compiler, struct search_clause *clause, c
 					    add_test(compiler, clause, args[1], args[0], !above, !below));
 }
 
-void pushdown_input(struct compiler *compiler, struct input *input, const struct exprs *conditions)
+void stored_search_build(struct compiler *compiler, struct input *input, const struct exprs *conditions)
 {
 	const struct schema *schema = input->schema;
 

@@ -3,8 +3,8 @@
 #include "cql/plan/expr/coerce.h"
 #include "cql/plan/resolve/bind.h"
 
-/* The first column that is in no group, or NULL. That of a view may be in none although what it stands for is, or be a
- * constant. */
+/* The first column that is not in GROUP BY, or NULL. This is checked before views are inlined, as a view's column must
+ * be grouped even if it is a constant or another name for a key. */
 static const struct expr *find_ungrouped(const struct exprs *groups, const struct expr *expr)
 {
 	if (!expr || expr->kind == EXPR_AGGREGATE || !expr->sources || exprs_find(groups, expr) < groups->count)
@@ -49,8 +49,8 @@ const struct body *body_order_ties(struct compiler *compiler, const struct body 
 	return ordered;
 }
 
-/* A row of the node, told apart by place alone. */
-static void anonymise(struct compiler *compiler, struct node *node)
+/* After this the node's columns are known only by their places, so that equal expressions stay separate columns. */
+static void forget_column_names(struct compiler *compiler, struct node *node)
 {
 	for (size_t i = 0; i < node->row.count; i++)
 		node->row.items[i] = expr_input(compiler, i, node->row.items[i]);
@@ -58,14 +58,15 @@ static void anonymise(struct compiler *compiler, struct node *node)
 
 static struct node *build_distinct(struct builder *builder, struct node *node, const struct traits *traits)
 {
-	anonymise(builder->compiler, node);
+	forget_column_names(builder->compiler, node);
 	node->kept |= node->grows;
 	return node_group(builder, node, &node->row, &(struct exprs){ 0 }, traits);
 }
 
-/* The SELECT as its reader wants it. A filter on a group's keys alone goes below the grouping. */
+/* The SELECT with its reader's filters, and without the columns that are not read. A filter on group keys alone goes
+ * below the grouping. */
 static struct select narrow_select(struct compiler *compiler, const struct select *select,
-				   const struct request_for_rows *request, size_t count)
+				   const struct body_request *request, size_t count)
 {
 	struct select narrow = *select;
 
@@ -89,7 +90,7 @@ static struct select narrow_select(struct compiler *compiler, const struct selec
 }
 
 static struct node *build_select(struct builder *builder, const struct select *whole,
-				 const struct request_for_rows *request, size_t count)
+				 const struct body_request *request, size_t count)
 {
 	struct compiler *compiler = builder->compiler;
 	struct select *select = arena_new(compiler->arena, struct select, 1);
@@ -122,10 +123,10 @@ static struct node *build_select(struct builder *builder, const struct select *w
 		bool listed = select == builder->main && builder->mode == STREAM_MODE_LAST &&
 			      select->source_count == 1 && source_type_of(select->sources)->gives_partial_rows;
 
-		node = build_from(
-			builder, select,
-			&(struct demand){ .exprs = select->outputs,
-					  .singly = listed || (request->singly && traits_stream(&select->traits)) });
+		node = build_from(builder, select,
+				  &(struct from_request){ .exprs = select->outputs,
+							  .one_by_one = listed || (request->one_by_one &&
+										   traits_stream(&select->traits)) });
 	}
 	node = node_map(builder, node, select->having, &select->outputs);
 	return select->distinct ? build_distinct(builder, node, &select->traits) : node;
@@ -133,7 +134,7 @@ static struct node *build_select(struct builder *builder, const struct select *w
 
 static struct node *build_union(struct builder *builder, struct node *a, struct node *b)
 {
-	anonymise(builder->compiler, a);
+	forget_column_names(builder->compiler, a);
 
 	struct node *both = node_map(builder, a, NULL, &a->row);
 
@@ -143,7 +144,7 @@ static struct node *build_union(struct builder *builder, struct node *a, struct 
 
 static struct node *tag(struct builder *builder, struct node *node, bool taken)
 {
-	anonymise(builder->compiler, node);
+	forget_column_names(builder->compiler, node);
 
 	struct exprs row = exprs_copy(builder->compiler, &node->row);
 
@@ -157,14 +158,14 @@ static struct node *build_except(struct builder *builder, struct node *a, struct
 {
 	struct compiler *compiler = builder->compiler;
 	struct node *both = build_union(builder, tag(builder, a, false), tag(builder, b, true));
-	struct exprs keys = { both->row.items, both->row.count - 1 };
+	struct exprs keys = { .items = both->row.items, .count = both->row.count - 1 };
 	struct span span = keys.items[0]->span;
 	const struct expr *taken =
 		aggregate_call(compiler, span, aggregate_named("COUNT"), NULL, both->row.items[keys.count]);
 
 	both->kept |= both->grows;
 
-	struct node *groups = node_group(builder, both, &keys, &(struct exprs){ &taken, 1 }, traits);
+	struct node *groups = node_group(builder, both, &keys, &(struct exprs){ .items = &taken, .count = 1 }, traits);
 
 	return node_map(
 		builder, groups,
@@ -176,7 +177,7 @@ static struct node *apply_filters(struct builder *builder, struct node *node, co
 {
 	const struct expr *filter = NULL;
 
-	anonymise(builder->compiler, node);
+	forget_column_names(builder->compiler, node);
 	for (size_t i = 0; i < filters->count; i++)
 		filter = expr_both(builder->compiler, filter, filters->items[i]);
 	return node_map(builder, node, filter, NULL);
@@ -195,10 +196,10 @@ static struct node *build_limit(struct builder *builder, struct node *node, cons
 	return node;
 }
 
-struct node *build_answer(struct builder *builder, const struct body *body, struct request_for_rows request)
+struct node *build_answer(struct builder *builder, const struct body *body, struct body_request request)
 {
-	struct request_for_rows inner =
-		body->limit >= 0 ? (struct request_for_rows){ .singly = traits_stream(&body->traits) } : request;
+	struct body_request inner =
+		body->limit >= 0 ? (struct body_request){ .one_by_one = traits_stream(&body->traits) } : request;
 
 	for (size_t i = 0; i < body->select_count; i++)
 		if (body->selects[i].except)
@@ -235,7 +236,7 @@ static struct node *add_stream(struct builder *builder, struct node *node, const
 	return node;
 }
 
-struct node *build_body(struct builder *builder, const struct body *body, struct request_for_rows request)
+struct node *build_body(struct builder *builder, const struct body *body, struct body_request request)
 {
 	static const enum stream_mode modes[] = { [STREAM_DEFAULT] = STREAM_MODE_WHOLE,
 						  [STREAM_INSERTS] = STREAM_MODE_INSERTS,
@@ -246,8 +247,8 @@ struct node *build_body(struct builder *builder, const struct body *body, struct
 		traits_stream(&body->traits) && body->stream <= STREAM_INSERTS ? STREAM_MODE_PASS : modes[body->stream];
 
 	if (streams && (mode == STREAM_MODE_INSERTS || mode == STREAM_MODE_DELETES))
-		request.wanted = NULL; /* what is new depends on every column */
-	request.singly &= mode == STREAM_MODE_PASS;
+		request.wanted = NULL; /* whether a row is new depends on every column */
+	request.one_by_one &= mode == STREAM_MODE_PASS;
 	builder->circuit->needs_time |= streams && mode != STREAM_MODE_PASS;
 
 	if (body->limit >= 0)
