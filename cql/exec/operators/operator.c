@@ -75,9 +75,9 @@ static bool send_more(struct op *op)
 	const struct entry *entry = hash_table_at(&zset->table, op->cursor.offset);
 	const uint8_t *tuples[BATCH_ROWS];
 	struct row_batch *out = &op->out;
+	size_t most = budget_batch_rows(op->scheduler->budget, op->scheduler->capacity);
 
-	for (out->count = 0; entry && out->count < op->scheduler->capacity;
-	     entry = hash_table_next(&zset->table, entry)) {
+	for (out->count = 0; entry && out->count < most; entry = hash_table_next(&zset->table, entry)) {
 		bool keyless = !op->cursor.skipped_word && zset_is_keyless(zset, entry);
 
 		if (!entry->words[0])
@@ -103,6 +103,17 @@ bool op_send_zset(struct op *op, const struct zset *zset, int64_t factor, size_t
 	op->cursor.factor = factor;
 	op->cursor.then = then;
 	return op_then(op, send_more);
+}
+
+bool op_send_batch(struct op *op, const struct zset *zset, size_t *offset, op_step *then)
+{
+	op_send_zset(op, zset, 1, 0, then);
+	op->cursor.offset = *offset;
+
+	bool good = send_more(op);
+
+	*offset = op->cursor.offset ?: zset->table.entries.size;
+	return good && op_then(op, then);
 }
 
 static bool add_keyless_rows(struct op *op, struct zset *zset, const struct row_batch *rows)
