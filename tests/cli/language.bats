@@ -105,6 +105,10 @@ check() {
 	check synopses
 }
 
+@test "language: invariance" {
+	check invariance
+}
+
 @test "language: no file of cases is left out above" {
 	for file in tests/language/*.test; do
 		grep -q "check $(basename "$file" .test)\$" "$BATS_TEST_FILENAME"

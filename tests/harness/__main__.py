@@ -18,6 +18,8 @@ def stages_of_test(_):
         *suites.random_queries(places.BUILD, ['xdp', 'tc', 'tc-out'], seed=1000, count=100),
         *suites.random_queries(SANITIZED, ['file'], seed=2000, count=200),
         *suites.random_queries(SANITIZED, ['xdp', 'tc'], seed=3000, count=50),
+        *suites.invariance(places.BUILD, seed=0, small=300, large=50),
+        *suites.invariance(SANITIZED, seed=500, large=12),
         *suites.real_frames(places.BUILD),
         *(suite for build in builds for suite in suites.bats(build, 'cli') + suites.units(build)),
         *suites.threads(THREAD_SANITIZED),

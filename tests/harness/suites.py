@@ -80,6 +80,11 @@ def random_queries(build, paths, seed, count):
             for place, path in enumerate(paths)]
 
 
+def invariance(build, seed, **counts):
+    """The counts are by the size of the inputs."""
+    return [oracle(build, 'invariance', size, f'--seed={seed}', f'--count={count}') for size, count in counts.items()]
+
+
 def real_frames(build):
     return [oracle(build, 'captures', hook) for hook in ('xdp', 'tc')]
 

@@ -3,6 +3,9 @@
     python3 -m tests.oracle random file --count 5000      random queries on a random capture, against SQLite
     python3 -m tests.oracle random xdp --seed 17 --show   one of them through BPF, printing its CQL and SQL
     python3 -m tests.oracle continuous file --count 500   only those with joins, subqueries and any window
+    python3 -m tests.oracle invariance large --count 50   each query with another column, inside SELECT *, on threads
+                                                          and in little memory; and FLOAT sums against exact fractions
+    python3 -m tests.oracle invariance small --count 500  only the first two, on a few rows
     python3 -m tests.oracle captures tc                   ../shared/captures through BPF, against their truth files
 
 Seeds from 1000000000 on give only very large queries, which push work out of the kernel.
@@ -18,7 +21,7 @@ import time
 
 from tests.harness import lab, places
 
-from . import answers, capture, database, packets, product, queries, trials, truth
+from . import answers, capture, database, invariance, packets, product, queries, trials, truth
 
 SEEDS_PER_TEST = 50  # they share one set of packets
 
@@ -70,11 +73,11 @@ def check_seeds(options, seeds):
         raise answers.Mismatch(f'{len(faults)} do not; the shortest:\n' + ''.join(sorted(faults, key=len)[:3]))
 
 
-def seeded_tests(options, kind, check, count):
+def seeded_tests(options, kind, check, count, claim='agree with SQLite'):
     end = options.seed + count
     for start in range(options.seed - options.seed % SEEDS_PER_TEST, end, SEEDS_PER_TEST):
         if seeds := range(max(start, options.seed), min(end, start + SEEDS_PER_TEST)):
-            yield f'{options.path}: {kind} {seeds[0]} to {seeds[-1]} agree with SQLite', check, (options, seeds)
+            yield f'{options.path}: {kind} {seeds[0]} to {seeds[-1]} {claim}', check, (options, seeds)
 
 
 def continuous_tests(options, share=1):
@@ -84,6 +87,11 @@ def continuous_tests(options, share=1):
 def random_tests(options):
     """Single SELECTs with rich expressions, and half as many continuous queries."""
     return [*seeded_tests(options, 'queries', check_seeds, options.count), *continuous_tests(options, share=2)]
+
+
+def invariance_tests(options):
+    return seeded_tests(options, f'queries on {options.size} inputs', invariance.check_seeds, options.count,
+                        'have one answer however they are run')
 
 
 def capture_tests(options):
@@ -96,10 +104,14 @@ def parse_options():
     parser = argparse.ArgumentParser(prog='python3 -m tests.oracle', description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     kinds = parser.add_subparsers(required=True)
-    for name, tests in (('random', random_tests), ('continuous', continuous_tests)):
+    for name, tests in (('random', random_tests), ('continuous', continuous_tests), ('invariance', invariance_tests)):
         generated = kinds.add_parser(name)
         generated.set_defaults(tests=tests)
-        generated.add_argument('path', choices=['file', *product.HOOKS])
+        if tests is invariance_tests:
+            generated.set_defaults(path='file')
+            generated.add_argument('size', choices=['small', 'large'])
+        else:
+            generated.add_argument('path', choices=['file', *product.HOOKS])
         generated.add_argument('--seed', type=int, default=0, help='the first one')
         generated.add_argument('--count', type=int, default=1)
         generated.add_argument('--show', action='store_true', help='print each query')

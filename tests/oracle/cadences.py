@@ -2,7 +2,7 @@
 import dataclasses
 import itertools
 
-from . import answers, database, relations
+from . import answers, database, relations, variants
 
 DEFAULT_ROWS = 10_000
 
@@ -17,6 +17,7 @@ class Statement:
     shuffled: bool = True  # false where ROWS would show how finely rows are sorted into ticks
     every_rows: int = None
     every_time: int = None
+    parts: variants.Parts = None
 
 
 def thinned(items, is_due):

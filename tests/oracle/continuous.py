@@ -8,6 +8,7 @@ from .cadences import Statement
 from .expressions import ATOM, Expression, Generator
 from .queries import DAY, MS, SECOND
 from .relations import Window
+from .variants import Parts
 
 OPERATORS = ['ISTREAM', 'DSTREAM', 'RSTREAM']
 SLIDING = [
@@ -30,6 +31,7 @@ class Text:
     relation: object
     bounds: dict = dataclasses.field(default_factory=dict)  # of its columns, where they may pass 65535
     ordered: bool = False
+    select: Parts = None  # if it is one SELECT, whose rows stay the same when a column is added
 
 
 def names_of(items):
@@ -190,6 +192,10 @@ class Builder:
                          else Expression('BOOL', 'TRUE', 'TRUE'))
         return expressions.logical('AND', terms)
 
+    def shared_columns(self):
+        """Those that USING may name."""
+        return ['k', 't', 'a', 'proto', 'src_ip']
+
     def sources(self, depth, first, alone):
         """FROM, in both languages; its relations by alias; its columns; and the conditions of comma joins."""
         count = 1 if alone else self.pick([1] * 5 + [2] * 4 + [3])
@@ -203,7 +209,7 @@ class Builder:
             own = self.leaves(alias, source, qualified=count > 1 or 'c0' in source.relation.columns)
             kind = self.pick([',', 'JOIN', 'JOIN', 'LEFT JOIN', 'LEFT JOIN']) if place else ''
             condition = place and self.join_condition(leaves, own)
-            common = [name for name in ('k', 't', 'a', 'proto', 'src_ip') if place == 1 and count == 2 and
+            common = [name for name in self.shared_columns() if place == 1 and count == 2 and
                       all(name in part.columns for part in (source.relation, *by_alias.values()))]
             using = self.pick(common) if common and kind != ',' and self.chance(0.25) else None
             for language, name in (('cql', f'{source.cql} {alias}'), ('sql', alias)):
@@ -281,15 +287,20 @@ class Builder:
         relation.holds = bool(distinct)
         relation.aggregates |= relation.holds
         relation.grows &= grows and not distinct
-        return self.written(f'SELECT {distinct}{listed(items, "cql")} FROM {text["cql"]}', relation, items)
+        return self.written(f'SELECT {distinct}{listed(items, "cql")} FROM {text["cql"]}', relation, items, values)
 
     @staticmethod
-    def written(cql, relation, items):
-        return Text(cql, relation, {f'c{place}': item.bound for place, item in enumerate(items)})
+    def written(cql, relation, items, values):
+        select = Parts(cql, items=listed(items, 'cql'), columns=values.leaves,
+                       grouped=isinstance(relation, relations.Grouped))
+        return Text(cql, relation, {f'c{place}': item.bound for place, item in enumerate(items)},
+                    select=None if cql.startswith('SELECT DISTINCT') else select)
+
+    def keys(self, values):
+        return [values.varying(self.depth()) for _ in range(self.pick([0, 0, 1, 1, 1, 2]))]
 
     def grouped(self, text, sources, values, types, distinct):
-        keys = list({key.sql: key for key in (values.varying(self.depth())
-                                              for _ in range(self.pick([0, 0, 1, 1, 1, 2])))}.values())
+        keys = list({key.sql: key for key in self.keys(values)}.values())
         totals, zeros = zip(*(self.aggregate(values) for _ in range(self.pick([1, 1, 2, 3]))))
         leaves = [dataclasses.replace(part, cql=part.within(ATOM), binding=ATOM, sql=f'g{place}')
                   for place, part in enumerate(keys + list(totals))]
@@ -311,7 +322,7 @@ class Builder:
         rest = f'SELECT {distinct}{listed(items, "sql")} FROM totals WHERE {having.sql if having else 1}'
         relation = relations.Grouped(sources, names_of(items), sql, rest, len(keys), zeros, fills)
         relation.asks_for_empty = bool(fills or having)
-        return self.written(cql, relation, items)
+        return self.written(cql, relation, items, values)
 
     def combined(self, depth, left):
         word = self.pick(['UNION ALL', 'EXCEPT'])
@@ -324,9 +335,12 @@ class Builder:
         return Text(f'{left.cql} {word} {right.cql}', relation,
                     {name: max(bound, right.bounds[name]) for name, bound in left.bounds.items()})
 
+    def sort_columns(self, names):
+        """All of them, because SQL does not say how ties are broken."""
+        return self.rng.sample(names, len(names))
+
     def sorted(self, inner):
-        """By every column, because nothing else breaks ties."""
-        names = self.rng.sample(list(inner.relation.columns), len(inner.relation.columns))
+        names = self.sort_columns(list(inner.relation.columns))
         clause = ' ORDER BY ' + ', '.join(name + self.pick(['', ' DESC']) for name in names)
         clause += f' LIMIT {self.pick([1, 2, 3, 10])}' if self.chance(0.8) else ''
         relation = inner.relation
@@ -337,7 +351,8 @@ class Builder:
         relation.aggregates |= not any(window.slide or window.rows for window in relation.windows)
         relation.holds |= 'LIMIT' in clause
         relation.grows = False
-        return dataclasses.replace(inner, cql=inner.cql + clause, ordered=True)
+        select = inner.select and dataclasses.replace(inner.select, limited='LIMIT' in clause)
+        return dataclasses.replace(inner, cql=inner.cql + clause, ordered=True, select=select)
 
     def body(self, depth):
         steps = [self.select(depth)]
@@ -391,16 +406,20 @@ class Builder:
         cadence = self.default_cadence(made.relation)
         explicit = not self.snapshot and self.live in (False, 'daily') and (not cadence or self.chance(0.5))
         statement = Statement('', made.relation, self.names, self.pick(OPERATORS) if explicit else cadence, False)
-        cql = made.cql
-        if not self.snapshot and self.chance(0.7 if cadence == 'counted' else 0.15):
-            cql += self.throttle(statement, explicit)
+        throttled = not self.snapshot and self.chance(0.7 if cadence == 'counted' else 0.15)
+        after = self.throttle(statement, explicit) if throttled else ''
         statement.ordered = made.ordered and statement.cadence not in ('ISTREAM', 'DSTREAM')
         statement.shuffled = not (any(window.rows for window in self.windows) and
                                   {window.slide for window in self.windows} - {None, SECOND})
+        before = ''.join(f'CREATE VIEW {name} AS {text}; ' for name, text in self.views)
+        if explicit:
+            before, after = f'{before}{statement.cadence}(', f'{after})'
         if self.named:
-            cql = f'WITH {", ".join(f"{name} AS ({text})" for name, text in self.named)} {cql}'
-        statement.cql = (''.join(f'CREATE VIEW {name} AS {text}; ' for name, text in self.views) +
-                         (f'{statement.cadence}({cql})' if explicit else cql))
+            before += f'WITH {", ".join(f"{name} AS ({text})" for name, text in self.named)} '
+        # ISTREAM and DSTREAM compare whole rows, so there no column is unrelated.
+        select = made.select if made.select and statement.cadence not in ('ISTREAM', 'DSTREAM') else Parts('')
+        statement.parts = dataclasses.replace(select, before=before, body=made.cql, after=after)
+        statement.cql = statement.parts.text()
         return statement
 
 

@@ -99,9 +99,9 @@ def choose_rows(rng, count):
     return rows
 
 
-def choose_changes(rng, times):
+def choose_changes(rng, times, rows_from=choose_rows):
     held, changes = [], []
-    for time, row in zip(sorted(times), choose_rows(rng, len(times))):
+    for time, row in zip(sorted(times), rows_from(rng, len(times))):
         if held and rng.random() < 0.4:
             changes.append((time, '-', *held.pop(rng.randrange(len(held)))))
         else:

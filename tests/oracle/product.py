@@ -23,11 +23,11 @@ def takes(hook, frame):
     return {b'\x08\x00': 34, b'\x86\xdd': 54}.get(frame[12:14], 14) <= len(frame) <= 3500
 
 
-def command(query, folder, program=places.PKTQL):
+def command(query, folder, program=places.PKTQL, output='json'):
     """A long query does not fit in one argument."""
     path = pathlib.Path(folder, 'query.cql')
     path.write_text(query, encoding='utf-8')
-    return [program, '-o', 'json', '-f', path]
+    return [program, '-o', output, '-f', path]
 
 
 def check_status(status, messages):

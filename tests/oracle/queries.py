@@ -5,6 +5,7 @@ import random
 
 from . import database, expressions, packets
 from .expressions import ATOM, Expression, Generator
+from .variants import Parts
 
 MS, SECOND = packets.SECOND // 1000, packets.SECOND
 DAY = 86400 * SECOND
@@ -34,12 +35,16 @@ LIVE_WINDOWS = [Window('[TUMBLE 24h]', DAY, DAY), Window('[RANGE 48h SLIDE 24h]'
 
 @dataclasses.dataclass
 class Query:
-    cql: str
+    parts: Parts
     sql: str  # its first column is the window's end, or NULL; LIMIT is left out, because it applies to each window
     types: list
     window: Window
     limit: int
     ordered: bool = True  # whether the order within one window is defined
+
+    @property
+    def cql(self):
+        return self.parts.text()
 
 
 def column_list(columns, prefix):
@@ -59,6 +64,7 @@ class Builder:
         self.window = self.pick(LIVE_WINDOWS if live else FILE_WINDOWS) if self.chance(0.4) else None
         self.limit = self.pick([1, 2, 3, 10, 1000] + ([] if live else [0])) if self.chance(0.3) else None
         self.steps = []  # SQL that is worked out beforehand, each as a further column
+        self.first_ordinal = 1
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -196,16 +202,22 @@ class Builder:
         return ([self.pick(spellings) + ending for (spellings, _), ending in zip(choices, endings)],
                 [sql + ending for (_, sql), ending in zip(choices, endings)])
 
-    def text(self, items, where, clauses, order):
-        words = ['SELECT', ', '.join(f'{item.cql} AS c{place}' for place, item in enumerate(items)), 'FROM packets']
+    def sort_terms(self, choices):
+        """Every column of plain rows, because SQL does not say how ties are broken."""
+        return self.rng.sample(choices, len(choices))
+
+    def text(self, items, where, clauses, order, grouped):
+        selected = ', '.join(f'{item.cql} AS c{place}' for place, item in enumerate(items))
+        words = ['SELECT', selected, 'FROM packets']
         words += [self.window.cql] if self.window else self.pick([[]] * 9 + [['[RANGE UNBOUNDED]']])
         words += ['WHERE', where.cql] if where else []
         words += clauses + (['ORDER BY', ', '.join(order)] if order else [])
-        return ' '.join(words + (['LIMIT', str(self.limit)] if self.limit is not None else []))
+        words += ['LIMIT', str(self.limit)] if self.limit is not None else []
+        return Parts(' '.join(words), items=selected if grouped or not self.window else None,
+                     columns=self.values.leaves, grouped=grouped, limited=self.limit is not None)
 
-    @staticmethod
-    def spellings(place, item):
-        return [f'c{place}', str(place + 1)] + ([] if item.constant else [item.cql])
+    def spellings(self, place, item):
+        return [f'c{place}', str(place + self.first_ordinal)] + ([] if item.constant else [item.cql])
 
     def plain(self):
         where = self.where()
@@ -216,16 +228,16 @@ class Builder:
         choices = []
         if self.window:  # with its time, no row is the same as one that leaves the window, so every row is a gain
             items, self.limit = items + [self.column('ts')], None
-        elif self.chance(0.4):  # by every column in the end, because nothing else breaks ties
+        elif self.chance(0.4):
             choices = [(self.spellings(place, item), f'c{place}') for place, item in enumerate(items)]
             hidden = self.values.varying(1)
-            choices = self.rng.sample(choices, len(choices))
+            choices = self.sort_terms(choices)
             choices = ([([hidden.cql], hidden.sql)] if self.chance(0.3) else []) + choices
         order, sql_order = self.order(choices)
         sql = (f'WITH {", ".join(self.source(where, sliding=False))} SELECT tick{column_list(items, "c")} FROM seen'
                f' ORDER BY {", ".join(["tick"] + sql_order + ["n"])}')
-        return Query(self.text(items, where, [], order), sql, [item.type for item in items], self.window, self.limit,
-                     ordered=not self.window)
+        return Query(self.text(items, where, [], order, grouped=False), sql, [item.type for item in items], self.window,
+                     self.limit, ordered=not self.window)
 
     def grouped_sql(self, where, keys, by_ends, aggregates, having):
         """SQL that defines `answer`: for each window and group, its keys k0... and aggregates a0..."""
@@ -287,11 +299,13 @@ class Builder:
         sql = (f'WITH {", ".join(self.grouped_sql(where, keys, by_ends, aggregates + rates, having))}'
                f' SELECT tick{column_list(items, "c")} FROM answer WHERE {having.sql if having else 1}'
                f' ORDER BY {", ".join(["tick"] + sql_order + [leaf.sql for leaf in key_leaves])}')
-        return Query(self.text(items, where, clauses, order), sql, [item.type for item in items], self.window,
-                     self.limit)
+        return Query(self.text(items, where, clauses, order, grouped=True), sql, [item.type for item in items],
+                     self.window, self.limit)
+
+    def query(self):
+        return self.plain() if self.chance(0.2) else self.grouped()
 
 
 def make(seed, live):
     """With `live`, one whose answer does not depend on when its packets come."""
-    builder = Builder(seed, live)
-    return builder.plain() if builder.chance(0.2) else builder.grouped()
+    return Builder(seed, live).query()
