@@ -4,9 +4,18 @@
 #include "cql/exec/executor_parts.h"
 #include "cql/types/byte_size.h"
 
-/* A step that frees memory may send rows, so neither the operator nor any above it may be at work. */
+/* Whether the visit under way, such as a tick, has been to it. */
+static bool has_had_turn(const struct op *op)
+{
+	return op->scheduler->visit && op->node->place < op->scheduler->visited;
+}
+
+/* A step that frees memory may send rows, so neither the operator nor any above it may be at work. Nor may `other`
+ * change once the rest of its answer has been sent. */
 static op_step *relief_of(const struct op *op, bool lossy)
 {
+	if (op->node == op->scheduler->circuit->other_from && has_had_turn(op))
+		return NULL;
 	for (const struct op *above = op; above; above = above->parent)
 		if (above->running)
 			return NULL;
@@ -57,7 +66,8 @@ static bool is_short(const struct scheduler *scheduler)
 
 	if (scheduler->live && budget->used > budget->limit / 16)
 		for_each_op(scheduler, op)
-			due += op->type->tick_memory && !op->running ? op->type->tick_memory(op) : 0;
+			due += op->type->tick_memory && !op->running && !has_had_turn(op) ? op->type->tick_memory(op)
+											  : 0;
 	return budget->wanted || budget_is_tight(budget, due);
 }
 
@@ -66,16 +76,21 @@ bool executor_relieve(struct executor *executor)
 	struct scheduler *scheduler = &executor->scheduler;
 	struct budget *budget = scheduler->budget;
 	size_t used = budget->used;
+	bool at_work = scheduler->active || scheduler->visit;
 
 	if (!is_short(scheduler)) {
-		budget->overdraft = 0;
+		budget->overdraft = at_work ? budget->overdraft : 0;
 		return false;
 	}
 	free_spare_memory(scheduler);
 	budget->wanted &= budget->used == used;
 
+	/* After the limit is lowered, the batch or answer in hand is completed if it can be: the operators that are at
+	 * work on it evict best. */
+	bool waits =
+		at_work && budget->overdraft && budget->used + budget->used / 8 < budget->limit + budget->overdraft;
 	bool started = is_short(scheduler) &&
-		       (start_relief(scheduler, false) || (scheduler->live && start_relief(scheduler, true)));
+		       (start_relief(scheduler, false) || (scheduler->live && !waits && start_relief(scheduler, true)));
 
 	budget->wanted &= !started;
 	return started;
@@ -94,10 +109,26 @@ static bool clear_operator(struct op *op)
 	return true;
 }
 
+/* Just after the latest row that starting afresh loses. Rows can come before their time. */
+static int64_t end_of_loss(const struct executor *executor)
+{
+	const struct scheduler *scheduler = &executor->scheduler;
+	int64_t latest = scheduler->clock;
+
+	if (!scheduler->circuit->timed)
+		return INT64_MAX;
+	for (size_t row = 0; executor->passing && row < executor->passing->count; row++)
+		latest = MAX(latest, executor->passing->times[row]);
+	for_each_op(scheduler, op)
+		if (!op->panes.model.lasting && pane_count(&op->panes))
+			latest = MAX(latest, pane_at(&op->panes, pane_count(&op->panes) - 1)->start);
+	return MAX(scheduler->now, latest + 1);
+}
+
 bool executor_start_afresh(struct executor *executor)
 {
 	struct scheduler *scheduler = &executor->scheduler;
-	int64_t until = scheduler->circuit->timed ? MAX(scheduler->now, scheduler->clock + 1) : INT64_MAX;
+	int64_t until = end_of_loss(executor);
 
 	for (struct op *op = scheduler->active; op; op = op->caller) {
 		if (op->node->fixed)

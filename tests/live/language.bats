@@ -185,25 +185,23 @@ is_partial() {
 	grep -q ,partial, <(pktql show "$1" -o csv)
 }
 
-@test "at the daemon's memory limit an unwindowed join stops, DISTINCT is partial, and the other queries go on" {
+@test "at the daemon's memory limit an unwindowed join and DISTINCT are partial, and the other queries go on" {
 	echo 'max_memory = 32M' >etc/pktqld.conf
 	serve
 	pktql add total 'SELECT COUNT(*) AS n FROM packets [TUMBLE 1s]'
 	pktql add 'CREATE STREAM events (id INT, note TEXT)'
-	pktql add joined 'SELECT a.note FROM events a JOIN events b ON a.id = -b.id AND a.note = b.note'
+	pktql add joined 'SELECT COUNT(*) FROM events a JOIN events b ON a.id = -b.id AND a.note = b.note'
 	pktql add different 'SELECT COUNT(*) FROM (SELECT DISTINCT note FROM events)'
 	send --packets 1000
 	{
 		echo id,note
 		seq 200000 | awk '{ printf "%d,%0200d\n", $1, $1 }'
 	} >events.csv
-	run -5 pktql feed events events.csv
-	[[ $output == *'which reads them, has failed'*memory* ]]
-	wait_for has_failed joined
-	logged 'joined has stopped.*memory'
+	pktql feed events events.csv
+	wait_for is_partial joined
 	wait_for is_partial different
+	run ! has_failed joined
 	run ! has_failed different
-	pktql show joined 2>&1 | grep memory
 	send --packets 1000
 	collect total
 	expect <<-EOF

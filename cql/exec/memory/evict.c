@@ -37,6 +37,15 @@ bool evict_takes(struct evict *evict, int64_t weight)
 	return true;
 }
 
+bool evict_rows_expire(const struct node *node)
+{
+	bool any = node->kind == NODE_WINDOW || node->kind == NODE_ROWS || node->kind == NODE_CHANGE_LOG;
+
+	for (size_t i = 0; i < node->input_count && node->kind != NODE_STREAM; i++)
+		any |= evict_rows_expire(node->inputs[i]);
+	return any;
+}
+
 struct pane *evict_fullest_pane(const struct op *op)
 {
 	struct pane *fullest = NULL;
@@ -63,7 +72,7 @@ struct group_sizes {
 
 static uint32_t *counter_of(const struct group_sizes *sizes, const struct entry *entry)
 {
-	const uint8_t *row = zset_key(sizes->pane, entry);
+	const uint8_t *row = zset_key(sizes->pane, entry) + zset_is_keyless(sizes->pane, entry);
 	uint64_t hash = sizes->op->scheduler->seed;
 
 	for (size_t i = 0; i < sizes->grouped->count; i++) {
@@ -75,18 +84,24 @@ static uint32_t *counter_of(const struct group_sizes *sizes, const struct entry 
 	return (uint32_t *)sizes->counters.bytes + hash % (sizes->counters.capacity / sizeof(uint32_t));
 }
 
-/* Half of the rows of a huge group go first, or one flood would push out every other group. */
 static int64_t importance_of(const struct group_sizes *sizes, const struct entry *entry)
 {
-	if (!sizes->counters.bytes)
-		return entry->words[0];
+	return sizes->counters.bytes ? *counter_of(sizes, entry) : MAX(entry->words[0], 0);
+}
 
-	uint32_t size = *counter_of(sizes, entry);
+/* Where a few groups hold about half of the rows or more, the size from which on a group is among the largest; else 0.
+ */
+static int64_t size_of_largest(const struct group_sizes *sizes, size_t row_count)
+{
+	enum { FEW = 16 };
+	const uint32_t *counters = (const uint32_t *)sizes->counters.bytes;
+	size_t in_large = 0, largest = 0;
 
-	return size > zset_count(sizes->pane) / 16 &&
-			       XXH3_64bits_withSeed(&entry->hash, sizeof entry->hash, sizes->pane->table.count) & 1
-		       ? 0
-		       : size;
+	for (size_t i = 0; i < sizes->counters.capacity / sizeof *counters; i++) {
+		in_large += counters[i] > row_count / FEW + FEW ? counters[i] : 0;
+		largest = MAX(largest, counters[i]);
+	}
+	return 5 * in_large > 2 * row_count ? (int64_t)(largest / 2) : 0;
 }
 
 static bool count_groups(struct group_sizes *sizes)
@@ -117,37 +132,68 @@ static bool keep_totals(struct op *op, const uint8_t *row, size_t key_count, int
 	       zset_add(totals, keys->keys->bytes, keys->keys->size, weight, op_error(op));
 }
 
+static bool note_change(struct op *op, const struct zset *pane, const struct entry *entry, int64_t weight,
+			struct sent_rows *sent)
+{
+	return !sent || hash_table_offset(&pane->table, entry) >= sent->end ||
+	       zset_add(sent->changes, zset_key(pane, entry), entry->key_size, weight, op_error(op));
+}
+
+static size_t live_size_before(const struct zset *pane, size_t end)
+{
+	size_t size = 0;
+
+	zset_for_each(pane, entry)
+		if (entry->words[0] && hash_table_offset(&pane->table, entry) < end)
+			size += hash_table_entry_size(&pane->table, entry->key_size);
+	return size;
+}
+
 bool evict_rows(struct op *op, struct zset *pane, ptrdiff_t key_count, const struct exprs *grouped,
-		struct zset *changes)
+		struct sent_rows *sent)
 {
 	struct group_sizes sizes = { .op = op, .pane = pane, .grouped = grouped };
-	struct zset totals = op->panes.model, counted = *pane;
+	struct zset totals = op->panes.model;
 	struct evict evict = { 0 };
 	bool good = count_groups(&sizes);
+	size_t keyed = 0, seen = 0;
 
-	sizes.pane = &counted; /* its counts stay as they were */
 	totals.table.listed = false;
 	zset_for_each(pane, entry)
+		keyed += entry->words[0] && !zset_is_keyless(pane, entry);
+	if (8 * keyed < zset_count(pane))
+		key_count = -1; /* the totals themselves fill it */
+	zset_for_each(pane, entry)
 		if (good && entry->words[0] && (key_count < 0 || !zset_is_keyless(pane, entry)))
-			evict_count(&evict, MAX(importance_of(&sizes, entry), 0));
+			evict_count(&evict, importance_of(&sizes, entry));
 	evict_decide(&evict);
+
+	int64_t largest = size_of_largest(&sizes, evict.count);
+
 	zset_for_each(pane, entry) {
-		if (!good || !entry->words[0] || (key_count >= 0 && zset_is_keyless(pane, entry)) ||
-		    !evict_takes(&evict, MAX(importance_of(&sizes, entry), 0)))
+		if (!good || !entry->words[0] || (key_count >= 0 && zset_is_keyless(pane, entry)))
+			continue;
+
+		int64_t importance = importance_of(&sizes, entry);
+
+		if (largest ? importance < largest || seen++ % 2 : !evict_takes(&evict, importance))
 			continue;
 		good = (key_count < 0 ||
 			keep_totals(op, zset_key(pane, entry), (size_t)key_count, entry->words[0], &totals)) &&
-		       (!changes ||
-			zset_add(changes, zset_key(pane, entry), entry->key_size, -entry->words[0], op_error(op)));
+		       note_change(op, pane, entry, -entry->words[0], sent);
 		zset_weigh(pane, entry, 0);
 	}
 	buffer_free(&sizes.counters, op->scheduler->budget);
+	if (sent && sent->end != SIZE_MAX)
+		sent->end = live_size_before(pane, sent->end);
 	good = good && zset_sweep(pane, op_error(op));
-	zset_for_each(&totals, entry)
-		good = good &&
-		       zset_add(pane, zset_key(&totals, entry), entry->key_size, entry->words[0], op_error(op)) &&
-		       (!changes ||
-			zset_add(changes, zset_key(&totals, entry), entry->key_size, entry->words[0], op_error(op)));
+	zset_for_each(&totals, entry) {
+		const struct entry *total =
+			good ? zset_add(pane, zset_key(&totals, entry), entry->key_size, entry->words[0], op_error(op))
+			     : NULL;
+
+		good = total && note_change(op, pane, total, entry->words[0], sent);
+	}
 	zset_free(&totals);
 	buffer_trim(&pane->table.entries, op->scheduler->budget);
 	return good;

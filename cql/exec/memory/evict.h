@@ -18,10 +18,27 @@ bool evict_decide(struct evict *evict);
 /* Then each is asked about, once. */
 bool evict_takes(struct evict *evict, int64_t weight);
 
+/* Whether rows ever leave below it, other than by being evicted. Then only the window that they leave may evict: a row
+ * that was dropped further up would be missed for as long as equal ones keep coming. */
+bool evict_rows_expire(const struct node *node);
+
+/* When memory is short. */
+static inline bool evict_is_worth_sweeping(const struct zset *zset)
+{
+	return 8 * zset->dead > zset->table.count;
+}
+
 /* The pane with the most rows, if it has enough to evict some; else NULL. */
 struct pane *evict_fullest_pane(const struct op *op);
+/* The rows of a pane that the operators above hold too. */
+struct sent_rows {
+	size_t end;           /* they lie before this offset, which is kept true; SIZE_MAX if all do */
+	struct zset *changes; /* gets what has changed among them */
+};
+
 /* Takes the lighter half of the operator's rows out of a pane. If `key_count` is not -1, they are partial aggregates
  * whose first so many columns are keys, and their totals stay as keyless rows. Rows that share their `grouped` columns
- * with many others are the heavier. What has changed is added to `changes`, unless that is NULL. */
+ * with many others are the heavier. But if a few groups hold most of the rows, the largest lose half of theirs instead,
+ * so that a flood to one target cannot push out all the rest. `sent` may be NULL. */
 bool evict_rows(struct op *op, struct zset *pane, ptrdiff_t key_count, const struct exprs *grouped,
-		struct zset *changes);
+		struct sent_rows *sent);

@@ -70,8 +70,11 @@ static op_step *relief(const struct op *op, bool lossy)
 	return group_table_can_evict(group_table_of(op), &op->zsets[GROUPS]) ? evict : NULL;
 }
 
+/* Partial aggregates are held twice while they are sent. */
 static size_t tick_memory(const struct op *op)
 {
+	if (op->node->grouping.partial)
+		return op_memory(op);
 	return group_table_memory_above(group_table_of(op), &op->zsets[GROUPS], op->zsets[GROUPS].table.count);
 }
 

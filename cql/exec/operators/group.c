@@ -7,6 +7,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "cql/exec/memory/evict.h"
 #include "cql/exec/operators/group_values.h"
 #include "cql/exec/time/idle_skip.h"
 #include "cql/types/byte_size.h"
@@ -189,9 +190,9 @@ static bool send_changes(struct op *op)
 {
 	const struct hash_table *changes = &op->zsets[CHANGES].table;
 	const struct entry *change = hash_table_at(changes, op->cursor.offset);
-	size_t seen = 0;
+	size_t seen = 0, most = budget_batch_rows(op->scheduler->budget, op->scheduler->capacity);
 
-	for (op->out.count = 0; change && op->out.count + 2 <= op->scheduler->capacity && seen++ < BATCH_ROWS;
+	for (op->out.count = 0; change && op->out.count + 2 <= most && seen++ < BATCH_ROWS;
 	     change = hash_table_next(changes, change))
 		add_change(group_of(op), change);
 	op->scheduler->work += seen;
@@ -289,11 +290,19 @@ static bool send_early(struct op *op)
 	return begin_changes(op, sweep);
 }
 
+static bool sweep_values(struct op *op)
+{
+	return group_values_sweep(group_table_of(op), true);
+}
+
 /* Changes that are sent early cancel out by the tick, unless something above ticks more often. */
 static op_step *relief(const struct op *op, bool lossy)
 {
 	if (op->node->fixed || !op->scheduler->live)
 		return NULL;
+	for (size_t i = OWN_ZSETS; i < op->zset_count; i++)
+		if (evict_is_worth_sweeping(&op->zsets[i]))
+			return sweep_values;
 	if (lossy)
 		return group_table_can_evict(group_table_of(op), &op->zsets[GROUPS]) ? evict : NULL;
 	return reader_of(op)->cadence.count <= 1 &&
@@ -311,7 +320,7 @@ static size_t tick_memory(const struct op *op)
 	size_t note = hash_table_entry_size(&changes->table, 9 * op->node->grouping.measure_count);
 
 	return size_less(groups->table.count / 2 * note, hash_table_memory(&changes->table)) +
-	       (relief(op, false) ? changes->table.count * CHANGE_COST : 0) +
+	       (relief(op, false) == send_early ? changes->table.count * CHANGE_COST : 0) +
 	       group_table_memory_above(group_table_of(op), groups, groups->table.count);
 }
 

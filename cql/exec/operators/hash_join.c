@@ -284,10 +284,10 @@ static bool meet_more(struct op *op)
 	struct hash_join *self = OP_OWNER(struct hash_join, op);
 	struct scheduler *scheduler = op->scheduler;
 	size_t first = self->next, encoded = 0, steps = 0;
+	size_t most = budget_batch_rows(scheduler->budget, scheduler->capacity);
 
-	for (op->out.count = 0;
-	     self->next < self->rows->count && op->out.count + MOST_PER_MATCH <= scheduler->capacity &&
-	     steps < 4 * BATCH_ROWS && !scheduler->evaluation.failed;
+	for (op->out.count = 0; self->next < self->rows->count && op->out.count + MOST_PER_MATCH <= most &&
+				steps < 4 * BATCH_ROWS && !scheduler->evaluation.failed;
 	     steps++) {
 		struct entry *other =
 			self->meeting && self->link ? zset_at(&op->zsets[!self->side], (link_t)*self->link) : NULL;
@@ -461,12 +461,21 @@ static bool evict(struct op *op)
 	return evict_rows(op, rows, -1, &(struct exprs){ 0 }, NULL) && rebuild(op);
 }
 
+static bool sweep_both(struct op *op)
+{
+	hash_table_free(&op->derived);
+	return zset_sweep(&op->zsets[LEFT], op_error(op)) && zset_sweep(&op->zsets[RIGHT], op_error(op)) && rebuild(op);
+}
+
 static op_step *relief(const struct op *op, bool lossy)
 {
 	bool spills = OP_OWNER(const struct hash_join, op)->waits;
 
 	for (size_t side = LEFT; side <= RIGHT; side++)
 		spills &= op->node->inputs[side]->grows || op->node->inputs[side]->snapshot;
+	if (op->scheduler->live && 8 * (op->zsets[LEFT].dead + op->zsets[RIGHT].dead) >
+					   op->zsets[LEFT].table.count + op->zsets[RIGHT].table.count)
+		return sweep_both;
 	if (!lossy)
 		return spills ? spill_relief(op) : NULL;
 	return evictable_side(op) ? evict : NULL;

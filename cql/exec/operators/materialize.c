@@ -111,16 +111,6 @@ static bool send_changes(struct op *op)
 	return op_send(op, out, entry ? send_changes : forget_changes);
 }
 
-/* Whether rows ever leave below it, other than by being evicted. */
-static bool forgets(const struct node *node)
-{
-	bool any = node->kind == NODE_WINDOW || node->kind == NODE_ROWS || node->kind == NODE_CHANGE_LOG;
-
-	for (size_t i = 0; i < node->input_count && node->kind != NODE_STREAM; i++)
-		any |= forgets(node->inputs[i]);
-	return any;
-}
-
 /* A group that a partial answer lacks has not gone, and is not new when it is back. Such changes are left out. */
 static bool may_invent_rows(const struct op *op)
 {
@@ -129,7 +119,7 @@ static bool may_invent_rows(const struct op *op)
 
 	if (op->lossy_until >= scheduler->now && op->lossy_until)
 		return true;
-	if (!scheduler->plan->heading.graded || !op->node->of_groups || (inserts && !forgets(op->node)))
+	if (!scheduler->plan->heading.graded || !op->node->of_groups || (inserts && !evict_rows_expire(op->node)))
 		return false;
 
 	struct verdict verdict = quality_of(
@@ -223,9 +213,9 @@ static bool sweep(struct op *op)
 
 static op_step *relief(const struct op *op, bool lossy)
 {
-	if (8 * op->zsets->dead > op->zsets->table.count)
+	if (evict_is_worth_sweeping(op->zsets))
 		return sweep;
-	return lossy && zset_count(op->zsets) > 1 ? evict : NULL;
+	return lossy && zset_count(op->zsets) > 1 && !(is_whole(op) && evict_rows_expire(op->node)) ? evict : NULL;
 }
 
 static bool reset(struct op *op)

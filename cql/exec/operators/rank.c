@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "cql/exec/memory/evict.h"
 #include "cql/exec/scheduler.h"
 #include "cql/exec/state/treap.h"
 
@@ -35,6 +36,11 @@ static bool rebuild(struct op *op)
 			root = tree_update(&op->zsets[ROWS], root, entry, 0);
 	OP_OWNER(struct rank, op)->root = root;
 	return true;
+}
+
+static bool sweep(struct op *op)
+{
+	return zset_sweep(&op->zsets[ROWS], op_error(op)) && rebuild(op);
 }
 
 static void prune(struct op *op, int64_t kept)
@@ -80,7 +86,7 @@ static bool push(struct op *op, size_t side, const struct row_batch *batch)
 			prune(op, op->node->count);
 	}
 	op->marks[CHANGED] = true;
-	return !zset_needs_sweep(rows) || (zset_sweep(rows, op_error(op)) && rebuild(op));
+	return !zset_needs_sweep(rows) || sweep(op);
 }
 
 static bool show(struct op *op)
@@ -124,12 +130,14 @@ static bool evict(struct op *op)
 	op->marks[DROPPED] += total - total / 2;
 	op->marks[CHANGED] = true;
 	prune(op, total / 2);
-	return zset_sweep(&op->zsets[ROWS], op_error(op)) && rebuild(op);
+	return sweep(op);
 }
 
 static op_step *relief(const struct op *op, bool lossy)
 {
-	return lossy && zset_count(&op->zsets[ROWS]) > 1 ? evict : NULL;
+	if (evict_is_worth_sweeping(&op->zsets[ROWS]))
+		return sweep;
+	return lossy && zset_count(&op->zsets[ROWS]) > 1 && !evict_rows_expire(op->node) ? evict : NULL;
 }
 
 static bool reset(struct op *op)

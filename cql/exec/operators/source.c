@@ -123,7 +123,7 @@ bool sources_release(struct scheduler *scheduler)
 /* Rows that wait are still good. Some of those that were being let in have been lost with the rest. */
 static bool reset(struct op *op)
 {
-	while (first_waiting(op) <= op->scheduler->now)
+	while (first_waiting(op) <= op->scheduler->clock)
 		pane_drop_first(&op->panes);
 	return true;
 }

@@ -6,6 +6,12 @@
 
 enum { ENTERED }; /* marks: the panes that start before this have */
 
+struct time_window {
+	struct op op;
+	bool entering; /* its tick is under way */
+	size_t sent;   /* then: the offset up to which the last pane to enter has been sent */
+};
+
 static void describe(const struct node *node, const struct describer *to)
 {
 	char range[DURATION_TEXT_SIZE], slide[DURATION_TEXT_SIZE];
@@ -35,7 +41,8 @@ static void start(struct op *op, struct arena *arena)
 
 static bool push(struct op *op, size_t side, const struct row_batch *rows)
 {
-	int64_t clock = MAX(op->scheduler->clock, op->marks[ENTERED]);
+	int64_t clock = OP_OWNER(struct time_window, op)->entering ? op->scheduler->now
+								   : MAX(op->scheduler->clock, op->marks[ENTERED]);
 	struct zset *pane = pane_enter(&op->panes, clock - clock % op->node->window.pane, op_error(op));
 
 	(void)side;
@@ -61,25 +68,31 @@ static bool drop_oldest(struct op *op)
 	return expire(op);
 }
 
+/* It is idle between two batches, so that it can evict if the operators above are filling the memory. */
+static bool pause_tick(struct op *op)
+{
+	op->scheduler->visited--;
+	return true;
+}
+
 static bool tick(struct op *op)
 {
+	struct time_window *self = OP_OWNER(struct time_window, op);
 	int64_t start = op->scheduler->now - op->node->window.range;
-	size_t place = pane_place(&op->panes, MAX(op->marks[ENTERED], start));
 
-	while (pane_count(&op->panes) && pane_at(&op->panes, 0)->start < start) {
+	while (pane_count(&op->panes) && pane_at(&op->panes, 0)->start < start)
 		pane_drop_first(&op->panes); /* it came during this tick */
-		place--;
-	}
-	if (place == pane_count(&op->panes)) {
-		op->marks[ENTERED] = op->scheduler->now;
-		return true;
-	}
 
-	struct pane *pane = pane_at(&op->panes, place);
+	size_t place = pane_place(&op->panes, op->marks[ENTERED]);
 
-	op->marks[ENTERED] = pane->start + 1;
-	pane_seal(&op->panes, pane);
-	return op_send_zset(op, &pane->rows, 1, 0, tick);
+	if (self->entering && self->sent < pane_at(&op->panes, place - 1)->rows.table.entries.size)
+		return op_send_batch(op, &pane_at(&op->panes, place - 1)->rows, &self->sent, pause_tick);
+	self->entering = place < pane_count(&op->panes) && pane_at(&op->panes, place)->start < op->scheduler->now;
+	self->sent = 0;
+	op->marks[ENTERED] = self->entering ? pane_at(&op->panes, place)->start + 1 : op->scheduler->now;
+	if (self->entering)
+		pane_seal(&op->panes, pane_at(&op->panes, place));
+	return !self->entering || tick(op);
 }
 
 static int64_t next_tick(const struct op *op)
@@ -100,14 +113,18 @@ static bool free_changes(struct op *op)
 /* Rows that have entered are taken back, which frees what they hold in the operators above. */
 static bool evict(struct op *op)
 {
+	struct time_window *self = OP_OWNER(struct time_window, op);
 	const struct node *node = op->node;
 	struct pane *pane = evict_fullest_pane(op);
-	bool entered = pane->start < op->marks[ENTERED];
+	bool entered = pane->start < op->marks[ENTERED],
+	     in_part = self->entering && pane->start + 1 == op->marks[ENTERED];
+	struct sent_rows sent = { .end = in_part ? self->sent : SIZE_MAX, .changes = op->zsets };
 
-	op_lose(op, cadence_next(&node->cadence, pane->start + node->window.range) - 1);
+	op_lose(op, cadence_next(&node->cadence, pane->start + node->window.range) - op->scheduler->circuit->grain);
 	if (!evict_rows(op, &pane->rows, node->partial_rows ? (ptrdiff_t)node->key_count : -1, &node->exprs,
-			entered ? op->zsets : NULL))
+			entered ? &sent : NULL))
 		return false;
+	self->sent = in_part ? sent.end : self->sent;
 	if (entered)
 		hash_table_seal(&pane->rows.table);
 	return op_send_zset(op, op->zsets, 1, 0, free_changes);
@@ -120,12 +137,13 @@ static op_step *relief(const struct op *op, bool lossy)
 
 static bool rebuild(struct op *op)
 {
+	OP_OWNER(struct time_window, op)->entering = false;
 	for (size_t i = 0; i < pane_place(&op->panes, op->marks[ENTERED]); i++)
 		hash_table_seal(&pane_at(&op->panes, i)->rows.table);
 	return true;
 }
 
-const struct op_type time_window_op = { .size = sizeof(struct op),
+const struct op_type time_window_op = { .size = sizeof(struct time_window),
 					.describe = describe,
 					.start = start,
 					.push = push,

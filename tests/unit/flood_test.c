@@ -1,0 +1,183 @@
+/* A live query in a flood: a port scan cannot hide among groups of one value, and work that would take too long ends
+ * when the query is told to give way. Expected values are counts of what was sent. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "cql/exec/accuracy/random.h"
+#include "tests/unit/executor_fixture.h"
+
+#define START (1000 * SECOND)
+#define CATALOG "CREATE STREAM s (k INT, v INT)"
+
+enum { MEMORY = 2 << 20, SECONDS = 8, FLOOD = 40000, SCANNED = 200, SCANNER = -1, HUGE_GROUP = -2, SEEDS = 2 };
+
+static const struct {
+	const char *query;
+	int range; /* in seconds */
+} scans[] = {
+	{ .query = "SELECT k, COUNT(DISTINCT v) FROM s [TUMBLE 1s] GROUP BY k", .range = 1 },
+	{ .query = "SELECT k, COUNT(DISTINCT v) FROM s [TUMBLE 4s] GROUP BY k HAVING COUNT(DISTINCT v) > 50",
+	  .range = 4 },
+	{ .query = "SELECT k, COUNT(DISTINCT v) FROM s [RANGE 3s SLIDE 1s] GROUP BY k", .range = 3 },
+	{ .query = "SELECT k, COUNT(DISTINCT v) FROM s [RANGE 3s SLIDE 1s] GROUP BY k HAVING COUNT(DISTINCT v) > 50",
+	  .range = 3 },
+	{ .query = "SELECT k, COUNT(DISTINCT v) FROM s GROUP BY k", .range = SECONDS },
+};
+
+/* Each second the scanner has SCANNED new values, spread evenly through the flood. Every other row has a value of its
+ * own, and belongs to the huge group or else to a group of its own. Some of those come several times, so that the
+ * groups with the most rows are not the ones with the most values. */
+static void send_second(struct fixture *fixture, struct rng *rng, int second, int huge_percent, int64_t *huge)
+{
+	struct event events[FLOOD / SCANNED];
+
+	for (int batch = 0; batch < SCANNED; batch++) {
+		int64_t time = START + second * SECOND + batch;
+
+		for (int i = 0; i < FLOOD / SCANNED; i++) {
+			int64_t value = (int64_t)second * FLOOD + batch * (FLOOD / SCANNED) + i;
+			bool is_huge = rng_next(rng) % 100 < (uint64_t)huge_percent;
+
+			events[i] = (struct event){ .time = time,
+						    .k = !i        ? SCANNER
+							 : is_huge ? HUGE_GROUP
+								   : value,
+						    .v = value };
+			*huge += events[i].k == HUGE_GROUP;
+		}
+		fixture_push(fixture, 0, events, FLOOD / SCANNED);
+		for (int i = 0; i < 20; i++)
+			events[i] = events[FLOOD / SCANNED - 1];
+		fixture_push(fixture, 0, events, 20);
+	}
+}
+
+static int64_t count_of(const struct fixture *fixture, int64_t key)
+{
+	for (const struct answer_row *row = fixture->rows; row < fixture->rows + fixture->row_count; row++)
+		if (row->values[0].type != TYPE_NULL && row->values[0].integer == key)
+			return row->values[1].integer;
+	return 0;
+}
+
+static void check_count(const struct fixture *fixture, int64_t key, int64_t least, int64_t most)
+{
+	int64_t count = count_of(fixture, key);
+
+	if (count < least || count > most)
+		fail_msg("%s, seed %lu: at %ld s key %ld has %ld values, and not %ld to %ld", fixture->query,
+			 (unsigned long)fixture->seed, (long)((fixture->tick.end - START) / SECOND), (long)key,
+			 (long)count, (long)least, (long)most);
+}
+
+/* The scanner may lose its first few values, from before it stood out. */
+static void scan_in_flood(size_t which, uint64_t seed, int huge_percent)
+{
+	struct fixture fixture = { .query = scans[which].query,
+				   .catalog = CATALOG,
+				   .standing = true,
+				   .limit = MEMORY,
+				   .start = START,
+				   .seed = seed };
+	struct rng rng = { .state = seed };
+	int64_t huge[SECONDS + 1] = { 0 }; /* its values before each second */
+
+	fixture_open(&fixture);
+	for (int second = 1; second <= SECONDS; second++) {
+		int seconds = MIN(second, scans[which].range);
+
+		huge[second] = huge[second - 1];
+		send_second(&fixture, &rng, second - 1, huge_percent, &huge[second]);
+		fixture_advance(&fixture, START + second * SECOND);
+		if (fixture.tick.end != START + second * SECOND)
+			continue;
+		check_count(&fixture, SCANNER, (int64_t)seconds * SCANNED * 9 / 10, (int64_t)seconds * SCANNED);
+		check_count(&fixture, HUGE_GROUP, huge_percent ? SCANNED : 0, huge[second] - huge[second - seconds]);
+	}
+	assert_int_equal(fixture.tick.end, START + SECONDS * SECOND);
+	assert_int_equal(fixture.tick.quality, QUALITY_PARTIAL);
+	fixture_close(&fixture);
+}
+
+static void scan_in_floods(int huge_percent)
+{
+	uint64_t seeds = getenv("SEEDS") ? strtoul(getenv("SEEDS"), NULL, 10) : SEEDS;
+
+	for (uint64_t seed = 0; seed < seeds; seed++)
+		for (size_t i = 0; i < LENGTH(scans); i++)
+			scan_in_flood(i, seed, huge_percent);
+}
+
+static void test_the_group_with_the_most_values_survives(void **state)
+{
+	(void)state;
+	scan_in_floods(0);
+}
+
+static void test_a_second_victim_survives_beside_a_huge_group(void **state)
+{
+	(void)state;
+	scan_in_floods(100);
+}
+
+static void test_both_survive_among_groups_of_one_value(void **state)
+{
+	(void)state;
+	scan_in_floods(50);
+}
+
+/* 50,000 rows of one key make 2,500 million pairs, which would take 600,000 slices. */
+static void test_a_quadratic_join_gives_way_and_recovers(void **state)
+{
+	enum { BATCHES = 50, ROWS = 1000, CALM_ROWS = 10, SLICES_BEFORE = 100, MOST_SLICES_AFTER = 2000 };
+	struct fixture fixture = { .query = "SELECT COUNT(*) FROM s [RANGE 2s SLIDE 1s] x JOIN s [RANGE 2s SLIDE 1s] y "
+					    "ON x.k = y.k AND x.v <> y.v",
+				   .catalog = CATALOG,
+				   .standing = true,
+				   .limit = 64 << 20,
+				   .start = START };
+	struct event events[ROWS];
+	int slices = 0;
+
+	(void)state;
+	fixture_open(&fixture);
+	for (int batch = 0; batch < BATCHES; batch++) {
+		for (int i = 0; i < ROWS; i++)
+			events[i] = (struct event){ .time = START, .v = batch * ROWS + i };
+		fixture_push(&fixture, 0, events, ROWS);
+	}
+	assert_true(executor_advance(fixture.executor, START + SECOND, &fixture.error));
+	for (; executor_is_busy(fixture.executor); slices++) {
+		if (slices == SLICES_BEFORE)
+			executor_give_way(fixture.executor, START + 2 * SECOND);
+		assert_true(executor_resume(fixture.executor, USUAL_SLICE, &fixture.error));
+		assert_in_range(slices, 0, SLICES_BEFORE + MOST_SLICES_AFTER);
+	}
+	assert_int_equal(fixture.tick.end, START + 2 * SECOND);
+	assert_int_equal(fixture.tick.quality, QUALITY_PARTIAL);
+	for (int second = 2; second < 5; second++) {
+		for (int i = 0; i < CALM_ROWS; i++)
+			events[i] = (struct event){ .time = START + second * SECOND, .v = second * CALM_ROWS + i };
+		fixture_push(&fixture, 0, events, CALM_ROWS);
+		fixture_advance(&fixture, START + (second + 1) * SECOND);
+		assert_int_equal(fixture.tick.quality, second == 2 ? QUALITY_PARTIAL : QUALITY_EXACT);
+	}
+	assert_int_equal(fixture.rows->values[0].integer, 2 * CALM_ROWS * (2 * CALM_ROWS - 1));
+	fixture_close(&fixture);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_the_group_with_the_most_values_survives),
+		cmocka_unit_test(test_a_second_victim_survives_beside_a_huge_group),
+		cmocka_unit_test(test_both_survive_among_groups_of_one_value),
+		cmocka_unit_test(test_a_quadratic_join_gives_way_and_recovers),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
