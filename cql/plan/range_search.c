@@ -62,8 +62,10 @@ static bool fill_index(const struct range_search *search, const struct prefix_ta
 	struct value *values = calloc(width + search->indexed.count, sizeof *values);
 	struct arena texts = { 0 };
 	struct evaluation evaluation = { .row = values, .error = error, .texts = &texts };
-	bool good = values || error_no_memory(error);
+	bool good = true;
 
+	if (!values)
+		return error_no_memory(error);
 	for (uint32_t row = 0; good && row < prefix_table_count(table); row++) {
 		struct interval_bound bounds[2];
 

@@ -14,6 +14,7 @@ UNDECLARED = {
     'hosts': 'ip IP, name TEXT',
     'ids': 'ts TIME, src IP, rule TEXT',
     'logins': 'ts TIME, src IP, ok BOOL',
+    'ranges': 'first IP, last IP, country TEXT',
     's': 'ts TIME, value FLOAT',
     'senders': 'ts TIME, src_ip IP, bytes INT',
     'services': 'port INT, service TEXT',

@@ -22,9 +22,11 @@ BOUNDS = ['x BETWEEN lo AND hi', 'x >= lo AND x < hi', 'hi > x AND lo < x', 'lo 
 OTHERS = ['', 'AND s.k = t.k', 'AND t.k = s.k AND name = tag', 'AND t.id % 3 > 0', 'AND (s.id + t.id) % 2 = 0',
           'AND s.k = 1', 'AND y BETWEEN lo AND hi']
 TABLES = ['t', '(SELECT * FROM t WHERE k < 2) AS t',
-          '(SELECT id + 1 AS id, b AS lo, hi, 1 AS k, name FROM (SELECT id, lo AS b, hi, name FROM t WHERE id > 2)) AS t']
-JOINS = ['s JOIN {t} ON {on}', 's LEFT JOIN {t} ON {on}', '{t} JOIN s ON {on}', 's, {t} WHERE {on}', '{t}, s WHERE {on}',
-         'u JOIN {t} ON u.k = t.k JOIN s ON {on}', 't AS other, {t}, s WHERE {on} AND y BETWEEN other.lo AND other.hi']
+          '(SELECT id + 1 AS id, b AS lo, hi, 1 AS k, name'
+          ' FROM (SELECT id, lo AS b, hi, name FROM t WHERE id > 2)) AS t']
+JOINS = ['s JOIN {t} ON {on}', 's LEFT JOIN {t} ON {on}', '{t} JOIN s ON {on}', 's, {t} WHERE {on}',
+         '{t}, s WHERE {on}', 'u JOIN {t} ON u.k = t.k JOIN s ON {on}',
+         't AS other, {t}, s WHERE {on} AND y BETWEEN other.lo AND other.hi']
 
 
 def write(name, rows):

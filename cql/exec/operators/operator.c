@@ -133,17 +133,18 @@ bool op_add_rows(struct op *op, struct zset *zset, const struct row_batch *rows)
 {
 	struct row_keys *keys = &op->scheduler->keys;
 	int64_t *words[HASH_TABLE_BATCH];
+	bool listed = zset->table.listed;
 
 	if (rows->keyless)
 		return add_keyless_rows(op, zset, rows);
 	for (size_t first = 0; first < rows->count; first += keys->count) {
 		if (!row_keys_encode(keys, rows->columns, rows->width, first, rows->count, op_error(op)) ||
-		    (!zset->table.listed && !zset_enter_all(zset, keys->keys, keys->count, words, op_error(op))))
+		    (!listed && !zset_enter_all(zset, keys->keys, keys->count, words, op_error(op))))
 			return false;
 		for (size_t i = 0; i < keys->count; i++) {
 			int64_t weight = rows->weights[first + i];
 
-			if (!zset->table.listed)
+			if (!listed)
 				zset_weigh(zset, entry_of_words(words[i]), *words[i] + weight);
 			else if (!zset_add(zset, keys->keys[i].bytes, keys->keys[i].size, weight, op_error(op)))
 				return false;

@@ -1,5 +1,6 @@
 #include "cql/plan/circuit/range_join.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "cql/plan/expr/coerce.h"
@@ -101,6 +102,8 @@ static const struct node *flatten(struct compiler *compiler, const struct node *
 static bool add_comparison(struct compiler *compiler, struct node *join, const struct node *right,
 			   struct comparison comparison)
 {
+	assert(comparison.table && comparison.sought);
+
 	struct range_search *ranges = join->ranges;
 	bool exact = comparison.table->type == comparison.sought->type;
 	enum type type = exact ? comparison.table->type : TYPE_FLOAT;
