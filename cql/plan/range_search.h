@@ -4,12 +4,20 @@
 #include "cql/plan/expr/function.h"
 #include "cql/types/prefix_table.h"
 
-/* Its expressions are over a row of the table. */
+/* One search of the index. A join makes several for `host BETWEEN`, and for other bounds under OR. */
+struct range_probe {
+	struct exprs sought;       /* over the left row: what `indexed` is compared with */
+	const struct expr *filter; /* over the joined row: leaves out the matches of earlier probes; or NULL */
+};
+
+/* But for the probes, its expressions are over a row of the table. */
 struct range_search {
 	struct exprs filters; /* only rows that pass them, in this order, are indexed */
 	struct exprs indexed; /* the keys that must be equal, then the low end, then the high end */
 	struct exprs columns; /* what a match adds to the joined row */
 	bool strict_low, strict_high;
+	struct range_probe *probes;
+	size_t probe_count;
 	struct interval_index *index; /* a reference, or NULL */
 };
 

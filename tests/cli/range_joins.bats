@@ -19,6 +19,10 @@ load helpers
 	check numbered_addresses
 }
 
+@test "host BETWEEN joins a range once, also if it holds both ends" {
+	check either_host
+}
+
 @test "ranges that nest 100,000 deep cost no more than their matches" {
 	check deep_nesting
 }

@@ -18,7 +18,9 @@ VALUES = {
     'IP': lambda n: str(ipaddress.ip_address(n * 2**27 if n < 25 else 0x20010db8 << 96 | n << 16)),
 }
 BOUNDS = ['x BETWEEN lo AND hi', 'x >= lo AND x < hi', 'hi > x AND lo < x', 'lo <= x AND x <= hi', 'x > lo AND hi >= x',
-          'lo <= y AND hi >= x', 'x BETWEEN COALESCE(lo, hi) AND hi']
+          'lo <= y AND hi >= x', 'x BETWEEN COALESCE(lo, hi) AND hi',
+          '(x BETWEEN lo AND hi OR y BETWEEN lo AND hi)',
+          '(x > lo AND x < hi AND s.id % 2 = 0 OR y > lo AND y < hi OR lo < x AND hi > y AND t.id > 9)']
 OTHERS = ['', 'AND s.k = t.k', 'AND t.k = s.k AND name = tag', 'AND t.id % 3 > 0', 'AND (s.id + t.id) % 2 = 0',
           'AND s.k = 1', 'AND y BETWEEN lo AND hi']
 TABLES = ['t', '(SELECT * FROM t WHERE k < 2) AS t',
@@ -119,6 +121,14 @@ def numbered_addresses():
         found = product.rows(f'SELECT id FROM s LEFT JOIN t ON {on}', *sources)
         assert [row['id'] for row in found] == [0, 1, 1, None, 2, None, None], on
     assert b'4294967295' in product.run(*sources, 'SELECT CAST(hi + 1 AS IP) FROM t, s', status=1).stderr
+
+
+def either_host():
+    write('t', [{'id': 1, 'lo': '10.0.0.0', 'hi': '10.0.0.9'}, {'id': 2, 'lo': '10.0.0.5', 'hi': '10.0.0.20'}])
+    ends = [('10.0.0.1', '10.0.0.2'), ('10.0.0.1', '10.0.0.15'), (None, '10.0.0.7'), ('10.0.0.21', '::1')]
+    write('s', [{'ts': EPOCH, 'n': n, 'src_ip': a, 'dst_ip': b} for n, (a, b) in enumerate(ends)])
+    assert answer('SELECT n, id FROM s LEFT JOIN t ON host BETWEEN lo AND hi') == collections.Counter(
+        [(0, 1), (1, 1), (1, 2), (2, 1), (2, 2), (3, None)])
 
 
 def deep_nesting():

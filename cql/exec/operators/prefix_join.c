@@ -14,39 +14,50 @@ struct prefix_join {
 	bool matching; /* that row has begun */
 	int64_t matches;
 	struct match network; /* the next match, of a prefix join */
-	uint32_t range;       /* and of a range join */
+	size_t probe;         /* of a range join */
+	uint32_t range;       /* that probe's latest match, or INTERVAL_NONE before its first */
 	struct interval_bound sought[2];
 	struct value *scratch;
 };
 
+static void describe_ranges(const struct range_search *ranges, const struct describer *to)
+{
+	const char *const ends[] = { ranges->strict_high ? " > " : " >= ", ranges->strict_low ? " < " : " <= " };
+
+	for (size_t probe = 0; probe < ranges->probe_count; probe++) {
+		for (size_t i = 0; i < ranges->indexed.count; i++) {
+			size_t after = ranges->indexed.count - 1 - i;
+
+			to->exprs(to,
+				  i       ? " AND "
+				  : probe ? ", and on "
+					  : " by a range index on ",
+				  &ranges->indexed.items[i], 1);
+			to->exprs(to, after < 2 ? ends[after] : " = ", &ranges->probes[probe].sought.items[i], 1);
+		}
+	}
+	to->exprs(to, ", of the rows where ", ranges->filters.items, ranges->filters.count);
+}
+
 static void describe(const struct node *node, const struct describer *to)
 {
-	const struct range_search *ranges = node->ranges;
-
-	to->text(to, "%sjoin ", node->join == JOIN_PADDED ? "left " : "");
-	if (ranges)
-		to->text(to, "%s by a range index on ", to->plan->inputs[node->source].schema->name);
-	else
-		to->exprs(to, "every network that holds ", node->exprs.items, 1);
-	for (size_t i = 0; ranges && i < node->exprs.count; i++) {
-		const char *const ends[] = { ranges->strict_high ? " > " : " >= ",
-					     ranges->strict_low ? " < " : " <= " };
-		size_t after = node->exprs.count - 1 - i;
-
-		to->exprs(to, i ? " AND " : "", &ranges->indexed.items[i], 1);
-		to->exprs(to, after < 2 ? ends[after] : " = ", &node->exprs.items[i], 1);
-	}
-	if (ranges)
-		to->exprs(to, ", of the rows where ", ranges->filters.items, ranges->filters.count);
+	to->text(to, "%sjoin %s", node->join == JOIN_PADDED ? "left " : "",
+		 node->ranges ? to->plan->inputs[node->source].schema->name : "every network that holds ");
+	to->exprs(to, "", node->exprs.items, node->exprs.count);
+	if (node->ranges)
+		describe_ranges(node->ranges, to);
 	to->exprs(to, ", testing ", &node->filter, 1);
 }
 
 static void start(struct op *op, struct arena *arena)
 {
+	const struct range_search *ranges = op->node->ranges;
 	size_t width = op->scheduler->plan->inputs[op->node->source].schema->count;
 
 	op_make_output(op, arena);
-	OP_OWNER(struct prefix_join, op)->scratch = arena_new(arena, struct value, MAX(width, op->node->exprs.count));
+	if (ranges)
+		OP_OWNER(struct prefix_join, op)->scratch =
+			arena_new(arena, struct value, MAX(width, ranges->indexed.count));
 }
 
 /* These two put the next match's columns in `right`, or return false if there is none. `resumed` says that the step
@@ -72,11 +83,24 @@ static bool next_range(struct prefix_join *self, const struct prefix_table *tabl
 	struct op *op = &self->op;
 	const struct range_search *ranges = op->node->ranges;
 
-	if ((!self->matching || resumed) &&
-	    !range_search_bounds(&op->node->exprs, op_evaluation(op, op->row), self->scratch, self->sought))
-		return false;
-	self->range = self->matching ? interval_index_next(ranges->index, self->range, self->sought[1])
-				     : interval_index_first(ranges->index, self->sought[0], self->sought[1]);
+	if (!self->matching) {
+		self->probe = 0;
+		self->range = INTERVAL_NONE;
+	}
+	for (; self->probe < ranges->probe_count; self->probe++) {
+		bool first = self->range == INTERVAL_NONE;
+
+		if ((first || resumed) &&
+		    !range_search_bounds(&ranges->probes[self->probe].sought, op_evaluation(op, op->row), self->scratch,
+					 self->sought)) {
+			self->range = INTERVAL_NONE;
+			continue;
+		}
+		self->range = first ? interval_index_first(ranges->index, self->sought[0], self->sought[1])
+				    : interval_index_next(ranges->index, self->range, self->sought[1]);
+		if (self->range != INTERVAL_NONE)
+			break;
+	}
 	if (self->range == INTERVAL_NONE)
 		return false;
 	prefix_table_row(table, interval_index_row(ranges->index, self->range), self->scratch);
@@ -103,7 +127,9 @@ static bool match_more(struct op *op)
 		self->matching = node->ranges ? next_range(self, table, op->row + width, !steps)
 					      : next_network(self, table, op->row + width);
 		if (self->matching) {
-			if (!expr_test(node->filter, op_evaluation(op, op->row)))
+			if (!expr_test(node->ranges ? node->ranges->probes[self->probe].filter : NULL,
+				       op_evaluation(op, op->row)) ||
+			    !expr_test(node->filter, op_evaluation(op, op->row)))
 				continue;
 			self->matches++;
 			op->marks[FANOUT] = MAX(op->marks[FANOUT], self->matches);

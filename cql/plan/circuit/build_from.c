@@ -242,7 +242,7 @@ static void order_joins(struct from *from, size_t *order)
 	if (stream == select->source_count || select->sources[stream].left)
 		return;
 	for (size_t i = 0; i < stream; i++)
-		ranges |= range_join_has_bounds(&from->needs[stream].join_conditions, i);
+		ranges |= range_join_has_bounds(from->compiler, &from->needs[stream].join_conditions, i);
 	if (!ranges)
 		return;
 	for (size_t i = 0; i <= stream; i++) {

@@ -106,10 +106,10 @@ struct node {
 	bool partial_rows;
 	size_t key_count;
 	const struct expr *filter; /* MAP and the joins, or NULL */
-	struct exprs exprs; /* MAP: its row. ROWS: the partition. JOIN: the left keys. PREFIX_JOIN: what is searched
-			       for. SAMPLE and SYNOPSIS: what will be summed. FORECAST: the series. */
+	struct exprs exprs; /* MAP: its row. ROWS: the partition. JOIN: the left keys. PREFIX_JOIN: the address. SAMPLE
+			       and SYNOPSIS: what will be summed. FORECAST: the series. */
 	struct exprs right_keys;
-	struct range_search *ranges; /* PREFIX_JOIN to ranges, whose `exprs` are compared with its `indexed`; or NULL */
+	struct range_search *ranges; /* PREFIX_JOIN, if it is to a table of ranges; or NULL */
 	enum join_kind join;
 	struct window window;
 	int64_t count; /* ROWS, RANK, LIMIT, COUNT: rows. SORT: rows, or -1. PREFIX_JOIN: the table's column. */
