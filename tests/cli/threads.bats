@@ -39,12 +39,14 @@ load helpers
 	check stopping
 }
 
+# The sanitizers do not run under strace.
+# bats test_tags=unsanitized
 @test "threads start only for large inputs, and may fail to" {
-	[[ $PKTQL_BUILD != */sanitize && $PKTQL_BUILD != */threads ]] || skip 'the sanitizers do not run under strace'
 	check starting_threads
 }
 
+# The sanitizers take memory.
+# bats test_tags=unsanitized
 @test "many threads keep within --max-memory" {
-	[[ $PKTQL_BUILD != */sanitize && $PKTQL_BUILD != */threads ]] || skip 'the sanitizers take memory'
 	check memory
 }

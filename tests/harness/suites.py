@@ -60,7 +60,9 @@ def units(build):
 
 
 def bats(build, folder, *settings):
-    return [Suite(str(path), build, ['env', *settings, 'bats', '--tap', '--print-output-on-failure', path])
+    """Tests that are tagged `unsanitized` run only on the plain build."""
+    chosen = [] if build == places.BUILD else ['--filter-tags', '!unsanitized']
+    return [Suite(str(path), build, ['env', *settings, 'bats', '--tap', '--print-output-on-failure', *chosen, path])
             for path in files(f'tests/{folder}/*.bats')]
 
 

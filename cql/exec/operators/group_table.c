@@ -347,8 +347,8 @@ static bool send_more(struct op *op)
 	const struct zset *zset = &op->zsets[GROUPS];
 	const struct entry *group = hash_table_at(&zset->table, op->cursor.offset), *groups[BATCH_ROWS];
 	const uint8_t *tuples[BATCH_ROWS];
-	size_t most = MIN(op->scheduler->capacity, table->sent ? BATCH_ROWS : (size_t)FIRST_RANKED_BATCH), count = 0,
-	       seen = 0;
+	size_t capacity = budget_batch_rows(op->scheduler->budget, op->scheduler->capacity);
+	size_t most = MIN(capacity, table->sent ? BATCH_ROWS : (size_t)FIRST_RANKED_BATCH), count = 0, seen = 0;
 	int64_t measure;
 
 	for (; group && count < most && seen < 16 * BATCH_ROWS; group = hash_table_next(&zset->table, group), seen++) {

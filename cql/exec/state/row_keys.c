@@ -106,7 +106,8 @@ bool row_keys_encode_ordered(struct row_keys *keys, const struct orders *orders,
 
 	if (!end)
 		return false;
-	for (const struct order *order = orders->items; order < orders->items + orders->count; order++) {
+	for (size_t i = 0; i < orders->count; i++) {
+		const struct order *order = &orders->items[i];
 		struct value value = vector_get(&rows->columns[order->expr->input.index], row);
 
 		end = tuple_put_ordered(end, &value, order->descending, order->nulls_first);
