@@ -2,3 +2,6 @@
 #pragma once
 
 #define BUILT_IN_SOURCES(EACH_SOURCE) EACH_SOURCE(packets) EACH_SOURCE(flows)
+
+/* For an array of their names. */
+#define BUILT_IN_SOURCE_NAME(name) #name,

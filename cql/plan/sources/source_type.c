@@ -6,11 +6,10 @@
 
 #define DECLARE(name) extern const struct source_type name##_source;
 #define TYPE(name) &name##_source,
-#define NAME(name) #name,
 
 BUILT_IN_SOURCES(DECLARE)
 
-const char *const built_in_source_names[] = { BUILT_IN_SOURCES(NAME) NULL };
+const char *const built_in_source_names[] = { BUILT_IN_SOURCES(BUILT_IN_SOURCE_NAME) NULL };
 
 const struct source_type *source_type_named(const char *name)
 {
