@@ -8,10 +8,10 @@
 
 #include "cql/exec/executor.h"
 
-enum { WIDEST = 8, USUAL_SLICE = 4096 };
+enum { WIDEST = 10, USUAL_SLICE = 4096 };
 
 struct answer_row {
-	struct value values[WIDEST]; /* none is a TEXT */
+	struct value values[WIDEST]; /* the bytes of a TEXT are not kept */
 	struct grade grade;
 };
 

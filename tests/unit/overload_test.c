@@ -94,14 +94,17 @@ static int64_t read_answer(struct trial *trial, struct model_rows *got)
 		struct model_row plain = { 0 };
 
 		for (size_t i = 0; i < fixture->plan->heading.count - trial->query->unmodelled; i++) {
-			plain.values[i] = row->values[i].type == TYPE_NULL ? MODEL_NULL : row->values[i].integer;
-			trial->digest = trial->digest * 1000003 + (uint64_t)plain.values[i];
+			if (row->values[i].type == TYPE_TEXT)
+				continue;
+			plain.values[i % MODEL_WIDTH] =
+				row->values[i].type == TYPE_NULL ? MODEL_NULL : row->values[i].integer;
+			trial->digest = trial->digest * 1000003 + (uint64_t)plain.values[i % MODEL_WIDTH];
 		}
 		if (row->grade.quality == QUALITY_OTHER) {
 			CHECK(trial, fixture->tick.quality == QUALITY_PARTIAL);
 			other = row->values[1].integer;
 		} else {
-			CHECK(trial, row->grade.quality == fixture->tick.quality);
+			CHECK(trial, row->grade.quality == fixture->tick.quality || !trial->query->add_key);
 			model_add(got, plain);
 		}
 	}
@@ -128,6 +131,12 @@ static bool is_past_trouble(const struct trial *trial)
 	const struct model_query *query = trial->query;
 	int64_t over = MAX(START + TROUBLE_TO * SECOND, trial->gave_way_to);
 
+	size_t later = 0;
+
+	for (const struct event *row = streams->items; query->rows && row < streams->items + streams->count; row++)
+		later += row->time > over && row->time < trial->fixture.tick.end;
+	if (query->rows)
+		return later >= (size_t)query->rows;
 	return query->range && !query->fills &&
 	       trial->fixture.tick.end - (query->range + (query->shows != WHOLE_ANSWER)) * SECOND >= over;
 }
@@ -140,9 +149,13 @@ static void check_answer(struct fixture *fixture)
 	bool exact = fixture->tick.quality <= QUALITY_SHORT;
 	int64_t other = read_answer(trial, &got);
 
-	CHECK(trial, fixture->tick.end > trial->answered);
-	trial->answered = fixture->tick.end;
 	trial->partial_answers += fixture->tick.quality == QUALITY_PARTIAL;
+	if (!query->add_key)
+		return;
+	if (query->once)
+		fixture->tick.end = START + MIN(trial->second + 1, SECONDS) * SECOND;
+	CHECK(trial, fixture->tick.end > trial->answered || query->once);
+	trial->answered = fixture->tick.end;
 	CHECK(trial, exact || (trial->second >= TROUBLE_FROM && !is_past_trouble(trial)));
 	for (size_t i = 0; query->shows == GAINED && !query->range && i < got.count; i++) {
 		CHECK(trial, !trial->announced[got.items[i].values[0]]);
@@ -226,7 +239,7 @@ static void run(struct trial *trial)
 
 	*fixture = (struct fixture){ .query = trial->query->text,
 				     .catalog = MODEL_CATALOG,
-				     .standing = true,
+				     .standing = !trial->query->once,
 				     .limit = calm_limit,
 				     .start = START,
 				     .seed = trial->seed,
@@ -251,8 +264,12 @@ static void run(struct trial *trial)
 		if (end > trial->gave_way_to &&
 		    (!in_trouble(trial) || trial->query->adds_up || below(&trial->traffic, 4)))
 			fixture_advance(fixture, end);
+		if (end > trial->gave_way_to && trial->second % 4 == 0)
+			fixture_work(fixture, executor_preview(fixture->executor, end, &fixture->error));
 	}
-	CHECK(trial, trial->answered == START + SECONDS * SECOND);
+	if (trial->query->once)
+		fixture_finish(fixture, START + SECONDS * SECOND - 1);
+	CHECK(trial, trial->query->add_key ? trial->answered == START + SECONDS * SECOND : fixture->answer_count > 0);
 	fixture_close(fixture);
 }
 

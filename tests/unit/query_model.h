@@ -37,12 +37,13 @@ struct model_query {
 	const char *text;
 	/* The window: so many seconds, or rows, or rows of each key. With none of them it holds all. */
 	int range, rows, rows_of_each;
-	/* Adds the answer's rows for one key. */
+	/* Adds the answer's rows for one key. If it is NULL, the rows are not checked. */
 	void (*add_key)(struct model_rows *out, int64_t k, struct key_rows a, struct key_rows b);
 	void (*then)(struct model_rows *rows); /* optional */
 	enum { WHOLE_ANSWER, GAINED, LOST } shows;
 	size_t unmodelled; /* columns, at the end */
 	bool ordered;
+	bool once;       /* it is not registered, so it is answered at the end */
 	bool fills;      /* a key that has been seen once is in every answer */
 	bool adds_up;    /* the second column counts rows, and `other` has the rest of them */
 	bool never_over; /* even in a partial answer each key is real, and the second column is not too high */
@@ -300,6 +301,23 @@ static const struct model_query model_queries[] = {
 	{ .text = COUNTS("keys"), .range = 1, .add_key = model_count },
 	{ .text = COUNTS("recent_keys"), .range = 3, .add_key = model_count },
 	{ .text = COUNTS("all_keys"), .add_key = model_count },
+	{ .text = "RSTREAM(" TOTALS(" [ROWS 20] ") ")", .rows = 20, .add_key = model_totals },
+	{ .text = TOTALS(" "), .add_key = model_totals, .once = true, .adds_up = true, .never_over = true },
+	{ .text = VALUES(" "), .add_key = model_values, .once = true, .adds_up = true, .never_over = true },
+	{ .text = JOINED("LEFT JOIN", " "), .add_key = model_left_join, .once = true },
+	{ .text = SUMMARY(COUNTS("a")), .add_key = model_count, .then = model_summary, .once = true },
+	{ .text = "SELECT k, v FROM a" LARGEST,
+	  .add_key = model_each_row,
+	  .then = model_sort,
+	  .ordered = true,
+	  .once = true },
+	{ .text = VALUES(" [ROWS 20000] ") " OUTPUT EVERY 3000 ROWS" },
+	{ .text = VALUES(" [PARTITION BY k ROWS 3] ") LARGEST " LIMIT 5" },
+	{ .text = "SELECT a.v, b.v FROM a JOIN b ON a.k = b.k WHERE a.k > 30" },
+	{ .text = "SELECT a.v, b.v FROM a" SLIDE "JOIN b [RANGE 4s SLIDE 2s] ON a.k = b.k WHERE a.k > 30" },
+	{ .text = "SELECT DISTINCT k, v FROM a" },
+	{ .text = COUNTS("a" SLIDE) " OUTPUT EVERY 2s" },
+	{ .text = "CREATE ALERT scan AS SELECT k FROM a" SLIDE "GROUP BY k HAVING COUNT(DISTINCT v) > 1" },
 };
 
 static inline int compare_events(const void *left, const void *right)
