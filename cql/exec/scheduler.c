@@ -88,6 +88,13 @@ bool scheduler_visit(struct scheduler *scheduler, op_step *visit)
 	return true;
 }
 
+bool scheduler_visit_again(struct op *op)
+{
+	assert(op->scheduler->visit && op->scheduler->visited == op->node->place + 1);
+	op->scheduler->visited--;
+	return true;
+}
+
 bool scheduler_call(struct op *op, op_step *step)
 {
 	assert(!op->running);

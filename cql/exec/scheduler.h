@@ -106,6 +106,8 @@ bool scheduler_step(struct scheduler *scheduler);
 /* These start work. Of several tasks, the last that was added runs first. They return true. */
 bool scheduler_add_task(struct scheduler *scheduler, scheduler_task *task);
 bool scheduler_visit(struct scheduler *scheduler, op_step *visit);
+/* A last step, for the operator that is being visited: it is visited once more. */
+bool scheduler_visit_again(struct op *op);
 /* Runs an idle operator's step, and then goes back to the one that is active. */
 bool scheduler_call(struct op *op, op_step *step);
 /* The same for its `push`, which starts at once. */

@@ -52,6 +52,16 @@ static inline bool fixture_begin_answer(struct sink *sink, const struct tick *ti
 	return true;
 }
 
+static inline void fixture_grow(struct fixture *fixture)
+{
+	struct answer_row *rows = reallocarray(fixture->rows, 2 * fixture->row_capacity + 64, sizeof *rows);
+
+	if (!rows)
+		abort();
+	fixture->rows = rows;
+	fixture->row_capacity = 2 * fixture->row_capacity + 64;
+}
+
 static inline bool fixture_add_row(struct sink *sink, const struct value *values, struct grade grade,
 				   struct error *error)
 {
@@ -59,11 +69,8 @@ static inline bool fixture_add_row(struct sink *sink, const struct value *values
 
 	(void)error;
 	assert_true(fixture->answering);
-	if (fixture->row_count == fixture->row_capacity) {
-		fixture->row_capacity = 2 * fixture->row_capacity + 64;
-		fixture->rows = reallocarray(fixture->rows, fixture->row_capacity, sizeof *fixture->rows);
-		assert_non_null(fixture->rows);
-	}
+	if (fixture->row_count == fixture->row_capacity)
+		fixture_grow(fixture);
 
 	struct answer_row *row = &fixture->rows[fixture->row_count++];
 
@@ -115,6 +122,7 @@ static inline void fixture_open(struct fixture *fixture)
 
 	fixture->sink =
 		(struct sink){ .begin = fixture_begin_answer, .row = fixture_add_row, .end = fixture_end_answer };
+	fixture_grow(fixture);
 	fixture->notices.say = fixture_count_notice;
 	fixture->budget.limit = fixture->limit;
 	fixture->plan = plan_compile(fixture->query, strlen(fixture->query), options, &fixture->error);

@@ -69,12 +69,6 @@ static bool drop_oldest(struct op *op)
 }
 
 /* It is idle between two batches, so that it can evict if the operators above are filling the memory. */
-static bool pause_tick(struct op *op)
-{
-	op->scheduler->visited--;
-	return true;
-}
-
 static bool tick(struct op *op)
 {
 	struct time_window *self = OP_OWNER(struct time_window, op);
@@ -86,7 +80,7 @@ static bool tick(struct op *op)
 	size_t place = pane_place(&op->panes, op->marks[ENTERED]);
 
 	if (self->entering && self->sent < pane_at(&op->panes, place - 1)->rows.table.entries.size)
-		return op_send_batch(op, &pane_at(&op->panes, place - 1)->rows, &self->sent, pause_tick);
+		return op_send_batch(op, &pane_at(&op->panes, place - 1)->rows, &self->sent, scheduler_visit_again);
 	self->entering = place < pane_count(&op->panes) && pane_at(&op->panes, place)->start < op->scheduler->now;
 	self->sent = 0;
 	op->marks[ENTERED] = self->entering ? pane_at(&op->panes, place)->start + 1 : op->scheduler->now;
