@@ -21,11 +21,12 @@ struct recovery {
 	struct store_reader reader;
 	struct log_reader log_reader;
 	struct daemon *daemon;
-	struct standing *query;  /* whose pieces are coming; NULL if they are not wanted */
-	const char *name;        /* of that query, even then */
-	struct firing *firing;   /* and its firing list */
-	struct buffer restored;  /* an array of them, in order of id */
-	struct restored *logged; /* whose section of the log is coming; NULL if that is not wanted */
+	struct standing *query;    /* whose pieces are coming; NULL if they are not wanted */
+	const char *name;          /* of that query, even then */
+	struct firing *firing;     /* and its firing list */
+	struct buffer restored;    /* an array of them, in order of id */
+	struct restored *logged;   /* whose section of the log is coming; NULL if that is not wanted */
+	struct old_checkpoint old; /* of `query`, if its state is of version 1 */
 	struct budget budget;
 };
 
@@ -64,7 +65,8 @@ static bool end_query(struct recovery *recovery, struct error *error)
 
 	if (!query)
 		return true;
-	if (!executor_restored(query->executor, &why))
+	if (!(query->saved.version == CHECKPOINT_FIRST_VERSION ? upgrade_executor(query->executor, &recovery->old, &why)
+							       : executor_restored(query->executor, &why)))
 		return give_up_state(recovery, &why, error);
 	query->memory = executor_memory(query->executor);
 	query->progress.started = query->saved.valid = true;
@@ -103,6 +105,7 @@ static bool take_query(struct store_reader *reader, const struct stored_query *s
 	if (query->is_view)
 		return true;
 	recovery->query = query;
+	old_checkpoint_free(&recovery->old);
 	if (!standing_open(query, &why))
 		return give_up_state(recovery, &why, error);
 	if (!buffer_extend(&recovery->restored, sizeof(struct restored), &recovery->budget, error))
@@ -127,7 +130,8 @@ static bool take_piece(struct store_reader *reader, int64_t piece, const uint8_t
 	    !checkpoint_verify(0, piece, bytes, &(size_t){ size }))
 		store_note_damaged_state(recovery->daemon->store);
 	return !recovery->query ||
-	       saved_state_restore(recovery->query, piece, bytes, size, &last_restored(recovery)->terms, &why) ||
+	       saved_state_restore(recovery->query, piece, bytes, size, &last_restored(recovery)->terms, &recovery->old,
+				   &why) ||
 	       give_up_state(recovery, &why, error);
 }
 
@@ -232,6 +236,7 @@ static bool read_store(struct daemon *daemon, struct error *error)
 	for_each_restored(&recovery, restored) if (good && restored->query->executor)
 		check_replay(restored, daemon->marks.sequence);
 	free(recovery.restored.bytes);
+	old_checkpoint_free(&recovery.old);
 	return good;
 }
 

@@ -384,7 +384,7 @@ static bool restore_compressed(struct standing *query, int64_t piece, struct sli
 }
 
 bool saved_state_restore(struct standing *query, int64_t piece, const uint8_t *bytes, size_t size,
-			 struct replay_terms *terms, struct error *error)
+			 struct replay_terms *terms, struct old_checkpoint *old, struct error *error)
 {
 	if (piece == PIECE_VERSION) {
 		uint64_t version = checkpoint_read_version(bytes, size);
@@ -406,6 +406,6 @@ bool saved_state_restore(struct standing *query, int64_t piece, const uint8_t *b
 	}
 	query->saved.size += size;
 	if (query->saved.version == CHECKPOINT_FIRST_VERSION)
-		return executor_restore(query->executor, query->saved.version, piece, bytes, size, error);
+		return old_checkpoint_add(old, piece, bytes, size, error);
 	return restore_compressed(query, piece, (struct slice){ .at = bytes, .end = bytes + size }, error);
 }

@@ -2,6 +2,7 @@
  * restart replays that. */
 #pragma once
 
+#include "cql/upgrade/upgrade.h"
 #include "userspace/daemon/queries/standing_query.h"
 
 /* Whether it can be saved now. */
@@ -30,9 +31,10 @@ struct replay_terms {
 };
 
 struct replay_terms saved_state_terms(const struct standing *query);
-/* For each string that the store has of an open query, but those of its firing list. It sets `terms` if it has them. */
+/* For each string that the store has of an open query, but those of its firing list. It sets `terms` if it has them.
+ * The executor's strings of version 1 go to `old`. */
 bool saved_state_restore(struct standing *query, int64_t piece, const uint8_t *bytes, size_t size,
-			 struct replay_terms *terms, struct error *error);
+			 struct replay_terms *terms, struct old_checkpoint *old, struct error *error);
 /* For the piece of the log that comes before its strings. Fails only without memory. */
 bool saved_state_restore_ifaces(struct standing_context *context, const uint8_t *bytes, size_t size,
 				struct error *error);
