@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "cql/syntax/parser.h"
+#include "cql/syntax/source_names.h"
 #include "cql/types/byte_size.h"
 #include "cql/types/suggest.h"
 #include "cql/types/time_parse.h"
@@ -204,7 +205,7 @@ static bool apply_table(const struct reading *reading, const char *name, size_t 
 			reading->path, reading->line, QUERY_NAME_LIMIT);
 	snprintf(table->name, sizeof table->name, "%.*s", (int)length, name);
 	snprintf(table->file, sizeof table->file, "%s", file);
-	if (!strcasecmp(table->name, "packets") || !strcasecmp(table->name, "flows"))
+	if (source_name_is_built_in(table->name))
 		return error_set(reading->error, ERROR_USAGE, "%s:%d: the name '%s' is taken by a built-in stream",
 				 reading->path, reading->line, table->name);
 	for (const struct config_table *other = config->tables; other < table; other++)

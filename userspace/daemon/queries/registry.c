@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "cql/plan/table_binding.h"
+#include "cql/syntax/built_in_sources.h"
 #include "cql/types/byte_size.h"
 #include "cql/types/suggest.h"
 #include "userspace/control/definitions.h"
@@ -115,7 +116,7 @@ struct standing *registry_require(const struct registry *registry, const char *n
 
 bool registry_check_name(const char *name, struct error *error)
 {
-	static const char *const reserved[] = { "packets", "flows", "monitor" };
+	static const char *const reserved[] = { BUILT_IN_SOURCES(BUILT_IN_SOURCE_NAME) "monitor" };
 	bool good = (isalpha((unsigned char)*name) || *name == '_') && strlen(name) <= QUERY_NAME_LIMIT;
 
 	for (const char *letter = name; good && *letter; letter++)
