@@ -1,5 +1,6 @@
 #include "cql/exec/sink/firing_list.h"
 
+#include <endian.h>
 #include <stdlib.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -143,7 +144,7 @@ bool firing_apply(struct firing *firing, const struct heading *heading, const ui
 	return true;
 }
 
-/* The string of PIECE_FIRING_CHANGES is this, and then the changes. */
+/* The string of PIECE_FIRING_CHANGES is this, lowest byte first, and then the changes. */
 struct changes_head {
 	uint64_t count, base_sum;
 };
@@ -157,7 +158,7 @@ static bool replace_piece(struct checkpoint *checkpoint, int64_t piece, const st
 
 bool firing_save(struct firing *firing, struct checkpoint *checkpoint, struct error *error)
 {
-	struct changes_head head = { .count = firing->count, .base_sum = firing->base_sum };
+	struct changes_head head = { .count = htole64(firing->count), .base_sum = htole64(firing->base_sum) };
 	struct buffer string = { 0 };
 	bool good = add_bytes(&string, &head, sizeof head, error) &&
 		    add_bytes(&string, firing->changes.bytes, firing->changes.size, error) &&
@@ -183,12 +184,12 @@ bool firing_restore(struct firing *firing, int64_t piece, const uint8_t *bytes, 
 	if (firing->known || firing->changes.size < sizeof head)
 		return true;
 	memcpy(&head, firing->changes.bytes, sizeof head);
-	if (head.base_sum != XXH3_64bits(bytes, size))
+	if (le64toh(head.base_sum) != XXH3_64bits(bytes, size))
 		return true;
 	firing->changes.size -= sizeof head;
 	memmove(firing->changes.bytes, firing->changes.bytes + sizeof head, firing->changes.size);
-	firing->count = head.count;
-	firing->base_sum = head.base_sum;
+	firing->count = le64toh(head.count);
+	firing->base_sum = le64toh(head.base_sum);
 	firing->known = firing->base_saved = true;
 	return add_bytes(&firing->base, bytes, size, error);
 }
