@@ -33,6 +33,33 @@ void conversion_check(struct conversion *conversion, bool good)
 	compiler_abandon(&conversion->compiler);
 }
 
+size_t conversion_guess(struct conversion *conversion, size_t count)
+{
+	struct guesses *guesses = &conversion->guesses;
+
+	conversion_check(conversion, guesses->count < LENGTH(guesses->items));
+	guesses->items[guesses->count].count = count;
+	return guesses->items[guesses->count++].chosen;
+}
+
+bool conversion_guess_again(struct conversion *conversion)
+{
+	struct guesses *guesses = &conversion->guesses;
+	size_t place = guesses->count;
+
+	arena_free(&conversion->arena);
+	conversion->nodes = NULL;
+	conversion->sources = NULL;
+	conversion->node_count = conversion->source_count = guesses->count = 0;
+	conversion->estimates = (struct exprs){ 0 };
+	while (place--) {
+		if (++guesses->items[place].chosen < guesses->items[place].count)
+			return true;
+		guesses->items[place].chosen = 0;
+	}
+	return false;
+}
+
 struct hash_table *conversion_read(struct conversion *conversion, size_t slot, int64_t piece, size_t word_count)
 {
 	struct hash_table *table = &conversion->tables[slot];
@@ -142,7 +169,10 @@ void conversion_tick(struct conversion *conversion, struct op *op, bool heard)
 	struct op *parent = op->parent, deaf = { .type = &deaf_op, .scheduler = op->scheduler };
 
 	op->parent = heard ? parent : &deaf;
-	run(conversion, scheduler_call(op, op->type->tick));
+	do { /* a window pauses its tick by asking to be visited again */
+		op->scheduler->visited = 1;
+		run(conversion, scheduler_call(op, op->type->tick));
+	} while (!op->scheduler->visited);
 	op->parent = parent;
 }
 

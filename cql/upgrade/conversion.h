@@ -82,10 +82,19 @@ struct old_source {
 struct counterpart {
 	struct old_node *node; /* or NULL */
 	struct old_row row;
-	struct old_source *source; /* if its rows are straight from one */
-	bool was_leaf;             /* with all below it */
-	struct old_node *answers;  /* the window that then held its last answer; or NULL */
-	bool restarts;             /* a grouping whose windows start again */
+	struct old_source *source;       /* if its rows are straight from one */
+	bool was_leaf;                   /* with all below it */
+	struct old_node *answers;        /* the window that then held its last answer; or NULL */
+	bool restarts;                   /* a grouping whose windows start again */
+	struct exprs keys, calls, folds; /* of a grouping */
+};
+
+/* Where today's plan does not tell what the old one was, each possibility is tried against the signature. */
+struct guesses {
+	struct {
+		size_t chosen, count;
+	} items[32];
+	size_t count; /* that this attempt has made */
 };
 
 struct conversion {
@@ -100,6 +109,10 @@ struct conversion {
 	size_t node_count;
 	struct old_source **sources;
 	size_t source_count;
+
+	struct guesses guesses;
+	size_t wraps;           /* how often the query was `SELECT * FROM` another, which it is now planned as */
+	struct exprs estimates; /* that its error bound rested on, if it has none now */
 
 	struct sample_error heaviest; /* of all the time so far */
 
@@ -129,6 +142,18 @@ static inline bool is_source_window(const struct node *node)
 	return node->kind == NODE_WINDOW_BOUNDS || (node->kind == NODE_WINDOW && !node->inputs[0]->snapshot);
 }
 
+/* Whether it is one that the choice of snapshots added. */
+static inline bool is_added(const struct node *node)
+{
+	return node->kind == NODE_MATERIALIZE || (node->kind == NODE_SORT && node->count < 0) ||
+	       (node->kind == NODE_WINDOW && !is_source_window(node));
+}
+
+static inline bool is_limit(const struct node *node)
+{
+	return node->kind == NODE_RANK || (node->kind == NODE_SORT && node->count >= 0);
+}
+
 /* conversion.c */
 void conversion_start(struct conversion *conversion);
 /* Gives up unless `good`, with the error that is set; or else because the checkpoint does not suit the plan. */
@@ -151,6 +176,17 @@ void conversion_give(struct conversion *conversion, struct op *source, int64_t t
 void conversion_tick(struct conversion *conversion, struct op *op, bool heard);
 /* For the whole query, in the operators' own time. */
 void conversion_mark(struct conversion *conversion, int64_t from, int64_t to, enum quality quality);
+
+/* One of so many possibilities, from 0. */
+size_t conversion_guess(struct conversion *conversion, size_t count);
+/* Forgets the old plan, so that the next attempt guesses otherwise. False if all have been tried. */
+bool conversion_guess_again(struct conversion *conversion);
+
+/* old_root.c */
+/* Makes the guesses, finds each grouping's calls and folds, and returns how many of the root's columns were there. */
+size_t old_root_guess(struct conversion *conversion);
+/* The columns that followed those. */
+struct exprs old_root_hidden(struct conversion *conversion);
 
 /* old_plan.c: fills in the counterparts, and checks them. */
 void old_plan_find(struct conversion *conversion);
@@ -179,6 +215,8 @@ void old_leaf_read_group(struct conversion *conversion, const struct old_source 
 			 const struct hash_table *groups, const struct entry *group);
 
 /* old_groups.c */
+/* The place of the fold that serves a call, or NO_COLUMN. */
+size_t old_fold_find(const struct exprs *folds, const struct expr *call);
 size_t old_group_words(const struct exprs *folds);
 /* Reads an old grouping into the scratch tables, and returns the one of its groups. */
 struct hash_table *old_groups_read(struct conversion *conversion, const struct old_node *node);

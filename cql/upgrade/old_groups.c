@@ -48,6 +48,23 @@ size_t old_group_words(const struct exprs *folds)
 	return offset_of(folds, folds->count);
 }
 
+/* A sum counts its values too. */
+size_t old_fold_find(const struct exprs *folds, const struct expr *call)
+{
+	for (size_t i = 0; i < folds->count; i++) {
+		const struct expr *fold = folds->items[i];
+		enum fold_kind kind = fold->aggregate->fold;
+
+		if (fold->distinct || call->distinct ? expr_equal(fold, call)
+						     : (kind == call->aggregate->fold ||
+							(kind == FOLD_SUM && call->aggregate->fold == FOLD_COUNT)) &&
+							       expr_equal(fold->args[0], call->args[0]) &&
+							       expr_equal(fold->args[1], call->args[1]))
+			return i;
+	}
+	return NO_COLUMN;
+}
+
 /* Where no row ever left, an extreme of these types was a word. Any other was among the values. */
 static bool is_word(const struct expr *fold)
 {
@@ -165,18 +182,32 @@ void group_add_total(struct conversion *conversion, struct group_table *table, s
 		exact_add(words, &(struct value){ .type = TYPE_FLOAT, .real = total->rest }, times);
 }
 
-/* Counts and sums are kept as they were. */
+/* A look-up that follows from the other keys is no longer one itself. The new keys are also in `new_values`. */
+static struct hash_table_key convert_key(struct conversion *conversion, const struct op *op, const uint8_t *old)
+{
+	const struct counterpart *own = counterpart_of(conversion, op);
+	struct row_keys *keys = &op->scheduler->keys;
+
+	tuple_get_row(old, conversion->old_values, own->keys.count);
+	for (size_t i = 0; i < op->node->grouping.key_count; i++)
+		conversion->new_values[i] = conversion->old_values[own->row.places[i]];
+	conversion_check(conversion, row_keys_encode_values(keys, (struct hash_table_key){ 0 }, conversion->new_values,
+							    op->node->grouping.key_count, op_error(op)));
+	return keys->keys[0];
+}
+
+/* Counts and sums have the form that they had. Two groups become one if only a look-up told them apart. */
 static void convert_folds(struct conversion *conversion, struct group_table *table, const struct old_node *node,
 			  const struct entry *old, struct entry *group)
 {
 	const struct exprs *folds = &table->op.node->grouping.folds;
 
-	group->words[0] = old_group_totals(conversion, node, old);
+	group->words[0] += old_group_totals(conversion, node, old);
 	for (size_t i = 0; i < folds->count; i++) {
 		const struct expr *call = folds->items[i];
 		const struct accumulator *accumulator = &table->layout.accumulators[i];
-		size_t fold = aggregate_is_variance(call) ? old_total_find(&node->folds, call->aggregate->fold, call)
-							  : exprs_find(&node->folds, call);
+		size_t fold = call->distinct ? old_fold_find(&node->folds, call)
+					     : old_total_find(&node->folds, call->aggregate->fold, call);
 
 		conversion_check(conversion, fold < node->folds.count);
 
@@ -187,8 +218,9 @@ static void convert_folds(struct conversion *conversion, struct group_table *tab
 			continue;
 		}
 		if (accumulator->count)
-			group->words[accumulator->count] = words[0];
-		memcpy(group->words + accumulator->offset, words + 1, 8 * accumulator->words);
+			group->words[accumulator->count] += words[0];
+		exact_merge((uint64_t *)group->words + accumulator->offset, (const uint64_t *)words + 1,
+			    accumulator->words, false);
 	}
 }
 
@@ -198,19 +230,27 @@ static void convert_values(struct conversion *conversion, struct group_table *ta
 	const struct exprs *folds = &table->op.node->grouping.folds;
 
 	hash_table_for_each(values, value) {
-		size_t fold = exprs_find(folds, node->folds.items[fold_of_value(values, value)]);
+		size_t fold = old_fold_find(folds, node->folds.items[fold_of_value(values, value)]);
 		const uint8_t *key = hash_table_key(values, value) + sizeof(uint16_t);
 
-		if (value->words[0] && fold < folds->count && table->folds[fold].values && *key < TUPLE_UNUSED)
-			conversion_check(conversion,
-					 zset_add(table->folds[fold].values, key, value->key_size - sizeof(uint16_t),
-						  value->words[0], conversion->compiler.error));
+		if (!value->words[0] || fold >= folds->count || !table->folds[fold].values || *key >= TUPLE_UNUSED)
+			continue;
+
+		const uint8_t *end = hash_table_key(values, value) + value->key_size;
+		size_t width = table->op.node->grouping.key_count;
+
+		convert_key(conversion, &table->op, key);
+		for (key += value->words[VALUE_KEY_SIZE]; key < end; width++)
+			key = tuple_get(key, &conversion->new_values[width]);
+		conversion_hold_row(conversion, table->folds[fold].values, (struct hash_table_key){ 0 }, width,
+				    value->words[0]);
 	}
 	group_values_rebuild(&table->op);
 }
 
 static void convert_changes(struct conversion *conversion, struct op *op, const struct old_node *node)
 {
+	const struct grouping *grouping = &op->node->grouping;
 	const struct hash_table *changes =
 		conversion_read(conversion, 0, OLD_PIECE_TABLE(OLD_CHANGES) + (int64_t)node->part, CHANGE_WORDS);
 
@@ -222,10 +262,15 @@ static void convert_changes(struct conversion *conversion, struct op *op, const 
 		if (!group)
 			continue;
 
-		struct entry *noted = zset_add(&op->zsets[CHANGES], key + size, change->key_size - size, 1,
-					       conversion->compiler.error);
+		if (change->key_size > size) {
+			conversion_read_row(conversion, op, key);
+			memmove(conversion->new_values, conversion->new_values + grouping->key_count,
+				grouping->measure_count * sizeof *conversion->new_values);
+		}
 
-		conversion_check(conversion, noted);
+		struct entry *noted = conversion_hold_row(conversion, &op->zsets[CHANGES], (struct hash_table_key){ 0 },
+							  change->key_size > size ? grouping->measure_count : 0, 1);
+
 		noted->words[CHANGE_LINK] = zset_link(&op->zsets[GROUPS], group);
 		group->words[group_table_of(op)->layout.flags] |= OLD_NOTED << 1;
 	}
@@ -280,14 +325,15 @@ void old_groups_convert(struct conversion *conversion, struct op *op, bool sends
 	bool changes = op->node->kind == NODE_GROUP;
 
 	hash_table_for_each(groups, old) {
-		const uint8_t *key = hash_table_key(groups, old);
-		bool keyless = old->key_size && *key >= TUPLE_UNUSED;
+		const uint8_t *bytes = hash_table_key(groups, old);
+		bool keyless = old->key_size && *bytes >= TUPLE_UNUSED;
 
 		if (!old->words[FLAGS] || (keyless && !op->node->grouping.only_gains))
 			continue;
 
-		struct entry *group =
-			hash_table_enter(&op->zsets[GROUPS].table, keyless ? &other : key, old->key_size, op_error(op));
+		struct hash_table_key key = keyless ? (struct hash_table_key){ .bytes = &other, .size = 1 }
+						    : convert_key(conversion, op, bytes);
+		struct entry *group = hash_table_enter(&op->zsets[GROUPS].table, key.bytes, key.size, op_error(op));
 
 		conversion_check(conversion, group);
 		convert_folds(conversion, table, own->node, old, group);

@@ -63,13 +63,6 @@ static void find_row(struct conversion *conversion, const struct op *op, size_t 
 	counterpart_of(conversion, op)->row = old;
 }
 
-/* Whether it is one that the choice of snapshots added. */
-static bool is_added(const struct node *node)
-{
-	return node->kind == NODE_MATERIALIZE || (node->kind == NODE_SORT && node->count < 0) ||
-	       (node->kind == NODE_WINDOW && !is_source_window(node));
-}
-
 static struct op *old_parent(const struct op *op)
 {
 	struct op *parent = op->parent;
@@ -77,11 +70,6 @@ static struct op *old_parent(const struct op *op)
 	while (parent && is_added(parent->node))
 		parent = parent->parent;
 	return parent;
-}
-
-static bool is_limit(const struct node *node)
-{
-	return node->kind == NODE_RANK || (node->kind == NODE_SORT && node->count >= 0);
 }
 
 static bool only_filters(const struct node *node)
@@ -115,11 +103,12 @@ static bool combines(const struct op *op)
 }
 
 /* If the operator is the top of a subquery that was one leaf: the operator that computes its columns. Else NULL. */
-static struct op *outputs_of_leaf(struct op *op)
+static struct op *outputs_of_leaf(const struct conversion *conversion, struct op *op)
 {
 	const struct op *reader = old_parent(op);
 
-	if (!reader || !reader->parent || combines(reader) || is_grouping(reader->node) || is_limit(reader->node))
+	if (!reader || (!reader->parent && !conversion->wraps) || combines(reader) || is_grouping(reader->node) ||
+	    is_limit(reader->node))
 		return NULL;
 	if (only_filters(op->node) && is_limit(op->node->inputs[0]))
 		op = op_input(op, 0);
@@ -145,10 +134,14 @@ static void visit_leaf(struct conversion *conversion, struct op *op, struct op *
 	struct counterpart *own = counterpart_of(conversion, op);
 	const struct node *reader = old_parent(op)->node;
 
+	shown = reader->kind == NODE_OUTPUT ? reader->width : shown;
 	own->was_leaf = true;
 	old_source_of_select(conversion, op, outputs, shown);
 	find_row(conversion, op, 0, shown);
-	add_node(conversion, OLD_LEAF, (struct exprs){ .items = outputs->node->exprs.items, .count = shown }, 1);
+	add_node(conversion, OLD_LEAF,
+		 exprs_copy(&conversion->compiler,
+			    &(struct exprs){ .items = outputs->node->exprs.items, .count = shown }),
+		 1);
 	if (op != outputs && op->node->kind == NODE_MAP)
 		add_node(conversion, OLD_MAP, own->row.columns, 1);
 	if (reader->kind != NODE_STREAM || reader->mode != STREAM_MODE_WHOLE)
@@ -207,7 +200,7 @@ static void add_other_rows(struct conversion *conversion, const struct op *group
 		const struct old_source *source = conversion->sources[i];
 		const struct op *above = source->op;
 
-		if (!source->leaf || source->op->node->kind != NODE_SCAN)
+		if (!source->leaf || !source->totals.count)
 			continue;
 		while (above->parent->node->grouping.partial || is_source_window(above->parent->node))
 			above = above->parent;
@@ -229,11 +222,18 @@ static void add_other_rows(struct conversion *conversion, const struct op *group
 	}
 }
 
+/* An extreme over a window drops the values that a later one has beaten. Without a window it kept them all. */
+static bool was_queue(const struct conversion *conversion, const struct op *op)
+{
+	while (!counterpart_of(conversion, op)->was_leaf && (op->node->kind == NODE_MAP || is_added(op->node)))
+		op = op_input(op, 0);
+	return counterpart_of(conversion, op)->was_leaf || is_source_window(op->node) || op->node->kind == NODE_ROWS;
+}
+
 static void visit_grouping(struct conversion *conversion, struct op *op)
 {
 	const struct grouping *grouping = &op->node->grouping;
 	struct counterpart *own = counterpart_of(conversion, op);
-	struct exprs folds = { 0 };
 
 	for (size_t side = 0; side < op->node->input_count; side++) {
 		const struct counterpart *input = counterpart_of(conversion, op_input(op, side));
@@ -242,19 +242,34 @@ static void visit_grouping(struct conversion *conversion, struct op *op)
 		visit(conversion, op_input(op, side), 0);
 		for (size_t i = 0; i < grouping->lane_count; i++)
 			weighs |= grouping->lanes[i].input == side && grouping->lanes[i].weighs;
-		if (weighs && op->node == op->scheduler->circuit->other_from)
+		if (weighs && !conversion->wraps && op->node == op->scheduler->circuit->other_from)
 			add_other_rows(conversion, op, side);
 		own->restarts |= op->node->inputs[side]->kind == NODE_WINDOW && input->source && input->source->direct;
-		/* An extreme now counts on a window's rows leaving in the order in which it took them. */
-		for (size_t i = 0; op->node->inputs[side]->kind == NODE_WINDOW && i < grouping->folds.count; i++)
-			conversion_check(conversion, is_source_window(op->node->inputs[side]) ||
-							     !group_table_of(op)->folds[i].in_turn);
+		for (size_t i = 0; i < grouping->folds.count; i++)
+			conversion_check(conversion, !group_table_of(op)->folds[i].in_turn ||
+							     was_queue(conversion, op_input(op, side)));
 	}
-	for (size_t i = 0; i < grouping->folds.count; i++)
-		if (!aggregate_is_variance(grouping->folds.items[i]))
-			exprs_add(&conversion->compiler, &folds, grouping->folds.items[i]);
-	find_row(conversion, op, 0, SIZE_MAX);
-	add_own_node(conversion, op, OLD_GROUP, old_group_words(&folds))->folds = folds;
+	find_row(conversion, op, 0, grouping->key_count);
+	if (own->keys.count > grouping->key_count) {
+		own->row.columns = exprs_copy(&conversion->compiler, &own->keys);
+		for (size_t i = 0; i < grouping->key_count; i++)
+			own->row.places[i] = exprs_find(&own->keys, op->node->row.items[i]);
+	}
+	for (size_t i = 0; i < own->calls.count; i++)
+		exprs_add(&conversion->compiler, &own->row.columns, own->calls.items[i]);
+	for (size_t i = 0; i < grouping->measure_count; i++) {
+		size_t call = exprs_find(&own->calls, grouping->measures[i].call);
+
+		own->row.places[grouping->key_count + i] = call < own->calls.count ? own->keys.count + call : NO_COLUMN;
+	}
+	for (size_t i = 0; i < grouping->folds.count; i++) {
+		const struct expr *call = grouping->folds.items[i];
+
+		conversion_check(conversion, call->distinct ? old_fold_find(&own->folds, call) != NO_COLUMN
+							    : old_total_find(&own->folds, call->aggregate->fold,
+									     call) != NO_COLUMN);
+	}
+	add_own_node(conversion, op, OLD_GROUP, old_group_words(&own->folds))->folds = own->folds;
 }
 
 static void visit_partial_aggregate(struct conversion *conversion, struct op *op)
@@ -283,6 +298,11 @@ static void visit_map(struct conversion *conversion, struct op *op, size_t shown
 		find_row(conversion, op, 0, shown);
 	else
 		find_row(conversion, op, only_filters(op->node), SIZE_MAX);
+	for (size_t i = 0; (!reader->parent || (is_limit(reader->node) && !old_parent(reader)->parent)) &&
+			   i < conversion->estimates.count;
+	     i++)
+		exprs_add(&conversion->compiler, &counterpart_of(conversion, op)->row.columns,
+			  conversion->estimates.items[i]);
 	add_own_node(conversion, op, OLD_MAP, 1);
 }
 
@@ -304,14 +324,13 @@ static void add_plain_node(struct conversion *conversion, const struct op *op)
 		[NODE_LIMIT] = { OLD_LIMIT, 1, 1 },
 		[NODE_COUNT] = { OLD_COUNT, 1, 1 },
 		[NODE_STREAM] = { OLD_STREAM, STREAM_WORDS, 0 },
-		[NODE_OUTPUT] = { OLD_STREAM, STREAM_WORDS, 1 },
+
 		[NODE_SAMPLE] = { OLD_SAMPLE, 1, 1 },
 		[NODE_SYNOPSIS] = { OLD_SYNOPSIS, SYNOPSIS_WORDS, 0 },
 		[NODE_SPREAD] = { OLD_SPREAD, 1, 0 },
 		[NODE_FORECAST] = { OLD_FORECAST, JOURNAL_WORDS, 1 },
 	};
 	const struct node *node = op->node;
-	const struct basis *basis = &op->scheduler->circuit->basis;
 
 	conversion_check(conversion, node->kind < LENGTH(kinds) && kinds[node->kind].word_count);
 
@@ -319,10 +338,42 @@ static void add_plain_node(struct conversion *conversion, const struct op *op)
 
 	words += node->kind == NODE_ROWS && node->exprs.count;
 	words += node->kind == NODE_FORECAST ? node->exprs.count : 0;
-	words += node->kind == NODE_OUTPUT && basis->counts + basis->sums + basis->shares ? SUPPORT_WORDS : 0;
+
 	find_row(conversion, op, kinds[node->kind].inherited - (node->kind == NODE_JOIN && node->join == JOIN_MARKS),
 		 SIZE_MAX);
 	add_own_node(conversion, op, kinds[node->kind].kind, words);
+}
+
+/* It was a hash join to a table and the columns that were needed of that. The table may have been its left side. */
+static void visit_range_join(struct conversion *conversion, struct op *op)
+{
+	struct compiler *compiler = &conversion->compiler;
+	const struct schema *schema = op->scheduler->plan->inputs[op->node->source].schema;
+	size_t given = op->node->inputs[0]->row.count;
+	struct exprs table = { 0 },
+		     needed = { .items = op->node->row.items + given, .count = op->node->row.count - given };
+	bool table_first = conversion_guess(conversion, 2);
+
+	for (size_t i = 0; i < schema->count; i++)
+		exprs_add(compiler, &table,
+			  expr_make(compiler, (struct expr){ .kind = EXPR_CONSTANT, .type = schema->columns[i].type }));
+	if (!table_first)
+		visit(conversion, op_input(op, 0), 0);
+	add_node(conversion, OLD_INPUT, table, 1);
+	add_node(conversion, OLD_MAP, needed, 1);
+	if (table_first)
+		visit(conversion, op_input(op, 0), 0);
+	find_row(conversion, op, 1, SIZE_MAX);
+
+	struct old_row *row = &counterpart_of(conversion, op)->row;
+	struct exprs columns = exprs_copy(compiler, &row->columns);
+
+	for (size_t i = 0; table_first && i < columns.count; i++)
+		row->columns.items[(i + needed.count) % columns.count] = columns.items[i];
+	for (size_t i = 0; table_first && i < op->node->row.count; i++)
+		if (row->places[i] != NO_COLUMN)
+			row->places[i] = (row->places[i] + needed.count) % columns.count;
+	add_own_node(conversion, op, OLD_JOIN, JOIN_WORDS);
 }
 
 static void visit_other(struct conversion *conversion, struct op *op, size_t shown)
@@ -335,7 +386,7 @@ static void visit_other(struct conversion *conversion, struct op *op, size_t sho
 			shown = MAX(shown, node->orders.items[i].expr->input.index + 1);
 	if (node->kind == NODE_STREAM)
 		shown = node->width;
-	else if (node->kind != NODE_OUTPUT && !is_added(node) && !is_limit(node))
+	else if (!is_added(node) && !is_limit(node))
 		shown = 0;
 	for (size_t side = 0; side < node->input_count; side++)
 		visit(conversion, op_input(op, side), side && node->join == JOIN_MARKS ? 1 : shown);
@@ -354,7 +405,7 @@ static void visit_other(struct conversion *conversion, struct op *op, size_t sho
 static void visit(struct conversion *conversion, struct op *op, size_t shown)
 {
 	const struct node *node = op->node;
-	struct op *outputs = outputs_of_leaf(op);
+	struct op *outputs = outputs_of_leaf(conversion, op);
 
 	shown = shown ? shown : selected_width(node);
 	if (outputs)
@@ -363,14 +414,44 @@ static void visit(struct conversion *conversion, struct op *op, size_t shown)
 		visit_scan(conversion, op);
 	else if (node->grouping.partial)
 		visit_partial_aggregate(conversion, op);
-	else if (op->parent && was_merged(op))
+	else if (was_merged(op))
 		visit_merged_stream(conversion, op);
+	else if (node->ranges)
+		visit_range_join(conversion, op);
 	else if (is_grouping(node))
 		visit_grouping(conversion, op);
 	else if (node->kind == NODE_MAP)
 		visit_map(conversion, op, shown);
 	else
 		visit_other(conversion, op, shown);
+}
+
+/* Each `SELECT * FROM` was two nodes. To it, the columns that were only for ORDER BY were NULL. */
+static void visit_root(struct conversion *conversion, struct op *root)
+{
+	struct compiler *compiler = &conversion->compiler;
+	const struct basis *basis = &root->scheduler->circuit->basis;
+	struct exprs *columns = &counterpart_of(conversion, root)->row.columns;
+	size_t width = root->node->width;
+
+	visit(conversion, op_input(root, 0), old_root_guess(conversion));
+	find_row(conversion, root, 1, SIZE_MAX);
+	if (conversion->wraps) {
+		struct exprs *selected = &conversion->nodes[conversion->node_count - 1]->columns,
+			     hidden = old_root_hidden(conversion);
+
+		for (size_t i = width; i < selected->count; i++)
+			selected->items[i] = expr_constant(compiler, (struct span){ 0 }, (struct value){ 0 });
+		columns->count = width;
+		for (size_t i = 1; i < 2 * conversion->wraps; i++)
+			add_node(conversion, OLD_MAP, *columns, 1);
+		*columns = exprs_copy(compiler, columns);
+		for (size_t i = 0; i < hidden.count; i++)
+			exprs_add(compiler, columns, hidden.items[i]);
+		add_node(conversion, OLD_MAP, *columns, 1);
+	}
+	add_own_node(conversion, root, OLD_STREAM,
+		     STREAM_WORDS + (columns->count > (conversion->wraps ? width : basis->first) ? SUPPORT_WORDS : 0));
 }
 
 /* It included the hashes of the tables only if the state rested on their rows. */
@@ -398,12 +479,10 @@ static uint64_t signature_of(const struct conversion *conversion, bool with_tabl
 /* The header's first string is the signature, three times, and each node's marks. */
 static void find_circuit(struct conversion *conversion, struct hash_table_key header)
 {
-	const struct basis *basis = &conversion->scheduler->circuit->basis;
 	size_t marks = sizeof conversion->nodes[0]->marks;
 	uint64_t start[4];
 
-	visit(conversion, scheduler_root(conversion->scheduler),
-	      basis->first + basis->counts + basis->sums + basis->shares);
+	visit_root(conversion, scheduler_root(conversion->scheduler));
 	conversion_check(conversion, header.size == sizeof start + conversion->node_count * marks);
 	memcpy(start, header.bytes, sizeof start);
 	conversion_check(conversion,

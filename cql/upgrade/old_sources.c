@@ -98,15 +98,19 @@ static const struct expr *over_values(struct conversion *conversion, struct old_
 	return expr_make(compiler, copy);
 }
 
+static bool is_merged(const struct expr *call)
+{
+	return call->sources && aggregate_is_simple(call);
+}
+
 static struct old_feed find_feed(struct conversion *conversion, struct old_source *source, const struct feed *feed,
 				 const struct expr *call)
 {
 	struct old_feed old = { .total = NO_COLUMN };
 
-	if (!feed->values.count || aggregate_is_variance(call))
+	if (!feed->values.count)
 		return old;
-	if (call->sources && aggregate_is_simple(call)) {
-		add_total(conversion, source, call);
+	if (is_merged(call) || aggregate_is_variance(call)) {
 		old.total = total_for(conversion, source, call);
 		return old;
 	}
@@ -124,6 +128,8 @@ static void find_lanes(struct conversion *conversion, struct old_source *source,
 {
 	struct compiler *compiler = &conversion->compiler;
 	const struct grouping *grouping = &source->grouping->node->grouping;
+	const struct exprs *folds = &counterpart_of(conversion, source->grouping)->folds;
+	const struct exprs *keys = &counterpart_of(conversion, source->grouping)->keys;
 	const struct lane *lanes = grouping->lanes;
 	bool destination =
 		source->scan_count && conversion->scheduler->circuit->passes[source->first_scan].end == END_DESTINATION;
@@ -134,6 +140,8 @@ static void find_lanes(struct conversion *conversion, struct old_source *source,
 	       lanes[source->lane_count].input == side)
 		source->lane_count++;
 	source->lanes = arena_new(compiler->arena, struct old_lane, source->lane_count);
+	for (size_t i = 0; keys->count > grouping->key_count && i < keys->count; i++)
+		exprs_intern(compiler, &source->values, keys->items[i]);
 	for (size_t i = 0; i < source->lane_count; i++)
 		for (size_t key = 0; key < lanes[i].keys.count; key++)
 			exprs_add(compiler, &source->lanes[i].keys,
@@ -145,14 +153,13 @@ static void find_lanes(struct conversion *conversion, struct old_source *source,
 
 		source->lanes[i].weighs = lanes[i].weighs;
 		source->lanes[i].feeds = feeds;
+		for (size_t fold = 0; lanes[i].weighs && fold < folds->count; fold++)
+			if (is_merged(folds->items[fold]))
+				add_total(conversion, source,
+					  expr_at_end(compiler, folds->items[fold], destination || i));
 		for (size_t fold = 0; fold < grouping->folds.count; fold++)
 			feeds[fold] = find_feed(conversion, source, &lanes[i].feeds[fold],
 						expr_at_end(compiler, grouping->folds.items[fold], destination || i));
-		for (size_t fold = 0; fold < grouping->folds.count; fold++)
-			if (lanes[i].feeds[fold].values.count && aggregate_is_variance(grouping->folds.items[fold]))
-				feeds[fold].total =
-					total_for(conversion, source,
-						  expr_at_end(compiler, grouping->folds.items[fold], destination));
 	}
 }
 
@@ -362,6 +369,9 @@ static void convert_pane(struct conversion *conversion, const struct old_source 
 		conversion_mark(conversion, start, end, QUALITY_SHORT);
 		return;
 	}
+	/* A total takes them at once, so it has no answer for the ticks before. */
+	if (source->direct && !scheduler->circuit->needs_time && start > now)
+		scheduler->now = start;
 	scheduler->clock = start;
 	hash_table_for_each(groups, group) {
 		uint8_t first = group->key_size ? *hash_table_key(groups, group) : 0;
@@ -381,7 +391,7 @@ static void convert_pane(struct conversion *conversion, const struct old_source 
 		if (grouping && grouping->inputs[0]->kind != NODE_WINDOW && !early)
 			merge(conversion, source, group->words[0], 1, first);
 	}
-	scheduler->clock = now;
+	scheduler->clock = scheduler->now;
 }
 
 void old_source_convert(struct conversion *conversion, const struct old_source *source)

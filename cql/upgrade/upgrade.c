@@ -3,6 +3,8 @@
 
 #include "cql/upgrade/conversion.h"
 
+enum { MOST_ATTEMPTS = 2000 };
+
 /* Reads the 64-bit words of a string. */
 struct word_reader {
 	struct conversion *conversion;
@@ -194,13 +196,13 @@ static struct conversion *conversion_of(struct compiler *compiler)
 
 static void convert_header(struct compiler *compiler)
 {
-	conversion_start(conversion_of(compiler));
 	convert_time(conversion_of(compiler));
 	convert_sinks(conversion_of(compiler));
 }
 
 static void find_plan(struct compiler *compiler)
 {
+	conversion_start(conversion_of(compiler));
 	old_plan_find(conversion_of(compiler));
 }
 
@@ -224,10 +226,14 @@ static bool convert(struct conversion *conversion)
 
 	if (!compiler_run(compiler, convert_header))
 		return false;
-	if (compiler_run(compiler, find_plan))
-		return compiler_run(compiler, convert_rows);
-	if (compiler->error->starved)
-		return false;
+	for (size_t attempts = 1;; attempts++) {
+		if (compiler_run(compiler, find_plan))
+			return compiler_run(compiler, convert_rows);
+		if (compiler->error->starved)
+			return false;
+		if (attempts == MOST_ATTEMPTS || !conversion_guess_again(conversion))
+			break;
+	}
 	start_again(conversion);
 
 	bool good = executor_tables_read(executor, compiler->error);
