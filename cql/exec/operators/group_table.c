@@ -29,7 +29,7 @@ void group_table_describe(const struct node *node, const struct describer *to)
 	while (shown < node->row.count && !(shown - keys < node->grouping.measure_count &&
 					    aggregate_is_variance(node->grouping.measures[shown - keys].call)))
 		shown++;
-	to->text(to, "%s", node->grouping.partial ? "merge each pane" : "group");
+	to->text(to, "%s", node->grouping.partial ? "merge each pane" : keys ? "group" : "group all rows");
 	to->exprs(to, " by ", node->row.items, keys);
 	to->exprs(to, ", for ", node->row.items + keys, shown - keys);
 	to->text(to, "%s", node->grouping.fill ? ", filling in absent groups" : "");

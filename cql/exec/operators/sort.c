@@ -18,13 +18,16 @@ struct sort {
 
 static void describe(const struct node *node, const struct describer *to)
 {
-	if (node->count >= 0)
-		to->text(to, "the first %" PRId64 " rows, ", node->count);
-	to->text(to, "sort");
+	to->text(to, "sort%s",
+		 !node->orders.count           ? " by every column"
+		 : node->orders.items->implied ? " by the group keys"
+					       : "");
 	for (size_t i = 0; i < node->orders.count && !node->orders.items[i].implied; i++) {
 		to->exprs(to, i ? ", " : " by ", &node->orders.items[i].expr, 1);
 		to->text(to, "%s", node->orders.items[i].descending ? " DESC" : "");
 	}
+	if (node->count >= 0)
+		to->text(to, ", keeping the first %" PRId64, node->count);
 }
 
 static void start(struct op *op, struct arena *arena)
