@@ -8,6 +8,7 @@
 #include "userspace/daemon/journal.h"
 #include "userspace/daemon/queries/query_work.h"
 #include "userspace/daemon/queries/saved_state.h"
+#include "userspace/store/write/batch_changes.h"
 
 /* A query that is being brought back. */
 struct restored {
@@ -29,10 +30,6 @@ struct recovery {
 	struct old_checkpoint old; /* of `query`, if its state is of version 1 */
 	struct budget budget;
 };
-
-#define for_each_restored(recovery, item)                                                                              \
-	for (struct restored *item = (struct restored *)(recovery)->restored.bytes;                                    \
-	     (uintptr_t)(item) < (uintptr_t)(recovery)->restored.bytes + (recovery)->restored.size; (item)++)
 
 /* A lack of memory ends the daemon, which leaves a query's state to the next one. */
 static bool is_lasting(const struct error *why, struct error *error)
@@ -140,8 +137,7 @@ static void take_section(struct log_reader *reader, struct section_head head, ui
 	struct recovery *recovery = CONTAINER_OF(reader, struct recovery, log_reader);
 
 	recovery->logged = NULL;
-	for_each_restored(recovery, restored)
-	{
+	changes_for_each(struct restored, restored, recovery->restored) {
 		if (restored->query->stored.id != head.query)
 			continue;
 		restored->query->progress.reached = head.reached;
@@ -233,8 +229,9 @@ static bool read_store(struct daemon *daemon, struct error *error)
 	bool good = store_recover(daemon->store, &daemon->marks, &daemon->registry.last_id, &recovery.reader, error) &&
 		    end_query(&recovery, error);
 
-	for_each_restored(&recovery, restored) if (good && restored->query->executor)
-		check_replay(restored, daemon->marks.sequence);
+	changes_for_each(struct restored, restored, recovery.restored)
+		if (good && restored->query->executor)
+			check_replay(restored, daemon->marks.sequence);
 	free(recovery.restored.bytes);
 	old_checkpoint_free(&recovery.old);
 	return good;
