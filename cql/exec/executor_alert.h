@@ -5,5 +5,5 @@
 #include "cql/exec/sink/alert.h"
 
 struct alert_sink *executor_alert_sink(struct executor *executor);
-/* How its ticks have been since the last call. Groups that got no forecast count as beyond its memory. */
+/* Reports on the ticks since the last call. A group that got no forecast counts as a lack of memory. */
 struct tick_report executor_take_report(struct executor *executor);

@@ -1,4 +1,4 @@
-/* Runs all the lower halves of a plan over captured frames. Each thread that counts has one of its own. */
+/* Runs all the scans of a plan over captured frames. Each thread that counts has one of its own. */
 #pragma once
 
 #include "cql/exec/scan/native.h"

@@ -9,15 +9,17 @@ void coverage_add(struct coverage *coverage, struct gap gap)
 		sample_errors_add(&coverage->sample_errors, gap.from, gap.to, (struct sample_error){ .stored = 1 });
 		return;
 	}
-	for (struct gap *held = coverage->gaps; held < coverage->gaps + coverage->gap_count; held++) {
-		bool joins = held->quality == gap.quality && held->unwatched == gap.unwatched && held->from <= gap.to &&
-			     gap.from <= held->to;
+	for (struct gap *known = coverage->gaps; known < coverage->gaps + coverage->gap_count; known++) {
+		bool merges = known->quality == gap.quality && known->unwatched == gap.unwatched &&
+			      known->from <= gap.to && gap.from <= known->to;
 
-		if (!joins && held < &coverage->gaps[GAP_LIMIT - 1])
+		if (!merges && known < &coverage->gaps[GAP_LIMIT - 1])
 			continue;
-		/* With no room left, the last gap grows over the new one and over the good time between. */
-		*held = (struct gap){ MIN(held->from, gap.from), MAX(held->to, gap.to),
-				      joins ? gap.quality : QUALITY_PARTIAL, joins && gap.unwatched };
+		/* If the list is full, the last gap is widened to include the new one, and becomes partial. */
+		*known = (struct gap){ .from = MIN(known->from, gap.from),
+				       .to = MAX(known->to, gap.to),
+				       .quality = merges ? gap.quality : QUALITY_PARTIAL,
+				       .unwatched = merges && gap.unwatched };
 		return;
 	}
 	coverage->gaps[coverage->gap_count++] = gap;
@@ -53,7 +55,8 @@ void coverage_forget(struct coverage *coverage, int64_t before)
 
 struct verdict coverage_of_window(const struct coverage *coverage, int64_t start, int64_t end)
 {
-	struct verdict verdict = { start < coverage->from || end > coverage->to ? QUALITY_SHORT : QUALITY_EXACT,
+	struct verdict verdict = { .quality =
+					   start < coverage->from || end > coverage->to ? QUALITY_SHORT : QUALITY_EXACT,
 				   .sample_error = sample_errors_of(&coverage->sample_errors, start, end) };
 
 	start = MAX(start, coverage->from);
@@ -81,8 +84,8 @@ struct verdict coverage_until(const struct coverage *coverage, int64_t end)
 {
 	struct verdict verdict = coverage_of_window(coverage, coverage->from, MIN(end, coverage->to));
 
-	return (struct verdict){ MAX(verdict.quality, coverage->past_quality),
-				 verdict.watched - coverage->past_unwatched,
+	return (struct verdict){ .quality = MAX(verdict.quality, coverage->past_quality),
+				 .watched = verdict.watched - coverage->past_unwatched,
 				 .sample_error = sample_errors_of(&coverage->sample_errors, INT64_MIN, end) };
 }
 

@@ -1,4 +1,4 @@
-/* Which stretches of time were watched, and how well. */
+/* The coverage: the period that a source has watched, and the gaps in it. */
 #pragma once
 
 #include "cql/exec/accuracy/sample_error.h"
@@ -14,31 +14,32 @@ struct gap {
 };
 
 struct coverage {
-	int64_t from, to; /* all that was watched lies between */
+	int64_t from, to; /* the watched period */
 	struct gap gaps[GAP_LIMIT];
 	size_t gap_count;
-	/* What forgotten gaps add up to, for a query that looks back to its start. */
+	/* The worst quality and total unwatched time of forgotten gaps, for windows that have no start. */
 	enum quality past_quality;
 	int64_t past_unwatched;
 	struct sample_errors sample_errors;
 };
 
+/* How well one window was covered. */
 struct verdict {
 	enum quality quality;
-	int64_t watched;
-	struct sample_error sample_error; /* which the quality does not yet tell of */
-	bool whole;                       /* no row was lost but to a sample, so the sample error gives a bound */
+	int64_t watched;                  /* ns */
+	struct sample_error sample_error; /* not yet reflected in `quality` */
+	bool whole;                       /* rows were lost only to sampling, so the sample error gives a bound */
 };
 
 void coverage_add(struct coverage *coverage, struct gap gap);
-/* The clock was stepped, and all times so far move with it. */
+/* Moves all recorded times, after a step of the clock. */
 void coverage_shift(struct coverage *coverage, int64_t step);
-/* No window will start before this time again. */
+/* Drops the gaps that end by `before`. No later window may start before that time. */
 void coverage_forget(struct coverage *coverage, int64_t before);
 struct verdict coverage_of_window(const struct coverage *coverage, int64_t start, int64_t end);
-/* From the start. */
+/* The verdict on all time from the start of watching to `end`. */
 struct verdict coverage_until(const struct coverage *coverage, int64_t end);
-/* The first moment from `time` on that was not unwatched. */
+/* The end of the unwatched gap that contains `time`, or `time` if there is none. */
 int64_t coverage_next_watched(const struct coverage *coverage, int64_t time);
 
 void coverage_save(const struct coverage *coverage, struct state_writer *writer);

@@ -1,4 +1,4 @@
-/* Random numbers that one seed repeats. */
+/* A pseudo-random number generator. The same seed gives the same numbers. */
 #pragma once
 
 #include <stdbool.h>
@@ -23,8 +23,9 @@ static inline bool rng_one_in(struct rng *rng, uint64_t count)
 	return !((unsigned __int128)rng_next(rng) * count >> 64);
 }
 
-/* Above 0, and at most 1. */
+/* Uniform in (0, 1]. */
 double rng_fraction(struct rng *rng);
-/* How many tries fail before the first that succeeds; and how many of `tries` succeed. */
-int64_t rng_failures(struct rng *rng, double odds);
-int64_t rng_successes(struct rng *rng, int64_t tries, double odds);
+/* Geometric: the number of failures before the first success. */
+int64_t rng_failures(struct rng *rng, double probability);
+/* Binomial: the number of successes. */
+int64_t rng_successes(struct rng *rng, int64_t trials, double probability);

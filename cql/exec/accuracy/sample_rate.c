@@ -2,11 +2,11 @@
 
 #include <math.h>
 
-void sample_rate_note(struct sample_rate *sample_rate, unsigned which, double total, double peak)
+void sample_rate_note(struct sample_rate *sample_rate, unsigned cell, double total, double peak)
 {
-	sample_rate->sums[which].total += total;
-	sample_rate->sums[which].peak = fmax(sample_rate->sums[which].peak, peak);
-	sample_rate->sums[which].watched = true;
+	sample_rate->sums[cell].total += total;
+	sample_rate->sums[cell].peak = fmax(sample_rate->sums[cell].peak, peak);
+	sample_rate->sums[cell].used = true;
 }
 
 /* Hoeffding's inequality asks for a probability of C/ε, where C² = (σ² + μ²) / (2Nμ²) · risk. The second moment σ² + μ²
@@ -17,7 +17,7 @@ uint32_t sample_rate_rate(const struct sample_rate *sample_rate, double scale, d
 	double draws = INFINITY, root = (sqrt(1 + 4 * within) - 1) / 2;
 
 	for (unsigned i = 0; i < CELL_LIMIT; i++)
-		if (sample_rate->sums[i].watched)
+		if (sample_rate->sums[i].used)
 			draws = fmin(draws,
 				     scale * sample_rate->sums[i].total / fmax(sample_rate->sums[i].peak, 1e-300));
 	if (isinf(draws))

@@ -7,12 +7,13 @@
 /* Zeroed, it has seen nothing. */
 struct sample_rate {
 	struct {
-		double total, peak; /* of the values' sizes */
-		bool watched;
+		double total, peak; /* of the values' magnitudes */
+		bool used;
 	} sums[CELL_LIMIT];
 };
 
-/* Adds to one of the counts or sums. Even a total of 0 makes it one that the rate must serve. */
-void sample_rate_note(struct sample_rate *sample_rate, unsigned which, double total, double peak);
-/* One in how many may be drawn from `scale` times what it has seen. `risk` is as for sample_error_margin. */
+/* Adds to one of the counts or sums. From then on the rate must meet the bound for it, even if its total is 0. */
+void sample_rate_note(struct sample_rate *sample_rate, unsigned cell, double total, double peak);
+/* The largest N for which sampling 1 in N meets `within`, on `scale` times the traffic seen. `risk` is as for
+ * sample_error_margin. */
 uint32_t sample_rate_rate(const struct sample_rate *sample_rate, double scale, double within, double risk);

@@ -10,17 +10,17 @@
 
 enum { FIRST_CAPACITY = 4 * BATCH_SIZE };
 
-/* Rows lie end to end in the order they came, so handing them on needs no scan. */
+/* Rows are contiguous, in order of insertion, so a flush need not look for them. */
 struct native_table {
 	const struct layout *layout;
 	struct buffer rows;
-	struct buffer index; /* 1 + a row's place, or 0; four for each row of capacity */
+	struct buffer index; /* 1 + a row's number, or 0; four entries for each row of capacity */
 	size_t count, capacity, capacity_limit;
 	size_t packets; /* since it was last empty */
 	int64_t first_time;
 };
 
-/* The lower half, specialised for frames of one form. All forms share the same slot layout. */
+/* The scan, specialised for frames of one form. All forms share the same slot layout. */
 struct specialised {
 	const struct term *filter;
 	struct layouts layouts;
@@ -41,14 +41,14 @@ struct native {
 	struct buffer stack;
 	struct term_vector keys[1 + KEY_WORD_LIMIT]; /* the time, then the key's words */
 	uint64_t *found[BATCH_SIZE];                 /* each packet's row */
-	const struct frame_batch *batch;             /* at hand */
+	const struct frame_batch *batch;             /* the one being counted */
 	struct selection all, passed, chosen;
 
 	struct rng rng; /* scans that share a sample get the same random numbers */
 	uint32_t rate;
 	double risk;
 	struct sample_rate sample_rate;
-	int64_t steered_pane; /* the pane that `sample_rate` describes */
+	int64_t rate_pane; /* the pane that `sample_rate` describes */
 	bool sampled[BATCH_SIZE];
 	uint64_t maxima[2 + KEY_WORD_LIMIT + CELL_LIMIT]; /* the last row of maxima that it sent */
 	bool sent_maxima;
@@ -199,8 +199,8 @@ bool native_flush(struct native *native, struct error *error)
 	return true;
 }
 
-/* A table that fills within one pane grows. One whose pane has passed is emptied, to stay in the cache, unless it
- * holds so little that clearing its index would cost more. */
+/* A table that fills within one pane grows. One whose pane has ended is flushed, to stay in the cache, unless it holds
+ * so little that clearing its index would cost more. */
 static bool make_room(struct native *native, struct native_table *table, int64_t time, struct error *error)
 {
 	bool full = table->count + BATCH_SIZE > table->capacity, passed = time != table->first_time;
@@ -219,7 +219,7 @@ static bool make_room(struct native *native, struct native_table *table, int64_t
 	return true;
 }
 
-/* Good until the next call. */
+/* The result is valid until the next call. */
 static const int64_t *compute(struct native *native, const struct term *term, const struct selection *selection)
 {
 	struct term_vector *stack = (struct term_vector *)native->stack.bytes;
@@ -334,17 +334,17 @@ static void append_rows(struct native *native, struct native_table *table, size_
 
 #define FOLD_BY(type, result)                                                                                          \
 	for (size_t i = 0; i < count; i++) {                                                                           \
-		type *held = (type *)((uint8_t *)(rows[i] + 1) + offset), value = (type)values[i];                     \
+		type *total = (type *)((uint8_t *)(rows[i] + 1) + offset), value = (type)values[i];                    \
                                                                                                                        \
-		*held = (result);                                                                                      \
+		*total = (result);                                                                                     \
 	}
 #define FOLD(type)                                                                                                     \
 	if (fold == CELL_SUM) {                                                                                        \
-		FOLD_BY(type, *held + value)                                                                           \
+		FOLD_BY(type, *total + value)                                                                          \
 	} else if (fold == CELL_OR) {                                                                                  \
-		FOLD_BY(type, *held | value)                                                                           \
+		FOLD_BY(type, *total | value)                                                                          \
 	} else {                                                                                                       \
-		FOLD_BY(type, MAX(*held, value))                                                                       \
+		FOLD_BY(type, MAX(*total, value))                                                                      \
 	}
 
 static void fold_cell(const struct cell *cell, uint64_t *const *rows, const int64_t *values, size_t count)
@@ -423,7 +423,7 @@ static void choose(struct native *native, const struct term *term, struct select
 	rest->count = left;
 }
 
-/* Sends a row of the maxima of these packets, which lie in one pane, unless the last one covers them. */
+/* Sends a row with the maxima of these packets, which lie in one pane, unless the last such row covers them. */
 static bool send_maxima(struct native *native, int64_t pane, const struct selection *selection, struct error *error)
 {
 	size_t table = native->table_count - 1;
@@ -449,8 +449,8 @@ static bool send_maxima(struct native *native, int64_t pane, const struct select
 		&(struct native_rows){ .layout = layout, .table = table, .words = native->maxima, .count = 1 }, error);
 }
 
-/* A bound must allow for large values that the sample misses, so each pane's maxima go up first. Every packet of the
- * batch takes a random number, so that scans with other filters sample the same packets. */
+/* An error bound must allow for large values that the sample misses, so each pane's maxima are sent first. Every packet
+ * of the batch takes a random number, so that scans with other filters sample the same packets. */
 static bool take_sample(struct native *native, struct selection *selection, struct error *error)
 {
 	const int64_t *panes = native->keys[0].values;
@@ -475,8 +475,8 @@ static bool take_sample(struct native *native, struct selection *selection, stru
 	return true;
 }
 
-/* The rate for WITHIN rises with what the pane has had so far, so the bound is met however few packets follow. A batch
- * that spans panes is taken whole. */
+/* The rate for WITHIN rises with the pane's traffic so far, so the bound is met however few packets follow. A batch
+ * that spans panes is not sampled. */
 static bool adjust_rate(struct native *native, const struct selection *selection, struct error *error)
 {
 	const struct layout *layout = native->tables[native->table_count - 1].layout;
@@ -487,13 +487,13 @@ static bool adjust_rate(struct native *native, const struct selection *selection
 	while (first && panes[first - 1] == panes[first])
 		first--;
 
-	bool goes_on = !first && *panes == native->steered_pane;
+	bool same_pane = !first && *panes == native->rate_pane;
 	uint32_t rate =
-		goes_on ? sample_rate_rate(&native->sample_rate, 1, native->lower->sample.within, native->risk) : 1;
+		same_pane ? sample_rate_rate(&native->sample_rate, 1, native->lower->sample.within, native->risk) : 1;
 
-	if (!goes_on && native->lower->sample.range)
+	if (!same_pane && native->lower->sample.range)
 		native->sample_rate = (struct sample_rate){ 0 };
-	native->steered_pane = panes[first];
+	native->rate_pane = panes[first];
 	for (unsigned cell = 0; cell < layout->cell_count; cell++) {
 		int64_t total = 0, peak = 0;
 
@@ -508,7 +508,7 @@ static bool adjust_rate(struct native *native, const struct selection *selection
 		}
 		sample_rate_note(&native->sample_rate, cell, (double)total, (double)peak);
 	}
-	/* Each change empties the tables, so a rise waits until it is worth that. */
+	/* A change of rate flushes the tables, so a rise of up to a quarter is ignored. */
 	if (rate >= native->rate && rate <= native->rate + native->rate / 4)
 		return true;
 

@@ -1,16 +1,15 @@
-/* The native back end: runs one lower half over batches of frames, a term at a time. */
+/* The native back end: runs one scan over batches of captured frames, a term at a time. */
 #pragma once
 
 #include "cql/exec/memory/budget.h"
 #include "cql/exec/scan/frame_batch.h"
 #include "cql/plan/scan/physical.h"
 
-/* Rows of one layout, end to end. Each is a word for its time and then a slot. In a sample, a slot that has counted
- * nothing holds the maxima of all the packets that could have been sampled; and under WITHIN each slot's last word is
- * its rate. */
+/* Contiguous rows of one layout. Each is a word for its time, and then a slot. When sampling, a slot with a count of 0
+ * holds the maxima of all packets, sampled or not. Under WITHIN each slot's last word is its rate. */
 struct native_rows {
 	const struct layout *layout;
-	size_t table; /* the layout's place among the lower half's */
+	size_t table; /* the layout's index in the scan */
 	const uint64_t *words;
 	size_t count;
 };
@@ -31,7 +30,7 @@ struct native_receiver {
 
 struct native;
 
-/* Its tables take at most `room` of the budget, and hand their rows on when full. */
+/* The tables take at most `room` bytes of the budget. A full table is flushed to the receiver. */
 struct native_options {
 	struct native_receiver *receiver;
 	struct budget *budget;
@@ -41,12 +40,12 @@ struct native_options {
 };
 
 struct native *native_open(const struct scan *scan, const struct native_options *options, struct error *error);
-/* Takes NULL too. */
+/* Accepts NULL. */
 void native_close(struct native *native);
-/* Whether it must have every frame parsed, as when their order matters. */
+/* Whether every frame must be fully parsed, as when their order matters. */
 bool native_parses_all(const struct native *native);
 bool native_count(struct native *native, const struct frame_batch *batch, struct error *error);
-/* Bytes of the rows that it holds. */
+/* The size in bytes of the rows that have not been flushed. */
 size_t native_held(const struct native *native);
-/* Hands on all that it holds. */
+/* Gives all rows to the receiver. */
 bool native_flush(struct native *native, struct error *error);

@@ -1,9 +1,9 @@
-/* Partial rows: what a lower half has of each key in each pane, on their way up. */
+/* Partial rows: a scan's totals for each key and pane, as they are passed to the executor. */
 #pragma once
 
 #include "cql/plan/scan/lower.h"
 
-/* They go up several at a time, so that the cache misses of merging them overlap. */
+/* They are passed in batches, so that the cache misses of merging them overlap. */
 enum { PARTIAL_BATCH = 256 };
 
 struct partials {
@@ -15,12 +15,12 @@ struct partials {
 	bool estimated;               /* some may be segments whose number and lengths were estimated */
 };
 
-/* Packets of which only the totals came up. */
+/* Packets whose keys were lost, so that only their totals are known. */
 struct loss {
-	int64_t first, last; /* the starts of the panes that they lie between */
+	int64_t first, last; /* the starts of their first and last panes */
 	bool wrapped;        /* a sum passed 64 bits */
 	int64_t totals[CELL_LIMIT];
-	uint64_t rate; /* as above */
+	uint64_t rate; /* as in struct partials */
 };
 
 static inline int64_t partial_part(const struct packed_part *part, const uint64_t *slot)

@@ -5,15 +5,15 @@
 
 #define GATHER(type, start, convert)                                                                                   \
 	for (size_t i = 0; i < count; i++) {                                                                           \
-		type held;                                                                                             \
+		type loaded;                                                                                           \
                                                                                                                        \
-		memcpy(&held, (const uint8_t *)(start) + field.offset, sizeof held);                                   \
-		values[i] = (int64_t)convert(held);                                                                    \
+		memcpy(&loaded, (const uint8_t *)(start) + field.offset, sizeof loaded);                               \
+		values[i] = (int64_t)convert(loaded);                                                                  \
 	}
-#define GATHER_PARSED(type) GATHER(type, &frame_batch->packets[places[i]], )
-#define GATHER_WIRE(type, convert) GATHER(type, frame_batch->bytes[places[i]], convert)
+#define GATHER_PARSED(type) GATHER(type, &batch->packets[places[i]], )
+#define GATHER_WIRE(type, convert) GATHER(type, batch->bytes[places[i]], convert)
 
-static void gather(struct field field, const struct frame_batch *frame_batch, const uint16_t *places, size_t count,
+static void gather(struct field field, const struct frame_batch *batch, const uint16_t *places, size_t count,
 		   int64_t *restrict values)
 {
 	bool parsed = field.place == PLACE_PACKET;
@@ -66,14 +66,14 @@ static __attribute__((noinline)) void apply(enum term_op op, int64_t *restrict a
 	}
 }
 
-void term_vector_compute(const struct term *term, const struct frame_batch *frame_batch,
-			 const struct selection *selection, struct term_vector *stack)
+void term_vector_compute(const struct term *term, const struct frame_batch *batch, const struct selection *selection,
+			 struct term_vector *stack)
 {
 	int64_t *values = stack->values;
 	size_t count = selection->count;
 
 	if (term->op == TERM_FIELD) {
-		gather(term->field, frame_batch, selection->places, count, values);
+		gather(term->field, batch, selection->places, count, values);
 		return;
 	}
 	if (term->op == TERM_CONSTANT) {
@@ -83,18 +83,18 @@ void term_vector_compute(const struct term *term, const struct frame_batch *fram
 			values[i] = constant;
 		return;
 	}
-	term_vector_compute(term->a, frame_batch, selection, stack);
+	term_vector_compute(term->a, batch, selection, stack);
 	if (term->op == TERM_NOT) {
 		EACH(i, count)
 			values[i] ^= 1;
 		return;
 	}
-	term_vector_compute(term->b, frame_batch, selection, stack + 1);
+	term_vector_compute(term->b, batch, selection, stack + 1);
 	if (term->op != TERM_SELECT) {
 		apply(term->op, values, stack[1].values, count);
 		return;
 	}
-	term_vector_compute(term->c, frame_batch, selection, stack + 2);
+	term_vector_compute(term->c, batch, selection, stack + 2);
 	EACH(i, count)
 		values[i] = stack[2].values[i] ? values[i] : stack[1].values[i];
 }

@@ -17,6 +17,6 @@ _Static_assert(BATCH_SIZE % VALUES_AT_ONCE == 0, "EACH stays within a vector");
 	for (size_t first = 0; first < (count); first += VALUES_AT_ONCE)                                               \
 	_Pragma("GCC unroll 16") for (size_t step = 0, i = first; step < VALUES_AT_ONCE; step++, i++)
 
-/* The result is in the first of `term->stack` vectors. */
-void term_vector_compute(const struct term *term, const struct frame_batch *frame_batch,
-			 const struct selection *selection, struct term_vector *stack);
+/* `stack` must have `term->stack` vectors. The result is left in the first. */
+void term_vector_compute(const struct term *term, const struct frame_batch *batch, const struct selection *selection,
+			 struct term_vector *stack);

@@ -4,26 +4,27 @@
 
 #include "cql/types/byte_size.h"
 
-/* A group's key is its key columns, and then its whole row as last seen. The index has the same words. */
+/* The words of an entry. A group's key is its key columns, and then its whole row as last seen; the index is keyed by
+ * the key columns alone. HELD is how long the group has been present. */
 enum { PRESENT, HELD, FIRING, KEY_SIZE, GROUP_WORDS };
 
-/* The most that an event takes beyond its group's key and its alert's name, with the start and the end of its tick. */
+/* The most bytes that an event and its tick take, apart from the group's key and the alert's name. */
 enum { EVENT_OVERHEAD = 96 };
 
-static size_t width_of(const struct alert_sink *alert)
+static size_t row_width(const struct alert_sink *alert)
 {
 	return alert->plan->heading.count - EVENT_COLUMNS;
 }
 
-/* The row is in place. */
-static bool announce(struct alert_sink *alert, const char *state, struct grade grade, struct error *error)
+/* The group's row must already be in `alert->event`. */
+static bool send_event(struct alert_sink *alert, const char *state, struct grade grade, struct error *error)
 {
 	const char *name = alert->plan->defines;
-	struct tick tick = { alert->tick.end, alert->tick.end, .quality = alert->tick.quality };
+	struct tick tick = { .start = alert->tick.end, .end = alert->tick.end, .quality = alert->tick.quality };
 
-	if (!alert->announcing && !alert->next->begin(alert->next, &tick, error))
+	if (!alert->has_events && !alert->next->begin(alert->next, &tick, error))
 		return false;
-	alert->announcing = true;
+	alert->has_events = true;
 	alert->event[EVENT_ID] = value_integer(TYPE_INT, ++*alert->last_id);
 	alert->event[EVENT_ALERT] = value_string(name);
 	alert->event[EVENT_STATE] = value_string(state);
@@ -31,7 +32,7 @@ static bool announce(struct alert_sink *alert, const char *state, struct grade g
 	return alert->next->row(alert->next, alert->event, grade, error);
 }
 
-/* An event that finds no room waits for a later tick, as its group stays as it was. */
+/* If there is no room, the group keeps its state, so its event comes at a later tick. */
 static bool reserve_event(struct alert_sink *alert, size_t key_size)
 {
 	size_t size = key_size + strlen(alert->plan->defines) + EVENT_OVERHEAD;
@@ -44,8 +45,9 @@ static bool reserve_event(struct alert_sink *alert, size_t key_size)
 	return true;
 }
 
-/* Windows that reach back before the query began are short, and that is no trouble while their new time is watched. */
-static int64_t step_to(const struct alert_sink *alert, struct tick tick, int64_t step_start)
+/* The `step` of a tick's report. A window that starts before the query did is short, but that is not counted against
+ * the alert while the time since the previous tick is watched. */
+static int64_t step_length(const struct alert_sink *alert, struct tick tick, int64_t step_start)
 {
 	int64_t began = alert->coverage->from, lead = *alert->lead;
 	bool starting = tick.quality == QUALITY_SHORT && tick.start != TICK_NO_START && tick.start + lead < began &&
@@ -56,7 +58,7 @@ static int64_t step_to(const struct alert_sink *alert, struct tick tick, int64_t
 	return tick.end - MAX(step_start - lead, alert->tick.end <= tick.end ? alert->tick.end : 0);
 }
 
-/* After time that was not watched, a group that had yet to fire starts again. */
+/* If ticks were missed, the FOR time of every group starts again. */
 static bool open_tick(struct alert_sink *alert, struct tick tick, struct error *error)
 {
 	bool follows = cadence_next(&alert->plan->cadence, alert->tick.end) >= tick.end;
@@ -65,10 +67,10 @@ static bool open_tick(struct alert_sink *alert, struct tick tick, struct error *
 
 	alert->watched = since.watched;
 	alert->watched_all = since.quality == QUALITY_EXACT;
-	alert->step = step_to(alert, tick, step_start);
+	alert->step = step_length(alert, tick, step_start);
 	alert->tick = tick;
 	alert->event_room = alert->output ? size_less(alert->output->limit, alert->output->used) / 4 : SIZE_MAX;
-	alert->announcing = alert->crowded = alert->unresolved = false;
+	alert->has_events = alert->crowded = alert->unresolved = false;
 	hash_table_clear(&alert->index);
 	hash_table_for_each(&alert->groups.table, group) {
 		struct entry *known = hash_table_enter(&alert->index, zset_key(&alert->groups, group),
@@ -100,7 +102,7 @@ static bool put_row(struct alert_sink *alert, const struct value *event, struct 
 static bool keep_group(struct alert_sink *alert, const uint8_t *key, size_t size, const int64_t *words,
 		       struct error *error)
 {
-	struct entry *group = zset_add(&alert->fresh, key, size, 1, error);
+	struct entry *group = zset_add(&alert->new_groups, key, size, 1, error);
 
 	if (group)
 		memcpy(group->words + HELD, words + HELD, (GROUP_WORDS - HELD) * sizeof *words);
@@ -109,7 +111,7 @@ static bool keep_group(struct alert_sink *alert, const uint8_t *key, size_t size
 
 static bool is_crowded(const struct alert_sink *alert)
 {
-	size_t groups = alert->groups.table.entries.size + alert->fresh.table.entries.size;
+	size_t groups = alert->groups.table.entries.size + alert->new_groups.table.entries.size;
 
 	return groups + alert->index.entries.size + alert->index.count * HASH_TABLE_INDEX_COST >
 	       alert->query_budget->limit / 8;
@@ -121,7 +123,7 @@ static bool take_row(struct sink *sink, const struct value *row, struct grade gr
 
 	if (grade.quality == QUALITY_OTHER)
 		return true;
-	memcpy(alert->event + EVENT_COLUMNS, row, width_of(alert) * sizeof *row);
+	memcpy(alert->event + EVENT_COLUMNS, row, row_width(alert) * sizeof *row);
 	if (!put_group(alert, alert->event, error))
 		return false;
 	if (is_crowded(alert) && !hash_table_find(&alert->index, alert->key.bytes, alert->key.size))
@@ -142,7 +144,7 @@ static bool take_row(struct sink *sink, const struct value *row, struct grade gr
 
 	known->words[FIRING] |= fires;
 	return keep_group(alert, alert->key.bytes, alert->key.size, known->words, error) &&
-	       (!fires || announce(alert, "firing", grade, error));
+	       (!fires || send_event(alert, "firing", grade, error));
 }
 
 /* Puts the group's row, as last seen, in the event. */
@@ -150,7 +152,7 @@ static void load_row(struct alert_sink *alert, const struct entry *group)
 {
 	const uint8_t *row = zset_key(&alert->groups, group) + group->words[KEY_SIZE];
 
-	for (size_t i = 0; i < width_of(alert); i++)
+	for (size_t i = 0; i < row_width(alert); i++)
 		row = tuple_get(row, &alert->event[EVENT_COLUMNS + i]);
 }
 
@@ -166,10 +168,10 @@ static bool take_absent(struct alert_sink *alert, const struct entry *group, str
 		return keep_group(alert, zset_key(&alert->groups, group), group->key_size, group->words, error);
 	}
 	load_row(alert, group);
-	return !group->words[FIRING] || announce(alert, "resolved", GRADE(alert->tick.quality), error);
+	return !group->words[FIRING] || send_event(alert, "resolved", GRADE(alert->tick.quality), error);
 }
 
-/* A window with no start stays short for good after one gap. That does no harm until a group should resolve. */
+/* A window with no start stays short for ever after one gap. That is harmless until a group should resolve. */
 static void report_tick(struct alert_sink *alert)
 {
 	const struct tick *tick = &alert->tick;
@@ -200,9 +202,9 @@ static bool end_tick(struct sink *sink, struct error *error)
 
 	struct hash_table emptied = alert->groups.table;
 
-	alert->groups.table = alert->fresh.table;
-	alert->fresh.table = emptied;
-	hash_table_free(&alert->fresh.table);
+	alert->groups.table = alert->new_groups.table;
+	alert->new_groups.table = emptied;
+	hash_table_free(&alert->new_groups.table);
 	hash_table_free(&alert->index);
 	if (alert->crowded && !alert->was_crowded)
 		notices_say(alert->notices,
@@ -211,10 +213,10 @@ static bool end_tick(struct sink *sink, struct error *error)
 			    alert->plan->defines);
 	alert->was_crowded = alert->crowded;
 	report_tick(alert);
-	return !alert->announcing || alert->next->end(alert->next, error);
+	return !alert->has_events || alert->next->end(alert->next, error);
 }
 
-/* The first tick that was watched and went unanswered had no rows. */
+/* A tick that was watched and has no answer had no rows. */
 bool alert_sink_advance(struct alert_sink *alert, int64_t time, struct error *error)
 {
 	const struct cadence *cadence = &alert->plan->cadence;
@@ -257,13 +259,14 @@ static bool begin_tick(struct sink *sink, const struct tick *tick, struct error 
 
 void alert_sink_start(struct alert_sink *alert, struct arena *arena, struct budget *budget, uint64_t seed)
 {
-	alert->sink = (struct sink){ begin_tick, take_row, end_tick };
+	alert->sink = (struct sink){ .begin = begin_tick, .row = take_row, .end = end_tick };
 	alert->last_id = alert->last_id ? alert->last_id : &alert->own_id;
 	alert->query_budget = budget;
 	alert->own_budget.limit = SIZE_MAX;
 	budget = alert->plan->options.live ? &alert->own_budget : budget;
-	alert->index = (struct hash_table){ GROUP_WORDS, seed, .budget = budget };
-	alert->groups.table = alert->fresh.table = (struct hash_table){ GROUP_WORDS, seed, budget, .listed = true };
+	alert->index = (struct hash_table){ .word_count = GROUP_WORDS, .seed = seed, .budget = budget };
+	alert->groups.table = alert->new_groups.table =
+		(struct hash_table){ .word_count = GROUP_WORDS, .seed = seed, .budget = budget, .listed = true };
 	alert->event = arena_new(arena, struct value, alert->plan->heading.count);
 }
 
@@ -272,7 +275,7 @@ void alert_sink_free(struct alert_sink *alert)
 	if (!alert->index.budget)
 		return;
 	hash_table_free(&alert->groups.table);
-	hash_table_free(&alert->fresh.table);
+	hash_table_free(&alert->new_groups.table);
 	hash_table_free(&alert->index);
 	buffer_free(&alert->key, alert->index.budget);
 }
@@ -282,7 +285,7 @@ struct adoption {
 	struct alert_sink *alert;
 };
 
-/* Meanwhile the index holds each group's offset in place of HELD. */
+/* During adoption, HELD in the index is the group's offset in `groups`. */
 static bool adopt_group(struct sink *sink, const struct value *event, struct grade grade, struct error *error)
 {
 	struct alert_sink *alert = CONTAINER_OF(sink, struct adoption, sink)->alert;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "cql/types/arena.h"
 #include "cql/types/tuple.h"
 
 /* The byte before a tick or a row also holds its quality. */
@@ -17,7 +18,7 @@ enum {
 };
 enum { FLAG_WINDOWED = 1, FLAG_GRADED = 2, FLAG_STREAMED = 4, FLAG_EVENTS = 8, FLAG_ALL = 15 };
 enum { COLUMN_CODES = 3 }; /* type, unit, role */
-enum { DOUBLED = 0x80 };   /* beside the role */
+enum { DOUBLED = 0x80 };   /* a flag in the role's byte */
 
 _Static_assert(QUALITY_OTHER == 4 && TYPE_MAC == 8 && UNIT_TCP_FLAGS == 8 && ROLE_COUNTER == 2,
 	       "stored blocks and headings hold these numbers");
@@ -46,7 +47,7 @@ static bool record_values(struct recorder *recorder, int mark, const struct valu
 
 static bool record_begin(struct sink *sink, const struct tick *tick, struct error *error)
 {
-	struct recorder *recorder = (struct recorder *)sink;
+	struct recorder *recorder = CONTAINER_OF(sink, struct recorder, sink);
 	struct value bounds[2] = { [1] = value_integer(TYPE_TIME, tick->end) };
 
 	if (tick->start != TICK_NO_START)
@@ -60,7 +61,7 @@ static bool record_begin(struct sink *sink, const struct tick *tick, struct erro
 
 static bool record_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
 {
-	struct recorder *recorder = (struct recorder *)sink;
+	struct recorder *recorder = CONTAINER_OF(sink, struct recorder, sink);
 
 	recorder->tick.quality = MAX(recorder->tick.quality, grade.quality);
 	recorder->tick_rows++;
@@ -72,7 +73,7 @@ static bool record_row(struct sink *sink, const struct value *values, struct gra
 
 static bool record_end(struct sink *sink, struct error *error)
 {
-	struct recorder *recorder = (struct recorder *)sink;
+	struct recorder *recorder = CONTAINER_OF(sink, struct recorder, sink);
 	const struct tick *tick = &recorder->tick;
 	struct block *pending = &recorder->pending;
 
@@ -92,7 +93,9 @@ static bool record_end(struct sink *sink, struct error *error)
 
 void recorder_start(struct recorder *recorder, size_t column_count, struct budget *budget)
 {
-	*recorder = (struct recorder){ { record_begin, record_row, record_end }, column_count, .budget = budget };
+	*recorder = (struct recorder){ .sink = { .begin = record_begin, .row = record_row, .end = record_end },
+				       .column_count = column_count,
+				       .budget = budget };
 }
 
 /* Leaves only the ended ticks in the recorder's bytes, in an allocation of just their size. */
@@ -232,7 +235,10 @@ bool block_play(const uint8_t *bytes, size_t size, const struct heading *heading
 	if (!size)
 		return true;
 
-	struct player player = { bytes, bytes + size, heading, calloc(heading->count + 1, sizeof(struct value)) };
+	struct player player = { .at = bytes,
+				 .end = bytes + size,
+				 .heading = heading,
+				 .values = calloc(heading->count + 1, sizeof(struct value)) };
 	bool good = true;
 
 	if (!player.values)
@@ -267,7 +273,7 @@ bool heading_encode(const struct heading *heading, struct buffer *bytes, struct 
 	return true;
 }
 
-/* 0 if they are damaged. */
+/* 0 if the bytes are damaged. */
 static size_t count_columns(const uint8_t *at, const uint8_t *end)
 {
 	size_t count = 0;
@@ -302,15 +308,18 @@ struct heading *heading_decode(const uint8_t *bytes, size_t size, struct error *
 	struct heading_column *columns = (struct heading_column *)(heading + 1);
 	const uint8_t *at = memcpy(columns + count, bytes + 1, size - 1);
 
-	*heading = (struct heading){ columns,
-				     count,
+	*heading = (struct heading){ .columns = columns,
+				     .count = count,
 				     .windowed = *bytes & FLAG_WINDOWED,
 				     .graded = *bytes & FLAG_GRADED,
 				     .streamed = *bytes & FLAG_STREAMED,
 				     .events = *bytes & FLAG_EVENTS };
 	for (size_t i = 0; i < count; i++) {
-		columns[i] = (struct heading_column){ (const char *)at + COLUMN_CODES, at[0], at[1], at[2] & ~DOUBLED,
-						      at[2] & DOUBLED };
+		columns[i] = (struct heading_column){ .name = (const char *)at + COLUMN_CODES,
+						      .type = at[0],
+						      .unit = at[1],
+						      .role = at[2] & ~DOUBLED,
+						      .doubled = at[2] & DOUBLED };
 		at += COLUMN_CODES + strlen(columns[i].name) + 1;
 	}
 	return heading;

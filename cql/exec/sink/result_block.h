@@ -15,7 +15,7 @@ struct block {
 	size_t size;
 	uint8_t *bytes;
 	size_t mapped;        /* as in a buffer */
-	size_t last_tick;     /* where it starts in the bytes, which can be played from there */
+	size_t last_tick;     /* the offset of the last tick, from which the bytes can be played */
 	enum quality quality; /* the worst of its ticks and rows */
 };
 
@@ -26,7 +26,7 @@ struct recorder {
 	struct budget *budget;
 	struct buffer bytes;
 	struct block pending; /* the ticks that have ended, which come first in `bytes` */
-	struct tick tick;     /* the one under way, with the worst quality of its rows */
+	struct tick tick;     /* the current one, with the worst quality of its rows */
 	uint64_t tick_rows;
 };
 
@@ -37,14 +37,14 @@ bool recorder_take(struct recorder *recorder, struct block **block, struct error
 void recorder_free(struct recorder *recorder);
 
 struct block *block_hold(struct block *block);
-/* Takes NULL too. */
+/* Accepts NULL. */
 void block_release(struct block *block);
 
 /* Sends the ticks to a sink. The bytes may be damaged or hostile: then it fails, and reads nothing outside them. */
 bool block_play(const uint8_t *bytes, size_t size, const struct heading *heading, struct sink *sink,
 		struct error *error);
 
-/* A heading as bytes, appended to a buffer. Equal headings give equal bytes. */
+/* Appends a heading to a buffer. Equal headings give equal bytes. */
 bool heading_encode(const struct heading *heading, struct buffer *bytes, struct budget *budget, struct error *error);
 /* One allocation, for free(); NULL on error. The bytes may be damaged or hostile. */
 struct heading *heading_decode(const uint8_t *bytes, size_t size, struct error *error);

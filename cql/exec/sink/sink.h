@@ -1,4 +1,4 @@
-/* Where answers go. */
+/* A sink is whatever takes a query's answers: a printer, the store, an alert. */
 #pragma once
 
 #include "cql/types/error.h"
@@ -9,11 +9,11 @@ enum quality { QUALITY_EXACT, QUALITY_SHORT, QUALITY_ESTIMATED, QUALITY_PARTIAL,
 
 const char *quality_name(enum quality quality);
 
-/* How good one row is. */
+/* The quality and error bound of one row. */
 struct grade {
 	enum quality quality;
 	bool bounded;
-	double error; /* then: its counts and sums lie within this share of themselves from the truth */
+	double error; /* if bounded: the largest relative error of its counts and sums */
 };
 
 #define GRADE(name) ((struct grade){ .quality = (name) })
@@ -34,10 +34,10 @@ struct sink {
 	bool (*end)(struct sink *sink, struct error *error);
 };
 
-/* For the steps that a sink does not care for. */
+/* Callbacks that do nothing. */
 bool sink_skip_begin(struct sink *sink, const struct tick *tick, struct error *error);
 bool sink_skip_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error);
 bool sink_skip_end(struct sink *sink, struct error *error);
 
-/* For an inexact answer with no row to say so. */
+/* Gives notice of an inexact answer that has no row to show its quality. */
 void sink_report_empty(struct notices *notices, int64_t end, enum quality quality);

@@ -33,7 +33,7 @@ void throttle_skip(struct throttle *throttle, int64_t answers, int64_t last)
 	throttle->last_end = last;
 }
 
-static bool release(struct throttle *throttle, struct error *error)
+static bool send_held(struct throttle *throttle, struct error *error)
 {
 	struct block *block = throttle->held;
 	bool good = !block || block_play(block->bytes, block->size, &throttle->plan->heading, throttle->next, error);
@@ -51,13 +51,13 @@ static bool end_answer(struct throttle *throttle, struct error *error)
 	block_release(throttle->held);
 	throttle->held = NULL;
 	return recorder->end(recorder, error) && recorder_take(&throttle->recorder, &throttle->held, error) &&
-	       (!(throttle->tick.provisional || is_wanted(throttle)) || release(throttle, error));
+	       (!(throttle->tick.provisional || is_wanted(throttle)) || send_held(throttle, error));
 }
 
 static bool begin(struct sink *sink, const struct tick *tick, struct error *error)
 {
 	(void)error;
-	(CONTAINER_OF(sink, struct throttle, sink))->tick = *tick;
+	CONTAINER_OF(sink, struct throttle, sink)->tick = *tick;
 	return true;
 }
 
@@ -81,13 +81,14 @@ static bool end(struct sink *sink, struct error *error)
 
 void throttle_start(struct throttle *throttle, const struct plan *plan, struct sink *next, struct budget *budget)
 {
-	*throttle = (struct throttle){ { begin, add_row, end }, plan, .next = next };
+	*throttle =
+		(struct throttle){ .sink = { .begin = begin, .row = add_row, .end = end }, .plan = plan, .next = next };
 	recorder_start(&throttle->recorder, plan->heading.count, budget);
 }
 
 bool throttle_finish(struct throttle *throttle, struct error *error)
 {
-	return release(throttle, error);
+	return send_held(throttle, error);
 }
 
 void throttle_save(const struct throttle *throttle, struct state_writer *writer)

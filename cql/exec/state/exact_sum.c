@@ -5,9 +5,9 @@
 
 enum { MOST_WORDS = 68, FLOAT_UNIT = -1074, FRACTION_BITS = 52 };
 
-typedef unsigned __int128 pair_t;
+typedef unsigned __int128 uint128_t;
 
-/* A number is `magnitude` units, shifted left. */
+/* A number as ±(magnitude << shift) units. */
 struct parts {
 	uint64_t magnitude;
 	unsigned shift;
@@ -25,8 +25,12 @@ static struct parts split(const struct value *value)
 	unsigned exponent = (bits >> FRACTION_BITS) & 0x7ff;
 
 	if (value->type != TYPE_FLOAT)
-		return (struct parts){ magnitude_of(value->integer), 0, value->integer < 0 };
-	return (struct parts){ bits % one + (exponent ? one : 0), exponent ? exponent - 1 : 0, value->integer < 0 };
+		return (struct parts){ .magnitude = magnitude_of(value->integer),
+				       .shift = 0,
+				       .negative = value->integer < 0 };
+	return (struct parts){ .magnitude = bits % one + (exponent ? one : 0),
+			       .shift = exponent ? exponent - 1 : 0,
+			       .negative = value->integer < 0 };
 }
 
 static void add_word(uint64_t *words, size_t count, size_t at, uint64_t word, bool subtract)
@@ -38,7 +42,7 @@ static void add_word(uint64_t *words, size_t count, size_t at, uint64_t word, bo
 
 static void add_product(uint64_t *words, size_t count, size_t shift, uint64_t a, uint64_t b, bool subtract)
 {
-	pair_t product = (pair_t)a * b, shifted = product << shift % 64;
+	uint128_t product = (uint128_t)a * b, shifted = product << shift % 64;
 
 	add_word(words, count, shift / 64, (uint64_t)shifted, subtract);
 	add_word(words, count, shift / 64 + 1, (uint64_t)(shifted >> 64), subtract);
@@ -62,7 +66,7 @@ void exact_merge(uint64_t *sum, const uint64_t *other, size_t words, bool subtra
 void exact_add_square(uint64_t *squares, const struct value *value, int64_t weight)
 {
 	struct parts parts = split(value);
-	pair_t square = (pair_t)parts.magnitude * parts.magnitude;
+	uint128_t square = (uint128_t)parts.magnitude * parts.magnitude;
 
 	for (size_t i = 0; i < 2; i++)
 		add_product(squares, exact_square_words(value->type), 2 * parts.shift + 64 * i,
@@ -84,18 +88,19 @@ static long double approximate(const uint64_t *words, size_t count, int unit)
 {
 	while (count > 2 && !words[count - 1])
 		count--;
-	return ldexpl((long double)((pair_t)words[count - 1] << 64 | words[count - 2]), 64 * ((int)count - 2) + unit);
+	return ldexpl((long double)((uint128_t)words[count - 1] << 64 | words[count - 2]),
+		      64 * ((int)count - 2) + unit);
 }
 
-/* The nearest double. A long double that was itself rounded could lie halfway between two, so the first 64 bits are
- * taken as they are, with the last one set if any bit after them is. */
+/* Rounds to the nearest double. To avoid rounding twice, the top 64 bits are truncated, and the lowest of them is set
+ * if any later bit is (a sticky bit). */
 static double nearest(const uint64_t *words, size_t count, int unit)
 {
 	while (count > 2 && !words[count - 1])
 		count--;
 
 	int excess = words[count - 1] ? 64 - __builtin_clzll(words[count - 1]) : 0;
-	pair_t top = (pair_t)words[count - 1] << 64 | words[count - 2];
+	uint128_t top = (uint128_t)words[count - 1] << 64 | words[count - 2];
 	bool inexact = top >> excess << excess != top;
 
 	for (size_t i = 0; i + 2 < count; i++)

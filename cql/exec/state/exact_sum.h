@@ -1,5 +1,5 @@
-/* Sums of numbers and of their squares with no rounding at all, so that a value that leaves takes away just what it
- * brought. Each is a two's complement integer, lowest word first; for FLOAT its unit is the least FLOAT. */
+/* Sums and sums of squares without rounding, so that removing a value exactly undoes adding it. Each is a two's
+ * complement integer, lowest word first. For FLOAT its unit is the smallest subnormal double. */
 #pragma once
 
 #include "cql/types/value.h"
@@ -14,11 +14,11 @@ static inline size_t exact_square_words(enum type type)
 	return 2 * exact_sum_words(type) - 1;
 }
 
-/* Both take an INT or a FLOAT, `weight` times. */
+/* Both add an INT or a FLOAT, `weight` times. */
 void exact_add(uint64_t *sum, const struct value *value, int64_t weight);
 void exact_add_square(uint64_t *squares, const struct value *value, int64_t weight);
 
-/* Adds or subtracts another of that many words. */
+/* Adds or subtracts another sum of `words` words. */
 void exact_merge(uint64_t *sum, const uint64_t *other, size_t words, bool subtract);
 
 double exact_sum(const uint64_t *sum, enum type type);

@@ -6,20 +6,20 @@
 enum {
 	LAGS = FORECAST_MODEL_LAGS,
 	EXAMPLES = FORECAST_MODEL_EXAMPLES,
-	TIMEOUT = FORECAST_MODEL_PATIENCE,
+	RUN_LIMIT = FORECAST_MODEL_PATIENCE,
 	BLOCK = FORECAST_MODEL_BLOCK,
 	BLOCKS = FORECAST_MODEL_BLOCKS,
 	KEPT = FORECAST_MODEL_KEPT,
 	SPAN = LAGS + EXAMPLES,
 	WARM_UP = 24,       /* values before the first score */
-	FIRST_RESIDUAL = 4, /* values before a forecast says anything of the series */
+	FIRST_RESIDUAL = 4, /* values before residuals are recorded */
 	TYPICAL_SPAN = 64,  /* residuals in the moving average of their size */
 	DRIFT_SPAN = 4,     /* and in that of their value */
 };
 
 _Static_assert(sizeof(struct forecast_model) <= 8192 && sizeof(struct forecast_model) % 8 == 0,
 	       "it is stored for each group");
-_Static_assert(TIMEOUT <= KEPT, "held values go back into the ring");
+_Static_assert(RUN_LIMIT <= KEPT, "held values go back into the ring");
 
 /* The fit, in normalised units. */
 static const double COVERED = 0.9; /* the share of values within one scale of the centre */
@@ -32,11 +32,11 @@ static const double RIDGE = 0.5;   /* 1/gamma */
 static const double MARGIN = 1.5;     /* times the peak that has recurred */
 static const double NOISE = 7;        /* times the typical residual: 5.6 standard deviations of Gaussian noise */
 static const double RESOLUTION = 0.1; /* times the scale: the ridge alone can leave that much */
-static const double DUST = 1e-9;      /* times the forecast: rounding */
+static const double ROUNDING = 1e-9;  /* times the forecast: rounding */
 
-static const double CAUTION = 8;   /* the number of residuals at which the allowance for noise is doubled */
-static const double STEADY = 0.25; /* times the centre: what traffic stays above, for a zero to be an outage */
-static const double LEAN = 2;      /* typical residuals by which a stand-in moves towards the anomaly */
+static const double FEW_RESIDUALS = 8; /* the number of residuals at which the allowance for noise is doubled */
+static const double STEADY = 0.25;     /* times the centre: a zero is an outage only in traffic that stays above this */
+static const double SUBSTITUTE_SHIFT = 2; /* typical residuals by which an anomaly's substitute moves towards it */
 
 static const double TOP_SCORE = 1e6;
 /* Values are kept divided by this power of two, so that no sum or threshold overflows. */
@@ -79,14 +79,14 @@ static int at_most(int64_t count, int limit)
 }
 
 /* The `count` values before `end`. Those from before the series began are at the centre. */
-static void normalise(const struct forecast_model *forecast_model, int64_t end, int count, double *normal)
+static void normalise(const struct forecast_model *model, int64_t end, int count, double *normal)
 {
-	const struct forecast_model_fit *fit = &forecast_model->fit;
+	const struct forecast_model_fit *fit = &model->fit;
 
 	for (int i = 0; i < count; i++) {
 		int64_t at = end - count + i;
 
-		normal[i] = at < 0 ? 0 : clip((forecast_model->values[at % KEPT] - fit->centre) / fit->scale, CLIP);
+		normal[i] = at < 0 ? 0 : clip((model->values[at % KEPT] - fit->centre) / fit->scale, CLIP);
 	}
 }
 
@@ -103,26 +103,26 @@ static void sort(double *values, int count)
 	}
 }
 
-/* By ranks, which spikes do not move. */
-static void choose_units(struct forecast_model *forecast_model, int count)
+/* The centre and scale are quantiles, which spikes do not move. */
+static void choose_units(struct forecast_model *model, int count)
 {
-	struct forecast_model_fit *fit = &forecast_model->fit;
+	struct forecast_model_fit *fit = &model->fit;
 	double sorted[EXAMPLES] = { 0 };
 
 	for (int i = 0; i < count; i++)
-		sorted[i] = forecast_model->values[(fit->end - count + i) % KEPT];
+		sorted[i] = model->values[(fit->end - count + i) % KEPT];
 	sort(sorted, count);
 	fit->centre = sorted[count / 2];
 	for (int i = 0; i < count; i++)
 		sorted[i] = fabs(sorted[i] - fit->centre);
 	sort(sorted, count);
 
-	double dust = DUST * fabs(fit->centre);
+	double rounding = ROUNDING * fabs(fit->centre);
 
 	fit->scale = sorted[(int)(COVERED * count)];
-	if (fit->scale <= dust) /* constant but for a few values */
+	if (fit->scale <= rounding) /* constant but for a few values */
 		fit->scale = sorted[count - 1];
-	if (fit->scale <= dust)
+	if (fit->scale <= rounding)
 		fit->scale = 0;
 }
 
@@ -159,72 +159,71 @@ static void solve(struct forecast_model_fit *fit, const double *normal, int coun
 	}
 }
 
-static void refit(struct forecast_model *forecast_model)
+static void refit(struct forecast_model *model)
 {
-	int count = at_most(forecast_model->length, EXAMPLES);
+	int count = at_most(model->length, EXAMPLES);
 	double normal[SPAN] = { 0 };
 
-	forecast_model->fit.end = forecast_model->length;
-	choose_units(forecast_model, count);
-	if (forecast_model->fit.scale == 0)
+	model->fit.end = model->length;
+	choose_units(model, count);
+	if (model->fit.scale == 0)
 		return;
-	normalise(forecast_model, forecast_model->length, LAGS + count, normal);
-	solve(&forecast_model->fit, normal, count);
+	normalise(model, model->length, LAGS + count, normal);
+	solve(&model->fit, normal, count);
 }
 
 struct range {
 	double low, high;
 };
 
-static struct range recent_range(const struct forecast_model *forecast_model)
+static struct range recent_range(const struct forecast_model *model)
 {
-	struct range range = { forecast_model->values[0], forecast_model->values[0] };
+	struct range range = { .low = model->values[0], .high = model->values[0] };
 
-	for (int i = 1; i < at_most(forecast_model->length, KEPT); i++) {
-		if (forecast_model->values[i] < range.low)
-			range.low = forecast_model->values[i];
-		if (forecast_model->values[i] > range.high)
-			range.high = forecast_model->values[i];
+	for (int i = 1; i < at_most(model->length, KEPT); i++) {
+		if (model->values[i] < range.low)
+			range.low = model->values[i];
+		if (model->values[i] > range.high)
+			range.high = model->values[i];
 	}
 	return range;
 }
 
-static double predict(const struct forecast_model *forecast_model)
+static double predict(const struct forecast_model *model)
 {
-	const struct forecast_model_fit *fit = &forecast_model->fit;
+	const struct forecast_model_fit *fit = &model->fit;
 	int count = at_most(fit->end, EXAMPLES);
 	double normal[SPAN] = { 0 }, lags[LAGS], sum = fit->bias;
 
 	if (fit->scale == 0)
 		return fit->centre;
-	normalise(forecast_model, fit->end, LAGS + count, normal);
-	normalise(forecast_model, forecast_model->length, LAGS, lags);
+	normalise(model, fit->end, LAGS + count, normal);
+	normalise(model, model->length, LAGS, lags);
 	for (int i = 0; i < count; i++)
 		sum += fit->weights[i] * kernel(normal + i, lags);
 
 	double expected = clip(fit->centre + fit->scale * clip(sum, CLIP), DBL_MAX / HEADROOM);
 
-	/* Nobody expects fewer than no packets. */
-	return expected < 0 && recent_range(forecast_model).low >= 0 ? 0 : expected;
+	/* A series that has not been negative lately gets no negative forecast. */
+	return expected < 0 && recent_range(model).low >= 0 ? 0 : expected;
 }
 
-/* A young fit is cheap and soon out of date, so it is made again as often as the series grows by a sixteenth. */
-static void append(struct forecast_model *forecast_model, double value)
+/* A fit to few values is cheap and soon out of date, so it is redone whenever the series grows by a sixteenth. */
+static void append(struct forecast_model *model, double value)
 {
-	forecast_model->values[forecast_model->length++ % KEPT] = value;
-	if (forecast_model->length - forecast_model->fit.end >=
-	    at_most(forecast_model->length / 16, FORECAST_MODEL_REFIT))
-		refit(forecast_model);
+	model->values[model->length++ % KEPT] = value;
+	if (model->length - model->fit.end >= at_most(model->length / 16, FORECAST_MODEL_REFIT))
+		refit(model);
 }
 
-/* Forecasts keep a cycle in phase across a short gap. They fill none soon after another, or a sparse series would be
- * mostly made up, and none in a run of anomalies, whose values must stay next to each other. */
-static void cross_gap(struct forecast_model *forecast_model, int64_t skipped)
+/* Fills a short gap with forecasts, to keep a cycle in phase. It does not do so soon after another gap, or a sparse
+ * series would be mostly forecasts, nor during a run of anomalies, whose values must stay adjacent. */
+static void fill_gap(struct forecast_model *model, int64_t skipped)
 {
-	if (skipped <= LAGS && forecast_model->unsettled == 0 && forecast_model->run == 0)
+	if (skipped <= LAGS && model->unsettled == 0 && model->run == 0)
 		for (int i = 0; i < skipped; i++)
-			append(forecast_model, predict(forecast_model));
-	forecast_model->unsettled = LAGS;
+			append(model, predict(model));
+	model->unsettled = LAGS;
 }
 
 /* The second highest peak on the side of `residual`. What happened once is an incident, and must not hide the next. */
@@ -263,156 +262,153 @@ static double ratio(double size, double threshold)
 }
 
 /* After a gap the series may be anywhere in its cycle, so only a value beyond its whole range is surely unusual. */
-static double score_by_range(const struct forecast_model *forecast_model, double value)
+static double score_by_range(const struct forecast_model *model, double value)
 {
-	struct range range = recent_range(forecast_model);
-	double centre = forecast_model->fit.centre;
+	struct range range = recent_range(model);
+	double centre = model->fit.centre;
 
 	return ratio(value - centre, MARGIN * fabs((value > centre ? range.high : range.low) - centre));
 }
 
-/* What few values say of the noise may be low by chance. This falls towards 1 as they add up. */
-static double caution(const struct forecast_model *forecast_model)
+/* A factor for thresholds, because a noise estimate from few values may be low by chance. It falls towards 1. */
+static double small_sample_factor(const struct forecast_model *model)
 {
-	return 1 + CAUTION / (double)(forecast_model->count - FIRST_RESIDUAL + 1);
+	return 1 + FEW_RESIDUALS / (double)(model->count - FIRST_RESIDUAL + 1);
 }
 
-/* The largest residual that noise or rounding explains, for an average of residuals that leaves `share` of the noise.
- */
-static double tolerance(const struct forecast_model *forecast_model, double expected, double share)
+/* The largest residual that noise or rounding explains. `share` is the part of the noise that averaging leaves. */
+static double tolerance(const struct forecast_model *model, double expected, double share)
 {
-	double noise = NOISE * forecast_model->typical * caution(forecast_model) * share;
+	double noise = NOISE * model->typical * small_sample_factor(model) * share;
 
-	return fmax(noise, fmax(RESOLUTION * forecast_model->fit.scale, DUST * fabs(expected)));
+	return fmax(noise, fmax(RESOLUTION * model->fit.scale, ROUNDING * fabs(expected)));
 }
 
 /* Traffic that stops is an outage even if it was too noisy for the residual to stand out, unless it often comes near to
  * stopping or has stopped twice lately. */
-static double score_silence(const struct forecast_model *forecast_model)
+static double score_outage(const struct forecast_model *model)
 {
-	int64_t earlier = forecast_model->silences[1];
-	double low = recent_range(forecast_model).low;
+	int64_t earlier = model->silences[1];
+	double low = recent_range(model).low;
 
-	if (low <= 0 || forecast_model->fit.centre <= 0 ||
-	    (earlier && forecast_model->count - earlier < (int64_t)BLOCK * BLOCKS))
+	if (low <= 0 || model->fit.centre <= 0 || (earlier && model->count - earlier < (int64_t)BLOCK * BLOCKS))
 		return 0;
-	return ratio(low, STEADY * forecast_model->fit.centre * caution(forecast_model) * caution(forecast_model));
+	return ratio(low, STEADY * model->fit.centre * small_sample_factor(model) * small_sample_factor(model));
 }
 
-static void note_silence(struct forecast_model *forecast_model, double value)
+static void note_outage(struct forecast_model *model, double value)
 {
-	if (forecast_model->silent && value != 0) {
-		forecast_model->silences[1] = forecast_model->silences[0];
-		forecast_model->silences[0] = forecast_model->count;
+	if (model->silent && value != 0) {
+		model->silences[1] = model->silences[0];
+		model->silences[0] = model->count;
 	}
-	forecast_model->silent = value == 0;
+	model->silent = value == 0;
 }
 
-static double score_sudden(const struct forecast_model *forecast_model, double value, double expected)
+static double score_sudden(const struct forecast_model *model, double value, double expected)
 {
-	double residual = value - expected, peak = recurring_peak(&forecast_model->residuals, residual);
-	double score = ratio(residual, fmax(tolerance(forecast_model, expected, 1), MARGIN * peak));
+	double residual = value - expected, peak = recurring_peak(&model->residuals, residual);
+	double score = ratio(residual, fmax(tolerance(model, expected, 1), MARGIN * peak));
 
-	if (forecast_model->unsettled)
-		score = fmin(score, score_by_range(forecast_model, value));
-	return value == 0 ? fmax(score, score_silence(forecast_model)) : score;
+	if (model->unsettled)
+		score = fmin(score, score_by_range(model, value));
+	return value == 0 ? fmax(score, score_outage(model)) : score;
 }
 
 /* Finds a shift too small to show in one value. Residuals are clipped, so that no single one can make a drift. */
-static double follow_drift(struct forecast_model *forecast_model, double value, double expected)
+static double follow_drift(struct forecast_model *model, double value, double expected)
 {
-	double residual = clip(value - expected, tolerance(forecast_model, expected, 1));
-	double drift = forecast_model->drift + (residual - forecast_model->drift) / DRIFT_SPAN;
-	double noise = tolerance(forecast_model, expected, 1 / sqrt(2 * DRIFT_SPAN - 1));
-	double score = ratio(drift, fmax(noise, MARGIN * recurring_peak(&forecast_model->drifts, drift)));
+	double residual = clip(value - expected, tolerance(model, expected, 1));
+	double drift = model->drift + (residual - model->drift) / DRIFT_SPAN;
+	double noise = tolerance(model, expected, 1 / sqrt(2 * DRIFT_SPAN - 1));
+	double score = ratio(drift, fmax(noise, MARGIN * recurring_peak(&model->drifts, drift)));
 
-	forecast_model->drift = drift;
-	note_peak(&forecast_model->drifts, forecast_model->count, drift);
+	model->drift = drift;
+	note_peak(&model->drifts, model->count, drift);
 	return score;
 }
 
-static void note_residual(struct forecast_model *forecast_model, double residual)
+static void note_residual(struct forecast_model *model, double residual)
 {
-	double span = fmin((double)(forecast_model->count - FIRST_RESIDUAL + 2) / 2, TYPICAL_SPAN);
+	double span = fmin((double)(model->count - FIRST_RESIDUAL + 2) / 2, TYPICAL_SPAN);
 
-	forecast_model->typical += (fabs(residual) - forecast_model->typical) / span;
+	model->typical += (fabs(residual) - model->typical) / span;
 	/* Just after a gap, a residual says more about the gap than about the series. */
-	if (!forecast_model->unsettled || forecast_model->run)
-		note_peak(&forecast_model->residuals, forecast_model->count, residual);
+	if (!model->unsettled || model->run)
+		note_peak(&model->residuals, model->count, residual);
 }
 
 /* A run of anomalies is one incident: it leaves one peak on each side, and only once it is over. */
-static void end_incident(struct forecast_model *forecast_model)
+static void end_incident(struct forecast_model *model)
 {
-	note_peak(&forecast_model->residuals, forecast_model->count, forecast_model->highest);
-	note_peak(&forecast_model->residuals, forecast_model->count, forecast_model->lowest);
-	forecast_model->highest = 0;
-	forecast_model->lowest = 0;
+	note_peak(&model->residuals, model->count, model->highest);
+	note_peak(&model->residuals, model->count, model->lowest);
+	model->highest = 0;
+	model->lowest = 0;
 }
 
-/* Keeps an anomaly out of the fit, so that the next value is judged by what is normal. Its stand-in leans towards it,
- * which lets the forecast catch up with a series that wanders. One that outlasts patience is put in after all. */
-static void hold(struct forecast_model *forecast_model, double value, double expected)
+/* Keeps an anomaly out of the fit, so that the next value is judged by what is normal. Its substitute is the forecast,
+ * moved a little towards it to follow a slow drift. After RUN_LIMIT anomalies in a row, the real values go in. */
+static void hold_anomaly(struct forecast_model *model, double value, double expected)
 {
-	forecast_model->held[forecast_model->run - 1] = value;
-	forecast_model->highest = fmax(forecast_model->highest, value - expected);
-	forecast_model->lowest = fmin(forecast_model->lowest, value - expected);
-	/* Silence is not wandering. */
-	append(forecast_model,
-	       value == 0 ? expected : expected + clip(value - expected, LEAN * forecast_model->typical));
-	if (forecast_model->run < TIMEOUT)
+	model->held[model->run - 1] = value;
+	model->highest = fmax(model->highest, value - expected);
+	model->lowest = fmin(model->lowest, value - expected);
+	/* A zero is an outage, not a drift. */
+	append(model, value == 0 ? expected : expected + clip(value - expected, SUBSTITUTE_SHIFT * model->typical));
+	if (model->run < RUN_LIMIT)
 		return;
-	for (int i = 0; i < TIMEOUT; i++)
-		forecast_model->values[(forecast_model->length - TIMEOUT + i) % KEPT] = forecast_model->held[i];
-	refit(forecast_model);
-	end_incident(forecast_model);
+	for (int i = 0; i < RUN_LIMIT; i++)
+		model->values[(model->length - RUN_LIMIT + i) % KEPT] = model->held[i];
+	refit(model);
+	end_incident(model);
 }
 
 /* Scores a value and learns from it. */
-static double take(struct forecast_model *forecast_model, double value, double expected)
+static double score_and_learn(struct forecast_model *model, double value, double expected)
 {
-	if (forecast_model->count < FIRST_RESIDUAL) {
-		append(forecast_model, value);
+	if (model->count < FIRST_RESIDUAL) {
+		append(model, value);
 		return 0;
 	}
 
-	double score = forecast_model->count < WARM_UP ? 0 : score_sudden(forecast_model, value, expected);
+	double score = model->count < WARM_UP ? 0 : score_sudden(model, value, expected);
 
-	forecast_model->run = score >= 1 ? forecast_model->run + 1 : 0;
-	if (forecast_model->run > 0 && forecast_model->run <= TIMEOUT) {
-		hold(forecast_model, value, expected);
+	model->run = score >= 1 ? model->run + 1 : 0;
+	if (model->run > 0 && model->run <= RUN_LIMIT) {
+		hold_anomaly(model, value, expected);
 		return score;
 	}
-	end_incident(forecast_model);
-	if (!forecast_model->unsettled)
-		score = fmax(score, follow_drift(forecast_model, value, expected));
-	note_residual(forecast_model, value - expected);
-	append(forecast_model, value);
+	end_incident(model);
+	if (!model->unsettled)
+		score = fmax(score, follow_drift(model, value, expected));
+	note_residual(model, value - expected);
+	append(model, value);
 	return score;
 }
 
-struct forecast forecast_model_step(struct forecast_model *forecast_model, double value, int64_t skipped)
+struct forecast forecast_model_step(struct forecast_model *model, double value, int64_t skipped)
 {
-	bool known = forecast_model->count >= WARM_UP;
+	bool known = model->count >= WARM_UP;
 
 	if (!isfinite(value)) {
-		forecast_model->unsettled = LAGS;
+		model->unsettled = LAGS;
 		return (struct forecast){ .known = false };
 	}
-	if (skipped > 0 && forecast_model->count > 0)
-		cross_gap(forecast_model, skipped);
-	if (forecast_model->count % BLOCK == 0) {
-		forget_block(&forecast_model->residuals, forecast_model->count);
-		forget_block(&forecast_model->drifts, forecast_model->count);
+	if (skipped > 0 && model->count > 0)
+		fill_gap(model, skipped);
+	if (model->count % BLOCK == 0) {
+		forget_block(&model->residuals, model->count);
+		forget_block(&model->drifts, model->count);
 	}
 
-	double expected = predict(forecast_model);
-	double score = take(forecast_model, value / HEADROOM, expected);
+	double expected = predict(model);
+	double score = score_and_learn(model, value / HEADROOM, expected);
 
-	note_silence(forecast_model, value);
-	forecast_model->count++;
-	if (forecast_model->unsettled)
-		forecast_model->unsettled--;
+	note_outage(model, value);
+	model->count++;
+	if (model->unsettled)
+		model->unsettled--;
 	if (!known)
 		return (struct forecast){ .known = false };
 	return (struct forecast){ .known = true, .expected = expected * HEADROOM, .score = score };

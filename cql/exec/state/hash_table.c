@@ -5,24 +5,24 @@
 #include <xxhash.h>
 
 /* The index is open-addressed, and between a quarter and half full. */
-struct mark {
+struct bucket {
 	uint32_t hash;
 	uint32_t place; /* 1 + the entry's offset in words, or 0 if free */
 };
 
 static size_t index_mask(const struct hash_table *table)
 {
-	return table->index.size / sizeof(struct mark) - 1;
+	return table->index.size / sizeof(struct bucket) - 1;
 }
 
-static struct entry *entry_of(const struct hash_table *table, const struct mark *mark)
+static struct entry *entry_of(const struct hash_table *table, const struct bucket *bucket)
 {
-	return (struct entry *)(table->entries.bytes + 8 * (size_t)(mark->place - 1));
+	return (struct entry *)(table->entries.bytes + 8 * (size_t)(bucket->place - 1));
 }
 
-static struct mark mark_of(const struct hash_table *table, const struct entry *entry)
+static struct bucket bucket_of(const struct hash_table *table, const struct entry *entry)
 {
-	return (struct mark){ entry->hash, (uint32_t)(hash_table_offset(table, entry) / 8 + 1) };
+	return (struct bucket){ .hash = entry->hash, .place = (uint32_t)(hash_table_offset(table, entry) / 8 + 1) };
 }
 
 static uint32_t hash_key(const struct hash_table *table, const uint8_t *key, size_t size)
@@ -30,7 +30,7 @@ static uint32_t hash_key(const struct hash_table *table, const uint8_t *key, siz
 	return (uint32_t)XXH3_64bits_withSeed(key, size, table->seed);
 }
 
-/* Most keys are two words or so, for which a call costs more than the work. */
+/* Most keys are about two words long, and for those a call to memcpy or memcmp costs more than the work. */
 static inline bool is_short(size_t size)
 {
 	return size >= 8 && size <= 24;
@@ -47,7 +47,7 @@ static inline void copy_key(uint8_t *to, struct hash_table_key key)
 	memcpy(to + key.size - 8, key.bytes + key.size - 8, 8);
 }
 
-static inline bool is_key(const uint8_t *bytes, struct hash_table_key key)
+static inline bool key_equals(const uint8_t *bytes, struct hash_table_key key)
 {
 	if (!is_short(key.size))
 		return !memcmp(bytes, key.bytes, key.size);
@@ -55,22 +55,22 @@ static inline bool is_key(const uint8_t *bytes, struct hash_table_key key)
 	       !memcmp(bytes + key.size - 8, key.bytes + key.size - 8, 8);
 }
 
-/* The key's mark, or the free one where it would go. */
-static inline struct mark *probe(const struct hash_table *table, size_t start, struct hash_table_key key)
+/* The key's bucket, or the free one where it would go. */
+static inline struct bucket *probe(const struct hash_table *table, size_t start, struct hash_table_key key)
 {
-	struct mark *marks = (struct mark *)table->index.bytes;
+	struct bucket *buckets = (struct bucket *)table->index.bytes;
 	size_t mask = index_mask(table);
 
 	for (size_t i = start & mask;; i = (i + 1) & mask) {
-		if (!marks[i].place)
-			return &marks[i];
-		if (marks[i].hash != key.hash)
+		if (!buckets[i].place)
+			return &buckets[i];
+		if (buckets[i].hash != key.hash)
 			continue;
 
-		const struct entry *entry = entry_of(table, &marks[i]);
+		const struct entry *entry = entry_of(table, &buckets[i]);
 
-		if (entry->key_size == key.size && is_key(hash_table_key(table, entry), key))
-			return &marks[i];
+		if (entry->key_size == key.size && key_equals(hash_table_key(table, entry), key))
+			return &buckets[i];
 	}
 }
 
@@ -80,28 +80,28 @@ static bool rebuild_index(struct hash_table *table, struct error *error)
 
 	while (count <= 2 * table->count)
 		count *= 2;
-	if (!buffer_resize(&table->index, count * sizeof(struct mark), table->budget, error))
+	if (!buffer_resize(&table->index, count * sizeof(struct bucket), table->budget, error))
 		return false;
 	table->index.size = table->index.capacity;
 	if (table->budget->expect_probes)
 		table->budget->expect_probes(table->index.bytes, table->index.size);
 
-	struct mark *marks = memset(table->index.bytes, 0, table->index.size);
+	struct bucket *buckets = memset(table->index.bytes, 0, table->index.size);
 
 	for (const struct entry *entry = hash_table_at(table, 0); entry;) {
-		struct mark batch[HASH_TABLE_BATCH];
+		struct bucket batch[HASH_TABLE_BATCH];
 		size_t taken = 0;
 
 		for (; entry && taken < HASH_TABLE_BATCH; entry = hash_table_next(table, entry)) {
-			__builtin_prefetch(&marks[entry->hash & (count - 1)]);
-			batch[taken++] = mark_of(table, entry);
+			__builtin_prefetch(&buckets[entry->hash & (count - 1)]);
+			batch[taken++] = bucket_of(table, entry);
 		}
-		for (const struct mark *mark = batch; mark < batch + taken; mark++) {
-			size_t i = mark->hash & (count - 1);
+		for (const struct bucket *bucket = batch; bucket < batch + taken; bucket++) {
+			size_t i = bucket->hash & (count - 1);
 
-			while (marks[i].place)
+			while (buckets[i].place)
 				i = (i + 1) & (count - 1);
-			marks[i] = *mark;
+			buckets[i] = *bucket;
 		}
 	}
 	return true;
@@ -113,9 +113,10 @@ struct entry *hash_table_find(const struct hash_table *table, const uint8_t *key
 		return NULL;
 
 	uint32_t hash = hash_key(table, key, size);
-	const struct mark *mark = probe(table, hash, (struct hash_table_key){ key, (uint32_t)size, hash });
+	const struct bucket *bucket =
+		probe(table, hash, (struct hash_table_key){ .bytes = key, .size = (uint32_t)size, .hash = hash });
 
-	return mark->place ? entry_of(table, mark) : NULL;
+	return bucket->place ? entry_of(table, bucket) : NULL;
 }
 
 bool hash_table_refuse_size(struct error *error)
@@ -140,14 +141,14 @@ uint32_t hash_table_foresee(const struct hash_table *table, const uint8_t *key, 
 	uint32_t hash = hash_key(table, key, size);
 
 	if (table->index.size)
-		__builtin_prefetch((const struct mark *)table->index.bytes + (hash & index_mask(table)));
+		__builtin_prefetch((const struct bucket *)table->index.bytes + (hash & index_mask(table)));
 	return hash;
 }
 
-/* Near the limit of memory the index fills further, while its owner is asked to make room. */
-static bool is_crowded(const struct hash_table *table)
+/* Whether the index must grow. Near the memory limit it fills to three quarters first, and memory is asked for. */
+static bool must_grow(const struct hash_table *table)
 {
-	size_t filled = table->count * sizeof(struct mark);
+	size_t filled = table->count * sizeof(struct bucket);
 
 	if (2 * filled < table->index.size)
 		return false;
@@ -160,7 +161,7 @@ static bool is_crowded(const struct hash_table *table)
 
 static bool make_room(struct hash_table *table, struct error *error)
 {
-	return !is_crowded(table) || rebuild_index(table, error);
+	return !must_grow(table) || rebuild_index(table, error);
 }
 
 struct entry *hash_table_enter(struct hash_table *table, const uint8_t *key, size_t size, struct error *error)
@@ -169,17 +170,18 @@ struct entry *hash_table_enter(struct hash_table *table, const uint8_t *key, siz
 		return NULL;
 
 	uint32_t hash = hash_key(table, key, size);
-	struct mark *mark = probe(table, hash, (struct hash_table_key){ key, (uint32_t)size, hash });
+	struct bucket *bucket =
+		probe(table, hash, (struct hash_table_key){ .bytes = key, .size = (uint32_t)size, .hash = hash });
 
-	if (mark->place)
-		return entry_of(table, mark);
+	if (bucket->place)
+		return entry_of(table, bucket);
 
 	struct entry *entry = hash_table_append(table, key, size, error);
 
 	if (!entry)
 		return NULL;
 	entry->hash = hash;
-	*mark = mark_of(table, entry);
+	*bucket = bucket_of(table, entry);
 	return entry;
 }
 
@@ -190,25 +192,25 @@ __attribute__((flatten)) void hash_table_hash_all(const struct hash_table *table
 		keys[i].hash = hash_table_foresee(table, keys[i].bytes, keys[i].size);
 }
 
-/* Finds where each key's probe will probably end, and fetches its entry. */
-static void look_ahead(const struct hash_table *table, const struct hash_table_key *keys, size_t count,
-		       uint32_t *starts)
+/* Finds where each key's probe will probably end, and prefetches that entry. */
+static void prefetch_entries(const struct hash_table *table, const struct hash_table_key *keys, size_t count,
+			     uint32_t *starts)
 {
-	const struct mark *marks = (const struct mark *)table->index.bytes;
+	const struct bucket *buckets = (const struct bucket *)table->index.bytes;
 	size_t mask = index_mask(table);
 
 	for (size_t i = 0; i < count; i++)
-		__builtin_prefetch(&marks[keys[i].hash & mask]);
+		__builtin_prefetch(&buckets[keys[i].hash & mask]);
 	for (size_t i = 0; i < count; i++) {
 		size_t at = keys[i].hash & mask;
 
-		while (marks[at].place && marks[at].hash != keys[i].hash)
+		while (buckets[at].place && buckets[at].hash != keys[i].hash)
 			at = (at + 1) & mask;
 		starts[i] = (uint32_t)at;
-		if (!marks[at].place)
+		if (!buckets[at].place)
 			continue;
 
-		const struct entry *entry = entry_of(table, &marks[at]);
+		const struct entry *entry = entry_of(table, &buckets[at]);
 
 		__builtin_prefetch(entry);
 		__builtin_prefetch(entry->words + table->word_count / 2);
@@ -224,18 +226,18 @@ bool hash_table_enter_all(struct hash_table *table, const struct hash_table_key 
 
 	if (!make_room(table, error))
 		return false;
-	look_ahead(table, keys, count, starts);
+	prefetch_entries(table, keys, count, starts);
 	for (size_t i = 0; i < count; i++) {
-		if (is_crowded(table)) {
+		if (must_grow(table)) {
 			if (!rebuild_index(table, error))
 				return false;
-			look_ahead(table, keys + i, count - i, starts + i);
+			prefetch_entries(table, keys + i, count - i, starts + i);
 		}
 
 		struct hash_table_key key = keys[i];
-		struct mark *mark = probe(table, starts[i], key);
+		struct bucket *bucket = probe(table, starts[i], key);
 
-		if (!mark->place) {
+		if (!bucket->place) {
 			struct entry *entry = hash_table_begin_entry(table, key.size, error);
 
 			if (!entry)
@@ -245,12 +247,12 @@ bool hash_table_enter_all(struct hash_table *table, const struct hash_table_key 
 			memset(entry->words, 0, 8 * table->word_count);
 			copy_key((uint8_t *)(entry->words + table->word_count), key);
 			table->count++;
-			*mark = mark_of(table, entry);
+			*bucket = bucket_of(table, entry);
 		}
-		places[i] = mark->place;
+		places[i] = bucket->place;
 	}
 	for (size_t i = 0; i < count; i++)
-		words[i] = entry_of(table, &(struct mark){ .place = places[i] })->words;
+		words[i] = entry_of(table, &(struct bucket){ .place = places[i] })->words;
 	return true;
 }
 
@@ -270,7 +272,7 @@ bool hash_table_sift(struct hash_table *table, struct hash_table_sieve *sieve, s
 		}
 	}
 	table->entries.size = kept;
-	if (table->listed) /* it will soon be as long again */
+	if (table->listed) /* keep the memory: the list will soon grow back */
 		return true;
 	buffer_trim(&table->entries, table->budget);
 	return rebuild_index(table, error);

@@ -1,4 +1,4 @@
-/* A hash table from keys of any length to a fixed number of words. Entries lie end to end, in the order they came. */
+/* A hash table from keys of any length to a fixed number of words. Entries are contiguous, in order of insertion. */
 #pragma once
 
 #include "cql/exec/memory/budget.h"
@@ -11,17 +11,17 @@ struct entry {
 	int64_t words[];
 };
 
-/* Set the first three and leave the rest zero. */
+/* Set the first three members, and leave the rest zero. */
 struct hash_table {
 	size_t word_count;
-	uint64_t seed; /* keys come from the network, so their hashes must not be known there */
+	uint64_t seed; /* secret, because keys come from the network */
 	struct budget *budget;
 	struct buffer entries, index;
 	size_t count;
 	bool listed; /* it has no index: entries are only appended and walked */
 };
 
-/* The most that the index takes for each entry. */
+/* The most bytes that the index takes for each entry. */
 enum { HASH_TABLE_INDEX_COST = 32 };
 
 static inline const uint8_t *hash_table_key(const struct hash_table *table, const struct entry *entry)
@@ -92,10 +92,10 @@ struct entry *hash_table_find(const struct hash_table *table, const uint8_t *key
 /* Finds the entry or adds one with zeroed words, which may move the others. NULL on error. */
 struct entry *hash_table_enter(struct hash_table *table, const uint8_t *key, size_t size, struct error *error);
 
-/* Adds an entry to a listed one. */
+/* Adds an entry to a table that has no index. */
 struct entry *hash_table_append(struct hash_table *table, const uint8_t *key, size_t size, struct error *error);
 
-/* Fetches what hash_table_enter will need, and returns the key's hash. Hash tables with one seed hash alike. */
+/* Prefetches the key's place in the index, and returns its hash. Tables with the same seed give the same hash. */
 uint32_t hash_table_foresee(const struct hash_table *table, const uint8_t *key, size_t size);
 
 enum { HASH_TABLE_BATCH = 64 };
@@ -106,7 +106,7 @@ struct hash_table_key {
 };
 
 void hash_table_hash_all(const struct hash_table *table, struct hash_table_key *keys, size_t count);
-/* hash_table_enter for up to a batch of hashed keys, whose cache misses then overlap. It gives their words. */
+/* hash_table_enter for up to HASH_TABLE_BATCH hashed keys, whose cache misses then overlap. Sets their `words`. */
 bool hash_table_enter_all(struct hash_table *table, const struct hash_table_key *keys, size_t count, int64_t **words,
 			  struct error *error);
 
@@ -114,9 +114,9 @@ struct hash_table_sieve {
 	bool (*keeps)(struct hash_table_sieve *sieve, const struct entry *entry);
 };
 
-/* Removes entries, and gives back their memory. */
+/* Removes the entries that are not to be kept, and frees their memory. */
 bool hash_table_sift(struct hash_table *table, struct hash_table_sieve *sieve, struct error *error);
-/* Gives back all but the entries, which will not move again. They can then only be walked. */
+/* Frees the index and any spare room. The entries will not move again, and can then only be walked. */
 void hash_table_seal(struct hash_table *table);
 /* Empties it, keeping its memory. */
 void hash_table_clear(struct hash_table *table);

@@ -5,13 +5,13 @@ static link_t child_of(const struct entry *entry, int side)
 	return (link_t)entry->words[side];
 }
 
-static void add_up(const struct zset *zset, struct entry *entry)
+static void update_total(const struct zset *zset, struct entry *entry)
 {
 	entry->words[TREE_TOTAL] = entry->words[0] + tree_total(zset, child_of(entry, TREE_LEFT)) +
 				   tree_total(zset, child_of(entry, TREE_RIGHT));
 }
 
-/* All of `left` come before all of `right`. An entry's hash is its priority. */
+/* Every key in `left` is less than every key in `right`. An entry's hash is its priority. */
 static link_t merge(const struct zset *zset, link_t left, link_t right)
 {
 	if (!left || !right)
@@ -23,7 +23,7 @@ static link_t merge(const struct zset *zset, link_t left, link_t right)
 		a->words[TREE_RIGHT] = merge(zset, child_of(a, TREE_RIGHT), right);
 	else
 		b->words[TREE_LEFT] = merge(zset, left, child_of(b, TREE_LEFT));
-	add_up(zset, top);
+	update_total(zset, top);
 	return top == a ? left : right;
 }
 
@@ -44,16 +44,16 @@ link_t tree_update(const struct zset *zset, link_t root, struct entry *entry, in
 
 	bool left = tuple_compare(zset_key(zset, entry), entry->key_size, zset_key(zset, top), top->key_size) < 0;
 	int side = left ? TREE_LEFT : TREE_RIGHT, other = left ? TREE_RIGHT : TREE_LEFT;
-	link_t below = tree_update(zset, child_of(top, side), entry, before);
+	link_t child = tree_update(zset, child_of(top, side), entry, before);
 
-	top->words[side] = below;
-	if (zset_at(zset, below) != entry || before || entry->hash <= top->hash)
+	top->words[side] = child;
+	if (zset_at(zset, child) != entry || before || entry->hash <= top->hash)
 		return root;
 	top->words[side] = entry->words[other];
 	entry->words[other] = root;
-	add_up(zset, top);
-	add_up(zset, entry);
-	return below;
+	update_total(zset, top);
+	update_total(zset, entry);
+	return child;
 }
 
 struct entry *tree_select(const struct zset *zset, link_t root, int64_t rank)

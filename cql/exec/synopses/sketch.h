@@ -1,4 +1,4 @@
-/* The four kinds of synopsis. Each keeps one pane in a Z-set, whose entries are values and whose first is a header. */
+/* The interface of the four kinds of synopsis. Each keeps one pane in a Z-set: a header entry, and then the values. */
 #pragma once
 
 #include "cql/exec/accuracy/random.h"
@@ -14,7 +14,7 @@ struct sketch {
 	struct error *error;
 };
 
-/* What a synopsis says of one value, or of `span` of a wavelet's steps from it on. */
+/* The estimate for one value, or for `span` wavelet steps that start at it. */
 struct sketch_entry {
 	const uint8_t *key; /* a tuple, or NULL for NULLs */
 	int64_t count, span;
@@ -33,12 +33,12 @@ struct synopsis_type {
 
 extern const struct synopsis_type concise_synopsis, counting_synopsis, histogram_synopsis, wavelet_synopsis;
 
-/* A wavelet's steps are each whole number near zero, and further out a thousandth of the value wide. These give a
- * value's step, and the value in a step that is nearest to zero. */
+/* A wavelet counts values in steps: one for each integer near zero, and further out about a thousandth of the value
+ * wide. These give a value's step, and the value in a step that is nearest to zero. */
 int64_t wavelet_step(int64_t value);
 int64_t wavelet_value(int64_t step);
 
-/* Its words but the first are the kind's own. */
+/* Each kind has its own use for the header's words after the first. */
 static inline struct entry *sketch_header(const struct sketch *sketch)
 {
 	return hash_table_at(&sketch->zset->table, 0);

@@ -8,7 +8,7 @@
 
 /* Up to 2^FINE_BITS each number is a step. Beyond, each doubling has 2^OCTAVE_BITS of them. */
 enum { FINE_BITS = 17, OCTAVE_BITS = 10, FINE = 1 << FINE_BITS, OCTAVE = 1 << OCTAVE_BITS };
-enum { ROUNDED = 1 }; /* in a step's entry: the weight of the values that are not its own */
+enum { ROUNDED = 1 }; /* in a step's entry: the weight of the values that were rounded to it */
 
 int64_t wavelet_step(int64_t value)
 {
@@ -56,12 +56,12 @@ static bool add(const struct sketch *sketch, const uint8_t *key, size_t size, in
 
 /* A binary tree in an array: node 1 is the root, and the steps' own nodes start at `width`. */
 struct haar {
-	int64_t least;       /* the first step */
-	size_t width, used;  /* the steps past the last that had a value only fill the tree up */
-	int64_t *sums;       /* of the true frequencies under each node */
-	long double *spread; /* the same, as the kept coefficients give them */
+	int64_t least;          /* the first step */
+	size_t width, used;     /* the number of steps; those past `used` only pad the tree */
+	int64_t *sums;          /* of the true frequencies under each node */
+	long double *estimates; /* the same, reconstructed from the kept coefficients */
 	struct detail {
-		double size; /* normalised, so that dropping the least loses least */
+		double size; /* normalised, so that dropping the smallest causes the least error */
 		size_t node;
 	} * details;
 };
@@ -88,25 +88,25 @@ static void transform(const struct haar *haar, int64_t kept)
 		haar->sums[node] = haar->sums[2 * node] + haar->sums[2 * node + 1];
 		if (difference_at(haar, node))
 			haar->details[count++] =
-				(struct detail){ fabs((double)difference_at(haar, node)) /
+				(struct detail){ .size = fabs((double)difference_at(haar, node)) /
 							 sqrt((double)(haar->width >> (63 - __builtin_clzll(node)))),
-						 node };
+						 .node = node };
 	}
 	qsort(haar->details, count, sizeof *haar->details, compare_details);
-	for (size_t i = 0; i < count && (int64_t)i < kept - 1; i++) /* each waits in its node's left child */
-		haar->spread[2 * haar->details[i].node] = difference_at(haar, haar->details[i].node);
-	haar->spread[1] = haar->sums[1];
+	for (size_t i = 0; i < count && (int64_t)i < kept - 1; i++) /* stored for now in its node's left child */
+		haar->estimates[2 * haar->details[i].node] = difference_at(haar, haar->details[i].node);
+	haar->estimates[1] = haar->sums[1];
 	for (size_t node = 1; node < haar->width; node++) {
-		haar->spread[2 * node] = (haar->spread[node] + haar->spread[2 * node]) / 2;
-		haar->spread[2 * node + 1] = haar->spread[node] - haar->spread[2 * node];
+		haar->estimates[2 * node] = (haar->estimates[node] + haar->estimates[2 * node]) / 2;
+		haar->estimates[2 * node + 1] = haar->estimates[node] - haar->estimates[2 * node];
 	}
 }
 
-/* Dropped coefficients can leave a frequency below zero. Keeping the running total from falling mends that, and takes
- * it no further from the true one. With no reader, this only finds the slack. */
+/* Dropped coefficients can leave a frequency below zero. So the running total is not allowed to fall, which takes it no
+ * further from the true one. With no reader, this only finds the slack. */
 static bool walk_runs(const struct haar *haar, struct sketch_reader *reader, int64_t *slack)
 {
-	const long double *frequencies = haar->spread + haar->width;
+	const long double *frequencies = haar->estimates + haar->width;
 	int64_t given = 0, truth = 0;
 	long double running = 0;
 
@@ -128,7 +128,9 @@ static bool walk_runs(const struct haar *haar, struct sketch_reader *reader, int
 		}
 		given += count;
 		tuple_put_integer(key, TUPLE_INT, wavelet_value(haar->least + (int64_t)first));
-		if (reader && count && !reader->take(reader, &(struct sketch_entry){ key, count, span, *slack }))
+		if (reader && count &&
+		    !reader->take(reader, &(struct sketch_entry){
+						  .key = key, .count = count, .span = span, .sample_error = *slack }))
 			return false;
 	}
 	return true;
@@ -146,7 +148,7 @@ static bool step_of(const struct sketch *sketch, const struct entry *entry, int6
 
 static struct haar measure(const struct sketch *sketch)
 {
-	struct haar haar = { INT64_MAX, .width = 1 };
+	struct haar haar = { .least = INT64_MAX, .width = 1 };
 	int64_t step, most = INT64_MIN;
 
 	sketch_for_each(sketch, entry) {
@@ -170,11 +172,11 @@ static bool read_runs(const struct sketch *sketch, struct sketch_reader *reader)
 	int64_t slack = 0, nulls = 0, rounded = 0, step;
 
 	if (!buffer_resize(&memory,
-			   haar.width * (2 * sizeof *haar.spread + 2 * sizeof *haar.sums + sizeof *haar.details),
+			   haar.width * (2 * sizeof *haar.estimates + 2 * sizeof *haar.sums + sizeof *haar.details),
 			   budget, sketch->error))
 		return false;
-	haar.spread = memset(memory.bytes, 0, memory.capacity);
-	haar.sums = (int64_t *)(haar.spread + 2 * haar.width);
+	haar.estimates = memset(memory.bytes, 0, memory.capacity);
+	haar.sums = (int64_t *)(haar.estimates + 2 * haar.width);
 	haar.details = (struct detail *)(haar.sums + 2 * haar.width);
 	sketch_for_each(sketch, entry) {
 		*(step_of(sketch, entry, &step) ? &haar.sums[haar.width + (size_t)(step - haar.least)] : &nulls) =
@@ -185,11 +187,14 @@ static bool read_runs(const struct sketch *sketch, struct sketch_reader *reader)
 	walk_runs(&haar, NULL, &slack);
 	slack += rounded;
 
-	bool good = walk_runs(&haar, reader, &slack) &&
-		    (!nulls || reader->take(reader, &(struct sketch_entry){ NULL, nulls, 1, slack }));
+	bool good =
+		walk_runs(&haar, reader, &slack) &&
+		(!nulls ||
+		 reader->take(reader,
+			      &(struct sketch_entry){ .key = NULL, .count = nulls, .span = 1, .sample_error = slack }));
 
 	buffer_free(&memory, budget);
 	return good;
 }
 
-const struct synopsis_type wavelet_synopsis = { add, read_runs };
+const struct synopsis_type wavelet_synopsis = { .add = add, .read = read_runs };

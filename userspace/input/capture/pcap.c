@@ -36,7 +36,7 @@ static bool read_file_header(struct pcap *pcap, const uint8_t *header, struct er
 	const struct variant *variant = variant_of(header);
 	bool swapped = decoding_u32(header, false) != variant->magic;
 	uint16_t major = decoding_u16(header + 4, swapped), minor = decoding_u16(header + 6, swapped);
-	/* The word's upper half tells of a frame check sequence, which `len` keeps as it was recorded. */
+	/* The word's high 16 bits tell of a frame check sequence, which `len` keeps as it was recorded. */
 	uint16_t linktype = decoding_u32(header + 20, swapped) & 0xffff;
 
 	if (major != 2)
