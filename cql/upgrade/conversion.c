@@ -157,22 +157,31 @@ void conversion_give(struct conversion *conversion, struct op *source, int64_t t
 	run(conversion, !weight || scheduler_push(source, 0, &batch));
 }
 
-static bool ignore_rows(struct op *op, size_t side, const struct row_batch *rows)
+static bool relay_rows(struct op *op, size_t side, const struct row_batch *rows)
 {
-	(void)op, (void)side, (void)rows;
-	return true;
+	(void)side;
+	return !op->parent || op_send(op, rows, NULL);
+}
+
+/* Stands above the one operator that is to tick. */
+static const struct op_type relay_op = { .size = sizeof(struct op), .push = relay_rows };
+
+static bool tick_below_relay(struct op *op)
+{
+	return !op->parent || op->parent->type != &relay_op || scheduler_call(op, op->type->tick);
 }
 
 void conversion_tick(struct conversion *conversion, struct op *op, bool heard)
 {
-	static const struct op_type deaf_op = { .size = sizeof(struct op), .push = ignore_rows };
-	struct op *parent = op->parent, deaf = { .type = &deaf_op, .scheduler = op->scheduler };
+	struct op *parent = op->parent;
+	struct op relay = { .type = &relay_op,
+			    .node = parent->node,
+			    .scheduler = op->scheduler,
+			    .parent = heard ? parent : NULL,
+			    .side = op->side };
 
-	op->parent = heard ? parent : &deaf;
-	do { /* a window pauses its tick by asking to be visited again */
-		op->scheduler->visited = 1;
-		run(conversion, scheduler_call(op, op->type->tick));
-	} while (!op->scheduler->visited);
+	op->parent = &relay;
+	run(conversion, scheduler_visit(op->scheduler, tick_below_relay));
 	op->parent = parent;
 }
 

@@ -66,35 +66,3 @@ expect_meanings() {
 	expect_meanings
 	expect <<<'SELECT MAX(n) = 5 FROM matched;'
 }
-
-# The piece that says which meaning a query's state follows: see docs/store.md.
-forget_revisions() {
-	sqlite3 state/store.db 'DELETE FROM pieces WHERE piece = -4000000000000000000 + 1000000'
-}
-
-# latest_quality NAME: of an answer that comes from now on.
-latest_quality() {
-	wait_for has_answered "$1" "$(($(now) + 1000))" >&2
-	pktql show "$1" -o json | jq -r .quality
-}
-
-@test "totals that were counted under an earlier meaning carry on as partial, and no others do" {
-	serve
-	pktql add simple 'SELECT COUNT(*) AS n FROM packets WHERE NOT tcp'
-	pktql add circuit 'SELECT COUNT(DISTINCT len) AS n FROM packets WHERE NOT tcp'
-	pktql add unchanged 'SELECT COUNT(*) AS n FROM packets WHERE tcp OR udp'
-	send_mixture
-	kill_daemon
-	start_daemon
-	[[ $(latest_quality simple) == exact ]]
-	kill_daemon
-	forget_revisions
-	start_daemon
-	[[ $(latest_quality simple) == partial ]]
-	kill_daemon
-	start_daemon
-	[[ $(latest_quality simple) == partial ]]
-	[[ $(pktql show circuit -o json | jq -r .quality) == partial && $(pktql show unchanged -o json | jq -r .quality) == exact ]]
-	pktql show simple -o csv >simple.csv
-	expect <<<'SELECT n FROM simple SAME AS SELECT COUNT(*) FROM sent WHERE proto IS NOT 6;'
-}

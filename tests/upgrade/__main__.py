@@ -58,6 +58,24 @@ def the_gap_is_admitted(host):
     assert any(row['finding'] == 'gap' for row in host.rows('history', 'senders', '--verify'))
 
 
+def only_totals_of_another_meaning_are_partial(host):
+    partial = {name for name, query in queries.ADDED.items()
+               if not query.history and any(row['quality'] == 'partial' for row in host.rows('show', name))}
+    assert partial == {'revised', 'revised_peers'}, partial
+    assert host.log.read_text().count('another meaning') == 2
+
+
+def samples_keep_their_bounds(host):
+    """Bernstein's inequality at 95%, for a count with a variance of 3 for each packet, is the least bound there is."""
+    sent, = host.truth().execute('SELECT COUNT(*) FROM sent').fetchone()
+    risk = math.log(2 / 0.05)
+    for name in ('sampled', 'sampled_median'):
+        row, = host.rows('show', name)
+        margin = row['error'] * row['n']
+        assert row['quality'] == 'estimated' and margin >= 0.99 * (math.sqrt(2 * risk * 3 * row['n']) + 8 * risk), row
+        assert abs(row['n'] - sent) < 2 * margin, (row, sent)
+
+
 def alerts_carry_on(host):
     """`quiet` was firing, so its next event resolves it. `busy` fires once for each source, in either run."""
     events = host.rows('alerts')
@@ -153,13 +171,16 @@ def run(host, report):
     for name in queries.CHECKED:
         report.test(f'{name} counts all that was sent, once', host.check, name)
     for check in (the_gap_is_admitted, history_can_be_queried, alerts_carry_on, delivery_carries_on,
-                  forecasts_carry_on, ipfix_carries_on, clickhouse_carries_on):
+                  forecasts_carry_on, ipfix_carries_on, clickhouse_carries_on,
+                  only_totals_of_another_meaning_are_partial, samples_keep_their_bounds):
         report.test(check.__name__.replace('_', ' '), check, host)
 
     restart(host, 14 * MINUTE)
     host.first_recent_round = 4
     for name in queries.CHECKED:
         report.test(f'{name} is right once the old packets have left the sliding windows', host.check, name)
+
+    report.test('a restart changes no quality', only_totals_of_another_meaning_are_partial, host)
 
     restart(host, 400 * DAY)
     report.test('the hour that spans the upgrade is whole', host.check, 'hourly',

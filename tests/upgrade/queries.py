@@ -14,9 +14,11 @@ class Query(typing.NamedTuple):
     history: str = ''  # the same rows from its stored answers; without this, they are its latest answer
 
 
-CONFIG = 'max_memory = 256M\nmax_history = 4M\ntable.customers = customers.csv\ntable.services = services.csv\n'
 TABLES = {'customers.csv': 'prefix,customer\n198.18.0.0/16,wide\n198.18.1.0/24,narrow\n2001:db8::/32,six\n',
-          'services.csv': 'number,service\n443,https\n53,dns\n22,ssh\n'}
+          'services.csv': 'number,service\n443,https\n53,dns\n22,ssh\n',
+          'bands.csv': 'low,high,band\n0,499,small\n500,9000,large\n'}
+CONFIG = 'max_memory = 512M\nmax_history = 16M\n' + ''.join(f'table.{name[:-4]} = {name}\n' for name in TABLES)
+BAND = "CASE WHEN len < 500 THEN 'small' ELSE 'large' END"
 CUSTOMER = "CASE WHEN src_ip LIKE '198.18.1.%' THEN 'narrow' WHEN src_ip LIKE '198.18.%' THEN 'wide' ELSE 'six' END"
 SERVICE = "CASE dst_port WHEN 443 THEN 'https' WHEN 53 THEN 'dns' WHEN 22 THEN 'ssh' END"
 SUMS = 'COUNT(*) AS n, SUM(len) AS bytes'
@@ -38,6 +40,9 @@ DEFINITIONS = {
     'busy': f'CREATE ALERT busy AS SELECT src_ip, COUNT(*) AS n FROM packets GROUP BY src_ip HAVING n >= {BUSY}',
     'forecast': 'SELECT COUNT(*) AS n, EXPECTED(COUNT(*)) AS expected, ANOMALY(COUNT(*)) AS score '
                 'FROM packets [TUMBLE 100ms]',
+    'totals': f'CREATE VIEW totals AS SELECT src_ip, {SUMS} FROM packets GROUP BY src_ip',
+    'sampled': 'SELECT COUNT(*) AS n FROM packets SAMPLE 1 IN 4',
+    'sampled_median': 'SELECT COUNT(*) AS n, PERCENTILE(len, 0.5) AS median FROM packets SAMPLE 1 IN 4',
     'hourly': f'SELECT src_ip, {SUMS} FROM packets [TUMBLE 1h] GROUP BY src_ip',
     'flow_records': 'SELECT src_ip, dst_ip, proto, src_port, dst_port, COUNT(*) AS packets, SUM(ip_len) AS ip_bytes '
                     'FROM packets [TUMBLE 250ms] GROUP BY ALL',
@@ -97,6 +102,32 @@ ADDED = {
     'sliding_peers': same_in_sql('SELECT proto, COUNT(DISTINCT len) AS n FROM packets [RANGE 10m] GROUP BY proto'),
     'last_rows': Query(f'SELECT {SUMS} FROM packets [ROWS 400] OUTPUT EVERY 1s',
                        f'SELECT {SUMS} FROM (SELECT len FROM sent ORDER BY rowid DESC LIMIT 400)'),
+    'extremes': same_in_sql('SELECT name, MIN(seconds) AS least, MAX(seconds) AS most, MAX(name) AS last, '
+                            'AVG(seconds) AS mean FROM logins GROUP BY name'),
+    'halves': same_in_sql('SELECT proto, COUNT(DISTINCT len) AS sizes, SUM(len * 0.5) AS half, MAX(len * 0.5) AS most '
+                          'FROM packets GROUP BY proto'),
+    'variance': Query('SELECT STDDEV(len) * STDDEV(len) AS variance FROM packets',
+                      'SELECT (SUM(len * len) - 1.0 * SUM(len) * SUM(len) / COUNT(*)) / (COUNT(*) - 1) FROM sent'),
+    'most_peers': same_in_sql('SELECT COUNT(DISTINCT len) AS n FROM packets GROUP BY src_ip ORDER BY n DESC LIMIT 3'),
+    'largest': same_in_sql('SELECT len FROM packets ORDER BY len DESC LIMIT 5'),
+    'of_seconds': Query(f'SELECT src_ip, SUM(n) AS n, SUM(bytes) AS bytes FROM ({EACH_SECOND}) [RANGE UNBOUNDED] '
+                        'GROUP BY src_ip', BY_SOURCE),
+    'of_filled': Query('SELECT proto, SUM(n) AS n FROM (SELECT proto, COUNT(*) AS n FROM packets [TUMBLE 1s] '
+                       'GROUP BY proto FILL) [RANGE UNBOUNDED] GROUP BY proto',
+                       'SELECT proto, COUNT(*) FROM sent GROUP BY 1'),
+    'announced': Query('SELECT COUNT(*) AS n FROM (ISTREAM(SELECT DISTINCT src_ip, len FROM packets))',
+                       'SELECT COUNT(*) FROM (SELECT DISTINCT src_ip, len FROM sent)'),
+    'wrapped': Query('SELECT * FROM totals', BY_SOURCE),
+    'banded': Query(f'SELECT band, {SUMS} FROM packets JOIN bands ON len BETWEEN low AND high GROUP BY band',
+                    f'SELECT {BAND}, {SUMS} FROM sent GROUP BY 1'),
+    'named': Query('SELECT src_ip, customer, COUNT(*) AS n FROM packets JOIN customers ON src_ip <<= prefix '
+                   'GROUP BY src_ip, customer OUTPUT EVERY 1s',
+                   f'SELECT src_ip, {CUSTOMER}, COUNT(*) FROM sent GROUP BY 1'),
+    'both': same_in_sql('SELECT COUNT(*) AS n FROM packets UNION ALL SELECT COUNT(*) FROM logins'),
+    # The released version left out packets that are not IP. None is sent.
+    'revised': Query('SELECT COUNT(*) AS n FROM packets WHERE NOT tcp', 'SELECT COUNT(*) FROM sent WHERE proto != 6'),
+    'revised_peers': Query('SELECT COUNT(DISTINCT len) AS n FROM packets WHERE NOT tcp',
+                           'SELECT COUNT(DISTINCT len) FROM sent WHERE proto != 6'),
 }
 
 # It is removed after the first round of traffic.

@@ -72,7 +72,7 @@ def record(host):
     assert tiers(host) == {0, 1}
     assert any(event['alert'] == 'quiet' for event in host.rows('alerts', '--firing'))
     (host.folder / 'printed').mkdir()
-    for name in (queries.REGISTERED | queries.REMOVED).keys() - {'logins', 'web'}:
+    for name in (queries.REGISTERED | queries.REMOVED).keys() - {'logins', 'web', 'totals'}:
         (host.folder / 'printed' / name).write_text(host.run('pktql', 'history', name, '-o', 'json'))
 
 
