@@ -1,5 +1,6 @@
 /* Saves an executor's state, and restores it. docs/store.md gives the format. */
 #include "cql/exec/executor_parts.h"
+#include "cql/exec/state/checkpoint_version.h"
 
 /* The header is one string. Then each operator has a piece for its Z-sets and panes, and the alert's groups have the
  * last. */
@@ -38,6 +39,7 @@ static bool save_header(struct executor *executor, struct state_writer *writer)
 			state_put_number(writer, op->marks[i]);
 		state_put_number(writer, op->lossy_until);
 		state_put_real(writer, op->largest);
+		state_put_number(writer, (int64_t)op->rng.state);
 	}
 	for (size_t i = 0; i < scheduler->coverage_count; i++)
 		coverage_save(&scheduler->coverages[i], writer);
@@ -78,6 +80,7 @@ static bool restore_header(struct executor *executor, struct state_reader *reade
 			op->marks[i] = state_get_number(reader);
 		op->lossy_until = state_get_number(reader);
 		op->largest = state_get_real(reader);
+		op->rng.state = (uint64_t)state_get_number(reader);
 	}
 	for (size_t i = 0; i < scheduler->coverage_count; i++)
 		coverage_restore(&scheduler->coverages[i], reader);
@@ -91,8 +94,8 @@ bool executor_restore(struct executor *executor, uint64_t version, int64_t piece
 	struct state_reader reader = { .next = bytes, .end = bytes + size };
 	size_t node_count = executor->plan->circuit->node_count;
 
-	if (version < 2 || (piece == PIECE_HEADER) != !executor->restored_strings++ || piece < PIECE_HEADER ||
-	    piece > PIECE_OPERATOR(node_count))
+	if (version != CHECKPOINT_VERSION || (piece == PIECE_HEADER) != !executor->restored_strings++ ||
+	    piece < PIECE_HEADER || piece > PIECE_OPERATOR(node_count))
 		return checkpoint_refuse(error);
 	if (piece == PIECE_HEADER)
 		return restore_header(executor, &reader, error);

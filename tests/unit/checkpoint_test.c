@@ -1,4 +1,4 @@
-/* What a checkpoint's bytes are, so that they cannot change while its version stays. */
+/* A restart changes no answer, and a checkpoint's bytes do not change while its version stays. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -6,141 +6,129 @@
 
 #include <cmocka.h>
 #include <inttypes.h>
-#include <string.h>
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
-#include "cql/exec/executor.h"
-#include "cql/exec/state/checkpoint_version.h"
+#include "cql/exec/accuracy/random.h"
+#include "tests/unit/restarted_query.h"
 
-#define START (1700000000 * SECOND)
-#define STREAM "CREATE STREAM s (k INT, v INT); "
+enum { DIGESTS_VERSION = 2, ROWS = 100, SEEDS = 12 };
 
-enum { DIGESTS_VERSION = 2 };
-
-/* Versions 1 and 2 have the same digests. */
-static const struct {
-	uint64_t digest;
-	const char *query;
-} saved[] = {
-	{ 0xaf60c94d14e6769f,
-	  STREAM "SELECT k, COUNT(*), SUM(v), MIN(v), MAX(v), AVG(v) FROM s [RANGE 3s SLIDE 1s] GROUP BY k" },
-	{ 0x54dd80a142fe53eb, STREAM "SELECT k, COUNT(DISTINCT v), PERCENTILE(v, 0.5), STDDEV(v) FROM s GROUP BY k" },
-	{ 0xb1d2fb47c645c163, STREAM "SELECT SUM(v) FROM s [ROWS 4] OUTPUT EVERY 3 ROWS" },
-	{ 0xd15db7b044d0df76, STREAM "RSTREAM(SELECT k, v FROM s [PARTITION BY k ROWS 2])" },
-	{ 0x9e6cc81e9149aae8,
-	  STREAM "ISTREAM(SELECT a.k, b.v FROM s [RANGE 2s] a LEFT JOIN s [RANGE 4s] b ON a.v = b.k)" },
-	{ 0xfc107b79afc13762, STREAM "SELECT k, SUM(v) AS n FROM s [TUMBLE 2s] GROUP BY k ORDER BY n DESC, k LIMIT 2" },
-	{ 0xa9bb3d495e9b2384, STREAM "SELECT k, EXPECTED(SUM(v)) FROM s [TUMBLE 1s] GROUP BY k" },
-	{ 0x756f9d1edebeafec, STREAM "CREATE ALERT a FOR 2s AS SELECT k, SUM(v) FROM s [TUMBLE 1s] GROUP BY k" },
-	{ 0x64becdc5afa855c8,
-	  "SELECT src_ip, COUNT(*), SUM(len), MIN(len), MAX(src_mac) FROM packets [RANGE 3s SLIDE 1s] GROUP BY 1" },
+/* Of each query's checkpoint. */
+static const uint64_t digests[LENGTH(restarted_queries)] = {
+	0x0ad0004593cb6fb1, 0x6c050a7459ee976e, 0x41d10007164ebea3, 0xaddb5283fe11db47, 0x9355bdea3f514419,
+	0x4b6b42223bd7c577, 0xdea32033b66ac43d, 0x816809091687a0f3, 0x697dbdb6482eef2f, 0xac5e20390a7973ac,
+	0xafd25712cc0eea38, 0x24e13d25e5d3f678, 0xf9cc2f994ce646d7, 0xc69e7fb960839211, 0xcf1b26a4504e8a80,
+	0x319bffa772882f94, 0x57490e6acd7cb4fd, 0x34116e5adf51483b, 0xbf080119caab5d16, 0x647f5ef1fefb3deb,
+	0x2c8505cd5ba5d3b8, 0x7453576e51384f9b,
 };
 
-struct digester {
-	struct checkpoint checkpoint;
-	uint64_t digest;
-	uint8_t last[64];
-	size_t last_size;
-};
+static struct restarted run;
 
-static struct error error;
-
-static bool append(struct checkpoint *checkpoint, int64_t piece, const uint8_t *bytes, size_t size,
-		   struct error *failure)
+static void make_rows(uint8_t rows[3 * ROWS], uint64_t seed)
 {
-	struct digester *digester = (struct digester *)checkpoint;
+	struct rng rng = { .state = seed };
 
-	(void)failure;
-	digester->digest += XXH3_64bits_withSeed(bytes, size, (uint64_t)piece);
-	digester->last_size = size < sizeof digester->last ? size : 0;
-	memcpy(digester->last, bytes, digester->last_size);
-	return true;
+	for (size_t i = 0; i < 3 * ROWS; i++)
+		rows[i] = (uint8_t)(rng_next(&rng) >> 32);
 }
 
-static bool drop(struct checkpoint *checkpoint, int64_t piece, struct error *failure)
+static void test_restarts_change_no_answer(void **state)
 {
-	(void)checkpoint, (void)piece, (void)failure;
-	return true;
-}
+	uint64_t kinds = 0;
+	uint8_t rows[3 * ROWS];
 
-static void ignore(struct notices *notices, const char *message)
-{
-	(void)notices, (void)message;
-}
+	(void)state;
+	for (size_t i = 0; i < LENGTH(restarted_queries); i++) {
+		restarted_compile(&run, restarted_queries[i]);
+		for (size_t node = 0; node < run.plan->circuit->node_count; node++)
+			kinds |= UINT64_C(1) << run.plan->circuit->nodes[node]->kind;
+		for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+			make_rows(rows, seed);
 
-static uint64_t digest_of(const char *query)
-{
-	struct digester digester = { .checkpoint = { .append = append, .drop = drop } };
-	struct budget budget = { .limit = 64 << 20 };
-	struct sink sink = { .begin = sink_skip_begin, .row = sink_skip_row, .end = sink_skip_end };
-	struct executor_options options = { .budget = &budget,
-					    .sink = &sink,
-					    .notices = &(struct notices){ ignore },
-					    .checkpoint = &digester.checkpoint };
-	struct plan *plan = plan_compile(query, strlen(query),
-					 (struct plan_options){ .now = START, .live = true, .standing = true }, &error);
-	struct executor *executor = plan ? executor_open(plan, &options, &error) : NULL;
+			uint64_t unbroken = restarted_answer(&run, rows, sizeof rows, false);
 
-	if (!executor) {
-		fail_msg("%s: %s", query, error.message);
-		return 0;
+			if (restarted_answer(&run, rows, sizeof rows, true) != unbroken || !run.row_count)
+				fail_msg("seed %" PRIu64 ": %s", seed, restarted_queries[i]);
+		}
+		restarted_free(&run);
 	}
-	executor_set_start(executor, START);
-	executor_gap(executor, (struct gap){ .from = START + 9 * SECOND,
-					     .to = START + 10 * SECOND,
-					     .quality = QUALITY_SHORT,
-					     .unwatched = true });
-	for (int64_t i = 0; i < 20; i++) {
-		struct value row[] = { value_integer(TYPE_INT, i % 3), value_integer(TYPE_INT, i * i % 7) };
-		int64_t now = START + i * 300 * MILLISECOND;
-
-		assert_true(executor_advance(executor, now, &error));
-		assert_true(plan->scan_count || executor_feed(executor, 0, now, row, &error));
-	}
-	assert_true(executor_save(executor, &error));
-	executor_close(executor);
-	plan_free(plan);
-	return digester.digest;
+	assert_int_equal(kinds, (UINT64_C(2) << NODE_FORECAST) - 1);
 }
 
 static void test_bytes_go_with_the_version(void **state)
 {
 	size_t changed = 0;
+	uint8_t rows[3 * 20];
 
 	(void)state;
 	assert_int_equal(CHECKPOINT_VERSION, DIGESTS_VERSION);
-	for (size_t i = 0; i < LENGTH(saved); i++) {
-		uint64_t digest = digest_of(saved[i].query);
+	for (size_t i = 0; i < sizeof rows; i++)
+		rows[i] = (uint8_t)(i * i + i / 3);
+	for (size_t i = 0; i < LENGTH(restarted_queries); i++) {
+		uint64_t digest = 0;
 
-		if (digest != saved[i].digest)
-			print_error("0x%016" PRIx64 " is now the digest of %s\n", digest, saved[i].query);
-		changed += digest != saved[i].digest;
+		restarted_compile(&run, restarted_queries[i]);
+		restarted_play(&run, rows, sizeof rows, false);
+		assert_true(restarted_save(&run));
+		for (const struct saved_string *string = run.strings; string < run.strings + run.count; string++)
+			digest = XXH3_64bits_withSeed(string->bytes, string->size, digest + (uint64_t)string->piece);
+		if (digest != digests[i])
+			print_error("0x%016" PRIx64 " is now digest %zu, of %s\n", digest, i, restarted_queries[i]);
+		changed += digest != digests[i];
+		restarted_free(&run);
 	}
 	if (changed)
-		fail_msg("saved state has changed: raise CHECKPOINT_VERSION, and go on reading the older versions");
+		fail_msg("saved state has changed: if its version is released, raise CHECKPOINT_VERSION and convert "
+			 "the older one");
+}
+
+static void test_state_of_another_plan_is_refused(void **state)
+{
+	static struct restarted other;
+
+	(void)state;
+	restarted_compile(&run, restarted_queries[0]);
+	restarted_compile(&other, restarted_queries[1]);
+	restarted_play(&run, (const uint8_t[]){ 1, 2, 3 }, 3, false);
+	assert_true(executor_save(run.executor, &other.checkpoint, &run.error));
+	assert_false(restarted_restore(&other));
+	assert_non_null(strstr(other.error.message, "no state that suits its plan"));
+	restarted_free(&run);
+	restarted_free(&other);
+}
+
+static bool drop_strings(struct checkpoint *checkpoint, int64_t piece, struct error *error)
+{
+	(void)piece, (void)error;
+	restarted_drop_strings(CONTAINER_OF(checkpoint, struct restarted, checkpoint));
+	return true;
 }
 
 static void test_version_is_read_back(void **state)
 {
-	struct digester kept = { .checkpoint = { .append = append, .drop = drop } };
+	const struct saved_string *kept = run.strings;
 	const uint8_t newer[8] = { CHECKPOINT_VERSION + 1 };
+	struct error error;
 
 	(void)state;
-	assert_true(checkpoint_save_version(&kept.checkpoint, &error));
-	assert_int_equal(checkpoint_read_version(kept.last, kept.last_size), CHECKPOINT_VERSION);
-	assert_true(checkpoint_refuse_newer("q", kept.last, kept.last_size, &error));
-	kept.last[0]++; /* damage is not taken for a newer version */
-	assert_int_equal(checkpoint_read_version(kept.last, kept.last_size), 0);
-	assert_true(checkpoint_refuse_newer("q", kept.last, kept.last_size, &error));
-	assert_true(checkpoint_append(&kept.checkpoint, 0, PIECE_VERSION, newer, sizeof newer, &error));
-	assert_false(checkpoint_refuse_newer("q", kept.last, kept.last_size, &error));
+	run = (struct restarted){ .checkpoint = { .append = restarted_append, .drop = drop_strings } };
+	assert_true(checkpoint_save_version(&run.checkpoint, &error));
+	assert_int_equal(checkpoint_read_version(kept->bytes, kept->size), CHECKPOINT_VERSION);
+	assert_true(checkpoint_refuse_newer("q", kept->bytes, kept->size, &error));
+	kept->bytes[0]++; /* damage is not taken for a newer version */
+	assert_int_equal(checkpoint_read_version(kept->bytes, kept->size), 0);
+	assert_true(checkpoint_refuse_newer("q", kept->bytes, kept->size, &error));
+	restarted_drop_strings(&run);
+	assert_true(checkpoint_append(&run.checkpoint, 0, PIECE_VERSION, newer, sizeof newer, &error));
+	assert_false(checkpoint_refuse_newer("q", kept->bytes, kept->size, &error));
 	assert_non_null(strstr(error.message, "state of q has checkpoint version 3"));
+	restarted_drop_strings(&run);
 }
 
 int main(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(test_bytes_go_with_the_version),
+	const struct CMUnitTest tests[] = { cmocka_unit_test(test_restarts_change_no_answer),
+					    cmocka_unit_test(test_bytes_go_with_the_version),
+					    cmocka_unit_test(test_state_of_another_plan_is_refused),
 					    cmocka_unit_test(test_version_is_read_back) };
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
