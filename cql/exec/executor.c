@@ -157,8 +157,8 @@ static bool step(struct executor *executor)
 		       executor_start_afresh(executor);
 	}
 	budget->overdraft = 0;
-	if (!executor->giving_way_to)
-		return budget_take(budget, 0, scheduler->evaluation.error) || executor_start_afresh(executor);
+	if (!executor->giving_way_to) /* it is over its limit, and no operator can free more */
+		return executor_start_afresh(executor) && budget_take(budget, 0, scheduler->evaluation.error);
 	scheduler->until = MAX(scheduler->until, executor_own_time(executor, executor->giving_way_to));
 	executor->giving_way_to = 0;
 	return scheduler_add_task(scheduler, executor_advance_task);

@@ -148,12 +148,11 @@ bool executor_start_afresh(struct executor *executor)
 		coverage_add(&scheduler->coverages[i],
 			     (struct gap){ .from = 0, .to = until, .quality = QUALITY_PARTIAL });
 	scheduler->inexact = true;
-	scheduler->budget->overdraft = 0;
 	notices_say(scheduler->notices,
 		    "the query needed more %s than it could have, and has started afresh; answers that lack its "
 		    "earlier rows are partial",
 		    executor->grace ? "time" : "memory");
-	return budget_take(scheduler->budget, 0, scheduler->evaluation.error);
+	return true;
 }
 
 size_t executor_memory(const struct executor *executor)

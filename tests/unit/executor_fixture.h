@@ -40,6 +40,14 @@ struct fixture {
 	size_t row_count, row_capacity;
 };
 
+/* A number from the environment, such as how many seeds to try. */
+static inline size_t setting(const char *name, size_t usual)
+{
+	const char *text = getenv(name);
+
+	return text ? strtoul(text, NULL, 10) : usual;
+}
+
 static inline bool fixture_begin_answer(struct sink *sink, const struct tick *tick, struct error *error)
 {
 	struct fixture *fixture = CONTAINER_OF(sink, struct fixture, sink);
@@ -202,17 +210,13 @@ static inline void fixture_push(struct fixture *fixture, size_t input, const str
 /* So many packets in the pane that starts at that time, for a scan that only counts, by one key or none. */
 static inline void fixture_take(struct fixture *fixture, int64_t pane, int64_t key, uint32_t count)
 {
-	static struct partials partials;
 	const struct scan *scan = fixture->plan->scans;
 	const struct layout *layout = scan->layouts.items;
 	uint64_t slot[KEY_WORD_LIMIT + CELL_LIMIT] = { 0 };
+	struct partials partials = { .layout = layout, .count = 1, .slots = { slot }, .times = { pane } };
 
 	if (key)
 		slot[0] = (uint64_t)key << layout->parts[scan->keys->words[0]].shift;
 	memcpy((uint8_t *)slot + layout->cells->offset, &count, sizeof count);
-	partials.layout = layout;
-	partials.count = 1;
-	partials.slots[0] = slot;
-	partials.times[0] = pane;
 	fixture_work(fixture, executor_take(fixture->executor, 0, &partials, &fixture->error));
 }

@@ -105,7 +105,7 @@ static void scan_in_flood(size_t which, uint64_t seed, int huge_percent)
 
 static void scan_in_floods(int huge_percent)
 {
-	uint64_t seeds = getenv("SEEDS") ? strtoul(getenv("SEEDS"), NULL, 10) : SEEDS;
+	uint64_t seeds = setting("SEEDS", SEEDS);
 
 	for (uint64_t seed = 0; seed < seeds; seed++)
 		for (size_t i = 0; i < LENGTH(scans); i++)
@@ -128,6 +128,39 @@ static void test_both_survive_among_groups_of_one_value(void **state)
 {
 	(void)state;
 	scan_in_floods(50);
+}
+
+/* The record of evicted keys was sized for the higher limit, and must shrink too. */
+static void test_known_keys_stay_known_when_the_limit_falls(void **state)
+{
+	enum { HIGH_LIMIT = 16 << 20, BATCHES = 300 };
+	struct fixture fixture = { .query = "ISTREAM(SELECT DISTINCT k FROM s [RANGE UNBOUNDED])",
+				   .catalog = CATALOG,
+				   .standing = true,
+				   .limit = HIGH_LIMIT,
+				   .start = START };
+	struct event events[BATCH_ROWS];
+	size_t announced[2] = { 0 };
+
+	(void)state;
+	fixture_open(&fixture);
+	for (int batch = 0; batch < 2 * BATCHES; batch++) {
+		if (batch == BATCHES) {
+			assert_int_equal(fixture.tick.quality, QUALITY_PARTIAL);
+			fixture_set_limit(&fixture, executor_least_memory(fixture.plan));
+			fixture_work(&fixture, true);
+		}
+		for (int i = 0; i < BATCH_ROWS; i++)
+			events[i] =
+				(struct event){ .time = START + batch * SECOND, .k = batch % BATCHES * BATCH_ROWS + i };
+		fixture_push(&fixture, 0, events, BATCH_ROWS);
+		fixture_advance(&fixture, START + (batch + 1) * SECOND);
+		for (size_t i = 0; i < fixture.row_count; i++)
+			announced[batch / BATCHES] += fixture.rows[i].grade.quality != QUALITY_OTHER;
+	}
+	assert_in_range(announced[0], BATCHES * BATCH_ROWS / 2, BATCHES * BATCH_ROWS);
+	assert_int_equal(announced[1], 0);
+	fixture_close(&fixture);
 }
 
 /* 50,000 rows of one key make 2,500 million pairs, which would take 600,000 slices. */
@@ -176,6 +209,7 @@ int main(void)
 		cmocka_unit_test(test_the_group_with_the_most_values_survives),
 		cmocka_unit_test(test_a_second_victim_survives_beside_a_huge_group),
 		cmocka_unit_test(test_both_survive_among_groups_of_one_value),
+		cmocka_unit_test(test_known_keys_stay_known_when_the_limit_falls),
 		cmocka_unit_test(test_a_quadratic_join_gives_way_and_recovers),
 	};
 

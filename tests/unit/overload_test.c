@@ -261,9 +261,10 @@ static void run(struct trial *trial)
 		make_rows(trial, 0);
 		make_rows(trial, 1);
 		push_rows(trial, next);
-		if (end > trial->gave_way_to &&
-		    (!in_trouble(trial) || trial->query->adds_up || below(&trial->traffic, 4)))
-			fixture_advance(fixture, end);
+		if (end <= trial->gave_way_to ||
+		    (in_trouble(trial) && !trial->query->adds_up && !below(&trial->traffic, 4)))
+			continue;
+		fixture_advance(fixture, end);
 		if (end > trial->gave_way_to && trial->second % 4 == 0)
 			fixture_work(fixture, executor_preview(fixture->executor, end, &fixture->error));
 	}
@@ -271,11 +272,6 @@ static void run(struct trial *trial)
 		fixture_finish(fixture, START + SECONDS * SECOND - 1);
 	CHECK(trial, trial->query->add_key ? trial->answered == START + SECONDS * SECOND : fixture->answer_count > 0);
 	fixture_close(fixture);
-}
-
-static size_t setting(const char *name, size_t usual)
-{
-	return getenv(name) ? strtoul(getenv(name), NULL, 10) : usual;
 }
 
 /* Returns how many of the answers were partial. */

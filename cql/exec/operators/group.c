@@ -87,8 +87,10 @@ static bool was_forgotten(const struct group_table *table, struct hash_table_key
 static void forget_groups(struct op *op, bool all)
 {
 	struct hash_table *filter = &op->zsets[FORGOTTEN].table;
-	size_t size = MIN(op->scheduler->budget->limit / 32 + 8, (size_t)LARGEST_FILTER);
+	size_t size = LARGEST_FILTER;
 
+	while (size > op->scheduler->budget->limit / 16)
+		size /= 2;
 	if (!group_of(op)->announces)
 		return;
 	if (!op->marks[FILTER_SEED]) {
@@ -108,6 +110,21 @@ static void forget_groups(struct op *op, bool all)
 				     (struct hash_table_key){ .bytes = zset_key(&op->zsets[GROUPS], group),
 							      .size = group->key_size },
 				     true);
+}
+
+/* Lays its second half over its first, which forgets no key. */
+static bool halve_filter(struct op *op)
+{
+	struct hash_table *filter = &op->zsets[FORGOTTEN].table;
+	struct entry *bits = hash_table_at(filter, 0);
+	uint8_t *bytes = (uint8_t *)(bits->words + 1);
+
+	bits->key_size /= 2;
+	for (size_t i = 0; i < bits->key_size; i++)
+		bytes[i] |= bytes[bits->key_size + i];
+	filter->entries.size = hash_table_entry_size(filter, bits->key_size);
+	buffer_trim(&filter->entries, filter->budget);
+	return true;
 }
 
 /* The STREAM or OUTPUT whose answers its groups are part of. */
@@ -300,6 +317,8 @@ static op_step *relief(const struct op *op, bool lossy)
 {
 	if (op->node->fixed || !op->scheduler->live)
 		return NULL;
+	if (op->zsets[FORGOTTEN].table.entries.size > op->scheduler->budget->limit / 4)
+		return halve_filter;
 	for (size_t i = OWN_ZSETS; i < op->zset_count; i++)
 		if (evict_is_worth_sweeping(&op->zsets[i]))
 			return sweep_values;
