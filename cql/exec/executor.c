@@ -27,7 +27,7 @@ static size_t batch_capacity(const struct plan *plan, size_t limit)
 {
 	size_t memory = plan->options.live ? LIVE_BATCH_MEMORY : MIN(limit / 16, (size_t)FILE_BATCH_MEMORY);
 
-	return MAX(MIN(memory / batch_row_size(plan), (size_t)BATCH_ROWS), (size_t)FEWEST_BATCH_ROWS);
+	return MAX(MIN(memory / MAX(batch_row_size(plan), 1), (size_t)BATCH_ROWS), (size_t)FEWEST_BATCH_ROWS);
 }
 
 /* A window of time also needs a little for each of its panes. */

@@ -336,12 +336,39 @@ static void test_answers_hold_when_work_is_interrupted(void **state)
 	assert_true(try_all(try_interrupting) > 0);
 }
 
+/* The window fills up long after second 1 is lost, and still reaches back to before then. */
+static void test_a_window_of_rows_remembers_a_loss_while_it_fills(void **state)
+{
+	enum { ROWS = 100, A_SECOND = 10 };
+	struct fixture fixture = { .query = "RSTREAM(SELECT COUNT(*) FROM a [ROWS 100])",
+				   .catalog = MODEL_CATALOG,
+				   .standing = true,
+				   .limit = CALM_LIMIT,
+				   .start = START };
+
+	(void)state;
+	fixture_open(&fixture);
+	for (int second = 0; second < 15; second++) {
+		int64_t time = START + second * SECOND;
+
+		for (int i = 0; second != 1 && i < A_SECOND; i++)
+			fixture_push(&fixture, 0, &(struct event){ .time = time }, 1);
+		if (second == 1)
+			executor_give_way(fixture.executor, time + SECOND);
+		fixture_work(&fixture, true);
+		fixture_advance(&fixture, time + SECOND);
+		assert_int_equal(fixture.tick.quality == QUALITY_PARTIAL, second >= 1 && second <= ROWS / A_SECOND);
+	}
+	fixture_close(&fixture);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_no_answer_is_partial_well_under_the_limit),
 		cmocka_unit_test(test_answers_hold_under_a_moving_limit_whatever_the_slices),
 		cmocka_unit_test(test_answers_hold_when_work_is_interrupted),
+		cmocka_unit_test(test_a_window_of_rows_remembers_a_loss_while_it_fills),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -60,6 +60,8 @@ static int64_t earliest_behind(const struct op *op, struct period period)
 
 	if (op->type->depends_on && op->type->depends_on(op, &behind) && behind.from != INT64_MIN)
 		period.from = MIN(period.from, behind.from);
+	else if (op->node->kind == NODE_ROWS && !op->node->exprs.count && op->scheduler->live)
+		period.from = 0; /* once it is full, it will ask about the time since its oldest row */
 	period.from = MAX(period.from - 2 * op->node->window.slide, 0);
 
 	int64_t earliest = period.from;
