@@ -24,10 +24,8 @@ void conversion_start(struct conversion *conversion)
 	conversion->cells = arena_new(arena, struct one_value, width);
 }
 
-void conversion_check(struct conversion *conversion, bool good)
+void conversion_abandon(struct conversion *conversion)
 {
-	if (good)
-		return;
 	if (conversion->compiler.error->kind == ERROR_NONE)
 		checkpoint_refuse(conversion->compiler.error);
 	compiler_abandon(&conversion->compiler);

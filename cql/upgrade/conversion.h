@@ -7,6 +7,7 @@
  * A function that fails leaves through compiler_abandon. */
 #pragma once
 
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -156,8 +157,15 @@ static inline bool is_limit(const struct node *node)
 
 /* conversion.c */
 void conversion_start(struct conversion *conversion);
-/* Gives up unless `good`, with the error that is set; or else because the checkpoint does not suit the plan. */
-void conversion_check(struct conversion *conversion, bool good);
+/* Gives up with the error that is set; or else because the checkpoint does not suit the plan. */
+__attribute__((noreturn)) void conversion_abandon(struct conversion *conversion);
+
+static inline void conversion_check(struct conversion *conversion, bool good)
+{
+	if (!good)
+		conversion_abandon(conversion);
+}
+
 /* Reads a piece into one of the scratch tables. */
 struct hash_table *conversion_read(struct conversion *conversion, size_t slot, int64_t piece, size_t word_count);
 /* Puts the operator's row for the one in `old_values` into `new_values`. */
@@ -193,7 +201,7 @@ void old_plan_find(struct conversion *conversion);
 
 /* old_sources.c */
 /* The source of a scan or a partial aggregate; or of an operator whose rows a tumbling window used to get merged. */
-struct old_source *old_source_of_rows(struct conversion *conversion, struct op *op, struct old_row *row);
+struct old_source *old_source_of_rows(struct conversion *conversion, struct op *op, struct old_row *old);
 /* The leaf that was a whole SELECT. `top` gives its answer, whose first `width` columns are shown. */
 void old_source_of_select(struct conversion *conversion, struct op *top, struct op *outputs, size_t width);
 /* A leaf that merged nothing. */

@@ -38,6 +38,7 @@ bool can_send_again(const struct node *node)
 /* One of a node's tables, which has one word unless it is the first. */
 static struct hash_table *read_table(struct conversion *conversion, const struct old_node *node, size_t which)
 {
+	assert(node);
 	return conversion_read(conversion, 0, OLD_PIECE_TABLE(which) + (int64_t)node->part,
 			       !which || node->kind == OLD_JOIN ? node->word_count : 1);
 }
@@ -193,6 +194,7 @@ static void convert_join(struct conversion *conversion, struct op *op, bool send
 	size_t driving = driving_side(op->node);
 	bool again = sends && can_send_again(op->node->inputs[driving]);
 
+	assert(node);
 	op->marks[MARK_FANOUT] = node->marks[MARK_FANOUT];
 	if (!op->node->inputs[1]->snapshot)
 		memcpy(op->marks, node->marks, MARK_FANOUT * sizeof *op->marks);
@@ -245,6 +247,7 @@ static void convert_synopsis(struct conversion *conversion, struct op *op, bool 
 {
 	const struct old_node *node = counterpart_of(conversion, op)->node;
 
+	assert(node);
 	op->marks[CHANGED] = node->marks[CHANGED];
 	copy_entries(conversion, read_table(conversion, node, SYNOPSIS_WHOLE), &op->zsets[SYNOPSIS_WHOLE]);
 	for_each_old_pane(conversion->old, node->part, start)
@@ -294,10 +297,12 @@ static void convert(struct conversion *conversion, struct op *op, bool sends)
 		copy_rows(conversion, op, read_table(conversion, node, RANK_SHOWN), 0, &op->zsets[RANK_SHOWN], sends);
 		break;
 	case NODE_PREFIX_JOIN:
+		assert(node);
 		op->marks[0] = MAX(op->marks[0], node->marks[MARK_FANOUT]);
 		break;
 	case NODE_LIMIT:
 	case NODE_COUNT:
+		assert(node);
 		op->marks[0] = node->marks[0]; /* the rows that have passed */
 		break;
 	case NODE_SYNOPSIS:

@@ -124,7 +124,8 @@ static struct op *outputs_of_leaf(const struct conversion *conversion, struct op
 		simple &= groups->inputs[i]->kind == NODE_WINDOW_BOUNDS && groups->inputs[i]->partial_rows &&
 			  groups->inputs[i]->inputs[0]->kind == NODE_SCAN;
 	for (size_t i = 0; i < groups->grouping.folds.count; i++)
-		simple &= aggregate_is_simple(groups->grouping.folds.items[i]);
+		simple &= aggregate_is_simple(groups->grouping.folds.items[i]) ||
+			  aggregate_is_variance(groups->grouping.folds.items[i]);
 	return simple ? op : NULL;
 }
 
@@ -370,7 +371,7 @@ static void visit_range_join(struct conversion *conversion, struct op *op)
 
 	for (size_t i = 0; table_first && i < columns.count; i++)
 		row->columns.items[(i + needed.count) % columns.count] = columns.items[i];
-	for (size_t i = 0; table_first && i < op->node->row.count; i++)
+	for (size_t i = 0; table_first && columns.count && i < op->node->row.count; i++)
 		if (row->places[i] != NO_COLUMN)
 			row->places[i] = (row->places[i] + needed.count) % columns.count;
 	add_own_node(conversion, op, OLD_JOIN, JOIN_WORDS);

@@ -78,6 +78,9 @@ static void add_late_keys(struct conversion *conversion, const struct op *groups
 		keys->count--;
 		return;
 	}
+	/* The signature could not tell it from another key of its type. */
+	for (size_t i = 0; i < groups->node->grouping.key_count; i++)
+		conversion_check(conversion, groups->node->row.items[i]->type != key->type);
 	memmove(keys->items + place + 1, keys->items + place, (last - place) * sizeof(const struct expr *));
 	keys->items[place] = key;
 }

@@ -163,12 +163,65 @@ static void find_lanes(struct conversion *conversion, struct old_source *source,
 	}
 }
 
+/* The nearest grouping above an operator, within its SELECT; or NULL. */
+static const struct op *grouping_above(const struct op *op)
+{
+	while (op->parent && op->node->kind != NODE_STREAM && !is_grouping(op->node))
+		op = op->parent;
+	return is_grouping(op->node) ? op : NULL;
+}
+
+/* For rows that meet others before they are grouped. The MIN or MAX of an address was a total, and now the address is
+ * a value. Where nothing else needed it, that total can stand in for it. The signature tells only types apart, so that
+ * is done for at most one total. */
+static void find_joined_row(struct conversion *conversion, struct old_source *source, size_t value_count,
+			    const struct expr **stand_ins)
+{
+	const struct op *groups = grouping_above(source->op);
+	const struct exprs *row = &source->op->node->row,
+			   *folds = groups ? &counterpart_of(conversion, groups)->folds : NULL;
+	struct exprs values = { .items = row->items, .count = value_count };
+	struct exprs totals = { .items = row->items + value_count, .count = row->count - value_count };
+	size_t extremes = 0, alike = 0, address = NO_COLUMN;
+	bool absent = false;
+
+	for (size_t i = 0; source->scan_count && folds && i < folds->count; i++) {
+		const struct expr *call = folds->items[i];
+		size_t value = exprs_find(&values, call->args[0]);
+
+		if (!is_merged(call))
+			continue;
+		if (exprs_find(&totals, merged_value(&conversion->compiler, call)) < totals.count) {
+			add_total(conversion, source, call);
+		} else if (value < value_count && type_is_wide(call->type) && expr_is_true(call->args[1])) {
+			extremes++;
+			if (!conversion_guess(conversion, 2))
+				continue;
+			/* Where rows leave, the group's values have the weights of totals, not of rows. */
+			conversion_check(conversion, groups->node->grouping.only_gains);
+			add_total(conversion, source, call);
+			address = value;
+			absent = conversion_guess(conversion, 2);
+			stand_ins[value] = absent ? call : NULL;
+		}
+	}
+	for (size_t i = 1; i < totals.count; i++)
+		add_total(conversion, source, totals.items[i]);
+	for (size_t i = 0; i < value_count; i++) {
+		alike += address != NO_COLUMN && values.items[i]->type == values.items[address]->type;
+		if (!stand_ins[i])
+			exprs_add(&conversion->compiler, &source->values, values.items[i]);
+	}
+	conversion_check(conversion, address == NO_COLUMN || (extremes == 1 && (absent || alike == 1)));
+}
+
 struct old_source *old_source_of_rows(struct conversion *conversion, struct op *op, struct old_row *old)
 {
 	struct compiler *compiler = &conversion->compiler;
 	struct old_source *source = add_source(conversion, op);
 	const struct exprs *row = &op->node->row;
 	struct op *below = op;
+	const struct expr **stand_ins = arena_new(compiler->arena, const struct expr *, row->count);
 	size_t values = 0;
 
 	while (values < row->count && row->items[values]->kind != EXPR_AGGREGATE)
@@ -183,9 +236,7 @@ struct old_source *old_source_of_rows(struct conversion *conversion, struct op *
 		source->grouping = below->parent;
 		find_lanes(conversion, source, below->side);
 	} else {
-		source->values = (struct exprs){ .items = row->items, .count = values };
-		for (size_t i = values + 1; i < row->count; i++)
-			add_total(conversion, source, row->items[i]);
+		find_joined_row(conversion, source, values, stand_ins);
 	}
 	*old = (struct old_row){ .columns = exprs_copy(compiler, &source->values),
 				 .places = arena_new(compiler->arena, size_t, row->count) };
@@ -196,13 +247,16 @@ struct old_source *old_source_of_rows(struct conversion *conversion, struct op *
 					  : source->values.count + total_for(conversion, source, row->items[i]);
 
 		old->places[i] = i < values && place == source->values.count ? NO_COLUMN : place;
+		if (stand_ins[i])
+			old->places[i] = source->values.count + total_for(conversion, source, stand_ins[i]);
 		source->direct |= old->places[i] == NO_COLUMN;
 	}
 	/* A total is no longer passed on if it is made of values that are. */
-	for (size_t i = 1; i < source->totals.count; i++)
+	for (size_t i = 1; source->grouping && i < source->totals.count; i++)
 		source->direct |=
 			old_total_find(&(struct exprs){ .items = row->items + values, .count = row->count - values },
 				       source->totals.items[i]->aggregate->fold, source->totals.items[i]) == NO_COLUMN;
+	conversion_check(conversion, source->grouping || !source->direct);
 	if (source->scan_count)
 		source->leaf = old_leaf_new(conversion, source);
 	return source;
@@ -274,6 +328,9 @@ static void merge(struct conversion *conversion, const struct old_source *source
 		  uint8_t other)
 {
 	struct op *op = source->grouping;
+
+	assert(op);
+
 	struct group_table *table = group_table_of(op);
 	struct row_keys *keys = &op->scheduler->keys;
 	struct error *error = conversion->compiler.error;
