@@ -207,7 +207,7 @@ void __wrap_table_parser_end(struct table_parser *table_parser)
 static void check_as_table(const uint8_t *bytes, size_t size)
 {
 	struct named_table *table = named_table_new("t", "/proc/self/exe");
-	struct intake_room room = { .limit = 1 << 20 };
+	struct loading_budget room = { .limit = 1 << 20 };
 
 	ends.bytes = bytes;
 	ends.size = size;

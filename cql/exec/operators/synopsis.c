@@ -20,7 +20,9 @@ static const struct synopsis_type *type_of(const struct op *op)
 
 static struct sketch sketch_of(struct op *op, struct zset *zset)
 {
-	return (struct sketch){ zset, op->node->synopsis->size, &op->rng, op_error(op) };
+	return (struct sketch){
+		.zset = zset, .size = op->node->synopsis->size, .rng = &op->rng, .error = op_error(op)
+	};
 }
 
 static void describe(const struct node *node, const struct describer *to)

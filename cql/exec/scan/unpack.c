@@ -33,7 +33,6 @@ void unpack_start(struct unpack *unpack, struct arena *arena, const struct scan 
 		if (!scan->sources[i].argument)
 			continue;
 		unpack->arguments[i] = batch_expr_new(shape, scan->sources[i].argument, scan->sources[i].filter);
-		unpack->computes_totals = true;
 	}
 }
 

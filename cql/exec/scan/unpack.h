@@ -16,7 +16,6 @@ struct iface_names {
 struct unpack {
 	const struct scan *scan;
 	const struct iface_names *ifaces;
-	bool computes_totals;  /* some come from the keys, so rows that lost theirs leave them unknown */
 	struct row_batch keys; /* as the scan has them */
 	struct batch_filter filter;
 	struct batch_expr *values, *arguments; /* for each of the pass's values; and each fold that is computed here */
