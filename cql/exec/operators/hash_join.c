@@ -3,6 +3,7 @@
  * Where it sends changes, a row that comes or goes meets the other side's chain at once. A side is not held at all if
  * the other is a table that never changes. Where it sends snapshots, both sides wait for the tick, and then the left
  * rows meet the right ones. */
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -62,6 +63,7 @@ static void start(struct op *op, struct arena *arena)
 	struct hash_join *self = OP_OWNER(struct hash_join, op);
 	const struct node *node = op->node;
 
+	assert(node->inputs[LEFT] && node->inputs[RIGHT]);
 	op_make_zsets(op, arena, 2);
 	op_make_output(op, arena);
 	op->derived.word_count = 2;
@@ -386,6 +388,7 @@ static int compare_next(const struct op *op, size_t side, const struct entry *ri
 {
 	const struct sorted_runs *runs = &op->runs[side];
 
+	assert(right);
 	return tuple_compare(runs_key(runs).bytes, (size_t)llabs(runs->entry->words[KEY_SIZE]),
 			     zset_key(&op->zsets[RIGHT], right), (size_t)right->words[KEY_SIZE]);
 }

@@ -4,6 +4,7 @@
  * leaves. Extremes cannot be subtracted, so for them the panes are a queue made of two stacks. A group has the extremes
  * of the newer stack in its state, and those of the older one after that. When the older stack is empty the newer is
  * turned over onto it: each pane's extremes are replaced by what its group's older ones will be once it has left. */
+#include <assert.h>
 #include <sys/param.h>
 
 #include "cql/exec/memory/evict.h"
@@ -255,6 +256,7 @@ static bool follow_eviction(struct op *op, size_t place)
 	memset(table->other, 0, table->layout.word_count * sizeof *table->other);
 	for (struct pairs pairs = pairs_of(op, place); follow(op, &pairs);) {
 		for (size_t i = 0; i < pairs.count; i++) {
+			assert(pairs.groups[i]); /* a pane that has entered is linked */
 			if (pairs.groups[i][0])
 				continue;
 			states_merge(&table->layout, &table->other, &pairs.rows[i], 1);
