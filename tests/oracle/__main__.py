@@ -1,4 +1,4 @@
-"""Holds pktql to independent answers, and reports in TAP.
+"""Compares pktql's answers with independent ones, and reports in TAP.
 
     python3 -m tests.oracle random file --count 5000      random queries on a random capture, against SQLite
     python3 -m tests.oracle random xdp --seed 17 --show   one of them through BPF, printing its CQL and SQL

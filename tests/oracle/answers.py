@@ -1,4 +1,4 @@
-"""What SQLite says that a query must print, and how that is held against what pktql did print."""
+"""What SQLite says that a query must print, and how that is compared with what pktql did print."""
 import itertools
 import json
 import math

@@ -351,7 +351,7 @@ class Builder:
         relation.aggregates |= not any(window.slide or window.rows for window in relation.windows)
         relation.holds |= 'LIMIT' in clause
         relation.grows = False
-        select = inner.select and dataclasses.replace(inner.select, limited='LIMIT' in clause)
+        select = inner.select and dataclasses.replace(inner.select, ordered=True, limited='LIMIT' in clause)
         return dataclasses.replace(inner, cql=inner.cql + clause, ordered=True, select=select)
 
     def body(self, depth):

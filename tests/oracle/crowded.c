@@ -1,5 +1,5 @@
-/* Linked into a copy of pktql with `ld --wrap`, this has the packets of every table queue, as they otherwise do only
- * among thousands of keys. */
+/* Linked into a copy of pktql with `ld --wrap`, this makes the BPF program queue its updates to every table. It
+ * otherwise does that only for a table with thousands of keys. */
 #include "cql/emit/program.h"
 
 __typeof__(program_emit) __real_program_emit, __wrap_program_emit;

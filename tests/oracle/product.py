@@ -54,7 +54,7 @@ def attached_program(process, hook):
 
 
 def on_hook(query, hook, frames, options=()):
-    """Half of all queries count as they would among many keys: see crowded.c."""
+    """Half of all queries run with the code for tables that have many keys: see crowded.c."""
     program = places.BUILD / 'tests/oracle/crowded' if zlib.crc32(query.encode()) % 2 else places.PKTQL
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile('w+', encoding='utf-8') as output:
         options = ['-i', lab.WATCHED, '-d', f'{PATIENCE}s', *HOOKS[hook], *options]

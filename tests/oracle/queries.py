@@ -214,7 +214,7 @@ class Builder:
         words += clauses + (['ORDER BY', ', '.join(order)] if order else [])
         words += ['LIMIT', str(self.limit)] if self.limit is not None else []
         return Parts(' '.join(words), items=selected if grouped or not self.window else None,
-                     columns=self.values.leaves, grouped=grouped, limited=self.limit is not None)
+                     columns=self.values.leaves, grouped=grouped, ordered=bool(order), limited=self.limit is not None)
 
     def spellings(self, place, item):
         return [f'c{place}', str(place + self.first_ordinal)] + ([] if item.constant else [item.cql])

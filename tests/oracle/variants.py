@@ -26,6 +26,7 @@ class Parts:
     items: str = None  # its list of columns
     columns: list = ()  # the Expressions that can be selected from its sources
     grouped: bool = False
+    ordered: bool = False  # it has an ORDER BY
     limited: bool = False  # it has a LIMIT
     renumbered: str = None  # the body with each ordinal one higher, if it has any
 
@@ -52,14 +53,15 @@ def unrelated_column(parts, rng):
 
 
 def with_column(parts, rng):
-    """Ties among plain rows go by their columns from the left, so there a new first column may reorder them."""
+    """Plain rows have no order unless they are sorted. Their ties then go by their columns, from the left."""
     added = f'{unrelated_column(parts, rng)} AS {UNRELATED}'
     first = rng.random() < 0.5 and (parts.grouped or not parts.limited)
     if first:
         body = (parts.renumbered or parts.body).replace(parts.items, f'{added}, {parts.items}', 1)
     else:
         body = parts.body.replace(parts.items, f'{parts.items}, {added}', 1)
-    return Variant('with an unrelated column', parts.text(body), keeps_order=parts.grouped or not first)
+    return Variant('with an unrelated column', parts.text(body),
+                   keeps_order=parts.grouped or (parts.ordered and not first))
 
 
 def in_small_memory(parts, limit='2M'):
