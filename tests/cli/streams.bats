@@ -118,6 +118,10 @@ load helpers
 	[[ $output == *'stopped before'* ]]
 }
 
+@test "OUTPUT EVERY n ROWS over a window's answers counts those answers" {
+	check rows_of_a_subquery
+}
+
 @test "sums and deviations in a window owe nothing to the values that have left" {
 	check exact_in_a_window
 }

@@ -152,6 +152,8 @@ struct node *from_build_source(struct from *from, const struct source *source, s
 {
 	struct builder *builder = from->builder;
 	bool merging = from_merges_rows(from, source), counted = from_counts_rows(from, source);
+	/* The input rows of a query over a time window's answers are those answers, and not the rows behind them. */
+	bool of_answers = counted && source->body && source->body->traits.range && !source->body->traits.counted;
 	int64_t every = builder->counts_every;
 	struct node *node;
 
@@ -160,8 +162,10 @@ struct node *from_build_source(struct from *from, const struct source *source, s
 		compiler_refuse(from->compiler, source->span,
 				"ROWS counts each row as it comes, so an aggregate over it takes no SAMPLE; use a "
 				"window of time");
+	if (of_answers)
+		builder->counts_every = 0;
 	node = source_type_of(source)->build(from, source, needs);
-	if (counted && builder->counts_every) { /* unless a subquery counts them already */
+	if (of_answers || (counted && builder->counts_every)) { /* unless a subquery counts them already */
 		node = node_add(builder, NODE_COUNT, node);
 		node->count = every;
 		builder->counts_every = 0;
