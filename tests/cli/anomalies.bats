@@ -27,7 +27,7 @@ load helpers
 	check sampled
 }
 
-@test "groups that do not fit get NULL and one notice, and the others their usual scores" {
+@test "series that outgrow --max-memory spill, and score the same" {
 	check crowded
 }
 

@@ -108,12 +108,10 @@ def sampled():
 
 def crowded():
     rows = [(second, f'g{group}', 100 + group + second % 3) for second in range(WARM_UP + 2) for group in range(600)]
-    done = product.run('-o', 'json', '--max-memory', '4M', *stream(rows), SCORED)
-    product.one_message(done, 'more groups than memory')
-    tight, roomy = by_place(product.parse(done.stdout)), ask(rows)
-    scored = [place for place, row in tight.items() if row['score'] is not None]
-    assert set(tight) == set(roomy) and 2 * 200 < len(scored) < 2 * 600
-    assert all(tight[place] == roomy[place] for place in scored)
+    done = product.run('-o', 'json', '--max-memory', '1M', *stream(rows), SCORED)
+    tight = by_place(product.parse(done.stdout))
+    assert not done.stderr and tight == ask(rows), done.stderr
+    assert sum(row['score'] is not None for row in tight.values()) == 2 * 600
 
 
 def judge(name, windows):

@@ -36,6 +36,10 @@ load helpers
 	check sliding_windows
 }
 
+@test "an alert fires for every group" {
+	check alerts
+}
+
 @test "an unusable TMPDIR is a clear error, but only when it is needed" {
 	check unusable_folder
 }

@@ -154,6 +154,12 @@ def sliding_windows():
     windowed('[RANGE 6s SLIDE 2s]', windows(6, 2), 'RssAnon')
 
 
+def alerts():
+    query = 'CREATE ALERT a AS SELECT src_ip, COUNT(*) AS n FROM packets [TUMBLE 8s] GROUP BY 1'
+    rows, _ = measured(query)
+    product.same(sorted(row[4] for row in rows if row[2] == 'firing'), sorted(map(address, by_source(PACKETS))), query)
+
+
 def fails(query, *words, **options):
     with started(query, **options) as process:
         output, messages = process.communicate(timeout=product.PATIENCE)

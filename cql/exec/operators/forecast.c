@@ -112,7 +112,7 @@ static bool enter_model(struct op *op, const uint8_t *key, size_t size, struct e
 	const struct budget *budget = op->scheduler->budget;
 
 	*model = hash_table_find(&models->table, key, size);
-	if (!*model && budget_is_tight(budget, budget->limit / 8))
+	if (!*model && !budget->spill && budget_is_tight(budget, budget->limit / 8))
 		return true;
 	*model = zset_add(models, key, size, !*model || !(*model)->words[0], op_error(op));
 	return *model;

@@ -113,6 +113,8 @@ static bool is_crowded(const struct alert_sink *alert)
 {
 	size_t groups = alert->groups.table.entries.size + alert->new_groups.table.entries.size;
 
+	if (alert->query_budget->spill)
+		return false;
 	return groups + alert->index.entries.size + alert->index.count * HASH_TABLE_INDEX_COST >
 	       alert->query_budget->limit / 8;
 }
