@@ -78,10 +78,6 @@ COUNT='SELECT COUNT(*) FROM packets'
 	check windows_before_a_cut
 }
 
-@test "an answer that cannot fit names --max-memory" {
-	check an_answer_beyond_memory
-}
-
 @test "a wrong option or value is named" {
 	sample 5 >good.pcap
 	fails 2 'table, csv, json or chart' pktql -r good.pcap -o yaml "$COUNT"

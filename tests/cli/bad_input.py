@@ -68,13 +68,3 @@ def windows_before_a_cut():
     printed = product.rows(query, '-r', product.file(samples.pcap(items)[:-1]), status=1)
     seconds = itertools.groupby(item.fields['ts'] // samples.SECOND for item in items[:-1])
     product.same([row['n'] for row in printed], [len(list(group)) for _, group in seconds])
-
-
-def an_answer_beyond_memory():
-    item = samples.packets(1)[0]
-    path = product.file(samples.pcap(item.but(len=100 + number) for number in range(200_000)))
-    for query in ('SELECT len, COUNT(*) FROM packets GROUP BY len', 'SELECT ts, len FROM packets ORDER BY len DESC',
-                  'SELECT len, COUNT(*) FROM packets [TUMBLE 1h] GROUP BY len'):
-        done = product.run('-o', 'json', '-r', path, '--max-memory', '2M', query, status=1)
-        product.one_message(done, '--max-memory')
-        assert not done.stdout

@@ -59,11 +59,11 @@ static bool find_window(const struct op *op, struct tick *tick)
 	if (traits->unbounded || traits->counted || start == INT64_MAX)
 		start = TICK_NO_START;
 	*tick = (struct tick){ .start = start, .end = end };
-	if (end > op->last_tick || op->node->mode != STREAM_MODE_WHOLE)
-		return end <= op->last_tick;
-	return end >= circuit_first_answer(scheduler->circuit) &&
-	       (start == TICK_NO_START || !(scheduler->live || scheduler->plan->reads_history) || !traits->range ||
-		coverage_of_window(scheduler->coverages, start, end).watched);
+	if (end > op->last_tick || end < circuit_first_answer(scheduler->circuit))
+		return false;
+	return op->node->mode != STREAM_MODE_WHOLE || start == TICK_NO_START ||
+	       !(scheduler->live || scheduler->plan->reads_history) || !traits->range ||
+	       coverage_of_window(scheduler->coverages, start, end).watched;
 }
 
 static bool begin_answer(struct printer *self)
