@@ -13,23 +13,23 @@ write_events() {
 	} >events.csv
 }
 
-# outgrows QUERY ANSWER: it stops in 2M, and gives the answer where there is room.
-outgrows() {
+# spills QUERY ANSWER: in 2M it needs TMPDIR, and gives the answer with it.
+spills() {
 	write_events
-	fails 1 --max-memory pktql --stream events=events.csv --max-memory 2M -o json "$1"
-	[[ $(pktql --stream events=events.csv -o json "$1" | jq .n) == "$2" ]]
+	TMPDIR=$PWD/absent fails 1 --max-memory pktql --stream events=events.csv --max-memory 2M -o json "$1"
+	[[ $(pktql --stream events=events.csv --max-memory 2M -o json "$1" | jq .n) == "$2" ]]
 }
 
-@test "an unwindowed join stops at the limit, and names it" {
-	outgrows 'SELECT COUNT(*) AS n FROM events a JOIN events b USING (note)' "$ROWS"
+@test "an unwindowed join on text spills at the limit" {
+	spills 'SELECT COUNT(*) AS n FROM events a JOIN events b USING (note)' "$ROWS"
 }
 
-@test "DISTINCT stops at the limit, and names it" {
-	outgrows 'SELECT COUNT(*) AS n FROM (SELECT DISTINCT note FROM events)' "$ROWS"
+@test "DISTINCT of text spills at the limit" {
+	spills 'SELECT COUNT(*) AS n FROM (SELECT DISTINCT note FROM events)' "$ROWS"
 }
 
-@test "COUNT(DISTINCT) stops at the limit, and names it" {
-	outgrows 'SELECT COUNT(DISTINCT note) AS n FROM events' "$ROWS"
+@test "COUNT(DISTINCT) of text spills at the limit" {
+	spills 'SELECT COUNT(DISTINCT note) AS n FROM events' "$ROWS"
 }
 
 @test "a join of windows forgets what has left them, and so fits" {

@@ -111,10 +111,10 @@ def pdml_agrees_with_its_capture():
 def rows_of_a_subquery():
     """Three rows a second, so the subquery's answers and the rows behind them number differently."""
     path = product.file(as_csv([{'ts': 1_800_000_000 + i // 3, 'v': 1} for i in range(30)]).encode(), 's.csv')
-    for window, counts in [('TUMBLE 1s', [3] * 10), ('RANGE 2s SLIDE 1s', [3] + [6] * 9)]:
+    for window, sizes in [('TUMBLE 1s', [3] * 10), ('RANGE 2s SLIDE 1s', [3] + [6] * 9)]:
         rows = product.rows(f'SELECT SUM(n) AS total FROM (SELECT COUNT(*) AS n FROM s [{window}]) [RANGE UNBOUNDED] '
                             'OUTPUT EVERY 4 ROWS', '--stream', f's={path}')
-        assert [(row['row_number'], row['total']) for row in rows[:3]] == [(n, sum(counts[:n])) for n in (1, 4, 8)], rows
+        assert [(row['row_number'], row['total']) for row in rows[:3]] == [(n, sum(sizes[:n])) for n in (1, 4, 8)], rows
 
 
 def exact_in_a_window():

@@ -100,6 +100,16 @@ enum unit common_unit(const struct expr *const *exprs, size_t count)
 	return unit;
 }
 
+/* Some tables of ranges give IPv4 addresses as numbers. */
+static const char *cast_hint(const struct expr *a, const struct expr *b)
+{
+	const struct expr *number = a->type == TYPE_IP ? b : b->type == TYPE_IP ? a : NULL;
+
+	return number && number->type == TYPE_INT && number->kind == EXPR_COLUMN
+		       ? "; for an IPv4 address as a number, write CAST(address AS INT)"
+		       : "";
+}
+
 /* Quoted text does not decide the type: it is read as the type of the values beside it. */
 static enum type common_type(struct compiler *compiler, const struct expr *const *exprs, size_t count)
 {
@@ -114,9 +124,10 @@ static enum type common_type(struct compiler *compiler, const struct expr *const
 		else if (expr->type != TYPE_NULL && (!widest || widens(widest->type, expr->type)))
 			widest = expr;
 		else if (widest && !widens(expr->type, widest->type))
-			compiler_refuse(compiler, expr->span, "%s is %s, which does not go with %s (%s)",
+			compiler_refuse(compiler, expr->span, "%s is %s, which does not go with %s (%s)%s",
 					compiler_quote(compiler, expr->span), type_name(expr->type),
-					compiler_quote(compiler, widest->span), type_name(widest->type));
+					compiler_quote(compiler, widest->span), type_name(widest->type),
+					cast_hint(expr, widest));
 	}
 	return widest ? widest->type : otherwise;
 }

@@ -154,9 +154,12 @@ void lookup_refuse(const struct scope *scope, const struct ast *ast)
 	for (const struct aggregate *aggregate = aggregates; packets && aggregate->name; aggregate++)
 		if (aggregate->argument == ARGUMENT_NONE)
 			suggest_offer(&suggest, aggregate->name);
-	if (suggest.best && strcasecmp(suggest.best, ast->name) != 0)
-		compiler_refuse(scope->compiler, ast->mark, "unknown column '%s'; did you mean %s?", ast->name,
-				suggest.best);
+	if (suggest.best && strcasecmp(suggest.best, ast->name) != 0) {
+		const char *quote = strpbrk(suggest.best, " -./:()") ? "\"" : "";
+
+		compiler_refuse(scope->compiler, ast->mark, "unknown column '%s'; did you mean %s%s%s?", ast->name,
+				quote, suggest.best, quote);
+	}
 	if (packets)
 		compiler_refuse(scope->compiler, ast->mark,
 				"unknown column '%s'; 'pktql fields' lists them, and text goes in single quotes",
