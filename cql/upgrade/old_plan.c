@@ -314,22 +314,21 @@ static void add_plain_node(struct conversion *conversion, const struct op *op)
 		enum old_kind kind;
 		size_t word_count, inherited;
 	} kinds[] = {
-		[NODE_INPUT] = { OLD_INPUT, 1, 0 },
-		[NODE_WINDOW] = { OLD_WINDOW, 1, 1 },
-		[NODE_WINDOW_BOUNDS] = { OLD_WINDOW, 1, 1 },
-		[NODE_ROWS] = { OLD_ROWS, 2, 1 },
-		[NODE_JOIN] = { OLD_JOIN, JOIN_WORDS, 2 },
-		[NODE_PREFIX_JOIN] = { OLD_PREFIX_JOIN, 1, 1 },
-		[NODE_RANK] = { OLD_RANK, RANK_WORDS, 1 },
-		[NODE_SORT] = { OLD_RANK, RANK_WORDS, 1 },
-		[NODE_LIMIT] = { OLD_LIMIT, 1, 1 },
-		[NODE_COUNT] = { OLD_COUNT, 1, 1 },
-		[NODE_STREAM] = { OLD_STREAM, STREAM_WORDS, 0 },
-
-		[NODE_SAMPLE] = { OLD_SAMPLE, 1, 1 },
-		[NODE_SYNOPSIS] = { OLD_SYNOPSIS, SYNOPSIS_WORDS, 0 },
-		[NODE_SPREAD] = { OLD_SPREAD, 1, 0 },
-		[NODE_FORECAST] = { OLD_FORECAST, JOURNAL_WORDS, 1 },
+		[NODE_INPUT] = { .kind = OLD_INPUT, .word_count = 1, .inherited = 0 },
+		[NODE_WINDOW] = { .kind = OLD_WINDOW, .word_count = 1, .inherited = 1 },
+		[NODE_WINDOW_BOUNDS] = { .kind = OLD_WINDOW, .word_count = 1, .inherited = 1 },
+		[NODE_ROWS] = { .kind = OLD_ROWS, .word_count = 2, .inherited = 1 },
+		[NODE_JOIN] = { .kind = OLD_JOIN, .word_count = JOIN_WORDS, .inherited = 2 },
+		[NODE_PREFIX_JOIN] = { .kind = OLD_PREFIX_JOIN, .word_count = 1, .inherited = 1 },
+		[NODE_RANK] = { .kind = OLD_RANK, .word_count = RANK_WORDS, .inherited = 1 },
+		[NODE_SORT] = { .kind = OLD_RANK, .word_count = RANK_WORDS, .inherited = 1 },
+		[NODE_LIMIT] = { .kind = OLD_LIMIT, .word_count = 1, .inherited = 1 },
+		[NODE_COUNT] = { .kind = OLD_COUNT, .word_count = 1, .inherited = 1 },
+		[NODE_STREAM] = { .kind = OLD_STREAM, .word_count = STREAM_WORDS, .inherited = 0 },
+		[NODE_SAMPLE] = { .kind = OLD_SAMPLE, .word_count = 1, .inherited = 1 },
+		[NODE_SYNOPSIS] = { .kind = OLD_SYNOPSIS, .word_count = SYNOPSIS_WORDS, .inherited = 0 },
+		[NODE_SPREAD] = { .kind = OLD_SPREAD, .word_count = 1, .inherited = 0 },
+		[NODE_FORECAST] = { .kind = OLD_FORECAST, .word_count = JOURNAL_WORDS, .inherited = 1 },
 	};
 	const struct node *node = op->node;
 
