@@ -47,7 +47,7 @@ struct cpu_state {
 	__u64 random;
 	/* For each half: the most bytes and the most segments in any one buffer, sampled or not. A sample's error bound
 	 * must allow for having missed such a buffer. */
-	struct extent {
+	struct buffer_extent {
 		__u32 bytes, segments;
 	} largest[2];
 	/* For each half: the boot times of the first and last buffer whose number of segments had to be estimated, or

@@ -106,7 +106,7 @@ static void explain_scan(struct explainer *explainer, size_t which)
 	const struct scan *scan = &explainer->plan->scans[which];
 	const struct layouts *layouts = &scan->layouts;
 	int64_t pane = scan->pane;
-	struct counter_spec counter = { .lower = &scan->lower, .layouts = layouts, .paned = pane };
+	struct counter_spec counter = { .scan_spec = &scan->scan_spec, .layouts = layouts, .paned = pane };
 	char text[DURATION_TEXT_SIZE];
 	uint32_t slots[2];
 
@@ -115,25 +115,25 @@ static void explain_scan(struct explainer *explainer, size_t which)
 										  : "'s destination");
 	printf(" (pass %zu)", which + 1);
 	putchar('\n');
-	if (sample_is_asked(&scan->lower.sample)) {
+	if (sample_is_asked(&scan->scan_spec.sample)) {
 		step("sample");
-		sample_write(stdout, &scan->lower.sample);
+		sample_write(stdout, &scan->scan_spec.sample);
 		putchar('\n');
 	}
 	step_of("filter", scan->pushed.items, scan->pushed.count, " AND ");
-	step(scan->lower.single ? "send up" : "group by");
+	step(scan->scan_spec.single ? "send up" : "group by");
 	for (size_t i = 0; i < scan->key_count; i++) {
 		fputs(i ? ", " : "", stdout);
 		expression_write(stdout, scan->keys[i].expr);
 	}
 	if (pane)
 		printf("%spane of %s", scan->key_count ? ", " : "", duration_format(pane, text));
-	puts(scan->lower.single ? " (through the ring)" : scan->key_count || pane ? "" : "nothing");
-	if (!scan->lower.single)
+	puts(scan->scan_spec.single ? " (through the ring)" : scan->key_count || pane ? "" : "nothing");
+	if (!scan->scan_spec.single)
 		step_of_folds(scan, true);
-	sizing_start(&scan->lower, layouts, explainer->cpu_count,
+	sizing_start(&scan->scan_spec, layouts, explainer->cpu_count,
 		     sizing_first_room(explainer->shares, explainer->plan->scan_count), slots);
-	for (size_t i = 0, offset = sizeof(struct manifest); !scan->lower.single && i < layouts->count; i++) {
+	for (size_t i = 0, offset = sizeof(struct manifest); !scan->scan_spec.single && i < layouts->count; i++) {
 		counter.places[i] =
 			(struct table_place){ .offset = offset,
 					      .slot_count = 2 * explainer->cpu_count * (slots[i] + EXTRA_SLOTS) };

@@ -80,7 +80,7 @@ static bool verify(const struct options *options, const struct times *times, str
 static bool delete_without_daemon(struct options *options, const char *name, struct error *error)
 {
 	struct database database = { 0 };
-	bool exists = names_open(&database, options->state_dir, name, error) || error->store_damaged;
+	bool exists = open_reader(&database, options->state_dir, name, error) || error->store_damaged;
 
 	database_close(&database);
 	if (!exists)

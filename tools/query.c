@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "cql/types/suggest.h"
+#include "tools/closed_pipe.h"
 #include "tools/command.h"
 #include "tools/options.h"
-#include "tools/output_watch.h"
 #include "tools/signals.h"
 
 static const struct syntax syntax = {
@@ -112,16 +112,16 @@ static bool check_input(const struct options *options, enum session_place place,
 static bool run(struct options *options, enum session_place place, struct error *error)
 {
 	struct session *session = options->session;
-	struct output_watch watch;
+	struct closed_pipe_watch watch;
 
-	if (place != SESSION_FILES && !output_watch_start(&watch, session, error))
+	if (place != SESSION_FILES && !closed_pipe_watch_start(&watch, session, error))
 		return false;
 	signals_stop_session(session);
 
 	bool good = session_run(session, error);
 
 	if (place != SESSION_FILES)
-		output_watch_end(&watch);
+		closed_pipe_watch_end(&watch);
 	if (session_outcome(session)->daemon_missing) {
 		struct error cause = *error;
 

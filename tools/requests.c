@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/closed_pipe.h"
 #include "tools/command.h"
 #include "tools/options.h"
-#include "tools/output_watch.h"
 #include "tools/signals.h"
 #include "userspace/output/query_summary.h"
 
@@ -29,7 +29,7 @@ static bool print_condensed(struct sink *sink, const struct value *values, struc
 	struct sink *output = CONTAINER_OF(sink, struct query_list, sink)->console->output;
 	struct value row[LIST_COLUMNS];
 	const struct value *query = &values[LIST_COLUMNS - 1];
-	char *line = condense_query(query->text.bytes, query->text.length);
+	char *line = query_summary(query->text.bytes, query->text.length);
 
 	if (!line)
 		return error_no_memory(error);
@@ -59,15 +59,15 @@ static struct sink *open_list(struct session_client *client, const struct headin
 
 static bool tail(struct session *session, const struct request *request, struct error *error)
 {
-	struct output_watch watch;
+	struct closed_pipe_watch watch;
 
-	if (!output_watch_start(&watch, session, error))
+	if (!closed_pipe_watch_start(&watch, session, error))
 		return false;
 	signals_stop_session(session);
 
 	bool good = session_request(session, request, error);
 
-	output_watch_end(&watch);
+	closed_pipe_watch_end(&watch);
 	return good;
 }
 

@@ -9,7 +9,7 @@
 static bool reads(const struct program_spec *spec, struct field field)
 {
 	for (size_t i = 0; i < spec->counter_count; i++)
-		if (lower_reads(spec->counters[i].lower, field))
+		if (scan_spec_reads(spec->counters[i].scan_spec, field))
 			return true;
 	return false;
 }
@@ -31,12 +31,12 @@ static const struct term *stack_field(struct arena *arena, int16_t offset, uint8
 static const struct assumption *fast_path_shape(const struct emitter *emitter, bool ipv6)
 {
 	struct arena *arena = emitter->arena;
-	struct assumption *shape = plain_assume(arena, network_offset(emitter), ipv6);
+	struct assumption *shape = fast_path_assume(arena, network_offset(emitter), ipv6);
 
 	if (emitter->spec->target.link == LINK_TUNNEL)
 		return NULL;
 	for (size_t i = 0; i < emitter->spec->counter_count; i++)
-		if (!plain_serves(shape, emitter->spec->counters[i].lower))
+		if (!fast_path_serves(shape, emitter->spec->counters[i].scan_spec))
 			return NULL;
 	ASSUMED(shape, ts) = stack_field(arena, STACK_TS, 8, INT64_MAX);
 	ASSUMED(shape, has_ts) = term_constant(arena, 1);
@@ -72,7 +72,7 @@ static void emit_shape_test(struct emitter *emitter, bool ipv6, struct label oth
 		asm_load(as, 2, R1, R_FRAME, network + 6);
 		asm_jump_imm(as, BPF_JSET, R1, htons(0x3fff), slow_path); /* a fragment */
 	}
-	emit_value(as, plain_number(emitter->arena, network + (ipv6 ? 4 : 2), 2), R3);
+	emit_value(as, fast_path_number(emitter->arena, network + (ipv6 ? 4 : 2), 2), R3);
 	asm_jump_imm(as, BPF_JLT, R3, (ipv6 ? 0 : IPV4_HEADER) + TRANSPORT_READ, slow_path);
 	asm_load(as, 1, R4, R_FRAME, network + (ipv6 ? 6 : 9));
 	asm_jump_imm(as, BPF_JEQ, R4, IPPROTO_UDP, tcp_or_udp);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cql/emit/program_type.h"
-#include "cql/plan/scan/lower.h"
+#include "cql/plan/scan/scan_spec.h"
 
 /* Where a table is in its counter's BPF array. */
 struct table_place {
@@ -12,7 +12,7 @@ struct table_place {
 
 /* A scan and its kernel tables, one for each layout. */
 struct counter_spec {
-	const struct lower *lower;
+	const struct scan_spec *scan_spec;
 	const struct layouts *layouts;
 	bool paned;
 	struct table_place places[2];

@@ -39,10 +39,10 @@ void emit_coalesced_span(struct assembler *as)
 static void emit_draw(struct emitter *emitter, const struct counter_spec *counter, bool when, struct label target)
 {
 	struct assembler *as = &emitter->as;
-	enum reg draw = counter->lower->sample.lot ? R2 : R0;
+	enum reg draw = counter->scan_spec->sample.lot ? R2 : R0;
 
 	if (draw != R0) {
-		asm_constant(as, draw, (int64_t)lower_salt(counter->lower));
+		asm_constant(as, draw, (int64_t)scan_spec_salt(counter->scan_spec));
 		asm_alu(as, BPF_MUL, draw, R0);
 	}
 	emit_stripe(emitter, counter, 0);
@@ -68,7 +68,7 @@ void emit_draws(struct emitter *emitter, struct label pass)
 	size_t drawing = 0;
 
 	for (size_t i = 0; i < spec->counter_count; i++)
-		drawing += lower_draws(spec->counters[i].lower);
+		drawing += scan_spec_samples(spec->counters[i].scan_spec);
 	if (!drawing)
 		return;
 	emitter->type->load_length(as);
@@ -77,7 +77,7 @@ void emit_draws(struct emitter *emitter, struct label pass)
 	asm_alu(as, BPF_MUL, R0, R1);
 	asm_alu_imm(as, BPF_ADD, R0, 1);
 	asm_store(as, 8, R2, offsetof(struct cpu_state, random), R0);
-	emit_half_offset(as, sizeof(struct extent));
+	emit_half_offset(as, sizeof(struct buffer_extent));
 	asm_alu(as, BPF_MOV, R3, R_FRAME);
 	emit_store_max(as, offsetof(struct cpu_state, largest[0].bytes));
 	if (emitter->type->note_segments)

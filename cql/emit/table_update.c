@@ -88,7 +88,7 @@ static void emit_pane(const struct table_site *site)
 	struct assembler *as = site->as;
 	struct label stale = asm_label(as), known = asm_label(as);
 
-	if (lower_reads(site->counter->lower, PACKET_FIELD(ts))) {
+	if (scan_spec_reads(site->counter->scan_spec, PACKET_FIELD(ts))) {
 		asm_constant(as, R_SLOT, 0);
 		emit_pane_by_clock(site, known);
 		asm_place(as, known);
@@ -200,7 +200,7 @@ static int record_cell(const struct table_site *site, size_t cell)
 /* Spills a packet whose key and cells are both in the stripe's record. */
 static void emit_record_spill(const struct table_site *site)
 {
-	if (!site->counter->lower->single)
+	if (!site->counter->scan_spec->single)
 		emit_key_hash(site);
 	asm_alu(site->as, BPF_MOV, R2, R0);
 	asm_alu(site->as, BPF_MOV, R1, R_STRIPE);
@@ -246,7 +246,7 @@ static void emit_quota(const struct table_site *site, struct label spill)
 	asm_load_member(as, R2, R_STRIPE, struct stripe, taken);
 	asm_alu(as, BPF_ADD, R2, R1);
 	asm_store(as, 8, R_STRIPE, offsetof(struct stripe, taken), R2);
-	if (site->counter->lower->shed_above <= 0)
+	if (site->counter->scan_spec->shed_above <= 0)
 		return;
 	asm_load_member(as, R1, R_STRIPE, struct stripe, allowed);
 	asm_jump(as, BPF_JGT, R2, R1, spill);
@@ -456,15 +456,16 @@ static void emit_table(const struct table_site *site)
 	struct label spill = asm_label(as), late_spill = site->counter->crowded ? asm_label(as) : spill;
 
 	emit_stripe(site->emitter, site->counter, (size_t)(site->layout - site->counter->layouts->items));
-	if (site->counter->paned || site->counter->lower->shed_above > 0) /* setting the pane also renews the quota */
+	if (site->counter->paned ||
+	    site->counter->scan_spec->shed_above > 0) /* setting the pane also renews the quota */
 		emit_pane(site);
 	for (size_t word = 0; word < site->layout->key_words; word++)
 		emit_key_word(site, word);
-	if (site->counter->lower->single) {
+	if (site->counter->scan_spec->single) {
 		emit_spill(site);
 		return;
 	}
-	if (lower_is_steered(site->counter->lower))
+	if (scan_spec_rate_varies(site->counter->scan_spec))
 		emit_quota(site, spill);
 	if (site->counter->crowded)
 		emit_queue(site, spill);
@@ -488,14 +489,14 @@ static void emit_counter(struct emitter *emitter, const struct counter_spec *cou
 {
 	struct assembler *as = &emitter->as;
 	struct label done = asm_label(as);
-	bool filters_by_time = term_reads(counter->lower->filter, PACKET_FIELD(ts));
+	bool filters_by_time = term_reads(counter->scan_spec->filter, PACKET_FIELD(ts));
 
-	if (lower_draws(counter->lower))
+	if (scan_spec_samples(counter->scan_spec))
 		emit_sample(emitter, counter, done);
 	if (filters_by_time)
 		emit_clock(emitter);
-	emit_branch(as, emitter_shape(emitter, counter->lower->filter), false, done, R0);
-	if (!filters_by_time && lower_reads(counter->lower, PACKET_FIELD(ts)))
+	emit_branch(as, emitter_shape(emitter, counter->scan_spec->filter), false, done, R0);
+	if (!filters_by_time && scan_spec_reads(counter->scan_spec, PACKET_FIELD(ts)))
 		emit_clock(emitter);
 	for (size_t i = 0; i < counter->layouts->count; i++) {
 		const struct layout *layout = &counter->layouts->items[i];

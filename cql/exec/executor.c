@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "cql/exec/executor_parts.h"
+#include "cql/exec/executor_internal.h"
 #include "cql/types/byte_size.h"
 
 /* A live query's batches are small, as a daemon has many queries. */

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "cql/exec/executor_parts.h"
+#include "cql/exec/executor_internal.h"
 
 struct alert_sink *executor_alert_sink(struct executor *executor)
 {

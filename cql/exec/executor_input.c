@@ -1,7 +1,7 @@
 /* Gives an executor the rows of its scans, inputs and tables, a batch at a time, and what is known of their quality. */
 #include <sys/param.h>
 
-#include "cql/exec/executor_parts.h"
+#include "cql/exec/executor_internal.h"
 #include "cql/types/prefix_table.h"
 
 enum { LOG_COLUMNS = 2 }; /* a change log's rows start with their time and their sign */

@@ -1,7 +1,7 @@
 /* Keeps an executor within its memory. Operators are asked to free some, first in ways that change no answer. */
 #include <sys/param.h>
 
-#include "cql/exec/executor_parts.h"
+#include "cql/exec/executor_internal.h"
 #include "cql/types/byte_size.h"
 
 /* Whether the visit under way, such as a tick, has been to it. */

@@ -1,5 +1,5 @@
 /* Saves an executor's state, and restores it. docs/store.md gives the format. */
-#include "cql/exec/executor_parts.h"
+#include "cql/exec/executor_internal.h"
 #include "cql/exec/state/checkpoint_version.h"
 
 /* The header is one string. Then each operator has a piece for its Z-sets and panes, and the alert's groups have the

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "cql/exec/executor_parts.h"
+#include "cql/exec/executor_internal.h"
 #include "cql/exec/operators/source.h"
 #include "cql/exec/operators/stream.h"
 #include "cql/exec/time/clock_step.h"

@@ -4,7 +4,7 @@
  * turn, then the task on top of a small stack. A task does little itself, and starts work of those kinds. */
 #pragma once
 
-#include "cql/exec/accuracy/random.h"
+#include "cql/exec/accuracy/rng.h"
 #include "cql/exec/operators/operator.h"
 #include "cql/exec/sink/sink.h"
 

@@ -61,8 +61,8 @@ static void split_passes(struct compiler *compiler, struct plan *plan)
 		struct scan scan = physical_scan(compiler, &plan->circuit->passes[i], plan->options.no_pushdown,
 						 plan->options.live ? plan->options.shed_above : SHED_NEVER);
 
-		scan.layouts = lower_lay_out(compiler->arena, &scan.lower, scan.pane);
-		for (size_t table = 0; scan.lower.sample.within && !plan->options.live && table < 2; table++)
+		scan.layouts = scan_spec_lay_out(compiler->arena, &scan.scan_spec, scan.pane);
+		for (size_t table = 0; scan.scan_spec.sample.within && !plan->options.live && table < 2; table++)
 			scan.layouts.items[table].slot_size += 8; /* see struct native_rows */
 		arena_append(compiler->arena, plan->scans, plan->scan_count, scan);
 	}
@@ -167,7 +167,7 @@ void plan_free(struct plan *plan)
 bool plan_reads(const struct plan *plan, struct field field)
 {
 	for (size_t i = 0; i < plan->scan_count; i++)
-		if (lower_reads(&plan->scans[i].lower, field))
+		if (scan_spec_reads(&plan->scans[i].scan_spec, field))
 			return true;
 	return false;
 }

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "cql/exec/executor_parts.h"
+#include "cql/exec/executor_internal.h"
 #include "cql/exec/operators/group_table.h"
 #include "cql/upgrade/old_checkpoint.h"
 

@@ -29,7 +29,7 @@ bool can_send_again(const struct node *node)
 
 	if (node->kind == NODE_JOIN && join_streamed_side(node))
 		return can && can_send_again(join_streamed_side(node));
-	if (node->kind == NODE_MAP || node->kind == NODE_PREFIX_JOIN || node->kind == NODE_SPREAD)
+	if (node->kind == NODE_MAP || node->kind == NODE_PREFIX_JOIN || node->kind == NODE_SYNOPSIS_ROWS)
 		for (size_t i = 0; i < node->input_count; i++)
 			can &= can_send_again(node->inputs[i]);
 	return can;
@@ -260,7 +260,7 @@ static void convert(struct conversion *conversion, struct op *op, bool sends)
 {
 	const struct old_node *node = counterpart_of(conversion, op)->node;
 	enum node_kind kind = op->node->kind;
-	bool passes = kind == NODE_MAP || kind == NODE_PREFIX_JOIN || kind == NODE_SPREAD;
+	bool passes = kind == NODE_MAP || kind == NODE_PREFIX_JOIN || kind == NODE_SYNOPSIS_ROWS;
 
 	if (!counterpart_of(conversion, op)->row.places || counterpart_of(conversion, op)->was_leaf)
 		return;

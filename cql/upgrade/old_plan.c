@@ -157,7 +157,7 @@ static bool was_merged(const struct op *op)
 	if (!is_source_window(window) || window->partial_rows || window->window.range != window->window.slide ||
 	    !is_grouping(op->parent->parent->node))
 		return false;
-	return node->kind == NODE_SAMPLE || (node->kind == NODE_MAP && node->inputs[0]->kind != NODE_SPREAD);
+	return node->kind == NODE_SAMPLE || (node->kind == NODE_MAP && node->inputs[0]->kind != NODE_SYNOPSIS_ROWS);
 }
 
 /* A stream's rows were whole until a grouping merged them. */
@@ -327,7 +327,7 @@ static void add_plain_node(struct conversion *conversion, const struct op *op)
 		[NODE_STREAM] = { .kind = OLD_STREAM, .word_count = STREAM_WORDS, .inherited = 0 },
 		[NODE_SAMPLE] = { .kind = OLD_SAMPLE, .word_count = 1, .inherited = 1 },
 		[NODE_SYNOPSIS] = { .kind = OLD_SYNOPSIS, .word_count = SYNOPSIS_WORDS, .inherited = 0 },
-		[NODE_SPREAD] = { .kind = OLD_SPREAD, .word_count = 1, .inherited = 0 },
+		[NODE_SYNOPSIS_ROWS] = { .kind = OLD_SPREAD, .word_count = 1, .inherited = 0 },
 		[NODE_FORECAST] = { .kind = OLD_FORECAST, .word_count = JOURNAL_WORDS, .inherited = 1 },
 	};
 	const struct node *node = op->node;

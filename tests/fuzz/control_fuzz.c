@@ -206,16 +206,16 @@ void __wrap_table_parser_end(struct table_parser *table_parser)
 
 static void check_as_table(const uint8_t *bytes, size_t size)
 {
-	struct named_table *table = named_table_new("t", "/proc/self/exe");
+	struct loaded_table *table = loaded_table_new("t", "/proc/self/exe");
 	struct loading_budget room = { .limit = 1 << 20 };
 
 	ends.bytes = bytes;
 	ends.size = size;
-	if (named_table_read(table, &(struct table_reading){ .room = &room }))
-		assert(named_table_equals(table, table) && room.used == prefix_table_memory(table->prefix_table));
+	if (loaded_table_read(table, &(struct table_reading){ .room = &room }))
+		assert(loaded_table_equals(table, table) && room.used == prefix_table_memory(table->prefix_table));
 	else
 		assert(table->failure.kind && !room.used);
-	named_table_free(table);
+	loaded_table_free(table);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -50,7 +50,7 @@ flood_pool() {
 	EOF
 }
 
-# They take more than a quarter of the query's memory in its leaf, and would not fit above it with a group each.
+# They take more than a quarter of the query's memory in its scan, and would not fit above it with a group each.
 @test "a query that is alone counts a target's sources in most of its memory, also across a restart" {
 	printf '%s\n' 'max_memory = 64M' 'shed_above = never' >etc/pktqld.conf
 	serve

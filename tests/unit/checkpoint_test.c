@@ -7,7 +7,7 @@
 #include <cmocka.h>
 #include <inttypes.h>
 
-#include "cql/exec/accuracy/random.h"
+#include "cql/exec/accuracy/rng.h"
 #include "tests/unit/restarted_query.h"
 
 enum { DIGESTS_VERSION = 2, ROWS = 100, SEEDS = 12 };

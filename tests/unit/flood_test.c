@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "cql/exec/accuracy/random.h"
+#include "cql/exec/accuracy/rng.h"
 #include "tests/unit/executor_fixture.h"
 
 #define START (1000 * SECOND)

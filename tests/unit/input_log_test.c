@@ -131,7 +131,7 @@ static bool read_string(struct buffer string, struct read_back *back)
 	return !damaged;
 }
 
-static const struct plan plan = { .scans = &(struct scan){ .lower = { .part_count = PARTS, .total_count = CELLS } },
+static const struct plan plan = { .scans = &(struct scan){ .scan_spec = { .part_count = PARTS, .total_count = CELLS } },
 				  .scan_count = 1 };
 
 static struct queued_call taking(struct chunk *chunk)

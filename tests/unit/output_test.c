@@ -299,11 +299,11 @@ static void cells_have_units_and_names(void **state)
 		{ value_integer(TYPE_TIME, NOON + 1), UNIT_NONE, "2024-03-09 12:00:00.000000001" },
 		{ value_integer(TYPE_TIME, -MILLISECOND), UNIT_NONE, "1970-01-01 00:59:59.999000" },
 	};
-	char text[CELL_SIZE];
+	char text[HUMAN_TEXT_SIZE];
 
 	(void)state;
 	for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-		cell_format(&cases[i].value, cases[i].unit, text);
+		human_format(&cases[i].value, cases[i].unit, text);
 		assert_string_equal(text, cases[i].text);
 	}
 }

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "cql/exec/accuracy/random.h"
+#include "cql/exec/accuracy/rng.h"
 #include "tests/unit/query_model.h"
 
 #define START (1000 * SECOND)

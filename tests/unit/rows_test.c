@@ -403,13 +403,12 @@ static void dates_agree_with_libc(void **state)
 #pragma GCC diagnostic ignored "-Wformat-nonliteral"
 		size_t length = strftime(text, sizeof text, layouts[i % LENGTH(layouts)], gmtime_r(&seconds, &fields));
 
-		if (!stamp_read(text, length, STAMP_DAY_FIRST, &moment) || moment != seconds * SECOND)
+		if (!date_parse(text, length, DATE_DAY_FIRST, &moment) || moment != seconds * SECOND)
 			fail_msg("%s", text);
 	}
-	assert_true(stamp_read("1970-01-01T05:30:01.5+05:30", 27, STAMP_DAY_FIRST, &moment) &&
-		    moment == 3 * SECOND / 2);
-	assert_false(stamp_read("2100-02-29", 10, STAMP_DAY_FIRST, &moment));
-	assert_false(stamp_read("2024-01-01 10:00 CET", 20, STAMP_DAY_FIRST, &moment));
+	assert_true(date_parse("1970-01-01T05:30:01.5+05:30", 27, DATE_DAY_FIRST, &moment) && moment == 3 * SECOND / 2);
+	assert_false(date_parse("2100-02-29", 10, DATE_DAY_FIRST, &moment));
+	assert_false(date_parse("2024-01-01 10:00 CET", 20, DATE_DAY_FIRST, &moment));
 }
 
 int main(void)

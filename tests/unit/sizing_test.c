@@ -31,7 +31,7 @@ static void test_the_start_fits_any_number_of_cpus(void **state)
 	assert_int_equal(layouts[0].slot_size, 32);
 	assert_int_equal(shares.ring + shares.tables + shares.userspace, (512 - 32) << 20);
 	for (size_t cpus = 1; cpus <= 1024; cpus *= 2) {
-		sizing_start(&plan->scans->lower, &plan->scans->layouts, cpus, sizing_first_room(shares, 1), slots);
+		sizing_start(&plan->scans->scan_spec, &plan->scans->layouts, cpus, sizing_first_room(shares, 1), slots);
 		assert_in_range(sizing_even_bytes(&layouts[0], slots[0], cpus) +
 					sizing_even_bytes(&layouts[1], slots[1], cpus),
 				1, shares.tables / 3);
@@ -93,8 +93,8 @@ static void test_the_default_budget_serves_128_cpus_however_many_are_busy(void *
 	uint32_t start[2], slots[2 * CPUS];
 
 	(void)state;
-	sizing_start(&plan->scans->lower, &plan->scans->layouts, CPUS, sizing_first_room(sizing_shares(512 << 20), 1),
-		     start);
+	sizing_start(&plan->scans->scan_spec, &plan->scans->layouts, CPUS,
+		     sizing_first_room(sizing_shares(512 << 20), 1), start);
 	for (size_t busy = 1; busy <= CPUS; busy *= 2) {
 		for (size_t i = 0; i < LENGTH(slots); i++)
 			slots[i] = start[i / CPUS];

@@ -18,13 +18,13 @@ static uint64_t hashes_of(const char *query)
 
 	assert_non_null(plan);
 	for (size_t scan = 0; scan < plan->scan_count; scan++) {
-		const struct lower *lower = &plan->scans[scan].lower;
+		const struct scan_spec *scan_spec = &plan->scans[scan].scan_spec;
 
-		all = all * 31 + lower->filter->hash;
-		for (size_t i = 0; i < lower->part_count; i++)
-			all = all * 31 + lower->parts[i]->hash;
-		for (size_t i = 0; i < lower->total_count; i++)
-			all = all * 31 + total_hash(&lower->totals[i]);
+		all = all * 31 + scan_spec->filter->hash;
+		for (size_t i = 0; i < scan_spec->part_count; i++)
+			all = all * 31 + scan_spec->parts[i]->hash;
+		for (size_t i = 0; i < scan_spec->total_count; i++)
+			all = all * 31 + total_hash(&scan_spec->totals[i]);
 	}
 	plan_free(plan);
 	return all;

@@ -8,7 +8,7 @@
  *   log      The calls of all registered queries since they last saved their whole state (input/input_log.h).
  *   batch    What one SQLite transaction commits: answers, a string of the log, any saved state, and the marks.
  *   marks    How far the daemon has got, and above all `sequence`, the stamp of the last half in the batch.
- *   seal     Ending a half's part of the batch, by adding its string of the log and moving the marks (seal.c).
+ *   seal     Ending a half's part of the batch, by adding its log string and moving the marks (commit_seal.c).
  *
  * STATES
  *                switch               half copied              answers in, or due
@@ -390,7 +390,7 @@ static bool work(struct daemon *daemon, struct error *error)
 		*error = context->fatal;
 		return false;
 	}
-	return !answered || (seal_half(daemon, error) && begin_committing(daemon, error));
+	return !answered || (commit_seal(daemon, error) && begin_committing(daemon, error));
 }
 
 static int on_work(sd_event_source *source, int descriptor, uint32_t events, void *userdata)

@@ -26,7 +26,7 @@ struct queued_request {
 };
 
 /* cycle.c describes them. */
-enum phase {
+enum cycle_phase {
 	PHASE_IDLE,
 	PHASE_READING,
 	PHASE_ANSWERING,
@@ -35,7 +35,7 @@ enum phase {
 
 struct cycle {
 	struct prog_array_owner prog_array_owner;
-	enum phase phase;
+	enum cycle_phase phase;
 	sd_event_source *timer, *worker, *ring, *links, *committed;
 	int64_t answering_began; /* on the work clock */
 	int64_t answers_due;     /* when PHASE_ANSWERING stops waiting, on the boot clock */
@@ -109,8 +109,8 @@ void cycle_urge(struct daemon *daemon);
 /* Has the event loop give out time slices, if any query has work. */
 void cycle_wake(struct daemon *daemon);
 
-/* seal.c */
-bool seal_half(struct daemon *daemon, struct error *error);
+/* commit_seal.c */
+bool commit_seal(struct daemon *daemon, struct error *error);
 
 /* time_slices.c */
 bool slices_are_needed(struct daemon *daemon);

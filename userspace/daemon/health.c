@@ -69,7 +69,7 @@ const struct health *health_take(struct daemon *daemon)
 				.shedding = query->kernel_source.shedding,
 				.is_alert = query->is_alert,
 				.firing = query->firing.count,
-				.blind = blindness_reason(query),
+				.blind = monitor_alert_reason(query),
 			};
 	}
 	return health;

@@ -137,7 +137,7 @@ static bool read_extras(struct unstored_reader *reading, const char *state_dir, 
 	struct error failure;
 	bool good = event_file_read(state_dir, &contents, error);
 
-	if (good && !names_open(&reading->database, state_dir, NULL, &failure)) {
+	if (good && !open_reader(&reading->database, state_dir, NULL, &failure)) {
 		good = failure.kind == ERROR_USAGE; /* there is no store */
 		if (!good)
 			*error = failure;

@@ -96,7 +96,7 @@ static bool open_queues(struct file_executor *executor, struct error *error)
 		add_queue(executor,
 			  (struct queue){
 				  .kind = QUEUE_PARTIALS, .number = i / 2, .layout = &scan->layouts.items[i % 2] },
-			  scan->lower.steady ? MIN(room, SYNOPSIS_SPOOL_ROOM) : room);
+			  scan->scan_spec.steady ? MIN(room, SYNOPSIS_SPOOL_ROOM) : room);
 	}
 	for (size_t i = 0; i < plan->input_count; i++)
 		add_queue(executor, (struct queue){ .kind = QUEUE_ROWS, .number = i }, room);
@@ -176,7 +176,7 @@ static bool rows_wait(const struct file_executor *executor)
 static bool merge_partials(struct file_executor *executor, size_t scan, const struct native_rows *rows,
 			   struct error *error)
 {
-	const struct lower *lower = &executor->plan->scans[scan].lower;
+	const struct scan_spec *scan_spec = &executor->plan->scans[scan].scan_spec;
 	size_t step = native_row_words(rows->layout);
 	struct partials partials;
 
@@ -186,9 +186,10 @@ static bool merge_partials(struct file_executor *executor, size_t scan, const st
 		const uint64_t *row = rows->words + done * step;
 		size_t most = MIN(rows->count - done, (size_t)PARTIAL_BATCH);
 
-		partials.rate = native_row_rate(lower, rows->layout, row);
+		partials.rate = native_row_rate(scan_spec, rows->layout, row);
 		for (partials.count = 0;
-		     partials.count < most && native_row_rate(lower, rows->layout, row) == partials.rate; row += step) {
+		     partials.count < most && native_row_rate(scan_spec, rows->layout, row) == partials.rate;
+		     row += step) {
 			partials.times[partials.count] =
 				(int64_t)*row == UNDATED ? executor->undated_time : (int64_t)*row;
 			partials.slots[partials.count++] = row + 1;

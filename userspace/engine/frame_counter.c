@@ -34,11 +34,11 @@ bool frame_counter_needs_order(const struct plan *plan)
 	bool order_varies = plan->scan_count > 1, sees_order = plan->heading.streamed;
 
 	for (size_t i = 0; i < plan->scan_count; i++) {
-		const struct lower *lower = &plan->scans[i].lower;
+		const struct scan_spec *scan_spec = &plan->scans[i].scan_spec;
 
-		if (lower->steady || lower_draws(lower))
+		if (scan_spec->steady || scan_spec_samples(scan_spec))
 			return true;
-		order_varies |= !lower->single;
+		order_varies |= !scan_spec->single;
 	}
 	for (size_t i = 0; i < plan->circuit->node_count; i++)
 		sees_order |= node_needs_order(plan->circuit->nodes[i]);
@@ -65,7 +65,7 @@ struct frame_counter *frame_counter_open(const struct plan *plan, size_t room, u
 	counter->scan_count = plan->scan_count;
 	for (size_t i = 0; i < plan->scan_count; i++) {
 		struct scanner *scanner = &counter->scanners[i];
-		size_t most = plan->scans[i].lower.steady ? SYNOPSIS_TABLE_ROOM : TABLE_ROOM;
+		size_t most = plan->scans[i].scan_spec.steady ? SYNOPSIS_TABLE_ROOM : TABLE_ROOM;
 		struct native_options options = { .receiver = &scanner->receiver,
 						  .budget = &counter->budget,
 						  .room = MIN(room / plan->scan_count, most),

@@ -36,8 +36,8 @@ static void measure_sums(struct kernel_source_scan *source, const struct partial
 		const uint64_t *slot = partials->slots[row];
 		double segments = (double)partial_total(&cells[scan->siblings], slot) + 1;
 
-		for (unsigned i = 0; i < scan->lower.total_count; i++)
-			if (scan->lower.totals[i].kind == FOLD_COUNT)
+		for (unsigned i = 0; i < scan->scan_spec.total_count; i++)
+			if (scan->scan_spec.totals[i].kind == FOLD_COUNT)
 				sample_rate_note(&source->sample_rate, i, rate * (double)partial_total(&cells[i], slot),
 						 segments);
 		for (size_t i = 0; i < scan->fold_count; i++)
@@ -69,7 +69,7 @@ static void exclude_coalesced(struct compiler *compiler)
 			continue;
 		ASSUMED(&tcp, tcp_flags) = term_constant(arena, flags | COALESCED_HAS);
 		for (size_t i = 0; i < question->plan->scan_count; i++)
-			if (!term_is(term_assume(arena, question->plan->scans[i].lower.filter, &tcp), 0))
+			if (!term_is(term_assume(arena, question->plan->scans[i].scan_spec.filter, &tcp), 0))
 				return;
 	}
 	question->excluded = true;
@@ -113,7 +113,7 @@ static bool take(struct drain *drain, const struct partials *partials, struct er
 		marked.estimated = true;
 		partials = &marked;
 	}
-	if (drain->lower->sample.within)
+	if (drain->scan_spec->sample.within)
 		measure_sums(scan, partials);
 	return give(kernel_source,
 		    (struct executor_call){ .kind = CALL_TAKE, .source = number_of(scan), .partials = partials },
@@ -135,7 +135,7 @@ void kernel_source_set_up_queued(struct kernel_source *kernel_source, const stru
 	for (size_t i = 0; i < plan->scan_count; i++) {
 		struct drain drain = { .take = take,
 				       .lose = lose,
-				       .lower = &plan->scans[i].lower,
+				       .scan_spec = &plan->scans[i].scan_spec,
 				       .table_group = table_groups[i],
 				       .done = true };
 
@@ -194,7 +194,7 @@ void kernel_source_note_hooks(struct kernel_source *kernel_source, const struct 
 }
 
 /* The most that one of those buffers could add to a count and to a sum, whether or not any such was drawn. */
-static struct sample_error heaviest_draw(const struct kernel_source_scan *source, struct extent extent)
+static struct sample_error heaviest_draw(const struct kernel_source_scan *source, struct buffer_extent extent)
 {
 	const struct scan *scan = &source->kernel_source->plan->scans[number_of(source)];
 
@@ -205,13 +205,13 @@ static struct sample_error heaviest_draw(const struct kernel_source_scan *source
 /* The rate that the query asks for, if the traffic goes on at `pps`. */
 static uint32_t own_rate(const struct kernel_source_scan *scan, double pps)
 {
-	const struct sample *sample = &scan->drain.lower->sample;
+	const struct sample *sample = &scan->drain.scan_spec->sample;
 	double seen = scan->sample_rate.sums[0].total,
 	       expected = sample->range ? pps * (double)sample->range / SECOND : scan->packets;
 
 	if (!sample->within || !seen)
 		return MAX(sample->one_in, 1);
-	return sample_rate_rate(&scan->sample_rate, expected / seen, sample->within, scan->kernel_source->plan->risk);
+	return sample_rate_choose(&scan->sample_rate, expected / seen, sample->within, scan->kernel_source->plan->risk);
 }
 
 /* A burst is measured over a whole second, unless it has spent that second's quota or shedding is under way. The rate
@@ -221,17 +221,17 @@ static bool steer_scan(struct kernel_source_scan *scan, const struct monitor *mo
 	unsigned live = monitor_live_half(monitor);
 	struct sampling sampling = counter_sampling(counter, live);
 	double seconds = (double)MAX(clock_boot() - monitor->control->began[live], MILLISECOND) / SECOND;
-	double packets = (double)sampling.taken * sampling.rate, threshold = (double)scan->drain.lower->shed_above;
+	double packets = (double)sampling.taken * sampling.rate, threshold = (double)scan->drain.scan_spec->shed_above;
 	double pps = packets / (sampling.over_quota || scan->sheds ? seconds : fmax(seconds, 1));
 
 	scan->packets += packets;
 
 	struct sample_error drawn = heaviest_draw(scan, monitor_extent(monitor, live));
 
-	for (unsigned i = 0; i < scan->drain.lower->total_count; i++)
-		if (scan->drain.lower->totals[i].kind <= FOLD_SUM)
+	for (unsigned i = 0; i < scan->drain.scan_spec->total_count; i++)
+		if (scan->drain.scan_spec->totals[i].kind <= FOLD_SUM)
 			sample_rate_note(&scan->sample_rate, i, 0,
-					 scan->drain.lower->totals[i].kind == FOLD_SUM ? drawn.sum : drawn.count);
+					 scan->drain.scan_spec->totals[i].kind == FOLD_SUM ? drawn.sum : drawn.count);
 
 	uint32_t rate = own_rate(scan, packets / seconds);
 
@@ -249,7 +249,7 @@ bool kernel_source_steer(struct kernel_source *kernel_source, const struct monit
 	     scan < kernel_source->scans + kernel_source->plan->scan_count; scan++) {
 		struct counter *counter = monitor_counter(monitor, scan->drain.table_group);
 
-		if (counter && lower_is_steered(scan->drain.lower))
+		if (counter && scan_spec_rate_varies(scan->drain.scan_spec))
 			sheds |= steer_scan(scan, monitor, counter);
 	}
 	return sheds;

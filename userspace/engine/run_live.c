@@ -51,7 +51,7 @@ static bool load_plan(struct live *live, const struct plan *plan, struct error *
 	for (size_t i = 0; i < plan->scan_count; i++)
 		live->scan_requests[i] =
 			(struct scan_request){ .table_group = (uint32_t)i,
-					       .lower = &plan->scans[i].lower,
+					       .scan_spec = &plan->scans[i].scan_spec,
 					       .pane_length = plan->scans[i].pane,
 					       .room = sizing_first_room(live->shares, plan->scan_count) };
 	return reconfigure(live, error);

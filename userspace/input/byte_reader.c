@@ -23,7 +23,7 @@ struct gzip {
 	uint8_t packed[BUFFER_SIZE];
 };
 
-static bool inspect(struct bytes *bytes, const char *expected, struct error *error)
+static bool inspect(struct byte_reader *bytes, const char *expected, struct error *error)
 {
 	struct stat status;
 
@@ -45,42 +45,42 @@ static bool inspect(struct bytes *bytes, const char *expected, struct error *err
 	return true;
 }
 
-bool bytes_open(struct bytes *bytes, const char *path, const char *expected, struct error *error)
+bool byte_reader_open(struct byte_reader *bytes, const char *path, const char *expected, struct error *error)
 {
 	bool is_stdin = strcmp(path, "-") == 0;
 
-	*bytes = (struct bytes){ .limit = UINT64_MAX, .fd = -1, .capacity = BUFFER_SIZE };
+	*bytes = (struct byte_reader){ .limit = UINT64_MAX, .fd = -1, .capacity = BUFFER_SIZE };
 	bytes->name = strdup(is_stdin ? "standard input" : path);
 	bytes->next = bytes->end = bytes->buffer = malloc(BUFFER_SIZE);
 	if (!bytes->name || !bytes->buffer) {
-		bytes_close(bytes);
+		byte_reader_close(bytes);
 		return error_no_memory(error);
 	}
 	bytes->fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)
 			     : open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	if (inspect(bytes, expected, error))
 		return true;
-	bytes_close(bytes);
+	byte_reader_close(bytes);
 	return false;
 }
 
-bool bytes_open_part(struct bytes *part, const struct bytes *whole, uint64_t offset, uint64_t limit,
-		     struct error *error)
+bool byte_reader_open_part(struct byte_reader *part, const struct byte_reader *whole, uint64_t offset, uint64_t limit,
+			   struct error *error)
 {
-	*part = (struct bytes){ .name = whole->name,
-				.stored_total = whole->stored_total,
-				.limit = limit,
-				.fd = whole->fd,
-				.is_part = true,
-				.start = whole->start,
-				.sniffed = true,
-				.buffer = malloc(PART_BUFFER_SIZE),
-				.capacity = PART_BUFFER_SIZE };
-	bytes_seek(part, offset);
+	*part = (struct byte_reader){ .name = whole->name,
+				      .stored_total = whole->stored_total,
+				      .limit = limit,
+				      .fd = whole->fd,
+				      .is_part = true,
+				      .start = whole->start,
+				      .sniffed = true,
+				      .buffer = malloc(PART_BUFFER_SIZE),
+				      .capacity = PART_BUFFER_SIZE };
+	byte_reader_seek(part, offset);
 	return part->buffer || error_no_memory(error);
 }
 
-static ssize_t read_once(const struct bytes *bytes, uint8_t *into, size_t room)
+static ssize_t read_once(const struct byte_reader *bytes, uint8_t *into, size_t room)
 {
 	if (!bytes->pipe)
 		return pread(bytes->fd, into, MIN(room, bytes->limit - bytes->stored_done),
@@ -94,7 +94,8 @@ static ssize_t read_once(const struct bytes *bytes, uint8_t *into, size_t room)
 	return ready > 0 ? read(bytes->fd, into, room) : -1;
 }
 
-static enum bytes_status read_stored(struct bytes *bytes, uint8_t *into, size_t room, size_t *got, struct error *error)
+static enum byte_reader_status read_stored(struct byte_reader *bytes, uint8_t *into, size_t room, size_t *got,
+					   struct error *error)
 {
 	*got = 0;
 	if (bytes->stored_done == bytes->limit)
@@ -115,24 +116,24 @@ static enum bytes_status read_stored(struct bytes *bytes, uint8_t *into, size_t 
 	return BYTES_MORE;
 }
 
-static size_t free_room(const struct bytes *bytes)
+static size_t free_room(const struct byte_reader *bytes)
 {
 	return bytes->capacity - (bytes->end - bytes->buffer);
 }
 
-static uint8_t *free_start(const struct bytes *bytes)
+static uint8_t *free_start(const struct byte_reader *bytes)
 {
 	return bytes->buffer + (bytes->end - bytes->buffer);
 }
 
-static enum bytes_status unpack(struct bytes *bytes, struct error *error)
+static enum byte_reader_status unpack(struct byte_reader *bytes, struct error *error)
 {
 	struct gzip *gzip = bytes->gzip;
 	z_stream *stream = &gzip->stream;
 
 	if (!stream->avail_in && !gzip->may_hold_output) {
 		size_t got;
-		enum bytes_status status = read_stored(bytes, gzip->packed, sizeof gzip->packed, &got, error);
+		enum byte_reader_status status = read_stored(bytes, gzip->packed, sizeof gzip->packed, &got, error);
 
 		if (!got)
 			return status == BYTES_END && gzip->in_member ? BYTES_CUT : status;
@@ -165,7 +166,7 @@ static enum bytes_status unpack(struct bytes *bytes, struct error *error)
 }
 
 /* What has been read so far turns out to be packed. */
-static bool start_gzip(struct bytes *bytes, struct error *error)
+static bool start_gzip(struct byte_reader *bytes, struct error *error)
 {
 	enum { GZIP_WRAPPER = 16 };
 	struct gzip *gzip = calloc(1, sizeof *gzip);
@@ -181,12 +182,12 @@ static bool start_gzip(struct bytes *bytes, struct error *error)
 	return true;
 }
 
-static bool make_room(struct bytes *bytes, size_t wanted, struct error *error)
+static bool make_room(struct byte_reader *bytes, size_t wanted, struct error *error)
 {
 	size_t kept = bytes->end - bytes->next;
 
 	if (bytes->next != bytes->buffer) {
-		bytes->buffer_offset = bytes_offset(bytes);
+		bytes->buffer_offset = byte_reader_offset(bytes);
 		memmove(bytes->buffer, bytes->next, kept);
 	}
 	if (wanted > bytes->capacity) {
@@ -202,7 +203,7 @@ static bool make_room(struct bytes *bytes, size_t wanted, struct error *error)
 	return wanted <= bytes->capacity || error_no_memory(error);
 }
 
-enum bytes_status bytes_fill(struct bytes *bytes, size_t wanted, struct error *error)
+enum byte_reader_status byte_reader_fill(struct byte_reader *bytes, size_t wanted, struct error *error)
 {
 	if (!make_room(bytes, wanted, error))
 		return BYTES_FAILED;
@@ -210,7 +211,7 @@ enum bytes_status bytes_fill(struct bytes *bytes, size_t wanted, struct error *e
 		return unpack(bytes, error);
 
 	size_t got;
-	enum bytes_status status = read_stored(bytes, free_start(bytes), free_room(bytes), &got, error);
+	enum byte_reader_status status = read_stored(bytes, free_start(bytes), free_room(bytes), &got, error);
 
 	bytes->end += got;
 	if (bytes->sniffed || bytes->end - bytes->next < 2)
@@ -219,12 +220,12 @@ enum bytes_status bytes_fill(struct bytes *bytes, size_t wanted, struct error *e
 	return memcmp(bytes->next, "\x1f\x8b", 2) != 0 || start_gzip(bytes, error) ? status : BYTES_FAILED;
 }
 
-uint64_t bytes_offset(const struct bytes *bytes)
+uint64_t byte_reader_offset(const struct byte_reader *bytes)
 {
 	return bytes->buffer_offset + (bytes->next - bytes->buffer);
 }
 
-static void end_gzip(struct bytes *bytes)
+static void end_gzip(struct byte_reader *bytes)
 {
 	if (bytes->gzip)
 		inflateEnd(&bytes->gzip->stream);
@@ -232,20 +233,20 @@ static void end_gzip(struct bytes *bytes)
 	bytes->gzip = NULL;
 }
 
-void bytes_seek(struct bytes *bytes, uint64_t offset)
+void byte_reader_seek(struct byte_reader *bytes, uint64_t offset)
 {
 	bytes->next = bytes->end = bytes->buffer;
 	bytes->stored_done = bytes->buffer_offset = offset;
 }
 
-void bytes_rewind(struct bytes *bytes)
+void byte_reader_rewind(struct byte_reader *bytes)
 {
 	end_gzip(bytes);
-	bytes_seek(bytes, 0);
+	byte_reader_seek(bytes, 0);
 	bytes->sniffed = false;
 }
 
-void bytes_close(struct bytes *bytes)
+void byte_reader_close(struct byte_reader *bytes)
 {
 	end_gzip(bytes);
 	free(bytes->buffer);

@@ -6,7 +6,7 @@
 
 #include "cql/types/error.h"
 
-enum bytes_status {
+enum byte_reader_status {
 	BYTES_MORE, /* perhaps none yet: a pipe was quiet for 100 ms, a signal came, or the limit is reached */
 	BYTES_END,
 	BYTES_CUT,     /* the gzip data stops short, or the file shrank while it was read */
@@ -14,7 +14,7 @@ enum bytes_status {
 	BYTES_FAILED,
 };
 
-struct bytes {
+struct byte_reader {
 	const uint8_t *next, *end; /* what has come and is not used up; the reader moves `next` */
 	char *name;                /* for messages */
 	bool pipe;                 /* anything but a regular file that can seek */
@@ -33,17 +33,17 @@ struct bytes {
 
 /* `-` is stdin. Never waits, not even for a named pipe's writer. After a failure there is nothing to close.
  * `expected` is for messages: "a capture file". */
-bool bytes_open(struct bytes *bytes, const char *path, const char *expected, struct error *error);
+bool byte_reader_open(struct byte_reader *bytes, const char *path, const char *expected, struct error *error);
 /* A second reader of a regular file that is not gzip, for another thread, from `offset` up to `limit`. Offsets are as
  * in the whole. The whole must last. After a failure there is nothing to close. */
-bool bytes_open_part(struct bytes *part, const struct bytes *whole, uint64_t offset, uint64_t limit,
-		     struct error *error);
+bool byte_reader_open_part(struct byte_reader *part, const struct byte_reader *whole, uint64_t offset, uint64_t limit,
+			   struct error *error);
 /* Reads once, with room for `wanted` bytes from `next` on, which must be more than there are. Moves the buffer. */
-enum bytes_status bytes_fill(struct bytes *bytes, size_t wanted, struct error *error);
+enum byte_reader_status byte_reader_fill(struct byte_reader *bytes, size_t wanted, struct error *error);
 /* Of `next`, in the unpacked input. */
-uint64_t bytes_offset(const struct bytes *bytes);
+uint64_t byte_reader_offset(const struct byte_reader *bytes);
 /* Goes on from there, in a regular file that is not gzip. */
-void bytes_seek(struct bytes *bytes, uint64_t offset);
+void byte_reader_seek(struct byte_reader *bytes, uint64_t offset);
 /* Back to where a regular file was when it was opened. */
-void bytes_rewind(struct bytes *bytes);
-void bytes_close(struct bytes *bytes);
+void byte_reader_rewind(struct byte_reader *bytes);
+void byte_reader_close(struct byte_reader *bytes);

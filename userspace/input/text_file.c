@@ -64,7 +64,7 @@ char *text_file_read(int file, const char *name, size_t limit, struct error *err
 		return NULL;
 	}
 	if (read_bytes(file, name, room, &stored, error)) {
-		struct byte_order_mark mark = characters_find_mark((const uint8_t *)stored.bytes, stored.size);
+		struct byte_order_mark mark = text_reader_find_mark((const uint8_t *)stored.bytes, stored.size);
 		struct text text = { .bytes = stored.bytes + mark.size, .size = stored.size - mark.size };
 		struct text decoded = { .bytes = stored.bytes + room };
 

@@ -7,35 +7,35 @@
 
 enum { STEP = 64 << 10, MARK_SIZE = 3 };
 
-static void set_end(struct characters *text, char *end)
+static void set_end(struct text_reader *text, char *end)
 {
 	*end = '\n';
 	text->end = end;
 }
 
-bool characters_open(struct characters *text, const char *path, struct wait_policy *wait_policy, struct error *error)
+bool text_reader_open(struct text_reader *text, const char *path, struct wait_policy *wait_policy, struct error *error)
 {
-	*text = (struct characters){ .wait_policy = wait_policy, .capacity = 2 * (size_t)STEP };
-	if (!bytes_open(&text->bytes, path, "a file of rows", error))
+	*text = (struct text_reader){ .wait_policy = wait_policy, .capacity = 2 * (size_t)STEP };
+	if (!byte_reader_open(&text->bytes, path, "a file of rows", error))
 		return false;
 	text->next = text->buffer = malloc(text->capacity);
 	if (!text->buffer) {
-		bytes_close(&text->bytes);
+		byte_reader_close(&text->bytes);
 		return error_no_memory(error);
 	}
 	set_end(text, text->buffer);
 	return true;
 }
 
-void characters_of_chunk(struct characters *text, char *bytes, size_t size)
+void text_reader_of_chunk(struct text_reader *text, char *bytes, size_t size)
 {
-	*text = (struct characters){ .next = bytes, .is_chunk = true };
+	*text = (struct text_reader){ .next = bytes, .is_chunk = true };
 	set_end(text, bytes + size);
 }
 
-bool characters_put_back(struct characters *text, const char *bytes, size_t size, struct error *error)
+bool text_reader_put_back(struct text_reader *text, const char *bytes, size_t size, struct error *error)
 {
-	size_t left = characters_left(text), capacity = MAX(text->capacity, size + left + 1);
+	size_t left = text_reader_left(text), capacity = MAX(text->capacity, size + left + 1);
 	char *buffer = malloc(capacity);
 
 	if (!buffer)
@@ -48,13 +48,13 @@ bool characters_put_back(struct characters *text, const char *bytes, size_t size
 	return true;
 }
 
-void characters_keep(struct characters *text, const char *from, size_t limit)
+void text_reader_keep(struct text_reader *text, const char *from, size_t limit)
 {
 	text->kept_from = (size_t)(from - text->buffer);
 	text->kept_limit = limit;
 }
 
-static bool make_room(struct characters *text, struct error *error)
+static bool make_room(struct text_reader *text, struct error *error)
 {
 	const char *first = text->kept_limit ? text->buffer + text->kept_from : text->next;
 	size_t kept = text->end - first, next = text->next - first;
@@ -80,7 +80,7 @@ static bool make_room(struct characters *text, struct error *error)
 	return kept + STEP < text->capacity || error_no_memory(error);
 }
 
-struct byte_order_mark characters_find_mark(const uint8_t *bytes, size_t size)
+struct byte_order_mark text_reader_find_mark(const uint8_t *bytes, size_t size)
 {
 	if (size >= MARK_SIZE && !memcmp(bytes, "\xef\xbb\xbf", MARK_SIZE))
 		return (struct byte_order_mark){ .size = MARK_SIZE };
@@ -89,10 +89,10 @@ struct byte_order_mark characters_find_mark(const uint8_t *bytes, size_t size)
 	return (struct byte_order_mark){ 0 };
 }
 
-static bool take_mark(struct characters *text, struct error *error)
+static bool take_mark(struct text_reader *text, struct error *error)
 {
-	struct bytes *bytes = &text->bytes;
-	struct byte_order_mark mark = characters_find_mark(bytes->next, bytes->end - bytes->next);
+	struct byte_reader *bytes = &text->bytes;
+	struct byte_order_mark mark = text_reader_find_mark(bytes->next, bytes->end - bytes->next);
 
 	text->begun = true;
 	bytes->next += mark.size;
@@ -103,16 +103,16 @@ static bool take_mark(struct characters *text, struct error *error)
 	return text->utf16 || error_system(error, errno, "cannot read the UTF-16 of %s", bytes->name);
 }
 
-static bool not_utf16(const struct characters *text, struct error *error)
+static bool not_utf16(const struct text_reader *text, struct error *error)
 {
 	return error_set(error, ERROR_RUNTIME, "%s begins as UTF-16, but is damaged at byte %ju", text->bytes.name,
-			 (uintmax_t)bytes_offset(&text->bytes));
+			 (uintmax_t)byte_reader_offset(&text->bytes));
 }
 
 /* Moves over what has come, up to a step of it. */
-static bool decode(struct characters *text, struct error *error)
+static bool decode(struct text_reader *text, struct error *error)
 {
-	struct bytes *bytes = &text->bytes;
+	struct byte_reader *bytes = &text->bytes;
 	char *from = (char *)bytes->next, *to = (char *)text->end;
 	size_t size = bytes->end - bytes->next, room = STEP;
 
@@ -130,12 +130,12 @@ static bool decode(struct characters *text, struct error *error)
 }
 
 /* Two bytes tell gzip, and the first tells whether a third is needed for the mark. */
-static bool can_begin(const struct bytes *bytes)
+static bool can_begin(const struct byte_reader *bytes)
 {
 	return bytes->end - bytes->next >= 2 && (*bytes->next != 0xef || bytes->end - bytes->next >= MARK_SIZE);
 }
 
-static bool report_damage(const struct bytes *bytes, enum bytes_status status, struct error *error)
+static bool report_damage(const struct byte_reader *bytes, enum byte_reader_status status, struct error *error)
 {
 	if (status == BYTES_CUT)
 		return error_set(error, ERROR_RUNTIME, "%s is cut short", bytes->name);
@@ -147,9 +147,9 @@ static bool report_damage(const struct bytes *bytes, enum bytes_status status, s
 	return false;
 }
 
-bool characters_more(struct characters *text, struct error *error)
+bool text_reader_more(struct text_reader *text, struct error *error)
 {
-	struct bytes *bytes = &text->bytes;
+	struct byte_reader *bytes = &text->bytes;
 
 	text->ran_out = text->is_chunk;
 	if (text->ran_out || !make_room(text, error))
@@ -157,7 +157,7 @@ bool characters_more(struct characters *text, struct error *error)
 
 	const char *end = text->end;
 
-	for (enum bytes_status status = BYTES_MORE;;) {
+	for (enum byte_reader_status status = BYTES_MORE;;) {
 		if (!text->begun && (can_begin(bytes) || status == BYTES_END) && !take_mark(text, error))
 			return false;
 		if (text->begun && !decode(text, error))
@@ -170,32 +170,32 @@ bool characters_more(struct characters *text, struct error *error)
 		}
 		if (bytes->pipe && !text->wait_policy->lasts(text->wait_policy))
 			return false;
-		status = bytes_fill(bytes, STEP, error);
+		status = byte_reader_fill(bytes, STEP, error);
 		if (status != BYTES_MORE && status != BYTES_END)
 			return report_damage(bytes, status, error);
 	}
 }
 
-bool characters_skip_line(struct characters *text, struct error *error)
+bool text_reader_skip_line(struct text_reader *text, struct error *error)
 {
 	for (;;) {
 		while (*text->next != '\n' && *text->next != '\r')
 			text->next++;
 		if (text->next != text->end || text->ended)
 			return true;
-		if (!characters_more(text, error))
+		if (!text_reader_more(text, error))
 			return false;
 	}
 }
 
-static void close_decoder(struct characters *text)
+static void close_decoder(struct text_reader *text)
 {
 	if (text->utf16)
 		iconv_close(text->decoder);
 	text->utf16 = false;
 }
 
-void characters_rewind(struct characters *text)
+void text_reader_rewind(struct text_reader *text)
 {
 	text->next = text->buffer + text->kept_from;
 	text->kept_from = text->kept_limit = 0;
@@ -205,12 +205,12 @@ void characters_rewind(struct characters *text)
 	set_end(text, text->buffer);
 	text->begun = text->ended = false;
 	text->end_offset = 0;
-	bytes_rewind(&text->bytes);
+	byte_reader_rewind(&text->bytes);
 }
 
-void characters_close(struct characters *text)
+void text_reader_close(struct text_reader *text)
 {
 	close_decoder(text);
-	bytes_close(&text->bytes);
+	byte_reader_close(&text->bytes);
 	free(text->buffer);
 }

@@ -10,17 +10,17 @@ struct wait_policy {
 	bool (*lasts)(struct wait_policy *wait_policy);
 };
 
-struct characters {
+struct text_reader {
 	const char *next,
 		*end; /* the reader moves `next`; a line feed stands at `end`, so a scan needs no other bound */
 	bool ended;   /* nothing follows `end` */
 	bool utf16;
-	bool is_chunk, ran_out; /* see characters_of_chunk */
+	bool is_chunk, ran_out; /* see text_reader_of_chunk */
 	struct wait_policy *wait_policy;
-	struct bytes bytes;
+	struct byte_reader bytes;
 
 	bool begun;                   /* the byte-order mark has been looked for */
-	size_t kept_from, kept_limit; /* of characters_keep: a place in `buffer`; 0 if nothing is kept */
+	size_t kept_from, kept_limit; /* of text_reader_keep: a place in `buffer`; 0 if nothing is kept */
 	iconv_t decoder;
 	char *buffer;
 	size_t capacity;
@@ -32,33 +32,33 @@ struct byte_order_mark {
 	const char *utf16; /* iconv's name for the encoding, or NULL for UTF-8 */
 };
 
-struct byte_order_mark characters_find_mark(const uint8_t *bytes, size_t size);
+struct byte_order_mark text_reader_find_mark(const uint8_t *bytes, size_t size);
 
 /* Never waits. After a failure there is nothing to close. */
-bool characters_open(struct characters *text, const char *path, struct wait_policy *wait_policy, struct error *error);
+bool text_reader_open(struct text_reader *text, const char *path, struct wait_policy *wait_policy, struct error *error);
 /* Text that is all in memory, with room for a line feed after it, and is part of a longer one. Asking for more fails
  * with no error, and sets `ran_out`. There is nothing to close. */
-void characters_of_chunk(struct characters *text, char *bytes, size_t size);
+void text_reader_of_chunk(struct text_reader *text, char *bytes, size_t size);
 /* Waits until there is more or the text has ended. What lies from `next` on stays, but may move. */
-bool characters_more(struct characters *text, struct error *error);
+bool text_reader_more(struct text_reader *text, struct error *error);
 /* Moves `next` to the end of its line, however far that is. */
-bool characters_skip_line(struct characters *text, struct error *error);
+bool text_reader_skip_line(struct text_reader *text, struct error *error);
 /* Makes bytes that were read the next to be read again. What lies from `next` on may move. */
-bool characters_put_back(struct characters *text, const char *bytes, size_t size, struct error *error);
+bool text_reader_put_back(struct text_reader *text, const char *bytes, size_t size, struct error *error);
 /* Holds a pipe in memory from `from` on, which must be in the buffer. Reads fail once that is over `limit` bytes. A
  * limit of 0 holds nothing. */
-void characters_keep(struct characters *text, const char *from, size_t limit);
-/* A file goes back to its start. A pipe goes back, once, to where characters_keep said. */
-void characters_rewind(struct characters *text);
-void characters_close(struct characters *text);
+void text_reader_keep(struct text_reader *text, const char *from, size_t limit);
+/* A file goes back to its start. A pipe goes back, once, to where text_reader_keep said. */
+void text_reader_rewind(struct text_reader *text);
+void text_reader_close(struct text_reader *text);
 
-static inline size_t characters_left(const struct characters *text)
+static inline size_t text_reader_left(const struct text_reader *text)
 {
 	return (size_t)(text->end - text->next);
 }
 
 /* Of `next`, in bytes of UTF-8. */
-static inline uint64_t characters_offset(const struct characters *text)
+static inline uint64_t text_reader_offset(const struct text_reader *text)
 {
-	return text->end_offset - characters_left(text);
+	return text->end_offset - text_reader_left(text);
 }

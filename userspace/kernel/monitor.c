@@ -210,14 +210,14 @@ struct half monitor_half(const struct monitor *monitor, unsigned half)
 			      .ended = control->ended[half] + epoch };
 }
 
-struct extent monitor_extent(const struct monitor *monitor, unsigned half)
+struct buffer_extent monitor_extent(const struct monitor *monitor, unsigned half)
 {
-	struct extent most = { .bytes = 0, .segments = 1 };
+	struct buffer_extent most = { .bytes = 0, .segments = 1 };
 
 	for (const struct cpu_state *cpu_state = monitor->control->cpus;
 	     cpu_state < monitor->control->cpus + monitor->cpu_count; cpu_state++)
-		most = (struct extent){ .bytes = MAX(most.bytes, cpu_state->largest[half].bytes),
-					.segments = MAX(most.segments, cpu_state->largest[half].segments) };
+		most = (struct buffer_extent){ .bytes = MAX(most.bytes, cpu_state->largest[half].bytes),
+					       .segments = MAX(most.segments, cpu_state->largest[half].segments) };
 	return most;
 }
 
@@ -251,7 +251,7 @@ void monitor_flip(struct monitor *monitor, int64_t epoch)
 	for (struct counter *counter = monitor->counters; counter; counter = counter->next)
 		counter_prime(counter, new, stamp, now + epoch);
 	for (size_t cpu = 0; cpu < monitor->cpu_count; cpu++) {
-		control->cpus[cpu].largest[new] = (struct extent){ 0 };
+		control->cpus[cpu].largest[new] = (struct buffer_extent){ 0 };
 		control->cpus[cpu].coalesced[new] = (struct time_span){ 0 };
 	}
 	control->epoch[new] = epoch;

@@ -63,7 +63,7 @@ static inline unsigned monitor_live_half(const struct monitor *monitor)
 
 struct half monitor_half(const struct monitor *monitor, unsigned half);
 /* The most bytes and segments in any one buffer during a half. It is recorded only if some scan samples. */
-struct extent monitor_extent(const struct monitor *monitor, unsigned half);
+struct buffer_extent monitor_extent(const struct monitor *monitor, unsigned half);
 /* The boot times between which TCP arrived merged and with no segment size; zeros if none did. */
 struct time_span monitor_coalesced(const struct monitor *monitor, unsigned half);
 /* The offset from the boot clock to the epoch that the programs use now. */

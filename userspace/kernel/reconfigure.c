@@ -58,9 +58,9 @@ __attribute__((noreturn)) static void refuse_memory(struct reconfiguration *chan
 /* An automatically adjusted sampling rate carries over from `before`, the counter being replaced, which may be NULL. */
 static struct pace pace_of(const struct scan_request *request, const struct counter *before)
 {
-	return (struct pace){ .rate = MAX(request->lower->sample.one_in,
-					  before && lower_is_steered(request->lower) ? before->pace.rate : 1),
-			      .shed_above = request->lower->shed_above };
+	return (struct pace){ .rate = MAX(request->scan_spec->sample.one_in,
+					  before && scan_spec_rate_varies(request->scan_spec) ? before->pace.rate : 1),
+			      .shed_above = request->scan_spec->shed_above };
 }
 
 /* Makes a counter that is not in use yet. In the daemon, a scan that lists single packets may fill only 50% of the
@@ -76,9 +76,9 @@ static struct counter *stage_counter(struct reconfiguration *change, const struc
 	manifest->table_group = request->table_group;
 	manifest->cpu_count = (uint32_t)monitor->cpu_count;
 
-	struct counter *counter =
-		counter_create(manifest, change->wanted, (uint32_t)monitor->ring.size,
-			       monitor->bpffs && request->lower->single ? (uint32_t)monitor->ring.size / 2 : 0, error);
+	struct counter *counter = counter_create(
+		manifest, change->wanted, (uint32_t)monitor->ring.size,
+		monitor->bpffs && request->scan_spec->single ? (uint32_t)monitor->ring.size / 2 : 0, error);
 
 	if (!counter)
 		return NULL;
@@ -120,14 +120,14 @@ static void choose_sizes(struct reconfiguration *change, const struct scan_reque
 	const struct monitor *monitor = change->monitor;
 	uint32_t start[2];
 
-	sizing_start(request->lower, layouts, monitor->cpu_count,
+	sizing_start(request->scan_spec, layouts, monitor->cpu_count,
 		     request->room == SCAN_REQUEST_SOME_ROOM ? default_room(change, counter) : request->room, start);
 	for (size_t i = 0; i < layouts->count * monitor->cpu_count; i++) {
 		size_t table = i / monitor->cpu_count;
 		bool has = counter && table < counter->table_count;
 
 		change->slots[i] = has ? table_slots(&counter->tables[table], i % monitor->cpu_count) : start[table];
-		change->wanted[i] = has && monitor->loads_noted && !request->lower->steady
+		change->wanted[i] = has && monitor->loads_noted && !request->scan_spec->steady
 					    ? sizing_wanted_slots(&counter->loads[i], change->slots[i], start[table])
 					    : change->slots[i];
 	}
@@ -148,7 +148,7 @@ static struct counter *provide_counter(struct reconfiguration *change, const str
 	choose_sizes(change, request, layouts, counter);
 	// NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c): a form's padding is zeroed
 	if (stays && !memcmp(&counter->manifest->form, &change->manifest->form, sizeof(struct counter_form))) {
-		if (monitor->starved && monitor->loads_noted && !request->lower->steady)
+		if (monitor->starved && monitor->loads_noted && !request->scan_spec->steady)
 			sizing_yield(layouts, counter->loads, change->wanted, monitor->cpu_count,
 				     monitor->shares.tables / 128);
 
@@ -191,7 +191,7 @@ static void provide_counters(struct reconfiguration *change)
 		const struct scan_request *request = &change->requests[i];
 		struct layouts *layouts = arena_new(arena, struct layouts, 1);
 
-		*layouts = lower_lay_out(arena, request->lower, request->pane_length);
+		*layouts = scan_spec_lay_out(arena, request->scan_spec, request->pane_length);
 
 		bool crowded = is_crowded(monitor, monitor_counter(monitor, request->table_group));
 		struct counter *counter = provide_counter(change, request, layouts);
@@ -200,7 +200,7 @@ static void provide_counters(struct reconfiguration *change)
 		counter->wanted = true;
 		change->changed |= crowded && !counter->crowded && !monitor->queues_dropped;
 		counter->pace = pace_of(request, counter);
-		change->specs[i] = (struct counter_spec){ .lower = request->lower,
+		change->specs[i] = (struct counter_spec){ .scan_spec = request->scan_spec,
 							  .layouts = layouts,
 							  .paned = request->pane_length,
 							  .places = { places[0], places[1] },
@@ -214,7 +214,7 @@ static void provide_counters(struct reconfiguration *change)
 static bool reads_direction(const struct reconfiguration *change)
 {
 	for (size_t i = 0; i < change->count; i++)
-		if (lower_reads(change->requests[i].lower, PACKET_FIELD(direction)))
+		if (scan_spec_reads(change->requests[i].scan_spec, PACKET_FIELD(direction)))
 			return true;
 	return false;
 }

@@ -15,7 +15,7 @@
 #include "userspace/output/line_chart.h"
 #include "userspace/output/terminal.h"
 
-enum { MEASURE_LIMIT = BARS_MEASURE_LIMIT, WIDTH_LIMIT = 500, LONE_PANEL_HEIGHT = 19, PANEL_HEIGHT = 12 };
+enum { MEASURE_LIMIT = BAR_CHART_MEASURE_LIMIT, WIDTH_LIMIT = 500, LONE_PANEL_HEIGHT = 19, PANEL_HEIGHT = 12 };
 
 #define NO_COLUMN SIZE_MAX
 
@@ -27,7 +27,7 @@ struct column_roles {
 
 /* One line chart. Measures with the same unit share a panel, and so a scale. */
 struct panel {
-	struct trend trend;
+	struct chart_data data;
 	enum unit unit;
 };
 
@@ -36,7 +36,7 @@ struct chart {
 	struct column_roles roles;
 	struct panel panels[MEASURE_LIMIT];
 	size_t panel_count, panel_of[MEASURE_LIMIT];
-	struct bars bars; /* the latest answer, as long as all have been of one window */
+	struct bar_chart bars; /* the latest answer, as long as all have been of one window */
 
 	struct tick tick, coming;
 	bool waiting;        /* `coming` has begun, but has no row yet */
@@ -51,7 +51,7 @@ static bool find_roles(const struct heading *heading, struct column_roles *roles
 
 	*roles = (struct column_roles){ .time = NO_COLUMN };
 	for (size_t i = heading->count; i--;) {
-		aggregates |= heading->columns[i].role != ROLE_KEY && cell_aligns_right(&heading->columns[i]);
+		aggregates |= heading->columns[i].role != ROLE_KEY && human_aligns_right(&heading->columns[i]);
 		if (heading->streamed && heading->columns[i].type == TYPE_TIME)
 			roles->time = i;
 	}
@@ -64,7 +64,7 @@ static bool find_roles(const struct heading *heading, struct column_roles *roles
 		bool measures =
 			aggregates ? column->role != ROLE_KEY : heading->streamed || (i && i + 1 == heading->count);
 
-		if (!measures || !cell_aligns_right(column))
+		if (!measures || !human_aligns_right(column))
 			continue;
 		if (roles->measure_count == MEASURE_LIMIT)
 			return error_set(error, ERROR_USAGE,
@@ -128,7 +128,7 @@ static bool open_chart(struct printer *printer)
 	}
 	for (size_t i = 0; i < heading->count; i++)
 		if (is_key(chart, i))
-			append(chart->bars.keys, BARS_LABEL_SIZE, heading->columns[i].name,
+			append(chart->bars.keys, BAR_CHART_LABEL_SIZE, heading->columns[i].name,
 			       strlen(heading->columns[i].name));
 	return true;
 }
@@ -136,7 +136,7 @@ static bool open_chart(struct printer *printer)
 static void begin_point(struct chart *chart, int64_t time, bool joined, enum quality quality)
 {
 	for (size_t i = 0; i < chart->panel_count; i++)
-		trend_begin(&chart->panels[i].trend, time, joined, quality);
+		chart_data_begin(&chart->panels[i].data, time, joined, quality);
 }
 
 /* Makes `coming` the current answer. If its window starts after the previous one ended, the line has a gap. */
@@ -174,7 +174,7 @@ static void label_row(const struct chart *chart, const struct value *values, str
 		      size_t size)
 {
 	const struct heading *heading = chart->printer.heading;
-	char text[CELL_SIZE];
+	char text[HUMAN_TEXT_SIZE];
 
 	snprintf(label, size, "%s", grade.quality == QUALITY_OTHER ? "other" : "");
 	for (size_t i = 0; i < heading->count && grade.quality != QUALITY_OTHER; i++) {
@@ -183,7 +183,7 @@ static void label_row(const struct chart *chart, const struct value *values, str
 		if (values[i].type == TYPE_TEXT) {
 			append(label, size, values[i].text.length ? values[i].text.bytes : "", values[i].text.length);
 		} else {
-			cell_format(&values[i], heading->columns[i].unit, text);
+			human_format(&values[i], heading->columns[i].unit, text);
 			append(label, size, text, strlen(text));
 		}
 	}
@@ -212,16 +212,16 @@ static bool add_points(struct chart *chart, const struct value *values, struct g
 	for (size_t i = 0; i < chart->roles.measure_count; i++) {
 		const struct value *value = &values[chart->roles.measures[i]];
 		const char *measure = chart->bars.measures[i]->name;
-		struct trend *trend = &chart->panels[chart->panel_of[i]].trend;
-		struct trend_series *series = NULL;
+		struct chart_data *data = &chart->panels[chart->panel_of[i]].data;
+		struct chart_series *series = NULL;
 
-		trend_lower_quality(trend, grade.quality);
+		chart_data_lower_quality(data, grade.quality);
 		if (value->type != TYPE_NULL &&
-		    !trend_add(trend, hash * MEASURE_LIMIT + i, value_number(value), &series))
+		    !chart_data_add(data, hash * MEASURE_LIMIT + i, value_number(value), &series))
 			return false;
 		if (!series)
 			continue;
-		label_row(chart, values, grade, series->name, BARS_LABEL_SIZE);
+		label_row(chart, values, grade, series->name, BAR_CHART_LABEL_SIZE);
 		if (!*series->name || chart->roles.measure_count > 1)
 			append(series->name, sizeof series->name, measure, strlen(measure));
 	}
@@ -237,7 +237,7 @@ static bool add_row(struct printer *printer, const struct value *values, struct 
 
 		if (time->type == TYPE_NULL) {
 			for (size_t i = 0; chart->begun && i < chart->panel_count; i++)
-				trend_lower_quality(&chart->panels[i].trend, grade.quality);
+				chart_data_lower_quality(&chart->panels[i].data, grade.quality);
 			return true;
 		}
 		chart->begun = chart->several = chart->stale = true;
@@ -247,7 +247,7 @@ static bool add_row(struct printer *printer, const struct value *values, struct 
 	if (chart->waiting)
 		enter_answer(chart);
 
-	struct bar *bar = chart->several ? NULL : bars_add(&chart->bars, grade.quality);
+	struct bar *bar = chart->several ? NULL : bar_chart_add(&chart->bars, grade.quality);
 
 	if (bar) {
 		label_row(chart, values, grade, bar->label, sizeof bar->label);
@@ -303,7 +303,7 @@ static bool print_lines(const struct chart *chart, struct sheet *sheet)
 {
 	int count = (int)chart->panel_count;
 	int height = MIN(count > 1 ? PANEL_HEIGHT : LONE_PANEL_HEIGHT, (sheet->room - (count - 1)) / count);
-	char title[2 * BARS_LABEL_SIZE];
+	char title[2 * BAR_CHART_LABEL_SIZE];
 
 	if (chart->roles.measure_count == 1 && *chart->bars.keys) {
 		snprintf(title, sizeof title, "%s by %s", chart->bars.measures[0]->name, chart->bars.keys);
@@ -311,17 +311,17 @@ static bool print_lines(const struct chart *chart, struct sheet *sheet)
 			return false;
 		height = MIN(height, sheet->room);
 	}
-	height = MAX(height, PLOT_LEAST_HEIGHT);
+	height = MAX(height, LINE_CHART_LEAST_HEIGHT);
 	for (const struct panel *panel = chart->panels; panel < chart->panels + count; panel++) {
-		struct plot plot = { .trend = &panel->trend,
-				     .unit = panel->unit,
-				     .from = panel->trend.first,
-				     .to = panel->trend.last,
-				     .scattered = chart->printer.heading->streamed };
+		struct line_chart line_chart = { .data = &panel->data,
+						 .unit = panel->unit,
+						 .from = panel->data.first,
+						 .to = panel->data.last,
+						 .scattered = chart->printer.heading->streamed };
 
 		if (!begin_part(sheet, height))
 			return false;
-		plot_draw(&plot, &sheet->canvas, 0, height);
+		line_chart_draw(&line_chart, &sheet->canvas, 0, height);
 		end_part(sheet, panel > chart->panels);
 	}
 	return true;
@@ -331,22 +331,22 @@ static bool print_bars(const struct chart *chart, struct sheet *sheet)
 {
 	int count = (int)chart->bars.measure_count, decimals = 0;
 	bool started = chart->tick.start != TICK_NO_START;
-	struct cell_window window;
-	char title[4 * CELL_SIZE];
+	struct human_window window;
+	char title[4 * HUMAN_TEXT_SIZE];
 
 	if (chart->printer.heading->windowed) {
-		cell_format_window(chart->tick.start, chart->tick.end, &decimals, &window);
+		human_format_window(chart->tick.start, chart->tick.end, &decimals, &window);
 		snprintf(title, sizeof title, "%s, %s to %s", window.day, started ? window.start : "up", window.end);
 		if (!print_note(sheet, title))
 			return false;
 	}
 
-	int height = bars_height(&chart->bars, (sheet->room - count) / count);
+	int height = bar_chart_height(&chart->bars, (sheet->room - count) / count);
 
 	for (int i = 0; i < count; i++) {
 		if (!begin_part(sheet, height))
 			return false;
-		bars_draw(&chart->bars, i, &sheet->canvas);
+		bar_chart_draw(&chart->bars, i, &sheet->canvas);
 		end_part(sheet, i);
 	}
 	return !chart->tick.provisional || print_note(sheet, "(so far)");
@@ -401,7 +401,7 @@ static void close_chart(struct printer *printer)
 	struct chart *chart = CONTAINER_OF(printer, struct chart, printer);
 
 	for (size_t i = 0; i < chart->panel_count; i++)
-		trend_free(&chart->panels[i].trend);
+		chart_data_free(&chart->panels[i].data);
 }
 
 const struct output_format chart_format = {

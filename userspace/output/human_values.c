@@ -50,10 +50,10 @@ static int decimals_needed(int64_t ns, int least)
 	return needed > least ? needed : least;
 }
 
-static size_t format_clock(const struct local_time *local, bool dated, int decimals, char text[CELL_SIZE])
+static size_t format_clock(const struct local_time *local, bool dated, int decimals, char text[HUMAN_TEXT_SIZE])
 {
 	enum { FRACTION = sizeof ".123456789" };
-	size_t length = strftime(text, CELL_SIZE - FRACTION, dated ? "%F %T" : "%T", &local->fields);
+	size_t length = strftime(text, HUMAN_TEXT_SIZE - FRACTION, dated ? "%F %T" : "%T", &local->fields);
 
 	snprintf(text + length, FRACTION, ".%09u", (unsigned)local->ns % (unsigned)SECOND);
 	length += decimals ? 1 + decimals : 0;
@@ -61,42 +61,42 @@ static size_t format_clock(const struct local_time *local, bool dated, int decim
 	return length;
 }
 
-void cell_format_window(int64_t start, int64_t end, int *decimals, struct cell_window *window)
+void human_format_window(int64_t start, int64_t end, int *decimals, struct human_window *window)
 {
 	struct local_time from = local_time_of(start == TICK_NO_START ? end : start), to = local_time_of(end);
 
 	*decimals = decimals_needed(from.ns, decimals_needed(to.ns, *decimals));
-	strftime(window->day, CELL_SIZE, "%F %Z", &from.fields);
+	strftime(window->day, HUMAN_TEXT_SIZE, "%F %Z", &from.fields);
 	format_clock(&from, false, *decimals, window->start);
 	if (start == TICK_NO_START)
-		snprintf(window->start, CELL_SIZE, "NULL");
+		snprintf(window->start, HUMAN_TEXT_SIZE, "NULL");
 
 	size_t length = format_clock(&to, false, *decimals, window->end);
 
 	if (to.day != from.day)
-		snprintf(window->end + length, CELL_SIZE - length, "%+" PRId64 "d", to.day - from.day);
+		snprintf(window->end + length, HUMAN_TEXT_SIZE - length, "%+" PRId64 "d", to.day - from.day);
 }
 
 /* A FLOAT with up to nine decimals is shown as it is, since the query may have rounded it. A longer one gets six
  * digits. */
-static void format_number(const struct value *value, const char *suffix, char text[CELL_SIZE])
+static void format_number(const struct value *value, const char *suffix, char text[HUMAN_TEXT_SIZE])
 {
 	size_t length = value_format(value, text);
 	const char *point = strchr(text, '.');
 
 	if (point && strlen(point + 1) > 9 && fabs(value->real) < 1e9)
 		length = snprintf(text, VALUE_TEXT_SIZE, fabs(value->real) < 1 ? "%.6g" : "%.6f", value->real);
-	snprintf(text + length, CELL_SIZE - length, "%s", suffix);
+	snprintf(text + length, HUMAN_TEXT_SIZE - length, "%s", suffix);
 }
 
-static void format_measure(double amount, const char *gap, const char *name, char text[CELL_SIZE])
+static void format_measure(double amount, const char *gap, const char *name, char text[HUMAN_TEXT_SIZE])
 {
 	bool ordinary = amount == 0 || (fabs(amount) >= 1 && fabs(amount) < 1e15);
 
-	snprintf(text, CELL_SIZE, ordinary ? "%.1f%s%s" : "%.3g%s%s", amount, gap, name);
+	snprintf(text, HUMAN_TEXT_SIZE, ordinary ? "%.1f%s%s" : "%.3g%s%s", amount, gap, name);
 }
 
-static void format_scaled(const struct value *value, const struct scale *scale, char text[CELL_SIZE])
+static void format_scaled(const struct value *value, const struct scale *scale, char text[HUMAN_TEXT_SIZE])
 {
 	size_t power = 0, powers = sizeof scale->names / sizeof *scale->names;
 	double amount = value_number(value);
@@ -107,20 +107,21 @@ static void format_scaled(const struct value *value, const struct scale *scale, 
 		power++;
 	}
 	if (power)
-		snprintf(text, CELL_SIZE, fabs(amount) < 1e6 ? "%.2f %s" : "%.3g %s", amount, scale->names[power]);
+		snprintf(text, HUMAN_TEXT_SIZE, fabs(amount) < 1e6 ? "%.2f %s" : "%.3g %s", amount,
+			 scale->names[power]);
 	else if (value->type == TYPE_INT)
-		snprintf(text, CELL_SIZE, "%" PRId64 " %s", value->integer, scale->names[0]);
+		snprintf(text, HUMAN_TEXT_SIZE, "%" PRId64 " %s", value->integer, scale->names[0]);
 	else
 		format_measure(amount, " ", scale->names[0], text);
 }
 
-static void format_tcp_flags(int64_t flags, char text[CELL_SIZE])
+static void format_tcp_flags(int64_t flags, char text[HUMAN_TEXT_SIZE])
 {
 	/* From the lowest bit: FIN, SYN, RST, PSH, ACK, URG, ECE, CWR, and AE, which was NS. */
 	static const char letters[] = "FSRPAUECN";
 
 	if (!flags || flags >> strlen(letters)) {
-		snprintf(text, CELL_SIZE, flags ? "0x%03" PRIx64 : "none", flags);
+		snprintf(text, HUMAN_TEXT_SIZE, flags ? "0x%03" PRIx64 : "none", flags);
 		return;
 	}
 	for (size_t bit = 0; letters[bit]; bit++)
@@ -134,19 +135,19 @@ static bool is_code(enum unit unit)
 	return unit == UNIT_PROTOCOL || unit == UNIT_ETHER_TYPE || unit == UNIT_TCP_FLAGS;
 }
 
-static void format_code(const struct value *value, enum unit unit, char text[CELL_SIZE])
+static void format_code(const struct value *value, enum unit unit, char text[HUMAN_TEXT_SIZE])
 {
 	if (unit == UNIT_TCP_FLAGS)
 		format_tcp_flags(value->integer, text);
 	else if (unit == UNIT_ETHER_TYPE)
-		snprintf(text, CELL_SIZE, "0x%04" PRIx64, value->integer);
+		snprintf(text, HUMAN_TEXT_SIZE, "0x%04" PRIx64, value->integer);
 	else if (protocol_name(value->integer))
-		snprintf(text, CELL_SIZE, "%s", protocol_name(value->integer));
+		snprintf(text, HUMAN_TEXT_SIZE, "%s", protocol_name(value->integer));
 	else
 		value_format(value, text);
 }
 
-static void format_amount(const struct value *value, enum unit unit, char text[CELL_SIZE])
+static void format_amount(const struct value *value, enum unit unit, char text[HUMAN_TEXT_SIZE])
 {
 	if (unit == UNIT_BYTES)
 		format_scaled(value, &byte_scale, text);
@@ -158,10 +159,10 @@ static void format_amount(const struct value *value, enum unit unit, char text[C
 		format_number(value, unit == UNIT_SECONDS ? " s" : "", text);
 }
 
-void cell_format(const struct value *value, enum unit unit, char text[CELL_SIZE])
+void human_format(const struct value *value, enum unit unit, char text[HUMAN_TEXT_SIZE])
 {
 	if (value->type == TYPE_NULL) {
-		snprintf(text, CELL_SIZE, "NULL");
+		snprintf(text, HUMAN_TEXT_SIZE, "NULL");
 	} else if (value->type == TYPE_TIME) {
 		struct local_time local = local_time_of(value->integer);
 
@@ -175,7 +176,7 @@ void cell_format(const struct value *value, enum unit unit, char text[CELL_SIZE]
 	}
 }
 
-void cell_format_round(double amount, enum unit unit, char text[CELL_SIZE])
+void human_format_round(double amount, enum unit unit, char text[HUMAN_TEXT_SIZE])
 {
 	char brief[32];
 
@@ -194,23 +195,23 @@ void cell_format_round(double amount, enum unit unit, char text[CELL_SIZE])
 	memmove(end - 1 == point ? point : end, rest, strlen(rest) + 1);
 }
 
-void cell_format_grade(struct grade grade, char text[CELL_SIZE])
+void human_format_grade(struct grade grade, char text[HUMAN_TEXT_SIZE])
 {
 	if (grade.quality == QUALITY_EXACT)
 		*text = '\0';
 	else if (grade.bounded)
-		snprintf(text, CELL_SIZE, "(%s, +/-%.*f%%)", quality_name(grade.quality), grade.error < 0.1,
+		snprintf(text, HUMAN_TEXT_SIZE, "(%s, +/-%.*f%%)", quality_name(grade.quality), grade.error < 0.1,
 			 grade.error < 0.1 ? ceil(1000 * grade.error) / 10 : ceil(100 * grade.error));
 	else
-		snprintf(text, CELL_SIZE, "(%s)", quality_name(grade.quality));
+		snprintf(text, HUMAN_TEXT_SIZE, "(%s)", quality_name(grade.quality));
 }
 
-bool cell_aligns_right(const struct heading_column *column)
+bool human_aligns_right(const struct heading_column *column)
 {
 	return column->type == TYPE_FLOAT || (column->type == TYPE_INT && !is_code(column->unit));
 }
 
-size_t cell_usual_width(const struct heading_column *column)
+size_t human_usual_width(const struct heading_column *column)
 {
 	switch (column->type) {
 	case TYPE_TIME:

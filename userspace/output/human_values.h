@@ -4,22 +4,22 @@
 #include "cql/exec/sink/sink.h"
 #include "cql/types/result_columns.h"
 
-enum { CELL_SIZE = VALUE_TEXT_SIZE + 16 };
+enum { HUMAN_TEXT_SIZE = VALUE_TEXT_SIZE + 16 };
 
 /* Formats a value of any type except TEXT. */
-void cell_format(const struct value *value, enum unit unit, char text[CELL_SIZE]);
+void human_format(const struct value *value, enum unit unit, char text[HUMAN_TEXT_SIZE]);
 /* Formats a round amount for a chart's scale, without trailing zeros. */
-void cell_format_round(double amount, enum unit unit, char text[CELL_SIZE]);
+void human_format_round(double amount, enum unit unit, char text[HUMAN_TEXT_SIZE]);
 /* `(partial)` or `(estimated, +/-2.5%)`; empty if it is exact. */
-void cell_format_grade(struct grade grade, char text[CELL_SIZE]);
-bool cell_aligns_right(const struct heading_column *column);
+void human_format_grade(struct grade grade, char text[HUMAN_TEXT_SIZE]);
+bool human_aligns_right(const struct heading_column *column);
 /* The width that most of a column's values fit in, for a list whose later rows are not known yet. */
-size_t cell_usual_width(const struct heading_column *column);
+size_t human_usual_width(const struct heading_column *column);
 
 /* A window in local time: `2024-03-09 CET`, `23:59:50` and `00:00:00+1d`. */
-struct cell_window {
-	char day[CELL_SIZE], start[CELL_SIZE], end[CELL_SIZE];
+struct human_window {
+	char day[HUMAN_TEXT_SIZE], start[HUMAN_TEXT_SIZE], end[HUMAN_TEXT_SIZE];
 };
 
 /* `decimals` is the least number of decimal places for the seconds. It is raised if this window needs more. */
-void cell_format_window(int64_t start, int64_t end, int *decimals, struct cell_window *window);
+void human_format_window(int64_t start, int64_t end, int *decimals, struct human_window *window);

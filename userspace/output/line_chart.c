@@ -14,9 +14,9 @@
 
 enum { BRAILLE = 0x2800, DOTS_ACROSS = 2, DOTS_DOWN = 4 };
 
-static const uint8_t colours[PLOT_SERIES_LIMIT] = { STYLE_CYAN,  STYLE_MAGENTA, STYLE_YELLOW,
-						    STYLE_GREEN, STYLE_RED,     STYLE_BLUE };
-static const char symbols[PLOT_SERIES_LIMIT + 1] = "*o+x#@";
+static const uint8_t colours[LINE_CHART_SERIES_LIMIT] = { STYLE_CYAN,  STYLE_MAGENTA, STYLE_YELLOW,
+							  STYLE_GREEN, STYLE_RED,     STYLE_BLUE };
+static const char symbols[LINE_CHART_SERIES_LIMIT + 1] = "*o+x#@";
 
 /* The marks on the time axis, which show the quality of the answers above them, from best to worst. */
 enum mark { MARK_EXACT, MARK_SHORT, MARK_GAP, MARK_ESTIMATED, MARK_PARTIAL, MARK_COUNT };
@@ -34,9 +34,9 @@ static const struct {
 };
 
 struct drawing {
-	const struct plot *plot;
+	const struct line_chart *line_chart;
 	struct canvas *canvas;
-	const struct trend_series *series[PLOT_SERIES_LIMIT];
+	const struct chart_series *series[LINE_CHART_SERIES_LIMIT];
 	size_t count;
 	bool dotted; /* draw with Braille dots; otherwise there is no colour, so each series has its own symbol */
 	int top, rows, columns; /* the area that the lines are drawn in */
@@ -45,18 +45,18 @@ struct drawing {
 
 static void choose_series(struct drawing *drawing)
 {
-	const struct trend *trend = drawing->plot->trend;
+	const struct chart_data *data = drawing->line_chart->data;
 
 	/* Takes the series with the highest peaks. They keep their order, and so mostly their colours, from one drawing
 	 * to the next. */
-	for (size_t i = 0; i < trend->count; i++) {
+	for (size_t i = 0; i < data->count; i++) {
 		size_t above = 0;
 
-		for (size_t j = 0; j < trend->count; j++)
-			above += trend->series[j]->peak > trend->series[i]->peak ||
-				 (trend->series[j]->peak == trend->series[i]->peak && j < i);
-		if (above < PLOT_SERIES_LIMIT)
-			drawing->series[drawing->count++] = trend->series[i];
+		for (size_t j = 0; j < data->count; j++)
+			above += data->series[j]->peak > data->series[i]->peak ||
+				 (data->series[j]->peak == data->series[i]->peak && j < i);
+		if (above < LINE_CHART_SERIES_LIMIT)
+			drawing->series[drawing->count++] = data->series[i];
 	}
 	drawing->dotted = drawing->canvas->coloured || drawing->count == 1;
 }
@@ -84,21 +84,22 @@ static void choose_scale(struct drawing *drawing)
 	double least = 0, most = 0;
 
 	for (size_t i = 0; i < drawing->count; i++) {
-		for (size_t at = 0; at < TREND_STRETCHES; at++) {
+		for (size_t at = 0; at < CHART_BUCKETS; at++) {
 			least = MIN(least, drawing->series[i]->points[at].least);
 			most = MAX(most, drawing->series[i]->points[at].most);
 		}
 	}
-	drawing->low = least < 0 ? -round_outwards(-least, drawing->plot->unit) : 0;
-	drawing->high = least == most ? 1 : round_outwards(most, drawing->plot->unit);
+	drawing->low = least < 0 ? -round_outwards(-least, drawing->line_chart->unit) : 0;
+	drawing->high = least == most ? 1 : round_outwards(most, drawing->line_chart->unit);
 }
 
 /* In dots from the left. */
 static int x_of(const struct drawing *drawing, int64_t time)
 {
-	const struct plot *plot = drawing->plot;
-	long double share =
-		plot->to > plot->from ? ((long double)time - plot->from) / ((long double)plot->to - plot->from) : 0;
+	const struct line_chart *line_chart = drawing->line_chart;
+	long double share = line_chart->to > line_chart->from ? ((long double)time - line_chart->from) /
+									((long double)line_chart->to - line_chart->from)
+							      : 0;
 
 	return (int)lroundl(share * (drawing->columns * DOTS_ACROSS - 1));
 }
@@ -113,7 +114,7 @@ static void put_dot(const struct drawing *drawing, size_t series, int x, int y)
 {
 	static const uint8_t bits[DOTS_DOWN][DOTS_ACROSS] = { { 1, 8 }, { 2, 16 }, { 4, 32 }, { 64, 128 } };
 	struct canvas_cell *cell =
-		canvas_at(drawing->canvas, PLOT_MARGIN + x / DOTS_ACROSS, drawing->top + y / DOTS_DOWN);
+		canvas_at(drawing->canvas, LINE_CHART_MARGIN + x / DOTS_ACROSS, drawing->top + y / DOTS_DOWN);
 
 	if (!cell)
 		return;
@@ -132,22 +133,22 @@ static void put_line(const struct drawing *drawing, size_t series, int x, int y,
 
 static void draw_series(const struct drawing *drawing, size_t series)
 {
-	const struct trend *trend = drawing->plot->trend;
+	const struct chart_data *data = drawing->line_chart->data;
 	int last_x = 0, last_y = 0;
 
-	for (size_t n = 0; n < trend_length(trend); n++) {
-		const struct trend_stretch *stretch = &trend->stretches[trend_place(trend, n)];
-		const struct trend_point *point = &drawing->series[series]->points[trend_place(trend, n)];
+	for (size_t n = 0; n < chart_data_length(data); n++) {
+		const struct chart_bucket *bucket = &data->buckets[chart_data_place(data, n)];
+		const struct chart_point *point = &drawing->series[series]->points[chart_data_place(data, n)];
 
 		if (!point->present)
 			continue;
 
-		int x = x_of(drawing, stretch->first);
+		int x = x_of(drawing, bucket->first);
 
 		if (point->joined)
 			put_line(drawing, series, last_x, last_y, x, y_of(drawing, point->first));
 		put_line(drawing, series, x, y_of(drawing, point->least), x, y_of(drawing, point->most));
-		last_x = x_of(drawing, stretch->last);
+		last_x = x_of(drawing, bucket->last);
 		last_y = y_of(drawing, point->last);
 		put_dot(drawing, series, last_x, last_y);
 	}
@@ -156,22 +157,23 @@ static void draw_series(const struct drawing *drawing, size_t series)
 static void label_scale(const struct drawing *drawing, long double amount)
 {
 	int y = drawing->top + y_of(drawing, amount) / DOTS_DOWN;
-	struct canvas_cell *rule = canvas_at(drawing->canvas, PLOT_MARGIN - 1, y);
-	char text[CELL_SIZE];
+	struct canvas_cell *rule = canvas_at(drawing->canvas, LINE_CHART_MARGIN - 1, y);
+	char text[HUMAN_TEXT_SIZE];
 
 	if (!rule || rule->code == L'┤')
 		return;
 	rule->code = L'┤';
-	cell_format_round((double)amount, drawing->plot->unit, text);
-	if (strlen(text) > PLOT_MARGIN - 2)
+	human_format_round((double)amount, drawing->line_chart->unit, text);
+	if (strlen(text) > LINE_CHART_MARGIN - 2)
 		snprintf(text, sizeof text, "%.3Lg", amount);
-	canvas_text(drawing->canvas, PLOT_MARGIN - 2 - (int)strlen(text), y, PLOT_MARGIN, STYLE_PLAIN, text);
+	canvas_text(drawing->canvas, LINE_CHART_MARGIN - 2 - (int)strlen(text), y, LINE_CHART_MARGIN, STYLE_PLAIN,
+		    text);
 }
 
 static void draw_scale(const struct drawing *drawing)
 {
 	for (int y = 0; y < drawing->rows; y++)
-		canvas_repeat(drawing->canvas, PLOT_MARGIN - 1, drawing->top + y, 1, STYLE_DIM, L'│');
+		canvas_repeat(drawing->canvas, LINE_CHART_MARGIN - 1, drawing->top + y, 1, STYLE_DIM, L'│');
 	if (!drawing->count)
 		return;
 	label_scale(drawing, drawing->high);
@@ -191,25 +193,25 @@ static void raise_marks(uint8_t *axis, int from, int to, enum mark mark)
 static unsigned mark_axis(const struct drawing *drawing, uint8_t *axis)
 {
 	static const enum mark of_quality[] = { MARK_EXACT, MARK_SHORT, MARK_ESTIMATED, MARK_PARTIAL, MARK_PARTIAL };
-	const struct trend *trend = drawing->plot->trend;
-	enum mark gap = drawing->plot->scattered ? MARK_EXACT : MARK_GAP;
+	const struct chart_data *data = drawing->line_chart->data;
+	enum mark gap = drawing->line_chart->scattered ? MARK_EXACT : MARK_GAP;
 	int before = -1;
 	unsigned used = 0;
 
-	for (size_t n = 0; n < trend_length(trend); n++) {
-		const struct trend_stretch *stretch = &trend->stretches[trend_place(trend, n)];
+	for (size_t n = 0; n < chart_data_length(data); n++) {
+		const struct chart_bucket *bucket = &data->buckets[chart_data_place(data, n)];
 
-		if (!stretch->present)
+		if (!bucket->present)
 			continue;
 
-		int first = x_of(drawing, stretch->first) / DOTS_ACROSS;
-		int last = x_of(drawing, stretch->last) / DOTS_ACROSS;
+		int first = x_of(drawing, bucket->first) / DOTS_ACROSS;
+		int last = x_of(drawing, bucket->last) / DOTS_ACROSS;
 
-		if (!stretch->joined)
+		if (!bucket->joined)
 			raise_marks(axis, before + 1, first - 1, gap);
-		if (stretch->holed || (!stretch->joined && before >= 0 && first - before < 2))
+		if (bucket->holed || (!bucket->joined && before >= 0 && first - before < 2))
 			raise_marks(axis, first, first, gap);
-		raise_marks(axis, stretch->joined ? MIN(before + 1, first) : first, last, of_quality[stretch->quality]);
+		raise_marks(axis, bucket->joined ? MIN(before + 1, first) : first, last, of_quality[bucket->quality]);
 		before = last;
 	}
 	raise_marks(axis, before + 1, drawing->columns - 1, gap);
@@ -228,10 +230,10 @@ static struct tm local_time(int64_t time)
 }
 
 /* Formats a time with the precision that labels `step` apart need. */
-static void format_time(int64_t time, int64_t step, bool dated, char text[CELL_SIZE])
+static void format_time(int64_t time, int64_t step, bool dated, char text[HUMAN_TEXT_SIZE])
 {
 	struct tm fields = local_time(time);
-	size_t length = strftime(text, CELL_SIZE,
+	size_t length = strftime(text, HUMAN_TEXT_SIZE,
 				 step >= DAY           ? "%F"
 				 : dated               ? "%m-%d %R"
 				 : step >= 60 * SECOND ? "%R"
@@ -239,7 +241,7 @@ static void format_time(int64_t time, int64_t step, bool dated, char text[CELL_S
 				 &fields);
 
 	if (step < SECOND)
-		snprintf(text + length, CELL_SIZE - length, ".%03d",
+		snprintf(text + length, HUMAN_TEXT_SIZE - length, ".%03d",
 			 (int)((time % SECOND + SECOND) % SECOND / MILLISECOND));
 }
 
@@ -250,20 +252,21 @@ static void draw_times(const struct drawing *drawing, int y)
 		10,    20,     50,     100,    200,    500,     1000,    2000,    5000,     10000,    15000,    30000,
 		60000, 120000, 300000, 600000, 900000, 1800000, 3600000, 7200000, 10800000, 21600000, 43200000, 86400000
 	}; /* ms */
-	const struct plot *plot = drawing->plot;
-	long double span = (long double)plot->to - plot->from;
+	const struct line_chart *line_chart = drawing->line_chart;
+	long double span = (long double)line_chart->to - line_chart->from;
 	long double least = span * (span > DAY ? 14 : span < 10 * SECOND ? 15 : 11) / drawing->columns;
 	int64_t step = (int64_t)MIN(ceill(least / DAY), 100000) * DAY;
-	char text[CELL_SIZE];
+	char text[HUMAN_TEXT_SIZE];
 	bool labelled = false;
 
 	for (size_t i = LENGTH(steps); i-- && steps[i] * MILLISECOND >= least;)
 		step = steps[i] * MILLISECOND;
 
-	__int128 ahead = (step - ((__int128)plot->from + local_time(plot->from).tm_gmtoff * SECOND) % step) % step;
+	__int128 ahead =
+		(step - ((__int128)line_chart->from + local_time(line_chart->from).tm_gmtoff * SECOND) % step) % step;
 
-	for (__int128 time = plot->from + ahead; time <= plot->to; time += step) {
-		int x = PLOT_MARGIN + x_of(drawing, (int64_t)time) / DOTS_ACROSS;
+	for (__int128 time = line_chart->from + ahead; time <= line_chart->to; time += step) {
+		int x = LINE_CHART_MARGIN + x_of(drawing, (int64_t)time) / DOTS_ACROSS;
 		struct canvas_cell *tick = canvas_at(drawing->canvas, x, y - 1);
 
 		format_time((int64_t)time, step, span > DAY, text);
@@ -274,11 +277,11 @@ static void draw_times(const struct drawing *drawing, int y)
 		labelled = canvas_format(drawing->canvas, x, y, STYLE_PLAIN, "%s", text);
 	}
 	if (!labelled) {
-		format_time(plot->from, SECOND, false, text);
-		canvas_format(drawing->canvas, PLOT_MARGIN, y, STYLE_PLAIN, "%s", text);
+		format_time(line_chart->from, SECOND, false, text);
+		canvas_format(drawing->canvas, LINE_CHART_MARGIN, y, STYLE_PLAIN, "%s", text);
 	}
-	format_time(plot->from, DAY, true, text);
-	canvas_text(drawing->canvas, 1, y, PLOT_MARGIN - 2, STYLE_DIM, text);
+	format_time(line_chart->from, DAY, true, text);
+	canvas_text(drawing->canvas, 1, y, LINE_CHART_MARGIN - 2, STYLE_DIM, text);
 }
 
 struct pen {
@@ -303,14 +306,14 @@ static void add_entry(struct pen *pen, int32_t code, int style, const char *text
 
 static void write_legend(const struct drawing *drawing, unsigned used_marks, struct pen *pen)
 {
-	const struct trend *trend = drawing->plot->trend;
+	const struct chart_data *data = drawing->line_chart->data;
 	char text[128];
 
 	for (size_t i = 0; i < drawing->count; i++)
 		add_entry(pen, drawing->dotted ? L'━' : symbols[i], colours[i], drawing->series[i]->name);
-	if (trend->count > drawing->count) {
-		snprintf(text, sizeof text, "%s%zu lower series not drawn", trend->forgetful ? "over " : "",
-			 trend->count - drawing->count);
+	if (data->count > drawing->count) {
+		snprintf(text, sizeof text, "%s%zu lower series not drawn", data->forgetful ? "over " : "",
+			 data->count - drawing->count);
 		add_entry(pen, L'…', STYLE_DIM, text);
 	}
 	for (int mark = MARK_SHORT; mark < MARK_COUNT; mark++)
@@ -318,18 +321,19 @@ static void write_legend(const struct drawing *drawing, unsigned used_marks, str
 			add_entry(pen, marks[mark].code, marks[mark].style, marks[mark].meaning);
 }
 
-void plot_draw(const struct plot *plot, struct canvas *canvas, int top, int height)
+void line_chart_draw(const struct line_chart *line_chart, struct canvas *canvas, int top, int height)
 {
-	struct drawing drawing = {
-		.plot = plot, .canvas = canvas, .top = top, .columns = MIN(canvas->width - PLOT_MARGIN, TREND_STRETCHES)
-	};
+	struct drawing drawing = { .line_chart = line_chart,
+				   .canvas = canvas,
+				   .top = top,
+				   .columns = MIN(canvas->width - LINE_CHART_MARGIN, CHART_BUCKETS) };
 	struct pen pen = { .canvas = NULL, .width = canvas->width, .x = 1, .y = 0 };
-	uint8_t axis[TREND_STRETCHES] = { 0 };
+	uint8_t axis[CHART_BUCKETS] = { 0 };
 	struct canvas above = *canvas; /* a clipped copy, so that a long legend cannot overwrite what is below */
 
 	above.height = MIN(canvas->height, top + height);
 	drawing.canvas = &above;
-	if (drawing.columns < 2 || height < PLOT_LEAST_HEIGHT) {
+	if (drawing.columns < 2 || height < LINE_CHART_LEAST_HEIGHT) {
 		canvas_format(&above, 0, top, STYLE_DIM, "(no room for a chart)");
 		return;
 	}
@@ -346,9 +350,9 @@ void plot_draw(const struct plot *plot, struct canvas *canvas, int top, int heig
 
 	int y = top + drawing.rows;
 
-	canvas_repeat(&above, PLOT_MARGIN - 1, y, 1, STYLE_DIM, L'└');
+	canvas_repeat(&above, LINE_CHART_MARGIN - 1, y, 1, STYLE_DIM, L'└');
 	for (int x = 0; x < drawing.columns; x++)
-		canvas_repeat(&above, PLOT_MARGIN + x, y, 1, marks[axis[x]].style, marks[axis[x]].code);
+		canvas_repeat(&above, LINE_CHART_MARGIN + x, y, 1, marks[axis[x]].style, marks[axis[x]].code);
 	draw_times(&drawing, y + 1);
 	write_legend(&drawing, used_marks,
 		     &(struct pen){ .canvas = &above, .width = canvas->width, .x = 1, .y = y + 2 });

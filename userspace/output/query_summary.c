@@ -27,7 +27,7 @@ static const struct token *scan(struct arena *arena, const char *text, size_t le
 	return lexer_scan(arena, text, length);
 }
 
-char *condense_query(const char *text, size_t length)
+char *query_summary(const char *text, size_t length)
 {
 	jmp_buf exhausted;
 	struct arena arena = { .exhausted = &exhausted };

@@ -4,4 +4,4 @@
 #include <stddef.h>
 
 /* The same query on one line, without its comments. The caller frees it; NULL if out of memory. */
-char *condense_query(const char *text, size_t length);
+char *query_summary(const char *text, size_t length);

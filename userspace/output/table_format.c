@@ -25,14 +25,14 @@ struct table {
 	size_t rows;                 /* of this answer so far */
 	bool continued;              /* some of them are printed */
 	struct terminal_size screen; /* for a provisional answer */
-	struct cell_window window;
+	struct human_window window;
 	int window_decimals;
 
 	/* What is on the screen. */
 	bool headed;
 	size_t headed_width;
 	size_t previous_rows;
-	char day[CELL_SIZE];
+	char day[HUMAN_TEXT_SIZE];
 };
 
 static bool set_ruler(struct table *table, size_t column, size_t width)
@@ -71,8 +71,8 @@ static bool open_table(struct printer *printer)
 	for (size_t i = 0; i < heading->count; i++) {
 		const struct heading_column *column = &heading->columns[i];
 
-		if (!add_column(table, column->name, heading->streamed ? cell_usual_width(column) : 0,
-				cell_aligns_right(column)))
+		if (!add_column(table, column->name, heading->streamed ? human_usual_width(column) : 0,
+				human_aligns_right(column)))
 			return false;
 	}
 	return add_column(table, "", 0, false); /* marks the rows that are not exact */
@@ -216,10 +216,10 @@ static bool print_held(struct printer *printer)
 static bool begin_answer(struct printer *printer, const struct tick *tick)
 {
 	struct table *table = CONTAINER_OF(printer, struct table, printer);
-	struct cell_window window = { 0 };
+	struct human_window window = { 0 };
 
 	if (printer->heading->windowed)
-		cell_format_window(tick->start, tick->end, &table->window_decimals, &window);
+		human_format_window(tick->start, tick->end, &table->window_decimals, &window);
 	if (strcmp(window.day, table->window.day) != 0 && !print_held(printer))
 		return false;
 	table->window = window;
@@ -234,7 +234,7 @@ static bool begin_answer(struct printer *printer, const struct tick *tick)
 static bool set_cell(struct table *table, struct libscols_line *line, size_t at, const struct value *value,
 		     enum unit unit)
 {
-	char text[CELL_SIZE];
+	char text[HUMAN_TEXT_SIZE];
 
 	if (value->type == TYPE_TEXT) {
 		char *shown = text_escaped(value->text.bytes, value->text.length);
@@ -242,7 +242,7 @@ static bool set_cell(struct table *table, struct libscols_line *line, size_t at,
 		table->page_text_bytes += value->text.length;
 		return shown && scols_line_refer_data(line, at, shown) == 0;
 	}
-	cell_format(value, unit, text);
+	human_format(value, unit, text);
 	return scols_line_set_data(line, at, text) == 0;
 }
 
@@ -251,7 +251,7 @@ static bool add_line(struct table *table, const struct value *values, struct gra
 	const struct heading *heading = table->printer.heading;
 	struct libscols_line *line = scols_table_new_line(table->page, NULL);
 	size_t at = 0;
-	char mark[CELL_SIZE];
+	char mark[HUMAN_TEXT_SIZE];
 
 	if (!line)
 		return false;
@@ -264,7 +264,7 @@ static bool add_line(struct table *table, const struct value *values, struct gra
 			return false;
 	if (grade.quality == QUALITY_EXACT)
 		return true;
-	cell_format_grade(grade, mark);
+	human_format_grade(grade, mark);
 	return scols_line_set_data(line, at, mark) == 0;
 }
 

@@ -14,18 +14,18 @@
 
 enum { LEAST_WIDTH = 30, LEAST_HEIGHT = 6, CHART_FROM_HEIGHT = 16, GAP = 2, LEAST_BAR = 6 };
 
-static void format_clock(int64_t time, char text[CELL_SIZE])
+static void format_clock(int64_t time, char text[HUMAN_TEXT_SIZE])
 {
 	time_t seconds = time / SECOND;
 	struct tm fields;
 
-	strftime(text, CELL_SIZE, "%T", localtime_r(&seconds, &fields));
+	strftime(text, HUMAN_TEXT_SIZE, "%T", localtime_r(&seconds, &fields));
 }
 
 static void draw_title(const struct top_model *model, struct canvas *canvas)
 {
 	const char *filter = top_model_settings(model)->filter;
-	char clock[CELL_SIZE];
+	char clock[HUMAN_TEXT_SIZE];
 	int right = canvas->width - (int)strlen(model->paused ? "PAUSED 00:00:00 " : "00:00:00 ");
 
 	canvas_repeat(canvas, 0, 0, canvas->width, STYLE_REVERSE, ' ');
@@ -43,33 +43,33 @@ static void draw_title(const struct top_model *model, struct canvas *canvas)
 }
 
 /* The legend gives the latest rates. */
-static void name_series(struct trend_series *series, const struct top_model *model, bool out)
+static void name_series(struct chart_series *series, const struct top_model *model, bool out)
 {
 	const struct top_rates *rates = &model->rates;
 	const struct value *latest = rates->seconds[(uint64_t)(rates->latest / SECOND) % TOP_SECONDS].rates;
-	char bits[CELL_SIZE], packets[CELL_SIZE];
+	char bits[HUMAN_TEXT_SIZE], packets[HUMAN_TEXT_SIZE];
 
-	cell_format(&latest[TOP_BPS_IN + out], UNIT_BITS_PER_SECOND, bits);
-	cell_format(&latest[TOP_PPS_IN + out], UNIT_PER_SECOND, packets);
+	human_format(&latest[TOP_BPS_IN + out], UNIT_BITS_PER_SECOND, bits);
+	human_format(&latest[TOP_PPS_IN + out], UNIT_PER_SECOND, packets);
 	snprintf(series->name, sizeof series->name, model->now - rates->latest < TOP_LATE ? "%s %.40s, %.40s" : "%s",
 		 out ? "out" : "in", bits, packets);
 }
 
-static bool collect_rates(const struct top_model *model, const struct plot *plot, struct trend *trend)
+static bool collect_rates(const struct top_model *model, const struct line_chart *line_chart, struct chart_data *data)
 {
-	size_t first = plot->unit == UNIT_PER_SECOND ? TOP_PPS_IN : TOP_BPS_IN;
+	size_t first = line_chart->unit == UNIT_PER_SECOND ? TOP_PPS_IN : TOP_BPS_IN;
 
-	for (int64_t end = plot->from; end <= plot->to; end += SECOND) {
+	for (int64_t end = line_chart->from; end <= line_chart->to; end += SECOND) {
 		const struct top_second *second = &model->rates.seconds[(uint64_t)(end / SECOND) % TOP_SECONDS];
-		struct trend_series *series;
+		struct chart_series *series;
 
 		if (second->end != end)
 			continue;
-		trend_begin(trend, end, trend->last == end - SECOND, second->quality);
+		chart_data_begin(data, end, data->last == end - SECOND, second->quality);
 		for (size_t out = 0; out < 2; out++) {
 			if (second->rates[first + out].type == TYPE_NULL)
 				continue;
-			if (!trend_add(trend, out, value_number(&second->rates[first + out]), &series))
+			if (!chart_data_add(data, out, value_number(&second->rates[first + out]), &series))
 				return false;
 			if (series)
 				name_series(series, model, out);
@@ -82,23 +82,25 @@ static bool collect_rates(const struct top_model *model, const struct plot *plot
 static bool draw_chart(const struct top_model *model, struct canvas *canvas, int top, int height)
 {
 	enum top_measure order = top_model_settings(model)->order;
-	struct trend *trend = calloc(1, sizeof *trend);
+	struct chart_data *data = calloc(1, sizeof *data);
 	int64_t to =
 		model->now - model->rates.latest < TOP_LATE ? model->rates.latest : model->now - model->now % SECOND;
-	struct plot plot = { .trend = trend,
-			     .unit = order == TOP_PPS || order == TOP_PACKETS ? UNIT_PER_SECOND : UNIT_BITS_PER_SECOND,
-			     .from = to - MIN(canvas->width - PLOT_MARGIN - 1, TOP_SECONDS - 1) * SECOND,
-			     .to = to };
+	struct line_chart line_chart = {
+		.data = data,
+		.unit = order == TOP_PPS || order == TOP_PACKETS ? UNIT_PER_SECOND : UNIT_BITS_PER_SECOND,
+		.from = to - MIN(canvas->width - LINE_CHART_MARGIN - 1, TOP_SECONDS - 1) * SECOND,
+		.to = to
+	};
 
-	if (!trend)
+	if (!data)
 		return false;
 
-	bool good = collect_rates(model, &plot, trend);
+	bool good = collect_rates(model, &line_chart, data);
 
 	if (good)
-		plot_draw(&plot, canvas, top, height);
-	trend_free(trend);
-	free(trend);
+		line_chart_draw(&line_chart, canvas, top, height);
+	chart_data_free(data);
+	free(data);
 	return good;
 }
 
@@ -107,7 +109,7 @@ static void draw_tabs(const struct top_model *model, struct canvas *canvas, int 
 	const struct top_settings *settings = top_model_settings(model);
 	const struct top_table *table = &model->table;
 	bool late = table->answered && model->now - table->tick.end >= TOP_LATE;
-	char state[128], clock[CELL_SIZE];
+	char state[128], clock[HUMAN_TEXT_SIZE];
 	int x = 0;
 
 	format_clock(table->tick.end, clock);
@@ -144,14 +146,14 @@ static const struct heading_column *column_at(const struct columns *columns, siz
 	return at < keys ? &columns->view->keys[at] : &top_measures[at - keys];
 }
 
-static void format_cell(const struct columns *columns, const struct top_row *row, size_t at, char text[CELL_SIZE])
+static void format_cell(const struct columns *columns, const struct top_row *row, size_t at, char text[HUMAN_TEXT_SIZE])
 {
 	if (at == columns->grade)
-		cell_format_grade(row->grade.quality > QUALITY_SHORT ? row->grade : GRADE(QUALITY_EXACT), text);
+		human_format_grade(row->grade.quality > QUALITY_SHORT ? row->grade : GRADE(QUALITY_EXACT), text);
 	else if (row->values[at].type == TYPE_NULL)
-		snprintf(text, CELL_SIZE, "-");
+		snprintf(text, HUMAN_TEXT_SIZE, "-");
 	else
-		cell_format(&row->values[at], column_at(columns, at)->unit, text);
+		human_format(&row->values[at], column_at(columns, at)->unit, text);
 }
 
 static int total_width(const struct columns *columns)
@@ -171,7 +173,7 @@ static struct columns fit_columns(const struct top_model *model, size_t end, int
 	const struct top_settings *settings = top_model_settings(model);
 	const struct top_view *view = &top_views[settings->view];
 	struct columns columns = { .view = view, .grade = view->key_count + TOP_MEASURE_COUNT };
-	char text[CELL_SIZE];
+	char text[HUMAN_TEXT_SIZE];
 
 	for (size_t at = 0; at <= columns.grade; at++) {
 		int *width = &columns.widths[at];
@@ -202,7 +204,7 @@ static int draw_cell(const struct columns *columns, size_t at, struct canvas *ca
 		     const char *text)
 {
 	int width = columns->widths[at];
-	bool right = at < columns->grade && cell_aligns_right(column_at(columns, at));
+	bool right = at < columns->grade && human_aligns_right(column_at(columns, at));
 
 	if (!width)
 		return x;
@@ -211,15 +213,15 @@ static int draw_cell(const struct columns *columns, size_t at, struct canvas *ca
 }
 
 /* Addresses differ most at their ends, so one that is too wide loses its middle. */
-static void keep_ends(char text[CELL_SIZE], int width)
+static void keep_ends(char text[HUMAN_TEXT_SIZE], int width)
 {
 	int length = (int)strlen(text), head = (width - 1) / 3;
-	char whole[CELL_SIZE];
+	char whole[HUMAN_TEXT_SIZE];
 
 	if (length <= width || !width)
 		return;
 	memcpy(whole, text, length + 1);
-	snprintf(text, CELL_SIZE, "%.*s…%.32s", MIN(head, 32), whole, whole + length - (width - 1 - head));
+	snprintf(text, HUMAN_TEXT_SIZE, "%.*s…%.32s", MIN(head, 32), whole, whole + length - (width - 1 - head));
 }
 
 static void draw_rows(const struct top_model *model, const struct columns *columns, size_t end, struct canvas *canvas,
@@ -227,7 +229,7 @@ static void draw_rows(const struct top_model *model, const struct columns *colum
 {
 	size_t sorted = columns->view->key_count + top_model_settings(model)->order;
 	double most = 0;
-	char text[CELL_SIZE];
+	char text[HUMAN_TEXT_SIZE];
 
 	for (size_t i = 0; i < model->table.count; i++)
 		most = MAX(most, value_number(&model->table.rows[i].values[sorted]));
@@ -271,7 +273,7 @@ static void draw_table(struct top_model *model, struct canvas *canvas, int top, 
 
 	size_t end = MIN(model->scrolled + page, count);
 	struct columns columns = fit_columns(model, end, canvas->width);
-	char name[CELL_SIZE];
+	char name[HUMAN_TEXT_SIZE];
 	int x = 1;
 
 	for (size_t at = 0; at < columns.grade; at++) {

@@ -146,14 +146,14 @@ bool top_query_filter(struct top_settings *settings, const char *typed, struct e
 
 static void write_equality(const struct heading_column *column, const struct value *key, char *text, size_t size)
 {
-	char shown[CELL_SIZE];
+	char shown[HUMAN_TEXT_SIZE];
 
 	/* `port` is never NULL in a condition, and a packet has both ports or neither. */
 	if (key->type == TYPE_NULL) {
 		append(text, size, "%s IS NULL", strcmp(column->name, "port") ? column->name : "src_port");
 		return;
 	}
-	cell_format(key, column->unit, shown);
+	human_format(key, column->unit, shown);
 	append(text, size, "%s = %s", column->name, shown);
 }
 
@@ -174,7 +174,7 @@ bool top_query_drill(struct top_settings *settings, const struct value *keys, st
 	bool fits = append(filter, sizeof filter, loose ? "(%s)" : "%s", settings->filter), narrowed = false;
 
 	for (size_t i = 0; i < view->key_count; i++) {
-		char equality[2 * CELL_SIZE] = "";
+		char equality[2 * HUMAN_TEXT_SIZE] = "";
 
 		write_equality(&view->keys[i], &keys[i], equality, sizeof equality);
 

@@ -112,9 +112,9 @@ static bool read_local(const char *date, size_t length, bool twelve_hours, int64
 {
 	int64_t other;
 
-	if (!stamp_read(date, length, STAMP_DAY_FIRST, moment))
-		return stamp_read(date, length, STAMP_MONTH_FIRST, moment);
-	return !twelve_hours || !stamp_read(date, length, STAMP_MONTH_FIRST, &other) || other == *moment;
+	if (!date_parse(date, length, DATE_DAY_FIRST, moment))
+		return date_parse(date, length, DATE_MONTH_FIRST, moment);
+	return !twelve_hours || !date_parse(date, length, DATE_MONTH_FIRST, &other) || other == *moment;
 }
 
 bool whois_date_read(const char *text, int64_t *moment)

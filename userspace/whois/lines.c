@@ -23,7 +23,7 @@ bool whois_lines_open(struct whois_lines *lines, const char *path, struct error 
 	lines->legacy = iconv_open("UTF-8", "CP1252");
 	if (lines->legacy == (iconv_t)-1)
 		return error_system(error, errno, "cannot read Latin-1");
-	if (!characters_open(&lines->input, path, &lines->wait_policy, error)) {
+	if (!text_reader_open(&lines->input, path, &lines->wait_policy, error)) {
 		iconv_close(lines->legacy);
 		return false;
 	}
@@ -32,7 +32,7 @@ bool whois_lines_open(struct whois_lines *lines, const char *path, struct error 
 
 void whois_lines_close(struct whois_lines *lines)
 {
-	characters_close(&lines->input);
+	text_reader_close(&lines->input);
 	iconv_close(lines->legacy);
 }
 
@@ -162,18 +162,18 @@ static void split(struct whois_lines *lines)
 }
 
 /* A line ends with LF after any number of CRs, or else with one CR. */
-static bool pass_line_end(struct characters *input, struct error *error)
+static bool pass_line_end(struct text_reader *input, struct error *error)
 {
 	for (size_t count = 0;;) {
 		while (input->next[count] == '\r' && count < TAB_WIDTH)
 			count++;
-		if (count < characters_left(input) || input->ended) {
-			bool fed = count < characters_left(input) && input->next[count] == '\n';
+		if (count < text_reader_left(input) || input->ended) {
+			bool fed = count < text_reader_left(input) && input->next[count] == '\n';
 
 			input->next += fed ? count + 1 : MIN(count, 1);
 			return true;
 		}
-		if (!characters_more(input, error))
+		if (!text_reader_more(input, error))
 			return false;
 	}
 }
@@ -189,14 +189,14 @@ static size_t line_length(const char *text)
 
 bool whois_lines_next(struct whois_lines *lines, struct error *error)
 {
-	struct characters *input = &lines->input;
+	struct text_reader *input = &lines->input;
 	size_t length;
 
-	while ((length = line_length(input->next)) == characters_left(input) && length <= WHOIS_LINE_LIMIT &&
+	while ((length = line_length(input->next)) == text_reader_left(input) && length <= WHOIS_LINE_LIMIT &&
 	       !input->ended)
-		if (!characters_more(input, error))
+		if (!text_reader_more(input, error))
 			return false;
-	lines->ended = !characters_left(input);
+	lines->ended = !text_reader_left(input);
 	lines->number++;
 	if (!input->next[length])
 		return error_set(error, ERROR_RUNTIME, "%s is not WHOIS text: line %ju holds a zero byte",
@@ -207,5 +207,5 @@ bool whois_lines_next(struct whois_lines *lines, struct error *error)
 	take(lines, input->next, length);
 	split(lines);
 	input->next += length;
-	return characters_skip_line(input, error) && pass_line_end(input, error);
+	return text_reader_skip_line(input, error) && pass_line_end(input, error);
 }

@@ -7,7 +7,7 @@
 enum { WHOIS_LINE_LIMIT = 8192 }; /* bytes; the rest of a longer line is ignored */
 
 struct whois_lines {
-	struct characters input;
+	struct text_reader input;
 	struct wait_policy wait_policy;
 	iconv_t legacy;
 	bool ended;

@@ -12,7 +12,7 @@ void sample_rate_note(struct sample_rate *sample_rate, unsigned cell, double tot
 /* Hoeffding's inequality asks for a probability of C/ε, where C² = (σ² + μ²) / (2Nμ²) · risk. The second moment σ² + μ²
  * is at most peak · μ, so that C² is at most risk / (2 · draws), with draws = Nμ / peak. Where that is few, the bound
  * that will be printed is the stricter one, and it must come out within ε too. */
-uint32_t sample_rate_rate(const struct sample_rate *sample_rate, double scale, double within, double risk)
+uint32_t sample_rate_choose(const struct sample_rate *sample_rate, double scale, double within, double risk)
 {
 	double draws = INFINITY, root = (sqrt(1 + 4 * within) - 1) / 2;
 

@@ -16,4 +16,4 @@ struct sample_rate {
 void sample_rate_note(struct sample_rate *sample_rate, unsigned cell, double total, double peak);
 /* The largest N for which sampling 1 in N meets `within`, on `scale` times the traffic seen. `risk` is as for
  * sample_error_margin. */
-uint32_t sample_rate_rate(const struct sample_rate *sample_rate, double scale, double within, double risk);
+uint32_t sample_rate_choose(const struct sample_rate *sample_rate, double scale, double within, double risk);

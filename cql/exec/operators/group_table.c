@@ -542,21 +542,21 @@ bool group_table_evict(struct group_table *table, struct zset *groups)
 	return true;
 }
 
-struct group_sieve {
-	struct hash_table_sieve sieve;
+struct group_filter {
+	struct hash_table_filter filter;
 	size_t flags;
 };
 
-static bool is_needed(struct hash_table_sieve *sieve, const struct entry *group)
+static bool is_needed(struct hash_table_filter *filter, const struct entry *group)
 {
-	return group->words[0] || group->words[CONTAINER_OF(sieve, struct group_sieve, sieve)->flags];
+	return group->words[0] || group->words[CONTAINER_OF(filter, struct group_filter, filter)->flags];
 }
 
 bool group_table_sweep(struct group_table *table, struct zset *groups)
 {
-	struct group_sieve sieve = { .sieve.keeps = is_needed, .flags = table->layout.flags };
+	struct group_filter filter = { .filter.keeps = is_needed, .flags = table->layout.flags };
 
 	groups->dead = 0;
-	return hash_table_sift(&groups->table, &sieve.sieve, op_error(&table->op)) &&
+	return hash_table_retain(&groups->table, &filter.filter, op_error(&table->op)) &&
 	       group_values_sweep(table, table->op.node->grouping.only_gains);
 }

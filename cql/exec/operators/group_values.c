@@ -39,7 +39,7 @@ bool group_values_start(struct group_table *table, size_t fold, struct zset *val
 
 	if (!treap && !call->distinct)
 		return false;
-	values->table.word_count = treap ? TREE_WORDS : 1;
+	values->table.word_count = treap ? TREAP_WORDS : 1;
 	table->folds[fold].values = values;
 	table->folds[fold].only_best = extreme && node->grouping.only_gains;
 	table->folds[fold].in_turn = extreme && is_fed_in_turn(node, fold);
@@ -63,8 +63,8 @@ static struct entry *outermost(const struct zset *values, int64_t root, bool lef
 {
 	struct entry *entry = zset_at(values, (link_t)root);
 
-	while (entry && entry->words[leftmost ? TREE_LEFT : TREE_RIGHT])
-		entry = zset_at(values, (link_t)entry->words[leftmost ? TREE_LEFT : TREE_RIGHT]);
+	while (entry && entry->words[leftmost ? TREAP_LEFT : TREAP_RIGHT])
+		entry = zset_at(values, (link_t)entry->words[leftmost ? TREAP_LEFT : TREAP_RIGHT]);
 	return entry;
 }
 
@@ -73,7 +73,7 @@ static void reweigh(struct zset *values, int64_t *root, struct entry *entry, int
 	int64_t before = entry->words[0];
 
 	zset_weigh(values, entry, MAX(weight, 0));
-	*root = tree_update(values, (link_t)*root, entry, before);
+	*root = treap_update(values, (link_t)*root, entry, before);
 }
 
 static bool add_to_treap(struct group_table *table, size_t which, int64_t *root, struct hash_table_key key,
@@ -177,8 +177,8 @@ static int64_t or_of(const struct zset *values, const struct entry *group, int64
 
 	if (!entry)
 		return 0;
-	return value_of(values, group, entry).integer | or_of(values, group, entry->words[TREE_LEFT]) |
-	       or_of(values, group, entry->words[TREE_RIGHT]);
+	return value_of(values, group, entry).integer | or_of(values, group, entry->words[TREAP_LEFT]) |
+	       or_of(values, group, entry->words[TREAP_RIGHT]);
 }
 
 /* The fraction was typed in decimal, and the FLOAT nearest to it may lie just above: 0.07 of 100 is rank 7. */
@@ -195,7 +195,7 @@ struct value group_values_read(const struct group_table *table, size_t fold, con
 	const struct zset *values = table->folds[fold].values;
 	link_t root = (link_t)group->words[table->layout.accumulators[fold].offset];
 	enum fold_kind kind = call->aggregate->fold;
-	int64_t total = tree_total(values, root);
+	int64_t total = treap_total(values, root);
 
 	if (!total)
 		return (struct value){ 0 };
@@ -204,7 +204,7 @@ struct value group_values_read(const struct group_table *table, size_t fold, con
 
 	int64_t rank = kind == FOLD_MIN ? 1 : kind == FOLD_MAX ? total : nearest_rank(call->args[2]->value.real, total);
 
-	return value_of(values, group, tree_select(values, root, rank - 1));
+	return value_of(values, group, treap_select(values, root, rank - 1));
 }
 
 /* Whether some measure of the fold reads a value that lies after so many of the group's `total`, and up to `through`.
@@ -297,7 +297,7 @@ static size_t treap_size(const struct zset *values, int64_t root)
 {
 	const struct entry *entry = zset_at(values, (link_t)root);
 
-	return entry ? 1 + treap_size(values, entry->words[TREE_LEFT]) + treap_size(values, entry->words[TREE_RIGHT])
+	return entry ? 1 + treap_size(values, entry->words[TREAP_LEFT]) + treap_size(values, entry->words[TREAP_RIGHT])
 		     : 0;
 }
 
@@ -337,7 +337,7 @@ static void rebuild_treaps(struct group_table *table, size_t fold)
 		struct entry *group = value->words[0] ? group_of(table, values, value) : NULL;
 
 		if (group)
-			group->words[offset] = tree_update(values, (link_t)group->words[offset], value, 0);
+			group->words[offset] = treap_update(values, (link_t)group->words[offset], value, 0);
 	}
 }
 

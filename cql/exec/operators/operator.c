@@ -28,7 +28,7 @@
 	EACH_KIND(NODE_OUTPUT, output_op)                                                                              \
 	EACH_KIND(NODE_SAMPLE, sample_op)                                                                              \
 	EACH_KIND(NODE_SYNOPSIS, synopsis_op)                                                                          \
-	EACH_KIND(NODE_SPREAD, spread_op)                                                                              \
+	EACH_KIND(NODE_SYNOPSIS_ROWS, synopsis_rows_op)                                                                \
 	EACH_KIND(NODE_FORECAST, forecast_op)
 
 #define DECLARE(kind, name) extern const struct op_type name;

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "cql/exec/accuracy/coverage.h"
-#include "cql/exec/accuracy/random.h"
+#include "cql/exec/accuracy/rng.h"
 #include "cql/exec/batch_expr.h"
 #include "cql/exec/state/row_keys.h"
 #include "cql/exec/state/sorted_runs.h"

@@ -6,8 +6,8 @@
 #include "cql/exec/scheduler.h"
 #include "cql/exec/state/treap.h"
 
-enum { ROWS, SHOWN };                        /* Z-sets */
-enum { ORDER_SIZE = TREE_WORDS, ROW_WORDS }; /* a row's key is its ORDER BY values, and then itself */
+enum { ROWS, SHOWN };                         /* Z-sets */
+enum { ORDER_SIZE = TREAP_WORDS, ROW_WORDS }; /* a row's key is its ORDER BY values, and then itself */
 enum { CHANGED, DROPPED }; /* marks: the second is the weight of the evicted rows that have yet to leave */
 
 struct rank {
@@ -33,7 +33,7 @@ static bool rebuild(struct op *op)
 
 	zset_for_each(&op->zsets[ROWS], entry)
 		if (entry->words[0])
-			root = tree_update(&op->zsets[ROWS], root, entry, 0);
+			root = treap_update(&op->zsets[ROWS], root, entry, 0);
 	OP_OWNER(struct rank, op)->root = root;
 	return true;
 }
@@ -48,12 +48,12 @@ static void prune(struct op *op, int64_t kept)
 	struct zset *rows = &op->zsets[ROWS];
 	link_t *root = &OP_OWNER(struct rank, op)->root;
 
-	for (int64_t total; (total = tree_total(rows, *root)) > kept;) {
-		struct entry *last = tree_select(rows, *root, total - 1);
+	for (int64_t total; (total = treap_total(rows, *root)) > kept;) {
+		struct entry *last = treap_select(rows, *root, total - 1);
 		int64_t before = last->words[0];
 
 		zset_weigh(rows, last, MAX(before - (total - kept), 0));
-		*root = tree_update(rows, *root, last, before);
+		*root = treap_update(rows, *root, last, before);
 	}
 }
 
@@ -81,7 +81,7 @@ static bool push(struct op *op, size_t side, const struct row_batch *batch)
 			zset_weigh(rows, entry, 0);
 		}
 		entry->words[ORDER_SIZE] = (int64_t)order_size;
-		*root = tree_update(rows, *root, entry, before);
+		*root = treap_update(rows, *root, entry, before);
 		if (op->node->inputs[0]->grows)
 			prune(op, op->node->count);
 	}
@@ -93,11 +93,11 @@ static bool show(struct op *op)
 {
 	struct zset *rows = &op->zsets[ROWS];
 	link_t root = OP_OWNER(struct rank, op)->root;
-	int64_t end = MIN(op->node->count, tree_total(rows, root));
+	int64_t end = MIN(op->node->count, treap_total(rows, root));
 
 	zset_clear(&op->zsets[SHOWN]);
 	for (int64_t rank = 0, copies; rank < end; rank += copies) {
-		const struct entry *entry = tree_select(rows, root, rank);
+		const struct entry *entry = treap_select(rows, root, rank);
 		size_t skipped = (size_t)entry->words[ORDER_SIZE];
 
 		copies = MIN(entry->words[0], end - rank);
@@ -125,7 +125,7 @@ static int64_t next_tick(const struct op *op)
 
 static bool evict(struct op *op)
 {
-	int64_t total = tree_total(&op->zsets[ROWS], OP_OWNER(struct rank, op)->root);
+	int64_t total = treap_total(&op->zsets[ROWS], OP_OWNER(struct rank, op)->root);
 
 	op->marks[DROPPED] += total - total / 2;
 	op->marks[CHANGED] = true;

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "cql/exec/scheduler.h"
-#include "cql/exec/synopses/sketch.h"
+#include "cql/exec/synopses/synopsis_type.h"
 #include "cql/plan/resolve/synopsis.h"
 
 enum { WHOLE, SHOWN }; /* Z-sets: its one pane, if it has no window; and the entries that it last sent */

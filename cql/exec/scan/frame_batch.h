@@ -8,7 +8,7 @@ enum { BATCH_SIZE = 256 };
 
 #define UNDATED INT64_MIN
 
-enum form { FORM_PARSED, FORM_PLAIN_IPV4, FORM_PLAIN_IPV6, FORM_COUNT };
+enum form { FORM_PARSED, FORM_FAST_IPV4, FORM_FAST_IPV6, FORM_COUNT };
 
 /* A subset of a batch: its frames' indexes, in order. */
 struct selection {
@@ -45,10 +45,10 @@ static inline enum form batched_frame_form(const struct batched_frame *frame)
 		return FORM_PARSED;
 	if (parse_16(ip - 2) == ETH_P_IP && ip[0] == 0x45 && !(parse_16(ip + 6) & 0x3fff) &&
 	    parse_16(ip + 2) >= IPV4_HEADER + TRANSPORT_READ && (ip[9] == PROTO_TCP) | (ip[9] == PROTO_UDP))
-		return FORM_PLAIN_IPV4;
+		return FORM_FAST_IPV4;
 	if (parse_16(ip - 2) == ETH_P_IPV6 && frame->captured >= ETH_HLEN + IPV6_HEADER + TRANSPORT_READ &&
 	    ip[0] >> 4 == 6 && parse_16(ip + 4) >= TRANSPORT_READ && (ip[6] == PROTO_TCP) | (ip[6] == PROTO_UDP))
-		return FORM_PLAIN_IPV6;
+		return FORM_FAST_IPV6;
 	return FORM_PARSED;
 }
 

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "cql/exec/accuracy/random.h"
+#include "cql/exec/accuracy/rng.h"
 #include "cql/exec/accuracy/sample_rate.h"
 #include "cql/exec/scan/term_vector.h"
 
@@ -29,7 +29,7 @@ struct specialised {
 struct native {
 	struct compiler setup;
 	struct arena arena;
-	const struct lower *lower;
+	const struct scan_spec *scan_spec;
 	struct native_receiver *receiver;
 	struct budget *budget;
 	uint64_t seed;
@@ -76,12 +76,13 @@ static void specialise(struct compiler *compiler)
 	const struct specialised *parsed = &native->by_form[FORM_PARSED];
 	size_t depth = deepest_stack(parsed);
 
-	native->parses_all = native->lower->single || native->lower->steady || lower_draws(native->lower);
-	for (enum form form = FORM_PLAIN_IPV4; !native->parses_all && form < FORM_COUNT; form++) {
-		const struct assumption *plain = plain_assume(arena, true, form == FORM_PLAIN_IPV6);
+	native->parses_all =
+		native->scan_spec->single || native->scan_spec->steady || scan_spec_samples(native->scan_spec);
+	for (enum form form = FORM_FAST_IPV4; !native->parses_all && form < FORM_COUNT; form++) {
+		const struct assumption *plain = fast_path_assume(arena, true, form == FORM_FAST_IPV6);
 		struct specialised *specialised = &native->by_form[form];
 
-		native->parses_all = !plain_serves(plain, native->lower);
+		native->parses_all = !fast_path_serves(plain, native->scan_spec);
 		*specialised = (struct specialised){ .filter = term_assume(arena, parsed->filter, plain),
 						     .layouts = parsed->layouts };
 		for (size_t i = 0; i < specialised->layouts.count; i++)
@@ -110,7 +111,7 @@ static bool set_capacity(struct native *native, struct native_table *table, size
 struct native *native_open(const struct scan *scan, const struct native_options *options, struct error *error)
 {
 	struct budget *budget = options->budget;
-	const struct lower *lower = &scan->lower;
+	const struct scan_spec *scan_spec = &scan->scan_spec;
 	const struct layouts *layouts = &scan->layouts;
 	struct native *native = calloc(1, sizeof *native);
 
@@ -119,16 +120,16 @@ struct native *native_open(const struct scan *scan, const struct native_options 
 		return NULL;
 	}
 	*native = (struct native){ .setup = { .arena = &native->arena, .error = error },
-				   .lower = lower,
+				   .scan_spec = scan_spec,
 				   .receiver = options->receiver,
 				   .budget = budget,
 				   .seed = options->seed | 1,
 				   .pane = scan->pane,
-				   .by_form[FORM_PARSED] = { .filter = lower->filter, .layouts = *layouts },
+				   .by_form[FORM_PARSED] = { .filter = scan_spec->filter, .layouts = *layouts },
 				   .table_count = layouts->count,
 				   .rng = { .state = rng_next(&(struct rng){ .state = ~options->rng }) *
-						     lower_salt(lower) },
-				   .rate = MAX(lower->sample.one_in, 1),
+						     scan_spec_salt(scan_spec) },
+				   .rate = MAX(scan_spec->sample.one_in, 1),
 				   .risk = options->risk };
 
 	bool good = compiler_run(&native->setup, specialise);
@@ -183,9 +184,9 @@ static bool flush_table(struct native *native, struct native_table *table, struc
 
 	if (!table->count)
 		return true;
-	if (!native->lower->single)
+	if (!native->scan_spec->single)
 		memset(table->index.bytes, 0, table->index.capacity);
-	for (size_t i = 1; native->lower->sample.within && i <= table->count; i++)
+	for (size_t i = 1; native->scan_spec->sample.within && i <= table->count; i++)
 		((uint64_t *)table->rows.bytes)[i * native_row_words(table->layout) - 1] = native->rate;
 	table->count = table->packets = 0;
 	return native->receiver->take(native->receiver, &rows, error);
@@ -387,7 +388,7 @@ static bool count_in(struct native *native, struct native_table *table, const st
 	if (!make_room(native, table, native->keys[0].values[0], error))
 		return false;
 	build_keys(native, layout, selection);
-	if (native->lower->single)
+	if (native->scan_spec->single)
 		append_rows(native, table, count, key_words);
 	else if (key_words == 2)
 		find_rows(native, table, count, 2);
@@ -398,7 +399,7 @@ static bool count_in(struct native *native, struct native_table *table, const st
 	for (const struct cell *cell = layout->cells; cell < layout->cells + layout->cell_count; cell++)
 		fold_cell(cell, native->found, compute(native, cell->input, selection), count);
 	table->packets += count;
-	return !native->lower->single || flush_table(native, table, error);
+	return !native->scan_spec->single || flush_table(native, table, error);
 }
 
 /* Moves the packets for which a term is 1 from `rest` to `chosen`. */
@@ -434,7 +435,7 @@ static bool send_maxima(struct native *native, int64_t pane, const struct select
 	if (*native->maxima != (uint64_t)pane)
 		memset(native->maxima, 0, sizeof native->maxima);
 	*native->maxima = (uint64_t)pane;
-	if (native->lower->sample.within)
+	if (native->scan_spec->sample.within)
 		native->maxima[native_row_words(layout) - 1] = native->rate;
 	for (size_t i = 0; i < selection->count; i++)
 		rows[i] = native->maxima;
@@ -489,9 +490,10 @@ static bool adjust_rate(struct native *native, const struct selection *selection
 
 	bool same_pane = !first && *panes == native->rate_pane;
 	uint32_t rate =
-		same_pane ? sample_rate_rate(&native->sample_rate, 1, native->lower->sample.within, native->risk) : 1;
+		same_pane ? sample_rate_choose(&native->sample_rate, 1, native->scan_spec->sample.within, native->risk)
+			  : 1;
 
-	if (!same_pane && native->lower->sample.range)
+	if (!same_pane && native->scan_spec->sample.range)
 		native->sample_rate = (struct sample_rate){ 0 };
 	native->rate_pane = panes[first];
 	for (unsigned cell = 0; cell < layout->cell_count; cell++) {
@@ -525,7 +527,7 @@ static bool count_form(struct native *native, enum form form, struct error *erro
 
 	native->all = native->batch->forms[form];
 	choose(native, specialised->filter, &native->all, passed);
-	if (native->lower->sample.within && passed->count && !adjust_rate(native, passed, error))
+	if (native->scan_spec->sample.within && passed->count && !adjust_rate(native, passed, error))
 		return false;
 	if (native->rate > 1 && !take_sample(native, passed, error))
 		return false;

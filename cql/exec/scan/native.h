@@ -19,9 +19,10 @@ static inline size_t native_row_words(const struct layout *layout)
 	return 1 + layout->slot_size / 8;
 }
 
-static inline uint64_t native_row_rate(const struct lower *lower, const struct layout *layout, const uint64_t *row)
+static inline uint64_t native_row_rate(const struct scan_spec *scan_spec, const struct layout *layout,
+				       const uint64_t *row)
 {
-	return lower->sample.within ? row[native_row_words(layout) - 1] : lower->sample.one_in;
+	return scan_spec->sample.within ? row[native_row_words(layout) - 1] : scan_spec->sample.one_in;
 }
 
 struct native_receiver {

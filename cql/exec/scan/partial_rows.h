@@ -1,7 +1,7 @@
 /* Partial rows: a scan's totals for each key and pane, as they are passed to the executor. */
 #pragma once
 
-#include "cql/plan/scan/lower.h"
+#include "cql/plan/scan/scan_spec.h"
 
 /* They are passed in batches, so that the cache misses of merging them overlap. */
 enum { PARTIAL_BATCH = 256 };

@@ -136,7 +136,7 @@ struct entry *hash_table_append(struct hash_table *table, const uint8_t *key, si
 	return entry;
 }
 
-uint32_t hash_table_foresee(const struct hash_table *table, const uint8_t *key, size_t size)
+uint32_t hash_table_prefetch(const struct hash_table *table, const uint8_t *key, size_t size)
 {
 	uint32_t hash = hash_key(table, key, size);
 
@@ -189,7 +189,7 @@ __attribute__((flatten)) void hash_table_hash_all(const struct hash_table *table
 						  size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		keys[i].hash = hash_table_foresee(table, keys[i].bytes, keys[i].size);
+		keys[i].hash = hash_table_prefetch(table, keys[i].bytes, keys[i].size);
 }
 
 /* Finds where each key's probe will probably end, and prefetches that entry. */
@@ -256,7 +256,7 @@ bool hash_table_enter_all(struct hash_table *table, const struct hash_table_key 
 	return true;
 }
 
-bool hash_table_sift(struct hash_table *table, struct hash_table_sieve *sieve, struct error *error)
+bool hash_table_retain(struct hash_table *table, struct hash_table_filter *filter, struct error *error)
 {
 	size_t kept = 0, size;
 
@@ -265,7 +265,7 @@ bool hash_table_sift(struct hash_table *table, struct hash_table_sieve *sieve, s
 		const struct entry *entry = hash_table_at(table, offset);
 
 		size = hash_table_entry_size(table, entry->key_size);
-		if (sieve->keeps(sieve, entry)) {
+		if (filter->keeps(filter, entry)) {
 			memmove(table->entries.bytes + kept, entry, size);
 			kept += size;
 			table->count++;

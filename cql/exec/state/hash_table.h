@@ -96,7 +96,7 @@ struct entry *hash_table_enter(struct hash_table *table, const uint8_t *key, siz
 struct entry *hash_table_append(struct hash_table *table, const uint8_t *key, size_t size, struct error *error);
 
 /* Prefetches the key's place in the index, and returns its hash. Tables with the same seed give the same hash. */
-uint32_t hash_table_foresee(const struct hash_table *table, const uint8_t *key, size_t size);
+uint32_t hash_table_prefetch(const struct hash_table *table, const uint8_t *key, size_t size);
 
 enum { HASH_TABLE_BATCH = 64 };
 
@@ -110,12 +110,12 @@ void hash_table_hash_all(const struct hash_table *table, struct hash_table_key *
 bool hash_table_enter_all(struct hash_table *table, const struct hash_table_key *keys, size_t count, int64_t **words,
 			  struct error *error);
 
-struct hash_table_sieve {
-	bool (*keeps)(struct hash_table_sieve *sieve, const struct entry *entry);
+struct hash_table_filter {
+	bool (*keeps)(struct hash_table_filter *filter, const struct entry *entry);
 };
 
 /* Removes the entries that are not to be kept, and frees their memory. */
-bool hash_table_sift(struct hash_table *table, struct hash_table_sieve *sieve, struct error *error);
+bool hash_table_retain(struct hash_table *table, struct hash_table_filter *filter, struct error *error);
 /* Frees the index and any spare room. The entries will not move again, and can then only be walked. */
 void hash_table_seal(struct hash_table *table);
 /* Empties it, keeping its memory. */

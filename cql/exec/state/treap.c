@@ -7,8 +7,8 @@ static link_t child_of(const struct entry *entry, int side)
 
 static void update_total(const struct zset *zset, struct entry *entry)
 {
-	entry->words[TREE_TOTAL] = entry->words[0] + tree_total(zset, child_of(entry, TREE_LEFT)) +
-				   tree_total(zset, child_of(entry, TREE_RIGHT));
+	entry->words[TREAP_TOTAL] = entry->words[0] + treap_total(zset, child_of(entry, TREAP_LEFT)) +
+				    treap_total(zset, child_of(entry, TREAP_RIGHT));
 }
 
 /* Every key in `left` is less than every key in `right`. An entry's hash is its priority. */
@@ -20,31 +20,31 @@ static link_t merge(const struct zset *zset, link_t left, link_t right)
 	struct entry *a = zset_at(zset, left), *b = zset_at(zset, right), *top = a->hash > b->hash ? a : b;
 
 	if (top == a)
-		a->words[TREE_RIGHT] = merge(zset, child_of(a, TREE_RIGHT), right);
+		a->words[TREAP_RIGHT] = merge(zset, child_of(a, TREAP_RIGHT), right);
 	else
-		b->words[TREE_LEFT] = merge(zset, left, child_of(b, TREE_LEFT));
+		b->words[TREAP_LEFT] = merge(zset, left, child_of(b, TREAP_LEFT));
 	update_total(zset, top);
 	return top == a ? left : right;
 }
 
-link_t tree_update(const struct zset *zset, link_t root, struct entry *entry, int64_t before)
+link_t treap_update(const struct zset *zset, link_t root, struct entry *entry, int64_t before)
 {
 	struct entry *top = zset_at(zset, root);
 
 	if (!top) {
-		entry->words[TREE_LEFT] = entry->words[TREE_RIGHT] = 0;
-		entry->words[TREE_TOTAL] = entry->words[0];
+		entry->words[TREAP_LEFT] = entry->words[TREAP_RIGHT] = 0;
+		entry->words[TREAP_TOTAL] = entry->words[0];
 		return entry->words[0] ? zset_link(zset, entry) : 0;
 	}
 	if (top == entry && !entry->words[0])
-		return merge(zset, child_of(top, TREE_LEFT), child_of(top, TREE_RIGHT));
-	top->words[TREE_TOTAL] += entry->words[0] - before;
+		return merge(zset, child_of(top, TREAP_LEFT), child_of(top, TREAP_RIGHT));
+	top->words[TREAP_TOTAL] += entry->words[0] - before;
 	if (top == entry)
 		return root;
 
 	bool left = tuple_compare(zset_key(zset, entry), entry->key_size, zset_key(zset, top), top->key_size) < 0;
-	int side = left ? TREE_LEFT : TREE_RIGHT, other = left ? TREE_RIGHT : TREE_LEFT;
-	link_t child = tree_update(zset, child_of(top, side), entry, before);
+	int side = left ? TREAP_LEFT : TREAP_RIGHT, other = left ? TREAP_RIGHT : TREAP_LEFT;
+	link_t child = treap_update(zset, child_of(top, side), entry, before);
 
 	top->words[side] = child;
 	if (zset_at(zset, child) != entry || before || entry->hash <= top->hash)
@@ -56,14 +56,14 @@ link_t tree_update(const struct zset *zset, link_t root, struct entry *entry, in
 	return child;
 }
 
-struct entry *tree_select(const struct zset *zset, link_t root, int64_t rank)
+struct entry *treap_select(const struct zset *zset, link_t root, int64_t rank)
 {
 	for (struct entry *entry = zset_at(zset, root);;) {
-		int64_t before = tree_total(zset, child_of(entry, TREE_LEFT));
+		int64_t before = treap_total(zset, child_of(entry, TREAP_LEFT));
 
 		if (rank >= before && rank < before + entry->words[0])
 			return entry;
-		root = child_of(entry, rank < before ? TREE_LEFT : TREE_RIGHT);
+		root = child_of(entry, rank < before ? TREAP_LEFT : TREAP_RIGHT);
 		rank -= rank < before ? 0 : before + entry->words[0];
 		entry = zset_at(zset, root);
 	}

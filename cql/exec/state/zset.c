@@ -25,16 +25,16 @@ bool zset_enter_all(struct zset *zset, struct hash_table_key *keys, size_t count
 	return good;
 }
 
-static bool is_alive(struct hash_table_sieve *sieve, const struct entry *entry)
+static bool is_alive(struct hash_table_filter *filter, const struct entry *entry)
 {
-	(void)sieve;
+	(void)filter;
 	return entry->words[0];
 }
 
 bool zset_sweep(struct zset *zset, struct error *error)
 {
 	zset->dead = 0;
-	return hash_table_sift(&zset->table, &(struct hash_table_sieve){ .keeps = is_alive }, error);
+	return hash_table_retain(&zset->table, &(struct hash_table_filter){ .keeps = is_alive }, error);
 }
 
 void zset_sweep_before(struct zset *zset, link_t first)

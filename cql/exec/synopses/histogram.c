@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "cql/exec/synopses/sketch.h"
+#include "cql/exec/synopses/synopsis_type.h"
 
 enum {
 	MERGED = 1, /* the part of an entry's weight that came from lower values */

@@ -2,7 +2,7 @@
  *
  * A concise sample draws every row. A counting sample draws only until a value is in, and counts it exactly from then
  * on, which suits the commonest values. */
-#include "cql/exec/synopses/sketch.h"
+#include "cql/exec/synopses/synopsis_type.h"
 
 enum { RATE_LESS_ONE = 1 }; /* in the header: the rate, less one */
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "cql/exec/synopses/sketch.h"
+#include "cql/exec/synopses/synopsis_type.h"
 
 /* Up to 2^FINE_BITS each number is a step. Beyond, each doubling has 2^OCTAVE_BITS of them. */
 enum { FINE_BITS = 17, OCTAVE_BITS = 10, FINE = 1 << FINE_BITS, OCTAVE = 1 << OCTAVE_BITS };

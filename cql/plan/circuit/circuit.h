@@ -30,9 +30,9 @@ enum node_kind {
 	NODE_STREAM,            /* makes a stream of answers, by adding the time to each row */
 	NODE_OUTPUT,            /* the root: gives the answers to the sink */
 	NODE_SAMPLE,
-	NODE_SYNOPSIS, /* rows of keys and an amount in, entries out */
-	NODE_SPREAD,   /* turns those entries into weighted rows */
-	NODE_FORECAST, /* groups, each with a forecast and a score for each series after its columns */
+	NODE_SYNOPSIS,      /* rows of keys and an amount in, entries out */
+	NODE_SYNOPSIS_ROWS, /* turns those entries into weighted rows */
+	NODE_FORECAST,      /* groups, each with a forecast and a score for each series after its columns */
 };
 
 enum join_kind { JOIN_MATCHES, JOIN_PADDED, JOIN_MARKS /* each left row once, with whether it is IN the right */ };

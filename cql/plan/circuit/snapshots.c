@@ -239,7 +239,7 @@ static bool keeps_order(const struct node *node, bool ordered)
 	case NODE_JOIN:
 	case NODE_PREFIX_JOIN:
 	case NODE_STREAM:
-	case NODE_SPREAD:
+	case NODE_SYNOPSIS_ROWS:
 	case NODE_WINDOW_BOUNDS:
 		return ordered;
 	default:

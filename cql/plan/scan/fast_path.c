@@ -15,15 +15,15 @@ static const struct term *wire_bytes(struct arena *arena, int offset, uint8_t wi
 			  (INT64_C(1) << 8 * width) - 1);
 }
 
-const struct term *plain_number(struct arena *arena, int offset, uint8_t width)
+const struct term *fast_path_number(struct arena *arena, int offset, uint8_t width)
 {
 	return wire_bytes(arena, offset, width, true);
 }
 
 static const struct term *wire_mac(struct arena *arena, int offset)
 {
-	return term_binary(arena, TERM_OR, term_with(arena, TERM_SHIFT_LEFT, plain_number(arena, offset, 4), 16),
-			   plain_number(arena, offset + 4, 2));
+	return term_binary(arena, TERM_OR, term_with(arena, TERM_SHIFT_LEFT, fast_path_number(arena, offset, 4), 16),
+			   fast_path_number(arena, offset + 4, 2));
 }
 
 static void assume_network(struct arena *arena, struct assumption *shape, int at, bool ipv6)
@@ -36,28 +36,28 @@ static void assume_network(struct arena *arena, struct assumption *shape, int at
 	}
 	ASSUMED(shape, ipv6) = term_constant(arena, ipv6);
 	ASSUMED(shape, ip_len) =
-		term_with(arena, TERM_ADD, plain_number(arena, at + (ipv6 ? 4 : 2), 2), ipv6 ? IPV6_HEADER : 0);
-	ASSUMED(shape, proto) = plain_number(arena, at + (ipv6 ? 6 : 9), 1);
-	ASSUMED(shape, ttl) = plain_number(arena, at + (ipv6 ? 7 : 8), 1);
+		term_with(arena, TERM_ADD, fast_path_number(arena, at + (ipv6 ? 4 : 2), 2), ipv6 ? IPV6_HEADER : 0);
+	ASSUMED(shape, proto) = fast_path_number(arena, at + (ipv6 ? 6 : 9), 1);
+	ASSUMED(shape, ttl) = fast_path_number(arena, at + (ipv6 ? 7 : 8), 1);
 	ASSUMED(shape, dscp) = term_with(
-		arena, TERM_AND, term_with(arena, TERM_SHIFT_RIGHT, plain_number(arena, at, 2), ipv6 ? 6 : 2), 63);
+		arena, TERM_AND, term_with(arena, TERM_SHIFT_RIGHT, fast_path_number(arena, at, 2), ipv6 ? 6 : 2), 63);
 }
 
 static void assume_transport(struct arena *arena, struct assumption *shape, int at)
 {
 	const struct term *tcp = term_with(arena, TERM_EQUAL, ASSUMED(shape, proto), IPPROTO_TCP);
 	const struct term *sound =
-		term_not(arena, term_with(arena, TERM_LESS, plain_number(arena, at + 12, 1), 5 << 4));
+		term_not(arena, term_with(arena, TERM_LESS, fast_path_number(arena, at + 12, 1), 5 << 4));
 
-	ASSUMED(shape, src_port) = plain_number(arena, at, 2);
-	ASSUMED(shape, dst_port) = plain_number(arena, at + 2, 2);
+	ASSUMED(shape, src_port) = fast_path_number(arena, at, 2);
+	ASSUMED(shape, dst_port) = fast_path_number(arena, at + 2, 2);
 	ASSUMED(shape, has_tcp_flags) = term_binary(arena, TERM_BOTH, tcp, sound);
 	ASSUMED(shape, tcp_flags) = term_select(arena, ASSUMED(shape, has_tcp_flags),
-						term_with(arena, TERM_AND, plain_number(arena, at + 12, 2), 0xfff),
+						term_with(arena, TERM_AND, fast_path_number(arena, at + 12, 2), 0xfff),
 						term_constant(arena, 0));
 }
 
-struct assumption *plain_assume(struct arena *arena, bool ethernet, bool ipv6)
+struct assumption *fast_path_assume(struct arena *arena, bool ethernet, bool ipv6)
 {
 	struct assumption *shape = arena_new(arena, struct assumption, 1);
 	const struct term *zero = term_constant(arena, 0), *one = term_constant(arena, 1);
@@ -82,13 +82,13 @@ struct assumption *plain_assume(struct arena *arena, bool ethernet, bool ipv6)
 	return shape;
 }
 
-bool plain_serves(const struct assumption *plain, const struct lower *lower)
+bool fast_path_serves(const struct assumption *plain, const struct scan_spec *scan_spec)
 {
 	for (const struct column *column = packet_columns; column->name; column++) {
 		const struct field fields[] = { column->field, column->present };
 
 		for (size_t i = 0; i < LENGTH(fields); i++)
-			if (!plain->fields[fields[i].offset] && lower_reads(lower, fields[i]))
+			if (!plain->fields[fields[i].offset] && scan_spec_reads(scan_spec, fields[i]))
 				return false;
 	}
 	return true;

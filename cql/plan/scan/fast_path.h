@@ -2,7 +2,7 @@
  * 64 KiB. Their fields are read in place. All other frames go through bpf/parse.h, and the two must agree. */
 #pragma once
 
-#include "cql/plan/scan/lower.h"
+#include "cql/plan/scan/scan_spec.h"
 
 enum {
 	IPV4_HEADER = 20,
@@ -11,9 +11,9 @@ enum {
 };
 
 /* A big-endian number at that offset in the frame. */
-const struct term *plain_number(struct arena *arena, int offset, uint8_t width);
+const struct term *fast_path_number(struct arena *arena, int offset, uint8_t width);
 /* The fields of struct packet in a plain frame. Those that are not in the frame (ts, has_ts, len, iface and direction)
  * stay as they are. */
-struct assumption *plain_assume(struct arena *arena, bool ethernet, bool ipv6);
+struct assumption *fast_path_assume(struct arena *arena, bool ethernet, bool ipv6);
 /* Whether those fields are all that the scan reads. If not, every frame must be parsed. */
-bool plain_serves(const struct assumption *plain, const struct lower *lower);
+bool fast_path_serves(const struct assumption *plain, const struct scan_spec *scan_spec);

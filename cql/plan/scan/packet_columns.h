@@ -4,7 +4,7 @@
 #include "cql/plan/scan/lowered_expr.h"
 
 /* In the scan a TEXT column is a number. It can be grouped by, but not computed with. */
-enum coding { CODING_NONE, CODING_IFACE, CODING_DIRECTION };
+enum text_coding { CODING_NONE, CODING_IFACE, CODING_DIRECTION };
 
 enum { IFACE_NAME_LIMIT = 255 }; /* bytes; a capture can give far longer names than the kernel */
 
@@ -15,7 +15,7 @@ struct column {
 	struct field field;
 	struct field present; /* the flag that says it is not NULL; of no width if it never is NULL */
 	int64_t high;         /* its largest value; for a TCP flag, its bit */
-	enum coding coding;
+	enum text_coding coding;
 	/* Its terms, if it is not just `field`; else NULL. */
 	struct lowered (*lower)(struct arena *arena, const struct column *column);
 	const char *meaning;

@@ -30,13 +30,13 @@ static bool reserve_terms(struct splitter *splitter, const struct term *const *t
 
 static uint8_t intern_part(struct splitter *splitter, const struct term *term)
 {
-	struct lower *lower = &splitter->scan.lower;
+	struct scan_spec *scan_spec = &splitter->scan.scan_spec;
 
-	for (size_t i = 0; i < lower->part_count; i++)
-		if (term_equal(lower->parts[i], term))
+	for (size_t i = 0; i < scan_spec->part_count; i++)
+		if (term_equal(scan_spec->parts[i], term))
 			return (uint8_t)i;
-	arena_append(splitter->rewriter.compiler->arena, lower->parts, lower->part_count, term);
-	return (uint8_t)(lower->part_count - 1);
+	arena_append(splitter->rewriter.compiler->arena, scan_spec->parts, scan_spec->part_count, term);
+	return (uint8_t)(scan_spec->part_count - 1);
 }
 
 static bool can_group_by(struct splitter *splitter, const struct expr *expr)
@@ -84,13 +84,13 @@ static void split_filters(struct splitter *splitter, const struct expr *conditio
 
 	if (condition)
 		conjuncts_add(compiler, &filters, condition);
-	scan->lower.filter = term_constant(compiler->arena, 1);
+	scan->scan_spec.filter = term_constant(compiler->arena, 1);
 	for (size_t i = 0; i < filters.count; i++) {
 		const struct expr *filter = filters.items[i];
 
 		if (filter->lowered && reserve_terms(splitter, filter->lowered->words, 1)) {
-			scan->lower.filter =
-				term_binary(compiler->arena, TERM_BOTH, scan->lower.filter, filter->lowered->words[0]);
+			scan->scan_spec.filter = term_binary(compiler->arena, TERM_BOTH, scan->scan_spec.filter,
+							     filter->lowered->words[0]);
 			arena_append(compiler->arena, scan->pushed.items, scan->pushed.count, filter);
 		} else {
 			arena_append(compiler->arena, rest.items, rest.count,
@@ -101,44 +101,45 @@ static void split_filters(struct splitter *splitter, const struct expr *conditio
 		scan->residue = function_call_named(compiler, rest.items[0]->span, "AND", rest.items, rest.count);
 }
 
-static size_t intern_total(struct arena *arena, struct lower *lower, struct total total)
+static size_t intern_total(struct arena *arena, struct scan_spec *scan_spec, struct total total)
 {
-	for (size_t i = 0; i < lower->total_count; i++)
-		if (total_equal(&lower->totals[i], &total))
+	for (size_t i = 0; i < scan_spec->total_count; i++)
+		if (total_equal(&scan_spec->totals[i], &total))
 			return i;
-	arena_append(arena, lower->totals, lower->total_count, total);
-	return lower->total_count - 1;
+	arena_append(arena, scan_spec->totals, scan_spec->total_count, total);
+	return scan_spec->total_count - 1;
 }
 
 /* A fold that can skip rows keeps its own count, which tells its NULL from its zero. */
 static bool push_fold(struct splitter *splitter, const struct fold *fold, struct fold_source *source)
 {
 	struct arena *arena = splitter->rewriter.compiler->arena;
-	struct lower *lower = &splitter->scan.lower;
+	struct scan_spec *scan_spec = &splitter->scan.scan_spec;
 	const struct lowered *argument = fold->argument->lowered, *filter = fold->filter->lowered;
 
 	if (fold->kind == FOLD_COUNT && expr_is_true(fold->argument) && expr_is_true(fold->filter))
 		return true;
 	if (!argument || !filter || fold->argument->type == TYPE_TEXT ||
-	    lower->total_count + splitter->peaks + 3 > CELL_LIMIT)
+	    scan_spec->total_count + splitter->peaks + 3 > CELL_LIMIT)
 		return false;
 
 	const struct term *when = term_binary(arena, TERM_BOTH, filter->words[0], argument->known);
 	const struct term *value = argument->words[0];
 
-	bool peaked = fold->kind == FOLD_SUM && lower_draws(lower);
+	bool peaked = fold->kind == FOLD_SUM && scan_spec_samples(scan_spec);
 
 	if (peaked && (value->low < 0 || !reserve_terms(splitter, (const struct term *[]){ when, value }, 2)))
 		return false;
 	if (fold->kind == FOLD_COUNT
 		    ? value->unfit || !reserve_terms(splitter, &when, 1)
-		    : lowered_word_count(fold->argument->type) > 1 || !lower_can_total(fold->kind, value) ||
+		    : lowered_word_count(fold->argument->type) > 1 || !scan_spec_can_total(fold->kind, value) ||
 			      !reserve_terms(splitter, (const struct term *[]){ when, when, value }, 3))
 		return false;
-	source->count = intern_total(arena, lower, (struct total){ .kind = FOLD_COUNT, .value = NULL, .when = when });
+	source->count =
+		intern_total(arena, scan_spec, (struct total){ .kind = FOLD_COUNT, .value = NULL, .when = when });
 	if (fold->kind != FOLD_COUNT)
-		source->value =
-			intern_total(arena, lower, (struct total){ .kind = fold->kind, .value = value, .when = when });
+		source->value = intern_total(arena, scan_spec,
+					     (struct total){ .kind = fold->kind, .value = value, .when = when });
 	splitter->peaks += peaked;
 	return true;
 }
@@ -157,28 +158,28 @@ static double highest_within(struct arena *arena, const struct term *term, int64
  * a MAX for each SUM. */
 static void add_peaks(struct arena *arena, struct scan *scan, size_t fold_count)
 {
-	struct lower *lower = &scan->lower;
-	size_t needed = lower->total_count;
+	struct scan_spec *scan_spec = &scan->scan_spec;
+	size_t needed = scan_spec->total_count;
 
-	scan->siblings = intern_total(arena, lower,
+	scan->siblings = intern_total(arena, scan_spec,
 				      (struct total){ .kind = FOLD_MAX,
 						      .value = term_field(arena, PACKET_FIELD(siblings), WEIGHT_LIMIT),
 						      .when = term_constant(arena, 1) });
 	for (struct fold_source *source = scan->sources; source < scan->sources + fold_count; source++) {
-		struct total sum = lower->totals[source->value];
+		struct total sum = scan_spec->totals[source->value];
 
 		if (sum.kind != FOLD_SUM)
 			continue;
 
 		double least = highest_within(arena, sum.value, 0);
 
-		source->peak = intern_total(arena, lower,
+		source->peak = intern_total(arena, scan_spec,
 					    (struct total){ .kind = FOLD_MAX, .value = sum.value, .when = sum.when });
 		scan->per_packet = MAX(scan->per_packet, least);
 		scan->per_byte =
 			MAX(scan->per_byte, (highest_within(arena, sum.value, UINT16_MAX) - least) / UINT16_MAX);
 	}
-	lower->peak_count = lower->total_count - needed;
+	scan_spec->peak_count = scan_spec->total_count - needed;
 }
 
 static void list_folds(struct arena *arena, struct scan *scan)
@@ -213,12 +214,12 @@ static struct scan split(struct compiler *compiler, const struct pass *pass, enu
 				     .room = TERM_SIZE_LIMIT / 2 };
 	struct scan *scan = &splitter.scan;
 
-	scan->lower.single = pass->single;
-	scan->lower.steady = pass->steady;
-	scan->lower.sample = pass->sample;
-	scan->lower.shed_above = scan->lower.single || pass->sample.listed ? SHED_NEVER : shed_above;
-	splitter.peaks = lower_draws(&scan->lower);
-	intern_total(compiler->arena, &scan->lower,
+	scan->scan_spec.single = pass->single;
+	scan->scan_spec.steady = pass->steady;
+	scan->scan_spec.sample = pass->sample;
+	scan->scan_spec.shed_above = scan->scan_spec.single || pass->sample.listed ? SHED_NEVER : shed_above;
+	splitter.peaks = scan_spec_samples(&scan->scan_spec);
+	intern_total(compiler->arena, &scan->scan_spec,
 		     (struct total){ .kind = FOLD_COUNT, .value = NULL, .when = term_constant(compiler->arena, 1) });
 	scan->pass = *pass;
 	scan->pane = pass->pane;
@@ -236,7 +237,7 @@ static struct scan split(struct compiler *compiler, const struct pass *pass, enu
 			scan->sources[i].filter = expr_rewrite(&splitter.rewriter, fold.filter);
 		}
 	}
-	if (lower_draws(&scan->lower))
+	if (scan_spec_samples(&scan->scan_spec))
 		add_peaks(compiler->arena, scan, scan->fold_count);
 	return *scan;
 }
@@ -245,6 +246,7 @@ struct scan physical_scan(struct compiler *compiler, const struct pass *pass, bo
 {
 	struct scan scan = split(compiler, pass, no_pushdown ? PUSHDOWN_NONE : PUSHDOWN_ALL, shed_above);
 
-	return lower_key_fits(compiler->arena, &scan.lower) ? scan
-							    : split(compiler, pass, PUSHDOWN_COLUMN_KEYS, shed_above);
+	return scan_spec_key_fits(compiler->arena, &scan.scan_spec)
+		       ? scan
+		       : split(compiler, pass, PUSHDOWN_COLUMN_KEYS, shed_above);
 }

@@ -4,7 +4,7 @@
  * needs, so the executor works once for each group instead of once for each packet. */
 #pragma once
 
-#include "cql/plan/scan/lower.h"
+#include "cql/plan/scan/scan_spec.h"
 
 /* What a pass must compute, over the columns of packets. Its rows hold the values, and then the totals. */
 struct pass {
@@ -40,7 +40,7 @@ struct fold_source {
 /* A pass, split between the scan and the executor. */
 struct scan {
 	struct pass pass;
-	struct lower lower;
+	struct scan_spec scan_spec;
 	struct fold *folds;
 	size_t fold_count;
 	size_t *fold_of_total;  /* for each of the pass's totals */

@@ -45,7 +45,7 @@ static bool can_total(struct compiler *compiler, const struct source *source, co
 	return value && argument->type != TYPE_TEXT &&
 	       computes(compiler, source, expr_at_end(compiler, call->args[1], false)) &&
 	       (kind == FOLD_COUNT ||
-		(lowered_word_count(argument->type) == 1 && lower_can_total(kind, value->words[0])));
+		(lowered_word_count(argument->type) == 1 && scan_spec_can_total(kind, value->words[0])));
 }
 
 static bool always_has_value(struct compiler *compiler, const struct source *source, const struct expr *call)

@@ -83,18 +83,18 @@ static struct node *build_synopsis(struct from *from, const struct source *sourc
 				"a synopsis has no rows for OUTPUT EVERY to count; give it a duration");
 
 	struct node *kept = synopsis->stored ? read_stored_entries(from, source) : maintain_entries(from, source);
-	struct node *spread = from_add_estimator(from->builder, NODE_SPREAD, kept, source);
+	struct node *expanded = from_add_estimator(from->builder, NODE_SYNOPSIS_ROWS, kept, source);
 
-	spread->synopsis = synopsis;
-	spread->stored_error = synopsis->stored ? kept->row.count : 0;
-	spread->kept = !pane;
-	spread->row.count = synopsis->listed ? source->count : synopsis->keys.count;
-	for (size_t i = 0; i < spread->row.count; i++)
-		spread->row.items[i] =
+	expanded->synopsis = synopsis;
+	expanded->stored_error = synopsis->stored ? kept->row.count : 0;
+	expanded->kept = !pane;
+	expanded->row.count = synopsis->listed ? source->count : synopsis->keys.count;
+	for (size_t i = 0; i < expanded->row.count; i++)
+		expanded->row.items[i] =
 			expr_column(compiler, source->span,
 				    &source->columns[synopsis->listed ? i : synopsis->keys.items[i]->column->place]);
-	*(synopsis->stored ? &spread->exprs : &kept->exprs) = from_summands(from, &spread->row);
-	return node_map(from->builder, spread, exprs_all(compiler, &needs->filters), &needs->values);
+	*(synopsis->stored ? &expanded->exprs : &kept->exprs) = from_summands(from, &expanded->row);
+	return node_map(from->builder, expanded, exprs_all(compiler, &needs->filters), &needs->values);
 }
 
 const struct source_type synopsis_source = { .build = build_synopsis, .can_total = from_can_total };

@@ -166,7 +166,7 @@ bool alerting_review(struct daemon *daemon, struct error *error)
 	for (struct standing *query = daemon->registry.queries; query; query = query->next)
 		if (query->is_alert && !begin_firing(query, error))
 			return false;
-	return blindness_review(&daemon->registry, daemon->marks.hooks, error);
+	return monitor_alert_review(&daemon->registry, daemon->marks.hooks, error);
 }
 
 /* A daemon with no alert needs no file, but to clear it. */
@@ -233,7 +233,7 @@ static void write_record(struct registry *registry, const struct waiting_answers
 
 	struct event_record record = { .query = events->query,
 				       .name = alert ? alert->name : MONITOR_ALERT,
-				       .heading = alert ? &alert->plan->heading : &blindness_heading,
+				       .heading = alert ? &alert->plan->heading : &monitor_alert_heading,
 				       .bytes = events->block->bytes,
 				       .size = events->block->size };
 	size_t before = file->size;

@@ -91,7 +91,7 @@ bool firing_rebuild(struct daemon *daemon, struct error *error)
 	if (context->monitor_alert && !context->blind_alerts.known)
 		add_list(&rebuild, MONITOR_ALERT,
 			 (struct lost_list){ .query = context->monitor_alert,
-					     .heading = &blindness_heading,
+					     .heading = &monitor_alert_heading,
 					     .firing = &context->blind_alerts },
 			 &context->own_events);
 	for (struct standing *query = daemon->registry.queries; query && rebuild.count <= QUERY_LIMIT;

@@ -16,7 +16,7 @@ static const struct heading_column columns[COLUMNS] = {
 	[EVENT_DETAIL] = { .name = "detail", .type = TYPE_TEXT, .role = ROLE_GAUGE },
 };
 
-const struct heading blindness_heading = {
+const struct heading monitor_alert_heading = {
 	.columns = columns, .count = COLUMNS, .graded = true, .streamed = true, .events = true
 };
 
@@ -36,7 +36,7 @@ static const char *reason_for(const struct standing *alert, enum blind_cause cau
 	return reasons[cause];
 }
 
-const char *blindness_reason(const struct standing *alert)
+const char *monitor_alert_reason(const struct standing *alert)
 {
 	return reason_for(alert, alert->alert_health.cause ? alert->alert_health.cause : alert->reported);
 }
@@ -61,7 +61,7 @@ static bool announce(struct review *review, const char *state, struct value blin
 		[EVENT_DETAIL] = value_string(detail),
 	};
 
-	journal_alert(&blindness_heading, event, GRADE(QUALITY_EXACT));
+	journal_alert(&monitor_alert_heading, event, GRADE(QUALITY_EXACT));
 	return review->recorder.sink.row(&review->recorder.sink, event, GRADE(QUALITY_EXACT), error);
 }
 
@@ -96,7 +96,8 @@ static bool fire_if_new(struct review *review, struct standing *alert, struct er
 	if (!alert_health_is_news(&alert->alert_health, alert->reported) || alert->leaving)
 		return true;
 	alert->reported = alert->alert_health.cause;
-	return announce(review, "firing", value_string(alert->name), alert->reported, blindness_reason(alert), error);
+	return announce(review, "firing", value_string(alert->name), alert->reported, monitor_alert_reason(alert),
+			error);
 }
 
 /* It is defined with its first event. */
@@ -110,10 +111,10 @@ static bool store_events(struct review *review, struct block *events, struct err
 		};
 
 		context->monitor_alert = stored.id;
-		if (!batch_add_query(context->batch, &stored, &blindness_heading, error))
+		if (!batch_add_query(context->batch, &stored, &monitor_alert_heading, error))
 			return false;
 	}
-	return answers_store_events(context, context->monitor_alert, &blindness_heading, &context->blind_alerts,
+	return answers_store_events(context, context->monitor_alert, &monitor_alert_heading, &context->blind_alerts,
 				    review->half.stamp, events, error);
 }
 
@@ -133,7 +134,7 @@ static void update_alert_health(struct standing *alert, bool watched, int64_t el
 }
 
 /* Its events take none of the queries' memory, whose lack may be just what they tell of. */
-bool blindness_review(struct registry *registry, bool watched, struct error *error)
+bool monitor_alert_review(struct registry *registry, bool watched, struct error *error)
 {
 	struct standing_context *context = &registry->context;
 	struct review review = {
@@ -153,7 +154,7 @@ bool blindness_review(struct registry *registry, bool watched, struct error *err
 
 	bool good = recorder->begin(recorder, &(struct tick){ .start = review.half.began, .end = review.half.ended },
 				    error) &&
-		    firing_play(&context->blind_alerts, &blindness_heading, &review.sink, error);
+		    firing_play(&context->blind_alerts, &monitor_alert_heading, &review.sink, error);
 
 	for (struct standing *query = registry->queries; good && query; query = query->next)
 		good = fire_if_new(&review, query, error);

@@ -5,8 +5,8 @@
 #include "userspace/daemon/queries/registry.h"
 
 /* Once a switch, before the batch is sealed. `watched` is whether any interface was watched. */
-bool blindness_review(struct registry *registry, bool watched, struct error *error);
+bool monitor_alert_review(struct registry *registry, bool watched, struct error *error);
 /* Why an alert is blind, for people; or NULL if it is not. */
-const char *blindness_reason(const struct standing *alert);
+const char *monitor_alert_reason(const struct standing *alert);
 
-extern const struct heading blindness_heading;
+extern const struct heading monitor_alert_heading;

@@ -11,16 +11,16 @@ static struct drain *drain_of(const struct scan_reader *reader)
 	return &reader->query->kernel_source.scans[reader->scan].drain;
 }
 
-static size_t needed_totals(const struct lower *lower)
+static size_t needed_totals(const struct scan_spec *scan_spec)
 {
-	return lower->total_count - lower->peak_count;
+	return scan_spec->total_count - scan_spec->peak_count;
 }
 
 /* Whether the rows of `leader` serve `reader` too, and then sets its places. A table may lack the peaks, so a total
  * that is needed must not be one. A scan with WITHIN drains by itself, as it measures its rows on the way. */
 static bool follow(struct scan_reader *reader, const struct scan_reader *leader)
 {
-	const struct lower *own = drain_of(reader)->lower, *other = drain_of(leader)->lower;
+	const struct scan_spec *own = drain_of(reader)->scan_spec, *other = drain_of(leader)->scan_spec;
 	bool suits = drain_of(reader)->table_group == drain_of(leader)->table_group &&
 		     own->part_count == other->part_count && !own->sample.within;
 
@@ -40,7 +40,7 @@ static bool follow(struct scan_reader *reader, const struct scan_reader *leader)
 /* Those with most totals come first, and so become the leaders. */
 static int by_totals(const void *a, const void *b)
 {
-	return (int)drain_of(b)->lower->total_count - (int)drain_of(a)->lower->total_count;
+	return (int)drain_of(b)->scan_spec->total_count - (int)drain_of(a)->scan_spec->total_count;
 }
 
 static void choose_leaders(struct half_reader *reader)
@@ -105,7 +105,7 @@ static void hand_out(const struct half_reader *reader, const struct scan_reader 
 		struct queued_call call = {
 			.call = { .kind = chunk->kind == CHUNK_LOSS ? CALL_LOSE : CALL_TAKE, .source = scan->scan },
 			.chunk = chunk,
-			.place_count = (uint8_t)drain_of(scan)->lower->total_count,
+			.place_count = (uint8_t)drain_of(scan)->scan_spec->total_count,
 			.estimated = query->kernel_source.estimated,
 		};
 
@@ -142,10 +142,10 @@ static bool copy_rows(struct standing *query, const struct executor_call *call, 
 	struct standing_context *context = query->context;
 	struct half_reader *reader = &context->reader;
 	const struct scan_reader *leader = find_reader(reader, query, call->source);
-	const struct lower *lower = drain_of(leader)->lower;
+	const struct scan_spec *scan_spec = drain_of(leader)->scan_spec;
 
 	if (call->kind == CALL_LOSE) {
-		struct chunk *loss = chunk_of_loss(call->loss, lower->total_count, &context->input, error);
+		struct chunk *loss = chunk_of_loss(call->loss, scan_spec->total_count, &context->input, error);
 
 		flush(reader);
 		if (loss)
@@ -155,7 +155,7 @@ static bool copy_rows(struct standing *query, const struct executor_call *call, 
 	if (reader->chunk && (reader->filler != leader || !chunk_accepts(reader->chunk, call->partials)))
 		flush(reader);
 	if (!reader->chunk)
-		reader->chunk = chunk_for_partials(call->partials, lower->single, &context->input, error);
+		reader->chunk = chunk_for_partials(call->partials, scan_spec->single, &context->input, error);
 	reader->filler = leader;
 	return reader->chunk && chunk_add(reader->chunk, call->partials, error);
 }

@@ -92,20 +92,20 @@ static bool open_fed(struct input_queue *queue, const struct schema *schema, str
 }
 
 /* A table that was made with no thought of sampling lacks the peaks, and then the scan gets none of them. */
-static bool open_totals(struct input_queue *queue, const struct lower *lower, struct error *error)
+static bool open_totals(struct input_queue *queue, const struct scan_spec *scan_spec, struct error *error)
 {
 	const struct queued_call *first = queue->first;
 	const struct chunk *chunk = first->chunk;
-	size_t count = 0, needed = lower->total_count - lower->peak_count;
+	size_t count = 0, needed = scan_spec->total_count - scan_spec->peak_count;
 
 	queue->open = chunk_open(first->chunk, NULL, error);
 	if (!queue->open)
 		return false;
 	while (count < first->place_count && first->places[count] < chunk->layout.cell_count)
 		count++;
-	if (count < needed || (chunk->kind == CHUNK_PARTIALS && chunk->layout.part_count != lower->part_count))
+	if (count < needed || (chunk->kind == CHUNK_PARTIALS && chunk->layout.part_count != scan_spec->part_count))
 		return refuse(error);
-	count = count < lower->total_count ? needed : lower->total_count;
+	count = count < scan_spec->total_count ? needed : scan_spec->total_count;
 	if (chunk->kind == CHUNK_LOSS) {
 		queue->loss = *chunk_loss(chunk);
 		for (size_t i = 0; i < CELL_LIMIT; i++)
@@ -133,7 +133,7 @@ static bool open_first(struct input_queue *queue, const struct plan *plan, struc
 	if ((of_scan || call->kind == CALL_SAMPLE_ERROR) && call->source >= plan->scan_count)
 		return refuse(error);
 	if (of_scan)
-		return open_totals(queue, &plan->scans[call->source].lower, error);
+		return open_totals(queue, &plan->scans[call->source].scan_spec, error);
 	queue->open = true;
 	return true;
 }

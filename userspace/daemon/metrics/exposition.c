@@ -28,7 +28,7 @@ struct exposition {
 struct page {
 	FILE *file;
 	struct hash_table taken;
-	char family[NAMING_SIZE]; /* the one being written */
+	char family[METRIC_NAME_SIZE]; /* the one being written */
 	struct buffer escaped;
 	struct error *error;
 	bool good;
@@ -90,7 +90,7 @@ static void declare(struct page *page, const char *name, const char *help)
 	const char *last = strrchr(name, '_');
 
 	snprintf(page->family, sizeof page->family, "pktql_monitor_%s", name);
-	page->good = page->good && naming_reserve(&page->taken, page->family, page->error);
+	page->good = page->good && metric_names_reserve(&page->taken, page->family, page->error);
 	fprintf(page->file, "# HELP %s %s\n# TYPE %s %s\n", page->family, help, page->family,
 		last && !strcmp(last, "_total") ? "counter" : "gauge");
 }
@@ -257,8 +257,7 @@ static void put_column(struct page *page, const struct tracked *query, size_t pl
 
 	fprintf(page->file, "# HELP %s Column %zu of the query %s.\n# TYPE %s %s\n", page->family, place + 1,
 		query->name, page->family, counter ? "counter" : "gauge");
-	hash_table_for_each(rows, row)
-	{
+	hash_table_for_each(rows, row) {
 		if (!series_value(row, nth, &number))
 			continue;
 		fputs(page->family, page->file);
@@ -277,7 +276,8 @@ static void put_answer(struct page *page, const struct tracked *query, const str
 
 		if (!series_measures(column))
 			continue;
-		page->good = naming_family(&page->taken, query->name, column->name, counter, page->family, page->error);
+		page->good = metric_names_family(&page->taken, query->name, column->name, counter, page->family,
+						 page->error);
 		put_column(page, query, i, counter, nth++);
 	}
 }

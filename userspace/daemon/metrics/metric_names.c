@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Of a query's or a column's name. Even if each word of both gains a digit, they fit NAMING_SIZE. */
+/* Of a query's or a column's name. Even if each word of both gains a digit, they fit METRIC_NAME_SIZE. */
 enum { PART_LIMIT = 96 };
 
 /* Lists of words, each between blanks. promtool objects to these anywhere in a metric's name, */
@@ -68,7 +68,7 @@ static struct entry *enter(struct hash_table *taken, const char *name, struct er
 	return hash_table_enter(taken, (const uint8_t *)name, strlen(name), error);
 }
 
-bool naming_reserve(struct hash_table *taken, const char *name, struct error *error)
+bool metric_names_reserve(struct hash_table *taken, const char *name, struct error *error)
 {
 	return enter(taken, name, error);
 }
@@ -76,7 +76,7 @@ bool naming_reserve(struct hash_table *taken, const char *name, struct error *er
 /* The name so far stops at `end`. A number goes there if one is needed, and then the suffix. */
 static bool make_unique(struct hash_table *taken, const char *name, char *end, const char *suffix, struct error *error)
 {
-	size_t room = NAMING_SIZE - (size_t)(end - name);
+	size_t room = METRIC_NAME_SIZE - (size_t)(end - name);
 
 	snprintf(end, room, "%s", suffix);
 	for (unsigned number = 2; hash_table_find(taken, (const uint8_t *)name, strlen(name)); number++)
@@ -84,8 +84,8 @@ static bool make_unique(struct hash_table *taken, const char *name, char *end, c
 	return enter(taken, name, error);
 }
 
-bool naming_family(struct hash_table *taken, const char *query, const char *column, bool counter,
-		   char name[NAMING_SIZE], struct error *error)
+bool metric_names_family(struct hash_table *taken, const char *query, const char *column, bool counter,
+			 char name[METRIC_NAME_SIZE], struct error *error)
 {
 	char *middle = put_words(stpcpy(name, "pktql"), query, true), *end = put_words(middle, column, true);
 	char *last = strrchr(middle, '_');
@@ -97,9 +97,9 @@ bool naming_family(struct hash_table *taken, const char *query, const char *colu
 	return make_unique(taken, name, end, counter ? "_total" : "", error);
 }
 
-bool naming_label(struct hash_table *taken, const char *column, char name[NAMING_SIZE], struct error *error)
+bool metric_names_label(struct hash_table *taken, const char *column, char name[METRIC_NAME_SIZE], struct error *error)
 {
-	char words[NAMING_SIZE], *end;
+	char words[METRIC_NAME_SIZE], *end;
 
 	put_words(words, column, false);
 	if (!*words || isdigit(words[1]) || is_listed(reserved_labels, words + 1, strlen(words + 1)))

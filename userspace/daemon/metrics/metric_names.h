@@ -4,10 +4,10 @@
 
 #include "cql/exec/state/hash_table.h"
 
-enum { NAMING_SIZE = 320 };
+enum { METRIC_NAME_SIZE = 320 };
 
 /* `taken` is a hash table of the names so far; each of these adds to it. */
-bool naming_reserve(struct hash_table *taken, const char *name, struct error *error);
-bool naming_family(struct hash_table *taken, const char *query, const char *column, bool counter,
-		   char name[NAMING_SIZE], struct error *error);
-bool naming_label(struct hash_table *taken, const char *column, char name[NAMING_SIZE], struct error *error);
+bool metric_names_reserve(struct hash_table *taken, const char *name, struct error *error);
+bool metric_names_family(struct hash_table *taken, const char *query, const char *column, bool counter,
+			 char name[METRIC_NAME_SIZE], struct error *error);
+bool metric_names_label(struct hash_table *taken, const char *column, char name[METRIC_NAME_SIZE], struct error *error);

@@ -21,7 +21,7 @@ struct update {
 	const struct config *config;
 	int64_t now;
 	struct hash_table before;
-	char (*labels)[NAMING_SIZE]; /* for each column that is a key */
+	char (*labels)[METRIC_NAME_SIZE]; /* for each column that is a key */
 	struct buffer key;
 	bool counts; /* it has a counter */
 	size_t row_count;
@@ -167,12 +167,12 @@ static bool name_labels(struct update *update, struct error *error)
 	struct hash_table taken = { .word_count = 0, .seed = update->before.seed, .budget = update->before.budget };
 	bool good = true;
 
-	update->labels = calloc(heading->count + 1, NAMING_SIZE);
+	update->labels = calloc(heading->count + 1, METRIC_NAME_SIZE);
 	if (!update->labels)
 		return error_no_memory(error);
 	for (size_t i = 0; good && i < heading->count; i++)
 		if (heading->columns[i].role == ROLE_KEY)
-			good = naming_label(&taken, heading->columns[i].name, update->labels[i], error);
+			good = metric_names_label(&taken, heading->columns[i].name, update->labels[i], error);
 	hash_table_free(&taken);
 	return good;
 }
@@ -180,8 +180,7 @@ static bool name_labels(struct update *update, struct error *error)
 static void give_places(struct series *series, size_t places)
 {
 	for (enum standing standing = STANDING_OTHER; standing < STANDING_STALE; standing++) {
-		hash_table_for_each(&series->rows, row)
-		{
+		hash_table_for_each(&series->rows, row) {
 			if (row->words[WORD_STANDING] == standing && series->shown < places) {
 				row->words[WORD_STANDING] = STANDING_SHOWN;
 				series->shown++;
@@ -196,8 +195,7 @@ static double largest_error(const struct series *series)
 
 	if (series->tick.quality < QUALITY_ESTIMATED)
 		return 0;
-	hash_table_for_each(&series->rows, row)
-	{
+	hash_table_for_each(&series->rows, row) {
 		if (row->words[WORD_STANDING] != STANDING_SHOWN)
 			continue;
 		memcpy(&error, &row->words[WORD_ERROR], sizeof error);

@@ -186,7 +186,7 @@ bool registry_reconfigure(struct registry *registry, struct error *error)
 		const struct share *share = &registry->sharing.shares[i];
 
 		scan_requests[i] = (struct scan_request){ .table_group = share->table_group,
-							  .lower = &share->lower,
+							  .scan_spec = &share->scan_spec,
 							  .pane_length = share->table_group == PACKET_COUNT_TABLE_GROUP
 										 ? 0
 										 : share->pane_length,
@@ -268,7 +268,7 @@ struct standing *registry_compile(struct registry *registry, const struct stored
 	char *catalog = registry_catalog(registry, error);
 	struct plan_hints hints = { 0 };
 	struct standing *query = catalog ? standing_new(&registry->context, stored, catalog, &hints, error) : NULL;
-	const struct named_table *table =
+	const struct loaded_table *table =
 		query ? NULL : table_versions_find(&registry->context.table_versions, hints.unknown);
 	const struct standing *named = query ? NULL : registry_find(registry, hints.unknown);
 

@@ -363,7 +363,7 @@ struct loading *reload_begin(struct daemon *daemon, struct error *error)
 static void log_new_tables(const struct table_set *now, const struct table_set *before)
 {
 	for (size_t i = 0; i < now->count; i++) {
-		const struct named_table *table = now->tables[i];
+		const struct loaded_table *table = now->tables[i];
 		size_t place = 0;
 
 		while (place < before->count && before->tables[place] != table)
@@ -383,7 +383,7 @@ static bool take_tables_and_files(struct daemon *daemon, struct loading *loading
 
 	loading_hand_over(loading);
 
-	const struct named_table *bad = table_versions_find_failed(table_versions);
+	const struct loaded_table *bad = table_versions_find_failed(table_versions);
 
 	if (bad)
 		error_set(error, ERROR_USAGE, "%s", bad->failure.message);

@@ -78,16 +78,16 @@ struct replay_terms saved_state_terms(const struct standing *query)
 	struct replay_terms terms = { 0 };
 
 	for (size_t scan = 0; scan < plan->scan_count; scan++) {
-		const struct lower *lower = &plan->scans[scan].lower;
+		const struct scan_spec *scan_spec = &plan->scans[scan].scan_spec;
 
-		terms.scans = mix(terms.scans, lower->filter->hash);
-		for (size_t i = 0; i < lower->part_count; i++)
-			terms.scans = mix(terms.scans, lower->parts[i]->hash);
-		for (size_t i = 0; i < lower->total_count; i++)
-			terms.scans = mix(terms.scans, total_hash(&lower->totals[i]));
+		terms.scans = mix(terms.scans, scan_spec->filter->hash);
+		for (size_t i = 0; i < scan_spec->part_count; i++)
+			terms.scans = mix(terms.scans, scan_spec->parts[i]->hash);
+		for (size_t i = 0; i < scan_spec->total_count; i++)
+			terms.scans = mix(terms.scans, total_hash(&scan_spec->totals[i]));
 	}
 	for (size_t i = 0; i < plan->input_count; i++)
-		for (const struct named_table *table = query->context->table_versions.versions;
+		for (const struct loaded_table *table = query->context->table_versions.versions;
 		     table && plan_needs_table(plan, i); table = table->next)
 			if (table->prefix_table == plan->inputs[i].table->prefix_table)
 				terms.tables = mix(terms.tables, table->hash);

@@ -6,47 +6,48 @@
 /* A window of whole seconds, or none, is built from panes of one second, so that all such windows can share. */
 static int64_t pane_of(const struct plan *plan, size_t scan)
 {
-	return plan->scans[scan].lower.single && !plan->scans[scan].pane
+	return plan->scans[scan].scan_spec.single && !plan->scans[scan].pane
 		       ? 0
 		       : common_divisor(SECOND, plan->scans[scan].pane);
 }
 
-static size_t find_total(const struct lower *lower, const struct total *total)
+static size_t find_total(const struct scan_spec *scan_spec, const struct total *total)
 {
 	size_t i = 0;
 
-	while (i < lower->total_count && !total_equal(&lower->totals[i], total))
+	while (i < scan_spec->total_count && !total_equal(&scan_spec->totals[i], total))
 		i++;
 	return i;
 }
 
-static bool has_part(const struct lower *lower, const struct term *part)
+static bool has_part(const struct scan_spec *scan_spec, const struct term *part)
 {
-	for (size_t i = 0; i < lower->part_count; i++)
-		if (term_equal(lower->parts[i], part))
+	for (size_t i = 0; i < scan_spec->part_count; i++)
+		if (term_equal(scan_spec->parts[i], part))
 			return true;
 	return false;
 }
 
 /* WITHIN steers the rate for one query's sums. */
-static bool same_sample(const struct lower *a, const struct lower *b)
+static bool same_sample(const struct scan_spec *a, const struct scan_spec *b)
 {
 	return !a->sample.within && !b->sample.within && MAX(a->sample.one_in, 1) == MAX(b->sample.one_in, 1) &&
 	       a->sample.lot == b->sample.lot && a->shed_above == b->shed_above;
 }
 
-static bool suits(const struct share *share, const struct lower *lower)
+static bool suits(const struct share *share, const struct scan_spec *scan_spec)
 {
-	size_t totals = share->lower.total_count;
+	size_t totals = share->scan_spec.total_count;
 
-	if (share->lower.single != lower->single || share->lower.steady != lower->steady ||
-	    share->lower.part_count != lower->part_count || !term_equal(share->lower.filter, lower->filter))
+	if (share->scan_spec.single != scan_spec->single || share->scan_spec.steady != scan_spec->steady ||
+	    share->scan_spec.part_count != scan_spec->part_count ||
+	    !term_equal(share->scan_spec.filter, scan_spec->filter))
 		return false;
-	for (size_t i = 0; i < lower->part_count; i++)
-		if (!has_part(&share->lower, lower->parts[i]))
+	for (size_t i = 0; i < scan_spec->part_count; i++)
+		if (!has_part(&share->scan_spec, scan_spec->parts[i]))
 			return false;
-	for (size_t i = 0; i < lower->total_count; i++)
-		totals += find_total(&share->lower, &lower->totals[i]) == share->lower.total_count;
+	for (size_t i = 0; i < scan_spec->total_count; i++)
+		totals += find_total(&share->scan_spec, &scan_spec->totals[i]) == share->scan_spec.total_count;
 	return totals <= CELL_LIMIT;
 }
 
@@ -55,8 +56,8 @@ uint32_t sharing_find(const struct sharing *sharing, const struct plan *plan, si
 	int64_t pane = pane_of(plan, scan);
 
 	for (const struct share *share = sharing->shares; share < sharing->shares + sharing->count; share++)
-		if (share->table_group && suits(share, &plan->scans[scan].lower) &&
-		    same_sample(&share->lower, &plan->scans[scan].lower) &&
+		if (share->table_group && suits(share, &plan->scans[scan].scan_spec) &&
+		    same_sample(&share->scan_spec, &plan->scans[scan].scan_spec) &&
 		    (!pane || !share->pane_length || !(pane % share->pane_length) || !(share->pane_length % pane)))
 			return share->table_group;
 	return 0;
@@ -79,7 +80,7 @@ static int compare_totals(const void *left, const void *right)
 /* Parts and totals are kept in a fixed order, so that the tables change only when what is in them does. */
 bool sharing_add(struct sharing *sharing, uint32_t table_group, const struct plan *plan, size_t scan)
 {
-	const struct lower *lower = &plan->scans[scan].lower;
+	const struct scan_spec *scan_spec = &plan->scans[scan].scan_spec;
 	struct share *share = sharing->shares;
 
 	while (share < sharing->shares + sharing->count && share->table_group != table_group)
@@ -90,20 +91,20 @@ bool sharing_add(struct sharing *sharing, uint32_t table_group, const struct pla
 		sharing->count++;
 		share->table_group = table_group;
 		share->pane_length = 0;
-		share->lower = *lower;
-		share->lower.parts = share->parts;
-		share->lower.totals = share->totals;
-		share->lower.total_count = 0;
-		for (size_t i = 0; i < lower->part_count; i++)
-			share->parts[i] = lower->parts[i];
-		qsort(share->parts, lower->part_count, sizeof(const struct term *), compare_parts);
+		share->scan_spec = *scan_spec;
+		share->scan_spec.parts = share->parts;
+		share->scan_spec.totals = share->totals;
+		share->scan_spec.total_count = 0;
+		for (size_t i = 0; i < scan_spec->part_count; i++)
+			share->parts[i] = scan_spec->parts[i];
+		qsort(share->parts, scan_spec->part_count, sizeof(const struct term *), compare_parts);
 	}
-	if (!suits(share, lower))
+	if (!suits(share, scan_spec))
 		return false;
 	share->pane_length = common_divisor(share->pane_length, pane_of(plan, scan));
-	for (size_t i = 0; i < lower->total_count; i++)
-		if (find_total(&share->lower, &lower->totals[i]) == share->lower.total_count)
-			share->totals[share->lower.total_count++] = lower->totals[i];
-	qsort(share->totals + 1, share->lower.total_count - 1, sizeof *share->totals, compare_totals);
+	for (size_t i = 0; i < scan_spec->total_count; i++)
+		if (find_total(&share->scan_spec, &scan_spec->totals[i]) == share->scan_spec.total_count)
+			share->totals[share->scan_spec.total_count++] = scan_spec->totals[i];
+	qsort(share->totals + 1, share->scan_spec.total_count - 1, sizeof *share->totals, compare_totals);
 	return true;
 }

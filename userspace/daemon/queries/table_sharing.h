@@ -10,7 +10,7 @@
 struct share {
 	uint32_t table_group;
 	int64_t pane_length;
-	struct lower lower;
+	struct scan_spec scan_spec;
 	const struct term *parts[PART_LIMIT];
 	struct total totals[CELL_LIMIT];
 };

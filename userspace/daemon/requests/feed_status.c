@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "cql/exec/pending.h"
+#include "cql/exec/executor_pending.h"
 #include "userspace/daemon/queries/query_work.h"
 
 #define LONGEST_WAIT (10 * SECOND)
@@ -41,7 +41,8 @@ bool feed_status_waits(const struct daemon *daemon, const struct request *reques
 			continue;
 		if (has_rows_queued(query, time) ||
 		    (work_is_between_calls(query)
-			     ? pending_last_tick(query->executor, time, time + LONGEST_WAIT) > query->progress.sealed
+			     ? executor_pending_last_tick(query->executor, time, time + LONGEST_WAIT) >
+				       query->progress.sealed
 			     : time + LONGEST_WAIT > query->progress.sealed))
 			return true;
 	}
@@ -76,7 +77,7 @@ bool feed_status_check(const struct daemon *daemon, const struct request *reques
 				standing_title(query));
 	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
 		if (is_reading(query, request) && work_is_between_calls(query) &&
-		    !pending_sums_fit(query->executor, &cause))
+		    !executor_pending_sums_fit(query->executor, &cause))
 			return error_set(error, ERROR_INCOMPLETE,
 					 "the rows were fed, but %s, which reads them, will fail when its window ends, "
 					 "unless later rows undo this: %s",

@@ -135,7 +135,7 @@ struct snapshot {
 /* The keys are in `row` already. The first total, which counts the packets, is merged last. */
 static bool merge_row(struct snapshot *snapshot, int64_t time, const int64_t *totals, struct error *error)
 {
-	const struct lower *lower = &snapshot->scan.lower;
+	const struct scan_spec *scan_spec = &snapshot->scan.scan_spec;
 	uint8_t *end = snapshot->tuple;
 
 	snapshot->row[0] = reply_number(snapshot->drain.cpu);
@@ -146,9 +146,9 @@ static bool merge_row(struct snapshot *snapshot, int64_t time, const int64_t *to
 	struct entry *entry =
 		hash_table_enter(&snapshot->rows, snapshot->tuple, (size_t)(end - snapshot->tuple), error);
 
-	for (size_t i = lower->total_count; entry && i-- > 0;) {
+	for (size_t i = scan_spec->total_count; entry && i-- > 0;) {
 		int64_t held = entry->words[i], total = totals[i];
-		enum fold_kind kind = lower->totals[i].kind;
+		enum fold_kind kind = scan_spec->totals[i].kind;
 
 		entry->words[i] = !entry->words[0]   ? total
 				  : kind == FOLD_MIN ? MIN(held, total)
@@ -175,7 +175,7 @@ static bool take_rows(struct drain *drain, const struct partials *partials, stru
 		return false;
 	for (size_t row = 0; row < unpack->rows.count; row++) {
 		row_batch_get(&unpack->rows, row, snapshot->row + snapshot->per_cpu + 1);
-		for (size_t i = 0; i < snapshot->scan.lower.total_count; i++)
+		for (size_t i = 0; i < snapshot->scan.scan_spec.total_count; i++)
 			totals[i] = partial_total(&partials->layout->cells[i], unpack->slots[row]);
 		if (!merge_row(snapshot, unpack->rows.times[row], totals, error))
 			return false;
@@ -223,7 +223,7 @@ static void name_keys(struct snapshot *snapshot, struct section *pass)
 {
 	const struct scan *scan = &snapshot->query->plan->scans[pass->first];
 
-	pass->places = arena_new(snapshot->compiler.arena, size_t, scan->key_count + scan->lower.total_count);
+	pass->places = arena_new(snapshot->compiler.arena, size_t, scan->key_count + scan->scan_spec.total_count);
 	for (size_t i = 0; i < scan->key_count; i++) {
 		const struct expr *key = scan->keys[i].expr;
 
@@ -251,7 +251,7 @@ static void name_totals(struct snapshot *snapshot, struct section *pass)
 			(struct heading_column){ .name = label(compiler, NULL, &fold), .type = TYPE_INT };
 	}
 	totals[0] = (struct heading_column){ .name = "packets", .type = TYPE_INT };
-	for (size_t i = 0; i < scan->lower.total_count; i++)
+	for (size_t i = 0; i < scan->scan_spec.total_count; i++)
 		pass->places[scan->key_count + i] = totals[i].name ? place_column(snapshot, totals[i]) : SIZE_MAX;
 }
 
@@ -286,7 +286,7 @@ static void gather(struct snapshot *snapshot, size_t which)
 		arena_new(compiler->arena, uint8_t, 2 * (size_t)TUPLE_VALUE_SIZE + exprs_tuple_size(&scan->groups));
 	snapshot->drain = (struct drain){ .take = take_rows,
 					  .lose = take_loss,
-					  .lower = &scan->lower,
+					  .scan_spec = &scan->scan_spec,
 					  .table_group = snapshot->query->stored.table_groups[which] };
 	for (drain_begin(&snapshot->drain, monitor, monitor_live_half(monitor)); !snapshot->drain.done;)
 		if (!drain_on(&snapshot->drain, monitor, SIZE_MAX, compiler->error))
@@ -296,7 +296,7 @@ static void gather(struct snapshot *snapshot, size_t which)
 static bool is_alike(const struct scan *a, const struct scan *b)
 {
 	bool alike = a->pass.end == END_SOURCE && b->pass.end == END_DESTINATION && a->key_count == b->key_count &&
-		     a->lower.total_count == b->lower.total_count;
+		     a->scan_spec.total_count == b->scan_spec.total_count;
 
 	for (size_t i = 0; alike && i < a->key_count; i++)
 		alike = a->keys[i].expr->type == b->keys[i].expr->type;
@@ -314,7 +314,7 @@ static void show_pass(struct snapshot *snapshot, size_t number)
 	snapshot->lead = snapshot->per_cpu + 1 + scan->key_count;
 	snapshot->row = arena_new(snapshot->compiler.arena, struct value, snapshot->lead);
 	hash_table_free(&snapshot->rows);
-	snapshot->rows.word_count = scan->lower.total_count;
+	snapshot->rows.word_count = scan->scan_spec.total_count;
 	for (size_t i = 0; i < pass->count; i++)
 		gather(snapshot, pass->first + i);
 	shown[0] = reply_number(number + 1);
@@ -325,7 +325,7 @@ static void show_pass(struct snapshot *snapshot, size_t number)
 			key = tuple_get(key, &cpu_and_pane[i]);
 		for (size_t i = 0; i < scan->key_count; i++)
 			key = tuple_get(key, &shown[pass->places[i]]);
-		for (size_t i = 0; i < scan->lower.total_count; i++)
+		for (size_t i = 0; i < scan->scan_spec.total_count; i++)
 			if (totals[i] != SIZE_MAX)
 				shown[totals[i]] = value_integer(snapshot->columns[totals[i]].type, entry->words[i]);
 		reply_row(&snapshot->reply, shown);

@@ -70,7 +70,7 @@ static void backlog_rows(struct reply *reply, const struct standing *query)
 			   "s ago, as it could not keep up; answers that rest on that time are partial");
 }
 
-static void table_row(struct reply *reply, const struct named_table *table)
+static void table_row(struct reply *reply, const struct loaded_table *table)
 {
 	char size[SIZE_TEXT_SIZE];
 
@@ -262,7 +262,7 @@ void report_definition(struct daemon *daemon, struct client *client, const char 
 
 void report_columns(struct daemon *daemon, struct client *client, const char *name)
 {
-	const struct named_table *table = table_versions_find(&daemon->registry.context.table_versions, name);
+	const struct loaded_table *table = table_versions_find(&daemon->registry.context.table_versions, name);
 	struct error error;
 
 	if (table && table->prefix_table) {

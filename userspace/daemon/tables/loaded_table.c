@@ -13,17 +13,17 @@
 #include "userspace/daemon/tables/table_parser.h"
 #include "userspace/kernel/clock.h"
 
-struct named_table *named_table_new(const char *name, const char *path)
+struct loaded_table *loaded_table_new(const char *name, const char *path)
 {
-	struct named_table *table = calloc(1, sizeof *table);
+	struct loaded_table *table = calloc(1, sizeof *table);
 
 	if (table && (table->name = strdup(name)) && (table->path = strdup(path)))
 		return table;
-	named_table_free(table);
+	loaded_table_free(table);
 	return NULL;
 }
 
-void named_table_free(struct named_table *table)
+void loaded_table_free(struct loaded_table *table)
 {
 	if (!table)
 		return;
@@ -42,7 +42,7 @@ static bool fits_mark(const struct stat *status, const struct file_identity *ide
 	       status->st_ctim.tv_nsec == identity->changed.tv_nsec;
 }
 
-bool named_table_has_identity(const struct named_table *table, const struct file_identity *identity)
+bool loaded_table_has_identity(const struct loaded_table *table, const struct file_identity *identity)
 {
 	struct stat status;
 
@@ -51,7 +51,7 @@ bool named_table_has_identity(const struct named_table *table, const struct file
 
 struct receiver {
 	struct sink sink;
-	struct named_table *table;
+	struct loaded_table *table;
 	struct loading_budget *room;
 	size_t counted; /* of the prefix table's memory, in the room */
 	bool named;     /* the error names the file already */
@@ -83,7 +83,7 @@ static bool count_memory(struct receiver *receiver, struct error *error)
 
 static bool take_alias(struct sink *sink, const struct value *alias, struct grade grade, struct error *error)
 {
-	struct named_table *table = CONTAINER_OF(sink, struct receiver, sink)->table;
+	struct loaded_table *table = CONTAINER_OF(sink, struct receiver, sink)->table;
 
 	(void)grade;
 	if (table->schema.alias_count == TABLE_ALIAS_LIMIT || alias->type != TYPE_PREFIX || !alias->ipv6 ||
@@ -107,7 +107,7 @@ static bool take_row(struct sink *sink, const struct value *row, struct grade gr
 
 static bool take_heading(struct receiver *receiver, const struct buffer *bytes, struct error *error)
 {
-	struct named_table *table = receiver->table;
+	struct loaded_table *table = receiver->table;
 
 	table->heading = heading_decode(bytes->bytes, bytes->size, error);
 	if (!table->heading)
@@ -148,7 +148,7 @@ static bool take_block(struct receiver *receiver, const struct buffer *bytes, st
 static bool take_table_transfer(struct receiver *receiver, const struct table_transfer *table_transfer,
 				struct error *error)
 {
-	struct named_table *table = receiver->table;
+	struct loaded_table *table = receiver->table;
 	const struct buffer *bytes = &table_transfer->bytes;
 
 	if (table_transfer->kind == FRAME_HEADING && !table->heading)
@@ -169,7 +169,7 @@ static bool take_table_transfer(struct receiver *receiver, const struct table_tr
 /* The index that a prefix join most likely wants is built now, so that the event loop need not. */
 static bool finish(struct receiver *receiver, struct error *error)
 {
-	struct named_table *table = receiver->table;
+	struct loaded_table *table = receiver->table;
 	size_t column = 0;
 
 	while (column < table->schema.count && table->columns[column].type != TYPE_PREFIX)
@@ -226,7 +226,7 @@ static bool read_file(struct receiver *receiver, int file, struct table_reading 
 	return finish(receiver, error);
 }
 
-bool named_table_read(struct named_table *table, struct table_reading *reading)
+bool loaded_table_read(struct loaded_table *table, struct table_reading *reading)
 {
 	struct receiver receiver = { .sink = { .begin = sink_skip_begin, .row = NULL, .end = sink_skip_end },
 				     .table = table,
@@ -259,7 +259,7 @@ bool schemas_have_same_columns(const struct schema *a, const struct schema *b)
 	return same;
 }
 
-bool named_table_equals(const struct named_table *a, const struct named_table *b)
+bool loaded_table_equals(const struct loaded_table *a, const struct loaded_table *b)
 {
 	bool same = a->prefix_table && b->prefix_table && a->hash == b->hash &&
 		    schemas_have_same_columns(&a->schema, &b->schema) && a->schema.alias_count == b->schema.alias_count;

@@ -21,7 +21,7 @@ struct loading_budget {
 	_Atomic size_t limit, used;
 };
 
-struct named_table {
+struct loaded_table {
 	char *name, *path;
 	struct file_identity identity;
 	struct error failure; /* if it has a kind, there is no schema */
@@ -33,7 +33,7 @@ struct named_table {
 	struct heading *heading;
 	struct schema_column *columns;
 	struct value aliases[TABLE_ALIAS_LIMIT];
-	struct named_table *next;
+	struct loaded_table *next;
 };
 
 struct table_reading {
@@ -43,13 +43,13 @@ struct table_reading {
 };
 
 /* NULL without memory. */
-struct named_table *named_table_new(const char *name, const char *path);
+struct loaded_table *loaded_table_new(const char *name, const char *path);
 /* Takes NULL too. */
-void named_table_free(struct named_table *table);
+void loaded_table_free(struct loaded_table *table);
 /* Whether it was read from a file with that identity. */
-bool named_table_has_identity(const struct named_table *table, const struct file_identity *identity);
+bool loaded_table_has_identity(const struct loaded_table *table, const struct file_identity *identity);
 /* Waits for a child, and fills in the rows or else the failure. */
-bool named_table_read(struct named_table *table, struct table_reading *reading);
+bool loaded_table_read(struct loaded_table *table, struct table_reading *reading);
 
 bool schemas_have_same_columns(const struct schema *a, const struct schema *b);
-bool named_table_equals(const struct named_table *a, const struct named_table *b);
+bool loaded_table_equals(const struct loaded_table *a, const struct loaded_table *b);

@@ -17,7 +17,7 @@ struct loading {
 	struct table_versions *table_versions;
 	struct config config;
 	struct table_set fresh;
-	struct named_table *before[CONFIG_TABLE_LIMIT]; /* in force under the same name, or NULL */
+	struct loaded_table *before[CONFIG_TABLE_LIMIT]; /* in force under the same name, or NULL */
 	bool same[CONFIG_TABLE_LIMIT];
 	struct table_reading reading;
 	_Atomic bool ended;
@@ -30,12 +30,12 @@ struct loading {
 
 static void read_table(struct loading *loading, size_t place)
 {
-	struct named_table *table = loading->fresh.tables[place], *before = loading->before[place];
+	struct loaded_table *table = loading->fresh.tables[place], *before = loading->before[place];
 
-	if (before && before->prefix_table && named_table_has_identity(table, &before->identity)) {
+	if (before && before->prefix_table && loaded_table_has_identity(table, &before->identity)) {
 		table->identity = before->identity;
 		loading->same[place] = true;
-	} else if (named_table_read(table, &loading->reading) && before && named_table_equals(table, before)) {
+	} else if (loaded_table_read(table, &loading->reading) && before && loaded_table_equals(table, before)) {
 		loading->same[place] = true;
 		loading->table_versions->loading_budget.used -= prefix_table_memory(table->prefix_table);
 		prefix_table_free(table->prefix_table);
@@ -64,7 +64,7 @@ static bool list_tables(struct loading *loading, const char *config_path, struct
 		char *path = config_resolve(config_path, entry->file);
 
 		loading->before[i] = table_versions_find(loading->table_versions, entry->name);
-		loading->fresh.tables[i] = path ? named_table_new(entry->name, path) : NULL;
+		loading->fresh.tables[i] = path ? loaded_table_new(entry->name, path) : NULL;
 		free(path);
 		if (!loading->fresh.tables[i])
 			return error_no_memory(error);
@@ -129,7 +129,7 @@ void loading_free(struct loading *loading)
 	if (loading->bell >= 0)
 		close(loading->bell);
 	for (size_t i = 0; i < loading->fresh.count; i++)
-		named_table_free(loading->fresh.tables[i]);
+		loaded_table_free(loading->fresh.tables[i]);
 	loading->table_versions->loading_budget.used = 0;
 	free(loading);
 }
@@ -150,7 +150,7 @@ void loading_hand_over(struct loading *loading)
 
 	table_versions->current = loading->fresh;
 	for (size_t i = 0; i < loading->fresh.count; i++) {
-		struct named_table *table = loading->fresh.tables[i], *before = loading->before[i];
+		struct loaded_table *table = loading->fresh.tables[i], *before = loading->before[i];
 
 		if (loading->same[i]) {
 			char *path = before->path;

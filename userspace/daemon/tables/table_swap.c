@@ -4,7 +4,7 @@
 
 #include "cql/plan/table_binding.h"
 
-static struct named_table *table_of(const struct standing *query, size_t input)
+static struct loaded_table *table_of(const struct standing *query, size_t input)
 {
 	return table_versions_find(&query->context->table_versions, query->plan->inputs[input].schema->name);
 }
@@ -21,7 +21,7 @@ static bool is_retyped(enum type was, enum type is)
 }
 
 static bool check_column(const struct standing *query, const struct schema_column *used,
-			 const struct named_table *table, struct error *error)
+			 const struct loaded_table *table, struct error *error)
 {
 	const struct schema_column *column = table->columns, *end = column + table->schema.count;
 
@@ -40,7 +40,7 @@ static bool check_column(const struct standing *query, const struct schema_colum
 static bool check_input(const struct standing *query, size_t place, struct error *error)
 {
 	const struct input *input = &query->plan->inputs[place];
-	const struct named_table *table = table_of(query, place);
+	const struct loaded_table *table = table_of(query, place);
 
 	if (!table)
 		return error_set(error, ERROR_USAGE,
@@ -68,7 +68,7 @@ bool swap_needs_restart(const struct standing *query)
 {
 	for (size_t i = 0; query->executor && i < standing_input_count(query); i++) {
 		const struct input *input = &query->plan->inputs[i];
-		const struct named_table *table = table_of(query, i);
+		const struct loaded_table *table = table_of(query, i);
 
 		if (input->table &&
 		    (!table || (table->prefix_table != input->table->prefix_table &&
@@ -92,7 +92,7 @@ void swap_tables(struct standing *query)
 	query->progress.swaps_tables = false;
 	for (size_t i = 0; !query->leaving && i < standing_input_count(query); i++) {
 		const struct table_use *use = query->plan->inputs[i].table;
-		const struct named_table *table = table_of(query, i);
+		const struct loaded_table *table = table_of(query, i);
 
 		if (use && use->prefix_table != table->prefix_table &&
 		    plan_prepare_table(query->plan, i, table->prefix_table, &query->notices, &none)) {

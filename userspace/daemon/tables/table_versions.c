@@ -6,7 +6,7 @@
 #include "cql/plan/table_binding.h"
 #include "userspace/daemon/queries/standing_query.h"
 
-struct named_table *table_versions_find(const struct table_versions *table_versions, const char *name)
+struct loaded_table *table_versions_find(const struct table_versions *table_versions, const char *name)
 {
 	for (size_t i = 0; i < table_versions->current.count; i++)
 		if (!strcasecmp(table_versions->current.tables[i]->name, name))
@@ -14,7 +14,7 @@ struct named_table *table_versions_find(const struct table_versions *table_versi
 	return NULL;
 }
 
-const struct named_table *table_versions_find_failed(const struct table_versions *table_versions)
+const struct loaded_table *table_versions_find_failed(const struct table_versions *table_versions)
 {
 	for (size_t i = 0; i < table_versions->current.count; i++)
 		if (table_versions->current.tables[i]->failure.kind)
@@ -52,7 +52,7 @@ size_t table_versions_memory(const struct table_versions *table_versions)
 {
 	size_t memory = 0;
 
-	for (const struct named_table *table = table_versions->versions; table; table = table->next)
+	for (const struct loaded_table *table = table_versions->versions; table; table = table->next)
 		memory += table->prefix_table ? prefix_table_memory(table->prefix_table) : 0;
 	return memory;
 }
@@ -60,7 +60,7 @@ size_t table_versions_memory(const struct table_versions *table_versions)
 enum need { NEED_NOTHING, NEED_SCHEMA, NEED_ROWS };
 
 /* A plan points into the schema that it was compiled with, whichever rows it has been given since. */
-static enum need need_of(const struct named_table *table, const struct standing *queries)
+static enum need need_of(const struct loaded_table *table, const struct standing *queries)
 {
 	enum need need = NEED_NOTHING;
 
@@ -79,7 +79,7 @@ static enum need need_of(const struct named_table *table, const struct standing 
 
 void table_versions_free_unused(struct table_versions *table_versions, const struct standing *queries)
 {
-	for (struct named_table **link = &table_versions->versions, *table; (table = *link);) {
+	for (struct loaded_table **link = &table_versions->versions, *table; (table = *link);) {
 		enum need need =
 			table_versions_find(table_versions, table->name) == table ? NEED_ROWS : need_of(table, queries);
 
@@ -93,6 +93,6 @@ void table_versions_free_unused(struct table_versions *table_versions, const str
 			continue;
 		}
 		*link = table->next;
-		named_table_free(table);
+		loaded_table_free(table);
 	}
 }

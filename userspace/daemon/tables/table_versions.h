@@ -6,22 +6,22 @@
 #include "userspace/daemon/tables/loaded_table.h"
 
 struct table_set {
-	struct named_table *tables[CONFIG_TABLE_LIMIT];
+	struct loaded_table *tables[CONFIG_TABLE_LIMIT];
 	size_t count;
 };
 
 /* Zeroed, it is empty. */
 struct table_versions {
 	struct table_set current;
-	struct named_table *versions; /* all that it owns */
+	struct loaded_table *versions; /* all that it owns */
 	struct loading_budget loading_budget;
 	const struct schema *schemas[CONFIG_TABLE_LIMIT];
 };
 
 /* NULL if there is none. It may have failed. */
-struct named_table *table_versions_find(const struct table_versions *table_versions, const char *name);
+struct loaded_table *table_versions_find(const struct table_versions *table_versions, const char *name);
 /* The first in force that has failed, or NULL. */
-const struct named_table *table_versions_find_failed(const struct table_versions *table_versions);
+const struct loaded_table *table_versions_find_failed(const struct table_versions *table_versions);
 /* Lets a query be compiled with the tables in force. */
 void table_versions_offer(struct table_versions *table_versions, struct plan_options *options);
 /* For a plan that has just been compiled with them. */

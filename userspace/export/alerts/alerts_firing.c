@@ -20,9 +20,9 @@ static bool make_key(struct alerts_firing *firing, const struct event *event, st
 	       event_put_group(&firing->key, event->heading, event->values, &firing->budget, error);
 }
 
-static bool is_firing(struct hash_table_sieve *sieve, const struct entry *entry)
+static bool is_firing(struct hash_table_filter *filter, const struct entry *entry)
 {
-	(void)sieve;
+	(void)filter;
 	return entry->words[FIRED];
 }
 
@@ -46,7 +46,7 @@ static bool note(struct event_visitor *visitor, const struct event *event, struc
 	if (2 * firing->resolved < firing->groups.count + 1024)
 		return true;
 	firing->resolved = 0;
-	return hash_table_sift(&firing->groups, &(struct hash_table_sieve){ .keeps = is_firing }, error);
+	return hash_table_retain(&firing->groups, &(struct hash_table_filter){ .keeps = is_firing }, error);
 }
 
 /* A pass over the firing lists and the event file. */

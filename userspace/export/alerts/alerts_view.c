@@ -146,7 +146,7 @@ static bool print_csv(struct alerts_view *view, const struct event *event, struc
 /* The details need no escaping here, because the table format escapes every cell. */
 static bool print_table(struct alerts_view *view, const struct event *event, bool active, struct error *error)
 {
-	char *details = NULL, cell[CELL_SIZE];
+	char *details = NULL, cell[HUMAN_TEXT_SIZE];
 	size_t size;
 	FILE *file = memstream_open(&details, &size);
 
@@ -159,7 +159,7 @@ static bool print_table(struct alerts_view *view, const struct event *event, boo
 		if (value->type == TYPE_TEXT) {
 			fwrite(value->text.bytes, 1, value->text.length, file);
 		} else {
-			cell_format(value, event->heading->columns[i].unit, cell);
+			human_format(value, event->heading->columns[i].unit, cell);
 			fputs(cell, file);
 		}
 	}
@@ -229,8 +229,7 @@ static bool print_counts(struct alerts_view *view, struct error *error)
 {
 	bool good = view->output->begin(view->output, &(struct tick){ 0 }, error);
 
-	hash_table_for_each(&view->fired, entry)
-	{
+	hash_table_for_each(&view->fired, entry) {
 		view->row[0] = value_text((const char *)hash_table_key(&view->fired, entry), entry->key_size);
 		view->row[1] = value_integer(TYPE_INT, entry->words[0]);
 		good = good && view->output->row(view->output, view->row, GRADE(QUALITY_EXACT), error);

@@ -12,7 +12,7 @@
 enum { MAGIC_SIZE = 4, PLACE_SIZE = 128 };
 
 struct capture {
-	struct bytes bytes;
+	struct byte_reader bytes;
 	enum { FORMAT_UNKNOWN, FORMAT_PCAP, FORMAT_PCAPNG } format;
 	struct pcap pcap;
 	struct pcapng pcapng;
@@ -46,14 +46,14 @@ struct capture *capture_open(const char *path, struct error *error)
 		error_no_memory(error);
 		return NULL;
 	}
-	if (!bytes_open(&capture->bytes, path, "a capture file", error)) {
+	if (!byte_reader_open(&capture->bytes, path, "a capture file", error)) {
 		free(capture);
 		return NULL;
 	}
 	return capture;
 }
 
-static enum capture_status fail_as_foreign(const struct bytes *bytes, struct error *error)
+static enum capture_status fail_as_foreign(const struct byte_reader *bytes, struct error *error)
 {
 	const char *advice = NULL;
 
@@ -71,7 +71,7 @@ static enum capture_status fail_as_foreign(const struct bytes *bytes, struct err
 static const char *place(const struct capture *capture, char text[PLACE_SIZE])
 {
 	const char *unpacked = capture->bytes.gzip ? " once unpacked" : "";
-	uint64_t offset = bytes_offset(&capture->bytes);
+	uint64_t offset = byte_reader_offset(&capture->bytes);
 
 	if (capture->packets)
 		snprintf(text, PLACE_SIZE, "after packet %" PRIu64 ", at byte %" PRIu64 "%s", capture->packets, offset,
@@ -99,7 +99,7 @@ static enum capture_status fail_at(const struct capture *capture, bool damaged, 
 
 static enum capture_status finish(const struct capture *capture, bool cut, struct error *error)
 {
-	const struct bytes *bytes = &capture->bytes;
+	const struct byte_reader *bytes = &capture->bytes;
 	bool leftover = bytes->next != bytes->end || capture->pcapng.skipped_length;
 	char text[PLACE_SIZE];
 
@@ -166,7 +166,7 @@ enum capture_status capture_read(struct capture *capture, struct frame *frames, 
 		capture->at_limit = capture->bytes.stored_done == capture->bytes.limit;
 		if (capture->at_limit)
 			return CAPTURE_MORE;
-		switch (bytes_fill(&capture->bytes, decoding.wanted, error)) {
+		switch (byte_reader_fill(&capture->bytes, decoding.wanted, error)) {
 		case BYTES_MORE:
 			break;
 		case BYTES_END:
@@ -205,7 +205,7 @@ bool capture_is_pipe(const struct capture *capture)
 
 void capture_position(const struct capture *capture, uint64_t *done, uint64_t *total)
 {
-	const struct bytes *bytes = &capture->bytes;
+	const struct byte_reader *bytes = &capture->bytes;
 
 	*done = bytes->stored_done;
 	/* A file may grow while it is read. */
@@ -217,7 +217,7 @@ void capture_close(struct capture *capture)
 	if (!capture)
 		return;
 	pcapng_free(&capture->pcapng);
-	bytes_close(&capture->bytes);
+	byte_reader_close(&capture->bytes);
 	free(capture);
 }
 
@@ -239,7 +239,7 @@ struct capture *capture_open_part(const struct capture *whole, uint64_t offset, 
 	part->pcap = whole->pcap;
 	part->last_ts = whole->last_ts;
 	part->part_start = offset;
-	if (bytes_open_part(&part->bytes, &whole->bytes, offset, offset + size, error) &&
+	if (byte_reader_open_part(&part->bytes, &whole->bytes, offset, offset + size, error) &&
 	    pcapng_start_part(&part->pcapng, &whole->pcapng, error))
 		return part;
 	capture_close(part);
@@ -248,10 +248,10 @@ struct capture *capture_open_part(const struct capture *whole, uint64_t offset, 
 
 bool capture_find_first_packet(struct capture *part)
 {
-	struct bytes *bytes = &part->bytes;
+	struct byte_reader *bytes = &part->bytes;
 	struct error ignored;
 
-	if (bytes_fill(bytes, 1, &ignored) != BYTES_MORE)
+	if (byte_reader_fill(bytes, 1, &ignored) != BYTES_MORE)
 		return false;
 
 	const uint8_t *first = part->format == FORMAT_PCAP
@@ -260,7 +260,7 @@ bool capture_find_first_packet(struct capture *part)
 
 	if (first)
 		bytes->next = first;
-	part->part_start = bytes_offset(bytes);
+	part->part_start = byte_reader_offset(bytes);
 	return first;
 }
 
@@ -288,10 +288,10 @@ enum capture_join capture_join(struct capture *whole, const struct capture *part
 	whole->bytes.limit = UINT64_MAX;
 	if (whole->pcapng.generation != part->pcapng.generation)
 		return CAPTURE_JOIN_OUTDATED;
-	if (bytes_offset(&whole->bytes) != part->part_start || whole->pcapng.skipped_length)
+	if (byte_reader_offset(&whole->bytes) != part->part_start || whole->pcapng.skipped_length)
 		return CAPTURE_JOIN_MISSED;
-	*size = bytes_offset(&part->bytes) - part->part_start;
-	bytes_seek(&whole->bytes, bytes_offset(&part->bytes));
+	*size = byte_reader_offset(&part->bytes) - part->part_start;
+	byte_reader_seek(&whole->bytes, byte_reader_offset(&part->bytes));
 	pcapng_join(&whole->pcapng, &part->pcapng);
 	whole->packets += part->packets;
 	whole->last_ts = part->last_ts;

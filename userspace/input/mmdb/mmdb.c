@@ -39,7 +39,7 @@ struct mmdb {
 	struct record recent[1 << RECENT_BITS]; /* many networks share a record, and finding a key is slow */
 };
 
-bool mmdb_is(const struct bytes *bytes)
+bool mmdb_is(const struct byte_reader *bytes)
 {
 	static const char marker[] = "\xab\xcd\xefMaxMind.com";
 	const char *suffix = strrchr(bytes->name, '.');
@@ -97,7 +97,7 @@ static bool check_tree(struct mmdb *mmdb, struct error *error)
 	return true;
 }
 
-static bool check_use(const struct bytes *bytes, const struct rows_options *options, struct error *error)
+static bool check_use(const struct byte_reader *bytes, const struct rows_options *options, struct error *error)
 {
 	if (!options->table)
 		return error_set(error, ERROR_USAGE, "%s is a MaxMind database, which is no stream; use --table",
@@ -111,7 +111,7 @@ static bool check_use(const struct bytes *bytes, const struct rows_options *opti
 	       error_set(error, ERROR_RUNTIME, "%s: a MaxMind database must be a file, not a pipe", bytes->name);
 }
 
-struct mmdb *mmdb_open(const struct bytes *bytes, const struct rows_options *options, struct error *error)
+struct mmdb *mmdb_open(const struct byte_reader *bytes, const struct rows_options *options, struct error *error)
 {
 	if (!check_use(bytes, options, error))
 		return NULL;

@@ -7,9 +7,9 @@
 struct mmdb;
 
 /* Whether the file has the name of one, or ends as one does. Nothing is used up. */
-bool mmdb_is(const struct bytes *bytes);
+bool mmdb_is(const struct byte_reader *bytes);
 /* Checks the whole tree. `bytes` must outlast the reader. */
-struct mmdb *mmdb_open(const struct bytes *bytes, const struct rows_options *options, struct error *error);
+struct mmdb *mmdb_open(const struct byte_reader *bytes, const struct rows_options *options, struct error *error);
 /* Takes NULL too. */
 void mmdb_close(struct mmdb *mmdb);
 

@@ -52,7 +52,7 @@ static const char *end_of_line(const char *at)
 }
 
 /* The separator that a first line such as `sep=;` names, or 0. */
-static char hinted_separator(const struct characters *text)
+static char hinted_separator(const struct text_reader *text)
 {
 	const char *at = text->next + (*text->next == '"');
 
@@ -94,7 +94,7 @@ static size_t commonest_width(const struct sample *sample)
 	return 2 * sample->split >= sample->plain || most > 2 ? width : 1;
 }
 
-static void take_sample(const struct characters *text, struct csv_line *line, char separator, struct sample *sample)
+static void take_sample(const struct text_reader *text, struct csv_line *line, char separator, struct sample *sample)
 {
 	const char *at = text->next;
 
@@ -119,7 +119,7 @@ static void take_sample(const struct characters *text, struct csv_line *line, ch
 }
 
 /* The separator that splits the most lines. A comma comes last, as it is also common within fields. */
-static void take_best_sample(const struct characters *text, struct csv_line *line, struct sample *best)
+static void take_best_sample(const struct text_reader *text, struct csv_line *line, struct sample *best)
 {
 	char chosen = hinted_separator(text);
 	size_t most = 0;
@@ -187,15 +187,15 @@ static bool is_enough(const struct sample *sample, bool pipe)
 	return sample->count == SAMPLE_LINES || (pipe && (sample->width > 1 ? sample->split : sample->plain) > 1);
 }
 
-bool csv_layout_find(struct characters *text, struct csv_line *line, struct csv_layout *layout, struct error *error)
+bool csv_layout_find(struct text_reader *text, struct csv_line *line, struct csv_layout *layout, struct error *error)
 {
 	struct sample sample;
 
 	for (;;) {
 		take_best_sample(text, line, &sample);
-		if (text->ended || is_enough(&sample, text->bytes.pipe) || characters_left(text) > RECORD_SIZE_LIMIT)
+		if (text->ended || is_enough(&sample, text->bytes.pipe) || text_reader_left(text) > RECORD_SIZE_LIMIT)
 			break;
-		if (characters_more(text, error))
+		if (text_reader_more(text, error))
 			continue;
 		/* Damage will be met again, after the rows before it. */
 		if (sample.plain < 2)
@@ -203,7 +203,7 @@ bool csv_layout_find(struct characters *text, struct csv_line *line, struct csv_
 		break;
 	}
 	choose_header(&sample, layout);
-	if (layout->empty && (!text->ended || memchr(text->next, '"', characters_left(text))))
+	if (layout->empty && (!text->ended || memchr(text->next, '"', text_reader_left(text))))
 		return error_set(error, ERROR_RUNTIME,
 				 "%s has no header: its first line has a stray quote, or more than %d bytes",
 				 text->bytes.name, RECORD_SIZE_LIMIT);

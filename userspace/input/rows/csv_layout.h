@@ -14,4 +14,4 @@ struct csv_layout {
 };
 
 /* Gives `line` its separator. It waits for no more of a pipe than a first row, and leaves the text where it is. */
-bool csv_layout_find(struct characters *text, struct csv_line *line, struct csv_layout *layout, struct error *error);
+bool csv_layout_find(struct text_reader *text, struct csv_line *line, struct csv_layout *layout, struct error *error);

@@ -21,7 +21,7 @@ struct csv {
 
 static void pass_line_end(struct csv *csv, const char *stop)
 {
-	struct characters *text = csv->records.text;
+	struct text_reader *text = csv->records.text;
 
 	csv->records.at.after_return = *stop == '\r';
 	csv->records.at.line++;
@@ -31,11 +31,11 @@ static void pass_line_end(struct csv *csv, const char *stop)
 /* A bad line's quotes cannot be trusted, so the next record starts on the next line. */
 static enum record_status drop_line(struct csv *csv, enum csv_outcome outcome, struct error *error)
 {
-	struct characters *text = csv->records.text;
+	struct text_reader *text = csv->records.text;
 	bool quoted = outcome == CSV_OPEN_QUOTE || outcome == CSV_AFTER_QUOTE;
 
 	csv->records.column = quoted ? csv->line.count + 1 : 1;
-	if (!characters_skip_line(text, error))
+	if (!text_reader_skip_line(text, error))
 		return RECORD_FAILED;
 	pass_line_end(csv, text->next);
 	if (quoted)
@@ -48,9 +48,9 @@ static enum record_status drop_line(struct csv *csv, enum csv_outcome outcome, s
 
 /* It looks one byte past the limit for a line and no further, so that what is said of a line that is too long does not
  * depend on how much has been read ahead. */
-static inline enum csv_outcome split_within_limit(struct csv_line *line, struct characters *text)
+static inline enum csv_outcome split_within_limit(struct csv_line *line, struct text_reader *text)
 {
-	if (characters_left(text) <= RECORD_SIZE_LIMIT)
+	if (text_reader_left(text) <= RECORD_SIZE_LIMIT)
 		return csv_line_split(line, text->next, text->end);
 
 	char *end = text->buffer + (text->next - text->buffer) + RECORD_SIZE_LIMIT + 1, hidden = *end;
@@ -66,7 +66,7 @@ static inline enum csv_outcome split_within_limit(struct csv_line *line, struct 
 /* The next line that is not empty. */
 static inline enum record_status split_line(struct csv *csv, struct error *error)
 {
-	struct characters *text = csv->records.text;
+	struct text_reader *text = csv->records.text;
 	struct csv_line *line = &csv->line;
 
 	for (;;) {
@@ -79,8 +79,8 @@ static inline enum record_status split_line(struct csv *csv, struct error *error
 
 		csv->records.line = csv->records.at.line;
 		if (outcome != CSV_SPLIT) {
-			if (outcome != CSV_AFTER_QUOTE && !text->ended && characters_left(text) <= RECORD_SIZE_LIMIT) {
-				if (!characters_more(text, error))
+			if (outcome != CSV_AFTER_QUOTE && !text->ended && text_reader_left(text) <= RECORD_SIZE_LIMIT) {
+				if (!text_reader_more(text, error))
 					return RECORD_FAILED;
 				continue;
 			}
@@ -193,12 +193,12 @@ static enum record_status next_of_none(struct records *records, struct error *er
 static bool restart(struct records *records, struct error *error)
 {
 	struct csv *csv = CONTAINER_OF(records, struct csv, records);
-	struct characters *text = records->text;
+	struct text_reader *text = records->text;
 
-	while (characters_left(text) < csv->layout.start && !text->ended)
-		if (!characters_more(text, error))
+	while (text_reader_left(text) < csv->layout.start && !text->ended)
+		if (!text_reader_more(text, error))
 			return false;
-	if (characters_left(text) >= csv->layout.start) {
+	if (text_reader_left(text) >= csv->layout.start) {
 		text->next += csv->layout.start;
 		csv->records.at.line = csv->layout.line;
 		csv->records.at.after_return = false;
@@ -301,10 +301,10 @@ static void close_csv(struct records *records)
 	free(CONTAINER_OF(records, struct csv, records));
 }
 
-static struct records *fork_csv(const struct records *records, struct characters *chunk);
+static struct records *fork_csv(const struct records *records, struct text_reader *chunk);
 
 /* The struct is large and mostly stays untouched, so it is not assigned as a whole. NULL without memory. */
-static struct csv *make_csv(struct characters *text, const struct schema *declared)
+static struct csv *make_csv(struct text_reader *text, const struct schema *declared)
 {
 	struct csv *csv = calloc(1, sizeof *csv);
 
@@ -330,7 +330,7 @@ static struct csv *make_csv(struct characters *text, const struct schema *declar
 	return csv;
 }
 
-static struct records *fork_csv(const struct records *records, struct characters *chunk)
+static struct records *fork_csv(const struct records *records, struct text_reader *chunk)
 {
 	const struct csv *parent = CONTAINER_OF(records, struct csv, records);
 	struct csv *csv = make_csv(chunk, records->declared);
@@ -347,7 +347,7 @@ static struct records *fork_csv(const struct records *records, struct characters
 	return &csv->records;
 }
 
-struct records *csv_records_open(struct characters *text, const struct schema *declared, struct error *error)
+struct records *csv_records_open(struct text_reader *text, const struct schema *declared, struct error *error)
 {
 	struct csv *csv = make_csv(text, declared);
 

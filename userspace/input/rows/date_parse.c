@@ -75,7 +75,7 @@ static bool take_day_and_year(struct text_cursor *cursor, struct date *date)
 	return cursor_take_number(cursor, 4, &date->year) == 4;
 }
 
-static bool take_date(struct text_cursor *cursor, enum stamp_order order, struct date *date)
+static bool take_date(struct text_cursor *cursor, enum date_order order, struct date *date)
 {
 	int first, second;
 
@@ -95,7 +95,7 @@ static bool take_date(struct text_cursor *cursor, enum stamp_order order, struct
 		*date = (struct date){ .year = first, .month = second, .day = 0 };
 		return cursor_take_number(cursor, 2, &date->day);
 	}
-	if (named || mark == '.' || order == STAMP_DAY_FIRST)
+	if (named || mark == '.' || order == DATE_DAY_FIRST)
 		*date = (struct date){ .month = second, .day = first };
 	else
 		*date = (struct date){ .month = first, .day = second };
@@ -171,7 +171,7 @@ static bool take_zone(struct text_cursor *cursor, int64_t *offset)
 #define LOCAL_ZONE INT64_MIN
 
 /* `offset` serves a date that has no zone. */
-static bool read_stamp(const char *text, size_t length, enum stamp_order order, int64_t offset, int64_t *moment)
+static bool read_stamp(const char *text, size_t length, enum date_order order, int64_t offset, int64_t *moment)
 {
 	struct text_cursor cursor = { .at = text, .end = text + length };
 	int64_t days, clock = 0;
@@ -190,12 +190,12 @@ static bool read_stamp(const char *text, size_t length, enum stamp_order order, 
 	       !__builtin_add_overflow((__int128)days * 86400 * SECOND, clock - offset, moment);
 }
 
-bool stamp_read(const char *text, size_t length, enum stamp_order order, int64_t *moment)
+bool date_parse(const char *text, size_t length, enum date_order order, int64_t *moment)
 {
 	return read_stamp(text, length, order, 0, moment);
 }
 
-bool stamp_read_local(const char *text, size_t length, enum stamp_order order, int64_t *moment)
+bool date_parse_local(const char *text, size_t length, enum date_order order, int64_t *moment)
 {
 	return read_stamp(text, length, order, LOCAL_ZONE, moment);
 }

@@ -87,16 +87,16 @@ static bool refuse_as(const struct input_field *field, enum type type, struct er
 	return refuse(field, type == TYPE_NULL ? "was not there when the file was opened" : whys[type], error);
 }
 
-static bool read_numeral(const struct input_field *field, const struct column_format *format, struct numeral *numeral,
-			 struct error *error)
+static bool read_numeral(const struct input_field *field, const struct column_format *format,
+			 struct parsed_number *numeral, struct error *error)
 {
-	struct numeral other;
+	struct parsed_number other;
 
-	if (!numeral_read(field->bytes, field->length, '.', numeral))
-		return (format->semicolons && numeral_read(field->bytes, field->length, ',', numeral)) ||
+	if (!number_parse(field->bytes, field->length, '.', numeral))
+		return (format->semicolons && number_parse(field->bytes, field->length, ',', numeral)) ||
 		       refuse_as(field, format->type, error);
 	if (!numeral->marked || format->decimal_mark == '.' || (!format->semicolons && !numeral->whole) ||
-	    !numeral_read(field->bytes, field->length, ',', &other))
+	    !number_parse(field->bytes, field->length, ',', &other))
 		return true;
 	*numeral = other;
 	return format->decimal_mark || refuse(field,
@@ -108,7 +108,7 @@ static bool read_numeral(const struct input_field *field, const struct column_fo
 static bool convert_number(const struct input_field *field, const struct column_format *format, struct value *value,
 			   struct error *error)
 {
-	struct numeral numeral;
+	struct parsed_number numeral;
 	bool exact;
 
 	if (field->length > 2 && field->bytes[0] == '0' && (field->bytes[1] | ' ') == 'x')
@@ -120,7 +120,7 @@ static bool convert_number(const struct input_field *field, const struct column_
 		return value_parse(TYPE_FLOAT, numeral.plain, strlen(numeral.plain), value) ||
 		       refuse(field, "is beyond the range of a FLOAT", error);
 	*value = value_integer(TYPE_INT, 0);
-	if (!numeral_scale(&numeral, 0, &value->integer, &exact))
+	if (!number_scale(&numeral, 0, &value->integer, &exact))
 		return refuse(field, "is beyond the 64 bits of an INT; declare the column as TEXT or FLOAT", error);
 	return exact || refuse(field, "is not an INT; declare the column as FLOAT with CREATE STREAM", error);
 }
@@ -128,19 +128,19 @@ static bool convert_number(const struct input_field *field, const struct column_
 static bool convert_time(const struct input_field *field, const struct column_format *format, struct value *value,
 			 struct error *error)
 {
-	struct numeral numeral;
+	struct parsed_number numeral;
 	int64_t other;
 	bool exact;
 
 	*value = value_integer(TYPE_TIME, 0);
-	if (format->order != STAMP_ORDERS) {
-		if (stamp_read_local(field->bytes, field->length, format->order, &value->integer))
+	if (format->order != DATE_ORDERS) {
+		if (date_parse_local(field->bytes, field->length, format->order, &value->integer))
 			return true;
-	} else if (stamp_read_local(field->bytes, field->length, STAMP_DAY_FIRST, &value->integer)) {
-		return !stamp_read_local(field->bytes, field->length, STAMP_MONTH_FIRST, &other) ||
+	} else if (date_parse_local(field->bytes, field->length, DATE_DAY_FIRST, &value->integer)) {
+		return !date_parse_local(field->bytes, field->length, DATE_MONTH_FIRST, &other) ||
 		       other == value->integer ||
 		       refuse(field, "may have the day or the month first; write dates as YYYY-MM-DD", error);
-	} else if (stamp_read_local(field->bytes, field->length, STAMP_MONTH_FIRST, &value->integer)) {
+	} else if (date_parse_local(field->bytes, field->length, DATE_MONTH_FIRST, &value->integer)) {
 		return true;
 	}
 	if (!format->seconds && time_parse_compact(field->bytes, field->length, &value->integer))
@@ -148,7 +148,7 @@ static bool convert_time(const struct input_field *field, const struct column_fo
 	if (!format->seconds && field->form == FIELD_WHOLE && time_looks_compact(field->digits))
 		return refuse(field, "looks like a date such as 20240131, but there is no such day or time", error);
 	return read_numeral(field, format, &numeral, error) &&
-	       (numeral_scale(&numeral, FIELD_SECOND_DIGITS, &value->integer, &exact) ||
+	       (number_scale(&numeral, FIELD_SECOND_DIGITS, &value->integer, &exact) ||
 		refuse(field, "is too large for seconds since the epoch; if it is milliseconds, divide it by 1000",
 		       error));
 }

@@ -52,10 +52,10 @@ struct input_field {
 /* How a column is written. */
 struct column_format {
 	enum type type;
-	bool semicolons;        /* a comma may be a decimal mark, and a point may stand between thousands */
-	char decimal_mark;      /* 0 if the values do not show it */
-	enum stamp_order order; /* STAMP_ORDERS if the values do not show it */
-	bool seconds;           /* a number such as 20260115 is seconds and no date, as others beside it are */
+	bool semicolons;       /* a comma may be a decimal mark, and a point may stand between thousands */
+	char decimal_mark;     /* 0 if the values do not show it */
+	enum date_order order; /* DATE_ORDERS if the values do not show it */
+	bool seconds;          /* a number such as 20260115 is seconds and no date, as others beside it are */
 };
 
 /* A TEXT borrows the field's bytes. The error is the cause alone, with the value and perhaps a fix. */

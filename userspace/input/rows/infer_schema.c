@@ -71,7 +71,7 @@ static const char *skip_space(const char *at, const char *end)
 	return at;
 }
 
-static enum format format_of(const struct characters *text)
+static enum format format_of(const struct text_reader *text)
 {
 	const char *at = skip_space(text->next, text->end);
 	bool array = *at == '[';
@@ -79,7 +79,7 @@ static enum format format_of(const struct characters *text)
 	if (array)
 		at = skip_space(at + 1, text->end);
 	if (at == text->end)
-		return text->ended || characters_left(text) > RECORD_SIZE_LIMIT ? FORMAT_CSV : FORMAT_UNKNOWN;
+		return text->ended || text_reader_left(text) > RECORD_SIZE_LIMIT ? FORMAT_CSV : FORMAT_UNKNOWN;
 	if (*at == '{' || (array && *at == ']'))
 		return FORMAT_JSON;
 	if (*at == '<' && !array)
@@ -90,12 +90,12 @@ static enum format format_of(const struct characters *text)
 }
 
 /* Its first node, of which the left half is nearly always node 1 in three bytes or four. */
-static bool begins_as_mmdb(const struct characters *text)
+static bool begins_as_mmdb(const struct text_reader *text)
 {
-	return characters_left(text) > 2 && !text->next[0] && !text->next[1] && (uint8_t)text->next[2] <= 1;
+	return text_reader_left(text) > 2 && !text->next[0] && !text->next[1] && (uint8_t)text->next[2] <= 1;
 }
 
-static bool judge_table(struct characters *text, enum format *format, struct error *error)
+static bool judge_table(struct text_reader *text, enum format *format, struct error *error)
 {
 	enum list_verdict verdict;
 
@@ -104,23 +104,23 @@ static bool judge_table(struct characters *text, enum format *format, struct err
 				 "%s is not text; a MaxMind database must be a whole file, unpacked, and not a pipe",
 				 text->bytes.name);
 	while ((verdict = list_records_judge(text)) == LIST_UNKNOWN)
-		if (!characters_more(text, error))
+		if (!text_reader_more(text, error))
 			return false;
 	if (verdict == LIST_YES)
 		*format = FORMAT_LIST;
 	return true;
 }
 
-static bool find_format(struct characters *text, enum format *format, struct error *error)
+static bool find_format(struct text_reader *text, enum format *format, struct error *error)
 {
 	while ((*format = format_of(text)) == FORMAT_UNKNOWN)
-		if (!characters_more(text, error))
+		if (!text_reader_more(text, error))
 			return false;
 	return true;
 }
 
 /* It stops at the line's end, so that a reader finds an empty line, and numbers the others rightly. */
-static bool skip_long_first_line(struct inferred_schema *inferred_schema, struct characters *text, struct error *error)
+static bool skip_long_first_line(struct inferred_schema *inferred_schema, struct text_reader *text, struct error *error)
 {
 	size_t length = 0;
 
@@ -129,19 +129,19 @@ static bool skip_long_first_line(struct inferred_schema *inferred_schema, struct
 			length++;
 		if (length > RECORD_SIZE_LIMIT)
 			break;
-		if (length < characters_left(text) || text->ended)
+		if (length < text_reader_left(text) || text->ended)
 			return true;
-		if (!characters_more(text, error))
+		if (!text_reader_more(text, error))
 			return false;
 	}
 	inferred_schema->long_first_line = true;
 	inferred_schema->passed[0] = (struct bad_row){ .line = 1, .column = 1 };
 	inferred_schema->passed_count = 1;
 	records_refuse_line(&inferred_schema->passed[0].cause);
-	return characters_skip_line(text, error);
+	return text_reader_skip_line(text, error);
 }
 
-static bool open_records(struct inferred_schema *inferred_schema, struct characters *text, enum format *format,
+static bool open_records(struct inferred_schema *inferred_schema, struct text_reader *text, enum format *format,
 			 struct error *error)
 {
 	const struct schema *declared = inferred_schema->declared ? &inferred_schema->schema : NULL;
@@ -167,7 +167,7 @@ static bool open_records(struct inferred_schema *inferred_schema, struct charact
 }
 
 /* Whether the rows of the first pass will be read again. */
-static bool can_rewind(const struct characters *text)
+static bool can_rewind(const struct text_reader *text)
 {
 	return !text->bytes.pipe || text->kept_limit;
 }
@@ -251,7 +251,7 @@ static bool inspect_records(struct inferred_schema *inferred_schema, struct type
 			    struct record_chunks *chunks, struct error *error)
 {
 	struct records *records = inferred_schema->records;
-	struct characters *text = records->text;
+	struct text_reader *text = records->text;
 	struct error problem = { 0 };
 	struct bad_row bad = { 0 };
 
@@ -290,7 +290,7 @@ static bool inspect_records(struct inferred_schema *inferred_schema, struct type
 			continue;
 		}
 		if (!can_rewind(text))
-			characters_keep(text, records->mark(records), PIPE_BYTES);
+			text_reader_keep(text, records->mark(records), PIPE_BYTES);
 		inspect_record(records, inferences);
 		inferred_schema->rows_seen++;
 	}
@@ -407,18 +407,18 @@ static bool find_formats(struct inferred_schema *inferred_schema, const struct t
 	return true;
 }
 
-static bool rewind_records(struct inferred_schema *inferred_schema, struct characters *text, struct error *error)
+static bool rewind_records(struct inferred_schema *inferred_schema, struct text_reader *text, struct error *error)
 {
 	bool skips = inferred_schema->long_first_line && !text->bytes.pipe;
 
 	if (!can_rewind(text))
 		return true;
-	characters_rewind(text);
-	return (!skips || characters_skip_line(text, error)) &&
+	text_reader_rewind(text);
+	return (!skips || text_reader_skip_line(text, error)) &&
 	       inferred_schema->records->restart(inferred_schema->records, error);
 }
 
-bool inferred_schema_read(struct inferred_schema *inferred_schema, struct characters *text, struct error *error)
+bool inferred_schema_read(struct inferred_schema *inferred_schema, struct text_reader *text, struct error *error)
 {
 	struct type_inference *inferences = calloc(SCHEMA_COLUMN_LIMIT, sizeof *inferences);
 	enum format format;

@@ -35,5 +35,5 @@ struct inferred_schema {
 bool inferred_schema_start(struct inferred_schema *inferred_schema, const char *name, const struct schema *declared,
 			   bool table, struct error *error);
 /* Of a pipe it sees the first rows, until its wait policy gives up. */
-bool inferred_schema_read(struct inferred_schema *inferred_schema, struct characters *text, struct error *error);
+bool inferred_schema_read(struct inferred_schema *inferred_schema, struct text_reader *text, struct error *error);
 void inferred_schema_free(struct inferred_schema *inferred_schema);

@@ -11,7 +11,7 @@
  * many, or than one in this many. */
 enum { FEW_STRAYS = 2, STRAY_SHARE = 10 };
 
-static enum shape shape_of_numeral(const struct numeral *numeral)
+static enum value_shape shape_of_numeral(const struct parsed_number *numeral)
 {
 	int64_t integer;
 	bool exact;
@@ -20,7 +20,7 @@ static enum shape shape_of_numeral(const struct numeral *numeral)
 		return SHAPE_PADDED;
 	if (!numeral->whole)
 		return SHAPE_REAL;
-	return numeral_scale(numeral, 0, &integer, &exact) ? SHAPE_WHOLE : SHAPE_HUGE;
+	return number_scale(numeral, 0, &integer, &exact) ? SHAPE_WHOLE : SHAPE_HUGE;
 }
 
 static bool is_hexadecimal(const struct input_field *field)
@@ -31,18 +31,18 @@ static bool is_hexadecimal(const struct input_field *field)
 	return field->length > 2 && !strncasecmp(field->bytes, "0x", 2);
 }
 
-static enum shape shape_of_number(struct type_inference *type_inference, const struct input_field *field,
-				  bool semicolons)
+static enum value_shape shape_of_number(struct type_inference *type_inference, const struct input_field *field,
+					bool semicolons)
 {
-	struct numeral pointed, commaed;
+	struct parsed_number pointed, commaed;
 	struct value value;
-	bool point = numeral_read(field->bytes, field->length, '.', &pointed);
+	bool point = number_parse(field->bytes, field->length, '.', &pointed);
 
 	if (point && !pointed.marked)
 		return shape_of_numeral(&pointed);
 
 	bool comma =
-		(semicolons || (point && pointed.whole)) && numeral_read(field->bytes, field->length, ',', &commaed);
+		(semicolons || (point && pointed.whole)) && number_parse(field->bytes, field->length, ',', &commaed);
 
 	if (point && comma)
 		return pointed.whole ? SHAPE_COMMAED : SHAPE_POINTED;
@@ -55,7 +55,7 @@ static enum shape shape_of_number(struct type_inference *type_inference, const s
 	return SHAPE_TEXT;
 }
 
-static enum shape shape_of_address(const struct input_field *field)
+static enum value_shape shape_of_address(const struct input_field *field)
 {
 	const char *point = memchr(field->bytes, '.', field->length);
 	struct value value;
@@ -78,15 +78,15 @@ static bool is_date(struct type_inference *type_inference, const struct input_fi
 	if (field->length < SHORTEST)
 		return false;
 
-	bool day = stamp_read(field->bytes, field->length, STAMP_DAY_FIRST, &moment);
-	bool month = stamp_read(field->bytes, field->length, STAMP_MONTH_FIRST, &moment);
+	bool day = date_parse(field->bytes, field->length, DATE_DAY_FIRST, &moment);
+	bool month = date_parse(field->bytes, field->length, DATE_MONTH_FIRST, &moment);
 
 	if (day != month)
-		type_inference->orders[day ? STAMP_DAY_FIRST : STAMP_MONTH_FIRST] = true;
+		type_inference->orders[day ? DATE_DAY_FIRST : DATE_MONTH_FIRST] = true;
 	return day || month || time_parse_compact(field->bytes, field->length, &moment);
 }
 
-static enum shape shape_of_word(const struct input_field *field)
+static enum value_shape shape_of_word(const struct input_field *field)
 {
 	static const char *const placeholders[] = { "n/a",  "na",       "nan",       "none", "inf",
 						    "-inf", "infinity", "-infinity", "?" };
@@ -101,13 +101,14 @@ static enum shape shape_of_word(const struct input_field *field)
 	return SHAPE_TEXT;
 }
 
-static enum shape shape_of(struct type_inference *type_inference, const struct input_field *field, bool semicolons)
+static enum value_shape shape_of(struct type_inference *type_inference, const struct input_field *field,
+				 bool semicolons)
 {
 	if (field_means_null(field))
 		return SHAPE_PLACEHOLDER;
 
 	/* First, because 192.168.100.200 could be a number with points between its thousands. */
-	enum shape shape = shape_of_address(field);
+	enum value_shape shape = shape_of_address(field);
 
 	if (shape != SHAPE_TEXT)
 		return shape;
@@ -132,7 +133,7 @@ void type_inference_merge(struct type_inference *to, const struct type_inference
 {
 	for (size_t shape = 0; shape < SHAPES; shape++)
 		to->shapes[shape] += from->shapes[shape];
-	for (size_t order = 0; order < STAMP_ORDERS; order++)
+	for (size_t order = 0; order < DATE_ORDERS; order++)
 		to->orders[order] |= from->orders[order];
 	to->point |= from->point;
 	to->comma |= from->comma;
@@ -150,11 +151,11 @@ char type_inference_decimal_mark(const struct type_inference *inferences, size_t
 	return point == comma ? '\0' : point ? '.' : ',';
 }
 
-static uint64_t count_shapes(const struct type_inference *type_inference, enum shape first, enum shape last)
+static uint64_t count_shapes(const struct type_inference *type_inference, enum value_shape first, enum value_shape last)
 {
 	uint64_t count = 0;
 
-	for (enum shape shape = first; shape <= last; shape++)
+	for (enum value_shape shape = first; shape <= last; shape++)
 		count += type_inference->shapes[shape];
 	return count;
 }
@@ -204,13 +205,13 @@ struct column_format type_inference_format(const struct type_inference *type_inf
 {
 	struct column_format format = { .semicolons = semicolons,
 					.decimal_mark = usual_mark,
-					.order = STAMP_ORDERS,
+					.order = DATE_ORDERS,
 					.seconds = type_inference->seconds };
 
 	if (type_inference->point || type_inference->comma || type_inference->shapes[SHAPE_DECIMAL])
 		format.decimal_mark = type_inference_decimal_mark(type_inference, 1);
-	if (type_inference->orders[STAMP_DAY_FIRST] != type_inference->orders[STAMP_MONTH_FIRST])
-		format.order = type_inference->orders[STAMP_DAY_FIRST] ? STAMP_DAY_FIRST : STAMP_MONTH_FIRST;
+	if (type_inference->orders[DATE_DAY_FIRST] != type_inference->orders[DATE_MONTH_FIRST])
+		format.order = type_inference->orders[DATE_DAY_FIRST] ? DATE_DAY_FIRST : DATE_MONTH_FIRST;
 	format.type = type_of(type_inference, format.decimal_mark);
 	return format;
 }

@@ -4,7 +4,7 @@
 #include "cql/types/time_parse.h"
 #include "userspace/input/rows/field_value.h"
 
-enum shape {
+enum value_shape {
 	SHAPE_NULL = FIELD_ABSENT,
 	SHAPE_WHOLE = FIELD_WHOLE,
 	SHAPE_DECIMAL = FIELD_DECIMAL, /* which shows that the mark is a point */
@@ -27,9 +27,9 @@ enum shape {
 /* Of one column. Zeroed, it has seen nothing. */
 struct type_inference {
 	uint64_t shapes[SHAPES];
-	bool point, comma;         /* some value can have only this decimal mark */
-	bool orders[STAMP_ORDERS]; /* some date can have only this order */
-	bool seconds;              /* some number cannot be a date such as 20260115 */
+	bool point, comma;        /* some value can have only this decimal mark */
+	bool orders[DATE_ORDERS]; /* some date can have only this order */
+	bool seconds;             /* some number cannot be a date such as 20260115 */
 };
 
 void type_inference_add_text(struct type_inference *type_inference, const struct input_field *field, bool semicolons);

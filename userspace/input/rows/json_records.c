@@ -35,7 +35,7 @@ struct json {
 };
 
 /* Finds where an object ends. json-c cannot be asked: after a broken object it would read on into the next line. */
-struct extent {
+struct object_extent {
 	size_t size, depth;
 	size_t digits; /* in a row, outside strings, up to `size` */
 	size_t cost;   /* of parsing it, in bytes */
@@ -45,7 +45,7 @@ struct extent {
 
 static void advance(struct json *json, size_t size)
 {
-	struct characters *text = json->records.text;
+	struct text_reader *text = json->records.text;
 	struct record_place at = json->records.at;
 
 	for (const char *byte = text->next; byte < text->next + size; byte++) {
@@ -59,7 +59,7 @@ static void advance(struct json *json, size_t size)
 	json->records.at = at;
 }
 
-static void extend(struct extent *extent, const char *start, size_t available)
+static void extend(struct object_extent *extent, const char *start, size_t available)
 {
 	static const uint16_t costs[256] = {
 		['{'] = OBJECT_COST, ['['] = ARRAY_COST, [','] = VALUE_COST, [':'] = MEMBER_COST
@@ -112,9 +112,9 @@ static json_object *feed(struct json *json, const char *bytes, size_t size, size
 
 /* json-c keeps the text of a number only if that has a fraction or exponent, so each long integer is given the suffix
  * "E-0". */
-static json_object *parse(struct json *json, const char *start, const struct extent *extent, size_t *stop)
+static json_object *parse(struct json *json, const char *start, const struct object_extent *extent, size_t *stop)
 {
-	struct extent walked = { 0 };
+	struct object_extent walked = { 0 };
 	size_t fed = 1, parsed;
 	locale_t usual = uselocale(json->c_locale);
 	json_object *object;
@@ -234,7 +234,7 @@ static bool take_object(struct json *json, struct error *error)
 
 static enum record_status drop_line(struct json *json, const char *why, struct error *error)
 {
-	if (!characters_skip_line(json->records.text, error))
+	if (!text_reader_skip_line(json->records.text, error))
 		return RECORD_FAILED;
 	json->records.at.after_return = false;
 	error_set(error, ERROR_INCOMPLETE, "%s", why);
@@ -242,19 +242,19 @@ static enum record_status drop_line(struct json *json, const char *why, struct e
 }
 
 /* Passes over the whole object, however long it is, so that none of its parts is taken for a row. */
-static enum record_status drop_object(struct json *json, struct extent *extent, struct error *error)
+static enum record_status drop_object(struct json *json, struct object_extent *extent, struct error *error)
 {
-	struct characters *text = json->records.text;
+	struct text_reader *text = json->records.text;
 	bool too_long = extent->size > RECORD_SIZE_LIMIT;
 
 	for (;;) {
 		advance(json, extent->size);
 		if (extent->closed || extent->broken || text->ended)
 			break;
-		if (!characters_more(text, error))
+		if (!text_reader_more(text, error))
 			return RECORD_FAILED;
 		extent->size = 0;
-		extend(extent, text->next, characters_left(text));
+		extend(extent, text->next, text_reader_left(text));
 	}
 	if (too_long)
 		error_set(error, ERROR_INCOMPLETE, "the object is longer than 1 MiB");
@@ -266,17 +266,17 @@ static enum record_status drop_object(struct json *json, struct extent *extent, 
 static enum record_status read_object(struct json *json, struct error *error)
 {
 	struct records *records = &json->records;
-	struct characters *text = records->text;
-	struct extent extent = { 0 };
+	struct text_reader *text = records->text;
+	struct object_extent extent = { 0 };
 	size_t stop;
 
 	for (;;) {
-		extend(&extent, text->next, characters_left(text));
+		extend(&extent, text->next, text_reader_left(text));
 		if (extent.size > RECORD_SIZE_LIMIT)
 			return drop_object(json, &extent, error);
 		if (extent.closed || extent.broken || text->ended)
 			break;
-		if (!characters_more(text, error))
+		if (!text_reader_more(text, error))
 			return RECORD_FAILED;
 	}
 	if (extent.cost > records->tree_limit)
@@ -308,10 +308,10 @@ static enum record_status read_object(struct json *json, struct error *error)
 static enum record_status next(struct records *records, struct error *error)
 {
 	struct json *json = CONTAINER_OF(records, struct json, records);
-	struct characters *text = records->text;
+	struct text_reader *text = records->text;
 
 	for (;; advance(json, 1)) {
-		if (text->next == text->end && !text->ended && !characters_more(text, error))
+		if (text->next == text->end && !text->ended && !text_reader_more(text, error))
 			return RECORD_FAILED;
 		if (text->next == text->end)
 			break;
@@ -393,10 +393,10 @@ static void close_json(struct records *records)
 	free(json);
 }
 
-static struct records *fork_json(const struct records *records, struct characters *chunk);
+static struct records *fork_json(const struct records *records, struct text_reader *chunk);
 
 /* The struct is large and mostly stays untouched, so it is not assigned as a whole. NULL without memory. */
-static struct json *make_json(struct characters *text, const struct schema *declared)
+static struct json *make_json(struct text_reader *text, const struct schema *declared)
 {
 	struct json *json = calloc(1, sizeof *json);
 
@@ -423,7 +423,7 @@ static struct json *make_json(struct characters *text, const struct schema *decl
 	return NULL;
 }
 
-static struct records *fork_json(const struct records *records, struct characters *chunk)
+static struct records *fork_json(const struct records *records, struct text_reader *chunk)
 {
 	const struct json *parent = CONTAINER_OF(records, struct json, records);
 	struct json *json = make_json(chunk, records->declared);
@@ -435,7 +435,7 @@ static struct records *fork_json(const struct records *records, struct character
 	return &json->records;
 }
 
-struct records *json_records_open(struct characters *text, const struct schema *declared, struct error *error)
+struct records *json_records_open(struct text_reader *text, const struct schema *declared, struct error *error)
 {
 	struct json *json = make_json(text, declared);
 

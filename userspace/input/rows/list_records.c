@@ -47,7 +47,7 @@ static bool is_name(const struct input_field *entry)
 	return isalpha((unsigned char)*entry->bytes) && entry->length <= FIELD_NAME_SIZE_LIMIT;
 }
 
-enum list_verdict list_records_judge(const struct characters *text)
+enum list_verdict list_records_judge(const struct text_reader *text)
 {
 	bool headed = false, commented = false;
 
@@ -72,12 +72,12 @@ enum list_verdict list_records_judge(const struct characters *text)
 	}
 	if (text->ended)
 		return commented ? LIST_YES : LIST_NO;
-	return characters_left(text) > RECORD_SIZE_LIMIT ? LIST_NO : LIST_UNKNOWN;
+	return text_reader_left(text) > RECORD_SIZE_LIMIT ? LIST_NO : LIST_UNKNOWN;
 }
 
 static void pass_line_end(struct list *list, const char *end)
 {
-	struct characters *text = list->records.text;
+	struct text_reader *text = list->records.text;
 
 	list->after_return = *end == '\r';
 	list->records.line = list->line_number++;
@@ -87,7 +87,7 @@ static void pass_line_end(struct list *list, const char *end)
 static enum record_status next(struct records *records, struct error *error)
 {
 	struct list *list = CONTAINER_OF(records, struct list, records);
-	struct characters *text = records->text;
+	struct text_reader *text = records->text;
 
 	for (;;) {
 		if (list->after_return && text->next != text->end) {
@@ -98,14 +98,14 @@ static enum record_status next(struct records *records, struct error *error)
 		const char *end = end_of_line(text->next);
 
 		if (end - text->next > RECORD_SIZE_LIMIT) {
-			if (!characters_skip_line(text, error))
+			if (!text_reader_skip_line(text, error))
 				return RECORD_FAILED;
 			pass_line_end(list, text->next);
 			records_refuse_line(error);
 			return RECORD_BAD;
 		}
 		if (end == text->end && !text->ended) {
-			if (!characters_more(text, error))
+			if (!text_reader_more(text, error))
 				return RECORD_FAILED;
 			continue;
 		}
@@ -159,7 +159,7 @@ static bool name_column(struct list *list, struct error *error)
 	       restart(records, error);
 }
 
-struct records *list_records_open(struct characters *text, struct error *error)
+struct records *list_records_open(struct text_reader *text, struct error *error)
 {
 	struct list *list = calloc(1, sizeof *list);
 

@@ -38,7 +38,7 @@ static void copy_sign(struct copier *copier)
 		take(copier, "+");
 }
 
-bool numeral_read(const char *text, size_t length, char decimal_mark, struct numeral *numeral)
+bool number_parse(const char *text, size_t length, char decimal_mark, struct parsed_number *numeral)
 {
 	const char *decimal = decimal_mark == '.' ? "." : ",", *thousands = decimal_mark == '.' ? "," : ".";
 	struct copier copier = { .at = text, .end = text + length, .to = numeral->plain };
@@ -76,7 +76,7 @@ bool numeral_read(const char *text, size_t length, char decimal_mark, struct num
 	return copier.at == copier.end;
 }
 
-bool numeral_scale(const struct numeral *numeral, int shift, int64_t *integer, bool *exact)
+bool number_scale(const struct parsed_number *numeral, int shift, int64_t *integer, bool *exact)
 {
 	bool negative = numeral->plain[0] == '-';
 	const char *at = numeral->plain + negative, *exponent = strchr(at, 'e');

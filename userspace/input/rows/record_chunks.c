@@ -20,7 +20,7 @@ struct chunk {
 };
 
 struct chunk_parser {
-	struct characters text;
+	struct text_reader text;
 	struct records *records;
 };
 
@@ -53,18 +53,18 @@ static void parse_chunk(void *context, size_t slot, size_t thread)
 		parser->records = chunks->records->fork(chunks->records, &parser->text);
 	if (!parser->records)
 		return;
-	characters_of_chunk(&parser->text, chunk->text, chunk->size);
+	text_reader_of_chunk(&parser->text, chunk->text, chunk->size);
 	parser->records->at = chunk->start;
 	parser->records->tree_limit = MIN(chunks->records->tree_limit, CHUNK_TREE_LIMIT);
 	chunk->whole = chunks->job->parse(chunks->job, parser->records, slot) && parser->text.ran_out &&
-		       !characters_left(&parser->text);
+		       !text_reader_left(&parser->text);
 	chunk->end = parser->records->at;
 }
 
 static void begin_stretch(struct record_chunks *chunks)
 {
 	chunks->chunked = false;
-	chunks->stretch_offset = characters_offset(chunks->records->text);
+	chunks->stretch_offset = text_reader_offset(chunks->records->text);
 	chunks->stretch_line = chunks->records->at.line;
 }
 
@@ -115,7 +115,7 @@ void record_chunks_close(struct record_chunks *chunks)
 static bool begin_chunks(struct record_chunks *chunks)
 {
 	const struct records *records = chunks->records;
-	uint64_t size = characters_offset(records->text) - chunks->stretch_offset;
+	uint64_t size = text_reader_offset(records->text) - chunks->stretch_offset;
 	uint64_t line_size = size / (records->at.line - chunks->stretch_line + 1) + 1;
 
 	if (size < chunks->stretch_size)
@@ -131,12 +131,12 @@ static bool begin_chunks(struct record_chunks *chunks)
 /* The end of the text, and any damage, is left for the main reader to meet. */
 static bool cut_chunk(struct record_chunks *chunks)
 {
-	struct characters *text = chunks->records->text;
+	struct text_reader *text = chunks->records->text;
 	struct chunk *chunk = &chunks->slots[work_queue_free_slot(chunks->queue)];
 	struct error ignored;
 
-	while (characters_left(text) < chunks->chunk_size)
-		if (text->ended || !characters_more(text, &ignored))
+	while (text_reader_left(text) < chunks->chunk_size)
+		if (text->ended || !text_reader_more(text, &ignored))
 			return false;
 
 	const char *last = memrchr(text->next, '\n', chunks->chunk_size);
@@ -164,16 +164,16 @@ static bool guessed_right(const struct record_place *guess, const struct record_
 /* Puts back a chunk that has been collected, and those that are still in the queue. */
 static bool put_back(struct record_chunks *chunks, const struct chunk *collected, struct error *error)
 {
-	struct characters *text = chunks->records->text;
+	struct text_reader *text = chunks->records->text;
 
 	for (size_t place = work_queue_length(chunks->queue); place--;) {
 		const struct chunk *chunk = &chunks->slots[work_queue_slot(chunks->queue, place)];
 
-		if (!characters_put_back(text, chunk->text, chunk->size, error))
+		if (!text_reader_put_back(text, chunk->text, chunk->size, error))
 			return false;
 	}
 	work_queue_cancel(chunks->queue);
-	return characters_put_back(text, collected->text, collected->size, error);
+	return text_reader_put_back(text, collected->text, collected->size, error);
 }
 
 enum chunk_status record_chunks_next(struct record_chunks *chunks, struct error *error)

@@ -42,10 +42,10 @@ struct records {
 	const char *(*mark)(struct records *records);
 	/* Makes a reader for chunks of the text (record_chunks.h), or NULL without memory. It shares this one's field
 	 * names, and fails at a record that would add one. NULL in a format that cannot be cut at line ends. */
-	struct records *(*fork)(const struct records *records, struct characters *chunk);
+	struct records *(*fork)(const struct records *records, struct text_reader *chunk);
 	void (*close)(struct records *records);
 
-	struct characters *text;
+	struct text_reader *text;
 	struct record_place at;         /* the text's `next` */
 	const struct records *parent;   /* that it was forked from, or NULL */
 	const struct schema *declared;  /* or NULL, and then the field names are the columns */
@@ -63,15 +63,15 @@ struct records {
 };
 
 /* These may wait for a pipe. The text and the declaration must outlast the reader. */
-struct records *csv_records_open(struct characters *text, const struct schema *declared, struct error *error);
-struct records *json_records_open(struct characters *text, const struct schema *declared, struct error *error);
-struct records *xml_records_open(struct characters *text, const struct schema *declared, struct error *error);
+struct records *csv_records_open(struct text_reader *text, const struct schema *declared, struct error *error);
+struct records *json_records_open(struct text_reader *text, const struct schema *declared, struct error *error);
+struct records *xml_records_open(struct text_reader *text, const struct schema *declared, struct error *error);
 
 enum list_verdict { LIST_UNKNOWN /* until more has come */, LIST_NO, LIST_YES };
 
 /* Whether the text is a list of networks, which is then opened at once. */
-enum list_verdict list_records_judge(const struct characters *text);
-struct records *list_records_open(struct characters *text, struct error *error);
+enum list_verdict list_records_judge(const struct text_reader *text);
+struct records *list_records_open(struct text_reader *text, struct error *error);
 
 static inline void records_refuse_line(struct error *error)
 {

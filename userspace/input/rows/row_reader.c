@@ -41,7 +41,7 @@ struct chunk_rows {
  * what those publish. */
 struct rows {
 	struct wait_policy wait_policy;
-	struct characters text;
+	struct text_reader text;
 	struct inferred_schema inferred_schema;
 	struct mmdb *mmdb; /* in place of the inferred schema, or NULL */
 	struct notices *notices;
@@ -319,7 +319,7 @@ struct rows *rows_open_within(const struct rows_options *options, size_t max_mem
 		threads_within(options->threads, max_memory ? threads_memory(max_memory) : SIZE_MAX, THREAD_MEMORY);
 	rows->inferred_schema.tree_limit =
 		max_memory ? MAX(max_memory / 4, (size_t)LEAST_TREE_LIMIT) : USUAL_TREE_LIMIT;
-	if (!characters_open(&rows->text, options->path, &rows->wait_policy, error)) {
+	if (!text_reader_open(&rows->text, options->path, &rows->wait_policy, error)) {
 		free(rows);
 		return NULL;
 	}
@@ -372,7 +372,7 @@ void rows_close(struct rows *rows)
 			    rows_bad_count(rows), rows->bad_count == 1 ? " was" : "s were");
 	mmdb_close(rows->mmdb);
 	inferred_schema_free(&rows->inferred_schema);
-	characters_close(&rows->text);
+	text_reader_close(&rows->text);
 	free(rows);
 }
 

@@ -304,7 +304,7 @@ static void check_parser(struct xml *xml)
 
 static void advance(struct xml *xml, const char *to)
 {
-	struct characters *text = xml->records.text;
+	struct text_reader *text = xml->records.text;
 
 	for (const char *at = text->next; (at = memchr(at, '\n', to - at)); at++)
 		xml->line_number++;
@@ -329,14 +329,14 @@ static void skip_to(struct xml *xml, const char *to)
  * reference or a character. */
 static bool skip_value(struct xml *xml)
 {
-	const struct characters *text = xml->records.text;
+	const struct text_reader *text = xml->records.text;
 	struct open_tag *tag = &xml->tag;
 
 	tag->cut |= xml->oversize.kind && tag->quote && !tag->in_reference && (*text->next & 0xc0) != 0x80;
 	if (!tag->cut)
 		return false;
 
-	const char *quote = memchr(text->next, tag->quote, characters_left(text));
+	const char *quote = memchr(text->next, tag->quote, text_reader_left(text));
 
 	skip_to(xml, quote ? quote : text->end);
 	tag->cut = !quote;
@@ -346,7 +346,7 @@ static bool skip_value(struct xml *xml)
 /* In such a row the rest of a CDATA section is skipped too, as the parser would hold it whole. */
 static bool skip_cdata(struct xml *xml)
 {
-	const struct characters *text = xml->records.text;
+	const struct text_reader *text = xml->records.text;
 	const char *at = text->next;
 
 	xml->in_cut_cdata |= xml->oversize.kind && xml->parser->instate == XML_PARSER_CDATA_SECTION &&
@@ -388,12 +388,12 @@ static void extend_prologue(struct xml *xml, const char *bytes, size_t size)
 /* Keeps the text from the end of the root's start tag, or of a row that was too large. */
 static void keep_from_next_row(struct xml *xml)
 {
-	struct characters *text = xml->records.text;
+	struct text_reader *text = xml->records.text;
 
 	if (!is_past_prologue(xml) || xml->oversize.kind) {
-		characters_keep(text, text->buffer, 0);
+		text_reader_keep(text, text->buffer, 0);
 	} else if (!text->kept_limit) {
-		characters_keep(text, text->next, RECORD_ELEMENT_LIMIT + SLACK);
+		text_reader_keep(text, text->next, RECORD_ELEMENT_LIMIT + SLACK);
 		xml->replay.line_number = xml->line_number;
 	}
 	if (!xml->parser)
@@ -419,7 +419,7 @@ static bool replay_prologue(struct xml *xml, struct error *error)
 /* Up to the end of one tag, so that at most one row or document ends. */
 static void push(struct xml *xml)
 {
-	struct characters *text = xml->records.text;
+	struct text_reader *text = xml->records.text;
 
 	if (!xml->parser && (*text->next == ' ' || (*text->next >= '\t' && *text->next <= '\r'))) {
 		xml->line_number += *text->next++ == '\n';
@@ -428,9 +428,9 @@ static void push(struct xml *xml)
 	if ((!xml->parser && !begin_document(xml)) || skip_value(xml) || skip_cdata(xml))
 		return;
 
-	const char *start = text->next, *close = memchr(start, '>', MIN(characters_left(text), (size_t)PUSH_SIZE));
+	const char *start = text->next, *close = memchr(start, '>', MIN(text_reader_left(text), (size_t)PUSH_SIZE));
 
-	advance(xml, close ? close + 1 : start + MIN(characters_left(text), (size_t)PUSH_SIZE));
+	advance(xml, close ? close + 1 : start + MIN(text_reader_left(text), (size_t)PUSH_SIZE));
 	add_weight(xml, text->next - start, 0);
 	if (xml->replay.seeking && !is_past_prologue(xml))
 		extend_prologue(xml, start, text->next - start);
@@ -465,7 +465,7 @@ static void check_end(struct xml *xml)
 static enum record_status next(struct records *records, struct error *error)
 {
 	struct xml *xml = CONTAINER_OF(records, struct xml, records);
-	struct characters *text = records->text;
+	struct text_reader *text = records->text;
 
 	for (xml->ready = false; !xml->ready && !xml->failure.kind;) {
 		if (xml->replay.seeking)
@@ -475,7 +475,7 @@ static enum record_status next(struct records *records, struct error *error)
 		} else if (text->ended) {
 			check_end(xml);
 			break;
-		} else if (!characters_more(text, error)) {
+		} else if (!text_reader_more(text, error)) {
 			return RECORD_FAILED;
 		}
 	}
@@ -515,7 +515,7 @@ static void close_xml(struct records *records)
 	free(xml);
 }
 
-struct records *xml_records_open(struct characters *text, const struct schema *declared, struct error *error)
+struct records *xml_records_open(struct text_reader *text, const struct schema *declared, struct error *error)
 {
 	struct xml *xml = calloc(1, sizeof *xml);
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "userspace/kernel/attach/link_events.h"
-#include "userspace/kernel/attach/watch_list_parts.h"
+#include "userspace/kernel/attach/watch_list_internal.h"
 #include "userspace/kernel/clock.h"
 
 struct watch_list *watch_list_open(const struct bpffs *bpffs, struct prog_array_owner *array_owner,

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "userspace/kernel/attach/watch_list_parts.h"
+#include "userspace/kernel/attach/watch_list_internal.h"
 
 enum { LOADER_TIMEOUT_MS = 30000 }; /* another loader may be waiting for drivers to reset their links */
 

@@ -8,16 +8,16 @@
 
 void counter_describe(struct counter_form *form, const struct scan_request *scan_request, const struct layouts *layouts)
 {
-	const struct lower *lower = scan_request->lower;
+	const struct scan_spec *scan_spec = scan_request->scan_spec;
 
 	memset(form, 0, sizeof *form);
-	form->filter = lower->filter->hash;
-	for (size_t i = 0; i < lower->part_count; i++)
-		form->parts[i] = lower->parts[i]->hash;
-	for (size_t i = 0; i < lower->total_count; i++)
-		form->totals[i] = total_hash(&lower->totals[i]);
+	form->filter = scan_spec->filter->hash;
+	for (size_t i = 0; i < scan_spec->part_count; i++)
+		form->parts[i] = scan_spec->parts[i]->hash;
+	for (size_t i = 0; i < scan_spec->total_count; i++)
+		form->totals[i] = total_hash(&scan_spec->totals[i]);
 	form->pane_length = scan_request->pane_length;
-	form->single = lower->single;
+	form->single = scan_spec->single;
 	form->table_count = layouts->count;
 	for (size_t table = 0; table < layouts->count; table++) {
 		const struct layout *layout = &layouts->items[table];

@@ -12,7 +12,7 @@ enum { SCAN_REQUEST_SOME_ROOM = 0 }; /* for `room`: let the monitor choose, from
 /* A scan that the kernel is to count. */
 struct scan_request {
 	uint32_t table_group; /* stays the same while the counter behind the scan is resized or replaced */
-	const struct lower *lower;
+	const struct scan_spec *scan_spec;
 	int64_t pane_length; /* ns, or 0 if the scan has no panes */
 	size_t room;         /* the bytes that its tables start with, and shrink back to */
 };

@@ -22,8 +22,8 @@ static size_t find_hash(const uint64_t *hashes, size_t count, uint64_t hash)
 /* Returns false if the table lacks something that the scan needs. With `records`, the view is of ring records, where
  * each cell is a whole word. The peaks (the maxima that bound a sample's error) are optional: a table made without
  * sampling has none. */
-static bool make_view(struct scan_view *view, const struct lower *lower, const struct counter *counter, size_t table,
-		      bool records)
+static bool make_view(struct scan_view *view, const struct scan_spec *scan_spec, const struct counter *counter,
+		      size_t table, bool records)
 {
 	const struct counter_form *form = &counter->manifest->form;
 	const struct layout *layout = &counter->tables[table].layout;
@@ -31,21 +31,21 @@ static bool make_view(struct scan_view *view, const struct lower *lower, const s
 	view->layout = *layout;
 	view->layout.parts = view->parts;
 	view->layout.cells = view->cells;
-	for (size_t i = 0; i < lower->part_count; i++) {
-		size_t place = find_hash(form->parts, layout->part_count, lower->parts[i]->hash);
+	for (size_t i = 0; i < scan_spec->part_count; i++) {
+		size_t place = find_hash(form->parts, layout->part_count, scan_spec->parts[i]->hash);
 
 		if (place == layout->part_count)
 			return false;
 		view->parts[i] = layout->parts[place];
 	}
-	view->layout.cell_count = lower->total_count;
-	for (size_t i = 0; i < lower->total_count; i++) {
-		size_t place = find_hash(form->totals, layout->cell_count, total_hash(&lower->totals[i]));
+	view->layout.cell_count = scan_spec->total_count;
+	for (size_t i = 0; i < scan_spec->total_count; i++) {
+		size_t place = find_hash(form->totals, layout->cell_count, total_hash(&scan_spec->totals[i]));
 
-		if (place == layout->cell_count && i < lower->total_count - lower->peak_count)
+		if (place == layout->cell_count && i < scan_spec->total_count - scan_spec->peak_count)
 			return false;
 		if (place == layout->cell_count) {
-			view->layout.cell_count = lower->total_count - lower->peak_count;
+			view->layout.cell_count = scan_spec->total_count - scan_spec->peak_count;
 			break;
 		}
 		view->places[i] = place;
@@ -55,7 +55,7 @@ static bool make_view(struct scan_view *view, const struct lower *lower, const s
 			view->cells[i].width = 8;
 		}
 	}
-	return form->filter == lower->filter->hash;
+	return form->filter == scan_spec->filter->hash;
 }
 
 static void begin_stripe(struct drain *drain, const struct monitor *monitor)
@@ -74,7 +74,7 @@ static void find_counter(struct drain *drain, const struct monitor *monitor, con
 	for (; counter; counter = counter->next) {
 		if (counter->manifest->table_group != drain->table_group || !counter_is_used(counter, drain->half))
 			continue;
-		if (make_view(&view, drain->lower, counter, 0, false))
+		if (make_view(&view, drain->scan_spec, counter, 0, false))
 			break;
 		drain->unreadable = true;
 	}
@@ -104,13 +104,13 @@ static bool read_overflow(struct drain *drain, size_t table, const struct overfl
 	struct record record = { 0 };
 	struct scan_view view;
 
-	make_view(&view, drain->lower, drain->counter, table, true);
+	make_view(&view, drain->scan_spec, drain->counter, table, true);
 	memcpy(record.words + view.layout.key_words, row->cells, sizeof row->cells);
 	for (size_t i = 0; i < view.layout.cell_count; i++) {
 		loss.totals[i] = partial_total(&view.cells[i], (const uint64_t *)record.words);
 		loss.wrapped |= row->wrapped >> view.places[i] & 1;
 	}
-	if (form->single || drain->lower->part_count || loss.first != loss.last || loss.wrapped)
+	if (form->single || drain->scan_spec->part_count || loss.first != loss.last || loss.wrapped)
 		return drain->lose(drain, &loss, error);
 	return drain->take(drain,
 			   &(struct partials){ .layout = &view.layout,
@@ -130,7 +130,7 @@ static bool read_live_queue(struct drain *drain, size_t table, struct error *err
 	struct partials partials = { .layout = &view.layout };
 	struct slot_walk walk = table_walk_queue(&drain->counter->tables[table], drain->cpu, drain->half, &copy);
 
-	make_view(&view, drain->lower, drain->counter, table, false);
+	make_view(&view, drain->scan_spec, drain->counter, table, false);
 	while (walk_on(&walk, view.layout.tag_bits, &partials))
 		if (!drain->take(drain, &partials, error))
 			return false;
@@ -146,7 +146,7 @@ static bool read_stripe(struct drain *drain, const struct monitor *monitor, size
 
 	drain->cpu = drain->stripe % cpu_count;
 	if (drain->walk.left)
-		make_view(&view, drain->lower, drain->counter, table, false);
+		make_view(&view, drain->scan_spec, drain->counter, table, false);
 	while (drain->walk.left && walk_on(&drain->walk, view.layout.tag_bits, &partials)) {
 		if (!drain->take(drain, &partials, error))
 			return false;
@@ -216,7 +216,7 @@ static bool read_records(struct drain *drain, const struct counter *counter, str
 	struct scan_view view;
 	struct partials partials = { .layout = &view.layout };
 
-	for (size_t table = 0; table < counter->table_count && make_view(&view, drain->lower, counter, table, true);
+	for (size_t table = 0; table < counter->table_count && make_view(&view, drain->scan_spec, counter, table, true);
 	     table++) {
 		const struct stripe *stripe = table_stripe(&counter->tables[table], 0, range.half);
 

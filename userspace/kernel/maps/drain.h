@@ -8,7 +8,7 @@
 struct drain {
 	bool (*take)(struct drain *drain, const struct partials *partials, struct error *error);
 	bool (*lose)(struct drain *drain, const struct loss *loss, struct error *error);
-	const struct lower *lower;
+	const struct scan_spec *scan_spec;
 	uint32_t table_group;
 
 	bool done;

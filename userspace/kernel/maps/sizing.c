@@ -56,15 +56,15 @@ size_t sizing_even_bytes(const struct layout *layout, uint32_t slots, size_t cpu
 	return cpu_count * cpu_bytes(layout, slots);
 }
 
-void sizing_start(const struct lower *lower, const struct layouts *layouts, size_t cpu_count, size_t room,
+void sizing_start(const struct scan_spec *scan_spec, const struct layouts *layouts, size_t cpu_count, size_t room,
 		  uint32_t slots[2])
 {
 	for (size_t i = 0; i < layouts->count; i++) {
 		size_t possible = (size_t)4 << MIN(layouts->items[i].key_bits, (size_t)32);
 
-		slots[i] = lower->single ? 0
-					 : (uint32_t)MIN(MAX(possible, SMALL_START),
-							 i || lower->steady ? WIDE_START : FULL_START);
+		slots[i] = scan_spec->single ? 0
+					     : (uint32_t)MIN(MAX(possible, SMALL_START),
+							     i || scan_spec->steady ? WIDE_START : FULL_START);
 	}
 	for (;;) {
 		size_t bytes[2] = { 0 };

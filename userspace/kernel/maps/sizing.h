@@ -2,7 +2,7 @@
  * it. */
 #pragma once
 
-#include "cql/plan/scan/lower.h"
+#include "cql/plan/scan/scan_spec.h"
 
 /* How --max-memory is divided, in bytes. While a table is replaced, both old and new count against `tables`. A
  * sixteenth is left over for the allocator's overhead. */
@@ -27,7 +27,7 @@ size_t sizing_even_bytes(const struct layout *layout, uint32_t slots, size_t cpu
 size_t sizing_bytes(const struct layouts *layouts, const uint32_t *slots, size_t cpu_count);
 
 /* Chooses the initial slots per stripe for each of a scan's tables, within `room` bytes if possible. */
-void sizing_start(const struct lower *lower, const struct layouts *layouts, size_t cpu_count, size_t room,
+void sizing_start(const struct scan_spec *scan_spec, const struct layouts *layouts, size_t cpu_count, size_t room,
 		  uint32_t slots[2]);
 
 /* The load that one CPU puts on a table. */

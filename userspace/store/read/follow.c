@@ -17,7 +17,7 @@ struct round {
 	struct follower *follower;
 	struct outlet *outlet;
 	struct database database;
-	struct lineage lineage;
+	struct definition_selector selector;
 	struct block_walk walk;
 	int64_t last_block; /* the highest block id at the start; later blocks wait for the next round */
 
@@ -191,7 +191,7 @@ static bool play_block(struct round *round, struct place passed, struct error *e
 static bool find_expired(struct round *round, int64_t *expired, struct error *error)
 {
 	return database_integer(&round->database, "SELECT max(expired) FROM queries WHERE name = ?1",
-				SQL_ARGUMENTS(SQL_TEXT(round->lineage.name)), expired, error);
+				SQL_ARGUMENTS(SQL_TEXT(round->selector.name)), expired, error);
 }
 
 /* Reports answers that expired before they were sent. Rows that are still in the outlet would count as unsent, so they
@@ -346,7 +346,7 @@ static bool load_definition(struct round *round, int64_t id, int64_t last_id, bo
 	if (!database_select(&round->database,
 			     "SELECT id, made, heading FROM queries WHERE " ANSWERS_AS_NAME
 			     " AND id BETWEEN ?2 AND ?3 ORDER BY id",
-			     SQL_ARGUMENTS(SQL_TEXT(round->lineage.name), SQL_INTEGER(id), SQL_INTEGER(last_id)), &row,
+			     SQL_ARGUMENTS(SQL_TEXT(round->selector.name), SQL_INTEGER(id), SQL_INTEGER(last_id)), &row,
 			     error))
 		return false;
 	if (!row)
@@ -391,7 +391,7 @@ static bool report_gaps(struct round *round, int64_t now, struct error *error)
 					 .from = follower->position.reported,
 					 .limit = follower->waits ? now : INT64_MAX };
 
-	return gaps_each(&round->database, &round->lineage, reporter.from, INT64_MAX, &reporter.visitor, error) &&
+	return gaps_each(&round->database, &round->selector, reporter.from, INT64_MAX, &reporter.visitor, error) &&
 	       (follower->position.reported == reporter.from || follower->save(follower, error));
 }
 
@@ -425,7 +425,7 @@ static bool play_name(struct round *round, struct error *error)
 	struct error absence;
 	sqlite3_stmt *row = NULL;
 
-	if (!names_open(&round->database, follower->state_dir, follower->name, &absence))
+	if (!open_reader(&round->database, follower->state_dir, follower->name, &absence))
 		return report_absent(follower, &absence, error);
 	if (!round->database.blank &&
 	    !database_select(&round->database,
@@ -449,7 +449,7 @@ static bool play_name(struct round *round, struct error *error)
 			error_set(&absence, ERROR_USAGE, "'%s' is a view or a stream, which has no stored answers",
 				  follower->name);
 		else
-			names_refuse(&round->database, follower->name, &absence);
+			refuse_unknown_name(&round->database, follower->name, &absence);
 		return report_absent(follower, &absence, error);
 	}
 	follower->reported_absent = false;
@@ -469,7 +469,7 @@ bool follow_round(struct follower *follower, struct outlet *outlet, struct error
 	struct round round = { .sink = { .begin = begin_tick, .row = add_row, .end = end_tick },
 			       .follower = follower,
 			       .outlet = outlet,
-			       .lineage.name = follower->name };
+			       .selector.name = follower->name };
 
 	round.walk.database = &round.database;
 

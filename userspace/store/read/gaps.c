@@ -9,7 +9,7 @@
 enum { PAGE = 128 };
 
 /* A gap for all queries (query 0) applies to a name only while it was registered. */
-static const char select_gaps[] = LINEAGE_SQL
+static const char select_gaps[] = SELECTOR_SQL
 	", missing AS (SELECT start, id, stop, reason FROM gaps g WHERE EXISTS (SELECT 1 FROM own q"
 	"  WHERE g.query = q.id OR (g.query = 0 AND stop > made AND (ended < start) IS NOT TRUE))"
 	" UNION ALL SELECT ended, -id, next, 'the query was not registered' || iif(?2 IS NULL, '', ' with these "
@@ -62,7 +62,7 @@ bool gaps_add(struct database *database, const struct stored_gap *gap, struct er
 			     arguments, error));
 }
 
-bool gaps_each(struct database *database, const struct lineage *lineage, int64_t from, int64_t to,
+bool gaps_each(struct database *database, const struct definition_selector *selector, int64_t from, int64_t to,
 	       struct gaps_visitor *visitor, struct error *error)
 {
 	int64_t start = INT64_MIN, id = INT64_MIN;
@@ -73,7 +73,7 @@ bool gaps_each(struct database *database, const struct lineage *lineage, int64_t
 		sqlite3_stmt *row;
 
 		good = database_select(database, select_gaps,
-				       SQL_ARGUMENTS(LINEAGE_ARGUMENTS(lineage), SQL_INTEGER(from), SQL_INTEGER(to),
+				       SQL_ARGUMENTS(SELECTOR_ARGUMENTS(selector), SQL_INTEGER(from), SQL_INTEGER(to),
 						     SQL_INTEGER(start), SQL_INTEGER(id)),
 				       &row, error);
 		for (count = 0; row && count < PAGE; count++) {
@@ -90,20 +90,22 @@ bool gaps_each(struct database *database, const struct lineage *lineage, int64_t
 	return good;
 }
 
-bool gaps_extent(struct database *database, const struct lineage *lineage, struct extent *extent, struct error *error)
+bool gaps_extent(struct database *database, const struct definition_selector *selector, struct history_extent *extent,
+		 struct error *error)
 {
 	sqlite3_stmt *row;
 
 	if (!database_select(database,
-			     LINEAGE_SQL " SELECT count(*), min(made), max(expired),"
-					 " max(ifnull(ended, (SELECT time FROM marks))),"
-					 " max((SELECT max(last_end) FROM answers WHERE query = own.id)),"
-					 " max((SELECT quiet FROM holdings WHERE query = own.id)), min(ended NOT NULL),"
-					 " (SELECT max(batch) FROM answers),"
-					 " max((SELECT max(stop) FROM gaps WHERE query = own.id)) FROM own",
-			     SQL_ARGUMENTS(LINEAGE_ARGUMENTS(lineage)), &row, error))
+			     SELECTOR_SQL
+			     " SELECT count(*), min(made), max(expired),"
+			     " max(ifnull(ended, (SELECT time FROM marks))),"
+			     " max((SELECT max(last_end) FROM answers WHERE query = own.id)),"
+			     " max((SELECT quiet FROM holdings WHERE query = own.id)), min(ended NOT NULL),"
+			     " (SELECT max(batch) FROM answers),"
+			     " max((SELECT max(stop) FROM gaps WHERE query = own.id)) FROM own",
+			     SQL_ARGUMENTS(SELECTOR_ARGUMENTS(selector)), &row, error))
 		return false;
-	*extent = (struct extent){
+	*extent = (struct history_extent){
 		.exists = sqlite3_column_int64(row, 0),
 		.made = sqlite3_column_int64(row, 1),
 		.expired = sqlite3_column_int64(row, 2),

@@ -30,7 +30,7 @@ struct definition {
 struct history {
 	struct database *database, own; /* the first is shared by the histories of alerts */
 	char *state_dir;
-	struct lineage lineage;
+	struct definition_selector selector;
 	struct history_range range, asked;
 	int64_t newest; /* the highest `last_end` at the start, so that reading ends however fast the daemon writes */
 	struct definition shown, current;
@@ -53,8 +53,8 @@ static bool step_definition(struct history *history, bool later, struct error *e
 			     "SELECT id, made, id = (SELECT min(id) FROM queries WHERE name = ?1), heading, ended"
 			     " FROM queries WHERE name = ?1 AND (?2 = 0 OR id * ?3 > ?2 * ?3) AND ?4 IN (0, id) ORDER "
 			     "BY id * ?3 LIMIT 1",
-			     SQL_ARGUMENTS(SQL_TEXT(history->lineage.name), SQL_INTEGER(definition->id),
-					   SQL_INTEGER(later ? 1 : -1), SQL_INTEGER(history->lineage.id)),
+			     SQL_ARGUMENTS(SQL_TEXT(history->selector.name), SQL_INTEGER(definition->id),
+					   SQL_INTEGER(later ? 1 : -1), SQL_INTEGER(history->selector.id)),
 			     &row, error))
 		return false;
 	definition->id = row ? sqlite3_column_int64(row, 0) : 0;
@@ -255,18 +255,19 @@ static bool choose_heading(struct history *history, struct error *error)
 
 static bool find_name(struct history *history, struct error *error)
 {
-	struct extent extent = { 0 };
+	struct history_extent extent = { 0 };
 
-	if (!history->database->blank && !gaps_extent(history->database, &history->lineage, &extent, error))
+	if (!history->database->blank && !gaps_extent(history->database, &history->selector, &extent, error))
 		return false;
 	history->newest = extent.newest;
 	history->last_batch = extent.batch;
 	return (!extent.exists || choose_heading(history, error)) &&
-	       (history->shown.id || names_refuse(history->database, history->lineage.name, error));
+	       (history->shown.id || refuse_unknown_name(history->database, history->selector.name, error));
 }
 
-struct history *history_open_lineage(struct database *database, const char *state_dir, struct lineage lineage,
-				     const struct history_range *range, struct error *error)
+struct history *history_open_selected(struct database *database, const char *state_dir,
+				      struct definition_selector selector, const struct history_range *range,
+				      struct error *error)
 {
 	struct history *history = calloc(1, sizeof *history);
 
@@ -276,14 +277,14 @@ struct history *history_open_lineage(struct database *database, const char *stat
 	}
 	history->database = database ? database : &history->own;
 	history->state_dir = strdup(state_dir);
-	history->lineage = (struct lineage){ .name = strdup(lineage.name), .id = lineage.id };
+	history->selector = (struct definition_selector){ .name = strdup(selector.name), .id = selector.id };
 	history->range = *range;
 	if (range->at)
 		history->range.to = range->from + (range->from < INT64_MAX);
 	history->asked = history->range;
-	if (!history->state_dir || !history->lineage.name)
+	if (!history->state_dir || !history->selector.name)
 		error_no_memory(error);
-	else if ((database || names_open(&history->own, state_dir, lineage.name, error)) && find_name(history, error))
+	else if ((database || open_reader(&history->own, state_dir, selector.name, error)) && find_name(history, error))
 		return history;
 	history_close(history);
 	return NULL;
@@ -292,7 +293,7 @@ struct history *history_open_lineage(struct database *database, const char *stat
 struct history *history_open(const char *state_dir, const char *name, const struct history_range *range,
 			     struct error *error)
 {
-	return history_open_lineage(NULL, state_dir, (struct lineage){ .name = name }, range, error);
+	return history_open_selected(NULL, state_dir, (struct definition_selector){ .name = name }, range, error);
 }
 
 void history_close(struct history *history)
@@ -302,7 +303,7 @@ void history_close(struct history *history)
 	database_close(&history->own);
 	free_definition(&history->shown);
 	free_definition(&history->current);
-	free((char *)history->lineage.name);
+	free((char *)history->selector.name);
 	free(history->state_dir);
 	free(history);
 }
@@ -331,10 +332,10 @@ static bool tell_gap(struct gaps_visitor *visitor, const struct stored_gap *gap,
 }
 
 /* Time that was asked for, and lies before or after all that is kept. Returns whether there is any. */
-static bool report_edges(const struct history *history, const struct extent *extent, struct notices *notices)
+static bool report_edges(const struct history *history, const struct history_extent *extent, struct notices *notices)
 {
 	const struct history_range *asked = &history->asked;
-	const char *name = history->lineage.name;
+	const char *name = history->selector.name;
 	int64_t last = MAX(extent->known, extent->newest), now = time(NULL) * SECOND;
 	bool expired = extent->expired && extent->expired > history->range.from;
 	bool early = !expired && (asked->from > INT64_MIN ? asked->from < extent->made : asked->to <= extent->made);
@@ -409,7 +410,7 @@ static bool play_definitions(struct history *history, struct filter *filter, str
 		notices_say(filter->notices,
 			    "the definition of '%s' from %s has other columns, and is not shown; "
 			    "pktql 'SELECT * FROM \"%s\"' reads them all",
-			    history->lineage.name, time_text(history->current.made, made), history->lineage.name);
+			    history->selector.name, time_text(history->current.made, made), history->selector.name);
 	}
 	return false;
 }
@@ -429,15 +430,15 @@ bool history_play(struct history *history, struct sink *sink, struct notices *no
 
 	/* These are asked last, as answers can expire while earlier ones are being printed. */
 	struct gap_teller teller = { .visitor = { .visit = tell_gap }, .notices = notices, .complete = complete };
-	struct extent extent;
+	struct history_extent extent;
 
-	if (!gaps_extent(history->database, &history->lineage, &extent, error) ||
-	    !gaps_each(history->database, &history->lineage, filter.covered.from, filter.covered.to, &teller.visitor,
+	if (!gaps_extent(history->database, &history->selector, &extent, error) ||
+	    !gaps_each(history->database, &history->selector, filter.covered.from, filter.covered.to, &teller.visitor,
 		       error))
 		return false;
 	if (!extent.exists)
 		notices_say(notices, "the last answers of '%s' expired while they were being read",
-			    history->lineage.name);
+			    history->selector.name);
 	if (!extent.exists || report_edges(history, &extent, notices))
 		*complete = false;
 	return true;
@@ -448,7 +449,7 @@ bool history_intact(const struct history *history, struct error *error)
 	return !history->damaged ||
 	       error_set(error, ERROR_RUNTIME,
 			 "the history of '%s' has %zu damaged block%s; see pktql history --verify",
-			 history->lineage.name, history->damaged, history->damaged == 1 ? "" : "s");
+			 history->selector.name, history->damaged, history->damaged == 1 ? "" : "s");
 }
 
 uint64_t history_batch(const struct history *history)
@@ -494,23 +495,23 @@ void history_limit(struct history *history, int64_t from, int64_t to)
 	history->range.to = MIN(history->range.to, to);
 }
 
-static struct lineage shown_lineage(const struct history *history)
+static struct definition_selector shown_selector(const struct history *history)
 {
-	struct lineage lineage = history->lineage;
+	struct definition_selector selector = history->selector;
 
-	lineage.heading = history->all ? NULL : &history->shown.encoded;
-	return lineage;
+	selector.heading = history->all ? NULL : &history->shown.encoded;
+	return selector;
 }
 
 /* Without windows, whatever had come by the daemon's last commit has been answered. For a query over the history, a
  * gap after the last answer is part of the span, or the answer would pass for exact. */
 bool history_span(struct history *history, int64_t *from, int64_t *to, struct error *error)
 {
-	struct lineage lineage = shown_lineage(history);
-	struct extent shown, all;
+	struct definition_selector selector = shown_selector(history);
+	struct history_extent shown, all;
 
-	if (!gaps_extent(history->database, &lineage, &shown, error) ||
-	    !gaps_extent(history->database, &history->lineage, &all, error))
+	if (!gaps_extent(history->database, &selector, &shown, error) ||
+	    !gaps_extent(history->database, &history->selector, &all, error))
 		return false;
 	*from = MAX(shown.made, all.expired);
 	*to = MAX(*from, MAX(MIN(shown.newest, history->newest), shown.quiet));
@@ -552,11 +553,11 @@ static bool join_gap(struct gaps_visitor *visitor, const struct stored_gap *gap,
 bool history_each_gap(struct history *history, struct gap_visitor *visitor, struct error *error)
 {
 	struct gap_joiner joiner = { .visitor = { .visit = join_gap }, .output = visitor };
-	struct lineage lineage = shown_lineage(history);
+	struct definition_selector selector = shown_selector(history);
 
 	if (!history_span(history, &joiner.from, &joiner.limit, error))
 		return false;
 	joiner.to = joiner.from;
-	return gaps_each(history->database, &lineage, joiner.from, joiner.limit, &joiner.visitor, error) &&
+	return gaps_each(history->database, &selector, joiner.from, joiner.limit, &joiner.visitor, error) &&
 	       pass_joined(&joiner, error);
 }

@@ -11,7 +11,7 @@ static bool open_any(struct database *database, const char *state_dir, struct er
 {
 	struct error failure;
 
-	if (names_open(database, state_dir, NULL, &failure))
+	if (open_reader(database, state_dir, NULL, &failure))
 		return true;
 	database->blank = true;
 	if (failure.kind != ERROR_USAGE)
@@ -51,7 +51,7 @@ struct history *history_open_made(const char *state_dir, const char *name, int64
 				  struct error *error)
 {
 	struct database database;
-	struct lineage lineage = { .name = name, .id = -1 };
+	struct definition_selector selector = { .name = name, .id = -1 };
 	sqlite3_stmt *row = NULL;
 	bool good = open_any(&database, state_dir, error) && (!database.blank || refuse_absent(state_dir, error)) &&
 		    database_select(&database,
@@ -64,7 +64,7 @@ struct history *history_open_made(const char *state_dir, const char *name, int64
 
 	*next = 0;
 	if (row) {
-		lineage.id = sqlite3_column_int64(row, 0);
+		selector.id = sqlite3_column_int64(row, 0);
 		*next = sqlite3_column_int64(row, 1);
 		sqlite3_reset(row);
 	}
@@ -72,24 +72,24 @@ struct history *history_open_made(const char *state_dir, const char *name, int64
 	if (!good)
 		return NULL;
 
-	struct history *history = history_open_lineage(
-		NULL, state_dir, lineage, &(struct history_range){ .from = INT64_MIN, .to = INT64_MAX }, error);
+	struct history *history = history_open_selected(
+		NULL, state_dir, selector, &(struct history_range){ .from = INT64_MIN, .to = INT64_MAX }, error);
 
 	/* It was there a moment ago, so the store itself may have gone. A second try tells. */
-	if (!history && lineage.id >= 0 && error->kind == ERROR_USAGE)
+	if (!history && selector.id >= 0 && error->kind == ERROR_USAGE)
 		refuse_absent(state_dir, error);
 	return history;
 }
 
 /* A definition that has gone since it was listed is passed over. */
-static bool visit_alert(struct database *database, const char *state_dir, struct lineage lineage, bool registered,
-			struct alert_visitor *visitor, struct error *error)
+static bool visit_alert(struct database *database, const char *state_dir, struct definition_selector selector,
+			bool registered, struct alert_visitor *visitor, struct error *error)
 {
 	struct error failure;
-	struct history *history = history_open_lineage(
-		database, state_dir, lineage,
+	struct history *history = history_open_selected(
+		database, state_dir, selector,
 		&(struct history_range){ .from = INT64_MIN, .to = INT64_MAX, .at = false }, &failure);
-	bool good = history ? visitor->visit(visitor, history, lineage.name, lineage.id, registered, error)
+	bool good = history ? visitor->visit(visitor, history, selector.name, selector.id, registered, error)
 			    : failure.kind == ERROR_USAGE;
 
 	if (!history && !good)
@@ -104,13 +104,13 @@ bool history_each_alert(const char *state_dir, struct alert_visitor *visitor, st
 	char name[QUERY_NAME_LIMIT + 1];
 	bool good = open_any(&database, state_dir, error);
 
-	for (struct lineage lineage = { .name = name }; good && !database.blank;) {
+	for (struct definition_selector selector = { .name = name }; good && !database.blank;) {
 		sqlite3_stmt *row;
 
 		good = database_select(
 			&database,
 			"SELECT id, name, ended IS NULL, heading FROM queries WHERE id > ?1 ORDER BY id LIMIT 1",
-			SQL_ARGUMENTS(SQL_INTEGER(lineage.id)), &row, error);
+			SQL_ARGUMENTS(SQL_INTEGER(selector.id)), &row, error);
 		if (!row)
 			break;
 
@@ -119,11 +119,11 @@ bool history_each_alert(const char *state_dir, struct alert_visitor *visitor, st
 		struct heading *heading = heading_decode(bytes, (size_t)sqlite3_column_bytes(row, 3), &ignored);
 		bool registered = sqlite3_column_int(row, 2);
 
-		lineage.id = sqlite3_column_int64(row, 0);
+		selector.id = sqlite3_column_int64(row, 0);
 		snprintf(name, sizeof name, "%s", database_text(row, 1));
 		sqlite3_reset(row);
 		good = !heading || !heading->events ||
-		       visit_alert(&database, state_dir, lineage, registered, visitor, error);
+		       visit_alert(&database, state_dir, selector, registered, visitor, error);
 		free(heading);
 	}
 	database_close(&database);

@@ -6,5 +6,6 @@
 #include "userspace/store/read/history.h"
 
 /* With no `database` it opens its own. */
-struct history *history_open_lineage(struct database *database, const char *state_dir, struct lineage lineage,
-				     const struct history_range *range, struct error *error);
+struct history *history_open_selected(struct database *database, const char *state_dir,
+				      struct definition_selector selector, const struct history_range *range,
+				      struct error *error);

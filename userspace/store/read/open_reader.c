@@ -34,7 +34,7 @@ static bool is_emptied(const char *state_dir)
 /* Says why the store cannot be read until the daemon has repaired it, or returns NULL. */
 static const char *find_obstacle(const char *state_dir)
 {
-	if (held_is_displaced(state_dir))
+	if (open_files_is_displaced(state_dir))
 		return "has lost a file, which pktqld has yet to put back; see pktql status";
 	if (is_emptied(state_dir))
 		return "has been emptied; pktqld salvages it while it runs, so start that or try again soon";
@@ -67,7 +67,7 @@ static bool open_current(struct database *database, const char *state_dir, const
 	return false;
 }
 
-bool names_open(struct database *database, const char *state_dir, const char *name, struct error *error)
+bool open_reader(struct database *database, const char *state_dir, const char *name, struct error *error)
 {
 	const char *obstacle;
 
@@ -93,7 +93,7 @@ bool names_open(struct database *database, const char *state_dir, const char *na
 	return false;
 }
 
-bool names_refuse(struct database *database, const char *name, struct error *error)
+bool refuse_unknown_name(struct database *database, const char *name, struct error *error)
 {
 	struct suggest suggest = { .typed = name };
 	char hint[128] = "";

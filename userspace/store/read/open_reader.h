@@ -5,6 +5,6 @@
 
 /* A missing store is ERROR_USAGE, and one that may not be read is ERROR_UNAVAILABLE. `name` is only for messages, and
  * may be NULL. Close the database even if this fails. */
-bool names_open(struct database *database, const char *state_dir, const char *name, struct error *error);
+bool open_reader(struct database *database, const char *state_dir, const char *name, struct error *error);
 /* Sets the error for an unknown name, suggesting a similar one. Returns false. */
-bool names_refuse(struct database *database, const char *name, struct error *error);
+bool refuse_unknown_name(struct database *database, const char *name, struct error *error);

@@ -157,16 +157,16 @@ static bool check_definitions(struct verifier *verifier, int64_t newest, struct 
 
 static bool check_name(struct verifier *verifier, struct error *error)
 {
-	struct lineage lineage = { .name = verifier->name };
-	struct extent extent;
+	struct definition_selector selector = { .name = verifier->name };
+	struct history_extent extent;
 
 	memset(&verifier->sound, 0, sizeof verifier->sound);
-	if (!gaps_extent(&verifier->database, &lineage, &extent, error))
+	if (!gaps_extent(&verifier->database, &selector, &extent, error))
 		return false;
 	verifier->findings->missing += extent.expired != 0;
 	return (!extent.expired || report(verifier, "expired", NO_TIME, extent.expired, error, "no longer kept")) &&
 	       check_definitions(verifier, extent.newest, error) &&
-	       gaps_each(&verifier->database, &lineage, extent.expired ? extent.expired : INT64_MIN, INT64_MAX,
+	       gaps_each(&verifier->database, &selector, extent.expired ? extent.expired : INT64_MIN, INT64_MAX,
 			 &verifier->gaps, error) &&
 	       report(verifier, "sound", MAX(extent.made, extent.expired), MAX(extent.known, extent.newest), error,
 		      "%" PRIu64 " rows; %zu hot blocks of %zu bytes, %zu cold of %zu", verifier->sound.rows,
@@ -231,8 +231,8 @@ bool verify_store(const char *state_dir, const char *name, struct sink *sink, st
 
 	*findings = (struct findings){ 0 };
 
-	bool good = names_open(&verifier.database, state_dir, name, error) && next_name(&verifier, name, error) &&
-		    (!name || *verifier.name || names_refuse(&verifier.database, name, error)) &&
+	bool good = open_reader(&verifier.database, state_dir, name, error) && next_name(&verifier, name, error) &&
+		    (!name || *verifier.name || refuse_unknown_name(&verifier.database, name, error)) &&
 		    sink->begin(sink, &(struct tick){ .start = TICK_NO_START }, error);
 
 	while (good && *verifier.name)

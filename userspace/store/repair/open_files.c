@@ -7,9 +7,9 @@
 
 #define LIST_FILE DATABASE_FILE "-inodes"
 
-static const char *const names[HELD_COUNT] = {
-	[HELD_DATABASE] = DATABASE_FILE, [HELD_LOG] = DATABASE_LOG_FILE, [HELD_INDEX] = DATABASE_INDEX_FILE
-};
+static const char *const names[OPEN_FILE_COUNT] = { [OPEN_FILE_DATABASE] = DATABASE_FILE,
+						    [OPEN_FILE_LOG] = DATABASE_LOG_FILE,
+						    [OPEN_FILE_INDEX] = DATABASE_INDEX_FILE };
 
 static void close_file(int *file)
 {
@@ -18,35 +18,35 @@ static void close_file(int *file)
 	*file = -1;
 }
 
-bool held_take(struct held *held, const struct folder *folder, struct error *error)
+bool open_files_take(struct open_files *held, const struct folder *folder, struct error *error)
 {
-	for (size_t i = 0; i < HELD_COUNT; i++) {
+	for (size_t i = 0; i < OPEN_FILE_COUNT; i++) {
 		held->files[i] = openat(folder->descriptor, names[i], O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 		if (held->files[i] < 0)
 			return error_system(error, errno, "cannot open %s/%s", folder->path, names[i]);
 	}
-	held_list(held, folder);
+	open_files_list(held, folder);
 	return true;
 }
 
-void held_release(struct held *held, const struct folder *folder)
+void open_files_release(struct open_files *held, const struct folder *folder)
 {
 	if (held->list >= 0)
 		unlinkat(folder->descriptor, LIST_FILE, 0);
 	close_file(&held->list);
-	for (size_t i = 0; i < HELD_COUNT; i++)
+	for (size_t i = 0; i < OPEN_FILE_COUNT; i++)
 		close_file(&held->files[i]);
 }
 
 /* It is always a new file, and is shared last, so that no reader can have locked it first. */
-void held_list(struct held *held, const struct folder *folder)
+void open_files_list(struct open_files *held, const struct folder *folder)
 {
-	uint64_t inodes[HELD_COUNT];
+	uint64_t inodes[OPEN_FILE_COUNT];
 	struct stat status;
 
-	if (held->files[HELD_DATABASE] < 0 || (held->list >= 0 && !folder_has_lost(folder, LIST_FILE, held->list)))
+	if (held->files[OPEN_FILE_DATABASE] < 0 || (held->list >= 0 && !folder_has_lost(folder, LIST_FILE, held->list)))
 		return;
-	for (size_t i = 0; i < HELD_COUNT; i++) {
+	for (size_t i = 0; i < OPEN_FILE_COUNT; i++) {
 		if (fstat(held->files[i], &status))
 			return;
 		inodes[i] = status.st_ino;
@@ -62,44 +62,44 @@ void held_list(struct held *held, const struct folder *folder)
 	unlinkat(folder->descriptor, LIST_FILE, 0);
 }
 
-const char *held_find_displaced(const struct held *held, const struct folder *folder)
+const char *open_files_find_displaced(const struct open_files *held, const struct folder *folder)
 {
-	for (size_t i = 0; i < HELD_COUNT; i++)
+	for (size_t i = 0; i < OPEN_FILE_COUNT; i++)
 		if (held->files[i] >= 0 && folder_has_lost(folder, names[i], held->files[i]))
 			return names[i];
 	return NULL;
 }
 
-size_t held_size(const struct held *held)
+size_t open_files_size(const struct open_files *held)
 {
 	struct stat status;
 	size_t size = 0;
 
-	for (size_t i = 0; i < HELD_COUNT; i++)
+	for (size_t i = 0; i < OPEN_FILE_COUNT; i++)
 		if (!fstat(held->files[i], &status))
 			size += (size_t)status.st_size;
 	return size;
 }
 
-static bool read_list(int folder, uint64_t inodes[HELD_COUNT])
+static bool read_list(int folder, uint64_t inodes[OPEN_FILE_COUNT])
 {
 	struct flock lock = { .l_type = F_RDLCK };
 	int list = openat(folder, LIST_FILE, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	bool counts = list >= 0 && !fcntl(list, F_OFD_GETLK, &lock) && lock.l_type == F_WRLCK &&
-		      read(list, inodes, HELD_COUNT * sizeof *inodes) == HELD_COUNT * sizeof *inodes;
+		      read(list, inodes, OPEN_FILE_COUNT * sizeof *inodes) == OPEN_FILE_COUNT * sizeof *inodes;
 
 	close_file(&list);
 	return counts;
 }
 
-bool held_is_displaced(const char *state_dir)
+bool open_files_is_displaced(const char *state_dir)
 {
 	int folder = open(state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	uint64_t inodes[HELD_COUNT];
+	uint64_t inodes[OPEN_FILE_COUNT];
 	bool listed = folder >= 0 && read_list(folder, inodes), displaced = false;
 	struct stat status;
 
-	for (size_t i = 0; listed && i < HELD_COUNT; i++)
+	for (size_t i = 0; listed && i < OPEN_FILE_COUNT; i++)
 		displaced |= fstatat(folder, names[i], &status, 0) ? errno == ENOENT : status.st_ino != inodes[i];
 	close_file(&folder);
 	return displaced;

@@ -7,25 +7,25 @@
 
 #include "userspace/store/state_folder.h"
 
-enum { HELD_DATABASE, HELD_LOG, HELD_INDEX, HELD_COUNT };
+enum { OPEN_FILE_DATABASE, OPEN_FILE_LOG, OPEN_FILE_INDEX, OPEN_FILE_COUNT };
 
-struct held {
-	int files[HELD_COUNT], list; /* -1 if not open */
+struct open_files {
+	int files[OPEN_FILE_COUNT], list; /* -1 if not open */
 };
 
-#define HELD_NONE ((struct held){ .files = { -1, -1, -1 }, .list = -1 })
+#define HELD_NONE ((struct open_files){ .files = { -1, -1, -1 }, .list = -1 })
 
 /* Once SQLite has made all three. They must be released even if this fails. */
-bool held_take(struct held *held, const struct folder *folder, struct error *error);
+bool open_files_take(struct open_files *held, const struct folder *folder, struct error *error);
 /* Only with no connection to the store, as closing a file drops SQLite's locks on it. */
-void held_release(struct held *held, const struct folder *folder);
+void open_files_release(struct open_files *held, const struct folder *folder);
 /* Writes the list if it is not there. If it cannot, readers go without. */
-void held_list(struct held *held, const struct folder *folder);
+void open_files_list(struct open_files *held, const struct folder *folder);
 
 /* The name of the first that is no longer in its place, or NULL. */
-const char *held_find_displaced(const struct held *held, const struct folder *folder);
+const char *open_files_find_displaced(const struct open_files *held, const struct folder *folder);
 /* Their size together, in bytes. */
-size_t held_size(const struct held *held);
+size_t open_files_size(const struct open_files *held);
 
 /* For a reader: whether a running daemon has files other than those in the folder. */
-bool held_is_displaced(const char *state_dir);
+bool open_files_is_displaced(const char *state_dir);

@@ -144,10 +144,10 @@ bool raw_file_open(struct raw_file *file, int folder, struct error *error)
 	return file->log >= 0 || errno == ENOENT ? find_pages(file, error) : fail(error);
 }
 
-bool raw_file_open_held(struct raw_file *file, const struct held *held, struct error *error)
+bool raw_file_open_held(struct raw_file *file, const struct open_files *held, struct error *error)
 {
-	*file = (struct raw_file){ .database = fcntl(held->files[HELD_DATABASE], F_DUPFD_CLOEXEC, 0),
-				   .log = fcntl(held->files[HELD_LOG], F_DUPFD_CLOEXEC, 0) };
+	*file = (struct raw_file){ .database = fcntl(held->files[OPEN_FILE_DATABASE], F_DUPFD_CLOEXEC, 0),
+				   .log = fcntl(held->files[OPEN_FILE_LOG], F_DUPFD_CLOEXEC, 0) };
 	return file->database >= 0 && file->log >= 0 ? find_pages(file, error) : fail(error);
 }
 

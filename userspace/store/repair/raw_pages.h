@@ -27,7 +27,7 @@ static inline uint32_t raw_u32(const uint8_t *bytes)
  * It must be closed even if this fails. */
 bool raw_file_open(struct raw_file *file, int folder, struct error *error);
 /* The same, from files that may have left the folder. */
-bool raw_file_open_held(struct raw_file *file, const struct held *held, struct error *error);
+bool raw_file_open_held(struct raw_file *file, const struct open_files *held, struct error *error);
 void raw_file_close(struct raw_file *file);
 /* What lies past the end of the file, or cannot be read for EIO, is zeros. */
 bool raw_file_read(const struct raw_file *file, uint32_t number, uint8_t page[DATABASE_PAGE_SIZE], struct error *error);

@@ -74,12 +74,12 @@ static bool connect_database(struct store *store, bool restores, struct error *e
 {
 	struct database *database = &store->database;
 
-	held_release(&store->held, &store->folder);
+	open_files_release(&store->held, &store->folder);
 
 	bool good = set_up(store, error) && (!restores || restore_lost_commits(store, error)) &&
 		    database_integer(database, "SELECT max(last_block, ?1) FROM marks",
 				     SQL_ARGUMENTS(SQL_INTEGER(store->last_block)), &store->last_block, error) &&
-		    held_take(&store->held, &store->folder, error);
+		    open_files_take(&store->held, &store->folder, error);
 
 	store->log_room = 0;
 	store->repair.damaged |= database->damaged;
@@ -88,7 +88,7 @@ static bool connect_database(struct store *store, bool restores, struct error *e
 		return true;
 	}
 	database_close(database);
-	held_release(&store->held, &store->folder);
+	open_files_release(&store->held, &store->folder);
 	return false;
 }
 
@@ -133,7 +133,8 @@ void repair_report_opening(struct store *store)
 /* Free space is checked first, so that a copy never fills the disk for others. */
 static bool has_room(const struct store *store, struct error *error)
 {
-	size_t needed = (store->repair.displaced ? held_size(&store->held) : folder_size(&store->folder)) + SPARE_ROOM;
+	size_t needed =
+		(store->repair.displaced ? open_files_size(&store->held) : folder_size(&store->folder)) + SPARE_ROOM;
 	char text[SIZE_TEXT_SIZE];
 	struct statvfs disk;
 
@@ -150,9 +151,9 @@ static bool put_in_place(struct store *store, bool *keeps_old, struct error *err
 	const struct folder *folder = &store->folder;
 	const int *files = store->held.files;
 
-	if (store->repair.displaced && folder_has_lost(folder, DATABASE_FILE, files[HELD_DATABASE])) {
+	if (store->repair.displaced && folder_has_lost(folder, DATABASE_FILE, files[OPEN_FILE_DATABASE])) {
 		*keeps_old = false;
-		if (!replace_set_aside(folder, folder_has_lost(folder, DATABASE_LOG_FILE, files[HELD_LOG]),
+		if (!replace_set_aside(folder, folder_has_lost(folder, DATABASE_LOG_FILE, files[OPEN_FILE_LOG]),
 				       notices_of(store), error))
 			return false;
 	}
@@ -180,7 +181,8 @@ static bool write_anew(struct store *store, struct error *error)
 	if (!replace_begin(folder, error) || !salvage_copy(&request, REPLACE_DRAFT, error) ||
 	    !put_in_place(store, &request.damaged, error)) {
 		replace_begin(folder, &ignored);
-		if (was_connected && !held_find_displaced(&store->held, folder) && !replace_is_unfinished(folder->path))
+		if (was_connected && !open_files_find_displaced(&store->held, folder) &&
+		    !replace_is_unfinished(folder->path))
 			connect_if_sound(store, &ignored);
 		return false;
 	}
@@ -191,7 +193,7 @@ static bool write_anew(struct store *store, struct error *error)
 			    folder->path);
 	if (store->repair.displaced)
 		notices_say(request.notices, "the store is back in %s", folder->path);
-	held_release(&store->held, folder);
+	open_files_release(&store->held, folder);
 	store->repair = (struct repair){ .working = store->repair.working };
 	store->check = (struct check){ .has_ended = true, .ended = store->tiering.now };
 	return true;
@@ -234,7 +236,7 @@ static bool try_repair(struct store *store, struct error *error)
 static void look_for_removals(struct store *store)
 {
 	struct repair *repair = &store->repair;
-	const char *name = repair->displaced ? NULL : held_find_displaced(&store->held, &store->folder);
+	const char *name = repair->displaced ? NULL : open_files_find_displaced(&store->held, &store->folder);
 	struct error ignored; /* if the store needs the folder, try_repair reports this */
 
 	if (name) {
@@ -247,7 +249,7 @@ static void look_for_removals(struct store *store)
 	}
 	if (!folder_renew(&store->folder, &ignored))
 		return;
-	held_list(&store->held, &store->folder);
+	open_files_list(&store->held, &store->folder);
 	backup_renew(&store->backup);
 	reads_renew(&store->reads, &store->folder);
 }
@@ -329,7 +331,7 @@ static bool check_name(struct database *database, const char *name, struct error
 			      SQL_ARGUMENTS(SQL_TEXT(name)), &only_views, error))
 		return false;
 	if (only_views < 0)
-		return names_refuse(database, name, error);
+		return refuse_unknown_name(database, name, error);
 	return !only_views ||
 	       error_set(error, ERROR_USAGE, "'%s' is a view or a stream, which has no stored answers", name);
 }

@@ -26,7 +26,7 @@ struct repair {
 struct store {
 	struct folder folder;
 	struct database database; /* has no connection while the store is too damaged for one */
-	struct held held;
+	struct open_files held;
 	struct backup backup;
 	struct notices *notices; /* or NULL */
 	size_t log_room;         /* 0 until the connection has been given it, and the size of its cache */

@@ -393,7 +393,7 @@ static bool record_losses(struct salvage *salvage, struct error *error)
 static bool run(struct salvage *salvage, const char *name, struct error *error)
 {
 	const struct folder *folder = salvage->request->folder;
-	const struct held *held = salvage->request->held;
+	const struct open_files *held = salvage->request->held;
 	struct database *target = &salvage->target;
 
 	salvage->reader.file = &salvage->file;

@@ -21,7 +21,7 @@ bool salvage_recover(const struct folder *folder, struct backup *backup, struct 
 
 struct salvage_request {
 	const struct folder *folder;
-	const struct held *held; /* the files to read; NULL for those in the folder */
+	const struct open_files *held; /* the files to read; NULL for those in the folder */
 	struct backup *backup;
 	struct notices *notices; /* told what was lost */
 	bool daemon_ran;         /* it has committed since it recovered, so its state is that of the very last commit */

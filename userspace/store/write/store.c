@@ -50,7 +50,7 @@ void store_close(struct store *store)
 		return;
 	reads_close(&store->reads, &store->folder);
 	database_close(&store->database);
-	held_release(&store->held, &store->folder);
+	open_files_release(&store->held, &store->folder);
 	backup_close(&store->backup);
 	folder_close(&store->folder);
 	free(store);

@@ -1,11 +1,11 @@
-#include "cql/exec/pending.h"
+#include "cql/exec/executor_pending.h"
 
 #include <sys/param.h>
 
-#include "cql/exec/executor_parts.h"
+#include "cql/exec/executor_internal.h"
 #include "cql/exec/operators/group_table.h"
 
-int64_t pending_last_tick(const struct executor *executor, int64_t time, int64_t limit)
+int64_t executor_pending_last_tick(const struct executor *executor, int64_t time, int64_t limit)
 {
 	const struct circuit *circuit = executor->plan->circuit;
 	int64_t ticks[MOST_NODES], last = time;
@@ -18,7 +18,7 @@ int64_t pending_last_tick(const struct executor *executor, int64_t time, int64_t
 	return last;
 }
 
-bool pending_sums_fit(const struct executor *executor, struct error *error)
+bool executor_pending_sums_fit(const struct executor *executor, struct error *error)
 {
 	for_each_op(&executor->scheduler, op)
 		if (op->node->grouping.lane_count && !group_table_sums_fit(op, error))

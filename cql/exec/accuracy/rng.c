@@ -1,4 +1,4 @@
-#include "cql/exec/accuracy/random.h"
+#include "cql/exec/accuracy/rng.h"
 
 #include <math.h>
 

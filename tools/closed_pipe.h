@@ -8,11 +8,11 @@
 
 /* A write to a closed pipe raises SIGPIPE, but a quiet query may not write for hours. So a thread waits for the pipe to
  * close. */
-struct output_watch {
+struct closed_pipe_watch {
 	struct session *session;
 	struct stop_flag ended;
 	pthread_t thread;
 };
 
-bool output_watch_start(struct output_watch *watch, struct session *session, struct error *error);
-void output_watch_end(struct output_watch *watch);
+bool closed_pipe_watch_start(struct closed_pipe_watch *watch, struct session *session, struct error *error);
+void closed_pipe_watch_end(struct closed_pipe_watch *watch);

@@ -36,7 +36,7 @@ static void mark_half(struct daemon *daemon)
 	struct marks *marks = &daemon->marks;
 	struct packet_count packet_count = { .drain = { .take = count_rows,
 							.lose = count_loss,
-							.lower = &daemon->registry.packet_count->scans->lower,
+							.scan_spec = &daemon->registry.packet_count->scans->scan_spec,
 							.table_group = PACKET_COUNT_TABLE_GROUP },
 					     .seen = &marks->seen };
 	struct half half = standing_old_half(&daemon->registry.context);
@@ -116,7 +116,7 @@ static bool end_queries(struct daemon *daemon, struct error *error)
 	return true;
 }
 
-bool seal_half(struct daemon *daemon, struct error *error)
+bool commit_seal(struct daemon *daemon, struct error *error)
 {
 	struct registry *registry = &daemon->registry;
 	struct standing_context *context = &registry->context;

@@ -1,7 +1,7 @@
 /* The interface of the four kinds of synopsis. Each keeps one pane in a Z-set: a header entry, and then the values. */
 #pragma once
 
-#include "cql/exec/accuracy/random.h"
+#include "cql/exec/accuracy/rng.h"
 #include "cql/exec/state/zset.h"
 
 enum { SYNOPSIS_WORDS = 3 };

@@ -2,10 +2,10 @@
 #include <math.h>
 
 #include "cql/exec/scheduler.h"
-#include "cql/exec/synopses/sketch.h"
+#include "cql/exec/synopses/synopsis_type.h"
 #include "cql/plan/resolve/synopsis.h"
 
-struct spread {
+struct synopsis_rows {
 	struct op op;
 	const struct row_batch *rows; /* in hand */
 	size_t next;
@@ -20,7 +20,7 @@ static void describe(const struct node *node, const struct describer *to)
 
 static void start(struct op *op, struct arena *arena)
 {
-	OP_OWNER(struct spread, op)->entry = arena_new(arena, struct value, op->node->inputs[0]->row.count);
+	OP_OWNER(struct synopsis_rows, op)->entry = arena_new(arena, struct value, op->node->inputs[0]->row.count);
 	op_make_output(op, arena);
 }
 
@@ -56,7 +56,7 @@ static struct sample_error recalled_sample_error(const struct op *op, const stru
 	return sample_error;
 }
 
-static void begin_entry(struct spread *self)
+static void begin_entry(struct synopsis_rows *self)
 {
 	struct op *op = &self->op;
 	const struct value *own = self->entry + op->node->synopsis->keys.count;
@@ -72,9 +72,9 @@ static void begin_entry(struct spread *self)
 		op_gauge_expr(op, op->node->exprs.items[i]);
 }
 
-static bool spread_more(struct op *op)
+static bool send_more(struct op *op)
 {
-	struct spread *self = OP_OWNER(struct spread, op);
+	struct synopsis_rows *self = OP_OWNER(struct synopsis_rows, op);
 	const struct synopsis *synopsis = op->node->synopsis;
 	const struct value *own = self->entry + synopsis->keys.count;
 
@@ -97,18 +97,18 @@ static bool spread_more(struct op *op)
 			self->next++;
 		}
 	}
-	return op_send(op, &op->out, self->next < self->rows->count ? spread_more : NULL);
+	return op_send(op, &op->out, self->next < self->rows->count ? send_more : NULL);
 }
 
 static bool push(struct op *op, size_t side, const struct row_batch *rows)
 {
-	struct spread *self = OP_OWNER(struct spread, op);
+	struct synopsis_rows *self = OP_OWNER(struct synopsis_rows, op);
 
 	(void)side;
 	self->rows = rows;
 	self->next = 0;
 	self->step = 0;
-	return spread_more(op);
+	return send_more(op);
 }
 
 static bool depends_on(const struct op *op, struct period *period)
@@ -131,9 +131,9 @@ static void judge(const struct op *op, struct period period, struct verdict *ver
 		error->sum = error->count * op_input(op, 0)->largest;
 }
 
-const struct op_type spread_op = { .size = sizeof(struct spread),
-				   .describe = describe,
-				   .start = start,
-				   .push = push,
-				   .depends_on = depends_on,
-				   .judge = judge };
+const struct op_type synopsis_rows_op = { .size = sizeof(struct synopsis_rows),
+					  .describe = describe,
+					  .start = start,
+					  .push = push,
+					  .depends_on = depends_on,
+					  .judge = judge };

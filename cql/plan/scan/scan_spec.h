@@ -15,7 +15,7 @@ struct total {
 enum { PART_LIMIT = 256 };
 
 /* What a scan computes. Two queries that agree in this can share a kernel table. */
-struct lower {
+struct scan_spec {
 	const struct term *filter;
 	const struct term **parts; /* of the key */
 	size_t part_count;
@@ -29,23 +29,23 @@ struct lower {
 };
 
 /* Whether its sampling rate changes with the traffic. */
-static inline bool lower_is_steered(const struct lower *lower)
+static inline bool scan_spec_rate_varies(const struct scan_spec *scan_spec)
 {
-	return lower->sample.within || lower->shed_above > 0;
+	return scan_spec->sample.within || scan_spec->shed_above > 0;
 }
 
-static inline bool lower_draws(const struct lower *lower)
+static inline bool scan_spec_samples(const struct scan_spec *scan_spec)
 {
-	return lower->sample.one_in > 1 || lower_is_steered(lower);
+	return scan_spec->sample.one_in > 1 || scan_spec_rate_varies(scan_spec);
 }
 
 /* The multiplier of a frame's random number. Passes with the same `lot` have the same one, and so sample the same
  * frames. */
-static inline uint64_t lower_salt(const struct lower *lower)
+static inline uint64_t scan_spec_salt(const struct scan_spec *scan_spec)
 {
 	uint64_t salt = 1;
 
-	for (uint32_t i = 0; i < lower->sample.lot; i++)
+	for (uint32_t i = 0; i < scan_spec->sample.lot; i++)
 		salt *= UINT64_C(0xd1342543de82ef95);
 	return salt;
 }
@@ -68,7 +68,7 @@ struct cell {
 	int64_t origin;
 };
 
-/* A slot has the key's words and then the cells. The key's lowest bits are a tag: see lower_lay_out. */
+/* A slot has the key's words and then the cells. The key's lowest bits are a tag: see scan_spec_lay_out. */
 struct layout {
 	const struct term *guard; /* the packets that use it, unless an earlier layout's guard holds */
 	struct packed_part *parts;
@@ -87,17 +87,17 @@ struct layouts {
 };
 
 /* Whether a cell can hold such a total. */
-bool lower_can_total(enum fold_kind kind, const struct term *value);
+bool scan_spec_can_total(enum fold_kind kind, const struct term *value);
 /* Whether the key fits a slot. */
-bool lower_key_fits(struct arena *arena, const struct lower *lower);
+bool scan_spec_key_fits(struct arena *arena, const struct scan_spec *scan_spec);
 /* With `paned`, the tag tells panes apart; without, it only shows that a slot is in use. */
-struct layouts lower_lay_out(struct arena *arena, const struct lower *lower, bool paned);
+struct layouts scan_spec_lay_out(struct arena *arena, const struct scan_spec *scan_spec, bool paned);
 /* Specialises the terms of a copied layout for a class of packets. Its slots do not change. */
 void layout_assume(struct arena *arena, struct layout *layout, const struct assumption *assumption);
 bool total_equal(const struct total *a, const struct total *b);
 /* The same for equal totals, in any process. */
 uint64_t total_hash(const struct total *total);
-bool lower_reads(const struct lower *lower, struct field field);
+bool scan_spec_reads(const struct scan_spec *scan_spec, struct field field);
 
 static inline uint64_t cell_load(const struct cell *cell, const uint8_t *slot)
 {

@@ -1,4 +1,4 @@
-#include "cql/plan/scan/lower.h"
+#include "cql/plan/scan/scan_spec.h"
 
 #include <sys/param.h>
 
@@ -21,7 +21,7 @@ static uint8_t width_for(uint64_t most)
 	return most <= UINT8_MAX ? 1 : most <= UINT16_MAX ? 2 : most <= UINT32_MAX ? 4 : 8;
 }
 
-bool lower_can_total(enum fold_kind kind, const struct term *value)
+bool scan_spec_can_total(enum fold_kind kind, const struct term *value)
 {
 	if (kind == FOLD_SUM)
 		return value->low >= -SUMMAND_LIMIT && value->high <= SUMMAND_LIMIT;
@@ -99,28 +99,28 @@ static void place_cells(struct layout *layout)
 	layout->slot_size = roundup(offset, 8);
 }
 
-static struct layout lay_out(struct arena *arena, const struct lower *lower, size_t tag_bits,
+static struct layout lay_out(struct arena *arena, const struct scan_spec *scan_spec, size_t tag_bits,
 			     const struct assumption *assumption)
 {
 	struct layout layout = {
 		.guard = term_constant(arena, 1),
-		.parts = arena_new(arena, struct packed_part, lower->part_count),
-		.part_count = lower->part_count,
-		.cells = arena_new(arena, struct cell, lower->total_count),
-		.cell_count = lower->total_count,
+		.parts = arena_new(arena, struct packed_part, scan_spec->part_count),
+		.part_count = scan_spec->part_count,
+		.cells = arena_new(arena, struct cell, scan_spec->total_count),
+		.cell_count = scan_spec->total_count,
 		.tag_bits = tag_bits,
 		.count_limit = INT32_MAX,
 	};
 
-	for (size_t i = 0; i < lower->part_count; i++) {
-		const struct term *term = term_assume(arena, lower->parts[i], assumption);
+	for (size_t i = 0; i < scan_spec->part_count; i++) {
+		const struct term *term = term_assume(arena, scan_spec->parts[i], assumption);
 
 		layout.parts[i] =
 			(struct packed_part){ .term = term, .bits = bits_for(span_of(term)), .low = term->low };
 	}
 	pack_key(arena, &layout);
-	for (size_t i = 0; i < lower->total_count; i++) {
-		struct total total = lower->totals[i];
+	for (size_t i = 0; i < scan_spec->total_count; i++) {
+		struct total total = scan_spec->totals[i];
 
 		total.when = term_assume(arena, total.when, assumption);
 		if (total.kind != FOLD_COUNT)
@@ -131,13 +131,13 @@ static struct layout lay_out(struct arena *arena, const struct lower *lower, siz
 	return layout;
 }
 
-bool lower_key_fits(struct arena *arena, const struct lower *lower)
+bool scan_spec_key_fits(struct arena *arena, const struct scan_spec *scan_spec)
 {
-	return lower->part_count < PART_LIMIT &&
-	       lay_out(arena, lower, TAG_BITS, &(struct assumption){ 0 }).key_words <= KEY_WORD_LIMIT;
+	return scan_spec->part_count < PART_LIMIT &&
+	       lay_out(arena, scan_spec, TAG_BITS, &(struct assumption){ 0 }).key_words <= KEY_WORD_LIMIT;
 }
 
-static struct layout lay_out_narrow(struct arena *arena, const struct lower *lower, size_t tag_bits)
+static struct layout lay_out_narrow(struct arena *arena, const struct scan_spec *scan_spec, size_t tag_bits)
 {
 	struct assumption narrow = { 0 };
 
@@ -146,7 +146,7 @@ static struct layout lay_out_narrow(struct arena *arena, const struct lower *low
 		(&ASSUMED(&narrow, src_ip))[offset] = (&ASSUMED(&narrow, dst_ip))[offset] = ASSUMED(&narrow, ipv6);
 	ASSUMED(&narrow, len) = term_field(arena, PACKET_FIELD(len), UINT16_MAX);
 
-	struct layout layout = lay_out(arena, lower, tag_bits, &narrow);
+	struct layout layout = lay_out(arena, scan_spec, tag_bits, &narrow);
 
 	layout.guard =
 		term_binary(arena, TERM_BOTH, term_not(arena, term_field(arena, PACKET_FIELD(ipv6), 1)),
@@ -154,13 +154,13 @@ static struct layout lay_out_narrow(struct arena *arena, const struct lower *low
 	return layout;
 }
 
-struct layouts lower_lay_out(struct arena *arena, const struct lower *lower, bool paned)
+struct layouts scan_spec_lay_out(struct arena *arena, const struct scan_spec *scan_spec, bool paned)
 {
-	size_t tag_bits = lower->single ? 0 : paned ? TAG_BITS : 1;
-	struct layout wide = lay_out(arena, lower, tag_bits, &(struct assumption){ 0 });
-	struct layout narrow = lay_out_narrow(arena, lower, tag_bits);
+	size_t tag_bits = scan_spec->single ? 0 : paned ? TAG_BITS : 1;
+	struct layout wide = lay_out(arena, scan_spec, tag_bits, &(struct assumption){ 0 });
+	struct layout narrow = lay_out_narrow(arena, scan_spec, tag_bits);
 
-	if (lower->single || narrow.key_words == wide.key_words)
+	if (scan_spec->single || narrow.key_words == wide.key_words)
 		return (struct layouts){ .items = { wide }, .count = 1 };
 	return (struct layouts){ .items = { narrow, wide }, .count = 2 };
 }
@@ -193,13 +193,13 @@ uint64_t total_hash(const struct total *total)
 	return (total->when->hash * 31 + (total->value ? total->value->hash : 0)) * 31 + total->kind;
 }
 
-bool lower_reads(const struct lower *lower, struct field field)
+bool scan_spec_reads(const struct scan_spec *scan_spec, struct field field)
 {
-	bool reads = term_reads(lower->filter, field);
+	bool reads = term_reads(scan_spec->filter, field);
 
-	for (size_t i = 0; i < lower->part_count; i++)
-		reads |= term_reads(lower->parts[i], field);
-	for (size_t i = 0; i < lower->total_count; i++)
-		reads |= term_reads(lower->totals[i].value, field) || term_reads(lower->totals[i].when, field);
+	for (size_t i = 0; i < scan_spec->part_count; i++)
+		reads |= term_reads(scan_spec->parts[i], field);
+	for (size_t i = 0; i < scan_spec->total_count; i++)
+		reads |= term_reads(scan_spec->totals[i].value, field) || term_reads(scan_spec->totals[i].when, field);
 	return reads;
 }

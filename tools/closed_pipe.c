@@ -1,4 +1,4 @@
-#include "tools/output_watch.h"
+#include "tools/closed_pipe.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -6,7 +6,7 @@
 
 static void *wait_for_hangup(void *argument)
 {
-	struct output_watch *watch = argument;
+	struct closed_pipe_watch *watch = argument;
 	struct pollfd waits[] = { { .fd = STDOUT_FILENO }, { .fd = watch->ended.descriptor, .events = POLLIN } };
 
 	if (TEMP_FAILURE_RETRY(poll(waits, LENGTH(waits), -1)) > 0 && waits[0].revents)
@@ -14,7 +14,7 @@ static void *wait_for_hangup(void *argument)
 	return NULL;
 }
 
-bool output_watch_start(struct output_watch *watch, struct session *session, struct error *error)
+bool closed_pipe_watch_start(struct closed_pipe_watch *watch, struct session *session, struct error *error)
 {
 	watch->session = session;
 	if (!stop_flag_open(&watch->ended, error))
@@ -27,7 +27,7 @@ bool output_watch_start(struct output_watch *watch, struct session *session, str
 	return !code || error_system(error, code, "cannot start a thread to watch the output");
 }
 
-void output_watch_end(struct output_watch *watch)
+void closed_pipe_watch_end(struct closed_pipe_watch *watch)
 {
 	stop_flag_raise(&watch->ended);
 	pthread_join(watch->thread, NULL);
