@@ -232,7 +232,8 @@ static bool add_lane(struct group_table *table, struct zset *groups, size_t whic
 			    !table->before_change(table, entry_of_words(states[i])))
 				return false;
 		for (size_t i = 0; lane->weighs && i < count; i++)
-			states[i][0] += rows->weights[first + i];
+			if (__builtin_add_overflow(states[i][0], rows->weights[first + i], &states[i][0]))
+				return weight_overflow(op_error(&table->op));
 		if (!count ||
 		    !add_to_folds(table, which, rows,
 				  (struct accumulator_rows){ .states = states, .first = first, .count = count }))

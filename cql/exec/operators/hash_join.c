@@ -156,31 +156,35 @@ static void load_own_row(struct hash_join *self)
 }
 
 /* Meets the next row of the chain. Dead rows leave the chain as it is walked. */
-static void meet_one(struct hash_join *self, struct entry *other)
+static bool meet_one(struct hash_join *self, struct entry *other)
 {
 	struct op *op = &self->op;
-	int64_t weight = self->rows->weights[self->next];
+	int64_t weight = self->rows->weights[self->next], pairs;
 
 	if (!other->words[0]) {
 		other->words[CHAINED] = false;
 		*self->link = other->words[NEXT];
-		return;
+		return true;
 	}
 	self->link = &other->words[NEXT];
 	tuple_get_row(row_of(op, !self->side, other), part_of(op, !self->side), width_of(op, !self->side));
 	if (!expr_test(op->node->filter, op_evaluation(op, op->row)))
-		return;
+		return true;
 	self->matches += other->words[0];
-	if (op->node->join != JOIN_MARKS)
-		row_batch_add(&op->out, op->row, weight * other->words[0]);
+	if (op->node->join != JOIN_MARKS) {
+		if (__builtin_mul_overflow(weight, other->words[0], &pairs))
+			return weight_overflow(op_error(op));
+		row_batch_add(&op->out, op->row, pairs);
+	}
 	if (self->side == LEFT || op->node->join == JOIN_MATCHES)
-		return;
+		return true;
 
 	enum aside before = aside_of(op, op->marks, false, other->words[MATCHES]);
 
 	other->words[MATCHES] += weight;
 	change_aside(op, other, before, aside_of(op, op->marks, false, other->words[MATCHES]));
 	load_own_row(self);
+	return true;
 }
 
 /* Whether the right side of IN is empty, or holds a NULL, decides for every left row that matches nothing. */
@@ -297,7 +301,8 @@ static bool meet_more(struct op *op)
 		if (self->reviewing) {
 			review_one(self);
 		} else if (other) {
-			meet_one(self, other);
+			if (!meet_one(self, other))
+				return false;
 		} else if (self->meeting) {
 			end_row(self);
 		} else {

@@ -86,7 +86,7 @@ static bool send_more(struct op *op)
 			break;
 		out->keyless = keyless;
 		if (__builtin_mul_overflow(entry->words[0], op->cursor.factor, &out->weights[out->count]))
-			return error_set(op_error(op), ERROR_RUNTIME, "overflow: a subquery has more than 2^63 rows");
+			return weight_overflow(op_error(op));
 		tuples[out->count++] = zset_key(zset, entry) +
 				       (op->cursor.skipped_word ? entry->words[op->cursor.skipped_word] : keyless);
 	}
@@ -144,8 +144,10 @@ bool op_add_rows(struct op *op, struct zset *zset, const struct row_batch *rows)
 		for (size_t i = 0; i < keys->count; i++) {
 			int64_t weight = rows->weights[first + i];
 
+			if (!listed && __builtin_add_overflow(*words[i], weight, &weight))
+				return weight_overflow(op_error(op));
 			if (!listed)
-				zset_weigh(zset, entry_of_words(words[i]), *words[i] + weight);
+				zset_weigh(zset, entry_of_words(words[i]), weight);
 			else if (!zset_add(zset, keys->keys[i].bytes, keys->keys[i].size, weight, op_error(op)))
 				return false;
 		}

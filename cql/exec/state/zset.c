@@ -1,5 +1,10 @@
 #include "cql/exec/state/zset.h"
 
+bool weight_overflow(struct error *error)
+{
+	return error_set(error, ERROR_RUNTIME, "overflow: a join or subquery has more than 2^63 rows");
+}
+
 struct entry *zset_add(struct zset *zset, const uint8_t *key, size_t size, int64_t weight, struct error *error)
 {
 	size_t count = zset->table.count;
@@ -9,7 +14,11 @@ struct entry *zset_add(struct zset *zset, const uint8_t *key, size_t size, int64
 	if (!entry)
 		return NULL;
 	zset->dead += zset->table.count - count;
-	zset_weigh(zset, entry, entry->words[0] + weight);
+	if (__builtin_add_overflow(entry->words[0], weight, &weight)) {
+		weight_overflow(error);
+		return NULL;
+	}
+	zset_weigh(zset, entry, weight);
 	return entry;
 }
 

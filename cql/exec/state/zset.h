@@ -55,6 +55,8 @@ static inline void zset_weigh(struct zset *zset, struct entry *entry, int64_t we
 	entry->words[0] = weight;
 }
 
+/* Sets the error for a weight that passes 64 bits, as those of a join can. Always false. */
+bool weight_overflow(struct error *error);
 /* Finds or makes the entry and adds to its weight. In a listed Z-set it is always new. NULL on error. */
 struct entry *zset_add(struct zset *zset, const uint8_t *key, size_t size, int64_t weight, struct error *error);
 /* Finds or makes the entries of up to HASH_TABLE_BATCH keys, and gives their words. New ones are dead. */
