@@ -130,6 +130,64 @@ static void test_both_survive_among_groups_of_one_value(void **state)
 	scan_in_floods(50);
 }
 
+/* A positive v is a connection to k, and its negative is that connection's end. */
+#define OPENED "FROM s [TUMBLE 1s] WHERE v > 0"
+#define CLOSED "FROM s [TUMBLE 1s] WHERE v < 0"
+
+static const char *const unfinished[] = {
+	"SELECT k, COUNT(*) AS n FROM (SELECT k, v " OPENED " EXCEPT SELECT k, -v " CLOSED ") GROUP BY k HAVING n > 20",
+	"SELECT k, COUNT(*) AS n " OPENED " AND v NOT IN (SELECT -v " CLOSED ") GROUP BY k HAVING n > 20",
+	"SELECT a.k, COUNT(*) AS n FROM (SELECT k, v " OPENED ") a LEFT JOIN (SELECT v " CLOSED ") b ON a.v = -b.v "
+	"WHERE b.v IS NULL GROUP BY a.k HAVING n > 20",
+	"SELECT k, SUM(n) FROM (SELECT k, COUNT(*) AS n FROM (SELECT k, v " OPENED " EXCEPT SELECT k, -v " CLOSED
+	") GROUP BY k HAVING n > 20) [RANGE UNBOUNDED] GROUP BY k",
+};
+
+/* A healthy server's connections all end, and those to a victim never do. The flood's rows have that sign, and go to
+ * one target or each to its own. */
+static void unfinished_in_flood(const char *query, int sign, bool one_target, int64_t least)
+{
+	enum { HEALTHY = -3, VICTIM = -4, BATCH = FLOOD / SCANNED };
+	struct fixture fixture = {
+		.query = query, .catalog = CATALOG, .standing = true, .limit = MEMORY, .start = START, .seed = 1
+	};
+	struct event events[BATCH];
+	int64_t value = 1;
+
+	fixture_open(&fixture);
+	for (int batch = 0; batch < SCANNED; batch++) {
+		for (int i = 0; i < BATCH; i++, value++)
+			events[i] = (struct event){ .time = START + batch,
+						    .k = one_target ? HUGE_GROUP : value,
+						    .v = sign * value };
+		events[0] = (struct event){ .time = START + batch, .k = HEALTHY, .v = -(value - 1) - 2 * FLOOD };
+		events[1] = (struct event){ .time = START + batch, .k = HEALTHY, .v = -events[0].v };
+		events[2] = (struct event){ .time = START + batch, .k = VICTIM, .v = value + 4 * FLOOD };
+		fixture_push(&fixture, 0, events, BATCH);
+	}
+	fixture_advance(&fixture, START + SECOND);
+	assert_int_equal(fixture.tick.quality, QUALITY_PARTIAL);
+	check_count(&fixture, HEALTHY, 0, 0);
+	check_count(&fixture, VICTIM, least, SCANNED);
+	fixture_close(&fixture);
+}
+
+static void test_a_flood_of_subtracted_rows_invents_none(void **state)
+{
+	(void)state;
+	for (size_t i = 0; i < LENGTH(unfinished); i++) {
+		unfinished_in_flood(unfinished[i], -1, false, 0);
+		unfinished_in_flood(unfinished[i], -1, true, 0);
+	}
+}
+
+static void test_a_second_victim_survives_in_an_except(void **state)
+{
+	(void)state;
+	unfinished_in_flood(unfinished[0], 1, false, SCANNED * 9 / 10);
+	unfinished_in_flood(unfinished[0], 1, true, SCANNED * 9 / 10);
+}
+
 /* The record of evicted keys was sized for the higher limit, and must shrink too. */
 static void test_known_keys_stay_known_when_the_limit_falls(void **state)
 {
@@ -209,6 +267,8 @@ int main(void)
 		cmocka_unit_test(test_the_group_with_the_most_values_survives),
 		cmocka_unit_test(test_a_second_victim_survives_beside_a_huge_group),
 		cmocka_unit_test(test_both_survive_among_groups_of_one_value),
+		cmocka_unit_test(test_a_flood_of_subtracted_rows_invents_none),
+		cmocka_unit_test(test_a_second_victim_survives_in_an_except),
 		cmocka_unit_test(test_known_keys_stay_known_when_the_limit_falls),
 		cmocka_unit_test(test_a_quadratic_join_gives_way_and_recovers),
 	};

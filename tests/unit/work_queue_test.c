@@ -71,17 +71,18 @@ static void results_come_in_order(void **state)
 	check_order(THREAD_LIMIT);
 }
 
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+/* Sanitizers take a thread that cannot start badly, or choose its stack themselves. The plain build runs this test. */
+#if !__has_feature(thread_sanitizer) && !__has_feature(address_sanitizer)
+#define PLAIN_BUILD
 /* No thread can have a stack larger than the address space. */
 static void threads_that_cannot_start_are_done_without(void **state)
 {
 	pthread_attr_t usual, impossible;
 
 	(void)state;
-#if defined(__has_feature)
-#if __has_feature(thread_sanitizer) || __has_feature(address_sanitizer)
-	skip(); /* they take the failure badly, or choose the stack themselves */
-#endif
-#endif
 	assert_int_equal(pthread_getattr_default_np(&usual), 0);
 	pthread_attr_init(&impossible);
 	pthread_attr_setstacksize(&impossible, (size_t)1 << 60);
@@ -89,6 +90,7 @@ static void threads_that_cannot_start_are_done_without(void **state)
 	assert_int_equal(check_order(4), 0);
 	pthread_setattr_default_np(&usual);
 }
+#endif
 
 static void meet(void *context, size_t slot, size_t thread)
 {
@@ -127,7 +129,9 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(results_come_in_order),
+#ifdef PLAIN_BUILD
 		cmocka_unit_test(threads_that_cannot_start_are_done_without),
+#endif
 		cmocka_unit_test(tasks_run_side_by_side),
 	};
 

@@ -29,6 +29,7 @@ struct verdict {
 	int64_t watched;                  /* ns */
 	struct sample_error sample_error; /* not yet reflected in `quality` */
 	bool whole;                       /* rows were lost only to sampling, so the sample error gives a bound */
+	bool may_invent; /* live: rows that were to be subtracted are missing, so a row of the answer may be false */
 };
 
 void coverage_add(struct coverage *coverage, struct gap gap);

@@ -3,6 +3,16 @@
 #include <math.h>
 #include <sys/param.h>
 
+/* Whether rows are missing that the query did not ask to leave out. */
+static bool lacks_rows(const struct scheduler *scheduler, struct verdict verdict)
+{
+	bool sampled = scheduler->circuit->estimator_count;
+
+	for (size_t i = 0; i < scheduler->circuit->pass_count; i++)
+		sampled |= sample_is_asked(&scheduler->circuit->passes[i].sample);
+	return scheduler->live && (verdict.quality == QUALITY_PARTIAL || (verdict.sample_error.count && !sampled));
+}
+
 static struct verdict ask(const struct op *op, struct period period)
 {
 	struct verdict worst = { 0 };
@@ -15,8 +25,12 @@ static struct verdict ask(const struct op *op, struct period period)
 	if (op->node->fixed || (op->type->depends_on && !op->type->depends_on(op, &period)))
 		return worst;
 	for (size_t i = 0; i < op->node->input_count; i++) {
+		const struct node *input = op->node->inputs[i];
 		struct verdict verdict = ask(op_input(op, i), period);
+		bool withheld = input->kind == NODE_STREAM && input->mode != STREAM_MODE_PASS;
 
+		worst.may_invent |= (verdict.may_invent && !withheld) ||
+				    (i && op->node->subtracts && lacks_rows(op->scheduler, verdict));
 		worst.quality = MAX(worst.quality, verdict.quality);
 		worst.sample_error = sample_error_either(worst.sample_error, verdict.sample_error);
 	}

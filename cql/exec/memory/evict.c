@@ -62,14 +62,6 @@ struct pane *evict_fullest_pane(const struct op *op)
 	return most > 2 ? fullest : NULL;
 }
 
-/* Counts the rows of each group in counters that groups may share, which only adds a little to the small ones. */
-struct group_sizes {
-	struct op *op;
-	const struct zset *pane;
-	const struct exprs *grouped;
-	struct buffer counters;
-};
-
 static uint32_t *counter_of(const struct group_sizes *sizes, const struct entry *entry)
 {
 	const uint8_t *row = zset_key(sizes->pane, entry) + zset_is_keyless(sizes->pane, entry);
@@ -84,9 +76,9 @@ static uint32_t *counter_of(const struct group_sizes *sizes, const struct entry 
 	return (uint32_t *)sizes->counters.bytes + hash % (sizes->counters.capacity / sizeof(uint32_t));
 }
 
-static int64_t importance_of(const struct group_sizes *sizes, const struct entry *entry)
+int64_t group_sizes_importance(const struct group_sizes *sizes, const struct entry *entry, int64_t otherwise)
 {
-	return sizes->counters.bytes ? *counter_of(sizes, entry) : MAX(entry->words[0], 0);
+	return sizes->counters.bytes ? *counter_of(sizes, entry) : otherwise;
 }
 
 /* Where a few groups hold about half of the rows or more, the size from which on a group is among the largest; else 0.
@@ -104,7 +96,15 @@ static int64_t size_of_largest(const struct group_sizes *sizes, size_t row_count
 	return 5 * in_large > 2 * row_count ? (int64_t)(largest / 2) : 0;
 }
 
-static bool count_groups(struct group_sizes *sizes)
+bool group_sizes_takes(struct group_sizes *sizes, struct evict *evict, int64_t importance)
+{
+	if (!sizes->asked++)
+		sizes->largest = size_of_largest(sizes, evict->count);
+	return sizes->largest ? importance >= sizes->largest && !(sizes->in_largest++ % 2)
+			      : evict_takes(evict, importance);
+}
+
+bool group_sizes_count(struct group_sizes *sizes)
 {
 	struct budget *budget = sizes->op->scheduler->budget;
 
@@ -115,7 +115,7 @@ static bool count_groups(struct group_sizes *sizes)
 		return false;
 	memset(sizes->counters.bytes, 0, sizes->counters.capacity);
 	zset_for_each(sizes->pane, entry)
-		if (entry->words[0] && !zset_is_keyless(sizes->pane, entry))
+		if (entry->words[0] && !zset_is_keyless(sizes->pane, entry) && !group_sizes_spares(sizes, entry))
 			++*counter_of(sizes, entry);
 	return true;
 }
@@ -155,8 +155,8 @@ bool evict_rows(struct op *op, struct zset *pane, ptrdiff_t key_count, const str
 	struct group_sizes sizes = { .op = op, .pane = pane, .grouped = grouped };
 	struct zset totals = op->panes.model;
 	struct evict evict = { 0 };
-	bool good = count_groups(&sizes);
-	size_t keyed = 0, seen = 0;
+	bool good = group_sizes_count(&sizes);
+	size_t keyed = 0;
 
 	totals.table.listed = false;
 	zset_for_each(pane, entry)
@@ -165,18 +165,11 @@ bool evict_rows(struct op *op, struct zset *pane, ptrdiff_t key_count, const str
 		key_count = -1; /* the totals themselves fill it */
 	zset_for_each(pane, entry)
 		if (good && entry->words[0] && (key_count < 0 || !zset_is_keyless(pane, entry)))
-			evict_count(&evict, importance_of(&sizes, entry));
+			evict_count(&evict, group_sizes_importance(&sizes, entry, MAX(entry->words[0], 0)));
 	evict_decide(&evict);
-
-	int64_t largest = size_of_largest(&sizes, evict.count);
-
 	zset_for_each(pane, entry) {
-		if (!good || !entry->words[0] || (key_count >= 0 && zset_is_keyless(pane, entry)))
-			continue;
-
-		int64_t importance = importance_of(&sizes, entry);
-
-		if (largest ? importance < largest || seen++ % 2 : !evict_takes(&evict, importance))
+		if (!good || !entry->words[0] || (key_count >= 0 && zset_is_keyless(pane, entry)) ||
+		    !group_sizes_takes(&sizes, &evict, group_sizes_importance(&sizes, entry, MAX(entry->words[0], 0))))
 			continue;
 		good = (key_count < 0 ||
 			keep_totals(op, zset_key(pane, entry), (size_t)key_count, entry->words[0], &totals)) &&

@@ -498,14 +498,40 @@ static bool freeze_largest(struct group_table *table, struct zset *groups, bool 
 	return true;
 }
 
-static int64_t importance_of(const struct group_table *table, const struct entry *group)
+static int64_t importance_of(const struct group_table *table, const struct group_sizes *sizes,
+			     const struct entry *group)
 {
 	int64_t distinct = -1;
 
 	for (size_t i = 0; i < table->layout.count; i++)
 		if (table->op.node->grouping.folds.items[i]->distinct)
 			distinct = MAX(distinct, group->words[table->layout.accumulators[i].count]);
-	return distinct < 0 ? MAX(group->words[0], 0) : distinct;
+	return group_sizes_importance(sizes, group, distinct < 0 ? MAX(group->words[0], 0) : distinct);
+}
+
+/* An EXCEPT that forgets a row of its second side may then give a false row. So such groups stay, unless they are most
+ * of all. Returns the word that counts those rows, or 0 if no group is spared. */
+static size_t spare_subtracted(struct group_table *table, const struct zset *groups)
+{
+	struct op *both = op_input(&table->op, 0);
+	size_t subtracted = 0;
+
+	if (both->node->kind != NODE_MAP || !both->node->subtracts)
+		return 0;
+
+	size_t word = table->layout.accumulators[0].count;
+
+	zset_for_each(groups, group)
+		subtracted += group->words[word] != 0;
+	if (4 * subtracted < 3 * groups->table.count)
+		return word;
+	op_lose(op_input(both, 1), table->op.lossy_until);
+	return 0;
+}
+
+static bool is_evictable(const struct group_sizes *sizes, const struct entry *group)
+{
+	return group->key_size && !zset_is_keyless(sizes->pane, group) && !group_sizes_spares(sizes, group);
 }
 
 bool group_table_evict(struct group_table *table, struct zset *groups)
@@ -523,16 +549,22 @@ bool group_table_evict(struct group_table *table, struct zset *groups)
 
 	if (!other || (table->before_change && !table->before_change(table, entry_of_words(other))))
 		return false;
+
+	struct group_sizes sizes = { .op = &table->op,
+				     .pane = groups,
+				     .grouped = &table->op.node->exprs,
+				     .spared = spare_subtracted(table, groups) };
+	bool good = group_sizes_count(&sizes);
+
 	zset_for_each(groups, group)
-		if (group->key_size && !zset_is_keyless(groups, group))
-			evict_count(&evict, importance_of(table, group));
+		if (is_evictable(&sizes, group))
+			evict_count(&evict, importance_of(table, &sizes, group));
 	evict_decide(&evict);
 	zset_for_each(groups, group) {
-		if (!group->key_size || zset_is_keyless(groups, group) ||
-		    !evict_takes(&evict, importance_of(table, group)))
+		if (!good || !is_evictable(&sizes, group) ||
+		    !group_sizes_takes(&sizes, &evict, importance_of(table, &sizes, group)))
 			continue;
-		if (table->before_change && !table->before_change(table, group))
-			return false;
+		good = !table->before_change || table->before_change(table, group);
 
 		int64_t flags = layout->flags ? group->words[layout->flags] & ~GROUP_FROZEN : 0;
 
@@ -540,7 +572,8 @@ bool group_table_evict(struct group_table *table, struct zset *groups)
 		memset(group->words, 0, 8 * layout->word_count);
 		group->words[layout->flags] = flags;
 	}
-	return true;
+	buffer_free(&sizes.counters, table->op.scheduler->budget);
+	return good;
 }
 
 struct group_filter {

@@ -465,6 +465,8 @@ static bool evict(struct op *op)
 	struct zset *rows = evictable_side(op);
 
 	op_lose(op, op->node->inputs[rows - op->zsets]->snapshot ? op_tick_in_hand(op) : INT64_MAX);
+	if (op->node->subtracts && rows == &op->zsets[RIGHT])
+		op_lose(op_input(op, RIGHT), op->lossy_until);
 	hash_table_free(&op->derived);
 	return evict_rows(op, rows, -1, &(struct exprs){ 0 }, NULL) && rebuild(op);
 }

@@ -177,7 +177,7 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 	self->rows = rows;
 	self->next = 0;
 	self->copies = 0;
-	return self->muted || print_more(op);
+	return self->muted || (!plain && self->verdict.may_invent) || print_more(op);
 }
 
 static bool print_other(struct printer *self)

@@ -3,6 +3,8 @@
 
 #include <sys/param.h>
 
+#include "cql/exec/accuracy/quality.h"
+
 void stream_describe(const struct node *node, const struct describer *to)
 {
 	static const char *const modes[] = { "each row as it comes",        "the rows gained at each tick",
@@ -53,7 +55,8 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 	struct value time = value_integer(TYPE_TIME, scheduler->clock - scheduler->lead);
 
 	(void)side;
-	if (op->node->mode != STREAM_MODE_PASS && (scheduler->now > op->last_tick || is_gap_in_history(op)))
+	if (op->node->mode != STREAM_MODE_PASS && (scheduler->now > op->last_tick || is_gap_in_history(op) ||
+						   (scheduler->live && quality_of(op, scheduler->now).may_invent)))
 		return true;
 	memcpy(op->out.columns, rows->columns, op->node->width * sizeof *rows->columns);
 	vector_fill(&op->out.columns[op->node->width], &time, rows->count);

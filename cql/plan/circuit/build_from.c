@@ -139,6 +139,18 @@ static bool add_keys(struct from *from, struct node *join, size_t which, const s
 	return a->type == b->type;
 }
 
+/* Whether WHERE or HAVING, here or in the query around this one, reads that source. */
+static bool is_tested(const struct from *from, size_t which)
+{
+	const struct select *select = from->select;
+	uint64_t sources =
+		(select->where ? select->where->sources : 0) | (select->having ? select->having->sources : 0);
+
+	for (size_t i = 0; i < from->request->filters.count; i++)
+		sources |= from->request->filters.items[i]->sources;
+	return sources >> which & 1;
+}
+
 static struct node *build_join(struct from *from, struct node *left, struct node *right, size_t which)
 {
 	const struct exprs *conditions = &from->needs[which].join_conditions;
@@ -150,6 +162,7 @@ static struct node *build_join(struct from *from, struct node *left, struct node
 	right->kept |= right->grows && !left->fixed;
 	join->join = from->select->sources[which].left ? JOIN_PADDED : JOIN_MATCHES;
 	join->grows &= join->join == JOIN_MATCHES || right->fixed;
+	join->subtracts = join->join == JOIN_PADDED && is_tested(from, which);
 	for (size_t i = 0; i < right->row.count; i++)
 		exprs_add(from->compiler, &join->row, right->row.items[i]);
 	for (size_t i = 0; i < conditions->count; i++)

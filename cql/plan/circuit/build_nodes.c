@@ -53,14 +53,15 @@ const struct expr *expr_over(struct compiler *compiler, const struct exprs *row,
 	return expr ? expr_rewrite(&placer.rewriter, expr) : NULL;
 }
 
-struct node *node_join_subqueries(struct builder *builder, struct node *node, const struct expr *expr)
+static struct node *join_subqueries(struct builder *builder, struct node *node, const struct expr *expr, bool negated)
 {
 	struct compiler *compiler = builder->compiler;
 
 	if (!expr || !expr_holds(expr, EXPR_SUBQUERY) || exprs_find(&node->row, expr) < node->row.count)
 		return node;
+	negated ^= expr->kind == EXPR_CALL && expr->function == function_named("NOT");
 	for (size_t i = 0; i < expr->count; i++)
-		node = node_join_subqueries(builder, node, expr->args[i]);
+		node = join_subqueries(builder, node, expr->args[i], negated);
 	if (expr->kind != EXPR_SUBQUERY)
 		return node;
 
@@ -72,11 +73,17 @@ struct node *node_join_subqueries(struct builder *builder, struct node *node, co
 	node->kept |= node->grows && !members->fixed;
 	node_add_input(builder, join, members);
 	join->join = JOIN_MARKS;
+	join->subtracts = negated;
 	join->grows = node->grows && members->fixed;
 	exprs_add(compiler, &join->exprs, expr_over(compiler, &node->row, expr->args[0]));
 	exprs_add(compiler, &join->right_keys, coerce(compiler, member, expr->args[0]->type, "IN"));
 	exprs_add(compiler, &join->row, expr);
 	return join;
+}
+
+struct node *node_join_subqueries(struct builder *builder, struct node *node, const struct expr *expr)
+{
+	return join_subqueries(builder, node, expr, false);
 }
 
 struct node *node_map(struct builder *builder, struct node *input, const struct expr *filter, const struct exprs *exprs)

@@ -164,6 +164,7 @@ static struct node *build_except(struct builder *builder, struct node *a, struct
 		aggregate_call(compiler, span, aggregate_named("COUNT"), NULL, both->row.items[keys.count]);
 
 	both->kept |= both->grows;
+	both->subtracts = true;
 
 	struct node *groups = node_group(builder, both, &keys, &(struct exprs){ .items = &taken, .count = 1 }, traits);
 

@@ -97,6 +97,7 @@ struct node {
 	bool grows, fixed; /* as in struct traits */
 	bool kept;         /* its rows affect every later answer, and so does a gap in them */
 	bool snapshot;     /* it sends its whole answer at each tick */
+	bool subtracts;    /* a row that its second input lacks can add a row to the answer, as in EXCEPT or NOT IN */
 	bool on_demand;    /* it ticks only when an answer is asked for */
 
 	size_t source;       /* SCAN: its pass. INPUT and PREFIX_JOIN: its input. SAMPLE and SPREAD: its estimator. */
@@ -107,7 +108,8 @@ struct node {
 	size_t key_count;
 	const struct expr *filter; /* MAP and the joins, or NULL */
 	struct exprs exprs; /* MAP: its row. ROWS: the partition. JOIN: the left keys. PREFIX_JOIN: the address. SAMPLE
-			       and SYNOPSIS: what will be summed. FORECAST: the series. */
+			       and SYNOPSIS: what will be summed. FORECAST: the series. A grouping with no aggregate of
+			       its own: those of its keys by which its rows are grouped next. */
 	struct exprs right_keys;
 	struct range_search *ranges; /* PREFIX_JOIN, if it is to a table of ranges; or NULL */
 	enum join_kind join;

@@ -231,6 +231,28 @@ static void note_distinct_keys(struct node *grouping, const struct lane *lane)
 			window->exprs = lane->keys;
 }
 
+/* The same for the grouping of a DISTINCT or an EXCEPT, whose rows the one above it counts. */
+static void note_outer_keys(struct compiler *compiler, struct node *grouping, const struct lane *lane)
+{
+	struct node *below = grouping->inputs[lane->input];
+	struct exprs keys = lane->keys;
+
+	for (; below->kind == NODE_MAP && below->input_count == 1; below = below->inputs[0]) {
+		struct exprs mapped = { 0 };
+
+		for (size_t i = 0; i < keys.count; i++)
+			if (keys.items[i]->kind == EXPR_INPUT)
+				exprs_add(compiler, &mapped, below->exprs.items[keys.items[i]->input.index]);
+		keys = mapped;
+	}
+	if (!is_grouping(below) || below->grouping.partial ||
+	    (below->grouping.measure_count && !below->inputs[0]->subtracts))
+		return;
+	for (size_t i = 0; i < keys.count; i++)
+		if (keys.items[i]->kind == EXPR_INPUT && keys.items[i]->input.index < below->grouping.key_count)
+			exprs_intern(compiler, &below->exprs, keys.items[i]);
+}
+
 /* Whether the order in which rows come to a node can show in the answer. */
 static bool keeps_order(const struct node *node, bool ordered)
 {
@@ -262,8 +284,10 @@ static void rewrite(struct builder *builder, struct node *node, bool ordered, bo
 		if (node->inputs[side]->kind == NODE_INPUT && !node->inputs[side]->grows)
 			insert_below(builder, node, side, NODE_CHANGE_LOG);
 	}
-	for (size_t i = 0; i < node->grouping.lane_count; i++)
+	for (size_t i = 0; i < node->grouping.lane_count; i++) {
 		note_distinct_keys(node, &node->grouping.lanes[i]);
+		note_outer_keys(builder->compiler, node, &node->grouping.lanes[i]);
+	}
 }
 
 void snapshots_choose(struct builder *builder, struct node *root, bool every_answer)
