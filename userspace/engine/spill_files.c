@@ -31,7 +31,7 @@ static void discard(struct spill *spill, uint64_t offset, uint64_t size)
 }
 
 /* The space is taken first, as a full disk would else end the process with SIGBUS. */
-static uint8_t *map(size_t size, struct error *error)
+static uint8_t *map_new_file(size_t size, struct error *error)
 {
 	struct temp_file file = { .contents = CONTENTS };
 	uint8_t *bytes = NULL;
@@ -48,9 +48,47 @@ static uint8_t *map(size_t size, struct error *error)
 	return bytes == MAP_FAILED ? NULL : bytes;
 }
 
-static void unmap(uint8_t *bytes, size_t size)
+static size_t class_size(size_t size_class)
 {
-	munmap(bytes, size);
+	return (size_t)SMALLEST_MAPPING << size_class;
+}
+
+/* The first that holds the size, or MAPPING_CLASSES. */
+static size_t class_of(size_t size)
+{
+	size_t size_class = 0;
+
+	while (size_class < MAPPING_CLASSES && class_size(size_class) < size)
+		size_class++;
+	return size_class;
+}
+
+static uint8_t *map(struct spill *spill, size_t size, struct error *error)
+{
+	struct spill_files *files = CONTAINER_OF(spill, struct spill_files, spill);
+	size_t size_class = class_of(size);
+
+	if (size_class == MAPPING_CLASSES)
+		return map_new_file(size, error);
+
+	struct free_mappings *unused = &files->unused[size_class];
+
+	return unused->count ? unused->items[--unused->count] : map_new_file(class_size(size_class), error);
+}
+
+static void unmap(struct spill *spill, uint8_t *bytes, size_t size)
+{
+	size_t size_class = class_of(size);
+	struct free_mappings *unused = CONTAINER_OF(spill, struct spill_files, spill)->unused + size_class;
+
+	if (size_class == MAPPING_CLASSES) {
+		munmap(bytes, size);
+	} else if (unused->count == LENGTH(unused->items)) {
+		munmap(bytes, class_size(size_class));
+	} else {
+		madvise(bytes, class_size(size_class), MADV_DONTNEED); /* so that it does not count as resident */
+		unused->items[unused->count++] = bytes;
+	}
 }
 
 struct spill_files spill_files_new(void)
@@ -63,5 +101,8 @@ struct spill_files spill_files_new(void)
 
 void spill_files_close(struct spill_files *files)
 {
+	for (size_t i = 0; i < MAPPING_CLASSES; i++)
+		while (files->unused[i].count)
+			munmap(files->unused[i].items[--files->unused[i].count], class_size(i));
 	temp_file_close(&files->file);
 }

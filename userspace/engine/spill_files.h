@@ -4,9 +4,18 @@
 #include "cql/exec/memory/budget.h"
 #include "userspace/system/temp_file.h"
 
+/* Small mappings come in sizes that double, and are used again, as deleting a file can wait for the disk. */
+enum { SMALLEST_MAPPING = 4096, MAPPING_CLASSES = 11 };
+
+struct free_mappings {
+	uint8_t *items[8];
+	size_t count;
+};
+
 struct spill_files {
 	struct spill spill;
 	struct temp_file file;
+	struct free_mappings unused[MAPPING_CLASSES];
 };
 
 /* No file is made until one is needed. */

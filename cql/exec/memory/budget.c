@@ -39,7 +39,7 @@ static bool map_buffer(struct buffer *buffer, size_t capacity, struct budget *bu
 	if (capacity > buffer->mapped) {
 		struct buffer mapped = { .size = buffer->size, .mapped = capacity + capacity / 2 };
 
-		if (!(mapped.bytes = budget->spill->map(mapped.mapped, error)))
+		if (!(mapped.bytes = budget->spill->map(budget->spill, mapped.mapped, error)))
 			return false;
 		if (buffer->size)
 			memcpy(mapped.bytes, buffer->bytes, MIN(buffer->size, capacity));
@@ -98,7 +98,7 @@ void buffer_trim(struct buffer *buffer, struct budget *budget)
 void buffer_free(struct buffer *buffer, struct budget *budget)
 {
 	if (buffer->mapped) {
-		budget->spill->unmap(buffer->bytes, buffer->mapped);
+		budget->spill->unmap(budget->spill, buffer->bytes, buffer->mapped);
 	} else {
 		free(buffer->bytes);
 		budget_return(budget, buffer->capacity);

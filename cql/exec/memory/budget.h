@@ -12,8 +12,8 @@ struct spill {
 	bool (*read)(struct spill *spill, uint64_t offset, uint8_t *bytes, size_t size, struct error *error);
 	void (*discard)(struct spill *spill, uint64_t offset, uint64_t size);
 	/* Memory that is backed by a file of its own, so that the kernel can take it back; or NULL. */
-	uint8_t *(*map)(size_t size, struct error *error);
-	void (*unmap)(uint8_t *bytes, size_t size);
+	uint8_t *(*map)(struct spill *spill, size_t size, struct error *error);
+	void (*unmap)(struct spill *spill, uint8_t *bytes, size_t size);
 };
 
 struct budget {
