@@ -33,7 +33,8 @@ struct reconfiguration {
 	bool changed, starved, queues_dropped;
 };
 
-/* New and growing tables leave an eighth free, so that there is always room to replace one. */
+/* Growing tables leave an eighth free, so that there is always room to replace one. A new table may take a quarter of
+ * that, so that a query can be added in a flood. */
 static size_t free_bytes(const struct monitor *monitor, bool replacing)
 {
 	size_t taken = monitor->table_bytes + COUNTER_OVERHEAD + (replacing ? 0 : monitor->shares.tables / 8);
@@ -160,7 +161,8 @@ static struct counter *provide_counter(struct reconfiguration *change, const str
 		return made ? made : counter;
 	}
 	if (!sizing_fit(layouts, NULL, change->wanted, monitor->cpu_count,
-			change->counter_limit ? change->counter_limit : free_bytes(monitor, counter)))
+			change->counter_limit ? change->counter_limit
+					      : MAX(free_bytes(monitor, counter), free_bytes(monitor, true) / 4)))
 		refuse_memory(change, layouts);
 	made = stage_counter(change, request, change->compiler.error);
 	if (!made)
