@@ -123,9 +123,9 @@ bool executor_is_busy(const struct executor *executor)
 	       (executor->scheduler.live && budget->used > budget->limit);
 }
 
-void executor_heed(struct executor *executor, const volatile int *stop)
+void executor_heed(struct executor *executor, struct interrupter *interrupter)
 {
-	executor->stop = stop;
+	executor->interrupter = interrupter;
 }
 
 void executor_give_way(struct executor *executor, int64_t until)
@@ -190,8 +190,8 @@ bool executor_begin(struct executor *executor, scheduler_task *task, struct erro
 	assert(!scheduler_is_busy(&executor->scheduler));
 	scheduler_add_task(&executor->scheduler, task);
 	while (!executor->options.resumable && executor_is_busy(executor)) {
-		if (executor->stop && __atomic_load_n(executor->stop, __ATOMIC_RELAXED))
-			return error_set(error, ERROR_INCOMPLETE, "stopped before all the windows were answered");
+		if (executor->interrupter && executor->interrupter->is_due(executor->interrupter, executor))
+			return error_set(error, ERROR_INCOMPLETE, "stopped before the answer was complete");
 		if (!executor_resume(executor, ROWS_BETWEEN_STOPS, error))
 			return false;
 	}

@@ -12,6 +12,10 @@
 
 struct executor;
 
+struct interrupter {
+	bool (*is_due)(struct interrupter *interrupter, const struct executor *executor);
+};
+
 struct executor_options {
 	struct budget *budget;
 	uint64_t seed; /* for what is hashed */
@@ -66,8 +70,8 @@ bool executor_resume(struct executor *executor, size_t rows, struct error *error
 /* For a live query that cannot keep up. The input that it is working on is dropped, and so must be all the rest before
  * `until`, up to which it then advances. If that takes long too, it also drops its state. */
 void executor_give_way(struct executor *executor, int64_t until);
-/* Once `*stop` is set, work fails with ERROR_INCOMPLETE. */
-void executor_heed(struct executor *executor, const volatile int *stop);
+/* Work asks it now and then, and fails with ERROR_INCOMPLETE once it is due. */
+void executor_heed(struct executor *executor, struct interrupter *interrupter);
 /* The least that a live plan needs; what this one holds; and its new limit, below which it is busy until it has shrunk.
  */
 size_t executor_least_memory(const struct plan *plan);

@@ -17,7 +17,7 @@ struct executor {
 	struct alert_sink alert_sink;
 	struct long_gap gap;
 	size_t batch_memory;
-	const volatile int *stop;
+	struct interrupter *interrupter;
 
 	struct op **scan_ops; /* for each scan */
 	struct unpack *unpacks;

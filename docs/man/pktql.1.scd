@@ -59,7 +59,9 @@ limits then apply, so *-Q*, *--mode*, *--promisc*, *--mirror*, *--max-memory*,
 
 *-d*, *--duration* _TIME_
 	Stop after this long. SIGINT and SIGTERM also stop it. In each case the
-	windows that are still open are printed.
+	windows that are still open are printed. The status is 5 if the answer is
+	cut short: when a join needs more than 1 s of CPU time for it, and 40 ms
+	for each MB that it holds, or when the files had all been read already.
 
 *-Q*, *--direction* *in*|*out*|*inout*
 	The directions to watch. The default is both.

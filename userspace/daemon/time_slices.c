@@ -2,7 +2,6 @@
  * half. The event loop turns between any two slices, so no query can keep a request, a switch or another query waiting.
  */
 #include <sys/param.h>
-#include <time.h>
 
 #include "userspace/daemon/daemon.h"
 #include "userspace/daemon/queries/query_work.h"
@@ -18,23 +17,15 @@
 #define LONGEST_PAUSE (500 * MILLISECOND)
 #define LONGEST_PAUSES (5 * SECOND)
 
-/* The daemon's own CPU time. By this clock a busy host or a stopped process makes no query give way. */
-static int64_t cpu_time(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-	return time.tv_sec * SECOND + time.tv_nsec;
-}
-
+/* Work is measured in CPU time, so that a busy host or a stopped process makes no query give way. */
 void slices_run_query(struct daemon *daemon, struct standing *query, int64_t length)
 {
 	struct registry *registry = &daemon->registry;
-	int64_t began = cpu_time();
+	int64_t began = clock_thread_cpu();
 
 	work_slice(query, registry_memory_share(registry, query), clock_boot() + length);
 
-	int64_t spent = cpu_time() - began;
+	int64_t spent = clock_thread_cpu() - began;
 
 	registry->context.work_clock += spent;
 	query->saved.work += spent;

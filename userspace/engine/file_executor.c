@@ -145,6 +145,8 @@ struct file_executor *file_executor_open(const struct plan *plan, const struct f
 								    .notices = options->notices,
 								    .rng = options->seed },
 					error);
+	if (executor->inner)
+		executor_heed(executor->inner, options->interrupter);
 	if (executor->inner && open_queues(executor, error) && executor_tables_read(executor->inner, error))
 		return executor;
 	file_executor_close(executor);
@@ -477,10 +479,9 @@ bool file_executor_preview(struct file_executor *executor, struct error *error)
 	       (flush(executor, error) && executor_preview(executor->inner, MAX(executor->times.last, 0), error));
 }
 
-bool file_executor_finish(struct file_executor *executor, const volatile sig_atomic_t *stop, struct error *error)
+bool file_executor_finish(struct file_executor *executor, struct error *error)
 {
 	budget_return(&executor->budget, executor->options.source_memory);
-	executor_heed(executor->inner, stop);
 	set_coverage(executor);
 	return replay(executor, INT64_MAX, error) &&
 	       executor_finish(executor->inner, MAX(executor->times.last, 0), error);

@@ -26,6 +26,7 @@ struct file_executor_options {
 	struct sink *sink;
 	struct notices *notices;
 	struct source_hooks *hooks;
+	struct interrupter *interrupter;
 	size_t max_memory;
 	size_t source_memory; /* the part of that which it leaves to the sources until it finishes */
 	int64_t lateness;
@@ -78,8 +79,8 @@ bool file_executor_reach(struct file_executor *executor, size_t input, int64_t l
 void file_executor_follow(struct file_executor *executor, size_t input, bool followed);
 /* Gives the answer so far, if the query is one that is answered only at the end. */
 bool file_executor_preview(struct file_executor *executor, struct error *error);
-/* Once the sources are closed. For `stop` see executor_heed. */
-bool file_executor_finish(struct file_executor *executor, const volatile sig_atomic_t *stop, struct error *error);
+/* Once the sources are closed. */
+bool file_executor_finish(struct file_executor *executor, struct error *error);
 
 const struct executor *file_executor_inner(const struct file_executor *executor);
 uint64_t file_executor_late_count(const struct file_executor *executor);

@@ -3,14 +3,14 @@
 #include "userspace/kernel/maps/sizing.h"
 
 /* A table that is damaged or cut short could make any row of the answer wrong, so it is an error. */
-static bool load_table(struct run *run, size_t input, struct error *error)
+static bool load_table(struct run *run, size_t input, int64_t deadline, struct error *error)
 {
 	const struct input *table = &run->plan->inputs[input];
 	struct row_source *row_source = &run->row_sources[input];
 
 	row_source->prefix_table = prefix_table_new(table->schema, run->max_memory - MEMORY_LEAST / 2, error);
 	while (row_source->prefix_table && !row_source->ended) {
-		if (run_is_stopped(run))
+		if (run_is_stopped(run) || clock_boot() >= deadline)
 			return error_set(error, ERROR_INCOMPLETE, "stopped before the end of the table %s",
 					 row_source->path);
 		if (!row_source_read(row_source, error))
@@ -30,10 +30,10 @@ static bool load_table(struct run *run, size_t input, struct error *error)
 	return true;
 }
 
-bool run_load_tables(struct run *run, struct error *error)
+bool run_load_tables(struct run *run, int64_t deadline, struct error *error)
 {
 	for (size_t i = 0; i < run->plan->input_count; i++)
-		if (plan_needs_table(run->plan, i) && !load_table(run, i, error))
+		if (plan_needs_table(run->plan, i) && !load_table(run, i, deadline, error))
 			return false;
 	return true;
 }

@@ -73,8 +73,9 @@ static inline bool run_flush(const struct run *run, struct error *error)
 	return !run->flush || run->flush(run->output, error);
 }
 
-/* A step of run_files and run_live: loads the plan's tables, and takes their memory from `max_memory`. */
-bool run_load_tables(struct run *run, struct error *error);
+/* A step of run_files and run_live: loads the plan's tables, and takes their memory from `max_memory`. It fails
+ * at a stop, or at `deadline` on the boot clock. */
+bool run_load_tables(struct run *run, int64_t deadline, struct error *error);
 bool run_files(struct run *run, struct error *error);
 bool run_live(struct run *run, struct error *error);
 

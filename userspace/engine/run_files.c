@@ -9,6 +9,7 @@
 
 #include "cql/types/time_parse.h"
 #include "userspace/engine/data_source.h"
+#include "userspace/engine/stop_watch.h"
 #include "userspace/kernel/clock.h"
 #include "userspace/output/progress.h"
 #include "userspace/system/work_queue.h"
@@ -23,8 +24,9 @@ struct driver {
 	size_t source_count;
 	struct pollfd *waits; /* one for each source, and one for the stop flag */
 
-	int64_t deadline, next_showing; /* on the boot clock */
-	uint64_t rows_of_closed;        /* sources */
+	struct stop_watch stop_watch;
+	int64_t next_showing;    /* on the boot clock */
+	uint64_t rows_of_closed; /* sources */
 	bool stopped;
 	bool other_day;      /* some row has been on another day than a time of day was taken to be */
 	bool readable;       /* some input turned out to be */
@@ -95,7 +97,7 @@ static bool pause_source(struct source_hooks *hooks, struct data_source *source,
 	int64_t now = clock_boot();
 
 	check_day(driver);
-	driver->stopped |= run_is_stopped(run) || now >= driver->deadline;
+	driver->stopped |= stop_watch_is_stopped(&driver->stop_watch);
 	source->stopped = !goes_on(driver);
 	if (now >= driver->next_showing && !show_so_far(driver, error))
 		return false;
@@ -212,7 +214,9 @@ static bool answer(struct driver *driver, struct error *error)
 		return true;
 	check_day(driver);
 	/* A stop that has ended the reading asks for what is pending. One that comes later asks for no more. */
-	if (!file_executor_finish(driver->executor, run_is_stopped(run) ? run->cancel : run->stop, error))
+	driver->stop_watch.at_once = !stop_watch_is_stopped(&driver->stop_watch);
+	driver->stop_watch.fixed_memory = 0; /* the sources give theirs back */
+	if (!file_executor_finish(driver->executor, error))
 		return false;
 	run->answered = true;
 	run->inexact |= executor_was_inexact(executor);
@@ -253,6 +257,7 @@ static bool open_executor(struct driver *driver, struct error *error)
 	struct file_executor_options options = { .sink = run->output,
 						 .notices = run->notices,
 						 .hooks = &driver->hooks,
+						 .interrupter = &driver->stop_watch.interrupter,
 						 .max_memory = run->max_memory,
 						 .source_memory = threads_memory(run->max_memory),
 						 .lateness = run->lateness,
@@ -308,10 +313,11 @@ bool run_files(struct run *run, struct error *error)
 {
 	struct driver driver = { .run = run,
 				 .hooks = { .flush_all = flush_sources, .pause = pause_source },
-				 .deadline = run_deadline(run),
+				 .stop_watch = stop_watch_new(run, run_deadline(run), threads_memory(run->max_memory)),
 				 .next_showing = clock_boot() + SECOND };
-	bool good = check_files(run, error) && run_load_tables(run, error) && open_executor(&driver, error) &&
-		    open_sources(&driver, error) && read_files(&driver, error) && read_pipes(&driver, error);
+	bool good = check_files(run, error) && run_load_tables(run, driver.stop_watch.deadline, error) &&
+		    open_executor(&driver, error) && open_sources(&driver, error) && read_files(&driver, error) &&
+		    read_pipes(&driver, error);
 
 	if (good && (driver.readable || !driver.damage.kind))
 		good = answer(&driver, error);

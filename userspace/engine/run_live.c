@@ -8,6 +8,7 @@
 #include "cql/types/secure_random.h"
 #include "cql/types/time_parse.h"
 #include "userspace/engine/kernel_source.h"
+#include "userspace/engine/stop_watch.h"
 #include "userspace/engine/watched_ifaces.h"
 #include "userspace/kernel/clock.h"
 #include "userspace/kernel/host_check.h"
@@ -27,8 +28,9 @@ struct live {
 	struct scan_request scan_requests[SCAN_LIMIT];
 	struct executor *executor;
 	struct kernel_source kernel_source;
-	int64_t deadline, previewed; /* on the boot clock */
-	bool switch_early;           /* the next switch should come as soon as is allowed */
+	struct stop_watch stop_watch;
+	int64_t previewed; /* on the boot clock */
+	bool switch_early; /* the next switch should come as soon as is allowed */
 };
 
 static bool reconfigure(struct live *live, struct error *error)
@@ -100,7 +102,7 @@ static bool open_executor(struct live *live, struct error *error)
 	options.rng = random_u64();
 	live->executor = executor_open(live->plan, &options, error);
 	if (live->executor)
-		executor_heed(live->executor, live->run->cancel);
+		executor_heed(live->executor, &live->stop_watch.interrupter);
 	for (size_t i = 0; i < live->plan->scan_count; i++)
 		table_groups[i] = live->scan_requests[i].table_group;
 	kernel_source_set_up(&live->kernel_source, live->plan, live->executor, table_groups);
@@ -239,10 +241,10 @@ static bool watch(struct live *live, struct error *error)
 
 	bool polls = streams || busy;
 
-	while (!run_is_stopped(run) && !executor_is_done(live->executor) && clock_boot() < live->deadline) {
-		int64_t due = MIN(MIN(next_switch(live), live->deadline), busy    ? 0
-									  : polls ? clock_boot() + ROW_DELAY
-										  : INT64_MAX);
+	while (!stop_watch_is_stopped(&live->stop_watch) && !executor_is_done(live->executor)) {
+		int64_t due = MIN(MIN(next_switch(live), live->stop_watch.deadline), busy    ? 0
+										     : polls ? clock_boot() + ROW_DELAY
+											     : INT64_MAX);
 
 		if (!run_flush(run, error) || !wait_until(live, due, error))
 			return false;
@@ -262,11 +264,12 @@ static bool watch(struct live *live, struct error *error)
 
 bool run_live(struct run *run, struct error *error)
 {
-	if (!run_load_tables(run, error))
+	if (!run_load_tables(run, INT64_MAX, error))
 		return false;
 
 	struct live live = { .run = run,
 			     .shares = sizing_shares(run->max_memory),
+			     .stop_watch = stop_watch_new(run, INT64_MAX, 0),
 			     .prog_array_owner.open = open_prog_arrays };
 
 	live.budget.limit = live.shares.userspace;
@@ -278,7 +281,7 @@ bool run_live(struct run *run, struct error *error)
 
 	if (good) {
 		live.previewed = last_switch(&live);
-		live.deadline = run_deadline(run);
+		live.stop_watch.deadline = run_deadline(run);
 		good = watch(&live, error);
 	}
 	watched_ifaces_close(live.ifaces);

@@ -22,6 +22,11 @@ int64_t clock_real(void)
 	return read_clock(CLOCK_REALTIME);
 }
 
+int64_t clock_thread_cpu(void)
+{
+	return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
 /* Preemption between the readings would look like a step of the clock, so this retries until they are close
  * together. */
 int64_t clock_epoch(void)

@@ -5,5 +5,7 @@
 
 int64_t clock_boot(void);
 int64_t clock_real(void);
+/* The CPU time that this thread has used. */
+int64_t clock_thread_cpu(void);
 /* The real-time clock minus the boot clock. NTP slews both alike, so this changes only when the time is stepped. */
 int64_t clock_epoch(void);
