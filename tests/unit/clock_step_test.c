@@ -174,9 +174,21 @@ static void test_no_run_of_steps_loses_a_row(void **state)
 	}
 }
 
+static void test_a_gap_with_no_end_keeps_none(void **state)
+{
+	struct coverage coverage = { .to = INT64_MAX };
+
+	(void)state;
+	coverage_add(&coverage, (struct gap){ .from = 10, .to = INT64_MAX, .quality = QUALITY_PARTIAL });
+	coverage_shift(&coverage, 100);
+	assert_int_equal(coverage_of_window(&coverage, 100, 110).quality, QUALITY_EXACT);
+	assert_int_equal(coverage_of_window(&coverage, 200, 210).quality, QUALITY_PARTIAL);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_a_gap_with_no_end_keeps_none),
 		cmocka_unit_test(test_a_total_goes_on_and_is_dated_by_the_clock),
 		cmocka_unit_test(test_windows_keep_their_boundaries_and_lose_no_row),
 		cmocka_unit_test(test_a_subquery_dates_its_rows_by_the_clock),

@@ -31,7 +31,8 @@ void coverage_shift(struct coverage *coverage, int64_t step)
 	sample_errors_shift(&coverage->sample_errors, step);
 	for (size_t i = 0; i < coverage->gap_count; i++) {
 		coverage->gaps[i].from += step;
-		coverage->gaps[i].to += step;
+		if (coverage->gaps[i].to != INT64_MAX) /* it has no end */
+			coverage->gaps[i].to += step;
 	}
 }
 
