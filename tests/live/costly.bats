@@ -84,6 +84,7 @@ while True:
 	kill_daemon
 	NOTIFY_SOCKET=$PWD/notify within 5000 start_daemon
 	wait_for has_status_row behind peers
+	within 2500 timeout 20 pktql show peers
 	within 2500 wait_for is_fed_after "$(now)"
 	within 1000 pktql rm peers
 	is_resting
@@ -177,6 +178,7 @@ while True:
 	pktql feed s <<<$'v\n7'
 	wait_for has_exact sums n 7
 	pktql history sums 2>&1 | grep 'the query had failed'
+	run ! logged 'sums has ended'
 }
 
 @test "an answer that does not fit in memory is partial, and its query goes on" {
@@ -203,4 +205,63 @@ while True:
 	collect peers sources
 	expect <<<"SELECT window_end, pairs FROM peers WHERE quality IN ('exact', 'short')
 		SAME AS SELECT window_end, n * (n - 1) FROM sources WHERE n > 1"
+}
+
+@test "show gives the latest answer of a query that is behind, also after a kill" {
+	serve_total
+	pktql add peers "$PEERS"
+	wait_for is_exact_again peers pairs 6
+	blast --packets 100000 --flood 100000
+	wait_for has_status_row behind peers
+	wait_for has_stored total "$(now)"
+	pktql show peers -o csv >before.csv
+	kill_daemon
+	start_daemon
+	timeout 20 pktql show peers -o csv >after.csv 2>after.err
+	cmp before.csv after.csv
+	run ! grep 'no answer' after.err
+}
+
+# The kill comes between the commit that follows the notice and the next one.
+@test "a query that is killed as it gives way carries on, and leaves no gap" {
+	serve_total
+	pktql add peers "$PEERS"
+	blast --packets 200000 --flood 200000
+	wait_for logged 'query peers: .*started afresh'
+	kill_daemon
+	start_daemon
+	wait_for has_stored total "$(now)"
+	run ! logged 'has stopped|has ended'
+	run -0 pktql history peers
+	[[ $output != *'had failed'* ]]
+}
+
+# Each fed row matches one row of t, but those of the second request are compared with four times as many. So the
+# kill comes when the rows of the first are in an answer that is still open.
+@test "a query of plain rows that is killed while it is behind loses none" {
+	{ echo part,k && seq -f 1,%g 3000 && seq -f 2,%g 12000; } >etc/t.csv
+	{ echo id,part && seq -f %g,1 0 8999 && seq -f %g,2 9000 15999; } >s.rows
+	echo 'table.t = t.csv' >etc/pktqld.conf
+	serve_total
+	pktql add 'CREATE STREAM s (id INT, part INT)'
+	pktql add slow 'SELECT s.id FROM s JOIN t ON s.part = t.part AND s.part + t.k = 7 AND s.id * t.k % 2 >= 0'
+	launch feeder pktql feed s s.rows
+	wait_for has_status_row behind slow
+	wait_for has_stored total "$(now)"
+	kill_daemon
+	start_daemon
+	pktql feed s <<<$'id,part\n16000,1'
+	pktql history slow -o json | jq -se 'map(.id) | sort == [range(16001)]'
+}
+
+@test "-d and a signal end a one-off query on an interface whose join cannot keep up" {
+	lab_pair
+	query near -i lab1 -Q in -d 2s "$PEERS"
+	blast --packets 100000 --flood 100000
+	ends_with 5
+	grep 'stopped before' answer.err
+	query near -i lab1 -Q in "$PEERS"
+	blast --packets 100000 --flood 100000
+	signal INT
+	ends_with 5
 }

@@ -6,6 +6,7 @@
 
 #include "userspace/daemon/alerts/alerting.h"
 #include "userspace/daemon/journal.h"
+#include "userspace/daemon/queries/query_answers.h"
 #include "userspace/daemon/queries/query_work.h"
 #include "userspace/daemon/queries/saved_state.h"
 
@@ -93,7 +94,8 @@ static bool gather_query(struct daemon *daemon, struct standing *query, struct e
 	}
 	if (!query->leaving)
 		return true;
-	journal_say(LOG_INFO, "query-removed", query->name, "query %s has ended", query->name);
+	if (!registry_find(&daemon->registry, query->name)) /* else it goes on, started again or redefined */
+		journal_say(LOG_INFO, "query-removed", query->name, "query %s has ended", query->name);
 	return batch_end_query(batch, query->stored.id, error);
 }
 
@@ -105,6 +107,8 @@ static bool end_queries(struct daemon *daemon, struct error *error)
 		if (!gather_query(daemon, query, error))
 			return false;
 		query->progress.lagging = work_is_pending(query);
+		if (work_is_behind(query))
+			answers_end_waits(query);
 		query->progress.sealed = query->progress.reached;
 		if (query->leaving && !query->ended && !(query->progress.input_ended && query->executor))
 			query->ended = standing_old_half(&daemon->registry.context).stamp;

@@ -29,8 +29,9 @@
  *   2. A half is cleared only after that transaction. So a kill leaves either the half or its calls, and recovery reads
  *      the half only if its stamp is above the stored one. The exception is a store that fails or stalls: the half is
  *      cleared so that counting can go on, and a kill before the next commit shows as a jump in stamps, which is a gap.
- *   3. A query's saved state and the logged calls after it give its state as of the stored stamp. A state that
- *      this no longer holds for is dropped in the same batch, and a restart begins that query anew, with a gap.
+ *   3. A query's saved state and the logged calls after it give its state as of the stored stamp. A query that gives
+ *      way is saved in the batch of the answers that this gives; until then a restart replays what it was dropping.
+ *      One that fails has its state dropped in the same batch, and a restart begins it anew, with a gap.
  *   4. The answers of a call are stored all together, in the transaction that records the call as answered. A replay
  *      makes answered calls again but discards their answers, so none is stored or announced twice.
  *   5. A replay may have other memory than the first run, and so evict other groups. Each run marks what it lacks

@@ -69,21 +69,36 @@ static bool add_row(struct sink *sink, const struct value *values, struct grade 
 	return record_past_limit(query, &tick, error);
 }
 
+/* Ends the requests that wait for one answer, after sending them `notice` if that is not NULL. */
+static void finish_waiting(struct standing *query, const char *notice)
+{
+	for (struct listener **link = &query->listeners, *listener; (listener = *link);) {
+		if (!listener->once) {
+			link = &listener->next;
+			continue;
+		}
+		if (notice)
+			client_send_notice(listener->client, notice);
+		client_finish(listener->client, NULL);
+		*link = listener->next;
+		free(listener);
+	}
+}
+
+void answers_end_waits(struct standing *query)
+{
+	finish_waiting(query, "the query is behind, and has given no answer since it or the daemon started; "
+			      "'pktql history' has any earlier ones");
+}
+
 static void publish(struct standing *query, struct block *block)
 {
 	block_release(query->latest);
 	query->latest = block;
 	query->latest_stored = query->latest_saved = false;
-	for (struct listener **link = &query->listeners, *listener; (listener = *link);) {
+	for (const struct listener *listener = query->listeners; listener; listener = listener->next)
 		client_send_block(listener->client, block);
-		if (!listener->once) {
-			link = &listener->next;
-			continue;
-		}
-		client_finish(listener->client, NULL);
-		*link = listener->next;
-		free(listener);
-	}
+	finish_waiting(query, NULL);
 }
 
 static bool hold_latest(struct standing *query, struct error *error)

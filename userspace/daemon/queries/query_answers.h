@@ -14,6 +14,8 @@ bool answers_release(struct standing *query, struct error *error);
 /* Stores a total's latest answer, which is else stored only once a minute. */
 bool answers_store_latest(struct standing *query, struct error *error);
 /* Frees all but what the batch has. */
+/* For a query that is behind: tells the clients that wait for its first answer so, and lets them go. */
+void answers_end_waits(struct standing *query);
 void answers_free(struct standing *query);
 
 /* Puts a block of an alert's events into the batch, and with it the alert's firing list as they leave it. */

@@ -90,6 +90,10 @@ static bool complete_call(struct standing *query, struct error *error)
 	}
 	if (call.kind == CALL_ADVANCE && call.time && !replayed)
 		progress->reached = call.time;
+	if (call.kind == CALL_TAKE || call.kind == CALL_LOSE || call.kind == CALL_PUSH)
+		progress->answer_open = query->plan->heading.streamed;
+	if (call.kind == CALL_ADVANCE)
+		progress->answer_open = false;
 	progress->started |= call.kind == CALL_START;
 	progress->made = query->queue.first->number;
 	progress->answered = MAX(progress->answered, progress->made);
@@ -111,9 +115,11 @@ static bool complete_call(struct standing *query, struct error *error)
 	return true;
 }
 
-/* Packets of the last half that was dropped may lie a moment after its end. */
+/* Packets of the last half that was dropped may lie a moment after its end. The old state and the log do not lead to
+ * the new state, so that is saved in the batch that has its answers. */
 static void complete_giving_way(struct standing *query)
 {
+	struct error error;
 	int64_t from = query->progress.resumes_at;
 
 	if (query->queue.open)
@@ -125,6 +131,10 @@ static void complete_giving_way(struct standing *query)
 	release_answers(query);
 	query->progress.reached = from;
 	query->progress.resumes_at = 0;
+	query->progress.answer_open = false;
+	query->progress.made = query->progress.answered = query->progress.dropped_to;
+	if (!(saved_state_is_possible(query) ? saved_state_write(query, &error) : saved_state_discard(query, &error)))
+		query->context->fatal = error;
 }
 
 static bool take_step(struct standing *query, struct error *error)
@@ -178,6 +188,11 @@ int64_t work_lag(const struct standing *query)
 	return query->queue.first ? query->context->work_clock - query->queue.first->queued_at : 0;
 }
 
+bool work_is_behind(const struct standing *query)
+{
+	return work_lag(query) >= SECOND;
+}
+
 bool work_is_overdue(const struct standing *query)
 {
 	return work_lag(query) > (standing_replays(query) ? REPLAY_LIMIT : LAG_LIMIT);
@@ -204,7 +219,8 @@ static const struct queued_call *last_to_drop(const struct standing *query)
 	return query->queue.last;
 }
 
-/* A replay that gave way would answer again what is stored, so then the query starts anew, as after any failure. */
+/* A replay that gave way would answer again what is stored, so then the query starts anew, as after any failure.
+ * Until it has finished giving way, the store keeps its old state and the dropped calls, so a kill loses nothing. */
 void work_give_way(struct standing *query, const char *cause)
 {
 	struct query_progress *progress = &query->progress;
@@ -220,16 +236,21 @@ void work_give_way(struct standing *query, const char *cause)
 		return;
 	}
 	progress->skips_half = last == query->queue.last;
+	if (progress->skips_half && query->context->reader.next) {
+		/* The log will lack the rest of this half's rows, and a replay must know that. */
+		work_queue_call(query, call_gap((struct gap){ .from = half.began,
+							      .to = half.ended + SWITCH_SOONEST,
+							      .quality = QUALITY_PARTIAL }));
+		last = query->queue.last;
+	}
 	progress->resumes_at = progress->skips_half ? half.ended : last->call.time;
 	progress->half_ended = progress->resumes_at;
-	progress->made = progress->answered = last->number;
+	progress->dropped_to = last->number;
 	progress->gave_way = clock_real();
 	progress->backlog_work = 0;
 	executor_give_way(query->executor, progress->resumes_at);
-	input_queue_drop(&query->queue, progress->made);
+	input_queue_drop(&query->queue, progress->dropped_to);
 	restart_lag(query);
-	if (!saved_state_discard(query, &why))
-		query->context->fatal = why;
 	error_set(&why, ERROR_RUNTIME,
 		  "it cannot keep up, as %s; it has dropped its backlog, and answers that lack it are partial", cause);
 	standing_report(query, LOG_WARNING, "query-gave-way", why.message);

@@ -20,6 +20,8 @@ void work_slice(struct standing *query, size_t memory, int64_t deadline);
 
 /* The daemon's work, in ns, since its oldest call was queued. */
 int64_t work_lag(const struct standing *query);
+/* Whether that is enough to tell users of. */
+bool work_is_behind(const struct standing *query);
 /* Whether that is beyond the limit. */
 bool work_is_overdue(const struct standing *query);
 /* While a half is read: drops the query's backlog, and has it mark that time as partial and carry on.

@@ -30,6 +30,9 @@ enum { SMALL_STATE = 4096 };
 #define REPLAY_PER_BYTE 500
 #define MOST_REPLAY (20 * SECOND)
 
+/* The lag from which the next answer of a query with short windows may be far off. */
+#define NOTABLE_LAG (100 * MILLISECOND)
+
 /* After this long, further queries are left to the next cycle. */
 #define SAVING_PER_CYCLE (50 * MILLISECOND)
 
@@ -138,12 +141,23 @@ static bool write_executor(struct standing *query, struct error *error)
 	return good;
 }
 
-/* `show` gives it after a restart. */
+static bool holds_recovered_calls(const struct standing *query)
+{
+	return query->queue.first && query->queue.first->recovered;
+}
+
+/* `show` gives it after a restart. A query that answers soon needs it only while it lags. */
 static bool write_latest(struct standing *query, struct error *error)
 {
-	if (!query->latest || query->latest_saved || standing_answers_soon(query))
+	if (standing_answers_soon(query) && work_lag(query) < NOTABLE_LAG && !holds_recovered_calls(query)) {
+		bool had = query->saved.has_latest;
+
+		query->saved.has_latest = query->latest_saved = false;
+		return !had || batch_drop_piece(query->context->batch, query->stored.id, PIECE_OWNERS, error);
+	}
+	if (!query->latest || query->latest_saved)
 		return true;
-	query->latest_saved = true;
+	query->saved.has_latest = query->latest_saved = true;
 	return replace_piece(query, PIECE_OWNERS, query->latest->bytes, query->latest->size, error);
 }
 
@@ -159,9 +173,11 @@ static bool write_troubles(struct standing *query, struct error *error)
 	return replace_words(query, PIECE_ALERT_HEALTH, words, TROUBLE_WORDS, error);
 }
 
+/* The rows of an open answer are in neither the state nor the batch, so only a replay of their calls has them. */
 bool saved_state_is_possible(const struct standing *query)
 {
-	return query->stored.id && work_is_between_calls(query) && query->progress.started && !standing_replays(query);
+	return query->stored.id && work_is_between_calls(query) && query->progress.started &&
+	       !query->progress.answer_open && !standing_replays(query);
 }
 
 void saved_state_want_all(struct standing *queries)
@@ -225,7 +241,7 @@ static bool write_ifaces(struct standing_context *context, struct standing *quer
 	bool read = false;
 
 	for (const struct standing *query = queries; query; query = query->next) {
-		if (query->queue.first && query->queue.first->recovered)
+		if (holds_recovered_calls(query))
 			return true;
 		read |= is_logged(query) && query->reads_iface;
 	}
@@ -305,7 +321,8 @@ static bool save_those_due(struct standing *queries, struct seal_order order, st
 			order.last || !query->saved.valid || (clock_boot() < deadline && is_due(query, states, order));
 		if ((order.last && !answers_store_latest(query, error)) ||
 		    (query->saved.wanted && saved_state_is_possible(query) && !saved_state_write(query, error)) ||
-		    !write_troubles(query, error) || (query->is_alert && !write_latest(query, error)))
+		    !write_troubles(query, error) ||
+		    ((query->is_alert || standing_answers_soon(query)) && !write_latest(query, error)))
 			return false;
 	}
 	return true;
@@ -400,7 +417,7 @@ bool saved_state_restore(struct standing *query, int64_t piece, const uint8_t *b
 	if (piece == PIECE_POSITION)
 		return restore_position(query, bytes, size, terms, error);
 	if (piece == PIECE_OWNERS) {
-		query->latest_stored = query->latest_saved = true;
+		query->saved.has_latest = query->latest_stored = query->latest_saved = true;
 		return block_play(bytes, size, &query->plan->heading, &query->recorder.sink, error) &&
 		       recorder_take(&query->recorder, &query->latest, error);
 	}

@@ -66,8 +66,10 @@ struct query_progress {
 		sealed;       /* the time that its answers go up to, or 0; and that, when the last batch was sealed */
 	int64_t backlog_work; /* the CPU time that it has had since it last had no work */
 	int64_t resumes_at;   /* while it gives way: the time from which it carries on; else 0 */
+	uint64_t dropped_to;  /* and the last call that it has dropped */
 	int64_t gave_way;     /* when it last did, in ns since the epoch; or 0 */
 	bool started;         /* the executor has been told its start */
+	bool answer_open;     /* it gives plain rows, and has taken input whose rows wait for its next CALL_ADVANCE */
 	bool lagging;         /* it still had work when the last batch was sealed */
 	bool reads_half;      /* the half that is being read is for it too */
 	bool skips_half;      /* but it has given way over that half */
@@ -83,6 +85,7 @@ struct query_saved {
 	bool wanted;           /* it must be saved as soon as it can be */
 	uint64_t version;      /* of the executor's strings */
 	bool versioned;        /* it has a PIECE_VERSION of CHECKPOINT_VERSION */
+	bool has_latest;       /* it has a PIECE_OWNERS */
 	uint64_t seal;         /* seeds the checksums */
 	uint64_t position;     /* the last call that it includes */
 	uint64_t first_string; /* of the log, that has a later one */
@@ -191,7 +194,8 @@ static inline bool standing_replays(const struct standing *query)
 	return query->progress.made < query->progress.answered;
 }
 
-/* Whether an answer is never far off. `show` waits for such a query's; any other's latest outlasts a restart. */
+/* Whether an answer is never far off. `show` waits for such a query's, unless it is behind; any other's latest
+ * outlasts a restart. */
 static inline bool standing_answers_soon(const struct standing *query)
 {
 	const struct plan *plan = query->plan;

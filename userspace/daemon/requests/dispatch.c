@@ -16,7 +16,7 @@ static void follow(struct standing *query, struct client *client, bool once)
 		refuse_for_memory(client);
 }
 
-/* A first answer that is about to come is waited for. */
+/* A first answer that is about to come is waited for, until the query turns out to be behind. */
 static void show(const struct daemon *daemon, struct standing *query, struct client *client)
 {
 	if (query->latest) {

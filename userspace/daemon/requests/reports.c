@@ -61,7 +61,7 @@ static void backlog_rows(struct reply *reply, const struct standing *query)
 	int64_t lag = work_lag(query), since = clock_real() - query->progress.gave_way;
 	char size[SIZE_TEXT_SIZE];
 
-	if (lag >= SECOND)
+	if (work_is_behind(query))
 		status_row(reply, "behind", name, (uint64_t)(lag / SECOND), "s, with %s of input queued%s",
 			   size_format(query->queue.memory, size),
 			   standing_replays(query) ? "; it is replaying the log" : "");
