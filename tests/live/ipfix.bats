@@ -48,14 +48,17 @@ trickles_until_collected() {
 }
 
 @test "with only a daemon, it registers its query, and nfcapd gets what was sent" {
+	local sent
+
 	serve_with_loopback
 	collector got nfcapd
 	exporter "$(cut -d' ' -f2 got.err)"
 	wait_for has_said exporting
 	has_said "registered the query 'ipfix'"
 	send --mixed --packets "$(scaled 5000)" --flows 300
+	sent=$(now)
 	pktql rm ipfix
-	await_exporter
+	wait_for has_passed time "$sent"
 	stop exporter
 	stop got
 	expect <<-EOF

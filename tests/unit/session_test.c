@@ -150,7 +150,7 @@ static struct session *signalled;
 static void cancel_signalled(int number)
 {
 	(void)number;
-	session_cancel(signalled);
+	session_cancel(signalled); // NOLINT(bugprone-signal-handler,cert-sig30-c): it is safe there, which this tests
 }
 
 static void a_signal_handler_can_cancel(void **state)

@@ -148,8 +148,8 @@ static void test_answer_room(void **state)
 	for (int end = 2; end <= 10; end += 2)
 		answer(1, end - 1, end, end == 6 ? 1 : 1000, QUALITY_EXACT);
 	assert_true(commit());
-	assert_string_equal(read_history("q", ALL), "6 ");
-	assert_holds(said, "00:00:01Z to 1970-01-01T00:00:04Z");
+	assert_string_equal(read_history("q", ALL), "2 6 ");
+	assert_holds(said, "00:00:03Z to 1970-01-01T00:00:04Z");
 	assert_holds(said, "00:00:07Z to 1970-01-01T00:00:10Z");
 }
 

@@ -201,7 +201,8 @@ static bool read_captures(struct data_source *source, struct error *error)
 		end_file(captures);
 		return true;
 	}
-	if (captures->last_time != UNDATED && !capture_parts_take(captures->parts, captures->capture, &taken, &captures->last_time, error))
+	if (captures->last_time != UNDATED &&
+	    !capture_parts_take(captures->parts, captures->capture, &taken, &captures->last_time, error))
 		return false;
 	source->rows += taken;
 	source->may_wait = capture_is_pipe(captures->capture);

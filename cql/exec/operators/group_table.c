@@ -390,14 +390,16 @@ bool group_table_send(struct group_table *table, op_step *then)
 
 void group_table_take_other(struct group_table *table)
 {
+	static const uint8_t keys[] = { KEY_EVICTED, KEY_LOST };
 	const struct state_layout *layout = &table->layout;
 
 	memset(table->other, 0, 8 * layout->word_count);
-	for (uint8_t key = KEY_EVICTED; key <= KEY_LOST; key++) {
-		struct entry *group = hash_table_find(&table->op.zsets[GROUPS].table, &key, sizeof key);
+	for (size_t i = 0; i < LENGTH(keys); i++) {
+		struct entry *group = hash_table_find(&table->op.zsets[GROUPS].table, &keys[i], 1);
 		bool present = group && group->words[0];
 
-		*(key == KEY_LOST ? &table->other_lost : &table->other_evicted) = present;
+		if (keys[i] == KEY_LOST)
+			table->other_lost = present;
 		if (!present)
 			continue;
 		states_merge(layout, &table->other, &(int64_t *){ group->words }, 1);

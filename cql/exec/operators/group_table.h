@@ -36,7 +36,7 @@ struct group_table {
 	bool (*refuses)(const struct group_table *table, struct hash_table_key key);
 
 	int64_t *nothing, *other; /* states */
-	bool other_evicted, other_lost;
+	bool other_lost;
 	/* Groups whose measure loses to this cannot be in the answer. */
 	struct {
 		const struct accumulator *measure; /* or NULL */

@@ -309,7 +309,7 @@ size_t group_values_count(const struct group_table *table, const struct entry *g
 		const struct accumulator *accumulator = &table->layout.accumulators[i];
 		size_t taken = table->folds[i].values ? (size_t)group->words[accumulator->count] : 0;
 
-		count += is_treap(table, i) && taken >= least
+		count += taken && taken >= least && is_treap(table, i)
 				 ? treap_size(table->folds[i].values, group->words[accumulator->offset])
 				 : taken;
 	}

@@ -79,7 +79,7 @@ bool runs_add(struct sorted_runs *runs, struct zset *zset, struct error *error)
 	size_t most = MIN(room / SORTER_ENTRY_COST + 1, zset->table.count);
 	bool good = !next || buffer_resize(&order, most * SORTER_ENTRY_COST, budget, error);
 
-	for (size_t left = zset->table.count, count; good && left; left -= count) {
+	for (size_t left = zset->table.count, count; good && next && left; left -= count) {
 		const struct sorted *sorted = (struct sorted *)order.bytes;
 		uint64_t offset = budget->spill->size;
 

@@ -27,7 +27,7 @@ static bool repeat(struct op *op)
 	struct scheduler *scheduler = op->scheduler;
 	int64_t first = op->type->repeat ? op_next_tick(op) : INT64_MAX;
 
-	if (first > scheduler->idle_to)
+	if (!op->type->repeat || first > scheduler->idle_to)
 		return true;
 
 	int64_t last = cadence_last(&op->node->cadence, scheduler->idle_to);

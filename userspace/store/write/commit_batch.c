@@ -305,6 +305,18 @@ static bool share_event_room(struct batch *batch, const struct waiting_answers *
 	return true;
 }
 
+/* The size of the largest answer, with the one offered, if it would take over half of the room; else 0. It is in memory
+ * already, and could otherwise never be stored, so it does not count. */
+static size_t one_large_answer(const struct batch *batch, size_t offered)
+{
+	const struct waiting_answers *waiting = (const struct waiting_answers *)batch->answers.bytes;
+	size_t largest = offered;
+
+	for (size_t i = 0; i < batch->answers.size / sizeof *waiting; i++)
+		largest = MAX(largest, waiting[i].block->size);
+	return largest > batch->answer_room / 2 ? largest : 0;
+}
+
 static bool offer_answers(struct batch *batch, const struct waiting_answers *answers, const char *reason,
 			  struct error *error)
 {
@@ -316,7 +328,8 @@ static bool offer_answers(struct batch *batch, const struct waiting_answers *ans
 	if (answers->events && batch->answer_size + size > batch->answer_room &&
 	    room_of_events(batch) + size <= batch->answer_room && !lose_all_but_events(batch, reason, error))
 		return false;
-	if (batch->answer_size + size > batch->answer_room)
+	if (batch->answer_size + size > batch->answer_room &&
+	    (answers->events || batch->answer_size + size > batch->answer_room + one_large_answer(batch, size)))
 		return lose_answers(batch, answers->query, answers->block, reason, error);
 	return keep_answers(batch, answers, error);
 }

@@ -47,7 +47,7 @@ struct batch_checkpoint {
 
 struct batch_checkpoint batch_checkpoint(struct batch *batch, int64_t query);
 
-/* Answers wait within `answer_room` bytes; any more become a gap. NULL on error. */
+/* Answers wait within `answer_room` bytes, and one large one beside them; any more become a gap. NULL on error. */
 struct batch *batch_new(size_t answer_room, struct error *error);
 /* Takes NULL too. */
 void batch_free(struct batch *batch);
