@@ -1,8 +1,7 @@
-/* Gives an executor the rows of its scans, inputs and tables, a batch at a time, and what is known of their quality. */
+/* Gives an executor the rows of its scans and inputs, a batch at a time, and what is known of their quality. */
 #include <sys/param.h>
 
 #include "cql/exec/executor_internal.h"
-#include "cql/types/prefix_table.h"
 
 enum { LOG_COLUMNS = 2 }; /* a change log's rows start with their time and their sign */
 
@@ -261,38 +260,4 @@ bool executor_push(struct executor *executor, size_t input, const struct row_bat
 	executor->source = input;
 	executor->next = 0;
 	return executor_begin(executor, take_more_rows, error);
-}
-
-static const struct table_use *table_of(const struct op *op)
-{
-	return op->node->kind == NODE_INPUT ? op->scheduler->plan->inputs[op->node->source].table : NULL;
-}
-
-static bool send_table(struct op *op)
-{
-	const struct prefix_table *table = table_of(op)->prefix_table;
-
-	for (op->out.count = 0;
-	     op->cursor.offset < prefix_table_count(table) && op->out.count < op->scheduler->capacity;) {
-		prefix_table_row(table, (uint32_t)op->cursor.offset++, op->row);
-		row_batch_add(&op->out, op->row, 1);
-	}
-	return op_send(op, &op->out, op->out.count ? send_table : NULL);
-}
-
-static bool read_table(struct op *op)
-{
-	if (table_of(op))
-		return scheduler_call(op, send_table);
-	return !op->node->fixed || !op->type->holds_back || scheduler_call(op, op->type->tick);
-}
-
-static bool read_tables(struct scheduler *scheduler)
-{
-	return scheduler_visit(scheduler, read_table);
-}
-
-bool executor_tables_read(struct executor *executor, struct error *error)
-{
-	return executor_begin(executor, read_tables, error);
 }

@@ -96,12 +96,19 @@ bool executor_relieve(struct executor *executor)
 	return started;
 }
 
+static bool starts_afresh(const struct op *op)
+{
+	return !op->node->fixed || executor_table_is_resent(op);
+}
+
 static bool clear_operator(struct op *op)
 {
-	if (op->type->reset && !op->type->reset(op))
+	if (op->node->fixed) /* it will be given all its rows again */
+		memset(op->marks, 0, sizeof op->marks);
+	else if (op->type->reset && !op->type->reset(op))
 		return false;
 	for (size_t i = 0; i < op->zset_count; i++)
-		if (!op->zsets[i].lasting)
+		if (!op->zsets[i].lasting || op->node->fixed)
 			zset_free(&op->zsets[i]);
 	if (!op->panes.model.lasting)
 		pane_list_free(&op->panes);
@@ -139,11 +146,12 @@ bool executor_start_afresh(struct executor *executor)
 	}
 	scheduler->active = NULL;
 	for_each_op(scheduler, op)
-		if (!op->node->fixed && !clear_operator(op))
+		if (starts_afresh(op) && !clear_operator(op))
 			return false;
 	for_each_op(scheduler, op)
-		if (!op->node->fixed && op->type->rebuild && !op->type->rebuild(op))
+		if (starts_afresh(op) && op->type->rebuild && !op->type->rebuild(op))
 			return false;
+	executor->to_resend = scheduler->circuit->node_count;
 	for (size_t i = 0; i < scheduler->coverage_count; i++)
 		coverage_add(&scheduler->coverages[i],
 			     (struct gap){ .from = 0, .to = until, .quality = QUALITY_PARTIAL });

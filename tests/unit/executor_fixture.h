@@ -18,10 +18,13 @@ struct answer_row {
 struct fixture {
 	/* Set these, and leave the rest zero. */
 	const char *query, *catalog;
+	const struct schema *const *schemas; /* optional */
+	size_t schema_count;
 	bool standing;
 	size_t limit;
 	int64_t start;
 	uint64_t seed;
+	void (*on_plan)(struct fixture *fixture);   /* optional: attaches the tables */
 	void (*on_answer)(struct fixture *fixture); /* optional */
 	/* Optional: is called before each slice of work, and says how many rows that has. */
 	size_t (*next_slice)(struct fixture *fixture);
@@ -126,7 +129,11 @@ static inline void fixture_work(struct fixture *fixture, bool begun)
 
 static inline void fixture_open(struct fixture *fixture)
 {
-	struct plan_options options = { .live = true, .standing = fixture->standing, .catalog = fixture->catalog };
+	struct plan_options options = { .live = true,
+					.standing = fixture->standing,
+					.catalog = fixture->catalog,
+					.schemas = fixture->schemas,
+					.schema_count = fixture->schema_count };
 
 	fixture->sink =
 		(struct sink){ .begin = fixture_begin_answer, .row = fixture_add_row, .end = fixture_end_answer };
@@ -139,6 +146,8 @@ static inline void fixture_open(struct fixture *fixture)
 		abort(); /* the analyser does not know that a failure ends the test */
 	}
 	assert_in_range(fixture->plan->heading.count, 1, WIDEST);
+	if (fixture->on_plan)
+		fixture->on_plan(fixture);
 	fixture->executor = executor_open(fixture->plan,
 					  &(struct executor_options){ .budget = &fixture->budget,
 								      .seed = fixture->seed,

@@ -78,7 +78,7 @@ static void start(struct op *op, struct arena *arena)
 		self->key_exprs[side] =
 			batch_exprs_new(op_shape(op, arena, side), side == LEFT ? &node->exprs : &node->right_keys);
 		op->zsets[side].table.word_count = ROW_WORDS;
-		op->zsets[side].lasting = node->inputs[side]->fixed;
+		op->zsets[side].lasting = join_looks_up_side(node, side);
 	}
 }
 

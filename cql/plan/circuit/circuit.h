@@ -156,12 +156,18 @@ static inline const struct node *circuit_root(const struct circuit *circuit)
 	return circuit->nodes[circuit->node_count - 1];
 }
 
+/* Whether that input of a join is a table whose rows go on only where a row of the other input meets them. */
+static inline bool join_looks_up_side(const struct node *join, size_t side)
+{
+	return join->inputs[side]->fixed && (side == 1 || join->join == JOIN_MATCHES);
+}
+
 /* If one input of a join is a table, the other one, whose rows it need not hold. Else NULL. */
 static inline struct node *join_streamed_side(const struct node *join)
 {
-	if (join->inputs[1]->fixed)
+	if (join_looks_up_side(join, 1))
 		return join->inputs[0];
-	return join->inputs[0]->fixed && join->join == JOIN_MATCHES ? join->inputs[1] : NULL;
+	return join_looks_up_side(join, 0) ? join->inputs[1] : NULL;
 }
 
 /* No whole answer is printed before this time. */
