@@ -11,7 +11,7 @@ void executor_start_input(struct executor *executor)
 	struct scheduler *scheduler = &executor->scheduler;
 	struct arena *arena = &executor->arena;
 	size_t width = 0;
-	bool counts = false, shares = false;
+	bool shares = false;
 
 	executor->scan_ops = arena_new(arena, struct op *, plan->circuit->pass_count);
 	executor->unpacks = arena_new(arena, struct unpack, plan->scan_count);
@@ -22,7 +22,6 @@ void executor_start_input(struct executor *executor)
 			width = MAX(width, op->node->row.count);
 			shares |= plan->inputs[op->node->source].uses > 1;
 		}
-		counts |= op->node->kind == NODE_COUNT;
 	}
 	for (size_t i = 0; i < plan->scan_count; i++) {
 		unpack_start(&executor->unpacks[i], arena, &plan->scans[i], executor->options.ifaces,
@@ -30,7 +29,7 @@ void executor_start_input(struct executor *executor)
 		executor_sample_error(executor, i, -SAMPLE_ERROR_EVER, SAMPLE_ERROR_EVER,
 				      (struct sample_error){ .count = plan->scans[i].pass.sample.one_in });
 	}
-	executor->row_by_row = counts && shares;
+	executor->row_by_row = plan->circuit->counter && shares;
 	if (!plan->input_count)
 		return;
 	executor->slice = row_batch_new(arena, width, scheduler->capacity);
@@ -242,6 +241,22 @@ static bool give_slice(struct op *op)
 	       scheduler_push(op, 0, &executor->slice);
 }
 
+static bool give_slice_unless_counted(struct op *op)
+{
+	return circuit_counts_node(op->scheduler->circuit, op->node) || give_slice(op);
+}
+
+static bool give_slice_if_counted(struct op *op)
+{
+	return !circuit_counts_node(op->scheduler->circuit, op->node) || give_slice(op);
+}
+
+/* Last, as a counted row may be answered at once. */
+static bool count_slice(struct scheduler *scheduler)
+{
+	return scheduler_visit(scheduler, give_slice_if_counted);
+}
+
 static bool take_more_rows(struct scheduler *scheduler)
 {
 	struct executor *executor = executor_of(scheduler);
@@ -251,7 +266,10 @@ static bool take_more_rows(struct scheduler *scheduler)
 		return true;
 	cut_slice(executor);
 	executor->passing = &executor->slice;
-	return scheduler_add_task(scheduler, take_more_rows) && scheduler_visit(scheduler, give_slice);
+	scheduler_add_task(scheduler, take_more_rows);
+	if (scheduler->circuit->counter)
+		scheduler_add_task(scheduler, count_slice);
+	return scheduler_visit(scheduler, give_slice_unless_counted);
 }
 
 bool executor_push(struct executor *executor, size_t input, const struct row_batch *rows, struct error *error)

@@ -183,6 +183,8 @@ static bool expire(struct op *op)
 
 static bool tick(struct op *op)
 {
+	op->scheduler->unanswered |= op->node->kind == NODE_WINDOW && op_ticks_now(op) &&
+				     !circuit_counts_node(op->scheduler->circuit, op->node);
 	return !op->type->tick || !op_ticks_now(op) || scheduler_call(op, op->type->tick);
 }
 

@@ -46,6 +46,7 @@ struct scheduler {
 	int64_t skipped_answers, last_skipped; /* how many it has just done without, and when the last was */
 
 	int64_t row_number;   /* for an answer after so many rows */
+	bool unanswered;      /* rows that are not counted have come or gone since that answer */
 	struct grade passing; /* of the rows that are */
 	int64_t lost_rows;    /* of a list of packets, and not yet reported */
 	bool provisional;     /* the answer that is asked for is the answer so far */

@@ -53,6 +53,10 @@ check() {
 	check cadences
 }
 
+@test "language: counted_joins" {
+	check counted_joins
+}
+
 @test "language: combining" {
 	check combining
 }

@@ -11,6 +11,7 @@ struct scanner {
 	struct native_receiver receiver;
 	struct frame_counter *counter;
 	struct native *native;
+	bool counted; /* its rows go to the NODE_COUNT */
 };
 
 struct frame_counter {
@@ -19,6 +20,11 @@ struct frame_counter {
 	size_t scan_count;
 	struct partial_sink *sink; /* of the call under way */
 	struct frame_batch batch;
+
+	/* An answer after so many rows must find every scan at the same frame. So a batch ends with any frame that may
+	 * be answered, and the counted scans get it last. */
+	size_t answer_every; /* in rows of the counted scan; 0 if the scans need not keep in step */
+	size_t counted_rows;
 };
 
 static bool node_needs_order(const struct node *node)
@@ -50,7 +56,28 @@ static bool take_rows(struct native_receiver *receiver, const struct native_rows
 	struct scanner *scanner = CONTAINER_OF(receiver, struct scanner, receiver);
 	struct frame_counter *counter = scanner->counter;
 
+	counter->counted_rows += scanner->counted ? rows->count : 0;
 	return counter->sink->take(counter->sink, (size_t)(scanner - counter->scanners), rows, error);
+}
+
+/* Where other operators come between a scan and the count, any frame may be answered. With windows of time, the rows
+ * wait for their pane anyway. */
+static void keep_scans_in_step(struct frame_counter *counter, const struct plan *plan)
+{
+	const struct circuit *circuit = plan->circuit;
+	size_t counted_scans = 0;
+
+	if (!circuit->counter || plan->scan_count < 2 || plan->slide)
+		return;
+	for (size_t i = 0; i < circuit->node_count; i++) {
+		if (circuit->nodes[i]->kind == NODE_SCAN && circuit_counts_node(circuit, circuit->nodes[i])) {
+			counter->scanners[circuit->nodes[i]->source].counted = true;
+			counted_scans++;
+		}
+	}
+	if (counted_scans)
+		counter->answer_every =
+			circuit->counter->inputs[0]->kind == NODE_SCAN ? (size_t)circuit->counter->count : 1;
 }
 
 struct frame_counter *frame_counter_open(const struct plan *plan, size_t room, uint64_t seed, struct error *error)
@@ -81,6 +108,7 @@ struct frame_counter *frame_counter_open(const struct plan *plan, size_t room, u
 		}
 		counter->batch.parses_all |= native_parses_all(scanner->native);
 	}
+	keep_scans_in_step(counter, plan);
 	return counter;
 }
 
@@ -100,6 +128,28 @@ size_t frame_counter_held(const struct frame_counter *counter)
 	return size;
 }
 
+/* The fewest frames that can bring the next answer. */
+static size_t frames_to_answer(const struct frame_counter *counter)
+{
+	if (!counter->answer_every)
+		return SIZE_MAX;
+	return counter->counted_rows ? counter->answer_every - counter->counted_rows % counter->answer_every : 1;
+}
+
+static bool count_batch(struct frame_counter *counter, bool may_be_answered, struct error *error)
+{
+	const struct scanner *end = counter->scanners + counter->scan_count;
+
+	for (const struct scanner *scanner = counter->scanners; scanner < end; scanner++)
+		if (!scanner->counted && (!native_count(scanner->native, &counter->batch, error) ||
+					  (may_be_answered && !native_flush(scanner->native, error))))
+			return false;
+	for (const struct scanner *scanner = counter->scanners; scanner < end; scanner++)
+		if (scanner->counted && !native_count(scanner->native, &counter->batch, error))
+			return false;
+	return true;
+}
+
 bool frame_counter_count(struct frame_counter *counter, struct frame_run run, struct partial_sink *sink,
 			 struct frame_times *times, struct error *error)
 {
@@ -108,8 +158,10 @@ bool frame_counter_count(struct frame_counter *counter, struct frame_run run, st
 
 	counter->sink = sink;
 	for (size_t i = 0; i < run.count;) {
+		size_t due = frames_to_answer(counter), count = MIN(MIN(run.count - i, due), (size_t)BATCH_SIZE);
+
 		frame_batch_clear(&counter->batch);
-		for (size_t end = MIN(i + BATCH_SIZE, run.count); i < end; i++) {
+		for (size_t end = i + count; i < end; i++) {
 			const struct frame *frame = &run.frames[i];
 
 			if (frame->ts >= 0) {
@@ -128,9 +180,8 @@ bool frame_counter_count(struct frame_counter *counter, struct frame_run run, st
 								.ts = frame->ts,
 								.time = time });
 		}
-		for (size_t scan = 0; scan < counter->scan_count; scan++)
-			if (!native_count(counter->scanners[scan].native, &counter->batch, error))
-				return false;
+		if (!count_batch(counter, count == due, error))
+			return false;
 	}
 	*times = seen;
 	return true;

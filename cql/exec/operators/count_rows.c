@@ -10,9 +10,9 @@ struct row_counter {
 	struct op op;
 	const struct row_batch *rows; /* in hand */
 	size_t next;
-	int64_t sent; /* of the copies of that row */
-	int64_t part; /* the weight of a row that is sent in parts */
-	struct op *ticked;
+	int64_t sent;   /* of the copies of that row */
+	int64_t part;   /* the weight of a row that is sent in parts */
+	size_t visited; /* operators, for the answer under way */
 };
 
 static void describe(const struct node *node, const struct describer *to)
@@ -27,17 +27,45 @@ static void start(struct op *op, struct arena *arena)
 
 static bool send_more(struct op *op);
 
-/* Whatever lies between here and the root ticks now, out of turn. */
-static bool answer(struct op *op)
+static bool is_above(const struct op *other, const struct op *op)
+{
+	while (op && op != other)
+		op = op->parent;
+	return op;
+}
+
+/* In other branches of a join or a union, an operator over a window of time keeps to its own ticks. */
+static bool ticks_for_answer(const struct op *other, const struct op *op)
+{
+	const struct node *node = other->node;
+
+	if (!other->type->tick || circuit_counts_node(op->scheduler->circuit, node))
+		return false;
+	if (is_above(other, op))
+		return other->type->holds_back || node->on_demand;
+	return !node->fixed && !node->cadence.count && (other->type->holds_back || node->grouping.partial);
+}
+
+/* Whatever holds back a part of the answer ticks now, out of turn, inputs first. */
+static bool tick_next(struct op *op)
 {
 	struct row_counter *self = OP_OWNER(struct row_counter, op);
-	struct op *above = self->ticked ? self->ticked->parent : op->parent;
 
+	while (self->visited < op->scheduler->circuit->node_count) {
+		struct op *other = op->scheduler->ops[self->visited++];
+
+		if (ticks_for_answer(other, op))
+			return op_then(op, tick_next) && scheduler_call(other, other->type->tick);
+	}
+	return op_then(op, send_more);
+}
+
+static bool answer(struct op *op)
+{
 	op->scheduler->row_number = op->marks[PASSED];
-	while (above && !(above->type->tick && (above->type->holds_back || above->node->on_demand)))
-		above = above->parent;
-	self->ticked = above;
-	return above ? op_then(op, answer) && scheduler_call(above, above->type->tick) : op_then(op, send_more);
+	op->scheduler->unanswered = false;
+	OP_OWNER(struct row_counter, op)->visited = 0;
+	return tick_next(op);
 }
 
 static bool send_more(struct op *op)
@@ -75,11 +103,14 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 	return send_more(op);
 }
 
-/* At the end of the input the last row is answered, if it was not. */
+/* At the end of the input the last row is answered, if it was not, or if other sources have had rows since. */
 static bool finish(struct op *op)
 {
+	int64_t passed = op->marks[PASSED];
+	bool answered = (passed == 1 || passed % op->node->count == 0) && !op->scheduler->unanswered;
+
 	OP_OWNER(struct row_counter, op)->rows = NULL;
-	return op->marks[PASSED] == 1 || op->marks[PASSED] % op->node->count == 0 || answer(op);
+	return !passed || answered || answer(op);
 }
 
 const struct op_type count_rows_op = {

@@ -55,6 +55,7 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 	size_t present = 0;
 
 	(void)side;
+	scheduler->unanswered |= !circuit_counts_node(scheduler->circuit, op->node);
 	if (!self->present || op->parent->type->takes_times)
 		return op_send(op, rows, NULL);
 	if (scheduler->now == SCHEDULER_UNBEGUN && rows->times[0] <= scheduler->until && scheduler->until)

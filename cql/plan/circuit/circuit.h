@@ -142,7 +142,8 @@ struct circuit {
 	int64_t grain;                  /* divides every slide and pane */
 	bool needs_time, needs_seconds; /* some node needs the time; and some node ticks every second */
 	bool bounds_gaps; /* it counts empty windows, and no FILL asks for all of them: see cql/exec/time/long_gap.h */
-	bool lists_packets; /* it lists single packets, so an extra row reports any that were lost */
+	bool lists_packets;         /* it lists single packets, so an extra row reports any that were lost */
+	const struct node *counter; /* its NODE_COUNT, or NULL */
 	struct traits traits;
 	size_t estimator_count;
 	struct basis basis;
@@ -154,6 +155,16 @@ struct circuit {
 static inline const struct node *circuit_root(const struct circuit *circuit)
 {
 	return circuit->nodes[circuit->node_count - 1];
+}
+
+/* Whether a node is the circuit's NODE_COUNT, or lies below it. */
+static inline bool circuit_counts_node(const struct circuit *circuit, const struct node *node)
+{
+	const struct node *first = circuit->counter;
+
+	while (first && first->input_count)
+		first = first->inputs[0];
+	return first && node->place >= first->place && node->place <= circuit->counter->place;
 }
 
 /* Whether that input of a join is a table whose rows go on only where a row of the other input meets them. */

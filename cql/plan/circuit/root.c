@@ -119,6 +119,8 @@ static void list_nodes(struct builder *builder, struct node *node)
 				  (node->kind == NODE_GROUP || node->kind == NODE_RANK || node->kind == NODE_STREAM ||
 				   node->kind == NODE_OUTPUT || node->kind == NODE_SYNOPSIS);
 	circuit->needs_time |= node->kind == NODE_WINDOW || (node->kind == NODE_INPUT && !node->grows);
+	if (node->kind == NODE_COUNT)
+		circuit->counter = node;
 	node->place = circuit->node_count;
 	arena_append(builder->compiler->arena, circuit->nodes, circuit->node_count, node);
 }
