@@ -119,7 +119,7 @@ bool executor_is_busy(const struct executor *executor)
 {
 	const struct budget *budget = executor->options.budget;
 
-	return scheduler_is_busy(&executor->scheduler) || executor->giving_way_to || executor->to_resend ||
+	return scheduler_is_busy(&executor->scheduler) || executor->giving_way_to ||
 	       (executor->scheduler.live && budget->used > budget->limit);
 }
 
@@ -149,8 +149,6 @@ static bool step(struct executor *executor)
 
 	if (!scheduler->printing && executor_relieve(executor))
 		return true;
-	if (executor->to_resend && !scheduler->active)
-		return executor_resend_tables(executor);
 	if (scheduler_is_busy(scheduler)) {
 		budget->refused = false;
 		if (scheduler_step(scheduler))
@@ -174,7 +172,7 @@ bool executor_resume(struct executor *executor, size_t rows, struct error *error
 	for (scheduler->work = 0; executor_is_busy(executor) && scheduler->work < rows;)
 		if (!step(executor))
 			return false;
-	if (!executor->grace || executor->to_resend)
+	if (!executor->grace)
 		return true;
 	if (!executor_is_busy(executor)) {
 		executor->grace = 0;

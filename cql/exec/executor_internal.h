@@ -1,6 +1,5 @@
-/* What the files of an executor share. executor.c opens and runs it, executor_input.c gives it rows, executor_tables.c
- * reads its tables, executor_time.c takes it through time, executor_memory.c keeps it within its limit, and
- * executor_state.c saves it. */
+/* What the files of an executor share. executor.c opens and runs it, executor_input.c gives it rows, executor_time.c
+ * takes it through time, executor_memory.c keeps it within its limit, and executor_state.c saves it. */
 #pragma once
 
 #include "cql/exec/executor.h"
@@ -38,7 +37,6 @@ struct executor {
 	int64_t last;          /* of the input, while it finishes */
 	int64_t giving_way_to; /* or 0 */
 	size_t grace;          /* the work that it may then do before its state is dropped */
-	size_t to_resend;      /* after starting afresh: the last so many operators may have a table to send again */
 	size_t restored_strings;
 };
 
@@ -58,11 +56,6 @@ bool executor_begin(struct executor *executor, scheduler_task *task, struct erro
 /* The task that advances to `scheduler->until`. */
 bool executor_advance_task(struct scheduler *scheduler);
 void executor_start_input(struct executor *executor);
-
-/* Whether it reads only tables, and starting afresh drops its rows from the operators above. */
-bool executor_table_is_resent(const struct op *op);
-/* While no operator is at work: has the next of those send its rows again. This comes before any other work. */
-bool executor_resend_tables(struct executor *executor);
 
 /* Between two steps: if memory is short, starts a step that frees some. Returns whether it did. */
 bool executor_relieve(struct executor *executor);

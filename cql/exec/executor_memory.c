@@ -2,6 +2,7 @@
 #include <sys/param.h>
 
 #include "cql/exec/executor_internal.h"
+#include "cql/exec/executor_tables.h"
 #include "cql/types/byte_size.h"
 
 /* Whether the visit under way, such as a tick, has been to it. */
@@ -137,10 +138,9 @@ bool executor_start_afresh(struct executor *executor)
 	struct scheduler *scheduler = &executor->scheduler;
 	int64_t until = end_of_loss(executor);
 
+	if (executor_is_at_tables(scheduler))
+		return budget_take(scheduler->budget, SIZE_MAX, scheduler->evaluation.error);
 	for (struct op *op = scheduler->active; op; op = op->caller) {
-		if (op->node->fixed)
-			return budget_take(scheduler->budget, SIZE_MAX,
-					   scheduler->evaluation.error); /* a table is whole */
 		op->running = false;
 		op->sending = NULL;
 	}
@@ -151,7 +151,7 @@ bool executor_start_afresh(struct executor *executor)
 	for_each_op(scheduler, op)
 		if (starts_afresh(op) && op->type->rebuild && !op->type->rebuild(op))
 			return false;
-	executor->to_resend = scheduler->circuit->node_count;
+	executor_resend_tables(scheduler);
 	for (size_t i = 0; i < scheduler->coverage_count; i++)
 		coverage_add(&scheduler->coverages[i],
 			     (struct gap){ .from = 0, .to = until, .quality = QUALITY_PARTIAL });

@@ -1,4 +1,6 @@
 /* Sends the rows of an executor's tables up its circuit: before any other row, and again after it starts afresh. */
+#include "cql/exec/executor_tables.h"
+
 #include "cql/exec/executor_internal.h"
 #include "cql/types/prefix_table.h"
 
@@ -71,9 +73,15 @@ static bool send_unless_looked_up(struct op *op)
 	return !op->node->fixed || stops_at_join(op) || send_rows(op);
 }
 
+static bool end_reading(struct scheduler *scheduler)
+{
+	scheduler->reading_tables = false;
+	return true;
+}
+
 static bool read_other_tables(struct scheduler *scheduler)
 {
-	return scheduler_visit(scheduler, send_unless_looked_up);
+	return scheduler_add_task(scheduler, end_reading) && scheduler_visit(scheduler, send_unless_looked_up);
 }
 
 /* A join does not hold the rows that look a table up, so such a table must be whole before any come. */
@@ -84,18 +92,25 @@ static bool read_tables(struct scheduler *scheduler)
 
 bool executor_tables_read(struct executor *executor, struct error *error)
 {
+	executor->scheduler.reading_tables = true;
 	return executor_begin(executor, read_tables, error);
 }
 
-bool executor_resend_tables(struct executor *executor)
+static bool send_if_resent(struct op *op)
 {
-	struct scheduler *scheduler = &executor->scheduler;
+	return !executor_table_is_resent(op) || send_rows(op);
+}
 
-	while (!scheduler->active && executor->to_resend) {
-		struct op *op = scheduler->ops[scheduler->circuit->node_count - executor->to_resend--];
+void executor_resend_tables(struct scheduler *scheduler)
+{
+	scheduler->urgent_visit = send_if_resent;
+	scheduler->urgently_visited = 0;
+}
 
-		if (executor_table_is_resent(op) && !send_rows(op))
-			return false;
-	}
-	return true;
+bool executor_is_at_tables(const struct scheduler *scheduler)
+{
+	for (const struct op *op = scheduler->active; op; op = op->caller)
+		if (op->node->fixed)
+			return true;
+	return scheduler->reading_tables || scheduler->urgent_visit;
 }

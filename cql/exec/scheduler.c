@@ -132,25 +132,30 @@ static bool step_operator(struct op *op)
 }
 
 /* Most operators have nothing to do at a visit. */
-static bool visit_operators(struct scheduler *scheduler)
+static bool visit_operators(struct scheduler *scheduler, op_step **visit, size_t *visited)
 {
-	op_step *visit = scheduler->visit;
+	op_step *step = *visit;
 
-	while (!scheduler->active && scheduler->visited < scheduler->circuit->node_count)
-		if (!visit(scheduler->ops[scheduler->visited++]))
+	while (!scheduler->active && *visited < scheduler->circuit->node_count)
+		if (!step(scheduler->ops[(*visited)++]))
 			return false;
-	scheduler->visit = scheduler->active ? visit : NULL;
+	*visit = scheduler->active ? step : NULL;
 	return true;
 }
 
 bool scheduler_step(struct scheduler *scheduler)
 {
+	bool good;
+
 	scheduler->work += STEP_WORK;
-
-	bool good = scheduler->active  ? step_operator(scheduler->active)
-		    : scheduler->visit ? visit_operators(scheduler)
-				       : scheduler->tasks[--scheduler->task_count](scheduler);
-
+	if (scheduler->active)
+		good = step_operator(scheduler->active);
+	else if (scheduler->urgent_visit)
+		good = visit_operators(scheduler, &scheduler->urgent_visit, &scheduler->urgently_visited);
+	else if (scheduler->visit)
+		good = visit_operators(scheduler, &scheduler->visit, &scheduler->visited);
+	else
+		good = scheduler->tasks[--scheduler->task_count](scheduler);
 	return good && !scheduler->evaluation.failed;
 }
 

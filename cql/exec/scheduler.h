@@ -31,6 +31,9 @@ struct scheduler {
 	struct op *active; /* or NULL */
 	op_step *visit;    /* or NULL */
 	size_t visited;
+	op_step *urgent_visit; /* comes before the rest of that one; or NULL */
+	size_t urgently_visited;
+	bool reading_tables; /* for the first time */
 	scheduler_task *tasks[8];
 	size_t task_count;
 	size_t work; /* about how many rows the steps have handled */
@@ -98,7 +101,7 @@ struct coverage *op_coverage(const struct op *op);
 
 static inline bool scheduler_is_busy(const struct scheduler *scheduler)
 {
-	return scheduler->active || scheduler->visit || scheduler->task_count;
+	return scheduler->active || scheduler->urgent_visit || scheduler->visit || scheduler->task_count;
 }
 
 /* Does one step. It must be busy. */

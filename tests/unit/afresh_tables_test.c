@@ -10,6 +10,7 @@
 #include <cmocka.h>
 
 #include "cql/exec/executor_internal.h"
+#include "cql/exec/executor_tables.h"
 #include "cql/plan/table_binding.h"
 #include "cql/types/prefix_table.h"
 #include "cql/types/time_parse.h"
@@ -104,7 +105,8 @@ static size_t next_slice(struct fixture *fixture)
 {
 	struct trial *trial = CONTAINER_OF(fixture, struct trial, fixture);
 
-	if (trial->second == TROUBLED_SECOND && !fixture->executor->scheduler.printing && !trial->steps_left--)
+	if (trial->second == TROUBLED_SECOND && !fixture->executor->scheduler.printing &&
+	    !executor_is_at_tables(&fixture->executor->scheduler) && !trial->steps_left--)
 		assert_true(executor_start_afresh(fixture->executor));
 	return 1;
 }
