@@ -9,7 +9,7 @@ import sys
 from tests.harness import lab
 
 from . import (anomaly, clickhouse, files, history, ipfix, live, merging, prefixes, range_joins, scale, service,
-               standing, streams, veth, whois)
+               spill, standing, streams, veth, whois)
 from .report import Report
 
 PRIVILEGED = {'xdp': live.cost, 'loader': live.loader, 'sample': live.sample, 'start': live.start,
@@ -18,7 +18,7 @@ PRIVILEGED = {'xdp': live.cost, 'loader': live.loader, 'sample': live.sample, 's
 UNPRIVILEGED = {'file': files.top, 'scale': scale.captures, 'rows': streams.rows, 'ranges': streams.ranges,
                 'growth': streams.growth, 'history': history.history, 'prefixes': prefixes.prefixes,
                 'range-join': range_joins.joining, 'whois': whois.dump, 'ipfix': ipfix.capture,
-                'clickhouse': clickhouse.export}
+                'clickhouse': clickhouse.export, 'spill': spill.spilling}
 PARTS = PRIVILEGED | UNPRIVILEGED
 
 
