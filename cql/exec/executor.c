@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "cql/exec/executor_internal.h"
+#include "cql/exec/executor_tables.h"
 #include "cql/types/byte_size.h"
 
 /* A live query's batches are small, as a daemon has many queries. */
@@ -172,7 +173,7 @@ bool executor_resume(struct executor *executor, size_t rows, struct error *error
 	for (scheduler->work = 0; executor_is_busy(executor) && scheduler->work < rows;)
 		if (!step(executor))
 			return false;
-	if (!executor->grace)
+	if (!executor->grace || executor_is_at_tables(scheduler))
 		return true;
 	if (!executor_is_busy(executor)) {
 		executor->grace = 0;
