@@ -121,19 +121,19 @@ static void explain_scan(struct explainer *explainer, size_t which)
 		putchar('\n');
 	}
 	step_of("filter", scan->pushed.items, scan->pushed.count, " AND ");
-	step(scan->scan_spec.single ? "send up" : "group by");
+	step(scan->scan_spec.each_packet ? "send up" : "group by");
 	for (size_t i = 0; i < scan->key_count; i++) {
 		fputs(i ? ", " : "", stdout);
 		expression_write(stdout, scan->keys[i].expr);
 	}
 	if (pane)
 		printf("%spane of %s", scan->key_count ? ", " : "", duration_format(pane, text));
-	puts(scan->scan_spec.single ? " (through the ring)" : scan->key_count || pane ? "" : "nothing");
-	if (!scan->scan_spec.single)
+	puts(scan->scan_spec.each_packet ? " (through the ring)" : scan->key_count || pane ? "" : "nothing");
+	if (!scan->scan_spec.each_packet)
 		step_of_folds(scan, true);
 	sizing_start(&scan->scan_spec, layouts, explainer->cpu_count,
 		     sizing_first_room(explainer->shares, explainer->plan->scan_count), slots);
-	for (size_t i = 0, offset = sizeof(struct manifest); !scan->scan_spec.single && i < layouts->count; i++) {
+	for (size_t i = 0, offset = sizeof(struct manifest); !scan->scan_spec.each_packet && i < layouts->count; i++) {
 		counter.places[i] =
 			(struct table_place){ .offset = offset,
 					      .slot_count = 2 * explainer->cpu_count * (slots[i] + EXTRA_SLOTS) };
@@ -141,7 +141,7 @@ static void explain_scan(struct explainer *explainer, size_t which)
 		explain_table(explainer, layouts, i, slots[i]);
 	}
 	explainer->counters[which] = counter;
-	step_of("userspace", &scan->residue, scan->residue != NULL, "");
+	step_of("userspace", &scan->other_filters, scan->other_filters != NULL, "");
 	step_of_folds(scan, false);
 	putchar('\n');
 }

@@ -39,7 +39,7 @@ void emit_coalesced_span(struct assembler *as)
 static void emit_draw(struct emitter *emitter, const struct counter_spec *counter, bool when, struct label target)
 {
 	struct assembler *as = &emitter->as;
-	enum reg draw = counter->scan_spec->sample.lot ? R2 : R0;
+	enum reg draw = counter->scan_spec->sample.random_stream ? R2 : R0;
 
 	if (draw != R0) {
 		asm_constant(as, draw, (int64_t)scan_spec_salt(counter->scan_spec));

@@ -200,7 +200,7 @@ static int record_cell(const struct table_site *site, size_t cell)
 /* Spills a packet whose key and cells are both in the stripe's record. */
 static void emit_record_spill(const struct table_site *site)
 {
-	if (!site->counter->scan_spec->single)
+	if (!site->counter->scan_spec->each_packet)
 		emit_key_hash(site);
 	asm_alu(site->as, BPF_MOV, R2, R0);
 	asm_alu(site->as, BPF_MOV, R1, R_STRIPE);
@@ -461,7 +461,7 @@ static void emit_table(const struct table_site *site)
 		emit_pane(site);
 	for (size_t word = 0; word < site->layout->key_words; word++)
 		emit_key_word(site, word);
-	if (site->counter->scan_spec->single) {
+	if (site->counter->scan_spec->each_packet) {
 		emit_spill(site);
 		return;
 	}

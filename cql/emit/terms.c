@@ -70,7 +70,7 @@ static void emit_choice(struct assembler *as, const struct term *condition, cons
 
 void emit_value(struct assembler *as, const struct term *term, enum reg reg)
 {
-	if (reg > R5 || term->unfit)
+	if (reg > R5 || term->unsupported)
 		asm_too_large(as);
 	if (term->op == TERM_CONSTANT) {
 		asm_constant(as, reg, term->low);

@@ -45,7 +45,7 @@ void executor_set_start(struct executor *executor, int64_t from)
 	for (size_t i = 0; i < scheduler->coverage_count; i++)
 		scheduler->coverages[i].from = from;
 	if (scheduler->live && scheduler->circuit->timed)
-		scheduler->clock = scheduler->now = from - from % scheduler->circuit->grain;
+		scheduler->clock = scheduler->now = from - from % scheduler->circuit->time_step;
 }
 
 void executor_set_end(struct executor *executor, int64_t to)
@@ -95,7 +95,7 @@ static void note_sample(struct executor *executor, size_t scan, const struct par
 		sample_errors_add(errors, pane ? start : -SAMPLE_ERROR_EVER, pane ? start + pane : SAMPLE_ERROR_EVER,
 				  unpack_sample_error(&executor->unpacks[scan], partials, row));
 		if (pane && start <= scheduler->until)
-			scheduler->owed = cadence_next(&circuit_root(scheduler->circuit)->cadence, start);
+			scheduler->owed = schedule_next(&circuit_root(scheduler->circuit)->schedule, start);
 	}
 }
 
@@ -165,10 +165,10 @@ bool executor_lose(struct executor *executor, size_t scan, const struct loss *lo
 	}
 	coverage_add(op_coverage(executor->scan_ops[scan]), gap);
 	scheduler->inexact = true;
-	if (pass->single)
+	if (pass->each_packet)
 		executor->unlisted += loss->totals[0];
 	scheduler->lost_rows += scheduler->circuit->lists_packets ? loss->totals[0] : 0;
-	if (pass->single || pass->steady)
+	if (pass->each_packet || pass->fixed_size)
 		return true;
 	unpack_loss(unpack, loss);
 	unpack->rows.times[0] = last;

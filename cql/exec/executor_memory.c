@@ -20,7 +20,7 @@ static op_step *relief_of(const struct op *op, bool lossy)
 	for (const struct op *above = op; above; above = above->parent)
 		if (above->running)
 			return NULL;
-	return op->type->relief && !op->node->fixed ? op->type->relief(op, lossy) : NULL;
+	return op->type->relief && !op->node->constant ? op->type->relief(op, lossy) : NULL;
 }
 
 /* Rows are best dropped where they enter, as that frees what they hold further up too. So it takes the first operator
@@ -99,17 +99,17 @@ bool executor_relieve(struct executor *executor)
 
 static bool starts_afresh(const struct op *op)
 {
-	return !op->node->fixed || executor_table_is_resent(op);
+	return !op->node->constant || executor_table_is_resent(op);
 }
 
 static bool clear_operator(struct op *op)
 {
-	if (op->node->fixed) /* it will be given all its rows again */
+	if (op->node->constant) /* it will be given all its rows again */
 		memset(op->marks, 0, sizeof op->marks);
 	else if (op->type->reset && !op->type->reset(op))
 		return false;
 	for (size_t i = 0; i < op->zset_count; i++)
-		if (!op->zsets[i].lasting || op->node->fixed)
+		if (!op->zsets[i].lasting || op->node->constant)
 			zset_free(&op->zsets[i]);
 	if (!op->panes.model.lasting)
 		pane_list_free(&op->panes);

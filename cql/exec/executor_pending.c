@@ -21,7 +21,7 @@ int64_t executor_pending_last_tick(const struct executor *executor, int64_t time
 bool executor_pending_sums_fit(const struct executor *executor, struct error *error)
 {
 	for_each_op(&executor->scheduler, op)
-		if (op->node->grouping.lane_count && !group_table_sums_fit(op, error))
+		if (op->node->grouping.group_input_count && !group_table_sums_fit(op, error))
 			return false;
 	return true;
 }

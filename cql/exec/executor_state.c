@@ -11,7 +11,7 @@ enum { PANE = -1 }; /* names a pane, where other strings have their Z-set's numb
 /* Of what the state means. A later version that plans the query otherwise will not take it for its own. */
 static int64_t signature_of(const struct scheduler *scheduler)
 {
-	uint64_t signature = (uint64_t)scheduler->circuit->grain;
+	uint64_t signature = (uint64_t)scheduler->circuit->time_step;
 
 	for (size_t i = 0; i < scheduler->plan->input_count; i++)
 		signature = signature * 31 +

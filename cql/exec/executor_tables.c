@@ -7,7 +7,7 @@
 /* The highest operator above a fixed one that still reads only tables. */
 static const struct op *last_fixed(const struct op *op)
 {
-	while (op->parent && op->parent->node->fixed)
+	while (op->parent && op->parent->node->constant)
 		op = op->parent;
 	return op;
 }
@@ -23,12 +23,12 @@ static bool stops_at_join(const struct op *op)
 /* Rows that were printed, or that entered a window, belong to the time at which they came, and must not come twice. */
 bool executor_table_is_resent(const struct op *op)
 {
-	if (!op->node->fixed || stops_at_join(op))
+	if (!op->node->constant || stops_at_join(op))
 		return false;
 	for (op = last_fixed(op); op->parent; op = op->parent) {
 		const struct node *above = op->parent->node;
 
-		if (above->kind == NODE_MAP || above->kind == NODE_PREFIX_JOIN ||
+		if (above->kind == NODE_MAP || above->kind == NODE_INDEX_JOIN ||
 		    (above->kind == NODE_JOIN && join_looks_up_side(above, !op->side)))
 			continue;
 		return above->kind == NODE_JOIN || above->kind == NODE_GROUP || above->kind == NODE_RANK ||
@@ -65,12 +65,12 @@ static bool send_rows(struct op *op)
 
 static bool send_if_looked_up(struct op *op)
 {
-	return !op->node->fixed || !stops_at_join(op) || send_rows(op);
+	return !op->node->constant || !stops_at_join(op) || send_rows(op);
 }
 
 static bool send_unless_looked_up(struct op *op)
 {
-	return !op->node->fixed || stops_at_join(op) || send_rows(op);
+	return !op->node->constant || stops_at_join(op) || send_rows(op);
 }
 
 static bool end_reading(struct scheduler *scheduler)
@@ -110,7 +110,7 @@ void executor_resend_tables(struct scheduler *scheduler)
 bool executor_is_at_tables(const struct scheduler *scheduler)
 {
 	for (const struct op *op = scheduler->active; op; op = op->caller)
-		if (op->node->fixed)
+		if (op->node->constant)
 			return true;
 	return scheduler->reading_tables || scheduler->urgent_visit;
 }

@@ -43,7 +43,7 @@ static int64_t next_tick(const struct scheduler *scheduler)
 		first = MIN(first, next);
 	}
 	return until && scheduler->live && answers_once(scheduler)
-		       ? MIN(first, roundup(until, scheduler->circuit->grain))
+		       ? MIN(first, roundup(until, scheduler->circuit->time_step))
 		       : first;
 }
 
@@ -58,15 +58,15 @@ static int64_t next_input(const struct scheduler *scheduler)
 /* Where it can move to with no tick, over time that was not watched. */
 static int64_t end_of_unwatched(const struct scheduler *scheduler)
 {
-	int64_t end = clock_step_unwatched(scheduler), grain = scheduler->circuit->grain;
+	int64_t end = clock_step_unwatched(scheduler), time_step = scheduler->circuit->time_step;
 
 	if (end <= scheduler->now)
 		return scheduler->now;
 	end = MIN(end, next_input(scheduler));
-	return MAX(scheduler->now, end - end % grain - grain);
+	return MAX(scheduler->now, end - end % time_step - time_step);
 }
 
-/* To a multiple of the grain, up to which no tick has work. */
+/* To a multiple of the time step, up to which no tick has work. */
 static bool move_to(struct scheduler *scheduler, int64_t time)
 {
 	scheduler->clock = scheduler->now = MAX(scheduler->now, time);
@@ -90,7 +90,8 @@ static void tell_of_skipped_answers(struct executor *executor)
 static bool run_next(struct scheduler *scheduler)
 {
 	struct executor *executor = executor_of(scheduler);
-	int64_t grain = scheduler->circuit->grain, time = scheduler->until, until = scheduler->circuit->traits.until;
+	int64_t time_step = scheduler->circuit->time_step, time = scheduler->until,
+		until = scheduler->circuit->traits.until;
 
 	tell_of_skipped_answers(executor);
 	if (scheduler->circuit->bounds_gaps && !long_gap_pass(&executor->gap, scheduler, next_input(scheduler)))
@@ -100,11 +101,11 @@ static bool run_next(struct scheduler *scheduler)
 	int64_t end = next_tick(scheduler), waiting = sources_first_waiting(scheduler);
 
 	if (MIN(end, waiting) > time)
-		return long_gap_reach(&executor->gap, scheduler, time) && move_to(scheduler, time - time % grain);
+		return long_gap_reach(&executor->gap, scheduler, time) && move_to(scheduler, time - time % time_step);
 	scheduler_add_task(scheduler, run_ticks);
 	if (waiting < end)
 		return long_gap_reach(&executor->gap, scheduler, waiting) && move_to(scheduler, waiting);
-	end = MAX(end, scheduler->now + grain);
+	end = MAX(end, scheduler->now + time_step);
 	if (until && end >= until && scheduler->live && answers_once(scheduler)) {
 		executor->answered = true;
 		scheduler_add_task(scheduler, answer_once);
@@ -115,16 +116,16 @@ static bool run_next(struct scheduler *scheduler)
 static bool run_ticks(struct scheduler *scheduler)
 {
 	struct executor *executor = executor_of(scheduler);
-	int64_t grain = scheduler->circuit->grain, from = scheduler->coverages->from;
+	int64_t time_step = scheduler->circuit->time_step, from = scheduler->coverages->from;
 
 	if (scheduler->now == SCHEDULER_UNBEGUN && scheduler->until >= from)
-		scheduler->now = from - from % grain;
+		scheduler->now = from - from % time_step;
 	scheduler->done |= executor->answered;
 	if (scheduler->done || scheduler->now == SCHEDULER_UNBEGUN)
 		return true;
 	scheduler_add_task(scheduler, run_next);
 	if (scheduler->live || scheduler->plan->reads_history ||
-	    scheduler->until - scheduler->now <= LEAST_IDLE * grain)
+	    scheduler->until - scheduler->now <= LEAST_IDLE * time_step)
 		return true;
 	scheduler->wanted =
 		scheduler->sink == &executor->throttle.sink ? throttle_next_wanted(&executor->throttle)
@@ -203,7 +204,7 @@ static bool shift_time(struct scheduler *scheduler, int64_t step)
 		coverage_shift(&scheduler->coverages[i], step);
 	scheduler->until += step;
 	if (circuit->timed)
-		scheduler->clock = scheduler->now = scheduler->until - scheduler->until % circuit->grain;
+		scheduler->clock = scheduler->now = scheduler->until - scheduler->until % circuit->time_step;
 	return true;
 }
 
@@ -238,7 +239,7 @@ static bool finish_sinks(struct scheduler *scheduler)
 {
 	struct executor *executor = executor_of(scheduler);
 
-	return flush(scheduler) && advance_alert(executor, cadence_next(&executor->plan->cadence, executor->last)) &&
+	return flush(scheduler) && advance_alert(executor, schedule_next(&executor->plan->schedule, executor->last)) &&
 	       throttle_finish(&executor->throttle, scheduler->evaluation.error);
 }
 
@@ -265,7 +266,7 @@ static bool finish(struct scheduler *scheduler)
 	circuit_find_ticks(circuit, last, ticks);
 	for_each_op(scheduler, op)
 		op->last_tick = ticks[op->node->place];
-	scheduler->until = MAX(scheduler_root(scheduler)->last_tick, roundup(last + 1, circuit->grain));
+	scheduler->until = MAX(scheduler_root(scheduler)->last_tick, roundup(last + 1, circuit->time_step));
 	return run_ticks(scheduler);
 }
 

@@ -163,7 +163,7 @@ bool op_ticks_now(const struct op *op)
 {
 	int64_t now = op->scheduler->now;
 
-	return !op->node->on_demand && cadence_next(&op->node->cadence, now - 1) == now;
+	return !op->node->on_demand && schedule_next(&op->node->schedule, now - 1) == now;
 }
 
 /* A running total that is catching up is answered only where it is stored, and at its latest tick. An answer ends with
@@ -176,8 +176,8 @@ int64_t op_next_tick(const struct op *op)
 	if (next == INT64_MAX || !(op->node->snapshot || !op->parent))
 		return next;
 	if (scheduler->plan->total && !scheduler->circuit->needs_time)
-		next = MAX(next,
-			   MIN(roundup(next, TOTAL_STORED_EVERY), cadence_last(&op->node->cadence, scheduler->until)));
+		next = MAX(next, MIN(roundup(next, TOTAL_STORED_EVERY),
+				     schedule_last(&op->node->schedule, scheduler->until)));
 	return next <= op->last_tick ? next : INT64_MAX;
 }
 
@@ -223,6 +223,6 @@ void circuit_find_ticks(const struct circuit *circuit, int64_t time, int64_t tic
 			ticks[i] = MAX(ticks[i], ticks[node->inputs[side]->place]);
 		if (answers ? node->mode != STREAM_MODE_PASS
 			    : op_type_of(node)->tick && (node->kind != NODE_JOIN || node->snapshot))
-			ticks[i] = cadence_next(&node->cadence, ticks[i] - 1);
+			ticks[i] = schedule_next(&node->schedule, ticks[i] - 1);
 	}
 }

@@ -29,7 +29,7 @@ struct compiler {
 	const struct scope *scope;        /* of the expression being bound */
 	const struct span *built_in_span; /* while a built-in text is compiled, where messages point; or NULL */
 	size_t lookup_count;              /* longest-prefix joins so far */
-	bool revised;                     /* see struct plan */
+	bool meaning_changed;             /* see struct plan */
 	jmp_buf escape;
 };
 

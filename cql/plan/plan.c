@@ -58,8 +58,8 @@ static const struct ast_query *select_all(struct arena *arena, const struct ast_
 static void split_passes(struct compiler *compiler, struct plan *plan)
 {
 	for (size_t i = 0; i < plan->circuit->pass_count; i++) {
-		struct scan scan = physical_scan(compiler, &plan->circuit->passes[i], plan->options.no_pushdown,
-						 plan->options.live ? plan->options.shed_above : SHED_NEVER);
+		struct scan scan = push_down(compiler, &plan->circuit->passes[i], plan->options.no_pushdown,
+					     plan->options.live ? plan->options.shed_above : SHED_NEVER);
 
 		scan.layouts = scan_spec_lay_out(compiler->arena, &scan.scan_spec, scan.pane);
 		for (size_t table = 0; scan.scan_spec.sample.within && !plan->options.live && table < 2; table++)
@@ -106,8 +106,8 @@ static void run_phases(struct compiler *compiler)
 	if (plan->circuit->pass_count > SCAN_LIMIT)
 		compiler_refuse(compiler, query->span, "a query makes at most %d passes over packets", SCAN_LIMIT);
 	split_passes(compiler, plan);
-	plan->risk = log(2 / (1 - (context.confidence ? context.confidence : 0.95)));
-	plan->revised = compiler->revised;
+	plan->log_two_over_delta = log(2 / (1 - (context.confidence ? context.confidence : 0.95)));
+	plan->meaning_changed = compiler->meaning_changed;
 	plan->column_use = context.column_use;
 	plan->inputs = context.inputs;
 	plan->input_count = context.input_count;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cql/plan/circuit/circuit.h"
-#include "cql/plan/scan/physical.h"
+#include "cql/plan/scan/pushdown.h"
 
 #define TOTAL_STORED_EVERY (60 * SECOND)
 
@@ -10,7 +10,7 @@ struct plan_options {
 	int64_t now;                         /* ns since the epoch */
 	bool live;                           /* it follows the clock, and its rows carry their quality */
 	bool standing;                       /* it runs in the daemon, so a running total is answered every second */
-	bool no_pushdown;                    /* see physical_scan */
+	bool no_pushdown;                    /* see push_down */
 	struct plan_hints *hints;            /* or NULL */
 	const char *catalog;                 /* CREATE statements that it may use, or NULL */
 	const struct schema *const *schemas; /* of the files given; they must outlive the plan */
@@ -41,15 +41,15 @@ struct plan {
 	int64_t slide; /* it ticks only at multiples of this; 0 if time does not matter to it */
 	bool total;    /* a running total: a standing query that would otherwise be answered at the end */
 	int64_t every_rows, every_time; /* OUTPUT EVERY, or 0 */
-	struct cadence cadence;         /* of its answers */
+	struct schedule schedule;       /* of its answers */
 	int64_t alert_hold;             /* an alert's FOR, in ns */
-	bool rigid;         /* its state depends on its tables' rows, so it must restart if one is replaced */
-	bool reads_history; /* it reads a stored query, whose gaps are its own */
-	bool revised;       /* its text meant something else in version 0.1.0, so what that saved for it is not exact */
+	bool depends_on_tables; /* its state depends on its tables' rows, so it must restart if one is replaced */
+	bool reads_history;     /* it reads a stored query, whose gaps are its own */
+	bool meaning_changed;   /* since version 0.1.0, so what that saved for it is not exact */
 	struct days days;
 	struct column_use column_use;
-	struct span idle_alert; /* the name of an alert that is defined but not run; else empty */
-	double risk;            /* ln(2/δ), where 1 - δ is the confidence of its bounds */
+	struct span idle_alert;    /* the name of an alert that is defined but not run; else empty */
+	double log_two_over_delta; /* ln(2/δ), where 1 - δ is the confidence of its bounds */
 };
 
 /* Whether it gives answers. The definition of a view or a stream does not. */

@@ -57,7 +57,7 @@ void plan_attach_table(const struct plan *plan, size_t input, const struct prefi
 	struct table_use *use = plan->inputs[input].table;
 
 	use->prefix_table = prefix_table;
-	use->hash = plan->rigid ? prefix_table_hash(prefix_table) : 0;
+	use->hash = plan->depends_on_tables ? prefix_table_hash(prefix_table) : 0;
 	use->version++;
 	for (size_t i = 0; i < plan->circuit->node_count; i++)
 		if (search_at(plan, i, input))

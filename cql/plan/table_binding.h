@@ -13,5 +13,6 @@ static inline bool plan_needs_table(const struct plan *plan, size_t input)
 /* Builds the table's indexes that the plan needs, and checks its limits. `notices` may be NULL. */
 bool plan_prepare_table(const struct plan *plan, size_t input, struct prefix_table *prefix_table,
 			struct notices *notices, struct error *error);
-/* The table must have been prepared. Unless the plan is `rigid`, a new one can be attached between two batches. */
+/* The table must have been prepared. Unless the plan is `depends_on_tables`, a new one can be attached between two
+ * batches. */
 void plan_attach_table(const struct plan *plan, size_t input, const struct prefix_table *prefix_table);

@@ -18,9 +18,9 @@ struct sample {
 	double within, confidence; /* fractions, or 0 */
 
 	/* Set by the planner. */
-	uint32_t lot;  /* samples with different lots are independent */
-	int64_t range; /* the length of the window that `within` applies to, or 0 for all time */
-	bool listed;   /* its rows are printed as they are, so they are never scaled or shed */
+	uint32_t random_stream; /* samples with different random streams are independent */
+	int64_t range;          /* the length of the window that `within` applies to, or 0 for all time */
+	bool listed;            /* its rows are printed as they are, so they are never scaled or shed */
 };
 
 static inline bool sample_is_asked(const struct sample *sample)

@@ -25,7 +25,7 @@ enum old_kind {
 	OLD_WINDOW,
 	OLD_ROWS,
 	OLD_JOIN,
-	OLD_PREFIX_JOIN,
+	OLD_INDEX_JOIN,
 	OLD_GROUP,
 	OLD_RANK,
 	OLD_LIMIT,
@@ -70,8 +70,8 @@ struct old_source {
 	struct exprs values, totals;
 	struct op *op;       /* the scan; or else the operator that gives those rows now */
 	struct op *grouping; /* that they go straight to, or through a window; or NULL */
-	struct old_lane *lanes;
-	size_t lane_count;
+	struct old_group_input *group_inputs;
+	size_t group_input_count;
 	bool direct; /* they lack columns that today's rows have, so they can only be merged into the groups */
 
 	struct old_leaf *leaf;   /* or NULL */

@@ -24,7 +24,7 @@ static void replay(const struct op *op, struct entry *model, const struct entry 
 
 	for (size_t i = 0; i < op->node->exprs.count; i++, series++) {
 		double value = value_integer(TYPE_FLOAT, noted->words[VALUES + i]).real;
-		int64_t ticks = series->learned ? (tick - series->learned) / op->node->cadence.slides[0] : 1;
+		int64_t ticks = series->learned ? (tick - series->learned) / op->node->schedule.slides[0] : 1;
 
 		if (isnan(value))
 			continue;

@@ -293,8 +293,8 @@ static void empty_groups(struct conversion *conversion, struct group_table *tabl
 	for (size_t i = 0; i < table->layout.count; i++)
 		if (table->folds[i].values)
 			zset_free(table->folds[i].values);
-	conversion_mark(conversion, cadence_next(&traits->cadence, now) - traits->range,
-			now + conversion->scheduler->circuit->grain, QUALITY_SHORT);
+	conversion_mark(conversion, schedule_next(&traits->schedule, now) - traits->range,
+			now + conversion->scheduler->circuit->time_step, QUALITY_SHORT);
 }
 
 /* Its pending changes are part of what it sends. */
@@ -328,7 +328,7 @@ void old_groups_convert(struct conversion *conversion, struct op *op, bool sends
 		const uint8_t *bytes = hash_table_key(groups, old);
 		bool keyless = old->key_size && *bytes >= TUPLE_UNUSED;
 
-		if (!old->words[FLAGS] || (keyless && !op->node->grouping.only_gains))
+		if (!old->words[FLAGS] || (keyless && !op->node->grouping.append_only))
 			continue;
 
 		struct hash_table_key key = keyless ? (struct hash_table_key){ .bytes = &other, .size = 1 }

@@ -25,11 +25,11 @@ static size_t driving_side(const struct node *join)
 
 bool can_send_again(const struct node *node)
 {
-	bool can = !node->grows;
+	bool can = !node->append_only;
 
 	if (node->kind == NODE_JOIN && join_streamed_side(node))
 		return can && can_send_again(join_streamed_side(node));
-	if (node->kind == NODE_MAP || node->kind == NODE_PREFIX_JOIN || node->kind == NODE_SYNOPSIS_ROWS)
+	if (node->kind == NODE_MAP || node->kind == NODE_INDEX_JOIN || node->kind == NODE_SYNOPSIS_ROWS)
 		for (size_t i = 0; i < node->input_count; i++)
 			can &= can_send_again(node->inputs[i]);
 	return can;
@@ -144,7 +144,7 @@ static void convert_window(struct conversion *conversion, struct op *op, bool se
 	int64_t now = scheduler->now;
 
 	if (!node) {
-		scheduler->now = cadence_last(&op->node->cadence, now);
+		scheduler->now = schedule_last(&op->node->schedule, now);
 		scheduler->clock = scheduler->now - 1;
 		send_last_snapshot(conversion, op_input(op, 0));
 		conversion_tick(conversion, op, sends);
@@ -165,7 +165,7 @@ static void convert_join_side(struct conversion *conversion, struct op *op, size
 {
 	const struct hash_table *rows = read_table(conversion, counterpart_of(conversion, op)->node, side);
 	struct op *input = op_input(op, side);
-	size_t width = side && op->node->join == JOIN_MARKS ? 0 : input->node->row.count;
+	size_t width = side && op->node->join == JOIN_KIND_IN ? 0 : input->node->row.count;
 
 	hash_table_for_each(rows, row) {
 		int64_t size = row->words[JOIN_KEY_SIZE];
@@ -260,7 +260,7 @@ static void convert(struct conversion *conversion, struct op *op, bool sends)
 {
 	const struct old_node *node = counterpart_of(conversion, op)->node;
 	enum node_kind kind = op->node->kind;
-	bool passes = kind == NODE_MAP || kind == NODE_PREFIX_JOIN || kind == NODE_SYNOPSIS_ROWS;
+	bool passes = kind == NODE_MAP || kind == NODE_INDEX_JOIN || kind == NODE_SYNOPSIS_ROWS;
 
 	if (!counterpart_of(conversion, op)->row.places || counterpart_of(conversion, op)->was_leaf)
 		return;
@@ -296,7 +296,7 @@ static void convert(struct conversion *conversion, struct op *op, bool sends)
 		op->marks[CHANGED] = true;
 		copy_rows(conversion, op, read_table(conversion, node, RANK_SHOWN), 0, &op->zsets[RANK_SHOWN], sends);
 		break;
-	case NODE_PREFIX_JOIN:
+	case NODE_INDEX_JOIN:
 		assert(node);
 		op->marks[0] = MAX(op->marks[0], node->marks[MARK_FANOUT]);
 		break;

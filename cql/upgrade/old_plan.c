@@ -211,7 +211,7 @@ static void add_other_rows(struct conversion *conversion, const struct op *group
 		while (top->parent && top->parent != grouping)
 			top = top->parent;
 		if (!top->parent || top->side != side || exprs_find(row, source->totals.items[0]) == row->count ||
-		    (above->parent->node->join == JOIN_PADDED && above->side))
+		    (above->parent->node->join == JOIN_KIND_LEFT && above->side))
 			continue;
 
 		struct exprs columns = counterpart_of(conversion, source->op)->row.columns;
@@ -241,8 +241,8 @@ static void visit_grouping(struct conversion *conversion, struct op *op)
 		bool weighs = false;
 
 		visit(conversion, op_input(op, side), 0);
-		for (size_t i = 0; i < grouping->lane_count; i++)
-			weighs |= grouping->lanes[i].input == side && grouping->lanes[i].weighs;
+		for (size_t i = 0; i < grouping->group_input_count; i++)
+			weighs |= grouping->group_inputs[i].input == side && grouping->group_inputs[i].counts_rows;
 		if (weighs && !conversion->wraps && op->node == op->scheduler->circuit->other_from)
 			add_other_rows(conversion, op, side);
 		own->restarts |= op->node->inputs[side]->kind == NODE_WINDOW && input->source && input->source->direct;
@@ -319,7 +319,7 @@ static void add_plain_node(struct conversion *conversion, const struct op *op)
 		[NODE_WINDOW_BOUNDS] = { .kind = OLD_WINDOW, .word_count = 1, .inherited = 1 },
 		[NODE_ROWS] = { .kind = OLD_ROWS, .word_count = 2, .inherited = 1 },
 		[NODE_JOIN] = { .kind = OLD_JOIN, .word_count = JOIN_WORDS, .inherited = 2 },
-		[NODE_PREFIX_JOIN] = { .kind = OLD_PREFIX_JOIN, .word_count = 1, .inherited = 1 },
+		[NODE_INDEX_JOIN] = { .kind = OLD_INDEX_JOIN, .word_count = 1, .inherited = 1 },
 		[NODE_RANK] = { .kind = OLD_RANK, .word_count = RANK_WORDS, .inherited = 1 },
 		[NODE_SORT] = { .kind = OLD_RANK, .word_count = RANK_WORDS, .inherited = 1 },
 		[NODE_LIMIT] = { .kind = OLD_LIMIT, .word_count = 1, .inherited = 1 },
@@ -339,7 +339,7 @@ static void add_plain_node(struct conversion *conversion, const struct op *op)
 	words += node->kind == NODE_ROWS && node->exprs.count;
 	words += node->kind == NODE_FORECAST ? node->exprs.count : 0;
 
-	find_row(conversion, op, kinds[node->kind].inherited - (node->kind == NODE_JOIN && node->join == JOIN_MARKS),
+	find_row(conversion, op, kinds[node->kind].inherited - (node->kind == NODE_JOIN && node->join == JOIN_KIND_IN),
 		 SIZE_MAX);
 	add_own_node(conversion, op, kinds[node->kind].kind, words);
 }
@@ -389,10 +389,10 @@ static void visit_other(struct conversion *conversion, struct op *op, size_t sho
 	else if (!is_added(node) && !is_limit(node))
 		shown = 0;
 	for (size_t side = 0; side < node->input_count; side++)
-		visit(conversion, op_input(op, side), side && node->join == JOIN_MARKS ? 1 : shown);
+		visit(conversion, op_input(op, side), side && node->join == JOIN_KIND_IN ? 1 : shown);
 	if (is_source_window(node))
 		own->source = counterpart_of(conversion, op_input(op, 0))->source;
-	if (node->kind == NODE_MATERIALIZE && node->mode >= STREAM_MODE_WHOLE && !node->inputs[0]->grows)
+	if (node->kind == NODE_MATERIALIZE && node->mode >= STREAM_MODE_WHOLE && !node->inputs[0]->append_only)
 		conversion_check(conversion, can_send_again(node->inputs[0]) || node->row.count == node->width);
 	if (is_added(node) || node->kind == NODE_CHANGE_LOG)
 		find_row(conversion, op, 1, SIZE_MAX);
@@ -430,7 +430,7 @@ static void visit(struct conversion *conversion, struct op *op, size_t shown)
 static void visit_root(struct conversion *conversion, struct op *root)
 {
 	struct compiler *compiler = &conversion->compiler;
-	const struct basis *basis = &root->scheduler->circuit->basis;
+	const struct error_basis *basis = &root->scheduler->circuit->error_basis;
 	struct exprs *columns = &counterpart_of(conversion, root)->row.columns;
 	size_t width = root->node->width;
 
@@ -458,7 +458,7 @@ static void visit_root(struct conversion *conversion, struct op *root)
 static uint64_t signature_of(const struct conversion *conversion, bool with_tables)
 {
 	const struct plan *plan = conversion->scheduler->plan;
-	uint64_t signature = (uint64_t)plan->circuit->grain;
+	uint64_t signature = (uint64_t)plan->circuit->time_step;
 
 	for (size_t i = 0; i < plan->input_count; i++) {
 		const struct table_use *table = with_tables ? plan->inputs[i].table : NULL;

@@ -88,7 +88,7 @@ static void add_late_keys(struct conversion *conversion, const struct op *groups
 size_t old_root_guess(struct conversion *conversion)
 {
 	struct compiler *compiler = &conversion->compiler;
-	const struct basis *basis = &conversion->scheduler->circuit->basis;
+	const struct error_basis *basis = &conversion->scheduler->circuit->error_basis;
 	size_t hidden = basis->counts + basis->sums + basis->shares;
 	struct op *groups = NULL, *outputs = find_outputs(scheduler_root(conversion->scheduler), &groups);
 

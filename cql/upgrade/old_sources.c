@@ -11,11 +11,11 @@ struct old_feed {
 	const struct expr *filter;
 };
 
-/* A lane of the grouping, over the values of an old row. */
-struct old_lane {
+/* A group input of the grouping, over the values of an old row. */
+struct old_group_input {
 	const struct expr *filter;
 	struct exprs keys;
-	struct old_feed *feeds;
+	struct old_feed *fold_inputs;
 	bool weighs;
 };
 
@@ -103,63 +103,65 @@ static bool is_merged(const struct expr *call)
 	return call->sources && aggregate_is_simple(call);
 }
 
-static struct old_feed find_feed(struct conversion *conversion, struct old_source *source, const struct feed *feed,
-				 const struct expr *call)
+static struct old_feed find_feed(struct conversion *conversion, struct old_source *source,
+				 const struct fold_input *fold_input, const struct expr *call)
 {
 	struct old_feed old = { .total = NO_COLUMN };
 
-	if (!feed->values.count)
+	if (!fold_input->values.count)
 		return old;
 	if (is_merged(call) || aggregate_is_variance(call)) {
 		old.total = total_for(conversion, source, call);
 		return old;
 	}
-	for (size_t i = 0; i < feed->values.count; i++) {
-		exprs_add(&conversion->compiler, &old.values, over_values(conversion, source, feed->values.items[i]));
+	for (size_t i = 0; i < fold_input->values.count; i++) {
+		exprs_add(&conversion->compiler, &old.values,
+			  over_values(conversion, source, fold_input->values.items[i]));
 		if (!i)
-			old.filter = over_values(conversion, source, feed->filter);
+			old.filter = over_values(conversion, source, fold_input->filter);
 	}
 	return old;
 }
 
 /* Version 1 merged every simple aggregate of a lone source, and so had only the values that the rest needed. They came
  * in this order. */
-static void find_lanes(struct conversion *conversion, struct old_source *source, size_t side)
+static void find_group_inputs(struct conversion *conversion, struct old_source *source, size_t side)
 {
 	struct compiler *compiler = &conversion->compiler;
 	const struct grouping *grouping = &source->grouping->node->grouping;
 	const struct exprs *folds = &counterpart_of(conversion, source->grouping)->folds;
 	const struct exprs *keys = &counterpart_of(conversion, source->grouping)->keys;
-	const struct lane *lanes = grouping->lanes;
+	const struct group_input *group_inputs = grouping->group_inputs;
 	bool destination =
 		source->scan_count && conversion->scheduler->circuit->passes[source->first_scan].end == END_DESTINATION;
 
-	while (lanes->input != side)
-		lanes++;
-	while (lanes + source->lane_count < grouping->lanes + grouping->lane_count &&
-	       lanes[source->lane_count].input == side)
-		source->lane_count++;
-	source->lanes = arena_new(compiler->arena, struct old_lane, source->lane_count);
+	while (group_inputs->input != side)
+		group_inputs++;
+	while (group_inputs + source->group_input_count < grouping->group_inputs + grouping->group_input_count &&
+	       group_inputs[source->group_input_count].input == side)
+		source->group_input_count++;
+	source->group_inputs = arena_new(compiler->arena, struct old_group_input, source->group_input_count);
 	for (size_t i = 0; keys->count > grouping->key_count && i < keys->count; i++)
 		exprs_intern(compiler, &source->values, keys->items[i]);
-	for (size_t i = 0; i < source->lane_count; i++)
-		for (size_t key = 0; key < lanes[i].keys.count; key++)
-			exprs_add(compiler, &source->lanes[i].keys,
-				  over_values(conversion, source, lanes[i].keys.items[key]));
-	for (size_t i = 0; i < source->lane_count; i++)
-		source->lanes[i].filter = over_values(conversion, source, lanes[i].filter);
-	for (size_t i = 0; i < source->lane_count; i++) {
-		struct old_feed *feeds = arena_new(compiler->arena, struct old_feed, grouping->folds.count);
+	for (size_t i = 0; i < source->group_input_count; i++)
+		for (size_t key = 0; key < group_inputs[i].keys.count; key++)
+			exprs_add(compiler, &source->group_inputs[i].keys,
+				  over_values(conversion, source, group_inputs[i].keys.items[key]));
+	for (size_t i = 0; i < source->group_input_count; i++)
+		source->group_inputs[i].filter = over_values(conversion, source, group_inputs[i].filter);
+	for (size_t i = 0; i < source->group_input_count; i++) {
+		struct old_feed *fold_inputs = arena_new(compiler->arena, struct old_feed, grouping->folds.count);
 
-		source->lanes[i].weighs = lanes[i].weighs;
-		source->lanes[i].feeds = feeds;
-		for (size_t fold = 0; lanes[i].weighs && fold < folds->count; fold++)
+		source->group_inputs[i].weighs = group_inputs[i].counts_rows;
+		source->group_inputs[i].fold_inputs = fold_inputs;
+		for (size_t fold = 0; group_inputs[i].counts_rows && fold < folds->count; fold++)
 			if (is_merged(folds->items[fold]))
 				add_total(conversion, source,
 					  expr_at_end(compiler, folds->items[fold], destination || i));
 		for (size_t fold = 0; fold < grouping->folds.count; fold++)
-			feeds[fold] = find_feed(conversion, source, &lanes[i].feeds[fold],
-						expr_at_end(compiler, grouping->folds.items[fold], destination || i));
+			fold_inputs[fold] =
+				find_feed(conversion, source, &group_inputs[i].fold_inputs[fold],
+					  expr_at_end(compiler, grouping->folds.items[fold], destination || i));
 	}
 }
 
@@ -198,7 +200,7 @@ static void find_joined_row(struct conversion *conversion, struct old_source *so
 			if (!conversion_guess(conversion, 2))
 				continue;
 			/* Where rows leave, the group's values have the weights of totals, not of rows. */
-			conversion_check(conversion, groups->node->grouping.only_gains);
+			conversion_check(conversion, groups->node->grouping.append_only);
 			add_total(conversion, source, call);
 			address = value;
 			absent = conversion_guess(conversion, 2);
@@ -234,7 +236,7 @@ struct old_source *old_source_of_rows(struct conversion *conversion, struct op *
 		below = below->parent;
 	if (is_grouping(below->parent->node)) {
 		source->grouping = below->parent;
-		find_lanes(conversion, source, below->side);
+		find_group_inputs(conversion, source, below->side);
 	} else {
 		find_joined_row(conversion, source, values, stand_ins);
 	}
@@ -286,13 +288,13 @@ void old_source_of_select(struct conversion *conversion, struct op *top, struct 
 		scan = op_input(scan, 0);
 
 	struct old_source *source = add_source(conversion, scan);
-	struct old_lane *lane = arena_new(compiler->arena, struct old_lane, 1);
+	struct old_group_input *group_input = arena_new(compiler->arena, struct old_group_input, 1);
 
 	source->scan_count = groups->node->input_count;
 	source->grouping = groups;
 	source->direct = true;
 	for (size_t i = 0; i < grouping->key_count; i++)
-		exprs_add(compiler, &lane->keys,
+		exprs_add(compiler, &group_input->keys,
 			  expr_input(compiler, exprs_intern(compiler, &source->values, groups->node->row.items[i]),
 				     groups->node->row.items[i]));
 	for (size_t i = 0; i < width; i++)
@@ -301,26 +303,26 @@ void old_source_of_select(struct conversion *conversion, struct op *top, struct 
 	/* A subquery was ordered only for its LIMIT. */
 	for (size_t i = 0; top != outputs && i < orders->count; i++)
 		add_folds(conversion, source, outputs->node->exprs.items[orders->items[i].expr->input.index]);
-	lane->weighs = true;
-	lane->feeds = arena_new(compiler->arena, struct old_feed, grouping->folds.count);
+	group_input->weighs = true;
+	group_input->fold_inputs = arena_new(compiler->arena, struct old_feed, grouping->folds.count);
 	for (size_t i = 0; i < grouping->folds.count; i++)
-		lane->feeds[i].total = total_for(conversion, source, grouping->folds.items[i]);
-	source->lanes = lane;
-	source->lane_count = 1;
+		group_input->fold_inputs[i].total = total_for(conversion, source, grouping->folds.items[i]);
+	source->group_inputs = group_input;
+	source->group_input_count = 1;
 	source->leaf = old_leaf_new(conversion, source);
 }
 
 static void feed_fold(struct conversion *conversion, struct group_table *table, struct entry *group, size_t fold,
-		      const struct old_feed *feed, int64_t weight)
+		      const struct old_feed *fold_input, int64_t weight)
 {
 	struct evaluation *evaluation = op_evaluation(&table->op, conversion->old_values);
 	struct value *values = conversion->new_values + table->op.node->grouping.key_count;
 
-	if (!feed->values.count || !expr_test(feed->filter, evaluation))
+	if (!fold_input->values.count || !expr_test(fold_input->filter, evaluation))
 		return;
-	for (size_t i = 0; i < feed->values.count; i++)
-		values[i] = expr_evaluate(feed->values.items[i], evaluation);
-	group_add_values(conversion, table, group, fold, feed->values.count, 1, weight);
+	for (size_t i = 0; i < fold_input->values.count; i++)
+		values[i] = expr_evaluate(fold_input->values.items[i], evaluation);
+	group_add_values(conversion, table, group, fold, fold_input->values.count, 1, weight);
 }
 
 /* Merges `old_values` and `totals`, `times` over, into the groups. `other` is the key of a row that has none, or 0. */
@@ -340,34 +342,35 @@ static void merge(struct conversion *conversion, const struct old_source *source
 				      : &op->zsets[GROUPS];
 
 	conversion_check(conversion, groups);
-	for (const struct old_lane *lane = source->lanes; lane < source->lanes + source->lane_count; lane++) {
+	for (const struct old_group_input *group_input = source->group_inputs;
+	     group_input < source->group_inputs + source->group_input_count; group_input++) {
 		struct evaluation *evaluation = op_evaluation(op, conversion->old_values);
 
-		if (other ? !lane->weighs : !expr_test(lane->filter, evaluation))
+		if (other ? !group_input->weighs : !expr_test(group_input->filter, evaluation))
 			continue;
-		for (size_t i = 0; !other && i < lane->keys.count; i++)
-			conversion->new_values[i] = expr_evaluate(lane->keys.items[i], evaluation);
-		conversion_check(conversion,
-				 row_keys_encode_values(keys,
-							(struct hash_table_key){ .bytes = &other, .size = other != 0 },
-							conversion->new_values, other ? 0 : lane->keys.count, error));
+		for (size_t i = 0; !other && i < group_input->keys.count; i++)
+			conversion->new_values[i] = expr_evaluate(group_input->keys.items[i], evaluation);
+		conversion_check(
+			conversion,
+			row_keys_encode_values(keys, (struct hash_table_key){ .bytes = &other, .size = other != 0 },
+					       conversion->new_values, other ? 0 : group_input->keys.count, error));
 
 		struct entry *group = hash_table_enter(&groups->table, keys->keys->bytes, keys->keys->size, error);
 
 		conversion_check(conversion, group && (!table->before_change || table->before_change(table, group)));
 		if (other && table->layout.flags)
 			group->words[table->layout.flags] |= GROUP_FROZEN;
-		group->words[0] += lane->weighs ? weight : 0;
+		group->words[0] += group_input->weighs ? weight : 0;
 		for (size_t fold = 0; fold < table->layout.count; fold++) {
-			const struct old_feed *feed = &lane->feeds[fold];
+			const struct old_feed *fold_input = &group_input->fold_inputs[fold];
 
 			if (other && table->folds[fold].values)
 				continue;
-			if (feed->total != NO_COLUMN)
-				group_add_total(conversion, table, group, fold, &conversion->totals[feed->total],
+			if (fold_input->total != NO_COLUMN)
+				group_add_total(conversion, table, group, fold, &conversion->totals[fold_input->total],
 						times);
 			else if (!other)
-				feed_fold(conversion, table, group, fold, feed, weight);
+				feed_fold(conversion, table, group, fold, fold_input, weight);
 		}
 		conversion_check(conversion, !evaluation->failed);
 	}
@@ -419,7 +422,7 @@ static void convert_pane(struct conversion *conversion, const struct old_source 
 	int64_t now = scheduler->now, start = base == OLD_PIECE_TOTAL ? now : base,
 		end = start + source->op->node->window.pane;
 	bool tumbles = grouping && grouping->kind == NODE_AGGREGATE && grouping->inputs[0]->snapshot;
-	bool early = tumbles && start >= cadence_next(&grouping->cadence, now);
+	bool early = tumbles && start >= schedule_next(&grouping->schedule, now);
 
 	/* Only the scan can hold rows until their window begins. */
 	if ((source->direct && early) || (grouping && counterpart_of(conversion, source->grouping)->restarts)) {

@@ -95,7 +95,7 @@ static void convert_time(struct conversion *conversion)
 		scheduler->lead = read_word(&header);
 		scheduler->reached = read_word(&header);
 	} else if (time) {
-		scheduler->now = cadence_last(&circuit_root(scheduler->circuit)->cadence, time - 1);
+		scheduler->now = schedule_last(&circuit_root(scheduler->circuit)->schedule, time - 1);
 	}
 	if (scheduler->circuit->timed)
 		scheduler->clock = scheduler->now;
@@ -172,7 +172,8 @@ static void mark_past(struct conversion *conversion, enum quality quality)
 	if (!scheduler->circuit->timed)
 		return;
 	for_each_op(scheduler, op)
-		until = MAX(until, roundup(scheduler->now + 1, MAX(op->node->window.pane, scheduler->circuit->grain)));
+		until = MAX(until,
+			    roundup(scheduler->now + 1, MAX(op->node->window.pane, scheduler->circuit->time_step)));
 	conversion_mark(conversion, 0, until, quality);
 }
 
@@ -181,7 +182,7 @@ static void start_again(struct conversion *conversion)
 	bool totals = false;
 
 	for_each_op(conversion->scheduler, op)
-		totals |= (op->node->kept && !op->node->fixed) || op->node->kind == NODE_CHANGE_LOG;
+		totals |= (op->node->cumulative && !op->node->constant) || op->node->kind == NODE_CHANGE_LOG;
 	mark_past(conversion, totals ? QUALITY_PARTIAL : QUALITY_SHORT);
 	notices_say(conversion->scheduler->notices,
 		    "what an earlier version of pktql counted does not suit this query's plan or tables, so it starts "
@@ -212,7 +213,7 @@ static void convert_rows(struct compiler *compiler)
 
 	convert_coverages(conversion);
 	old_operators_convert(conversion);
-	if (!conversion->scheduler->plan->revised)
+	if (!conversion->scheduler->plan->meaning_changed)
 		return;
 	mark_past(conversion, QUALITY_PARTIAL);
 	notices_say(conversion->scheduler->notices, "an earlier version of pktql gave this query another meaning; "

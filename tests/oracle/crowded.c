@@ -12,7 +12,7 @@ bool __wrap_program_emit(struct arena *arena, const struct program_spec *spec, s
 
 	for (size_t i = 0; i < spec->counter_count; i++) {
 		counters[i] = spec->counters[i];
-		counters[i].crowded = !counters[i].scan_spec->single;
+		counters[i].crowded = !counters[i].scan_spec->each_packet;
 	}
 	crowded.counters = counters;
 	return __real_program_emit(arena, &crowded, program, error);

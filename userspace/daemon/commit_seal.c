@@ -63,8 +63,8 @@ static int64_t lost_since(const struct standing *query, int64_t time)
 
 	int64_t since = plan->total ? time - time % TOTAL_STORED_EVERY : time;
 
-	for (size_t i = 0; i < plan->cadence.count; i++)
-		since = MIN(since, time - time % plan->cadence.slides[i]);
+	for (size_t i = 0; i < plan->schedule.count; i++)
+		since = MIN(since, time - time % plan->schedule.slides[i]);
 	return MAX(since, MIN(query->stored.made, time));
 }
 

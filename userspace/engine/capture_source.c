@@ -18,7 +18,7 @@ struct capture_source {
 	struct capture *capture; /* of that, or NULL until it is open */
 	bool names_ifaces;
 	int64_t last_time; /* of the frames that have been read; or UNDATED */
-	uint64_t undated;
+	uint64_t time_unused;
 	struct capture_parts *parts;
 };
 
@@ -63,7 +63,7 @@ static bool count_run(struct capture_source *captures, struct frame_run run, str
 	if (!frame_counter_count(capture_parts_counter(captures->parts), run, &captures->to_executor, times, error))
 		return false;
 	captures->source.rows += run.count;
-	captures->undated += times->undated;
+	captures->time_unused += times->time_unused;
 	file_executor_add_times(captures->source.executor, times->range);
 	return true;
 }
@@ -228,10 +228,10 @@ static bool finish_captures(struct data_source *source, struct error *error)
 
 	if (captures->capture)
 		capture_checks_end_file(&captures->checks, source->name);
-	if (captures->undated && source->run->plan->slide)
+	if (captures->time_unused && source->run->plan->slide)
 		notices_say(source->run->notices,
 			    "%" PRIu64 " packets have no timestamp; each was counted in its neighbour's window",
-			    captures->undated);
+			    captures->time_unused);
 	return capture_checks_finish(&captures->checks, error);
 }
 

@@ -96,7 +96,7 @@ static bool open_queues(struct file_executor *executor, struct error *error)
 		add_queue(executor,
 			  (struct queue){
 				  .kind = QUEUE_PARTIALS, .number = i / 2, .layout = &scan->layouts.items[i % 2] },
-			  scan->scan_spec.steady ? MIN(room, SYNOPSIS_SPOOL_ROOM) : room);
+			  scan->scan_spec.fixed_size ? MIN(room, SYNOPSIS_SPOOL_ROOM) : room);
 	}
 	for (size_t i = 0; i < plan->input_count; i++)
 		add_queue(executor, (struct queue){ .kind = QUEUE_ROWS, .number = i }, room);
@@ -284,11 +284,11 @@ static int64_t common_slide(const struct plan *plan)
  * the last one's, so that a lone frame at the edge is no spike in a rate. */
 static void set_coverage(struct file_executor *executor)
 {
-	int64_t slide = common_slide(executor->plan), grain = MIN(slide, SECOND), to = MAX(executor->times.last, 0);
+	int64_t slide = common_slide(executor->plan), time_step = MIN(slide, SECOND), to = MAX(executor->times.last, 0);
 	int64_t from = MIN(executor->times.first, to);
 
-	executor_set_start(executor->inner, grain ? from - from % grain : from);
-	executor_set_end(executor->inner, grain ? to + grain - to % grain : to);
+	executor_set_start(executor->inner, time_step ? from - from % time_step : from);
+	executor_set_end(executor->inner, time_step ? to + time_step - to % time_step : to);
 }
 
 static bool flush(struct file_executor *executor, struct error *error)

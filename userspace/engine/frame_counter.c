@@ -42,9 +42,9 @@ bool frame_counter_needs_order(const struct plan *plan)
 	for (size_t i = 0; i < plan->scan_count; i++) {
 		const struct scan_spec *scan_spec = &plan->scans[i].scan_spec;
 
-		if (scan_spec->steady || scan_spec_samples(scan_spec))
+		if (scan_spec->fixed_size || scan_spec_samples(scan_spec))
 			return true;
-		order_varies |= !scan_spec->single;
+		order_varies |= !scan_spec->each_packet;
 	}
 	for (size_t i = 0; i < plan->circuit->node_count; i++)
 		sees_order |= node_needs_order(plan->circuit->nodes[i]);
@@ -92,13 +92,13 @@ struct frame_counter *frame_counter_open(const struct plan *plan, size_t room, u
 	counter->scan_count = plan->scan_count;
 	for (size_t i = 0; i < plan->scan_count; i++) {
 		struct scanner *scanner = &counter->scanners[i];
-		size_t most = plan->scans[i].scan_spec.steady ? SYNOPSIS_TABLE_ROOM : TABLE_ROOM;
+		size_t most = plan->scans[i].scan_spec.fixed_size ? SYNOPSIS_TABLE_ROOM : TABLE_ROOM;
 		struct native_options options = { .receiver = &scanner->receiver,
 						  .budget = &counter->budget,
 						  .room = MIN(room / plan->scan_count, most),
 						  .seed = random_u64(),
 						  .rng = seed,
-						  .risk = plan->risk };
+						  .log_two_over_delta = plan->log_two_over_delta };
 
 		*scanner = (struct scanner){ .receiver.take = take_rows, .counter = counter };
 		scanner->native = native_open(&plan->scans[i], &options, error);
@@ -168,7 +168,7 @@ bool frame_counter_count(struct frame_counter *counter, struct frame_run run, st
 				time = frame->ts;
 				time_range_add(&seen.range, time);
 			} else {
-				seen.undated++;
+				seen.time_unused++;
 			}
 			frame_batch_add(&counter->batch,
 					(struct batched_frame){ .bytes = frame->bytes,

@@ -17,7 +17,7 @@ struct frame_run {
 /* What their times were. */
 struct frame_times {
 	struct time_range range;
-	uint64_t undated; /* frames that have none, and take that of the frame before */
+	uint64_t time_unused; /* frames that have none, and take that of the frame before */
 };
 
 struct partial_sink {

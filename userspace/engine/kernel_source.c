@@ -41,10 +41,10 @@ static void measure_sums(struct kernel_source_scan *source, const struct partial
 				sample_rate_note(&source->sample_rate, i, rate * (double)partial_total(&cells[i], slot),
 						 segments);
 		for (size_t i = 0; i < scan->fold_count; i++)
-			if (scan->sources[i].peak)
+			if (scan->sources[i].max)
 				sample_rate_note(&source->sample_rate, (unsigned)scan->sources[i].value,
 						 rate * (double)partial_total(&cells[scan->sources[i].value], slot),
-						 segments * (double)partial_total(&cells[scan->sources[i].peak], slot));
+						 segments * (double)partial_total(&cells[scan->sources[i].max], slot));
 	}
 }
 
@@ -211,7 +211,8 @@ static uint32_t own_rate(const struct kernel_source_scan *scan, double pps)
 
 	if (!sample->within || !seen)
 		return MAX(sample->one_in, 1);
-	return sample_rate_choose(&scan->sample_rate, expected / seen, sample->within, scan->kernel_source->plan->risk);
+	return sample_rate_choose(&scan->sample_rate, expected / seen, sample->within,
+				  scan->kernel_source->plan->log_two_over_delta);
 }
 
 /* A burst is measured over a whole second, unless it has spent that second's quota or shedding is under way. The rate

@@ -10,7 +10,7 @@
 static bool has_join(const struct circuit *circuit)
 {
 	for (size_t i = 0; i < circuit->node_count; i++)
-		if (circuit->nodes[i]->kind == NODE_JOIN || circuit->nodes[i]->kind == NODE_PREFIX_JOIN)
+		if (circuit->nodes[i]->kind == NODE_JOIN || circuit->nodes[i]->kind == NODE_INDEX_JOIN)
 			return true;
 	return false;
 }

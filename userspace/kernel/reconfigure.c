@@ -79,7 +79,7 @@ static struct counter *stage_counter(struct reconfiguration *change, const struc
 
 	struct counter *counter = counter_create(
 		manifest, change->wanted, (uint32_t)monitor->ring.size,
-		monitor->bpffs && request->scan_spec->single ? (uint32_t)monitor->ring.size / 2 : 0, error);
+		monitor->bpffs && request->scan_spec->each_packet ? (uint32_t)monitor->ring.size / 2 : 0, error);
 
 	if (!counter)
 		return NULL;
@@ -128,7 +128,7 @@ static void choose_sizes(struct reconfiguration *change, const struct scan_reque
 		bool has = counter && table < counter->table_count;
 
 		change->slots[i] = has ? table_slots(&counter->tables[table], i % monitor->cpu_count) : start[table];
-		change->wanted[i] = has && monitor->loads_noted && !request->scan_spec->steady
+		change->wanted[i] = has && monitor->loads_noted && !request->scan_spec->fixed_size
 					    ? sizing_wanted_slots(&counter->loads[i], change->slots[i], start[table])
 					    : change->slots[i];
 	}
@@ -149,7 +149,7 @@ static struct counter *provide_counter(struct reconfiguration *change, const str
 	choose_sizes(change, request, layouts, counter);
 	// NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c): a form's padding is zeroed
 	if (stays && !memcmp(&counter->manifest->form, &change->manifest->form, sizeof(struct counter_form))) {
-		if (monitor->starved && monitor->loads_noted && !request->scan_spec->steady)
+		if (monitor->starved && monitor->loads_noted && !request->scan_spec->fixed_size)
 			sizing_yield(layouts, counter->loads, change->wanted, monitor->cpu_count,
 				     monitor->shares.tables / 128);
 

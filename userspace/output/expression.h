@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "cql/plan/scan/physical.h"
+#include "cql/plan/scan/pushdown.h"
 
 void expression_write(FILE *file, const struct expr *expr);
 /* Writes a fold as the aggregate call that gives its value. */

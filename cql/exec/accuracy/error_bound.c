@@ -6,7 +6,7 @@
  * at most the estimate times the most that one draw adds. */
 static double bound_of_estimates(const struct plan *plan, struct sample_error error, const struct value *row)
 {
-	const struct basis *basis = &plan->circuit->basis;
+	const struct error_basis *basis = &plan->circuit->error_basis;
 	const struct value *estimates = row + basis->first,
 			   *variances = estimates + basis->counts + basis->sums + basis->shares;
 	double bound = -1;
@@ -20,15 +20,16 @@ static double bound_of_estimates(const struct plan *plan, struct sample_error er
 		double variance = basis->variances ? variances[i].real : heaviest * estimate;
 		double slack = !sums ? error.slack * basis->edges : error.sum ? 0 : INFINITY;
 
-		bound = fmax(bound, estimate > 0
-					    ? (sample_error_margin(plan->risk, variance, heaviest) + slack) / estimate
-					    : INFINITY);
+		bound = fmax(bound, estimate > 0 ? (sample_error_margin(plan->log_two_over_delta, variance, heaviest) +
+						    slack) /
+							   estimate
+						 : INFINITY);
 	}
 	return bound;
 }
 
 /* Stored estimates bring their bounds, as shares of themselves. */
-static double bound_of_stored(const struct basis *basis, const struct value *row)
+static double bound_of_stored(const struct error_basis *basis, const struct value *row)
 {
 	const struct value *shares = row + basis->first + basis->counts + basis->sums;
 	double share = basis->shares ? 0 : SHARE_UNKNOWN;
@@ -47,7 +48,7 @@ struct grade error_bound_grade(const struct plan *plan, struct verdict verdict, 
 
 	double bound = !error.stored                ? bound_of_estimates(plan, error, row)
 		       : error.count || error.slack ? INFINITY
-						    : bound_of_stored(&plan->circuit->basis, row);
+						    : bound_of_stored(&plan->circuit->error_basis, row);
 
 	return (struct grade){ .quality = verdict.quality, .bounded = bound >= 0 && isfinite(bound), .error = bound };
 }

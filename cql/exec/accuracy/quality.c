@@ -17,12 +17,12 @@ static struct verdict ask(const struct op *op, struct period period)
 {
 	struct verdict worst = { 0 };
 
-	if (op->node->kept)
+	if (op->node->cumulative)
 		period.from = INT64_MIN;
 
 	bool lossy = op->lossy_until && op->lossy_until > period.from;
 
-	if (op->node->fixed || (op->type->depends_on && !op->type->depends_on(op, &period)))
+	if (op->node->constant || (op->type->depends_on && !op->type->depends_on(op, &period)))
 		return worst;
 	for (size_t i = 0; i < op->node->input_count; i++) {
 		const struct node *input = op->node->inputs[i];
@@ -48,7 +48,7 @@ struct verdict quality_of(const struct op *op, int64_t tick)
 
 	if (!scheduler->circuit->timed || scheduler->now == SCHEDULER_UNBEGUN)
 		return ask(op, (struct period){ .from = INT64_MIN, .to = SAMPLE_ERROR_EVER });
-	return ask(op, (struct period){ .from = tick - scheduler->circuit->grain, .to = tick });
+	return ask(op, (struct period){ .from = tick - scheduler->circuit->time_step, .to = tick });
 }
 
 struct verdict quality_of_answer(const struct scheduler *scheduler, int64_t end)
@@ -62,7 +62,7 @@ struct verdict quality_of_answer(const struct scheduler *scheduler, int64_t end)
 			isfinite(verdict.sample_error.sum);
 	if (sample_error_exists(verdict.sample_error))
 		verdict.quality =
-			verdict.whole && !scheduler->circuit->basis.partial ? QUALITY_ESTIMATED : QUALITY_PARTIAL;
+			verdict.whole && !scheduler->circuit->error_basis.partial ? QUALITY_ESTIMATED : QUALITY_PARTIAL;
 	return verdict;
 }
 
@@ -90,7 +90,7 @@ static int64_t earliest_behind(const struct op *op, struct period period)
 
 void quality_forget_gaps(struct scheduler *scheduler)
 {
-	struct period next = { .from = scheduler->now - scheduler->circuit->grain, .to = scheduler->now };
+	struct period next = { .from = scheduler->now - scheduler->circuit->time_step, .to = scheduler->now };
 	int64_t before = earliest_behind(scheduler_root(scheduler), next) - 2 * SECOND;
 
 	if (scheduler->circuit->traits.since)

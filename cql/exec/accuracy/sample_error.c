@@ -20,9 +20,9 @@ static struct sample_error combine(struct sample_error a, struct sample_error b)
 				      .stored = MAX(a.stored, b.stored) };
 }
 
-double sample_error_margin(double risk, double variance, double heaviest)
+double sample_error_margin(double log_two_over_delta, double variance, double heaviest)
 {
-	return sqrt(2 * risk * variance) + 2 * risk * heaviest;
+	return sqrt(2 * log_two_over_delta * variance) + 2 * log_two_over_delta * heaviest;
 }
 
 static struct sample_error_span merge_spans(const struct sample_error_span *a, const struct sample_error_span *b)

@@ -20,8 +20,8 @@ static inline bool sample_error_exists(struct sample_error sample_error)
 /* The maximum of each member. */
 struct sample_error sample_error_either(struct sample_error a, struct sample_error b);
 /* How far an estimate may lie from the truth, by Bernstein's inequality. `heaviest` is the most that one draw adds, and
- * `risk` is ln(2/δ) for a confidence of 1 - δ. */
-double sample_error_margin(double risk, double variance, double heaviest);
+ * `log_two_over_delta` is ln(2/δ) for a confidence of 1 - δ. */
+double sample_error_margin(double log_two_over_delta, double variance, double heaviest);
 
 enum { SAMPLE_ERROR_LIMIT = 64 };
 

@@ -9,10 +9,11 @@ void sample_rate_note(struct sample_rate *sample_rate, unsigned cell, double tot
 	sample_rate->sums[cell].used = true;
 }
 
-/* Hoeffding's inequality asks for a probability of C/ε, where C² = (σ² + μ²) / (2Nμ²) · risk. The second moment σ² + μ²
- * is at most peak · μ, so that C² is at most risk / (2 · draws), with draws = Nμ / peak. Where that is few, the bound
- * that will be printed is the stricter one, and it must come out within ε too. */
-uint32_t sample_rate_choose(const struct sample_rate *sample_rate, double scale, double within, double risk)
+/* Hoeffding's inequality asks for a probability of C/ε, where C² = (σ² + μ²) / (2Nμ²) · log_two_over_delta. The second
+ * moment σ² + μ² is at most peak · μ, so that C² is at most log_two_over_delta / (2 · draws), with draws = Nμ / peak.
+ * Where that is few, the bound that will be printed is the stricter one, and it must come out within ε too. */
+uint32_t sample_rate_choose(const struct sample_rate *sample_rate, double scale, double within,
+			    double log_two_over_delta)
 {
 	double draws = INFINITY, root = (sqrt(1 + 4 * within) - 1) / 2;
 
@@ -23,7 +24,8 @@ uint32_t sample_rate_choose(const struct sample_rate *sample_rate, double scale,
 	if (isinf(draws))
 		return 1;
 
-	double rate = fmin(within * sqrt(2 * draws / risk), root * root * draws / (2 * risk));
+	double rate =
+		fmin(within * sqrt(2 * draws / log_two_over_delta), root * root * draws / (2 * log_two_over_delta));
 
 	return (uint32_t)fmin(fmax(rate, 1), SAMPLE_RATE_LIMIT);
 }

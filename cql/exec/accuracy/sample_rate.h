@@ -14,6 +14,7 @@ struct sample_rate {
 
 /* Adds to one of the counts or sums. From then on the rate must meet the bound for it, even if its total is 0. */
 void sample_rate_note(struct sample_rate *sample_rate, unsigned cell, double total, double peak);
-/* The largest N for which sampling 1 in N meets `within`, on `scale` times the traffic seen. `risk` is as for
- * sample_error_margin. */
-uint32_t sample_rate_choose(const struct sample_rate *sample_rate, double scale, double within, double risk);
+/* The largest N for which sampling 1 in N meets `within`, on `scale` times the traffic seen. `log_two_over_delta` is as
+ * for sample_error_margin. */
+uint32_t sample_rate_choose(const struct sample_rate *sample_rate, double scale, double within,
+			    double log_two_over_delta);

@@ -66,7 +66,7 @@ static op_step *relief(const struct op *op, bool lossy)
 	if (op->node->grouping.partial)
 		return send_early;
 	if (!lossy)
-		return op->node->grouping.only_gains ? spill_relief(op) : NULL;
+		return op->node->grouping.append_only ? spill_relief(op) : NULL;
 	return group_table_can_evict(group_table_of(op), &op->zsets[GROUPS]) ? evict : NULL;
 }
 

@@ -43,7 +43,7 @@ static bool ticks_for_answer(const struct op *other, const struct op *op)
 		return false;
 	if (is_above(other, op))
 		return other->type->holds_back || node->on_demand;
-	return !node->fixed && !node->cadence.count && (other->type->holds_back || node->grouping.partial);
+	return !node->constant && !node->schedule.count && (other->type->holds_back || node->grouping.partial);
 }
 
 /* Whatever holds back a part of the answer ticks now, out of turn, inputs first. */

@@ -84,7 +84,7 @@ static bool learn(struct op *op, struct entry *model, bool absent)
 		if (value.type == TYPE_NULL)
 			continue;
 
-		int64_t skipped = series[i].learned ? (tick - series[i].learned) / op->node->cadence.slides[0] - 1 : 0;
+		int64_t skipped = series[i].learned ? (tick - series[i].learned) / op->node->schedule.slides[0] - 1 : 0;
 		struct forecast forecast = forecast_model_step(&series[i].model, value_number(&value), MAX(skipped, 0));
 
 		op->scheduler->work += BATCH_ROWS / 8; /* a step of a model costs as much as many rows */
@@ -132,7 +132,7 @@ static bool is_sound(const struct op *op)
 	const struct scheduler *scheduler = op->scheduler;
 
 	if (scheduler->plan->scan_count && !scheduler->live)
-		return !coverage_of_window(scheduler->coverages, scheduler->now - op->node->cadence.slides[0],
+		return !coverage_of_window(scheduler->coverages, scheduler->now - op->node->schedule.slides[0],
 					   scheduler->now)
 				.quality;
 	return !quality_of(op_input(op, 0), scheduler->now).quality;

@@ -143,7 +143,7 @@ static void start(struct op *op, struct arena *arena)
 	op->zsets[CHANGES].table.word_count = CHANGE_WORDS;
 	op->zsets[CHANGES].table.listed = op->zsets[FORGOTTEN].table.listed = op->zsets[FORGOTTEN].lasting = true;
 	self->announces =
-		op->scheduler->live && op->node->grouping.only_gains && reader_of(op)->mode == STREAM_MODE_INSERTS;
+		op->scheduler->live && op->node->grouping.append_only && reader_of(op)->mode == STREAM_MODE_INSERTS;
 	self->table.before_change = note_change;
 	self->table.refuses = self->announces ? was_forgotten : NULL;
 	self->old = arena_new(arena, struct value, op->node->row.count);
@@ -180,7 +180,7 @@ static void add_change(struct changing_groups *self, const struct entry *change)
 	int64_t *flags = &group->words[table->layout.flags];
 	bool was = *flags & SHOWN, keyless = zset_is_keyless(&op->zsets[GROUPS], group);
 	bool is = !keyless &&
-		  (group->words[0] || group_table_has_zero(table) || (was && grouping->fill && !grouping->only_gains));
+		  (group->words[0] || group_table_has_zero(table) || (was && grouping->fill && !grouping->append_only));
 
 	*flags = is || holds_values(table, group) ? (*flags & GROUP_FROZEN) | ALIVE | (is ? SHOWN : 0) : 0;
 	self->idle += !*flags;
@@ -287,7 +287,7 @@ static int64_t idle_until(const struct op *op, int64_t first)
 	if (!awaits_only_time(op))
 		return 0;
 	if (idle_counts_only_at_end(op) || idle_is_shown_as_it_is(op) ||
-	    (range && cadence_last(&op->node->cadence, op->scheduler->now) - range >= end))
+	    (range && schedule_last(&op->node->schedule, op->scheduler->now) - range >= end))
 		return INT64_MAX;
 	return range && op->marks[WATCHED] == range ? end : 0;
 }
@@ -315,7 +315,7 @@ static bool sweep_values(struct op *op)
 /* Changes that are sent early cancel out by the tick, unless something above ticks more often. */
 static op_step *relief(const struct op *op, bool lossy)
 {
-	if (op->node->fixed || !op->scheduler->live)
+	if (op->node->constant || !op->scheduler->live)
 		return NULL;
 	if (op->zsets[FORGOTTEN].table.entries.size > op->scheduler->budget->limit / 4)
 		return halve_filter;
@@ -324,7 +324,7 @@ static op_step *relief(const struct op *op, bool lossy)
 			return sweep_values;
 	if (lossy)
 		return group_table_can_evict(group_table_of(op), &op->zsets[GROUPS]) ? evict : NULL;
-	return reader_of(op)->cadence.count <= 1 &&
+	return reader_of(op)->schedule.count <= 1 &&
 			       8 * op->zsets[CHANGES].table.count > op->zsets[GROUPS].table.count + 64
 		       ? send_early
 		       : NULL;

@@ -15,11 +15,11 @@ struct group_feed {
 	struct vector *columns; /* the groups' keys, and then the results */
 };
 
-struct group_lane {
+struct grouped_input {
 	struct batch_filter filter;
 	struct batch_expr *key_exprs;
 	struct vector *keys;
-	struct group_feed *feeds;
+	struct group_feed *fold_inputs;
 };
 
 void group_table_describe(const struct node *node, const struct describer *to)
@@ -35,15 +35,17 @@ void group_table_describe(const struct node *node, const struct describer *to)
 	to->text(to, "%s", node->grouping.fill ? ", filling in absent groups" : "");
 }
 
-static struct group_feed start_feed(struct batch_shape shape, const struct feed *feed, size_t key_count)
+static struct group_feed start_feed(struct batch_shape shape, const struct fold_input *fold_input, size_t key_count)
 {
-	struct group_feed made = { .exprs = arena_new(shape.arena, struct batch_expr, feed->values.count + 2) };
+	struct group_feed made = { .exprs = arena_new(shape.arena, struct batch_expr, fold_input->values.count + 2) };
 
-	for (; made.count < feed->values.count; made.count++)
-		made.exprs[made.count] = batch_expr_new(shape, feed->values.items[made.count], feed->filter);
-	if (feed->rows) {
-		made.exprs[made.count++] = batch_expr_new(shape, feed->count ? feed->count : feed->rows, NULL);
-		made.exprs[made.count++] = batch_expr_new(shape, feed->rows, NULL);
+	for (; made.count < fold_input->values.count; made.count++)
+		made.exprs[made.count] =
+			batch_expr_new(shape, fold_input->values.items[made.count], fold_input->filter);
+	if (fold_input->rows) {
+		made.exprs[made.count++] =
+			batch_expr_new(shape, fold_input->count ? fold_input->count : fold_input->rows, NULL);
+		made.exprs[made.count++] = batch_expr_new(shape, fold_input->rows, NULL);
 	}
 	made.columns = arena_new(shape.arena, struct vector, key_count + made.count);
 	return made;
@@ -64,15 +66,15 @@ static bool totals_need_keys(const struct op *op, const struct node *node)
 static bool needs_keys(const struct op *op, size_t fold)
 {
 	const struct grouping *grouping = &op->node->grouping;
-	const struct lane *last = &grouping->lanes[grouping->lane_count - 1];
-	const struct feed *feed = &grouping->lanes->feeds[fold];
+	const struct group_input *last = &grouping->group_inputs[grouping->group_input_count - 1];
+	const struct fold_input *fold_input = &grouping->group_inputs->fold_inputs[fold];
 
 	if (last->other)
-		return !last->feeds[fold].values.count;
-	if (feed->rows)
+		return !last->fold_inputs[fold].values.count;
+	if (fold_input->rows)
 		return totals_need_keys(op, op->node);
-	return !feed->values.count || feed->filter || grouping->folds.items[fold]->distinct ||
-	       feed->values.items[0]->kind != EXPR_CONSTANT;
+	return !fold_input->values.count || fold_input->filter || grouping->folds.items[fold]->distinct ||
+	       fold_input->values.items[0]->kind != EXPR_CONSTANT;
 }
 
 void group_table_start(struct group_table *table, struct arena *arena, size_t own_zsets, bool flags)
@@ -83,7 +85,7 @@ void group_table_start(struct group_table *table, struct arena *arena, size_t ow
 
 	table->layout = state_lay_out(arena, grouping, flags);
 	table->folds = arena_new(arena, struct group_fold, fold_count);
-	table->lanes = arena_new(arena, struct group_lane, grouping->lane_count);
+	table->group_inputs = arena_new(arena, struct grouped_input, grouping->group_input_count);
 	table->nothing = arena_new(arena, int64_t, 2 * table->layout.word_count);
 	table->other = arena_new(arena, int64_t, 2 * table->layout.word_count);
 	table->always = !grouping->key_count && !grouping->partial &&
@@ -98,18 +100,20 @@ void group_table_start(struct group_table *table, struct arena *arena, size_t ow
 	}
 	for (size_t i = 0; i < grouping->measure_count; i++)
 		table->has_rates |= grouping->measures[i].call->aggregate->argument == ARGUMENT_NONE;
-	for (size_t i = 0; i < grouping->lane_count; i++) {
-		const struct lane *lane = &grouping->lanes[i];
-		struct batch_shape shape = op_shape(op, arena, lane->input);
+	for (size_t i = 0; i < grouping->group_input_count; i++) {
+		const struct group_input *group_input = &grouping->group_inputs[i];
+		struct batch_shape shape = op_shape(op, arena, group_input->input);
 
-		table->lanes[i] =
-			(struct group_lane){ .filter = batch_filter_new(shape, lane->filter,
-									&op->node->inputs[lane->input]->row, NULL),
-					     .key_exprs = batch_exprs_new(shape, &lane->keys),
-					     .keys = arena_new(arena, struct vector, lane->keys.count),
-					     .feeds = arena_new(arena, struct group_feed, fold_count) };
+		table->group_inputs[i] =
+			(struct grouped_input){ .filter = batch_filter_new(shape, group_input->filter,
+									   &op->node->inputs[group_input->input]->row,
+									   NULL),
+						.key_exprs = batch_exprs_new(shape, &group_input->keys),
+						.keys = arena_new(arena, struct vector, group_input->keys.count),
+						.fold_inputs = arena_new(arena, struct group_feed, fold_count) };
 		for (size_t fold = 0; fold < fold_count; fold++)
-			table->lanes[i].feeds[fold] = start_feed(shape, &lane->feeds[fold], lane->keys.count);
+			table->group_inputs[i].fold_inputs[fold] =
+				start_feed(shape, &group_input->fold_inputs[fold], group_input->keys.count);
 	}
 }
 
@@ -124,21 +128,21 @@ static int64_t *enter_special(struct group_table *table, struct zset *groups, ui
 }
 
 /* Finds the groups of some rows from `first` on. Returns how many, or 0 on error. */
-static size_t enter_groups(struct group_table *table, struct zset *groups, const struct lane *lane,
+static size_t enter_groups(struct group_table *table, struct zset *groups, const struct group_input *group_input,
 			   const struct vector *columns, const struct row_batch *rows, size_t first, int64_t **states)
 {
 	static const uint8_t evicted[] = { KEY_EVICTED };
 	struct row_keys *keys = &table->op.scheduler->keys;
-	bool keyless = lane->other || rows->keyless;
+	bool keyless = group_input->other || rows->keyless;
 	size_t count = MIN(rows->count - first, (size_t)HASH_TABLE_BATCH);
 
-	if (keyless || !lane->keys.count) {
+	if (keyless || !group_input->keys.count) {
 		*states = enter_special(table, groups, KEY_LOST, keyless);
 		for (size_t i = 1; i < count; i++)
 			states[i] = *states;
 		return *states ? count : 0;
 	}
-	if (!row_keys_encode(keys, columns, lane->keys.count, first, rows->count, op_error(&table->op)))
+	if (!row_keys_encode(keys, columns, group_input->keys.count, first, rows->count, op_error(&table->op)))
 		return 0;
 	for (size_t i = 0; table->refuses && i < keys->count; i++)
 		if (table->refuses(table, keys->keys[i]))
@@ -148,9 +152,9 @@ static size_t enter_groups(struct group_table *table, struct zset *groups, const
 													   : 0;
 }
 
-static bool is_fed(const struct group_table *table, const struct lane *lane, size_t fold, bool keyless)
+static bool is_fed(const struct group_table *table, const struct group_input *group_input, size_t fold, bool keyless)
 {
-	return lane->feeds[fold].values.count &&
+	return group_input->fold_inputs[fold].values.count &&
 	       !(keyless && (table->folds[fold].from_keys || table->folds[fold].values));
 }
 
@@ -158,55 +162,56 @@ static bool is_fed(const struct group_table *table, const struct lane *lane, siz
 static bool add_to_folds(struct group_table *table, size_t which, const struct row_batch *rows,
 			 struct accumulator_rows some)
 {
-	const struct lane *lane = &table->op.node->grouping.lanes[which];
+	const struct group_input *group_input = &table->op.node->grouping.group_inputs[which];
 	const int64_t *weights = rows->weights + some.first, *divided_by = NULL;
 	int64_t times[HASH_TABLE_BATCH];
 
 	for (size_t fold = 0; fold < table->layout.count; fold++) {
-		const struct feed *feed = &lane->feeds[fold];
-		const struct vector *columns = table->lanes[which].feeds[fold].columns;
+		const struct fold_input *fold_input = &group_input->fold_inputs[fold];
+		const struct vector *columns = table->group_inputs[which].fold_inputs[fold].columns;
 		const struct accumulator *accumulator = &table->layout.accumulators[fold];
 
-		some.values = columns + lane->keys.count;
-		if (!is_fed(table, lane, fold, rows->keyless) || some.values->type == TYPE_NULL ||
+		some.values = columns + group_input->keys.count;
+		if (!is_fed(table, group_input, fold, rows->keyless) || some.values->type == TYPE_NULL ||
 		    (accumulator->kind == ACCUMULATOR_COUNT && !accumulator->count))
 			continue;
-		if (feed->rows && divided_by != some.values[2].integers + some.first) {
+		if (fold_input->rows && divided_by != some.values[2].integers + some.first) {
 			divided_by = some.values[2].integers + some.first;
 			for (size_t i = 0; i < some.count; i++)
 				times[i] =
 					weights[i] == divided_by[i] || !divided_by[i] ? 1 : weights[i] / divided_by[i];
 		}
-		some.counts = feed->rows ? some.values + 1 : NULL;
-		some.times = feed->rows ? times : weights;
+		some.counts = fold_input->rows ? some.values + 1 : NULL;
+		some.times = fold_input->rows ? times : weights;
 		if (!table->folds[fold].values)
 			accumulator_add(accumulator, some);
-		else if (!group_values_add(table, fold, columns, lane->keys.count + feed->values.count, some))
+		else if (!group_values_add(table, fold, columns, group_input->keys.count + fold_input->values.count,
+					   some))
 			return false;
 	}
 	return true;
 }
 
-static bool evaluate_lane(struct group_table *table, size_t which, const struct row_batch *rows)
+static bool evaluate_group_input(struct group_table *table, size_t which, const struct row_batch *rows)
 {
 	struct op *op = &table->op;
 	const struct grouping *grouping = &op->node->grouping;
-	const struct lane *lane = &grouping->lanes[which];
-	struct group_lane *own = &table->lanes[which];
+	const struct group_input *group_input = &grouping->group_inputs[which];
+	struct grouped_input *own = &table->group_inputs[which];
 
 	if (!rows->keyless &&
-	    !batch_exprs_evaluate(own->key_exprs, lane->keys.count, rows, op_evaluation(op, NULL), own->keys))
+	    !batch_exprs_evaluate(own->key_exprs, group_input->keys.count, rows, op_evaluation(op, NULL), own->keys))
 		return false;
 	for (size_t fold = 0; fold < table->layout.count; fold++) {
-		const struct group_feed *feed = &own->feeds[fold];
-		struct vector *values = feed->columns + lane->keys.count;
+		const struct group_feed *fold_input = &own->fold_inputs[fold];
+		struct vector *values = fold_input->columns + group_input->keys.count;
 
-		if (!is_fed(table, lane, fold, rows->keyless))
+		if (!is_fed(table, group_input, fold, rows->keyless))
 			continue;
-		memcpy(feed->columns, own->keys, lane->keys.count * sizeof *own->keys);
-		if (!batch_exprs_evaluate(feed->exprs, feed->count, rows, op_evaluation(op, NULL), values))
+		memcpy(fold_input->columns, own->keys, group_input->keys.count * sizeof *own->keys);
+		if (!batch_exprs_evaluate(fold_input->exprs, fold_input->count, rows, op_evaluation(op, NULL), values))
 			return false;
-		if (!grouping->gauges || lane->feeds[fold].rows ||
+		if (!grouping->tracks_max || group_input->fold_inputs[fold].rows ||
 		    grouping->folds.items[fold]->aggregate->fold != FOLD_SUM)
 			continue; /* of a partial aggregate, whatever made it knows */
 		for (size_t row = 0; row < rows->count; row++)
@@ -215,23 +220,23 @@ static bool evaluate_lane(struct group_table *table, size_t which, const struct 
 	return true;
 }
 
-static bool add_lane(struct group_table *table, struct zset *groups, size_t which, const struct row_batch *rows)
+static bool add_group_input(struct group_table *table, struct zset *groups, size_t which, const struct row_batch *rows)
 {
-	const struct lane *lane = &table->op.node->grouping.lanes[which];
+	const struct group_input *group_input = &table->op.node->grouping.group_inputs[which];
 	int64_t *states[HASH_TABLE_BATCH];
 
-	if (rows->keyless && (lane->filter || !lane->weighs))
+	if (rows->keyless && (group_input->filter || !group_input->counts_rows))
 		return true;
-	rows = batch_filter_apply(&table->lanes[which].filter, rows, op_evaluation(&table->op, NULL));
-	if (!rows || !evaluate_lane(table, which, rows))
+	rows = batch_filter_apply(&table->group_inputs[which].filter, rows, op_evaluation(&table->op, NULL));
+	if (!rows || !evaluate_group_input(table, which, rows))
 		return false;
 	for (size_t first = 0, count; first < rows->count; first += count) {
-		count = enter_groups(table, groups, lane, table->lanes[which].keys, rows, first, states);
+		count = enter_groups(table, groups, group_input, table->group_inputs[which].keys, rows, first, states);
 		for (size_t i = 0; table->before_change && i < count; i++)
 			if ((!i || states[i] != states[i - 1]) &&
 			    !table->before_change(table, entry_of_words(states[i])))
 				return false;
-		for (size_t i = 0; lane->weighs && i < count; i++)
+		for (size_t i = 0; group_input->counts_rows && i < count; i++)
 			if (__builtin_add_overflow(states[i][0], rows->weights[first + i], &states[i][0]))
 				return weight_overflow(op_error(&table->op));
 		if (!count ||
@@ -246,8 +251,8 @@ bool group_table_add(struct group_table *table, struct zset *groups, size_t side
 {
 	const struct grouping *grouping = &table->op.node->grouping;
 
-	for (size_t i = 0; i < grouping->lane_count; i++)
-		if (grouping->lanes[i].input == side && !add_lane(table, groups, i, rows))
+	for (size_t i = 0; i < grouping->group_input_count; i++)
+		if (grouping->group_inputs[i].input == side && !add_group_input(table, groups, i, rows))
 			return false;
 	return group_values_sweep(table, false);
 }
@@ -475,7 +480,7 @@ bool group_table_can_evict(const struct group_table *table, const struct zset *g
 {
 	enum { FEWEST = 4 }; /* those of `other` never go */
 
-	return table->op.node->grouping.only_gains && (groups->table.count > FEWEST || value_count(table) > FEWEST);
+	return table->op.node->grouping.append_only && (groups->table.count > FEWEST || value_count(table) > FEWEST);
 }
 
 /* A flood from many sources to one target makes one group with most of the values. Its count is high enough by then. */
@@ -594,5 +599,5 @@ bool group_table_sweep(struct group_table *table, struct zset *groups)
 
 	groups->dead = 0;
 	return hash_table_retain(&groups->table, &filter.filter, op_error(&table->op)) &&
-	       group_values_sweep(table, table->op.node->grouping.only_gains);
+	       group_values_sweep(table, table->op.node->grouping.append_only);
 }

@@ -27,7 +27,7 @@ struct group_table {
 	struct op op;
 	struct state_layout layout;
 	struct group_fold *folds;
-	struct group_lane *lanes;
+	struct grouped_input *group_inputs;
 	bool has_rates;
 	bool always;  /* it has one group, even of no rows */
 	size_t older; /* how many words on a group's older extremes lie, in a sliding window; else 0 */

@@ -17,15 +17,15 @@ static bool is_fed_in_turn(const struct node *node, size_t fold)
 {
 	const struct node *queues[2] = { 0 }; /* of the groups, and of `other` */
 
-	for (const struct lane *lane = node->grouping.lanes; lane < node->grouping.lanes + node->grouping.lane_count;
-	     lane++) {
-		const struct node *input = node->inputs[lane->input];
+	for (const struct group_input *group_input = node->grouping.group_inputs;
+	     group_input < node->grouping.group_inputs + node->grouping.group_input_count; group_input++) {
+		const struct node *input = node->inputs[group_input->input];
 
-		if (!lane->feeds[fold].values.count)
+		if (!group_input->fold_inputs[fold].values.count)
 			continue;
-		if (!is_queue(input) || (queues[lane->other] && queues[lane->other] != input))
+		if (!is_queue(input) || (queues[group_input->other] && queues[group_input->other] != input))
 			return false;
-		queues[lane->other] = input;
+		queues[group_input->other] = input;
 	}
 	return true;
 }
@@ -41,7 +41,7 @@ bool group_values_start(struct group_table *table, size_t fold, struct zset *val
 		return false;
 	values->table.word_count = treap ? TREAP_WORDS : 1;
 	table->folds[fold].values = values;
-	table->folds[fold].only_best = extreme && node->grouping.only_gains;
+	table->folds[fold].only_best = extreme && node->grouping.append_only;
 	table->folds[fold].in_turn = extreme && is_fed_in_turn(node, fold);
 	return true;
 }

@@ -50,7 +50,7 @@ static void describe(const struct node *node, const struct describer *to)
 
 static size_t width_of(const struct op *op, size_t side)
 {
-	return side == RIGHT && op->node->join == JOIN_MARKS ? 0 : op->node->inputs[side]->row.count;
+	return side == RIGHT && op->node->join == JOIN_KIND_IN ? 0 : op->node->inputs[side]->row.count;
 }
 
 static struct value *part_of(const struct op *op, size_t side)
@@ -123,8 +123,8 @@ enum aside { ASIDE_NOTHING, ASIDE_NULL, ASIDE_FALSE, ASIDE_TRUE };
 
 static enum aside aside_of(const struct op *op, const int64_t *marks, bool null, int64_t matches)
 {
-	if (op->node->join != JOIN_MARKS)
-		return op->node->join == JOIN_PADDED && !matches ? ASIDE_NULL : ASIDE_NOTHING;
+	if (op->node->join != JOIN_KIND_IN)
+		return op->node->join == JOIN_KIND_LEFT && !matches ? ASIDE_NULL : ASIDE_NOTHING;
 	return matches ? ASIDE_TRUE : marks[RIGHT_ROWS] && (null || marks[RIGHT_NULLS]) ? ASIDE_NULL : ASIDE_FALSE;
 }
 
@@ -171,12 +171,12 @@ static bool meet_one(struct hash_join *self, struct entry *other)
 	if (!expr_test(op->node->filter, op_evaluation(op, op->row)))
 		return true;
 	self->matches += other->words[0];
-	if (op->node->join != JOIN_MARKS) {
+	if (op->node->join != JOIN_KIND_IN) {
 		if (__builtin_mul_overflow(weight, other->words[0], &pairs))
 			return weight_overflow(op_error(op));
 		row_batch_add(&op->out, op->row, pairs);
 	}
-	if (self->side == LEFT || op->node->join == JOIN_MATCHES)
+	if (self->side == LEFT || op->node->join == JOIN_KIND_INNER)
 		return true;
 
 	enum aside before = aside_of(op, op->marks, false, other->words[MATCHES]);
@@ -225,7 +225,7 @@ static bool begin_row(struct hash_join *self, struct hash_table_key key, struct 
 	self->own = 0;
 	for (size_t i = 0; i < op->node->exprs.count; i++)
 		self->null |= self->columns[i].nulls[self->next];
-	if (self->holds && (!self->null || (side == LEFT && op->node->join != JOIN_MATCHES))) {
+	if (self->holds && (!self->null || (side == LEFT && op->node->join != JOIN_KIND_INNER))) {
 		struct entry *entry = zset_add(&op->zsets[side], whole.bytes, whole.size,
 					       self->rows->weights[self->next], op_error(op));
 
@@ -236,7 +236,7 @@ static bool begin_row(struct hash_join *self, struct hash_table_key key, struct 
 		if (!chain(op, side, entry))
 			return false;
 	}
-	if (side == RIGHT && op->node->join == JOIN_MARKS)
+	if (side == RIGHT && op->node->join == JOIN_KIND_IN)
 		count_member(self, self->rows->weights[self->next]);
 	if (self->waits && self->holds) {
 		self->next++;
@@ -256,7 +256,7 @@ static void end_row(struct hash_join *self)
 {
 	struct op *op = &self->op;
 
-	if (op->node->join != JOIN_MARKS && op->node->inputs[!self->side]->fixed)
+	if (op->node->join != JOIN_KIND_IN && op->node->inputs[!self->side]->constant)
 		op->marks[FANOUT] = MAX(op->marks[FANOUT], self->matches);
 	if (self->side == LEFT && self->own)
 		zset_at(&op->zsets[LEFT], self->own)->words[MATCHES] = self->matches;
@@ -351,7 +351,8 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 	struct hash_join *self = OP_OWNER(struct hash_join, op);
 
 	return begin_batch(self, side, rows,
-			   self->waits || !op->node->inputs[!side]->fixed || op->node->inputs[side]->fixed, sweep);
+			   self->waits || !op->node->inputs[!side]->constant || op->node->inputs[side]->constant,
+			   sweep);
 }
 
 static bool end_tick(struct op *op)
@@ -453,7 +454,7 @@ static struct zset *evictable_side(const struct op *op)
 	for (size_t side = LEFT; side <= RIGHT; side++) {
 		const struct node *input = op->node->inputs[side];
 
-		if (!input->fixed && (input->grows || input->snapshot) &&
+		if (!input->constant && (input->append_only || input->snapshot) &&
 		    zset_count(&op->zsets[side]) > (largest ? zset_count(largest) : 1))
 			largest = &op->zsets[side];
 	}
@@ -482,7 +483,7 @@ static op_step *relief(const struct op *op, bool lossy)
 	bool spills = OP_OWNER(const struct hash_join, op)->waits;
 
 	for (size_t side = LEFT; side <= RIGHT; side++)
-		spills &= op->node->inputs[side]->grows || op->node->inputs[side]->snapshot;
+		spills &= op->node->inputs[side]->append_only || op->node->inputs[side]->snapshot;
 	if (op->scheduler->live && 8 * (op->zsets[LEFT].dead + op->zsets[RIGHT].dead) >
 					   op->zsets[LEFT].table.count + op->zsets[RIGHT].table.count)
 		return sweep_both;

@@ -37,7 +37,7 @@ static struct op *reader_of(const struct op *op)
 static void start(struct op *op, struct arena *arena)
 {
 	struct materialize *self = OP_OWNER(struct materialize, op);
-	const struct basis *basis = &op->scheduler->circuit->basis;
+	const struct error_basis *basis = &op->scheduler->circuit->error_basis;
 
 	self->first_hidden = basis->first;
 	self->hidden_count = is_whole(op) || reader_of(op)->parent ? 0 : basis->counts + basis->sums + basis->shares;
@@ -123,9 +123,10 @@ static bool may_invent_rows(const struct op *op)
 		return false;
 
 	struct verdict verdict = quality_of(
-		op_input(op, 0), inserts ? cadence_last(&op->node->cadence, scheduler->now - 1) : scheduler->now);
+		op_input(op, 0), inserts ? schedule_last(&op->node->schedule, scheduler->now - 1) : scheduler->now);
 
-	return verdict.quality == QUALITY_PARTIAL || (verdict.sample_error.count && scheduler->circuit->basis.partial);
+	return verdict.quality == QUALITY_PARTIAL ||
+	       (verdict.sample_error.count && scheduler->circuit->error_basis.partial);
 }
 
 static bool tick(struct op *op)
@@ -151,14 +152,14 @@ static int64_t idle_in_subquery(const struct op *stream, int64_t first)
 {
 	const struct op *above = stream->parent;
 
-	if (!stream->node->undated)
+	if (!stream->node->time_unused)
 		return 0;
 	if (idle_counts_only_at_end(stream))
 		return INT64_MAX;
-	while (above->node->kind == NODE_MAP || above->node->kind == NODE_PREFIX_JOIN)
+	while (above->node->kind == NODE_MAP || above->node->kind == NODE_INDEX_JOIN)
 		above = above->parent;
 	if (above->node->grouping.partial)
-		return cadence_next(&above->node->cadence, first - 1);
+		return schedule_next(&above->node->schedule, first - 1);
 	return above->node->kind == NODE_WINDOW || above->node->kind == NODE_WINDOW_BOUNDS
 		       ? roundup(first, above->node->window.pane)
 		       : 0;
@@ -168,7 +169,7 @@ static int64_t idle_until(const struct op *op, int64_t first)
 {
 	const struct op *reader = reader_of(op);
 
-	if (op->node->mode != STREAM_MODE_WHOLE || op->node->cadence.count > 1)
+	if (op->node->mode != STREAM_MODE_WHOLE || op->node->schedule.count > 1)
 		return 0;
 	if (reader->parent)
 		return reader == op->parent ? MIN(idle_in_subquery(reader, first), op->last_tick) : 0;

@@ -15,7 +15,7 @@
 	EACH_KIND(NODE_WINDOW_BOUNDS, window_bounds_op)                                                                \
 	EACH_KIND(NODE_ROWS, row_window_op)                                                                            \
 	EACH_KIND(NODE_JOIN, hash_join_op)                                                                             \
-	EACH_KIND(NODE_PREFIX_JOIN, prefix_join_op)                                                                    \
+	EACH_KIND(NODE_INDEX_JOIN, index_join_op)                                                                      \
 	EACH_KIND(NODE_GROUP, group_op)                                                                                \
 	EACH_KIND(NODE_AGGREGATE, aggregate_op)                                                                        \
 	EACH_KIND(NODE_SLIDING_AGGREGATE, sliding_aggregate_op)                                                        \
@@ -157,12 +157,12 @@ bool op_add_rows(struct op *op, struct zset *zset, const struct row_batch *rows)
 
 int64_t op_tick_if(const struct op *op, bool due)
 {
-	return due ? cadence_next(&op->node->cadence, op->scheduler->now) : INT64_MAX;
+	return due ? schedule_next(&op->node->schedule, op->scheduler->now) : INT64_MAX;
 }
 
 int64_t op_tick_in_hand(const struct op *op)
 {
-	return op->node->on_demand ? INT64_MAX : cadence_next(&op->node->cadence, op->scheduler->clock);
+	return op->node->on_demand ? INT64_MAX : schedule_next(&op->node->schedule, op->scheduler->clock);
 }
 
 void op_lose(struct op *op, int64_t until)

@@ -41,7 +41,7 @@ struct op_type {
 	/* The rows come from its `side`th input. */
 	bool (*push)(struct op *op, size_t side, const struct row_batch *rows);
 
-	/* At a tick of its cadence: first every operator lets go of what has expired, and then each ticks, inputs
+	/* At a tick of its schedule: first every operator lets go of what has expired, and then each ticks, inputs
 	 * first. */
 	op_step *expire, *tick;
 	op_step *finish; /* after the last tick */
@@ -145,7 +145,7 @@ bool op_send_batch(struct op *op, const struct zset *zset, size_t *offset, op_st
 /* Adds each row's weight to its entry. Keyless rows get entries of their own. */
 bool op_add_rows(struct op *op, struct zset *zset, const struct row_batch *rows);
 
-/* For `next_tick`: the next of its cadence if it has work, or else none. */
+/* For `next_tick`: the next of its schedule if it has work, or else none. */
 int64_t op_tick_if(const struct op *op, bool due);
 /* The tick that will answer the rows which are passing; INT64_MAX if only the end does. */
 int64_t op_tick_in_hand(const struct op *op);

@@ -56,7 +56,7 @@ static bool find_window(const struct op *op, struct tick *tick)
 
 	if (traits->since)
 		start = MIN(start, traits->since);
-	if (traits->unbounded || traits->counted || start == INT64_MAX)
+	if (traits->unbounded || traits->has_rows_window || start == INT64_MAX)
 		start = TICK_NO_START;
 	*tick = (struct tick){ .start = start, .end = end };
 	if (end > op->last_tick || end < circuit_first_answer(scheduler->circuit))

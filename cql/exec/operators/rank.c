@@ -82,7 +82,7 @@ static bool push(struct op *op, size_t side, const struct row_batch *batch)
 		}
 		entry->words[ORDER_SIZE] = (int64_t)order_size;
 		*root = treap_update(rows, *root, entry, before);
-		if (op->node->inputs[0]->grows)
+		if (op->node->inputs[0]->append_only)
 			prune(op, op->node->count);
 	}
 	op->marks[CHANGED] = true;

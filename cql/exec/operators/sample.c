@@ -32,7 +32,8 @@ static void steer(struct sampler *self)
 	if (pane != self->pane)
 		*self = (struct sampler){ .op = self->op, .pane = pane, .rate = 1 };
 	if (++self->rows % EVERY == 0)
-		self->rate = sample_rate_choose(&self->sample_rate, 1, node->sample.within, scheduler->plan->risk);
+		self->rate = sample_rate_choose(&self->sample_rate, 1, node->sample.within,
+						scheduler->plan->log_two_over_delta);
 	sample_rate_note(&self->sample_rate, 0, 1, 1);
 }
 

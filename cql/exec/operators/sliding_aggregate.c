@@ -242,7 +242,7 @@ static int64_t next_tick(const struct op *op)
 
 	if (count && count == entered_count(op) && op->scheduler->answered_empty && !group_table_of(op)->has_rates &&
 	    !op->scheduler->live)
-		return cadence_next(&op->node->cadence, pane_at(&op->panes, 0)->start + op->node->window.range);
+		return schedule_next(&op->node->schedule, pane_at(&op->panes, 0)->start + op->node->window.range);
 	return op_tick_if(op, count || group_table_of(op)->always);
 }
 

@@ -32,9 +32,9 @@ static void start(struct op *op, struct arena *arena)
 	op->panes.model.table.listed = !merged_pass(op);
 	op->panes.model.lasting = true;
 	self->slice = row_batch_new(arena, op->node->row.count, 0);
-	if (op->scheduler->circuit->timed && !op->node->fixed)
+	if (op->scheduler->circuit->timed && !op->node->constant)
 		self->present = arena_new(arena, uint16_t, op->scheduler->capacity);
-	if (self->present || op->node->fixed)
+	if (self->present || op->node->constant)
 		op_make_output(op, arena);
 }
 
@@ -51,7 +51,7 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 {
 	struct source_state *self = OP_OWNER(struct source_state, op);
 	struct scheduler *scheduler = op->scheduler;
-	int64_t grain = scheduler->circuit->grain, from = scheduler->coverages->from;
+	int64_t time_step = scheduler->circuit->time_step, from = scheduler->coverages->from;
 	size_t present = 0;
 
 	(void)side;
@@ -59,9 +59,10 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 	if (!self->present || op->parent->type->takes_times)
 		return op_send(op, rows, NULL);
 	if (scheduler->now == SCHEDULER_UNBEGUN && rows->times[0] <= scheduler->until && scheduler->until)
-		scheduler->clock = scheduler->now = from - from % grain; /* a long pane starts before its first row */
+		scheduler->clock = scheduler->now =
+			from - from % time_step; /* a long pane starts before its first row */
 
-	int64_t next = scheduler->now == SCHEDULER_UNBEGUN ? INT64_MIN : scheduler->now + grain;
+	int64_t next = scheduler->now == SCHEDULER_UNBEGUN ? INT64_MIN : scheduler->now + time_step;
 
 	for (size_t row = 0, end; row < rows->count; row = end) {
 		int64_t time = rows->times[row];
@@ -71,8 +72,8 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 			self->present[present++] = (uint16_t)row;
 			continue;
 		}
-		time -= time % grain;
-		while (end < rows->count && (uint64_t)rows->times[end] - (uint64_t)time < (uint64_t)grain)
+		time -= time % time_step;
+		while (end < rows->count && (uint64_t)rows->times[end] - (uint64_t)time < (uint64_t)time_step)
 			end++;
 		if (!hold(op, rows, row, end - row, time))
 			return false;
@@ -135,7 +136,7 @@ static bool evict(struct op *op)
 	struct pane *pane = evict_fullest_pane(op);
 
 	coverage_add(op_coverage(op), (struct gap){ .from = pane->start,
-						    .to = pane->start + op->scheduler->circuit->grain,
+						    .to = pane->start + op->scheduler->circuit->time_step,
 						    .quality = QUALITY_PARTIAL });
 	return evict_rows(op, &pane->rows, pass ? (ptrdiff_t)pass->values.count : -1, &(struct exprs){ 0 }, NULL);
 }

@@ -21,15 +21,15 @@ bool stream_depends_on(const struct op *op, struct period *period)
 	if (node->mode == STREAM_MODE_PASS || period->from == INT64_MIN)
 		return true;
 
-	int64_t first = cadence_next(&node->cadence, period->from);
+	int64_t first = schedule_next(&node->schedule, period->from);
 
 	if (first > period->to && op->parent)
 		return false;
 	first = MIN(first, period->to);
 	/* What was gained or lost rests on the tick before too, unless nothing is ever lost. */
-	if (node->mode < STREAM_MODE_WHOLE && !node->inputs[0]->grows)
-		first = cadence_last(&node->cadence, first - 1);
-	period->from = first - op->scheduler->circuit->grain;
+	if (node->mode < STREAM_MODE_WHOLE && !node->inputs[0]->append_only)
+		first = schedule_last(&node->schedule, first - 1);
+	period->from = first - op->scheduler->circuit->time_step;
 	return true;
 }
 

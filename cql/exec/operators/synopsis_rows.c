@@ -32,7 +32,7 @@ static struct sample_error sample_error_of(const struct op *op, int64_t told)
 	if (!synopsis_samples(synopsis))
 		return (struct sample_error){ .slack = (double)told };
 	if (told > 1 && synopsis->kind == SYNOPSIS_COUNTING && synopsis->pinned)
-		return (struct sample_error){ .slack = (double)told * op->scheduler->plan->risk };
+		return (struct sample_error){ .slack = (double)told * op->scheduler->plan->log_two_over_delta };
 	return (struct sample_error){ .count = told > 1 ? (double)told : 0 };
 }
 
@@ -42,17 +42,17 @@ static struct sample_error recalled_sample_error(const struct op *op, const stru
 						 const struct value *error)
 {
 	const struct synopsis *synopsis = op->node->synopsis;
-	double risk = op->scheduler->plan->risk, told = (double)own[ENTRY_SLACK].integer,
+	double log_two_over_delta = op->scheduler->plan->log_two_over_delta, told = (double)own[ENTRY_SLACK].integer,
 	       count = (double)own[ENTRY_COUNT].integer;
 	double slack = !synopsis_samples(synopsis)                       ? 2 * told
-		       : synopsis->kind == SYNOPSIS_COUNTING && told > 1 ? told * risk
+		       : synopsis->kind == SYNOPSIS_COUNTING && told > 1 ? told * log_two_over_delta
 									 : 0;
 	double margin = error->real * count - slack, root = (sqrt(count + 4 * fmax(margin, 0)) - sqrt(count)) / 2;
 	struct sample_error sample_error = sample_error_of(op, own[ENTRY_SLACK].integer);
 
 	if (margin > 1e-6 * count)
-		sample_error.count =
-			root * root / (2 * risk) + (synopsis->kind == SYNOPSIS_CONCISE ? 0 : sample_error.count);
+		sample_error.count = root * root / (2 * log_two_over_delta) +
+				     (synopsis->kind == SYNOPSIS_CONCISE ? 0 : sample_error.count);
 	return sample_error;
 }
 

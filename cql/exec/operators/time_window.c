@@ -24,10 +24,10 @@ static bool depends_on(const struct op *op, struct period *period)
 {
 	const struct node *node = op->node;
 
-	period->to = cadence_last(&node->cadence, period->to);
+	period->to = schedule_last(&node->schedule, period->to);
 	if (period->from != INT64_MIN)
-		period->from =
-			cadence_last(&node->cadence, period->from + op->scheduler->circuit->grain) - node->window.range;
+		period->from = schedule_last(&node->schedule, period->from + op->scheduler->circuit->time_step) -
+			       node->window.range;
 	return true;
 }
 
@@ -95,7 +95,7 @@ static int64_t next_tick(const struct op *op)
 
 	if (!count || pane_at(&op->panes, count - 1)->start >= op->marks[ENTERED])
 		return op_tick_if(op, count);
-	return cadence_next(&op->node->cadence, pane_at(&op->panes, 0)->start + op->node->window.range);
+	return schedule_next(&op->node->schedule, pane_at(&op->panes, 0)->start + op->node->window.range);
 }
 
 static bool free_changes(struct op *op)
@@ -114,7 +114,8 @@ static bool evict(struct op *op)
 	     in_part = self->entering && pane->start + 1 == op->marks[ENTERED];
 	struct sent_rows sent = { .end = in_part ? self->sent : SIZE_MAX, .changes = op->zsets };
 
-	op_lose(op, cadence_next(&node->cadence, pane->start + node->window.range) - op->scheduler->circuit->grain);
+	op_lose(op,
+		schedule_next(&node->schedule, pane->start + node->window.range) - op->scheduler->circuit->time_step);
 	if (!evict_rows(op, &pane->rows, node->partial_rows ? (ptrdiff_t)node->key_count : -1, &node->exprs,
 			entered ? &sent : NULL))
 		return false;

@@ -46,7 +46,7 @@ struct native {
 
 	struct rng rng; /* scans that share a sample get the same random numbers */
 	uint32_t rate;
-	double risk;
+	double log_two_over_delta;
 	struct sample_rate sample_rate;
 	int64_t rate_pane; /* the pane that `sample_rate` describes */
 	bool sampled[BATCH_SIZE];
@@ -77,7 +77,7 @@ static void specialise(struct compiler *compiler)
 	size_t depth = deepest_stack(parsed);
 
 	native->parses_all =
-		native->scan_spec->single || native->scan_spec->steady || scan_spec_samples(native->scan_spec);
+		native->scan_spec->each_packet || native->scan_spec->fixed_size || scan_spec_samples(native->scan_spec);
 	for (enum form form = FORM_FAST_IPV4; !native->parses_all && form < FORM_COUNT; form++) {
 		const struct assumption *plain = fast_path_assume(arena, true, form == FORM_FAST_IPV6);
 		struct specialised *specialised = &native->by_form[form];
@@ -130,7 +130,7 @@ struct native *native_open(const struct scan *scan, const struct native_options 
 				   .rng = { .state = rng_next(&(struct rng){ .state = ~options->rng }) *
 						     scan_spec_salt(scan_spec) },
 				   .rate = MAX(scan_spec->sample.one_in, 1),
-				   .risk = options->risk };
+				   .log_two_over_delta = options->log_two_over_delta };
 
 	bool good = compiler_run(&native->setup, specialise);
 
@@ -184,7 +184,7 @@ static bool flush_table(struct native *native, struct native_table *table, struc
 
 	if (!table->count)
 		return true;
-	if (!native->scan_spec->single)
+	if (!native->scan_spec->each_packet)
 		memset(table->index.bytes, 0, table->index.capacity);
 	for (size_t i = 1; native->scan_spec->sample.within && i <= table->count; i++)
 		((uint64_t *)table->rows.bytes)[i * native_row_words(table->layout) - 1] = native->rate;
@@ -388,7 +388,7 @@ static bool count_in(struct native *native, struct native_table *table, const st
 	if (!make_room(native, table, native->keys[0].values[0], error))
 		return false;
 	build_keys(native, layout, selection);
-	if (native->scan_spec->single)
+	if (native->scan_spec->each_packet)
 		append_rows(native, table, count, key_words);
 	else if (key_words == 2)
 		find_rows(native, table, count, 2);
@@ -399,7 +399,7 @@ static bool count_in(struct native *native, struct native_table *table, const st
 	for (const struct cell *cell = layout->cells; cell < layout->cells + layout->cell_count; cell++)
 		fold_cell(cell, native->found, compute(native, cell->input, selection), count);
 	table->packets += count;
-	return !native->scan_spec->single || flush_table(native, table, error);
+	return !native->scan_spec->each_packet || flush_table(native, table, error);
 }
 
 /* Moves the packets for which a term is 1 from `rest` to `chosen`. */
@@ -489,9 +489,9 @@ static bool adjust_rate(struct native *native, const struct selection *selection
 		first--;
 
 	bool same_pane = !first && *panes == native->rate_pane;
-	uint32_t rate =
-		same_pane ? sample_rate_choose(&native->sample_rate, 1, native->scan_spec->sample.within, native->risk)
-			  : 1;
+	uint32_t rate = same_pane ? sample_rate_choose(&native->sample_rate, 1, native->scan_spec->sample.within,
+						       native->log_two_over_delta)
+				  : 1;
 
 	if (!same_pane && native->scan_spec->sample.range)
 		native->sample_rate = (struct sample_rate){ 0 };

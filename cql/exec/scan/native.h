@@ -3,7 +3,7 @@
 
 #include "cql/exec/memory/budget.h"
 #include "cql/exec/scan/frame_batch.h"
-#include "cql/plan/scan/physical.h"
+#include "cql/plan/scan/pushdown.h"
 
 /* Contiguous rows of one layout. Each is a word for its time, and then a slot. When sampling, a slot with a count of 0
  * holds the maxima of all packets, sampled or not. Under WITHIN each slot's last word is its rate. */
@@ -37,7 +37,7 @@ struct native_options {
 	struct budget *budget;
 	size_t room;
 	uint64_t seed, rng; /* the seeds of its hash and of its samples */
-	double risk;
+	double log_two_over_delta;
 };
 
 struct native *native_open(const struct scan *scan, const struct native_options *options, struct error *error);

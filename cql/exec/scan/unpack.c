@@ -26,7 +26,7 @@ void unpack_start(struct unpack *unpack, struct arena *arena, const struct scan 
 		keys.items[i] = scan->keys[i].expr;
 		unpack->keys.columns[i] = vector_new(arena, keys.items[i]->type, capacity);
 	}
-	unpack->filter = batch_filter_new(shape, scan->residue, &keys, NULL);
+	unpack->filter = batch_filter_new(shape, scan->other_filters, &keys, NULL);
 	for (size_t i = 0; i < totals->count; i++)
 		unpack->totals[i] = vector_new(arena, totals->items[i]->type, capacity);
 	for (size_t i = 0; i < scan->fold_count; i++) {
@@ -137,7 +137,7 @@ static double heaviest_draw(const struct scan *scan, size_t fold, const struct l
 	if (!has_peaks(scan, layout))
 		return fabs((double)partial_total(&cells[sums ? source->value : 0], slot));
 	return ((double)partial_total(&cells[scan->siblings], slot) + 1) *
-	       (sums ? (double)partial_total(&cells[source->peak], slot) : 1);
+	       (sums ? (double)partial_total(&cells[source->max], slot) : 1);
 }
 
 struct sample_error unpack_sample_error(const struct unpack *unpack, const struct partials *partials, size_t row)
@@ -251,8 +251,8 @@ bool unpack_rows(struct unpack *unpack, const struct partials *partials, size_t 
 	rows->count = keys->count;
 	rows->keyless = false;
 	memcpy(rows->weights, keys->weights, keys->count * sizeof *rows->weights);
-	for (size_t row = 0; (scale > 1 || scan->pass.steady) && row < keys->count; row++)
-		rows->weights[row] = scan->pass.steady ? scale : keys->weights[row] * scale;
+	for (size_t row = 0; (scale > 1 || scan->pass.fixed_size) && row < keys->count; row++)
+		rows->weights[row] = scan->pass.fixed_size ? scale : keys->weights[row] * scale;
 	for (size_t i = 0; i < scan->pass.totals.count; i++) {
 		bool variance = aggregate_is_variance(scan->pass.totals.items[i]);
 

@@ -5,7 +5,7 @@
 #include "cql/exec/accuracy/sample_error.h"
 #include "cql/exec/batch_expr.h"
 #include "cql/exec/scan/partial_rows.h"
-#include "cql/plan/scan/physical.h"
+#include "cql/plan/scan/pushdown.h"
 
 /* The names behind the `iface` column's numbers. */
 struct iface_names {

@@ -61,8 +61,8 @@ static int64_t step_length(const struct alert_sink *alert, struct tick tick, int
 /* If ticks were missed, the FOR time of every group starts again. */
 static bool open_tick(struct alert_sink *alert, struct tick tick, struct error *error)
 {
-	bool follows = cadence_next(&alert->plan->cadence, alert->tick.end) >= tick.end;
-	int64_t end = tick.end + *alert->lead, step_start = cadence_last(&alert->plan->cadence, end - 1);
+	bool follows = schedule_next(&alert->plan->schedule, alert->tick.end) >= tick.end;
+	int64_t end = tick.end + *alert->lead, step_start = schedule_last(&alert->plan->schedule, end - 1);
 	struct verdict since = coverage_of_window(alert->coverage, step_start, end);
 
 	alert->watched = since.watched;
@@ -221,19 +221,19 @@ static bool end_tick(struct sink *sink, struct error *error)
 /* A tick that was watched and has no answer had no rows. */
 bool alert_sink_advance(struct alert_sink *alert, int64_t time, struct error *error)
 {
-	const struct cadence *cadence = &alert->plan->cadence;
+	const struct schedule *schedule = &alert->plan->schedule;
 
 	for (int64_t end = alert->tick.end; !alert->plan->options.live && alert->groups.table.count;) {
 		int64_t start = alert->plan->reads_history ? coverage_next_watched(alert->coverage, end) : end;
 
-		end = cadence_next(cadence, start);
+		end = schedule_next(schedule, start);
 		if (end > time)
 			break;
 
 		struct tick tick = { .end = end };
 
 		if (alert->plan->reads_history)
-			tick.quality = coverage_of_window(alert->coverage, cadence_last(cadence, start), end).quality;
+			tick.quality = coverage_of_window(alert->coverage, schedule_last(schedule, start), end).quality;
 		if (!open_tick(alert, tick, error) || !end_tick(&alert->sink, error))
 			return false;
 	}

@@ -48,12 +48,14 @@ static bool takes_every_row(const struct grouping *grouping, size_t fold)
 {
 	bool every = !grouping->folds.items[fold]->distinct;
 
-	for (const struct lane *lane = grouping->lanes; lane < grouping->lanes + grouping->lane_count; lane++) {
-		const struct feed *feed = &lane->feeds[fold];
+	for (const struct group_input *group_input = grouping->group_inputs;
+	     group_input < grouping->group_inputs + grouping->group_input_count; group_input++) {
+		const struct fold_input *fold_input = &group_input->fold_inputs[fold];
 
-		every &= !feed->values.count ? !lane->weighs
-					     : lane->weighs && !feed->filter && !feed->count &&
-						       (feed->rows || expr_is_true(feed->values.items[0]));
+		every &= !fold_input->values.count
+				 ? !group_input->counts_rows
+				 : group_input->counts_rows && !fold_input->filter && !fold_input->count &&
+					   (fold_input->rows || expr_is_true(fold_input->values.items[0]));
 	}
 	return every;
 }
@@ -66,7 +68,7 @@ struct state_layout state_lay_out(struct arena *arena, const struct grouping *gr
 
 	for (size_t i = 0; i < layout.count; i++) {
 		const struct expr *call = grouping->folds.items[i];
-		enum accumulator_kind kind = kind_of(call, grouping->only_gains);
+		enum accumulator_kind kind = kind_of(call, grouping->append_only);
 		bool counted = kind != ACCUMULATOR_VARIANCE && !takes_every_row(grouping, i);
 
 		layout.accumulators[i] = (struct accumulator){ .kind = kind,

@@ -54,8 +54,8 @@ static double dot(const double *a, const double *b, int count)
 	int i = 0;
 
 	for (; i + 4 <= count; i += 4)
-		for (int lane = 0; lane < 4; lane++)
-			sums[lane] += a[i + lane] * b[i + lane];
+		for (int group_input = 0; group_input < 4; group_input++)
+			sums[group_input] += a[i + group_input] * b[i + group_input];
 	for (; i < count; i++)
 		sums[0] += a[i] * b[i];
 	return (sums[0] + sums[1]) + (sums[2] + sums[3]);

@@ -25,19 +25,19 @@ static void add_beat(struct rhythm *rhythm, int64_t beat)
 
 static struct rhythm rhythm_of(const struct scheduler *scheduler)
 {
-	struct rhythm rhythm = { .period = scheduler->circuit->grain };
+	struct rhythm rhythm = { .period = scheduler->circuit->time_step };
 
 	for_each_op(scheduler, op) {
 		const struct node *node = op->node;
 
 		add_beat(&rhythm, node->window.pane);
 		add_beat(&rhythm, node->window.slide);
-		add_beat(&rhythm, node->cadence.count || !(op->type->tick || node->kind == NODE_STREAM) ||
+		add_beat(&rhythm, node->schedule.count || !(op->type->tick || node->kind == NODE_STREAM) ||
 						  (node->kind == NODE_JOIN)
 					  ? 0
 					  : SECOND);
-		for (size_t i = 0; i < node->cadence.count; i++)
-			add_beat(&rhythm, node->cadence.slides[i]);
+		for (size_t i = 0; i < node->schedule.count; i++)
+			add_beat(&rhythm, node->schedule.slides[i]);
 		rhythm.reach = MIN(rhythm.reach + node->window.range + rhythm.longest, INT64_MAX / 2);
 	}
 	return rhythm;

@@ -30,10 +30,10 @@ static bool repeat(struct op *op)
 	if (!op->type->repeat || first > scheduler->idle_to)
 		return true;
 
-	int64_t last = cadence_last(&op->node->cadence, scheduler->idle_to);
+	int64_t last = schedule_last(&op->node->schedule, scheduler->idle_to);
 
 	scheduler->clock = last - 1;
-	return op->type->repeat(op, 1 + (last - first) / (cadence_next(&op->node->cadence, first) - first));
+	return op->type->repeat(op, 1 + (last - first) / (schedule_next(&op->node->schedule, first) - first));
 }
 
 static bool arrive(struct scheduler *scheduler)
@@ -55,7 +55,7 @@ bool idle_skip(struct scheduler *scheduler, int64_t until)
 	/* An operator's last idle tick is run, so that what follows finds all as it would have been. */
 	for_each_op(scheduler, op)
 		if (op_next_tick(op) < until)
-			to = MIN(to, cadence_last(&op->node->cadence, until - 1) - scheduler->circuit->grain);
+			to = MIN(to, schedule_last(&op->node->schedule, until - 1) - scheduler->circuit->time_step);
 	scheduler->idle_to = to;
 	return to == INT64_MAX || to <= scheduler->now ||
 	       (scheduler_add_task(scheduler, arrive) && scheduler_visit(scheduler, repeat));

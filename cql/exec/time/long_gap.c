@@ -10,7 +10,7 @@ static bool remembers_all(const struct scheduler *scheduler)
 	bool remembers = scheduler->plan->heading.events;
 
 	for_each_op(scheduler, op)
-		remembers |= (op->node->kept && !op->node->fixed) || op->node->kind == NODE_ROWS;
+		remembers |= (op->node->cumulative && !op->node->constant) || op->node->kind == NODE_ROWS;
 	return remembers;
 }
 
@@ -30,7 +30,7 @@ static bool leave_out(struct long_gap *gap, struct scheduler *scheduler)
 	gap->sink = scheduler->sink;
 	gap->muted = (struct sink){ .begin = sink_skip_begin, .row = sink_skip_row, .end = sink_skip_end };
 	scheduler->sink = &gap->muted;
-	scheduler->clock = scheduler->now = resume - resume % scheduler->circuit->grain;
+	scheduler->clock = scheduler->now = resume - resume % scheduler->circuit->time_step;
 	return true;
 }
 

@@ -158,11 +158,11 @@ static struct node *build_join(struct from *from, struct node *left, struct node
 	struct exprs rest = { 0 };
 
 	node_add_input(from->builder, join, right);
-	left->kept |= left->grows && !right->fixed;
-	right->kept |= right->grows && !left->fixed;
-	join->join = from->select->sources[which].left ? JOIN_PADDED : JOIN_MATCHES;
-	join->grows &= join->join == JOIN_MATCHES || right->fixed;
-	join->subtracts = join->join == JOIN_PADDED && is_tested(from, which);
+	left->cumulative |= left->append_only && !right->constant;
+	right->cumulative |= right->append_only && !left->constant;
+	join->join = from->select->sources[which].left ? JOIN_KIND_LEFT : JOIN_KIND_INNER;
+	join->append_only &= join->join == JOIN_KIND_INNER || right->constant;
+	join->subtracts = join->join == JOIN_KIND_LEFT && is_tested(from, which);
 	for (size_t i = 0; i < right->row.count; i++)
 		exprs_add(from->compiler, &join->row, right->row.items[i]);
 	for (size_t i = 0; i < conditions->count; i++)
@@ -173,7 +173,7 @@ static struct node *build_join(struct from *from, struct node *left, struct node
 }
 
 /* The join to a table through its prefix index, if a condition is `address <<= column`. Else NULL. */
-static struct node *build_prefix_join(struct from *from, struct node *left, size_t which)
+static struct node *build_index_join(struct from *from, struct node *left, size_t which)
 {
 	struct compiler *compiler = from->compiler;
 	const struct source *source = &from->select->sources[which];
@@ -181,7 +181,7 @@ static struct node *build_prefix_join(struct from *from, struct node *left, size
 	struct exprs rest = exprs_copy(compiler, &needs->filters);
 	const struct expr *within = NULL;
 
-	for (size_t i = 0; source->kind == SOURCE_INPUT && source->traits.fixed && i < needs->join_conditions.count;
+	for (size_t i = 0; source->kind == SOURCE_INPUT && source->traits.constant && i < needs->join_conditions.count;
 	     i++) {
 		if (!within && lpm_join_network(needs->join_conditions.items[i], UINT64_C(1) << which))
 			within = needs->join_conditions.items[i];
@@ -191,12 +191,12 @@ static struct node *build_prefix_join(struct from *from, struct node *left, size
 	if (!within)
 		return NULL;
 
-	struct node *probe = node_add(from->builder, NODE_PREFIX_JOIN, left);
+	struct node *probe = node_add(from->builder, NODE_INDEX_JOIN, left);
 	const struct node *table = from_build_input(from, source, needs);
 
 	probe->source = source->input;
 	probe->count = (int64_t)within->args[1]->column->place;
-	probe->join = source->left ? JOIN_PADDED : JOIN_MATCHES;
+	probe->join = source->left ? JOIN_KIND_LEFT : JOIN_KIND_INNER;
 	from->builder->context->inputs[source->input].table->indexed[probe->count] = true;
 	exprs_add(compiler, &probe->exprs, expr_over(compiler, &left->row, within->args[0]));
 	for (size_t i = 0; i < table->row.count; i++)
@@ -207,7 +207,7 @@ static struct node *build_prefix_join(struct from *from, struct node *left, size
 
 static struct node *add_source(struct from *from, struct node *left, size_t which)
 {
-	struct node *node = left ? build_prefix_join(from, left, which) : NULL;
+	struct node *node = left ? build_index_join(from, left, which) : NULL;
 
 	if (node)
 		return node;
@@ -219,7 +219,7 @@ static struct node *add_source(struct from *from, struct node *left, size_t whic
 
 	if (!search)
 		return build_join(from, left, node, which);
-	search->join = from->select->sources[which].left ? JOIN_PADDED : JOIN_MATCHES;
+	search->join = from->select->sources[which].left ? JOIN_KIND_LEFT : JOIN_KIND_INNER;
 	return search;
 }
 
@@ -250,7 +250,8 @@ static void order_joins(struct from *from, size_t *order)
 
 	for (size_t i = 0; i < select->source_count; i++)
 		order[i] = i;
-	while (stream < select->source_count && select->sources[stream].traits.fixed && !select->sources[stream].left)
+	while (stream < select->source_count && select->sources[stream].traits.constant &&
+	       !select->sources[stream].left)
 		stream++;
 	if (stream == select->source_count || select->sources[stream].left)
 		return;

@@ -41,14 +41,14 @@ static struct node *new_group(struct builder *builder, const struct exprs *keys,
 	struct grouping *grouping = &node->grouping;
 
 	node->row = exprs_copy(compiler, keys);
-	node->cadence = traits->cadence;
+	node->schedule = traits->schedule;
 	grouping->key_count = keys->count;
 	grouping->traits = *traits;
 	for (size_t i = 0; i < calls->count; i++) {
 		const struct expr *call = calls->items[i];
 		size_t fold = 0;
 
-		if (call->aggregate->argument == ARGUMENT_NONE && traits->counted)
+		if (call->aggregate->argument == ARGUMENT_NONE && traits->has_rows_window)
 			compiler_refuse(compiler, call->span, "%s needs a window of time, not of ROWS",
 					call->aggregate->name);
 		while (fold < grouping->folds.count && !same_fold(grouping->folds.items[fold], call))
@@ -68,32 +68,32 @@ static bool holds(const struct exprs *row, const struct expr *expr)
 }
 
 /* With `keyless`, the rows have lost their columns, so they can feed only partial totals and COUNT(*). */
-static struct feed make_feed(struct compiler *compiler, const struct select *select, const struct exprs *row,
-			     const struct expr *call, bool keyless)
+static struct fold_input make_feed(struct compiler *compiler, const struct select *select, const struct exprs *row,
+				   const struct expr *call, bool keyless)
 {
-	struct feed feed = { 0 };
+	struct fold_input fold_input = { 0 };
 	bool variance = aggregate_is_variance(call);
 
 	if (variance ||
 	    (select && call->sources && aggregate_is_simple(call) && holds(row, merged_value(compiler, call)))) {
 		const struct source *source = &select->sources[variance ? 0 : __builtin_ctzll(call->sources)];
 
-		exprs_add(compiler, &feed.values,
+		exprs_add(compiler, &fold_input.values,
 			  expr_over(compiler, row, variance ? call : merged_value(compiler, call)));
 		if (!variance && holds(row, merged_count(compiler, call)))
-			feed.count = expr_over(compiler, row, merged_count(compiler, call));
-		feed.rows = expr_over(compiler, row, merged_rows(compiler, source));
+			fold_input.count = expr_over(compiler, row, merged_count(compiler, call));
+		fold_input.rows = expr_over(compiler, row, merged_rows(compiler, source));
 	} else if (!keyless || (!call->sources && !select->sources->stored && aggregate_is_simple(call) &&
 				!expr_holds(call, EXPR_SUBQUERY))) {
-		feed.values = values_of(compiler, call);
-		for (size_t i = 0; i < feed.values.count; i++)
-			feed.values.items[i] = expr_over(compiler, row, feed.values.items[i]);
-		feed.filter = expr_is_true(call->args[1]) ? NULL : expr_over(compiler, row, call->args[1]);
+		fold_input.values = values_of(compiler, call);
+		for (size_t i = 0; i < fold_input.values.count; i++)
+			fold_input.values.items[i] = expr_over(compiler, row, fold_input.values.items[i]);
+		fold_input.filter = expr_is_true(call->args[1]) ? NULL : expr_over(compiler, row, call->args[1]);
 	}
-	return feed;
+	return fold_input;
 }
 
-struct lane_spec {
+struct group_input_spec {
 	const struct select *select;      /* or NULL if nothing can have been merged */
 	const struct exprs *keys, *folds; /* the folds that it feeds */
 	const struct expr *filter;
@@ -110,31 +110,32 @@ static bool is_stored_sum(const struct select *select, const struct expr *call)
 	       expr_is_true(call->args[1]) && stored->columns[call->args[0]->column->place].measure;
 }
 
-/* Adds a lane that reads the node's last input. */
-static void add_lane(struct compiler *compiler, struct node *node, struct lane_spec order)
+/* Adds a group input that reads the node's last input. */
+static void add_group_input(struct compiler *compiler, struct node *node, struct group_input_spec order)
 {
 	struct grouping *grouping = &node->grouping;
 	const struct exprs *row = &node->inputs[node->input_count - 1]->row;
-	struct lane lane = { .input = node->input_count - 1,
-			     .filter = expr_over(compiler, row, order.filter),
-			     .weighs = order.weighs,
-			     .other = order.other,
-			     .feeds = arena_new(compiler->arena, struct feed, grouping->folds.count) };
+	struct group_input group_input = { .input = node->input_count - 1,
+					   .filter = expr_over(compiler, row, order.filter),
+					   .counts_rows = order.weighs,
+					   .other = order.other,
+					   .fold_inputs = arena_new(compiler->arena, struct fold_input,
+								    grouping->folds.count) };
 
 	for (size_t i = 0; !order.other && i < order.keys->count; i++)
-		exprs_add(compiler, &lane.keys, expr_over(compiler, row, order.keys->items[i]));
+		exprs_add(compiler, &group_input.keys, expr_over(compiler, row, order.keys->items[i]));
 	for (size_t i = 0; i < grouping->folds.count; i++)
 		if (holds(order.folds, grouping->folds.items[i]))
-			lane.feeds[i] =
+			group_input.fold_inputs[i] =
 				make_feed(compiler, order.select, row,
 					  expr_at_end(compiler, grouping->folds.items[i], order.destination),
 					  order.other && !is_stored_sum(order.select, grouping->folds.items[i]));
-	arena_append(compiler->arena, grouping->lanes, grouping->lane_count, lane);
+	arena_append(compiler->arena, grouping->group_inputs, grouping->group_input_count, group_input);
 }
 
 static void add_input(struct builder *builder, struct node *node, struct node *input)
 {
-	input->kept |= input->grows;
+	input->cumulative |= input->append_only;
 	node_add_input(builder, node, input);
 }
 
@@ -144,26 +145,28 @@ struct node *node_group(struct builder *builder, struct node *input, const struc
 	struct node *node = new_group(builder, keys, calls, traits);
 
 	node_add_input(builder, node, input);
-	add_lane(builder->compiler, node,
-		 (struct lane_spec){ .select = NULL, .keys = keys, .folds = &node->grouping.folds, .weighs = true });
-	node->grouping.only_gains = node->grows;
-	node->grows = false;
+	add_group_input(builder->compiler, node,
+			(struct group_input_spec){
+				.select = NULL, .keys = keys, .folds = &node->grouping.folds, .weighs = true });
+	node->grouping.append_only = node->append_only;
+	node->append_only = false;
 	return node;
 }
 
 struct node *node_partial_aggregate(struct builder *builder, const struct select *select, struct node *input,
 				    const struct exprs *keys, const struct exprs *calls, int64_t pane)
 {
-	struct node *node =
-		new_group(builder, keys, calls,
-			  &(struct traits){ .cadence = { .slides = { pane }, .count = pane != 0 }, .grows = true });
+	struct node *node = new_group(
+		builder, keys, calls,
+		&(struct traits){ .schedule = { .slides = { pane }, .count = pane != 0 }, .append_only = true });
 
 	node_add_input(builder, node, input);
-	add_lane(builder->compiler, node,
-		 (struct lane_spec){ .select = select, .keys = keys, .folds = &node->grouping.folds, .weighs = true });
+	add_group_input(builder->compiler, node,
+			(struct group_input_spec){
+				.select = select, .keys = keys, .folds = &node->grouping.folds, .weighs = true });
 	node->kind = NODE_AGGREGATE;
 	node->on_demand = !pane;
-	node->grouping.partial = node->grouping.only_gains = true;
+	node->grouping.partial = node->grouping.append_only = true;
 	return node;
 }
 
@@ -208,19 +211,20 @@ static void add_pass(struct builder *builder, const struct select *select, struc
 		input = node_join_subqueries(builder, input, request.aggregates.items[i]);
 	add_input(builder, node, input);
 	for (int end = first; end <= last; end++)
-		add_lane(compiler, node,
-			 (struct lane_spec){ .select = select,
-					     .keys = &ends->keys[end],
-					     .folds = folds,
-					     .filter = end > first ? ends->differ : NULL,
-					     .weighs = weighs,
-					     .destination = end });
+		add_group_input(compiler, node,
+				(struct group_input_spec){ .select = select,
+							   .keys = &ends->keys[end],
+							   .folds = folds,
+							   .filter = end > first ? ends->differ : NULL,
+							   .weighs = weighs,
+							   .destination = end });
 	if (!request.other || !weighs || select != builder->main)
 		return;
 	add_input(builder, node, request.other);
-	add_lane(compiler, node,
-		 (struct lane_spec){
-			 .select = select, .folds = folds, .weighs = true, .other = true, .destination = first });
+	add_group_input(
+		compiler, node,
+		(struct group_input_spec){
+			.select = select, .folds = folds, .weighs = true, .other = true, .destination = first });
 	builder->circuit->other_from = node;
 }
 
@@ -305,9 +309,10 @@ struct node *build_groups(struct builder *builder, const struct select *select, 
 
 	node->grouping.fill = select->fill;
 	node->grouping.counts_empty = select->counts_empty;
-	node->grouping.gauges = builder->context->live || builder->context->estimates;
+	node->grouping.tracks_max = builder->context->live || builder->context->estimates;
 	for (size_t i = 0; i < select->source_count; i++)
-		node->grouping.gauges &= select->sources[i].traits.fixed || source_is_unaggregated(&select->sources[i]);
+		node->grouping.tracks_max &=
+			select->sources[i].traits.constant || source_is_unaggregated(&select->sources[i]);
 	if (!splits_into_passes(builder, select)) {
 		add_pass(builder, select, node, &ends, folds, true, 0, ends.differ != NULL);
 	} else {
@@ -317,8 +322,8 @@ struct node *build_groups(struct builder *builder, const struct select *select, 
 	}
 	if (builder->context->live && select == builder->main)
 		builder->circuit->other_from = node;
-	node->grouping.only_gains = node->grows;
-	node->grows = false;
+	node->grouping.append_only = node->append_only;
+	node->append_only = false;
 	return node;
 }
 
@@ -334,14 +339,14 @@ struct node *build_forecast(struct builder *builder, struct node *groups, const 
 		aggregate_find_series(compiler, uses->items[i], &calls);
 	if (!calls.count)
 		return groups;
-	if (traits->cadence.count != 1 || traits->range != traits->cadence.slides[0] || traits->unbounded ||
-	    traits->counted || traits->since)
+	if (traits->schedule.count != 1 || traits->range != traits->schedule.slides[0] || traits->unbounded ||
+	    traits->has_rows_window || traits->since)
 		compiler_refuse(compiler, calls.items[0]->span, "%s needs a tumbling window, as in [TUMBLE 1m]",
 				calls.items[0]->aggregate->name);
 
 	struct node *node = node_add(builder, NODE_FORECAST, groups);
 
-	node->cadence = traits->cadence;
+	node->schedule = traits->schedule;
 	for (size_t i = 0; i < calls.count; i++) {
 		const struct expr *call = calls.items[i], *series = call->args[0];
 

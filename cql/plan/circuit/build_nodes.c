@@ -4,8 +4,8 @@
 
 void node_add_input(struct builder *builder, struct node *node, struct node *input)
 {
-	node->grows = input->grows && (node->grows || !node->input_count);
-	node->fixed = input->fixed && (node->fixed || !node->input_count);
+	node->append_only = input->append_only && (node->append_only || !node->input_count);
+	node->constant = input->constant && (node->constant || !node->input_count);
 	arena_append(builder->compiler->arena, node->inputs, node->input_count, input);
 }
 
@@ -69,12 +69,12 @@ static struct node *join_subqueries(struct builder *builder, struct node *node, 
 	struct node *join = node_add(builder, NODE_JOIN, node);
 	const struct expr *member = expr_input(compiler, 0, members->row.items[0]);
 
-	members->kept |= members->grows;
-	node->kept |= node->grows && !members->fixed;
+	members->cumulative |= members->append_only;
+	node->cumulative |= node->append_only && !members->constant;
 	node_add_input(builder, join, members);
-	join->join = JOIN_MARKS;
+	join->join = JOIN_KIND_IN;
 	join->subtracts = negated;
-	join->grows = node->grows && members->fixed;
+	join->append_only = node->append_only && members->constant;
 	exprs_add(compiler, &join->exprs, expr_over(compiler, &node->row, expr->args[0]));
 	exprs_add(compiler, &join->right_keys, coerce(compiler, member, expr->args[0]->type, "IN"));
 	exprs_add(compiler, &join->row, expr);

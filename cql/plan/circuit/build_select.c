@@ -59,7 +59,7 @@ static void forget_column_names(struct compiler *compiler, struct node *node)
 static struct node *build_distinct(struct builder *builder, struct node *node, const struct traits *traits)
 {
 	forget_column_names(builder->compiler, node);
-	node->kept |= node->grows;
+	node->cumulative |= node->append_only;
 	return node_group(builder, node, &node->row, &(struct exprs){ 0 }, traits);
 }
 
@@ -163,7 +163,7 @@ static struct node *build_except(struct builder *builder, struct node *a, struct
 	const struct expr *taken =
 		aggregate_call(compiler, span, aggregate_named("COUNT"), NULL, both->row.items[keys.count]);
 
-	both->kept |= both->grows;
+	both->cumulative |= both->append_only;
 	both->subtracts = true;
 
 	struct node *groups = node_group(builder, both, &keys, &(struct exprs){ .items = &taken, .count = 1 }, traits);
@@ -188,12 +188,12 @@ static struct node *build_limit(struct builder *builder, struct node *node, cons
 {
 	bool stream = traits_stream(&body->traits);
 
-	node->kept |= node->grows && !stream;
+	node->cumulative |= node->append_only && !stream;
 	node = node_add(builder, stream ? NODE_LIMIT : NODE_RANK, node);
 	node->count = body->limit;
 	node->orders = body->orders;
-	node->cadence = body->traits.cadence;
-	node->grows &= stream;
+	node->schedule = body->traits.schedule;
+	node->append_only &= stream;
 	return node;
 }
 
@@ -222,18 +222,18 @@ static struct node *add_stream(struct builder *builder, struct node *node, const
 {
 	struct span span = body->selects->span;
 
-	node->kept |= node->grows && mode == STREAM_MODE_WHOLE;
+	node->cumulative |= node->append_only && mode == STREAM_MODE_WHOLE;
 	node = node_add(builder, NODE_STREAM, node);
 	node->mode = mode;
 	node->of_groups = body->traits.aggregated;
 	node->empty_after =
-		body->traits.unbounded || body->traits.counted || body->traits.since ? 0 : body->traits.range;
+		body->traits.unbounded || body->traits.has_rows_window || body->traits.since ? 0 : body->traits.range;
 	node->width = node->row.count = body->count;
 	node->row = exprs_copy(builder->compiler, &node->row);
 	exprs_add(builder->compiler, &node->row, expr_column(builder->compiler, span, column_named("ts")));
-	node->cadence = body->traits.cadence;
+	node->schedule = body->traits.schedule;
 	node->orders = body->orders;
-	node->grows = true;
+	node->append_only = true;
 	return node;
 }
 
@@ -243,7 +243,7 @@ struct node *build_body(struct builder *builder, const struct body *body, struct
 						  [STREAM_INSERTS] = STREAM_MODE_INSERTS,
 						  [STREAM_DELETES] = STREAM_MODE_DELETES,
 						  [STREAM_WHOLE] = STREAM_MODE_WHOLE };
-	bool streams = !body->traits.fixed && (request.as_stream || body->stream);
+	bool streams = !body->traits.constant && (request.as_stream || body->stream);
 	enum stream_mode mode =
 		traits_stream(&body->traits) && body->stream <= STREAM_INSERTS ? STREAM_MODE_PASS : modes[body->stream];
 

@@ -4,7 +4,7 @@
 bool from_counts_rows(const struct from *from, const struct source *source)
 {
 	return from->builder->counts_every &&
-	       (source->window_kind == WINDOW_ROWS || (from->builder->counts_any && !source->traits.fixed));
+	       (source->window_kind == WINDOW_ROWS || (from->builder->counts_any && !source->traits.constant));
 }
 
 /* A source that gives partial rows does so whenever their order does not matter. Other rows are merged only where that
@@ -55,8 +55,8 @@ struct node *from_add_window(struct builder *builder, struct node *node, const s
 		return node;
 	node = node_add(builder, NODE_WINDOW, node);
 	node->window = source->window;
-	node->cadence = source->traits.cadence;
-	node->grows = false;
+	node->schedule = source->traits.schedule;
+	node->append_only = false;
 	return node;
 }
 
@@ -144,7 +144,7 @@ struct node *from_build_any(struct from *from, const struct source *source, stru
 	struct node *node =
 		from_merge_rows(from, source, needs, from_build_rows(from, source, needs, NULL), source->window.pane);
 
-	node->grouping.gauges = (context->live || context->estimates) && source_is_unaggregated(source);
+	node->grouping.tracks_max = (context->live || context->estimates) && source_is_unaggregated(source);
 	return node;
 }
 
@@ -153,7 +153,8 @@ struct node *from_build_source(struct from *from, const struct source *source, s
 	struct builder *builder = from->builder;
 	bool merging = from_merges_rows(from, source), counted = from_counts_rows(from, source);
 	/* The input rows of a query over a time window's answers are those answers, and not the rows behind them. */
-	bool of_answers = counted && source->body && source->body->traits.range && !source->body->traits.counted;
+	bool of_answers =
+		counted && source->body && source->body->traits.range && !source->body->traits.has_rows_window;
 	int64_t every = builder->counts_every;
 	struct node *node;
 
@@ -179,7 +180,7 @@ struct node *from_build_source(struct from *from, const struct source *source, s
 		return node;
 	node = node_add(builder, NODE_ROWS, node);
 	node->count = source->rows;
-	node->grows = false;
+	node->append_only = false;
 	for (size_t i = 0; i < source->partitions.count; i++)
 		exprs_add(from->compiler, &node->exprs,
 			  expr_over(from->compiler, &node->row, source->partitions.items[i]));

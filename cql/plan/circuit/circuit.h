@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cql/plan/circuit/error_basis.h"
-#include "cql/plan/scan/physical.h"
+#include "cql/plan/scan/pushdown.h"
 
 /* cql/exec/operators/ has a file for each. */
 enum node_kind {
@@ -18,7 +18,7 @@ enum node_kind {
 	NODE_WINDOW_BOUNDS,     /* a window that holds no rows, as the operator above does that */
 	NODE_ROWS,              /* the last so many rows of each partition */
 	NODE_JOIN,              /* by hashing */
-	NODE_PREFIX_JOIN,       /* to the networks or ranges of a table that hold a value */
+	NODE_INDEX_JOIN,        /* to the networks or ranges of a table that hold a value */
 	NODE_GROUP,             /* GROUP BY, sending changes */
 	NODE_AGGREGATE,         /* GROUP BY, sending snapshots */
 	NODE_SLIDING_AGGREGATE, /* the same over a sliding window, pane by pane */
@@ -35,7 +35,11 @@ enum node_kind {
 	NODE_FORECAST,      /* groups, each with a forecast and a score for each series after its columns */
 };
 
-enum join_kind { JOIN_MATCHES, JOIN_PADDED, JOIN_MARKS /* each left row once, with whether it is IN the right */ };
+enum join_kind {
+	JOIN_KIND_INNER,
+	JOIN_KIND_LEFT,
+	JOIN_KIND_IN /* each left row once, with whether it is IN the right */
+};
 
 enum stream_mode {
 	STREAM_MODE_PASS, /* its input is a stream already */
@@ -47,8 +51,8 @@ enum stream_mode {
 };
 
 /* What a row adds to one fold of a group. A fold is the running state of an aggregate: see enum fold_kind. */
-struct feed {
-	struct exprs values;       /* none if this lane does not feed it */
+struct fold_input {
+	struct exprs values;       /* none if these rows add nothing to it */
 	const struct expr *filter; /* or NULL */
 	/* Set if the row is a partial aggregate. Its value then combines `count` values out of `rows` rows. With no
 	 * `count`, every row had a value. */
@@ -57,13 +61,13 @@ struct feed {
 
 /* One way in which an input's rows enter the groups. GROUP BY host has one for each end of a packet, and each DISTINCT
  * aggregate over packets has its own. */
-struct lane {
+struct group_input {
 	size_t input;
 	const struct expr *filter; /* or NULL */
 	struct exprs keys;
-	struct feed *feeds; /* for each fold */
-	bool weighs;        /* its rows create groups, and count in COUNT(*) */
-	bool other;         /* its rows are stored `other` rows */
+	struct fold_input *fold_inputs; /* for each fold */
+	bool counts_rows;               /* its rows create groups, and count in COUNT(*) */
+	bool other;                     /* its rows are stored `other` rows */
 };
 
 /* An aggregate, and the fold that it is computed from. SUM(len), AVG(len) and bps share one. */
@@ -73,16 +77,16 @@ struct measure {
 };
 
 struct grouping {
-	struct lane *lanes;
-	size_t lane_count;
+	struct group_input *group_inputs;
+	size_t group_input_count;
 	size_t key_count;
 	struct exprs folds; /* each as the aggregate call that first needed it */
 	struct measure *measures;
 	size_t measure_count;
 	bool fill;
 	bool counts_empty; /* as in struct select */
-	bool gauges;       /* it notes the largest value that it sums, for the error bound of a sample */
-	bool only_gains;   /* no row ever leaves it */
+	bool tracks_max;   /* it notes the largest value that it sums, for the error bound of a sample */
+	bool append_only;  /* no row ever leaves it */
 	bool partial;      /* a partial aggregate: each group goes on as one row, with the total weight of its rows */
 	struct traits traits; /* of what it groups */
 };
@@ -93,28 +97,28 @@ struct node {
 	struct node **inputs;
 	size_t input_count;
 	struct exprs row; /* what its rows hold, for their types and for `explain` */
-	struct cadence cadence;
-	bool grows, fixed; /* as in struct traits */
-	bool kept;         /* its rows affect every later answer, and so does a gap in them */
-	bool snapshot;     /* it sends its whole answer at each tick */
-	bool subtracts;    /* a row that its second input lacks can add a row to the answer, as in EXCEPT or NOT IN */
-	bool on_demand;    /* it ticks only when an answer is asked for */
+	struct schedule schedule;
+	bool append_only, constant; /* as in struct traits */
+	bool cumulative;            /* its rows affect every later answer, and so does a gap in them */
+	bool snapshot;              /* it sends its whole answer at each tick */
+	bool subtracts; /* a row that its second input lacks can add a row to the answer, as in EXCEPT or NOT IN */
+	bool on_demand; /* it ticks only when an answer is asked for */
 
-	size_t source;       /* SCAN: its pass. INPUT and PREFIX_JOIN: its input. SAMPLE and SPREAD: its estimator. */
-	size_t stored_error; /* SPREAD of stored entries: 1 + the column of their error; else 0 */
+	size_t source; /* SCAN: its pass. INPUT and INDEX_JOIN: its input. SAMPLE, SYNOPSIS_ROWS: its estimator. */
+	size_t stored_error; /* SYNOPSIS_ROWS of stored entries: 1 + the column of their error; else 0 */
 	/* WINDOW: its rows are partial aggregates, whose first `key_count` columns are their keys. `exprs` then has
 	 * those by which they are grouped for a DISTINCT aggregate. */
 	bool partial_rows;
 	size_t key_count;
 	const struct expr *filter; /* MAP and the joins, or NULL */
-	struct exprs exprs; /* MAP: its row. ROWS: the partition. JOIN: the left keys. PREFIX_JOIN: the address. SAMPLE
+	struct exprs exprs; /* MAP: its row. ROWS: the partition. JOIN: the left keys. INDEX_JOIN: the address. SAMPLE
 			       and SYNOPSIS: what will be summed. FORECAST: the series. A grouping with no aggregate of
 			       its own: those of its keys by which its rows are grouped next. */
 	struct exprs right_keys;
-	struct range_search *ranges; /* PREFIX_JOIN, if it is to a table of ranges; or NULL */
+	struct range_search *ranges; /* INDEX_JOIN, if it is to a table of ranges; or NULL */
 	enum join_kind join;
 	struct window window;
-	int64_t count; /* ROWS, RANK, LIMIT, COUNT: rows. SORT: rows, or -1. PREFIX_JOIN: the table's column. */
+	int64_t count; /* ROWS, RANK, LIMIT, COUNT: rows. SORT: rows, or -1. INDEX_JOIN: the table's column. */
 	struct grouping grouping;
 	struct orders orders; /* RANK and SORT */
 	/* SORT with a LIMIT: the aggregate below whose measure it orders by first, so that groups which cannot make the
@@ -125,7 +129,7 @@ struct node {
 	enum stream_mode mode;
 	size_t width;        /* the columns of its input that are shown */
 	bool of_groups;      /* its rows are groups, so a lost row below can add or remove one */
-	bool undated;        /* nothing reads its rows' time */
+	bool time_unused;    /* nothing reads its rows' time */
 	int64_t empty_after; /* after so long with no input its answer is of empty windows; or 0 */
 	struct sample sample;
 	const struct synopsis *synopsis;
@@ -139,14 +143,14 @@ struct circuit {
 	struct pass *passes;
 	size_t pass_count;
 	bool timed;                     /* rows must be given tick by tick; if not, in any order of time */
-	int64_t grain;                  /* divides every slide and pane */
+	int64_t time_step;              /* divides every slide and pane */
 	bool needs_time, needs_seconds; /* some node needs the time; and some node ticks every second */
 	bool bounds_gaps; /* it counts empty windows, and no FILL asks for all of them: see cql/exec/time/long_gap.h */
 	bool lists_packets;         /* it lists single packets, so an extra row reports any that were lost */
 	const struct node *counter; /* its NODE_COUNT, or NULL */
 	struct traits traits;
 	size_t estimator_count;
-	struct basis basis;
+	struct error_basis error_basis;
 	/* Where the root's `other` row comes from, and its columns over a row of that node; or NULL. */
 	const struct node *other_from;
 	struct exprs other_outputs;
@@ -170,7 +174,7 @@ static inline bool circuit_counts_node(const struct circuit *circuit, const stru
 /* Whether that input of a join is a table whose rows go on only where a row of the other input meets them. */
 static inline bool join_looks_up_side(const struct node *join, size_t side)
 {
-	return join->inputs[side]->fixed && (side == 1 || join->join == JOIN_MATCHES);
+	return join->inputs[side]->constant && (side == 1 || join->join == JOIN_KIND_INNER);
 }
 
 /* If one input of a join is a table, the other one, whose rows it need not hold. Else NULL. */
@@ -186,5 +190,6 @@ static inline int64_t circuit_first_answer(const struct circuit *circuit)
 {
 	const struct traits *traits = &circuit->traits;
 
-	return traits->since && !traits->range && !traits->unbounded && !traits->counted ? traits->since + 1 : 0;
+	return traits->since && !traits->range && !traits->unbounded && !traits->has_rows_window ? traits->since + 1
+												 : 0;
 }

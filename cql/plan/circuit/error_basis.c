@@ -89,7 +89,7 @@ static bool has_changing_subquery(const struct expr *expr)
 	for (size_t i = 0; i < expr->count; i++)
 		if (has_changing_subquery(expr->args[i]))
 			return true;
-	return expr->kind == EXPR_SUBQUERY && !expr->body->traits.fixed;
+	return expr->kind == EXPR_SUBQUERY && !expr->body->traits.constant;
 }
 
 /* Whether a row that the sample lacks can change what becomes of the others. */
@@ -135,7 +135,7 @@ static enum estimate_kind column_estimate_kind(const struct source *source, size
 	if (source->stored)
 		return source->stored->columns[place].measure && !source_is_unaggregated(source) ? ESTIMATE_DERIVED
 												 : ESTIMATE_NONE;
-	if (source->traits.fixed || source_is_unaggregated(source) || place >= source->body->count)
+	if (source->traits.constant || source_is_unaggregated(source) || place >= source->body->count)
 		return ESTIMATE_NONE;
 
 	const struct select *selects = source->body->selects;
@@ -312,7 +312,7 @@ static void analyse_source(struct analysis *analysis, const struct source *sourc
 
 	analysis->sampled |= sample_is_asked(&source->sample);
 	analysis->edges = MAX(analysis->edges, synopsis ? synopsis->edges : 0);
-	for (size_t i = 0; source->kind == SOURCE_BODY && !source->traits.fixed && i < source->body->select_count;
+	for (size_t i = 0; source->kind == SOURCE_BODY && !source->traits.constant && i < source->body->select_count;
 	     i++) {
 		struct analysis inner = analyse_select(analysis->compiler, &source->body->selects[i]);
 
@@ -331,7 +331,7 @@ static struct analysis analyse_select(struct compiler *compiler, const struct se
 
 	for (size_t i = 0; i < select->source_count; i++) {
 		analyse_source(&analysis, &select->sources[i]);
-		analysis.unbounded |= !analysis.stream && !select->sources[i].traits.fixed &&
+		analysis.unbounded |= !analysis.stream && !select->sources[i].traits.constant &&
 				      source_is_unaggregated(&select->sources[i]);
 	}
 	if (select->aggregated)
@@ -383,13 +383,13 @@ static struct exprs variances_of(const struct analysis *analysis)
 }
 
 const struct body *error_basis_add_columns(struct compiler *compiler, const struct body *body, bool whole,
-					   struct basis *basis)
+					   struct error_basis *basis)
 {
 	struct analysis *analyses = arena_new(compiler->arena, struct analysis, body->select_count);
 	struct body *based = body_copy(compiler, body);
 	bool unbounded = false;
 
-	*basis = (struct basis){ .first = body->selects->outputs.count };
+	*basis = (struct error_basis){ .first = body->selects->outputs.count };
 	for (size_t i = 0; i < body->select_count; i++) {
 		analyses[i] = analyse_select(compiler, &body->selects[i]);
 		unbounded |= analyses[i].unbounded;

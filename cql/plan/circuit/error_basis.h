@@ -6,7 +6,7 @@
 
 /* The hidden columns of the root's rows. An error bound is relative to the counts and sums behind a row, so these are
  * passed up with it. A stored estimate has its bound already, as a share of its value. */
-struct basis {
+struct error_basis {
 	size_t first, counts, sums, shares; /* where they start in its row, and how many of each follow */
 	size_t variances;                   /* after those, one for each count and sum; or 0 if they are not known */
 	int edges;                          /* as in struct synopsis */
@@ -19,7 +19,7 @@ struct basis {
 const struct body *error_basis_add_weights(struct compiler *compiler, const struct body *body);
 /* The body with the basis after its other outputs. It has variances only if `whole` answers are printed. */
 const struct body *error_basis_add_columns(struct compiler *compiler, const struct body *body, bool whole,
-					   struct basis *basis);
+					   struct error_basis *basis);
 /* Whether its rows are those of its stream, with no aggregate between. */
 bool source_is_unaggregated(const struct source *source);
 /* A copy whose SELECTs can be given more outputs. */

@@ -127,7 +127,7 @@ bool range_join_has_bounds(struct compiler *compiler, const struct exprs *condit
  * as expressions over a row of the table. Else NULL. A second table cannot be read, as it may be attached later. */
 static const struct node *flatten(struct compiler *compiler, const struct node *node, struct range_search *ranges)
 {
-	if (node->kind == NODE_INPUT && node->fixed) {
+	if (node->kind == NODE_INPUT && node->constant) {
 		for (size_t i = 0; i < node->row.count; i++)
 			exprs_add(compiler, &ranges->columns, expr_input(compiler, i, node->row.items[i]));
 		return node;
@@ -209,14 +209,14 @@ struct node *range_join_build(struct builder *builder, struct node *left, const 
 {
 	struct compiler *compiler = builder->compiler;
 	struct bounds bounds[BRANCH_LIMIT];
-	size_t probe_count = right->fixed ? find_probes(compiler, conditions, source, bounds) : 0;
+	size_t probe_count = right->constant ? find_probes(compiler, conditions, source, bounds) : 0;
 	struct range_search *ranges = arena_new(compiler->arena, struct range_search, 1);
 	const struct node *table = probe_count ? flatten(compiler, right, ranges) : NULL;
 
 	if (!table)
 		return NULL;
 
-	struct node *join = node_add(builder, NODE_PREFIX_JOIN, left);
+	struct node *join = node_add(builder, NODE_INDEX_JOIN, left);
 	struct exprs keys = { 0 }, rest = { 0 };
 
 	join->source = table->source;

@@ -12,9 +12,9 @@ enum { DEFAULT_EVERY_ROWS = 10000 };
 static enum stream_mode choose_mode(const struct ast_query *query, const struct body *body, bool standing)
 {
 	const struct traits *traits = &body->traits;
-	bool sliding = traits->cadence.count;
+	bool sliding = traits->schedule.count;
 
-	if (traits->until && !sliding && !traits->counted && body->stream != STREAM_DELETES)
+	if (traits->until && !sliding && !traits->has_rows_window && body->stream != STREAM_DELETES)
 		return STREAM_MODE_LAST;
 	if (body->stream)
 		return body->stream == STREAM_INSERTS   ? STREAM_MODE_INSERTS
@@ -23,10 +23,10 @@ static enum stream_mode choose_mode(const struct ast_query *query, const struct 
 	if (traits_stream(traits))
 		return STREAM_MODE_PASS;
 	if (!traits->aggregated)
-		return traits->fixed ? STREAM_MODE_LAST : STREAM_MODE_INSERTS;
-	if (query->every_time || (sliding && !(traits->counted && query->every_rows)))
+		return traits->constant ? STREAM_MODE_LAST : STREAM_MODE_INSERTS;
+	if (query->every_time || (sliding && !(traits->has_rows_window && query->every_rows)))
 		return STREAM_MODE_WHOLE;
-	if (traits->counted || (query->every_rows && !traits->fixed))
+	if (traits->has_rows_window || (query->every_rows && !traits->constant))
 		return STREAM_MODE_COUNTED;
 	return standing ? STREAM_MODE_WHOLE : STREAM_MODE_LAST;
 }
@@ -115,10 +115,10 @@ static void list_nodes(struct builder *builder, struct node *node)
 		list_nodes(builder, node->inputs[i]);
 	if (circuit->node_count == MOST_NODES)
 		compiler_refuse(builder->compiler, (struct span){ 0 }, "a query takes at most %d steps", MOST_NODES);
-	circuit->needs_seconds |= !node->cadence.count &&
+	circuit->needs_seconds |= !node->schedule.count &&
 				  (node->kind == NODE_GROUP || node->kind == NODE_RANK || node->kind == NODE_STREAM ||
 				   node->kind == NODE_OUTPUT || node->kind == NODE_SYNOPSIS);
-	circuit->needs_time |= node->kind == NODE_WINDOW || (node->kind == NODE_INPUT && !node->grows);
+	circuit->needs_time |= node->kind == NODE_WINDOW || (node->kind == NODE_INPUT && !node->append_only);
 	if (node->kind == NODE_COUNT)
 		circuit->counter = node;
 	node->place = circuit->node_count;
@@ -146,7 +146,7 @@ static bool lists_packets(const struct circuit *circuit)
 		    kind != NODE_OUTPUT)
 			return false;
 	}
-	return circuit->pass_count == 1 && circuit->passes->single;
+	return circuit->pass_count == 1 && circuit->passes->each_packet;
 }
 
 /* Builds a circuit in which every node sends changes. snapshots_choose rewrites it afterwards. */
@@ -156,10 +156,11 @@ static struct circuit *build_circuit(struct builder *builder, const struct ast_q
 	struct circuit *circuit = arena_new(builder->compiler->arena, struct circuit, 1);
 	bool whole = mode >= STREAM_MODE_WHOLE;
 
-	*circuit = (struct circuit){ .timed = timed, .grain = builder->context->grain, .traits = body->traits };
+	*circuit = (struct circuit){ .timed = timed, .time_step = builder->context->time_step, .traits = body->traits };
 	if (builder->context->live || builder->context->estimates)
 		body = error_basis_add_columns(builder->compiler, body,
-					       mode == STREAM_MODE_WHOLE || mode == STREAM_MODE_LAST, &circuit->basis);
+					       mode == STREAM_MODE_WHOLE || mode == STREAM_MODE_LAST,
+					       &circuit->error_basis);
 	if (whole || body->limit >= 0)
 		body = body_order_ties(builder->compiler, body);
 	*builder =
@@ -167,7 +168,7 @@ static struct circuit *build_circuit(struct builder *builder, const struct ast_q
 				  .context = builder->context,
 				  .circuit = circuit,
 				  .mode = mode,
-				  .counts_any = !body->traits.counted,
+				  .counts_any = !body->traits.has_rows_window,
 				  .main = whole && body->select_count == 1 && !body->selects->distinct ? body->selects
 												       : NULL };
 	if (mode == STREAM_MODE_COUNTED)
@@ -177,20 +178,21 @@ static struct circuit *build_circuit(struct builder *builder, const struct ast_q
 		build_answer(builder, body, (struct body_request){ .one_by_one = mode == STREAM_MODE_PASS });
 	struct node *root = node_add(builder, NODE_OUTPUT, answer);
 
-	answer->kept |= answer->grows && whole;
+	answer->cumulative |= answer->append_only && whole;
 	root->mode = mode;
 	root->of_groups = body->traits.aggregated;
 	root->width = body->count;
 	root->orders = body->orders;
-	root->cadence = body->traits.cadence;
+	root->schedule = body->traits.schedule;
 	list_nodes(builder, root);
 	circuit->lists_packets = lists_packets(circuit);
 	circuit->bounds_gaps = counts_empty_without_fill(circuit);
 	/* Nodes with no slide tick every second, or more often if OUTPUT EVERY needs that. */
-	for (size_t i = 0; query->every_time % SECOND && !body->traits.cadence.count && i < circuit->node_count; i++)
-		if (!circuit->nodes[i]->cadence.count && !circuit->nodes[i]->grouping.partial)
-			circuit->nodes[i]->cadence =
-				(struct cadence){ .slides = { common_divisor(SECOND, query->every_time) }, .count = 1 };
+	for (size_t i = 0; query->every_time % SECOND && !body->traits.schedule.count && i < circuit->node_count; i++)
+		if (!circuit->nodes[i]->schedule.count && !circuit->nodes[i]->grouping.partial)
+			circuit->nodes[i]->schedule =
+				(struct schedule){ .slides = { common_divisor(SECOND, query->every_time) },
+						   .count = 1 };
 	return circuit;
 }
 
@@ -210,17 +212,19 @@ static bool holds_table_data(const struct node *node)
 		     any_looks_up(node->right_keys.items, node->right_keys.count);
 	bool grows = node->kind != NODE_JOIN && node->kind != NODE_ROWS;
 
-	for (size_t i = 0; i < grouping->lane_count; i++) {
-		const struct lane *lane = &grouping->lanes[i];
+	for (size_t i = 0; i < grouping->group_input_count; i++) {
+		const struct group_input *group_input = &grouping->group_inputs[i];
 
-		reads |= any_looks_up(&lane->filter, 1) || any_looks_up(lane->keys.items, lane->keys.count);
+		reads |= any_looks_up(&group_input->filter, 1) ||
+			 any_looks_up(group_input->keys.items, group_input->keys.count);
 		for (size_t fold = 0; fold < grouping->folds.count; fold++)
-			reads |= any_looks_up(&lane->feeds[fold].filter, 1) ||
-				 any_looks_up(lane->feeds[fold].values.items, lane->feeds[fold].values.count);
+			reads |= any_looks_up(&group_input->fold_inputs[fold].filter, 1) ||
+				 any_looks_up(group_input->fold_inputs[fold].values.items,
+					      group_input->fold_inputs[fold].values.count);
 	}
 	for (size_t i = 0; i < node->input_count; i++)
-		grows &= node->inputs[i]->grows || node->inputs[i]->snapshot;
-	return node->kind == NODE_PREFIX_JOIN || node->fixed || (reads && !grows);
+		grows &= node->inputs[i]->append_only || node->inputs[i]->snapshot;
+	return node->kind == NODE_INDEX_JOIN || node->constant || (reads && !grows);
 }
 
 /* An alert looks at the whole answer at every tick. */
@@ -232,7 +236,7 @@ static enum stream_mode check_alert(struct compiler *compiler, const struct ast_
 	if (query->every_rows || query->every_time)
 		compiler_refuse(compiler, query->every_span,
 				"an alert prints each event once, and takes no OUTPUT EVERY");
-	if (traits_stream(&body->traits) || body->traits.fixed)
+	if (traits_stream(&body->traits) || body->traits.constant)
 		compiler_refuse(
 			compiler, body->selects->span,
 			"an alert on plain rows could never resolve; give its query a window, such as [TUMBLE 10s]");
@@ -261,23 +265,23 @@ void root_build(struct compiler *compiler, struct plan *plan, struct query_conte
 	if (plan->options.standing && mode == STREAM_MODE_PASS && body->limit >= 0)
 		compiler_refuse(compiler, body->selects->span,
 				"a LIMIT ends a query of plain rows, so it cannot be registered");
-	plan->cadence = body->traits.cadence;
+	plan->schedule = body->traits.schedule;
 	plan->total = !alert && mode == STREAM_MODE_WHOLE && choose_mode(query, body, false) == STREAM_MODE_LAST;
 	plan->heading = make_heading(compiler, body, mode, plan->options.live || context->estimates, alert);
 	plan->every_rows = mode == STREAM_MODE_COUNTED ? 0 : query->every_rows;
 	plan->every_time = query->every_time;
 
-	int64_t grain = context->grain;
+	int64_t time_step = context->time_step;
 	bool timed = query->every_time || (mode != STREAM_MODE_PASS && mode < STREAM_MODE_LAST);
 
 	/* Whether any node needs the time is known only once the circuit is built, and that decides the scans' panes.
 	 * So it is built twice. */
-	context->grain = common_divisor(SECOND, grain);
+	context->time_step = common_divisor(SECOND, time_step);
 
 	const struct circuit *trial = build_circuit(&builder, query, body, mode, timed);
 
-	if (grain && !trial->needs_seconds && !body->traits.until)
-		context->grain = grain;
+	if (time_step && !trial->needs_seconds && !body->traits.until)
+		context->time_step = time_step;
 	timed |= trial->needs_time || (plan->options.live && follows_clock(trial, context, mode));
 
 	struct circuit *circuit = build_circuit(&builder, query, body, mode, timed);
@@ -288,7 +292,7 @@ void root_build(struct compiler *compiler, struct plan *plan, struct query_conte
 	circuit->node_count = 0;
 	list_nodes(&builder, root);
 	for (size_t i = 0; i < circuit->node_count; i++)
-		plan->rigid |= holds_table_data(circuit->nodes[i]);
+		plan->depends_on_tables |= holds_table_data(circuit->nodes[i]);
 	plan->circuit = circuit;
-	plan->slide = timed ? context->grain : 0;
+	plan->slide = timed ? context->time_step : 0;
 }

@@ -14,14 +14,14 @@ static struct node *insert_below(struct builder *builder, struct node *node, siz
 {
 	struct node *inserted = node_add(builder, kind, node->inputs[side]);
 
-	inserted->cadence = node->cadence;
+	inserted->schedule = node->schedule;
 	return node->inputs[side] = inserted;
 }
 
-static bool ticks_with(const struct node *node, const struct cadence *cadence)
+static bool ticks_with(const struct node *node, const struct schedule *schedule)
 {
-	return node->cadence.count == cadence->count &&
-	       !memcmp(node->cadence.slides, cadence->slides, cadence->count * sizeof *cadence->slides);
+	return node->schedule.count == schedule->count &&
+	       !memcmp(node->schedule.slides, schedule->slides, schedule->count * sizeof *schedule->slides);
 }
 
 /* With FILL, or a row for an empty window, a group outlasts its rows. */
@@ -30,19 +30,19 @@ static bool keeps_empty_groups(const struct node *node)
 	return node->grouping.fill || node->grouping.counts_empty;
 }
 
-/* Whether all its rows leave at each tick of the cadence. */
-static bool tumbles(const struct node *node, const struct cadence *cadence)
+/* Whether all its rows leave at each tick of the schedule. */
+static bool tumbles(const struct node *node, const struct schedule *schedule)
 {
 	if (node->kind == NODE_WINDOW)
-		return node->window.range == node->window.slide && ticks_with(node, cadence);
+		return node->window.range == node->window.slide && ticks_with(node, schedule);
 	if (node->kind == NODE_JOIN && join_streamed_side(node))
-		return tumbles(join_streamed_side(node), cadence);
+		return tumbles(join_streamed_side(node), schedule);
 
-	bool all = node->kind == NODE_MAP || node->kind == NODE_PREFIX_JOIN || node->kind == NODE_JOIN ||
+	bool all = node->kind == NODE_MAP || node->kind == NODE_INDEX_JOIN || node->kind == NODE_JOIN ||
 		   ((node->kind == NODE_GROUP || node->kind == NODE_RANK) && !keeps_empty_groups(node));
 
 	for (size_t i = 0; all && i < node->input_count; i++)
-		all = tumbles(node->inputs[i], cadence);
+		all = tumbles(node->inputs[i], schedule);
 	return all;
 }
 
@@ -62,20 +62,20 @@ static bool slides(const struct node *group)
 
 static bool can_snapshot(const struct region *region, const struct node *node)
 {
-	const struct cadence *cadence = &region->top->cadence;
-	bool all = node->kind == NODE_MAP || node->kind == NODE_PREFIX_JOIN || node->kind == NODE_RANK;
+	const struct schedule *schedule = &region->top->schedule;
+	bool all = node->kind == NODE_MAP || node->kind == NODE_INDEX_JOIN || node->kind == NODE_RANK;
 
-	if (node->fixed || keeps_empty_groups(node))
+	if (node->constant || keeps_empty_groups(node))
 		return false;
-	if (!region->at_end && tumbles(node, cadence))
+	if (!region->at_end && tumbles(node, schedule))
 		return true;
 	if (node->kind == NODE_JOIN)
 		return join_streamed_side(node) ? can_snapshot(region, join_streamed_side(node)) : region->at_end;
 	if (node->kind == NODE_GROUP)
 		return region->at_end ||
-		       (region->every_answer && ticks_with(node, cadence) &&
-			(slides(node) || (region->builder->context->live && node->grouping.only_gains)));
-	if (node->kind == NODE_RANK && region->at_end && node->inputs[0]->grows)
+		       (region->every_answer && ticks_with(node, schedule) &&
+			(slides(node) || (region->builder->context->live && node->grouping.append_only)));
+	if (node->kind == NODE_RANK && region->at_end && node->inputs[0]->append_only)
 		return true;
 	for (size_t i = 0; all && i < node->input_count; i++)
 		all = can_snapshot(region, node->inputs[i]);
@@ -93,7 +93,7 @@ static bool gets_snapshots(const struct region *region, const struct node *node,
 		return can_snapshot(region, node->inputs[side]);
 	for (size_t i = 0; i < node->input_count; i++)
 		all &= region->at_end ? can_snapshot(region, node->inputs[i])
-				      : tumbles(node->inputs[i], &region->top->cadence);
+				      : tumbles(node->inputs[i], &region->top->schedule);
 	return all;
 }
 
@@ -120,7 +120,7 @@ static void find_ranked(struct node *sort)
 static void make_snapshot(const struct region *region, struct node *node)
 {
 	bool sliding =
-		node->kind == NODE_GROUP && !region->at_end && !tumbles(node, &region->top->cadence) && slides(node);
+		node->kind == NODE_GROUP && !region->at_end && !tumbles(node, &region->top->schedule) && slides(node);
 	bool *snapshots = arena_new(region->builder->compiler->arena, bool, node->input_count);
 
 	for (size_t side = 0; side < node->input_count; side++)
@@ -131,14 +131,14 @@ static void make_snapshot(const struct region *region, struct node *node)
 		if (sliding) {
 			node->window = node->inputs[side]->window;
 			node->inputs[side]->kind = NODE_WINDOW_BOUNDS;
-			node->inputs[side]->grows = true;
+			node->inputs[side]->append_only = true;
 		}
 	}
 	node->snapshot = true;
 	node->on_demand = region->at_end;
-	node->grouping.only_gains |= sliding || snapshots[0];
+	node->grouping.append_only |= sliding || snapshots[0];
 	if (node->kind == NODE_JOIN)
-		node->cadence = region->top->cadence;
+		node->schedule = region->top->schedule;
 	node->kind = node->kind == NODE_WINDOW  ? NODE_WINDOW_BOUNDS
 		     : node->kind == NODE_RANK  ? NODE_SORT
 		     : sliding                  ? NODE_SLIDING_AGGREGATE
@@ -154,7 +154,7 @@ static void prepare_answers(struct builder *builder, struct node *top, bool orde
 	struct region region = {
 		.builder = builder, .top = top, .at_end = top->mode == STREAM_MODE_LAST, .every_answer = every_answer
 	};
-	bool whole = top->mode >= STREAM_MODE_WHOLE, growing = region.at_end && top->inputs[0]->grows;
+	bool whole = top->mode >= STREAM_MODE_WHOLE, growing = region.at_end && top->inputs[0]->append_only;
 
 	top->on_demand = top->mode > STREAM_MODE_WHOLE;
 	if ((top->mode == STREAM_MODE_WHOLE || region.at_end) && can_snapshot(&region, top->inputs[0])) {
@@ -190,14 +190,14 @@ static void hold_after_grouping(struct builder *builder, struct node *node, size
 
 	while (below->kind == NODE_MAP && below->input_count == 1)
 		below = below->inputs[0];
-	if ((below->kind != NODE_GROUP && below->kind != NODE_RANK) || below->cadence.count != 1 ||
-	    !tumbles(input, &below->cadence))
+	if ((below->kind != NODE_GROUP && below->kind != NODE_RANK) || below->schedule.count != 1 ||
+	    !tumbles(input, &below->schedule))
 		return;
 
 	struct node *window = insert_below(builder, node, side, NODE_WINDOW);
-	int64_t slide = below->cadence.slides[0];
+	int64_t slide = below->schedule.slides[0];
 
-	window->cadence = below->cadence;
+	window->schedule = below->schedule;
 	window->window = (struct window){ .range = slide, .slide = slide, .pane = slide };
 	make_snapshot(&(struct region){ .builder = builder, .top = window }, input);
 }
@@ -216,26 +216,26 @@ static void skip_partial_aggregate(struct node *grouping, size_t side)
 		link = &(*link)->inputs[0];
 	if (!(*link)->grouping.partial || (*link)->inputs[0]->kind != NODE_SCAN)
 		return;
-	(*link)->inputs[0]->kept = (*link)->kept;
+	(*link)->inputs[0]->cumulative = (*link)->cumulative;
 	*link = (*link)->inputs[0];
 }
 
 /* Tells a window the group keys of a DISTINCT aggregate above it. Short of memory, it keeps the groups that have most
  * values. */
-static void note_distinct_keys(struct node *grouping, const struct lane *lane)
+static void note_distinct_keys(struct node *grouping, const struct group_input *group_input)
 {
-	struct node *window = grouping->inputs[lane->input];
+	struct node *window = grouping->inputs[group_input->input];
 
 	for (size_t i = 0; window->kind == NODE_WINDOW && i < grouping->grouping.folds.count; i++)
-		if (lane->feeds[i].values.count && grouping->grouping.folds.items[i]->distinct)
-			window->exprs = lane->keys;
+		if (group_input->fold_inputs[i].values.count && grouping->grouping.folds.items[i]->distinct)
+			window->exprs = group_input->keys;
 }
 
 /* The same for the grouping of a DISTINCT or an EXCEPT, whose rows the one above it counts. */
-static void note_outer_keys(struct compiler *compiler, struct node *grouping, const struct lane *lane)
+static void note_outer_keys(struct compiler *compiler, struct node *grouping, const struct group_input *group_input)
 {
-	struct node *below = grouping->inputs[lane->input];
-	struct exprs keys = lane->keys;
+	struct node *below = grouping->inputs[group_input->input];
+	struct exprs keys = group_input->keys;
 
 	for (; below->kind == NODE_MAP && below->input_count == 1; below = below->inputs[0]) {
 		struct exprs mapped = { 0 };
@@ -259,7 +259,7 @@ static bool keeps_order(const struct node *node, bool ordered)
 	switch (node->kind) {
 	case NODE_MAP:
 	case NODE_JOIN:
-	case NODE_PREFIX_JOIN:
+	case NODE_INDEX_JOIN:
 	case NODE_STREAM:
 	case NODE_SYNOPSIS_ROWS:
 	case NODE_WINDOW_BOUNDS:
@@ -281,12 +281,12 @@ static void rewrite(struct builder *builder, struct node *node, bool ordered, bo
 		if (is_grouping(node))
 			skip_partial_aggregate(node, side);
 		rewrite(builder, node->inputs[side], ordered, false);
-		if (node->inputs[side]->kind == NODE_INPUT && !node->inputs[side]->grows)
+		if (node->inputs[side]->kind == NODE_INPUT && !node->inputs[side]->append_only)
 			insert_below(builder, node, side, NODE_CHANGE_LOG);
 	}
-	for (size_t i = 0; i < node->grouping.lane_count; i++) {
-		note_distinct_keys(node, &node->grouping.lanes[i]);
-		note_outer_keys(builder->compiler, node, &node->grouping.lanes[i]);
+	for (size_t i = 0; i < node->grouping.group_input_count; i++) {
+		note_distinct_keys(node, &node->grouping.group_inputs[i]);
+		note_outer_keys(builder->compiler, node, &node->grouping.group_inputs[i]);
 	}
 }
 

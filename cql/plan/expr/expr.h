@@ -43,7 +43,7 @@ struct expr {
 	uint64_t sources; /* a bit for each source of the FROM whose columns it reads */
 	uint32_t size;    /* nodes, counting a shared one at each use */
 	uint64_t hash;
-	/* Its terms, if the scan could compute it; else NULL. They may still be `unfit`. */
+	/* Its terms, if the scan could compute it; else NULL. They may still be `unsupported`. */
 	const struct lowered *lowered;
 };
 

@@ -36,7 +36,7 @@ void host_port_check_aggregates(struct compiler *compiler, const struct exprs *k
 			host_port_check_aggregates(compiler, keys, expr->args[i]);
 		} else if (expr->kind == EXPR_AGGREGATE) {
 			host_port_refuse_ungrouped(compiler, keys, expr->args[i]);
-			compiler->revised |= expr_holds(expr->args[i], EXPR_END);
+			compiler->meaning_changed |= expr_holds(expr->args[i], EXPR_END);
 		}
 	}
 }

@@ -79,7 +79,7 @@ const struct expr *tcp_flags_bind_mask(const struct scope *scope, const struct a
 	struct compiler *compiler = scope->compiler;
 	const struct expr *operands[2];
 
-	compiler->revised = true;
+	compiler->meaning_changed = true;
 	if (is_tcpdump_name(ast))
 		return tcp_flags_bind_mask(scope, ast->args[1]);
 	if (ast->kind != AST_OPERATOR)

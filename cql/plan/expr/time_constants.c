@@ -76,7 +76,7 @@ static const struct expr *settle(struct compiler *compiler, const struct expr *t
 
 	valid->first = MAX(valid->first, on_day(text, moment, -1) + 1);
 	valid->last = MIN(valid->last, on_day(text, moment, 1) - 1);
-	compiler->revised |= moment != latest_by(text, compiler->now);
+	compiler->meaning_changed |= moment != latest_by(text, compiler->now);
 	return make_time(compiler, text, moment);
 }
 
@@ -109,7 +109,7 @@ const struct expr *time_constant_read(struct compiler *compiler, const struct ex
 	if (duration_is_ambiguous(bytes, length))
 		compiler_refuse(compiler, text->span, DURATION_AMBIGUITY);
 	if (time_parse_compact(bytes, length, &moment))
-		compiler->revised = true;
+		compiler->meaning_changed = true;
 	else if (!time_parse(bytes, length, compiler->now, &moment))
 		compiler_refuse(compiler, text->span,
 				"%s is not a valid TIME; write '2026-03-01 14:00', '03:10' or '-2h'",

@@ -65,7 +65,7 @@ static void make_synopsis(const struct scope *scope, const struct visible *befor
 	const struct schema *kept = find_schema(scope->context, definition->name);
 
 	find_source(&own, source, base);
-	if (!source->synopsis && (!source->traits.grows || source->traits.fixed))
+	if (!source->synopsis && (!source->traits.append_only || source->traits.constant))
 		compiler_refuse(scope->compiler, base->span,
 				"a synopsis stands for a stream, and %s is a table or an answer", base->name);
 	windows_resolve_sample(&own, source, base);
@@ -202,7 +202,7 @@ void from_resolve(struct scope *scope, struct select *select)
 
 	scope->sources = named;
 	select->sources = arena_new(compiler->arena, struct source, ast->source_count);
-	select->traits = (struct traits){ .grows = true, .fixed = true };
+	select->traits = (struct traits){ .append_only = true, .constant = true };
 	for (size_t i = 0; i < ast->source_count; i++) {
 		const struct ast_source *typed = &ast->sources[i];
 		struct source *source = &named[i];
@@ -241,6 +241,6 @@ void from_resolve(struct scope *scope, struct select *select)
 		}
 		select->sources[select->source_count++] = *source;
 		traits_join(compiler, &select->traits, &source->traits, typed->span);
-		select->traits.grows &= !source->left || source->traits.fixed;
+		select->traits.append_only &= !source->left || source->traits.constant;
 	}
 }

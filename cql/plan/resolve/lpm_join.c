@@ -190,12 +190,12 @@ static const struct column *find_table(struct joiner *joiner, const struct expr 
 
 		for (size_t i = 0; i < view->outputs.count; i++)
 			plain &= !expr_holds(view->outputs.items[i], EXPR_SUBQUERY);
-		if (!plain || !source->traits.fixed)
+		if (!plain || !source->traits.constant)
 			return NULL;
 		joiner->table = view->sources;
 		network = view->outputs.items[network->column->place];
 	}
-	return joiner->table->kind == SOURCE_INPUT && joiner->table->traits.fixed && network->kind == EXPR_COLUMN
+	return joiner->table->kind == SOURCE_INPUT && joiner->table->traits.constant && network->kind == EXPR_COLUMN
 		       ? network->column
 		       : NULL;
 }

@@ -38,27 +38,27 @@ struct orders {
 };
 
 /* When an answer is computed: at every multiple of any of these slides. */
-struct cadence {
+struct schedule {
 	int64_t slides[SLIDE_LIMIT];
 	size_t count;
 };
 
 /* The first tick after a time; every second if there are no slides. */
-int64_t cadence_next(const struct cadence *cadence, int64_t time);
+int64_t schedule_next(const struct schedule *schedule, int64_t time);
 /* The last tick at or before a time. */
-int64_t cadence_last(const struct cadence *cadence, int64_t time);
+int64_t schedule_last(const struct schedule *schedule, int64_t time);
 
 /* How an answer behaves in time. A SELECT inherits these from its sources. */
 struct traits {
-	struct cadence cadence;
+	struct schedule schedule;
 	int64_t range;        /* the widest sliding window's */
 	int64_t since, until; /* of SINCE and FROM ... TO, or 0 */
 	bool unbounded;       /* it reads some stream with no window */
-	bool counted;         /* it has a ROWS window */
+	bool has_rows_window; /* it has a ROWS window */
 	bool windowed;        /* it has any window */
 	bool aggregated;      /* it has an aggregate, DISTINCT or ORDER BY */
-	bool grows;           /* rows are only ever added to it */
-	bool fixed;           /* it is made of tables that never change */
+	bool append_only;     /* rows are only ever added to it */
+	bool constant;        /* it is made of tables that never change */
 };
 
 /* Merges the traits of a source or a subquery into those of its reader. */
@@ -67,7 +67,7 @@ void traits_join(struct compiler *compiler, struct traits *into, const struct tr
 /* Whether it is a stream: rows that arrive one after another, and can be given a window. */
 static inline bool traits_stream(const struct traits *traits)
 {
-	return traits->grows && !traits->windowed && !traits->aggregated;
+	return traits->append_only && !traits->windowed && !traits->aggregated;
 }
 
 /* Which members of a source are set: see cql/plan/sources/source_type.h. */
@@ -183,8 +183,8 @@ struct query_context {
 	const char **used; /* the catalog's definitions that it uses */
 	size_t used_count;
 	size_t select_count;
-	int64_t grain;  /* divides every pane and slide; 0 while there is none */
-	bool estimates; /* it has a SAMPLE, a synopsis or a stored query */
+	int64_t time_step; /* divides every pane and slide; 0 while there is none */
+	bool estimates;    /* it has a SAMPLE, a synopsis or a stored query */
 	uint32_t sample_count;
 	struct column_use column_use;
 	double confidence; /* the highest asked for, or 0 */

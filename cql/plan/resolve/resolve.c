@@ -218,7 +218,7 @@ static void inherit_from_subqueries(struct compiler *compiler, struct traits *tr
 	struct traits inner = body_traits(expr->body);
 
 	inner.aggregated = false;
-	inner.grows = inner.fixed;
+	inner.append_only = inner.constant;
 	traits_join(compiler, traits, &inner, expr->span);
 }
 
@@ -239,7 +239,7 @@ static void check_expressions(struct compiler *compiler, const struct select *se
 		for (size_t i = 0; i < source->partitions.count; i++)
 			shows |= logic_shows_null_as_false(source->partitions.items[i], false);
 	}
-	compiler->revised |= shows;
+	compiler->meaning_changed |= shows;
 }
 
 /* DISTINCT over plain rows is GROUP BY all of them. */
@@ -269,8 +269,8 @@ static void finish_select(struct compiler *compiler, struct select *select)
 	inherit_from_subqueries(compiler, &select->traits, select->where);
 	inherit_from_subqueries(compiler, &select->traits, select->having);
 	select->traits.aggregated |= select->aggregated;
-	select->only_gains = select->traits.grows;
-	select->traits.grows &= !select->aggregated;
+	select->only_gains = select->traits.append_only;
+	select->traits.append_only &= !select->aggregated;
 	synopsis_check(compiler, select);
 }
 
@@ -353,7 +353,8 @@ static void mark_doubled(struct body *body)
 
 struct traits body_traits(const struct body *body)
 {
-	return body->stream && !body->traits.fixed ? (struct traits){ .unbounded = true, .grows = true } : body->traits;
+	return body->stream && !body->traits.constant ? (struct traits){ .unbounded = true, .append_only = true }
+						      : body->traits;
 }
 
 /* Whether it is SELECT * FROM one source, and nothing more. */
@@ -411,7 +412,7 @@ static const struct body *resolve_query(struct compiler *compiler, struct query_
 			       .select_count = query->select_count,
 			       .limit = query->limit,
 			       .stream = query->stream,
-			       .traits = { .grows = true, .fixed = true } };
+			       .traits = { .append_only = true, .constant = true } };
 
 	struct resolver first = {
 		.scope = { .compiler = compiler, .context = context, .visible = &withs, .select = query->selects },
@@ -435,10 +436,10 @@ static const struct body *resolve_query(struct compiler *compiler, struct query_
 		select->counts_empty = !context->live && empty_windows_count(compiler, select, outermost);
 		traits_join(compiler, &body->traits, &select->traits, select->span);
 		body->traits.aggregated |= select->except;
-		body->traits.grows &= !select->except;
+		body->traits.append_only &= !select->except;
 	}
-	body->traits.aggregated |= body->orders.count && !body->traits.range && !body->traits.counted;
-	body->traits.grows &= body->limit < 0 || traits_stream(&body->traits);
+	body->traits.aggregated |= body->orders.count && !body->traits.range && !body->traits.has_rows_window;
+	body->traits.append_only &= body->limit < 0 || traits_stream(&body->traits);
 	return body;
 }
 
@@ -465,8 +466,8 @@ const struct body *query_resolve(struct compiler *compiler, struct query_context
 			if (!strcasecmp(own.definitions[i].name, own.definitions[j].name))
 				compiler_refuse(compiler, own.definitions[i].span, "'%s' is defined twice",
 						own.definitions[i].name);
-	context->grain = query->every_time;
-	if (context->grain % MILLISECOND || (query->every_time && query->every_time < 10 * MILLISECOND))
+	context->time_step = query->every_time;
+	if (context->time_step % MILLISECOND || (query->every_time && query->every_time < 10 * MILLISECOND))
 		compiler_refuse(compiler, query->every_span, "OUTPUT EVERY takes whole milliseconds, and at least 10");
 	return resolve_body(compiler, context, &own, query);
 }

@@ -83,7 +83,7 @@ static void list_entries(struct compiler *compiler, struct source *source, struc
 						      .unit = entry.items[i]->unit,
 						      .place = i };
 	source->window = (struct window){ .range = pane, .slide = pane, .pane = pane };
-	source->traits.cadence.slides[0] = source->traits.range = pane;
+	source->traits.schedule.slides[0] = source->traits.range = pane;
 	source->traits.aggregated = true;
 	synopsis->pinned = true;
 	synopsis->edges = synopsis_samples(synopsis) ? 1 : 2;
@@ -122,7 +122,7 @@ void synopsis_resolve(const struct scope *scope, struct source *source, const st
 	source->kind = SOURCE_SYNOPSIS;
 	source->synopsis = synopsis;
 	source->sample = (struct sample){ 0 };
-	source->traits.grows = false;
+	source->traits.append_only = false;
 	scope->context->estimates = true;
 	synopsis->listed = select->source_count == 1 && select->items->expression->kind == AST_STAR &&
 			   !select->group_count && !select->group_by_all && !select->having;

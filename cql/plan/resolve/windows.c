@@ -18,11 +18,11 @@ void windows_resolve_sample(const struct scope *scope, struct source *source, co
 	if (sample_is_asked(&source->sample) || source->synopsis)
 		compiler_refuse(scope->compiler, ast->sample_span, "%s is a sample already",
 				compiler_quote(scope->compiler, ast->span));
-	if (!traits_stream(&source->traits) || source->traits.fixed)
+	if (!traits_stream(&source->traits) || source->traits.constant)
 		compiler_refuse(scope->compiler, ast->sample_span,
 				"only a stream can be sampled, not a table or an answer");
 	source->sample = ast->sample;
-	source->sample.lot = context->sample_count++;
+	source->sample.random_stream = context->sample_count++;
 	context->estimates = true;
 	context->confidence = MAX(context->confidence, ast->sample.confidence);
 }
@@ -114,22 +114,22 @@ void windows_resolve(const struct scope *scope, struct source *source, const str
 	if (typed->kind == WINDOW_NONE)
 		return;
 	source->window_kind = typed->kind;
-	if (!traits_stream(traits) || traits->fixed)
+	if (!traits_stream(traits) || traits->constant)
 		compiler_refuse(scope->compiler, typed->span, "a table has no time, and takes no window");
 	if (typed->kind == WINDOW_UNBOUNDED)
 		return;
 	*traits = (struct traits){ .windowed = true };
 	if (typed->kind == WINDOW_RANGE) {
 		source->window = resolve_range(scope->compiler, typed);
-		traits->cadence = (struct cadence){ .slides = { source->window.slide }, .count = 1 };
+		traits->schedule = (struct schedule){ .slides = { source->window.slide }, .count = 1 };
 		traits->range = source->sample.range = source->window.range;
-		scope->context->grain = common_divisor(scope->context->grain, source->window.pane);
+		scope->context->time_step = common_divisor(scope->context->time_step, source->window.pane);
 	} else if (typed->kind == WINDOW_ROWS) {
 		source->rows = typed->rows;
-		traits->counted = true;
+		traits->has_rows_window = true;
 		resolve_partitions(scope, source, typed);
 	} else {
-		traits->grows = true;
+		traits->append_only = true;
 		resolve_bounds(scope, source, typed);
 	}
 }

@@ -37,13 +37,13 @@ bool scan_excludes_iface(const struct scan *scan, const char *name)
 	struct value row[PART_LIMIT];
 	struct error ignored;
 
-	for (size_t key = 0; scan->residue && key < scan->key_count && key < LENGTH(row); key++) {
+	for (size_t key = 0; scan->other_filters && key < scan->key_count && key < LENGTH(row); key++) {
 		const struct expr *expr = scan->keys[key].expr;
 
 		if (expr->kind != EXPR_COLUMN || expr->column->coding != CODING_IFACE)
 			continue;
 		row[key] = value_text(name, strlen(name));
-		return refuses(scan->residue, key, &(struct evaluation){ .row = row, .error = &ignored });
+		return refuses(scan->other_filters, key, &(struct evaluation){ .row = row, .error = &ignored });
 	}
 	return false;
 }

@@ -156,11 +156,11 @@ static struct layout lay_out_narrow(struct arena *arena, const struct scan_spec 
 
 struct layouts scan_spec_lay_out(struct arena *arena, const struct scan_spec *scan_spec, bool paned)
 {
-	size_t tag_bits = scan_spec->single ? 0 : paned ? TAG_BITS : 1;
+	size_t tag_bits = scan_spec->each_packet ? 0 : paned ? TAG_BITS : 1;
 	struct layout wide = lay_out(arena, scan_spec, tag_bits, &(struct assumption){ 0 });
 	struct layout narrow = lay_out_narrow(arena, scan_spec, tag_bits);
 
-	if (scan_spec->single || narrow.key_words == wide.key_words)
+	if (scan_spec->each_packet || narrow.key_words == wide.key_words)
 		return (struct layouts){ .items = { wide }, .count = 1 };
 	return (struct layouts){ .items = { narrow, wide }, .count = 2 };
 }

@@ -21,11 +21,11 @@ struct scan_spec {
 	size_t part_count;
 	struct total *totals; /* the first counts every packet */
 	size_t total_count;
-	bool single; /* packets are not merged: each is sent to the executor */
-	bool steady; /* its tables never grow */
+	bool each_packet; /* packets are not merged: each is sent to the executor */
+	bool fixed_size;  /* its tables never grow */
 	struct sample sample;
 	int64_t shed_above;
-	size_t peak_count; /* the last so many totals are maxima, for a sample's error bound */
+	size_t max_count; /* the last so many totals are maxima, for a sample's error bound */
 };
 
 /* Whether its sampling rate changes with the traffic. */
@@ -39,13 +39,13 @@ static inline bool scan_spec_samples(const struct scan_spec *scan_spec)
 	return scan_spec->sample.one_in > 1 || scan_spec_rate_varies(scan_spec);
 }
 
-/* The multiplier of a frame's random number. Passes with the same `lot` have the same one, and so sample the same
- * frames. */
+/* The multiplier of a frame's random number. Passes with the same `random_stream` have the same one, and so sample the
+ * same frames. */
 static inline uint64_t scan_spec_salt(const struct scan_spec *scan_spec)
 {
 	uint64_t salt = 1;
 
-	for (uint32_t i = 0; i < scan_spec->sample.lot; i++)
+	for (uint32_t i = 0; i < scan_spec->sample.random_stream; i++)
 		salt *= UINT64_C(0xd1342543de82ef95);
 	return salt;
 }

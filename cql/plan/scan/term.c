@@ -38,13 +38,13 @@ static const struct term *finish(struct arena *arena, struct term term)
 		term.size += operands[i]->size;
 		term.stack = MAX(term.stack, i + operands[i]->stack);
 		term.hash = mix(term.hash, operands[i]->hash);
-		term.unfit |= operands[i]->unfit;
+		term.unsupported |= operands[i]->unsupported;
 	}
 	if (term.size > TERM_SIZE_LIMIT) {
 		term.size = TERM_SIZE_LIMIT;
-		term.unfit = true;
+		term.unsupported = true;
 	}
-	if (!term.unfit && term.low == term.high && term.op != TERM_CONSTANT)
+	if (!term.unsupported && term.low == term.high && term.op != TERM_CONSTANT)
 		return term_constant(arena, term.low);
 	*made = term;
 	return made;
@@ -62,9 +62,9 @@ const struct term *term_field(struct arena *arena, struct field field, int64_t h
 
 static void set_range(struct term *term, __int128 low, __int128 high)
 {
-	term->unfit |= low < INT64_MIN || high > INT64_MAX;
-	term->low = term->unfit ? INT64_MIN : (int64_t)low;
-	term->high = term->unfit ? INT64_MAX : (int64_t)high;
+	term->unsupported |= low < INT64_MIN || high > INT64_MAX;
+	term->low = term->unsupported ? INT64_MIN : (int64_t)low;
+	term->high = term->unsupported ? INT64_MAX : (int64_t)high;
 }
 
 /* The least 2^n - 1 that is no less than a non-negative number. */
@@ -87,8 +87,8 @@ static void find_unsigned_range(struct term *term, const struct term *a, const s
 {
 	bool shift = term->op == TERM_SHIFT_LEFT || term->op == TERM_SHIFT_RIGHT;
 
-	term->unfit = a->low < 0 || b->low < 0 || (shift && b->high > 63);
-	if (term->unfit)
+	term->unsupported = a->low < 0 || b->low < 0 || (shift && b->high > 63);
+	if (term->unsupported)
 		set_range(term, INT64_MIN, INT64_MAX);
 	else if (term->op == TERM_DIVIDE)
 		set_range(term, b->low ? a->low / b->high : 0, b->high ? a->high / MAX(b->low, 1) : 0);
@@ -172,7 +172,7 @@ const struct term *term_binary(struct arena *arena, enum term_op op, const struc
 	if (commutes(op) && a->op == TERM_CONSTANT && b->op != TERM_CONSTANT)
 		return term_binary(arena, op, b, a);
 	find_range(&term, a, b);
-	if (!term.unfit && a->op == TERM_CONSTANT && b->op == TERM_CONSTANT)
+	if (!term.unsupported && a->op == TERM_CONSTANT && b->op == TERM_CONSTANT)
 		return term_constant(arena, term_apply(op, a->low, b->low));
 	return is_identity(op, a, b) ? a : finish(arena, term);
 }
@@ -193,7 +193,7 @@ const struct term *term_select(struct arena *arena, const struct term *c, const 
 {
 	if (c->op == TERM_CONSTANT)
 		return c->low ? a : b;
-	if (!c->unfit && term_equal(a, b))
+	if (!c->unsupported && term_equal(a, b))
 		return a;
 	if (term_is(a, 1) && term_is(b, 0))
 		return c;
@@ -215,9 +215,9 @@ bool term_equal(const struct term *a, const struct term *b)
 	if (a == b)
 		return true;
 	/* An unfit term may be far larger than its size says, so it is never walked. */
-	return a && b && a->hash == b->hash && !a->unfit && a->op == b->op && a->low == b->low && a->high == b->high &&
-	       same_field(a->field, b->field) && term_equal(a->a, b->a) && term_equal(a->b, b->b) &&
-	       term_equal(a->c, b->c);
+	return a && b && a->hash == b->hash && !a->unsupported && a->op == b->op && a->low == b->low &&
+	       a->high == b->high && same_field(a->field, b->field) && term_equal(a->a, b->a) &&
+	       term_equal(a->b, b->b) && term_equal(a->c, b->c);
 }
 
 bool term_reads(const struct term *term, struct field field)

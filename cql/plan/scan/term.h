@@ -55,7 +55,7 @@ enum { TERM_SIZE_LIMIT = 4000 };
 struct term {
 	enum term_op op;
 	/* The scan cannot run it: it might overflow, has a negative number where BPF takes none, or is too large. */
-	bool unfit;
+	bool unsupported;
 	int64_t low, high; /* equal in a constant */
 	struct field field;
 	const struct term *a, *b, *c;

@@ -35,8 +35,8 @@ void input_resolve(struct scope *scope, struct source *source, const struct sche
 	source->kind = SOURCE_INPUT;
 	source->time = schema->table ? source->count : schema_time(schema);
 	source->traits = (struct traits){ .unbounded = !schema->table || schema->change_log,
-					  .grows = !schema->change_log,
-					  .fixed = schema->table && !schema->change_log };
+					  .append_only = !schema->change_log,
+					  .constant = schema->table && !schema->change_log };
 }
 
 /* All of a change log's columns are read, so that a row that is deleted can be told from the others. */
@@ -47,8 +47,8 @@ struct node *from_build_input(struct from *from, const struct source *source, co
 
 	node->source = source->input;
 	node->row = source_columns(from->compiler, source);
-	node->grows = source->traits.grows || source->window_kind != WINDOW_NONE;
-	node->fixed = source->traits.fixed;
+	node->append_only = source->traits.append_only || source->window_kind != WINDOW_NONE;
+	node->constant = source->traits.constant;
 	for (size_t i = 0; input->schema->change_log && i < input->schema->count; i++)
 		input->wanted[i] = true;
 	exprs_mark_columns(&needs->values, input->wanted);

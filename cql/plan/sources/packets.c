@@ -12,7 +12,7 @@ static void resolve(struct scope *scope, struct source *source, const struct ast
 		exprs_add(compiler, &source->definitions, expr_column(compiler, source->span, column));
 	}
 	source->time = 0;
-	source->traits = (struct traits){ .unbounded = true, .grows = true };
+	source->traits = (struct traits){ .unbounded = true, .append_only = true };
 }
 
 static const struct expr *over_packets(struct compiler *compiler, const struct source *source, const struct expr *expr)
@@ -28,7 +28,7 @@ static const struct lowered *terms_of(struct compiler *compiler, const struct so
 
 	const struct lowered *lowered = over_packets(compiler, source, expr)->lowered;
 
-	return lowered && !lowered->known->unfit && !lowered->words[0]->unfit ? lowered : NULL;
+	return lowered && !lowered->known->unsupported && !lowered->words[0]->unsupported ? lowered : NULL;
 }
 
 static bool computes(struct compiler *compiler, const struct source *source, const struct expr *expr)
@@ -77,8 +77,8 @@ static struct node *add_scan(struct from *from, const struct source *source, str
 	}
 	scan->source = circuit->pass_count;
 	scan->row = exprs_copy(compiler, row);
-	scan->grows = true;
-	scan->window.pane = pass.single || pass.steady ? 0 : pass.pane;
+	scan->append_only = true;
+	scan->window.pane = pass.each_packet || pass.fixed_size ? 0 : pass.pane;
 	arena_append(compiler->arena, circuit->passes, circuit->pass_count, pass);
 	return scan;
 }
@@ -88,13 +88,13 @@ static struct node *build(struct from *from, const struct source *source, struct
 	const struct circuit *circuit = from->builder->circuit;
 	const struct from_request *request = from->request;
 	struct pass pass = { .filter = exprs_all(from->compiler, &needs->filters),
-			     .single = !from_merges_rows(from, source),
-			     .pane = circuit->timed ? circuit->grain : 0,
+			     .each_packet = !from_merges_rows(from, source),
+			     .pane = circuit->timed ? circuit->time_step : 0,
 			     .end = !request->one_end      ? END_NONE
 				    : request->destination ? END_DESTINATION
 							   : END_SOURCE };
 
-	if (pass.single)
+	if (pass.each_packet)
 		return add_scan(from, source, pass, &needs->values);
 
 	struct exprs row = from_partial_row(from, source, needs);
@@ -107,8 +107,8 @@ static struct node *build_for_synopsis(struct from *from, const struct source *s
 {
 	const struct circuit *circuit = from->builder->circuit;
 
-	return add_scan(from, source, (struct pass){ .steady = true, .pane = circuit->timed ? circuit->grain : 0 },
-			row);
+	return add_scan(from, source,
+			(struct pass){ .fixed_size = true, .pane = circuit->timed ? circuit->time_step : 0 }, row);
 }
 
 const struct source_type packets_source = {

@@ -94,9 +94,9 @@ bool subquery_resolve(struct compiler *compiler, struct source *source, const st
 	source->kind = SOURCE_BODY;
 	source->body = body;
 	source->traits = body_traits(body);
-	source->as_stream = !body->traits.fixed && (windowed || traits_stream(&source->traits));
+	source->as_stream = !body->traits.constant && (windowed || traits_stream(&source->traits));
 	if (source->as_stream)
-		source->traits = (struct traits){ .unbounded = true, .grows = true };
+		source->traits = (struct traits){ .unbounded = true, .append_only = true };
 	if (can_inline(body))
 		inline_view(compiler, source, body->selects);
 	if (source->as_stream && source->time == source->count)
@@ -132,7 +132,7 @@ static struct node *build_subquery(struct from *from, const struct source *sourc
 
 	struct node *node = build_body(from->builder, source->body, request);
 
-	node->undated = !dated;
+	node->time_unused = !dated;
 	for (size_t i = 0; i < node->row.count; i++)
 		node->row.items[i] = i < columns.count ? columns.items[i]
 						       : expr_constant(compiler, source->span, (struct value){ 0 });

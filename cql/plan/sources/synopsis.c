@@ -34,9 +34,9 @@ static struct node *maintain_entries(struct from *from, const struct source *sou
 	kept->synopsis = source->synopsis;
 	kept->row = synopsis_entry(from->compiler, source->synopsis);
 	kept->window.pane = pane;
-	kept->cadence = (struct cadence){ .slides = { pane }, .count = pane != 0 };
-	kept->kept = !pane;
-	kept->grows = pane;
+	kept->schedule = (struct schedule){ .slides = { pane }, .count = pane != 0 };
+	kept->cumulative = !pane;
+	kept->append_only = pane;
 	return kept;
 }
 
@@ -68,7 +68,7 @@ static struct node *read_stored_entries(struct from *from, const struct source *
 		compiler, &entry,
 		expr_input(compiler, schema->count - STORED_EXTRAS + STORED_ERROR, node->row.items[schema->count - 1]));
 	node->source = source->input;
-	node->grows = true;
+	node->append_only = true;
 	return node_map(from->builder, node, NULL, &entry);
 }
 
@@ -87,7 +87,7 @@ static struct node *build_synopsis(struct from *from, const struct source *sourc
 
 	expanded->synopsis = synopsis;
 	expanded->stored_error = synopsis->stored ? kept->row.count : 0;
-	expanded->kept = !pane;
+	expanded->cumulative = !pane;
 	expanded->row.count = synopsis->listed ? source->count : synopsis->keys.count;
 	for (size_t i = 0; i < expanded->row.count; i++)
 		expanded->row.items[i] =

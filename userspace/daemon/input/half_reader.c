@@ -13,7 +13,7 @@ static struct drain *drain_of(const struct scan_reader *reader)
 
 static size_t needed_totals(const struct scan_spec *scan_spec)
 {
-	return scan_spec->total_count - scan_spec->peak_count;
+	return scan_spec->total_count - scan_spec->max_count;
 }
 
 /* Whether the rows of `leader` serve `reader` too, and then sets its places. A table may lack the peaks, so a total
@@ -155,7 +155,7 @@ static bool copy_rows(struct standing *query, const struct executor_call *call, 
 	if (reader->chunk && (reader->filler != leader || !chunk_accepts(reader->chunk, call->partials)))
 		flush(reader);
 	if (!reader->chunk)
-		reader->chunk = chunk_for_partials(call->partials, scan_spec->single, &context->input, error);
+		reader->chunk = chunk_for_partials(call->partials, scan_spec->each_packet, &context->input, error);
 	reader->filler = leader;
 	return reader->chunk && chunk_add(reader->chunk, call->partials, error);
 }

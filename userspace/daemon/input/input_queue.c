@@ -96,7 +96,7 @@ static bool open_totals(struct input_queue *queue, const struct scan_spec *scan_
 {
 	const struct queued_call *first = queue->first;
 	const struct chunk *chunk = first->chunk;
-	size_t count = 0, needed = scan_spec->total_count - scan_spec->peak_count;
+	size_t count = 0, needed = scan_spec->total_count - scan_spec->max_count;
 
 	queue->open = chunk_open(first->chunk, NULL, error);
 	if (!queue->open)

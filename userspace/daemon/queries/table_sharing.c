@@ -6,7 +6,7 @@
 /* A window of whole seconds, or none, is built from panes of one second, so that all such windows can share. */
 static int64_t pane_of(const struct plan *plan, size_t scan)
 {
-	return plan->scans[scan].scan_spec.single && !plan->scans[scan].pane
+	return plan->scans[scan].scan_spec.each_packet && !plan->scans[scan].pane
 		       ? 0
 		       : common_divisor(SECOND, plan->scans[scan].pane);
 }
@@ -32,14 +32,15 @@ static bool has_part(const struct scan_spec *scan_spec, const struct term *part)
 static bool same_sample(const struct scan_spec *a, const struct scan_spec *b)
 {
 	return !a->sample.within && !b->sample.within && MAX(a->sample.one_in, 1) == MAX(b->sample.one_in, 1) &&
-	       a->sample.lot == b->sample.lot && a->shed_above == b->shed_above;
+	       a->sample.random_stream == b->sample.random_stream && a->shed_above == b->shed_above;
 }
 
 static bool suits(const struct share *share, const struct scan_spec *scan_spec)
 {
 	size_t totals = share->scan_spec.total_count;
 
-	if (share->scan_spec.single != scan_spec->single || share->scan_spec.steady != scan_spec->steady ||
+	if (share->scan_spec.each_packet != scan_spec->each_packet ||
+	    share->scan_spec.fixed_size != scan_spec->fixed_size ||
 	    share->scan_spec.part_count != scan_spec->part_count ||
 	    !term_equal(share->scan_spec.filter, scan_spec->filter))
 		return false;

@@ -275,7 +275,7 @@ static void gather(struct snapshot *snapshot, size_t which)
 	struct scan *scan = &snapshot->scan;
 
 	*scan = snapshot->query->plan->scans[which];
-	scan->residue = NULL;
+	scan->other_filters = NULL;
 	scan->pass.totals.count = scan->fold_count = 0;
 	scan->groups = (struct exprs){ 0 };
 	for (size_t i = 0; i < scan->key_count; i++)

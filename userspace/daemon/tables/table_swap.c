@@ -70,9 +70,9 @@ bool swap_needs_restart(const struct standing *query)
 		const struct input *input = &query->plan->inputs[i];
 		const struct loaded_table *table = table_of(query, i);
 
-		if (input->table &&
-		    (!table || (table->prefix_table != input->table->prefix_table &&
-				(query->plan->rigid || !schemas_have_same_columns(input->schema, &table->schema)))))
+		if (input->table && (!table || (table->prefix_table != input->table->prefix_table &&
+						(query->plan->depends_on_tables ||
+						 !schemas_have_same_columns(input->schema, &table->schema)))))
 			return true;
 	}
 	return false;

@@ -20,7 +20,7 @@
 struct alerts {
 	struct event_visitor visitor;
 	const struct alerts_request *request;
-	struct event_visitor undated;
+	struct event_visitor time_unused;
 	struct event_choice choice;
 	struct event_reader reader;
 	struct alerts_view *view; /* NULL if the events are delivered */
@@ -86,7 +86,7 @@ static bool take_ahead(struct event_visitor *visitor, const struct event *event,
 
 static bool take_undated(struct event_visitor *visitor, const struct event *event, struct error *error)
 {
-	struct alerts *alerts = CONTAINER_OF(visitor, struct alerts, undated);
+	struct alerts *alerts = CONTAINER_OF(visitor, struct alerts, time_unused);
 
 	return !event_is_chosen(&alerts->choice, event) || alerts_view_add(alerts->view, event, true, error);
 }
@@ -298,7 +298,7 @@ static bool read_first(struct alerts *alerts, struct event_extent *extent, struc
 	    !alerts_firing_find(&alerts->firing, request->state_dir, extent->last, error))
 		return false;
 	return (extent->last < 0 || find_alerts(alerts, error)) &&
-	       (!request->firing || alerts_firing_each_undated(&alerts->firing, &alerts->undated, error)) &&
+	       (!request->firing || alerts_firing_each_undated(&alerts->firing, &alerts->time_unused, error)) &&
 	       catch_up(alerts, *extent, error);
 }
 
@@ -323,7 +323,7 @@ bool alerts_serve(const struct alerts_request *request, bool *lost, struct error
 	struct alerts alerts = {
 		.visitor.visit = take_event,
 		.request = request,
-		.undated.visit = take_undated,
+		.time_unused.visit = take_undated,
 		.choice = request->choice,
 		.reader = { .state_dir = request->state_dir, .choice = &alerts.choice, .notices = request->notices },
 		.ahead.visit = take_ahead,

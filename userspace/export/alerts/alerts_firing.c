@@ -55,7 +55,7 @@ struct confirmation {
 	struct extra_visitor visitor;
 	struct alerts_firing *firing;
 	const struct extra_events *events;
-	struct event_visitor *undated; /* or NULL */
+	struct event_visitor *time_unused; /* or NULL */
 };
 
 static bool confirm_group(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
@@ -77,8 +77,8 @@ static bool confirm_group(struct sink *sink, const struct value *values, struct 
 		group->words[CONFIRMED] = true;
 		return true;
 	}
-	return !pass->undated || values[EVENT_ID].type != TYPE_NULL ||
-	       pass->undated->visit(pass->undated, &event, error);
+	return !pass->time_unused || values[EVENT_ID].type != TYPE_NULL ||
+	       pass->time_unused->visit(pass->time_unused, &event, error);
 }
 
 static bool confirm_groups(struct extra_visitor *visitor, const struct extra_events *events, struct error *error)
@@ -97,7 +97,7 @@ bool alerts_firing_each_undated(struct alerts_firing *firing, struct event_visit
 		.sink = { .begin = sink_skip_begin, .row = confirm_group, .end = sink_skip_end },
 		.visitor.visit = confirm_groups,
 		.firing = firing,
-		.undated = visitor,
+		.time_unused = visitor,
 	};
 
 	return events_each_extra(firing->state_dir, &pass.visitor, error);

@@ -17,7 +17,7 @@ void counter_describe(struct counter_form *form, const struct scan_request *scan
 	for (size_t i = 0; i < scan_spec->total_count; i++)
 		form->totals[i] = total_hash(&scan_spec->totals[i]);
 	form->pane_length = scan_request->pane_length;
-	form->single = scan_spec->single;
+	form->single = scan_spec->each_packet;
 	form->table_count = layouts->count;
 	for (size_t table = 0; table < layouts->count; table++) {
 		const struct layout *layout = &layouts->items[table];

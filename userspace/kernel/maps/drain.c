@@ -42,10 +42,10 @@ static bool make_view(struct scan_view *view, const struct scan_spec *scan_spec,
 	for (size_t i = 0; i < scan_spec->total_count; i++) {
 		size_t place = find_hash(form->totals, layout->cell_count, total_hash(&scan_spec->totals[i]));
 
-		if (place == layout->cell_count && i < scan_spec->total_count - scan_spec->peak_count)
+		if (place == layout->cell_count && i < scan_spec->total_count - scan_spec->max_count)
 			return false;
 		if (place == layout->cell_count) {
-			view->layout.cell_count = scan_spec->total_count - scan_spec->peak_count;
+			view->layout.cell_count = scan_spec->total_count - scan_spec->max_count;
 			break;
 		}
 		view->places[i] = place;

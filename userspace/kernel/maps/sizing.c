@@ -62,9 +62,9 @@ void sizing_start(const struct scan_spec *scan_spec, const struct layouts *layou
 	for (size_t i = 0; i < layouts->count; i++) {
 		size_t possible = (size_t)4 << MIN(layouts->items[i].key_bits, (size_t)32);
 
-		slots[i] = scan_spec->single ? 0
-					     : (uint32_t)MIN(MAX(possible, SMALL_START),
-							     i || scan_spec->steady ? WIDE_START : FULL_START);
+		slots[i] = scan_spec->each_packet ? 0
+						  : (uint32_t)MIN(MAX(possible, SMALL_START),
+								  i || scan_spec->fixed_size ? WIDE_START : FULL_START);
 	}
 	for (;;) {
 		size_t bytes[2] = { 0 };

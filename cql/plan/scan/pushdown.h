@@ -12,9 +12,9 @@ struct pass {
 	struct exprs values;
 	struct exprs totals; /* aggregate calls over the packets that have those values */
 	struct sample sample;
-	bool single;  /* packets come one by one, in order, and have no totals */
-	bool steady;  /* its tables must not grow, and its rows' weights are just the sampling rate */
-	int64_t pane; /* times are rounded down to a multiple of this; or 0 */
+	bool each_packet; /* packets come one by one, in order, and have no totals */
+	bool fixed_size;  /* its tables must not grow, and its rows' weights are just the sampling rate */
+	int64_t pane;     /* times are rounded down to a multiple of this; or 0 */
 	enum { END_NONE, END_SOURCE, END_DESTINATION } end; /* for GROUP BY host or port, which makes two passes */
 };
 
@@ -33,7 +33,7 @@ struct scan_key {
 /* Where a fold's input comes from: two totals, or else two expressions over the scan's keys. */
 struct fold_source {
 	size_t count, value;
-	size_t peak; /* in a sample, the total that is a sum's largest value; or 0 */
+	size_t max; /* in a sample, the total that is a sum's largest value; or 0 */
 	const struct expr *argument, *filter;
 };
 
@@ -50,13 +50,13 @@ struct scan {
 	struct scan_key *keys;
 	size_t key_count;
 	/* Over a row of those keys. */
-	const struct expr *residue;  /* the other filters, or NULL */
-	struct exprs groups;         /* the pass's values */
-	struct fold_source *sources; /* for each fold */
-	size_t siblings;             /* in a sample, the total that is the largest `siblings` of a packet; or 0 */
+	const struct expr *other_filters; /* the other filters, or NULL */
+	struct exprs groups;              /* the pass's values */
+	struct fold_source *sources;      /* for each fold */
+	size_t siblings;                  /* in a sample, the total that is the largest `siblings` of a packet; or 0 */
 	/* In a sample, no value that it sums is above this much for each packet plus this much for each byte. */
 	double per_packet, per_byte;
 };
 
 /* With `no_pushdown`, the scan only counts by whole columns, which any kernel can do. */
-struct scan physical_scan(struct compiler *compiler, const struct pass *pass, bool no_pushdown, int64_t shed_above);
+struct scan push_down(struct compiler *compiler, const struct pass *pass, bool no_pushdown, int64_t shed_above);

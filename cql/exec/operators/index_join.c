@@ -7,7 +7,7 @@
 
 enum { FANOUT }; /* marks: the most rows of the table that one row has met */
 
-struct prefix_join {
+struct index_join {
 	struct op op;
 	const struct row_batch *rows; /* the batch being joined */
 	size_t next;
@@ -41,7 +41,7 @@ static void describe_ranges(const struct range_search *ranges, const struct desc
 
 static void describe(const struct node *node, const struct describer *to)
 {
-	to->text(to, "%sjoin %s", node->join == JOIN_PADDED ? "left " : "",
+	to->text(to, "%sjoin %s", node->join == JOIN_KIND_LEFT ? "left " : "",
 		 node->ranges ? to->plan->inputs[node->source].schema->name : "every network that holds ");
 	to->exprs(to, "", node->exprs.items, node->exprs.count);
 	if (node->ranges)
@@ -56,13 +56,13 @@ static void start(struct op *op, struct arena *arena)
 
 	op_make_output(op, arena);
 	if (ranges)
-		OP_OWNER(struct prefix_join, op)->scratch =
+		OP_OWNER(struct index_join, op)->scratch =
 			arena_new(arena, struct value, MAX(width, ranges->indexed.count));
 }
 
 /* These two put the next match's columns in `right`, or return false if there is none. `resumed` says that the step
  * has just begun, so that what was computed from the left row is gone. */
-static bool next_network(struct prefix_join *self, const struct prefix_table *table, struct value *right)
+static bool next_network(struct index_join *self, const struct prefix_table *table, struct value *right)
 {
 	struct op *op = &self->op;
 
@@ -78,7 +78,7 @@ static bool next_network(struct prefix_join *self, const struct prefix_table *ta
 	return true;
 }
 
-static bool next_range(struct prefix_join *self, const struct prefix_table *table, struct value *right, bool resumed)
+static bool next_range(struct index_join *self, const struct prefix_table *table, struct value *right, bool resumed)
 {
 	struct op *op = &self->op;
 	const struct range_search *ranges = op->node->ranges;
@@ -111,7 +111,7 @@ static bool next_range(struct prefix_join *self, const struct prefix_table *tabl
 
 static bool match_more(struct op *op)
 {
-	struct prefix_join *self = OP_OWNER(struct prefix_join, op);
+	struct index_join *self = OP_OWNER(struct index_join, op);
 	const struct node *node = op->node;
 	const struct prefix_table *table = op->scheduler->plan->inputs[node->source].table->prefix_table;
 	size_t width = node->inputs[0]->row.count, steps = 0;
@@ -137,7 +137,7 @@ static bool match_more(struct op *op)
 			memset(op->row + width, 0, (node->row.count - width) * sizeof *op->row);
 			self->next++;
 		}
-		if (self->matching || (!self->matches && node->join == JOIN_PADDED))
+		if (self->matching || (!self->matches && node->join == JOIN_KIND_LEFT))
 			row_batch_add(&op->out, op->row, weight);
 	}
 	op->scheduler->work += steps;
@@ -146,7 +146,7 @@ static bool match_more(struct op *op)
 
 static bool push(struct op *op, size_t side, const struct row_batch *rows)
 {
-	struct prefix_join *self = OP_OWNER(struct prefix_join, op);
+	struct index_join *self = OP_OWNER(struct index_join, op);
 
 	(void)side;
 	self->rows = rows;
@@ -161,9 +161,9 @@ static void judge(const struct op *op, struct period period, struct verdict *ver
 	verdict_multiply(verdict, op->marks[FANOUT]);
 }
 
-const struct op_type prefix_join_op = { .size = sizeof(struct prefix_join),
-					.describe = describe,
-					.start = start,
-					.push = push,
-					.judge = judge,
-					.timeless = true };
+const struct op_type index_join_op = { .size = sizeof(struct index_join),
+				       .describe = describe,
+				       .start = start,
+				       .push = push,
+				       .judge = judge,
+				       .timeless = true };

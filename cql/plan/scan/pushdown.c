@@ -1,4 +1,4 @@
-#include "cql/plan/scan/physical.h"
+#include "cql/plan/scan/pushdown.h"
 
 #include <sys/param.h>
 
@@ -18,7 +18,7 @@ static bool reserve_terms(struct splitter *splitter, const struct term *const *t
 	uint32_t size = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		if (terms[i]->unfit)
+		if (terms[i]->unsupported)
 			return false;
 		size += terms[i]->size;
 	}
@@ -98,7 +98,7 @@ static void split_filters(struct splitter *splitter, const struct expr *conditio
 		}
 	}
 	if (rest.count)
-		scan->residue = function_call_named(compiler, rest.items[0]->span, "AND", rest.items, rest.count);
+		scan->other_filters = function_call_named(compiler, rest.items[0]->span, "AND", rest.items, rest.count);
 }
 
 static size_t intern_total(struct arena *arena, struct scan_spec *scan_spec, struct total total)
@@ -131,7 +131,7 @@ static bool push_fold(struct splitter *splitter, const struct fold *fold, struct
 	if (peaked && (value->low < 0 || !reserve_terms(splitter, (const struct term *[]){ when, value }, 2)))
 		return false;
 	if (fold->kind == FOLD_COUNT
-		    ? value->unfit || !reserve_terms(splitter, &when, 1)
+		    ? value->unsupported || !reserve_terms(splitter, &when, 1)
 		    : lowered_word_count(fold->argument->type) > 1 || !scan_spec_can_total(fold->kind, value) ||
 			      !reserve_terms(splitter, (const struct term *[]){ when, when, value }, 3))
 		return false;
@@ -173,13 +173,13 @@ static void add_peaks(struct arena *arena, struct scan *scan, size_t fold_count)
 
 		double least = highest_within(arena, sum.value, 0);
 
-		source->peak = intern_total(arena, scan_spec,
-					    (struct total){ .kind = FOLD_MAX, .value = sum.value, .when = sum.when });
+		source->max = intern_total(arena, scan_spec,
+					   (struct total){ .kind = FOLD_MAX, .value = sum.value, .when = sum.when });
 		scan->per_packet = MAX(scan->per_packet, least);
 		scan->per_byte =
 			MAX(scan->per_byte, (highest_within(arena, sum.value, UINT16_MAX) - least) / UINT16_MAX);
 	}
-	scan_spec->peak_count = scan_spec->total_count - needed;
+	scan_spec->max_count = scan_spec->total_count - needed;
 }
 
 static void list_folds(struct arena *arena, struct scan *scan)
@@ -214,10 +214,10 @@ static struct scan split(struct compiler *compiler, const struct pass *pass, enu
 				     .room = TERM_SIZE_LIMIT / 2 };
 	struct scan *scan = &splitter.scan;
 
-	scan->scan_spec.single = pass->single;
-	scan->scan_spec.steady = pass->steady;
+	scan->scan_spec.each_packet = pass->each_packet;
+	scan->scan_spec.fixed_size = pass->fixed_size;
 	scan->scan_spec.sample = pass->sample;
-	scan->scan_spec.shed_above = scan->scan_spec.single || pass->sample.listed ? SHED_NEVER : shed_above;
+	scan->scan_spec.shed_above = scan->scan_spec.each_packet || pass->sample.listed ? SHED_NEVER : shed_above;
 	splitter.peaks = scan_spec_samples(&scan->scan_spec);
 	intern_total(compiler->arena, &scan->scan_spec,
 		     (struct total){ .kind = FOLD_COUNT, .value = NULL, .when = term_constant(compiler->arena, 1) });
@@ -242,7 +242,7 @@ static struct scan split(struct compiler *compiler, const struct pass *pass, enu
 	return *scan;
 }
 
-struct scan physical_scan(struct compiler *compiler, const struct pass *pass, bool no_pushdown, int64_t shed_above)
+struct scan push_down(struct compiler *compiler, const struct pass *pass, bool no_pushdown, int64_t shed_above)
 {
 	struct scan scan = split(compiler, pass, no_pushdown ? PUSHDOWN_NONE : PUSHDOWN_ALL, shed_above);
 
