@@ -226,9 +226,9 @@ def history():
 def stopping():
     """Whenever the time runs out, the answer counts as many rows as the message says."""
     capture = product.file(pcap(traffic(100_000)))
-    text = b'id\n' + b'123456\n' * 3_000_000
+    text = b'id\n' + b'123456\n' * 6_000_000
     for source, arguments in ('packets', ['-r', capture] * 400), ('s', stream(text)):
-        done = product.run('--threads=3', '-d', '10ms', '-o', 'json', *arguments, f'SELECT COUNT(*) AS n FROM {source}')
+        done = product.run('--threads=3', '-d', '2ms', '-o', 'json', *arguments, f'SELECT COUNT(*) AS n FROM {source}')
         stopped = re.search(r'stopped after (\d+) ', done.stderr.decode())
         assert product.parse(done.stdout) == [{'n': int(stopped[1])}], done
 
