@@ -433,8 +433,9 @@ bool group_table_sums_fit(const struct op *op, struct error *error)
 	const struct grouping *grouping = &op->node->grouping;
 	struct evaluation evaluation = { .error = error };
 
-	for (const struct measure *measure = grouping->measures; measure < grouping->measures + grouping->measure_count;
-	     measure++) {
+	for (size_t i = 0; i < grouping->measure_count; i++) {
+		const struct measure *measure = &grouping->measures[i];
+
 		if (measure->call->aggregate != aggregate_of_fold(FOLD_SUM))
 			continue;
 		zset_for_each(&op->zsets[GROUPS], group) {
