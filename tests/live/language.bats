@@ -209,3 +209,24 @@ is_partial() {
 		SELECT MIN(quality IN ('exact', 'short')) FROM total;
 	EOF
 }
+
+@test "packets that find no room in the kernel are in other above a join to a table" {
+	local flows=600000 name
+
+	lab_pair
+	printf 'number,name\n17,udp\n' >protocols.csv
+	printf 'prefix,name\n0.0.0.0/0,all\n' >networks.csv
+	start hashed near pktql -i lab1 -Q in --max-memory 16M --shed-above never -o csv --table t=protocols.csv \
+		"SELECT name, $FLOW, COUNT(*) AS n, SUM(len) AS bytes FROM packets JOIN t ON proto = number GROUP BY ALL"
+	start indexed near pktql -i lab1 -Q in --max-memory 16M --shed-above never -o csv --table t=networks.csv \
+		"SELECT name, $FLOW, COUNT(*) AS n, SUM(len) AS bytes FROM packets [TUMBLE 1s] JOIN t ON src_ip <<= prefix
+		GROUP BY ALL"
+	signal STOP hashed
+	signal STOP indexed
+	blast --packets $flows --flows $flows --size 64
+	for name in hashed indexed; do
+		signal CONT $name
+		stop $name
+		expect <<<"SELECT SUM(n), SUM(bytes) FROM $name SAME AS SELECT $flows, 64 * $flows"
+	done
+}

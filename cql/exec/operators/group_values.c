@@ -211,8 +211,9 @@ struct value group_values_read(const struct group_table *table, size_t fold, con
  */
 static bool is_read(const struct grouping *grouping, size_t fold, int64_t before, int64_t through, int64_t total)
 {
-	for (const struct measure *measure = grouping->measures; measure < grouping->measures + grouping->measure_count;
-	     measure++) {
+	for (size_t i = 0; i < grouping->measure_count; i++) {
+		const struct measure *measure = &grouping->measures[i];
+
 		if (measure->fold != fold)
 			continue;
 		if (measure->call->aggregate->fold != FOLD_RANKS)
