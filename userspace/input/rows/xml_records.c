@@ -1,7 +1,7 @@
 /* The records of XML: an element each, from one document or from several in a row.
  *
  * This drives the push parser on which xmlTextReader is built, because that reader gives an element only once something
- * follows it, and so would hold back the last alert in a pipe. The tree is never more than one row and its ancestors.
+ * follows it, and so would hold back the last alert in a pipe. Only one row and its ancestors are held.
  */
 #include <inttypes.h>
 #include <libxml/SAX2.h>
@@ -19,11 +19,13 @@
 
 enum { ENTITY_SIZE_LIMIT = 4096, ENTITY_LIMIT = 1024 };
 enum { ATTRIBUTE_LIMIT = 2 * SCHEMA_COLUMN_LIMIT, NAME_LIMIT = 100000 };
-/* What libxml2 allocates, rounded up: for an element or an attribute with its text; for each byte of a row. */
+/* What a row takes with its tree for XPath, rounded up: for an element or an attribute with its text; for each byte of
+ * a row. */
 enum { NODE_COST = 320, BYTE_COST = 2 };
 /* How far past its limit a row may get before the rest of a value in it is skipped. */
 enum { SLACK = 1 << 20, PUSH_SIZE = 64 << 10 };
-enum { ATTRIBUTE_PARTS = 5, ATTRIBUTE_PREFIX = 1, ATTRIBUTE_URI = 2 }; /* as SAX2 passes them */
+enum { ATTRIBUTE_PARTS = 5, ATTRIBUTE_VALUE = 3, ATTRIBUTE_END = 4 }; /* as SAX2 passes them */
+enum { END_TAG_SIZE = 128 };
 
 /* A start tag that the parser holds until its end has come. */
 struct open_tag {
@@ -51,16 +53,18 @@ struct xml {
 	uint64_t first_line;  /* of the document */
 	uint64_t rows, documents;
 	size_t depth, row_depth; /* the root's is 1; `row_depth` is 0 outside a row */
-	size_t weight;           /* bytes read and expanded since the tree was last cut back */
+	size_t weight;           /* bytes read and expanded since `held` was last cut back */
 	size_t nodes;            /* made since then */
 	size_t entities;
+	struct xml_nodes held;
+	char end_tag[END_TAG_SIZE]; /* how the open row's must begin, or "" if that is not known */
 	struct open_tag tag;
 	bool in_cut_cdata; /* the rest of a CDATA section is being skipped */
 	size_t brackets;   /* then: how many ] came last */
 	struct replay replay;
-	/* A row that is too large is parsed to its end, but no more of it is added to the tree. */
+	/* A row that is too large is parsed to its end, but no more of it is held. */
 	struct error oversize;
-	size_t tree_depth; /* then: of the deepest open element that is in the tree */
+	uint32_t row_node; /* the first that the open row added to `held`, or would have */
 	char stray[64];    /* the first element that might have been a row, and was not */
 	bool rooted;       /* the document's root has begun */
 	bool ready;        /* a row waits to be given out */
@@ -86,14 +90,19 @@ static void refuse_encoding(struct xml *xml)
 	fail(xml, "this encoding is not supported; convert the file to UTF-8 with iconv");
 }
 
+static void check_memory(struct xml *xml, bool had_memory)
+{
+	if (!had_memory)
+		fail(xml, "there is not enough memory for this element");
+}
+
 static void note_error(void *parser, xml_error *cause)
 {
 	struct xml *xml = xml_of(parser);
 	const char *message = cause->message ? cause->message : "";
 
-	if (cause->code == XML_ERR_NO_MEMORY)
-		fail(xml, "there is not enough memory for this element");
-	else if (!xml->failure.kind && (cause->level == XML_ERR_FATAL || cause->code == XML_WAR_UNDECLARED_ENTITY))
+	check_memory(xml, cause->code != XML_ERR_NO_MEMORY);
+	if (!xml->failure.kind && (cause->level == XML_ERR_FATAL || cause->code == XML_WAR_UNDECLARED_ENTITY))
 		error_set(&xml->failure, ERROR_RUNTIME, "%s, line %" PRIu64 ", column %d: this is not XML: %.*s",
 			  xml->records.text->bytes.name, xml->first_line + (cause->line > 0 ? cause->line - 1 : 0),
 			  cause->int2, (int)strcspn(message, "\n"), message);
@@ -126,7 +135,6 @@ static void add_weight(struct xml *xml, size_t size, size_t nodes)
 	xml->nodes += nodes;
 	if (xml->oversize.kind)
 		return;
-	xml->tree_depth = xml->depth;
 	if (xml->weight > RECORD_ELEMENT_LIMIT)
 		error_set(&xml->oversize, ERROR_INCOMPLETE,
 			  "the element is longer than 8 MiB; does ELEMENT name the rows?");
@@ -147,14 +155,10 @@ static xmlEntity *find_entity(void *parser, const xmlChar *name)
 
 static void add_text(void *parser, const xmlChar *text, int length)
 {
-	if (!xml_of(parser)->oversize.kind)
-		xmlSAX2Characters(parser, text, length);
-}
+	struct xml *xml = xml_of(parser);
 
-static void discard(xmlNode *node)
-{
-	xmlUnlinkNode(node);
-	xmlFreeNode(node);
+	if (xml->row_depth && !xml->oversize.kind)
+		check_memory(xml, xml_nodes_add_text(&xml->held, (const char *)text, (size_t)length));
 }
 
 static bool is_row(const struct xml *xml, const char *name)
@@ -166,66 +170,85 @@ static bool is_row(const struct xml *xml, const char *name)
 	return !strcasecmp(name, strchr(element, ':') ? strchr(element, ':') + 1 : element);
 }
 
+/* Only ASCII has the same bytes in the input as in the parser, whatever the encoding. */
+static void expect_end_tag(struct xml *xml, const char *prefix, const char *name)
+{
+	char *at = xml->end_tag;
+
+	*at = '\0';
+	if ((prefix ? strlen(prefix) : 0) + strlen(name) + sizeof "</:" > END_TAG_SIZE)
+		return;
+	at = stpcpy(at, "</");
+	if (prefix)
+		at = stpcpy(stpcpy(at, prefix), ":");
+	for (at = stpcpy(at, name); at > xml->end_tag;)
+		if (*--at & 0x80)
+			*xml->end_tag = '\0';
+}
+
 /* Names lose their namespaces, or no plain XPath would match in a document that has a default one. */
-static void start_element(void *parser, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri,
+static void start_element(void *parser, const xmlChar *local_name, const xmlChar *prefix, const xmlChar *uri,
 			  int namespace_count, const xmlChar **namespaces, int attribute_count, int defaulted_count,
 			  const xmlChar **attributes)
 {
 	struct xml *xml = xml_of(parser);
+	const char *name = (const char *)local_name;
 
-	(void)prefix, (void)uri, (void)namespace_count, (void)namespaces;
+	(void)uri, (void)namespace_count, (void)namespaces;
 	xml->rooted = true;
 	xml->tag = (struct open_tag){ 0 };
 	add_weight(xml, 0, 1 + (size_t)attribute_count);
-	if (++xml->depth > RECORD_DEPTH_LIMIT)
+	if (++xml->depth > RECORD_DEPTH_LIMIT) {
+		xml->line_number = xml->first_line + (uint64_t)xmlSAX2GetLineNumber(parser) - 1;
 		fail(xml, "elements are nested more than 64 deep");
+	}
 	if (!xml->row_depth) {
-		while (xml->parser->node && xml->parser->node->children)
-			discard(xml->parser->node->children);
-		if (is_row(xml, (const char *)name)) {
+		if (xml->ready)
+			refuse_encoding(xml);
+		if (is_row(xml, name)) {
 			xml->row_depth = xml->depth;
+			xml->row_node = xml->held.count;
 			xml->records.line = xml->line_number;
+			expect_end_tag(xml, (const char *)prefix, name);
+		} else if (xml->oversize.kind) {
+			fail(xml, xml->oversize.message);
 		} else if (!*xml->stray && (xml->depth > 1 || xml->documents > 1)) {
-			snprintf(xml->stray, sizeof xml->stray, "%s", (const char *)name);
+			snprintf(xml->stray, sizeof xml->stray, "%s", name);
 		}
 	}
-	if (xml->oversize.kind) {
-		if (!xml->row_depth)
-			fail(xml, xml->oversize.message);
+	if (xml->oversize.kind || xml->failure.kind)
 		return;
-	}
-	for (int i = 0; i < attribute_count; i++)
-		attributes[i * ATTRIBUTE_PARTS + ATTRIBUTE_PREFIX] = attributes[i * ATTRIBUTE_PARTS + ATTRIBUTE_URI] =
-			NULL;
-	xmlSAX2StartElementNs(parser, name, NULL, NULL, 0, NULL, attribute_count, defaulted_count, attributes);
+
+	bool had_memory = xml_nodes_open(&xml->held, name);
+
+	for (int i = 0; had_memory && i < attribute_count - defaulted_count; i++, attributes += ATTRIBUTE_PARTS)
+		had_memory = xml_nodes_add_attribute(&xml->held, (const char *)attributes[0],
+						     (const char *)attributes[ATTRIBUTE_VALUE],
+						     (size_t)(attributes[ATTRIBUTE_END] - attributes[ATTRIBUTE_VALUE]));
+	check_memory(xml, had_memory);
 }
 
 static void end_element(void *parser, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri)
 {
 	struct xml *xml = xml_of(parser);
-	bool in_tree = !xml->oversize.kind || xml->depth <= xml->tree_depth;
-	xmlNode *element = in_tree ? xml->parser->node : NULL;
+	size_t depth = xml->depth--;
 
-	if (in_tree) {
-		xmlSAX2EndElementNs(parser, name, prefix, uri);
-		xml->tree_depth = xml->depth - 1;
+	(void)name, (void)prefix, (void)uri;
+	if (xml->failure.kind)
+		return;
+	if (xml->row_depth && depth > xml->row_depth) {
+		if (!xml->oversize.kind)
+			xml_nodes_close(&xml->held);
+		return;
 	}
-	if (xml->depth-- == xml->row_depth && !xml->failure.kind) {
-		if (xml->ready) {
-			refuse_encoding(xml);
-		} else {
-			xml->bad = xml->oversize.kind;
-			xml->ready =
-				xml->bad || (element && xml_row_take(&xml->row, &xml->records, element, &xml->failure));
-		}
-		xml->row_depth = 0;
+	if (xml->row_depth) {
+		xml->bad = xml->oversize.kind;
+		xml->ready = xml->bad || xml_row_take(&xml->row, &xml->records, &xml->held, xml_nodes_close(&xml->held),
+						      &xml->failure);
 		xml->rows++;
 	}
-	if (xml->row_depth || xml->failure.kind)
-		return;
-	if (element)
-		discard(element);
-	xml->weight = xml->nodes = 0;
+	xml_nodes_cut(&xml->held, xml->row_depth ? xml->row_node : xml->held.open);
+	xml->row_depth = xml->weight = xml->nodes = 0;
 	xml->oversize.kind = ERROR_NONE;
 }
 
@@ -252,6 +275,7 @@ static bool begin_document(struct xml *xml)
 	xml->parser->_private = xml;
 	xmlCtxtUseOptions(xml->parser, XML_PARSE_NONET | XML_PARSE_NOENT | XML_PARSE_NODICT |
 					       (xml->records.text->utf16 ? XML_PARSE_IGNORE_ENC : 0));
+	xml_row_forget_names(&xml->row);
 	xml->first_line = xml->line_number;
 	xml->documents++;
 	return true;
@@ -264,6 +288,7 @@ static void end_document(struct xml *xml)
 		xmlFreeParserCtxt(xml->parser);
 	}
 	xml->parser = NULL;
+	xml_nodes_cut(&xml->held, 0);
 	xml->depth = xml->row_depth = xml->weight = xml->nodes = xml->entities = 0;
 	xml->tag = (struct open_tag){ 0 };
 	xml->oversize.kind = ERROR_NONE;
@@ -286,7 +311,7 @@ static void scan_open_tag(struct open_tag *tag, const xmlChar *start, size_t siz
 	}
 }
 
-/* Bounds what the parser holds, apart from the tree. */
+/* Bounds what the parser holds, apart from the row. */
 static void check_parser(struct xml *xml)
 {
 	const xmlParserInput *input = xml->parser->input;
@@ -416,7 +441,28 @@ static bool replay_prologue(struct xml *xml, struct error *error)
 	return true;
 }
 
-/* Up to the end of one tag, so that at most one row or document ends. */
+/* The most that can be pushed while at most one row or document ends, and that at the very end: the rest of a row, or
+ * else one tag. */
+static const char *push_end(const struct xml *xml)
+{
+	const char *start = xml->records.text->next;
+	const char *end = start + MIN(text_reader_left(xml->records.text), (size_t)PUSH_SIZE);
+	const xmlParserInput *input = xml->parser->input;
+
+	/* What the parser holds back might be the start of the end tag. */
+	if (xml->row_depth && *xml->end_tag && !xml->oversize.kind && input->cur == input->end) {
+		const char *tag = memmem(start, (size_t)(end - start), xml->end_tag, strlen(xml->end_tag));
+
+		if (!tag)
+			return end;
+		start = tag;
+	}
+
+	const char *close = memchr(start, '>', (size_t)(end - start));
+
+	return close ? close + 1 : end;
+}
+
 static void push(struct xml *xml)
 {
 	struct text_reader *text = xml->records.text;
@@ -428,9 +474,9 @@ static void push(struct xml *xml)
 	if ((!xml->parser && !begin_document(xml)) || skip_value(xml) || skip_cdata(xml))
 		return;
 
-	const char *start = text->next, *close = memchr(start, '>', MIN(text_reader_left(text), (size_t)PUSH_SIZE));
+	const char *start = text->next;
 
-	advance(xml, close ? close + 1 : start + MIN(text_reader_left(text), (size_t)PUSH_SIZE));
+	advance(xml, push_end(xml));
 	add_weight(xml, text->next - start, 0);
 	if (xml->replay.seeking && !is_past_prologue(xml))
 		extend_prologue(xml, start, text->next - start);
@@ -510,6 +556,7 @@ static void close_xml(struct records *records)
 
 	end_document(xml);
 	free(xml->replay.prologue);
+	xml_nodes_free(&xml->held);
 	xml_row_free(&xml->row);
 	field_names_free(&records->field_names);
 	free(xml);

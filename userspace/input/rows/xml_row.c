@@ -1,186 +1,108 @@
 #include "userspace/input/rows/xml_row.h"
 
-#include <ctype.h>
-#include <libxml/xpathInternals.h>
-#include <stdlib.h>
 #include <string.h>
 
-/* Of one path on one row: far more than a visit to each node of the largest. */
-enum { STEP_LIMIT = 50000000 };
-
-static void ignore_error(void *context, xml_error *cause)
+static bool want_names(struct xml_row *row, const struct schema *declared, size_t place, struct error *error)
 {
-	(void)context, (void)cause;
-}
+	struct xml_column *column = &row->columns[place];
+	const char *choices[FIELD_NAME_CHOICES];
 
-static void ignore_message(void *context, const char *format, ...)
-{
-	(void)context, (void)format;
-}
-
-static bool is_name_byte(char byte)
-{
-	return isalnum((unsigned char)byte) || byte & 0x80 || byte == '_' || byte == '-' || byte == '.';
-}
-
-/* Elements lose their namespaces as they are read, so a path must lose its prefixes. */
-static void drop_prefixes(char *path)
-{
-	char *to = path, quote = '\0', previous = '\0';
-
-	for (const char *from = path; *from; from++) {
-		char byte = *from;
-
-		if (byte == quote)
-			quote = '\0';
-		else if (!quote && (byte == '\'' || byte == '"'))
-			quote = byte;
-		if (!quote && byte == ':' && from[1] != ':' && previous != ':')
-			while (to > path && is_name_byte(to[-1]))
-				to--;
-		else
-			*to++ = byte;
-		previous = byte;
+	column->choice_count = field_names_choices(declared, place, choices);
+	for (size_t i = 0, choice; i < column->choice_count; i++) {
+		if (!field_names_add(&row->wanted, choices[i], declared->name, &choice, error))
+			return false;
+		column->choices[i] = choice;
 	}
-	*to = '\0';
-}
-
-static bool refuse_path(const struct schema_column *column, struct error *error)
-{
-	return error_set(error, ERROR_USAGE, "the PATH of column '%s' is not XPath 1.0, or takes too long: %s",
-			 column->name, column->path);
+	return true;
 }
 
 bool xml_row_start(struct xml_row *row, const struct schema *declared, struct error *error)
 {
-	/* An unknown function is printed through this, whatever the context's own handler. */
-	xmlSetGenericErrorFunc(NULL, ignore_message);
-	row->context = xmlXPathNewContext(NULL);
-	if (!row->context)
-		return error_no_memory(error);
-	row->context->error = ignore_error;
-	row->context->opLimit = STEP_LIMIT;
+	if (!xml_tree_start(&row->tree, error))
+		return false;
+	row->wanted.loose = true;
 	for (size_t i = 0; declared && i < declared->count; i++) {
-		if (!declared->columns[i].path)
-			continue;
-
-		char *path = strdup(declared->columns[i].path);
-
-		if (!path)
-			return error_no_memory(error);
-		drop_prefixes(path);
-		row->paths[i] = xmlXPathCtxtCompile(row->context, (const xmlChar *)path);
-		free(path);
-		if (!row->paths[i])
-			return refuse_path(&declared->columns[i], error);
+		if (declared->columns[i].path)
+			row->columns[i].path = xml_path_compile(&row->tree, &declared->columns[i], error);
+		if (declared->columns[i].path ? !row->columns[i].path : !want_names(row, declared, i, error))
+			return false;
 	}
 	return true;
 }
 
-/* Takes over the text. An empty one is NULL, as in CSV. */
-static bool set_field(struct xml_row *row, size_t column, xmlChar *text, struct error *error)
+void xml_row_forget_names(struct xml_row *row)
 {
-	if (!text)
-		return error_no_memory(error);
-	row->texts[column] = text;
-	row->fields[column] = field_trimmed(field_of(FIELD_TEXT, (const char *)text, strlen((const char *)text)));
-	if (!row->fields[column].length)
-		row->fields[column].form = FIELD_ABSENT;
-	return true;
+	memset(row->cache, 0, sizeof row->cache);
 }
 
-/* libxml2 would round a number to 15 digits. */
-static xmlChar *text_of(xmlXPathObject *result)
-{
-	char text[VALUE_TEXT_SIZE] = "";
-
-	if (result->type != XPATH_NUMBER)
-		return xmlXPathCastToString(result);
-	if (__builtin_isfinite(result->floatval))
-		value_format(&(struct value){ .type = TYPE_FLOAT, .real = result->floatval }, text);
-	return xmlCharStrdup(text);
-}
-
-static bool take_path(struct xml_row *row, const struct schema *declared, size_t column, xmlNode *element,
-		      struct error *error)
-{
-	row->context->doc = element->doc;
-	row->context->node = element;
-	row->context->opCount = 0;
-
-	xmlXPathObject *result = xmlXPathCompiledEval(row->paths[column], row->context);
-
-	if (!result)
-		return refuse_path(&declared->columns[column], error);
-
-	bool good = set_field(row, column, text_of(result), error);
-
-	xmlXPathFreeObject(result);
-	return good;
-}
-
-/* The attributes come first, then the child elements. libxml2 lays out both alike as far as this reads them. */
-static xmlNode *next_member(xmlNode *element, xmlNode *member)
-{
-	if (!member && element->properties)
-		return (xmlNode *)element->properties;
-	if (member && member->type == XML_ELEMENT_NODE)
-		return xmlNextElementSibling(member);
-	return member && member->next ? member->next : xmlFirstElementChild(element);
-}
-
-static bool take_named(struct xml_row *row, const struct schema *declared, size_t column, xmlNode *element,
+/* Among the wanted names, where it may be FIELD_NAME_NONE; or with no declaration among the columns. */
+static bool find_place(struct xml_row *row, struct records *records, const char *name, size_t *place,
 		       struct error *error)
 {
-	const char *choices[FIELD_NAME_CHOICES];
-	size_t count = field_names_choices(declared, column, choices);
+	size_t slot = (uint32_t)((uintptr_t)name * 2654435761U) >> (32 - XML_NAME_CACHE_BITS);
 
-	for (size_t i = 0; i < count; i++)
-		for (xmlNode *member = NULL; (member = next_member(element, member));)
-			if (field_names_alike((const char *)member->name, choices[i]))
-				return set_field(row, column, xmlXPathCastNodeToString(member), error);
+	if (row->cache[slot].name == name) {
+		*place = row->cache[slot].place;
+		return true;
+	}
+	if (records->declared)
+		*place = field_names_find(&row->wanted, name);
+	else if (!field_names_add(&records->field_names, name, records->text->bytes.name, place, error))
+		return false;
+	row->cache[slot].name = name;
+	row->cache[slot].place = *place;
 	return true;
 }
 
-static bool take_members(struct xml_row *row, struct records *records, xmlNode *element, struct error *error)
+static bool find_members(struct xml_row *row, struct records *records, const struct xml_nodes *nodes, uint32_t element,
+			 struct error *error)
 {
-	for (xmlNode *member = NULL; (member = next_member(element, member));) {
+	memset(row->members, 0,
+	       (records->declared ? row->wanted.count : records_width(records)) * sizeof *row->members);
+	xml_for_each_member(member, nodes, element) {
 		size_t place;
 
-		if (!field_names_add(&records->field_names, (const char *)member->name, records->text->bytes.name,
-				     &place, error) ||
-		    (!row->texts[place] && !set_field(row, place, xmlXPathCastNodeToString(member), error)))
+		if (!find_place(row, records, nodes->list[member].name, &place, error))
 			return false;
+		if (place != FIELD_NAME_NONE && !row->members[place])
+			row->members[place] = member;
 	}
 	return true;
 }
 
-static void clear(struct xml_row *row, size_t count)
+static uint32_t member_of(const struct xml_row *row, const struct xml_column *column)
 {
-	for (size_t i = 0; i < count; i++) {
-		xmlFree(row->texts[i]);
-		row->texts[i] = NULL;
-		row->fields[i] = (struct input_field){ 0 };
-	}
+	uint32_t member = 0;
+
+	for (size_t i = 0; i < column->choice_count && !member; i++)
+		member = row->members[column->choices[i]];
+	return member;
 }
 
-bool xml_row_take(struct xml_row *row, struct records *records, xmlNode *element, struct error *error)
+bool xml_row_take(struct xml_row *row, struct records *records, struct xml_nodes *nodes, uint32_t element,
+		  struct error *error)
 {
-	const struct schema *declared = records->declared;
+	if (!find_members(row, records, nodes, element, error))
+		return false;
+	for (size_t i = 0, width = records_width(records); i < width; i++) {
+		const struct xml_column *column = &row->columns[i];
+		uint32_t member = records->declared ? member_of(row, column) : row->members[i];
+		struct input_field field = member ? xml_nodes_value(nodes, member) : field_of(FIELD_TEXT, "", 0);
 
-	clear(row, records_width(records));
-	if (!declared)
-		return take_members(row, records, element, error);
-	for (size_t i = 0; i < declared->count; i++)
-		if (!(row->paths[i] ? take_path : take_named)(row, declared, i, element, error))
+		if (column->path && !xml_path_follow(column->path, &row->tree, nodes, element, &field, error))
 			return false;
+		/* An empty one is NULL, as in CSV. */
+		row->fields[i] = field_trimmed(field);
+		if (!row->fields[i].length)
+			row->fields[i].form = FIELD_ABSENT;
+	}
 	return true;
 }
 
 void xml_row_free(struct xml_row *row)
 {
-	clear(row, SCHEMA_COLUMN_LIMIT);
 	for (size_t i = 0; i < SCHEMA_COLUMN_LIMIT; i++)
-		xmlXPathFreeCompExpr(row->paths[i]);
-	xmlXPathFreeContext(row->context);
+		xml_path_free(row->columns[i].path);
+	field_names_free(&row->wanted);
+	xml_tree_free(&row->tree);
 }
