@@ -1,5 +1,6 @@
 #include "cql/types/value.h"
 
+#include "cql/types/address_parse.h"
 #include "cql/types/arena.h"
 #include "cql/types/time_parse.h"
 
@@ -333,10 +334,7 @@ static bool read_bool(const char *text, struct value *value)
 
 static bool read_address(const char *text, struct value *value)
 {
-	bool ipv6 = strchr(text, ':');
-
-	*value = (struct value){ .address = { 0 }, .type = TYPE_IP, .ipv6 = ipv6, .bits = ipv6 ? 128 : 32 };
-	return inet_pton(ipv6 ? AF_INET6 : AF_INET, text, value->address) == 1;
+	return address_parse(text, strlen(text), value);
 }
 
 static bool read_prefix(char *text, struct value *value)

@@ -9,7 +9,7 @@ enum { STEP = 64 << 10, MARK_SIZE = 3 };
 
 static void set_end(struct text_reader *text, char *end)
 {
-	*end = '\n';
+	memset(end, '\n', TEXT_PADDING);
 	text->end = end;
 }
 
@@ -18,7 +18,7 @@ bool text_reader_open(struct text_reader *text, const char *path, struct wait_po
 	*text = (struct text_reader){ .wait_policy = wait_policy, .capacity = 2 * (size_t)STEP };
 	if (!byte_reader_open(&text->bytes, path, "a file of rows", error))
 		return false;
-	text->next = text->buffer = malloc(text->capacity);
+	text->next = text->buffer = malloc(text->capacity + TEXT_PADDING);
 	if (!text->buffer) {
 		byte_reader_close(&text->bytes);
 		return error_no_memory(error);
@@ -36,7 +36,7 @@ void text_reader_of_chunk(struct text_reader *text, char *bytes, size_t size)
 bool text_reader_put_back(struct text_reader *text, const char *bytes, size_t size, struct error *error)
 {
 	size_t left = text_reader_left(text), capacity = MAX(text->capacity, size + left + 1);
-	char *buffer = malloc(capacity);
+	char *buffer = malloc(capacity + TEXT_PADDING);
 
 	if (!buffer)
 		return error_no_memory(error);
@@ -68,7 +68,7 @@ static bool make_room(struct text_reader *text, struct error *error)
 	if (first != text->buffer)
 		memmove(text->buffer, first, kept);
 	if (kept + STEP >= text->capacity) {
-		char *larger = realloc(text->buffer, 2 * text->capacity);
+		char *larger = realloc(text->buffer, 2 * text->capacity + TEXT_PADDING);
 
 		if (larger) {
 			text->buffer = larger;

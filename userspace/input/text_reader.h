@@ -10,6 +10,8 @@ struct wait_policy {
 	bool (*lasts)(struct wait_policy *wait_policy);
 };
 
+enum { TEXT_PADDING = 64 }; /* bytes from `end` on that may be read, by searches that take many at a time */
+
 struct text_reader {
 	const char *next,
 		*end; /* the reader moves `next`; a line feed stands at `end`, so a scan needs no other bound */
@@ -36,7 +38,7 @@ struct byte_order_mark text_reader_find_mark(const uint8_t *bytes, size_t size);
 
 /* Never waits. After a failure there is nothing to close. */
 bool text_reader_open(struct text_reader *text, const char *path, struct wait_policy *wait_policy, struct error *error);
-/* Text that is all in memory, with room for a line feed after it, and is part of a longer one. Asking for more fails
+/* Text that is all in memory, with room for TEXT_PADDING after it, and is part of a longer one. Asking for more fails
  * with no error, and sets `ran_out`. There is nothing to close. */
 void text_reader_of_chunk(struct text_reader *text, char *bytes, size_t size);
 /* Waits until there is more or the text has ended. What lies from `next` on stays, but may move. */

@@ -2,18 +2,85 @@
 
 #include <string.h>
 
+#include "userspace/input/byte_search.h"
+
+enum byte_kind { BYTE_OTHER, BYTE_STOP /* it ends a field that has no quotes */, BYTE_BLANK, BYTE_QUOTE };
+
+enum { STOP_SPAN = 64 };
+
+/* The separators and line ends that have not been passed among the 64 bytes from `start` on, a bit for each. */
+struct stops {
+	const char *start;
+	uint64_t bits;
+};
+
 void csv_line_separate(struct csv_line *line, char separator)
 {
-	memset(line->stops, 0, sizeof line->stops);
-	line->stops['\n'] = line->stops['\r'] = line->stops[(uint8_t)separator] = true;
+	uint8_t *kinds = line->byte_kinds;
+
+	memset(kinds, BYTE_OTHER, sizeof line->byte_kinds);
+	kinds[' '] = kinds['\t'] = BYTE_BLANK;
+	kinds['"'] = BYTE_QUOTE;
+	kinds['\n'] = kinds['\r'] = kinds[(uint8_t)separator] = BYTE_STOP;
 	line->separator = separator;
 }
 
-static const char *skip_blanks(const struct csv_line *line, const char *at)
+static inline enum byte_kind kind_at(const struct csv_line *line, const char *at)
 {
-	while ((*at == ' ' || *at == '\t') && *at != line->separator)
+	return line->byte_kinds[(uint8_t)*at];
+}
+
+/* Which of 16 bytes are `byte` or a line end. */
+static inline uint64_t find_in_block(const char *at, char byte)
+{
+	byte_block block = byte_block_at(at);
+
+	return byte_block_bits((block == (int8_t)byte) | (block == '\n') | (block == '\r'));
+}
+
+static inline struct stops stops_from(const char *start, char separator)
+{
+	struct stops stops = { .start = start };
+
+#pragma GCC unroll 4
+	for (size_t i = 0; i < STOP_SPAN; i += BYTE_BLOCK_SIZE)
+		stops.bits |= find_in_block(start + i, separator) << i;
+	return stops;
+}
+
+static inline const char *pass_stop(struct stops *stops, char separator)
+{
+	while (!stops->bits)
+		*stops = stops_from(stops->start + STOP_SPAN, separator);
+
+	const char *stop = stops->start + __builtin_ctzll(stops->bits);
+
+	stops->bits &= stops->bits - 1;
+	return stop;
+}
+
+static inline void pass_stops_before(struct stops *stops, const char *at, char separator)
+{
+	if (at - stops->start < STOP_SPAN)
+		stops->bits &= UINT64_MAX << (at - stops->start);
+	else
+		*stops = stops_from(at, separator);
+}
+
+static inline const char *skip_blanks(const struct csv_line *line, const char *at)
+{
+	while (kind_at(line, at) == BYTE_BLANK)
 		at++;
 	return at;
+}
+
+static inline const char *find_quote_or_line_end(const char *at)
+{
+	uint64_t bits;
+
+	while (!(bits = find_in_block(at, '"')))
+		at += BYTE_BLOCK_SIZE;
+	return at + __builtin_ctzll(bits);
 }
 
 /* Returns the closing quote, or `end`. */
@@ -23,7 +90,7 @@ static const char *take_quoted(struct csv_line *line, const char *start, const c
 	const char *at = start;
 	bool doubled = false;
 
-	for (; at < end && (*at != '"' || at[1] == '"'); at++) {
+	for (; (at = find_quote_or_line_end(at)) < end && (*at != '"' || at[1] == '"'); at++) {
 		line->breaks += *at == '\n' || (*at == '\r' && at[1] != '\n');
 		doubled |= *at == '"' || *at == '\r';
 		at += *at == '"';
@@ -43,48 +110,49 @@ static const char *take_quoted(struct csv_line *line, const char *start, const c
 	return at;
 }
 
-/* Returns the field's end, or NULL within quotes. */
-static const char *take_text(struct csv_line *line, const char *at, const char *end, struct input_field *field,
-			     size_t *used)
+/* It has no quotes, and no blanks before it. */
+static inline void take_bare(const struct csv_line *line, const char *start, const char *stop,
+			     struct input_field *field)
 {
-	const char *start = at = skip_blanks(line, at);
-
-	if (*at == '"') {
-		at = take_quoted(line, at + 1, end, field, used);
-		return at == end ? NULL : skip_blanks(line, at + 1);
-	}
-	while (!line->stops[(uint8_t)*at])
-		at++;
-
-	const char *last = at;
-
-	while (last > start && (last[-1] == ' ' || last[-1] == '\t'))
-		last--;
-	*field = field_of(last == start ? FIELD_ABSENT : FIELD_TEXT, start, last - start);
-	return at;
+	while (stop > start && kind_at(line, stop - 1) == BYTE_BLANK)
+		stop--;
+	*field = field_of(stop == start ? FIELD_ABSENT : FIELD_TEXT, start, stop - start);
+	/* Beside semicolons a point may stand between thousands. */
+	field_find_number(field, line->separator != ';');
 }
 
 enum csv_outcome csv_line_split(struct csv_line *line, const char *at, const char *end)
 {
-	struct input_field *field = line->fields, *spare = field + line->room;
 	size_t used = 0, count = 0, filled = 0;
 	char separator = line->separator;
+	struct stops stops = stops_from(at, separator);
 
 	line->breaks = 0;
-	for (;; at++, field += field != spare) {
-		const char *stop = csv_take_number(at, separator, field);
+	for (;; at++) {
+		size_t place = count < line->room ? count : line->room;
+		struct input_field *field = &line->fields[place];
+		const char *start = at;
+		bool empty;
 
-		if (!stop || !line->stops[(uint8_t)*stop]) {
-			stop = take_text(line, at, end, field, &used);
-			if (!stop || !line->stops[(uint8_t)*stop]) {
-				line->count = count;
-				return stop ? CSV_AFTER_QUOTE : CSV_OPEN_QUOTE;
-			}
+		if (kind_at(line, start) < BYTE_BLANK || *(start = skip_blanks(line, start)) != '"') {
+			at = pass_stop(&stops, separator);
+			empty = at == start;
+			if (!line->skipped || !line->skipped[place])
+				take_bare(line, start, at, field);
+		} else {
+			line->count = count;
+			at = take_quoted(line, start + 1, end, field, &used);
+			if (at == end)
+				return CSV_OPEN_QUOTE;
+			at = skip_blanks(line, at + 1);
+			if (kind_at(line, at) != BYTE_STOP)
+				return CSV_AFTER_QUOTE;
+			pass_stops_before(&stops, at, separator);
+			pass_stop(&stops, separator);
+			empty = field->form == FIELD_ABSENT;
 		}
-		at = stop;
 		count++;
-		if (field->form != FIELD_ABSENT)
-			filled = count;
+		filled = empty ? filled : count;
 		if (*at != separator)
 			break;
 	}

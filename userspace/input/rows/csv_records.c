@@ -16,6 +16,7 @@ struct csv {
 	const char *latest; /* where the latest record begins */
 	struct input_field split[SCHEMA_COLUMN_LIMIT + 1], declared[SCHEMA_COLUMN_LIMIT];
 	size_t places[SCHEMA_COLUMN_LIMIT];
+	bool skipped[SCHEMA_COLUMN_LIMIT + 1]; /* of `split` */
 	char unquoted[RECORD_SIZE_LIMIT];
 };
 
@@ -137,50 +138,16 @@ static enum record_status next(struct records *records, struct error *error)
 	return RECORD_READ;
 }
 
-/* Returns the start of the next line, or NULL if this one is anything but `width` plain numbers. */
-static inline const char *take_numbers(const char *at, const char *end, char separator, struct input_field *field,
-				       size_t width)
-{
-	for (const struct input_field *last = field + width - 1;; field++, at++) {
-		at = csv_take_number(at, separator, field);
-		if (!at)
-			return NULL;
-		if (field == last)
-			break;
-		if (*at != separator)
-			return NULL;
-	}
-	if (*at == '\r')
-		at++;
-	return *at == '\n' && at != end ? at + 1 : NULL;
-}
-
-static size_t next_numbers(struct records *records, struct input_field *fields, size_t room)
+/* The first field shows whether a line is a comment. */
+static void apply_skipped(struct records *records)
 {
 	struct csv *csv = CONTAINER_OF(records, struct csv, records);
-	const char *at = records->text->next, *end = records->text->end, *after;
-	size_t width = csv->width, count = 0;
-	char separator = csv->line.separator;
 
-	if (csv->records.at.after_return && at != end)
-		at += *at == '\n';
-	for (; count < room && (after = take_numbers(at, end, separator, fields + count * width, width)); count++)
-		at = after;
-	if (count) {
-		records->text->next = at;
-		records->line = csv->records.at.line;
-		csv->records.at.line += count;
-		csv->records.at.after_return = false;
-	}
-	return count;
-}
-
-static bool is_in_declared_order(const struct csv *csv)
-{
-	for (size_t i = 0; csv->records.declared && i < csv->records.declared->count; i++)
-		if (csv->places[i] != i)
-			return false;
-	return csv->width == records_width(&csv->records);
+	memset(csv->skipped, true, sizeof csv->skipped);
+	for (size_t i = 0; i < records_width(records); i++)
+		csv->skipped[records->declared ? csv->places[i] : i] &= records->skipped[i];
+	csv->skipped[0] &= !records->comments;
+	csv->line.skipped = csv->skipped;
 }
 
 static enum record_status next_of_none(struct records *records, struct error *error)
@@ -314,9 +281,11 @@ static struct csv *make_csv(struct text_reader *text, const struct schema *decla
 	struct records *records = &csv->records;
 
 	records->next = next;
+	records->apply_skipped = apply_skipped;
 	records->restart = restart;
 	records->mark = mark;
 	records->fork = fork_csv;
+	records->cut = records_cut_at_line;
 	records->close = close_csv;
 	records->text = text;
 	records->declared = declared;
@@ -338,7 +307,6 @@ static struct records *fork_csv(const struct records *records, struct text_reade
 	if (!csv)
 		return NULL;
 	csv->records.parent = records;
-	csv->records.next_numbers = records->next_numbers;
 	csv->records.semicolons = records->semicolons;
 	csv->records.comments = records->comments;
 	csv->width = parent->width;
@@ -367,8 +335,6 @@ struct records *csv_records_open(struct text_reader *text, const struct schema *
 		close_csv(records);
 		return NULL;
 	}
-	if (csv->width && is_in_declared_order(csv))
-		records->next_numbers = next_numbers;
 	records->semicolons = csv->line.separator == ';';
 	if (csv->layout.titled)
 		snprintf(records->remark, sizeof records->remark,

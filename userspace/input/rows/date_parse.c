@@ -9,13 +9,17 @@
 
 struct date {
 	int year, month, day;
+	bool either_order; /* the day and the month may be the other way round */
 };
 
 /* Takes one of these punctuation marks, and returns it; or 0. */
 static int take_mark(struct text_cursor *cursor, const char *marks)
 {
-	for (int mark = cursor_peek(cursor); *marks; marks++)
-		if (*marks == mark)
+	int mark = cursor_peek(cursor);
+
+#pragma GCC unroll 8
+	for (size_t i = 0; i < strlen(marks); i++)
+		if (marks[i] == mark)
 			return *cursor->at++;
 	return 0;
 }
@@ -31,7 +35,7 @@ static int take_name(struct text_cursor *cursor, const char *const *names, size_
 {
 	struct text_cursor after = *cursor;
 
-	while (isalpha(cursor_peek(&after)))
+	while ((cursor_peek(&after) | ' ') >= 'a' && (cursor_peek(&after) | ' ') <= 'z')
 		after.at++;
 
 	size_t length = after.at - cursor->at;
@@ -75,12 +79,12 @@ static bool take_day_and_year(struct text_cursor *cursor, struct date *date)
 	return cursor_take_number(cursor, 4, &date->year) == 4;
 }
 
-static bool take_date(struct text_cursor *cursor, enum date_order order, struct date *date)
+static bool take_date(struct text_cursor *cursor, struct date *date)
 {
 	int first, second;
 
 	skip_weekday(cursor);
-	date->month = take_month(cursor);
+	*date = (struct date){ .month = take_month(cursor) };
 	if (date->month)
 		return take_day_and_year(cursor, date);
 
@@ -95,10 +99,7 @@ static bool take_date(struct text_cursor *cursor, enum date_order order, struct 
 		*date = (struct date){ .year = first, .month = second, .day = 0 };
 		return cursor_take_number(cursor, 2, &date->day);
 	}
-	if (named || mark == '.' || order == DATE_DAY_FIRST)
-		*date = (struct date){ .month = second, .day = first };
-	else
-		*date = (struct date){ .month = first, .day = second };
+	*date = (struct date){ .month = second, .day = first, .either_order = !named && mark != '.' };
 	return cursor_take_number(cursor, 4, &date->year) == 4;
 }
 
@@ -118,6 +119,17 @@ static bool count_days(struct date date, int64_t *days)
 	return true;
 }
 
+/* The digits after a second's decimal mark, in ns. */
+static int64_t take_fraction(struct text_cursor *cursor)
+{
+	static const int units[] = { 0, 100000000, 10000000, 1000000, 100000, 10000, 1000, 100, 10, 1 };
+	int fraction, count = cursor_take_number(cursor, LENGTH(units) - 1, &fraction);
+
+	while (cursor_is_at_digit(cursor))
+		cursor->at++;
+	return (int64_t)fraction * units[count];
+}
+
 /* H:MM[:SS[.fraction]] [AM|PM], in ns since midnight. */
 static bool take_clock(struct text_cursor *cursor, int64_t *clock)
 {
@@ -130,8 +142,7 @@ static bool take_clock(struct text_cursor *cursor, int64_t *clock)
 		if (cursor_take_number(cursor, 2, &second) != 2)
 			return false;
 		if (take_mark(cursor, ".,"))
-			for (int64_t place = SECOND / 10; isdigit(cursor_peek(cursor)); place /= 10)
-				*clock += place * (*cursor->at++ - '0');
+			*clock = take_fraction(cursor);
 	}
 	skip_blanks(cursor);
 
@@ -170,32 +181,56 @@ static bool take_zone(struct text_cursor *cursor, int64_t *offset)
 
 #define LOCAL_ZONE INT64_MIN
 
-/* `offset` serves a date that has no zone. */
-static bool read_stamp(const char *text, size_t length, enum date_order order, int64_t offset, int64_t *moment)
+static bool find_moment(struct date date, int64_t clock, int64_t offset, int64_t *moment)
+{
+	int64_t days;
+
+	if (!count_days(date, &days))
+		return false;
+	if (offset == LOCAL_ZONE)
+		offset = time_local_offset(days * 86400 + clock / SECOND) * SECOND;
+	return !__builtin_add_overflow((__int128)(days * 86400) * SECOND, clock - offset, moment);
+}
+
+/* `offset` serves a date that has no zone. As one function, it keeps the cursor in registers. */
+__attribute__((flatten)) static bool read_stamp(const char *text, size_t length, int64_t offset,
+						struct date_readings *readings)
 {
 	struct text_cursor cursor = { .at = text, .end = text + length };
-	int64_t days, clock = 0;
+	int64_t clock = 0, moment = 0;
 	struct date date;
 
-	if (!take_date(&cursor, order, &date) || !count_days(date, &days))
+	if (!take_date(&cursor, &date))
 		return false;
 	if (take_mark(&cursor, "Tt :,")) {
 		skip_blanks(&cursor);
 		if (!take_clock(&cursor, &clock) || !take_zone(&cursor, &offset))
 			return false;
 	}
-	if (offset == LOCAL_ZONE)
-		offset = time_local_offset(days * 86400 + clock / SECOND) * SECOND;
-	return cursor.at == cursor.end &&
-	       !__builtin_add_overflow((__int128)days * 86400 * SECOND, clock - offset, moment);
+	if (cursor.at != cursor.end)
+		return false;
+
+	bool valid = find_moment(date, clock, offset, &moment);
+
+	*readings = (struct date_readings){ .valid = { valid, valid }, .moments = { moment, moment } };
+	if (date.either_order)
+		readings->valid[DATE_MONTH_FIRST] =
+			find_moment((struct date){ .year = date.year, .month = date.day, .day = date.month }, clock,
+				    offset, &readings->moments[DATE_MONTH_FIRST]);
+	return valid || readings->valid[DATE_MONTH_FIRST];
+}
+
+bool date_parse_local(const char *text, size_t length, struct date_readings *readings)
+{
+	return read_stamp(text, length, LOCAL_ZONE, readings);
 }
 
 bool date_parse(const char *text, size_t length, enum date_order order, int64_t *moment)
 {
-	return read_stamp(text, length, order, 0, moment);
-}
+	struct date_readings readings;
 
-bool date_parse_local(const char *text, size_t length, enum date_order order, int64_t *moment)
-{
-	return read_stamp(text, length, order, LOCAL_ZONE, moment);
+	if (!read_stamp(text, length, 0, &readings) || !readings.valid[order])
+		return false;
+	*moment = readings.moments[order];
+	return true;
 }

@@ -39,12 +39,22 @@ bool field_is_network(const struct input_field *field)
 	return value_parse(TYPE_PREFIX, field->bytes, field->length, &network);
 }
 
+static bool is_ascii_without_nul(uint64_t word)
+{
+	return !((word | (word - EACH_BYTE(1))) & EACH_BYTE(0x80));
+}
+
 bool field_is_text(const struct input_field *field)
 {
 	static const uint32_t least[] = { 0, 0x80, 0x800, 0x10000 };
 	const uint8_t *at = (const uint8_t *)field->bytes, *end = at + field->length;
 
 	while (at < end) {
+		if (end - at >= WORD_BYTES && is_ascii_without_nul(word_at((const char *)at))) {
+			at += WORD_BYTES;
+			continue;
+		}
+
 		uint32_t code = *at++;
 
 		if (code - 1 < 0x7f)
@@ -129,19 +139,21 @@ static bool convert_time(const struct input_field *field, const struct column_fo
 			 struct error *error)
 {
 	struct parsed_number numeral;
-	int64_t other;
+	struct date_readings date;
 	bool exact;
 
 	*value = value_integer(TYPE_TIME, 0);
-	if (format->order != DATE_ORDERS) {
-		if (date_parse_local(field->bytes, field->length, format->order, &value->integer))
+	if (date_parse_local(field->bytes, field->length, &date)) {
+		enum date_order order = format->order;
+
+		if (order == DATE_ORDERS && date.valid[DATE_DAY_FIRST] && date.valid[DATE_MONTH_FIRST] &&
+		    !date_readings_agree(&date))
+			return refuse(field, "may have the day or the month first; write dates as YYYY-MM-DD", error);
+		if (order == DATE_ORDERS)
+			order = date.valid[DATE_DAY_FIRST] ? DATE_DAY_FIRST : DATE_MONTH_FIRST;
+		value->integer = date.moments[order];
+		if (date.valid[order])
 			return true;
-	} else if (date_parse_local(field->bytes, field->length, DATE_DAY_FIRST, &value->integer)) {
-		return !date_parse_local(field->bytes, field->length, DATE_MONTH_FIRST, &other) ||
-		       other == value->integer ||
-		       refuse(field, "may have the day or the month first; write dates as YYYY-MM-DD", error);
-	} else if (date_parse_local(field->bytes, field->length, DATE_MONTH_FIRST, &value->integer)) {
-		return true;
 	}
 	if (!format->seconds && time_parse_compact(field->bytes, field->length, &value->integer))
 		return true;

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "cql/types/digits.h"
 #include "cql/types/error.h"
 #include "cql/types/time_parse.h"
 #include "cql/types/value.h"
@@ -75,6 +76,49 @@ bool field_is_text(const struct input_field *field);
 static inline struct input_field field_of(enum field_form form, const char *bytes, size_t length)
 {
 	return (struct input_field){ .bytes = bytes, .length = (uint32_t)length, .form = form };
+}
+
+static inline bool field_has_digits(const struct input_field *field)
+{
+	return field->form == FIELD_WHOLE || field->form == FIELD_DECIMAL;
+}
+
+/* Appends the digits that stand here to `digits`, which may wrap around, and returns their end. */
+static inline const char *field_take_digits(const char *at, uint64_t *digits)
+{
+	for (unsigned count; (count = word_count_digits(word_at(at)));) {
+		*digits = *digits * (uint64_t)field_powers[count] + word_read_digits(word_at(at), count);
+		at += count;
+		if (count < WORD_BYTES)
+			break;
+	}
+	return at;
+}
+
+/* Makes a FIELD_TEXT a FIELD_WHOLE if it is a plain whole number; or, with `points`, a FIELD_DECIMAL if it is a plain
+ * number with a point. Eight bytes must be readable past the end of its digits, as in a text reader. */
+static inline __attribute__((always_inline)) void field_find_number(struct input_field *field, bool points)
+{
+	bool negative = *field->bytes == '-';
+	uint64_t digits = 0;
+	const char *first = field->bytes + negative, *at = field_take_digits(first, &digits);
+	size_t count = (size_t)(at - first), scale = 0;
+
+	if (!count || ((*first == '0') & (count > 1)))
+		return;
+	if (*at == '.' && points) {
+		const char *point = at;
+
+		at = field_take_digits(point + 1, &digits);
+		scale = (size_t)(at - point - 1);
+		if (!scale)
+			return;
+	}
+	if (at != field->bytes + field->length || count + scale > FIELD_DIGIT_LIMIT || digits > INT64_MAX)
+		return;
+	field->digits = negative ? -(int64_t)digits : (int64_t)digits;
+	field->form = scale ? FIELD_DECIMAL : FIELD_WHOLE;
+	field->scale = (uint8_t)scale;
 }
 
 /* The common case, for a FIELD_WHOLE or FIELD_DECIMAL, whose digits the reader has already. It sets an INT, a TIME or

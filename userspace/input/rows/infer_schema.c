@@ -172,30 +172,11 @@ static bool can_rewind(const struct text_reader *text)
 	return !text->bytes.pipe || text->kept_limit;
 }
 
-/* Returns how many rows it took. */
-static size_t inspect_numbers(struct records *records, struct type_inference *inferences)
-{
-	struct input_field fields[RECORD_RUN_FIELDS];
-	size_t width = records_width(records),
-	       count = records->next_numbers(records, fields, LENGTH(fields) / MAX(width, 1));
-
-	for (size_t i = 0; count && i < width; i++) {
-		size_t decimals = 0;
-
-		for (size_t row = 0; row < count && !inferences[i].seconds; row++)
-			type_inference_note_number(&inferences[i], &fields[row * width + i]);
-		for (size_t row = 0; row < count; row++)
-			decimals += fields[row * width + i].form == FIELD_DECIMAL;
-		inferences[i].shapes[SHAPE_DECIMAL] += decimals;
-		inferences[i].shapes[SHAPE_WHOLE] += count - decimals;
-	}
-	return count;
-}
-
 static void inspect_record(const struct records *records, struct type_inference *inferences)
 {
 	for (size_t i = 0, width = records_width(records); i < width; i++)
-		type_inference_add(&inferences[i], &records->fields[i], records->semicolons);
+		if (!records->skipped[i])
+			type_inference_add(&inferences[i], &records->fields[i], records->semicolons);
 }
 
 struct inference_job {
@@ -221,15 +202,11 @@ static bool inspect_chunk(struct chunk_job *job, struct records *records, size_t
 	chunk->width = width;
 	if (!chunk->inferences)
 		return false;
-	for (enum record_status status = RECORD_READ; status != RECORD_FAILED;) {
-		size_t run = records->next_numbers ? inspect_numbers(records, chunk->inferences) : 0;
-
-		rows += run;
-		if (!run && (status = records->next(records, &ignored)) == RECORD_READ) {
+	for (enum record_status status; (status = records->next(records, &ignored)) != RECORD_FAILED;)
+		if (status == RECORD_READ) {
 			inspect_record(records, chunk->inferences);
 			rows++;
 		}
-	}
 	chunk->rows = rows;
 	return true;
 }
@@ -262,13 +239,6 @@ static bool inspect_records(struct inferred_schema *inferred_schema, struct type
 		if (chunk == CHUNK_FAILED)
 			return false;
 		if (chunk == CHUNK_ACCEPTED)
-			continue;
-
-		bool by_runs = records->next_numbers && records_width(records) && can_rewind(text);
-		size_t run = by_runs ? inspect_numbers(records, inferences) : 0;
-
-		inferred_schema->rows_seen += run;
-		if (run)
 			continue;
 
 		enum record_status status = records->next(records, &problem);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "cql/types/address_parse.h"
 #include "cql/types/arena.h"
 #include "userspace/input/rows/number_parse.h"
 
@@ -57,33 +58,27 @@ static enum value_shape shape_of_number(struct type_inference *type_inference, c
 
 static enum value_shape shape_of_address(const struct input_field *field)
 {
-	const char *point = memchr(field->bytes, '.', field->length);
+	enum { MAC_LENGTH = sizeof "02:00:00:00:00:01" - 1 };
 	struct value value;
 
 	if (!isxdigit((unsigned char)*field->bytes) && *field->bytes != ':')
 		return SHAPE_TEXT;
-	if (!point && value_parse(TYPE_MAC, field->bytes, field->length, &value))
+	if (address_parse(field->bytes, field->length, &value))
+		return SHAPE_IP;
+	if (field->length == MAC_LENGTH && value_parse(TYPE_MAC, field->bytes, field->length, &value))
 		return SHAPE_MAC;
-	if ((!point && !memchr(field->bytes, ':', field->length)) ||
-	    !value_parse(TYPE_PREFIX, field->bytes, field->length, &value))
-		return SHAPE_TEXT;
-	return memchr(field->bytes, '/', field->length) ? SHAPE_PREFIX : SHAPE_IP;
+	return memchr(field->bytes, '/', field->length) && field_is_network(field) ? SHAPE_PREFIX : SHAPE_TEXT;
 }
 
 static bool is_date(struct type_inference *type_inference, const struct input_field *field)
 {
-	enum { SHORTEST = sizeof "1/1/2024" - 1 };
-	int64_t moment;
+	struct date_readings date;
 
-	if (field->length < SHORTEST)
+	if (!date_parse_local(field->bytes, field->length, &date))
 		return false;
-
-	bool day = date_parse(field->bytes, field->length, DATE_DAY_FIRST, &moment);
-	bool month = date_parse(field->bytes, field->length, DATE_MONTH_FIRST, &moment);
-
-	if (day != month)
-		type_inference->orders[day ? DATE_DAY_FIRST : DATE_MONTH_FIRST] = true;
-	return day || month || time_parse_compact(field->bytes, field->length, &moment);
+	if (date.valid[DATE_DAY_FIRST] != date.valid[DATE_MONTH_FIRST])
+		type_inference->orders[date.valid[DATE_DAY_FIRST] ? DATE_DAY_FIRST : DATE_MONTH_FIRST] = true;
+	return true;
 }
 
 static enum value_shape shape_of_word(const struct input_field *field)
@@ -112,14 +107,17 @@ static enum value_shape shape_of(struct type_inference *type_inference, const st
 
 	if (shape != SHAPE_TEXT)
 		return shape;
-	if (!isalpha((unsigned char)*field->bytes))
-		shape = shape_of_number(type_inference, field, semicolons);
+	if (is_date(type_inference, field))
+		return SHAPE_DATE;
+	if (isalpha((unsigned char)*field->bytes))
+		return shape_of_word(field);
+	shape = shape_of_number(type_inference, field, semicolons);
 	if (shape != SHAPE_TEXT) {
 		type_inference->seconds |= field->length != 8 && field->length != 12 && field->length != 14;
 		type_inference->shapes[SHAPE_QUOTED] += field->form == FIELD_STRING;
 		return shape;
 	}
-	return is_date(type_inference, field) ? SHAPE_DATE : shape_of_word(field);
+	return time_parse_compact(field->bytes, field->length, &(int64_t){ 0 }) ? SHAPE_DATE : shape_of_word(field);
 }
 
 void type_inference_add_text(struct type_inference *type_inference, const struct input_field *field, bool semicolons)

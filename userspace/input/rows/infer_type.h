@@ -34,17 +34,11 @@ struct type_inference {
 
 void type_inference_add_text(struct type_inference *type_inference, const struct input_field *field, bool semicolons);
 
-/* For a field that is FIELD_WHOLE or FIELD_DECIMAL; its shape is not counted. */
-static inline void type_inference_note_number(struct type_inference *type_inference, const struct input_field *field)
-{
-	type_inference->seconds = type_inference->seconds || field->scale || !time_looks_compact(field->digits);
-}
-
 static inline void type_inference_add(struct type_inference *type_inference, const struct input_field *field,
 				      bool semicolons)
 {
-	if (field->form == FIELD_WHOLE || field->form == FIELD_DECIMAL)
-		type_inference_note_number(type_inference, field);
+	if (!type_inference->seconds && field_has_digits(field))
+		type_inference->seconds = field->scale || !time_looks_compact(field->digits);
 	if (field->form <= FIELD_DECIMAL)
 		type_inference->shapes[field->form]++;
 	else

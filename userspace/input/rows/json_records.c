@@ -409,6 +409,7 @@ static struct json *make_json(struct text_reader *text, const struct schema *dec
 	records->restart = restart;
 	records->mark = mark;
 	records->fork = fork_json;
+	records->cut = records_cut_at_line;
 	records->close = close_json;
 	records->text = text;
 	records->declared = declared;

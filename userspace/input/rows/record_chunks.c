@@ -13,7 +13,7 @@ enum {
 };
 
 struct chunk {
-	char *text; /* it ends with a line feed, and has room for another */
+	char *text; /* with room for TEXT_PADDING after it */
 	size_t size;
 	struct record_place start, end; /* their lines count from 0 */
 	bool whole;                     /* it was parsed to its end */
@@ -42,6 +42,18 @@ struct record_chunks {
 	struct record_place next_start;
 };
 
+static bool open_parser(struct chunk_parser *parser, const struct records *parent)
+{
+	struct records *records = parser->records = parent->fork(parent, &parser->text);
+
+	if (!records)
+		return false;
+	memcpy(records->skipped, parent->skipped, sizeof records->skipped);
+	if (records->apply_skipped)
+		records->apply_skipped(records);
+	return true;
+}
+
 static void parse_chunk(void *context, size_t slot, size_t thread)
 {
 	struct record_chunks *chunks = context;
@@ -49,9 +61,7 @@ static void parse_chunk(void *context, size_t slot, size_t thread)
 	struct chunk_parser *parser = &chunks->parsers[thread];
 
 	chunk->whole = false;
-	if (!parser->records)
-		parser->records = chunks->records->fork(chunks->records, &parser->text);
-	if (!parser->records)
+	if (!parser->records && !open_parser(parser, chunks->records))
 		return;
 	text_reader_of_chunk(&parser->text, chunk->text, chunk->size);
 	parser->records->at = chunk->start;
@@ -138,19 +148,16 @@ static bool cut_chunk(struct record_chunks *chunks)
 	while (text_reader_left(text) < chunks->chunk_size)
 		if (text->ended || !text_reader_more(text, &ignored))
 			return false;
-
-	const char *last = memrchr(text->next, '\n', chunks->chunk_size);
-
 	if (!chunk->text)
-		chunk->text = malloc(CHUNK_SIZE + 1);
-	if (!last || !chunk->text)
+		chunk->text = malloc(CHUNK_SIZE + TEXT_PADDING);
+	if (!chunk->text)
 		return false;
-	chunk->size = (size_t)(last + 1 - text->next);
-	memcpy(chunk->text, text->next, chunk->size);
-	text->next = last + 1;
 	chunk->start = chunks->next_start;
-	chunks->next_start.column = 0;
-	chunks->next_start.after_return = false;
+	chunk->size = chunks->records->cut(chunks->records, text->next, chunks->chunk_size, &chunks->next_start);
+	if (!chunk->size)
+		return false;
+	memcpy(chunk->text, text->next, chunk->size);
+	text->next += chunk->size;
 	work_queue_submit(chunks->queue);
 	return true;
 }

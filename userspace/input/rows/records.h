@@ -10,7 +10,6 @@ enum {
 	RECORD_SIZE_LIMIT = SCHEMA_TEXT_LIMIT, /* bytes of a row in CSV or JSON, and of the text in any row's values */
 	RECORD_ELEMENT_LIMIT = 8 << 20,        /* bytes of a row in XML */
 	RECORD_DEPTH_LIMIT = 64,
-	RECORD_RUN_FIELDS = 512, /* a good room for next_numbers: they stay in the first-level cache */
 };
 
 enum record_status {
@@ -32,9 +31,8 @@ struct record_place {
 
 struct records {
 	enum record_status (*next)(struct records *records, struct error *error);
-	/* A short cut, or NULL: takes up to `room` records that have come already, are a line each and hold only plain
-	 * numbers, into the caller's fields. `line` is then that of the first. */
-	size_t (*next_numbers)(struct records *records, struct input_field *fields, size_t room);
+	/* `skipped` has changed. NULL in a format that only looks at it, or ignores it. */
+	void (*apply_skipped)(struct records *records);
 	/* The text has gone back to its start. */
 	bool (*restart)(struct records *records, struct error *error);
 	/* Makes the latest record the first that a restart gives, and returns where its text begins. NULL in XML, which
@@ -43,6 +41,9 @@ struct records {
 	/* Makes a reader for chunks of the text (record_chunks.h), or NULL without memory. It shares this one's field
 	 * names, and fails at a record that would add one. NULL in a format that cannot be cut at line ends. */
 	struct records *(*fork)(const struct records *records, struct text_reader *chunk);
+	/* With `fork`: how many of these bytes make a chunk, so that the next probably begins between two records; or
+	 * 0. It moves `place` past them, but for its line. */
+	size_t (*cut)(const struct records *records, const char *text, size_t size, struct record_place *place);
 	void (*close)(struct records *records);
 
 	struct text_reader *text;
@@ -55,6 +56,9 @@ struct records {
 	size_t tree_limit;              /* the memory that one row of JSON or XML may take when it is parsed */
 	char remark[256];               /* what the user should hear, after opening or at the end; or "" */
 	const size_t *places;           /* of each declared column among a CSV line's fields, or NULL */
+	/* By column: nobody reads its field, which may be left as anything. Which records are bad, and which names are
+	 * met, must not depend on this. */
+	bool skipped[SCHEMA_COLUMN_LIMIT];
 
 	/* The latest record. Its fields, one for each column, last until the next. */
 	const struct input_field *fields;
@@ -73,6 +77,20 @@ enum list_verdict { LIST_UNKNOWN /* until more has come */, LIST_NO, LIST_YES };
 enum list_verdict list_records_judge(const struct text_reader *text);
 struct records *list_records_open(struct text_reader *text, struct error *error);
 
+/* A `cut` after the last line feed. */
+static inline size_t records_cut_at_line(const struct records *records, const char *text, size_t size,
+					 struct record_place *place)
+{
+	const char *last = memrchr(text, '\n', size);
+
+	(void)records;
+	if (!last)
+		return 0;
+	place->column = 0;
+	place->after_return = false;
+	return (size_t)(last + 1 - text);
+}
+
 static inline void records_refuse_line(struct error *error)
 {
 	error_set(error, ERROR_INCOMPLETE, "the line is longer than %d bytes", RECORD_SIZE_LIMIT);
@@ -84,6 +102,15 @@ static inline void records_refuse_tree(const struct records *records, struct err
 		  "the row would take over %zu MiB of memory to parse; in a query, the limit is a quarter of "
 		  "--max-memory",
 		  records->tree_limit >> 20);
+}
+
+/* From the next record on, only the fields of these among the first `count` columns are needed. */
+static inline void records_need(struct records *records, const bool *needed, size_t count)
+{
+	for (size_t i = 0; i < SCHEMA_COLUMN_LIMIT; i++)
+		records->skipped[i] = i >= count || !needed[i];
+	if (records->apply_skipped)
+		records->apply_skipped(records);
 }
 
 static inline const struct field_names *records_field_names(const struct records *records)

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <sys/param.h>
 
+#include "cql/types/address_parse.h"
 #include "userspace/input/capture/capture.h"
 
 static enum record_status refuse_value(struct row_converter *converter, size_t column, const struct error *cause)
@@ -26,19 +27,24 @@ static bool is_change(const struct value *op)
 	return op->type == TYPE_TEXT && op->text.length == 1 && (*op->text.bytes == '+' || *op->text.bytes == '-');
 }
 
-/* Of `count` rows that have been written past the buffer's end. */
-static bool are_times_in_range(const struct row_buffer *rows, size_t count)
+/* Converts a field that means the same however its column is written, as nearly all do. False for any other. */
+static inline bool convert_plain(const struct input_field *field, const struct vector *column, size_t row)
 {
-	bool good = true;
+	struct date_readings date;
 
-	for (size_t i = 0; rows->time < rows->width && i < count; i++)
-		good &= (uint64_t)rows->columns[rows->time].integers[rows->count + i] < CAPTURE_TS_LIMIT;
-	return good;
-}
-
-static bool has_digits(const struct input_field *field)
-{
-	return field->form == FIELD_WHOLE || field->form == FIELD_DECIMAL;
+	column->nulls[row] = false;
+	if (field_has_digits(field))
+		return !type_is_wide(column->type) && field_convert_digits(field, column->type, &column->integers[row]);
+	if (field->form == FIELD_ABSENT) {
+		vector_set(column, row, &(struct value){ 0 });
+		return true;
+	}
+	if (column->type == TYPE_IP)
+		return address_parse(field->bytes, field->length, &column->values[row]);
+	if (column->type != TYPE_TIME || !date_parse_local(field->bytes, field->length, &date))
+		return false;
+	column->integers[row] = date.moments[DATE_DAY_FIRST];
+	return date_readings_agree(&date);
 }
 
 /* Its text is copied last, so that a bad row leaves nothing in the buffer. */
@@ -52,13 +58,8 @@ static enum record_status add_fields(struct row_converter *converter, const stru
 		const struct vector *column = &rows->columns[i];
 		struct value value;
 
-		if (!column->nulls)
+		if (!column->nulls || convert_plain(&fields[i], column, row))
 			continue;
-		if (has_digits(&fields[i]) && !type_is_wide(column->type) &&
-		    field_convert_digits(&fields[i], column->type, &column->integers[row])) {
-			column->nulls[row] = false;
-			continue;
-		}
 		if (!field_convert_text(&fields[i], &inferred->formats[i], &value, error))
 			return refuse_value(converter, i, error);
 		vector_set(column, row, &value);
@@ -74,7 +75,7 @@ static enum record_status add_fields(struct row_converter *converter, const stru
 	assert(rows->time == rows->width || rows->columns[rows->time].nulls); /* the time is always wanted */
 	if (rows->time < rows->width && rows->columns[rows->time].nulls[row])
 		return refuse_for(converter, rows->time, "the row has no time", error);
-	if (!are_times_in_range(rows, 1))
+	if (rows->time < rows->width && (uint64_t)rows->columns[rows->time].integers[row] >= CAPTURE_TS_LIMIT)
 		return refuse_for(converter, rows->time, "a row's time must be from 1970 to 2199", error);
 	if (inferred->schema.change_log && !is_change(&rows->columns[1].values[row]))
 		return refuse_for(converter, 1, "a change log's op is + or -", error);
@@ -86,54 +87,11 @@ static enum record_status add_fields(struct row_converter *converter, const stru
 	return RECORD_READ;
 }
 
-/* Whether every wanted field has the plain number that its column needs. */
-static bool convert_numbers(const struct input_field *fields, size_t count, const struct row_buffer *rows)
-{
-	size_t width = rows->width;
-
-	for (size_t i = 0; i < width; i++) {
-		const struct vector column = vector_from(rows->columns[i], rows->count);
-
-		if (!column.nulls)
-			continue;
-		if (type_is_wide(column.type))
-			return false;
-		for (size_t row = 0; row < count; row++)
-			if (!field_convert_digits(&fields[row * width + i], column.type, &column.integers[row]))
-				return false;
-		memset(column.nulls, false, count);
-	}
-	return true;
-}
-
-/* RECORD_END if the next record is not one of plain numbers that has come already. */
-static enum record_status add_numbers(struct row_converter *converter, struct row_buffer *rows, struct error *error)
+enum record_status row_converter_add(struct row_converter *converter, struct error *error)
 {
 	struct records *records = converter->records;
-	struct input_field fields[RECORD_RUN_FIELDS];
-	size_t room = MIN(RECORD_RUN_FIELDS / rows->width, rows->capacity - rows->count);
-	size_t count = records->next_numbers(records, fields, room);
+	enum record_status status = records->next(records, error);
 
-	if (!count)
-		return RECORD_END;
-	if (convert_numbers(fields, count, rows) && are_times_in_range(rows, count)) {
-		rows->count += count;
-		return RECORD_READ;
-	}
-	for (size_t i = 0; i < count; i++, records->line++)
-		if (add_fields(converter, fields + i * rows->width, rows, error) == RECORD_FAILED)
-			return RECORD_FAILED;
-	return RECORD_READ;
-}
-
-enum record_status row_converter_add_some(struct row_converter *converter, struct error *error)
-{
-	struct records *records = converter->records;
-	enum record_status status = records->next_numbers ? add_numbers(converter, converter->rows, error) : RECORD_END;
-
-	if (status != RECORD_END)
-		return status;
-	status = records->next(records, error);
 	if (status == RECORD_BAD)
 		converter->refuse(converter, records->column, NULL, error);
 	return status == RECORD_READ ? add_fields(converter, records->fields, converter->rows, error) : status;

@@ -12,5 +12,5 @@ struct row_converter {
 	void (*refuse)(struct row_converter *converter, size_t column, const char *name, const struct error *cause);
 };
 
-/* Reads one record, or a run of those that hold only plain numbers. The buffer must have room for a row. */
-enum record_status row_converter_add_some(struct row_converter *converter, struct error *error);
+/* Reads one record. The buffer must have room for a row. */
+enum record_status row_converter_add(struct row_converter *converter, struct error *error);

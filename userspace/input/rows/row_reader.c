@@ -158,7 +158,7 @@ static void refuse_row(struct row_converter *converter, size_t column, const cha
 /* With the main reader. */
 static void read_some(struct rows *rows)
 {
-	enum record_status status = row_converter_add_some(&rows->converter, &rows->failure);
+	enum record_status status = row_converter_add(&rows->converter, &rows->failure);
 
 	if (status == RECORD_END || status == RECORD_FAILED) {
 		queue_remark(rows);
@@ -189,7 +189,7 @@ static bool parse_chunk(struct chunk_job *job, struct records *records, size_t s
 		.inferred = &rows->inferred_schema, .records = records, .rows = &chunk->rows, .refuse = refuse_in_chunk
 	};
 	while (!row_buffer_is_full(&chunk->rows))
-		if (row_converter_add_some(&chunk->converter, &ignored) == RECORD_FAILED)
+		if (row_converter_add(&chunk->converter, &ignored) == RECORD_FAILED)
 			return true;
 	return false;
 }
@@ -229,6 +229,8 @@ static void *read_pipe(void *argument)
 
 	if (!rows->inferred && !infer_schema(rows, &rows->failure))
 		rows->status = ROWS_FAILED;
+	else
+		records_need(rows->inferred_schema.records, rows->wanted, rows->inferred_schema.schema.count);
 	while (rows->status == ROWS_MORE) {
 		read_some(rows);
 		if (row_buffer_is_full(rows->converter.rows) && !send_rows(rows))
@@ -262,6 +264,7 @@ static bool start_file(struct rows *rows, struct error *error)
 	struct records *records = rows->inferred_schema.records;
 	size_t threads = rows->inferred_schema.threads;
 
+	records_need(records, rows->wanted, schema->count);
 	rows->converter.rows = &rows->buffer;
 	if (!row_buffer_open(&rows->buffer, schema, rows->wanted, row_buffer_batch_capacity(schema, rows->wanted),
 			     error))
@@ -334,8 +337,7 @@ static void say_missing_columns(const struct rows *rows)
 {
 	const struct inferred_schema *inferred_schema = &rows->inferred_schema;
 
-	if (!rows->notices || !rows->has_rows || !inferred_schema->declared || inferred_schema->records->places ||
-	    inferred_schema->records->next_numbers)
+	if (!rows->notices || !rows->has_rows || !inferred_schema->declared || inferred_schema->records->places)
 		return;
 	for (size_t i = 0; i < inferred_schema->schema.count; i++)
 		if (rows->wanted[i] && !rows->has_values[i])
