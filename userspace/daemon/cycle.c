@@ -38,7 +38,8 @@
  *      itself, and an alert takes its firing groups from the stored events, so the result is sound either way.
  *   6. A query begins and ends at a switch. It ends in the batch of its last half, and its kernel tables stay until
  *      that batch has been committed.
- *   7. No query can hold up the cycle for more than a bounded time. One that falls too far behind gives way.
+ *   7. No query can hold up the cycle for more than a bounded time. One that falls too far behind gives way,
+ *      unless it is behind with rows whose feed can wait (queries/query_work.h).
  */
 #include <assert.h>
 #include <stdio.h>
@@ -310,6 +311,7 @@ static void end_cycle(struct daemon *daemon)
 	health_notify(daemon);
 	cycle_wake(daemon);
 	request_queue_answer(daemon, NULL);
+	feeding_serve(daemon);
 	sd_event_source_set_enabled(cycle->ring, SD_EVENT_ONESHOT);
 	sd_event_source_set_enabled(cycle->links, SD_EVENT_ONESHOT);
 	set_timer(&daemon->cycle, next_switch(daemon));
@@ -317,16 +319,23 @@ static void end_cycle(struct daemon *daemon)
 		sd_event_exit(daemon->event, 0);
 }
 
+static void give_way_for_lag(struct standing *query)
+{
+	char cause[64];
+
+	snprintf(cause, sizeof cause, "it is more than %d s behind",
+		 (int)((query->queue.first->paced ? STALL_LIMIT : LAG_LIMIT) / SECOND));
+	work_give_way(query, cause);
+}
+
 static void end_reading(struct daemon *daemon)
 {
 	struct cycle *cycle = &daemon->cycle;
 	int64_t now = clock_boot(), wait = MIN(MAX(next_switch(daemon) - now, SWITCH_SOONEST), LONGEST_ANSWERING);
-	char cause[64];
 
-	snprintf(cause, sizeof cause, "it is more than %d s behind", (int)(LAG_LIMIT / SECOND));
 	for (struct standing *query = daemon->registry.queries; query; query = query->next)
 		if (work_is_overdue(query))
-			work_give_way(query, cause);
+			give_way_for_lag(query);
 	half_reader_end(&daemon->registry.context, daemon->registry.queries);
 	cycle->answers_due = now + (cycle->last ? LAST_ANSWERING : wait);
 	cycle->answering_began = daemon->registry.context.work_clock;
@@ -373,7 +382,10 @@ static bool begin_committing(struct daemon *daemon, struct error *error)
 	}
 	cycle->phase = PHASE_COMMITTING;
 	set_timer(cycle, clock_boot() + (cycle->last ? LAST_TIMEOUT : COMMIT_TIMEOUT));
-	return cycle->in_flight || commit(daemon, error);
+	if (!cycle->in_flight && !commit(daemon, error))
+		return false;
+	feeding_serve(daemon);
+	return true;
 }
 
 static bool work(struct daemon *daemon, struct error *error)
@@ -384,6 +396,7 @@ static bool work(struct daemon *daemon, struct error *error)
 		return false;
 	if (daemon->cycle.phase == PHASE_READING && !context->reader.next)
 		end_reading(daemon);
+	feeding_serve(daemon);
 
 	bool answered = daemon->cycle.phase == PHASE_ANSWERING && !waits_for_answers(daemon);
 

@@ -19,7 +19,8 @@ struct queued_request {
 	const struct request *request;
 	bool done;
 	struct loading *loading; /* of a reload that waits for its tables */
-	int64_t taken;           /* when a feed's rows were, on the boot clock */
+	int64_t taken;           /* when the rows of a feed's last part were, on the boot clock */
+	int64_t told;            /* when it came, or its client was last told that it goes on; likewise */
 	bool log_emptied; /* a deletion has had the queries saved, so that the input log holds none of its rows */
 	int64_t deleting; /* since when the writer has this deletion, or its client was last told so; or 0 */
 	struct queued_request *next;
@@ -116,8 +117,6 @@ bool commit_seal(struct daemon *daemon, struct error *error);
 bool slices_are_needed(struct daemon *daemon);
 /* Gives one to whoever is next. Fails only if the half cannot be copied. */
 bool slices_run_next(struct daemon *daemon, struct error *error);
-/* Gives one of that length to a query that has an executor. */
-void slices_run_query(struct daemon *daemon, struct standing *query, int64_t length);
 
 /* request_queue.c */
 bool request_queue_add(struct daemon *daemon, enum request_kind kind, struct client *client,
@@ -144,10 +143,13 @@ void reload_retry_failed(struct daemon *daemon);
 /* delete_history.c: takes a REQUEST_DELETE a step further, and clears `done` until the writer has ended it. */
 bool deletion_run(struct daemon *daemon, struct queued_request *queued_request, struct error *error);
 
-/* feed_rows.c: gives the rows of a REQUEST_FEED to every query that reads its stream. */
-bool feeding_take(struct daemon *daemon, const struct request *request, struct error *error);
-/* Whether a feed must wait, because a query that reads the stream has too many rows queued. */
-bool feeding_is_behind(const struct daemon *daemon, const char *name);
+/* feed_rows.c: gives the rows of a REQUEST_FEED to every query that reads its stream, and sets `done`, unless one of
+ * those is behind. It answers any part but the last. */
+void feeding_try(struct daemon *daemon, struct queued_request *part);
+/* Tries the parts that wait, if the cycle allows. */
+void feeding_serve(struct daemon *daemon);
+/* Now and then, tells the client of a part which query it waits for. */
+void feeding_tell_of_wait(const struct daemon *daemon, struct queued_request *part);
 /* The declared stream of that name, or NULL. */
 const struct standing *feeding_find(const struct daemon *daemon, const char *name, struct error *error);
 

@@ -18,17 +18,18 @@
 #define LONGEST_PAUSES (5 * SECOND)
 
 /* Work is measured in CPU time, so that a busy host or a stopped process makes no query give way. */
-void slices_run_query(struct daemon *daemon, struct standing *query, int64_t length)
+static void run_query(struct daemon *daemon, struct standing *query)
 {
 	struct registry *registry = &daemon->registry;
 	int64_t began = clock_thread_cpu();
 
-	work_slice(query, registry_memory_share(registry, query), clock_boot() + length);
+	work_slice(query, registry_memory_share(registry, query), clock_boot() + SLICE);
 
 	int64_t spent = clock_thread_cpu() - began;
 
 	registry->context.work_clock += spent;
 	query->saved.work += spent;
+	query->progress.step_work += spent;
 	query->progress.backlog_work = work_is_pending(query) ? query->progress.backlog_work + spent : 0;
 	query->progress.lagging &= work_is_pending(query);
 }
@@ -118,7 +119,7 @@ bool slices_run_next(struct daemon *daemon, struct error *error)
 	slices->out_of_turn = query;
 	query = query ? query : next_in_turn(daemon);
 	if (query)
-		slices_run_query(daemon, query, SLICE);
+		run_query(daemon, query);
 	return query || !reading || copy_half(daemon, error);
 }
 

@@ -12,6 +12,7 @@ struct queued_call {
 	uint8_t places[CELL_LIMIT];
 	uint8_t place_count;
 	bool estimated; /* as in struct partials */
+	bool paced;     /* a feed waits for it */
 	bool recovered; /* it comes from the log that the last daemon left */
 
 	uint64_t number;

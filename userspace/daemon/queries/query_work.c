@@ -26,9 +26,17 @@ void work_queue(struct standing *query, struct queued_call *call)
 		return;
 	call->log_string = context->log.string;
 	call->queued_at = context->work_clock;
+	call->paced = clock_boot() < query->progress.paced_until;
 	if (input_queue_add(&query->queue, call, &context->fatal) && query->stored.id)
 		input_log_call(&context->log, &query->section, call);
+	if (call->paced)
+		query->progress.last_paced = query->queue.added;
 	query->progress.input_ended = call->call.kind == CALL_FINISH;
+}
+
+void work_pace(struct standing *query)
+{
+	query->progress.paced_until = clock_boot() + FED_TICKS_WITHIN;
 }
 
 void work_queue_call(struct standing *query, struct executor_call call)
@@ -94,6 +102,8 @@ static bool complete_call(struct standing *query, struct error *error)
 		progress->answer_open = query->plan->heading.streamed;
 	if (call.kind == CALL_ADVANCE)
 		progress->answer_open = false;
+	if (query->queue.first->paced)
+		progress->paced_ended = query->context->work_clock;
 	progress->started |= call.kind == CALL_START;
 	progress->made = query->queue.first->number;
 	progress->answered = MAX(progress->answered, progress->made);
@@ -159,6 +169,7 @@ static bool take_step(struct standing *query, struct error *error)
 		progress->adopts_firing = false;
 		return alert_sink_adopt_firing(executor_alert_sink(query->executor), &query->firing, error);
 	}
+	progress->step_work = 0;
 	return input_queue_step(&query->queue, query->plan, &step, error) && call_make(query->executor, &step, error);
 }
 
@@ -195,7 +206,13 @@ bool work_is_behind(const struct standing *query)
 
 bool work_is_overdue(const struct standing *query)
 {
-	return work_lag(query) > (standing_replays(query) ? REPLAY_LIMIT : LAG_LIMIT);
+	const struct query_progress *progress = &query->progress;
+
+	if (standing_replays(query))
+		return work_lag(query) > REPLAY_LIMIT;
+	if (query->queue.first && query->queue.first->paced)
+		return progress->step_work > STALL_LIMIT;
+	return MIN(work_lag(query), query->context->work_clock - progress->paced_ended) > LAG_LIMIT;
 }
 
 /* These calls change what time means to the executor, so they cannot be dropped. */
@@ -247,7 +264,7 @@ void work_give_way(struct standing *query, const char *cause)
 	progress->half_ended = progress->resumes_at;
 	progress->dropped_to = last->number;
 	progress->gave_way = clock_real();
-	progress->backlog_work = 0;
+	progress->backlog_work = progress->step_work = progress->paced_until = 0;
 	executor_give_way(query->executor, progress->resumes_at);
 	input_queue_drop(&query->queue, progress->dropped_to);
 	restart_lag(query);

@@ -68,13 +68,19 @@ struct query_progress {
 	int64_t resumes_at;   /* while it gives way: the time from which it carries on; else 0 */
 	uint64_t dropped_to;  /* and the last call that it has dropped */
 	int64_t gave_way;     /* when it last did, in ns since the epoch; or 0 */
-	bool started;         /* the executor has been told its start */
-	bool answer_open;     /* it gives plain rows, and has taken input whose rows wait for its next CALL_ADVANCE */
-	bool lagging;         /* it still had work when the last batch was sealed */
-	bool reads_half;      /* the half that is being read is for it too */
-	bool skips_half;      /* but it has given way over that half */
-	bool input_ended;     /* its queue gets no more */
-	bool swaps_tables;    /* it takes the current versions of its tables once it has made the call `swap_after` */
+	/* Calls are paced from a feed's rows until the ticks that work on them: see query_work.h. */
+	int64_t paced_until; /* on the boot clock: those that are queued before this are */
+	uint64_t last_paced; /* the last that was queued so */
+	uint64_t last_fed;   /* the last that has fed rows */
+	int64_t paced_ended; /* when it last completed one, on the work clock */
+	int64_t step_work;   /* the CPU time that it has had since it took its last call, or batch of a call's rows */
+	bool started;        /* the executor has been told its start */
+	bool answer_open;    /* it gives plain rows, and has taken input whose rows wait for its next CALL_ADVANCE */
+	bool lagging;        /* it still had work when the last batch was sealed */
+	bool reads_half;     /* the half that is being read is for it too */
+	bool skips_half;     /* but it has given way over that half */
+	bool input_ended;    /* its queue gets no more */
+	bool swaps_tables;   /* it takes the current versions of its tables once it has made the call `swap_after` */
 	uint64_t swap_after;
 	bool adopts_firing; /* an alert: before its next new call, its groups must follow its firing list */
 };

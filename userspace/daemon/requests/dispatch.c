@@ -114,26 +114,12 @@ static void stop(struct daemon *daemon, struct client *client)
 	client_finish(client, NULL);
 }
 
-/* Any other feed is queued, and so waits for a commit: that is what slows one whose rows pile up. */
-static bool can_feed_now(const struct daemon *daemon, const struct request *request)
-{
-	const struct budget *answers = &daemon->registry.context.answers;
-
-	return daemon->ready && !request->last && daemon->cycle.phase == PHASE_IDLE && !daemon->cycle.stopping &&
-	       answers->used < answers->limit / 8 &&
-	       input_log_memory(&daemon->registry.context.log) < answers->limit / 8 &&
-	       !feeding_is_behind(daemon, request->name);
-}
-
 static void take_request(struct server_handler *handler, struct client *client, const struct request *request)
 {
 	struct daemon *daemon = DAEMON_OF(handler, handler);
-	struct error error;
 
 	if (request->kind == REQUEST_STOP) {
 		stop(daemon, client);
-	} else if (request->kind == REQUEST_FEED && can_feed_now(daemon, request)) {
-		client_finish(client, feeding_take(daemon, request, &error) ? NULL : &error);
 	} else if (!daemon->ready || !requests_only_looks(request->kind)) {
 		if (!request_queue_add(daemon, request->kind, client, request))
 			refuse_for_memory(client);

@@ -1,16 +1,18 @@
-/* Rows that `pktql feed` sends to a declared stream. They belong to the tick in which they are taken. */
+/* Rows that `pktql feed` sends to a declared stream. They belong to the tick in which they are taken.
+ *
+ * A feed sends its next part once the last has been taken, so a part that waits in the request queue slows it down. */
+#include <stdio.h>
 #include <strings.h>
 
-#include "userspace/daemon/daemon.h"
 #include "userspace/daemon/queries/query_work.h"
+#include "userspace/daemon/requests/feed_status.h"
 #include "userspace/kernel/clock.h"
 
-/* A feed's rows are worked on at once for this long, so that it goes as fast as its readers do. */
-#define FEED_SLICE (10 * MILLISECOND)
-
-/* It waits while a reader is this far behind, or has this share of the memory for input. */
+/* A part waits while a reader is this far behind with paced calls, or has this share of the memory for input. */
 #define FEED_LAG (500 * MILLISECOND)
 enum { FEED_BACKLOG_SHARE = 16 };
+/* Its client is told so this often, which also shows that the daemon is alive. */
+#define WAIT_NOTICE_INTERVAL (60 * SECOND)
 
 const struct standing *feeding_find(const struct daemon *daemon, const char *name, struct error *error)
 {
@@ -23,35 +25,45 @@ const struct standing *feeding_find(const struct daemon *daemon, const char *nam
 	return NULL;
 }
 
-bool feeding_is_behind(const struct daemon *daemon, const char *name)
+/* One that keeps up finishes each part before the next is taken. One that lags may have several queued. */
+static bool holds_up_feeds(const struct daemon *daemon, const struct standing *query)
 {
-	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
-		if ((query->queue.memory > pool_input_limit(&daemon->registry.pool) / FEED_BACKLOG_SHARE ||
-		     work_lag(query) > FEED_LAG) &&
-		    standing_uses(query, name))
-			return true;
-	return false;
+	const struct query_progress *progress = &query->progress;
+
+	return query->queue.first &&
+	       ((!progress->lagging && progress->made < progress->last_fed) ||
+		(progress->made < progress->last_paced && work_lag(query) > FEED_LAG) ||
+		query->queue.memory > pool_input_limit(&daemon->registry.pool) / FEED_BACKLOG_SHARE);
 }
 
-/* Whether it reads them. */
-static bool queue_rows(struct standing *query, const char *stream, struct chunk *rows, int64_t now)
+/* One that a feed must wait for, or NULL. */
+static const struct standing *find_slow_reader(const struct daemon *daemon, const char *name)
 {
-	bool reads = false;
+	const struct standing *query = daemon->registry.queries;
 
+	while (query && !(holds_up_feeds(daemon, query) && standing_uses(query, name)))
+		query = query->next;
+	return query;
+}
+
+/* A query that has given way during this feed would stall it again at each part, so it is paced no more. */
+static void queue_rows(struct standing *query, const struct request *request, struct chunk *rows, int64_t now)
+{
 	for (size_t i = 0; i < query->plan->input_count; i++) {
-		if (strcasecmp(query->plan->inputs[i].schema->name, stream) != 0)
+		if (strcasecmp(query->plan->inputs[i].schema->name, request->name) != 0)
 			continue;
+		if (query->progress.gave_way <= feed_began(request))
+			work_pace(query);
 		work_queue(query, &(struct queued_call){ .call = { .kind = CALL_PUSH, .source = i, .time = now },
 							 .chunk = rows });
-		reads = true;
+		query->progress.last_fed = query->queue.added;
 	}
-	return reads;
 }
 
-bool feeding_take(struct daemon *daemon, const struct request *request, struct error *error)
+static bool take_rows(struct daemon *daemon, const struct request *request, struct error *error)
 {
 	const struct standing *stream = feeding_find(daemon, request->name, error);
-	int64_t now = clock_boot() + monitor_epoch(daemon->monitor), deadline = clock_boot() + FEED_SLICE;
+	int64_t now = clock_boot() + monitor_epoch(daemon->monitor);
 
 	if (!stream || !request->size)
 		return stream;
@@ -62,10 +74,65 @@ bool feeding_take(struct daemon *daemon, const struct request *request, struct e
 	if (!rows)
 		return false;
 	for (struct standing *query = daemon->registry.queries; query && rows->count; query = query->next)
-		if (query->state == STANDING_RUNNING && query->executor && !query->leaving &&
-		    queue_rows(query, request->name, rows, now) && !query->progress.lagging && clock_boot() < deadline)
-			slices_run_query(daemon, query, deadline - clock_boot());
+		if (query->state == STANDING_RUNNING && query->executor && !query->leaving)
+			queue_rows(query, request, rows, now);
 	chunk_release(rows);
 	cycle_wake(daemon);
 	return true;
+}
+
+void feeding_tell_of_wait(const struct daemon *daemon, struct queued_request *part)
+{
+	const struct standing *reader = find_slow_reader(daemon, part->request->name);
+	char message[QUERY_NAME_LIMIT + 64];
+
+	if (!reader || clock_boot() - part->told < WAIT_NOTICE_INTERVAL)
+		return;
+	part->told = clock_boot();
+	snprintf(message, sizeof message, "waiting for %s, which is behind", standing_title(reader));
+	client_send_notice(part->client, message);
+}
+
+void feeding_try(struct daemon *daemon, struct queued_request *part)
+{
+	struct error error;
+
+	part->done = daemon->cycle.last || !find_slow_reader(daemon, part->request->name);
+	if (!part->done)
+		return;
+
+	bool good = take_rows(daemon, part->request, &error);
+
+	if (good && part->request->last) {
+		part->taken = clock_boot();
+		return;
+	}
+	client_finish(part->client, good ? NULL : &error);
+	part->client = NULL;
+}
+
+/* Else parts are taken only at a switch, so that answers and the log are committed as fast as they come. */
+static bool has_room_before_commit(const struct standing_context *context)
+{
+	size_t most = context->answers.limit / 8;
+
+	return context->answers.used < most && input_log_memory(&context->log) < most;
+}
+
+/* A last part is answered at the end of a cycle, which must be the one that commits it. */
+void feeding_serve(struct daemon *daemon)
+{
+	const struct cycle *cycle = &daemon->cycle;
+	bool idle = cycle->phase == PHASE_IDLE;
+
+	if (!daemon->ready || cycle->stopping || !(idle || cycle->phase == PHASE_COMMITTING))
+		return;
+	for (struct queued_request *part = daemon->request_queue; part; part = part->next) {
+		if (part->kind != REQUEST_FEED || part->done || (part->request->last && !idle))
+			continue;
+		if (has_room_before_commit(&daemon->registry.context))
+			feeding_try(daemon, part);
+		if (part->taken || !has_room_before_commit(&daemon->registry.context))
+			cycle_urge(daemon);
+	}
 }

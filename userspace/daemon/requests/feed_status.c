@@ -5,17 +5,14 @@
 #include "cql/exec/executor_pending.h"
 #include "userspace/daemon/queries/query_work.h"
 
-#define LONGEST_WAIT (10 * SECOND)
-
-/* When the feed sent its first rows, or 0 if it had none. */
-static int64_t began(const struct request *request)
+int64_t feed_began(const struct request *request)
 {
 	return strtoll(request->text, NULL, 10);
 }
 
 static bool is_reading(const struct standing *query, const struct request *request)
 {
-	return began(request) && query->state == STANDING_RUNNING && query->executor && !query->leaving &&
+	return feed_began(request) && query->state == STANDING_RUNNING && query->executor && !query->leaving &&
 	       standing_uses(query, request->name);
 }
 
@@ -34,16 +31,14 @@ bool feed_status_waits(const struct daemon *daemon, const struct request *reques
 
 	if (daemon->cycle.last)
 		return false;
-	if (!request->last)
-		return feeding_is_behind(daemon, request->name);
 	for (const struct standing *query = daemon->registry.queries; query; query = query->next) {
 		if (!is_reading(query, request))
 			continue;
 		if (has_rows_queued(query, time) ||
 		    (work_is_between_calls(query)
-			     ? executor_pending_last_tick(query->executor, time, time + LONGEST_WAIT) >
+			     ? executor_pending_last_tick(query->executor, time, time + FED_TICKS_WITHIN) >
 				       query->progress.sealed
-			     : time + LONGEST_WAIT > query->progress.sealed))
+			     : time + FED_TICKS_WITHIN > query->progress.sealed))
 			return true;
 	}
 	return false;
@@ -65,12 +60,12 @@ bool feed_status_check(const struct daemon *daemon, const struct request *reques
 					 "the rows were fed, but %s, which reads them, has failed: %s; it starts "
 					 "again by itself, or at once with 'pktql reload'",
 					 query->name, query->failure.message);
-	if (past && began(request) && past->removed >= began(request))
+	if (past && feed_began(request) && past->removed >= feed_began(request))
 		return error_set(error, ERROR_INCOMPLETE,
 				 "the rows were fed, but %s, which read them, failed meanwhile: %s",
 				 name_of(past->query), past->cause.message);
 	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
-		if (is_reading(query, request) && query->progress.gave_way >= began(request))
+		if (is_reading(query, request) && query->progress.gave_way >= feed_began(request))
 			return error_set(
 				error, ERROR_INCOMPLETE,
 				"the rows were fed, but %s, which reads them, could not keep up and dropped some",

@@ -15,9 +15,17 @@ bool request_queue_add(struct daemon *daemon, enum request_kind kind, struct cli
 		link = &(*link)->next;
 	*link = malloc(sizeof **link);
 	if (*link)
-		**link = (struct queued_request){ .kind = kind, .client = client, .request = request };
-	cycle_urge(daemon);
-	return *link;
+		**link = (struct queued_request){
+			.kind = kind, .client = client, .request = request, .told = clock_boot()
+		};
+
+	bool added = *link;
+
+	if (kind == REQUEST_FEED)
+		feeding_serve(daemon);
+	else
+		cycle_urge(daemon);
+	return added;
 }
 
 /* Its request has gone with it, so one that has not been run never is. */
@@ -163,9 +171,7 @@ static bool run(struct daemon *daemon, struct queued_request *queued_request, st
 	case REQUEST_QUERY:
 		return run_one_off(daemon, queued_request, error);
 	case REQUEST_FEED:
-		if (!feeding_take(daemon, queued_request->request, error))
-			return false;
-		queued_request->taken = clock_boot();
+		feeding_try(daemon, queued_request);
 		return true;
 	case REQUEST_DELETE:
 		return deletion_run(daemon, queued_request, error);
@@ -204,6 +210,8 @@ void request_queue_answer(struct daemon *daemon, const struct error *why)
 			     feed_status_waits(daemon, queued_request->request, queued_request->taken);
 		struct error lacking;
 
+		if (!why && queued_request->client && queued_request->kind == REQUEST_FEED)
+			feeding_tell_of_wait(daemon, queued_request);
 		if (!why && (waits || !(looks ? daemon->ready : queued_request->done))) {
 			link = &queued_request->next;
 			continue;
