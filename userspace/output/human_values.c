@@ -10,7 +10,7 @@
 #include "cql/types/ip_protocol.h"
 #include "cql/types/time_parse.h"
 
-enum { DAY_SECONDS = 86400 };
+enum { DAY_SECONDS = 86400, FRACTION_DIGITS = 9, FRACTION_SIZE = sizeof ".123456789" };
 
 struct scale {
 	double step;
@@ -50,15 +50,36 @@ static int decimals_needed(int64_t ns, int least)
 	return needed > least ? needed : least;
 }
 
-static size_t format_clock(const struct local_time *local, bool dated, int decimals, char text[HUMAN_TEXT_SIZE])
+/* Returns the new length. */
+static size_t add_fraction(char text[HUMAN_TEXT_SIZE], size_t length, int64_t ns, int decimals)
 {
-	enum { FRACTION = sizeof ".123456789" };
-	size_t length = strftime(text, HUMAN_TEXT_SIZE - FRACTION, dated ? "%F %T" : "%T", &local->fields);
-
-	snprintf(text + length, FRACTION, ".%09u", (unsigned)local->ns % (unsigned)SECOND);
+	text[length] = '.';
+	for (size_t at = length + FRACTION_DIGITS; at > length; at--, ns /= 10)
+		text[at] = (char)('0' + ns % 10);
 	length += decimals ? 1 + decimals : 0;
 	text[length] = '\0';
 	return length;
+}
+
+static size_t format_clock(const struct local_time *local, bool dated, int decimals, char text[HUMAN_TEXT_SIZE])
+{
+	size_t length = strftime(text, HUMAN_TEXT_SIZE - FRACTION_SIZE, dated ? "%F %T" : "%T", &local->fields);
+
+	return add_fraction(text, length, local->ns, decimals);
+}
+
+void human_format_time(int64_t moment, struct human_second *latest, char text[HUMAN_TEXT_SIZE])
+{
+	int64_t second = moment / SECOND - (moment % SECOND < 0), ns = (moment % SECOND + SECOND) % SECOND;
+
+	if (!latest->length || latest->second != second) {
+		struct local_time local = local_time_of(moment);
+
+		latest->second = second;
+		latest->length = format_clock(&local, true, 0, latest->text);
+	}
+	memcpy(text, latest->text, latest->length);
+	add_fraction(text, latest->length, ns, decimals_needed(ns, 6));
 }
 
 void human_format_window(int64_t start, int64_t end, int *decimals, struct human_window *window)
@@ -86,7 +107,7 @@ static void format_number(const struct value *value, const char *suffix, char te
 
 	if (point && strlen(point + 1) > 9 && fabs(value->real) < 1e9)
 		length = snprintf(text, VALUE_TEXT_SIZE, fabs(value->real) < 1 ? "%.6g" : "%.6f", value->real);
-	snprintf(text + length, HUMAN_TEXT_SIZE - length, "%s", suffix);
+	stpcpy(text + length, suffix);
 }
 
 static void format_measure(double amount, const char *gap, const char *name, char text[HUMAN_TEXT_SIZE])
@@ -110,7 +131,7 @@ static void format_scaled(const struct value *value, const struct scale *scale, 
 		snprintf(text, HUMAN_TEXT_SIZE, fabs(amount) < 1e6 ? "%.2f %s" : "%.3g %s", amount,
 			 scale->names[power]);
 	else if (value->type == TYPE_INT)
-		snprintf(text, HUMAN_TEXT_SIZE, "%" PRId64 " %s", value->integer, scale->names[0]);
+		stpcpy(stpcpy(text + value_format(value, text), " "), scale->names[0]);
 	else
 		format_measure(amount, " ", scale->names[0], text);
 }
@@ -142,7 +163,7 @@ static void format_code(const struct value *value, enum unit unit, char text[HUM
 	else if (unit == UNIT_ETHER_TYPE)
 		snprintf(text, HUMAN_TEXT_SIZE, "0x%04" PRIx64, value->integer);
 	else if (protocol_name(value->integer))
-		snprintf(text, HUMAN_TEXT_SIZE, "%s", protocol_name(value->integer));
+		stpcpy(text, protocol_name(value->integer));
 	else
 		value_format(value, text);
 }
@@ -162,11 +183,9 @@ static void format_amount(const struct value *value, enum unit unit, char text[H
 void human_format(const struct value *value, enum unit unit, char text[HUMAN_TEXT_SIZE])
 {
 	if (value->type == TYPE_NULL) {
-		snprintf(text, HUMAN_TEXT_SIZE, "NULL");
+		stpcpy(text, "NULL");
 	} else if (value->type == TYPE_TIME) {
-		struct local_time local = local_time_of(value->integer);
-
-		format_clock(&local, true, decimals_needed(local.ns, 6), text);
+		human_format_time(value->integer, &(struct human_second){ 0 }, text);
 	} else if (value->type == TYPE_INT && is_code(unit) && value->integer >= 0) {
 		format_code(value, unit, text);
 	} else if (value->type == TYPE_INT || value->type == TYPE_FLOAT) {

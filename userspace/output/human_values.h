@@ -8,6 +8,16 @@ enum { HUMAN_TEXT_SIZE = VALUE_TEXT_SIZE + 16 };
 
 /* Formats a value of any type except TEXT. */
 void human_format(const struct value *value, enum unit unit, char text[HUMAN_TEXT_SIZE]);
+
+/* The text of the second that was last formatted, which the next row mostly shares. Zeroed, it has none. */
+struct human_second {
+	int64_t second;
+	size_t length;
+	char text[HUMAN_TEXT_SIZE];
+};
+
+void human_format_time(int64_t moment, struct human_second *latest, char text[HUMAN_TEXT_SIZE]);
+
 /* Formats a round amount for a chart's scale, without trailing zeros. */
 void human_format_round(double amount, enum unit unit, char text[HUMAN_TEXT_SIZE]);
 /* `(partial)` or `(estimated, +/-2.5%)`; empty if it is exact. */

@@ -72,9 +72,9 @@ char *text_escaped(const char *bytes, size_t length)
 
 size_t text_width(const char *bytes, size_t length)
 {
-	size_t width = 0;
+	size_t width = text_plain_length(bytes, length);
 
-	for (size_t at = 0; at < length;) {
+	for (size_t at = width; at < length;) {
 		struct text_character character = text_next(bytes + at, length - at);
 
 		if (character.harmless)

@@ -17,6 +17,16 @@ struct text_character {
 /* Decodes the first character. `length` must not be 0. */
 struct text_character text_next(const char *bytes, size_t length);
 
+/* How many bytes at the start are printable ASCII. */
+static inline size_t text_plain_length(const char *bytes, size_t length)
+{
+	size_t at = 0;
+
+	while (at < length && bytes[at] >= ' ' && bytes[at] <= '~')
+		at++;
+	return at;
+}
+
 /* Writes the text, with `\x1b` or `\u202e` in place of what is not harmless. */
 void text_write(FILE *file, const char *bytes, size_t length);
 /* Like text_write, but returns a string that the caller frees; NULL if out of memory. */

@@ -1,6 +1,5 @@
 /* The table format: aligned columns for people. Columns never get narrower, so that each answer lines up with the
  * next. */
-#include <libsmartcols/libsmartcols.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,17 +8,15 @@
 #include "userspace/output/human_values.h"
 #include "userspace/output/safe_text.h"
 #include "userspace/output/terminal.h"
+#include "userspace/output/text_grid.h"
 
 /* A longer answer is aligned and printed in pages, which bounds the memory that it takes. */
 enum { PAGE_ROWS = 4096, PAGE_TEXT_BYTES = 1 << 20 };
 
 struct table {
 	struct printer printer;
-	struct libscols_table *page; /* the rows that are not printed yet */
+	struct text_grid page; /* the rows that are not printed yet */
 	size_t page_rows, page_text_bytes;
-	/* The page's first line, which is never printed. Its cells are blanks, as wide as each column has been so far.
-	 * It sets minimum widths, because libsmartcols takes width hints only when fitting a terminal. */
-	struct libscols_line *ruler;
 
 	bool provisional;
 	size_t rows;                 /* of this answer so far */
@@ -27,6 +24,7 @@ struct table {
 	struct terminal_size screen; /* for a provisional answer */
 	struct human_window window;
 	int window_decimals;
+	struct human_second second;
 
 	/* What is on the screen. */
 	bool headed;
@@ -35,22 +33,13 @@ struct table {
 	char day[HUMAN_TEXT_SIZE];
 };
 
-static bool set_ruler(struct table *table, size_t column, size_t width)
-{
-	char *blanks;
-
-	return asprintf(&blanks, "%*s", (int)width, "") >= 0 &&
-	       scols_line_refer_data(table->ruler, column, blanks) == 0;
-}
-
 static bool add_column(struct table *table, const char *name, size_t width, bool right)
 {
-	size_t column = scols_table_get_ncols(table->page);
 	char *shown = text_escaped(name, strlen(name));
-	bool ok = shown && scols_table_new_column(table->page, shown, 0, right ? SCOLS_FL_RIGHT : 0);
+	bool ok = shown && text_grid_add_column(&table->page, shown, width, right);
 
 	free(shown);
-	return ok && set_ruler(table, column, width);
+	return ok;
 }
 
 static bool open_table(struct printer *printer)
@@ -58,13 +47,6 @@ static bool open_table(struct printer *printer)
 	struct table *table = CONTAINER_OF(printer, struct table, printer);
 	const struct heading *heading = printer->heading;
 
-	table->page = scols_new_table();
-	table->ruler = table->page ? scols_table_new_line(table->page, NULL) : NULL;
-	if (!table->ruler || scols_table_set_column_separator(table->page, "  ") < 0)
-		return false;
-	/* Fitting a terminal would cut values off. Encoding is off because the cells are already escaped. */
-	scols_table_set_termforce(table->page, SCOLS_TERMFORCE_NEVER);
-	scols_table_enable_noencoding(table->page, true);
 	if (heading->windowed &&
 	    !(add_column(table, "window_start", 0, false) && add_column(table, "window_end", 0, false)))
 		return false;
@@ -80,74 +62,60 @@ static bool open_table(struct printer *printer)
 
 static void empty_page(struct table *table)
 {
-	scols_ref_line(table->ruler);
-	scols_table_remove_lines(table->page);
-	scols_table_add_line(table->page, table->ruler); /* cannot fail, because the line already has its cells */
-	scols_unref_line(table->ruler);
+	text_grid_clear(&table->page);
 	table->page_rows = table->page_text_bytes = 0;
 }
 
-/* Makes the widths of the page just laid out the minimum for later pages, and adds them to `sum`. */
-static bool keep_widths(struct table *table, size_t *sum)
+/* Without the column of marks. */
+static size_t page_width(const struct table *table)
 {
-	for (size_t i = 0; i + 1 < scols_table_get_ncols(table->page); i++) {
-		size_t width = scols_column_get_width(scols_table_get_column(table->page, i));
+	size_t width = 0;
 
-		if (!set_ruler(table, i, width))
-			return false;
-		*sum += width;
-	}
-	return true;
+	for (size_t i = 0; i + 1 < table->page.column_count; i++)
+		width += table->page.columns[i].width;
+	return width;
 }
 
-/* The length of the first line without its padding. Moves past that line. */
-static size_t take_line(const char **lines)
+static void print_line(FILE *file, const char *line, size_t size)
 {
-	const char *line = *lines, *end = strchrnul(line, '\n');
-
-	*lines = *end ? end + 1 : end;
-	while (end > line && end[-1] == ' ')
-		end--;
-	return end - line;
-}
-
-static void print_line(FILE *file, const char **lines)
-{
-	const char *line = *lines;
-
-	fwrite_unlocked(line, 1, take_line(lines), file);
+	fwrite_unlocked(line, 1, size, file);
 	putc_unlocked('\n', file);
 }
 
 /* Lines that scroll off the screen cannot be erased, so a provisional line is drawn only if it fits. */
-static bool draw_line(struct table *table, const char **lines)
+static bool draw_line(struct table *table, const char *line, size_t size)
 {
-	const char *rest = *lines;
-	size_t width = text_width(*lines, take_line(&rest));
+	size_t width = text_width(line, size);
 	size_t height = width ? (width + table->screen.columns - 1) / table->screen.columns : 1;
 
 	if (table->printer.drawn + height + 2 > table->screen.rows) /* the footer and the cursor take a row each */
 		return false;
-	print_line(table->printer.file, lines);
+	print_line(table->printer.file, line, size);
 	table->printer.drawn += height;
 	return true;
 }
 
-static void draw_provisional(struct table *table, const char *header, const char *rows)
+static bool draw_provisional(struct table *table)
 {
 	FILE *file = table->printer.file;
 	size_t shown = 0;
 	char footer[64] = "(so far)";
 
 	terminal_erase(file, &table->printer.drawn);
-	if (draw_line(table, &header))
-		while (shown < table->page_rows && draw_line(table, &rows))
-			shown++;
+	for (size_t row = 0, size; row <= table->page_rows; shown = row++) {
+		const char *line = text_grid_line(&table->page, row, &size);
+
+		if (!line)
+			return false;
+		if (!draw_line(table, line, size))
+			break;
+	}
 	if (shown < table->rows)
 		snprintf(footer, sizeof footer, "(so far: %zu of %zu rows)", shown, table->rows);
 	fprintf(file, "%.*s\n", (int)table->screen.columns, footer);
 	table->printer.drawn++;
 	fflush(file);
+	return true;
 }
 
 /* Windows of one row each read best as one list; larger ones each get a header. */
@@ -160,8 +128,9 @@ static bool wants_header(const struct table *table, bool new_day, size_t width)
 	return new_day || width != table->headed_width || table->rows > 1 || table->previous_rows > 1;
 }
 
-static void print_final(struct table *table, const char *header, const char *rows, size_t width)
+static bool print_final(struct table *table)
 {
+	size_t width = page_width(table);
 	FILE *file = table->printer.file;
 	bool new_day = table->page_rows && strcmp(table->day, table->window.day) != 0;
 	bool heads = wants_header(table, new_day, width);
@@ -175,32 +144,24 @@ static void print_final(struct table *table, const char *header, const char *row
 		fputc('\n', file);
 	}
 	if (heads) {
-		print_line(file, &header);
 		table->headed = true;
 		table->headed_width = width;
 	}
-	for (size_t i = 0; i < table->page_rows; i++)
-		print_line(file, &rows);
+	for (size_t row = !heads, size; row <= table->page_rows; row++) {
+		const char *line = text_grid_line(&table->page, row, &size);
+
+		if (!line)
+			return false;
+		print_line(file, line, size);
+	}
 	table->continued = true;
+	return true;
 }
 
 static bool print_page(struct table *table)
 {
-	char *text = NULL;
-	size_t width = 0;
-	bool ok = scols_print_table_to_string(table->page, &text) == 0 && keep_widths(table, &width);
+	bool ok = table->provisional ? draw_provisional(table) : print_final(table);
 
-	if (ok) {
-		const char *rows = text;
-
-		take_line(&rows); /* the header */
-		take_line(&rows); /* the ruler */
-		if (table->provisional)
-			draw_provisional(table, text, rows);
-		else
-			print_final(table, text, rows, width);
-	}
-	free(text);
 	empty_page(table);
 	return ok;
 }
@@ -231,41 +192,52 @@ static bool begin_answer(struct printer *printer, const struct tick *tick)
 	return true;
 }
 
-static bool set_cell(struct table *table, struct libscols_line *line, size_t at, const struct value *value,
-		     enum unit unit)
+static bool add_string(struct table *table, const char *text)
+{
+	return text_grid_add_cell(&table->page, text, strlen(text));
+}
+
+static bool add_text(struct table *table, const char *bytes, size_t length)
+{
+	table->page_text_bytes += length;
+	if (text_plain_length(bytes, length) == length)
+		return text_grid_add_cell(&table->page, length ? bytes : "", length);
+
+	char *shown = text_escaped(bytes, length);
+	bool ok = shown && add_string(table, shown);
+
+	free(shown);
+	return ok;
+}
+
+static bool add_value(struct table *table, const struct value *value, enum unit unit)
 {
 	char text[HUMAN_TEXT_SIZE];
 
-	if (value->type == TYPE_TEXT) {
-		char *shown = text_escaped(value->text.bytes, value->text.length);
-
-		table->page_text_bytes += value->text.length;
-		return shown && scols_line_refer_data(line, at, shown) == 0;
-	}
-	human_format(value, unit, text);
-	return scols_line_set_data(line, at, text) == 0;
+	if (value->type == TYPE_TEXT)
+		return add_text(table, value->text.bytes, value->text.length);
+	if (value->type == TYPE_TIME)
+		human_format_time(value->integer, &table->second, text);
+	else
+		human_format(value, unit, text);
+	return add_string(table, text);
 }
 
 static bool add_line(struct table *table, const struct value *values, struct grade grade)
 {
 	const struct heading *heading = table->printer.heading;
-	struct libscols_line *line = scols_table_new_line(table->page, NULL);
-	size_t at = 0;
 	char mark[HUMAN_TEXT_SIZE];
 
-	if (!line)
-		return false;
-	table->page_rows++;
-	if (heading->windowed && (scols_line_set_data(line, at++, table->window.start) < 0 ||
-				  scols_line_set_data(line, at++, table->window.end) < 0))
+	if (heading->windowed && !(add_string(table, table->window.start) && add_string(table, table->window.end)))
 		return false;
 	for (size_t i = 0; i < heading->count; i++)
-		if (!set_cell(table, line, at++, &values[i], heading->columns[i].unit))
+		if (!add_value(table, &values[i], heading->columns[i].unit))
 			return false;
-	if (grade.quality == QUALITY_EXACT)
-		return true;
 	human_format_grade(grade, mark);
-	return scols_line_set_data(line, at, mark) == 0;
+	if (!add_string(table, mark))
+		return false;
+	table->page_rows++;
+	return true;
 }
 
 static bool page_is_full(const struct table *table)
@@ -308,7 +280,7 @@ static bool ensure_header(struct printer *printer)
 
 static void close_table(struct printer *printer)
 {
-	scols_unref_table(CONTAINER_OF(printer, struct table, printer)->page);
+	text_grid_free(&CONTAINER_OF(printer, struct table, printer)->page);
 }
 
 const struct output_format table_format = {
