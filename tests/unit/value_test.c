@@ -108,6 +108,9 @@ static void check_real(double real)
 	if (significant_digits(text) > 1) {
 		snprintf(shorter, sizeof shorter, "%.*e", significant_digits(text) - 2, real);
 		assert_true(strtod(shorter, NULL) != real);
+		/* Where the nearest decimal of its length reads back, it is that one. */
+		snprintf(shorter, sizeof shorter, "%.*e", significant_digits(text) - 1, real);
+		assert_true(strtod(shorter, NULL) != real || strtold(shorter, NULL) == strtold(text, NULL));
 	}
 }
 
@@ -124,6 +127,7 @@ static void reals_are_shortest_and_read_back(void **state)
 		if (isfinite(real))
 			check_real(real);
 		check_real((double)mrand48() / pow(10, i % 20));
+		check_real(ldexp((double)(bits >> 11), -(i % 72)));
 	}
 }
 
