@@ -18,3 +18,7 @@ load helpers
 @test "nesting that is too deep within a row names its line" {
 	check deep_nesting_names_its_line
 }
+
+@test "a large file gives the same rows and messages when it is parsed in chunks" {
+	check large_files_are_read_in_chunks
+}

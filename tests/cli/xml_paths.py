@@ -78,3 +78,27 @@ def deep_nesting_names_its_line():
     data = b'<r><e>' + b'<a>\n' * 70 + b'</a>\n' * 70 + b'</e></r>'
     done = product.run('--stream', f's={product.file(data, "s.xml")}', 'SELECT COUNT(*) FROM s', status=1)
     product.one_message(done, 'line 63:', '64 deep')
+
+
+def large_files_are_read_in_chunks():
+    """Rows in groups of many sizes, with comments and CDATA that look like rows, and an error at the end."""
+    rng = random.Random(3)
+    for line_end in ('\n', ''):
+        pieces, wanted = ['<log>'], []
+        for group, size in enumerate([9000, 3, 1, 7000, 40, 12000]):
+            pieces.append(f'<g n="{group}">')
+            for _ in range(size):
+                wanted.append({'g': group, 'a': rng.randrange(1000), 'b': rng.choice(['x', '<e a="1"/>'])})
+                pieces.append('<e a="{a}" c="é"><b><![CDATA[{b}]]></b></e>'.format(**wanted[-1]))
+                pieces += rng.choices(['', '<other/>', '<!-- <e a="1"/> -->'], [500, 1, 1])
+            pieces.append('</g>')
+        text = line_end.join(pieces)
+        query = "CREATE STREAM s (g INT PATH '%s', a INT, b TEXT) ELEMENT 'e'; SELECT g, a, b FROM s"
+        whole, broken = product.file(f'{text}</log>'.encode(), 'whole'), product.file(f'{text}<e a/>'.encode(), 'cut')
+        for threads, path in [(1, '../@n'), (3, '../@n'), (2, 'number(../@n)')]:
+            product.same(product.rows(query % path, f'--threads={threads}', '--stream', f's={whole}'), wanted)
+        # A pipe is never cut into chunks.
+        piped = product.run('--stream', 's=-', query % '../@n', input=broken.read_bytes(), status=1)
+        done = product.run('--stream', f's={broken}', query % '../@n', status=1)
+        assert f'line {text.count(chr(10)) + 1}, column' in done.stderr.decode()
+        assert done.stderr.partition(b', line')[2] == piped.stderr.partition(b', line')[2], (done.stderr, piped.stderr)

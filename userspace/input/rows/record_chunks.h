@@ -1,4 +1,4 @@
-/* Parses CSV and JSON on several threads, by cutting the text into chunks at line ends.
+/* Parses rows on several threads, by cutting the text into chunks: CSV and JSON at line ends, XML before a row's tag.
  *
  * A line's end need not be a record's: a quoted field or an indented object goes on. So each chunk is parsed on the
  * guess that it begins with a record, and chunks are accepted in order. One that ends within a record, or that holds

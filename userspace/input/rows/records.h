@@ -39,7 +39,7 @@ struct records {
 	 * keeps the text of a pipe's first row itself. */
 	const char *(*mark)(struct records *records);
 	/* Makes a reader for chunks of the text (record_chunks.h), or NULL without memory. It shares this one's field
-	 * names, and fails at a record that would add one. NULL in a format that cannot be cut at line ends. */
+	 * names, and fails at a record that would add one. NULL in a format that cannot be cut. */
 	struct records *(*fork)(const struct records *records, struct text_reader *chunk);
 	/* With `fork`: how many of these bytes make a chunk, so that the next probably begins between two records; or
 	 * 0. It moves `place` past them, but for its line. */

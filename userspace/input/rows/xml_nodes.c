@@ -58,6 +58,20 @@ bool xml_nodes_add_text(struct xml_nodes *nodes, const char *text, size_t size)
 	return append(&nodes->text, text, size);
 }
 
+bool xml_nodes_copy(struct xml_nodes *nodes, const struct xml_nodes *from)
+{
+	xml_nodes_cut(nodes, 0);
+	for (uint32_t i = 0; i < from->count; i++) {
+		const struct xml_node *node = &from->list[i];
+
+		if (node->is_attribute ? !xml_nodes_add_attribute(nodes, node->name, from->values.bytes + node->start,
+								  node->end - node->start)
+				       : !xml_nodes_open(nodes, node->name))
+			return false;
+	}
+	return true;
+}
+
 uint32_t xml_nodes_close(struct xml_nodes *nodes)
 {
 	uint32_t element = nodes->open;

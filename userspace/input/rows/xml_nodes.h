@@ -36,6 +36,8 @@ struct xml_nodes {
 bool xml_nodes_open(struct xml_nodes *nodes, const char *name);
 bool xml_nodes_add_attribute(struct xml_nodes *nodes, const char *name, const char *value, size_t size);
 bool xml_nodes_add_text(struct xml_nodes *nodes, const char *text, size_t size);
+/* `from` holds only open elements and their attributes, whose names must last. */
+bool xml_nodes_copy(struct xml_nodes *nodes, const struct xml_nodes *from);
 /* Returns the element. */
 uint32_t xml_nodes_close(struct xml_nodes *nodes);
 /* Takes out a node and all after it. Their values can be read until something is added. */

@@ -47,8 +47,12 @@ static bool find_place(struct xml_row *row, struct records *records, const char 
 	}
 	if (records->declared)
 		*place = field_names_find(&row->wanted, name);
+	else if (records->parent)
+		*place = field_names_find(records_field_names(records), name);
 	else if (!field_names_add(&records->field_names, name, records->text->bytes.name, place, error))
 		return false;
+	if (*place == FIELD_NAME_NONE && !records->declared)
+		return error_set(error, ERROR_RUNTIME, "only the main reader can add a column");
 	row->cache[slot].name = name;
 	row->cache[slot].place = *place;
 	return true;
@@ -85,6 +89,9 @@ bool xml_row_take(struct xml_row *row, struct records *records, struct xml_nodes
 	if (!find_members(row, records, nodes, element, error))
 		return false;
 	for (size_t i = 0, width = records_width(records); i < width; i++) {
+		if (records->skipped[i])
+			continue;
+
 		const struct xml_column *column = &row->columns[i];
 		uint32_t member = records->declared ? member_of(row, column) : row->members[i];
 		struct input_field field = member ? xml_nodes_value(nodes, member) : field_of(FIELD_TEXT, "", 0);
