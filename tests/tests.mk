@@ -6,7 +6,7 @@ TEST_PACKAGES := $(DEMO_PACKAGES) python3 procps libcmocka-dev libclang-rt-dev l
 	prometheus sqlite3 curl tmux mmdb-bin clickhouse-server openssl ca-certificates nfdump pmacct strace time
 VM_PACKAGES := qemu-system-x86 busybox-static cpio
 SYSTEM_PACKAGES := $(DEMO_PACKAGES) python3 git bats bpftool jq curl debootstrap systemd-container clickhouse-server
-BENCH_PACKAGES := $(DEMO_PACKAGES) python3 tcpdump nfdump pmacct nftables softflowd time clickhouse-server
+BENCH_PACKAGES := $(DEMO_PACKAGES) python3 tcpdump nfdump pmacct nftables softflowd time clickhouse-server libxml2-utils
 
 FUZZ_SECONDS ?= 60
 

@@ -9,7 +9,7 @@ import sys
 from tests.harness import lab
 
 from . import (anomaly, clickhouse, files, history, ipfix, live, merging, prefixes, range_joins, scale, service,
-               spill, standing, streams, veth, whois)
+               spill, standing, streams, versus, veth, whois)
 from .report import Report
 
 PRIVILEGED = {'xdp': live.cost, 'loader': live.loader, 'sample': live.sample, 'start': live.start,
@@ -18,7 +18,8 @@ PRIVILEGED = {'xdp': live.cost, 'loader': live.loader, 'sample': live.sample, 's
 UNPRIVILEGED = {'file': files.top, 'scale': scale.captures, 'rows': streams.rows, 'ranges': streams.ranges,
                 'growth': streams.growth, 'history': history.history, 'prefixes': prefixes.prefixes,
                 'range-join': range_joins.joining, 'whois': whois.dump, 'ipfix': ipfix.capture,
-                'clickhouse': clickhouse.export, 'spill': spill.spilling}
+                'clickhouse': clickhouse.export, 'spill': spill.spilling, 'capture': versus.capture,
+                'csv': versus.csv_rows, 'json': versus.json_rows, 'xml': versus.xml_rows, 'formats': versus.formats}
 PARTS = PRIVILEGED | UNPRIVILEGED
 
 
