@@ -77,6 +77,10 @@ static bool read_row_file(struct data_source *source, struct error *error)
 	const struct row_batch *batch;
 
 	source->ended = rows_read_batch(rows, &batch, &source->damage) != ROWS_MORE;
+	if (source->ended && rows_were_misguessed(rows)) {
+		*error = source->damage;
+		return false;
+	}
 	rows_position(rows, &source->done, &source->total);
 	if (!batch) {
 		source->idle_descriptor = source->ended ? -1 : rows_descriptor(rows);

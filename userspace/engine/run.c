@@ -30,10 +30,25 @@ static bool load_table(struct run *run, size_t input, int64_t deadline, struct e
 	return true;
 }
 
+static bool check_unless_repeatable(struct run *run, bool repeatable, struct error *error)
+{
+	return repeatable || !run->before_reading_once ||
+	       run->before_reading_once->passes(run->before_reading_once, error);
+}
+
+/* The check comes as late as it can, because it has less to do for tables that have been read. */
 bool run_load_tables(struct run *run, int64_t deadline, struct error *error)
 {
-	for (size_t i = 0; i < run->plan->input_count; i++)
-		if (plan_needs_table(run->plan, i) && !load_table(run, i, deadline, error))
+	bool repeatable = !run->file_count && !run->iface_count;
+
+	for (size_t i = 0; i < run->plan->input_count; i++) {
+		const struct rows *rows = run->row_sources[i].rows;
+		bool regular = rows && rows_descriptor(rows) < 0;
+
+		repeatable &= regular;
+		if (plan_needs_table(run->plan, i) &&
+		    !(check_unless_repeatable(run, regular, error) && load_table(run, i, deadline, error)))
 			return false;
-	return true;
+	}
+	return check_unless_repeatable(run, repeatable, error);
 }

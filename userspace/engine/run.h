@@ -9,6 +9,10 @@
 #include "userspace/kernel/attach/attach_options.h"
 #include "userspace/kernel/clock.h"
 
+struct run_check {
+	bool (*passes)(struct run_check *check, struct error *error); /* false ends the run */
+};
+
 struct run {
 	const struct plan *plan;
 	const char *definitions; /* the `catalog` that the plan was compiled with, or NULL */
@@ -18,6 +22,10 @@ struct run {
 	bool previews; /* the output redraws provisional answers */
 	size_t max_memory;
 	int64_t duration; /* ns, or 0 */
+
+	/* NULL, or made before the run reads anything but regular files of rows, after which it could not be repeated.
+	 * It may replace `output`. */
+	struct run_check *before_reading_once;
 
 	/* Another thread or a signal handler may set these at any time. */
 	const volatile sig_atomic_t *stop;   /* read no more, and answer what is pending */

@@ -35,7 +35,7 @@ struct byte_reader {
  * `expected` is for messages: "a capture file". */
 bool byte_reader_open(struct byte_reader *bytes, const char *path, const char *expected, struct error *error);
 /* A second reader of a regular file that is not gzip, for another thread, from `offset` up to `limit`. Offsets are as
- * in the whole. The whole must last. After a failure there is nothing to close. */
+ * in the whole. The whole must last. Once rewound it reads gzip too. After a failure there is nothing to close. */
 bool byte_reader_open_part(struct byte_reader *part, const struct byte_reader *whole, uint64_t offset, uint64_t limit,
 			   struct error *error);
 /* Reads once, with room for `wanted` bytes from `next` on, which must be more than there are. Moves the buffer. */

@@ -13,11 +13,10 @@ static void set_end(struct text_reader *text, char *end)
 	text->end = end;
 }
 
-bool text_reader_open(struct text_reader *text, const char *path, struct wait_policy *wait_policy, struct error *error)
+/* Its bytes have been opened. */
+static bool open_buffer(struct text_reader *text, struct error *error)
 {
-	*text = (struct text_reader){ .wait_policy = wait_policy, .capacity = 2 * (size_t)STEP };
-	if (!byte_reader_open(&text->bytes, path, "a file of rows", error))
-		return false;
+	text->capacity = 2 * (size_t)STEP;
 	text->next = text->buffer = malloc(text->capacity + TEXT_PADDING);
 	if (!text->buffer) {
 		byte_reader_close(&text->bytes);
@@ -25,6 +24,21 @@ bool text_reader_open(struct text_reader *text, const char *path, struct wait_po
 	}
 	set_end(text, text->buffer);
 	return true;
+}
+
+bool text_reader_open(struct text_reader *text, const char *path, struct wait_policy *wait_policy, struct error *error)
+{
+	*text = (struct text_reader){ .wait_policy = wait_policy };
+	return byte_reader_open(&text->bytes, path, "a file of rows", error) && open_buffer(text, error);
+}
+
+bool text_reader_open_again(struct text_reader *text, const struct text_reader *first, struct error *error)
+{
+	*text = (struct text_reader){ 0 };
+	if (!byte_reader_open_part(&text->bytes, &first->bytes, 0, UINT64_MAX, error))
+		return false;
+	byte_reader_rewind(&text->bytes);
+	return open_buffer(text, error);
 }
 
 void text_reader_of_chunk(struct text_reader *text, char *bytes, size_t size)

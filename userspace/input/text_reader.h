@@ -38,6 +38,8 @@ struct byte_order_mark text_reader_find_mark(const uint8_t *bytes, size_t size);
 
 /* Never waits. After a failure there is nothing to close. */
 bool text_reader_open(struct text_reader *text, const char *path, struct wait_policy *wait_policy, struct error *error);
+/* The same for a second reader of a regular file, from its start. The first must last. */
+bool text_reader_open_again(struct text_reader *text, const struct text_reader *first, struct error *error);
 /* Text that is all in memory, with room for TEXT_PADDING after it, and is part of a longer one. Asking for more fails
  * with no error, and sets `ran_out`. There is nothing to close. */
 void text_reader_of_chunk(struct text_reader *text, char *bytes, size_t size);

@@ -7,13 +7,15 @@
 
 /* All are called on the thread that runs the session. */
 struct session_client {
-	/* Called at most once, before any answer. Gives the sink for the answers, or NULL and an error. The heading
-	 * lasts until the session is closed. It may still set `flush` and `progress`. */
+	/* Called at most once, before any answer, but perhaps after files have been read. Gives the sink for the
+	 * answers, or NULL and an error. The heading lasts until the session is closed. It may still set `flush` and
+	 * `progress`. */
 	struct sink *(*open)(struct session_client *client, const struct heading *heading, struct error *error);
 	bool (*flush)(struct sink *sink, struct error *error); /* called before each wait for input; or NULL */
 	struct notices *notices;
 	struct progress *progress; /* or NULL */
 	bool previews;             /* it wants provisional answers, each of which replaces the last */
+	bool needs_plan; /* it calls session_plan, so the query may not be planned again once it is prepared */
 };
 
 /* What came of a session, whether or not it also failed. */

@@ -27,6 +27,8 @@ static struct rows *open_reader(const struct named_files *files, size_t file, co
 		.table = path->table,
 		.notices = notices,
 		.threads = files->threads,
+		.mentions = files->mentions,
+		.stop = files->stop,
 	};
 
 	for (size_t i = 0; i < script->definition_count; i++) {
@@ -66,6 +68,42 @@ void named_files_close(struct named_files *files)
 	free(files->readers);
 }
 
+bool named_files_are_guessed(const struct named_files *files)
+{
+	for (size_t i = 0; files->readers && i < files->count; i++)
+		if (files->readers[i] && rows_are_guessed(files->readers[i]))
+			return true;
+	return false;
+}
+
+bool named_files_confirm(const struct named_files *files)
+{
+	for (size_t i = 0; i < files->count; i++)
+		if (rows_were_misguessed(files->readers[i]))
+			return false;
+	for (size_t i = 0; i < files->count; i++)
+		if (!rows_confirm(files->readers[i]))
+			return false;
+	return true;
+}
+
+/* The old reader is closed last, as that moves standard input past what it has read. */
+bool named_files_reopen(struct named_files *files, const struct ast_script *script, struct error *error)
+{
+	files->mentions = NULL;
+	for (size_t i = 0; i < files->count; i++) {
+		struct rows *old = files->readers[i];
+
+		if (rows_descriptor(old) >= 0)
+			continue;
+		files->readers[i] = open_reader(files, i, script, files->notices, error);
+		rows_close(old);
+		if (!files->readers[i])
+			return false;
+	}
+	return true;
+}
+
 bool named_files_have(const struct named_files *files, const char *name)
 {
 	for (size_t i = 0; i < files->count; i++)
@@ -86,7 +124,11 @@ bool named_files_have_stream(const struct named_files *files)
 static bool add_times(const struct named_files *files, size_t file, const struct ast_script *script,
 		      struct time_range *times, struct error *error)
 {
-	struct rows *rows = open_reader(files, file, script, NULL, error);
+	struct named_files unguessed = *files;
+
+	unguessed.mentions = NULL;
+
+	struct rows *rows = open_reader(&unguessed, file, script, NULL, error);
 
 	if (!rows)
 		return false;

@@ -14,15 +14,23 @@ struct named_path {
 struct named_files {
 	const struct named_path *paths;
 	size_t count;
-	struct notices *notices; /* told of bad rows */
-	size_t max_memory;       /* of the query */
-	size_t threads;          /* that may parse one file */
-	struct rows **readers;   /* one for each path; NULL until they are opened */
+	struct notices *notices;                /* told of bad rows */
+	size_t max_memory;                      /* of the query */
+	size_t threads;                         /* that may parse one file */
+	const struct column_mentions *mentions; /* if the columns of large files may be guessed; see row_reader.h */
+	const volatile sig_atomic_t *stop;
+	struct rows **readers; /* one for each path; NULL until they are opened */
 };
 
 /* A stream that the script declares with CREATE STREAM is read with the declared columns. */
 bool named_files_open(struct named_files *files, const struct ast_script *script, struct error *error);
 void named_files_close(struct named_files *files);
+
+/* As rows_are_guessed and rows_confirm, for all of them. */
+bool named_files_are_guessed(const struct named_files *files);
+bool named_files_confirm(const struct named_files *files);
+/* Opens each regular file again, with no guess. A plan that was made with them must be freed first. */
+bool named_files_reopen(struct named_files *files, const struct ast_script *script, struct error *error);
 
 bool named_files_have(const struct named_files *files, const char *name);
 bool named_files_have_stream(const struct named_files *files);

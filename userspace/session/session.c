@@ -6,7 +6,9 @@
 
 #include "userspace/engine/run.h"
 #include "userspace/session/catalog.h"
+#include "userspace/session/column_mentions.h"
 #include "userspace/session/daemon_exchange.h"
+#include "userspace/session/held_output.h"
 #include "userspace/session/local_times.h"
 #include "userspace/system/work_queue.h"
 
@@ -24,6 +26,8 @@ struct session {
 	/* For a query that runs here. */
 	struct plan *plan;
 	struct run run;
+	struct query_mentions mentions;
+	struct held_output held;
 
 	/* For the daemon. */
 	struct daemon_exchange exchange;
@@ -37,7 +41,7 @@ static struct run run_of(struct session *session)
 	const struct run_options *options = &session->options.run;
 
 	return (struct run){
-		.notices = session->client->notices,
+		.notices = &session->held.notices,
 		.previews = session->client->previews,
 		.max_memory = options->max_memory,
 		.duration = options->duration,
@@ -55,7 +59,8 @@ static struct run run_of(struct session *session)
 	};
 }
 
-static struct catalog catalog_of(const struct session_options *options, struct notices *notices)
+static struct catalog catalog_of(const struct session_options *options, struct notices *notices,
+				 const struct stop_flag *stop)
 {
 	const struct run_options *run = &options->run;
 
@@ -63,6 +68,7 @@ static struct catalog catalog_of(const struct session_options *options, struct n
 		.files = { .paths = options->named_paths,
 			   .count = options->named_path_count,
 			   .notices = notices,
+			   .stop = &stop->raised,
 			   .max_memory = run->max_memory,
 			   /* A live run sets no memory aside for threads. */
 			   .threads = run->iface_count ? 1 : run->threads },
@@ -89,7 +95,7 @@ struct session *session_open(const struct session_options *options, struct sessi
 		.text = text,
 		.client = client,
 		.cancel.descriptor = -1,
-		.catalog = catalog_of(options, client->notices),
+		.catalog = catalog_of(options, &session->held.notices, &session->stop),
 		.exchange = { .runtime_dir = options->runtime_dir,
 			      .client = client,
 			      .stop = &session->stop,
@@ -97,6 +103,7 @@ struct session *session_open(const struct session_options *options, struct sessi
 			      .duration = options->run.duration,
 			      .outcome = &session->outcome },
 	};
+	held_output_init(&session->held, client, &session->catalog.files);
 	if (!stop_flag_open(&session->stop, error) || !stop_flag_open(&session->cancel, error)) {
 		session_close(session);
 		return NULL;
@@ -108,16 +115,25 @@ struct session *session_open(const struct session_options *options, struct sessi
 	return session;
 }
 
+static void free_plan(struct session *session)
+{
+	for (size_t i = 0; session->run.row_sources && i < session->plan->input_count; i++)
+		row_source_free(&session->run.row_sources[i]);
+	free(session->run.row_sources);
+	session->run.row_sources = NULL;
+	plan_free(session->plan);
+	session->plan = NULL;
+}
+
 void session_close(struct session *session)
 {
 	if (!session)
 		return;
-	for (size_t i = 0; session->run.row_sources && i < session->plan->input_count; i++)
-		row_source_free(&session->run.row_sources[i]);
-	free(session->run.row_sources);
 	run_close_captures(&session->run);
-	plan_free(session->plan);
+	free_plan(session);
 	catalog_free(&session->catalog);
+	held_output_drop(&session->held);
+	query_mentions_free(&session->mentions);
 	daemon_exchange_free(&session->exchange);
 	history_close(session->replayed);
 	stop_flag_close(&session->stop);
@@ -240,6 +256,11 @@ static struct plan *compile_for_files(struct session *session, struct error *err
 
 	struct plan *plan = compile(session, options, error);
 
+	/* Captures may be read for their times only once, so the columns must be right by then. */
+	if (hints.time_of_day && named_files_are_guessed(&catalog->files)) {
+		plan_free(plan);
+		return NULL;
+	}
 	if (!hints.time_of_day || (!session->run.file_count && !named_files_have_stream(&catalog->files)))
 		return plan;
 	plan_free(plan);
@@ -292,6 +313,49 @@ static bool prepare_for_daemon(struct session *session, struct error *error)
 				 "the daemon takes no query that holds a NUL byte"));
 }
 
+static bool make_plan(struct session *session, struct error *error)
+{
+	session->plan = session->place == SESSION_LIVE ? compile(session, plan_options_of(session), error)
+						       : compile_for_files(session, error);
+	return session->plan;
+}
+
+/* Undoes all that rested on guessing the columns of files, and plans the query with the columns that they do have. */
+static bool plan_without_guess(struct session *session, struct error *error)
+{
+	struct capture **opened = session->run.opened;
+
+	*error = (struct error){ 0 };
+	free_plan(session);
+
+	bool good = named_files_reopen(&session->catalog.files, session->catalog.query.script, error);
+
+	held_output_drop(&session->held);
+	session->run = run_of(session);
+	session->run.opened = opened;
+	return good && make_plan(session, error);
+}
+
+static bool prepare_here(struct session *session, struct error *error)
+{
+	struct catalog *catalog = &session->catalog;
+
+	if (catalog->files.count && !session->client->needs_plan) {
+		query_mentions_find(&session->mentions, session->text, session->options.length);
+		catalog->files.mentions = &session->mentions.mentions;
+	}
+	if (!look_up_once(session, error))
+		return false;
+	if (!named_files_are_guessed(&catalog->files))
+		return make_plan(session, error);
+	if (!held_output_hold(&session->held, error))
+		return false;
+	if (!make_plan(session, error))
+		return plan_without_guess(session, error);
+	session->mentions.all |= catalog->stored_definitions != NULL;
+	return true;
+}
+
 bool session_prepare(struct session *session, struct error *error)
 {
 	enum session_place place;
@@ -300,13 +364,7 @@ bool session_prepare(struct session *session, struct error *error)
 		return true;
 	if (!session_locate(session, &place, error))
 		return false;
-	if (place == SESSION_DAEMON) {
-		session->prepared = prepare_for_daemon(session, error);
-	} else if (look_up_once(session, error)) {
-		session->plan = place == SESSION_LIVE ? compile(session, plan_options_of(session), error)
-						      : compile_for_files(session, error);
-		session->prepared = session->plan;
-	}
+	session->prepared = place == SESSION_DAEMON ? prepare_for_daemon(session, error) : prepare_here(session, error);
 	return session->prepared;
 }
 
@@ -346,29 +404,37 @@ static bool start_inputs(struct session *session, struct error *error)
 	return true;
 }
 
-static bool run_here(struct session *session, struct error *error)
+static bool run_plan(struct session *session, struct error *error)
 {
-	struct session_client *client = session->client;
 	struct run *run = &session->run;
+	struct error later;
 
-	if (!check_plan(session, error) || !start_inputs(session, error))
-		return false;
-	run->output = client->open(client, &session->plan->heading, error);
-	if (!run->output)
-		return false;
 	run->plan = session->plan;
 	run->definitions = session->catalog.stored_definitions;
-	run->flush = client->flush;
-	run->progress = client->progress;
+	if (!check_plan(session, error) || !start_inputs(session, error)) {
+		held_output_drop(&session->held);
+		return false;
+	}
+	if (!held_output_connect(&session->held, run, error))
+		return false;
 
 	bool good = session->place == SESSION_LIVE ? run_live(run, error) : run_files(run, error);
 
+	if (!run_is_cancelled(run))
+		good = held_output_release(&session->held, good ? error : &later) && good;
 	session->outcome = (struct session_outcome){ .answered = run->answered,
 						     .inexact = run->inexact,
 						     .incomplete = run->incomplete };
 	for (size_t i = 0; i < run->plan->input_count; i++)
 		session->outcome.incomplete |= run->row_sources[i].rows && rows_bad_count(run->row_sources[i].rows);
 	return good;
+}
+
+static bool run_here(struct session *session, struct error *error)
+{
+	bool good = run_plan(session, error);
+
+	return session->held.wrong ? plan_without_guess(session, error) && run_plan(session, error) : good;
 }
 
 /* With no daemon to define it, an unknown name is the likelier mistake, or else that the store could not be read. */

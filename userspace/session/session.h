@@ -60,7 +60,7 @@ void session_close(struct session *session);
 bool session_locate(struct session *session, enum session_place *place, struct error *error);
 /* Compiles the query. This may wait for the first rows of a pipe, which no stop interrupts. */
 bool session_prepare(struct session *session, struct error *error);
-/* Once it is prepared; NULL for a query that runs in the daemon. */
+/* Once it is prepared, for a client that `needs_plan`; NULL for a query that runs in the daemon. */
 const struct plan *session_plan(const struct session *session);
 /* Sends the answers to the client, until the input or the duration ends or the session is stopped. */
 bool session_run(struct session *session, struct error *error);

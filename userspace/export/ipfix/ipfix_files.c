@@ -17,9 +17,11 @@ static struct sink *open_exporter(struct session_client *client, const struct he
 
 struct session_client *ipfix_client(struct ipfix *ipfix, struct progress *progress)
 {
-	ipfix->client = (struct session_client){
-		.open = open_exporter, .flush = confirm, .notices = ipfix->session.notices, .progress = progress
-	};
+	ipfix->client = (struct session_client){ .needs_plan = true,
+						 .open = open_exporter,
+						 .flush = confirm,
+						 .notices = ipfix->session.notices,
+						 .progress = progress };
 	return &ipfix->client;
 }
 

@@ -95,7 +95,7 @@ static const char *take_quoted(struct csv_line *line, const char *start, const c
 		doubled |= *at == '"' || *at == '\r';
 		at += *at == '"';
 	}
-	*field = field_of(at == start ? FIELD_ABSENT : FIELD_TEXT, start, at - start);
+	field_set(field, at == start ? FIELD_ABSENT : FIELD_TEXT, start, at - start);
 	if (doubled && field->length <= line->unquoted_size - *used) {
 		char *to = line->unquoted + *used;
 
@@ -116,7 +116,7 @@ static inline void take_bare(const struct csv_line *line, const char *start, con
 {
 	while (stop > start && kind_at(line, stop - 1) == BYTE_BLANK)
 		stop--;
-	*field = field_of(stop == start ? FIELD_ABSENT : FIELD_TEXT, start, stop - start);
+	field_set(field, stop == start ? FIELD_ABSENT : FIELD_TEXT, start, stop - start);
 	/* Beside semicolons a point may stand between thousands. */
 	field_find_number(field, line->separator != ';');
 }

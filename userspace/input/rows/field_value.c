@@ -7,20 +7,6 @@
 
 enum { SHOWN_LIMIT = 60 };
 
-static bool is_blank(char byte)
-{
-	return byte == ' ' || (byte >= '\t' && byte <= '\r');
-}
-
-struct input_field field_trimmed(struct input_field field)
-{
-	for (; field.length && is_blank(*field.bytes); field.length--)
-		field.bytes++;
-	while (field.length && is_blank(field.bytes[field.length - 1]))
-		field.length--;
-	return field;
-}
-
 bool field_is(const struct input_field *field, const char *word)
 {
 	return field->length == strlen(word) && !strncasecmp(field->bytes, word, field->length);

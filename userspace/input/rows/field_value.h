@@ -62,8 +62,6 @@ struct column_format {
 /* A TEXT borrows the field's bytes. The error is the cause alone, with the value and perhaps a fix. */
 bool field_convert_text(const struct input_field *field, const struct column_format *format, struct value *value,
 			struct error *error);
-/* Without the blanks around it. */
-struct input_field field_trimmed(struct input_field field);
 /* Whether it is one of the ways to write NULL in a column that is not TEXT. It is trimmed. */
 bool field_means_null(const struct input_field *field);
 /* Whether it is the word, in any case. */
@@ -76,6 +74,29 @@ bool field_is_text(const struct input_field *field);
 static inline struct input_field field_of(enum field_form form, const char *bytes, size_t length)
 {
 	return (struct input_field){ .bytes = bytes, .length = (uint32_t)length, .form = form };
+}
+
+/* The same in place. Copying a whole field that was only just put together stalls the CPU. */
+static inline void field_set(struct input_field *field, enum field_form form, const char *bytes, size_t length)
+{
+	field->bytes = bytes;
+	field->length = (uint32_t)length;
+	field->form = form;
+}
+
+static inline bool field_is_blank(char byte)
+{
+	return byte == ' ' || (byte >= '\t' && byte <= '\r');
+}
+
+/* Without the blanks around it. */
+static inline struct input_field field_trimmed(struct input_field field)
+{
+	for (; field.length && field_is_blank(*field.bytes); field.length--)
+		field.bytes++;
+	while (field.length && field_is_blank(field.bytes[field.length - 1]))
+		field.length--;
+	return field;
 }
 
 static inline bool field_has_digits(const struct input_field *field)

@@ -6,7 +6,6 @@
 #include <sys/param.h>
 
 #include "cql/types/arena.h"
-#include "userspace/input/rows/infer_type.h"
 #include "userspace/input/rows/record_chunks.h"
 #include "userspace/system/work_queue.h"
 
@@ -39,6 +38,12 @@ static bool has_change_log_names(const struct schema *schema)
 	       field_names_alike(schema->columns[1].name, "op");
 }
 
+static bool is_change_log(const struct schema *schema)
+{
+	return has_change_log_names(schema) && schema->columns[0].type == TYPE_TIME &&
+	       schema->columns[1].type == TYPE_TEXT;
+}
+
 bool inferred_schema_start(struct inferred_schema *inferred_schema, const char *name, const struct schema *declared,
 			   bool table, struct error *error)
 {
@@ -59,8 +64,7 @@ bool inferred_schema_start(struct inferred_schema *inferred_schema, const char *
 		    !copy_text(&inferred_schema->columns[i].path, declared->columns[i].path, error))
 			return false;
 	}
-	schema->change_log = has_change_log_names(schema) && schema->columns[0].type == TYPE_TIME &&
-			     schema->columns[1].type == TYPE_TEXT;
+	schema->change_log = is_change_log(schema);
 	return true;
 }
 
@@ -162,7 +166,9 @@ static bool open_records(struct inferred_schema *inferred_schema, struct text_re
 	if (!inferred_schema->records)
 		return false;
 	inferred_schema->records->comments = inferred_schema->schema.table;
-	inferred_schema->records->tree_limit = inferred_schema->tree_limit;
+	inferred_schema->records->tree_limit = inferred_schema->options.tree_limit;
+	if (inferred_schema->options.inspected)
+		records_need(inferred_schema->records, inferred_schema->options.inspected, SCHEMA_COLUMN_LIMIT);
 	return true;
 }
 
@@ -222,6 +228,22 @@ static bool accept_chunk(struct chunk_job *job, size_t slot)
 	return true;
 }
 
+static bool has_seen_enough(struct inferred_schema *inferred_schema)
+{
+	const struct inference_options *options = &inferred_schema->options;
+	const struct text_reader *text = inferred_schema->records->text;
+
+	if (!inferred_schema->rows_seen)
+		return false;
+	if (text->bytes.pipe)
+		return inferred_schema->rows_seen >= PIPE_ROWS || text->next - text->buffer >= PIPE_BYTES;
+	if (!records_width(inferred_schema->records))
+		return false;
+	inferred_schema->sampled = options->sample_size && text_reader_offset(text) >= options->sample_size;
+	inferred_schema->stopped = options->stop && __atomic_load_n(options->stop, __ATOMIC_RELAXED);
+	return inferred_schema->sampled || inferred_schema->stopped;
+}
+
 /* `chunks` may be NULL. A failure after the first row is left for the second pass, which meets it after the rows before
  * it. */
 static bool inspect_records(struct inferred_schema *inferred_schema, struct type_inference *inferences,
@@ -232,8 +254,7 @@ static bool inspect_records(struct inferred_schema *inferred_schema, struct type
 	struct error problem = { 0 };
 	struct bad_row bad = { 0 };
 
-	while (!text->bytes.pipe || !inferred_schema->rows_seen ||
-	       (inferred_schema->rows_seen < PIPE_ROWS && text->next - text->buffer < PIPE_BYTES)) {
+	while (!has_seen_enough(inferred_schema)) {
 		enum chunk_status chunk = chunks ? record_chunks_next(chunks, error) : CHUNK_NONE;
 
 		if (chunk == CHUNK_FAILED)
@@ -280,13 +301,14 @@ static bool inspect_rows(struct inferred_schema *inferred_schema, struct type_in
 {
 	struct records *records = inferred_schema->records;
 
-	if (inferred_schema->threads == 1 || records->text->bytes.pipe || !records->fork)
+	if (inferred_schema->options.threads == 1 || inferred_schema->options.sample_size ||
+	    records->text->bytes.pipe || !records->fork)
 		return inspect_records(inferred_schema, inferences, NULL, error);
 
 	struct inference_job job = { .job = { .parse = inspect_chunk, .accept = accept_chunk, .line_limit = SIZE_MAX },
 				     .inferred_schema = inferred_schema,
 				     .inferences = inferences };
-	struct record_chunks *chunks = record_chunks_open(records, &job.job, inferred_schema->threads, error);
+	struct record_chunks *chunks = record_chunks_open(records, &job.job, inferred_schema->options.threads, error);
 	bool good = chunks && inspect_records(inferred_schema, inferences, chunks, error);
 
 	record_chunks_close(chunks);
@@ -295,85 +317,108 @@ static bool inspect_rows(struct inferred_schema *inferred_schema, struct type_in
 	return good;
 }
 
-static void find_time(struct inferred_schema *inferred_schema, const struct type_inference *inferences)
+static const char *const time_names[] = { "ts", "time", "timestamp" };
+
+bool inferred_schema_is_time_name(const char *name)
 {
-	static const char *const names[] = { "ts", "time", "timestamp" };
+	for (size_t i = 0; i < LENGTH(time_names); i++)
+		if (!strcasecmp(name, time_names[i]))
+			return true;
+	return false;
+}
 
-	for (size_t name = 0; name < LENGTH(names); name++) {
-		size_t place = field_names_find(&inferred_schema->records->field_names, names[name]);
+static void find_time(const struct inferred_schema *inferred_schema, const struct type_inference *inferences,
+		      struct column_format *formats)
+{
+	for (size_t name = 0; name < LENGTH(time_names); name++) {
+		size_t place = field_names_find(&inferred_schema->records->field_names, time_names[name]);
 
-		if (place != FIELD_NAME_NONE && type_inference_allows_time(&inferences[place])) {
-			inferred_schema->columns[place].type = TYPE_TIME;
+		if (place < inferred_schema->schema.count && type_inference_allows_time(&inferences[place])) {
+			formats[place].type = TYPE_TIME;
 			return;
 		}
 	}
 }
 
 /* So that a table keeps its columns' types when it is empty, or holds only single addresses. */
-static void find_networks(struct inferred_schema *inferred_schema, const struct type_inference *inferences)
+static void find_networks(const struct inferred_schema *inferred_schema, const struct type_inference *inferences,
+			  struct column_format *formats)
 {
 	static const char *const names[] = { "prefix", "network", "cidr" };
 
-	for (size_t name = 0; inferred_schema->schema.table && name < LENGTH(names); name++) {
+	for (size_t name = 0; name < LENGTH(names); name++) {
 		size_t place = field_names_find(&inferred_schema->records->field_names, names[name]);
 
-		if (place != FIELD_NAME_NONE && type_inference_allows_network(&inferences[place]))
-			inferred_schema->columns[place].type = TYPE_PREFIX;
+		if (place < inferred_schema->schema.count && type_inference_allows_network(&inferences[place]))
+			formats[place].type = TYPE_PREFIX;
 	}
 }
 
 /* In a table of networks, a column of numbers with a few words in it becomes TEXT. Leaving such rows out as bad would
  * make their addresses match a wider network. A repeated header or a footer has no network, and stays a bad row. */
-static void widen_numbers_beside_networks(struct inferred_schema *inferred_schema,
-					  const struct type_inference *inferences)
+static void widen_numbers_beside_networks(const struct type_inference *inferences, struct column_format *formats,
+					  size_t count)
 {
-	size_t count = inferred_schema->schema.count, key = 0;
+	size_t key = 0;
 
-	while (key < count && inferred_schema->columns[key].type != TYPE_PREFIX)
+	while (key < count && formats[key].type != TYPE_PREFIX)
 		key++;
-	for (size_t i = 0; inferred_schema->schema.table && key < count && i < count; i++)
-		if (inferred_schema->columns[i].type == TYPE_INT &&
+	for (size_t i = 0; key < count && i < count; i++)
+		if (formats[i].type == TYPE_INT &&
 		    inferences[i].shapes[SHAPE_TEXT] > inferences[key].shapes[SHAPE_TEXT])
-			inferred_schema->columns[i].type = TYPE_TEXT;
+			formats[i].type = TYPE_TEXT;
 }
 
-static bool find_columns(struct inferred_schema *inferred_schema, const struct type_inference *inferences,
-			 char usual_mark, struct error *error)
+void inferred_schema_find_formats(const struct inferred_schema *inferred_schema,
+				  const struct type_inference *inferences, bool seen_whole,
+				  struct column_format *formats)
 {
-	const struct records *records = inferred_schema->records;
+	const struct schema *schema = &inferred_schema->schema;
+	char usual_mark = type_inference_decimal_mark(inferences, schema->count);
 
-	if (!make_columns(inferred_schema, records->field_names.count, error))
-		return false;
-	for (size_t i = 0; i < inferred_schema->schema.count; i++) {
-		enum type type = type_inference_format(&inferences[i], records->semicolons, usual_mark).type;
-
-		/* A column that will never have a value suits any use, as NULL does. */
-		inferred_schema->columns[i].type = type == TYPE_NULL && !inferred_schema->seen_whole ? TYPE_TEXT : type;
-		if (!copy_text(&inferred_schema->columns[i].name, records->field_names.names[i], error))
-			return false;
+	for (size_t i = 0; i < schema->count; i++) {
+		formats[i] = type_inference_format(&inferences[i], inferred_schema->records->semicolons, usual_mark);
+		if (inferred_schema->declared)
+			formats[i].type = schema->columns[i].type;
+		else if (formats[i].type == TYPE_NULL &&
+			 !seen_whole) /* only one that never has a value suits any use */
+			formats[i].type = TYPE_TEXT;
 	}
-	find_time(inferred_schema, inferences);
-	find_networks(inferred_schema, inferences);
-	widen_numbers_beside_networks(inferred_schema, inferences);
-	inferred_schema->schema.change_log =
-		has_change_log_names(&inferred_schema->schema) && inferred_schema->columns[0].type == TYPE_TIME;
-	if (inferred_schema->schema.change_log)
-		inferred_schema->columns[1].type = TYPE_TEXT;
+	if (inferred_schema->declared)
+		return;
+	find_time(inferred_schema, inferences, formats);
+	if (!schema->table)
+		return;
+	find_networks(inferred_schema, inferences, formats);
+	widen_numbers_beside_networks(inferences, formats, schema->count);
+	if (has_change_log_names(schema) && formats[0].type == TYPE_TIME)
+		formats[1].type = TYPE_TEXT;
+}
+
+static bool name_columns(struct inferred_schema *inferred_schema, struct error *error)
+{
+	const struct field_names *field_names = &inferred_schema->records->field_names;
+
+	if (!make_columns(inferred_schema, field_names->count, error))
+		return false;
+	for (size_t i = 0; i < field_names->count; i++)
+		if (!copy_text(&inferred_schema->columns[i].name, field_names->names[i], error))
+			return false;
 	return true;
 }
 
-static bool find_formats(struct inferred_schema *inferred_schema, const struct type_inference *inferences,
-			 struct error *error)
+/* A declared schema is left alone, as another thread may be reading it. */
+static bool find_columns(struct inferred_schema *inferred_schema, struct error *error)
 {
-	bool semicolons = inferred_schema->records->semicolons;
-	char usual_mark = type_inference_decimal_mark(inferences, records_width(inferred_schema->records));
-
-	if (!inferred_schema->declared && !find_columns(inferred_schema, inferences, usual_mark, error))
+	if (!inferred_schema->declared && !name_columns(inferred_schema, error))
 		return false;
-	for (size_t i = 0; i < inferred_schema->schema.count; i++) {
-		inferred_schema->formats[i] = type_inference_format(&inferences[i], semicolons, usual_mark);
-		inferred_schema->formats[i].type = inferred_schema->columns[i].type;
-	}
+	inferred_schema_find_formats(inferred_schema, inferred_schema->inferences,
+				     inferred_schema->seen_whole || inferred_schema->sampled, inferred_schema->formats);
+	if (inferred_schema->declared)
+		return true;
+	for (size_t i = 0; i < inferred_schema->schema.count; i++)
+		inferred_schema->columns[i].type = inferred_schema->formats[i].type;
+	inferred_schema->schema.change_log = is_change_log(&inferred_schema->schema);
 	return true;
 }
 
@@ -390,20 +435,18 @@ static bool rewind_records(struct inferred_schema *inferred_schema, struct text_
 
 bool inferred_schema_read(struct inferred_schema *inferred_schema, struct text_reader *text, struct error *error)
 {
-	struct type_inference *inferences = calloc(SCHEMA_COLUMN_LIMIT, sizeof *inferences);
+	struct type_inference *inferences = inferred_schema->inferences =
+		calloc(SCHEMA_COLUMN_LIMIT, sizeof *inferences);
 	enum format format;
 
 	if (!inferences)
 		return error_no_memory(error);
 
 	/* Declared CSV gets a first pass too, for its decimal marks and the order of its dates. */
-	bool good = open_records(inferred_schema, text, &format, error) &&
-		    ((inferred_schema->declared && format != FORMAT_CSV) ||
-		     inspect_rows(inferred_schema, inferences, error)) &&
-		    find_formats(inferred_schema, inferences, error) && rewind_records(inferred_schema, text, error);
-
-	free(inferences);
-	return good;
+	return open_records(inferred_schema, text, &format, error) &&
+	       ((inferred_schema->declared && format != FORMAT_CSV) ||
+		inspect_rows(inferred_schema, inferences, error)) &&
+	       find_columns(inferred_schema, error) && rewind_records(inferred_schema, text, error);
 }
 
 void inferred_schema_free(struct inferred_schema *inferred_schema)
@@ -416,6 +459,7 @@ void inferred_schema_free(struct inferred_schema *inferred_schema)
 	}
 	free(inferred_schema->columns);
 	free(inferred_schema->formats);
+	free(inferred_schema->inferences);
 	free((char *)inferred_schema->schema.name);
 	free((char *)inferred_schema->schema.element);
 }

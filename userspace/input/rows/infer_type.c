@@ -138,6 +138,16 @@ void type_inference_merge(struct type_inference *to, const struct type_inference
 	to->seconds |= from->seconds;
 }
 
+static bool shows_a_mark(const struct type_inference *type_inference)
+{
+	return type_inference->point || type_inference->comma || type_inference->shapes[SHAPE_DECIMAL];
+}
+
+bool type_inference_needs_usual_mark(const struct type_inference *type_inference)
+{
+	return type_inference_needs_mark(type_inference) && !shows_a_mark(type_inference);
+}
+
 char type_inference_decimal_mark(const struct type_inference *inferences, size_t count)
 {
 	bool point = false, comma = false;
@@ -206,7 +216,7 @@ struct column_format type_inference_format(const struct type_inference *type_inf
 					.order = DATE_ORDERS,
 					.seconds = type_inference->seconds };
 
-	if (type_inference->point || type_inference->comma || type_inference->shapes[SHAPE_DECIMAL])
+	if (shows_a_mark(type_inference))
 		format.decimal_mark = type_inference_decimal_mark(type_inference, 1);
 	if (type_inference->orders[DATE_DAY_FIRST] != type_inference->orders[DATE_MONTH_FIRST])
 		format.order = type_inference->orders[DATE_DAY_FIRST] ? DATE_DAY_FIRST : DATE_MONTH_FIRST;

@@ -48,6 +48,14 @@ static inline void type_inference_add(struct type_inference *type_inference, con
 /* Adds what another has seen. */
 void type_inference_merge(struct type_inference *to, const struct type_inference *from);
 
+/* Whether it has a number, such as 1,234, whose value depends on which mark is the decimal one. */
+static inline bool type_inference_needs_mark(const struct type_inference *type_inference)
+{
+	return type_inference->shapes[SHAPE_POINTED] || type_inference->shapes[SHAPE_COMMAED];
+}
+
+/* Whether, besides, only the other columns can show that. */
+bool type_inference_needs_usual_mark(const struct type_inference *type_inference);
 /* The decimal mark that all the columns agree on, or 0. */
 char type_inference_decimal_mark(const struct type_inference *inferences, size_t count);
 /* `usual_mark` serves if the column shows none. The type is TYPE_NULL if it has no values. */

@@ -47,25 +47,55 @@ static inline bool convert_plain(const struct input_field *field, const struct v
 	return date_readings_agree(&date);
 }
 
+/* Inspects the fields, and converts those that are plain. Lists the wanted columns that are left, and returns how many
+ * they are. */
+static inline size_t take_plain_fields(const struct row_converter *converter, uint16_t *others)
+{
+	const struct records *records = converter->records;
+	const struct input_field *fields = records->fields;
+	const struct vector *columns = converter->rows->columns;
+	struct type_inference *inferences = converter->inferences;
+	size_t row = converter->rows->count, width = converter->rows->width, count = 0;
+
+	for (size_t i = 0; i < width; i++) {
+		if (records->skipped[i])
+			continue;
+
+		bool plain = columns[i].nulls && convert_plain(&fields[i], &columns[i], row);
+
+		if (!plain && columns[i].nulls)
+			others[count++] = (uint16_t)i;
+		if (!inferences)
+			continue;
+		/* Text that is plain has just been parsed as an address or a date, which shows its shape. */
+		if (plain && fields[i].form >= FIELD_TEXT)
+			inferences[i].shapes[columns[i].type == TYPE_IP ? SHAPE_IP : SHAPE_DATE]++;
+		else
+			type_inference_add(&inferences[i], &fields[i], records->semicolons);
+	}
+	return count;
+}
+
 /* Its text is copied last, so that a bad row leaves nothing in the buffer. */
-static enum record_status add_fields(struct row_converter *converter, const struct input_field *fields,
-				     struct row_buffer *rows, struct error *error)
+static enum record_status add_fields(struct row_converter *converter, struct error *error)
 {
 	const struct inferred_schema *inferred = converter->inferred;
-	size_t row = rows->count, text_size = 0, texts_end = 0;
+	const struct input_field *fields = converter->records->fields;
+	struct row_buffer *rows = converter->rows;
+	uint16_t others[SCHEMA_COLUMN_LIMIT];
+	size_t row = rows->count, text_size = 0, other_count = take_plain_fields(converter, others);
 
-	for (size_t i = 0; i < rows->width; i++) {
+	converter->record_count++;
+	for (size_t other = 0; other < other_count; other++) {
+		size_t i = others[other];
 		const struct vector *column = &rows->columns[i];
 		struct value value;
 
-		if (!column->nulls || convert_plain(&fields[i], column, row))
-			continue;
 		if (!field_convert_text(&fields[i], &inferred->formats[i], &value, error))
 			return refuse_value(converter, i, error);
 		vector_set(column, row, &value);
 		if (value.type != TYPE_TEXT)
 			continue;
-		texts_end = i + 1;
 		text_size += value.text.length;
 		if (text_size > RECORD_SIZE_LIMIT) {
 			error_set(error, ERROR_INCOMPLETE, "the row has more than %d bytes of text", RECORD_SIZE_LIMIT);
@@ -79,10 +109,12 @@ static enum record_status add_fields(struct row_converter *converter, const stru
 		return refuse_for(converter, rows->time, "a row's time must be from 1970 to 2199", error);
 	if (inferred->schema.change_log && !is_change(&rows->columns[1].values[row]))
 		return refuse_for(converter, 1, "a change log's op is + or -", error);
-	for (const struct vector *column = rows->columns; column < rows->columns + texts_end; column++)
-		if (column->type == TYPE_TEXT && column->nulls && !column->nulls[row] &&
-		    !row_buffer_keep_text(rows, &column->values[row], error))
+	for (size_t other = 0; other < other_count; other++) {
+		const struct vector *column = &rows->columns[others[other]];
+
+		if (column->type == TYPE_TEXT && !row_buffer_keep_text(rows, &column->values[row], error))
 			return RECORD_FAILED;
+	}
 	rows->count++;
 	return RECORD_READ;
 }
@@ -94,5 +126,5 @@ enum record_status row_converter_add(struct row_converter *converter, struct err
 
 	if (status == RECORD_BAD)
 		converter->refuse(converter, records->column, NULL, error);
-	return status == RECORD_READ ? add_fields(converter, records->fields, converter->rows, error) : status;
+	return status == RECORD_READ ? add_fields(converter, error) : status;
 }

@@ -17,12 +17,14 @@
 #include "userspace/input/rows/record_chunks.h"
 #include "userspace/input/rows/row_converter.h"
 #include "userspace/input/rows/row_queue.h"
+#include "userspace/input/rows/schema_guess.h"
 #include "userspace/system/work_queue.h"
 
 enum {
 	MESSAGE_LIMIT = BAD_ROWS_REPORTED + 3, /* with "there are more", and a remark at each end */
 	TYPE_INFERENCE_MS = 100, /* how long a pipe's first row waits for others that help to find the types */
 	BAD_ROWS_AT_ONCE = 4096, /* after which a read that has good rows returns, so that its caller can be stopped */
+	READS_BETWEEN_CHECKS = 16, /* of a guess */
 	USUAL_TREE_LIMIT = 32 << 20,
 	LEAST_TREE_LIMIT = 1 << 20,
 	CHUNK_ROW_BYTES = 384 << 10, /* for the rows of one chunk, without their text */
@@ -33,9 +35,12 @@ enum {
 struct chunk_rows {
 	struct row_buffer rows;
 	struct row_converter converter;
+	struct type_inference *inferences; /* by column, if the schema was guessed */
 	uint64_t bad_count;
 	char apart[64];
 };
+
+enum certainty { SCHEMA_CERTAIN, SCHEMA_GUESSED, SCHEMA_WRONG };
 
 /* For a pipe, a thread does the reading from the first rows_read on. It shares only what is atomic, the row queue, and
  * what those publish. */
@@ -58,6 +63,10 @@ struct rows {
 	struct record_chunks *chunks;
 	struct chunk_job job;
 	struct chunk_rows *chunk_rows; /* by slot */
+	const struct column_mentions *mentions;
+	struct schema_guess guess;
+	_Atomic enum certainty certainty;
+	size_t reads; /* so far */
 
 	/* For a pipe. */
 	bool inferred;                   /* its schema has been */
@@ -172,6 +181,18 @@ static void refuse_in_chunk(struct row_converter *converter, size_t column, cons
 	CONTAINER_OF(converter, struct chunk_rows, converter)->bad_count++;
 }
 
+/* Only the columns that are inspected are cleared, as they may be few of many. */
+static bool start_inspecting(struct chunk_rows *chunk, const struct records *records)
+{
+	if (!chunk->inferences)
+		chunk->inferences = calloc(chunk->rows.width, sizeof *chunk->inferences);
+	for (size_t i = 0; chunk->inferences && i < chunk->rows.width; i++)
+		if (!records->skipped[i])
+			chunk->inferences[i] = (struct type_inference){ 0 };
+	chunk->converter.inferences = chunk->inferences;
+	return chunk->inferences;
+}
+
 static bool parse_chunk(struct chunk_job *job, struct records *records, size_t slot)
 {
 	const struct rows *rows = CONTAINER_OF(job, struct rows, job);
@@ -188,6 +209,8 @@ static bool parse_chunk(struct chunk_job *job, struct records *records, size_t s
 	chunk->converter = (struct row_converter){
 		.inferred = &rows->inferred_schema, .records = records, .rows = &chunk->rows, .refuse = refuse_in_chunk
 	};
+	if (rows->certainty == SCHEMA_GUESSED && !start_inspecting(chunk, records))
+		return false;
 	while (!row_buffer_is_full(&chunk->rows))
 		if (row_converter_add(&chunk->converter, &ignored) == RECORD_FAILED)
 			return true;
@@ -204,6 +227,10 @@ static bool accept_chunk(struct chunk_job *job, size_t slot)
 		return false;
 	rows->bad_count += chunk->bad_count;
 	rows->at_hand = &chunk->rows;
+	rows->converter.record_count += chunk->converter.record_count;
+	for (size_t i = 0; rows->certainty == SCHEMA_GUESSED && i < chunk->rows.width; i++)
+		if (rows->guess.checked[i])
+			type_inference_merge(&rows->guess.inferences[i], &chunk->inferences[i]);
 	return true;
 }
 
@@ -213,6 +240,7 @@ static bool infer_schema(struct rows *rows, struct error *error)
 	if (!rows->inferred)
 		return false;
 	rows->converter.records = rows->inferred_schema.records;
+	rows->certainty = rows->inferred_schema.sampled ? SCHEMA_GUESSED : SCHEMA_CERTAIN;
 	queue_remark(rows);
 	for (uint64_t i = 0; i < rows->inferred_schema.passed_count; i++) {
 		const struct bad_row *bad =
@@ -258,13 +286,51 @@ static bool start_thread(struct rows *rows, struct error *error)
 	return !code || error_system(error, code, "cannot start a thread to read %s", rows->text.bytes.name);
 }
 
+static bool start_guess(struct rows *rows, struct error *error)
+{
+	if (!rows->guess.inferences &&
+	    !schema_guess_start(&rows->guess, &rows->inferred_schema, rows->mentions, rows->wanted, error))
+		return false;
+	rows->converter.inferences = rows->guess.inferences;
+	return true;
+}
+
+static void settle_guess(struct rows *rows, bool right)
+{
+	rows->certainty = right ? SCHEMA_CERTAIN : SCHEMA_WRONG;
+	rows->converter.inferences = NULL;
+	if (right)
+		return;
+	rows->status = ROWS_FAILED;
+	error_set(&rows->failure, ERROR_RUNTIME, "the start of %s did not show its columns", rows->text.bytes.name);
+}
+
+/* A guess that does not hold so far is given up at once, although later rows could still make it right. */
+static void check_guess(struct rows *rows)
+{
+	bool ended = rows->status != ROWS_MORE;
+
+	if (rows->certainty != SCHEMA_GUESSED)
+		return;
+	rows->guess.record_count = rows->converter.record_count;
+	if (!ended && ++rows->reads % READS_BETWEEN_CHECKS)
+		return;
+
+	bool holds = schema_guess_holds(&rows->guess, rows->status == ROWS_FAILED);
+
+	if (ended || !holds)
+		settle_guess(rows, holds);
+}
+
 static bool start_file(struct rows *rows, struct error *error)
 {
 	const struct schema *schema = &rows->inferred_schema.schema;
 	struct records *records = rows->inferred_schema.records;
-	size_t threads = rows->inferred_schema.threads;
+	size_t threads = rows->inferred_schema.options.threads;
 
-	records_need(records, rows->wanted, schema->count);
+	if (rows->certainty == SCHEMA_GUESSED && !start_guess(rows, error))
+		return false;
+	records_need(records, rows->certainty == SCHEMA_GUESSED ? rows->guess.checked : rows->wanted, schema->count);
 	rows->converter.rows = &rows->buffer;
 	if (!row_buffer_open(&rows->buffer, schema, rows->wanted, row_buffer_batch_capacity(schema, rows->wanted),
 			     error))
@@ -318,10 +384,14 @@ struct rows *rows_open_within(const struct rows_options *options, size_t max_mem
 	rows->wait_policy.lasts = before_waiting;
 	rows->notices = options->notices;
 	rows->converter = (struct row_converter){ .inferred = &rows->inferred_schema, .refuse = refuse_row };
-	rows->inferred_schema.threads =
-		threads_within(options->threads, max_memory ? threads_memory(max_memory) : SIZE_MAX, THREAD_MEMORY);
-	rows->inferred_schema.tree_limit =
-		max_memory ? MAX(max_memory / 4, (size_t)LEAST_TREE_LIMIT) : USUAL_TREE_LIMIT;
+	rows->mentions = options->mentions;
+	rows->inferred_schema.options = (struct inference_options){
+		.tree_limit = max_memory ? MAX(max_memory / 4, (size_t)LEAST_TREE_LIMIT) : USUAL_TREE_LIMIT,
+		.threads = threads_within(options->threads, max_memory ? threads_memory(max_memory) : SIZE_MAX,
+					  THREAD_MEMORY),
+		.sample_size = options->mentions ? GUESS_SAMPLE_SIZE : 0,
+		.stop = options->stop,
+	};
 	if (!text_reader_open(&rows->text, options->path, &rows->wait_policy, error)) {
 		free(rows);
 		return NULL;
@@ -349,8 +419,10 @@ static void say_missing_columns(const struct rows *rows)
 static void end_file(struct rows *rows)
 {
 	record_chunks_close(rows->chunks);
-	for (size_t i = 0; rows->chunk_rows && i < work_queue_slots(rows->inferred_schema.threads); i++)
+	for (size_t i = 0; rows->chunk_rows && i < work_queue_slots(rows->inferred_schema.options.threads); i++) {
 		row_buffer_close(&rows->chunk_rows[i].rows);
+		free(rows->chunk_rows[i].inferences);
+	}
 	free(rows->chunk_rows);
 	row_buffer_close(&rows->buffer);
 	rows->chunks = NULL;
@@ -373,6 +445,7 @@ void rows_close(struct rows *rows)
 		notices_say(rows->notices, "%s: %" PRIu64 " bad row%s left out", rows->text.bytes.name,
 			    rows_bad_count(rows), rows->bad_count == 1 ? " was" : "s were");
 	mmdb_close(rows->mmdb);
+	schema_guess_free(&rows->guess);
 	inferred_schema_free(&rows->inferred_schema);
 	text_reader_close(&rows->text);
 	free(rows);
@@ -393,6 +466,25 @@ void rows_want(struct rows *rows, const bool *wanted)
 		rows->wanted[i] = wanted[i] || i == time || schema->change_log;
 }
 
+bool rows_are_guessed(const struct rows *rows)
+{
+	return rows->certainty != SCHEMA_CERTAIN;
+}
+
+bool rows_confirm(struct rows *rows)
+{
+	struct error ignored;
+
+	if (rows->certainty == SCHEMA_GUESSED)
+		settle_guess(rows, start_guess(rows, &ignored) && schema_guess_prove(&rows->guess));
+	return rows->certainty == SCHEMA_CERTAIN;
+}
+
+bool rows_were_misguessed(const struct rows *rows)
+{
+	return rows->certainty == SCHEMA_WRONG;
+}
+
 /* Sets `at_hand`, and returns whether it has rows or there may be more. */
 static bool read_file(struct rows *rows)
 {
@@ -410,6 +502,7 @@ static bool read_file(struct rows *rows)
 			read_some(rows);
 	}
 	rows->done = rows->text.bytes.stored_done;
+	check_guess(rows);
 	if (rows->at_hand->count || rows->status == ROWS_MORE)
 		return true;
 	rows->at_hand = NULL;

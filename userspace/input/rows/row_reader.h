@@ -2,6 +2,8 @@
  * MaxMind DB file. The content tells which. */
 #pragma once
 
+#include <signal.h>
+
 #include "cql/types/error.h"
 #include "cql/types/row_batch.h"
 #include "cql/types/schema.h"
@@ -12,6 +14,8 @@ enum rows_status {
 	ROWS_FAILED, /* the rest cannot be read; the error names the file, the cause and the place */
 };
 
+struct column_mentions;
+
 struct rows_options {
 	const char *name, *path; /* `-` is stdin */
 	const struct schema
@@ -19,6 +23,9 @@ struct rows_options {
 	bool table;
 	struct notices *notices; /* a bad row is reported with its line and column, and left out */
 	size_t threads;          /* the most that may parse a regular file of CSV or JSON; 0 means 1 */
+	/* If not NULL, the schema of a large regular file is guessed from its start. It must last. See rows_confirm. */
+	const struct column_mentions *mentions;
+	const volatile sig_atomic_t *stop; /* once it is set, types are inferred from no more of a file; or NULL */
 };
 
 struct rows;
@@ -36,6 +43,15 @@ const struct schema *rows_schema(const struct rows *rows);
 /* Before the first read: columns that are not wanted may be left NULL and unchecked. The time always is wanted, and a
  * row without it is bad. */
 void rows_want(struct rows *rows, const bool *wanted);
+
+/* Whether the schema rests on a guess that has not been found right. Reading checks it, and fails if it is wrong. */
+bool rows_are_guessed(const struct rows *rows);
+/* After rows_want: whether the schema is right, as far as the wanted and the mentioned columns go. If not, what was
+ * read and said is void, and the file must be opened again with no guess. Before the file's end this takes a pass over
+ * it. */
+bool rows_confirm(struct rows *rows);
+/* Whether a read has failed because the guess is wrong. */
+bool rows_were_misguessed(const struct rows *rows);
 
 /* Gives the next rows, which last until the next call; or NULL. They come only with ROWS_MORE. It never waits for a
  * pipe, nor holds back rows that have arrived. Only the wanted columns have arrays. Not for a MaxMind DB file. */
