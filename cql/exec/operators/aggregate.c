@@ -1,6 +1,7 @@
 /* GROUP BY, sending every group at each tick. If its rows are those of one tick, it then starts again.
  *
  * It also makes partial aggregates, which go on as rows that weigh what their own rows did. */
+#include "cql/exec/operators/group_eviction.h"
 #include "cql/exec/operators/group_values.h"
 #include "cql/exec/operators/spill.h"
 
@@ -25,8 +26,10 @@ static bool end_tick(struct op *op)
 {
 	for (size_t i = 0; starts_again(op) && i < op->zset_count; i++)
 		zset_clear(&op->zsets[i]);
-	if (starts_again(op))
+	if (starts_again(op)) {
+		value_counts_clear(&group_table_of(op)->counts);
 		spill_forget(op);
+	}
 	return true;
 }
 
@@ -86,6 +89,7 @@ const struct op_type aggregate_op = { .size = sizeof(struct group_table),
 				      .next_tick = next_tick,
 				      .relief = relief,
 				      .tick_memory = tick_memory,
+				      .before_spill = group_values_spill,
 				      .rebuild = group_values_rebuild,
 				      .other_row = group_table_other_row,
 				      .takes_keyless = true,

@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include "cql/exec/memory/evict.h"
+#include "cql/exec/operators/group_eviction.h"
 #include "cql/exec/operators/group_values.h"
 #include "cql/exec/time/idle_skip.h"
 #include "cql/types/byte_size.h"

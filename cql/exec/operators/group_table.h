@@ -4,6 +4,7 @@
 
 #include "cql/exec/scheduler.h"
 #include "cql/exec/state/accumulator.h"
+#include "cql/exec/state/value_counts.h"
 
 /* The keys of the two groups that make up `other`. No tuple is such a byte. */
 enum {
@@ -20,6 +21,7 @@ struct group_fold {
 	/* The treap of a MIN or MAX leaves out the values that can never be the answer. */
 	bool only_best; /* as no row ever leaves */
 	bool in_turn;   /* as rows leave in the order that they came: those that a later one has beaten */
+	bool counted;   /* it has a table of value_counts in place of a treap, and uses `values` only to spill */
 	bool from_keys; /* so rows that lost their keys leave it unknown */
 };
 
@@ -28,6 +30,7 @@ struct group_table {
 	struct state_layout layout;
 	struct group_fold *folds;
 	struct grouped_input *group_inputs;
+	struct value_counts counts; /* of the folds that are `counted` */
 	bool has_rates;
 	bool always;  /* it has one group, even of no rows */
 	size_t older; /* how many words on a group's older extremes lie, in a sliding window; else 0 */
@@ -56,6 +59,8 @@ void group_table_describe(const struct node *node, const struct describer *to);
 /* The operator has so many Z-sets of its own, the groups included. */
 void group_table_start(struct group_table *table, struct arena *arena, size_t own_zsets, bool flags);
 bool group_table_add(struct group_table *table, struct zset *groups, size_t side, const struct row_batch *rows);
+/* Finds or makes the group of a key that is no tuple, or with a `size` of 0 of the empty one. NULL on error. */
+int64_t *group_table_enter_special(struct group_table *table, struct zset *groups, uint8_t key, size_t size);
 
 /* The time that the answer now being made has watched, if it has rates. */
 int64_t group_table_watched(const struct group_table *table);
@@ -72,14 +77,3 @@ void group_table_take_other(struct group_table *table);
 bool group_table_other_row(struct op *op);
 /* False if a sum overflows as it stands. */
 bool group_table_sums_fit(const struct op *op, struct error *error);
-
-/* About how much more the operators above need to hold all of so many groups, whose keys are like those of `groups`. It
- * is 0 if they keep only some. */
-size_t group_table_memory_above(const struct group_table *table, const struct zset *groups, size_t count);
-/* Whether that would free something. */
-bool group_table_can_evict(const struct group_table *table, const struct zset *groups);
-/* Moves the less important half of the groups to `other`, and leaves them with no weight. With DISTINCT those are the
- * ones with the fewest values. Or else it freezes the few groups that hold most of the values. */
-bool group_table_evict(struct group_table *table, struct zset *groups);
-/* Then, or at any time: removes the groups of no rows and no flags, and the values that no group needs. */
-bool group_table_sweep(struct group_table *table, struct zset *groups);

@@ -39,7 +39,13 @@ bool group_values_start(struct group_table *table, size_t fold, struct zset *val
 
 	if (!treap && !call->distinct)
 		return false;
-	values->table.word_count = treap ? TREAP_WORDS : 1;
+
+	bool counted = call->aggregate->fold == FOLD_RANKS && !type_is_wide(call->type) &&
+		       node->kind == NODE_AGGREGATE && node->grouping.append_only && table->op.scheduler->budget->spill;
+
+	values->table.word_count = treap && !counted ? TREAP_WORDS : 1;
+	values->table.listed = counted;
+	table->folds[fold].counted = counted;
 	table->folds[fold].values = values;
 	table->folds[fold].only_best = extreme && node->grouping.append_only;
 	table->folds[fold].in_turn = extreme && is_fed_in_turn(node, fold);
@@ -122,12 +128,47 @@ static bool add_distinct(struct group_table *table, size_t fold, struct hash_tab
 	return true;
 }
 
+/* A number that sorts as the value of those bits does. */
+static int64_t number_of(enum type type, int64_t bits)
+{
+	return type == TYPE_FLOAT && bits < 0 ? INT64_MIN - bits : bits;
+}
+
+static struct value value_of_number(enum type type, int64_t number)
+{
+	return value_integer(type, number_of(type, number));
+}
+
+static bool add_counted(struct group_table *table, size_t fold, struct accumulator_rows rows)
+{
+	const struct accumulator accumulator = table->layout.accumulators[fold];
+	const struct vector from = vector_from(*rows.values, rows.first);
+	struct counted_value values[HASH_TABLE_BATCH];
+	int64_t *tables[HASH_TABLE_BATCH];
+	size_t count = 0, flags = table->layout.flags;
+
+	for (size_t i = 0; i < rows.count; i++) {
+		int64_t *state = rows.states[i];
+
+		if (from.nulls[i] || rows.times[i] <= 0 || state[flags] & GROUP_FROZEN)
+			continue;
+		if (accumulator.count)
+			state[accumulator.count] += rows.times[i];
+		tables[count] = state + accumulator.offset;
+		values[count++] = (struct counted_value){ .value = number_of(from.type, from.integers[i]),
+							  .count = rows.times[i] };
+	}
+	return value_counts_add(&table->counts, tables, values, count, op_error(&table->op));
+}
+
 bool group_values_add(struct group_table *table, size_t fold, const struct vector *columns, size_t width,
 		      struct accumulator_rows rows)
 {
 	const struct accumulator *accumulator = &table->layout.accumulators[fold];
 	struct row_keys *keys = &table->op.scheduler->more_keys;
 
+	if (table->folds[fold].counted)
+		return add_counted(table, fold, rows);
 	while (rows.count) {
 		struct accumulator_rows some = rows;
 		size_t places[HASH_TABLE_BATCH], count = 0;
@@ -189,9 +230,23 @@ static int64_t nearest_rank(double fraction, int64_t count)
 	return MIN(MAX(rank, 1), count);
 }
 
+static struct value read_counted(const struct group_table *table, size_t fold, const struct entry *group,
+				 const struct expr *call)
+{
+	const struct accumulator *accumulator = &table->layout.accumulators[fold];
+	int64_t counts = group->words[accumulator->offset];
+	int64_t rank = nearest_rank(call->args[2]->value.real, group->words[accumulator->count]);
+
+	return counts ? value_of_number(call->type, value_counts_select(&table->counts, counts, rank))
+		      : (struct value){ 0 };
+}
+
 struct value group_values_read(const struct group_table *table, size_t fold, const struct entry *group,
 			       const struct expr *call)
 {
+	if (table->folds[fold].counted)
+		return read_counted(table, fold, group, call);
+
 	const struct zset *values = table->folds[fold].values;
 	link_t root = (link_t)group->words[table->layout.accumulators[fold].offset];
 	enum fold_kind kind = call->aggregate->fold;
@@ -233,6 +288,21 @@ static bool has_next_value(const struct sorted_runs *runs, const struct zset *gr
 	       !memcmp(runs_key(runs).bytes, zset_key(groups, group), group->key_size);
 }
 
+static bool load_value(struct group_table *table, size_t fold, struct entry *group, struct hash_table_key key,
+		       int64_t weight)
+{
+	int64_t *word = &group->words[table->layout.accumulators[fold].offset];
+	struct value value;
+
+	if (!table->folds[fold].counted)
+		return add_to_treap(table, fold, word, key, weight);
+	tuple_get(key.bytes + group->key_size, &value);
+	return value_counts_add(
+		&table->counts, &word,
+		&(struct counted_value){ .value = number_of(value.type, value.integer), .count = weight }, 1,
+		op_error(&table->op));
+}
+
 /* A value that is left out gives its weight to the next that is kept, so that every rank stays. */
 static bool load_treap(struct group_table *table, size_t fold, struct sorted_runs *runs, struct entry *group)
 {
@@ -242,8 +312,7 @@ static bool load_treap(struct group_table *table, size_t fold, struct sorted_run
 		through += runs->entry->words[0];
 		if (runs->entry->words[0] && is_read(&table->op.node->grouping, fold, through - runs->entry->words[0],
 						     through, group->words[accumulator->count])) {
-			if (!add_to_treap(table, fold, &group->words[accumulator->offset], runs_key(runs),
-					  through - kept))
+			if (!load_value(table, fold, group, runs_key(runs), through - kept))
 				return false;
 			kept = through;
 		}
@@ -291,6 +360,50 @@ bool group_values_load(struct group_table *table, struct entry *group)
 		if (runs && !(is_treap(table, fold) ? load_treap : load_distinct)(table, fold, runs, group))
 			return false;
 	}
+	return true;
+}
+
+/* They go by way of the fold's Z-set, a little at a time, as memory is short. */
+static bool spill_counted(struct group_table *table, size_t fold, const struct entry *group)
+{
+	struct op *op = &table->op;
+	const struct accumulator *accumulator = &table->layout.accumulators[fold];
+	struct hash_table_key prefix = { .bytes = zset_key(&op->zsets[GROUPS], group), .size = group->key_size };
+	struct zset *values = table->folds[fold].values;
+	struct row_keys *keys = &op->scheduler->more_keys;
+	size_t count;
+	const struct counted_value *slots =
+		value_counts_slots(&table->counts, group->words[accumulator->offset], &count);
+
+	for (size_t i = 0; i < count; i++) {
+		struct value value = value_of_number(accumulator->type, slots[i].value);
+
+		if (slots[i].count &&
+		    (!row_keys_encode_values(keys, prefix, &value, 1, op_error(op)) ||
+		     !zset_add(values, keys->keys->bytes, keys->keys->size, slots[i].count, op_error(op))))
+			return false;
+		if (values->table.entries.size > op->scheduler->budget->limit / 32 &&
+		    !runs_add(&op->runs[values - op->zsets], values, op_error(op)))
+			return false;
+	}
+	return true;
+}
+
+bool group_values_spill(struct op *op)
+{
+	struct group_table *table = group_table_of(op);
+
+	for (size_t fold = 0; fold < table->layout.count; fold++) {
+		if (!table->folds[fold].counted)
+			continue;
+		zset_for_each(&op->zsets[GROUPS], group)
+			if (!spill_counted(table, fold, group))
+				return false;
+		if (!runs_add(&op->runs[table->folds[fold].values - op->zsets], table->folds[fold].values,
+			      op_error(op)))
+			return false;
+	}
+	value_counts_clear(&table->counts);
 	return true;
 }
 

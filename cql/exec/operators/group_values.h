@@ -1,4 +1,7 @@
-/* The values that groups keep for DISTINCT, for percentiles, and for extremes that rows can leave. */
+/* The values that groups keep for DISTINCT, for percentiles, and for extremes that rows can leave.
+ *
+ * The last two are kept in order, in treaps. But where no row leaves and no state is saved or evicted, as over files,
+ * the numbers for a percentile are only counted (value_counts.h), which is many times faster. */
 #pragma once
 
 #include "cql/exec/operators/group_table.h"
@@ -14,6 +17,8 @@ struct value group_values_read(const struct group_table *table, size_t fold, con
 /* Takes a group's values from the merge of their spilled runs. Its distinct accumulators are made anew, and its treaps
  * get just the values that its measures will read. */
 bool group_values_load(struct group_table *table, struct entry *group);
+/* As op_type.before_spill. */
+bool group_values_spill(struct op *op);
 /* About how many values a group holds. It is exact from `least` on. */
 size_t group_values_count(const struct group_table *table, const struct entry *group, size_t least);
 /* Removes the dead values; and with `all`, those of groups that are gone or frozen too. */

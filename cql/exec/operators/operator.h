@@ -59,6 +59,7 @@ struct op_type {
 	size_t (*tick_memory)(const struct op *op);
 	/* Its Z-sets are about to be emptied; and they have been emptied or restored. */
 	op_step *reset, *rebuild;
+	op_step *before_spill; /* writes to `runs` what it keeps outside its Z-sets */
 
 	/* Turns a period of its own into the period of its inputs that lies behind it. False if there is none. */
 	bool (*depends_on)(const struct op *op, struct period *period);

@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 #include "cql/exec/memory/evict.h"
-#include "cql/exec/operators/group_table.h"
+#include "cql/exec/operators/group_eviction.h"
 #include "cql/exec/operators/spill.h"
 #include "cql/types/byte_size.h"
 

@@ -6,6 +6,8 @@
 
 static bool spill_all(struct op *op)
 {
+	if (op->type->before_spill && !op->type->before_spill(op))
+		return false;
 	hash_table_free(&op->derived);
 	for (size_t i = 0; i < op->zset_count; i++)
 		if (!runs_add(&op->runs[i], &op->zsets[i], op_error(op)))
@@ -82,6 +84,7 @@ static bool send_spilled(struct op *op)
 {
 	for (size_t i = 0; i < op->zset_count; i++)
 		zset_clear(&op->zsets[i]);
+	value_counts_clear(&group_table_of(op)->counts);
 	if (!op->runs[GROUPS].entry)
 		return op_then(op, group_table_of(op)->after_spilled);
 	while (op->runs[GROUPS].entry && !spill_part_is_full(&op->zsets[GROUPS]))

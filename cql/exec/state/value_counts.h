@@ -1,0 +1,31 @@
+/* Many small hash tables in one buffer, each of which counts how often each 64-bit number has come. A group has one for
+ * its percentiles. Adding to it touches one slot, and nothing is put in order until a rank is asked for. */
+#pragma once
+
+#include "cql/exec/state/hash_table.h"
+
+struct counted_value {
+	int64_t value;
+	int64_t count; /* 0 in a free slot */
+};
+
+enum { VALUE_COUNTS_SIZES = 40 }; /* a table's size is a power of two */
+
+/* Set the first three members, and leave the rest zero. A table is named by one word, which is 0 while it is empty. */
+struct value_counts {
+	struct buffer *slots;
+	struct budget *budget;
+	uint64_t seed;
+	int64_t unused[VALUE_COUNTS_SIZES]; /* for each size, a list of the tables that have been outgrown */
+};
+
+/* Adds each of up to HASH_TABLE_BATCH values to its table, which may then get another name. Counts are above 0. */
+bool value_counts_add(struct value_counts *counts, int64_t *const *tables, const struct counted_value *values,
+		      size_t count, struct error *error);
+/* Forgets all tables, and keeps the buffer. */
+void value_counts_clear(struct value_counts *counts);
+
+/* A table's slots, in no order. They last until the next value is added. */
+const struct counted_value *value_counts_slots(const struct value_counts *counts, int64_t table, size_t *count);
+/* The value of that rank, from 1 to the sum of the table's counts. */
+int64_t value_counts_select(const struct value_counts *counts, int64_t table, int64_t rank);
