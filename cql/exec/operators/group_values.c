@@ -128,15 +128,9 @@ static bool add_distinct(struct group_table *table, size_t fold, struct hash_tab
 	return true;
 }
 
-/* A number that sorts as the value of those bits does. */
-static int64_t number_of(enum type type, int64_t bits)
-{
-	return type == TYPE_FLOAT && bits < 0 ? INT64_MIN - bits : bits;
-}
-
 static struct value value_of_number(enum type type, int64_t number)
 {
-	return value_integer(type, number_of(type, number));
+	return value_integer(type, ordered_bits(type, number));
 }
 
 static bool add_counted(struct group_table *table, size_t fold, struct accumulator_rows rows)
@@ -155,7 +149,7 @@ static bool add_counted(struct group_table *table, size_t fold, struct accumulat
 		if (accumulator.count)
 			state[accumulator.count] += rows.times[i];
 		tables[count] = state + accumulator.offset;
-		values[count++] = (struct counted_value){ .value = number_of(from.type, from.integers[i]),
+		values[count++] = (struct counted_value){ .value = ordered_bits(from.type, from.integers[i]),
 							  .count = rows.times[i] };
 	}
 	return value_counts_add(&table->counts, tables, values, count, op_error(&table->op));
@@ -299,7 +293,7 @@ static bool load_value(struct group_table *table, size_t fold, struct entry *gro
 	tuple_get(key.bytes + group->key_size, &value);
 	return value_counts_add(
 		&table->counts, &word,
-		&(struct counted_value){ .value = number_of(value.type, value.integer), .count = weight }, 1,
+		&(struct counted_value){ .value = ordered_bits(value.type, value.integer), .count = weight }, 1,
 		op_error(&table->op));
 }
 

@@ -4,14 +4,15 @@
 
 #include "cql/exec/operators/group_table.h"
 #include "cql/exec/operators/spill.h"
+#include "cql/exec/state/top_rows.h"
 
 enum { ORDER_SIZE = 1, ROW_WORDS }; /* a row's key is its ORDER BY values, and then itself */
 enum { SPARE_ROWS = 64 };
 
 struct sort {
 	struct op op;
-	link_t worst;     /* a row that enough others do not come after; or 0 */
-	struct value bar; /* its first ORDER BY value, if that is an INT */
+	link_t worst; /* a row that enough others do not come after; or 0 */
+	struct top_rows top;
 	size_t count, next;
 	int64_t left; /* of the LIMIT */
 };
@@ -36,6 +37,8 @@ static void start(struct op *op, struct arena *arena)
 	op->zsets->table.word_count = ROW_WORDS;
 	op->zsets->table.listed = true;
 	op_make_output(op, arena);
+	OP_OWNER(struct sort, op)->top = top_rows_new(&op->node->orders, op->node->count, &op->derived.index,
+						      op->scheduler->budget, op->scheduler->seed);
 }
 
 /* The memory for sorting is taken as the rows come, so that it is there when they must be sent. */
@@ -66,12 +69,12 @@ static void set_worst(struct sort *self, const struct entry *worst)
 	const struct node *node = self->op.node;
 
 	self->worst = worst ? zset_link(self->op.zsets, worst) : 0;
-	self->bar = worst && node->orders.count
-			    ? tuple_get_ordered(zset_key(self->op.zsets, worst), node->orders.items->descending)
-			    : (struct value){ 0 };
 	if (node->ranked)
-		group_table_set_bar(self->op.scheduler->ops[node->ranked->place], node->ranked_measure, self->bar,
-				    node->orders.items->descending);
+		group_table_set_bar(
+			self->op.scheduler->ops[node->ranked->place], node->ranked_measure,
+			worst ? tuple_get_ordered(zset_key(self->op.zsets, worst), node->orders.items->descending)
+			      : (struct value){ 0 },
+			node->orders.items->descending);
 }
 
 /* Keeps the first rows whose weights add up to `limit`, and at most `most` of them. */
@@ -99,17 +102,19 @@ static bool prune(struct op *op, int64_t limit, size_t most)
 	return true;
 }
 
-/* Most rows lose on their first ORDER BY value alone, which is then worth comparing as a number. */
-static bool loses_to_bar(const struct sort *self, const struct row_batch *rows, size_t row)
+/* Lists the rows that may be in the answer. */
+static bool choose_rows(struct sort *self, const struct row_batch *rows, uint16_t *chosen, size_t *count)
 {
-	if (self->bar.type != TYPE_INT)
-		return false;
+	struct vector columns[TOP_ROWS_COLUMNS];
 
-	const struct order *first = self->op.node->orders.items;
-	const struct vector *column = &rows->columns[first->expr->input.index];
-
-	return !column->nulls[row] && (first->descending ? column->integers[row] < self->bar.integer
-							 : column->integers[row] > self->bar.integer);
+	*count = 0;
+	for (size_t row = 0; self->op.node->count && row < rows->count; row++) {
+		chosen[*count] = (uint16_t)row;
+		*count += rows->weights[row] > 0;
+	}
+	for (size_t i = 0; i < self->top.width; i++)
+		columns[i] = rows->columns[self->top.orders[i].expr->input.index];
+	return top_rows_take(&self->top, columns, chosen, count, op_error(&self->op));
 }
 
 static bool push(struct op *op, size_t side, const struct row_batch *rows)
@@ -117,14 +122,16 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 	struct sort *self = OP_OWNER(struct sort, op);
 	struct row_keys *keys = &op->scheduler->keys;
 	int64_t limit = op->node->count;
-	size_t order_size;
+	uint16_t chosen[BATCH_ROWS];
+	size_t order_size, count;
 
 	(void)side;
-	for (size_t row = 0; row < rows->count && limit; row++) {
+	if (!choose_rows(self, rows, chosen, &count))
+		return false;
+	for (size_t i = 0; i < count; i++) {
 		const struct entry *worst = zset_at(op->zsets, self->worst);
+		size_t row = chosen[i];
 
-		if (rows->weights[row] <= 0 || loses_to_bar(self, rows, row))
-			continue;
 		if (worst &&
 		    !row_keys_encode_ordered(keys, &op->node->orders, rows, row, false, &order_size, op_error(op)))
 			return false;
@@ -151,6 +158,7 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 static bool forget_bar(struct op *op)
 {
 	set_worst(OP_OWNER(struct sort, op), NULL);
+	top_rows_forget(&OP_OWNER(struct sort, op)->top);
 	return true;
 }
 

@@ -13,6 +13,12 @@ struct row_keys {
 	size_t count;
 };
 
+/* For a type that is not wide: a number that sorts as the value with those bits does. It also turns that back. */
+static inline int64_t ordered_bits(enum type type, int64_t bits)
+{
+	return type == TYPE_FLOAT && bits < 0 ? INT64_MIN - bits : bits;
+}
+
 /* Encodes rows from `first`, which is before `end`: as many as suit one batch of a hash table. The keys last until the
  * next call. */
 bool row_keys_encode(struct row_keys *keys, const struct vector *columns, size_t width, size_t first, size_t end,
