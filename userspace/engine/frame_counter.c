@@ -107,6 +107,7 @@ struct frame_counter *frame_counter_open(const struct plan *plan, size_t room, u
 			return NULL;
 		}
 		counter->batch.parses_all |= native_parses_all(scanner->native);
+		frame_batch_serve(&counter->batch, &plan->scans[i].scan_spec);
 	}
 	keep_scans_in_step(counter, plan);
 	return counter;
@@ -160,25 +161,15 @@ bool frame_counter_count(struct frame_counter *counter, struct frame_run run, st
 	for (size_t i = 0; i < run.count;) {
 		size_t due = frames_to_answer(counter), count = MIN(MIN(run.count - i, due), (size_t)BATCH_SIZE);
 
-		frame_batch_clear(&counter->batch);
-		for (size_t end = i + count; i < end; i++) {
-			const struct frame *frame = &run.frames[i];
-
-			if (frame->ts >= 0) {
-				time = frame->ts;
+		frame_batch_fill(&counter->batch, run.frames + i, run.ifaces ? run.ifaces + i : NULL, count);
+		for (size_t place = 0; place < count; place++, i++) {
+			if (run.frames[i].ts >= 0) {
+				time = run.frames[i].ts;
 				time_range_add(&seen.range, time);
 			} else {
 				seen.time_unused++;
 			}
-			frame_batch_add(&counter->batch,
-					(struct batched_frame){ .bytes = frame->bytes,
-								.captured = frame->captured,
-								.len = frame->len,
-								.iface = run.ifaces ? run.ifaces[i] : 0,
-								.link = frame->link,
-								.direction = frame->direction,
-								.ts = frame->ts,
-								.time = time });
+			counter->batch.times[place] = time;
 		}
 		if (!count_batch(counter, count == due, error))
 			return false;

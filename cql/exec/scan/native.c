@@ -7,8 +7,12 @@
 #include "cql/exec/accuracy/rng.h"
 #include "cql/exec/accuracy/sample_rate.h"
 #include "cql/exec/scan/term_vector.h"
+#include "cql/exec/scan/top_packets.h"
 
-enum { FIRST_CAPACITY = 4 * BATCH_SIZE };
+enum {
+	FIRST_CAPACITY = 4 * BATCH_SIZE,
+	TOP_CAPACITY = 64 * BATCH_SIZE, /* of packets from which the first few are chosen; they stay in the cache */
+};
 
 /* Rows are contiguous, in order of insertion, so a flush need not look for them. */
 struct native_table {
@@ -41,8 +45,10 @@ struct native {
 	struct buffer stack;
 	struct term_vector keys[1 + KEY_WORD_LIMIT]; /* the time, then the key's words */
 	uint64_t *found[BATCH_SIZE];                 /* each packet's row */
+	const uint64_t *listed[BATCH_SIZE];          /* where packets are not merged: the row of each frame, or NULL */
 	const struct frame_batch *batch;             /* the one being counted */
 	struct selection all, passed, chosen;
+	struct top_packets top; /* of the packets since the last native_flush */
 
 	struct rng rng; /* scans that share a sample get the same random numbers */
 	uint32_t rate;
@@ -69,6 +75,21 @@ static size_t deepest_stack(const struct specialised *specialised)
 	return depth;
 }
 
+/* Whether each batch's packets go to the receiver at once, in order. */
+static bool lists_packets(const struct native *native)
+{
+	return native->scan_spec->each_packet && !native->top.rows.width;
+}
+
+static const struct assumption *assume_form(struct arena *arena, enum form form)
+{
+	struct assumption *plain = fast_path_assume(arena, true, form == FORM_FAST_IPV6);
+
+	ASSUMED(plain, vlan) = term_field(arena, PACKET_FIELD(vlan), VLAN_ID_MASK);
+	ASSUMED(plain, has_vlan) = term_field(arena, PACKET_FIELD(has_vlan), 1);
+	return plain;
+}
+
 static void specialise(struct compiler *compiler)
 {
 	struct native *native = CONTAINER_OF(compiler, struct native, setup);
@@ -76,10 +97,9 @@ static void specialise(struct compiler *compiler)
 	const struct specialised *parsed = &native->by_form[FORM_PARSED];
 	size_t depth = deepest_stack(parsed);
 
-	native->parses_all =
-		native->scan_spec->each_packet || native->scan_spec->fixed_size || scan_spec_samples(native->scan_spec);
+	native->parses_all = native->scan_spec->fixed_size || scan_spec_samples(native->scan_spec);
 	for (enum form form = FORM_FAST_IPV4; !native->parses_all && form < FORM_COUNT; form++) {
-		const struct assumption *plain = fast_path_assume(arena, true, form == FORM_FAST_IPV6);
+		const struct assumption *plain = assume_form(arena, form);
 		struct specialised *specialised = &native->by_form[form];
 
 		native->parses_all = !fast_path_serves(plain, native->scan_spec);
@@ -131,6 +151,7 @@ struct native *native_open(const struct scan *scan, const struct native_options 
 						     scan_spec_salt(scan_spec) },
 				   .rate = MAX(scan_spec->sample.one_in, 1),
 				   .log_two_over_delta = options->log_two_over_delta };
+	top_packets_start(&native->top, scan, budget, options->seed);
 
 	bool good = compiler_run(&native->setup, specialise);
 
@@ -139,7 +160,11 @@ struct native *native_open(const struct scan *scan, const struct native_options 
 
 		table->layout = &layouts->items[i];
 		table->capacity_limit = options->room / layouts->count / row_cost(table->layout);
-		good = set_capacity(native, table, table->capacity_limit < FIRST_CAPACITY ? BATCH_SIZE : FIRST_CAPACITY,
+		if (native->top.rows.width)
+			table->capacity_limit = MIN(table->capacity_limit, TOP_CAPACITY);
+		good = set_capacity(native, table,
+				    table->capacity_limit < FIRST_CAPACITY && !lists_packets(native) ? BATCH_SIZE
+												     : FIRST_CAPACITY,
 				    error);
 	}
 	if (good)
@@ -157,6 +182,7 @@ void native_close(struct native *native)
 		buffer_free(&native->tables[i].index, native->budget);
 	}
 	buffer_free(&native->stack, native->budget);
+	buffer_free(&native->top.ranks, native->budget);
 	arena_free(&native->arena);
 	free(native);
 }
@@ -188,8 +214,12 @@ static bool flush_table(struct native *native, struct native_table *table, struc
 		memset(table->index.bytes, 0, table->index.capacity);
 	for (size_t i = 1; native->scan_spec->sample.within && i <= table->count; i++)
 		((uint64_t *)table->rows.bytes)[i * native_row_words(table->layout) - 1] = native->rate;
+	if (native->top.rows.width &&
+	    !top_packets_take(&native->top, table->layout, (uint64_t *)table->rows.bytes, &rows.count, error))
+		return false;
+	rows.words += (table->count - rows.count) * native_row_words(table->layout);
 	table->count = table->packets = 0;
-	return native->receiver->take(native->receiver, &rows, error);
+	return !rows.count || native->receiver->take(native->receiver, &rows, error);
 }
 
 bool native_flush(struct native *native, struct error *error)
@@ -197,6 +227,7 @@ bool native_flush(struct native *native, struct error *error)
 	for (size_t i = 0; i < native->table_count; i++)
 		if (!flush_table(native, &native->tables[i], error))
 			return false;
+	top_rows_forget(&native->top.rows); /* the receiver may yet drop what it was given */
 	return true;
 }
 
@@ -323,12 +354,26 @@ static inline __attribute__((always_inline)) void find_rows(struct native *nativ
 	table->count = used;
 }
 
-static void append_rows(struct native *native, struct native_table *table, size_t count, size_t key_words)
+static bool keys_are_equal(const struct native *native, size_t count, size_t key_words)
+{
+	int64_t differs = 0;
+
+	for (size_t word = 0; word < key_words; word++)
+		differs |= native->keys[word].values[count - 1] ^ native->keys[word].values[0];
+	for (size_t word = 0; !differs && word < key_words; word++)
+		for (size_t i = 0; i < count; i++)
+			differs |= native->keys[word].values[i] ^ native->keys[word].values[0];
+	return !differs;
+}
+
+static void append_rows(struct native *native, struct native_table *table, const struct selection *selection,
+			size_t key_words)
 {
 	size_t row_words = native_row_words(table->layout);
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < selection->count; i++) {
 		native->found[i] = (uint64_t *)table->rows.bytes + table->count++ * row_words;
+		native->listed[selection->places[i]] = native->found[i];
 		fill_row(native, native->found[i], i, key_words, row_words);
 	}
 }
@@ -364,16 +409,33 @@ static void fold_cell(const struct cell *cell, uint64_t *const *rows, const int6
 	}
 }
 
+static void fold_into_row(const struct cell *cell, uint64_t *row, const int64_t *values, size_t count)
+{
+	uint64_t total = 0;
+
+	if (cell->fold == CELL_SUM)
+		for (size_t i = 0; i < count; i++)
+			total += (uint64_t)values[i];
+	else
+		for (size_t i = 0; i < count; i++)
+			total = cell->fold == CELL_OR ? total | (uint64_t)values[i] : MAX(total, (uint64_t)values[i]);
+	fold_cell(cell, &row, &(int64_t){ (int64_t)total }, 1);
+}
+
 static void find_panes(struct native *native, const struct selection *selection)
 {
-	int64_t pane = native->pane, start = pane ? UNDATED : 0, *restrict starts = native->keys[0].values;
+	int64_t pane = native->pane, start = UNDATED, *restrict starts = native->keys[0].values;
 	const int64_t *times = native->batch->times;
 	size_t count = selection->count;
 
+	if (!pane) {
+		memset(starts, 0, count * sizeof *starts);
+		return;
+	}
 	for (size_t i = 0; i < count; i++) {
 		int64_t time = times[selection->places[i]];
 
-		if (pane && (uint64_t)time - (uint64_t)start >= (uint64_t)pane)
+		if ((uint64_t)time - (uint64_t)start >= (uint64_t)pane)
 			start = time == UNDATED ? time : time - time % pane;
 		starts[i] = start;
 	}
@@ -385,21 +447,32 @@ static bool count_in(struct native *native, struct native_table *table, const st
 	size_t count = selection->count, key_words = 1 + layout->key_words;
 
 	find_panes(native, selection);
-	if (!make_room(native, table, native->keys[0].values[0], error))
+	if (!lists_packets(native) && !make_room(native, table, native->keys[0].values[0], error))
 		return false;
 	build_keys(native, layout, selection);
+
+	bool one_row = !native->scan_spec->each_packet && keys_are_equal(native, count, key_words);
+
 	if (native->scan_spec->each_packet)
-		append_rows(native, table, count, key_words);
+		append_rows(native, table, selection, key_words);
+	else if (one_row)
+		find_rows(native, table, 1, key_words);
 	else if (key_words == 2)
 		find_rows(native, table, count, 2);
 	else if (key_words == 3)
 		find_rows(native, table, count, 3);
 	else
 		find_rows(native, table, count, key_words);
-	for (const struct cell *cell = layout->cells; cell < layout->cells + layout->cell_count; cell++)
-		fold_cell(cell, native->found, compute(native, cell->input, selection), count);
+	for (const struct cell *cell = layout->cells; cell < layout->cells + layout->cell_count; cell++) {
+		const int64_t *values = compute(native, cell->input, selection);
+
+		if (one_row)
+			fold_into_row(cell, *native->found, values, count);
+		else
+			fold_cell(cell, native->found, values, count);
+	}
 	table->packets += count;
-	return !native->scan_spec->each_packet || flush_table(native, table, error);
+	return true;
 }
 
 /* Moves the packets for which a term is 1 from `rest` to `chosen`. */
@@ -429,7 +502,7 @@ static bool send_maxima(struct native *native, int64_t pane, const struct select
 {
 	size_t table = native->table_count - 1;
 	const struct layout *layout = native->tables[table].layout;
-	uint64_t before[LENGTH(native->maxima)], *rows[BATCH_SIZE];
+	uint64_t before[LENGTH(native->maxima)];
 
 	memcpy(before, native->maxima, sizeof before);
 	if (*native->maxima != (uint64_t)pane)
@@ -437,11 +510,9 @@ static bool send_maxima(struct native *native, int64_t pane, const struct select
 	*native->maxima = (uint64_t)pane;
 	if (native->scan_spec->sample.within)
 		native->maxima[native_row_words(layout) - 1] = native->rate;
-	for (size_t i = 0; i < selection->count; i++)
-		rows[i] = native->maxima;
 	for (const struct cell *cell = layout->cells; cell < layout->cells + layout->cell_count; cell++)
 		if (cell->fold == CELL_MAX)
-			fold_cell(cell, rows, compute(native, cell->input, selection), selection->count);
+			fold_into_row(cell, native->maxima, compute(native, cell->input, selection), selection->count);
 	if (native->sent_maxima && !memcmp(before, native->maxima, sizeof before))
 		return true;
 	native->sent_maxima = true;
@@ -535,17 +606,42 @@ static bool count_form(struct native *native, enum form form, struct error *erro
 		const struct layout *layout = &specialised->layouts.items[table];
 
 		choose(native, layout->guard, passed, chosen);
+		if (native->top.rows.width)
+			top_packets_select(&native->top, layout, native->batch, chosen,
+					   (struct term_vector *)native->stack.bytes);
 		if (chosen->count && !count_in(native, &native->tables[table], layout, chosen, error))
 			return false;
 	}
 	return true;
 }
 
+/* The rows of a batch were made form by form. They are copied to the rest of the table, in the order of their frames.
+ */
+static bool send_listed(struct native *native, struct error *error)
+{
+	struct native_table *table = native->tables;
+	size_t words = native_row_words(table->layout), count = 0;
+	uint64_t *ordered = (uint64_t *)table->rows.bytes + BATCH_SIZE * words;
+	const uint64_t *rows[BATCH_SIZE];
+
+	for (size_t place = 0; place < native->batch->count; place++) {
+		rows[count] = native->listed[place];
+		count += native->listed[place] != NULL;
+	}
+	for (size_t word = 0; word < words; word++)
+		for (size_t i = 0; i < count; i++)
+			ordered[i * words + word] = rows[i][word];
+	memcpy(table->rows.bytes, ordered, count * words * sizeof *ordered);
+	return flush_table(native, table, error);
+}
+
 bool native_count(struct native *native, const struct frame_batch *batch, struct error *error)
 {
 	native->batch = batch;
+	if (lists_packets(native))
+		memset(native->listed, 0, sizeof native->listed);
 	for (enum form form = 0; form < FORM_COUNT; form++)
 		if (batch->forms[form].count && !count_form(native, form, error))
 			return false;
-	return true;
+	return !lists_packets(native) || send_listed(native, error);
 }

@@ -43,7 +43,7 @@ struct native_options {
 struct native *native_open(const struct scan *scan, const struct native_options *options, struct error *error);
 /* Accepts NULL. */
 void native_close(struct native *native);
-/* Whether every frame must be fully parsed, as when their order matters. */
+/* Whether every frame must be fully parsed, as for a sample. */
 bool native_parses_all(const struct native *native);
 bool native_count(struct native *native, const struct frame_batch *batch, struct error *error);
 /* The size in bytes of the rows that have not been flushed. */

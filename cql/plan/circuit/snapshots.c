@@ -117,6 +117,28 @@ static void find_ranked(struct node *sort)
 		sort->ranked = groups;
 }
 
+/* Tells a pass if its packets go straight to a sort that keeps only the first, and answers once. */
+static void note_top_packets(struct builder *builder, const struct node *sort)
+{
+	struct compiler *compiler = builder->compiler;
+	const struct node *below = sort->inputs[0];
+	struct orders *orders = arena_new(compiler->arena, struct orders, 1);
+
+	for (size_t i = 0; i < sort->orders.count; i++)
+		arena_append(compiler->arena, orders->items, orders->count, sort->orders.items[i]);
+	for (; below->kind == NODE_MAP && below->input_count == 1 && !below->filter; below = below->inputs[0]) {
+		for (size_t i = 0; i < below->exprs.count; i++)
+			if (below->exprs.items[i]->kind != EXPR_INPUT) /* it might fail for a packet that is left out */
+				return;
+		for (size_t i = 0; i < orders->count; i++)
+			orders->items[i].expr = below->exprs.items[orders->items[i].expr->input.index];
+	}
+	if (below->kind != NODE_SCAN || builder->circuit->timed)
+		return;
+	builder->circuit->passes[below->source].top_order = orders;
+	builder->circuit->passes[below->source].top_count = sort->count;
+}
+
 static void make_snapshot(const struct region *region, struct node *node)
 {
 	bool sliding =
@@ -144,8 +166,10 @@ static void make_snapshot(const struct region *region, struct node *node)
 		     : sliding                  ? NODE_SLIDING_AGGREGATE
 		     : node->kind == NODE_GROUP ? NODE_AGGREGATE
 						: node->kind;
-	if (node->kind == NODE_SORT)
+	if (node->kind == NODE_SORT) {
 		find_ranked(node);
+		note_top_packets(region->builder, node);
+	}
 }
 
 /* A STREAM or OUTPUT takes the rows of each tick. This makes the nodes below it send those, sorted if `ordered`. */

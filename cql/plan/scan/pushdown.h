@@ -15,6 +15,9 @@ struct pass {
 	bool each_packet; /* packets come one by one, in order, and have no totals */
 	bool fixed_size;  /* its tables must not grow, and its rows' weights are just the sampling rate */
 	int64_t pane;     /* times are rounded down to a multiple of this; or 0 */
+	/* If `top_count` is above 0, only the first so many packets in this order of the values are needed. */
+	const struct orders *top_order;
+	int64_t top_count;
 	enum { END_NONE, END_SOURCE, END_DESTINATION } end; /* for GROUP BY host or port, which makes two passes */
 };
 

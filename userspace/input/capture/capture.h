@@ -3,8 +3,8 @@
 
 #include <stddef.h>
 
-#include "bpf/packet.h"
 #include "cql/types/error.h"
+#include "cql/types/frame.h"
 
 /* Later timestamps, and those before 1970, count as absent: windows are added to them in 64 bits. */
 #define CAPTURE_TS_LIMIT INT64_C(7258118400000000000) /* 2200-01-01 */
@@ -13,16 +13,6 @@ enum {
 	CAPTURE_NAME_LIMIT = 255,        /* bytes of an interface's name */
 	CAPTURE_INTERFACE_LIMIT = 65536, /* in one pcapng section */
 	CAPTURE_FRAME_LIMIT = 8 << 20,   /* captured bytes; the largest that Linux makes, with BIG TCP, is 512 KiB */
-};
-
-struct frame {
-	const uint8_t *bytes;
-	uint32_t captured; /* how many of them there are */
-	uint32_t len;      /* the recorded original length */
-	int64_t ts;        /* ns since the epoch, or -1 if absent */
-	const char *iface; /* or NULL; an unchanged pointer means an unchanged name within one call of capture_read */
-	enum link link;
-	enum direction direction; /* from a pcapng packet's flags */
 };
 
 /* Packets that a pcapng file says were dropped while it was captured. */
@@ -49,8 +39,9 @@ struct capture;
 
 /* `-` is stdin. Never waits for input: what the file holds is judged by the first read. */
 struct capture *capture_open(const char *path, struct error *error);
-/* Fills up to `room` frames, valid until the next call. They come only with CAPTURE_MORE, so all that lies before any
- * damage is delivered before it is reported. Frames that have arrived are never held back to wait for more. */
+/* Fills up to `room` frames, valid until the next call. Their bytes lie in one buffer, in order. They come only with
+ * CAPTURE_MORE, so all that lies before any damage is delivered before it is reported. Frames that have arrived are
+ * never held back to wait for more. */
 enum capture_status capture_read(struct capture *capture, struct frame *frames, size_t room, size_t *count,
 				 struct error *error);
 /* Before the first read: waits for the first frame, which that read then gives. Returns its time, or -1. */

@@ -1,0 +1,20 @@
+#!/usr/bin/env bats
+# The ways in which a query over files saves work change no answer.
+
+load helpers
+
+@test "percentiles of counted values, in memory and spilled" {
+	check percentiles
+}
+
+@test "ORDER BY with a LIMIT, over rows in any order" {
+	check top_rows
+}
+
+@test "ORDER BY with a LIMIT, over packets" {
+	check top_packets
+}
+
+@test "frames on the fast path read as fully parsed ones do" {
+	check frame_forms
+}
