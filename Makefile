@@ -6,10 +6,10 @@ CLANG ?= clang
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
 BUILD_PACKAGES := gcc libc6-dev clang pkgconf libbpf-dev libelf-dev zlib1g-dev libmnl-dev \
-	libxxhash-dev libzstd-dev libsqlite3-dev libsystemd-dev libinih-dev libmicrohttpd-dev libjson-c-dev libxml2-dev \
+	libxxhash-dev libzstd-dev libsqlite3-dev libsystemd-dev libinih-dev libmicrohttpd-dev libxml2-dev \
 	libcurl4-openssl-dev libncurses-dev libmaxminddb-dev
 DEB_PACKAGES := $(BUILD_PACKAGES) build-essential file scdoc
-LIBRARIES := libbpf libelf zlib libzstd libmnl sqlite3 libsystemd inih libmicrohttpd json-c libxml-2.0 ncursesw \
+LIBRARIES := libbpf libelf zlib libzstd libmnl sqlite3 libsystemd inih libmicrohttpd libxml-2.0 ncursesw \
 	libmaxminddb
 XML_HEADERS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I libxml-2.0 2>/dev/null))
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Werror

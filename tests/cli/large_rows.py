@@ -62,7 +62,10 @@ def json():
     left_out(b'', b'{"a":1,"b":"%s"}' % (b'x' * LARGE), b'\n{"a":2}\n{"a":3}\n', '1 MiB', 1)
     left_out(b'[{"a":2},', b'{"a":1,"b":"%s"}' % (b'x' * LARGE), b',{"a":3}]', '1 MiB', 1)
     left_out(b'[\n', b'{"b": [\n%s  {}]}' % (b'  {"a": 1},\n' * 200_000), b',\n{"a":2},\n{"a":3}]', '1 MiB', 2)
-    left_out(b'{"a":2}\n', b'{"a":1,"b":[%s{}]}' % (b'{},' * 300_000), b'\n{"a":3}\n', '--max-memory', 2)
+    left_out(b'{"a":2}\n', b'{"a":1,"b":[%s0]}' % (b'0,' * 524_280), b'\n{"a":3}\n', '--max-memory', 2,
+             "CREATE STREAM s (a INT, c INT PATH 'b/0'); SELECT SUM(a) AS n FROM s")
+    many = b'{"a":1,"b":[%s{}]}' % (b'{},' * 300_000)
+    assert through('file', many, 'SELECT a FROM s') == (0, [{'a': 1}], '')
 
 
 def xml():
