@@ -38,8 +38,8 @@ enum {
 enum cell_fold { CELL_SUM, CELL_MAX, CELL_OR };
 
 /* Tables are pinned, and outlive the daemon. Raise this with any change to their contents, except a new use of padding,
- * which older programs leave zero. */
-enum { LAYOUT_VERSION = 4 };
+ * which older programs leave zero. Version 5 only added joint tables, so tables of version 4 are read as they are. */
+enum { LAYOUT_VERSION = 5, OLDEST_LAYOUT_VERSION = 4 };
 
 /* What each CPU keeps for all tables. `random` is a linear congruential generator that steps once for each frame, so
  * only its high bits are usable. */
@@ -126,6 +126,7 @@ struct stripe {
 	/* Packets are spilled and shed while `taken` exceeds this; it is renewed from `quota` each second. */
 	__u64 allowed;
 	struct record record;
+	__u32 key_limit; /* set by userspace: a joint table takes no packet once `used` has reached this */
 	__u32 queued_slots[QUEUE_SLOTS]
 		__attribute__((aligned(64))); /* for each queue entry, the first slot to probe */
 	__u64 pane;

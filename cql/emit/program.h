@@ -17,6 +17,10 @@ struct counter_spec {
 	bool paned;
 	struct table_place places[2];
 	bool crowded; /* its keys outgrow a CPU's cache, so updates go through a queue (see table_update.c) */
+	/* Only for a joint table: the counters that take the packets for which it has no room. They are in the same
+	 * array as it, after program_spec's `counter_count`. */
+	const struct counter_spec *members;
+	size_t member_count;
 };
 
 /* The program type and the frames that a program is generated for. */

@@ -390,6 +390,15 @@ static void emit_exchange(const struct table_site *site, size_t width, int offse
 	asm_store(site->as, 8, R_STRIPE, in_record, R1);
 }
 
+/* Points r6 at the queue entry whose number is in r2. */
+static void emit_queue_entry(const struct table_site *site, struct label untagged)
+{
+	asm_load_member(site->as, R0, R_STRIPE, struct stripe, first);
+	asm_alu(site->as, BPF_ADD, R0, R2);
+	asm_alu_imm(site->as, BPF_SUB, R0, QUEUE_SLOTS);
+	emit_slot(site, untagged);
+}
+
 /* Points r6 at the queue's oldest entry. Each time the queue wraps, it prefetches for all entries. */
 static void emit_oldest_entry(const struct table_site *site, struct label untagged)
 {
@@ -399,10 +408,7 @@ static void emit_oldest_entry(const struct table_site *site, struct label untagg
 	asm_load_member(as, R2, R_STRIPE, struct stripe, turn);
 	asm_alu_imm(as, BPF_ADD, R2, 1);
 	asm_alu_imm(as, BPF_AND, R2, QUEUE_SLOTS - 1);
-	asm_load_member(as, R0, R_STRIPE, struct stripe, first);
-	asm_alu(as, BPF_ADD, R0, R2);
-	asm_alu_imm(as, BPF_SUB, R0, QUEUE_SLOTS);
-	emit_slot(site, untagged);
+	emit_queue_entry(site, untagged);
 	asm_store(as, 8, R_STRIPE, offsetof(struct stripe, turn), R2);
 	asm_jump_imm(as, BPF_JEQ, R2, 0, round);
 	asm_place(as, touched);
@@ -450,12 +456,40 @@ static void emit_queue(const struct table_site *site, struct label untagged)
 	as->cold = false;
 }
 
-static void emit_table(const struct table_site *site)
+/* Undoes emit_queue: puts the entry in the record back into the queue, in place of the packet. It is tried again in the
+ * next round, at the packet's first slot. That is sound, since a key may have any number of slots. */
+static void emit_requeue(const struct table_site *site)
+{
+	const struct layout *layout = site->layout;
+	struct assembler *as = site->as;
+
+	asm_load_member(as, R2, R_STRIPE, struct stripe, turn);
+	asm_alu_imm(as, BPF_AND, R2, QUEUE_SLOTS - 1); /* bounds r2 for the verifier */
+	emit_queue_entry(site, site->done);            /* never taken, as it has just been passed */
+	for (size_t word = 0; word < layout->key_words; word++) {
+		asm_load(as, 8, R1, R_STRIPE, record_word(word));
+		asm_store(as, 8, R_SLOT, (int)(8 * word), R1);
+	}
+	for (size_t i = 0; i < layout->cell_count; i++) {
+		asm_load(as, 8, R1, R_STRIPE, record_cell(site, i));
+		asm_store(as, layout->cells[i].width, R_SLOT, layout->cells[i].offset, R1);
+	}
+}
+
+/* A joint table never spills. It jumps to `refused` instead, having counted nothing of the packet. */
+static void emit_table(const struct table_site *site, struct label refused)
 {
 	struct assembler *as = site->as;
-	struct label spill = asm_label(as), late_spill = site->counter->crowded ? asm_label(as) : spill;
+	bool joint = site->counter->member_count;
+	struct label spill = joint ? refused : asm_label(as),
+		     late_spill = site->counter->crowded ? asm_label(as) : spill;
 
 	emit_stripe(site->emitter, site->counter, (size_t)(site->layout - site->counter->layouts->items));
+	if (joint) {
+		asm_load_member(as, R0, R_STRIPE, struct stripe, used);
+		asm_load_member(as, R1, R_STRIPE, struct stripe, key_limit);
+		asm_jump(as, BPF_JGE, R0, R1, refused);
+	}
 	if (site->counter->paned ||
 	    site->counter->scan_spec->shed_above > 0) /* setting the pane also renews the quota */
 		emit_pane(site);
@@ -476,10 +510,16 @@ static void emit_table(const struct table_site *site)
 		emit_update(site, i);
 
 	as->cold = true;
-	asm_place(as, spill);
-	emit_spill(site);
-	if (site->counter->crowded) {
+	if (!joint) {
+		asm_place(as, spill);
+		emit_spill(site);
+	}
+	if (site->counter->crowded)
 		asm_place(as, late_spill);
+	if (site->counter->crowded && joint) {
+		emit_requeue(site);
+		asm_goto(as, refused);
+	} else if (site->counter->crowded) {
 		emit_record_spill(site);
 	}
 	as->cold = false;
@@ -488,7 +528,7 @@ static void emit_table(const struct table_site *site)
 static void emit_counter(struct emitter *emitter, const struct counter_spec *counter)
 {
 	struct assembler *as = &emitter->as;
-	struct label done = asm_label(as);
+	struct label done = asm_label(as), refused = asm_label(as);
 	bool filters_by_time = term_reads(counter->scan_spec->filter, PACKET_FIELD(ts));
 
 	if (scan_spec_samples(counter->scan_spec))
@@ -509,12 +549,18 @@ static void emit_counter(struct emitter *emitter, const struct counter_spec *cou
 
 		struct table_site site = site_of(emitter, counter, i, done);
 
-		emit_table(&site);
+		emit_table(&site, refused);
 		if (term_is(guard, 1))
 			break;
 		asm_goto(as, done);
 		asm_place(as, later);
 	}
+	if (counter->member_count) {
+		asm_goto(as, done);
+		asm_place(as, refused);
+	}
+	for (size_t i = 0; i < counter->member_count; i++)
+		emit_counter(emitter, &counter->members[i]);
 	asm_place(as, done);
 }
 

@@ -85,5 +85,5 @@ def together(report):
                                f'{protocol.upper()} flows')
                 report.figure('the sum of their separate costs', f'{total:.0f} ns')
                 report.figure('together', f'{cost:.0f} ns')
-                report.figure('of that sum', f'{cost / total:.0%}', 'at most 50%', 2 * cost <= total)
+                report.figure('of that sum', f'{cost / total:.0%}', 'at most 45%', cost <= 0.45 * total)
                 report.verdict(right and all(right for _, right in each))

@@ -7,6 +7,7 @@
 #include "userspace/daemon/daemon.h"
 #include "userspace/daemon/journal.h"
 #include "userspace/kernel/clock.h"
+#include "userspace/kernel/maps/joint_table.h"
 
 static void take_tables(struct daemon *daemon, const struct counter *counter)
 {
@@ -56,7 +57,7 @@ const struct health *health_take(struct daemon *daemon)
 	};
 	for (const struct counter *counter = monitor->counters; counter; counter = counter->next)
 		if (counter->wanted && counter->manifest->table_group != PACKET_COUNT_TABLE_GROUP &&
-		    !counter->manifest->form.single)
+		    !counter_is_joint(counter) && !counter->manifest->form.single)
 			take_tables(daemon, counter);
 	for (const struct standing *query = registry->queries; query; query = query->next) {
 		if (query->stored.id && !query->is_view && !query->leaving && health->query_count < QUERY_LIMIT)

@@ -9,13 +9,17 @@
 #include <unistd.h>
 
 #include "cql/types/secure_random.h"
+#include "cql/types/time_parse.h"
 #include "userspace/kernel/clock.h"
 #include "userspace/kernel/host_check.h"
+#include "userspace/kernel/joint_plan.h"
 #include "userspace/kernel/linker.h"
+#include "userspace/kernel/maps/joint_table.h"
 
 #define CONTROL_PIN "control"
 #define RING_PIN "ring"
 #define COUNTER_PIN "table-"
+#define TIME_APART (600 * SECOND) /* for a member that a joint table gave too many rows */
 
 struct pin_name {
 	char text[32];
@@ -96,8 +100,8 @@ static bool adopt(struct monitor *monitor, uint64_t generation, struct error *er
 
 	struct control *control = (struct control *)monitor->shared.bytes;
 
-	descriptor = monitor->shared.size == control_size(monitor) && control->version == LAYOUT_VERSION &&
-				     control->generation == generation
+	descriptor = monitor->shared.size == control_size(monitor) && control->version >= OLDEST_LAYOUT_VERSION &&
+				     control->version <= LAYOUT_VERSION && control->generation == generation
 			     ? bpffs_fetch(monitor->bpffs, RING_PIN)
 			     : -1;
 	if (descriptor < 0) {
@@ -105,6 +109,7 @@ static bool adopt(struct monitor *monitor, uint64_t generation, struct error *er
 		return true;
 	}
 	monitor->control = control;
+	control->version = LAYOUT_VERSION; /* an older daemon would overlook the joint tables */
 	return ring_adopt(&monitor->ring, descriptor, error) &&
 	       bpffs_each_pin(monitor->bpffs, COUNTER_PIN, &finder.visitor, error);
 }
@@ -193,7 +198,7 @@ struct counter *monitor_counter(const struct monitor *monitor, uint32_t table_gr
 	struct counter *newest = NULL;
 
 	for (struct counter *counter = monitor->counters; counter; counter = counter->next)
-		if (counter->manifest->table_group == table_group && !counter->retired &&
+		if (counter->manifest->table_group == table_group && !counter_is_joint(counter) && !counter->retired &&
 		    (!newest || counter->manifest->id > newest->manifest->id))
 			newest = counter;
 	return newest;
@@ -277,32 +282,79 @@ bool monitor_wait(struct monitor *monitor, struct error *error)
 	return true;
 }
 
+static void note_own_load(const struct monitor *monitor, const struct counter *counter, uint64_t *spilled,
+			  uint64_t *overflowed)
+{
+	struct counter *successor = monitor_counter(monitor, counter->manifest->table_group);
+	unsigned half = !monitor_live_half(monitor);
+
+	for (size_t i = 0; i < counter->table_count * monitor->cpu_count; i++) {
+		const struct table *table = &counter->tables[i / monitor->cpu_count];
+		const struct stripe *stripe = table_stripe(table, i % monitor->cpu_count, half);
+
+		*spilled += counter->manifest->form.single ? 0 : stripe->spilled;
+		*overflowed += stripe_overflowed(stripe);
+		if (!successor)
+			continue;
+		successor->loads[i].latest += stripe_demand(stripe);
+		successor->latest_packets += table_estimate_packets(table, i % monitor->cpu_count, half);
+	}
+}
+
+/* A member's own tables are sized for what it has in the joint table too, so that they can take over at any packet. */
+static void note_joint_load(const struct monitor *monitor, struct counter *joint)
+{
+	const struct joint_members *groups = &joint->manifest->members;
+	unsigned half = !monitor_live_half(monitor);
+	struct counter *members[JOINT_MEMBER_LIMIT];
+	struct member_load loads[JOINT_MEMBER_LIMIT], totals[JOINT_MEMBER_LIMIT] = { 0 };
+
+	for (size_t i = 0; i < groups->count; i++)
+		members[i] = monitor_counter(monitor, groups->table_groups[i]);
+	for (size_t stripe = 0; stripe < joint->table_count * monitor->cpu_count; stripe++) {
+		size_t table = stripe / monitor->cpu_count, cpu = stripe % monitor->cpu_count;
+
+		joint->loads[stripe].latest = table_stripe(&joint->tables[table], cpu, half)->used;
+		joint_measure(joint, table, cpu, half, members, loads);
+		for (size_t i = 0; i < groups->count; i++) {
+			if (!members[i])
+				continue;
+			counter_load(members[i], table, cpu)->latest += loads[i].keys;
+			table_expect_keys(&members[i]->tables[MIN(table, members[i]->table_count - 1)], cpu,
+					  loads[i].keys);
+			members[i]->latest_packets += loads[i].packets;
+			totals[i].rows += loads[i].rows;
+			totals[i].keys += loads[i].keys;
+		}
+	}
+	for (size_t i = 0; i < groups->count; i++)
+		if (members[i] && joint_rows_are_excessive(totals[i].rows, totals[i].keys))
+			members[i]->apart_until = clock_boot() + TIME_APART;
+}
+
 void monitor_note_loads(struct monitor *monitor, uint64_t *spilled, uint64_t *overflowed)
 {
 	unsigned half = !monitor_live_half(monitor);
+	int64_t duration = monitor->control->ended[half] - monitor->control->began[half];
 
-	for (struct counter *counter = monitor->counters; counter; counter = counter->next)
+	for (struct counter *counter = monitor->counters; counter; counter = counter->next) {
+		counter->latest_packets = 0;
 		for (size_t i = 0; i < 2 * monitor->cpu_count; i++)
 			counter->loads[i].latest = 0;
-	for (const struct counter *counter = monitor->counters; counter; counter = counter->next) {
-		struct counter *successor = monitor_counter(monitor, counter->manifest->table_group);
-
-		for (size_t i = 0; i < counter->table_count * monitor->cpu_count; i++) {
-			const struct stripe *stripe =
-				table_stripe(&counter->tables[i / monitor->cpu_count], i % monitor->cpu_count, half);
-			uint64_t lost = stripe_overflowed(stripe);
-
-			*spilled += counter->manifest->form.single ? 0 : stripe->spilled;
-			*overflowed += lost;
-			if (successor)
-				successor->loads[i].latest += stripe_demand(stripe);
-		}
+	}
+	for (struct counter *counter = monitor->counters; counter; counter = counter->next) {
+		if (counter_is_joint(counter))
+			note_joint_load(monitor, counter);
+		else
+			note_own_load(monitor, counter, spilled, overflowed);
 	}
 	if (monitor->control->began[half] < monitor->settles_at)
 		return;
-	for (struct counter *counter = monitor->counters; counter; counter = counter->next)
+	for (struct counter *counter = monitor->counters; counter; counter = counter->next) {
+		counter->packets = sizing_decay(counter->packets, duration) + counter->latest_packets;
 		for (size_t i = 0; i < 2 * monitor->cpu_count; i++)
-			sizing_note(&counter->loads[i], monitor->control->ended[half] - monitor->control->began[half]);
+			sizing_note(&counter->loads[i], duration);
+	}
 	monitor->loads_noted = true;
 }
 

@@ -32,6 +32,8 @@ struct monitor {
 	bool starved;         /* some table lacked the memory to grow, so the others release what they do not use */
 	bool loads_noted;     /* monitor_note_loads has run since the counters were last sized */
 	int64_t settles_at;   /* the loads of halves that began before this time on the boot clock are not acted on */
+	/* No scan joins a joint table until `join_wait` after they last changed, by the boot clock. */
+	int64_t joints_changed_at, join_wait;
 };
 
 /* The stamp of a half, and the time for which it was live. */
@@ -53,7 +55,7 @@ void monitor_close(struct monitor *monitor);
  * cheap if there is nothing to change. */
 bool monitor_reconfigure(struct monitor *monitor, const struct scan_request *scan_requests, size_t count,
 			 unsigned prog_arrays, struct error *error);
-/* The current counter of a table group, or NULL. */
+/* The current counter of a table group, or NULL. A joint table is no table group's. */
 struct counter *monitor_counter(const struct monitor *monitor, uint32_t table_group);
 
 static inline unsigned monitor_live_half(const struct monitor *monitor)

@@ -9,7 +9,9 @@
 #include "cql/types/byte_size.h"
 #include "cql/types/time_parse.h"
 #include "userspace/kernel/clock.h"
+#include "userspace/kernel/joint_plan.h"
 #include "userspace/kernel/linker.h"
+#include "userspace/kernel/maps/joint_table.h"
 #include "userspace/kernel/monitor.h"
 
 /* The verifier takes some tenths of a second over a program of many tables. The live half fills meanwhile, and reading
@@ -17,13 +19,22 @@
  * So after a resize that took this long, the loads of as long again are ignored. */
 #define SLOW_RESIZE (150 * MILLISECOND)
 
+/* Each change to the joint tables doubles the wait before more scans may join, and a long calm resets it. */
+#define LEAST_JOIN_WAIT (SECOND / 2)
+#define MOST_JOIN_WAIT (256 * SECOND)
+
 struct reconfiguration {
 	struct compiler compiler; /* provides an arena, and a way to abandon the change */
 	struct monitor *monitor;
 	const struct scan_request *requests;
 	size_t count;
 	unsigned prog_arrays;
+	struct joint_candidate own[COUNTER_LIMIT]; /* for each request */
+	struct layouts *layouts;                   /* likewise */
+	/* In the program's order. The members of joint tables come last, after `outer_count` others. */
 	struct counter_spec specs[COUNTER_LIMIT];
+	struct counter *counters[COUNTER_LIMIT];
+	size_t outer_count, joint_count;
 	int maps[MAP_LIMIT];
 	int programs[PROG_ARRAY_LIMIT];
 	struct manifest *manifest; /* scratch */
@@ -31,6 +42,7 @@ struct reconfiguration {
 	size_t counter_limit; /* the bytes allowed to each counter, if the adopted counters exceed the memory budget;
 				 else 0 */
 	bool changed, starved, queues_dropped;
+	bool may_join, joints_changed;
 };
 
 /* Growing tables leave an eighth free, so that there is always room to replace one. A new table may take a quarter of
@@ -64,10 +76,10 @@ static struct pace pace_of(const struct scan_request *request, const struct coun
 			      .shed_above = request->scan_spec->shed_above };
 }
 
-/* Makes a counter that is not in use yet. In the daemon, a scan that lists single packets may fill only 50% of the
- * ring, so that other scans can still spill and stay exact. */
+/* Makes a counter that is not in use yet, for those loads if they are not NULL. In the daemon, a scan that lists single
+ * packets may fill only 50% of the ring, so that other scans can still spill and stay exact. */
 static struct counter *stage_counter(struct reconfiguration *change, const struct scan_request *request,
-				     struct error *error)
+				     const struct stripe_load *loads, struct error *error)
 {
 	struct monitor *monitor = change->monitor;
 	struct manifest *manifest = change->manifest;
@@ -86,8 +98,15 @@ static struct counter *stage_counter(struct reconfiguration *change, const struc
 
 	const struct counter *before = monitor_counter(monitor, request->table_group);
 
-	for (size_t i = 0; before && i < 2 * monitor->cpu_count; i++)
-		counter->loads[i].demand = before->loads[i].demand;
+	for (size_t i = 0; loads && i < counter->table_count * monitor->cpu_count; i++) {
+		counter->loads[i].demand = loads[i].demand;
+		table_expect_keys(&counter->tables[i / monitor->cpu_count], i % monitor->cpu_count, loads[i].demand);
+	}
+	if (before) {
+		counter->crowded = before->crowded;
+		counter->packets = before->packets;
+		counter->apart_until = before->apart_until;
+	}
 	counter->pace = pace_of(request, before);
 	counter_prime(counter, live, monitor->control->stamps[live], clock_boot() + monitor_epoch(monitor));
 	counter->staged = true;
@@ -134,6 +153,12 @@ static void choose_sizes(struct reconfiguration *change, const struct scan_reque
 	}
 }
 
+static bool has_form(const struct counter *counter, const struct manifest *manifest)
+{
+	// NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c): a form's padding is zeroed
+	return !memcmp(&counter->manifest->form, &manifest->form, sizeof(struct counter_form));
+}
+
 /* Returns the counter for a scan request: the current one if it still suits, or else a new one. If resizing fails, the
  * current one stays. */
 static struct counter *provide_counter(struct reconfiguration *change, const struct scan_request *request,
@@ -147,8 +172,7 @@ static struct counter *provide_counter(struct reconfiguration *change, const str
 
 	counter_describe(&change->manifest->form, request, layouts);
 	choose_sizes(change, request, layouts, counter);
-	// NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c): a form's padding is zeroed
-	if (stays && !memcmp(&counter->manifest->form, &change->manifest->form, sizeof(struct counter_form))) {
+	if (stays && has_form(counter, change->manifest)) {
 		if (monitor->starved && monitor->loads_noted && !request->scan_spec->fixed_size)
 			sizing_yield(layouts, counter->loads, change->wanted, monitor->cpu_count,
 				     monitor->shares.tables / 128);
@@ -157,60 +181,197 @@ static struct counter *provide_counter(struct reconfiguration *change, const str
 		bool resizes = sizing_resize(layouts, counter->loads, change->slots, change->wanted, monitor->cpu_count,
 					     free_bytes(monitor, !grows || !monitor->bpffs), &change->starved);
 
-		made = resizes ? stage_counter(change, request, &ignored) : NULL;
+		made = resizes ? stage_counter(change, request, counter->loads, &ignored) : NULL;
 		return made ? made : counter;
 	}
 	if (!sizing_fit(layouts, NULL, change->wanted, monitor->cpu_count,
 			change->counter_limit ? change->counter_limit
 					      : MAX(free_bytes(monitor, counter), free_bytes(monitor, true) / 4)))
 		refuse_memory(change, layouts);
-	made = stage_counter(change, request, change->compiler.error);
+	made = stage_counter(change, request, counter ? counter->loads : NULL, change->compiler.error);
 	if (!made)
 		compiler_abandon(&change->compiler);
 	return made;
 }
 
-/* Whether a counter, which may be NULL, has enough keys for a queue to pay. Gaining a queue is worth a new program.
+/* Whether a counter has enough keys for a queue to pay. Gaining a queue is worth a new program.
  * Keeping one costs little, so it goes only when keys are far fewer and the program is rebuilt anyway. */
 static bool is_crowded(const struct monitor *monitor, const struct counter *counter)
 {
-	for (size_t i = 0; counter && !counter->manifest->form.single && i < 2 * monitor->cpu_count; i++)
+	for (size_t i = 0; !counter->manifest->form.single && i < 2 * monitor->cpu_count; i++)
 		if (counter->loads[i].demand > (counter->crowded ? CACHED_KEYS / 8 : CACHED_KEYS))
 			return true;
 	return false;
 }
 
-static void provide_counters(struct reconfiguration *change)
+static void provide_own_counters(struct reconfiguration *change)
 {
 	struct arena *arena = change->compiler.arena;
 	struct monitor *monitor = change->monitor;
 
 	change->slots = arena_new(arena, uint32_t, 2 * monitor->cpu_count);
 	change->wanted = arena_new(arena, uint32_t, 2 * monitor->cpu_count);
+	change->layouts = arena_new(arena, struct layouts, change->count);
 	if (!monitor->configured && monitor->table_bytes > monitor->shares.tables)
 		change->counter_limit = monitor->shares.tables / 3 * 2 / MAX(change->count, 1);
 	for (size_t i = 0; i < change->count; i++) {
 		const struct scan_request *request = &change->requests[i];
+
+		change->layouts[i] = scan_spec_lay_out(arena, request->scan_spec, request->pane_length);
+
+		struct counter *counter = provide_counter(change, request, &change->layouts[i]);
+
+		counter->pace = pace_of(request, counter);
+		change->own[i] = (struct joint_candidate){ .request = request, .counter = counter };
+	}
+}
+
+static bool is_current_joint(const struct counter *counter)
+{
+	return counter_is_joint(counter) && !counter->retired;
+}
+
+/* Joint tables give their memory up as soon as any other table lacks it. */
+static struct joint_plan plan_joints(const struct reconfiguration *change)
+{
+	const struct monitor *monitor = change->monitor;
+	struct joint_plan kept = { .arena = change->compiler.arena,
+				   .candidates = change->own,
+				   .candidate_count = change->count,
+				   .now = clock_boot() };
+	struct joint_plan fresh = kept;
+
+	if (!change->may_join || change->starved || monitor->starved || monitor->queues_dropped)
+		return kept;
+	for (const struct counter *counter = monitor->counters; counter; counter = counter->next)
+		if (is_current_joint(counter))
+			joint_plan_keep(&kept, &counter->manifest->members);
+	if (monitor->loads_noted && kept.now >= monitor->joints_changed_at + monitor->join_wait)
+		joint_plan_choose(&fresh);
+	return joint_plan_saving(&fresh) > joint_plan_saving(&kept) ? fresh : kept;
+}
+
+/* The joint table that is like the scratch manifest, or NULL. */
+static struct counter *find_joint(const struct reconfiguration *change)
+{
+	struct counter *counter = change->monitor->counters;
+
+	while (counter &&
+	       !(is_current_joint(counter) && has_form(counter, change->manifest) &&
+		 !memcmp(&counter->manifest->members, &change->manifest->members, sizeof(struct joint_members))))
+		counter = counter->next;
+	return counter;
+}
+
+/* Returns the current joint table if it is large enough, or else a new one. NULL if that would take more than half of
+ * the memory that is free for growth. */
+static struct counter *provide_joint(struct reconfiguration *change, const struct joint_plan *plan,
+				     const struct joint *joint, const struct layouts *layouts)
+{
+	const struct monitor *monitor = change->monitor;
+	size_t cpu_count = monitor->cpu_count, stripes = layouts->count * cpu_count;
+	struct stripe_load *loads = arena_new(change->compiler.arena, struct stripe_load, stripes);
+	struct scan_request request = { .table_group = JOINT_TABLE_GROUP,
+					.scan_spec = &joint->scan_spec,
+					.pane_length = change->requests[*joint->members].pane_length };
+
+	counter_describe(&change->manifest->form, &request, layouts);
+	change->manifest->members = (struct joint_members){ .count = (uint32_t)joint->member_count };
+	for (size_t i = 0; i < joint->member_count; i++)
+		change->manifest->members.table_groups[i] = change->requests[joint->members[i]].table_group;
+
+	struct counter *counter = find_joint(change);
+
+	for (size_t i = 0; i < stripes; i++) {
+		loads[i].demand = MAX(joint_demand(plan, joint, i / cpu_count, i % cpu_count),
+				      counter ? counter->loads[i].demand : 0);
+		change->slots[i] = counter ? table_slots(&counter->tables[i / cpu_count], i % cpu_count) : 0;
+	}
+	if (!counter || !sizing_suffices(loads, change->slots, stripes))
+		counter = sizing_joint(layouts, loads, change->wanted, cpu_count, free_bytes(monitor, false) / 2)
+				  ? stage_counter(change, &request, loads, &(struct error){ 0 })
+				  : NULL;
+	for (size_t i = 0; counter && i < stripes; i++)
+		table_limit_keys(&counter->tables[i / cpu_count], i % cpu_count,
+				 joint_key_limit(plan, joint, i / cpu_count, i % cpu_count));
+	return counter;
+}
+
+/* A member's own tables take few packets, so they get no queue, which keeps the program small. */
+static void place_counter(struct reconfiguration *change, size_t place, struct counter *counter,
+			  const struct scan_spec *scan_spec, const struct layouts *layouts)
+{
+	bool crowded = place < change->outer_count && is_crowded(change->monitor, counter);
+
+	counter->wanted = true;
+	change->changed |= crowded && !counter->crowded && !change->monitor->queues_dropped;
+	change->counters[place] = counter;
+	change->specs[place] =
+		(struct counter_spec){ .scan_spec = scan_spec,
+				       .layouts = layouts,
+				       .paned = counter->manifest->form.pane_length,
+				       .places = { counter->manifest->places[0], counter->manifest->places[1] },
+				       .crowded = crowded };
+	change->maps[MAP_FIRST_COUNTER + place] = counter->array.descriptor;
+}
+
+static void place_own_counter(struct reconfiguration *change, size_t place, size_t request)
+{
+	place_counter(change, place, change->own[request].counter, change->requests[request].scan_spec,
+		      &change->layouts[request]);
+}
+
+/* Leaves in the plan only the joint tables that there is room for, and puts their counters first in the program. */
+static void provide_joints(struct reconfiguration *change, struct joint_plan *plan)
+{
+	struct arena *arena = change->compiler.arena;
+
+	change->outer_count = change->count;
+	plan->joined = 0;
+	for (size_t i = 0; i < plan->count && change->count + change->joint_count < COUNTER_LIMIT; i++) {
+		struct joint *joint = &plan->joints[change->joint_count];
 		struct layouts *layouts = arena_new(arena, struct layouts, 1);
 
-		*layouts = scan_spec_lay_out(arena, request->scan_spec, request->pane_length);
+		*joint = plan->joints[i];
+		*layouts = scan_spec_lay_out(arena, &joint->scan_spec, change->requests[*joint->members].pane_length);
 
-		bool crowded = is_crowded(monitor, monitor_counter(monitor, request->table_group));
-		struct counter *counter = provide_counter(change, request, layouts);
-		const struct table_place *places = counter->manifest->places;
+		struct counter *counter = provide_joint(change, plan, joint, layouts);
 
-		counter->wanted = true;
-		change->changed |= crowded && !counter->crowded && !monitor->queues_dropped;
-		counter->pace = pace_of(request, counter);
-		change->specs[i] = (struct counter_spec){ .scan_spec = request->scan_spec,
-							  .layouts = layouts,
-							  .paned = request->pane_length,
-							  .places = { places[0], places[1] },
-							  .crowded = crowded };
-		change->maps[MAP_FIRST_COUNTER + i] = counter->array.descriptor;
+		if (!counter)
+			continue;
+		change->outer_count -= joint->member_count - 1;
+		place_counter(change, change->joint_count++, counter, &joint->scan_spec, layouts);
+		for (size_t member = 0; member < joint->member_count; member++)
+			plan->joined |= UINT64_C(1) << joint->members[member];
 	}
-	for (const struct counter *counter = monitor->counters; counter; counter = counter->next)
-		change->changed |= counter->staged || (!counter->wanted && !counter->retired);
+	plan->count = change->joint_count;
+}
+
+static void provide_counters(struct reconfiguration *change)
+{
+	provide_own_counters(change);
+
+	struct joint_plan plan = plan_joints(change);
+
+	provide_joints(change, &plan);
+
+	size_t place = plan.count;
+
+	for (size_t i = 0; i < change->count; i++)
+		if (!(plan.joined >> i & 1))
+			place_own_counter(change, place++, i);
+	for (size_t i = 0; i < plan.count; i++) {
+		change->specs[i].members = &change->specs[place];
+		change->specs[i].member_count = plan.joints[i].member_count;
+		for (size_t member = 0; member < plan.joints[i].member_count; member++)
+			place_own_counter(change, place++, plan.joints[i].members[member]);
+	}
+	for (const struct counter *counter = change->monitor->counters; counter; counter = counter->next) {
+		bool changed = counter->staged || (!counter->wanted && !counter->retired);
+
+		change->changed |= changed;
+		change->joints_changed |= changed && counter_is_joint(counter);
+	}
 }
 
 static bool reads_direction(const struct reconfiguration *change)
@@ -227,7 +388,7 @@ static bool drop_queues(struct reconfiguration *change)
 {
 	bool any = false;
 
-	for (size_t i = 0; i < change->count; i++) {
+	for (size_t i = 0; i < change->outer_count; i++) {
 		any |= change->specs[i].crowded;
 		change->specs[i].crowded = false;
 	}
@@ -257,7 +418,7 @@ static int load_program(struct reconfiguration *change, size_t prog_array)
 	struct program_spec spec = { .target = prog_array_target(prog_array),
 				     .stripe_count = (uint32_t)(2 * monitor->cpu_count),
 				     .counters = change->specs,
-				     .counter_count = change->count };
+				     .counter_count = change->outer_count };
 	struct error *error = change->compiler.error;
 	struct arena arena = { 0 };
 	struct program program;
@@ -268,6 +429,8 @@ static int load_program(struct reconfiguration *change, size_t prog_array)
 	if (program_emit(&arena, &spec, &program, error))
 		loaded = linker_load(monitor->linker, &program, spec.target.type, change->maps, error);
 	arena_free(&arena);
+	if (loaded < 0 && change->joint_count)
+		return loaded;
 	if (loaded < 0 && drop_queues(change))
 		return load_program(change, prog_array);
 	monitor->program_refused |= loaded < 0 && error->kind == ERROR_RUNTIME;
@@ -350,19 +513,53 @@ static bool install(struct reconfiguration *change, struct error *error)
 		counter->staged = false;
 	}
 	if (change->changed) {
-		for (size_t i = 0; i < change->count; i++)
-			monitor_counter(monitor, change->requests[i].table_group)->crowded = change->specs[i].crowded;
+		for (size_t i = 0; i < change->count + change->joint_count; i++)
+			change->counters[i]->crowded = change->specs[i].crowded;
 		monitor->queues_dropped = change->queues_dropped;
 	}
 	return (!retiring || monitor_barrier(monitor, error)) && swapped;
 }
 
+/* Makes the change, or leaves all as it was. */
+static bool attempt(struct reconfiguration *change, struct error *error)
+{
+	struct monitor *monitor = change->monitor;
+
+	memset(change->programs, -1, sizeof change->programs);
+	for (struct counter *counter = monitor->counters; counter; counter = counter->next)
+		counter->wanted = false;
+
+	bool good = compiler_run(&change->compiler, prepare) && install(change, error);
+
+	for (struct counter *counter = monitor->counters, *next; counter; counter = next) {
+		next = counter->next;
+		if (counter->staged)
+			monitor_discard(monitor, counter);
+	}
+	for (size_t prog_array = 0; prog_array < PROG_ARRAY_LIMIT; prog_array++)
+		if (change->programs[prog_array] >= 0 && find_shared_program(change, prog_array) < 0)
+			close(change->programs[prog_array]);
+	return good;
+}
+
+static void delay_joining(struct monitor *monitor, bool refused)
+{
+	int64_t now = clock_boot();
+	bool calm = now - monitor->joints_changed_at > 4 * MAX(monitor->join_wait, 8 * SECOND);
+
+	monitor->join_wait = refused ? MOST_JOIN_WAIT
+			     : calm  ? LEAST_JOIN_WAIT
+				     : MIN(MAX(2 * monitor->join_wait, LEAST_JOIN_WAIT), MOST_JOIN_WAIT);
+	monitor->joints_changed_at = now;
+}
+
+/* Joint tables only save time, so a change that fails with them is tried again without. */
 bool monitor_reconfigure(struct monitor *monitor, const struct scan_request *requests, size_t count,
 			 unsigned prog_arrays, struct error *error)
 {
 	struct arena arena = { 0 };
 	struct manifest manifest = { 0 };
-	struct reconfiguration change = {
+	const struct reconfiguration without_joints = {
 		.compiler = { .arena = &arena, .error = error },
 		.monitor = monitor,
 		.requests = requests,
@@ -371,28 +568,27 @@ bool monitor_reconfigure(struct monitor *monitor, const struct scan_request *req
 		.maps = { [MAP_CONTROL] = monitor->shared.descriptor, [MAP_RING] = monitor->ring.descriptor },
 		.manifest = &manifest,
 	};
+	struct reconfiguration change = without_joints;
 
 	if (count > COUNTER_LIMIT)
 		return error_set(error, ERROR_RUNTIME, "the kernel can count into at most %d different tables",
 				 COUNTER_LIMIT);
-	memset(change.programs, -1, sizeof change.programs);
-	for (struct counter *counter = monitor->counters; counter; counter = counter->next)
-		counter->wanted = false;
+	change.may_join = true;
 
 	int64_t began = clock_boot();
-	bool good = compiler_run(&change.compiler, prepare) && install(&change, error);
+	bool good = attempt(&change, error), refused = !good && change.joint_count;
+
+	if (refused) {
+		change = without_joints;
+		good = attempt(&change, error);
+	}
+	if (good && (refused || change.joints_changed))
+		delay_joining(monitor, refused);
+
 	int64_t took = clock_boot() - began;
 
 	if (monitor->loads_noted && took > SLOW_RESIZE)
 		monitor->settles_at = began + 2 * took;
-	for (struct counter *counter = monitor->counters, *next; counter; counter = next) {
-		next = counter->next;
-		if (counter->staged)
-			monitor_discard(monitor, counter);
-	}
-	for (size_t prog_array = 0; prog_array < PROG_ARRAY_LIMIT; prog_array++)
-		if (change.programs[prog_array] >= 0 && find_shared_program(&change, prog_array) < 0)
-			close(change.programs[prog_array]);
 	if (monitor->loads_noted)
 		monitor->starved = change.starved;
 	monitor->loads_noted = false;

@@ -193,6 +193,23 @@ uint64_t total_hash(const struct total *total)
 	return (total->when->hash * 31 + (total->value ? total->value->hash : 0)) * 31 + total->kind;
 }
 
+size_t scan_spec_find_total(const struct scan_spec *scan_spec, const struct total *total)
+{
+	size_t i = 0;
+
+	while (i < scan_spec->total_count && !total_equal(&scan_spec->totals[i], total))
+		i++;
+	return i;
+}
+
+bool scan_spec_has_part(const struct scan_spec *scan_spec, const struct term *part)
+{
+	for (size_t i = 0; i < scan_spec->part_count; i++)
+		if (term_equal(scan_spec->parts[i], part))
+			return true;
+	return false;
+}
+
 bool scan_spec_reads(const struct scan_spec *scan_spec, struct field field)
 {
 	bool reads = term_reads(scan_spec->filter, field);

@@ -97,6 +97,9 @@ void layout_assume(struct arena *arena, struct layout *layout, const struct assu
 bool total_equal(const struct total *a, const struct total *b);
 /* The same for equal totals, in any process. */
 uint64_t total_hash(const struct total *total);
+/* The total's place, or `total_count`. */
+size_t scan_spec_find_total(const struct scan_spec *scan_spec, const struct total *total);
+bool scan_spec_has_part(const struct scan_spec *scan_spec, const struct term *part);
 bool scan_spec_reads(const struct scan_spec *scan_spec, struct field field);
 
 static inline uint64_t cell_load(const struct cell *cell, const uint8_t *slot)

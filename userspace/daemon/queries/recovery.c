@@ -324,6 +324,8 @@ bool recovery_run(struct daemon *daemon, struct error *error)
 	if (!daemon->monitor)
 		return false;
 	for (const struct counter *counter = daemon->monitor->counters; counter; counter = counter->next)
-		registry->next_table_group = MAX(registry->next_table_group, counter->manifest->table_group + 1);
+		if (counter->manifest->table_group != JOINT_TABLE_GROUP)
+			registry->next_table_group =
+				MAX(registry->next_table_group, counter->manifest->table_group + 1);
 	return find_place(daemon, error);
 }

@@ -11,23 +11,6 @@ static int64_t pane_of(const struct plan *plan, size_t scan)
 		       : common_divisor(SECOND, plan->scans[scan].pane);
 }
 
-static size_t find_total(const struct scan_spec *scan_spec, const struct total *total)
-{
-	size_t i = 0;
-
-	while (i < scan_spec->total_count && !total_equal(&scan_spec->totals[i], total))
-		i++;
-	return i;
-}
-
-static bool has_part(const struct scan_spec *scan_spec, const struct term *part)
-{
-	for (size_t i = 0; i < scan_spec->part_count; i++)
-		if (term_equal(scan_spec->parts[i], part))
-			return true;
-	return false;
-}
-
 /* WITHIN steers the rate for one query's sums. */
 static bool same_sample(const struct scan_spec *a, const struct scan_spec *b)
 {
@@ -45,10 +28,11 @@ static bool suits(const struct share *share, const struct scan_spec *scan_spec)
 	    !term_equal(share->scan_spec.filter, scan_spec->filter))
 		return false;
 	for (size_t i = 0; i < scan_spec->part_count; i++)
-		if (!has_part(&share->scan_spec, scan_spec->parts[i]))
+		if (!scan_spec_has_part(&share->scan_spec, scan_spec->parts[i]))
 			return false;
 	for (size_t i = 0; i < scan_spec->total_count; i++)
-		totals += find_total(&share->scan_spec, &scan_spec->totals[i]) == share->scan_spec.total_count;
+		totals +=
+			scan_spec_find_total(&share->scan_spec, &scan_spec->totals[i]) == share->scan_spec.total_count;
 	return totals <= CELL_LIMIT;
 }
 
@@ -104,7 +88,7 @@ bool sharing_add(struct sharing *sharing, uint32_t table_group, const struct pla
 		return false;
 	share->pane_length = common_divisor(share->pane_length, pane_of(plan, scan));
 	for (size_t i = 0; i < scan_spec->total_count; i++)
-		if (find_total(&share->scan_spec, &scan_spec->totals[i]) == share->scan_spec.total_count)
+		if (scan_spec_find_total(&share->scan_spec, &scan_spec->totals[i]) == share->scan_spec.total_count)
 			share->totals[share->scan_spec.total_count++] = scan_spec->totals[i];
 	qsort(share->totals + 1, share->scan_spec.total_count - 1, sizeof *share->totals, compare_totals);
 	return true;

@@ -7,6 +7,7 @@
 #include "cql/types/tuple.h"
 #include "userspace/daemon/requests/reply.h"
 #include "userspace/daemon/requests/reports.h"
+#include "userspace/kernel/maps/joint_table.h"
 #include "userspace/output/expression.h"
 
 enum { LABEL_SIZE = 1024 };
@@ -33,6 +34,12 @@ static void write_layout(FILE *file, const struct scan *scan, const struct layou
 		layout->cell_count == 1 ? "" : "s");
 }
 
+static void write_members(FILE *file, const struct joint_members *members)
+{
+	for (size_t i = 0; i < members->count; i++)
+		fprintf(file, "%s%" PRIu32, i ? ", " : "joint table of ", members->table_groups[i]);
+}
+
 /* One row for the CPUs from `first` to before `end`. */
 static void table_row(struct reply *reply, const struct daemon *daemon, const struct counter *counter, size_t which,
 		      size_t first, size_t end, bool per_cpu)
@@ -41,16 +48,20 @@ static void table_row(struct reply *reply, const struct daemon *daemon, const st
 	char sharers[4 * LABEL_SIZE] = "", layout[LABEL_SIZE] = "", pane[DURATION_TEXT_SIZE];
 	uint64_t slots = 0, used = 0, bytes = 0;
 	size_t scan;
+	bool joint = counter_is_joint(counter);
 	const struct standing *query = find_reader(&daemon->registry, counter->manifest->table_group, &scan);
-	FILE *file = query ? reply_open_text(reply, sharers, sizeof sharers) : NULL;
+	FILE *file = query || joint ? reply_open_text(reply, sharers, sizeof sharers) : NULL;
 
 	if (!file)
 		return;
 	report_sharers(file, &daemon->registry, counter->manifest->table_group);
 	fclose(file);
-	if (!*sharers || !(file = reply_open_text(reply, layout, sizeof layout)))
+	if ((!joint && !*sharers) || !(file = reply_open_text(reply, layout, sizeof layout)))
 		return;
-	write_layout(file, &query->plan->scans[scan], &table->layout);
+	if (joint)
+		write_members(file, &counter->manifest->members);
+	else
+		write_layout(file, &query->plan->scans[scan], &table->layout);
 	fclose(file);
 	for (size_t cpu = first; cpu < end; cpu++) {
 		slots += table_slots(table, cpu);
@@ -60,7 +71,7 @@ static void table_row(struct reply *reply, const struct daemon *daemon, const st
 
 	struct value row[] = {
 		reply_number(first),
-		reply_number(counter->manifest->table_group),
+		joint ? reply_text(NULL) : reply_number(counter->manifest->table_group),
 		reply_text(counter_table_kind(counter, which)),
 		reply_text(slots ? duration_format(counter->manifest->form.pane_length, pane) : NULL),
 		reply_number(table->layout.slot_size),
@@ -68,11 +79,20 @@ static void table_row(struct reply *reply, const struct daemon *daemon, const st
 		reply_number(used),
 		slots ? value_real((double)used / (double)slots) : reply_text(NULL),
 		reply_number(bytes),
-		reply_text(sharers),
+		reply_text(joint ? NULL : sharers),
 		reply_text(layout),
 	};
 
 	reply_row(reply, row + !per_cpu);
+}
+
+static void counter_rows(struct reply *reply, const struct daemon *daemon, const struct counter *counter, bool per_cpu)
+{
+	size_t cpu_count = daemon->monitor->cpu_count, step = per_cpu ? 1 : cpu_count;
+
+	for (size_t which = 0; counter && which < counter->table_count; which++)
+		for (size_t cpu = 0; cpu < cpu_count; cpu += step)
+			table_row(reply, daemon, counter, which, cpu, cpu + step, per_cpu);
 }
 
 void report_tables(struct daemon *daemon, struct client *client, bool per_cpu)
@@ -91,19 +111,16 @@ void report_tables(struct daemon *daemon, struct client *client, bool per_cpu)
 		{ .name = "layout", .type = TYPE_TEXT },
 	};
 	struct registry *registry = &daemon->registry;
-	size_t cpu_count = daemon->monitor->cpu_count, step = per_cpu ? 1 : cpu_count;
 	struct reply reply;
 
 	registry_share(registry);
 	reply_begin(&reply, client, columns + !per_cpu, LENGTH(columns) - !per_cpu, &registry->context.answers);
-	for (size_t i = 0; i < registry->sharing.count; i++) {
-		const struct counter *counter =
-			monitor_counter(daemon->monitor, registry->sharing.shares[i].table_group);
-
-		for (size_t which = 0; counter && which < counter->table_count; which++)
-			for (size_t cpu = 0; cpu < cpu_count; cpu += step)
-				table_row(&reply, daemon, counter, which, cpu, cpu + step, per_cpu);
-	}
+	for (size_t i = 0; i < registry->sharing.count; i++)
+		counter_rows(&reply, daemon, monitor_counter(daemon->monitor, registry->sharing.shares[i].table_group),
+			     per_cpu);
+	for (const struct counter *counter = daemon->monitor->counters; counter; counter = counter->next)
+		if (counter_is_joint(counter) && !counter->retired)
+			counter_rows(&reply, daemon, counter, per_cpu);
 	reply_end(&reply);
 }
 

@@ -130,6 +130,28 @@ void counter_free(struct counter *counter)
 	free(counter);
 }
 
+static size_t find_hash(const uint64_t *hashes, size_t count, uint64_t hash)
+{
+	size_t i = 0;
+
+	while (i < count && hashes[i] != hash)
+		i++;
+	return i;
+}
+
+const struct packed_part *counter_find_part(const struct counter *counter, size_t table, uint64_t hash)
+{
+	const struct layout *layout = &counter->tables[table].layout;
+	size_t place = find_hash(counter->manifest->form.parts, layout->part_count, hash);
+
+	return place < layout->part_count ? &layout->parts[place] : NULL;
+}
+
+size_t counter_find_total(const struct counter *counter, uint64_t hash)
+{
+	return find_hash(counter->manifest->form.totals, counter->tables->layout.cell_count, hash);
+}
+
 void counter_prime(struct counter *counter, unsigned half, uint64_t stamp, int64_t now)
 {
 	uint64_t seed = random_u64();

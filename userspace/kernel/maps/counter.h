@@ -31,11 +31,20 @@ struct counter_form {
 	} tables[2];
 };
 
+#define JOINT_TABLE_GROUP UINT32_MAX /* of every joint table: see joint_table.h */
+
+enum { JOINT_MEMBER_LIMIT = 63 };
+
+struct joint_members {
+	uint32_t count, table_groups[JOINT_MEMBER_LIMIT];
+};
+
 /* The header at the start of a counter's array. */
 struct manifest {
 	uint32_t id, table_group, cpu_count;
 	struct table_place places[2];
 	struct counter_form form;
+	struct joint_members members; /* to be read only in a joint table: layout 4 has other bytes here */
 } __attribute__((aligned(64)));
 
 /* Cache colouring: the gap between the manifest and the tables differs for each counter. If all tables had the same
@@ -56,6 +65,9 @@ struct counter {
 	struct pace pace;          /* how the next half is to sample */
 	bool crowded;              /* its updates go through a queue */
 	bool wanted, staged;
+	uint64_t latest_packets; /* an estimate, for the last half drained */
+	uint64_t packets;        /* the sum of those, which decays as a load's `demand` does */
+	int64_t apart_until;     /* it joins no joint table before this time on the boot clock */
 	struct counter *next;
 };
 
@@ -68,6 +80,17 @@ struct counter *counter_create(const struct manifest *manifest, const uint32_t *
 /* Opens a pinned counter, taking over its descriptor. */
 struct counter *counter_adopt(int descriptor, struct error *error);
 void counter_free(struct counter *counter);
+
+/* The load on a table's stripes for one CPU. If the counter has one table, that stands for the wide one too. */
+static inline struct stripe_load *counter_load(const struct counter *counter, size_t table, size_t cpu)
+{
+	return &counter->loads[(table < counter->table_count ? table : 0) * counter->manifest->cpu_count + cpu];
+}
+
+/* Where the term with that hash is in a table's key, or NULL. */
+const struct packed_part *counter_find_part(const struct counter *counter, size_t table, uint64_t hash);
+/* The place among its cells of the total with that hash, or their number. */
+size_t counter_find_total(const struct counter *counter, uint64_t hash);
 
 void counter_prime(struct counter *counter, unsigned half, uint64_t stamp, int64_t now);
 /* Names the frames that a table takes. A key with addresses has a narrow table for IPv4, and a wide one for the

@@ -64,6 +64,18 @@ void table_prime(struct table *table, unsigned half, uint64_t stamp, int64_t now
 	}
 }
 
+void table_expect_keys(struct table *table, size_t cpu, uint64_t keys)
+{
+	for (struct stripe *stripe = table_stripe(table, cpu, 0); stripe <= table_stripe(table, cpu, 1); stripe++)
+		stripe->peak = (uint32_t)MAX(stripe->peak, MIN(keys, stripe->mask));
+}
+
+void table_limit_keys(struct table *table, size_t cpu, uint64_t keys)
+{
+	for (struct stripe *stripe = table_stripe(table, cpu, 0); stripe <= table_stripe(table, cpu, 1); stripe++)
+		__atomic_store_n(&stripe->key_limit, (uint32_t)MIN(keys, stripe->mask / 2), __ATOMIC_RELAXED);
+}
+
 struct slot_walk table_walk(const struct table *table, size_t cpu, unsigned half)
 {
 	const struct stripe *stripe = table_stripe(table, cpu, half);
@@ -121,6 +133,17 @@ bool walk_on(struct slot_walk *walk, size_t tag_bits, struct partials *partials)
 			(int64_t)((walk->stripe->base_pane + (*slots[i] & tag_mask) - 1) * walk->stripe->pane_length);
 	}
 	return partials->count;
+}
+
+uint64_t table_estimate_packets(const struct table *table, size_t cpu, unsigned half)
+{
+	struct slot_walk walk = table_walk(table, cpu, half);
+	uint64_t *slots[PARTIAL_BATCH], packets = 0;
+	size_t count = gather(&walk, slots);
+
+	for (size_t i = 0; i < count; i++)
+		packets += cell_load(table->layout.cells, (const uint8_t *)slots[i]);
+	return count ? packets * walk.stripe->used / count : 0;
 }
 
 uint64_t stripe_overflowed(const struct stripe *stripe)

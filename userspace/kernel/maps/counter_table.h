@@ -34,6 +34,10 @@ struct pace {
 
 /* Prepares an empty half to go live at about `now`. */
 void table_prime(struct table *table, unsigned half, uint64_t stamp, int64_t now, uint64_t seed, struct pace pace);
+/* Has the next half of a CPU's stripes spread its keys as if so many had just been there. */
+void table_expect_keys(struct table *table, size_t cpu, uint64_t keys);
+/* Sets a joint table's `key_limit` for a CPU. It is never above half of the slots, as probing would then be slow. */
+void table_limit_keys(struct table *table, size_t cpu, uint64_t keys);
 /* No program may be counting into that half. If it is interrupted, it is safe to repeat. */
 void table_clear(struct table *table, unsigned half);
 
@@ -42,6 +46,9 @@ uint64_t stripe_overflowed(const struct stripe *stripe);
 
 /* Estimates a stripe's number of keys, including those that found no slot. */
 uint64_t stripe_demand(const struct stripe *stripe);
+
+/* Estimates the packets in a stripe's slots, from the first of them. */
+uint64_t table_estimate_packets(const struct table *table, size_t cpu, unsigned half);
 
 /* An iterator over the slots of a stripe that are in use. */
 struct slot_walk {

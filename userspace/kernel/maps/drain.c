@@ -2,22 +2,16 @@
 
 #include <string.h>
 
+#include "userspace/kernel/maps/joint_table.h"
+
 /* A table's layout, with its key parts and cells rearranged into the order that one scan expects. */
 struct scan_view {
 	struct layout layout;
 	struct packed_part parts[PART_LIMIT];
 	struct cell cells[CELL_LIMIT];
 	size_t places[CELL_LIMIT]; /* each cell's index in the table's own order */
+	struct packed_part passed; /* as for joint_select */
 };
-
-static size_t find_hash(const uint64_t *hashes, size_t count, uint64_t hash)
-{
-	size_t i = 0;
-
-	while (i < count && hashes[i] != hash)
-		i++;
-	return i;
-}
 
 /* Returns false if the table lacks something that the scan needs. With `records`, the view is of ring records, where
  * each cell is a whole word. The peaks (the maxima that bound a sample's error) are optional: a table made without
@@ -25,22 +19,22 @@ static size_t find_hash(const uint64_t *hashes, size_t count, uint64_t hash)
 static bool make_view(struct scan_view *view, const struct scan_spec *scan_spec, const struct counter *counter,
 		      size_t table, bool records)
 {
-	const struct counter_form *form = &counter->manifest->form;
 	const struct layout *layout = &counter->tables[table].layout;
 
 	view->layout = *layout;
 	view->layout.parts = view->parts;
+	view->layout.part_count = scan_spec->part_count;
 	view->layout.cells = view->cells;
 	for (size_t i = 0; i < scan_spec->part_count; i++) {
-		size_t place = find_hash(form->parts, layout->part_count, scan_spec->parts[i]->hash);
+		const struct packed_part *part = counter_find_part(counter, table, scan_spec->parts[i]->hash);
 
-		if (place == layout->part_count)
+		if (!part)
 			return false;
-		view->parts[i] = layout->parts[place];
+		view->parts[i] = *part;
 	}
 	view->layout.cell_count = scan_spec->total_count;
 	for (size_t i = 0; i < scan_spec->total_count; i++) {
-		size_t place = find_hash(form->totals, layout->cell_count, total_hash(&scan_spec->totals[i]));
+		size_t place = counter_find_total(counter, total_hash(&scan_spec->totals[i]));
 
 		if (place == layout->cell_count && i < scan_spec->total_count - scan_spec->max_count)
 			return false;
@@ -55,7 +49,7 @@ static bool make_view(struct scan_view *view, const struct scan_spec *scan_spec,
 			view->cells[i].width = 8;
 		}
 	}
-	return form->filter == scan_spec->filter->hash;
+	return joint_find_filter(counter, table, scan_spec->filter->hash, &view->passed);
 }
 
 static void begin_stripe(struct drain *drain, const struct monitor *monitor)
@@ -72,7 +66,7 @@ static void find_counter(struct drain *drain, const struct monitor *monitor, con
 	struct scan_view view;
 
 	for (; counter; counter = counter->next) {
-		if (counter->manifest->table_group != drain->table_group || !counter_is_used(counter, drain->half))
+		if (!counter_counts_for(counter, drain->table_group) || !counter_is_used(counter, drain->half))
 			continue;
 		if (make_view(&view, drain->scan_spec, counter, 0, false))
 			break;
@@ -121,6 +115,13 @@ static bool read_overflow(struct drain *drain, size_t table, const struct overfl
 			   error);
 }
 
+static bool take_slots(struct drain *drain, const struct scan_view *view, struct partials *partials,
+		       struct error *error)
+{
+	joint_select(&view->passed, partials);
+	return !partials->count || drain->take(drain, partials, error);
+}
+
 /* The queue is read after the other slots, so that a packet that moves from it to its slot meanwhile is not seen
  * twice. */
 static bool read_live_queue(struct drain *drain, size_t table, struct error *error)
@@ -132,7 +133,7 @@ static bool read_live_queue(struct drain *drain, size_t table, struct error *err
 
 	make_view(&view, drain->scan_spec, drain->counter, table, false);
 	while (walk_on(&walk, view.layout.tag_bits, &partials))
-		if (!drain->take(drain, &partials, error))
+		if (!take_slots(drain, &view, &partials, error))
 			return false;
 	return true;
 }
@@ -148,13 +149,15 @@ static bool read_stripe(struct drain *drain, const struct monitor *monitor, size
 	if (drain->walk.left)
 		make_view(&view, drain->scan_spec, drain->counter, table, false);
 	while (drain->walk.left && walk_on(&drain->walk, view.layout.tag_bits, &partials)) {
-		if (!drain->take(drain, &partials, error))
+		size_t walked = partials.count;
+
+		if (!take_slots(drain, &view, &partials, error))
 			return false;
-		if (*rows <= partials.count) {
+		if (*rows <= walked) {
 			*rows = 0;
 			return true;
 		}
-		*rows -= partials.count;
+		*rows -= walked;
 	}
 	if (drain->half == monitor_live_half(monitor) && !read_live_queue(drain, table, error))
 		return false;

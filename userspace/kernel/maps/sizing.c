@@ -80,11 +80,14 @@ void sizing_start(const struct scan_spec *scan_spec, const struct layouts *layou
 	}
 }
 
+uint64_t sizing_decay(uint64_t load, int64_t duration)
+{
+	return (uint64_t)((double)load * exp2(-(double)MAX(duration, 0) / (double)DEMAND_HALF_LIFE));
+}
+
 void sizing_note(struct stripe_load *load, int64_t duration)
 {
-	double kept = exp2(-(double)MAX(duration, 0) / (double)DEMAND_HALF_LIFE);
-
-	load->demand = MAX(load->latest, (uint64_t)((double)load->demand * kept));
+	load->demand = MAX(load->latest, sizing_decay(load->demand, duration));
 }
 
 uint32_t sizing_wanted_slots(struct stripe_load *load, uint32_t slots, uint32_t start)
@@ -167,6 +170,36 @@ bool sizing_resize(const struct layouts *layouts, const struct stripe_load *load
 
 	*starved |= useful_wanted > useful_now && useful_granted < useful_wanted;
 	return fits && (useful_granted == useful_wanted || useful_granted > useful_now + useful_now / 8);
+}
+
+bool sizing_suffices(const struct stripe_load *loads, const uint32_t *slots, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (slots[i] < SLOTS_PER_KEY * loads[i].demand)
+			return false;
+	return true;
+}
+
+/* While that is cheap, every CPU gets room for twice the busiest one's keys, since each resize takes a new program. */
+bool sizing_joint(const struct layouts *layouts, const struct stripe_load *loads, uint32_t *wanted, size_t cpu_count,
+		  size_t room)
+{
+	for (size_t first = 0; first < layouts->count * cpu_count; first += cpu_count) {
+		uint64_t busiest = 0;
+
+		for (size_t i = first; i < first + cpu_count; i++)
+			busiest = MAX(busiest, loads[i].demand);
+		for (size_t i = first; i < first + cpu_count; i++) {
+			uint64_t keys = MAX(loads[i].demand,
+					    MIN(2 * busiest, (uint64_t)FULL_START / SLOTS_PER_KEY / cpu_count));
+
+			for (wanted[i] = SMALL_START;
+			     wanted[i] < SLOTS_PER_KEY * keys && wanted[i] < TABLES_SIZE_LIMIT;)
+				wanted[i] *= 2;
+		}
+	}
+	return sizing_fit(layouts, loads, wanted, cpu_count, room) &&
+	       sizing_suffices(loads, wanted, layouts->count * cpu_count);
 }
 
 void sizing_yield(const struct layouts *layouts, const struct stripe_load *loads, uint32_t *wanted, size_t cpu_count,

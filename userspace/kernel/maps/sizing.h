@@ -38,6 +38,8 @@ struct stripe_load {
 	uint32_t oversized_drains; /* consecutive drains at which the stripe was far too large */
 };
 
+/* What is left of a past load after `duration` ns. */
+uint64_t sizing_decay(uint64_t load, int64_t duration);
 /* Updates `demand` from `latest`, for a half that was live for `duration` ns. */
 void sizing_note(struct stripe_load *load, int64_t duration);
 /* Call it once for each drain. Returns the slots that a stripe should have: it grows at once, and shrinks slowly. */
@@ -51,6 +53,12 @@ bool sizing_fit(const struct layouts *layouts, const struct stripe_load *loads, 
  * `starved` if a stripe needs more slots than it can get. */
 bool sizing_resize(const struct layouts *layouts, const struct stripe_load *loads, const uint32_t *slots,
 		   uint32_t *wanted, size_t cpu_count, size_t room, bool *starved);
+/* Whether every stripe has enough slots for its load. */
+bool sizing_suffices(const struct stripe_load *loads, const uint32_t *slots, size_t count);
+/* Sets `wanted` for a joint table, which is of use only if it has room for its load. False if that takes more than
+ * `room` bytes. */
+bool sizing_joint(const struct layouts *layouts, const struct stripe_load *loads, uint32_t *wanted, size_t cpu_count,
+		  size_t room);
 /* For when other tables are starved: reduces `wanted` to what the load needs, but not below `least` bytes, if that
  * would at least halve the memory used. */
 void sizing_yield(const struct layouts *layouts, const struct stripe_load *loads, uint32_t *wanted, size_t cpu_count,
