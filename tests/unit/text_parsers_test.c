@@ -80,7 +80,7 @@ static void addresses_are_those_of_inet_pton(void **state)
 	assert_in_range(valid, ROUNDS / 4, 3 * ROUNDS / 4);
 }
 
-static void plain_numbers_are_those_of_strtoll(void **state)
+static void plain_numbers_are_those_of_strtoll_and_strtod(void **state)
 {
 	regex_t plain;
 
@@ -110,6 +110,12 @@ static void plain_numbers_are_those_of_strtoll(void **state)
 		    (good && (field.digits != (*text == '-' ? -expected : expected) ||
 			      field.scale != (point ? strlen(point + 1) : 0))))
 			fail_msg("'%s'", text);
+
+		struct value real;
+
+		if (good &&
+		    (!field_convert_digits(&field, TYPE_FLOAT, &real.integer) || real.real != strtod(text, NULL)))
+			fail_msg("'%s' as a FLOAT", text);
 	}
 	regfree(&plain);
 }
@@ -130,7 +136,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(addresses_are_those_of_inet_pton),
-		cmocka_unit_test(plain_numbers_are_those_of_strtoll),
+		cmocka_unit_test(plain_numbers_are_those_of_strtoll_and_strtod),
 		cmocka_unit_test(a_block_has_a_bit_for_each_match),
 	};
 

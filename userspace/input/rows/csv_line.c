@@ -161,3 +161,18 @@ enum csv_outcome csv_line_split(struct csv_line *line, const char *at, const cha
 	line->stop = at;
 	return at == end ? CSV_UNFINISHED : CSV_SPLIT;
 }
+
+bool csv_has_odd_quotes(const char *text, size_t size)
+{
+	const char *at = memchr(text, '"', size), *end = text + size;
+	byte_block odd = { 0 }; /* by place in a block */
+
+	if (!at)
+		return false;
+	for (; end - at >= BYTE_BLOCK_SIZE; at += BYTE_BLOCK_SIZE)
+		odd ^= byte_block_at(at) == '"';
+
+	uint64_t last = byte_block_bits(byte_block_at(at) == '"') & ((UINT64_C(1) << (end - at)) - 1);
+
+	return __builtin_parityll(byte_block_bits(odd) ^ last);
+}

@@ -30,3 +30,5 @@ void csv_line_separate(struct csv_line *line, char separator);
 /* The text is a text reader's, so a line feed stands at `end`. Blanks around a field are dropped, and an empty one is
  * absent. A line longer than `unquoted_size` may lose text. */
 enum csv_outcome csv_line_split(struct csv_line *line, const char *at, const char *end);
+/* Also of a text reader's text. */
+bool csv_has_odd_quotes(const char *text, size_t size);

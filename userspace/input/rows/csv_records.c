@@ -262,6 +262,21 @@ static bool read_header(struct csv *csv, struct error *error)
 	return true;
 }
 
+/* A line end that follows an odd number of quotes is within a field, unless one of them is stray. */
+static size_t cut(const struct records *records, const char *text, size_t size, struct record_place *place)
+{
+	size_t whole = records_cut_at_line(records, text, size, place), end = whole;
+	bool within = csv_has_odd_quotes(text, whole);
+
+	while (within && end > whole / 2) {
+		size_t start = records_cut_at_line(records, text, end - 1, place);
+
+		within ^= csv_has_odd_quotes(text + start, end - start);
+		end = start;
+	}
+	return within || !end ? whole : end;
+}
+
 static void close_csv(struct records *records)
 {
 	field_names_free(&records->field_names);
@@ -285,7 +300,7 @@ static struct csv *make_csv(struct text_reader *text, const struct schema *decla
 	records->restart = restart;
 	records->mark = mark;
 	records->fork = fork_csv;
-	records->cut = records_cut_at_line;
+	records->cut = cut;
 	records->close = close_csv;
 	records->text = text;
 	records->declared = declared;

@@ -1,5 +1,6 @@
 #include "userspace/input/rows/field_value.h"
 
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -60,6 +61,18 @@ bool field_is_text(const struct input_field *field)
 			return false;
 	}
 	return true;
+}
+
+/* The quotient is taken to 63 bits or 64. Its last bit also stands for any remainder, which settles a tie. */
+double field_divide_exactly(int64_t dividend, int64_t divisor)
+{
+	uint64_t size = dividend < 0 ? -(uint64_t)dividend : (uint64_t)dividend;
+	int shift = 63 + __builtin_clzll(size) - __builtin_clzll((uint64_t)divisor);
+	unsigned __int128 shifted = (unsigned __int128)size << shift;
+	uint64_t quotient = (uint64_t)(shifted / (uint64_t)divisor);
+
+	quotient |= (unsigned __int128)quotient * (uint64_t)divisor != shifted;
+	return copysign(ldexp((double)quotient, -shift), (double)dividend);
 }
 
 static bool refuse(const struct input_field *field, const char *why, struct error *error)

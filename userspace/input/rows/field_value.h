@@ -142,6 +142,9 @@ static inline __attribute__((always_inline)) void field_find_number(struct input
 	field->scale = (uint8_t)scale;
 }
 
+/* The double that is nearest to the quotient. Neither is 0, and the divisor is positive. */
+double field_divide_exactly(int64_t dividend, int64_t divisor);
+
 /* The common case, for a FIELD_WHOLE or FIELD_DECIMAL, whose digits the reader has already. It sets an INT, a TIME or
  * the bits of a FLOAT. False if field_convert_text is needed after all. */
 static inline bool field_convert_digits(const struct input_field *field, enum type type, int64_t *value)
@@ -153,10 +156,14 @@ static inline bool field_convert_digits(const struct input_field *field, enum ty
 	if (type == TYPE_TIME)
 		return field->scale <= FIELD_SECOND_DIGITS && (field->scale || !time_looks_compact(field->digits)) &&
 		       !__builtin_mul_overflow(field->digits, field_powers[FIELD_SECOND_DIGITS - field->scale], value);
+	if (type != TYPE_FLOAT)
+		return false;
 
 	/* While both numbers are exact as doubles, the quotient is rounded correctly. */
-	double real = (double)field->digits / (double)field_powers[field->scale];
+	double real = field->digits < INT64_C(1) << 53 && field->digits > -(INT64_C(1) << 53)
+			      ? (double)field->digits / (double)field_powers[field->scale]
+			      : field_divide_exactly(field->digits, field_powers[field->scale]);
 
 	memcpy(value, &real, sizeof real);
-	return type == TYPE_FLOAT && field->digits < INT64_C(1) << 53 && field->digits > -(INT64_C(1) << 53);
+	return true;
 }
