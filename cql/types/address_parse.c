@@ -112,3 +112,19 @@ bool address_parse(const char *text, size_t length, struct value *value)
 	*value = (struct value){ .address = { 0 }, .type = TYPE_IP, .ipv6 = true, .bits = 8 * IPV6_BYTES };
 	return read_ipv6(text, text + length, value->address);
 }
+
+bool prefix_parse(const char *text, size_t length, struct value *value)
+{
+	const char *end = text + length, *slash = memchr(text, '/', length);
+	unsigned bits = 0;
+
+	if (!address_parse(text, slash ? (size_t)(slash - text) : length, value) || (slash && slash + 1 == end))
+		return false;
+	for (const char *at = slash ? slash + 1 : end; at < end; at++) {
+		bits = 10 * bits + (unsigned)(*at - '0');
+		if (*at < '0' || *at > '9' || bits > value->bits)
+			return false;
+	}
+	*value = value_network(value, slash ? bits : value->bits);
+	return true;
+}

@@ -6,3 +6,5 @@
 
 /* All of `text` must be the address. After a failure `value` may hold anything. */
 bool address_parse(const char *text, size_t length, struct value *value);
+/* The same for an address with or without a `/` and a length. It loses its host bits. */
+bool prefix_parse(const char *text, size_t length, struct value *value);

@@ -276,14 +276,13 @@ static bool chain_repeat(struct prefix_table *table, struct column_index *index,
 	return true;
 }
 
-/* Sorts the nodes, keeps one for each network, and sets their parents and the buckets. */
+/* Keeps one of the sorted nodes for each network, and sets their parents and the buckets. */
 static bool link_nodes(struct prefix_table *table, struct column_index *index, struct networks *networks,
 		       struct error *error)
 {
 	size_t size = (ADDRESS + networks->words) * sizeof *networks->nodes, kept = 0, bucket = 0;
 	uint32_t last_row = 0;
 
-	qsort_r(networks->nodes, networks->count, size, compare_nodes, &networks->words);
 	for (size_t i = 0; i < networks->count; i++) {
 		uint32_t *node = node_at(networks, i);
 		bool repeats = kept && !compare_networks(node_at(networks, kept - 1), node, networks->words);
@@ -304,34 +303,61 @@ static bool link_nodes(struct prefix_table *table, struct column_index *index, s
 	return true;
 }
 
-static bool index_family(struct prefix_table *table, size_t column, bool ipv6, struct error *error)
+static size_t bucket_of(const struct value *network)
 {
-	struct column_index *index = &table->columns[column];
-	struct networks *networks = &index->families[ipv6];
-	size_t count = 0;
+	return (size_t)network->address[0] << 8 | network->address[1];
+}
+
+/* Each bucket has the place of its first node. Sorting each by itself is far less work than sorting them all. */
+static void make_sorted_nodes(const struct prefix_table *table, size_t column, bool ipv6, struct networks *networks)
+{
+	size_t size = (ADDRESS + networks->words) * sizeof *networks->nodes;
 
 	for (uint32_t row = 0; row < table->count; row++) {
 		struct value network = prefix_table_cell(table, row, column);
 
-		count += network.type != TYPE_NULL && network.ipv6 == ipv6;
+		if (network.type == TYPE_NULL || network.ipv6 != ipv6)
+			continue;
+
+		uint32_t *node = node_at(networks, networks->buckets[bucket_of(&network)]++);
+
+		node[ROW] = row;
+		fill_node(node, &network, networks->words);
 	}
+	for (size_t bucket = 0, first = 0; bucket < BUCKETS; first = networks->buckets[bucket++])
+		if (networks->buckets[bucket] - first > 1)
+			qsort_r(node_at(networks, first), networks->buckets[bucket] - first, size, compare_nodes,
+				&networks->words);
+}
+
+static bool index_family(struct prefix_table *table, size_t column, bool ipv6, struct error *error)
+{
+	struct column_index *index = &table->columns[column];
+	struct networks *networks = &index->families[ipv6];
+
 	networks->words = ipv6 ? 4 : 1;
-	if (!count)
-		return true;
-	if (!take_memory(table, (count * (ADDRESS + networks->words) + BUCKETS + 1) * sizeof(uint32_t), error))
-		return false;
-	networks->nodes = calloc(count * (ADDRESS + networks->words), sizeof(uint32_t));
-	networks->buckets = calloc(BUCKETS + 1, sizeof(uint32_t));
-	if (!networks->nodes || !networks->buckets)
-		return error_no_memory(error);
-	for (uint32_t row = 0; networks->count < count; row++) {
+	for (uint32_t row = 0; row < table->count; row++) {
 		struct value network = prefix_table_cell(table, row, column);
 
 		if (network.type == TYPE_NULL || network.ipv6 != ipv6)
 			continue;
-		node_at(networks, networks->count)[ROW] = row;
-		fill_node(node_at(networks, networks->count++), &network, networks->words);
+		if (!networks->count++ && !(networks->buckets = calloc(BUCKETS + 1, sizeof(uint32_t))))
+			return error_no_memory(error);
+		networks->buckets[bucket_of(&network) + 1]++;
 	}
+	if (!networks->count)
+		return true;
+
+	size_t words = networks->count * (ADDRESS + networks->words);
+
+	if (!take_memory(table, (words + BUCKETS + 1) * sizeof(uint32_t), error))
+		return false;
+	networks->nodes = calloc(words, sizeof(uint32_t));
+	if (!networks->nodes)
+		return error_no_memory(error);
+	for (size_t bucket = 0; bucket < BUCKETS; bucket++)
+		networks->buckets[bucket + 1] += networks->buckets[bucket];
+	make_sorted_nodes(table, column, ipv6, networks);
 	return link_nodes(table, index, networks, error);
 }
 

@@ -46,9 +46,11 @@ int64_t time_local_offset(int64_t shown);
 /* Whether a number has the digits of YYYYMMDD, YYYYMMDDHHMM or YYYYMMDDHHMMSS, with a year from 1900 to 2199. */
 static inline bool time_looks_compact(int64_t number)
 {
-	int64_t year = number / (number < 100000000 ? 10000 : number < 1000000000000 ? 100000000 : 10000000000);
+	const int64_t first = 1900, past = 2200, days = 10000, minutes = 10000 * days, seconds = 100 * minutes;
 
-	return year >= 1900 && year < 2200;
+	return (number >= first * days && number < past * days) ||
+	       (number >= first * minutes && number < past * minutes) ||
+	       (number >= first * seconds && number < past * seconds);
 }
 
 /* The length in ns of a unit (`ms`, `s`, `m`, `SECONDS`, `minute`...), ignoring case; 0 if it is unknown. */

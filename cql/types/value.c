@@ -138,31 +138,6 @@ static bool read_bool(const char *text, struct value *value)
 	return value->integer || !strcasecmp(text, "false") || !strcmp(text, "0");
 }
 
-static bool read_address(const char *text, struct value *value)
-{
-	return address_parse(text, strlen(text), value);
-}
-
-static bool read_prefix(char *text, struct value *value)
-{
-	char *length = text;
-
-	if (!read_address(strsep(&length, "/"), value))
-		return false;
-
-	unsigned long bits = value->bits;
-
-	if (length) {
-		char *end;
-
-		bits = strtoul(length, &end, 10);
-		if (!isdigit((unsigned char)*length) || *end || bits > value->bits)
-			return false;
-	}
-	*value = value_network(value, (unsigned)bits);
-	return true;
-}
-
 static bool read_mac(const char *text, struct value *value)
 {
 	if (strlen(text) != 3 * MAC_BYTES - 1 || !strchr(":-", text[2]))
@@ -200,9 +175,9 @@ bool value_parse(enum type type, const char *text, size_t length, struct value *
 	case TYPE_BOOL:
 		return read_bool(copy, value);
 	case TYPE_IP:
-		return read_address(copy, value);
+		return address_parse(text, length, value);
 	case TYPE_PREFIX:
-		return read_prefix(copy, value);
+		return prefix_parse(text, length, value);
 	case TYPE_MAC:
 		return read_mac(copy, value);
 	default:

@@ -22,6 +22,11 @@ static inline byte_block byte_block_at(const char *text)
 	return block;
 }
 
+static inline byte_block byte_block_of(char byte)
+{
+	return (byte_block){ 0 } + (int8_t)byte;
+}
+
 /* A bit for each byte that matched, with the first one lowest. */
 static inline uint64_t byte_block_bits(byte_block matches)
 {

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "userspace/input/byte_search.h"
-
 enum byte_kind { BYTE_OTHER, BYTE_STOP /* it ends a field that has no quotes */, BYTE_BLANK, BYTE_QUOTE };
 
 enum { STOP_SPAN = 64 };
@@ -23,6 +21,7 @@ void csv_line_separate(struct csv_line *line, char separator)
 	kinds['"'] = BYTE_QUOTE;
 	kinds['\n'] = kinds['\r'] = kinds[(uint8_t)separator] = BYTE_STOP;
 	line->separator = separator;
+	line->separators = byte_block_of(separator);
 }
 
 static inline enum byte_kind kind_at(const struct csv_line *line, const char *at)
@@ -30,28 +29,28 @@ static inline enum byte_kind kind_at(const struct csv_line *line, const char *at
 	return line->byte_kinds[(uint8_t)*at];
 }
 
-/* Which of 16 bytes are `byte` or a line end. */
-static inline uint64_t find_in_block(const char *at, char byte)
+/* Which of 16 bytes are as in `others`, or a line end. */
+static inline uint64_t find_in_block(const char *at, byte_block others)
 {
 	byte_block block = byte_block_at(at);
 
-	return byte_block_bits((block == (int8_t)byte) | (block == '\n') | (block == '\r'));
+	return byte_block_bits((block == others) | (block == '\n') | (block == '\r'));
 }
 
-static inline struct stops stops_from(const char *start, char separator)
+static inline struct stops stops_from(const char *start, byte_block separators)
 {
 	struct stops stops = { .start = start };
 
 #pragma GCC unroll 4
 	for (size_t i = 0; i < STOP_SPAN; i += BYTE_BLOCK_SIZE)
-		stops.bits |= find_in_block(start + i, separator) << i;
+		stops.bits |= find_in_block(start + i, separators) << i;
 	return stops;
 }
 
-static inline const char *pass_stop(struct stops *stops, char separator)
+static inline const char *pass_stop(struct stops *stops, byte_block separators)
 {
 	while (!stops->bits)
-		*stops = stops_from(stops->start + STOP_SPAN, separator);
+		*stops = stops_from(stops->start + STOP_SPAN, separators);
 
 	const char *stop = stops->start + __builtin_ctzll(stops->bits);
 
@@ -59,12 +58,12 @@ static inline const char *pass_stop(struct stops *stops, char separator)
 	return stop;
 }
 
-static inline void pass_stops_before(struct stops *stops, const char *at, char separator)
+static inline void pass_stops_before(struct stops *stops, const char *at, byte_block separators)
 {
 	if (at - stops->start < STOP_SPAN)
 		stops->bits &= UINT64_MAX << (at - stops->start);
 	else
-		*stops = stops_from(at, separator);
+		*stops = stops_from(at, separators);
 }
 
 static inline const char *skip_blanks(const struct csv_line *line, const char *at)
@@ -78,7 +77,7 @@ static inline const char *find_quote_or_line_end(const char *at)
 {
 	uint64_t bits;
 
-	while (!(bits = find_in_block(at, '"')))
+	while (!(bits = find_in_block(at, byte_block_of('"'))))
 		at += BYTE_BLOCK_SIZE;
 	return at + __builtin_ctzll(bits);
 }
@@ -124,8 +123,8 @@ static inline void take_bare(const struct csv_line *line, const char *start, con
 enum csv_outcome csv_line_split(struct csv_line *line, const char *at, const char *end)
 {
 	size_t used = 0, count = 0, filled = 0;
-	char separator = line->separator;
-	struct stops stops = stops_from(at, separator);
+	byte_block separators = line->separators;
+	struct stops stops = stops_from(at, separators);
 
 	line->breaks = 0;
 	for (;; at++) {
@@ -135,7 +134,7 @@ enum csv_outcome csv_line_split(struct csv_line *line, const char *at, const cha
 		bool empty;
 
 		if (kind_at(line, start) < BYTE_BLANK || *(start = skip_blanks(line, start)) != '"') {
-			at = pass_stop(&stops, separator);
+			at = pass_stop(&stops, separators);
 			empty = at == start;
 			if (!line->skipped || !line->skipped[place])
 				take_bare(line, start, at, field);
@@ -147,13 +146,13 @@ enum csv_outcome csv_line_split(struct csv_line *line, const char *at, const cha
 			at = skip_blanks(line, at + 1);
 			if (kind_at(line, at) != BYTE_STOP)
 				return CSV_AFTER_QUOTE;
-			pass_stops_before(&stops, at, separator);
-			pass_stop(&stops, separator);
+			pass_stops_before(&stops, at, separators);
+			pass_stop(&stops, separators);
 			empty = field->form == FIELD_ABSENT;
 		}
 		count++;
 		filled = empty ? filled : count;
-		if (*at != separator)
+		if (*at != line->separator)
 			break;
 	}
 	line->count = count;

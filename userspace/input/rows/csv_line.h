@@ -2,6 +2,7 @@
  * this finds the separators of 64 bytes at once, and does little more for a field that nobody reads. */
 #pragma once
 
+#include "userspace/input/byte_search.h"
 #include "userspace/input/rows/field_value.h"
 
 enum csv_outcome {
@@ -13,6 +14,7 @@ enum csv_outcome {
 
 struct csv_line {
 	char separator;
+	byte_block separators;
 	uint8_t byte_kinds[256];
 	const bool *skipped; /* NULL, or for each of `fields`, whether it may be left as anything */
 	char *unquoted;      /* room for fields that have doubled quotes */

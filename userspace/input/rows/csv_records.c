@@ -65,7 +65,7 @@ static inline enum csv_outcome split_within_limit(struct csv_line *line, struct 
 }
 
 /* The next line that is not empty. */
-static inline enum record_status split_line(struct csv *csv, struct error *error)
+static inline __attribute__((always_inline)) enum record_status split_line(struct csv *csv, struct error *error)
 {
 	struct text_reader *text = csv->records.text;
 	struct csv_line *line = &csv->line;

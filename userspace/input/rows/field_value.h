@@ -120,9 +120,13 @@ static inline const char *field_take_digits(const char *at, uint64_t *digits)
  * number with a point. Eight bytes must be readable past the end of its digits, as in a text reader. */
 static inline __attribute__((always_inline)) void field_find_number(struct input_field *field, bool points)
 {
-	bool negative = *field->bytes == '-';
 	uint64_t digits = 0;
-	const char *first = field->bytes + negative, *at = field_take_digits(first, &digits);
+	const char *first = field->bytes, *at = field_take_digits(first, &digits);
+
+	/* Looking for the sign first would make each field wait for one more load. */
+	if (at == first && *at == '-')
+		at = field_take_digits(++first, &digits);
+
 	size_t count = (size_t)(at - first), scale = 0;
 
 	if (!count || ((*first == '0') & (count > 1)))
@@ -137,7 +141,7 @@ static inline __attribute__((always_inline)) void field_find_number(struct input
 	}
 	if (at != field->bytes + field->length || count + scale > FIELD_DIGIT_LIMIT || digits > INT64_MAX)
 		return;
-	field->digits = negative ? -(int64_t)digits : (int64_t)digits;
+	field->digits = first == field->bytes ? (int64_t)digits : -(int64_t)digits;
 	field->form = scale ? FIELD_DECIMAL : FIELD_WHOLE;
 	field->scale = (uint8_t)scale;
 }

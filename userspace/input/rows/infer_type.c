@@ -67,7 +67,7 @@ static enum value_shape shape_of_address(const struct input_field *field)
 		return SHAPE_IP;
 	if (field->length == MAC_LENGTH && value_parse(TYPE_MAC, field->bytes, field->length, &value))
 		return SHAPE_MAC;
-	return memchr(field->bytes, '/', field->length) && field_is_network(field) ? SHAPE_PREFIX : SHAPE_TEXT;
+	return prefix_parse(field->bytes, field->length, &value) ? SHAPE_PREFIX : SHAPE_TEXT;
 }
 
 static bool is_date(struct type_inference *type_inference, const struct input_field *field)

@@ -41,11 +41,21 @@ static inline bool convert_plain(const struct input_field *field, const struct v
 	}
 	if (column->type == TYPE_IP)
 		return address_parse(field->bytes, field->length, &column->values[row]);
+	if (column->type == TYPE_PREFIX)
+		return memchr(field->bytes, '/', field->length) &&
+		       prefix_parse(field->bytes, field->length, &column->values[row]);
 	if (column->type != TYPE_TIME || !date_parse_local(field->bytes, field->length, &date))
 		return false;
 	column->integers[row] = date.moments[DATE_DAY_FIRST];
 	return date_readings_agree(&date);
 }
+
+/* Text that is plain has been parsed as its column's type, which shows its shape with no second parse. */
+static const enum value_shape plain_text_shapes[] = {
+	[TYPE_TIME] = SHAPE_DATE,
+	[TYPE_IP] = SHAPE_IP,
+	[TYPE_PREFIX] = SHAPE_PREFIX,
+};
 
 /* Inspects the fields, and converts those that are plain. Lists the wanted columns that are left, and returns how many
  * they are. */
@@ -67,9 +77,8 @@ static inline size_t take_plain_fields(const struct row_converter *converter, ui
 			others[count++] = (uint16_t)i;
 		if (!inferences)
 			continue;
-		/* Text that is plain has just been parsed as an address or a date, which shows its shape. */
 		if (plain && fields[i].form >= FIELD_TEXT)
-			inferences[i].shapes[columns[i].type == TYPE_IP ? SHAPE_IP : SHAPE_DATE]++;
+			inferences[i].shapes[plain_text_shapes[columns[i].type]]++;
 		else
 			type_inference_add(&inferences[i], &fields[i], records->semicolons);
 	}
