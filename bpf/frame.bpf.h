@@ -3,51 +3,34 @@
  * the wire. Part of routines.bpf.c. */
 #pragma once
 
-/* Defines each stage of the parser as a global function for one type of context, and NAME_parse, which runs them
- * all. */
-#define PARSER_STAGES(name, context_type, ...)                                                                         \
-	ROUTINE int name##_link(struct context_type *context, struct packet *packet, struct header_cursor *cursor,     \
-				__u32 link)                                                                            \
-	{                                                                                                              \
-		if (packet && cursor)                                                                                  \
-			parse_link((struct frame_source){ __VA_ARGS__ }, link == LINK_IP ? LINK_IP : LINK_ETHERNET,    \
-				   packet, cursor);                                                                    \
-		return 0;                                                                                              \
-	}                                                                                                              \
-	ROUTINE int name##_shims(struct context_type *context, struct header_cursor *cursor)                           \
-	{                                                                                                              \
-		if (cursor)                                                                                            \
-			parse_shims((struct frame_source){ __VA_ARGS__ }, cursor);                                     \
-		return 0;                                                                                              \
-	}                                                                                                              \
-	ROUTINE int name##_network(struct context_type *context, struct packet *packet, struct header_cursor *cursor)  \
-	{                                                                                                              \
-		if (packet && cursor)                                                                                  \
-			parse_network((struct frame_source){ __VA_ARGS__ }, packet, cursor);                           \
-		return 0;                                                                                              \
-	}                                                                                                              \
-	static __always_inline void name##_parse(struct context_type *context, struct packet *packet,                  \
-						 struct header_cursor *cursor, __u32 link)                             \
-	{                                                                                                              \
-		name##_link(context, packet, cursor, link);                                                            \
-		if (parse_has_shim(cursor))                                                                            \
-			name##_shims(context, cursor);                                                                 \
-		name##_network(context, packet, cursor);                                                               \
-		parse_transport((struct frame_source){ __VA_ARGS__ }, packet, cursor);                                 \
-	}
-
-PARSER_STAGES(xdp, xdp_md, .xdp = context, .at_xdp = true)
-PARSER_STAGES(skb, __sk_buff, .skb = context)
-
-ROUTINE int count_xdp(struct xdp_md *xdp, __u64 stripe)
+/* A call costs about as much as counting a packet, where returns are protected against speculation. So the parser is
+ * inlined, and the usual frame makes no call but that of count_packet. */
+ROUTINE int count_xdp(struct xdp_md *xdp, struct slow_frame *frame, __u32 length)
 {
-	struct packet packet = { .has_ts = true, .direction = DIRECTION_IN, .weight = 1 };
-	struct header_cursor cursor = { .end = bpf_xdp_get_buff_len(xdp) };
+	if (!frame)
+		return 0;
+	frame->packet.has_ts = true;
+	frame->packet.weight = 1;
+	frame->packet.len = frame->cursor.end = length;
+	frame->packet.iface = xdp->ingress_ifindex;
+	parse_headers((struct frame_source){ .xdp = xdp, .at_xdp = true }, LINK_ETHERNET, &frame->packet,
+		      &frame->cursor);
+	return count_packet(frame);
+}
 
-	packet.len = cursor.end;
-	packet.iface = xdp->ingress_ifindex;
-	xdp_parse(xdp, &packet, &cursor, LINK_ETHERNET);
-	return count_packet(&packet, stripe);
+static __always_inline void parse_skb(struct __sk_buff *skb, __u32 link, struct packet *packet,
+				      struct header_cursor *cursor)
+{
+	parse_headers((struct frame_source){ .skb = skb }, link == LINK_ETHERNET ? LINK_ETHERNET : LINK_IP, packet,
+		      cursor);
+}
+
+/* A routine, so that the verifier does not track the packet and the cursor: see struct slow_frame. */
+ROUTINE int parse_inner(struct __sk_buff *skb, __u32 link, struct packet *packet, struct header_cursor *cursor)
+{
+	if (packet && cursor)
+		parse_skb(skb, link, packet, cursor);
+	return 0;
 }
 
 /* The offset of the payload, if a TCP or UDP packet starts at `offset` and fills the rest of the buffer; else 0. */
@@ -56,7 +39,7 @@ ROUTINE int inner_payload(struct __sk_buff *skb, __u32 offset, __u32 link)
 	struct packet inner = { .len = skb->len };
 	struct header_cursor cursor = { .offset = offset, .end = skb->len };
 
-	skb_parse(skb, &inner, &cursor, link);
+	parse_inner(skb, link, &inner, &cursor);
 	if (!cursor.transport_length || cursor.network + inner.ip_len != skb->len)
 		return 0;
 	return (int)(cursor.offset + cursor.transport_length);
@@ -68,9 +51,10 @@ ROUTINE int inner_payload(struct __sk_buff *skb, __u32 offset, __u32 link)
 ROUTINE int tunnel_payload(struct __sk_buff *skb, const struct header_cursor *cursor, __u32 proto)
 {
 	enum { UDP = 8, VXLAN_HAS_ID = 0x08, VXLAN_HAS_NEXT = 0x04, VXLAN_NEXT_ETHERNET = 3 };
-	__u8 header[UDP + 4];
+	PARSE_COPY(copy, UDP + 4);
+	const __u8 *header;
 
-	if (!cursor || !parse_peek((struct frame_source){ .skb = skb }, cursor, header, sizeof header))
+	if (!cursor || !(header = parse_peek((struct frame_source){ .skb = skb }, cursor, copy, sizeof copy)))
 		return 0;
 
 	__u32 offset = cursor->offset, type = parse_16(header + UDP + 2);
@@ -95,24 +79,28 @@ ROUTINE int tunnel_payload(struct __sk_buff *skb, const struct header_cursor *cu
 	return inner_payload(skb, offset - 8, LINK_IP); /* IP directly in UDP */
 }
 
+static __always_inline bool is_jumbogram(struct __sk_buff *skb, const struct header_cursor *cursor)
+{
+	PARSE_COPY(copy, 8);
+	const __u8 *ipv6 = parse_bytes((struct frame_source){ .skb = skb }, cursor->network, copy, sizeof copy);
+
+	return ipv6 && !parse_16(ipv6 + 4) && ipv6[6] == PROTO_HOP_BY_HOP;
+}
+
 /* Counts a GSO or GRO packet as the frames that it is on the wire. The last frame may be shorter, only the first
  * carries CWR, and only the last FIN and PSH. A non-zero `mtu` means that the kernel gave no segment size, and the
  * segments are then assumed to fill the MTU. */
-ROUTINE int count_segments(struct __sk_buff *skb, struct packet *packet, const struct header_cursor *cursor,
-			   __u64 stripe, __u32 mtu)
+static __always_inline int count_segments(struct __sk_buff *skb, struct slow_frame *frame, __u32 mtu)
 {
 	enum { FIN = 0x01, PSH = 0x08, CWR = 0x80, JUMBO_HEADER = 8 };
-	__u8 ipv6[8];
-
-	if (!packet || !cursor)
-		return 0;
-
-	__u32 headers = tunnel_payload(skb, cursor, packet->proto);
+	struct packet *packet = &frame->packet;
+	const struct header_cursor *cursor = &frame->cursor;
+	__u32 headers = packet->proto == PROTO_TCP ? 0 : tunnel_payload(skb, cursor, packet->proto);
 
 	if (!headers)
 		headers = cursor->offset + cursor->transport_length;
 	if (headers >= skb->len)
-		return count_packet(packet, stripe);
+		return count_packet(frame);
 
 	__u32 payload = skb->len - headers, flags = packet->tcp_flags;
 	__u32 size = mtu ? mtu - (headers - cursor->network) : skb->gso_size;
@@ -121,13 +109,12 @@ ROUTINE int count_segments(struct __sk_buff *skb, struct packet *packet, const s
 	__u32 stripped = packet->len - skb->len;
 
 	if (segments < 2 || segments > WEIGHT_LIMIT)
-		return count_packet(packet, stripe);
+		return count_packet(frame);
 	/* SCTP and hardware receive offload give a count but no usable size. Dividing evenly keeps the totals right. */
 	if ((__u64)(segments - 1) * size >= payload || (__u64)segments * size < payload)
 		size = payload / segments;
 	/* BIG TCP's hop-by-hop header never reaches the wire. */
-	if (packet->ipv6 && !bpf_skb_load_bytes(skb, cursor->network, ipv6, sizeof ipv6) && !parse_16(ipv6 + 4) &&
-	    ipv6[6] == PROTO_HOP_BY_HOP)
+	if (packet->ipv6 && is_jumbogram(skb, cursor))
 		headers -= JUMBO_HEADER;
 
 	packet->siblings = segments - 1;
@@ -136,20 +123,20 @@ ROUTINE int count_segments(struct __sk_buff *skb, struct packet *packet, const s
 	payload -= (segments - 1) * size;
 	if (flags & CWR) {
 		packet->tcp_flags = flags & ~(FIN | PSH);
-		count_packet(packet, stripe);
+		count_packet(frame);
 		flags &= ~CWR;
 		segments--;
 	}
 	if (segments > 1) {
 		packet->tcp_flags = flags & ~(FIN | PSH);
 		packet->weight = segments - 1;
-		count_packet(packet, stripe);
+		count_packet(frame);
 	}
 	packet->len = headers + stripped + payload;
 	packet->ip_len = headers - cursor->network + payload;
 	packet->tcp_flags = flags;
 	packet->weight = 1;
-	return count_packet(packet, stripe);
+	return count_packet(frame);
 }
 
 /* Some NICs (hv_netvsc, atlantic, bnxt with LRO) merge received TCP segments and give no segment size. The only sign is
@@ -182,32 +169,37 @@ ROUTINE int network_offset(struct __sk_buff *skb)
 	return -1;
 }
 
-ROUTINE int count_skb(struct __sk_buff *skb, __u64 stripe, __u32 link, __u32 direction, struct time_span *coalesced)
+ROUTINE int count_skb(struct __sk_buff *skb, struct slow_frame *frame, __u32 link, struct time_span *coalesced)
 {
-	struct packet packet = { .has_ts = true, .direction = direction, .weight = 1 };
-	struct header_cursor cursor = { .end = skb->len };
+	if (!frame || !coalesced)
+		return 0;
+
+	struct packet *packet = &frame->packet;
 	int network = link == LINK_TUNNEL ? network_offset(skb) : 0;
 
-	cursor.offset = network < 0 ? cursor.end : network;
-	packet.len = cursor.end - (network < 0 ? 0 : network);
-	packet.iface = skb->ifindex;
+	frame->cursor.end = skb->len;
+	frame->cursor.offset = network < 0 ? skb->len : network;
+	packet->has_ts = true;
+	packet->weight = 1;
+	packet->len = skb->len - (network < 0 ? 0 : network);
+	packet->iface = skb->ifindex;
 	if (skb->vlan_present) {
-		packet.vlan = skb->vlan_tci & 0xfff;
-		packet.has_vlan = true;
+		packet->vlan = skb->vlan_tci & 0xfff;
+		packet->has_vlan = true;
 	}
-	skb_parse(skb, &packet, &cursor, link == LINK_TUNNEL ? LINK_IP : link);
+	parse_skb(skb, link, packet, &frame->cursor);
 	if (skb->vlan_present)
-		packet.len += 4;
+		packet->len += VLAN_TAG_SIZE;
 
-	__u32 mtu = skb->gso_size ? 0 : coalesced_mtu(skb, &packet);
+	__u32 mtu = skb->gso_size ? 0 : coalesced_mtu(skb, packet);
 
-	if (!mtu || !coalesced)
-		return skb->gso_size && packet.has_proto ? count_segments(skb, &packet, &cursor, stripe, 0)
-							 : count_packet(&packet, stripe);
+	if (!mtu && (!skb->gso_size || !packet->has_proto))
+		return count_packet(frame);
 	/* The span starts before the segments are counted and ends after, so that it covers the time of every one. */
-	if (!coalesced->first)
+	if (mtu && !coalesced->first)
 		coalesced->first = coalesced->last = bpf_ktime_get_boot_ns();
-	count_segments(skb, &packet, &cursor, stripe, mtu);
-	coalesced->last = bpf_ktime_get_boot_ns();
+	count_segments(skb, frame, mtu);
+	if (mtu)
+		coalesced->last = bpf_ktime_get_boot_ns();
 	return 0;
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /* The packet parser, compiled both to BPF and natively.
  *
- * Its stages share nothing but a cursor, so that the verifier can check each stage's loop on its own, and not every
- * combination of them. */
+ * Its stages share nothing but the packet and a cursor. In the kernel both are in memory that the verifier does not
+ * track, so it checks each stage's loop on its own, and not every combination of them. */
 #pragma once
 
 #include <linux/if_ether.h>
@@ -12,7 +12,7 @@
 
 #define PARSER static inline __attribute__((always_inline))
 
-enum { VLAN_TAG_LIMIT = 8, MPLS_LABEL_LIMIT = 16, EXTENSION_LIMIT = 16 };
+enum { VLAN_TAG_SIZE = 4, VLAN_TAG_LIMIT = 8, MPLS_LABEL_LIMIT = 16, EXTENSION_LIMIT = 16 };
 
 enum {
 	PROTO_HOP_BY_HOP = 0,
@@ -51,26 +51,67 @@ struct header_cursor {
 	__u32 transport_length;
 };
 
-/* The next `size` bytes, or NULL. A kernel program gets a copy of them, in `copy`. */
-// NOLINTNEXTLINE(readability-non-const-parameter)
-PARSER const __u8 *parse_peek(struct frame_source source, const struct header_cursor *cursor, __u8 *copy, __u32 size)
-{
-	if ((__u64)cursor->offset + size > cursor->end)
-		return 0;
 #ifdef __bpf__
-	return (source.at_xdp ? bpf_xdp_load_bytes(source.xdp, cursor->offset, copy, size)
-			      : bpf_skb_load_bytes(source.skb, cursor->offset, copy, size))
+/* The frame's bytes at `offset`, or NULL. They are read in place if the first buffer has them, since a helper call
+ * costs more than parsing a header does. Otherwise they are copied to `copy`. */
+PARSER const __u8 *parse_bytes(struct frame_source source, __u64 offset, __u8 *copy, __u32 size)
+{
+	enum { IN_PLACE_LIMIT = 1 << 15 }; /* the verifier wants a bound, of under 64 KiB */
+
+	/* Or else clang bounds one copy of the offset and uses another, which the verifier refuses. */
+	asm volatile("" : "+r"(offset));
+	if (__builtin_expect(offset < IN_PLACE_LIMIT, true)) {
+		const __u8 *bytes = (const __u8 *)(long)(source.at_xdp ? source.xdp->data : source.skb->data) + offset;
+		const __u8 *end = (const __u8 *)(long)(source.at_xdp ? source.xdp->data_end : source.skb->data_end);
+
+		if (__builtin_expect(bytes + size <= end, true))
+			return bytes;
+	}
+	return (source.at_xdp ? bpf_xdp_load_bytes(source.xdp, offset, copy, size)
+			      : bpf_skb_load_bytes(source.skb, offset, copy, size))
 		       ? 0
 		       : copy;
+}
+
+/* Makes clang read the cursor and the packet from memory again. The verifier tracks what stays in a register, and would
+ * check the rest of the parser once for each value. */
+#define PARSE_FORGET() asm volatile("" ::: "memory")
+/* clang reads a byte at a time unless it is told that a field is aligned. The CPUs that BPF is fast on do not care, but
+ * on the stack the verifier does, so each copy is declared with PARSE_COPY. */
+#define PARSE_ALIGNED(bytes, alignment) __builtin_assume_aligned(bytes, alignment)
 #else
+// NOLINTNEXTLINE(readability-non-const-parameter)
+PARSER const __u8 *parse_bytes(struct frame_source source, __u64 offset, __u8 *copy, __u32 size)
+{
 	(void)copy;
-	return source.bytes + cursor->offset;
+	(void)size;
+	return source.bytes + offset;
+}
+
+#define PARSE_FORGET()
+#define PARSE_ALIGNED(bytes, alignment) (bytes)
 #endif
+
+#define PARSE_COPY(name, size) __u8 name[size] __attribute__((aligned(8)))
+
+/* The next `size` bytes, or NULL. */
+PARSER const __u8 *parse_peek(struct frame_source source, const struct header_cursor *cursor, __u8 *copy, __u32 size)
+{
+	PARSE_FORGET();
+	return (__u64)cursor->offset + size > cursor->end ? 0 : parse_bytes(source, cursor->offset, copy, size);
 }
 
 PARSER __u16 parse_16(const __u8 *bytes)
 {
-	return (__u16)(bytes[0] << 8 | bytes[1]);
+	__be16 number;
+
+	__builtin_memcpy(&number, PARSE_ALIGNED(bytes, 2), sizeof number);
+	return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? __builtin_bswap16(number) : number;
+}
+
+PARSER void parse_address(__u32 *address, const __u8 *bytes, __u64 words)
+{
+	__builtin_memcpy(address, PARSE_ALIGNED(bytes, 4), 4 * words);
 }
 
 PARSER __u64 parse_mac(const __u8 *bytes)
@@ -96,7 +137,7 @@ PARSER __u32 parse_cooked(struct packet *packet, __u32 protocol, __u32 device, _
 PARSER void parse_tags(struct frame_source source, struct packet *packet, struct header_cursor *cursor, __u32 type)
 {
 	enum { SAP_IP = 0x06, SAP_SNAP = 0xaa, UNNUMBERED = 3, OUI_BRIDGE_TUNNEL = 0xf8 };
-	__u8 copy[8];
+	PARSE_COPY(copy, 8);
 	const __u8 *header;
 
 	for (int passed = 0; type; passed++) {
@@ -114,7 +155,7 @@ PARSER void parse_tags(struct frame_source source, struct packet *packet, struct
 				packet->vlan = parse_16(header) & 0xfff;
 			packet->has_vlan = true;
 			type = parse_16(header + 2);
-			cursor->offset += 4;
+			cursor->offset += VLAN_TAG_SIZE;
 			continue;
 		}
 		if (type > ETH_DATA_LEN || header[2] != UNNUMBERED)
@@ -146,7 +187,7 @@ PARSER __u32 parse_family(const __u8 *bytes)
  * except for `offset` and `end`. */
 PARSER void parse_link(struct frame_source source, enum link link, struct packet *packet, struct header_cursor *cursor)
 {
-	__u8 copy[20];
+	PARSE_COPY(copy, 20);
 	const __u8 *header;
 	__u32 type = 0;
 
@@ -176,7 +217,7 @@ PARSER void parse_link(struct frame_source source, enum link link, struct packet
 PARSER void parse_pppoe(struct frame_source source, struct header_cursor *cursor)
 {
 	enum { PPP_IP = 0x21, PPP_IPV6 = 0x57, PPP_MPLS = 0x281, PPP_MPLS_MULTICAST = 0x283 };
-	__u8 copy[8];
+	PARSE_COPY(copy, 8);
 	const __u8 *header;
 
 	cursor->type = 0;
@@ -203,7 +244,7 @@ PARSER bool parse_has_shim(const struct header_cursor *cursor)
 /* The second stage: PPPoE and MPLS. */
 PARSER void parse_shims(struct frame_source source, struct header_cursor *cursor)
 {
-	__u8 copy[4];
+	PARSE_COPY(copy, 4);
 	const __u8 *label;
 
 	if (cursor->type == ETH_P_PPP_SES)
@@ -245,8 +286,8 @@ PARSER void parse_ipv4(const __u8 *header, struct packet *packet, struct header_
 	packet->ttl = header[8];
 	packet->proto = header[9];
 	packet->has_proto = true;
-	__builtin_memcpy(packet->src_ip, header + 12, 4);
-	__builtin_memcpy(packet->dst_ip, header + 16, 4);
+	parse_address(packet->src_ip, header + 12, 1);
+	parse_address(packet->dst_ip, header + 16, 1);
 	cursor->offset += header_length;
 }
 
@@ -260,15 +301,15 @@ PARSER void parse_ipv6(struct frame_source source, const __u8 *header, struct pa
 		       struct header_cursor *cursor)
 {
 	__u32 payload = parse_16(header + 4), next = header[6];
-	__u8 copy[8];
+	PARSE_COPY(copy, 8);
 	const __u8 *extension;
 
 	parse_ip_length(packet, cursor, payload || next == PROTO_NOTHING ? payload + 40 : 0);
 	packet->ipv6 = true;
 	packet->dscp = parse_16(header) >> 6 & 63;
 	packet->ttl = header[7];
-	__builtin_memcpy(packet->src_ip, header + 8, 16);
-	__builtin_memcpy(packet->dst_ip, header + 24, 16);
+	parse_address(packet->src_ip, header + 8, 4);
+	parse_address(packet->dst_ip, header + 24, 4);
 	cursor->offset += 40;
 	for (int passed = 0; parse_is_extension(next); passed++) {
 		if (passed == EXTENSION_LIMIT || !(extension = parse_peek(source, cursor, copy, 8)))
@@ -291,7 +332,7 @@ PARSER void parse_ipv6(struct frame_source source, const __u8 *header, struct pa
 /* The third stage: IP. As in tshark, the EtherType of IPv4 may carry either version, and that of IPv6 only IPv6. */
 PARSER void parse_network(struct frame_source source, struct packet *packet, struct header_cursor *cursor)
 {
-	__u8 copy[40] __attribute__((aligned(8)));
+	PARSE_COPY(copy, 40);
 	const __u8 *header;
 
 	if ((cursor->type != ETH_P_IP && cursor->type != ETH_P_IPV6) ||
@@ -303,16 +344,26 @@ PARSER void parse_network(struct frame_source source, struct packet *packet, str
 		parse_ipv6(source, header, packet, cursor);
 }
 
+PARSER bool parse_is_icmp(__u32 proto)
+{
+	return proto == PROTO_ICMP || proto == PROTO_ICMPV6;
+}
+
+PARSER bool parse_has_ports(__u32 proto)
+{
+	return proto == PROTO_UDP || proto == PROTO_TCP || proto == PROTO_SCTP;
+}
+
 /* The last stage. It leaves the cursor at the transport header. */
 PARSER void parse_transport(struct frame_source source, struct packet *packet, struct header_cursor *cursor)
 {
 	__u32 proto = packet->proto;
-	__u8 copy[14];
+	PARSE_COPY(copy, 14);
 	const __u8 *header;
 
 	if (!packet->has_proto || cursor->continued)
 		return;
-	if ((proto == PROTO_ICMP || proto == PROTO_ICMPV6) && (header = parse_peek(source, cursor, copy, 2))) {
+	if (parse_is_icmp(proto) && (header = parse_peek(source, cursor, copy, 2))) {
 		packet->icmp_type = header[0];
 		packet->icmp_code = header[1];
 		packet->has_icmp = true;
@@ -324,8 +375,7 @@ PARSER void parse_transport(struct frame_source source, struct packet *packet, s
 			packet->has_tcp_flags = true;
 			cursor->transport_length = (header[12] >> 4) * 4U;
 		}
-	} else if ((proto == PROTO_UDP || proto == PROTO_TCP || proto == PROTO_SCTP) &&
-		   (header = parse_peek(source, cursor, copy, 4))) {
+	} else if (parse_has_ports(proto) && (header = parse_peek(source, cursor, copy, 4))) {
 		cursor->transport_length = proto == PROTO_UDP ? 8 : proto == PROTO_SCTP ? 12 : 0;
 	} else {
 		return;
@@ -335,17 +385,25 @@ PARSER void parse_transport(struct frame_source source, struct packet *packet, s
 	packet->has_ports = true;
 }
 
+/* Runs all the stages. The packet and the cursor must be as for parse_link. */
+PARSER void parse_headers(struct frame_source source, enum link link, struct packet *packet,
+			  struct header_cursor *cursor)
+{
+	parse_link(source, link, packet, cursor);
+	PARSE_FORGET();
+	parse_shims(source, cursor);
+	PARSE_FORGET();
+	parse_network(source, packet, cursor);
+	PARSE_FORGET();
+	parse_transport(source, packet, cursor);
+	PARSE_FORGET();
+}
+
 #ifndef __bpf__
-/* Runs all the stages on a frame in memory. The packet must be zeroed except for `len` and whatever else its source
- * supplies. */
+/* Parses a frame in memory. The packet must be zeroed except for `len` and whatever else its source supplies. */
 PARSER void parse_frame(const __u8 *bytes, __u32 captured, enum link link, struct packet *packet)
 {
-	struct frame_source source = { .bytes = bytes };
-	struct header_cursor cursor = { .end = captured };
-
-	parse_link(source, link, packet, &cursor);
-	parse_shims(source, &cursor);
-	parse_network(source, packet, &cursor);
-	parse_transport(source, packet, &cursor);
+	parse_headers((struct frame_source){ .bytes = bytes }, link, packet,
+		      &(struct header_cursor){ .end = captured });
 }
 #endif

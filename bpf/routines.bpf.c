@@ -9,7 +9,7 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
-#include "bpf/parse.h"
+#include "bpf/slow_path.h"
 #include "bpf/table.h"
 
 #define ROUTINE __attribute__((noinline))
@@ -27,9 +27,9 @@ GENERATED int pktql_tc(struct __sk_buff *context)
 	return context != 0;
 }
 
-GENERATED int count_packet(struct packet *packet, __u64 stripe)
+GENERATED int count_packet(struct slow_frame *frame)
 {
-	return packet && stripe;
+	return frame != 0;
 }
 
 #include "bpf/frame.bpf.h"

@@ -124,6 +124,11 @@ void asm_helper(struct assembler *as, enum bpf_func_id helper)
 	add_insn(as, BPF_JMP | BPF_CALL, R0, 0, 0, helper);
 }
 
+void asm_kernel_call(struct assembler *as, uint32_t function)
+{
+	add_insn(as, BPF_JMP | BPF_CALL, R0, BPF_PSEUDO_KFUNC_CALL, 0, (int32_t)function);
+}
+
 void asm_call(struct assembler *as, const char *routine)
 {
 	add(as, (struct line){ .insn = insn_of(BPF_JMP | BPF_CALL, R0, BPF_PSEUDO_CALL, 0, 0), .callee = routine });

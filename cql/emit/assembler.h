@@ -56,6 +56,8 @@ void asm_jump_imm(struct assembler *as, int test, enum reg a, int32_t imm, struc
 void asm_jump32_imm(struct assembler *as, int test, enum reg a, uint32_t imm, struct label target);
 void asm_goto(struct assembler *as, struct label target);
 void asm_helper(struct assembler *as, enum bpf_func_id helper);
+/* Calls a function of the kernel, by its BTF id. */
+void asm_kernel_call(struct assembler *as, uint32_t function);
 void asm_call(struct assembler *as, const char *routine);
 void asm_return(struct assembler *as, int32_t value);
 

@@ -3,17 +3,12 @@
  * Registers
  *	r0-r5	scratch: a term is computed into one, using those above it
  *	r6	the context until the fast or slow path is chosen, and then the slot
- *	r7	the frame's bytes on the fast path, and struct packet on the slow path
+ *	r7	on the fast path, the frame's bytes plus the size of its VLAN tags; on the slow path, struct packet
  *	r8	the stripe
- *	r9	the index of the stripe: twice the CPU number, plus the live half
- *
- * Stack, on the fast path only
- *	-8	ts, or 0 until some table has read the clock
- *	-12	len
- *	-16	iface
- *	-20	the interface's MTU */
+ *	r9	the index of the stripe: twice the CPU number, plus the live half */
 #pragma once
 
+#include "bpf/slow_path.h"
 #include "cql/emit/assembler.h"
 #include "cql/emit/program.h"
 
@@ -23,7 +18,26 @@
 #define R_STRIPE R8
 #define R_STRIPE_INDEX R9
 
-enum { STACK_TS = -8, STACK_LEN = -12, STACK_IFACE = -16, STACK_MTU = -20 };
+/* The entry function's stack. The verifier tracks a value only at a multiple of 8, and checks the code again for each
+ * one that matters. So the fields that differ between its paths are at other offsets. */
+enum {
+	STACK_TS = -8, /* 0 until some table has read the clock */
+	STACK_LEN = -12,
+	STACK_IFACE = -16,
+	STACK_MTU = -20,
+	STACK_VLAN = -22,
+	STACK_HAS_VLAN = -23,
+	STACK_PORTS = -28, /* both, as on the wire */
+	STACK_TCP_FLAGS = -30,
+	STACK_HAS_TCP_FLAGS = -31,
+	STACK_ICMP = -34, /* the type, then the code */
+	STACK_HAS_ICMP = -35,
+	STACK_HAS_PORTS = -36,
+	STACK_SRC_MAC = -48,
+	STACK_DST_MAC = -56,
+	STACK_CONTEXT = -64,                                          /* while r6 is the slot */
+	STACK_SLOW_FRAME = STACK_TS - (int)sizeof(struct slow_frame), /* it takes the place of all but the first */
+};
 
 struct emitter {
 	struct assembler as;
@@ -38,6 +52,17 @@ static inline const struct term *emitter_shape(const struct emitter *emitter, co
 {
 	return term_assume(emitter->arena, term, emitter->shape);
 }
+
+/* Whether any of the program's scans reads a field of struct packet. */
+bool emitter_reads(const struct emitter *emitter, struct field field);
+
+/* Where the fields of a frame are, once it has passed the two tests below. */
+const struct assumption *fast_frame_shape(const struct emitter *emitter, bool ipv6);
+/* Reads the link header and its tags, and loads the end of the first buffer into r2. */
+void emit_fast_link(struct emitter *emitter, struct label slow_path);
+/* Then reads the IP and transport headers of the current `shape`. Jumps to `other_family`, with r2 unchanged, if the
+ * frame is not of that IP version. */
+void emit_fast_network(struct emitter *emitter, bool ipv6, struct label other_family, struct label slow_path);
 
 /* Computes a term into `reg`. This and emit_branch take a term from emitter_shape, and may change `reg` and the scratch
  * registers above it. */
@@ -60,5 +85,5 @@ void emit_coalesced_span(struct assembler *as);
 
 /* Points r8 at the stripe for this CPU and the live half, in one of a counter's tables. */
 void emit_stripe(struct emitter *emitter, const struct counter_spec *counter, size_t table);
-/* Counts one packet for every scan whose filter it passes. */
-void emit_counters(struct emitter *emitter);
+/* Counts one packet for a scan, if it passes the filter. */
+void emit_counter(struct emitter *emitter, const struct counter_spec *counter);

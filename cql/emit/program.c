@@ -1,85 +1,41 @@
-/* Generates a program's two functions. The entry has the fast path: it counts plain TCP and UDP itself, reading fields
- * straight from the frame. Any other frame takes the slow path, where a routine parses it and calls count_packet. */
-#include <arpa/inet.h>
-#include <linux/if_ether.h>
-
+/* Generates a program's two functions. The entry has the fast path: it counts common frames itself, reading fields
+ * straight from the frame. Any other frame takes the slow path, where a routine parses it and calls count_packet. A
+ * table that needs a field which only the parser gives takes the slow path for every frame, and the others do not. */
 #include "cql/emit/emitter.h"
 #include "cql/plan/scan/fast_path.h"
 
-static bool reads(const struct program_spec *spec, struct field field)
+#define SLOW_FRAME(member) (STACK_SLOW_FRAME + (int)offsetof(struct slow_frame, member))
+
+bool emitter_reads(const struct emitter *emitter, struct field field)
 {
-	for (size_t i = 0; i < spec->counter_count; i++)
-		if (scan_spec_reads(spec->counters[i].scan_spec, field))
+	for (size_t i = 0; i < emitter->spec->counter_count; i++)
+		if (scan_spec_reads(emitter->spec->counters[i].scan_spec, field))
 			return true;
 	return false;
 }
 
-static int network_offset(const struct emitter *emitter)
+/* A bit for each counter. */
+static uint64_t all_counters(const struct emitter *emitter)
 {
-	return emitter->spec->target.link == LINK_ETHERNET ? ETH_HLEN : 0;
+	return (UINT64_C(1) << emitter->spec->counter_count) - 1;
 }
 
-static const struct term *stack_field(struct arena *arena, int16_t offset, uint8_t width, int64_t high)
+/* A bit for each counter that the fast path serves. */
+static uint64_t fast_counters(const struct emitter *emitter)
 {
-	return term_field(arena,
-			  (struct field){ .place = PLACE_STACK, .width = width, .big_endian = false, .offset = offset },
-			  high);
+	const struct assumption *shape = fast_frame_shape(emitter, false);
+	uint64_t counters = 0;
+
+	for (size_t i = 0; emitter->spec->target.link != LINK_TUNNEL && i < emitter->spec->counter_count; i++)
+		counters |= (uint64_t)fast_path_serves(shape, emitter->spec->counters[i].scan_spec) << i;
+	return counters;
 }
 
-/* What the fast path knows of a frame. NULL if there can be no fast path: the link type has none, or a scan needs a
- * field that only the parser gives. */
-static const struct assumption *fast_path_shape(const struct emitter *emitter, bool ipv6)
+static void emit_counters(struct emitter *emitter, uint64_t counters)
 {
-	struct arena *arena = emitter->arena;
-	struct assumption *shape = fast_path_assume(arena, network_offset(emitter), ipv6);
-
-	if (emitter->spec->target.link == LINK_TUNNEL)
-		return NULL;
 	for (size_t i = 0; i < emitter->spec->counter_count; i++)
-		if (!fast_path_serves(shape, emitter->spec->counters[i].scan_spec))
-			return NULL;
-	ASSUMED(shape, ts) = stack_field(arena, STACK_TS, 8, INT64_MAX);
-	ASSUMED(shape, has_ts) = term_constant(arena, 1);
-	ASSUMED(shape, len) = stack_field(arena, STACK_LEN, 4, UINT16_MAX);
-	ASSUMED(shape, iface) = stack_field(arena, STACK_IFACE, 4, UINT32_MAX);
-	ASSUMED(shape, direction) = term_constant(arena, emitter->spec->target.direction);
-	return shape;
-}
-
-/* Tests whether the frame is plain TCP or UDP in one IP family, and stores its length. Jumps to `other_family`, with r2
- * unchanged, if it is not of that family, and to `slow_path` if it is not plain. */
-static void emit_shape_test(struct emitter *emitter, bool ipv6, struct label other_family, struct label slow_path)
-{
-	struct assembler *as = &emitter->as;
-	int network = network_offset(emitter), transport = network + (ipv6 ? IPV6_HEADER : IPV4_HEADER);
-	struct frame_offsets offsets = { .network = network,
-					 .transport = transport,
-					 .before_ip_length = ipv6 ? transport : network };
-	struct label tcp_or_udp = asm_label(as);
-
-	asm_alu(as, BPF_MOV, R1, R_FRAME);
-	asm_alu_imm(as, BPF_ADD, R1, transport + TRANSPORT_READ);
-	asm_jump(as, BPF_JGT, R1, R2, slow_path);
-	if (network) {
-		asm_load(as, 2, R1, R_FRAME, offsetof(struct ethhdr, h_proto));
-		asm_jump_imm(as, BPF_JNE, R1, htons(ipv6 ? ETH_P_IPV6 : ETH_P_IP), other_family);
-	}
-	asm_load(as, 1, R1, R_FRAME, network);
-	if (ipv6)
-		asm_alu_imm(as, BPF_RSH, R1, 4);
-	asm_jump_imm(as, BPF_JNE, R1, ipv6 ? 6 : 0x45, other_family);
-	if (!ipv6) {
-		asm_load(as, 2, R1, R_FRAME, network + 6);
-		asm_jump_imm(as, BPF_JSET, R1, htons(0x3fff), slow_path); /* a fragment */
-	}
-	emit_value(as, fast_path_number(emitter->arena, network + (ipv6 ? 4 : 2), 2), R3);
-	asm_jump_imm(as, BPF_JLT, R3, (ipv6 ? 0 : IPV4_HEADER) + TRANSPORT_READ, slow_path);
-	asm_load(as, 1, R4, R_FRAME, network + (ipv6 ? 6 : 9));
-	asm_jump_imm(as, BPF_JEQ, R4, IPPROTO_UDP, tcp_or_udp);
-	asm_jump_imm(as, BPF_JNE, R4, IPPROTO_TCP, slow_path);
-	asm_place(as, tcp_or_udp);
-	emitter->type->load_fast_length(as, offsets, slow_path);
-	asm_store(as, 4, FP, STACK_LEN, R2);
+		if (counters >> i & 1)
+			emit_counter(emitter, &emitter->spec->counters[i]);
 }
 
 static void emit_prologue(struct emitter *emitter, struct label pass)
@@ -97,42 +53,68 @@ static void emit_prologue(struct emitter *emitter, struct label pass)
 	/* Never taken: it bounds r9 for the verifier. */
 	asm_jump_imm(as, BPF_JGE, R_STRIPE_INDEX, (int32_t)emitter->spec->stripe_count, pass);
 	emit_draws(emitter, pass);
-	if (reads(emitter->spec, PACKET_FIELD(iface))) {
-		asm_load(as, 4, R1, R_CONTEXT, emitter->type->ifindex_offset);
-		asm_store(as, 4, FP, STACK_IFACE, R1);
-	}
 }
 
+/* Takes in r0 whether the fast path has counted the frame. */
 static void emit_slow_path(struct emitter *emitter)
 {
 	struct assembler *as = &emitter->as;
-	const struct program_target *target = &emitter->spec->target;
 
-	if (emitter->type->load_slow_path_argument)
-		emitter->type->load_slow_path_argument(as);
+	asm_constant(as, R1, 0);
+	for (int offset = 0; offset < (int)sizeof(struct slow_frame); offset += 8)
+		asm_store(as, 8, FP, STACK_SLOW_FRAME + offset, R1);
+	asm_store(as, 4, FP, SLOW_FRAME(counted), R0);
+	asm_store(as, 4, FP, SLOW_FRAME(stripe), R_STRIPE_INDEX);
+	asm_load(as, 8, R1, FP, STACK_TS);
+	asm_store(as, 8, FP, SLOW_FRAME(packet.ts), R1);
+	asm_constant(as, R1, emitter->spec->target.direction);
+	asm_store(as, 1, FP, SLOW_FRAME(packet.direction), R1);
+	emitter->type->load_slow_path_arguments(emitter);
 	asm_alu(as, BPF_MOV, R1, R_CONTEXT);
-	asm_alu(as, BPF_MOV, R2, R_STRIPE_INDEX);
-	asm_constant(as, R3, target->link);
-	asm_constant(as, R4, target->direction);
+	asm_alu(as, BPF_MOV, R2, FP);
+	asm_alu_imm(as, BPF_ADD, R2, STACK_SLOW_FRAME);
 	asm_call(as, emitter->type->slow_path);
+}
+
+/* Falls through for a frame that it does not take. Jumps to `counted` if the slow path has tables left to count in. */
+static void emit_fast_path(struct emitter *emitter, uint64_t counters, struct label counted)
+{
+	struct assembler *as = &emitter->as;
+	struct label slow_path = asm_label(as);
+	bool serves_all = counters == all_counters(emitter);
+
+	if (!serves_all)
+		asm_store(as, 8, FP, STACK_CONTEXT, R_CONTEXT);
+	emit_fast_link(emitter, slow_path);
+	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
+		struct label other_family = asm_label(as);
+
+		emitter->shape = fast_frame_shape(emitter, ipv6);
+		emit_fast_network(emitter, ipv6, other_family, slow_path);
+		emit_counters(emitter, counters);
+		if (serves_all) {
+			asm_return(as, emitter->type->pass);
+		} else {
+			asm_load(as, 8, R_CONTEXT, FP, STACK_CONTEXT);
+			asm_constant(as, R0, true);
+			asm_goto(as, counted);
+		}
+		asm_place(as, other_family);
+	}
+	asm_place(as, slow_path);
 }
 
 static struct code emit_entry(struct emitter emitter)
 {
 	struct assembler *as = &emitter.as;
-	struct label slow_path = asm_label(as), pass = asm_label(as);
+	struct label counted = asm_label(as), pass = asm_label(as);
+	uint64_t fast = fast_counters(&emitter);
 
 	emit_prologue(&emitter, pass);
-	emitter.type->load_frame(as, slow_path);
-	for (int ipv6 = 0; ipv6 < 2 && (emitter.shape = fast_path_shape(&emitter, ipv6)); ipv6++) {
-		struct label other_family = asm_label(as);
-
-		emit_shape_test(&emitter, ipv6, other_family, slow_path);
-		emit_counters(&emitter);
-		asm_return(as, emitter.type->pass);
-		asm_place(as, other_family);
-	}
-	asm_place(as, slow_path);
+	if (fast)
+		emit_fast_path(&emitter, fast, counted);
+	asm_constant(as, R0, false);
+	asm_place(as, counted);
 	emit_slow_path(&emitter);
 	asm_place(as, pass);
 	asm_return(as, emitter.type->pass);
@@ -144,14 +126,21 @@ static struct code emit_count_packet(struct emitter emitter)
 	static const struct assumption nothing;
 	struct assembler *as = &emitter.as;
 	struct label done = asm_label(as);
+	uint64_t fast = fast_counters(&emitter);
 
+	_Static_assert(!offsetof(struct slow_frame, packet), "r7 points at both");
 	asm_alu(as, BPF_MOV, R_FRAME, R1);
-	asm_alu(as, BPF_MOV, R_STRIPE_INDEX, R2);
-	/* Never taken, but the verifier knows nothing of a global function's arguments. */
+	/* Neither jump is ever taken, but the verifier knows nothing of a global function's arguments. */
 	asm_jump_imm(as, BPF_JEQ, R_FRAME, 0, done);
+	asm_load_member(as, R_STRIPE_INDEX, R_FRAME, struct slow_frame, stripe);
 	asm_jump_imm(as, BPF_JGE, R_STRIPE_INDEX, (int32_t)emitter.spec->stripe_count, done);
 	emitter.shape = &nothing;
-	emit_counters(&emitter);
+	if (fast != all_counters(&emitter)) {
+		emit_counters(&emitter, ~fast);
+		asm_load_member(as, R1, R_FRAME, struct slow_frame, counted);
+		asm_jump_imm(as, BPF_JNE, R1, 0, done);
+	}
+	emit_counters(&emitter, fast);
 	asm_place(as, done);
 	asm_return(as, 0);
 	return asm_finish(as, "count_packet");

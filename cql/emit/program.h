@@ -1,6 +1,7 @@
 /* The BPF back end: generates the program that counts packets for a set of scans, on one kind of frame. */
 #pragma once
 
+#include "cql/emit/kernel_structs.h"
 #include "cql/emit/program_type.h"
 #include "cql/plan/scan/scan_spec.h"
 
@@ -37,6 +38,7 @@ static inline struct program_target program_ethernet_ingress(const struct progra
 
 struct program_spec {
 	struct program_target target;
+	struct kernel_structs kernel_structs;
 	uint32_t stripe_count;
 	const struct counter_spec *counters; /* counter i uses map MAP_FIRST_COUNTER + i */
 	size_t counter_count;

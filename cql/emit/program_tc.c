@@ -5,30 +5,45 @@
 
 #include "cql/emit/emitter.h"
 
-/* A GSO packet, or one whose VLAN tag is held outside the frame, takes the slow path. */
+/* A GSO packet takes the slow path. The length of a buffer lacks the 4 bytes of a tag that the kernel holds apart. */
 static void load_frame(struct assembler *as, struct label slow_path)
 {
 	asm_load_member(as, R1, R_CONTEXT, struct __sk_buff, gso_size);
 	asm_jump_imm(as, BPF_JNE, R1, 0, slow_path);
 	asm_load_member(as, R1, R_CONTEXT, struct __sk_buff, vlan_present);
-	asm_jump_imm(as, BPF_JNE, R1, 0, slow_path);
+	asm_load_member(as, R2, R_CONTEXT, struct __sk_buff, len);
+	asm_scale(as, R1, VLAN_TAG_SIZE);
+	asm_alu(as, BPF_ADD, R1, R2);
+	asm_jump_imm(as, BPF_JGT, R1, UINT16_MAX, slow_path);
+	asm_store(as, 4, FP, STACK_LEN, R1);
 	asm_load_member(as, R_FRAME, R_CONTEXT, struct __sk_buff, data);
 	asm_load_member(as, R2, R_CONTEXT, struct __sk_buff, data_end);
 }
 
-/* TCP that is longer than the MTU may be several segments that the NIC merged, so it takes the slow path. */
-static void load_fast_length(struct assembler *as, struct frame_offsets offsets, struct label slow_path)
+/* Older kernels leave `vlan_tci` as it was when they clear `vlan_present`. */
+static void store_stripped_tag(struct assembler *as)
 {
-	struct label large = asm_label(as), known = asm_label(as);
+	asm_load_member(as, R1, R_CONTEXT, struct __sk_buff, vlan_present);
+	asm_load_member(as, R0, R_CONTEXT, struct __sk_buff, vlan_tci);
+	asm_alu_imm(as, BPF_AND, R0, 0xfff);
+	asm_alu(as, BPF_MUL, R0, R1);
+	asm_store(as, 2, FP, STACK_VLAN, R0);
+	asm_store(as, 1, FP, STACK_HAS_VLAN, R1);
+}
 
-	asm_load_member(as, R2, R_CONTEXT, struct __sk_buff, len);
-	asm_jump_imm(as, BPF_JGT, R2, ETH_FRAME_LEN, large);
+/* TCP that is longer than the MTU may be several segments that the NIC merged, so it takes the slow path. */
+static void check_fast_length(struct emitter *emitter, struct frame_offsets offsets, struct label slow_path)
+{
+	struct assembler *as = &emitter->as;
+	struct label large = asm_label(as), known = asm_label(as);
+	int uncounted = offsets.before_ip_length - offsets.network;
+
+	asm_jump_imm(as, BPF_JGT, R3, ETH_DATA_LEN - uncounted, large);
 	asm_place(as, known);
 
 	as->cold = true;
 	asm_place(as, large);
-	asm_jump_imm(as, BPF_JGT, R2, UINT16_MAX, slow_path);
-	asm_jump_imm(as, BPF_JEQ, R4, IPPROTO_UDP, known);
+	asm_jump_imm(as, BPF_JNE, R4, IPPROTO_TCP, known);
 	asm_alu(as, BPF_MOV, R1, R_CONTEXT);
 	asm_constant(as, R2, 0);
 	asm_store(as, 4, FP, STACK_MTU, R2);
@@ -38,16 +53,15 @@ static void load_fast_length(struct assembler *as, struct frame_offsets offsets,
 	asm_constant(as, R5, 0);
 	asm_helper(as, BPF_FUNC_check_mtu);
 	asm_load(as, 4, R1, FP, STACK_MTU);
-	asm_alu_imm(as, BPF_ADD, R1, offsets.network);
-	asm_load_member(as, R2, R_CONTEXT, struct __sk_buff, len);
+	emit_value(as, ASSUMED(emitter->shape, ip_len), R2);
 	asm_jump(as, BPF_JGT, R2, R1, slow_path);
 	asm_goto(as, known);
 	as->cold = false;
 }
 
-static void load_length(struct assembler *as)
+static void load_length(struct emitter *emitter)
 {
-	asm_load_member(as, R_FRAME, R_CONTEXT, struct __sk_buff, len);
+	asm_load_member(&emitter->as, R_FRAME, R_CONTEXT, struct __sk_buff, len);
 }
 
 /* A GSO packet from a virtual machine has a segment size but no count. A long packet with neither may be coalesced TCP,
@@ -74,11 +88,14 @@ static void note_segments(struct assembler *as, struct label parse)
 	as->cold = false;
 }
 
-/* Where count_skb records the times at which it had to estimate a number of segments. */
-static void load_slow_path_argument(struct assembler *as)
+/* The link type, and where count_skb records the times at which it had to estimate a number of segments. */
+static void load_slow_path_arguments(struct emitter *emitter)
 {
+	struct assembler *as = &emitter->as;
+
 	emit_coalesced_span(as);
-	asm_alu(as, BPF_MOV, R5, R2);
+	asm_constant(as, R3, emitter->spec->target.link);
+	asm_alu(as, BPF_MOV, R4, R2);
 }
 
 const struct program_type tc_program_type = {
@@ -89,8 +106,9 @@ const struct program_type tc_program_type = {
 	.slow_path = "count_skb",
 	.ifindex_offset = offsetof(struct __sk_buff, ifindex),
 	.load_frame = load_frame,
-	.load_fast_length = load_fast_length,
+	.store_stripped_tag = store_stripped_tag,
+	.check_fast_length = check_fast_length,
 	.load_length = load_length,
 	.note_segments = note_segments,
-	.load_slow_path_argument = load_slow_path_argument,
+	.load_slow_path_arguments = load_slow_path_arguments,
 };

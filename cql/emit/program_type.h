@@ -6,7 +6,7 @@
 
 struct emitter;
 
-/* Offsets in a frame that takes the fast path. */
+/* Offsets from r7, in a frame that takes the fast path. */
 struct frame_offsets {
 	int network, transport;
 	int before_ip_length; /* the bytes of the frame that the IP header's length field does not count */
@@ -26,18 +26,22 @@ struct program_type {
 	const char *slow_path; /* the routine that parses and counts any frame */
 	int ifindex_offset;    /* in the context */
 
-	/* Loads the start of the frame into r7 and the end of its first buffer into r2, or jumps to `slow_path`. */
+	/* Loads the start of the frame into r7 and the end of its first buffer into r2, and stores its likely length at
+	 * STACK_LEN. Or jumps to `slow_path`. */
 	void (*load_frame)(struct assembler *as, struct label slow_path);
-	/* Given that end in r2, the IP length field in r3 and the protocol in r4, loads the frame's length into r2, or
-	 * jumps to `slow_path`. */
-	void (*load_fast_length)(struct assembler *as, struct frame_offsets offsets, struct label slow_path);
+	/* Optional. Stores at STACK_VLAN and STACK_HAS_VLAN the tag that the kernel has taken out of the frame, or
+	 * zeros. May change r0 and r1. */
+	void (*store_stripped_tag)(struct assembler *as);
+	/* Given that end in r2, the IP length field in r3 and the protocol in r4, corrects that length, or jumps to
+	 * `slow_path`. */
+	void (*check_fast_length)(struct emitter *emitter, struct frame_offsets offsets, struct label slow_path);
 	/* Loads the length of any frame into r7, before it is sampled. */
-	void (*load_length)(struct assembler *as);
+	void (*load_length)(struct emitter *emitter);
 	/* Optional. Given that length, and this CPU's state moved to the live half in r2, records the number of
 	 * segments. Jumps to `parse` if the frame must be parsed even if no table samples it. */
 	void (*note_segments)(struct assembler *as, struct label parse);
-	/* Optional. Loads a fifth argument for the slow path into r5. May change r1 and r2. */
-	void (*load_slow_path_argument)(struct assembler *as);
+	/* Loads the slow path's arguments from r3 on. May change r7 and any scratch register. */
+	void (*load_slow_path_arguments)(struct emitter *emitter);
 };
 
 extern const struct program_type xdp_program_type, tc_program_type;

@@ -71,7 +71,7 @@ void emit_draws(struct emitter *emitter, struct label pass)
 		drawing += scan_spec_samples(spec->counters[i].scan_spec);
 	if (!drawing)
 		return;
-	emitter->type->load_length(as);
+	emitter->type->load_length(emitter);
 	emit_random(as);
 	asm_constant(as, R1, RANDOM_MULTIPLIER);
 	asm_alu(as, BPF_MUL, R0, R1);

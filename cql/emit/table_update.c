@@ -525,7 +525,7 @@ static void emit_table(const struct table_site *site, struct label refused)
 	as->cold = false;
 }
 
-static void emit_counter(struct emitter *emitter, const struct counter_spec *counter)
+void emit_counter(struct emitter *emitter, const struct counter_spec *counter)
 {
 	struct assembler *as = &emitter->as;
 	struct label done = asm_label(as), refused = asm_label(as);
@@ -562,10 +562,4 @@ static void emit_counter(struct emitter *emitter, const struct counter_spec *cou
 	for (size_t i = 0; i < counter->member_count; i++)
 		emit_counter(emitter, &counter->members[i]);
 	asm_place(as, done);
-}
-
-void emit_counters(struct emitter *emitter)
-{
-	for (size_t i = 0; i < emitter->spec->counter_count; i++)
-		emit_counter(emitter, &emitter->spec->counters[i]);
 }

@@ -99,6 +99,23 @@ struct kernel_bit btf_types_bit(const struct btf *btf, const char *structure, co
 									: 0x80 >> at.bit_offset % 8 };
 }
 
+struct kernel_bit btf_types_flag(const struct btf *btf, const char *structure, const char *member, int flag)
+{
+	struct member at = find_struct(btf, structure);
+
+	if (at.type >= 0)
+		at = find_member(btf, at, member, strlen(member));
+	if (at.type < 0 || flag <= 0)
+		return (struct kernel_bit){ 0 };
+
+	size_t size = (size_t)btf__resolve_size(btf, (__u32)at.type), byte = (size_t)__builtin_ctz((unsigned)flag) / 8;
+
+	return (struct kernel_bit){
+		.offset = (__u16)(at.bit_offset / 8 + (BYTE_ORDER == LITTLE_ENDIAN ? byte : size - 1 - byte)),
+		.mask = (__u8)(flag >> 8 * byte),
+	};
+}
+
 int btf_types_constant(const struct btf *btf, const char *enumeration, const char *name)
 {
 	int id = btf ? btf__find_by_name_kind(btf, enumeration, BTF_KIND_ENUM) : -1;

@@ -13,5 +13,8 @@ struct btf *btf_types_open(void);
 struct kernel_path btf_types_path(const struct btf *btf, const char *structure, const char *member);
 /* Finds a one-bit member. The mask is 0 if it is not found. */
 struct kernel_bit btf_types_bit(const struct btf *btf, const char *structure, const char *member);
+/* Finds the bit of an integer member that `flag` stands for. The mask is 0 if it is not found, or `flag` is negative.
+ */
+struct kernel_bit btf_types_flag(const struct btf *btf, const char *structure, const char *member, int flag);
 /* A value of an enum, or -1. */
 int btf_types_constant(const struct btf *btf, const char *enumeration, const char *name);

@@ -16,6 +16,7 @@ struct monitor {
 	const struct bpffs *bpffs; /* NULL if nothing is pinned */
 	size_t cpu_count;
 	struct linker *linker;
+	struct kernel_structs kernel_structs;
 	struct array shared;
 	struct control *control; /* the contents of `shared` */
 	struct ring ring;

@@ -416,6 +416,7 @@ static int load_program(struct reconfiguration *change, size_t prog_array)
 {
 	struct monitor *monitor = change->monitor;
 	struct program_spec spec = { .target = prog_array_target(prog_array),
+				     .kernel_structs = monitor->kernel_structs,
 				     .stripe_count = (uint32_t)(2 * monitor->cpu_count),
 				     .counters = change->specs,
 				     .counter_count = change->outer_count };
