@@ -164,17 +164,19 @@ static size_t place_function(struct image *image, const struct linker *linker, c
 	return image->length - code->count;
 }
 
-/* If `program` is NULL, `entry` names a routine. */
+/* If `program` is NULL, `entry` names a routine. The instructions of `prefix` run before the entry's own. */
 static bool link_image(struct image *image, const struct linker *linker, const struct program *program,
-		       const char *entry)
+		       const char *entry, struct code prefix)
 {
-	size_t most = program ? program->functions[0].count + program->functions[1].count : 0;
+	size_t most = prefix.count + (program ? program->functions[0].count + program->functions[1].count : 0);
 
 	for (size_t i = 0; i < linker->routine_count; i++)
 		most += linker->routines[i].count;
 	image->insns = most ? calloc(most, sizeof *image->insns) : NULL;
 	if (!image->insns)
 		return false;
+	for (; image->length < prefix.count; image->length++)
+		image->insns[image->length] = prefix.insns[image->length];
 	place_function(image, linker, program, entry);
 	for (size_t function = 0; function < image->count; function++) {
 		const struct code *code = image->functions[function];
@@ -186,6 +188,7 @@ static bool link_image(struct image *image, const struct linker *linker, const s
 					(int32_t)(place_function(image, linker, program, code->callees[i]) - at - 1);
 		}
 	}
+	image->infos[0].insn_off = 0;
 	return true;
 }
 
@@ -220,8 +223,8 @@ static int refuse(int code, const char *log, struct error *error)
 	return -code;
 }
 
-static int link_and_load(struct linker *linker, const struct program *program, const char *entry, const char *name,
-			 const struct program_type *type, const int *maps, struct error *error)
+static int link_and_load(struct linker *linker, const struct program *program, const char *entry, struct code prefix,
+			 const char *name, const struct program_type *type, const int *maps, struct error *error)
 {
 	struct image image = { 0 };
 	int code = btf__fd(linker->btf) < 0 ? btf__load_into_kernel(linker->btf) : 0;
@@ -232,7 +235,7 @@ static int link_and_load(struct linker *linker, const struct program *program, c
 	char *log = calloc(1, LOG_SIZE);
 	int loaded = -ENOMEM;
 
-	if (log && link_image(&image, linker, program, entry)) {
+	if (log && link_image(&image, linker, program, entry, prefix)) {
 		/* With a buffer and no level, libbpf asks for the log only after a failure. */
 		LIBBPF_OPTS(bpf_prog_load_opts, options, .prog_btf_fd = (__u32)btf__fd(linker->btf), .fd_array = maps,
 			    .func_info = image.infos, .func_info_cnt = (__u32)image.count,
@@ -251,14 +254,14 @@ static int link_and_load(struct linker *linker, const struct program *program, c
 int linker_load(struct linker *linker, const struct program *program, const struct program_type *type, const int *maps,
 		struct error *error)
 {
-	return link_and_load(linker, program, program->functions[0].name, program->functions[0].name, type, maps,
-			     error);
+	return link_and_load(linker, program, program->functions[0].name, (struct code){ 0 },
+			     program->functions[0].name, type, maps, error);
 }
 
-int linker_load_routine(struct linker *linker, const char *routine, const char *name, const struct program_type *type,
-			const int *maps, struct error *error)
+int linker_load_routine(struct linker *linker, const char *routine, struct code prefix, const char *name,
+			const struct program_type *type, const int *maps, struct error *error)
 {
-	return link_and_load(linker, NULL, routine, name, type, maps, error);
+	return link_and_load(linker, NULL, routine, prefix, name, type, maps, error);
 }
 
 int linker_load_plain_stub(int prog_array, const char *name, const struct program_type *type, struct error *error)

@@ -15,8 +15,9 @@ void linker_close(struct linker *linker);
  * MAP_CONTROL and so on. */
 int linker_load(struct linker *linker, const struct program *program, const struct program_type *type, const int *maps,
 		struct error *error);
-/* Loads a routine of bpf/stubs.bpf.h as a program called `name`. `maps` is indexed by STUB_MAP_PROG_ARRAY and so on. */
-int linker_load_routine(struct linker *linker, const char *routine, const char *name, const struct program_type *type,
-			const int *maps, struct error *error);
+/* Loads a routine of bpf/stubs.bpf.h as a program called `name`, after any instructions in `prefix`. `maps` is indexed
+ * by STUB_MAP_PROG_ARRAY and so on. */
+int linker_load_routine(struct linker *linker, const char *routine, struct code prefix, const char *name,
+			const struct program_type *type, const int *maps, struct error *error);
 /* Loads a stub that only makes the tail call. */
 int linker_load_plain_stub(int prog_array, const char *name, const struct program_type *type, struct error *error);

@@ -59,7 +59,7 @@ void device_probe_open(struct device_probe *probe, struct linker *linker, const 
 		return;
 	*state_of(probe) = state;
 	probe->program =
-		linker_load_routine(linker, "device_probe", "pktql_probe", &tc_program_type,
+		linker_load_routine(linker, "device_probe", (struct code){ 0 }, "pktql_probe", &tc_program_type,
 				    (int[STUB_MAP_COUNT]){ [STUB_MAP_STATE] = probe->state.descriptor }, &ignored);
 	if (probe->program < 0)
 		array_close(&probe->state);

@@ -12,7 +12,7 @@ bool hook_load_stub(struct stub *stub, const struct stub_loader *loader, int pro
 
 	if (kind->choose_stub)
 		kind->choose_stub(loader, point, link, &spec);
-	return stub_load(stub, loader->linker, &spec, prog_array, error);
+	return stub_load(stub, loader, &spec, prog_array, error);
 }
 
 /* If the kernel supports none, the last is chosen, and attaching it gives the reason. */

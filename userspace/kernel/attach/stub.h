@@ -21,8 +21,9 @@ enum hook_point {
 
 struct stub_loader {
 	struct linker *linker;
+	uint32_t cast; /* as in struct kernel_structs */
 	/* Where these are in the kernel's structs. Zeroed if its BTF does not say. */
-	struct kernel_bit skip_classify;
+	struct kernel_bit skip_classify, has_secpath;
 	struct secpath_place secpath;
 };
 
@@ -31,8 +32,9 @@ void stub_loader_find_members(struct stub_loader *loader, const struct btf *btf)
 struct stub_spec {
 	const struct program_type *type;
 	const char *name;
-	const char *routine; /* of bpf/stubs.bpf.h; NULL for the plain stub, which only makes the tail call */
-	bool optional;       /* use the plain stub if the kernel lacks a helper that the routine calls */
+	const char *routine;         /* of bpf/stubs.bpf.h; NULL for the plain stub, which only makes the tail call */
+	bool optional;               /* use the plain stub if the kernel lacks a helper that the routine calls */
+	struct kernel_bit needed_if; /* of struct sk_buff: without this bit the routine only makes the tail call */
 	union {
 		struct ingress_state ingress;
 		struct egress_state egress;
@@ -48,7 +50,7 @@ struct stub {
 	bool plain;  /* it only makes the tail call, so it counts a packet again on a second pass */
 };
 
-bool stub_load(struct stub *stub, struct linker *linker, const struct stub_spec *spec, int prog_array,
+bool stub_load(struct stub *stub, const struct stub_loader *loader, const struct stub_spec *spec, int prog_array,
 	       struct error *error);
 void stub_close(const struct stub *stub);
 

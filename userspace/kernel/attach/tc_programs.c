@@ -19,10 +19,11 @@ void tc_choose_stub(const struct stub_loader *loader, enum hook_point point, enu
 	spec->optional = true;
 	if (point == HOOK_TC_OUT && loader->skip_classify.mask) {
 		spec->routine = "egress_stub";
-		spec->state.egress.skip_classify = loader->skip_classify;
+		spec->needed_if = spec->state.egress.skip_classify = loader->skip_classify;
 		spec->state_size = sizeof spec->state.egress;
 	} else if (point == HOOK_TC_IN && link != LINK_TUNNEL && loader->secpath.extensions) {
 		spec->routine = "ingress_stub";
+		spec->needed_if = loader->has_secpath;
 		spec->state.ingress.secpath = loader->secpath;
 		spec->state_size = sizeof spec->state.ingress;
 	}
