@@ -1,4 +1,4 @@
-"""What a packet costs in XDP, and how long pktql takes to start."""
+"""What a packet costs in XDP and at tc, and how long pktql takes to start."""
 import contextlib
 import math
 import operator
@@ -13,14 +13,15 @@ import types
 
 from tests.harness import lab, places
 
-from . import service
+from . import frames, service
 from .report import query
 
 FRAME_SIZE = 64
 ROUNDS = 12
 ONE_IN = 1024
 STARTS = 15
-CHEAPER_BY = {1024: 4, 65536: 3.5, 1048576: 2.5}
+CHEAPER_BY = {1024: 4, 65536: 4, 1048576: 2.5}
+SHAPE_FLOWS = (1024, 65536)
 EXACT = ('exact', 'short')
 SECOND_LINK = 'lab3'
 
@@ -47,18 +48,21 @@ def listening(text, mode='xdp', iface=lab.WATCHED, options=()):
 
 def drive(flows, *contenders, rounds=ROUNDS, packets=2**20, protocol='udp'):
     """What cost.c prints: each contender's ns a packet, and last the packets that each was given. It keeps to one CPU,
-    as a receive queue does."""
-    tools = places.BUILD / 'tests/bench'
+    as a receive queue does. `protocol` names one of the shapes in frames.py."""
+    tools, shape = places.BUILD / 'tests/bench', frames.SHAPES[protocol]
+    # The monitor cannot parse the rarer shapes, so its cost is then that of the simplest.
+    shapes = {'monitor': frames.COMMON['udp']} if protocol in frames.OTHER else {}
     figures = subprocess.check_output(['taskset', '--cpu-list', str(min(os.sched_getaffinity(0))), tools / 'cost',
-                                       tools / 'peers.bpf.o', protocol, str(flows), str(rounds), str(packets),
-                                       *contenders])
+                                       tools / 'peers.bpf.o', shape.hook, str(flows), str(rounds), str(packets),
+                                       *(word for name in contenders
+                                         for word in (name, shapes.get(name, shape).argument))])
     return [float(figure) for figure in figures.split()]
 
 
-def warm_up(flows, *ifaces):
+def warm_up(flows, *ifaces, protocol='udp'):
     """Lets the tables grow. Returns the start of the first window after that, as pktql prints it."""
     for _ in range(3):
-        drive(flows, *ifaces, rounds=2)
+        drive(flows, *ifaces, rounds=2, protocol=protocol)
         time.sleep(1)
     time.sleep(2.01 - time.time() % 1)
     return time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime())
@@ -76,11 +80,12 @@ def totals(output, since='', qualities=EXACT):
     return packets, size, len(sources)
 
 
-def counts_all(output, sent, flows, since=''):
+def counts_all(output, sent, flows, since='', shape=frames.COMMON['udp']):
     """Random draws leave a few of a million flows out."""
     packets, size, found = totals(output, since)
     missed = flows * math.exp(-sent / flows)
-    return packets == sent and size == sent * FRAME_SIZE and abs(flows - found - missed) <= 5 * math.sqrt(missed)
+    return (packets == sent * shape.segments and size == sent * shape.wire_bytes
+            and abs(flows - found - missed) <= 5 * math.sqrt(missed))
 
 
 def measure_cost(report, flows, target):
@@ -101,6 +106,32 @@ def measure_cost(report, flows, target):
 def cost(report):
     for flows, target in CHEAPER_BY.items():
         measure_cost(report, flows, target)
+
+
+def measure_shapes(report, names, flows, target):
+    """Each shape has a run of its own, so that none finds a table that another has grown."""
+    report.heading(f'A packet by its shape, {flows:,} flows in random order: the hash monitor over pktql')
+    right = True
+    for name in names:
+        shape = frames.SHAPES[name]
+        with listening(query('[TUMBLE 1s]'), shape.hook, options=['-Q', 'in']) as run:
+            since = warm_up(flows, lab.WATCHED, protocol=name)
+            empty, monitor, attached, sent = drive(flows, 'empty', 'monitor', lab.WATCHED, protocol=name)
+        ratio = (monitor - empty) / (attached - empty)
+        report.figure(shape.title, f'{monitor - empty:.0f}/{attached - empty:.1f} ns, {ratio:.1f}x',
+                      f'at least {target}x', ratio >= target)
+        right &= counts_all(run.output, sent, flows, since, shape)
+    report.verdict(right)
+
+
+def common_shapes(report):
+    for flows in SHAPE_FLOWS:
+        measure_shapes(report, frames.COMMON | frames.AT_TC, flows, 4)
+
+
+def other_shapes(report):
+    for flows in SHAPE_FLOWS:
+        measure_shapes(report, frames.OTHER, flows, 1)
 
 
 def loader(report):
