@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 enum {
-	VLAN_TAG_SIZE = 4,
 	PORTS_SIZE = 4,
 	FAST_PATH_READ = ETH_HLEN + VLAN_TAG_SIZE + IPV6_HEADER + TRANSPORT_READ, /* the most, whatever was captured */
 };
