@@ -15,6 +15,7 @@
 #include "userspace/control/definitions.h"
 #include "userspace/input/rows/row_reader.h"
 #include "userspace/kernel/clock.h"
+#include "userspace/system/work_queue.h"
 
 /* How long the daemon may be silent: at first, and then while it holds the feed back. */
 #define TIMEOUT (60 * SECOND)
@@ -63,7 +64,8 @@ static bool open_rows(struct feeder *feeder, const char *path, struct error *err
 		rows_open(&(struct rows_options){ .name = feeder->name,
 						  .path = path,
 						  .declared = &script->definitions[script->definition_count - 1].schema,
-						  .notices = feeder->notices },
+						  .notices = feeder->notices,
+						  .threads = threads_default() },
 			  error);
 	if (feeder->rows)
 		recorder_start(&feeder->recorder, rows_schema(feeder->rows)->count, &feeder->budget);

@@ -133,8 +133,9 @@ static enum record_status next(struct records *records, struct error *error)
 			  csv->width);
 		return RECORD_BAD;
 	}
-	for (size_t i = 0; records->declared && i < records->declared->count; i++)
-		csv->declared[i] = csv->split[csv->places[i]];
+	for (size_t i = 0; records->fields == csv->declared && i < records->declared->count; i++)
+		if (!records->skipped[i])
+			csv->declared[i] = csv->split[csv->places[i]];
 	return RECORD_READ;
 }
 

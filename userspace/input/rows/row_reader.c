@@ -553,6 +553,19 @@ enum rows_status rows_read_batch(struct rows *rows, const struct row_batch **bat
 	return status;
 }
 
+/* Into zeroed values, `step` apart. Their members are set in place, as copying one that was only just put together
+ * stalls the CPU. */
+static void spread_column(struct vector column, size_t count, struct value *value, size_t step)
+{
+	for (size_t row = 0; row < count; row++, value += step)
+		if (type_is_wide(column.type)) {
+			*value = column.values[row];
+		} else {
+			value->integer = column.integers[row];
+			value->type = column.nulls[row] ? TYPE_NULL : column.type;
+		}
+}
+
 enum rows_status rows_read(struct rows *rows, struct value *values, size_t room, size_t *count, struct error *error)
 {
 	*count = 0;
@@ -565,12 +578,10 @@ enum rows_status rows_read(struct rows *rows, struct value *values, size_t room,
 	if (!buffer)
 		return status;
 	*count = MIN(room, buffer->count - rows->given);
-	for (size_t i = 0; i < buffer->width; i++) {
-		const struct vector column = vector_from(buffer->columns[i], rows->given);
-
-		for (size_t row = 0; row < *count; row++)
-			values[row * buffer->width + i] = column.nulls ? vector_get(&column, row) : (struct value){ 0 };
-	}
+	memset(values, 0, *count * buffer->width * sizeof *values);
+	for (size_t i = 0; i < buffer->width; i++)
+		if (buffer->columns[i].nulls)
+			spread_column(vector_from(buffer->columns[i], rows->given), *count, values + i, buffer->width);
 	rows->given += *count;
 	return status;
 }
