@@ -107,6 +107,8 @@ void executor_close(struct executor *executor)
 {
 	if (!executor)
 		return;
+	for (struct shared_queue *queue = executor->shared_queues; queue; queue = queue->next)
+		shared_queue_free(queue);
 	scheduler_free(&executor->scheduler);
 	throttle_free(&executor->throttle);
 	alert_sink_free(&executor->alert_sink);

@@ -8,6 +8,7 @@
 #include "cql/exec/accuracy/coverage.h"
 #include "cql/exec/scan/unpack.h"
 #include "cql/exec/state/checkpoint.h"
+#include "cql/exec/state/shared_rows.h"
 #include "cql/plan/plan.h"
 
 struct executor;
@@ -23,7 +24,8 @@ struct executor_options {
 	struct sink *sink;
 	const struct iface_names *ifaces;
 	struct notices *notices;
-	int64_t *last_event; /* the id that an alert's events count on from, or NULL */
+	int64_t *last_event;             /* the id that an alert's events count on from, or NULL */
+	struct shared_rows *shared_rows; /* for the windows over rows that have positions; or NULL */
 	/* The calls that take input or give answers then only begin their work. While the executor is busy their
 	 * arguments must stay valid, and it takes no calls but those under "Work and memory". */
 	bool resumable;
@@ -48,6 +50,9 @@ void executor_sample_error(struct executor *executor, size_t scan, int64_t from,
 /* Rows of one of the plan's inputs, with their times and weights of 1. The batch is as wide as the input's schema, but
  * only the columns that the plan wants need have arrays. */
 bool executor_push(struct executor *executor, size_t input, const struct row_batch *rows, struct error *error);
+/* The same for fed rows, the first of which has that position: see state/shared_rows.h. With 0 they have none. */
+bool executor_push_at(struct executor *executor, size_t input, const struct row_batch *rows, int64_t position,
+		      struct error *error);
 /* First, unless it is restored: takes in the tables that have been attached to the plan. */
 bool executor_tables_read(struct executor *executor, struct error *error);
 
@@ -87,6 +92,9 @@ bool executor_save(struct executor *executor, struct checkpoint *checkpoint, str
 bool executor_restore(struct executor *executor, uint64_t version, int64_t piece, const uint8_t *bytes, size_t size,
 		      struct error *error);
 bool executor_restored(struct executor *executor, struct error *error);
+/* The shared rows of its windows, as a list. The checkpoint has only their positions, so the caller saves their blocks,
+ * and fills them again once it is restored. */
+const struct shared_queue *executor_shared_queues(const struct executor *executor);
 
 /* What came of it. */
 

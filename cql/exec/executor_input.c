@@ -230,7 +230,18 @@ static void cut_slice(struct executor *executor)
 					      ? -1
 					      : rows->weights[first + row];
 	}
+	executor->passing_position = executor->position ? executor->position + (int64_t)first : 0;
 	executor->next += slice->count;
+}
+
+/* Such a batch still has the slice's own weights. */
+int64_t executor_position_of(const struct executor *executor, const struct row_batch *rows)
+{
+	size_t row = ((uintptr_t)rows->weights - (uintptr_t)executor->slice.weights) / sizeof *rows->weights;
+
+	return executor->passing == &executor->slice && executor->passing_position && row < executor->slice.count
+		       ? executor->passing_position + (int64_t)row
+		       : 0;
 }
 
 static bool give_slice(struct op *op)
@@ -274,7 +285,14 @@ static bool take_more_rows(struct scheduler *scheduler)
 
 bool executor_push(struct executor *executor, size_t input, const struct row_batch *rows, struct error *error)
 {
+	return executor_push_at(executor, input, rows, 0, error);
+}
+
+bool executor_push_at(struct executor *executor, size_t input, const struct row_batch *rows, int64_t position,
+		      struct error *error)
+{
 	executor->rows = rows;
+	executor->position = position;
 	executor->source = input;
 	executor->next = 0;
 	return executor_begin(executor, take_more_rows, error);

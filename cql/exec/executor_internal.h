@@ -24,14 +24,16 @@ struct executor {
 	struct row_batch slice; /* of an input's rows */
 	struct vector unread;   /* all NULL */
 	bool row_by_row;        /* an answer after so many rows must find both sides of a self-join at that row */
+	struct shared_queue *shared_queues;
 
 	/* The input in hand. */
 	const struct partials *partials;
 	const struct row_batch *rows;
 	const struct row_batch *passing; /* the part of it that the operators have now; or NULL */
 	size_t source, next;
-	struct arena texts; /* made while it is unpacked */
-	int64_t unlisted;   /* packets that were lost, and not yet reported */
+	int64_t position, passing_position; /* of the first of `rows`, and of `passing`; or 0 */
+	struct arena texts;                 /* made while it is unpacked */
+	int64_t unlisted;                   /* packets that were lost, and not yet reported */
 
 	bool answered;         /* the end of FROM ... TO has come */
 	int64_t last;          /* of the input, while it finishes */
@@ -56,6 +58,9 @@ bool executor_begin(struct executor *executor, scheduler_task *task, struct erro
 /* The task that advances to `scheduler->until`. */
 bool executor_advance_task(struct scheduler *scheduler);
 void executor_start_input(struct executor *executor);
+/* The position of a batch's first row, if the batch is a part of the input in hand that no operator has filtered or
+ * held back; else 0. */
+int64_t executor_position_of(const struct executor *executor, const struct row_batch *rows);
 
 /* Between two steps: if memory is short, starts a step that frees some. Returns whether it did. */
 bool executor_relieve(struct executor *executor);

@@ -172,6 +172,10 @@ size_t executor_memory(const struct executor *executor)
 void executor_set_memory(struct executor *executor, size_t limit)
 {
 	struct budget *budget = executor->options.budget;
+
+	for (struct shared_queue *queue = executor->shared_queues; queue; queue = queue->next)
+		shared_queue_recharge(queue);
+
 	size_t allowed = MIN(budget->limit + budget->overdraft, 2 * budget->used);
 
 	budget->limit = limit - MIN(executor->alert_sink.own_budget.used, limit / 2);

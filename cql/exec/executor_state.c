@@ -126,3 +126,8 @@ bool executor_restored(struct executor *executor, struct error *error)
 			return false;
 	return true;
 }
+
+const struct shared_queue *executor_shared_queues(const struct executor *executor)
+{
+	return executor->shared_queues;
+}

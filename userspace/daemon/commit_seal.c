@@ -8,6 +8,7 @@
 #include "userspace/daemon/journal.h"
 #include "userspace/daemon/queries/query_answers.h"
 #include "userspace/daemon/queries/query_work.h"
+#include "userspace/daemon/queries/saved_rows.h"
 #include "userspace/daemon/queries/saved_state.h"
 
 struct packet_count {
@@ -96,7 +97,7 @@ static bool gather_query(struct daemon *daemon, struct standing *query, struct e
 		return true;
 	if (!registry_find(&daemon->registry, query->name)) /* else it goes on, started again or redefined */
 		journal_say(LOG_INFO, "query-removed", query->name, "query %s has ended", query->name);
-	return batch_end_query(batch, query->stored.id, error);
+	return saved_rows_unpin(query, error) && batch_end_query(batch, query->stored.id, error);
 }
 
 /* A one-off query that is leaving gives its last answers in its own time. */
@@ -130,8 +131,10 @@ bool commit_seal(struct daemon *daemon, struct error *error)
 				    .store_limit = daemon->config.max_history };
 
 	/* A salvage may have lost saved state or log, which the running queries can make good. */
-	if (atomic_exchange(&daemon->store_damaged, false))
+	if (atomic_exchange(&daemon->store_damaged, false)) {
 		saved_state_want_all(registry->queries);
+		saved_rows_distrust(registry->queries);
+	}
 	if (!alerting_review(daemon, error) || !end_queries(daemon, error) ||
 	    !saved_state_seal(context, registry->queries, order, error))
 		return false;

@@ -151,7 +151,7 @@ void feeding_serve(struct daemon *daemon);
 /* Now and then, tells the client of a part which query it waits for. */
 void feeding_tell_of_wait(const struct daemon *daemon, struct queued_request *part);
 /* The declared stream of that name, or NULL. */
-const struct standing *feeding_find(const struct daemon *daemon, const char *name, struct error *error);
+struct standing *feeding_find(const struct daemon *daemon, const char *name, struct error *error);
 
 /* dispatch.c */
 void requests_start(struct daemon *daemon);

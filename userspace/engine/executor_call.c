@@ -30,7 +30,7 @@ bool call_make(struct executor *executor, const struct executor_call *call, stru
 	case CALL_LOSE:
 		return executor_lose(executor, call->source, call->loss, error);
 	case CALL_PUSH:
-		return executor_push(executor, call->source, call->rows, error);
+		return executor_push_at(executor, call->source, call->rows, call->position, error);
 	case CALL_ADVANCE:
 		return executor_advance(executor, call->time, error);
 	case CALL_PREVIEW:

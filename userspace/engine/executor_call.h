@@ -32,7 +32,10 @@ struct executor_call {
 		struct sample_error sample_error;
 		const struct partials *partials;
 		const struct loss *loss;
-		const struct row_batch *rows;
+		struct {
+			const struct row_batch *rows;
+			int64_t position;
+		};
 	};
 };
 

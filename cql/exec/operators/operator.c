@@ -35,12 +35,13 @@
 #define LIST(kind, name) [kind] = &(name),
 
 OPERATORS(DECLARE)
+DECLARE(NODE_ROWS, partition_window_op) /* with PARTITION BY */
 
 const struct op_type *op_type_of(const struct node *node)
 {
 	static const struct op_type *const types[] = { OPERATORS(LIST) };
 
-	return types[node->kind];
+	return node->kind == NODE_ROWS && node->exprs.count ? &partition_window_op : types[node->kind];
 }
 
 struct batch_shape op_shape(const struct op *op, struct arena *arena, size_t side)
@@ -176,7 +177,7 @@ size_t op_memory(const struct op *op)
 
 	for (size_t i = 0; i < op->zset_count; i++)
 		memory += hash_table_memory(&op->zsets[i].table);
-	return memory;
+	return memory + (op->type->other_memory ? op->type->other_memory(op) : 0);
 }
 
 double op_gauge(struct op *op, struct value value)

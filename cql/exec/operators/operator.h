@@ -54,6 +54,7 @@ struct op_type {
 
 	/* A step that would free memory now, or NULL. Unless it may be `lossy`, the step changes no answer. */
 	op_step *(*relief)(const struct op *op, bool lossy);
+	size_t (*other_memory)(const struct op *op); /* that it holds outside its Z-sets and panes */
 	/* About how much more memory its next tick will take, here and above. Live, room for that is made beforehand,
 	 * as only an idle operator can move groups to `other`. */
 	size_t (*tick_memory)(const struct op *op);

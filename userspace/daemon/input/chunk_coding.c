@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "cql/exec/state/shared_rows.h"
 #include "userspace/control/message_frame.h"
 
 enum column_form {
@@ -227,6 +228,7 @@ void chunk_pack(const struct chunk *chunk, struct packer *packer, struct buffer 
 	} else if (chunk->kind == CHUNK_LOSS) {
 		pack_loss(chunk, packer, to);
 	} else {
+		pack_varint(packer, to, (uint64_t)chunk->position);
 		pack_varint(packer, to, chunk->bytes.size);
 		pack_plane(packer, to, chunk->bytes.bytes, chunk->bytes.size);
 	}
@@ -337,6 +339,13 @@ static void unpack_loss(struct chunk *chunk, struct unpacker *unpacker, struct s
 		loss->totals[i] = unpack_signed(unpacker, from);
 }
 
+static void unpack_fed(struct chunk *chunk, struct unpacker *unpacker, struct slice *from)
+{
+	chunk->position = (int64_t)unpack_varint(unpacker, from, SHARED_POSITION_LIMIT);
+	if (make_bytes(chunk, unpacker, unpack_varint(unpacker, from, FRAME_REQUEST_LIMIT)))
+		unpack_plane(unpacker, from, chunk->bytes.bytes, chunk->bytes.size);
+}
+
 bool chunk_unpack(struct chunk *chunk, struct error *error)
 {
 	struct unpacker unpacker = { .zstd = ZSTD_createDCtx(), .budget.limit = SIZE_MAX, .error = error };
@@ -348,8 +357,8 @@ bool chunk_unpack(struct chunk *chunk, struct error *error)
 		unpack_partials(chunk, &unpacker, &from);
 	else if (chunk->kind == CHUNK_LOSS)
 		unpack_loss(chunk, &unpacker, &from);
-	else if (make_bytes(chunk, &unpacker, unpack_varint(&unpacker, &from, FRAME_REQUEST_LIMIT)))
-		unpack_plane(&unpacker, &from, chunk->bytes.bytes, chunk->bytes.size);
+	else
+		unpack_fed(chunk, &unpacker, &from);
 	ZSTD_freeDCtx(unpacker.zstd);
 	if (unpack_check(&unpacker, from.at == from.end))
 		return true;

@@ -31,6 +31,7 @@ struct chunk {
 	uint64_t rate;
 	bool ordered; /* the order of its partial rows matters */
 	struct row_batch fed;
+	int64_t position; /* of the first fed row: see cql/exec/state/shared_rows.h */
 };
 
 /* All return a chunk with one reference, or NULL on error. */

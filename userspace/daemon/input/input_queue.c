@@ -156,6 +156,7 @@ bool input_queue_step(struct input_queue *queue, const struct plan *plan, struct
 		row_batch_slice(&queue->rows, &chunk->fed, queue->given,
 				MIN(chunk->count - queue->given, (size_t)BATCH_ROWS));
 		queue->rows.times = times;
+		step->position = chunk->position + (int64_t)queue->given;
 		queue->given += queue->rows.count;
 		step->rows = &queue->rows;
 	} else if (step->kind == CALL_LOSE) {

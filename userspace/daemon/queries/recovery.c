@@ -7,6 +7,7 @@
 #include "userspace/daemon/alerts/alerting.h"
 #include "userspace/daemon/journal.h"
 #include "userspace/daemon/queries/query_work.h"
+#include "userspace/daemon/queries/saved_rows.h"
 #include "userspace/daemon/queries/saved_state.h"
 #include "userspace/store/write/batch_changes.h"
 
@@ -70,7 +71,7 @@ static bool end_query(struct recovery *recovery, struct error *error)
 	query->saved.wanted = query->saved.version != CHECKPOINT_VERSION;
 	query->saved.first_string = LOG_FIRST_STRING;
 	recovery->query = NULL;
-	return true;
+	return saved_rows_pin(query, error);
 }
 
 static bool take_query(struct store_reader *reader, const struct stored_query *stored, struct error *error)
@@ -168,9 +169,11 @@ static bool take_log(struct store_reader *reader, int64_t piece, const uint8_t *
 
 	if (!end_query(recovery, error))
 		return false;
-	if (piece < LOG_FIRST_STRING)
+	if (piece < LOG_FIRST_STRING && !saved_rows_has_piece(piece))
 		return saved_state_restore_ifaces(context, bytes, size, error);
-	if (!input_log_read(&context->log, piece, bytes, size, &context->input, &recovery->log_reader, &damaged, error))
+	if (!(saved_rows_has_piece(piece) ? saved_rows_restore(context, piece, bytes, size, &damaged, error)
+					  : input_log_read(&context->log, piece, bytes, size, &context->input,
+							   &recovery->log_reader, &damaged, error)))
 		return false;
 	if (damaged && size)
 		store_note_damaged_state(recovery->daemon->store);
@@ -202,6 +205,9 @@ static void check_replay(const struct restored *restored, uint64_t committed)
 	if ((restored->stamp || query->saved.version != CHECKPOINT_FIRST_VERSION) &&
 	    (restored->stamp != committed || restored->last != query->queue.added)) {
 		error_set(&why, ERROR_RUNTIME, "the log of its input is damaged");
+		standing_fail(query, &why);
+	} else if (!saved_rows_are_whole(query)) {
+		error_set(&why, ERROR_RUNTIME, "the stored rows of its window are damaged");
 		standing_fail(query, &why);
 	} else if (query->queue.first && terms.scans != restored->terms.scans) {
 		error_set(&why, ERROR_RUNTIME,

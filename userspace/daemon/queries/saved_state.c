@@ -11,6 +11,7 @@
 #include "cql/plan/table_binding.h"
 #include "userspace/daemon/queries/query_answers.h"
 #include "userspace/daemon/queries/query_work.h"
+#include "userspace/daemon/queries/saved_rows.h"
 #include "userspace/kernel/clock.h"
 
 enum { LOG_PIECE_IFACES = LOG_FIRST_STRING - 1 };
@@ -186,13 +187,18 @@ void saved_state_want_all(struct standing *queries)
 		query->saved.wanted = true;
 }
 
-bool saved_state_discard(struct standing *query, struct error *error)
+static bool drop_state(struct standing *query, struct error *error)
 {
 	query->saved.valid = false;
 	query->saved.wanted = true;
 	query->saved.size = 0;
 	return !query->stored.id ||
 	       batch_drop_pieces(query->context->batch, query->stored.id, PIECE_POSITION, PIECE_OWNERS - 1, error);
+}
+
+bool saved_state_discard(struct standing *query, struct error *error)
+{
+	return drop_state(query, error) && saved_rows_unpin(query, error);
 }
 
 static uint64_t first_queued_string(const struct standing *query)
@@ -212,8 +218,8 @@ bool saved_state_write(struct standing *query, struct error *error)
 					   [AT_TABLES] = terms.tables };
 
 	assert(saved_state_is_possible(query));
-	if (!saved_state_discard(query, error) || !replace_words(query, PIECE_POSITION, words, POSITION_WORDS, error) ||
-	    !write_executor(query, error) || !write_latest(query, error))
+	if (!drop_state(query, error) || !replace_words(query, PIECE_POSITION, words, POSITION_WORDS, error) ||
+	    !write_executor(query, error) || !saved_rows_write(query, error) || !write_latest(query, error))
 		return false;
 	saved->valid = true;
 	saved->wanted = false;
@@ -307,10 +313,11 @@ static bool is_due(const struct standing *query, size_t states, struct seal_orde
 		clock_boot() - saved->time >= SECOND - SWITCH_SOONEST);
 }
 
-static bool save_those_due(struct standing *queries, struct seal_order order, struct error *error)
+static bool save_those_due(const struct standing_context *context, struct standing *queries, struct seal_order order,
+			   struct error *error)
 {
 	int64_t deadline = clock_boot() + SAVING_PER_CYCLE;
-	size_t states = 0;
+	size_t states = context->saved_rows_size;
 
 	for (const struct standing *query = queries; query; query = query->next)
 		states += query->saved.size;
@@ -334,7 +341,7 @@ bool saved_state_seal(struct standing_context *context, struct standing *queries
 	struct input_log *log = &context->log;
 	uint64_t needed = UINT64_MAX;
 
-	if (!write_ifaces(context, queries, error) || !save_those_due(queries, order, error))
+	if (!write_ifaces(context, queries, error) || !save_those_due(context, queries, order, error))
 		return false;
 	for (struct standing *query = queries; query; query = query->next) {
 		struct query_saved *saved = &query->saved;

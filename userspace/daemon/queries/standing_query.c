@@ -14,6 +14,7 @@
 #include "cql/types/secure_random.h"
 #include "userspace/daemon/journal.h"
 #include "userspace/daemon/queries/query_answers.h"
+#include "userspace/daemon/queries/saved_rows.h"
 #include "userspace/kernel/clock.h"
 #include "userspace/store/definition.h"
 
@@ -223,6 +224,7 @@ static void shut(struct standing *query, const struct error *why)
 void standing_free(struct standing *query, const struct error *why)
 {
 	shut(query, why);
+	saved_rows_forget(query);
 	plan_free(query->plan);
 	firing_free(&query->firing);
 	free(query->own_text);
@@ -244,6 +246,7 @@ bool standing_open(struct standing *query, struct error *error)
 					    .sink = &query->sink,
 					    .ifaces = &query->ifaces,
 					    .notices = &query->notices,
+					    .shared_rows = &query->context->shared_rows,
 					    .resumable = true };
 
 	if (query->is_view)

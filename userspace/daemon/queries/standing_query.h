@@ -31,6 +31,9 @@ struct standing_context {
 	struct budget input; /* the queues and their chunks; time_slices.c keeps it within bounds */
 	struct half_reader reader;
 	struct input_log log;
+	struct shared_rows shared_rows;
+	size_t saved_rows_size;  /* of their strings in the store */
+	int64_t unused_position; /* no stream has been given this one, or any above */
 	struct error
 		fatal; /* if it has a kind: input or answers were lost for lack of memory, so nothing may be sealed */
 	int64_t work_clock; /* the CPU time, in ns, that the daemon has spent in time slices */
@@ -85,6 +88,11 @@ struct query_progress {
 	bool adopts_firing; /* an alert: before its next new call, its groups must follow its firing list */
 };
 
+struct pinned_blocks {
+	struct shared_block **items;
+	size_t count;
+};
+
 /* What the store has of a registered query's state. */
 struct query_saved {
 	bool valid;            /* with the log, it gives the present state */
@@ -99,6 +107,7 @@ struct query_saved {
 	struct log_size log;   /* as that was at the save */
 	int64_t time, work;    /* when that was, on the boot clock; and the query's CPU time since */
 	struct troubles troubles;
+	struct pinned_blocks pinned; /* the shared rows that it needs: see saved_rows.h */
 };
 
 struct standing {
@@ -116,7 +125,8 @@ struct standing {
 	const char *defines; /* the name of the view, stream, synopsis or alert that it is; or NULL */
 	bool is_view;        /* or a stream: it has no answers, and no executor */
 	bool reads_iface;
-	size_t scan_count; /* that the kernel counts for it */
+	size_t scan_count;                   /* that the kernel counts for it */
+	int64_t next_position, end_position; /* a stream: the range that is left for its fed rows */
 
 	enum standing_state state;
 	bool leaving;        /* it ends with the next half that is read */

@@ -3,6 +3,7 @@
  * A feed sends its next part once the last has been taken, so a part that waits in the request queue slows it down. */
 #include <stdio.h>
 #include <strings.h>
+#include <sys/param.h>
 
 #include "userspace/daemon/queries/query_work.h"
 #include "userspace/daemon/requests/feed_status.h"
@@ -14,9 +15,11 @@ enum { FEED_BACKLOG_SHARE = 16 };
 /* Its client is told so this often, which also shows that the daemon is alive. */
 #define WAIT_NOTICE_INTERVAL (60 * SECOND)
 
-const struct standing *feeding_find(const struct daemon *daemon, const char *name, struct error *error)
+enum { POSITION_RANGE = 32 * SHARED_BLOCK_ROWS, POSITIONS_PER_HALF = 1 << 28 };
+
+struct standing *feeding_find(const struct daemon *daemon, const char *name, struct error *error)
 {
-	const struct standing *stream = registry_find(&daemon->registry, name);
+	struct standing *stream = registry_find(&daemon->registry, name);
 
 	if (stream && stream->plan && stream->plan->definition == DEFINES_STREAM)
 		return stream;
@@ -60,9 +63,25 @@ static void queue_rows(struct standing *query, const struct request *request, st
 	}
 }
 
+/* A stream takes positions a range at a time, so that no block of shared rows has those of two streams. No half has
+ * POSITIONS_PER_HALF rows, so a new daemon begins above all that the store knows. */
+static int64_t take_positions(struct standing_context *context, struct standing *stream, size_t count)
+{
+	if (stream->next_position + (int64_t)count > stream->end_position) {
+		if (!context->unused_position)
+			context->unused_position = (int64_t)context->sequence * POSITIONS_PER_HALF;
+		if (stream->end_position != context->unused_position)
+			stream->next_position = context->unused_position;
+		context->unused_position += (int64_t)roundup(count, (size_t)POSITION_RANGE);
+		stream->end_position = context->unused_position;
+	}
+	stream->next_position += (int64_t)count;
+	return stream->next_position - (int64_t)count;
+}
+
 static bool take_rows(struct daemon *daemon, const struct request *request, struct error *error)
 {
-	const struct standing *stream = feeding_find(daemon, request->name, error);
+	struct standing *stream = feeding_find(daemon, request->name, error);
 	int64_t now = clock_boot() + monitor_epoch(daemon->monitor);
 
 	if (!stream || !request->size)
@@ -73,6 +92,7 @@ static bool take_rows(struct daemon *daemon, const struct request *request, stru
 
 	if (!rows)
 		return false;
+	rows->position = take_positions(&daemon->registry.context, stream, rows->count);
 	for (struct standing *query = daemon->registry.queries; query && rows->count; query = query->next)
 		if (query->state == STANDING_RUNNING && query->executor && !query->leaving)
 			queue_rows(query, request, rows, now);
