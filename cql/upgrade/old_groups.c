@@ -4,6 +4,7 @@
  * A value's key is its fold's number, its group's key and itself. A change's key is its group's, and then the measures
  * that were last sent. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "cql/exec/operators/group_values.h"
 #include "cql/exec/state/exact_sum.h"
@@ -224,10 +225,47 @@ static void convert_folds(struct conversion *conversion, struct group_table *tab
 	}
 }
 
+struct queued_value {
+	int64_t *state;
+	size_t fold;
+	struct value value;
+	int64_t weight;
+	bool least;
+};
+
+static int best_first(const void *a, const void *b)
+{
+	const struct queued_value *one = a, *other = b;
+
+	if (one->fold != other->fold)
+		return one->fold < other->fold ? -1 : 1;
+	return one->least ? value_compare(&one->value, &other->value) : value_compare(&other->value, &one->value);
+}
+
+/* The values of an extreme over a window were in no order, but the better had always come before the worse. */
+static void fill_queues(struct conversion *conversion, struct group_table *table, struct queued_value *values,
+			size_t count)
+{
+	if (count)
+		qsort(values, count, sizeof *values, best_first);
+	for (struct queued_value *next = values; count--; next++) {
+		struct vector column = { .type = next->value.type,
+					 .nulls = &(bool){ false },
+					 .integers = &next->value.integer };
+		struct accumulator_rows row = {
+			.states = &next->state, .count = 1, .values = &column, .times = &next->weight
+		};
+
+		conversion_check(conversion, group_values_queue(table, next->fold, row));
+	}
+}
+
 static void convert_values(struct conversion *conversion, struct group_table *table, const struct old_node *node)
 {
 	const struct hash_table *values = &conversion->tables[1];
 	const struct exprs *folds = &table->op.node->grouping.folds;
+	struct queued_value *queued = NULL;
+	size_t queued_count = 0;
 
 	hash_table_for_each(values, value) {
 		size_t fold = old_fold_find(folds, node->folds.items[fold_of_value(values, value)]);
@@ -238,13 +276,23 @@ static void convert_values(struct conversion *conversion, struct group_table *ta
 
 		const uint8_t *end = hash_table_key(values, value) + value->key_size;
 		size_t width = table->op.node->grouping.key_count;
+		struct hash_table_key converted = convert_key(conversion, &table->op, key);
+		struct entry *group = hash_table_find(&table->op.zsets[GROUPS].table, converted.bytes, converted.size);
 
-		convert_key(conversion, &table->op, key);
 		for (key += value->words[VALUE_KEY_SIZE]; key < end; width++)
 			key = tuple_get(key, &conversion->new_values[width]);
-		conversion_hold_row(conversion, table->folds[fold].values, (struct hash_table_key){ 0 }, width,
-				    value->words[0]);
+		if (!table->folds[fold].queued)
+			conversion_hold_row(conversion, table->folds[fold].values, (struct hash_table_key){ 0 }, width,
+					    value->words[0]);
+		else if (group)
+			arena_append(conversion->compiler.arena, queued, queued_count,
+				     { .state = group->words,
+				       .fold = fold,
+				       .value = conversion->new_values[width - 1],
+				       .weight = value->words[0],
+				       .least = folds->items[fold]->aggregate->fold == FOLD_MIN });
 	}
+	fill_queues(conversion, table, queued, queued_count);
 	group_values_rebuild(&table->op);
 }
 

@@ -7,15 +7,18 @@ import os
 import pathlib
 import random
 import resource
+import sqlite3
 import statistics
 import subprocess
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.harness import places
 
 from . import service
 
-ROWS, FED_ROWS, WINDOW, EVERY = 2_000_000, 150_000, 100_000, 10_000
+ROWS, FED_ROWS, WINDOW, EVERY = 2_000_000, 805_000, 100_000, 10_000
 FIRST_SECOND = 1_700_000_000
 ROUNDS = 3
 
@@ -98,8 +101,6 @@ def over_rows(items):
 AGGREGATES = [plain(name) for name in ('SUM', 'COUNT', 'AVG', 'MIN', 'MAX')]
 SINGLE = {'SUM': AGGREGATES[:1], 'MAX': AGGREGATES[4:], 'SUM, COUNT and AVG': AGGREGATES[:3],
           'three expressions over aggregates': [scaled(factor) for factor in (1, 2, 3)]}
-CROWDS = {'25 queries of one aggregate, fed': [[item] for item in AGGREGATES * 5],
-          '48 queries of an expression, fed': [[scaled(factor)] for factor in range(1, 49)]}
 
 
 def two_columns(folder, count):
@@ -119,39 +120,108 @@ def rows(report):
         report.figure(name, f'{ROWS / seconds / 1e6:.1f}M rows/s')
     ratio = times['SUM, COUNT and AVG'] / peer_time
     report.figure('SUM, COUNT and AVG take', f'{ratio:.2f}x', 'at most 1x mawk', ratio <= 1)
+    ratio = times['MAX'] / times['SUM']
+    report.figure('MAX takes', f'{ratio:.2f}x', 'at most 1.25x SUM', ratio <= 1.25)
     windows = Windows(values)
     report.verdict(int(total) == sum(values) and all(agrees(output, windows.answers(items))
                                                      for items, (_, output) in zip(SINGLE.values(), runs)))
 
 
-def fed(path, crowd, windows):
-    """The CPU time of the daemon and of `feed` together, and whether every query stored the right answers."""
-    with service.serving([], 'max_memory = 1500M') as daemon:  # each query holds its own window
-        daemon.ask('add', 'CREATE STREAM s (id INT, v INT)')
+PART = 5_000  # rows; every window that is printed is made of whole parts, but for the first
+FOLDS = {'SUM': lambda total, count, least, most: total, 'COUNT': lambda total, count, least, most: count,
+         'AVG': lambda total, count, least, most: total / count, 'MIN': lambda total, count, least, most: least,
+         'MAX': lambda total, count, least, most: most}
+
+
+class Truth:
+    """SQLite sums up each part of the input, and the parts are then put together into windows."""
+
+    def __init__(self, rows):
+        self.count, self.parts = len(rows), {}
+        self.database = sqlite3.connect(':memory:')
+        self.database.execute('CREATE TABLE s (id INTEGER PRIMARY KEY, v, port, site)')
+        self.database.executemany('INSERT INTO s VALUES (?, ?, ?, ?)', rows)
+
+    def part(self, shape, start, end):
+        value, condition, key = shape
+        if (shape, start, end) not in self.parts:
+            self.parts[shape, start, end] = self.database.execute(
+                f'SELECT {key or "NULL"}, SUM({value}), COUNT(*), MIN({value}), MAX({value}) FROM s'
+                f' WHERE id >= ? AND id < ? AND {condition or 1} {"GROUP BY 1" if key else ""}', (start, end)).fetchall()
+        return self.parts[shape, start, end]
+
+    def groups(self, shape, window):
+        """The sum, count, minimum and maximum of each row that is printed."""
+        for end in sorted({1, self.count, *range(EVERY, self.count, EVERY)}):
+            groups = {}
+            for start in range(max(0, end - window), end, PART):
+                for key, *totals in self.part(shape, start, min(start + PART, end)):
+                    groups.setdefault(key, []).append(totals)
+            for key in sorted(groups):
+                sums, counts, least, most = zip(*groups[key])
+                yield sum(sums), sum(counts), min(least), max(most)
+
+
+def standing(item, meaning, shape=('v', '', ''), window=WINDOW):
+    """A query's text, and what gives its answers from a Truth. A shape is a value, a condition and a key."""
+    _, condition, key = shape
+    text = (f'SELECT {key and f"{key} AS k, "}{item} AS n0 FROM s [ROWS {window}]'
+            f'{condition and f" WHERE {condition}"}{key and f" GROUP BY {key}"}')
+    return text, lambda truth: [[meaning(*totals)] for totals in truth.groups(shape, window)]
+
+
+def different(shapes, windows):
+    pairs = itertools.islice(itertools.product(shapes, FOLDS), 48)
+    return [standing(f'{name}({shape[0]})', FOLDS[name], shape, window)
+            for (shape, name), window in zip(pairs, itertools.cycle(windows))]
+
+
+# The first row passes every condition, so that no answer is NULL.
+SHAPES = [('v', '', ''), ('id', '', ''), ('v * 3 + port', '', ''), ('v - id', '', ''), ('v / 8.0', '', ''),
+          ('v', 'v < 50000', ''), ('v', "site = 'site0'", ''), ('port', 'v % 3 = 0 AND port < 900', ''),
+          ('v', '', 'port % 16'), ('v', '', 'site')]
+CROWDS = {
+    'expressions over SUM, MAX and AVG': [
+        standing(f'SUM(v) * {factor} + MAX(v) - AVG(v)',
+                 lambda total, count, least, most, factor=factor: total * factor + most - total / count)
+        for factor in range(1, 49)],
+    'different aggregates, filters and groups': different(SHAPES, [WINDOW]),
+    'the same over windows of 5,000 to 500,000': different(SHAPES, [5_000, 50_000, 200_000, 500_000]),
+}
+
+
+def fed(path, crowd, truth):
+    """The CPU time of the daemon and of `feed` together, the time by the clock, the daemon's memory, and whether every
+    query stored the right answers."""
+    with service.serving([]) as daemon:
+        daemon.ask('add', 'CREATE STREAM s (id INT, v INT, port INT, site TEXT)')
         names = [f'q{number}' for number in range(len(crowd))]
-        for name, items in zip(names, crowd):
-            daemon.ask('add', name, over_rows(items))
-        before = service.cpu_seconds(daemon.pid) + children_seconds()
-        daemon.ask('feed', 's', path)
-        feeding = children_seconds()
-        daemon.ask('rm', names[0])  # it returns once the rows that came before it are dealt with
-        seconds = service.cpu_seconds(daemon.pid) + feeding - before
-        for name in names[1:]:
-            daemon.ask('rm', name)
+        with ThreadPoolExecutor(len(crowd)) as pool:  # each request waits for a switch
+            list(pool.map(lambda name, query: daemon.ask('add', name, query[0]), names, crowd))
+            before, began = service.cpu_seconds(daemon.pid) + children_seconds(), time.monotonic()
+            daemon.ask('feed', 's', path)
+            cpu, clock = service.cpu_seconds(daemon.pid) + children_seconds() - before, time.monotonic() - began
+            memory = service.resident_beside_maps(daemon.pid)
+            list(pool.map(lambda name: daemon.ask('rm', name), names))
         daemon.process.terminate()  # a busy store may lag behind `rm`
         daemon.process.wait()
-        return seconds, all(agrees(daemon.ask('history', name, '-o', 'csv'), windows.answers(items))
-                            for name, items in zip(names, crowd))
+        return cpu, clock, memory, all(agrees(daemon.ask('history', name, '-o', 'csv'), answers(truth))
+                                       for name, (_, answers) in zip(names, crowd))
 
 
 def crowds(report):
+    rng = random.Random(1)
+    columns = [[0] + rng.choices(range(size), k=FED_ROWS - 1) for size in (100_000, 1024, 20)]
+    rows = [(number, v, port, f'site{site}') for number, (v, port, site) in enumerate(zip(*columns))]
+    truth = Truth(rows)
     with one_core() as folder:
-        path, values = two_columns(folder, FED_ROWS)
-        results = {name: fed(path, crowd, Windows(values)) for name, crowd in CROWDS.items()}
-    report.heading(f'[ROWS {WINDOW}] over {FED_ROWS:,} rows, with many queries at once in the daemon')
-    for name, (seconds, _) in results.items():
-        report.figure(name, f'{FED_ROWS / seconds / 1e6:.2f}M rows/s')
-    report.verdict(all(right for _, right in results.values()))
+        path = write(folder / 'four.csv', 'id,v,port,site', rows)
+        results = {name: fed(path, crowd, truth) for name, crowd in CROWDS.items()}
+    report.heading(f'48 queries over [ROWS {WINDOW}] in the daemon, fed {FED_ROWS:,} rows of four columns, on one core')
+    for name, (cpu, clock, memory, _) in results.items():
+        report.figure(name, f'{FED_ROWS / cpu / 1e6:.2f}M rows/s', 'at least 1.5M', FED_ROWS / cpu >= 1.5e6)
+        report.figure('  by the clock; and memory', f'{FED_ROWS / clock / 1e6:.2f}M rows/s; {memory / 1e6:.0f} MB')
+    report.verdict(all(right for *_, right in results.values()))
 
 
 def sliding_answers(seconds, size):
@@ -177,8 +247,8 @@ def ranges(report):
         runs = best(*(pktql(f'SELECT g, SUM(v) AS n0, COUNT(*) AS n1, MAX(v) AS n2 FROM s [RANGE {size} SLIDE 1s]'
                             ' GROUP BY g ORDER BY g', s=path) for size in sizes))
     report.heading(f'SUM, COUNT and MAX of {groups} groups, each second for three hours, best of {ROUNDS}')
-    for size, (time, _) in zip(sizes, runs):
-        report.figure(f'[RANGE {size} SLIDE 1s]', f'{time:.3f} s')
+    for size, (taken, _) in zip(sizes, runs):
+        report.figure(f'[RANGE {size} SLIDE 1s]', f'{taken:.3f} s')
     ratio = runs[1][0] / runs[0][0]
     report.figure('the hour takes', f'{ratio:.2f}x', 'at most 1.5x', ratio <= 1.5)
     report.verdict(all(agrees(output, sliding_answers(seconds, size))

@@ -77,11 +77,14 @@ static bool send_more(struct op *op)
 
 	if (!rows || first == rows->count)
 		return true;
-	while (!self->sent && room && self->next < rows->count && rows->weights[self->next] <= room) {
-		op->marks[PASSED] += MAX(rows->weights[self->next], 0);
-		room -= MAX(rows->weights[self->next], 0);
-		self->next++;
-	}
+
+	size_t next = first, end = self->sent ? first : rows->count;
+
+	op->marks[PASSED] += room;
+	for (; room && next < end && rows->weights[next] <= room; next++)
+		room -= MAX(rows->weights[next], 0);
+	op->marks[PASSED] -= room;
+	self->next = next;
 	row_batch_slice(&op->out, rows, first, MAX(self->next - first, 1));
 	if (self->next == first) {
 		self->part = MIN(rows->weights[first] - self->sent, room);

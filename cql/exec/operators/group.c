@@ -146,6 +146,7 @@ static void start(struct op *op, struct arena *arena)
 	self->announces =
 		op->scheduler->live && op->node->grouping.append_only && reader_of(op)->mode == STREAM_MODE_INSERTS;
 	self->table.before_change = note_change;
+	self->table.noted_flag = NOTED;
 	self->table.refuses = self->announces ? was_forgotten : NULL;
 	self->old = arena_new(arena, struct value, op->node->row.count);
 }

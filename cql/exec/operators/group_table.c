@@ -91,12 +91,15 @@ void group_table_start(struct group_table *table, struct arena *arena, size_t ow
 	op_make_zsets(op, arena, own_zsets + fold_count);
 	op->zsets[GROUPS].table.word_count = table->layout.word_count;
 	op->zset_count = own_zsets;
+	table->most_at_once = BATCH_ROWS;
 	table->counts = (struct value_counts){ .slots = &op->derived.entries,
 					       .budget = op->scheduler->budget,
 					       .seed = op->scheduler->seed };
 	for (size_t i = 0; i < fold_count; i++) {
 		op->zset_count += group_values_start(table, i, &op->zsets[op->zset_count]);
 		table->folds[i].from_keys = needs_keys(op, i);
+		if (table->folds[i].values && !table->folds[i].queued)
+			table->most_at_once = HASH_TABLE_BATCH;
 	}
 	for (size_t i = 0; i < grouping->measure_count; i++)
 		table->has_rates |= grouping->measures[i].call->aggregate->argument == ARGUMENT_NONE;
@@ -133,13 +136,14 @@ static size_t enter_groups(struct group_table *table, struct zset *groups, const
 	static const uint8_t evicted[] = { KEY_EVICTED };
 	struct row_keys *keys = &table->op.scheduler->keys;
 	bool keyless = group_input->other || rows->keyless;
-	size_t count = MIN(rows->count - first, (size_t)HASH_TABLE_BATCH);
 
 	if (keyless || !group_input->keys.count) {
-		*states = group_table_enter_special(table, groups, KEY_LOST, keyless);
-		for (size_t i = 1; i < count; i++)
-			states[i] = *states;
-		return *states ? count : 0;
+		size_t count = MIN(rows->count - first, table->most_at_once);
+		int64_t *state = group_table_enter_special(table, groups, KEY_LOST, keyless);
+
+		for (size_t i = 0; i < count; i++)
+			states[i] = state;
+		return state ? count : 0;
 	}
 	if (!row_keys_encode(keys, columns, group_input->keys.count, first, rows->count, op_error(&table->op)))
 		return 0;
@@ -163,7 +167,7 @@ static bool add_to_folds(struct group_table *table, size_t which, const struct r
 {
 	const struct group_input *group_input = &table->op.node->grouping.group_inputs[which];
 	const int64_t *weights = rows->weights + some.first, *divided_by = NULL;
-	int64_t times[HASH_TABLE_BATCH];
+	int64_t times[BATCH_ROWS];
 
 	for (size_t fold = 0; fold < table->layout.count; fold++) {
 		const struct fold_input *fold_input = &group_input->fold_inputs[fold];
@@ -213,34 +217,52 @@ static bool evaluate_group_input(struct group_table *table, size_t which, const 
 		if (!grouping->tracks_max || group_input->fold_inputs[fold].rows ||
 		    grouping->folds.items[fold]->aggregate->fold != FOLD_SUM)
 			continue; /* of a partial aggregate, whatever made it knows */
-		for (size_t row = 0; row < rows->count; row++)
-			op_gauge(op, vector_get(values, row));
+		op_gauge_column(op, values, rows->count);
 	}
 	return true;
+}
+
+/* Tells of the groups that are about to change, and adds the rows' weights to them. */
+static bool weigh_groups(struct group_table *table, bool counts_rows, const int64_t *weights,
+			 struct accumulator_rows *some)
+{
+	int64_t *const *states = some->states;
+	size_t count = some->one_state ? 1 : some->count, flags = table->layout.flags;
+	int64_t weight = 0;
+	bool overflows = false;
+
+	for (size_t i = 0; table->before_change && i < count; i++)
+		if (!(states[i][flags] & table->noted_flag) && !table->before_change(table, entry_of_words(states[i])))
+			return false;
+	if (some->one_state) {
+		for (size_t i = 0; i < some->count; i++)
+			if (__builtin_add_overflow(weight, weights[i], &weight))
+				return weight_overflow(op_error(&table->op));
+		some->weight = weight;
+		weights = &some->weight;
+	}
+	for (size_t i = 0; counts_rows && i < count; i++)
+		overflows |= __builtin_add_overflow(states[i][0], weights[i], &states[i][0]);
+	return !overflows || weight_overflow(op_error(&table->op));
 }
 
 static bool add_group_input(struct group_table *table, struct zset *groups, size_t which, const struct row_batch *rows)
 {
 	const struct group_input *group_input = &table->op.node->grouping.group_inputs[which];
-	int64_t *states[HASH_TABLE_BATCH];
+	int64_t *states[BATCH_ROWS];
+	struct accumulator_rows some = { .states = states,
+					 .one_state = group_input->other || rows->keyless || !group_input->keys.count };
 
 	if (rows->keyless && (group_input->filter || !group_input->counts_rows))
 		return true;
 	rows = batch_filter_apply(&table->group_inputs[which].filter, rows, op_evaluation(&table->op, NULL));
 	if (!rows || !evaluate_group_input(table, which, rows))
 		return false;
-	for (size_t first = 0, count; first < rows->count; first += count) {
-		count = enter_groups(table, groups, group_input, table->group_inputs[which].keys, rows, first, states);
-		for (size_t i = 0; table->before_change && i < count; i++)
-			if ((!i || states[i] != states[i - 1]) &&
-			    !table->before_change(table, entry_of_words(states[i])))
-				return false;
-		for (size_t i = 0; group_input->counts_rows && i < count; i++)
-			if (__builtin_add_overflow(states[i][0], rows->weights[first + i], &states[i][0]))
-				return weight_overflow(op_error(&table->op));
-		if (!count ||
-		    !add_to_folds(table, which, rows,
-				  (struct accumulator_rows){ .states = states, .first = first, .count = count }))
+	for (; some.first < rows->count; some.first += some.count) {
+		some.count =
+			enter_groups(table, groups, group_input, table->group_inputs[which].keys, rows, some.first, states);
+		if (!some.count || !weigh_groups(table, group_input->counts_rows, rows->weights + some.first, &some) ||
+		    !add_to_folds(table, which, rows, some))
 			return false;
 	}
 	return true;

@@ -22,6 +22,7 @@ struct group_fold {
 	bool only_best; /* as no row ever leaves */
 	bool in_turn;   /* as rows leave in the order that they came: those that a later one has beaten */
 	bool counted;   /* it has a table of value_counts in place of a treap, and uses `values` only to spill */
+	bool queued;    /* that, and it has numbers: it keeps extreme_queue.h's queues instead of treaps */
 	bool from_keys; /* so rows that lost their keys leave it unknown */
 };
 
@@ -31,11 +32,13 @@ struct group_table {
 	struct group_fold *folds;
 	struct grouped_input *group_inputs;
 	struct value_counts counts; /* of the folds that are `counted` */
+	size_t most_at_once; /* rows that its folds can take */
 	bool has_rates;
 	bool always;  /* it has one group, even of no rows */
 	size_t older; /* how many words on a group's older extremes lie, in a sliding window; else 0 */
 	/* Optional: is told before a group changes; and says that a new key may not have a group. */
 	bool (*before_change)(struct group_table *table, struct entry *group);
+	int64_t noted_flag; /* of a group of which it need not be told again; or 0 */
 	bool (*refuses)(const struct group_table *table, struct hash_table_key key);
 
 	int64_t *nothing, *other; /* states */

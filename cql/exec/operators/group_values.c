@@ -3,7 +3,10 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "cql/exec/state/extreme_queue.h"
 #include "cql/exec/state/treap.h"
+
+enum { QUEUE_SPARE = 64 << 10 }; /* bytes that the queues of a fold may keep unused */
 
 static bool is_queue(const struct node *node)
 {
@@ -49,6 +52,10 @@ bool group_values_start(struct group_table *table, size_t fold, struct zset *val
 	table->folds[fold].values = values;
 	table->folds[fold].only_best = extreme && node->grouping.append_only;
 	table->folds[fold].in_turn = extreme && is_fed_in_turn(node, fold);
+	if (table->folds[fold].in_turn && node->kind == NODE_GROUP && !call->distinct && !type_is_wide(call->type)) {
+		table->folds[fold].queued = values->table.listed = true;
+		values->table.word_count = EXTREME_WORDS;
+	}
 	return true;
 }
 
@@ -124,6 +131,7 @@ static bool add_distinct(struct group_table *table, size_t fold, struct hash_tab
 		changes[places[i]] = !before - !after;
 	}
 	rows.times = changes;
+	rows.one_state = false;
 	accumulator_add(&table->layout.accumulators[fold], rows);
 	return true;
 }
@@ -155,6 +163,36 @@ static bool add_counted(struct group_table *table, size_t fold, struct accumulat
 	return value_counts_add(&table->counts, tables, values, count, op_error(&table->op));
 }
 
+/* What a value's ordered bits are XORed with, to give its rank in the queue of a MIN or MAX. */
+static int64_t rank_twist(const struct group_table *table, size_t fold)
+{
+	return table->op.node->grouping.folds.items[fold]->aggregate->fold == FOLD_MIN ? -1 : 0;
+}
+
+bool group_values_queue(struct group_table *table, size_t fold, struct accumulator_rows rows)
+{
+	const struct vector from = vector_from(*rows.values, rows.first);
+	int64_t twist = rank_twist(table, fold), ranks[BATCH_ROWS], weights[BATCH_ROWS];
+	struct extreme_rows ranked = { .states = rows.states,
+				       .offset = table->layout.accumulators[fold].offset,
+				       .count = rows.count,
+				       .one_state = rows.one_state,
+				       .ranks = from.integers,
+				       .weights = rows.times };
+
+	if (twist || from.type == TYPE_FLOAT) {
+		for (size_t i = 0; i < rows.count; i++)
+			ranks[i] = ordered_bits(from.type, from.integers[i]) ^ twist;
+		ranked.ranks = ranks;
+	}
+	if (memchr(from.nulls, true, rows.count)) {
+		for (size_t i = 0; i < rows.count; i++)
+			weights[i] = from.nulls[i] ? 0 : rows.times[i];
+		ranked.weights = weights;
+	}
+	return extreme_queue_add(table->folds[fold].values, ranked, op_error(&table->op));
+}
+
 bool group_values_add(struct group_table *table, size_t fold, const struct vector *columns, size_t width,
 		      struct accumulator_rows rows)
 {
@@ -163,6 +201,12 @@ bool group_values_add(struct group_table *table, size_t fold, const struct vecto
 
 	if (table->folds[fold].counted)
 		return add_counted(table, fold, rows);
+	if (table->folds[fold].queued) {
+		if (rows.states[0][table->layout.flags] & GROUP_FROZEN) /* `other`, which has a batch to itself */
+			return true;
+		accumulator_count(accumulator, rows);
+		return group_values_queue(table, fold, rows);
+	}
 	while (rows.count) {
 		struct accumulator_rows some = rows;
 		size_t places[HASH_TABLE_BATCH], count = 0;
@@ -243,6 +287,11 @@ struct value group_values_read(const struct group_table *table, size_t fold, con
 
 	const struct zset *values = table->folds[fold].values;
 	link_t root = (link_t)group->words[table->layout.accumulators[fold].offset];
+
+	if (table->folds[fold].queued)
+		return root ? value_of_number(call->type, extreme_queue_best(values, root) ^ rank_twist(table, fold))
+			    : (struct value){ 0 };
+
 	enum fold_kind kind = call->aggregate->fold;
 	int64_t total = treap_total(values, root);
 
@@ -437,7 +486,7 @@ static void rebuild_treaps(struct group_table *table, size_t fold)
 	struct zset *values = table->folds[fold].values;
 	size_t offset = table->layout.accumulators[fold].offset;
 
-	if (!is_treap(table, fold))
+	if (!is_treap(table, fold) || table->folds[fold].queued)
 		return;
 	zset_for_each(&table->op.zsets[GROUPS], group)
 		group->words[offset] = 0;
@@ -457,6 +506,12 @@ bool group_values_sweep(struct group_table *table, bool all)
 		if (!values ||
 		    !(all || (zset_needs_sweep(values) && 4 * values->dead > table->op.zsets[GROUPS].table.count)))
 			continue;
+		if (table->folds[fold].queued) {
+			extreme_queue_sweep(values, &table->op.zsets[GROUPS], table->layout.accumulators[fold].offset);
+			if (all || values->table.entries.capacity > 4 * values->table.entries.size + QUEUE_SPARE)
+				buffer_trim(&values->table.entries, values->table.budget);
+			continue;
+		}
 		for (struct entry *value = all ? hash_table_at(&values->table, 0) : NULL; value;
 		     value = hash_table_next(&values->table, value)) {
 			const struct entry *group = group_of(table, values, value);

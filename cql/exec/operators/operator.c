@@ -188,6 +188,21 @@ double op_gauge(struct op *op, struct value value)
 	return size;
 }
 
+/* As unsigned, the bits of a value below zero are the greatest, and those of the other FLOATs are in their order. Only a
+ * FLOAT's -0 needs a closer look. */
+void op_gauge_column(struct op *op, const struct vector *values, size_t count)
+{
+	const uint64_t *bits = (const uint64_t *)values->integers;
+	uint64_t greatest = 0;
+
+	if (isinf(op->largest))
+		return;
+	for (size_t row = 0; row < count; row++)
+		if (__builtin_expect(bits[row] > greatest, false) && (values->type != TYPE_FLOAT || values->reals[row]))
+			greatest = bits[row];
+	op_gauge(op, value_integer(values->type, (int64_t)greatest));
+}
+
 /* A value that cannot be computed may be of a row that will be filtered out, so that is no failure here. */
 double op_gauge_expr(struct op *op, const struct expr *expr)
 {

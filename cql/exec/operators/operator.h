@@ -157,7 +157,9 @@ size_t op_memory(const struct op *op);
 
 /* Returns the size of a value that will be summed, and notes the largest. */
 double op_gauge(struct op *op, struct value value);
-/* The same for an expression over `op->row`. */
+/* Notes the largest of a column of them. */
+void op_gauge_column(struct op *op, const struct vector *values, size_t count);
+/* The same as op_gauge for an expression over `op->row`. */
 double op_gauge_expr(struct op *op, const struct expr *expr);
 /* Notes how far an estimator is off in the pane of that length that is passing, or with 0 at all times. */
 void op_note_sample_error(struct op *op, int64_t pane, struct sample_error error);

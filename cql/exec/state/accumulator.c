@@ -156,22 +156,43 @@ static void add_value(const struct accumulator *accumulator, int64_t *words, str
 /* Each loop serves one kind, so that choosing what to do is paid for once. */
 #define EACH(count) for (size_t i = 0; i < (count); i++)
 
+void accumulator_count(const struct accumulator *accumulator, struct accumulator_rows rows)
+{
+	const bool *nulls = rows.values->nulls + rows.first;
+	size_t counted = accumulator->count;
+
+	if (counted && rows.one_state && !rows.counts && !memchr(nulls, true, rows.count))
+		rows.states[0][counted] += rows.weight;
+	else if (counted && rows.counts)
+		EACH(rows.count)
+			rows.states[i][counted] += nulls[i] ? 0 : rows.counts->integers[rows.first + i] * rows.times[i];
+	else if (counted)
+		EACH(rows.count)
+			rows.states[i][counted] += nulls[i] ? 0 : rows.times[i];
+}
+
+static unsigned __int128 weighted_sum(const int64_t *integers, const int64_t *times, size_t count)
+{
+	unsigned __int128 sum = 0;
+
+	EACH(count)
+		sum += (unsigned __int128)((__int128)integers[i] * times[i]);
+	return sum;
+}
+
 void accumulator_add(const struct accumulator *accumulator, struct accumulator_rows rows)
 {
-	size_t at = accumulator->offset, counted = accumulator->count;
+	size_t at = accumulator->offset;
 	const bool *nulls = rows.values->nulls + rows.first;
 	const int64_t *integers = rows.values->integers + rows.first;
 	uint64_t twist = twist_of(accumulator);
 
 	if (rows.values->type == TYPE_NULL)
 		return;
-	if (counted && rows.counts)
-		EACH(rows.count)
-			rows.states[i][counted] += nulls[i] ? 0 : rows.counts->integers[rows.first + i] * rows.times[i];
-	else if (counted)
-		EACH(rows.count)
-			rows.states[i][counted] += nulls[i] ? 0 : rows.times[i];
-	if (accumulator->kind == ACCUMULATOR_SUM)
+	accumulator_count(accumulator, rows);
+	if (accumulator->kind == ACCUMULATOR_SUM && rows.one_state)
+		add_sum(rows.states[0] + at, weighted_sum(integers, rows.times, rows.count));
+	else if (accumulator->kind == ACCUMULATOR_SUM)
 		EACH(rows.count)
 			add_sum(rows.states[i] + at, (unsigned __int128)((__int128)integers[i] * rows.times[i]));
 	else if (accumulator->kind == ACCUMULATOR_MIN || accumulator->kind == ACCUMULATOR_MAX)

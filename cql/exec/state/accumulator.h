@@ -47,8 +47,12 @@ struct accumulator_rows {
 	const struct vector *values;
 	const struct vector *counts; /* how many values each is the fold of; NULL if one */
 	const int64_t *times;        /* how often each counts, from the row `first` on */
+	bool one_state;              /* all the states are the same one, so sums can stay in registers */
+	int64_t weight;              /* then, unless it has `counts`: the sum of `times` */
 };
 
+/* Only counts the values, for any kind. */
+void accumulator_count(const struct accumulator *accumulator, struct accumulator_rows rows);
 /* For all kinds but a tree. The weight is left to the caller. */
 void accumulator_add(const struct accumulator *accumulator, struct accumulator_rows rows);
 
