@@ -1,5 +1,7 @@
 #include "cql/exec/batch_expr.h"
 
+#include "cql/exec/unit_weights.h"
+
 enum { LARGEST_BY_CALLS = 32 }; /* nodes; each has a vector */
 
 static bool goes_by_calls(const struct expr *expr)
@@ -128,6 +130,7 @@ struct batch_filter batch_filter_new(struct batch_shape shape, const struct expr
 				       .selection = arena_new(shape.arena, uint16_t, shape.capacity),
 				       .passed = row_batch_new(shape.arena, shape.width, shape.capacity) };
 
+	filter.weights = filter.passed.weights;
 	for (size_t i = 0; i < shape.width; i++)
 		if (!wanted || wanted[i])
 			filter.passed.columns[i] = vector_new(shape.arena, row->items[i]->type, shape.capacity);
@@ -150,6 +153,12 @@ const struct row_batch *batch_filter_apply(struct batch_filter *filter, const st
 	}
 	if (count == rows->count)
 		return rows;
+
+	int64_t unit = unit_of_weights(rows->weights);
+
+	filter->passed.weights = unit ? NULL : filter->weights;
 	row_batch_gather(&filter->passed, rows, filter->selection, count);
+	if (unit)
+		filter->passed.weights = unit_weights(unit);
 	return &filter->passed;
 }

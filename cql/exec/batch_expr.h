@@ -34,6 +34,7 @@ bool batch_exprs_evaluate(struct batch_expr *exprs, size_t count, const struct r
 struct batch_filter {
 	struct batch_expr condition; /* with no `expr`, all rows pass */
 	uint16_t *selection;         /* the places of the rows that passed, unless all did */
+	int64_t *weights;            /* of those that pass, unless they are all 1 or all -1 */
 	struct row_batch passed;
 };
 

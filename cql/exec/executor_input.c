@@ -2,6 +2,7 @@
 #include <sys/param.h>
 
 #include "cql/exec/executor_internal.h"
+#include "cql/exec/unit_weights.h"
 
 enum { LOG_COLUMNS = 2 }; /* a change log's rows start with their time and their sign */
 
@@ -33,7 +34,8 @@ void executor_start_input(struct executor *executor)
 	if (!plan->input_count)
 		return;
 	executor->slice = row_batch_new(arena, width, scheduler->capacity);
-	executor->slice.times = arena_new(arena, int64_t, scheduler->capacity);
+	executor->slice_weights = executor->slice.weights;
+	executor->slice_times = arena_new(arena, int64_t, scheduler->capacity);
 	executor->unread = vector_new(arena, TYPE_NULL, scheduler->capacity);
 	vector_fill(&executor->unread, &(struct value){ 0 }, scheduler->capacity);
 }
@@ -224,7 +226,13 @@ static void cut_slice(struct executor *executor)
 	for (size_t i = 0; i < slice->width; i++)
 		slice->columns[i] =
 			input->wanted[skipped + i] ? vector_from(rows->columns[skipped + i], first) : executor->unread;
-	for (size_t row = 0; row < slice->count; row++) {
+
+	bool plain = !skipped && !scheduler->lead &&
+		     !memcmp(rows->weights + first, unit_weights(1), slice->count * sizeof *rows->weights);
+
+	slice->weights = plain ? unit_weights(1) : executor->slice_weights;
+	slice->times = plain ? rows->times + first : executor->slice_times;
+	for (size_t row = 0; !plain && row < slice->count; row++) {
 		slice->times[row] = executor_own_time(executor, rows->times[first + row]);
 		slice->weights[row] = skipped && *rows->columns[1].values[first + row].text.bytes == '-'
 					      ? -1

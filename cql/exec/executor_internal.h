@@ -21,9 +21,10 @@ struct executor {
 
 	struct op **scan_ops; /* for each scan */
 	struct unpack *unpacks;
-	struct row_batch slice; /* of an input's rows */
-	struct vector unread;   /* all NULL */
-	bool row_by_row;        /* an answer after so many rows must find both sides of a self-join at that row */
+	struct row_batch slice;               /* of an input's rows */
+	int64_t *slice_weights, *slice_times; /* for where the input's own do not serve */
+	struct vector unread;                 /* all NULL */
+	bool row_by_row; /* an answer after so many rows must find both sides of a self-join at that row */
 	struct shared_queue *shared_queues;
 
 	/* The input in hand. */

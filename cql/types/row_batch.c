@@ -34,6 +34,7 @@ void vector_gather(const struct vector *to, const struct vector *from, const uin
 		vector_fill(to, &(struct value){ 0 }, count);
 		return;
 	}
+#pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++)
 		a.nulls[i] = b.nulls[rows[i]];
 	if (type_is_wide(a.type))
@@ -49,7 +50,7 @@ void row_batch_gather(struct row_batch *to, const struct row_batch *from, const 
 	for (size_t i = 0; i < to->width; i++)
 		if (to->columns[i].nulls)
 			vector_gather(&to->columns[i], &from->columns[i], rows, count);
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; to->weights && i < count; i++)
 		to->weights[i] = from->weights[rows[i]];
 	to->count = count;
 	to->keyless = from->keyless;

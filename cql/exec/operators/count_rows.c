@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "cql/exec/scheduler.h"
+#include "cql/exec/unit_weights.h"
 
 enum { PASSED }; /* marks */
 
@@ -81,6 +82,10 @@ static bool send_more(struct op *op)
 	size_t next = first, end = self->sent ? first : rows->count;
 
 	op->marks[PASSED] += room;
+	if (unit_of_weights(rows->weights) > 0) {
+		next += MIN(end - first, (size_t)room);
+		room -= (int64_t)(next - first);
+	}
 	for (; room && next < end && rows->weights[next] <= room; next++)
 		room -= MAX(rows->weights[next], 0);
 	op->marks[PASSED] -= room;

@@ -3,7 +3,10 @@
 #include <sys/param.h>
 
 #include "cql/exec/operators/group_values.h"
+#include "cql/exec/state/few_keys.h"
+#include "cql/exec/unit_weights.h"
 
+enum { STATES_AT_ONCE = 8 };       /* divides BATCH_ROWS; a loop of fixed length becomes vector stores */
 enum { FIRST_RANKED_BATCH = 128 }; /* few groups are sent before the bar is known */
 
 struct group_feed {
@@ -16,6 +19,8 @@ struct grouped_input {
 	struct batch_filter filter;
 	struct batch_expr *key_exprs;
 	struct vector *keys;
+	struct vector *distinct_keys; /* of the rows in hand, if those are few */
+	size_t many_keys;             /* for so many more tries it is taken that they are not */
 	struct group_feed *fold_inputs;
 };
 
@@ -114,6 +119,10 @@ void group_table_start(struct group_table *table, struct arena *arena, size_t ow
 						.key_exprs = batch_exprs_new(shape, &group_input->keys),
 						.keys = arena_new(arena, struct vector, group_input->keys.count),
 						.fold_inputs = arena_new(arena, struct group_feed, fold_count) };
+		table->group_inputs[i].distinct_keys = arena_new(arena, struct vector, group_input->keys.count);
+		for (size_t key = 0; key < group_input->keys.count; key++)
+			table->group_inputs[i].distinct_keys[key] =
+				vector_new(arena, group_input->keys.items[key]->type, HASH_TABLE_BATCH);
 		for (size_t fold = 0; fold < fold_count; fold++)
 			table->group_inputs[i].fold_inputs[fold] =
 				start_feed(shape, &group_input->fold_inputs[fold], group_input->keys.count);
@@ -129,23 +138,14 @@ int64_t *group_table_enter_special(struct group_table *table, struct zset *group
 	return group ? group->words : NULL;
 }
 
-/* Finds the groups of some rows from `first` on. Returns how many, or 0 on error. */
-static size_t enter_groups(struct group_table *table, struct zset *groups, const struct group_input *group_input,
-			   const struct vector *columns, const struct row_batch *rows, size_t first, int64_t **states)
+/* Finds the groups of some keys from `first` on. Returns how many, or 0 on error. */
+static size_t enter_keys(struct group_table *table, struct zset *groups, const struct vector *columns, size_t width,
+			 size_t first, size_t end, int64_t **states)
 {
 	static const uint8_t evicted[] = { KEY_EVICTED };
 	struct row_keys *keys = &table->op.scheduler->keys;
-	bool keyless = group_input->other || rows->keyless;
 
-	if (keyless || !group_input->keys.count) {
-		size_t count = MIN(rows->count - first, table->most_at_once);
-		int64_t *state = group_table_enter_special(table, groups, KEY_LOST, keyless);
-
-		for (size_t i = 0; i < count; i++)
-			states[i] = state;
-		return state ? count : 0;
-	}
-	if (!row_keys_encode(keys, columns, group_input->keys.count, first, rows->count, op_error(&table->op)))
+	if (!row_keys_encode(keys, columns, width, first, end, op_error(&table->op)))
 		return 0;
 	for (size_t i = 0; table->refuses && i < keys->count; i++)
 		if (table->refuses(table, keys->keys[i]))
@@ -153,6 +153,52 @@ static size_t enter_groups(struct group_table *table, struct zset *groups, const
 	hash_table_hash_all(&groups->table, keys->keys, keys->count);
 	return hash_table_enter_all(&groups->table, keys->keys, keys->count, states, op_error(&table->op)) ? keys->count
 													   : 0;
+}
+
+/* The same, but each distinct key is looked up once. */
+static size_t enter_few_keys(struct group_table *table, struct zset *groups, struct grouped_input *input, size_t width,
+			     size_t first, size_t end, int64_t **states)
+{
+	enum { ROWS_PER_KEY = 4, RETRY_AFTER = 256 }; /* with fewer rows it does not pay */
+	int64_t *found[HASH_TABLE_BATCH];
+	struct few_keys few;
+	size_t count = few_keys_find(&few, input->keys, width, first, end);
+
+	if (count < ROWS_PER_KEY * few.count && first + count < end)
+		input->many_keys = RETRY_AFTER;
+	for (size_t i = 0; i < width; i++)
+		vector_gather(&input->distinct_keys[i], &input->keys[i], few.rows, few.count);
+
+	size_t entered = enter_keys(table, groups, input->distinct_keys, width, 0, few.count, found);
+
+	if (entered < few.count)
+		count = few.rows[entered] - first;
+	for (size_t i = 0; i < count; i++)
+		states[i] = found[few.codes[i]];
+	return count;
+}
+
+/* The same for the rows of a group input. */
+static size_t enter_groups(struct group_table *table, struct zset *groups, size_t which, const struct row_batch *rows,
+			   size_t first, int64_t **states)
+{
+	const struct group_input *group_input = &table->op.node->grouping.group_inputs[which];
+	struct grouped_input *input = &table->group_inputs[which];
+	size_t count = MIN(rows->count - first, table->most_at_once), width = group_input->keys.count;
+	bool keyless = group_input->other || rows->keyless;
+
+	if (keyless || !width) {
+		int64_t *state = group_table_enter_special(table, groups, KEY_LOST, keyless);
+
+		for (size_t i = 0; i < count; i += STATES_AT_ONCE)
+			for (size_t j = 0; j < STATES_AT_ONCE; j++)
+				states[i + j] = state;
+		return state ? count : 0;
+	}
+	if (count > HASH_TABLE_BATCH && !input->many_keys)
+		return enter_few_keys(table, groups, input, width, first, first + count, states);
+	input->many_keys -= input->many_keys != 0;
+	return enter_keys(table, groups, input->keys, width, first, rows->count, states);
 }
 
 static bool is_fed(const struct group_table *table, const struct group_input *group_input, size_t fold, bool keyless)
@@ -228,14 +274,14 @@ static bool weigh_groups(struct group_table *table, bool counts_rows, const int6
 {
 	int64_t *const *states = some->states;
 	size_t count = some->one_state ? 1 : some->count, flags = table->layout.flags;
-	int64_t weight = 0;
+	int64_t unit = unit_of_weights(weights), weight = unit * (int64_t)some->count;
 	bool overflows = false;
 
 	for (size_t i = 0; table->before_change && i < count; i++)
 		if (!(states[i][flags] & table->noted_flag) && !table->before_change(table, entry_of_words(states[i])))
 			return false;
 	if (some->one_state) {
-		for (size_t i = 0; i < some->count; i++)
+		for (size_t i = 0; !unit && i < some->count; i++)
 			if (__builtin_add_overflow(weight, weights[i], &weight))
 				return weight_overflow(op_error(&table->op));
 		some->weight = weight;
@@ -259,8 +305,7 @@ static bool add_group_input(struct group_table *table, struct zset *groups, size
 	if (!rows || !evaluate_group_input(table, which, rows))
 		return false;
 	for (; some.first < rows->count; some.first += some.count) {
-		some.count =
-			enter_groups(table, groups, group_input, table->group_inputs[which].keys, rows, some.first, states);
+		some.count = enter_groups(table, groups, which, rows, some.first, states);
 		if (!some.count || !weigh_groups(table, group_input->counts_rows, rows->weights + some.first, &some) ||
 		    !add_to_folds(table, which, rows, some))
 			return false;

@@ -32,7 +32,7 @@ struct group_table {
 	struct group_fold *folds;
 	struct grouped_input *group_inputs;
 	struct value_counts counts; /* of the folds that are `counted` */
-	size_t most_at_once; /* rows that its folds can take */
+	size_t most_at_once;        /* rows that its folds can take */
 	bool has_rates;
 	bool always;  /* it has one group, even of no rows */
 	size_t older; /* how many words on a group's older extremes lie, in a sliding window; else 0 */

@@ -188,14 +188,16 @@ double op_gauge(struct op *op, struct value value)
 	return size;
 }
 
-/* As unsigned, the bits of a value below zero are the greatest, and those of the other FLOATs are in their order. Only a
- * FLOAT's -0 needs a closer look. */
+/* As unsigned, the bits of a value below zero are the greatest, and those of the other FLOATs are in their order. Only
+ * a FLOAT's -0 needs a closer look. A query that reads only fed rows, and takes no sample of them, has no error to
+ * bound. */
 void op_gauge_column(struct op *op, const struct vector *values, size_t count)
 {
 	const uint64_t *bits = (const uint64_t *)values->integers;
+	const struct circuit *circuit = op->scheduler->circuit;
 	uint64_t greatest = 0;
 
-	if (isinf(op->largest))
+	if (isinf(op->largest) || (op->scheduler->live && !circuit->pass_count && !circuit->estimator_count))
 		return;
 	for (size_t row = 0; row < count; row++)
 		if (__builtin_expect(bits[row] > greatest, false) && (values->type != TYPE_FLOAT || values->reals[row]))

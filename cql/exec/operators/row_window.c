@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "cql/exec/executor_internal.h"
+#include "cql/exec/unit_weights.h"
 
 enum { TIME = 1 }; /* a word of live entries */
 enum { EVICTED };  /* marks */
@@ -27,7 +28,7 @@ struct row_window {
 
 	int64_t leaving; /* how many have yet to */
 	op_step *after_leaving;
-	struct row_batch run; /* shared rows that are leaving */
+	struct row_batch outgoing;
 };
 
 static void describe(const struct node *node, const struct describer *to)
@@ -82,6 +83,7 @@ static void start(struct op *op, struct arena *arena)
 	op->zsets->table.listed = true;
 	op_make_output(op, arena);
 	self->entering = row_batch_new(arena, width, 0);
+	self->outgoing = row_batch_new(arena, width, 0);
 	self->entering_weights = arena_new(arena, int64_t, capacity);
 	self->shared = (struct shared_queue){ .shared = executor->options.shared_rows,
 					      .budget = op->scheduler->budget,
@@ -91,9 +93,6 @@ static void start(struct op *op, struct arena *arena)
 		return;
 	self->shared.next = executor->shared_queues;
 	executor->shared_queues = &self->shared;
-	self->run = row_batch_new(arena, width, capacity);
-	for (size_t i = 0; i < capacity; i++)
-		self->run.weights[i] = -1;
 }
 
 static bool is_run(const struct op *op, const struct entry *entry)
@@ -139,9 +138,9 @@ static bool drop_run(struct op *op)
 	struct row_window *self = OP_OWNER(struct row_window, op);
 	struct entry *run = oldest_entry(op);
 
-	set_position((uint8_t *)zset_key(op->zsets, run), position_of(op, run) + (int64_t)self->run.count);
-	take_from_oldest(self, run, (int64_t)self->run.count);
-	shared_queue_drop(&self->shared, self->run.count);
+	set_position((uint8_t *)zset_key(op->zsets, run), position_of(op, run) + (int64_t)self->outgoing.count);
+	take_from_oldest(self, run, (int64_t)self->outgoing.count);
+	shared_queue_drop(&self->shared, self->outgoing.count);
 	return send_leaving(op);
 }
 
@@ -155,10 +154,14 @@ static bool send_leaving(struct op *op)
 	if (self->leaving <= 0)
 		return self->after_leaving(op);
 	if (is_run(op, oldest)) {
-		count = shared_queue_peek(&self->shared, self->run.columns);
-		self->run.count = MIN(MIN(count, capacity), (size_t)MIN(self->leaving, oldest->words[0]));
-		return op_send(op, &self->run, drop_run);
+		count = shared_queue_peek(&self->shared, self->outgoing.columns);
+		self->outgoing.count = MIN(MIN(count, capacity), (size_t)MIN(self->leaving, oldest->words[0]));
+		self->outgoing.weights = unit_weights(-1);
+		return op_send(op, &self->outgoing, drop_run);
 	}
+
+	int64_t before = self->count;
+
 	for (; self->leaving && count < capacity && !is_run(op, oldest); oldest = oldest_entry(op)) {
 		int64_t copies = MIN(self->leaving, oldest->words[0]);
 
@@ -167,8 +170,10 @@ static bool send_leaving(struct op *op)
 		take_from_oldest(self, oldest, copies);
 	}
 	row_keys_decode(tuples, count, op->out.columns, op->out.width, 0);
-	op->out.count = count;
-	return op_send(op, &op->out, send_leaving);
+	row_batch_slice(&self->outgoing, &op->out, 0, count);
+	if (before - self->count == (int64_t)count)
+		self->outgoing.weights = unit_weights(-1);
+	return op_send(op, &self->outgoing, send_leaving);
 }
 
 static bool let_leave(struct op *op, int64_t count, op_step *then)
@@ -260,7 +265,7 @@ static int64_t cut_entering(struct row_window *self)
 	size_t first = self->next, count = 0;
 	int64_t size = self->op.node->count, room = size;
 
-	if (self->position) { /* each weighs 1 */
+	if (self->position || unit_of_weights(rows->weights) > 0) { /* each weighs 1 */
 		self->next += MIN(rows->count - first, (size_t)size);
 		row_batch_slice(&self->entering, rows, first, self->next - first);
 		return (int64_t)self->entering.count;
@@ -275,7 +280,7 @@ static int64_t cut_entering(struct row_window *self)
 	}
 	self->next += !count;
 	row_batch_slice(&self->entering, rows, first, count);
-	self->entering.weights = self->entering_weights;
+	self->entering.weights = size - room == (int64_t)count ? unit_weights(1) : self->entering_weights;
 	return size - room;
 }
 

@@ -64,6 +64,8 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 
 	int64_t next = scheduler->now == SCHEDULER_UNBEGUN ? INT64_MIN : scheduler->now + time_step;
 
+	if (rows->times[0] < next && !memcmp(rows->times, rows->times + 1, (rows->count - 1) * sizeof *rows->times))
+		return op_send(op, rows, NULL);
 	for (size_t row = 0, end; row < rows->count; row = end) {
 		int64_t time = rows->times[row];
 

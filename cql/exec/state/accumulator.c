@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "cql/exec/state/exact_sum.h"
+#include "cql/exec/unit_weights.h"
 #include "cql/types/tuple.h"
 
 enum { TUPLE_WORDS = 1 + howmany(TUPLE_VALUE_SIZE, 8) }; /* with its size; it is never a TEXT */
@@ -173,11 +174,18 @@ void accumulator_count(const struct accumulator *accumulator, struct accumulator
 
 static unsigned __int128 weighted_sum(const int64_t *integers, const int64_t *times, size_t count)
 {
+	int64_t unit = unit_of_weights(times);
 	unsigned __int128 sum = 0;
 
+	if (!unit) {
+		EACH(count)
+			sum += (unsigned __int128)((__int128)integers[i] * times[i]);
+		return sum;
+	}
+#pragma GCC unroll 4
 	EACH(count)
-		sum += (unsigned __int128)((__int128)integers[i] * times[i]);
-	return sum;
+		sum += (unsigned __int128)integers[i];
+	return unit < 0 ? -sum : sum;
 }
 
 void accumulator_add(const struct accumulator *accumulator, struct accumulator_rows rows)

@@ -1,6 +1,6 @@
 #include "cql/exec/state/extreme_queue.h"
 
-#include "cql/types/row_batch.h"
+#include "cql/exec/unit_weights.h"
 
 static int64_t *words_at(const struct zset *entries, int64_t link)
 {
@@ -66,40 +66,58 @@ static inline void leave(struct zset *entries, int64_t *queue, int64_t rank, int
 		remove_entry(entries, queue, *queue);
 }
 
-/* Lists, last first, the rows that come and that no later one beats. Returns SIZE_MAX if some leave. */
-static size_t list_unbeaten(const struct extreme_rows *rows, uint16_t *places)
+/* Rows of one group that all come: only those that no later one of them beats need enter. */
+static bool enter_unbeaten(struct zset *entries, const struct extreme_rows *rows, struct error *error)
 {
+	const int64_t *ranks = rows->ranks;
+	uint16_t places[BATCH_ROWS];
 	int64_t best = INT64_MIN;
 	size_t count = 0;
 
-	for (size_t i = rows->count; i--;) {
-		if (rows->weights[i] < 0)
-			return SIZE_MAX;
-		if (rows->ranks[i] >= best && rows->weights[i]) {
-			best = rows->ranks[i];
-			places[count++] = (uint16_t)i;
+#pragma GCC unroll 4
+	for (size_t i = rows->count; i > 0; i--) {
+		if (__builtin_expect(ranks[i - 1] >= best, false)) {
+			best = ranks[i - 1];
+			places[count++] = (uint16_t)(i - 1);
 		}
 	}
-	return count;
+	while (count--)
+		if (!enter(entries, *rows->states + rows->offset, ranks[places[count]], 1, error))
+			return false;
+	return true;
+}
+
+/* Rows of one group that all leave. */
+static void leave_all(struct zset *entries, const struct extreme_rows *rows)
+{
+	const int64_t *ranks = rows->ranks;
+	int64_t *queue = *rows->states + rows->offset, best = *queue ? extreme_queue_best(entries, *queue) : 0;
+
+#pragma GCC unroll 4
+	for (size_t i = 0, count = rows->count; i < count; i++) {
+		if (__builtin_expect(ranks[i] == best, false)) {
+			leave(entries, queue, best, -1);
+			best = *queue ? extreme_queue_best(entries, *queue) : 0;
+		}
+	}
 }
 
 bool extreme_queue_add(struct zset *entries, struct extreme_rows rows, struct error *error)
 {
-	uint16_t places[BATCH_ROWS];
-	size_t unbeaten = rows.one_state ? list_unbeaten(&rows, places) : SIZE_MAX, stride = !rows.one_state;
+	int64_t unit = rows.one_state ? unit_of_weights(rows.weights) : 0;
 
-	for (size_t i = 0; unbeaten == SIZE_MAX && i < rows.count; i++) {
-		int64_t *queue = rows.states[i * stride] + rows.offset;
+	if (unit > 0)
+		return enter_unbeaten(entries, &rows, error);
+	if (unit < 0)
+		leave_all(entries, &rows);
+	for (size_t i = 0; !unit && i < rows.count; i++) {
+		int64_t *queue = rows.states[i] + rows.offset;
 
 		if (rows.weights[i] < 0)
 			leave(entries, queue, rows.ranks[i], rows.weights[i]);
 		else if (rows.weights[i] && !enter(entries, queue, rows.ranks[i], rows.weights[i], error))
 			return false;
 	}
-	while (unbeaten != SIZE_MAX && unbeaten--)
-		if (!enter(entries, *rows.states + rows.offset, rows.ranks[places[unbeaten]],
-			   rows.weights[places[unbeaten]], error))
-			return false;
 	return true;
 }
 

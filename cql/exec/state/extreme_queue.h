@@ -13,7 +13,7 @@ enum { EXTREME_RANK = 1, EXTREME_OLDER, EXTREME_NEWER, EXTREME_WORDS }; /* after
 struct extreme_rows {
 	int64_t *const *states;
 	size_t offset, count;
-	bool one_state; /* only the first is given, as all have it */
+	bool one_state; /* all the states are the same one */
 	const int64_t *ranks;
 	const int64_t *weights; /* negative for rows that leave, and 0 for those that have no value */
 };

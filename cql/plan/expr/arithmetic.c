@@ -3,6 +3,7 @@
 
 #include "cql/plan/expr/coerce.h"
 #include "cql/plan/expr/function.h"
+#include "cql/plan/expr/strict_batch.h"
 #include "cql/types/time_parse.h"
 
 static enum unit arithmetic_unit(const struct expr *call)
@@ -68,19 +69,46 @@ static struct value apply_to_time(const struct expr *call, const struct value *a
 	return value_integer(TYPE_TIME, (int64_t)moment);
 }
 
-static struct value apply_to_reals(const struct expr *call, double a, double b, struct evaluation *evaluation)
+static bool divides(enum term_op op)
 {
-	switch (call->function->variant) {
+	return op == TERM_DIVIDE || op == TERM_MODULO;
+}
+
+/* A divisor is not 0, here or in the next. */
+static inline double compute_real(enum term_op op, double a, double b)
+{
+	switch (op) {
 	case TERM_ADD:
-		return evaluation_real(evaluation, call, a + b);
+		return a + b;
 	case TERM_SUBTRACT:
-		return evaluation_real(evaluation, call, a - b);
+		return a - b;
 	case TERM_MULTIPLY:
-		return evaluation_real(evaluation, call, a * b);
+		return a * b;
 	case TERM_DIVIDE:
-		return b == 0 ? (struct value){ 0 } : evaluation_real(evaluation, call, a / b);
+		return a / b;
 	default:
-		return b == 0 ? (struct value){ 0 } : evaluation_real(evaluation, call, fmod(a, b));
+		return fmod(a, b);
+	}
+}
+
+/* False if it overflows. Many CPUs divide 32 bits several times faster than 64. */
+static inline bool compute_integer(enum term_op op, int64_t a, int64_t b, int64_t *result)
+{
+	switch (op) {
+	case TERM_ADD:
+		return !__builtin_add_overflow(a, b, result);
+	case TERM_SUBTRACT:
+		return !__builtin_sub_overflow(a, b, result);
+	case TERM_MULTIPLY:
+		return !__builtin_mul_overflow(a, b, result);
+	default:
+		if ((uint64_t)(a | b) <= UINT32_MAX)
+			*result = op == TERM_DIVIDE ? (uint32_t)a / (uint32_t)b : (uint32_t)a % (uint32_t)b;
+		else if (b != -1)
+			*result = op == TERM_DIVIDE ? a / b : a % b;
+		else
+			return !__builtin_sub_overflow(0, op == TERM_DIVIDE ? a : 0, result);
+		return true;
 	}
 }
 
@@ -95,30 +123,79 @@ static struct value apply_arithmetic(const struct expr *call, const struct value
 {
 	if (args[0].type == TYPE_TIME)
 		return apply_to_time(call, args, evaluation);
+
+	enum term_op op = call->function->variant;
+	int64_t result;
+
+	if (divides(op) && value_number(&args[1]) == 0)
+		return (struct value){ 0 };
 	if (call->type == TYPE_FLOAT)
-		return apply_to_reals(call, value_number(&args[0]), value_number(&args[1]), evaluation);
-
-	int64_t a = args[0].integer, b = args[1].integer;
-
-	switch (call->function->variant) {
-	case TERM_ADD:
-		return fit_integer(call, (__int128)a + b, evaluation);
-	case TERM_SUBTRACT:
-		return fit_integer(call, (__int128)a - b, evaluation);
-	case TERM_MULTIPLY:
-		return fit_integer(call, (__int128)a * b, evaluation);
-	case TERM_DIVIDE:
-		return b ? fit_integer(call, b == -1 ? -(__int128)a : a / b, evaluation) : (struct value){ 0 };
-	default:
-		return b ? value_integer(TYPE_INT, b == -1 ? 0 : a % b) : (struct value){ 0 };
-	}
+		return evaluation_real(evaluation, call,
+				       compute_real(op, value_number(&args[0]), value_number(&args[1])));
+	return compute_integer(op, args[0].integer, args[1].integer, &result) ? value_integer(TYPE_INT, result)
+									      : evaluation_overflow(evaluation, call);
 }
 
-__attribute__((flatten)) static void apply_arithmetic_batch(const struct expr *call, const struct vector *args,
-							    const struct vector *result, size_t count,
-							    struct evaluation *evaluation)
+/* These two return whether all the results fit. `op` is a constant, so each loop is compiled for one. */
+static inline __attribute__((always_inline)) bool compute_integers(enum term_op op, const struct vector *args,
+								   struct vector to, size_t count)
 {
-	function_apply_to_pairs(apply_arithmetic, call, args, result, count, evaluation);
+	const int64_t *a = args[0].integers, *b = args[1].integers;
+
+#pragma GCC unroll 4
+	for (size_t row = 0; row < count; row++) {
+		if (divides(op) && !b[row])
+			to.nulls[row] = true;
+		else if (!compute_integer(op, a[row], b[row], &to.integers[row]))
+			return false;
+	}
+	return true;
+}
+
+static inline __attribute__((always_inline)) bool compute_reals(enum term_op op, const struct vector *args,
+								struct vector to, size_t count)
+{
+	const struct vector a = args[0], b = args[1];
+
+	for (size_t row = 0; row < count; row++) {
+		double left = a.type == TYPE_FLOAT ? a.reals[row] : (double)a.integers[row];
+		double right = b.type == TYPE_FLOAT ? b.reals[row] : (double)b.integers[row];
+
+		if (divides(op) && right == 0)
+			to.nulls[row] = true;
+		else if (!isfinite(to.reals[row] = compute_real(op, left, right) + 0.0))
+			return false;
+	}
+	return true;
+}
+
+static inline __attribute__((always_inline)) bool compute_all(enum term_op op, const struct vector *args,
+							      struct vector to, size_t count)
+{
+	return to.type == TYPE_FLOAT ? compute_reals(op, args, to, count) : compute_integers(op, args, to, count);
+}
+
+static void apply_arithmetic_batch(const struct expr *call, const struct vector *args, const struct vector *result,
+				   size_t count, struct evaluation *evaluation)
+{
+	enum term_op op = call->function->variant;
+
+	if (args[0].type == TYPE_TIME) {
+		function_apply_to_pairs(apply_to_time, call, args, result, count, evaluation);
+		return;
+	}
+	strict_batch_begin(args, result, count);
+
+	bool fit = op == TERM_ADD        ? compute_all(TERM_ADD, args, *result, count)
+		   : op == TERM_SUBTRACT ? compute_all(TERM_SUBTRACT, args, *result, count)
+		   : op == TERM_MULTIPLY ? compute_all(TERM_MULTIPLY, args, *result, count)
+		   : op == TERM_DIVIDE   ? compute_all(TERM_DIVIDE, args, *result, count)
+					 : compute_all(TERM_MODULO, args, *result, count);
+
+	if (fit)
+		strict_batch_end(result, count);
+	else
+		evaluation_overflow(evaluation, call);
 }
 
 static struct lowered lower_binary(struct arena *arena, const struct expr *call)
@@ -129,7 +206,7 @@ static struct lowered lower_binary(struct arena *arena, const struct expr *call)
 
 	if (call->type != TYPE_INT)
 		return (struct lowered){ 0 };
-	if (op == TERM_DIVIDE || op == TERM_MODULO)
+	if (divides(op))
 		known = term_binary(arena, TERM_BOTH, known,
 				    term_not(arena, term_with(arena, TERM_EQUAL, b->words[0], 0)));
 	return (struct lowered){ .known = known, .words = { term_binary(arena, op, a->words[0], b->words[0]) } };

@@ -5,7 +5,9 @@
 #include "cql/plan/expr/address.h"
 #include "cql/plan/expr/coerce.h"
 #include "cql/plan/expr/function.h"
+#include "cql/plan/expr/strict_batch.h"
 #include "cql/plan/expr/time_constants.h"
+#include "cql/types/text_ends.h"
 
 /* A comparison's variant is the set of outcomes that make it true. */
 enum { BELOW = 1, SAME = 2, ABOVE = 4 };
@@ -65,11 +67,50 @@ static void compare_wide(const struct expr *call, struct vector a, struct vector
 	}
 }
 
+/* A test for two outcomes is the opposite of that for the third. */
+static bool is_negated(int outcomes)
+{
+	return outcomes & (outcomes - 1);
+}
+
+static int tested_outcome(int outcomes)
+{
+	return is_negated(outcomes) ? outcomes ^ (BELOW | SAME | ABOVE) : outcomes;
+}
+
+/* For integers of one type, or for texts that need only be equal or not. */
+static void compare_plainly(int outcomes, const struct vector *args, const struct vector *result, size_t count)
+{
+	int tested = tested_outcome(outcomes);
+	const struct vector a = args[tested == ABOVE], b = args[tested != ABOVE], to = *result;
+	bool negated = is_negated(outcomes);
+
+	strict_batch_begin(args, result, count);
+	if (a.type == TYPE_TEXT) {
+		for (size_t row = 0; row < count; row++)
+			to.integers[row] = !to.nulls[row] && texts_are_equal(&a.values[row], &b.values[row]) ^ negated;
+	} else if (tested == SAME) {
+#pragma GCC unroll 4
+		for (size_t row = 0; row < count; row++)
+			to.integers[row] = (a.integers[row] == b.integers[row]) ^ negated;
+	} else {
+#pragma GCC unroll 4
+		for (size_t row = 0; row < count; row++)
+			to.integers[row] = (a.integers[row] < b.integers[row]) ^ negated;
+	}
+	strict_batch_end(result, count);
+}
+
 __attribute__((flatten)) static void apply_comparison_batch(const struct expr *call, const struct vector *args,
 							    const struct vector *result, size_t count,
 							    struct evaluation *evaluation)
 {
-	if (type_is_wide(args[0].type) && type_is_wide(args[1].type))
+	enum type type = args[0].type == args[1].type ? args[0].type : TYPE_NULL;
+
+	if (type_is_wide(type) ? type == TYPE_TEXT && tested_outcome(call->function->variant) == SAME
+			       : type != TYPE_NULL && type != TYPE_FLOAT)
+		compare_plainly(call->function->variant, args, result, count);
+	else if (type_is_wide(args[0].type) && type_is_wide(args[1].type))
 		compare_wide(call, args[0], args[1], *result, count);
 	else if (args[0].type == TYPE_NULL || args[1].type == TYPE_NULL)
 		vector_fill(result, &(struct value){ 0 }, count);
@@ -80,9 +121,8 @@ __attribute__((flatten)) static void apply_comparison_batch(const struct expr *c
 static struct lowered lower_comparison(struct arena *arena, const struct expr *call)
 {
 	const struct lowered *a = call->args[0]->lowered, *b = call->args[1]->lowered;
-	int outcomes = call->function->variant;
-	bool negated = outcomes & (outcomes - 1); /* of two outcomes, test for the third */
-	int tested = negated ? outcomes ^ (BELOW | SAME | ABOVE) : outcomes;
+	bool negated = is_negated(call->function->variant);
+	int tested = tested_outcome(call->function->variant);
 	const struct term *test;
 
 	if (tested == SAME)

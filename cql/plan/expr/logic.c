@@ -28,21 +28,34 @@ static struct value evaluate_connective(const struct expr *call, struct evaluati
 	return result;
 }
 
+/* A NULL holds a zero, so the values alone say which rows are true. Half the sum of two is their AND if it
+ * is rounded down, and their OR if up. */
 static void apply_connective_batch(const struct expr *call, const struct vector *args, const struct vector *result,
 				   size_t count, struct evaluation *evaluation)
 {
+	const struct vector to = *result;
 	int64_t deciding = call->function->variant;
+	bool some_null = false;
 
 	(void)evaluation;
-	for (size_t row = 0; row < count; row++) {
+	memcpy(to.integers, args->integers, count * sizeof *to.integers);
+	memset(to.nulls, false, count);
+	for (size_t i = 0; i < call->count; i++) {
+		const int64_t *values = args[i].integers;
+
+		some_null = some_null || memchr(args[i].nulls, true, count);
+#pragma GCC unroll 4
+		for (size_t row = i ? 0 : count; row < count; row++)
+			to.integers[row] = (to.integers[row] + values[row] + deciding) >> 1;
+	}
+	for (size_t row = 0; some_null && row < count; row++) {
 		bool decided = false, null = false;
 
 		for (const struct vector *arg = args; arg < args + call->count; arg++) {
 			decided |= !arg->nulls[row] & (arg->integers[row] == deciding);
 			null |= arg->nulls[row];
 		}
-		result->nulls[row] = null && !decided;
-		result->integers[row] = decided ? deciding : !null && !deciding;
+		to.nulls[row] = null && !decided;
 	}
 }
 
