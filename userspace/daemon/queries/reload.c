@@ -146,24 +146,70 @@ static bool list_as_failed(struct registry *registry, const struct query_file *f
 	return true;
 }
 
+static void withdraw_new(struct registry *registry, int64_t last_old)
+{
+	for (struct standing *query = registry->queries, *next; query; query = next) {
+		next = query->next;
+		if (query->stored.id > last_old)
+			registry_withdraw(registry, query);
+	}
+}
+
+/* One go through the files that have not been taken yet. */
+struct file_round {
+	struct daemon *daemon;
+	const struct query_files *files;
+	bool *taken;
+	int64_t last_old;
+	bool only_definitions;
+};
+
+/* Takes what it can of the files from `first` to before `end`, and returns whether it took any. They get one program
+ * together. If that is refused, each half of them is tried apart, so one bad file does not cost a program for each. */
+static bool take_range(const struct file_round *round, size_t first, size_t end)
+{
+	struct registry *registry = &round->daemon->registry;
+	bool gathers = !registry->gathering && end - first > 1, any = false;
+	bool *took = calloc(end - first + 1, sizeof *took);
+	int64_t last_before = registry->last_id;
+	struct error ignored;
+
+	registry->gathering |= gathers;
+	for (size_t i = first; took && i < end; i++) {
+		const struct query_file *file = &round->files->items[i];
+
+		if (!round->taken[i] && (!round->only_definitions || (file->text && strcasestr(file->text, "create"))))
+			any |= took[i - first] =
+				take_file(round->daemon, round->files, file, round->last_old, &ignored);
+	}
+	registry->gathering &= !gathers;
+
+	bool refused = gathers && any && !registry_reconfigure(registry, &ignored);
+
+	for (size_t i = first; any && !refused && i < end; i++)
+		round->taken[i] |= took[i - first];
+	free(took);
+	if (!refused)
+		return any;
+	withdraw_new(registry, last_before);
+	registry->last_id = last_before;
+	any = take_range(round, first, (first + end) / 2);
+	return take_range(round, (first + end) / 2, end) || any;
+}
+
 /* A file may use a definition that another holds. So those that may hold one come first, and any that fails is
  * tried again for as long as others succeed. */
 static bool admit_files(struct daemon *daemon, const struct query_files *files, bool *taken, bool starting,
 			int64_t last_old, struct error *error)
 {
-	for (int round = 0; round < 2; round++) {
-		for (bool progress = true; progress;) {
-			progress = false;
-			for (size_t i = 0; i < files->count; i++) {
-				const char *text = files->items[i].text;
+	struct file_round round = {
+		.daemon = daemon, .files = files, .taken = taken, .last_old = last_old, .only_definitions = true
+	};
 
-				if (taken[i] || (!round && !(text && strcasestr(text, "create"))))
-					continue;
-				taken[i] = take_file(daemon, files, &files->items[i], last_old, error);
-				progress |= taken[i] && !round;
-			}
-		}
-	}
+	while (take_range(&round, 0, files->count))
+		;
+	round.only_definitions = false;
+	take_range(&round, 0, files->count);
 	for (size_t i = 0; i < files->count; i++) {
 		daemon->registry.name_unknown = false;
 		if (taken[i] || take_file(daemon, files, &files->items[i], last_old, error))
@@ -177,17 +223,8 @@ static bool admit_files(struct daemon *daemon, const struct query_files *files, 
 	return true;
 }
 
-static void withdraw_new(struct registry *registry, int64_t last_old)
-{
-	for (struct standing *query = registry->queries, *next; query; query = next) {
-		next = query->next;
-		if (query->stored.id > last_old)
-			registry_withdraw(registry, query);
-	}
-}
-
 /* One program for all the files spares the verifier one for each. If anything fails, nothing is taken, and admitting
- * them one by one will find the cause. */
+ * them again will find the cause. */
 static void gather_files(struct daemon *daemon, const struct query_files *files, bool *taken, int64_t last_old)
 {
 	struct registry *registry = &daemon->registry;
