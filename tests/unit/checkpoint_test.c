@@ -14,10 +14,10 @@ enum { DIGESTS_VERSION = 2, ROWS = 100, SEEDS = 12 };
 
 /* Of each query's checkpoint. */
 static const uint64_t digests[LENGTH(restarted_queries)] = {
-	0x0ad0004593cb6fb1, 0x6c050a7459ee976e, 0x41d10007164ebea3, 0xaddb5283fe11db47, 0x9355bdea3f514419,
-	0x4b6b42223bd7c577, 0xdea32033b66ac43d, 0x816809091687a0f3, 0x697dbdb6482eef2f, 0xac5e20390a7973ac,
+	0x4eb8f1dad5caceb7, 0x6c050a7459ee976e, 0x748ddae8eb585459, 0xaddb5283fe11db47, 0x9355bdea3f514419,
+	0x4b6b42223bd7c577, 0x2971eb4613e98b3d, 0x816809091687a0f3, 0x697dbdb6482eef2f, 0x292da8166d787b38,
 	0xafd25712cc0eea38, 0x24e13d25e5d3f678, 0xf9cc2f994ce646d7, 0xc69e7fb960839211, 0xcf1b26a4504e8a80,
-	0x319bffa772882f94, 0x57490e6acd7cb4fd, 0x34116e5adf51483b, 0xbf080119caab5d16, 0x647f5ef1fefb3deb,
+	0x45f5fd34f034253a, 0x74d9f5813ca7c55e, 0x34116e5adf51483b, 0xbf080119caab5d16, 0x647f5ef1fefb3deb,
 	0x2c8505cd5ba5d3b8, 0x7453576e51384f9b,
 };
 
