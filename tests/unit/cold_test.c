@@ -25,6 +25,7 @@ static struct block *blocks[MEMBER_LIMIT];
 static size_t member_count;
 static struct buffer summary, body;
 static char letters[400];
+static uint64_t serial;
 
 static size_t below(size_t limit)
 {
@@ -63,7 +64,6 @@ static struct value value_from(enum type type, uint64_t number)
 static void record_tick(struct sink *sink, const enum shape *shapes, const bool *holed, int64_t end, size_t rows)
 {
 	static const uint64_t extremes[] = { 0, UINT64_MAX, INT64_MAX, (uint64_t)INT64_MIN };
-	static uint64_t serial;
 	struct tick tick = { below(4) ? end - 1000 : TICK_NO_START, end, below(4) ? 0 : below(4), !below(5) };
 	bool graded = !below(4);
 
@@ -126,6 +126,7 @@ static void make_block(int seed)
 	int64_t end = seed % 2 ? 1700000000000000000 : -5000000;
 
 	srand48(seed);
+	serial = 0;
 	for (size_t i = 0; i < sizeof letters; i++)
 		letters[i] = (char)(1 + below(255));
 	heading.count = 1 + below(COLUMN_LIMIT);

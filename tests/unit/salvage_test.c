@@ -373,7 +373,7 @@ static void test_a_newer_store_is_not_damage(void **state)
 {
 	(void)state;
 	stock(false);
-	ask("PRAGMA user_version = 3");
+	ask("PRAGMA user_version = 4");
 	spoil(DATABASE, 100, PAGE - 100, false);
 	assert_null(store = store_open(STATE, &error));
 	assert_holds(error.message, "from a newer pktql");

@@ -58,9 +58,9 @@ static void test_refusals(void **state)
 	ask("PRAGMA user_version = 1");
 	assert_null(store_open(STATE, &error));
 	assert_holds(error.message, "format version 1, from before the first release");
-	ask("PRAGMA user_version = 3");
+	ask("PRAGMA user_version = 4");
 	assert_null(store = store_open(STATE, &error));
-	assert_holds(error.message, "format version 3, from a newer pktql");
+	assert_holds(error.message, "format version 4, from a newer pktql");
 	assert_holds(read_history("talkers", ALL), "newer pktql");
 	ask("PRAGMA application_id = 1");
 	assert_null(store_open(STATE, &error));

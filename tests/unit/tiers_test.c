@@ -67,6 +67,24 @@ static void test_old_answers_go_cold(void **state)
 	}
 }
 
+static void test_a_cold_block_raises_the_version(void **state)
+{
+	(void)state;
+	store_close(store);
+	ask("PRAGMA user_version = 2");
+	assert_non_null(store = store_open(STATE, &error));
+	define(1, "q", &heading, 0);
+	fill(1, 1, 8, 100);
+	assert_string_equal(read_history("q", ALL), series(1, 8));
+	assert_int_equal(ask("PRAGMA user_version"), 2);
+	retain(0, 0);
+	fill(1, 9, 9, 100);
+	tidy();
+	assert_int_equal(ask(HOT), 0);
+	assert_int_equal(ask("PRAGMA user_version"), 3);
+	assert_string_equal(read_history("q", ALL), series(1, 9));
+}
+
 static void test_a_busy_query_goes_cold_sooner(void **state)
 {
 	(void)state;
@@ -485,6 +503,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(test_old_answers_go_cold),
+		TEST(test_a_cold_block_raises_the_version),
 		TEST(test_a_busy_query_goes_cold_sooner),
 		TEST(test_reading_while_tiering),
 		TEST(test_often_read_windows_stay_hot),

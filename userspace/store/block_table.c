@@ -33,6 +33,11 @@ static int64_t body_sum(const struct answers *answers)
 	return (int64_t)XXH3_64bits(answers->body.bytes, answers->body.size);
 }
 
+bool answers_have_body_sum(const struct answers *answers, int64_t sum)
+{
+	return sum == body_sum(answers);
+}
+
 bool answers_have_sums(const struct answers *answers, int64_t head, int64_t body)
 {
 	return head == head_sum(answers) && body == body_sum(answers);
@@ -53,6 +58,8 @@ bool answers_send_rows(const struct answers *answers, const struct heading *head
 
 bool answers_put(struct database *database, const struct answers *answers, struct error *error)
 {
+	if (answers->tier == TIER_COLD && !database_raise_version(database, error))
+		return false;
 	return database_run(
 		database,
 		"INSERT INTO answers (id, query, tier, batch, start, first_end, last_end, row_count, size,"
@@ -148,21 +155,47 @@ bool walk_to(struct block_walk *walk, int64_t query, struct place place, struct 
 	return true;
 }
 
-bool walk_read_body(struct block_walk *walk, struct error *error)
-{
-	sqlite3_stmt *row = NULL;
+/* A block of many pages is left out of the row, which would be one more copy of it. */
+#define IS_LARGE "typeof(block) = 'blob' AND length(block) > 16384"
 
-	if (!walk->damaged && !select_row(walk, "SELECT block_sum, block FROM answers WHERE id = ?1", &row, error))
+bool walk_read_unchecked(struct block_walk *walk, int64_t *sum, struct error *error)
+{
+	struct answers *answers = &walk->answers;
+	sqlite3_stmt *row = NULL;
+	struct error failure;
+
+	if (!walk->damaged &&
+	    !select_row(walk,
+			"SELECT block_sum, iif(" IS_LARGE ", NULL, block), " IS_LARGE " FROM answers WHERE id = ?1",
+			&row, error))
 		return false;
 	if (!row)
 		return true;
 
-	int64_t sum = sqlite3_column_int64(row, 0);
-	bool good = database_copy(row, 1, &walk->answers.body, error);
+	*sum = sqlite3_column_int64(row, 0);
+
+	bool large = sqlite3_column_int(row, 2);
+	bool good = large ? database_copy_blob(walk->database, "answers", "block", answers->place.id, &answers->body,
+					       &failure)
+			  : database_copy(row, 1, &answers->body, &failure);
 
 	sqlite3_reset(row);
-	note_damage(walk, sum != body_sum(&walk->answers));
-	return good;
+	if (!good && !(large && walk->database->corrupt)) {
+		*error = failure;
+		return false;
+	}
+	note_damage(walk, !good);
+	return true;
+}
+
+bool walk_read_body(struct block_walk *walk, struct error *error)
+{
+	int64_t sum = 0;
+
+	if (!walk_read_unchecked(walk, &sum, error))
+		return false;
+	note_damage(walk, !walk->damaged && !answers_have_body_sum(&walk->answers, sum));
+	return true;
 }
 
 void walk_release(struct block_walk *walk)

@@ -56,5 +56,8 @@ struct block_walk {
  * the next walk_to. */
 bool walk_to(struct block_walk *walk, int64_t query, struct place place, struct error *error);
 bool walk_read_body(struct block_walk *walk, struct error *error);
+/* The same in two steps, of which the second may be on another thread: whether the body has the checksum `sum`. */
+bool walk_read_unchecked(struct block_walk *walk, int64_t *sum, struct error *error);
+bool answers_have_body_sum(const struct answers *answers, int64_t sum);
 void walk_release(struct block_walk *walk);
 void walk_free(struct block_walk *walk);

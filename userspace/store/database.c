@@ -10,6 +10,7 @@
 
 #include "userspace/store/definition.h"
 #include "userspace/store/read/read_stats.h"
+#include "userspace/store/read_ahead.h"
 
 enum { BUSY_MILLISECONDS = 2000, READER_MILLISECONDS = 20 };
 
@@ -68,6 +69,7 @@ static bool check_version(struct database *database, struct error *error)
 
 	int64_t application = sqlite3_column_int64(row, 0), version = sqlite3_column_int64(row, 1);
 
+	database->older = version < DATABASE_VERSION;
 	database->blank = !application && !version && !sqlite3_column_int64(row, 2);
 	sqlite3_reset(row);
 	return database->blank || database_check_version(database->path, application, version, error);
@@ -77,7 +79,7 @@ bool database_check_version(const char *path, int64_t application, int64_t versi
 {
 	if (application != DATABASE_APPLICATION_ID || version < 1)
 		return error_set(error, ERROR_RUNTIME, "%s is not a store of pktql's", path);
-	if (version < DATABASE_VERSION)
+	if (version < DATABASE_LEAST_VERSION)
 		return error_set(error, ERROR_RUNTIME,
 				 "%s has format version %" PRId64 ", from before the first release; this pktql knows "
 				 "version %d. Move it away to start a new store",
@@ -87,6 +89,14 @@ bool database_check_version(const char *path, int64_t application, int64_t versi
 				 "%s has format version %" PRId64 ", from a newer pktql; this one knows version %d",
 				 path, version, DATABASE_VERSION);
 	return true;
+}
+
+bool database_raise_version(struct database *database, struct error *error)
+{
+	char sql[64];
+
+	snprintf(sql, sizeof sql, "PRAGMA user_version = %d", DATABASE_VERSION);
+	return !database->older || database_script(database, sql, error);
 }
 
 /* SQLite settles for reading a file that it cannot open for writing, for as long as the connection lasts. */
@@ -107,7 +117,8 @@ static bool connect_to(struct database *database, const char *state_dir, const c
 	database->path = state_dir ? database_path(state_dir, name) : strdup(":memory:");
 	if (!database->path)
 		return error_no_memory(error);
-	if (sqlite3_open_v2(database->path, &database->connection, flags, NULL) != SQLITE_OK)
+	if (sqlite3_open_v2(database->path, &database->connection, flags, writes ? NULL : read_ahead_vfs()) !=
+	    SQLITE_OK)
 		return fail(database, error);
 	return definition_add_functions(database->connection) || error_no_memory(error);
 }
@@ -137,7 +148,11 @@ bool database_open(struct database *database, const char *state_dir, bool writes
 	sqlite3_busy_timeout(database->connection, BUSY_MILLISECONDS);
 	/* A reader that cannot write in the folder needs the -wal and -shm files to be there already. */
 	sqlite3_file_control(database->connection, "main", SQLITE_FCNTL_PERSIST_WAL, &persist);
-	return check_version(database, error) && (!writes || database->blank || check_writable(database, error));
+	if (!check_version(database, error))
+		return false;
+	/* A reader needs few pages twice, and a larger cache would not stay in the processor's. */
+	return writes ? database->blank || check_writable(database, error)
+		      : database_script(database, "PRAGMA cache_size = 96", error);
 }
 
 void database_close(struct database *database)
@@ -284,18 +299,44 @@ void database_empty_log(struct database *database)
 	sqlite3_busy_timeout(database->connection, BUSY_MILLISECONDS);
 }
 
+static bool resize(struct buffer *buffer, size_t size, struct error *error)
+{
+	struct budget budget = { .limit = SIZE_MAX, .used = buffer->capacity };
+
+	buffer->size = 0;
+	return buffer_extend(buffer, size, &budget, error);
+}
+
 bool database_copy(sqlite3_stmt *row, int column, struct buffer *to, struct error *error)
 {
 	const uint8_t *bytes = sqlite3_column_blob(row, column);
 	size_t size = (size_t)sqlite3_column_bytes(row, column);
-	struct budget budget = { .limit = SIZE_MAX, .used = to->capacity };
 
-	to->size = 0;
-	if (!buffer_extend(to, size, &budget, error))
+	if (!resize(to, size, error))
 		return false;
 	if (size)
 		memcpy(to->bytes, bytes, size);
 	return true;
+}
+
+bool database_copy_blob(struct database *database, const char *table, const char *column, int64_t id, struct buffer *to,
+			struct error *error)
+{
+	sqlite3_blob *blob;
+
+	errno = 0;
+	database->corrupt = false;
+	if (sqlite3_blob_open(database->connection, "main", table, column, id, false, &blob) != SQLITE_OK)
+		return fail(database, error);
+
+	int size = sqlite3_blob_bytes(blob);
+	bool good = resize(to, (size_t)size, error);
+
+	read_ahead_set(database->connection, true);
+	good = good && (sqlite3_blob_read(blob, to->bytes, size, 0) == SQLITE_OK || fail(database, error));
+	read_ahead_set(database->connection, false);
+	sqlite3_blob_close(blob);
+	return good;
 }
 
 const char *database_text(sqlite3_stmt *row, int column)

@@ -10,7 +10,8 @@
 #define DATABASE_LOG_FILE DATABASE_FILE "-wal"
 #define DATABASE_INDEX_FILE DATABASE_FILE "-shm"
 #define DATABASE_APPLICATION_ID 0x706b7471 /* "pktq" */
-#define DATABASE_VERSION 2
+#define DATABASE_VERSION 3
+#define DATABASE_LEAST_VERSION 2  /* it lacks some codings of cold blocks, and is otherwise the same */
 #define DATABASE_ROW_OVERHEAD 100 /* bytes that a block takes beside its own, roughly */
 
 enum { DATABASE_PAGE_SIZE = 4096, DATABASE_STATEMENT_LIMIT = 128 };
@@ -20,6 +21,7 @@ struct database {
 	sqlite3 *connection;
 	char *path;
 	bool writes;
+	bool older;   /* its version was, when it was opened */
 	bool blank;   /* it has no tables */
 	bool corrupt; /* the last failure was damage to its pages */
 	bool locked;  /* or another program's lock */
@@ -64,6 +66,8 @@ bool database_open_draft(struct database *database, const char *state_dir, const
 void database_close(struct database *database);
 /* Whether a header with these numbers is that of a store which this version can use. */
 bool database_check_version(const char *path, int64_t application, int64_t version, struct error *error);
+/* Within a transaction that stores what only the present version has. */
+bool database_raise_version(struct database *database, struct error *error);
 /* For damage that SQLite does not notice. Returns false. */
 bool database_damaged(struct database *database, struct error *error);
 
@@ -87,5 +91,8 @@ bool database_finish(struct database *database, bool good, struct error *error);
 void database_empty_log(struct database *database);
 /* Replaces what the buffer holds with a column. */
 bool database_copy(sqlite3_stmt *row, int column, struct buffer *to, struct error *error);
+/* The same for a large blob of the row that an open statement is at. It is copied straight from its pages. */
+bool database_copy_blob(struct database *database, const char *table, const char *column, int64_t id, struct buffer *to,
+			struct error *error);
 /* Never NULL. */
 const char *database_text(sqlite3_stmt *row, int column);

@@ -40,7 +40,7 @@ bool tables_create(struct database *database, struct error *error)
 	snprintf(layout, sizeof layout, "PRAGMA page_size = %d; PRAGMA auto_vacuum = INCREMENTAL", DATABASE_PAGE_SIZE);
 	snprintf(version, sizeof version, "BEGIN IMMEDIATE; PRAGMA application_id = %d; PRAGMA user_version = %d",
 		 DATABASE_APPLICATION_ID, DATABASE_VERSION);
-	database->blank = false;
+	database->blank = database->older = false;
 	return database_script(database, layout, error) &&
 	       database_finish(database,
 			       database_script(database, version, error) && database_script(database, schema, error),

@@ -136,7 +136,7 @@ struct cold_reader {
 	struct unpacker unpacker;
 	struct slab_reader *slab;
 	struct numbers numbers;
-	struct buffer ticks, ends;
+	struct buffer ticks, slab_ticks;
 	uint64_t rows, slab_rows;
 	bool needs_body;
 
@@ -171,7 +171,7 @@ void cold_close(struct cold_reader *reader)
 	ZSTD_freeDCtx(reader->unpacker.zstd);
 	free(reader->numbers.planes.bytes);
 	free(reader->ticks.bytes);
-	free(reader->ends.bytes);
+	free(reader->slab_ticks.bytes);
 	free(reader);
 }
 
@@ -261,20 +261,24 @@ bool cold_begin(struct cold_reader *reader, const struct buffer *summary, struct
 /* `tick` is any that has a row in the slab. */
 static bool load_slab(struct cold_reader *reader, const struct cold_tick *tick)
 {
-	size_t rows = reader->last - reader->first;
-	int64_t *ends = (int64_t *)unpack_room(&reader->unpacker, &reader->ends, rows * sizeof *ends);
-
-	if (!ends)
-		return false;
 	while (tick->first_row > reader->first)
 		tick--;
-	for (size_t row = 0; row < rows; tick++) {
-		size_t last = MIN(tick->first_row + tick->rows, reader->last) - reader->first;
 
-		for (int64_t end = tick->tick.end; row < last; row++)
-			ends[row] = end;
-	}
-	return slab_reader_load(reader->slab, reader->summary, reader->body, ends, rows);
+	size_t count = 1;
+
+	while (tick[count - 1].first_row + tick[count - 1].rows < reader->last)
+		count++;
+
+	struct slab_tick *ticks =
+		(struct slab_tick *)unpack_room(&reader->unpacker, &reader->slab_ticks, count * sizeof *ticks);
+
+	if (!ticks)
+		return false;
+	for (size_t i = 0; i < count; i++)
+		ticks[i] = (struct slab_tick){ .row_end = MIN(tick[i].first_row + tick[i].rows, reader->last) -
+							  reader->first,
+					       .end = tick[i].tick.end };
+	return slab_reader_load(reader->slab, reader->summary, reader->body, ticks, count);
 }
 
 static bool reach(struct cold_reader *reader, const struct cold_tick *tick, uint64_t row)

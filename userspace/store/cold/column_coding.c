@@ -102,14 +102,14 @@ static struct numbers range_of(const uint64_t *numbers, size_t count, size_t str
 	return frame;
 }
 
-static uint64_t reduce(const struct numbers *frame, uint64_t number)
+struct numbers numbers_frame(const uint64_t *numbers, size_t count)
 {
-	return frame->step > 1 ? (number - frame->base) / frame->step : number - frame->base;
+	return range_of(numbers, count, 1);
 }
 
-void pack_numbers(struct packer *packer, struct buffer *to, const uint64_t *numbers, size_t count)
+void pack_in_planes(struct packer *packer, struct buffer *to, const uint64_t *numbers, struct numbers frame)
 {
-	struct numbers frame = range_of(numbers, count, 1);
+	size_t count = frame.count;
 
 	packer->plane.size = 0;
 
@@ -118,7 +118,7 @@ void pack_numbers(struct packer *packer, struct buffer *to, const uint64_t *numb
 	if (!planes)
 		return;
 	for (size_t i = 0; i < count; i++) {
-		uint64_t number = reduce(&frame, numbers[i]);
+		uint64_t number = numbers_reduce(&frame, numbers[i]);
 
 		for (size_t plane = 0; plane < frame.width; plane++, number >>= 8)
 			planes[plane * count + i] = (uint8_t)number;
@@ -131,6 +131,11 @@ void pack_numbers(struct packer *packer, struct buffer *to, const uint64_t *numb
 		pack_plane(packer, to, planes + plane * count, count);
 }
 
+void pack_numbers(struct packer *packer, struct buffer *to, const uint64_t *numbers, size_t count)
+{
+	pack_in_planes(packer, to, numbers, numbers_frame(numbers, count));
+}
+
 /* The entropy of each plane, from a sample. */
 double pack_estimate(const uint64_t *numbers, size_t count)
 {
@@ -140,7 +145,7 @@ double pack_estimate(const uint64_t *numbers, size_t count)
 	double bits = 0;
 
 	for (size_t i = 0; i < count; i += stride) {
-		uint64_t number = reduce(&frame, numbers[i]);
+		uint64_t number = numbers_reduce(&frame, numbers[i]);
 
 		for (size_t plane = 0; plane < frame.width; plane++, number >>= 8)
 			seen[plane][number & 0xff]++;

@@ -51,6 +51,16 @@ struct numbers {
 	struct buffer planes;
 };
 
+/* The two steps of pack_numbers. The frame has all but the planes. */
+struct numbers numbers_frame(const uint64_t *numbers, size_t count);
+void pack_in_planes(struct packer *packer, struct buffer *to, const uint64_t *numbers, struct numbers frame);
+
+/* What is stored of a number. */
+static inline uint64_t numbers_reduce(const struct numbers *frame, uint64_t number)
+{
+	return frame->step > 1 ? (number - frame->base) / frame->step : number - frame->base;
+}
+
 /* Returns whether all is well so far. */
 bool unpack_check(struct unpacker *unpacker, bool sound);
 /* Makes the buffer that large, with bytes that are not set, and returns them; or NULL. */

@@ -11,14 +11,15 @@ enum { SLAB_ROW_LIMIT = 24576, SLAB_CELL_LIMIT = 400000 };
 /* Each row's grade follows its own columns: the quality, and the error or NULL. */
 enum { SLAB_QUALITY, SLAB_ERROR, SLAB_GRADE_COLUMNS };
 
-/* How a column is stored. All but the first are for INT and TIME, and those after the second store the difference from
+/* How a column is stored. All but the dictionaries are for INT and TIME, and CODING_LESS_... stores the difference from
  * something. */
 enum column_coding {
-	CODING_DICTIONARY,
+	CODING_DICTIONARY, /* with its entries in planes */
 	CODING_PLAIN,
-	CODING_LESS_PREVIOUS, /* the row before */
-	CODING_LESS_TICK,     /* the end of the row's tick */
-	CODING_LESS_COLUMN,   /* an earlier column of the row */
+	CODING_LESS_PREVIOUS,   /* the row before */
+	CODING_LESS_TICK,       /* the end of the row's tick */
+	CODING_LESS_COLUMN,     /* an earlier column of the row */
+	CODING_LIST_DICTIONARY, /* with its entries in lists of numbers; since version 3 of the store */
 };
 
 enum { SLAB_DEPTH_LIMIT = 3 }; /* of a chain of columns, each stored as a difference from the next */

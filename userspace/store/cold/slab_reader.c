@@ -2,25 +2,27 @@
 
 #include <stdlib.h>
 
-#include "cql/types/tuple.h"
+#include "userspace/store/cold/slab_dictionary.h"
 #include "userspace/store/cold/zone_map.h"
 
-enum { ZSTD_BEST_RATIO = 1 << 16 }; /* 4 bytes can stand for 128 KiB */
-enum { UNREAD = UINT8_MAX };        /* as a value's type */
+/* If more than one in this many rows match, reading whole columns is quicker than reading those rows singly. */
+enum { SPARSE = 16 };
 
+/* A slot's word is its code if the column has a dictionary, and else its value. */
 struct column {
 	enum type type;
 	struct slice summary, packed;
 	bool unpacked, keyed;
-	enum column_coding coding;
+	enum column_coding coding; /* CODING_DICTIONARY stands for both kinds */
 	size_t slots, depth;
-	const struct column *other; /* that it is stored as a difference from */
-	struct numbers numbers, nulls;
-	struct buffer sums; /* with CODING_LESS_PREVIOUS, a uint64_t for each slot */
-
-	size_t entry_count, width;
-	struct buffer entries; /* as they are stored */
-	struct buffer values;  /* each is read when it is first needed */
+	struct column *other; /* that it is stored as a difference from */
+	uint64_t first;       /* with CODING_LESS_PREVIOUS, what the first slot is a difference from */
+	struct number_list numbers, nulls;
+	struct dictionary dictionary;
+	bool expanded;
+	struct buffer words; /* if expanded, a uint64_t for each slot */
+	bool picked;
+	struct buffer picks; /* if picked, a struct value for each row that matches */
 };
 
 struct slab_reader {
@@ -32,15 +34,17 @@ struct slab_reader {
 	struct column *columns;
 	struct value *row;
 
-	size_t rows, key_count;
-	const int64_t *ends;
+	size_t rows, key_count, tick_count;
+	const struct slab_tick *ticks;
 	struct slice packed_keys;
 	bool keys_unpacked;
-	struct numbers distances;
+	struct number_list distances;
 	uint16_t keys[SLAB_ROW_LIMIT];
-	/* Each is 0 or 1. The first two are by row, the third by slot (a key, or else a row), and the last by
-	 * dictionary entry. */
-	uint8_t matches[SLAB_ROW_LIMIT], passes[SLAB_ROW_LIMIT], slot_passes[SLAB_ROW_LIMIT],
+
+	size_t match_count;
+	uint16_t places[SLAB_ROW_LIMIT]; /* of the rows that match, in order */
+	/* Each is 0 or 1. The first two are by row, the third by key, and the last by dictionary entry. */
+	uint8_t matches[SLAB_ROW_LIMIT], passes[SLAB_ROW_LIMIT], key_passes[SLAB_ROW_LIMIT],
 		entry_passes[SLAB_ROW_LIMIT];
 };
 
@@ -74,13 +78,13 @@ void slab_reader_close(struct slab_reader *reader)
 	for (size_t i = 0; i < reader->column_count; i++) {
 		struct column *column = &reader->columns[i];
 
-		free(column->numbers.planes.bytes);
-		free(column->nulls.planes.bytes);
-		free(column->sums.bytes);
-		free(column->entries.bytes);
-		free(column->values.bytes);
+		number_list_free(&column->numbers);
+		number_list_free(&column->nulls);
+		dictionary_free(&column->dictionary);
+		free(column->words.bytes);
+		free(column->picks.bytes);
 	}
-	free(reader->distances.planes.bytes);
+	number_list_free(&reader->distances);
 	free(reader->columns);
 	free(reader->row);
 	free(reader);
@@ -116,72 +120,64 @@ bool slab_reader_admits(struct slab_reader *reader, struct slice summary)
 	return all || admits(reader, &other);
 }
 
+/* A distance that reaches back past the first key leaves the high bits of the difference set. */
 static bool unpack_keys(struct slab_reader *reader)
 {
-	size_t known = 0;
-	bool sound = true;
+	uint64_t distances[NUMBER_RUN], known = 0, high_bits = 0;
 
 	if (reader->keys_unpacked)
 		return true;
-	if (!unpack_numbers(reader->unpacker, &reader->packed_keys, &reader->distances, reader->rows))
+	if (!number_list_unpack(reader->unpacker, &reader->packed_keys, &reader->distances, reader->rows))
 		return false;
+	for (size_t first = 0; first < reader->rows; first += NUMBER_RUN) {
+		uint16_t *keys = reader->keys + first;
 
-	const struct numbers distances = reader->distances;
+		for (size_t i = 0, count = number_list_read(&reader->distances, first, distances); i < count; i++) {
+			uint64_t key = known - distances[i];
 
-	for (size_t row = 0, rows = reader->rows; row < rows; row++) {
-		uint64_t distance = numbers_at(&distances, row);
-
-		sound &= distance <= known;
-		reader->keys[row] = (uint16_t)(known - distance);
-		known += !distance;
+			high_bits |= key | distances[i];
+			keys[i] = (uint16_t)key;
+			known += !distances[i];
+		}
 	}
-	reader->keys_unpacked = unpack_check(reader->unpacker, sound && known == reader->key_count);
+	reader->keys_unpacked = unpack_check(reader->unpacker, high_bits <= UINT16_MAX && known == reader->key_count);
 	return reader->keys_unpacked;
 }
 
-static bool unpack_texts(struct unpacker *unpacker, struct column *column, struct value *values)
+/* Makes stored differences into values. */
+static void add_bases(const struct slab_reader *reader, const struct column *column, uint64_t *words)
 {
-	struct slice *from = &column->packed;
-	size_t size = unpack_varint(unpacker, from, (uint64_t)(from->end - from->at) * ZSTD_BEST_RATIO);
-	uint8_t *bytes = unpack_room(unpacker, &column->entries, size);
-	const uint8_t *at = bytes;
+	size_t slots = column->slots, slot = 0;
+	uint64_t sum = column->first;
 
-	if (!bytes || !unpack_plane(unpacker, from, bytes, size))
-		return false;
-	for (size_t i = 0; at && i < column->entry_count; i++)
-		at = tuple_read(at, bytes + size, TYPE_TEXT, &values[i]);
-	return unpack_check(unpacker, at);
-}
-
-static bool unpack_dictionary(struct unpacker *unpacker, struct column *column)
-{
-	size_t count = column->entry_count = unpack_varint(unpacker, &column->packed, column->slots);
-	struct value *values = (struct value *)unpack_room(unpacker, &column->values, count * sizeof *values);
-
-	if (!values || !unpack_check(unpacker, count))
-		return false;
-	if (column->type == TYPE_TEXT)
-		return unpack_texts(unpacker, column, values);
-	for (size_t i = 0; i < count; i++)
-		values[i].type = UNREAD;
-	column->width = unpack_varint(unpacker, &column->packed, TUPLE_VALUE_SIZE);
-
-	uint8_t *planes = unpack_room(unpacker, &column->entries, column->width * count);
-
-	for (size_t plane = 0; planes && plane < column->width; plane++)
-		unpack_plane(unpacker, &column->packed, planes + plane * count, count);
-	return unpack_check(unpacker, column->width);
-}
-
-static bool add_up(struct unpacker *unpacker, struct column *column, uint64_t sum)
-{
-	uint64_t *sums = (uint64_t *)unpack_room(unpacker, &column->sums, column->slots * sizeof *sums);
-
-	for (size_t slot = 0; sums && slot < column->slots; slot++) {
-		sum += numbers_at(&column->numbers, slot);
-		sums[slot] = sum;
+	if (column->coding == CODING_LESS_PREVIOUS) {
+		for (; slot < slots; slot++)
+			words[slot] = sum += words[slot];
+	} else if (column->coding == CODING_LESS_COLUMN) {
+		for (const uint64_t *others = (const uint64_t *)column->other->words.bytes; slot < slots; slot++)
+			words[slot] += others[slot];
+	} else if (column->coding == CODING_LESS_TICK) {
+		for (const struct slab_tick *tick = reader->ticks; slot < slots; tick++)
+			for (struct slab_tick run = *tick; slot < run.row_end; slot++)
+				words[slot] += (uint64_t)run.end;
 	}
-	return sums;
+}
+
+/* Works out the word of every slot. */
+static bool expand(struct slab_reader *reader, struct column *column)
+{
+	if (column->expanded)
+		return true;
+
+	uint64_t *words = (uint64_t *)unpack_room(reader->unpacker, &column->words, column->slots * sizeof *words);
+
+	if (!words || (column->coding == CODING_LESS_COLUMN && !expand(reader, column->other)))
+		return false;
+	for (size_t first = 0; first < column->slots; first += NUMBER_RUN)
+		number_list_read(&column->numbers, first, words + first);
+	add_bases(reader, column, words);
+	column->expanded = true;
+	return true;
 }
 
 static bool unpack_column(struct slab_reader *reader, struct column *column, size_t room);
@@ -208,145 +204,164 @@ static bool unpack_column(struct slab_reader *reader, struct column *column, siz
 	if (column->unpacked)
 		return !unpacker->failed;
 
-	uint64_t form = unpack_varint(unpacker, from, CODING_LESS_COLUMN << 1);
+	uint64_t form = unpack_varint(unpacker, from, CODING_LIST_DICTIONARY << 1 | 1);
+	bool in_lists = form >> 1 == CODING_LIST_DICTIONARY;
 
 	column->unpacked = true;
+	column->expanded = column->picked = false;
 	column->keyed = form & 1;
-	column->coding = (enum column_coding)(form >> 1);
+	column->coding = in_lists ? CODING_DICTIONARY : (enum column_coding)(form >> 1);
 	column->slots = column->keyed ? reader->key_count : reader->rows;
 	column->depth = 0;
 	if (column->coding == CODING_DICTIONARY)
-		return unpack_dictionary(unpacker, column) &&
-		       unpack_numbers(unpacker, from, &column->numbers, column->slots);
-
-	uint64_t first = column->coding == CODING_LESS_PREVIOUS ? unpack_varint(unpacker, from, UINT64_MAX) : 0;
-
-	return unpack_check(unpacker, (column->type == TYPE_INT || column->type == TYPE_TIME) && column->slots) &&
+		return dictionary_unpack(unpacker, from, &column->dictionary, column->type, column->slots, in_lists) &&
+		       number_list_unpack(unpacker, from, &column->numbers, column->slots);
+	column->first = column->coding == CODING_LESS_PREVIOUS ? unpack_varint(unpacker, from, UINT64_MAX) : 0;
+	return unpack_check(unpacker, (column->type == TYPE_INT || column->type == TYPE_TIME) && column->slots &&
+					      (!column->keyed || column->coding < CODING_LESS_TICK)) &&
 	       (column->coding != CODING_LESS_COLUMN || unpack_base_column(reader, column, room)) &&
-	       unpack_numbers(unpacker, from, &column->numbers, column->slots) &&
-	       unpack_numbers(unpacker, from, &column->nulls, column->slots) &&
-	       (column->coding != CODING_LESS_PREVIOUS || add_up(unpacker, column, first));
+	       number_list_unpack(unpacker, from, &column->numbers, column->slots) &&
+	       number_list_unpack(unpacker, from, &column->nulls, column->slots) &&
+	       (column->coding != CODING_LESS_PREVIOUS || expand(reader, column));
+}
+
+static int64_t tick_end(const struct slab_reader *reader, size_t row)
+{
+	size_t low = 0, high = reader->tick_count - 1;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (reader->ticks[middle].row_end > row)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return reader->ticks[low].end;
 }
 
 static uint64_t word_at(const struct slab_reader *reader, const struct column *column, size_t slot)
 {
-	uint64_t word = 0;
+	if (column->expanded)
+		return ((const uint64_t *)column->words.bytes)[slot];
 
-	for (; column->coding == CODING_LESS_COLUMN; column = column->other)
-		word += numbers_at(&column->numbers, slot);
-	if (column->coding == CODING_LESS_PREVIOUS)
-		return word + ((const uint64_t *)column->sums.bytes)[slot];
-	word += numbers_at(&column->numbers, slot);
-	return column->coding == CODING_LESS_TICK ? word + (uint64_t)reader->ends[slot] : word;
+	uint64_t word = number_list_at(&column->numbers, slot);
+
+	if (column->coding == CODING_LESS_COLUMN)
+		return word + word_at(reader, column->other, slot);
+	return column->coding == CODING_LESS_TICK ? word + (uint64_t)tick_end(reader, slot) : word;
 }
 
-static const struct value *entry_at(struct slab_reader *reader, const struct column *column, size_t index)
+static bool may_be_null(const struct column *column)
 {
-	struct value *value = (struct value *)column->values.bytes + index;
-	uint8_t bytes[TUPLE_VALUE_SIZE];
-
-	if (value->type != UNREAD)
-		return value;
-	for (size_t plane = 0; plane < column->width; plane++)
-		bytes[plane] = column->entries.bytes[plane * column->entry_count + index];
-	if (!unpack_check(reader->unpacker, tuple_read(bytes, bytes + column->width, column->type, value)))
-		*value = (struct value){ 0 };
-	return value;
+	return !number_list_is_constant(&column->nulls) || column->nulls.numbers.base;
 }
 
-static size_t code_at(struct slab_reader *reader, const struct column *column, size_t slot)
+/* Whether every slot is known to have the same value. */
+static bool is_constant(const struct column *column)
 {
-	uint64_t code = numbers_at(&column->numbers, slot);
-
-	return code < column->entry_count ? code : unpack_check(reader->unpacker, false);
+	return number_list_is_constant(&column->numbers) &&
+	       (column->coding == CODING_DICTIONARY ||
+		(column->coding == CODING_PLAIN && number_list_is_constant(&column->nulls)));
 }
 
-static void read_value(struct slab_reader *reader, const struct column *column, size_t slot, struct value *value)
+static struct value value_at(struct slab_reader *reader, const struct column *column, size_t slot)
 {
-	if (column->coding == CODING_DICTIONARY) {
-		*value = *entry_at(reader, column, code_at(reader, column, slot));
-		return;
-	}
-	memset(value, 0, sizeof *value);
-	if (!numbers_at(&column->nulls, slot)) {
-		value->type = column->type;
-		value->integer = (int64_t)word_at(reader, column, slot);
-	}
+	uint64_t word = word_at(reader, column, slot);
+
+	if (column->coding != CODING_DICTIONARY)
+		return may_be_null(column) && number_list_at(&column->nulls, slot)
+			       ? (struct value){ 0 }
+			       : value_integer(column->type, (int64_t)word);
+	if (word < column->dictionary.count)
+		return dictionary_at(reader->unpacker, &column->dictionary, word);
+	unpack_check(reader->unpacker, false);
+	return (struct value){ 0 };
 }
 
-/* Values compare as their bytes do, so the first planes rule out most entries unread: those that differ from the bytes
- * with which both bounds begin. Returns whether any passes. */
-static bool test_entries(struct slab_reader *reader, const struct column *column, const struct search_test *test)
+/* These set the slots that pass, and return whether there is any. */
+
+static bool test_codes(struct slab_reader *reader, struct column *column, const struct search_test *test,
+		       uint8_t *restrict slots)
 {
-	uint8_t low[TUPLE_VALUE_SIZE], high[TUPLE_VALUE_SIZE], *passes = reader->entry_passes;
-	size_t count = column->entry_count, shared = 0;
-	bool any = false;
+	size_t entry_count = column->dictionary.count;
+	uint64_t codes[NUMBER_RUN];
+	uint8_t any = 0;
 
-	if (column->type != TYPE_TEXT && test->low.type == column->type && test->high.type == column->type)
-		shared = MIN((size_t)(tuple_put(low, &test->low) - low), column->width);
-	if (shared)
-		tuple_put(high, &test->high);
-	memset(passes, 1, count);
-	for (size_t plane = 0; plane < shared && low[plane] == high[plane]; plane++) {
-		const uint8_t *bytes = column->entries.bytes + plane * count, byte = low[plane];
-
-		for (size_t i = 0; i < count; i++)
-			passes[i] &= bytes[i] == byte;
-	}
-	for (size_t i = 0; i < count; i++) {
-		passes[i] = passes[i] && zone_map_passes(entry_at(reader, column, i), test);
-		any |= passes[i];
+	if (!dictionary_test(reader->unpacker, &column->dictionary, test, reader->entry_passes))
+		return false;
+	for (size_t first = 0; first < column->slots; first += NUMBER_RUN) {
+		for (size_t i = 0, count = number_list_read(&column->numbers, first, codes); i < count; i++) {
+			if (codes[i] >= entry_count)
+				return unpack_check(reader->unpacker, false);
+			any |= slots[first + i] |= reader->entry_passes[codes[i]];
+		}
 	}
 	return any;
 }
 
-/* What a loop reads is copied first: it would else be read again after each byte that is written. */
-static void test_codes(struct slab_reader *reader, const struct column *column, uint8_t *slots)
+static bool test_numbers(struct slab_reader *reader, struct column *column, const struct search_test *test,
+			 uint8_t *restrict slots)
 {
-	const struct numbers codes = column->numbers;
-	size_t entry_count = column->entry_count;
-	bool sound = true;
+	int64_t low = test->low.type ? test->low.integer : INT64_MIN;
+	int64_t high = test->high.type ? test->high.integer : INT64_MAX;
+	bool any = false, nullable = may_be_null(column);
 
-	for (size_t slot = 0; slot < codes.count; slot++) {
-		uint64_t code = numbers_at(&codes, slot);
+	if (low > high || !expand(reader, column))
+		return false;
 
-		if (code >= entry_count)
-			sound = false;
-		else if (reader->entry_passes[code])
-			slots[slot] = 1;
-	}
-	unpack_check(reader->unpacker, sound);
+	const uint64_t *words = (const uint64_t *)column->words.bytes;
+
+	for (size_t slot = 0, count = column->slots; slot < count; slot++)
+		if (words[slot] - (uint64_t)low <= (uint64_t)high - (uint64_t)low &&
+		    !(nullable && number_list_at(&column->nulls, slot)))
+			slots[slot] = any = true;
+	return any;
 }
 
 /* Sets the rows that pass, and leaves the others as they are. */
-static void apply(struct slab_reader *reader, const struct search_test *test, uint8_t *rows)
+static void apply(struct slab_reader *reader, const struct search_test *test, uint8_t *restrict rows)
 {
 	struct column *column = &reader->columns[test->column];
-	struct value value;
 
-	if (!admits(reader, test) || !unpack_column(reader, column, SLAB_DEPTH_LIMIT) ||
-	    (column->coding == CODING_DICTIONARY && !test_entries(reader, column, test)) ||
-	    (column->keyed && !unpack_keys(reader)))
+	if (!admits(reader, test) || !unpack_column(reader, column, SLAB_DEPTH_LIMIT))
 		return;
 
-	uint8_t *slots = column->keyed ? memset(reader->slot_passes, 0, column->slots) : rows;
+	uint8_t *slots = column->keyed ? memset(reader->key_passes, 0, column->slots) : rows;
+	bool any = (column->coding == CODING_DICTIONARY ? test_codes : test_numbers)(reader, column, test, slots);
 
-	if (column->coding == CODING_DICTIONARY)
-		test_codes(reader, column, slots);
-	for (size_t slot = 0; column->coding != CODING_DICTIONARY && slot < column->slots; slot++) {
-		read_value(reader, column, slot, &value);
-		slots[slot] |= zone_map_passes(&value, test);
+	if (any && column->keyed && unpack_keys(reader))
+		for (size_t row = 0, count = reader->rows; row < count; row++)
+			rows[row] |= reader->key_passes[reader->keys[row]];
+}
+
+/* Lists the rows that match. Where one does, the next few often do too, so they are not searched for. */
+static void list_matches(struct slab_reader *reader)
+{
+	enum { STRETCH = 16 };
+	size_t count = 0, row = 0;
+
+	for (const uint8_t *at; (at = memchr(reader->matches + row, 1, reader->rows - row));) {
+		row = (size_t)(at - reader->matches);
+		for (size_t end = MIN(row + STRETCH, reader->rows); row < end; row++) {
+			reader->places[count] = (uint16_t)row;
+			count += reader->matches[row];
+		}
 	}
-	for (size_t row = 0, count = column->keyed ? reader->rows : 0; row < count; row++)
-		rows[row] |= slots[reader->keys[row]];
+	reader->match_count = count;
 }
 
 static void match(struct slab_reader *reader)
 {
 	struct search_test other = test_for_other(reader);
 
-	memset(reader->matches, 1, reader->rows);
-	for (size_t i = 0; i < reader->search.count && memchr(reader->matches, 1, reader->rows); i++) {
+	if (!reader->search.count) {
+		for (size_t row = reader->match_count; row < reader->rows; row++)
+			reader->places[row] = (uint16_t)row;
+		reader->match_count = reader->rows;
+		return;
+	}
+	for (size_t i = 0; i < reader->search.count && (!i || memchr(reader->matches, 1, reader->rows)); i++) {
 		const struct search_clause *clause = &reader->search.clauses[i];
 		uint8_t *passes = memset(i ? reader->passes : reader->matches, 0, reader->rows);
 
@@ -355,17 +370,18 @@ static void match(struct slab_reader *reader)
 		for (size_t row = 0; i && row < reader->rows; row++)
 			reader->matches[row] &= passes[row];
 	}
-	if (reader->search.count)
-		apply(reader, &other, reader->matches);
+	apply(reader, &other, reader->matches);
+	list_matches(reader);
 }
 
-bool slab_reader_load(struct slab_reader *reader, struct slice summary, struct slice body, const int64_t *ends,
-		      size_t rows)
+bool slab_reader_load(struct slab_reader *reader, struct slice summary, struct slice body,
+		      const struct slab_tick *ticks, size_t tick_count)
 {
-	reader->rows = rows;
-	reader->ends = ends;
+	reader->rows = ticks[tick_count - 1].row_end;
+	reader->ticks = ticks;
+	reader->tick_count = tick_count;
 	reader->keys_unpacked = false;
-	reader->key_count = unpack_varint(reader->unpacker, &body, rows);
+	reader->key_count = unpack_varint(reader->unpacker, &body, reader->rows);
 	if (reader->key_count)
 		reader->packed_keys = unpack_part(reader->unpacker, &body);
 	for (size_t i = 0; i < reader->column_count; i++) {
@@ -383,31 +399,74 @@ static bool is_wanted(const struct slab_reader *reader, size_t column)
 	return !reader->wanted || column >= reader->heading->count || reader->wanted[column];
 }
 
-static bool make_readable(struct slab_reader *reader, struct column *column)
+static bool is_dense(const struct slab_reader *reader)
 {
-	return (column->unpacked || unpack_column(reader, column, SLAB_DEPTH_LIMIT)) &&
-	       (!column->keyed || unpack_keys(reader));
+	return reader->match_count > reader->rows / SPARSE;
 }
 
-/* A dictionary's entries are read ahead only if so many rows match that most will be needed. */
+static bool make_readable(struct slab_reader *reader, struct column *column)
+{
+	if (!unpack_column(reader, column, SLAB_DEPTH_LIMIT) || (column->keyed && !unpack_keys(reader)))
+		return false;
+
+	struct dictionary *dictionary = column->coding == CODING_DICTIONARY ? &column->dictionary : NULL;
+
+	if (dictionary && reader->match_count > dictionary->count / 4 &&
+	    !dictionary_expand(reader->unpacker, dictionary))
+		return false;
+	return !is_dense(reader) || is_constant(column) || expand(reader, column);
+}
+
+static bool make_wanted_readable(struct slab_reader *reader)
+{
+	for (size_t i = 0; i < reader->column_count; i++)
+		if (is_wanted(reader, i) && !make_readable(reader, &reader->columns[i]))
+			return false;
+	return true;
+}
+
+static struct value value_of_row(struct slab_reader *reader, const struct column *column, size_t row)
+{
+	return value_at(reader, column, column->keyed ? reader->keys[row] : row);
+}
+
+static bool pick(struct slab_reader *reader, struct column *column)
+{
+	struct value *values =
+		(struct value *)unpack_room(reader->unpacker, &column->picks, reader->match_count * sizeof *values);
+
+	for (size_t i = 0; values && i < reader->match_count; i++)
+		values[i] = value_of_row(reader, column, reader->places[i]);
+	column->picked = !reader->unpacker->failed;
+	return column->picked;
+}
+
 bool slab_reader_unpack(struct slab_reader *reader)
 {
-	size_t matching = 0;
-
-	for (size_t row = 0; row < reader->rows; row++)
-		matching += reader->matches[row];
-	for (size_t i = 0; matching && i < reader->column_count; i++) {
+	for (size_t i = 0; reader->match_count && i < reader->column_count; i++) {
 		struct column *column = &reader->columns[i];
 
-		if (!is_wanted(reader, i))
-			continue;
-		if (!make_readable(reader, column))
+		if (is_wanted(reader, i) &&
+		    (!make_readable(reader, column) || (!is_dense(reader) && !pick(reader, column))))
 			return false;
-		if (column->coding == CODING_DICTIONARY && matching > reader->rows / 2)
-			for (size_t entry = 0; entry < column->entry_count; entry++)
-				entry_at(reader, column, entry);
 	}
-	return !reader->unpacker->failed;
+	return true;
+}
+
+/* The first of the listed rows that is not before this one. */
+static const uint16_t *find_place(const struct slab_reader *reader, size_t row)
+{
+	size_t low = 0, high = reader->match_count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (reader->places[middle] < row)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return reader->places + low;
 }
 
 static bool read_row(struct slab_reader *reader, size_t row, struct grade *grade)
@@ -417,11 +476,8 @@ static bool read_row(struct slab_reader *reader, size_t row, struct grade *grade
 	for (size_t i = 0; i < reader->column_count; i++) {
 		struct column *column = &reader->columns[i];
 
-		if (!is_wanted(reader, i))
-			continue;
-		if (!make_readable(reader, column))
-			return false;
-		read_value(reader, column, column->keyed ? reader->keys[row] : row, &reader->row[i]);
+		if (is_wanted(reader, i))
+			reader->row[i] = value_of_row(reader, column, row);
 	}
 	*grade = (struct grade){ .quality = (enum quality)grades[SLAB_QUALITY].integer,
 				 .bounded = grades[SLAB_ERROR].type != TYPE_NULL,
@@ -431,59 +487,98 @@ static bool read_row(struct slab_reader *reader, size_t row, struct grade *grade
 
 bool slab_reader_send(struct slab_reader *reader, size_t first, size_t last, struct sink *sink)
 {
-	const uint8_t *end = reader->matches + last;
+	const uint16_t *at = find_place(reader, first), *end = find_place(reader, last);
 	struct grade grade;
 
-	for (const uint8_t *at = reader->matches + first; (at = memchr(at, 1, (size_t)(end - at))); at++)
-		if (!read_row(reader, (size_t)(at - reader->matches), &grade) ||
-		    !sink->row(sink, reader->row, grade, reader->unpacker->error))
+	if (at < end && !make_wanted_readable(reader))
+		return false;
+	for (; at < end; at++)
+		if (!read_row(reader, *at, &grade) || !sink->row(sink, reader->row, grade, reader->unpacker->error))
 			return false;
 	return true;
 }
 
 bool slab_reader_send_columns(struct slab_reader *reader, size_t first, size_t last, struct slab_sink *sink)
 {
-	uint16_t places[BATCH_ROWS];
+	struct slab_rows rows = { .reader = reader, .places = find_place(reader, first) };
 
-	for (const uint8_t *at; (at = memchr(reader->matches + first, 1, last - first));) {
-		struct slab_rows rows = { .reader = reader, .places = places };
-
-		for (first = (size_t)(at - reader->matches); first < last && rows.count < BATCH_ROWS;) {
-			places[rows.count++] = (uint16_t)first++;
-			if (first == last || reader->matches[first])
-				continue;
-			at = memchr(reader->matches + first, 1, last - first);
-			first = at ? (size_t)(at - reader->matches) : last;
-		}
+	for (const uint16_t *end = find_place(reader, last); rows.places < end; rows.places += rows.count) {
+		rows.count = MIN((size_t)(end - rows.places), (size_t)BATCH_ROWS);
 		if (!sink->take(sink, rows, reader->unpacker->error))
 			return false;
 	}
 	return true;
 }
 
+/* The slot of each row: its place, or else its key, which goes into `keys`. */
+static const uint16_t *find_slots(struct slab_rows rows, const struct column *column, uint16_t keys[BATCH_ROWS])
+{
+	if (!column->keyed)
+		return rows.places;
+	for (size_t i = 0; i < rows.count; i++)
+		keys[i] = rows.reader->keys[rows.places[i]];
+	return keys;
+}
+
+/* For an expanded column with an expanded dictionary. False if a code has no entry. */
+static bool gather_entries(const struct column *column, const uint16_t *slots, size_t count, struct vector to)
+{
+	const struct value *entries = (const struct value *)column->dictionary.values.bytes;
+	const uint64_t *codes = (const uint64_t *)column->words.bytes;
+
+	for (size_t i = 0, entry_count = column->dictionary.count; i < count; i++) {
+		if (codes[slots[i]] >= entry_count)
+			return false;
+		vector_set(&to, i, &entries[codes[slots[i]]]);
+	}
+	return true;
+}
+
+/* For an expanded column with no dictionary and no NULL. */
+static void gather_words(const struct column *column, const uint16_t *slots, size_t count, struct vector to)
+{
+	const int64_t *words = (const int64_t *)column->words.bytes;
+
+	memset(to.nulls, 0, count);
+	if (!column->keyed && (size_t)(slots[count - 1] - slots[0]) == count - 1)
+		memcpy(to.integers, words + slots[0], count * sizeof *words);
+	else
+		for (size_t i = 0; i < count; i++)
+			to.integers[i] = words[slots[i]];
+}
+
 bool slab_rows_read(struct slab_rows rows, size_t place, const struct vector *to)
 {
 	struct slab_reader *reader = rows.reader;
-	const struct vector vector = *to;
+	struct column *column = &reader->columns[place];
+	uint16_t keys[BATCH_ROWS];
 
-	if (!make_readable(reader, &reader->columns[place]))
+	if (!make_readable(reader, column))
 		return false;
 
-	const struct column column = reader->columns[place];
+	bool coded = column->coding == CODING_DICTIONARY;
+	struct value value;
 
-	for (size_t i = 0; i < rows.count; i++) {
-		size_t slot = column.keyed ? reader->keys[rows.places[i]] : rows.places[i];
+	if (column->picked) {
+		const struct value *picks = (const struct value *)column->picks.bytes + (rows.places - reader->places);
 
-		if (column.coding == CODING_DICTIONARY) {
-			vector_set(&vector, i, entry_at(reader, &column, code_at(reader, &column, slot)));
-		} else {
-			bool null = numbers_at(&column.nulls, slot);
-
-			vector.integers[i] = null ? 0 : (int64_t)word_at(reader, &column, slot);
-			vector.nulls[i] = null;
+		for (size_t i = 0; i < rows.count; i++)
+			vector_set(to, i, &picks[i]);
+	} else if (is_constant(column)) {
+		value = value_at(reader, column, 0);
+		vector_fill(to, &value, rows.count);
+	} else if (column->expanded && coded && column->dictionary.expanded) {
+		unpack_check(reader->unpacker, gather_entries(column, find_slots(rows, column, keys), rows.count, *to));
+	} else if (column->expanded && !coded && !may_be_null(column)) {
+		gather_words(column, find_slots(rows, column, keys), rows.count, *to);
+	} else {
+		for (size_t i = 0; i < rows.count; i++) {
+			value = value_of_row(reader, column, rows.places[i]);
+			vector_set(to, i, &value);
 		}
 	}
 	for (size_t i = 0; place == reader->heading->count + SLAB_QUALITY && i < rows.count; i++)
-		unpack_check(reader->unpacker, (uint64_t)vector.integers[i] <= QUALITY_OTHER);
+		if ((uint64_t)to->integers[i] > QUALITY_OTHER)
+			return unpack_check(reader->unpacker, false);
 	return !reader->unpacker->failed;
 }

@@ -18,9 +18,16 @@ void slab_reader_close(struct slab_reader *reader);
 /* Whether a slab with this summary may have a row that matches. A row of quality `other` stands for rows whose values
  * are not known, so it matches every search. */
 bool slab_reader_admits(struct slab_reader *reader, struct slice summary);
-/* `ends` has the end of each row's tick. It and the bytes must last while rows are sent. */
-bool slab_reader_load(struct slab_reader *reader, struct slice summary, struct slice body, const int64_t *ends,
-		      size_t rows);
+
+/* A run of a slab's rows that are of one tick. */
+struct slab_tick {
+	size_t row_end; /* one past its last row */
+	int64_t end;
+};
+
+/* The ticks hold all the rows, in order. They and the bytes must last while rows are sent. */
+bool slab_reader_load(struct slab_reader *reader, struct slice summary, struct slice body,
+		      const struct slab_tick *ticks, size_t tick_count);
 /* Does now all the unpacking that sending the rows that match will need. */
 bool slab_reader_unpack(struct slab_reader *reader);
 /* Calls the sink's `row` for those from `first` up to `last` that match. */

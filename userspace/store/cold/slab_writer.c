@@ -5,6 +5,7 @@
 #include "cql/types/byte_size.h"
 #include "cql/types/secure_random.h"
 #include "cql/types/tuple.h"
+#include "userspace/store/cold/number_list.h"
 #include "userspace/store/cold/zone_map.h"
 
 enum { TABLE_BITS = 16, TABLE_SIZE = 1 << TABLE_BITS };
@@ -234,7 +235,7 @@ static void pack_keys(struct slab_writer *writer)
 		writer->numbers[row] = known - writer->keys.codes[row];
 		known += !writer->numbers[row];
 	}
-	pack_numbers(writer->packer, &writer->part, writer->numbers, writer->rows);
+	number_list_pack(writer->packer, &writer->part, writer->numbers, writer->rows);
 	pack_part(writer->packer, &writer->slab, &writer->part);
 }
 
@@ -248,11 +249,14 @@ static size_t row_of(const struct slab_writer *writer, const struct column *colu
 	return column->keyed ? writer->keys.firsts[slot] : slot;
 }
 
-/* The commonest get the smallest numbers, and the rest lie in order, which makes their planes smooth. */
+/* The commonest get the smallest numbers, and the rest lie in order, which makes their planes smooth. IPv6 addresses
+ * come last, so that the others need no padding. */
 static int compare_entries(const void *a, const void *b)
 {
 	const struct entry *left = a, *right = b;
 
+	if (left->value->ipv6 != right->value->ipv6)
+		return left->value->ipv6 - right->value->ipv6;
 	return left->uses != right->uses ? right->uses - left->uses : value_compare(left->value, right->value);
 }
 
@@ -288,8 +292,17 @@ static void pack_entries(struct slab_writer *writer, struct buffer *to, size_t c
 		width = MAX(width, size);
 	}
 	pack_varint(writer->packer, to, width);
-	for (size_t plane = 0; plane < width; plane++)
-		pack_plane(writer->packer, to, planes + plane * count, count);
+	for (size_t plane = 0; plane < width; plane++) {
+		const uint8_t *bytes = planes + plane * count;
+		size_t first = 0;
+
+		while (first < count - 1 && !bytes[first])
+			first++;
+		for (size_t i = first; i < count; i++)
+			writer->words[i] = bytes[i];
+		pack_varint(writer->packer, to, first);
+		number_list_pack(writer->packer, to, writer->words + first, count - first);
+	}
 }
 
 static void pack_dictionary(struct slab_writer *writer, const struct column *column, struct buffer *to)
@@ -309,14 +322,15 @@ static void pack_dictionary(struct slab_writer *writer, const struct column *col
 		ranks[writer->entries[rank].code] = rank;
 	for (size_t slot = 0; slot < slots; slot++)
 		writer->numbers[slot] = ranks[code_table->codes[row_of(writer, column, slot)]];
-	pack_varint(writer->packer, to, CODING_DICTIONARY << 1 | column->keyed);
+	pack_varint(writer->packer, to,
+		    (column->type == TYPE_TEXT ? CODING_DICTIONARY : CODING_LIST_DICTIONARY) << 1 | column->keyed);
 	pack_varint(writer->packer, to, code_table->count);
 	writer->bytes.size = 0;
 	if (column->type == TYPE_TEXT)
 		pack_texts(writer, to, code_table->count);
 	else
 		pack_entries(writer, to, code_table->count);
-	pack_numbers(writer->packer, to, writer->numbers, slots);
+	number_list_pack(writer->packer, to, writer->numbers, slots);
 }
 
 /* A NULL repeats the number before it, or the first, as that costs least. */
@@ -363,7 +377,8 @@ static void consider(struct slab_writer *writer, const struct column *column, st
 {
 	subtract(writer, column, choice);
 	choice.bits = pack_estimate(writer->numbers, slot_count(writer, column));
-	if (choice.bits < best->bits * 0.97) /* the earlier ones are quicker to read */
+	/* The earlier ones are quicker to read, and the last cannot be read for one row alone. */
+	if (choice.bits < best->bits * (choice.coding == CODING_LESS_PREVIOUS ? 0.8 : 0.97))
 		*best = choice;
 }
 
@@ -394,10 +409,10 @@ static void pack_differences(struct slab_writer *writer, struct column *column, 
 	if (best.coding == CODING_LESS_PREVIOUS)
 		pack_varint(writer->packer, to, writer->words[0]);
 	subtract(writer, column, best);
-	pack_numbers(writer->packer, to, writer->numbers, slots);
+	number_list_pack(writer->packer, to, writer->numbers, slots);
 	for (size_t slot = 0; slot < slots; slot++)
 		writer->numbers[slot] = column->values[row_of(writer, column, slot)].type == TYPE_NULL;
-	pack_numbers(writer->packer, to, writer->numbers, slots);
+	number_list_pack(writer->packer, to, writer->numbers, slots);
 }
 
 static void pack_column(struct slab_writer *writer, struct column *column)

@@ -14,6 +14,8 @@ enum {
 struct slot {
 	struct history_block block;
 	struct cold_reader *near_reader, *far_reader; /* each is made when it is first needed */
+	bool unchecked;                               /* the body has been read, and should have the checksum `sum` */
+	int64_t sum;
 	bool unpack_failed;
 };
 
@@ -44,6 +46,8 @@ static void unpack_block(void *context, size_t place, size_t thread)
 	struct error ignored;
 
 	(void)thread;
+	if (slot->unchecked && !answers_have_body_sum(&slot->block.answers, slot->sum))
+		slot->block.damaged = true;
 	slot->unpack_failed = blocks->threads > 1 && is_cold(&slot->block) &&
 			      !cold_unpack(slot->block.reader, &slot->block.answers.body, &ignored);
 }
@@ -133,8 +137,10 @@ static bool read_found(struct history_blocks *blocks, struct slot *slot, struct 
 	block->far = filter->output && filter_reads_time(filter) &&
 		     !filter_touches(filter, walk->answers.start, walk->answers.place.last_end);
 	block->contents = (struct cold_contents){ .needs_body = true };
-	if ((cold && !walk->damaged && !begin_cold(blocks, slot, error)) ||
-	    (block->contents.needs_body && (!cold || filter->output) && !walk_read_body(walk, error)))
+	if (cold && !walk->damaged && !begin_cold(blocks, slot, error))
+		return false;
+	slot->unchecked = block->contents.needs_body && (!cold || filter->output);
+	if (slot->unchecked && !walk_read_unchecked(walk, &slot->sum, error))
 		return false;
 	block->damaged = walk->damaged;
 	blocks->place = walk->answers.place;
@@ -176,6 +182,7 @@ bool history_blocks_next(struct history_blocks *blocks, const struct history_blo
 	}
 	slot = blocks->given = &blocks->slots[work_queue_collect(blocks->queue)];
 	*block = &slot->block;
+	blocks->options.database->damaged |= slot->block.damaged;
 	/* The failure is to be met where one thread would meet it, if at all. */
 	return !slot->unpack_failed ||
 	       cold_begin(slot->block.reader, &slot->block.answers.summary, &slot->block.contents, error);
