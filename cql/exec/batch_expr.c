@@ -33,6 +33,10 @@ struct batch_expr batch_expr_new(struct batch_shape shape, const struct expr *ex
 	if (condition) {
 		made.condition = arena_new(shape.arena, struct batch_expr, 1);
 		*made.condition = batch_expr_new(shape, condition, NULL);
+		if (!type_is_wide(expr->type) && (expr->kind != EXPR_CALL || goes_by_calls(expr))) {
+			made.unmasked = arena_new(shape.arena, struct batch_expr, 1);
+			*made.unmasked = batch_expr_new(shape, expr, NULL);
+		}
 	} else if (goes_by_calls(expr)) {
 		made.args = batch_exprs_new(shape, &(struct exprs){ .items = expr->args, .count = expr->count });
 		made.arg_results = arena_new(shape.arena, struct vector, expr->count);
@@ -103,6 +107,24 @@ static struct vector evaluate(const struct batch_expr *self, const struct row_ba
 	return self->expr->kind == EXPR_INPUT ? rows->columns[self->expr->input.index] : self->own;
 }
 
+/* The value is computed for all rows, unless that fails. */
+static void evaluate_where(const struct batch_expr *self, const struct row_batch *rows, const struct vector *mask,
+			   struct evaluation *evaluation)
+{
+	struct error ignored;
+	struct evaluation attempt = { .error = &ignored, .texts = evaluation->texts };
+	const struct vector to = self->own, from = self->unmasked ? evaluate(self->unmasked, rows, &attempt) : to;
+
+	if (!self->unmasked || attempt.failed) {
+		evaluate_by_rows(self, rows, mask, evaluation);
+		return;
+	}
+	for (size_t row = 0; row < rows->count; row++) {
+		to.nulls[row] = from.nulls[row] | !mask->integers[row];
+		to.integers[row] = from.integers[row] & -mask->integers[row];
+	}
+}
+
 bool batch_exprs_evaluate(struct batch_expr *exprs, size_t count, const struct row_batch *rows,
 			  struct evaluation *evaluation, struct vector *results)
 {
@@ -115,7 +137,7 @@ bool batch_exprs_evaluate(struct batch_expr *exprs, size_t count, const struct r
 		if (attempt.failed)
 			evaluate_by_rows(&exprs[i], rows, NULL, evaluation);
 		if (exprs[i].condition && batch_exprs_evaluate(exprs[i].condition, 1, rows, evaluation, &mask))
-			evaluate_by_rows(&exprs[i], rows, &mask, evaluation);
+			evaluate_where(&exprs[i], rows, &mask, evaluation);
 	}
 	return !evaluation->failed;
 }

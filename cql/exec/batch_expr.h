@@ -10,6 +10,7 @@
 struct batch_expr {
 	const struct expr *expr;
 	struct batch_expr *condition; /* where that is not TRUE, the result is NULL; or NULL */
+	struct batch_expr *unmasked;  /* the same without the condition; or NULL, if it is computed a row at a time */
 	struct batch_expr *args;      /* or NULL, if it is computed a row at a time */
 	struct vector *arg_results;
 	struct vector own; /* unless it is just a column */

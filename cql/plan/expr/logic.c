@@ -80,6 +80,15 @@ static struct value apply_not(const struct expr *call, const struct value *args,
 	return value_integer(TYPE_BOOL, !args[0].integer);
 }
 
+static void apply_not_batch(const struct expr *call, const struct vector *args, const struct vector *result,
+			    size_t count, struct evaluation *evaluation)
+{
+	(void)call, (void)evaluation;
+	memcpy(result->nulls, args->nulls, count);
+	for (size_t row = 0; row < count; row++)
+		result->integers[row] = !args->nulls[row] & !args->integers[row];
+}
+
 static struct lowered lower_not(struct arena *arena, const struct expr *call)
 {
 	const struct lowered *operand = call->args[0]->lowered;
@@ -104,6 +113,19 @@ static struct value evaluate_is(const struct expr *call, struct evaluation *eval
 
 	return value_integer(TYPE_BOOL, value.type == TYPE_NULL ? wanted == IS_NULL
 								: wanted != IS_NULL && value.integer == wanted);
+}
+
+static void apply_is_batch(const struct expr *call, const struct vector *args, const struct vector *result,
+			   size_t count, struct evaluation *evaluation)
+{
+	int variant = call->function->variant;
+
+	(void)evaluation;
+	memset(result->nulls, false, count);
+	for (size_t row = 0; row < count; row++)
+		result->integers[row] = variant == IS_NULL
+						? args->nulls[row]
+						: !args->nulls[row] & (args->integers[row] == (variant == IS_TRUE));
 }
 
 static struct lowered lower_is(struct arena *arena, const struct expr *call)
@@ -143,6 +165,36 @@ static struct value evaluate_case(const struct expr *call, struct evaluation *ev
 	return expr_evaluate(call->args[call->count - 1], evaluation);
 }
 
+/* Each row takes the value of the argument that `chosen` names. */
+static void take_chosen(const struct vector *args, const uint8_t *chosen, const struct vector *result, size_t count)
+{
+	for (size_t row = 0; row < count; row++) {
+		const struct vector *arg = &args[chosen[row]];
+
+		result->nulls[row] = arg->nulls[row];
+		if (!type_is_wide(result->type))
+			result->integers[row] = arg->integers[row];
+		else
+			result->values[row] = arg->type == TYPE_NULL ? (struct value){ 0 } : arg->values[row];
+	}
+}
+
+static void apply_case_batch(const struct expr *call, const struct vector *args, const struct vector *result,
+			     size_t count, struct evaluation *evaluation)
+{
+	uint8_t chosen[BATCH_ROWS];
+
+	(void)evaluation;
+	memset(chosen, (int)call->count - 1, count);
+	for (size_t i = call->count - 1; i > 0; i -= 2) {
+		const int64_t *tests = args[i - 2].integers;
+
+		for (size_t row = 0; row < count; row++)
+			chosen[row] ^= (chosen[row] ^ (i - 1)) & -(size_t)tests[row];
+	}
+	take_chosen(args, chosen, result, count);
+}
+
 static struct lowered lower_case(struct arena *arena, const struct expr *call)
 {
 	struct lowered result = *call->args[call->count - 1]->lowered;
@@ -167,6 +219,19 @@ static struct value evaluate_coalesce(const struct expr *call, struct evaluation
 	for (size_t i = 0; i < call->count && value.type == TYPE_NULL; i++)
 		value = expr_evaluate(call->args[i], evaluation);
 	return value;
+}
+
+static void apply_coalesce_batch(const struct expr *call, const struct vector *args, const struct vector *result,
+				 size_t count, struct evaluation *evaluation)
+{
+	uint8_t chosen[BATCH_ROWS];
+
+	(void)evaluation;
+	memset(chosen, (int)call->count - 1, count);
+	for (size_t i = call->count - 1; i-- > 0;)
+		for (size_t row = 0; row < count; row++)
+			chosen[row] ^= (chosen[row] ^ i) & ((size_t)args[i].nulls[row] - 1);
+	take_chosen(args, chosen, result, count);
 }
 
 static struct lowered lower_coalesce(struct arena *arena, const struct expr *call)
@@ -218,7 +283,8 @@ const struct function logic_functions[] = {
 	  .most = 1,
 	  .check = check_conditions,
 	  .apply = apply_not,
-	  .lower = lower_not },
+	  .lower = lower_not,
+	  .apply_batch = apply_not_batch },
 	{ .name = "IS TRUE",
 	  .form = FORM_POSTFIX,
 	  .least = 1,
@@ -227,6 +293,8 @@ const struct function logic_functions[] = {
 
 	  .evaluate = evaluate_is,
 	  .lower = lower_is,
+	  .apply_batch = apply_is_batch,
+	  .batch_takes_wide = true,
 	  .variant = IS_TRUE },
 	{ .name = "IS FALSE",
 	  .form = FORM_POSTFIX,
@@ -236,6 +304,8 @@ const struct function logic_functions[] = {
 
 	  .evaluate = evaluate_is,
 	  .lower = lower_is,
+	  .apply_batch = apply_is_batch,
+	  .batch_takes_wide = true,
 	  .variant = IS_FALSE },
 	{ .name = "IS NULL",
 	  .form = FORM_POSTFIX,
@@ -245,6 +315,8 @@ const struct function logic_functions[] = {
 
 	  .evaluate = evaluate_is,
 	  .lower = lower_is,
+	  .apply_batch = apply_is_batch,
+	  .batch_takes_wide = true,
 	  .variant = IS_NULL,
 	  .comparison = true },
 	{ .name = "CASE",
@@ -254,7 +326,9 @@ const struct function logic_functions[] = {
 	  .check = check_case,
 
 	  .evaluate = evaluate_case,
-	  .lower = lower_case },
+	  .lower = lower_case,
+	  .apply_batch = apply_case_batch,
+	  .batch_takes_wide = true },
 	{ .name = "COALESCE",
 	  .form = FORM_CALL,
 	  .least = 1,
@@ -262,7 +336,9 @@ const struct function logic_functions[] = {
 	  .check = check_coalesce,
 
 	  .evaluate = evaluate_coalesce,
-	  .lower = lower_coalesce },
+	  .lower = lower_coalesce,
+	  .apply_batch = apply_coalesce_batch,
+	  .batch_takes_wide = true },
 	{ .name = "NULLIF", .form = FORM_CALL, .least = 2, .most = 2, .check = check_nullif },
 	{ 0 },
 };
@@ -275,6 +351,8 @@ static const struct function never_null = { .name = "IS TRUE",
 					    .check = check_conditions,
 					    .evaluate = evaluate_is,
 					    .lower = lower_is,
+					    .apply_batch = apply_is_batch,
+					    .batch_takes_wide = true,
 					    .variant = IS_TRUE };
 
 const struct expr *logic_never_null(struct compiler *compiler, const struct expr *condition)
