@@ -163,20 +163,6 @@ const uint8_t *tuple_read(const uint8_t *from, const uint8_t *end, enum type typ
 	return value->type == TYPE_NULL || (value->type == type && is_valid(value)) ? from : NULL;
 }
 
-struct value tuple_get_ordered(const uint8_t *from, bool descending)
-{
-	uint8_t flip = descending ? UINT8_MAX : 0, bytes[9] = { *from ^ flip };
-	int distance = *bytes - TUPLE_INT;
-	struct value value = { 0 };
-
-	if (distance < -9 || distance > 8)
-		return value;
-	for (int i = distance < 0 ? -1 - distance : distance; i > 0; i--)
-		bytes[i] = from[i] ^ flip;
-	get_integer(bytes, &value);
-	return value;
-}
-
 int tuple_compare(const uint8_t *a, size_t a_size, const uint8_t *b, size_t b_size)
 {
 	int order = memcmp(a, b, MIN(a_size, b_size));

@@ -65,9 +65,8 @@ static inline uint8_t *tuple_put(uint8_t *to, const struct value *value)
 	return value->type == TYPE_IP && !value->ipv6 ? tuple_put_ipv4(to, value->address) : tuple_put_other(to, value);
 }
 
-/* For ORDER BY. Of what it writes, only an INT can be read back, by tuple_get_ordered; anything else gives NULL. */
+/* For ORDER BY. What it writes cannot be read back. */
 uint8_t *tuple_put_ordered(uint8_t *to, const struct value *value, bool descending, bool nulls_first);
-struct value tuple_get_ordered(const uint8_t *from, bool descending);
 /* tuple_get for an INT that is not negative. */
 static inline const uint8_t *tuple_get_natural(const uint8_t *from, int64_t *integer)
 {

@@ -64,19 +64,6 @@ static bool sort_rows(struct op *op)
 	return true;
 }
 
-static void set_worst(struct sort *self, const struct entry *worst)
-{
-	const struct node *node = self->op.node;
-
-	self->worst = worst ? zset_link(self->op.zsets, worst) : 0;
-	if (node->ranked)
-		group_table_set_bar(
-			self->op.scheduler->ops[node->ranked->place], node->ranked_measure,
-			worst ? tuple_get_ordered(zset_key(self->op.zsets, worst), node->orders.items->descending)
-			      : (struct value){ 0 },
-			node->orders.items->descending);
-}
-
 /* Keeps the first rows whose weights add up to `limit`, and at most `most` of them. */
 static bool prune(struct op *op, int64_t limit, size_t most)
 {
@@ -98,8 +85,17 @@ static bool prune(struct op *op, int64_t limit, size_t most)
 		offset += entry->words[0] ? hash_table_entry_size(&rows->table, entry->key_size) : 0;
 	if (!zset_sweep(rows, op_error(op)))
 		return false;
-	set_worst(OP_OWNER(struct sort, op), hash_table_at(&rows->table, offset));
+	OP_OWNER(struct sort, op)->worst = zset_link(rows, hash_table_at(&rows->table, offset));
 	return true;
+}
+
+static void pass_bar_down(const struct sort *self)
+{
+	const struct node *node = self->op.node;
+
+	if (node->ranked)
+		group_table_set_bar(self->op.scheduler->ops[node->ranked->place], node->ranked_measure,
+				    top_rows_bar(&self->top), node->orders.items->descending);
 }
 
 /* Lists the rows that may be in the answer. */
@@ -128,6 +124,7 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 	(void)side;
 	if (!choose_rows(self, rows, chosen, &count))
 		return false;
+	pass_bar_down(self);
 	for (size_t i = 0; i < count; i++) {
 		const struct entry *worst = zset_at(op->zsets, self->worst);
 		size_t row = chosen[i];
@@ -157,8 +154,11 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 
 static bool forget_bar(struct op *op)
 {
-	set_worst(OP_OWNER(struct sort, op), NULL);
-	top_rows_forget(&OP_OWNER(struct sort, op)->top);
+	struct sort *self = OP_OWNER(struct sort, op);
+
+	self->worst = 0;
+	top_rows_forget(&self->top);
+	pass_bar_down(self);
 	return true;
 }
 

@@ -49,6 +49,11 @@ static inline void copy_key(uint8_t *to, struct hash_table_key key)
 
 static inline bool key_equals(const uint8_t *bytes, struct hash_table_key key)
 {
+	if (key.size >= 4 && key.size < 8)
+		return !memcmp(bytes, key.bytes, 4) && !memcmp(bytes + key.size - 4, key.bytes + key.size - 4, 4);
+	if (key.size && key.size < 4)
+		return bytes[0] == key.bytes[0] && bytes[key.size / 2] == key.bytes[key.size / 2] &&
+		       bytes[key.size - 1] == key.bytes[key.size - 1];
 	if (!is_short(key.size))
 		return !memcmp(bytes, key.bytes, key.size);
 	return !memcmp(bytes, key.bytes, 8) && !memcmp(bytes + key.size / 2 - 4, key.bytes + key.size / 2 - 4, 8) &&

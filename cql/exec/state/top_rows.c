@@ -25,6 +25,15 @@ void top_rows_forget(struct top_rows *top)
 		top->bar.numbers[i] = INT64_MAX;
 }
 
+struct value top_rows_bar(const struct top_rows *top)
+{
+	int64_t number = *top->bar.numbers;
+
+	if (number == INT64_MIN || number == INT64_MAX || top->orders->expr->type != TYPE_INT)
+		return (struct value){ 0 };
+	return value_integer(TYPE_INT, top->orders->descending ? ~number : number);
+}
+
 /* Without a branch, as none could be predicted. */
 static inline bool comes_before(const struct row_rank *a, const struct row_rank *b)
 {

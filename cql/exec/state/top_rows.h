@@ -31,6 +31,8 @@ struct top_rows top_rows_new(const struct orders *orders, int64_t limit, struct 
 			     uint64_t seed);
 /* As if no row had come. */
 void top_rows_forget(struct top_rows *top);
+/* If the first column is an INT: a value such that any row which comes after it is dropped. Else NULL. */
+struct value top_rows_bar(const struct top_rows *top);
 /* `columns` has one for each of its orders. `rows` lists `*count` rows of them, and is left with those that are kept.
  */
 bool top_rows_take(struct top_rows *top, const struct vector *columns, uint16_t *rows, size_t *count,
