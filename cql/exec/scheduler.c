@@ -15,6 +15,9 @@ void scheduler_start(struct scheduler *scheduler, struct arena *arena)
 	struct op **ops = arena_new(arena, struct op *, circuit->node_count);
 
 	scheduler->live = scheduler->plan->options.live;
+	scheduler->asks_sample = circuit->estimator_count;
+	for (size_t i = 0; i < circuit->pass_count; i++)
+		scheduler->asks_sample |= sample_is_asked(&circuit->passes[i].sample);
 	scheduler->now = SCHEDULER_UNBEGUN;
 	scheduler->keys.budget = scheduler->more_keys.budget = scheduler->budget;
 	scheduler->coverage_count = 1 + circuit->pass_count + circuit->estimator_count;
@@ -104,32 +107,9 @@ bool scheduler_call(struct op *op, op_step *step)
 	return op_then(op, step);
 }
 
-static bool looks_up_table(const struct op *op, size_t side)
-{
-	return !side &&
-	       (op->node->kind == NODE_INDEX_JOIN || (op->node->kind == NODE_JOIN && op->node->inputs[1]->constant));
-}
-
-/* Rows that have lost their keys cannot be looked up in a table, but they belong in the `other` row of the groups
- * above. Their columns keep their places, as a join puts the table's last. */
-static struct op *skip_lookups(struct op *op, size_t *side)
-{
-	struct op *above = op;
-	size_t above_side = *side;
-
-	for (; looks_up_table(above, above_side); above = above->parent)
-		above_side = above->side;
-	if (above->node != op->scheduler->circuit->other_from)
-		return op;
-	*side = above_side;
-	return above;
-}
-
 bool scheduler_push(struct op *op, size_t side, const struct row_batch *rows)
 {
 	assert(rows->count <= op->scheduler->capacity);
-	if (rows->keyless)
-		op = skip_lookups(op, &side);
 	if (!rows->count || (rows->keyless && !op->type->takes_keyless))
 		return true;
 	op->scheduler->work += rows->count;

@@ -21,6 +21,7 @@ struct scheduler {
 	uint64_t seed;
 	struct rng rng;
 	bool live;
+	bool asks_sample; /* the query has a SAMPLE or a synopsis */
 	struct sink *sink;
 	struct notices *notices;
 

@@ -3,14 +3,13 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "cql/exec/memory/evict.h"
+
 /* Whether rows are missing that the query did not ask to leave out. */
 static bool lacks_rows(const struct scheduler *scheduler, struct verdict verdict)
 {
-	bool sampled = scheduler->circuit->estimator_count;
-
-	for (size_t i = 0; i < scheduler->circuit->pass_count; i++)
-		sampled |= sample_is_asked(&scheduler->circuit->passes[i].sample);
-	return scheduler->live && (verdict.quality == QUALITY_PARTIAL || (verdict.sample_error.count && !sampled));
+	return scheduler->live &&
+	       (verdict.quality == QUALITY_PARTIAL || (verdict.sample_error.count && !scheduler->asks_sample));
 }
 
 static struct verdict ask(const struct op *op, struct period period)
@@ -49,6 +48,31 @@ struct verdict quality_of(const struct op *op, int64_t tick)
 	if (!scheduler->circuit->timed || scheduler->now == SCHEDULER_UNBEGUN)
 		return ask(op, (struct period){ .from = INT64_MIN, .to = SAMPLE_ERROR_EVER });
 	return ask(op, (struct period){ .from = tick - scheduler->circuit->time_step, .to = tick });
+}
+
+/* A group that a partial answer lacks has not gone, and is not new when it is back. */
+static bool changes_may_be_false(const struct op *op)
+{
+	const struct scheduler *scheduler = op->scheduler;
+	bool inserts = op->node->mode == STREAM_MODE_INSERTS;
+
+	if (op->lossy_until >= scheduler->now && op->lossy_until)
+		return true;
+	if (!scheduler->plan->heading.graded || !op->node->of_groups || (inserts && !evict_rows_expire(op->node)))
+		return false;
+
+	struct verdict verdict = quality_of(
+		op_input(op, 0), inserts ? schedule_last(&op->node->schedule, scheduler->now - 1) : scheduler->now);
+
+	return verdict.quality == QUALITY_PARTIAL ||
+	       (verdict.sample_error.count && scheduler->circuit->error_basis.partial);
+}
+
+bool quality_may_invent(const struct op *op)
+{
+	if (op->node->kind == NODE_MATERIALIZE)
+		return changes_may_be_false(op);
+	return op->scheduler->live && quality_of(op, op->scheduler->now).may_invent;
 }
 
 struct verdict quality_of_answer(const struct scheduler *scheduler, int64_t end)

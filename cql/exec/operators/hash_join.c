@@ -17,7 +17,8 @@ enum { MOST_PER_MATCH = 3 };              /* rows sent */
 
 struct hash_join {
 	struct op op;
-	bool waits; /* for the tick */
+	struct row_batch unmatched; /* if its right input is a table */
+	bool waits;                 /* for the tick */
 	struct batch_expr *key_exprs[2];
 	struct vector *columns; /* of the batch in hand: its join keys, and then its own */
 	link_t last_loaded;     /* of the right rows that were spilled */
@@ -66,6 +67,8 @@ static void start(struct op *op, struct arena *arena)
 	assert(node->inputs[LEFT] && node->inputs[RIGHT]);
 	op_make_zsets(op, arena, 2);
 	op_make_output(op, arena);
+	if (op->node->inputs[RIGHT]->constant)
+		OP_OWNER(struct hash_join, op)->unmatched = op_make_unmatched(op, arena);
 	op->derived.word_count = 2;
 	self->waits = node->snapshot && !join_streamed_side(node);
 	self->columns =
@@ -350,6 +353,8 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 {
 	struct hash_join *self = OP_OWNER(struct hash_join, op);
 
+	if (rows->keyless)
+		return !op->node->inputs[RIGHT]->constant || op_send_unmatched(op, &self->unmatched, rows);
 	return begin_batch(self, side, rows,
 			   self->waits || !op->node->inputs[!side]->constant || op->node->inputs[side]->constant,
 			   sweep);
@@ -509,6 +514,7 @@ const struct op_type hash_join_op = { .size = sizeof(struct hash_join),
 				      .describe = describe,
 				      .start = start,
 				      .push = push,
+				      .takes_keyless = true,
 				      .tick = tick,
 				      .next_tick = next_tick,
 				      .relief = relief,

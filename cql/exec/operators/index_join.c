@@ -18,6 +18,7 @@ struct index_join {
 	uint32_t range;       /* that probe's latest match, or INTERVAL_NONE before its first */
 	struct interval_bound sought[2];
 	struct value *scratch;
+	struct row_batch unmatched;
 };
 
 static void describe_ranges(const struct range_search *ranges, const struct describer *to)
@@ -55,6 +56,7 @@ static void start(struct op *op, struct arena *arena)
 	size_t width = op->scheduler->plan->inputs[op->node->source].schema->count;
 
 	op_make_output(op, arena);
+	OP_OWNER(struct index_join, op)->unmatched = op_make_unmatched(op, arena);
 	if (ranges)
 		OP_OWNER(struct index_join, op)->scratch =
 			arena_new(arena, struct value, MAX(width, ranges->indexed.count));
@@ -149,6 +151,8 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 	struct index_join *self = OP_OWNER(struct index_join, op);
 
 	(void)side;
+	if (rows->keyless)
+		return op_send_unmatched(op, &self->unmatched, rows);
 	self->rows = rows;
 	self->next = 0;
 	self->matching = false;
@@ -166,4 +170,5 @@ const struct op_type index_join_op = { .size = sizeof(struct index_join),
 				       .start = start,
 				       .push = push,
 				       .judge = judge,
+				       .takes_keyless = true,
 				       .timeless = true };

@@ -111,24 +111,6 @@ static bool send_changes(struct op *op)
 	return op_send(op, out, entry ? send_changes : forget_changes);
 }
 
-/* A group that a partial answer lacks has not gone, and is not new when it is back. Such changes are left out. */
-static bool may_invent_rows(const struct op *op)
-{
-	const struct scheduler *scheduler = op->scheduler;
-	bool inserts = op->node->mode == STREAM_MODE_INSERTS;
-
-	if (op->lossy_until >= scheduler->now && op->lossy_until)
-		return true;
-	if (!scheduler->plan->heading.graded || !op->node->of_groups || (inserts && !evict_rows_expire(op->node)))
-		return false;
-
-	struct verdict verdict = quality_of(
-		op_input(op, 0), inserts ? schedule_last(&op->node->schedule, scheduler->now - 1) : scheduler->now);
-
-	return verdict.quality == QUALITY_PARTIAL ||
-	       (verdict.sample_error.count && scheduler->circuit->error_basis.partial);
-}
-
 static bool tick(struct op *op)
 {
 	OP_OWNER(struct materialize, op)->unchanged = true;
@@ -139,7 +121,7 @@ static bool tick(struct op *op)
 		return true;
 	if (is_whole(op))
 		return op_send_zset(op, op->zsets, 1, 0, NULL);
-	return may_invent_rows(op) ? forget_changes(op) : send_changes(op);
+	return quality_may_invent(op) ? forget_changes(op) : send_changes(op);
 }
 
 static int64_t next_tick(const struct op *op)

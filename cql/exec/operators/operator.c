@@ -117,6 +117,26 @@ bool op_send_batch(struct op *op, const struct zset *zset, size_t *offset, op_st
 	return good && op_then(op, then);
 }
 
+struct row_batch op_make_unmatched(const struct op *op, struct arena *arena)
+{
+	struct row_batch unmatched = row_batch_new(arena, op->node->row.count, 0);
+	struct vector nulls = vector_new(arena, TYPE_NULL, op->scheduler->capacity);
+
+	vector_fill(&nulls, &(struct value){ 0 }, op->scheduler->capacity);
+	for (size_t i = 0; i < unmatched.width; i++)
+		unmatched.columns[i] = nulls;
+	unmatched.keyless = true;
+	return unmatched;
+}
+
+bool op_send_unmatched(struct op *op, struct row_batch *unmatched, const struct row_batch *rows)
+{
+	memcpy(unmatched->columns, rows->columns, rows->width * sizeof *rows->columns);
+	unmatched->weights = rows->weights;
+	unmatched->count = rows->count;
+	return op_send(op, unmatched, NULL);
+}
+
 static bool add_keyless_rows(struct op *op, struct zset *zset, const struct row_batch *rows)
 {
 	struct row_keys *keys = &op->scheduler->keys;

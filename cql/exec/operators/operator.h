@@ -144,6 +144,11 @@ bool op_send_zset(struct op *op, const struct zset *zset, int64_t factor, size_t
 /* Sends one batch of them from `*offset` on, and moves that past it. */
 bool op_send_batch(struct op *op, const struct zset *zset, size_t *offset, op_step *then);
 
+/* For a join to a table. Rows that have lost their keys cannot be looked up, but they belong in the `other` row of the
+ * groups above. So they go on with NULL for the table's columns, in a batch that `start` makes. */
+struct row_batch op_make_unmatched(const struct op *op, struct arena *arena);
+bool op_send_unmatched(struct op *op, struct row_batch *unmatched, const struct row_batch *rows);
+
 /* Adds each row's weight to its entry. Keyless rows get entries of their own. */
 bool op_add_rows(struct op *op, struct zset *zset, const struct row_batch *rows);
 

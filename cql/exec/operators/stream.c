@@ -5,6 +5,12 @@
 
 #include "cql/exec/accuracy/quality.h"
 
+struct stream {
+	struct op op;
+	int64_t judged_tick; /* or 0 */
+	bool withholds;      /* that tick's answer */
+};
+
 void stream_describe(const struct node *node, const struct describer *to)
 {
 	static const char *const modes[] = { "each row as it comes",        "the rows gained at each tick",
@@ -49,14 +55,25 @@ static bool is_gap_in_history(const struct op *op)
 			.watched;
 }
 
+/* An answer that is made on demand can come more than once between two ticks. */
+static bool withholds_answer(struct op *op)
+{
+	struct stream *self = OP_OWNER(struct stream, op);
+	int64_t now = op->scheduler->now;
+
+	if (op->node->on_demand || !now || now != self->judged_tick)
+		self->withholds = is_gap_in_history(op) || quality_may_invent(op);
+	self->judged_tick = now;
+	return self->withholds || now > op->last_tick;
+}
+
 static bool push(struct op *op, size_t side, const struct row_batch *rows)
 {
 	const struct scheduler *scheduler = op->scheduler;
 	struct value time = value_integer(TYPE_TIME, scheduler->clock - scheduler->lead);
 
 	(void)side;
-	if (op->node->mode != STREAM_MODE_PASS && (scheduler->now > op->last_tick || is_gap_in_history(op) ||
-						   (scheduler->live && quality_of(op, scheduler->now).may_invent)))
+	if (op->node->mode != STREAM_MODE_PASS && withholds_answer(op))
 		return true;
 	memcpy(op->out.columns, rows->columns, op->node->width * sizeof *rows->columns);
 	vector_fill(&op->out.columns[op->node->width], &time, rows->count);
@@ -65,7 +82,7 @@ static bool push(struct op *op, size_t side, const struct row_batch *rows)
 	return op_send(op, &op->out, NULL);
 }
 
-const struct op_type stream_op = { .size = sizeof(struct op),
+const struct op_type stream_op = { .size = sizeof(struct stream),
 				   .describe = stream_describe,
 				   .start = start,
 				   .push = push,
