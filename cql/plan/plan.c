@@ -81,6 +81,7 @@ static void run_phases(struct compiler *compiler)
 					 .schemas = plan->options.schemas,
 					 .schema_count = plan->options.schema_count,
 					 .live = plan->options.live,
+					 .standing = plan->options.standing,
 					 .hints = plan->options.hints
 							  ? plan->options.hints
 							  : arena_new(compiler->arena, struct plan_hints, 1) };

@@ -18,3 +18,11 @@ load helpers
 @test "frames on the fast path read as fully parsed ones do" {
 	check frame_forms
 }
+
+@test "STDDEV from the sums of a scan" {
+	check deviations
+}
+
+@test "CASE, COALESCE and FILTER over a batch, with branches that would fail" {
+	check branches
+}

@@ -4,6 +4,7 @@ import fractions
 import json
 import math
 import random
+import statistics
 import struct
 
 from . import product, samples
@@ -119,3 +120,38 @@ def frame_forms():
         for link, header in ((samples.ETHERNET, bytes(12)), (cooked, struct.pack('>HHH8x', 0, 1, 6)))]
     product.same(*answers)
     assert sum(row['vlan'] is not None and row['tcp_flags'] is not None for row in answers[0]) > 100
+
+
+def deviations():
+    """A DISTINCT count of the same value makes the scan group by it instead. Both ways must print the same digits."""
+    rng = random.Random(5)
+    sizes = [[60, 1514], [65_535, 65_536, 65_537], [2**32 - 1, 2**32 - 2], range(60, 2**32)]
+    packets = [{'us': place * 1000, 'ttl': place % 4, 'len': rng.choice(sizes[place % 4]),
+                'port': rng.choice([None, 53, rng.randrange(65536)])} for place in range(3000)]
+    source = udp_capture(packets)
+    for window, periods in ('', [(0, 3)]), ('[RANGE 2s SLIDE 1s]', [(0, 1), (0, 2), (1, 3)]):
+        query = (f'SELECT STDDEV(len), STDDEV(dst_port) FILTER (WHERE len > 100) %s FROM packets {window} '
+                 'GROUP BY ttl ORDER BY ttl')
+        rows = tuples(query % '', *source)
+        by_value = tuples(query % ', COUNT(DISTINCT len), COUNT(DISTINCT dst_port)', *source)
+        product.same(rows, [row[:2] for row in by_value], window)
+        groups = [packets[1000 * first + ttl:1000 * end:4] for first, end in periods for ttl in range(4)]
+        assert len(rows) == len(groups), rows
+        for row, group in zip(rows, groups):
+            ports = [packet['port'] for packet in group if packet['len'] > 100 and packet['port'] is not None]
+            wanted = statistics.stdev(packet['len'] for packet in group), statistics.stdev(ports)
+            assert all(math.isclose(*pair, rel_tol=1e-14) for pair in zip(row, wanted)), (row, wanted)
+
+
+def branches():
+    rng = random.Random(6)
+    rows = [{'a': rng.choice([None, 0, 1, 2]), 'b': rng.choice([None, 7, 2**62 if place > 2000 else 9]),
+             'c': rng.choice([None, 'x', 'yy'])} for place in range(3000)]
+    source = stream(rows)
+    product.same(tuples("SELECT CASE WHEN b < 10 THEN b * 4 WHEN NOT a = 1 THEN a END, COALESCE(c, NULL, 'none'), "
+                        "CASE WHEN a IS NULL THEN c WHEN a = 2 THEN NULL ELSE 'z' END FROM s", *source),
+                 [(b * 4 if b and b < 10 else None if a == 1 else a, c or 'none', {None: c, 2: None}.get(a, 'z'))
+                  for a, b, c in map(dict.values, rows)])
+    product.same(tuples('SELECT SUM(b * 4) FILTER (WHERE b < 10), COUNT(a) FILTER (WHERE c = \'x\') FROM s', *source),
+                 [(sum(row['b'] * 4 for row in rows if row['b'] in (7, 9)),
+                   sum(row['a'] is not None and row['c'] == 'x' for row in rows))])

@@ -74,7 +74,7 @@ static bool needs_keys(const struct op *op, size_t fold)
 	if (last->other)
 		return !last->fold_inputs[fold].values.count;
 	if (fold_input->rows)
-		return totals_need_keys(op, op->node);
+		return fold_input->values.count == SPREAD_PARTS || totals_need_keys(op, op->node);
 	return !fold_input->values.count || fold_input->filter || grouping->folds.items[fold]->distinct ||
 	       fold_input->values.items[0]->kind != EXPR_CONSTANT;
 }
@@ -219,18 +219,19 @@ static bool add_to_folds(struct group_table *table, size_t which, const struct r
 		const struct fold_input *fold_input = &group_input->fold_inputs[fold];
 		const struct vector *columns = table->group_inputs[which].fold_inputs[fold].columns;
 		const struct accumulator *accumulator = &table->layout.accumulators[fold];
+		const struct vector *counts = columns + group_input->keys.count + fold_input->values.count;
 
 		some.values = columns + group_input->keys.count;
 		if (!is_fed(table, group_input, fold, rows->keyless) || some.values->type == TYPE_NULL ||
 		    (accumulator->kind == ACCUMULATOR_COUNT && !accumulator->count))
 			continue;
-		if (fold_input->rows && divided_by != some.values[2].integers + some.first) {
-			divided_by = some.values[2].integers + some.first;
+		if (fold_input->rows && divided_by != counts[1].integers + some.first) {
+			divided_by = counts[1].integers + some.first;
 			for (size_t i = 0; i < some.count; i++)
 				times[i] =
 					weights[i] == divided_by[i] || !divided_by[i] ? 1 : weights[i] / divided_by[i];
 		}
-		some.counts = fold_input->rows ? some.values + 1 : NULL;
+		some.counts = fold_input->rows ? counts : NULL;
 		some.times = fold_input->rows ? times : weights;
 		if (!table->folds[fold].values)
 			accumulator_add(accumulator, some);

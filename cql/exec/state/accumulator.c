@@ -140,18 +140,29 @@ static void offer_tuple(const struct accumulator *accumulator, int64_t *held, co
 		memcpy(held, offered, sizeof *held + (size_t)offered[0]);
 }
 
-static void add_value(const struct accumulator *accumulator, int64_t *words, struct value value, int64_t times)
+static void offer_value(const struct accumulator *accumulator, int64_t *words, struct value value)
 {
-	if (accumulator->kind >= ACCUMULATOR_TUPLE_MIN) {
-		int64_t offered[TUPLE_WORDS];
+	int64_t offered[TUPLE_WORDS];
 
-		offered[0] = tuple_put((uint8_t *)(offered + 1), &value) - (uint8_t *)(offered + 1);
-		offer_tuple(accumulator, words, offered);
-		return;
+	offered[0] = tuple_put((uint8_t *)(offered + 1), &value) - (uint8_t *)(offered + 1);
+	offer_tuple(accumulator, words, offered);
+}
+
+/* With u for the upper bits in their place, and l for the rest: (u + l)^2 = l^2 + u * (2 * (u + l) - u). */
+static void add_spread_parts(const struct accumulator *accumulator, struct accumulator_rows rows)
+{
+	for (size_t i = 0, row = rows.first; i < rows.count; i++, row++) {
+		int64_t *words = rows.states[i] + accumulator->offset;
+		__int128 sum = rows.values[SPREAD_SUM].integers[row];
+		__int128 upper = (__int128)rows.values[SPREAD_UPPER_BITS].integers[row] << SPREAD_BITS;
+		__int128 squares = ((__int128)rows.values[SPREAD_SQUARE_UPPER].integers[row] << SPREAD_BITS) +
+				   rows.values[SPREAD_SQUARE_LOWER].integers[row] +
+				   upper * (2 * sum - upper * rows.counts->integers[row]);
+
+		add_sum(words, (unsigned __int128)(sum * rows.times[i]));
+		exact_add_squared((uint64_t *)words + exact_sum_words(TYPE_INT), (unsigned __int128)squares,
+				  rows.times[i]);
 	}
-	exact_add((uint64_t *)words, &value, times);
-	if (accumulator->kind == ACCUMULATOR_MOMENTS)
-		exact_add_square((uint64_t *)words + exact_sum_words(value.type), &value, times);
 }
 
 /* Each loop serves one kind, so that choosing what to do is paid for once. */
@@ -212,11 +223,15 @@ void accumulator_add(const struct accumulator *accumulator, struct accumulator_r
 	else if (accumulator->kind == ACCUMULATOR_VARIANCE)
 		EACH(rows.count)
 			add_real(rows.states[i] + at, real_of(integers[i]) * (double)rows.times[i]);
+	else if (accumulator->kind == ACCUMULATOR_MOMENTS && rows.counts)
+		add_spread_parts(accumulator, rows);
+	else if (accumulator->kind == ACCUMULATOR_MOMENTS || accumulator->kind == ACCUMULATOR_EXACT_SUM)
+		exact_add_all(rows.states, at, accumulator->kind == ACCUMULATOR_MOMENTS, rows.values->type, integers,
+			      rows.times, rows.count);
 	else if (accumulator->kind != ACCUMULATOR_COUNT)
 		EACH(rows.count)
 			if (!nulls[i] && rows.times[i])
-				add_value(accumulator, rows.states[i] + at, vector_get(rows.values, rows.first + i),
-					  rows.times[i]);
+				offer_value(accumulator, rows.states[i] + at, vector_get(rows.values, rows.first + i));
 }
 
 static inline __attribute__((always_inline)) void combine(const struct state_layout *layout, int64_t *const *into,

@@ -44,7 +44,7 @@ struct state_layout state_lay_out(struct arena *arena, const struct grouping *gr
 struct accumulator_rows {
 	int64_t *const *states;
 	size_t first, count;
-	const struct vector *values;
+	const struct vector *values; /* for moments that have `counts`, those of enum spread_part */
 	const struct vector *counts; /* how many values each is the fold of; NULL if one */
 	const int64_t *times;        /* how often each counts, from the row `first` on */
 	bool one_state;              /* all the states are the same one, so sums can stay in registers */

@@ -40,13 +40,24 @@ static void add_word(uint64_t *words, size_t count, size_t at, uint64_t word, bo
 				: __builtin_add_overflow(words[at], word, &words[at]);
 }
 
-static void add_product(uint64_t *words, size_t count, size_t shift, uint64_t a, uint64_t b, bool subtract)
+/* Subtracting is adding the complement and one. Beyond the product's three words, that changes nothing unless they
+ * borrow. */
+static inline void add_product(uint64_t *words, size_t count, size_t shift, uint64_t a, uint64_t b, bool subtract)
 {
-	uint128_t product = (uint128_t)a * b, shifted = product << shift % 64;
+	uint128_t product = (uint128_t)a * b, shifted = product << shift % 64, carry = subtract;
+	const uint64_t parts[] = { (uint64_t)shifted, (uint64_t)(shifted >> 64),
+				   (uint64_t)(product >> 64 >> (64 - shift % 64)) };
+	size_t at = shift / 64;
 
-	add_word(words, count, shift / 64, (uint64_t)shifted, subtract);
-	add_word(words, count, shift / 64 + 1, (uint64_t)(shifted >> 64), subtract);
-	add_word(words, count, shift / 64 + 2, (uint64_t)(product >> 64 >> (64 - shift % 64)), subtract);
+#pragma GCC unroll 3
+	for (size_t i = 0; i < 3; i++, at++) {
+		if (at >= count)
+			return;
+		carry += (uint128_t)words[at] + (parts[i] ^ -(uint64_t)subtract);
+		words[at] = (uint64_t)carry;
+		carry >>= 64;
+	}
+	add_word(words, count, at, carry != subtract, subtract);
 }
 
 void exact_add(uint64_t *sum, const struct value *value, int64_t weight)
@@ -63,14 +74,44 @@ void exact_merge(uint64_t *sum, const uint64_t *other, size_t words, bool subtra
 		add_word(sum, words, i, other[i], subtract);
 }
 
-void exact_add_square(uint64_t *squares, const struct value *value, int64_t weight)
+static inline void add_wide(uint64_t *words, size_t count, size_t shift, uint128_t addend, int64_t weight)
 {
-	struct parts parts = split(value);
-	uint128_t square = (uint128_t)parts.magnitude * parts.magnitude;
+	add_product(words, count, shift, (uint64_t)addend, magnitude_of(weight), weight < 0);
+	if (addend >> 64)
+		add_product(words, count, shift + 64, (uint64_t)(addend >> 64), magnitude_of(weight), weight < 0);
+}
 
-	for (size_t i = 0; i < 2; i++)
-		add_product(squares, exact_square_words(value->type), 2 * parts.shift + 64 * i,
-			    (uint64_t)(square >> 64 * i), magnitude_of(weight), weight < 0);
+void exact_add_squared(uint64_t *squares, unsigned __int128 addend, int64_t weight)
+{
+	add_wide(squares, exact_square_words(TYPE_INT), 0, addend, weight);
+}
+
+static inline __attribute__((always_inline)) void add_all(int64_t *const *states, size_t offset, bool with_squares,
+							  enum type type, const int64_t *values, const int64_t *weights,
+							  size_t count)
+{
+	for (size_t i = 0; type == TYPE_FLOAT && i < count; i++) /* such a sum is many cache lines long */
+		__builtin_prefetch(states[i] + offset +
+				   split(&(struct value){ .type = type, .integer = values[i] }).shift / 64 + 1);
+	for (size_t i = 0; i < count; i++) {
+		uint64_t *sum = (uint64_t *)states[i] + offset;
+		struct value value = value_integer(type, values[i]);
+		struct parts parts = split(&value);
+
+		exact_add(sum, &value, weights[i]);
+		if (with_squares)
+			add_wide(sum + exact_sum_words(type), exact_square_words(type), 2 * (size_t)parts.shift,
+				 (uint128_t)parts.magnitude * parts.magnitude, weights[i]);
+	}
+}
+
+__attribute__((flatten)) void exact_add_all(int64_t *const *states, size_t offset, bool with_squares, enum type type,
+					    const int64_t *values, const int64_t *weights, size_t count)
+{
+	if (type == TYPE_FLOAT)
+		add_all(states, offset, with_squares, TYPE_FLOAT, values, weights, count);
+	else
+		add_all(states, offset, with_squares, TYPE_INT, values, weights, count);
 }
 
 /* Returns whether the number was negative. `magnitude` must be zeroed. */

@@ -14,9 +14,14 @@ static inline size_t exact_square_words(enum type type)
 	return 2 * exact_sum_words(type) - 1;
 }
 
-/* Both add an INT or a FLOAT, `weight` times. */
+/* Adds an INT or a FLOAT, `weight` times. */
 void exact_add(uint64_t *sum, const struct value *value, int64_t weight);
-void exact_add_square(uint64_t *squares, const struct value *value, int64_t weight);
+/* The same for the bits of many, each to the sum that lies `offset` words into its state. `with_squares`, a sum of
+ * squares follows that. */
+void exact_add_all(int64_t *const *states, size_t offset, bool with_squares, enum type type, const int64_t *values,
+		   const int64_t *weights, size_t count);
+/* Adds what is already a sum of the squares of some INTs. */
+void exact_add_squared(uint64_t *squares, unsigned __int128 addend, int64_t weight);
 
 /* Adds or subtracts another sum of `words` words. */
 void exact_merge(uint64_t *sum, const uint64_t *other, size_t words, bool subtract);

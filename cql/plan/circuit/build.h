@@ -62,6 +62,8 @@ struct node *build_from(struct builder *builder, const struct select *select, st
 const struct expr *merged_count(struct compiler *compiler, const struct expr *call);
 const struct expr *merged_value(struct compiler *compiler, const struct expr *call);
 const struct expr *merged_rows(struct compiler *compiler, const struct source *source);
+/* For a STDDEV of an INT: what a partial row holds in place of its values, in the order of enum spread_part. */
+struct exprs merged_spread(struct compiler *compiler, const struct expr *call);
 
 /* The groups of a SELECT, whose row holds its keys and the aggregates in `uses`. */
 struct node *build_groups(struct builder *builder, const struct select *select, const struct exprs *uses);

@@ -90,27 +90,100 @@ const struct expr *merged_rows(struct compiler *compiler, const struct source *s
 	return expr_make(compiler, rows);
 }
 
+static const struct expr *with_number(struct compiler *compiler, const struct expr *expr, const char *operator,
+				      int64_t number)
+{
+	return FUNCTION_CALL(compiler, expr->span, operator, expr,
+			     expr_constant(compiler, expr->span, value_integer(TYPE_INT, number)));
+}
+
+struct exprs merged_spread(struct compiler *compiler, const struct expr *call)
+{
+	const struct expr *lowest = with_number(compiler, call->args[0], "&", (1 << SPREAD_BITS) - 1);
+	const struct expr *square = FUNCTION_CALL(compiler, call->span, "*", lowest, lowest);
+	const struct expr *parts[SPREAD_PARTS] = {
+		[SPREAD_SUM] = call->args[0],
+		[SPREAD_UPPER_BITS] = with_number(compiler, call->args[0], ">>", SPREAD_BITS),
+		[SPREAD_SQUARE_UPPER] = with_number(compiler, square, ">>", SPREAD_BITS),
+		[SPREAD_SQUARE_LOWER] = with_number(compiler, square, "&", (1 << SPREAD_BITS) - 1),
+	};
+	struct exprs merged = { 0 };
+
+	for (size_t i = 0; i < SPREAD_PARTS; i++)
+		exprs_add(compiler, &merged,
+			  i == SPREAD_UPPER_BITS ? parts[i]
+						 : aggregate_call(compiler, call->span, aggregate_of_fold(FOLD_SUM),
+								  parts[i], call->args[1]));
+	return merged;
+}
+
+static bool is_computed(struct from *from, const struct source *source, const struct expr *call)
+{
+	return is_of_one_source(call) && source_computes(from->compiler, source, call->args[0]) &&
+	       source_computes(from->compiler, source, call->args[1]);
+}
+
+/* Whether the source's partial rows can hold the call's total. */
+static bool can_merge(struct from *from, const struct source *source, const struct expr *call)
+{
+	bool alone = from->select->source_count == 1 &&
+		     !from->subquery_filters.count; /* no join or subquery drops rows later */
+
+	return is_of_one_source(call) && aggregate_is_simple(call) && from_merges_rows(from, source) &&
+	       (alone || is_computed(from, source, call)) &&
+	       source_type_of(source)->can_total(from->compiler, source, call);
+}
+
+/* Whether a source should total a STDDEV, rather than group by its value. A standing query's saved state and kernel
+ * tables hold the values. And a sample's error bound would have to allow for the further sums. */
+static bool merges_spread(struct from *from, const struct source *source, const struct expr *call)
+{
+	const struct query_context *context = from->builder->context;
+
+	if (!aggregate_has_spread_parts(call) || context->standing || context->estimates)
+		return false;
+	for (size_t i = 0; i < from->request->aggregates.count; i++) {
+		const struct expr *other = from->request->aggregates.items[i];
+
+		if ((other->distinct || other->aggregate->fold == FOLD_RANKS) &&
+		    expr_equal(other->args[0], call->args[0]))
+			return false;
+	}
+
+	struct exprs parts = merged_spread(from->compiler, call);
+
+	for (size_t i = 0; i < parts.count; i++)
+		if (i == SPREAD_UPPER_BITS
+			    ? !source_computes(from->compiler, source, parts.items[i])
+			    : !is_computed(from, source, parts.items[i]) || !can_merge(from, source, parts.items[i]))
+			return false;
+	return true;
+}
+
 static void need_aggregate(struct from *from, const struct expr *call)
 {
 	const struct source *source = &from->select->sources[last_source(call)];
-	bool alone = from->select->source_count == 1 &&
-		     !from->subquery_filters.count; /* no join or subquery drops rows later */
-	bool computed = is_of_one_source(call) && source_computes(from->compiler, source, call->args[0]) &&
-			source_computes(from->compiler, source, call->args[1]);
-	bool below = is_of_one_source(call) && aggregate_is_simple(call) && from_merges_rows(from, source) &&
-		     (alone || computed) && source_type_of(source)->can_total(from->compiler, source, call);
 	struct exprs *merged = &from->needs[last_source(call)].merged;
 
 	if (aggregate_is_variance(call)) {
 		exprs_intern(from->compiler, merged, call);
 		return;
 	}
-	if (!below) {
+	if (merges_spread(from, source, call)) {
+		struct exprs parts = merged_spread(from->compiler, call);
+
+		need_aggregate(from, parts.items[SPREAD_SUM]);
+		need(from, parts.items[SPREAD_UPPER_BITS]);
+		exprs_intern(from->compiler, merged, parts.items[SPREAD_SQUARE_UPPER]);
+		exprs_intern(from->compiler, merged, parts.items[SPREAD_SQUARE_LOWER]);
+		return;
+	}
+	if (!can_merge(from, source, call)) {
 		for (size_t i = 0; i < call->count; i++)
 			need(from, call->args[i]);
 		return;
 	}
-	if (!computed || !source_type_of(source)->always_has_value(from->compiler, source, call))
+	if (!is_computed(from, source, call) || !source_type_of(source)->always_has_value(from->compiler, source, call))
 		exprs_intern(from->compiler, merged, merged_count(from->compiler, call));
 	exprs_intern(from->compiler, merged, merged_value(from->compiler, call));
 }

@@ -67,19 +67,36 @@ static bool holds(const struct exprs *row, const struct expr *expr)
 	return exprs_find(row, expr) < row->count;
 }
 
+/* The partial totals that a row holds for a call, if any. */
+static struct exprs totals_in(struct compiler *compiler, const struct exprs *row, const struct expr *call)
+{
+	struct exprs totals = { 0 };
+
+	if (aggregate_is_variance(call))
+		exprs_add(compiler, &totals, call);
+	else if (aggregate_has_spread_parts(call))
+		totals = merged_spread(compiler, call);
+	else if (call->sources && aggregate_is_simple(call))
+		exprs_add(compiler, &totals, merged_value(compiler, call));
+	for (size_t i = 0; !aggregate_is_variance(call) && i < totals.count; i++)
+		if (!holds(row, totals.items[i]))
+			return (struct exprs){ 0 };
+	return totals;
+}
+
 /* With `keyless`, the rows have lost their columns, so they can feed only partial totals and COUNT(*). */
 static struct fold_input make_feed(struct compiler *compiler, const struct select *select, const struct exprs *row,
 				   const struct expr *call, bool keyless)
 {
 	struct fold_input fold_input = { 0 };
 	bool variance = aggregate_is_variance(call);
+	struct exprs totals = select ? totals_in(compiler, row, call) : (struct exprs){ 0 };
 
-	if (variance ||
-	    (select && call->sources && aggregate_is_simple(call) && holds(row, merged_value(compiler, call)))) {
+	if (totals.count) {
 		const struct source *source = &select->sources[variance ? 0 : __builtin_ctzll(call->sources)];
 
-		exprs_add(compiler, &fold_input.values,
-			  expr_over(compiler, row, variance ? call : merged_value(compiler, call)));
+		for (size_t i = 0; i < totals.count; i++)
+			exprs_add(compiler, &fold_input.values, expr_over(compiler, row, totals.items[i]));
 		if (!variance && holds(row, merged_count(compiler, call)))
 			fold_input.count = expr_over(compiler, row, merged_count(compiler, call));
 		fold_input.rows = expr_over(compiler, row, merged_rows(compiler, source));

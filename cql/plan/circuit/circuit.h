@@ -55,7 +55,7 @@ struct fold_input {
 	struct exprs values;       /* none if these rows add nothing to it */
 	const struct expr *filter; /* or NULL */
 	/* Set if the row is a partial aggregate. Its value then combines `count` values out of `rows` rows. With no
-	 * `count`, every row had a value. */
+	 * `count`, every row had a value. For FOLD_SPREAD `values` are then those of enum spread_part. */
 	const struct expr *count, *rows;
 };
 

@@ -18,6 +18,12 @@ enum fold_kind {
 	FOLD_SUM_VARIANCE,   /* and to that of a sum */
 };
 
+/* How a partial row gives FOLD_SPREAD the sums of its INTs and of their squares. A whole square would overflow a total.
+ * So the rows are grouped by the bits of the value above its lowest SPREAD_BITS, which for a packet are seldom set. The
+ * square of the lowest is summed in two halves. */
+enum spread_part { SPREAD_SUM, SPREAD_UPPER_BITS, SPREAD_SQUARE_UPPER, SPREAD_SQUARE_LOWER, SPREAD_PARTS };
+enum { SPREAD_BITS = 16 };
+
 /* What a fold holds when a group is answered. */
 struct folded {
 	int64_t count; /* of the rows that passed the filter and had a value */
@@ -69,6 +75,13 @@ void aggregate_find_series(struct compiler *compiler, const struct expr *expr, s
 static inline bool aggregate_is_simple(const struct expr *call)
 {
 	return !call->distinct && call->aggregate->fold <= FOLD_OR;
+}
+
+/* Whether partial rows may give it the parts of enum spread_part. */
+static inline bool aggregate_has_spread_parts(const struct expr *call)
+{
+	return !call->distinct && call->aggregate->fold == FOLD_SPREAD && call->args[0]->type == TYPE_INT &&
+	       call->args[0]->sources;
 }
 
 static inline bool aggregate_is_variance(const struct expr *call)

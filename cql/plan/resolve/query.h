@@ -175,7 +175,7 @@ struct query_context {
 	const struct ast_script *script, *catalog;
 	const struct schema *const *schemas; /* of the files given */
 	size_t schema_count;
-	bool live;
+	bool live, standing; /* as in struct plan_options */
 	struct plan_hints *hints;
 
 	struct input *inputs;
