@@ -158,7 +158,8 @@ static bool find_members(struct json_fields *fields, struct records *records, co
 
 	parents[0].length = parents[0].hash = 0;
 	memset(fields->found, 0, records_field_names(records)->count * sizeof(const struct json_member *));
-	for (const struct json_member *member = object->members; member < object->members + object->count; member++) {
+	for (size_t i = 0; i < object->count; i++) {
+		const struct json_member *member = &object->members[i];
 		struct member_name name = { .parent_length = parents[member->depth].length,
 					    .key = object->start + member->key.start,
 					    .key_length = member->key.length };
