@@ -192,14 +192,39 @@ bool prefix_table_add(struct prefix_table *table, const struct value *row, const
 	return true;
 }
 
-struct value prefix_table_cell(const struct prefix_table *table, uint32_t row, size_t column)
+static void read_cell(const struct prefix_table *table, uint32_t row, size_t column, struct value *value)
 {
 	const uint8_t *tuple = table->tuples + table->offsets[row];
-	struct value value;
 
 	for (size_t i = 0; i <= column; i++)
-		tuple = tuple_get(tuple, &value);
+		tuple = tuple_get(tuple, value);
+}
+
+struct value prefix_table_cell(const struct prefix_table *table, uint32_t row, size_t column)
+{
+	struct value value;
+
+	read_cell(table, row, column, &value);
 	return value;
+}
+
+void prefix_table_cells(const struct prefix_table *table, const struct vector *rows, size_t count, size_t column,
+			const struct vector *cells)
+{
+	enum { AHEAD = 8 };
+
+	for (size_t i = 0; i < count; i++) {
+		struct value cell = { 0 };
+
+		if (i + 2 * AHEAD < count && !rows->nulls[i + 2 * AHEAD])
+			__builtin_prefetch(&table->offsets[rows->integers[i + 2 * AHEAD]]);
+		if (i + AHEAD < count && !rows->nulls[i + AHEAD])
+			__builtin_prefetch(table->tuples + table->offsets[rows->integers[i + AHEAD]] +
+					   TUPLE_VALUE_SIZE / 2);
+		if (!rows->nulls[i])
+			read_cell(table, (uint32_t)rows->integers[i], column, &cell);
+		vector_set(cells, i, &cell);
+	}
 }
 
 void prefix_table_row(const struct prefix_table *table, uint32_t row, struct value *values)
@@ -223,12 +248,18 @@ static void fill_node(uint32_t *node, const struct value *network, size_t words)
 		node[ADDRESS + i] = be32toh(node[ADDRESS + i]);
 }
 
-static inline int compare_networks(const uint32_t *a, const uint32_t *b, size_t words)
+static inline bool sorts_no_later(const uint32_t *a, const uint32_t *b, size_t words)
 {
-	for (size_t i = ADDRESS; i < ADDRESS + words; i++)
-		if (a[i] != b[i])
-			return a[i] < b[i] ? -1 : 1;
-	return (a[BITS] > b[BITS]) - (a[BITS] < b[BITS]);
+	bool no_later = a[BITS] <= b[BITS];
+
+	for (size_t i = ADDRESS + words; i-- > ADDRESS;)
+		no_later = a[i] < (uint64_t)b[i] + no_later;
+	return no_later;
+}
+
+static int compare_networks(const uint32_t *a, const uint32_t *b, size_t words)
+{
+	return sorts_no_later(b, a, words) - sorts_no_later(a, b, words);
 }
 
 static int compare_nodes(const void *left, const void *right, void *words)
@@ -239,21 +270,22 @@ static int compare_nodes(const void *left, const void *right, void *words)
 	return order ? order : (a[ROW] > b[ROW]) - (a[ROW] < b[ROW]);
 }
 
-static bool holds(const uint32_t *outer, const uint32_t *inner)
+static inline bool holds(const uint32_t *outer, const uint32_t *inner, size_t words)
 {
-	uint32_t whole = outer[BITS] / 32, rest = outer[BITS] % 32;
+	bool same = outer[BITS] <= inner[BITS];
 
-	for (uint32_t i = ADDRESS; i < ADDRESS + whole; i++)
-		if (outer[i] != inner[i])
-			return false;
-	return outer[BITS] <= inner[BITS] &&
-	       (!rest || !((outer[ADDRESS + whole] ^ inner[ADDRESS + whole]) >> (32 - rest)));
+	for (size_t i = 0; i < words; i++) {
+		int bits = MIN(MAX((int)outer[BITS] - 32 * (int)i, 0), 32);
+
+		same &= !((uint64_t)(outer[ADDRESS + i] ^ inner[ADDRESS + i]) >> (32 - bits));
+	}
+	return same;
 }
 
 /* Follows parents from a node, and returns the first that contains the network. */
-static uint32_t climb(const struct networks *networks, uint32_t place, const uint32_t *network)
+static inline uint32_t climb(const struct networks *networks, uint32_t place, const uint32_t *network)
 {
-	while (place != PREFIX_TABLE_NONE && !holds(node_at(networks, place), network))
+	while (place != PREFIX_TABLE_NONE && !holds(node_at(networks, place), network, networks->words))
 		place = node_at(networks, place)[PARENT];
 	return place;
 }
@@ -373,56 +405,101 @@ bool prefix_table_index(struct prefix_table *table, size_t column, struct error 
 	return false;
 }
 
-/* Binary search for the last network that sorts no later than the address. Any network that contains the address is
+/* A binary search for the last network that sorts no later than an address. Any network that contains the address is
  * that one or an ancestor of it. */
-static struct match search(const struct column_index *index, const struct value *address)
+struct search {
+	uint32_t sought[ADDRESS + 4];
+	uint32_t first, count; /* the nodes among which it lies, if there is one */
+	struct match *match;
+};
+
+enum { SEARCHES_AT_ONCE = 32 };
+
+/* The IPv4 address within an IPv6 one that has one of the table's aliases; or else the address itself. */
+static const struct value *without_alias(const struct schema *schema, const struct value *address, struct value *inner)
 {
-	const struct networks *networks = &index->families[address->ipv6];
-	uint32_t sought[ADDRESS + 4] = { 0 };
+	for (size_t i = 0; address->ipv6 && i < schema->alias_count; i++) {
+		unsigned from = schema->aliases[i].bits;
 
-	if (!networks->count)
-		return (struct match){ .row = PREFIX_TABLE_NONE };
-	fill_node(sought, address, networks->words);
-
-	uint32_t low = networks->buckets[sought[ADDRESS] >> 16], high = networks->buckets[(sought[ADDRESS] >> 16) + 1];
-
-	while (low < high) {
-		uint32_t middle = low + (high - low) / 2;
-
-		if (compare_networks(node_at(networks, middle), sought, networks->words) <= 0)
-			low = middle + 1;
-		else
-			high = middle;
+		if (from > 96 || !value_within(address, &schema->aliases[i]))
+			continue;
+		*inner = (struct value){ .type = TYPE_PREFIX, .bits = (uint8_t)MIN(address->bits - from, 32U) };
+		for (unsigned bit = 0; bit < 32; bit++)
+			inner->address[bit / 8] |=
+				(address->address[(from + bit) / 8] << (from + bit) % 8 & 0x80) >> bit % 8;
+		return inner;
 	}
+	return address;
+}
 
-	uint32_t place = climb(networks, low - 1, sought);
+/* They take their steps in turn, so that their cache misses overlap. Nothing branches on a comparison. */
+static inline __attribute__((always_inline)) void run_searches(const struct column_index *index,
+							       struct networks networks, size_t words,
+							       struct search *searches, size_t count)
+{
+	uint32_t longest = 0;
 
-	if (place == PREFIX_TABLE_NONE)
-		return (struct match){ .row = PREFIX_TABLE_NONE };
-	return (struct match){ .row = node_at(networks, place)[ROW],
-			       .networks = networks,
-			       .node = node_at(networks, place),
-			       .next_rows = index->next_rows };
+	networks.words = words;
+	for (struct search *search = searches; search < searches + count; search++) {
+		const uint32_t *bucket = &networks.buckets[search->sought[ADDRESS] >> 16];
+
+		search->first = MAX(bucket[0], 1) - 1;
+		search->count = bucket[1] - search->first;
+		longest = MAX(longest, search->count);
+	}
+	for (; longest > 1; longest -= longest / 2) {
+		for (struct search *search = searches; search < searches + count; search++) {
+			uint32_t half = search->count / 2;
+
+			search->first += half & -(uint32_t)sorts_no_later(node_at(&networks, search->first + half),
+									  search->sought, words);
+			search->count -= half;
+		}
+	}
+	for (struct search *search = searches; search < searches + count; search++) {
+		uint32_t place = climb(&networks, search->first, search->sought);
+
+		if (place != PREFIX_TABLE_NONE)
+			*search->match = (struct match){ .row = node_at(&networks, place)[ROW],
+							 .networks = &index->families[words > 1],
+							 .node = node_at(&networks, place),
+							 .next_rows = index->next_rows };
+	}
+}
+
+void prefix_table_match_all(const struct prefix_table *table, size_t column, const struct value *addresses,
+			    size_t count, struct match *matches)
+{
+	const struct column_index *index = &table->columns[column];
+
+	for (size_t first = 0; first < count; first += SEARCHES_AT_ONCE) {
+		struct search searches[2][SEARCHES_AT_ONCE];
+		size_t counts[2] = { 0 };
+
+		for (size_t i = first; i < MIN(count, first + SEARCHES_AT_ONCE); i++) {
+			struct value inner;
+			const struct value *address = without_alias(table->schema, &addresses[i], &inner);
+
+			matches[i] = (struct match){ .row = PREFIX_TABLE_NONE };
+			if (address->type == TYPE_NULL || !index->families[address->ipv6].count)
+				continue;
+
+			struct search *search = &searches[address->ipv6][counts[address->ipv6]++];
+
+			fill_node(search->sought, address, 4);
+			search->match = &matches[i];
+		}
+		run_searches(index, index->families[0], 1, searches[0], counts[0]);
+		run_searches(index, index->families[1], 4, searches[1], counts[1]);
+	}
 }
 
 struct match prefix_table_match(const struct prefix_table *table, size_t column, const struct value *address)
 {
-	const struct schema *schema = table->schema;
+	struct match match;
 
-	if (address->type == TYPE_NULL)
-		return (struct match){ .row = PREFIX_TABLE_NONE };
-	for (size_t i = 0; address->ipv6 && i < schema->alias_count; i++) {
-		unsigned from = schema->aliases[i].bits;
-		struct value inner = { .type = TYPE_PREFIX, .bits = (uint8_t)MIN(address->bits - from, 32U) };
-
-		if (from > 96 || !value_within(address, &schema->aliases[i]))
-			continue;
-		for (unsigned bit = 0; bit < 32; bit++)
-			inner.address[bit / 8] |=
-				(address->address[(from + bit) / 8] << (from + bit) % 8 & 0x80) >> bit % 8;
-		return search(&table->columns[column], &inner);
-	}
-	return search(&table->columns[column], address);
+	prefix_table_match_all(table, column, address, 1, &match);
+	return match;
 }
 
 void match_next(struct match *match)

@@ -4,6 +4,7 @@
 
 #include "cql/types/error.h"
 #include "cql/types/interval_index.h"
+#include "cql/types/row_batch.h"
 #include "cql/types/schema.h"
 
 #define PREFIX_TABLE_NONE UINT32_MAX /* no row */
@@ -39,6 +40,9 @@ uint32_t prefix_table_repeats(const struct prefix_table *prefix_table, size_t co
 
 /* A TEXT value points into the table. */
 struct value prefix_table_cell(const struct prefix_table *prefix_table, uint32_t row, size_t column);
+/* The same for each of some rows' numbers. A NULL gives NULL. */
+void prefix_table_cells(const struct prefix_table *prefix_table, const struct vector *rows, size_t count, size_t column,
+			const struct vector *cells);
 void prefix_table_row(const struct prefix_table *prefix_table, uint32_t row, struct value *values);
 
 /* An iterator over the rows whose network contains an address: the longest prefix first, and equal ones in the table's
@@ -51,4 +55,7 @@ struct match {
 
 /* The column must have been indexed. `address` is an IP, a PREFIX or NULL. */
 struct match prefix_table_match(const struct prefix_table *prefix_table, size_t column, const struct value *address);
+/* The same for many addresses, which is faster. */
+void prefix_table_match_all(const struct prefix_table *prefix_table, size_t column, const struct value *addresses,
+			    size_t count, struct match *matches);
 void match_next(struct match *match);

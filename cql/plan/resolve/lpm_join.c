@@ -61,6 +61,24 @@ static struct value evaluate_match(const struct expr *call, struct evaluation *e
 	return row_value(match.row);
 }
 
+static void apply_match_batch(const struct expr *call, const struct vector *args, const struct vector *result,
+			      size_t count, struct evaluation *evaluation)
+{
+	const struct lookup *lookup = lookup_of(call);
+	struct match matches[BATCH_ROWS];
+
+	(void)evaluation;
+	if (args->type == TYPE_NULL) {
+		vector_fill(result, &(struct value){ 0 }, count);
+		return;
+	}
+	prefix_table_match_all(lookup->table->prefix_table, lookup->column, args->values, count, matches);
+	for (size_t row = 0; row < count; row++) {
+		result->nulls[row] = matches[row].row == PREFIX_TABLE_NONE;
+		result->integers[row] = result->nulls[row] ? 0 : matches[row].row;
+	}
+}
+
 /* Returns one column of the row whose number is the argument. With no argument, of the candidate row. */
 static struct value evaluate_cell(const struct expr *call, struct evaluation *evaluation)
 {
@@ -70,6 +88,13 @@ static struct value evaluate_cell(const struct expr *call, struct evaluation *ev
 	return row.type == TYPE_NULL ? row
 				     : prefix_table_cell(lookup->table->prefix_table, (uint32_t)row.integer,
 							 (size_t)call->function->variant);
+}
+
+static void apply_cell_batch(const struct expr *call, const struct vector *args, const struct vector *result,
+			     size_t count, struct evaluation *evaluation)
+{
+	(void)evaluation;
+	prefix_table_cells(lookup_of(call)->table->prefix_table, args, count, (size_t)call->function->variant, result);
 }
 
 static const struct expr *make_call(struct compiler *compiler, struct lookup *lookup, struct function function,
@@ -107,7 +132,9 @@ static const struct expr **cells_of(const struct joiner *joiner, const struct ex
 		cells[i] = make_call(compiler, joiner->lookup,
 				     (struct function){ .name = table->columns[i].name,
 							.evaluate = evaluate_cell,
-							.variant = (int)i },
+							.variant = (int)i,
+							.apply_batch = match ? apply_cell_batch : NULL,
+							.batch_takes_wide = true },
 				     (struct expr){ .type = table->columns[i].type,
 						    .span = joiner->source->span,
 						    .args = args.items,
@@ -220,7 +247,11 @@ static const struct expr *make_match(struct joiner *joiner, const struct exprs *
 	if (rest)
 		exprs_add(compiler, &args, rest);
 	return make_call(
-		compiler, joiner->lookup, (struct function){ .name = "longest_match", .evaluate = evaluate_match },
+		compiler, joiner->lookup,
+		(struct function){ .name = "longest_match",
+				   .evaluate = evaluate_match,
+				   .apply_batch = rest ? NULL : apply_match_batch,
+				   .batch_takes_wide = true },
 		(struct expr){ .type = TYPE_INT, .span = within->span, .args = args.items, .count = args.count });
 }
 
