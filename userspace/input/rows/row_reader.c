@@ -14,8 +14,8 @@
 
 #include "cql/types/time_parse.h"
 #include "userspace/input/mmdb/mmdb.h"
+#include "userspace/input/rows/chunk_rows.h"
 #include "userspace/input/rows/record_chunks.h"
-#include "userspace/input/rows/row_converter.h"
 #include "userspace/input/rows/row_queue.h"
 #include "userspace/input/rows/schema_guess.h"
 #include "userspace/system/work_queue.h"
@@ -29,15 +29,6 @@ enum {
 	LEAST_TREE_LIMIT = 1 << 20,
 	CHUNK_ROW_BYTES = 384 << 10, /* for the rows of one chunk, without their text */
 	THREAD_MEMORY = CHUNK_THREAD_MEMORY + SLOTS_PER_THREAD * (CHUNK_ROW_BYTES + ROW_BUFFER_TEXT),
-};
-
-/* The rows of one chunk. Each has a cache line of its own, as threads write to them for every row. */
-struct chunk_rows {
-	struct row_buffer rows;
-	struct row_converter converter;
-	struct type_inference *inferences; /* by column, if the schema was guessed */
-	uint64_t bad_count;
-	char apart[64];
 };
 
 enum certainty { SCHEMA_CERTAIN, SCHEMA_GUESSED, SCHEMA_WRONG };
@@ -175,46 +166,15 @@ static void read_some(struct rows *rows)
 	}
 }
 
-static void refuse_in_chunk(struct row_converter *converter, size_t column, const char *name, const struct error *cause)
-{
-	(void)column, (void)name, (void)cause;
-	CONTAINER_OF(converter, struct chunk_rows, converter)->bad_count++;
-}
-
-/* Only the columns that are inspected are cleared, as they may be few of many. */
-static bool start_inspecting(struct chunk_rows *chunk, const struct records *records)
-{
-	if (!chunk->inferences)
-		chunk->inferences = calloc(chunk->rows.width, sizeof *chunk->inferences);
-	for (size_t i = 0; chunk->inferences && i < chunk->rows.width; i++)
-		if (!records->skipped[i])
-			chunk->inferences[i] = (struct type_inference){ 0 };
-	chunk->converter.inferences = chunk->inferences;
-	return chunk->inferences;
-}
-
 static bool parse_chunk(struct chunk_job *job, struct records *records, size_t slot)
 {
 	const struct rows *rows = CONTAINER_OF(job, struct rows, job);
-	struct chunk_rows *chunk = &rows->chunk_rows[slot];
-	struct error ignored;
 
-	if (!chunk->rows.capacity &&
-	    !row_buffer_open(&chunk->rows, &rows->inferred_schema.schema, rows->wanted, job->line_limit, &ignored)) {
-		row_buffer_close(&chunk->rows);
-		return false;
-	}
-	row_buffer_clear(&chunk->rows);
-	chunk->bad_count = 0;
-	chunk->converter = (struct row_converter){
-		.inferred = &rows->inferred_schema, .records = records, .rows = &chunk->rows, .refuse = refuse_in_chunk
-	};
-	if (rows->certainty == SCHEMA_GUESSED && !start_inspecting(chunk, records))
-		return false;
-	while (!row_buffer_is_full(&chunk->rows))
-		if (row_converter_add(&chunk->converter, &ignored) == RECORD_FAILED)
-			return true;
-	return false;
+	return chunk_rows_parse(&rows->chunk_rows[slot], records,
+				&(struct chunk_rows_options){ .inferred = &rows->inferred_schema,
+							      .wanted = rows->wanted,
+							      .capacity = job->line_limit,
+							      .inspects = rows->certainty == SCHEMA_GUESSED });
 }
 
 /* A bad row that the user is to hear of is left to the main reader, which knows its line. */
@@ -419,10 +379,8 @@ static void say_missing_columns(const struct rows *rows)
 static void end_file(struct rows *rows)
 {
 	record_chunks_close(rows->chunks);
-	for (size_t i = 0; rows->chunk_rows && i < work_queue_slots(rows->inferred_schema.options.threads); i++) {
-		row_buffer_close(&rows->chunk_rows[i].rows);
-		free(rows->chunk_rows[i].inferences);
-	}
+	for (size_t i = 0; rows->chunk_rows && i < work_queue_slots(rows->inferred_schema.options.threads); i++)
+		chunk_rows_free(&rows->chunk_rows[i]);
 	free(rows->chunk_rows);
 	row_buffer_close(&rows->buffer);
 	rows->chunks = NULL;
