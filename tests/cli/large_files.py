@@ -72,7 +72,9 @@ def late_formats():
         # Only another column, which the query does not name, shows the mark.
         for rows in ending_with('1.234', 1), ending_with(1, '1.234'):
             rows[-1]['filler'] = last
-            assert values('SELECT MAX(v) FROM s', *stream(as_csv(rows, ';'))) == [first]
+            source = stream(as_csv(rows, ';'))
+            for declaration in '', 'CREATE STREAM s (v FLOAT, filler TEXT);':
+                assert values(f'{declaration} SELECT MAX(v) FROM s', *source) == [first]
 
 
 def late_keys():

@@ -68,9 +68,11 @@ static void addresses_are_those_of_inet_pton(void **state)
 		mistype(text, "..::0012569afg/ \xb0");
 
 		size_t length = strlen(text);
-		char *exact = memcpy(malloc(length), text, length); /* so that a sanitizer sees a read past it */
+		char *exact = malloc(length); /* so that a sanitizer sees a read past it */
 		bool ipv6 = strchr(text, ':'), good = inet_pton(ipv6 ? AF_INET6 : AF_INET, text, expected) == 1;
 
+		// NOLINTNEXTLINE(bugprone-not-null-terminated-result): it needs no NUL
+		memcpy(exact, text, length);
 		if (address_parse(exact, length, &value) != good ||
 		    (good && (value.ipv6 != ipv6 || memcmp(value.address, expected, sizeof expected) != 0)))
 			fail_msg("'%s'", text);
@@ -111,7 +113,7 @@ static void plain_numbers_are_those_of_strtoll_and_strtod(void **state)
 			      field.scale != (point ? strlen(point + 1) : 0))))
 			fail_msg("'%s'", text);
 
-		struct value real;
+		struct value real = { 0 };
 
 		if (good &&
 		    (!field_convert_digits(&field, TYPE_FLOAT, &real.integer) || real.real != strtod(text, NULL)))

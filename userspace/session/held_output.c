@@ -159,8 +159,10 @@ static bool replay(struct held_output *held, struct error *error)
 	size_t width = held->run->plan->heading.count;
 	struct value *values = calloc(width + 1, sizeof *values);
 	struct sink *output = held->output;
-	bool good = values || error_no_memory(error);
+	bool good = true;
 
+	if (!values)
+		return error_no_memory(error);
 	for (const char *at = held->bytes; good && at < held->bytes + held->size;) {
 		struct logged_call call;
 

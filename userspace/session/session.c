@@ -117,7 +117,7 @@ struct session *session_open(const struct session_options *options, struct sessi
 
 static void free_plan(struct session *session)
 {
-	for (size_t i = 0; session->run.row_sources && i < session->plan->input_count; i++)
+	for (size_t i = 0; session->plan && session->run.row_sources && i < session->plan->input_count; i++)
 		row_source_free(&session->run.row_sources[i]);
 	free(session->run.row_sources);
 	session->run.row_sources = NULL;

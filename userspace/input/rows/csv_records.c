@@ -157,7 +157,7 @@ static enum record_status next_of_none(struct records *records, struct error *er
 	return RECORD_END;
 }
 
-/* Leaves the header, if there is one, split. */
+/* Leaves the header, if there is one, split, but for the fields that are skipped. */
 static bool restart(struct records *records, struct error *error)
 {
 	struct csv *csv = CONTAINER_OF(records, struct csv, records);

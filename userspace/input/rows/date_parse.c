@@ -41,7 +41,8 @@ static int take_name(struct text_cursor *cursor, const char *const *names, size_
 	size_t length = after.at - cursor->at;
 
 	for (size_t i = 0; i < count && length >= 3; i++)
-		if ((*cursor->at | ' ') == *names[i] && !strncasecmp(names[i], cursor->at, length)) {
+		if ((cursor->at[0] | ' ') == names[i][0] && (cursor->at[1] | ' ') == names[i][1] &&
+		    !strncasecmp(names[i], cursor->at, length)) {
 			*cursor = after;
 			return (int)i + 1;
 		}
@@ -200,7 +201,7 @@ __attribute__((flatten)) static bool read_stamp(const char *text, size_t length,
 	int64_t clock = 0, moment = 0;
 	struct date date;
 
-	if (!take_date(&cursor, &date))
+	if (length < sizeof "1/1/2024" - 1 || !take_date(&cursor, &date))
 		return false;
 	if (take_mark(&cursor, "Tt :,")) {
 		skip_blanks(&cursor);

@@ -433,19 +433,54 @@ static bool rewind_records(struct inferred_schema *inferred_schema, struct text_
 	       inferred_schema->records->restart(inferred_schema->records, error);
 }
 
+/* Declared CSV gets a first pass too, for its decimal marks and the order of its dates. Columns of other types are
+ * passed over, unless only they could show a mark. */
+static bool inspect_declared_file(struct inferred_schema *inferred_schema, struct error *error)
+{
+	struct records *records = inferred_schema->records;
+	struct type_inference *inferences = inferred_schema->inferences;
+	size_t count = inferred_schema->schema.count;
+	bool needed[SCHEMA_COLUMN_LIMIT], needs_others = false;
+
+	for (size_t i = 0; i < count; i++) {
+		enum type type = inferred_schema->columns[i].type;
+
+		needed[i] = type == TYPE_INT || type == TYPE_FLOAT || type == TYPE_TIME;
+	}
+	records_need(records, needed, count);
+	if (!inspect_rows(inferred_schema, inferences, error))
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		needs_others |= type_inference_needs_usual_mark(&inferences[i]);
+		needed[i] = !needed[i];
+	}
+	if (!needs_others || !memchr(needed, true, count))
+		return true;
+	records_need(records, needed, count);
+	return rewind_records(inferred_schema, records->text, error) &&
+	       inspect_rows(inferred_schema, inferences, error);
+}
+
+static bool inspect_file(struct inferred_schema *inferred_schema, enum format format, struct error *error)
+{
+	const struct inference_options *options = &inferred_schema->options;
+
+	if (inferred_schema->declared && format != FORMAT_CSV)
+		return true;
+	if (inferred_schema->declared && !inferred_schema->records->text->bytes.pipe && !options->sample_size &&
+	    !options->inspected)
+		return inspect_declared_file(inferred_schema, error);
+	return inspect_rows(inferred_schema, inferred_schema->inferences, error);
+}
+
 bool inferred_schema_read(struct inferred_schema *inferred_schema, struct text_reader *text, struct error *error)
 {
-	struct type_inference *inferences = inferred_schema->inferences =
-		calloc(SCHEMA_COLUMN_LIMIT, sizeof *inferences);
 	enum format format;
 
-	if (!inferences)
+	inferred_schema->inferences = calloc(SCHEMA_COLUMN_LIMIT, sizeof *inferred_schema->inferences);
+	if (!inferred_schema->inferences)
 		return error_no_memory(error);
-
-	/* Declared CSV gets a first pass too, for its decimal marks and the order of its dates. */
-	return open_records(inferred_schema, text, &format, error) &&
-	       ((inferred_schema->declared && format != FORMAT_CSV) ||
-		inspect_rows(inferred_schema, inferences, error)) &&
+	return open_records(inferred_schema, text, &format, error) && inspect_file(inferred_schema, format, error) &&
 	       find_columns(inferred_schema, error) && rewind_records(inferred_schema, text, error);
 }
 
