@@ -1,17 +1,16 @@
 /* fill-history STATE_DIR SECONDS ROWS [redefine]: stores so many answers of so many rows each under the name `counted`,
- *old enough to become cold. Row n of them all is in second n / ROWS, and has
+ * old enough to become cold. Row n of them all is in second n / ROWS, and has
  *
  *	n, name = 'name' || n % 97 (NULL if that is 0), ip = 10.0.0.0 + n % 1000, share = n % 8 / 8.0
  *
  * Every 50th second is estimated, with an error of a quarter. With `redefine`, a later definition that has no answers
  * makes n a FLOAT and ip a PREFIX, and adds a column `extra`. */
 #include <endian.h>
-#include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "cql/types/arena.h"
-#include "userspace/store/write/store.h"
+#include "tests/tools/store_batch.h"
 
 enum { FIRST_SECOND = 1700000000 };
 
@@ -23,42 +22,34 @@ static const struct heading heading = {
 	.columns = columns, .count = LENGTH(columns), .windowed = true, .graded = true
 };
 
-static bool add_row(struct sink *sink, int64_t n, struct grade grade, struct error *error)
+static void make_row(struct value *row, int64_t n)
 {
-	char name[16];
-	struct value ip = { .type = TYPE_IP, .bits = 32 };
+	static char names[97][8];
 	uint32_t address = htobe32(0x0a000000 + (uint32_t)(n % 1000));
 
-	memcpy(ip.address, &address, sizeof address);
-	snprintf(name, sizeof name, "name%d", (int)(n % 97));
-
-	struct value row[] = { value_integer(TYPE_INT, n), value_string(n % 97 ? name : NULL), ip,
-			       value_real((double)(n % 8) / 8) };
-
-	return sink->row(sink, row, grade, error);
+	snprintf(names[n % 97], sizeof *names, "name%u", (unsigned)(n % 97) % 97);
+	row[0] = value_integer(TYPE_INT, n);
+	row[1] = value_string(n % 97 ? names[n % 97] : NULL);
+	row[2] = (struct value){ .type = TYPE_IP, .bits = 32 };
+	memcpy(row[2].address, &address, sizeof address);
+	row[3] = value_real((double)(n % 8) / 8);
 }
 
-static bool add_answer(struct batch *batch, int64_t second, int64_t rows, struct error *error)
+static bool add_second(struct batch *batch, int64_t second, size_t rows, struct error *error)
 {
-	struct grade grade = second % 50 == 49
-				     ? (struct grade){ .quality = QUALITY_ESTIMATED, .bounded = true, .error = 0.25 }
-				     : GRADE(QUALITY_EXACT);
-	int64_t start = (FIRST_SECOND + second) * SECOND;
-	struct tick tick = { .start = start, .end = start + SECOND, .quality = grade.quality };
-	static struct budget budget = { .limit = SIZE_MAX }; /* the blocks keep it */
-	struct block *block = NULL;
-	struct recorder recorder;
+	struct tick tick = { .start = (FIRST_SECOND + second) * SECOND,
+			     .end = (FIRST_SECOND + second + 1) * SECOND,
+			     .quality = second % 50 == 49 ? QUALITY_ESTIMATED : QUALITY_EXACT };
+	struct value *values = calloc(rows + 1, heading.count * sizeof *values);
 
-	recorder_start(&recorder, heading.count, &budget);
+	if (!values)
+		return error_no_memory(error);
+	for (size_t row = 0; row < rows; row++)
+		make_row(values + row * heading.count, second * (int64_t)rows + (int64_t)row);
 
-	bool good = recorder.sink.begin(&recorder.sink, &tick, error);
+	bool good = add_answer(batch, &heading, tick, values, rows, error);
 
-	for (int64_t n = second * rows; good && n < (second + 1) * rows; n++)
-		good = add_row(&recorder.sink, n, grade, error);
-	good = good && recorder.sink.end(&recorder.sink, error) && recorder_take(&recorder, &block, error) &&
-	       batch_add_answers(batch, 1, 1, block, error);
-	block_release(block);
-	recorder_free(&recorder);
+	free(values);
 	return good;
 }
 
@@ -84,22 +75,15 @@ int main(int argc, char **argv)
 				      .text = "SELECT COUNT(*) AS n FROM packets [TUMBLE 1s]",
 				      .made = FIRST_SECOND * SECOND };
 	struct error error;
-	struct store *store = store_open(argv[1], &error);
-	struct batch *batch = store ? batch_new(SIZE_MAX, &error) : NULL;
+	struct batch *batch = batch_new(SIZE_MAX, &error);
 	bool good = batch && batch_add_query(batch, &query, &heading, &error);
-	size_t size;
 
 	for (int64_t second = 0; good && second < seconds; second++)
-		good = add_answer(batch, second, rows, &error);
+		good = add_second(batch, second, (size_t)rows, &error);
 	if (good && argc > 4)
 		good = redefine(batch, query, (FIRST_SECOND + seconds) * SECOND, &error);
-	if (good)
-		batch_set_marks(batch, &(struct marks){ .time = (FIRST_SECOND + seconds + 24 * 3600) * SECOND });
-	if (!good || !store_commit(store, batch, 1 << 30, &size, &error))
+	if (!good)
 		errx(1, "%s", error.message);
-	while (store_tidy(store, NULL))
-		continue;
-	batch_free(batch);
-	store_close(store);
+	store_batch(argv[1], batch, (FIRST_SECOND + seconds + 24 * 3600) * SECOND);
 	return 0;
 }
