@@ -39,6 +39,6 @@ bool row_buffer_keep_text(struct row_buffer *buffer, struct value *text, struct 
 /* Adds a row as wide as the schema. There must be room. */
 bool row_buffer_add(struct row_buffer *buffer, const struct value *values, struct error *error);
 
-/* Up to BATCH_ROWS rows from `first` on, until the next call. Each weighs one. Their times are those of the schema's
- * time column, or NULL if it has none or that is not wanted. */
+/* Up to BATCH_ROWS rows from `first` on, until the next call. Each weighs one, unless `batch.weights` was set. Their
+ * times are those of the schema's time column, or NULL if it has none or that is not wanted. */
 const struct row_batch *row_buffer_batch(struct row_buffer *buffer, size_t first);

@@ -307,7 +307,7 @@ static bool replay_rows(struct file_executor *executor, struct queue *queue, int
 	if (!queue->rows.capacity && !row_buffer_open(&queue->rows, input->schema, input->wanted,
 						      row_buffer_batch_capacity(input->schema, input->wanted), error))
 		return false;
-	if (!spooled_rows_take(&queue->spool, &queue->rows, error))
+	if (!spooled_rows_take(&queue->spool, input, &queue->rows, error))
 		return false;
 
 	struct row_batch batch = *row_buffer_batch(&queue->rows, 0);

@@ -140,7 +140,6 @@ static bool give_rows(struct history_source *history_source, struct error *error
 	for (size_t row = 0; batch.times && row < batch.count; row++)
 		times[row] = MAX(batch.times[row], 0);
 	batch.times = batch.times ? times : NULL;
-	source->rows += batch.count;
 	if (!file_executor_add_rows(source->executor, source->input, &batch, error))
 		return false;
 	row_buffer_clear(&history_source->rows);
@@ -211,9 +210,12 @@ static bool begin_definition(struct definition_visitor *visitor, const struct hi
 
 	history_source->heading = definition->heading;
 	if (!column_map_make(&history_source->map, &history_source->stored, history_source->heading,
-			     input->wanted + history_source->schema.first_stored, &input->search, error))
+			     input->wanted + history_source->schema.first_stored, &input->search, &input->merge, error))
 		return false;
 	history_narrow(history_source->history, &history_source->map.search, history_source->map.wanted);
+	/* Windows may be answered more often than their own slide, if the query has others or OUTPUT EVERY. */
+	history_source->map.merge.period = common_divisor(input->merge.period, history_source->source.run->plan->slide);
+	history_source->scan.merge = input->merge.kinds ? &history_source->map.merge : NULL;
 	history_source->lacking = find_lacking(history_source);
 	if (!history_source->lacking || gap.from >= gap.to)
 		return true;
@@ -287,6 +289,8 @@ static bool take_row(struct sink *sink, const struct value *values, struct grade
 		*time = value_integer(TYPE_TIME, history_source->tick.end - 1);
 	extras[STORED_QUALITY] = value_string(quality_name(grade.quality));
 	extras[STORED_ERROR] = error_of(grade);
+	history_source->rows.batch.weights[history_source->rows.count] = 1;
+	history_source->source.rows++;
 	return row_buffer_add(&history_source->rows, history_source->row, error) &&
 	       (!row_buffer_is_full(&history_source->rows) || give_and_pause(history_source, error));
 }
@@ -376,6 +380,20 @@ static bool keep_rows(struct history_source *history_source, size_t count, struc
 	return true;
 }
 
+/* For rows that are in the buffer from `first` on. */
+static void weigh_rows(struct history_source *history_source, struct slab_rows rows, size_t first)
+{
+	int64_t *weights = history_source->rows.batch.weights + first;
+	bool counted = rows.counts && history_source->input->merge.counts;
+	uint64_t total = rows.counts ? 0 : rows.count;
+
+	for (size_t i = 0; i < rows.count; i++)
+		weights[i] = counted ? rows.counts[i] : 1;
+	for (size_t i = 0; rows.counts && i < rows.count; i++)
+		total += rows.counts[i];
+	history_source->source.rows += total;
+}
+
 /* Rows of a cold block. */
 static bool take_columns(struct slab_sink *sink, struct slab_rows rows, struct error *error)
 {
@@ -389,8 +407,9 @@ static bool take_columns(struct slab_sink *sink, struct slab_rows rows, struct e
 		part.count = MIN(rows.count, buffer->capacity - before);
 		if (!read_columns(history_source, part) || !keep_rows(history_source, part.count, error))
 			return false;
-		rows.places += buffer->count - before;
-		rows.count -= buffer->count - before;
+		part.count = buffer->count - before;
+		weigh_rows(history_source, part, before);
+		slab_rows_skip(&rows, part.count);
 		if (row_buffer_is_full(buffer) && !give_and_pause(history_source, error))
 			return false;
 	}

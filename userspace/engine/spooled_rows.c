@@ -1,5 +1,6 @@
-/* A record is the number of its rows, in one word; then each column's values; then each column's NULL flags; and last
- * the bytes of all its TEXT values, column by column. The pointers in those values mean nothing. */
+/* A record is the number of its rows, in one word; then each column's values; then each column's NULL flags; the
+ * weights, if the input's rows may be merged; and last the bytes of all its TEXT values, column by column. The pointers
+ * in those values mean nothing. */
 #include "userspace/engine/spooled_rows.h"
 
 #include <assert.h>
@@ -38,6 +39,8 @@ static void write_record(uint64_t *record, const struct input *input, const stru
 	for (size_t i = 0; i < rows->width; i++)
 		if (input->wanted[i])
 			to = mempcpy(to, rows->columns[i].nulls + first, count);
+	if (input->merge.counts)
+		to = mempcpy(to, rows->weights + first, count * sizeof *rows->weights);
 	for (size_t i = 0; i < rows->width; i++) {
 		const struct vector *column = &rows->columns[i];
 
@@ -50,7 +53,8 @@ static void write_record(uint64_t *record, const struct input *input, const stru
 bool spooled_rows_add(struct time_spool *spool, const struct input *input, const struct row_batch *rows, int64_t slide,
 		      struct error *error)
 {
-	size_t row_size = row_buffer_row_size(input->schema, input->wanted);
+	size_t row_size =
+		row_buffer_row_size(input->schema, input->wanted) + input->merge.counts * sizeof *rows->weights;
 	size_t most = time_spool_record_words(spool) * sizeof(uint64_t);
 	bool has_text = false;
 
@@ -74,7 +78,7 @@ bool spooled_rows_add(struct time_spool *spool, const struct input *input, const
 	return true;
 }
 
-static bool read_record(const uint64_t *record, struct row_buffer *rows, struct error *error)
+static bool read_record(const uint64_t *record, const struct input *input, struct row_buffer *rows, struct error *error)
 {
 	const struct vector *end = rows->columns + rows->width;
 	const char *from = (const char *)(record + 1);
@@ -92,6 +96,10 @@ static bool read_record(const uint64_t *record, struct row_buffer *rows, struct 
 		memcpy(column->nulls + first, from, count);
 		from += count;
 	}
+	if (input->merge.counts) {
+		memcpy(rows->batch.weights + first, from, count * sizeof *rows->batch.weights);
+		from += count * sizeof *rows->batch.weights;
+	}
 	rows->count += count;
 	for (const struct vector *column = rows->columns; column < end; column++)
 		for (size_t row = first; column->nulls && column->type == TYPE_TEXT && row < rows->count; row++) {
@@ -105,7 +113,8 @@ static bool read_record(const uint64_t *record, struct row_buffer *rows, struct 
 	return true;
 }
 
-bool spooled_rows_take(struct time_spool *spool, struct row_buffer *rows, struct error *error)
+bool spooled_rows_take(struct time_spool *spool, const struct input *input, struct row_buffer *rows,
+		       struct error *error)
 {
 	int64_t time = time_spool_next_time(spool);
 
@@ -116,7 +125,7 @@ bool spooled_rows_take(struct time_spool *spool, struct row_buffer *rows, struct
 
 		if (*record > rows->capacity - rows->count)
 			break;
-		if (!read_record(record, rows, error) || !time_spool_skip(spool, error))
+		if (!read_record(record, input, rows, error) || !time_spool_skip(spool, error))
 			return false;
 	}
 	assert(rows->count); /* a record is far smaller than a batch's bytes, and has no more than a batch's rows */

@@ -11,4 +11,5 @@ bool spooled_rows_add(struct time_spool *spool, const struct input *input, const
 		      struct error *error);
 /* Replaces the buffer's rows by as many of the spool's next time as fit. It must have been opened for the input's
  * wanted columns, with row_buffer_batch_capacity. */
-bool spooled_rows_take(struct time_spool *spool, struct row_buffer *rows, struct error *error);
+bool spooled_rows_take(struct time_spool *spool, const struct input *input, struct row_buffer *rows,
+		       struct error *error);

@@ -86,14 +86,17 @@ static bool map_clause(struct column_map *map, const struct stored_columns *all,
 }
 
 bool column_map_make(struct column_map *map, const struct stored_columns *all, const struct heading *heading,
-		     const bool *wanted, const struct search *search, struct error *error)
+		     const bool *wanted, const struct search *search, const struct row_merge *merge,
+		     struct error *error)
 {
 	column_map_free(map);
 	map->places = calloc(all->count + 1, sizeof *map->places);
 	map->wanted = calloc(heading->count + 1, sizeof *map->wanted);
 	map->search.clauses = calloc(search->count + 1, sizeof *map->search.clauses);
 	map->search.count = 0;
-	if (!map->places || !map->wanted || !map->search.clauses)
+	map->merge = *merge;
+	map->merge.kinds = calloc(heading->count + 1, sizeof *map->merge.kinds);
+	if (!map->places || !map->wanted || !map->merge.kinds || !map->search.clauses)
 		return error_no_memory(error);
 	for (size_t i = 0; i < all->count; i++) {
 		size_t place = find_match(all->columns, i, heading->columns, heading->count);
@@ -101,8 +104,10 @@ bool column_map_make(struct column_map *map, const struct stored_columns *all, c
 		if (place != COLUMN_ABSENT && !widens(heading->columns[place].type, all->columns[i].type))
 			place = COLUMN_ABSENT;
 		map->places[i] = place;
-		if (place != COLUMN_ABSENT)
-			map->wanted[place] = wanted[i];
+		if (place == COLUMN_ABSENT)
+			continue;
+		map->wanted[place] = wanted[i];
+		map->merge.kinds[place] = merge->kinds ? merge->kinds[i] : MERGE_KEY;
 	}
 	for (size_t i = 0; i < search->count; i++)
 		if (!map_clause(map, all, heading, &search->clauses[i]))
@@ -148,6 +153,7 @@ void column_map_free(struct column_map *map)
 	for (size_t i = 0; i < map->search.count; i++)
 		free(map->search.clauses[i].tests);
 	free(map->search.clauses);
+	free(map->merge.kinds);
 	free(map->places);
 	free(map->wanted);
 }

@@ -3,6 +3,7 @@
 
 #include "cql/types/error.h"
 #include "cql/types/result_columns.h"
+#include "cql/types/row_merge.h"
 #include "cql/types/row_search.h"
 #include "userspace/store/cold/slab_rows.h"
 
@@ -20,14 +21,16 @@ void stored_columns_free(struct stored_columns *all);
 
 /* Where one definition keeps those columns. Zeroed, it can be freed. */
 struct column_map {
-	size_t *places;       /* for each of them; COLUMN_ABSENT if it has none of that name and a type that converts */
-	bool *wanted;         /* by its own columns */
-	struct search search; /* likewise. It leaves out the clauses that it cannot test as they are. */
+	size_t *places; /* for each of them; COLUMN_ABSENT if it has none of that name and a type that converts */
+	bool *wanted;   /* by its own columns */
+	struct row_merge merge; /* likewise */
+	struct search search;   /* likewise. It leaves out the clauses that it cannot test as they are. */
 };
 
-/* Replaces what the map holds. `wanted` and `search` go by the columns of `all`. */
+/* Replaces what the map holds. `wanted`, `search` and `merge` go by the columns of `all`. */
 bool column_map_make(struct column_map *map, const struct stored_columns *all, const struct heading *heading,
-		     const bool *wanted, const struct search *search, struct error *error);
+		     const bool *wanted, const struct search *search, const struct row_merge *merge,
+		     struct error *error);
 /* Makes a row of the definition a row of `all`, with NULL where it has no such column. */
 void column_map_row(const struct column_map *map, const struct stored_columns *all, const struct value *stored,
 		    struct value *row);

@@ -200,25 +200,27 @@ static bool has_no_bound(const struct analysis *analysis, const struct expr *sum
 }
 
 /* A stored row's relative error, or a huge one if that is unknown. */
-static const struct expr *stored_error(const struct analysis *analysis)
+static const struct expr *stored_error(struct compiler *compiler, const struct source *stream)
 {
-	const struct source *stream = analysis->stream;
-	struct compiler *compiler = analysis->compiler;
-
 	return FUNCTION_CALL(
 		compiler, stream->span, "COALESCE",
 		expr_column(compiler, stream->span, &stream->columns[stream->count - STORED_EXTRAS + STORED_ERROR]),
 		expr_constant(compiler, stream->span, value_real(SHARE_UNKNOWN * SHARE_UNKNOWN)));
 }
 
+const struct expr *stored_row_is_inexact(struct compiler *compiler, const struct source *stream)
+{
+	return FUNCTION_CALL(compiler, stream->span, ">", stored_error(compiler, stream),
+			     expr_constant(compiler, stream->span, value_real(0)));
+}
+
 /* For a SUM of stored estimates, their absolute errors add up. A MIN or MAX has the worst of their relative errors. */
 static void analyse_stored_call(struct analysis *analysis, const struct expr *call)
 {
 	struct compiler *compiler = analysis->compiler;
-	const struct expr *value = call->args[0], *error = stored_error(analysis);
-	const struct expr *inexact = expr_both(
-		compiler, call->args[1],
-		FUNCTION_CALL(compiler, call->span, ">", error, expr_constant(compiler, call->span, value_real(0))));
+	const struct expr *value = call->args[0], *error = stored_error(compiler, analysis->stream);
+	const struct expr *inexact =
+		expr_both(compiler, call->args[1], stored_row_is_inexact(compiler, analysis->stream));
 	enum fold_kind fold = call->aggregate->fold;
 
 	analysis->unbounded |= value->kind != EXPR_COLUMN ||
@@ -338,7 +340,7 @@ static struct analysis analyse_select(struct compiler *compiler, const struct se
 		analysis.unbounded |= !analysis.stream || analysis.stream->left ||
 				      !(source_is_unaggregated(analysis.stream) || adds_up(select, analysis.stream));
 	if (!select->aggregated && analysis.stream && analysis.stream->stored && !analysis.sampled) {
-		exprs_add(compiler, &analysis.shares, stored_error(&analysis));
+		exprs_add(compiler, &analysis.shares, stored_error(compiler, analysis.stream));
 		return analysis;
 	}
 	for (size_t i = 0; !analysis.unbounded && i <= select->outputs.count; i++)

@@ -22,5 +22,7 @@ const struct body *error_basis_add_columns(struct compiler *compiler, const stru
 					   struct error_basis *basis);
 /* Whether its rows are those of its stream, with no aggregate between. */
 bool source_is_unaggregated(const struct source *source);
+/* The condition that a row of a stored query has an error, known or not. */
+const struct expr *stored_row_is_inexact(struct compiler *compiler, const struct source *stream);
 /* A copy whose SELECTs can be given more outputs. */
 struct body *body_copy(struct compiler *compiler, const struct body *body);

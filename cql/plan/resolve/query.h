@@ -5,6 +5,7 @@
 #include "cql/plan/expr/expr.h"
 #include "cql/syntax/ast.h"
 #include "cql/types/result_columns.h"
+#include "cql/types/row_merge.h"
 #include "cql/types/row_search.h"
 
 enum {
@@ -152,8 +153,9 @@ struct input {
 	/* For a stored query: only rows in this time that match this search are needed. */
 	int64_t from, to;
 	struct search search;
-	bool summed;  /* its measures are added up */
-	int64_t pane; /* the pane of the window that they are added up in, or 0 */
+	struct row_merge merge; /* by its own columns, as the search is */
+	bool summed;            /* its measures are added up */
+	int64_t pane;           /* the pane of the window that they are added up in, or 0 */
 };
 
 /* More about why a query was refused, for a caller that can try again or explain. */

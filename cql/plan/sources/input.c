@@ -1,5 +1,6 @@
 /* A stream, a table or a stored query from outside, as a source. */
 #include "cql/plan/circuit/build_sources.h"
+#include "cql/plan/sources/stored_merge.h"
 #include "cql/plan/sources/stored_search.h"
 
 size_t input_use(struct compiler *compiler, struct query_context *context, const struct schema *schema, bool declared)
@@ -78,6 +79,11 @@ static struct node *build_stored(struct from *from, const struct source *source,
 	}
 	input->pane = source->window.pane;
 	stored_search_build(compiler, input, &needs->filters);
+	/* Rows that have a time of their own each tell what time the answer covers. */
+	if (alone && input->uses == 1 && source->time < source->stored->first_stored && from->request->grouping &&
+	    !from->request->one_by_one && source->window_kind != WINDOW_ROWS && !from_counts_rows(from, source) &&
+	    !sample_is_asked(&source->sample) && !source->synopsis)
+		input->merge = stored_merge_plan(from, source, needs);
 	input->wanted[source->time] = input->wanted[quality->column->place] =
 		input->wanted[source->count - STORED_EXTRAS + STORED_ERROR] = true;
 	if (alone && measured && from->request->grouping && source->window_kind != WINDOW_ROWS &&

@@ -98,3 +98,16 @@ void stored_search_build(struct compiler *compiler, struct input *input, const s
 			arena_append(compiler->arena, input->search.clauses, input->search.count, clause);
 	}
 }
+
+bool stored_search_is_time_bound(const struct schema *schema, const struct expr *condition)
+{
+	if (!is_call(condition, "<") && !is_call(condition, "<=") && !is_call(condition, ">") &&
+	    !is_call(condition, ">="))
+		return false;
+
+	bool reversed = condition->args[0]->kind == EXPR_CONSTANT;
+	const struct expr *column = condition->args[reversed], *constant = condition->args[!reversed];
+
+	return column->kind == EXPR_COLUMN && column->column->place == schema_time(schema) &&
+	       constant->kind == EXPR_CONSTANT && constant->value.type == TYPE_TIME;
+}

@@ -139,6 +139,8 @@ struct cold_reader {
 	struct buffer ticks, slab_ticks;
 	uint64_t rows, slab_rows;
 	bool needs_body;
+	const struct row_merge *merge; /* or NULL */
+	bool sends_all;
 
 	/* The slab at hand holds the rows from `first` up to `last`. The slices are what follows it. */
 	uint64_t first, last;
@@ -161,6 +163,12 @@ struct cold_reader *cold_open(const struct heading *heading, const struct search
 	cold_close(reader);
 	error_no_memory(error);
 	return NULL;
+}
+
+bool cold_merge(struct cold_reader *reader, const struct row_merge *plan, struct error *error)
+{
+	reader->merge = plan;
+	return slab_reader_merge(reader->slab, plan) || error_no_memory(error);
 }
 
 void cold_close(struct cold_reader *reader)
@@ -250,12 +258,27 @@ bool cold_begin(struct cold_reader *reader, const struct buffer *summary, struct
 		return false;
 	reader->slab_rows = unpack_varint(unpacker, &from, slab_row_limit(reader->heading));
 	reader->summaries = from;
+	reader->sends_all = false;
 	reader->first = reader->last = 0;
 	for (uint64_t row = 0; unpack_check(unpacker, reader->slab_rows) && row < reader->rows;
 	     row += reader->slab_rows)
 		contents->needs_body |= slab_reader_admits(reader->slab, unpack_part(unpacker, &from));
 	reader->needs_body = contents->needs_body;
 	return !unpacker->failed;
+}
+
+void cold_promise_all(struct cold_reader *reader)
+{
+	reader->sends_all = true;
+}
+
+/* The time of an answer's rows is the instant before its end. */
+static bool may_merge(const struct cold_reader *reader, const struct tick *a, const struct tick *b)
+{
+	const struct row_merge *merge = reader->merge;
+
+	return merge && merge->across_answers && reader->sends_all && a->end > 0 && b->end > 0 &&
+	       (!merge->period || (a->end - 1) / merge->period == (b->end - 1) / merge->period);
 }
 
 /* `tick` is any that has a row in the slab. */
@@ -275,9 +298,11 @@ static bool load_slab(struct cold_reader *reader, const struct cold_tick *tick)
 	if (!ticks)
 		return false;
 	for (size_t i = 0; i < count; i++)
-		ticks[i] = (struct slab_tick){ .row_end = MIN(tick[i].first_row + tick[i].rows, reader->last) -
-							  reader->first,
-					       .end = tick[i].tick.end };
+		ticks[i] =
+			(struct slab_tick){ .row_end =
+						    MIN(tick[i].first_row + tick[i].rows, reader->last) - reader->first,
+					    .end = tick[i].tick.end,
+					    .stays_apart = !i || !may_merge(reader, &tick[i - 1].tick, &tick[i].tick) };
 	return slab_reader_load(reader->slab, reader->summary, reader->body, ticks, count);
 }
 

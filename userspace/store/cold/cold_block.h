@@ -4,6 +4,7 @@
 
 #include "cql/exec/sink/sink.h"
 #include "cql/types/result_columns.h"
+#include "cql/types/row_merge.h"
 #include "cql/types/row_search.h"
 #include "userspace/store/cold/column_coding.h"
 #include "userspace/store/cold/slab_rows.h"
@@ -36,6 +37,8 @@ struct cold_reader;
 /* `search` and `wanted` are as for history_narrow. NULL on error. */
 struct cold_reader *cold_open(const struct heading *heading, const struct search *search, const bool *wanted,
 			      struct error *error);
+/* Lets it merge the rows that it sends by columns. The plan must last. */
+bool cold_merge(struct cold_reader *reader, const struct row_merge *plan, struct error *error);
 /* Takes NULL too. */
 void cold_close(struct cold_reader *reader);
 
@@ -47,6 +50,8 @@ struct cold_contents {
 
 bool cold_begin(struct cold_reader *reader, const struct buffer *summary, struct cold_contents *contents,
 		struct error *error);
+/* After cold_begin: says that every tick of the block will be sent, so that rows of different ones can be merged. */
+void cold_promise_all(struct cold_reader *reader);
 /* After cold_begin, and perhaps on another thread: unpacks the first slab, which in most blocks is the only one, so
  * that sending its rows is quick. After a failure the block must be begun again. */
 bool cold_unpack(struct cold_reader *reader, const struct buffer *body, struct error *error);

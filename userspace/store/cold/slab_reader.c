@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "userspace/store/cold/slab_dictionary.h"
+#include "userspace/store/cold/slab_merge.h"
 #include "userspace/store/cold/zone_map.h"
 
 /* If more than one in this many rows match, reading whole columns is quicker than reading those rows singly. */
@@ -41,6 +42,9 @@ struct slab_reader {
 	struct number_list distances;
 	uint16_t keys[SLAB_ROW_LIMIT];
 
+	struct slab_merge *merge; /* or NULL */
+	struct slab_rows sent;    /* those that match, merged or not */
+
 	size_t match_count;
 	uint16_t places[SLAB_ROW_LIMIT]; /* of the rows that match, in order */
 	/* Each is 0 or 1. The first two are by row, the third by key, and the last by dictionary entry. */
@@ -71,10 +75,17 @@ struct slab_reader *slab_reader_open(const struct heading *heading, const struct
 	return reader;
 }
 
+bool slab_reader_merge(struct slab_reader *reader, const struct row_merge *plan)
+{
+	reader->merge = slab_merge_open(reader->heading, plan, reader->wanted, reader->unpacker);
+	return reader->merge;
+}
+
 void slab_reader_close(struct slab_reader *reader)
 {
 	if (!reader)
 		return;
+	slab_merge_close(reader->merge);
 	for (size_t i = 0; i < reader->column_count; i++) {
 		struct column *column = &reader->columns[i];
 
@@ -374,6 +385,22 @@ static void match(struct slab_reader *reader)
 	list_matches(reader);
 }
 
+static bool is_dense(const struct slab_reader *reader)
+{
+	return reader->match_count > reader->rows / SPARSE;
+}
+
+/* Whether every row is a true count, with no error. */
+static bool is_exact(struct slab_reader *reader)
+{
+	struct column *quality = &reader->columns[reader->heading->count + SLAB_QUALITY];
+	struct column *error = &reader->columns[reader->heading->count + SLAB_ERROR];
+
+	return unpack_column(reader, quality, SLAB_DEPTH_LIMIT) && unpack_column(reader, error, SLAB_DEPTH_LIMIT) &&
+	       is_constant(quality) && is_constant(error) && value_at(reader, quality, 0).integer <= QUALITY_SHORT &&
+	       value_at(reader, error, 0).type == TYPE_NULL;
+}
+
 bool slab_reader_load(struct slab_reader *reader, struct slice summary, struct slice body,
 		      const struct slab_tick *ticks, size_t tick_count)
 {
@@ -391,17 +418,15 @@ bool slab_reader_load(struct slab_reader *reader, struct slice summary, struct s
 	}
 	if (!reader->unpacker->failed)
 		match(reader);
+	reader->sent = (struct slab_rows){ .reader = reader, .places = reader->places, .count = reader->match_count };
+	if (reader->merge && !reader->unpacker->failed && is_dense(reader) && is_exact(reader))
+		reader->sent = slab_merge_run(reader->merge, reader->sent, ticks);
 	return !reader->unpacker->failed;
 }
 
 static bool is_wanted(const struct slab_reader *reader, size_t column)
 {
 	return !reader->wanted || column >= reader->heading->count || reader->wanted[column];
-}
-
-static bool is_dense(const struct slab_reader *reader)
-{
-	return reader->match_count > reader->rows / SPARSE;
 }
 
 static bool make_readable(struct slab_reader *reader, struct column *column)
@@ -453,20 +478,29 @@ bool slab_reader_unpack(struct slab_reader *reader)
 	return true;
 }
 
-/* The first of the listed rows that is not before this one. */
-static const uint16_t *find_place(const struct slab_reader *reader, size_t row)
+static size_t count_before(struct slab_rows rows, size_t place)
 {
-	size_t low = 0, high = reader->match_count;
+	size_t low = 0, high = rows.count;
 
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
-		if (reader->places[middle] < row)
+		if (rows.places[middle] < place)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return reader->places + low;
+	return low;
+}
+
+/* Those of the rows to be sent that lie from `first` up to `last`. */
+static struct slab_rows rows_between(const struct slab_reader *reader, size_t first, size_t last)
+{
+	struct slab_rows rows = reader->sent;
+
+	slab_rows_skip(&rows, count_before(rows, first));
+	rows.count = count_before(rows, last);
+	return rows;
 }
 
 static bool read_row(struct slab_reader *reader, size_t row, struct grade *grade)
@@ -487,23 +521,24 @@ static bool read_row(struct slab_reader *reader, size_t row, struct grade *grade
 
 bool slab_reader_send(struct slab_reader *reader, size_t first, size_t last, struct sink *sink)
 {
-	const uint16_t *at = find_place(reader, first), *end = find_place(reader, last);
+	struct slab_rows rows = rows_between(reader, first, last);
 	struct grade grade;
 
-	if (at < end && !make_wanted_readable(reader))
+	if (rows.count && !make_wanted_readable(reader))
 		return false;
-	for (; at < end; at++)
-		if (!read_row(reader, *at, &grade) || !sink->row(sink, reader->row, grade, reader->unpacker->error))
+	for (size_t i = 0; i < rows.count; i++)
+		if (!read_row(reader, rows.places[i], &grade) ||
+		    !sink->row(sink, reader->row, grade, reader->unpacker->error))
 			return false;
 	return true;
 }
 
 bool slab_reader_send_columns(struct slab_reader *reader, size_t first, size_t last, struct slab_sink *sink)
 {
-	struct slab_rows rows = { .reader = reader, .places = find_place(reader, first) };
-
-	for (const uint16_t *end = find_place(reader, last); rows.places < end; rows.places += rows.count) {
-		rows.count = MIN((size_t)(end - rows.places), (size_t)BATCH_ROWS);
+	for (struct slab_rows rest = rows_between(reader, first, last), rows; rest.count;
+	     slab_rows_skip(&rest, rows.count)) {
+		rows = rest;
+		rows.count = MIN(rest.count, (size_t)BATCH_ROWS);
 		if (!sink->take(sink, rows, reader->unpacker->error))
 			return false;
 	}
@@ -534,17 +569,43 @@ static bool gather_entries(const struct column *column, const uint16_t *slots, s
 	return true;
 }
 
-/* For an expanded column with no dictionary and no NULL. */
-static void gather_words(const struct column *column, const uint16_t *slots, size_t count, struct vector to)
+/* For an expanded column. */
+static void gather_words(struct slab_rows rows, const struct column *column, uint64_t *restrict to)
 {
-	const int64_t *words = (const int64_t *)column->words.bytes;
+	const uint64_t *words = (const uint64_t *)column->words.bytes;
+	uint16_t keys[BATCH_ROWS];
+	const uint16_t *slots = find_slots(rows, column, keys);
 
-	memset(to.nulls, 0, count);
-	if (!column->keyed && (size_t)(slots[count - 1] - slots[0]) == count - 1)
-		memcpy(to.integers, words + slots[0], count * sizeof *words);
+	if (!column->keyed && !rows.counts && (size_t)(slots[rows.count - 1] - slots[0]) == rows.count - 1)
+		memcpy(to, words + slots[0], rows.count * sizeof *words);
 	else
-		for (size_t i = 0; i < count; i++)
-			to.integers[i] = words[slots[i]];
+		for (size_t i = 0; i < rows.count; i++)
+			to[i] = words[slots[i]];
+}
+
+uint64_t slab_rows_word_limit(struct slab_rows rows, size_t place, enum slab_word part)
+{
+	struct column *column = &rows.reader->columns[place];
+
+	if (!make_readable(rows.reader, column) || is_constant(column))
+		return 1;
+	if (column->coding == CODING_DICTIONARY)
+		return part == SLAB_WORD_VALUE ? column->dictionary.count : 1;
+	return part == SLAB_WORD_VALUE ? UINT64_MAX : 1U + may_be_null(column);
+}
+
+bool slab_rows_words(struct slab_rows rows, size_t place, enum slab_word part, uint64_t *words)
+{
+	const struct column *column = &rows.reader->columns[place];
+	bool sound = true;
+
+	if (part == SLAB_WORD_VALUE)
+		gather_words(rows, column, words);
+	for (size_t i = 0; part == SLAB_WORD_NULL && i < rows.count; i++)
+		words[i] = value_of_row(rows.reader, column, rows.places[i]).type == TYPE_NULL;
+	for (size_t i = 0; column->coding == CODING_DICTIONARY && i < rows.count; i++)
+		sound &= words[i] < column->dictionary.count;
+	return unpack_check(rows.reader->unpacker, sound);
 }
 
 bool slab_rows_read(struct slab_rows rows, size_t place, const struct vector *to)
@@ -558,8 +619,12 @@ bool slab_rows_read(struct slab_rows rows, size_t place, const struct vector *to
 
 	bool coded = column->coding == CODING_DICTIONARY;
 	struct value value;
+	const int64_t *totals = rows.counts ? slab_merge_totals(reader->merge, place) : NULL;
 
-	if (column->picked) {
+	if (totals) {
+		memset(to->nulls, 0, rows.count);
+		memcpy(to->integers, totals + (rows.places - reader->sent.places), rows.count * sizeof *totals);
+	} else if (column->picked) {
 		const struct value *picks = (const struct value *)column->picks.bytes + (rows.places - reader->places);
 
 		for (size_t i = 0; i < rows.count; i++)
@@ -570,7 +635,8 @@ bool slab_rows_read(struct slab_rows rows, size_t place, const struct vector *to
 	} else if (column->expanded && coded && column->dictionary.expanded) {
 		unpack_check(reader->unpacker, gather_entries(column, find_slots(rows, column, keys), rows.count, *to));
 	} else if (column->expanded && !coded && !may_be_null(column)) {
-		gather_words(column, find_slots(rows, column, keys), rows.count, *to);
+		memset(to->nulls, 0, rows.count);
+		gather_words(rows, column, (uint64_t *)to->integers);
 	} else {
 		for (size_t i = 0; i < rows.count; i++) {
 			value = value_of_row(reader, column, rows.places[i]);

@@ -8,8 +8,16 @@
 struct slab_rows {
 	struct slab_reader *reader;
 	const uint16_t *places; /* in the slab */
+	const uint16_t *counts; /* how many rows each stands for, if they are merged (row_merge.h); else NULL */
 	size_t count;
 };
+
+static inline void slab_rows_skip(struct slab_rows *rows, size_t count)
+{
+	rows->places += count;
+	rows->counts = rows->counts ? rows->counts + count : NULL;
+	rows->count -= count;
+}
 
 struct slab_sink {
 	bool (*take)(struct slab_sink *sink, struct slab_rows rows, struct error *error);

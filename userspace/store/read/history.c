@@ -189,6 +189,7 @@ static struct history_blocks *open_blocks(const struct history *history, const s
 		.filter = filter,
 		.search = filter->output ? history->search : NULL,
 		.wanted = filter->output ? history->wanted : NULL,
+		.merge = history->scan && filter->output ? history->scan->merge : NULL,
 		.threads = history->scan ? history->scan->threads : 1,
 		.memory = history->scan ? history->scan->memory : 0,
 	};

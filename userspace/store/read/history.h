@@ -4,6 +4,7 @@
 
 #include "cql/exec/sink/sink.h"
 #include "cql/types/result_columns.h"
+#include "cql/types/row_merge.h"
 #include "cql/types/row_search.h"
 #include "userspace/store/cold/slab_rows.h"
 
@@ -75,7 +76,8 @@ void history_narrow(struct history *history, const struct search *search, const 
 
 /* For a query over the history, which reads far more rows than are ever printed. */
 struct history_scan {
-	struct slab_sink columns; /* gets the rows of cold blocks, in place of the sink's `row` */
+	struct slab_sink columns;      /* gets the rows of cold blocks, in place of the sink's `row` */
+	const struct row_merge *merge; /* of those rows, by the columns of the definition under way; or NULL */
 	/* False ends history_play. */
 	bool (*end_block)(struct history_scan *scan, struct error *error);
 	size_t threads, memory; /* the most that may unpack cold blocks, and the bytes that they may take */

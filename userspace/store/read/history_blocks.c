@@ -8,6 +8,7 @@
 enum {
 	LARGE_BODY = 1 << 20,      /* nothing is read ahead of a larger block, and its memory is not kept */
 	READER_MEMORY = 512 << 10, /* of a cold reader, before it unpacks */
+	MERGE_MEMORY = 512 << 10,  /* and more, if it merges rows */
 	CELL_MEMORY = 16,          /* what unpacking takes for each value, on average */
 };
 
@@ -58,8 +59,8 @@ static size_t thread_memory(const struct history_blocks_options *options)
 
 	for (size_t i = 0; i < options->heading->count; i++)
 		columns += !options->wanted || options->wanted[i];
-	return SLOTS_PER_THREAD *
-	       (LARGE_BODY + READER_MEMORY + slab_row_limit(options->heading) * columns * CELL_MEMORY);
+	return SLOTS_PER_THREAD * (LARGE_BODY + READER_MEMORY + (options->merge ? MERGE_MEMORY : 0) +
+				   slab_row_limit(options->heading) * columns * CELL_MEMORY);
 }
 
 struct history_blocks *history_blocks_open(const struct history_blocks_options *options, struct error *error)
@@ -111,18 +112,41 @@ void history_blocks_close(struct history_blocks *blocks)
 	free(blocks);
 }
 
+/* Whether all of a cold block's answers are new, and lie well within the time that is asked for. */
+static bool is_played_whole(const struct history_blocks *blocks, const struct history_block *block)
+{
+	const struct history_range *range = &blocks->options.filter->range;
+
+	for (size_t i = 0; i < block->contents.count; i++) {
+		const struct cold_tick *tick = &block->contents.ticks[i];
+
+		if (!place_is_after((struct place){ .last_end = tick->last_end, .id = tick->id }, block->previous) ||
+		    tick->last_end > blocks->options.newest || tick->tick.end >= range->to ||
+		    tick->tick.end <= range->from || tick->tick.end - 1 == range->from)
+			return false;
+	}
+	return true;
+}
+
 static bool begin_cold(struct history_blocks *blocks, struct slot *slot, struct error *error)
 {
 	const struct history_blocks_options *options = &blocks->options;
 	struct history_block *block = &slot->block;
 	struct cold_reader **reader = block->far ? &slot->far_reader : &slot->near_reader;
 
-	if (!*reader && block->far)
+	if (!*reader && block->far) {
 		*reader = cold_open(options->heading, &blocks->time_search, NULL, error);
-	else if (!*reader)
+	} else if (!*reader) {
 		*reader = cold_open(options->heading, options->search, options->wanted, error);
+		if (*reader && options->merge && !cold_merge(*reader, options->merge, error))
+			return false;
+	}
 	block->reader = *reader;
-	return *reader && cold_begin(*reader, &blocks->walk.answers.summary, &block->contents, error);
+	if (!*reader || !cold_begin(*reader, &blocks->walk.answers.summary, &block->contents, error))
+		return false;
+	if (options->merge && is_played_whole(blocks, block))
+		cold_promise_all(*reader);
+	return true;
 }
 
 /* Reads the block that the walk has come to. The walk works in the slot's buffers. */

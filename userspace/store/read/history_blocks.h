@@ -16,6 +16,7 @@ struct history_blocks_options {
 	const struct filter *filter;
 	const struct search *search;
 	const bool *wanted;
+	const struct row_merge *merge; /* or NULL */
 
 	size_t threads, memory; /* the most that may unpack, and the bytes that they may take if they are several */
 };
