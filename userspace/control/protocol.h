@@ -45,7 +45,8 @@ struct request {
 	enum request_kind kind;
 	const char *name, *text;
 	bool per_cpu, previews;
-	const uint8_t *rows; /* one block in the stream's declared columns; none if `size` is 0 */
+	const uint8_t
+		*rows; /* in the stream's declared columns, as engine/packed_rows.h has them; none if `size` is 0 */
 	size_t size;
 	bool last;
 };

@@ -178,6 +178,7 @@ static bool begin_reading(struct daemon *daemon, bool unsure, struct error *erro
 	registry->context.sequence = standing_old_half(&daemon->registry.context).stamp;
 	if (!half_reader_begin(&registry->context, registry->queries, error))
 		return false;
+	buffer_free(&registry->context.spare_rows, &registry->context.input);
 	note_gaps(daemon, unsure);
 	daemon->cycle.phase = PHASE_READING;
 	sd_event_source_set_enabled(daemon->cycle.timer, SD_EVENT_OFF); /* a request may have urged the next switch */

@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "cql/exec/state/shared_rows.h"
-#include "userspace/control/message_frame.h"
 
 enum column_form {
 	FORM_CONSTANT,
@@ -229,8 +228,7 @@ void chunk_pack(const struct chunk *chunk, struct packer *packer, struct buffer 
 		pack_loss(chunk, packer, to);
 	} else {
 		pack_varint(packer, to, (uint64_t)chunk->position);
-		pack_varint(packer, to, chunk->bytes.size);
-		pack_plane(packer, to, chunk->bytes.bytes, chunk->bytes.size);
+		pack_bytes(packer, to, chunk->bytes.bytes, chunk->bytes.size);
 	}
 }
 
@@ -342,8 +340,9 @@ static void unpack_loss(struct chunk *chunk, struct unpacker *unpacker, struct s
 static void unpack_fed(struct chunk *chunk, struct unpacker *unpacker, struct slice *from)
 {
 	chunk->position = (int64_t)unpack_varint(unpacker, from, SHARED_POSITION_LIMIT);
-	if (make_bytes(chunk, unpacker, unpack_varint(unpacker, from, FRAME_REQUEST_LIMIT)))
-		unpack_plane(unpacker, from, chunk->bytes.bytes, chunk->bytes.size);
+	if (make_bytes(chunk, unpacker, (size_t)(from->end - from->at)))
+		memcpy(chunk->bytes.bytes, from->at, chunk->bytes.size);
+	from->at = from->end;
 }
 
 bool chunk_unpack(struct chunk *chunk, struct error *error)

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "cql/exec/sink/result_block.h"
 #include "userspace/daemon/input/chunk_coding.h"
+#include "userspace/engine/packed_rows.h"
 
 static struct chunk *new_chunk(enum chunk_kind kind, struct budget *budget, struct error *error)
 {
@@ -104,65 +104,34 @@ struct chunk *chunk_of_packed(enum chunk_kind kind, struct slice packed, struct 
 		       chunk);
 }
 
-struct row_collector {
-	struct sink sink;
-	struct row_batch *rows;
-};
-
-static bool collect_row(struct sink *sink, const struct value *values, struct grade grade, struct error *error)
+/* `bytes` has the rows as they came. */
+static bool read_fed(struct chunk *chunk, const struct schema *schema, struct error *error)
 {
-	(void)grade, (void)error;
-	row_batch_add(CONTAINER_OF(sink, struct row_collector, sink)->rows, values, 1);
-	return true;
-}
+	struct slice from = { .at = chunk->bytes.bytes, .end = chunk->bytes.bytes + chunk->bytes.size };
 
-/* Lays the vectors out in one buffer. */
-static bool make_batch(struct chunk *chunk, const struct heading *heading, size_t capacity, struct error *error)
-{
-	size_t size = heading->count * sizeof(struct vector) + capacity * sizeof(int64_t);
-
-	for (size_t i = 0; i < heading->count; i++)
-		size += capacity * vector_row_size(heading->columns[i].type);
-	if (!allocate(chunk, &chunk->columns, size, error))
+	if (!allocate(chunk, &chunk->columns, schema->count * sizeof(struct vector), error))
 		return false;
-
-	struct vector *vectors = (struct vector *)chunk->columns.bytes;
-	int64_t *weights = (int64_t *)(vectors + heading->count);
-	uint8_t *next = (uint8_t *)(weights + capacity);
-
-	for (size_t i = 0; i < heading->count; i++) {
-		size_t row_size = vector_row_size(heading->columns[i].type);
-
-		vectors[i] = (struct vector){ .type = heading->columns[i].type,
-					      .integers = (int64_t *)next,
-					      .nulls = (bool *)(next + capacity * (row_size - sizeof(bool))) };
-		next += capacity * row_size;
-	}
-	chunk->fed = (struct row_batch){ .columns = vectors, .width = heading->count, .weights = weights };
+	chunk->fed = (struct row_batch){ .columns = (struct vector *)chunk->columns.bytes, .width = schema->count };
+	for (size_t i = 0; i < schema->count; i++)
+		chunk->fed.columns[i].type = schema->columns[i].type;
+	if (!packed_rows_read(from, &chunk->fed, &chunk->values, chunk->budget, error))
+		return false;
+	chunk->count = chunk->fed.count;
 	return true;
 }
 
-/* A row takes a byte, and one or more for each value, which bounds their number. The texts stay in the block. */
-static bool split_into_columns(struct chunk *chunk, const struct heading *heading, struct error *error)
-{
-	struct row_collector collector = {
-		.sink = { .begin = sink_skip_begin, .row = collect_row, .end = sink_skip_end }, .rows = &chunk->fed
-	};
-	size_t capacity = roundup(chunk->bytes.size / (1 + heading->count) + 1, sizeof(uint64_t));
-	bool good = make_batch(chunk, heading, capacity, error) &&
-		    block_play(chunk->bytes.bytes, chunk->bytes.size, heading, &collector.sink, error);
-
-	chunk->count = chunk->fed.count;
-	return good;
-}
-
-struct chunk *chunk_of_fed(const uint8_t *block, size_t size, const struct heading *heading, struct budget *budget,
-			   struct error *error)
+struct chunk *chunk_of_fed(struct slice packed, const struct schema *schema, struct buffer *spare,
+			   struct budget *budget, struct error *error)
 {
 	struct chunk *chunk = new_chunk(CHUNK_FED, budget, error);
 
-	return keep_if(chunk && copy_into(chunk, &chunk->bytes, block, size, error) &&
-			       split_into_columns(chunk, heading, error),
+	if (!chunk)
+		return NULL;
+	chunk->values = *spare;
+	chunk->spare = spare;
+	*spare = (struct buffer){ 0 };
+	return keep_if(copy_into(chunk, &chunk->bytes, packed.at, (size_t)(packed.end - packed.at), error) &&
+			       read_fed(chunk, schema, error),
 		       chunk);
 }
 
@@ -212,6 +181,11 @@ static void free_unpacked(struct chunk *chunk)
 {
 	buffer_free(&chunk->bytes, chunk->budget);
 	buffer_free(&chunk->columns, chunk->budget);
+	if (chunk->spare && !chunk->spare->bytes)
+		*chunk->spare = chunk->values;
+	else
+		buffer_free(&chunk->values, chunk->budget);
+	chunk->values = (struct buffer){ 0 };
 }
 
 void chunk_release(struct chunk *chunk)
@@ -227,13 +201,14 @@ void chunk_release(struct chunk *chunk)
 
 size_t chunk_memory(const struct chunk *chunk)
 {
-	return sizeof *chunk + chunk->packed.capacity + chunk->bytes.capacity + chunk->columns.capacity;
+	return sizeof *chunk + chunk->packed.capacity + chunk->bytes.capacity + chunk->columns.capacity +
+	       chunk->values.capacity;
 }
 
-bool chunk_open(struct chunk *chunk, const struct heading *heading, struct error *error)
+bool chunk_open(struct chunk *chunk, const struct schema *schema, struct error *error)
 {
 	if (chunk->packed.bytes && !chunk->readers &&
-	    !(chunk_unpack(chunk, error) && (chunk->kind != CHUNK_FED || split_into_columns(chunk, heading, error)))) {
+	    !(chunk_unpack(chunk, error) && (chunk->kind != CHUNK_FED || read_fed(chunk, schema, error)))) {
 		free_unpacked(chunk);
 		return false;
 	}

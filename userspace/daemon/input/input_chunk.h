@@ -3,8 +3,8 @@
 #pragma once
 
 #include "cql/exec/scan/partial_rows.h"
-#include "cql/types/result_columns.h"
 #include "cql/types/row_batch.h"
+#include "cql/types/schema.h"
 #include "userspace/store/cold/column_coding.h"
 
 enum { CHUNK_ROWS = 16384 }; /* the most partial rows in one */
@@ -24,23 +24,26 @@ struct chunk {
 
 	size_t count; /* of rows */
 	/* CHUNK_PARTIALS: each row is the start of its pane and its slot. CHUNK_LOSS: a struct loss.
-	 * CHUNK_FED: a block, as block_play takes it. */
+	 * CHUNK_FED: its rows, as packed_rows_write gives them. */
 	struct buffer bytes;
-	struct buffer columns; /* CHUNK_PARTIALS: what `layout` points to. CHUNK_FED: what `fed` does. */
+	struct buffer columns; /* CHUNK_PARTIALS: what `layout` points to. CHUNK_FED: the vectors of `fed`. */
 	struct layout layout;  /* of a loss, only the count of cells */
 	uint64_t rate;
-	bool ordered; /* the order of its partial rows matters */
-	struct row_batch fed;
-	int64_t position; /* of the first fed row: see cql/exec/state/shared_rows.h */
+	bool ordered;         /* the order of its partial rows matters */
+	struct row_batch fed; /* without weights */
+	struct buffer values; /* what its vectors point to */
+	struct buffer *spare; /* where that is left for the next, if there is none; or NULL */
+	int64_t position;     /* of the first fed row: see cql/exec/state/shared_rows.h */
 };
 
 /* All return a chunk with one reference, or NULL on error. */
 /* An empty one for rows like these. */
 struct chunk *chunk_for_partials(const struct partials *like, bool ordered, struct budget *budget, struct error *error);
 struct chunk *chunk_of_loss(const struct loss *loss, size_t total_count, struct budget *budget, struct error *error);
-/* Checks the block, which may be hostile. */
-struct chunk *chunk_of_fed(const uint8_t *block, size_t size, const struct heading *heading, struct budget *budget,
-			   struct error *error);
+/* Checks the bytes, which may be hostile. Memory that is new costs more than reading into it does, so it takes the
+ * buffer `spare`, which may be empty and is of the same budget. */
+struct chunk *chunk_of_fed(struct slice packed, const struct schema *schema, struct buffer *spare,
+			   struct budget *budget, struct error *error);
 /* From the bytes of chunk_pack. */
 struct chunk *chunk_of_packed(enum chunk_kind kind, struct slice packed, struct budget *budget, struct error *error);
 
@@ -53,8 +56,8 @@ struct chunk *chunk_hold(struct chunk *chunk);
 void chunk_release(struct chunk *chunk);
 size_t chunk_memory(const struct chunk *chunk);
 
-/* A reader brackets its use with these. `heading` is that of fed rows. */
-bool chunk_open(struct chunk *chunk, const struct heading *heading, struct error *error);
+/* A reader brackets its use with these. `schema` is that of fed rows. */
+bool chunk_open(struct chunk *chunk, const struct schema *schema, struct error *error);
 void chunk_close(struct chunk *chunk);
 /* Points `partials` at as many rows as it holds, from `first` on. Its layout is left alone. */
 void chunk_get_partials(const struct chunk *chunk, size_t first, struct partials *partials);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "cql/exec/unit_weights.h"
+
 bool input_queue_add(struct input_queue *queue, const struct queued_call *call, struct error *error)
 {
 	struct queued_call *added = malloc(sizeof *added);
@@ -66,14 +68,8 @@ static bool refuse(struct error *error)
 static bool open_fed(struct input_queue *queue, const struct schema *schema, struct error *error)
 {
 	const struct queued_call *first = queue->first;
-	struct heading_column *columns = calloc(schema->count + 1, sizeof *columns);
 
-	if (!columns)
-		return error_no_memory(error);
-	for (size_t i = 0; i < schema->count; i++)
-		columns[i].type = schema->columns[i].type;
-	queue->open = chunk_open(first->chunk, &(struct heading){ .columns = columns, .count = schema->count }, error);
-	free(columns);
+	queue->open = chunk_open(first->chunk, schema, error);
 	if (!queue->open)
 		return false;
 	if (first->chunk->fed.width != schema->count)
@@ -85,6 +81,7 @@ static bool open_fed(struct input_queue *queue, const struct schema *schema, str
 		return false;
 	queue->rows = (struct row_batch){ .columns = (struct vector *)queue->scratch.bytes,
 					  .width = schema->count,
+					  .weights = unit_weights(1),
 					  .times = (int64_t *)(queue->scratch.bytes + vectors) };
 	for (size_t i = 0; i < count; i++)
 		queue->rows.times[i] = first->call.time;
@@ -151,11 +148,9 @@ bool input_queue_step(struct input_queue *queue, const struct plan *plan, struct
 		queue->given += queue->partials.count;
 		step->partials = &queue->partials;
 	} else if (step->kind == CALL_PUSH) {
-		int64_t *times = queue->rows.times;
-
-		row_batch_slice(&queue->rows, &chunk->fed, queue->given,
-				MIN(chunk->count - queue->given, (size_t)BATCH_ROWS));
-		queue->rows.times = times;
+		for (size_t i = 0; i < queue->rows.width; i++)
+			queue->rows.columns[i] = vector_from(chunk->fed.columns[i], queue->given);
+		queue->rows.count = MIN(chunk->count - queue->given, (size_t)BATCH_ROWS);
 		step->position = chunk->position + (int64_t)queue->given;
 		queue->given += queue->rows.count;
 		step->rows = &queue->rows;

@@ -3,8 +3,9 @@
 #include <stdlib.h>
 
 #include "cql/exec/state/checkpoint_version.h"
+#include "userspace/engine/packed_rows.h"
 
-enum { STRING_SIZE = 256 << 10 }; /* of values; a string ends with the one that passes it */
+enum { STRING_SIZE = 256 << 10 }; /* of text; a string ends with the value that passes it */
 
 static int64_t piece_of(int64_t key)
 {
@@ -27,7 +28,7 @@ static void count_string(struct standing_context *context, struct shared_block *
 struct rows_writer {
 	struct standing_context *context;
 	struct packer packer;
-	struct buffer values, string;
+	struct buffer string;
 };
 
 /* Writes one string, of rows from `first` on and at most `most`. */
@@ -38,18 +39,14 @@ static bool write_string(struct rows_writer *writer, struct shared_block *block,
 	struct packer *packer = &writer->packer;
 	size_t count = 0;
 
-	for (writer->values.size = writer->string.size = 0; count < most && writer->values.size < STRING_SIZE;) {
-		struct value value = vector_get(&block->rows, first + count++);
-		uint8_t *to = pack_room(packer, &writer->values,
-					TUPLE_VALUE_SIZE + (value.type == TYPE_TEXT ? value.text.length : 0));
+	for (size_t text_size = 0; count < most && text_size < STRING_SIZE; count++) {
+		struct value value = vector_get(&block->rows, first + count);
 
-		if (!to)
-			return false;
-		writer->values.size = (size_t)(tuple_put(to, &value) - writer->values.bytes);
+		text_size += value.type == TYPE_TEXT ? value.text.length : 0;
 	}
+	writer->string.size = 0;
 	pack_varint(packer, &writer->string, first);
-	pack_varint(packer, &writer->string, writer->values.size);
-	pack_plane(packer, &writer->string, writer->values.bytes, writer->values.size);
+	packed_rows_write(packer, &writer->string, &block->rows, 1, first, count);
 	if (packer->failed || !checkpoint_append(&own.checkpoint, 0, piece_of(block->key), writer->string.bytes,
 						 writer->string.size, error))
 		return false;
@@ -85,7 +82,6 @@ static bool write_unsaved(struct standing *query, struct error *error)
 	for (; queue; queue = queue->next)
 		shared_queue_for_each(queue, span)
 			good = good && write_span(&writer, span, queue->width, error);
-	free(writer.values.bytes);
 	free(writer.string.bytes);
 	packer_close(&writer.packer);
 	return good;
@@ -160,28 +156,6 @@ void saved_rows_distrust(struct standing *queries)
 			mark_unsaved(query->saved.pinned.items[i]);
 }
 
-static void fill_block(struct unpacker *unpacker, struct shared_block *block, size_t first, struct slice from)
-{
-	struct buffer memory = { 0 };
-	struct value value;
-	size_t count = 0;
-
-	if (!unpack_room(unpacker, &memory, SHARED_BLOCK_ROWS * (sizeof value + sizeof(bool))))
-		return;
-
-	struct vector rows = { .type = block->rows.type,
-			       .values = (struct value *)memory.bytes,
-			       .nulls = (bool *)(memory.bytes + SHARED_BLOCK_ROWS * sizeof value) };
-
-	while (from.at < from.end &&
-	       unpack_check(unpacker, first + count < SHARED_BLOCK_ROWS &&
-					      (from.at = tuple_read(from.at, from.end, rows.type, &value))))
-		vector_set(&rows, count++, &value);
-	unpacker->failed =
-		unpacker->failed || !shared_block_fill(block, first, count, rows, SHARED_ROW_SAVED, unpacker->error);
-	free(memory.bytes);
-}
-
 /* A block that no restored state needs is dropped. */
 bool saved_rows_restore(struct standing_context *context, int64_t piece, const uint8_t *bytes, size_t size,
 			bool *damaged, struct error *error)
@@ -195,23 +169,17 @@ bool saved_rows_restore(struct standing_context *context, int64_t piece, const u
 		return true;
 
 	struct error why = { 0 };
-	struct unpacker unpacker = { .zstd = ZSTD_createDCtx(), .budget.limit = SIZE_MAX, .error = &why };
+	struct unpacker unpacker = { .budget.limit = SIZE_MAX, .error = &why };
 	struct slice from = { .at = bytes, .end = bytes + size };
-	struct buffer values = { 0 };
-
-	if (!unpacker.zstd)
-		return error_no_memory(error);
-
+	struct row_batch rows = { .columns = &(struct vector){ .type = block->rows.type }, .width = 1 };
+	struct buffer memory = { 0 };
 	size_t first = unpack_varint(&unpacker, &from, SHARED_BLOCK_ROWS);
 
-	if (unpack_room(&unpacker, &values, unpack_varint(&unpacker, &from, UINT32_MAX)) &&
-	    unpack_check(&unpacker, values.size) && unpack_plane(&unpacker, &from, values.bytes, values.size))
-		fill_block(&unpacker, block, first,
-			   (struct slice){ .at = values.bytes, .end = values.bytes + values.size });
+	*damaged = unpacker.failed || !packed_rows_read(from, &rows, &memory, &unpacker.budget, &why) ||
+		   first + rows.count > SHARED_BLOCK_ROWS ||
+		   !shared_block_fill(block, first, rows.count, *rows.columns, SHARED_ROW_SAVED, &why);
 	count_string(context, block, size);
-	free(values.bytes);
-	ZSTD_freeDCtx(unpacker.zstd);
-	*damaged = unpacker.failed && !why.starved;
+	free(memory.bytes);
 	return !why.starved || error_no_memory(error);
 }
 

@@ -234,6 +234,7 @@ void standing_free(struct standing *query, const struct error *why)
 void standing_context_close(struct standing_context *context)
 {
 	half_reader_close(&context->reader);
+	buffer_free(&context->spare_rows, &context->input);
 	input_log_close(&context->log);
 	free(context->logged_ifaces);
 	firing_free(&context->blind_alerts);

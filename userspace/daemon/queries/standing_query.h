@@ -28,7 +28,8 @@ struct standing_context {
 	struct batch *batch; /* being gathered */
 	uint64_t sequence;   /* the first half that has not been sealed into a batch; answers are stored under it */
 	struct budget answers;
-	struct budget input; /* the queues and their chunks; time_slices.c keeps it within bounds */
+	struct budget input;      /* the queues and their chunks; time_slices.c keeps it within bounds */
+	struct buffer spare_rows; /* the memory of the last fed rows, for the next; it is freed at each switch */
 	struct half_reader reader;
 	struct input_log log;
 	struct shared_rows shared_rows;

@@ -87,13 +87,14 @@ static bool take_rows(struct daemon *daemon, const struct request *request, stru
 	if (!stream || !request->size)
 		return stream;
 
-	struct chunk *rows = chunk_of_fed(request->rows, request->size, &stream->plan->heading,
-					  &daemon->registry.context.input, error);
+	struct standing_context *context = &daemon->registry.context;
+	struct chunk *rows = chunk_of_fed((struct slice){ .at = request->rows, .end = request->rows + request->size },
+					  stream->plan->inputs->schema, &context->spare_rows, &context->input, error);
 
 	if (!rows)
 		return false;
-	rows->position = take_positions(&daemon->registry.context, stream, rows->count);
-	for (struct standing *query = daemon->registry.queries; query && rows->count; query = query->next)
+	rows->position = take_positions(context, stream, rows->count);
+	for (struct standing *query = daemon->registry.queries; query; query = query->next)
 		if (query->state == STANDING_RUNNING && query->executor && !query->leaving)
 			queue_rows(query, request, rows, now);
 	chunk_release(rows);
