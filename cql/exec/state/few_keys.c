@@ -5,43 +5,35 @@
 /* The hash needs no secret: keys that collide cost at most HASH_TABLE_BATCH probes. */
 enum { SLOT_BITS = 10, SLOTS = 1 << SLOT_BITS };
 
-/* A row's key, by the columns so far: the code of those before, and one more value. Of a long text it has only the
- * ends.
- */
-struct pair {
-	uint64_t head, tail, rest;
-};
-
 enum column_kind { COLUMN_NARROW, COLUMN_TEXT, COLUMN_ADDRESS };
 
-static inline struct pair pair_of(enum column_kind kind, const struct vector *column, size_t row, uint8_t code)
+static inline uint64_t word_at(const uint8_t *bytes)
 {
-	struct pair pair = { .rest = code | (uint64_t)column->nulls[row] << 8 };
+	uint64_t word;
 
-	if (kind == COLUMN_NARROW) {
-		pair.head = (uint64_t)column->integers[row];
-	} else if (column->nulls[row]) {
-		return pair;
-	} else if (kind == COLUMN_TEXT) {
-		struct text_ends ends = text_ends_of(&column->values[row]);
-
-		pair.head = ends.head;
-		pair.tail = ends.tail;
-		pair.rest |= column->values[row].text.length << 9;
-	} else {
-		const struct value *address = &column->values[row];
-
-		memcpy(&pair.head, address->address, sizeof pair.head);
-		memcpy(&pair.tail, address->address + sizeof pair.head, sizeof pair.tail);
-		pair.rest |= (uint64_t)address->bits << 10 | (uint64_t)address->ipv6 << 9;
-	}
-	return pair;
+	memcpy(&word, bytes, sizeof word);
+	return word;
 }
 
-static inline size_t slot_of(struct pair pair)
+/* A value as three words, of which the last leaves its lowest byte free. Of a long text they have only the ends. */
+static inline void describe(enum column_kind kind, const struct vector *column, size_t row, uint64_t *head,
+			    uint64_t *tail, uint64_t *rest)
 {
-	return (pair.head * 0x9e3779b97f4a7c15 + pair.tail * 0xc2b2ae3d27d4eb4f + pair.rest * 0x165667b19e3779f9) >>
-	       (64 - SLOT_BITS);
+	*head = *tail = 0;
+	*rest = (uint64_t)column->nulls[row] << 8;
+	if (kind == COLUMN_NARROW) {
+		*head = (uint64_t)column->integers[row];
+	} else if (kind == COLUMN_TEXT && !*rest) {
+		*head = text_ends_of(&column->values[row]).head;
+		*tail = text_ends_of(&column->values[row]).tail;
+		*rest = column->values[row].text.length << 9;
+	} else if (!*rest) {
+		const struct value *address = &column->values[row];
+
+		*head = word_at(address->address);
+		*tail = word_at(address->address + sizeof *head);
+		*rest = (uint64_t)address->bits << 10 | (uint64_t)address->ipv6 << 9;
+	}
 }
 
 static inline bool has_other_middle(enum column_kind kind, const struct vector *column, size_t row, size_t known)
@@ -55,22 +47,28 @@ static inline __attribute__((always_inline)) size_t split(enum column_kind kind,
 							  const struct vector column, size_t first, size_t count)
 {
 	uint8_t slots[SLOTS] = { 0 }; /* 1 + a code */
-	struct pair known[HASH_TABLE_BATCH];
+	uint64_t heads[HASH_TABLE_BATCH], tails[HASH_TABLE_BATCH], rests[HASH_TABLE_BATCH];
 
 	keys->count = 0;
 	for (size_t i = 0; i < count; i++) {
-		struct pair pair = pair_of(kind, &column, first + i, keys->codes[i]);
-		size_t slot = slot_of(pair), code;
+		uint64_t head, tail, rest;
 
-		while ((code = slots[slot]) &&
-		       (known[code - 1].head != pair.head || known[code - 1].rest != pair.rest ||
-			(kind != COLUMN_NARROW && known[code - 1].tail != pair.tail) ||
-			has_other_middle(kind, &column, first + i, keys->rows[code - 1])))
+		describe(kind, &column, first + i, &head, &tail, &rest);
+		rest |= keys->codes[i];
+
+		uint64_t hash = head * 0x9e3779b97f4a7c15 + tail * 0xc2b2ae3d27d4eb4f + rest * 0x165667b19e3779f9;
+		size_t slot = hash >> (64 - SLOT_BITS), code;
+
+		while ((code = slots[slot]) && (heads[code - 1] != head || rests[code - 1] != rest ||
+						(kind != COLUMN_NARROW && tails[code - 1] != tail) ||
+						has_other_middle(kind, &column, first + i, keys->rows[code - 1])))
 			slot = (slot + 1) % SLOTS;
 		if (__builtin_expect(!code, false)) {
 			if (keys->count == HASH_TABLE_BATCH)
 				return i;
-			known[keys->count] = pair;
+			heads[keys->count] = head;
+			tails[keys->count] = tail;
+			rests[keys->count] = rest;
 			keys->rows[keys->count] = (uint16_t)(first + i);
 			code = slots[slot] = (uint8_t)++keys->count;
 		}

@@ -91,8 +91,17 @@ static inline double compute_real(enum term_op op, double a, double b)
 	}
 }
 
-/* False if it overflows. Many CPUs divide 32 bits several times faster than 64. */
-static inline bool compute_integer(enum term_op op, int64_t a, int64_t b, int64_t *result)
+/* With this, multiplying divides any number of 32 bits exactly by one that is constant and has no more. Else it is 0.
+ */
+static uint64_t reciprocal_of(const struct expr *divisor)
+{
+	int64_t number = divisor->kind == EXPR_CONSTANT && divisor->value.type == TYPE_INT ? divisor->value.integer : 0;
+
+	return number > 1 && number <= UINT32_MAX ? UINT64_MAX / (uint64_t)number + 1 : 0;
+}
+
+/* False if it overflows. `reciprocal` is that of `b`, or 0. */
+static inline bool compute_integer(enum term_op op, int64_t a, int64_t b, uint64_t reciprocal, int64_t *result)
 {
 	switch (op) {
 	case TERM_ADD:
@@ -102,12 +111,15 @@ static inline bool compute_integer(enum term_op op, int64_t a, int64_t b, int64_
 	case TERM_MULTIPLY:
 		return !__builtin_mul_overflow(a, b, result);
 	default:
-		if ((uint64_t)(a | b) <= UINT32_MAX)
-			*result = op == TERM_DIVIDE ? (uint32_t)a / (uint32_t)b : (uint32_t)a % (uint32_t)b;
-		else if (b != -1)
+		if (reciprocal && (uint64_t)a <= UINT32_MAX) {
+			int64_t quotient = (int64_t)((unsigned __int128)reciprocal * (uint64_t)a >> 64);
+
+			*result = op == TERM_DIVIDE ? quotient : a - quotient * b;
+		} else if (b != -1) {
 			*result = op == TERM_DIVIDE ? a / b : a % b;
-		else
+		} else {
 			return !__builtin_sub_overflow(0, op == TERM_DIVIDE ? a : 0, result);
+		}
 		return true;
 	}
 }
@@ -132,13 +144,14 @@ static struct value apply_arithmetic(const struct expr *call, const struct value
 	if (call->type == TYPE_FLOAT)
 		return evaluation_real(evaluation, call,
 				       compute_real(op, value_number(&args[0]), value_number(&args[1])));
-	return compute_integer(op, args[0].integer, args[1].integer, &result) ? value_integer(TYPE_INT, result)
-									      : evaluation_overflow(evaluation, call);
+	return compute_integer(op, args[0].integer, args[1].integer, 0, &result)
+		       ? value_integer(TYPE_INT, result)
+		       : evaluation_overflow(evaluation, call);
 }
 
 /* These two return whether all the results fit. `op` is a constant, so each loop is compiled for one. */
-static inline __attribute__((always_inline)) bool compute_integers(enum term_op op, const struct vector *args,
-								   struct vector to, size_t count)
+static inline __attribute__((always_inline)) bool
+compute_integers(enum term_op op, uint64_t reciprocal, const struct vector *args, struct vector to, size_t count)
 {
 	const int64_t *a = args[0].integers, *b = args[1].integers;
 
@@ -146,7 +159,7 @@ static inline __attribute__((always_inline)) bool compute_integers(enum term_op 
 	for (size_t row = 0; row < count; row++) {
 		if (divides(op) && !b[row])
 			to.nulls[row] = true;
-		else if (!compute_integer(op, a[row], b[row], &to.integers[row]))
+		else if (!compute_integer(op, a[row], b[row], reciprocal, &to.integers[row]))
 			return false;
 	}
 	return true;
@@ -169,10 +182,12 @@ static inline __attribute__((always_inline)) bool compute_reals(enum term_op op,
 	return true;
 }
 
-static inline __attribute__((always_inline)) bool compute_all(enum term_op op, const struct vector *args,
-							      struct vector to, size_t count)
+static inline __attribute__((always_inline)) bool compute_all(enum term_op op, const struct expr *call,
+							      const struct vector *args, struct vector to, size_t count)
 {
-	return to.type == TYPE_FLOAT ? compute_reals(op, args, to, count) : compute_integers(op, args, to, count);
+	return to.type == TYPE_FLOAT
+		       ? compute_reals(op, args, to, count)
+		       : compute_integers(op, divides(op) ? reciprocal_of(call->args[1]) : 0, args, to, count);
 }
 
 static void apply_arithmetic_batch(const struct expr *call, const struct vector *args, const struct vector *result,
@@ -186,11 +201,11 @@ static void apply_arithmetic_batch(const struct expr *call, const struct vector 
 	}
 	strict_batch_begin(args, result, count);
 
-	bool fit = op == TERM_ADD        ? compute_all(TERM_ADD, args, *result, count)
-		   : op == TERM_SUBTRACT ? compute_all(TERM_SUBTRACT, args, *result, count)
-		   : op == TERM_MULTIPLY ? compute_all(TERM_MULTIPLY, args, *result, count)
-		   : op == TERM_DIVIDE   ? compute_all(TERM_DIVIDE, args, *result, count)
-					 : compute_all(TERM_MODULO, args, *result, count);
+	bool fit = op == TERM_ADD        ? compute_all(TERM_ADD, call, args, *result, count)
+		   : op == TERM_SUBTRACT ? compute_all(TERM_SUBTRACT, call, args, *result, count)
+		   : op == TERM_MULTIPLY ? compute_all(TERM_MULTIPLY, call, args, *result, count)
+		   : op == TERM_DIVIDE   ? compute_all(TERM_DIVIDE, call, args, *result, count)
+					 : compute_all(TERM_MODULO, call, args, *result, count);
 
 	if (fit)
 		strict_batch_end(result, count);
