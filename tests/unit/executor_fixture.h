@@ -24,6 +24,8 @@ struct fixture {
 	size_t limit;
 	int64_t start;
 	uint64_t seed;
+	struct shared_rows *shared_rows;            /* optional */
+	int64_t position;                           /* optional: of the rows that are pushed next */
 	void (*on_plan)(struct fixture *fixture);   /* optional: attaches the tables */
 	void (*on_answer)(struct fixture *fixture); /* optional */
 	/* Optional: is called before each slice of work, and says how many rows that has. */
@@ -154,6 +156,7 @@ static inline void fixture_open(struct fixture *fixture)
 								      .rng = fixture->seed,
 								      .sink = &fixture->sink,
 								      .notices = &fixture->notices,
+								      .shared_rows = fixture->shared_rows,
 								      .resumable = true },
 					  &fixture->error);
 	if (!fixture->executor)
@@ -213,7 +216,7 @@ static inline void fixture_push(struct fixture *fixture, size_t input, const str
 		times[i] = events[i].time;
 		weights[i] = 1;
 	}
-	fixture_work(fixture, executor_push(fixture->executor, input, &batch, &fixture->error));
+	fixture_work(fixture, executor_push_at(fixture->executor, input, &batch, fixture->position, &fixture->error));
 }
 
 /* So many packets in the pane that starts at that time, for a scan that only counts, by one key or none. */
