@@ -7,6 +7,10 @@ load helpers
 	check percentiles
 }
 
+@test "percentiles of counted values that leave a window" {
+	check sliding_percentiles
+}
+
 @test "ORDER BY with a LIMIT, over rows in any order" {
 	check top_rows
 }

@@ -59,6 +59,21 @@ def percentiles():
         product.same(tuples(query, *source, f'--max-memory={memory}'), wanted, memory)
 
 
+def sliding_percentiles():
+    """Bursts make a group's table grow and shrink again."""
+    rng = random.Random(7)
+    seconds = [[{'ts': f'2027-01-01T00:00:{second:02}Z', 'k': rng.randrange(3), 'v': rng.randrange(-spread, spread)}
+                for _ in range(rng.choice([1, 6, 900]))]
+               for second, spread in enumerate(rng.choices([2, 200, 2**40], k=40))]
+    wanted = []
+    for end in range(1, len(seconds) + 1):
+        rows = [row for second in seconds[max(end - 3, 0):end] for row in second]
+        wanted += [(key, *(percentile([row['v'] for row in rows if row['k'] == key], share) for share in ('0', '0.6')))
+                   for key in sorted({row['k'] for row in rows})]
+    product.same(tuples('SELECT k, PERCENTILE(v, 0), PERCENTILE(v, 0.6) FROM s [RANGE 3s SLIDE 1s] GROUP BY k',
+                        *stream(sum(seconds, []))), wanted)
+
+
 def first_rows(rng, rows, columns):
     """A random ORDER BY and LIMIT, and the rows that they give. `columns` maps the query's names to the rows'."""
     orders = [(name, rng.random() < 0.5, rng.random() < 0.5)

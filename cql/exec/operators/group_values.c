@@ -8,10 +8,16 @@
 
 enum { QUEUE_SPARE = 64 << 10 }; /* bytes that the queues of a fold may keep unused */
 
-static bool is_queue(const struct node *node)
+static const struct node *below_maps(const struct node *node)
 {
 	while (node->kind == NODE_MAP && node->input_count == 1)
 		node = node->inputs[0];
+	return node;
+}
+
+static bool is_queue(const struct node *node)
+{
+	node = below_maps(node);
 	return node->kind == NODE_WINDOW || (node->kind == NODE_ROWS && !node->exprs.count);
 }
 
@@ -33,6 +39,22 @@ static bool is_fed_in_turn(const struct node *node, size_t fold)
 	return true;
 }
 
+/* Whether a value is there for few answers. Each of those goes through all the values that have only been counted. */
+static bool is_seldom_read(const struct node *node)
+{
+	enum { MOST_ANSWERS = 64 };
+	bool seldom = true;
+
+	if (node->grouping.append_only)
+		return node->kind == NODE_AGGREGATE;
+	for (size_t i = 0; i < node->input_count; i++) {
+		const struct node *input = below_maps(node->inputs[i]);
+
+		seldom &= input->kind == NODE_WINDOW && input->window.range / input->window.slide <= MOST_ANSWERS;
+	}
+	return seldom && node->kind == NODE_GROUP;
+}
+
 bool group_values_start(struct group_table *table, size_t fold, struct zset *values)
 {
 	const struct node *node = table->op.node;
@@ -44,7 +66,7 @@ bool group_values_start(struct group_table *table, size_t fold, struct zset *val
 		return false;
 
 	bool counted = call->aggregate->fold == FOLD_RANKS && !type_is_wide(call->type) &&
-		       node->kind == NODE_AGGREGATE && node->grouping.append_only && table->op.scheduler->budget->spill;
+		       table->op.scheduler->budget->spill && is_seldom_read(node);
 
 	values->table.word_count = treap && !counted ? TREAP_WORDS : 1;
 	values->table.listed = counted;
@@ -152,7 +174,7 @@ static bool add_counted(struct group_table *table, size_t fold, struct accumulat
 	for (size_t i = 0; i < rows.count; i++) {
 		int64_t *state = rows.states[i];
 
-		if (from.nulls[i] || rows.times[i] <= 0 || state[flags] & GROUP_FROZEN)
+		if (from.nulls[i] || !rows.times[i] || state[flags] & GROUP_FROZEN)
 			continue;
 		if (accumulator.count)
 			state[accumulator.count] += rows.times[i];

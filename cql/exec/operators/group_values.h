@@ -1,7 +1,7 @@
 /* The values that groups keep for DISTINCT, for percentiles, and for extremes that rows can leave.
  *
- * The last two are kept in order, in treaps. But where no row leaves and no state is saved or evicted, as over files,
- * the numbers for a percentile are only counted (value_counts.h), which is many times faster. */
+ * The last two are kept in order, in treaps. But over files, where no state is saved or evicted, the numbers for a
+ * percentile are only counted (value_counts.h), which is many times faster if each is there for few answers. */
 #pragma once
 
 #include "cql/exec/operators/group_table.h"

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 /* A table's name holds where it starts in the buffer and its size. Before its slots lies one more, whose `count` is how
- * many more values it has room for, and whose `value` names the next table of its size once it is unused. */
+ * many values it holds, and whose `value` names the next table of its size once it is unused. */
 enum { SIZE_BITS = 6, FIRST_SIZE = 2 };
 
 static unsigned log_size(int64_t table)
@@ -40,6 +40,10 @@ static inline struct counted_value *probe(const struct value_counts *counts, int
 static int64_t allocate(struct value_counts *counts, unsigned log, struct error *error)
 {
 	size_t size = ((size_t)1 << log) * sizeof(struct counted_value), capacity = counts->slots->capacity;
+
+	if (!counts->slots->size)
+		memset(counts->unused, 0, sizeof counts->unused);
+
 	int64_t table = counts->unused[log];
 
 	if (table) {
@@ -51,31 +55,61 @@ static int64_t allocate(struct value_counts *counts, unsigned log, struct error 
 	}
 	if (capacity != counts->slots->capacity && counts->budget->expect_probes)
 		counts->budget->expect_probes(counts->slots->bytes, counts->slots->capacity);
-	*header_of(counts, table) = (struct counted_value){ .count = (INT64_C(3) << log) / 4 };
-	memset(header_of(counts, table) + 1, 0, size);
+	memset(header_of(counts, table), 0, sizeof(struct counted_value) + size);
 	return table;
 }
 
-static bool grow(struct value_counts *counts, int64_t *table, struct error *error)
+static void release(struct value_counts *counts, int64_t *table)
 {
-	int64_t grown = allocate(counts, *table ? log_size(*table) + 1 : FIRST_SIZE, error);
+	header_of(counts, *table)->value = counts->unused[log_size(*table)];
+	counts->unused[log_size(*table)] = *table;
+	*table = 0;
+}
+
+static bool resize(struct value_counts *counts, int64_t *table, unsigned log, struct error *error)
+{
+	int64_t resized = allocate(counts, log, error);
 	size_t count;
 
-	if (!grown)
+	if (!resized)
 		return false;
 
 	const struct counted_value *slots = value_counts_slots(counts, *table, &count);
 
 	for (size_t i = 0; i < count; i++)
 		if (slots[i].count)
-			*probe(counts, grown, slots[i].value, hash_of(counts, slots[i].value)) = slots[i];
+			*probe(counts, resized, slots[i].value, hash_of(counts, slots[i].value)) = slots[i];
 	if (*table) {
-		header_of(counts, grown)->count /= 2;
-		header_of(counts, *table)->value = counts->unused[log_size(*table)];
-		counts->unused[log_size(*table)] = *table;
+		header_of(counts, resized)->count = header_of(counts, *table)->count;
+		release(counts, table);
 	}
-	*table = grown;
+	*table = resized;
 	return true;
+}
+
+static bool is_full(const struct value_counts *counts, int64_t table)
+{
+	return 4 * header_of(counts, table)->count >= INT64_C(3) << log_size(table);
+}
+
+/* A slot's count has fallen to 0. Later values whose probes passed over it move back. */
+static bool free_slot(struct value_counts *counts, int64_t *table, struct counted_value *slot, struct error *error)
+{
+	struct counted_value *header = header_of(counts, *table), *slots = header + 1;
+	unsigned log = log_size(*table);
+	size_t mask = ((size_t)1 << log) - 1, hole = (size_t)(slot - slots);
+
+	for (size_t place = (hole + 1) & mask; slots[place].count; place = (place + 1) & mask) {
+		size_t home = hash_of(counts, slots[place].value) >> (64 - log);
+
+		if (((place - home) & mask) < ((place - hole) & mask))
+			continue;
+		slots[hole] = slots[place];
+		slots[hole = place].count = 0;
+	}
+	if (!--header->count)
+		release(counts, table);
+	return !*table || 16 * (size_t)header->count > mask || resize(counts, table, log - 2, error);
 }
 
 bool value_counts_add(struct value_counts *counts, int64_t *const *tables, const struct counted_value *values,
@@ -91,13 +125,16 @@ bool value_counts_add(struct value_counts *counts, int64_t *const *tables, const
 		__builtin_prefetch(header_of(counts, *tables[i]) + 1 + (hashes[i] >> (64 - log_size(*tables[i]))));
 	}
 	for (size_t i = 0; i < count; i++) {
-		if ((!*tables[i] || !header_of(counts, *tables[i])->count) && !grow(counts, tables[i], error))
+		if ((!*tables[i] || is_full(counts, *tables[i])) &&
+		    !resize(counts, tables[i], *tables[i] ? log_size(*tables[i]) + 1 : FIRST_SIZE, error))
 			return false;
 
 		struct counted_value *slot = probe(counts, *tables[i], values[i].value, hashes[i]);
 
-		header_of(counts, *tables[i])->count -= !slot->count;
+		header_of(counts, *tables[i])->count += !slot->count;
 		*slot = (struct counted_value){ .value = values[i].value, .count = slot->count + values[i].count };
+		if (!slot->count && !free_slot(counts, tables[i], slot, error))
+			return false;
 	}
 	return true;
 }
@@ -105,7 +142,6 @@ bool value_counts_add(struct value_counts *counts, int64_t *const *tables, const
 void value_counts_clear(struct value_counts *counts)
 {
 	counts->slots->size = 0;
-	memset(counts->unused, 0, sizeof counts->unused);
 }
 
 const struct counted_value *value_counts_slots(const struct value_counts *counts, int64_t table, size_t *count)

@@ -16,10 +16,11 @@ struct value_counts {
 	struct buffer *slots;
 	struct budget *budget;
 	uint64_t seed;
-	int64_t unused[VALUE_COUNTS_SIZES]; /* for each size, a list of the tables that have been outgrown */
+	int64_t unused[VALUE_COUNTS_SIZES]; /* for each size, a list of the tables that are not in use */
 };
 
-/* Adds each of up to HASH_TABLE_BATCH values to its table, which may then get another name. Counts are above 0. */
+/* Adds each of up to HASH_TABLE_BATCH values to its table, which may then get another name. A count below 0 takes back
+ * what was added. */
 bool value_counts_add(struct value_counts *counts, int64_t *const *tables, const struct counted_value *values,
 		      size_t count, struct error *error);
 /* Forgets all tables, and keeps the buffer. */
