@@ -63,7 +63,7 @@ static void evaluate_by_rows(const struct batch_expr *self, const struct row_bat
 
 		if (!mask || mask->integers[row]) {
 			for (size_t i = 0; i < self->read_count; i++)
-				self->row[self->reads[i]] = vector_get(&rows->columns[self->reads[i]], row);
+				vector_load(&rows->columns[self->reads[i]], row, &self->row[self->reads[i]]);
 			value = expr_evaluate(self->expr, evaluation);
 		}
 		vector_set(&self->own, row, &value);
@@ -86,7 +86,7 @@ static void apply(const struct batch_expr *self, size_t count, struct evaluation
 		size_t known = 0;
 
 		for (; known < call->count && !self->arg_results[known].nulls[row]; known++)
-			args[known] = vector_get(&self->arg_results[known], row);
+			vector_load(&self->arg_results[known], row, &args[known]);
 		if (known == call->count)
 			value = call->function->apply(call, args, evaluation);
 		vector_set(&self->own, row, &value);

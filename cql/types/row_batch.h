@@ -43,6 +43,18 @@ static inline struct value vector_get(const struct vector *vector, size_t row)
 	return value_integer(vector->nulls[row] ? TYPE_NULL : vector->type, vector->integers[row]);
 }
 
+/* The same in place. gcc builds a returned value on the stack, and copying that stalls the CPU. */
+static inline void vector_load(const struct vector *vector, size_t row, struct value *value)
+{
+	if (type_is_wide(vector->type)) {
+		*value = vector->values[row];
+		return;
+	}
+	memset(value, 0, sizeof *value);
+	value->integer = vector->integers[row];
+	value->type = vector->nulls[row] ? TYPE_NULL : vector->type;
+}
+
 /* The value is NULL or of the vector's type. A vector of TYPE_NULL stays NULL. */
 static inline void vector_set(const struct vector *vector, size_t row, const struct value *value)
 {
@@ -87,7 +99,7 @@ void row_batch_slice(struct row_batch *slice, const struct row_batch *batch, siz
 static inline void row_batch_get(const struct row_batch *batch, size_t row, struct value *values)
 {
 	for (size_t i = 0; i < batch->width; i++)
-		values[i] = vector_get(&batch->columns[i], row);
+		vector_load(&batch->columns[i], row, &values[i]);
 }
 
 /* It must have room. */

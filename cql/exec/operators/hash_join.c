@@ -154,8 +154,10 @@ static void change_aside(struct op *op, const struct entry *left, enum aside bef
 
 static void load_own_row(struct hash_join *self)
 {
-	for (size_t i = 0; i < width_of(&self->op, self->side); i++)
-		part_of(&self->op, self->side)[i] = vector_get(&self->rows->columns[i], self->next);
+	struct value *row = part_of(&self->op, self->side);
+
+	for (size_t i = 0, width = width_of(&self->op, self->side); i < width; i++)
+		vector_load(&self->rows->columns[i], self->next, &row[i]);
 }
 
 /* Meets the next row of the chain. Dead rows leave the chain as it is walked. */
@@ -282,9 +284,9 @@ static bool encode_rows(struct hash_join *self)
 	if (!row_keys_encode(keys, self->columns, key_count, self->next, self->holds ? self->next + whole->count : end,
 			     op_error(op)))
 		return false;
-	hash_table_hash_all(&op->derived, keys->keys, keys->count);
+	hash_table_prefetch_all(&op->derived, keys->keys, keys->count);
 	if (self->holds)
-		hash_table_hash_all(&op->zsets[self->side].table, whole->keys, keys->count);
+		hash_table_prefetch_all(&op->zsets[self->side].table, whole->keys, keys->count);
 	return true;
 }
 

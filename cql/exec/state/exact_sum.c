@@ -86,13 +86,23 @@ void exact_add_squared(uint64_t *squares, unsigned __int128 addend, int64_t weig
 	add_wide(squares, exact_square_words(TYPE_INT), 0, addend, weight);
 }
 
+static inline __attribute__((always_inline)) void prefetch_words(const int64_t *words, size_t count)
+{
+	__builtin_prefetch(words);
+	__builtin_prefetch(words + count - 1);
+}
+
 static inline __attribute__((always_inline)) void add_all(int64_t *const *states, size_t offset, bool with_squares,
 							  enum type type, const int64_t *values, const int64_t *weights,
 							  size_t count)
 {
-	for (size_t i = 0; type == TYPE_FLOAT && i < count; i++) /* such a sum is many cache lines long */
-		__builtin_prefetch(states[i] + offset +
-				   split(&(struct value){ .type = type, .integer = values[i] }).shift / 64 + 1);
+	for (size_t i = 0; type == TYPE_FLOAT && i < count; i++) { /* such a sum is many cache lines long */
+		size_t shift = split(&(struct value){ .type = type, .integer = values[i] }).shift;
+
+		prefetch_words(states[i] + offset + shift / 64, 3);
+		if (with_squares)
+			prefetch_words(states[i] + offset + exact_sum_words(type) + 2 * shift / 64, 4);
+	}
 	for (size_t i = 0; i < count; i++) {
 		uint64_t *sum = (uint64_t *)states[i] + offset;
 		struct value value = value_integer(type, values[i]);
@@ -165,10 +175,12 @@ double exact_deviation(const uint64_t *sum, const uint64_t *squares, enum type t
 
 	take_magnitude(magnitude, sum, words);
 	for (size_t i = 0; i < exact_square_words(type); i++)
-		add_product(spread, 2 * words, 64 * i, squares[i], (uint64_t)count, false);
+		if (squares[i])
+			add_product(spread, 2 * words, 64 * i, squares[i], (uint64_t)count, false);
 	for (size_t i = 0; i < words; i++)
 		for (size_t j = 0; magnitude[i] && j < words; j++)
-			add_product(spread, 2 * words, 64 * (i + j), magnitude[i], magnitude[j], true);
+			if (magnitude[j])
+				add_product(spread, 2 * words, 64 * (i + j), magnitude[i], magnitude[j], true);
 	return (double)sqrtl(approximate(spread, 2 * words, type == TYPE_FLOAT ? 2 * FLOAT_UNIT : 0) /
 			     (long double)count / (long double)(count - 1));
 }

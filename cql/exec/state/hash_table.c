@@ -224,6 +224,15 @@ static void prefetch_entries(const struct hash_table *table, const struct hash_t
 	}
 }
 
+void hash_table_prefetch_all(const struct hash_table *table, struct hash_table_key *keys, size_t count)
+{
+	uint32_t starts[HASH_TABLE_BATCH];
+
+	hash_table_hash_all(table, keys, count);
+	if (table->index.size)
+		prefetch_entries(table, keys, count, starts);
+}
+
 bool hash_table_enter_all(struct hash_table *table, const struct hash_table_key *keys, size_t count, int64_t **words,
 			  struct error *error)
 {

@@ -106,6 +106,8 @@ struct hash_table_key {
 };
 
 void hash_table_hash_all(const struct hash_table *table, struct hash_table_key *keys, size_t count);
+/* Prefetches the entries of up to HASH_TABLE_BATCH keys that will be looked up one by one. */
+void hash_table_prefetch_all(const struct hash_table *table, struct hash_table_key *keys, size_t count);
 /* hash_table_enter for up to HASH_TABLE_BATCH hashed keys, whose cache misses then overlap. Sets their `words`. */
 bool hash_table_enter_all(struct hash_table *table, const struct hash_table_key *keys, size_t count, int64_t **words,
 			  struct error *error);
