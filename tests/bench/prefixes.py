@@ -1,9 +1,11 @@
 """Loading a table of a million prefixes, and joining the file benchmark's query to it."""
+import collections
 import csv
 import functools
 import ipaddress
 import pathlib
 import random
+import struct
 import subprocess
 import tempfile
 
@@ -76,6 +78,32 @@ def joining(report, capture, empty, table, count, owner_of, window, wanted):
     report.figure('answer', 'equal' if right else 'different', 'an independent search', right)
 
 
+def customers_by_second(capture, owner_of):
+    """The top ten of each second, from the capture's own bytes."""
+    record = struct.Struct(f'<I8xI26x4s{files.SNAPSHOT - 30}x')
+    totals = collections.defaultdict(collections.Counter)
+    for second, length, source in record.iter_unpack(capture.read_bytes()[len(files.HEADER):]):
+        totals[second][owner_of(source)] += length
+    return [[owner, str(total)] for each in totals.values()
+            for owner, total in sorted(each.items(), key=lambda item: (-item[1], not item[0], item[0]))[:10]]
+
+
+def by_customer(report, capture, empty, table, owner_of):
+    def grouped(path):
+        return [places.PKTQL, '-r', path, '-o', 'csv', '--table', f't={table}',
+                f'SELECT customer, SUM(len) AS total FROM packets [TUMBLE 1s] {ON} GROUP BY customer '
+                'ORDER BY total DESC LIMIT 10']
+
+    (plain, _), (load, _), (joined, output) = best(command(capture, '[TUMBLE 1s]'), grouped(empty), grouped(capture))
+    added = (joined - load) / plain - 1
+    report.heading(f'The top ten customers of each second, among {PREFIXES:,} prefixes, best of {ROUNDS}')
+    report.figure('the file benchmark, with no join', f'{plain:.3f} s')
+    report.figure('by customer', f'{joined:.3f} s')
+    report.figure('on an empty capture (the load)', f'{load:.3f} s')
+    report.figure('the join adds, less the load', f'{added:.0%}', 'at most 25%', added <= 0.25)
+    report.verdict([row[-2:] for row in csv.reader(output.splitlines()[1:])] == customers_by_second(capture, owner_of))
+
+
 def prefixes(report):
     with tempfile.TemporaryDirectory() as folder:
         capture, empty, table = (pathlib.Path(folder, name) for name in ('flows.pcap', 'empty.pcap', 'table.csv'))
@@ -86,4 +114,5 @@ def prefixes(report):
             owner_of = write_table(table, count)
             for window, wanted in answers.items():
                 joining(report, capture, empty, table, count, owner_of, window, wanted)
+        by_customer(report, capture, empty, table, owner_of)
         loading(report, empty, table)
