@@ -3,7 +3,11 @@
  * Each pane has its own groups. They are added to the window's groups when the pane enters, and subtracted when it
  * leaves. Extremes cannot be subtracted, so for them the panes are a queue made of two stacks. A group has the extremes
  * of the newer stack in its state, and those of the older one after that. When the older stack is empty the newer is
- * turned over onto it: each pane's extremes are replaced by what its group's older ones will be once it has left. */
+ * turned over onto it: each pane's extremes are replaced by what its group's older ones will be once it has left.
+ *
+ * While most of the window's groups have rows in every pane, the next pane starts as a *mirror*: it has an empty state
+ * for each group, in the groups' order and already linked. Entering and leaving then need no look-up, and go through
+ * the groups in order rather than at random. */
 #include <assert.h>
 #include <sys/param.h>
 
@@ -54,11 +58,10 @@ static struct pairs pairs_of(const struct op *op, size_t place)
 	return (struct pairs){ .pane = pane, .next = hash_table_at(&pane->table, 0) };
 }
 
-/* Finds the next groups by their keys, and notes the links. */
-static bool look_up(struct op *op, struct pairs *pairs)
+/* Finds or makes, in another Z-set, the entries with the keys of the next rows. */
+static bool look_up_in(struct op *op, struct zset *other, struct pairs *pairs)
 {
 	struct hash_table_key keys[HASH_TABLE_BATCH];
-	size_t link = group_table_of(op)->layout.word_count;
 
 	for (pairs->count = 0; pairs->count < HASH_TABLE_BATCH && pairs->next;
 	     pairs->next = hash_table_next(&pairs->pane->table, pairs->next)) {
@@ -67,19 +70,27 @@ static bool look_up(struct op *op, struct pairs *pairs)
 							      .hash = pairs->next->hash };
 		pairs->rows[pairs->count++] = pairs->next->words;
 	}
-	if (!hash_table_enter_all(&op->zsets[GROUPS].table, keys, pairs->count, pairs->groups, op_error(op)))
+	return hash_table_enter_all(&other->table, keys, pairs->count, pairs->groups, op_error(op));
+}
+
+/* Finds the next groups by their keys, and notes the links. */
+static bool look_up(struct op *op, struct pairs *pairs)
+{
+	size_t link = group_table_of(op)->layout.word_count;
+
+	if (!look_up_in(op, &op->zsets[GROUPS], pairs))
 		return false;
 	for (size_t i = 0; i < pairs->count; i++)
 		pairs->rows[i][link] = zset_link(&op->zsets[GROUPS], entry_of_words(pairs->groups[i]));
 	return true;
 }
 
-/* Finds them by the links. False after the last. */
+/* Finds them by the links. False after the last row that has one. */
 static bool follow(const struct op *op, struct pairs *pairs)
 {
 	size_t link = group_table_of(op)->layout.word_count;
 
-	for (pairs->count = 0; pairs->count < HASH_TABLE_BATCH && pairs->next;
+	for (pairs->count = 0; pairs->count < HASH_TABLE_BATCH && pairs->next && pairs->next->words[link];
 	     pairs->next = hash_table_next(&pairs->pane->table, pairs->next)) {
 		int64_t *group = zset_at(&op->zsets[GROUPS], (link_t)pairs->next->words[link])->words;
 
@@ -96,9 +107,25 @@ static size_t entered_count(const struct op *op)
 	return pane_place(&op->panes, op->marks[ENTERED]);
 }
 
+/* For when the groups move or go. */
+static void unlink_mirror(struct op *op)
+{
+	size_t link = group_table_of(op)->layout.word_count;
+
+	if (op->panes.spare.table.count)
+		zset_clear(&op->panes.spare);
+	for (size_t place = entered_count(op); place < pane_count(&op->panes); place++)
+		zset_for_each(&pane_at(&op->panes, place)->rows, entry) {
+			if (!entry->words[link])
+				break;
+			entry->words[link] = 0;
+		}
+}
+
 /* Drops the groups of no rows. That moves the others, which each pane must then find again. */
 static bool sweep(struct op *op)
 {
+	unlink_mirror(op);
 	if (!zset_sweep(&op->zsets[GROUPS], op_error(op)))
 		return false;
 	for (size_t place = 0; place < entered_count(op); place++)
@@ -179,6 +206,7 @@ static void unturn(struct op *op)
 static bool spill_panes(struct op *op, bool all_ended)
 {
 	unturn(op);
+	unlink_mirror(op);
 	zset_free(&op->zsets[GROUPS]);
 	for (size_t place = runs_count(&op->runs[GROUPS]); place < pane_count(&op->panes); place++)
 		if (!runs_add(&op->runs[LAST_PANE], &pane_at(&op->panes, place)->rows, op_error(op)) ||
@@ -206,6 +234,123 @@ static bool tick_spilled(struct op *op)
 	return runs_begin(&op->runs[GROUPS], op_error(op)) && spill_send_groups(op, NULL);
 }
 
+static bool make_mirror(struct op *op)
+{
+	const struct zset *groups = &op->zsets[GROUPS];
+	size_t link = group_table_of(op)->layout.word_count;
+
+	for (struct pairs pairs = { .pane = groups, .next = hash_table_at(&groups->table, 0) }; pairs.next;) {
+		if (!look_up_in(op, &op->panes.spare, &pairs))
+			return false;
+		for (size_t i = 0; i < pairs.count; i++)
+			pairs.groups[i][link] = zset_link(groups, entry_of_words(pairs.rows[i]));
+	}
+	return true;
+}
+
+/* A state may have no weight and yet hold something, as only one of a query's passes weighs. */
+static bool is_empty(const struct op *op, const int64_t *state)
+{
+	const struct group_table *table = group_table_of(op);
+
+	return !state[0] && !memcmp(state, table->nothing, table->layout.word_count * sizeof *state);
+}
+
+struct row_filter {
+	struct hash_table_filter filter;
+	const struct op *op;
+};
+
+static bool holds_something(struct hash_table_filter *filter, const struct entry *entry)
+{
+	return !is_empty(CONTAINER_OF(filter, struct row_filter, filter)->op, entry->words);
+}
+
+/* Appends the rows that are not empty to `copy`, which has room for them, and empties them. */
+static void move_rows(const struct op *op, const struct pairs *pairs, struct hash_table *copy)
+{
+	size_t state_size = group_table_of(op)->layout.word_count * sizeof **pairs->rows;
+
+	for (size_t first = 0, end; first < pairs->count; first = end + 1) {
+		for (end = first; end < pairs->count && !is_empty(op, pairs->rows[end]);)
+			end++;
+		if (end == first)
+			continue;
+
+		const struct entry *from = entry_of_words(pairs->rows[first]),
+				   *last = entry_of_words(pairs->rows[end - 1]);
+		size_t size = (size_t)((const uint8_t *)last - (const uint8_t *)from) +
+			      hash_table_entry_size(copy, last->key_size);
+
+		memcpy(copy->entries.bytes + copy->entries.size, from, size);
+		copy->entries.size += size;
+		copy->count += end - first;
+	}
+	for (size_t i = 0; i < pairs->count; i++)
+		memset(pairs->rows[i], 0, state_size);
+}
+
+/* Adds a pane's rows to the groups, and moves them to `copy` unless that is NULL. Counts those that are not empty. */
+static bool merge_pane(struct op *op, size_t place, struct hash_table *copy, size_t *filled)
+{
+	for (struct pairs pairs = pairs_of(op, place); pairs.next;) {
+		if (!follow(op, &pairs) && !look_up(op, &pairs))
+			return false;
+		states_merge(&group_table_of(op)->layout, pairs.groups, pairs.rows, pairs.count);
+		for (size_t i = 0; i < pairs.count; i++)
+			*filled += !is_empty(op, pairs.rows[i]);
+		if (copy)
+			move_rows(op, &pairs, copy);
+	}
+	return true;
+}
+
+static bool deserves_mirror(const struct op *op, size_t filled)
+{
+	return 4 * filled >= 3 * op->zsets[GROUPS].table.count;
+}
+
+/* A copy of the mirror enters, and it stays for the next pane. */
+static bool enter_mirror(struct op *op, size_t place)
+{
+	struct zset *rows = &pane_at(&op->panes, place)->rows, *spare = &op->panes.spare, mirror = *rows;
+	size_t filled = 0, size = rows->table.entries.size;
+
+	if ((spare->table.entries.capacity < size &&
+	     !buffer_resize(&spare->table.entries, size, spare->table.budget, op_error(op))) ||
+	    !merge_pane(op, place, &spare->table, &filled))
+		return false;
+	*rows = *spare;
+	*spare = mirror;
+	hash_table_seal(&rows->table);
+	if (!deserves_mirror(op, filled))
+		zset_clear(spare);
+	return true;
+}
+
+/* The next mirror waits as the panes' spare memory. None is made unless memory is plentiful. */
+static bool enter(struct op *op, size_t place)
+{
+	const struct budget *budget = op->scheduler->budget;
+	struct pane *pane = pane_at(&op->panes, place);
+	const struct entry *first = hash_table_at(&pane->rows.table, 0);
+	bool may_mirror = first && place && place + 1 == pane_count(&op->panes) && budget->used < budget->limit / 2 &&
+			  hash_table_memory(&pane->rows.table) < budget->limit / 16;
+	struct row_filter filter = { .filter.keeps = holds_something, .op = op };
+	size_t filled = 0;
+
+	op->marks[ENTERED] = pane->start + 1;
+	if (may_mirror && !op->panes.spare.table.budget)
+		op->panes.spare = op->panes.model;
+	if (may_mirror && first->words[group_table_of(op)->layout.word_count])
+		return enter_mirror(op, place);
+	if (!merge_pane(op, place, NULL, &filled) ||
+	    (filled < pane->rows.table.count && !hash_table_retain(&pane->rows.table, &filter.filter, op_error(op))))
+		return false;
+	pane_seal(&op->panes, pane);
+	return !may_mirror || !deserves_mirror(op, filled) || make_mirror(op);
+}
+
 /* A SLIDE above the range leaves panes between windows, which never enter. */
 static bool tick(struct op *op)
 {
@@ -217,22 +362,17 @@ static bool tick(struct op *op)
 		if (place && !retire_oldest(op))
 			return false;
 		pane_drop_first(&op->panes);
-		if (place == 1)
+		if (place == 1) {
 			zset_clear(&op->zsets[GROUPS]);
+			unlink_mirror(op);
+		}
 		return op_then(op, tick);
 	}
 	if (place == pane_count(&op->panes)) {
 		op->marks[ENTERED] = op->scheduler->now;
 		return group_table_send(group_table_of(op), NULL);
 	}
-	for (struct pairs pairs = pairs_of(op, place); pairs.next;) {
-		if (!look_up(op, &pairs))
-			return false;
-		states_merge(&group_table_of(op)->layout, pairs.groups, pairs.rows, pairs.count);
-	}
-	pane_seal(&op->panes, pane_at(&op->panes, place));
-	op->marks[ENTERED] = pane_at(&op->panes, place)->start + 1;
-	return op_then(op, tick);
+	return enter(op, place) && op_then(op, tick);
 }
 
 /* An empty answer stays empty until a pane comes or goes, unless it has rates. */
