@@ -22,6 +22,7 @@ struct ipfix_cache {
 	struct entry *entries; /* those past `used` are untouched, and take no memory */
 	uint32_t *buckets;
 	uint32_t mask, used, count, vacant;
+	uint32_t expected; /* the entry after the one that was last extended, as the list was then; or 0 */
 	uint64_t seed;
 };
 
@@ -78,6 +79,7 @@ static bool evict_oldest(struct ipfix_cache *cache, enum ipfix_reason reason, st
 		link = &cache->entries[*link].chain;
 	*link = entry->chain;
 	lru_remove(cache->entries, place);
+	cache->expected = cache->expected == place ? 0 : cache->expected;
 	entry->chain = cache->vacant;
 	cache->vacant = place;
 	cache->count--;
@@ -105,15 +107,24 @@ static bool extend(struct ipfix_cache *cache, struct ipfix_flow *flow, const str
 	return true;
 }
 
+static bool has_key(const struct entry *entry, const struct ipfix_key *key)
+{
+	return !memcmp(&entry->flow.key, key, sizeof *key);
+}
+
+/* Each window's rows are sorted, so flows come in the order in which they were last seen, and most need no search. */
 bool ipfix_cache_add(struct ipfix_cache *cache, const struct ipfix_flow *part, int64_t end, struct error *error)
 {
 	struct entry *entries = cache->entries;
-	uint32_t bucket = (uint32_t)XXH3_64bits_withSeed(&part->key, sizeof part->key, cache->seed) & cache->mask;
-	uint32_t place = cache->buckets[bucket];
+	uint32_t place = cache->expected, bucket = 0;
 
-	while (place && memcmp(&entries[place].flow.key, &part->key, sizeof part->key) != 0)
-		place = entries[place].chain;
+	if (!place || !has_key(&entries[place], &part->key)) {
+		bucket = (uint32_t)XXH3_64bits_withSeed(&part->key, sizeof part->key, cache->seed) & cache->mask;
+		for (place = cache->buckets[bucket]; place && !has_key(&entries[place], &part->key);)
+			place = entries[place].chain;
+	}
 	if (place) {
+		cache->expected = entries[place].newer;
 		lru_remove(entries, place);
 		lru_append(entries, place, end);
 		return extend(cache, &entries[place].flow, part, error);
