@@ -90,9 +90,13 @@ static void decode_key(const struct unpack *unpack, const struct packed_part *pa
 		}
 		return;
 	}
-	for (size_t row = 0; row < count; row++) {
-		if (!to.nulls[row] && to.type == TYPE_TEXT)
-			to.values[row] = decode_text(unpack, key->expr->column, partial_part(&first, slots[row]));
+	for (size_t row = 0, named = count; row < count; row++) { /* `named` is the last row whose text was looked up */
+		int64_t code = partial_part(&first, slots[row]);
+
+		if (!to.nulls[row] && named < count && code == partial_part(&first, slots[named]))
+			to.values[row] = to.values[named];
+		else if (!to.nulls[row] && to.type == TYPE_TEXT)
+			to.values[named = row] = decode_text(unpack, key->expr->column, code);
 		else if (!to.nulls[row])
 			decode_address(parts, key, slots[row], &to.values[row]);
 		to.nulls[row] = to.values[row].type == TYPE_NULL;
