@@ -6,6 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "cql/exec/operators/group_numbers.h"
 #include "cql/exec/operators/group_values.h"
 #include "cql/exec/state/exact_sum.h"
 #include "cql/upgrade/conversion.h"
@@ -225,7 +226,7 @@ static void convert_folds(struct conversion *conversion, struct group_table *tab
 	}
 }
 
-struct queued_value {
+struct held_number {
 	int64_t *state;
 	size_t fold;
 	struct value value;
@@ -235,20 +236,20 @@ struct queued_value {
 
 static int best_first(const void *a, const void *b)
 {
-	const struct queued_value *one = a, *other = b;
+	const struct held_number *one = a, *other = b;
 
 	if (one->fold != other->fold)
 		return one->fold < other->fold ? -1 : 1;
 	return one->least ? value_compare(&one->value, &other->value) : value_compare(&other->value, &one->value);
 }
 
-/* The values of an extreme over a window were in no order, but the better had always come before the worse. */
-static void fill_queues(struct conversion *conversion, struct group_table *table, struct queued_value *values,
+/* They were in no order. A queue needs them as they came, and there the better had always come before the worse. */
+static void add_numbers(struct conversion *conversion, struct group_table *table, struct held_number *values,
 			size_t count)
 {
 	if (count)
 		qsort(values, count, sizeof *values, best_first);
-	for (struct queued_value *next = values; count--; next++) {
+	for (struct held_number *next = values; count--; next++) {
 		struct vector column = { .type = next->value.type,
 					 .nulls = &(bool){ false },
 					 .integers = &next->value.integer };
@@ -256,7 +257,7 @@ static void fill_queues(struct conversion *conversion, struct group_table *table
 			.states = &next->state, .count = 1, .values = &column, .times = &next->weight
 		};
 
-		conversion_check(conversion, group_values_queue(table, next->fold, row));
+		conversion_check(conversion, group_numbers_add(table, next->fold, row));
 	}
 }
 
@@ -264,8 +265,8 @@ static void convert_values(struct conversion *conversion, struct group_table *ta
 {
 	const struct hash_table *values = &conversion->tables[1];
 	const struct exprs *folds = &table->op.node->grouping.folds;
-	struct queued_value *queued = NULL;
-	size_t queued_count = 0;
+	struct held_number *numbers = NULL;
+	size_t number_count = 0;
 
 	hash_table_for_each(values, value) {
 		size_t fold = old_fold_find(folds, node->folds.items[fold_of_value(values, value)]);
@@ -281,18 +282,18 @@ static void convert_values(struct conversion *conversion, struct group_table *ta
 
 		for (key += value->words[VALUE_KEY_SIZE]; key < end; width++)
 			key = tuple_get(key, &conversion->new_values[width]);
-		if (!table->folds[fold].queued)
+		if (!table->folds[fold].numbers)
 			conversion_hold_row(conversion, table->folds[fold].values, (struct hash_table_key){ 0 }, width,
 					    value->words[0]);
 		else if (group)
-			arena_append(conversion->compiler.arena, queued, queued_count,
+			arena_append(conversion->compiler.arena, numbers, number_count,
 				     { .state = group->words,
 				       .fold = fold,
 				       .value = conversion->new_values[width - 1],
 				       .weight = value->words[0],
 				       .least = folds->items[fold]->aggregate->fold == FOLD_MIN });
 	}
-	fill_queues(conversion, table, queued, queued_count);
+	add_numbers(conversion, table, numbers, number_count);
 	group_values_rebuild(&table->op);
 }
 

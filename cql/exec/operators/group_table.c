@@ -103,7 +103,7 @@ void group_table_start(struct group_table *table, struct arena *arena, size_t ow
 	for (size_t i = 0; i < fold_count; i++) {
 		op->zset_count += group_values_start(table, i, &op->zsets[op->zset_count]);
 		table->folds[i].from_keys = needs_keys(op, i);
-		if (table->folds[i].values && !table->folds[i].queued)
+		if (table->folds[i].values && !table->folds[i].numbers)
 			table->most_at_once = HASH_TABLE_BATCH;
 	}
 	for (size_t i = 0; i < grouping->measure_count; i++)

@@ -22,8 +22,8 @@ struct group_fold {
 	bool only_best; /* as no row ever leaves */
 	bool in_turn;   /* as rows leave in the order that they came: those that a later one has beaten */
 	bool counted;   /* it has a table of value_counts in place of a treap, and uses `values` only to spill */
-	bool queued;    /* that, and it has numbers: it keeps extreme_queue.h's queues instead of treaps */
 	bool from_keys; /* so rows that lost their keys leave it unknown */
+	enum { NUMBERS_NOT_APART, NUMBERS_IN_QUEUE, NUMBERS_IN_TREE } numbers; /* see group_numbers.h */
 };
 
 struct group_table {

@@ -3,10 +3,8 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "cql/exec/state/extreme_queue.h"
+#include "cql/exec/operators/group_numbers.h"
 #include "cql/exec/state/treap.h"
-
-enum { QUEUE_SPARE = 64 << 10 }; /* bytes that the queues of a fold may keep unused */
 
 static const struct node *below_maps(const struct node *node)
 {
@@ -74,10 +72,8 @@ bool group_values_start(struct group_table *table, size_t fold, struct zset *val
 	table->folds[fold].values = values;
 	table->folds[fold].only_best = extreme && node->grouping.append_only;
 	table->folds[fold].in_turn = extreme && is_fed_in_turn(node, fold);
-	if (table->folds[fold].in_turn && node->kind == NODE_GROUP && !call->distinct && !type_is_wide(call->type)) {
-		table->folds[fold].queued = values->table.listed = true;
-		values->table.word_count = EXTREME_WORDS;
-	}
+	if (!counted)
+		group_numbers_start(table, fold);
 	return true;
 }
 
@@ -185,36 +181,6 @@ static bool add_counted(struct group_table *table, size_t fold, struct accumulat
 	return value_counts_add(&table->counts, tables, values, count, op_error(&table->op));
 }
 
-/* What a value's ordered bits are XORed with, to give its rank in the queue of a MIN or MAX. */
-static int64_t rank_twist(const struct group_table *table, size_t fold)
-{
-	return table->op.node->grouping.folds.items[fold]->aggregate->fold == FOLD_MIN ? -1 : 0;
-}
-
-bool group_values_queue(struct group_table *table, size_t fold, struct accumulator_rows rows)
-{
-	const struct vector from = vector_from(*rows.values, rows.first);
-	int64_t twist = rank_twist(table, fold), ranks[BATCH_ROWS], weights[BATCH_ROWS];
-	struct extreme_rows ranked = { .states = rows.states,
-				       .offset = table->layout.accumulators[fold].offset,
-				       .count = rows.count,
-				       .one_state = rows.one_state,
-				       .ranks = from.integers,
-				       .weights = rows.times };
-
-	if (twist || from.type == TYPE_FLOAT) {
-		for (size_t i = 0; i < rows.count; i++)
-			ranks[i] = ordered_bits(from.type, from.integers[i]) ^ twist;
-		ranked.ranks = ranks;
-	}
-	if (memchr(from.nulls, true, rows.count)) {
-		for (size_t i = 0; i < rows.count; i++)
-			weights[i] = from.nulls[i] ? 0 : rows.times[i];
-		ranked.weights = weights;
-	}
-	return extreme_queue_add(table->folds[fold].values, ranked, op_error(&table->op));
-}
-
 bool group_values_add(struct group_table *table, size_t fold, const struct vector *columns, size_t width,
 		      struct accumulator_rows rows)
 {
@@ -223,11 +189,11 @@ bool group_values_add(struct group_table *table, size_t fold, const struct vecto
 
 	if (table->folds[fold].counted)
 		return add_counted(table, fold, rows);
-	if (table->folds[fold].queued) {
+	if (table->folds[fold].numbers) {
 		if (rows.states[0][table->layout.flags] & GROUP_FROZEN) /* `other`, which has a batch to itself */
 			return true;
 		accumulator_count(accumulator, rows);
-		return group_values_queue(table, fold, rows);
+		return group_numbers_add(table, fold, rows);
 	}
 	while (rows.count) {
 		struct accumulator_rows some = rows;
@@ -301,30 +267,30 @@ static struct value read_counted(const struct group_table *table, size_t fold, c
 		      : (struct value){ 0 };
 }
 
+int64_t group_values_rank(const struct expr *call, int64_t total)
+{
+	enum fold_kind kind = call->aggregate->fold;
+
+	return kind == FOLD_MIN ? 1 : kind == FOLD_MAX ? total : nearest_rank(call->args[2]->value.real, total);
+}
+
 struct value group_values_read(const struct group_table *table, size_t fold, const struct entry *group,
 			       const struct expr *call)
 {
 	if (table->folds[fold].counted)
 		return read_counted(table, fold, group, call);
+	if (table->folds[fold].numbers)
+		return group_numbers_read(table, fold, group, call);
 
 	const struct zset *values = table->folds[fold].values;
 	link_t root = (link_t)group->words[table->layout.accumulators[fold].offset];
-
-	if (table->folds[fold].queued)
-		return root ? value_of_number(call->type, extreme_queue_best(values, root) ^ rank_twist(table, fold))
-			    : (struct value){ 0 };
-
-	enum fold_kind kind = call->aggregate->fold;
 	int64_t total = treap_total(values, root);
 
 	if (!total)
 		return (struct value){ 0 };
-	if (kind == FOLD_OR)
+	if (call->aggregate->fold == FOLD_OR)
 		return value_integer(TYPE_INT, or_of(values, group, root));
-
-	int64_t rank = kind == FOLD_MIN ? 1 : kind == FOLD_MAX ? total : nearest_rank(call->args[2]->value.real, total);
-
-	return value_of(values, group, treap_select(values, root, rank - 1));
+	return value_of(values, group, treap_select(values, root, group_values_rank(call, total) - 1));
 }
 
 /* Whether some measure of the fold reads a value that lies after so many of the group's `total`, and up to `through`.
@@ -508,7 +474,7 @@ static void rebuild_treaps(struct group_table *table, size_t fold)
 	struct zset *values = table->folds[fold].values;
 	size_t offset = table->layout.accumulators[fold].offset;
 
-	if (!is_treap(table, fold) || table->folds[fold].queued)
+	if (!is_treap(table, fold) || table->folds[fold].numbers)
 		return;
 	zset_for_each(&table->op.zsets[GROUPS], group)
 		group->words[offset] = 0;
@@ -528,10 +494,9 @@ bool group_values_sweep(struct group_table *table, bool all)
 		if (!values ||
 		    !(all || (zset_needs_sweep(values) && 4 * values->dead > table->op.zsets[GROUPS].table.count)))
 			continue;
-		if (table->folds[fold].queued) {
-			extreme_queue_sweep(values, &table->op.zsets[GROUPS], table->layout.accumulators[fold].offset);
-			if (all || values->table.entries.capacity > 4 * values->table.entries.size + QUEUE_SPARE)
-				buffer_trim(&values->table.entries, values->table.budget);
+		if (table->folds[fold].numbers) {
+			if (!group_numbers_sweep(table, fold, all))
+				return false;
 			continue;
 		}
 		for (struct entry *value = all ? hash_table_at(&values->table, 0) : NULL; value;

@@ -11,8 +11,8 @@ bool group_values_start(struct group_table *table, size_t fold, struct zset *val
 /* `columns` are the groups' keys and then the fold's values. */
 bool group_values_add(struct group_table *table, size_t fold, const struct vector *columns, size_t width,
 		      struct accumulator_rows rows);
-/* The part of that which fills the queues of a fold that has them. */
-bool group_values_queue(struct group_table *table, size_t fold, struct accumulator_rows rows);
+/* Which of so many values, counted from 1, is a MIN, a MAX or a percentile. */
+int64_t group_values_rank(const struct expr *call, int64_t total);
 /* What a treap gives for the call. A TEXT lasts until the next row is added. */
 struct value group_values_read(const struct group_table *table, size_t fold, const struct entry *group,
 			       const struct expr *call);
