@@ -245,6 +245,21 @@ static struct value apply_bits(const struct expr *call, const struct value *args
 	return value_integer(TYPE_INT, term_apply(call->function->variant, args[0].integer, args[1].integer));
 }
 
+static void apply_bits_batch(const struct expr *call, const struct vector *args, const struct vector *result,
+			     size_t count, struct evaluation *evaluation)
+{
+	const int64_t *a = args[0].integers, *b = args[1].integers;
+	int64_t *to = result->integers;
+	/* The bits that both have, and those that just one has. */
+	int64_t both = term_apply(call->function->variant, -1, -1), one = term_apply(call->function->variant, -1, 0);
+
+	(void)evaluation;
+	strict_batch_begin(args, result, count);
+	for (size_t row = 0; row < count; row++)
+		to[row] = (a[row] & b[row] & both) | ((a[row] ^ b[row]) & one);
+	strict_batch_end(result, count);
+}
+
 /* A negative distance shifts the other way. */
 static struct value apply_shift(const struct expr *call, const struct value *args, struct evaluation *evaluation)
 {
@@ -254,6 +269,13 @@ static struct value apply_shift(const struct expr *call, const struct value *arg
 	if ((call->function->variant == TERM_SHIFT_LEFT) == (b < 0))
 		return value_integer(TYPE_INT, (int64_t)((__int128)a >> distance));
 	return fit_integer(call, a * ((__int128)1 << distance), evaluation);
+}
+
+__attribute__((flatten)) static void apply_shift_batch(const struct expr *call, const struct vector *args,
+						       const struct vector *result, size_t count,
+						       struct evaluation *evaluation)
+{
+	function_apply_to_pairs(apply_shift, call, args, result, count, evaluation);
 }
 
 static const struct expr *check_complement(struct compiler *compiler, struct expr *call)
@@ -285,6 +307,13 @@ static struct value apply_abs(const struct expr *call, const struct value *args,
 	if (call->type == TYPE_FLOAT)
 		return value_real(fabs(args[0].real));
 	return fit_integer(call, args[0].integer < 0 ? -(__int128)args[0].integer : args[0].integer, evaluation);
+}
+
+__attribute__((flatten)) static void apply_abs_batch(const struct expr *call, const struct vector *args,
+						     const struct vector *result, size_t count,
+						     struct evaluation *evaluation)
+{
+	function_apply_to_pairs(apply_abs, call, (struct vector[]){ *args, *args }, result, count, evaluation);
 }
 
 static struct lowered lower_abs(struct arena *arena, const struct expr *call)
@@ -334,11 +363,11 @@ const struct function arithmetic_functions[] = {
 	OPERATOR("*", check_arithmetic, apply_arithmetic, apply_arithmetic_batch, TERM_MULTIPLY),
 	OPERATOR("/", check_arithmetic, apply_arithmetic, apply_arithmetic_batch, TERM_DIVIDE),
 	OPERATOR("%", check_arithmetic, apply_arithmetic, apply_arithmetic_batch, TERM_MODULO),
-	OPERATOR("&", check_bits, apply_bits, NULL, TERM_AND),
-	OPERATOR("|", check_bits, apply_bits, NULL, TERM_OR),
-	OPERATOR("^", check_bits, apply_bits, NULL, TERM_XOR),
-	OPERATOR("<<", check_bits, apply_shift, NULL, TERM_SHIFT_LEFT),
-	OPERATOR(">>", check_bits, apply_shift, NULL, TERM_SHIFT_RIGHT),
+	OPERATOR("&", check_bits, apply_bits, apply_bits_batch, TERM_AND),
+	OPERATOR("|", check_bits, apply_bits, apply_bits_batch, TERM_OR),
+	OPERATOR("^", check_bits, apply_bits, apply_bits_batch, TERM_XOR),
+	OPERATOR("<<", check_bits, apply_shift, apply_shift_batch, TERM_SHIFT_LEFT),
+	OPERATOR(">>", check_bits, apply_shift, apply_shift_batch, TERM_SHIFT_RIGHT),
 	{ .name = "~", .form = FORM_PREFIX, .least = 1, .most = 1, .check = check_complement },
 	{ .name = "negate", .form = FORM_PREFIX, .least = 1, .most = 1, .check = check_negation },
 	{ .name = "ABS",
@@ -347,6 +376,7 @@ const struct function arithmetic_functions[] = {
 	  .most = 1,
 	  .check = check_reshaping,
 	  .apply = apply_abs,
+	  .apply_batch = apply_abs_batch,
 	  .lower = lower_abs },
 	{ .name = "ROUND", .form = FORM_CALL, .least = 1, .most = 2, .check = check_reshaping, .apply = apply_round },
 	{ 0 },

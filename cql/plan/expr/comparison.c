@@ -224,9 +224,8 @@ static struct value evaluate_in(const struct expr *call, struct evaluation *eval
 	return result;
 }
 
-static struct value evaluate_in_sorted(const struct expr *call, struct evaluation *evaluation)
+static struct value search_members(const struct expr *call, struct value value)
 {
-	struct value value = expr_evaluate(call->args[0], evaluation);
 	size_t low = 1, high = call->count;
 
 	if (value.type == TYPE_NULL)
@@ -242,6 +241,41 @@ static struct value evaluate_in_sorted(const struct expr *call, struct evaluatio
 	if (matches(&value, &call->args[low]->value))
 		return value_integer(TYPE_BOOL, true);
 	return call->args[1]->value.type == TYPE_NULL ? call->args[1]->value : value_integer(TYPE_BOOL, false);
+}
+
+static struct value evaluate_in_sorted(const struct expr *call, struct evaluation *evaluation)
+{
+	return search_members(call, expr_evaluate(call->args[0], evaluation));
+}
+
+/* Only a short list is taken a batch at a time, so comparing an integer with each member costs less than a search. */
+static void apply_in_sorted_batch(const struct expr *call, const struct vector *args, const struct vector *result,
+				  size_t count, struct evaluation *evaluation)
+{
+	const struct vector from = *args, to = *result;
+	bool integers = from.type == TYPE_INT;
+
+	(void)evaluation;
+	for (size_t i = 1; i < call->count; i++)
+		integers &= call->args[i]->value.type == TYPE_INT;
+	if (!integers) {
+		for (size_t row = 0; row < count; row++) {
+			struct value found = search_members(call, vector_get(&from, row));
+
+			vector_set(&to, row, &found);
+		}
+		return;
+	}
+	memcpy(to.nulls, from.nulls, count);
+	memset(to.integers, 0, count * sizeof *to.integers);
+	for (size_t i = 1; i < call->count; i++) {
+		int64_t member = call->args[i]->value.integer;
+
+#pragma GCC unroll 4
+		for (size_t row = 0; row < count; row++)
+			to.integers[row] |= from.integers[row] == member;
+	}
+	strict_batch_end(result, count);
 }
 
 static struct lowered lower_in(struct arena *arena, const struct expr *call)
@@ -352,9 +386,12 @@ static struct value apply_like(const struct expr *call, const struct value *args
 		.lower = lower_comparison, .variant = (outcomes), .comparison = true                                   \
 	}
 
-static const struct function in_sorted = {
-	.name = "IN", .form = FORM_LIST, .evaluate = evaluate_in_sorted, .lower = lower_in
-};
+static const struct function in_sorted = { .name = "IN",
+					   .form = FORM_LIST,
+					   .evaluate = evaluate_in_sorted,
+					   .apply_batch = apply_in_sorted_batch,
+					   .batch_takes_wide = true,
+					   .lower = lower_in };
 
 const struct function comparison_functions[] = {
 	COMPARISON("=", check_equality, SAME),
