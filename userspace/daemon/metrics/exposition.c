@@ -97,10 +97,11 @@ static void declare(struct page *page, const char *name, const char *help)
 
 static void put_number(struct page *page, double number)
 {
-	char text[VALUE_TEXT_SIZE];
+	char text[1 + VALUE_TEXT_SIZE] = " ";
+	size_t length = 1 + value_format(&(struct value){ .type = TYPE_FLOAT, .real = number }, text + 1);
 
-	value_format(&(struct value){ .type = TYPE_FLOAT, .real = number }, text);
-	fprintf(page->file, " %s\n", text);
+	text[length] = '\n';
+	fwrite_unlocked(text, 1, length + 1, page->file);
 }
 
 /* `labels` holds names and values in turn, and ends with NULL. */
@@ -260,9 +261,12 @@ static void put_column(struct page *page, const struct tracked *query, size_t pl
 	hash_table_for_each(rows, row) {
 		if (!series_value(row, nth, &number))
 			continue;
-		fputs(page->family, page->file);
-		if (row->key_size)
-			fprintf(page->file, "{%.*s}", (int)row->key_size, (const char *)hash_table_key(rows, row));
+		fputs_unlocked(page->family, page->file);
+		if (row->key_size) {
+			putc_unlocked('{', page->file);
+			fwrite_unlocked(hash_table_key(rows, row), 1, row->key_size, page->file);
+			putc_unlocked('}', page->file);
+		}
 		put_number(page, number);
 	}
 }
