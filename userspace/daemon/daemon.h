@@ -143,9 +143,8 @@ void reload_retry_failed(struct daemon *daemon);
 /* delete_history.c: takes a REQUEST_DELETE a step further, and clears `done` until the writer has ended it. */
 bool deletion_run(struct daemon *daemon, struct queued_request *queued_request, struct error *error);
 
-/* feed_rows.c: gives the rows of a REQUEST_FEED to every query that reads its stream, and sets `done`, unless one of
- * those is behind. It answers any part but the last. */
-void feeding_try(struct daemon *daemon, struct queued_request *part);
+/* feed_rows.c: takes the rows of a REQUEST_FEED if now is the time, and else clears `done`. */
+void feeding_before_switch(struct daemon *daemon, struct queued_request *part);
 /* Tries the parts that wait, if the cycle allows. */
 void feeding_serve(struct daemon *daemon);
 /* Now and then, tells the client of a part which query it waits for. */

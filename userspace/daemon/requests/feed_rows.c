@@ -114,7 +114,8 @@ void feeding_tell_of_wait(const struct daemon *daemon, struct queued_request *pa
 	client_send_notice(part->client, message);
 }
 
-void feeding_try(struct daemon *daemon, struct queued_request *part)
+/* Gives its rows to every query that reads its stream, unless one is behind. It answers any part but the last. */
+static void try_part(struct daemon *daemon, struct queued_request *part)
 {
 	struct error error;
 
@@ -140,6 +141,14 @@ static bool has_room_before_commit(const struct standing_context *context)
 	return context->answers.used < most && input_log_memory(&context->log) < most;
 }
 
+/* Rows that come just before a switch are past the tick that it brings, and would have to wait in each query. */
+void feeding_before_switch(struct daemon *daemon, struct queued_request *part)
+{
+	part->done = false;
+	if (part->request->last || daemon->cycle.last || !has_room_before_commit(&daemon->registry.context))
+		try_part(daemon, part);
+}
+
 /* A last part is answered at the end of a cycle, which must be the one that commits it. */
 void feeding_serve(struct daemon *daemon)
 {
@@ -152,7 +161,7 @@ void feeding_serve(struct daemon *daemon)
 		if (part->kind != REQUEST_FEED || part->done || (part->request->last && !idle))
 			continue;
 		if (has_room_before_commit(&daemon->registry.context))
-			feeding_try(daemon, part);
+			try_part(daemon, part);
 		if (part->taken || !has_room_before_commit(&daemon->registry.context))
 			cycle_urge(daemon);
 	}

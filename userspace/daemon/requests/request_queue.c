@@ -171,7 +171,7 @@ static bool run(struct daemon *daemon, struct queued_request *queued_request, st
 	case REQUEST_QUERY:
 		return run_one_off(daemon, queued_request, error);
 	case REQUEST_FEED:
-		feeding_try(daemon, queued_request);
+		feeding_before_switch(daemon, queued_request);
 		return true;
 	case REQUEST_DELETE:
 		return deletion_run(daemon, queued_request, error);
