@@ -247,6 +247,10 @@ static int best_first(const void *a, const void *b)
 static void add_numbers(struct conversion *conversion, struct group_table *table, struct held_number *values,
 			size_t count)
 {
+	for (size_t fold = 0; fold < table->layout.count; fold++)
+		if (table->folds[fold].numbers)
+			zset_for_each(&table->op.zsets[GROUPS], group)
+				group->words[table->layout.accumulators[fold].offset] = 0; /* it has the old link */
 	if (count)
 		qsort(values, count, sizeof *values, best_first);
 	for (struct held_number *next = values; count--; next++) {
