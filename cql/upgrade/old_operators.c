@@ -331,6 +331,39 @@ static void give_waiting_rows(struct conversion *conversion, struct op *source, 
 	}
 }
 
+static bool feeds_extreme(const struct op *window)
+{
+	const struct op *above = window->parent;
+	bool extreme = false;
+
+	while (above->node->kind == NODE_MAP && above->node->input_count == 1)
+		above = above->parent;
+	for (size_t i = 0; above->node->kind == NODE_GROUP && i < above->node->grouping.folds.count; i++) {
+		enum fold_kind kind = above->node->grouping.folds.items[i]->aggregate->fold;
+
+		extreme |= kind == FOLD_MIN || kind == FOLD_MAX;
+	}
+	return extreme;
+}
+
+/* A MIN or MAX over a window of time dropped the values that a later one had beaten, and now needs them all. So the
+ * window's rows leave and come again, which changes nothing else. */
+static void send_window_again(struct conversion *conversion, struct op *op)
+{
+	for (int64_t sign = -1; sign <= 1; sign += 2) {
+		for (size_t i = 0; i < pane_place(&op->panes, op->marks[MARK_ENTERED]); i++) {
+			const struct zset *rows = &pane_at(&op->panes, i)->rows;
+
+			zset_for_each(rows, row) {
+				if (!row->words[0] || zset_is_keyless(rows, row))
+					continue;
+				tuple_get_row(zset_key(rows, row), conversion->new_values, op->node->row.count);
+				conversion_send(conversion, op, sign * row->words[0]);
+			}
+		}
+	}
+}
+
 void old_operators_convert(struct conversion *conversion)
 {
 	convert(conversion, scheduler_root(conversion->scheduler), false);
@@ -341,6 +374,8 @@ void old_operators_convert(struct conversion *conversion)
 			send_panes(conversion, op,
 				   op->parent->node->kind == NODE_SLIDING_AGGREGATE ? 0 : node->marks[MARK_ENTERED],
 				   INT64_MAX);
+		if (op->node->kind == NODE_WINDOW && feeds_extreme(op))
+			send_window_again(conversion, op);
 		if (node && !op->node->input_count)
 			give_waiting_rows(conversion, op, node);
 	}

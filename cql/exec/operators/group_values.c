@@ -13,14 +13,15 @@ static const struct node *below_maps(const struct node *node)
 	return node;
 }
 
-static bool is_queue(const struct node *node)
+/* A live window of time that is short of memory takes rows back out of turn. */
+static bool is_queue(const struct node *node, bool live)
 {
 	node = below_maps(node);
-	return node->kind == NODE_WINDOW || (node->kind == NODE_ROWS && !node->exprs.count);
+	return (node->kind == NODE_WINDOW && !live) || (node->kind == NODE_ROWS && !node->exprs.count);
 }
 
 /* Whether each group gets the fold's rows from one queue. */
-static bool is_fed_in_turn(const struct node *node, size_t fold)
+static bool is_fed_in_turn(const struct node *node, size_t fold, bool live)
 {
 	const struct node *queues[2] = { 0 }; /* of the groups, and of `other` */
 
@@ -30,7 +31,7 @@ static bool is_fed_in_turn(const struct node *node, size_t fold)
 
 		if (!group_input->fold_inputs[fold].values.count)
 			continue;
-		if (!is_queue(input) || (queues[group_input->other] && queues[group_input->other] != input))
+		if (!is_queue(input, live) || (queues[group_input->other] && queues[group_input->other] != input))
 			return false;
 		queues[group_input->other] = input;
 	}
@@ -71,7 +72,7 @@ bool group_values_start(struct group_table *table, size_t fold, struct zset *val
 	table->folds[fold].counted = counted;
 	table->folds[fold].values = values;
 	table->folds[fold].only_best = extreme && node->grouping.append_only;
-	table->folds[fold].in_turn = extreme && is_fed_in_turn(node, fold);
+	table->folds[fold].in_turn = extreme && is_fed_in_turn(node, fold, table->op.scheduler->live);
 	if (!counted)
 		group_numbers_start(table, fold);
 	return true;
