@@ -15,6 +15,7 @@ from .report import Report
 PRIVILEGED = {'xdp': live.cost, 'loader': live.loader, 'sample': live.sample, 'start': live.start,
               'shapes': live.common_shapes, 'other-shapes': live.other_shapes,
               'sharing': standing.sharing, 'standing': standing.together, 'merge': merging.rows, 'veth': veth.peers,
+              'changes': standing.changes,
               'queries': scale.queries, 'idle': service.idle, 'crowds': streams.crowds, 'anomaly': anomaly.scoring}
 UNPRIVILEGED = {'file': files.top, 'scale': scale.captures, 'rows': streams.rows, 'ranges': streams.ranges,
                 'growth': streams.growth, 'history': history.history, 'prefixes': prefixes.prefixes,

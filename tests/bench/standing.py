@@ -87,3 +87,22 @@ def together(report):
                 report.figure('together', f'{cost:.0f} ns')
                 report.figure('of that sum', f'{cost / total:.0%}', 'at most 45%', cost <= 0.45 * total)
                 report.verdict(right and all(right for _, right in each))
+
+
+def own_table(number):
+    return f'SELECT src_ip, dst_port, COUNT(*), SUM(len) FROM packets [TUMBLE 1s] WHERE ttl != {number} GROUP BY ALL'
+
+
+def changes(report):
+    """Each program costs the daemon a run of the verifier, so a start should load no more than an `add` does."""
+    files = {f'q{number}': own_table(number) for number in range(59)}
+    report.heading(f"The daemon's CPU time with {len(files)} tables")
+    for name, others in (('a start', {}), ('a start with one bad file', {'q1_bad': 'SELECT'})):
+        with service.serving([], files=files | others) as daemon:
+            start = service.cpu_seconds(daemon.pid)
+            daemon.ask('add', 'last', own_table(len(files)))
+            add = service.cpu_seconds(daemon.pid) - start
+            states = [row['state'] for row in csv.DictReader(daemon.ask('ls', '-o', 'csv').splitlines())]
+        report.figure('adding one more', f'{add:.2f} s')
+        report.figure(name, f'{start:.2f} s', 'at most 3x that', start <= 3 * add)
+        report.verdict(states == ['running'] * (len(files) + 1))
