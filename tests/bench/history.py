@@ -1,4 +1,4 @@
-"""The same flows in the store and in nfdump's files: their size, searches, and one window. Answers are checked."""
+"""The same flows in the store and in nfdump's files: their size, searches, top tens and one window. Answers are checked."""
 import contextlib
 import csv
 import pathlib
@@ -61,7 +61,7 @@ def fill(folder):
         lines = run(FLOWS, ROWS, folder / 'state', port).splitlines()
     run('nfdump', '-R', folder / 'collected', '-w', folder / 'uncompressed')
     run('nfdump', '-r', folder / 'uncompressed', '-j', '-w', folder / 'bzip2')
-    assert f'Flows: {ROWS}\n' in run('nfdump', '-r', folder / 'bzip2', '-I'), 'nfcapd lost flows'
+    assert f'Flows: {ROWS}\n' in run('nfdump', '-r', folder / 'uncompressed', '-I'), 'nfcapd lost flows'
     return {address: tuple(map(int, totals)) for address, *totals in map(str.split, lines)}
 
 
@@ -85,15 +85,45 @@ def sizes(report, folder):
     report.figure('all of store.db, with the hot blocks', f'{whole:.2f} B/row', 'no more than nfdump', whole <= theirs)
 
 
-def search(report, folder, address, expected):
-    ours, output = timed(pktql(folder / 'state', f'SELECT * FROM traffic WHERE src_ip = {address}'))
-    assert totals((row['packets'], row['bytes']) for row in csv.DictReader(output.splitlines())) == expected
-    report.figure(f'src_ip = {address}: {expected[0]:,} rows', f'{ours * 1000:.0f} ms')
-    for form, rounds in ('bzip2', 1), ('uncompressed', ROUNDS):
-        theirs, output = timed(['nfdump', '-r', folder / form, '-q', '-N', '-o', COLUMNS, f'src ip {address}'], rounds)
-        assert totals(line.split('|')[1:] for line in output.splitlines() if '|' in line) == expected
-        target = ('5x or more', theirs >= 5 * ours) if form == 'bzip2' else ()
-        report.figure(f'  against nfdump, {form}: {theirs:.2f} s', f'{theirs / ours:.1f}x', *target)
+def nfdump_rows(output):
+    return [line.split('|')[1:] for line in output.splitlines() if '|' in line]
+
+
+def search(report, folder, condition, theirs, expected=None):
+    """With nothing `expected`, nfdump's answer is the check, and there is no target."""
+    our_time, output = timed(pktql(folder / 'state', f'SELECT * FROM traffic WHERE {condition}'))
+    found = totals((row['packets'], row['bytes']) for row in csv.DictReader(output.splitlines()))
+    their_time, output = timed(['nfdump', '-r', folder / 'uncompressed', '-q', '-N', '-o', COLUMNS, theirs])
+    assert found == totals(nfdump_rows(output)) == (expected or found) and found[0], condition
+    target = ('5x or more', their_time >= 5 * our_time) if expected else ()
+    report.figure(f'{condition}: {found[0]:,} rows', f'{our_time * 1000:.0f} ms')
+    report.figure(f'  against nfdump, uncompressed: {their_time:.2f} s', f'{their_time / our_time:.1f}x', *target)
+
+
+def top_ten(report, folder, column, theirs):
+    query = (f'SELECT {column}, COUNT(*) AS flows, SUM(packets) AS packets, SUM(bytes) AS bytes FROM traffic'
+             f' GROUP BY {column} ORDER BY 4 DESC LIMIT 10')
+    our_time, output = timed(pktql(folder / 'state', query))
+    found = [[row[column], row['flows'], row['packets'], row['bytes']] for row in csv.DictReader(output.splitlines())]
+    their_time, output = timed(['nfdump', '-r', folder / 'uncompressed', '-s', f'{theirs}/bytes', '-n', 10,
+                                '-o', 'csv'])
+    rows = list(csv.DictReader(output.splitlines()))[:10]
+    assert len(found) == 10 and found == [[row[name].strip() for name in ('val', 'fl', 'pkt', 'byt')] for row in rows]
+    report.figure(f'top ten of {column} by bytes', f'{our_time * 1000:.0f} ms')
+    report.figure(f'  against nfdump, uncompressed: {their_time:.2f} s', f'{their_time / our_time:.1f}x',
+                  '3x or more', their_time >= 3 * our_time)
+
+
+def searches(report, folder, probes):
+    """The last of the probes is the commonest."""
+    for address, expected in probes.items():
+        search(report, folder, f'src_ip = {address}', f'src ip {address}', expected)
+    search(report, folder, f'dst_ip = {address}', f'dst ip {address}')
+    search(report, folder, f'src_ip = {address} OR dst_ip = {address}', f'host {address}')
+    search(report, folder, 'src_port = 40000', 'src port 40000')
+    search(report, folder, 'src_ip IN 20.0.0.0/8', 'src net 20.0.0.0/8')
+    top_ten(report, folder, 'src_ip', 'srcip')
+    top_ten(report, folder, 'dst_port', 'dstport')
 
 
 def one_window(report, folder):
@@ -122,7 +152,6 @@ def history(report):
         folder = pathlib.Path(name)
         probes = fill(folder)
         sizes(report, folder)
-        for address, expected in probes.items():
-            search(report, folder, address, expected)
+        searches(report, folder, probes)
         one_window(report, folder)
         memory(report, folder)

@@ -8,6 +8,7 @@
 enum { PLANE_LIMIT = 8 };    /* a list begins with its count of planes, or with this plus its count of levels */
 enum { WIDTH_LIMIT = 56 };   /* so that one load holds a number's bits, wherever in a byte they begin */
 enum { PADDING = 8 };        /* bytes after the last level, so that such a load stays within the list */
+enum { LEVEL_CHARGE = 3 };   /* the bits that are worth as much as the time to read a number's next level */
 enum { LEAST_LEVELED = 64 }; /* fewer numbers are not worth the padding */
 
 static uint64_t load(const uint8_t *bytes)
@@ -33,34 +34,36 @@ static size_t count_bits(uint64_t word)
 
 /* How to store the bits from some place up. */
 struct split {
-	size_t cost; /* in bits */
+	size_t size, cost; /* in bits; the second with the charges */
 	size_t level_count;
 	uint8_t widths[LEVEL_LIMIT];
 };
 
-/* `longer[n]` is how many of the numbers have more than n bits, and none has more than `top`. A bitmap is charged a
- * quarter more than its size, for the time that it takes to read. */
+/* `longer[n]` is how many of the numbers have more than n bits, and none has more than `top`. */
 static struct split choose_split(const size_t longer[64], size_t top, size_t count)
 {
 	enum { NO_SPLIT = UINT32_MAX };
 	struct split best[64]; /* by the bit at which it begins, with as many levels as the loop has reached */
 
 	for (size_t bit = 0; bit < top; bit++)
-		best[bit].cost = NO_SPLIT;
+		best[bit] = (struct split){ .cost = NO_SPLIT };
 	for (size_t levels = 1; levels <= LEVEL_LIMIT; levels++) {
 		for (size_t bit = 0; bit < (levels == LEVEL_LIMIT ? 1 : top); bit++) {
 			size_t reaching = levels == LEVEL_LIMIT ? count : longer[bit];
-			struct split split = { .cost = top - bit > WIDTH_LIMIT ? NO_SPLIT : reaching * (top - bit),
+			struct split split = { .size = reaching * (top - bit),
+					       .cost = top - bit > WIDTH_LIMIT ? NO_SPLIT : reaching * (top - bit),
 					       .level_count = 1,
 					       .widths = { (uint8_t)(top - bit) } };
 
 			for (size_t next = bit + (levels < LEVEL_LIMIT); next < top && next - bit <= WIDTH_LIMIT;
 			     next++) {
-				size_t cost = reaching * (next - bit) + reaching * 5 / 4 + best[next].cost;
+				size_t cost = reaching * (next - bit) + reaching + LEVEL_CHARGE * longer[next] +
+					      best[next].cost;
 
 				if (cost >= split.cost)
 					continue;
-				split = (struct split){ .cost = cost,
+				split = (struct split){ .size = reaching * (next - bit + 1) + best[next].size,
+							.cost = cost,
 							.level_count = best[next].level_count + 1,
 							.widths = { (uint8_t)(next - bit) } };
 				memcpy(split.widths + 1, best[next].widths, LEVEL_LIMIT - 1);
@@ -130,7 +133,7 @@ void number_list_pack(struct packer *packer, struct buffer *to, const uint64_t *
 
 	struct split split = choose_split(longer, top, count);
 
-	if (split.cost > (to->size - start) * 10 + count)
+	if (split.size > (to->size - start) * 10 + count)
 		return;
 	to->size = start;
 	pack_varint(packer, to, PLANE_LIMIT + split.level_count);
