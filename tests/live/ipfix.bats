@@ -142,7 +142,10 @@ trickles_until_collected() {
 	signal STOP got-1
 	exporter --tcp 127.0.0.1:4739 quick --max-flows 1
 	wait_for has_said exporting
+	# A daemon that runs would keep up with a sender that is short of CPU, and nothing would go under other.
+	signal STOP daemon
 	blast --flood 1000 --packets "$packets"
+	signal CONT daemon
 	wait_for has_answered clock $(($(now) + 250))
 	((packets < 2000)) || run ! has_passed time $(($(now) - 250))
 	signal CONT got-1
