@@ -145,22 +145,21 @@ static void emit_key_word(const struct table_site *site, size_t word)
 }
 
 /* Hashes the key into r0, and leaves the seed in r2. The high bits of a product are the best mixed, so each round swaps
- * the bytes. The last key word is reloaded although r0 has it: the verifier tracks precisely any value that leads to an
- * address, and would otherwise explore every branch that computed that word. */
+ * the bytes. The first word comes last, because it and the last have the small parts, which take longest to compute. No
+ * word is taken from the register that computed it: the verifier tracks precisely any value that leads to an address,
+ * and would otherwise explore every branch that computed that word. */
 static void emit_key_hash(const struct table_site *site)
 {
 	struct assembler *as = site->as;
 
 	asm_load_member(as, R2, R_STRIPE, struct stripe, seed);
-	asm_load(as, 8, R0, R_STRIPE, record_word(site->layout->key_words - 1));
-	for (size_t word = site->layout->key_words - 1; word > 0; word--) {
+	for (size_t round = 0, words = site->layout->key_words; round < words; round++) {
+		asm_load(as, 8, round ? R1 : R0, R_STRIPE, record_word((round + 1) % words));
+		if (round)
+			asm_alu(as, BPF_ADD, R0, R1);
 		asm_alu(as, BPF_MUL, R0, R2);
 		asm_convert(as, BYTE_SWAP, R0, 8);
-		asm_load(as, 8, R1, R_STRIPE, record_word(word - 1));
-		asm_alu(as, BPF_ADD, R0, R1);
 	}
-	asm_alu(as, BPF_MUL, R0, R2);
-	asm_convert(as, BYTE_SWAP, R0, 8);
 	asm_alu(as, BPF_MUL, R0, R2);
 	asm_alu_imm(as, BPF_RSH, R0, 32);
 }
@@ -302,30 +301,37 @@ static void emit_run(const struct table_site *site, struct label found)
 	asm_place(as, full);
 }
 
-/* Finds or claims the key's slot, and falls through with r6 at it. The first two slots are tried inline. The rest are
- * left to a routine, which the verifier checks once; it would check an inline loop once for each turn and table. */
+/* Finds or claims the key's slot, and falls through with r6 at it. The first slot and the run after it are tried
+ * inline, since a call costs more than they do. The second run, which few keys need, is left to a routine. */
 static void emit_probe(const struct table_site *site, struct label spill)
 {
 	struct assembler *as = site->as;
-	struct label differs = asm_label(as), second = asm_label(as), runs = asm_label(as), found = asm_label(as);
+	struct label first_differs = asm_label(as), run = asm_label(as), next = asm_label(as), differs = asm_label(as),
+		     taken = asm_label(as), empty = asm_label(as), found = asm_label(as);
 
 	emit_slot(site, spill);
-	emit_match(site, differs, second);
+	emit_match(site, first_differs, run);
 	asm_place(as, found);
 
 	as->cold = true;
-	asm_place(as, differs);
-	asm_jump_imm(as, BPF_JNE, R1, 0, second);
+	asm_place(as, empty);
 	emit_claim(site);
 	asm_goto(as, found);
 
-	asm_place(as, second);
+	asm_place(as, first_differs);
+	asm_jump_imm(as, BPF_JEQ, R1, 0, empty);
+	asm_place(as, run);
+	asm_constant(as, R3, RUN_SLOTS);
+	asm_place(as, next);
 	asm_alu_imm(as, BPF_ADD, R_SLOT, (int32_t)site->layout->slot_size);
-	emit_match(site, runs, runs);
+	emit_match(site, differs, taken);
 	asm_goto(as, found);
+	asm_place(as, differs);
+	asm_jump_imm(as, BPF_JEQ, R1, 0, empty);
+	asm_place(as, taken);
+	asm_alu_imm(as, BPF_SUB, R3, 1);
+	asm_jump_imm(as, BPF_JNE, R3, 0, next);
 
-	asm_place(as, runs);
-	emit_run(site, found);
 	emit_key_hash(site);
 	asm_alu(as, BPF_MUL, R0, R2);
 	asm_alu_imm(as, BPF_RSH, R0, 32);
