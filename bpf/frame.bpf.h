@@ -121,21 +121,16 @@ static __always_inline int count_segments(struct __sk_buff *skb, struct slow_fra
 	packet->len = headers + stripped + size;
 	packet->ip_len = headers - cursor->network + size;
 	payload -= (segments - 1) * size;
-	if (flags & CWR) {
-		packet->tcp_flags = flags & ~(FIN | PSH);
+	packet->tcp_flags = flags & ~(FIN | PSH);
+	if (flags & CWR && segments > 2) {
 		count_packet(frame);
-		flags &= ~CWR;
+		packet->tcp_flags &= ~CWR;
 		segments--;
 	}
-	if (segments > 1) {
-		packet->tcp_flags = flags & ~(FIN | PSH);
-		packet->weight = segments - 1;
-		count_packet(frame);
-	}
-	packet->len = headers + stripped + payload;
-	packet->ip_len = headers - cursor->network + payload;
-	packet->tcp_flags = flags;
-	packet->weight = 1;
+	packet->weight = segments - 1;
+	frame->last = (struct last_segment){ .len = headers + stripped + payload,
+					     .ip_len = headers - cursor->network + payload,
+					     .tcp_flags = flags & ~CWR };
 	return count_packet(frame);
 }
 

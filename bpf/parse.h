@@ -11,6 +11,7 @@
 #include "bpf/packet.h"
 
 #define PARSER static inline __attribute__((always_inline))
+#define USUALLY(condition) __builtin_expect(!!(condition), true)
 
 enum { VLAN_TAG_SIZE = 4, VLAN_TAG_LIMIT = 8, MPLS_LABEL_LIMIT = 16, EXTENSION_LIMIT = 16 };
 
@@ -60,11 +61,12 @@ PARSER const __u8 *parse_bytes(struct frame_source source, __u64 offset, __u8 *c
 
 	/* Or else clang bounds one copy of the offset and uses another, which the verifier refuses. */
 	asm volatile("" : "+r"(offset));
-	if (__builtin_expect(offset < IN_PLACE_LIMIT, true)) {
+	if (USUALLY(offset < IN_PLACE_LIMIT)) {
 		const __u8 *bytes = (const __u8 *)(long)(source.at_xdp ? source.xdp->data : source.skb->data) + offset;
 		const __u8 *end = (const __u8 *)(long)(source.at_xdp ? source.xdp->data_end : source.skb->data_end);
 
-		if (__builtin_expect(bytes + size <= end, true))
+		__builtin_assume(bytes);
+		if (USUALLY(bytes + size <= end))
 			return bytes;
 	}
 	return (source.at_xdp ? bpf_xdp_load_bytes(source.xdp, offset, copy, size)
@@ -98,7 +100,8 @@ PARSER const __u8 *parse_bytes(struct frame_source source, __u64 offset, __u8 *c
 PARSER const __u8 *parse_peek(struct frame_source source, const struct header_cursor *cursor, __u8 *copy, __u32 size)
 {
 	PARSE_FORGET();
-	return (__u64)cursor->offset + size > cursor->end ? 0 : parse_bytes(source, cursor->offset, copy, size);
+	return USUALLY((__u64)cursor->offset + size <= cursor->end) ? parse_bytes(source, cursor->offset, copy, size)
+								    : 0;
 }
 
 PARSER __u16 parse_16(const __u8 *bytes)
@@ -143,7 +146,7 @@ PARSER void parse_tags(struct frame_source source, struct packet *packet, struct
 	for (int passed = 0; type; passed++) {
 		bool tag = type == ETH_P_8021Q || type == ETH_P_8021AD || type == ETH_P_QINQ1;
 
-		if (!tag && type >= ETH_P_802_3_MIN) {
+		if (USUALLY(!tag && type >= ETH_P_802_3_MIN)) {
 			packet->ether_type = cursor->type = type;
 			packet->has_ether_type = true;
 			return;
@@ -191,7 +194,7 @@ PARSER void parse_link(struct frame_source source, enum link link, struct packet
 	const __u8 *header;
 	__u32 type = 0;
 
-	if (link == LINK_ETHERNET && (header = parse_peek(source, cursor, copy, ETH_HLEN))) {
+	if (USUALLY(link == LINK_ETHERNET) && (header = parse_peek(source, cursor, copy, ETH_HLEN))) {
 		packet->dst_mac = parse_mac(header);
 		packet->src_mac = parse_mac(header + ETH_ALEN);
 		packet->has_dst_mac = packet->has_src_mac = true;
@@ -247,6 +250,8 @@ PARSER void parse_shims(struct frame_source source, struct header_cursor *cursor
 	PARSE_COPY(copy, 4);
 	const __u8 *label;
 
+	if (USUALLY(!parse_has_shim(cursor)))
+		return;
 	if (cursor->type == ETH_P_PPP_SES)
 		parse_pppoe(source, cursor);
 	if (!parse_has_shim(cursor))

@@ -10,6 +10,11 @@
 struct slow_frame {
 	struct packet packet;
 	struct header_cursor cursor;
+	/* Unless its `len` is 0, count_packet counts one more packet, which differs in these. That saves a call. */
+	struct last_segment {
+		__u32 len, ip_len;
+		__u16 tcp_flags;
+	} last;
 	__u32 stripe;  /* the index: twice the CPU number, plus the live half */
 	__u32 counted; /* non-zero if the fast path has counted the frame in the tables that it serves */
 };

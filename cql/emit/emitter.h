@@ -27,7 +27,7 @@ enum {
 	STACK_MTU = -20,
 	STACK_VLAN = -22,
 	STACK_HAS_VLAN = -23,
-	STACK_PORTS = -28, /* both, as on the wire */
+	STACK_PORTS = -28, /* both as one number, with the source in its high half */
 	STACK_TCP_FLAGS = -30,
 	STACK_HAS_TCP_FLAGS = -31,
 	STACK_ICMP = -34, /* the type, then the code */
@@ -44,6 +44,7 @@ struct emitter {
 	struct arena *arena;
 	const struct program_spec *spec;
 	const struct program_type *type;
+	uint64_t fast_counters;         /* a bit for each counter that the fast path serves */
 	const struct assumption *shape; /* what is known of the frames that reach the code being emitted */
 };
 
@@ -58,8 +59,10 @@ bool emitter_reads(const struct emitter *emitter, struct field field);
 
 /* Where the fields of a frame are, once it has passed the two tests below. */
 const struct assumption *fast_frame_shape(const struct emitter *emitter, bool ipv6);
-/* Reads the link header and its tags, and loads the end of the first buffer into r2. */
-void emit_fast_link(struct emitter *emitter, struct label slow_path);
+/* Reads the link header and its tags, and loads the end of the first buffer into r2. IPv6 has a branch of its own in
+ * any case, so if it has no tags it jumps to `untagged_ipv6` at once, where emit_no_tags must come next. */
+void emit_fast_link(struct emitter *emitter, struct label untagged_ipv6, struct label slow_path);
+void emit_no_tags(struct emitter *emitter);
 /* Then reads the IP and transport headers of the current `shape`. Jumps to `other_family`, with r2 unchanged, if the
  * frame is not of that IP version. */
 void emit_fast_network(struct emitter *emitter, bool ipv6, struct label other_family, struct label slow_path);

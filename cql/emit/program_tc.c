@@ -20,15 +20,17 @@ static void load_frame(struct assembler *as, struct label slow_path)
 	asm_load_member(as, R2, R_CONTEXT, struct __sk_buff, data_end);
 }
 
-/* Older kernels leave `vlan_tci` as it was when they clear `vlan_present`. */
 static void store_stripped_tag(struct assembler *as)
 {
+	struct label done = asm_label(as);
+
 	asm_load_member(as, R1, R_CONTEXT, struct __sk_buff, vlan_present);
-	asm_load_member(as, R0, R_CONTEXT, struct __sk_buff, vlan_tci);
-	asm_alu_imm(as, BPF_AND, R0, 0xfff);
-	asm_alu(as, BPF_MUL, R0, R1);
-	asm_store(as, 2, FP, STACK_VLAN, R0);
+	asm_jump_imm(as, BPF_JEQ, R1, 0, done);
 	asm_store(as, 1, FP, STACK_HAS_VLAN, R1);
+	asm_load_member(as, R1, R_CONTEXT, struct __sk_buff, vlan_tci);
+	asm_alu_imm(as, BPF_AND, R1, 0xfff);
+	asm_store(as, 2, FP, STACK_VLAN, R1);
+	asm_place(as, done);
 }
 
 /* TCP that is longer than the MTU may be several segments that the NIC merged, so it takes the slow path. */

@@ -29,8 +29,8 @@ struct program_type {
 	/* Loads the start of the frame into r7 and the end of its first buffer into r2, and stores its likely length at
 	 * STACK_LEN. Or jumps to `slow_path`. */
 	void (*load_frame)(struct assembler *as, struct label slow_path);
-	/* Optional. Stores at STACK_VLAN and STACK_HAS_VLAN the tag that the kernel has taken out of the frame, or
-	 * zeros. May change r0 and r1. */
+	/* Optional. If the kernel has taken a tag out of the frame, stores that at STACK_VLAN and STACK_HAS_VLAN. May
+	 * change r1. */
 	void (*store_stripped_tag)(struct assembler *as);
 	/* Given that end in r2, the IP length field in r3 and the protocol in r4, corrects that length, or jumps to
 	 * `slow_path`. */
