@@ -17,6 +17,7 @@ TEST_TOOLS := $(call programs_of,tests/tools/*.c)
 BENCH_TOOLS := $(call programs_of,tests/bench/*.c)
 TEST_BPF := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/tools/*.bpf.c))
 CROWDED := $(BUILD)/tests/oracle/crowded
+VARIANT := $(BUILD)/tests/oracle/variant
 BENCH_BPF := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/bench/*.bpf.c))
 
 # One instrumented build serves the second run of the tests, and their short run of the fuzzers. Tracing comparisons
@@ -45,7 +46,10 @@ $(TEST_TOOLS) $(BENCH_TOOLS): %: %.o $(LIBRARY)
 $(CROWDED): %: %.o $(CLI_OBJECTS) $(LIBRARY)
 	$(CC) $(CFLAGS) $^ -Wl,--wrap=program_emit $(LINK_WITH) -o $@
 
-test-programs: all $(UNITS) $(TEST_TOOLS) $(CROWDED) $(TEST_BPF)
+$(VARIANT): %: %.o $(CLI_OBJECTS) $(LIBRARY)
+	$(CC) $(CFLAGS) $^ -Wl,--wrap=program_emit,--wrap=fast_path_serves $(LINK_WITH) -o $@
+
+test-programs: all $(UNITS) $(TEST_TOOLS) $(CROWDED) $(VARIANT) $(TEST_BPF)
 
 fuzzers: $(FUZZERS)
 
@@ -91,4 +95,4 @@ bench: ## Measure the speed targets beside their peers; needs root
 	@$(MAKE) -s $(PARALLEL) all $(BENCH_TOOLS) $(BENCH_BPF)
 	@python3 -m tests.bench $(ONLY)
 
--include $(addsuffix .d,$(UNITS) $(FUZZERS) $(TEST_TOOLS) $(CROWDED) $(BENCH_TOOLS) $(basename $(TEST_BPF) $(BENCH_BPF)))
+-include $(addsuffix .d,$(UNITS) $(FUZZERS) $(TEST_TOOLS) $(CROWDED) $(VARIANT) $(BENCH_TOOLS) $(basename $(TEST_BPF) $(BENCH_BPF)))

@@ -21,6 +21,7 @@ def stages_of_test(_):
         *suites.invariance(places.BUILD, seed=0, small=300, large=50),
         *suites.invariance(SANITIZED, seed=500, large=12),
         *suites.real_frames(places.BUILD),
+        *suites.frame_paths(places.BUILD),
         *(suite for build in builds for suite in suites.bats(build, 'cli') + suites.units(build)),
         *suites.threads(THREAD_SANITIZED),
         *suites.fuzzers(SANITIZED, seconds=3),
@@ -39,7 +40,7 @@ def stages_of_fuzz(options):
 def stages_of_kernel(_):
     queries = suites.random_queries(places.BUILD, ['xdp', 'tc', 'tc-out'], seed=1000, count=50)
     live = suites.bats(places.BUILD, 'live') + suites.bats(places.BUILD, 'kernel')
-    return [(queries + suites.real_frames(places.BUILD) + live, 1)]
+    return [(queries + suites.real_frames(places.BUILD) + suites.frame_paths(places.BUILD) + live, 1)]
 
 
 def main():

@@ -87,6 +87,10 @@ def invariance(build, seed, **counts):
     return [oracle(build, 'invariance', size, f'--seed={seed}', f'--count={count}') for size, count in counts.items()]
 
 
+def frame_paths(build):
+    return [oracle(build, 'paths', path, '--count=2') for path in ('file', 'xdp', 'tc')]
+
+
 def real_frames(build):
     return [oracle(build, 'captures', hook) for hook in ('xdp', 'tc')]
 

@@ -6,6 +6,7 @@
     python3 -m tests.oracle invariance large --count 50   each query with another column, inside SELECT *, on threads
                                                           and in little memory; and FLOAT sums against exact fractions
     python3 -m tests.oracle invariance small --count 500  only the first two, on a few rows
+    python3 -m tests.oracle paths xdp --count 20          the fast path against the parser, on damaged frames too
     python3 -m tests.oracle captures tc                   ../shared/captures through BPF, against their truth files
 
 Seeds from 1000000000 on give only very large queries, which push work out of the kernel.
@@ -21,7 +22,7 @@ import time
 
 from tests.harness import lab, places
 
-from . import answers, capture, database, invariance, packets, product, queries, trials, truth
+from . import answers, capture, database, invariance, packets, paths, product, queries, trials, truth
 
 SEEDS_PER_TEST = 50  # they share one set of packets
 
@@ -94,6 +95,11 @@ def invariance_tests(options):
                         'have one answer however they are run')
 
 
+def path_tests(options):
+    for seed in range(options.seed, options.seed + options.count):
+        yield f'{options.path}: all paths read the frames of seed {seed} alike', paths.check_seed, (options.path, seed)
+
+
 def capture_tests(options):
     found = truth.samples(places.CAPTURES, options.path)
     for name, check in (('rows', truth.check_rows), ('groups', truth.check_groups)):
@@ -104,14 +110,15 @@ def parse_options():
     parser = argparse.ArgumentParser(prog='python3 -m tests.oracle', description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     kinds = parser.add_subparsers(required=True)
-    for name, tests in (('random', random_tests), ('continuous', continuous_tests), ('invariance', invariance_tests)):
+    for name, tests in (('random', random_tests), ('continuous', continuous_tests), ('invariance', invariance_tests),
+                        ('paths', path_tests)):
         generated = kinds.add_parser(name)
         generated.set_defaults(tests=tests)
         if tests is invariance_tests:
             generated.set_defaults(path='file')
             generated.add_argument('size', choices=['small', 'large'])
         else:
-            generated.add_argument('path', choices=['file', *product.HOOKS])
+            generated.add_argument('path', choices=paths.PATHS if tests is path_tests else ['file', *product.HOOKS])
         generated.add_argument('--seed', type=int, default=0, help='the first one')
         generated.add_argument('--count', type=int, default=1)
         generated.add_argument('--show', action='store_true', help='print each query')

@@ -35,9 +35,9 @@ def check_status(status, messages):
         raise answers.Mismatch(f'exit status {status}: {messages.strip()[-1500:]}')
 
 
-def on_files(query, options):
+def on_files(query, options, program=places.PKTQL):
     with tempfile.TemporaryDirectory() as folder:
-        done = subprocess.run(command(query, folder) + options, capture_output=True, encoding='utf-8',
+        done = subprocess.run(command(query, folder, program) + options, capture_output=True, encoding='utf-8',
                               timeout=PATIENCE)
     check_status(done.returncode, done.stderr)
     return answers.parse(done.stdout)
@@ -53,9 +53,9 @@ def attached_program(process, hook):
     return next(str(entry['options']['prog']['id']) for entry in json.loads(filters) if 'options' in entry)
 
 
-def on_hook(query, hook, frames, options=()):
+def on_hook(query, hook, frames, options=(), program=None, inject=()):
     """Half of all queries run with the code for tables that have many keys: see crowded.c."""
-    program = places.BUILD / 'tests/oracle/crowded' if zlib.crc32(query.encode()) % 2 else places.PKTQL
+    program = program or (places.BUILD / 'tests/oracle/crowded' if zlib.crc32(query.encode()) % 2 else places.PKTQL)
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile('w+', encoding='utf-8') as output:
         options = ['-i', lab.WATCHED, '-d', f'{PATIENCE}s', *HOOKS[hook], *options]
         with subprocess.Popen(command(query, folder, program) + options, stdout=output, stderr=subprocess.PIPE,
@@ -63,7 +63,8 @@ def on_hook(query, hook, frames, options=()):
             try:
                 listening, messages = lab.await_listening(process)
                 if listening:
-                    subprocess.run([places.BUILD / 'tests/tools/inject', attached_program(process, hook), lab.WATCHED],
+                    subprocess.run([places.BUILD / 'tests/tools/inject', attached_program(process, hook), lab.WATCHED,
+                                    *inject],
                                    input=b''.join(struct.pack('=I', len(frame)) + frame for frame in frames),
                                    check=True)
                     process.send_signal(signal.SIGINT)
