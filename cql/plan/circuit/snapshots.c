@@ -117,6 +117,15 @@ static void find_ranked(struct node *sort)
 		sort->ranked = groups;
 }
 
+static bool only_chooses_columns(const struct node *node)
+{
+	bool only = node->kind == NODE_MAP && !node->filter;
+
+	for (size_t i = 0; i < node->exprs.count; i++)
+		only &= node->exprs.items[i]->kind == EXPR_INPUT || node->exprs.items[i]->kind == EXPR_CONSTANT;
+	return only;
+}
+
 /* Tells a pass if its packets go straight to a sort that keeps only the first, and answers once. */
 static void note_top_packets(struct builder *builder, const struct node *sort)
 {
@@ -126,13 +135,12 @@ static void note_top_packets(struct builder *builder, const struct node *sort)
 
 	for (size_t i = 0; i < sort->orders.count; i++)
 		arena_append(compiler->arena, orders->items, orders->count, sort->orders.items[i]);
-	for (; below->kind == NODE_MAP && below->input_count == 1 && !below->filter; below = below->inputs[0]) {
-		for (size_t i = 0; i < below->exprs.count; i++)
-			if (below->exprs.items[i]->kind != EXPR_INPUT) /* it might fail for a packet that is left out */
-				return;
+	/* Anything that is computed on the way might fail for a packet that is left out. */
+	for (; only_chooses_columns(below) && below->input_count == 1; below = below->inputs[0])
 		for (size_t i = 0; i < orders->count; i++)
-			orders->items[i].expr = below->exprs.items[orders->items[i].expr->input.index];
-	}
+			if ((orders->items[i].expr = below->exprs.items[orders->items[i].expr->input.index])->kind !=
+			    EXPR_INPUT)
+				orders->count = i;
 	if (below->kind != NODE_SCAN || builder->circuit->timed)
 		return;
 	builder->circuit->passes[below->source].top_order = orders;
@@ -231,11 +239,16 @@ static bool is_grouping(const struct node *node)
 	return node->kind == NODE_GROUP || node->kind == NODE_AGGREGATE || node->kind == NODE_SLIDING_AGGREGATE;
 }
 
-/* A grouping merges a scan's rows itself, so they need not be merged on their way to it. */
-static void skip_partial_aggregate(struct node *grouping, size_t side)
+/* A grouping merges a scan's rows itself, so they need not be merged on their way to it. In a query over files that is
+ * answered once, that also holds past a subquery which computes nothing. */
+static void skip_partial_aggregate(const struct builder *builder, struct node **link)
 {
-	struct node **link = &grouping->inputs[side];
+	bool passes_rows =
+		only_chooses_columns(*link) || ((*link)->kind == NODE_STREAM && (*link)->mode == STREAM_MODE_PASS);
+	bool once = !builder->context->live && !builder->circuit->timed;
 
+	for (size_t side = 0; passes_rows && once && side < (*link)->input_count; side++)
+		skip_partial_aggregate(builder, &(*link)->inputs[side]);
 	if ((*link)->kind == NODE_WINDOW_BOUNDS)
 		link = &(*link)->inputs[0];
 	if (!(*link)->grouping.partial || (*link)->inputs[0]->kind != NODE_SCAN)
@@ -303,7 +316,7 @@ static void rewrite(struct builder *builder, struct node *node, bool ordered, bo
 		if (!node->inputs[side]->snapshot)
 			hold_after_grouping(builder, node, side);
 		if (is_grouping(node))
-			skip_partial_aggregate(node, side);
+			skip_partial_aggregate(builder, &node->inputs[side]);
 		rewrite(builder, node->inputs[side], ordered, false);
 		if (node->inputs[side]->kind == NODE_INPUT && !node->inputs[side]->append_only)
 			insert_below(builder, node, side, NODE_CHANGE_LOG);
