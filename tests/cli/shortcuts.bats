@@ -5,6 +5,7 @@ load helpers
 
 @test "percentiles of counted values, in memory and spilled" {
 	check percentiles
+	check many_values
 }
 
 @test "percentiles of counted values that leave a window" {

@@ -59,6 +59,16 @@ def percentiles():
         product.same(tuples(query, *source, f'--max-memory={memory}'), wanted, memory)
 
 
+def many_values():
+    """First values that seldom repeat, which are counted in several parts, and then some that do."""
+    rng = random.Random(8)
+    values = [rng.randrange(10**6) for _ in range(60_000)] + [rng.randrange(40_000) for _ in range(50_000)]
+    source = '--stream', f's={product.file(chr(10).join(map(str, ["v", *values])).encode(), "s.csv")}'
+    for memory in '512M', '2M':
+        product.same(tuples('SELECT PERCENTILE(v, 0.2), PERCENTILE(v, 0.9) FROM s', *source, f'--max-memory={memory}'),
+                     [(percentile(values, '0.2'), percentile(values, '0.9'))], memory)
+
+
 def sliding_percentiles():
     """Bursts make a group's table grow and shrink again."""
     rng = random.Random(7)

@@ -99,7 +99,8 @@ void group_table_start(struct group_table *table, struct arena *arena, size_t ow
 	table->most_at_once = BATCH_ROWS;
 	table->counts = (struct value_counts){ .slots = &op->derived.entries,
 					       .budget = op->scheduler->budget,
-					       .seed = op->scheduler->seed };
+					       .seed = op->scheduler->seed,
+					       .only_gains = grouping->append_only };
 	for (size_t i = 0; i < fold_count; i++) {
 		op->zset_count += group_values_start(table, i, &op->zsets[op->zset_count]);
 		table->folds[i].from_keys = needs_keys(op, i);

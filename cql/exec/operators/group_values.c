@@ -396,7 +396,7 @@ bool group_values_load(struct group_table *table, struct entry *group)
 }
 
 /* They go by way of the fold's Z-set, a little at a time, as memory is short. */
-static bool spill_counted(struct group_table *table, size_t fold, const struct entry *group)
+static bool spill_counted(struct group_table *table, size_t fold, const struct entry *group, int64_t part)
 {
 	struct op *op = &table->op;
 	const struct accumulator *accumulator = &table->layout.accumulators[fold];
@@ -404,8 +404,7 @@ static bool spill_counted(struct group_table *table, size_t fold, const struct e
 	struct zset *values = table->folds[fold].values;
 	struct row_keys *keys = &op->scheduler->more_keys;
 	size_t count;
-	const struct counted_value *slots =
-		value_counts_slots(&table->counts, group->words[accumulator->offset], &count);
+	const struct counted_value *slots = value_counts_slots(&table->counts, part, &count);
 
 	for (size_t i = 0; i < count; i++) {
 		struct value value = value_of_number(accumulator->type, slots[i].value);
@@ -429,8 +428,10 @@ bool group_values_spill(struct op *op)
 		if (!table->folds[fold].counted)
 			continue;
 		zset_for_each(&op->zsets[GROUPS], group)
-			if (!spill_counted(table, fold, group))
-				return false;
+			for (int64_t part = group->words[table->layout.accumulators[fold].offset]; part;
+			     part = value_counts_earlier(&table->counts, part))
+				if (!spill_counted(table, fold, group, part))
+					return false;
 		if (!runs_add(&op->runs[table->folds[fold].values - op->zsets], table->folds[fold].values,
 			      op_error(op)))
 			return false;

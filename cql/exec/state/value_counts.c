@@ -4,8 +4,9 @@
 #include <sys/param.h>
 
 /* A table's name holds where it starts in the buffer and its size. Before its slots lies one more, whose `count` is how
- * many values it holds, and whose `value` names the next table of its size once it is unused. */
-enum { SIZE_BITS = 6, FIRST_SIZE = 2 };
+ * many values it holds, and whose `value` names the table's earlier part, or once it is unused the next unused one of
+ * its size. */
+enum { SIZE_BITS = 6, FIRST_SIZE = 2, PART_SIZE = 15 /* stays in the cache */ };
 
 static unsigned log_size(int64_t table)
 {
@@ -80,7 +81,7 @@ static bool resize(struct value_counts *counts, int64_t *table, unsigned log, st
 		if (slots[i].count)
 			*probe(counts, resized, slots[i].value, hash_of(counts, slots[i].value)) = slots[i];
 	if (*table) {
-		header_of(counts, resized)->count = header_of(counts, *table)->count;
+		*header_of(counts, resized) = *header_of(counts, *table);
 		release(counts, table);
 	}
 	*table = resized;
@@ -90,6 +91,26 @@ static bool resize(struct value_counts *counts, int64_t *table, unsigned log, st
 static bool is_full(const struct value_counts *counts, int64_t table)
 {
 	return 4 * header_of(counts, table)->count >= INT64_C(3) << log_size(table);
+}
+
+/* Where values seldom come twice, a larger table would save little memory, and miss the cache. So a new part is begun.
+ */
+static bool make_room(struct value_counts *counts, int64_t *table, struct error *error)
+{
+	size_t count;
+	const struct counted_value *slots = value_counts_slots(counts, *table, &count);
+	int64_t earlier = *table, repeated = 0;
+
+	if (!earlier || log_size(earlier) != PART_SIZE || !counts->only_gains)
+		return resize(counts, table, earlier ? log_size(earlier) + 1 : FIRST_SIZE, error);
+	for (size_t i = 0; i < count; i++)
+		repeated += slots[i].count > 1;
+	if (8 * repeated > header_of(counts, earlier)->count)
+		return resize(counts, table, PART_SIZE + 1, error);
+	*table = allocate(counts, PART_SIZE, error);
+	if (*table)
+		header_of(counts, *table)->value = earlier;
+	return *table;
 }
 
 /* A slot's count has fallen to 0. Later values whose probes passed over it move back. */
@@ -125,8 +146,7 @@ bool value_counts_add(struct value_counts *counts, int64_t *const *tables, const
 		__builtin_prefetch(header_of(counts, *tables[i]) + 1 + (hashes[i] >> (64 - log_size(*tables[i]))));
 	}
 	for (size_t i = 0; i < count; i++) {
-		if ((!*tables[i] || is_full(counts, *tables[i])) &&
-		    !resize(counts, tables[i], *tables[i] ? log_size(*tables[i]) + 1 : FIRST_SIZE, error))
+		if ((!*tables[i] || is_full(counts, *tables[i])) && !make_room(counts, tables[i], error))
 			return false;
 
 		struct counted_value *slot = probe(counts, *tables[i], values[i].value, hashes[i]);
@@ -150,39 +170,61 @@ const struct counted_value *value_counts_slots(const struct value_counts *counts
 	return table ? header_of(counts, table) + 1 : NULL;
 }
 
-/* A radix selection. Each round divides the range that holds the answer into equal parts, adds up their counts, and
- * goes on with the part in which the rank falls. */
+int64_t value_counts_earlier(const struct value_counts *counts, int64_t table)
+{
+	return header_of(counts, table)->value;
+}
+
+/* From `low` to `low + span`. */
+struct value_range {
+	uint64_t low, span;
+};
+
+static struct value_range range_of(const struct value_counts *counts, int64_t table)
+{
+	int64_t least = INT64_MAX, greatest = INT64_MIN;
+
+	for (size_t count; table; table = value_counts_earlier(counts, table)) {
+		const struct counted_value *slots = value_counts_slots(counts, table, &count);
+
+		for (size_t i = 0; i < count; i++) {
+			int64_t used = -(int64_t)(slots[i].count != 0); /* a mask, as a branch could not be predicted */
+
+			least = MIN(least, (slots[i].value & used) | (INT64_MAX & ~used));
+			greatest = MAX(greatest, (slots[i].value & used) | (INT64_MIN & ~used));
+		}
+	}
+	return (struct value_range){ .low = (uint64_t)least, .span = (uint64_t)greatest - (uint64_t)least };
+}
+
+/* A radix selection. Each round divides the range that holds the answer into equal bins, adds up their counts, and
+ * goes on with the bin in which the rank falls. */
 int64_t value_counts_select(const struct value_counts *counts, int64_t table, int64_t rank)
 {
-	enum { MOST_BITS = 11 };
-	int64_t parts[1 << MOST_BITS], least = INT64_MAX, greatest = INT64_MIN;
-	int bits = (int)MIN(log_size(table) + 2, MOST_BITS);
-	size_t count;
-	const struct counted_value *slots = value_counts_slots(counts, table, &count);
+	enum { MOST_BITS = 12 };
+	int64_t bins[1 << MOST_BITS];
+	struct value_range range = range_of(counts, table);
 
-	for (size_t i = 0; i < count; i++) {
-		int64_t used = -(int64_t)(slots[i].count != 0); /* a mask, as a branch could not be predicted */
+	while (range.span) {
+		int width = 64 - __builtin_clzll(range.span),
+		    bits = MIN(MIN((int)log_size(table) + 2, MOST_BITS), width), shift = width - bits;
+		size_t bin = 0, count;
 
-		least = MIN(least, (slots[i].value & used) | (INT64_MAX & ~used));
-		greatest = MAX(greatest, (slots[i].value & used) | (INT64_MIN & ~used));
-	}
+		memset(bins, 0, sizeof *bins << bits);
+		for (int64_t part = table; part; part = value_counts_earlier(counts, part)) {
+			const struct counted_value *slots = value_counts_slots(counts, part, &count);
 
-	uint64_t low = (uint64_t)least, span = (uint64_t)greatest - low;
+			for (size_t i = 0; i < count; i++) {
+				uint64_t above = (uint64_t)slots[i].value - range.low;
 
-	while (span) {
-		int shift = MAX(64 - __builtin_clzll(span) - bits, 0);
-		size_t part = 0;
-
-		memset(parts, 0, sizeof *parts << bits);
-		for (size_t i = 0; i < count; i++) {
-			uint64_t above = (uint64_t)slots[i].value - low;
-
-			parts[above >> shift & ((1u << bits) - 1)] += slots[i].count & -(int64_t)(above <= span);
+				bins[above >> shift & ((1U << bits) - 1)] +=
+					slots[i].count & -(int64_t)(above <= range.span);
+			}
 		}
-		for (; rank > parts[part]; part++)
-			rank -= parts[part];
-		low += (uint64_t)part << shift;
-		span = MIN(span - ((uint64_t)part << shift), (UINT64_C(1) << shift) - 1);
+		for (; rank > bins[bin]; bin++)
+			rank -= bins[bin];
+		range.low += (uint64_t)bin << shift;
+		range.span = MIN(range.span - ((uint64_t)bin << shift), (UINT64_C(1) << shift) - 1);
 	}
-	return (int64_t)low;
+	return (int64_t)range.low;
 }
