@@ -18,6 +18,9 @@ enum {
 	/* In such limits: the room of a counter's tables, and all that one thread needs. */
 	COUNTER_SHARES = 3,
 	THREAD_SHARES = COUNTER_SHARES + PARTS_PER_THREAD,
+	/* With fewer frames than this to a partial row, the rows of a window cost more than counting the frames did. */
+	LEAST_MERGED = 3,
+	TRIAL_ROWS = 1 << 19, /* several times what a counter gives while its tables grow */
 };
 
 _Static_assert((int)PARTS_PER_THREAD <= (int)SLOTS_PER_THREAD, "the queue has room for the parts");
@@ -37,7 +40,7 @@ struct part {
 	struct partial_sink sink;
 	struct budget budget; /* has no limit of its own */
 	struct buffer held;
-	uint64_t frames;
+	uint64_t frames, rows;
 	struct time_range times;
 	int64_t last_time;
 	unsigned recorded;
@@ -49,6 +52,9 @@ struct capture_parts {
 	struct capture_parts_options options;
 	bool names_ifaces;
 	bool enabled;
+	/* If parts are too small for a window's keys to repeat, the main reader counts alone, with all the memory.
+	 * Should that merge no better, parts are used again, for good. */
+	enum { ALONE_UNTRIED, ALONE_NOW, ALONE_FAILED } alone;
 	/* Rows are printed as they come, so where the file is cut may show: in the widths of a table, or in what is
 	 * said before a LIMIT is reached. The parts are then the same with any number of threads, even one. */
 	bool fixed_parts;
@@ -76,6 +82,7 @@ static bool hold_rows(struct partial_sink *sink, size_t scan, const struct nativ
 
 	if (!held)
 		return false;
+	part->rows += rows->count;
 	*held = (struct held_rows){ .scan = scan, .rows = *rows };
 	memcpy(held + 1, rows->words, size_of_rows(rows));
 	return true;
@@ -311,6 +318,43 @@ static void adjust_part_size(struct capture_parts *parts, const struct part *par
 		parts->part_size = MAX(MIN(fitting, MOST_PART), LEAST_PART);
 }
 
+static bool merges_badly(struct merge_tally tally)
+{
+	return tally.rows * LEAST_MERGED > tally.frames;
+}
+
+static bool count_alone(struct capture_parts *parts, bool alone, struct error *error)
+{
+	const struct run *run = parts->options.run;
+	size_t room = alone ? parts->options.memory : parts->counter_room;
+
+	capture_parts_drop(parts);
+	if (!frame_counter_flush(parts->counters[0], parts->options.sink, error))
+		return false;
+
+	struct frame_counter *counter = frame_counter_open(run->plan, room, run->seed, error);
+
+	if (!counter)
+		return false;
+	for (size_t i = 0; i < parts->threads; i++) {
+		frame_counter_close(parts->counters[i]);
+		parts->counters[i] = i ? NULL : counter;
+	}
+	free(parts->spare.bytes);
+	parts->spare = (struct buffer){ 0 };
+	parts->alone = alone ? ALONE_NOW : ALONE_FAILED;
+	return true;
+}
+
+/* A small part, as near the end of the file, says nothing. */
+static bool should_try_alone(const struct capture_parts *parts, const struct part *part)
+{
+	const struct plan *plan = parts->options.run->plan;
+
+	return parts->alone == ALONE_UNTRIED && plan->slide && part->held.size >= parts->rows_limit / 2 &&
+	       merges_badly((struct merge_tally){ .frames = part->frames * plan->scan_count, .rows = part->rows });
+}
+
 bool capture_parts_take(struct capture_parts *parts, struct capture *capture, uint64_t *frames, int64_t *last_time,
 			struct error *error)
 {
@@ -319,6 +363,11 @@ bool capture_parts_take(struct capture_parts *parts, struct capture *capture, ui
 	*frames = 0;
 	if (!parts->enabled)
 		return true;
+	if (parts->alone == ALONE_NOW) {
+		struct merge_tally tally = frame_counter_tally(parts->counters[0]);
+
+		return tally.rows < TRIAL_ROWS || !merges_badly(tally) || count_alone(parts, false, error);
+	}
 	if (!part)
 		return await_part(parts, capture, error);
 
@@ -337,6 +386,8 @@ bool capture_parts_take(struct capture_parts *parts, struct capture *capture, ui
 		*frames = part->frames;
 		*last_time = part->last_time;
 		adjust_part_size(parts, part, size);
+		if (should_try_alone(parts, part))
+			return count_alone(parts, true, error);
 	}
 	free_part(parts, part);
 	parts->awaited = NULL;

@@ -25,6 +25,8 @@ struct frame_counter {
 	 * be answered, and the counted scans get it last. */
 	size_t answer_every; /* in rows of the counted scan; 0 if the scans need not keep in step */
 	size_t counted_rows;
+
+	struct merge_tally tally;
 };
 
 static bool node_needs_order(const struct node *node)
@@ -57,6 +59,7 @@ static bool take_rows(struct native_receiver *receiver, const struct native_rows
 	struct frame_counter *counter = scanner->counter;
 
 	counter->counted_rows += scanner->counted ? rows->count : 0;
+	counter->tally.rows += rows->count;
 	return counter->sink->take(counter->sink, (size_t)(scanner - counter->scanners), rows, error);
 }
 
@@ -120,6 +123,11 @@ void frame_counter_close(struct frame_counter *counter)
 	free(counter);
 }
 
+struct merge_tally frame_counter_tally(const struct frame_counter *counter)
+{
+	return counter->tally;
+}
+
 size_t frame_counter_held(const struct frame_counter *counter)
 {
 	size_t size = 0;
@@ -158,6 +166,7 @@ bool frame_counter_count(struct frame_counter *counter, struct frame_run run, st
 	int64_t time = run.time_before;
 
 	counter->sink = sink;
+	counter->tally.frames += run.count * counter->scan_count;
 	for (size_t i = 0; i < run.count;) {
 		size_t due = frames_to_answer(counter), count = MIN(MIN(run.count - i, due), (size_t)BATCH_SIZE);
 

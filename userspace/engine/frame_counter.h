@@ -42,3 +42,10 @@ bool frame_counter_count(struct frame_counter *counter, struct frame_run run, st
 			 struct frame_times *times, struct error *error);
 /* The sink gets all that it holds. */
 bool frame_counter_flush(struct frame_counter *counter, struct partial_sink *sink, struct error *error);
+
+/* How well it has merged: the frames that its scans have each been given, and the partial rows that have left. */
+struct merge_tally {
+	uint64_t frames, rows;
+};
+
+struct merge_tally frame_counter_tally(const struct frame_counter *counter);
