@@ -346,12 +346,13 @@ static bool count_alone(struct capture_parts *parts, bool alone, struct error *e
 	return true;
 }
 
-/* A small part, as near the end of the file, says nothing. */
+/* A small part, as near the end of the file, says nothing. One that spans a window has merged all that can be. */
 static bool should_try_alone(const struct capture_parts *parts, const struct part *part)
 {
 	const struct plan *plan = parts->options.run->plan;
 
-	return parts->alone == ALONE_UNTRIED && plan->slide && part->held.size >= parts->rows_limit / 2 &&
+	return parts->alone == ALONE_UNTRIED && plan->slide && part->times.last - part->times.first < plan->slide &&
+	       part->held.size >= parts->rows_limit / 2 &&
 	       merges_badly((struct merge_tally){ .frames = part->frames * plan->scan_count, .rows = part->rows });
 }
 
