@@ -180,6 +180,18 @@ static void make_snapshot(const struct region *region, struct node *node)
 	}
 }
 
+/* Whether some of a snapshot's rows would go on as they come, and not at the tick. A tumbling window holds none. */
+static bool sends_before_tick(const struct node *node)
+{
+	bool early = node->kind == NODE_WINDOW;
+
+	if (node->kind == NODE_JOIN && join_streamed_side(node))
+		return sends_before_tick(join_streamed_side(node));
+	for (size_t i = 0; (node->kind == NODE_MAP || node->kind == NODE_INDEX_JOIN) && i < node->input_count; i++)
+		early |= sends_before_tick(node->inputs[i]);
+	return early;
+}
+
 /* A STREAM or OUTPUT takes the rows of each tick. This makes the nodes below it send those, sorted if `ordered`. */
 static void prepare_answers(struct builder *builder, struct node *top, bool ordered, bool every_answer)
 {
@@ -188,8 +200,11 @@ static void prepare_answers(struct builder *builder, struct node *top, bool orde
 	};
 	bool whole = top->mode >= STREAM_MODE_WHOLE, growing = region.at_end && top->inputs[0]->append_only;
 
+	/* The rows of a subquery's answer have the time of its tick. A sort would hold them until then. */
+	bool too_early = top->kind == NODE_STREAM && !ordered && sends_before_tick(top->inputs[0]);
+
 	top->on_demand = top->mode > STREAM_MODE_WHOLE;
-	if ((top->mode == STREAM_MODE_WHOLE || region.at_end) && can_snapshot(&region, top->inputs[0])) {
+	if ((top->mode == STREAM_MODE_WHOLE || region.at_end) && !too_early && can_snapshot(&region, top->inputs[0])) {
 		make_snapshot(&region, top->inputs[0]);
 	} else if (!growing) {
 		struct node *held = insert_below(builder, top, 0, NODE_MATERIALIZE);
