@@ -147,7 +147,8 @@ class Truth:
         if (shape, start, end) not in self.parts:
             self.parts[shape, start, end] = self.database.execute(
                 f'SELECT {key or "NULL"}, SUM({value}), COUNT(*), MIN({value}), MAX({value}) FROM s'
-                f' WHERE id >= ? AND id < ? AND {condition or 1} {"GROUP BY 1" if key else ""}', (start, end)).fetchall()
+                f' WHERE id >= ? AND id < ? AND {condition or 1} {"GROUP BY 1" if key else ""}',
+                (start, end)).fetchall()
         return self.parts[shape, start, end]
 
     def groups(self, shape, window):

@@ -43,13 +43,13 @@ static void trees_grow_shrink_and_are_swept(void **state)
 	struct rng rng = { .state = 1 };
 	int64_t *roots[TREES];
 	struct error error;
-	size_t tree = 0;
+	size_t tree;
 
 	(void)state;
 	for (size_t i = 0; i < TREES; i++)
 		assert_non_null(zset_add(&groups, (const uint8_t *)"", 0, 1, &error));
-	zset_for_each(&groups, group)
-		roots[tree++] = &group->words[1];
+	for (tree = 0; tree < TREES; tree++)
+		roots[tree] = &hash_table_at(&groups.table, tree * hash_table_entry_size(&groups.table, 0))->words[1];
 	for (size_t phase = 0; phase < PHASES; phase++) {
 		for (size_t step = 0; step < STEPS; step++) {
 			size_t place = (size_t[]){ rng_next(&rng) % NUMBERS, step, NUMBERS - 1 - step }[phase % 3];

@@ -6,17 +6,17 @@
 
 enum { SPARE_MEMORY = 64 << 10 }; /* that a fold may keep, however little it holds */
 
-void group_numbers_start(struct group_table *table, size_t which)
+void group_numbers_start(struct group_table *table, size_t fold)
 {
 	const struct node *node = table->op.node;
-	const struct expr *call = node->grouping.folds.items[which];
-	struct group_fold *fold = &table->folds[which];
+	const struct expr *call = node->grouping.folds.items[fold];
+	struct group_fold *own = &table->folds[fold];
 
 	if (node->kind != NODE_GROUP || node->grouping.append_only || call->distinct || type_is_wide(call->type))
 		return;
-	fold->numbers = fold->in_turn ? NUMBERS_IN_QUEUE : NUMBERS_IN_TREE;
-	fold->values->table.word_count = fold->in_turn ? EXTREME_WORDS : NUMBER_TREE_WORDS;
-	fold->values->table.listed = true;
+	own->numbers = own->in_turn ? NUMBERS_IN_QUEUE : NUMBERS_IN_TREE;
+	own->values->table.word_count = own->in_turn ? EXTREME_WORDS : NUMBER_TREE_WORDS;
+	own->values->table.listed = true;
 }
 
 /* What a value's ordered bits are XORed with, so that the best of a queue is the greatest. */
