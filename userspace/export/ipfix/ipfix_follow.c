@@ -19,7 +19,8 @@
 #include "userspace/store/read/history.h"
 
 #define POLL_INTERVAL (250 * MILLISECOND)
-#define REPLAY_LIMIT (600 * SECOND) /* the cache is emptied this often, to limit how much a replay reads */
+#define REPLAY_LIMIT (600 * SECOND)       /* the cache is emptied this often, to limit how much a replay reads */
+#define SAVE_INTERVAL (200 * MILLISECOND) /* in a backlog; ten times what a save waits for a UDP refusal */
 #define DAEMON_LAG (10 * SECOND)
 #define NO_BATCH_YET INT64_MAX /* for `told`: skip whatever is already stored for the time before the position */
 
@@ -36,6 +37,7 @@ struct store_export {
 	bool resuming;              /* the records that `progress` counts are being generated again */
 	uint64_t failures;          /* in a row */
 	int64_t last_window_at;     /* when the store last had new windows, on the boot clock */
+	int64_t saved_at;           /* when the position was last saved, likewise */
 	bool behind;                /* the last new windows were late ones */
 
 	/* The state of the current pass over the history. */
@@ -84,6 +86,13 @@ static bool save_position(struct store_export *export, struct error *error)
 	return position_save(export->position, error) && clear_progress(export, error);
 }
 
+static bool must_drain(const struct store_export *export)
+{
+	const struct ipfix *ipfix = export->ipfix;
+
+	return export->any_late || ipfix->reached - ipfix->since >= MAX(REPLAY_LIMIT, ipfix->limits.active);
+}
+
 /* Saves the position. Call it only between windows. */
 static bool save(struct store_export *export, struct error *error)
 {
@@ -92,13 +101,13 @@ static bool save(struct store_export *export, struct error *error)
 
 	if (is_rebuilding(ipfix))
 		return true;
-	if ((export->any_late || ipfix->reached - ipfix->since >= MAX(REPLAY_LIMIT, ipfix->limits.active)) &&
-	    !ipfix_drain(ipfix, error))
+	if (must_drain(export) && !ipfix_drain(ipfix, error))
 		return false;
 	if (!ipfix_session_confirm(&ipfix->session, error))
 		return false;
 	/* A UDP collector may have restarted unnoticed between windows, and lost the templates. */
 	ipfix_session_refresh(&ipfix->session);
+	export->saved_at = clock_boot();
 
 	int64_t since = ipfix_cache_is_empty(ipfix->cache) ? ipfix->reached : ipfix->since;
 
@@ -113,6 +122,17 @@ static bool save(struct store_export *export, struct error *error)
 	return save_position(export, error);
 }
 
+/* Between two windows. Over UDP, the small windows of a backlog share a save, but each still follows the templates. */
+static bool save_if_due(struct store_export *export, struct error *error)
+{
+	struct ipfix_session *session = &export->ipfix->session;
+
+	if (session->collector->tcp || must_drain(export) || clock_boot() - export->saved_at >= SAVE_INTERVAL)
+		return save(export, error);
+	ipfix_session_refresh(session);
+	return ipfix_session_flush(session, error);
+}
+
 /* The position is saved only when a later window begins, because after the clock is set back the same window can come
  * twice. */
 static bool begin_window(struct sink *sink, const struct tick *tick, struct error *error)
@@ -122,7 +142,7 @@ static bool begin_window(struct sink *sink, const struct tick *tick, struct erro
 	uint64_t batch = history_batch(export->history);
 	bool between = tick->end > ipfix->reached && !export->resuming && !is_rebuilding(ipfix);
 
-	if (between && !save(export, error))
+	if (between && !save_if_due(export, error))
 		return false;
 	if (between && !export->any_late && cancel_has_come(ipfix->session.cancel)) {
 		error->kind = ERROR_NONE;

@@ -202,7 +202,7 @@ bool ipfix_session_add(struct ipfix_session *session, const struct ipfix_flow *f
 
 	if (message->size && ipfix_message_add(message, flow, reason))
 		return true;
-	if (message->size && !send_message(session, error))
+	if (!ipfix_session_flush(session, error))
 		return false;
 	if (!session->collector->tcp &&
 	    (session->since_templates >= TEMPLATES_EVERY || clock_boot() >= session->templates_due))
@@ -228,9 +228,14 @@ static bool await_acknowledgement(struct ipfix_session *session, struct error *e
 	}
 }
 
+bool ipfix_session_flush(struct ipfix_session *session, struct error *error)
+{
+	return !session->message.size || send_message(session, error);
+}
+
 bool ipfix_session_confirm(struct ipfix_session *session, struct error *error)
 {
-	if (session->message.size && !send_message(session, error))
+	if (!ipfix_session_flush(session, error))
 		return false;
 	if (!session->unconfirmed)
 		return true;

@@ -48,6 +48,8 @@ bool ipfix_session_add(struct ipfix_session *session, const struct ipfix_flow *f
 		       struct error *error);
 /* Over UDP, makes the next new datagram start with the templates. */
 void ipfix_session_refresh(struct ipfix_session *session);
+/* Sends the records that wait, and does not confirm them. */
+bool ipfix_session_flush(struct ipfix_session *session, struct error *error);
 /* Sends any buffered records. Then waits until TCP has acknowledged everything or, over UDP, briefly for an ICMP
  * error. */
 bool ipfix_session_confirm(struct ipfix_session *session, struct error *error);
