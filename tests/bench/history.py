@@ -1,4 +1,4 @@
-"""The same flows in the store and in nfdump's files: their size, searches, top tens and one window. Answers are checked."""
+"""The same flows in the store and in nfdump's files: their size, searches, top tens and one window, checked."""
 import contextlib
 import csv
 import pathlib

@@ -171,7 +171,7 @@ static bool fold(enum merge_kind kind, const int64_t *values, const uint16_t *ta
 static bool add_up(struct slab_merge *merge, struct slab_rows rows, size_t column)
 {
 	enum merge_kind kind = merge->plan->kinds[column];
-	int64_t values[BATCH_ROWS], start = kind == MERGE_MIN ? INT64_MAX : kind == MERGE_MAX ? INT64_MIN : 0;
+	int64_t values[BATCH_ROWS] = { 0 }, start = kind == MERGE_MIN ? INT64_MAX : kind == MERGE_MAX ? INT64_MIN : 0;
 	int64_t *totals = (int64_t *)unpack_room(merge->unpacker, &merge->totals[column], rows.count * sizeof *totals);
 	bool nulls[BATCH_ROWS];
 	struct vector vector = { .type = TYPE_INT, .nulls = nulls, .integers = values };

@@ -6,6 +6,7 @@
 #include "cql/types/row_search.h"
 #include "userspace/store/cold/column_coding.h"
 #include "userspace/store/cold/slab.h"
+#include "userspace/store/cold/slab_column.h"
 #include "userspace/store/cold/slab_rows.h"
 
 struct slab_reader;
@@ -22,13 +23,6 @@ void slab_reader_close(struct slab_reader *reader);
  * are not known, so it matches every search. */
 bool slab_reader_admits(struct slab_reader *reader, struct slice summary);
 
-/* A run of a slab's rows that are of one tick. */
-struct slab_tick {
-	size_t row_end; /* one past its last row */
-	int64_t end;
-	bool stays_apart; /* its rows may not be merged with earlier ones */
-};
-
 /* The ticks hold all the rows, in order. They and the bytes must last while rows are sent. */
 bool slab_reader_load(struct slab_reader *reader, struct slice summary, struct slice body,
 		      const struct slab_tick *ticks, size_t tick_count);
@@ -43,6 +37,6 @@ bool slab_reader_send_columns(struct slab_reader *reader, size_t first, size_t l
 enum slab_word { SLAB_WORD_VALUE, SLAB_WORD_NULL };
 
 /* The words are less than this, unless it is UINT64_MAX. */
-uint64_t slab_rows_word_limit(struct slab_rows rows, size_t column, enum slab_word part);
+uint64_t slab_rows_word_limit(struct slab_rows rows, size_t place, enum slab_word part);
 /* After that, for up to a batch of the rows. */
-bool slab_rows_words(struct slab_rows rows, size_t column, enum slab_word part, uint64_t *words);
+bool slab_rows_words(struct slab_rows rows, size_t place, enum slab_word part, uint64_t *words);
