@@ -1,6 +1,6 @@
-/* A record is the number of its rows, in one word; then each column's values; then each column's NULL flags; the
- * weights, if the input's rows may be merged; and last the bytes of all its TEXT values, column by column. The pointers
- * in those values mean nothing. */
+/* A record is the number of its rows, in one word; the weights, if the input's rows may be merged; and then each
+ * column. A column is a byte that says whether its rows are all the same, in which case only one follows; its values;
+ * its NULL flags; and the bytes of its TEXT values. The pointers in those values mean nothing. */
 #include "userspace/engine/spooled_rows.h"
 
 #include <assert.h>
@@ -26,28 +26,42 @@ static size_t text_size(const struct input *input, const struct row_batch *rows,
 	return size;
 }
 
-static void write_record(uint64_t *record, const struct input *input, const struct row_batch *rows, size_t first,
+static bool is_constant(struct vector column, size_t count)
+{
+	const uint8_t *values = (const uint8_t *)column.integers;
+
+	return !memcmp(values, values + value_size(&column), (count - 1) * value_size(&column)) &&
+	       !memcmp(column.nulls, column.nulls + 1, count - 1);
+}
+
+/* Returns the bytes that it takes. With `to` NULL it only measures them. */
+static size_t write_column(uint8_t *to, struct vector column, size_t count)
+{
+	bool constant = is_constant(column, count);
+	size_t kept = constant ? 1 : count, size = 1 + kept * vector_row_size(column.type);
+
+	if (to) {
+		*to = constant;
+		memcpy(mempcpy(to + 1, column.integers, kept * value_size(&column)), column.nulls, kept);
+	}
+	for (size_t row = 0; column.type == TYPE_TEXT && row < kept; size += text_length(&column, row++))
+		if (to && text_length(&column, row))
+			memcpy(to + size, column.values[row].text.bytes, text_length(&column, row));
+	return size;
+}
+
+/* Likewise, for all that follows the number of rows. */
+static size_t write_rows(uint8_t *to, const struct input *input, const struct row_batch *rows, size_t first,
 			 size_t count)
 {
-	uint8_t *to = (uint8_t *)(record + 1);
+	size_t size = input->merge.counts ? count * sizeof *rows->weights : 0;
 
-	*record = count;
+	if (to && size)
+		memcpy(to, rows->weights + first, size);
 	for (size_t i = 0; i < rows->width; i++)
 		if (input->wanted[i])
-			to = mempcpy(to, vector_from(rows->columns[i], first).integers,
-				     count * value_size(&rows->columns[i]));
-	for (size_t i = 0; i < rows->width; i++)
-		if (input->wanted[i])
-			to = mempcpy(to, rows->columns[i].nulls + first, count);
-	if (input->merge.counts)
-		to = mempcpy(to, rows->weights + first, count * sizeof *rows->weights);
-	for (size_t i = 0; i < rows->width; i++) {
-		const struct vector *column = &rows->columns[i];
-
-		for (size_t row = first; input->wanted[i] && column->type == TYPE_TEXT && row < first + count; row++)
-			if (text_length(column, row))
-				to = mempcpy(to, column->values[row].text.bytes, text_length(column, row));
-	}
+			size += write_column(to ? to + size : NULL, vector_from(rows->columns[i], first), count);
+	return size;
 }
 
 bool spooled_rows_add(struct time_spool *spool, const struct input *input, const struct row_batch *rows, int64_t slide,
@@ -67,50 +81,55 @@ bool spooled_rows_add(struct time_spool *spool, const struct input *input, const
 		for (; end < rows->count && size < most && (uint64_t)(rows->times[end] - tick) < (uint64_t)slide; end++)
 			size += row_size + (has_text ? text_size(input, rows, end) : 0);
 
-		size_t words = 1 + howmany(size, sizeof(uint64_t));
+		size_t words = 1 + howmany(write_rows(NULL, input, rows, first, end - first), sizeof(uint64_t));
 		uint64_t *record = time_spool_add(spool, tick, words, error);
 
 		if (!record)
 			return false;
 		record[words - 1] = 0; /* its padding may be written to the file */
-		write_record(record, input, rows, first, end - first);
+		*record = end - first;
+		write_rows((uint8_t *)(record + 1), input, rows, first, end - first);
 	}
 	return true;
 }
 
+/* Returns what follows the column, or NULL on error. */
+static const char *read_column(const char *from, struct vector to, size_t count, struct row_buffer *rows,
+			       struct error *error)
+{
+	size_t kept = *from++ ? 1 : count;
+
+	memcpy(to.integers, from, kept * value_size(&to));
+	memcpy(to.nulls, from + kept * value_size(&to), kept);
+	from += kept * vector_row_size(to.type);
+	for (size_t row = 0; to.type == TYPE_TEXT && row < kept; row++) {
+		if (to.nulls[row])
+			continue;
+		to.values[row].text.bytes = from;
+		from += to.values[row].text.length;
+		if (!row_buffer_keep_text(rows, &to.values[row], error))
+			return NULL;
+	}
+	if (kept < count) {
+		struct value value = vector_get(&to, 0);
+
+		vector_fill(&to, &value, count);
+	}
+	return from;
+}
+
 static bool read_record(const uint64_t *record, const struct input *input, struct row_buffer *rows, struct error *error)
 {
-	const struct vector *end = rows->columns + rows->width;
-	const char *from = (const char *)(record + 1);
-	size_t first = rows->count, count = *record;
+	size_t count = *record, weights = input->merge.counts ? count : 0;
+	const char *from = (const char *)(record + 1 + weights);
 
-	for (const struct vector *column = rows->columns; column < end; column++) {
-		if (!column->nulls)
-			continue;
-		memcpy(vector_from(*column, first).integers, from, count * value_size(column));
-		from += count * value_size(column);
-	}
-	for (const struct vector *column = rows->columns; column < end; column++) {
-		if (!column->nulls)
-			continue;
-		memcpy(column->nulls + first, from, count);
-		from += count;
-	}
-	if (input->merge.counts) {
-		memcpy(rows->batch.weights + first, from, count * sizeof *rows->batch.weights);
-		from += count * sizeof *rows->batch.weights;
-	}
+	if (weights)
+		memcpy(rows->batch.weights + rows->count, record + 1, weights * sizeof *record);
+	for (size_t i = 0; from && i < rows->width; i++)
+		if (rows->columns[i].nulls)
+			from = read_column(from, vector_from(rows->columns[i], rows->count), count, rows, error);
 	rows->count += count;
-	for (const struct vector *column = rows->columns; column < end; column++)
-		for (size_t row = first; column->nulls && column->type == TYPE_TEXT && row < rows->count; row++) {
-			if (column->nulls[row])
-				continue;
-			column->values[row].text.bytes = from;
-			from += column->values[row].text.length;
-			if (!row_buffer_keep_text(rows, &column->values[row], error))
-				return false;
-		}
-	return true;
+	return from;
 }
 
 bool spooled_rows_take(struct time_spool *spool, const struct input *input, struct row_buffer *rows,
