@@ -36,3 +36,7 @@ load helpers
 @test "random JSON has the values that Python reads, and the same bad rows" {
 	check random_json
 }
+
+@test "damaged JSON in one line gives the rows and messages that it gives through a pipe" {
+	check damaged_json
+}

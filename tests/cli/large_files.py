@@ -190,3 +190,18 @@ def random_json():
             pass
     assert len(rows) / 4 < len(good) < len(rows) * 0.9, len(good)
     product.same(values('CREATE STREAM s (n INT); SELECT n FROM s', *stream('\n'.join(lines)), status=5), good)
+
+
+def damaged_json():
+    """A pipe is never cut into chunks. After stray text between two objects, the rest of the line is one bad row."""
+    rng, rows = random.Random(1), [json.dumps(row) for row in ending_with(2)]
+    query = 'CREATE STREAM s (n INT); SELECT COUNT(*), SUM(n) FROM s'
+    for stray, status in ('x', 1), ('"', 1), ('}', 1), (',{"n": oops}', 5):
+        count = rng.randrange(COUNT // 2, COUNT * 3 // 4)
+        data = f'[{",".join(rows[:count])}{stray},{",".join(rows[count:])}]'.encode()
+        with product.file(data, 'rows').open() as file:
+            whole, piped = (product.run('-o', 'json', '--stream', 's=-', query, status=status, **source)
+                            for source in ({'stdin': file}, {'input': data}))
+        assert (whole.stdout, whole.stderr) == (piped.stdout, piped.stderr), (whole, piped)
+        good = count if status == 1 else len(rows)
+        assert list(json.loads(whole.stdout).values()) == [good, sum(range(good))], whole

@@ -193,9 +193,17 @@ bool text_reader_more(struct text_reader *text, struct error *error)
 bool text_reader_skip_line(struct text_reader *text, struct error *error)
 {
 	for (;;) {
-		while (*text->next != '\n' && *text->next != '\r')
-			text->next++;
-		if (text->next != text->end || text->ended)
+		const char *stop = text->next;
+
+		while (*stop != '\n' && *stop != '\r')
+			stop++;
+
+		bool found = stop != text->end || text->ended;
+
+		/* A chunk that is read to its end counts as whole, so the start of a longer line stays in it. */
+		if (found || !text->is_chunk)
+			text->next = stop;
+		if (found)
 			return true;
 		if (!text_reader_more(text, error))
 			return false;
