@@ -411,6 +411,22 @@ static void dates_agree_with_libc(void **state)
 	assert_false(date_parse("2024-01-01 10:00 CET", 20, DATE_DAY_FIRST, &moment));
 }
 
+static void a_stop_gives_no_columns_rather_than_some(void **state)
+{
+	static const char text[] = "{\"a\": 1}\n{\"a\": 2, \"b\": 3}\n";
+	int fd = file_of(text, sizeof text - 1);
+	sig_atomic_t stop = 1;
+	struct error error;
+	char path[32];
+
+	(void)state;
+	snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+	assert_null(rows_open(&(struct rows_options){ .name = "s", .path = path, .stop = &stop }, &error));
+	assert_int_equal(error.kind, ERROR_INCOMPLETE);
+	assert_non_null(strstr(error.message, "stopped before the columns"));
+	close(fd);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -424,6 +440,7 @@ int main(void)
 		cmocka_unit_test(a_row_is_delivered_before_the_next_is_written),
 		cmocka_unit_test(numbers_agree_with_libc_across_buffers),
 		cmocka_unit_test(dates_agree_with_libc),
+		cmocka_unit_test(a_stop_gives_no_columns_rather_than_some),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

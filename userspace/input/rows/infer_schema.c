@@ -239,8 +239,10 @@ static bool has_seen_enough(struct inferred_schema *inferred_schema)
 		return inferred_schema->rows_seen >= PIPE_ROWS || text->next - text->buffer >= PIPE_BYTES;
 	if (!records_width(inferred_schema->records))
 		return false;
-	inferred_schema->sampled = options->sample_size && text_reader_offset(text) >= options->sample_size;
-	inferred_schema->stopped = options->stop && __atomic_load_n(options->stop, __ATOMIC_RELAXED);
+	if (options->sample_size)
+		inferred_schema->sampled = text_reader_offset(text) >= options->sample_size;
+	else
+		inferred_schema->stopped = options->stop && __atomic_load_n(options->stop, __ATOMIC_RELAXED);
 	return inferred_schema->sampled || inferred_schema->stopped;
 }
 

@@ -20,7 +20,7 @@ struct inference_options {
 	size_t threads;        /* how many may inspect a regular file */
 	uint64_t sample_size;  /* the bytes of a regular file's text after which it ends; 0 for no limit */
 	const bool *inspected; /* for each possible column, or NULL for all; the others get no useful type */
-	const volatile sig_atomic_t *stop; /* it ends early once this is set; or NULL */
+	const volatile sig_atomic_t *stop; /* with no `sample_size`, it ends early once this is set; or NULL */
 };
 
 /* Zeroed, it can be freed. */

@@ -199,6 +199,9 @@ static bool infer_schema(struct rows *rows, struct error *error)
 	rows->inferred = inferred_schema_read(&rows->inferred_schema, &rows->text, error);
 	if (!rows->inferred)
 		return false;
+	if (rows->inferred_schema.stopped)
+		return error_set(error, ERROR_INCOMPLETE, "stopped before the columns of %s were known",
+				 rows->text.bytes.name);
 	rows->converter.records = rows->inferred_schema.records;
 	rows->certainty = rows->inferred_schema.sampled ? SCHEMA_GUESSED : SCHEMA_CERTAIN;
 	queue_remark(rows);

@@ -22,10 +22,10 @@ struct rows_options {
 		*declared; /* by CREATE STREAM, or NULL: then names come from the header, types from the values */
 	bool table;
 	struct notices *notices; /* a bad row is reported with its line and column, and left out */
-	size_t threads;          /* the most that may parse a regular file of CSV or JSON; 0 means 1 */
+	size_t threads;          /* the most that may parse a regular file; 0 means 1 */
 	/* If not NULL, the schema of a large regular file is guessed from its start. It must last. See rows_confirm. */
 	const struct column_mentions *mentions;
-	const volatile sig_atomic_t *stop; /* once it is set, types are inferred from no more of a file; or NULL */
+	const volatile sig_atomic_t *stop; /* it makes a pass over a whole file for its columns fail; or NULL */
 };
 
 struct rows;
