@@ -36,6 +36,7 @@ enum {
 	STACK_SRC_MAC = -48,
 	STACK_DST_MAC = -56,
 	STACK_CONTEXT = -64,                                          /* while r6 is the slot */
+	STACK_QUEUE_ENTRY = -72,                                      /* during a call; count_packet has this one too */
 	STACK_SLOW_FRAME = STACK_TS - (int)sizeof(struct slow_frame), /* it takes the place of all but the first */
 };
 

@@ -17,6 +17,9 @@ struct table_site {
 	int map;
 	struct table_place place;
 	struct label done;
+	/* Where the key is: in the stripe's record if this is r8, and otherwise in the queue entry that it points at.
+	 */
+	enum reg key;
 };
 
 static struct table_site site_of(struct emitter *emitter, const struct counter_spec *counter, size_t table,
@@ -28,12 +31,32 @@ static struct table_site site_of(struct emitter *emitter, const struct counter_s
 				    .layout = &counter->layouts->items[table],
 				    .map = MAP_FIRST_COUNTER + (int)(counter - emitter->spec->counters),
 				    .place = counter->places[table],
-				    .done = done };
+				    .done = done,
+				    .key = R_STRIPE };
 }
 
 static int record_word(size_t word)
 {
 	return (int)(offsetof(struct stripe, record.words) + 8 * word);
+}
+
+static struct table_site with_key_at(const struct table_site *site, enum reg key)
+{
+	struct table_site moved = *site;
+
+	moved.key = key;
+	return moved;
+}
+
+static bool is_queued(const struct table_site *site)
+{
+	return site->key != R_STRIPE;
+}
+
+/* Its offset from the `key` register. */
+static int key_word(const struct table_site *site, size_t word)
+{
+	return is_queued(site) ? (int)(8 * word) : record_word(word);
 }
 
 /* Loads the packet's time, in ns since the epoch, into r0. Reading the clock is slow, so it is read once for each
@@ -107,7 +130,7 @@ static void emit_pane(const struct table_site *site)
 	as->cold = false;
 }
 
-/* Packs one word of the key. It is stored in the stripe's record, not on the stack: the verifier does not track values
+/* Packs one word of the key. It is stored in the table's memory, not on the stack: the verifier does not track values
  * in a map, so it can merge the branches that computed the word. */
 static void emit_key_word(const struct table_site *site, size_t word)
 {
@@ -141,7 +164,14 @@ static void emit_key_word(const struct table_site *site, size_t word)
 		asm_constant(as, started ? R1 : R0, (int64_t)constant);
 	if (constant && started)
 		asm_alu(as, BPF_ADD, R0, R1);
-	asm_store(as, 8, R_STRIPE, record_word(word), R0);
+	asm_store(as, 8, site->key, key_word(site, word), R0);
+}
+
+/* Leaves the last word in r0. */
+static void emit_key(const struct table_site *site)
+{
+	for (size_t word = 0; word < site->layout->key_words; word++)
+		emit_key_word(site, word);
 }
 
 /* Hashes the key into r0, and leaves the seed in r2. The high bits of a product are the best mixed, so each round swaps
@@ -154,7 +184,7 @@ static void emit_key_hash(const struct table_site *site)
 
 	asm_load_member(as, R2, R_STRIPE, struct stripe, seed);
 	for (size_t round = 0, words = site->layout->key_words; round < words; round++) {
-		asm_load(as, 8, round ? R1 : R0, R_STRIPE, record_word((round + 1) % words));
+		asm_load(as, 8, round ? R1 : R0, site->key, key_word(site, (round + 1) % words));
 		if (round)
 			asm_alu(as, BPF_ADD, R0, R1);
 		asm_alu(as, BPF_MUL, R0, R2);
@@ -196,6 +226,31 @@ static int record_cell(const struct table_site *site, size_t cell)
 	return record_word(site->layout->key_words + cell);
 }
 
+/* Calls a routine, and keeps the `key` register. */
+static void emit_call(const struct table_site *site, const char *routine)
+{
+	if (is_queued(site))
+		asm_store(site->as, 8, FP, STACK_QUEUE_ENTRY, site->key);
+	asm_call(site->as, routine);
+	if (is_queued(site))
+		asm_load(site->as, 8, site->key, FP, STACK_QUEUE_ENTRY);
+}
+
+/* Copies a queue entry to the stripe's record, which is where the routines look. */
+static void emit_entry_to_record(const struct table_site *site)
+{
+	const struct layout *layout = site->layout;
+
+	for (size_t word = 0; word < layout->key_words; word++) {
+		asm_load(site->as, 8, R1, site->key, key_word(site, word));
+		asm_store(site->as, 8, R_STRIPE, record_word(word), R1);
+	}
+	for (size_t i = 0; i < layout->cell_count; i++) {
+		asm_load(site->as, layout->cells[i].width, R1, site->key, layout->cells[i].offset);
+		asm_store(site->as, 8, R_STRIPE, record_cell(site, i), R1);
+	}
+}
+
 /* Spills a packet whose key and cells are both in the stripe's record. */
 static void emit_record_spill(const struct table_site *site)
 {
@@ -203,8 +258,7 @@ static void emit_record_spill(const struct table_site *site)
 		emit_key_hash(site);
 	asm_alu(site->as, BPF_MOV, R2, R0);
 	asm_alu(site->as, BPF_MOV, R1, R_STRIPE);
-	asm_call(site->as, "stripe_spill");
-	asm_goto(site->as, site->done);
+	emit_call(site, "stripe_spill");
 }
 
 /* Spills a packet whose key is in the stripe's record, after computing its cells. */
@@ -215,6 +269,7 @@ static void emit_spill(const struct table_site *site)
 		asm_store(site->as, 8, R_STRIPE, record_cell(site, i), R0);
 	}
 	emit_record_spill(site);
+	asm_goto(site->as, site->done);
 }
 
 static void emit_one_more_used(struct assembler *as)
@@ -229,7 +284,7 @@ static void emit_claim(const struct table_site *site)
 	struct assembler *as = site->as;
 
 	for (size_t word = 0; word < site->layout->key_words; word++) {
-		asm_load(as, 8, R1, R_STRIPE, record_word(word));
+		asm_load(as, 8, R1, site->key, key_word(site, word));
 		asm_store(as, 8, R_SLOT, (int)(8 * word), R1);
 	}
 	emit_one_more_used(as);
@@ -277,7 +332,7 @@ static void emit_match(const struct table_site *site, struct label differs, stru
 
 	for (size_t word = 0; word < layout->key_words; word++) {
 		asm_load(as, 8, R1, R_SLOT, (int)(8 * word));
-		asm_load(as, 8, R2, R_STRIPE, record_word(word));
+		asm_load(as, 8, R2, site->key, key_word(site, word));
 		asm_jump(as, BPF_JNE, R1, R2, word ? taken : differs);
 	}
 	asm_load(as, layout->cells[0].width, R1, R_SLOT, layout->cells[0].offset);
@@ -292,7 +347,7 @@ static void emit_run(const struct table_site *site, struct label found)
 
 	asm_alu(as, BPF_MOV, R1, R_STRIPE);
 	asm_alu(as, BPF_MOV, R2, R_SLOT);
-	asm_call(as, "run_probe");
+	emit_call(site, "run_probe");
 	asm_alu32_imm(as, BPF_AND, R0, UINT32_MAX); /* the routine returns an int */
 	asm_jump_imm(as, BPF_JGE, R0, RUN_SLOTS, full);
 	asm_scale(as, R0, site->layout->slot_size);
@@ -307,9 +362,9 @@ static void emit_probe(const struct table_site *site, struct label spill)
 {
 	struct assembler *as = site->as;
 	struct label first_differs = asm_label(as), run = asm_label(as), next = asm_label(as), differs = asm_label(as),
-		     taken = asm_label(as), empty = asm_label(as), found = asm_label(as);
+		     taken = asm_label(as), empty = asm_label(as), second_run = asm_label(as), found = asm_label(as);
 
-	emit_slot(site, spill);
+	emit_slot(site, second_run);
 	emit_match(site, first_differs, run);
 	asm_place(as, found);
 
@@ -332,6 +387,9 @@ static void emit_probe(const struct table_site *site, struct label spill)
 	asm_alu_imm(as, BPF_SUB, R3, 1);
 	asm_jump_imm(as, BPF_JNE, R3, 0, next);
 
+	asm_place(as, second_run);
+	if (is_queued(site))
+		emit_entry_to_record(site);
 	emit_key_hash(site);
 	asm_alu(as, BPF_MUL, R0, R2);
 	asm_alu_imm(as, BPF_RSH, R0, 32);
@@ -349,8 +407,8 @@ static void emit_update(const struct table_site *site, size_t which)
 	const struct term *input = cell_input(site, cell);
 	struct label kept = asm_label(as);
 
-	if (site->counter->crowded)
-		asm_load(as, 8, R0, R_STRIPE, record_cell(site, which));
+	if (is_queued(site))
+		asm_load(as, cell->width, R0, site->key, cell->offset);
 	else if (term_is(input, 0))
 		return;
 	else
@@ -364,8 +422,16 @@ static void emit_update(const struct table_site *site, size_t which)
 	asm_place(as, kept);
 }
 
+/* Counts the key in its slot, given the number of the first to probe in r0, or jumps to `no_slot`. */
+static void emit_count(const struct table_site *site, struct label no_slot)
+{
+	emit_probe(site, no_slot);
+	for (size_t i = 0; i < site->layout->cell_count; i++)
+		emit_update(site, i);
+}
+
 /* Reads the slots that the queued packets will update, and the cache line after each. BPF cannot prefetch, but nothing
- * depends on these loads, so their cache misses overlap. */
+ * depends on these loads, so their cache misses overlap. Keeps r0 and r5. */
 static void emit_prefetch(const struct table_site *site, struct label done)
 {
 	struct assembler *as = site->as;
@@ -388,24 +454,16 @@ static void emit_prefetch(const struct table_site *site, struct label done)
 	asm_goto(as, done);
 }
 
-/* Stores r0 in the slot, and moves the slot's old value to the record and to r1. */
-static void emit_exchange(const struct table_site *site, size_t width, int offset, int in_record)
+/* Given a queue entry's number in r2, points r1 at the stripe plus the entry's offset in `queued_slots`. */
+static void emit_queued_slot(struct assembler *as)
 {
-	asm_load(site->as, width, R1, R_SLOT, offset);
-	asm_store(site->as, width, R_SLOT, offset, R0);
-	asm_store(site->as, 8, R_STRIPE, in_record, R1);
+	asm_alu(as, BPF_MOV, R1, R2);
+	asm_scale(as, R1, QUEUED_SLOT_SIZE);
+	asm_alu(as, BPF_ADD, R1, R_STRIPE);
 }
 
-/* Points r6 at the queue entry whose number is in r2. */
-static void emit_queue_entry(const struct table_site *site, struct label untagged)
-{
-	asm_load_member(site->as, R0, R_STRIPE, struct stripe, first);
-	asm_alu(site->as, BPF_ADD, R0, R2);
-	asm_alu_imm(site->as, BPF_SUB, R0, QUEUE_SLOTS);
-	emit_slot(site, untagged);
-}
-
-/* Points r6 at the queue's oldest entry. Each time the queue wraps, it prefetches for all entries. */
+/* Points r5 at the queue's oldest entry, and loads the number of its first slot into r0. Each time the queue wraps, it
+ * prefetches for all entries. */
 static void emit_oldest_entry(const struct table_site *site, struct label untagged)
 {
 	struct assembler *as = site->as;
@@ -414,8 +472,14 @@ static void emit_oldest_entry(const struct table_site *site, struct label untagg
 	asm_load_member(as, R2, R_STRIPE, struct stripe, turn);
 	asm_alu_imm(as, BPF_ADD, R2, 1);
 	asm_alu_imm(as, BPF_AND, R2, QUEUE_SLOTS - 1);
-	emit_queue_entry(site, untagged);
+	asm_load_member(as, R0, R_STRIPE, struct stripe, first);
+	asm_alu(as, BPF_ADD, R0, R2);
+	asm_alu_imm(as, BPF_SUB, R0, QUEUE_SLOTS);
+	emit_slot(site, untagged);
+	asm_alu(as, BPF_MOV, R5, R_SLOT);
 	asm_store(as, 8, R_STRIPE, offsetof(struct stripe, turn), R2);
+	emit_queued_slot(as);
+	asm_load(as, QUEUED_SLOT_SIZE, R0, R1, offsetof(struct stripe, queued_slots));
 	asm_jump_imm(as, BPF_JEQ, R2, 0, round);
 	asm_place(as, touched);
 
@@ -425,70 +489,60 @@ static void emit_oldest_entry(const struct table_site *site, struct label untagg
 	as->cold = false;
 }
 
-/* In a crowded table, updates wait in a FIFO so that their slots can be prefetched together. This swaps the packet with
- * the oldest entry, and falls through with that entry in the record and its first slot number in r0. Entries have the
- * layout of slots, so userspace drains those that are still waiting like any other slot. */
-static void emit_queue(const struct table_site *site, struct label untagged)
+/* Writes the packet to the queue entry at r6, whose turn it is. */
+static void emit_enqueue(const struct table_site *table)
 {
-	const struct layout *layout = site->layout;
-	struct assembler *as = site->as;
-	struct label vacant = asm_label(as);
+	struct table_site site = with_key_at(table, R_SLOT);
+	struct assembler *as = site.as;
 
-	emit_oldest_entry(site, untagged);
-	for (size_t i = 0; i < layout->cell_count; i++) {
-		emit_value(as, cell_input(site, &layout->cells[i]), R0);
-		emit_exchange(site, layout->cells[i].width, layout->cells[i].offset, record_cell(site, i));
+	for (const struct cell *cell = site.layout->cells; cell < site.layout->cells + site.layout->cell_count;
+	     cell++) {
+		emit_value(as, cell_input(&site, cell), R0);
+		asm_store(as, cell->width, R_SLOT, cell->offset, R0);
 	}
-	if (!layout->key_bits)
-		asm_load(as, 8, R0, R_STRIPE, record_word(0));
-	emit_first_slot(site);
-	asm_load_member(as, R1, R_STRIPE, struct stripe, turn);
-	asm_alu_imm(as, BPF_AND, R1, QUEUE_SLOTS - 1); /* bounds r1 for the verifier */
-	asm_scale(as, R1, QUEUED_SLOT_SIZE);
-	asm_alu(as, BPF_ADD, R1, R_STRIPE);
-	asm_load(as, QUEUED_SLOT_SIZE, R2, R1, offsetof(struct stripe, queued_slots));
+	emit_key(&site);
+	emit_first_slot(&site);
+	asm_load_member(as, R2, R_STRIPE, struct stripe, turn);
+	asm_alu_imm(as, BPF_AND, R2, QUEUE_SLOTS - 1); /* bounds r2 for the verifier */
+	emit_queued_slot(as);
 	asm_store(as, QUEUED_SLOT_SIZE, R1, offsetof(struct stripe, queued_slots), R0);
-	for (size_t word = layout->key_words; word-- > 0;) {
-		asm_load(as, 8, R0, R_STRIPE, record_word(word));
-		emit_exchange(site, 8, (int)(8 * word), record_word(word));
-	}
+}
+
+/* In a crowded table, updates wait in a FIFO so that their slots can be prefetched together. This counts the oldest
+ * entry, and puts the packet in its place, or jumps to `unqueued`. Entries have the layout of slots, so userspace
+ * drains those that are still waiting like any other slot. A joint table's entry that finds no slot stays for another
+ * round. */
+static void emit_queue(const struct table_site *site, struct label unqueued)
+{
+	struct table_site oldest = with_key_at(site, R5);
+	struct assembler *as = site->as;
+	struct label vacant = asm_label(as), no_slot = asm_label(as), emptied = asm_label(as);
+
+	emit_oldest_entry(site, unqueued);
+	asm_load(as, 8, R1, oldest.key, 0);
 	asm_jump_imm(as, BPF_JEQ, R1, 0, vacant);
-	asm_alu(as, BPF_MOV, R0, R2);
+	emit_count(&oldest, site->counter->member_count ? unqueued : no_slot);
+	asm_place(as, emptied);
+	asm_alu(as, BPF_MOV, R_SLOT, oldest.key);
+	emit_enqueue(site);
 
 	as->cold = true;
 	asm_place(as, vacant);
 	emit_one_more_used(as);
-	asm_goto(as, site->done);
+	asm_goto(as, emptied);
+	asm_place(as, no_slot);
+	emit_record_spill(&oldest);
+	asm_goto(as, emptied);
 	as->cold = false;
-}
-
-/* Undoes emit_queue: puts the entry in the record back into the queue, in place of the packet. It is tried again in the
- * next round, at the packet's first slot. That is sound, since a key may have any number of slots. */
-static void emit_requeue(const struct table_site *site)
-{
-	const struct layout *layout = site->layout;
-	struct assembler *as = site->as;
-
-	asm_load_member(as, R2, R_STRIPE, struct stripe, turn);
-	asm_alu_imm(as, BPF_AND, R2, QUEUE_SLOTS - 1); /* bounds r2 for the verifier */
-	emit_queue_entry(site, site->done);            /* never taken, as it has just been passed */
-	for (size_t word = 0; word < layout->key_words; word++) {
-		asm_load(as, 8, R1, R_STRIPE, record_word(word));
-		asm_store(as, 8, R_SLOT, (int)(8 * word), R1);
-	}
-	for (size_t i = 0; i < layout->cell_count; i++) {
-		asm_load(as, 8, R1, R_STRIPE, record_cell(site, i));
-		asm_store(as, layout->cells[i].width, R_SLOT, layout->cells[i].offset, R1);
-	}
 }
 
 /* A joint table never spills. It jumps to `refused` instead, having counted nothing of the packet. */
 static void emit_table(const struct table_site *site, struct label refused)
 {
 	struct assembler *as = site->as;
-	bool joint = site->counter->member_count;
-	struct label spill = joint ? refused : asm_label(as),
-		     late_spill = site->counter->crowded ? asm_label(as) : spill;
+	bool joint = site->counter->member_count,
+	     queues = site->counter->crowded && !site->counter->scan_spec->each_packet;
+	struct label spill = joint ? refused : asm_label(as);
 
 	emit_stripe(site->emitter, site->counter, (size_t)(site->layout - site->counter->layouts->items));
 	if (joint) {
@@ -499,35 +553,28 @@ static void emit_table(const struct table_site *site, struct label refused)
 	if (site->counter->paned ||
 	    site->counter->scan_spec->shed_above > 0) /* setting the pane also renews the quota */
 		emit_pane(site);
-	for (size_t word = 0; word < site->layout->key_words; word++)
-		emit_key_word(site, word);
+	if (!queues)
+		emit_key(site);
 	if (site->counter->scan_spec->each_packet) {
 		emit_spill(site);
 		return;
 	}
 	if (scan_spec_rate_varies(site->counter->scan_spec))
 		emit_quota(site, spill);
-	if (site->counter->crowded)
+	if (queues) {
 		emit_queue(site, spill);
-	else
+	} else {
 		emit_first_slot(site);
-	emit_probe(site, late_spill);
-	for (size_t i = 0; i < site->layout->cell_count; i++)
-		emit_update(site, i);
+		emit_count(site, spill);
+	}
+	if (joint)
+		return;
 
 	as->cold = true;
-	if (!joint) {
-		asm_place(as, spill);
-		emit_spill(site);
-	}
-	if (site->counter->crowded)
-		asm_place(as, late_spill);
-	if (site->counter->crowded && joint) {
-		emit_requeue(site);
-		asm_goto(as, refused);
-	} else if (site->counter->crowded) {
-		emit_record_spill(site);
-	}
+	asm_place(as, spill);
+	if (queues)
+		emit_key(site);
+	emit_spill(site);
 	as->cold = false;
 }
 
