@@ -130,6 +130,25 @@ static void emit_pane(const struct table_site *site)
 	as->cold = false;
 }
 
+/* Whether a word of the key is just 8 bytes of the frame, as within IPv6 addresses. If so, gives their offset. */
+static bool is_in_frame(const struct table_site *site, size_t word, int *offset)
+{
+	const struct layout *layout = site->layout;
+	struct field halves[2] = { 0 };
+
+	for (const struct packed_part *part = layout->parts; part < layout->parts + layout->part_count; part++) {
+		if (part->word != word || part->bits != 32 || part->shift % 32 || part->low)
+			continue;
+
+		const struct term *term = emitter_shape(site->emitter, part->term);
+
+		if (term->op == TERM_FIELD && term->field.place == PLACE_WIRE && !term->field.big_endian)
+			halves[(part->shift == 32) == (BYTE_ORDER == LITTLE_ENDIAN)] = term->field;
+	}
+	*offset = halves[0].offset;
+	return halves[0].width == 4 && halves[1].width == 4 && halves[1].offset == *offset + 4;
+}
+
 /* Packs one word of the key. It is stored in the table's memory, not on the stack: the verifier does not track values
  * in a map, so it can merge the branches that computed the word. */
 static void emit_key_word(const struct table_site *site, size_t word)
@@ -138,7 +157,13 @@ static void emit_key_word(const struct table_site *site, size_t word)
 	struct assembler *as = site->as;
 	uint64_t constant = 0; /* the sum of the constant parts, minus each part's minimum */
 	bool started = !word && layout->tag_bits;
+	int offset;
 
+	if (is_in_frame(site, word, &offset)) {
+		asm_load(as, 8, R0, R_FRAME, offset);
+		asm_store(as, 8, site->key, key_word(site, word), R0);
+		return;
+	}
 	if (started)
 		asm_load_member(as, R0, R_STRIPE, struct stripe, tag);
 	for (const struct packed_part *part = layout->parts; part < layout->parts + layout->part_count; part++) {
@@ -434,22 +459,26 @@ static void emit_count(const struct table_site *site, struct label no_slot)
  * depends on these loads, so their cache misses overlap. Keeps r0 and r5. */
 static void emit_prefetch(const struct table_site *site, struct label done)
 {
+	enum { UNROLLED = 4 }; /* so that the loop is short enough for the CPU to predict its end */
 	struct assembler *as = site->as;
 	struct label next = asm_label(as);
 
 	emit_slots(site, R2);
 	asm_constant(as, R4, 0);
 	asm_place(as, next);
-	asm_alu(as, BPF_MOV, R1, R_STRIPE);
-	asm_alu(as, BPF_ADD, R1, R4);
-	asm_load(as, QUEUED_SLOT_SIZE, R1, R1, offsetof(struct stripe, queued_slots));
-	/* Never taken: it bounds r1 for the verifier. */
-	asm_jump_imm(as, BPF_JGE, R1, (int32_t)site->place.slot_count, done);
-	asm_scale(as, R1, site->layout->slot_size);
-	asm_alu(as, BPF_ADD, R1, R2);
-	asm_load(as, 8, R3, R1, 0);
-	asm_load(as, 8, R3, R1, CACHE_LINE);
-	asm_alu_imm(as, BPF_ADD, R4, QUEUED_SLOT_SIZE);
+	asm_alu(as, BPF_MOV, R3, R_STRIPE);
+	asm_alu(as, BPF_ADD, R3, R4);
+	for (int i = 0; i < UNROLLED; i++) {
+		asm_load(as, QUEUED_SLOT_SIZE, R1, R3,
+			 (int)offsetof(struct stripe, queued_slots) + i * QUEUED_SLOT_SIZE);
+		/* Never taken: it bounds r1 for the verifier. */
+		asm_jump_imm(as, BPF_JGE, R1, (int32_t)site->place.slot_count, done);
+		asm_scale(as, R1, site->layout->slot_size);
+		asm_alu(as, BPF_ADD, R1, R2);
+		asm_load(as, 8, R_SLOT, R1, 0);
+		asm_load(as, 8, R_SLOT, R1, CACHE_LINE);
+	}
+	asm_alu_imm(as, BPF_ADD, R4, UNROLLED * QUEUED_SLOT_SIZE);
 	asm_jump_imm(as, BPF_JLT, R4, QUEUE_SLOTS * QUEUED_SLOT_SIZE, next);
 	asm_goto(as, done);
 }

@@ -1,5 +1,6 @@
 /* The scan's fast path, for plain frames: TCP or UDP straight after an IP header with no options, in a frame of under
- * 64 KiB. Their fields are read in place. All other frames go through bpf/parse.h, and the two must agree. */
+ * 64 KiB. Their fields are read in place. cql/emit/fast_frame.c widens it to tagged frames and other protocols, for the
+ * kernel. All other frames go through bpf/parse.h, and the two must agree. */
 #pragma once
 
 #include "cql/plan/scan/scan_spec.h"
@@ -15,5 +16,5 @@ const struct term *fast_path_number(struct arena *arena, int offset, uint8_t wid
 /* The fields of struct packet in a plain frame. Those that are not in the frame (ts, has_ts, len, iface and direction)
  * stay as they are. */
 struct assumption *fast_path_assume(struct arena *arena, bool ethernet, bool ipv6);
-/* Whether those fields are all that the scan reads. If not, every frame must be parsed. */
+/* Whether those fields are all that the scan reads. If not, every frame must be parsed for it. */
 bool fast_path_serves(const struct assumption *plain, const struct scan_spec *scan_spec);
