@@ -135,10 +135,17 @@ static size_t size_of_value(const uint8_t *from, size_t available)
 	return SIZE_MAX;
 }
 
+static bool is_network(struct value prefix)
+{
+	struct value address = prefix;
+
+	address.bits = prefix.ipv6 ? 128 : 32;
+	address = value_network(&address, prefix.bits);
+	return !value_compare(&address, &prefix);
+}
+
 static bool is_valid(const struct value *value)
 {
-	struct value network = *value;
-
 	switch (value->type) {
 	case TYPE_BOOL:
 		return (uint64_t)value->integer <= 1;
@@ -147,9 +154,7 @@ static bool is_valid(const struct value *value)
 	case TYPE_FLOAT:
 		return isfinite(value->real);
 	case TYPE_PREFIX:
-		network.bits = value->ipv6 ? 128 : 32;
-		network = value_network(&network, value->bits);
-		return !value_compare(&network, value);
+		return is_network(*value);
 	default:
 		return true;
 	}

@@ -270,9 +270,14 @@ static bool begin_answer(struct sink *sink, const struct tick *tick, struct erro
 			error);
 }
 
+static bool has_no_error(enum quality quality)
+{
+	return quality <= QUALITY_SHORT;
+}
+
 static struct value error_of(struct grade grade)
 {
-	return grade.bounded || grade.quality <= QUALITY_SHORT ? value_real(grade.error) : (struct value){ 0 };
+	return grade.bounded || has_no_error(grade.quality) ? value_real(grade.error) : (struct value){ 0 };
 }
 
 /* A row of a hot block. */
@@ -316,20 +321,18 @@ static bool read_grades(struct history_source *history_source, struct slab_rows 
 	    (errors.nulls && !slab_rows_read(rows, grades + SLAB_ERROR, &errors)))
 		return false;
 
-	for (size_t first = 0, end = 0; names.nulls && first < rows.count; first = end) {
+	for (size_t first = 0, end = 0; first < rows.count; first = end) {
 		struct value name = value_string(quality_name((enum quality)qualities[first]));
-		struct vector run = vector_from(names, first);
 
 		while (end < rows.count && qualities[end] == qualities[first])
 			end++;
-		vector_fill(&run, &name, end - first);
-	}
-	for (size_t row = 0; errors.nulls && row < rows.count; row++) {
-		struct value bound = error_of((struct grade){ .quality = (enum quality)qualities[row],
-							      .bounded = !errors.nulls[row],
-							      .error = errors.reals[row] });
 
-		vector_set(&errors, row, &bound);
+		struct vector run = vector_from(names, first);
+
+		if (names.nulls)
+			vector_fill(&run, &name, end - first);
+		if (errors.nulls && has_no_error((enum quality)qualities[first])) /* a NULL holds a zero */
+			memset(errors.nulls + first, false, end - first);
 	}
 	return true;
 }
