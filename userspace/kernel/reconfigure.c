@@ -360,7 +360,7 @@ static void provide_counters(struct reconfiguration *change)
 	for (size_t i = 0; i < change->count; i++)
 		if (!(plan.joined >> i & 1))
 			place_own_counter(change, place++, i);
-	for (size_t i = 0; i < plan.count; i++) {
+	for (size_t i = 0; plan.joints && i < plan.count; i++) {
 		change->specs[i].members = &change->specs[place];
 		change->specs[i].member_count = plan.joints[i].member_count;
 		for (size_t member = 0; member < plan.joints[i].member_count; member++)

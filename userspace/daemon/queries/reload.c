@@ -202,10 +202,9 @@ static bool take_range(const struct file_round *round, size_t first, size_t end)
 static bool admit_files(struct daemon *daemon, const struct query_files *files, bool *taken, bool starting,
 			int64_t last_old, struct error *error)
 {
-	struct file_round round = {
-		.daemon = daemon, .files = files, .taken = taken, .last_old = last_old, .only_definitions = true
-	};
+	struct file_round round = { .daemon = daemon, .files = files, .last_old = last_old, .only_definitions = true };
 
+	round.taken = taken;
 	while (take_range(&round, 0, files->count))
 		;
 	round.only_definitions = false;

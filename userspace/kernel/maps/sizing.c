@@ -191,7 +191,7 @@ bool sizing_joint(const struct layouts *layouts, const struct stripe_load *loads
 			busiest = MAX(busiest, loads[i].demand);
 		for (size_t i = first; i < first + cpu_count; i++) {
 			uint64_t keys = MAX(loads[i].demand,
-					    MIN(2 * busiest, (uint64_t)FULL_START / SLOTS_PER_KEY / cpu_count));
+					    MIN(2 * busiest, (uint64_t)FULL_START / SLOTS_PER_KEY / MAX(cpu_count, 1)));
 
 			for (wanted[i] = SMALL_START;
 			     wanted[i] < SLOTS_PER_KEY * keys && wanted[i] < TABLES_SIZE_LIMIT;)
