@@ -69,7 +69,7 @@ def bats(build, folder, *settings):
 def threads(build):
     """Debian 12's ThreadSanitizer cannot start where addresses are randomised by more than 28 bits."""
     chosen = [suite for suite in units(build) + bats(build, 'cli')
-              if suite.title in ('tests/unit/work_queue_test.c', 'tests/cli/threads.bats')]
+              if suite.title in ('tests/unit/work_queue_test.c', 'tests/cli/threads.bats', 'tests/cli/xml_paths.bats')]
     return [dataclasses.replace(suite, command=['setarch', '--addr-no-randomize', *suite.command]) for suite in chosen]
 
 
