@@ -522,6 +522,7 @@ bool cycle_start(struct daemon *daemon, struct error *error)
 	cycle->prog_array_owner.open = open_prog_arrays;
 	if (!hooks_open(&daemon->hooks, daemon->bpffs, &cycle->prog_array_owner, &daemon->notices, error))
 		return false;
+	daemon->monitor->kernel_structs = watch_list_kernel_structs(daemon->hooks.list);
 	if ((code = sd_event_add_time(event, &cycle->timer, CLOCK_BOOTTIME, 0, 100, on_timer, daemon)) < 0 ||
 	    (code = worker_add(event, &cycle->worker, on_work, daemon)) < 0 ||
 	    (code = sd_event_add_io(event, &cycle->ring, daemon->monitor->ring.descriptor, EPOLLIN, on_ring, daemon)) <

@@ -69,6 +69,7 @@ static bool load(struct live *live, struct error *error)
 	live->monitor = monitor_open(live->shares, NULL, 0, 1, error);
 	if (!live->monitor)
 		return false;
+	live->monitor->kernel_structs = watched_ifaces_kernel_structs(live->ifaces);
 	live->prog_arrays = watched_ifaces_prog_arrays(live->ifaces);
 	live->prog_array_owner.private_prog_arrays = live->monitor->prog_arrays;
 	if (load_plan(live, plan, error))

@@ -91,6 +91,11 @@ unsigned watched_ifaces_prog_arrays(const struct watched_ifaces *ifaces)
 	return ifaces->prog_arrays;
 }
 
+struct kernel_structs watched_ifaces_kernel_structs(struct watched_ifaces *ifaces)
+{
+	return watch_list_kernel_structs(ifaces->list);
+}
+
 bool watched_ifaces_attach(struct watched_ifaces *ifaces, struct error *error)
 {
 	if (!watch_list_add(ifaces->list, &ifaces->order, error) ||

@@ -14,6 +14,7 @@ void watched_ifaces_close(struct watched_ifaces *ifaces);
 
 /* The program arrays that their hooks are likely to use, a bit for each prog_array_number. */
 unsigned watched_ifaces_prog_arrays(const struct watched_ifaces *ifaces);
+struct kernel_structs watched_ifaces_kernel_structs(struct watched_ifaces *ifaces);
 bool watched_ifaces_attach(struct watched_ifaces *ifaces, struct error *error);
 void watched_ifaces_detach(struct watched_ifaces *ifaces);
 /* Says that the query is listening, and where. */

@@ -11,7 +11,6 @@
 #include "cql/types/secure_random.h"
 #include "cql/types/time_parse.h"
 #include "userspace/kernel/clock.h"
-#include "userspace/kernel/context_cast.h"
 #include "userspace/kernel/host_check.h"
 #include "userspace/kernel/joint_plan.h"
 #include "userspace/kernel/linker.h"
@@ -166,11 +165,6 @@ struct monitor *monitor_open(struct shares shares, const struct bpffs *bpffs, ui
 	*monitor = (struct monitor){
 		.shares = shares, .bpffs = bpffs, .cpu_count = cpu_count, .linker = linker_open(error), .barrier = -1
 	};
-
-	struct btf *btf = btf_types_open();
-
-	monitor->kernel_structs = context_cast_find(btf);
-	btf__free(btf);
 	for (size_t i = 0; i < PROG_ARRAY_LIMIT; i++)
 		monitor->prog_arrays[i] = -1;
 	if (monitor->linker && (!bpffs || adopt(monitor, generation, error)) &&

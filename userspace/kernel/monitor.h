@@ -16,7 +16,7 @@ struct monitor {
 	const struct bpffs *bpffs; /* NULL if nothing is pinned */
 	size_t cpu_count;
 	struct linker *linker;
-	struct kernel_structs kernel_structs;
+	struct kernel_structs kernel_structs; /* its owner sets these, from watch_list_kernel_structs */
 	struct array shared;
 	struct control *control; /* the contents of `shared` */
 	struct ring ring;

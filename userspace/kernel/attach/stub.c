@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "userspace/kernel/context_cast.h"
+#include "userspace/kernel/attach/context_cast.h"
 #include "userspace/kernel/maps/mapped_array.h"
 
 void stub_loader_find_members(struct stub_loader *loader, const struct btf *btf)
@@ -19,7 +19,7 @@ void stub_loader_find_members(struct stub_loader *loader, const struct btf *btf)
 	struct kernel_path chunk = btf_types_path(btf, "sk_buff", member);
 	struct kernel_path flags = btf_types_path(btf, "sec_path", "ovec[0].flags");
 
-	loader->cast = context_cast_find(btf).cast;
+	loader->kernel_structs = context_cast_find(btf);
 	if (extension >= 0)
 		loader->has_secpath = btf_types_flag(btf, "sk_buff", "active_extensions", 1 << extension);
 	loader->skip_classify = btf_types_bit(btf, "sk_buff", "tc_skip_classify");
@@ -53,9 +53,10 @@ static int load_routine(const struct stub_loader *loader, const struct stub_spec
 			struct error *error)
 {
 	enum { TAIL_CALL_INSNS = 5 };
+	uint32_t cast = loader->kernel_structs.cast;
 	struct bpf_insn shortcut[] = {
 		{ .code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = R6, .src_reg = R1 },
-		{ .code = BPF_JMP | BPF_CALL, .src_reg = BPF_PSEUDO_KFUNC_CALL, .imm = (int32_t)loader->cast },
+		{ .code = BPF_JMP | BPF_CALL, .src_reg = BPF_PSEUDO_KFUNC_CALL, .imm = (int32_t)cast },
 		{ .code = BPF_LDX | BPF_MEM | BPF_B,
 		  .dst_reg = R0,
 		  .src_reg = R0,
@@ -71,8 +72,7 @@ static int load_routine(const struct stub_loader *loader, const struct stub_spec
 		{ .code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_tail_call },
 		{ .code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = R1, .src_reg = R6 },
 	};
-	struct code prefix = { .insns = shortcut,
-			       .count = loader->cast && spec->needed_if.mask ? LENGTH(shortcut) : 0 };
+	struct code prefix = { .insns = shortcut, .count = cast && spec->needed_if.mask ? LENGTH(shortcut) : 0 };
 
 	return linker_load_routine(loader->linker, spec->routine, prefix, spec->name, spec->type, maps, error);
 }

@@ -21,7 +21,7 @@ enum hook_point {
 
 struct stub_loader {
 	struct linker *linker;
-	uint32_t cast; /* as in struct kernel_structs */
+	struct kernel_structs kernel_structs;
 	/* Where these are in the kernel's structs. Zeroed if its BTF does not say. */
 	struct kernel_bit skip_classify, has_secpath;
 	struct secpath_place secpath;

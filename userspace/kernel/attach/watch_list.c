@@ -69,6 +69,14 @@ bool watch_list_prepare(struct watch_list *list, struct error *error)
 	return true;
 }
 
+struct kernel_structs watch_list_kernel_structs(struct watch_list *list)
+{
+	struct error ignored;
+
+	watch_list_prepare(list, &ignored);
+	return list->context.stubs.kernel_structs;
+}
+
 /* Records the name of each hooked interface. XDP on a bond runs on its members and sees their indexes, so they get the
  * bond's name. */
 static void note_names(const struct watch_list *list, const struct ifaces *all)

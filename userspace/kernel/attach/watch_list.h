@@ -5,6 +5,7 @@
  * in the runtime folder. */
 #pragma once
 
+#include "cql/emit/kernel_structs.h"
 #include "userspace/kernel/attach/iface_history.h"
 #include "userspace/kernel/attach/iface_selection.h"
 #include "userspace/kernel/attach/iface_status.h"
@@ -17,6 +18,10 @@ struct watch_list *watch_list_open(const struct bpffs *bpffs, struct prog_array_
 				   struct iface_history *history, struct notices *notices, struct error *error);
 /* Detaches the hooks that are not pinned. Takes NULL too. */
 void watch_list_close(struct watch_list *list);
+
+/* What generated programs can read of this kernel's structs. The list has that, since its stubs need the kernel's BTF
+ * too. After a failure it is nothing, which only makes them slower; the list's next use reports the cause. */
+struct kernel_structs watch_list_kernel_structs(struct watch_list *list);
 
 struct watch_request {
 	const char *const *names; /* may include ANY_IFACE */

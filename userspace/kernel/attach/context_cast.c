@@ -1,4 +1,4 @@
-#include "userspace/kernel/context_cast.h"
+#include "userspace/kernel/attach/context_cast.h"
 
 #include <bpf/bpf.h>
 #include <unistd.h>
