@@ -1,26 +1,8 @@
 /* Generates the code that counts a packet in a table: find its pane, build its key, find the key's slot, and update the
  * slot's cells. bpf/table.h describes the table. */
-#include <endian.h>
-
-#include "cql/emit/emitter.h"
-
-#define BYTE_SWAP (BYTE_ORDER == LITTLE_ENDIAN ? BPF_TO_BE : BPF_TO_LE)
+#include "cql/emit/table_site.h"
 
 enum { CACHE_LINE = 64, QUEUED_SLOT_SIZE = MEMBER_SIZE(struct stripe, queued_slots[0]) };
-
-/* The table that code is being generated for. */
-struct table_site {
-	struct emitter *emitter;
-	struct assembler *as;
-	const struct counter_spec *counter;
-	const struct layout *layout;
-	int map;
-	struct table_place place;
-	struct label done;
-	/* Where the key is: in the stripe's record if this is r8, and otherwise in the queue entry that it points at.
-	 */
-	enum reg key;
-};
 
 static struct table_site site_of(struct emitter *emitter, const struct counter_spec *counter, size_t table,
 				 struct label done)
@@ -35,28 +17,12 @@ static struct table_site site_of(struct emitter *emitter, const struct counter_s
 				    .key = R_STRIPE };
 }
 
-static int record_word(size_t word)
-{
-	return (int)(offsetof(struct stripe, record.words) + 8 * word);
-}
-
 static struct table_site with_key_at(const struct table_site *site, enum reg key)
 {
 	struct table_site moved = *site;
 
 	moved.key = key;
 	return moved;
-}
-
-static bool is_queued(const struct table_site *site)
-{
-	return site->key != R_STRIPE;
-}
-
-/* Its offset from the `key` register. */
-static int key_word(const struct table_site *site, size_t word)
-{
-	return is_queued(site) ? (int)(8 * word) : record_word(word);
 }
 
 /* Loads the packet's time, in ns since the epoch, into r0. Reading the clock is slow, so it is read once for each
@@ -128,95 +94,6 @@ static void emit_pane(const struct table_site *site)
 	emit_pane_by_clock(site, known);
 	asm_goto(as, known);
 	as->cold = false;
-}
-
-/* Whether a word of the key is just 8 bytes of the frame, as within IPv6 addresses. If so, gives their offset. */
-static bool is_in_frame(const struct table_site *site, size_t word, int *offset)
-{
-	const struct layout *layout = site->layout;
-	struct field halves[2] = { 0 };
-
-	for (const struct packed_part *part = layout->parts; part < layout->parts + layout->part_count; part++) {
-		if (part->word != word || part->bits != 32 || part->shift % 32 || part->low)
-			continue;
-
-		const struct term *term = emitter_shape(site->emitter, part->term);
-
-		if (term->op == TERM_FIELD && term->field.place == PLACE_WIRE && !term->field.big_endian)
-			halves[(part->shift == 32) == (BYTE_ORDER == LITTLE_ENDIAN)] = term->field;
-	}
-	*offset = halves[0].offset;
-	return halves[0].width == 4 && halves[1].width == 4 && halves[1].offset == *offset + 4;
-}
-
-/* Packs one word of the key. It is stored in the table's memory, not on the stack: the verifier does not track values
- * in a map, so it can merge the branches that computed the word. */
-static void emit_key_word(const struct table_site *site, size_t word)
-{
-	const struct layout *layout = site->layout;
-	struct assembler *as = site->as;
-	uint64_t constant = 0; /* the sum of the constant parts, minus each part's minimum */
-	bool started = !word && layout->tag_bits;
-	int offset;
-
-	if (is_in_frame(site, word, &offset)) {
-		asm_load(as, 8, R0, R_FRAME, offset);
-		asm_store(as, 8, site->key, key_word(site, word), R0);
-		return;
-	}
-	if (started)
-		asm_load_member(as, R0, R_STRIPE, struct stripe, tag);
-	for (const struct packed_part *part = layout->parts; part < layout->parts + layout->part_count; part++) {
-		if (!part->bits || part->word != word)
-			continue;
-
-		const struct term *term = emitter_shape(site->emitter, part->term);
-		enum reg reg = started ? R1 : R0;
-
-		constant -= (uint64_t)part->low << part->shift;
-		if (term->op == TERM_CONSTANT) {
-			constant += (uint64_t)term->low << part->shift;
-			continue;
-		}
-		emit_value(as, term, reg);
-		if (part->shift)
-			asm_alu_imm(as, BPF_LSH, reg, part->shift);
-		if (started)
-			asm_alu(as, BPF_ADD, R0, R1);
-		started = true;
-	}
-	if (constant || !started)
-		asm_constant(as, started ? R1 : R0, (int64_t)constant);
-	if (constant && started)
-		asm_alu(as, BPF_ADD, R0, R1);
-	asm_store(as, 8, site->key, key_word(site, word), R0);
-}
-
-/* Leaves the last word in r0. */
-static void emit_key(const struct table_site *site)
-{
-	for (size_t word = 0; word < site->layout->key_words; word++)
-		emit_key_word(site, word);
-}
-
-/* Hashes the key into r0, and leaves the seed in r2. The high bits of a product are the best mixed, so each round swaps
- * the bytes. The first word comes last, because it and the last have the small parts, which take longest to compute. No
- * word is taken from the register that computed it: the verifier tracks precisely any value that leads to an address,
- * and would otherwise explore every branch that computed that word. */
-static void emit_key_hash(const struct table_site *site)
-{
-	struct assembler *as = site->as;
-
-	asm_load_member(as, R2, R_STRIPE, struct stripe, seed);
-	for (size_t round = 0, words = site->layout->key_words; round < words; round++) {
-		asm_load(as, 8, round ? R1 : R0, site->key, key_word(site, (round + 1) % words));
-		if (round)
-			asm_alu(as, BPF_ADD, R0, R1);
-		asm_alu(as, BPF_MUL, R0, R2);
-		asm_convert(as, BYTE_SWAP, R0, 8);
-	}
-	asm_alu(as, BPF_MUL, R0, R2);
-	asm_alu_imm(as, BPF_RSH, R0, 32);
 }
 
 /* Turns the hash in r0 into a slot number, using the stripe's mask at offset `mask`. */

@@ -108,10 +108,11 @@ struct kernel_bit btf_types_flag(const struct btf *btf, const char *structure, c
 	if (at.type < 0 || flag <= 0)
 		return (struct kernel_bit){ 0 };
 
-	size_t size = (size_t)btf__resolve_size(btf, (__u32)at.type), byte = (size_t)__builtin_ctz((unsigned)flag) / 8;
+	size_t byte = (size_t)__builtin_ctz((unsigned)flag) / 8;
+	size_t place = BYTE_ORDER == LITTLE_ENDIAN ? byte : (size_t)btf__resolve_size(btf, (__u32)at.type) - 1 - byte;
 
 	return (struct kernel_bit){
-		.offset = (__u16)(at.bit_offset / 8 + (BYTE_ORDER == LITTLE_ENDIAN ? byte : size - 1 - byte)),
+		.offset = (__u16)(at.bit_offset / 8 + place),
 		.mask = (__u8)(flag >> 8 * byte),
 	};
 }
