@@ -73,10 +73,10 @@ void emit_key(const struct table_site *site)
 		emit_key_word(site, word);
 }
 
-/* The high bits of a product are the best mixed, so each round swaps
- * the bytes. The first word comes last, because it and the last have the small parts, which take longest to compute. No
- * word is taken from the register that computed it: the verifier tracks precisely any value that leads to an address,
- * and would otherwise explore every branch that computed that word. */
+/* The high bits of a product are the best mixed, so each round swaps the bytes. The first word comes last, because it
+ * and the last have the small parts, which take longest to compute. No word is taken from the register that computed
+ * it: the verifier tracks precisely any value that leads to an address, and would otherwise explore every branch that
+ * computed that word. */
 void emit_key_hash(const struct table_site *site)
 {
 	struct assembler *as = site->as;
