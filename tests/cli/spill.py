@@ -1,6 +1,7 @@
 """The checks of spill.bats."""
 import collections
 import contextlib
+import functools
 import ipaddress
 import math
 import os
@@ -65,6 +66,12 @@ def measured(query, limit=LIMIT):
     return [line.split(',') for line in pathlib.Path('answer').read_text().splitlines()[1:]], peaks
 
 
+@functools.cache
+def idle_peak(memory):
+    """Of a query with next to no state. One run is so short that the sampling can miss it."""
+    return max(measured('SELECT SUM(len), COUNT(DISTINCT len) FROM packets', limit=1)[1][memory] for _ in range(12))
+
+
 def exact(query, wanted, memory='VmHWM', in_order=True):
     """Columns before those that are wanted are the window's. Mapped files count in VmHWM, but not in RssAnon."""
     rows, peaks = measured(query)
@@ -72,7 +79,7 @@ def exact(query, wanted, memory='VmHWM', in_order=True):
     rows = [row[-len(wanted[0]):] for row in rows]
     product.same(*(part if in_order else sorted(part) for part in (rows, wanted)), query)
     if not SANITIZED:
-        idle = measured('SELECT SUM(len), COUNT(DISTINCT len) FROM packets', limit=1)[1][memory]
+        idle = idle_peak(memory)
         needed = measured(query, limit=1024)[1][memory]
         assert peaks[memory] - idle <= LIMIT + SLACK < needed - idle, (query, idle, peaks[memory], needed)
 

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "cql/exec/operators/group_values.h"
+#include "cql/exec/state/sorter.h"
 #include "cql/exec/state/few_keys.h"
 #include "cql/exec/unit_weights.h"
 
@@ -35,6 +36,7 @@ void group_table_describe(const struct node *node, const struct describer *to)
 	to->exprs(to, " by ", node->row.items, keys);
 	to->exprs(to, ", for ", node->row.items + keys, shown - keys);
 	to->text(to, "%s", node->grouping.fill ? ", filling in absent groups" : "");
+	to->text(to, "%s", node->grouping.sorted ? ", sorted by the group keys" : "");
 }
 
 static struct group_feed start_feed(struct batch_shape shape, const struct fold_input *fold_input, size_t key_count)
@@ -414,18 +416,54 @@ void group_table_set_bar(struct op *op, size_t measure, struct value bar, bool d
 	table->bar.descending = descending;
 }
 
+/* The cursor is a group's offset or, if the groups are sorted, its rank. */
+static const struct entry *group_at_cursor(const struct op *op)
+{
+	enum { AHEAD = 16 };
+	const struct zset *zset = &op->zsets[GROUPS];
+	const struct sorted *order = (const struct sorted *)op->derived.index.bytes;
+	size_t at = op->cursor.offset;
+
+	if (!op->node->grouping.sorted)
+		return hash_table_at(&zset->table, at);
+	if (at + AHEAD < zset->table.count)
+		__builtin_prefetch(zset_at(zset, order[at + AHEAD].link));
+	return at < zset->table.count ? zset_at(zset, order[at].link) : NULL;
+}
+
+static const struct entry *next_group(struct op *op, const struct entry *group)
+{
+	hash_table_read_ahead(group);
+	op->cursor.offset +=
+		op->node->grouping.sorted ? 1 : hash_table_entry_size(&op->zsets[GROUPS].table, group->key_size);
+	return group_at_cursor(op);
+}
+
+static bool sort_groups(struct op *op)
+{
+	const struct zset *zset = &op->zsets[GROUPS];
+	struct buffer *order = &op->derived.index;
+	size_t needed = zset->table.count * SORTER_ENTRY_COST;
+
+	if (needed > order->capacity && !buffer_grow(order, needed, op->scheduler->budget, op_error(op)))
+		return false;
+	sorter_sort(zset, hash_table_at(&zset->table, 0), zset->table.count, (struct sorted *)order->bytes);
+	op->scheduler->work += 4 * zset->table.count;
+	return true;
+}
+
 static bool send_more(struct op *op)
 {
 	struct group_table *table = group_table_of(op);
 	const struct grouping *grouping = &op->node->grouping;
 	const struct zset *zset = &op->zsets[GROUPS];
-	const struct entry *group = hash_table_at(&zset->table, op->cursor.offset), *groups[BATCH_ROWS];
+	const struct entry *group = group_at_cursor(op), *groups[BATCH_ROWS];
 	const uint8_t *tuples[BATCH_ROWS];
 	size_t capacity = budget_batch_rows(op->scheduler->budget, op->scheduler->capacity);
 	size_t most = MIN(capacity, table->sent ? BATCH_ROWS : (size_t)FIRST_RANKED_BATCH), count = 0, seen = 0;
 	int64_t measure;
 
-	for (; group && count < most && seen < 16 * BATCH_ROWS; group = hash_table_next(&zset->table, group), seen++) {
+	for (; group && count < most && seen < 16 * BATCH_ROWS; group = next_group(op, group), seen++) {
 		if (table->bar.measure && accumulator_peek(table->bar.measure, group->words, &measure) &&
 		    (table->bar.descending ? measure < table->bar.value : measure > table->bar.value))
 			continue;
@@ -444,7 +482,6 @@ static bool send_more(struct op *op)
 		group_table_read(table, NULL);
 		row_batch_add(&op->out, op->row, 1);
 	}
-	op->cursor.offset = group ? hash_table_offset(&zset->table, group) : 0;
 	return op_send(op, &op->out, group ? send_more : op->cursor.then);
 }
 
@@ -458,7 +495,7 @@ bool group_table_send(struct group_table *table, op_step *then)
 	group_table_take_other(table);
 	if (table->other[0])
 		op_lose(op, op_tick_in_hand(op));
-	return send_more(op);
+	return (!op->node->grouping.sorted || sort_groups(op)) && send_more(op);
 }
 
 void group_table_take_other(struct group_table *table)

@@ -192,13 +192,51 @@ static bool sends_before_tick(const struct node *node)
 	return early;
 }
 
+/* An aggregate holds its keys as bytes that sort, so it can take over a sort by just those, and no row is copied. A live
+ * query keeps its sort, which can give way when memory is short. */
+static void sort_in_aggregate(const struct builder *builder, struct node *top)
+{
+	const struct node *sort = top->inputs[0];
+
+	if (builder->context->live || sort->count >= 0 || !only_chooses_columns(sort->inputs[0]))
+		return;
+
+	struct node *map = sort->inputs[0], *groups = map->input_count == 1 ? map->inputs[0] : map;
+
+	if (groups->kind != NODE_AGGREGATE || !groups->snapshot || groups->grouping.partial ||
+	    !groups->grouping.key_count || sort->orders.count < groups->grouping.key_count)
+		return;
+	for (size_t key = 0; key < groups->grouping.key_count; key++) {
+		const struct order *order = &sort->orders.items[key];
+		const struct expr *column = map->exprs.items[order->expr->input.index];
+
+		if (order->descending || !order->nulls_first || column->kind != EXPR_INPUT || column->input.index != key)
+			return;
+	}
+	groups->grouping.sorted = true;
+	top->inputs[0] = map;
+}
+
+static void insert_sort(struct builder *builder, struct node *top)
+{
+	struct node *sort = insert_below(builder, top, 0, NODE_SORT);
+
+	for (size_t i = 0; i < top->orders.count; i++)
+		if (top->mode >= STREAM_MODE_WHOLE || top->orders.items[i].expr->input.index < top->width)
+			arena_append(builder->compiler->arena, sort->orders.items, sort->orders.count,
+				     top->orders.items[i]);
+	sort->count = -1;
+	sort->snapshot = true;
+	sort->on_demand = top->on_demand;
+}
+
 /* A STREAM or OUTPUT takes the rows of each tick. This makes the nodes below it send those, sorted if `ordered`. */
 static void prepare_answers(struct builder *builder, struct node *top, bool ordered, bool every_answer)
 {
 	struct region region = {
 		.builder = builder, .top = top, .at_end = top->mode == STREAM_MODE_LAST, .every_answer = every_answer
 	};
-	bool whole = top->mode >= STREAM_MODE_WHOLE, growing = region.at_end && top->inputs[0]->append_only;
+	bool growing = region.at_end && top->inputs[0]->append_only;
 
 	/* The rows of a subquery's answer have the time of its tick. A sort would hold them until then. */
 	bool too_early = top->kind == NODE_STREAM && !ordered && sends_before_tick(top->inputs[0]);
@@ -215,18 +253,10 @@ static void prepare_answers(struct builder *builder, struct node *top, bool orde
 		held->snapshot = true;
 		held->on_demand = top->on_demand;
 	}
-	if (!ordered || top->inputs[0]->kind == NODE_SORT)
-		return;
-
-	struct node *sort = insert_below(builder, top, 0, NODE_SORT);
-
-	for (size_t i = 0; i < top->orders.count; i++)
-		if (whole || top->orders.items[i].expr->input.index < top->width)
-			arena_append(builder->compiler->arena, sort->orders.items, sort->orders.count,
-				     top->orders.items[i]);
-	sort->count = -1;
-	sort->snapshot = true;
-	sort->on_demand = top->on_demand;
+	if (ordered && top->inputs[0]->kind != NODE_SORT)
+		insert_sort(builder, top);
+	if (ordered)
+		sort_in_aggregate(builder, top);
 }
 
 /* Where a node needs the changes of a tumbling aggregate, a window holds the aggregate's rows, as they are far fewer
