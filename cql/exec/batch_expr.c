@@ -1,6 +1,7 @@
 #include "cql/exec/batch_expr.h"
 
 #include "cql/exec/unit_weights.h"
+#include "cql/plan/expr/merged_lists.h"
 
 enum { LARGEST_BY_CALLS = 32 }; /* nodes; each has a vector */
 
@@ -13,6 +14,9 @@ static bool goes_by_calls(const struct expr *expr)
 
 struct batch_expr batch_expr_new(struct batch_shape shape, const struct expr *expr, const struct expr *condition)
 {
+	if (expr->size > LARGEST_BY_CALLS)
+		expr = expr_merge_lists(shape.arena, expr);
+
 	struct batch_expr made = { .expr = expr };
 
 	if (expr->kind == EXPR_INPUT && !condition)

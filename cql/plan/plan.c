@@ -57,9 +57,12 @@ static const struct ast_query *select_all(struct arena *arena, const struct ast_
 
 static void split_passes(struct compiler *compiler, struct plan *plan)
 {
+	struct pushdown_options options = { .no_pushdown = plan->options.no_pushdown,
+					    .standing = plan->options.standing,
+					    .shed_above = plan->options.live ? plan->options.shed_above : SHED_NEVER };
+
 	for (size_t i = 0; i < plan->circuit->pass_count; i++) {
-		struct scan scan = push_down(compiler, &plan->circuit->passes[i], plan->options.no_pushdown,
-					     plan->options.live ? plan->options.shed_above : SHED_NEVER);
+		struct scan scan = push_down(compiler, &plan->circuit->passes[i], options);
 
 		scan.layouts = scan_spec_lay_out(compiler->arena, &scan.scan_spec, scan.pane);
 		for (size_t table = 0; scan.scan_spec.sample.within && !plan->options.live && table < 2; table++)

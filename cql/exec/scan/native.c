@@ -9,6 +9,7 @@
 #include "cql/exec/scan/cell_fold.h"
 #include "cql/exec/scan/term_vector.h"
 #include "cql/exec/scan/top_packets.h"
+#include "cql/plan/scan/term_sets.h"
 
 enum {
 	FIRST_CAPACITY = 4 * BATCH_SIZE,
@@ -91,11 +92,36 @@ static const struct assumption *assume_form(struct arena *arena, enum form form)
 	return plain;
 }
 
+static void use_sets(struct arena *arena, struct specialised *specialised, uint64_t seed)
+{
+	struct layouts *layouts = &specialised->layouts;
+
+	specialised->filter = term_use_sets(arena, specialised->filter, seed);
+	for (struct layout *layout = layouts->items; layout < layouts->items + layouts->count; layout++) {
+		struct packed_part *parts = arena_new(arena, struct packed_part, layout->part_count);
+		struct cell *cells = arena_new(arena, struct cell, layout->cell_count);
+
+		for (size_t i = 0; i < layout->part_count; i++) {
+			parts[i] = layout->parts[i];
+			parts[i].term = term_use_sets(arena, parts[i].term, seed);
+		}
+		for (size_t i = 0; i < layout->cell_count; i++) {
+			cells[i] = layout->cells[i];
+			cells[i].input = term_use_sets(arena, cells[i].input, seed);
+		}
+		layout->parts = parts;
+		layout->cells = cells;
+	}
+}
+
 static void specialise(struct compiler *compiler)
 {
 	struct native *native = CONTAINER_OF(compiler, struct native, setup);
 	struct arena *arena = compiler->arena;
-	const struct specialised *parsed = &native->by_form[FORM_PARSED];
+	struct specialised *parsed = &native->by_form[FORM_PARSED];
+
+	use_sets(arena, parsed, native->seed);
+
 	size_t depth = deepest_stack(parsed);
 
 	native->parses_all = native->scan_spec->fixed_size || scan_spec_samples(native->scan_spec);
@@ -553,6 +579,8 @@ static bool count_form(struct native *native, enum form form, struct error *erro
 	const struct specialised *specialised = &native->by_form[form];
 	struct selection *passed = &native->passed, *chosen = &native->chosen;
 
+	if (term_is(specialised->filter, 0) && native->rate == 1)
+		return true;
 	native->all = native->batch->forms[form];
 	choose(native, specialised->filter, &native->all, passed);
 	if (native->scan_spec->sample.within && passed->count && !adjust_rate(native, passed, error))

@@ -89,6 +89,13 @@ void term_vector_compute(const struct term *term, const struct frame_batch *batc
 			values[i] ^= 1;
 		return;
 	}
+	if (term->op == TERM_IN_SET) {
+		const struct number_set set = *term->set;
+
+		for (size_t i = 0; i < count; i++)
+			values[i] = number_set_has(&set, values[i]);
+		return;
+	}
 	term_vector_compute(term->b, batch, selection, stack + 1);
 	if (term->op != TERM_SELECT) {
 		apply(term->op, values, stack[1].values, count);

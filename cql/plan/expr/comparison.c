@@ -1,4 +1,6 @@
 /* Comparisons: of two values, with a range, with a list, and with a pattern. */
+#include "cql/plan/expr/comparison.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -186,24 +188,28 @@ static bool matches(const struct value *value, const struct value *member)
 
 static const struct function in_sorted;
 
-/* A list of constants is sorted, and a member that an earlier one covers is dropped. A value can then match only the
- * last member that is not above it. */
-static const struct expr *check_in(struct compiler *compiler, struct expr *call)
+/* A member that an earlier one covers is dropped. A value can then match only the last member that is not above it. */
+void comparison_sort_list(struct expr *call)
 {
 	const struct expr **members = call->args + 1;
 	size_t count = call->count - 1, kept = 1;
 
-	coerce_alike(compiler, call->args, call->count, true);
-	call->type = TYPE_BOOL;
-	for (size_t i = 0; i < count; i++)
-		if (members[i]->kind != EXPR_CONSTANT)
-			return NULL;
 	qsort(members, count, sizeof(const struct expr *), compare_constants);
 	for (size_t i = 1; i < count; i++)
 		if (!matches(&members[i]->value, &members[kept - 1]->value))
 			members[kept++] = members[i];
 	call->count = kept + 1;
 	call->function = &in_sorted;
+}
+
+static const struct expr *check_in(struct compiler *compiler, struct expr *call)
+{
+	coerce_alike(compiler, call->args, call->count, true);
+	call->type = TYPE_BOOL;
+	for (size_t i = 1; i < call->count; i++)
+		if (call->args[i]->kind != EXPR_CONSTANT)
+			return NULL;
+	comparison_sort_list(call);
 	return NULL;
 }
 

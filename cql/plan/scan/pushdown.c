@@ -9,6 +9,7 @@ struct splitter {
 	struct rewriter rewriter;
 	struct scan scan;
 	enum pushdown pushdown;
+	bool standing;
 	uint32_t room; /* how many more terms may be added; this bounds the work per packet and BPF's jumps */
 	size_t peaks;  /* cells to leave free for add_peaks */
 };
@@ -54,6 +55,23 @@ static bool can_group_by(struct splitter *splitter, const struct expr *expr)
 	return reserve_terms(splitter, terms, words + 1);
 }
 
+/* Whether it has many operands, and is too large for the scan. Only some of them could become keys, each at a cost for
+ * every packet, and the others would need their columns all the same. */
+static bool is_long_list(const struct expr *expr)
+{
+	enum { MANY_OPERANDS = 16 };
+
+	return expr->count >= MANY_OPERANDS && (expr->lowered || expr->size > TERM_SIZE_LIMIT);
+}
+
+static const struct expr *rewrite_over_columns(struct splitter *splitter, const struct expr *expr)
+{
+	splitter->pushdown = PUSHDOWN_COLUMN_KEYS;
+	expr = expr_rewrite(&splitter->rewriter, expr);
+	splitter->pushdown = PUSHDOWN_ALL;
+	return expr;
+}
+
 /* The largest pieces of an expression that the scan can compute become keys. */
 static const struct expr *replace_by_key(struct rewriter *rewriter, const struct expr *expr)
 {
@@ -67,7 +85,9 @@ static const struct expr *replace_by_key(struct rewriter *rewriter, const struct
 		if (expr_equal(scan->keys[i].expr, expr))
 			return expr_input(rewriter->compiler, i, expr);
 	if (!can_group_by(splitter, expr))
-		return NULL;
+		return splitter->pushdown == PUSHDOWN_ALL && !splitter->standing && is_long_list(expr)
+			       ? rewrite_over_columns(splitter, expr)
+			       : NULL;
 	key.known = intern_part(splitter, expr->lowered->known);
 	for (size_t i = 0; i < lowered_word_count(expr->type); i++)
 		if (i != WORD_BITS || expr->type != TYPE_IP)
@@ -207,17 +227,20 @@ static void list_folds(struct arena *arena, struct scan *scan)
 	}
 }
 
-static struct scan split(struct compiler *compiler, const struct pass *pass, enum pushdown pushdown, int64_t shed_above)
+static struct scan split(struct compiler *compiler, const struct pass *pass, enum pushdown pushdown,
+			 struct pushdown_options options)
 {
 	struct splitter splitter = { .rewriter = { .compiler = compiler, .replace = replace_by_key },
 				     .pushdown = pushdown,
+				     .standing = options.standing,
 				     .room = TERM_SIZE_LIMIT / 2 };
 	struct scan *scan = &splitter.scan;
 
 	scan->scan_spec.each_packet = pass->each_packet;
 	scan->scan_spec.fixed_size = pass->fixed_size;
 	scan->scan_spec.sample = pass->sample;
-	scan->scan_spec.shed_above = scan->scan_spec.each_packet || pass->sample.listed ? SHED_NEVER : shed_above;
+	scan->scan_spec.shed_above =
+		scan->scan_spec.each_packet || pass->sample.listed ? SHED_NEVER : options.shed_above;
 	splitter.peaks = scan_spec_samples(&scan->scan_spec);
 	intern_total(compiler->arena, &scan->scan_spec,
 		     (struct total){ .kind = FOLD_COUNT, .value = NULL, .when = term_constant(compiler->arena, 1) });
@@ -242,11 +265,11 @@ static struct scan split(struct compiler *compiler, const struct pass *pass, enu
 	return *scan;
 }
 
-struct scan push_down(struct compiler *compiler, const struct pass *pass, bool no_pushdown, int64_t shed_above)
+struct scan push_down(struct compiler *compiler, const struct pass *pass, struct pushdown_options options)
 {
-	struct scan scan = split(compiler, pass, no_pushdown ? PUSHDOWN_NONE : PUSHDOWN_ALL, shed_above);
+	struct scan scan = split(compiler, pass, options.no_pushdown ? PUSHDOWN_NONE : PUSHDOWN_ALL, options);
 
 	return scan_spec_key_fits(compiler->arena, &scan.scan_spec)
 		       ? scan
-		       : split(compiler, pass, PUSHDOWN_COLUMN_KEYS, shed_above);
+		       : split(compiler, pass, PUSHDOWN_COLUMN_KEYS, options);
 }

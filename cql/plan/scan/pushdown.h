@@ -61,5 +61,10 @@ struct scan {
 	double per_packet, per_byte;
 };
 
-/* With `no_pushdown`, the scan only counts by whole columns, which any kernel can do. */
-struct scan push_down(struct compiler *compiler, const struct pass *pass, bool no_pushdown, int64_t shed_above);
+struct pushdown_options {
+	bool no_pushdown; /* the scan only counts by whole columns, which any kernel can do */
+	bool standing;    /* its kernel tables outlast a version, so it must be split as it always was */
+	int64_t shed_above;
+};
+
+struct scan push_down(struct compiler *compiler, const struct pass *pass, struct pushdown_options options);

@@ -189,6 +189,13 @@ const struct term *term_not(struct arena *arena, const struct term *a)
 	return finish(arena, (struct term){ .op = TERM_NOT, .a = a, .low = !a->high, .high = !a->low });
 }
 
+const struct term *term_in_set(struct arena *arena, const struct term *a, const struct number_set *set)
+{
+	if (a->op == TERM_CONSTANT)
+		return term_constant(arena, number_set_has(set, a->low));
+	return finish(arena, (struct term){ .op = TERM_IN_SET, .a = a, .set = set, .high = 1 });
+}
+
 const struct term *term_select(struct arena *arena, const struct term *c, const struct term *a, const struct term *b)
 {
 	if (c->op == TERM_CONSTANT)
@@ -216,7 +223,7 @@ bool term_equal(const struct term *a, const struct term *b)
 		return true;
 	/* An unfit term may be far larger than its size says, so it is never walked. */
 	return a && b && a->hash == b->hash && !a->unsupported && a->op == b->op && a->low == b->low &&
-	       a->high == b->high && same_field(a->field, b->field) && term_equal(a->a, b->a) &&
+	       a->high == b->high && a->set == b->set && same_field(a->field, b->field) && term_equal(a->a, b->a) &&
 	       term_equal(a->b, b->b) && term_equal(a->c, b->c);
 }
 
@@ -243,6 +250,8 @@ const struct term *term_assume(struct arena *arena, const struct term *term, con
 
 	if (term->op == TERM_NOT)
 		return term_not(arena, a);
+	if (term->op == TERM_IN_SET)
+		return term_in_set(arena, a, term->set);
 
 	const struct term *b = term_assume(arena, term->b, assumption);
 

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #include "cql/plan/scan/field_id.h"
-#include "cql/types/arena.h"
+#include "cql/types/number_set.h"
 
 enum term_op {
 	TERM_CONSTANT,
@@ -30,6 +30,7 @@ enum term_op {
 	TERM_BOTH,
 	TERM_EITHER,
 	TERM_SELECT, /* c ? a : b */
+	TERM_IN_SET, /* whether `set` has a, as 0 or 1. Only native code runs it. */
 };
 
 /* The planner's terms read struct packet. On the fast path (see fast_path.h) they read the frame or the stack instead.
@@ -59,6 +60,7 @@ struct term {
 	int64_t low, high; /* equal in a constant */
 	struct field field;
 	const struct term *a, *b, *c;
+	const struct number_set *set;
 	uint32_t size;  /* nodes, counting a shared one at each use */
 	uint32_t stack; /* values held at once when computing a, then b, then c */
 	uint64_t hash;  /* stored in pinned tables, so the same in every version */
@@ -70,6 +72,7 @@ const struct term *term_binary(struct arena *arena, enum term_op op, const struc
 /* With a constant on the right. */
 const struct term *term_with(struct arena *arena, enum term_op op, const struct term *a, int64_t b);
 const struct term *term_not(struct arena *arena, const struct term *a);
+const struct term *term_in_set(struct arena *arena, const struct term *a, const struct number_set *set);
 const struct term *term_select(struct arena *arena, const struct term *c, const struct term *a, const struct term *b);
 
 static inline bool term_is(const struct term *term, int64_t value)
