@@ -60,6 +60,7 @@ static void set_up(struct compiler *compiler)
 					 .seed = options->seed,
 					 .rng.state = options->rng,
 					 .notices = options->notices,
+					 .key_listener = options->key_listener,
 					 .sink = plan->every_rows || plan->every_time ? &executor->throttle.sink
 										      : options->sink };
 	if (plan->options.live && options->budget->limit < executor_least_memory(plan)) {

@@ -12,6 +12,7 @@
 #include "cql/plan/plan.h"
 
 struct executor;
+struct key_listener;
 
 struct interrupter {
 	bool (*is_due)(struct interrupter *interrupter, const struct executor *executor);
@@ -24,8 +25,9 @@ struct executor_options {
 	struct sink *sink;
 	const struct iface_names *ifaces;
 	struct notices *notices;
-	int64_t *last_event;             /* the id that an alert's events count on from, or NULL */
-	struct shared_rows *shared_rows; /* for the windows over rows that have positions; or NULL */
+	int64_t *last_event;               /* the id that an alert's events count on from, or NULL */
+	struct key_listener *key_listener; /* or NULL */
+	struct shared_rows *shared_rows;   /* for the windows over rows that have positions; or NULL */
 	/* The calls that take input or give answers then only begin their work. While the executor is busy their
 	 * arguments must stay valid, and it takes no calls but those under "Work and memory". */
 	bool resumable;

@@ -12,6 +12,12 @@
 
 typedef bool scheduler_task(struct scheduler *scheduler);
 
+/* Is told the keys of each batch of right rows that comes to one hash join. */
+struct key_listener {
+	const struct node *join;
+	bool (*take)(struct key_listener *listener, const struct vector *keys, size_t count, struct error *error);
+};
+
 struct scheduler {
 	const struct plan *plan;
 	const struct circuit *circuit;
@@ -24,6 +30,7 @@ struct scheduler {
 	bool asks_sample; /* the query has a SAMPLE or a synopsis */
 	struct sink *sink;
 	struct notices *notices;
+	struct key_listener *key_listener; /* or NULL */
 
 	/* Scratch, which lasts for one step. */
 	struct evaluation evaluation; /* with the error of the call under way */

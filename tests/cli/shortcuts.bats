@@ -31,3 +31,13 @@ load helpers
 @test "CASE, COALESCE and FILTER over a batch, with branches that would fail" {
 	check branches
 }
+
+@test "long lists of comparisons, which are searched as sets" {
+	check long_conditions
+	check guarded_overflow
+}
+
+@test "a scan that leaves out the packets which a join can never match" {
+	check rows_in_query
+	check joins_read_twice
+}

@@ -1,6 +1,7 @@
 """The checks of shortcuts.bats. Their inputs come from fixed seeds, and their right answers are worked out here."""
 import collections
 import fractions
+import ipaddress
 import json
 import math
 import random
@@ -10,6 +11,7 @@ import struct
 from . import product, samples
 
 FIRST = samples.START // samples.SECOND
+PORTS = 'src_port', 'dst_port'
 EXTREMES = [None, -2**63 + 1, -2**63 + 2, -1, 0, 1, 2**63 - 2, 2**63 - 1]
 
 
@@ -18,9 +20,9 @@ def stream(rows):
     return '--stream', f's={product.file("".join(json.dumps(row) + chr(10) for row in rows).encode(), "s.jsonl")}'
 
 
-def tuples(query, *arguments):
+def tuples(query, *arguments, **options):
     return [tuple(value for name, value in row.items() if not name.startswith('window_'))
-            for row in product.rows(query, *arguments)]
+            for row in product.rows(query, *arguments, **options)]
 
 
 def record(us, data, size=None):
@@ -180,3 +182,99 @@ def branches():
     product.same(tuples('SELECT SUM(b * 4) FILTER (WHERE b < 10), COUNT(a) FILTER (WHERE c = \'x\') FROM s', *source),
                  [(sum(row['b'] * 4 for row in rows if row['b'] in (7, 9)),
                    sum(row['a'] is not None and row['c'] == 'x' for row in rows))])
+
+
+def address(rng):
+    return rng.choice([ipaddress.ip_address('10.0.0.0'), ipaddress.ip_address('2001:db8::')]) + rng.randrange(600)
+
+
+def mixed_packets(rng, count):
+    """Over ten seconds. One with no ports is OSPF."""
+    return [{'us': place * 10**7 // count, 'src_ip': address(rng), 'len': rng.randrange(60, 1500),
+             **(dict.fromkeys(PORTS) if rng.random() < 0.1 else {name: rng.randrange(600) for name in PORTS})}
+            for place in range(count)]
+
+
+def mixed_capture(packets):
+    def frame(packet):
+        source, proto = packet['src_ip'], 89 if packet['dst_port'] is None else 17
+        network = (struct.pack('>HBxH4xBB2x4s4x', 0x0800, 0x45, 28, 9, proto, source.packed) if source.version == 4 else
+                   struct.pack('>HB3xHBB16s16x', 0x86dd, 0x60, 8, proto, 9, source.packed))
+        return bytes(12) + network + struct.pack('>HH4x', *(packet[name] or 0 for name in PORTS))
+
+    return product.file(samples.pcap_header() + b''.join(
+        record(packet['us'], frame(packet), packet['len']) for packet in packets))
+
+
+def comparison(rng, kind):
+    """Its text, and what it gives for a packet."""
+    numbers = rng.sample(range(600), rng.choice([1, 1, 3]))
+    test = f'= {numbers[0]}' if len(numbers) == 1 else f'IN {tuple(numbers)}'
+    if kind == 'src_ip':
+        host = address(rng)
+        network = ipaddress.ip_network((host, host.max_prefixlen - rng.choice([0, 0, 2])), strict=False)
+        return f'src_ip = {host if network.num_addresses == 1 else network}', lambda row: row['src_ip'] in network
+    if kind == 'port':
+        return f'port {test}', lambda row: any(row[name] in numbers for name in PORTS)
+    if kind == 'pair':
+        return (f'(dst_port {test} AND len < 700)',
+                lambda row: row['len'] < 700 and (None if row['dst_port'] is None else row['dst_port'] in numbers))
+    return f'{kind} {test}', lambda row: None if row[kind] is None else row[kind] in numbers
+
+
+def long_conditions():
+    """The shorter ones run in the scan, and the longer ones in the executor."""
+    rng = random.Random(9)
+    packets = mixed_packets(rng, 600)
+    path = mixed_capture(packets)
+    for _ in range(20):
+        kinds = rng.sample(['src_ip', 'port', 'pair', *PORTS], rng.randint(1, 3))
+        texts, tests = zip(*(comparison(rng, rng.choice(kinds)) for _ in range(rng.choice([6, 30, 150]))))
+        outcomes = [{test(packet) for test in tests} for packet in packets]
+        verdicts = [True in outcome or (None if None in outcome else False) for outcome in outcomes]
+        some, none = ' OR '.join(texts), ' AND '.join(f'NOT {text}' for text in texts)
+        product.same(tuples(f'SELECT {some} FROM packets', '-r', path), [(verdict,) for verdict in verdicts], some)
+        product.same(tuples(f'SELECT len FROM packets WHERE {none}', '-r', path),
+                     [(packet['len'],) for packet, verdict in zip(packets, verdicts) if verdict is False], none)
+        product.same(tuples(f'SELECT COUNT(*) FILTER (WHERE NOT ({some})) FROM packets', '-r', path),
+                     [(verdicts.count(False),)], some)
+
+
+def guarded_overflow():
+    """A comparison still guards what follows it, and not what comes before."""
+    source = stream([{'a': 99, 'b': 2**62}])
+    others = ' OR '.join(f'a = {number}' for number in range(20))
+    product.same(tuples(f'SELECT a FROM s WHERE {others} OR a = 99 OR b * 4 > 0', *source), [(99,)])
+    product.run(*source, f'SELECT a FROM s WHERE {others} OR b * 4 > 0 OR a = 99', status=1)
+
+
+def rows_in_query():
+    """A key is in the subquery only while it has come once, so the end of the capture does not show them all."""
+    packets = mixed_packets(random.Random(10), 3000)
+    wanted, answer = [], set()
+    for end in range(1, 11):
+        seen = [packet for packet in packets if packet['us'] < end * 10**6]
+        counts = collections.Counter(packet['src_ip'] for packet in seen if packet['len'] < 400)
+        before, answer = answer, {packet['us'] for packet in seen if counts[packet['src_ip']] == 1}
+        wanted += [(FIRST * 10**9 + us * 1000,) for us in sorted(answer - before)]
+    product.same(tuples('SELECT ts FROM packets WHERE src_ip IN '
+                        '(SELECT src_ip FROM packets WHERE len < 400 GROUP BY 1 HAVING COUNT(*) = 1)',
+                        '-r', mixed_capture(packets)), wanted)
+
+
+def joins_read_twice():
+    """A pipe is read once, so it is the reference. With 1M some subqueries have too many keys."""
+    rng = random.Random(11)
+    path = mixed_capture(mixed_packets(rng, 2000))
+    for _ in range(25):
+        key, other = rng.choice([('src_ip', 'src_ip'), ('dst_port', 'src_port'), ('len / 9', 'dst_port'),
+                                 ('p.ts', 'ts')])
+        windows = rng.choices(['', '', '[TUMBLE 2s]', '[RANGE 3s SLIDE 1s]'], k=2)
+        members = (f'(SELECT {other} AS k FROM packets {windows[0]} WHERE len < {rng.choice([0, 70, 1200])} ' +
+                   rng.choice(['', 'GROUP BY 1 HAVING COUNT(*) = 1', 'ORDER BY len, ts LIMIT 5']) + ')')
+        query = f'SELECT p.ts, p.len FROM packets {windows[1]} AS p ' + rng.choice(
+            [f'WHERE {key} IN {members}'] * 3 + [f'JOIN {members} AS m ON {key} = k', f'WHERE {key} NOT IN {members}',
+                                                 f'WHERE {key} IN {members} OR len < 99'])
+        query = rng.choice(['%s', '%s', 'DSTREAM(%s)', '%s ORDER BY 2, 1 LIMIT 30']) % query
+        product.same(tuples(query, '-r', path, f'--max-memory={rng.choice(["512M", "1M"])}'),
+                     tuples(query, '-r', '-', input=path.read_bytes()), query)

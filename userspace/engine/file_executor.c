@@ -143,6 +143,7 @@ struct file_executor *file_executor_open(const struct plan *plan, const struct f
 								    .sink = options->sink,
 								    .ifaces = &executor->iface_names,
 								    .notices = options->notices,
+								    .key_listener = options->key_listener,
 								    .rng = options->seed },
 					error);
 	if (executor->inner)

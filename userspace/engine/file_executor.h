@@ -27,6 +27,7 @@ struct file_executor_options {
 	struct notices *notices;
 	struct source_hooks *hooks;
 	struct interrupter *interrupter;
+	struct key_listener *key_listener; /* or NULL */
 	size_t max_memory;
 	size_t source_memory; /* the part of that which it leaves to the sources until it finishes */
 	int64_t lateness;

@@ -9,6 +9,7 @@
 
 #include "cql/types/time_parse.h"
 #include "userspace/engine/data_source.h"
+#include "userspace/engine/join_keys.h"
 #include "userspace/engine/stop_watch.h"
 #include "userspace/kernel/clock.h"
 #include "userspace/output/progress.h"
@@ -18,6 +19,9 @@ enum { IDLE_WAIT_MS = 100 };
 
 struct driver {
 	struct run *run;
+	struct key_listener *key_listener; /* or NULL */
+	const struct join_keys *keys;      /* that the plan's scan is limited to, or NULL */
+	bool keys_outdated;                /* so it has given no answer */
 	struct file_executor *executor;
 	struct source_hooks hooks;
 	struct data_source **sources; /* in the order of reading; each is NULL once it is closed */
@@ -258,6 +262,7 @@ static bool open_executor(struct driver *driver, struct error *error)
 						 .notices = run->notices,
 						 .hooks = &driver->hooks,
 						 .interrupter = &driver->stop_watch.interrupter,
+						 .key_listener = driver->key_listener,
 						 .max_memory = run->max_memory,
 						 .source_memory = threads_memory(run->max_memory),
 						 .lateness = run->lateness,
@@ -309,20 +314,77 @@ static void close_driver(struct driver *driver)
 	free(driver->waits);
 }
 
+/* Set its `run`, and any of the members that are for join keys. */
+static bool drive(struct driver *driver, int64_t deadline, struct error *error)
+{
+	struct run *run = driver->run;
+
+	driver->hooks = (struct source_hooks){ .flush_all = flush_sources, .pause = pause_source };
+	driver->stop_watch = stop_watch_new(run, deadline, threads_memory(run->max_memory));
+	driver->next_showing = clock_boot() + SECOND;
+
+	bool good = open_executor(driver, error) && open_sources(driver, error) && read_files(driver, error) &&
+		    read_pipes(driver, error);
+
+	driver->keys_outdated = good && driver->keys && !join_keys_are_current(driver->keys);
+	if (good && !driver->keys_outdated && (driver->readable || !driver->damage.kind))
+		good = answer(driver, error);
+	close_driver(driver);
+	if (good && driver->damage.kind)
+		*error = driver->damage;
+	return good && !driver->damage.kind;
+}
+
+static void skip_notice(struct notices *notices, const char *message)
+{
+	(void)notices, (void)message;
+}
+
+/* A run that prints nothing. Whatever goes wrong in it is left for the next to meet and report. */
+static bool learn_keys(struct run run, struct join_keys *keys, int64_t deadline)
+{
+	struct driver driver = { .run = &run, .key_listener = &keys->listener };
+	struct error ignored;
+
+	run.plan = join_keys_plan(keys);
+	run.output = &(struct sink){ .begin = sink_skip_begin, .row = sink_skip_row, .end = sink_skip_end };
+	run.notices = &(struct notices){ .say = skip_notice };
+	run.flush = NULL;
+	run.previews = false;
+	return run.plan && drive(&driver, deadline, &ignored) && !driver.stopped && join_keys_are_current(keys);
+}
+
+/* Sets `*ran` unless the keys could not be learnt or became outdated. */
+static bool drive_by_keys(struct run *run, struct join_keys *keys, int64_t deadline, bool *ran, struct error *error)
+{
+	struct run filtered = *run;
+	struct driver driver = { .run = &filtered, .keys = keys };
+
+	filtered.max_memory -= join_keys_memory(run->max_memory);
+	filtered.plan = learn_keys(filtered, keys, deadline) ? join_keys_plan(keys) : NULL;
+	if (!filtered.plan)
+		return true;
+
+	bool good = drive(&driver, deadline, error);
+
+	run->answered = filtered.answered;
+	run->inexact = filtered.inexact;
+	run->incomplete = filtered.incomplete;
+	*ran = !driver.keys_outdated;
+	return good || !*ran;
+}
+
 bool run_files(struct run *run, struct error *error)
 {
-	struct driver driver = { .run = run,
-				 .hooks = { .flush_all = flush_sources, .pause = pause_source },
-				 .stop_watch = stop_watch_new(run, run_deadline(run), threads_memory(run->max_memory)),
-				 .next_showing = clock_boot() + SECOND };
-	bool good = check_files(run, error) && run_load_tables(run, driver.stop_watch.deadline, error) &&
-		    open_executor(&driver, error) && open_sources(&driver, error) && read_files(&driver, error) &&
-		    read_pipes(&driver, error);
+	int64_t deadline = run_deadline(run);
+	struct join_keys keys;
+	bool ran = false;
 
-	if (good && (driver.readable || !driver.damage.kind))
-		good = answer(&driver, error);
-	close_driver(&driver);
-	if (good && driver.damage.kind)
-		*error = driver.damage;
-	return good && !driver.damage.kind;
+	if (!check_files(run, error) || !run_load_tables(run, deadline, error))
+		return false;
+
+	bool good = !join_keys_start(&keys, run) || drive_by_keys(run, &keys, deadline, &ran, error);
+
+	join_keys_free(&keys);
+	return ran ? good : drive(&(struct driver){ .run = run }, deadline, error);
 }

@@ -329,7 +329,9 @@ static bool meet_more(struct op *op)
 static bool begin_batch(struct hash_join *self, size_t side, const struct row_batch *rows, bool holds, op_step *then)
 {
 	struct op *op = &self->op;
+	struct key_listener *listener = op->scheduler->key_listener;
 	size_t key_count = op->node->exprs.count;
+	bool tells = side == RIGHT && listener && listener->join == op->node;
 
 	self->rows = rows;
 	self->side = side;
@@ -339,7 +341,7 @@ static bool begin_batch(struct hash_join *self, size_t side, const struct row_ba
 	self->meeting = false;
 	memcpy(self->columns + key_count, rows->columns, width_of(op, side) * sizeof *self->columns);
 	return batch_exprs_evaluate(self->key_exprs[side], key_count, rows, op_evaluation(op, NULL), self->columns) &&
-	       meet_more(op);
+	       (!tells || listener->take(listener, self->columns, rows->count, op_error(op))) && meet_more(op);
 }
 
 static bool sweep(struct op *op)
