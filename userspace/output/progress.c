@@ -32,20 +32,20 @@ static bool may_draw(void)
 	return terminal_can_redraw(stderr) && (foreground <= 0 || foreground == getpgrp());
 }
 
-static void describe(char line[LINE_SIZE], uint64_t done, uint64_t total, uint64_t packets, int64_t elapsed)
+static void describe(char line[LINE_SIZE], uint64_t done, uint64_t total, uint64_t rows, int64_t elapsed)
 {
 	char size[SIZE_TEXT_SIZE];
 
 	if (!total || !done || done > total) {
-		snprintf(line, LINE_SIZE, "%s, %" PRIu64 " packets", size_format(done, size), packets);
+		snprintf(line, LINE_SIZE, "%s, %" PRIu64 " rows", size_format(done, size), rows);
 		return;
 	}
 
 	double share = (double)done / (double)total;
 	double seconds_left = (double)elapsed / SECOND * (1 - share) / share;
 
-	snprintf(line, LINE_SIZE, "%d%% of %s, %" PRIu64 " packets, %.0f s left", (int)(100 * share),
-		 size_format(total, size), packets, seconds_left);
+	snprintf(line, LINE_SIZE, "%d%% of %s, %" PRIu64 " rows, %.0f s left", (int)(100 * share),
+		 size_format(total, size), rows, seconds_left);
 }
 
 /* The line must not wrap, or it could not be erased. The name loses its start first. */
@@ -66,7 +66,7 @@ static void draw(const char *name, const char *line)
 	fflush(stderr);
 }
 
-static void update_line(struct progress *progress, const char *name, uint64_t done, uint64_t total, uint64_t packets)
+static void update_line(struct progress *progress, const char *name, uint64_t done, uint64_t total, uint64_t rows)
 {
 	struct progress_line *line = CONTAINER_OF(progress, struct progress_line, progress);
 	int64_t now = monotonic_now();
@@ -79,7 +79,7 @@ static void update_line(struct progress *progress, const char *name, uint64_t do
 	line->drawn = now;
 	if (!may_draw())
 		return;
-	describe(text, done, total, packets, now - line->started);
+	describe(text, done, total, rows, now - line->started);
 	draw(name, text);
 	line->visible = true;
 }

@@ -6,15 +6,15 @@
 
 /* Whoever shows it. */
 struct progress {
-	void (*update)(struct progress *progress, const char *name, uint64_t done, uint64_t total, uint64_t packets);
+	void (*update)(struct progress *progress, const char *name, uint64_t done, uint64_t total, uint64_t rows);
 	void (*clear)(struct progress *progress);
 };
 
-/* `total` is 0 if unknown. Cheap enough to call for every few thousand packets. */
+/* `total` is 0 if unknown. Cheap enough to call for every few thousand rows. */
 static inline void progress_update(struct progress *progress, const char *name, uint64_t done, uint64_t total,
-				   uint64_t packets)
+				   uint64_t rows)
 {
-	progress->update(progress, name, done, total, packets);
+	progress->update(progress, name, done, total, rows);
 }
 
 /* Takes it away, as must be done before anything else is shown. */
