@@ -3,8 +3,8 @@
 #include <sys/param.h>
 
 #include "cql/exec/operators/group_values.h"
-#include "cql/exec/state/sorter.h"
 #include "cql/exec/state/few_keys.h"
+#include "cql/exec/state/sorter.h"
 #include "cql/exec/unit_weights.h"
 
 enum { STATES_AT_ONCE = 8 };       /* divides BATCH_ROWS; a loop of fixed length becomes vector stores */

@@ -88,7 +88,7 @@ struct grouping {
 	bool tracks_max;   /* it notes the largest value that it sums, for the error bound of a sample */
 	bool append_only;  /* no row ever leaves it */
 	bool partial;      /* a partial aggregate: each group goes on as one row, with the total weight of its rows */
-	bool sorted; /* an AGGREGATE that sends its groups in the order of their keys */
+	bool sorted;       /* an AGGREGATE that sends its groups in the order of their keys */
 	struct traits traits; /* of what it groups */
 };
 

@@ -192,8 +192,8 @@ static bool sends_before_tick(const struct node *node)
 	return early;
 }
 
-/* An aggregate holds its keys as bytes that sort, so it can take over a sort by just those, and no row is copied. A live
- * query keeps its sort, which can give way when memory is short. */
+/* An aggregate holds its keys as bytes that sort, so it can take over a sort by just those, and no row is copied. A
+ * live query keeps its sort, which can give way when memory is short. */
 static void sort_in_aggregate(const struct builder *builder, struct node *top)
 {
 	const struct node *sort = top->inputs[0];
@@ -210,7 +210,8 @@ static void sort_in_aggregate(const struct builder *builder, struct node *top)
 		const struct order *order = &sort->orders.items[key];
 		const struct expr *column = map->exprs.items[order->expr->input.index];
 
-		if (order->descending || !order->nulls_first || column->kind != EXPR_INPUT || column->input.index != key)
+		if (order->descending || !order->nulls_first || column->kind != EXPR_INPUT ||
+		    column->input.index != key)
 			return;
 	}
 	groups->grouping.sorted = true;
