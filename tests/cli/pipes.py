@@ -115,7 +115,7 @@ def a_closed_stdout_ends_it_quietly():
 def progress_shows_and_goes():
     """A slow reader of the rows makes the file a long one."""
     screen, path = Screen(columns=60), product.file(samples.pcap_header() + at(0) * 200_000, 'long ' * 20)
-    with product.started('-r', path, '-o', 'csv', 'SELECT len FROM rows', stderr=screen.terminal,
+    with product.started('-r', path, '-o', 'csv', 'SELECT len FROM packets', stderr=screen.terminal,
                          env=ON_A_TERMINAL) as process:
         screen.wait_for(r'long : \d+% of .* \d+ rows', lambda: process.stdout.read(16384))
         assert len(screen.lines()) == 1, screen.lines()
