@@ -297,12 +297,12 @@ static bool take_more(struct op *op)
 	return let_leave(op, count - (op->node->count - self->count), let_enter);
 }
 
-/* With little memory, even the two spans that the shortest window may have would be too much. */
+/* The two spans at a window's ends also keep rows that are not in it, and eviction frees none of those. With little
+ * memory or long texts that would be too much. */
 static bool push(struct op *op, size_t side, const struct row_batch *rows)
 {
 	struct row_window *self = OP_OWNER(struct row_window, op);
-	bool shares =
-		self->shared.columns && shared_queue_span_memory(&self->shared) <= op->scheduler->budget->limit / 8;
+	bool shares = self->shared.columns && shared_span_memory(rows) <= op->scheduler->budget->limit / 8;
 
 	(void)side;
 	self->rows = rows;

@@ -92,14 +92,19 @@ size_t shared_block_next_run(const struct shared_block *block, enum shared_row_s
 	return (size_t)(stop - start);
 }
 
-/* Gives the values texts of the block's own. */
-static bool copy_texts(struct shared_block *block, struct value *values, size_t count, struct error *error)
+static size_t text_size(const struct value *values, size_t count)
 {
-	size_t size = sizeof(struct shared_texts);
+	size_t size = 0;
 
 	for (size_t i = 0; i < count; i++)
 		size += values[i].type == TYPE_TEXT ? values[i].text.length : 0;
+	return size;
+}
 
+/* Gives the values texts of the block's own. */
+static bool copy_texts(struct shared_block *block, struct value *values, size_t count, struct error *error)
+{
+	size_t size = sizeof(struct shared_texts) + text_size(values, count);
 	struct shared_texts *texts = malloc(size);
 
 	if (!texts)
@@ -168,12 +173,15 @@ static void release_blocks(struct shared_queue *queue, struct shared_block *cons
 	}
 }
 
-size_t shared_queue_span_memory(const struct shared_queue *queue)
+size_t shared_span_memory(const struct row_batch *like)
 {
 	size_t memory = 0;
 
-	for (size_t i = 0; i < queue->width; i++)
-		memory += block_memory(queue->columns[i].type);
+	for (const struct vector *column = like->columns; column < like->columns + like->width; column++) {
+		memory += block_memory(column->type);
+		if (column->type == TYPE_TEXT)
+			memory += text_size(column->values, like->count) * SHARED_BLOCK_ROWS / like->count;
+	}
 	return memory;
 }
 

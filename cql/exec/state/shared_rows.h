@@ -80,8 +80,8 @@ static inline struct shared_span *shared_span_at(const struct shared_queue *queu
 	for (struct shared_span *name = shared_span_at(queue, (queue)->first); name;                                   \
 	     name = shared_span_at(queue, (size_t)((uint8_t *)name - (queue)->spans.bytes) + shared_span_size(queue)))
 
-/* The memory of the blocks of one span, without texts. */
-size_t shared_queue_span_memory(const struct shared_queue *queue);
+/* The memory of the blocks of one span, if they were full of rows like these, of which there must be some. */
+size_t shared_span_memory(const struct row_batch *like);
 /* Adds rows from that position on. With no `columns` their blocks are only held, to be filled from saved state. */
 bool shared_queue_add(struct shared_queue *queue, int64_t position, size_t count, const struct vector *columns,
 		      struct error *error);
