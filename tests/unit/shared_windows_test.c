@@ -8,6 +8,7 @@
 #include <cmocka.h>
 
 #include "cql/exec/accuracy/rng.h"
+#include "cql/exec/unit_weights.h"
 #include "tests/unit/executor_fixture.h"
 
 enum { ROWS = 24000, READERS = 5, MOST_KEYS = 100, FIRST_POSITION = 1000003, AMPLE = 64 << 20 };
@@ -177,11 +178,97 @@ static void a_reader_that_lacks_memory_is_partial_alone(void **state)
 	assert_null(shared.blocks);
 }
 
+/* Each row's value is its number. */
+static void check_self_join(struct fixture *fixture)
+{
+	const struct value *values = fixture->rows->values;
+	int64_t row_number = values[0].integer;
+
+	assert_int_equal(values[1].integer, row_number);
+	assert_int_equal(values[2].integer, MAX(row_number - 19, 1));
+	assert_int_equal(values[3].integer, row_number);
+}
+
+/* Some rows come before the tick that they belong to has begun, and wait for it. */
+static void both_sides_of_a_self_join_are_at_the_row_that_is_answered(void **state)
+{
+	enum { PARTS = 40 };
+	struct fixture fixture = { .query = "SELECT MAX(x.v), MIN(y.v), MAX(y.v) FROM s [ROWS 1] x "
+					    "JOIN s [ROWS 20] y ON x.k = y.k OUTPUT EVERY 7 ROWS",
+				   .catalog = "CREATE STREAM s (k INT, v INT);",
+				   .standing = true,
+				   .limit = AMPLE,
+				   .start = SECOND,
+				   .on_answer = check_self_join,
+				   .shared_rows = &shared };
+	int64_t time = SECOND, given = 0;
+
+	(void)state;
+	rng.state = 1;
+	fixture_open(&fixture);
+	for (size_t part = 0; part < PARTS; part++) {
+		size_t count = 1 + below(100);
+
+		time += (int64_t)below(2) * SECOND;
+		fixture.position = FIRST_POSITION + given;
+		for (size_t i = 0; i < count; i++)
+			events[i] = (struct event){ .time = time, .v = ++given };
+		fixture_push(&fixture, 0, events, count);
+		if (!below(3))
+			fixture_advance(&fixture, time);
+	}
+	fixture_advance(&fixture, time + SECOND);
+	assert_int_equal(fixture.answer_count, 1 + given / 7);
+	fixture_close(&fixture);
+}
+
+static void check_texts(struct fixture *fixture)
+{
+	assert_int_not_equal(fixture->tick.quality, QUALITY_PARTIAL);
+	assert_int_equal(fixture->rows->values[1].integer, MIN(fixture->rows->values[0].integer, 600));
+}
+
+/* The window takes 1.2 MB, and a block of such rows 4 MB. */
+static void texts_that_have_left_do_not_crowd_out_a_window(void **state)
+{
+	enum { LENGTH_OF_TEXT = 2000, PART_ROWS = 50 };
+	static char text[LENGTH_OF_TEXT];
+	struct fixture fixture = { .query = "SELECT COUNT(t) FROM s [ROWS 600] OUTPUT EVERY 100 ROWS",
+				   .catalog = "CREATE STREAM s (t TEXT);",
+				   .standing = true,
+				   .limit = 5 << 20,
+				   .start = SECOND,
+				   .on_answer = check_texts,
+				   .shared_rows = &shared };
+	struct value texts[PART_ROWS];
+	bool nulls[PART_ROWS] = { 0 };
+	int64_t times[PART_ROWS];
+	struct row_batch part = { .columns = &(struct vector){ .type = TYPE_TEXT, .nulls = nulls, .values = texts },
+				  .width = 1,
+				  .count = PART_ROWS,
+				  .weights = unit_weights(1),
+				  .times = times };
+
+	(void)state;
+	for (size_t i = 0; i < PART_ROWS; i++) {
+		texts[i] = value_text(memset(text, 'a', sizeof text), sizeof text);
+		times[i] = SECOND;
+	}
+	fixture_open(&fixture);
+	for (int64_t row = 0; row < 5000; row += PART_ROWS)
+		fixture_work(&fixture,
+			     executor_push_at(fixture.executor, 0, &part, FIRST_POSITION + row, &fixture.error));
+	assert_int_equal(fixture.answer_count, 51);
+	fixture_close(&fixture);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = { cmocka_unit_test(each_reader_has_its_own_last_rows),
 					    cmocka_unit_test(the_rows_are_charged_once),
-					    cmocka_unit_test(a_reader_that_lacks_memory_is_partial_alone) };
+					    cmocka_unit_test(a_reader_that_lacks_memory_is_partial_alone),
+					    cmocka_unit_test(both_sides_of_a_self_join_are_at_the_row_that_is_answered),
+					    cmocka_unit_test(texts_that_have_left_do_not_crowd_out_a_window) };
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

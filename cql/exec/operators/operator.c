@@ -69,15 +69,17 @@ void op_make_zsets(struct op *op, struct arena *arena, size_t count)
 		op->zsets[i] = op->panes.model;
 }
 
+static bool send_more(struct op *op);
+
 /* A batch is all keyless or not at all. */
-static bool send_more(struct op *op)
+static bool send_up_to(struct op *op, size_t most)
 {
 	const struct zset *zset = op->cursor.zset;
 	const struct entry *entry = hash_table_at(&zset->table, op->cursor.offset);
 	const uint8_t *tuples[BATCH_ROWS];
 	struct row_batch *out = &op->out;
-	size_t most = budget_batch_rows(op->scheduler->budget, op->scheduler->capacity);
 
+	most = MIN(most, budget_batch_rows(op->scheduler->budget, op->scheduler->capacity));
 	for (out->count = 0; entry && out->count < most; entry = hash_table_next(&zset->table, entry)) {
 		bool keyless = !op->cursor.skipped_word && zset_is_keyless(zset, entry);
 
@@ -96,6 +98,11 @@ static bool send_more(struct op *op)
 	return op_send(op, out, entry ? send_more : op->cursor.then);
 }
 
+static bool send_more(struct op *op)
+{
+	return send_up_to(op, BATCH_ROWS);
+}
+
 bool op_send_zset(struct op *op, const struct zset *zset, int64_t factor, size_t skipped_word, op_step *then)
 {
 	op->cursor.zset = zset;
@@ -106,12 +113,12 @@ bool op_send_zset(struct op *op, const struct zset *zset, int64_t factor, size_t
 	return op_then(op, send_more);
 }
 
-bool op_send_batch(struct op *op, const struct zset *zset, size_t *offset, op_step *then)
+bool op_send_batch(struct op *op, const struct zset *zset, size_t *offset, size_t most, op_step *then)
 {
 	op_send_zset(op, zset, 1, 0, then);
 	op->cursor.offset = *offset;
 
-	bool good = send_more(op);
+	bool good = send_up_to(op, most);
 
 	*offset = op->cursor.offset ?: zset->table.entries.size;
 	return good && op_then(op, then);

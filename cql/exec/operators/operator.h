@@ -141,8 +141,8 @@ static inline bool op_send(struct op *op, const struct row_batch *rows, op_step 
  * says how many bytes of its key come before the row. */
 bool op_send_zset(struct op *op, const struct zset *zset, int64_t factor, size_t skipped_word, op_step *then);
 
-/* Sends one batch of them from `*offset` on, and moves that past it. */
-bool op_send_batch(struct op *op, const struct zset *zset, size_t *offset, op_step *then);
+/* Sends one batch of at most `most` of them from `*offset` on, and moves that past it. */
+bool op_send_batch(struct op *op, const struct zset *zset, size_t *offset, size_t most, op_step *then);
 
 /* For a join to a table. Rows that have lost their keys cannot be looked up, but they belong in the `other` row of the
  * groups above. So they go on with NULL for the table's columns, in a batch that `start` makes. */

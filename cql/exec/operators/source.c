@@ -8,6 +8,7 @@ struct source_state {
 	struct op op;
 	struct row_batch slice; /* of the batch in hand */
 	uint16_t *present;      /* the places of its rows that need not wait */
+	size_t released;        /* if it releases row by row: the offset of the next in its first pane */
 };
 
 static void describe(const struct node *node, const struct describer *to)
@@ -100,12 +101,16 @@ int64_t sources_first_waiting(const struct scheduler *scheduler)
 	return first;
 }
 
+static bool is_due(const struct op *op)
+{
+	return first_waiting(op) <= op->scheduler->now;
+}
+
 static bool drop_released(struct op *op);
 
 static bool release(struct op *op)
 {
-	return first_waiting(op) > op->scheduler->now ||
-	       op_send_zset(op, &pane_at(&op->panes, 0)->rows, 1, 0, drop_released);
+	return !is_due(op) || op_send_zset(op, &pane_at(&op->panes, 0)->rows, 1, 0, drop_released);
 }
 
 static bool drop_released(struct op *op)
@@ -114,14 +119,62 @@ static bool drop_released(struct op *op)
 	return release(op);
 }
 
+/* An answer after so many rows must find all the sources that read one input at the same row. */
+static bool releases_row_by_row(const struct op *op)
+{
+	return op->scheduler->circuit->counter && op->node->kind == NODE_INPUT &&
+	       op->scheduler->plan->inputs[op->node->source].uses > 1;
+}
+
 static bool release_if_due(struct op *op)
 {
-	return first_waiting(op) > op->scheduler->now || scheduler_call(op, release);
+	return !is_due(op) || releases_row_by_row(op) || scheduler_call(op, release);
+}
+
+static bool drop_if_released(struct op *op)
+{
+	struct source_state *self = OP_OWNER(struct source_state, op);
+
+	if (self->released == pane_at(&op->panes, 0)->rows.table.entries.size) {
+		pane_drop_first(&op->panes);
+		self->released = 0;
+	}
+	return true;
+}
+
+static bool release_row(struct op *op)
+{
+	return op_send_batch(op, &pane_at(&op->panes, 0)->rows, &OP_OWNER(struct source_state, op)->released, 1,
+			     drop_if_released);
+}
+
+static bool release_row_unless_counted(struct op *op)
+{
+	return !is_due(op) || circuit_counts_node(op->scheduler->circuit, op->node) || scheduler_call(op, release_row);
+}
+
+static bool release_row_if_counted(struct op *op)
+{
+	return !is_due(op) || !circuit_counts_node(op->scheduler->circuit, op->node) || scheduler_call(op, release_row);
+}
+
+/* Last, as a counted row may be answered at once. */
+static bool release_counted_row(struct scheduler *scheduler)
+{
+	return scheduler_visit(scheduler, release_row_if_counted);
+}
+
+/* The sources that are still due are those that release row by row. */
+static bool release_next_row(struct scheduler *scheduler)
+{
+	return sources_first_waiting(scheduler) > scheduler->now ||
+	       (scheduler_add_task(scheduler, release_next_row) && scheduler_add_task(scheduler, release_counted_row) &&
+		scheduler_visit(scheduler, release_row_unless_counted));
 }
 
 bool sources_release(struct scheduler *scheduler)
 {
-	return scheduler_visit(scheduler, release_if_due);
+	return scheduler_add_task(scheduler, release_next_row) && scheduler_visit(scheduler, release_if_due);
 }
 
 /* Rows that wait are still good. Some of those that were being let in have been lost with the rest. */
@@ -129,6 +182,7 @@ static bool reset(struct op *op)
 {
 	while (first_waiting(op) <= op->scheduler->clock)
 		pane_drop_first(&op->panes);
+	OP_OWNER(struct source_state, op)->released = 0;
 	return true;
 }
 
@@ -143,9 +197,10 @@ static bool evict(struct op *op)
 	return evict_rows(op, &pane->rows, pass ? (ptrdiff_t)pass->values.count : -1, &(struct exprs){ 0 }, NULL);
 }
 
+/* Eviction would move the rows of a pane that is partly released. */
 static op_step *relief(const struct op *op, bool lossy)
 {
-	return lossy && evict_fullest_pane(op) ? evict : NULL;
+	return lossy && !OP_OWNER(const struct source_state, op)->released && evict_fullest_pane(op) ? evict : NULL;
 }
 
 static void judge(const struct op *op, struct period period, struct verdict *verdict)

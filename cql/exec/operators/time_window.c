@@ -80,7 +80,8 @@ static bool tick(struct op *op)
 	size_t place = pane_place(&op->panes, op->marks[ENTERED]);
 
 	if (self->entering && self->sent < pane_at(&op->panes, place - 1)->rows.table.entries.size)
-		return op_send_batch(op, &pane_at(&op->panes, place - 1)->rows, &self->sent, scheduler_visit_again);
+		return op_send_batch(op, &pane_at(&op->panes, place - 1)->rows, &self->sent, BATCH_ROWS,
+				     scheduler_visit_again);
 	self->entering = place < pane_count(&op->panes) && pane_at(&op->panes, place)->start < op->scheduler->now;
 	self->sent = 0;
 	op->marks[ENTERED] = self->entering ? pane_at(&op->panes, place)->start + 1 : op->scheduler->now;
