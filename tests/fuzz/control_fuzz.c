@@ -14,6 +14,7 @@
 #include "userspace/control/socket_path.h"
 #include "userspace/daemon/tables/loaded_table.h"
 #include "userspace/daemon/tables/table_parser.h"
+#include "userspace/engine/packed_rows.h"
 
 enum { MOST = 64 << 10 }; /* which a socket takes without waiting */
 
@@ -35,6 +36,35 @@ static void check_request(const uint8_t *body, size_t size)
 	assert(again ? written == FRAME_HEADER_SIZE + size && !memcmp(again + FRAME_HEADER_SIZE, body, size)
 		     : size > FRAME_REQUEST_LIMIT);
 	free(again);
+}
+
+/* The first byte gives the types of two columns. Rows that are taken can be packed and taken again. */
+static void check_fed_rows(const uint8_t *bytes, size_t size)
+{
+	static const enum type types[] = { TYPE_INT,  TYPE_TEXT, TYPE_FLOAT,  TYPE_BOOL,
+					   TYPE_TIME, TYPE_IP,   TYPE_PREFIX, TYPE_MAC };
+	struct vector columns[] = { { .type = types[*bytes % LENGTH(types)] },
+				    { .type = types[*bytes / LENGTH(types) % LENGTH(types)] } };
+	struct row_batch rows = { .columns = columns, .width = LENGTH(columns) };
+	struct budget budget = { .limit = SIZE_MAX };
+	struct buffer memory = { 0 }, packed = { 0 };
+	struct error error = { 0 };
+	struct packer packer;
+
+	if (packed_rows_read((struct slice){ .at = bytes + 1, .end = bytes + size }, &rows, &memory, &budget, &error)) {
+		size_t count = rows.count;
+
+		packer_open(&packer, &error);
+		packed_rows_write(&packer, &packed, columns, rows.width, 0, count);
+		packer_close(&packer);
+		assert(packed_rows_read((struct slice){ .at = packed.bytes, .end = packed.bytes + packed.size }, &rows,
+					&memory, &budget, &error) &&
+		       rows.count == count);
+	} else {
+		assert(error.kind && error.message[0]);
+	}
+	free(packed.bytes);
+	free(memory.bytes);
 }
 
 static void check_outcome(const uint8_t *body, size_t size)
@@ -231,6 +261,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		check_header(data, true);
 		check_header(data, false);
 	}
+	if (size)
+		check_fed_rows(data, size);
 	check_request(data, size);
 	check_outcome(data, size);
 	return 0;
