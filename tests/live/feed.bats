@@ -73,6 +73,49 @@ expect_suspect() {
 	expect <<<"SELECT SUM(n), SUM(total) FROM sums SAME AS SELECT 2 * $count, $count * ($count + 1)"
 }
 
+@test "a feed outlives its stream only if the columns stay the same" {
+	declare_anew() {
+		pktql rm seen
+		pktql rm s
+		pktql add "CREATE STREAM s ($1)"
+		pktql add seen 'SELECT a, b FROM s'
+	}
+
+	lab_pair
+	start_daemon
+	pktql add 'CREATE STREAM s (a INT, b INT)'
+	pktql add seen 'SELECT a, b FROM s'
+	mkfifo rows
+	exec 7<>rows
+	launch feeder pktql feed s rows
+	printf 'a,b\n1,2\n' >&7
+	wait_for is_shown seen '*1,2,*'
+	declare_anew "a INT, b INT PATH 'other'"
+	echo 3,4 >&7
+	wait_for is_shown seen '*3,4,*'
+	declare_anew 'b INT, a INT'
+	echo 5,6 >&7
+	ends_with 1 feeder
+	grep "'s' has been declared with other columns" feeder.err
+}
+
+@test "a feed gets its turn while others keep each of its readers busy" {
+	lab_pair
+	start_daemon
+	pktql add 'CREATE STREAM rare (k INT)'
+	for name in s{1..6}; do
+		pktql add "CREATE STREAM $name (k INT)"
+		pktql add "$name"_pairs "SELECT COUNT(*) FROM $name [ROWS 9] x JOIN rare [ROWS 20] y ON x.k = y.k"
+	done
+	pktql feed rare < <(echo k; yes 1 | head -n 20)
+	for name in s{1..6}; do
+		launch "$name" bash -c "exec pktql feed $name < <(echo k; yes 1 | head -n 1000000000)"
+	done
+	wait_for is_shown s6_pairs '*,180,*'
+	timeout 60 pktql feed rare <<<$'k\n1'
+	run ! has_ended "${PIDS[s6]}"
+}
+
 @test "alerts from a pipe are joined to live packets" {
 	lab_pair
 	open_alerts

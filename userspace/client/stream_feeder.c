@@ -39,8 +39,8 @@ struct feeder {
 	struct packer packer;
 	struct error packing_failure;
 	struct buffer part;
-	uint64_t read, oversized;    /* rows */
-	char began[VALUE_TEXT_SIZE]; /* when the first rows were sent, in ns since the epoch; or "" */
+	uint64_t read, oversized;   /* rows */
+	char text[VALUE_TEXT_SIZE]; /* of its requests; "" until the first rows are sent */
 };
 
 static bool open_rows(struct feeder *feeder, const char *path, struct error *error)
@@ -88,13 +88,14 @@ static bool send_part(struct feeder *feeder, bool last, struct error *error)
 {
 	struct request request = { .kind = REQUEST_FEED,
 				   .name = feeder->name,
-				   .text = feeder->began,
+				   .text = feeder->text,
 				   .rows = feeder->part.bytes,
 				   .size = feeder->part.size,
 				   .last = last };
 
-	if (request.size && !*feeder->began)
-		snprintf(feeder->began, sizeof feeder->began, "%" PRId64, clock_real());
+	if (request.size && !*feeder->text)
+		snprintf(feeder->text, sizeof feeder->text, "%" PRId64 " %" PRIx64, clock_real(),
+			 packed_rows_signature(rows_schema(feeder->rows)));
 	feeder->part.size = 0;
 	return connection_ask(feeder->runtime_dir, &request, FEED_TIMEOUT,
 			      &(struct reply_handler){ .notices = feeder->notices }, error);

@@ -31,8 +31,9 @@ enum request_kind {
 	REQUEST_RESCAN, /* from the loader: the hooks have changed. Ends once they are counting. */
 	/* name or none. The reply is one TEXT value: that stream's CREATE statement, or all definitions. */
 	REQUEST_DEFINITION,
-	/* name, rows, last, and as text the time in ns when the feed sent its first rows, if it has. Ends once the rows
-	 * are accepted, which slows a fast feed; with `last`, once they are processed and committed. */
+	/* name, rows, last, and text. Once the feed has sent rows, the text is the time of the first in ns, a space,
+	 * and packed_rows_signature in hex. Ends once the rows are accepted, which slows a fast feed; with `last`, once
+	 * they are processed and committed. */
 	REQUEST_FEED,
 	REQUEST_COLUMNS, /* name. The reply is the heading of that table of the config, with no rows. */
 	/* name, and as text the absolute path of the state folder. Deletes the name's history. ERROR_NO_DAEMON if the

@@ -1,11 +1,23 @@
 #include "userspace/engine/packed_rows.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "cql/types/tuple.h"
 
 enum { PACKED_ROWS_MARK = 1 }; /* the first byte; no block of answers starts with it */
+
+uint64_t packed_rows_signature(const struct schema *schema)
+{
+	uint64_t hash = 0;
+
+	for (const struct schema_column *column = schema->columns; column < schema->columns + schema->count; column++)
+		hash = XXH3_64bits_withSeed(column->name, strlen(column->name), hash + column->type);
+	return hash;
+}
 
 /* Any bits are a value of these types. */
 static bool is_any_number(enum type type)

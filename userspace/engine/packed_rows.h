@@ -3,10 +3,14 @@
 #pragma once
 
 #include "cql/types/row_batch.h"
+#include "cql/types/schema.h"
 #include "userspace/store/cold/column_coding.h"
 
 /* The most values, and bytes of text, in one packing. A value takes at most PACKED_VALUE_SIZE and its text. */
 enum { PACKED_VALUE_LIMIT = 128 << 10, PACKED_TEXT_LIMIT = 1 << 20, PACKED_VALUE_SIZE = 24 };
+
+/* A hash of the columns' names and types, in order. */
+uint64_t packed_rows_signature(const struct schema *schema);
 
 /* Appends `count` rows from `first` on. There must be some, and they must be within the limits. */
 void packed_rows_write(struct packer *packer, struct buffer *to, const struct vector *columns, size_t width,

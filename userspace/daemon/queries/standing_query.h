@@ -76,6 +76,7 @@ struct query_progress {
 	int64_t paced_until; /* on the boot clock: those that are queued before this are */
 	uint64_t last_paced; /* the last that was queued so */
 	uint64_t last_fed;   /* the last that has fed rows */
+	int64_t newest_part; /* when the newest part that it has been fed came, on the boot clock */
 	int64_t paced_ended; /* when it last completed one, on the work clock */
 	int64_t step_work;   /* the CPU time that it has had since it took its last call, or batch of a call's rows */
 	bool started;        /* the executor has been told its start */

@@ -2,11 +2,14 @@
  *
  * A feed sends its next part once the last has been taken, so a part that waits in the request queue slows it down. */
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 #include <sys/param.h>
 
 #include "userspace/daemon/queries/query_work.h"
 #include "userspace/daemon/requests/feed_status.h"
+#include "userspace/engine/packed_rows.h"
 #include "userspace/kernel/clock.h"
 
 /* A part waits while a reader is this far behind with paced calls, or has this share of the memory for input. */
@@ -29,29 +32,38 @@ struct standing *feeding_find(const struct daemon *daemon, const char *name, str
 }
 
 /* One that keeps up finishes each part before the next is taken. One that lags may have several queued. */
-static bool holds_up_feeds(const struct daemon *daemon, const struct standing *query)
+static bool is_busy_with_feeds(const struct standing *query)
 {
 	const struct query_progress *progress = &query->progress;
 
+	return (!progress->lagging && progress->made < progress->last_fed) ||
+	       (progress->made < progress->last_paced && work_lag(query) > FEED_LAG);
+}
+
+/* A part does not wait for the work on parts that came after it. Other feeds could otherwise keep its readers busy in
+ * turn, so that they are never all ready at once. */
+static bool holds_up(const struct daemon *daemon, const struct standing *query, const struct queued_request *part)
+{
 	return query->queue.first &&
-	       ((!progress->lagging && progress->made < progress->last_fed) ||
-		(progress->made < progress->last_paced && work_lag(query) > FEED_LAG) ||
+	       ((query->progress.newest_part <= part->came && is_busy_with_feeds(query)) ||
 		query->queue.memory > pool_input_limit(&daemon->registry.pool) / FEED_BACKLOG_SHARE);
 }
 
-/* One that a feed must wait for, or NULL. */
-static const struct standing *find_slow_reader(const struct daemon *daemon, const char *name)
+/* One that the part must wait for, or NULL. */
+static const struct standing *find_slow_reader(const struct daemon *daemon, const struct queued_request *part)
 {
 	const struct standing *query = daemon->registry.queries;
 
-	while (query && !(holds_up_feeds(daemon, query) && standing_uses(query, name)))
+	while (query && !(holds_up(daemon, query, part) && standing_uses(query, part->request->name)))
 		query = query->next;
 	return query;
 }
 
 /* A query that has given way during this feed would stall it again at each part, so it is paced no more. */
-static void queue_rows(struct standing *query, const struct request *request, struct chunk *rows, int64_t now)
+static void queue_rows(struct standing *query, const struct queued_request *part, struct chunk *rows, int64_t now)
 {
+	const struct request *request = part->request;
+
 	for (size_t i = 0; i < query->plan->input_count; i++) {
 		if (strcasecmp(query->plan->inputs[i].schema->name, request->name) != 0)
 			continue;
@@ -60,6 +72,7 @@ static void queue_rows(struct standing *query, const struct request *request, st
 		work_queue(query, &(struct queued_call){ .call = { .kind = CALL_PUSH, .source = i, .time = now },
 							 .chunk = rows });
 		query->progress.last_fed = query->queue.added;
+		query->progress.newest_part = MAX(query->progress.newest_part, part->came);
 	}
 }
 
@@ -79,13 +92,30 @@ static int64_t take_positions(struct standing_context *context, struct standing 
 	return stream->next_position - (int64_t)count;
 }
 
-static bool take_rows(struct daemon *daemon, const struct request *request, struct error *error)
+/* A feed may outlive the declaration that it has read, and the daemon that it has read it from. */
+static bool check_columns(const struct request *request, const struct schema *schema, struct error *error)
 {
+	const char *signature = strchr(request->text, ' ');
+
+	if (!signature)
+		return error_set(error, ERROR_RUNTIME,
+				 "this feed is from another version of pktql than the daemon; start it again");
+	return strtoull(signature, NULL, 16) == packed_rows_signature(schema) ||
+	       error_set(error, ERROR_RUNTIME,
+			 "'%s' has been declared with other columns since this feed began; start it again",
+			 request->name);
+}
+
+static bool take_rows(struct daemon *daemon, const struct queued_request *part, struct error *error)
+{
+	const struct request *request = part->request;
 	struct standing *stream = feeding_find(daemon, request->name, error);
 	int64_t now = clock_boot() + monitor_epoch(daemon->monitor);
 
 	if (!stream || !request->size)
 		return stream;
+	if (!check_columns(request, stream->plan->inputs->schema, error))
+		return false;
 
 	struct standing_context *context = &daemon->registry.context;
 	struct chunk *rows = chunk_of_fed((struct slice){ .at = request->rows, .end = request->rows + request->size },
@@ -96,7 +126,7 @@ static bool take_rows(struct daemon *daemon, const struct request *request, stru
 	rows->position = take_positions(context, stream, rows->count);
 	for (struct standing *query = daemon->registry.queries; query; query = query->next)
 		if (query->state == STANDING_RUNNING && query->executor && !query->leaving)
-			queue_rows(query, request, rows, now);
+			queue_rows(query, part, rows, now);
 	chunk_release(rows);
 	cycle_wake(daemon);
 	return true;
@@ -104,7 +134,7 @@ static bool take_rows(struct daemon *daemon, const struct request *request, stru
 
 void feeding_tell_of_wait(const struct daemon *daemon, struct queued_request *part)
 {
-	const struct standing *reader = find_slow_reader(daemon, part->request->name);
+	const struct standing *reader = find_slow_reader(daemon, part);
 	char message[QUERY_NAME_LIMIT + 64];
 
 	if (!reader || clock_boot() - part->told < WAIT_NOTICE_INTERVAL)
@@ -119,11 +149,11 @@ static void try_part(struct daemon *daemon, struct queued_request *part)
 {
 	struct error error;
 
-	part->done = daemon->cycle.last || !find_slow_reader(daemon, part->request->name);
+	part->done = daemon->cycle.last || !find_slow_reader(daemon, part);
 	if (!part->done)
 		return;
 
-	bool good = take_rows(daemon, part->request, &error);
+	bool good = take_rows(daemon, part, &error);
 
 	if (good && part->request->last) {
 		part->taken = clock_boot();

@@ -24,6 +24,17 @@ static bool has_rows_queued(const struct standing *query, int64_t time)
 	return false;
 }
 
+/* The time that its answers must reach. Its sums can be checked only between calls, so a busy one is given longer,
+ * unless it is busy with later rows, whose own feed will check them. */
+static int64_t last_awaited(const struct standing *query, int64_t time)
+{
+	int64_t limit = time + FED_TICKS_WITHIN;
+
+	return work_is_between_calls(query) || query->progress.made < query->progress.last_fed
+		       ? executor_pending_last_tick(query->executor, time, limit)
+		       : limit;
+}
+
 /* A reader that is behind either catches up or gives way, so every wait ends. */
 bool feed_status_waits(const struct daemon *daemon, const struct request *request, int64_t taken)
 {
@@ -31,16 +42,10 @@ bool feed_status_waits(const struct daemon *daemon, const struct request *reques
 
 	if (daemon->cycle.last)
 		return false;
-	for (const struct standing *query = daemon->registry.queries; query; query = query->next) {
-		if (!is_reading(query, request))
-			continue;
-		if (has_rows_queued(query, time) ||
-		    (work_is_between_calls(query)
-			     ? executor_pending_last_tick(query->executor, time, time + FED_TICKS_WITHIN) >
-				       query->progress.sealed
-			     : time + FED_TICKS_WITHIN > query->progress.sealed))
+	for (const struct standing *query = daemon->registry.queries; query; query = query->next)
+		if (is_reading(query, request) &&
+		    (has_rows_queued(query, time) || last_awaited(query, time) > query->progress.sealed))
 			return true;
-	}
 	return false;
 }
 

@@ -10,13 +10,14 @@ bool request_queue_add(struct daemon *daemon, enum request_kind kind, struct cli
 		       const struct request *request)
 {
 	struct queued_request **link = &daemon->request_queue;
+	int64_t now = clock_boot();
 
 	while (*link)
 		link = &(*link)->next;
 	*link = malloc(sizeof **link);
 	if (*link)
 		**link = (struct queued_request){
-			.kind = kind, .client = client, .request = request, .told = clock_boot()
+			.kind = kind, .client = client, .request = request, .came = now, .told = now
 		};
 
 	bool added = *link;
