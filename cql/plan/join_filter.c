@@ -36,15 +36,6 @@ static bool drops_unmatched(const struct circuit *circuit, const struct node *jo
 	return test->kind == EXPR_INPUT && test->input.index == join->row.count - 1;
 }
 
-static bool are_inputs(const struct exprs *exprs)
-{
-	bool all = true;
-
-	for (size_t i = 0; i < exprs->count; i++)
-		all &= exprs->items[i]->kind == EXPR_INPUT;
-	return all;
-}
-
 /* The scan that gives the node its rows, if nothing is computed on the way; else NULL. `*column` is followed down. */
 static const struct node *find_scan(const struct node *node, size_t *column)
 {
@@ -55,7 +46,7 @@ static const struct node *find_scan(const struct node *node, size_t *column)
 		if (node->kind == NODE_WINDOW || node->kind == NODE_WINDOW_BOUNDS)
 			continue;
 		if ((node->kind != NODE_MAP && !grouping->partial) || node->input_count != 1 || node->filter ||
-		    !are_inputs(row) || *column >= row->count)
+		    !exprs_are_inputs(row) || *column >= row->count)
 			return NULL;
 		*column = row->items[*column]->input.index;
 	}
@@ -72,23 +63,13 @@ static bool holds_many(const struct scan *scan, const struct node *left)
 	return many;
 }
 
-/* The scan computes nothing that the executor does, as that might fail for a packet that is left out. */
-static bool only_gives_keys(const struct scan *scan)
-{
-	bool only = !scan->other_filters && are_inputs(&scan->groups);
-
-	for (size_t i = 0; i < scan->fold_count; i++)
-		only &= !scan->sources[i].argument;
-	return only;
-}
-
 static struct join_filter find_in_join(const struct plan *plan, const struct node *join)
 {
 	const struct circuit *circuit = plan->circuit;
 	struct join_filter best = { 0 };
 
 	if (join->kind != NODE_JOIN || join->inputs[1]->constant || !drops_unmatched(circuit, join) ||
-	    !are_inputs(&join->exprs))
+	    !exprs_are_inputs(&join->exprs))
 		return best;
 	/* The answer so far, as after Ctrl-C, must not need a key that the end of the captures takes back unseen. */
 	if (!circuit->timed && !join->inputs[1]->append_only)
@@ -101,8 +82,7 @@ static struct join_filter find_in_join(const struct plan *plan, const struct nod
 		const struct node *source = find_scan(join->inputs[0], &column);
 		const struct scan *scan = source ? &plan->scans[source->source] : NULL;
 
-		if (!scan || column >= scan->groups.count || !only_gives_keys(scan) ||
-		    !holds_many(scan, join->inputs[0]))
+		if (!scan || column >= scan->groups.count || !scan_is_whole(scan) || !holds_many(scan, join->inputs[0]))
 			continue;
 
 		const struct expr *value = scan->keys[scan->groups.items[column]->input.index].expr;

@@ -41,3 +41,7 @@ load helpers
 	check rows_in_query
 	check joins_read_twice
 }
+
+@test "the first groups of each window, when the partial rows of others are dropped" {
+	check top_groups
+}

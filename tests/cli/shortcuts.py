@@ -2,6 +2,7 @@
 import collections
 import fractions
 import ipaddress
+import itertools
 import json
 import math
 import random
@@ -278,3 +279,28 @@ def joins_read_twice():
         query = rng.choice(['%s', '%s', 'DSTREAM(%s)', '%s ORDER BY 2, 1 LIMIT 30']) % query
         product.same(tuples(query, '-r', path, f'--max-memory={rng.choice(["512M", "1M"])}'),
                      tuples(query, '-r', '-', input=path.read_bytes()), query)
+
+
+def top_groups():
+    """The seconds come in turns, so a group has several partial rows. Its largest frames are in another table."""
+    rng = random.Random(12)
+    packets = [packet | {'len': rng.choice([60, 60, packet['len'], rng.choice([1500] * 20 + [70_000])]),
+                         'us': packet['us'] % 3 * 10**6} for packet in mixed_packets(rng, 9000)]
+    path = mixed_capture(packets)
+    measures = {'COUNT(*)': len, 'SUM(len)': lambda rows: sum(row['len'] for row in rows),
+                'COUNT(src_port)': lambda rows: sum(row['src_port'] is not None for row in rows),
+                'SUM(500 - len)': lambda rows: sum(500 - row['len'] for row in rows)}
+    keys = {'CAST(src_ip AS INT)': lambda row: int(row['src_ip']) if row['src_ip'].version == 4 else None,
+            'dst_port': lambda row: row['dst_port'], 'dst_port + len': lambda row: None if row['dst_port'] is None else
+            row['dst_port'] + row['len'], 'src_ip': lambda row: row['src_ip']}
+    for key, measure in itertools.product(keys, measures):
+        limit, wanted = rng.choice([1, 10, 100]), []
+        for second in range(3):
+            groups = collections.defaultdict(list)
+            for packet in packets:
+                if packet['us'] == second * 10**6:
+                    groups[keys[key](packet)].append(packet)
+            wanted += sorted(((measures[measure](rows), len(rows)) for rows in groups.values()), reverse=True)[:limit]
+        query = (f'SELECT {measure} AS m, COUNT(*) AS n FROM packets [TUMBLE 1s] GROUP BY {key} '
+                 f'ORDER BY m DESC, n DESC LIMIT {limit}')
+        product.same(tuples(query, '-r', path, f'--max-memory={rng.choice(["512M", "512M", "1M"])}'), wanted, query)

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "cql/exec/scan/top_groups.h"
 #include "cql/exec/state/hash_table.h"
 #include "cql/types/secure_random.h"
 #include "userspace/engine/spill_files.h"
@@ -44,6 +45,7 @@ struct file_executor {
 	struct queue *queues; /* two for each scan, then one for each input, and one for gaps */
 	size_t queue_count;
 	bool replaying; /* the queues take no more */
+	struct top_groups top;
 
 	struct pipe_progress *pipes; /* by input, and then for the packets */
 	int64_t answered;            /* no window that ends by this is open */
@@ -136,6 +138,7 @@ struct file_executor *file_executor_open(const struct plan *plan, const struct f
 		.iface_names = { .name = name_iface },
 		.names = { .seed = hash_seed, .budget = &executor->budget },
 		.times = TIME_RANGE_EMPTY,
+		.top = top_groups_new(plan, &executor->budget, hash_seed),
 	};
 	executor->inner = executor_open(plan,
 					&(struct executor_options){ .budget = &executor->budget,
@@ -162,6 +165,7 @@ void file_executor_close(struct file_executor *executor)
 		time_spool_free(&executor->queues[i].spool);
 		row_buffer_close(&executor->queues[i].rows);
 	}
+	top_groups_free(&executor->top);
 	executor_close(executor->inner);
 	hash_table_free(&executor->names);
 	spill_files_close(&executor->spill_files);
@@ -319,10 +323,70 @@ static bool replay_rows(struct file_executor *executor, struct queue *queue, int
 	return executor_push(executor->inner, queue->number, &batch, error);
 }
 
+static bool merge_record(struct file_executor *executor, const struct queue *queue, const uint64_t *record,
+			 size_t words, struct error *error)
+{
+	struct native_rows rows = { .layout = queue->layout,
+				    .words = record,
+				    .count = words / native_row_words(queue->layout) };
+
+	return merge_partials(executor, queue->number, &rows, error);
+}
+
+/* Moves the rows of the only scan at that time to `top`, as far as there is room. */
+static bool gather_window(struct file_executor *executor, int64_t time, bool *whole, struct error *error)
+{
+	size_t room = executor->budget.limit / 32, words;
+
+	*whole = true;
+	for (size_t table = 0; table < LENGTH(executor->top.rows); table++) {
+		struct time_spool *spool = &executor->queues[table].spool;
+		struct buffer *rows = &executor->top.rows[table];
+
+		for (rows->size = 0; time_spool_next_time(spool) == time && rows->size < room;) {
+			const uint64_t *record = time_spool_peek(spool, &words);
+			uint8_t *copy = buffer_extend(rows, words * sizeof *record, &executor->budget, error);
+
+			if (!copy)
+				return false;
+			memcpy(copy, record, words * sizeof *record);
+			if (!time_spool_skip(spool, error))
+				return false;
+		}
+		*whole &= time_spool_next_time(spool) != time;
+	}
+	return true;
+}
+
+/* Undated rows belong to some other window. After those, or a window that is too large, no more rows are dropped. */
+static bool replay_top_groups(struct file_executor *executor, int64_t time, struct error *error)
+{
+	struct top_groups *top = &executor->top;
+	bool whole;
+
+	if (!gather_window(executor, time, &whole, error))
+		return false;
+	whole &= time != UNDATED;
+	if (whole && !top_groups_choose(top, error))
+		return false;
+	for (size_t table = 0; table < LENGTH(top->rows); table++)
+		if (top->rows[table].size &&
+		    !merge_record(executor, &executor->queues[table], (const uint64_t *)top->rows[table].bytes,
+				  top->rows[table].size / sizeof(uint64_t), error))
+			return false;
+	if (!whole) {
+		top_groups_free(top);
+		top->scan = NULL;
+	}
+	return true;
+}
+
 static bool replay_some(struct file_executor *executor, struct queue *queue, int64_t time, struct error *error)
 {
 	if (queue->kind == QUEUE_ROWS)
 		return replay_rows(executor, queue, time, error);
+	if (queue->kind == QUEUE_PARTIALS && executor->top.scan)
+		return replay_top_groups(executor, time, error);
 
 	size_t words;
 	const uint64_t *record = time_spool_peek(&queue->spool, &words);
@@ -332,13 +396,8 @@ static bool replay_some(struct file_executor *executor, struct queue *queue, int
 
 		memcpy(&gap, record, sizeof gap);
 		executor_gap(executor->inner, gap);
-	} else {
-		struct native_rows rows = { .layout = queue->layout,
-					    .words = record,
-					    .count = words / native_row_words(queue->layout) };
-
-		if (!merge_partials(executor, queue->number, &rows, error))
-			return false;
+	} else if (!merge_record(executor, queue, record, words, error)) {
+		return false;
 	}
 	return time_spool_skip(&queue->spool, error);
 }

@@ -172,6 +172,7 @@ static bool meet_one(struct hash_join *self, struct entry *other)
 		return true;
 	}
 	self->link = &other->words[NEXT];
+	__builtin_prefetch(zset_at(&op->zsets[!self->side], (link_t)*self->link));
 	tuple_get_row(row_of(op, !self->side, other), part_of(op, !self->side), width_of(op, !self->side));
 	if (!expr_test(op->node->filter, op_evaluation(op, op->row)))
 		return true;

@@ -49,7 +49,7 @@ struct native {
 	uint64_t *found[BATCH_SIZE];                 /* each packet's row */
 	const uint64_t *listed[BATCH_SIZE];          /* where packets are not merged: the row of each frame, or NULL */
 	const struct frame_batch *batch;             /* the one being counted */
-	struct selection all, passed, chosen;
+	struct selection passed, chosen;
 	struct top_packets top; /* of the packets since the last native_flush */
 
 	struct rng rng; /* scans that share a sample get the same random numbers */
@@ -480,6 +480,29 @@ static void choose(struct native *native, const struct term *term, struct select
 	rest->count = left;
 }
 
+/* Leaves the packets for which a term is 1. Of two comparisons, the second is made only for those that pass the first.
+ */
+static void keep(struct native *native, const struct term *term, struct selection *selection)
+{
+	size_t kept = 0;
+
+	if (term_is(term, 1) || !selection->count)
+		return;
+	if (term->op == TERM_BOTH && term->a->size > 1 && term->b->size > 1) {
+		keep(native, term->a, selection);
+		keep(native, term->b, selection);
+		return;
+	}
+
+	const int64_t *values = compute(native, term, selection);
+
+	for (size_t i = 0; i < selection->count; i++) {
+		selection->places[kept] = selection->places[i];
+		kept += (size_t)values[i];
+	}
+	selection->count = kept;
+}
+
 /* Sends a row with the maxima of these packets, which lie in one pane, unless the last such row covers them. */
 static bool send_maxima(struct native *native, int64_t pane, const struct selection *selection, struct error *error)
 {
@@ -581,8 +604,8 @@ static bool count_form(struct native *native, enum form form, struct error *erro
 
 	if (term_is(specialised->filter, 0) && native->rate == 1)
 		return true;
-	native->all = native->batch->forms[form];
-	choose(native, specialised->filter, &native->all, passed);
+	*passed = native->batch->forms[form];
+	keep(native, specialised->filter, passed);
 	if (native->scan_spec->sample.within && passed->count && !adjust_rate(native, passed, error))
 		return false;
 	if (native->rate > 1 && !take_sample(native, passed, error))

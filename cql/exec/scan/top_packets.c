@@ -7,12 +7,9 @@
 
 void top_packets_start(struct top_packets *top, const struct scan *scan, struct budget *budget, uint64_t seed)
 {
-	bool serves = scan->pass.top_order && scan->pass.each_packet && !scan->other_filters &&
+	bool serves = scan->pass.top_order && scan->pass.each_packet && scan_is_whole(scan) &&
 		      !scan_spec_samples(&scan->scan_spec);
 
-	for (size_t i = 0; i < scan->groups.count;
-	     i++) /* what the executor computes might fail for a packet that is left out */
-		serves &= scan->groups.items[i]->kind == EXPR_INPUT;
 	top->rows = top_rows_new(serves ? scan->pass.top_order : &(struct orders){ 0 }, scan->pass.top_count,
 				 &top->ranks, budget, seed);
 	for (size_t at = 0; at < top->rows.width; at++) {

@@ -202,6 +202,15 @@ size_t exprs_tuple_size(const struct exprs *list)
 	return size;
 }
 
+bool exprs_are_inputs(const struct exprs *list)
+{
+	bool all = true;
+
+	for (size_t i = 0; i < list->count; i++)
+		all &= list->items[i]->kind == EXPR_INPUT;
+	return all;
+}
+
 void exprs_add(struct compiler *compiler, struct exprs *list, const struct expr *expr)
 {
 	arena_append(compiler->arena, list->items, list->count, expr);

@@ -91,6 +91,7 @@ size_t expr_text_limit(const struct expr *expr);
 size_t expr_tuple_size(const struct expr *expr);
 size_t exprs_tuple_size(const struct exprs *list);
 
+bool exprs_are_inputs(const struct exprs *list);
 void exprs_add(struct compiler *compiler, struct exprs *list, const struct expr *expr);
 /* A copy that can grow without changing the original. */
 struct exprs exprs_copy(struct compiler *compiler, const struct exprs *list);

@@ -273,3 +273,12 @@ struct scan push_down(struct compiler *compiler, const struct pass *pass, struct
 		       ? scan
 		       : split(compiler, pass, PUSHDOWN_COLUMN_KEYS, options);
 }
+
+bool scan_is_whole(const struct scan *scan)
+{
+	bool whole = !scan->other_filters && exprs_are_inputs(&scan->groups);
+
+	for (size_t i = 0; i < scan->fold_count; i++)
+		whole &= !scan->sources[i].argument;
+	return whole;
+}

@@ -61,6 +61,9 @@ struct scan {
 	double per_packet, per_byte;
 };
 
+/* Whether the executor has nothing to compute from its rows. Then leaving out a packet or a row can hide no failure. */
+bool scan_is_whole(const struct scan *scan);
+
 struct pushdown_options {
 	bool no_pushdown; /* the scan only counts by whole columns, which any kernel can do */
 	bool standing;    /* its kernel tables outlast a version, so it must be split as it always was */
