@@ -65,7 +65,7 @@ def percentiles():
 def many_values():
     """First values that seldom repeat, which are counted in several parts, and then some that do."""
     rng = random.Random(8)
-    values = [rng.randrange(10**6) for _ in range(60_000)] + [rng.randrange(40_000) for _ in range(50_000)]
+    values = [rng.randrange(10**6) for _ in range(100_000)] + rng.choices(range(40_000), k=500_000)
     source = '--stream', f's={product.file(chr(10).join(map(str, ["v", *values])).encode(), "s.csv")}'
     for memory in '512M', '2M':
         product.same(tuples('SELECT PERCENTILE(v, 0.2), PERCENTILE(v, 0.9) FROM s', *source, f'--max-memory={memory}'),

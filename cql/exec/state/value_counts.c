@@ -3,19 +3,20 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* A table's name holds where it starts in the buffer and its size. Before its slots lies one more, whose `count` is how
- * many values it holds, and whose `value` names the table's earlier part, or once it is unused the next unused one of
- * its size. */
-enum { SIZE_BITS = 6, FIRST_SIZE = 2, PART_SIZE = 15 /* stays in the cache */ };
+/* A table's name holds where it starts in the buffer, whether it is a list, and its size. Before its slots lies one
+ * more, whose `count` is how many values it holds, and whose `value` names the table's earlier part, or once it is
+ * unused the next unused one of its size. */
+enum { LISTED = 1 << 6, PLACE_SHIFT = 7 };
+enum { FIRST_SIZE = 2, PART_SIZE = 15 /* stays in the cache */, LISTS_IN_A_ROW = 15 };
 
 static unsigned log_size(int64_t table)
 {
-	return table & ((1 << SIZE_BITS) - 1);
+	return table & (LISTED - 1);
 }
 
 static struct counted_value *header_of(const struct value_counts *counts, int64_t table)
 {
-	return (struct counted_value *)counts->slots->bytes + (table >> SIZE_BITS);
+	return (struct counted_value *)counts->slots->bytes + (table >> PLACE_SHIFT);
 }
 
 static uint64_t hash_of(const struct value_counts *counts, int64_t value)
@@ -50,7 +51,7 @@ static int64_t allocate(struct value_counts *counts, unsigned log, struct error 
 	if (table) {
 		counts->unused[log] = header_of(counts, table)->value;
 	} else {
-		table = (int64_t)(counts->slots->size / sizeof(struct counted_value)) << SIZE_BITS | log;
+		table = (int64_t)(counts->slots->size / sizeof(struct counted_value)) << PLACE_SHIFT | log;
 		if (!buffer_extend(counts->slots, sizeof(struct counted_value) + size, counts->budget, error))
 			return 0;
 	}
@@ -90,27 +91,38 @@ static bool resize(struct value_counts *counts, int64_t *table, unsigned log, st
 
 static bool is_full(const struct value_counts *counts, int64_t table)
 {
-	return 4 * header_of(counts, table)->count >= INT64_C(3) << log_size(table);
+	return 4 * header_of(counts, table)->count >= (table & LISTED ? INT64_C(4) : 3) << log_size(table);
 }
 
-/* Where values seldom come twice, a larger table would save little memory, and miss the cache. So a new part is begun.
- */
-static bool make_room(struct value_counts *counts, int64_t *table, struct error *error)
+static bool values_repeat(const struct value_counts *counts, int64_t table)
 {
 	size_t count;
-	const struct counted_value *slots = value_counts_slots(counts, *table, &count);
-	int64_t earlier = *table, repeated = 0;
+	const struct counted_value *slots = value_counts_slots(counts, table, &count);
+	int64_t repeated = 0;
 
-	if (!earlier || log_size(earlier) != PART_SIZE || !counts->only_gains)
-		return resize(counts, table, earlier ? log_size(earlier) + 1 : FIRST_SIZE, error);
 	for (size_t i = 0; i < count; i++)
 		repeated += slots[i].count > 1;
-	if (8 * repeated > header_of(counts, earlier)->count)
-		return resize(counts, table, PART_SIZE + 1, error);
+	return 8 * repeated > header_of(counts, table)->count;
+}
+
+/* Where values seldom come twice, a larger table would save little memory, and miss the cache. So new parts are begun,
+ * which just list the values. Now and then one is hashed, to see whether they have begun to repeat. */
+static bool make_room(struct value_counts *counts, int64_t *table, struct error *error)
+{
+	int64_t earlier = *table;
+	size_t lists = 0;
+
+	if (!earlier || log_size(earlier) != PART_SIZE || !counts->only_gains ||
+	    (!(earlier & LISTED) && values_repeat(counts, earlier)))
+		return resize(counts, table, earlier ? log_size(earlier) + 1 : FIRST_SIZE, error);
+	for (int64_t part = earlier; part & LISTED; part = value_counts_earlier(counts, part))
+		lists++;
 	*table = allocate(counts, PART_SIZE, error);
-	if (*table)
-		header_of(counts, *table)->value = earlier;
-	return *table;
+	if (!*table)
+		return false;
+	header_of(counts, *table)->value = earlier;
+	*table |= lists < LISTS_IN_A_ROW ? LISTED : 0;
+	return true;
 }
 
 /* A slot's count has fallen to 0. Later values whose probes passed over it move back. */
@@ -140,7 +152,7 @@ bool value_counts_add(struct value_counts *counts, int64_t *const *tables, const
 
 	for (size_t i = 0; i < count; i++) {
 		hashes[i] = hash_of(counts, values[i].value);
-		if (!*tables[i])
+		if (!*tables[i] || *tables[i] & LISTED)
 			continue;
 		__builtin_prefetch(header_of(counts, *tables[i]));
 		__builtin_prefetch(header_of(counts, *tables[i]) + 1 + (hashes[i] >> (64 - log_size(*tables[i]))));
@@ -149,9 +161,12 @@ bool value_counts_add(struct value_counts *counts, int64_t *const *tables, const
 		if ((!*tables[i] || is_full(counts, *tables[i])) && !make_room(counts, tables[i], error))
 			return false;
 
-		struct counted_value *slot = probe(counts, *tables[i], values[i].value, hashes[i]);
+		struct counted_value *header = header_of(counts, *tables[i]);
+		struct counted_value *slot = *tables[i] & LISTED
+						     ? header + 1 + header->count
+						     : probe(counts, *tables[i], values[i].value, hashes[i]);
 
-		header_of(counts, *tables[i])->count += !slot->count;
+		header->count += !slot->count;
 		*slot = (struct counted_value){ .value = values[i].value, .count = slot->count + values[i].count };
 		if (!slot->count && !free_slot(counts, tables[i], slot, error))
 			return false;
