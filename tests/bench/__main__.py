@@ -17,7 +17,8 @@ PRIVILEGED = {'xdp': live.cost, 'loader': live.loader, 'sample': live.sample, 's
               'sharing': standing.sharing, 'standing': standing.together, 'merge': merging.rows, 'veth': veth.peers,
               'changes': standing.changes,
               'queries': scale.queries, 'idle': service.idle, 'crowds': streams.crowds, 'anomaly': anomaly.scoring}
-UNPRIVILEGED = {'file': files.top, 'scale': scale.captures, 'rows': streams.rows, 'ranges': streams.ranges,
+UNPRIVILEGED = {'file': files.top, 'filters': files.filters,
+                'scale': scale.captures, 'rows': streams.rows, 'ranges': streams.ranges,
                 'growth': streams.growth, 'history': history.history, 'prefixes': prefixes.prefixes,
                 'range-join': range_joins.joining, 'whois': whois.dump, 'ipfix': ipfix.capture,
                 'clickhouse': clickhouse.export, 'spill': spill.spilling, 'capture': versus.capture,

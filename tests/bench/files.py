@@ -1,4 +1,4 @@
-"""The top ten 5-tuples of a large capture, beside tcpdump merely reading it, and nfpcapd with nfdump."""
+"""A large capture: its top ten 5-tuples, beside tcpdump merely reading it and nfpcapd with nfdump; and long filters."""
 import collections
 import csv
 import heapq
@@ -106,3 +106,38 @@ def top(report):
         report.figure('of the ten, it found', len(set(sources) & {row[0] for row in answers['']}))
         for window, wanted in answers.items():
             measure(report, path, window, wanted, nfdump_time)
+
+
+def filters(report):
+    rng = random.Random(2)
+    chosen = rng.sample(range(FLOWS), 300)
+    addresses = [str(FIRST_SOURCE + flow) for flow in chosen]
+    lengths = tuple(rng.sample(range(64, 1515), 300))
+    with tempfile.TemporaryDirectory() as folder:
+        path = pathlib.Path(folder, 'flows.pcap')
+        write_capture(path)
+
+        def best(text):
+            seconds, output = min(timed([places.PKTQL, '-r', path, '-o', 'csv', text]) for _ in range(5))
+            return seconds, list(csv.reader(output.splitlines()[1:]))
+
+        _, flows = best('SELECT src_ip, len, COUNT(*) FROM packets GROUP BY 1, 2')
+        plain, _ = best('SELECT COUNT(*) FROM packets WHERE len = 100')
+        listed = sum(int(count) for source, _, count in flows if source in addresses)
+        report.heading(f'Conditions over {SECONDS * PACKETS_A_SECOND:,} packets, best of 5')
+        report.figure('one comparison', f'{plain:.3f} s')
+        (by_length, lengths_count), (by_list, list_count), (by_or, or_count) = (
+            best(f'SELECT COUNT(*) FROM packets WHERE {condition}')
+            for condition in (f'len IN {lengths}', f'src_ip IN ({", ".join(addresses)})',
+                              ' OR '.join(f'src_ip = {address}' for address in addresses)))
+        by_query, rows = best('SELECT ts FROM packets WHERE src_ip IN (SELECT src_ip FROM packets WHERE len = 100)')
+    report.figure('300 lengths in a list take', f'{by_length / plain:.1f}x', 'at most 3x', by_length <= 3 * plain)
+    report.figure('listing rows WHERE x IN (query) takes', f'{by_query / plain:.1f}x', 'at most 3x',
+                  by_query <= 3 * plain)
+    report.figure('300 addresses in a list take', f'{by_list / plain:.1f}x')
+    report.figure('joined by OR, beside that list', f'{by_or / by_list:.1f}x', 'at most 1.5x', by_or <= 1.5 * by_list)
+    packets = collections.Counter()
+    for _, length, count in flows:
+        packets[int(length)] += int(count)
+    report.verdict(list_count == or_count == [[str(listed)]] and len(rows) == packets[100] and
+                   lengths_count == [[str(sum(packets[length] for length in lengths))]])
