@@ -12,9 +12,10 @@
 
 typedef bool scheduler_task(struct scheduler *scheduler);
 
-/* Is told the keys of each batch of right rows that comes to one hash join. */
+/* Is told the keys of the rows that come to one input of a hash join, which then drops those rows. */
 struct key_listener {
 	const struct node *join;
+	size_t side;
 	bool (*take)(struct key_listener *listener, const struct vector *keys, size_t count, struct error *error);
 };
 

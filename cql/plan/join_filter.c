@@ -19,21 +19,44 @@ static bool minds_other_rows(const struct circuit *circuit, const struct node *n
 	       node->kind == NODE_COUNT || node->kind == NODE_FORECAST || (node->kind == NODE_INPUT && !node->constant);
 }
 
-/* Whether a left row that matches nothing is dropped, before anything is computed from it that might fail. */
-static bool drops_unmatched(const struct circuit *circuit, const struct node *join)
+/* The node whose first input it is, or NULL. */
+static const struct node *find_above(const struct circuit *circuit, const struct node *node)
 {
-	const struct node *above = circuit->nodes[join->place + 1];
+	for (size_t i = node->place + 1; i < circuit->node_count; i++)
+		if (circuit->nodes[i]->input_count && circuit->nodes[i]->inputs[0] == node)
+			return circuit->nodes[i];
+	return NULL;
+}
 
-	if (join->join != JOIN_KIND_IN)
+/* Whether a condition only tests columns, and so cannot fail. Sets `*needed` if it holds only where `column` does. */
+static bool tests_columns(const struct expr *test, size_t column, bool *needed)
+{
+	if (test->kind == EXPR_INPUT) {
+		*needed |= test->input.index == column;
+		return true;
+	}
+	if (test->kind == EXPR_CALL && test->function == function_named("NOT"))
+		return test->args[0]->kind == EXPR_INPUT;
+
+	bool all = test->kind == EXPR_CALL && test->function == function_named("AND");
+
+	for (size_t i = 0; all && i < test->count; i++)
+		all = tests_columns(test->args[i], column, needed);
+	return all;
+}
+
+/* Whether a row of that side which matches nothing is dropped, before anything is computed from it that might fail. */
+static bool drops_unmatched(const struct circuit *circuit, const struct node *join, size_t side)
+{
+	const struct node *above = find_above(circuit, join);
+	bool needed = false;
+
+	if (join->join != JOIN_KIND_IN || side)
 		return join->join == JOIN_KIND_INNER;
-	if (above->kind != NODE_MAP || above->input_count != 1 || !above->filter)
-		return false;
-
-	const struct expr *test = above->filter;
-
-	while (test->kind == EXPR_CALL && test->function == function_named("AND") && test->count == 1)
-		test = test->args[0];
-	return test->kind == EXPR_INPUT && test->input.index == join->row.count - 1;
+	while (above && above->kind == NODE_JOIN && above->join == JOIN_KIND_IN && exprs_are_inputs(&above->exprs))
+		above = find_above(circuit, above);
+	return above && above->kind == NODE_MAP && above->input_count == 1 && above->filter &&
+	       tests_columns(above->filter, join->row.count - 1, &needed) && needed;
 }
 
 /* The scan that gives the node its rows, if nothing is computed on the way; else NULL. `*column` is followed down. */
@@ -54,57 +77,67 @@ static const struct node *find_scan(const struct node *node, size_t *column)
 }
 
 /* Whether the join would hold about a row for each packet, or for each key in each pane. */
-static bool holds_many(const struct scan *scan, const struct node *left)
+static bool holds_many(const struct scan *scan, const struct node *input)
 {
-	bool many = scan->pane && left->append_only;
+	bool many = scan->pane && input->append_only;
 
 	for (size_t i = 0; i < scan->key_count; i++)
 		many |= scan->keys[i].expr->type == TYPE_TIME;
 	return many;
 }
 
-static struct join_filter find_in_join(const struct plan *plan, const struct node *join)
+static struct join_filter find_in_side(const struct plan *plan, const struct node *join, size_t side)
 {
-	const struct circuit *circuit = plan->circuit;
+	const struct exprs *keys = side ? &join->right_keys : &join->exprs,
+			   *others = side ? &join->exprs : &join->right_keys;
 	struct join_filter best = { 0 };
 
-	if (join->kind != NODE_JOIN || join->inputs[1]->constant || !drops_unmatched(circuit, join) ||
-	    !exprs_are_inputs(&join->exprs))
+	if (join->kind != NODE_JOIN || join->inputs[!side]->constant || !drops_unmatched(plan->circuit, join, side) ||
+	    !exprs_are_inputs(keys))
 		return best;
-	/* The answer so far, as after Ctrl-C, must not need a key that the end of the captures takes back unseen. */
-	if (!circuit->timed && !join->inputs[1]->append_only)
-		return best;
-	for (size_t i = 0; i < circuit->node_count; i++)
-		if (minds_other_rows(circuit, circuit->nodes[i]))
-			return best;
-	for (size_t key = 0; key < join->exprs.count; key++) {
-		size_t column = join->exprs.items[key]->input.index;
-		const struct node *source = find_scan(join->inputs[0], &column);
+	for (size_t key = 0; key < keys->count; key++) {
+		size_t column = keys->items[key]->input.index;
+		const struct node *source = find_scan(join->inputs[side], &column);
 		const struct scan *scan = source ? &plan->scans[source->source] : NULL;
 
-		if (!scan || column >= scan->groups.count || !scan_is_whole(scan) || !holds_many(scan, join->inputs[0]))
+		if (!scan || column >= scan->groups.count || !scan_is_whole(scan) ||
+		    !holds_many(scan, join->inputs[side]))
 			continue;
 
 		const struct expr *value = scan->keys[scan->groups.items[column]->input.index].expr;
 
 		/* An address tells more packets apart than a number does. */
-		if (value->type == join->right_keys.items[key]->type && value->type != TYPE_TEXT &&
+		if (value->type == others->items[key]->type && value->type != TYPE_TEXT &&
 		    (!best.join || type_is_address(value->type)))
-			best = (struct join_filter){ .join = join, .key = key, .scan = source->source, .value = value };
+			best = (struct join_filter){
+				.join = join, .side = side, .key = key, .scan = source->source, .value = value
+			};
 	}
 	return best;
 }
 
-/* Rows that are printed as they come could not wait for a first run. A sample depends on the packets around it. */
+/* Rows that are printed as they come could not wait for a first run. A sample depends on the packets around it. Of
+ * several scans, the one with the fewest conditions is taken to have the most packets. */
 struct join_filter join_filter_find(const struct plan *plan)
 {
-	struct join_filter filter = { 0 };
+	const struct circuit *circuit = plan->circuit;
+	struct join_filter best = { 0 };
 
 	if (plan->heading.streamed || plan->heading.graded || plan->every_rows || plan->every_time)
-		return filter;
-	for (size_t i = 0; !filter.join && i < plan->circuit->node_count; i++)
-		filter = find_in_join(plan, plan->circuit->nodes[i]);
-	return filter;
+		return best;
+	for (size_t i = 0; i < circuit->node_count; i++)
+		if (minds_other_rows(circuit, circuit->nodes[i]))
+			return best;
+	for (size_t i = 0; i < circuit->node_count; i++) {
+		for (size_t side = 0; side < 2; side++) {
+			struct join_filter filter = find_in_side(plan, circuit->nodes[i], side);
+
+			if (filter.join &&
+			    (!best.join || plan->scans[filter.scan].pushed.count < plan->scans[best.scan].pushed.count))
+				best = filter;
+		}
+	}
+	return best;
 }
 
 int64_t join_filter_number(const struct value *key)

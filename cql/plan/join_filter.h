@@ -1,5 +1,5 @@
-/* A join holds each row of its left input, as a right row may yet come to match it. Over captures that can be read
- * twice, a first run without those packets learns every key that the right input ever has. The scan of the second run
+/* A join holds each row of one input, as a row of the other may yet come to match it. Over captures that can be read
+ * twice, a first run without that input's packets learns every key that the other ever has. The scan of the second run
  * then leaves out the packets with any other key. */
 #pragma once
 
@@ -7,8 +7,9 @@
 
 struct join_filter {
 	const struct node *join;  /* or NULL if the plan has none that would gain */
+	size_t side;              /* the input that is filtered */
 	size_t key;               /* which of its keys */
-	size_t scan;              /* of its left rows */
+	size_t scan;              /* of that input's rows */
 	const struct expr *value; /* that key, over the columns of packets */
 };
 

@@ -40,6 +40,7 @@ load helpers
 @test "a scan that leaves out the packets which a join can never match" {
 	check rows_in_query
 	check joins_read_twice
+	check growing_capture
 }
 
 @test "the first groups of each window, when the partial rows of others are dropped" {

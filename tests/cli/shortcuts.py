@@ -267,18 +267,35 @@ def joins_read_twice():
     """A pipe is read once, so it is the reference. With 1M some subqueries have too many keys."""
     rng = random.Random(11)
     path = mixed_capture(mixed_packets(rng, 2000))
-    for _ in range(25):
+    for _ in range(30):
         key, other = rng.choice([('src_ip', 'src_ip'), ('dst_port', 'src_port'), ('len / 9', 'dst_port'),
                                  ('p.ts', 'ts')])
         windows = rng.choices(['', '', '[TUMBLE 2s]', '[RANGE 3s SLIDE 1s]'], k=2)
         members = (f'(SELECT {other} AS k FROM packets {windows[0]} WHERE len < {rng.choice([0, 70, 1200])} ' +
                    rng.choice(['', 'GROUP BY 1 HAVING COUNT(*) = 1', 'ORDER BY len, ts LIMIT 5']) + ')')
-        query = f'SELECT p.ts, p.len FROM packets {windows[1]} AS p ' + rng.choice(
-            [f'WHERE {key} IN {members}'] * 3 + [f'JOIN {members} AS m ON {key} = k', f'WHERE {key} NOT IN {members}',
-                                                 f'WHERE {key} IN {members} OR len < 99'])
+        own = f'packets {windows[1]} AS p'
+        query = 'SELECT p.ts, p.len FROM ' + rng.choice([
+            f'{own} JOIN {members} AS m ON {key} = k', f'{members} AS m JOIN {own} ON {key} = k',
+            f'{own} LEFT JOIN {members} AS m ON {key} = k', f'{own} WHERE {key} NOT IN {members}',
+            *(f'{own} WHERE {key} IN {members} {rest}' for rest in (
+                '', '', 'OR len < 99', 'AND len NOT IN (SELECT dst_port FROM packets WHERE dst_port < 99)'))])
         query = rng.choice(['%s', '%s', 'DSTREAM(%s)', '%s ORDER BY 2, 1 LIMIT 30']) % query
-        product.same(tuples(query, '-r', path, f'--max-memory={rng.choice(["512M", "1M"])}'),
-                     tuples(query, '-r', '-', input=path.read_bytes()), query)
+        answers = (product.rows(query, '-r', path, f'--max-memory={rng.choice(["512M", "1M"])}'),
+                   product.rows(query, '-r', '-', input=path.read_bytes()))
+        product.same(*(sorted(map(str, rows)) for rows in answers), query)  # a join of plain rows has no order
+
+
+def growing_capture():
+    """Each packet is its own match, however many have been written when the capture is read. The last may be cut."""
+    path, frame = product.file(samples.pcap_header() + record(0, bytes(60))), bytes(60)
+    query = 'SELECT COUNT(*) FROM packets WHERE ts IN (SELECT ts FROM packets) UNION ALL SELECT COUNT(*) FROM packets'
+    with open(path, 'ab', buffering=0) as capture, product.started('-o', 'csv', '-r', path, query) as process:
+        for us in range(1, 100_000):
+            capture.write(record(us, frame))
+            if process.poll() is not None:
+                break
+        _, matched, written = process.communicate(timeout=product.PATIENCE)[0].split()
+    assert matched == written, (matched, written)
 
 
 def top_groups():

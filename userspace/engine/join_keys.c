@@ -55,7 +55,7 @@ bool join_keys_start(struct join_keys *keys, const struct run *run)
 {
 	struct join_filter filter = join_filter_find(run->plan);
 
-	*keys = (struct join_keys){ .listener = { .join = filter.join, .take = take_keys },
+	*keys = (struct join_keys){ .listener = { .join = filter.join, .side = !filter.side, .take = take_keys },
 				    .run = run,
 				    .filter = filter,
 				    .budget.limit = SIZE_MAX,

@@ -330,9 +330,7 @@ static bool meet_more(struct op *op)
 static bool begin_batch(struct hash_join *self, size_t side, const struct row_batch *rows, bool holds, op_step *then)
 {
 	struct op *op = &self->op;
-	struct key_listener *listener = op->scheduler->key_listener;
 	size_t key_count = op->node->exprs.count;
-	bool tells = side == RIGHT && listener && listener->join == op->node;
 
 	self->rows = rows;
 	self->side = side;
@@ -342,7 +340,7 @@ static bool begin_batch(struct hash_join *self, size_t side, const struct row_ba
 	self->meeting = false;
 	memcpy(self->columns + key_count, rows->columns, width_of(op, side) * sizeof *self->columns);
 	return batch_exprs_evaluate(self->key_exprs[side], key_count, rows, op_evaluation(op, NULL), self->columns) &&
-	       (!tells || listener->take(listener, self->columns, rows->count, op_error(op))) && meet_more(op);
+	       meet_more(op);
 }
 
 static bool sweep(struct op *op)
@@ -357,7 +355,12 @@ static bool sweep(struct op *op)
 static bool push(struct op *op, size_t side, const struct row_batch *rows)
 {
 	struct hash_join *self = OP_OWNER(struct hash_join, op);
+	struct key_listener *listener = op->scheduler->key_listener;
 
+	if (listener && listener->join == op->node && listener->side == side)
+		return batch_exprs_evaluate(self->key_exprs[side], op->node->exprs.count, rows, op_evaluation(op, NULL),
+					    self->columns) &&
+		       listener->take(listener, self->columns, rows->count, op_error(op));
 	if (rows->keyless)
 		return !op->node->inputs[RIGHT]->constant || op_send_unmatched(op, &self->unmatched, rows);
 	return begin_batch(self, side, rows,
