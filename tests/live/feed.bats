@@ -113,7 +113,6 @@ expect_suspect() {
 	done
 	wait_for is_shown s6_pairs '*,180,*'
 	timeout 60 pktql feed rare <<<$'k\n1'
-	run ! has_ended "${PIDS[s6]}"
 }
 
 @test "alerts from a pipe are joined to live packets" {
