@@ -98,7 +98,10 @@ const uint8_t *tuple_get(const uint8_t *from, struct value *value)
 	value->ipv6 = tag == TUPLE_IPV6 || tag == TUPLE_PREFIX6;
 	value->type = tag == TUPLE_IPV4 || tag == TUPLE_IPV6 ? TYPE_IP : TYPE_PREFIX;
 	value->bits = value->ipv6 ? 128 : 32;
-	memcpy(value->address, from, value->bits / 8);
+	if (value->ipv6) /* a copy of constant size needs no loop */
+		memcpy(value->address, from, 16);
+	else
+		memcpy(value->address, from, 4);
 	from += value->bits / 8;
 	if (value->type == TYPE_PREFIX)
 		value->bits = *from++;
@@ -135,13 +138,13 @@ static size_t size_of_value(const uint8_t *from, size_t available)
 	return SIZE_MAX;
 }
 
-static bool is_network(struct value prefix)
+static bool is_network(const struct value *prefix)
 {
-	struct value address = prefix;
+	struct value address = *prefix;
 
-	address.bits = prefix.ipv6 ? 128 : 32;
-	address = value_network(&address, prefix.bits);
-	return !value_compare(&address, &prefix);
+	address.bits = prefix->ipv6 ? 128 : 32;
+	address = value_network(&address, prefix->bits);
+	return !value_compare(&address, prefix);
 }
 
 static bool is_valid(const struct value *value)
@@ -154,7 +157,7 @@ static bool is_valid(const struct value *value)
 	case TYPE_FLOAT:
 		return isfinite(value->real);
 	case TYPE_PREFIX:
-		return is_network(*value);
+		return is_network(value);
 	default:
 		return true;
 	}
