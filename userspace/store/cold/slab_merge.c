@@ -96,33 +96,53 @@ static uint16_t find_group(struct slab_merge *merge, uint16_t parent, uint64_t w
 	return merge->table[place] - 1;
 }
 
-/* Splits the groups by one more key. The first key's words will do as groups if they are small, as codes are. */
+/* Turns places in the table into groups, which are numbered as they first come. */
+static void number_places(struct slab_merge *merge, uint16_t *places, size_t count)
+{
+	size_t group_count = merge->group_count;
+
+	for (size_t i = 0; i < count; i++) {
+		size_t known = merge->table[places[i]], is_new = !known;
+
+		group_count += is_new;
+		known |= group_count & -is_new; /* no branch could be predicted */
+		merge->table[places[i]] = (uint16_t)known;
+		places[i] = (uint16_t)(known - 1);
+	}
+	merge->group_count = group_count;
+}
+
+static bool is_worth_it(size_t merged, size_t rows)
+{
+	return merged <= rows / 3 * 2;
+}
+
+/* Splits the groups by one more key. If its words are small, as codes and ports are, each pair of a group and a word
+ * has a place of its own in the table and needs no hash. If those places are few, they will do as groups. */
 static void split_groups(struct slab_merge *merge, struct slab_rows rows, size_t column, enum slab_word part)
 {
 	uint64_t words[BATCH_ROWS], limit = slab_rows_word_limit(rows, column, part);
-	bool direct = merge->group_count == 1 && limit <= SLAB_ROW_LIMIT;
+	bool small = limit <= TABLE_SIZE / merge->group_count;
+	bool few = small && is_worth_it(merge->group_count * limit, rows.count);
 
 	if (limit == 1)
 		return;
-	if (!direct)
+	if (!few)
 		memset(merge->table, 0, sizeof merge->table);
-	merge->group_count = direct ? limit : 0;
+	merge->group_count = few ? merge->group_count * limit : 0;
 	for (size_t first = 0; first < rows.count; first += BATCH_ROWS) {
 		struct slab_rows some = rows_from(rows, first);
 		uint16_t *groups = merge->groups + first;
 
 		if (!slab_rows_words(some, column, part, words))
 			return;
-		for (size_t i = 0; direct && i < some.count; i++)
-			groups[i] = (uint16_t)words[i];
-		for (size_t i = 0; !direct && i < some.count; i++)
+		for (size_t i = 0; small && i < some.count; i++)
+			groups[i] = (uint16_t)(groups[i] * limit + words[i]);
+		for (size_t i = 0; !small && i < some.count; i++)
 			groups[i] = find_group(merge, groups[i], words[i]);
+		if (small && !few)
+			number_places(merge, groups, some.count);
 	}
-}
-
-static bool is_worth_it(size_t merged, size_t rows)
-{
-	return merged <= rows / 3 * 2;
 }
 
 /* A group gets a new merged row if it has none since the last tick that must stay apart, or to give a tick its first.
@@ -223,7 +243,8 @@ struct slab_rows slab_merge_run(struct slab_merge *merge, struct slab_rows rows,
 		if (!is_read(merge, i) || is_total(merge, i))
 			continue;
 		split_groups(merge, rows, i, SLAB_WORD_VALUE);
-		split_groups(merge, rows, i, SLAB_WORD_NULL);
+		if (!merge->unpacker->failed)
+			split_groups(merge, rows, i, SLAB_WORD_NULL);
 		if (merge->unpacker->failed || !is_worth_it(merge->group_count, rows.count))
 			return rows;
 	}

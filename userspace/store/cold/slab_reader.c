@@ -382,6 +382,18 @@ static void gather_words(struct slab_rows rows, const struct slab_column *column
 			to[i] = words[slots[i]];
 }
 
+/* For an expanded column: a number that is above all its words, or else UINT64_MAX. */
+static uint64_t limit_of_words(const struct slab_column *column)
+{
+	const uint64_t *words = (const uint64_t *)column->words.bytes;
+	uint64_t bits = 0;
+
+#pragma GCC unroll 4
+	for (size_t slot = 0; slot < column->slots; slot++)
+		bits |= words[slot];
+	return bits + (bits < UINT64_MAX);
+}
+
 uint64_t slab_rows_word_limit(struct slab_rows rows, size_t place, enum slab_word part)
 {
 	struct slab_column *column = &rows.reader->columns[place];
@@ -390,7 +402,7 @@ uint64_t slab_rows_word_limit(struct slab_rows rows, size_t place, enum slab_wor
 		return 1;
 	if (column->coding == CODING_DICTIONARY)
 		return part == SLAB_WORD_VALUE ? column->dictionary.count : 1;
-	return part == SLAB_WORD_VALUE ? UINT64_MAX : 1U + slab_column_may_be_null(column);
+	return part == SLAB_WORD_VALUE ? limit_of_words(column) : 1U + slab_column_may_be_null(column);
 }
 
 bool slab_rows_words(struct slab_rows rows, size_t place, enum slab_word part, uint64_t *words)
