@@ -98,19 +98,11 @@ static void use_sets(struct arena *arena, struct specialised *specialised, uint6
 
 	specialised->filter = term_use_sets(arena, specialised->filter, seed);
 	for (struct layout *layout = layouts->items; layout < layouts->items + layouts->count; layout++) {
-		struct packed_part *parts = arena_new(arena, struct packed_part, layout->part_count);
-		struct cell *cells = arena_new(arena, struct cell, layout->cell_count);
-
-		for (size_t i = 0; i < layout->part_count; i++) {
-			parts[i] = layout->parts[i];
-			parts[i].term = term_use_sets(arena, parts[i].term, seed);
-		}
-		for (size_t i = 0; i < layout->cell_count; i++) {
-			cells[i] = layout->cells[i];
-			cells[i].input = term_use_sets(arena, cells[i].input, seed);
-		}
-		layout->parts = parts;
-		layout->cells = cells;
+		layout_assume(arena, layout, &(struct assumption){ 0 }); /* for a copy of the plan's parts and cells */
+		for (size_t i = 0; i < layout->part_count; i++)
+			layout->parts[i].term = term_use_sets(arena, layout->parts[i].term, seed);
+		for (size_t i = 0; i < layout->cell_count; i++)
+			layout->cells[i].input = term_use_sets(arena, layout->cells[i].input, seed);
 	}
 }
 
