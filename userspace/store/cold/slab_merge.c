@@ -122,7 +122,7 @@ static bool is_worth_it(size_t merged, size_t rows)
 static void split_groups(struct slab_merge *merge, struct slab_rows rows, size_t column, enum slab_word part)
 {
 	uint64_t words[BATCH_ROWS], limit = slab_rows_word_limit(rows, column, part);
-	bool small = limit <= TABLE_SIZE / merge->group_count;
+	bool small = limit <= TABLE_SIZE && merge->group_count * limit <= TABLE_SIZE;
 	bool few = small && is_worth_it(merge->group_count * limit, rows.count);
 
 	if (limit == 1)
@@ -243,8 +243,7 @@ struct slab_rows slab_merge_run(struct slab_merge *merge, struct slab_rows rows,
 		if (!is_read(merge, i) || is_total(merge, i))
 			continue;
 		split_groups(merge, rows, i, SLAB_WORD_VALUE);
-		if (!merge->unpacker->failed)
-			split_groups(merge, rows, i, SLAB_WORD_NULL);
+		split_groups(merge, rows, i, SLAB_WORD_NULL);
 		if (merge->unpacker->failed || !is_worth_it(merge->group_count, rows.count))
 			return rows;
 	}
