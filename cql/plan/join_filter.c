@@ -28,35 +28,42 @@ static const struct node *find_above(const struct circuit *circuit, const struct
 	return NULL;
 }
 
-/* Whether a condition only tests columns, and so cannot fail. Sets `*needed` if it holds only where `column` does. */
-static bool tests_columns(const struct expr *test, size_t column, bool *needed)
+/* Whether a condition only tests columns, and so cannot fail. Sets `*kept` if one of them is `column`. */
+static bool tests_columns(const struct expr *test, size_t column, enum kept_rows *kept)
 {
-	if (test->kind == EXPR_INPUT) {
-		*needed |= test->input.index == column;
+	bool negated = test->kind == EXPR_CALL && test->function == function_named("NOT");
+	const struct expr *subject = negated ? test->args[0] : test;
+
+	if (subject->kind == EXPR_INPUT && subject->input.index == column)
+		*kept = negated ? KEPT_UNMATCHED : KEPT_MATCHED;
+	if (subject->kind == EXPR_INPUT)
 		return true;
-	}
-	if (test->kind == EXPR_CALL && test->function == function_named("NOT"))
-		return test->args[0]->kind == EXPR_INPUT;
 
 	bool all = test->kind == EXPR_CALL && test->function == function_named("AND");
 
 	for (size_t i = 0; all && i < test->count; i++)
-		all = tests_columns(test->args[i], column, needed);
+		all = tests_columns(test->args[i], column, kept);
 	return all;
 }
 
-/* Whether a row of that side which matches nothing is dropped, before anything is computed from it that might fail. */
-static bool drops_unmatched(const struct circuit *circuit, const struct node *join, size_t side)
+/* Of that side. The others are dropped before anything is computed from them that might fail. */
+static enum kept_rows find_kept(const struct circuit *circuit, const struct node *join, size_t side)
 {
 	const struct node *above = find_above(circuit, join);
-	bool needed = false;
+	enum kept_rows kept = KEPT_ALL;
 
 	if (join->join != JOIN_KIND_IN || side)
-		return join->join == JOIN_KIND_INNER;
+		return join->join == JOIN_KIND_INNER ? KEPT_MATCHED : KEPT_ALL;
 	while (above && above->kind == NODE_JOIN && above->join == JOIN_KIND_IN && exprs_are_inputs(&above->exprs))
 		above = find_above(circuit, above);
-	return above && above->kind == NODE_MAP && above->input_count == 1 && above->filter &&
-	       tests_columns(above->filter, join->row.count - 1, &needed) && needed;
+	if (!above || above->kind != NODE_MAP || above->input_count != 1 || !above->filter ||
+	    !tests_columns(above->filter, join->row.count - 1, &kept))
+		return KEPT_ALL;
+
+	/* A row may be left out for a match only if that is there in every answer. */
+	bool keys_last = !circuit->timed && (join->inputs[1]->append_only || join->inputs[1]->snapshot);
+
+	return kept == KEPT_UNMATCHED && !keys_last ? KEPT_ALL : kept;
 }
 
 /* The scan that gives the node its rows, if nothing is computed on the way; else NULL. `*column` is followed down. */
@@ -90,10 +97,10 @@ static struct join_filter find_in_side(const struct plan *plan, const struct nod
 {
 	const struct exprs *keys = side ? &join->right_keys : &join->exprs,
 			   *others = side ? &join->exprs : &join->right_keys;
+	enum kept_rows kept = join->kind == NODE_JOIN ? find_kept(plan->circuit, join, side) : KEPT_ALL;
 	struct join_filter best = { 0 };
 
-	if (join->kind != NODE_JOIN || join->inputs[!side]->constant || !drops_unmatched(plan->circuit, join, side) ||
-	    !exprs_are_inputs(keys))
+	if (kept == KEPT_ALL || join->inputs[!side]->constant || !exprs_are_inputs(keys))
 		return best;
 	for (size_t key = 0; key < keys->count; key++) {
 		size_t column = keys->items[key]->input.index;
@@ -109,9 +116,12 @@ static struct join_filter find_in_side(const struct plan *plan, const struct nod
 		/* An address tells more packets apart than a number does. */
 		if (value->type == others->items[key]->type && value->type != TYPE_TEXT &&
 		    (!best.join || type_is_address(value->type)))
-			best = (struct join_filter){
-				.join = join, .side = side, .key = key, .scan = source->source, .value = value
-			};
+			best = (struct join_filter){ .join = join,
+						     .side = side,
+						     .kept = kept,
+						     .key = key,
+						     .scan = source->source,
+						     .value = value };
 	}
 	return best;
 }
@@ -140,14 +150,16 @@ struct join_filter join_filter_find(const struct plan *plan)
 	return best;
 }
 
-int64_t join_filter_number(const struct value *key)
+bool join_filter_number(struct join_filter filter, const struct value *key, int64_t *number)
 {
 	uint32_t words[ADDRESS_WORDS];
 
+	*number = key->integer;
 	if (!type_is_address(key->type))
-		return key->integer;
+		return key->type != TYPE_NULL;
 	memcpy(words, key->address, sizeof words);
-	return words[0] ^ words[1] ^ words[2] ^ words[3];
+	*number = words[0] ^ words[1] ^ words[2] ^ words[3];
+	return filter.kept == KEPT_MATCHED || (key->type == TYPE_IP && !key->ipv6);
 }
 
 static const struct term *number_term(struct arena *arena, const struct expr *value)
@@ -157,6 +169,19 @@ static const struct term *number_term(struct arena *arena, const struct expr *va
 	for (size_t i = 1; type_is_address(value->type) && i < ADDRESS_WORDS; i++)
 		number = term_binary(arena, TERM_XOR, number, value->lowered->words[i]);
 	return number;
+}
+
+static const struct term *kept_term(struct arena *arena, struct join_filter filter, const struct number_set *set)
+{
+	const struct lowered *key = filter.value->lowered;
+	const struct term *listed =
+		set ? term_in_set(arena, number_term(arena, filter.value), set) : term_constant(arena, 0);
+
+	if (filter.kept == KEPT_MATCHED)
+		return listed;
+	if (type_is_address(filter.value->type))
+		listed = term_binary(arena, TERM_BOTH, listed, term_not(arena, key->words[WORD_IPV6]));
+	return term_not(arena, listed);
 }
 
 const struct plan *join_filter_apply(struct arena *arena, const struct plan *plan, struct join_filter filter,
@@ -170,8 +195,6 @@ const struct plan *join_filter_apply(struct arena *arena, const struct plan *pla
 
 	struct scan_spec *scan_spec = &filtered->scans[filter.scan].scan_spec;
 
-	scan_spec->filter = set ? term_binary(arena, TERM_BOTH, scan_spec->filter,
-					      term_in_set(arena, number_term(arena, filter.value), set))
-				: term_constant(arena, 0);
+	scan_spec->filter = term_binary(arena, TERM_BOTH, scan_spec->filter, kept_term(arena, filter, set));
 	return filtered;
 }

@@ -39,6 +39,7 @@ load helpers
 
 @test "a scan that leaves out the packets which a join can never match" {
 	check rows_in_query
+	check rows_not_in_query
 	check joins_read_twice
 	check growing_capture
 }

@@ -263,6 +263,22 @@ def rows_in_query():
                         '-r', mixed_capture(packets)), wanted)
 
 
+def rows_not_in_query():
+    """The words of each IPv6 address give an IPv4 one of the capture if they are XORed, but the two must not match."""
+    rng = random.Random(13)
+    packets = mixed_packets(rng, 2000)
+    for packet in packets:
+        if packet['src_ip'].version == 6:
+            packet['src_ip'] = ipaddress.ip_address('a00::') + rng.randrange(600)
+    path = mixed_capture(packets)
+    for key, longest in itertools.product(['src_ip', 'dst_port'], [0, 400]):
+        members = {packet[key] for packet in packets if packet['len'] < longest and packet[key] is not None}
+        product.same(tuples(f'SELECT len FROM packets WHERE {key} NOT IN (SELECT {key} FROM packets '
+                            f'WHERE len < {longest} AND {key} IS NOT NULL) ORDER BY ts', '-r', path),
+                     [(packet['len'],) for packet in packets
+                      if not members or packet[key] is not None and packet[key] not in members], key)
+
+
 def joins_read_twice():
     """A pipe is read once, so it is the reference. With 1M some subqueries have too many keys."""
     rng = random.Random(11)

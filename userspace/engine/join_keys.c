@@ -36,19 +36,19 @@ static uint64_t digest_files(const struct run *run)
 static bool take_keys(struct key_listener *listener, const struct vector *columns, size_t count, struct error *error)
 {
 	struct join_keys *keys = CONTAINER_OF(listener, struct join_keys, listener);
+	size_t most = join_keys_memory(keys->run->max_memory) / KEY_COST;
 
 	for (size_t row = 0; row < count; row++) {
 		struct value key = vector_get(&columns[keys->filter.key], row);
+		int64_t number;
 
-		if (key.type == TYPE_NULL)
-			continue;
-
-		int64_t number = join_filter_number(&key);
-
-		if (!hash_table_enter(&keys->numbers, (const uint8_t *)&number, sizeof number, error))
+		if (keys->numbers.count > most) /* for NOT IN, some of the keys are of use too */
+			return keys->filter.kept == KEPT_UNMATCHED || error_no_memory(error);
+		if (join_filter_number(keys->filter, &key, &number) &&
+		    !hash_table_enter(&keys->numbers, (const uint8_t *)&number, sizeof number, error))
 			return false;
 	}
-	return keys->numbers.count * KEY_COST <= join_keys_memory(keys->run->max_memory) || error_no_memory(error);
+	return true;
 }
 
 bool join_keys_start(struct join_keys *keys, const struct run *run)
@@ -68,11 +68,14 @@ static void make_plan(struct compiler *maker)
 {
 	struct join_keys *keys = CONTAINER_OF(maker, struct join_keys, maker);
 	int64_t *numbers = arena_new(maker->arena, int64_t, keys->numbers.count);
+	struct join_filter filter = keys->filter;
 	size_t count = 0;
 
+	if (!keys->learnt)
+		filter.kept = KEPT_MATCHED; /* and there is no key to match */
 	hash_table_for_each(&keys->numbers, entry)
 		memcpy(&numbers[count++], hash_table_key(&keys->numbers, entry), sizeof *numbers);
-	keys->plan = join_filter_apply(maker->arena, keys->run->plan, keys->filter,
+	keys->plan = join_filter_apply(maker->arena, keys->run->plan, filter,
 				       count ? number_set_new(maker->arena, numbers, count, random_u64()) : NULL);
 }
 

@@ -13,6 +13,7 @@ struct join_keys {
 	struct join_filter filter;
 	struct budget budget;
 	struct hash_table numbers;
+	bool learnt; /* set it after the first run */
 	uint64_t files_digest;
 	struct compiler maker;
 	struct arena arena;
@@ -23,7 +24,8 @@ struct join_keys {
 size_t join_keys_memory(size_t max_memory);
 /* False if the run has no use for them. Free them either way. */
 bool join_keys_start(struct join_keys *keys, const struct run *run);
-/* The run's plan, for only the packets that have one of the keys so far. NULL if there is no memory for it. */
+/* The run's plan with the filter, which takes no packet until the keys are learnt. NULL if there is no memory for it.
+ */
 const struct plan *join_keys_plan(struct join_keys *keys);
 /* Whether the captures are as they were at the start. If not, they may hold more keys. */
 bool join_keys_are_current(const struct join_keys *keys);

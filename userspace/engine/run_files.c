@@ -361,7 +361,8 @@ static bool drive_by_keys(struct run *run, struct join_keys *keys, int64_t deadl
 	struct driver driver = { .run = &filtered, .keys = keys };
 
 	filtered.max_memory -= join_keys_memory(run->max_memory);
-	filtered.plan = learn_keys(filtered, keys, deadline) ? join_keys_plan(keys) : NULL;
+	keys->learnt = learn_keys(filtered, keys, deadline);
+	filtered.plan = keys->learnt ? join_keys_plan(keys) : NULL;
 	if (!filtered.plan)
 		return true;
 
