@@ -7,8 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "bpf/stubs.h"
+#include "userspace/system/work_queue.h"
 
 __asm__(".pushsection .rodata\n"
 	".balign 16\n"
@@ -223,45 +226,131 @@ static int refuse(int code, const char *log, struct error *error)
 	return -code;
 }
 
-static int link_and_load(struct linker *linker, const struct program *program, const char *entry, struct code prefix,
-			 const char *name, const struct program_type *type, const int *maps, struct error *error)
+struct linked_program {
+	const char *name;
+	const struct program_type *type;
+	struct image image;
+	char *log;
+	int loaded; /* its descriptor, or a negative errno */
+};
+
+void linked_program_free(struct linked_program *linked)
 {
-	struct image image = { 0 };
+	if (!linked)
+		return;
+	free(linked->image.insns);
+	free(linked->log);
+	free(linked);
+}
+
+static struct linked_program *link_program(const struct linker *linker, const struct program *program,
+					   const char *entry, struct code prefix, struct error *error)
+{
+	struct linked_program *linked = calloc(1, sizeof *linked);
+
+	if (linked)
+		linked->log = calloc(1, LOG_SIZE);
+	if (linked && linked->log && link_image(&linked->image, linker, program, entry, prefix))
+		return linked;
+	linked_program_free(linked);
+	refuse(ENOMEM, "", error);
+	return NULL;
+}
+
+struct linked_program *linker_link(const struct linker *linker, const struct program *program,
+				   const struct program_type *type, struct error *error)
+{
+	struct linked_program *linked = link_program(linker, program, type->entry, (struct code){ 0 }, error);
+
+	if (linked) {
+		linked->name = type->entry;
+		linked->type = type;
+	}
+	return linked;
+}
+
+struct load_tasks {
+	int btf;
+	const int *maps;
+	struct linked_program *slots[THREAD_LIMIT * SLOTS_PER_THREAD];
+};
+
+static void load_linked(void *context, size_t slot, size_t thread)
+{
+	const struct load_tasks *tasks = context;
+	struct linked_program *linked = tasks->slots[slot];
+	const struct image *image = &linked->image;
+
+	/* With a buffer and no level, libbpf asks for the log only after a failure. */
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .prog_btf_fd = (__u32)tasks->btf, .fd_array = tasks->maps,
+		    .func_info = image->infos, .func_info_cnt = (__u32)image->count,
+		    .func_info_rec_size = sizeof *image->infos, .log_buf = linked->log, .log_size = LOG_SIZE);
+
+	(void)thread;
+	linked->loaded = load(linked->name, linked->type, image->insns, image->length, &options);
+}
+
+static bool load_on_threads(struct load_tasks *tasks, struct linked_program *const *programs, size_t count,
+			    struct error *error)
+{
+	struct work_queue *queue =
+		work_queue_open(&(struct work_queue_options){ .threads = MIN(count, threads_default()),
+							      .starts_at_once = true,
+							      .run = load_linked,
+							      .context = tasks },
+				error);
+
+	if (!queue)
+		return false;
+	for (size_t next = 0; next < count || work_queue_length(queue);) {
+		if (next == count || work_queue_is_full(queue)) {
+			work_queue_collect(queue);
+			continue;
+		}
+		tasks->slots[work_queue_free_slot(queue)] = programs[next++];
+		work_queue_submit(queue);
+	}
+	work_queue_close(queue);
+	return true;
+}
+
+int linker_load(struct linker *linker, struct linked_program *const *programs, size_t count, const int *maps,
+		int *descriptors, struct error *error)
+{
 	int code = btf__fd(linker->btf) < 0 ? btf__load_into_kernel(linker->btf) : 0;
 
 	if (code)
 		return refuse(-code, "", error);
-
-	char *log = calloc(1, LOG_SIZE);
-	int loaded = -ENOMEM;
-
-	if (log && link_image(&image, linker, program, entry, prefix)) {
-		/* With a buffer and no level, libbpf asks for the log only after a failure. */
-		LIBBPF_OPTS(bpf_prog_load_opts, options, .prog_btf_fd = (__u32)btf__fd(linker->btf), .fd_array = maps,
-			    .func_info = image.infos, .func_info_cnt = (__u32)image.count,
-			    .func_info_rec_size = sizeof *image.infos, .log_buf = log, .log_size = LOG_SIZE);
-
-		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the instructions are freed below
-		loaded = load(name, type, image.insns, image.length, &options);
+	if (count &&
+	    !load_on_threads(&(struct load_tasks){ .btf = btf__fd(linker->btf), .maps = maps }, programs, count, error))
+		return -ENOMEM;
+	for (size_t i = 0; !code && i < count; i++)
+		if (programs[i]->loaded < 0)
+			code = refuse(-programs[i]->loaded, programs[i]->log, error);
+	for (size_t i = 0; i < count; i++) {
+		if (!code)
+			descriptors[i] = programs[i]->loaded;
+		else if (programs[i]->loaded >= 0)
+			close(programs[i]->loaded);
 	}
-	if (loaded < 0)
-		loaded = refuse(-loaded, log ? log : "", error);
-	free(image.insns);
-	free(log);
-	return loaded;
-}
-
-int linker_load(struct linker *linker, const struct program *program, const struct program_type *type, const int *maps,
-		struct error *error)
-{
-	return link_and_load(linker, program, program->functions[0].name, (struct code){ 0 },
-			     program->functions[0].name, type, maps, error);
+	return code;
 }
 
 int linker_load_routine(struct linker *linker, const char *routine, struct code prefix, const char *name,
 			const struct program_type *type, const int *maps, struct error *error)
 {
-	return link_and_load(linker, NULL, routine, prefix, name, type, maps, error);
+	struct linked_program *linked = link_program(linker, NULL, routine, prefix, error);
+	int descriptor = -1;
+
+	if (!linked)
+		return -ENOMEM;
+	linked->name = name;
+	linked->type = type;
+
+	int code = linker_load(linker, &linked, 1, maps, &descriptor, error);
+
+	linked_program_free(linked);
+	return code ? code : descriptor;
 }
 
 int linker_load_plain_stub(int prog_array, const char *name, const struct program_type *type, struct error *error)

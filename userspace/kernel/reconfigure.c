@@ -36,9 +36,11 @@ struct reconfiguration {
 	struct counter *counters[COUNTER_LIMIT];
 	size_t outer_count, joint_count;
 	int maps[MAP_LIMIT];
-	int programs[PROG_ARRAY_LIMIT];
-	struct manifest *manifest; /* scratch */
-	uint32_t *slots, *wanted;  /* scratch, as for sizing_bytes */
+	int loaded[PROG_ARRAY_LIMIT]; /* the different programs */
+	size_t loaded_count;
+	int programs[PROG_ARRAY_LIMIT]; /* for each program array, one of those or -1 */
+	struct manifest *manifest;      /* scratch */
+	uint32_t *slots, *wanted;       /* scratch, as for sizing_bytes */
 	size_t counter_limit; /* the bytes allowed to each counter, if the adopted counters exceed the memory budget;
 				 else 0 */
 	bool changed, starved, queues_dropped;
@@ -396,25 +398,25 @@ static bool drop_queues(struct reconfiguration *change)
 	return any;
 }
 
-/* Unless a scan reads `direction`, one program serves both directions, and is verified only once. Returns the program
- * that an earlier array can share with this one, or -1. */
-static int find_shared_program(const struct reconfiguration *change, size_t prog_array)
+/* Unless a scan reads `direction`, one program serves both directions, and is verified only once. Returns the first of
+ * `prog_arrays` whose program this one can have, which may be itself. */
+static size_t find_sharer(const struct reconfiguration *change, unsigned prog_arrays, size_t prog_array)
 {
 	struct program_target target = prog_array_target(prog_array);
 
 	for (size_t earlier = 0; earlier < prog_array; earlier++) {
 		struct program_target other = prog_array_target(earlier);
 
-		if (change->programs[earlier] >= 0 && other.type == target.type && other.link == target.link &&
+		if (prog_arrays >> earlier & 1 && other.type == target.type && other.link == target.link &&
 		    !reads_direction(change))
-			return change->programs[earlier];
+			return earlier;
 	}
-	return -1;
+	return prog_array;
 }
 
-static int load_program(struct reconfiguration *change, size_t prog_array)
+static struct linked_program *make_program(const struct reconfiguration *change, size_t prog_array)
 {
-	struct monitor *monitor = change->monitor;
+	const struct monitor *monitor = change->monitor;
 	struct program_spec spec = { .target = prog_array_target(prog_array),
 				     .kernel_structs = monitor->kernel_structs,
 				     .stripe_count = (uint32_t)(2 * monitor->cpu_count),
@@ -423,30 +425,52 @@ static int load_program(struct reconfiguration *change, size_t prog_array)
 	struct error *error = change->compiler.error;
 	struct arena arena = { 0 };
 	struct program program;
-	int loaded = -1, shared = find_shared_program(change, prog_array);
+	struct linked_program *linked = program_emit(&arena, &spec, &program, error)
+						? linker_link(monitor->linker, &program, spec.target.type, error)
+						: NULL;
 
-	if (shared >= 0)
-		return shared;
-	if (program_emit(&arena, &spec, &program, error))
-		loaded = linker_load(monitor->linker, &program, spec.target.type, change->maps, error);
 	arena_free(&arena);
-	if (loaded < 0 && change->joint_count)
-		return loaded;
-	if (loaded < 0 && drop_queues(change))
-		return load_program(change, prog_array);
-	monitor->program_refused |= loaded < 0 && error->kind == ERROR_RUNTIME;
-	return loaded;
+	return linked;
 }
 
-/* Loads a program and closes it, when there is no hook yet. A query that the verifier refuses must fail now, or it
- * would later stop all the others from counting. */
-static void try_program(struct reconfiguration *change)
+/* Loads a program for each of `prog_arrays`, or none. */
+static bool try_loading(struct reconfiguration *change, unsigned prog_arrays)
 {
-	int program = load_program(change, prog_array_number(HOOK_TC_IN, LINK_ETHERNET));
+	struct linked_program *linked[PROG_ARRAY_LIMIT];
+	size_t places[PROG_ARRAY_LIMIT] = { 0 }, count = 0;
+	bool good = true;
 
-	if (program < 0)
-		compiler_abandon(&change->compiler);
-	close(program);
+	for (size_t i = 0; good && i < PROG_ARRAY_LIMIT; i++) {
+		if (!(prog_arrays >> i & 1))
+			continue;
+
+		size_t sharer = find_sharer(change, prog_arrays, i);
+
+		places[i] = sharer == i ? count : places[sharer];
+		if (sharer == i)
+			good = (linked[count++] = make_program(change, i));
+	}
+	good = good && !linker_load(change->monitor->linker, linked, count, change->maps, change->loaded,
+				    change->compiler.error);
+	change->loaded_count = good ? count : 0;
+	for (size_t i = 0; good && i < PROG_ARRAY_LIMIT; i++)
+		if (prog_arrays >> i & change->prog_arrays >> i & 1)
+			change->programs[i] = change->loaded[places[i]];
+	while (count)
+		linked_program_free(linked[--count]);
+	return good;
+}
+
+static void load_programs(struct reconfiguration *change, unsigned prog_arrays)
+{
+	while (!try_loading(change, prog_arrays)) {
+		if (change->joint_count)
+			compiler_abandon(&change->compiler);
+		if (!drop_queues(change)) {
+			change->monitor->program_refused |= change->compiler.error->kind == ERROR_RUNTIME;
+			compiler_abandon(&change->compiler);
+		}
+	}
 }
 
 static void prepare(struct compiler *compiler)
@@ -455,19 +479,22 @@ static void prepare(struct compiler *compiler)
 	struct monitor *monitor = change->monitor;
 
 	provide_counters(change);
-	for (size_t prog_array = 0, count = prog_array_count(); prog_array < count; prog_array++) {
-		if (!(change->prog_arrays >> prog_array & 1) ||
-		    (!change->changed && monitor->open_prog_arrays >> prog_array & 1))
+
+	unsigned outdated = change->prog_arrays & (change->changed ? ~0U : ~monitor->open_prog_arrays);
+
+	for (size_t i = 0; i < PROG_ARRAY_LIMIT; i++) {
+		if (!(outdated >> i & 1) || monitor->prog_arrays[i] >= 0)
 			continue;
-		if (monitor->prog_arrays[prog_array] < 0)
-			monitor->prog_arrays[prog_array] = prog_array_open(monitor->bpffs, prog_array, compiler->error);
-		if (monitor->prog_arrays[prog_array] >= 0)
-			change->programs[prog_array] = load_program(change, prog_array);
-		if (change->programs[prog_array] < 0)
+		monitor->prog_arrays[i] = prog_array_open(monitor->bpffs, i, compiler->error);
+		if (monitor->prog_arrays[i] < 0)
 			compiler_abandon(compiler);
 	}
+	/* With no hook yet, a program is loaded only to try it. A query that the verifier refuses must fail now, or it
+	 * would later stop all the others from counting. */
 	if (!change->prog_arrays && change->changed)
-		try_program(change);
+		outdated = 1U << prog_array_number(HOOK_TC_IN, LINK_ETHERNET);
+	if (outdated)
+		load_programs(change, outdated);
 	for (const struct counter *counter = monitor->counters; counter; counter = counter->next)
 		if (counter->staged && !monitor_pin(monitor, counter, compiler->error))
 			compiler_abandon(compiler);
@@ -537,9 +564,8 @@ static bool attempt(struct reconfiguration *change, struct error *error)
 		if (counter->staged)
 			monitor_discard(monitor, counter);
 	}
-	for (size_t prog_array = 0; prog_array < PROG_ARRAY_LIMIT; prog_array++)
-		if (change->programs[prog_array] >= 0 && find_shared_program(change, prog_array) < 0)
-			close(change->programs[prog_array]);
+	for (size_t i = 0; i < change->loaded_count; i++)
+		close(change->loaded[i]);
 	return good;
 }
 
