@@ -84,3 +84,26 @@ flood_and_kill() {
 		SELECT SUM(n) = $BUSY + 200000 FROM targets;
 	EOF
 }
+
+@test "a joint table counts frames of every shape, on the fast path and off it" {
+	serve --mode tc
+	pktql add whole "SELECT src_ip, vlan, $SUMS FROM packets [TUMBLE 1s] GROUP BY ALL"
+	pktql add tagged 'SELECT src_ip, vlan, COUNT(*) AS n FROM packets [TUMBLE 1s]
+		WHERE ip_version = 6 OR vlan = 7 GROUP BY ALL'
+	pktql add datagrams 'SELECT src_ip, vlan, SUM(len) AS bytes FROM packets [TUMBLE 1s] WHERE udp GROUP BY ALL'
+	in_one_half make_busy
+	wait_for is_joined '1, 2, 3'
+	for tags in '' '--vlan 7' '--vlan 8 --vlan 7' '--vlan 7 --vlan 8 --vlan 9'; do
+		# shellcheck disable=SC2086
+		send_from_two_cpus 400 --mixed $tags
+	done
+	is_joined '1, 2, 3'
+	collect whole tagged datagrams
+	expect <<-EOF
+		SELECT src_ip, vlan, SUM(n), SUM(bytes), MIN(least) FROM whole WHERE vlan OR src_ip NOT LIKE '2001:%' GROUP BY 1, 2
+		SAME AS SELECT src_ip, vlan, COUNT(*), SUM(len), MIN(len) FROM sent WHERE vlan OR src_ip NOT LIKE '2001:%' GROUP BY 1, 2;
+		SELECT SUM(n) = $BUSY + (SELECT COUNT(*) FROM sent WHERE src_ip LIKE '2001:%' OR vlan = 7) FROM tagged;
+		SELECT SUM(bytes) = $BUSY * 100 + (SELECT SUM(len) FROM sent WHERE proto = 17) FROM datagrams;
+		SELECT MIN(quality IN ('exact', 'short')) FROM whole;
+	EOF
+}
