@@ -19,17 +19,14 @@ bool closed_pipe_watch_start(struct closed_pipe_watch *watch, struct session *se
 	watch->session = session;
 	if (!stop_flag_open(&watch->ended, error))
 		return false;
-
-	int code = pthread_create(&watch->thread, NULL, wait_for_hangup, watch);
-
-	if (code)
-		stop_flag_close(&watch->ended);
-	return !code || error_system(error, code, "cannot start a thread to watch the output");
+	watch->has_thread = !pthread_create(&watch->thread, NULL, wait_for_hangup, watch);
+	return true;
 }
 
 void closed_pipe_watch_end(struct closed_pipe_watch *watch)
 {
 	stop_flag_raise(&watch->ended);
-	pthread_join(watch->thread, NULL);
+	if (watch->has_thread)
+		pthread_join(watch->thread, NULL);
 	stop_flag_close(&watch->ended);
 }

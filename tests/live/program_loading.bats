@@ -20,8 +20,7 @@ counts_both_ways() {
 }
 
 @test "each hook gets its own program when no thread can be started" {
-	(($(nproc) > 1)) || skip 'needs two CPUs'
 	counts_both_ways env ASAN_OPTIONS=detect_leaks=0 strace -I never -o trace -e trace=clone,clone3 \
-		-e inject=clone,clone3:error=EAGAIN:when=2+ # the first watches the output
+		-e inject=clone,clone3:error=EAGAIN
 	grep -q INJECTED trace
 }
