@@ -19,8 +19,8 @@ counts_both_ways() {
 	counts_both_ways
 }
 
+# fork does not use clone3, so it still works.
 @test "each hook gets its own program when no thread can be started" {
-	counts_both_ways env ASAN_OPTIONS=detect_leaks=0 strace -I never -o trace -e trace=clone,clone3 \
-		-e inject=clone,clone3:error=EAGAIN
-	grep -q INJECTED trace
+	counts_both_ways env ASAN_OPTIONS=detect_leaks=0 strace -I never -o trace -e trace=clone3 -e inject=clone3:error=EAGAIN
+	grep -q INJECTED trace || skip 'this C library does not start threads with clone3'
 }
