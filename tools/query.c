@@ -90,11 +90,13 @@ static bool check_input(const struct options *options, enum session_place place,
 
 	if (run->file_count && run->iface_count)
 		return error_set(error, ERROR_USAGE, "give either -i or -r, not both");
+	/* A query over stored answers seems to be for the daemon if it has a syntax error, so that is told first. */
 	if (place == SESSION_DAEMON && options->local_option)
-		return error_set(
-			error, ERROR_USAGE,
-			"--%s needs -i or -r; without them the query runs in the daemon, with its hooks and limits",
-			options->local_option);
+		return session_prepare(options->session, error) &&
+		       error_set(error, ERROR_USAGE,
+				 "--%s needs -i or -r; without them the query runs in the daemon, with its hooks and "
+				 "limits",
+				 options->local_option);
 	if (!run->iface_count && run->attach.mirror)
 		return error_set(error, ERROR_USAGE, "--mirror is for -i, and means nothing with -r");
 	if (!run->iface_count && !(run->attach.in && run->attach.out))

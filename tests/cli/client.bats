@@ -46,6 +46,8 @@ COUNT='SELECT COUNT(*) FROM packets'
 	for option in -Qin --mode=tc --promisc --max-memory=1G --lateness=1s; do
 		fails 2 'needs -i or -r' pktql "$option" "$COUNT"
 	done
+	run -2 pktql --threads 2 'SELECT n FROM stored WHERE'
+	[[ $output == *'expected an expression'* ]]
 	echo 'SELECT src_pi FROM packets' >wrong.cql
 	run -2 pktql add x -f wrong.cql
 	[[ $output == *src_ip*'^~~~~~' ]]
