@@ -22,8 +22,9 @@ struct queued_request {
 	int64_t taken;           /* when the rows of a feed's last part were, on the boot clock */
 	int64_t came;            /* likewise */
 	int64_t told;            /* when it came, or its client was last told that it goes on; likewise */
-	bool log_emptied; /* a deletion has had the queries saved, so that the input log holds none of its rows */
-	int64_t deleting; /* since when the writer has this deletion, or its client was last told so; or 0 */
+	int64_t awaits_after; /* a feed's part that has waited for a switch: the time of the one before that; else 0 */
+	bool log_emptied;     /* a deletion has had the queries saved, so that the input log holds none of its rows */
+	int64_t deleting;     /* since when the writer has this deletion, or its client was last told so; or 0 */
 	struct queued_request *next;
 };
 

@@ -144,12 +144,24 @@ void feeding_tell_of_wait(const struct daemon *daemon, struct queued_request *pa
 	client_send_notice(part->client, message);
 }
 
+/* Between the start of a second and the switch that follows it, rows would be ahead of their readers' time. Each reader
+ * would keep a copy until then, and its windows would not share them. No part waits so for more than one switch. */
+static bool waits_for_switch(const struct monitor *monitor, struct queued_request *part)
+{
+	int64_t epoch = monitor_epoch(monitor), switched = monitor->control->ended[!monitor_live_half(monitor)] + epoch;
+
+	if ((clock_boot() + epoch) / SECOND == switched / SECOND)
+		return false;
+	part->awaits_after = part->awaits_after ?: switched;
+	return part->awaits_after == switched;
+}
+
 /* Gives its rows to every query that reads its stream, unless one is behind. It answers any part but the last. */
 static void try_part(struct daemon *daemon, struct queued_request *part)
 {
 	struct error error;
 
-	part->done = daemon->cycle.last || !find_slow_reader(daemon, part);
+	part->done = daemon->cycle.last || !(find_slow_reader(daemon, part) || waits_for_switch(daemon->monitor, part));
 	if (!part->done)
 		return;
 
@@ -171,7 +183,7 @@ static bool has_room_before_commit(const struct standing_context *context)
 	return context->answers.used < most && input_log_memory(&context->log) < most;
 }
 
-/* Rows that come just before a switch are past the tick that it brings, and would have to wait in each query. */
+/* The switch will commit a last part, and make room for one that has had none. */
 void feeding_before_switch(struct daemon *daemon, struct queued_request *part)
 {
 	part->done = false;
