@@ -31,7 +31,7 @@ FUZZING = BUILD=$(BUILD)/fuzz CC=$(CLANG) CFLAGS='$(SANITIZE)'
 export PKTQL_BUILD := $(abspath $(BUILD))
 export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: picture demo test fuzz test-kernels test-system bench test-programs fuzzers thread-programs
+.PHONY: picture demo test test-long fuzz test-kernels test-system bench test-programs fuzzers thread-programs
 
 $(UNITS): %: %.o $(LIBRARY)
 	$(CC) $(CFLAGS) $^ $(LINK_WITH) -lcmocka -o $@
@@ -66,13 +66,19 @@ picture: ## Make docs/top.svg anew, from pktql top on a test link; needs root
 	@$(MAKE) -s $(PARALLEL) all $(BUILD)/tests/tools/traffic
 	@tests/picture/take.sh docs/top.svg
 
-test: ## Run every test, plain and under ASan, UBSan and TSan; the live ones need root (ONLY=word picks some)
+test: ## Run every test, and most under ASan, UBSan and TSan too; the live ones need root (ONLY=word picks some)
 	@$(call provide,$(TEST_PACKAGES))
 	@echo 'Building, plain and with sanitizers'
 	@$(MAKE) -s $(PARALLEL) test-programs
 	@$(MAKE) -s $(PARALLEL) $(SANITIZED) test-programs fuzzers
 	@$(MAKE) -s $(PARALLEL) $(THREAD_SANITIZED) thread-programs
 	@python3 -m tests.harness test $(ONLY)
+
+test-long: ## Run the longest suites under ASan and UBSan too; needs root
+	@$(call provide,$(TEST_PACKAGES))
+	@$(MAKE) -s $(PARALLEL) test-programs
+	@$(MAKE) -s $(PARALLEL) $(SANITIZED) test-programs
+	@python3 -m tests.harness long $(ONLY)
 
 fuzz: ## Run each fuzz target for FUZZ_SECONDS (60), keeping its corpus in the build folder
 	@$(call provide,$(TEST_PACKAGES))
